@@ -1,0 +1,219 @@
+#!/usr/bin/env python3
+"""Times the peers on the benchmark's workloads. Prints `workload peer microseconds` rows.
+
+    peers.py [--cpu] [--peers cupy,torch,inductor,jax] [--only triad,softmax]
+
+Each peer runs in a process of its own, with empty compile caches. A figure is the median of five
+batches of calls, wall clock, with one synchronisation a batch, after a warm-up.
+"""
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # of whichever library is being timed
+Call: TypeAlias = Callable[[], Any]
+Setup: TypeAlias = Callable[[], Call | None]
+
+
+class Peer:
+    """One library behind the few calls that the workloads need."""
+
+    def __init__(self, name: str, cpu: bool) -> None:
+        self.name, self.cpu = name, cpu
+        self.xp: Any
+        self.put: Callable[[Array], Array]
+        self.compile: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda f: f
+        self.sync: Callable[[Any], object] = lambda out: None
+        if name == "numpy":
+            self.xp, self.put = np, np.array
+        elif name == "cupy":
+            import cupy
+            self.xp, self.put = cupy, cupy.asarray
+            self.sync = lambda out: cupy.cuda.runtime.deviceSynchronize()
+        elif name == "jax":
+            os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+            if cpu:
+                os.environ["JAX_PLATFORMS"] = "cpu"
+            import jax
+            jax.config.update("jax_enable_x64", True)
+            jax.config.update("jax_default_matmul_precision", "highest")
+            self.xp, self.put = jax.numpy, jax.device_put
+            self.compile, self.sync = jax.jit, jax.block_until_ready
+        else:
+            import torch
+            self.xp = torch
+            self.put = lambda a: torch.from_numpy(a).to("cpu" if cpu else "cuda")
+            if not cpu:
+                self.sync = lambda out: torch.cuda.synchronize()
+            if name == "inductor":
+                self.compile = lambda f: torch.compile(f, dynamic=False)
+        self.torch = name in ("torch", "inductor")
+        self.noise = np.random.default_rng(1).standard_normal(2**22 + 1, dtype=np.float32)
+
+    def host(self, *shape: int, dtype: type = np.float32) -> Array:
+        return np.resize(self.noise.astype(dtype), shape)
+
+    def random(self, *shape: int, dtype: type = np.float32) -> Array:
+        return self.put(self.host(*shape, dtype=dtype))
+
+    def call(self, f: Callable[..., Any], *args: Array) -> Call:
+        f = self.compile(f)
+        return lambda: f(*args)
+
+    def dense(self, a: Array) -> Array:
+        if self.torch:
+            return a.contiguous()
+        return a if self.name == "jax" else self.xp.ascontiguousarray(a)
+
+
+def measure(p: Peer, run: Call) -> float:
+    p.sync(run())
+    start = time.perf_counter()
+    p.sync(run())
+    count = max(1, min(2000, int(0.03 / (time.perf_counter() - start))))
+    batches = []
+    for _ in range(5):
+        start = time.perf_counter()
+        for _ in range(count):
+            out = run()
+        p.sync(out)
+        batches.append((time.perf_counter() - start) / count)
+    return statistics.median(batches) * 1e6
+
+
+def workloads(p: Peer) -> dict[str, Setup]:
+    """Maps each name to a function that sets it up and gives the call to time, or None."""
+    xp, r = p.xp, p.random
+    m = 4096 if p.cpu else 16384
+    n, cube = m * m, (256 if p.cpu else 512)
+
+    def softmax(x: Array) -> Array:
+        e = xp.exp(x - xp.amax(x, axis=1, keepdims=True))
+        return e / xp.sum(e, axis=1, keepdims=True)
+
+    def stencil(u: Array) -> Array:
+        c, lo, hi = slice(1, -1), slice(None, -2), slice(2, None)
+        return (u[lo, c, c] + u[hi, c, c] + u[c, lo, c] + u[c, hi, c]
+                + u[c, c, lo] + u[c, c, hi] - 6 * u[c, c, c])
+
+    def boost(q: Array) -> Array:
+        e, x, y, z = q[:, 0], q[:, 1], q[:, 2], q[:, 3]
+        return xp.stack([1.25 * e - 0.75 * z, x, y, 1.25 * z - 0.75 * e], axis=1)
+
+    def small_step(u: Array) -> Array:
+        for _ in range(10):
+            u = u + 0.1 * (xp.roll(u, 1, 0) + xp.roll(u, -1, 0) - 2 * u)
+            u = u - xp.mean(u)
+        return u
+
+    def permute(a: Array) -> Array:
+        return p.dense(a.permute(0, 2, 3, 1) if p.torch else a.transpose(0, 2, 3, 1))
+
+    def rings() -> Call:
+        spans, start = [], 0
+        half = [16 + 4 * j for j in range(1, 193)]
+        for length in half + half[::-1]:
+            spans.append((start, start + length))
+            start += length
+        if p.name == "cupy":
+            xp.fft.config.get_plan_cache().set_size(-1)
+        return p.call(lambda g: [xp.fft.rfft(g[:, a:b]) for a, b in spans], r(8, start))
+
+    def transfer(view: Callable[[Array], Array], up: bool) -> Call | None:
+        if p.cpu or p.name == "inductor":
+            return None
+        host = view(p.host(m // 2, m // 4, 4))
+        gpu = p.put(np.ascontiguousarray(host))
+        if p.name == "jax":
+            return (lambda: p.sync(p.put(host))) if up else None
+        if p.torch:
+            host = xp.from_numpy(host)
+            return (lambda: gpu.copy_(host)) if up else (lambda: host.copy_(gpu))
+        if host.flags.c_contiguous:
+            return (lambda: gpu.set(host)) if up else (lambda: gpu.get(out=host))
+        return (lambda: gpu.set(host)) if up else (lambda: np.copyto(host, gpu.get()))
+
+    def normal() -> Call:
+        if p.torch:
+            return lambda: xp.randn(n, device="cpu" if p.cpu else "cuda")
+        if p.name == "jax":
+            import jax
+            return p.call(lambda k: jax.random.normal(k, (n,), np.float32), jax.random.key(0))
+        generator = xp.random.default_rng(0)
+        return lambda: generator.standard_normal(n, dtype=np.float32)
+
+    def eager(setup: Setup) -> Setup:
+        return lambda: None if p.name == "inductor" else setup()
+
+    views: dict[str, Callable[[Array], Array]] = {"dense": lambda a: a, "rows": lambda a: a[:, : m // 8], "column": lambda a: a[:, :, 1]}
+    return {
+        "triad": lambda: p.call(lambda a, b: a + 2.5 * b, r(n), r(n)),
+        "sincos": lambda: p.call(lambda x, y: xp.sin(x) + xp.cos(y),
+                                 r(n // 2, dtype=np.float64), r(n // 2, dtype=np.float64)),
+        "broadcast": lambda: p.call(lambda x, a, b: (x - a) * b, r(m, m), r(1, m), r(m, 1)),
+        "transpose_add": lambda: p.call(lambda a, b: p.dense(a + b.T), r(m, m), r(m, m)),
+        "permute": lambda: p.call(permute, r(n // (3 * 512 * 512), 3, 512, 512)),
+        "stencil": lambda: p.call(stencil, r(cube, cube, cube)),
+        "boost": lambda: p.call(boost, r(n // 4, 4)),
+        "sum": lambda: p.call(lambda a: xp.sum(a), r(n)),
+        "sum_columns": lambda: p.call(lambda a: xp.sum(a, axis=0), r(m, m)),
+        "sum_short_rows": lambda: p.call(lambda a: xp.sum(a, axis=1), r(n // 7, 7)),
+        "distance": lambda: p.call(lambda a, b: xp.sum((a - b) ** 2, axis=1), r(m, m), r(m, m)),
+        "softmax": lambda: p.call(softmax, r(n // 4096, 4096)),
+        "cumsum": lambda: p.call(lambda a: xp.cumsum(a, axis=0), r(n)),
+        "sort": eager(lambda: p.call(lambda a: xp.sort(a), r(n // 4))),
+        "normal": eager(normal),
+        "small_add": lambda: p.call(lambda a, b: a + b, r(1024), r(1024)),
+        "small_step": lambda: p.call(small_step, r(128, 128)),
+        "fft": eager(lambda: p.call(lambda a: xp.fft.fft(a), r(n // 16384, 4096, dtype=np.complex64))),
+        "rings": eager(rings),
+        "matmul": eager(lambda: p.call(lambda a, b: a @ b, r(m // 4, m // 4), r(m // 4, m // 4))),
+        **{f"{way}_{name}": partial(transfer, view, way == "upload")
+           for way in ("upload", "download") for name, view in views.items()},
+    }
+
+
+def first_call(p: Peer) -> float:
+    """A formula that no cache has seen, in a process that has already compiled another."""
+    x = p.random(1024, 1024)
+    p.sync(p.call(lambda a: p.xp.cos(a) * a, x)())
+    scale = 1 + time.time() % 1
+    start = time.perf_counter()
+    p.sync(p.call(lambda a: p.xp.sum(p.xp.tanh(a) * scale + a * a, axis=1), x)())
+    return (time.perf_counter() - start) * 1e6
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cpu", action="store_true")
+    parser.add_argument("--peers")
+    parser.add_argument("--only")
+    args = parser.parse_args()
+    peers = (args.peers or ("numpy" if args.cpu else "cupy") + ",torch,inductor,jax").split(",")
+    if len(peers) > 1:
+        codes = [subprocess.run([sys.executable, *sys.argv, "--peers", name]).returncode for name in peers]
+        return max(map(abs, codes))
+    caches = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    for name in ("CUPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"):
+        os.environ[name] = os.path.join(caches.name, name)
+    p = Peer(peers[0], args.cpu)
+    table = workloads(p)
+    for name in args.only.split(",") if args.only else ["first_call", *table]:
+        if name == "first_call":
+            print(f"{name} {p.name} {first_call(p):.1f}", flush=True)
+        elif run := table[name]():
+            print(f"{name} {p.name} {measure(p, run):.1f}", flush=True)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,16 @@
+# Third-party code is used as headers only, so a program that links Weft needs nothing else.
+function(weft_use_headers target header debian_package)
+  string(MAKE_C_IDENTIFIER "WEFT_${header}_DIR" variable)
+  string(TOUPPER ${variable} variable)
+  find_path(${variable} ${header})
+  if(NOT ${variable})
+    message(FATAL_ERROR "${header} was not found. On Debian or Ubuntu, install ${debian_package}.")
+  endif()
+  target_include_directories(${target} SYSTEM PRIVATE ${${variable}})
+endfunction()
+
+# For the project's own programs that reach below the public interface.
+function(weft_use_internals target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  weft_use_headers(${target} fmt/core.h libfmt-dev)
+endfunction()

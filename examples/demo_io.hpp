@@ -1,0 +1,26 @@
+// The denoiser's arguments, files and progress bar.
+#pragma once
+
+#include <string>
+#include <vector>
+#include <weft/weft.hpp>
+
+namespace demo {
+
+struct Job {
+  weft::Array<float> channels;  ///< (channel, y, x); a picture's values run from 0 to 1
+  weft::Array<float> alpha;     ///< (1, y, x), or empty; it passes through unchanged
+  bool is_picture = true;       ///< else a field, whose picture is scaled to its range
+  std::string output;           ///< with no extension
+};
+
+/// From `[INPUT.png|INPUT.npy] [OUTPUT]`. With no input, it makes a noisy picture.
+Job read_job(const std::vector<std::string>& arguments);
+
+/// Writes OUTPUT.npy and OUTPUT.png.
+void write_results(const Job& job, const weft::Array<float>& result);
+
+/// Waits for the work so far and draws a bar; only the full one, unless on a terminal.
+void show_progress(int done, int total);
+
+}  // namespace demo

@@ -1,0 +1,135 @@
+// Element types as values, and the rules that promote them. Templates and the core share these.
+#pragma once
+
+#include <complex>
+#include <cstdint>
+#include <type_traits>
+
+#include "weft/core/half.hpp"
+
+namespace weft::detail {
+
+// clang-format off
+enum class Type : std::uint8_t { b8, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, c64, c128 };
+// clang-format on
+inline constexpr int type_count = 15;
+
+/// Ordered: each kind can stand for the ones before it.
+enum class Kind : std::uint8_t { boolean, integer, floating, complex };
+
+constexpr Kind kind_of(Type type) {
+  if (type == Type::b8) return Kind::boolean;
+  if (type <= Type::u64) return Kind::integer;
+  return type <= Type::f64 ? Kind::floating : Kind::complex;
+}
+constexpr bool is_signed(Type type) { return type >= Type::i8 && type <= Type::i64; }
+constexpr bool is_unsigned(Type type) { return type >= Type::u8 && type <= Type::u64; }
+constexpr bool is_half(Type type) { return type == Type::f16 || type == Type::bf16; }
+constexpr bool is_complex(Type type) { return kind_of(type) == Kind::complex; }
+
+constexpr int size_of(Type type) {
+  constexpr int sizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
+  return sizes[static_cast<int>(type)];
+}
+
+/// NumPy's name.
+const char* name_of(Type type);
+
+constexpr Type integer_type(bool with_sign, int size) {
+  const int step = (size > 1) + (size > 2) + (size > 4);
+  return static_cast<Type>(static_cast<int>(with_sign ? Type::i8 : Type::u8) + step);
+}
+
+/// The type of each part of a complex number; any other type itself.
+constexpr Type real_type(Type type) {
+  if (type == Type::c64) return Type::f32;
+  return type == Type::c128 ? Type::f64 : type;
+}
+constexpr Type complex_type(Type real) { return real == Type::f64 ? Type::c128 : Type::c64; }
+
+/// The type in which NumPy computes a function such as `sin`.
+constexpr Type floating_type(Type type) {
+  if (kind_of(type) >= Kind::floating) return type;
+  if (size_of(type) == 1) return Type::f16;
+  return size_of(type) == 2 ? Type::f32 : Type::f64;
+}
+
+/// NumPy 2's promotion, except that an integer never widens a floating or complex type.
+constexpr Type promote(Type a, Type b) {
+  if (a == b) return a;
+  if (kind_of(a) < kind_of(b)) return promote(b, a);
+  if (is_complex(a) && kind_of(b) >= Kind::floating) {
+    return complex_type(promote(real_type(a), real_type(b)));
+  }
+  if (kind_of(a) != kind_of(b)) return a;
+  if (is_half(a) && is_half(b)) return Type::f32;
+  if (is_signed(a) == is_signed(b)) return size_of(a) > size_of(b) ? a : b;
+  if (is_signed(b)) return promote(b, a);
+  if (size_of(a) > size_of(b)) return a;
+  return b == Type::u64 ? Type::f64 : integer_type(true, 2 * size_of(b));
+}
+
+/// NumPy's "safe" casts, which are the ones that need no `cast`.
+constexpr bool widens(Type from, Type to) {
+  if (kind_of(from) == Kind::integer && kind_of(to) >= Kind::floating) {
+    return size_of(real_type(to)) >= size_of(floating_type(from));
+  }
+  return kind_of(from) <= kind_of(to) && promote(from, to) == to;
+}
+
+template <class T>
+inline constexpr bool is_complex_number = false;
+template <class T>
+inline constexpr bool is_complex_number<std::complex<T>> = true;
+
+/// A C++ value that a formula takes beside arrays.
+template <class T>
+concept Scalar = (std::is_arithmetic_v<T> && (sizeof(T) <= 8 || std::is_floating_point_v<T>)) ||
+                 is_complex_number<T> || std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>;
+
+template <Scalar T>
+constexpr Type nearest_type() {
+  if constexpr (std::is_same_v<T, bool>) return Type::b8;
+  else if constexpr (std::is_integral_v<T>) return integer_type(std::is_signed_v<T>, sizeof(T));
+  else if constexpr (std::is_same_v<T, float16>) return Type::f16;
+  else if constexpr (std::is_same_v<T, bfloat16>) return Type::bf16;
+  else if constexpr (is_complex_number<T>) return complex_type(nearest_type<typename T::value_type>());
+  else return std::is_same_v<T, float> ? Type::f32 : Type::f64;
+}
+
+template <class T>
+concept Element = Scalar<T> && size_of(nearest_type<T>()) == sizeof(T);
+
+template <class T>
+constexpr Type element_type() {
+  static_assert(Element<T>, "weft: an element is a bool, an integer of 8 to 64 bits, float16, bfloat16, float, double, or std::complex of float or double");
+  if constexpr (Element<T>) return nearest_type<T>();
+  else return Type::u8;
+}
+template <class T>
+inline constexpr Type type_of = element_type<std::remove_cv_t<T>>();
+
+template <int Index, class First, class... Rest>
+struct Nth : Nth<Index - 1, Rest...> {};
+template <class First, class... Rest>
+struct Nth<0, First, Rest...> {
+  using type = First;
+};
+
+/// The C++ type of a `Type`.
+template <Type Of>
+using Native = typename Nth<static_cast<int>(Of), bool, std::int8_t, std::int16_t, std::int32_t,
+                            std::int64_t, std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t,
+                            float16, bfloat16, float, double, std::complex<float>,
+                            std::complex<double>>::type;
+
+/// Calls `function` with a zero of the C++ type of `type`.
+template <int Index = 0, class Function>
+auto with_native(Type type, const Function& function) {
+  if constexpr (Index + 1 < type_count) {
+    if (static_cast<int>(type) != Index) return with_native<Index + 1>(type, function);
+  }
+  return function(Native<static_cast<Type>(Index)>{});
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,42 @@
+// A C++ scalar of any type, held until an operation decides which element type it takes.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "weft/core/element_type.hpp"
+
+namespace weft::detail {
+
+/// The bytes of one element of any type.
+using Bits = std::array<std::byte, 16>;
+
+class Literal {
+ public:
+  Literal() = default;
+  template <Scalar T>
+  Literal(T value) : type_(nearest_type<T>()) {
+    if constexpr (is_complex_number<T>) {
+      real_ = static_cast<double>(value.real());
+      imaginary_ = static_cast<double>(value.imag());
+    } else {
+      real_ = static_cast<double>(value);
+      if constexpr (std::is_integral_v<T>) integer_ = static_cast<std::uint64_t>(+value);
+    }
+  }
+
+  Type type() const { return type_; }
+  bool equals(double value) const { return real_ == value && imaginary_ == 0; }
+  /// False for an integer outside the range of an integer `type`.
+  bool fits(Type type) const;
+  /// The value as an element. Throws if it does not fit, naming `operation`.
+  Bits as(Type type, const char* operation) const;
+
+ private:
+  Type type_ = Type::b8;
+  std::uint64_t integer_ = 0;
+  double real_ = 0;
+  double imaginary_ = 0;
+};
+
+}  // namespace weft::detail

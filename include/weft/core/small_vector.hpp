@@ -1,0 +1,110 @@
+// A vector of plain values that allocates only when it outgrows its inline room.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <type_traits>
+
+namespace weft::detail {
+
+template <class T, std::size_t Inline>
+class SmallVector {
+  static_assert(std::is_trivially_copyable_v<T>);
+
+ public:
+  using value_type = T;
+  using iterator = T*;
+  using const_iterator = const T*;
+
+  SmallVector() noexcept {}  // NOLINT(modernize-use-equals-default): the room stays unwritten
+  SmallVector(const SmallVector& other) { append(other.data_, other.size_); }
+  SmallVector(SmallVector&& other) noexcept { take(other); }
+  SmallVector& operator=(const SmallVector& other) {
+    if (this != &other) {
+      size_ = 0;
+      append(other.data_, other.size_);
+    }
+    return *this;
+  }
+  SmallVector& operator=(SmallVector&& other) noexcept {
+    if (this != &other) {
+      release();
+      take(other);
+    }
+    return *this;
+  }
+  ~SmallVector() { release(); }
+
+  std::size_t size() const noexcept { return size_; }
+  bool empty() const noexcept { return size_ == 0; }
+  T* data() noexcept { return data_; }
+  const T* data() const noexcept { return data_; }
+  T* begin() noexcept { return data_; }
+  T* end() noexcept { return data_ + size_; }
+  const T* begin() const noexcept { return data_; }
+  const T* end() const noexcept { return data_ + size_; }
+  T& back() noexcept { return data_[size_ - 1]; }
+  const T& back() const noexcept { return data_[size_ - 1]; }
+  T& operator[](std::size_t index) noexcept { return data_[index]; }
+  const T& operator[](std::size_t index) const noexcept { return data_[index]; }
+
+  void push_back(T value) {
+    reserve(size_ + 1);
+    data_[size_++] = value;
+  }
+  void pop_back() noexcept { --size_; }
+  void append(const T* values, std::size_t count) {
+    reserve(size_ + count);
+    for (std::size_t i = 0; i < count; ++i) data_[size_ + i] = values[i];
+    size_ += count;
+  }
+  void resize(std::size_t count, T value = T{}) {
+    reserve(count);
+    for (std::size_t i = size_; i < count; ++i) data_[i] = value;
+    size_ = count;
+  }
+
+  friend bool operator==(const SmallVector& a, const SmallVector& b) noexcept {
+    if (a.size_ != b.size_) return false;
+    for (std::size_t i = 0; i < a.size_; ++i) {
+      if (!(a.data_[i] == b.data_[i])) return false;
+    }
+    return true;
+  }
+
+ private:
+  void reserve(std::size_t count) {
+    if (count > capacity_) [[unlikely]] grow(2 * count);
+  }
+  [[gnu::noinline]] void grow(std::size_t capacity) {
+    T* larger = new T[capacity];
+    std::memcpy(larger, data_, size_ * sizeof(T));
+    release();
+    data_ = larger;
+    capacity_ = capacity;
+  }
+  void release() noexcept {
+    if (capacity_ > Inline) delete[] data_;
+    data_ = room_;
+    capacity_ = Inline;
+  }
+  void take(SmallVector& other) noexcept {
+    size_ = other.size_;
+    if (other.capacity_ > Inline) {
+      data_ = other.data_;
+      capacity_ = other.capacity_;
+      other.data_ = other.room_;
+      other.capacity_ = Inline;
+    } else {
+      std::memcpy(room_, other.room_, sizeof room_);
+    }
+    other.size_ = 0;
+  }
+
+  T* data_ = room_;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = Inline;
+  T room_[Inline];
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,37 @@
+// The untyped forms of a view and of a formula, which every layer of the core passes around.
+#pragma once
+
+#include <memory>
+
+#include "weft/core/element_type.hpp"
+#include "weft/core/index.hpp"
+
+namespace weft::detail {
+
+class Storage;
+struct Node;
+
+/// Where each element lies, relative to the first.
+struct Layout {
+  Type type = Type::u8;
+  Shape shape;
+  Shape strides;  ///< in bytes
+
+  bool operator==(const Layout&) const = default;
+};
+
+/// Elements in memory. Only the empty array that is default-constructed or moved-from has no storage.
+struct Tensor {
+  std::shared_ptr<Storage> storage;
+  std::byte* address = nullptr;
+  Layout layout;
+};
+
+/// Whether the elements lie in row-major order with no gaps.
+bool is_dense(const Layout& layout);
+Tensor reindexed(const Tensor& tensor, const IndexMap& map);
+
+/// The root of an immutable graph of operations.
+using Formula = std::shared_ptr<const Node>;
+
+}  // namespace weft::detail

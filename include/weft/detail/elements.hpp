@@ -1,0 +1,59 @@
+// The untyped functions behind Array and View.
+#pragma once
+
+#include <iosfwd>
+#include <string>
+
+#include "weft/core/place.hpp"
+#include "weft/detail/formula.hpp"
+
+namespace weft::detail {
+
+/// An Array's state.
+struct Owner : Tensor {
+  bool made_by_to = false;  ///< moving it into an Array takes the place along
+  bool fixed = false;       ///< it is a FixedArray's
+};
+
+Place place_of(const Tensor& tensor);
+Place place_of(const Formula& formula);
+Formula read(const Tensor& tensor);
+
+/// Dense, and not initialised.
+Tensor allocate(Type type, const Shape& shape, Place place);
+/// Into a new dense tensor, by default in the formula's own place.
+Tensor evaluate(const Formula& formula, std::optional<Place> place = std::nullopt);
+/// The formula, broadcast and converted, into the elements.
+void assign(const Tensor& destination, Formula formula);
+/// All elements, in row-major order, to host memory.
+void read_out(const Formula& formula, void* elements);
+void read_item(const Formula& formula, void* element);
+
+// Array's own rules, as the manual gives them.
+void assign_array(Owner& array, Formula formula);
+void move_array(Owner& array, Owner& source);
+void resize(Owner& array, const Shape& shape);
+void reserve(Owner& array, std::int64_t count);
+/// Leaves `source` empty, with no place.
+Tensor release(Tensor& source) noexcept;
+
+Tensor reshaped(const Tensor& tensor, const Shape& shape);
+Tensor reinterpreted(const Tensor& tensor, Type type);
+/// Strides count elements; with none, the memory is row-major.
+Tensor wrapped(const void* address, Type type, const Shape& shape, const Strides* strides, Place place);
+Strides column_major_strides(const Shape& shape);
+
+Strides strides_of(const Tensor& tensor);
+
+enum class Exposure : std::uint8_t {
+  stream,  ///< for the user's kernels on the current stream
+  host,    ///< for the host, now
+  both,    ///< for the stream, and the host if it can reach the memory
+};
+/// The first element's address, once such use is safe. `rank` is what the caller expects, or -1.
+void* expose(const Tensor& tensor, Exposure exposure, bool writes, int rank);
+
+std::string to_text(const Formula& formula);
+std::ostream& print(std::ostream& stream, const Formula& formula);
+
+}  // namespace weft::detail

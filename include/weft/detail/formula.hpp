@@ -1,0 +1,50 @@
+// The untyped functions that build formulas. Each checks its arguments at once, and runs nothing.
+#pragma once
+
+#include <vector>
+
+#include "weft/core/index.hpp"
+#include "weft/core/literal.hpp"
+#include "weft/core/operation.hpp"
+#include "weft/core/tensor.hpp"
+
+namespace weft::detail {
+
+/// A formula, or else a C++ scalar.
+struct Operand {
+  Operand(Formula array) : formula(std::move(array)) {}
+  Operand(Literal scalar) : literal(scalar) {}
+
+  Formula formula;
+  Literal literal;
+};
+
+const Shape& shape_of(const Formula& formula);
+Type element_type_of(const Formula& formula);
+
+Formula scalar(Literal value, Type type, const char* operation);
+/// 0, 1, ..., `count - 1`, as int64.
+Formula counting(std::int64_t count);
+
+/// Promotes and broadcasts the operands, and moves from them.
+Formula elementwise(Op op, std::span<Operand> operands);
+template <class... Operands>
+Formula operate(Op op, Operands&&... operands) {
+  Operand list[] = {Operand(std::forward<Operands>(operands))...};
+  return elementwise(op, list);
+}
+Formula convert(Formula formula, Type type);
+
+Formula reindex(Formula formula, IndexMap map);
+Formula reshape(Formula formula, const Shape& shape);
+/// With no axes, rolls the flattened elements.
+Formula roll(Formula formula, const Shape& shifts, const std::optional<Axes>& axes);
+/// `widths` holds a (before, after) pair for each axis, or one pair for all.
+Formula pad(Formula formula, const Shape& widths, PadMode mode, Literal value);
+Formula concatenate(std::vector<Formula> parts, std::int64_t axis);
+Formula stack(std::vector<Formula> parts, std::int64_t axis);
+
+/// The result keeps the reduced axes, with extent 1. `ddof` counts for `var` and `stddev`.
+Formula reduce(Reduction reduction, Formula formula, const std::optional<Axes>& axes, double ddof);
+
+}  // namespace weft::detail

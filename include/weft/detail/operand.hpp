@@ -1,0 +1,106 @@
+// What templates know of their arguments: which are arrays, of what, and what may be assigned.
+#pragma once
+
+#include "weft/detail/elements.hpp"
+
+namespace weft {
+
+template <class T>
+class Array;
+template <class T>
+class View;
+template <class T>
+class Expr;
+
+namespace detail {
+
+struct ArrayTag {};
+struct ViewTag : ArrayTag {};
+struct ExprTag : ArrayTag {};
+
+/// An Array, a View or an Expr.
+template <class A>
+concept ArrayLike = std::is_base_of_v<ArrayTag, std::remove_cvref_t<A>>;
+template <class A>
+concept IsView = std::is_base_of_v<ViewTag, std::remove_cvref_t<A>>;
+template <class A>
+concept IsExpr = std::is_base_of_v<ExprTag, std::remove_cvref_t<A>>;
+template <class A>
+concept Stored = ArrayLike<A> && !IsExpr<A>;
+template <class A>
+concept ArrayOrScalar = ArrayLike<A> || Scalar<std::remove_cvref_t<A>>;
+/// The arguments of an elementwise function.
+template <class... A>
+concept Operands = (ArrayOrScalar<A> && ...) && (ArrayLike<A> || ...);
+
+template <class A>
+using ValueOf = typename std::remove_cvref_t<A>::value_type;
+/// `T`, or `const T` where the elements cannot be written through an `A`.
+template <class A>
+using ElementOf = std::remove_pointer_t<decltype(std::declval<A&>().data())>;
+template <class A>
+concept Writable = Stored<A> && !std::is_const_v<ElementOf<A>>;
+
+template <class A>
+constexpr Role role_of() {
+  if constexpr (ArrayLike<A>) return {type_of<ValueOf<A>>, false};
+  else return {nearest_type<std::remove_cvref_t<A>>(), true};
+}
+
+/// Every value of an array `A` is a `T` too, or a scalar `A` is of no higher kind than `T`.
+template <class A, class T>
+concept FitsWithoutCast = ArrayOrScalar<A> &&
+    (role_of<A>().weak ? kind_of(role_of<A>().type) <= kind_of(type_of<T>) : widens(role_of<A>().type, type_of<T>));
+
+/// The way to the untyped state of the public classes, and to their constructors from it.
+struct Internals {
+  template <class A>
+  static auto& state(A& array) {
+    return array.state_;
+  }
+  template <class A, class State>
+  static A make(State&& state) {
+    return A(Internals{}, std::forward<State>(state));
+  }
+};
+
+template <ArrayLike A>
+decltype(auto) formula_of(const A& array) {
+  if constexpr (IsExpr<A>) return Internals::state(array);
+  else return read(Internals::state(array));
+}
+
+/// As a formula; a scalar becomes a `T`.
+template <class T, class A>
+Formula formula_as(const A& source) {
+  if constexpr (ArrayLike<A>) return convert(formula_of(source), type_of<T>);
+  else return scalar(source, type_of<T>, "assign");
+}
+
+template <class T>
+Array<T> make_array(Tensor tensor) {
+  return Internals::make<Array<T>>(std::move(tensor));
+}
+template <class T>
+Expr<T> make_expr(Formula formula) {
+  return Internals::make<Expr<T>>(std::move(formula));
+}
+
+/// A View of an Array or View; an Expr of an Expr.
+template <ArrayLike A>
+auto rearranged(A& array, IndexMap map) {
+  if constexpr (IsExpr<A>) return make_expr<ValueOf<A>>(reindex(formula_of(array), std::move(map)));
+  else return Internals::make<View<ElementOf<A>>>(reindexed(Internals::state(array), map));
+}
+
+template <ArrayLike A, class... Subscripts>
+auto sliced(A& array, Subscripts... subscripts) {
+  const std::array<Subscript, sizeof...(Subscripts)> list{Subscript(subscripts)...};
+  return rearranged(array, slice_map(array.shape(), list));
+}
+
+template <class S>
+concept IsSubscript = std::is_constructible_v<Subscript, S>;
+
+}  // namespace detail
+}  // namespace weft

@@ -1,0 +1,38 @@
+// Expr: an elementwise formula that has not run yet.
+#pragma once
+
+#include "weft/detail/readable.hpp"
+
+namespace weft {
+
+/// Keeps its operands alive, and runs each time that it is assigned or read. It throws then if an
+/// operand was assigned to since it was made.
+template <class T>
+class Expr : public detail::Readable<Expr<T>, T>, detail::ExprTag {
+ public:
+  template <detail::FitsWithoutCast<T> Source>
+  Expr(const Source& source) : state_(detail::formula_as<T>(source)) {}
+  // A move is a copy, so that no Expr is ever empty.
+  Expr(const Expr&) = default;
+  /// Names another formula and writes no elements, so it needs a named left side.
+  Expr& operator=(const Expr&) & = default;
+
+  const Shape& shape() const { return detail::shape_of(state_); }
+  std::int64_t shape(detail::Int axis) const { return this->extent(axis); }
+  /// Where its result would go.
+  Place place() const { return detail::place_of(state_); }
+
+  /// A part of the formula; only that part is computed.
+  template <detail::IsSubscript... Subscripts>
+  Expr operator()(Subscripts... subscripts) const {
+    return detail::sliced(*this, subscripts...);
+  }
+
+ private:
+  friend struct detail::Internals;
+  Expr(detail::Internals /*tag*/, detail::Formula formula) : state_(std::move(formula)) {}
+
+  detail::Formula state_;
+};
+
+}  // namespace weft

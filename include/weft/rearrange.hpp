@@ -1,0 +1,176 @@
+// Functions that move elements about and compute nothing. Those in the first part give a View of
+// an Array or View, and an Expr of an Expr. Those in the second always give an Expr.
+#pragma once
+
+#include <initializer_list>
+#include <tuple>
+
+#include "weft/array.hpp"
+
+namespace weft {
+
+/// The same elements in row-major order; one extent may be -1. Throws where a View cannot say it:
+/// `reshape(eval(view), shape)` copies. An Array that is about to die gives an Array.
+template <detail::ArrayLike A>
+[[nodiscard]] auto reshape(A&& a, const Shape& shape) {
+  using T = detail::ValueOf<A>;
+  if constexpr (detail::IsExpr<A>) {
+    return detail::make_expr<T>(detail::reshape(detail::formula_of(a), shape));
+  } else if constexpr (std::is_same_v<A, Array<T>>) {
+    detail::Layout layout = detail::reshaped(detail::Internals::state(a), shape).layout;
+    Array<T> result = std::forward<A>(a);
+    detail::Internals::state(result).layout = std::move(layout);
+    return result;
+  } else {
+    return detail::Internals::make<View<detail::ElementOf<A>>>(detail::reshaped(detail::Internals::state(a), shape));
+  }
+}
+/// `reshape(a, {-1})`.
+template <detail::ArrayLike A>
+[[nodiscard]] auto ravel(A&& a) {
+  const std::int64_t count = a.size();
+  return reshape(std::forward<A>(a), {count});
+}
+
+/// Axis `i` of the result is axis `order[i]` of `a`.
+template <detail::ArrayLike A>
+[[nodiscard]] auto permute(A&& a, const Axes& order) {
+  return detail::rearranged(a, detail::permute_map(a.shape(), order));
+}
+/// Reverses the order of the axes.
+template <detail::ArrayLike A>
+[[nodiscard]] auto transpose(A&& a) {
+  return detail::rearranged(a, detail::transpose_map(a.shape()));
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto transpose(A&& a, const Axes& order) {
+  return permute(a, order);
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto swapaxes(A&& a, detail::Int first, detail::Int second) {
+  return detail::rearranged(a, detail::swap_axes_map(a.shape(), first, second));
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto moveaxis(A&& a, detail::Int from, detail::Int to) {
+  return detail::rearranged(a, detail::move_axis_map(a.shape(), from, to));
+}
+
+/// Reverses the elements along the axes, or along all.
+template <detail::ArrayLike A>
+[[nodiscard]] auto flip(A&& a, const Axes& axes) {
+  return detail::rearranged(a, detail::flip_map(a.shape(), axes));
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto flip(A&& a) {
+  return detail::rearranged(a, detail::flip_map(a.shape(), std::nullopt));
+}
+
+/// Removes the axes, or all axes of extent 1.
+template <detail::ArrayLike A>
+[[nodiscard]] auto squeeze(A&& a, const Axes& axes) {
+  return detail::rearranged(a, detail::squeeze_map(a.shape(), axes));
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto squeeze(A&& a) {
+  return detail::rearranged(a, detail::squeeze_map(a.shape(), std::nullopt));
+}
+/// Inserts axes of extent 1, at these positions of the result.
+template <detail::ArrayLike A>
+[[nodiscard]] auto expand_dims(A&& a, const Axes& axes) {
+  return detail::rearranged(a, detail::expand_dims_map(a.shape(), axes));
+}
+
+/// Repeats elements without copying them. Writing through the result is refused.
+template <detail::ArrayLike A>
+[[nodiscard]] auto broadcast_to(A&& a, const Shape& shape) {
+  if (shape.rank() < a.rank()) detail::refuse_broadcast(a.shape(), shape, "broadcast_to");
+  return detail::rearranged(a, detail::broadcast_map(a.shape(), shape, "broadcast_to"));
+}
+
+/// The diagonal of two axes, as the last axis; above the main one if `offset` is positive.
+template <detail::ArrayLike A>
+[[nodiscard]] auto diagonal(A&& a, detail::Int offset = 0, detail::Int first = 0, detail::Int second = 1) {
+  return detail::rearranged(a, detail::diagonal_map(a.shape(), offset, first, second));
+}
+
+/// The same bytes as elements of `T`. If the sizes differ, the last axis must be contiguous, and
+/// its extent changes.
+template <class T, detail::Stored A>
+[[nodiscard]] auto reinterpret(A&& a) {
+  using Result = View<std::conditional_t<detail::Writable<A>, T, const T>>;
+  return detail::Internals::make<Result>(detail::reinterpreted(detail::Internals::state(a), detail::type_of<T>));
+}
+
+/// Moves elements up along the axes, and those that fall off the end to the start.
+template <detail::ArrayLike A>
+[[nodiscard]] auto roll(const A& a, const Shape& shifts, const Axes& axes) {
+  return detail::make_expr<detail::ValueOf<A>>(detail::roll(detail::formula_of(a), shifts, axes));
+}
+/// The same through all elements in row-major order.
+template <detail::ArrayLike A>
+[[nodiscard]] auto roll(const A& a, detail::Int shift) {
+  return detail::make_expr<detail::ValueOf<A>>(detail::roll(detail::formula_of(a), {shift.value}, std::nullopt));
+}
+
+namespace detail {
+
+struct PadWidths {
+  struct Pair {
+    Pair(Int first, Int second) : before(first), after(second) {}
+    Int before;
+    Int after;
+  };
+
+  template <Integer I>
+  PadWidths(I width) : list(width, width) {}
+  PadWidths(Int before, Int after) : list(before.value, after.value) {}
+  PadWidths(std::initializer_list<Pair> pairs) {
+    for (const Pair& pair : pairs) {
+      list.push_back(pair.before);
+      list.push_back(pair.after);
+    }
+  }
+
+  Shape list;
+};
+
+template <class... Parts>
+auto joined(Formula (*join)(std::vector<Formula>, std::int64_t), const std::tuple<Parts...>& parts, std::int64_t axis) {
+  constexpr Role roles[] = {role_of<Parts>()...};
+  const auto list = [](const auto&... part) { return std::vector<Formula>{formula_of(part)...}; };
+  return make_expr<Native<common_type(roles)>>(join(std::apply(list, parts), axis));
+}
+
+template <class Parts>
+requires ArrayLike<typename Parts::value_type> auto joined(Formula (*join)(std::vector<Formula>, std::int64_t), const Parts& parts, std::int64_t axis) {
+  std::vector<Formula> list;
+  list.reserve(parts.size());
+  for (const auto& part : parts) list.push_back(formula_of(part));
+  return make_expr<ValueOf<typename Parts::value_type>>(join(std::move(list), axis));
+}
+
+}  // namespace detail
+
+/// Adds a border. `widths` is one number, `{before, after}`, or such a pair for each axis.
+template <detail::ArrayLike A>
+[[nodiscard]] auto pad(const A& a, const detail::PadWidths& widths, PadMode mode = PadMode::constant) {
+  return detail::make_expr<detail::ValueOf<A>>(detail::pad(detail::formula_of(a), widths.list, mode, false));
+}
+/// The same with a constant other than zero.
+template <detail::ArrayLike A, detail::Scalar V>
+requires detail::FitsWithoutCast<V, detail::ValueOf<A>> [[nodiscard]] auto pad(const A& a, const detail::PadWidths& widths, V value) {
+  return detail::make_expr<detail::ValueOf<A>>(detail::pad(detail::formula_of(a), widths.list, PadMode::constant, value));
+}
+
+/// Joins arrays end to end. `parts` is a tuple, such as `std::tie(a, b)`, or a container.
+template <class Parts>
+[[nodiscard]] auto concatenate(const Parts& parts, detail::Int axis = 0) {
+  return detail::joined(detail::concatenate, parts, axis);
+}
+/// Joins arrays of one shape along a new axis.
+template <class Parts>
+[[nodiscard]] auto stack(const Parts& parts, detail::Int axis = 0) {
+  return detail::joined(detail::stack, parts, axis);
+}
+
+}  // namespace weft

@@ -1,0 +1,88 @@
+// Reductions. Each runs at once, with its argument's formula fused in, and gives an Array.
+//
+// With no axes they reduce everything to a 0-d array. `keepdims` may follow as the last argument.
+#pragma once
+
+#include "weft/array.hpp"
+
+namespace weft {
+
+struct KeepDims {
+  explicit KeepDims() = default;
+};
+/// Leaves the reduced axes in the result, with extent 1.
+inline constexpr KeepDims keepdims{};
+
+/// For `var` and `stddev`: divide by the count less `degrees`. `ddof(1)` gives the sample variance.
+struct ddof {  // NOLINT(readability-identifier-naming): reads as NumPy's keyword
+  explicit ddof(double degrees) : value(degrees) {}
+  double value;
+};
+
+namespace detail {
+
+struct ReduceOptions {
+  void set(KeepDims /*tag*/) { keep = true; }
+  void set(ddof degrees) { lost_degrees = degrees.value; }
+
+  std::optional<Axes> axes;
+  bool keep = false;
+  double lost_degrees = 0;
+};
+
+Tensor reduced(Reduction reduction, Formula formula, const ReduceOptions& options);
+
+template <class Option, Reduction Kind>
+concept OptionOf = std::is_same_v<Option, KeepDims> ||
+    (std::is_same_v<Option, ddof> && (Kind == Reduction::var || Kind == Reduction::stddev));
+
+template <Reduction Kind, class A, class... Options>
+auto reduce_array(const A& a, std::optional<Axes> axes, Options... options) {
+  constexpr Type type = type_of<ValueOf<A>>;
+  static_assert(!needs_order(Kind) || !is_complex(type), "weft: complex numbers have no order; reduce abs(x) or real(x)");
+  ReduceOptions all{std::move(axes)};
+  (all.set(options), ...);
+  return make_array<Native<result_type(Kind, type)>>(reduced(Kind, formula_of(a), all));
+}
+
+}  // namespace detail
+
+#define WEFT_REDUCTION(name) \
+  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::name>... Options> \
+  [[nodiscard]] auto name(const A& a, Options... options) { \
+    return detail::reduce_array<detail::Reduction::name>(a, std::nullopt, options...); \
+  } \
+  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::name>... Options> \
+  [[nodiscard]] auto name(const A& a, const Axes& axes, Options... options) { \
+    return detail::reduce_array<detail::Reduction::name>(a, axes, options...); \
+  }
+
+/// Integers and bool give 64-bit integers. Floating types accumulate wider, and keep their type.
+WEFT_REDUCTION(sum)
+WEFT_REDUCTION(prod)
+/// Integers and bool give double.
+WEFT_REDUCTION(mean)
+WEFT_REDUCTION(var)
+WEFT_REDUCTION(stddev)
+WEFT_REDUCTION(any)
+WEFT_REDUCTION(all)
+WEFT_REDUCTION(count_nonzero)
+/// NaN wins, and no elements are a ShapeError. Axes go in braces.
+WEFT_REDUCTION(min)
+WEFT_REDUCTION(max)
+/// The first position of the extreme, or of NaN, counted row-major over the reduced axes.
+WEFT_REDUCTION(argmin)
+WEFT_REDUCTION(argmax)
+
+#undef WEFT_REDUCTION
+
+template <class A, class B, class... Options>
+requires detail::Operands<A, B> void min(const A& /*a*/, const B& /*b*/, Options... /*options*/) {
+  static_assert(!detail::Operands<A, B>, "weft: write min(x, {0}) to reduce an axis, or minimum(x, 0) to compare elementwise");
+}
+template <class A, class B, class... Options>
+requires detail::Operands<A, B> void max(const A& /*a*/, const B& /*b*/, Options... /*options*/) {
+  static_assert(!detail::Operands<A, B>, "weft: write max(x, {0}) to reduce an axis, or maximum(x, 0) to compare elementwise");
+}
+
+}  // namespace weft

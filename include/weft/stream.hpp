@@ -1,0 +1,90 @@
+// Streams and events. Arrays order their own uses between streams; events are for timing and for
+// work that Weft does not see.
+#pragma once
+
+#include <memory>
+
+#include "weft/device.hpp"
+
+namespace weft {
+namespace detail {
+
+struct StreamState;
+struct EventState;
+
+struct ScopeLink {
+  std::shared_ptr<StreamState> stream;
+  ScopeLink* outer;
+};
+
+}  // namespace detail
+
+class Event;
+
+/// An ordered queue of work on a device. Copies name the same stream, and the last one to go waits
+/// for its work.
+class Stream {
+ public:
+  explicit Stream(Device device = default_device());
+  Stream(const Stream&) = default;
+  Stream& operator=(const Stream&) = default;
+
+  /// Uses a `cudaStream_t` or `hipStream_t` of the caller's, which must outlive all copies.
+  static Stream adopt(Device device, void* native);
+
+  Device device() const;
+  /// The `cudaStream_t` or `hipStream_t`; null on the CPU.
+  void* native() const;
+  void synchronize() const;
+  /// Later work on this stream waits for what the event has recorded.
+  void wait(const Event& event) const;
+
+  bool operator==(const Stream&) const = default;
+
+ private:
+  friend class StreamScope;
+  friend Stream current_stream(Device device);
+  explicit Stream(std::shared_ptr<detail::StreamState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<detail::StreamState> state_;
+};
+
+/// Where this thread's work for the device goes. Outside any scope, threads share one stream.
+Stream current_stream(Device device = default_device());
+
+/// Sends this thread's work for the stream's device to that stream, until the scope ends.
+class StreamScope {
+ public:
+  [[nodiscard]] explicit StreamScope(const Stream& stream);
+  StreamScope(const StreamScope&) = delete;
+  StreamScope& operator=(const StreamScope&) = delete;
+  ~StreamScope();
+
+ private:
+  detail::ScopeLink link_;
+};
+
+/// A point in a stream. Copies name the same event; one that was never recorded is done.
+class Event {
+ public:
+  explicit Event(Device device = default_device());
+  Event(const Event&) = default;
+  Event& operator=(const Event&) = default;
+
+  /// Marks the end of the work so far on the current stream, or on `stream`.
+  void record();
+  void record(const Stream& stream);
+  bool is_done() const;
+  void synchronize() const;
+
+ private:
+  friend class Stream;
+  friend double seconds_between(const Event& start, const Event& end);
+
+  std::shared_ptr<detail::EventState> state_;
+};
+
+/// Waits for both.
+double seconds_between(const Event& start, const Event& end);
+
+}  // namespace weft

@@ -1,0 +1,100 @@
+// View: elements that belong to something else.
+#pragma once
+
+#include "weft/detail/readable.hpp"
+
+namespace weft {
+
+/// Aliases elements and keeps them alive. Like a pointer, a const View can be written through,
+/// and a `View<const T>` cannot. Assignment writes elements; a View never names others.
+template <class T>
+class View : public detail::Readable<View<T>, std::remove_const_t<T>>, detail::ViewTag {
+  static constexpr bool writable = !std::is_const_v<T>;
+
+ public:
+  template <detail::Stored Source>
+  requires std::is_same_v<detail::ValueOf<Source>, std::remove_const_t<T>> && (!writable || detail::Writable<Source>)
+  View(Source&& source)  // NOLINT(bugprone-forwarding-reference-overload): it copies too
+      : state_(detail::Internals::state(source)) {}
+  // A move is a copy, so that no View is ever empty.
+  View(const View&) = default;
+
+  // NOLINTBEGIN(misc-unconventional-assign-operator)
+  /// Takes what broadcasts to the view's shape, from any place.
+  template <detail::FitsWithoutCast<T> Source>
+  requires(writable && !detail::IsView<Source>) const View& operator=(const Source& source) const& {
+    return write(source);
+  }
+  template <detail::FitsWithoutCast<T> Source>
+  requires writable const View& operator=(const Source& source) && { return write(source); }
+  const View& operator=(const View& source) && requires writable { return write(source); }
+  /// This would look like naming other elements. Write `copy(left, right)` or `left() = right`.
+  View& operator=(const View&) const& = delete;
+  // NOLINTEND(misc-unconventional-assign-operator)
+
+  const Shape& shape() const { return state_.layout.shape; }
+  std::int64_t shape(detail::Int axis) const { return this->extent(axis); }
+  Place place() const { return detail::place_of(state_); }
+  Strides strides() const { return detail::strides_of(state_); }
+  /// Whether the elements are in row-major order with no gaps.
+  bool is_contiguous() const { return detail::is_dense(state_.layout); }
+
+  /// Takes integers, `range`, `all()`, `newaxis` and `ellipsis`, as NumPy's brackets do.
+  template <detail::IsSubscript... Subscripts>
+  View operator()(Subscripts... subscripts) const {
+    return detail::sliced(*this, subscripts...);
+  }
+
+  /// The first element, for work on the current stream and, in memory that it reaches, the host.
+  T* data() const { return detail::pointer_to<T>(state_, detail::Exposure::both); }
+  /// For the caller's own kernels on the current stream. Does not wait.
+  template <int Rank>
+  Span<T, Rank> span() const {
+    return detail::span_of<T, Rank>(state_, detail::Exposure::stream);
+  }
+  /// For the host. Waits, and refuses a GPU's device memory.
+  template <int Rank>
+  Span<T, Rank> host_span() const {
+    return detail::span_of<T, Rank>(state_, detail::Exposure::host);
+  }
+
+ private:
+  friend struct detail::Internals;
+  View(detail::Internals /*tag*/, detail::Tensor tensor) : state_(std::move(tensor)) {}
+
+  template <class Source>
+  const View& write(const Source& source) const {
+    detail::assign(state_, detail::formula_as<T>(source));
+    return *this;
+  }
+
+  detail::Tensor state_;
+};
+
+/// Writes `source`, broadcast, into the elements of `destination`, between any layouts and places.
+template <detail::Writable Destination, detail::FitsWithoutCast<detail::ValueOf<Destination>> Source>
+void copy(Destination&& destination, const Source& source) {
+  detail::assign(detail::Internals::state(destination), detail::formula_as<detail::ValueOf<Destination>>(source));
+}
+
+struct ColumnMajor {
+  explicit ColumnMajor() = default;
+};
+/// The first axis is the fastest, as in Fortran.
+inline constexpr ColumnMajor column_major{};
+
+/// A view of the caller's memory, which it neither owns nor keeps alive. Strides count elements.
+template <class T>
+View<T> wrap(T* pointer, const Shape& shape, const Strides& strides, Place place = cpu()) {
+  return detail::Internals::make<View<T>>(detail::wrapped(pointer, detail::type_of<T>, shape, &strides, place));
+}
+template <class T>
+View<T> wrap(T* pointer, const Shape& shape, Place place = cpu()) {
+  return detail::Internals::make<View<T>>(detail::wrapped(pointer, detail::type_of<T>, shape, nullptr, place));
+}
+template <class T>
+View<T> wrap(T* pointer, const Shape& shape, ColumnMajor /*order*/, Place place = cpu()) {
+  return wrap(pointer, shape, detail::column_major_strides(shape), place);
+}
+
+}  // namespace weft

@@ -1,0 +1,80 @@
+// What Weft finds on this machine.
+#include "api/info.hpp"
+
+#include "base/text.hpp"
+#include "compiler/compiler.hpp"
+#include "compiler/disk_cache.hpp"
+#include "driver/gpu/vendor_api.hpp"
+#include "runtime/context.hpp"
+
+namespace weft {
+namespace detail {
+namespace {
+
+std::string guarded_row(const std::string& label, const std::function<std::string()>& value) {
+  try {
+    return info_row(label, value());
+  } catch (const std::exception& error) {
+    return info_row(label, error.what());
+  }
+}
+
+InfoPart single_row(const std::string& label, std::function<std::string()> value) {
+  return {label, [label, value = std::move(value)] { return guarded_row(label, value); }};
+}
+
+std::string describe(const LibraryStatus& status) { return text("{}, {}", status.version, status.path); }
+
+std::string describe(Device device) {
+  const DeviceInfo& info = context_of(device).driver().info();
+  const std::string lanes = device.is_cpu() ? text("{} vector math functions", info.target.vector_functions.size())
+                                            : text("subgroups of {}", info.target.subgroup_width);
+  return text("{}, {}, {}, {}", info.model, info.target.architecture, lanes, byte_text(info.total_memory));
+}
+
+InfoPart compiler_row(const std::string& label, Dialect dialect) {
+  return single_row(label, [dialect] { return describe(compiler_for(dialect).status()); });
+}
+
+InfoPart vendor_rows(const std::string& label, Backend backend) {
+  const auto library = [backend] {
+    const VendorApi& api = vendor_api(backend);
+    return describe(api.status) + (api.devices > 0 ? "" : "; no device: " + api.no_device_reason);
+  };
+  return {label, [=] {
+            std::string rows = guarded_row(label, library);
+            for (int ordinal = 0; ordinal < gpu_count(backend); ++ordinal) {
+              const Device gpu(backend, ordinal);
+              rows += guarded_row(gpu.name(), [gpu] { return describe(gpu); });
+            }
+            return rows;
+          }};
+}
+
+}  // namespace
+
+std::string info_row(const std::string& label, const std::string& value) { return text("{:<16}{}\n", label, value); }
+
+std::vector<InfoPart> info_parts() {
+  return {
+      single_row("Weft", [] { return WEFT_VERSION; }),
+      single_row("default device", [] { return default_device().name(); }),
+      single_row("kernel cache", cache_folder),
+      single_row("cpu", [] { return describe(cpu()); }),
+      compiler_row("C compiler", Dialect::c),
+      vendor_rows("CUDA driver", Backend::cuda),
+      compiler_row("NVRTC", Dialect::cuda),
+      vendor_rows("HIP runtime", Backend::hip),
+      compiler_row("hipRTC", Dialect::hip),
+  };
+}
+
+}  // namespace detail
+
+std::string version_info() {
+  std::string rows;
+  for (const detail::InfoPart& part : detail::info_parts()) rows += part.describe();
+  return rows;
+}
+
+}  // namespace weft

@@ -1,0 +1,106 @@
+// Array's rules for assignment, moves and growth.
+#include <algorithm>
+
+#include "base/layout.hpp"
+#include "base/text.hpp"
+#include "exec/execute.hpp"
+#include "weft/detail/elements.hpp"
+
+namespace weft::detail {
+namespace {
+
+bool has_views(const Tensor& array) { return array.storage.use_count() > 1; }
+
+void check_fixed(const Owner& array, const Shape& shape) {
+  if (!array.fixed || !array.storage || shape == array.layout.shape) return;
+  throw ShapeError(text("FixedArray: its shape is {} for life, and cannot become {}.", to_string(array.layout.shape), to_string(shape)));
+}
+
+void take(Owner& array, Tensor tensor) {
+  static_cast<Tensor&>(array) = std::move(tensor);
+  array.made_by_to = false;
+}
+
+/// Elements `[begin, end)` of a dense tensor's storage.
+Tensor run_of(const Tensor& tensor, std::int64_t begin, std::int64_t end) {
+  const Type type = tensor.layout.type;
+  return {tensor.storage, tensor.address + begin * size_of(type), dense_layout(type, {end - begin})};
+}
+
+std::int64_t capacity_of(const Tensor& array) {
+  return array.storage ? static_cast<std::int64_t>(array.storage->capacity()) / size_of(array.layout.type) : 0;
+}
+
+/// New storage for `capacity` elements, which begins with the array's first `count`.
+Tensor moved_to_room(const Tensor& array, std::int64_t capacity, std::int64_t count) {
+  Tensor room = allocate(array.layout.type, {capacity}, place_of(array));
+  if (count > 0) execute(run_of(room, 0, count), read(run_of(array, 0, count)));
+  return room;
+}
+
+}  // namespace
+
+Tensor release(Tensor& source) noexcept {
+  Tensor taken = std::move(source);
+  source = {nullptr, nullptr, {taken.layout.type, {0}, {size_of(taken.layout.type)}}};
+  return taken;
+}
+
+void assign_array(Owner& array, Formula formula) {
+  if (!array.storage) {
+    if (formula->place || formula->shape != array.layout.shape) take(array, evaluate(formula));
+    return;
+  }
+  if (formula->shape == array.layout.shape) return execute(array, formula);
+  check_fixed(array, formula->shape);
+  if (has_views(array) || count_of(formula->shape) > capacity_of(array)) return take(array, evaluate(formula, place_of(array)));
+  Tensor reshaped{array.storage, array.address, dense_layout(formula->type, formula->shape)};
+  execute(reshaped, formula);
+  take(array, std::move(reshaped));
+}
+
+void move_array(Owner& array, Owner& source) {
+  if (&array == &source) return;
+  if (!array.storage) {
+    take(array, release(source));
+    array.made_by_to = source.made_by_to;
+    return;
+  }
+  check_fixed(array, source.layout.shape);
+  const bool same_place = source.storage && place_of(source) == place_of(array);
+  const bool changes_place = source.storage && source.made_by_to && !same_place;
+  const bool watched = array.fixed || (has_views(array) && source.layout.shape == array.layout.shape);
+  if (changes_place || (same_place && !watched && !has_views(source))) return take(array, release(source));
+  assign_array(array, read(source));
+  release(source);
+}
+
+void resize(Owner& array, const Shape& shape) {
+  check_shape(shape, "resize");
+  if (array.storage && shape == array.layout.shape) return;
+  check_fixed(array, shape);
+  const std::int64_t count = count_of(shape);
+  const std::int64_t kept = std::min(count, count_of(array.layout.shape));
+  const bool stays = array.storage && !has_views(array) && count <= capacity_of(array);
+  Tensor room = array;
+  if (!stays) {
+    try {
+      room = moved_to_room(array, count > capacity_of(array) ? std::max(count, kept + kept / 2) : count, kept);
+    } catch (const OutOfMemory&) {
+      room = moved_to_room(array, count, kept);  // with no room to spare
+    }
+  }
+  assign(run_of(room, kept, count), scalar(false, array.layout.type, "resize"));
+  room.layout = dense_layout(array.layout.type, shape);
+  take(array, std::move(room));
+}
+
+void reserve(Owner& array, std::int64_t count) {
+  check_shape({count}, "reserve");
+  if (count <= capacity_of(array) || array.fixed) return;
+  Tensor room = moved_to_room(array, count, count_of(array.layout.shape));
+  room.layout = array.layout;
+  take(array, std::move(room));
+}
+
+}  // namespace weft::detail

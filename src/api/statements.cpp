@@ -1,0 +1,91 @@
+// Reading and writing elements.
+#include "base/layout.hpp"
+#include "base/text.hpp"
+#include "exec/execute.hpp"
+#include "weft/detail/elements.hpp"
+#include "weft/reduce.hpp"
+
+namespace weft::detail {
+
+Place place_of(const Tensor& tensor) { return tensor.storage ? tensor.storage->place() : default_device(); }
+
+Place place_of(const Formula& formula) { return formula->place ? *formula->place : default_device(); }
+
+Formula read(const Tensor& tensor) {
+  if (tensor.storage) return input_of(tensor);
+  // An array that has no place yet joins any other, and imposes none.
+  return reindex(scalar(false, tensor.layout.type, "read"), broadcast_map({}, tensor.layout.shape, "read"));
+}
+
+Tensor allocate(Type type, const Shape& shape, Place place) {
+  check_shape(shape, "Array");
+  return allocate_dense(type, shape, place);
+}
+
+Tensor evaluate(const Formula& formula, std::optional<Place> place) {
+  Tensor result = allocate_dense(formula->type, formula->shape, place ? *place : place_of(formula));
+  execute(result, formula);
+  return result;
+}
+
+void assign(const Tensor& destination, Formula formula) {
+  const Layout& layout = destination.layout;
+  if (may_overlap_itself(layout)) {
+    throw ShapeError(text("assign: elements of the destination share memory, as in a broadcast view (shape {}, strides {}). "
+                          "Write to a copy.", to_string(layout.shape), to_string(strides_of(destination))));
+  }
+  formula = convert(std::move(formula), layout.type);
+  if (formula->shape != layout.shape) {
+    IndexMap map = broadcast_map(formula->shape, layout.shape, "assign");
+    formula = reindex(std::move(formula), std::move(map));
+  }
+  execute(destination, formula);
+}
+
+void read_out(const Formula& formula, void* elements) {
+  execute(borrow_host(elements, dense_layout(formula->type, formula->shape)), formula);
+  if (formula->type != Type::b8) return;
+  // A reinterpreted byte may be neither 0 nor 1, which no C++ bool is.
+  const std::span bytes(static_cast<unsigned char*>(elements), count_of(formula->shape));
+  for (unsigned char& byte : bytes) byte = byte != 0 ? 1 : 0;
+}
+
+void read_item(const Formula& formula, void* element) {
+  if (count_of(formula->shape) != 1) {
+    throw ShapeError(text("item: it needs exactly one element, and the shape is {}. Use to_vector().", to_string(formula->shape)));
+  }
+  read_out(formula, element);
+}
+
+Tensor reduced(Reduction reduction, Formula formula, const ReduceOptions& options) {
+  const Shape whole = formula->shape;
+  Tensor result = evaluate(reduce(reduction, std::move(formula), options.axes, options.lost_degrees));
+  if (options.keep) return result;
+  const AxisSet axes = axis_set(options.axes, whole.rank(), name_of(reduction));
+  Shape kept;
+  for (int axis = 0; axis < whole.rank(); ++axis) {
+    if (!axes[axis]) kept.push_back(whole[axis]);
+  }
+  result.layout = dense_layout(result.layout.type, kept);
+  return result;
+}
+
+void* expose(const Tensor& tensor, Exposure exposure, bool writes, int rank) {
+  if (rank >= 0 && rank != tensor.layout.shape.rank()) {
+    throw ShapeError(text("span<{}>: the shape {} has rank {}.", rank, to_string(tensor.layout.shape), tensor.layout.shape.rank()));
+  }
+  if (!tensor.storage) return nullptr;
+  Storage& storage = *tensor.storage;
+  const Intent intent = writes ? Intent::write : Intent::read;
+  const bool host_reaches = storage.is_on_host() || storage.place().memory == Memory::unified;
+  if (exposure == Exposure::host && !host_reaches) {
+    throw PlaceError(text("host_span: the host cannot reach the device memory of {}. Use to(cpu()), or pinned or unified memory.",
+                          storage.place().device.name()));
+  }
+  if (exposure != Exposure::stream && host_reaches) storage.wait_for_host(intent);
+  if (exposure != Exposure::host) Submission(storage.context()).expose(storage, intent);
+  if (writes) storage.note_write();
+  return tensor.address;
+}
+
+}  // namespace weft::detail

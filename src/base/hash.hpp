@@ -1,0 +1,27 @@
+// 128-bit content hashes, for cache keys and checksums.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace weft::detail {
+
+struct Hash {
+  std::uint64_t low = 0;
+  std::uint64_t high = 0;
+
+  std::string hex() const;
+  bool operator==(const Hash&) const = default;
+};
+
+Hash hash_bytes(const void* bytes, std::size_t count);
+inline Hash hash_text(std::string_view text) { return hash_bytes(text.data(), text.size()); }
+
+}  // namespace weft::detail
+
+template <>
+struct std::hash<weft::detail::Hash> {
+  std::size_t operator()(const weft::detail::Hash& key) const noexcept { return key.low; }
+};

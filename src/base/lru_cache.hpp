@@ -1,0 +1,56 @@
+// The one cache type: least recently used out first, bounded in entries and in bytes.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+namespace weft::detail {
+
+/// Safe across threads. Values are shared, so one that is in use outlives its eviction.
+template <class Key, class Value>
+class LruCache {
+ public:
+  LruCache(std::size_t most_entries, std::size_t most_bytes)
+      : most_entries_(most_entries), most_bytes_(most_bytes) {}
+
+  std::shared_ptr<Value> find(const Key& key) {
+    const std::lock_guard lock(mutex_);
+    const auto found = index_.find(key);
+    if (found == index_.end()) return nullptr;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return found->second->value;
+  }
+
+  /// Keeps the first value of a key, when threads race to make it.
+  void insert(const Key& key, std::shared_ptr<Value> value, std::size_t bytes) {
+    std::list<Entry> evicted;  // destroyed after the lock is released, as that may wait for a device
+    const std::lock_guard lock(mutex_);
+    if (bytes > most_bytes_ || index_.contains(key)) return;
+    entries_.push_front({key, std::move(value), bytes});
+    index_.emplace(key, entries_.begin());
+    bytes_ += bytes;
+    while (entries_.size() > most_entries_ || bytes_ > most_bytes_) {
+      bytes_ -= entries_.back().bytes;
+      index_.erase(entries_.back().key);
+      evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
+    }
+  }
+
+ private:
+  struct Entry {
+    Key key;
+    std::shared_ptr<Value> value;
+    std::size_t bytes;
+  };
+
+  const std::size_t most_entries_;
+  const std::size_t most_bytes_;
+  std::mutex mutex_;
+  std::list<Entry> entries_;
+  std::unordered_map<Key, typename std::list<Entry>::iterator> index_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace weft::detail

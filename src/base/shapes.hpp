@@ -1,0 +1,32 @@
+// Checks and rules for shapes and axes.
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <optional>
+
+#include "weft/core/index.hpp"
+
+namespace weft::detail {
+
+using AxisSet = std::bitset<max_rank>;
+
+constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) {
+  return (count + size - 1) / size;
+}
+
+/// Refuses a negative extent, a rank above the limit, and more than 2^56 elements, so that no
+/// later product of extents and byte strides overflows.
+void check_shape(const Shape& shape, const char* operation);
+
+/// The given axes, or all of them; refuses a repeated one.
+AxisSet axis_set(const std::optional<Axes>& axes, int rank, const char* operation);
+
+Shape broadcast_shapes(const Shape& a, const Shape& b, const char* operation);
+
+/// `wanted` with its -1, if it has one, worked out from the number of elements in `shape`.
+Shape resolve_reshape(const Shape& shape, Shape wanted);
+
+IndexMap identity_map(const Shape& shape);
+
+}  // namespace weft::detail

@@ -1,0 +1,18 @@
+// The process-wide counts behind `counters()`.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace weft::detail {
+
+struct Tally {
+  std::atomic<std::int64_t> launches = 0;
+  std::atomic<std::int64_t> compiles = 0;
+  std::atomic<std::int64_t> traces = 0;
+  std::atomic<std::int64_t> allocations = 0;
+};
+
+inline constinit Tally tally;
+
+}  // namespace weft::detail

@@ -1,0 +1,39 @@
+// What the compiler knows of a processor. Drivers make these values; schedules and emitters read them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft::detail {
+
+enum class Dialect : std::uint8_t { c, cuda, hip };
+
+struct Target {
+  Dialect dialect = Dialect::c;
+  /// As the compiler takes it: `x86-64-v3`, `sm_90`, `gfx942:sramecc+:xnack-`.
+  std::string architecture;
+  /// 0 on the CPU, whose schedules have no groups of items.
+  int subgroup_width = 0;
+  /// How many groups run side by side, to the order of magnitude; reductions split to fill them.
+  int parallel_groups = 1;
+  /// The width of the vector math functions in bytes, and the ones that exist (`sinf`, `pow`).
+  int vector_bytes = 0;
+  std::vector<std::string> vector_functions;
+
+  bool has_groups() const { return subgroup_width > 0; }
+};
+
+/// No launch has more bytes of arguments: CUDA's limit.
+inline constexpr std::size_t most_argument_bytes = 4096;
+
+/// This machine's processor, by CPUID.
+const Target& host_target();
+/// A GPU architecture by name: `sm_90`, `gfx90a`. Throws Unsupported at any other text.
+Target gpu_target(std::string_view architecture);
+
+/// The symbol in glibc's libmvec of a math function, such as `sinf`.
+std::string vector_symbol(const std::string& function, int vector_bytes);
+
+}  // namespace weft::detail

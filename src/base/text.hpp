@@ -1,0 +1,33 @@
+// Formatting, and the error that reports a fault in Weft itself.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weft/core/error.hpp"
+
+namespace weft::detail {
+
+std::string format_text(fmt::string_view format, fmt::format_args arguments);
+
+/// `fmt::format`, with the library compiled in one place so that users need not link it.
+template <class... Arguments>
+std::string text(fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
+  return format_text(format, fmt::make_format_args(arguments...));
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+std::vector<std::string> split(std::string_view whole, char separator);
+std::string replace_all(std::string whole, std::string_view from, std::string_view to);
+/// `512 B`, `1.5 GiB`.
+std::string byte_text(std::uint64_t bytes);
+/// The system's words for an `errno` value.
+std::string error_text(int code);
+
+[[noreturn]] void throw_bug(const std::string& what);
+
+}  // namespace weft::detail

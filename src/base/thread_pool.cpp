@@ -1,0 +1,127 @@
+// The host's worker threads.
+#include "base/thread_pool.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <system_error>
+#include <thread>
+
+#include "base/settings.hpp"
+
+namespace weft::detail {
+namespace {
+
+using Body = std::function<void(std::int64_t, std::int64_t)>;
+
+/// Returns the value of `word` once it differs from `old`.
+int await_change(const std::atomic<int>& word, int old) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+  for (int spins = 1; word.load() == old; ++spins) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+    if (spins % 64 == 0 && std::chrono::steady_clock::now() > deadline) word.wait(old);
+  }
+  return word.load();
+}
+
+class ThreadPool {
+ public:
+  /// False, with nothing done, if another thread has the workers.
+  bool run(std::int64_t count, std::int64_t grain, const Body& body) {
+    const int threads = thread_count();
+    if (taken_.exchange(true)) return false;
+    if (!started_) start(threads - 1);
+    body_ = &body;
+    count_ = count;
+    step_ = std::max(grain, count / (16 * std::int64_t{threads}));
+    next_ = 0;
+    open_ = true;
+    ++generation_;
+    generation_.notify_all();
+    take_ranges();
+    // Only workers that joined are waited for, so a sleeping or descheduled one delays nothing.
+    open_ = false;
+    for (int left = helpers_; left != 0;) left = await_change(helpers_, left);
+    taken_ = false;
+    return true;
+  }
+
+ private:
+  void start(int workers) {
+    started_ = true;
+    // Workers inherit a full mask, so the program's signals go to its own threads.
+    sigset_t all;
+    sigset_t saved;
+    sigfillset(&all);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&all, fault);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    try {
+      for (int i = 0; i < workers; ++i) std::thread([this] { serve(); }).detach();
+    } catch (const std::system_error&) {
+      // The threads that did start, or the caller alone, do all the work.
+    }
+    pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+  }
+
+  [[noreturn]] void serve() {
+    for (int seen = 0;;) {
+      seen = await_change(generation_, seen);
+      ++helpers_;
+      if (open_) take_ranges();
+      --helpers_;
+      helpers_.notify_one();
+    }
+  }
+
+  void take_ranges() {
+    for (std::int64_t begin = 0; (begin = next_.fetch_add(step_)) < count_;) {
+      (*body_)(begin, std::min(begin + step_, count_));
+    }
+  }
+
+  std::atomic<bool> taken_ = false;
+  bool started_ = false;
+  const Body* body_ = nullptr;
+  std::int64_t count_ = 0;
+  std::int64_t step_ = 1;
+  std::atomic<bool> open_ = false;
+  alignas(64) std::atomic<int> generation_ = 0;
+  alignas(64) std::atomic<int> helpers_ = 0;
+  alignas(64) std::atomic<std::int64_t> next_ = 0;
+};
+
+// Never destroyed: workers outlive main, and a forked child abandons its parent's pool.
+ThreadPool& pool() {
+  static ThreadPool* instance = [] {
+    pthread_atfork(nullptr, nullptr, [] { instance = new ThreadPool; });
+    return new ThreadPool;
+  }();
+  return *instance;
+}
+
+}  // namespace
+
+int thread_count() {
+  static const int count = [] {
+    cpu_set_t mask;
+    const int allowed = sched_getaffinity(0, sizeof mask, &mask) == 0
+                            ? CPU_COUNT(&mask)
+                            : static_cast<int>(std::thread::hardware_concurrency());
+    return integer_setting("WEFT_THREADS", 1, 4096).value_or(std::max(allowed, 1));
+  }();
+  return count;
+}
+
+void parallel_for(std::int64_t count, std::int64_t grain, const Body& body) {
+  grain = std::max<std::int64_t>(grain, 1);
+  if (count > grain && thread_count() > 1 && pool().run(count, grain, body)) return;
+  if (count > 0) body(0, count);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,19 @@
+// The host's worker threads.
+//
+// Workers spin briefly and then sleep, so that processes which share cores do not fight; a forked
+// child starts workers of its own. OpenMP's runtime does neither.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace weft::detail {
+
+/// `WEFT_THREADS`, else the size of the affinity mask.
+int thread_count();
+
+/// Calls `body(begin, end)` on disjoint ranges that cover `[0, count)`, and returns when all are
+/// done. A range is at least `grain` long, but for the last. `body` must not throw.
+void parallel_for(std::int64_t count, std::int64_t grain, const std::function<void(std::int64_t, std::int64_t)>& body);
+
+}  // namespace weft::detail

@@ -1,0 +1,93 @@
+// The host's memory and kernels.
+#include "driver/cpu/host.hpp"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <fstream>
+
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "base/thread_pool.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// What follows the colon on the first line of `path` that begins with `key`.
+std::string system_field(const char* path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    const std::size_t value = line.find_first_not_of(" \t", line.find(':') + 1);
+    if (line.starts_with(key) && value != std::string::npos) return line.substr(value);
+  }
+  return "";
+}
+
+/// The loader takes a name that it knows for the library that it has, and descriptors are reused.
+/// So each load spells its path anew: the bits of a counter, as `./` and `/`.
+std::string unique_path(int descriptor) {
+  static std::atomic<std::uint64_t> loads = 0;
+  std::string path = "/proc/self/fd/";
+  for (std::uint64_t bits = ++loads; bits != 0; bits /= 2) path += bits % 2 == 0 ? "/" : "./";
+  return path + std::to_string(descriptor);
+}
+
+}  // namespace
+
+std::uint64_t host_total_memory() {
+  static const std::uint64_t total = [] {
+    const std::uint64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    std::uint64_t limit = 0;
+    std::ifstream("/sys/fs/cgroup/memory.max") >> limit;
+    return limit > 0 ? std::min(physical, limit) : physical;
+  }();
+  return total;
+}
+
+std::uint64_t host_free_memory() {
+  const std::uint64_t kibibytes = std::strtoull(system_field("/proc/meminfo", "MemAvailable").c_str(), nullptr, 10);
+  return std::min(1024 * kibibytes, host_total_memory());
+}
+
+std::string host_model() {
+  const std::string model = system_field("/proc/cpuinfo", "model name");
+  return model.empty() ? "host processor" : model;
+}
+
+void* host_allocate(std::size_t bytes) {
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  const bool large = bytes >= 2 * huge_page;
+  void* address = nullptr;
+  if (posix_memalign(&address, large ? huge_page : 64, bytes) != 0) return nullptr;
+  if (large) madvise(address, bytes, MADV_HUGEPAGE);
+  return address;
+}
+
+// Loading from memory runs exactly the bytes that were checked, and needs no folder that allows code.
+HostModule::HostModule(const std::string& binary, const std::string& name) {
+  const int descriptor = memfd_create(name.c_str(), MFD_CLOEXEC);
+  if (descriptor < 0) throw Error(text("cannot load the kernel {}: {}.", name, error_text(errno)));
+  File file(descriptor, name);
+  file.write(binary);
+  library_ = dlopen(unique_path(descriptor).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library_ == nullptr) throw Error(text("cannot load the kernel {}: {}.", name, dlerror()));
+  entry_ = reinterpret_cast<decltype(entry_)>(dlsym(library_, name.c_str()));
+  if (entry_ == nullptr) {
+    dlclose(library_);
+    throw_bug(text("the binary of the kernel {} lacks it", name));
+  }
+}
+
+HostModule::~HostModule() { dlclose(library_); }
+
+void HostModule::run(const std::byte* arguments, std::int64_t groups) const {
+  constexpr std::int64_t most_serial_groups = 4;  // waking workers would take longer than these
+  if (groups <= most_serial_groups) return entry_(arguments, 0, groups);
+  parallel_for(groups, 1, [&](std::int64_t begin, std::int64_t end) { entry_(arguments, begin, end); });
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,74 @@
+// What a device must do. Everything above this interface is the same for all devices.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/target.hpp"
+#include "weft/core/place.hpp"
+
+namespace weft::detail {
+
+struct DeviceInfo {
+  std::string model;
+  Target target;
+  std::uint64_t total_memory = 0;
+};
+
+/// A loaded kernel. Dropping it must not disturb launches that are still queued.
+class Module {
+ public:
+  virtual ~Module() = default;
+};
+
+struct Launch {
+  std::int64_t groups;
+  int group_size;
+  std::span<std::byte> arguments;  ///< copied before `launch` returns; the driver may change its header
+};
+
+using NativeStream = void*;
+using NativeEvent = void*;
+
+/// Any thread may call any function. Work that names a stream may run later, in that stream's order.
+/// A failure throws Error, but for the functions that release something.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  virtual std::uint64_t free_memory() = 0;
+
+  /// Aligned to at least 64 bytes; null if the memory has run out.
+  virtual void* allocate(std::size_t bytes, Memory memory) = 0;
+  virtual void deallocate(void* address, Memory memory) noexcept = 0;
+  /// Whether kernels can use this address.
+  virtual bool reaches(const void* address) = 0;
+  /// Both ranges are ones that the device reaches.
+  virtual void copy(void* to, const void* from, std::size_t bytes, NativeStream stream) = 0;
+  virtual void fill(void* to, std::byte value, std::size_t bytes, NativeStream stream) = 0;
+
+  virtual std::shared_ptr<Module> load(const std::string& binary, const std::string& name) = 0;
+  virtual void launch(const std::shared_ptr<Module>& module, const Launch& launch, NativeStream stream) = 0;
+
+  virtual NativeStream create_stream() = 0;
+  virtual void destroy_stream(NativeStream stream) noexcept = 0;
+  virtual void wait_for_stream(NativeStream stream) = 0;
+
+  virtual NativeEvent create_event(bool timed) = 0;
+  virtual void destroy_event(NativeEvent event) noexcept = 0;
+  virtual void record(NativeEvent event, NativeStream stream) = 0;
+  /// Later work on `stream` waits for what the event has recorded by now.
+  virtual void order_after(NativeStream stream, NativeEvent event) = 0;
+  /// Whether the recorded work is done, after waiting for it if `wait` is set.
+  virtual bool is_done(NativeEvent event, bool wait) = 0;
+  virtual double seconds_between(NativeEvent start, NativeEvent end) = 0;
+};
+
+std::unique_ptr<Driver> make_cpu_driver();
+std::unique_ptr<Driver> make_sim_driver(int subgroup_width);
+/// `ordinal` is below `gpu_count(backend)`.
+std::unique_ptr<Driver> make_gpu_driver(Backend backend, int ordinal);
+
+}  // namespace weft::detail

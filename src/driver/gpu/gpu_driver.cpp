@@ -1,0 +1,196 @@
+// The driver for NVIDIA and AMD alike.
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/text.hpp"
+#include "driver/driver.hpp"
+#include "driver/gpu/vendor_api.hpp"
+
+namespace weft::detail {
+namespace {
+
+struct Gpu {
+  const VendorApi& api;
+  VendorApi::Current current;
+};
+
+/// Makes the device current on this thread, and puts back the user's own choice afterwards.
+class Entered {
+ public:
+  explicit Entered(const Gpu& gpu) : api_(gpu.api), other_(gpu.current) {
+    if (forked_after_gpu_start()) refuse_fork();
+    displaced_ = api_.exchange_current(other_);
+  }
+  Entered(const Entered&) = delete;
+  Entered& operator=(const Entered&) = delete;
+  ~Entered() {
+    if (displaced_) api_.exchange_current(other_);
+  }
+
+  [[noreturn]] static void refuse_fork() {
+    throw Unsupported("A GPU cannot be used after fork, if the parent had already started it. Fork first, exec, or use cpu().");
+  }
+
+ private:
+  const VendorApi& api_;
+  VendorApi::Current other_;
+  bool displaced_ = false;
+};
+
+/// Errors are ignored: they mean that the process is ending, or that a later call reports them.
+template <class Release>
+void release(const Gpu& gpu, const Release& body) noexcept {
+  if (forked_after_gpu_start()) return;
+  VendorApi::Current other = gpu.current;
+  const bool displaced = gpu.api.exchange_current(other);
+  body();
+  if (displaced) gpu.api.exchange_current(other);
+}
+
+struct GpuModule final : Module {
+  explicit GpuModule(const Gpu& owner) : gpu(owner) {}
+  GpuModule(const GpuModule&) = delete;
+  GpuModule& operator=(const GpuModule&) = delete;
+  ~GpuModule() override {
+    if (module == nullptr) return;
+    release(gpu, [&] {
+      gpu.api.wait_for_device();
+      gpu.api.unload_module(module);
+    });
+  }
+
+  Gpu gpu;
+  std::string image;  ///< HIP may read it for as long as the module is loaded
+  void* module = nullptr;
+  void* function = nullptr;
+};
+
+class GpuDriver final : public Driver {
+ public:
+  GpuDriver(const VendorApi& api, int ordinal) : api_(api), gpu_{api, {}} {
+    if (forked_after_gpu_start()) Entered::refuse_fork();
+    int device = 0;
+    api.check(api.find_device(&device, ordinal), "find the device");
+    std::array<char, 256> name{};
+    api.check(api.device_name(name.data(), name.size() - 1, device), "name the device");
+    std::size_t total = 0;
+    api.check(api.device_memory(&total, device), "measure the memory");
+    info_ = {name.data(), gpu_target(api.architecture(device)), total};
+    gpu_.current = api.open(device);
+  }
+
+  const DeviceInfo& info() const override { return info_; }
+
+  std::uint64_t free_memory() override {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    call("measure the free memory", api_.memory_info, &free, &total);
+    return free;
+  }
+
+  void* allocate(std::size_t bytes, Memory memory) override {
+    const Entered entered(gpu_);
+    void* address = nullptr;
+    const int result = memory == Memory::device   ? api_.allocate(&address, bytes)
+                       : memory == Memory::pinned ? api_.allocate_pinned(&address, bytes, api_.pinned_flags())
+                                                  : api_.allocate_unified(&address, bytes, gpu::attach_global);
+    if (result == gpu::out_of_memory) return nullptr;
+    api_.check(result, "allocate");
+    return address;
+  }
+
+  void deallocate(void* address, Memory memory) noexcept override {
+    release(gpu_, [&] { (memory == Memory::pinned ? api_.free_pinned : api_.free)(address); });
+  }
+
+  bool reaches(const void* address) override {
+    const Entered entered(gpu_);
+    void* seen = nullptr;
+    return api_.pointer_info(&seen, gpu::device_pointer, address) == 0 && seen == address;
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes, NativeStream stream) override {
+    const Entered entered(gpu_);
+    api_.check(api_.copy(to, from, bytes, stream), "copy");
+  }
+
+  void fill(void* to, std::byte value, std::size_t bytes, NativeStream stream) override {
+    call("fill", api_.fill, to, static_cast<unsigned char>(value), bytes, stream);
+  }
+
+  std::shared_ptr<Module> load(const std::string& binary, const std::string& name) override {
+    auto loaded = std::make_shared<GpuModule>(gpu_);
+    loaded->image = binary;
+    call("load a kernel (is it older than the run-time compiler?)", api_.load_module, &loaded->module, loaded->image.data());
+    call("find a kernel", api_.module_function, &loaded->function, loaded->module, name.c_str());
+    return loaded;
+  }
+
+  void launch(const std::shared_ptr<Module>& module, const Launch& launch, NativeStream stream) override {
+    void* function = static_cast<const GpuModule&>(*module).function;
+    void* arguments = launch.arguments.data();
+    const std::int64_t most = api_.most_groups(launch.group_size);
+    for (std::int64_t first = 0; first < launch.groups; first += most) {
+      std::memcpy(arguments, &first, sizeof first);
+      const auto groups = static_cast<unsigned>(std::min(most, launch.groups - first));
+      call("launch a kernel", api_.launch, function, groups, 1, 1, launch.group_size, 1, 1, 0, stream, &arguments, nullptr);
+    }
+  }
+
+  NativeStream create_stream() override {
+    NativeStream stream = nullptr;
+    call("create a stream", api_.create_stream, &stream, gpu::stream_non_blocking);
+    return stream;
+  }
+  void destroy_stream(NativeStream stream) noexcept override {
+    release(gpu_, [&] { api_.destroy_stream(stream); });
+  }
+  void wait_for_stream(NativeStream stream) override { call("finish a stream's work", api_.wait_for_stream, stream); }
+
+  NativeEvent create_event(bool timed) override {
+    NativeEvent event = nullptr;
+    call("create an event", api_.create_event, &event, timed ? 0 : gpu::event_untimed);
+    return event;
+  }
+  void destroy_event(NativeEvent event) noexcept override {
+    release(gpu_, [&] { api_.destroy_event(event); });
+  }
+  void record(NativeEvent event, NativeStream stream) override { call("record an event", api_.record, event, stream); }
+  void order_after(NativeStream stream, NativeEvent event) override {
+    call("order two streams", api_.order_after, stream, event, 0);
+  }
+
+  bool is_done(NativeEvent event, bool wait) override {
+    const Entered entered(gpu_);
+    const int result = (wait ? api_.wait_for_event : api_.query_event)(event);
+    if (result == gpu::not_ready) return false;
+    api_.check(result, "finish an event's work");
+    return true;
+  }
+
+  double seconds_between(NativeEvent start, NativeEvent end) override {
+    float milliseconds = 0;
+    call("time two events", api_.milliseconds, &milliseconds, start, end);
+    return milliseconds / 1000.0;
+  }
+
+ private:
+  template <class... Parameters>
+  void call(const char* action, int (*function)(Parameters...), std::type_identity_t<Parameters>... arguments) {
+    const Entered entered(gpu_);
+    api_.check(function(arguments...), action);
+  }
+
+  const VendorApi& api_;
+  Gpu gpu_;
+  DeviceInfo info_;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> make_gpu_driver(Backend backend, int ordinal) {
+  return std::make_unique<GpuDriver>(vendor_api(backend), ordinal);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,152 @@
+// Fills the table from CUDA or from HIP.
+#include "driver/gpu/vendor_api.hpp"
+
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+
+#include "base/text.hpp"
+
+namespace weft::detail {
+namespace {
+
+std::atomic<bool> forked = false;
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define WEFT_DECLARE(member, symbol, parameters) int(*member) parameters = nullptr;
+#define WEFT_BIND(member, symbol, parameters) library.bind(own_.member, #symbol);
+
+/// Binds the shared functions and counts the devices. Any failure to start means that there are none.
+void start(VendorApi& api, const SharedLibrary& library, Vendor vendor) {
+#define WEFT_BIND_SHARED(member, cuda, hip, parameters) library.bind(api.member, vendor == Vendor::nvidia ? #cuda : #hip);
+  WEFT_GPU_FUNCTIONS(WEFT_BIND_SHARED)
+#undef WEFT_BIND_SHARED
+  int result = api.init(0);
+  if (result == 0) result = api.device_count(&api.devices);
+  if (result != 0) {
+    api.devices = 0;
+    api.no_device_reason = api.describe(result);
+  }
+  if (api.devices > 0) pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  int number = 0;
+  api.version(&number);
+  api.status = {vendor == Vendor::nvidia ? text("{}.{}", number / 1000, number % 1000 / 10)
+                                         : text("{}.{}", number / 10000000, number / 100000 % 100), library.path()};
+}
+
+class CudaApi final : public VendorApi {
+ public:
+  CudaApi() {
+    const SharedLibrary library(Vendor::nvidia, {"libcuda.so.1"});
+    WEFT_CUDA_FUNCTIONS(WEFT_BIND)
+    start(*this, library, Vendor::nvidia);
+  }
+
+  std::string architecture(int device) const override {
+    int major = 0;
+    int minor = 0;
+    check(own_.attribute(&major, gpu::cuda_major, device), "ask for the architecture");
+    check(own_.attribute(&minor, gpu::cuda_minor, device), "ask for the architecture");
+    return text("sm_{}{}", major, minor);
+  }
+
+  // The primary context is the one that the CUDA runtime, and so the user's own kernels, use.
+  Current open(int device) const override {
+    Current current{};
+    check(own_.retain_context(&current.context, device), "open the device");
+    return current;
+  }
+
+  bool exchange_current(Current& wanted) const override {
+    void* before = nullptr;
+    own_.get_context(&before);
+    if (before == wanted.context) return false;
+    own_.set_context(wanted.context);
+    wanted.context = before;
+    return before != nullptr;
+  }
+
+  int copy(void* to, const void* from, std::size_t bytes, void* stream) const override { return own_.copy(to, from, bytes, stream); }
+  unsigned pinned_flags() const override { return gpu::pinned_portable | gpu::pinned_mapped; }
+  std::int64_t most_groups(int /*group_size*/) const override { return INT32_MAX; }
+
+ private:
+  struct {
+    WEFT_CUDA_FUNCTIONS(WEFT_DECLARE)
+  } own_;
+};
+
+class HipApi final : public VendorApi {
+ public:
+  HipApi() {
+    const SharedLibrary library(Vendor::amd, {"libamdhip64.so.7", "libamdhip64.so.6"});
+    WEFT_HIP_FUNCTIONS(WEFT_BIND)
+    start(*this, library, Vendor::amd);
+  }
+
+  std::string architecture(int device) const override {
+    alignas(8) std::array<char, gpu::hip_properties_bytes> properties{};
+    check(own_.properties(properties.data(), device), "ask for the architecture");
+    return &properties[gpu::hip_architecture_offset];
+  }
+
+  Current open(int device) const override { return {.ordinal = device}; }
+
+  bool exchange_current(Current& wanted) const override {
+    int before = 0;
+    own_.get_device(&before);
+    if (before == wanted.ordinal) return false;
+    own_.set_device(wanted.ordinal);
+    wanted.ordinal = before;
+    return true;
+  }
+
+  int copy(void* to, const void* from, std::size_t bytes, void* stream) const override {
+    return own_.copy(to, from, bytes, gpu::hip_copy_default, stream);
+  }
+  // Without the last flag, the host may not see what a kernel wrote.
+  unsigned pinned_flags() const override { return gpu::pinned_portable | gpu::pinned_mapped | gpu::hip_pinned_coherent; }
+  // HIP counts a launch's items in 32 bits.
+  std::int64_t most_groups(int group_size) const override { return std::min<std::int64_t>(UINT32_MAX / group_size, INT32_MAX); }
+
+ private:
+  struct {
+    WEFT_HIP_FUNCTIONS(WEFT_DECLARE)
+  } own_;
+};
+
+#undef WEFT_BIND
+#undef WEFT_DECLARE
+
+}  // namespace
+
+std::string VendorApi::describe(int result) const {
+  const char* words = nullptr;
+  return text("{} (error {})", error_text(result, &words) == 0 && words != nullptr ? words : "unknown", result);
+}
+
+void VendorApi::fail(int result, const char* action) const {
+  const std::string message = text("The GPU's driver failed to {}: {}.", action, describe(result));
+  if (result == gpu::out_of_memory) throw OutOfMemory(message);
+  throw Error(message);
+}
+
+const VendorApi& vendor_api(Backend backend) {
+  if (backend == Backend::cuda) {
+    static const VendorApi* const cuda = new CudaApi;
+    return *cuda;
+  }
+  static const VendorApi* const hip = new HipApi;
+  return *hip;
+}
+
+int gpu_count(Backend backend) try {
+  return vendor_api(backend).devices;
+} catch (const Unsupported&) {
+  return 0;
+}
+
+bool forked_after_gpu_start() { return forked.load(std::memory_order_relaxed); }
+
+}  // namespace weft::detail

@@ -1,0 +1,57 @@
+// One table of functions, filled from CUDA or from HIP. The few real differences are virtual.
+#pragma once
+
+#include <cstdint>
+
+#include "base/shared_library.hpp"
+#include "driver/gpu/gpu_functions.hpp"
+#include "weft/core/place.hpp"
+
+namespace weft::detail {
+
+class VendorApi {
+ public:
+  /// What makes a device current: a context in CUDA, an ordinal in HIP.
+  union Current {
+    void* context;
+    int ordinal;
+  };
+
+  virtual ~VendorApi() = default;
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define WEFT_DECLARE(member, nvidia, amd, parameters) int(*member) parameters = nullptr;
+  WEFT_GPU_FUNCTIONS(WEFT_DECLARE)
+#undef WEFT_DECLARE
+
+  virtual std::string architecture(int device) const = 0;
+  virtual Current open(int device) const = 0;
+  /// Makes `wanted` current on this thread. True if it displaced another, which is then in `wanted`.
+  virtual bool exchange_current(Current& wanted) const = 0;
+  virtual int copy(void* to, const void* from, std::size_t bytes, void* stream) const = 0;
+  virtual unsigned pinned_flags() const = 0;
+  virtual std::int64_t most_groups(int group_size) const = 0;
+
+  void check(int result, const char* action) const {
+    if (result != 0) fail(result, action);
+  }
+  std::string describe(int result) const;
+
+  LibraryStatus status;
+  int devices = 0;
+  std::string no_device_reason;
+
+ private:
+  [[noreturn]] void fail(int result, const char* action) const;
+};
+
+/// Loads and starts the library on first use. Throws Unsupported if it is missing or lacks a symbol.
+const VendorApi& vendor_api(Backend backend);
+
+/// 0 where the library is missing or broken.
+int gpu_count(Backend backend);
+
+/// Whether this process was forked from one that had started a GPU.
+bool forked_after_gpu_start();
+
+}  // namespace weft::detail

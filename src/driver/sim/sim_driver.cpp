@@ -1,0 +1,156 @@
+// A GPU's stand-in. It runs the GPU schedules on the host, in memory of its own that starts out
+// poisoned, and holds each stream's work back until something waits for it. So a missing wait or
+// an unwritten element gives a wrong result every time.
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "base/text.hpp"
+#include "driver/cpu/host.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// NaN in every floating type.
+constexpr int poison = 0xff;
+/// A real driver's queue is finite too.
+constexpr std::size_t most_queued = 4096;
+
+struct Line {
+  std::deque<std::function<void()>> queued;
+  std::uint64_t done = 0;
+
+  std::uint64_t end() const { return done + queued.size(); }
+  void run_until(std::uint64_t position) {
+    while (done < position) {
+      const std::function<void()> work = std::move(queued.front());
+      queued.pop_front();
+      ++done;
+      work();
+    }
+  }
+};
+using SimStream = std::shared_ptr<Line>;
+
+struct SimEvent {
+  SimStream line;
+  std::uint64_t position = 0;
+  std::shared_ptr<HostClock::time_point> time;
+  bool polled = false;
+};
+
+class SimDriver final : public Driver {
+ public:
+  explicit SimDriver(int subgroup_width) : info_{"simulated GPU", host_target(), host_total_memory() / 2} {
+    info_.target.subgroup_width = subgroup_width;
+    info_.target.parallel_groups = 8;
+  }
+
+  const DeviceInfo& info() const override { return info_; }
+  std::uint64_t free_memory() override {
+    const std::lock_guard lock(mutex_);
+    return info_.total_memory - allocated_;
+  }
+
+  void* allocate(std::size_t bytes, Memory /*memory*/) override {
+    const std::lock_guard lock(mutex_);
+    void* address = bytes <= info_.total_memory - allocated_ ? host_allocate(bytes) : nullptr;
+    if (address == nullptr) return nullptr;
+    std::memset(address, poison, bytes);
+    blocks_[reinterpret_cast<std::uintptr_t>(address)] = bytes;
+    allocated_ += bytes;
+    return address;
+  }
+  void deallocate(void* address, Memory /*memory*/) noexcept override {
+    const std::lock_guard lock(mutex_);
+    allocated_ -= blocks_.extract(reinterpret_cast<std::uintptr_t>(address)).mapped();
+    std::free(address);
+  }
+  bool reaches(const void* address) override { return holds(address, 1); }
+
+  void copy(void* to, const void* from, std::size_t bytes, NativeStream stream) override {
+    if (!holds(to, bytes) || !holds(from, bytes)) throw_bug("a transfer leaves the simulator's memory");
+    enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+  }
+  void fill(void* to, std::byte value, std::size_t bytes, NativeStream stream) override {
+    if (!holds(to, bytes)) throw_bug("a fill leaves the simulator's memory");
+    enqueue(stream, [=] { std::memset(to, static_cast<int>(value), bytes); });
+  }
+
+  std::shared_ptr<Module> load(const std::string& binary, const std::string& name) override {
+    return std::make_shared<HostModule>(binary, name);
+  }
+  void launch(const std::shared_ptr<Module>& module, const Launch& launch, NativeStream stream) override {
+    enqueue(stream, [module, groups = launch.groups, arguments = std::vector(launch.arguments.begin(), launch.arguments.end())] {
+      static_cast<const HostModule&>(*module).run(arguments.data(), groups);
+    });
+  }
+
+  NativeStream create_stream() override { return new SimStream(std::make_shared<Line>()); }
+  void destroy_stream(NativeStream stream) noexcept override { delete static_cast<SimStream*>(stream); }
+  void wait_for_stream(NativeStream stream) override {
+    const std::lock_guard lock(mutex_);
+    line_of(stream)->run_until(line_of(stream)->end());
+  }
+
+  NativeEvent create_event(bool /*timed*/) override { return new SimEvent; }
+  void destroy_event(NativeEvent event) noexcept override { delete &event_of(event); }
+  void record(NativeEvent event, NativeStream stream) override {
+    const std::lock_guard lock(mutex_);
+    const auto time = std::make_shared<HostClock::time_point>();
+    enqueue(stream, [time] { *time = HostClock::now(); });
+    event_of(event) = {line_of(stream), line_of(stream)->end(), time};
+  }
+  void order_after(NativeStream stream, NativeEvent event) override {
+    const std::lock_guard lock(mutex_);
+    enqueue(stream, [awaited = event_of(event)] { awaited.line->run_until(awaited.position); });
+  }
+  // A first poll finds held work unfinished, and a second runs it, so that a polling loop ends.
+  bool is_done(NativeEvent event, bool wait) override {
+    const std::lock_guard lock(mutex_);
+    SimEvent& recorded = event_of(event);
+    if (wait || recorded.polled) recorded.line->run_until(recorded.position);
+    recorded.polled = true;
+    return recorded.line->done >= recorded.position;
+  }
+  double seconds_between(NativeEvent start, NativeEvent end) override {
+    const std::lock_guard lock(mutex_);
+    return std::chrono::duration<double>(*event_of(end).time - *event_of(start).time).count();
+  }
+
+ private:
+  static SimStream& line_of(NativeStream stream) {
+    if (stream == nullptr) throw PlaceError("the simulator has no null stream.");
+    return *static_cast<SimStream*>(stream);
+  }
+  static SimEvent& event_of(NativeEvent event) { return *static_cast<SimEvent*>(event); }
+
+  bool holds(const void* address, std::size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    const auto start = reinterpret_cast<std::uintptr_t>(address);
+    const auto after = blocks_.upper_bound(start);
+    return after != blocks_.begin() && start + bytes <= std::prev(after)->first + std::prev(after)->second;
+  }
+
+  void enqueue(NativeStream stream, std::function<void()> work) {
+    const std::lock_guard lock(mutex_);
+    Line& line = *line_of(stream);
+    line.queued.push_back(std::move(work));
+    if (line.queued.size() > most_queued) line.run_until(line.done + 1);
+  }
+
+  DeviceInfo info_;
+  std::recursive_mutex mutex_;
+  std::map<std::uintptr_t, std::size_t> blocks_;
+  std::uint64_t allocated_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> make_sim_driver(int subgroup_width) { return std::make_unique<SimDriver>(subgroup_width); }
+
+}  // namespace weft::detail

@@ -1,0 +1,91 @@
+// Plain copies between any two layouts in any two places.
+//
+// What crosses the bus is always dense. The host's side is packed by threads and the device's by
+// a copy kernel, a bounded slab at a time.
+#include <algorithm>
+
+#include "base/host_copy.hpp"
+#include "base/layout.hpp"
+#include "exec/execute.hpp"
+
+namespace weft::detail {
+namespace {
+
+Device device_of(const Tensor& tensor) { return tensor.storage->place().device; }
+
+void copy_on_device(Tensor destination, Tensor source) {
+  collapse_together(destination, source);
+  const bool both_pinned = destination.storage->is_on_host() && source.storage->is_on_host();
+  if (both_pinned || !is_dense(destination.layout) || !is_dense(source.layout)) {
+    const Formula formula = input_of(source);
+    return compute(destination, Graph(formula));
+  }
+  Context& context = destination.storage->context();
+  Submission work(context);
+  work.use(*source.storage, Intent::read);
+  work.use(*destination.storage, Intent::write);
+  context.driver().copy(destination.address, source.address, byte_count(source.layout), work.stream());
+}
+
+void upload(Tensor destination, Tensor host) {
+  host.storage->wait_for_host(Intent::read);
+  collapse_together(host, destination);
+  Staging& staging = destination.storage->context().staging();
+  if (is_dense(destination.layout)) return staging.upload(destination, host);
+  through_buffer(destination, device_of(destination), [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
+    staging.upload(buffer, reindexed(host, slab));
+    copy_on_device(part, buffer);
+  });
+}
+
+void download(Tensor host, Tensor source) {
+  host.storage->wait_for_host(Intent::write);
+  collapse_together(host, source);
+  Staging& staging = source.storage->context().staging();
+  if (is_dense(source.layout)) return staging.download(host, source);
+  through_buffer(source, device_of(source), [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
+    copy_on_device(buffer, part);
+    staging.download(reindexed(host, slab), buffer);
+  });
+}
+
+/// Sends each distinct element of a broadcast source once, and repeats it on arrival.
+bool send_distinct(const Tensor& destination, const Tensor& source) {
+  Tensor distinct = source;
+  for (int axis = 0; axis < source.layout.shape.rank(); ++axis) {
+    if (source.layout.strides[axis] == 0) distinct.layout.shape[axis] = 1;
+  }
+  const Shape& shape = distinct.layout.shape;
+  if (shape == source.layout.shape || count_of(shape) > slab_elements(source.layout.type)) return false;
+  const Tensor arrived = allocate_dense(source.layout.type, shape, device_of(destination));
+  copy_elements(arrived, distinct);
+  copy_elements(destination, reindexed(arrived, broadcast_map(shape, source.layout.shape, "copy")));
+  return true;
+}
+
+}  // namespace
+
+void copy_elements(const Tensor& destination, const Tensor& source) {
+  if (coincide(destination, source)) return;
+  if (may_overlap(destination, source)) {
+    const Tensor aside = allocate_dense(source.layout.type, source.layout.shape, device_of(source));
+    copy_elements(aside, source);
+    return copy_elements(destination, aside);
+  }
+  if (device_of(destination) == device_of(source) && !device_of(source).is_cpu()) return copy_on_device(destination, source);
+
+  if (destination.storage->is_on_host() && source.storage->is_on_host()) {
+    source.storage->wait_for_host(Intent::read);
+    destination.storage->wait_for_host(Intent::write);
+    return host_copy(destination, source);
+  }
+  if (send_distinct(destination, source)) return;
+  if (source.storage->is_on_host()) return upload(destination, source);
+  if (destination.storage->is_on_host()) return download(destination, source);
+  through_buffer(destination, cpu(), [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
+    download(buffer, reindexed(source, slab));
+    upload(part, buffer);
+  });
+}
+
+}  // namespace weft::detail

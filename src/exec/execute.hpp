@@ -1,0 +1,30 @@
+// One statement: a formula into elements that exist, anywhere.
+#pragma once
+
+#include <functional>
+
+#include "graph/graph.hpp"
+#include "runtime/storage.hpp"
+
+namespace weft::detail {
+
+/// The formula has the destination's type and shape. Overlap between the two sides is safe.
+/// Throws before the destination changes if an operand is stale or memory runs out.
+void execute(const Tensor& destination, const Formula& formula);
+
+/// The same for a plain copy, between any two places. Both have at least one element.
+void copy_elements(const Tensor& destination, const Tensor& source);
+
+/// Runs the graph's kernels; its arrays are on the destination's device.
+void compute(const Tensor& destination, const Graph& graph);
+
+/// The formula that reads the tensor's elements as they are now.
+inline Formula input_of(const Tensor& tensor) { return make_input(tensor, tensor.storage->place(), tensor.storage->version()); }
+
+/// The elements of a temporary through which a statement passes in parts.
+inline std::int64_t slab_elements(Type type) { return (std::int64_t{32} << 20) / size_of(type); }
+
+/// Calls `step(part, buffer, slab)` for each slab of `whole`, with a dense buffer of the part's shape on `device`.
+void through_buffer(const Tensor& whole, Device device, const std::function<void(const Tensor&, const Tensor&, const IndexMap&)>& step);
+
+}  // namespace weft::detail

@@ -1,0 +1,81 @@
+// Each reduction, in terms of the six that kernels know.
+#include <algorithm>
+#include <utility>
+
+#include "base/text.hpp"
+#include "graph/node.hpp"
+#include "weft/detail/formula.hpp"
+
+namespace weft::detail {
+namespace {
+
+Type wide_type(Type type) { return is_complex(type) ? Type::c128 : Type::f64; }
+
+/// One reduction over fixed axes, of operands that all have one shape.
+class Reducing {
+ public:
+  Reducing(const Shape& shape, const AxisSet& axes) : kept_(shape) {
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (axes[axis]) count_ *= std::exchange(kept_[axis], 1);
+    }
+  }
+
+  std::int64_t count() const { return count_; }
+
+  /// `of_nothing` is the result where there are no elements to reduce.
+  Formula by(Reduction reduction, Formula formula, int of_nothing = 0) const {
+    Type type = result_type(reduction, formula->type);
+    if (!needs_order(reduction) && kind_of(type) >= Kind::floating) type = wide_type(type);
+    if (count_ == 0) return make_filled(*formula, of_nothing != 0, type, kept_);
+    if (is_half(formula->type)) formula = convert(std::move(formula), Type::f32);
+    const Type carried = is_half(type) ? Type::f32 : type;
+    return make_node(node::Reduce{reduction}, carried, kept_, {std::move(formula)}, name_of(reduction));
+  }
+
+  Formula mean(Formula formula, double ddof = 0) const {
+    if (kind_of(formula->type) < Kind::floating) formula = convert(std::move(formula), Type::f64);
+    const Formula total = by(Reduction::sum, std::move(formula));
+    const Literal divisor = std::max(static_cast<double>(count_) - ddof, 0.0);
+    if (!is_complex(total->type)) return operate(Op::divide, total, divisor);
+    return operate(Op::make_complex, operate(Op::divide, operate(Op::real, total), divisor),
+                 operate(Op::divide, operate(Op::imag, total), divisor));
+  }
+
+  /// Two passes, in double, so that a large mean costs no digits.
+  Formula variance(const Formula& formula, double ddof) const {
+    const Formula wide = convert(formula, wide_type(formula->type));
+    const Formula deviation = operate(Op::subtract, wide, mean(wide));
+    Formula squares = operate(Op::square, operate(Op::real, deviation));
+    if (is_complex(wide->type)) squares = operate(Op::add, squares, operate(Op::square, operate(Op::imag, deviation)));
+    return mean(std::move(squares), ddof);
+  }
+
+ private:
+  Shape kept_;
+  std::int64_t count_ = 1;
+};
+
+}  // namespace
+
+Formula reduce(Reduction reduction, Formula formula, const std::optional<Axes>& axes, double ddof) {
+  const char* name = name_of(reduction);
+  const Reducing over(formula->shape, axis_set(axes, formula->shape.rank(), name));
+  const Type type = result_type(reduction, formula->type);
+  if (needs_order(reduction) && is_complex(formula->type)) {
+    throw Unsupported(text("{}: complex numbers have no order. Reduce abs(x) or real(x).", name));
+  }
+  if (needs_order(reduction) && over.count() == 0) {
+    throw ShapeError(text("{}: the shape {} has no elements along the reduced axes.", name, to_string(formula->shape)));
+  }
+  switch (reduction) {
+    case Reduction::any: return over.by(Reduction::max, convert(formula, Type::b8), 0);
+    case Reduction::all: return over.by(Reduction::min, convert(formula, Type::b8), 1);
+    case Reduction::count_nonzero: return over.by(Reduction::sum, convert(formula, Type::b8));
+    case Reduction::mean: return convert(over.mean(std::move(formula)), type);
+    case Reduction::var: return convert(over.variance(formula, ddof), type);
+    case Reduction::stddev: return convert(operate(Op::sqrt, over.variance(formula, ddof)), type);
+    default: return convert(over.by(reduction, std::move(formula), reduction == Reduction::prod ? 1 : 0), type);
+  }
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,113 @@
+// Writes kernel IR as ordinary C++ expressions.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "kernel/ir.hpp"
+#include "weft/core/literal.hpp"
+
+namespace weft::detail::ir {
+
+class Builder;
+
+struct Value {
+  Builder* builder = nullptr;
+  Id id = 0;
+
+  Type type() const;
+};
+
+/// A value, or a C++ number that takes the type of the value beside it.
+struct Term {
+  Term(Value known) : value(known) {}
+  template <Scalar T>
+  Term(T number) : literal(number) {}
+
+  Value value;
+  Literal literal;
+};
+
+class Builder {
+ public:
+  using Body = std::function<void()>;
+  using LoopBody = std::function<void(Value)>;
+
+  Builder(std::string name, int group_size);
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  const Kernel& kernel() const { return kernel_; }
+  Kernel finish();
+
+  Value constant(Type type, Literal value);
+  Value parameter(const std::string& name, Type type, Passing passing);
+  Value array(std::string name, Type type, std::int64_t count);
+  Value group_index() { return pure({Code::group_index, Type::i64}); }
+  Value item_index() { return pure({Code::item_index, Type::i32}); }
+  Value named(std::string name, Value value);
+
+  Value apply(Op op, std::span<const Value> operands);
+  Value arithmetic(Op op, Value a, Value b);
+  Value convert(Value value, Type type);
+  Value bitcast(Value value, Type type);
+
+  Value variable(std::string name, Value initial);
+  Value read(Value variable);
+  void assign(Value variable, Value value);
+  Value load(Value memory, Value index);
+  void store(Value memory, Value index, Value value);
+  std::vector<Value> load_pack(Value memory, Value index, int count);
+  void store_pack(Value memory, Value index, std::span<const Value> values);
+
+  void when(Value condition, const Body& body, const Body& otherwise = {});
+  void loop(Term begin, Term end, Term step, const LoopBody& body);
+  void lanes(Value count, int most, const LoopBody& body);
+  void barrier() { append({Code::barrier}); }
+  /// The `value` of another item of this subgroup, which is named by its index in the group.
+  Value shuffle(Value value, Value item);
+
+ private:
+  using Key = std::array<std::uint64_t, 4>;
+  struct Scope {
+    Block block;
+    std::vector<Key> keys;
+  };
+
+  Value append(Instruction instruction);
+  /// Reuses an equal instruction that is in sight.
+  Value pure(Instruction instruction);
+  Block record(const Body& body);
+  bool is_constant(Value value, std::uint64_t bits) const;
+
+  Kernel kernel_;
+  std::vector<Scope> scopes_;
+  std::map<Key, Id> known_;
+};
+
+/// An operation on terms, at least one of which is a value.
+Value call(Op op, std::initializer_list<Term> terms);
+Value select(Value condition, Term if_true, Term if_false);
+
+// On integers the five arithmetic operators are C's: the caller rules out overflow.
+Value operator+(Term a, Term b);
+Value operator-(Term a, Term b);
+Value operator*(Term a, Term b);
+Value operator/(Term a, Term b);
+Value operator%(Term a, Term b);
+Value operator>>(Term a, Term b);
+inline Value operator-(Value a) { return call(Op::negative, {a}); }
+inline Value operator!(Value a) { return call(Op::logical_not, {a}); }
+inline Value operator&(Term a, Term b) { return call(Op::bitwise_and, {a, b}); }
+inline Value operator|(Term a, Term b) { return call(Op::bitwise_or, {a, b}); }
+inline Value operator<(Term a, Term b) { return call(Op::less, {a, b}); }
+inline Value operator<=(Term a, Term b) { return call(Op::less_equal, {a, b}); }
+inline Value operator>(Term a, Term b) { return call(Op::greater, {a, b}); }
+inline Value operator>=(Term a, Term b) { return call(Op::greater_equal, {a, b}); }
+inline Value equal(Term a, Term b) { return call(Op::equal, {a, b}); }
+inline Value minimum(Term a, Term b) { return call(Op::minimum, {a, b}); }
+inline Value maximum(Term a, Term b) { return call(Op::maximum, {a, b}); }
+
+}  // namespace weft::detail::ir

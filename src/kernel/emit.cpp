@@ -1,0 +1,189 @@
+// Kernel IR to source.
+#include "kernel/emit.hpp"
+
+#include "base/text.hpp"
+#include "kernel/host_passes.hpp"
+#include "kernel/prelude.hpp"
+#include "kernel/spelling.hpp"
+
+namespace weft::detail::ir {
+namespace {
+
+/// Beyond this many uses, inlining a long function costs a GPU compiler more than it gains.
+constexpr int most_inlined_uses = 10;
+
+const char* c_operator(Op op) {
+  switch (op) {
+    case Op::add: return "+";
+    case Op::subtract: return "-";
+    case Op::multiply: return "*";
+    case Op::divide: return "/";
+    case Op::fmod: return "%";
+    default: return ">>";
+  }
+}
+
+class Emitter {
+ public:
+  Emitter(const Kernel& kernel, const Target& target)
+      : kernel_(kernel), on_host_(target.dialect == Dialect::c), dialect_(target.dialect), prelude_(target) {}
+
+  std::string run() {
+    count_uses(kernel_.body);
+    open_function();
+    write(kernel_.body);
+    while (depth_ > 0) close();
+    return text("{}\n{}\n{}", prelude_.source(), argument_struct(), body_);
+  }
+
+ private:
+  void line(const std::string& code) { body_.append(2 * depth_, ' ').append(code) += '\n'; }
+  void open(const std::string& head) {
+    line(head + " {");
+    ++depth_;
+  }
+  void close() {
+    --depth_;
+    line("}");
+  }
+
+  void count_uses(const Block& block) {
+    for (const Id id : block) {
+      const Instruction& instruction = kernel_[id];
+      if (instruction.code == Code::operation) ++uses_[{instruction.op, instruction.type}];
+      count_uses(instruction.body);
+      count_uses(instruction.otherwise);
+    }
+  }
+
+  std::string argument_struct() const {
+    std::string fields = "  i64 first_group;\n";
+    for (const Parameter& parameter : kernel_.parameters) {
+      fields += text("  {}{}{} {};\n", parameter.passing == Passing::read_pointer ? "const " : "",
+                     short_name(parameter.type), parameter.passing == Passing::value ? "" : "*", parameter.name);
+    }
+    return text("typedef struct {{\n{}}} Arguments;\n", fields);
+  }
+
+  void open_function() {
+    if (on_host_) {
+      open(text("void {}(const Arguments* arguments, i64 begin, i64 end)", kernel_.name));
+      line("const Arguments args = *arguments;");
+    } else {
+      line(dialect_ == Dialect::cuda
+               ? text("extern \"C\" __global__ __launch_bounds__({})", kernel_.group_size)
+               : text("extern \"C\" __attribute__((global, amdgpu_flat_work_group_size(1, {})))", kernel_.group_size));
+      open(text("void {}(const Arguments args)", kernel_.name));
+    }
+    for (Id id = 0; id < kernel_.instructions.size(); ++id) {
+      if (kernel_[id].code != Code::array) continue;
+      line(text("{} {} {}[{}];", prelude_.words().group_array, short_name(kernel_[id].type), name(id), kernel_[id].immediate));
+    }
+    if (on_host_) open("for (i64 group = begin; group < end; ++group)");
+  }
+
+  std::string name(Id id) {
+    const Instruction& instruction = kernel_[id];
+    switch (instruction.code) {
+      case Code::constant: return prelude_.literal(instruction.type, instruction.immediate);
+      case Code::parameter: return "args." + kernel_.parameters[instruction.immediate].name;
+      case Code::group_index: return std::string(prelude_.words().group_index);
+      case Code::item_index: return std::string(prelude_.words().item_index);
+      default: return text("{}{}", instruction.name.empty() ? "v" : instruction.name + "_", id);
+    }
+  }
+
+  void write(const Block& block) {
+    for (const Id id : block) {
+      std::vector<std::string> operands;
+      for (const Id operand : kernel_[id].operands) operands.push_back(name(operand));
+      if (has_body(kernel_[id].code)) write_control(id, operands);
+      else write_statement(id, operands);
+    }
+  }
+
+  void write_control(Id id, const std::vector<std::string>& in) {
+    const Instruction& instruction = kernel_[id];
+    const char* type = short_name(instruction.type);
+    if (instruction.code == Code::when) {
+      open(text("if ({})", in[0]));
+    } else if (instruction.code == Code::loop) {
+      // Schedules unroll by themselves; the compiler's own unrolling would only cost time.
+      if (!on_host_) line("#pragma unroll 1");
+      open(text("for ({0} {1} = {2}; {1} < {3}; {1} += {4})", type, name(id), in[0], in[1], in[2]));
+    } else {
+      if (instruction.code == Code::lanes) line("#pragma omp simd");
+      open(text("for ({0} {1} = 0; {1} < {2}; ++{1})", type, name(id), in[0]));
+    }
+    write(instruction.body);
+    if (!instruction.otherwise.empty()) {
+      --depth_;
+      open("} else");
+      write(instruction.otherwise);
+    }
+    close();
+  }
+
+  /// The pack at `in[0] + in[1]`. The simulator stops at a misaligned one, as a GPU would.
+  std::string pack_at(const Instruction& instruction, const std::vector<std::string>& in) {
+    const std::string type = prelude_.pack_type(instruction.type, instruction.immediate);
+    if (on_host_) line(text("if ((u64)({} + {}) % sizeof({}) != 0) __builtin_trap();", in[0], in[1], type));
+    return text("*({}{}*)({} + {})", instruction.code == Code::load_pack ? "const " : "", type, in[0], in[1]);
+  }
+
+  void write_statement(Id id, const std::vector<std::string>& in) {
+    const Instruction& instruction = kernel_[id];
+    const auto pack = [&] { return prelude_.pack_type(instruction.type, instruction.immediate); };
+    switch (instruction.code) {
+      case Code::variable: return line(text("{} {} = {};", short_name(instruction.type), name(id), in[0]));
+      case Code::assign: return line(text("{} = {};", in[0], in[1]));
+      case Code::store: return line(text("{}[{}] = {};", in[0], in[1], in[2]));
+      case Code::load_pack: return line(text("const {} {} = {};", pack(), name(id), pack_at(instruction, in)));
+      case Code::store_pack:
+        line(text("const {} {} = {{{{{}}}}};", pack(), name(id), join({in.begin() + 2, in.end()}, ", ")));
+        return line(text("{} = {};", pack_at(instruction, in), name(id)));
+      case Code::barrier: return line(std::string(prelude_.words().barrier));
+      case Code::vector_call:
+        return line(text("{}({});", prelude_.vector_function(instruction.op, instruction.type), join(in, ", ")));
+      default: return line(text("const {} {} = {};", short_name(instruction.type), name(id), expression(instruction, in)));
+    }
+  }
+
+  std::string expression(const Instruction& instruction, const std::vector<std::string>& in) {
+    const Type from = kernel_[instruction.operands.back()].type;
+    switch (instruction.code) {
+      case Code::operation: {
+        const bool out_of_line = !on_host_ && cost_of(instruction.op, from) > 8 &&
+                                 uses_[{instruction.op, instruction.type}] > most_inlined_uses;
+        return prelude_.operation(instruction.op, from, in, out_of_line);
+      }
+      case Code::arithmetic: return text("{} {} {}", in[0], c_operator(instruction.op), in[1]);
+      case Code::convert: return prelude_.conversion(from, instruction.type, in[0]);
+      case Code::bitcast: return prelude_.bitcast(from, instruction.type, in[0]);
+      case Code::read: return in[0];
+      case Code::load: return text("{}[{}]", in[0], in[1]);
+      case Code::element: return text("{}.at[{}]", in[0], instruction.immediate);
+      case Code::shuffle: return prelude_.shuffle(in);
+      default: throw_bug(text("the kernel {} has an instruction that gives no value", kernel_.name));
+    }
+  }
+
+  const Kernel& kernel_;
+  bool on_host_;
+  Dialect dialect_;
+  Prelude prelude_;
+  std::map<std::pair<Op, Type>, int> uses_;
+  std::string body_;
+  std::size_t depth_ = 0;
+};
+
+}  // namespace
+
+std::string emit(Kernel kernel, const Target& target) {
+  remove_dead_code(kernel);
+  if (target.dialect == Dialect::c) lower_for_host(kernel, target);
+  check(kernel);
+  return Emitter(kernel, target).run();
+}
+
+}  // namespace weft::detail::ir

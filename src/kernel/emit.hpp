@@ -1,0 +1,15 @@
+// Kernel IR to source, in C, CUDA or HIP.
+#pragma once
+
+#include "base/target.hpp"
+#include "kernel/ir.hpp"
+
+namespace weft::detail::ir {
+
+/// Checks the kernel, runs the passes that the target needs, and writes it.
+///
+/// On a GPU the entry point takes the struct of arguments by value. On the host it is
+/// `void name(const Arguments*, i64 begin, i64 end)`, and runs that range of groups.
+std::string emit(Kernel kernel, const Target& target);
+
+}  // namespace weft::detail::ir

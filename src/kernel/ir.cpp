@@ -1,0 +1,88 @@
+// The checker of the kernel IR, and dead code removal.
+#include "kernel/ir.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace weft::detail::ir {
+namespace {
+
+class Checker {
+ public:
+  explicit Checker(const Kernel& kernel) : kernel_(kernel), visible_(kernel.instructions.size()) {}
+
+  void check(const Block& block) {
+    for (const Id id : block) {
+      const Instruction& instruction = kernel_[id];
+      for (const Id operand : instruction.operands) {
+        require(is_global(kernel_[operand].code) || visible_[operand], id, "uses a value outside its block");
+      }
+      require(!is_complex(instruction.type) && types_fit(instruction), id, "has operands of the wrong type");
+      visible_[id] = true;
+      check(instruction.body);
+      check(instruction.otherwise);
+      if (has_body(instruction.code)) visible_[id] = false;
+    }
+    for (const Id id : block) visible_[id] = false;
+  }
+
+ private:
+  void require(bool holds, Id id, const char* fault) const {
+    if (!holds) throw_bug(text("instruction {} of the kernel {} {}", id, kernel_.name, fault));
+  }
+
+  bool types_fit(const Instruction& instruction) const {
+    const auto& operands = instruction.operands;
+    const auto type = [&](std::size_t i) { return kernel_[operands[i]].type; };
+    const auto all_from = [&](std::size_t first, Type wanted) {
+      return std::all_of(operands.begin() + first, operands.end(), [&](Id id) { return kernel_[id].type == wanted; });
+    };
+    switch (instruction.code) {
+      case Code::operation:
+        if (instruction.op == Op::where) return type(0) == Type::b8 && all_from(1, instruction.type);
+        return all_from(0, type(0)) && !is_half(type(0));
+      case Code::arithmetic:
+      case Code::loop: return all_from(0, instruction.type) && kind_of(type(0)) == Kind::integer;
+      case Code::bitcast: return size_of(type(0)) == size_of(instruction.type);
+      case Code::assign: return kernel_[operands[0]].code == Code::variable && all_from(1, type(0));
+      case Code::load:
+      case Code::load_pack:
+      case Code::store:
+      case Code::store_pack: return kind_of(type(1)) == Kind::integer && all_from(2, type(0));
+      case Code::when: return type(0) == Type::b8;
+      default: return true;
+    }
+  }
+
+  const Kernel& kernel_;
+  std::vector<bool> visible_;
+};
+
+bool has_effect(Code code) {
+  return code == Code::assign || code == Code::store || code >= Code::store_pack;
+}
+
+// A value is defined before its uses, so one walk from the end finds everything that is live.
+void sweep(Kernel& kernel, Block& block, std::vector<bool>& used) {
+  for (auto id = block.rbegin(); id != block.rend(); ++id) {
+    Instruction& instruction = kernel[*id];
+    if (has_effect(instruction.code)) used[*id] = true;
+    if (!used[*id]) continue;
+    sweep(kernel, instruction.otherwise, used);
+    sweep(kernel, instruction.body, used);
+    for (const Id operand : instruction.operands) used[operand] = true;
+  }
+  std::erase_if(block, [&](Id id) { return !used[id]; });
+}
+
+}  // namespace
+
+void check(const Kernel& kernel) { Checker(kernel).check(kernel.body); }
+
+void remove_dead_code(Kernel& kernel) {
+  std::vector<bool> used(kernel.instructions.size());
+  sweep(kernel, kernel.body, used);
+}
+
+}  // namespace weft::detail::ir

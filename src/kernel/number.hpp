@@ -1,0 +1,37 @@
+// Elements of every type, in terms of the IR's real scalars.
+#pragma once
+
+#include "kernel/builder.hpp"
+
+namespace weft::detail::ir {
+
+/// A complex number is a pair of values; any other has only `real`.
+struct Number {
+  Number() = default;
+  Number(Value only) : real(only) {}
+  Number(Value real_part, Value imaginary_part) : real(real_part), imaginary(imaginary_part) {}
+
+  bool is_pair() const { return imaginary.builder != nullptr; }
+  Type type() const { return is_pair() ? complex_type(real.type()) : real.type(); }
+
+  Value real;
+  Value imaginary;
+};
+
+/// The operands have the types that the operation's rule gives them. A 16-bit float is computed
+/// as float and rounded back.
+Number apply(Op op, std::span<const Number> operands);
+/// Complex to real drops the imaginary part. Floating to integer truncates and saturates, and
+/// takes NaN to 0.
+Number convert(const Number& number, Type type);
+
+/// The scalars in which elements of `type` lie in memory, and how many make one element.
+constexpr Type memory_type(Type type) { return type == Type::b8 ? Type::u8 : real_type(type); }
+constexpr int parts_of(Type type) { return is_complex(type) ? 2 : 1; }
+
+Number from_memory(Type type, std::span<const Value> parts);
+void append_memory_parts(const Number& number, std::vector<Value>& parts);
+
+Number apply_complex(Op op, std::span<const Number> operands);
+
+}  // namespace weft::detail::ir

@@ -1,0 +1,54 @@
+// All that Weft keeps for one device. Contexts are never destroyed, so nothing runs at exit.
+#pragma once
+
+#include "runtime/pool.hpp"
+#include "runtime/staging.hpp"
+#include "weft/stream.hpp"
+
+namespace weft::detail {
+
+class Context {
+ public:
+  Context(Device device, std::unique_ptr<Driver> driver);
+
+  Device device() const { return device_; }
+  Driver& driver() { return *driver_; }
+  Pool& pool() { return pool_; }
+  Staging& staging() { return staging_; }
+  /// See `Queue`.
+  std::mutex& order() { return order_; }
+
+  std::shared_ptr<StreamState> make_stream(std::optional<NativeStream> adopted);
+  /// That of this thread's innermost `StreamScope` for the device, else the one that threads share.
+  const std::shared_ptr<StreamState>& current_stream() const;
+  Queue& current_queue() const;
+  void finish_all();
+
+ private:
+  Device device_;
+  std::unique_ptr<Driver> driver_;
+  std::mutex order_;
+  std::vector<std::weak_ptr<Queue>> queues_;
+  std::shared_ptr<StreamState> default_stream_;
+  Pool pool_;
+  Staging staging_;
+};
+
+/// Opens the device on first use. Throws PlaceError if this machine lacks it.
+Context& context_of(Device device);
+
+/// What the copies of a `Stream` share. The last of them closes the queue.
+struct StreamState {
+  StreamState(Context& owner, std::shared_ptr<Queue> line) : context(owner), queue(std::move(line)) {}
+  StreamState(const StreamState&) = delete;
+  StreamState& operator=(const StreamState&) = delete;
+  ~StreamState() { queue->close(); }
+
+  Context& context;
+  std::shared_ptr<Queue> queue;
+};
+
+/// This thread's innermost scope.
+extern constinit thread_local ScopeLink* innermost_scope;
+
+}  // namespace weft::detail

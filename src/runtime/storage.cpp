@@ -1,0 +1,42 @@
+// The memory behind arrays and views.
+#include "runtime/storage.hpp"
+
+#include "base/layout.hpp"
+
+namespace weft::detail {
+
+Storage::Storage(Place place, std::size_t bytes) : context_(context_of(place.device)), place_(place) {
+  if (bytes > 0) block_ = context_.pool().take(bytes, place.memory, &context_.current_queue());
+}
+
+Storage::~Storage() {
+  if (block_.address != nullptr) context_.pool().give_back(std::move(block_), place_.memory);
+}
+
+void Storage::wait_for_host(Intent intent) {
+  if (place_.device.is_cpu()) return;
+  std::unique_lock lock(context_.order());
+  const auto queues = block_.usage.blockers(intent);
+  lock.unlock();
+  for (const auto& queue : queues) queue->finish();
+  // The caller's own work on borrowed memory left no record.
+  if (borrowed_) context_.current_queue().finish();
+}
+
+Submission::Submission(Context& context) : queue_(context.current_queue()), lock_(context.order(), std::defer_lock) {
+  if (context.device().is_cpu()) return;
+  lock_.lock();
+  ticket_ = queue_.issue();
+}
+
+Tensor allocate_dense(Type type, const Shape& shape, Place place) {
+  auto storage = std::make_shared<Storage>(place, count_of(shape) * size_of(type));
+  std::byte* address = storage->address();
+  return {std::move(storage), address, dense_layout(type, shape)};
+}
+
+Tensor borrow_host(const void* address, Layout layout) {
+  return {std::make_shared<Storage>(cpu()), static_cast<std::byte*>(const_cast<void*>(address)), std::move(layout)};
+}
+
+}  // namespace weft::detail

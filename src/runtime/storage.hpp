@@ -1,0 +1,69 @@
+// The memory behind arrays and views, and the two ways to touch it: from a stream or from the host.
+#pragma once
+
+#include "runtime/context.hpp"
+#include "weft/core/tensor.hpp"
+
+namespace weft::detail {
+
+class Storage {
+ public:
+  /// From the pool.
+  Storage(Place place, std::size_t bytes);
+  /// The caller's memory.
+  explicit Storage(Place place) : context_(context_of(place.device)), place_(place), borrowed_(true) {}
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  ~Storage();
+
+  Context& context() const { return context_; }
+  Place place() const { return place_; }
+  std::byte* address() const { return block_.address; }
+  std::size_t capacity() const { return block_.bytes; }
+  bool is_borrowed() const { return borrowed_; }
+  /// Whether the elements lie in the host's memory, and stay there.
+  bool is_on_host() const { return place_.device.is_cpu() || place_.memory == Memory::pinned; }
+
+  /// Counts the statements that wrote it.
+  std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  void note_write() { version_.store(version() + 1, std::memory_order_relaxed); }
+
+  /// Waits until the host may use it so.
+  void wait_for_host(Intent intent);
+
+ private:
+  friend class Submission;
+
+  Context& context_;
+  Place place_;
+  bool borrowed_ = false;
+  Block block_;
+  std::atomic<std::uint64_t> version_ = 0;
+};
+
+/// One piece of work on the current stream. Name each storage that it uses, then call the driver.
+class Submission {
+ public:
+  explicit Submission(Context& context);
+
+  void use(Storage& storage, Intent intent) { note(storage, intent, ticket_); }
+  /// For work that the user queues later, by native calls.
+  void expose(Storage& storage, Intent intent) { note(storage, intent, open_ticket); }
+  NativeStream stream() const { return queue_.native(); }
+
+ private:
+  void note(Storage& storage, Intent intent, Ticket ticket) {
+    if (lock_) storage.block_.usage.add(queue_, ticket, intent);
+  }
+
+  Queue& queue_;
+  std::unique_lock<std::mutex> lock_;  ///< not taken on the CPU, where no work is ever pending
+  Ticket ticket_ = 0;
+};
+
+/// New dense elements, not initialised. The shape has been checked.
+Tensor allocate_dense(Type type, const Shape& shape, Place place);
+/// Host memory that outlives the statement.
+Tensor borrow_host(const void* address, Layout layout);
+
+}  // namespace weft::detail

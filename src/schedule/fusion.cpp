@@ -1,0 +1,119 @@
+// Which nodes get memory of their own.
+#include "schedule/fusion.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+using Index = Graph::Index;
+constexpr Index no_node = ~Index{0};
+
+/// A fused concatenation reads every part at every position.
+constexpr std::size_t most_fused_parts = 8;
+
+bool is_pointwise(const Node& node) { return node.as<node::Apply>() != nullptr || node.as<node::Convert>() != nullptr; }
+
+void operator+=(FusionSize& total, const FusionSize& more) {
+  total = {total.operations + more.operations, total.arrays + more.arrays, total.scalars + more.scalars};
+}
+
+/// A reduction's kernel also does the arithmetic with scalars that follows it, as in a mean.
+void store_reductions(const Graph& graph, std::vector<bool>& stored) {
+  std::vector<Index> reduction(graph.size(), no_node);  // the one that a node merely finishes
+  std::vector<int> ends(graph.size());
+  for (Index index = 0; index < graph.size(); ++index) {
+    const auto operands = graph.operands(index);
+    if (graph[index].as<node::Reduce>() != nullptr) {
+      reduction[index] = index;
+    } else if (is_pointwise(graph[index])) {
+      const Index first = reduction[*std::ranges::min_element(operands, {}, [&](Index i) { return reduction[i]; })];
+      const auto fits = [&](Index i) { return reduction[i] == first || graph[i].as<node::Argument>() != nullptr; };
+      if (std::ranges::all_of(operands, fits)) reduction[index] = first;
+    }
+    for (const Index operand : operands) {
+      if (reduction[operand] == no_node || reduction[operand] == reduction[index] || stored[operand]) continue;
+      stored[operand] = true;
+      // With two ends the reduction would run twice.
+      if (++ends[reduction[operand]] > 1) stored[reduction[operand]] = true;
+    }
+  }
+}
+
+class Sizer {
+ public:
+  Sizer(const Graph& graph, const FusionSize& limit, std::vector<bool>& stored)
+      : graph_(graph), limit_(limit), stored_(stored), sizes_(graph.size()), seen_(graph.size()) {}
+
+  void run() {
+    for (Index index = 0; index < graph_.size(); ++index) {
+      if (is_assembled(graph_[index])) stored_[index] = true;
+      else fit(index);
+    }
+  }
+
+ private:
+  bool fits(const FusionSize& size) const {
+    return size.operations <= limit_.operations && size.arrays <= limit_.arrays && size.scalars <= limit_.scalars;
+  }
+
+  FusionSize own_size(Index index) const {
+    const Node& node = graph_[index];
+    if (node.as<node::Input>() != nullptr) return {0, 1, 0};
+    if (node.as<node::Argument>() != nullptr) return {0, 0, 1};
+    return {is_complex(node.type) ? 4 : 1, 0, 0};
+  }
+
+  FusionSize as_operand(Index index) const { return stored_[index] ? FusionSize{0, 1, 0} : sizes_[index]; }
+
+  /// Counts a shared node once, unless a rearrangement reads it at other coordinates.
+  FusionSize counted_size(Index root) {
+    FusionSize size = own_size(root);
+    std::vector<Index> pending{root};
+    for (++visit_; !pending.empty();) {
+      const Index user = pending.back();
+      pending.pop_back();
+      for (const Index operand : graph_.operands(user)) {
+        if (std::exchange(seen_[operand], visit_) == visit_ && is_pointwise(graph_[user])) continue;
+        const bool expands = !stored_[operand] && is_pointwise(graph_[user]) && is_pointwise(graph_[operand]);
+        size += expands ? own_size(operand) : as_operand(operand);
+        if (expands) pending.push_back(operand);
+      }
+    }
+    return size;
+  }
+
+  /// Stores the node's largest operands until the rest fits in a kernel.
+  void fit(Index index) {
+    FusionSize& size = sizes_[index] = own_size(index);
+    const auto operands = graph_.operands(index);
+    if (operands.empty()) return;
+    for (const Index operand : operands) size += as_operand(operand);
+    while (!fits(size) && !fits(size = counted_size(index))) {
+      const Index largest = *std::ranges::max_element(operands, {}, [&](Index i) { return as_operand(i).operations; });
+      if (as_operand(largest).operations == 0) return;
+      stored_[largest] = true;
+    }
+  }
+
+  const Graph& graph_;
+  FusionSize limit_;
+  std::vector<bool>& stored_;
+  std::vector<FusionSize> sizes_;  ///< never too small
+  std::vector<std::size_t> seen_;
+  std::size_t visit_ = 0;
+};
+
+}  // namespace
+
+bool is_assembled(const Node& node) { return node.operands.size() > most_fused_parts; }
+
+std::vector<bool> choose_stored(const Graph& graph, const FusionSize& limit) {
+  std::vector<bool> stored(graph.size());
+  store_reductions(graph, stored);
+  Sizer(graph, limit, stored).run();
+  return stored;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,21 @@
+// Which nodes get memory of their own. Every other node is computed inside its users' kernels.
+#pragma once
+
+#include "graph/graph.hpp"
+
+namespace weft::detail {
+
+/// What one kernel holds.
+struct FusionSize {
+  std::int64_t operations = 0;
+  std::int64_t arrays = 0;
+  std::int64_t scalars = 0;
+};
+
+/// A node is stored if it ends a reduction, joins many arrays, or would make a kernel too large.
+std::vector<bool> choose_stored(const Graph& graph, const FusionSize& limit);
+
+/// Whether the node joins so many arrays that each is better written by a launch of its own.
+bool is_assembled(const Node& node);
+
+}  // namespace weft::detail

@@ -1,0 +1,238 @@
+// A node as a loop nest: coordinates flow down from the root, and statements come back up.
+#include "schedule/lowering.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/text.hpp"
+#include "kernel/number.hpp"
+
+namespace weft::detail {
+namespace {
+
+using Index = Graph::Index;
+using Coordinates = std::vector<Linear>;
+using Form = Statement::Form;
+
+class Lowering {
+ public:
+  Lowering(const Graph& graph, const std::vector<std::optional<Home>>& homes) : graph_(graph), homes_(homes) {}
+
+  Nest run(Index root, const Home& destination) {
+    // A leading loop of one turn stands in for the kept loops of a 0-d result, and likewise below.
+    const Shape& shape = graph_[root].shape;
+    nest_.extents = {1};
+    nest_.extents.append(shape.data(), shape.size());
+    nest_.kept = nest_.rank();
+    if (const auto reduction = find_reduction(root)) {
+      const Shape& whole = graph_[graph_.operands(*reduction)[0]].shape;
+      nest_.extents.push_back(1);
+      for (int axis = 0; axis < shape.rank(); ++axis) nest_.extents.push_back(shape[axis] == 1 ? whole[axis] : 1);
+    }
+    Coordinates at;
+    for (int axis = 0; axis < shape.rank(); ++axis) at.push_back(counter(1 + axis));
+    nest_.write = access(destination, at);
+    nest_.result = value(root, at);
+    return std::move(nest_);
+  }
+
+ private:
+  /// The reduction that `root` finishes, if any. No other can be fused into it.
+  std::optional<Index> find_reduction(Index root) const {
+    std::vector<Index> pending{root};
+    std::set<Index> seen;
+    while (!pending.empty()) {
+      const Index index = pending.back();
+      pending.pop_back();
+      if (homes_[index] || !seen.insert(index).second) continue;
+      if (graph_[index].as<node::Reduce>() != nullptr) return index;
+      for (const Index operand : graph_.operands(index)) pending.push_back(operand);
+    }
+    return std::nullopt;
+  }
+
+  Linear number(std::int64_t constant) const { return {constant, std::vector<std::int64_t>(nest_.rank()), {}}; }
+
+  Linear counter(int loop) const {
+    Linear form = number(0);
+    form.loops[loop] = 1;
+    return form;
+  }
+
+  Linear derive(Derived counter) {
+    const auto known = std::ranges::find(nest_.derived, counter);
+    Linear form = number(0);
+    form.derived.resize(known - nest_.derived.begin() + 1);
+    form.derived.back() = 1;
+    if (known == nest_.derived.end()) nest_.derived.push_back(std::move(counter));
+    return form;
+  }
+
+  /// `of` is in `[0, end)`.
+  Linear quotient(const Linear& of, std::int64_t end, std::int64_t divisor) {
+    if (divisor == 1) return of;
+    return end <= divisor ? number(0) : derive({Derived::Form::quotient, of, divisor, (end - 1) / divisor});
+  }
+
+  Linear clamp(const Linear& of, std::int64_t high) {
+    return high == 0 ? number(0) : derive({Derived::Form::clamp, of, high, high});
+  }
+
+  Access access(const Home& home, const Coordinates& at) const {
+    const int unit = size_of(ir::memory_type(home.layout.type));
+    Linear offset = number(home.offset / unit);
+    for (std::size_t axis = 0; axis < at.size(); ++axis) offset.add(at[axis], home.layout.strides[axis] / unit);
+    return {home.slot, home.layout.type, std::move(offset), home.misalignment};
+  }
+
+  std::size_t add(Statement statement) {
+    nest_.program.push_back(std::move(statement));
+    return nest_.program.size() - 1;
+  }
+
+  std::size_t add_index(Linear form) {
+    nest_.indices.push_back(std::move(form));
+    return nest_.indices.size() - 1;
+  }
+
+  std::size_t value(Index index, const Coordinates& at) {
+    const auto [entry, is_new] = known_.try_emplace({index, at});
+    if (!is_new) return entry->second;
+    if (const std::optional<Home>& home = homes_[index]) {
+      nest_.reads.push_back(access(*home, at));
+      return entry->second = add({Form::load, graph_[index].type, nest_.reads.size() - 1});
+    }
+    return entry->second = std::visit([&](const auto& action) { return compute(action, index, at); }, graph_[index].action);
+  }
+
+  Index source_of(Index index) const { return graph_.operands(index)[0]; }
+
+  std::size_t pointwise(Form form, Op op, Index index, const Coordinates& at) {
+    Statement statement{form, graph_[index].type, 0, op};
+    for (const Index operand : graph_.operands(index)) {
+      const Shape& shape = graph_[operand].shape;
+      const int skipped = graph_[index].shape.rank() - shape.rank();
+      Coordinates inner(at.begin() + skipped, at.end());
+      for (int axis = 0; axis < shape.rank(); ++axis) {
+        if (shape[axis] != graph_[index].shape[skipped + axis]) inner[axis] = number(0);
+      }
+      statement.operands.push_back(value(operand, inner));
+    }
+    return add(std::move(statement));
+  }
+
+  static std::size_t compute(const node::Input& /*input*/, Index /*index*/, const Coordinates& /*at*/) {
+    throw_bug("an input has no home");
+  }
+  std::size_t compute(const node::Argument& /*argument*/, Index index, const Coordinates& /*at*/) {
+    return add({Form::argument, graph_[index].type, graph_.slot(index)});
+  }
+  std::size_t compute(const node::Counting& /*counting*/, Index /*index*/, const Coordinates& at) {
+    return add({Form::index, Type::i64, add_index(at[0])});
+  }
+  std::size_t compute(const node::Apply& apply, Index index, const Coordinates& at) {
+    return pointwise(Form::apply, apply.op, index, at);
+  }
+  std::size_t compute(const node::Convert& /*convert*/, Index index, const Coordinates& at) {
+    return pointwise(Form::convert, Op::add, index, at);
+  }
+
+  std::size_t compute(const node::Reindex& reindex, Index index, const Coordinates& at) {
+    Coordinates inner;
+    for (const IndexMap::Source& source : reindex.map.sources) {
+      inner.push_back(number(source.start));
+      if (source.step != 0) inner.back().add(at[source.axis], source.step);
+    }
+    return value(source_of(index), inner);
+  }
+
+  std::size_t compute(const node::Reshape& /*reshape*/, Index index, const Coordinates& at) {
+    const Shape& shape = graph_[source_of(index)].shape;
+    const Linear flat = flatten(graph_[index].shape, at);
+    Coordinates inner(shape.size());
+    std::int64_t below = 1;
+    for (int axis = shape.rank(); axis-- > 0; below *= shape[axis]) {
+      inner[axis] = quotient(flat, count_of(shape), below);
+      inner[axis].add(quotient(flat, count_of(shape), below * shape[axis]), -shape[axis]);
+    }
+    return value(source_of(index), inner);
+  }
+
+  Linear flatten(const Shape& shape, const Coordinates& at) const {
+    Linear flat = number(0);
+    std::int64_t stride = 1;
+    for (int axis = shape.rank(); axis-- > 0; stride *= shape[axis]) flat.add(at[axis], stride);
+    return flat;
+  }
+
+  std::size_t compute(const node::Extend& extend, Index index, Coordinates at) {
+    const std::int64_t extent = graph_[source_of(index)].shape[extend.axis];
+    Linear& coordinate = at[extend.axis];
+    if (extend.mode == PadMode::edge) {
+      coordinate = clamp(coordinate.plus(-extend.shift), extent - 1);
+      return value(source_of(index), at);
+    }
+    std::int64_t period = extent;
+    if (extend.mode != PadMode::wrap) period = 2 * extent - (extend.mode == PadMode::reflect ? 2 : 0);
+    const std::int64_t lead = (period - extend.shift % period) % period;
+    Linear phase = coordinate.plus(lead);
+    phase.add(quotient(phase, graph_[index].shape[extend.axis] + lead, period), -period);
+    coordinate = phase;
+    if (extend.mode != PadMode::wrap) {
+      // Up to the turning point the two clamps add to twice the phase; beyond it they are constant.
+      coordinate = clamp(phase, extent - 1);
+      coordinate.add(clamp(phase, period / 2), 1).add(phase, -1);
+    }
+    return value(source_of(index), at);
+  }
+
+  // Each part is read at its nearest element, so no access needs a guard.
+  std::size_t compute(const node::Concatenate& concatenate, Index index, const Coordinates& at) {
+    std::size_t earlier = 0;
+    std::int64_t start = 0;
+    for (const Index part : graph_.operands(index)) {
+      const std::int64_t extent = graph_[part].shape[concatenate.axis];
+      const Linear within = at[concatenate.axis].plus(-start);
+      Coordinates inner = at;
+      inner[concatenate.axis] = clamp(within, extent - 1);
+      std::size_t chosen = value(part, inner);
+      if (start > 0) {
+        const std::size_t is_before = add({Form::negative, Type::b8, add_index(within)});
+        chosen = add({Form::apply, graph_[index].type, 0, Op::where, {is_before, earlier, chosen}});
+      }
+      earlier = chosen;
+      start += extent;
+    }
+    return earlier;
+  }
+
+  std::size_t compute(const node::Reduce& reduce, Index index, Coordinates at) {
+    Shape reduced = graph_[index].shape;
+    Coordinates within;
+    for (int axis = 0; axis < reduced.rank(); ++axis) {
+      within.push_back(counter(nest_.kept + 1 + axis));
+      at[axis].add(within.back(), 1);
+      reduced[axis] = nest_.extents[nest_.kept + 1 + axis];
+    }
+    nest_.reduction = reduce.reduction;
+    nest_.term = value(source_of(index), at);
+    if (reduce.reduction == Reduction::argmin || reduce.reduction == Reduction::argmax) {
+      nest_.position = add_index(flatten(reduced, within));
+    }
+    return add({Form::reduced, graph_[index].type});
+  }
+
+  const Graph& graph_;
+  const std::vector<std::optional<Home>>& homes_;
+  std::map<std::pair<Index, Coordinates>, std::size_t> known_;
+  Nest nest_;
+};
+
+}  // namespace
+
+Nest lower(const Graph& graph, const std::vector<std::optional<Home>>& homes, Index root, const Home& destination) {
+  return Lowering(graph, homes).run(root, destination);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,107 @@
+// A loop nest: what one kernel computes, before it is decided which item computes what.
+//
+// Every address is linear in the loop counters and in a few derived counters. A view changes only
+// coefficients; roll, pad, concatenate and reshape add a derived counter. So one rule merges the
+// loops of any formula, and all extents and strides can be run-time arguments.
+#pragma once
+
+#include "schedule/plan.hpp"
+
+namespace weft::detail {
+
+struct Linear {
+  std::int64_t constant = 0;
+  std::vector<std::int64_t> loops;    ///< a coefficient for each loop
+  std::vector<std::int64_t> derived;  ///< and for the derived counters, without trailing zeros
+
+  /// Adds `factor * other`.
+  Linear& add(const Linear& other, std::int64_t factor);
+  Linear plus(std::int64_t number) const { return {constant + number, loops, derived}; }
+
+  auto operator<=>(const Linear&) const = default;
+};
+
+/// A counter that follows from the loops and from earlier derived counters.
+struct Derived {
+  enum class Form : std::uint8_t {
+    quotient,  ///< `of / bound`, where `of` is never negative
+    clamp,     ///< `of`, held within `[0, bound]`
+  };
+
+  Form form;
+  Linear of;
+  std::int64_t bound;
+  std::int64_t largest;  ///< of its values
+
+  auto operator<=>(const Derived&) const = default;
+};
+
+struct Access {
+  Slot slot;
+  Type type;
+  Linear offset;         ///< in scalars of the memory type: a complex element is two
+  int misalignment = 0;  ///< of the slot's address
+};
+
+/// One value of the scalar program. Operands come before their users.
+struct Statement {
+  enum class Form : std::uint8_t {
+    load,      ///< of `reads[slot]`
+    argument,  ///< the graph's scalar `slot`
+    index,     ///< `indices[slot]`
+    negative,  ///< whether `indices[slot]` is below 0
+    apply,
+    convert,
+    reduced,  ///< the finished reduction
+  };
+
+  Form form;
+  Type type;
+  std::size_t slot = 0;
+  Op op = Op::add;
+  std::vector<std::size_t> operands = {};
+};
+
+struct Nest {
+  /// The first `kept` loops run over the result; any others are reduced.
+  Shape extents;
+  int kept = 0;
+
+  std::vector<Derived> derived;
+  std::vector<Linear> indices;
+  std::vector<Access> reads;
+  Access write;
+
+  std::vector<Statement> program;
+  std::size_t result = 0;  ///< the statement that is written
+
+  std::optional<Reduction> reduction;
+  std::size_t term = 0;      ///< the statement that is reduced
+  std::size_t position = 0;  ///< in `indices`, for argmin and argmax: the term's place in row-major order
+
+  int rank() const { return extents.rank(); }
+  std::int64_t count(int first_loop, int end_loop) const;
+  bool varies_along(const Linear& form, int loop) const;
+  /// Whether neighbours along `loop` are neighbours in memory.
+  bool is_contiguous(const Access& access, int loop) const;
+  /// Whether 32 bits hold every counter and offset.
+  bool is_narrow() const;
+  /// Roughly the instructions for one point.
+  int cost() const;
+  /// The read that touches the most memory; else the write.
+  const Access& main_read() const;
+  /// The loop with the shortest step through the access's memory, if it has any.
+  std::optional<int> fastest_loop(const Access& access) const;
+
+  void reorder(const Axes& order);
+};
+
+/// Drops loops of one turn, sorts the rest by stride, and merges those that run on from each other,
+/// kept and reduced loops apart. At least one kept loop remains, and one reduced loop if it reduces.
+void simplify(Nest& nest);
+
+/// Finds a loop along which some reads are contiguous while the write is not, and both are long
+/// enough to tile. Makes it the second innermost and gives those reads.
+std::vector<std::size_t> expose_transpose(Nest& nest);
+
+}  // namespace weft::detail

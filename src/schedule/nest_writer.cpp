@@ -1,0 +1,188 @@
+// Writes the body of a loop nest.
+#include "schedule/nest_writer.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "kernel/prelude.hpp"
+
+namespace weft::detail {
+
+using ir::Number;
+using ir::Value;
+
+Point Run::at(int lane) const {
+  Point point = first;
+  if (lane > 0) point[loop] = point[loop] + lane;
+  return point;
+}
+
+int alignment_of(const Access& access, int loop) {
+  const std::int64_t unit = size_of(ir::memory_type(access.type));
+  std::int64_t low_bits = pack_bytes | (access.misalignment + access.offset.constant * unit);
+  for (const std::int64_t coefficient : access.offset.derived) low_bits |= coefficient * unit;
+  for (int other = 0; other < std::ssize(access.offset.loops); ++other) {
+    if (other != loop) low_bits |= access.offset.loops[other] * unit;
+  }
+  return static_cast<int>(low_bits & -low_bits);
+}
+
+int run_width(const Nest& nest, const Access& lead, int loop, bool tail_allowed) {
+  constexpr int most_cost = 400;  // of a run, as the compiler's time grows with it
+  if (!nest.is_contiguous(lead, loop)) return 1;
+  int widest = size_of(lead.type);
+  for (const Access& read : nest.reads) {
+    if (nest.varies_along(read.offset, loop)) widest = std::max(widest, size_of(read.type));
+  }
+  int width = std::max(std::min(pack_bytes / widest, alignment_of(lead, loop) / size_of(lead.type)), 1);
+  while (width > 1 && (width * nest.cost() > most_cost || (!tail_allowed && nest.extents[loop] % width != 0))) width /= 2;
+  return width;
+}
+
+NestWriter::NestWriter(const Nest& nest, const std::string& name, int group_size, const Target& target)
+    : StepWriter(text("{}_{}", name, ir::short_name(nest.write.type)), group_size, nest.is_narrow(), target),
+      nest_(nest), packs_(target.has_groups()) {}
+
+const Divisor& NestWriter::extent_divisor(int loop) {
+  if (!extents_.contains(loop)) extents_[loop] = divisor("extent", nest_.extents[loop]);
+  return extents_[loop];
+}
+
+void NestWriter::unravel(Value count, int first, int end, Point& point) {
+  for (int loop = end - 1; loop > first; --loop) {
+    const Value outer = extent_divisor(loop).divide(count);
+    point[loop] = count - outer * extent(loop);
+    count = outer;
+  }
+  if (first < end) point[first] = count;
+}
+
+// A coefficient of 0 or of one element is part of the source; any other is an argument. Accesses
+// with equal strides, such as a stencil's, share their arguments and their arithmetic.
+Value NestWriter::linear_part(const Linear& form, int unit, const Point& point, Counters& counters) {
+  std::vector<std::int64_t> numbers = form.derived;
+  numbers.insert(numbers.end(), form.loops.begin(), form.loops.end());
+  std::vector<Value>& factors = coefficients_[{form.plus(-form.constant), unit}];
+  for (std::size_t i = factors.size(); i < numbers.size(); ++i) {
+    factors.push_back(numbers[i] == 0 || std::abs(numbers[i]) == unit ? index(numbers[i]) : number("stride", numbers[i]));
+  }
+  Value total = index(0);
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    if (numbers[i] == 0) continue;
+    const Value counter = i < form.derived.size() ? derived_counter(i, point, counters) : point[i - form.derived.size()];
+    total = total + counter * factors[i];
+  }
+  return total;
+}
+
+Value NestWriter::with_constant(const Linear& form, const Point& point, Counters& counters) {
+  if (!constants_.contains(&form)) constants_[&form] = number("start", form.constant);
+  return linear_part(form, 1, point, counters) + constants_[&form];
+}
+
+Value NestWriter::derived_counter(std::size_t index, const Point& point, Counters& counters) {
+  if (counters.contains(index)) return counters[index];
+  const Derived& counter = nest_.derived[index];
+  const bool divides = counter.form == Derived::Form::quotient;
+  if (!bounds_.contains(index)) {
+    bounds_[index] = divides ? divisor("period", counter.bound) : Divisor{number("last", counter.bound), std::nullopt};
+  }
+  const Value of = with_constant(counter.of, point, counters);
+  return counters[index] = divides ? bounds_[index].divide(of) : ir::minimum(ir::maximum(of, 0), bounds_[index].value);
+}
+
+Value NestWriter::value_of(const Linear& form, const Point& point) {
+  Counters counters;
+  return with_constant(form, point, counters);
+}
+
+Value NestWriter::pointer(const Access& access) {
+  if (!pointers_.contains(&access)) {
+    const bool writes = &access == &nest_.write;
+    const Type type = ir::memory_type(access.type);
+    pointers_[&access] = bound(writes ? "out" : "in", type, writes ? ir::Passing::write_pointer : ir::Passing::read_pointer,
+                               access.slot, access.offset.constant * size_of(type));
+  }
+  return pointers_[&access];
+}
+
+void NestWriter::for_each_pack(const Access& access, const Run& run, const std::function<void(Value, int)>& visit) {
+  const int parts = ir::parts_of(access.type);
+  const bool together = run.width > 1 && nest_.is_contiguous(access, run.loop);
+  const int scalars = together ? run.width * parts : parts;
+  const int aligned = alignment_of(access, together ? run.loop : -1) / size_of(ir::memory_type(access.type));
+  const int count = packs_ ? std::min(scalars, aligned) : 1;
+  for (int lane = 0; lane < (together ? 1 : run.width); ++lane) {
+    Counters counters;
+    const Value offset = linear_part(access.offset, parts, run.at(lane), counters);
+    for (int done = 0; done < scalars; done += count) visit(offset + done, count);
+  }
+}
+
+std::vector<Number> NestWriter::load(const Access& access, const Run& run) {
+  if (run.width > 1 && !nest_.varies_along(access.offset, run.loop)) {
+    std::vector<Number> repeated(run.width, load(access, {run.first})[0]);
+    return repeated;
+  }
+  std::vector<Value> parts;
+  for_each_pack(access, run, [&](Value offset, int count) {
+    for (const Value& part : load_pack(pointer(access), offset, count)) parts.push_back(part);
+  });
+  std::vector<Number> values;
+  for (std::size_t i = 0; i < parts.size(); i += ir::parts_of(access.type)) {
+    values.push_back(ir::from_memory(access.type, std::span(parts).subspan(i)));
+  }
+  return values;
+}
+
+void NestWriter::write(const Run& run, std::span<const Number> values) {
+  std::vector<Value> parts;
+  for (const Number& value : values) ir::append_memory_parts(value, parts);
+  std::span<const Value> rest = parts;
+  for_each_pack(nest_.write, run, [&](Value offset, int count) {
+    store_pack(pointer(nest_.write), offset, rest.first(count));
+    rest = rest.subspan(count);
+  });
+}
+
+Number NestWriter::argument(const Statement& statement) {
+  const Type type = ir::memory_type(statement.type);
+  std::vector<Value>& parts = arguments_[statement.slot];
+  while (std::ssize(parts) < ir::parts_of(statement.type)) {
+    const Slot slot{Slot::Role::argument, static_cast<std::uint32_t>(statement.slot)};
+    parts.push_back(bound("scalar", type, ir::Passing::value, slot, std::ssize(parts) * size_of(type)));
+  }
+  return ir::from_memory(statement.type, parts);
+}
+
+std::vector<Number> NestWriter::evaluate(std::size_t wanted, const Run& run, const Given& given) {
+  std::vector<bool> needed(wanted + 1);
+  needed[wanted] = true;
+  for (std::size_t i = wanted + 1; i-- > 0;) {
+    for (const std::size_t operand : nest_.program[i].operands) needed[operand] = needed[operand] || needed[i];
+  }
+
+  std::vector<std::vector<Number>> values(wanted + 1);
+  const auto compute = [&](const Statement& statement, int lane) -> Number {
+    std::vector<Number> operands;
+    for (const std::size_t operand : statement.operands) operands.push_back(values[operand][lane]);
+    switch (statement.form) {
+      case Statement::Form::argument: return argument(statement);
+      case Statement::Form::index: return convert(value_of(nest_.indices[statement.slot], run.at(lane)), statement.type);
+      case Statement::Form::negative: return value_of(nest_.indices[statement.slot], run.at(lane)) < 0;
+      case Statement::Form::apply: return ir::apply(statement.op, operands);
+      case Statement::Form::convert: return ir::convert(operands[0], statement.type);
+      default: throw_bug("a schedule did not supply the result of its reduction");
+    }
+  };
+  for (std::size_t i = 0; i <= wanted; ++i) {
+    const Statement& statement = nest_.program[i];
+    if (!needed[i]) continue;
+    if (given.contains(i)) values[i] = {given.at(i)};
+    else if (statement.form == Statement::Form::load) values[i] = load(nest_.reads[statement.slot], run);
+    while (std::ssize(values[i]) < run.width) values[i].push_back(compute(statement, static_cast<int>(values[i].size())));
+  }
+  return values[wanted];
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,72 @@
+// Writes the body of a loop nest at the points that a schedule chooses.
+#pragma once
+
+#include <map>
+
+#include "kernel/number.hpp"
+#include "schedule/nest.hpp"
+#include "schedule/step_writer.hpp"
+
+namespace weft::detail {
+
+/// A value for each loop counter. Counters that a statement does not use may be unset.
+using Point = std::vector<ir::Value>;
+
+/// `width` points that follow each other along `loop`; the first is at a multiple of `width`.
+struct Run {
+  Point first;
+  int loop = 0;
+  int width = 1;
+
+  Point at(int lane) const;
+};
+
+class NestWriter : public StepWriter {
+ public:
+  /// Statements whose values the schedule supplies, at one point.
+  using Given = std::map<std::size_t, ir::Number>;
+
+  NestWriter(const Nest& nest, const std::string& name, int group_size, const Target& target);
+
+  Point origin() const { return Point(nest_.extents.size()); }
+  ir::Value extent(int loop) { return extent_divisor(loop).value; }
+  /// Sets the counters of the loops `[first, end)` from their joint row-major count.
+  void unravel(ir::Value count, int first, int end, Point& point);
+
+  ir::Value value_of(const Linear& form, const Point& point);
+  using Builder::load;
+  std::vector<ir::Number> load(const Access& access, const Run& run);
+  std::vector<ir::Number> evaluate(std::size_t wanted, const Run& run, const Given& given = {});
+  void write(const Run& run, std::span<const ir::Number> values);
+
+ private:
+  using Counters = std::map<std::size_t, ir::Value>;
+
+  const Divisor& extent_divisor(int loop);
+  ir::Value linear_part(const Linear& form, int unit, const Point& point, Counters& counters);
+  ir::Value with_constant(const Linear& form, const Point& point, Counters& counters);
+  ir::Value derived_counter(std::size_t index, const Point& point, Counters& counters);
+  ir::Value pointer(const Access& access);
+  ir::Number argument(const Statement& statement);
+  /// Calls `visit(index, count)` for each memory access that together cover the run, in order.
+  void for_each_pack(const Access& access, const Run& run, const std::function<void(ir::Value, int)>& visit);
+
+  const Nest& nest_;
+  bool packs_;
+  std::map<int, Divisor> extents_;
+  std::map<std::size_t, Divisor> bounds_;
+  std::map<std::pair<Linear, int>, std::vector<ir::Value>> coefficients_;
+  std::map<const Linear*, ir::Value> constants_;
+  std::map<const Access*, ir::Value> pointers_;
+  std::map<std::size_t, std::vector<ir::Value>> arguments_;
+};
+
+/// The largest power of two, up to `pack_bytes`, of which every address of a run's first point is a
+/// multiple. `loop` is the run's, or -1 for single points.
+int alignment_of(const Access& access, int loop);
+
+/// How many neighbours along `loop` an item should take so that `lead` moves in the widest packs;
+/// 1 if it is not contiguous and aligned there.
+int run_width(const Nest& nest, const Access& lead, int loop, bool tail_allowed);
+
+}  // namespace weft::detail

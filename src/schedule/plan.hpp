@@ -1,0 +1,64 @@
+// A plan: the kernels that compute a graph on one target, and how to launch them.
+#pragma once
+
+#include <compare>
+
+#include "base/target.hpp"
+#include "graph/graph.hpp"
+#include "kernel/ir.hpp"
+
+namespace weft::detail {
+
+/// Something whose address or value is known only when a plan runs.
+struct Slot {
+  enum class Role : std::uint8_t { input, argument, temporary, result };
+
+  Role role;
+  std::uint32_t index = 0;
+
+  auto operator<=>(const Slot&) const = default;
+};
+
+/// Writes the slot's address plus `offset`, or `size` bytes of its value from `offset`, at
+/// `position` in a launch's arguments.
+struct Binding {
+  Slot slot;
+  std::int64_t offset;
+  std::uint32_t position;
+  std::uint32_t size;
+};
+
+/// One launch.
+struct Step {
+  std::size_t kernel = 0;
+  std::int64_t groups = 0;
+  std::vector<std::byte> arguments;  ///< extents and strides are filled in
+  std::vector<Binding> bindings;
+};
+
+struct Temporary {
+  std::int64_t bytes;
+  std::size_t last_step = 0;
+};
+
+struct Plan {
+  std::vector<ir::Kernel> kernels;
+  std::vector<Step> steps;
+  std::vector<Temporary> temporaries;
+  /// For each input: whether it may be the result itself, as each element is read only by the item
+  /// that then writes it.
+  std::vector<bool> in_place;
+
+  Slot add_temporary(std::int64_t bytes) {
+    temporaries.push_back({bytes});
+    return {Slot::Role::temporary, static_cast<std::uint32_t>(temporaries.size() - 1)};
+  }
+};
+
+/// `result` has the type and shape of the graph's root, and at least one element.
+Plan make_plan(const Graph& graph, const Tensor& result, const Target& target);
+
+/// Whether the graph needs no temporary, so that computing it in parts repeats no work.
+bool fuses_whole(const Graph& graph);
+
+}  // namespace weft::detail

@@ -1,0 +1,25 @@
+// The schedules: each shares out a simplified nest among items, and adds its launches to a plan.
+// `group` schedules are for GPUs and the simulator, `host` ones for the CPU.
+#pragma once
+
+#include "schedule/nest.hpp"
+
+namespace weft::detail {
+
+void schedule_group_map(Nest& nest, const Target& target, Plan& plan);
+void schedule_group_reduction(Nest& nest, const Target& target, Plan& plan);
+void schedule_host_map(Nest& nest, const Target& target, Plan& plan);
+void schedule_host_reduction(Nest& nest, const Target& target, Plan& plan);
+
+/// The items of a group, in every group schedule.
+inline constexpr int group_items = 256;
+
+/// `copy`, `fill`, or `map_` and the last operation.
+std::string map_name(const Nest& nest);
+
+/// The points that keep a host thread busy for about ten microseconds.
+std::int64_t host_task_points(const Nest& nest);
+/// The lanes of one vector loop on the host. A long formula keeps many values for each lane.
+inline int host_lanes(const Nest& nest) { return nest.cost() <= 200 ? 512 : 64; }
+
+}  // namespace weft::detail

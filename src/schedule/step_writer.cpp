@@ -1,0 +1,66 @@
+// Writes a kernel together with the arguments of its launch.
+#include "schedule/step_writer.hpp"
+
+#include <bit>
+#include <cstring>
+
+namespace weft::detail {
+
+using ir::Value;
+
+Value Divisor::divide(Value number) const {
+  if (!magic_and_shift) return number / value;
+  ir::Builder& builder = *number.builder;
+  const auto widen = [&](Value part) { return builder.convert(builder.convert(part, Type::u32), Type::u64); };
+  return builder.convert((widen(number) * widen(magic_and_shift->first)) >> widen(magic_and_shift->second), number.type());
+}
+
+StepWriter::StepWriter(std::string name, int group_size, bool narrow, const Target& target)
+    : Builder(std::move(name), group_size), narrow_(narrow), index_type_(narrow && target.has_groups() ? Type::i32 : Type::i64) {}
+
+Value StepWriter::number(const std::string& name, std::int64_t value, Type type) {
+  const Value result = parameter(name, type, ir::Passing::value);
+  set(result, value);
+  return result;
+}
+
+void StepWriter::set(Value number, std::int64_t value) {
+  static_assert(std::endian::native == std::endian::little);
+  next_.arguments.resize(kernel().argument_bytes);
+  const ir::Parameter& field = kernel().parameters[kernel()[number.id].immediate];
+  std::memcpy(&next_.arguments[field.offset], &value, size_of(field.type));
+}
+
+// T. Granlund and P. Montgomery, "Division by Invariant Integers using Multiplication" (1994).
+Divisor StepWriter::divisor(const std::string& name, std::int64_t value) {
+  Divisor result{number(name, value), std::nullopt};
+  if (narrow_) {
+    const int shift = 31 + static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value - 1)));
+    const Value magic = number(name + "_magic", divide_up(std::int64_t{1} << shift, value), Type::u32);
+    result.magic_and_shift = {magic, number(name + "_shift", shift, Type::u32)};
+  }
+  return result;
+}
+
+Value StepWriter::bound(const std::string& name, Type type, ir::Passing passing, Slot slot, std::int64_t offset) {
+  const Value result = parameter(name, type, passing);
+  const std::uint32_t position = kernel().parameters.back().offset;
+  next_.bindings.push_back({slot, offset, position, kernel().argument_bytes - position});
+  return result;
+}
+
+void StepWriter::add_launch(std::int64_t groups) {
+  next_.groups = groups;
+  launches_.push_back(next_);
+}
+
+void StepWriter::add_to(Plan& plan) {
+  plan.kernels.push_back(finish());
+  for (Step& step : launches_) {
+    step.kernel = plan.kernels.size() - 1;
+    step.arguments.resize(plan.kernels.back().argument_bytes);
+    plan.steps.push_back(std::move(step));
+  }
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,45 @@
+// Writes a kernel together with the arguments of its launch.
+#pragma once
+
+#include "kernel/builder.hpp"
+#include "schedule/plan.hpp"
+
+namespace weft::detail {
+
+/// A run-time divisor of numbers that are not negative.
+struct Divisor {
+  ir::Value value;
+  /// Below 2^31 a quotient is a multiplication by `magic` and a shift.
+  std::optional<std::pair<ir::Value, ir::Value>> magic_and_shift;
+
+  ir::Value divide(ir::Value number) const;
+};
+
+class StepWriter : public ir::Builder {
+ public:
+  /// `narrow` promises that every index is below 2^31.
+  StepWriter(std::string name, int group_size, bool narrow, const Target& target);
+
+  /// i32 where that is safe and faster, else i64.
+  Type index_type() const { return index_type_; }
+  ir::Value index(std::int64_t value) { return constant(index_type_, value); }
+
+  /// An argument that has `value` at this launch, and is no part of the source.
+  ir::Value number(const std::string& name, std::int64_t value) { return number(name, value, index_type_); }
+  ir::Value number(const std::string& name, std::int64_t value, Type type);
+  Divisor divisor(const std::string& name, std::int64_t value);
+  ir::Value bound(const std::string& name, Type type, ir::Passing passing, Slot slot, std::int64_t offset);
+
+  /// Changes a number for the launches that follow.
+  void set(ir::Value number, std::int64_t value);
+  void add_launch(std::int64_t groups);
+  void add_to(Plan& plan);
+
+ private:
+  bool narrow_;
+  Type index_type_;
+  Step next_;
+  std::vector<Step> launches_;
+};
+
+}  // namespace weft::detail

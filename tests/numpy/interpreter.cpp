@@ -1,0 +1,197 @@
+// Runs Weft's untyped core for the tests that compare it with NumPy: a command a line on standard
+// input, and a reply a line on standard output. session.py is the other end.
+#include <algorithm>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <sstream>
+#include <variant>
+#include <weft/weft.hpp>
+
+namespace {
+
+using namespace weft;
+using namespace weft::detail;
+
+template <class Enum>
+Enum named(const std::string& name, std::size_t count, const char* (*name_of_value)(Enum)) {
+  for (std::size_t i = 0; i < count; ++i) {
+    if (name == name_of_value(static_cast<Enum>(i))) return static_cast<Enum>(i);
+  }
+  throw std::invalid_argument("unknown name " + name);
+}
+
+class Interpreter {
+ public:
+  std::string run(const std::string& line) {
+    words_ = std::istringstream(line);
+    const std::string command = word();
+    if (command == "get") return elements(formula());
+    if (command == "str") return to_hex(to_text(formula()));
+    if (command == "launches") return std::to_string(counters().launches);
+    if (command == "clear") {
+      values_.clear();
+    } else if (command == "assign") {
+      const Tensor destination = std::get<Tensor>(value());
+      assign(destination, formula());
+    } else if (command == "save") {
+      const Formula source = formula();
+      save_npy(from_hex(word()), source);
+    } else {
+      values_.push_back(make(command));
+      return std::to_string(values_.size() - 1);
+    }
+    return "";
+  }
+
+ private:
+  using Value = std::variant<Tensor, Formula>;
+
+  static std::string to_hex(const std::string& bytes) {
+    std::string digits = "x";
+    for (const char byte : bytes) digits += {"0123456789abcdef"[byte >> 4 & 15], "0123456789abcdef"[byte & 15]};
+    return digits;
+  }
+  static std::string from_hex(const std::string& digits) {
+    const auto nibble = [&](std::size_t i) { return digits[i] <= '9' ? digits[i] - '0' : digits[i] - 'a' + 10; };
+    std::string bytes;
+    for (std::size_t i = 1; i < digits.size(); i += 2) bytes += static_cast<char>(16 * nibble(i) + nibble(i + 1));
+    return bytes;
+  }
+  static Formula formula_in(const Value& known) {
+    return std::holds_alternative<Tensor>(known) ? read(std::get<Tensor>(known)) : std::get<Formula>(known);
+  }
+  static std::string elements(const Formula& source) {
+    std::string bytes(count_of(shape_of(source)) * size_of(element_type_of(source)), '\0');
+    read_out(source, bytes.data());
+    return std::string(name_of(element_type_of(source))) + ";" + to_string(shape_of(source)) + ";" + to_hex(bytes);
+  }
+
+  std::string word() {
+    std::string next;
+    words_ >> next;
+    return next;
+  }
+  std::int64_t number() { return std::stoll(word()); }
+  Type type() { return named<Type>(word(), type_count, name_of); }
+  const Value& value() { return values_.at(number()); }
+  Formula formula() { return formula_in(value()); }
+
+  std::optional<Shape> optional_list() {
+    if (word() == "None") return std::nullopt;
+    Shape numbers;
+    for (std::string next = word(); next != "]"; next = word()) numbers.push_back(std::stoll(next));
+    return numbers;
+  }
+  Shape list() { return optional_list().value_or(Shape{}); }
+
+  Place place() {
+    const std::string name = word();
+    if (name == "cpu") return cpu();
+    if (name == "other") return device(default_device() == device("sim:64") ? "sim:32" : "sim:64");
+    return {default_device(), name == "pinned" ? Memory::pinned : name == "unified" ? Memory::unified : Memory::device};
+  }
+
+  Operand operand() {
+    const std::string form = word();
+    if (form == "value") return formula();
+    if (form == "bool") return Literal(number() != 0);
+    const std::string digits = word();
+    if (form == "int") return digits[0] == '-' ? Literal(std::stoll(digits)) : Literal(std::stoull(digits));
+    const double first = std::strtod(digits.c_str(), nullptr);
+    return form == "float" ? Literal(first) : Literal(std::complex(first, std::strtod(word().c_str(), nullptr)));
+  }
+
+  IndexMap slice(const Shape& shape) {
+    std::vector<Subscript> subscripts;
+    const auto bound = [&] {
+      const std::string next = word();
+      return next == "None" ? Bound(none) : Bound(std::stoll(next));
+    };
+    for (std::string form = word(); !form.empty(); form = word()) {
+      if (form == "at") subscripts.emplace_back(number());
+      else if (form == "range") subscripts.emplace_back(Range{bound(), bound(), number()});
+      else if (form == "newaxis") subscripts.emplace_back(newaxis);
+      else subscripts.emplace_back(ellipsis);
+    }
+    return slice_map(shape, subscripts);
+  }
+
+  IndexMap index_map(const std::string& command, const Shape& shape) {
+    if (command == "slice") return slice(shape);
+    if (command == "flip") return flip_map(shape, optional_list());
+    if (command == "squeeze") return squeeze_map(shape, optional_list());
+    const Shape numbers = list();
+    if (command == "permute") return permute_map(shape, numbers);
+    if (command == "moveaxis") return move_axis_map(shape, numbers[0], numbers[1]);
+    if (command == "expand_dims") return expand_dims_map(shape, numbers);
+    if (command == "diagonal") return diagonal_map(shape, numbers[0], numbers[1], numbers[2]);
+    return broadcast_map(shape, numbers, "broadcast_to");
+  }
+
+  Value make(const std::string& command) {
+    if (command == "array" || command == "load") {
+      const Type element = type();
+      const Place where = place();
+      const std::string bytes = from_hex(word());
+      if (command == "load") return load_npy(bytes, element, where);
+      return copied(bytes.data(), bytes.size() / size_of(element), element, element, list(), where);
+    }
+    if (command == "op") {
+      const Op op = named<Op>(word(), std::size(op_rules), [](Op known) { return rule_of(known).name; });
+      std::vector<Operand> operands;
+      while (std::ssize(operands) < rule_of(op).arity) operands.push_back(operand());
+      return elementwise(op, operands);
+    }
+    if (command == "concatenate" || command == "stack") {
+      std::vector<Formula> parts;
+      for (const std::int64_t part : list()) parts.push_back(formula_in(values_.at(part)));
+      return command == "stack" ? detail::stack(parts, number()) : detail::concatenate(parts, number());
+    }
+    return transform(command, value());
+  }
+
+  Value transform(const std::string& command, const Value& source) {
+    const Formula whole = formula_in(source);
+    const Tensor* view = std::get_if<Tensor>(&source);
+    if (command == "lazy") return whole;
+    if (command == "cast") return convert(whole, type());
+    if (command == "reinterpret") return reinterpreted(std::get<Tensor>(source), type());
+    if (command == "reshape") return view != nullptr ? Value(reshaped(*view, list())) : detail::reshape(whole, list());
+    if (command == "roll") {
+      const Shape shifts = list();
+      return detail::roll(whole, shifts, optional_list());
+    }
+    if (command == "pad") {
+      const Shape widths = list();
+      const auto mode = static_cast<PadMode>(number());
+      return detail::pad(whole, widths, mode, operand().literal);
+    }
+    if (command == "reduce") {
+      const auto reduction = named<Reduction>(word(), static_cast<int>(Reduction::stddev) + 1, name_of);
+      return reduced(reduction, whole, {optional_list(), number() != 0, static_cast<double>(number())});
+    }
+    const IndexMap map = index_map(command, shape_of(whole));
+    return view != nullptr ? Value(reindexed(*view, map)) : reindex(whole, map);
+  }
+
+  std::istringstream words_;
+  std::vector<Value> values_;
+};
+
+}  // namespace
+
+int main() {
+  std::ios::sync_with_stdio(false);
+  Interpreter interpreter;
+  for (std::string line; std::getline(std::cin, line);) {
+    try {
+      const std::string reply = interpreter.run(line);
+      std::cout << "ok " << reply << std::endl;
+    } catch (const std::exception& error) {
+      std::string message = error.what();
+      std::replace(message.begin(), message.end(), '\n', '|');
+      std::cout << "error " << message << std::endl;
+    }
+  }
+}

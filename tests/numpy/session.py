@@ -1,0 +1,144 @@
+"""Drives interpreter.cpp, and holds what the comparisons with NumPy share."""
+
+import ast
+import os
+import subprocess
+import unittest
+
+import ml_dtypes
+import numpy as np
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
+FLOATS = [np.dtype("float16"), BFLOAT16, np.dtype("float32"), np.dtype("float64")]
+COMPLEXES = [np.dtype("complex64"), np.dtype("complex128")]
+TYPES = [np.dtype(bool), *INTEGERS, *FLOATS, *COMPLEXES]
+PAD_MODES = ["constant", "edge", "wrap", "reflect", "symmetric"]
+SEED = int(os.environ.get("WEFT_TEST_SEED", "1"))
+ROUNDS = float(os.environ.get("WEFT_TEST_ROUNDS", "1"))
+
+
+class WeftError(Exception):
+    pass
+
+
+class Handle(int):
+    """A view or formula in the interpreter."""
+
+
+def spell(word):
+    if isinstance(word, (list, tuple)):
+        return " ".join(["[", *map(spell, word), "]"])
+    return "x" + word.hex() if isinstance(word, bytes) else str(word)
+
+
+def operand(value):
+    if isinstance(value, Handle):
+        return f"value {value}"
+    if isinstance(value, bool):
+        return f"bool {int(value)}"
+    if isinstance(value, complex):
+        return f"complex {value.real!r} {value.imag!r}"
+    return f"{type(value).__name__} {value!r}"
+
+
+def subscript(key):
+    if isinstance(key, slice):
+        return f"range {key.start} {key.stop} {key.step or 1}"
+    return "newaxis" if key is None else "ellipsis" if key is ... else f"at {key}"
+
+
+def kind(dtype):
+    """0 for bool, then integer, floating and complex."""
+    return 2 if dtype == BFLOAT16 else {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}[dtype.kind]
+
+
+def promote(a, b):
+    """NumPy's promotion, with the manual's two exceptions."""
+    low, high = sorted((a, b), key=kind)
+    if kind(low) <= 1 < kind(high):
+        return high
+    if a != b:
+        a, b = (np.dtype("float32") if t == BFLOAT16 else t for t in (a, b))
+    return np.promote_types(a, b)
+
+
+def cast(values, dtype):
+    """astype, with the manual's rules where NumPy leaves the result open."""
+    values = np.asarray(values)
+    if values.dtype == BFLOAT16:
+        values = values.astype("float32")
+    if kind(values.dtype) == 3 and kind(dtype) in (1, 2):
+        values = values.real
+    if kind(values.dtype) == 2 and kind(dtype) == 1:
+        limits = np.iinfo(dtype)
+        whole = np.nan_to_num(np.trunc(values.astype(np.longdouble)))
+        values = np.clip(whole, np.longdouble(limits.min), np.longdouble(limits.max))
+    return np.asarray(values).astype(dtype)
+
+
+def random_values(rng, dtype, shape):
+    if kind(dtype) == 0:
+        return np.asarray(rng.random(shape) < 0.5)
+    if kind(dtype) == 1:
+        return np.asarray(rng.integers(-50, 50, shape)).astype(dtype)
+    values = rng.normal(size=shape) * 4
+    return np.asarray(values + 1j * rng.normal(size=shape) if kind(dtype) == 3 else values).astype(dtype)
+
+
+class Case(unittest.TestCase):
+    """One interpreter serves a class of tests, on the device that WEFT_DEVICE names."""
+
+    @classmethod
+    def setUpClass(cls):
+        np.seterr(all="ignore")
+        command = [os.environ["WEFT_INTERPRETER"]]
+        cls.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    @classmethod
+    def tearDownClass(cls):
+        cls.process.communicate()
+        assert cls.process.returncode == 0
+
+    def setUp(self):
+        self.log = []
+
+    def rounds(self, count):
+        """A generator for each round, seeded so that a failing round can be run alone."""
+        for index in range(int(count * ROUNDS)):
+            self.ask("clear")
+            self.log = [f"seed {SEED}, round {index}"]
+            yield np.random.default_rng([SEED, index, *self._testMethodName.encode()])
+
+    def ask(self, *words):
+        line = " ".join(map(spell, words))
+        self.log = [*self.log[-60:], line if len(line) < 200 else f"{line[:40]} ... {line[-60:]}"]
+        print(line, file=self.process.stdin, flush=True)
+        status, _, reply = self.process.stdout.readline().rstrip("\n").partition(" ")
+        if status != "ok":
+            raise WeftError("\n".join([reply or "the interpreter died", *self.log]))
+        return reply
+
+    def make(self, *words):
+        return Handle(self.ask(*words))
+
+    def put(self, values, place="device"):
+        return self.make("array", values.dtype, place, values.tobytes(), values.shape)
+
+    def op(self, name, *operands):
+        return self.make("op", name, *map(operand, operands))
+
+    def get(self, handle):
+        name, shape, digits = self.ask("get", handle).split(";")
+        return np.frombuffer(bytes.fromhex(digits[1:]), np.dtype(name)).reshape(ast.literal_eval(shape))
+
+    def assert_where(self, good, actual, expected, *inputs):
+        if not np.all(good):
+            rows = [np.broadcast_to(a, np.shape(good))[~np.asarray(good)][:6] for a in (actual, expected, *inputs)]
+            self.fail("\n".join(["actual, expected, inputs:", *map(repr, rows), *self.log[-40:]]))
+
+    def assert_same(self, handle, expected, *inputs):
+        actual, expected = self.get(handle), np.asarray(expected)
+        self.assertEqual((actual.dtype, actual.shape), (expected.dtype, expected.shape), self.log)
+        same = (actual == expected) | ((actual != actual) & (expected != expected))
+        self.assert_where(same, actual, expected, *inputs)
