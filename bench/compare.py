@@ -27,7 +27,7 @@ GPU_TARGETS = {
     "download_rows": 0.15,
     "download_column": 0.2,
 }
-CPU_TARGETS = {"small_add": 1.5, "first_call": float("inf")}
+CPU_TARGETS = {"small_add": 1.5}
 # A transfer also meets its target within this factor of a pinned copy of the bytes that it spans.
 PINNED_FACTOR = 1.5
 STANDARD_HEADERS = ["complex", "vector", "map", "memory", "functional", "iostream"]
@@ -77,7 +77,7 @@ def compare_times(binaries: Path, cpu: bool, only: list[str], peers: list[str]) 
     for name, ours in weft.items():
         times = [theirs.get((name, peer)) for peer in peers]
         cells = ["" if value is None else f"{value:,.1f}" for value in [ours, *times]]
-        if not any(times):
+        if not any(times) or (cpu and name == "first_call"):
             print_row(name, *cells, "", "", "")
             continue
         ratio = ours / min(filter(None, times))
@@ -89,10 +89,19 @@ def compile_time_ratio() -> float:
     """The least of five timings of each, taken in turn."""
     with tempfile.TemporaryDirectory() as folder:
         baseline = Path(folder) / "baseline.cpp"
-        baseline.write_text("".join(f"#include <{name}>\n" for name in STANDARD_HEADERS) + "int main() {}\n")
+        baseline.write_text(
+            "".join(f"#include <{name}>\n" for name in STANDARD_HEADERS) + "int main() {}\n"
+        )
 
         def seconds(source: Path) -> float:
-            options = ["-std=c++20", "-O2", "-c", "-o", f"{folder}/out.o", f"-I{HERE.parent}/include"]
+            options = [
+                "-std=c++20",
+                "-O2",
+                "-c",
+                "-o",
+                f"{folder}/out.o",
+                f"-I{HERE.parent}/include",
+            ]
             start = time.perf_counter()
             subprocess.run(["g++", *options, str(source)], check=True)
             return time.perf_counter() - start
@@ -104,8 +113,13 @@ def compile_time_ratio() -> float:
 def compare_footprint(binaries: Path) -> None:
     with tempfile.TemporaryDirectory() as cache:
         rows_of([binaries / "weft_footprint"], cache)
-        figures = {name: float(value) for name, value in rows_of([binaries / "weft_footprint"], cache)}
-    rows = [("second_process", figures.pop("compiles"), 0.0), ("header_compile", compile_time_ratio(), 2.0)]
+        figures = {
+            name: float(value) for name, value in rows_of([binaries / "weft_footprint"], cache)
+        }
+    rows = [
+        ("second_process", figures.pop("compiles"), 0.0),
+        ("header_compile", compile_time_ratio(), 2.0),
+    ]
     print_head("also", "weft", "target", "")
     for name, value, target in [*rows, *((name, value, 1.01) for name, value in figures.items())]:
         print_row(name, f"{value:.4g}", f"{target:g}", "met" if value <= target else "MISSED")

@@ -22,7 +22,8 @@ int main(int argc, char** argv) try {
   for (const bench::Workload& workload : all) names += " " + workload.name;
   for (const std::string& name : only) {
     if (std::ranges::count(all, name, &bench::Workload::name) > 0) continue;
-    std::fprintf(stderr, "weft_bench: this device has no workload %s. It has:%s\n", name.c_str(), names.c_str());
+    std::fprintf(stderr, "weft_bench: this device has no workload %s. It has:%s\n", name.c_str(),
+                 names.c_str());
     return 2;
   }
   for (const bench::Workload& workload : all) {

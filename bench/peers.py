@@ -6,6 +6,7 @@
 Each peer runs in a process of its own, with empty compile caches. A figure is the median of five
 batches of calls, wall clock, with one synchronisation a batch, after a warm-up.
 """
+
 import argparse
 import os
 import statistics
@@ -37,6 +38,7 @@ class Peer:
             self.xp, self.put = np, np.array
         elif name == "cupy":
             import cupy
+
             self.xp, self.put = cupy, cupy.asarray
             self.sync = lambda out: cupy.cuda.runtime.deviceSynchronize()
         elif name == "jax":
@@ -44,12 +46,14 @@ class Peer:
             if cpu:
                 os.environ["JAX_PLATFORMS"] = "cpu"
             import jax
+
             jax.config.update("jax_enable_x64", True)
             jax.config.update("jax_default_matmul_precision", "highest")
             self.xp, self.put = jax.numpy, jax.device_put
             self.compile, self.sync = jax.jit, jax.block_until_ready
         else:
             import torch
+
             self.xp = torch
             self.put = lambda a: torch.from_numpy(a).to("cpu" if cpu else "cuda")
             if not cpu:
@@ -102,8 +106,15 @@ def workloads(p: Peer) -> dict[str, Setup]:
 
     def stencil(u: Array) -> Array:
         c, lo, hi = slice(1, -1), slice(None, -2), slice(2, None)
-        return (u[lo, c, c] + u[hi, c, c] + u[c, lo, c] + u[c, hi, c]
-                + u[c, c, lo] + u[c, c, hi] - 6 * u[c, c, c])
+        return (
+            u[lo, c, c]
+            + u[hi, c, c]
+            + u[c, lo, c]
+            + u[c, hi, c]
+            + u[c, c, lo]
+            + u[c, c, hi]
+            - 6 * u[c, c, c]
+        )
 
     def boost(q: Array) -> Array:
         e, x, y, z = q[:, 0], q[:, 1], q[:, 2], q[:, 3]
@@ -147,6 +158,7 @@ def workloads(p: Peer) -> dict[str, Setup]:
             return lambda: xp.randn(n, device="cpu" if p.cpu else "cuda")
         if p.name == "jax":
             import jax
+
             return p.call(lambda k: jax.random.normal(k, (n,), np.float32), jax.random.key(0))
         generator = xp.random.default_rng(0)
         return lambda: generator.standard_normal(n, dtype=np.float32)
@@ -154,11 +166,18 @@ def workloads(p: Peer) -> dict[str, Setup]:
     def eager(setup: Setup) -> Setup:
         return lambda: None if p.name == "inductor" else setup()
 
-    views: dict[str, Callable[[Array], Array]] = {"dense": lambda a: a, "rows": lambda a: a[:, : m // 8], "column": lambda a: a[:, :, 1]}
+    views: dict[str, Callable[[Array], Array]] = {
+        "dense": lambda a: a,
+        "rows": lambda a: a[:, : m // 8],
+        "column": lambda a: a[:, :, 1],
+    }
     return {
         "triad": lambda: p.call(lambda a, b: a + 2.5 * b, r(n), r(n)),
-        "sincos": lambda: p.call(lambda x, y: xp.sin(x) + xp.cos(y),
-                                 r(n // 2, dtype=np.float64), r(n // 2, dtype=np.float64)),
+        "sincos": lambda: p.call(
+            lambda x, y: xp.sin(x) + xp.cos(y),
+            r(n // 2, dtype=np.float64),
+            r(n // 2, dtype=np.float64),
+        ),
         "broadcast": lambda: p.call(lambda x, a, b: (x - a) * b, r(m, m), r(1, m), r(m, 1)),
         "transpose_add": lambda: p.call(lambda a, b: p.dense(a + b.T), r(m, m), r(m, m)),
         "permute": lambda: p.call(permute, r(n // (3 * 512 * 512), 3, 512, 512)),
@@ -174,11 +193,16 @@ def workloads(p: Peer) -> dict[str, Setup]:
         "normal": eager(normal),
         "small_add": lambda: p.call(lambda a, b: a + b, r(1024), r(1024)),
         "small_step": lambda: p.call(small_step, r(128, 128)),
-        "fft": eager(lambda: p.call(lambda a: xp.fft.fft(a), r(n // 16384, 4096, dtype=np.complex64))),
+        "fft": eager(
+            lambda: p.call(lambda a: xp.fft.fft(a), r(n // 16384, 4096, dtype=np.complex64))
+        ),
         "rings": eager(rings),
         "matmul": eager(lambda: p.call(lambda a, b: a @ b, r(m // 4, m // 4), r(m // 4, m // 4))),
-        **{f"{way}_{name}": partial(transfer, view, way == "upload")
-           for way in ("upload", "download") for name, view in views.items()},
+        **{
+            f"{way}_{name}": partial(transfer, view, way == "upload")
+            for way in ("upload", "download")
+            for name, view in views.items()
+        },
     }
 
 
@@ -200,10 +224,18 @@ def main() -> int:
     args = parser.parse_args()
     peers = (args.peers or ("numpy" if args.cpu else "cupy") + ",torch,inductor,jax").split(",")
     if len(peers) > 1:
-        codes = [subprocess.run([sys.executable, *sys.argv, "--peers", name]).returncode for name in peers]
+        codes = [
+            subprocess.run([sys.executable, *sys.argv, "--peers", name]).returncode
+            for name in peers
+        ]
         return max(map(abs, codes))
     caches = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-    for name in ("CUPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"):
+    for name in (
+        "CUPY_CACHE_DIR",
+        "TORCHINDUCTOR_CACHE_DIR",
+        "TRITON_CACHE_DIR",
+        "CUDA_CACHE_PATH",
+    ):
         os.environ[name] = os.path.join(caches.name, name)
     p = Peer(peers[0], args.cpu)
     table = workloads(p)

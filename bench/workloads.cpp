@@ -28,7 +28,9 @@ const std::vector<float>& noise_table() {
 }
 
 /// Element `i`, in row-major order, of `random(shape, seed)`.
-double noise(Index i, int seed = 0) { return noise_table()[(i + Index{1009} * seed) % noise_period]; }
+double noise(Index i, int seed = 0) {
+  return noise_table()[(i + Index{1009} * seed) % noise_period];
+}
 
 template <class T = float>
 Array<T> random(const Shape& shape, int seed = 0, Place place = default_device()) {
@@ -67,7 +69,8 @@ void check(const A& result, const Expected& expected) {
     const double actual = ravel(result)(i).item();
     const double wanted = expected(i);
     if (std::abs(actual - wanted) <= 2e-4 * (1 + std::abs(wanted))) continue;
-    throw Error("element " + std::to_string(i) + " is " + std::to_string(actual) + ", not " + std::to_string(wanted));
+    throw Error("element " + std::to_string(i) + " is " + std::to_string(actual) + ", not " +
+                std::to_string(wanted));
   }
 }
 
@@ -86,65 +89,82 @@ double total(Index count, const Expected& term) {
 
 double triad(Index n) {
   const Array<float> a = random({n}), b = random({n}, 1);
-  return timed([&] { return eval(a + 2.5 * b); }, [](Index i) { return noise(i) + 2.5 * noise(i, 1); });
+  return timed([&] { return eval(a + 2.5 * b); },
+               [](Index i) { return noise(i) + 2.5 * noise(i, 1); });
 }
 
 double sincos(Index n) {
   const Array<double> x = random<double>({n}), y = random<double>({n}, 1);
-  return timed([&] { return eval(sin(x) + cos(y)); }, [](Index i) { return std::sin(noise(i)) + std::cos(noise(i, 1)); });
+  return timed([&] { return eval(sin(x) + cos(y)); },
+               [](Index i) { return std::sin(noise(i)) + std::cos(noise(i, 1)); });
 }
 
 double broadcast(Index m) {
   const Array<float> x = random({m, m}), row = random({1, m}, 1), column = random({m, 1}, 2);
-  return timed([&] { return eval((x - row) * column); }, [&](Index i) { return (noise(i) - noise(i % m, 1)) * noise(i / m, 2); });
+  return timed([&] { return eval((x - row) * column); },
+               [&](Index i) { return (noise(i) - noise(i % m, 1)) * noise(i / m, 2); });
 }
 
 double transpose_add(Index m) {
   const Array<float> a = random({m, m}), b = random({m, m}, 1);
-  return timed([&] { return eval(a + transpose(b)); }, [&](Index i) { return noise(i) + noise(i % m * m + i / m, 1); });
+  return timed([&] { return eval(a + transpose(b)); },
+               [&](Index i) { return noise(i) + noise(i % m * m + i / m, 1); });
 }
 
 double channels_last(Index n) {
   constexpr Index plane = Index{512} * 512;
   const Array<float> a = random({std::max<Index>(n / (3 * plane), 1), 3, 512, 512});
-  return timed([&] { return eval(permute(a, {0, 2, 3, 1})); },
-               [](Index i) { return noise((i / (3 * plane) * 3 + i % 3) * plane + i / 3 % plane); });
+  return timed(
+      [&] {
+        return eval(permute(a, {0, 2, 3, 1}));
+      },
+      [](Index i) { return noise((i / (3 * plane) * 3 + i % 3) * plane + i / 3 % plane); });
 }
 
 double stencil(Index edge) {
   const Array<float> u = random({edge, edge, edge});
   const Range c = range(1, -1), low = range(none, -2), high = range(2, none);
   const auto laplacian = [&] {
-    return eval(u(low, c, c) + u(high, c, c) + u(c, low, c) + u(c, high, c) + u(c, c, low) + u(c, c, high) - 6 * u(c, c, c));
+    return eval(u(low, c, c) + u(high, c, c) + u(c, low, c) + u(c, high, c) + u(c, c, low) +
+                u(c, c, high) - 6 * u(c, c, c));
   };
   return timed(laplacian, [&](Index i) {
     const Index inner = edge - 2;
-    const Index at = ((i / inner / inner + 1) * edge + i / inner % inner + 1) * edge + i % inner + 1;
+    const Index at =
+        ((i / inner / inner + 1) * edge + i / inner % inner + 1) * edge + i % inner + 1;
     double sum = -6 * noise(at);
-    for (const Index step : {Index{1}, edge, edge * edge}) sum += noise(at - step) + noise(at + step);
+    for (const Index step : {Index{1}, edge, edge * edge})
+      sum += noise(at - step) + noise(at + step);
     return sum;
   });
 }
 
 double sum_all(Index n) {
   const Array<float> a = random({n});
-  return timed([&] { return sum(a); }, [&](Index /*i*/) { return total(n, [](Index k) { return noise(k); }); });
+  return timed([&] { return sum(a); },
+               [&](Index /*i*/) { return total(n, [](Index k) { return noise(k); }); });
 }
 
 double sum_columns(Index m) {
   const Array<float> a = random({m, m});
-  return timed([&] { return sum(a, 0); }, [&](Index i) { return total(m, [&](Index k) { return noise(k * m + i); }); });
+  return timed([&] { return sum(a, 0); },
+               [&](Index i) { return total(m, [&](Index k) { return noise(k * m + i); }); });
 }
 
 double sum_short_rows(Index n) {
   const Array<float> a = random({n / 7, 7});
-  return timed([&] { return sum(a, 1); }, [](Index i) { return total(7, [&](Index k) { return noise(7 * i + k); }); });
+  return timed([&] { return sum(a, 1); },
+               [](Index i) { return total(7, [&](Index k) { return noise(7 * i + k); }); });
 }
 
 double distance(Index m) {
   const Array<float> a = random({m, m}), b = random({m, m}, 1);
   return timed([&] { return sum(pow(a - b, 2), 1); },
-               [&](Index i) { return total(m, [&](Index k) { return std::pow(noise(i * m + k) - noise(i * m + k, 1), 2); }); });
+               [&](Index i) {
+                 return total(m, [&](Index k) {
+                   return std::pow(noise(i * m + k) - noise(i * m + k, 1), 2);
+                 });
+               });
 }
 
 double small_add() {
@@ -160,7 +180,9 @@ double first_call() {
   synchronize();
   const double seconds = seconds_for([&] { result = sum(tanh(x) * 1.5 + x * x, 1); }, 1);
   check(result, [](Index i) {
-    return total(edge, [&](Index k) { return std::tanh(noise(i * edge + k)) * 1.5 + std::pow(noise(i * edge + k), 2); });
+    return total(edge, [&](Index k) {
+      return std::tanh(noise(i * edge + k)) * 1.5 + std::pow(noise(i * edge + k), 2);
+    });
   });
   return 1e6 * seconds;
 }
@@ -194,12 +216,15 @@ double pinned_copy(Index m, bool upward) {
 void add_transfers(Index m, std::vector<Workload>& table) {
   const HostPart parts[] = {
       {"dense", [](const View<float>& a) { return a; }, [](Index i) { return i; }},
-      {"rows", [m](const View<float>& a) { return a(all(), range(m / 8)); }, [m](Index i) { return i / (m / 2) * m + i % (m / 2); }},
-      {"column", [](const View<float>& a) { return a(all(), all(), 1); }, [](Index i) { return 4 * i + 1; }},
+      {"rows", [m](const View<float>& a) { return a(all(), range(m / 8)); },
+       [m](Index i) { return i / (m / 2) * m + i % (m / 2); }},
+      {"column", [](const View<float>& a) { return a(all(), all(), 1); },
+       [](Index i) { return 4 * i + 1; }},
   };
   for (const bool upward : {true, false}) {
     const std::string way = upward ? "upload_" : "download_";
-    for (const HostPart& part : parts) table.push_back({way + part.name, [=] { return transfer(m, part, upward); }});
+    for (const HostPart& part : parts)
+      table.push_back({way + part.name, [=] { return transfer(m, part, upward); }});
     table.push_back({way + "pinned", [=] { return pinned_copy(m, upward); }});
   }
 }

@@ -1,4 +1,5 @@
-// The benchmark's workloads. peers.py defines the same work, under the same names, for other libraries.
+// The benchmark's workloads. peers.py defines the same work, under the same names, for other
+// libraries.
 #pragma once
 
 #include <functional>

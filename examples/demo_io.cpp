@@ -17,11 +17,13 @@ namespace {
 using namespace weft;
 namespace fs = std::filesystem;
 
-constexpr const char* usage = "usage: denoise [INPUT.png|INPUT.npy] [OUTPUT]; it writes OUTPUT.npy and OUTPUT.png";
+constexpr const char* usage =
+    "usage: denoise [INPUT.png|INPUT.npy] [OUTPUT]; it writes OUTPUT.npy and OUTPUT.png";
 
 std::string extension_of(const fs::path& path) {
   std::string extension = path.extension();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (char& letter : extension)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return extension;
 }
 
@@ -39,13 +41,17 @@ Array<float> noisy_shapes() {
 }
 
 void read_picture(const std::string& path, Job& job) {
-  if (!fs::is_regular_file(path)) throw IoError("cannot read \"" + path + "\": there is no such file.");
+  if (!fs::is_regular_file(path))
+    throw IoError("cannot read \"" + path + "\": there is no such file.");
   int width = 0;
   int height = 0;
   int count = 0;
-  const std::unique_ptr<std::uint16_t, void (*)(void*)> pixels(stbi_load_16(path.c_str(), &width, &height, &count, 0), stbi_image_free);
-  if (!pixels) throw IoError("cannot read \"" + path + "\" as a picture: " + stbi_failure_reason() + ".");
-  const Array<std::uint16_t> planes = permute(wrap(pixels.get(), {height, width, count}), {2, 0, 1}).to(default_device());
+  const std::unique_ptr<std::uint16_t, void (*)(void*)> pixels(
+      stbi_load_16(path.c_str(), &width, &height, &count, 0), stbi_image_free);
+  if (!pixels)
+    throw IoError("cannot read \"" + path + "\" as a picture: " + stbi_failure_reason() + ".");
+  const Array<std::uint16_t> planes =
+      permute(wrap(pixels.get(), {height, width, count}), {2, 0, 1}).to(default_device());
   const int colours = count >= 3 ? 3 : 1;
   job.channels = cast<float>(planes(range(colours))) / 65535;
   job.alpha = cast<float>(planes(range(colours, none))) / 65535;
@@ -55,9 +61,11 @@ void read_field(const std::string& path, Job& job) {
   Array<float> field = cast<float>(load<double>(path));
   const bool has_colour = field.rank() == 3 && (field.shape(2) == 1 || field.shape(2) == 3);
   if ((field.rank() != 2 && !has_colour) || field.size() == 0) {
-    throw ShapeError("\"" + path + "\" has the shape " + to_string(field.shape()) + "; it must be (height, width) or (height, width, 3), and not empty.");
+    throw ShapeError("\"" + path + "\" has the shape " + to_string(field.shape()) +
+                     "; it must be (height, width) or (height, width, 3), and not empty.");
   }
-  if (!all(isfinite(field)).item()) throw Error("\"" + path + "\" holds NaN, or values beyond the range of float.");
+  if (!all(isfinite(field)).item())
+    throw Error("\"" + path + "\" holds NaN, or values beyond the range of float.");
   job.channels = has_colour ? permute(field, {2, 0, 1}) : field(newaxis);
   job.is_picture = false;
 }
@@ -66,8 +74,12 @@ void write_picture(const std::string& path, const Expr<float>& planes) {
   const Array<std::uint8_t> pixels = cast<std::uint8_t>(round(255 * permute(planes, {1, 2, 0})));
   const auto extent = [&](int axis) { return static_cast<int>(pixels.shape(axis)); };
   std::ofstream file(path, std::ios::binary);
-  const auto write = [](void* stream, void* bytes, int count) { static_cast<std::ofstream*>(stream)->write(static_cast<char*>(bytes), count); };
-  if (stbi_write_png_to_func(write, &file, extent(1), extent(0), extent(2), pixels.to_vector().data(), 0) == 0 || !file.flush()) {
+  const auto write = [](void* stream, void* bytes, int count) {
+    static_cast<std::ofstream*>(stream)->write(static_cast<char*>(bytes), count);
+  };
+  if (stbi_write_png_to_func(write, &file, extent(1), extent(0), extent(2),
+                             pixels.to_vector().data(), 0) == 0 ||
+      !file.flush()) {
     throw IoError("cannot write \"" + path + "\".");
   }
 }
@@ -75,20 +87,25 @@ void write_picture(const std::string& path, const Expr<float>& planes) {
 }  // namespace
 
 Job read_job(const std::vector<std::string>& arguments) {
-  if (arguments.size() > 2 || std::ranges::any_of(arguments, [](const std::string& word) { return word.starts_with('-'); })) throw Error(usage);
+  if (arguments.size() > 2 ||
+      std::ranges::any_of(arguments, [](const std::string& word) { return word.starts_with('-'); }))
+    throw Error(usage);
   Job job;
   fs::path output = arguments.size() == 2 ? arguments[1] : "denoised";
   if (fs::is_directory(output) && arguments.size() == 2) output /= "denoised";
   if (extension_of(output) == ".png" || extension_of(output) == ".npy") output.replace_extension();
-  if (!fs::is_directory(fs::absolute(output).parent_path())) throw IoError("there is no folder \"" + output.parent_path().string() + "\".");
+  if (!fs::is_directory(fs::absolute(output).parent_path()))
+    throw IoError("there is no folder \"" + output.parent_path().string() + "\".");
   job.output = output;
   if (arguments.empty()) {
     job.channels = noisy_shapes();
     return job;
   }
   std::error_code absent;
-  if (fs::equivalent(arguments[0], job.output + ".npy", absent) || fs::equivalent(arguments[0], job.output + ".png", absent)) {
-    throw IoError("the output would replace the input \"" + arguments[0] + "\"; name another OUTPUT.");
+  if (fs::equivalent(arguments[0], job.output + ".npy", absent) ||
+      fs::equivalent(arguments[0], job.output + ".png", absent)) {
+    throw IoError("the output would replace the input \"" + arguments[0] +
+                  "\"; name another OUTPUT.");
   }
   (extension_of(arguments[0]) == ".npy" ? read_field : read_picture)(arguments[0], job);
   return job;
@@ -110,7 +127,8 @@ void show_progress(int done, int total) {
   synchronize();
   std::string bar(width * done / total, '#');
   bar.resize(width, ' ');
-  std::cerr << (on_terminal ? "\r[" : "[") << bar << "] " << done << '/' << total << (done == total ? "\n" : "") << std::flush;
+  std::cerr << (on_terminal ? "\r[" : "[") << bar << "] " << done << '/' << total
+            << (done == total ? "\n" : "") << std::flush;
 }
 
 }  // namespace demo

@@ -31,7 +31,8 @@ Array<float> denoise(const Array<float>& noisy, float weight) {
     shrink = 1 / (1 + step_size / weight * sqrt(gx * gx + gy * gy));
     px(all(), all(), tail) = (px(all(), all(), tail) + step_size * gx) * shrink;
     py(all(), tail) = (py(all(), tail) + step_size * gy) * shrink;
-    u = noisy + (px(all(), all(), tail) - px(all(), all(), head)) + (py(all(), tail) - py(all(), head));
+    u = noisy + (px(all(), all(), tail) - px(all(), all(), head)) +
+        (py(all(), tail) - py(all(), head));
     if (step % 10 == 0) demo::show_progress(step, steps);
   }
   return u;
@@ -53,7 +54,8 @@ int main(int argc, char** argv) try {
 
   std::cout << "device:     " << clean.device() << '\n'
             << "throughput: " << 1e-6 * steps * static_cast<double>(clean.size()) / time.count()
-            << " million values a second (" << time.count() << " s, with " << counters().compiles << " kernels compiled)\n"
+            << " million values a second (" << time.count() << " s, with " << counters().compiles
+            << " kernels compiled)\n"
             << "removed:    " << sqrt(mean(square(clean - noisy))) << " root mean square\n";
   demo::write_results(job, clean);
   return 0;

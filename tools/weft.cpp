@@ -25,7 +25,9 @@ void print_apart(const weft::detail::InfoPart& part) {
   int status = 0;
   if (child < 0 || waitpid(child, &status, 0) < 0 || status == 0) return;
   const std::string how = WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited";
-  std::cout << weft::detail::info_row(part.label, "broken: a library stopped the process that loaded it (" + how + ")") << std::flush;
+  std::cout << weft::detail::info_row(
+                   part.label, "broken: a library stopped the process that loaded it (" + how + ")")
+            << std::flush;
 }
 
 }  // namespace
@@ -34,9 +36,10 @@ int main(int argc, char** argv) try {
   CLI::App app("Weft, a C++20 array library for GPUs.", "weft");
   app.set_version_flag("--version", WEFT_VERSION);
   app.require_subcommand(1);
-  app.add_subcommand("info", "Show the devices, and the libraries that were found or not.")->callback([] {
-    for (const auto& part : weft::detail::info_parts()) print_apart(part);
-  });
+  app.add_subcommand("info", "Show the devices, and the libraries that were found or not.")
+      ->callback([] {
+        for (const auto& part : weft::detail::info_parts()) print_apart(part);
+      });
   CLI11_PARSE(app, argc, argv);
   return 0;
 } catch (const std::exception& error) {

@@ -37,7 +37,8 @@ class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
   }
   template <detail::FitsWithoutCast<T> Source>
   Array& operator=(const Source& source) {
-    if constexpr (detail::ArrayLike<Source>) detail::assign_array(state_, detail::formula_as<T>(source));
+    if constexpr (detail::ArrayLike<Source>)
+      detail::assign_array(state_, detail::formula_as<T>(source));
     else copy(*this, source);
     return *this;
   }
@@ -48,7 +49,8 @@ class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
   Strides strides() const { return detail::strides_of(state_); }
   bool is_contiguous() const { return true; }
 
-  /// Keeps the place and the leading elements in row-major order, and zeroes the rest. Growth is amortised.
+  /// Keeps the place and the leading elements in row-major order, and zeroes the rest. Growth is
+  /// amortised.
   void resize(const Shape& shape) { detail::resize(state_, shape); }
   /// Makes room to grow to `count` elements.
   void reserve(detail::Int count) { detail::reserve(state_, count); }
@@ -98,7 +100,9 @@ class FixedArray : public Array<T> {
   FixedArray(FixedArray&& other) noexcept : Array<T>(std::move(other)) { fix(); }
   FixedArray(Array<T>&& other) noexcept : Array<T>(std::move(other)) { fix(); }
   template <detail::ArrayLike Source>
-  requires detail::FitsWithoutCast<Source, T> FixedArray(const Source& source) : Array<T>(source) { fix(); }
+  requires detail::FitsWithoutCast<Source, T> FixedArray(const Source& source) : Array<T>(source) {
+    fix();
+  }
   ~FixedArray() = default;
 
   FixedArray& operator=(const FixedArray&) = default;

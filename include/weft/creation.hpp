@@ -11,10 +11,13 @@ namespace detail {
 
 Tensor filled(Type type, const Shape& shape, Literal value, Place place);
 Tensor progression(Type type, Literal start, Literal stop, Literal step, Place place);
-Tensor evenly_spaced(Type type, double start, double stop, std::int64_t count, bool with_stop, Place place);
-Tensor identity(Type type, std::int64_t rows, std::int64_t columns, std::int64_t diagonal, Place place);
+Tensor evenly_spaced(Type type, double start, double stop, std::int64_t count, bool with_stop,
+                     Place place);
+Tensor identity(Type type, std::int64_t rows, std::int64_t columns, std::int64_t diagonal,
+                Place place);
 /// `count` elements of `from` in host memory, as `type` and under `shape`.
-Tensor copied(const void* elements, std::size_t count, Type from, Type type, const Shape& shape, Place place);
+Tensor copied(const void* elements, std::size_t count, Type from, Type type, const Shape& shape,
+              Place place);
 void check_row_length(std::size_t length, std::size_t first);
 
 template <class T, class Otherwise>
@@ -23,7 +26,9 @@ using Or = std::conditional_t<std::is_void_v<T>, Otherwise, T>;
 template <class R>
 using RangeValue = std::remove_cvref_t<decltype(*std::data(std::declval<const R&>()))>;
 template <class R>
-concept ContiguousRange = !ArrayLike<R> && Element<RangeValue<R>> && requires(const R& range) { std::size(range); };
+concept ContiguousRange = !ArrayLike<R> && Element<RangeValue<R>> && requires(const R& range) {
+  std::size(range);
+};
 
 template <class V>
 concept Real = Scalar<V> && !is_complex_number<V>;
@@ -38,8 +43,10 @@ Array<T> empty(const Shape& shape, Place place = default_device()) {
 
 /// Of the value's type, unless `T` is given.
 template <class T = void, detail::Scalar V>
-requires detail::FitsWithoutCast<V, detail::Or<T, V>> Array<detail::Or<T, V>> full(const Shape& shape, V value, Place place = default_device()) {
-  return detail::make_array<detail::Or<T, V>>(detail::filled(detail::type_of<detail::Or<T, V>>, shape, value, place));
+requires detail::FitsWithoutCast<V, detail::Or<T, V>> Array<detail::Or<T, V>> full(
+    const Shape& shape, V value, Place place = default_device()) {
+  return detail::make_array<detail::Or<T, V>>(
+      detail::filled(detail::type_of<detail::Or<T, V>>, shape, value, place));
 }
 template <class T = double>
 Array<T> zeros(const Shape& shape, Place place = default_device()) {
@@ -68,13 +75,17 @@ auto ones_like(const A& model) {
   return full_like<T>(model, true);
 }
 
-/// From `start` up to but without `stop`. Of int64 or double, by the arguments, unless `T` is given.
+/// From `start` up to but without `stop`. Of int64 or double, by the arguments, unless `T` is
+/// given.
 template <class T = void, detail::Real Start, detail::Real Stop, detail::Real Step>
 auto arange(Start start, Stop stop, Step step, Place place = default_device()) {
-  constexpr bool whole = std::is_integral_v<Start> && std::is_integral_v<Stop> && std::is_integral_v<Step>;
+  constexpr bool whole =
+      std::is_integral_v<Start> && std::is_integral_v<Stop> && std::is_integral_v<Step>;
   using Result = detail::Or<T, std::conditional_t<whole, std::int64_t, double>>;
-  static_assert(!std::is_same_v<Result, bool> && (whole || !std::is_integral_v<Result>), "weft: an arange of integers takes integers");
-  return detail::make_array<Result>(detail::progression(detail::type_of<Result>, start, stop, step, place));
+  static_assert(!std::is_same_v<Result, bool> && (whole || !std::is_integral_v<Result>),
+                "weft: an arange of integers takes integers");
+  return detail::make_array<Result>(
+      detail::progression(detail::type_of<Result>, start, stop, step, place));
 }
 template <class T = void, detail::Real Start, detail::Real Stop>
 auto arange(Start start, Stop stop, Place place = default_device()) {
@@ -87,9 +98,12 @@ auto arange(Stop stop, Place place = default_device()) {
 
 /// `count` evenly spaced values from `start` to `stop`, which is the last of them if `endpoint`.
 template <class T = double>
-Array<T> linspace(double start, double stop, detail::Int count, bool endpoint, Place place = default_device()) {
-  static_assert(!std::is_integral_v<T>, "weft: linspace gives floating values; cast them, or use arange");
-  return detail::make_array<T>(detail::evenly_spaced(detail::type_of<T>, start, stop, count, endpoint, place));
+Array<T> linspace(double start, double stop, detail::Int count, bool endpoint,
+                  Place place = default_device()) {
+  static_assert(!std::is_integral_v<T>,
+                "weft: linspace gives floating values; cast them, or use arange");
+  return detail::make_array<T>(
+      detail::evenly_spaced(detail::type_of<T>, start, stop, count, endpoint, place));
 }
 template <class T = double>
 Array<T> linspace(double start, double stop, detail::Int count, Place place = default_device()) {
@@ -98,8 +112,10 @@ Array<T> linspace(double start, double stop, detail::Int count, Place place = de
 
 /// Ones on a diagonal, which lies above the main one if `diagonal` is positive.
 template <class T = double>
-Array<T> eye(detail::Int rows, detail::Int columns, detail::Int diagonal, Place place = default_device()) {
-  return detail::make_array<T>(detail::identity(detail::type_of<T>, rows, columns, diagonal, place));
+Array<T> eye(detail::Int rows, detail::Int columns, detail::Int diagonal,
+             Place place = default_device()) {
+  return detail::make_array<T>(
+      detail::identity(detail::type_of<T>, rows, columns, diagonal, place));
 }
 template <class T = double>
 Array<T> eye(detail::Int rows, detail::Int columns, Place place = default_device()) {
@@ -115,9 +131,11 @@ template <class T = void, detail::ContiguousRange R>
 auto array(const R& range, const Shape& shape, Place place = default_device()) {
   using From = detail::RangeValue<R>;
   using Result = detail::Or<T, From>;
-  static_assert(detail::widens(detail::type_of<From>, detail::type_of<Result>), "weft: narrowing needs cast<T>(array(range))");
-  return detail::make_array<Result>(
-      detail::copied(std::data(range), std::size(range), detail::type_of<From>, detail::type_of<Result>, shape, place));
+  static_assert(detail::widens(detail::type_of<From>, detail::type_of<Result>),
+                "weft: narrowing needs cast<T>(array(range))");
+  return detail::make_array<Result>(detail::copied(std::data(range), std::size(range),
+                                                   detail::type_of<From>, detail::type_of<Result>,
+                                                   shape, place));
 }
 template <class T = void, detail::ContiguousRange R>
 auto array(const R& range, Place place = default_device()) {
@@ -129,15 +147,16 @@ Array<T> array(std::initializer_list<T> values, Place place = default_device()) 
 }
 /// A matrix from its rows. For complex elements, inner braces are numbers; reshape instead.
 template <detail::Real T>
-Array<T> array(std::initializer_list<std::initializer_list<T>> rows, Place place = default_device()) {
+Array<T> array(std::initializer_list<std::initializer_list<T>> rows,
+               Place place = default_device()) {
   const std::size_t length = rows.size() == 0 ? 0 : rows.begin()->size();
   std::vector<std::conditional_t<std::is_same_v<T, bool>, char, T>> values;
   for (const std::initializer_list<T>& row : rows) {
     detail::check_row_length(row.size(), length);
     values.insert(values.end(), row.begin(), row.end());
   }
-  return detail::make_array<T>(
-      detail::copied(values.data(), values.size(), detail::type_of<T>, detail::type_of<T>, {rows.size(), length}, place));
+  return detail::make_array<T>(detail::copied(values.data(), values.size(), detail::type_of<T>,
+                                              detail::type_of<T>, {rows.size(), length}, place));
 }
 
 }  // namespace weft

@@ -10,7 +10,8 @@
 
 namespace weft {
 
-/// `cpu`, `cuda:N`, `hip:N`, `sim:32`, `sim:64`, or `gpu` for the first GPU. Throws PlaceError if absent.
+/// `cpu`, `cuda:N`, `hip:N`, `sim:32`, `sim:64`, or `gpu` for the first GPU. Throws PlaceError if
+/// absent.
 Device device(std::string_view name);
 /// The GPUs, then the CPU.
 std::vector<Device> devices();

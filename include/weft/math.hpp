@@ -18,36 +18,46 @@ Operand operand_of(const A& argument) {
 template <Op Operation, class... A>
 auto call(const A&... arguments) {
   constexpr Role roles[] = {role_of<A>()...};
-  static_assert(accepts(Operation, roles), "weft: this function does not take elements of this type; see the list in the manual, or cast");
+  static_assert(accepts(Operation, roles),
+                "weft: this function does not take elements of this type; see the list in the "
+                "manual, or cast");
   Operand operands[] = {operand_of(arguments)...};
-  return make_expr<Native<result_type(Operation, operand_type(Operation, roles))>>(elementwise(Operation, operands));
+  return make_expr<Native<result_type(Operation, operand_type(Operation, roles))>>(
+      elementwise(Operation, operands));
 }
 
 template <Op Operation, class Destination, class B>
 void update(Destination& destination, const B& b) {
   const auto result = call<Operation>(destination, b);
-  static_assert(FitsWithoutCast<decltype(result), ValueOf<Destination>>, "weft: the result is wider than the left side; cast the right side");
+  static_assert(FitsWithoutCast<decltype(result), ValueOf<Destination>>,
+                "weft: the result is wider than the left side; cast the right side");
   copy(destination, result);
 }
 
 }  // namespace detail
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define WEFT_UNARY_AS(name, op) \
-  template <detail::ArrayLike A> \
-  [[nodiscard]] auto name(const A& a) { return detail::call<detail::Op::op>(a); }
-#define WEFT_BINARY_AS(name, op) \
-  template <class A, class B> requires detail::Operands<A, B> \
+#define WEFT_UNARY_AS(name, op)             \
+  template <detail::ArrayLike A>            \
+  [[nodiscard]] auto name(const A& a) {     \
+    return detail::call<detail::Op::op>(a); \
+  }
+#define WEFT_BINARY_AS(name, op)  \
+  template <class A, class B>     \
+  requires detail::Operands<A, B> \
   [[nodiscard]] auto name(const A& a, const B& b) { return detail::call<detail::Op::op>(a, b); }
 #define WEFT_UNARY(name) WEFT_UNARY_AS(name, name)
 #define WEFT_BINARY(name) WEFT_BINARY_AS(name, name)
 #define WEFT_OPERATOR(symbol, op) \
-  WEFT_BINARY(op) \
+  WEFT_BINARY(op)                 \
   WEFT_BINARY_AS(operator symbol, op)
-#define WEFT_UPDATING_OPERATOR(symbol, op) \
-  WEFT_OPERATOR(symbol, op) \
+#define WEFT_UPDATING_OPERATOR(symbol, op)               \
+  WEFT_OPERATOR(symbol, op)                              \
   template <detail::Writable A, detail::ArrayOrScalar B> \
-  A&& operator symbol##=(A&& a, const B& b) { detail::update<detail::Op::op>(a, b); return std::forward<A>(a); }
+  A&& operator symbol##=(A&& a, const B& b) {            \
+    detail::update<detail::Op::op>(a, b);                \
+    return std::forward<A>(a);                           \
+  }
 // NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
@@ -114,13 +124,17 @@ WEFT_UNARY(angle)  WEFT_BINARY(make_complex)
 #undef WEFT_BINARY_AS
 #undef WEFT_UNARY_AS
 
-/// `a * b + c`, rounded once.
-template <class A, class B, class C>
-requires detail::Operands<A, B, C> [[nodiscard]] auto fma(const A& a, const B& b, const C& c) { return detail::call<detail::Op::fma>(a, b, c); }
+    /// `a * b + c`, rounded once.
+    template <class A, class B, class C>
+requires detail::Operands<A, B, C>
+[[nodiscard]] auto fma(const A& a, const B& b, const C& c) {
+  return detail::call<detail::Op::fma>(a, b, c);
+}
 
 /// `a` where the condition is not zero, else `b`. Both are computed.
 template <class Condition, class A, class B>
-requires detail::Operands<Condition, A, B> [[nodiscard]] auto where(const Condition& condition, const A& a, const B& b) {
+requires detail::Operands<Condition, A, B>
+[[nodiscard]] auto where(const Condition& condition, const A& a, const B& b) {
   return detail::call<detail::Op::where>(condition, a, b);
 }
 
@@ -134,11 +148,16 @@ template <detail::ArrayLike A, class Low, class High>
 
 /// `floor_divide` and `mod`.
 template <class A, class B>
-requires detail::Operands<A, B> [[nodiscard]] auto divmod(const A& a, const B& b) { return std::pair(floor_divide(a, b), mod(a, b)); }
+requires detail::Operands<A, B>
+[[nodiscard]] auto divmod(const A& a, const B& b) {
+  return std::pair(floor_divide(a, b), mod(a, b));
+}
 
-/// Whether `|a - b| <= absolute + relative * |b|`. Equal infinities are close, and NaN is close to nothing.
+/// Whether `|a - b| <= absolute + relative * |b|`. Equal infinities are close, and NaN is close to
+/// nothing.
 template <class A, class B>
-requires detail::Operands<A, B> [[nodiscard]] auto isclose(const A& a, const B& b, double relative = 1e-5, double absolute = 1e-8) {
+requires detail::Operands<A, B>
+[[nodiscard]] auto isclose(const A& a, const B& b, double relative = 1e-5, double absolute = 1e-8) {
   constexpr detail::Role roles[] = {detail::role_of<A>(), detail::role_of<B>()};
   using Inexact = detail::Native<detail::operand_type(detail::Op::true_divide, roles)>;
   const auto x = detail::make_expr<Inexact>(detail::formula_as<Inexact>(a));

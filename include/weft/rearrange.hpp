@@ -22,7 +22,8 @@ template <detail::ArrayLike A>
     detail::Internals::state(result).layout = std::move(layout);
     return result;
   } else {
-    return detail::Internals::make<View<detail::ElementOf<A>>>(detail::reshaped(detail::Internals::state(a), shape));
+    return detail::Internals::make<View<detail::ElementOf<A>>>(
+        detail::reshaped(detail::Internals::state(a), shape));
   }
 }
 /// `reshape(a, {-1})`.
@@ -89,7 +90,8 @@ template <detail::ArrayLike A>
 
 /// The diagonal of two axes, as the last axis; above the main one if `offset` is positive.
 template <detail::ArrayLike A>
-[[nodiscard]] auto diagonal(A&& a, detail::Int offset = 0, detail::Int first = 0, detail::Int second = 1) {
+[[nodiscard]] auto diagonal(A&& a, detail::Int offset = 0, detail::Int first = 0,
+                            detail::Int second = 1) {
   return detail::rearranged(a, detail::diagonal_map(a.shape(), offset, first, second));
 }
 
@@ -98,7 +100,8 @@ template <detail::ArrayLike A>
 template <class T, detail::Stored A>
 [[nodiscard]] auto reinterpret(A&& a) {
   using Result = View<std::conditional_t<detail::Writable<A>, T, const T>>;
-  return detail::Internals::make<Result>(detail::reinterpreted(detail::Internals::state(a), detail::type_of<T>));
+  return detail::Internals::make<Result>(
+      detail::reinterpreted(detail::Internals::state(a), detail::type_of<T>));
 }
 
 /// Moves elements up along the axes, and those that fall off the end to the start.
@@ -109,7 +112,8 @@ template <detail::ArrayLike A>
 /// The same through all elements in row-major order.
 template <detail::ArrayLike A>
 [[nodiscard]] auto roll(const A& a, detail::Int shift) {
-  return detail::make_expr<detail::ValueOf<A>>(detail::roll(detail::formula_of(a), {shift.value}, std::nullopt));
+  return detail::make_expr<detail::ValueOf<A>>(
+      detail::roll(detail::formula_of(a), {shift.value}, std::nullopt));
 }
 
 namespace detail {
@@ -135,14 +139,17 @@ struct PadWidths {
 };
 
 template <class... Parts>
-auto joined(Formula (*join)(std::vector<Formula>, std::int64_t), const std::tuple<Parts...>& parts, std::int64_t axis) {
+auto joined(Formula (*join)(std::vector<Formula>, std::int64_t), const std::tuple<Parts...>& parts,
+            std::int64_t axis) {
   constexpr Role roles[] = {role_of<Parts>()...};
   const auto list = [](const auto&... part) { return std::vector<Formula>{formula_of(part)...}; };
   return make_expr<Native<common_type(roles)>>(join(std::apply(list, parts), axis));
 }
 
 template <class Parts>
-requires ArrayLike<typename Parts::value_type> auto joined(Formula (*join)(std::vector<Formula>, std::int64_t), const Parts& parts, std::int64_t axis) {
+requires ArrayLike<typename Parts::value_type>
+auto joined(Formula (*join)(std::vector<Formula>, std::int64_t), const Parts& parts,
+            std::int64_t axis) {
   std::vector<Formula> list;
   list.reserve(parts.size());
   for (const auto& part : parts) list.push_back(formula_of(part));
@@ -153,13 +160,17 @@ requires ArrayLike<typename Parts::value_type> auto joined(Formula (*join)(std::
 
 /// Adds a border. `widths` is one number, `{before, after}`, or such a pair for each axis.
 template <detail::ArrayLike A>
-[[nodiscard]] auto pad(const A& a, const detail::PadWidths& widths, PadMode mode = PadMode::constant) {
-  return detail::make_expr<detail::ValueOf<A>>(detail::pad(detail::formula_of(a), widths.list, mode, false));
+[[nodiscard]] auto pad(const A& a, const detail::PadWidths& widths,
+                       PadMode mode = PadMode::constant) {
+  return detail::make_expr<detail::ValueOf<A>>(
+      detail::pad(detail::formula_of(a), widths.list, mode, false));
 }
 /// The same with a constant other than zero.
 template <detail::ArrayLike A, detail::Scalar V>
-requires detail::FitsWithoutCast<V, detail::ValueOf<A>> [[nodiscard]] auto pad(const A& a, const detail::PadWidths& widths, V value) {
-  return detail::make_expr<detail::ValueOf<A>>(detail::pad(detail::formula_of(a), widths.list, PadMode::constant, value));
+requires detail::FitsWithoutCast<V, detail::ValueOf<A>>
+[[nodiscard]] auto pad(const A& a, const detail::PadWidths& widths, V value) {
+  return detail::make_expr<detail::ValueOf<A>>(
+      detail::pad(detail::formula_of(a), widths.list, PadMode::constant, value));
 }
 
 /// Joins arrays end to end. `parts` is a tuple, such as `std::tie(a, b)`, or a container.

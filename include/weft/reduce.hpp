@@ -39,7 +39,8 @@ concept OptionOf = std::is_same_v<Option, KeepDims> ||
 template <Reduction Kind, class A, class... Options>
 auto reduce_array(const A& a, std::optional<Axes> axes, Options... options) {
   constexpr Type type = type_of<ValueOf<A>>;
-  static_assert(!needs_order(Kind) || !is_complex(type), "weft: complex numbers have no order; reduce abs(x) or real(x)");
+  static_assert(!needs_order(Kind) || !is_complex(type),
+                "weft: complex numbers have no order; reduce abs(x) or real(x)");
   ReduceOptions all{std::move(axes)};
   (all.set(options), ...);
   return make_array<Native<result_type(Kind, type)>>(reduced(Kind, formula_of(a), all));
@@ -47,14 +48,14 @@ auto reduce_array(const A& a, std::optional<Axes> axes, Options... options) {
 
 }  // namespace detail
 
-#define WEFT_REDUCTION(name) \
+#define WEFT_REDUCTION(name)                                                           \
   template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::name>... Options> \
-  [[nodiscard]] auto name(const A& a, Options... options) { \
+  [[nodiscard]] auto name(const A& a, Options... options) {                            \
     return detail::reduce_array<detail::Reduction::name>(a, std::nullopt, options...); \
-  } \
+  }                                                                                    \
   template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::name>... Options> \
-  [[nodiscard]] auto name(const A& a, const Axes& axes, Options... options) { \
-    return detail::reduce_array<detail::Reduction::name>(a, axes, options...); \
+  [[nodiscard]] auto name(const A& a, const Axes& axes, Options... options) {          \
+    return detail::reduce_array<detail::Reduction::name>(a, axes, options...);         \
   }
 
 /// Integers and bool give 64-bit integers. Floating types accumulate wider, and keep their type.
@@ -77,12 +78,18 @@ WEFT_REDUCTION(argmax)
 #undef WEFT_REDUCTION
 
 template <class A, class B, class... Options>
-requires detail::Operands<A, B> void min(const A& /*a*/, const B& /*b*/, Options... /*options*/) {
-  static_assert(!detail::Operands<A, B>, "weft: write min(x, {0}) to reduce an axis, or minimum(x, 0) to compare elementwise");
+requires detail::Operands<A, B>
+void min(const A& /*a*/, const B& /*b*/, Options... /*options*/) {
+  static_assert(
+      !detail::Operands<A, B>,
+      "weft: write min(x, {0}) to reduce an axis, or minimum(x, 0) to compare elementwise");
 }
 template <class A, class B, class... Options>
-requires detail::Operands<A, B> void max(const A& /*a*/, const B& /*b*/, Options... /*options*/) {
-  static_assert(!detail::Operands<A, B>, "weft: write max(x, {0}) to reduce an axis, or maximum(x, 0) to compare elementwise");
+requires detail::Operands<A, B>
+void max(const A& /*a*/, const B& /*b*/, Options... /*options*/) {
+  static_assert(
+      !detail::Operands<A, B>,
+      "weft: write max(x, {0}) to reduce an axis, or maximum(x, 0) to compare elementwise");
 }
 
 }  // namespace weft

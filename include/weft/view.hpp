@@ -13,8 +13,9 @@ class View : public detail::Readable<View<T>, std::remove_const_t<T>>, detail::V
 
  public:
   template <detail::Stored Source>
-  requires std::is_same_v<detail::ValueOf<Source>, std::remove_const_t<T>> && (!writable || detail::Writable<Source>)
-  View(Source&& source)  // NOLINT(bugprone-forwarding-reference-overload): it copies too
+  requires std::is_same_v<detail::ValueOf<Source>, std::remove_const_t<T>> &&
+      (!writable || detail::Writable<Source>)
+          View(Source&& source)  // NOLINT(bugprone-forwarding-reference-overload): it copies too
       : state_(detail::Internals::state(source)) {}
   // A move is a copy, so that no View is ever empty.
   View(const View&) = default;
@@ -72,9 +73,11 @@ class View : public detail::Readable<View<T>, std::remove_const_t<T>>, detail::V
 };
 
 /// Writes `source`, broadcast, into the elements of `destination`, between any layouts and places.
-template <detail::Writable Destination, detail::FitsWithoutCast<detail::ValueOf<Destination>> Source>
+template <detail::Writable Destination,
+          detail::FitsWithoutCast<detail::ValueOf<Destination>> Source>
 void copy(Destination&& destination, const Source& source) {
-  detail::assign(detail::Internals::state(destination), detail::formula_as<detail::ValueOf<Destination>>(source));
+  detail::assign(detail::Internals::state(destination),
+                 detail::formula_as<detail::ValueOf<Destination>>(source));
 }
 
 struct ColumnMajor {
@@ -86,11 +89,13 @@ inline constexpr ColumnMajor column_major{};
 /// A view of the caller's memory, which it neither owns nor keeps alive. Strides count elements.
 template <class T>
 View<T> wrap(T* pointer, const Shape& shape, const Strides& strides, Place place = cpu()) {
-  return detail::Internals::make<View<T>>(detail::wrapped(pointer, detail::type_of<T>, shape, &strides, place));
+  return detail::Internals::make<View<T>>(
+      detail::wrapped(pointer, detail::type_of<T>, shape, &strides, place));
 }
 template <class T>
 View<T> wrap(T* pointer, const Shape& shape, Place place = cpu()) {
-  return detail::Internals::make<View<T>>(detail::wrapped(pointer, detail::type_of<T>, shape, nullptr, place));
+  return detail::Internals::make<View<T>>(
+      detail::wrapped(pointer, detail::type_of<T>, shape, nullptr, place));
 }
 template <class T>
 View<T> wrap(T* pointer, const Shape& shape, ColumnMajor /*order*/, Place place = cpu()) {

@@ -41,17 +41,20 @@ Device first_choice() {
 Device device(std::string_view name) {
   if (name == "cpu") return cpu();
   if (name == "gpu") {
-    if (devices().front().is_cpu()) throw PlaceError("There is no GPU. `weft info` shows what was found.");
+    if (devices().front().is_cpu())
+      throw PlaceError("There is no GPU. `weft info` shows what was found.");
     return devices().front();
   }
   if (const auto named = parse_numbered(name)) return context_of(*named).device();
-  throw PlaceError(text("\"{}\" names no device. The choices are cpu, gpu, cuda:N, hip:N, sim:32 and sim:64.", name));
+  throw PlaceError(text(
+      "\"{}\" names no device. The choices are cpu, gpu, cuda:N, hip:N, sim:32 and sim:64.", name));
 }
 
 std::vector<Device> devices() {
   std::vector<Device> found;
   for (const Backend backend : {Backend::cuda, Backend::hip}) {
-    for (int ordinal = 0, count = detail::gpu_count(backend); ordinal < count; ++ordinal) found.emplace_back(backend, ordinal);
+    for (int ordinal = 0, count = detail::gpu_count(backend); ordinal < count; ++ordinal)
+      found.emplace_back(backend, ordinal);
   }
   found.push_back(cpu());
   return found;
@@ -75,7 +78,9 @@ Counters counters() {
 
 MemoryInfo memory_info(Device device) { return context_of(device).pool().info(); }
 
-void set_memory_limit(Device device, std::size_t bytes) { context_of(device).pool().set_limit(bytes); }
+void set_memory_limit(Device device, std::size_t bytes) {
+  context_of(device).pool().set_limit(bytes);
+}
 
 void reclaim(Device device) {
   context_of(device).pool().drop_idle();

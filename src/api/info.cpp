@@ -23,13 +23,17 @@ InfoPart single_row(const std::string& label, std::function<std::string()> value
   return {label, [label, value = std::move(value)] { return guarded_row(label, value); }};
 }
 
-std::string describe(const LibraryStatus& status) { return text("{}, {}", status.version, status.path); }
+std::string describe(const LibraryStatus& status) {
+  return text("{}, {}", status.version, status.path);
+}
 
 std::string describe(Device device) {
   const DeviceInfo& info = context_of(device).driver().info();
-  const std::string lanes = device.is_cpu() ? text("{} vector math functions", info.target.vector_functions.size())
-                                            : text("subgroups of {}", info.target.subgroup_width);
-  return text("{}, {}, {}, {}", info.model, info.target.architecture, lanes, byte_text(info.total_memory));
+  const std::string lanes =
+      device.is_cpu() ? text("{} vector math functions", info.target.vector_functions.size())
+                      : text("subgroups of {}", info.target.subgroup_width);
+  return text("{}, {}, {}, {}", info.model, info.target.architecture, lanes,
+              byte_text(info.total_memory));
 }
 
 InfoPart compiler_row(const std::string& label, Dialect dialect) {
@@ -53,7 +57,9 @@ InfoPart vendor_rows(const std::string& label, Backend backend) {
 
 }  // namespace
 
-std::string info_row(const std::string& label, const std::string& value) { return text("{:<16}{}\n", label, value); }
+std::string info_row(const std::string& label, const std::string& value) {
+  return text("{:<16}{}\n", label, value);
+}
 
 std::vector<InfoPart> info_parts() {
   return {

@@ -13,7 +13,8 @@ namespace {
 
 void to_native(std::span<std::byte> bytes, const NpyHeader& header) {
   const std::size_t size = size_of(real_type(header.type));
-  for (std::size_t i = 0; header.big_endian && i < bytes.size(); i += size) std::ranges::reverse(bytes.subspan(i, size));
+  for (std::size_t i = 0; header.big_endian && i < bytes.size(); i += size)
+    std::ranges::reverse(bytes.subspan(i, size));
 }
 
 }  // namespace
@@ -37,11 +38,13 @@ Tensor load_npy(const std::string& path, Type type, Place place) {
   File file = File::open_to_read(path);
   const NpyHeader header = read_npy_header(file, path);
   if (!widens(header.type, type)) {
-    throw IoError(text("cannot load \"{}\" as {}: it holds {}, and that would narrow. Load it as {}, then cast.", path,
-                       name_of(type), name_of(header.type), name_of(header.type)));
+    throw IoError(text(
+        "cannot load \"{}\" as {}: it holds {}, and that would narrow. Load it as {}, then cast.",
+        path, name_of(type), name_of(header.type), name_of(header.type)));
   }
   Tensor result = allocate(type, header.shape, place);
-  const Tensor in_file_order = header.fortran_order ? reindexed(result, transpose_map(header.shape)) : result;
+  const Tensor in_file_order =
+      header.fortran_order ? reindexed(result, transpose_map(header.shape)) : result;
   std::vector<std::byte> buffer;
   for_each_slab(in_file_order.layout.shape, slab_elements(type), [&](const IndexMap& slab) {
     const Layout layout = dense_layout(header.type, slab.shape);

@@ -13,18 +13,24 @@ namespace {
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t longest_header = std::size_t{1} << 16;
 
-/// NumPy has no bfloat16. Its users' ml_dtypes package saves one as two raw bytes, and so does Weft.
+/// NumPy has no bfloat16. Its users' ml_dtypes package saves one as two raw bytes, and so does
+/// Weft.
 std::string type_code(Type type) {
   if (type == Type::bf16) return "V2";
-  return text("{}{}", is_unsigned(type) ? 'u' : "bifc"[static_cast<int>(kind_of(type))], size_of(type));
+  return text("{}{}", is_unsigned(type) ? 'u' : "bifc"[static_cast<int>(kind_of(type))],
+              size_of(type));
 }
 
-[[noreturn]] void refuse(const std::string& path, const std::string& cause) { throw IoError(text("cannot load \"{}\": {}.", path, cause)); }
+[[noreturn]] void refuse(const std::string& path, const std::string& cause) {
+  throw IoError(text("cannot load \"{}\": {}.", path, cause));
+}
 
-/// The header's Python dictionary. No general literal is evaluated: only these three keys are known.
+/// The header's Python dictionary. No general literal is evaluated: only these three keys are
+/// known.
 class HeaderParser {
  public:
-  HeaderParser(std::string_view source, const std::string& path) : rest_(source), length_(source.size()), path_(path) {}
+  HeaderParser(std::string_view source, const std::string& path)
+      : rest_(source), length_(source.size()), path_(path) {}
 
   NpyHeader parse() {
     NpyHeader header;
@@ -47,7 +53,8 @@ class HeaderParser {
 
  private:
   [[noreturn]] void malformed(std::string_view wanted) const {
-    refuse(path_, text("its header is malformed: expected {} at character {}", wanted, length_ - rest_.size()));
+    refuse(path_, text("its header is malformed: expected {} at character {}", wanted,
+                       length_ - rest_.size()));
   }
 
   bool accept(std::string_view word) {
@@ -122,16 +129,19 @@ NpyHeader read_npy_header(File& file, const std::string& path) {
   };
   if (left == 0) refuse(path, "the file is empty");
   const std::string start = next(std::min<std::size_t>(magic.size(), left));
-  if (start.starts_with("PK")) refuse(path, "it is a zip archive, such as a .npz; unpack the .npy files in it");
+  if (start.starts_with("PK"))
+    refuse(path, "it is a zip archive, such as a .npz; unpack the .npy files in it");
   if (start != magic) refuse(path, "it does not begin as a .npy file does");
   const std::string version = next(2);
   if (version[0] < 1 || version[0] > 3 || version[1] != 0) {
-    refuse(path, text("its format version is {}.{}, and Weft reads 1.0 to 3.0", version[0] & 0xff, version[1] & 0xff));
+    refuse(path, text("its format version is {}.{}, and Weft reads 1.0 to 3.0", version[0] & 0xff,
+                      version[1] & 0xff));
   }
   const std::string digits = next(version[0] == 1 ? 2 : 4);
   std::size_t length = 0;
   for (std::size_t i = digits.size(); i-- > 0;) length = length * 256 + (digits[i] & 0xff);
-  if (length > longest_header) refuse(path, text("its header claims {} bytes, and the limit is {}", length, longest_header));
+  if (length > longest_header)
+    refuse(path, text("its header claims {} bytes, and the limit is {}", length, longest_header));
 
   NpyHeader header = HeaderParser(next(length), path).parse();
   try {
@@ -141,21 +151,23 @@ NpyHeader read_npy_header(File& file, const std::string& path) {
   }
   const std::uint64_t needed = count_of(header.shape) * size_of(header.type);
   if (needed > left) {
-    refuse(path, text("the file is too short: {} of shape {} takes {} bytes, and {} follow the header", name_of(header.type),
-                      to_string(header.shape), needed, left));
+    refuse(path,
+           text("the file is too short: {} of shape {} takes {} bytes, and {} follow the header",
+                name_of(header.type), to_string(header.shape), needed, left));
   }
   return header;
 }
 
 std::string npy_header_bytes(Type type, const Shape& shape) {
-  std::string dictionary = text("{{'descr': '{}{}', 'fortran_order': False, 'shape': {}, }}", size_of(type) == 1 ? '|' : '<',
-                                type_code(type), to_string(shape));
+  std::string dictionary = text("{{'descr': '{}{}', 'fortran_order': False, 'shape': {}, }}",
+                                size_of(type) == 1 ? '|' : '<', type_code(type), to_string(shape));
   constexpr std::size_t alignment = 64;
   constexpr std::size_t prefix = magic.size() + 4;
   dictionary.resize((prefix + dictionary.size() + alignment) / alignment * alignment - prefix, ' ');
   dictionary.back() = '\n';
   std::string bytes(magic);
-  bytes += {1, 0, static_cast<char>(dictionary.size() % 256), static_cast<char>(dictionary.size() / 256)};
+  bytes += {1, 0, static_cast<char>(dictionary.size() % 256),
+            static_cast<char>(dictionary.size() / 256)};
   return bytes + dictionary;
 }
 

@@ -61,8 +61,11 @@ double shortest(double value, Type type) {
 Digits digits_of(double value, Type type, bool scientific, std::size_t most) {
   std::array<char, 400> buffer{};
   const auto notation = scientific ? std::chars_format::scientific : std::chars_format::fixed;
-  Digits digits = digits_of(std::string(buffer.begin(), std::to_chars(buffer.begin(), buffer.end(), shortest(value, type), notation).ptr));
-  if (!scientific && value == std::trunc(value) && most <= precision) return digits_of(text("{:.0f}", value));
+  Digits digits = digits_of(std::string(
+      buffer.begin(),
+      std::to_chars(buffer.begin(), buffer.end(), shortest(value, type), notation).ptr));
+  if (!scientific && value == std::trunc(value) && most <= precision)
+    return digits_of(text("{:.0f}", value));
   if (digits.fraction.size() <= most) return digits;
   return digits_of(scientific ? text("{:.{}e}", value, most) : text("{:.{}f}", value, most));
 }
@@ -85,7 +88,8 @@ bool needs_exponents(const std::vector<double>& values, Type type) {
     least = std::min(least, std::fabs(value));
     most = std::max(most, std::fabs(value));
   }
-  return most > 0 && (most >= positional_limit(type, 1e8) || least < rounded_to(type, 1e-4) || rounded_to(type, most / least) > 1000);
+  return most > 0 && (most >= positional_limit(type, 1e8) || least < rounded_to(type, 1e-4) ||
+                      rounded_to(type, most / least) > 1000);
 }
 
 void align_right(std::vector<std::string>& words) {
@@ -94,7 +98,8 @@ void align_right(std::vector<std::string>& words) {
   for (std::string& word : words) word.insert(0, width - word.size(), ' ');
 }
 
-std::vector<std::string> floating_words(const std::vector<double>& values, Type type, bool with_sign) {
+std::vector<std::string> floating_words(const std::vector<double>& values, Type type,
+                                        bool with_sign) {
   const bool scientific = needs_exponents(values, type);
   std::vector<Digits> all;
   std::size_t decimals = 0;
@@ -113,9 +118,11 @@ std::vector<std::string> floating_words(const std::vector<double>& values, Type 
     // With exponents every number shows all the decimals, and they are its exact ones.
     const bool is_short = scientific && all[i].fraction.size() < decimals;
     const Digits digits = is_short ? digits_of(text("{:.{}e}", values[i], decimals)) : all[i];
-    std::string word = text("{}{}.{}", with_sign && !std::signbit(values[i]) ? "+" : "", digits.whole, digits.fraction);
+    std::string word = text("{}{}.{}", with_sign && !std::signbit(values[i]) ? "+" : "",
+                            digits.whole, digits.fraction);
     word.append(decimals - digits.fraction.size(), scientific ? '0' : ' ');
-    words.push_back(scientific ? text("{}e{:+0{}}", word, digits.exponent, exponent_digits + 1) : word);
+    words.push_back(scientific ? text("{}e{:+0{}}", word, digits.exponent, exponent_digits + 1)
+                               : word);
   }
   align_right(words);
   return words;
@@ -123,19 +130,25 @@ std::vector<std::string> floating_words(const std::vector<double>& values, Type 
 
 std::string floating_word(double value, Type type, bool with_sign, bool with_point) {
   if (!std::isfinite(value)) return special_word(value, with_sign);
-  const bool scientific = value != 0 && (std::fabs(value) >= positional_limit(type, 1e16) || std::fabs(value) < 1e-4);
+  const bool scientific =
+      value != 0 && (std::fabs(value) >= positional_limit(type, 1e16) || std::fabs(value) < 1e-4);
   Digits digits = digits_of(value, type, scientific, SIZE_MAX);
   if (digits.fraction.empty() && with_point && !scientific) digits.fraction = "0";
-  return text("{}{}{}{}{}", with_sign && !std::signbit(value) ? "+" : "", digits.whole, digits.fraction.empty() ? "" : ".",
-              digits.fraction, scientific ? text("e{:+03}", digits.exponent) : "");
+  return text("{}{}{}{}{}", with_sign && !std::signbit(value) ? "+" : "", digits.whole,
+              digits.fraction.empty() ? "" : ".", digits.fraction,
+              scientific ? text("e{:+03}", digits.exponent) : "");
 }
 
-/// The values of a floating type; of a complex one, the real parts if `first` is 0, else the imaginary.
-std::vector<double> part_values(Type type, const std::byte* elements, std::size_t count, std::size_t first) {
+/// The values of a floating type; of a complex one, the real parts if `first` is 0, else the
+/// imaginary.
+std::vector<double> part_values(Type type, const std::byte* elements, std::size_t count,
+                                std::size_t first) {
   std::vector<double> values(count);
   with_native(real_type(type), [&]<class T>(T /*zero*/) {
     if constexpr (!is_complex_number<T>) {
-      for (std::size_t i = 0; i < count; ++i) values[i] = static_cast<double>(element_at<T>(elements, is_complex(type) ? 2 * i + first : i));
+      for (std::size_t i = 0; i < count; ++i)
+        values[i] =
+            static_cast<double>(element_at<T>(elements, is_complex(type) ? 2 * i + first : i));
     }
   });
   return values;
@@ -154,13 +167,16 @@ std::string exact_word(Type type, const std::byte* elements, std::size_t index) 
 std::vector<std::string> element_words(Type type, const std::byte* elements, std::size_t count) {
   if (kind_of(type) < Kind::floating) {
     std::vector<std::string> words(count);
-    for (std::size_t i = 0; i < count; ++i) words[i] = text("{:>{}}", exact_word(type, elements, i), type == Type::b8 ? 5 : 1);
+    for (std::size_t i = 0; i < count; ++i)
+      words[i] = text("{:>{}}", exact_word(type, elements, i), type == Type::b8 ? 5 : 1);
     align_right(words);
     return words;
   }
-  std::vector<std::string> words = floating_words(part_values(type, elements, count, 0), real_type(type), false);
+  std::vector<std::string> words =
+      floating_words(part_values(type, elements, count, 0), real_type(type), false);
   if (!is_complex(type)) return words;
-  const std::vector<std::string> imaginary = floating_words(part_values(type, elements, count, 1), real_type(type), true);
+  const std::vector<std::string> imaginary =
+      floating_words(part_values(type, elements, count, 1), real_type(type), true);
   for (std::size_t i = 0; i < count; ++i) {
     words[i] += imaginary[i];
     words[i].insert(words[i].find_last_not_of(' ') + 1, "j");
@@ -173,8 +189,10 @@ std::string scalar_word(Type type, const std::byte* element) {
   const double real = part_values(type, element, 1, 0)[0];
   if (!is_complex(type)) return floating_word(real, type, false, true);
   const double imaginary = part_values(type, element, 1, 1)[0];
-  if (real == 0 && !std::signbit(real)) return floating_word(imaginary, real_type(type), false, false) + "j";
-  return text("({}{}j)", floating_word(real, real_type(type), false, false), floating_word(imaginary, real_type(type), true, false));
+  if (real == 0 && !std::signbit(real))
+    return floating_word(imaginary, real_type(type), false, false) + "j";
+  return text("({}{}j)", floating_word(real, real_type(type), false, false),
+              floating_word(imaginary, real_type(type), true, false));
 }
 
 }  // namespace weft::detail

@@ -13,7 +13,8 @@ bool has_views(const Tensor& array) { return array.storage.use_count() > 1; }
 
 void check_fixed(const Owner& array, const Shape& shape) {
   if (!array.fixed || !array.storage || shape == array.layout.shape) return;
-  throw ShapeError(text("FixedArray: its shape is {} for life, and cannot become {}.", to_string(array.layout.shape), to_string(shape)));
+  throw ShapeError(text("FixedArray: its shape is {} for life, and cannot become {}.",
+                        to_string(array.layout.shape), to_string(shape)));
 }
 
 void take(Owner& array, Tensor tensor) {
@@ -24,11 +25,14 @@ void take(Owner& array, Tensor tensor) {
 /// Elements `[begin, end)` of a dense tensor's storage.
 Tensor run_of(const Tensor& tensor, std::int64_t begin, std::int64_t end) {
   const Type type = tensor.layout.type;
-  return {tensor.storage, tensor.address + begin * size_of(type), dense_layout(type, {end - begin})};
+  return {tensor.storage, tensor.address + begin * size_of(type),
+          dense_layout(type, {end - begin})};
 }
 
 std::int64_t capacity_of(const Tensor& array) {
-  return array.storage ? static_cast<std::int64_t>(array.storage->capacity()) / size_of(array.layout.type) : 0;
+  return array.storage
+             ? static_cast<std::int64_t>(array.storage->capacity()) / size_of(array.layout.type)
+             : 0;
 }
 
 /// New storage for `capacity` elements, which begins with the array's first `count`.
@@ -53,7 +57,8 @@ void assign_array(Owner& array, Formula formula) {
   }
   if (formula->shape == array.layout.shape) return execute(array, formula);
   check_fixed(array, formula->shape);
-  if (has_views(array) || count_of(formula->shape) > capacity_of(array)) return take(array, evaluate(formula, place_of(array)));
+  if (has_views(array) || count_of(formula->shape) > capacity_of(array))
+    return take(array, evaluate(formula, place_of(array)));
   Tensor reshaped{array.storage, array.address, dense_layout(formula->type, formula->shape)};
   execute(reshaped, formula);
   take(array, std::move(reshaped));
@@ -69,8 +74,10 @@ void move_array(Owner& array, Owner& source) {
   check_fixed(array, source.layout.shape);
   const bool same_place = source.storage && place_of(source) == place_of(array);
   const bool changes_place = source.storage && source.made_by_to && !same_place;
-  const bool watched = array.fixed || (has_views(array) && source.layout.shape == array.layout.shape);
-  if (changes_place || (same_place && !watched && !has_views(source))) return take(array, release(source));
+  const bool watched =
+      array.fixed || (has_views(array) && source.layout.shape == array.layout.shape);
+  if (changes_place || (same_place && !watched && !has_views(source)))
+    return take(array, release(source));
   assign_array(array, read(source));
   release(source);
 }
@@ -85,7 +92,8 @@ void resize(Owner& array, const Shape& shape) {
   Tensor room = array;
   if (!stays) {
     try {
-      room = moved_to_room(array, count > capacity_of(array) ? std::max(count, kept + kept / 2) : count, kept);
+      room = moved_to_room(
+          array, count > capacity_of(array) ? std::max(count, kept + kept / 2) : count, kept);
     } catch (const OutOfMemory&) {
       room = moved_to_room(array, count, kept);  // with no room to spare
     }

@@ -23,14 +23,16 @@ Formula edges_of(Formula formula) {
     // The last elements come round to the front, the first follow, and a second roll swaps the two.
     IndexMap ends = identity_map(formula->shape);
     ends.shape[axis] = shown[axis];
-    formula = roll(reindex(roll(std::move(formula), {edge_items}, Axes{axis}), ends), {edge_items}, Axes{axis});
+    formula = roll(reindex(roll(std::move(formula), {edge_items}, Axes{axis}), ends), {edge_items},
+                   Axes{axis});
   }
   return formula;
 }
 
 class Page {
  public:
-  Page(const Shape& whole, const Shape& shown, std::vector<std::string> words) : whole_(whole), shown_(shown), words_(std::move(words)) {}
+  Page(const Shape& whole, const Shape& shown, std::vector<std::string> words)
+      : whole_(whole), shown_(shown), words_(std::move(words)) {}
 
   std::string run() {
     write(0);
@@ -83,9 +85,12 @@ std::string to_text(const Formula& formula) {
   read_out(shown, elements.data());
   if (count == 0) return "[]";
   if (shown->shape.empty()) return scalar_word(shown->type, elements.data());
-  return Page(formula->shape, shown->shape, element_words(shown->type, elements.data(), count)).run();
+  return Page(formula->shape, shown->shape, element_words(shown->type, elements.data(), count))
+      .run();
 }
 
-std::ostream& print(std::ostream& stream, const Formula& formula) { return stream << to_text(formula); }
+std::ostream& print(std::ostream& stream, const Formula& formula) {
+  return stream << to_text(formula);
+}
 
 }  // namespace weft::detail

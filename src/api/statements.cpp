@@ -7,14 +7,19 @@
 
 namespace weft::detail {
 
-Place place_of(const Tensor& tensor) { return tensor.storage ? tensor.storage->place() : default_device(); }
+Place place_of(const Tensor& tensor) {
+  return tensor.storage ? tensor.storage->place() : default_device();
+}
 
-Place place_of(const Formula& formula) { return formula->place ? *formula->place : default_device(); }
+Place place_of(const Formula& formula) {
+  return formula->place ? *formula->place : default_device();
+}
 
 Formula read(const Tensor& tensor) {
   if (tensor.storage) return input_of(tensor);
   // An array that has no place yet joins any other, and imposes none.
-  return reindex(scalar(false, tensor.layout.type, "read"), broadcast_map({}, tensor.layout.shape, "read"));
+  return reindex(scalar(false, tensor.layout.type, "read"),
+                 broadcast_map({}, tensor.layout.shape, "read"));
 }
 
 Tensor allocate(Type type, const Shape& shape, Place place) {
@@ -31,8 +36,11 @@ Tensor evaluate(const Formula& formula, std::optional<Place> place) {
 void assign(const Tensor& destination, Formula formula) {
   const Layout& layout = destination.layout;
   if (may_overlap_itself(layout)) {
-    throw ShapeError(text("assign: elements of the destination share memory, as in a broadcast view (shape {}, strides {}). "
-                          "Write to a copy.", to_string(layout.shape), to_string(strides_of(destination))));
+    throw ShapeError(
+        text("assign: elements of the destination share memory, as in a broadcast view (shape {}, "
+             "strides {}). "
+             "Write to a copy.",
+             to_string(layout.shape), to_string(strides_of(destination))));
   }
   formula = convert(std::move(formula), layout.type);
   if (formula->shape != layout.shape) {
@@ -52,14 +60,17 @@ void read_out(const Formula& formula, void* elements) {
 
 void read_item(const Formula& formula, void* element) {
   if (count_of(formula->shape) != 1) {
-    throw ShapeError(text("item: it needs exactly one element, and the shape is {}. Use to_vector().", to_string(formula->shape)));
+    throw ShapeError(
+        text("item: it needs exactly one element, and the shape is {}. Use to_vector().",
+             to_string(formula->shape)));
   }
   read_out(formula, element);
 }
 
 Tensor reduced(Reduction reduction, Formula formula, const ReduceOptions& options) {
   const Shape whole = formula->shape;
-  Tensor result = evaluate(reduce(reduction, std::move(formula), options.axes, options.lost_degrees));
+  Tensor result =
+      evaluate(reduce(reduction, std::move(formula), options.axes, options.lost_degrees));
   if (options.keep) return result;
   const AxisSet axes = axis_set(options.axes, whole.rank(), name_of(reduction));
   Shape kept;
@@ -72,15 +83,18 @@ Tensor reduced(Reduction reduction, Formula formula, const ReduceOptions& option
 
 void* expose(const Tensor& tensor, Exposure exposure, bool writes, int rank) {
   if (rank >= 0 && rank != tensor.layout.shape.rank()) {
-    throw ShapeError(text("span<{}>: the shape {} has rank {}.", rank, to_string(tensor.layout.shape), tensor.layout.shape.rank()));
+    throw ShapeError(text("span<{}>: the shape {} has rank {}.", rank,
+                          to_string(tensor.layout.shape), tensor.layout.shape.rank()));
   }
   if (!tensor.storage) return nullptr;
   Storage& storage = *tensor.storage;
   const Intent intent = writes ? Intent::write : Intent::read;
   const bool host_reaches = storage.is_on_host() || storage.place().memory == Memory::unified;
   if (exposure == Exposure::host && !host_reaches) {
-    throw PlaceError(text("host_span: the host cannot reach the device memory of {}. Use to(cpu()), or pinned or unified memory.",
-                          storage.place().device.name()));
+    throw PlaceError(
+        text("host_span: the host cannot reach the device memory of {}. Use to(cpu()), or pinned "
+             "or unified memory.",
+             storage.place().device.name()));
   }
   if (exposure != Exposure::stream && host_reaches) storage.wait_for_host(intent);
   if (exposure != Exposure::host) Submission(storage.context()).expose(storage, intent);

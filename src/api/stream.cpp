@@ -25,7 +25,9 @@ using detail::text;
 
 Stream::Stream(Device device) : state_(context_of(device).make_stream(std::nullopt)) {}
 
-Stream Stream::adopt(Device device, void* native) { return Stream(context_of(device).make_stream(native)); }
+Stream Stream::adopt(Device device, void* native) {
+  return Stream(context_of(device).make_stream(native));
+}
 
 Device Stream::device() const { return state_->context.device(); }
 void* Stream::native() const { return state_->queue->native(); }
@@ -33,12 +35,15 @@ void Stream::synchronize() const { state_->queue->finish(); }
 
 void Stream::wait(const Event& event) const {
   if (&event.state_->context != &state_->context) event.synchronize();
-  else if (event.state_->recorded) state_->context.driver().order_after(native(), event.state_->native);
+  else if (event.state_->recorded)
+    state_->context.driver().order_after(native(), event.state_->native);
 }
 
 Stream current_stream(Device device) { return Stream(context_of(device).current_stream()); }
 
-StreamScope::StreamScope(const Stream& stream) : link_{stream.state_, detail::innermost_scope} { detail::innermost_scope = &link_; }
+StreamScope::StreamScope(const Stream& stream) : link_{stream.state_, detail::innermost_scope} {
+  detail::innermost_scope = &link_;
+}
 
 // Scopes that are members or optionals may end in any order.
 StreamScope::~StreamScope() {
@@ -53,21 +58,26 @@ void Event::record() { record(current_stream(state_->context.device())); }
 
 void Event::record(const Stream& stream) {
   if (stream.device() != state_->context.device()) {
-    throw PlaceError(text("Event::record: the event is of {} and the stream of {}.", state_->context.device().name(), stream.device().name()));
+    throw PlaceError(text("Event::record: the event is of {} and the stream of {}.",
+                          state_->context.device().name(), stream.device().name()));
   }
   state_->context.driver().record(state_->native, stream.native());
   state_->recorded = true;
 }
 
-bool Event::is_done() const { return !state_->recorded || state_->context.driver().is_done(state_->native, false); }
+bool Event::is_done() const {
+  return !state_->recorded || state_->context.driver().is_done(state_->native, false);
+}
 
 void Event::synchronize() const {
   if (state_->recorded) state_->context.driver().is_done(state_->native, true);
 }
 
 double seconds_between(const Event& start, const Event& end) {
-  if (&start.state_->context != &end.state_->context) throw PlaceError("seconds_between: the events are of two devices.");
-  if (!start.state_->recorded || !end.state_->recorded) throw Error("seconds_between: record both events first.");
+  if (&start.state_->context != &end.state_->context)
+    throw PlaceError("seconds_between: the events are of two devices.");
+  if (!start.state_->recorded || !end.state_->recorded)
+    throw Error("seconds_between: record both events first.");
   start.synchronize();
   end.synchronize();
   return start.state_->context.driver().seconds_between(start.state_->native, end.state_->native);

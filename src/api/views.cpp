@@ -10,17 +10,22 @@
 namespace weft::detail {
 namespace {
 
-bool is_aligned(const void* address, Type type) { return reinterpret_cast<std::uintptr_t>(address) % size_of(real_type(type)) == 0; }
+bool is_aligned(const void* address, Type type) {
+  return reinterpret_cast<std::uintptr_t>(address) % size_of(real_type(type)) == 0;
+}
 
 Shape byte_strides(const Shape& shape, const Strides& strides, Type type) {
   if (strides.size() != shape.size()) {
-    throw ShapeError(text("wrap: the strides {} do not match the shape {}.", to_string(strides), to_string(shape)));
+    throw ShapeError(text("wrap: the strides {} do not match the shape {}.", to_string(strides),
+                          to_string(shape)));
   }
   Shape bytes;
   double reach = 0;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    reach += std::fabs(static_cast<double>(strides[axis])) * static_cast<double>(std::max<std::int64_t>(shape[axis], 1));
-    if (reach > 0x1p56) throw ShapeError(text("wrap: the strides {} reach beyond any memory.", to_string(strides)));
+    reach += std::fabs(static_cast<double>(strides[axis])) *
+             static_cast<double>(std::max<std::int64_t>(shape[axis], 1));
+    if (reach > 0x1p56)
+      throw ShapeError(text("wrap: the strides {} reach beyond any memory.", to_string(strides)));
     bytes.push_back(strides[axis] * size_of(type));
   }
   return bytes;
@@ -30,15 +35,19 @@ Shape byte_strides(const Shape& shape, const Strides& strides, Type type) {
 
 Tensor reshaped(const Tensor& tensor, const Shape& shape) {
   const Shape resolved = resolve_reshape(tensor.layout.shape, shape);
-  if (auto layout = reshaped_layout(tensor.layout, resolved)) return {tensor.storage, tensor.address, std::move(*layout)};
-  throw ShapeError(text("reshape: no strides give a view of shape {} the shape {}. reshape(eval(view), shape) makes a copy.",
-                        to_string(tensor.layout.shape), to_string(resolved)));
+  if (auto layout = reshaped_layout(tensor.layout, resolved))
+    return {tensor.storage, tensor.address, std::move(*layout)};
+  throw ShapeError(
+      text("reshape: no strides give a view of shape {} the shape {}. reshape(eval(view), shape) "
+           "makes a copy.",
+           to_string(tensor.layout.shape), to_string(resolved)));
 }
 
 Tensor reinterpreted(const Tensor& tensor, Type type) {
   const auto refuse = [&](const char* reason) {
-    throw ShapeError(text("reinterpret: {} of shape {} cannot be viewed as {}: {}.", name_of(tensor.layout.type),
-                          to_string(tensor.layout.shape), name_of(type), reason));
+    throw ShapeError(text("reinterpret: {} of shape {} cannot be viewed as {}: {}.",
+                          name_of(tensor.layout.type), to_string(tensor.layout.shape),
+                          name_of(type), reason));
   };
   Tensor result = tensor;
   Layout& layout = result.layout;
@@ -46,12 +55,15 @@ Tensor reinterpreted(const Tensor& tensor, Type type) {
   layout.type = type;
   if (size_of(type) != old_size) {
     if (layout.shape.empty()) refuse("a 0-d array has no axis to resize");
-    if (layout.shape.back() > 1 && layout.strides.back() != old_size) refuse("the last axis is not contiguous");
-    if (layout.shape.back() * old_size % size_of(type) != 0) refuse("the last axis does not hold a whole number of them");
+    if (layout.shape.back() > 1 && layout.strides.back() != old_size)
+      refuse("the last axis is not contiguous");
+    if (layout.shape.back() * old_size % size_of(type) != 0)
+      refuse("the last axis does not hold a whole number of them");
     layout.shape.back() = layout.shape.back() * old_size / size_of(type);
     layout.strides.back() = size_of(type);
   }
-  if (count_of(layout.shape) == 0) return {result.storage, nullptr, dense_layout(type, layout.shape)};
+  if (count_of(layout.shape) == 0)
+    return {result.storage, nullptr, dense_layout(type, layout.shape)};
   bool aligned = is_aligned(result.address, type);
   for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
     if (layout.shape[axis] == 1) layout.strides[axis] = size_of(type);
@@ -61,17 +73,25 @@ Tensor reinterpreted(const Tensor& tensor, Type type) {
   return result;
 }
 
-Tensor wrapped(const void* address, Type type, const Shape& shape, const Strides* strides, Place place) {
+Tensor wrapped(const void* address, Type type, const Shape& shape, const Strides* strides,
+               Place place) {
   check_shape(shape, "wrap");
-  Tensor tensor{std::make_shared<Storage>(place), static_cast<std::byte*>(const_cast<void*>(address)), dense_layout(type, shape)};
+  Tensor tensor{std::make_shared<Storage>(place),
+                static_cast<std::byte*>(const_cast<void*>(address)), dense_layout(type, shape)};
   if (strides != nullptr) tensor.layout.strides = byte_strides(shape, *strides, type);
   if (count_of(shape) == 0) return tensor;
-  if (address == nullptr) throw PlaceError(text("wrap: the pointer is null, and the shape {} has elements.", to_string(shape)));
-  if (!is_aligned(address, type)) throw PlaceError(text("wrap: the pointer is not aligned for {}.", name_of(type)));
+  if (address == nullptr)
+    throw PlaceError(
+        text("wrap: the pointer is null, and the shape {} has elements.", to_string(shape)));
+  if (!is_aligned(address, type))
+    throw PlaceError(text("wrap: the pointer is not aligned for {}.", name_of(type)));
   const Extent extent = extent_of(tensor.layout);
   Driver& driver = tensor.storage->context().driver();
-  if (!driver.reaches(tensor.address + extent.begin) || !driver.reaches(tensor.address + extent.end - 1)) {
-    throw PlaceError(text("wrap: {} cannot reach this memory. Wrap ordinary host memory with no place, and copy it.", place.device.name()));
+  if (!driver.reaches(tensor.address + extent.begin) ||
+      !driver.reaches(tensor.address + extent.end - 1)) {
+    throw PlaceError(text(
+        "wrap: {} cannot reach this memory. Wrap ordinary host memory with no place, and copy it.",
+        place.device.name()));
   }
   return tensor;
 }
@@ -91,7 +111,9 @@ Strides strides_of(const Tensor& tensor) {
   Strides strides = tensor.layout.strides;
   const int size = size_of(tensor.layout.type);
   for (std::int64_t& stride : strides) {
-    if (stride % size != 0) throw Unsupported(text("strides: a stride of {} bytes is no whole number of {} elements.", stride, name_of(tensor.layout.type)));
+    if (stride % size != 0)
+      throw Unsupported(text("strides: a stride of {} bytes is no whole number of {} elements.",
+                             stride, name_of(tensor.layout.type)));
     stride /= size;
   }
   return strides;

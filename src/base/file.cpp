@@ -107,7 +107,9 @@ std::string read_file(const std::string& path) {
 }
 
 Replacement::Replacement(const std::string& path)
-    : target_(follow_links(path)), temporary_(temporary_beside(target_)), file_(create_like(target_, temporary_), path) {}
+    : target_(follow_links(path)),
+      temporary_(temporary_beside(target_)),
+      file_(create_like(target_, temporary_), path) {}
 
 Replacement::~Replacement() {
   if (!temporary_.empty()) unlink(temporary_.c_str());

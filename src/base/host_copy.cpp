@@ -58,13 +58,16 @@ void host_copy(Tensor destination, Tensor source) {
   SmallVector<Axis, 8> outer;
   if (destination.layout.shape.rank() == 1) outer.push_back({});
   for (int axis = 0; axis < destination.layout.shape.rank(); ++axis) {
-    outer.push_back({destination.layout.shape[axis], destination.layout.strides[axis], source.layout.strides[axis]});
+    outer.push_back({destination.layout.shape[axis], destination.layout.strides[axis],
+                     source.layout.strides[axis]});
   }
   const Axis columns = outer.back();
   outer.pop_back();
 
   // Where the source is fastest along another axis, small tiles of the two keep both in cache.
-  const auto pace = [](const Axis& axis) { return axis.from == 0 ? INT64_MAX : std::abs(axis.from); };
+  const auto pace = [](const Axis& axis) {
+    return axis.from == 0 ? INT64_MAX : std::abs(axis.from);
+  };
   Axis* fastest = std::ranges::min_element(outer, {}, pace);
   const bool transposed = pace(*fastest) < std::abs(columns.from);
   if (transposed) std::swap(*fastest, outer.back());
@@ -72,28 +75,30 @@ void host_copy(Tensor destination, Tensor source) {
   outer.pop_back();
 
   const int size = size_of(destination.layout.type);
-  const std::int64_t width = std::min(columns.extent, transposed ? transpose_edge : task_bytes / size);
+  const std::int64_t width =
+      std::min(columns.extent, transposed ? transpose_edge : task_bytes / size);
   const std::int64_t height = std::min(rows.extent, task_bytes / (width * size));
   const std::int64_t across = divide_up(columns.extent, width);
   const std::int64_t down = divide_up(rows.extent, height);
   const std::int64_t planes = count_of(destination.layout.shape) / (rows.extent * columns.extent);
   const auto copy = tile_copier(size);
 
-  parallel_for(planes * down * across, task_bytes / (width * height * size), [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t tile = begin; tile < end; ++tile) {
-      const std::int64_t column = tile % across * width;
-      const std::int64_t row = tile / across % down * height;
-      std::byte* to = destination.address + row * rows.to + column * columns.to;
-      const std::byte* from = source.address + row * rows.from + column * columns.from;
-      std::int64_t plane = tile / across / down;
-      for (std::size_t axis = outer.size(); axis-- > 0; plane /= outer[axis].extent) {
-        to += plane % outer[axis].extent * outer[axis].to;
-        from += plane % outer[axis].extent * outer[axis].from;
-      }
-      copy(to, from, {std::min(height, rows.extent - row), rows.to, rows.from},
-           {std::min(width, columns.extent - column), columns.to, columns.from});
-    }
-  });
+  parallel_for(planes * down * across, task_bytes / (width * height * size),
+               [&](std::int64_t begin, std::int64_t end) {
+                 for (std::int64_t tile = begin; tile < end; ++tile) {
+                   const std::int64_t column = tile % across * width;
+                   const std::int64_t row = tile / across % down * height;
+                   std::byte* to = destination.address + row * rows.to + column * columns.to;
+                   const std::byte* from = source.address + row * rows.from + column * columns.from;
+                   std::int64_t plane = tile / across / down;
+                   for (std::size_t axis = outer.size(); axis-- > 0; plane /= outer[axis].extent) {
+                     to += plane % outer[axis].extent * outer[axis].to;
+                     from += plane % outer[axis].extent * outer[axis].from;
+                   }
+                   copy(to, from, {std::min(height, rows.extent - row), rows.to, rows.from},
+                        {std::min(width, columns.extent - column), columns.to, columns.from});
+                 }
+               });
 }
 
 }  // namespace weft::detail

@@ -50,10 +50,13 @@ IndexMap identity_map(const Shape& shape) {
 }
 
 IndexMap slice_map(const Shape& shape, std::span<const Subscript> subscripts) {
-  const auto count = [&](Form form) { return std::ranges::count(subscripts, form, &Subscript::form); };
+  const auto count = [&](Form form) {
+    return std::ranges::count(subscripts, form, &Subscript::form);
+  };
   const std::int64_t named = count(Form::index) + count(Form::range);
   if (named > shape.rank()) {
-    throw IndexError(text("index: {} subscripts are too many for the shape {}.", named, to_string(shape)));
+    throw IndexError(
+        text("index: {} subscripts are too many for the shape {}.", named, to_string(shape)));
   }
   if (count(Form::ellipsis) > 1) throw IndexError("index: only one ellipsis is allowed.");
 
@@ -80,7 +83,8 @@ IndexMap slice_map(const Shape& shape, std::span<const Subscript> subscripts) {
 
 IndexMap permute_map(const Shape& shape, const Axes& order) {
   if (axis_set(order, shape.rank(), "permute").count() != shape.size()) {
-    throw ShapeError(text("permute: {} does not name every axis of the shape {}.", to_string(order), to_string(shape)));
+    throw ShapeError(text("permute: {} does not name every axis of the shape {}.", to_string(order),
+                          to_string(shape)));
   }
   IndexMap map = identity_map(shape);
   for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -99,7 +103,8 @@ IndexMap transpose_map(const Shape& shape) {
 
 IndexMap swap_axes_map(const Shape& shape, std::int64_t first, std::int64_t second) {
   Axes order = natural_order(shape.rank());
-  std::swap(order[normal_axis(first, shape.rank(), "swapaxes")], order[normal_axis(second, shape.rank(), "swapaxes")]);
+  std::swap(order[normal_axis(first, shape.rank(), "swapaxes")],
+            order[normal_axis(second, shape.rank(), "swapaxes")]);
   return permute_map(shape, order);
 }
 
@@ -128,7 +133,8 @@ IndexMap squeeze_map(const Shape& shape, const std::optional<Axes>& axes) {
     if (chosen[axis] && shape[axis] == 1) {
       fix(map, 0);
     } else if (chosen[axis] && axes) {
-      throw ShapeError(text("squeeze: axis {} of the shape {} is not of extent 1.", axis, to_string(shape)));
+      throw ShapeError(
+          text("squeeze: axis {} of the shape {} is not of extent 1.", axis, to_string(shape)));
     } else {
       walk(map, shape[axis]);
     }
@@ -150,7 +156,8 @@ IndexMap expand_dims_map(const Shape& shape, const Axes& axes) {
 }
 
 void refuse_broadcast(const Shape& shape, const Shape& target, const char* operation) {
-  throw ShapeError(text("{}: the shape {} does not broadcast to {}.", operation, to_string(shape), to_string(target)));
+  throw ShapeError(text("{}: the shape {} does not broadcast to {}.", operation, to_string(shape),
+                        to_string(target)));
 }
 
 IndexMap broadcast_map(const Shape& shape, const Shape& target, const char* operation) {
@@ -169,7 +176,8 @@ IndexMap broadcast_map(const Shape& shape, const Shape& target, const char* oper
   return map;
 }
 
-IndexMap diagonal_map(const Shape& shape, std::int64_t offset, std::int64_t first, std::int64_t second) {
+IndexMap diagonal_map(const Shape& shape, std::int64_t offset, std::int64_t first,
+                      std::int64_t second) {
   const AxisSet pair = axis_set(Axes{first, second}, shape.rank(), "diagonal");
   const int rows = normal_axis(first, shape.rank(), "diagonal");
   const int columns = normal_axis(second, shape.rank(), "diagonal");
@@ -180,7 +188,8 @@ IndexMap diagonal_map(const Shape& shape, std::int64_t offset, std::int64_t firs
     if (pair[axis]) map.sources.push_back({start, 1, shape.rank() - 2});
     else walk(map, shape[axis]);
   }
-  map.shape.push_back(std::min(shape[rows] - map.sources[rows].start, shape[columns] - map.sources[columns].start));
+  map.shape.push_back(
+      std::min(shape[rows] - map.sources[rows].start, shape[columns] - map.sources[columns].start));
   return map;
 }
 

@@ -31,7 +31,8 @@ Extent extent_within(const Layout& layout, std::int64_t period) {
 }
 
 std::int64_t distance(const Tensor& from, const Tensor& to) {
-  return reinterpret_cast<std::intptr_t>(to.address) - reinterpret_cast<std::intptr_t>(from.address);
+  return reinterpret_cast<std::intptr_t>(to.address) -
+         reinterpret_cast<std::intptr_t>(from.address);
 }
 
 /// Whether the two keep to different parts of every `period` bytes, as two columns of a matrix do.
@@ -39,7 +40,8 @@ bool interleave(const Tensor& a, const Tensor& b, std::int64_t period) {
   if (period == 0) return false;
   const Extent first = extent_within(a.layout, period);
   const Extent second = extent_within(b.layout, period);
-  const std::int64_t gap = ((distance(a, b) + second.begin - first.begin) % period + period) % period;
+  const std::int64_t gap =
+      ((distance(a, b) + second.begin - first.begin) % period + period) % period;
   return gap >= first.end - first.begin && gap + second.end - second.begin <= period;
 }
 
@@ -58,7 +60,8 @@ Layout dense_layout(Type type, const Shape& shape) {
 bool is_dense(const Layout& layout) {
   std::int64_t stride = size_of(layout.type);
   for (int axis = layout.shape.rank(); axis-- > 0;) {
-    if (layout.shape[axis] != 1 && layout.strides[axis] != stride) return count_of(layout.shape) == 0;
+    if (layout.shape[axis] != 1 && layout.strides[axis] != stride)
+      return count_of(layout.shape) == 0;
     stride *= layout.shape[axis];
   }
   return true;
@@ -115,10 +118,12 @@ bool may_overlap_itself(const Layout& layout) {
 bool may_overlap(const Tensor& a, const Tensor& b) {
   const Extent first = extent_of(a.layout);
   const Extent second = extent_of(b.layout);
-  if (distance(a, b) + second.begin >= first.end || distance(a, b) + second.end <= first.begin) return false;
+  if (distance(a, b) + second.begin >= first.end || distance(a, b) + second.end <= first.begin)
+    return false;
   if (count_of(a.layout.shape) == 0 || count_of(b.layout.shape) == 0) return false;
   const auto separates = [&](std::int64_t stride) { return interleave(a, b, std::abs(stride)); };
-  return std::ranges::none_of(a.layout.strides, separates) && std::ranges::none_of(b.layout.strides, separates);
+  return std::ranges::none_of(a.layout.strides, separates) &&
+         std::ranges::none_of(b.layout.strides, separates);
 }
 
 bool coincide(const Tensor& a, const Tensor& b) {
@@ -139,7 +144,8 @@ void collapse_together(Tensor& leader, Tensor& follower) {
       lead_stride = -lead_stride;
       follow_stride = -follow_stride;
     }
-    if (!follow.empty() && lead.strides.back() == lead_stride * extent && follow.back() == follow_stride * extent) {
+    if (!follow.empty() && lead.strides.back() == lead_stride * extent &&
+        follow.back() == follow_stride * extent) {
       lead.shape.back() *= extent;
       lead.strides.back() = lead_stride;
       follow.back() = follow_stride;
@@ -157,7 +163,8 @@ void collapse_together(Tensor& leader, Tensor& follower) {
   leader.layout = std::move(lead);
 }
 
-void for_each_slab(const Shape& shape, std::int64_t most, const std::function<void(const IndexMap&)>& visit) {
+void for_each_slab(const Shape& shape, std::int64_t most,
+                   const std::function<void(const IndexMap&)>& visit) {
   IndexMap slab = identity_map(shape);
   if (count_of(shape) == 0) return;
   if (count_of(shape) <= most) return visit(slab);

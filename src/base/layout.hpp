@@ -10,7 +10,9 @@
 namespace weft::detail {
 
 Layout dense_layout(Type type, const Shape& shape);
-inline std::int64_t byte_count(const Layout& layout) { return count_of(layout.shape) * size_of(layout.type); }
+inline std::int64_t byte_count(const Layout& layout) {
+  return count_of(layout.shape) * size_of(layout.type);
+}
 
 /// The bytes that a layout with at least one element spans, relative to its first element.
 struct Extent {
@@ -34,6 +36,7 @@ bool coincide(const Tensor& a, const Tensor& b);
 void collapse_together(Tensor& leader, Tensor& follower);
 
 /// Cuts `shape` into boxes of at most `most` elements, each a run in row-major order.
-void for_each_slab(const Shape& shape, std::int64_t most, const std::function<void(const IndexMap&)>& visit);
+void for_each_slab(const Shape& shape, std::int64_t most,
+                   const std::function<void(const IndexMap&)>& visit);
 
 }  // namespace weft::detail

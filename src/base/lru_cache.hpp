@@ -25,7 +25,8 @@ class LruCache {
 
   /// Keeps the first value of a key, when threads race to make it.
   void insert(const Key& key, std::shared_ptr<Value> value, std::size_t bytes) {
-    std::list<Entry> evicted;  // destroyed after the lock is released, as that may wait for a device
+    std::list<Entry>
+        evicted;  // destroyed after the lock is released, as that may wait for a device
     const std::lock_guard lock(mutex_);
     if (bytes > most_bytes_ || index_.contains(key)) return;
     entries_.push_front({key, std::move(value), bytes});

@@ -32,7 +32,8 @@ float widen_half(std::uint16_t bits, int fraction_bits) noexcept {
   float magnitude = fraction == 0 ? INFINITY : NAN;
   if (exponent <= 2 * bias) {
     const int significand = exponent == 0 ? fraction : fraction + (1 << fraction_bits);
-    magnitude = std::ldexp(static_cast<float>(significand), std::max(exponent, 1) - bias - fraction_bits);
+    magnitude =
+        std::ldexp(static_cast<float>(significand), std::max(exponent, 1) - bias - fraction_bits);
   }
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
@@ -48,11 +49,13 @@ Bits Literal::as(Type type, const char* operation) const {
   const bool exact = kind_of(type_) <= Kind::integer;
   const auto with_sign = static_cast<std::int64_t>(integer_);
   if (type != Type::b8 && kind_of(type_) > kind_of(type)) {
-    throw Error(text("{}: a {} scalar cannot be stored as {}.", operation, name_of(type_), name_of(type)));
+    throw Error(
+        text("{}: a {} scalar cannot be stored as {}.", operation, name_of(type_), name_of(type)));
   }
   if (!fits(type)) {
-    throw Error(text("{}: the scalar {} is outside the range of {}. Cast the array to a wider type.",
-                     operation, real_ < 0 ? std::to_string(with_sign) : std::to_string(integer_), name_of(type)));
+    throw Error(text(
+        "{}: the scalar {} is outside the range of {}. Cast the array to a wider type.", operation,
+        real_ < 0 ? std::to_string(with_sign) : std::to_string(integer_), name_of(type)));
   }
   return with_native(type, [&]<class T>(T value) {
     if constexpr (std::is_same_v<T, bool>) {

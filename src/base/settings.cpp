@@ -21,7 +21,8 @@ std::optional<int> integer_setting(const char* name, int low, int high) {
   const char* end = value->data() + value->size();
   const auto parsed = std::from_chars(value->data(), end, number);
   if (parsed.ec != std::errc{} || parsed.ptr != end || number < low || number > high) {
-    throw Error(text("{} is \"{}\"; it takes a whole number from {} to {}.", name, *value, low, high));
+    throw Error(
+        text("{} is \"{}\"; it takes a whole number from {} to {}.", name, *value, low, high));
   }
   return number;
 }

@@ -10,22 +10,27 @@ namespace weft::detail {
 void check_shape(const Shape& shape, const char* operation) {
   constexpr std::int64_t most_elements = std::int64_t{1} << 56;
   if (shape.rank() > max_rank) {
-    throw ShapeError(text("{}: the rank is {}, and the limit is {}.", operation, shape.rank(), max_rank));
+    throw ShapeError(
+        text("{}: the rank is {}, and the limit is {}.", operation, shape.rank(), max_rank));
   }
   std::int64_t count = 1;
   for (const std::int64_t extent : shape) {
     if (extent < 0) {
-      throw ShapeError(text("{}: the shape {} has a negative extent.", operation, to_string(shape)));
+      throw ShapeError(
+          text("{}: the shape {} has a negative extent.", operation, to_string(shape)));
     }
-    if (__builtin_mul_overflow(count, std::max<std::int64_t>(extent, 1), &count) || count > most_elements) {
-      throw ShapeError(text("{}: the shape {} is too large; the limit is 2^56 elements.", operation, to_string(shape)));
+    if (__builtin_mul_overflow(count, std::max<std::int64_t>(extent, 1), &count) ||
+        count > most_elements) {
+      throw ShapeError(text("{}: the shape {} is too large; the limit is 2^56 elements.", operation,
+                            to_string(shape)));
     }
   }
 }
 
 int normal_axis(std::int64_t axis, int rank, const char* operation) {
   if (axis < -rank || axis >= rank) {
-    throw ShapeError(text("{}: axis {} does not exist in an array of rank {}.", operation, axis, rank));
+    throw ShapeError(
+        text("{}: axis {} does not exist in an array of rank {}.", operation, axis, rank));
   }
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
@@ -52,8 +57,10 @@ Shape broadcast_shapes(const Shape& a, const Shape& b, const char* operation) {
     if (extent == 1) {
       extent = shorter[axis];
     } else if (shorter[axis] != 1 && shorter[axis] != extent) {
-      throw ShapeError(text("{}: the shapes {} and {} do not broadcast. Counted from the last axis, "
-                            "extents must be equal or 1.", operation, to_string(a), to_string(b)));
+      throw ShapeError(
+          text("{}: the shapes {} and {} do not broadcast. Counted from the last axis, "
+               "extents must be equal or 1.",
+               operation, to_string(a), to_string(b)));
     }
   }
   check_shape(result, operation);
@@ -71,8 +78,8 @@ Shape resolve_reshape(const Shape& shape, Shape wanted) {
   const std::int64_t known = count_of(wanted);
   if (open != wanted.end() && known > 0) *open = count_of(shape) / known;
   if (count_of(wanted) != count_of(shape) || (open != wanted.end() && known == 0)) {
-    throw ShapeError(text("reshape: the {} elements of {} do not fill the shape {}.", count_of(shape),
-                          to_string(shape), to_string(given)));
+    throw ShapeError(text("reshape: the {} elements of {} do not fill the shape {}.",
+                          count_of(shape), to_string(shape), to_string(given)));
   }
   return wanted;
 }

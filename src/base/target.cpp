@@ -13,7 +13,8 @@ namespace {
 void describe_processor(Target& target) {
 #if defined(__x86_64__)
   const bool v2 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt");
-  const bool v3 = v2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  const bool v3 = v2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                  __builtin_cpu_supports("bmi2");
   const bool v4 = v3 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512cd");
   const int level = 1 + v2 + v3 + v4;
@@ -29,10 +30,13 @@ void describe_processor(Target& target) {
 void find_vector_math(Target& target) {
   // Kernels link to nothing, so the math libraries must be in the global scope when they load.
   dlopen("libm.so.6", RTLD_NOW | RTLD_GLOBAL);
-  void* library = target.vector_bytes > 0 ? dlopen("libmvec.so.1", RTLD_NOW | RTLD_GLOBAL) : nullptr;
+  void* library =
+      target.vector_bytes > 0 ? dlopen("libmvec.so.1", RTLD_NOW | RTLD_GLOBAL) : nullptr;
   if (library == nullptr) return;
-  for (const std::string& name : split("sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh "
-                                       "exp exp2 expm1 log log2 log10 log1p pow cbrt hypot erf erfc", ' ')) {
+  for (const std::string& name :
+       split("sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh "
+             "exp exp2 expm1 log log2 log10 log1p pow cbrt hypot erf erfc",
+             ' ')) {
     for (const std::string& function : {name, name + "f"}) {
       if (dlsym(library, vector_symbol(function, target.vector_bytes).c_str()) != nullptr) {
         target.vector_functions.push_back(function);
@@ -41,8 +45,10 @@ void find_vector_math(Target& target) {
   }
 }
 
-bool made_of(std::string_view word, std::string_view letters, std::size_t shortest, std::size_t longest) {
-  return word.size() >= shortest && word.size() <= longest && word.find_first_not_of(letters) == std::string_view::npos;
+bool made_of(std::string_view word, std::string_view letters, std::size_t shortest,
+             std::size_t longest) {
+  return word.size() >= shortest && word.size() <= longest &&
+         word.find_first_not_of(letters) == std::string_view::npos;
 }
 
 bool is_amd_architecture(std::string_view architecture) {
@@ -58,8 +64,10 @@ bool is_amd_architecture(std::string_view architecture) {
 
 std::string vector_symbol(const std::string& function, int vector_bytes) {
   const bool single = function.ends_with('f') && function != "erf";
-  const bool binary = function.starts_with("atan2") || function.starts_with("pow") || function.starts_with("hypot");
-  return text("_ZGV{}N{}{}_{}", "bde"[vector_bytes / 32], vector_bytes / (single ? 4 : 8), binary ? "vv" : "v", function);
+  const bool binary =
+      function.starts_with("atan2") || function.starts_with("pow") || function.starts_with("hypot");
+  return text("_ZGV{}N{}{}_{}", "bde"[vector_bytes / 32], vector_bytes / (single ? 4 : 8),
+              binary ? "vv" : "v", function);
 }
 
 const Target& host_target() {
@@ -85,7 +93,8 @@ Target gpu_target(std::string_view architecture) {
     target.dialect = Dialect::hip;
     target.subgroup_width = architecture.starts_with("gfx1") ? 32 : 64;
   } else {
-    throw Unsupported(text("\"{}\" is no GPU architecture; examples are sm_90 and gfx942.", architecture));
+    throw Unsupported(
+        text("\"{}\" is no GPU architecture; examples are sm_90 and gfx942.", architecture));
   }
   return target;
 }

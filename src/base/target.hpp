@@ -1,4 +1,5 @@
-// What the compiler knows of a processor. Drivers make these values; schedules and emitters read them.
+// What the compiler knows of a processor. Drivers make these values; schedules and emitters read
+// them.
 #pragma once
 
 #include <cstdint>

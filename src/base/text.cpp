@@ -60,14 +60,15 @@ void throw_bug(const std::string& what) {
 }
 
 const char* name_of(Type type) {
-  constexpr const char* names[] = {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32",
-                                   "uint64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"};
+  constexpr const char* names[] = {"bool",     "int8",    "int16",   "int32",     "int64",
+                                   "uint8",    "uint16",  "uint32",  "uint64",    "float16",
+                                   "bfloat16", "float32", "float64", "complex64", "complex128"};
   return names[static_cast<int>(type)];
 }
 
 const char* name_of(Reduction reduction) {
-  constexpr const char* names[] = {"sum", "prod", "min", "max", "argmin", "argmax",
-                                   "any", "all", "count_nonzero", "mean", "var", "stddev"};
+  constexpr const char* names[] = {"sum", "prod", "min",           "max",  "argmin", "argmax",
+                                   "any", "all",  "count_nonzero", "mean", "var",    "stddev"};
   return names[static_cast<int>(reduction)];
 }
 
@@ -83,7 +84,8 @@ const char* memory_name(Memory memory) {
 }  // namespace
 
 std::string to_string(const Shape& shape) {
-  return fmt::format("({}{})", fmt::join(shape.begin(), shape.end(), ", "), shape.size() == 1 ? "," : "");
+  return fmt::format("({}{})", fmt::join(shape.begin(), shape.end(), ", "),
+                     shape.size() == 1 ? "," : "");
 }
 
 std::string Device::name() const {
@@ -96,9 +98,13 @@ std::string to_string(Place place) {
   return detail::text("{} ({})", place.device.name(), memory_name(place.memory));
 }
 
-std::ostream& operator<<(std::ostream& stream, const Shape& shape) { return stream << to_string(shape); }
+std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
+  return stream << to_string(shape);
+}
 std::ostream& operator<<(std::ostream& stream, Device device) { return stream << device.name(); }
-std::ostream& operator<<(std::ostream& stream, Memory memory) { return stream << memory_name(memory); }
+std::ostream& operator<<(std::ostream& stream, Memory memory) {
+  return stream << memory_name(memory);
+}
 std::ostream& operator<<(std::ostream& stream, Place place) { return stream << to_string(place); }
 
 }  // namespace weft

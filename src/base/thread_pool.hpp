@@ -14,6 +14,7 @@ int thread_count();
 
 /// Calls `body(begin, end)` on disjoint ranges that cover `[0, count)`, and returns when all are
 /// done. A range is at least `grain` long, but for the last. `body` must not throw.
-void parallel_for(std::int64_t count, std::int64_t grain, const std::function<void(std::int64_t, std::int64_t)>& body);
+void parallel_for(std::int64_t count, std::int64_t grain,
+                  const std::function<void(std::int64_t, std::int64_t)>& body);
 
 }  // namespace weft::detail

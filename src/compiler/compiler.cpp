@@ -11,24 +11,30 @@
 namespace weft::detail {
 namespace {
 
-[[noreturn]] void report_failure(const std::string& source, const Target& target, const std::string& log) {
+[[noreturn]] void report_failure(const std::string& source, const Target& target,
+                                 const std::string& log) {
   std::string saved = text("{}/weft-{}.txt", temporary_root(), hash_text(source).hex());
   try {
     write_file(saved, source);
   } catch (const IoError& error) {
     saved = error.what();
   }
-  throw Error(text("The compiler for {} failed on a kernel that Weft wrote. Unless its output below names a fault of "
-                   "this machine, that is a bug in Weft; please report it with the source: {}\n{}",
-                   target.architecture, saved, log));
+  throw Error(
+      text("The compiler for {} failed on a kernel that Weft wrote. Unless its output below names "
+           "a fault of "
+           "this machine, that is a bug in Weft; please report it with the source: {}\n{}",
+           target.architecture, saved, log));
 }
 
 }  // namespace
 
-const Compiler& compiler_for(Dialect dialect) { return dialect == Dialect::c ? host_compiler() : rtc_compiler(dialect); }
+const Compiler& compiler_for(Dialect dialect) {
+  return dialect == Dialect::c ? host_compiler() : rtc_compiler(dialect);
+}
 
 std::string binary_for(const std::string& source, const Target& target) {
-  const std::vector<std::string> options = target.dialect == Dialect::c ? host_options(target) : rtc_options(target);
+  const std::vector<std::string> options =
+      target.dialect == Dialect::c ? host_options(target) : rtc_options(target);
   const Hash key = hash_text(text("{}\n{}", join(options, " "), source));
   std::optional<CacheEntry> entry = read_cached(key);
 
@@ -37,9 +43,11 @@ std::string binary_for(const std::string& source, const Target& target) {
     compiler = &compiler_for(target.dialect);
   } catch (const Unsupported& absence) {
     if (entry) return std::move(entry->binary);
-    throw Unsupported(text("Weft needs a compiler to make kernels for {}: {}.", target.architecture, absence.what()));
+    throw Unsupported(text("Weft needs a compiler to make kernels for {}: {}.", target.architecture,
+                           absence.what()));
   }
-  if (entry && entry->compiler_version == compiler->status().version) return std::move(entry->binary);
+  if (entry && entry->compiler_version == compiler->status().version)
+    return std::move(entry->binary);
 
   Compiler::Output output = compiler->compile(source, target);
   if (!output.binary) report_failure(source, target, output.log);

@@ -27,9 +27,13 @@ constexpr std::size_t checksum_length = 32;
 constexpr std::string_view suffix = ".weft-kernel";
 
 /// The key is in the checksum, so an entry under another's name is damage too.
-std::string checksum(const Hash& key, std::string_view content) { return hash_text(key.hex() + hash_text(content).hex()).hex(); }
+std::string checksum(const Hash& key, std::string_view content) {
+  return hash_text(key.hex() + hash_text(content).hex()).hex();
+}
 
-std::string entry_path(const Hash& key) { return text("{}/{}{}", cache_folder(), key.hex(), suffix); }
+std::string entry_path(const Hash& key) {
+  return text("{}/{}{}", cache_folder(), key.hex(), suffix);
+}
 
 std::string chosen_folder() {
   if (const auto folder = setting("WEFT_CACHE_DIR")) return *folder;
@@ -48,13 +52,17 @@ std::string cache_folder() {
     const fs::path path = fs::path(folder + "/").parent_path();
     fs::create_directories(path.parent_path(), ignored);
     mkdir(folder.c_str(), 0700);
-    if (stat(folder.c_str(), &status) != 0) throw IoError(text("cannot make the folder \"{}\"", folder));
+    if (stat(folder.c_str(), &status) != 0)
+      throw IoError(text("cannot make the folder \"{}\"", folder));
   }
   if (!S_ISDIR(status.st_mode)) throw IoError(text("\"{}\" is not a folder", folder));
-  // Entries are code that this process runs. A user's own group, as many systems give, is no stranger.
+  // Entries are code that this process runs. A user's own group, as many systems give, is no
+  // stranger.
   const bool private_group = status.st_gid == getegid() && getegid() == geteuid();
-  const bool shared = (status.st_mode & S_IWOTH) != 0 || ((status.st_mode & S_IWGRP) != 0 && !private_group);
-  if (shared || (status.st_uid != geteuid() && status.st_uid != 0)) throw IoError(text("others can write to \"{}\"", folder));
+  const bool shared =
+      (status.st_mode & S_IWOTH) != 0 || ((status.st_mode & S_IWGRP) != 0 && !private_group);
+  if (shared || (status.st_uid != geteuid() && status.st_uid != 0))
+    throw IoError(text("others can write to \"{}\"", folder));
   return folder;
 }
 
@@ -62,11 +70,13 @@ std::optional<CacheEntry> read_cached(const Hash& key) try {
   const std::string path = entry_path(key);
   const std::string bytes = read_file(path);
   const std::size_t newline = bytes.find('\n', checksum_length);
-  if (newline == std::string::npos || !bytes.starts_with(checksum(key, std::string_view(bytes).substr(checksum_length)))) {
+  if (newline == std::string::npos ||
+      !bytes.starts_with(checksum(key, std::string_view(bytes).substr(checksum_length)))) {
     return std::nullopt;
   }
   utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // marks it as used
-  return CacheEntry{bytes.substr(checksum_length, newline - checksum_length), bytes.substr(newline + 1)};
+  return CacheEntry{bytes.substr(checksum_length, newline - checksum_length),
+                    bytes.substr(newline + 1)};
 } catch (const IoError&) {
   return std::nullopt;
 }
@@ -87,7 +97,8 @@ void trim_cache(const std::string& folder, std::size_t most_entries, std::uint64
   };
   std::vector<Item> items;
   std::error_code error;
-  for (fs::directory_iterator file(folder, error); !error && file != fs::directory_iterator(); file.increment(error)) {
+  for (fs::directory_iterator file(folder, error); !error && file != fs::directory_iterator();
+       file.increment(error)) {
     std::error_code gone;
     Item item{file->last_write_time(gone), file->file_size(gone), file->path()};
     if (!gone && item.path.extension() == suffix) items.push_back(std::move(item));

@@ -16,7 +16,8 @@ struct CacheEntry {
 std::optional<CacheEntry> read_cached(const Hash& key);
 void write_cached(const Hash& key, const CacheEntry& entry);
 
-/// The cache's folder, made if need be. Throws IoError if there is none, or others could write to it.
+/// The cache's folder, made if need be. Throws IoError if there is none, or others could write to
+/// it.
 std::string cache_folder();
 
 /// Removes the entries that were used longest ago until the folder is within both bounds.

@@ -22,7 +22,8 @@ class HostCompiler final : public Compiler {
       throw Unsupported(text("{}{}", error.what(), advice));
     }
     status_.version = run.output.substr(0, run.output.find('\n'));
-    if (run.failed || status_.version.empty()) throw Unsupported(text("\"{}\" gives no version{}", status_.path, advice));
+    if (run.failed || status_.version.empty())
+      throw Unsupported(text("\"{}\" gives no version{}", status_.path, advice));
   }
 
   const LibraryStatus& status() const override { return status_; }
@@ -49,9 +50,12 @@ class HostCompiler final : public Compiler {
 std::vector<std::string> host_options(const Target& target) {
   // Each operation rounds by itself, as in NumPy. The linker options keep a kernel to two mappings.
   std::vector<std::string> options = split(
-      "-std=gnu11 -w -pipe -fPIC -shared -fopenmp-simd -ffp-contract=off -fno-math-errno -fno-trapping-math "
-      "-fno-strict-aliasing -fno-stack-protector -nostdlib -s -Wl,-z,noseparate-code,-z,norelro", ' ');
-  options.emplace_back(target.has_groups() ? "-O1" : "-O2");  // the simulator compiles more than it runs
+      "-std=gnu11 -w -pipe -fPIC -shared -fopenmp-simd -ffp-contract=off -fno-math-errno "
+      "-fno-trapping-math "
+      "-fno-strict-aliasing -fno-stack-protector -nostdlib -s -Wl,-z,noseparate-code,-z,norelro",
+      ' ');
+  options.emplace_back(target.has_groups() ? "-O1"
+                                           : "-O2");  // the simulator compiles more than it runs
   options.push_back("-march=" + target.architecture);
   return options;
 }

@@ -29,7 +29,8 @@ std::vector<std::string> child_environment(const TemporaryFolder& folder) {
   std::vector<std::string> variables{"TMPDIR=" + folder.path(), "LC_ALL=C"};
   for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
     const std::string_view entry = *variable;
-    if (!entry.starts_with("TMPDIR=") && !entry.starts_with("LC_ALL=")) variables.emplace_back(entry);
+    if (!entry.starts_with("TMPDIR=") && !entry.starts_with("LC_ALL="))
+      variables.emplace_back(entry);
   }
   return variables;
 }
@@ -39,7 +40,8 @@ std::vector<std::string> child_environment(const TemporaryFolder& folder) {
 std::string temporary_root() {
   const std::string root = setting("TMPDIR").value_or("");
   std::error_code ignored;
-  const bool usable = root.starts_with('/') && std::filesystem::is_directory(root, ignored) && access(root.c_str(), W_OK | X_OK) == 0;
+  const bool usable = root.starts_with('/') && std::filesystem::is_directory(root, ignored) &&
+                      access(root.c_str(), W_OK | X_OK) == 0;
   return usable ? root : "/tmp";
 }
 
@@ -64,7 +66,8 @@ Finished run_program(const std::vector<std::string>& command, const TemporaryFol
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(),
+                                   O_WRONLY | O_CREAT | O_TRUNC, 0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
@@ -76,7 +79,8 @@ Finished run_program(const std::vector<std::string>& command, const TemporaryFol
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
   pid_t child = 0;
-  const int error = posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(), environment.data());
+  const int error = posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(),
+                                 environment.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw Unsupported(text("cannot run \"{}\" ({})", command[0], error_text(error)));

@@ -28,7 +28,8 @@ struct Finished {
   std::string output;
 };
 
-/// Waits for the program, whose own temporary files go to `folder`. Throws Unsupported if it cannot start.
+/// Waits for the program, whose own temporary files go to `folder`. Throws Unsupported if it cannot
+/// start.
 Finished run_program(const std::vector<std::string>& command, const TemporaryFolder& folder);
 
 }  // namespace weft::detail

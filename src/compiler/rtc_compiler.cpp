@@ -18,14 +18,17 @@ struct RtcFunctions {
 class RtcCompiler final : public Compiler {
  public:
   explicit RtcCompiler(Dialect dialect) : is_nvidia_(dialect == Dialect::cuda) {
-    const SharedLibrary library = is_nvidia_ ? SharedLibrary(Vendor::nvidia, {"libnvrtc.so.13", "libnvrtc.so.12"})
-                                             : SharedLibrary(Vendor::amd, {"libhiprtc.so.7", "libhiprtc.so.6"});
-#define WEFT_BIND(member, nvidia, amd, parameters) library.bind(call_.member, is_nvidia_ ? #nvidia : #amd);
+    const SharedLibrary library =
+        is_nvidia_ ? SharedLibrary(Vendor::nvidia, {"libnvrtc.so.13", "libnvrtc.so.12"})
+                   : SharedLibrary(Vendor::amd, {"libhiprtc.so.7", "libhiprtc.so.6"});
+#define WEFT_BIND(member, nvidia, amd, parameters) \
+  library.bind(call_.member, is_nvidia_ ? #nvidia : #amd);
     WEFT_RTC_FUNCTIONS(WEFT_BIND)
 #undef WEFT_BIND
     call_.version(&version_.first, &version_.second);
     // hipRTC's own number stays the same from release to release; its file's name does not.
-    status_ = {text("{}.{} ({})", version_.first, version_.second, library.real_name()), library.path()};
+    status_ = {text("{}.{} ({})", version_.first, version_.second, library.real_name()),
+               library.path()};
   }
 
   const LibraryStatus& status() const override { return status_; }
@@ -40,7 +43,8 @@ class RtcCompiler final : public Compiler {
     for (const std::string& option : options) words.push_back(option.c_str());
 
     void* program = nullptr;
-    if (const int error = call_.create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr)) {
+    if (const int error =
+            call_.create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr)) {
       return {std::nullopt, text("creating the program gave error {}", error)};
     }
     const std::unique_ptr<void*, int (*)(void**)> owner(&program, call_.destroy);
@@ -66,8 +70,14 @@ class RtcCompiler final : public Compiler {
 }  // namespace
 
 std::vector<std::string> rtc_options(const Target& target) {
-  if (target.dialect == Dialect::cuda) return {"--gpu-architecture=" + target.architecture, "--fmad=false", "-w"};
-  return {"--offload-arch=" + target.architecture, "-O3", "-ffp-contract=off", "-fno-strict-aliasing", "-w", "--hiprtc-no-builtin-header"};
+  if (target.dialect == Dialect::cuda)
+    return {"--gpu-architecture=" + target.architecture, "--fmad=false", "-w"};
+  return {"--offload-arch=" + target.architecture,
+          "-O3",
+          "-ffp-contract=off",
+          "-fno-strict-aliasing",
+          "-w",
+          "--hiprtc-no-builtin-header"};
 }
 
 const Compiler& rtc_compiler(Dialect dialect) {

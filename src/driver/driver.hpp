@@ -25,14 +25,15 @@ class Module {
 struct Launch {
   std::int64_t groups;
   int group_size;
-  std::span<std::byte> arguments;  ///< copied before `launch` returns; the driver may change its header
+  std::span<std::byte>
+      arguments;  ///< copied before `launch` returns; the driver may change its header
 };
 
 using NativeStream = void*;
 using NativeEvent = void*;
 
-/// Any thread may call any function. Work that names a stream may run later, in that stream's order.
-/// A failure throws Error, but for the functions that release something.
+/// Any thread may call any function. Work that names a stream may run later, in that stream's
+/// order. A failure throws Error, but for the functions that release something.
 class Driver {
  public:
   virtual ~Driver() = default;
@@ -50,7 +51,8 @@ class Driver {
   virtual void fill(void* to, std::byte value, std::size_t bytes, NativeStream stream) = 0;
 
   virtual std::shared_ptr<Module> load(const std::string& binary, const std::string& name) = 0;
-  virtual void launch(const std::shared_ptr<Module>& module, const Launch& launch, NativeStream stream) = 0;
+  virtual void launch(const std::shared_ptr<Module>& module, const Launch& launch,
+                      NativeStream stream) = 0;
 
   virtual NativeStream create_stream() = 0;
   virtual void destroy_stream(NativeStream stream) noexcept = 0;

@@ -24,7 +24,8 @@ void copy_on_device(Tensor destination, Tensor source) {
   Submission work(context);
   work.use(*source.storage, Intent::read);
   work.use(*destination.storage, Intent::write);
-  context.driver().copy(destination.address, source.address, byte_count(source.layout), work.stream());
+  context.driver().copy(destination.address, source.address, byte_count(source.layout),
+                        work.stream());
 }
 
 void upload(Tensor destination, Tensor host) {
@@ -32,10 +33,11 @@ void upload(Tensor destination, Tensor host) {
   collapse_together(host, destination);
   Staging& staging = destination.storage->context().staging();
   if (is_dense(destination.layout)) return staging.upload(destination, host);
-  through_buffer(destination, device_of(destination), [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
-    staging.upload(buffer, reindexed(host, slab));
-    copy_on_device(part, buffer);
-  });
+  through_buffer(destination, device_of(destination),
+                 [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
+                   staging.upload(buffer, reindexed(host, slab));
+                   copy_on_device(part, buffer);
+                 });
 }
 
 void download(Tensor host, Tensor source) {
@@ -43,10 +45,11 @@ void download(Tensor host, Tensor source) {
   collapse_together(host, source);
   Staging& staging = source.storage->context().staging();
   if (is_dense(source.layout)) return staging.download(host, source);
-  through_buffer(source, device_of(source), [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
-    copy_on_device(buffer, part);
-    staging.download(reindexed(host, slab), buffer);
-  });
+  through_buffer(source, device_of(source),
+                 [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
+                   copy_on_device(buffer, part);
+                   staging.download(reindexed(host, slab), buffer);
+                 });
 }
 
 /// Sends each distinct element of a broadcast source once, and repeats it on arrival.
@@ -56,7 +59,8 @@ bool send_distinct(const Tensor& destination, const Tensor& source) {
     if (source.layout.strides[axis] == 0) distinct.layout.shape[axis] = 1;
   }
   const Shape& shape = distinct.layout.shape;
-  if (shape == source.layout.shape || count_of(shape) > slab_elements(source.layout.type)) return false;
+  if (shape == source.layout.shape || count_of(shape) > slab_elements(source.layout.type))
+    return false;
   const Tensor arrived = allocate_dense(source.layout.type, shape, device_of(destination));
   copy_elements(arrived, distinct);
   copy_elements(destination, reindexed(arrived, broadcast_map(shape, source.layout.shape, "copy")));
@@ -72,7 +76,8 @@ void copy_elements(const Tensor& destination, const Tensor& source) {
     copy_elements(aside, source);
     return copy_elements(destination, aside);
   }
-  if (device_of(destination) == device_of(source) && !device_of(source).is_cpu()) return copy_on_device(destination, source);
+  if (device_of(destination) == device_of(source) && !device_of(source).is_cpu())
+    return copy_on_device(destination, source);
 
   if (destination.storage->is_on_host() && source.storage->is_on_host()) {
     source.storage->wait_for_host(Intent::read);
@@ -82,10 +87,11 @@ void copy_elements(const Tensor& destination, const Tensor& source) {
   if (send_distinct(destination, source)) return;
   if (source.storage->is_on_host()) return upload(destination, source);
   if (destination.storage->is_on_host()) return download(destination, source);
-  through_buffer(destination, cpu(), [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
-    download(buffer, reindexed(source, slab));
-    upload(part, buffer);
-  });
+  through_buffer(destination, cpu(),
+                 [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
+                   download(buffer, reindexed(source, slab));
+                   upload(part, buffer);
+                 });
 }
 
 }  // namespace weft::detail

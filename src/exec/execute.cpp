@@ -15,8 +15,11 @@ namespace {
 void check_fresh(const Graph& graph) {
   for (const node::Input* input : graph.inputs()) {
     if (input->version == input->tensor.storage->version()) continue;
-    throw Error("This formula reads an array that was assigned to after the formula was made. A formula runs when it is "
-                "used, not where it is written: store it in an Array, as in `Array<float> r = a + b;`, rather than in `auto`.");
+    throw Error(
+        "This formula reads an array that was assigned to after the formula was made. A formula "
+        "runs when it is "
+        "used, not where it is written: store it in an Array, as in `Array<float> r = a + b;`, "
+        "rather than in `auto`.");
   }
 }
 
@@ -34,38 +37,47 @@ bool fill_directly(const Tensor& destination, Bits value) {
     return true;
   }
   const int size = size_of(destination.layout.type);
-  if (storage.place().memory != Memory::device || !is_dense(destination.layout) || std::count(value.begin(), value.begin() + size, value[0]) != size) {
+  if (storage.place().memory != Memory::device || !is_dense(destination.layout) ||
+      std::count(value.begin(), value.begin() + size, value[0]) != size) {
     return false;
   }
   Submission work(storage.context());
   work.use(storage, Intent::write);
-  storage.context().driver().fill(destination.address, value[0], byte_count(destination.layout), work.stream());
+  storage.context().driver().fill(destination.address, value[0], byte_count(destination.layout),
+                                  work.stream());
   return true;
 }
 
 /// Computes on the operands' device and sends the result, in parts where that repeats no work.
-void compute_elsewhere(const Tensor& destination, const Formula& formula, const Graph& graph, Device device) {
-  const auto overlaps = [&](const node::Input* input) { return may_overlap(input->tensor, destination); };
+void compute_elsewhere(const Tensor& destination, const Formula& formula, const Graph& graph,
+                       Device device) {
+  const auto overlaps = [&](const node::Input* input) {
+    return may_overlap(input->tensor, destination);
+  };
   if (!fuses_whole(graph) || std::ranges::any_of(graph.inputs(), overlaps)) {
     const Tensor whole = allocate_dense(formula->type, formula->shape, device);
     compute(whole, graph);
     return copy_elements(destination, whole);
   }
-  through_buffer(destination, device, [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
-    const Formula piece = reindex(formula, slab);
-    compute(buffer, Graph(piece));
-    copy_elements(part, buffer);
-  });
+  through_buffer(destination, device,
+                 [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
+                   const Formula piece = reindex(formula, slab);
+                   compute(buffer, Graph(piece));
+                   copy_elements(part, buffer);
+                 });
 }
 
 /// A statement is done with wrapped host memory when it returns.
 void release_if_borrowed(Storage& storage) {
-  if (storage.is_borrowed() && storage.place().memory != Memory::device) storage.wait_for_host(Intent::write);
+  if (storage.is_borrowed() && storage.place().memory != Memory::device)
+    storage.wait_for_host(Intent::write);
 }
 
 }  // namespace
 
-void through_buffer(const Tensor& whole, Device device, const std::function<void(const Tensor&, const Tensor&, const IndexMap&)>& step) {
+void through_buffer(
+    const Tensor& whole, Device device,
+    const std::function<void(const Tensor&, const Tensor&, const IndexMap&)>& step) {
   const Type type = whole.layout.type;
   const std::int64_t count = std::min(count_of(whole.layout.shape), slab_elements(type));
   Tensor buffer = allocate_dense(type, {count}, device);
@@ -84,7 +96,8 @@ void compute(const Tensor& destination, const Graph& graph) {
       if (!program) program = Program::find(graph, destination);
       if (program->runs_in_place(i)) continue;
     }
-    const Tensor aside = allocate_dense(destination.layout.type, destination.layout.shape, destination.storage->place().device);
+    const Tensor aside = allocate_dense(destination.layout.type, destination.layout.shape,
+                                        destination.storage->place().device);
     Program::find(graph, aside)->run(graph, aside);
     return copy_elements(destination, aside);
   }
@@ -100,8 +113,10 @@ void execute(const Tensor& destination, const Formula& formula) {
   const node::Argument* value = fill_value(*formula);
   if (const auto* source = formula->as<node::Input>()) {
     copy_elements(destination, source->tensor);
-  } else if (!graph.inputs().empty() && graph.inputs()[0]->tensor.storage->place().device != destination.storage->place().device) {
-    compute_elsewhere(destination, formula, graph, graph.inputs()[0]->tensor.storage->place().device);
+  } else if (!graph.inputs().empty() && graph.inputs()[0]->tensor.storage->place().device !=
+                                            destination.storage->place().device) {
+    compute_elsewhere(destination, formula, graph,
+                      graph.inputs()[0]->tensor.storage->place().device);
   } else if (value == nullptr || !fill_directly(destination, value->bits)) {
     compute(destination, graph);
   }

@@ -19,12 +19,16 @@ void copy_elements(const Tensor& destination, const Tensor& source);
 void compute(const Tensor& destination, const Graph& graph);
 
 /// The formula that reads the tensor's elements as they are now.
-inline Formula input_of(const Tensor& tensor) { return make_input(tensor, tensor.storage->place(), tensor.storage->version()); }
+inline Formula input_of(const Tensor& tensor) {
+  return make_input(tensor, tensor.storage->place(), tensor.storage->version());
+}
 
 /// The elements of a temporary through which a statement passes in parts.
 inline std::int64_t slab_elements(Type type) { return (std::int64_t{32} << 20) / size_of(type); }
 
-/// Calls `step(part, buffer, slab)` for each slab of `whole`, with a dense buffer of the part's shape on `device`.
-void through_buffer(const Tensor& whole, Device device, const std::function<void(const Tensor&, const Tensor&, const IndexMap&)>& step);
+/// Calls `step(part, buffer, slab)` for each slab of `whole`, with a dense buffer of the part's
+/// shape on `device`.
+void through_buffer(const Tensor& whole, Device device,
+                    const std::function<void(const Tensor&, const Tensor&, const IndexMap&)>& step);
 
 }  // namespace weft::detail

@@ -45,7 +45,8 @@ void cross_compile(const ir::Kernel& kernel) {
 void build(Job& job, Context& context) noexcept try {
   if (context.device().backend() == Backend::sim) cross_compile(*job.kernel);
   const std::string binary = binary_for(job.source, context.driver().info().target);
-  job.loaded = std::make_shared<const Cached>(Cached{context.driver().load(binary, job.kernel->name), binary.size()});
+  job.loaded = std::make_shared<const Cached>(
+      Cached{context.driver().load(binary, job.kernel->name), binary.size()});
   cache().insert(job.key, job.loaded, binary.size());
 } catch (...) {
   job.failure = std::current_exception();
@@ -60,7 +61,8 @@ LoadedKernels load_kernels(const std::vector<ir::Kernel>& kernels, Context& cont
   for (const ir::Kernel& kernel : kernels) {
     std::string source = ir::emit(kernel, context.driver().info().target);
     const Hash key = hash_text(context.device().name() + source);
-    const auto [job, is_new] = jobs.try_emplace(key, Job{&kernel, std::move(source), key, cache().find(key)});
+    const auto [job, is_new] =
+        jobs.try_emplace(key, Job{&kernel, std::move(source), key, cache().find(key)});
     if (is_new && !job->second.loaded) missing.push_back(&job->second);
     order.push_back(&job->second);
   }

@@ -15,7 +15,8 @@ std::shared_ptr<const Program> Program::find(const Graph& graph, const Tensor& r
   Context& context = result.storage->context();
   const Hash key = graph.key(result, context.device());
   if (auto known = cache.find(key)) return known;
-  auto program = std::make_shared<const Program>(make_plan(graph, result, context.driver().info().target), context);
+  auto program = std::make_shared<const Program>(
+      make_plan(graph, result, context.driver().info().target), context);
   cache.insert(key, program, program->bytes_);
   return program;
 }
@@ -23,9 +24,11 @@ std::shared_ptr<const Program> Program::find(const Graph& graph, const Tensor& r
 Program::Program(Plan plan, Context& context) : plan_(std::move(plan)) {
   const std::vector<ir::Kernel> kernels = std::exchange(plan_.kernels, {});
   const LoadedKernels loaded = load_kernels(kernels, context);
-  for (std::size_t i = 0; i < kernels.size(); ++i) kernels_.push_back({loaded.modules[i], kernels[i].group_size});
+  for (std::size_t i = 0; i < kernels.size(); ++i)
+    kernels_.push_back({loaded.modules[i], kernels[i].group_size});
   bytes_ = loaded.bytes;
-  for (const Step& step : plan_.steps) bytes_ += sizeof step + step.arguments.size() + step.bindings.size() * sizeof(Binding);
+  for (const Step& step : plan_.steps)
+    bytes_ += sizeof step + step.arguments.size() + step.bindings.size() * sizeof(Binding);
 }
 
 void Program::run(const Graph& graph, const Tensor& result) const {
@@ -35,18 +38,21 @@ void Program::run(const Graph& graph, const Tensor& result) const {
     const Step& step = plan_.steps[number];
     for (const Binding& binding : step.bindings) {
       if (binding.slot.role != Slot::Role::temporary || temporaries[binding.slot.index]) continue;
-      temporaries[binding.slot.index].emplace(context.device(), plan_.temporaries[binding.slot.index].bytes);
+      temporaries[binding.slot.index].emplace(context.device(),
+                                              plan_.temporaries[binding.slot.index].bytes);
     }
     launch(step, graph, result, temporaries);
     for (const Binding& binding : step.bindings) {
-      if (binding.slot.role == Slot::Role::temporary && plan_.temporaries[binding.slot.index].last_step == number) {
+      if (binding.slot.role == Slot::Role::temporary &&
+          plan_.temporaries[binding.slot.index].last_step == number) {
         temporaries[binding.slot.index].reset();
       }
     }
   }
 }
 
-void Program::launch(const Step& step, const Graph& graph, const Tensor& result, std::span<std::optional<Storage>> temporaries) const {
+void Program::launch(const Step& step, const Graph& graph, const Tensor& result,
+                     std::span<std::optional<Storage>> temporaries) const {
   alignas(16) std::byte arguments[most_argument_bytes];
   std::memcpy(arguments, step.arguments.data(), step.arguments.size());
   Context& context = result.storage->context();
@@ -54,15 +60,18 @@ void Program::launch(const Step& step, const Graph& graph, const Tensor& result,
   for (const Binding& binding : step.bindings) {
     const auto bind = [&](Storage& storage, const std::byte* address, Intent intent) {
       work.use(storage, intent);
-      // With derived counters, the first element's place may lie outside the block; hence an integer.
+      // With derived counters, the first element's place may lie outside the block; hence an
+      // integer.
       const std::intptr_t pointer = reinterpret_cast<std::intptr_t>(address) + binding.offset;
       std::memcpy(arguments + binding.position, &pointer, sizeof pointer);
     };
     const std::size_t index = binding.slot.index;
     if (binding.slot.role == Slot::Role::argument) {
-      std::memcpy(arguments + binding.position, graph.arguments()[index]->bits.data() + binding.offset, binding.size);
+      std::memcpy(arguments + binding.position,
+                  graph.arguments()[index]->bits.data() + binding.offset, binding.size);
     } else if (binding.slot.role == Slot::Role::input) {
-      bind(*graph.inputs()[index]->tensor.storage, graph.inputs()[index]->tensor.address, Intent::read);
+      bind(*graph.inputs()[index]->tensor.storage, graph.inputs()[index]->tensor.address,
+           Intent::read);
     } else if (binding.slot.role == Slot::Role::result) {
       bind(*result.storage, result.address, Intent::write);
     } else {
@@ -70,7 +79,9 @@ void Program::launch(const Step& step, const Graph& graph, const Tensor& result,
     }
   }
   const Loaded& kernel = kernels_[step.kernel];
-  context.driver().launch(kernel.module, {step.groups, kernel.group_size, {arguments, step.arguments.size()}}, work.stream());
+  context.driver().launch(kernel.module,
+                          {step.groups, kernel.group_size, {arguments, step.arguments.size()}},
+                          work.stream());
   tally.launches.fetch_add(1, std::memory_order_relaxed);
 }
 

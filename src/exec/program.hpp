@@ -23,7 +23,8 @@ class Program {
     int group_size;
   };
 
-  void launch(const Step& step, const Graph& graph, const Tensor& result, std::span<std::optional<Storage>> temporaries) const;
+  void launch(const Step& step, const Graph& graph, const Tensor& result,
+              std::span<std::optional<Storage>> temporaries) const;
 
   Plan plan_;  ///< without its kernels' IR
   std::vector<Loaded> kernels_;

@@ -7,13 +7,15 @@ namespace weft::detail {
 namespace {
 
 Formula as_type(Operand& operand, Type type, const char* operation) {
-  return operand.formula ? convert(std::move(operand.formula), type) : scalar(operand.literal, type, operation);
+  return operand.formula ? convert(std::move(operand.formula), type)
+                         : scalar(operand.literal, type, operation);
 }
 
 Formula make_apply(Op op, std::vector<Formula> operands) {
   const char* name = rule_of(op).name;
   Shape shape = operands[0]->shape;
-  for (std::size_t i = 1; i < operands.size(); ++i) shape = broadcast_shapes(shape, operands[i]->shape, name);
+  for (std::size_t i = 1; i < operands.size(); ++i)
+    shape = broadcast_shapes(shape, operands[i]->shape, name);
   const Type type = result_type(op, operands.back()->type);
   return make_node(node::Apply{op}, type, shape, std::move(operands), name);
 }
@@ -22,7 +24,8 @@ Formula make_apply(Op op, std::vector<Formula> operands) {
 Formula compare_exactly(Op op, std::span<Operand> operands) {
   const char* name = rule_of(op).name;
   const auto widest = [&](Operand& operand) {
-    const bool huge = operand.formula ? operand.formula->type == Type::u64 : !operand.literal.fits(Type::i64);
+    const bool huge =
+        operand.formula ? operand.formula->type == Type::u64 : !operand.literal.fits(Type::i64);
     return as_type(operand, huge ? Type::u64 : Type::i64, name);
   };
   const Formula a = widest(operands[0]);
@@ -32,13 +35,16 @@ Formula compare_exactly(Op op, std::span<Operand> operands) {
   const Formula zero = scalar(0, Type::i64, name);
   const bool first_signed = a->type == Type::i64;
   return operate(Op::where, make_apply(Op::less, {first_signed ? a : b, zero}),
-               make_apply(op, {first_signed ? a : zero, first_signed ? zero : b}),
-               make_apply(op, {convert(a, Type::u64), convert(b, Type::u64)}));
+                 make_apply(op, {first_signed ? a : zero, first_signed ? zero : b}),
+                 make_apply(op, {convert(a, Type::u64), convert(b, Type::u64)}));
 }
 
-bool needs_exact_comparison(std::span<const Operand> operands, std::span<const Role> roles, Type common) {
-  if (kind_of(roles[0].type) > Kind::integer || kind_of(roles[1].type) > Kind::integer) return false;
-  return kind_of(common) == Kind::floating || !operands[0].literal.fits(common) || !operands[1].literal.fits(common);
+bool needs_exact_comparison(std::span<const Operand> operands, std::span<const Role> roles,
+                            Type common) {
+  if (kind_of(roles[0].type) > Kind::integer || kind_of(roles[1].type) > Kind::integer)
+    return false;
+  return kind_of(common) == Kind::floating || !operands[0].literal.fits(common) ||
+         !operands[1].literal.fits(common);
 }
 
 }  // namespace
@@ -53,10 +59,12 @@ Formula elementwise(Op op, std::span<Operand> operands) {
   const OpRule& rule = rule_of(op);
   SmallVector<Role, 3> roles;
   for (const Operand& operand : operands) {
-    roles.push_back(operand.formula ? Role{operand.formula->type, false} : Role{operand.literal.type(), true});
+    roles.push_back(operand.formula ? Role{operand.formula->type, false}
+                                    : Role{operand.literal.type(), true});
   }
   const Type type = operand_type(op, roles);
-  if (!accepts(op, roles)) throw Unsupported(text("{}: it does not take {} elements.", rule.name, name_of(type)));
+  if (!accepts(op, roles))
+    throw Unsupported(text("{}: it does not take {} elements.", rule.name, name_of(type)));
 
   if (rule.operands == OperandRule::compared && needs_exact_comparison(operands, roles, type)) {
     return compare_exactly(op, operands);
@@ -65,12 +73,15 @@ Formula elementwise(Op op, std::span<Operand> operands) {
     return make_apply(Op::square, {as_type(operands[0], type, rule.name)});
   }
   if (op == Op::ldexp && is_half(type)) {  // not every useful exponent is a 16-bit float
-    return convert(make_apply(op, {as_type(operands[0], Type::f32, rule.name), as_type(operands[1], Type::f32, rule.name)}), type);
+    return convert(make_apply(op, {as_type(operands[0], Type::f32, rule.name),
+                                   as_type(operands[1], Type::f32, rule.name)}),
+                   type);
   }
   std::vector<Formula> typed;
   typed.reserve(operands.size());
   for (Operand& operand : operands) {
-    typed.push_back(as_type(operand, op == Op::where && typed.empty() ? Type::b8 : type, rule.name));
+    typed.push_back(
+        as_type(operand, op == Op::where && typed.empty() ? Type::b8 : type, rule.name));
   }
   return make_apply(op, std::move(typed));
 }

@@ -27,7 +27,8 @@ class KeyWriter {
   void operator()(const node::Input& input) { add_placement(input.tensor); }
   void operator()(const node::Apply& apply) { add(apply.op); }
   void operator()(const node::Reindex& reindex) {
-    for (const IndexMap::Source& source : reindex.map.sources) add(source.start, source.step, source.axis);
+    for (const IndexMap::Source& source : reindex.map.sources)
+      add(source.start, source.step, source.axis);
   }
   void operator()(const node::Extend& extend) { add(extend.axis, extend.shift, extend.mode); }
   void operator()(const node::Concatenate& concatenate) { add(concatenate.axis); }
@@ -84,8 +85,9 @@ Graph::Index Graph::add_leaf(const Node& node) {
     slot = inputs_.size();
     for (std::size_t i = slot - std::min(slot, input_search_window); i < slot; ++i) {
       const node::Input& other = *inputs_[i];
-      if (other.tensor.address == input->tensor.address && other.tensor.storage == input->tensor.storage &&
-          other.version == input->version && other.tensor.layout == input->tensor.layout) {
+      if (other.tensor.address == input->tensor.address &&
+          other.tensor.storage == input->tensor.storage && other.version == input->version &&
+          other.tensor.layout == input->tensor.layout) {
         return input_entries_[i];
       }
     }
@@ -105,7 +107,8 @@ Hash Graph::key(const Tensor& result, Device device) const {
   writer.add_placement(result);
   for (Index index = 0; index < size(); ++index) {
     const Node& node = (*this)[index];
-    writer.add(node.action.index() | static_cast<std::size_t>(node.type) << 8 | node.operands.size() << 16);
+    writer.add(node.action.index() | static_cast<std::size_t>(node.type) << 8 |
+               node.operands.size() << 16);
     writer.add_list(node.shape);
     for (const Index operand : operands(index)) writer.add(operand);
     std::visit(writer, node.action);

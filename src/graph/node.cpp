@@ -12,8 +12,9 @@ std::optional<Place> joint_place(const std::vector<Formula>& operands, const cha
   for (const Formula& operand : operands) {
     if (!operand->place) continue;
     if (joint && joint->device != operand->place->device) {
-      throw PlaceError(text("{}: one operand is on {} and another is on {}. Move one with b.to(a.place()).",
-                            operation, joint->device.name(), operand->place->device.name()));
+      throw PlaceError(
+          text("{}: one operand is on {} and another is on {}. Move one with b.to(a.place()).",
+               operation, joint->device.name(), operand->place->device.name()));
     }
     joint = !joint || joint == operand->place ? operand->place : Place(joint->device);
   }
@@ -37,7 +38,8 @@ Node::~Node() {
   orphans = nullptr;
 }
 
-Formula make_node(node::Action action, Type type, const Shape& shape, std::vector<Formula> operands, const char* operation) {
+Formula make_node(node::Action action, Type type, const Shape& shape, std::vector<Formula> operands,
+                  const char* operation) {
   auto node = std::make_shared<Node>(std::move(action), type, shape);
   node->place = joint_place(operands, operation);
   node->operands = std::move(operands);
@@ -45,7 +47,8 @@ Formula make_node(node::Action action, Type type, const Shape& shape, std::vecto
 }
 
 Formula make_input(const Tensor& tensor, Place place, std::uint64_t version) {
-  auto node = std::make_shared<Node>(node::Input{tensor, version}, tensor.layout.type, tensor.layout.shape);
+  auto node =
+      std::make_shared<Node>(node::Input{tensor, version}, tensor.layout.type, tensor.layout.shape);
   node->place = place;
   return node;
 }
@@ -60,7 +63,9 @@ Formula scalar(Literal value, Type type, const char* operation) {
   return std::make_shared<Node>(node::Argument{value.as(type, operation)}, type, Shape{});
 }
 
-Formula counting(std::int64_t count) { return std::make_shared<Node>(node::Counting{}, Type::i64, Shape{count}); }
+Formula counting(std::int64_t count) {
+  return std::make_shared<Node>(node::Counting{}, Type::i64, Shape{count});
+}
 
 const Shape& shape_of(const Formula& formula) { return formula->shape; }
 Type element_type_of(const Formula& formula) { return formula->type; }

@@ -51,7 +51,8 @@ struct Reduce {
   Reduction reduction;
 };
 
-using Action = std::variant<Input, Argument, Counting, Apply, Convert, Reindex, Reshape, Extend, Concatenate, Reduce>;
+using Action = std::variant<Input, Argument, Counting, Apply, Convert, Reindex, Reshape, Extend,
+                            Concatenate, Reduce>;
 
 }  // namespace node
 
@@ -77,7 +78,8 @@ struct Node {
 };
 
 /// Gives the node the place of its operands; throws PlaceError if they are on two devices.
-Formula make_node(node::Action action, Type type, const Shape& shape, std::vector<Formula> operands, const char* operation);
+Formula make_node(node::Action action, Type type, const Shape& shape, std::vector<Formula> operands,
+                  const char* operation);
 Formula make_input(const Tensor& tensor, Place place, std::uint64_t version);
 /// An array with no elements, or with all elements `value`, in the place of `model`.
 Formula make_filled(const Node& model, Literal value, Type type, const Shape& shape);

@@ -18,7 +18,8 @@ Formula extend(Formula formula, int axis, std::int64_t extent, std::int64_t shif
   return make_node(node::Extend{axis, shift, mode}, type, shape, {std::move(formula)}, "pad");
 }
 
-Formula pad_axis(Formula formula, int axis, std::int64_t before, std::int64_t after, PadMode mode, Literal value) {
+Formula pad_axis(Formula formula, int axis, std::int64_t before, std::int64_t after, PadMode mode,
+                 Literal value) {
   const std::int64_t extent = formula->shape[axis];
   check_shape({before}, "pad");
   check_shape({after}, "pad");
@@ -34,7 +35,8 @@ Formula pad_axis(Formula formula, int axis, std::int64_t before, std::int64_t af
   if (extent == 0 && before + after > 0) {
     throw ShapeError(text("pad: axis {} is empty, so only PadMode::constant can extend it.", axis));
   }
-  return extend(std::move(formula), axis, before + extent + after, before, extent == 1 ? PadMode::edge : mode);
+  return extend(std::move(formula), axis, before + extent + after, before,
+                extent == 1 ? PadMode::edge : mode);
 }
 
 Formula join_parts(std::vector<Formula> parts, std::int64_t given_axis, const char* operation) {
@@ -47,15 +49,16 @@ Formula join_parts(std::vector<Formula> parts, std::int64_t given_axis, const ch
     Shape others = part->shape;
     if (others.rank() == first.rank()) others[axis] = first[axis];
     if (others != first) {
-      throw ShapeError(text("{}: the shapes {} and {} must be equal but for axis {}.", operation, to_string(first),
-                            to_string(part->shape), axis));
+      throw ShapeError(text("{}: the shapes {} and {} must be equal but for axis {}.", operation,
+                            to_string(first), to_string(part->shape), axis));
     }
     shape[axis] += part->shape[axis];
     check_shape(shape, operation);
     type = promote(type, part->type);
   }
   for (Formula& part : parts) part = convert(std::move(part), type);
-  auto whole = std::const_pointer_cast<Node>(make_node(node::Concatenate{axis}, type, shape, std::move(parts), operation));
+  auto whole = std::const_pointer_cast<Node>(
+      make_node(node::Concatenate{axis}, type, shape, std::move(parts), operation));
   if (count_of(shape) == 0) return make_filled(*whole, false, type, shape);
   // Empty parts have had their say in the type and the place.
   std::erase_if(whole->operands, [&](const Formula& part) { return part->shape[axis] == 0; });
@@ -82,7 +85,8 @@ Formula reshape(Formula formula, const Shape& shape) {
   if (resolved == formula->shape) return formula;
   if (const auto* input = formula->as<node::Input>()) {
     if (auto layout = reshaped_layout(input->tensor.layout, resolved)) {
-      return make_input({input->tensor.storage, input->tensor.address, std::move(*layout)}, *formula->place, input->version);
+      return make_input({input->tensor.storage, input->tensor.address, std::move(*layout)},
+                        *formula->place, input->version);
     }
   }
   const Type type = formula->type;
@@ -91,13 +95,16 @@ Formula reshape(Formula formula, const Shape& shape) {
 
 Formula roll(Formula formula, const Shape& shifts, const std::optional<Axes>& axes) {
   const Shape shape = formula->shape;
-  if (!axes) return reshape(roll(reshape(std::move(formula), {count_of(shape)}), shifts, Axes{0}), shape);
+  if (!axes)
+    return reshape(roll(reshape(std::move(formula), {count_of(shape)}), shifts, Axes{0}), shape);
   if (shifts.size() != axes->size() && shifts.size() != 1) {
-    throw ShapeError(text("roll: the shifts {} do not match the axes {}.", to_string(shifts), to_string(*axes)));
+    throw ShapeError(
+        text("roll: the shifts {} do not match the axes {}.", to_string(shifts), to_string(*axes)));
   }
   for (std::size_t i = 0; i < axes->size(); ++i) {
     const int axis = normal_axis((*axes)[i], shape.rank(), "roll");
-    const std::int64_t shift = shifts[shifts.size() == 1 ? 0 : i] % std::max<std::int64_t>(shape[axis], 1);
+    const std::int64_t shift =
+        shifts[shifts.size() == 1 ? 0 : i] % std::max<std::int64_t>(shape[axis], 1);
     formula = extend(std::move(formula), axis, shape[axis], shift, PadMode::wrap);
   }
   return formula;
@@ -131,7 +138,8 @@ Formula stack(std::vector<Formula> parts, std::int64_t axis) {
   const IndexMap map = expand_dims_map(shape, normal_axis(axis, shape.rank() + 1, "stack"));
   for (Formula& part : parts) {
     if (part->shape != shape) {
-      throw ShapeError(text("stack: the shapes {} and {} differ.", to_string(shape), to_string(part->shape)));
+      throw ShapeError(
+          text("stack: the shapes {} and {} differ.", to_string(shape), to_string(part->shape)));
     }
     part = reindex(std::move(part), map);
   }

@@ -29,7 +29,8 @@ class Reducing {
     if (count_ == 0) return make_filled(*formula, of_nothing != 0, type, kept_);
     if (is_half(formula->type)) formula = convert(std::move(formula), Type::f32);
     const Type carried = is_half(type) ? Type::f32 : type;
-    return make_node(node::Reduce{reduction}, carried, kept_, {std::move(formula)}, name_of(reduction));
+    return make_node(node::Reduce{reduction}, carried, kept_, {std::move(formula)},
+                     name_of(reduction));
   }
 
   Formula mean(Formula formula, double ddof = 0) const {
@@ -38,7 +39,7 @@ class Reducing {
     const Literal divisor = std::max(static_cast<double>(count_) - ddof, 0.0);
     if (!is_complex(total->type)) return operate(Op::divide, total, divisor);
     return operate(Op::make_complex, operate(Op::divide, operate(Op::real, total), divisor),
-                 operate(Op::divide, operate(Op::imag, total), divisor));
+                   operate(Op::divide, operate(Op::imag, total), divisor));
   }
 
   /// Two passes, in double, so that a large mean costs no digits.
@@ -46,7 +47,8 @@ class Reducing {
     const Formula wide = convert(formula, wide_type(formula->type));
     const Formula deviation = operate(Op::subtract, wide, mean(wide));
     Formula squares = operate(Op::square, operate(Op::real, deviation));
-    if (is_complex(wide->type)) squares = operate(Op::add, squares, operate(Op::square, operate(Op::imag, deviation)));
+    if (is_complex(wide->type))
+      squares = operate(Op::add, squares, operate(Op::square, operate(Op::imag, deviation)));
     return mean(std::move(squares), ddof);
   }
 
@@ -65,7 +67,8 @@ Formula reduce(Reduction reduction, Formula formula, const std::optional<Axes>& 
     throw Unsupported(text("{}: complex numbers have no order. Reduce abs(x) or real(x).", name));
   }
   if (needs_order(reduction) && over.count() == 0) {
-    throw ShapeError(text("{}: the shape {} has no elements along the reduced axes.", name, to_string(formula->shape)));
+    throw ShapeError(text("{}: the shape {} has no elements along the reduced axes.", name,
+                          to_string(formula->shape)));
   }
   switch (reduction) {
     case Reduction::any: return over.by(Reduction::max, convert(formula, Type::b8), 0);
@@ -74,7 +77,9 @@ Formula reduce(Reduction reduction, Formula formula, const std::optional<Axes>& 
     case Reduction::mean: return convert(over.mean(std::move(formula)), type);
     case Reduction::var: return convert(over.variance(formula, ddof), type);
     case Reduction::stddev: return convert(operate(Op::sqrt, over.variance(formula, ddof)), type);
-    default: return convert(over.by(reduction, std::move(formula), reduction == Reduction::prod ? 1 : 0), type);
+    default:
+      return convert(over.by(reduction, std::move(formula), reduction == Reduction::prod ? 1 : 0),
+                     type);
   }
 }
 

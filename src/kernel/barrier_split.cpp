@@ -28,7 +28,8 @@ class Splitter {
     const Instruction& instruction = kernel_[id];
     const auto holds = [&](Id inner) { return holds_cut(inner); };
     return instruction.code == Code::barrier || instruction.code == Code::vector_call ||
-           std::ranges::any_of(instruction.body, holds) || std::ranges::any_of(instruction.otherwise, holds);
+           std::ranges::any_of(instruction.body, holds) ||
+           std::ranges::any_of(instruction.otherwise, holds);
   }
 
   /// Gathers each run of instructions between cuts into a segment: a copy of the loop.
@@ -65,8 +66,10 @@ class Splitter {
   bool is_repeatable(Id value) {
     if (!home_.contains(value)) return true;
     if (kernel_[value].code != Code::arithmetic) return false;
-    if (const auto known = repeatable_.find(value); known != repeatable_.end()) return known->second;
-    return repeatable_[value] = std::ranges::all_of(kernel_[value].operands, [&](Id id) { return is_repeatable(id); });
+    if (const auto known = repeatable_.find(value); known != repeatable_.end())
+      return known->second;
+    return repeatable_[value] = std::ranges::all_of(kernel_[value].operands,
+                                                    [&](Id id) { return is_repeatable(id); });
   }
 
   void find_crossings(Id id, std::optional<Id> segment) {
@@ -74,7 +77,8 @@ class Splitter {
     const Instruction instruction = kernel_[id];
     for (const Id value : instruction.operands) {
       if (!crosses(value, segment) || spills_.contains(value) || is_repeatable(value)) continue;
-      spills_[value] = kernel_.add({Code::array, kernel_[value].type, {}, kernel_[loop_].immediate, Op::add, "kept"});
+      spills_[value] = kernel_.add(
+          {Code::array, kernel_[value].type, {}, kernel_[loop_].immediate, Op::add, "kept"});
     }
     for (const Id inner : instruction.body) find_crossings(inner, segment);
     for (const Id inner : instruction.otherwise) find_crossings(inner, segment);
@@ -111,7 +115,8 @@ class Splitter {
       instruction.otherwise = mend(instruction.otherwise, segment);
       result.push_back(id);
       if (spills_.contains(id) && instruction.code != Code::store) {
-        result.push_back(kernel_.add({Code::store, instruction.type, operand_list({spills_[id], lane_in(segment), id})}));
+        result.push_back(kernel_.add(
+            {Code::store, instruction.type, operand_list({spills_[id], lane_in(segment), id})}));
       }
       pending_.emplace_back(id, std::move(instruction));
     }
@@ -126,7 +131,8 @@ class Splitter {
     if (spill == spills_.end()) return;
     Operands operands = operand_list({spill->second, loop_});
     if (instruction.code != Code::read) operands.push_back(instruction.operands.back());
-    instruction = {instruction.code == Code::read ? Code::load : Code::store, instruction.type, operands};
+    instruction = {instruction.code == Code::read ? Code::load : Code::store, instruction.type,
+                   operands};
   }
 
   Kernel& kernel_;

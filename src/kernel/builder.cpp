@@ -17,14 +17,19 @@ Operands ids(std::span<const Value> values) {
   return result;
 }
 
-Operands ids(std::initializer_list<Value> values) { return ids(std::span(values.begin(), values.size())); }
+Operands ids(std::initializer_list<Value> values) {
+  return ids(std::span(values.begin(), values.size()));
+}
 
 Values resolve(std::initializer_list<Term> terms) {
-  const Term* known = std::ranges::find_if(terms, [](const Term& term) { return term.value.builder != nullptr; });
+  const Term* known =
+      std::ranges::find_if(terms, [](const Term& term) { return term.value.builder != nullptr; });
   if (known == terms.end()) throw_bug("a kernel operation has only literals");
   Values values;
   for (const Term& term : terms) {
-    values.push_back(term.value.builder != nullptr ? term.value : known->value.builder->constant(known->value.type(), term.literal));
+    values.push_back(term.value.builder != nullptr
+                         ? term.value
+                         : known->value.builder->constant(known->value.type(), term.literal));
   }
   return values;
 }
@@ -32,7 +37,8 @@ Values resolve(std::initializer_list<Term> terms) {
 Value plain(Op op, Term a, Term b) {
   const Values values = resolve({a, b});
   Builder& builder = *values[0].builder;
-  if (kind_of(values[0].type()) == Kind::integer) return builder.arithmetic(op, values[0], values[1]);
+  if (kind_of(values[0].type()) == Kind::integer)
+    return builder.arithmetic(op, values[0], values[1]);
   return builder.apply(op, values);
 }
 
@@ -59,8 +65,10 @@ Value Builder::append(Instruction instruction) {
 }
 
 Value Builder::pure(Instruction instruction) {
-  Key key{static_cast<std::uint64_t>(instruction.code) << 16 | static_cast<std::uint64_t>(instruction.op) << 8 |
-              static_cast<std::uint64_t>(instruction.type), instruction.immediate};
+  Key key{static_cast<std::uint64_t>(instruction.code) << 16 |
+              static_cast<std::uint64_t>(instruction.op) << 8 |
+              static_cast<std::uint64_t>(instruction.type),
+          instruction.immediate};
   std::memcpy(&key[2], instruction.operands.data(), instruction.operands.size() * sizeof(Id));
   const auto [entry, is_new] = known_.try_emplace(key);
   if (is_new) {
@@ -142,11 +150,17 @@ Value Builder::variable(std::string name, Value initial) {
   return named(std::move(name), append({Code::variable, initial.type(), ids({initial})}));
 }
 
-Value Builder::read(Value variable) { return append({Code::read, variable.type(), ids({variable})}); }
+Value Builder::read(Value variable) {
+  return append({Code::read, variable.type(), ids({variable})});
+}
 
-void Builder::assign(Value variable, Value value) { append({Code::assign, value.type(), ids({variable, value})}); }
+void Builder::assign(Value variable, Value value) {
+  append({Code::assign, value.type(), ids({variable, value})});
+}
 
-Value Builder::load(Value memory, Value index) { return append({Code::load, memory.type(), ids({memory, index})}); }
+Value Builder::load(Value memory, Value index) {
+  return append({Code::load, memory.type(), ids({memory, index})});
+}
 
 void Builder::store(Value memory, Value index, Value value) {
   append({Code::store, memory.type(), ids({memory, index, value})});
@@ -154,9 +168,11 @@ void Builder::store(Value memory, Value index, Value value) {
 
 std::vector<Value> Builder::load_pack(Value memory, Value index, int count) {
   if (count == 1) return {load(memory, index)};
-  const Value pack = append({Code::load_pack, memory.type(), ids({memory, index}), static_cast<std::uint64_t>(count)});
+  const Value pack = append(
+      {Code::load_pack, memory.type(), ids({memory, index}), static_cast<std::uint64_t>(count)});
   std::vector<Value> values(count);
-  for (std::size_t i = 0; i < values.size(); ++i) values[i] = pure({Code::element, memory.type(), ids({pack}), i});
+  for (std::size_t i = 0; i < values.size(); ++i)
+    values[i] = pure({Code::element, memory.type(), ids({pack}), i});
   return values;
 }
 
@@ -182,7 +198,8 @@ void Builder::loop(Term begin, Term end, Term step, const LoopBody& body) {
 }
 
 void Builder::lanes(Value count, int most, const LoopBody& body) {
-  const Value lane = named("lane", append({Code::lanes, count.type(), ids({count}), static_cast<std::uint64_t>(most)}));
+  const Value lane = named(
+      "lane", append({Code::lanes, count.type(), ids({count}), static_cast<std::uint64_t>(most)}));
   Block block = record([&] { body(lane); });
   kernel_[lane.id].body = std::move(block);
 }
@@ -195,7 +212,8 @@ Value Builder::shuffle(Value value, Value item) {
   if (type == Type::b8) return convert(word(value), type);
   const Value bits = bitcast(value, integer_type(false, size_of(type)));
   Value moved = convert(word(bits), bits.type());
-  if (size_of(type) == 8) moved = moved | call(Op::left_shift, {convert(word(bits >> 32), Type::u64), 32});
+  if (size_of(type) == 8)
+    moved = moved | call(Op::left_shift, {convert(word(bits >> 32), Type::u64), 32});
   return bitcast(moved, type);
 }
 

@@ -23,8 +23,12 @@ Value atan2(Value y, Value x) { return call(Op::atan2, {y, x}); }
 Value with_sign(Term size, Value sign) { return call(Op::copysign, {size, sign}); }
 Value like(Value model, double number) { return model.builder->constant(model.type(), number); }
 /// A constant that differs between float and double.
-Value like(Value model, double single, double wide) { return like(model, model.type() == Type::f32 ? single : wide); }
-Value larger_part(const Number& z) { return call(Op::fmax, {magnitude(z.real), magnitude(z.imaginary)}); }
+Value like(Value model, double single, double wide) {
+  return like(model, model.type() == Type::f32 ? single : wide);
+}
+Value larger_part(const Number& z) {
+  return call(Op::fmax, {magnitude(z.real), magnitude(z.imaginary)});
+}
 Value is_zero(const Number& z) { return equal(z.real, 0) & equal(z.imaginary, 0); }
 
 Number choose(Value condition, const Number& a, const Number& b) {
@@ -47,22 +51,26 @@ Number divide(const Number& a, const Number& b) {
   const Value size = bottom.real + bottom.imaginary * ratio;
   const Value cross = (top.imaginary - top.real * ratio) / size;
   const Number quotient{(top.real + top.imaginary * ratio) / size, select(upright, cross, -cross)};
-  return choose(is_zero(b), {a.real / magnitude(b.real), a.imaginary / magnitude(b.real)}, quotient);
+  return choose(is_zero(b), {a.real / magnitude(b.real), a.imaginary / magnitude(b.real)},
+                quotient);
 }
 
 /// A power of four that brings the modulus of `z` clear of overflow and of the subnormals.
 Value safe_scale(const Number& z) {
   const Value size = larger_part(z);
-  return select(size > like(size, 1e37, 1e307), 0.0625, select(size < like(size, 1e-30, 1e-290), like(size, 0x1p64), 1));
+  return select(size > like(size, 1e37, 1e307), 0.0625,
+                select(size < like(size, 1e-30, 1e-290), like(size, 0x1p64), 1));
 }
 
 Number sqrt(const Number& z) {
   const Value scale = safe_scale(z);
   const Number w = scaled(z, scale);
-  const Value major = of(Op::sqrt, (magnitude(w.real) + hypot(w.real, w.imaginary)) * 0.5) / of(Op::sqrt, scale);
+  const Value major =
+      of(Op::sqrt, (magnitude(w.real) + hypot(w.real, w.imaginary)) * 0.5) / of(Op::sqrt, scale);
   const Value minor = select(is_zero(z), 0, magnitude(z.imaginary) / (major * 2));
   const Value right = z.real >= 0;
-  const Number root{select(right, major, minor), with_sign(select(right, minor, major), z.imaginary)};
+  const Number root{select(right, major, minor),
+                    with_sign(select(right, minor, major), z.imaginary)};
   return choose(of(Op::isinf, z.imaginary), {like(major, infinity), z.imaginary}, root);
 }
 
@@ -73,7 +81,8 @@ Number log(const Number& z) {
   const Value minor = minimum(magnitude(z.real), magnitude(z.imaginary));
   const Value near_one = of(Op::log1p, (major - 1) * (major + 1) + minor * minor) * 0.5;
   const Value shift = select(scale < 1, 4 * ln2, select(scale > 1, like(scale, -64 * ln2), 0));
-  return {select((major > 0.5) & (major < 2), near_one, of(Op::log, modulus) + shift), atan2(z.imaginary, z.real)};
+  return {select((major > 0.5) & (major < 2), near_one, of(Op::log, modulus) + shift),
+          atan2(z.imaginary, z.real)};
 }
 
 Number log1p(const Number& z) {
@@ -85,7 +94,8 @@ Number log1p(const Number& z) {
 /// The product, in which a zero factor wins over an infinite or undefined one.
 Value keep_zero(Value a, Value b) {
   const Value product = a * b;
-  return select(of(Op::isnan, product), select(equal(a, 0), a, select(equal(b, 0), b, product)), product);
+  return select(of(Op::isnan, product), select(equal(a, 0), a, select(equal(b, 0), b, product)),
+                product);
 }
 
 /// `exp(x) * weight * (cosine, sine)`, which overflows only where the result does.
@@ -123,9 +133,11 @@ Number tanh(const Number& z) {
   const Value secant2 = tangent * tangent + 1;
   const Value sine = of(Op::sinh, z.real);
   const Value below = secant2 * sine * sine + 1;
-  const Number near{select(equal(z.real, 0), z.real, secant2 * of(Op::sqrt, sine * sine + 1) * sine / below),
-                    select(equal(z.imaginary, 0), z.imaginary, tangent / below)};
-  const Number far{with_sign(1, z.real), keep_zero(tangent / secant2 * 4, of(Op::exp, magnitude(z.real) * -2))};
+  const Number near{
+      select(equal(z.real, 0), z.real, secant2 * of(Op::sqrt, sine * sine + 1) * sine / below),
+      select(equal(z.imaginary, 0), z.imaginary, tangent / below)};
+  const Number far{with_sign(1, z.real),
+                   keep_zero(tangent / secant2 * 4, of(Op::exp, magnitude(z.real) * -2))};
   return choose(magnitude(z.real) > like(sine, 11, 22), far, near);
 }
 
@@ -143,14 +155,16 @@ Number asin(const Number& z) {
   const Number left = sqrt({1 - z.real, -z.imaginary});
   const Number right = sqrt({z.real + 1, z.imaginary});
   const Value base = left.real * right.real - left.imaginary * right.imaginary;
-  return {atan2(z.real, select(is_vast(z), magnitude(z.imaginary), base)), arc_height(z, left, right)};
+  return {atan2(z.real, select(is_vast(z), magnitude(z.imaginary), base)),
+          arc_height(z, left, right)};
 }
 
 Number acos(const Number& z) {
   const Number left = sqrt({1 - z.real, -z.imaginary});
   const Number right = sqrt({z.real + 1, z.imaginary});
-  return {select(is_vast(z), atan2(magnitude(z.imaginary), z.real), atan2(left.real, right.real) * 2),
-          -arc_height(z, left, right)};
+  return {
+      select(is_vast(z), atan2(magnitude(z.imaginary), z.real), atan2(left.real, right.real) * 2),
+      -arc_height(z, left, right)};
 }
 
 Number acosh(const Number& z) {
@@ -162,7 +176,8 @@ Number atanh(const Number& z) {
   const Value x = magnitude(z.real);
   const Value y = z.imaginary;
   const Value gap = hypot(1 - x, y);
-  const Value across = select(gap < 0x1p-30, (ln2 - of(Op::log, gap)) * 0.5, of(Op::log1p, x * 4 / (gap * gap)) * 0.25);
+  const Value across = select(gap < 0x1p-30, (ln2 - of(Op::log, gap)) * 0.5,
+                              of(Op::log1p, x * 4 / (gap * gap)) * 0.25);
   const Number near{across, atan2(y * 2, (1 - x) * (x + 1) - y * y) * 0.5};
   const Number far{select(of(Op::isinf, gap), 0, x / gap / gap), with_sign(pi / 2, y)};
   const Number arc = choose(is_vast(z), far, near);
@@ -172,14 +187,19 @@ Number atanh(const Number& z) {
 /// In double throughout, as the logarithm's error grows with the exponent.
 Number pow(const Number& base, const Number& exponent) {
   const Number power = exp(multiply(convert(exponent, Type::c128), log(convert(base, Type::c128))));
-  const Value at_zero = select(exponent.real > 0, like(base.real, 0), std::numeric_limits<double>::quiet_NaN());
-  return choose(is_zero(exponent), one_like(base), choose(is_zero(base), {at_zero, at_zero}, convert(power, base.type())));
+  const Value at_zero =
+      select(exponent.real > 0, like(base.real, 0), std::numeric_limits<double>::quiet_NaN());
+  return choose(is_zero(exponent), one_like(base),
+                choose(is_zero(base), {at_zero, at_zero}, convert(power, base.type())));
 }
 
 Number sign(const Number& z) {
   const Value endless = of(Op::isinf, z.real) | of(Op::isinf, z.imaginary);
-  const auto direction = [](Value part) { return with_sign(select(of(Op::isinf, part), like(part, 1), 0), part); };
-  const Number w = choose(endless, {direction(z.real), direction(z.imaginary)}, scaled(z, safe_scale(z)));
+  const auto direction = [](Value part) {
+    return with_sign(select(of(Op::isinf, part), like(part, 1), 0), part);
+  };
+  const Number w =
+      choose(endless, {direction(z.real), direction(z.imaginary)}, scaled(z, safe_scale(z)));
   const Value modulus = select(is_zero(z), 1, hypot(w.real, w.imaginary));
   return {w.real / modulus, w.imaginary / modulus};
 }
@@ -190,7 +210,9 @@ Number apply_complex(Op op, std::span<const Number> operands) {
   const Number& z = operands.front();
   const Number& w = operands.back();
   const auto each = [&] { return Number(of(op, z.real), of(op, z.imaginary)); };
-  const auto pairwise = [&] { return Number(call(op, {z.real, w.real}), call(op, {z.imaginary, w.imaginary})); };
+  const auto pairwise = [&] {
+    return Number(call(op, {z.real, w.real}), call(op, {z.imaginary, w.imaginary}));
+  };
   const auto either = [](const Number& flags) { return flags.real | flags.imaginary; };
   const auto both = [](const Number& flags) { return flags.real & flags.imaginary; };
   switch (op) {
@@ -217,7 +239,8 @@ Number apply_complex(Op op, std::span<const Number> operands) {
     case Op::sqrt: return sqrt(z);
     case Op::exp: return exp(z);
     case Op::exp2: {
-      const Value whole = select(magnitude(z.real) < like(z.real, 126, 1022), of(Op::rint, z.real), 0);
+      const Value whole =
+          select(magnitude(z.real) < like(z.real, 126, 1022), of(Op::rint, z.real), 0);
       return scaled(exp(scaled({z.real - whole, z.imaginary}, ln2)), call(Op::ldexp, {1, whole}));
     }
     case Op::expm1: return expm1(z);

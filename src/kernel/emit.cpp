@@ -26,7 +26,10 @@ const char* c_operator(Op op) {
 class Emitter {
  public:
   Emitter(const Kernel& kernel, const Target& target)
-      : kernel_(kernel), on_host_(target.dialect == Dialect::c), dialect_(target.dialect), prelude_(target) {}
+      : kernel_(kernel),
+        on_host_(target.dialect == Dialect::c),
+        dialect_(target.dialect),
+        prelude_(target) {}
 
   std::string run() {
     count_uses(kernel_.body);
@@ -60,7 +63,8 @@ class Emitter {
     std::string fields = "  i64 first_group;\n";
     for (const Parameter& parameter : kernel_.parameters) {
       fields += text("  {}{}{} {};\n", parameter.passing == Passing::read_pointer ? "const " : "",
-                     short_name(parameter.type), parameter.passing == Passing::value ? "" : "*", parameter.name);
+                     short_name(parameter.type), parameter.passing == Passing::value ? "" : "*",
+                     parameter.name);
     }
     return text("typedef struct {{\n{}}} Arguments;\n", fields);
   }
@@ -72,12 +76,14 @@ class Emitter {
     } else {
       line(dialect_ == Dialect::cuda
                ? text("extern \"C\" __global__ __launch_bounds__({})", kernel_.group_size)
-               : text("extern \"C\" __attribute__((global, amdgpu_flat_work_group_size(1, {})))", kernel_.group_size));
+               : text("extern \"C\" __attribute__((global, amdgpu_flat_work_group_size(1, {})))",
+                      kernel_.group_size));
       open(text("void {}(const Arguments args)", kernel_.name));
     }
     for (Id id = 0; id < kernel_.instructions.size(); ++id) {
       if (kernel_[id].code != Code::array) continue;
-      line(text("{} {} {}[{}];", prelude_.words().group_array, short_name(kernel_[id].type), name(id), kernel_[id].immediate));
+      line(text("{} {} {}[{}];", prelude_.words().group_array, short_name(kernel_[id].type),
+                name(id), kernel_[id].immediate));
     }
     if (on_host_) open("for (i64 group = begin; group < end; ++group)");
   }
@@ -127,25 +133,33 @@ class Emitter {
   /// The pack at `in[0] + in[1]`. The simulator stops at a misaligned one, as a GPU would.
   std::string pack_at(const Instruction& instruction, const std::vector<std::string>& in) {
     const std::string type = prelude_.pack_type(instruction.type, instruction.immediate);
-    if (on_host_) line(text("if ((u64)({} + {}) % sizeof({}) != 0) __builtin_trap();", in[0], in[1], type));
-    return text("*({}{}*)({} + {})", instruction.code == Code::load_pack ? "const " : "", type, in[0], in[1]);
+    if (on_host_)
+      line(text("if ((u64)({} + {}) % sizeof({}) != 0) __builtin_trap();", in[0], in[1], type));
+    return text("*({}{}*)({} + {})", instruction.code == Code::load_pack ? "const " : "", type,
+                in[0], in[1]);
   }
 
   void write_statement(Id id, const std::vector<std::string>& in) {
     const Instruction& instruction = kernel_[id];
     const auto pack = [&] { return prelude_.pack_type(instruction.type, instruction.immediate); };
     switch (instruction.code) {
-      case Code::variable: return line(text("{} {} = {};", short_name(instruction.type), name(id), in[0]));
+      case Code::variable:
+        return line(text("{} {} = {};", short_name(instruction.type), name(id), in[0]));
       case Code::assign: return line(text("{} = {};", in[0], in[1]));
       case Code::store: return line(text("{}[{}] = {};", in[0], in[1], in[2]));
-      case Code::load_pack: return line(text("const {} {} = {};", pack(), name(id), pack_at(instruction, in)));
+      case Code::load_pack:
+        return line(text("const {} {} = {};", pack(), name(id), pack_at(instruction, in)));
       case Code::store_pack:
-        line(text("const {} {} = {{{{{}}}}};", pack(), name(id), join({in.begin() + 2, in.end()}, ", ")));
+        line(text("const {} {} = {{{{{}}}}};", pack(), name(id),
+                  join({in.begin() + 2, in.end()}, ", ")));
         return line(text("{} = {};", pack_at(instruction, in), name(id)));
       case Code::barrier: return line(std::string(prelude_.words().barrier));
       case Code::vector_call:
-        return line(text("{}({});", prelude_.vector_function(instruction.op, instruction.type), join(in, ", ")));
-      default: return line(text("const {} {} = {};", short_name(instruction.type), name(id), expression(instruction, in)));
+        return line(text("{}({});", prelude_.vector_function(instruction.op, instruction.type),
+                         join(in, ", ")));
+      default:
+        return line(text("const {} {} = {};", short_name(instruction.type), name(id),
+                         expression(instruction, in)));
     }
   }
 
@@ -164,7 +178,8 @@ class Emitter {
       case Code::load: return text("{}[{}]", in[0], in[1]);
       case Code::element: return text("{}.at[{}]", in[0], instruction.immediate);
       case Code::shuffle: return prelude_.shuffle(in);
-      default: throw_bug(text("the kernel {} has an instruction that gives no value", kernel_.name));
+      default:
+        throw_bug(text("the kernel {} has an instruction that gives no value", kernel_.name));
     }
   }
 

@@ -23,7 +23,8 @@ class HostLowering {
   void wrap_in_item_loop() {
     const auto size = static_cast<std::uint64_t>(kernel_.group_size);
     const Id count = kernel_.add({Code::constant, Type::i32, {}, size});
-    const Id loop = kernel_.add({Code::items, Type::i32, operand_list({count}), size, Op::add, "item", kernel_.body});
+    const Id loop = kernel_.add(
+        {Code::items, Type::i32, operand_list({count}), size, Op::add, "item", kernel_.body});
     for (Instruction& instruction : kernel_.instructions) {
       for (Id& operand : instruction.operands) {
         if (kernel_[operand].code == Code::item_index) operand = loop;
@@ -86,9 +87,12 @@ class HostLowering {
     block.push_back(kernel_.add({Code::barrier}));
     const Id array = share(kernel_[id].operands[0], 0, loop, block);
     block.push_back(kernel_.add({Code::barrier}));
-    const Id width = kernel_.add({Code::constant, Type::i32, {}, static_cast<std::uint64_t>(target_.subgroup_width)});
-    const Id first = add(Code::arithmetic, Op::subtract, loop, add(Code::arithmetic, Op::fmod, loop, width));
-    const Id source = add(Code::arithmetic, Op::add, first, add(Code::operation, Op::mod, kernel_[id].operands[1], width));
+    const Id width = kernel_.add(
+        {Code::constant, Type::i32, {}, static_cast<std::uint64_t>(target_.subgroup_width)});
+    const Id first =
+        add(Code::arithmetic, Op::subtract, loop, add(Code::arithmetic, Op::fmod, loop, width));
+    const Id source = add(Code::arithmetic, Op::add, first,
+                          add(Code::operation, Op::mod, kernel_[id].operands[1], width));
     kernel_[id] = {Code::load, Type::u32, operand_list({array, source})};
   }
 

@@ -16,9 +16,11 @@ class Checker {
     for (const Id id : block) {
       const Instruction& instruction = kernel_[id];
       for (const Id operand : instruction.operands) {
-        require(is_global(kernel_[operand].code) || visible_[operand], id, "uses a value outside its block");
+        require(is_global(kernel_[operand].code) || visible_[operand], id,
+                "uses a value outside its block");
       }
-      require(!is_complex(instruction.type) && types_fit(instruction), id, "has operands of the wrong type");
+      require(!is_complex(instruction.type) && types_fit(instruction), id,
+              "has operands of the wrong type");
       visible_[id] = true;
       check(instruction.body);
       check(instruction.otherwise);
@@ -36,11 +38,13 @@ class Checker {
     const auto& operands = instruction.operands;
     const auto type = [&](std::size_t i) { return kernel_[operands[i]].type; };
     const auto all_from = [&](std::size_t first, Type wanted) {
-      return std::all_of(operands.begin() + first, operands.end(), [&](Id id) { return kernel_[id].type == wanted; });
+      return std::all_of(operands.begin() + first, operands.end(),
+                         [&](Id id) { return kernel_[id].type == wanted; });
     };
     switch (instruction.code) {
       case Code::operation:
-        if (instruction.op == Op::where) return type(0) == Type::b8 && all_from(1, instruction.type);
+        if (instruction.op == Op::where)
+          return type(0) == Type::b8 && all_from(1, instruction.type);
         return all_from(0, type(0)) && !is_half(type(0));
       case Code::arithmetic:
       case Code::loop: return all_from(0, instruction.type) && kind_of(type(0)) == Kind::integer;

@@ -22,7 +22,8 @@ Number convert(const Number& number, Type type) {
   const Value real = builder.convert(number.real, real_type(type));
   if (number.is_pair() && type == Type::b8) return real | builder.convert(number.imaginary, type);
   if (!is_complex(type)) return real;
-  return {real, number.is_pair() ? builder.convert(number.imaginary, real.type()) : builder.constant(real.type(), 0)};
+  return {real, number.is_pair() ? builder.convert(number.imaginary, real.type())
+                                 : builder.constant(real.type(), 0)};
 }
 
 Number from_memory(Type type, std::span<const Value> parts) {

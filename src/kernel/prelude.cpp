@@ -44,7 +44,8 @@ constexpr Words cuda_words{
     .barrier = "__syncthreads();",
     .shuffle = "__shfl_sync(0xffffffffu, a, b)",
     .widen_f16 = "f32 wide;\nasm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(wide) : \"h\"(a));\nreturn wide;",
-    .narrow_f16 = "f16 narrow;\nasm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(narrow) : \"f\"(a));\nreturn narrow;",
+    .narrow_f16 =
+        "f16 narrow;\nasm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(narrow) : \"f\"(a));\nreturn narrow;",
 };
 
 constexpr Words hip_words{
@@ -62,7 +63,8 @@ constexpr Words hip_words{
     .narrow_f16 = "asm(\"\" : \"+v\"(a));\nreturn __builtin_bit_cast(f16, (_Float16)a);",
 };
 
-constexpr std::string_view widen_bf16 = "union { u32 bits; f32 real; } x = {(u32)a << 16};\nreturn x.real;";
+constexpr std::string_view widen_bf16 =
+    "union { u32 bits; f32 real; } x = {(u32)a << 16};\nreturn x.real;";
 constexpr std::string_view narrow_bf16 =
     "union { f32 real; u32 bits; } x = {a};\n"
     "return a != a ? x.bits >> 16 | 0x40u : (x.bits + 0x7fffu + (x.bits >> 16 & 1)) >> 16;";
@@ -77,7 +79,8 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> wo
 }
 
 std::string floating_text(double value, Type type) {
-  std::string digits = type == Type::f32 ? text("{}", static_cast<float>(value)) : text("{}", value);
+  std::string digits =
+      type == Type::f32 ? text("{}", static_cast<float>(value)) : text("{}", value);
   if (digits.find_first_of(".e") == std::string::npos) digits += ".0";
   if (type == Type::f32) digits += 'f';
   return std::signbit(value) ? "(" + digits + ")" : digits;
@@ -86,21 +89,24 @@ std::string floating_text(double value, Type type) {
 }  // namespace
 
 const char* short_name(Type type) {
-  constexpr const char* names[] = {"b8", "i8", "i16", "i32", "i64", "u8", "u16", "u32",
+  constexpr const char* names[] = {"b8",  "i8",  "i16",  "i32", "i64", "u8",  "u16", "u32",
                                    "u64", "f16", "bf16", "f32", "f64", "c64", "c128"};
   return names[static_cast<int>(type)];
 }
 
 Prelude::Prelude(const Target& target) : target_(target), words_(words_of(target.dialect)) {
-  source_ = text("typedef {} b8;\n", words_.boolean) +
-            "typedef signed char i8;\ntypedef short i16;\ntypedef int i32;\ntypedef long long i64;\n"
-            "typedef unsigned char u8;\ntypedef unsigned short u16, f16, bf16;\n"
-            "typedef unsigned u32;\ntypedef unsigned long long u64;\ntypedef float f32;\ntypedef double f64;\n";
+  source_ =
+      text("typedef {} b8;\n", words_.boolean) +
+      "typedef signed char i8;\ntypedef short i16;\ntypedef int i32;\ntypedef long long i64;\n"
+      "typedef unsigned char u8;\ntypedef unsigned short u16, f16, bf16;\n"
+      "typedef unsigned u32;\ntypedef unsigned long long u64;\ntypedef float f32;\ntypedef double "
+      "f64;\n";
 }
 
 std::string Prelude::literal(Type type, std::uint64_t bits) {
   if (type == Type::f32 || type == Type::f64) {
-    const double value = type == Type::f32 ? std::bit_cast<float>(static_cast<std::uint32_t>(bits)) : std::bit_cast<double>(bits);
+    const double value = type == Type::f32 ? std::bit_cast<float>(static_cast<std::uint32_t>(bits))
+                                           : std::bit_cast<double>(bits);
     if (std::isfinite(value)) return floating_text(value, type);
     return bitcast(integer_type(false, size_of(type)), type, text("{:#x}", bits));
   }
@@ -114,45 +120,50 @@ std::string Prelude::literal(Type type, std::uint64_t bits) {
 std::string Prelude::math_function(std::string_view name, Type type) {
   std::string plain = text("{}{}", name, type == Type::f32 ? "f" : "");
   if (target_.dialect == Dialect::cuda) return plain;
-  if (target_.dialect == Dialect::c || is_one_of(name, {"sqrt", "fabs", "fma", "floor", "ceil", "trunc", "rint", "copysign", "ldexp"})) {
+  if (target_.dialect == Dialect::c || is_one_of(name, {"sqrt", "fabs", "fma", "floor", "ceil",
+                                                        "trunc", "rint", "copysign", "ldexp"})) {
     return "__builtin_" + plain;
   }
   std::string symbol = text("__ocml_{}_{}", name, short_name(type));
   if (is_new(symbol)) {
     const bool binary = is_one_of(name, {"atan2", "hypot", "pow", "fmod", "nextafter"});
-    source_ += text("extern \"C\" __attribute__((device)) {0} {1}({0}{2});\n", short_name(type), symbol,
-                    binary ? text(", {}", short_name(type)) : "");
+    source_ += text("extern \"C\" __attribute__((device)) {0} {1}({0}{2});\n", short_name(type),
+                    symbol, binary ? text(", {}", short_name(type)) : "");
   }
   return symbol;
 }
 
 std::string Prelude::expand(std::string_view spelling, Type type, Operands operands) {
-  constexpr std::string_view letters = "@abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+  constexpr std::string_view letters =
+      "@abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
   std::string result;
   while (!spelling.empty()) {
-    const std::string_view word = spelling.substr(0, std::max<std::size_t>(spelling.find_first_not_of(letters), 1));
+    const std::string_view word =
+        spelling.substr(0, std::max<std::size_t>(spelling.find_first_not_of(letters), 1));
     spelling.remove_prefix(word.size());
     if (is_one_of(word, {"a", "b", "c"})) result += operands[word[0] - 'a'];
     else if (word == "T") result += short_name(type);
     else if (word == "U") result += size_of(type) == 8 ? "u64" : "u32";
     else if (word == "BITS") result += std::to_string(8 * size_of(type));
-    else if (word == "LARGEST") result += type == Type::f32 ? "0x1.fffffep127f" : "0x1.fffffffffffffp1023";
+    else if (word == "LARGEST")
+      result += type == Type::f32 ? "0x1.fffffep127f" : "0x1.fffffffffffffp1023";
     else if (word[0] == '@') result += math_function(word.substr(1), type);
     else result += word;
   }
   return result;
 }
 
-std::string Prelude::invoke(const std::string& name, std::string_view spelling, Type type, Type result,
-                            Operands operands, std::string_view attributes) {
+std::string Prelude::invoke(const std::string& name, std::string_view spelling, Type type,
+                            Type result, Operands operands, std::string_view attributes) {
   if (spelling.find("return") == std::string_view::npos) return expand(spelling, type, operands);
   if (is_new(name)) {
     static const std::string formals[] = {"a", "b", "c"};
     std::vector<std::string> parameters;
-    for (std::size_t i = 0; i < operands.size(); ++i) parameters.push_back(text("{} {}", short_name(type), formals[i]));
+    for (std::size_t i = 0; i < operands.size(); ++i)
+      parameters.push_back(text("{} {}", short_name(type), formals[i]));
     const std::string body = replace_all(expand(spelling, type, formals), "\n", "\n  ");
-    source_ += text("\n{} {} {} {}({}) {{\n  {}\n}}\n", words_.function, attributes, short_name(result), name,
-                    join(parameters, ", "), body);
+    source_ += text("\n{} {} {} {}({}) {{\n  {}\n}}\n", words_.function, attributes,
+                    short_name(result), name, join(parameters, ", "), body);
   }
   return text("{}({})", name, join({operands.begin(), operands.end()}, ", "));
 }
@@ -162,8 +173,10 @@ std::string Prelude::operation(Op op, Type type, Operands operands, bool out_of_
   if (!library_function(op, type).empty()) {
     spelling += text("({})", std::string_view("a, b, c").substr(0, 3 * operands.size() - 2));
   }
-  if (out_of_line && spelling.find("return") == std::string::npos) spelling = text("return {};", spelling);
-  return invoke(text("{}_{}", rule_of(op).name, short_name(type)), spelling, type, result_type(op, type), operands,
+  if (out_of_line && spelling.find("return") == std::string::npos)
+    spelling = text("return {};", spelling);
+  return invoke(text("{}_{}", rule_of(op).name, short_name(type)), spelling, type,
+                result_type(op, type), operands,
                 out_of_line ? "__attribute__((noinline))" : "inline");
 }
 
@@ -178,35 +191,45 @@ std::string Prelude::conversion(Type from, Type to, const std::string& operand) 
   } else if (kind_of(from) == Kind::floating && kind_of(to) == Kind::integer) {
     const int bits = 8 * size_of(to) - (is_signed(to) ? 1 : 0);
     const std::uint64_t largest = ~std::uint64_t{0} >> (64 - bits);
-    spelling = text("const T low = {1};\nreturn a >= (T)0x1p{2} ? ({0}){3:#x} : ({0})(a > low ? a : a == a ? low : (T)0);",
-                    short_name(to), is_signed(to) ? text("-0x1p{}", bits) : "0", bits, largest);
+    spelling = text(
+        "const T low = {1};\nreturn a >= (T)0x1p{2} ? ({0}){3:#x} : ({0})(a > low ? a : a == a ? "
+        "low : (T)0);",
+        short_name(to), is_signed(to) ? text("-0x1p{}", bits) : "0", bits, largest);
   }
-  return invoke(text("{}_to_{}", short_name(from), short_name(to)), spelling, from, to, {&operand, 1});
+  return invoke(text("{}_to_{}", short_name(from), short_name(to)), spelling, from, to,
+                {&operand, 1});
 }
 
 std::string Prelude::bitcast(Type from, Type to, const std::string& operand) {
   return invoke(text("{}_as_{}", short_name(from), short_name(to)),
-                text("union {{ T from; {} to; }} x = {{a}};\nreturn x.to;", short_name(to)), from, to, {&operand, 1});
+                text("union {{ T from; {} to; }} x = {{a}};\nreturn x.to;", short_name(to)), from,
+                to, {&operand, 1});
 }
 
-std::string Prelude::shuffle(Operands operands) { return expand(words_.shuffle, Type::u32, operands); }
+std::string Prelude::shuffle(Operands operands) {
+  return expand(words_.shuffle, Type::u32, operands);
+}
 
 std::string Prelude::vector_function(Op op, Type type) {
   std::string name = text("{}_all_{}", rule_of(op).name, short_name(type));
   if (!is_new(name)) return name;
   const std::string vector = text("{}_vector", short_name(type));
   if (is_new(vector)) {
-    source_ += text("typedef {} {} __attribute__((vector_size({})));\n", short_name(type), vector, target_.vector_bytes);
+    source_ += text("typedef {} {} __attribute__((vector_size({})));\n", short_name(type), vector,
+                    target_.vector_bytes);
   }
   const bool binary = rule_of(op).arity == 2;
   const auto second = [&](const std::string& part) { return binary ? ", " + part : std::string(); };
-  const std::string symbol =
-      vector_symbol(text("{}{}", library_function(op, type), type == Type::f32 ? "f" : ""), target_.vector_bytes);
+  const std::string symbol = vector_symbol(
+      text("{}{}", library_function(op, type), type == Type::f32 ? "f" : ""), target_.vector_bytes);
   source_ += text("\n{0} {1}({0}{2});\n", vector, symbol, second(vector));
-  source_ += text("static void {}(i64 count, {}* a{}) {{\n", name, short_name(type), second(text("{}* b", short_name(type))));
-  source_ += text("  for (i64 i = count; i % {} != 0; ++i) a[i] = a[0]{};\n", target_.vector_bytes / size_of(type), second("b[i] = b[0]"));
-  source_ += text("  for (i64 i = 0; i < count; i += {0}) *({1}*)(a + i) = {2}(*({1}*)(a + i){3});\n}}\n",
-                  target_.vector_bytes / size_of(type), vector, symbol, second(text("*({}*)(b + i)", vector)));
+  source_ += text("static void {}(i64 count, {}* a{}) {{\n", name, short_name(type),
+                  second(text("{}* b", short_name(type))));
+  source_ += text("  for (i64 i = count; i % {} != 0; ++i) a[i] = a[0]{};\n",
+                  target_.vector_bytes / size_of(type), second("b[i] = b[0]"));
+  source_ += text(
+      "  for (i64 i = 0; i < count; i += {0}) *({1}*)(a + i) = {2}(*({1}*)(a + i){3});\n}}\n",
+      target_.vector_bytes / size_of(type), vector, symbol, second(text("*({}*)(b + i)", vector)));
   return name;
 }
 
@@ -214,9 +237,11 @@ std::string Prelude::pack_type(Type type, std::size_t count) {
   std::string name = text("{}x{}", short_name(type), count);
   if (!is_new(name)) return name;
   const std::size_t bytes = count * size_of(type);
-  const char* alignment = target_.dialect == Dialect::cuda ? "__align__({})" : "__attribute__((aligned({})))";
-  source_ += text("typedef struct {} {{ {} at[{}]; }} {};\n", replace_all(alignment, "{}", std::to_string(bytes)),
-                  short_name(type), count, name);
+  const char* alignment =
+      target_.dialect == Dialect::cuda ? "__align__({})" : "__attribute__((aligned({})))";
+  source_ +=
+      text("typedef struct {} {{ {} at[{}]; }} {};\n",
+           replace_all(alignment, "{}", std::to_string(bytes)), short_name(type), count, name);
   return name;
 }
 

@@ -37,9 +37,9 @@ constexpr std::string_view integer_power =
     "for (; b != 0; b >>= 1, base *= base) result *= b & 1 ? base : 1;\n"
     "return result;";
 
-#define WEFT_EUCLID                                                  \
-  "const U m = a < 0 ? -(U)a : (U)a, n = b < 0 ? -(U)b : (U)b;\n"    \
-  "U x = m, y = n;\n"                                                \
+#define WEFT_EUCLID                                               \
+  "const U m = a < 0 ? -(U)a : (U)a, n = b < 0 ? -(U)b : (U)b;\n" \
+  "U x = m, y = n;\n"                                             \
   "while (y != 0) { const U rest = x % y; x = y; y = rest; }\n"
 
 constexpr std::string_view count_bits =
@@ -173,9 +173,12 @@ std::string_view library_function(Op op, Type type) {
 }
 
 int cost_of(Op op, Type type) {
-  const bool transcendental = op >= Op::cbrt && op <= Op::lgamma && op != Op::deg2rad && op != Op::rad2deg;
-  const bool iterative = op == Op::gcd || op == Op::lcm || (op >= Op::floor_divide && op <= Op::pow);
-  const bool dividing = op == Op::divide || op == Op::true_divide || op == Op::sqrt || op == Op::rsqrt;
+  const bool transcendental =
+      op >= Op::cbrt && op <= Op::lgamma && op != Op::deg2rad && op != Op::rad2deg;
+  const bool iterative =
+      op == Op::gcd || op == Op::lcm || (op >= Op::floor_divide && op <= Op::pow);
+  const bool dividing =
+      op == Op::divide || op == Op::true_divide || op == Op::sqrt || op == Op::rsqrt;
   int cost = dividing ? 8 : 1;
   if (transcendental || iterative || op == Op::angle) cost = 30;
   return is_complex(type) ? 6 * cost : cost;

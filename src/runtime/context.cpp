@@ -11,19 +11,23 @@ constexpr int most_numbers = 128;
 
 std::unique_ptr<Driver> open_driver(Device device) {
   if (device == cpu()) return make_cpu_driver();
-  if (device.backend() == Backend::sim && (device.number() == 32 || device.number() == 64)) return make_sim_driver(device.number());
+  if (device.backend() == Backend::sim && (device.number() == 32 || device.number() == 64))
+    return make_sim_driver(device.number());
   if (device.backend() != Backend::cuda && device.backend() != Backend::hip) {
-    throw PlaceError(text("There is no device {}; the simulators are sim:32 and sim:64.", device.name()));
+    throw PlaceError(
+        text("There is no device {}; the simulators are sim:32 and sim:64.", device.name()));
   }
   std::string reason;
   try {
     const VendorApi& api = vendor_api(device.backend());
     if (device.number() < api.devices) return make_gpu_driver(device.backend(), device.number());
-    reason = api.no_device_reason.empty() ? text("its driver counts {}", api.devices) : api.no_device_reason;
+    reason = api.no_device_reason.empty() ? text("its driver counts {}", api.devices)
+                                          : api.no_device_reason;
   } catch (const Unsupported& error) {
     reason = error.what();
   }
-  throw PlaceError(text("There is no device {}: {}. `weft info` shows what was found.", device.name(), reason));
+  throw PlaceError(
+      text("There is no device {}: {}. `weft info` shows what was found.", device.name(), reason));
 }
 
 }  // namespace
@@ -31,7 +35,11 @@ std::unique_ptr<Driver> open_driver(Device device) {
 constinit thread_local ScopeLink* innermost_scope = nullptr;
 
 Context::Context(Device device, std::unique_ptr<Driver> driver)
-    : device_(device), driver_(std::move(driver)), default_stream_(make_stream(std::nullopt)), pool_(*driver_, device), staging_(*driver_) {}
+    : device_(device),
+      driver_(std::move(driver)),
+      default_stream_(make_stream(std::nullopt)),
+      pool_(*driver_, device),
+      staging_(*driver_) {}
 
 std::shared_ptr<StreamState> Context::make_stream(std::optional<NativeStream> adopted) {
   auto queue = std::make_shared<Queue>(*driver_, order_, adopted);
@@ -61,7 +69,8 @@ void Context::finish_all() {
 
 Context& context_of(Device device) {
   static std::atomic<Context*> contexts[4][most_numbers];
-  if (device.number() < 0 || device.number() >= most_numbers) throw PlaceError(text("There is no device {}.", device.name()));
+  if (device.number() < 0 || device.number() >= most_numbers)
+    throw PlaceError(text("There is no device {}.", device.name()));
   std::atomic<Context*>& known = contexts[static_cast<int>(device.backend())][device.number()];
   if (Context* context = known.load(std::memory_order_acquire)) return *context;
   static std::mutex opening;

@@ -39,7 +39,8 @@ Context& context_of(Device device);
 
 /// What the copies of a `Stream` share. The last of them closes the queue.
 struct StreamState {
-  StreamState(Context& owner, std::shared_ptr<Queue> line) : context(owner), queue(std::move(line)) {}
+  StreamState(Context& owner, std::shared_ptr<Queue> line)
+      : context(owner), queue(std::move(line)) {}
   StreamState(const StreamState&) = delete;
   StreamState& operator=(const StreamState&) = delete;
   ~StreamState() { queue->close(); }

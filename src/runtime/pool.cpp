@@ -33,10 +33,13 @@ Block Pool::take(std::size_t bytes, Memory memory, const Queue* queue) {
   std::optional<Block> block = reuse(rounded(bytes), kind, queue);
   if (!block) block = allocate(rounded(bytes), kind);
   if (!block) {
-    const std::string bound = limit_ ? text("the limit is {}", byte_text(*limit_))
-                                     : text("the device has {} free of {}", byte_text(driver_.free_memory()), byte_text(driver_.info().total_memory));
-    throw OutOfMemory(text("cannot allocate {} on {}: arrays there use {}, and {}.", byte_text(bytes),
-                           to_string(Place(device_, memory)), byte_text(used_), bound));
+    const std::string bound =
+        limit_ ? text("the limit is {}", byte_text(*limit_))
+               : text("the device has {} free of {}", byte_text(driver_.free_memory()),
+                      byte_text(driver_.info().total_memory));
+    throw OutOfMemory(text("cannot allocate {} on {}: arrays there use {}, and {}.",
+                           byte_text(bytes), to_string(Place(device_, memory)), byte_text(used_),
+                           bound));
   }
   used_ += block->bytes;
   tally.allocations.fetch_add(1, std::memory_order_relaxed);
@@ -48,10 +51,15 @@ std::optional<Block> Pool::reuse(std::size_t bytes, Memory memory, const Queue* 
   const auto first = shelf.lower_bound(bytes);
   // Under a limit no slack is lent out, so that whatever fits by its sizes is granted.
   const std::size_t largest = limit_ ? bytes : bytes + bytes / 8;
-  const auto fits = [&](Shelf::iterator idle) { return idle != shelf.end() && idle->first <= largest; };
+  const auto fits = [&](Shelf::iterator idle) {
+    return idle != shelf.end() && idle->first <= largest;
+  };
   if (!fits(first)) return std::nullopt;
   auto chosen = first;
-  for (int tried = 0; fits(chosen) && tried < most_candidates && !chosen->second.block.usage.is_free_for(queue); ++tried) ++chosen;
+  for (int tried = 0;
+       fits(chosen) && tried < most_candidates && !chosen->second.block.usage.is_free_for(queue);
+       ++tried)
+    ++chosen;
   if (!fits(chosen)) chosen = first;
   cached_ -= chosen->first;
   return std::move(shelf.extract(chosen).mapped().block);
@@ -93,10 +101,14 @@ void Pool::give_back(Block block, Memory memory) noexcept {
   shelf.emplace_hint(shelf.lower_bound(bytes), bytes, Idle{std::move(block), ++clock_});
   // The host's memory is shared with everything else that the program does.
   const std::uint64_t most_cached = driver_.info().total_memory / (device_.is_cpu() ? 4 : 2);
-  while (cached_ > 0 && (cached_ > most_cached || idle_count() > most_idle_blocks || used_ + cached_ > limit_.value_or(UINT64_MAX))) drop_oldest();
+  while (cached_ > 0 && (cached_ > most_cached || idle_count() > most_idle_blocks ||
+                         used_ + cached_ > limit_.value_or(UINT64_MAX)))
+    drop_oldest();
 }
 
-std::size_t Pool::idle_count() const { return shelves_[0].size() + shelves_[1].size() + shelves_[2].size(); }
+std::size_t Pool::idle_count() const {
+  return shelves_[0].size() + shelves_[1].size() + shelves_[2].size();
+}
 
 void Pool::drop_oldest() {
   std::size_t kind = 0;

@@ -8,7 +8,10 @@
 namespace weft::detail {
 
 Queue::Queue(Driver& driver, std::mutex& order, std::optional<NativeStream> adopted)
-    : driver_(driver), order_(order), native_(adopted ? *adopted : driver.create_stream()), owned_(!adopted) {}
+    : driver_(driver),
+      order_(order),
+      native_(adopted ? *adopted : driver.create_stream()),
+      owned_(!adopted) {}
 
 Queue::~Queue() {
   if (marker_ != nullptr) driver_.destroy_event(marker_);
@@ -16,7 +19,8 @@ Queue::~Queue() {
 }
 
 void Queue::note_finished(Ticket ticket) {
-  for (Ticket known = finished_; known < ticket && !finished_.compare_exchange_weak(known, ticket);) {
+  for (Ticket known = finished_;
+       known < ticket && !finished_.compare_exchange_weak(known, ticket);) {
   }
 }
 
@@ -50,9 +54,12 @@ void Usage::add(Queue& queue, Ticket ticket, Intent intent) {
   if (entries_.size() != 1 || !is_own(entries_[0])) {
     const bool known = std::ranges::any_of(entries_, is_own);
     for (const Entry& entry : entries_) {
-      if (!is_own(entry) && (intent == Intent::write || !known) && entry.blocks(intent)) queue.order_after(*entry.queue);
+      if (!is_own(entry) && (intent == Intent::write || !known) && entry.blocks(intent))
+        queue.order_after(*entry.queue);
     }
-    std::erase_if(entries_, [&](const Entry& entry) { return !is_own(entry) && (intent == Intent::write || !entry.blocks(Intent::write)); });
+    std::erase_if(entries_, [&](const Entry& entry) {
+      return !is_own(entry) && (intent == Intent::write || !entry.blocks(Intent::write));
+    });
     if (!known) entries_.push_back({queue.shared_from_this()});
   }
   Entry& own = *std::ranges::find_if(entries_, is_own);
@@ -69,7 +76,9 @@ std::vector<std::shared_ptr<Queue>> Usage::blockers(Intent intent) const {
 }
 
 bool Usage::is_free_for(const Queue* queue) const {
-  return std::ranges::all_of(entries_, [&](const Entry& entry) { return entry.queue.get() == queue || !entry.blocks(Intent::write); });
+  return std::ranges::all_of(entries_, [&](const Entry& entry) {
+    return entry.queue.get() == queue || !entry.blocks(Intent::write);
+  });
 }
 
 }  // namespace weft::detail

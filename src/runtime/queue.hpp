@@ -26,7 +26,9 @@ class Queue : public std::enable_shared_from_this<Queue> {
   ~Queue();
 
   NativeStream native() const { return native_; }
-  bool has_finished(Ticket ticket) const { return finished_.load(std::memory_order_acquire) >= ticket; }
+  bool has_finished(Ticket ticket) const {
+    return finished_.load(std::memory_order_acquire) >= ticket;
+  }
 
   /// Waits for all work so far.
   void finish();
@@ -69,7 +71,9 @@ class Usage {
     Ticket last_use = 0;
     Ticket last_write = 0;
 
-    bool blocks(Intent intent) const { return !queue->has_finished(intent == Intent::write ? last_use : last_write); }
+    bool blocks(Intent intent) const {
+      return !queue->has_finished(intent == Intent::write ? last_use : last_write);
+    }
   };
 
   std::vector<Entry> entries_;

@@ -7,7 +7,6 @@
 
 #include "base/host_copy.hpp"
 #include "base/layout.hpp"
-#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "runtime/storage.hpp"
 
@@ -15,7 +14,7 @@ namespace weft::detail {
 namespace {
 
 constexpr std::int64_t smallest_cut = std::int64_t{1} << 20;
-#define largest_chunk (std::int64_t{integer_setting("TUNE_CHUNK", 1, 64).value_or(8)} << 20)
+constexpr std::int64_t largest_chunk = std::int64_t{16} << 20;
 
 Tensor packed_like(const Tensor& part, std::byte* address) {
   return {nullptr, address, dense_layout(part.layout.type, part.layout.shape)};
@@ -32,7 +31,8 @@ std::int64_t Staging::prepare(std::int64_t bytes) {
     if (chunk.travelled == nullptr) chunk.travelled = driver_.create_event(false);
     if (chunk.capacity >= capacity) continue;
     void* larger = driver_.allocate(capacity, Memory::pinned);
-    if (larger == nullptr) throw OutOfMemory(text("cannot pin {} of host memory for a transfer.", byte_text(capacity)));
+    if (larger == nullptr)
+      throw OutOfMemory(text("cannot pin {} of host memory for a transfer.", byte_text(capacity)));
     wait_for(chunk);
     if (chunk.address != nullptr) driver_.deallocate(chunk.address, Memory::pinned);
     chunk.address = static_cast<std::byte*>(larger);
@@ -49,8 +49,9 @@ void Staging::wait_for(Chunk& chunk) {
 void Staging::send(Chunk& chunk, const Tensor& device_part, bool upward) {
   Submission work(device_part.storage->context());
   work.use(*device_part.storage, upward ? Intent::write : Intent::read);
-  driver_.copy(upward ? device_part.address : chunk.address, upward ? chunk.address : device_part.address,
-               byte_count(device_part.layout), work.stream());
+  driver_.copy(upward ? device_part.address : chunk.address,
+               upward ? chunk.address : device_part.address, byte_count(device_part.layout),
+               work.stream());
   driver_.record(chunk.travelled, work.stream());
   chunk.travelling = true;
 }

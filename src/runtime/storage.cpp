@@ -5,7 +5,8 @@
 
 namespace weft::detail {
 
-Storage::Storage(Place place, std::size_t bytes) : context_(context_of(place.device)), place_(place) {
+Storage::Storage(Place place, std::size_t bytes)
+    : context_(context_of(place.device)), place_(place) {
   if (bytes > 0) block_ = context_.pool().take(bytes, place.memory, &context_.current_queue());
 }
 
@@ -23,7 +24,8 @@ void Storage::wait_for_host(Intent intent) {
   if (borrowed_) context_.current_queue().finish();
 }
 
-Submission::Submission(Context& context) : queue_(context.current_queue()), lock_(context.order(), std::defer_lock) {
+Submission::Submission(Context& context)
+    : queue_(context.current_queue()), lock_(context.order(), std::defer_lock) {
   if (context.device().is_cpu()) return;
   lock_.lock();
   ticket_ = queue_.issue();
@@ -36,7 +38,8 @@ Tensor allocate_dense(Type type, const Shape& shape, Place place) {
 }
 
 Tensor borrow_host(const void* address, Layout layout) {
-  return {std::make_shared<Storage>(cpu()), static_cast<std::byte*>(const_cast<void*>(address)), std::move(layout)};
+  return {std::make_shared<Storage>(cpu()), static_cast<std::byte*>(const_cast<void*>(address)),
+          std::move(layout)};
 }
 
 }  // namespace weft::detail

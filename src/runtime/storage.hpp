@@ -11,7 +11,8 @@ class Storage {
   /// From the pool.
   Storage(Place place, std::size_t bytes);
   /// The caller's memory.
-  explicit Storage(Place place) : context_(context_of(place.device)), place_(place), borrowed_(true) {}
+  explicit Storage(Place place)
+      : context_(context_of(place.device)), place_(place), borrowed_(true) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();

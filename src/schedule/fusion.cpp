@@ -13,10 +13,13 @@ constexpr Index no_node = ~Index{0};
 /// A fused concatenation reads every part at every position.
 constexpr std::size_t most_fused_parts = 8;
 
-bool is_pointwise(const Node& node) { return node.as<node::Apply>() != nullptr || node.as<node::Convert>() != nullptr; }
+bool is_pointwise(const Node& node) {
+  return node.as<node::Apply>() != nullptr || node.as<node::Convert>() != nullptr;
+}
 
 void operator+=(FusionSize& total, const FusionSize& more) {
-  total = {total.operations + more.operations, total.arrays + more.arrays, total.scalars + more.scalars};
+  total = {total.operations + more.operations, total.arrays + more.arrays,
+           total.scalars + more.scalars};
 }
 
 /// A reduction's kernel also does the arithmetic with scalars that follows it, as in a mean.
@@ -28,12 +31,17 @@ void store_reductions(const Graph& graph, std::vector<bool>& stored) {
     if (graph[index].as<node::Reduce>() != nullptr) {
       reduction[index] = index;
     } else if (is_pointwise(graph[index])) {
-      const Index first = reduction[*std::ranges::min_element(operands, {}, [&](Index i) { return reduction[i]; })];
-      const auto fits = [&](Index i) { return reduction[i] == first || graph[i].as<node::Argument>() != nullptr; };
+      const Index first =
+          reduction[*std::ranges::min_element(operands, {}, [&](Index i) { return reduction[i]; })];
+      const auto fits = [&](Index i) {
+        return reduction[i] == first || graph[i].as<node::Argument>() != nullptr;
+      };
       if (std::ranges::all_of(operands, fits)) reduction[index] = first;
     }
     for (const Index operand : operands) {
-      if (reduction[operand] == no_node || reduction[operand] == reduction[index] || stored[operand]) continue;
+      if (reduction[operand] == no_node || reduction[operand] == reduction[index] ||
+          stored[operand])
+        continue;
       stored[operand] = true;
       // With two ends the reduction would run twice.
       if (++ends[reduction[operand]] > 1) stored[reduction[operand]] = true;
@@ -55,7 +63,8 @@ class Sizer {
 
  private:
   bool fits(const FusionSize& size) const {
-    return size.operations <= limit_.operations && size.arrays <= limit_.arrays && size.scalars <= limit_.scalars;
+    return size.operations <= limit_.operations && size.arrays <= limit_.arrays &&
+           size.scalars <= limit_.scalars;
   }
 
   FusionSize own_size(Index index) const {
@@ -65,7 +74,9 @@ class Sizer {
     return {is_complex(node.type) ? 4 : 1, 0, 0};
   }
 
-  FusionSize as_operand(Index index) const { return stored_[index] ? FusionSize{0, 1, 0} : sizes_[index]; }
+  FusionSize as_operand(Index index) const {
+    return stored_[index] ? FusionSize{0, 1, 0} : sizes_[index];
+  }
 
   /// Counts a shared node once, unless a rearrangement reads it at other coordinates.
   FusionSize counted_size(Index root) {
@@ -76,7 +87,8 @@ class Sizer {
       pending.pop_back();
       for (const Index operand : graph_.operands(user)) {
         if (std::exchange(seen_[operand], visit_) == visit_ && is_pointwise(graph_[user])) continue;
-        const bool expands = !stored_[operand] && is_pointwise(graph_[user]) && is_pointwise(graph_[operand]);
+        const bool expands =
+            !stored_[operand] && is_pointwise(graph_[user]) && is_pointwise(graph_[operand]);
         size += expands ? own_size(operand) : as_operand(operand);
         if (expands) pending.push_back(operand);
       }
@@ -91,7 +103,8 @@ class Sizer {
     if (operands.empty()) return;
     for (const Index operand : operands) size += as_operand(operand);
     while (!fits(size) && !fits(size = counted_size(index))) {
-      const Index largest = *std::ranges::max_element(operands, {}, [&](Index i) { return as_operand(i).operations; });
+      const Index largest = *std::ranges::max_element(
+          operands, {}, [&](Index i) { return as_operand(i).operations; });
       if (as_operand(largest).operations == 0) return;
       stored_[largest] = true;
     }

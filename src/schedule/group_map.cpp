@@ -1,7 +1,6 @@
 // Elementwise kernels for GPUs: streamed in packs, or tiled where operands are transposed.
 #include <algorithm>
 
-#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "schedule/nest_writer.hpp"
 #include "schedule/schedules.hpp"
@@ -14,16 +13,18 @@ using ir::Value;
 
 /// Runs for each item, so that it has enough loads in flight to hide their latency.
 int runs_per_item(const Nest& nest, int width) {
-  const int wanted_bytes = integer_setting("TUNE_BYTES", 1, 999).value_or(32);
+  constexpr int wanted_bytes = 16;
   constexpr int most_cost = 200;
   int bytes = 0;
   for (const Access& read : nest.reads) {
     bool streams = true;
-    for (int loop = 0; loop < nest.rank(); ++loop) streams = streams && nest.varies_along(read.offset, loop);
+    for (int loop = 0; loop < nest.rank(); ++loop)
+      streams = streams && nest.varies_along(read.offset, loop);
     if (streams) bytes += width * size_of(read.type);
   }
   int runs = 1;
-  while (runs < 4 && runs * bytes < wanted_bytes && 2 * runs * width * nest.cost() <= most_cost) runs *= 2;
+  while (runs < 4 && runs * bytes < wanted_bytes && 2 * runs * width * nest.cost() <= most_cost)
+    runs *= 2;
   return runs;
 }
 
@@ -45,7 +46,8 @@ void stream(const Nest& nest, const Target& target, Plan& plan) {
   const Value whole = out.number("whole", count / width * width);
   const Value first = out.named("first", group * (spacing * runs) + item * width);
   out.when(first < whole, [&] {
-    // All loads come before any store, which might alias them. A run beyond the end repeats the first.
+    // All loads come before any store, which might alias them. A run beyond the end repeats the
+    // first.
     std::vector<std::pair<Run, std::vector<Number>>> results;
     for (int i = 0; i < runs; ++i) {
       const Value position = first + i * spacing;
@@ -54,7 +56,8 @@ void stream(const Nest& nest, const Target& target, Plan& plan) {
     }
     out.write(results[0].first, results[0].second);
     for (int i = 1; i < runs; ++i) {
-      out.when(first + i * spacing < whole, [&] { out.write(results[i].first, results[i].second); });
+      out.when(first + i * spacing < whole,
+               [&] { out.write(results[i].first, results[i].second); });
     }
   });
   if (inner == 0 && width > 1) {
@@ -71,7 +74,10 @@ void stream(const Nest& nest, const Target& target, Plan& plan) {
 class Tiling {
  public:
   Tiling(const Nest& nest, const Target& target)
-      : nest_(nest), rows_(nest.rank() - 2), columns_(nest.rank() - 1), out_(nest, "tiled_" + map_name(nest), group_items, target) {}
+      : nest_(nest),
+        rows_(nest.rank() - 2),
+        columns_(nest.rank() - 1),
+        out_(nest, "tiled_" + map_name(nest), group_items, target) {}
 
   void schedule(const std::vector<std::size_t>& crossed, Plan& plan) {
     const std::int64_t across = divide_up(nest_.extents[columns_], edge);
@@ -114,11 +120,14 @@ class Tiling {
     int bytes = 0;
     for (std::size_t i = 0; i < nest_.program.size(); ++i) {
       const Statement& statement = nest_.program[i];
-      if (statement.form != Statement::Form::load || std::ranges::count(crossed, statement.slot) == 0) continue;
+      if (statement.form != Statement::Form::load ||
+          std::ranges::count(crossed, statement.slot) == 0)
+        continue;
       bytes += edge * pitch * size_of(statement.type);
       if (bytes > most_local_bytes) return;
       for (int part = 0; part < ir::parts_of(statement.type); ++part) {
-        tiles_[i].push_back(out_.array("tile", ir::memory_type(statement.type), std::int64_t{edge} * pitch));
+        tiles_[i].push_back(
+            out_.array("tile", ir::memory_type(statement.type), std::int64_t{edge} * pitch));
       }
       for (int column = 0; column < edge; column += sweep) {
         std::vector<Value> parts;
@@ -147,7 +156,8 @@ class Tiling {
       for (int i = 0; i < batch; ++i) values[i] = value_at(start + slow_ + i * sweep);
       for (int i = 0; i < batch; ++i) {
         const Value row = start + slow_ + i * sweep;
-        const Value inside = (corner_[rows_] + row < out_.extent(rows_)) & (corner_[columns_] + fast_ < out_.extent(columns_));
+        const Value inside = (corner_[rows_] + row < out_.extent(rows_)) &
+                             (corner_[columns_] + fast_ < out_.extent(columns_));
         out_.when(inside, [&] { out_.write(run_at(row, fast_), {&values[i], 1}); });
       }
     });

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/settings.hpp"
 #include "schedule/reducer.hpp"
 #include "schedule/schedules.hpp"
 
@@ -17,27 +16,33 @@ using ir::Number;
 using ir::Value;
 
 int power_below(std::int64_t count, int most) {
-  return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, most))));
+  return static_cast<int>(
+      std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, most))));
 }
 int log2_of(int power) { return std::countr_zero(static_cast<unsigned>(power)); }
 
 class GroupReduction {
  public:
   GroupReduction(const Nest& nest, const Target& target)
-      : nest_(nest), target_(target), results_(nest.count(0, nest.kept)), terms_(nest.count(nest.kept, nest.rank())),
+      : nest_(nest),
+        target_(target),
+        results_(nest.count(0, nest.kept)),
+        terms_(nest.count(nest.kept, nest.rank())),
         by_columns_(nest.fastest_loop(nest.main_read()).value_or(nest.kept) < nest.kept),
         loop_(by_columns_ ? nest.kept - 1 : nest.rank() - 1),
-        out_(nest, reduction_name(nest, by_columns_), group_items, target), reducer_(nest, out_) {
+        out_(nest, reduction_name(nest, by_columns_), group_items, target),
+        reducer_(nest, out_) {
     const bool one_row = !by_columns_ && nest.rank() == nest.kept + 1;
     const int width = run_width(nest, nest.main_read(), loop_, one_row);
     (by_columns_ ? result_width_ : term_width_) = by_columns_ ? std::min(width, 4) : width;
-    batch_ = power_below(400 / (width * nest.cost()), integer_setting("TUNE_BATCH", 1, 16).value_or(4));
+    batch_ = power_below(400 / (width * nest.cost()), 4);
   }
 
   void schedule(Plan& plan) {
     const int team = first_team();
     const std::int64_t sweep = std::int64_t{team} * term_width_ * batch_;
-    const std::int64_t wanted = split_count(nest_, blocks(team), integer_setting("TUNE_WAVES", 1, 64).value_or(2) * std::int64_t{target_.parallel_groups}, 4 * sweep);
+    const std::int64_t wanted =
+        split_count(nest_, blocks(team), 2 * std::int64_t{target_.parallel_groups}, 4 * sweep);
     const std::int64_t piece = divide_up(divide_up(terms_, wanted), sweep) * sweep;
     const std::int64_t splits = divide_up(terms_, piece);
 
@@ -52,18 +57,23 @@ class GroupReduction {
   int first_team() const {
     if (by_columns_) {
       // A subgroup's worth of teams side by side reads whole lines; more, if the columns are short.
-      const int side_by_side = power_below(2 * (results_ / result_width_) - 1, target_.subgroup_width);
+      const int side_by_side =
+          power_below(2 * (results_ / result_width_) - 1, target_.subgroup_width);
       return std::min(group_items / side_by_side, power_below(terms_ / batch_, group_items));
     }
     const std::int64_t runs = terms_ / (std::int64_t{term_width_} * batch_);
     const bool plenty = results_ >= 8 * std::int64_t{target_.parallel_groups};
-    return std::max(power_below(runs, target_.subgroup_width), power_below(plenty ? runs / 4 : runs, group_items));
+    return std::max(power_below(runs, target_.subgroup_width),
+                    power_below(plenty ? runs / 4 : runs, group_items));
   }
 
-  std::int64_t blocks(int team) const { return divide_up(results_ / result_width_, group_items / team); }
+  std::int64_t blocks(int team) const {
+    return divide_up(results_ / result_width_, group_items / team);
+  }
 
   void launch(int team, std::int64_t terms, std::int64_t merged, std::int64_t splits) {
-    // The tree halves the distance between partners, through local memory until they share a subgroup.
+    // The tree halves the distance between partners, through local memory until they share a
+    // subgroup.
     const int widest_gap = by_columns_ ? group_items / 2 : team / 2;
     const int far_levels = log2_of(std::max(2 * widest_gap / target_.subgroup_width, 1));
     out_.set(team_bits_, log2_of(team));
@@ -82,28 +92,29 @@ class GroupReduction {
     const auto power = [&](Value bits) { return ir::call(Op::left_shift, {1, bits}); };
     const auto index = [&](Value value) { return out_.convert(value, out_.index_type()); };
     team_ = out_.named("team", index(power(team_bits_)));
-    member_ = out_.named("member", index(by_columns_ ? item >> teams_bits : item & (power(team_bits_) - 1)));
+    member_ = out_.named("member",
+                         index(by_columns_ ? item >> teams_bits : item & (power(team_bits_) - 1)));
     const Value slot = index(by_columns_ ? item & (power(teams_bits) - 1) : item >> team_bits_);
     const Value group = index(out_.group_index());
     const Value split = out_.named("split", group / blocks_);
     const Value results = out_.number("results", results_);
-    const Value result = out_.named("result", ((group - split * blocks_) * index(power(teams_bits)) + slot) * result_width_);
+    const Value result = out_.named(
+        "result", ((group - split * blocks_) * index(power(teams_bits)) + slot) * result_width_);
 
     for (int i = 0; i < result_width_; ++i) totals_.push_back(reducer_.variables());
     Run kept{out_.origin(), loop_, result_width_};
     out_.unravel(result, 0, nest_.kept, kept.first);
     out_.when(result < results, [&] {
       accumulate(kept, split * piece_);
-      out_.loop(member_, merged_, team_, [&](Value part) {
-        for (int i = 0; i < result_width_; ++i) reducer_.absorb(totals_[i], reducer_.load(partials, part * results + result + i));
-      });
+      merge(partials, result, results);
     });
     combine_team();
     out_.when((result < results) & ir::equal(member_, 0), [&] {
       std::vector<State> states;
       for (const State& total : totals_) states.push_back(reducer_.read(total));
       const auto keep_partial = [&] {
-        for (int i = 0; i < result_width_; ++i) reducer_.store(partials, split * results + result + i, states[i]);
+        for (int i = 0; i < result_width_; ++i)
+          reducer_.store(partials, split * results + result + i, states[i]);
       };
       out_.when(splits_ > 1, keep_partial, [&] {
         std::vector<Number> values(result_width_);
@@ -119,7 +130,8 @@ class GroupReduction {
     const Value swept = begin + length - (length & (spacing * batch_ - 1));
     out_.loop(begin + member_ * term_width_, swept, spacing * batch_,
               [&](Value position) { absorb_terms(kept, position, spacing, batch_, term_width_); });
-    out_.loop(swept + member_, begin + length, team_, [&](Value position) { absorb_terms(kept, position, spacing, 1, 1); });
+    out_.loop(swept + member_, begin + length, team_,
+              [&](Value position) { absorb_terms(kept, position, spacing, 1, 1); });
   }
 
   void absorb_terms(const Run& kept, Value position, Value spacing, int runs, int width) {
@@ -134,7 +146,26 @@ class GroupReduction {
         points[lane % result_width_].push_back(run.at(lane));
       }
     }
-    for (int i = 0; i < result_width_; ++i) reducer_.absorb(totals_[i], reducer_.lift(terms[i], points[i]));
+    for (int i = 0; i < result_width_; ++i)
+      reducer_.absorb(totals_[i], reducer_.lift(terms[i], points[i]));
+  }
+
+  // Little else runs beside this, so each item asks for several partial results before it waits.
+  void merge(const State& partials, Value result, Value results) {
+    const int batch = power_below(64 / (result_width_ * Reducer::state_bytes(nest_)), 8);
+    out_.loop(member_, merged_, team_ * batch, [&](Value first) {
+      for (int i = 0; i < result_width_; ++i) {
+        for (int turn = 0; turn < batch; ++turn) {
+          const Value part = first + team_ * turn;
+          State state =
+              reducer_.load(partials, ir::minimum(part, merged_ - 1) * results + result + i);
+          const State nothing = reducer_.identity();
+          for (std::size_t k = 0; k < state.size(); ++k)
+            state[k] = ir::select(part < merged_, state[k], nothing[k]);
+          reducer_.absorb(totals_[i], state);
+        }
+      }
+    });
   }
 
   // Every item combines at every level; only the totals that reach member 0 mean anything.
@@ -143,10 +174,12 @@ class GroupReduction {
     std::vector<State> shared(result_width_);
     for (State& arrays : shared) arrays = reducer_.arrays(group_items);
     out_.loop(0, far_levels_, 1, [&](Value level) {
-      for (int i = 0; i < result_width_; ++i) reducer_.store(shared[i], item, reducer_.read(totals_[i]));
+      for (int i = 0; i < result_width_; ++i)
+        reducer_.store(shared[i], item, reducer_.read(totals_[i]));
       out_.barrier();
       const Value partner = (item + (widest_gap_ >> level)) % group_items;
-      for (int i = 0; i < result_width_; ++i) reducer_.absorb(totals_[i], reducer_.load(shared[i], partner));
+      for (int i = 0; i < result_width_; ++i)
+        reducer_.absorb(totals_[i], reducer_.load(shared[i], partner));
       out_.barrier();
     });
     out_.loop(far_levels_, team_bits_, 1, [&](Value level) {
@@ -187,6 +220,8 @@ class GroupReduction {
 
 }  // namespace
 
-void schedule_group_reduction(Nest& nest, const Target& target, Plan& plan) { GroupReduction(nest, target).schedule(plan); }
+void schedule_group_reduction(Nest& nest, const Target& target, Plan& plan) {
+  GroupReduction(nest, target).schedule(plan);
+}
 
 }  // namespace weft::detail

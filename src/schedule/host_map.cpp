@@ -18,7 +18,8 @@ void schedule_host_map(Nest& nest, const Target& target, Plan& plan) {
   const bool transposed = !expose_transpose(nest).empty();
   const int inner = nest.rank() - 1;
   const std::int64_t row_count = nest.count(0, inner);
-  const std::int64_t width = std::min(nest.extents[inner], transposed ? transposed_width : host_task_points(nest));
+  const std::int64_t width =
+      std::min(nest.extents[inner], transposed ? transposed_width : host_task_points(nest));
   const std::int64_t height = std::max<std::int64_t>(host_task_points(nest) / width, 1);
   const std::int64_t across = divide_up(nest.extents[inner], width);
 

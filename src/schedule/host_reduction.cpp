@@ -28,17 +28,24 @@ bool prefers_columns(const Nest& nest) {
 class HostReduction {
  public:
   HostReduction(const Nest& nest, const Target& target)
-      : nest_(nest), target_(target), by_columns_(prefers_columns(nest)), lanes_(by_columns_ ? host_lanes(nest) : row_lanes),
-        out_(nest, reduction_name(nest, by_columns_), 1, target), reducer_(nest, out_) {}
+      : nest_(nest),
+        target_(target),
+        by_columns_(prefers_columns(nest)),
+        lanes_(by_columns_ ? host_lanes(nest) : row_lanes),
+        out_(nest, reduction_name(nest, by_columns_), 1, target),
+        reducer_(nest, out_) {}
 
   void schedule(Plan& plan) {
     const std::int64_t results = nest_.count(0, nest_.kept);
     const std::int64_t terms = nest_.count(nest_.kept, nest_.rank());
     const std::int64_t column = nest_.extents[nest_.kept - 1];
     const std::int64_t task = host_task_points(nest_);
-    const std::int64_t per_block = by_columns_ ? std::min<std::int64_t>(column, lanes_) : divide_up(task, terms);
-    const std::int64_t blocks = by_columns_ ? results / column * divide_up(column, lanes_) : divide_up(results, per_block);
-    const std::int64_t piece = divide_up(terms, split_count(nest_, blocks, target_.parallel_groups, task / per_block));
+    const std::int64_t per_block =
+        by_columns_ ? std::min<std::int64_t>(column, lanes_) : divide_up(task, terms);
+    const std::int64_t blocks =
+        by_columns_ ? results / column * divide_up(column, lanes_) : divide_up(results, per_block);
+    const std::int64_t piece =
+        divide_up(terms, split_count(nest_, blocks, target_.parallel_groups, task / per_block));
     const std::int64_t splits = divide_up(terms, piece);
 
     const Value block_count = out_.number("blocks", blocks);
@@ -67,10 +74,13 @@ class HostReduction {
 
  private:
   void clear(Value count) {
-    out_.lanes(count, lanes_, [&](Value lane) { reducer_.store(totals_, lane, reducer_.identity()); });
+    out_.lanes(count, lanes_,
+               [&](Value lane) { reducer_.store(totals_, lane, reducer_.identity()); });
   }
 
-  void absorb(Value lane, const State& more) { reducer_.store(totals_, lane, reducer_.combine(reducer_.load(totals_, lane), more)); }
+  void absorb(Value lane, const State& more) {
+    reducer_.store(totals_, lane, reducer_.combine(reducer_.load(totals_, lane), more));
+  }
 
   /// Adds to each of `count` lanes the term that lies so many steps along `loop` from `point`.
   void absorb_terms(const Point& point, int loop, Value count) {
@@ -84,7 +94,9 @@ class HostReduction {
   /// Delivers `count` neighbouring results from the first lanes, with any partial results merged.
   void deliver(const Point& point, Value result, Value count) {
     out_.loop(0, merged_, 1, [&](Value part) {
-      out_.lanes(count, lanes_, [&](Value lane) { absorb(lane, reducer_.load(partials_, part * results_ + result + lane)); });
+      out_.lanes(count, lanes_, [&](Value lane) {
+        absorb(lane, reducer_.load(partials_, part * results_ + result + lane));
+      });
     });
     const auto keep_partial = [&](Value lane) {
       reducer_.store(partials_, split_ * results_ + result + lane, reducer_.load(totals_, lane));
@@ -95,7 +107,9 @@ class HostReduction {
       const Number value = reducer_.result(reducer_.load(totals_, lane), run.first);
       out_.write(run, {&value, 1});
     };
-    out_.when(splits_ > 1, [&] { out_.lanes(count, lanes_, keep_partial); }, [&] { out_.lanes(count, lanes_, finish); });
+    out_.when(
+        splits_ > 1, [&] { out_.lanes(count, lanes_, keep_partial); },
+        [&] { out_.lanes(count, lanes_, finish); });
   }
 
   void write_columns(Value block) {
@@ -117,24 +131,26 @@ class HostReduction {
     const int loop = nest_.rank() - 1;
     const Value row = out_.extent(loop);
     const Value first_row = begin_ / row;
-    out_.loop(block * per_block, ir::minimum((block + 1) * per_block, results_), 1, [&](Value result) {
-      Point point = out_.origin();
-      out_.unravel(result, 0, nest_.kept, point);
-      clear(out_.index(lanes_));
-      out_.loop(first_row, (end_ + row - 1) / row, 1, [&](Value outer) {
-        out_.unravel(outer, nest_.kept, loop, point);
-        const Value stop = ir::minimum(end_ - outer * row, row);
-        out_.loop(ir::maximum(begin_ - outer * row, 0), stop, lanes_, [&](Value start) {
-          point[loop] = start;
-          absorb_terms(point, loop, ir::minimum(stop - start, lanes_));
+    out_.loop(
+        block * per_block, ir::minimum((block + 1) * per_block, results_), 1, [&](Value result) {
+          Point point = out_.origin();
+          out_.unravel(result, 0, nest_.kept, point);
+          clear(out_.index(lanes_));
+          out_.loop(first_row, (end_ + row - 1) / row, 1, [&](Value outer) {
+            out_.unravel(outer, nest_.kept, loop, point);
+            const Value stop = ir::minimum(end_ - outer * row, row);
+            out_.loop(ir::maximum(begin_ - outer * row, 0), stop, lanes_, [&](Value start) {
+              point[loop] = start;
+              absorb_terms(point, loop, ir::minimum(stop - start, lanes_));
+            });
+          });
+          out_.loop(out_.index(1), std::bit_width(unsigned{row_lanes}), 1, [&](Value level) {
+            const Value half = out_.index(lanes_) >> level;
+            out_.lanes(half, lanes_,
+                       [&](Value lane) { absorb(lane, reducer_.load(totals_, lane + half)); });
+          });
+          deliver(point, result, out_.index(1));
         });
-      });
-      out_.loop(out_.index(1), std::bit_width(unsigned{row_lanes}), 1, [&](Value level) {
-        const Value half = out_.index(lanes_) >> level;
-        out_.lanes(half, lanes_, [&](Value lane) { absorb(lane, reducer_.load(totals_, lane + half)); });
-      });
-      deliver(point, result, out_.index(1));
-    });
   }
 
   const Nest& nest_;
@@ -155,6 +171,8 @@ class HostReduction {
 
 }  // namespace
 
-void schedule_host_reduction(Nest& nest, const Target& target, Plan& plan) { HostReduction(nest, target).schedule(plan); }
+void schedule_host_reduction(Nest& nest, const Target& target, Plan& plan) {
+  HostReduction(nest, target).schedule(plan);
+}
 
 }  // namespace weft::detail

@@ -17,7 +17,8 @@ using Form = Statement::Form;
 
 class Lowering {
  public:
-  Lowering(const Graph& graph, const std::vector<std::optional<Home>>& homes) : graph_(graph), homes_(homes) {}
+  Lowering(const Graph& graph, const std::vector<std::optional<Home>>& homes)
+      : graph_(graph), homes_(homes) {}
 
   Nest run(Index root, const Home& destination) {
     // A leading loop of one turn stands in for the kept loops of a 0-d result, and likewise below.
@@ -28,7 +29,8 @@ class Lowering {
     if (const auto reduction = find_reduction(root)) {
       const Shape& whole = graph_[graph_.operands(*reduction)[0]].shape;
       nest_.extents.push_back(1);
-      for (int axis = 0; axis < shape.rank(); ++axis) nest_.extents.push_back(shape[axis] == 1 ? whole[axis] : 1);
+      for (int axis = 0; axis < shape.rank(); ++axis)
+        nest_.extents.push_back(shape[axis] == 1 ? whole[axis] : 1);
     }
     Coordinates at;
     for (int axis = 0; axis < shape.rank(); ++axis) at.push_back(counter(1 + axis));
@@ -52,7 +54,9 @@ class Lowering {
     return std::nullopt;
   }
 
-  Linear number(std::int64_t constant) const { return {constant, std::vector<std::int64_t>(nest_.rank()), {}}; }
+  Linear number(std::int64_t constant) const {
+    return {constant, std::vector<std::int64_t>(nest_.rank()), {}};
+  }
 
   Linear counter(int loop) const {
     Linear form = number(0);
@@ -72,7 +76,8 @@ class Lowering {
   /// `of` is in `[0, end)`.
   Linear quotient(const Linear& of, std::int64_t end, std::int64_t divisor) {
     if (divisor == 1) return of;
-    return end <= divisor ? number(0) : derive({Derived::Form::quotient, of, divisor, (end - 1) / divisor});
+    return end <= divisor ? number(0)
+                          : derive({Derived::Form::quotient, of, divisor, (end - 1) / divisor});
   }
 
   Linear clamp(const Linear& of, std::int64_t high) {
@@ -82,7 +87,8 @@ class Lowering {
   Access access(const Home& home, const Coordinates& at) const {
     const int unit = size_of(ir::memory_type(home.layout.type));
     Linear offset = number(home.offset / unit);
-    for (std::size_t axis = 0; axis < at.size(); ++axis) offset.add(at[axis], home.layout.strides[axis] / unit);
+    for (std::size_t axis = 0; axis < at.size(); ++axis)
+      offset.add(at[axis], home.layout.strides[axis] / unit);
     return {home.slot, home.layout.type, std::move(offset), home.misalignment};
   }
 
@@ -103,7 +109,9 @@ class Lowering {
       nest_.reads.push_back(access(*home, at));
       return entry->second = add({Form::load, graph_[index].type, nest_.reads.size() - 1});
     }
-    return entry->second = std::visit([&](const auto& action) { return compute(action, index, at); }, graph_[index].action);
+    return entry->second =
+               std::visit([&](const auto& action) { return compute(action, index, at); },
+                          graph_[index].action);
   }
 
   Index source_of(Index index) const { return graph_.operands(index)[0]; }
@@ -122,7 +130,8 @@ class Lowering {
     return add(std::move(statement));
   }
 
-  static std::size_t compute(const node::Input& /*input*/, Index /*index*/, const Coordinates& /*at*/) {
+  static std::size_t compute(const node::Input& /*input*/, Index /*index*/,
+                             const Coordinates& /*at*/) {
     throw_bug("an input has no home");
   }
   std::size_t compute(const node::Argument& /*argument*/, Index index, const Coordinates& /*at*/) {
@@ -174,7 +183,8 @@ class Lowering {
       return value(source_of(index), at);
     }
     std::int64_t period = extent;
-    if (extend.mode != PadMode::wrap) period = 2 * extent - (extend.mode == PadMode::reflect ? 2 : 0);
+    if (extend.mode != PadMode::wrap)
+      period = 2 * extent - (extend.mode == PadMode::reflect ? 2 : 0);
     const std::int64_t lead = (period - extend.shift % period) % period;
     Linear phase = coordinate.plus(lead);
     phase.add(quotient(phase, graph_[index].shape[extend.axis] + lead, period), -period);
@@ -231,7 +241,8 @@ class Lowering {
 
 }  // namespace
 
-Nest lower(const Graph& graph, const std::vector<std::optional<Home>>& homes, Index root, const Home& destination) {
+Nest lower(const Graph& graph, const std::vector<std::optional<Home>>& homes, Index root,
+           const Home& destination) {
   return Lowering(graph, homes).run(root, destination);
 }
 

@@ -14,6 +14,7 @@ struct Home {
 };
 
 /// Nodes that have a home are read from it. Recursion is bounded by the size of a fused group.
-Nest lower(const Graph& graph, const std::vector<std::optional<Home>>& homes, Graph::Index root, const Home& destination);
+Nest lower(const Graph& graph, const std::vector<std::optional<Home>>& homes, Graph::Index root,
+           const Home& destination);
 
 }  // namespace weft::detail

@@ -87,7 +87,8 @@ bool Nest::varies_along(const Linear& form, int loop) const {
   std::vector<bool> varies;
   const auto test = [&](const Linear& linear) {
     bool found = linear.loops[loop] != 0;
-    for (std::size_t i = 0; i < linear.derived.size(); ++i) found = found || (linear.derived[i] != 0 && varies[i]);
+    for (std::size_t i = 0; i < linear.derived.size(); ++i)
+      found = found || (linear.derived[i] != 0 && varies[i]);
     return found;
   };
   for (std::size_t i = 0; i < form.derived.size(); ++i) varies.push_back(test(derived[i].of));
@@ -106,24 +107,29 @@ bool Nest::is_narrow() const {
   bool narrow = static_cast<double>(std::max(count(0, kept), count(kept, rank()))) < limit;
   const auto check = [&](const Linear& form, std::int64_t constant) {
     const auto span = [](std::int64_t coefficient, std::int64_t largest) {
-      return std::fabs(static_cast<double>(coefficient)) * static_cast<double>(std::max<std::int64_t>(largest, 1));
+      return std::fabs(static_cast<double>(coefficient)) *
+             static_cast<double>(std::max<std::int64_t>(largest, 1));
     };
     double reach = span(constant, 1);
     for (int loop = 0; loop < rank(); ++loop) reach += span(form.loops[loop], extents[loop] - 1);
-    for (std::size_t i = 0; i < form.derived.size(); ++i) reach += span(form.derived[i], derived[i].largest);
+    for (std::size_t i = 0; i < form.derived.size(); ++i)
+      reach += span(form.derived[i], derived[i].largest);
     narrow = narrow && reach < limit;
   };
   check(write.offset, 0);  // an access's constant goes into its pointer
   for (const Access& read : reads) check(read.offset, 0);
   for (const Linear& index : indices) check(index, index.constant);
-  for (const Derived& counter : derived) check(counter.of, std::abs(counter.of.constant) + counter.bound);
+  for (const Derived& counter : derived)
+    check(counter.of, std::abs(counter.of.constant) + counter.bound);
   return narrow;
 }
 
 int Nest::cost() const {
   int total = 4 * static_cast<int>(derived.size());
   for (const Statement& statement : program) {
-    total += statement.form == Statement::Form::apply ? ir::cost_of(statement.op, program[statement.operands.back()].type) : 1;
+    total += statement.form == Statement::Form::apply
+                 ? ir::cost_of(statement.op, program[statement.operands.back()].type)
+                 : 1;
   }
   return total;
 }
@@ -190,7 +196,9 @@ std::vector<std::size_t> expose_transpose(Nest& nest) {
   int across = inner;
   for (std::size_t i = 0; i < nest.reads.size() && nest.extents[inner] >= shortest_edge; ++i) {
     const int fastest = nest.fastest_loop(nest.reads[i]).value_or(inner);
-    if (fastest == inner || nest.extents[fastest] < shortest_edge || !nest.varies_along(nest.reads[i].offset, inner)) continue;
+    if (fastest == inner || nest.extents[fastest] < shortest_edge ||
+        !nest.varies_along(nest.reads[i].offset, inner))
+      continue;
     if (reads.empty()) across = fastest;
     if (fastest == across) reads.push_back(i);
   }

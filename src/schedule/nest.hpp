@@ -76,8 +76,9 @@ struct Nest {
   std::size_t result = 0;  ///< the statement that is written
 
   std::optional<Reduction> reduction;
-  std::size_t term = 0;      ///< the statement that is reduced
-  std::size_t position = 0;  ///< in `indices`, for argmin and argmax: the term's place in row-major order
+  std::size_t term = 0;  ///< the statement that is reduced
+  std::size_t position =
+      0;  ///< in `indices`, for argmin and argmax: the term's place in row-major order
 
   int rank() const { return extents.rank(); }
   std::int64_t count(int first_loop, int end_loop) const;
@@ -97,7 +98,8 @@ struct Nest {
 };
 
 /// Drops loops of one turn, sorts the rest by stride, and merges those that run on from each other,
-/// kept and reduced loops apart. At least one kept loop remains, and one reduced loop if it reduces.
+/// kept and reduced loops apart. At least one kept loop remains, and one reduced loop if it
+/// reduces.
 void simplify(Nest& nest);
 
 /// Finds a loop along which some reads are contiguous while the write is not, and both are long

@@ -34,14 +34,20 @@ int run_width(const Nest& nest, const Access& lead, int loop, bool tail_allowed)
   for (const Access& read : nest.reads) {
     if (nest.varies_along(read.offset, loop)) widest = std::max(widest, size_of(read.type));
   }
-  int width = std::max(std::min(pack_bytes / widest, alignment_of(lead, loop) / size_of(lead.type)), 1);
-  while (width > 1 && (width * nest.cost() > most_cost || (!tail_allowed && nest.extents[loop] % width != 0))) width /= 2;
+  int width =
+      std::max(std::min(pack_bytes / widest, alignment_of(lead, loop) / size_of(lead.type)), 1);
+  while (width > 1 &&
+         (width * nest.cost() > most_cost || (!tail_allowed && nest.extents[loop] % width != 0)))
+    width /= 2;
   return width;
 }
 
-NestWriter::NestWriter(const Nest& nest, const std::string& name, int group_size, const Target& target)
-    : StepWriter(text("{}_{}", name, ir::short_name(nest.write.type)), group_size, nest.is_narrow(), target),
-      nest_(nest), packs_(target.has_groups()) {}
+NestWriter::NestWriter(const Nest& nest, const std::string& name, int group_size,
+                       const Target& target)
+    : StepWriter(text("{}_{}", name, ir::short_name(nest.write.type)), group_size, nest.is_narrow(),
+                 target),
+      nest_(nest),
+      packs_(target.has_groups()) {}
 
 const Divisor& NestWriter::extent_divisor(int loop) {
   if (!extents_.contains(loop)) extents_[loop] = divisor("extent", nest_.extents[loop]);
@@ -59,17 +65,21 @@ void NestWriter::unravel(Value count, int first, int end, Point& point) {
 
 // A coefficient of 0 or of one element is part of the source; any other is an argument. Accesses
 // with equal strides, such as a stencil's, share their arguments and their arithmetic.
-Value NestWriter::linear_part(const Linear& form, int unit, const Point& point, Counters& counters) {
+Value NestWriter::linear_part(const Linear& form, int unit, const Point& point,
+                              Counters& counters) {
   std::vector<std::int64_t> numbers = form.derived;
   numbers.insert(numbers.end(), form.loops.begin(), form.loops.end());
   std::vector<Value>& factors = coefficients_[{form.plus(-form.constant), unit}];
   for (std::size_t i = factors.size(); i < numbers.size(); ++i) {
-    factors.push_back(numbers[i] == 0 || std::abs(numbers[i]) == unit ? index(numbers[i]) : number("stride", numbers[i]));
+    factors.push_back(numbers[i] == 0 || std::abs(numbers[i]) == unit
+                          ? index(numbers[i])
+                          : number("stride", numbers[i]));
   }
   Value total = index(0);
   for (std::size_t i = 0; i < numbers.size(); ++i) {
     if (numbers[i] == 0) continue;
-    const Value counter = i < form.derived.size() ? derived_counter(i, point, counters) : point[i - form.derived.size()];
+    const Value counter = i < form.derived.size() ? derived_counter(i, point, counters)
+                                                  : point[i - form.derived.size()];
     total = total + counter * factors[i];
   }
   return total;
@@ -85,10 +95,12 @@ Value NestWriter::derived_counter(std::size_t index, const Point& point, Counter
   const Derived& counter = nest_.derived[index];
   const bool divides = counter.form == Derived::Form::quotient;
   if (!bounds_.contains(index)) {
-    bounds_[index] = divides ? divisor("period", counter.bound) : Divisor{number("last", counter.bound), std::nullopt};
+    bounds_[index] = divides ? divisor("period", counter.bound)
+                             : Divisor{number("last", counter.bound), std::nullopt};
   }
   const Value of = with_constant(counter.of, point, counters);
-  return counters[index] = divides ? bounds_[index].divide(of) : ir::minimum(ir::maximum(of, 0), bounds_[index].value);
+  return counters[index] = divides ? bounds_[index].divide(of)
+                                   : ir::minimum(ir::maximum(of, 0), bounds_[index].value);
 }
 
 Value NestWriter::value_of(const Linear& form, const Point& point) {
@@ -100,17 +112,20 @@ Value NestWriter::pointer(const Access& access) {
   if (!pointers_.contains(&access)) {
     const bool writes = &access == &nest_.write;
     const Type type = ir::memory_type(access.type);
-    pointers_[&access] = bound(writes ? "out" : "in", type, writes ? ir::Passing::write_pointer : ir::Passing::read_pointer,
+    pointers_[&access] = bound(writes ? "out" : "in", type,
+                               writes ? ir::Passing::write_pointer : ir::Passing::read_pointer,
                                access.slot, access.offset.constant * size_of(type));
   }
   return pointers_[&access];
 }
 
-void NestWriter::for_each_pack(const Access& access, const Run& run, const std::function<void(Value, int)>& visit) {
+void NestWriter::for_each_pack(const Access& access, const Run& run,
+                               const std::function<void(Value, int)>& visit) {
   const int parts = ir::parts_of(access.type);
   const bool together = run.width > 1 && nest_.is_contiguous(access, run.loop);
   const int scalars = together ? run.width * parts : parts;
-  const int aligned = alignment_of(access, together ? run.loop : -1) / size_of(ir::memory_type(access.type));
+  const int aligned =
+      alignment_of(access, together ? run.loop : -1) / size_of(ir::memory_type(access.type));
   const int count = packs_ ? std::min(scalars, aligned) : 1;
   for (int lane = 0; lane < (together ? 1 : run.width); ++lane) {
     Counters counters;
@@ -150,7 +165,8 @@ Number NestWriter::argument(const Statement& statement) {
   std::vector<Value>& parts = arguments_[statement.slot];
   while (std::ssize(parts) < ir::parts_of(statement.type)) {
     const Slot slot{Slot::Role::argument, static_cast<std::uint32_t>(statement.slot)};
-    parts.push_back(bound("scalar", type, ir::Passing::value, slot, std::ssize(parts) * size_of(type)));
+    parts.push_back(
+        bound("scalar", type, ir::Passing::value, slot, std::ssize(parts) * size_of(type)));
   }
   return ir::from_memory(statement.type, parts);
 }
@@ -159,7 +175,8 @@ std::vector<Number> NestWriter::evaluate(std::size_t wanted, const Run& run, con
   std::vector<bool> needed(wanted + 1);
   needed[wanted] = true;
   for (std::size_t i = wanted + 1; i-- > 0;) {
-    for (const std::size_t operand : nest_.program[i].operands) needed[operand] = needed[operand] || needed[i];
+    for (const std::size_t operand : nest_.program[i].operands)
+      needed[operand] = needed[operand] || needed[i];
   }
 
   std::vector<std::vector<Number>> values(wanted + 1);
@@ -168,8 +185,10 @@ std::vector<Number> NestWriter::evaluate(std::size_t wanted, const Run& run, con
     for (const std::size_t operand : statement.operands) operands.push_back(values[operand][lane]);
     switch (statement.form) {
       case Statement::Form::argument: return argument(statement);
-      case Statement::Form::index: return convert(value_of(nest_.indices[statement.slot], run.at(lane)), statement.type);
-      case Statement::Form::negative: return value_of(nest_.indices[statement.slot], run.at(lane)) < 0;
+      case Statement::Form::index:
+        return convert(value_of(nest_.indices[statement.slot], run.at(lane)), statement.type);
+      case Statement::Form::negative:
+        return value_of(nest_.indices[statement.slot], run.at(lane)) < 0;
       case Statement::Form::apply: return ir::apply(statement.op, operands);
       case Statement::Form::convert: return ir::convert(operands[0], statement.type);
       default: throw_bug("a schedule did not supply the result of its reduction");
@@ -179,8 +198,10 @@ std::vector<Number> NestWriter::evaluate(std::size_t wanted, const Run& run, con
     const Statement& statement = nest_.program[i];
     if (!needed[i]) continue;
     if (given.contains(i)) values[i] = {given.at(i)};
-    else if (statement.form == Statement::Form::load) values[i] = load(nest_.reads[statement.slot], run);
-    while (std::ssize(values[i]) < run.width) values[i].push_back(compute(statement, static_cast<int>(values[i].size())));
+    else if (statement.form == Statement::Form::load)
+      values[i] = load(nest_.reads[statement.slot], run);
+    while (std::ssize(values[i]) < run.width)
+      values[i].push_back(compute(statement, static_cast<int>(values[i].size())));
   }
   return values[wanted];
 }

@@ -49,7 +49,8 @@ class NestWriter : public StepWriter {
   ir::Value pointer(const Access& access);
   ir::Number argument(const Statement& statement);
   /// Calls `visit(index, count)` for each memory access that together cover the run, in order.
-  void for_each_pack(const Access& access, const Run& run, const std::function<void(ir::Value, int)>& visit);
+  void for_each_pack(const Access& access, const Run& run,
+                     const std::function<void(ir::Value, int)>& visit);
 
   const Nest& nest_;
   bool packs_;

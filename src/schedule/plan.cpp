@@ -17,7 +17,8 @@ constexpr FusionSize largest_kernel{1000, 64, 100};
 
 class Planner {
  public:
-  Planner(const Graph& graph, const Target& target) : graph_(graph), target_(target), homes_(graph.size()) {}
+  Planner(const Graph& graph, const Target& target)
+      : graph_(graph), target_(target), homes_(graph.size()) {}
 
   Plan run(const Tensor& result, const FusionSize& limit) {
     const std::vector<bool> stored = choose_stored(graph_, limit);
@@ -25,7 +26,9 @@ class Planner {
     for (Graph::Index index = 0; index < graph_.size(); ++index) {
       const Node& node = graph_[index];
       if (const auto* input = node.as<node::Input>()) {
-        homes_[index] = {{Slot::Role::input, graph_.slot(index)}, input->tensor.layout, misalignment(input->tensor)};
+        homes_[index] = {{Slot::Role::input, graph_.slot(index)},
+                         input->tensor.layout,
+                         misalignment(input->tensor)};
       }
       if (index == graph_.root()) {
         compute(index, {{Slot::Role::result}, result.layout, misalignment(result)});
@@ -54,12 +57,15 @@ class Planner {
 
   void schedule(Nest nest) {
     for (const Access& read : nest.reads) {
-      if (nest.write.slot.role != Slot::Role::result || read.slot.role != Slot::Role::input) continue;
-      if (nest.reduction || read.offset != nest.write.offset) plan_.in_place[read.slot.index] = false;
+      if (nest.write.slot.role != Slot::Role::result || read.slot.role != Slot::Role::input)
+        continue;
+      if (nest.reduction || read.offset != nest.write.offset)
+        plan_.in_place[read.slot.index] = false;
     }
     simplify(nest);
     if (nest.reduction) {
-      (target_.has_groups() ? schedule_group_reduction : schedule_host_reduction)(nest, target_, plan_);
+      (target_.has_groups() ? schedule_group_reduction : schedule_host_reduction)(nest, target_,
+                                                                                  plan_);
     } else {
       (target_.has_groups() ? schedule_group_map : schedule_host_map)(nest, target_, plan_);
     }
@@ -68,7 +74,8 @@ class Planner {
   void mark_lifetimes() {
     for (std::size_t step = 0; step < plan_.steps.size(); ++step) {
       for (const Binding& binding : plan_.steps[step].bindings) {
-        if (binding.slot.role == Slot::Role::temporary) plan_.temporaries[binding.slot.index].last_step = step;
+        if (binding.slot.role == Slot::Role::temporary)
+          plan_.temporaries[binding.slot.index].last_step = step;
       }
     }
   }
@@ -94,7 +101,8 @@ Plan make_plan(const Graph& graph, const Tensor& result, const Target& target) {
     if (std::ranges::all_of(plan.steps, fits)) return plan;
     limit = {limit.operations / 2, limit.arrays / 2, limit.scalars / 2};
   }
-  throw Unsupported(text("an operation on the shape {} has more strides than a kernel can take.", to_string(result.layout.shape)));
+  throw Unsupported(text("an operation on the shape {} has more strides than a kernel can take.",
+                         to_string(result.layout.shape)));
 }
 
 }  // namespace weft::detail

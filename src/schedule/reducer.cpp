@@ -13,9 +13,15 @@ using ir::Number;
 using ir::Value;
 
 Reduction reduction_of(const Nest& nest) { return nest.reduction.value_or(Reduction::sum); }
-bool finds_position(Reduction reduction) { return reduction == Reduction::argmin || reduction == Reduction::argmax; }
-bool seeks_least(Reduction reduction) { return reduction == Reduction::min || reduction == Reduction::argmin; }
-bool is_compensated(Reduction reduction, Type term) { return reduction == Reduction::sum && real_type(term) == Type::f64; }
+bool finds_position(Reduction reduction) {
+  return reduction == Reduction::argmin || reduction == Reduction::argmax;
+}
+bool seeks_least(Reduction reduction) {
+  return reduction == Reduction::min || reduction == Reduction::argmin;
+}
+bool is_compensated(Reduction reduction, Type term) {
+  return reduction == Reduction::sum && real_type(term) == Type::f64;
+}
 
 /// The parts of the total come first; then their errors, or the position.
 std::vector<Type> state_types(const Nest& nest) {
@@ -30,7 +36,8 @@ std::vector<Type> state_types(const Nest& nest) {
 }
 
 Literal worst_value(Type type, bool highest) {
-  if (kind_of(type) == Kind::floating) return std::numeric_limits<double>::infinity() * (highest ? 1 : -1);
+  if (kind_of(type) == Kind::floating)
+    return std::numeric_limits<double>::infinity() * (highest ? 1 : -1);
   return with_native(type, [&]<class T>(T /*zero*/) {
     return Literal(highest ? std::numeric_limits<T>::max() : std::numeric_limits<T>::lowest());
   });
@@ -39,26 +46,38 @@ Literal worst_value(Type type, bool highest) {
 template <class T, class Combine>
 T fold_pairwise(std::vector<T> values, const Combine& combine) {
   for (std::size_t gap = 1; gap < values.size(); gap *= 2) {
-    for (std::size_t i = 0; i + gap < values.size(); i += 2 * gap) values[i] = combine(values[i], values[i + gap]);
+    for (std::size_t i = 0; i + gap < values.size(); i += 2 * gap)
+      values[i] = combine(values[i], values[i + gap]);
   }
   return values[0];
 }
 
-Number total_of(const State& state, Type term) { return is_complex(term) ? Number(state[0], state[1]) : Number(state[0]); }
-State state_of(const Number& total) { return total.is_pair() ? State{total.real, total.imaginary} : State{total.real}; }
+Number total_of(const State& state, Type term) {
+  return is_complex(term) ? Number(state[0], state[1]) : Number(state[0]);
+}
+State state_of(const Number& total) {
+  return total.is_pair() ? State{total.real, total.imaginary} : State{total.real};
+}
 
 }  // namespace
 
 Reducer::Reducer(const Nest& nest, NestWriter& out)
-    : nest_(nest), out_(out), reduction_(reduction_of(nest)), term_type_(nest.program[nest.term].type), types_(state_types(nest)) {}
+    : nest_(nest),
+      out_(out),
+      reduction_(reduction_of(nest)),
+      term_type_(nest.program[nest.term].type),
+      types_(state_types(nest)) {}
 
-int Reducer::state_bytes(const Nest& nest) { return 8 * static_cast<int>(state_types(nest).size()); }
+int Reducer::state_bytes(const Nest& nest) {
+  return 8 * static_cast<int>(state_types(nest).size());
+}
 
 State Reducer::identity() {
   State state;
   for (const Type type : types_) state.push_back(out_.constant(type, false));
   if (reduction_ == Reduction::prod) state[0] = out_.constant(types_[0], 1);
-  if (needs_order(reduction_)) state[0] = out_.constant(term_type_, worst_value(term_type_, seeks_least(reduction_)));
+  if (needs_order(reduction_))
+    state[0] = out_.constant(term_type_, worst_value(term_type_, seeks_least(reduction_)));
   if (finds_position(reduction_)) state[1] = out_.constant(Type::i64, INT64_MAX);
   return state;
 }
@@ -66,12 +85,16 @@ State Reducer::identity() {
 State Reducer::lift(std::vector<Number> terms, const std::vector<Point>& points) {
   if (reduction_ == Reduction::sum && kind_of(term_type_) >= Kind::floating) {
     // One wide addition serves the whole batch: many GPUs are slow in double.
-    terms = {fold_pairwise(terms, [](const Number& a, const Number& b) { return ir::apply(Op::add, std::array{a, b}); })};
+    terms = {fold_pairwise(terms, [](const Number& a, const Number& b) {
+      return ir::apply(Op::add, std::array{a, b});
+    })};
   }
   std::vector<State> states;
   for (std::size_t i = 0; i < terms.size(); ++i) {
     State state = state_of(ir::convert(terms[i], is_complex(term_type_) ? Type::c128 : types_[0]));
-    if (finds_position(reduction_)) state.push_back(out_.convert(out_.value_of(nest_.indices[nest_.position], points[i]), Type::i64));
+    if (finds_position(reduction_))
+      state.push_back(
+          out_.convert(out_.value_of(nest_.indices[nest_.position], points[i]), Type::i64));
     while (state.size() < types_.size()) state.push_back(out_.constant(Type::f64, -0.0));
     states.push_back(std::move(state));
   }
@@ -83,13 +106,15 @@ State Reducer::combine(const State& a, const State& b) {
     // NaN wins, and of equals the first does, whatever the order of combining.
     const Value a_is_nan = ir::call(Op::isnan, {a[0]});
     const Value b_is_nan = ir::call(Op::isnan, {b[0]});
-    const Value better = (seeks_least(reduction_) ? b[0] < a[0] : b[0] > a[0]) | (b_is_nan & !a_is_nan);
+    const Value better =
+        (seeks_least(reduction_) ? b[0] < a[0] : b[0] > a[0]) | (b_is_nan & !a_is_nan);
     const Value take = better | ((ir::equal(a[0], b[0]) | (a_is_nan & b_is_nan)) & (b[1] < a[1]));
     return {ir::select(take, b[0], a[0]), ir::select(take, b[1], a[1])};
   }
   Op op = reduction_ == Reduction::sum ? Op::add : Op::multiply;
   if (needs_order(reduction_)) op = seeks_least(reduction_) ? Op::minimum : Op::maximum;
-  State state = state_of(ir::apply(op, std::array{total_of(a, term_type_), total_of(b, term_type_)}));
+  State state =
+      state_of(ir::apply(op, std::array{total_of(a, term_type_), total_of(b, term_type_)}));
   const std::size_t parts = state.size();
   for (std::size_t i = 0; parts + i < types_.size(); ++i) {  // Knuth's exact error of a sum
     const Value share = state[i] - a[i];
@@ -100,8 +125,10 @@ State Reducer::combine(const State& a, const State& b) {
 
 Number Reducer::result(const State& state, const Point& point) {
   State total = state;
-  for (std::size_t i = 0, parts = state.size() / 2; is_compensated(reduction_, term_type_) && i < parts; ++i) {
-    total[i] = ir::select(ir::call(Op::isfinite, {state[parts + i]}), state[i] + state[parts + i], state[i]);
+  for (std::size_t i = 0, parts = state.size() / 2;
+       is_compensated(reduction_, term_type_) && i < parts; ++i) {
+    total[i] = ir::select(ir::call(Op::isfinite, {state[parts + i]}), state[i] + state[parts + i],
+                          state[i]);
   }
   const auto reduced = std::ranges::find(nest_.program, Statement::Form::reduced, &Statement::form);
   const Number value = finds_position(reduction_) ? Number(state[1]) : total_of(total, term_type_);
@@ -127,7 +154,8 @@ void Reducer::absorb(const State& variables, const State& more) {
 
 State Reducer::arrays(std::int64_t count) {
   State result;
-  for (const Type type : types_) result.push_back(out_.array("totals", ir::memory_type(type), count));
+  for (const Type type : types_)
+    result.push_back(out_.array("totals", ir::memory_type(type), count));
   return result;
 }
 
@@ -137,28 +165,34 @@ State Reducer::partial_arrays(std::int64_t splits, Plan& plan) {
   const Slot slot = splits > 1 ? plan.add_temporary(bytes * std::ssize(types_)) : nest_.write.slot;
   State result;
   for (const Type type : types_) {
-    result.push_back(out_.bound("partial", ir::memory_type(type), ir::Passing::write_pointer, slot, splits > 1 ? std::ssize(result) * bytes : 0));
+    result.push_back(out_.bound("partial", ir::memory_type(type), ir::Passing::write_pointer, slot,
+                                splits > 1 ? std::ssize(result) * bytes : 0));
   }
   return result;
 }
 
 State Reducer::load(const State& arrays, Value index) {
   State state;
-  for (std::size_t i = 0; i < arrays.size(); ++i) state.push_back(out_.convert(out_.load(arrays[i], index), types_[i]));
+  for (std::size_t i = 0; i < arrays.size(); ++i)
+    state.push_back(out_.convert(out_.load(arrays[i], index), types_[i]));
   return state;
 }
 
 void Reducer::store(const State& arrays, Value index, const State& state) {
-  for (std::size_t i = 0; i < arrays.size(); ++i) out_.store(arrays[i], index, out_.convert(state[i], arrays[i].type()));
+  for (std::size_t i = 0; i < arrays.size(); ++i)
+    out_.store(arrays[i], index, out_.convert(state[i], arrays[i].type()));
 }
 
 std::string reduction_name(const Nest& nest, bool by_columns) {
   return text("{}_{}", name_of(reduction_of(nest)), by_columns ? "columns" : "rows");
 }
 
-std::int64_t split_count(const Nest& nest, std::int64_t groups, std::int64_t wanted, std::int64_t shortest) {
-  shortest = std::max<std::int64_t>(shortest, 128 * Reducer::state_bytes(nest) / size_of(nest.main_read().type));
-  return std::max<std::int64_t>(std::min(divide_up(wanted, groups), nest.count(nest.kept, nest.rank()) / shortest), 1);
+std::int64_t split_count(const Nest& nest, std::int64_t groups, std::int64_t wanted,
+                         std::int64_t shortest) {
+  shortest = std::max<std::int64_t>(
+      shortest, 128 * Reducer::state_bytes(nest) / size_of(nest.main_read().type));
+  return std::max<std::int64_t>(
+      std::min(divide_up(wanted, groups), nest.count(nest.kept, nest.rank()) / shortest), 1);
 }
 
 }  // namespace weft::detail

@@ -31,7 +31,8 @@ class Reducer {
 
   /// An array for each value of a state.
   State arrays(std::int64_t count);
-  /// The same in a temporary of the plan, for the partial results of a reduction in `splits` pieces.
+  /// The same in a temporary of the plan, for the partial results of a reduction in `splits`
+  /// pieces.
   State partial_arrays(std::int64_t splits, Plan& plan);
   State load(const State& arrays, ir::Value index);
   void store(const State& arrays, ir::Value index, const State& state);
@@ -48,7 +49,9 @@ class Reducer {
 std::string reduction_name(const Nest& nest, bool by_columns);
 
 /// Into how many pieces to cut each reduction so that about `wanted` groups run where `groups` do
-/// without it. A piece has at least `shortest` terms, and partial results stay under 1% of the data.
-std::int64_t split_count(const Nest& nest, std::int64_t groups, std::int64_t wanted, std::int64_t shortest);
+/// without it. A piece has at least `shortest` terms, and partial results stay under 1% of the
+/// data.
+std::int64_t split_count(const Nest& nest, std::int64_t groups, std::int64_t wanted,
+                         std::int64_t shortest);
 
 }  // namespace weft::detail

@@ -11,12 +11,18 @@ using ir::Value;
 Value Divisor::divide(Value number) const {
   if (!magic_and_shift) return number / value;
   ir::Builder& builder = *number.builder;
-  const auto widen = [&](Value part) { return builder.convert(builder.convert(part, Type::u32), Type::u64); };
-  return builder.convert((widen(number) * widen(magic_and_shift->first)) >> widen(magic_and_shift->second), number.type());
+  const auto widen = [&](Value part) {
+    return builder.convert(builder.convert(part, Type::u32), Type::u64);
+  };
+  return builder.convert(
+      (widen(number) * widen(magic_and_shift->first)) >> widen(magic_and_shift->second),
+      number.type());
 }
 
 StepWriter::StepWriter(std::string name, int group_size, bool narrow, const Target& target)
-    : Builder(std::move(name), group_size), narrow_(narrow), index_type_(narrow && target.has_groups() ? Type::i32 : Type::i64) {}
+    : Builder(std::move(name), group_size),
+      narrow_(narrow),
+      index_type_(narrow && target.has_groups() ? Type::i32 : Type::i64) {}
 
 Value StepWriter::number(const std::string& name, std::int64_t value, Type type) {
   const Value result = parameter(name, type, ir::Passing::value);
@@ -36,13 +42,15 @@ Divisor StepWriter::divisor(const std::string& name, std::int64_t value) {
   Divisor result{number(name, value), std::nullopt};
   if (narrow_) {
     const int shift = 31 + static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value - 1)));
-    const Value magic = number(name + "_magic", divide_up(std::int64_t{1} << shift, value), Type::u32);
+    const Value magic =
+        number(name + "_magic", divide_up(std::int64_t{1} << shift, value), Type::u32);
     result.magic_and_shift = {magic, number(name + "_shift", shift, Type::u32)};
   }
   return result;
 }
 
-Value StepWriter::bound(const std::string& name, Type type, ir::Passing passing, Slot slot, std::int64_t offset) {
+Value StepWriter::bound(const std::string& name, Type type, ir::Passing passing, Slot slot,
+                        std::int64_t offset) {
   const Value result = parameter(name, type, passing);
   const std::uint32_t position = kernel().parameters.back().offset;
   next_.bindings.push_back({slot, offset, position, kernel().argument_bytes - position});

@@ -25,10 +25,13 @@ class StepWriter : public ir::Builder {
   ir::Value index(std::int64_t value) { return constant(index_type_, value); }
 
   /// An argument that has `value` at this launch, and is no part of the source.
-  ir::Value number(const std::string& name, std::int64_t value) { return number(name, value, index_type_); }
+  ir::Value number(const std::string& name, std::int64_t value) {
+    return number(name, value, index_type_);
+  }
   ir::Value number(const std::string& name, std::int64_t value, Type type);
   Divisor divisor(const std::string& name, std::int64_t value);
-  ir::Value bound(const std::string& name, Type type, ir::Passing passing, Slot slot, std::int64_t offset);
+  ir::Value bound(const std::string& name, Type type, ir::Passing passing, Slot slot,
+                  std::int64_t offset);
 
   /// Changes a number for the launches that follow.
   void set(ir::Value number, std::int64_t value);

@@ -49,22 +49,28 @@ class Interpreter {
 
   static std::string to_hex(const std::string& bytes) {
     std::string digits = "x";
-    for (const char byte : bytes) digits += {"0123456789abcdef"[byte >> 4 & 15], "0123456789abcdef"[byte & 15]};
+    for (const char byte : bytes)
+      digits += {"0123456789abcdef"[byte >> 4 & 15], "0123456789abcdef"[byte & 15]};
     return digits;
   }
   static std::string from_hex(const std::string& digits) {
-    const auto nibble = [&](std::size_t i) { return digits[i] <= '9' ? digits[i] - '0' : digits[i] - 'a' + 10; };
+    const auto nibble = [&](std::size_t i) {
+      return digits[i] <= '9' ? digits[i] - '0' : digits[i] - 'a' + 10;
+    };
     std::string bytes;
-    for (std::size_t i = 1; i < digits.size(); i += 2) bytes += static_cast<char>(16 * nibble(i) + nibble(i + 1));
+    for (std::size_t i = 1; i < digits.size(); i += 2)
+      bytes += static_cast<char>(16 * nibble(i) + nibble(i + 1));
     return bytes;
   }
   static Formula formula_in(const Value& known) {
-    return std::holds_alternative<Tensor>(known) ? read(std::get<Tensor>(known)) : std::get<Formula>(known);
+    return std::holds_alternative<Tensor>(known) ? read(std::get<Tensor>(known))
+                                                 : std::get<Formula>(known);
   }
   static std::string elements(const Formula& source) {
     std::string bytes(count_of(shape_of(source)) * size_of(element_type_of(source)), '\0');
     read_out(source, bytes.data());
-    return std::string(name_of(element_type_of(source))) + ";" + to_string(shape_of(source)) + ";" + to_hex(bytes);
+    return std::string(name_of(element_type_of(source))) + ";" + to_string(shape_of(source)) + ";" +
+           to_hex(bytes);
   }
 
   std::string word() {
@@ -89,7 +95,9 @@ class Interpreter {
     const std::string name = word();
     if (name == "cpu") return cpu();
     if (name == "other") return device(default_device() == device("sim:64") ? "sim:32" : "sim:64");
-    return {default_device(), name == "pinned" ? Memory::pinned : name == "unified" ? Memory::unified : Memory::device};
+    return {default_device(), name == "pinned"    ? Memory::pinned
+                              : name == "unified" ? Memory::unified
+                                                  : Memory::device};
   }
 
   Operand operand() {
@@ -97,9 +105,11 @@ class Interpreter {
     if (form == "value") return formula();
     if (form == "bool") return Literal(number() != 0);
     const std::string digits = word();
-    if (form == "int") return digits[0] == '-' ? Literal(std::stoll(digits)) : Literal(std::stoull(digits));
+    if (form == "int")
+      return digits[0] == '-' ? Literal(std::stoll(digits)) : Literal(std::stoull(digits));
     const double first = std::strtod(digits.c_str(), nullptr);
-    return form == "float" ? Literal(first) : Literal(std::complex(first, std::strtod(word().c_str(), nullptr)));
+    return form == "float" ? Literal(first)
+                           : Literal(std::complex(first, std::strtod(word().c_str(), nullptr)));
   }
 
   IndexMap slice(const Shape& shape) {
@@ -138,7 +148,8 @@ class Interpreter {
       return copied(bytes.data(), bytes.size() / size_of(element), element, element, list(), where);
     }
     if (command == "op") {
-      const Op op = named<Op>(word(), std::size(op_rules), [](Op known) { return rule_of(known).name; });
+      const Op op =
+          named<Op>(word(), std::size(op_rules), [](Op known) { return rule_of(known).name; });
       std::vector<Operand> operands;
       while (std::ssize(operands) < rule_of(op).arity) operands.push_back(operand());
       return elementwise(op, operands);
@@ -146,7 +157,8 @@ class Interpreter {
     if (command == "concatenate" || command == "stack") {
       std::vector<Formula> parts;
       for (const std::int64_t part : list()) parts.push_back(formula_in(values_.at(part)));
-      return command == "stack" ? detail::stack(parts, number()) : detail::concatenate(parts, number());
+      return command == "stack" ? detail::stack(parts, number())
+                                : detail::concatenate(parts, number());
     }
     return transform(command, value());
   }
@@ -157,7 +169,8 @@ class Interpreter {
     if (command == "lazy") return whole;
     if (command == "cast") return convert(whole, type());
     if (command == "reinterpret") return reinterpreted(std::get<Tensor>(source), type());
-    if (command == "reshape") return view != nullptr ? Value(reshaped(*view, list())) : detail::reshape(whole, list());
+    if (command == "reshape")
+      return view != nullptr ? Value(reshaped(*view, list())) : detail::reshape(whole, list());
     if (command == "roll") {
       const Shape shifts = list();
       return detail::roll(whole, shifts, optional_list());
@@ -168,8 +181,10 @@ class Interpreter {
       return detail::pad(whole, widths, mode, operand().literal);
     }
     if (command == "reduce") {
-      const auto reduction = named<Reduction>(word(), static_cast<int>(Reduction::stddev) + 1, name_of);
-      return reduced(reduction, whole, {optional_list(), number() != 0, static_cast<double>(number())});
+      const auto reduction =
+          named<Reduction>(word(), static_cast<int>(Reduction::stddev) + 1, name_of);
+      return reduced(reduction, whole,
+                     {optional_list(), number() != 0, static_cast<double>(number())});
     }
     const IndexMap map = index_map(command, shape_of(whole));
     return view != nullptr ? Value(reindexed(*view, map)) : reindex(whole, map);

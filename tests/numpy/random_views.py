@@ -17,9 +17,37 @@ def pick(rng, choices):
 
 def random_shape(rng, most=3000, least_rank=0):
     """Mostly small, with extents around the sizes of packs, tiles and groups."""
-    extents = [1, 1, 2, 2, 3, 4, 4, 5, 7, 8, 16, 17, 31, 32, 33, 64, 65, 100, 255, 256, 257, 1000, 1025, 4100]
+    extents = [
+        1,
+        1,
+        2,
+        2,
+        3,
+        4,
+        4,
+        5,
+        7,
+        8,
+        16,
+        17,
+        31,
+        32,
+        33,
+        64,
+        65,
+        100,
+        255,
+        256,
+        257,
+        1000,
+        1025,
+        4100,
+    ]
     while True:
-        shape = tuple(pick(rng, extents) if rng.random() > 0.01 else 0 for _ in range(rng.integers(least_rank, 5)))
+        shape = tuple(
+            pick(rng, extents) if rng.random() > 0.01 else 0
+            for _ in range(rng.integers(least_rank, 5))
+        )
         if np.prod(np.maximum(shape, 1)) <= most:
             return shape
 
@@ -34,7 +62,7 @@ def permuted(case, pair, order):
 
 
 def strided_view(case, rng, dtype, shape, place="device"):
-    """A view of `shape` into a new array, with gaps, reversals and any order of axes; and that array."""
+    """A view with gaps, reversals and any order of axes; and the new array that it is of."""
     order = rng.permutation(len(shape)) if rng.random() < 0.5 else np.arange(len(shape))
     keys, whole = [], []
     for axis in order:
@@ -52,7 +80,10 @@ def random_keys(rng, shape):
     def key(extent):
         if extent and rng.random() < 0.25:
             return int(rng.integers(-extent, extent))
-        bounds = [None if rng.random() < 0.6 else int(rng.integers(-extent - 2, extent + 3)) for _ in range(2)]
+        bounds = [
+            None if rng.random() < 0.6 else int(rng.integers(-extent - 2, extent + 3))
+            for _ in range(2)
+        ]
         return slice(*bounds, pick(rng, [1, 1, -1, 2, -3]))
 
     keys = [key(extent) for extent in shape]
@@ -86,7 +117,20 @@ def random_step(case, rng, pair, lazy=False):
     """One more rearrangement of those that give a view."""
     handle, values = pair
     rank = values.ndim
-    choice = pick(rng, ["slice", "slice", "permute", "reshape", "flip", "squeeze", "expand_dims", "moveaxis", "diagonal"])
+    choice = pick(
+        rng,
+        [
+            "slice",
+            "slice",
+            "permute",
+            "reshape",
+            "flip",
+            "squeeze",
+            "expand_dims",
+            "moveaxis",
+            "diagonal",
+        ],
+    )
     if choice == "permute":
         return permuted(case, pair, rng.permutation(rank))
     if choice == "reshape":

@@ -83,7 +83,9 @@ def random_values(rng, dtype, shape):
     if kind(dtype) == 1:
         return np.asarray(rng.integers(-50, 50, shape)).astype(dtype)
     values = rng.normal(size=shape) * 4
-    return np.asarray(values + 1j * rng.normal(size=shape) if kind(dtype) == 3 else values).astype(dtype)
+    return np.asarray(values + 1j * rng.normal(size=shape) if kind(dtype) == 3 else values).astype(
+        dtype
+    )
 
 
 class Case(unittest.TestCase):
@@ -92,8 +94,10 @@ class Case(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         np.seterr(all="ignore")
-        command = [os.environ["WEFT_INTERPRETER"]]
-        cls.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        command = [os.environ["WEFT_BUILD"] + "/bin/weft_interpreter"]
+        cls.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
 
     @classmethod
     def tearDownClass(cls):
@@ -130,11 +134,16 @@ class Case(unittest.TestCase):
 
     def get(self, handle):
         name, shape, digits = self.ask("get", handle).split(";")
-        return np.frombuffer(bytes.fromhex(digits[1:]), np.dtype(name)).reshape(ast.literal_eval(shape))
+        return np.frombuffer(bytes.fromhex(digits[1:]), np.dtype(name)).reshape(
+            ast.literal_eval(shape)
+        )
 
     def assert_where(self, good, actual, expected, *inputs):
         if not np.all(good):
-            rows = [np.broadcast_to(a, np.shape(good))[~np.asarray(good)][:6] for a in (actual, expected, *inputs)]
+            rows = [
+                np.broadcast_to(a, np.shape(good))[~np.asarray(good)][:6]
+                for a in (actual, expected, *inputs)
+            ]
             self.fail("\n".join(["actual, expected, inputs:", *map(repr, rows), *self.log[-40:]]))
 
     def assert_same(self, handle, expected, *inputs):

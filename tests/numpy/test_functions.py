@@ -6,14 +6,36 @@ import pathlib
 import re
 
 import numpy as np
-from session import BFLOAT16, COMPLEXES, FLOATS, INTEGERS, TYPES, Case, WeftError, cast, kind, ml_dtypes
+from session import (
+    BFLOAT16,
+    COMPLEXES,
+    FLOATS,
+    INTEGERS,
+    TYPES,
+    Case,
+    WeftError,
+    cast,
+    kind,
+    ml_dtypes,
+)
 
 HEADER = pathlib.Path(__file__).parents[2] / "include/weft/core/operation.hpp"
 ROWS = re.findall(r'X\((\w+), +(\d), +(\w+), +\w+, +"(\w+)"\)', HEADER.read_text())
 
-INEXACT = """pow rsqrt cbrt hypot exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 sin cos tan asin acos
-    atan atan2 sinc deg2rad rad2deg sinh cosh tanh asinh acosh atanh erf erfc gamma lgamma angle""".split()
-COMPLEX_INEXACT = [*INEXACT, "multiply", "square", "divide", "true_divide", "reciprocal", "abs", "sign", "sqrt"]
+INEXACT = """pow rsqrt cbrt hypot exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2
+    sin cos tan asin acos atan atan2 sinc deg2rad rad2deg sinh cosh tanh asinh acosh atanh
+    erf erfc gamma lgamma angle""".split()
+COMPLEX_INEXACT = [
+    *INEXACT,
+    "multiply",
+    "square",
+    "divide",
+    "true_divide",
+    "reciprocal",
+    "abs",
+    "sign",
+    "sqrt",
+]
 # The manual's bounds, in units in the last place; 4 for the rest.
 ULPS = {"erfc": 5, "gamma": 10, "lgamma": 6}
 COMPLEX_ULPS = 8
@@ -28,13 +50,19 @@ def from_libm(name):
 
 
 def truncated_quotient(a, b):
-    return a / b if kind(a.dtype) > 1 else a // b + ((a % b != 0) & ((a < 0) != (b < 0))).astype(a.dtype)
+    return (
+        a / b
+        if kind(a.dtype) > 1
+        else a // b + ((a % b != 0) & ((a < 0) != (b < 0))).astype(a.dtype)
+    )
 
 
 def power(a, b):
     if kind(a.dtype) > 1:
         return a**b
-    return np.where((b < 0) & (a != 1) & (a != -1), 0, a ** np.where(b < 0, b & 1, b)).astype(a.dtype)
+    return np.where((b < 0) & (a != 1) & (a != -1), 0, a ** np.where(b < 0, b & 1, b)).astype(
+        a.dtype
+    )
 
 
 REFERENCES = {
@@ -62,7 +90,19 @@ def special_values(dtype):
         parts = [0.0, -0.0, 1, -1, 0.5, -2, 1e-20, 1e12]
         return np.array([complex(x, y) for x in parts for y in parts]).astype(dtype)
     info = ml_dtypes.finfo(dtype)
-    sizes = [0, float(info.smallest_subnormal), float(info.tiny), 0.5, 1, 1.5, 2, 2.5, 3, float(info.max), np.inf]
+    sizes = [
+        0,
+        float(info.smallest_subnormal),
+        float(info.tiny),
+        0.5,
+        1,
+        1.5,
+        2,
+        2.5,
+        3,
+        float(info.max),
+        np.inf,
+    ]
     return np.array([*sizes, *np.negative(sizes), np.nan]).astype(dtype)
 
 
@@ -72,7 +112,9 @@ def samples(rng, dtype, arity):
 
     def ordinary():
         if kind(dtype) < 2:
-            return np.concatenate([rng.integers(-20, 20, 301), rng.integers(-(2**63), 2**63, 300)]).astype(dtype)
+            return np.concatenate(
+                [rng.integers(-20, 20, 301), rng.integers(-(2**63), 2**63, 300)]
+            ).astype(dtype)
         real, imaginary = rng.normal(size=(2, 601)) * 10 ** rng.uniform(-3, 1.5, (2, 601))
         return (real + 1j * imaginary if kind(dtype) == 3 else real).astype(dtype)
 
@@ -93,22 +135,40 @@ class Functions(Case):
         self.assert_same(handle, expected, *inputs)
         if kind(expected.dtype) == 2 and name not in ("minimum", "maximum", "fmin", "fmax"):
             actual = self.get(handle)
-            self.assert_where((np.signbit(actual) == np.signbit(expected)) | np.isnan(actual), actual, expected, *inputs)
+            self.assert_where(
+                (np.signbit(actual) == np.signbit(expected)) | np.isnan(actual),
+                actual,
+                expected,
+                *inputs,
+            )
 
     def check_inexact(self, name, inputs, handle):
         is_complex = kind(inputs[0].dtype) == 3
-        wide = [a.astype(np.clongdouble) if is_complex else a.astype("float64").astype(np.longdouble) for a in inputs]
+        wide = [
+            a.astype(np.clongdouble) if is_complex else a.astype("float64").astype(np.longdouble)
+            for a in inputs
+        ]
         exact, actual = (REFERENCES.get(name) or getattr(np, name))(*wide), self.get(handle)
         info = ml_dtypes.finfo(actual.dtype)
         size = np.maximum(np.abs(exact), 1 if name in ABSOLUTE else float(info.tiny))
-        ulps = np.full(exact.shape, COMPLEX_ULPS if is_complex else 1 if name == "fma" else ULPS.get(name, 4), float)
+        ulps = np.full(
+            exact.shape,
+            COMPLEX_ULPS if is_complex else 1 if name == "fma" else ULPS.get(name, 4),
+            float,
+        )
         if is_complex and name in ("pow", "exp2"):
             ulps *= 1 + np.abs(wide[-1]) * (1 + np.abs(np.log(wide[0])) if name == "pow" else 1)
         if is_complex and name in ("expm1", "log1p"):
-            exact = np.where(np.abs(wide[0]) < 1e-9, wide[0] + wide[0] ** 2 / (2 if name == "expm1" else -2), exact)
+            exact = np.where(
+                np.abs(wide[0]) < 1e-9,
+                wide[0] + wide[0] ** 2 / (2 if name == "expm1" else -2),
+                exact,
+            )
             size = np.maximum(np.abs(exact), float(info.tiny))
             ulps += 1e-19 / float(info.eps) / np.maximum(np.abs(wide[0]), 1e-9)  # NumPy's own error
         got = actual.astype("complex128" if kind(actual.dtype) == 3 else "float64")
+        if kind(actual.dtype) == 2:  # infinity is the neighbour of the largest number
+            got = np.clip(got, -float(info.max), float(info.max))
         close = np.abs(got - exact) <= ulps * float(info.eps) * 2 ** np.floor(np.log2(size))
         rounded = exact.astype(got.dtype).astype(actual.dtype)
         good = close | (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
@@ -146,20 +206,28 @@ class Functions(Case):
         for old, new in itertools.product(TYPES, TYPES):
             with self.subTest(old=old, new=new):
                 values = samples(rng, old, 1)[0]
-                self.assert_same(self.make("cast", self.put(values), new), cast(values, new), values)
+                self.assert_same(
+                    self.make("cast", self.put(values), new), cast(values, new), values
+                )
 
     def test_every_16_bit_float(self):
         """Each widens exactly, and each point between two rounds once, to even."""
         for dtype in (np.dtype("float16"), BFLOAT16):
             values = np.arange(2**16).astype("uint16").view(dtype)
-            self.assert_same(self.make("cast", self.put(values), "float32"), values.astype("float32"))
+            self.assert_same(
+                self.make("cast", self.put(values), "float32"), values.astype("float32")
+            )
             finite = values[: np.argmax(np.isinf(values))]
             low, high = finite[:-1], finite[1:]
             middle = (low.astype("float64") + high.astype("float64")) / 2
             even = np.where(low.view("uint16") % 2 == 0, low, high)
             for wide in (middle, middle.astype("float32")):
                 points = np.concatenate([np.nextafter(wide, -1), wide, np.nextafter(wide, np.inf)])
-                self.assert_same(self.make("cast", self.put(points), dtype), np.concatenate([low, even, high]), points)
+                self.assert_same(
+                    self.make("cast", self.put(points), dtype),
+                    np.concatenate([low, even, high]),
+                    points,
+                )
 
     def test_result_types_are_numpys(self):
         """Of empty arrays, so that nothing is compiled."""
@@ -170,9 +238,18 @@ class Functions(Case):
             expected = np.result_type(a, b)
             if is_array and sorted(map(kind, (a, b))) in ([1, 2], [1, 3]):
                 expected = max(a, b, key=kind)
-            self.assertEqual(self.get(self.op("add", empty[a], empty[b] if is_array else b)).dtype, expected, (a, b))
-        for dtype, name in itertools.product(types, ["sin", "abs", "square", "rint", "real", "isnan"]):
-            self.assertEqual(self.get(self.op(name, empty[dtype])).dtype, getattr(np, name)(np.zeros(0, dtype)).dtype)
+            self.assertEqual(
+                self.get(self.op("add", empty[a], empty[b] if is_array else b)).dtype,
+                expected,
+                (a, b),
+            )
+        for dtype, name in itertools.product(
+            types, ["sin", "abs", "square", "rint", "real", "isnan"]
+        ):
+            self.assertEqual(
+                self.get(self.op(name, empty[dtype])).dtype,
+                getattr(np, name)(np.zeros(0, dtype)).dtype,
+            )
 
     def test_integers_compare_by_value(self):
         signed = np.array([-1, 2**63 - 1, 2**62 + 1, 0], "int64")
@@ -180,9 +257,15 @@ class Functions(Case):
         small = np.array([0, 44, 255], "uint8")
         for name in ("equal", "less", "greater_equal"):
             function = getattr(np, name)
-            self.assert_same(self.op(name, self.put(signed), self.put(unsigned)), function(signed, unsigned))
-            self.assert_same(self.op(name, self.put(unsigned), self.put(signed)), function(unsigned, signed))
-            for values, scalar in itertools.product((small, signed, unsigned), (300, -1, 2**64 - 1)):
+            self.assert_same(
+                self.op(name, self.put(signed), self.put(unsigned)), function(signed, unsigned)
+            )
+            self.assert_same(
+                self.op(name, self.put(unsigned), self.put(signed)), function(unsigned, signed)
+            )
+            for values, scalar in itertools.product(
+                (small, signed, unsigned), (300, -1, 2**64 - 1)
+            ):
                 self.assert_same(self.op(name, self.put(values), scalar), function(values, scalar))
         with self.assertRaisesRegex(WeftError, "300 is outside the range of uint8"):
             self.op("add", self.put(small), 300)

@@ -34,7 +34,11 @@ class Reductions(Case):
         if name.startswith("arg"):
             self.assert_same(result, position_of(function, plain, over, keep))
             return
-        options = {"axis": over, "keepdims": keep, **({"ddof": ddof} if name in ("var", "stddev") else {})}
+        options = {
+            "axis": over,
+            "keepdims": keep,
+            **({"ddof": ddof} if name in ("var", "stddev") else {}),
+        }
         expected = np.asarray(function(plain, **options))
         if dtype == BFLOAT16 and kind(expected.dtype) == 2:
             expected = expected.astype(dtype)
@@ -47,7 +51,9 @@ class Reductions(Case):
         # The error allowed for a sum does not grow with the number of terms; a product's does.
         info, count = ml_dtypes.finfo(actual.dtype), values.size / max(actual.size, 1)
         scale = function(np.abs(wide), **options) if name in ("sum", "mean") else np.abs(exact)
-        allowed = (4 * float(info.eps) + (count * 4e-16 if name == "prod" else 0)) * scale + float(info.tiny)
+        allowed = (4 * float(info.eps) + (count * 4e-16 if name == "prod" else 0)) * scale + float(
+            info.tiny
+        )
         close = np.abs(actual.astype(np.complex128) - exact) <= allowed
         beyond = ~(np.abs(exact) <= float(info.max)) & ~np.isfinite(actual)
         self.assert_where(close | beyond, actual, exact)
@@ -57,12 +63,18 @@ class Reductions(Case):
         warnings.simplefilter("ignore", RuntimeWarning)
 
     def random_axes(self, rng, rank):
-        axes = [int(axis) - pick(rng, [0, rank]) for axis in rng.permutation(rank) if rng.random() < 0.5]
+        axes = [
+            int(axis) - pick(rng, [0, rank]) for axis in rng.permutation(rank) if rng.random() < 0.5
+        ]
         return None if rng.random() < 0.2 else axes
 
     def near_one(self, rng, dtype, shape):
         values = (1 + rng.normal(size=shape) * 1e-3) * np.where(rng.random(shape) < 0.5, -1, 1)
-        values = np.asarray(values * 1.5 if kind(dtype) < 2 else values).astype("int8" if kind(dtype) < 2 else dtype).astype(dtype)
+        values = (
+            np.asarray(values * 1.5 if kind(dtype) < 2 else values)
+            .astype("int8" if kind(dtype) < 2 else dtype)
+            .astype(dtype)
+        )
         return self.put(values), values
 
     def test_every_reduction_of_every_type(self):
@@ -76,13 +88,27 @@ class Reductions(Case):
     def test_views(self):
         for rng in self.rounds(120):
             name, dtype, shape = pick(rng, NAMES), pick(rng, TYPES), random_shape(rng, 100000)
-            pair = self.near_one(rng, dtype, shape) if name == "prod" else strided_view(self, rng, dtype, shape)[0]
-            self.check(name, pair, self.random_axes(rng, len(shape)), rng.random() < 0.3, int(rng.integers(2)))
+            pair = (
+                self.near_one(rng, dtype, shape)
+                if name == "prod"
+                else strided_view(self, rng, dtype, shape)[0]
+            )
+            self.check(
+                name,
+                pair,
+                self.random_axes(rng, len(shape)),
+                rng.random() < 0.3,
+                int(rng.integers(2)),
+            )
 
     def test_formulas(self):
         for rng in self.rounds(50):
             pair = Formulas(self, rng).make(random_shape(rng, 20000), 2)
-            self.check(pick(rng, ["sum", "max", "argmin", "count_nonzero"]), pair, self.random_axes(rng, pair.values.ndim))
+            self.check(
+                pick(rng, ["sum", "max", "argmin", "count_nonzero"]),
+                pair,
+                self.random_axes(rng, pair.values.ndim),
+            )
 
     def test_sizes_that_choose_each_schedule(self):
         """Few kernels serve all of these shapes, so there can be many."""
@@ -91,4 +117,8 @@ class Reductions(Case):
             shape[rng.integers(2)] = min(*shape, 200000 // max(shape))
             shape = [n * pick(rng, [1, 4]) for n in shape]
             values = rng.integers(-1000, 1000, shape).astype("float32")
-            self.check(pick(rng, ["sum", "argmax"]), (self.put(values), values), pick(rng, [[0], [1], None]))
+            self.check(
+                pick(rng, ["sum", "argmax"]),
+                (self.put(values), values),
+                pick(rng, [[0], [1], None]),
+            )

@@ -14,12 +14,19 @@ NUMPY_TYPES = [dtype for dtype in TYPES if dtype != BFLOAT16]
 class Printing(Case):
     def test_random_arrays(self):
         for rng in self.rounds(600):
-            dtype, shape = pick(rng, NUMPY_TYPES), random_shape(rng, pick(rng, [1, 8, 100, 100, 6000]))
+            dtype, shape = (
+                pick(rng, NUMPY_TYPES),
+                random_shape(rng, pick(rng, [1, 8, 100, 100, 6000])),
+            )
             values = random_values(rng, dtype, shape)
             if kind(dtype) > 1:
                 wide = np.round(values.astype("complex128"), pick(rng, [0, 1, 3, 20]))
-                wide = np.asarray(wide * 10.0 ** pick(rng, [0, 0, 0, 0, 2, 3, 5, 7, 15, -3, -6, 120]))
-                wide[rng.random(shape) < pick(rng, [0, 0, 0.2])] = pick(rng, [np.nan, np.inf, -np.inf, -0.0])
+                wide = np.asarray(
+                    wide * 10.0 ** pick(rng, [0, 0, 0, 0, 2, 3, 5, 7, 15, -3, -6, 120])
+                )
+                wide[rng.random(shape) < pick(rng, [0, 0, 0.2])] = pick(
+                    rng, [np.nan, np.inf, -np.inf, -0.0]
+                )
                 values = (wide if kind(dtype) == 3 else wide.real).astype(dtype)
             printed = bytes.fromhex(self.ask("str", self.put(values))[1:]).decode()
             self.assertEqual(printed, str(values), self.log)

@@ -93,16 +93,20 @@ constexpr Type nearest_type() {
   else if constexpr (std::is_integral_v<T>) return integer_type(std::is_signed_v<T>, sizeof(T));
   else if constexpr (std::is_same_v<T, float16>) return Type::f16;
   else if constexpr (std::is_same_v<T, bfloat16>) return Type::bf16;
-  else if constexpr (is_complex_number<T>) return complex_type(nearest_type<typename T::value_type>());
+  else if constexpr (is_complex_number<T>)
+    return complex_type(nearest_type<typename T::value_type>());
   else return std::is_same_v<T, float> ? Type::f32 : Type::f64;
 }
 
 template <class T>
-concept Element = Scalar<T> && size_of(nearest_type<T>()) == sizeof(T);
+concept Element = Scalar<T> && size_of(nearest_type<T>())
+== sizeof(T);
 
 template <class T>
 constexpr Type element_type() {
-  static_assert(Element<T>, "weft: an element is a bool, an integer of 8 to 64 bits, float16, bfloat16, float, double, or std::complex of float or double");
+  static_assert(Element<T>,
+                "weft: an element is a bool, an integer of 8 to 64 bits, float16, bfloat16, float, "
+                "double, or std::complex of float or double");
   if constexpr (Element<T>) return nearest_type<T>();
   else return Type::u8;
 }
@@ -118,10 +122,10 @@ struct Nth<0, First, Rest...> {
 
 /// The C++ type of a `Type`.
 template <Type Of>
-using Native = typename Nth<static_cast<int>(Of), bool, std::int8_t, std::int16_t, std::int32_t,
-                            std::int64_t, std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t,
-                            float16, bfloat16, float, double, std::complex<float>,
-                            std::complex<double>>::type;
+using Native =
+    typename Nth<static_cast<int>(Of), bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t,
+                 std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, float16, bfloat16,
+                 float, double, std::complex<float>, std::complex<double>>::type;
 
 /// Calls `function` with a zero of the C++ type of `type`.
 template <int Index = 0, class Function>

@@ -86,7 +86,8 @@ IndexMap squeeze_map(const Shape& shape, const std::optional<Axes>& axes);
 IndexMap expand_dims_map(const Shape& shape, const Axes& axes);
 /// Leading axes of extent 1 may be dropped, as assignment allows.
 IndexMap broadcast_map(const Shape& shape, const Shape& target, const char* operation);
-IndexMap diagonal_map(const Shape& shape, std::int64_t offset, std::int64_t first, std::int64_t second);
+IndexMap diagonal_map(const Shape& shape, std::int64_t offset, std::int64_t first,
+                      std::int64_t second);
 
 [[noreturn]] void refuse_broadcast(const Shape& shape, const Shape& target, const char* operation);
 

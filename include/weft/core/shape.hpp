@@ -37,7 +37,8 @@ struct Int {
 
 }  // namespace detail
 
-/// The extents of an array, slowest axis first. Built from integers of any type, or a range of them.
+/// The extents of an array, slowest axis first. Built from integers of any type, or a range of
+/// them.
 class Shape : public detail::SmallVector<std::int64_t, 6> {
  public:
   Shape() noexcept {}  // NOLINT(modernize-use-equals-default): the room stays unwritten
@@ -46,8 +47,10 @@ class Shape : public detail::SmallVector<std::int64_t, 6> {
     (push_back(detail::to_index(extents)), ...);
   }
   template <class Range>
-  requires detail::Integer<typename Range::value_type> && (!std::is_same_v<Range, Shape>) &&
-      requires(const Range& range) { range.begin() != range.end(); }
+  requires detail::Integer<typename Range::value_type> &&
+      (!std::is_same_v<Range, Shape>)&&requires(const Range& range) {
+    range.begin() != range.end();
+  }
   Shape(const Range& extents) {
     for (auto extent : extents) push_back(detail::to_index(extent));
   }

@@ -74,7 +74,8 @@ class SmallVector {
 
  private:
   void reserve(std::size_t count) {
-    if (count > capacity_) [[unlikely]] grow(2 * count);
+    if (count > capacity_) [[unlikely]]
+      grow(2 * count);
   }
   [[gnu::noinline]] void grow(std::size_t capacity) {
     T* larger = new T[capacity];
@@ -96,7 +97,7 @@ class SmallVector {
       other.data_ = other.room_;
       other.capacity_ = Inline;
     } else {
-      std::memcpy(room_, other.room_, sizeof room_);
+      for (std::size_t i = 0; i < size_ && i < Inline; ++i) room_[i] = other.room_[i];
     }
     other.size_ = 0;
   }

@@ -20,7 +20,8 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
-/// Elements in memory. Only the empty array that is default-constructed or moved-from has no storage.
+/// Elements in memory. Only the empty array that is default-constructed or moved-from has no
+/// storage.
 struct Tensor {
   std::shared_ptr<Storage> storage;
   std::byte* address = nullptr;

@@ -40,7 +40,8 @@ Tensor release(Tensor& source) noexcept;
 Tensor reshaped(const Tensor& tensor, const Shape& shape);
 Tensor reinterpreted(const Tensor& tensor, Type type);
 /// Strides count elements; with none, the memory is row-major.
-Tensor wrapped(const void* address, Type type, const Shape& shape, const Strides* strides, Place place);
+Tensor wrapped(const void* address, Type type, const Shape& shape, const Strides* strides,
+               Place place);
 Strides column_major_strides(const Shape& shape);
 
 Strides strides_of(const Tensor& tensor);

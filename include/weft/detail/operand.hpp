@@ -50,7 +50,8 @@ constexpr Role role_of() {
 /// Every value of an array `A` is a `T` too, or a scalar `A` is of no higher kind than `T`.
 template <class A, class T>
 concept FitsWithoutCast = ArrayOrScalar<A> &&
-    (role_of<A>().weak ? kind_of(role_of<A>().type) <= kind_of(type_of<T>) : widens(role_of<A>().type, type_of<T>));
+    (role_of<A>().weak ? kind_of(role_of<A>().type) <= kind_of(type_of<T>)
+                       : widens(role_of<A>().type, type_of<T>));
 
 /// The way to the untyped state of the public classes, and to their constructors from it.
 struct Internals {

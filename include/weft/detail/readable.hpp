@@ -26,7 +26,8 @@ class Readable {
 
   /// The elements in row-major order. Waits for them.
   std::vector<T> to_vector() const {
-    std::vector<std::conditional_t<std::is_same_v<T, bool>, char, T>> values(static_cast<std::size_t>(size()));
+    std::vector<std::conditional_t<std::is_same_v<T, bool>, char, T>> values(
+        static_cast<std::size_t>(size()));
     read_out(formula_of(self()), values.data());
     if constexpr (std::is_same_v<T, bool>) return {values.begin(), values.end()};
     else return values;

@@ -17,7 +17,9 @@ class CpuDriver final : public Driver {
   void* allocate(std::size_t bytes, Memory /*memory*/) override { return host_allocate(bytes); }
   void deallocate(void* address, Memory /*memory*/) noexcept override { std::free(address); }
   bool reaches(const void* /*address*/) override { return true; }
-  void copy(void* to, const void* from, std::size_t bytes, NativeStream /*stream*/) override { std::memcpy(to, from, bytes); }
+  void copy(void* to, const void* from, std::size_t bytes, NativeStream /*stream*/) override {
+    std::memcpy(to, from, bytes);
+  }
   void fill(void* to, std::byte value, std::size_t bytes, NativeStream /*stream*/) override {
     std::memset(to, static_cast<int>(value), bytes);
   }
@@ -25,7 +27,8 @@ class CpuDriver final : public Driver {
   std::shared_ptr<Module> load(const std::string& binary, const std::string& name) override {
     return std::make_shared<HostModule>(binary, name);
   }
-  void launch(const std::shared_ptr<Module>& module, const Launch& launch, NativeStream /*stream*/) override {
+  void launch(const std::shared_ptr<Module>& module, const Launch& launch,
+              NativeStream /*stream*/) override {
     static_cast<const HostModule&>(*module).run(launch.arguments.data(), launch.groups);
   }
 
@@ -35,7 +38,9 @@ class CpuDriver final : public Driver {
 
   NativeEvent create_event(bool /*timed*/) override { return new HostClock::time_point; }
   void destroy_event(NativeEvent event) noexcept override { delete &time_of(event); }
-  void record(NativeEvent event, NativeStream /*stream*/) override { time_of(event) = HostClock::now(); }
+  void record(NativeEvent event, NativeStream /*stream*/) override {
+    time_of(event) = HostClock::now();
+  }
   void order_after(NativeStream /*stream*/, NativeEvent /*event*/) override {}
   bool is_done(NativeEvent /*event*/, bool /*wait*/) override { return true; }
   double seconds_between(NativeEvent start, NativeEvent end) override {
@@ -43,9 +48,12 @@ class CpuDriver final : public Driver {
   }
 
  private:
-  static HostClock::time_point& time_of(NativeEvent event) { return *static_cast<HostClock::time_point*>(event); }
+  static HostClock::time_point& time_of(NativeEvent event) {
+    return *static_cast<HostClock::time_point*>(event);
+  }
 
-  DeviceInfo info_{text("{}, {} threads", host_model(), thread_count()), host_target(), host_total_memory()};
+  DeviceInfo info_{text("{}, {} threads", host_model(), thread_count()), host_target(),
+                   host_total_memory()};
 };
 
 }  // namespace

@@ -49,7 +49,8 @@ std::uint64_t host_total_memory() {
 }
 
 std::uint64_t host_free_memory() {
-  const std::uint64_t kibibytes = std::strtoull(system_field("/proc/meminfo", "MemAvailable").c_str(), nullptr, 10);
+  const std::uint64_t kibibytes =
+      std::strtoull(system_field("/proc/meminfo", "MemAvailable").c_str(), nullptr, 10);
   return std::min(1024 * kibibytes, host_total_memory());
 }
 
@@ -67,7 +68,8 @@ void* host_allocate(std::size_t bytes) {
   return address;
 }
 
-// Loading from memory runs exactly the bytes that were checked, and needs no folder that allows code.
+// Loading from memory runs exactly the bytes that were checked, and needs no folder that allows
+// code.
 HostModule::HostModule(const std::string& binary, const std::string& name) {
   const int descriptor = memfd_create(name.c_str(), MFD_CLOEXEC);
   if (descriptor < 0) throw Error(text("cannot load the kernel {}: {}.", name, error_text(errno)));
@@ -87,7 +89,8 @@ HostModule::~HostModule() { dlclose(library_); }
 void HostModule::run(const std::byte* arguments, std::int64_t groups) const {
   constexpr std::int64_t most_serial_groups = 4;  // waking workers would take longer than these
   if (groups <= most_serial_groups) return entry_(arguments, 0, groups);
-  parallel_for(groups, 1, [&](std::int64_t begin, std::int64_t end) { entry_(arguments, begin, end); });
+  parallel_for(groups, 1,
+               [&](std::int64_t begin, std::int64_t end) { entry_(arguments, begin, end); });
 }
 
 }  // namespace weft::detail

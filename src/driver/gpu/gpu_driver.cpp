@@ -29,7 +29,9 @@ class Entered {
   }
 
   [[noreturn]] static void refuse_fork() {
-    throw Unsupported("A GPU cannot be used after fork, if the parent had already started it. Fork first, exec, or use cpu().");
+    throw Unsupported(
+        "A GPU cannot be used after fork, if the parent had already started it. Fork first, exec, "
+        "or use cpu().");
   }
 
  private:
@@ -92,9 +94,10 @@ class GpuDriver final : public Driver {
   void* allocate(std::size_t bytes, Memory memory) override {
     const Entered entered(gpu_);
     void* address = nullptr;
-    const int result = memory == Memory::device   ? api_.allocate(&address, bytes)
-                       : memory == Memory::pinned ? api_.allocate_pinned(&address, bytes, api_.pinned_flags())
-                                                  : api_.allocate_unified(&address, bytes, gpu::attach_global);
+    const int result = memory == Memory::device ? api_.allocate(&address, bytes)
+                       : memory == Memory::pinned
+                           ? api_.allocate_pinned(&address, bytes, api_.pinned_flags())
+                           : api_.allocate_unified(&address, bytes, gpu::attach_global);
     if (result == gpu::out_of_memory) return nullptr;
     api_.check(result, "allocate");
     return address;
@@ -122,19 +125,22 @@ class GpuDriver final : public Driver {
   std::shared_ptr<Module> load(const std::string& binary, const std::string& name) override {
     auto loaded = std::make_shared<GpuModule>(gpu_);
     loaded->image = binary;
-    call("load a kernel (is it older than the run-time compiler?)", api_.load_module, &loaded->module, loaded->image.data());
+    call("load a kernel (is it older than the run-time compiler?)", api_.load_module,
+         &loaded->module, loaded->image.data());
     call("find a kernel", api_.module_function, &loaded->function, loaded->module, name.c_str());
     return loaded;
   }
 
-  void launch(const std::shared_ptr<Module>& module, const Launch& launch, NativeStream stream) override {
+  void launch(const std::shared_ptr<Module>& module, const Launch& launch,
+              NativeStream stream) override {
     void* function = static_cast<const GpuModule&>(*module).function;
     void* arguments = launch.arguments.data();
     const std::int64_t most = api_.most_groups(launch.group_size);
     for (std::int64_t first = 0; first < launch.groups; first += most) {
       std::memcpy(arguments, &first, sizeof first);
       const auto groups = static_cast<unsigned>(std::min(most, launch.groups - first));
-      call("launch a kernel", api_.launch, function, groups, 1, 1, launch.group_size, 1, 1, 0, stream, &arguments, nullptr);
+      call("launch a kernel", api_.launch, function, groups, 1, 1, launch.group_size, 1, 1, 0,
+           stream, &arguments, nullptr);
     }
   }
 
@@ -146,7 +152,9 @@ class GpuDriver final : public Driver {
   void destroy_stream(NativeStream stream) noexcept override {
     release(gpu_, [&] { api_.destroy_stream(stream); });
   }
-  void wait_for_stream(NativeStream stream) override { call("finish a stream's work", api_.wait_for_stream, stream); }
+  void wait_for_stream(NativeStream stream) override {
+    call("finish a stream's work", api_.wait_for_stream, stream);
+  }
 
   NativeEvent create_event(bool timed) override {
     NativeEvent event = nullptr;
@@ -156,7 +164,9 @@ class GpuDriver final : public Driver {
   void destroy_event(NativeEvent event) noexcept override {
     release(gpu_, [&] { api_.destroy_event(event); });
   }
-  void record(NativeEvent event, NativeStream stream) override { call("record an event", api_.record, event, stream); }
+  void record(NativeEvent event, NativeStream stream) override {
+    call("record an event", api_.record, event, stream);
+  }
   void order_after(NativeStream stream, NativeEvent event) override {
     call("order two streams", api_.order_after, stream, event, 0);
   }
@@ -177,7 +187,8 @@ class GpuDriver final : public Driver {
 
  private:
   template <class... Parameters>
-  void call(const char* action, int (*function)(Parameters...), std::type_identity_t<Parameters>... arguments) {
+  void call(const char* action, int (*function)(Parameters...),
+            std::type_identity_t<Parameters>... arguments) {
     const Entered entered(gpu_);
     api_.check(function(arguments...), action);
   }

@@ -17,9 +17,11 @@ std::atomic<bool> forked = false;
 #define WEFT_DECLARE(member, symbol, parameters) int(*member) parameters = nullptr;
 #define WEFT_BIND(member, symbol, parameters) library.bind(own_.member, #symbol);
 
-/// Binds the shared functions and counts the devices. Any failure to start means that there are none.
+/// Binds the shared functions and counts the devices. Any failure to start means that there are
+/// none.
 void start(VendorApi& api, const SharedLibrary& library, Vendor vendor) {
-#define WEFT_BIND_SHARED(member, cuda, hip, parameters) library.bind(api.member, vendor == Vendor::nvidia ? #cuda : #hip);
+#define WEFT_BIND_SHARED(member, cuda, hip, parameters) \
+  library.bind(api.member, vendor == Vendor::nvidia ? #cuda : #hip);
   WEFT_GPU_FUNCTIONS(WEFT_BIND_SHARED)
 #undef WEFT_BIND_SHARED
   int result = api.init(0);
@@ -32,7 +34,8 @@ void start(VendorApi& api, const SharedLibrary& library, Vendor vendor) {
   int number = 0;
   api.version(&number);
   api.status = {vendor == Vendor::nvidia ? text("{}.{}", number / 1000, number % 1000 / 10)
-                                         : text("{}.{}", number / 10000000, number / 100000 % 100), library.path()};
+                                         : text("{}.{}", number / 10000000, number / 100000 % 100),
+                library.path()};
 }
 
 class CudaApi final : public VendorApi {
@@ -67,7 +70,9 @@ class CudaApi final : public VendorApi {
     return before != nullptr;
   }
 
-  int copy(void* to, const void* from, std::size_t bytes, void* stream) const override { return own_.copy(to, from, bytes, stream); }
+  int copy(void* to, const void* from, std::size_t bytes, void* stream) const override {
+    return own_.copy(to, from, bytes, stream);
+  }
   unsigned pinned_flags() const override { return gpu::pinned_portable | gpu::pinned_mapped; }
   std::int64_t most_groups(int /*group_size*/) const override { return INT32_MAX; }
 
@@ -106,9 +111,13 @@ class HipApi final : public VendorApi {
     return own_.copy(to, from, bytes, gpu::hip_copy_default, stream);
   }
   // Without the last flag, the host may not see what a kernel wrote.
-  unsigned pinned_flags() const override { return gpu::pinned_portable | gpu::pinned_mapped | gpu::hip_pinned_coherent; }
+  unsigned pinned_flags() const override {
+    return gpu::pinned_portable | gpu::pinned_mapped | gpu::hip_pinned_coherent;
+  }
   // HIP counts a launch's items in 32 bits.
-  std::int64_t most_groups(int group_size) const override { return std::min<std::int64_t>(UINT32_MAX / group_size, INT32_MAX); }
+  std::int64_t most_groups(int group_size) const override {
+    return std::min<std::int64_t>(UINT32_MAX / group_size, INT32_MAX);
+  }
 
  private:
   struct {
@@ -123,7 +132,8 @@ class HipApi final : public VendorApi {
 
 std::string VendorApi::describe(int result) const {
   const char* words = nullptr;
-  return text("{} (error {})", error_text(result, &words) == 0 && words != nullptr ? words : "unknown", result);
+  return text("{} (error {})",
+              error_text(result, &words) == 0 && words != nullptr ? words : "unknown", result);
 }
 
 void VendorApi::fail(int result, const char* action) const {

@@ -26,7 +26,8 @@ class VendorApi {
 
   virtual std::string architecture(int device) const = 0;
   virtual Current open(int device) const = 0;
-  /// Makes `wanted` current on this thread. True if it displaced another, which is then in `wanted`.
+  /// Makes `wanted` current on this thread. True if it displaced another, which is then in
+  /// `wanted`.
   virtual bool exchange_current(Current& wanted) const = 0;
   virtual int copy(void* to, const void* from, std::size_t bytes, void* stream) const = 0;
   virtual unsigned pinned_flags() const = 0;
@@ -45,7 +46,8 @@ class VendorApi {
   [[noreturn]] void fail(int result, const char* action) const;
 };
 
-/// Loads and starts the library on first use. Throws Unsupported if it is missing or lacks a symbol.
+/// Loads and starts the library on first use. Throws Unsupported if it is missing or lacks a
+/// symbol.
 const VendorApi& vendor_api(Backend backend);
 
 /// 0 where the library is missing or broken.

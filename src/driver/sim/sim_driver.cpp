@@ -45,7 +45,8 @@ struct SimEvent {
 
 class SimDriver final : public Driver {
  public:
-  explicit SimDriver(int subgroup_width) : info_{"simulated GPU", host_target(), host_total_memory() / 2} {
+  explicit SimDriver(int subgroup_width)
+      : info_{"simulated GPU", host_target(), host_total_memory() / 2} {
     info_.target.subgroup_width = subgroup_width;
     info_.target.parallel_groups = 8;
   }
@@ -73,7 +74,8 @@ class SimDriver final : public Driver {
   bool reaches(const void* address) override { return holds(address, 1); }
 
   void copy(void* to, const void* from, std::size_t bytes, NativeStream stream) override {
-    if (!holds(to, bytes) || !holds(from, bytes)) throw_bug("a transfer leaves the simulator's memory");
+    if (!holds(to, bytes) || !holds(from, bytes))
+      throw_bug("a transfer leaves the simulator's memory");
     enqueue(stream, [=] { std::memcpy(to, from, bytes); });
   }
   void fill(void* to, std::byte value, std::size_t bytes, NativeStream stream) override {
@@ -84,14 +86,18 @@ class SimDriver final : public Driver {
   std::shared_ptr<Module> load(const std::string& binary, const std::string& name) override {
     return std::make_shared<HostModule>(binary, name);
   }
-  void launch(const std::shared_ptr<Module>& module, const Launch& launch, NativeStream stream) override {
-    enqueue(stream, [module, groups = launch.groups, arguments = std::vector(launch.arguments.begin(), launch.arguments.end())] {
+  void launch(const std::shared_ptr<Module>& module, const Launch& launch,
+              NativeStream stream) override {
+    enqueue(stream, [module, groups = launch.groups,
+                     arguments = std::vector(launch.arguments.begin(), launch.arguments.end())] {
       static_cast<const HostModule&>(*module).run(arguments.data(), groups);
     });
   }
 
   NativeStream create_stream() override { return new SimStream(std::make_shared<Line>()); }
-  void destroy_stream(NativeStream stream) noexcept override { delete static_cast<SimStream*>(stream); }
+  void destroy_stream(NativeStream stream) noexcept override {
+    delete static_cast<SimStream*>(stream);
+  }
   void wait_for_stream(NativeStream stream) override {
     const std::lock_guard lock(mutex_);
     line_of(stream)->run_until(line_of(stream)->end());
@@ -133,7 +139,8 @@ class SimDriver final : public Driver {
     const std::lock_guard lock(mutex_);
     const auto start = reinterpret_cast<std::uintptr_t>(address);
     const auto after = blocks_.upper_bound(start);
-    return after != blocks_.begin() && start + bytes <= std::prev(after)->first + std::prev(after)->second;
+    return after != blocks_.begin() &&
+           start + bytes <= std::prev(after)->first + std::prev(after)->second;
   }
 
   void enqueue(NativeStream stream, std::function<void()> work) {
@@ -151,6 +158,8 @@ class SimDriver final : public Driver {
 
 }  // namespace
 
-std::unique_ptr<Driver> make_sim_driver(int subgroup_width) { return std::make_unique<SimDriver>(subgroup_width); }
+std::unique_ptr<Driver> make_sim_driver(int subgroup_width) {
+  return std::make_unique<SimDriver>(subgroup_width);
+}
 
 }  // namespace weft::detail

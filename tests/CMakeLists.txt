@@ -1,0 +1,51 @@
+find_package(GTest REQUIRED CONFIG)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(weft_tests ${sources})
+target_link_libraries(weft_tests PRIVATE weft::weft GTest::gmock GTest::gtest_main)
+weft_use_internals(weft_tests)
+# The tests spend their time in the library, and optimising them would double the build.
+target_compile_options(weft_tests PRIVATE -O0)
+
+add_executable(weft_interpreter numpy/interpreter.cpp)
+target_link_libraries(weft_interpreter PRIVATE weft::weft)
+
+add_executable(weft_scenarios system/scenarios.cpp)
+target_link_libraries(weft_scenarios PRIVATE weft::weft)
+
+function(weft_suite name)
+  cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "NEEDS;SETTINGS;COMMAND")
+  list(JOIN suite_NEEDS "," needs)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/needs nothing,${needs} ${suite_COMMAND})
+  set(settings
+    WEFT_BUILD=${PROJECT_BINARY_DIR}
+    WEFT_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache
+    CXX=${CMAKE_CXX_COMPILER}
+    PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/numpy:${CMAKE_CURRENT_SOURCE_DIR}/system
+    ${suite_SETTINGS})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${settings}")
+endfunction()
+
+set(unittest python3 -m unittest)
+
+# One body of tests, for every device.
+function(weft_device_suites label needs settings)
+  weft_suite(${label}.arrays NEEDS ${needs} SETTINGS ${settings} COMMAND $<TARGET_FILE:weft_tests> --gtest_brief=1)
+  foreach(topic formulas functions reductions text_and_files)
+    weft_suite(${label}.${topic} NEEDS ${needs} numpy SETTINGS ${settings} COMMAND ${unittest} test_${topic})
+  endforeach()
+endfunction()
+
+foreach(device cpu sim:32 sim:64 gpu)
+  string(REPLACE ":" "" label ${device})
+  string(REGEX MATCH gpu needs ${device})
+  weft_device_suites(${label} "${needs}" WEFT_DEVICE=${device})
+  weft_suite(${label}.processes NEEDS ${needs} SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_processes)
+  weft_suite(${label}.demo NEEDS ${needs} scikit-image SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_demo)
+endforeach()
+
+# The same again, with every kernel also put through NVRTC and hipRTC.
+weft_device_suites(cross vendors "WEFT_DEVICE=sim:64;WEFT_CROSS_COMPILE=sm_90,gfx90a,gfx942")
+weft_suite(vendors NEEDS vendors COMMAND ${unittest} test_vendors)
+weft_suite(machine COMMAND ${unittest} test_machine)
+weft_suite(project COMMAND ${unittest} test_project)

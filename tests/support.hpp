@@ -1,0 +1,74 @@
+// What the tests share. Each runs on the device that WEFT_DEVICE names.
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <numeric>
+#include <weft/weft.hpp>
+
+namespace test {
+
+using namespace weft;
+
+/// Expects the elements, in row-major order.
+#define EXPECT_ELEMENTS(array, ...) \
+  EXPECT_THAT((array).to_vector(), ::testing::ElementsAre(__VA_ARGS__))
+/// Expects an exception of the type, whose message holds the text.
+#define EXPECT_REFUSED(statement, Exception, text)   \
+  EXPECT_THAT([&] { static_cast<void>(statement); }, \
+              ::testing::ThrowsMessage<Exception>(::testing::HasSubstr(text)))
+
+/// Checked on the host, so that no kernel vouches for another.
+template <class A, class V>
+bool all_equal(const A& a, V value) {
+  const auto values = a.to_vector();
+  return std::count(values.begin(), values.end(), value) == a.size();
+}
+
+/// 0, 1, 2, ... made on the host.
+template <class T>
+Array<T> counted(const Shape& shape, Place place = default_device()) {
+  std::vector<T> values(detail::count_of(shape));
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<T>(static_cast<int>(i));
+  return array(values, shape, place);
+}
+
+inline std::vector<Place> own_places() {
+  return {
+      default_device(), {default_device(), Memory::pinned}, {default_device(), Memory::unified}};
+}
+
+inline Device other_device() {
+  return device(default_device() == device("sim:64") ? "sim:32" : "sim:64");
+}
+
+inline std::vector<Place> all_places() {
+  std::vector<Place> places = own_places();
+  places.insert(places.end(), {cpu(), other_device(), {other_device(), Memory::pinned}});
+  return places;
+}
+
+/// How much `action` adds to one of the counters.
+template <class Action>
+std::int64_t added(std::int64_t Counters::*counter, const Action& action) {
+  const std::int64_t before = counters().*counter;
+  action();
+  return counters().*counter - before;
+}
+
+/// Allows `bytes` beyond what is in use, for a scope.
+class MemoryLimit {
+ public:
+  explicit MemoryLimit(std::size_t bytes, Device device = default_device()) : device_(device) {
+    set_memory_limit(device, memory_info(device).used + bytes);
+  }
+  MemoryLimit(const MemoryLimit&) = delete;
+  MemoryLimit& operator=(const MemoryLimit&) = delete;
+  ~MemoryLimit() { set_memory_limit(device_, memory_info(device_).total); }
+
+ private:
+  Device device_;
+};
+
+}  // namespace test

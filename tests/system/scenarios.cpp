@@ -1,0 +1,61 @@
+// Small programs whose process is what is tested. test_processes.py runs them.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+#include <thread>
+#include <weft/weft.hpp>
+
+namespace {
+
+using namespace weft;
+
+Array<float> global_array;
+std::optional<Stream> global_stream;
+
+/// Large enough for the thread pool.
+void print_sum() { std::cout << sum(ones<int>({3, 1 << 20})).item() / (1 << 20) << std::endl; }
+
+void fork_and_sum() {
+  if (fork() == 0) {
+    try {
+      print_sum();
+    } catch (const Error& error) {
+      std::cout << error.what() << std::endl;
+    }
+    std::exit(0);
+  }
+  int status = 0;
+  wait(&status);
+  if (status != 0) throw Error("the child failed");
+  print_sum();
+}
+
+void run(const std::string& scenario) {
+  if (scenario == "old") std::cout << sum(arange<int>(4) * 2) << '\n';
+  if (scenario == "new") std::cout << max(arange<int>(4) - 5) << '\n';
+  if (scenario == "compiles") std::cout << counters().compiles << '\n';
+  if (scenario == "ignore_children") std::signal(SIGCHLD, SIG_IGN);
+  if (scenario == "fork") fork_and_sum();
+  if (scenario == "use") print_sum();
+  if (scenario == "bits")
+    std::cout << std::hexfloat << sum(sin(arange<double>(3000001))).item() << '\n';
+  if (scenario == "copy") std::cout << eval(transpose(full({1, 2}, 7))) << '\n';
+  if (scenario == "exit") {
+    global_stream.emplace();
+    const StreamScope use(*global_stream);
+    std::thread([] { global_array = ones<float>({1 << 20}); }).join();
+    global_array += 1;
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  for (int i = 1; i < argc; ++i) run(argv[i]);
+  return 0;
+} catch (const Error& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

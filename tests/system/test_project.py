@@ -1,0 +1,112 @@
+"""The tree's own rules, compile-time messages, installing, and the manual's examples."""
+
+import re
+
+from harness import BIN, BUILD, CXX, ROOT, Case
+
+# Each folder of src, and the others that it may include. The compiler and the machine meet in exec.
+COMPILER = ["base", "kernel", "graph", "schedule", "compiler"]
+MACHINE = ["base", "driver", "runtime"]
+LAYERS = {
+    **{name: wing[: i + 1] for wing in (COMPILER, MACHINE) for i, name in enumerate(wing)},
+    "exec": [*COMPILER, *MACHINE, "exec"],
+    "api": [*COMPILER, *MACHINE, "exec", "api"],
+}
+PRELUDE = "#include <iostream>\n#include <weft/weft.hpp>\nusing namespace weft;\n"
+MISUSES = {
+    "max(x, 0);": r"max\(x, \{0\}\).*maximum\(x, 0\)",
+    "min(x, 0, keepdims);": r"min\(x, \{0\}\).*minimum\(x, 0\)",
+    "x += cast<double>(x);": "cast the right side",
+    "x = cast<double>(x);": "FitsWithoutCast",
+    "View<float> v = x(0); v = x(1);": "deleted",
+    "auto bits = x & x;": "does not take elements of this type",
+    "auto top = max(make_complex(x, x));": "no order",
+    "Array<long double> wide;": "an element is a bool",
+}
+
+
+def includes(path):
+    return re.findall(r'#include [<"](.+)[>"]', path.read_text())
+
+
+class Layers(Case):
+    def test_a_folder_includes_only_those_above_it(self):
+        for path in (ROOT / "src").rglob("*.[ch]pp"):
+            used = {name.split("/")[0] for name in includes(path)} & set(LAYERS)
+            self.assertLessEqual(used, set(LAYERS[path.relative_to(ROOT / "src").parts[0]]), path)
+
+    def test_public_headers_include_only_the_standard_library(self):
+        for path in (ROOT / "include").rglob("*.hpp"):
+            own = "weft/core/" if path.parent.name == "core" else "weft/"
+            self.assertEqual(
+                [name for name in includes(path) if "." in name and not name.startswith(own)],
+                [],
+                path,
+            )
+
+
+class Compiling(Case):
+    def compiler(self, source, *options):
+        (self.folder / "main.cpp").write_text(source)
+        return [CXX, "-std=c++20", f"-I{ROOT}/include", "main.cpp", *options]
+
+    def test_misuse_says_what_to_write(self):
+        for statement, message in MISUSES.items():
+            with self.subTest(statement):
+                source = f"{PRELUDE}void f(Array<float> x) {{ {statement} }}"
+                self.assertRegex(self.refusal(*self.compiler(source, "-fsyntax-only")), message)
+
+    def test_the_manuals_examples_run(self):
+        """A block with no `main` is the body of one."""
+        pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+        library = [f"-L{BUILD}/src", f"-Wl,-rpath,{BUILD}/src", "-lweft", "-pthread", "-ldl"]
+        blocks = [
+            (page, block)
+            for page in pages
+            for block in re.findall(r"(?s)```cpp\n(.*?)```", page.read_text())
+        ]
+        self.assertTrue(blocks)
+        for page, block in blocks:
+            with self.subTest(page.name):
+                source = block if "int main" in block else f"{PRELUDE}int main() {{\n{block}}}\n"
+                self.output(
+                    *self.compiler(source, "-Wall", "-Wextra", "-Werror", "-Wno-unused", *library)
+                )
+                self.output("./a.out", WEFT_DEVICE="sim:32")
+
+
+class Installing(Case):
+    def test_cmake_and_pkg_config_find_a_moved_installation(self):
+        self.output("cmake", "--install", BUILD, "--prefix", self.folder / "first")
+        prefix = (self.folder / "first").rename(self.folder / "moved")
+        tour = ROOT / "examples/tour.cpp"
+        (self.folder / "CMakeLists.txt").write_text(
+            "cmake_minimum_required(VERSION 3.22)\nproject(user CXX)\nfind_package(weft REQUIRED)\n"
+            f'add_executable(tour "{tour}")\ntarget_link_libraries(tour weft::weft)\n'
+        )
+        self.output(
+            "cmake", "-G", "Ninja", "-S", ".", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}"
+        )
+        self.output("cmake", "--build", "build")
+        package = next(prefix.rglob("weft.pc")).parent
+        flags = self.output(
+            "pkg-config", "--cflags", "--libs", "weft", PKG_CONFIG_PATH=package
+        ).split()
+        self.output(CXX, "-std=c++20", tour, *flags)
+        for program in ("build/tour", "./a.out"):
+            self.assertIn(
+                "warm cells: 3964",
+                self.output(program, LD_LIBRARY_PATH=package.parent, WEFT_DEVICE="cpu"),
+            )
+        self.assertIn("C compiler", self.output(prefix / "bin/weft", "info"))
+
+
+class Benchmark(Case):
+    def test_every_workload_checks_its_result(self):
+        output = self.output(BIN / "weft_bench", "--small", WEFT_DEVICE="sim:32")
+        self.assertRegex(output, r"^(\w+ weft \d+\.\d\n){20,}$")
+        self.assertRegex(
+            self.output(BIN / "weft_bench", "--small", "--cpu", "--only", "sum,triad"),
+            "^triad .*\nsum .*\n$",
+        )
+        self.assertIn("no workload sums", self.refusal(BIN / "weft_bench", "--only", "sums"))
