@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -40,6 +41,14 @@ Array<float> noisy_shapes() {
   return 0.2 + 0.1 * x + 0.4 * disc + 0.25 * box + array(noise, {1, size, size});
 }
 
+/// So that neither the data's units nor its offset cost a float any digits.
+void take_scaled(const Expr<double>& planes, Job& job) {
+  job.low = min(planes).item();
+  job.spread = max(planes).item() - job.low;
+  if (!std::isfinite(job.spread)) throw Error("the input holds NaN or infinite values.");
+  job.channels = cast<float>((planes - job.low) / (job.spread > 0 ? job.spread : 1));
+}
+
 void read_picture(const std::string& path, Job& job) {
   if (!fs::is_regular_file(path))
     throw IoError("cannot read \"" + path + "\": there is no such file.");
@@ -53,24 +62,22 @@ void read_picture(const std::string& path, Job& job) {
   const Array<std::uint16_t> planes =
       permute(wrap(pixels.get(), {height, width, count}), {2, 0, 1}).to(default_device());
   const int colours = count >= 3 ? 3 : 1;
-  job.channels = cast<float>(planes(range(colours))) / 65535;
+  take_scaled(planes(range(colours)) / 65535.0, job);
   job.alpha = cast<float>(planes(range(colours, none))) / 65535;
 }
 
 void read_field(const std::string& path, Job& job) {
-  Array<float> field = cast<float>(load<double>(path));
+  Array<double> field = load<double>(path);
   const bool has_colour = field.rank() == 3 && (field.shape(2) == 1 || field.shape(2) == 3);
   if ((field.rank() != 2 && !has_colour) || field.size() == 0) {
     throw ShapeError("\"" + path + "\" has the shape " + to_string(field.shape()) +
                      "; it must be (height, width) or (height, width, 3), and not empty.");
   }
-  if (!all(isfinite(field)).item())
-    throw Error("\"" + path + "\" holds NaN, or values beyond the range of float.");
-  job.channels = has_colour ? permute(field, {2, 0, 1}) : field(newaxis);
+  take_scaled(has_colour ? permute(field, {2, 0, 1}) : field(newaxis), job);
   job.is_picture = false;
 }
 
-void write_picture(const std::string& path, const Expr<float>& planes) {
+void write_picture(const std::string& path, const Expr<double>& planes) {
   const Array<std::uint8_t> pixels = cast<std::uint8_t>(round(255 * permute(planes, {1, 2, 0})));
   const auto extent = [&](int axis) { return static_cast<int>(pixels.shape(axis)); };
   std::ofstream file(path, std::ios::binary);
@@ -98,7 +105,7 @@ Job read_job(const std::vector<std::string>& arguments) {
     throw IoError("there is no folder \"" + output.parent_path().string() + "\".");
   job.output = output;
   if (arguments.empty()) {
-    job.channels = noisy_shapes();
+    take_scaled(noisy_shapes(), job);
     return job;
   }
   std::error_code absent;
@@ -112,8 +119,9 @@ Job read_job(const std::vector<std::string>& arguments) {
 }
 
 void write_results(const Job& job, const Array<float>& result) {
-  save(job.output + ".npy", result.shape(0) == 1 ? result(0) : permute(result, {1, 2, 0}));
-  Expr<float> shown = result;
+  const Expr<double> values = job.low + job.spread * cast<double>(result);
+  save(job.output + ".npy", result.shape(0) == 1 ? values(0) : permute(values, {1, 2, 0}));
+  Expr<double> shown = values;
   if (!job.is_picture) shown = (result - min(result)) / (max(result) - min(result));
   if (job.alpha.size() > 0) shown = concatenate(std::tie(shown, job.alpha));
   write_picture(job.output + ".png", shown);

@@ -8,10 +8,13 @@
 namespace demo {
 
 struct Job {
-  weft::Array<float> channels;  ///< (channel, y, x); a picture's values run from 0 to 1
-  weft::Array<float> alpha;     ///< (1, y, x), or empty; it passes through unchanged
-  bool is_picture = true;       ///< else a field, whose picture is scaled to its range
-  std::string output;           ///< with no extension
+  weft::Array<float> channels;  ///< (channel, y, x), scaled to run from 0 to 1
+  double low = 0;               ///< the input's least value; a picture's white is 1
+  double spread = 1;            ///< from there to its greatest
+
+  weft::Array<float> alpha;  ///< (1, y, x), or empty; it passes through unchanged
+  bool is_picture = true;    ///< else a field, whose picture is scaled to its range
+  std::string output;        ///< with no extension
 };
 
 /// From `[INPUT.png|INPUT.npy] [OUTPUT]`. With no input, it makes a noisy picture.

@@ -14,9 +14,10 @@ namespace {
 
 constexpr int steps = 200;
 constexpr float step_size = 0.25F;
+constexpr float weight = 0.1F;
 const Range head = range(none, -1), tail = range(1, none);
 
-Array<float> denoise(const Array<float>& noisy, float weight) {
+Array<float> denoise(const Array<float>& noisy) {
   const auto channels = noisy.shape(0), height = noisy.shape(1), width = noisy.shape(2);
   // The dual field lives between pixels, and is zero on the border.
   Array<float> px = zeros<float>({channels, height, width + 1});
@@ -43,12 +44,9 @@ Array<float> denoise(const Array<float>& noisy, float weight) {
 int main(int argc, char** argv) try {
   const demo::Job job = demo::read_job({argv + 1, argv + argc});
   const Array<float>& noisy = job.channels;
-  // The weight follows the range of the data, so that units do not matter.
-  const float spread = (max(noisy) - min(noisy)).item();
-  const float weight = spread > 0 ? 0.1F * spread : 1;
 
   const auto start = std::chrono::steady_clock::now();
-  const Array<float> clean = denoise(noisy, weight);
+  const Array<float> clean = denoise(noisy);
   synchronize();
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
 
@@ -56,7 +54,8 @@ int main(int argc, char** argv) try {
             << "throughput: " << 1e-6 * steps * static_cast<double>(clean.size()) / time.count()
             << " million values a second (" << time.count() << " s, with " << counters().compiles
             << " kernels compiled)\n"
-            << "removed:    " << sqrt(mean(square(clean - noisy))) << " root mean square\n";
+            << "removed:    " << job.spread * sqrt(mean(square(clean - noisy))).item()
+            << " root mean square\n";
   demo::write_results(job, clean);
   return 0;
 } catch (const std::exception& error) {

@@ -13,6 +13,10 @@ target_link_libraries(weft_interpreter PRIVATE weft::weft)
 add_executable(weft_scenarios system/scenarios.cpp)
 target_link_libraries(weft_scenarios PRIVATE weft::weft)
 
+# Never built here; this gives the linter its flags.
+add_library(weft_declarations OBJECT EXCLUDE_FROM_ALL system/declarations.cpp)
+weft_use_internals(weft_declarations)
+
 function(weft_suite name)
   cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "NEEDS;SETTINGS;COMMAND")
   list(JOIN suite_NEEDS "," needs)

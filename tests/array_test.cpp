@@ -32,6 +32,8 @@ TEST(Creation, Progressions) {
 TEST(Creation, FromHostValues) {
   EXPECT_ELEMENTS(array<float>({1, 2, 3}), 1, 2, 3);
   EXPECT_ELEMENTS(array<float>({3}), 3);
+  EXPECT_EQ(array<float>({}).shape(), Shape{0});
+  EXPECT_ELEMENTS(array<float>({1, 2, 3, 4}, {2, 2})(1), 3, 4);
   EXPECT_ELEMENTS(array<double>(std::vector<int>{4, 5}), 4, 5);
   EXPECT_ELEMENTS(array({true, false}), true, false);
   const auto matrix = array<int>({{1, 2, 3}, {4, 5, 6}});
@@ -176,6 +178,45 @@ TEST(Array, GrowthIsAmortisedAndZeroes) {
   a.resize({2});
   a = 3;
   EXPECT_ELEMENTS(before, 1, 0);
+}
+
+TEST(Array, GivesBackRoomButNeverAViewsElements) {
+  const std::size_t used = memory_info().used;
+  Array<int> a = zeros<int>({1 << 20});
+  a = Array<int>();
+  EXPECT_EQ(memory_info().used, used);
+
+  a = zeros<int>({2});
+  const View<int> view = a;
+  a.reserve(1000);
+  view = 5;
+  EXPECT_ELEMENTS(a, 5, 5);
+}
+
+TEST(Array, ForgetsThatToMadeItOnceAssignedTo) {
+  Array<int> here = zeros<int>({2});
+  Array<int> there = here.to(other_device());
+  there = there + 1;
+  here = std::move(there);
+  EXPECT_EQ(here.device(), default_device());
+}
+
+TEST(FixedArray, MovesAndCopiesAsAMember) {
+  struct State {
+    FixedArray<int> mask;
+  };
+  std::vector<State> states(1);
+  states.push_back(states[0]);
+  states[1].mask = zeros<int>({2});
+  const View<int> view = states[1].mask;
+  EXPECT_EQ(added(&Counters::allocations, [&] { states.resize(50); }), 0);
+  view = 7;
+  EXPECT_ELEMENTS(states[1].mask, 7, 7);
+
+  State moved{states[1].mask.to(other_device())};
+  State again = std::move(moved);
+  states[1] = std::move(again);
+  EXPECT_EQ(states[1].mask.device(), other_device());
 }
 
 TEST(FixedArray, KeepsItsShapeAndAddress) {

@@ -69,6 +69,8 @@ TEST(Math, ClipWhereAndIsclose) {
   EXPECT_ELEMENTS(clip(x, 0, none), 0, 0.5, 3);
   EXPECT_TRUE(std::isnan(clip(array({NAN}), 0, 1).item()));
   EXPECT_ELEMENTS(where(x > 0, 1, -1), -1, 1, 1);
+  EXPECT_ELEMENTS(nan_to_num(array<float16>({NAN, -INFINITY, 2})), 0.0F, -65504.0F, 2.0F);
+  EXPECT_EQ(nan_to_num(array({std::complex(1.0, std::nan(""))})).item(), 1.0);
   EXPECT_ELEMENTS(isclose(array<float>({1, 1, INFINITY, 0, NAN}),
                           array<float>({1.000001F, 1.001F, INFINITY, INFINITY, NAN})),
                   true, false, true, false, false);

@@ -43,6 +43,7 @@ TEST(View, RefusesBadArguments) {
   EXPECT_REFUSED(permute(a, {0, 0}), ShapeError, "twice");
   EXPECT_REFUSED(squeeze(a, 0), ShapeError, "extent 1");
   EXPECT_REFUSED(broadcast_to(a(range(1)), {3}), ShapeError, "does not broadcast");
+  EXPECT_REFUSED(roll(a, -std::size_t{2}), ShapeError, "unsigned");
   EXPECT_REFUSED(pad(a, -1), ShapeError, "negative");
   EXPECT_REFUSED(pad(a(range(0)), 1, PadMode::wrap), ShapeError, "empty");
   EXPECT_REFUSED(concatenate(std::tuple(a(), transpose(a))), ShapeError, "(2, 3) and (3, 2)");

@@ -22,7 +22,8 @@ class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
   Array(Array&& other) noexcept : state_{detail::release(other.state_), other.state_.made_by_to} {}
   /// Runs a formula, or copies a view, in its own place.
   template <detail::ArrayLike Source>
-  requires detail::FitsWithoutCast<Source, T> Array(const Source& source)
+  requires(detail::FitsWithoutCast<Source, T> && !std::is_base_of_v<Array, Source>)
+      Array(const Source& source)
       : state_{detail::evaluate(detail::formula_as<T>(source))} {}
   ~Array() = default;
 
@@ -36,7 +37,7 @@ class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
     return *this;
   }
   template <detail::FitsWithoutCast<T> Source>
-  Array& operator=(const Source& source) {
+  requires(!std::is_base_of_v<Array, Source>) Array& operator=(const Source& source) {
     if constexpr (detail::ArrayLike<Source>)
       detail::assign_array(state_, detail::formula_as<T>(source));
     else copy(*this, source);
@@ -52,7 +53,7 @@ class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
   /// Keeps the place and the leading elements in row-major order, and zeroes the rest. Growth is
   /// amortised.
   void resize(const Shape& shape) { detail::resize(state_, shape); }
-  /// Makes room to grow to `count` elements.
+  /// Makes room to grow to `count` elements, unless that would detach views.
   void reserve(detail::Int count) { detail::reserve(state_, count); }
 
   // The rest are as a View's.

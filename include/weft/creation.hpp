@@ -141,7 +141,13 @@ template <class T = void, detail::ContiguousRange R>
 auto array(const R& range, Place place = default_device()) {
   return array<T>(range, {std::size(range)}, place);
 }
-template <class T>
+template <detail::Element T>
+Array<T> array(std::initializer_list<T> values, const Shape& shape,
+               Place place = default_device()) {
+  return detail::make_array<T>(detail::copied(values.begin(), values.size(), detail::type_of<T>,
+                                              detail::type_of<T>, shape, place));
+}
+template <detail::Element T>
 Array<T> array(std::initializer_list<T> values, Place place = default_device()) {
   return array<T>(values, {values.size()}, place);
 }
@@ -149,7 +155,8 @@ Array<T> array(std::initializer_list<T> values, Place place = default_device()) 
 template <detail::Real T>
 Array<T> array(std::initializer_list<std::initializer_list<T>> rows,
                Place place = default_device()) {
-  const std::size_t length = rows.size() == 0 ? 0 : rows.begin()->size();
+  if (rows.size() == 0) return empty<T>({0}, place);
+  const std::size_t length = rows.begin()->size();
   std::vector<std::conditional_t<std::is_same_v<T, bool>, char, T>> values;
   for (const std::initializer_list<T>& row : rows) {
     detail::check_row_length(row.size(), length);

@@ -165,6 +165,18 @@ requires detail::Operands<A, B>
   return ((abs(x - y) <= absolute + relative * abs(y)) & isfinite(y)) | (x == y);
 }
 
+/// With NaN as 0, and infinities as the largest finite numbers.
+template <detail::ArrayLike A>
+[[nodiscard]] auto nan_to_num(const A& a) {
+  using T = detail::ValueOf<A>;
+  if constexpr (detail::is_complex_number<T>) {
+    return make_complex(nan_to_num(real(a)), nan_to_num(imag(a)));
+  } else {
+    return where(isnan(a), false,
+                 clip(a, std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max()));
+  }
+}
+
 /// Converts each element. Floating to integer truncates, saturates, and takes NaN to 0; integer to
 /// integer wraps; complex to real drops the imaginary part.
 template <class T, detail::ArrayLike A>

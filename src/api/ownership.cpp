@@ -50,14 +50,17 @@ Tensor release(Tensor& source) noexcept {
   return taken;
 }
 
-void assign_array(Owner& array, Formula formula) {
+void assign_array(Owner& array, const Formula& formula) {
+  array.made_by_to = false;
   if (!array.storage) {
     if (formula->place || formula->shape != array.layout.shape) take(array, evaluate(formula));
     return;
   }
   if (formula->shape == array.layout.shape) return execute(array, formula);
   check_fixed(array, formula->shape);
-  if (has_views(array) || count_of(formula->shape) > capacity_of(array))
+  // Unlike `resize`, it gives back a block that would be mostly empty.
+  const std::int64_t count = count_of(formula->shape);
+  if (has_views(array) || count > capacity_of(array) || count < capacity_of(array) / 4)
     return take(array, evaluate(formula, place_of(array)));
   Tensor reshaped{array.storage, array.address, dense_layout(formula->type, formula->shape)};
   execute(reshaped, formula);
@@ -105,7 +108,7 @@ void resize(Owner& array, const Shape& shape) {
 
 void reserve(Owner& array, std::int64_t count) {
   check_shape({count}, "reserve");
-  if (count <= capacity_of(array) || array.fixed) return;
+  if (count <= capacity_of(array) || array.fixed || has_views(array)) return;
   Tensor room = moved_to_room(array, count, count_of(array.layout.shape));
   room.layout = array.layout;
   take(array, std::move(room));

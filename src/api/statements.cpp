@@ -36,11 +36,11 @@ Tensor evaluate(const Formula& formula, std::optional<Place> place) {
 void assign(const Tensor& destination, Formula formula) {
   const Layout& layout = destination.layout;
   if (may_overlap_itself(layout)) {
-    throw ShapeError(
-        text("assign: elements of the destination share memory, as in a broadcast view (shape {}, "
-             "strides {}). "
-             "Write to a copy.",
-             to_string(layout.shape), to_string(strides_of(destination))));
+    throw ShapeError(text(
+        "assign: elements of the destination may share memory, as in a broadcast view (shape {}, "
+        "strides {}). "
+        "Write to a copy.",
+        to_string(layout.shape), to_string(strides_of(destination))));
   }
   formula = convert(std::move(formula), layout.type);
   if (formula->shape != layout.shape) {

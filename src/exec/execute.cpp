@@ -19,7 +19,7 @@ void check_fresh(const Graph& graph) {
         "This formula reads an array that was assigned to after the formula was made. A formula "
         "runs when it is "
         "used, not where it is written: store it in an Array, as in `Array<float> r = a + b;`, "
-        "rather than in `auto`.");
+        "rather than in `auto`. Threads may not write parts of one array at once.");
   }
 }
 

@@ -97,6 +97,9 @@ Formula roll(Formula formula, const Shape& shifts, const std::optional<Axes>& ax
   const Shape shape = formula->shape;
   if (!axes)
     return reshape(roll(reshape(std::move(formula), {count_of(shape)}), shifts, Axes{0}), shape);
+  if (std::ranges::count(shifts, INT64_MAX) > 0) {
+    throw ShapeError("roll: a shift is beyond 2^63. Is it a negated unsigned number?");
+  }
   if (shifts.size() != axes->size() && shifts.size() != 1) {
     throw ShapeError(
         text("roll: the shifts {} do not match the axes {}.", to_string(shifts), to_string(*axes)));

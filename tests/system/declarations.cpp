@@ -31,9 +31,10 @@ struct Signature<int(Ours...)> {
 
 }  // namespace
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FUNCTION(member, symbol, parameters) \
   static_assert(Signature<int parameters>::matches(symbol), #symbol);
+// NOLINTEND(bugprone-macro-parentheses)
 #define CONSTANT(name, value, expression) static_assert((value) == (expression), #name);
 
 #if defined(WEFT_CHECK_CUDA)

@@ -41,6 +41,14 @@ class Demo(Case):
         )
         self.assertEqual(np.ptp(imageio.imread(self.folder / "denoised.png")), 255)
 
+    def test_extreme_units_cost_no_digits(self):
+        field = data.camera()[:20, :30] / 255
+        for offset, scale in [(1e8, 1), (0, 1e25), (0, 1e-60)]:
+            np.save(self.folder / "field.npy", offset + scale * field)
+            self.output(DENOISE, "field.npy")
+            result = (np.load(self.folder / "denoised.npy") - offset) / scale
+            np.testing.assert_allclose(result, reference(field), atol=1e-6)
+
     def test_a_sixteen_bit_picture_keeps_its_depth(self):
         levels = np.arange(600, dtype="uint16").reshape(20, 30) % 37 + 30000
         imageio.imwrite(self.folder / "deep.png", levels)

@@ -63,7 +63,7 @@ class std::numeric_limits<weft::detail::Half<FractionBits>> {
   static constexpr Half epsilon() noexcept {
     return Half::from_bits((bias - FractionBits) << FractionBits);
   }
-  static constexpr Half quiet_NaN() noexcept {
+  static constexpr Half quiet_NaN() noexcept {  // NOLINT(readability-identifier-naming)
     return Half::from_bits(infinite | (1U << (FractionBits - 1)));
   }
 };

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstring>
 #include <type_traits>
 
 namespace weft::detail {
@@ -79,7 +78,7 @@ class SmallVector {
   }
   [[gnu::noinline]] void grow(std::size_t capacity) {
     T* larger = new T[capacity];
-    std::memcpy(larger, data_, size_ * sizeof(T));
+    for (std::size_t i = 0; i < size_; ++i) larger[i] = data_[i];
     release();
     data_ = larger;
     capacity_ = capacity;

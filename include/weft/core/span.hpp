@@ -16,8 +16,8 @@ namespace weft {
 template <class T, int Rank>
 struct Span {
   T* pointer;
-  std::int64_t extents[Rank > 0 ? Rank : 1];
-  std::int64_t strides[Rank > 0 ? Rank : 1];
+  std::int64_t extents[Rank + (Rank == 0)];
+  std::int64_t strides[Rank + (Rank == 0)];
 
   template <class... Indices>
   WEFT_HOST_DEVICE T& operator()(Indices... indices) const {

@@ -30,7 +30,7 @@ void read_out(const Formula& formula, void* elements);
 void read_item(const Formula& formula, void* element);
 
 // Array's own rules, as the manual gives them.
-void assign_array(Owner& array, Formula formula);
+void assign_array(Owner& array, const Formula& formula);
 void move_array(Owner& array, Owner& source);
 void resize(Owner& array, const Shape& shape);
 void reserve(Owner& array, std::int64_t count);
