@@ -1,6 +1,13 @@
-add_executable(weft_bench main.cpp workloads.cpp)
+add_executable(weft_bench main.cpp workloads.cpp kernels.cpp)
+target_include_directories(weft_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(weft_bench PRIVATE weft::weft)
 weft_use_headers(weft_bench CLI/CLI.hpp libcli11-dev)
+
+if(WEFT_NVCC)
+  add_executable(weft_bench_native)
+  weft_add_cuda_source(weft_bench_native native.cu)
+  add_dependencies(weft_bench weft_bench_native)
+endif()
 
 add_executable(weft_footprint footprint.cpp)
 target_link_libraries(weft_footprint PRIVATE weft::weft)

@@ -46,12 +46,18 @@ def installed_peers(cpu: bool) -> list[str]:
 
 
 def print_row(*cells: str) -> None:
-    print(f"| {cells[0]:<18} | " + " | ".join(f"{cell:>10}" for cell in cells[1:]) + " |")
+    print(f"| {cells[0]:<26} | " + " | ".join(f"{cell:>10}" for cell in cells[1:]) + " |")
 
 
 def print_head(*titles: str) -> None:
     print_row(*titles)
     print_row("---", *["---:"] * (len(titles) - 1))
+
+
+def target_for(name: str, cpu: bool) -> float:
+    if name.startswith("kernel_"):
+        return 1.05 if name.endswith("_unchecked") else 1.15
+    return CPU_TARGETS.get(name, 1.0) if cpu else GPU_TARGETS.get(name, 1.03)
 
 
 def verdict(name: str, ratio: float, target: float, weft: dict[str, float]) -> str:
@@ -68,9 +74,13 @@ def compare_times(binaries: Path, cpu: bool, only: list[str], peers: list[str]) 
     with tempfile.TemporaryDirectory() as cache:
         rows = rows_of([binaries / "weft_bench", *flags, *chosen], cache)
         weft = {name: float(value) for name, _, value in rows}
-        names = [name for name in weft if not name.endswith("_pinned")]
+        names = [name for name in weft if not name.endswith("_pinned") and "kernel" not in name]
         flags += ["--peers", ",".join(peers), "--only", ",".join(names)]
-        rows = rows_of([sys.executable, HERE / "peers.py", *flags], cache)
+        rows = rows_of([sys.executable, HERE / "peers.py", *flags], cache) if names else []
+        if any("kernel" in name for name in weft) and (binaries / "weft_bench_native").exists():
+            native = rows_of([binaries / "weft_bench_native"], cache)
+            rows += native + [[name + "_unchecked", *rest] for name, *rest in native]
+            peers = [*peers, "nvcc"]
     theirs = {(name, peer): float(value) for name, peer, value in rows}
 
     print_head("microseconds", "weft", *peers, "ratio", "target", "")
@@ -81,7 +91,7 @@ def compare_times(binaries: Path, cpu: bool, only: list[str], peers: list[str]) 
             print_row(name, *cells, "", "", "")
             continue
         ratio = ours / min(filter(None, times))
-        target = CPU_TARGETS.get(name, 1.0) if cpu else GPU_TARGETS.get(name, 1.03)
+        target = target_for(name, cpu)
         print_row(name, *cells, f"{ratio:.3f}", f"{target:g}", verdict(name, ratio, target, weft))
 
 

@@ -1,91 +1,10 @@
 // Each workload as a user would write it, and a plain loop that checks samples of its result.
 #include "workloads.hpp"
 
-#include <algorithm>
-#include <chrono>
-#include <cmath>
-#include <random>
-#include <weft/weft.hpp>
+#include "measure.hpp"
 
 namespace bench {
 namespace {
-
-using namespace weft;
-using Clock = std::chrono::steady_clock;
-using Index = std::int64_t;
-
-constexpr Index noise_period = (Index{1} << 22) + 1;
-
-const std::vector<float>& noise_table() {
-  static const std::vector<float> table = [] {
-    std::mt19937 engine(1);
-    std::normal_distribution<float> normal;
-    std::vector<float> values(noise_period);
-    for (float& value : values) value = normal(engine);
-    return values;
-  }();
-  return table;
-}
-
-/// Element `i`, in row-major order, of `random(shape, seed)`.
-double noise(Index i, int seed = 0) {
-  return noise_table()[(i + Index{1009} * seed) % noise_period];
-}
-
-template <class T = float>
-Array<T> random(const Shape& shape, int seed = 0, Place place = default_device()) {
-  Array<T> result = empty<T>(shape, place);
-  const Array<T> period = roll(array<T>(noise_table(), place), -1009 * seed);
-  const Index periods = result.size() / noise_period;
-  reshape(ravel(result)(range(periods * noise_period)), {periods, noise_period}) = period;
-  ravel(result)(range(periods * noise_period, none)) = period(range(result.size() % noise_period));
-  return result;
-}
-
-double seconds_for(const std::function<void()>& call, Index count) {
-  const auto start = Clock::now();
-  for (Index i = 0; i < count; ++i) call();
-  synchronize();
-  return std::chrono::duration<double>(Clock::now() - start).count() / static_cast<double>(count);
-}
-
-/// The median of five batches, with one wait a batch, after a warm-up.
-double microseconds_for(const std::function<void()>& call) {
-  seconds_for(call, 1);
-  const auto count = static_cast<Index>(std::clamp(0.03 / seconds_for(call, 1), 1.0, 2000.0));
-  std::vector<double> batches(5);
-  for (double& batch : batches) batch = seconds_for(call, count);
-  std::ranges::sort(batches);
-  return 1e6 * batches[2];
-}
-
-using Expected = std::function<double(Index)>;
-
-template <class A>
-void check(const A& result, const Expected& expected) {
-  constexpr Index samples = 64;
-  for (Index sample = 0; sample <= std::min(samples, result.size() - 1); ++sample) {
-    const Index i = result.size() <= samples ? sample : (result.size() - 1) * sample / samples;
-    const double actual = ravel(result)(i).item();
-    const double wanted = expected(i);
-    if (std::abs(actual - wanted) <= 2e-4 * (1 + std::abs(wanted))) continue;
-    throw Error("element " + std::to_string(i) + " is " + std::to_string(actual) + ", not " +
-                std::to_string(wanted));
-  }
-}
-
-/// Each call makes a new result.
-template <class Call>
-double timed(const Call& call, const Expected& expected) {
-  check(call(), expected);
-  return microseconds_for([&] { call(); });
-}
-
-double total(Index count, const Expected& term) {
-  double sum = 0;
-  for (Index i = 0; i < count; ++i) sum += term(i);
-  return sum;
-}
 
 double triad(Index n) {
   const Array<float> a = random({n}), b = random({n}, 1);
@@ -137,6 +56,22 @@ double stencil(Index edge) {
       sum += noise(at - step) + noise(at + step);
     return sum;
   });
+}
+
+template <class T>
+struct Momentum {
+  T e, x, y, z;
+};
+
+double boost(Index n) {
+  const Array<Momentum<float>> momenta = reinterpret<Momentum<float>>(random({n}));
+  const auto boosted = [](auto q) {
+    return decltype(q){1.25 * q.e - 0.75 * q.z, q.x, q.y, 1.25 * q.z - 0.75 * q.e};
+  };
+  return timed([&] { return reinterpret<float>(eval(map(boosted, momenta))); },
+               [](Index i) {
+                 return i % 4 == 1 || i % 4 == 2 ? noise(i) : 1.25 * noise(i) - 0.75 * noise(i ^ 3);
+               });
 }
 
 double sum_all(Index n) {
@@ -244,13 +179,17 @@ std::vector<Workload> workloads(int shrink) {
       {"transpose_add", [=] { return transpose_add(m); }},
       {"permute", [=] { return channels_last(n); }},
       {"stencil", [=] { return stencil(cube); }},
+      {"boost", [=] { return boost(n); }},
       {"sum", [=] { return sum_all(n); }},
       {"sum_columns", [=] { return sum_columns(m); }},
       {"sum_short_rows", [=] { return sum_short_rows(n); }},
       {"distance", [=] { return distance(m); }},
       {"small_add", small_add},
   };
-  if (!on_cpu) add_transfers(m, table);
+  if (!on_cpu) {
+    add_transfers(m, table);
+    add_kernels(m, table);
+  }
   return table;
 }
 

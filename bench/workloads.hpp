@@ -2,6 +2,7 @@
 // libraries.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -16,5 +17,8 @@ struct Workload {
 
 /// Those that apply to the default device. `shrink` divides each edge, for a quick check.
 std::vector<Workload> workloads(int shrink);
+
+/// A user's kernels, checked and unchecked, on arrays of edge `m`. native.cu has their baselines.
+void add_kernels(std::int64_t m, std::vector<Workload>& table);
 
 }  // namespace bench

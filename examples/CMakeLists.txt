@@ -1,6 +1,16 @@
-add_executable(tour tour.cpp)
-target_link_libraries(tour PRIVATE weft::weft)
+foreach(name tour momenta kernels nbody)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE weft::weft)
+endforeach()
 
 add_executable(denoise denoise.cpp demo_io.cpp stb.cpp)
 target_link_libraries(denoise PRIVATE weft::weft)
 weft_use_headers(denoise stb/stb_image.h libstb-dev)
+
+add_library(native_main OBJECT native/main.cpp)
+target_link_libraries(native_main PRIVATE weft::weft)
+if(WEFT_NVCC)
+  add_executable(native $<TARGET_OBJECTS:native_main>)
+  target_link_libraries(native PRIVATE weft::weft)
+  weft_add_cuda_source(native native/add_row_numbers.cu)
+endif()

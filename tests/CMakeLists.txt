@@ -13,6 +13,13 @@ target_link_libraries(weft_interpreter PRIVATE weft::weft)
 add_executable(weft_scenarios system/scenarios.cpp)
 target_link_libraries(weft_scenarios PRIVATE weft::weft)
 
+add_library(mock_hip SHARED hip/mock_runtime.cpp)
+set_target_properties(mock_hip PROPERTIES
+  OUTPUT_NAME amdhip64 SOVERSION 6 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock)
+add_executable(weft_hip_tests hip/host_path.cpp)
+target_link_libraries(weft_hip_tests PRIVATE weft::weft GTest::gmock GTest::gtest_main)
+target_compile_options(weft_hip_tests PRIVATE -O0)
+
 # Never built here; this gives the linter its flags.
 add_library(weft_declarations OBJECT EXCLUDE_FROM_ALL system/declarations.cpp)
 weft_use_internals(weft_declarations)
@@ -44,12 +51,14 @@ foreach(device cpu sim:32 sim:64 gpu)
   string(REPLACE ":" "" label ${device})
   string(REGEX MATCH gpu needs ${device})
   weft_device_suites(${label} "${needs}" WEFT_DEVICE=${device})
-  weft_suite(${label}.processes NEEDS ${needs} SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_processes)
+  weft_suite(${label}.processes NEEDS ${needs} SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_processes test_examples)
   weft_suite(${label}.demo NEEDS ${needs} scikit-image SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_demo)
 endforeach()
 
 # The same again, with every kernel also put through NVRTC and hipRTC.
 weft_device_suites(cross vendors "WEFT_DEVICE=sim:64;WEFT_CROSS_COMPILE=sm_90,gfx90a,gfx942")
 weft_suite(vendors NEEDS vendors COMMAND ${unittest} test_vendors)
+weft_suite(generated_code NEEDS vendors COMMAND ${unittest} test_generated_code)
+weft_suite(gpu.native NEEDS gpu nvcc COMMAND ${PROJECT_BINARY_DIR}/bin/native)
 weft_suite(machine COMMAND ${unittest} test_machine)
 weft_suite(project COMMAND ${unittest} test_project)

@@ -1,4 +1,4 @@
-add_executable(weft_command weft.cpp)
+add_executable(weft_command weft.cpp check.cpp)
 set_target_properties(weft_command PROPERTIES
   OUTPUT_NAME weft
   INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")

@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "api/info.hpp"
+#include "check.hpp"
 
 namespace {
 
@@ -40,8 +41,12 @@ int main(int argc, char** argv) try {
       ->callback([] {
         for (const auto& part : weft::detail::info_parts()) print_apart(part);
       });
+  std::string device;
+  CLI::App* check =
+      app.add_subcommand("check", "Test a device, from allocation up to collectives.");
+  check->add_option("device", device, "Such as hip:0; by default, the default device");
   CLI11_PARSE(app, argc, argv);
-  return 0;
+  return check->parsed() && !weft::check_device(device) ? 1 : 0;
 } catch (const std::exception& error) {
   std::cerr << "weft: " << error.what() << '\n';
   return 1;

@@ -9,7 +9,7 @@
 namespace weft {
 namespace detail {
 
-Tensor filled(Type type, const Shape& shape, Literal value, Place place);
+Tensor filled(const Shape& shape, const Formula& value, Place place);
 Tensor progression(Type type, Literal start, Literal stop, Literal step, Place place);
 Tensor evenly_spaced(Type type, double start, double stop, std::int64_t count, bool with_stop,
                      Place place);
@@ -42,15 +42,15 @@ Array<T> empty(const Shape& shape, Place place = default_device()) {
 }
 
 /// Of the value's type, unless `T` is given.
-template <class T = void, detail::Scalar V>
+template <class T = void, detail::Plain V>
 requires detail::FitsWithoutCast<V, detail::Or<T, V>> Array<detail::Or<T, V>> full(
     const Shape& shape, V value, Place place = default_device()) {
   return detail::make_array<detail::Or<T, V>>(
-      detail::filled(detail::type_of<detail::Or<T, V>>, shape, value, place));
+      detail::filled(shape, detail::formula_as<detail::Or<T, V>>(value), place));
 }
 template <class T = double>
 Array<T> zeros(const Shape& shape, Place place = default_device()) {
-  return full<T>(shape, false, place);
+  return detail::make_array<T>(detail::filled(shape, detail::formula_as<T>(false), place));
 }
 template <class T = double>
 Array<T> ones(const Shape& shape, Place place = default_device()) {
@@ -62,13 +62,13 @@ template <class T = void, detail::ArrayLike A>
 auto empty_like(const A& model) {
   return empty<detail::Or<T, detail::ValueOf<A>>>(model.shape(), model.place());
 }
-template <class T = void, detail::ArrayLike A, detail::Scalar V>
+template <class T = void, detail::ArrayLike A, detail::Plain V>
 auto full_like(const A& model, V value) {
   return full<detail::Or<T, detail::ValueOf<A>>>(model.shape(), value, model.place());
 }
 template <class T = void, detail::ArrayLike A>
 auto zeros_like(const A& model) {
-  return full_like<T>(model, false);
+  return zeros<detail::Or<T, detail::ValueOf<A>>>(model.shape(), model.place());
 }
 template <class T = void, detail::ArrayLike A>
 auto ones_like(const A& model) {
@@ -131,8 +131,7 @@ template <class T = void, detail::ContiguousRange R>
 auto array(const R& range, const Shape& shape, Place place = default_device()) {
   using From = detail::RangeValue<R>;
   using Result = detail::Or<T, From>;
-  static_assert(detail::widens(detail::type_of<From>, detail::type_of<Result>),
-                "weft: narrowing needs cast<T>(array(range))");
+  static_assert(detail::widens_to<From, Result>(), "weft: narrowing needs cast<T>(array(range))");
   return detail::make_array<Result>(detail::copied(std::data(range), std::size(range),
                                                    detail::type_of<From>, detail::type_of<Result>,
                                                    shape, place));

@@ -11,7 +11,7 @@ template <class T>
 class Expr : public detail::Readable<Expr<T>, T>, detail::ExprTag {
  public:
   template <detail::FitsWithoutCast<T> Source>
-  Expr(const Source& source) : state_(detail::formula_as<T>(source)) {}
+  Expr(const Source& operand) : state_(detail::formula_as<T>(operand)) {}
   // A move is a copy, so that no Expr is ever empty.
   Expr(const Expr&) = default;
   /// Names another formula and writes no elements, so it needs a named left side.
@@ -26,6 +26,15 @@ class Expr : public detail::Readable<Expr<T>, T>, detail::ExprTag {
   template <detail::IsSubscript... Subscripts>
   Expr operator()(Subscripts... subscripts) const {
     return detail::sliced(*this, subscripts...);
+  }
+
+  /// The source of its kernels for `cpu`, `sm_90`, `gfx942` and so on; no GPU is needed.
+  std::string source(std::string_view target) const {
+    return detail::inspect_formula(state_, target, detail::Product::source);
+  }
+  /// That source compiled.
+  std::string binary(std::string_view target) const {
+    return detail::inspect_formula(state_, target, detail::Product::binary);
   }
 
  private:

@@ -1,62 +1,115 @@
 // Elementwise operators and functions, with NumPy's names and broadcasting. Each takes Arrays,
-// Views, Exprs and C++ scalars, and gives an Expr.
+// Views, Exprs and C++ scalars, and gives an Expr; or takes Vals and scalars, and gives a Val.
 #pragma once
 
 #include <utility>
 
 #include "weft/array.hpp"
+#include "weft/val.hpp"
 
 namespace weft {
 namespace detail {
 
+template <class V>
+concept TracedNumber = Traced<V> && Numeric<Unlifted<V>>;
+/// The arguments of an elementwise function: arrays or Vals, and scalars beside either.
+template <class... A>
+concept Arguments = Operands<A...> ||
+    (((TracedNumber<A> || Scalar<A>)&&...) && (TracedNumber<A> || ...));
+
 template <class A>
 Operand operand_of(const A& argument) {
   if constexpr (ArrayLike<A>) return formula_of(argument);
-  else return Literal(argument);
+  else if constexpr (Scalar<A>) return Literal(argument);
+  else return current<Underlying<A>>(argument);
+}
+
+template <class A>
+constexpr Role argument_role() {
+  if constexpr (ArrayOrScalar<A>) return role_of<A>();
+  else return {type_of<Underlying<A>>, false};
+}
+
+/// A Val if any of the arguments is one, else an Expr.
+template <class T, class... A>
+auto result_of(Formula formula) {
+  if constexpr ((Traced<A> || ...)) return lift<T>(formula);
+  else return make_expr<T>(std::move(formula));
 }
 
 template <Op Operation, class... A>
 auto call(const A&... arguments) {
-  constexpr Role roles[] = {role_of<A>()...};
+  constexpr Role roles[] = {argument_role<A>()...};
   static_assert(accepts(Operation, roles),
                 "weft: this function does not take elements of this type; see the list in the "
                 "manual, or cast");
   Operand operands[] = {operand_of(arguments)...};
-  return make_expr<Native<result_type(Operation, operand_type(Operation, roles))>>(
+  return result_of<Native<result_type(Operation, operand_type(Operation, roles))>, A...>(
       elementwise(Operation, operands));
 }
 
+template <class T, class A>
+Formula converted(const A& argument) {
+  if constexpr (Traced<A>) return current<T>(argument);
+  else return formula_as<T>(argument);
+}
+
+template <class A>
+auto element_sample() {
+  if constexpr (ArrayLike<A>) return std::type_identity<ValueOf<A>>();
+  else return std::type_identity<Underlying<A>>();
+}
+template <class A>
+using ElementIn = typename decltype(element_sample<A>())::type;
+
+template <class A>
+concept Updatable = Writable<A> || TracedNumber<A>;
+
 template <Op Operation, class Destination, class B>
-void update(Destination& destination, const B& b) {
+Destination&& update(Destination&& destination, const B& b) {
   const auto result = call<Operation>(destination, b);
-  static_assert(FitsWithoutCast<decltype(result), ValueOf<Destination>>,
+  static_assert(widens_to<typename decltype(result)::value_type, ValueOf<Destination>>(),
                 "weft: the result is wider than the left side; cast the right side");
-  copy(destination, result);
+  if constexpr (Traced<Destination>) static_cast<Destination&&>(destination) = result;
+  else copy(destination, result);
+  return static_cast<Destination&&>(destination);
 }
 
 }  // namespace detail
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define WEFT_UNARY_AS(name, op)             \
-  template <detail::ArrayLike A>            \
+  template <detail::Arguments A>            \
   [[nodiscard]] auto name(const A& a) {     \
     return detail::call<detail::Op::op>(a); \
   }
-#define WEFT_BINARY_AS(name, op)  \
-  template <class A, class B>     \
-  requires detail::Operands<A, B> \
-  [[nodiscard]] auto name(const A& a, const B& b) { return detail::call<detail::Op::op>(a, b); }
+// A scalar goes by value, so that a lambda may use a local constexpr one without capturing it.
+#define WEFT_BINARY_AS(name, op)                                                                 \
+  template <detail::Arguments A, detail::Arguments B>                                            \
+  requires detail::Arguments<A, B>                                                               \
+  [[nodiscard]] auto name(const A& a, const B& b) { return detail::call<detail::Op::op>(a, b); } \
+  template <detail::Arguments A, detail::Scalar B>                                               \
+  [[nodiscard]] auto name(const A& a, B b) {                                                     \
+    return detail::call<detail::Op::op>(a, b);                                                   \
+  }                                                                                              \
+  template <detail::Scalar A, detail::Arguments B>                                               \
+  [[nodiscard]] auto name(A a, const B& b) {                                                     \
+    return detail::call<detail::Op::op>(a, b);                                                   \
+  }
 #define WEFT_UNARY(name) WEFT_UNARY_AS(name, name)
 #define WEFT_BINARY(name) WEFT_BINARY_AS(name, name)
 #define WEFT_OPERATOR(symbol, op) \
   WEFT_BINARY(op)                 \
   WEFT_BINARY_AS(operator symbol, op)
-#define WEFT_UPDATING_OPERATOR(symbol, op)               \
-  WEFT_OPERATOR(symbol, op)                              \
-  template <detail::Writable A, detail::ArrayOrScalar B> \
-  A&& operator symbol##=(A&& a, const B& b) {            \
-    detail::update<detail::Op::op>(a, b);                \
-    return std::forward<A>(a);                           \
+#define WEFT_UPDATING_OPERATOR(symbol, op)                                      \
+  WEFT_OPERATOR(symbol, op)                                                     \
+  template <detail::Updatable A, detail::Arguments B>                           \
+  requires detail::Arguments<A, B> A && operator symbol##=(A&& a, const B& b) { \
+    return detail::update<detail::Op::op>(static_cast<A&&>(a), b);              \
+  }                                                                             \
+  template <detail::Updatable A, detail::Scalar B>                              \
+  A&& operator symbol##=(A&& a, B b) {                                          \
+    return detail::update<detail::Op::op>(static_cast<A&&>(a), b);              \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -78,7 +131,7 @@ WEFT_BINARY(minimum)  WEFT_BINARY(maximum)  WEFT_BINARY(fmin)  WEFT_BINARY(fmax)
 // Comparison and logic give bool.
 WEFT_OPERATOR(==, equal)  WEFT_OPERATOR(!=, not_equal)  WEFT_OPERATOR(<, less)
 WEFT_OPERATOR(<=, less_equal)  WEFT_OPERATOR(>, greater)  WEFT_OPERATOR(>=, greater_equal)
-WEFT_OPERATOR(&&, logical_and)  WEFT_OPERATOR(||, logical_or)  WEFT_BINARY(logical_xor)
+WEFT_BINARY(logical_and)  WEFT_BINARY(logical_or)  WEFT_BINARY(logical_xor)
 WEFT_UNARY(logical_not)  WEFT_UNARY_AS(operator!, logical_not)
 
 // Bits. A shift by the width or more, or by a negative count, shifts everything out.
@@ -124,22 +177,53 @@ WEFT_UNARY(angle)  WEFT_BINARY(make_complex)
 #undef WEFT_BINARY_AS
 #undef WEFT_UNARY_AS
 
-    /// `a * b + c`, rounded once.
-    template <class A, class B, class C>
-requires detail::Operands<A, B, C>
+    // Not for Vals, where these would promise to skip their right side.
+    template <class A, class B>
+requires detail::Operands<A, B>
+[[nodiscard]] auto operator&&(const A& a, const B& b) { return logical_and(a, b); }
+template <class A, class B>
+requires detail::Operands<A, B>
+[[nodiscard]] auto operator||(const A& a, const B& b) { return logical_or(a, b); }
+
+template <class T>
+Val<T>& operator++(Val<T>& a) {
+  return a += 1;
+}
+template <class T>
+Val<T>& operator--(Val<T>& a) {
+  return a -= 1;
+}
+
+/// `a * b + c`, rounded once.
+template <class A, class B, class C>
+requires detail::Arguments<A, B, C>
 [[nodiscard]] auto fma(const A& a, const B& b, const C& c) {
   return detail::call<detail::Op::fma>(a, b, c);
 }
 
 /// `a` where the condition is not zero, else `b`. Both are computed.
 template <class Condition, class A, class B>
-requires detail::Operands<Condition, A, B>
-[[nodiscard]] auto where(const Condition& condition, const A& a, const B& b) {
+requires detail::Arguments<Condition, A, B> &&(!detail::Record<detail::ElementIn<A>>)
+    [[nodiscard]] auto where(const Condition& condition, const A& a, const B& b) {
   return detail::call<detail::Op::where>(condition, a, b);
 }
 
+/// The same for structs of one type.
+template <detail::Arguments Condition, class A, class B>
+requires detail::Record<detail::ElementIn<A>> &&
+    std::is_same_v<detail::ElementIn<A>, detail::ElementIn<B>>
+[[nodiscard]] auto where(const Condition& condition, const A& a, const B& b) {
+  static_assert(detail::ArrayLike<Condition> ? !detail::Traced<A> && !detail::Traced<B>
+                                             : !detail::ArrayLike<A> && !detail::ArrayLike<B>,
+                "weft: arrays and Vals do not mix");
+  detail::Operand operands[] = {detail::operand_of(condition), detail::operand_of(a),
+                                detail::operand_of(b)};
+  return detail::result_of<detail::ElementIn<A>, Condition>(
+      detail::elementwise(detail::Op::where, operands));
+}
+
 /// Within `[low, high]`; either bound may be `none`.
-template <detail::ArrayLike A, class Low, class High>
+template <detail::Arguments A, class Low, class High>
 [[nodiscard]] auto clip(const A& a, const Low& low, const High& high) {
   if constexpr (std::is_same_v<High, None>) return maximum(a, low);
   else if constexpr (std::is_same_v<Low, None>) return minimum(a, high);
@@ -148,7 +232,7 @@ template <detail::ArrayLike A, class Low, class High>
 
 /// `floor_divide` and `mod`.
 template <class A, class B>
-requires detail::Operands<A, B>
+requires detail::Arguments<A, B>
 [[nodiscard]] auto divmod(const A& a, const B& b) {
   return std::pair(floor_divide(a, b), mod(a, b));
 }
@@ -156,17 +240,17 @@ requires detail::Operands<A, B>
 /// Whether `|a - b| <= absolute + relative * |b|`. Equal infinities are close, and NaN is close to
 /// nothing.
 template <class A, class B>
-requires detail::Operands<A, B>
+requires detail::Arguments<A, B>
 [[nodiscard]] auto isclose(const A& a, const B& b, double relative = 1e-5, double absolute = 1e-8) {
-  constexpr detail::Role roles[] = {detail::role_of<A>(), detail::role_of<B>()};
+  constexpr detail::Role roles[] = {detail::argument_role<A>(), detail::argument_role<B>()};
   using Inexact = detail::Native<detail::operand_type(detail::Op::true_divide, roles)>;
-  const auto x = detail::make_expr<Inexact>(detail::formula_as<Inexact>(a));
-  const auto y = detail::make_expr<Inexact>(detail::formula_as<Inexact>(b));
+  const auto x = detail::result_of<Inexact, A, B>(detail::converted<Inexact>(a));
+  const auto y = detail::result_of<Inexact, A, B>(detail::converted<Inexact>(b));
   return ((abs(x - y) <= absolute + relative * abs(y)) & isfinite(y)) | (x == y);
 }
 
 /// With NaN as 0, and infinities as the largest finite numbers.
-template <detail::ArrayLike A>
+template <detail::Arguments A>
 [[nodiscard]] auto nan_to_num(const A& a) {
   using T = detail::ValueOf<A>;
   if constexpr (detail::is_complex_number<T>) {
@@ -179,9 +263,11 @@ template <detail::ArrayLike A>
 
 /// Converts each element. Floating to integer truncates, saturates, and takes NaN to 0; integer to
 /// integer wraps; complex to real drops the imaginary part.
-template <class T, detail::ArrayLike A>
-[[nodiscard]] Expr<T> cast(const A& a) {
-  return detail::make_expr<T>(detail::formula_as<T>(a));
+template <class T, detail::Arguments A>
+[[nodiscard]] auto cast(const A& a) {
+  static_assert(detail::Numeric<T> && detail::Numeric<detail::ValueOf<A>>,
+                "weft: cast converts numbers; use map for structs");
+  return detail::result_of<T, A>(detail::converted<T>(a));
 }
 
 }  // namespace weft

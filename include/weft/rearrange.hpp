@@ -141,9 +141,15 @@ struct PadWidths {
 template <class... Parts>
 auto joined(Formula (*join)(std::vector<Formula>, std::int64_t), const std::tuple<Parts...>& parts,
             std::int64_t axis) {
-  constexpr Role roles[] = {role_of<Parts>()...};
   const auto list = [](const auto&... part) { return std::vector<Formula>{formula_of(part)...}; };
-  return make_expr<Native<common_type(roles)>>(join(std::apply(list, parts), axis));
+  using First = ValueOf<std::tuple_element_t<0, std::tuple<Parts...>>>;
+  if constexpr ((std::is_same_v<First, ValueOf<Parts>> && ...)) {
+    return make_expr<First>(join(std::apply(list, parts), axis));
+  } else {
+    constexpr Role roles[] = {role_of<Parts>()...};
+    static_assert((Numeric<ValueOf<Parts>> && ...), "weft: structs join only with their own type");
+    return make_expr<Native<common_type(roles)>>(join(std::apply(list, parts), axis));
+  }
 }
 
 template <class Parts>
@@ -162,15 +168,16 @@ auto joined(Formula (*join)(std::vector<Formula>, std::int64_t), const Parts& pa
 template <detail::ArrayLike A>
 [[nodiscard]] auto pad(const A& a, const detail::PadWidths& widths,
                        PadMode mode = PadMode::constant) {
-  return detail::make_expr<detail::ValueOf<A>>(
-      detail::pad(detail::formula_of(a), widths.list, mode, false));
+  return detail::make_expr<detail::ValueOf<A>>(detail::pad(
+      detail::formula_of(a), widths.list, mode, detail::formula_as<detail::ValueOf<A>>(false)));
 }
 /// The same with a constant other than zero.
-template <detail::ArrayLike A, detail::Scalar V>
+template <detail::ArrayLike A, detail::Plain V>
 requires detail::FitsWithoutCast<V, detail::ValueOf<A>>
 [[nodiscard]] auto pad(const A& a, const detail::PadWidths& widths, V value) {
   return detail::make_expr<detail::ValueOf<A>>(
-      detail::pad(detail::formula_of(a), widths.list, PadMode::constant, value));
+      detail::pad(detail::formula_of(a), widths.list, PadMode::constant,
+                  detail::formula_as<detail::ValueOf<A>>(value)));
 }
 
 /// Joins arrays end to end. `parts` is a tuple, such as `std::tie(a, b)`, or a container.

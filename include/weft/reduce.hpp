@@ -39,6 +39,8 @@ concept OptionOf = std::is_same_v<Option, KeepDims> ||
 template <Reduction Kind, class A, class... Options>
 auto reduce_array(const A& a, std::optional<Axes> axes, Options... options) {
   constexpr Type type = type_of<ValueOf<A>>;
+  static_assert(!is_record(type),
+                "weft: reduce one field(x, &S::m) of structs, or use reduce(x, init, op)");
   static_assert(!needs_order(Kind) || !is_complex(type),
                 "weft: complex numbers have no order; reduce abs(x) or real(x)");
   ReduceOptions all{std::move(axes)};

@@ -47,8 +47,8 @@ Tensor whole_progression(Type type, std::int64_t start, std::int64_t stop, std::
 
 }  // namespace
 
-Tensor filled(Type type, const Shape& shape, Literal value, Place place) {
-  return computed(type, shape, scalar(value, type, "full"), place);
+Tensor filled(const Shape& shape, const Formula& value, Place place) {
+  return computed(element_type_of(value), shape, value, place);
 }
 
 Tensor progression(Type type, Literal start, Literal stop, Literal step, Place place) {

@@ -69,7 +69,10 @@ Device default_device() {
 
 void set_default_device(Device device) { chosen_default = &context_of(device); }
 
-void synchronize(Device device) { context_of(device).finish_all(); }
+void synchronize(Device device) {
+  context_of(device).finish_all();
+  context_of(device).mailbox().deliver();
+}
 
 Counters counters() {
   using detail::tally;

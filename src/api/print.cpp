@@ -4,7 +4,7 @@
 #include "api/number_text.hpp"
 #include "base/layout.hpp"
 #include "exec/execute.hpp"
-#include "weft/detail/elements.hpp"
+#include "weft/io.hpp"
 
 namespace weft::detail {
 namespace {
@@ -27,6 +27,23 @@ Formula edges_of(Formula formula) {
                    Axes{axis});
   }
   return formula;
+}
+
+/// Each field is formatted among the same field of the others.
+std::vector<std::string> record_words(Type record, const std::vector<std::byte>& elements,
+                                      std::span<const PrintedPart> parts) {
+  std::vector<std::string> words(elements.size() / size_of(record));
+  for (const PrintedPart& part : parts) {
+    for (std::string& word : words) word += part.text;
+    if (!part.type) continue;
+    std::vector<std::byte> column;
+    for (std::size_t start = part.offset; start < elements.size(); start += size_of(record)) {
+      column.insert(column.end(), &elements[start], &elements[start] + size_of(*part.type));
+    }
+    const std::vector<std::string> more = element_words(*part.type, column.data(), words.size());
+    for (std::size_t i = 0; i < words.size(); ++i) words[i] += more[i];
+  }
+  return words;
 }
 
 class Page {
@@ -78,19 +95,22 @@ class Page {
 
 }  // namespace
 
-std::string to_text(const Formula& formula) {
+std::string to_text(const Formula& formula, std::span<const PrintedPart> parts) {
   const Formula shown = count_of(formula->shape) > most_shown ? edges_of(formula) : formula;
   const std::size_t count = count_of(shown->shape);
   std::vector<std::byte> elements(count * size_of(shown->type));
   read_out(shown, elements.data());
   if (count == 0) return "[]";
+  if (is_record(shown->type)) {
+    std::vector<std::string> words = record_words(shown->type, elements, parts);
+    return shown->shape.empty() ? words[0]
+                                : Page(formula->shape, shown->shape, std::move(words)).run();
+  }
   if (shown->shape.empty()) return scalar_word(shown->type, elements.data());
   return Page(formula->shape, shown->shape, element_words(shown->type, elements.data(), count))
       .run();
 }
 
-std::ostream& print(std::ostream& stream, const Formula& formula) {
-  return stream << to_text(formula);
-}
+std::ostream& write_text(std::ostream& stream, const std::string& text) { return stream << text; }
 
 }  // namespace weft::detail

@@ -31,7 +31,10 @@ Stream Stream::adopt(Device device, void* native) {
 
 Device Stream::device() const { return state_->context.device(); }
 void* Stream::native() const { return state_->queue->native(); }
-void Stream::synchronize() const { state_->queue->finish(); }
+void Stream::synchronize() const {
+  state_->queue->finish();
+  state_->context.mailbox().deliver();
+}
 
 void Stream::wait(const Event& event) const {
   if (&event.state_->context != &state_->context) event.synchronize();
@@ -71,6 +74,7 @@ bool Event::is_done() const {
 
 void Event::synchronize() const {
   if (state_->recorded) state_->context.driver().is_done(state_->native, true);
+  state_->context.mailbox().deliver();
 }
 
 double seconds_between(const Event& start, const Event& end) {

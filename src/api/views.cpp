@@ -5,13 +5,13 @@
 #include "base/layout.hpp"
 #include "base/text.hpp"
 #include "runtime/storage.hpp"
-#include "weft/detail/elements.hpp"
+#include "weft/record.hpp"
 
 namespace weft::detail {
 namespace {
 
 bool is_aligned(const void* address, Type type) {
-  return reinterpret_cast<std::uintptr_t>(address) % size_of(real_type(type)) == 0;
+  return reinterpret_cast<std::uintptr_t>(address) % align_of(type) == 0;
 }
 
 Shape byte_strides(const Shape& shape, const Strides& strides, Type type) {
@@ -24,7 +24,7 @@ Shape byte_strides(const Shape& shape, const Strides& strides, Type type) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     reach += std::fabs(static_cast<double>(strides[axis])) *
              static_cast<double>(std::max<std::int64_t>(shape[axis], 1));
-    if (reach > 0x1p56)
+    if (reach > 0x1p50)
       throw ShapeError(text("wrap: the strides {} reach beyond any memory.", to_string(strides)));
     bytes.push_back(strides[axis] * size_of(type));
   }
@@ -41,6 +41,18 @@ Tensor reshaped(const Tensor& tensor, const Shape& shape) {
       text("reshape: no strides give a view of shape {} the shape {}. reshape(eval(view), shape) "
            "makes a copy.",
            to_string(tensor.layout.shape), to_string(resolved)));
+}
+
+Tensor field_of(const Tensor& tensor, int offset, Type type) {
+  Tensor part = tensor;
+  part.layout.type = type;
+  if (count_of(part.layout.shape) > 0) part.address += offset;
+  return part;
+}
+
+void check_field_index(std::int64_t index, std::size_t count) {
+  if (static_cast<std::size_t>(index) >= count)
+    throw IndexError(text("field: {} is outside a std::array of {}.", index, count));
 }
 
 Tensor reinterpreted(const Tensor& tensor, Type type) {
@@ -67,7 +79,7 @@ Tensor reinterpreted(const Tensor& tensor, Type type) {
   bool aligned = is_aligned(result.address, type);
   for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
     if (layout.shape[axis] == 1) layout.strides[axis] = size_of(type);
-    aligned = aligned && layout.strides[axis] % size_of(real_type(type)) == 0;
+    aligned = aligned && layout.strides[axis] % align_of(type) == 0;
   }
   if (!aligned) refuse("the elements would not be aligned");
   return result;

@@ -19,22 +19,24 @@ struct Axis {
   std::int64_t from = 0;
 };
 
-template <std::int64_t Size>
-void copy_tile(std::byte* to, const std::byte* from, Axis rows, Axis columns) {
+/// `Known` is the size of an element, or 0 if only `size` says it.
+template <std::int64_t Known>
+void copy_tile(std::byte* to, const std::byte* from, Axis rows, Axis columns, std::int64_t size) {
+  if constexpr (Known > 0) size = Known;
   for (std::int64_t row = 0; row < rows.extent; ++row) {
     std::byte* out = to + row * rows.to;
     const std::byte* in = from + row * rows.from;
-    if (columns.to == Size && columns.from == Size) {
-      std::memcpy(out, in, columns.extent * Size);
-    } else if (columns.to == Size && columns.from == 0) {
-      std::byte value[Size];
-      std::memcpy(value, in, Size);
+    if (columns.to == size && columns.from == size) {
+      std::memcpy(out, in, columns.extent * size);
+    } else if (Known > 0 && columns.to == size && columns.from == 0) {
+      std::byte value[Known + 1];
+      std::memcpy(value, in, Known);
 #pragma omp simd
-      for (std::int64_t i = 0; i < columns.extent; ++i) std::memcpy(out + i * Size, value, Size);
+      for (std::int64_t i = 0; i < columns.extent; ++i) std::memcpy(out + i * Known, value, Known);
     } else {
 #pragma GCC unroll 4
       for (std::int64_t i = 0; i < columns.extent; ++i) {
-        std::memcpy(out + i * columns.to, in + i * columns.from, Size);
+        std::memcpy(out + i * columns.to, in + i * columns.from, size);
       }
     }
   }
@@ -46,7 +48,8 @@ auto tile_copier(int size) {
     case 2: return copy_tile<2>;
     case 4: return copy_tile<4>;
     case 8: return copy_tile<8>;
-    default: return copy_tile<16>;
+    case 16: return copy_tile<16>;
+    default: return copy_tile<0>;
   }
 }
 
@@ -96,7 +99,7 @@ void host_copy(Tensor destination, Tensor source) {
                      from += plane % outer[axis].extent * outer[axis].from;
                    }
                    copy(to, from, {std::min(height, rows.extent - row), rows.to, rows.from},
-                        {std::min(width, columns.extent - column), columns.to, columns.from});
+                        {std::min(width, columns.extent - column), columns.to, columns.from}, size);
                  }
                });
 }

@@ -46,6 +46,9 @@ bool Literal::fits(Type type) const {
 }
 
 Bits Literal::as(Type type, const char* operation) const {
+  Bits bits;
+  bits.resize(size_of(type));
+  if (is_record(type)) return bits;
   const bool exact = kind_of(type_) <= Kind::integer;
   const auto with_sign = static_cast<std::int64_t>(integer_);
   if (type != Type::b8 && kind_of(type_) > kind_of(type)) {
@@ -57,7 +60,7 @@ Bits Literal::as(Type type, const char* operation) const {
         "{}: the scalar {} is outside the range of {}. Cast the array to a wider type.", operation,
         real_ < 0 ? std::to_string(with_sign) : std::to_string(integer_), name_of(type)));
   }
-  return with_native(type, [&]<class T>(T value) {
+  with_native(type, [&]<class T>(T value) {
     if constexpr (std::is_same_v<T, bool>) {
       value = !equals(0);
     } else if constexpr (is_complex_number<T>) {
@@ -67,10 +70,10 @@ Bits Literal::as(Type type, const char* operation) const {
     } else {
       value = static_cast<T>(real_);
     }
-    Bits bits{};
+
     std::memcpy(bits.data(), &value, sizeof value);
-    return bits;
   });
+  return bits;
 }
 
 }  // namespace weft::detail

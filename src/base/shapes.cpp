@@ -8,7 +8,7 @@
 namespace weft::detail {
 
 void check_shape(const Shape& shape, const char* operation) {
-  constexpr std::int64_t most_elements = std::int64_t{1} << 56;
+  constexpr std::int64_t most_elements = std::int64_t{1} << 50;
   if (shape.rank() > max_rank) {
     throw ShapeError(
         text("{}: the rank is {}, and the limit is {}.", operation, shape.rank(), max_rank));
@@ -21,7 +21,7 @@ void check_shape(const Shape& shape, const char* operation) {
     }
     if (__builtin_mul_overflow(count, std::max<std::int64_t>(extent, 1), &count) ||
         count > most_elements) {
-      throw ShapeError(text("{}: the shape {} is too large; the limit is 2^56 elements.", operation,
+      throw ShapeError(text("{}: the shape {} is too large; the limit is 2^50 elements.", operation,
                             to_string(shape)));
     }
   }

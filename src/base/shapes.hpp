@@ -15,7 +15,10 @@ constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) {
   return (count + size - 1) / size;
 }
 
-/// Refuses a negative extent, a rank above the limit, and more than 2^56 elements, so that no
+/// The largest power of two that divides a number other than 0.
+constexpr int lowest_bit(std::int64_t number) { return static_cast<int>(number & -number); }
+
+/// Refuses a negative extent, a rank above the limit, and more than 2^50 elements, so that no
 /// later product of extents and byte strides overflows.
 void check_shape(const Shape& shape, const char* operation);
 

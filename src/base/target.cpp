@@ -85,6 +85,7 @@ const Target& host_target() {
 Target gpu_target(std::string_view architecture) {
   Target target;
   target.architecture = architecture;
+  target.runs_groups = true;
   target.parallel_groups = 1024;
   if (architecture.starts_with("sm_") && made_of(architecture.substr(3), "0123456789", 2, 3)) {
     target.dialect = Dialect::cuda;
@@ -95,6 +96,25 @@ Target gpu_target(std::string_view architecture) {
   } else {
     throw Unsupported(
         text("\"{}\" is no GPU architecture; examples are sm_90 and gfx942.", architecture));
+  }
+  return target;
+}
+
+Target named_gpu_target(std::string_view architecture) {
+  constexpr std::string_view known = "gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1101 gfx1102";
+  Target target = gpu_target(architecture);
+  if (target.dialect != Dialect::hip) return target;
+  std::vector<std::string> parts = split(architecture, ':');
+  const std::string features(architecture.substr(parts[0].size()));
+  const bool in_order =
+      parts.size() == 1 || (parts.size() == 2 && features.size() == parts[1].size() + 1) ||
+      (parts.size() == 3 && features.starts_with(":sramecc") && parts[2].starts_with("xnack"));
+  if (std::ranges::count(split(known, ' '), parts[0]) == 0 || !in_order ||
+      (!features.empty() && target.subgroup_width == 32)) {
+    throw Unsupported(
+        text("\"{}\" is not an architecture that can be named: those are {}. The gfx9 ones may add "
+             ":sramecc+ or -, then :xnack+ or -.",
+             architecture, known));
   }
   return target;
 }

@@ -15,15 +15,16 @@ struct Target {
   Dialect dialect = Dialect::c;
   /// As the compiler takes it: `x86-64-v3`, `sm_90`, `gfx942:sramecc+:xnack-`.
   std::string architecture;
-  /// 0 on the CPU, whose schedules have no groups of items.
-  int subgroup_width = 0;
+  /// False on the CPU, whose own schedules have no groups of items; it only emulates a user's.
+  bool runs_groups = false;
+  int subgroup_width = 32;
   /// How many groups run side by side, to the order of magnitude; reductions split to fill them.
   int parallel_groups = 1;
   /// The width of the vector math functions in bytes, and the ones that exist (`sinf`, `pow`).
   int vector_bytes = 0;
   std::vector<std::string> vector_functions;
 
-  bool has_groups() const { return subgroup_width > 0; }
+  bool has_groups() const { return runs_groups; }
 };
 
 /// No launch has more bytes of arguments: CUDA's limit.
@@ -33,6 +34,10 @@ inline constexpr std::size_t most_argument_bytes = 4096;
 const Target& host_target();
 /// A GPU architecture by name: `sm_90`, `gfx90a`. Throws Unsupported at any other text.
 Target gpu_target(std::string_view architecture);
+
+/// The same for a name from a user rather than a driver. hipRTC crashes at one that it does not
+/// know, so an AMD name must be one that every ROCm 6 and 7 knows.
+Target named_gpu_target(std::string_view architecture);
 
 /// The symbol in glibc's libmvec of a math function, such as `sinf`.
 std::string vector_symbol(const std::string& function, int vector_bytes);

@@ -63,7 +63,7 @@ const char* name_of(Type type) {
   constexpr const char* names[] = {"bool",     "int8",    "int16",   "int32",     "int64",
                                    "uint8",    "uint16",  "uint32",  "uint64",    "float16",
                                    "bfloat16", "float32", "float64", "complex64", "complex128"};
-  return names[static_cast<int>(type)];
+  return is_record(type) ? "struct" : names[static_cast<int>(type)];
 }
 
 const char* name_of(Reduction reduction) {

@@ -57,6 +57,7 @@ std::vector<std::string> host_options(const Target& target) {
   options.emplace_back(target.has_groups() ? "-O1"
                                            : "-O2");  // the simulator compiles more than it runs
   options.push_back("-march=" + target.architecture);
+  if (target.architecture.starts_with("arm")) options.emplace_back("-mno-outline-atomics");
   return options;
 }
 

@@ -15,8 +15,7 @@ Device device_of(const Tensor& tensor) { return tensor.storage->place().device; 
 
 void copy_on_device(Tensor destination, Tensor source) {
   collapse_together(destination, source);
-  const bool both_pinned = destination.storage->is_on_host() && source.storage->is_on_host();
-  if (both_pinned || !is_dense(destination.layout) || !is_dense(source.layout)) {
+  if (!is_dense(destination.layout) || !is_dense(source.layout)) {
     const Formula formula = input_of(source);
     return compute(destination, Graph(formula));
   }
@@ -76,14 +75,12 @@ void copy_elements(const Tensor& destination, const Tensor& source) {
     copy_elements(aside, source);
     return copy_elements(destination, aside);
   }
-  if (device_of(destination) == device_of(source) && !device_of(source).is_cpu())
-    return copy_on_device(destination, source);
-
   if (destination.storage->is_on_host() && source.storage->is_on_host()) {
     source.storage->wait_for_host(Intent::read);
     destination.storage->wait_for_host(Intent::write);
     return host_copy(destination, source);
   }
+  if (device_of(destination) == device_of(source)) return copy_on_device(destination, source);
   if (send_distinct(destination, source)) return;
   if (source.storage->is_on_host()) return upload(destination, source);
   if (destination.storage->is_on_host()) return download(destination, source);

@@ -67,13 +67,12 @@ void compute_elsewhere(const Tensor& destination, const Formula& formula, const 
                  });
 }
 
-/// A statement is done with wrapped host memory when it returns.
+}  // namespace
+
 void release_if_borrowed(Storage& storage) {
   if (storage.is_borrowed() && storage.place().memory != Memory::device)
     storage.wait_for_host(Intent::write);
 }
-
-}  // namespace
 
 void through_buffer(
     const Tensor& whole, Device device,

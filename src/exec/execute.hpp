@@ -18,6 +18,9 @@ void copy_elements(const Tensor& destination, const Tensor& source);
 /// Runs the graph's kernels; its arrays are on the destination's device.
 void compute(const Tensor& destination, const Graph& graph);
 
+/// A statement is done with wrapped host memory when it returns.
+void release_if_borrowed(Storage& storage);
+
 /// The formula that reads the tensor's elements as they are now.
 inline Formula input_of(const Tensor& tensor) {
   return make_input(tensor, tensor.storage->place(), tensor.storage->version());

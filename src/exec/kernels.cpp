@@ -2,8 +2,10 @@
 #include "exec/kernels.hpp"
 
 #include <exception>
+#include <filesystem>
 #include <unordered_map>
 
+#include "base/file.hpp"
 #include "base/hash.hpp"
 #include "base/lru_cache.hpp"
 #include "base/settings.hpp"
@@ -34,17 +36,32 @@ LruCache<Hash, const Cached>& cache() {
   return instance;
 }
 
+/// Also saves the source and the binary in the folder `WEFT_DUMP`, if that is set.
+std::string compiled(const std::string& name, const std::string& source, const Target& target) {
+  const std::optional<std::string> folder = setting("WEFT_DUMP");
+  if (!folder) return binary_for(source, target);
+  std::error_code ignored;
+  std::filesystem::create_directories(*folder, ignored);
+  const std::string stem =
+      text("{}/{}-{}.{}", *folder, name, hash_text(source).hex().substr(0, 8), target.architecture);
+  constexpr const char* extensions[] = {".c", ".cu", ".hip"};
+  write_file(stem + extensions[static_cast<int>(target.dialect)], source);
+  std::string binary = binary_for(source, target);
+  write_file(stem + ".bin", binary);
+  return binary;
+}
+
 /// Puts a simulated kernel through the real compilers of the architectures in `WEFT_CROSS_COMPILE`.
 void cross_compile(const ir::Kernel& kernel) {
   for (const std::string& architecture : split(setting("WEFT_CROSS_COMPILE").value_or(""), ',')) {
-    const Target target = gpu_target(architecture);
-    binary_for(ir::emit(kernel, target), target);
+    const Target target = named_gpu_target(architecture);
+    compiled(kernel.name, ir::emit(kernel, target), target);
   }
 }
 
 void build(Job& job, Context& context) noexcept try {
   if (context.device().backend() == Backend::sim) cross_compile(*job.kernel);
-  const std::string binary = binary_for(job.source, context.driver().info().target);
+  const std::string binary = compiled(job.kernel->name, job.source, context.driver().info().target);
   job.loaded = std::make_shared<const Cached>(
       Cached{context.driver().load(binary, job.kernel->name), binary.size()});
   cache().insert(job.key, job.loaded, binary.size());

@@ -55,6 +55,18 @@ Formula convert(Formula formula, Type type) {
   return make_node(node::Convert{}, type, shape, {std::move(formula)}, "cast");
 }
 
+Formula extract(Formula records, int offset, Type type) {
+  const Shape shape = records->shape;
+  return make_node(node::Extract{offset}, type, shape, {std::move(records)}, "field");
+}
+
+Formula insert(Formula records, int offset, Formula fields) {
+  const Shape shape = broadcast_shapes(records->shape, fields->shape, "field");
+  const Type type = records->type;
+  return make_node(node::Insert{offset}, type, shape, {std::move(records), std::move(fields)},
+                   "field");
+}
+
 Formula elementwise(Op op, std::span<Operand> operands) {
   const OpRule& rule = rule_of(op);
   SmallVector<Role, 3> roles;

@@ -25,6 +25,9 @@ class KeyWriter {
   }
 
   void operator()(const node::Input& input) { add_placement(input.tensor); }
+  void operator()(const node::Extract& part) { add(part.offset); }
+  void operator()(const node::Insert& part) { add(part.offset); }
+  void operator()(const node::Traced& traced) { add(traced.index); }
   void operator()(const node::Apply& apply) { add(apply.op); }
   void operator()(const node::Reindex& reindex) {
     for (const IndexMap::Source& source : reindex.map.sources)
@@ -108,7 +111,7 @@ Hash Graph::key(const Tensor& result, Device device) const {
   for (Index index = 0; index < size(); ++index) {
     const Node& node = (*this)[index];
     writer.add(node.action.index() | static_cast<std::size_t>(node.type) << 8 |
-               node.operands.size() << 16);
+               node.operands.size() << 24);
     writer.add_list(node.shape);
     for (const Index operand : operands(index)) writer.add(operand);
     std::visit(writer, node.action);

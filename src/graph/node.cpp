@@ -5,7 +5,6 @@
 #include "weft/detail/formula.hpp"
 
 namespace weft::detail {
-namespace {
 
 std::optional<Place> joint_place(const std::vector<Formula>& operands, const char* operation) {
   std::optional<Place> joint;
@@ -20,8 +19,6 @@ std::optional<Place> joint_place(const std::vector<Formula>& operands, const cha
   }
   return joint;
 }
-
-}  // namespace
 
 Node::~Node() {
   // The outermost destructor on this thread frees what the inner ones hand to it.
@@ -61,6 +58,12 @@ Formula make_filled(const Node& model, Literal value, Type type, const Shape& sh
 
 Formula scalar(Literal value, Type type, const char* operation) {
   return std::make_shared<Node>(node::Argument{value.as(type, operation)}, type, Shape{});
+}
+
+Formula scalar_at(const void* element, Type type) {
+  Bits bits;
+  bits.append(static_cast<const std::byte*>(element), size_of(type));
+  return std::make_shared<Node>(node::Argument{std::move(bits)}, type, Shape{});
 }
 
 Formula counting(std::int64_t count) {

@@ -31,6 +31,17 @@ struct Apply {
   Op op;
 };
 struct Convert {};
+/// A struct's field, and a struct with that field replaced by the second operand.
+struct Extract {
+  int offset;
+};
+struct Insert {
+  int offset;
+};
+/// A value in the kernel that is being recorded. It is in no array's formula.
+struct Traced {
+  std::size_t index;
+};
 struct Reindex {
   IndexMap map;
 };
@@ -51,8 +62,8 @@ struct Reduce {
   Reduction reduction;
 };
 
-using Action = std::variant<Input, Argument, Counting, Apply, Convert, Reindex, Reshape, Extend,
-                            Concatenate, Reduce>;
+using Action = std::variant<Input, Argument, Counting, Apply, Convert, Extract, Insert, Traced,
+                            Reindex, Reshape, Extend, Concatenate, Reduce>;
 
 }  // namespace node
 
@@ -77,7 +88,9 @@ struct Node {
   std::vector<Formula> operands;
 };
 
-/// Gives the node the place of its operands; throws PlaceError if they are on two devices.
+/// Throws PlaceError if they are on two devices.
+std::optional<Place> joint_place(const std::vector<Formula>& operands, const char* operation);
+/// Gives the node the place of its operands.
 Formula make_node(node::Action action, Type type, const Shape& shape, std::vector<Formula> operands,
                   const char* operation);
 Formula make_input(const Tensor& tensor, Place place, std::uint64_t version);

@@ -19,12 +19,11 @@ Formula extend(Formula formula, int axis, std::int64_t extent, std::int64_t shif
 }
 
 Formula pad_axis(Formula formula, int axis, std::int64_t before, std::int64_t after, PadMode mode,
-                 Literal value) {
+                 const Formula& border) {
   const std::int64_t extent = formula->shape[axis];
   check_shape({before}, "pad");
   check_shape({after}, "pad");
   if (mode == PadMode::constant) {
-    const Formula border = scalar(value, formula->type, "pad");
     const auto filler = [&](std::int64_t width) {
       Shape shape = formula->shape;
       shape[axis] = width;
@@ -113,7 +112,7 @@ Formula roll(Formula formula, const Shape& shifts, const std::optional<Axes>& ax
   return formula;
 }
 
-Formula pad(Formula formula, const Shape& widths, PadMode mode, Literal value) {
+Formula pad(Formula formula, const Shape& widths, PadMode mode, const Formula& border) {
   const int rank = formula->shape.rank();
   if (widths.rank() != 2 && widths.rank() != 2 * rank) {
     throw ShapeError(text("pad: the shape {} takes one {{before, after}} pair, or {}; it got {}.",
@@ -125,7 +124,7 @@ Formula pad(Formula formula, const Shape& widths, PadMode mode, Literal value) {
   for (int axis = 0; axis < rank; ++axis) {
     const int pair = widths.size() == 2 ? 0 : 2 * axis;
     if (widths[pair] == 0 && widths[pair + 1] == 0) continue;
-    formula = pad_axis(std::move(formula), axis, widths[pair], widths[pair + 1], mode, value);
+    formula = pad_axis(std::move(formula), axis, widths[pair], widths[pair + 1], mode, border);
   }
   return formula;
 }

@@ -24,10 +24,15 @@ class Splitter {
   }
 
  private:
-  bool holds_cut(Id id) const {
+  /// A jump is a cut if its loop holds one; `in_loop` is set within a loop that is not yet known
+  /// to.
+  bool holds_cut(Id id, bool in_loop = false) const {
     const Instruction& instruction = kernel_[id];
-    const auto holds = [&](Id inner) { return holds_cut(inner); };
+    const auto holds = [&](Id inner) {
+      return holds_cut(inner, in_loop || instruction.code != Code::when);
+    };
     return instruction.code == Code::barrier || instruction.code == Code::vector_call ||
+           (instruction.code == Code::jump && !in_loop) ||
            std::ranges::any_of(instruction.body, holds) ||
            std::ranges::any_of(instruction.otherwise, holds);
   }

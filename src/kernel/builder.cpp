@@ -92,8 +92,12 @@ bool Builder::is_constant(Value value, std::uint64_t bits) const {
 }
 
 Value Builder::constant(Type type, Literal value) {
+  return constant_at(type, value.as(type, "constant").data());
+}
+
+Value Builder::constant_at(Type type, const void* bytes) {
   std::uint64_t bits = 0;
-  std::memcpy(&bits, value.as(type, "constant").data(), size_of(type));
+  std::memcpy(&bits, bytes, size_of(type));
   return pure({Code::constant, type, {}, bits});
 }
 
@@ -108,6 +112,14 @@ Value Builder::parameter(const std::string& name, Type type, Passing passing) {
 
 Value Builder::array(std::string name, Type type, std::int64_t count) {
   return named(std::move(name), append({Code::array, type, {}, static_cast<std::uint64_t>(count)}));
+}
+
+Value Builder::private_array(Type type, std::int64_t count) {
+  return named("own", append({Code::private_array, type, {}, static_cast<std::uint64_t>(count)}));
+}
+
+Value Builder::alias(Value memory, Type type) {
+  return memory.type() == type ? memory : pure({Code::alias, type, ids({memory})});
 }
 
 Value Builder::named(std::string name, Value value) {
@@ -183,16 +195,44 @@ void Builder::store_pack(Value memory, Value index, std::span<const Value> value
   append(std::move(instruction));
 }
 
-void Builder::when(Value condition, const Body& body, const Body& otherwise) {
+Value Builder::atomic(AtomicKind kind, Value memory, Value index,
+                      const std::vector<Value>& operands) {
+  Instruction instruction{Code::atomic, memory.type(), ids({memory, index}),
+                          static_cast<std::uint64_t>(kind)};
+  for (const Value& operand : operands) instruction.operands.push_back(operand.id);
+  return append(std::move(instruction));
+}
+
+Id Builder::when(Value condition, const Body& body, const Body& if_not) {
   Instruction instruction{Code::when, Type::b8, ids({condition})};
   instruction.body = record(body);
-  instruction.otherwise = record(otherwise);
+  instruction.otherwise = record(if_not);
+  return append(std::move(instruction)).id;
+}
+
+void Builder::otherwise(Id branch, const Body& body) {
+  Block block = record(body);
+  kernel_[branch].otherwise = std::move(block);
+}
+
+void Builder::forever(const Body& body) {
+  Instruction instruction{Code::forever};
+  instruction.body = record(body);
   append(std::move(instruction));
+}
+
+void Builder::counted_loop(Term begin, Term end, std::int64_t step, const LoopBody& body) {
+  loop(begin, end, step, [&](Value counter) {
+    kernel_[counter.id].immediate = 1;
+    if (step < 0) kernel_[counter.id].op = Op::greater;
+    body(counter);
+  });
 }
 
 void Builder::loop(Term begin, Term end, Term step, const LoopBody& body) {
   const Values bounds = resolve({begin, end, step});
-  const Value counter = named("i", append({Code::loop, bounds[0].type(), ids(bounds)}));
+  const Value counter =
+      named("i", append({Code::loop, bounds[0].type(), ids(bounds), 0, Op::less}));
   Block block = record([&] { body(counter); });
   kernel_[counter.id].body = std::move(block);
 }

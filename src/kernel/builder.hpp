@@ -43,8 +43,12 @@ class Builder {
   Kernel finish();
 
   Value constant(Type type, Literal value);
+  /// From the bytes of a value in host memory.
+  Value constant_at(Type type, const void* bytes);
   Value parameter(const std::string& name, Type type, Passing passing);
   Value array(std::string name, Type type, std::int64_t count);
+  Value private_array(Type type, std::int64_t count);
+  Value alias(Value memory, Type type);
   Value group_index() { return pure({Code::group_index, Type::i64}); }
   Value item_index() { return pure({Code::item_index, Type::i32}); }
   Value named(std::string name, Value value);
@@ -62,12 +66,27 @@ class Builder {
   std::vector<Value> load_pack(Value memory, Value index, int count);
   void store_pack(Value memory, Value index, std::span<const Value> values);
 
-  void when(Value condition, const Body& body, const Body& otherwise = {});
+  Value atomic(AtomicKind kind, Value memory, Value index, const std::vector<Value>& operands);
+
+  Id when(Value condition, const Body& body, const Body& if_not = {});
+  bool is_last(Id branch) const {
+    return !scopes_.back().block.empty() && scopes_.back().block.back() == branch;
+  }
+  void otherwise(Id branch, const Body& body);
+  /// See `Code::when`.
+  void mark_as_guard(Id branch) { kernel_[branch].immediate = 1; }
+  void forever(const Body& body);
+  void jump(bool leaves_loop) { append({Code::jump, Type::b8, {}, leaves_loop ? 1U : 0U}); }
+  /// A user's loop: it may count down, and the compiler may unroll it.
+  void counted_loop(Term begin, Term end, std::int64_t step, const LoopBody& body);
   void loop(Term begin, Term end, Term step, const LoopBody& body);
   void lanes(Value count, int most, const LoopBody& body);
   void barrier() { append({Code::barrier}); }
   /// The `value` of another item of this subgroup, which is named by its index in the group.
   Value shuffle(Value value, Value item);
+  Value ballot(Value condition) {
+    return append({Code::ballot, Type::u64, operand_list({condition.id})});
+  }
 
  private:
   using Key = std::array<std::uint64_t, 4>;

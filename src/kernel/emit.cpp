@@ -5,6 +5,7 @@
 #include "kernel/host_passes.hpp"
 #include "kernel/prelude.hpp"
 #include "kernel/spelling.hpp"
+#include "kernel/tidy.hpp"
 
 namespace weft::detail::ir {
 namespace {
@@ -28,11 +29,19 @@ class Emitter {
   Emitter(const Kernel& kernel, const Target& target)
       : kernel_(kernel),
         on_host_(target.dialect == Dialect::c),
+        simulated_(on_host_ && target.has_groups()),
         dialect_(target.dialect),
         prelude_(target) {}
 
   std::string run() {
-    count_uses(kernel_.body);
+    walk(kernel_, kernel_.body, [&](Id id) {
+      if (kernel_[id].code == Code::operation) ++uses_[{kernel_[id].op, kernel_[id].type}];
+      for (const Id operand : kernel_[id].operands) {
+        const Id memory = memory_of(kernel_, operand);
+        if (kernel_[memory].code == Code::array || kernel_[memory].code == Code::private_array)
+          arrays_.insert(memory);
+      }
+    });
     open_function();
     write(kernel_.body);
     while (depth_ > 0) close();
@@ -48,15 +57,6 @@ class Emitter {
   void close() {
     --depth_;
     line("}");
-  }
-
-  void count_uses(const Block& block) {
-    for (const Id id : block) {
-      const Instruction& instruction = kernel_[id];
-      if (instruction.code == Code::operation) ++uses_[{instruction.op, instruction.type}];
-      count_uses(instruction.body);
-      count_uses(instruction.otherwise);
-    }
   }
 
   std::string argument_struct() const {
@@ -80,12 +80,15 @@ class Emitter {
                       kernel_.group_size));
       open(text("void {}(const Arguments args)", kernel_.name));
     }
-    for (Id id = 0; id < kernel_.instructions.size(); ++id) {
-      if (kernel_[id].code != Code::array) continue;
-      line(text("{} {} {}[{}];", prelude_.words().group_array, short_name(kernel_[id].type),
-                name(id), kernel_[id].immediate));
-    }
     if (on_host_) open("for (i64 group = begin; group < end; ++group)");
+    for (const Id id : arrays_) {
+      const bool is_shared = on_host_ || kernel_[id].code == Code::array;
+      line(text("{}{}{} {}[{}];", is_shared ? prelude_.words().group_array : "",
+                is_shared ? " " : "", short_name(kernel_[id].type), name(id),
+                kernel_[id].immediate));
+      if (simulated_ && kernel_[id].name == "local")
+        line(text("__builtin_memset({0}, 0xff, sizeof {0});", name(id)));
+    }
   }
 
   std::string name(Id id) {
@@ -93,6 +96,8 @@ class Emitter {
     switch (instruction.code) {
       case Code::constant: return prelude_.literal(instruction.type, instruction.immediate);
       case Code::parameter: return "args." + kernel_.parameters[instruction.immediate].name;
+      case Code::alias:
+        return text("(({}*){})", short_name(instruction.type), name(instruction.operands[0]));
       case Code::group_index: return std::string(prelude_.words().group_index);
       case Code::item_index: return std::string(prelude_.words().item_index);
       default: return text("{}{}", instruction.name.empty() ? "v" : instruction.name + "_", id);
@@ -113,10 +118,13 @@ class Emitter {
     const char* type = short_name(instruction.type);
     if (instruction.code == Code::when) {
       open(text("if ({})", in[0]));
+    } else if (instruction.code == Code::forever) {
+      open("for (;;)");
     } else if (instruction.code == Code::loop) {
       // Schedules unroll by themselves; the compiler's own unrolling would only cost time.
-      if (!on_host_) line("#pragma unroll 1");
-      open(text("for ({0} {1} = {2}; {1} < {3}; {1} += {4})", type, name(id), in[0], in[1], in[2]));
+      if (!on_host_ && instruction.immediate == 0) line("#pragma unroll 1");
+      open(text("for ({0} {1} = {2}; {1} {5} {3}; {1} += {4})", type, name(id), in[0], in[1], in[2],
+                instruction.op == Op::less ? '<' : '>'));
     } else {
       if (instruction.code == Code::lanes) line("#pragma omp simd");
       open(text("for ({0} {1} = 0; {1} < {2}; ++{1})", type, name(id), in[0]));
@@ -153,6 +161,7 @@ class Emitter {
         line(text("const {} {} = {{{{{}}}}};", pack(), name(id),
                   join({in.begin() + 2, in.end()}, ", ")));
         return line(text("{} = {};", pack_at(instruction, in), name(id)));
+      case Code::jump: return line(instruction.immediate != 0 ? "break;" : "continue;");
       case Code::barrier: return line(std::string(prelude_.words().barrier));
       case Code::vector_call:
         return line(text("{}({});", prelude_.vector_function(instruction.op, instruction.type),
@@ -177,6 +186,13 @@ class Emitter {
       case Code::read: return in[0];
       case Code::load: return text("{}[{}]", in[0], in[1]);
       case Code::element: return text("{}.at[{}]", in[0], instruction.immediate);
+      case Code::ballot: return prelude_.ballot(in, kernel_.group_size);
+      case Code::atomic: {
+        std::vector<std::string> operands(in.begin() + 1, in.end());
+        operands[0] = text("({} + {})", in[0], in[1]);
+        return prelude_.atomic(static_cast<AtomicKind>(instruction.immediate), instruction.type,
+                               operands);
+      }
       case Code::shuffle: return prelude_.shuffle(in);
       default:
         throw_bug(text("the kernel {} has an instruction that gives no value", kernel_.name));
@@ -185,9 +201,11 @@ class Emitter {
 
   const Kernel& kernel_;
   bool on_host_;
+  bool simulated_;
   Dialect dialect_;
   Prelude prelude_;
   std::map<std::pair<Op, Type>, int> uses_;
+  std::set<Id> arrays_;
   std::string body_;
   std::size_t depth_ = 0;
 };

@@ -1,4 +1,4 @@
-// The checker of the kernel IR, and dead code removal.
+// The checker of the kernel IR.
 #include "kernel/ir.hpp"
 
 #include <algorithm>
@@ -52,6 +52,7 @@ class Checker {
       case Code::assign: return kernel_[operands[0]].code == Code::variable && all_from(1, type(0));
       case Code::load:
       case Code::load_pack:
+      case Code::atomic:
       case Code::store:
       case Code::store_pack: return kind_of(type(1)) == Kind::integer && all_from(2, type(0));
       case Code::when: return type(0) == Type::b8;
@@ -63,30 +64,8 @@ class Checker {
   std::vector<bool> visible_;
 };
 
-bool has_effect(Code code) {
-  return code == Code::assign || code == Code::store || code >= Code::store_pack;
-}
-
-// A value is defined before its uses, so one walk from the end finds everything that is live.
-void sweep(Kernel& kernel, Block& block, std::vector<bool>& used) {
-  for (auto id = block.rbegin(); id != block.rend(); ++id) {
-    Instruction& instruction = kernel[*id];
-    if (has_effect(instruction.code)) used[*id] = true;
-    if (!used[*id]) continue;
-    sweep(kernel, instruction.otherwise, used);
-    sweep(kernel, instruction.body, used);
-    for (const Id operand : instruction.operands) used[operand] = true;
-  }
-  std::erase_if(block, [&](Id id) { return !used[id]; });
-}
-
 }  // namespace
 
 void check(const Kernel& kernel) { Checker(kernel).check(kernel.body); }
-
-void remove_dead_code(Kernel& kernel) {
-  std::vector<bool> used(kernel.instructions.size());
-  sweep(kernel, kernel.body, used);
-}
 
 }  // namespace weft::detail::ir

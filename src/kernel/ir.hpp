@@ -15,11 +15,13 @@ using Block = std::vector<Id>;
 
 enum class Code : std::uint8_t {
   // These belong to no block and are visible everywhere.
-  constant,     ///< `immediate` holds the bits
-  parameter,    ///< `immediate` is its number in `Kernel::parameters`
-  array,        ///< `immediate` elements, shared by the items of a group
-  group_index,  ///< i64
-  item_index,   ///< i32, within the group
+  constant,       ///< `immediate` holds the bits
+  parameter,      ///< `immediate` is its number in `Kernel::parameters`
+  array,          ///< `immediate` elements, shared by the items of a group
+  private_array,  ///< `immediate` elements for each item
+  alias,          ///< (memory): the same bytes, as elements of another type
+  group_index,    ///< i64
+  item_index,     ///< i32, within the group
 
   operation,   ///< `op` of the operands, by Weft's rules for overflow and division
   arithmetic,  ///< C's own integer `op`, for indices that are known to stay in range
@@ -35,16 +37,33 @@ enum class Code : std::uint8_t {
   element,     ///< (pack): the one at `immediate`
   store_pack,  ///< (memory, index, values...)
 
-  when,   ///< (condition): `body`, else `otherwise`
-  loop,   ///< (begin, end, step): `body`; its value is the counter
+  atomic,  ///< (memory, index, value[, expected]): `immediate` is an AtomicKind; gives the old
+           ///< value
+
+  /// (condition): `body`, else `otherwise`. If `immediate` is set, `otherwise` only reports that
+  /// `body` could not run, and goes if the body's results are unused.
+  when,
+  forever,
+  /// (begin, end, step): `body` while `op` of the counter and the end holds; its value is the
+  /// counter. The compiler may unroll it if `immediate` is set.
+  loop,
   lanes,  ///< (count): `body` for independent lanes, at most `immediate`; its value is the lane
   items,  ///< as `lanes`, for a group's items on the host; never vectorised
 
+  jump,  ///< out of the innermost loop if `immediate` is set, else to its next turn
   barrier,
+  ballot,  ///< (condition): a bit for each item of the subgroup; on the host, (array, item)
+
   shuffle,      ///< (32-bit value, item): the value that an item of the same subgroup holds
   vector_call,  ///< (count, arrays...): `op` of whole arrays by the vector library, into the first
 };
 
+enum class AtomicKind : std::uint8_t { add, exchange, compare_exchange };
+
+constexpr bool has_effect(Code code) {
+  return code == Code::store || code == Code::store_pack || code == Code::atomic ||
+         code == Code::jump || code == Code::barrier || code == Code::vector_call;
+}
 constexpr bool is_global(Code code) { return code <= Code::item_index; }
 constexpr bool has_body(Code code) { return code >= Code::when && code <= Code::items; }
 
@@ -100,7 +119,19 @@ struct Kernel {
 /// Throws, as a bug in Weft, at a value used outside its block or with the wrong type.
 void check(const Kernel& kernel);
 
-/// Drops the instructions whose values nothing uses.
-void remove_dead_code(Kernel& kernel);
+/// The parameter or array behind an alias; any other value itself.
+inline Id memory_of(const Kernel& kernel, Id id) {
+  return kernel[id].code == Code::alias ? kernel[id].operands[0] : id;
+}
+
+/// Calls `visit` with each instruction of the block, and of the blocks within it.
+template <class Visit>
+void walk(const Kernel& kernel, const Block& block, const Visit& visit) {
+  for (const Id id : block) {
+    visit(id);
+    walk(kernel, kernel[id].body, visit);
+    walk(kernel, kernel[id].otherwise, visit);
+  }
+}
 
 }  // namespace weft::detail::ir

@@ -5,17 +5,21 @@
 
 namespace weft::detail::ir {
 
-/// A complex number is a pair of values; any other has only `real`.
+/// A complex number is a pair of values, and a struct is its words; any other has only `real`.
 struct Number {
   Number() = default;
   Number(Value only) : real(only) {}
   Number(Value real_part, Value imaginary_part) : real(real_part), imaginary(imaginary_part) {}
+  /// From what `parts` gives.
+  Number(Type whole, std::vector<Value> all_parts);
 
   bool is_pair() const { return imaginary.builder != nullptr; }
-  Type type() const { return is_pair() ? complex_type(real.type()) : real.type(); }
+  Type type() const;
+  std::vector<Value> parts() const;
 
   Value real;
   Value imaginary;
+  std::vector<Value> words;
 };
 
 /// The operands have the types that the operation's rule gives them. A 16-bit float is computed
@@ -26,11 +30,18 @@ Number apply(Op op, std::span<const Number> operands);
 Number convert(const Number& number, Type type);
 
 /// The scalars in which elements of `type` lie in memory, and how many make one element.
-constexpr Type memory_type(Type type) { return type == Type::b8 ? Type::u8 : real_type(type); }
-constexpr int parts_of(Type type) { return is_complex(type) ? 2 : 1; }
+constexpr Type memory_type(Type type) {
+  return type == Type::b8 || is_record(type) ? integer_type(false, align_of(type))
+                                             : real_type(type);
+}
+constexpr int parts_of(Type type) { return size_of(type) / align_of(type); }
 
 Number from_memory(Type type, std::span<const Value> parts);
 void append_memory_parts(const Number& number, std::vector<Value>& parts);
+
+/// The field at `offset` bytes into a struct, and the struct with that field replaced.
+Number extract(const Number& record, int offset, Type type);
+Number insert(Number record, int offset, const Number& field);
 
 Number apply_complex(Op op, std::span<const Number> operands);
 

@@ -19,6 +19,12 @@ constexpr Words c_words{
     .item_index = "0",
     .barrier = "",
     .shuffle = "a",
+    .ballot = "(u64)a",
+    .atomics = {"__atomic_fetch_add(a, b, __ATOMIC_RELAXED)",
+                "({ T old = *a, sum; do sum = old + b; while (!__atomic_compare_exchange(a, &old, "
+                "&sum, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED)); old; })",
+                "__atomic_exchange_n(a, b, __ATOMIC_RELAXED)",
+                "__sync_val_compare_and_swap(a, c, b)"},
     // Scaling by 2^112 moves the exponent's bias, and normalises subnormals.
     .widen_f16 =
         "union { u32 bits; f32 real; } x = {(a & 0x7fffu) << 13};\n"
@@ -38,11 +44,13 @@ constexpr Words c_words{
 constexpr Words cuda_words{
     .boolean = "bool",
     .function = "static __device__",
-    .group_array = "__shared__",
+    .group_array = "__shared__ __align__(16)",
     .group_index = "(args.first_group + blockIdx.x)",
     .item_index = "(i32)threadIdx.x",
     .barrier = "__syncthreads();",
     .shuffle = "__shfl_sync(0xffffffffu, a, b)",
+    .ballot = "(u64)__ballot_sync(0xffffffffu, a)",
+    .atomics = {"atomicAdd(a, b)", "atomicAdd(a, b)", "atomicExch(a, b)", "atomicCAS(a, c, b)"},
     .widen_f16 = "f32 wide;\nasm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(wide) : \"h\"(a));\nreturn wide;",
     .narrow_f16 =
         "f16 narrow;\nasm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(narrow) : \"f\"(a));\nreturn narrow;",
@@ -51,13 +59,20 @@ constexpr Words cuda_words{
 constexpr Words hip_words{
     .boolean = "bool",
     .function = "static __attribute__((device))",
-    .group_array = "__attribute__((shared))",
+    .group_array = "__attribute__((shared, aligned(16)))",
     .group_index = "(args.first_group + __builtin_amdgcn_workgroup_id_x())",
     .item_index = "(i32)__builtin_amdgcn_workitem_id_x()",
     .barrier =
         "__builtin_amdgcn_fence(__ATOMIC_RELEASE, \"workgroup\"); __builtin_amdgcn_s_barrier(); "
         "__builtin_amdgcn_fence(__ATOMIC_ACQUIRE, \"workgroup\");",
     .shuffle = "__builtin_amdgcn_ds_bpermute((b & (__builtin_amdgcn_wavefrontsize() - 1)) << 2, a)",
+    .ballot = "(u64)__builtin_amdgcn_ballot_wWAVE(a)",
+    // Scope 4 is the whole device.
+    .atomics = {"__hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4)",
+                "__hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4)",
+                "__hip_atomic_exchange(a, b, __ATOMIC_RELAXED, 4)",
+                "({ T old = c; __hip_atomic_compare_exchange_strong(a, &old, b, __ATOMIC_RELAXED, "
+                "__ATOMIC_RELAXED, 4); old; })"},
     .widen_f16 = "(f32)__builtin_bit_cast(_Float16, a)",
     // The empty asm keeps the compiler from merging this rounding with the operation before it.
     .narrow_f16 = "asm(\"\" : \"+v\"(a));\nreturn __builtin_bit_cast(f16, (_Float16)a);",
@@ -91,7 +106,7 @@ std::string floating_text(double value, Type type) {
 const char* short_name(Type type) {
   constexpr const char* names[] = {"b8",  "i8",  "i16",  "i32", "i64", "u8",  "u16", "u32",
                                    "u64", "f16", "bf16", "f32", "f64", "c64", "c128"};
-  return names[static_cast<int>(type)];
+  return is_record(type) ? "struct" : names[static_cast<int>(type)];
 }
 
 Prelude::Prelude(const Target& target) : target_(target), words_(words_of(target.dialect)) {
@@ -208,6 +223,22 @@ std::string Prelude::bitcast(Type from, Type to, const std::string& operand) {
 
 std::string Prelude::shuffle(Operands operands) {
   return expand(words_.shuffle, Type::u32, operands);
+}
+
+std::string Prelude::ballot(Operands operands, int group_size) {
+  const int width = target_.subgroup_width;
+  if (operands.size() == 1)
+    return expand(replace_all(std::string(words_.ballot), "WAVE", std::to_string(width)), Type::b8,
+                  operands);
+  return expand(text("({{ u64 votes = 0; for (i32 k = b - b % {0}; k < b - b % {0} + {0} && k < "
+                     "{1}; ++k) votes |= (u64)a[k] << k % {0}; votes; }})",
+                     width, group_size),
+                Type::b8, operands);
+}
+
+std::string Prelude::atomic(AtomicKind kind, Type type, Operands operands) {
+  const bool adds_integers = kind == AtomicKind::add && kind_of(type) == Kind::integer;
+  return expand(words_.atomics[adds_integers ? 0 : 1 + static_cast<int>(kind)], type, operands);
 }
 
 std::string Prelude::vector_function(Op op, Type type) {

@@ -2,13 +2,14 @@
 // and helper functions that precede the kernel. No dialect needs a header.
 #pragma once
 
+#include <array>
 #include <map>
 #include <set>
 #include <span>
 #include <string>
 
 #include "base/target.hpp"
-#include "weft/core/operation.hpp"
+#include "kernel/ir.hpp"
 
 namespace weft::detail::ir {
 
@@ -21,6 +22,9 @@ struct Words {
   std::string_view item_index;
   std::string_view barrier;
   std::string_view shuffle;
+  std::string_view ballot;
+  /// At the address `a`: an integer sum, a floating sum, an exchange, and one if `c` is there.
+  std::array<std::string_view, 4> atomics;
   std::string_view widen_f16;
   std::string_view narrow_f16;
 };
@@ -44,6 +48,8 @@ class Prelude {
   std::string conversion(Type from, Type to, const std::string& operand);
   std::string bitcast(Type from, Type to, const std::string& operand);
   std::string shuffle(Operands operands);
+  std::string ballot(Operands operands, int group_size);
+  std::string atomic(AtomicKind kind, Type type, Operands operands);
   /// The function that applies `op` to whole arrays: `(count, first[, second])`, into `first`.
   std::string vector_function(Op op, Type type);
   /// The struct of `count` elements that one aligned access moves.

@@ -1,6 +1,7 @@
 // All that Weft keeps for one device. Contexts are never destroyed, so nothing runs at exit.
 #pragma once
 
+#include "runtime/mailbox.hpp"
 #include "runtime/pool.hpp"
 #include "runtime/staging.hpp"
 #include "weft/stream.hpp"
@@ -15,6 +16,7 @@ class Context {
   Driver& driver() { return *driver_; }
   Pool& pool() { return pool_; }
   Staging& staging() { return staging_; }
+  Mailbox& mailbox() { return mailbox_; }
   /// See `Queue`.
   std::mutex& order() { return order_; }
 
@@ -32,6 +34,7 @@ class Context {
   std::shared_ptr<StreamState> default_stream_;
   Pool pool_;
   Staging staging_;
+  Mailbox mailbox_{*this};
 };
 
 /// Opens the device on first use. Throws PlaceError if this machine lacks it.

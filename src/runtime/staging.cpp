@@ -86,6 +86,7 @@ void Staging::download(const Tensor& host, const Tensor& dense) {
     arriving.emplace_back(&chunk, reindexed(host, slab));
   });
   while (!arriving.empty()) unpack_first();
+  dense.storage->context().mailbox().deliver();
 }
 
 void Staging::release() {

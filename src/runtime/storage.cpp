@@ -22,6 +22,7 @@ void Storage::wait_for_host(Intent intent) {
   for (const auto& queue : queues) queue->finish();
   // The caller's own work on borrowed memory left no record.
   if (borrowed_) context_.current_queue().finish();
+  context_.mailbox().deliver();
 }
 
 Submission::Submission(Context& context)

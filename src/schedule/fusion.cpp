@@ -14,7 +14,8 @@ constexpr Index no_node = ~Index{0};
 constexpr std::size_t most_fused_parts = 8;
 
 bool is_pointwise(const Node& node) {
-  return node.as<node::Apply>() != nullptr || node.as<node::Convert>() != nullptr;
+  return node.as<node::Apply>() != nullptr || node.as<node::Convert>() != nullptr ||
+         node.as<node::Extract>() != nullptr || node.as<node::Insert>() != nullptr;
 }
 
 void operator+=(FusionSize& total, const FusionSize& more) {

@@ -35,7 +35,8 @@ class GroupReduction {
     const bool one_row = !by_columns_ && nest.rank() == nest.kept + 1;
     const int width = run_width(nest, nest.main_read(), loop_, one_row);
     (by_columns_ ? result_width_ : term_width_) = by_columns_ ? std::min(width, 4) : width;
-    batch_ = power_below(400 / (width * nest.cost()), 4);
+    // More than 32 terms at once would not fit in an AMD GPU's registers.
+    batch_ = power_below(400 / (width * nest.cost()), std::min(32 / width, 4));
   }
 
   void schedule(Plan& plan) {

@@ -116,8 +116,9 @@ class Lowering {
 
   Index source_of(Index index) const { return graph_.operands(index)[0]; }
 
-  std::size_t pointwise(Form form, Op op, Index index, const Coordinates& at) {
-    Statement statement{form, graph_[index].type, 0, op};
+  std::size_t pointwise(Form form, Op op, Index index, const Coordinates& at,
+                        std::size_t slot = 0) {
+    Statement statement{form, graph_[index].type, slot, op};
     for (const Index operand : graph_.operands(index)) {
       const Shape& shape = graph_[operand].shape;
       const int skipped = graph_[index].shape.rank() - shape.rank();
@@ -145,6 +146,17 @@ class Lowering {
   }
   std::size_t compute(const node::Convert& /*convert*/, Index index, const Coordinates& at) {
     return pointwise(Form::convert, Op::add, index, at);
+  }
+
+  std::size_t compute(const node::Extract& part, Index index, const Coordinates& at) {
+    return pointwise(Form::extract, Op::add, index, at, part.offset);
+  }
+  std::size_t compute(const node::Insert& part, Index index, const Coordinates& at) {
+    return pointwise(Form::insert, Op::add, index, at, part.offset);
+  }
+  static std::size_t compute(const node::Traced& /*traced*/, Index /*index*/,
+                             const Coordinates& /*at*/) {
+    throw_bug("a kernel's value is in an array's formula");
   }
 
   std::size_t compute(const node::Reindex& reindex, Index index, const Coordinates& at) {

@@ -127,9 +127,10 @@ bool Nest::is_narrow() const {
 int Nest::cost() const {
   int total = 4 * static_cast<int>(derived.size());
   for (const Statement& statement : program) {
-    total += statement.form == Statement::Form::apply
-                 ? ir::cost_of(statement.op, program[statement.operands.back()].type)
-                 : 1;
+    total +=
+        statement.form == Statement::Form::apply
+            ? ir::cost_of(statement.op, program[statement.operands.back()].type)
+            : ir::parts_of(statement.form == Statement::Form::load ? statement.type : Type::u8);
   }
   return total;
 }

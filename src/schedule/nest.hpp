@@ -52,6 +52,9 @@ struct Statement {
     negative,  ///< whether `indices[slot]` is below 0
     apply,
     convert,
+    extract,  ///< the field at byte `slot`
+    insert,
+
     reduced,  ///< the finished reduction
   };
 

@@ -24,18 +24,21 @@ int alignment_of(const Access& access, int loop) {
   for (int other = 0; other < std::ssize(access.offset.loops); ++other) {
     if (other != loop) low_bits |= access.offset.loops[other] * unit;
   }
-  return static_cast<int>(low_bits & -low_bits);
+  return lowest_bit(low_bits);
 }
 
 int run_width(const Nest& nest, const Access& lead, int loop, bool tail_allowed) {
   constexpr int most_cost = 400;  // of a run, as the compiler's time grows with it
   if (!nest.is_contiguous(lead, loop)) return 1;
-  int widest = size_of(lead.type);
+  // Elements of 12 bytes fill whole packs in fours, as those of 4 bytes do.
+  const auto grain = [](const Access& access) {
+    return lowest_bit(size_of(access.type) | pack_bytes);
+  };
+  int widest = grain(lead);
   for (const Access& read : nest.reads) {
-    if (nest.varies_along(read.offset, loop)) widest = std::max(widest, size_of(read.type));
+    if (nest.varies_along(read.offset, loop)) widest = std::max(widest, grain(read));
   }
-  int width =
-      std::max(std::min(pack_bytes / widest, alignment_of(lead, loop) / size_of(lead.type)), 1);
+  int width = std::max(std::min(pack_bytes / widest, alignment_of(lead, loop) / grain(lead)), 1);
   while (width > 1 &&
          (width * nest.cost() > most_cost || (!tail_allowed && nest.extents[loop] % width != 0)))
     width /= 2;
@@ -126,7 +129,7 @@ void NestWriter::for_each_pack(const Access& access, const Run& run,
   const int scalars = together ? run.width * parts : parts;
   const int aligned =
       alignment_of(access, together ? run.loop : -1) / size_of(ir::memory_type(access.type));
-  const int count = packs_ ? std::min(scalars, aligned) : 1;
+  const int count = packs_ ? std::min(lowest_bit(scalars), aligned) : 1;
   for (int lane = 0; lane < (together ? 1 : run.width); ++lane) {
     Counters counters;
     const Value offset = linear_part(access.offset, parts, run.at(lane), counters);
@@ -190,6 +193,10 @@ std::vector<Number> NestWriter::evaluate(std::size_t wanted, const Run& run, con
       case Statement::Form::negative:
         return value_of(nest_.indices[statement.slot], run.at(lane)) < 0;
       case Statement::Form::apply: return ir::apply(statement.op, operands);
+      case Statement::Form::extract:
+        return ir::extract(operands[0], static_cast<int>(statement.slot), statement.type);
+      case Statement::Form::insert:
+        return ir::insert(operands[0], static_cast<int>(statement.slot), operands[1]);
       case Statement::Form::convert: return ir::convert(operands[0], statement.type);
       default: throw_bug("a schedule did not supply the result of its reduction");
     }

@@ -37,14 +37,19 @@ void StepWriter::set(Value number, std::int64_t value) {
   std::memcpy(&next_.arguments[field.offset], &value, size_of(field.type));
 }
 
-// T. Granlund and P. Montgomery, "Division by Invariant Integers using Multiplication" (1994).
+int division_shift(std::int64_t divisor) {
+  return 31 + static_cast<int>(std::bit_width(static_cast<std::uint64_t>(divisor - 1)));
+}
+
+std::int64_t division_magic(std::int64_t divisor) {
+  return divide_up(std::int64_t{1} << division_shift(divisor), divisor);
+}
+
 Divisor StepWriter::divisor(const std::string& name, std::int64_t value) {
   Divisor result{number(name, value), std::nullopt};
   if (narrow_) {
-    const int shift = 31 + static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value - 1)));
-    const Value magic =
-        number(name + "_magic", divide_up(std::int64_t{1} << shift, value), Type::u32);
-    result.magic_and_shift = {magic, number(name + "_shift", shift, Type::u32)};
+    const Value magic = number(name + "_magic", division_magic(value), Type::u32);
+    result.magic_and_shift = {magic, number(name + "_shift", division_shift(value), Type::u32)};
   }
   return result;
 }

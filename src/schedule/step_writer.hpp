@@ -15,6 +15,10 @@ struct Divisor {
   ir::Value divide(ir::Value number) const;
 };
 
+// T. Granlund and P. Montgomery, "Division by Invariant Integers using Multiplication" (1994).
+int division_shift(std::int64_t divisor);
+std::int64_t division_magic(std::int64_t divisor);
+
 class StepWriter : public ir::Builder {
  public:
   /// `narrow` promises that every index is below 2^31.

@@ -178,7 +178,8 @@ class Interpreter {
     if (command == "pad") {
       const Shape widths = list();
       const auto mode = static_cast<PadMode>(number());
-      return detail::pad(whole, widths, mode, operand().literal);
+      return detail::pad(whole, widths, mode,
+                         scalar(operand().literal, element_type_of(whole), "pad"));
     }
     if (command == "reduce") {
       const auto reduction =

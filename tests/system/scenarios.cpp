@@ -32,12 +32,24 @@ void fork_and_sum() {
   print_sum();
 }
 
+void launch_kernels() {
+  const auto root = [](auto it, auto x) {
+    x(it.index(0)) = sqrt(x.get_or(0, it.index(0))) + x(it.index(0));
+  };
+  const auto plain = [](Item it, Ref<float> x) { x(it.index(0)) = sqrt(x(it.index(0))); };
+  Array<float> a = zeros<float>({1024});
+  kernel(root).launch({1024}, a);
+  kernel(root).launch({1024}, {256}, a);
+  kernel(plain, unchecked).launch({1024}, a);
+}
+
 void run(const std::string& scenario) {
   if (scenario == "old") std::cout << sum(arange<int>(4) * 2) << '\n';
   if (scenario == "new") std::cout << max(arange<int>(4) - 5) << '\n';
   if (scenario == "compiles") std::cout << counters().compiles << '\n';
   if (scenario == "ignore_children") std::signal(SIGCHLD, SIG_IGN);
   if (scenario == "fork") fork_and_sum();
+  if (scenario == "kernel") launch_kernels();
   if (scenario == "use") print_sum();
   if (scenario == "bits")
     std::cout << std::hexfloat << sum(sin(arange<double>(3000001))).item() << '\n';

@@ -5,7 +5,7 @@ import re
 from harness import BIN, BUILD, CXX, ROOT, Case
 
 # Each folder of src, and the others that it may include. The compiler and the machine meet in exec.
-COMPILER = ["base", "kernel", "graph", "schedule", "compiler"]
+COMPILER = ["base", "kernel", "graph", "schedule", "trace", "compiler"]
 MACHINE = ["base", "driver", "runtime"]
 LAYERS = {
     **{name: wing[: i + 1] for wing in (COMPILER, MACHINE) for i, name in enumerate(wing)},
@@ -22,6 +22,19 @@ MISUSES = {
     "auto bits = x & x;": "does not take elements of this type",
     "auto top = max(make_complex(x, x));": "no order",
     "Array<long double> wide;": "an element is a bool",
+    "struct S { float a[2]; }; Array<S> s;": "no base, C array",
+    "struct S { std::string name; }; Array<S> s;": "plain struct of those",
+    "kernel([](Item it) { if (it.index(0) > 0) {} });": r"when\(condition",
+    "kernel([](Item it) { auto b = it.index(0) > 0 && it.index(0) < 9; });": r"& and \| for &&",
+    "kernel([](Item it) { auto b = it.index(0) > 0 || it.index(0) < 9; });": r"& and \| for &&",
+    "kernel([](Item, Ref<float> r) { auto v = r(0); v = 1; });": "deleted",
+    "kernel([](Item, Ref<const float> r) { r(0) = 1; });": "deleted|no match",
+    "kernel([](Item, Ref<float> r) { r(0.5); });": "TracedIndex",
+    "kernel([](Item, int) {}).launch({1}, 1);": "Capture a plain value",
+    "kernel([](Item, Ref<int>) {}).launch({1}, x);": "an array of exactly T",
+    "kernel([](Item, Ref<float>) {}).launch({1}, x + 1);": "needs a Ref<const T>",
+    "kernel([](Item, Ref<float>) {}).launch({1});": "one argument for each",
+    "kernel([](GroupItem) {}).launch({1});": "with a range and a group shape",
 }
 
 
@@ -68,7 +81,8 @@ class Compiling(Case):
         self.assertTrue(blocks)
         for page, block in blocks:
             with self.subTest(page.name):
-                source = block if "int main" in block else f"{PRELUDE}int main() {{\n{block}}}\n"
+                body = block if "int main" in block else f"int main() {{\n{block}}}\n"
+                source = body if "#include" in block else PRELUDE + body
                 self.output(
                     *self.compiler(source, "-Wall", "-Wextra", "-Werror", "-Wno-unused", *library)
                 )

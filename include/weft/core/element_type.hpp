@@ -6,18 +6,30 @@
 #include <type_traits>
 
 #include "weft/core/half.hpp"
+#include "weft/core/reflect.hpp"
 
 namespace weft::detail {
 
+/// The values beyond those named are structs, of which the core knows only size and alignment.
 // clang-format off
-enum class Type : std::uint8_t { b8, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, c64, c128 };
+enum class Type : std::uint16_t { b8, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, c64, c128 };
 // clang-format on
 inline constexpr int type_count = 15;
 
-/// Ordered: each kind can stand for the ones before it.
-enum class Kind : std::uint8_t { boolean, integer, floating, complex };
+inline constexpr int most_record_bytes = 2048;
+
+/// A struct is words of its alignment, of at most 8 bytes.
+constexpr Type record_type(int size, int alignment) {
+  const int word_bits = (alignment > 1) + (alignment > 2) + (alignment > 4);
+  return static_cast<Type>(16 + (size >> word_bits << 2) + word_bits);
+}
+constexpr bool is_record(Type type) { return static_cast<int>(type) >= type_count; }
+
+/// Ordered: each kind of number can stand for the ones before it.
+enum class Kind : std::uint8_t { boolean, integer, floating, complex, record };
 
 constexpr Kind kind_of(Type type) {
+  if (is_record(type)) return Kind::record;
   if (type == Type::b8) return Kind::boolean;
   if (type <= Type::u64) return Kind::integer;
   return type <= Type::f64 ? Kind::floating : Kind::complex;
@@ -29,7 +41,8 @@ constexpr bool is_complex(Type type) { return kind_of(type) == Kind::complex; }
 
 constexpr int size_of(Type type) {
   constexpr int sizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
-  return sizes[static_cast<int>(type)];
+  const int code = static_cast<int>(type);
+  return is_record(type) ? (code - 16) >> 2 << (code & 3) : sizes[code];
 }
 
 /// NumPy's name.
@@ -44,6 +57,9 @@ constexpr Type integer_type(bool with_sign, int size) {
 constexpr Type real_type(Type type) {
   if (type == Type::c64) return Type::f32;
   return type == Type::c128 ? Type::f64 : type;
+}
+constexpr int align_of(Type type) {
+  return is_record(type) ? 1 << (static_cast<int>(type) & 3) : size_of(real_type(type));
 }
 constexpr Type complex_type(Type real) { return real == Type::f64 ? Type::c128 : Type::c64; }
 
@@ -99,16 +115,48 @@ constexpr Type nearest_type() {
 }
 
 template <class T>
-concept Element = Scalar<T> && size_of(nearest_type<T>())
+concept Numeric = Scalar<T> && size_of(nearest_type<T>())
 == sizeof(T);
+
+template <class T>
+constexpr bool is_element();
+
+template <class T, class... Fields>
+constexpr bool are_elements(const std::tuple<Fields&...>* /*fields*/) {
+  return ((is_element<Fields>() && alignof(Fields) <= alignof(T)) && ...);
+}
+
+template <class T>
+constexpr bool is_element() {
+  if constexpr (Numeric<T>) {
+    return true;
+  } else if constexpr (is_std_array<T>) {
+    return std::tuple_size_v<T> > 0 && is_element<typename T::value_type>() &&
+           sizeof(T) <= most_record_bytes;
+  } else if constexpr (Reflectable<T>) {
+    return are_elements<T>(static_cast<const FieldsOf<T>*>(nullptr)) &&
+           sizeof(T) <= most_record_bytes;
+  } else {
+    return false;
+  }
+}
+
+template <class T>
+concept Element = is_element<T>();
+template <class T>
+concept Record = !Scalar<T> && Element<T>;
+/// A value on the host that can stand beside arrays or Vals.
+template <class T>
+concept Plain = Scalar<T> || Record<T>;
 
 template <class T>
 constexpr Type element_type() {
   static_assert(Element<T>,
-                "weft: an element is a bool, an integer of 8 to 64 bits, float16, bfloat16, float, "
-                "double, or std::complex of float or double");
-  if constexpr (Element<T>) return nearest_type<T>();
-  else return Type::u8;
+                "weft: an element is a bool, an integer, float16, bfloat16, float, double or "
+                "std::complex; or a std::array or plain struct of those, with up to 32 fields and "
+                "2,048 bytes, and no base, C array or packing");
+  if constexpr (Numeric<T>) return nearest_type<T>();
+  else return record_type(sizeof(T), alignof(T));
 }
 template <class T>
 inline constexpr Type type_of = element_type<std::remove_cv_t<T>>();

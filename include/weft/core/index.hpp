@@ -1,6 +1,7 @@
 // What goes between the parentheses of `a(...)`, and the index maps that views are made of.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 

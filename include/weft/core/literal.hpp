@@ -1,15 +1,15 @@
 // A C++ scalar of any type, held until an operation decides which element type it takes.
 #pragma once
 
-#include <array>
 #include <cstddef>
 
 #include "weft/core/element_type.hpp"
+#include "weft/core/small_vector.hpp"
 
 namespace weft::detail {
 
 /// The bytes of one element of any type.
-using Bits = std::array<std::byte, 16>;
+using Bits = SmallVector<std::byte, 16>;
 
 class Literal {
  public:
@@ -30,6 +30,7 @@ class Literal {
   /// False for an integer outside the range of an integer `type`.
   bool fits(Type type) const;
   /// The value as an element. Throws if it does not fit, naming `operation`.
+  /// `false` is the zero of every type, structs too.
   Bits as(Type type, const char* operation) const;
 
  private:

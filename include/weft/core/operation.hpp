@@ -8,7 +8,7 @@
 namespace weft::detail {
 
 // Name, arity, how operands convert, the result's type, and the types that it then takes:
-// b bool, i integer, h 16-bit floating, f float and double, c complex.
+// b bool, i integer, h 16-bit floating, f float and double, c complex, r struct.
 // src/kernel/spelling.cpp has a row for each, in this order.
 // clang-format off
 #define WEFT_OPERATIONS(X)                         \
@@ -35,7 +35,7 @@ namespace weft::detail {
   X(maximum,       2, common,   same,    "bihf")   \
   X(fmin,          2, common,   same,    "bihf")   \
   X(fmax,          2, common,   same,    "bihf")   \
-  X(where,         3, choice,   same,    "bihfc")  \
+  X(where,         3, choice,   same,    "bihfcr")  \
   X(equal,         2, compared, boolean, "bihfc")  \
   X(not_equal,     2, compared, boolean, "bihfc")  \
   X(less,          2, compared, boolean, "bihf")   \
@@ -188,7 +188,7 @@ constexpr Type result_type(Op op, Type operands) {
 constexpr bool accepts(Op op, std::span<const Role> roles) {
   if (op == Op::ldexp && kind_of(roles[1].type) > Kind::integer) return false;
   const Type type = operand_type(op, roles);
-  const char letter = is_half(type) ? 'h' : "bifc"[static_cast<int>(kind_of(type))];
+  const char letter = is_half(type) ? 'h' : "bifcr"[static_cast<int>(kind_of(type))];
   for (const char* accepted = rule_of(op).types; *accepted != '\0'; ++accepted) {
     if (*accepted == letter) return true;
   }

@@ -1,7 +1,6 @@
 // The untyped functions behind Array and View.
 #pragma once
 
-#include <iosfwd>
 #include <string>
 
 #include "weft/core/place.hpp"
@@ -54,7 +53,15 @@ enum class Exposure : std::uint8_t {
 /// The first element's address, once such use is safe. `rank` is what the caller expects, or -1.
 void* expose(const Tensor& tensor, Exposure exposure, bool writes, int rank);
 
-std::string to_text(const Formula& formula);
-std::ostream& print(std::ostream& stream, const Formula& formula);
+/// How a struct prints: `text` comes before each number, and before the end, which has no type.
+struct PrintedPart {
+  std::string text;
+  int offset = 0;
+  std::optional<Type> type;
+};
+std::string to_text(const Formula& formula, std::span<const PrintedPart> parts = {});
+
+enum class Product : std::uint8_t { source, binary };
+std::string inspect_formula(const Formula& formula, std::string_view target, Product product);
 
 }  // namespace weft::detail

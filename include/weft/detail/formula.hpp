@@ -23,6 +23,8 @@ const Shape& shape_of(const Formula& formula);
 Type element_type_of(const Formula& formula);
 
 Formula scalar(Literal value, Type type, const char* operation);
+/// A copy of one element in host memory.
+Formula scalar_at(const void* element, Type type);
 /// 0, 1, ..., `count - 1`, as int64.
 Formula counting(std::int64_t count);
 
@@ -34,13 +36,16 @@ Formula operate(Op op, Operands&&... operands) {
   return elementwise(op, list);
 }
 Formula convert(Formula formula, Type type);
+/// The field at `offset` bytes into each struct, and the structs with that field replaced.
+Formula extract(Formula records, int offset, Type type);
+Formula insert(Formula records, int offset, Formula fields);
 
 Formula reindex(Formula formula, IndexMap map);
 Formula reshape(Formula formula, const Shape& shape);
 /// With no axes, rolls the flattened elements.
 Formula roll(Formula formula, const Shape& shifts, const std::optional<Axes>& axes);
 /// `widths` holds a (before, after) pair for each axis, or one pair for all.
-Formula pad(Formula formula, const Shape& widths, PadMode mode, Literal value);
+Formula pad(Formula formula, const Shape& widths, PadMode mode, const Formula& border);
 Formula concatenate(std::vector<Formula> parts, std::int64_t axis);
 Formula stack(std::vector<Formula> parts, std::int64_t axis);
 

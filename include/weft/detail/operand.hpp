@@ -47,11 +47,24 @@ constexpr Role role_of() {
   else return {nearest_type<std::remove_cvref_t<A>>(), true};
 }
 
+template <class From, class To>
+constexpr bool widens_to() {
+  if constexpr (Numeric<From> && Numeric<std::remove_const_t<To>>)
+    return widens(type_of<From>, type_of<To>);
+  else return std::is_same_v<From, std::remove_const_t<To>>;
+}
+
+template <class A, class T>
+constexpr bool fits_without_cast() {
+  if constexpr (ArrayLike<A>) return widens_to<ValueOf<A>, T>();
+  else if constexpr (Scalar<A> && Numeric<T>)
+    return kind_of(nearest_type<A>()) <= kind_of(type_of<T>);
+  else return std::is_same_v<A, T>;
+}
+
 /// Every value of an array `A` is a `T` too, or a scalar `A` is of no higher kind than `T`.
 template <class A, class T>
-concept FitsWithoutCast = ArrayOrScalar<A> &&
-    (role_of<A>().weak ? kind_of(role_of<A>().type) <= kind_of(type_of<T>)
-                       : widens(role_of<A>().type, type_of<T>));
+concept FitsWithoutCast = fits_without_cast<std::remove_cvref_t<A>, std::remove_const_t<T>>();
 
 /// The way to the untyped state of the public classes, and to their constructors from it.
 struct Internals {
@@ -75,7 +88,8 @@ decltype(auto) formula_of(const A& array) {
 template <class T, class A>
 Formula formula_as(const A& source) {
   if constexpr (ArrayLike<A>) return convert(formula_of(source), type_of<T>);
-  else return scalar(source, type_of<T>, "assign");
+  else if constexpr (Scalar<A>) return scalar(source, type_of<T>, "assign");
+  else return scalar_at(&source, type_of<T>);
 }
 
 template <class T>

@@ -48,6 +48,7 @@ class SimDriver final : public Driver {
   explicit SimDriver(int subgroup_width)
       : info_{"simulated GPU", host_target(), host_total_memory() / 2} {
     info_.target.subgroup_width = subgroup_width;
+    info_.target.runs_groups = true;
     info_.target.parallel_groups = 8;
   }
 

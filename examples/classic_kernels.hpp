@@ -1,0 +1,54 @@
+// Three kernels that every GPU course has. kernels.cpp runs them, and the benchmark times them.
+#pragma once
+
+#include <weft/weft.hpp>
+
+namespace classic {
+
+using namespace weft;
+using Index = Val<std::int64_t>;
+
+/// Launch with the range {(rows + 31) / 32 * 8, columns} and the group {8, 32}.
+inline constexpr auto tiled_transpose = [](GroupItem it, Ref<const float> in, Ref<float> out) {
+  const Ref<float> tile = it.local<float>({32, 33});  // the spare column spreads the banks
+  const Index top = 32 * it.group_index(0), left = 32 * it.group_index(1);
+  const Index y = it.local_index(0), x = it.local_index(1);
+  for (int j = 0; j < 32; j += 8) tile(y + j, x) = in.get_or(0, top + y + j, left + x);
+  it.barrier();
+  for (int j = 0; j < 32; j += 8) {
+    when((left + y + j < out.shape(0)) & (top + x < out.shape(1)),
+         [&] { out(left + y + j, top + x) = tile(x, y + j); });
+  }
+};
+
+/// Launch with the shape of `c` and the group {16, 16}.
+inline constexpr auto tiled_matmul = [](GroupItem it, Ref<const float> a, Ref<const float> b,
+                                        Ref<float> c) {
+  const Ref<float> from_a = it.local<float>({16, 16}), from_b = it.local<float>({16, 16});
+  const Index row = it.index(0), column = it.index(1);
+  const Index y = it.local_index(0), x = it.local_index(1);
+  Val<float> total = 0;
+  loop(0, a.shape(1), 16, [&](const Index& start) {
+    from_a(y, x) = a.get_or(0, row, start + x);
+    from_b(y, x) = b.get_or(0, start + y, column);
+    it.barrier();
+    for (int k = 0; k < 16; ++k) total += from_a(y, k) * from_b(k, x);
+    it.barrier();
+  });
+  when(it.in_range(), [&] { c(row, column) = total; });
+};
+
+/// Adds to 256 counts. Launch with the range {(size + 63) / 64} and the group {256}.
+inline constexpr auto histogram = [](GroupItem it, Ref<const std::uint8_t> values,
+                                     Ref<int> counts) {
+  const Ref<int> own = it.local<int>({256});
+  const Index lane = it.local_index(0), start = 64 * 256 * it.group_index(0);
+  own(lane) = 0;
+  it.barrier();
+  loop(start + lane, minimum(start + 64 * 256, values.size()), 256,
+       [&](const Index& i) { atomic_add(own(values(i)), 1); });
+  it.barrier();
+  atomic_add(counts(lane), own(lane));
+};
+
+}  // namespace classic

@@ -1,0 +1,74 @@
+// The statements of a kernel: branches, loops and printing.
+#pragma once
+
+#include "weft/val.hpp"
+
+namespace weft {
+namespace detail {
+
+template <class V>
+concept Condition = TracedOrPlain<V> && std::is_same_v < Underlying<V>,
+bool > ;
+
+class When {
+ public:
+  explicit When(Symbol statement) : statement_(statement) {}
+
+  template <class Body>
+  void otherwise(Body body) && {
+    record_otherwise(statement_, [&] { body(); });
+  }
+
+ private:
+  Symbol statement_;
+};
+
+}  // namespace detail
+
+/// `if`. It may be followed by `.otherwise(body)`. Each body is called once, to record it.
+template <detail::Condition C, class Body>
+detail::When when(const C& condition, Body body) {
+  return detail::When(detail::record_when(detail::current<bool>(condition), [&] { body(); }));
+}
+
+/// `for`, from `begin` up to but without `end`, or down if `step` is negative. The bounds are read
+/// once, and `body` takes the counter as a `Val<std::int64_t>`.
+template <detail::TracedIndex Begin, detail::TracedIndex End, class Body>
+void loop(Begin begin, End end, detail::Int step, Body body) {
+  detail::record_loop(
+      detail::current<std::int64_t>(begin), detail::current<std::int64_t>(end), step,
+      [&](const detail::Formula& counter) { body(detail::make_val<std::int64_t>(counter)); });
+}
+template <detail::TracedIndex Begin, detail::TracedIndex End, class Body>
+void loop(Begin begin, End end, Body body) {
+  loop(begin, end, 1, std::move(body));
+}
+
+/// Leaves the innermost loop.
+inline void break_loop() { detail::record_jump(true); }
+/// Goes on to the innermost loop's next turn.
+inline void continue_loop() { detail::record_jump(false); }
+
+/// `while`. The condition is a callable, so that it is computed again at each turn.
+template <class Test, class Body>
+void loop_while(Test test, Body body) {
+  static_assert(
+      std::is_invocable_v<Test&>,
+      "weft: loop_while takes its condition as a callable, such as [&] { return i < n; }");
+  detail::record_forever([&] {
+    when(test(), [] {}).otherwise(break_loop);
+    body();
+  });
+}
+
+/// Writes a line to standard output at the next wait, with each `{}` replaced by a value.
+template <detail::TracedOrPlain... V>
+void print(std::string_view format, const V&... values) {
+  static_assert((detail::Numeric<detail::Underlying<V>> && ...),
+                "weft: print takes numbers; print a struct's fields");
+  const std::array<detail::Formula, sizeof...(V)> list{
+      detail::current<detail::Underlying<V>>(values)...};
+  detail::record_print(format, list);
+}
+
+}  // namespace weft

@@ -1,0 +1,41 @@
+// The untyped side of a kernel: its arguments, and recording, launching and showing it.
+#pragma once
+
+#include "weft/detail/elements.hpp"
+#include "weft/detail/recording.hpp"
+
+namespace weft::detail {
+
+struct KernelIdentity {
+  std::uint64_t number;  ///< copies of a kernel share it, and so their recordings
+  std::string name;      ///< may be empty
+  const char* file;
+  int line;
+  bool checked;
+};
+KernelIdentity identify_kernel(std::string name, const char* file, int line, bool checked);
+
+/// An array, or else a scalar.
+struct KernelArgument {
+  Tensor array;
+  Formula scalar;
+};
+
+struct KernelCall {
+  const KernelIdentity& identity;
+  std::span<const KernelArgument> arguments;
+  /// Runs the user's function on an array or a variable for each argument.
+  Callback<void(const Symbol*)> body;
+  /// Tells apart the C++ types with which a generic function is called.
+  const void* signature;
+  bool has_groups;
+  /// Both are unset where only the source is wanted and the caller gave neither.
+  const Shape* range;
+  const Shape* group;
+};
+
+void launch_kernel(const KernelCall& call);
+
+std::string inspect_kernel(const KernelCall& call, std::string_view target, Product product);
+
+}  // namespace weft::detail

@@ -1,0 +1,80 @@
+// The untyped functions behind Val and the kernel language. They act on this thread's recording,
+// and throw TraceError if there is none. A value on its way between them is a 0-d formula.
+#pragma once
+
+#include <string_view>
+
+#include "weft/detail/formula.hpp"
+
+namespace weft::detail {
+
+/// A variable, an array, or an element of an array, in one recording.
+struct Symbol {
+  std::uint64_t recording = 0;
+  std::uint32_t index = 0;
+};
+
+/// Refers to a callable without owning it.
+template <class Signature>
+class Callback;
+template <class Result, class... Arguments>
+class Callback<Result(Arguments...)> {
+ public:
+  template <class Callable>
+  Callback(const Callable& callable)
+      : callable_(&callable), call_([](const void* known, Arguments... arguments) -> Result {
+          return (*static_cast<const Callable*>(known))(arguments...);
+        }) {}
+  Result operator()(Arguments... arguments) const { return call_(callable_, arguments...); }
+
+ private:
+  const void* callable_;
+  Result (*call_)(const void*, Arguments...);
+};
+
+/// Records `body`, which has no control and no memory, on the broadcast elements of `inputs`.
+Formula record_map(std::span<const Formula> inputs, Callback<Formula()> body);
+
+Symbol declare(const Formula& initial);
+/// Of a variable, or of an element.
+Formula value_of(Symbol symbol);
+/// Writes at `offset` bytes into a variable or an element.
+void store(Symbol symbol, int offset, const Formula& value);
+
+// The rest is for kernels only.
+
+enum class Position : std::uint8_t { index, range, local_index, group_index, group_count };
+Formula position(Position what, std::int64_t axis);
+Formula is_in_range();
+/// The item's place in its group, counted row-major.
+Formula flat_local_index();
+const Shape& group_shape();
+int subgroup_width();
+
+enum class Scope : std::uint8_t { group, item };
+Symbol declare_array(Scope scope, Type type, const Shape& shape);
+Symbol field_of(Symbol array, int offset, Type type);
+int rank_of(Symbol array);
+Formula extent_of(Symbol array, std::int64_t axis);
+Formula count_of(Symbol array);
+Symbol element_of(Symbol array, std::span<const Formula> indices);
+Formula value_or(Symbol element, const Formula& fallback);
+
+enum class Atomic : std::uint8_t { add, min, max, exchange, compare_exchange };
+/// Gives the old value. `expected` counts for `compare_exchange` alone.
+Formula atomic(Atomic what, Symbol element, int offset, const Formula& value,
+               const Formula& expected);
+
+/// Gives the statement, for `record_otherwise`.
+Symbol record_when(const Formula& condition, Callback<void()> body);
+void record_otherwise(Symbol when, Callback<void()> body);
+void record_loop(const Formula& begin, const Formula& end, std::int64_t step,
+                 Callback<void(const Formula&)> body);
+void record_forever(Callback<void()> body);
+void record_jump(bool leaves_loop);
+void record_barrier();
+Formula record_shuffle(const Formula& value, const Formula& lane);
+Formula record_ballot(const Formula& condition);
+void record_print(std::string_view format, std::span<const Formula> values);
+
+}  // namespace weft::detail

@@ -1,0 +1,56 @@
+// Reduction with the user's own operation, written in the kernel language.
+#pragma once
+
+#include "weft/creation.hpp"
+#include "weft/kernel.hpp"
+#include "weft/rearrange.hpp"
+
+namespace weft {
+
+/// `op(...op(op(init, x[0]), x[1])...)` over all elements in row-major order, as a 0-d Array. `op`
+/// is recorded like a kernel, and must be associative; `init` is used once.
+template <detail::ArrayLike A, detail::FitsWithoutCast<detail::ValueOf<A>> Init, class Op>
+requires(!detail::ArrayLike<Init>)
+    [[nodiscard]] Array<detail::ValueOf<A>> reduce(const A& x, const Init& init, Op op) {
+  using T = detail::ValueOf<A>;
+  using Index = decltype(std::declval<Ref<T>>().size());
+  const auto combine = [&](const Val<T>& a, const Val<T>& b) -> Val<T> {
+    return op(detail::lift<T>(detail::current<T>(a)), detail::lift<T>(detail::current<T>(b)));
+  };
+  // Each item folds a run, and each group scans its items; the last that had a run holds the total.
+  const auto fold = kernel(
+      "reduce",
+      [&](GroupItem it, Ref<const T> in, Ref<T> out, Index run, Val<T> first) {
+        const Index begin = minimum(it.index(0) * run, in.size() - 1);
+        const Index end = minimum(begin + run, in.size());
+        Val<T> total = in(begin);
+        loop(begin + 1, end, [&](Index i) { total = combine(total, in(i)); });
+        total = it.scan(total, combine);
+        const Index group = it.group_index(0);
+        const Index last = minimum((group + 1) * it.group_shape()[0], it.range(0)) - 1;
+        when(it.index(0) == last, [&] {
+          when(run * it.group_shape()[0] >= in.size(), [&] { total = combine(first, total); });
+          out(group) = total;
+        });
+      },
+      unchecked);
+
+  if (x.size() == 0) return full<T>({}, init, x.place());
+  const std::int64_t items = x.device().is_cpu() ? 1 : 256;
+  const std::int64_t run = 2048 / items;
+  const auto pass = [&](const View<const T>& in) {
+    const std::int64_t runs = (in.size() + run - 1) / run;
+    Array<T> out = empty<T>({(runs + items - 1) / items}, x.place());
+    fold.launch({runs}, {items}, ravel(in), out, run, init);
+    return out;
+  };
+  std::optional<Array<T>> rest;
+  if constexpr (detail::Stored<A>) {
+    if (x.is_contiguous()) rest.emplace(pass(x));
+  }
+  if (!rest) rest.emplace(pass(eval(x)));
+  while (rest->size() > 1) rest.emplace(pass(*rest));
+  return reshape(std::move(*rest), {});
+}
+
+}  // namespace weft

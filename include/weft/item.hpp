@@ -1,0 +1,161 @@
+// A kernel's first parameter: which item this is, and what the items of a group do together.
+#pragma once
+
+#include "weft/control.hpp"
+#include "weft/math.hpp"
+#include "weft/ref.hpp"
+
+namespace weft {
+
+/// One point of the range that was launched.
+class Item {
+ public:
+  explicit Item(detail::Internals /*tag*/) {}
+
+  Val<std::int64_t> index(detail::Int axis) const { return at(detail::Position::index, axis); }
+  /// The extent of the range.
+  Val<std::int64_t> range(detail::Int axis) const { return at(detail::Position::range, axis); }
+
+  /// This item's own, and zero at first. An item has 4 KiB in all.
+  template <class T>
+  Ref<T> private_array(const Shape& shape) const {
+    return detail::Internals::make<Ref<T>>(
+        detail::declare_array(detail::Scope::item, detail::type_of<T>, shape));
+  }
+
+ protected:
+  static Val<std::int64_t> at(detail::Position what, std::int64_t axis) {
+    return detail::make_val<std::int64_t>(detail::position(what, axis));
+  }
+};
+
+/// An item of a launch with groups. The range is rounded up to whole groups, and every item runs.
+///
+/// All items of a group must reach a barrier or a collective together. One under a branch or loop
+/// that may differ between them is a TraceError.
+class GroupItem : public Item {
+ public:
+  using Item::Item;
+
+  Val<bool> in_range() const { return detail::make_val<bool>(detail::is_in_range()); }
+  Val<std::int64_t> local_index(detail::Int axis) const {
+    return at(detail::Position::local_index, axis);
+  }
+  Val<std::int64_t> group_index(detail::Int axis) const {
+    return at(detail::Position::group_index, axis);
+  }
+  Val<std::int64_t> group_count(detail::Int axis) const {
+    return at(detail::Position::group_count, axis);
+  }
+  /// A plain value: a kernel is recorded for each shape of group.
+  const Shape& group_shape() const { return detail::group_shape(); }
+
+  /// Shared by the group, and not initialised. A group has 48 KiB in all.
+  template <class T>
+  Ref<T> local(const Shape& shape) const {
+    return detail::Internals::make<Ref<T>>(
+        detail::declare_array(detail::Scope::group, detail::type_of<T>, shape));
+  }
+  /// What each item wrote before it, in any memory, the group's others can read after it.
+  void barrier() const { detail::record_barrier(); }
+
+  /// `op` over the group's values in row-major order, for every item. It must be associative.
+  template <detail::Traced V, class Op>
+  auto reduce(const V& value, Op op) const {
+    using T = detail::Unlifted<V>;
+    const Ref<T> totals = subgroup_totals<T>(subgroup_scan(value, op));
+    Val<T> total = totals(0);
+    for (int other = 1; other < subgroups(); ++other) total = combine<T>(op, total, totals(other));
+    barrier();
+    return lifted(total);
+  }
+
+  /// The same over this item's value and those before it.
+  template <detail::Traced V, class Op>
+  auto scan(const V& value, Op op) const {
+    using T = detail::Unlifted<V>;
+    Val<T> own = subgroup_scan(value, op);
+    const Ref<T> totals = subgroup_totals<T>(own);
+    when(has_earlier_subgroup(), [&] {
+      Val<T> before = totals(0);
+      loop(1, subgroup_index(),
+           [&](Val<std::int64_t> other) { before = combine<T>(op, before, totals(other)); });
+      own = combine<T>(op, before, own);
+    });
+    barrier();
+    return lifted(own);
+  }
+
+  /// The device's own: 32 or 64. A group's last subgroup may have fewer items.
+  int subgroup_size() const { return detail::subgroup_width(); }
+  Val<std::int32_t> subgroup_index() const;
+  /// The item's place in its subgroup.
+  Val<std::int32_t> lane() const;
+
+  /// The value of another lane; or this item's own, if there is no such lane.
+  template <detail::Traced V, detail::TracedIndex Lane>
+  auto shuffle(const V& value, const Lane& from) const {
+    using T = detail::Unlifted<V>;
+    return detail::lift<T>(
+        detail::record_shuffle(detail::current<T>(value), detail::current<std::int64_t>(from)));
+  }
+  template <detail::Traced V, detail::TracedIndex Distance>
+  auto shuffle_up(const V& value, const Distance& distance) const {
+    return shuffle(value, lane() - distance);
+  }
+  template <detail::Traced V, detail::TracedIndex Distance>
+  auto shuffle_down(const V& value, const Distance& distance) const {
+    return shuffle(value, lane() + distance);
+  }
+  template <detail::Traced V, detail::TracedIndex Mask>
+  auto shuffle_xor(const V& value, const Mask& mask) const {
+    return shuffle(value, lane() ^ mask);
+  }
+
+  /// A bit for each lane of the subgroup in which the condition holds.
+  Val<std::uint64_t> ballot(const Val<bool>& condition) const;
+  Val<bool> subgroup_any(const Val<bool>& condition) const;
+  Val<bool> subgroup_all(const Val<bool>& condition) const;
+
+  /// As `scan` and `reduce`, within the subgroup.
+  template <detail::Traced V, class Op>
+  auto subgroup_scan(const V& value, Op op) const {
+    using T = detail::Unlifted<V>;
+    Val<T> own = value;
+    for (int distance = 1; distance < subgroup_size() && distance < items(); distance *= 2) {
+      const Val<T> earlier = shuffle_up(own, distance);
+      when(has_lane_before(distance), [&] { own = combine<T>(op, earlier, own); });
+    }
+    return lifted(own);
+  }
+  template <detail::Traced V, class Op>
+  auto subgroup_reduce(const V& value, Op op) const {
+    return shuffle(subgroup_scan(value, op), last_lane());
+  }
+
+ private:
+  int items() const { return static_cast<int>(detail::count_of(group_shape())); }
+  int subgroups() const { return (items() + subgroup_size() - 1) / subgroup_size(); }
+  Val<std::int32_t> last_lane() const;
+  Val<bool> is_last_lane() const;
+  Val<bool> has_lane_before(int distance) const;
+  Val<bool> has_earlier_subgroup() const;
+
+  template <class T>
+  static detail::Lifted<T> lifted(const Val<T>& value) {
+    return detail::lift<T>(detail::current<T>(value));
+  }
+  template <class T, class Op>
+  static Val<T> combine(Op& op, const Val<T>& a, const Val<T>& b) {
+    return op(lifted(a), lifted(b));
+  }
+  template <class T>
+  Ref<T> subgroup_totals(const Val<T>& scanned) const {
+    Ref<T> totals = local<T>({subgroups()});
+    when(is_last_lane(), [&] { totals(subgroup_index()) = scanned; });
+    barrier();
+    return totals;
+  }
+};
+
+}  // namespace weft

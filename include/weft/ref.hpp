@@ -1,0 +1,108 @@
+// Ref: an array as a kernel sees it, and atomic operations on its elements.
+#pragma once
+
+#include "weft/val.hpp"
+
+namespace weft {
+
+/// An argument of a kernel, or its local or private memory. A `Ref<const T>` cannot be written.
+template <class T>
+class Ref {
+  using Element = std::remove_const_t<T>;
+
+ public:
+  using value_type = Element;
+
+  Ref(const Ref&) = default;
+  template <class Mutable>
+  requires std::is_same_v<const Mutable, T> Ref(const Ref<Mutable>& other)
+      : state_(detail::Internals::state(other)) {}
+  /// Which array a Ref names is settled while recording, so assigning one in a branch would
+  /// mislead.
+  Ref& operator=(const Ref&) = delete;
+
+  /// Loads the element, here; assigning to the result stores it. Negative indices do not wrap.
+  template <detail::TracedIndex... Indices>
+  detail::Accessed<Element, !std::is_const_v<T>> operator()(Indices... indices) const {
+    const detail::Symbol element = at(indices...);
+    return {element, 0, detail::value_of(element)};
+  }
+
+  /// The element, or `fallback` if an index is outside the array.
+  template <detail::BecomesWithoutCast<Element> V, detail::TracedIndex... Indices>
+  detail::Lifted<Element> get_or(V fallback, Indices... indices) const {
+    return detail::lift<Element>(
+        detail::value_or(at(indices...), detail::current<Element>(fallback)));
+  }
+
+  int rank() const { return detail::rank_of(state_); }
+  Val<std::int64_t> shape(detail::Int axis) const {
+    return detail::make_val<std::int64_t>(detail::extent_of(state_, axis));
+  }
+  Val<std::int64_t> size() const {
+    return detail::make_val<std::int64_t>(detail::count_of(state_));
+  }
+
+ private:
+  friend struct detail::Internals;
+  Ref(detail::Internals /*tag*/, detail::Symbol array) : state_(array) {}
+
+  template <class... Indices>
+  detail::Symbol at(const Indices&... indices) const {
+    const std::array<detail::Formula, sizeof...(Indices)> list{
+        detail::current<std::int64_t>(indices)...};
+    return detail::element_of(state_, list);
+  }
+
+  detail::Symbol state_;
+};
+
+/// One field of each element.
+template <class T, class Member, class Struct>
+requires std::is_same_v<std::remove_const_t<T>, Struct>
+auto field(Ref<T> array, Member Struct::*member) {
+  using Result = Ref<std::conditional_t<std::is_const_v<T>, const Member, Member>>;
+  return detail::Internals::make<Result>(detail::field_of(
+      detail::Internals::state(array), detail::offset_of(member), detail::type_of<Member>));
+}
+
+namespace detail {
+
+template <class T, class V, class Expected>
+Val<T> atomic_on(Atomic what, const Accessed<T>& element, const V& value,
+                 const Expected& expected) {
+  static_assert(std::is_arithmetic_v<T> && sizeof(T) >= 4,
+                "weft: atomics take integers of 32 or 64 bits, float and double");
+  return make_val<T>(atomic(what, element.access_target(), element.access_offset(),
+                            current<T>(value), current<T>(expected)));
+}
+
+}  // namespace detail
+
+// Each takes an unnamed `x(i)` of an argument or of local memory, and gives the value that was
+// there. They order nothing else.
+template <class T, detail::BecomesWithoutCast<T> V>
+Val<T> atomic_add(detail::Accessed<T>&& element, const V& value) {
+  return detail::atomic_on(detail::Atomic::add, element, value, false);
+}
+/// NaN wins, as in `minimum`.
+template <class T, detail::BecomesWithoutCast<T> V>
+Val<T> atomic_min(detail::Accessed<T>&& element, const V& value) {
+  return detail::atomic_on(detail::Atomic::min, element, value, false);
+}
+template <class T, detail::BecomesWithoutCast<T> V>
+Val<T> atomic_max(detail::Accessed<T>&& element, const V& value) {
+  return detail::atomic_on(detail::Atomic::max, element, value, false);
+}
+template <class T, detail::BecomesWithoutCast<T> V>
+Val<T> atomic_exchange(detail::Accessed<T>&& element, const V& value) {
+  return detail::atomic_on(detail::Atomic::exchange, element, value, false);
+}
+/// Stores `value` if the element has the bits of `expected`.
+template <class T, detail::BecomesWithoutCast<T> Expected, detail::BecomesWithoutCast<T> V>
+Val<T> atomic_compare_exchange(detail::Accessed<T>&& element, const Expected& expected,
+                               const V& value) {
+  return detail::atomic_on(detail::Atomic::compare_exchange, element, value, expected);
+}
+
+}  // namespace weft

@@ -1,0 +1,11 @@
+// Which control is the same for all items of a group.
+#pragma once
+
+#include "kernel/ir.hpp"
+
+namespace weft::detail::ir {
+
+/// Whether a barrier, shuffle or ballot may be reached by only some items of a group.
+bool has_divergent_collective(const Kernel& kernel);
+
+}  // namespace weft::detail::ir

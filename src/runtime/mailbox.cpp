@@ -1,0 +1,46 @@
+// A device's reports.
+#include "runtime/mailbox.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/reports.hpp"
+#include "base/text.hpp"
+#include "runtime/context.hpp"
+
+namespace weft::detail {
+
+std::uint64_t* Mailbox::words() {
+  if (std::uint64_t* known = words_.load(std::memory_order_acquire)) return known;
+  const std::lock_guard lock(mutex_);
+  if (words_ == nullptr) {
+    auto* fresh = static_cast<std::uint64_t*>(
+        context_.driver().allocate(report_words * sizeof(std::uint64_t), Memory::pinned));
+    if (fresh == nullptr) throw OutOfMemory("cannot pin the memory in which kernels report.");
+    std::fill_n(fresh, report_words, 0);
+    words_ = fresh;
+  }
+  return words_;
+}
+
+void Mailbox::deliver() {
+  std::uint64_t* words = words_.load(std::memory_order_acquire);
+  if (words == nullptr ||
+      (std::atomic_ref(words[fault_word]) == 0 && std::atomic_ref(words[printed_word]) == 0))
+    return;
+  // Kernels on other streams may still be writing; none may start until the words are read.
+  const std::unique_lock quiet(launches_);
+  context_.finish_all();
+  constexpr std::uint64_t room = report_words - first_print_word;
+  const std::uint64_t asked = std::atomic_ref(words[printed_word]).exchange(0);
+  const std::span printed(words + first_print_word, std::min(asked, room));
+  const std::string lines =
+      printed_text(printed) + (asked > room ? "[print: more lines were dropped]\n" : "");
+  std::fwrite(lines.data(), 1, lines.size(), stdout);
+  std::fflush(stdout);
+  std::ranges::fill(printed, 0);
+  if (const std::uint64_t fault = std::atomic_ref(words[fault_word]).exchange(0))
+    throw IndexError(describe_fault(fault));
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,34 @@
+// The pinned words in which a device's kernels report bad indices and print.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <shared_mutex>
+
+#include "driver/driver.hpp"
+
+namespace weft::detail {
+
+class Context;
+
+class Mailbox {
+ public:
+  explicit Mailbox(Context& context) : context_(context) {}
+
+  /// Laid out as `base/reports.hpp` says. Allocated on first use.
+  std::uint64_t* words();
+
+  /// To be held while launching a kernel that has the words.
+  std::shared_lock<std::shared_mutex> hold_open() { return std::shared_lock(launches_); }
+
+  /// Call after any wait: writes out what kernels printed, and throws IndexError for a bad index.
+  void deliver();
+
+ private:
+  Context& context_;
+  std::mutex mutex_;
+  std::shared_mutex launches_;
+  std::atomic<std::uint64_t*> words_ = nullptr;
+};
+
+}  // namespace weft::detail

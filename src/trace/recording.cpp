@@ -1,0 +1,73 @@
+// This thread's recording, and that of `map`, in which a variable is just the formula that it
+// holds.
+#include "trace/recording.hpp"
+
+#include <atomic>
+#include <utility>
+
+#include "weft/core/error.hpp"
+
+namespace weft::detail {
+namespace {
+
+std::atomic<std::uint64_t> recordings = 0;
+thread_local Recording* innermost = nullptr;
+
+class MapRecording final : public Recording {
+ public:
+  Symbol declare(const Formula& initial) override {
+    variables_.push_back(initial);
+    return symbol_for(variables_.size() - 1);
+  }
+  Formula value_of(Symbol symbol) override { return variables_[index_of(symbol)]; }
+  void store(Symbol symbol, int offset, const Formula& value) override {
+    Formula& variable = variables_[index_of(symbol)];
+    variable = value->type == variable->type ? value : insert(variable, offset, value);
+  }
+
+ private:
+  std::vector<Formula> variables_;
+};
+
+}  // namespace
+
+Recording::Recording() : number_(++recordings), outer_(std::exchange(innermost, this)) {}
+
+Recording::~Recording() { innermost = outer_; }
+
+Recording& Recording::current() {
+  if (innermost != nullptr) return *innermost;
+  throw TraceError(
+      "A Val exists only while the function of a kernel or of map is recorded. Outside it, use "
+      "plain values and arrays.");
+}
+
+std::size_t Recording::index_of(Symbol symbol) const {
+  if (symbol.recording == number_) return symbol.index;
+  throw TraceError(
+      "This Val or Ref escaped from another kernel or map. Pass values in as arguments, and out "
+      "through arrays.");
+}
+
+Symbol declare(const Formula& initial) { return Recording::current().declare(initial); }
+Formula value_of(Symbol symbol) { return Recording::current().value_of(symbol); }
+void store(Symbol symbol, int offset, const Formula& value) {
+  Recording::current().store(symbol, offset, value);
+}
+
+Formula record_map(std::span<const Formula> inputs, Callback<Formula()> body) {
+  // Inputs that the function ignores still give the result its shape and place.
+  Shape shape;
+  for (const Formula& input : inputs) shape = broadcast_shapes(shape, input->shape, "map");
+  const std::optional<Place> place = joint_place({inputs.begin(), inputs.end()}, "map");
+  MapRecording recording;
+  Formula result = body();
+  if (result->shape == shape && result->place == place) return result;
+  auto whole = std::make_shared<Node>(node::Reindex{broadcast_map(result->shape, shape, "map")},
+                                      result->type, shape);
+  whole->place = place;
+  whole->operands = {std::move(result)};
+  return whole;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,14 @@
+"""The examples and `weft check`, on the device that WEFT_DEVICE names. Each checks its own result."""
+
+from harness import BIN, Case
+
+EXAMPLES = {"momenta": "total energy: 1562.5", "kernels": "histogram true", "nbody": "energy -0."}
+
+
+class Examples(Case):
+    def test_each_runs(self):
+        for name, line in EXAMPLES.items():
+            self.assertIn(line, self.output(BIN / name))
+
+    def test_every_rung_of_the_check_holds(self):
+        self.assertRegex(self.output(BIN / "weft", "check"), r"collectives +ok .*\nWeft works on")

@@ -1,0 +1,67 @@
+"""What the real compilers make of generated kernels, and the HIP path against its mock."""
+
+import os
+import re
+
+from harness import BIN, BUILD, Case
+from test_examples import EXAMPLES
+
+LLVM = os.environ["WEFT_LLVM"]
+AMD = ["gfx90a", "gfx942", "gfx1100"]
+WIDE = r"global_%s_(dwordx4|b128)"
+
+
+class Vendors(Case):
+    def test_the_examples_compile_without_spills_and_stream_in_wide_accesses(self):
+        targets = ["sm_90", *AMD]
+        settings = {
+            "WEFT_DEVICE": "sim:64",
+            "WEFT_DUMP": self.folder,
+            "WEFT_CROSS_COMPILE": ",".join(targets),
+        }
+        for command in [*([name] for name in [*EXAMPLES, "tour"]), ["weft", "check"]]:
+            self.output(BIN / command[0], *command[1:], **settings)
+        counts = {len(list(self.folder.glob(f"*.{target}.bin"))) for target in targets}
+        self.assertGreater(min(counts), 40)
+        for target in AMD:
+            notes = self.output(
+                f"{LLVM}/llvm-readelf", "--notes", *self.folder.glob(f"*.{target}.bin")
+            )
+            self.assertEqual(set(re.findall(r"gpr_spill_count: +(\d+)", notes)), {"0"}, target)
+            codes = [
+                self.output(f"{LLVM}/llvm-objdump", "-d", path)
+                for path in self.folder.glob(f"map_struct-*.{target}.bin")
+            ]
+            self.assertGreaterEqual(len(codes), 2)
+            for code in codes:
+                self.assertRegex(code, WIDE % "load")
+                self.assertRegex(code, WIDE % "store")
+
+    def mock(self):
+        return {
+            "WEFT_DEVICE": "hip:0",
+            "WEFT_LIBRARY_PATH": f"{BUILD}/mock:{os.environ['WEFT_LIBRARY_PATH']}",
+        }
+
+    def test_the_hip_host_path(self):
+        self.assertIn("PASSED  ] 5 tests", self.output(BIN / "weft_hip_tests", **self.mock()))
+
+    def test_the_check_names_the_rung_that_fails(self):
+        """The mock runs no kernels."""
+        process = self.start(BIN / "weft", "check", "hip:1", **self.mock())
+        output = re.sub(r"(copy|launch) [^\n]*\d\n", "", self.finish(process)[0])
+        self.assertEqual(process.returncode, 1)
+        self.assertRegex(
+            output, r"(?s)streams and events +ok.*a first kernel +FAILED: element 0.*Mock AMD GPU 1"
+        )
+
+
+class Host(Case):
+    def test_users_kernels_vectorise(self):
+        self.output(BIN / "weft_scenarios", "kernel", WEFT_DEVICE="cpu", WEFT_DUMP=self.folder)
+        kernels = list(self.folder.glob("user_kernel-*.bin"))
+        self.assertEqual(len(kernels), 3)
+        for path in kernels:
+            self.assertRegex(
+                self.output(f"{LLVM}/llvm-objdump", "-d", path), r"vsqrtps\s.*[yz]mm", path.name
+            )

@@ -1,0 +1,206 @@
+// The rungs of `weft check`. Each relies only on those before it, and on plain loops on the host.
+#include "check.hpp"
+
+#include <chrono>
+#include <cmath>
+#include <functional>
+#include <iomanip>
+#include <iostream>
+#include <numeric>
+#include <weft/weft.hpp>
+
+namespace weft {
+namespace {
+
+using Index = Val<std::int64_t>;
+constexpr int count = 5000;
+
+template <class A>
+void expect(const A& result, const std::function<double(int)>& expected, double tolerance = 0) {
+  const auto values = result.to_vector();
+  for (int i = 0; i < std::ssize(values); ++i) {
+    const auto value = static_cast<double>(values[i]);
+    if (std::abs(value - expected(i)) <= tolerance * std::abs(expected(i))) continue;
+    throw Error("element " + std::to_string(i) + " is " + std::to_string(value) +
+                ", and should be " + std::to_string(expected(i)));
+  }
+}
+
+Array<int> counted(int size = count, Memory memory = Memory::device) {
+  std::vector<int> values(size);
+  std::iota(values.begin(), values.end(), 0);
+  return array(values, {default_device(), memory});
+}
+
+void allocation() {
+  for (const Memory memory : {Memory::device, Memory::pinned, Memory::unified}) {
+    const Array<int> block = empty<int>({1 << 20}, {default_device(), memory});
+    if (memory_info().used < sizeof(int) << 20) throw Error("the pool did not count a block");
+  }
+  reclaim();
+}
+
+void transfers() {
+  for (const Memory memory : {Memory::device, Memory::pinned, Memory::unified}) {
+    expect(counted(3000000, memory).to(default_device()), [](int i) { return i; });
+  }
+  expect(zeros<int>({count}), [](int /*i*/) { return 0; });
+}
+
+void streams() {
+  const Stream side;
+  Event start;
+  Event end;
+  Array<int> copied;
+  start.record(side);
+  {
+    const StreamScope use(side);
+    copied = eval(counted());
+  }
+  end.record(side);
+  expect(eval(copied), [](int i) { return i; });
+  if (seconds_between(start, end) < 0 || !end.is_done()) throw Error("two events are out of order");
+}
+
+void first_kernel() {
+  expect(eval(3 * counted() + 1), [](int i) { return 3 * i + 1; });
+}
+
+void shared_memory_kinds() {
+  for (const Memory memory : {Memory::pinned, Memory::unified}) {
+    Array<int> a = counted(count, memory);
+    a.host_span<1>()(0) = -1;
+    a *= 2;
+    expect(wrap(a.data(), {count}), [](int i) { return i == 0 ? -2 : 2 * i; });
+  }
+}
+
+void views() {
+  const Array<int> a = reshape(counted(), {50, 100});
+  expect(eval(transpose(a)), [](int i) { return i % 50 * 100 + i / 50; });
+  expect(roll(flip(a, 1), 1, 0)(1), [](int i) { return 99 - i; });
+}
+
+void arithmetic() {
+  const Array<float> x = cast<float>(counted()) + 1;
+  expect(sqrt(x) / 3, [](int i) { return std::sqrt(static_cast<float>(i + 1)) / 3; });
+  expect(x * 0x1p-140, [](int i) { return std::ldexp(i + 1, -140); });
+  expect(cast<float16>(x), [](int i) { return float16(i + 1); });
+  expect(
+      log(x + 1) * exp(-x / 999),
+      [](int i) { return std::log(i + 2) * std::exp(-(i + 1) / 999.0); }, 1e-5);
+  expect(
+      abs(exp(make_complex(0.5, cast<double>(x)))), [](int /*i*/) { return std::exp(0.5); }, 1e-14);
+}
+
+void reductions() {
+  const Array<int> a = reshape(counted(3000000), {3000, 1000});
+  expect(sum(a), [](int /*i*/) { return 1500000 * 2999999.0; });
+  expect(mean(a, 0), [](int i) { return 1499500 + i; });
+  expect(argmax(a % 700, 1), [](int i) { return 699 - i * 1000 % 700; });
+}
+
+void structs() {
+  struct Mixed {
+    double wide;
+    std::int16_t narrow;
+  };
+  const auto make = [](const Val<int>& i) {
+    Val<Mixed> both;
+    field(both, &Mixed::narrow) = cast<std::int16_t>(-i);
+    return both;
+  };
+  expect(field(eval(map(make, counted())), &Mixed::narrow), [](int i) { return -i; });
+}
+
+void bounds_checks() {
+  Array<int> a = counted();
+  try {
+    kernel([](Item it, Ref<int> x) { x(it.index(0) + 1) = 7; }).launch({count}, a);
+    synchronize();
+  } catch (const IndexError&) {
+    return expect(a, [](int i) { return i == 0 ? 0 : 7; });
+  }
+  throw Error("an index outside an array was not reported");
+}
+
+void local_memory() {
+  Array<int> a = counted(2048);
+  kernel([](GroupItem it, Ref<int> x) {
+    const Ref<int> tile = it.local<int>({1024});
+    tile(it.local_index(0)) = x(it.index(0));
+    it.barrier();
+    x(it.index(0)) = tile(1023 - it.local_index(0));
+  }).launch(a.shape(), {1024}, a);
+  expect(a, [](int i) { return i ^ 1023; });
+}
+
+template <class T>
+void atomics() {
+  Array<T> cells = zeros<T>({2});
+  kernel([](Item it, Ref<T> x) {
+    atomic_add(x(0), 1);
+    atomic_max(x(1), cast<T>(it.index(0) + 1));
+  }).launch({count}, cells);
+  expect(cells, [](int /*i*/) { return count; });
+}
+
+void collectives() {
+  Array<std::int64_t> out = empty<std::int64_t>({4, 200});
+  int width = 0;
+  kernel([&](GroupItem it, Ref<std::int64_t> x) {
+    const Index i = it.index(0);
+    width = it.subgroup_size();
+    x(0, i) = it.shuffle_xor(i, 1);
+    x(1, i) = bitwise_count(it.ballot(i % 2 == 0));
+    x(2, i) = it.reduce(i, std::plus());
+    x(3, i) = it.scan(i, std::plus());
+  }).launch({200}, {200}, out);
+  expect(out(0), [](int i) { return i ^ 1; });
+  expect(out(1), [&](int i) { return i < 192 ? width / 2 : 4; });
+  expect(out(2), [](int /*i*/) { return 19900; });
+  expect(out(3), [](int i) { return i * (i + 1) / 2; });
+}
+
+}  // namespace
+
+bool check_device(const std::string& name) {
+  const std::pair<const char*, std::function<void()>> rungs[] = {
+      {"open the device",
+       [&] { set_default_device(name.empty() ? default_device() : device(name)); }},
+      {"allocation", allocation},
+      {"transfers", transfers},
+      {"streams and events", streams},
+      {"a first kernel", first_kernel},
+      {"pinned and unified", shared_memory_kinds},
+      {"views and tiles", views},
+      {"arithmetic", arithmetic},
+      {"reductions", reductions},
+      {"structs", structs},
+      {"bounds checks", bounds_checks},
+      {"local memory", local_memory},
+      {"integer atomics", atomics<std::int32_t>},
+      {"floating atomics", atomics<double>},
+      {"collectives", collectives},
+  };
+  for (const auto& [title, climb] : rungs) {
+    // The title comes first, so that it is on the screen even if a driver crashes or hangs.
+    std::cout << std::left << std::setw(22) << title << std::flush;
+    const auto start = std::chrono::steady_clock::now();
+    try {
+      climb();
+    } catch (const std::exception& error) {
+      std::cout << "FAILED: " << error.what()
+                << "\n\nTo report this, send all of this output, and the folder that\n"
+                << "`WEFT_DUMP=weft-kernels weft check " << name << "` fills.\n\n"
+                << version_info();
+      return false;
+    }
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    std::cout << "ok  " << std::fixed << std::setprecision(1) << time.count() << " s\n";
+  }
+  std::cout << "Weft works on " << default_device() << ".\n";
+  return true;
+}
+
+}  // namespace weft
