@@ -5,7 +5,7 @@ add_executable(weft_tests ${sources})
 target_link_libraries(weft_tests PRIVATE weft::weft GTest::gmock GTest::gtest_main)
 weft_use_internals(weft_tests)
 # The tests spend their time in the library, and optimising them would double the build.
-target_compile_options(weft_tests PRIVATE -O0)
+target_compile_options(weft_tests PRIVATE -O0 -Wno-psabi)
 
 add_executable(weft_interpreter numpy/interpreter.cpp)
 target_link_libraries(weft_interpreter PRIVATE weft::weft)

@@ -1,4 +1,6 @@
 // Kernels with groups: local memory, barriers and collectives.
+#include <pthread.h>
+
 #include "support.hpp"
 
 namespace test {
@@ -74,6 +76,29 @@ TEST(Groups, BarriersWorkInUniformLoopsAndBranches) {
     for (int i = 0; i < 2 * size; ++i)
       ASSERT_EQ(actual[i], (i + 3 + i / size) % size % 1000) << size;
   }
+}
+
+TEST(Groups, MayUseAllTheirMemoryFromAThreadWithASmallStack) {
+  void* (*const work)(void*) = [](void* /*nothing*/) -> void* {
+    Array<int> out = zeros<int>({1024});
+    kernel([](GroupItem it, Ref<int> x) {
+      const Index i = it.index(0);
+      const Ref<int> own = it.private_array<int>({1024});
+      const Ref<int> shared = it.local<int>({12288 - 32});
+      own(i) = 1;
+      shared(12255 - i) = it.reduce(own(i) + own(1023 - i), std::plus());
+      x(i) = it.reduce(shared(12255 - i), std::plus());
+    }).launch({1024}, {1024}, out);
+    EXPECT_TRUE(all_equal(out, 1024 * 1024));
+    return nullptr;
+  };
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 2 << 20);
+  pthread_t thread{};
+  ASSERT_EQ(pthread_create(&thread, &attributes, work, nullptr), 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
 }
 
 TEST(Groups, CountTogetherAtAnyWidth) {

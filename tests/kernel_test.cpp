@@ -71,6 +71,43 @@ TEST(Kernel, TakesStructsAndScalars) {
   EXPECT_THAT(last, testing::FieldsAre(1.5, -2, testing::ElementsAre(2, 8)));
 }
 
+template <class T>
+struct Spaced {
+  T a;
+  alignas(16) T b;
+
+  Spaced& operator+=(const Spaced& other) { return *this = {a + other.a, b + other.b}; }
+  void scale(T factor) {
+    a *= factor;
+    b *= factor;
+  }
+};
+
+TEST(Kernel, UsesAStructsOwnLayoutAndOperators) {
+  Array<Spaced<float>> x = array<Spaced<float>>({{1, 2}, {10, 20}, {0, 0}});
+  kernel([](Item /*it*/, Ref<Spaced<float>> s, Val<float> factor) noexcept {
+    s(0) += s(1);
+    auto q = s(1);
+    q.scale(factor);
+    s(1) = q;
+    s(2) = {q.b, 5};
+  }).launch({1}, x, 2.0);
+  EXPECT_ELEMENTS(field(x, &Spaced<float>::a), 11, 20, 40);
+  EXPECT_ELEMENTS(map([](auto& q) { return q.b; }, x), 22, 40, 5);
+  EXPECT_REFUSED(kernel([](Item /*it*/, Ref<Spaced<float>> s) { s(0).scale(2); }).launch({1}, x),
+                 TraceError, "changes a copy");
+}
+
+TEST(Kernel, StepsByAVal) {
+  Array<int> x = zeros<int>({10});
+  kernel([](Item it, Ref<int> out) {
+    Val<int> turn = 0;
+    loop(it.index(0), out.size(), it.range(0), [&](Index i) { out(i) = turn++; });
+    loop(0, 5, -it.index(0), [&](Index i) { out(i) = -1; });
+  }).launch({4}, x);
+  EXPECT_ELEMENTS(x, 0, 0, 0, 0, 1, 1, 1, 1, 2, 2);
+}
+
 TEST(Kernel, CoversExactlyItsRangeOfAnyRank) {
   const auto mark = kernel([](auto it, auto out) {
     Index flat = 0;

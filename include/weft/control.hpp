@@ -39,6 +39,16 @@ void loop(Begin begin, End end, detail::Int step, Body body) {
       detail::current<std::int64_t>(begin), detail::current<std::int64_t>(end), step,
       [&](const detail::Formula& counter) { body(detail::make_val<std::int64_t>(counter)); });
 }
+/// A step that is a Val counts up; unless it is positive, the loop makes no turn.
+template <detail::TracedIndex Begin, detail::TracedIndex End, detail::TracedIndex Step, class Body>
+requires detail::Traced<Step>
+void loop(Begin begin, End end, Step step, Body body) {
+  using Counter = std::int64_t;
+  detail::record_loop(detail::current<Counter>(begin), detail::current<Counter>(end),
+                      detail::current<Counter>(step), [&](const detail::Formula& counter) {
+                        body(detail::make_val<Counter>(counter));
+                      });
+}
 template <detail::TracedIndex Begin, detail::TracedIndex End, class Body>
 void loop(Begin begin, End end, Body body) {
   loop(begin, end, 1, std::move(body));

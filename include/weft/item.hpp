@@ -151,7 +151,9 @@ class GroupItem : public Item {
   }
   template <class T>
   Ref<T> subgroup_totals(const Val<T>& scanned) const {
-    Ref<T> totals = local<T>({subgroups()});
+    // Sized for the narrowest subgroups, so that the limit on local memory is the same everywhere.
+    Ref<T> totals = detail::Internals::make<Ref<T>>(detail::declare_array(
+        detail::Scope::collective, detail::type_of<T>, {(items() + 31) / 32}));
     when(is_last_lane(), [&] { totals(subgroup_index()) = scanned; });
     barrier();
     return totals;

@@ -10,13 +10,14 @@ namespace detail {
 /// The parameter types of a function that is not generic.
 template <class Function>
 struct ParametersOf {};
-template <class Result, class First, class... Rest>
-struct ParametersOf<Result (*)(First, Rest...)> {
+template <class Result, class First, class... Rest, bool Quiet>
+struct ParametersOf<Result (*)(First, Rest...) noexcept(Quiet)> {
   using Leading = std::remove_cvref_t<First>;
   using List = std::tuple<std::remove_cvref_t<Rest>...>;
 };
-template <class Result, class Class, class... All>
-struct ParametersOf<Result (Class::*)(All...) const> : ParametersOf<Result (*)(All...)> {};
+template <class Result, class Class, class... All, bool Quiet>
+struct ParametersOf<Result (Class::*)(All...) const noexcept(Quiet)>
+    : ParametersOf<Result (*)(All...)> {};
 template <class Function>
 requires requires { &Function::operator(); }
 struct ParametersOf<Function> : ParametersOf<decltype(&Function::operator())> {};
@@ -160,6 +161,10 @@ class Kernel {
         List parameters{
             detail::Passing<std::tuple_element_t<Index, List>>::receive(symbols[Index])...};
         It item{detail::Internals()};
+        static_assert(
+            std::is_invocable_v<const Function&, It&, std::tuple_element_t<Index, List>&...>,
+            "weft: a kernel cannot be mutable; and if any parameter is `auto`, each scalar must "
+            "have exactly its parameter's type");
         function_(item, std::get<Index>(parameters)...);
       };
       return use({identity_, sent, body, &detail::signature_tag<List>, has_groups, range, group});

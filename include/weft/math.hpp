@@ -194,6 +194,31 @@ Val<T>& operator--(Val<T>& a) {
   return a -= 1;
 }
 
+template <class T>
+Val<T> operator++(Val<T>& a, int) {
+  return std::exchange(a, a + 1);
+}
+template <class T>
+Val<T> operator--(Val<T>& a, int) {
+  return std::exchange(a, a - 1);
+}
+
+// `x(i) += q` for structs, by the struct's own operator.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define WEFT_STRUCT_UPDATE(symbol)                                  \
+  template <detail::Record T, class B>                              \
+  void operator symbol(detail::Accessed<T>&& element, const B& b) { \
+    detail::Lifted<T> changed = element;                            \
+    changed symbol b;                                               \
+    std::move(element) = changed;                                   \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+WEFT_STRUCT_UPDATE(+=)
+WEFT_STRUCT_UPDATE(-=)
+WEFT_STRUCT_UPDATE(*=)
+WEFT_STRUCT_UPDATE(/=)
+#undef WEFT_STRUCT_UPDATE
+
 /// `a * b + c`, rounded once.
 template <class A, class B, class C>
 requires detail::Arguments<A, B, C>

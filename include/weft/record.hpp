@@ -76,11 +76,16 @@ template <class Function, detail::ArrayLike... A>
 [[nodiscard]] auto map(Function&& function, const A&... arrays) {
   static_assert(sizeof...(A) > 0, "weft: map takes at least one array");
   using Result =
-      detail::Underlying<std::invoke_result_t<Function&, detail::Lifted<detail::ValueOf<A>>...>>;
+      detail::Underlying<std::invoke_result_t<Function&, detail::Lifted<detail::ValueOf<A>>&...>>;
+  static_assert(detail::Element<Result>,
+                "weft: the function of map gives a Val, or an S<Val<T>> whose every field is a "
+                "Val<T>. Build any other struct in a Val<S>, with field(s, &S::m) = ...");
   const detail::Formula inputs[] = {detail::formula_of(arrays)...};
   return [&]<std::size_t... Index>(std::index_sequence<Index...> /*inputs*/) {
     const auto body = [&] {
-      return detail::current<Result>(function(detail::lift<detail::ValueOf<A>>(inputs[Index])...));
+      std::tuple<detail::Lifted<detail::ValueOf<A>>...> elements{
+          detail::lift<detail::ValueOf<A>>(inputs[Index])...};
+      return detail::current<Result>(function(std::get<Index>(elements)...));
     };
     return detail::make_expr<Result>(detail::record_map(inputs, body));
   }

@@ -83,10 +83,10 @@ Formula current(const V& value) {
                    type_of<T>);
   } else {
     Formula record = scalar(false, type_of<T>, "struct");
-    int offset = 0;
+    const auto offsets = field_offsets<T>();
+    std::size_t index = 0;
     for_each_field(static_cast<const Lifted<T>&>(value), [&]<class U>(const Val<U>& part) {
-      record = insert(std::move(record), offset, current<U>(part));
-      offset += sizeof(U);
+      record = insert(std::move(record), offsets[index++], current<U>(part));
     });
     return record;
   }
@@ -103,8 +103,9 @@ Lifted<T> lift(const Formula& formula) {
     return make_val<T>(formula);
   } else {
     using Part = std::remove_cvref_t<std::tuple_element_t<0, FieldsOf<T>>>;
+    const auto offsets = field_offsets<T>();
     return [&]<std::size_t... Index>(std::index_sequence<Index...> /*fields*/) {
-      return Lifted<T>{make_val<Part>(extract(formula, Index * sizeof(Part), type_of<Part>))...};
+      return Lifted<T>{make_val<Part>(extract(formula, offsets[Index], type_of<Part>))...};
     }
     (std::make_index_sequence<std::tuple_size_v<FieldsOf<T>>>());
   }
@@ -114,21 +115,42 @@ Lifted<T> lift(const Formula& formula) {
 /// the value that was there when it was made, and can be assigned to only while it has no name.
 template <class T, bool Writable = true>
 class Accessed : public Lifted<T> {
+  static constexpr bool is_struct_of_vals = !std::is_same_v<Lifted<T>, Val<T>>;
+
  public:
   Accessed(Symbol target, int offset, const Formula& value)
       : Lifted<T>(lift<T>(value)), target_(target), offset_(offset) {}
   Accessed(const Accessed&) = default;
+  /// A struct's own member functions change only this copy; the recording says so if that is lost.
+  ~Accessed() {
+    if constexpr (is_struct_of_vals) {
+      const auto retire_all = [](const auto&... fields) {
+        const Symbol symbols[] = {Internals::state(fields)...};
+        retire_copy(symbols);
+      };
+      std::apply(retire_all, tie_fields(static_cast<const Lifted<T>&>(*this)));
+    }
+  }
 
   // NOLINTBEGIN(misc-unconventional-assign-operator)
-  template <BecomesWithoutCast<T> V>
-  requires Writable void operator=(V value) && { store(target_, offset_, current<T>(value)); }
-  void operator=(const Accessed& value) && requires Writable {
-    store(target_, offset_, current<T>(value));
+  template <class V = Lifted<T>>
+  void operator=(V value) && {
+    static_assert(
+        Writable,
+        "weft: this is a Ref<const T>'s element, or a field of a copy, and cannot be written");
+    static_assert(BecomesWithoutCast<V, T>,
+                  "weft: storing this would narrow it, or change its type; write cast<T>(value)");
+    if constexpr (BecomesWithoutCast<V, T>) store(target_, offset_, current<T>(value));
   }
-  /// A named `x(i)` is a copy. Assign to `x(i)` itself, or declare a Val.
+  void operator=(const Accessed& value) && {
+    std::move(*this) = static_cast<const Lifted<T>&>(value);
+  }
   template <class V>
-  void operator=(const V&) const& = delete;
-  void operator=(const Accessed&) const& = delete;
+  void operator=(const V& /*value*/) const& {
+    static_assert(sizeof(V) == 0,
+                  "weft: `auto v = x(i)` is a copy that cannot change. Assign to x(i) itself, or "
+                  "declare a Val<T>");
+  }
   // NOLINTEND(misc-unconventional-assign-operator)
 
   Symbol access_target() const { return target_; }

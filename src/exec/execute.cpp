@@ -23,6 +23,11 @@ void check_fresh(const Graph& graph) {
   }
 }
 
+bool may_share(const Tensor& a, const Tensor& b) {
+  return (a.storage == b.storage || a.storage->is_borrowed() || b.storage->is_borrowed()) &&
+         may_overlap(a, b);
+}
+
 const node::Argument* fill_value(const Node& root) {
   return (root.as<node::Reindex>() != nullptr ? *root.operands[0] : root).as<node::Argument>();
 }
@@ -90,7 +95,7 @@ void compute(const Tensor& destination, const Graph& graph) {
   std::shared_ptr<const Program> program;
   for (std::size_t i = 0; i < graph.inputs().size(); ++i) {
     const Tensor& input = graph.inputs()[i]->tensor;
-    if (!may_overlap(input, destination)) continue;
+    if (!may_share(input, destination)) continue;
     if (coincide(input, destination)) {
       if (!program) program = Program::find(graph, destination);
       if (program->runs_in_place(i)) continue;

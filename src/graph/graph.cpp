@@ -1,7 +1,7 @@
 // Flattens a formula, and hashes its structure.
 #include "graph/graph.hpp"
 
-#include <unordered_map>
+#include <map>
 
 namespace weft::detail {
 namespace {
@@ -56,7 +56,7 @@ Graph::Graph(const Formula& root) {
   };
   SmallVector<Visit, 32> path;
   SmallVector<Index, 32> finished;  // operands of the nodes on the path
-  std::unordered_map<const Node*, Index> shared;
+  std::map<const Node*, Index> shared;
 
   for (path.push_back({&root, 0}); !path.empty();) {
     const Formula& formula = *path.back().formula;

@@ -221,10 +221,10 @@ void Builder::forever(const Body& body) {
   append(std::move(instruction));
 }
 
-void Builder::counted_loop(Term begin, Term end, std::int64_t step, const LoopBody& body) {
+void Builder::counted_loop(Term begin, Term end, Term step, const LoopBody& body) {
   loop(begin, end, step, [&](Value counter) {
     kernel_[counter.id].immediate = 1;
-    if (step < 0) kernel_[counter.id].op = Op::greater;
+    if (!step.literal.fits(Type::u64)) kernel_[counter.id].op = Op::greater;
     body(counter);
   });
 }

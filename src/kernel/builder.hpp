@@ -77,8 +77,8 @@ class Builder {
   void mark_as_guard(Id branch) { kernel_[branch].immediate = 1; }
   void forever(const Body& body);
   void jump(bool leaves_loop) { append({Code::jump, Type::b8, {}, leaves_loop ? 1U : 0U}); }
-  /// A user's loop: it may count down, and the compiler may unroll it.
-  void counted_loop(Term begin, Term end, std::int64_t step, const LoopBody& body);
+  /// A user's loop: it counts down at a negative literal step, and the compiler may unroll it.
+  void counted_loop(Term begin, Term end, Term step, const LoopBody& body);
   void loop(Term begin, Term end, Term step, const LoopBody& body);
   void lanes(Value count, int most, const LoopBody& body);
   void barrier() { append({Code::barrier}); }

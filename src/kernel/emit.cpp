@@ -13,6 +13,9 @@ namespace {
 /// Beyond this many uses, inlining a long function costs a GPU compiler more than it gains.
 constexpr int most_inlined_uses = 10;
 
+/// The caller's thread runs host kernels too, and its stack may be small.
+constexpr std::uint64_t most_stack_bytes = 64 << 10;
+
 const char* c_operator(Op op) {
   switch (op) {
     case Op::add: return "+";
@@ -44,7 +47,9 @@ class Emitter {
     });
     open_function();
     write(kernel_.body);
-    while (depth_ > 0) close();
+    if (on_host_) close();
+    if (on_heap_) line("__builtin_free(heap);");
+    close();
     return text("{}\n{}\n{}", prelude_.source(), argument_struct(), body_);
   }
 
@@ -80,14 +85,41 @@ class Emitter {
                       kernel_.group_size));
       open(text("void {}(const Arguments args)", kernel_.name));
     }
-    if (on_host_) open("for (i64 group = begin; group < end; ++group)");
+    declare_arrays();
+    if (!on_host_) return;
+    open("for (i64 group = begin; group < end; ++group)");
     for (const Id id : arrays_) {
-      const bool is_shared = on_host_ || kernel_[id].code == Code::array;
-      line(text("{}{}{} {}[{}];", is_shared ? prelude_.words().group_array : "",
-                is_shared ? " " : "", short_name(kernel_[id].type), name(id),
-                kernel_[id].immediate));
       if (simulated_ && kernel_[id].name == "local")
-        line(text("__builtin_memset({0}, 0xff, sizeof {0});", name(id)));
+        line(text("__builtin_memset({}, 0xff, {});", name(id), bytes_of(id)));
+    }
+  }
+
+  std::uint64_t bytes_of(Id array) const {
+    return (kernel_[array].immediate * size_of(kernel_[array].type) + 63) / 64 * 64;
+  }
+
+  void declare_arrays() {
+    std::uint64_t bytes = 0;
+    for (const Id id : arrays_) bytes += bytes_of(id);
+    on_heap_ = on_host_ && bytes > most_stack_bytes;
+    if (on_heap_) {
+      line(text("char* const heap = __builtin_aligned_alloc(64, {});", bytes));
+      line("if (!heap) __builtin_trap();");
+    }
+    for (const Id id : arrays_) {
+      const char* type = short_name(kernel_[id].type);
+      bytes -= bytes_of(id);
+      if (on_heap_) {
+        line(text("{0}* const restrict {1} = ({0}*)(heap + {2});", type, name(id), bytes));
+      } else if (on_host_) {
+        line(text("{} {} {}[{}];", prelude_.words().group_array, type, name(id),
+                  bytes_of(id) / size_of(kernel_[id].type)));
+      } else {
+        const std::string_view where =
+            kernel_[id].code == Code::array ? prelude_.words().group_array : "";
+        line(text("{}{}{} {}[{}];", where, where.empty() ? "" : " ", type, name(id),
+                  kernel_[id].immediate));
+      }
     }
   }
 
@@ -202,6 +234,7 @@ class Emitter {
   const Kernel& kernel_;
   bool on_host_;
   bool simulated_;
+  bool on_heap_ = false;
   Dialect dialect_;
   Prelude prelude_;
   std::map<std::pair<Op, Type>, int> uses_;

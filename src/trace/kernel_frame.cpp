@@ -130,7 +130,9 @@ RecordedKernel KernelFrame::record(const Body& body) {
     throw TraceError(
         "A barrier or collective is under a branch, loop, break or continue that may differ "
         "between the items of a group, "
-        "so some might never reach it. Move it out, and put only the work under when(...).");
+        "so some might never reach it. Move it out, and put only the work under when(...). A load "
+        "from an argument that the kernel also writes counts as differing; pass it through local "
+        "memory.");
   }
   return std::move(result_);
 }

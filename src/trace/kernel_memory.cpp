@@ -35,6 +35,11 @@ KernelArray KernelMemory::argument(int number) {
 }
 
 KernelArray KernelMemory::declare(Scope scope, Type type, const Shape& shape) {
+  if (scope == Scope::collective) {
+    if (!for_collectives_.contains(type))
+      for_collectives_.emplace(type, declare(Scope::group, type, shape));
+    return for_collectives_.at(type);
+  }
   const bool is_local = scope == Scope::group;
   const char* name = is_local ? "local" : "private_array";
   check_shape(shape, name);
@@ -43,9 +48,8 @@ KernelArray KernelMemory::declare(Scope scope, Type type, const Shape& shape) {
   total += divide_up(std::max<std::int64_t>(byte_count(layout), 1), pack_bytes) * pack_bytes;
   if (const std::int64_t most = is_local ? most_local_bytes : most_private_bytes; total > most) {
     throw TraceError(
-        text("{}: with the shape {}, the kernel's arrays of this kind take {} bytes, and the limit "
-             "is {}.",
-             name, to_string(shape), total, most));
+        text("{}: the kernel's arrays of this kind{} take {} bytes, and the limit is {}.", name,
+             is_local ? ", with those of reduce and scan," : "", total, most));
   }
   const Type unit = ir::memory_type(type);
   const std::int64_t count = std::max<std::int64_t>(byte_count(layout) / size_of(unit), 1);

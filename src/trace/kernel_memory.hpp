@@ -52,6 +52,7 @@ class KernelMemory {
 
   KernelFrame& frame_;
   std::array<std::int64_t, 2> declared_bytes_{};
+  std::map<Type, KernelArray> for_collectives_;
 };
 
 }  // namespace weft::detail

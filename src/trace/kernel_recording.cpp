@@ -85,11 +85,12 @@ Number KernelRecording::read(const Variable& variable) {
 Symbol KernelRecording::declare(const Formula& initial) {
   std::vector<Value> parts = lower(initial).parts();
   for (Value& part : parts) part = frame.variable("x", part);
-  return define(Variable{initial->type, std::move(parts)});
+  return define(Variable{initial->type, std::move(parts), loops_});
 }
 
 Formula KernelRecording::value_of(Symbol symbol) {
   const Meaning& meaning = meaning_of(symbol);
+  last_use_[symbol.index] = ++clock_;
   if (const auto* variable = std::get_if<Variable>(&meaning)) return raise(read(*variable));
   return raise(memory.load(std::get<KernelElement>(meaning), std::nullopt));
 }
@@ -99,6 +100,7 @@ void KernelRecording::store(Symbol symbol, int offset, const Formula& value) {
   const Number number = lower(value);
   const auto* variable = std::get_if<Variable>(&meaning);
   if (variable == nullptr) return memory.store(std::get<KernelElement>(meaning), offset, number);
+  last_use_[symbol.index] = ++clock_ * (variable->loops == loops_ ? -1 : 1);
   const Number old = read(*variable);
   const std::vector<Value> before = old.parts();
   const std::vector<Value> after =
@@ -106,6 +108,26 @@ void KernelRecording::store(Symbol symbol, int offset, const Formula& value) {
   for (std::size_t i = 0; i < after.size(); ++i) {
     if (after[i].id != before[i].id) frame.assign(variable->parts[i], after[i]);
   }
+}
+
+void KernelRecording::retire(std::span<const Symbol> fields) noexcept {
+  std::int64_t last = 0;
+  for (const Symbol field : fields) {
+    const auto use = owns(field) ? last_use_.find(field.index) : last_use_.end();
+    if (use != last_use_.end() && std::abs(use->second) > std::abs(last)) last = use->second;
+  }
+  lost_a_change_ = lost_a_change_ || last < 0;
+}
+
+void KernelRecording::check_nothing_lost() const {
+  if (!lost_a_change_) return;
+  throw TraceError(
+      "The kernel changes a copy of x(i) and never uses it; x(i) is a load, not a reference. Write "
+      "`auto q = x(i); q.change(); x(i) = q;`.");
+}
+
+void retire_copy(std::span<const Symbol> fields) noexcept {
+  if (auto* kernel = dynamic_cast<KernelRecording*>(Recording::find())) kernel->retire(fields);
 }
 
 RecordedKernel record_kernel(const KernelForm& form, const Target& target,
@@ -128,6 +150,7 @@ RecordedKernel record_kernel(const KernelForm& form, const Target& target,
       symbols.push_back(recording.declare(recording.raise(ir::from_memory(type, parts))));
     }
     recording.in_block(false, [&] { body(symbols.data()); });
+    recording.check_nothing_lost();
   });
 }
 

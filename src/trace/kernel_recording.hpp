@@ -13,6 +13,7 @@ class KernelRecording final : public Recording {
   struct Variable {
     Type type;
     std::vector<ir::Value> parts;
+    int loops;  ///< around its declaration
   };
   /// A `when`, which may yet get its `otherwise`.
   using Branch = ir::Id;
@@ -34,6 +35,10 @@ class KernelRecording final : public Recording {
   void in_block(bool is_loop, const std::function<void()>& body);
   bool is_in_loop() const { return loops_ > 0; }
 
+  /// See `retire_copy`.
+  void retire(std::span<const Symbol> fields) noexcept;
+  void check_nothing_lost() const;
+
   ir::Number lower(const Formula& formula);
   Formula raise(const ir::Number& number);
 
@@ -48,6 +53,11 @@ class KernelRecording final : public Recording {
   std::vector<bool> open_{true};
   std::size_t block_ = 0;
   int loops_ = 0;
+  /// For each variable, when it was last used: negative for a store that no later turn of a loop
+  /// reads.
+  std::map<std::size_t, std::int64_t> last_use_;
+  std::int64_t clock_ = 0;
+  bool lost_a_change_ = false;
 };
 
 }  // namespace weft::detail

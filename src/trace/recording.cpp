@@ -42,8 +42,10 @@ Recording& Recording::current() {
       "plain values and arrays.");
 }
 
+Recording* Recording::find() noexcept { return innermost; }
+
 std::size_t Recording::index_of(Symbol symbol) const {
-  if (symbol.recording == number_) return symbol.index;
+  if (owns(symbol)) return symbol.index;
   throw TraceError(
       "This Val or Ref escaped from another kernel or map. Pass values in as arguments, and out "
       "through arrays.");

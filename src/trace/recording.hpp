@@ -16,12 +16,14 @@ class Recording {
 
   /// Throws TraceError if there is none.
   static Recording& current();
+  static Recording* find() noexcept;
 
   virtual Symbol declare(const Formula& initial) = 0;
   virtual Formula value_of(Symbol symbol) = 0;
   virtual void store(Symbol symbol, int offset, const Formula& value) = 0;
 
  protected:
+  bool owns(Symbol symbol) const { return symbol.recording == number_; }
   Symbol symbol_for(std::size_t index) const {
     return {number_, static_cast<std::uint32_t>(index)};
   }

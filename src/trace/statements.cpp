@@ -114,6 +114,17 @@ void record_loop(const Formula& begin, const Formula& end, std::int64_t step,
   });
 }
 
+void record_loop(const Formula& begin, const Formula& end, const Formula& step,
+                 Callback<void(const Formula&)> body) {
+  KernelRecording& recording = in_kernel("loop");
+  const Value first = recording.lower(begin).real;
+  const Value stride = recording.lower(step).real;
+  const Value last = ir::select(stride > 0, recording.lower(end).real, first);
+  recording.frame.counted_loop(first, last, stride, [&](Value counter) {
+    recording.in_block(true, [&] { body(recording.raise(counter)); });
+  });
+}
+
 void record_forever(Callback<void()> body) {
   KernelRecording& recording = in_kernel("loop_while");
   recording.frame.forever([&] { recording.in_block(true, body); });

@@ -1,4 +1,4 @@
-"""The examples and `weft check`, on the device that WEFT_DEVICE names. Each checks its own result."""
+"""The examples, which check their own results, and `weft check`, on the device WEFT_DEVICE."""
 
 from harness import BIN, Case
 

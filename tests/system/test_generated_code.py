@@ -28,14 +28,18 @@ class Vendors(Case):
                 f"{LLVM}/llvm-readelf", "--notes", *self.folder.glob(f"*.{target}.bin")
             )
             self.assertEqual(set(re.findall(r"gpr_spill_count: +(\d+)", notes)), {"0"}, target)
-            codes = [
-                self.output(f"{LLVM}/llvm-objdump", "-d", path)
-                for path in self.folder.glob(f"map_struct-*.{target}.bin")
+            streaming = [
+                source
+                for source in self.folder.glob(f"map_*.{target}.hip")
+                if re.search(r"(?s)\*\(const [uf]32x4\*\).*\*\([uf]32x4\*\)", source.read_text())
             ]
-            self.assertGreaterEqual(len(codes), 2)
-            for code in codes:
-                self.assertRegex(code, WIDE % "load")
-                self.assertRegex(code, WIDE % "store")
+            self.assertGreaterEqual(sum("map_struct" in source.name for source in streaming), 2)
+            for source in streaming:
+                code = self.output(f"{LLVM}/llvm-objdump", "-d", source.with_suffix(".bin"))
+                for access in ("load", "store"):
+                    self.assertTrue(
+                        re.search(WIDE % access, code), f"{source.name}: no wide {access}"
+                    )
 
     def mock(self):
         return {

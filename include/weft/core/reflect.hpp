@@ -132,6 +132,13 @@ int offset_in(const S& object, const Member& member) {
                           reinterpret_cast<const char*>(&object));
 }
 
+template <class S>
+auto field_offsets() {
+  const S object{};
+  return std::apply([&](const auto&... fields) { return std::array{offset_in(object, fields)...}; },
+                    tie_fields(object));
+}
+
 template <class S, class Member>
 int offset_of(Member S::*member) {
   const S object{};

@@ -41,7 +41,7 @@ struct Int {
 /// them.
 class Shape : public detail::SmallVector<std::int64_t, 6> {
  public:
-  Shape() noexcept {}  // NOLINT(modernize-use-equals-default): the room stays unwritten
+  Shape() = default;
   template <detail::Integer... I>
   Shape(I... extents) {
     (push_back(detail::to_index(extents)), ...);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <type_traits>
 
 namespace weft::detail {
@@ -15,14 +16,13 @@ class SmallVector {
   using iterator = T*;
   using const_iterator = const T*;
 
-  SmallVector() noexcept {}  // NOLINT(modernize-use-equals-default): the room stays unwritten
-  SmallVector(const SmallVector& other) { append(other.data_, other.size_); }
-  SmallVector(SmallVector&& other) noexcept { take(other); }
+  SmallVector() noexcept {
+    if constexpr (copies_whole) std::memset(static_cast<void*>(room_), 0, sizeof room_);
+  }
+  SmallVector(const SmallVector& other) : SmallVector() { assign(other); }
+  SmallVector(SmallVector&& other) noexcept : SmallVector() { take(other); }
   SmallVector& operator=(const SmallVector& other) {
-    if (this != &other) {
-      size_ = 0;
-      append(other.data_, other.size_);
-    }
+    if (this != &other) assign(other);
     return *this;
   }
   SmallVector& operator=(SmallVector&& other) noexcept {
@@ -72,6 +72,18 @@ class SmallVector {
   }
 
  private:
+  /// A small room is copied whole, which is quicker than counting.
+  static constexpr bool copies_whole = sizeof(T[Inline]) <= 64;
+
+  void assign(const SmallVector& other) {
+    if (copies_whole && other.capacity_ == Inline) {
+      std::memcpy(static_cast<void*>(data_), other.room_, sizeof room_);
+      size_ = other.size_;
+    } else {
+      size_ = 0;
+      append(other.data_, other.size_);
+    }
+  }
   void reserve(std::size_t count) {
     if (count > capacity_) [[unlikely]]
       grow(2 * count);
@@ -95,6 +107,8 @@ class SmallVector {
       capacity_ = other.capacity_;
       other.data_ = other.room_;
       other.capacity_ = Inline;
+    } else if constexpr (copies_whole) {
+      std::memcpy(static_cast<void*>(room_), other.room_, sizeof room_);
     } else {
       for (std::size_t i = 0; i < size_ && i < Inline; ++i) room_[i] = other.room_[i];
     }

@@ -43,6 +43,10 @@ void store(Symbol symbol, int offset, const Formula& value);
 
 // The rest is for kernels only.
 
+/// A copy of an element, in these variables, is gone. If the last thing done to it was a change,
+/// the user meant to change the element, and the recording fails at its end.
+void retire_copy(std::span<const Symbol> fields) noexcept;
+
 enum class Position : std::uint8_t { index, range, local_index, group_index, group_count };
 Formula position(Position what, std::int64_t axis);
 Formula is_in_range();
@@ -51,7 +55,8 @@ Formula flat_local_index();
 const Shape& group_shape();
 int subgroup_width();
 
-enum class Scope : std::uint8_t { group, item };
+/// Collectives of one type share one array.
+enum class Scope : std::uint8_t { group, item, collective };
 Symbol declare_array(Scope scope, Type type, const Shape& shape);
 Symbol field_of(Symbol array, int offset, Type type);
 int rank_of(Symbol array);
@@ -69,6 +74,8 @@ Formula atomic(Atomic what, Symbol element, int offset, const Formula& value,
 Symbol record_when(const Formula& condition, Callback<void()> body);
 void record_otherwise(Symbol when, Callback<void()> body);
 void record_loop(const Formula& begin, const Formula& end, std::int64_t step,
+                 Callback<void(const Formula&)> body);
+void record_loop(const Formula& begin, const Formula& end, const Formula& step,
                  Callback<void(const Formula&)> body);
 void record_forever(Callback<void()> body);
 void record_jump(bool leaves_loop);
