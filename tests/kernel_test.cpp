@@ -170,7 +170,7 @@ TEST(Kernel, ValsAreVariables) {
     x(0) = 9;
     Val<int> a = loaded;
     Val<int> b = a;
-    Val<int> c = std::move(a);
+    Val<int> c = std::move(a);  // NOLINT(performance-move-const-arg): a move is a copy
     ++b;
     std::swap(b, c);
     x(1) = loaded;

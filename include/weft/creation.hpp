@@ -138,7 +138,7 @@ auto array(const R& range, const Shape& shape, Place place = default_device()) {
 }
 template <class T = void, detail::ContiguousRange R>
 auto array(const R& range, Place place = default_device()) {
-  return array<T>(range, {std::size(range)}, place);
+  return array<detail::Or<T, detail::RangeValue<R>>>(range, {std::size(range)}, place);
 }
 template <detail::Element T>
 Array<T> array(std::initializer_list<T> values, const Shape& shape,

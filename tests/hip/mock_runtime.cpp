@@ -24,10 +24,10 @@ constexpr std::size_t total_memory = std::size_t{256} << 20;
 constexpr const char* architectures[] = {"gfx942:sramecc+:xnack-", "gfx1100"};
 
 #define REQUIRE(condition) \
-  if (!(condition)) breach(__func__, #condition)
+  if (!(condition)) breach(__LINE__, #condition)
 
-[[noreturn]] void breach(const char* function, const char* rule) {
-  std::fprintf(stderr, "mock HIP: %s requires %s\n", function, rule);
+[[noreturn]] void breach(int line, const char* rule) {
+  std::fprintf(stderr, "mock HIP: line %d requires %s\n", line, rule);
   std::abort();
 }
 

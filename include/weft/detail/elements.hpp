@@ -62,6 +62,6 @@ struct PrintedPart {
 std::string to_text(const Formula& formula, std::span<const PrintedPart> parts = {});
 
 enum class Product : std::uint8_t { source, binary };
-std::string inspect_formula(const Formula& formula, std::string_view target, Product product);
+std::string inspect_formula(const Formula& formula, std::string_view name, Product product);
 
 }  // namespace weft::detail

@@ -36,6 +36,6 @@ struct KernelCall {
 
 void launch_kernel(const KernelCall& call);
 
-std::string inspect_kernel(const KernelCall& call, std::string_view target, Product product);
+std::string inspect_kernel(const KernelCall& call, std::string_view name, Product product);
 
 }  // namespace weft::detail
