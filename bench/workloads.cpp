@@ -1,6 +1,8 @@
 // Each workload as a user would write it, and a plain loop that checks samples of its result.
 #include "workloads.hpp"
 
+#include <numeric>
+
 #include "measure.hpp"
 
 namespace bench {
@@ -102,6 +104,34 @@ double distance(Index m) {
                });
 }
 
+double running_sum(Index n) {
+  const Array<float> a = random({n});
+  std::vector<double> totals(noise_period);
+  std::inclusive_scan(noise_table().begin(), noise_table().end(), totals.begin(), std::plus(), 0.0);
+  return timed([&] { return cumsum(a); },
+               [&](Index i) {
+                 const Index periods = i / noise_period;
+                 return static_cast<double>(periods) * totals.back() + totals[i % noise_period];
+               });
+}
+
+/// The noise has a period, which would give equal keys; these are drawn afresh.
+double sort_all(Index n) {
+  const Array<float> a = weft::random::Generator(1).normal<float>({n});
+  std::vector<float> expected = a.to_vector();
+  std::ranges::sort(expected);
+  return timed([&] { return sort(a); }, [&](Index i) { return expected[i]; });
+}
+
+double normal(Index n) {
+  weft::random::Generator generator(0);
+  const Array<float> draws = generator.normal<float>({n});
+  const double margin = 6 / std::sqrt(n);
+  if (!(std::abs(mean(draws).item()) < margin && std::abs(stddev(draws).item() - 1) < margin))
+    throw Error("the normal draws have the wrong mean or deviation");
+  return microseconds_for([&] { static_cast<void>(generator.normal<float>({n})); });
+}
+
 double small_add() {
   const Array<float> a = random({1024}), b = random({1024}, 1);
   return timed([&] { return eval(a + b); }, [](Index i) { return noise(i) + noise(i, 1); });
@@ -184,6 +214,9 @@ std::vector<Workload> workloads(int shrink) {
       {"sum_columns", [=] { return sum_columns(m); }},
       {"sum_short_rows", [=] { return sum_short_rows(n); }},
       {"distance", [=] { return distance(m); }},
+      {"cumsum", [=] { return running_sum(n); }},
+      {"sort", [=] { return sort_all(n / 4); }},
+      {"normal", [=] { return normal(n); }},
       {"small_add", small_add},
   };
   if (!on_cpu) {

@@ -1,4 +1,4 @@
-foreach(name tour momenta kernels nbody)
+foreach(name tour momenta kernels nbody sparse_state)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE weft::weft)
 endforeach()

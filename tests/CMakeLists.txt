@@ -7,6 +7,10 @@ weft_use_internals(weft_tests)
 # The tests spend their time in the library, and optimising them would double the build.
 target_compile_options(weft_tests PRIVATE -O0 -Wno-psabi)
 
+add_executable(weft_large_tests large/large_test.cpp)
+target_link_libraries(weft_large_tests PRIVATE weft::weft GTest::gmock GTest::gtest_main)
+target_compile_options(weft_large_tests PRIVATE -O0)
+
 add_executable(weft_interpreter numpy/interpreter.cpp)
 target_link_libraries(weft_interpreter PRIVATE weft::weft)
 
@@ -42,7 +46,7 @@ set(unittest python3 -m unittest)
 # One body of tests, for every device.
 function(weft_device_suites label needs settings)
   weft_suite(${label}.arrays NEEDS ${needs} SETTINGS ${settings} COMMAND $<TARGET_FILE:weft_tests> --gtest_brief=1)
-  foreach(topic formulas functions reductions text_and_files)
+  foreach(topic formulas functions reductions text_and_files scans sorts indexing statistics assembling)
     weft_suite(${label}.${topic} NEEDS ${needs} numpy SETTINGS ${settings} COMMAND ${unittest} test_${topic})
   endforeach()
 endfunction()
@@ -60,5 +64,7 @@ weft_device_suites(cross vendors "WEFT_DEVICE=sim:64;WEFT_CROSS_COMPILE=sm_90,gf
 weft_suite(vendors NEEDS vendors COMMAND ${unittest} test_vendors)
 weft_suite(generated_code NEEDS vendors COMMAND ${unittest} test_generated_code)
 weft_suite(gpu.native NEEDS gpu nvcc COMMAND ${PROJECT_BINARY_DIR}/bin/native)
+weft_suite(gpu.large NEEDS gpu large SETTINGS WEFT_DEVICE=gpu COMMAND $<TARGET_FILE:weft_large_tests>)
+set_tests_properties(gpu.large PROPERTIES RUN_SERIAL ON)
 weft_suite(machine COMMAND ${unittest} test_machine)
 weft_suite(project COMMAND ${unittest} test_project)

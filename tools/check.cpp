@@ -113,6 +113,29 @@ void structs() {
   expect(field(eval(map(make, counted())), &Mixed::narrow), [](int i) { return -i; });
 }
 
+void scans() {
+  const Array<std::int64_t> totals = cumsum(counted(1000000));
+  expect(totals, [](int i) { return 0.5 * i * (i + 1); });
+  expect(cumsum(reshape(counted(), {100, 50}), 0)(-1), [](int i) { return 247500 + 100 * i; });
+}
+
+void sorts() {
+  constexpr int size = 50000;
+  const Array<int> mixed = counted(size) * 7 % size;
+  expect(sort(mixed), [](int i) { return i; });
+  expect(take(mixed, argsort(mixed)), [](int i) { return i; });
+}
+
+void scatters() {
+  expect(bincount(counted(100000) % 10), [](int /*i*/) { return 10000; });
+  expect(flatnonzero(counted() % 3 == 0), [](int i) { return 3 * i; });
+}
+
+void random_numbers() {
+  expect(reinterpret<std::uint32_t>(weft::random::Generator(0).bits({1})),
+         [](int i) { return i == 0 ? 0x6627e8d5 : 0xe169c58d; });
+}
+
 void bounds_checks() {
   Array<int> a = counted();
   try {
@@ -182,6 +205,10 @@ bool check_device(const std::string& name) {
       {"integer atomics", atomics<std::int32_t>},
       {"floating atomics", atomics<double>},
       {"collectives", collectives},
+      {"scans", scans},
+      {"sorts", sorts},
+      {"scatters", scatters},
+      {"random numbers", random_numbers},
   };
   for (const auto& [title, climb] : rungs) {
     // The title comes first, so that it is on the screen even if a driver crashes or hangs.

@@ -5,7 +5,15 @@
 #include "weft/item.hpp"
 
 namespace weft {
+namespace random {
+class Generator;
+class Source;
+}  // namespace random
+
 namespace detail {
+
+template <class A>
+concept IsGenerator = std::is_same_v<std::remove_cvref_t<A>, random::Generator>;
 
 /// The parameter types of a function that is not generic.
 template <class Function>
@@ -31,6 +39,7 @@ template <class Argument>
 auto natural_parameter() {
   if constexpr (Stored<Argument>) return std::type_identity<Ref<ElementOf<Argument>>>();
   else if constexpr (IsExpr<Argument>) return std::type_identity<Ref<const ValueOf<Argument>>>();
+  else if constexpr (IsGenerator<Argument>) return std::type_identity<random::Source>();
   else return std::type_identity<Lifted<Underlying<Argument>>>();
 }
 
@@ -47,7 +56,8 @@ auto parameter_list() {
 template <class Parameter>
 struct Passing {
   static_assert(Traced<Parameter>,
-                "weft: after its item, a kernel takes only Ref<T>, Val<T> and structs of Vals. "
+                "weft: after its item, a kernel takes only Ref<T>, Val<T>, structs of Vals and "
+                "random::Source. "
                 "Capture a plain value instead");
   using T = Unlifted<Parameter>;
 
@@ -80,7 +90,13 @@ template <class... Types>
 inline char signature_tag = 0;
 
 template <class A>
-concept LaunchArgument = ArrayLike<A> || Plain<std::remove_cvref_t<A>>;
+concept LaunchArgument = ArrayLike<A> || IsGenerator<A> || Plain<std::remove_cvref_t<A>>;
+
+/// Looking at a kernel draws nothing, so it gets a copy of a Generator.
+template <class A>
+std::conditional_t<IsGenerator<A>, std::remove_const_t<A>, A&> unspent(A& argument) {
+  return argument;
+}
 
 }  // namespace detail
 
@@ -141,12 +157,15 @@ class Kernel {
     const auto show = [&](const detail::KernelCall& made) {
       return detail::inspect_kernel(made, target, product);
     };
-    return call<It>(group, group, show, arguments...);
+    return call<It>(group, group, show, detail::unspent(arguments)...);
   }
 
   template <class It, class Use, class... Arguments>
-  auto call(const Shape* range, const Shape* group, const Use& use, Arguments&... arguments) const {
-    using List = typename decltype(detail::parameter_list<Function, Arguments...>())::type;
+  auto call(const Shape* range, const Shape* group, const Use& use,
+            Arguments&&... arguments) const {
+    using List =
+        typename decltype(detail::parameter_list<Function,
+                                                 std::remove_reference_t<Arguments>...>())::type;
     constexpr bool has_groups = std::is_same_v<It, GroupItem>;
     static_assert(!detail::HasSignature<Function> || has_groups == needs_groups,
                   "weft: launch a GroupItem kernel with a range and a group shape, and an Item "

@@ -28,6 +28,7 @@ struct ReduceOptions {
   std::optional<Axes> axes;
   bool keep = false;
   double lost_degrees = 0;
+  bool skips_nan = false;
 };
 
 Tensor reduced(Reduction reduction, Formula formula, const ReduceOptions& options);
@@ -37,28 +38,30 @@ concept OptionOf = std::is_same_v<Option, KeepDims> ||
     (std::is_same_v<Option, ddof> && (Kind == Reduction::var || Kind == Reduction::stddev));
 
 template <Reduction Kind, class A, class... Options>
-auto reduce_array(const A& a, std::optional<Axes> axes, Options... options) {
+auto reduce_array(const A& a, std::optional<Axes> axes, bool skips_nan, Options... options) {
   constexpr Type type = type_of<ValueOf<A>>;
   static_assert(!is_record(type),
                 "weft: reduce one field(x, &S::m) of structs, or use reduce(x, init, op)");
   static_assert(!needs_order(Kind) || !is_complex(type),
                 "weft: complex numbers have no order; reduce abs(x) or real(x)");
-  ReduceOptions all{std::move(axes)};
+  ReduceOptions all{std::move(axes), false, 0, skips_nan};
   (all.set(options), ...);
   return make_array<Native<result_type(Kind, type)>>(reduced(Kind, formula_of(a), all));
 }
 
 }  // namespace detail
 
-#define WEFT_REDUCTION(name)                                                           \
-  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::name>... Options> \
-  [[nodiscard]] auto name(const A& a, Options... options) {                            \
-    return detail::reduce_array<detail::Reduction::name>(a, std::nullopt, options...); \
-  }                                                                                    \
-  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::name>... Options> \
-  [[nodiscard]] auto name(const A& a, const Axes& axes, Options... options) {          \
-    return detail::reduce_array<detail::Reduction::name>(a, axes, options...);         \
+#define WEFT_REDUCTION_AS(name, kind, skips_nan)                                                  \
+  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::kind>... Options>            \
+  [[nodiscard]] auto name(const A& a, Options... options) {                                       \
+    return detail::reduce_array<detail::Reduction::kind>(a, std::nullopt, skips_nan, options...); \
+  }                                                                                               \
+  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::kind>... Options>            \
+  [[nodiscard]] auto name(const A& a, const Axes& axes, Options... options) {                     \
+    return detail::reduce_array<detail::Reduction::kind>(a, axes, skips_nan, options...);         \
   }
+#define WEFT_REDUCTION(name) WEFT_REDUCTION_AS(name, name, false)
+#define WEFT_NAN_REDUCTION(name) WEFT_REDUCTION_AS(nan##name, name, true)
 
 /// Integers and bool give 64-bit integers. Floating types accumulate wider, and keep their type.
 WEFT_REDUCTION(sum)
@@ -77,7 +80,22 @@ WEFT_REDUCTION(max)
 WEFT_REDUCTION(argmin)
 WEFT_REDUCTION(argmax)
 
+/// Of the elements that are not NaN. Where there are none, a sum is 0, a product 1, a position an
+/// IndexError, and the rest NaN.
+WEFT_NAN_REDUCTION(sum)
+WEFT_NAN_REDUCTION(prod)
+WEFT_NAN_REDUCTION(mean)
+WEFT_NAN_REDUCTION(var)
+WEFT_NAN_REDUCTION(stddev)
+WEFT_REDUCTION_AS(nanstd, stddev, true)
+WEFT_NAN_REDUCTION(min)
+WEFT_NAN_REDUCTION(max)
+WEFT_NAN_REDUCTION(argmin)
+WEFT_NAN_REDUCTION(argmax)
+
+#undef WEFT_NAN_REDUCTION
 #undef WEFT_REDUCTION
+#undef WEFT_REDUCTION_AS
 
 template <class A, class B, class... Options>
 requires detail::Operands<A, B>

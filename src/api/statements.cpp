@@ -33,15 +33,17 @@ Tensor evaluate(const Formula& formula, std::optional<Place> place) {
   return result;
 }
 
+void check_writable(const Tensor& destination, const char* operation) {
+  if (!may_overlap_itself(destination.layout)) return;
+  throw ShapeError(
+      text("{}: elements of the destination may share memory, as in a broadcast view (shape {}, "
+           "strides {}). Write to a copy.",
+           operation, to_string(destination.layout.shape), to_string(strides_of(destination))));
+}
+
 void assign(const Tensor& destination, Formula formula) {
   const Layout& layout = destination.layout;
-  if (may_overlap_itself(layout)) {
-    throw ShapeError(text(
-        "assign: elements of the destination may share memory, as in a broadcast view (shape {}, "
-        "strides {}). "
-        "Write to a copy.",
-        to_string(layout.shape), to_string(strides_of(destination))));
-  }
+  check_writable(destination, "assign");
   formula = convert(std::move(formula), layout.type);
   if (formula->shape != layout.shape) {
     IndexMap map = broadcast_map(formula->shape, layout.shape, "assign");
@@ -69,8 +71,8 @@ void read_item(const Formula& formula, void* element) {
 
 Tensor reduced(Reduction reduction, Formula formula, const ReduceOptions& options) {
   const Shape whole = formula->shape;
-  Tensor result =
-      evaluate(reduce(reduction, std::move(formula), options.axes, options.lost_degrees));
+  Tensor result = evaluate((options.skips_nan ? reduce_without_nan : reduce)(
+      reduction, std::move(formula), options.axes, options.lost_degrees));
   if (options.keep) return result;
   const AxisSet axes = axis_set(options.axes, whole.rank(), name_of(reduction));
   Shape kept;

@@ -92,12 +92,15 @@ std::string describe_fault(std::uint64_t fault) {
   const std::uint64_t array = fault >> fault_array_shift & 127;
   const std::int64_t index =
       static_cast<std::int64_t>(fault << (64 - fault_axis_shift)) >> (64 - fault_axis_shift);
+  const std::string number =
+      text("{}{}", index, std::abs(index) == largest_fault_index ? " or beyond" : "");
+  if (array == message_array_number)
+    return replace_all(label != nullptr ? *label : "index {} is outside an array.", "{}", number);
   std::string what = text("argument {} (counted from 1, after the item)", array + 1);
   if (array >= local_array_number)
     what = array == local_array_number ? "a local array" : "a private array";
-  return text("{}: index {}{} is outside axis {} of {}.", label != nullptr ? *label : "a kernel",
-              index, std::abs(index) == largest_fault_index ? " or beyond" : "",
-              fault >> fault_axis_shift & 31, what);
+  return text("{}: index {} is outside axis {} of {}.", label != nullptr ? *label : "a kernel",
+              number, fault >> fault_axis_shift & 31, what);
 }
 
 std::uint64_t format_number(const PrintFormat& format) {

@@ -22,7 +22,10 @@ inline constexpr int fault_label_shift = 52;
 inline constexpr int fault_array_shift = 45;
 inline constexpr int fault_axis_shift = 40;
 inline constexpr std::int64_t largest_fault_index = (std::int64_t{1} << 39) - 1;
-/// Arguments are numbered from 0; these stand for the kernel's own arrays.
+/// Arguments are numbered from 0. With this number the label is the whole message, and `{}` in it
+/// stands for the index.
+inline constexpr int message_array_number = 125;
+/// These stand for the kernel's own arrays.
 inline constexpr int local_array_number = 126;
 inline constexpr int private_array_number = 127;
 

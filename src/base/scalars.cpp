@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <utility>
 
 #include "base/text.hpp"
@@ -36,6 +37,14 @@ float widen_half(std::uint16_t bits, int fraction_bits) noexcept {
         std::ldexp(static_cast<float>(significand), std::max(exponent, 1) - bias - fraction_bits);
   }
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+Literal extreme_value(Type type, bool highest) {
+  if (kind_of(type) == Kind::floating)
+    return std::numeric_limits<double>::infinity() * (highest ? 1 : -1);
+  return with_native(type, [&]<class T>(T /*zero*/) {
+    return Literal(highest ? std::numeric_limits<T>::max() : std::numeric_limits<T>::lowest());
+  });
 }
 
 bool Literal::fits(Type type) const {

@@ -74,6 +74,12 @@ void compute_elsewhere(const Tensor& destination, const Formula& formula, const 
 
 }  // namespace
 
+bool may_read(const Formula& formula, const Tensor& tensor) {
+  const Graph graph(formula);
+  return std::ranges::any_of(
+      graph.inputs(), [&](const node::Input* input) { return may_share(input->tensor, tensor); });
+}
+
 void release_if_borrowed(Storage& storage) {
   if (storage.is_borrowed() && storage.place().memory != Memory::device)
     storage.wait_for_host(Intent::write);
@@ -127,6 +133,10 @@ void execute(const Tensor& destination, const Formula& formula) {
   destination.storage->note_write();
   release_if_borrowed(*destination.storage);
   for (const node::Input* input : graph.inputs()) release_if_borrowed(*input->tensor.storage);
+  // The CPU has nothing to wait for, so its next wait is now.
+  if (graph.checks_indices() &&
+      formula->place.value_or(destination.storage->place()).device.is_cpu())
+    context_of(cpu()).mailbox().deliver();
 }
 
 }  // namespace weft::detail

@@ -18,6 +18,9 @@ void copy_elements(const Tensor& destination, const Tensor& source);
 /// Runs the graph's kernels; its arrays are on the destination's device.
 void compute(const Tensor& destination, const Graph& graph);
 
+/// False only where the formula reads none of the tensor's bytes.
+bool may_read(const Formula& formula, const Tensor& tensor);
+
 /// A statement is done with wrapped host memory when it returns.
 void release_if_borrowed(Storage& storage);
 

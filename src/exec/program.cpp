@@ -56,6 +56,9 @@ void Program::launch(const Step& step, const Graph& graph, const Tensor& result,
   alignas(16) std::byte arguments[most_argument_bytes];
   std::memcpy(arguments, step.arguments.data(), step.arguments.size());
   Context& context = result.storage->context();
+  std::shared_lock<std::shared_mutex> open;
+  std::uint64_t* reports = graph.checks_indices() ? context.mailbox().words() : nullptr;
+  if (reports != nullptr) open = context.mailbox().hold_open();
   Submission work(context);
   for (const Binding& binding : step.bindings) {
     const auto bind = [&](Storage& storage, const std::byte* address, Intent intent) {
@@ -72,11 +75,17 @@ void Program::launch(const Step& step, const Graph& graph, const Tensor& result,
     } else if (binding.slot.role == Slot::Role::input) {
       bind(*graph.inputs()[index]->tensor.storage, graph.inputs()[index]->tensor.address,
            Intent::read);
+    } else if (binding.slot.role == Slot::Role::reports) {
+      std::memcpy(arguments + binding.position, &reports, sizeof reports);
     } else if (binding.slot.role == Slot::Role::result) {
       bind(*result.storage, result.address, Intent::write);
     } else {
       bind(*temporaries[index], temporaries[index]->address(), Intent::write);
     }
+  }
+  if (step.cleared) {
+    context.driver().fill(temporaries[*step.cleared]->address(), std::byte{},
+                          plan_.temporaries[*step.cleared].bytes, work.stream());
   }
   const Loaded& kernel = kernels_[step.kernel];
   context.driver().launch(kernel.module,

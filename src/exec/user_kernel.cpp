@@ -211,8 +211,8 @@ KernelForm form_of(const KernelCall& call) {
     }
     form.group = at_least_one_axis(*call.group);
   }
-  if (call.arguments.size() >= local_array_number)
-    throw TraceError(text("launch: a kernel takes fewer than {} arguments.", local_array_number));
+  if (call.arguments.size() > message_array_number)
+    throw TraceError(text("launch: a kernel takes at most {} arguments.", message_array_number));
   form.narrow = count_of(steps_of(call)) < narrow_limit;
   form.arguments.reserve(call.arguments.size());
   for (const KernelArgument& argument : call.arguments) {

@@ -36,6 +36,13 @@ class KeyWriter {
   void operator()(const node::Extend& extend) { add(extend.axis, extend.shift, extend.mode); }
   void operator()(const node::Concatenate& concatenate) { add(concatenate.axis); }
   void operator()(const node::Reduce& reduce) { add(reduce.reduction); }
+  void operator()(const node::Check& check) { add(check.extent, check.wraps, check.label); }
+  void operator()(const node::Gather& gather) { add(gather.axis); }
+  void operator()(const node::Scatter& scatter) { add(scatter.axis, scatter.mode); }
+  void operator()(const node::Search& search) { add(search.with_equals); }
+  void operator()(const node::Scan& scan) { add(scan.axis, scan.exclusive); }
+  void operator()(const node::Sort& sort) { add(sort.gives_positions, sort.descending); }
+  void operator()(const node::Draw& draw) { add(draw.distribution); }
   void operator()(const node::Argument& /*argument*/) {}
   template <class Action>
   requires std::is_empty_v<Action>
@@ -75,6 +82,7 @@ Graph::Graph(const Formula& root) {
     } else {
       entries_.push_back({formula.get(), static_cast<Index>(operands_.size())});
       operands_.append(finished.end() - count, count);
+      checks_ = checks_ || formula->as<node::Check>() != nullptr;
       finished.resize(finished.size() - count);
     }
     finished.push_back(index);

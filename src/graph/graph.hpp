@@ -26,6 +26,9 @@ class Graph {
   std::span<const node::Input* const> inputs() const { return inputs_; }
   std::span<const node::Argument* const> arguments() const { return arguments_; }
 
+  /// Whether running it may report a bad index.
+  bool checks_indices() const { return checks_; }
+
   /// Covers all that a plan depends on: not addresses, but for their alignment, nor scalar values.
   Hash key(const Tensor& result, Device device) const;
 
@@ -42,6 +45,7 @@ class Graph {
   SmallVector<const node::Input*, 16> inputs_;
   SmallVector<Index, 16> input_entries_;
   SmallVector<const node::Argument*, 16> arguments_;
+  bool checks_ = false;
 };
 
 /// The widest access that kernels make, in bytes.

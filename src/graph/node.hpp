@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/shapes.hpp"
+#include "kernel/distribution.hpp"
 #include "weft/core/literal.hpp"
 #include "weft/core/operation.hpp"
 #include "weft/core/place.hpp"
@@ -38,7 +39,8 @@ struct Extract {
 struct Insert {
   int offset;
 };
-/// A value in the kernel that is being recorded. It is in no array's formula.
+/// A value in the kernel that is being recorded; or in a scan's operation, its left (0) or right
+/// (1) side.
 struct Traced {
   std::size_t index;
 };
@@ -62,8 +64,53 @@ struct Reduce {
   Reduction reduction;
 };
 
+/// An integer as an i64 in `[0, extent)`. Any other is reported under `label`, and gives -1.
+struct Check {
+  std::int64_t extent;
+  bool wraps;  ///< a negative one counts from the end
+  std::uint64_t label;
+};
+/// (source, positions): the i64 positions have the node's shape, and choose along `axis` of the
+/// source, whose other axes are the node's first and last. A position of -1 reads element 0.
+struct Gather {
+  int axis;
+};
+/// (values, positions), of one shape: the reverse of Gather. It is a statement's root, and changes
+/// only the elements that it names. A position of -1 names none.
+struct Scatter {
+  enum class Mode : std::uint8_t {
+    distinct,  ///< no element gets two different values
+    in_order,  ///< the last value stays; for the CPU only
+    add,
+  };
+
+  int axis;
+  Mode mode;
+};
+/// (sorted vector, values): how many of the vector come before each value, and `with_equals`, those
+/// that equal it too. The vector is compared in the type of the values.
+struct Search {
+  bool with_equals;
+};
+/// (terms, operation[, start]): the operation is a 0-d formula of two Traced sides, which may be of
+/// a wider type than the terms. An exclusive scan has a start.
+struct Scan {
+  int axis;
+  bool exclusive;
+};
+/// Stable, along the last axis, with NaN as the largest.
+struct Sort {
+  bool gives_positions;
+  bool descending;
+};
+/// (counter, stream, seed[, count]), all u64: one block of Philox, as a struct of draws.
+struct Draw {
+  ir::Distribution distribution;
+};
+
 using Action = std::variant<Input, Argument, Counting, Apply, Convert, Extract, Insert, Traced,
-                            Reindex, Reshape, Extend, Concatenate, Reduce>;
+                            Reindex, Reshape, Extend, Concatenate, Reduce, Check, Gather, Scatter,
+                            Search, Scan, Sort, Draw>;
 
 }  // namespace node
 

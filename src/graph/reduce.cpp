@@ -1,15 +1,13 @@
 // Each reduction, in terms of the six that kernels know.
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/text.hpp"
-#include "graph/node.hpp"
-#include "weft/detail/formula.hpp"
+#include "graph/indexing.hpp"
 
 namespace weft::detail {
 namespace {
-
-Type wide_type(Type type) { return is_complex(type) ? Type::c128 : Type::f64; }
 
 /// One reduction over fixed axes, of operands that all have one shape.
 class Reducing {
@@ -33,23 +31,29 @@ class Reducing {
                      name_of(reduction));
   }
 
-  Formula mean(Formula formula, double ddof = 0) const {
+  /// `missing`, if it is not null, marks the elements to leave out.
+  Formula mean(Formula formula, const Formula& missing, double ddof = 0) const {
     if (kind_of(formula->type) < Kind::floating) formula = convert(std::move(formula), Type::f64);
+    Operand divisor = Literal(std::max(static_cast<double>(count_) - ddof, 0.0));
+    if (missing) {
+      formula = operate(Op::where, missing, Literal(false), formula);
+      const Formula left = operate(Op::subtract, divisor, by(Reduction::sum, missing));
+      divisor = operate(Op::where, operate(Op::greater, left, Literal(0)), left, Literal(NAN));
+    }
     const Formula total = by(Reduction::sum, std::move(formula));
-    const Literal divisor = std::max(static_cast<double>(count_) - ddof, 0.0);
     if (!is_complex(total->type)) return operate(Op::divide, total, divisor);
     return operate(Op::make_complex, operate(Op::divide, operate(Op::real, total), divisor),
                    operate(Op::divide, operate(Op::imag, total), divisor));
   }
 
   /// Two passes, in double, so that a large mean costs no digits.
-  Formula variance(const Formula& formula, double ddof) const {
+  Formula variance(const Formula& formula, const Formula& missing, double ddof) const {
     const Formula wide = convert(formula, wide_type(formula->type));
-    const Formula deviation = operate(Op::subtract, wide, mean(wide));
+    const Formula deviation = operate(Op::subtract, wide, mean(wide, missing));
     Formula squares = operate(Op::square, operate(Op::real, deviation));
     if (is_complex(wide->type))
       squares = operate(Op::add, squares, operate(Op::square, operate(Op::imag, deviation)));
-    return mean(std::move(squares), ddof);
+    return mean(std::move(squares), missing, ddof);
   }
 
  private:
@@ -74,13 +78,44 @@ Formula reduce(Reduction reduction, Formula formula, const std::optional<Axes>& 
     case Reduction::any: return over.by(Reduction::max, convert(formula, Type::b8), 0);
     case Reduction::all: return over.by(Reduction::min, convert(formula, Type::b8), 1);
     case Reduction::count_nonzero: return over.by(Reduction::sum, convert(formula, Type::b8));
-    case Reduction::mean: return convert(over.mean(std::move(formula)), type);
-    case Reduction::var: return convert(over.variance(formula, ddof), type);
-    case Reduction::stddev: return convert(operate(Op::sqrt, over.variance(formula, ddof)), type);
+    case Reduction::mean: return convert(over.mean(std::move(formula), nullptr), type);
+    case Reduction::var: return convert(over.variance(formula, nullptr, ddof), type);
+    case Reduction::stddev:
+      return convert(operate(Op::sqrt, over.variance(formula, nullptr, ddof)), type);
     default:
       return convert(over.by(reduction, std::move(formula), reduction == Reduction::prod ? 1 : 0),
                      type);
   }
+}
+
+Formula reduce_without_nan(Reduction reduction, Formula formula, const std::optional<Axes>& axes,
+                           double ddof) {
+  if (kind_of(formula->type) < Kind::floating)
+    return reduce(reduction, std::move(formula), axes, ddof);
+  const Reducing over(formula->shape, axis_set(axes, formula->shape.rank(), name_of(reduction)));
+  const Type type = result_type(reduction, formula->type);
+  const Formula missing = operate(Op::isnan, formula);
+  const auto with_nan_as = [&](Literal value, Reduction plain) {
+    return reduce(plain, operate(Op::where, missing, value, formula), axes, 0);
+  };
+  switch (reduction) {
+    case Reduction::mean: return convert(over.mean(formula, missing), type);
+    case Reduction::var: return convert(over.variance(formula, missing, ddof), type);
+    case Reduction::stddev:
+      return convert(operate(Op::sqrt, over.variance(formula, missing, ddof)), type);
+    case Reduction::sum:
+    case Reduction::prod: return with_nan_as(reduction == Reduction::prod, reduction);
+    default: break;
+  }
+  const bool seeks_least = reduction == Reduction::min || reduction == Reduction::argmin;
+  const Formula extreme = with_nan_as(extreme_value(Type::f64, seeks_least),
+                                      seeks_least ? Reduction::min : Reduction::max);
+  const Formula is_empty = reduce(Reduction::all, missing, axes, 0);
+  if (reduction == Reduction::min || reduction == Reduction::max)
+    return operate(Op::where, is_empty, Literal(NAN), extreme);
+  const Formula first = reduce(Reduction::argmax, operate(Op::equal, formula, extreme), axes, 0);
+  return checked(operate(Op::where, is_empty, Literal(-1), first), over.count(), false,
+                 text("nan{}: all the elements of a reduction are NaN.", name_of(reduction)));
 }
 
 }  // namespace weft::detail

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "base/reports.hpp"
+
 namespace weft::detail::ir {
 namespace {
 
@@ -103,5 +105,10 @@ class Prover {
 }  // namespace
 
 void fold_proven_comparisons(Kernel& kernel) { Prover(kernel).run(); }
+
+Value fault_index_bits(Value index) {
+  const Value near = minimum(maximum(index, -largest_fault_index), largest_fault_index);
+  return index.builder->convert(near, Type::u64) & (2 * largest_fault_index + 1);
+}
 
 }  // namespace weft::detail::ir

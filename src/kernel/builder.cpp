@@ -223,8 +223,15 @@ void Builder::forever(const Body& body) {
 
 void Builder::counted_loop(Term begin, Term end, Term step, const LoopBody& body) {
   loop(begin, end, step, [&](Value counter) {
-    kernel_[counter.id].immediate = 1;
+    kernel_[counter.id].immediate = static_cast<std::uint64_t>(Unrolling::allowed);
     if (!step.literal.fits(Type::u64)) kernel_[counter.id].op = Op::greater;
+    body(counter);
+  });
+}
+
+void Builder::unrolled(int count, const LoopBody& body) {
+  loop(constant(Type::i32, 0), count, 1, [&](Value counter) {
+    kernel_[counter.id].immediate = static_cast<std::uint64_t>(Unrolling::always);
     body(counter);
   });
 }

@@ -41,6 +41,7 @@ class Builder {
 
   const Kernel& kernel() const { return kernel_; }
   Kernel finish();
+  void set_resident_groups(int count) { kernel_.resident_groups = count; }
 
   Value constant(Type type, Literal value);
   /// From the bytes of a value in host memory.
@@ -55,6 +56,10 @@ class Builder {
 
   Value apply(Op op, std::span<const Value> operands);
   Value arithmetic(Op op, Value a, Value b);
+  /// Of a float from 2^-100 to 2^100, which needs no special cases.
+  Value plain_sqrt(Value value) {
+    return pure({Code::operation, Type::f32, operand_list({value.id}), 1, Op::sqrt});
+  }
   Value convert(Value value, Type type);
   Value bitcast(Value value, Type type);
 
@@ -80,13 +85,19 @@ class Builder {
   /// A user's loop: it counts down at a negative literal step, and the compiler may unroll it.
   void counted_loop(Term begin, Term end, Term step, const LoopBody& body);
   void loop(Term begin, Term end, Term step, const LoopBody& body);
+  /// A GPU unrolls it whole, so that a private array which the i32 counter indexes is registers.
+  void unrolled(int count, const LoopBody& body);
   void lanes(Value count, int most, const LoopBody& body);
   void barrier() { append({Code::barrier}); }
+  /// All items of the group must reach it, but only those of a subgroup wait for each other.
+  void subgroup_barrier() { append({Code::barrier, Type::b8, {}, 1}); }
   /// The `value` of another item of this subgroup, which is named by its index in the group.
   Value shuffle(Value value, Value item);
   Value ballot(Value condition) {
     return append({Code::ballot, Type::u64, operand_list({condition.id})});
   }
+
+  Value match(Value byte) { return append({Code::match, Type::u64, operand_list({byte.id})}); }
 
  private:
   using Key = std::array<std::uint64_t, 4>;
@@ -121,6 +132,8 @@ inline Value operator-(Value a) { return call(Op::negative, {a}); }
 inline Value operator!(Value a) { return call(Op::logical_not, {a}); }
 inline Value operator&(Term a, Term b) { return call(Op::bitwise_and, {a, b}); }
 inline Value operator|(Term a, Term b) { return call(Op::bitwise_or, {a, b}); }
+inline Value operator^(Term a, Term b) { return call(Op::bitwise_xor, {a, b}); }
+inline Value operator<<(Term a, Term b) { return call(Op::left_shift, {a, b}); }
 inline Value operator<(Term a, Term b) { return call(Op::less, {a, b}); }
 inline Value operator<=(Term a, Term b) { return call(Op::less_equal, {a, b}); }
 inline Value operator>(Term a, Term b) { return call(Op::greater, {a, b}); }

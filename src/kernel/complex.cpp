@@ -31,9 +31,6 @@ Value larger_part(const Number& z) {
 }
 Value is_zero(const Number& z) { return equal(z.real, 0) & equal(z.imaginary, 0); }
 
-Number choose(Value condition, const Number& a, const Number& b) {
-  return {select(condition, a.real, b.real), select(condition, a.imaginary, b.imaginary)};
-}
 Number swapped(const Number& z) { return {z.imaginary, z.real}; }
 Number scaled(const Number& z, Term factor) { return {z.real * factor, z.imaginary * factor}; }
 Number times_i(const Number& z) { return {-z.imaginary, z.real}; }
@@ -230,7 +227,6 @@ Number apply_complex(Op op, std::span<const Number> operands) {
     case Op::rint: return each();
     case Op::abs: return hypot(z.real, z.imaginary);
     case Op::sign: return sign(z);
-    case Op::where: return choose(z.real, operands[1], w);
     case Op::equal: return both(pairwise());
     case Op::not_equal: return either(pairwise());
     case Op::isnan:

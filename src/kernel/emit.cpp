@@ -80,7 +80,8 @@ class Emitter {
       line("const Arguments args = *arguments;");
     } else {
       line(dialect_ == Dialect::cuda
-               ? text("extern \"C\" __global__ __launch_bounds__({})", kernel_.group_size)
+               ? text("extern \"C\" __global__ __launch_bounds__({}{})", kernel_.group_size,
+                      kernel_.resident_groups > 0 ? text(", {}", kernel_.resident_groups) : "")
                : text("extern \"C\" __attribute__((global, amdgpu_flat_work_group_size(1, {})))",
                       kernel_.group_size));
       open(text("void {}(const Arguments args)", kernel_.name));
@@ -154,7 +155,9 @@ class Emitter {
       open("for (;;)");
     } else if (instruction.code == Code::loop) {
       // Schedules unroll by themselves; the compiler's own unrolling would only cost time.
-      if (!on_host_ && instruction.immediate == 0) line("#pragma unroll 1");
+      const auto unrolling = static_cast<Unrolling>(instruction.immediate);
+      if (!on_host_ && unrolling != Unrolling::allowed)
+        line(unrolling == Unrolling::never ? "#pragma unroll 1" : "#pragma unroll");
       open(text("for ({0} {1} = {2}; {1} {5} {3}; {1} += {4})", type, name(id), in[0], in[1], in[2],
                 instruction.op == Op::less ? '<' : '>'));
     } else {
@@ -194,7 +197,9 @@ class Emitter {
                   join({in.begin() + 2, in.end()}, ", ")));
         return line(text("{} = {};", pack_at(instruction, in), name(id)));
       case Code::jump: return line(instruction.immediate != 0 ? "break;" : "continue;");
-      case Code::barrier: return line(std::string(prelude_.words().barrier));
+      case Code::barrier:
+        return line(std::string(instruction.immediate != 0 ? prelude_.words().subgroup_barrier
+                                                           : prelude_.words().barrier));
       case Code::vector_call:
         return line(text("{}({});", prelude_.vector_function(instruction.op, instruction.type),
                          join(in, ", ")));
@@ -208,6 +213,7 @@ class Emitter {
     const Type from = kernel_[instruction.operands.back()].type;
     switch (instruction.code) {
       case Code::operation: {
+        if (instruction.immediate != 0) return prelude_.plain_sqrt(in);
         const bool out_of_line = !on_host_ && cost_of(instruction.op, from) > 8 &&
                                  uses_[{instruction.op, instruction.type}] > most_inlined_uses;
         return prelude_.operation(instruction.op, from, in, out_of_line);
@@ -219,6 +225,7 @@ class Emitter {
       case Code::load: return text("{}[{}]", in[0], in[1]);
       case Code::element: return text("{}.at[{}]", in[0], instruction.immediate);
       case Code::ballot: return prelude_.ballot(in, kernel_.group_size);
+      case Code::match: return prelude_.match(in, kernel_.group_size);
       case Code::atomic: {
         std::vector<std::string> operands(in.begin() + 1, in.end());
         operands[0] = text("({} + {})", in[0], in[1]);

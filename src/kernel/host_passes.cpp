@@ -65,7 +65,7 @@ class HostLowering {
     const Code code = kernel_[id].code;
     if (code == Code::shuffle) {
       shuffle_through_array(id, loop, block);
-    } else if (code == Code::ballot) {
+    } else if (code == Code::ballot || code == Code::match) {
       const Id votes = publish(kernel_[id].operands[0], loop, block);
       kernel_[id].operands = operand_list({votes, loop});
     } else if (code == Code::load || code == Code::store) {

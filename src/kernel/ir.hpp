@@ -23,7 +23,7 @@ enum class Code : std::uint8_t {
   group_index,    ///< i64
   item_index,     ///< i32, within the group
 
-  operation,   ///< `op` of the operands, by Weft's rules for overflow and division
+  operation,   ///< `op` of the operands, by Weft's rules; `immediate` marks `Builder::plain_sqrt`
   arithmetic,  ///< C's own integer `op`, for indices that are known to stay in range
   convert,
   bitcast,
@@ -37,28 +37,29 @@ enum class Code : std::uint8_t {
   element,     ///< (pack): the one at `immediate`
   store_pack,  ///< (memory, index, values...)
 
-  atomic,  ///< (memory, index, value[, expected]): `immediate` is an AtomicKind; gives the old
-           ///< value
+  atomic,  ///< (memory, index[, value[, expected]]): gives the old value; see AtomicKind
 
   /// (condition): `body`, else `otherwise`. If `immediate` is set, `otherwise` only reports that
   /// `body` could not run, and goes if the body's results are unused.
   when,
   forever,
   /// (begin, end, step): `body` while `op` of the counter and the end holds; its value is the
-  /// counter. The compiler may unroll it if `immediate` is set.
+  /// counter. `immediate` is an Unrolling.
   loop,
   lanes,  ///< (count): `body` for independent lanes, at most `immediate`; its value is the lane
   items,  ///< as `lanes`, for a group's items on the host; never vectorised
 
-  jump,  ///< out of the innermost loop if `immediate` is set, else to its next turn
-  barrier,
-  ballot,  ///< (condition): a bit for each item of the subgroup; on the host, (array, item)
+  jump,     ///< out of the innermost loop if `immediate` is set, else to its next turn
+  barrier,  ///< for the subgroup alone if `immediate` is set
+  ballot,   ///< (condition): a bit for each item of the subgroup; on the host, (array, item)
+  match,  ///< (u32 below 256): a bit for each item of the subgroup that holds the same; as `ballot`
 
   shuffle,      ///< (32-bit value, item): the value that an item of the same subgroup holds
   vector_call,  ///< (count, arrays...): `op` of whole arrays by the vector library, into the first
 };
 
-enum class AtomicKind : std::uint8_t { add, exchange, compare_exchange };
+enum class AtomicKind : std::uint8_t { add, exchange, compare_exchange, load };
+enum class Unrolling : std::uint8_t { never, allowed, always };
 
 constexpr bool has_effect(Code code) {
   return code == Code::store || code == Code::store_pack || code == Code::atomic ||
@@ -103,6 +104,8 @@ inline constexpr std::uint32_t argument_header_bytes = 8;
 struct Kernel {
   std::string name;
   int group_size = 1;
+  /// If not 0, NVIDIA's compiler saves registers so that so many groups fit on a processor.
+  int resident_groups = 0;
   std::vector<Parameter> parameters;
   std::uint32_t argument_bytes = argument_header_bytes;
   std::vector<Instruction> instructions;

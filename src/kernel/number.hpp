@@ -38,6 +38,32 @@ constexpr int parts_of(Type type) { return size_of(type) / align_of(type); }
 
 Number from_memory(Type type, std::span<const Value> parts);
 void append_memory_parts(const Number& number, std::vector<Value>& parts);
+std::vector<Value> memory_parts(const Number& number);
+Number zero_of(Builder& builder, Type type);
+
+Number choose(Value condition, const Number& if_true, const Number& if_false);
+
+/// Elements of one type in local memory, or in variables, with a place for each memory part.
+class NumberStore {
+ public:
+  /// An array of `count` elements that the group shares.
+  NumberStore(Builder& builder, const std::string& name, Type type, std::int64_t count);
+  /// A variable.
+  NumberStore(const std::string& name, const Number& initial);
+
+  Number load(Value index) const;
+  void store(Value index, const Number& value) const;
+  Number read() const;
+  void assign(const Number& value) const;
+
+ private:
+  Type type_;
+  std::vector<Value> places_;
+};
+
+/// Unsigned bits, at least 32, that order the memory part of an element as sorts do: zeros are
+/// equal, and every NaN is last.
+Value sort_key(Value part, Type type);
 
 /// The field at `offset` bytes into a struct, and the struct with that field replaced.
 Number extract(const Number& record, int offset, Type type);

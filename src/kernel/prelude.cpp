@@ -18,13 +18,17 @@ constexpr Words c_words{
     .group_index = "group",
     .item_index = "0",
     .barrier = "",
+    .subgroup_barrier = "",
     .shuffle = "a",
     .ballot = "(u64)a",
+    .agreement = "",
+    .count_bits = {},
     .atomics = {"__atomic_fetch_add(a, b, __ATOMIC_RELAXED)",
                 "({ T old = *a, sum; do sum = old + b; while (!__atomic_compare_exchange(a, &old, "
                 "&sum, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED)); old; })",
                 "__atomic_exchange_n(a, b, __ATOMIC_RELAXED)",
-                "__sync_val_compare_and_swap(a, c, b)"},
+                "__sync_val_compare_and_swap(a, c, b)", "__atomic_load_n(a, __ATOMIC_RELAXED)"},
+    .plain_sqrt = "@sqrt(a)",
     // Scaling by 2^112 moves the exponent's bias, and normalises subnormals.
     .widen_f16 =
         "union { u32 bits; f32 real; } x = {(a & 0x7fffu) << 13};\n"
@@ -48,9 +52,21 @@ constexpr Words cuda_words{
     .group_index = "(args.first_group + blockIdx.x)",
     .item_index = "(i32)threadIdx.x",
     .barrier = "__syncthreads();",
+    .subgroup_barrier = "__syncwarp();",
     .shuffle = "__shfl_sync(0xffffffffu, a, b)",
     .ballot = "(u64)__ballot_sync(0xffffffffu, a)",
-    .atomics = {"atomicAdd(a, b)", "atomicAdd(a, b)", "atomicExch(a, b)", "atomicCAS(a, c, b)"},
+    // Written in C, it takes twice the instructions.
+    .agreement =
+        "u32 votes;\nasm volatile(\"{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0; "
+        "vote.sync.ballot.b32 %0, set, -1; @!set not.b32 %0, %0; }\" : \"=&r\"(votes) : \"r\"(a), "
+        "\"r\"(b));\nreturn votes;",
+    .count_bits = {"__popc(a)", "__popcll(a)"},
+    .atomics = {"atomicAdd(a, b)", "atomicAdd(a, b)", "atomicExch(a, b)", "atomicCAS(a, c, b)",
+                "*(volatile T*)a"},
+    // The steps of sqrtf, which round correctly, without its branch.
+    .plain_sqrt =
+        "f32 inverse;\nasm(\"rsqrt.approx.ftz.f32 %0, %1;\" : \"=f\"(inverse) : \"f\"(a));\n"
+        "const f32 root = a * inverse;\nreturn fmaf(fmaf(-root, root, a), 0.5f * inverse, root);",
     .widen_f16 = "f32 wide;\nasm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(wide) : \"h\"(a));\nreturn wide;",
     .narrow_f16 =
         "f16 narrow;\nasm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(narrow) : \"f\"(a));\nreturn narrow;",
@@ -65,14 +81,21 @@ constexpr Words hip_words{
     .barrier =
         "__builtin_amdgcn_fence(__ATOMIC_RELEASE, \"workgroup\"); __builtin_amdgcn_s_barrier(); "
         "__builtin_amdgcn_fence(__ATOMIC_ACQUIRE, \"workgroup\");",
+    .subgroup_barrier =
+        "__builtin_amdgcn_fence(__ATOMIC_RELEASE, \"wavefront\"); __builtin_amdgcn_wave_barrier(); "
+        "__builtin_amdgcn_fence(__ATOMIC_ACQUIRE, \"wavefront\");",
     .shuffle = "__builtin_amdgcn_ds_bpermute((b & (__builtin_amdgcn_wavefrontsize() - 1)) << 2, a)",
     .ballot = "(u64)__builtin_amdgcn_ballot_wWAVE(a)",
+    .agreement = "(__builtin_amdgcn_ballot_wWAVE((a & b) != 0) ^ ((a & b) != 0 ? 0 : -1))",
+    .count_bits = {"__builtin_popcount(a)", "__builtin_popcountll(a)"},
     // Scope 4 is the whole device.
     .atomics = {"__hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4)",
                 "__hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4)",
                 "__hip_atomic_exchange(a, b, __ATOMIC_RELAXED, 4)",
                 "({ T old = c; __hip_atomic_compare_exchange_strong(a, &old, b, __ATOMIC_RELAXED, "
-                "__ATOMIC_RELAXED, 4); old; })"},
+                "__ATOMIC_RELAXED, 4); old; })",
+                "__hip_atomic_load(a, __ATOMIC_RELAXED, 4)"},
+    .plain_sqrt = "@sqrt(a)",
     .widen_f16 = "(f32)__builtin_bit_cast(_Float16, a)",
     // The empty asm keeps the compiler from merging this rounding with the operation before it.
     .narrow_f16 = "asm(\"\" : \"+v\"(a));\nreturn __builtin_bit_cast(f16, (_Float16)a);",
@@ -159,10 +182,12 @@ std::string Prelude::expand(std::string_view spelling, Type type, Operands opera
     if (is_one_of(word, {"a", "b", "c"})) result += operands[word[0] - 'a'];
     else if (word == "T") result += short_name(type);
     else if (word == "U") result += size_of(type) == 8 ? "u64" : "u32";
+    else if (word.ends_with("WAVE"))
+      result += replace_all(std::string(word), "WAVE", std::to_string(target_.subgroup_width));
     else if (word == "BITS") result += std::to_string(8 * size_of(type));
     else if (word == "LARGEST")
       result += type == Type::f32 ? "0x1.fffffep127f" : "0x1.fffffffffffffp1023";
-    else if (word[0] == '@') result += math_function(word.substr(1), type);
+    else if (word[0] == '@' && word.size() > 1) result += math_function(word.substr(1), type);
     else result += word;
   }
   return result;
@@ -188,6 +213,8 @@ std::string Prelude::operation(Op op, Type type, Operands operands, bool out_of_
   if (!library_function(op, type).empty()) {
     spelling += text("({})", std::string_view("a, b, c").substr(0, 3 * operands.size() - 2));
   }
+  if (op == Op::bitwise_count && is_unsigned(type) && !words_.count_bits[0].empty())
+    spelling = words_.count_bits[size_of(type) / 8];
   if (out_of_line && spelling.find("return") == std::string::npos)
     spelling = text("return {};", spelling);
   return invoke(text("{}_{}", rule_of(op).name, short_name(type)), spelling, type,
@@ -225,15 +252,28 @@ std::string Prelude::shuffle(Operands operands) {
   return expand(words_.shuffle, Type::u32, operands);
 }
 
-std::string Prelude::ballot(Operands operands, int group_size) {
-  const int width = target_.subgroup_width;
-  if (operands.size() == 1)
-    return expand(replace_all(std::string(words_.ballot), "WAVE", std::to_string(width)), Type::b8,
-                  operands);
+std::string Prelude::ballot_on_host(std::string_view vote, Operands operands, int group_size) {
   return expand(text("({{ u64 votes = 0; for (i32 k = b - b % {0}; k < b - b % {0} + {0} && k < "
-                     "{1}; ++k) votes |= (u64)a[k] << k % {0}; votes; }})",
-                     width, group_size),
+                     "{1}; ++k) votes |= (u64){2} << k % {0}; votes; }})",
+                     target_.subgroup_width, group_size, vote),
                 Type::b8, operands);
+}
+
+std::string Prelude::ballot(Operands operands, int group_size) {
+  if (operands.size() == 2) return ballot_on_host("a[k]", operands, group_size);
+  return expand(words_.ballot, Type::b8, operands);
+}
+
+std::string Prelude::match(Operands operands, int group_size) {
+  if (operands.size() == 2) return ballot_on_host("(a[k] == a[b])", operands, group_size);
+  // A vote for each bit. NVIDIA's own instruction takes time for each distinct value.
+  const std::string names[] = {"a", "bit"};
+  return invoke("match",
+                text("u{0} peers = -1;\n#pragma unroll\nfor (u32 bit = 1; bit < 256; bit *= 2) "
+                     "peers &= {1};\nreturn peers;",
+                     target_.subgroup_width,
+                     invoke("agreement", words_.agreement, Type::u32, Type::u32, names)),
+                Type::u32, Type::u64, operands);
 }
 
 std::string Prelude::atomic(AtomicKind kind, Type type, Operands operands) {

@@ -21,10 +21,17 @@ struct Words {
   std::string_view group_index;
   std::string_view item_index;
   std::string_view barrier;
+  std::string_view subgroup_barrier;
   std::string_view shuffle;
   std::string_view ballot;
-  /// At the address `a`: an integer sum, a floating sum, an exchange, and one if `c` is there.
-  std::array<std::string_view, 4> atomics;
+  /// A bit for each lane that agrees with this one in the bit `b` of `a`.
+  std::string_view agreement;
+  /// Of an unsigned number of up to 32 bits, and of 64; empty where the table's spelling serves.
+  std::array<std::string_view, 2> count_bits;
+  /// At the address `a`: an integer sum, a floating sum, an exchange, one if `c` is there, and a
+  /// load.
+  std::array<std::string_view, 5> atomics;
+  std::string_view plain_sqrt;
   std::string_view widen_f16;
   std::string_view narrow_f16;
 };
@@ -47,8 +54,12 @@ class Prelude {
   std::string operation(Op op, Type type, Operands operands, bool out_of_line);
   std::string conversion(Type from, Type to, const std::string& operand);
   std::string bitcast(Type from, Type to, const std::string& operand);
+  std::string plain_sqrt(Operands operands) {
+    return invoke("plain_sqrt", words_.plain_sqrt, Type::f32, Type::f32, operands);
+  }
   std::string shuffle(Operands operands);
   std::string ballot(Operands operands, int group_size);
+  std::string match(Operands operands, int group_size);
   std::string atomic(AtomicKind kind, Type type, Operands operands);
   /// The function that applies `op` to whole arrays: `(count, first[, second])`, into `first`.
   std::string vector_function(Op op, Type type);
@@ -60,6 +71,7 @@ class Prelude {
   /// Expands a spelling in place, or as a call of a helper if it is a function body.
   std::string invoke(const std::string& name, std::string_view spelling, Type type, Type result,
                      Operands operands, std::string_view attributes = "inline");
+  std::string ballot_on_host(std::string_view vote, Operands operands, int group_size);
   std::string math_function(std::string_view name, Type type);
   bool is_new(const std::string& name) { return defined_.insert(name).second; }
 

@@ -15,7 +15,8 @@ constexpr std::size_t most_fused_parts = 8;
 
 bool is_pointwise(const Node& node) {
   return node.as<node::Apply>() != nullptr || node.as<node::Convert>() != nullptr ||
-         node.as<node::Extract>() != nullptr || node.as<node::Insert>() != nullptr;
+         node.as<node::Extract>() != nullptr || node.as<node::Insert>() != nullptr ||
+         node.as<node::Check>() != nullptr || node.as<node::Draw>() != nullptr;
 }
 
 void operator+=(FusionSize& total, const FusionSize& more) {
@@ -50,15 +51,34 @@ void store_reductions(const Graph& graph, std::vector<bool>& stored) {
   }
 }
 
+/// Scans and sorts write memory; sorts and searches read it.
+void store_around_passes(const Graph& graph, std::vector<bool>& stored) {
+  for (Index index = 0; index < graph.size(); ++index) {
+    const bool sorts = graph[index].as<node::Sort>() != nullptr;
+    if (sorts || graph[index].as<node::Scan>() != nullptr) stored[index] = true;
+    if (!sorts && graph[index].as<node::Search>() == nullptr) continue;
+    const Index source = graph.operands(index)[0];
+    const auto* input = graph[source].as<node::Input>();
+    if (input == nullptr || (sorts && !is_dense(input->tensor.layout))) stored[source] = true;
+  }
+}
+
 class Sizer {
  public:
   Sizer(const Graph& graph, const FusionSize& limit, std::vector<bool>& stored)
       : graph_(graph), limit_(limit), stored_(stored), sizes_(graph.size()), seen_(graph.size()) {}
 
   void run() {
+    // A scan's operation has no value outside its kernel, so none of it can be stored.
+    std::vector<bool> is_operation(graph_.size());
     for (Index index = 0; index < graph_.size(); ++index) {
-      if (is_assembled(graph_[index])) stored_[index] = true;
-      else fit(index);
+      const Node& node = graph_[index];
+      is_operation[index] =
+          node.as<node::Traced>() != nullptr ||
+          (is_pointwise(node) &&
+           std::ranges::any_of(graph_.operands(index), [&](Index i) { return is_operation[i]; }));
+      if (is_assembled(node)) stored_[index] = true;
+      else if (!is_operation[index]) fit(index);
     }
   }
 
@@ -126,6 +146,7 @@ bool is_assembled(const Node& node) { return node.operands.size() > most_fused_p
 std::vector<bool> choose_stored(const Graph& graph, const FusionSize& limit) {
   std::vector<bool> stored(graph.size());
   store_reductions(graph, stored);
+  store_around_passes(graph, stored);
   Sizer(graph, limit, stored).run();
   return stored;
 }

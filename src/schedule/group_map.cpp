@@ -179,6 +179,9 @@ std::string map_name(const Nest& nest) {
   const Statement& last = nest.program[nest.result];
   if (last.form == Statement::Form::apply) return text("map_{}", rule_of(last.op).name);
   if (last.form == Statement::Form::convert) return "cast";
+  if (last.form == Statement::Form::first) return "take";
+  if (last.form == Statement::Form::search) return "search";
+  if (last.form == Statement::Form::draw) return "draw";
   if (last.form == Statement::Form::extract || last.form == Statement::Form::insert) return "map";
   return last.form == Statement::Form::load ? "copy" : "fill";
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/text.hpp"
 #include "kernel/number.hpp"
@@ -21,25 +22,66 @@ class Lowering {
       : graph_(graph), homes_(homes) {}
 
   Nest run(Index root, const Home& destination) {
-    // A leading loop of one turn stands in for the kept loops of a 0-d result, and likewise below.
-    const Shape& shape = graph_[root].shape;
+    if (const auto* scan = graph_[root].as<node::Scan>()) lower_scan(*scan, root, destination);
+    else if (const auto* scatter = graph_[root].as<node::Scatter>())
+      lower_scatter(*scatter, root, destination);
+    else lower_formula(root, destination);
+    return std::move(nest_);
+  }
+
+ private:
+  /// A leading loop of one turn stands in for the kept loops of a 0-d result.
+  void keep_loops(const Shape& shape) {
     nest_.extents = {1};
     nest_.extents.append(shape.data(), shape.size());
     nest_.kept = nest_.rank();
+  }
+
+  Coordinates kept_counters() const {
+    Coordinates at;
+    for (int loop = 1; loop < nest_.kept; ++loop) at.push_back(counter(loop));
+    return at;
+  }
+
+  void lower_scan(const node::Scan& scan, Index root, const Home& destination) {
+    keep_loops(graph_[root].shape);
+    nest_.extents.push_back(std::exchange(nest_.extents[1 + scan.axis], 1));
+    Coordinates at = kept_counters();
+    at[scan.axis] = counter(nest_.kept);
+    const auto operands = graph_.operands(root);
+    nest_.write = access(destination, at);
+    nest_.result = nest_.term = value(operands[0], at);
+    NestScan parts{scan.exclusive, value(operands[1], {}), std::nullopt};
+    if (operands.size() > 2) parts.start = value(operands[2], {});
+    nest_.scan = parts;
+  }
+
+  void lower_scatter(const node::Scatter& scatter, Index root, const Home& destination) {
+    const auto operands = graph_.operands(root);
+    keep_loops(graph_[operands[0]].shape);
+    const Coordinates at = kept_counters();
+    const Shape& shape = graph_[root].shape;
+    nest_.result = value(operands[0], at);
+    const std::size_t position = value(operands[1], at);
+    nest_.write = access(destination, chosen_along(scatter.axis, shape, position, at));
+    nest_.scatter = {scatter.mode, position, nest_.program.size() - 1,
+                     is_dense(destination.layout) ? count_of(shape) : 0};
+  }
+
+  void lower_formula(Index root, const Home& destination) {
+    const Shape& shape = graph_[root].shape;
+    keep_loops(shape);
     if (const auto reduction = find_reduction(root)) {
       const Shape& whole = graph_[graph_.operands(*reduction)[0]].shape;
       nest_.extents.push_back(1);
       for (int axis = 0; axis < shape.rank(); ++axis)
         nest_.extents.push_back(shape[axis] == 1 ? whole[axis] : 1);
     }
-    Coordinates at;
-    for (int axis = 0; axis < shape.rank(); ++axis) at.push_back(counter(1 + axis));
+    const Coordinates at = kept_counters();
     nest_.write = access(destination, at);
     nest_.result = value(root, at);
-    return std::move(nest_);
   }
 
- private:
   /// The reduction that `root` finishes, if any. No other can be fused into it.
   std::optional<Index> find_reduction(Index root) const {
     std::vector<Index> pending{root};
@@ -97,6 +139,32 @@ class Lowering {
     return nest_.program.size() - 1;
   }
 
+  /// The statements that set the chosen counters of the form.
+  std::vector<std::size_t> choices_in(const Linear& form) const {
+    std::vector<std::int64_t> used = form.derived;
+    std::vector<std::size_t> statements;
+    for (std::size_t i = used.size(); i-- > 0;) {
+      const Derived& known = nest_.derived[i];
+      if (used[i] == 0) continue;
+      if (known.form == Derived::Form::chosen) statements.push_back(known.bound);
+      for (std::size_t k = 0; k < known.of.derived.size(); ++k) used[k] |= known.of.derived[k];
+    }
+    return statements;
+  }
+
+  /// Coordinates in `shape`: along `axis` the statement `position`, and else the first and last of
+  /// `at`.
+  Coordinates chosen_along(int axis, const Shape& shape, std::size_t position,
+                           const Coordinates& at) {
+    const std::size_t statement =
+        add({Form::counter, Type::i64, nest_.derived.size(), Op::add, {position}});
+    Coordinates inner(at.begin(), at.begin() + axis);
+    inner.push_back(derive(
+        {Derived::Form::chosen, number(0), static_cast<std::int64_t>(statement), shape[axis] - 1}));
+    inner.insert(inner.end(), at.end() - (shape.rank() - axis - 1), at.end());
+    return inner;
+  }
+
   std::size_t add_index(Linear form) {
     nest_.indices.push_back(std::move(form));
     return nest_.indices.size() - 1;
@@ -107,7 +175,8 @@ class Lowering {
     if (!is_new) return entry->second;
     if (const std::optional<Home>& home = homes_[index]) {
       nest_.reads.push_back(access(*home, at));
-      return entry->second = add({Form::load, graph_[index].type, nest_.reads.size() - 1});
+      return entry->second = add({Form::load, graph_[index].type, nest_.reads.size() - 1, Op::add,
+                                  choices_in(nest_.reads.back().offset)});
     }
     return entry->second =
                std::visit([&](const auto& action) { return compute(action, index, at); },
@@ -131,15 +200,15 @@ class Lowering {
     return add(std::move(statement));
   }
 
-  static std::size_t compute(const node::Input& /*input*/, Index /*index*/,
-                             const Coordinates& /*at*/) {
-    throw_bug("an input has no home");
+  template <class Action>
+  static std::size_t compute(const Action& /*action*/, Index /*index*/, const Coordinates& /*at*/) {
+    throw_bug("an input, a scan, a sort or a scatter has no home");
   }
   std::size_t compute(const node::Argument& /*argument*/, Index index, const Coordinates& /*at*/) {
     return add({Form::argument, graph_[index].type, graph_.slot(index)});
   }
   std::size_t compute(const node::Counting& /*counting*/, Index /*index*/, const Coordinates& at) {
-    return add({Form::index, Type::i64, add_index(at[0])});
+    return add({Form::index, Type::i64, add_index(at[0]), Op::add, choices_in(at[0])});
   }
   std::size_t compute(const node::Apply& apply, Index index, const Coordinates& at) {
     return pointwise(Form::apply, apply.op, index, at);
@@ -154,9 +223,39 @@ class Lowering {
   std::size_t compute(const node::Insert& part, Index index, const Coordinates& at) {
     return pointwise(Form::insert, Op::add, index, at, part.offset);
   }
-  static std::size_t compute(const node::Traced& /*traced*/, Index /*index*/,
-                             const Coordinates& /*at*/) {
-    throw_bug("a kernel's value is in an array's formula");
+  std::size_t compute(const node::Traced& side, Index index, const Coordinates& /*at*/) {
+    return add({Form::side, graph_[index].type, side.index});
+  }
+  std::size_t compute(const node::Draw& draw, Index index, const Coordinates& at) {
+    return pointwise(Form::draw, Op::add, index, at, static_cast<std::size_t>(draw.distribution));
+  }
+
+  std::size_t compute(const node::Check& check, Index index, const Coordinates& at) {
+    const std::size_t statement = pointwise(Form::check, Op::add, index, at);
+    nest_.program[statement].numbers = {check.extent, check.wraps ? check.extent : 0,
+                                        static_cast<std::int64_t>(check.label)};
+    return statement;
+  }
+
+  std::size_t compute(const node::Gather& gather, Index index, const Coordinates& at) {
+    const std::size_t position = value(graph_.operands(index)[1], at);
+    const Index source = source_of(index);
+    const std::size_t element =
+        value(source, chosen_along(gather.axis, graph_[source].shape, position, at));
+    return add({Form::first, graph_[index].type, 0, Op::add, {element, position}});
+  }
+
+  std::size_t compute(const node::Search& search, Index index, const Coordinates& at) {
+    const std::size_t wanted = value(graph_.operands(index)[1], at);
+    const Home& sorted = homes_[source_of(index)].value();
+    nest_.reads.push_back(access(sorted, {number(0)}));
+    return add({Form::search,
+                Type::i64,
+                nest_.reads.size() - 1,
+                Op::add,
+                {wanted},
+                {sorted.layout.shape[0], sorted.layout.strides[0] / size_of(sorted.layout.type),
+                 search.with_equals ? 1 : 0}});
   }
 
   std::size_t compute(const node::Reindex& reindex, Index index, const Coordinates& at) {
@@ -220,7 +319,8 @@ class Lowering {
       inner[concatenate.axis] = clamp(within, extent - 1);
       std::size_t chosen = value(part, inner);
       if (start > 0) {
-        const std::size_t is_before = add({Form::negative, Type::b8, add_index(within)});
+        const std::size_t is_before =
+            add({Form::negative, Type::b8, add_index(within), Op::add, choices_in(within)});
         chosen = add({Form::apply, graph_[index].type, 0, Op::where, {is_before, earlier, chosen}});
       }
       earlier = chosen;

@@ -18,6 +18,14 @@ void for_each_form(NestType& nest, const Visit& visit) {
   for (auto& counter : nest.derived) visit(counter.of);
 }
 
+/// The address or index that the statement computes, if any.
+const Linear* form_of(const Nest& nest, const Statement& statement) {
+  using Form = Statement::Form;
+  if (statement.form == Form::load) return &nest.reads[statement.slot].offset;
+  const bool is_index = statement.form == Form::index || statement.form == Form::negative;
+  return is_index ? &nest.indices[statement.slot] : nullptr;
+}
+
 /// Where terms cancelled, as in the reshape of a dense array, a counter must not block a merge.
 void clear_unused_counters(Nest& nest) {
   std::vector<bool> used(nest.derived.size());
@@ -91,7 +99,18 @@ bool Nest::varies_along(const Linear& form, int loop) const {
       found = found || (linear.derived[i] != 0 && varies[i]);
     return found;
   };
-  for (std::size_t i = 0; i < form.derived.size(); ++i) varies.push_back(test(derived[i].of));
+  std::vector<bool> values;  // of the statements, as far as a chosen counter has needed them
+  for (std::size_t i = 0; i < form.derived.size(); ++i) {
+    const bool is_chosen = derived[i].form == Derived::Form::chosen;
+    while (is_chosen && std::ssize(values) <= derived[i].bound) {
+      const Statement& statement = program[values.size()];
+      const Linear* own = form_of(*this, statement);
+      values.push_back(
+          (own != nullptr && test(*own)) ||
+          std::ranges::any_of(statement.operands, [&](std::size_t k) { return values[k]; }));
+    }
+    varies.push_back(is_chosen ? values[derived[i].bound] : test(derived[i].of));
+  }
   return test(form);
 }
 
@@ -127,6 +146,8 @@ bool Nest::is_narrow() const {
 int Nest::cost() const {
   int total = 4 * static_cast<int>(derived.size());
   for (const Statement& statement : program) {
+    if (statement.form == Statement::Form::search || statement.form == Statement::Form::draw)
+      total += 40;
     total +=
         statement.form == Statement::Form::apply
             ? ir::cost_of(statement.op, program[statement.operands.back()].type)
@@ -152,9 +173,11 @@ std::optional<int> Nest::fastest_loop(const Access& access) const {
   for (int loop = 0; loop < rank(); ++loop) {
     if (extents[loop] == 1 || !varies_along(access.offset, loop)) continue;
     std::int64_t stride = access.offset.loops[loop];
-    // Through a clamp, as in a padded or joined array, the stride is that of the clamped counter.
+    // Through a derived counter, as in a padded or gathered array, the stride is that counter's.
     for (std::size_t i = 0; stride == 0 && i < access.offset.derived.size(); ++i) {
-      if (varies_along(derived[i].of, loop)) stride = access.offset.derived[i];
+      Linear alone{0, std::vector<std::int64_t>(rank()), std::vector<std::int64_t>(i)};
+      alone.derived.push_back(1);
+      if (varies_along(alone, loop)) stride = access.offset.derived[i];
     }
     if (std::abs(stride) <= shortest) {
       shortest = std::abs(stride);
@@ -184,10 +207,14 @@ void simplify(Nest& nest) {
   nest.reorder(order);
   nest.kept = kept;
   for (int outer = nest.rank() - 2; outer >= 0; --outer) {
-    if (outer + 1 == nest.kept || !runs_on(nest, outer)) continue;
-    nest.extents[outer + 1] *= nest.extents[outer];
-    remove_loop(nest, outer);
+    if (outer + 1 != nest.kept) merge_if_possible(nest, outer);
   }
+}
+
+void merge_if_possible(Nest& nest, int outer) {
+  if (nest.extents[outer] != 1 && !runs_on(nest, outer)) return;
+  nest.extents[outer + 1] *= nest.extents[outer];
+  remove_loop(nest, outer);
 }
 
 std::vector<std::size_t> expose_transpose(Nest& nest) {

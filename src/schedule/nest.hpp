@@ -1,8 +1,8 @@
 // A loop nest: what one kernel computes, before it is decided which item computes what.
 //
 // Every address is linear in the loop counters and in a few derived counters. A view changes only
-// coefficients; roll, pad, concatenate and reshape add a derived counter. So one rule merges the
-// loops of any formula, and all extents and strides can be run-time arguments.
+// coefficients; roll, pad, concatenate, reshape and take add a derived counter. So one rule merges
+// the loops of any formula, and all extents and strides can be run-time arguments.
 #pragma once
 
 #include "schedule/plan.hpp"
@@ -26,6 +26,7 @@ struct Derived {
   enum class Form : std::uint8_t {
     quotient,  ///< `of / bound`, where `of` is never negative
     clamp,     ///< `of`, held within `[0, bound]`
+    chosen,    ///< the value of the statement `bound`
   };
 
   Form form;
@@ -54,8 +55,14 @@ struct Statement {
     convert,
     extract,  ///< the field at byte `slot`
     insert,
+    check,    ///< `numbers` are the extent, what to add to a negative index, and the label
+    counter,  ///< sets `derived[slot]`; what uses that has this statement as an operand
+    first,    ///< its first operand, after the second, which it needs only for its check
+    search,   ///< in `reads[slot]`; `numbers` are the length, the stride, and 1 to count equals
+    draw,     ///< of the Distribution `slot`
 
     reduced,  ///< the finished reduction
+    side,     ///< the left (`slot` 0) or right side of a scan's operation
   };
 
   Form form;
@@ -63,10 +70,25 @@ struct Statement {
   std::size_t slot = 0;
   Op op = Op::add;
   std::vector<std::size_t> operands = {};
+  std::vector<std::int64_t> numbers = {};  ///< reach the kernel as arguments
+};
+
+/// Of the nest's `term`, along its last loop.
+struct NestScan {
+  bool exclusive;
+  std::size_t operation;  ///< a statement, as is the start
+  std::optional<std::size_t> start;
+};
+
+struct NestScatter {
+  node::Scatter::Mode mode;
+  std::size_t position;      ///< the statement that is negative where nothing is written
+  std::size_t counter;       ///< the statement that the write's address needs
+  std::int64_t dense_count;  ///< of the destination's elements; 0 if it has gaps
 };
 
 struct Nest {
-  /// The first `kept` loops run over the result; any others are reduced.
+  /// The first `kept` loops run over the result; any others are reduced or scanned.
   Shape extents;
   int kept = 0;
 
@@ -82,6 +104,9 @@ struct Nest {
   std::size_t term = 0;  ///< the statement that is reduced
   std::size_t position =
       0;  ///< in `indices`, for argmin and argmax: the term's place in row-major order
+
+  std::optional<NestScan> scan;
+  std::optional<NestScatter> scatter;
 
   int rank() const { return extents.rank(); }
   std::int64_t count(int first_loop, int end_loop) const;
@@ -104,6 +129,9 @@ struct Nest {
 /// kept and reduced loops apart. At least one kept loop remains, and one reduced loop if it
 /// reduces.
 void simplify(Nest& nest);
+
+/// Makes one loop of `outer` and the next, if they run on from each other.
+void merge_if_possible(Nest& nest, int outer);
 
 /// Finds a loop along which some reads are contiguous while the write is not, and both are long
 /// enough to tile. Makes it the second innermost and gives those reads.

@@ -5,11 +5,22 @@
 
 #include "base/text.hpp"
 #include "kernel/prelude.hpp"
+#include "kernel/random.hpp"
 
 namespace weft::detail {
 
 using ir::Number;
 using ir::Value;
+
+namespace {
+
+std::vector<ir::Id> ids_of(const Point& point) {
+  std::vector<ir::Id> ids;
+  for (const Value& counter : point) ids.push_back(counter.id);
+  return ids;
+}
+
+}  // namespace
 
 Point Run::at(int lane) const {
   Point point = first;
@@ -96,6 +107,7 @@ Value NestWriter::with_constant(const Linear& form, const Point& point, Counters
 Value NestWriter::derived_counter(std::size_t index, const Point& point, Counters& counters) {
   if (counters.contains(index)) return counters[index];
   const Derived& counter = nest_.derived[index];
+  if (counter.form == Derived::Form::chosen) return chosen_.at({index, ids_of(point)});
   const bool divides = counter.form == Derived::Form::quotient;
   if (!bounds_.contains(index)) {
     bounds_[index] = divides ? divisor("period", counter.bound)
@@ -174,43 +186,60 @@ Number NestWriter::argument(const Statement& statement) {
   return ir::from_memory(statement.type, parts);
 }
 
-std::vector<Number> NestWriter::evaluate(std::size_t wanted, const Run& run, const Given& given) {
-  std::vector<bool> needed(wanted + 1);
-  needed[wanted] = true;
-  for (std::size_t i = wanted + 1; i-- > 0;) {
-    for (const std::size_t operand : nest_.program[i].operands)
-      needed[operand] = needed[operand] || needed[i];
+Value NestWriter::write_offset(const Point& point) {
+  Counters counters;
+  return linear_part(nest_.write.offset, ir::parts_of(nest_.write.type), point, counters);
+}
+
+Number NestWriter::compute(const Statement& statement, std::span<const Number> operands,
+                           const Point& point) {
+  using Form = Statement::Form;
+  const auto slot = static_cast<int>(statement.slot);
+  switch (statement.form) {
+    case Form::argument: return argument(statement);
+    case Form::index: return convert(value_of(nest_.indices[slot], point), statement.type);
+    case Form::negative: return value_of(nest_.indices[slot], point) < 0;
+    case Form::apply: return ir::apply(statement.op, operands);
+    case Form::extract: return ir::extract(operands[0], slot, statement.type);
+    case Form::insert: return ir::insert(operands[0], slot, operands[1]);
+    case Form::convert: return ir::convert(operands[0], statement.type);
+    case Form::check: return checked(statement, operands[0].real);
+    case Form::counter:
+      return chosen_[{statement.slot, ids_of(point)}] = ir::maximum(as_index(operands[0].real), 0);
+    case Form::first: return operands[0];
+    case Form::search: return searched(statement, operands[0]);
+    case Form::draw: return ir::draw(static_cast<ir::Distribution>(slot), operands);
+    default: throw_bug("a schedule did not supply a value that only it knows");
+  }
+}
+
+std::vector<std::vector<Number>> NestWriter::evaluate_all(const std::vector<std::size_t>& wanted,
+                                                          const Run& run, const Given& given) {
+  const std::size_t count = std::ranges::max(wanted) + 1;
+  std::vector<bool> needed(count);
+  for (const std::size_t statement : wanted) needed[statement] = true;
+  for (std::size_t i = count; i-- > 0;) {
+    if (!needed[i] || given.contains(i)) continue;
+    for (const std::size_t operand : nest_.program[i].operands) needed[operand] = true;
   }
 
-  std::vector<std::vector<Number>> values(wanted + 1);
-  const auto compute = [&](const Statement& statement, int lane) -> Number {
-    std::vector<Number> operands;
-    for (const std::size_t operand : statement.operands) operands.push_back(values[operand][lane]);
-    switch (statement.form) {
-      case Statement::Form::argument: return argument(statement);
-      case Statement::Form::index:
-        return convert(value_of(nest_.indices[statement.slot], run.at(lane)), statement.type);
-      case Statement::Form::negative:
-        return value_of(nest_.indices[statement.slot], run.at(lane)) < 0;
-      case Statement::Form::apply: return ir::apply(statement.op, operands);
-      case Statement::Form::extract:
-        return ir::extract(operands[0], static_cast<int>(statement.slot), statement.type);
-      case Statement::Form::insert:
-        return ir::insert(operands[0], static_cast<int>(statement.slot), operands[1]);
-      case Statement::Form::convert: return ir::convert(operands[0], statement.type);
-      default: throw_bug("a schedule did not supply the result of its reduction");
-    }
-  };
-  for (std::size_t i = 0; i <= wanted; ++i) {
+  std::vector<std::vector<Number>> values(count);
+  for (std::size_t i = 0; i < count; ++i) {
     const Statement& statement = nest_.program[i];
     if (!needed[i]) continue;
     if (given.contains(i)) values[i] = {given.at(i)};
     else if (statement.form == Statement::Form::load)
       values[i] = load(nest_.reads[statement.slot], run);
-    while (std::ssize(values[i]) < run.width)
-      values[i].push_back(compute(statement, static_cast<int>(values[i].size())));
+    for (int lane = static_cast<int>(values[i].size()); lane < run.width; ++lane) {
+      std::vector<Number> operands;
+      for (const std::size_t operand : statement.operands)
+        operands.push_back(values[operand][lane]);
+      values[i].push_back(compute(statement, operands, run.at(lane)));
+    }
   }
-  return values[wanted];
+  std::vector<std::vector<Number>> results(wanted.size());
+  for (std::size_t i = 0; i < wanted.size(); ++i) results[i] = values[wanted[i]];
+  return results;
 }
 
 }  // namespace weft::detail

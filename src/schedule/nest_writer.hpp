@@ -36,8 +36,15 @@ class NestWriter : public StepWriter {
   ir::Value value_of(const Linear& form, const Point& point);
   using Builder::load;
   std::vector<ir::Number> load(const Access& access, const Run& run);
-  std::vector<ir::Number> evaluate(std::size_t wanted, const Run& run, const Given& given = {});
+  std::vector<ir::Number> evaluate(std::size_t wanted, const Run& run, const Given& given = {}) {
+    return evaluate_all({wanted}, run, given)[0];
+  }
+  std::vector<std::vector<ir::Number>> evaluate_all(const std::vector<std::size_t>& wanted,
+                                                    const Run& run, const Given& given = {});
   void write(const Run& run, std::span<const ir::Number> values);
+  /// Of the write, at a point whose chosen counters have just been evaluated.
+  ir::Value write_offset(const Point& point);
+  ir::Value pointer(const Access& access);
 
  private:
   using Counters = std::map<std::size_t, ir::Value>;
@@ -46,8 +53,12 @@ class NestWriter : public StepWriter {
   ir::Value linear_part(const Linear& form, int unit, const Point& point, Counters& counters);
   ir::Value with_constant(const Linear& form, const Point& point, Counters& counters);
   ir::Value derived_counter(std::size_t index, const Point& point, Counters& counters);
-  ir::Value pointer(const Access& access);
   ir::Number argument(const Statement& statement);
+  ir::Number compute(const Statement& statement, std::span<const ir::Number> operands,
+                     const Point& point);
+  const std::vector<ir::Value>& numbers_of(const Statement& statement);
+  ir::Value checked(const Statement& statement, ir::Value index);
+  ir::Value searched(const Statement& statement, const ir::Number& wanted);
   /// Calls `visit(index, count)` for each memory access that together cover the run, in order.
   void for_each_pack(const Access& access, const Run& run,
                      const std::function<void(ir::Value, int)>& visit);
@@ -60,6 +71,10 @@ class NestWriter : public StepWriter {
   std::map<const Linear*, ir::Value> constants_;
   std::map<const Access*, ir::Value> pointers_;
   std::map<std::size_t, std::vector<ir::Value>> arguments_;
+  std::map<const Statement*, std::vector<ir::Value>> numbers_;
+  /// The latest value of each chosen counter at each point.
+  std::map<std::pair<std::size_t, std::vector<ir::Id>>, ir::Value> chosen_;
+  std::optional<ir::Value> reports_;
 };
 
 /// The largest power of two, up to `pack_bytes`, of which every address of a run's first point is a

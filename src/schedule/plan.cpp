@@ -45,6 +45,11 @@ class Planner {
 
  private:
   void compute(Graph::Index index, const Home& home) {
+    if (const auto* sort = graph_[index].as<node::Sort>()) {
+      const Home& keys = homes_[graph_.operands(index)[0]].value();
+      if (keys.slot.role == Slot::Role::input) plan_.in_place[keys.slot.index] = false;
+      return schedule_sort(*sort, keys, home, target_, plan_);
+    }
     if (!is_assembled(graph_[index])) return schedule(lower(graph_, homes_, index, home));
     const int axis = graph_[index].as<node::Concatenate>()->axis;
     Home piece = home;
@@ -59,11 +64,15 @@ class Planner {
     for (const Access& read : nest.reads) {
       if (nest.write.slot.role != Slot::Role::result || read.slot.role != Slot::Role::input)
         continue;
-      if (nest.reduction || read.offset != nest.write.offset)
+      if (nest.reduction || nest.scan || read.offset != nest.write.offset)
         plan_.in_place[read.slot.index] = false;
     }
     simplify(nest);
-    if (nest.reduction) {
+    if (nest.scan) {
+      schedule_scan(nest, target_, plan_);
+    } else if (nest.scatter) {
+      (target_.has_groups() ? schedule_group_scatter : schedule_host_scatter)(nest, target_, plan_);
+    } else if (nest.reduction) {
       (target_.has_groups() ? schedule_group_reduction : schedule_host_reduction)(nest, target_,
                                                                                   plan_);
     } else {

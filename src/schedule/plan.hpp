@@ -11,7 +11,7 @@ namespace weft::detail {
 
 /// Something whose address or value is known only when a plan runs.
 struct Slot {
-  enum class Role : std::uint8_t { input, argument, temporary, result };
+  enum class Role : std::uint8_t { input, argument, temporary, result, reports };
 
   Role role;
   std::uint32_t index = 0;
@@ -34,6 +34,7 @@ struct Step {
   std::int64_t groups = 0;
   std::vector<std::byte> arguments;  ///< extents and strides are filled in
   std::vector<Binding> bindings;
+  std::optional<std::uint32_t> cleared = {};  ///< a bound temporary, which must be all zero first
 };
 
 struct Temporary {

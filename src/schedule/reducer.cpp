@@ -2,7 +2,6 @@
 #include "schedule/reducer.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "base/text.hpp"
 
@@ -33,14 +32,6 @@ std::vector<Type> state_types(const Nest& nest) {
   const std::size_t count = ir::parts_of(term);
   std::vector<Type> types(is_compensated(reduction, term) ? 2 * count : count, Type::f64);
   return types;
-}
-
-Literal worst_value(Type type, bool highest) {
-  if (kind_of(type) == Kind::floating)
-    return std::numeric_limits<double>::infinity() * (highest ? 1 : -1);
-  return with_native(type, [&]<class T>(T /*zero*/) {
-    return Literal(highest ? std::numeric_limits<T>::max() : std::numeric_limits<T>::lowest());
-  });
 }
 
 template <class T, class Combine>
@@ -77,7 +68,7 @@ State Reducer::identity() {
   for (const Type type : types_) state.push_back(out_.constant(type, false));
   if (reduction_ == Reduction::prod) state[0] = out_.constant(types_[0], 1);
   if (needs_order(reduction_))
-    state[0] = out_.constant(term_type_, worst_value(term_type_, seeks_least(reduction_)));
+    state[0] = out_.constant(term_type_, extreme_value(term_type_, seeks_least(reduction_)));
   if (finds_position(reduction_)) state[1] = out_.constant(Type::i64, INT64_MAX);
   return state;
 }

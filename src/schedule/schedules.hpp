@@ -2,7 +2,7 @@
 // `group` schedules are for GPUs and the simulator, `host` ones for the CPU.
 #pragma once
 
-#include "schedule/nest.hpp"
+#include "schedule/lowering.hpp"
 
 namespace weft::detail {
 
@@ -10,6 +10,20 @@ void schedule_group_map(Nest& nest, const Target& target, Plan& plan);
 void schedule_group_reduction(Nest& nest, const Target& target, Plan& plan);
 void schedule_host_map(Nest& nest, const Target& target, Plan& plan);
 void schedule_host_reduction(Nest& nest, const Target& target, Plan& plan);
+
+void schedule_group_scatter(Nest& nest, const Target& target, Plan& plan);
+void schedule_host_scatter(Nest& nest, const Target& target, Plan& plan);
+
+/// Chooses one of the three that follow.
+void schedule_scan(Nest& nest, const Target& target, Plan& plan);
+/// False, with nothing added, if the elements or their count are too large for it.
+bool schedule_chained_scan(Nest nest, const Target& target, Plan& plan);
+void schedule_column_scan(const Nest& nest, const Target& target, Plan& plan);
+void schedule_host_scan(const Nest& nest, const Target& target, Plan& plan);
+
+/// Both homes are dense.
+void schedule_sort(const node::Sort& sort, const Home& keys, const Home& result,
+                   const Target& target, Plan& plan);
 
 /// The items of a group, in every group schedule.
 inline constexpr int group_items = 256;

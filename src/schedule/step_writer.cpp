@@ -1,6 +1,7 @@
 // Writes a kernel together with the arguments of its launch.
 #include "schedule/step_writer.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -22,7 +23,7 @@ Value Divisor::divide(Value number) const {
 StepWriter::StepWriter(std::string name, int group_size, bool narrow, const Target& target)
     : Builder(std::move(name), group_size),
       narrow_(narrow),
-      index_type_(narrow && target.has_groups() ? Type::i32 : Type::i64) {}
+      index_type_(index_type_for(narrow, target)) {}
 
 Value StepWriter::number(const std::string& name, std::int64_t value, Type type) {
   const Value result = parameter(name, type, ir::Passing::value);
@@ -60,6 +61,13 @@ Value StepWriter::bound(const std::string& name, Type type, ir::Passing passing,
   const std::uint32_t position = kernel().parameters.back().offset;
   next_.bindings.push_back({slot, offset, position, kernel().argument_bytes - position});
   return result;
+}
+
+void StepWriter::rebind(Value pointer, Slot slot, std::int64_t offset) {
+  const std::uint32_t position = kernel().parameters[kernel()[pointer.id].immediate].offset;
+  Binding& binding = *std::ranges::find(next_.bindings, position, &Binding::position);
+  binding.slot = slot;
+  binding.offset = offset;
 }
 
 void StepWriter::add_launch(std::int64_t groups) {

@@ -19,14 +19,20 @@ struct Divisor {
 int division_shift(std::int64_t divisor);
 std::int64_t division_magic(std::int64_t divisor);
 
+/// i32 where that is safe and faster, else i64.
+inline Type index_type_for(bool narrow, const Target& target) {
+  return narrow && target.has_groups() ? Type::i32 : Type::i64;
+}
+
 class StepWriter : public ir::Builder {
  public:
   /// `narrow` promises that every index is below 2^31.
   StepWriter(std::string name, int group_size, bool narrow, const Target& target);
 
-  /// i32 where that is safe and faster, else i64.
   Type index_type() const { return index_type_; }
   ir::Value index(std::int64_t value) { return constant(index_type_, value); }
+
+  ir::Value as_index(ir::Value value) { return convert(value, index_type_); }
 
   /// An argument that has `value` at this launch, and is no part of the source.
   ir::Value number(const std::string& name, std::int64_t value) {
@@ -39,6 +45,10 @@ class StepWriter : public ir::Builder {
 
   /// Changes a number for the launches that follow.
   void set(ir::Value number, std::int64_t value);
+  /// The same for an address.
+  void rebind(ir::Value pointer, Slot slot, std::int64_t offset = 0);
+  /// The launches that follow find the temporary all zero.
+  void clear_first(Slot temporary) { next_.cleared = temporary.index; }
   void add_launch(std::int64_t groups);
   void add_to(Plan& plan);
 

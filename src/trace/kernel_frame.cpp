@@ -165,6 +165,14 @@ Value KernelFrame::position(Position what, std::int64_t given_axis) {
   }
 }
 
+Value KernelFrame::flat_index() {
+  if (form_.group) return group_index() * kernel().group_size + convert(item_index(), Type::i64);
+  Value flat = steps_[0];
+  for (int axis = 1; axis < form_.rank; ++axis)
+    flat = flat * supplied("steps", {Of::steps, 0, axis}, index_type()) + steps_[axis];
+  return flat;
+}
+
 Value KernelFrame::is_in_range() {
   const int used = result_.axes_used;
   Value inside = constant(Type::b8, true);
@@ -175,11 +183,9 @@ Value KernelFrame::is_in_range() {
 }
 
 void KernelFrame::report_fault(int array, Value axis, Value index) {
-  const Value near = ir::minimum(ir::maximum(index, -largest_fault_index), largest_fault_index);
   const Value fault = supplied("label", {Of::label}, Type::u64) |
                       (static_cast<std::uint64_t>(array) << fault_array_shift) |
-                      ir::call(Op::left_shift, {axis, fault_axis_shift}) |
-                      (convert(near, Type::u64) & (2 * largest_fault_index + 1));
+                      (axis << fault_axis_shift) | fault_index_bits(index);
   if (faults_) store(*faults_, lane_, fault);
   else store(reports(), constant(Type::i32, fault_word), fault);
 }

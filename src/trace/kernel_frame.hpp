@@ -26,6 +26,7 @@ class KernelFrame : public ir::Builder {
                      ir::Passing passing = ir::Passing::value);
   ir::Value position(Position what, std::int64_t axis);
   ir::Value is_in_range();
+  ir::Value flat_index();
   void note_write(int argument) { result_.writes[argument] = true; }
 
   void report_fault(int array, ir::Value axis, ir::Value index);

@@ -5,6 +5,7 @@
 
 #include "base/tally.hpp"
 #include "base/text.hpp"
+#include "kernel/random.hpp"
 
 namespace weft::detail {
 
@@ -71,6 +72,7 @@ Number KernelRecording::lower(const Formula& formula) {
     return ir::extract(operands[0], part->offset, formula->type);
   if (const auto* part = formula->as<node::Insert>())
     return ir::insert(operands[0], part->offset, operands[1]);
+  if (const auto* draw = formula->as<node::Draw>()) return ir::draw(draw->distribution, operands);
   if (formula->as<node::Convert>() == nullptr)
     throw_bug("an array's formula reached a kernel's recording");
   return ir::convert(operands[0], formula->type);

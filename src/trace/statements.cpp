@@ -38,6 +38,7 @@ Formula position(Position what, std::int64_t axis) {
 }
 Formula is_in_range() { return in_kernel().raise(in_kernel().frame.is_in_range()); }
 Formula flat_local_index() { return in_kernel().raise(in_kernel().frame.item_index()); }
+Formula flat_item_index() { return in_kernel().raise(in_kernel().frame.flat_index()); }
 const Shape& group_shape() { return *in_kernel().frame.form().group; }
 int subgroup_width() { return in_kernel().frame.subgroup_width(); }
 

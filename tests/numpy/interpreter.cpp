@@ -34,6 +34,14 @@ class Interpreter {
     } else if (command == "assign") {
       const Tensor destination = std::get<Tensor>(value());
       assign(destination, formula());
+    } else if (command == "tool") {
+      // The replies are the numbers of its results.
+      std::string numbers;
+      for (const Tensor& result : run_tool(word())) {
+        numbers += std::to_string(values_.size()) + " ";
+        values_.emplace_back(result);
+      }
+      return numbers;
     } else if (command == "save") {
       const Formula source = formula();
       save_npy(from_hex(word()), source);
@@ -79,6 +87,16 @@ class Interpreter {
     return next;
   }
   std::int64_t number() { return std::stoll(word()); }
+  bool flag() { return word() == "True"; }
+  double real() { return std::strtod(word().c_str(), nullptr); }
+  Bound axis() {
+    const std::string next = word();
+    return next == "None" ? Bound(none) : Bound(std::stoll(next));
+  }
+  Formula optional_formula() {
+    const Bound index = axis();
+    return index ? formula_in(values_.at(*index)) : nullptr;
+  }
   Type type() { return named<Type>(word(), type_count, name_of); }
   const Value& value() { return values_.at(number()); }
   Formula formula() { return formula_in(value()); }
@@ -114,13 +132,10 @@ class Interpreter {
 
   IndexMap slice(const Shape& shape) {
     std::vector<Subscript> subscripts;
-    const auto bound = [&] {
-      const std::string next = word();
-      return next == "None" ? Bound(none) : Bound(std::stoll(next));
-    };
+
     for (std::string form = word(); !form.empty(); form = word()) {
       if (form == "at") subscripts.emplace_back(number());
-      else if (form == "range") subscripts.emplace_back(Range{bound(), bound(), number()});
+      else if (form == "range") subscripts.emplace_back(Range{axis(), axis(), number()});
       else if (form == "newaxis") subscripts.emplace_back(newaxis);
       else subscripts.emplace_back(ellipsis);
     }
@@ -155,8 +170,7 @@ class Interpreter {
       return elementwise(op, operands);
     }
     if (command == "concatenate" || command == "stack") {
-      std::vector<Formula> parts;
-      for (const std::int64_t part : list()) parts.push_back(formula_in(values_.at(part)));
+      const std::vector<Formula> parts = formulas();
       return command == "stack" ? detail::stack(parts, number())
                                 : detail::concatenate(parts, number());
     }
@@ -167,6 +181,11 @@ class Interpreter {
     const Formula whole = formula_in(source);
     const Tensor* view = std::get_if<Tensor>(&source);
     if (command == "lazy") return whole;
+    if (command == "take" || command == "take_along_axis") {
+      const Formula indices = formula();
+      return command == "take" ? detail::take(whole, indices, axis())
+                               : detail::take_along_axis(whole, indices, axis());
+    }
     if (command == "cast") return convert(whole, type());
     if (command == "reinterpret") return reinterpreted(std::get<Tensor>(source), type());
     if (command == "reshape")
@@ -181,14 +200,75 @@ class Interpreter {
       return detail::pad(whole, widths, mode,
                          scalar(operand().literal, element_type_of(whole), "pad"));
     }
-    if (command == "reduce") {
+    if (command == "reduce" || command == "nanreduce") {
       const auto reduction =
           named<Reduction>(word(), static_cast<int>(Reduction::stddev) + 1, name_of);
-      return reduced(reduction, whole,
-                     {optional_list(), number() != 0, static_cast<double>(number())});
+      return reduced(
+          reduction, whole,
+          {optional_list(), number() != 0, static_cast<double>(number()), command != "reduce"});
     }
     const IndexMap map = index_map(command, shape_of(whole));
     return view != nullptr ? Value(reindexed(*view, map)) : reindex(whole, map);
+  }
+
+  template <class T>
+  T next() {
+    if constexpr (std::is_same_v<T, Formula>) return optional_formula();
+    else if constexpr (std::is_same_v<T, Tensor>) return std::get<Tensor>(value());
+    else if constexpr (std::is_same_v<T, Bound>) return axis();
+    else if constexpr (std::is_same_v<T, bool>) return flag();
+    else if constexpr (std::is_same_v<T, Shape>) return list();
+    else if constexpr (std::is_same_v<T, Reduction>) return named<T>(word(), 4, name_of);
+    else if constexpr (std::is_same_v<T, std::optional<double>>) return flag() ? T(real()) : T();
+    else if constexpr (std::is_same_v<T, std::optional<Interval>>)
+      return flag() ? T({real(), real()}) : T();
+    else if constexpr (std::is_same_v<T, std::vector<Formula>>) return formulas();
+    else if constexpr (std::is_same_v<T, QuantileOptions>)
+      return {"quantile", reals(), flag(), optional_list(), flag(), flag()};
+    else return static_cast<T>(number());
+  }
+
+  std::vector<Formula> formulas() {
+    std::vector<Formula> parts;
+    for (const std::int64_t part : list()) parts.push_back(formula_in(values_.at(part)));
+    return parts;
+  }
+  std::vector<double> reals() {
+    std::vector<double> numbers(number());
+    for (double& each : numbers) each = real();
+    return numbers;
+  }
+
+  /// Calls the function with the next words as its arguments.
+  template <class Result, class... Parameters>
+  std::vector<Tensor> call(Result (*function)(Parameters...)) {
+    const std::tuple<std::remove_cvref_t<Parameters>...> arguments{
+        next<std::remove_cvref_t<Parameters>>()...};
+    if constexpr (std::is_void_v<Result>) {
+      std::apply(function, arguments);
+      return {};
+    } else {
+      const Result result = std::apply(function, arguments);
+      if constexpr (std::is_same_v<Result, Tensor>) return {result};
+      else if constexpr (std::is_same_v<Result, UniqueParts>)
+        return {result.values, result.indices, result.inverse, result.counts};
+      else return {result.begin(), result.end()};
+    }
+  }
+
+  std::vector<Tensor> run_tool(const std::string& name) {
+#define TOOL(function) \
+  if (name == #function) return call(detail::function);
+    // clang-format off
+    TOOL(accumulated) TOOL(sorted) TOOL(sorted_by_key) TOOL(extremes) TOOL(searched) TOOL(unique_parts)
+    TOOL(scatter) TOOL(put_where) TOOL(put_in_turn) TOOL(extracted) TOOL(compressed) TOOL(flat_positions)
+    TOOL(coordinates) TOOL(coordinate_rows) TOOL(segment_sums) TOOL(bin_counts) TOOL(even_histogram)
+    TOOL(histogram_between) TOOL(quantiles) TOOL(tiled) TOOL(repeated) TOOL(repeated_by)
+    TOOL(grids) TOOL(triangle) TOOL(differences) TOOL(appended) TOOL(inner_product) TOOL(vector_norm)
+    TOOL(are_equal)
+    // clang-format on
+#undef TOOL
+                            throw std::invalid_argument("unknown tool " + name);
   }
 
   std::istringstream words_;

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from session import Handle, WeftError, random_values, subscript
+from session import Handle, WeftError, kind, random_values, subscript
 
 
 class Pair(NamedTuple):
@@ -61,7 +61,7 @@ def permuted(case, pair, order):
     return Pair(case.make("permute", pair.handle, list(order)), pair.values.transpose(order))
 
 
-def strided_view(case, rng, dtype, shape, place="device"):
+def strided_view(case, rng, dtype, shape, place="device", fill=random_values):
     """A view with gaps, reversals and any order of axes; and the new array that it is of."""
     order = rng.permutation(len(shape)) if rng.random() < 0.5 else np.arange(len(shape))
     keys, whole = [], []
@@ -71,7 +71,7 @@ def strided_view(case, rng, dtype, shape, place="device"):
         whole.append(start + span + pick(rng, [0, 0, 0, 1, 3]))
         backward = slice(start + span - 1, start - 1 if start else None, step)
         keys.append(slice(start, start + span, step) if step > 0 else backward)
-    values = random_values(rng, dtype, tuple(whole))
+    values = fill(rng, dtype, tuple(whole))
     base = Pair(case.put(values, place), values)
     return permuted(case, sliced(case, base, tuple(keys)), np.argsort(order)), base
 
@@ -151,3 +151,45 @@ def random_step(case, rng, pair, lazy=False):
     diagonal = values.diagonal(offset, a, b)
     diagonal.flags.writeable = values.flags.writeable
     return Pair(case.make(choice, handle, [offset, a, b]), diagonal)
+
+
+def awkward_values(rng, dtype, shape):
+    """With ties, extremes, both zeros, and NaN of both signs."""
+    if kind(dtype) == 0:
+        return random_values(rng, dtype, shape)
+    if kind(dtype) == 1:
+        limits = np.iinfo(dtype)
+        values = np.asarray(rng.integers(limits.min, limits.max, shape, dtype, endpoint=True))
+        special = np.array([limits.min, limits.max, 0, 1, 2, 100], dtype)
+    else:
+        values = random_values(rng, dtype, shape)
+        special = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan, 1, 1e-40]).astype(dtype)
+    chosen = rng.random(shape) < pick(rng, [0, 0.01, 0.3, 1])
+    return np.where(chosen, special[rng.integers(len(special), size=shape)], values)
+
+
+def any_operand(case, rng, dtype, shape, fill=random_values):
+    """A dense array, a strided or broadcast view, or a formula, in any kind of memory."""
+    form = pick(rng, ["dense", "dense", "strided", "strided", "broadcast", "formula"])
+    place = pick(rng, ["device", "device", "pinned", "unified"])
+    if form == "dense":
+        values = fill(rng, dtype, shape)
+        return Pair(case.put(values, place), values)
+    if form == "broadcast":
+        values = fill(rng, dtype, tuple(pick(rng, [1, extent, extent]) for extent in shape))
+        handle = case.make("broadcast_to", case.put(values, place), shape)
+        return Pair(handle, np.broadcast_to(values, shape))
+    view = strided_view(case, rng, dtype, shape, place, fill)[0]
+    if form == "strided" or not shape:
+        return view
+    return Pair(case.make("roll", view.handle, [3], [-1]), np.roll(view.values, 3, -1))
+
+
+def random_axis(rng, rank, may_be_none=True):
+    if may_be_none and (rank == 0 or rng.random() < 0.15):
+        return None
+    return int(rng.integers(-rank, rank))
+
+
+def around(*edges):
+    return sorted({edge + step for edge in edges for step in (-1, 0, 1)})

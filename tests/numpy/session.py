@@ -13,6 +13,7 @@ INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 1
 FLOATS = [np.dtype("float16"), BFLOAT16, np.dtype("float32"), np.dtype("float64")]
 COMPLEXES = [np.dtype("complex64"), np.dtype("complex128")]
 TYPES = [np.dtype(bool), *INTEGERS, *FLOATS, *COMPLEXES]
+REALS = [np.dtype(bool), *INTEGERS, *FLOATS]
 PAD_MODES = ["constant", "edge", "wrap", "reflect", "symmetric"]
 SEED = int(os.environ.get("WEFT_TEST_SEED", "1"))
 ROUNDS = float(os.environ.get("WEFT_TEST_ROUNDS", "1"))
@@ -88,6 +89,15 @@ def random_values(rng, dtype, shape):
     )
 
 
+def plain(values):
+    """NumPy's own functions misorder bfloat16, so they get it as float."""
+    return values.astype("float32") if values.dtype == BFLOAT16 else values
+
+
+def widened(values):
+    return plain(values).astype(np.clongdouble if kind(values.dtype) == 3 else np.longdouble)
+
+
 class Case(unittest.TestCase):
     """One interpreter serves a class of tests, on the device that WEFT_DEVICE names."""
 
@@ -126,6 +136,11 @@ class Case(unittest.TestCase):
     def make(self, *words):
         return Handle(self.ask(*words))
 
+    def tool(self, name, *arguments):
+        """A function of weft/detail/toolbox.hpp; gives its result, or a list of several."""
+        results = [Handle(word) for word in self.ask("tool", name, *arguments).split()]
+        return results[0] if len(results) == 1 else results
+
     def put(self, values, place="device"):
         return self.make("array", values.dtype, place, values.tobytes(), values.shape)
 
@@ -151,3 +166,19 @@ class Case(unittest.TestCase):
         self.assertEqual((actual.dtype, actual.shape), (expected.dtype, expected.shape), self.log)
         same = (actual == expected) | ((actual != actual) & (expected != expected))
         self.assert_where(same, actual, expected, *inputs)
+
+    def assert_identical(self, handle, expected):
+        """Zeros and NaNs must have their own bits too."""
+        self.assert_same(handle, expected)
+        self.assertEqual(self.get(handle).tobytes(), np.asarray(expected).tobytes(), self.log)
+
+    def assert_near(self, handle, exact, dtype, scale=None, ulps=2):
+        """Within so many roundings of `scale`, by default the exact result itself."""
+        actual, exact = self.get(handle), np.asarray(exact)
+        self.assertEqual((actual.dtype, actual.shape), (dtype, exact.shape), self.log)
+        info, wide = ml_dtypes.finfo(dtype), actual.astype(np.complex128)
+        allowed = ulps * float(info.eps) * (np.abs(exact) if scale is None else scale)
+        beyond = ~(np.abs(exact) <= float(info.max)) & ~np.isfinite(wide)
+        beyond &= (np.isnan(wide) == np.isnan(exact)) | (kind(dtype) == 3)
+        close = np.abs(wide - exact) <= allowed + float(info.tiny)
+        self.assert_where(close | beyond, actual, exact)

@@ -2,7 +2,12 @@
 
 from harness import BIN, Case
 
-EXAMPLES = {"momenta": "total energy: 1562.5", "kernels": "histogram true", "nbody": "energy -0."}
+EXAMPLES = {
+    "momenta": "total energy: 1562.5",
+    "kernels": "histogram true",
+    "nbody": "energy -0.",
+    "sparse_state": "still pinned: true",
+}
 
 
 class Examples(Case):
@@ -11,4 +16,6 @@ class Examples(Case):
             self.assertIn(line, self.output(BIN / name))
 
     def test_every_rung_of_the_check_holds(self):
-        self.assertRegex(self.output(BIN / "weft", "check"), r"collectives +ok .*\nWeft works on")
+        self.assertRegex(
+            self.output(BIN / "weft", "check"), r"random numbers +ok .*\nWeft works on"
+        )

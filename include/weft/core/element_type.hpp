@@ -63,6 +63,9 @@ constexpr int align_of(Type type) {
 }
 constexpr Type complex_type(Type real) { return real == Type::f64 ? Type::c128 : Type::c64; }
 
+/// The type in which floating sums accumulate.
+constexpr Type wide_type(Type type) { return is_complex(type) ? Type::c128 : Type::f64; }
+
 /// The type in which NumPy computes a function such as `sin`.
 constexpr Type floating_type(Type type) {
   if (kind_of(type) >= Kind::floating) return type;

@@ -40,4 +40,7 @@ class Literal {
   double imaginary_ = 0;
 };
 
+/// The highest or lowest value of a real type; infinite where it can be.
+Literal extreme_value(Type type, bool highest);
+
 }  // namespace weft::detail

@@ -22,6 +22,8 @@ Formula read(const Tensor& tensor);
 Tensor allocate(Type type, const Shape& shape, Place place);
 /// Into a new dense tensor, by default in the formula's own place.
 Tensor evaluate(const Formula& formula, std::optional<Place> place = std::nullopt);
+/// Refuses elements that may share memory with each other.
+void check_writable(const Tensor& destination, const char* operation);
 /// The formula, broadcast and converted, into the elements.
 void assign(const Tensor& destination, Formula formula);
 /// All elements, in row-major order, to host memory.

@@ -51,5 +51,7 @@ Formula stack(std::vector<Formula> parts, std::int64_t axis);
 
 /// The result keeps the reduced axes, with extent 1. `ddof` counts for `var` and `stddev`.
 Formula reduce(Reduction reduction, Formula formula, const std::optional<Axes>& axes, double ddof);
+Formula reduce_without_nan(Reduction reduction, Formula formula, const std::optional<Axes>& axes,
+                           double ddof);
 
 }  // namespace weft::detail

@@ -101,6 +101,37 @@ Expr<T> make_expr(Formula formula) {
   return Internals::make<Expr<T>>(std::move(formula));
 }
 
+/// `T`, in a way that leaves `Array<T>` uninstantiated until a template is used.
+template <class T, class Dependent>
+using Later = std::conditional_t<std::is_void_v<Dependent>, void, T>;
+template <class Dependent>
+using Positions = Array<Later<std::int64_t, Dependent>>;
+template <class Dependent>
+Positions<Dependent> make_positions(Tensor tensor) {
+  return make_array<Later<std::int64_t, Dependent>>(std::move(tensor));
+}
+
+// An argument as a formula, if its elements suit its role.
+template <ArrayLike A>
+Formula indices_of(const A& array) {
+  static_assert(Integer<ValueOf<A>>,
+                "weft: indices and counts are integers; for a mask see extract, putmask and place");
+  return formula_of(array);
+}
+template <ArrayLike A>
+Formula mask_of(const A& array) {
+  static_assert(Numeric<ValueOf<A>>, "weft: a mask is of bool or numbers");
+  return formula_of(array);
+}
+template <ArrayOrScalar A>
+Formula ordered(const A& values) {
+  constexpr Type type = role_of<A>().type;
+  static_assert(
+      kind_of(type) <= Kind::floating,
+      "weft: complex numbers and structs have no order; use sort_by_key, or argsort of a key");
+  return formula_as<Native<type>>(values);
+}
+
 /// A View of an Array or View; an Expr of an Expr.
 template <ArrayLike A>
 auto rearranged(A& array, IndexMap map) {

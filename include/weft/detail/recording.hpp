@@ -52,6 +52,8 @@ Formula position(Position what, std::int64_t axis);
 Formula is_in_range();
 /// The item's place in its group, counted row-major.
 Formula flat_local_index();
+/// A number that no other item of the launch has, and the same on every device.
+Formula flat_item_index();
 const Shape& group_shape();
 int subgroup_width();
 

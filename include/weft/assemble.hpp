@@ -1,0 +1,86 @@
+// New Arrays from the elements of others. Each runs at once.
+#pragma once
+
+#include "weft/array.hpp"
+#include "weft/detail/toolbox.hpp"
+
+namespace weft {
+
+/// The whole array, so many times along each of the last axes.
+template <detail::ArrayLike A>
+[[nodiscard]] Array<detail::ValueOf<A>> tile(const A& a, const Shape& repeats) {
+  return detail::make_array<detail::ValueOf<A>>(detail::tiled(detail::formula_of(a), repeats));
+}
+
+/// Each element `count` times along the axis; with no axis, as a vector.
+template <detail::ArrayLike A>
+[[nodiscard]] Array<detail::ValueOf<A>> repeat(const A& a, detail::Int count,
+                                               detail::Bound axis = none) {
+  return detail::make_array<detail::ValueOf<A>>(
+      detail::repeated(detail::formula_of(a), count, axis));
+}
+/// The same with a count for each. Waits for their sum.
+template <detail::ArrayLike A, detail::ArrayLike Counts>
+[[nodiscard]] Array<detail::ValueOf<A>> repeat(const A& a, const Counts& counts,
+                                               detail::Bound axis = none) {
+  return detail::make_array<detail::ValueOf<A>>(
+      detail::repeated_by(detail::formula_of(a), detail::indices_of(counts), axis));
+}
+
+/// With `xy` the first vector of `meshgrid` runs along the columns; with `ij`, along the rows.
+enum class Indexing : std::uint8_t { xy, ij };
+
+/// A tuple with each vector spread over the grid of all.
+template <detail::ArrayLike... A>
+[[nodiscard]] auto meshgrid(Indexing indexing, const A&... vectors) {
+  std::vector<detail::Tensor> all =
+      detail::grids({detail::formula_of(vectors)...}, indexing == Indexing::xy);
+  auto next = all.begin();
+  return std::tuple<Array<detail::ValueOf<A>>...>{
+      detail::make_array<detail::ValueOf<A>>(std::move(*next++))...};
+}
+template <detail::ArrayLike... A>
+[[nodiscard]] auto meshgrid(const A&... vectors) {
+  return meshgrid(Indexing::xy, vectors...);
+}
+
+/// With zeros below, or above, a diagonal of the last two axes.
+template <detail::ArrayLike A>
+[[nodiscard]] Array<detail::ValueOf<A>> triu(const A& a, detail::Int diagonal = 0) {
+  return detail::make_array<detail::ValueOf<A>>(
+      detail::triangle(detail::formula_of(a), diagonal, true));
+}
+template <detail::ArrayLike A>
+[[nodiscard]] Array<detail::ValueOf<A>> tril(const A& a, detail::Int diagonal = 0) {
+  return detail::make_array<detail::ValueOf<A>>(
+      detail::triangle(detail::formula_of(a), diagonal, false));
+}
+
+/// Each element less the one before it, `order` times over. For bool, whether they differ.
+template <detail::ArrayLike A>
+requires detail::Numeric<detail::ValueOf<A>>
+[[nodiscard]] Array<detail::ValueOf<A>> diff(const A& a, detail::Int order = 1,
+                                             detail::Int axis = -1) {
+  return detail::make_array<detail::ValueOf<A>>(
+      detail::differences(detail::formula_of(a), order, axis));
+}
+
+/// `a` and then `more`, which may be one value, along the axis; with no axis, as a vector.
+template <detail::ArrayLike A, class B>
+requires detail::ArrayLike<B> || detail::Plain<B>
+[[nodiscard]] auto append(const A& a, const B& more, detail::Bound axis = none) {
+  const auto as = [&]<class T>(std::type_identity<T> /*element*/) {
+    return detail::make_array<T>(
+        detail::appended(detail::formula_as<T>(a), detail::formula_as<T>(more), axis));
+  };
+  if constexpr (detail::Record<detail::ValueOf<A>>) {
+    static_assert(detail::FitsWithoutCast<B, detail::ValueOf<A>>,
+                  "weft: structs join only with their own type");
+    return as(std::type_identity<detail::ValueOf<A>>());
+  } else {
+    constexpr detail::Role roles[] = {detail::role_of<A>(), detail::role_of<B>()};
+    return as(std::type_identity<detail::Native<detail::common_type(roles)>>());
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,101 @@
+// Reading and writing elements by index arrays and masks. They take elements of any type.
+//
+// Every index is checked: a bad one is an IndexError no later than the next wait. With no axis,
+// indices count all elements in row-major order. A mask is set where it is not zero.
+#pragma once
+
+#include "weft/array.hpp"
+#include "weft/detail/toolbox.hpp"
+
+namespace weft {
+
+/// NumPy's `x[indices]` along one axis, as a formula. A negative index counts from the end.
+template <detail::ArrayLike A, detail::ArrayLike I>
+[[nodiscard]] Expr<detail::ValueOf<A>> take(const A& x, const I& indices,
+                                            detail::Bound axis = none) {
+  return detail::make_expr<detail::ValueOf<A>>(
+      detail::take(detail::formula_of(x), detail::indices_of(indices), axis));
+}
+/// The same with indices of their own for each row, such as `argsort` gives. None is negative.
+template <detail::ArrayLike A, detail::ArrayLike I>
+[[nodiscard]] Expr<detail::ValueOf<A>> take_along_axis(const A& x, const I& indices,
+                                                       detail::Bound axis = -1) {
+  return detail::make_expr<detail::ValueOf<A>>(
+      detail::take_along_axis(detail::formula_of(x), detail::indices_of(indices), axis));
+}
+
+#define WEFT_SCATTER(name, kind, usual_axis)                                                     \
+  template <detail::Writable A, detail::ArrayLike I,                                             \
+            detail::FitsWithoutCast<detail::ValueOf<A>> V>                                       \
+  void name(A&& x, const I& indices, const V& values, detail::Bound axis = usual_axis) {         \
+    static_assert(detail::Numeric<detail::ValueOf<A>> ||                                         \
+                      detail::Scattering::kind == detail::Scattering::put ||                     \
+                      detail::Scattering::kind == detail::Scattering::put_along,                 \
+                  "weft: structs do not add; add to each field(x, &S::m)");                      \
+    detail::scatter(detail::Scattering::kind, detail::Internals::state(x),                       \
+                    detail::indices_of(indices), detail::formula_as<detail::ValueOf<A>>(values), \
+                    axis);                                                                       \
+  }
+
+/// Writes the elements that `take` reads; the values broadcast to its shape. Of values for one
+/// element the last stays. No index is negative, and a bad one writes nothing.
+WEFT_SCATTER(scatter, put, none)
+/// Adds every value. On a GPU it uses atomics, so floating sums may round differently at each run.
+WEFT_SCATTER(scatter_add, add, none)
+/// The same two for the elements that `take_along_axis` reads.
+WEFT_SCATTER(put_along_axis, put_along, -1)
+WEFT_SCATTER(add_along_axis, add_along, -1)
+
+#undef WEFT_SCATTER
+
+/// `x = where(mask, values, x)`; the mask and the values broadcast to `x`.
+template <detail::Writable A, detail::ArrayLike Mask, detail::FitsWithoutCast<detail::ValueOf<A>> V>
+void putmask(A&& x, const Mask& mask, const V& values) {
+  detail::put_where(detail::Internals::state(x), detail::mask_of(mask),
+                    detail::formula_as<detail::ValueOf<A>>(values));
+}
+
+// The rest wait for the number of elements at which the mask is set.
+
+/// NumPy's `x[mask] = values`: one value for each of those elements in row-major order, or one for
+/// all.
+template <detail::Writable A, detail::ArrayLike Mask, detail::FitsWithoutCast<detail::ValueOf<A>> V>
+void place(A&& x, const Mask& mask, const V& values) {
+  detail::put_in_turn(detail::Internals::state(x), detail::mask_of(mask),
+                      detail::formula_as<detail::ValueOf<A>>(values));
+}
+
+/// NumPy's `x[mask]`, as a vector. The mask broadcasts to `x`.
+template <detail::ArrayLike Mask, detail::ArrayLike A>
+[[nodiscard]] Array<detail::ValueOf<A>> extract(const Mask& mask, const A& x) {
+  return detail::make_array<detail::ValueOf<A>>(
+      detail::extracted(detail::mask_of(mask), detail::formula_of(x)));
+}
+/// The parts along one axis that a vector of that length chooses.
+template <detail::ArrayLike Mask, detail::ArrayLike A>
+[[nodiscard]] Array<detail::ValueOf<A>> compress(const Mask& mask, const A& x,
+                                                 detail::Bound axis = none) {
+  return detail::make_array<detail::ValueOf<A>>(
+      detail::compressed(detail::mask_of(mask), detail::formula_of(x), axis));
+}
+
+/// A vector of indices for each axis.
+template <detail::ArrayLike Mask>
+[[nodiscard]] std::vector<detail::Positions<Mask>> nonzero(const Mask& mask) {
+  std::vector<detail::Positions<Mask>> indices;
+  for (detail::Tensor& one : detail::coordinates(detail::mask_of(mask)))
+    indices.push_back(detail::make_positions<Mask>(std::move(one)));
+  return indices;
+}
+/// Those as the columns of a matrix.
+template <detail::ArrayLike Mask>
+[[nodiscard]] detail::Positions<Mask> argwhere(const Mask& mask) {
+  return detail::make_positions<Mask>(detail::coordinate_rows(detail::mask_of(mask)));
+}
+/// The row-major positions.
+template <detail::ArrayLike Mask>
+[[nodiscard]] detail::Positions<Mask> flatnonzero(const Mask& mask) {
+  return detail::make_positions<Mask>(detail::flat_positions(detail::mask_of(mask)));
+}
+
+}  // namespace weft

@@ -1,0 +1,68 @@
+// Products, norms and comparisons of whole arrays. Each gives a 0-d Array; read it with `item()`.
+#pragma once
+
+#include "weft/detail/toolbox.hpp"
+#include "weft/math.hpp"
+#include "weft/reduce.hpp"
+
+namespace weft {
+namespace detail {
+
+template <class... A>
+concept NumericArrays = ((ArrayLike<A> && Numeric<ValueOf<A>>)&&...);
+
+template <class A, class B>
+auto product_array(const A& a, const B& b, bool conjugates) {
+  return make_array<Native<promote(type_of<ValueOf<A>>, type_of<ValueOf<B>>)>>(
+      inner_product(formula_of(a), formula_of(b), conjugates));
+}
+
+}  // namespace detail
+
+/// The sum of the products of two vectors, in their common type.
+template <class A, class B>
+requires detail::NumericArrays<A, B>
+[[nodiscard]] auto dot(const A& a, const B& b) { return detail::product_array(a, b, false); }
+/// The same over all elements, with the conjugates of `a`.
+template <class A, class B>
+requires detail::NumericArrays<A, B>
+[[nodiscard]] auto vdot(const A& a, const B& b) { return detail::product_array(a, b, true); }
+
+/// The Euclidean length of all elements; or a vector's norm of another order, which may be 0 or
+/// infinite. No power overflows on the way.
+template <detail::NumericArrays A>
+[[nodiscard]] auto norm(const A& a, std::optional<double> order = std::nullopt) {
+  using T = detail::Native<detail::result_type(detail::Reduction::var,
+                                               detail::type_of<detail::ValueOf<A>>)>;
+  return detail::make_array<T>(detail::vector_norm(detail::formula_of(a), order));
+}
+
+struct EqualNan {
+  explicit EqualNan() = default;
+};
+/// Makes NaN equal, or close, to NaN.
+inline constexpr EqualNan equal_nan{};
+
+/// `all(isclose(a, b, relative, absolute))`.
+template <class A, class B>
+requires detail::Operands<A, B>
+[[nodiscard]] auto allclose(const A& a, const B& b, double relative = 1e-5,
+                            double absolute = 1e-8) {
+  return all(isclose(a, b, relative, absolute));
+}
+template <class A, class B>
+requires detail::NumericArrays<A, B>
+[[nodiscard]] auto allclose(const A& a, const B& b, double relative, double absolute,
+                            EqualNan /*tag*/) {
+  return all(isclose(a, b, relative, absolute) | (isnan(a) & isnan(b)));
+}
+
+/// Whether the shapes are the same, and all elements equal.
+template <class A, class B, std::same_as<EqualNan>... Option>
+requires detail::NumericArrays<A, B>
+[[nodiscard]] auto array_equal(const A& a, const B& b, Option... /*option*/) {
+  return detail::make_array<detail::Later<bool, A>>(
+      detail::are_equal(detail::formula_of(a), detail::formula_of(b), sizeof...(Option) > 0));
+}
+
+}  // namespace weft

@@ -1,0 +1,185 @@
+// Random numbers from Philox4x32-10, in arrays and in kernels.
+#pragma once
+
+#include "weft/device.hpp"
+#include "weft/kernel.hpp"
+
+namespace weft {
+namespace random {
+
+/// All that a Generator remembers. The seed is Philox's key; the position and the stream are the
+/// low and the high half of its next counter.
+struct State {
+  std::uint64_t seed = 0;
+  std::uint64_t stream = 0;
+  std::uint64_t position = 0;
+
+  bool operator==(const State&) const = default;
+};
+
+}  // namespace random
+
+namespace detail {
+
+// Each advances the state, unless it throws.
+Tensor random_bits(random::State& state, const Shape& shape, Place place);
+Tensor random_uniform(random::State& state, Type type, double low, double high, const Shape& shape,
+                      Place place);
+Tensor random_normal(random::State& state, Type type, double mean, double deviation,
+                     const Shape& shape, Place place);
+Tensor random_integers(random::State& state, Type type, Literal low, Literal high,
+                       const Shape& shape, Place place);
+Tensor random_bernoulli(random::State& state, double probability, const Shape& shape, Place place);
+Tensor random_order(random::State& state, std::int64_t count, Place place);
+Tensor random_arrangement(random::State& state, const Formula& source, std::int64_t axis);
+
+/// The argument from which a kernel's Source draws.
+Formula launch_source(random::State& state);
+Formula next_bits(Symbol source);
+Formula next_uniform(Symbol source, Type type);
+Formula next_normal(Symbol source, Type type);
+Formula next_integer(Symbol source, const Formula& low, const Formula& high);
+
+template <class T>
+constexpr Type floating_draw() {
+  static_assert(kind_of(type_of<T>) == Kind::floating,
+                "weft: uniform and normal give real floating numbers; see integers and bernoulli");
+  return type_of<T>;
+}
+
+}  // namespace detail
+
+namespace random {
+
+/// A value: a copy repeats the original's draws. Generators that differ in seed or stream are
+/// independent. Each thread needs its own.
+class Generator {
+ public:
+  explicit Generator(std::uint64_t seed, Place place = default_device())
+      : state_{seed}, place_(place) {}
+  Generator(std::uint64_t seed, std::uint64_t stream, Place place = default_device())
+      : state_{seed, stream}, place_(place) {}
+  /// Goes on from a saved state.
+  explicit Generator(const State& state, Place place = default_device())
+      : state_(state), place_(place) {}
+
+  State state() const { return state_; }
+  void set_state(const State& state) { state_ = state; }
+  Place place() const { return place_; }
+
+  /// In `[low, high)`, by default `[0, 1)`.
+  template <class T = double>
+  Array<T> uniform(double low, double high, const Shape& shape) {
+    return detail::make_array<T>(
+        detail::random_uniform(state_, detail::floating_draw<T>(), low, high, shape, place_));
+  }
+  template <class T = double>
+  Array<T> uniform(const Shape& shape) {
+    return uniform<T>(0, 1, shape);
+  }
+
+  template <class T = double>
+  Array<T> normal(double mean, double deviation, const Shape& shape) {
+    return detail::make_array<T>(
+        detail::random_normal(state_, detail::floating_draw<T>(), mean, deviation, shape, place_));
+  }
+  template <class T = double>
+  Array<T> normal(const Shape& shape) {
+    return normal<T>(0, 1, shape);
+  }
+
+  /// From `low` up to but without `high`.
+  template <detail::Integer T = std::int64_t, detail::Integer Low, detail::Integer High>
+  Array<T> integers(Low low, High high, const Shape& shape) {
+    return detail::make_array<T>(
+        detail::random_integers(state_, detail::type_of<T>, low, high, shape, place_));
+  }
+  /// True with the probability.
+  template <class T = bool>
+  requires std::is_same_v<T, bool> Array<T> bernoulli(double probability, const Shape& shape) {
+    return detail::make_array<T>(detail::random_bernoulli(state_, probability, shape, place_));
+  }
+  /// Philox's own output, two elements to a block.
+  template <class T = std::uint64_t>
+  requires std::is_same_v<T, std::uint64_t> Array<T> bits(const Shape& shape) {
+    return detail::make_array<T>(detail::random_bits(state_, shape, place_));
+  }
+
+  /// The int64 numbers below `count`, in a random order.
+  template <detail::Integer I>
+  auto permutation(I count) {
+    return detail::make_array<detail::Later<std::int64_t, I>>(
+        detail::random_order(state_, detail::to_index(count), place_));
+  }
+  /// A copy, in the array's own place, with the parts along the axis in a random order.
+  template <detail::ArrayLike A>
+  Array<detail::ValueOf<A>> permutation(const A& a, detail::Int axis = 0) {
+    return detail::make_array<detail::ValueOf<A>>(
+        detail::random_arrangement(state_, detail::formula_of(a), axis));
+  }
+  /// The same in place.
+  template <detail::Writable A>
+  void shuffle(A&& a, detail::Int axis = 0) {
+    copy(a, permutation(a, axis));
+  }
+
+ private:
+  friend struct detail::Internals;
+
+  State state_;
+  Place place_;
+};
+
+/// A Generator as a kernel sees it. Each item has draws of its own, and each call gives the next.
+/// Copies share their place in that sequence.
+class Source {
+ public:
+  Source(const Source&) = default;
+  Source& operator=(const Source&) = delete;
+
+  /// In `[0, 1)`.
+  template <class T = double>
+  Val<T> uniform() const {
+    return detail::make_val<T>(detail::next_uniform(state_, detail::floating_draw<T>()));
+  }
+  template <class T = double>
+  Val<T> normal() const {
+    return detail::make_val<T>(detail::next_normal(state_, detail::floating_draw<T>()));
+  }
+  /// From `low` up to but without `high`; `low` if there is no such number.
+  template <detail::Integer T = std::int64_t, detail::TracedIndex Low, detail::TracedIndex High>
+  Val<T> integers(Low low, High high) const {
+    const detail::Formula draw =
+        detail::next_integer(state_, detail::current<detail::Underlying<Low>>(low),
+                             detail::current<detail::Underlying<High>>(high));
+    return detail::make_val<T>(detail::convert(draw, detail::type_of<T>));
+  }
+  template <detail::TracedOrPlain Probability>
+  auto bernoulli(Probability probability) const {
+    return uniform<detail::Later<double, Probability>>() < probability;
+  }
+  template <class T = std::uint64_t>
+  requires std::is_same_v<T, std::uint64_t> Val<T> bits()
+  const { return detail::make_val<T>(detail::next_bits(state_)); }
+
+ private:
+  friend struct detail::Internals;
+  Source(detail::Internals /*tag*/, detail::Symbol source) : state_(source) {}
+
+  detail::Symbol state_;
+};
+
+}  // namespace random
+
+template <>
+struct detail::Passing<random::Source> {
+  template <class A>
+  static KernelArgument send(A& argument) {
+    static_assert(std::is_same_v<A, random::Generator>,
+                  "weft: a random::Source parameter takes a Generator that is not const");
+    return {{}, launch_source(Internals::state(argument))};
+  }
+  static random::Source receive(Symbol symbol) { return Internals::make<random::Source>(symbol); }
+};
+
+}  // namespace weft

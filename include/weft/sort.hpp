@@ -1,0 +1,134 @@
+// Sorting and searching. Every sort is stable; NaN is the largest number, and the two zeros are
+// equal.
+#pragma once
+
+#include "weft/array.hpp"
+#include "weft/detail/toolbox.hpp"
+
+namespace weft {
+
+enum class Order : std::uint8_t { ascending, descending };
+inline constexpr Order ascending = Order::ascending;
+/// Equal elements still keep their order.
+inline constexpr Order descending = Order::descending;
+
+/// On which side of its equals `searchsorted` puts a value.
+enum class Side : std::uint8_t { left, right };
+
+template <class Key, class T>
+struct SortedByKey {
+  Array<Key> keys;
+  Array<T> values;
+};
+template <class T>
+struct TopK {
+  Array<T> values;
+  detail::Positions<T> indices;
+};
+template <class T>
+struct UniqueCounts {
+  Array<T> values;
+  detail::Positions<T> counts;
+};
+template <class T>
+struct UniqueInverse {
+  Array<T> values;
+  detail::Positions<T> inverse_indices;
+};
+template <class T>
+struct UniqueAll {
+  Array<T> values;
+  detail::Positions<T> indices;          ///< of the first of each value, in row-major order
+  detail::Positions<T> inverse_indices;  ///< `take(values, inverse_indices)` is the array
+  detail::Positions<T> counts;
+};
+
+/// Along the last axis, or another; with `none`, all elements as a vector.
+template <detail::ArrayLike A>
+[[nodiscard]] Array<detail::ValueOf<A>> sort(const A& a, detail::Bound axis = -1,
+                                             Order order = ascending) {
+  return detail::make_array<detail::ValueOf<A>>(
+      detail::sorted(detail::ordered(a), axis, order == descending, false));
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto sort(const A& a, Order order) {
+  return sort(a, -1, order);
+}
+
+/// The positions from which `sort` takes its elements.
+template <detail::ArrayLike A>
+[[nodiscard]] detail::Positions<A> argsort(const A& a, detail::Bound axis = -1,
+                                           Order order = ascending) {
+  return detail::make_positions<A>(
+      detail::sorted(detail::ordered(a), axis, order == descending, true));
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto argsort(const A& a, Order order) {
+  return argsort(a, -1, order);
+}
+
+/// Both in the order of the keys. The values may be of any type; the keys have their shape, or are
+/// a vector along the axis.
+template <detail::ArrayLike Keys, detail::ArrayLike A>
+[[nodiscard]] auto sort_by_key(const Keys& keys, const A& values, detail::Int axis = -1,
+                               Order order = ascending) {
+  auto both = detail::sorted_by_key(detail::ordered(keys), detail::formula_of(values), axis,
+                                    order == descending);
+  return SortedByKey<detail::ValueOf<Keys>, detail::ValueOf<A>>{
+      detail::make_array<detail::ValueOf<Keys>>(std::move(both[0])),
+      detail::make_array<detail::ValueOf<A>>(std::move(both[1]))};
+}
+template <detail::ArrayLike Keys, detail::ArrayLike A>
+[[nodiscard]] auto sort_by_key(const Keys& keys, const A& values, Order order) {
+  return sort_by_key(keys, values, -1, order);
+}
+
+/// The `k` largest, largest first, and their positions; with `ascending`, the smallest.
+template <detail::ArrayLike A>
+[[nodiscard]] TopK<detail::ValueOf<A>> top_k(const A& a, detail::Int k, detail::Int axis = -1,
+                                             Order order = descending) {
+  auto both = detail::extremes(detail::ordered(a), k, axis, order == descending);
+  return {detail::make_array<detail::ValueOf<A>>(std::move(both[0])),
+          detail::make_positions<A>(std::move(both[1]))};
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto top_k(const A& a, detail::Int k, Order order) {
+  return top_k(a, k, -1, order);
+}
+
+/// Where in the ascending vector each value, or the one scalar, would go.
+template <detail::ArrayLike A, detail::ArrayOrScalar Values>
+[[nodiscard]] detail::Positions<A> searchsorted(const A& sorted, const Values& values,
+                                                Side side = Side::left) {
+  return detail::make_positions<A>(
+      detail::searched(detail::ordered(sorted), detail::ordered(values), side == Side::right));
+}
+
+/// The distinct elements, ascending. All NaNs count as one. These four wait for the count.
+template <detail::ArrayLike A>
+[[nodiscard]] Array<detail::ValueOf<A>> unique(const A& a) {
+  return detail::make_array<detail::ValueOf<A>>(
+      detail::unique_parts(detail::ordered(a), false, false).values);
+}
+template <detail::ArrayLike A>
+[[nodiscard]] UniqueCounts<detail::ValueOf<A>> unique_counts(const A& a) {
+  auto parts = detail::unique_parts(detail::ordered(a), false, true);
+  return {detail::make_array<detail::ValueOf<A>>(std::move(parts.values)),
+          detail::make_positions<A>(std::move(parts.counts))};
+}
+template <detail::ArrayLike A>
+[[nodiscard]] UniqueInverse<detail::ValueOf<A>> unique_inverse(const A& a) {
+  auto parts = detail::unique_parts(detail::ordered(a), true, false);
+  return {detail::make_array<detail::ValueOf<A>>(std::move(parts.values)),
+          detail::make_positions<A>(std::move(parts.inverse))};
+}
+template <detail::ArrayLike A>
+[[nodiscard]] UniqueAll<detail::ValueOf<A>> unique_all(const A& a) {
+  auto parts = detail::unique_parts(detail::ordered(a), true, true);
+  return {detail::make_array<detail::ValueOf<A>>(std::move(parts.values)),
+          detail::make_positions<A>(std::move(parts.indices)),
+          detail::make_positions<A>(std::move(parts.inverse)),
+          detail::make_positions<A>(std::move(parts.counts))};
+}
+
+}  // namespace weft

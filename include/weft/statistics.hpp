@@ -1,0 +1,133 @@
+// Quantiles, and counts and sums in bins. Each gives the same bits at each run.
+#pragma once
+
+#include "weft/detail/toolbox.hpp"
+#include "weft/reduce.hpp"
+
+namespace weft {
+namespace detail {
+
+/// One number, or a list.
+struct Fractions {
+  template <class T>
+  requires std::is_arithmetic_v<T> Fractions(T one)
+      : values(1, static_cast<double>(one)), is_list(false) {}
+  Fractions(std::initializer_list<double> list) : values(list) {}
+  Fractions(std::vector<double> list) : values(std::move(list)) {}
+
+  std::vector<double> values;
+  bool is_list = true;
+};
+
+template <class A>
+auto quantile_array(const A& a, const char* name, Fractions fractions, double whole,
+                    std::optional<Axes> axes, bool keep) {
+  for (double& fraction : fractions.values) fraction /= whole;
+  return make_array<Native<result_type(Reduction::mean, type_of<ValueOf<A>>)>>(
+      quantiles(ordered(a), {name, std::move(fractions.values), fractions.is_list, std::move(axes),
+                             keep, name[0] == 'n'}));
+}
+
+template <class A>
+using SumOf = Native<result_type(Reduction::sum, type_of<ValueOf<A>>)>;
+
+}  // namespace detail
+
+#define WEFT_QUANTILE(name, whole)                                                        \
+  template <detail::ArrayLike A, std::same_as<KeepDims>... Keep>                          \
+  [[nodiscard]] auto name(const A& a, const detail::Fractions& q, Keep... /*keep*/) {     \
+    return detail::quantile_array(a, #name, q, whole, std::nullopt, sizeof...(Keep) > 0); \
+  }                                                                                       \
+  template <detail::ArrayLike A, std::same_as<KeepDims>... Keep>                          \
+  [[nodiscard]] auto name(const A& a, const detail::Fractions& q, const Axes& axes,       \
+                          Keep... /*keep*/) {                                             \
+    return detail::quantile_array(a, #name, q, whole, axes, sizeof...(Keep) > 0);         \
+  }
+#define WEFT_MEDIAN(name)                                                             \
+  template <detail::ArrayLike A, std::same_as<KeepDims>... Keep>                      \
+  [[nodiscard]] auto name(const A& a, Keep... /*keep*/) {                             \
+    return detail::quantile_array(a, #name, 1, 2, std::nullopt, sizeof...(Keep) > 0); \
+  }                                                                                   \
+  template <detail::ArrayLike A, std::same_as<KeepDims>... Keep>                      \
+  [[nodiscard]] auto name(const A& a, const Axes& axes, Keep... /*keep*/) {           \
+    return detail::quantile_array(a, #name, 1, 2, axes, sizeof...(Keep) > 0);         \
+  }
+
+/// Linear between neighbours, with axes and `keepdims` as for `mean`. A list of `q` adds a first
+/// axis. A NaN, or no elements, give NaN.
+WEFT_QUANTILE(quantile, 1)
+WEFT_QUANTILE(percentile, 100)
+WEFT_MEDIAN(median)
+/// Of the elements that are not NaN.
+WEFT_QUANTILE(nanquantile, 1)
+WEFT_QUANTILE(nanpercentile, 100)
+WEFT_MEDIAN(nanmedian)
+
+#undef WEFT_QUANTILE
+#undef WEFT_MEDIAN
+
+/// Adds each `values(i)` into `result(segments(i))`, of which there are `count`. The segment
+/// numbers may come in any order. Types and accuracy are those of `sum`.
+template <detail::ArrayLike A, detail::ArrayLike I>
+[[nodiscard]] auto segment_sum(const A& values, const I& segments, detail::Int count) {
+  static_assert(detail::Numeric<detail::ValueOf<A>>,
+                "weft: structs do not add; sum each field(x, &S::m)");
+  return detail::make_array<detail::SumOf<A>>(
+      detail::segment_sums(detail::formula_of(values), detail::indices_of(segments), count));
+}
+
+/// How often each number from 0 to the largest occurs in a vector. Waits for the largest.
+template <detail::ArrayLike I>
+[[nodiscard]] detail::Positions<I> bincount(const I& bins, detail::Int minlength = 0) {
+  return detail::make_positions<I>(
+      detail::bin_counts(detail::indices_of(bins), nullptr, minlength));
+}
+/// The sums of their weights, in double.
+template <detail::ArrayLike I, detail::ArrayLike W>
+[[nodiscard]] auto bincount(const I& bins, const W& weights, detail::Int minlength = 0) {
+  using T = detail::Native<detail::wide_type(detail::type_of<detail::ValueOf<W>>)>;
+  return detail::make_array<T>(
+      detail::bin_counts(detail::indices_of(bins), detail::formula_as<T>(weights), minlength));
+}
+
+template <class Count>
+struct Histogram {
+  Array<Count> counts;
+  Array<detail::Later<double, Count>> edges;  ///< one more than the counts
+};
+
+namespace detail {
+
+template <class A, class... Weights>
+auto make_histogram(std::array<Tensor, 2> both) {
+  static_assert(sizeof...(Weights) <= 1 && (Numeric<ValueOf<Weights>> && ...),
+                "weft: histogram takes one array of numbers as weights");
+  using Count = std::tuple_element_t<0, std::tuple<SumOf<Weights>..., std::int64_t>>;
+  return Histogram<Count>{make_array<Count>(std::move(both[0])),
+                          make_array<Later<double, A>>(std::move(both[1]))};
+}
+
+}  // namespace detail
+
+/// Counts all elements in equal bins from the smallest to the largest, for which it waits. A bin
+/// holds its lower edge, and the last its upper one too. Weights of the same shape may follow.
+template <detail::ArrayLike A, detail::ArrayLike... Weights>
+[[nodiscard]] auto histogram(const A& a, detail::Int bins = 10, const Weights&... weights) {
+  return detail::make_histogram<A, Weights...>(detail::even_histogram(
+      detail::ordered(a), bins, std::nullopt, detail::Formula(detail::formula_of(weights)...)));
+}
+/// The same over `{low, high}`. Elements outside it, and NaN, are left out.
+template <detail::ArrayLike A, detail::ArrayLike... Weights>
+[[nodiscard]] auto histogram(const A& a, detail::Int bins, detail::Interval range,
+                             const Weights&... weights) {
+  return detail::make_histogram<A, Weights...>(detail::even_histogram(
+      detail::ordered(a), bins, range, detail::Formula(detail::formula_of(weights)...)));
+}
+/// The same between ascending edges.
+template <detail::ArrayLike A, detail::ArrayLike Edges, detail::ArrayLike... Weights>
+[[nodiscard]] auto histogram(const A& a, const Edges& edges, const Weights&... weights) {
+  return detail::make_histogram<A, Weights...>(detail::histogram_between(
+      detail::ordered(a), detail::ordered(edges), detail::Formula(detail::formula_of(weights)...)));
+}
+
+}  // namespace weft

@@ -1,0 +1,85 @@
+// Products, norms and comparisons of whole arrays.
+#include <cmath>
+
+#include "api/toolbox.hpp"
+#include "base/text.hpp"
+#include "weft/creation.hpp"
+
+namespace weft::detail {
+namespace {
+
+Formula whole(Reduction reduction, const Formula& formula) {
+  return reduce(reduction, formula, std::nullopt, 0);
+}
+
+Tensor as_number(const Formula& formula, Type type, Place place) {
+  Tensor result = evaluate(convert(formula, type), place);
+  return reshaped(result, {});
+}
+
+/// Of sizes in double. `may_overflow` costs a second pass.
+Formula norm_of_sizes(const Formula& sizes, double order, bool may_overflow) {
+  if (order == 0) return whole(Reduction::count_nonzero, sizes);
+  if (order == 1) return whole(Reduction::sum, sizes);
+  const Formula extreme = whole(order > 0 ? Reduction::max : Reduction::min, sizes);
+  if (std::isinf(order)) return extreme;
+  const auto root_of_sum = [&](const Formula& terms) {
+    const Formula sum = whole(Reduction::sum, operate(Op::pow, terms, Literal(order)));
+    return order == 2 ? operate(Op::sqrt, sum) : operate(Op::pow, sum, Literal(1 / order));
+  };
+  if (!may_overflow) return root_of_sum(sizes);
+  const Formula usable = operate(Op::logical_and, operate(Op::isfinite, extreme), extreme);
+  Formula scale = operate(Op::where, usable, extreme, Literal(1));
+  if (order == 2) {  // dividing by a power of two rounds nothing
+    const Formula exponent =
+        operate(Op::minimum, convert(operate(Op::log2, scale), Type::i32), Literal(1023));
+    scale = operate(Op::ldexp, scalar(1, Type::f64, "norm"), exponent);
+  }
+  return operate(Op::multiply, root_of_sum(operate(Op::divide, sizes, scale)), scale);
+}
+
+}  // namespace
+
+Tensor inner_product(Formula a, Formula b, bool conjugates) {
+  const char* name = conjugates ? "vdot" : "dot";
+  const Place place = result_place({a, b}, name);
+  if (conjugates ? count_of(a->shape) != count_of(b->shape)
+                 : a->shape.rank() != 1 || a->shape != b->shape) {
+    throw ShapeError(text("{}: it takes two {} of one size, and got {} and {}.", name,
+                          conjugates ? "arrays" : "vectors", to_string(a->shape),
+                          to_string(b->shape)));
+  }
+  const Type type = promote(a->type, b->type);
+  a = convert(flattened(a), is_half(type) ? Type::f32 : type);
+  if (conjugates && is_complex(type)) a = operate(Op::conj, a);
+  return as_number(whole(Reduction::sum, operate(Op::multiply, a, convert(flattened(b), a->type))),
+                   type, place);
+}
+
+Tensor vector_norm(const Formula& values, std::optional<double> order) {
+  if (order && values->shape.rank() != 1)
+    throw ShapeError(text("norm: with an order it takes a vector, and the shape is {}. Use ravel.",
+                          to_string(values->shape)));
+  if (order && std::isnan(*order)) throw Error("norm: the order is NaN.");
+  const Place place = place_of(values);
+  const Type type = result_type(Reduction::var, values->type);
+  if (count_of(values->shape) == 0) return filled({}, scalar(0, type, "norm"), place);
+  const Formula sizes = operate(Op::abs, convert(values, wide_type(values->type)));
+  const bool may_overflow = real_type(values->type) == Type::f64 || order.value_or(2) != 2;
+  return as_number(norm_of_sizes(sizes, order.value_or(2), may_overflow), type, place);
+}
+
+Tensor are_equal(const Formula& a, const Formula& b, bool equal_nan) {
+  const Place place = result_place({a, b}, "array_equal");
+  if (a->shape != b->shape) return filled({}, scalar(false, Type::b8, "array_equal"), place);
+  // Integers are not rounded to a narrow floating type, which would make different ones equal.
+  const Type common = promote(a->type, b->type);
+  const bool rounds = !widens(a->type, common) || !widens(b->type, common);
+  Formula alike = operate(Op::equal, rounds ? convert(a, wide_type(common)) : a, b);
+  if (equal_nan)
+    alike = operate(Op::logical_or, alike,
+                    operate(Op::logical_and, operate(Op::isnan, a), operate(Op::isnan, b)));
+  return as_number(whole(Reduction::all, alike), Type::b8, place);
+}
+
+}  // namespace weft::detail

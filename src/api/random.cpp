@@ -1,0 +1,197 @@
+// Generators, and their draws in arrays and in kernels.
+#include "weft/random.hpp"
+
+#include <cmath>
+#include <cstring>
+
+#include "api/toolbox.hpp"
+#include "base/layout.hpp"
+#include "base/philox.hpp"
+#include "base/text.hpp"
+
+namespace weft::detail {
+namespace {
+
+using ir::Distribution;
+using Finish = std::function<Formula(const Formula&)>;
+__extension__ using Wide = __int128;
+
+Formula word(std::uint64_t value) { return scalar(value, Type::u64, "random"); }
+
+Formula block(Distribution distribution, std::vector<Formula> operands) {
+  const Shape shape = operands[0]->shape;
+  return make_node(node::Draw{distribution}, block_type(distribution), shape, std::move(operands),
+                   "random");
+}
+
+/// A point computes one block, and writes all its draws as a struct; the result views those as
+/// elements.
+Tensor draws(random::State& state, Distribution distribution, std::uint64_t below, Type type,
+             const Shape& shape, Place place, const Finish& finish) {
+  check_shape(shape, "random");
+  const Type drawn = draw_type(distribution);
+  const int per_block = size_of(block_type(distribution)) / size_of(drawn);
+  const std::int64_t count = divide_up(count_of(shape), per_block);
+  const Formula counter =
+      operate(Op::add, convert(counting(count), Type::u64), word(state.position));
+  const Formula raw =
+      block(distribution, {counter, word(state.stream), word(state.seed), word(below)});
+  Formula blocks =
+      finish ? scalar(false, record_type(per_block * size_of(type), size_of(type)), "random") : raw;
+  for (int i = 0; finish && i < per_block; ++i)
+    blocks = insert(blocks, i * size_of(type),
+                    convert(finish(extract(raw, i * size_of(drawn), drawn)), type));
+  Tensor result = evaluate(blocks, place);
+  result.layout = dense_layout(type, shape);
+  state.position += count;
+  return result;
+}
+
+Distribution uniform_for(Type type) {
+  return type == Type::f64 ? Distribution::uniform_double : Distribution::uniform_single;
+}
+Distribution normal_for(Type type) {
+  return type == Type::f64 ? Distribution::normal_double : Distribution::normal_single;
+}
+
+Formula scaled(const Formula& draw, double offset, double factor) {
+  return operate(Op::add, operate(Op::multiply, draw, Literal(factor)), Literal(offset));
+}
+
+/// A draw that rounds up to `high` wraps round to `low`.
+Formula kept_below(const Formula& draw, Type type, double low, double high) {
+  const Formula rounded = convert(draw, type);
+  return operate(Op::where, operate(Op::less, rounded, Literal(high)), rounded, Literal(low));
+}
+
+bool is_finite_as(double value, Type type) {
+  const Bits bits = Literal(value).as(type, "random");
+  return with_native(type, [&]<class T>(T element) {
+    std::memcpy(static_cast<void*>(&element), bits.data(), sizeof element);
+    if constexpr (is_complex_number<T>) return false;
+    else return std::isfinite(static_cast<double>(element));
+  });
+}
+
+Wide whole_number(const Literal& literal) {
+  const bool with_sign = literal.fits(Type::i64);
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, literal.as(with_sign ? Type::i64 : Type::u64, "integers").data(), sizeof bits);
+  return with_sign ? Wide{static_cast<std::int64_t>(bits)} : Wide{bits};
+}
+
+/// The item's next block. `source` is a variable that holds a key and a counter.
+Formula next_draw(Symbol source, Distribution distribution, const Formula& below) {
+  const Formula state = value_of(source);
+  const Formula counter = extract(state, 8, Type::u64);
+  store(source, 8, operate(Op::add, counter, Literal(1)));
+  const Formula raw = block(distribution, {counter, convert(flat_item_index(), Type::u64),
+                                           extract(state, 0, Type::u64), below});
+  return value_of(declare(extract(raw, 0, draw_type(distribution))));
+}
+
+}  // namespace
+
+Tensor random_bits(random::State& state, const Shape& shape, Place place) {
+  return draws(state, Distribution::bits, 0, Type::u64, shape, place, {});
+}
+
+Tensor random_uniform(random::State& state, Type type, double low, double high, const Shape& shape,
+                      Place place) {
+  const Distribution distribution = uniform_for(type);
+  if (!(low <= high) || !is_finite_as(low, type) || !is_finite_as(high, type) ||
+      !is_finite_as(high - low, draw_type(distribution))) {
+    throw Error(text("uniform: the range from {} to {} must ascend, and be finite in {}.", low,
+                     high, name_of(type)));
+  }
+  const Finish finish = [&](const Formula& draw) {
+    return kept_below(scaled(draw, low, high - low), type, low, high);
+  };
+  return draws(state, distribution, 0, type, shape, place,
+               low == 0 && high == 1 && !is_half(type) ? Finish() : finish);
+}
+
+Tensor random_normal(random::State& state, Type type, double mean, double deviation,
+                     const Shape& shape, Place place) {
+  if (!(deviation >= 0)) throw Error(text("normal: the standard deviation is {}.", deviation));
+  const Finish finish = [&](const Formula& draw) { return scaled(draw, mean, deviation); };
+  return draws(state, normal_for(type), 0, type, shape, place,
+               mean == 0 && deviation == 1 && !is_half(type) ? Finish() : finish);
+}
+
+Tensor random_integers(random::State& state, Type type, Literal low, Literal high,
+                       const Shape& shape, Place place) {
+  const Wide first = whole_number(low);
+  const Wide last = whole_number(high) - 1;
+  if (last < first || first < whole_number(extreme_value(type, false)) ||
+      last > whole_number(extreme_value(type, true))) {
+    throw Error(
+        text("integers: from {} up to but without {} must be at least one number, and all in the "
+             "range of {}.",
+             first, last + 1, name_of(type)));
+  }
+  return draws(state, Distribution::below, static_cast<std::uint64_t>(last - first + 1), type,
+               shape, place, [&](const Formula& draw) {
+                 return operate(Op::add, draw, word(static_cast<std::uint64_t>(first)));
+               });
+}
+
+Tensor random_bernoulli(random::State& state, double probability, const Shape& shape, Place place) {
+  if (!(probability >= 0 && probability <= 1))
+    throw Error(text("bernoulli: the probability {} is not from 0 to 1.", probability));
+  return draws(state, Distribution::uniform_double, 0, Type::b8, shape, place,
+               [&](const Formula& draw) { return operate(Op::less, draw, Literal(probability)); });
+}
+
+// Keys of 64 bits tie too rarely for the stable order of ties to show.
+Tensor random_order(random::State& state, std::int64_t count, Place place) {
+  random::State after = state;
+  Tensor order = evaluate(
+      sort_along(read(random_bits(after, {count}, place.device)), 0, {true, false}), place);
+  state = after;
+  return order;
+}
+
+Tensor random_arrangement(random::State& state, const Formula& source, std::int64_t axis) {
+  const Place place = place_of(source);
+  const int along = normal_axis(axis, source->shape.rank(), "permutation");
+  random::State after = state;
+  Tensor result = evaluate(
+      gather(source, read(random_order(after, source->shape[along], place.device)), along), place);
+  state = after;
+  return result;
+}
+
+// One block gives the launch a key and a first counter of its own.
+Formula launch_source(random::State& state) {
+  using Word = std::uint32_t;
+  const auto low = [](std::uint64_t both) { return static_cast<Word>(both); };
+  const auto multiply = [&](std::uint64_t a, Word b) {
+    return std::array{low(a * b), low(a * b >> 32)};
+  };
+  const std::uint64_t position = state.position++;
+  const std::array words =
+      philox<Word>({low(position), low(position >> 32), low(state.stream), low(state.stream >> 32)},
+                   {low(state.seed), low(state.seed >> 32)}, multiply);
+  return scalar_at(words.data(), record_type(sizeof words, 8));
+}
+
+Formula next_bits(Symbol source) { return next_draw(source, Distribution::bits, word(0)); }
+
+Formula next_uniform(Symbol source, Type type) {
+  const Formula draw = next_draw(source, uniform_for(type), word(0));
+  return is_half(type) ? kept_below(draw, type, 0, 1) : draw;
+}
+
+Formula next_normal(Symbol source, Type type) {
+  return convert(next_draw(source, normal_for(type), word(0)), type);
+}
+
+Formula next_integer(Symbol source, const Formula& low, const Formula& high) {
+  const Formula first = convert(low, Type::u64);
+  const Formula count = operate(Op::where, operate(Op::less, low, high),
+                                operate(Op::subtract, convert(high, Type::u64), first), Literal(1));
+  return operate(Op::add, next_draw(source, Distribution::below, count), first);
+}
+
+}  // namespace weft::detail

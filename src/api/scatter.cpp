@@ -1,0 +1,125 @@
+// Writing at positions and under masks.
+#include "api/toolbox.hpp"
+#include "base/layout.hpp"
+#include "base/text.hpp"
+
+namespace weft::detail {
+namespace {
+
+using Mode = node::Scatter::Mode;
+
+Formula mask_for(const Tensor& destination, const Formula& mask, const char* operation) {
+  return broadcast(convert(mask, Type::b8), destination.layout.shape, operation);
+}
+
+/// The shape of `take(destination, indices, axis)`.
+Shape taken_shape(const Shape& whole, const Shape& indices, int axis) {
+  Shape shape;
+  shape.append(whole.data(), axis);
+  shape.append(indices.data(), indices.size());
+  shape.append(whole.data() + axis + 1, whole.size() - axis - 1);
+  return shape;
+}
+
+}  // namespace
+
+PositionRuns runs_of(const Formula& positions, std::int64_t extent, int axis) {
+  // The narrowest keys take the fewest passes. A position of -1 becomes the largest, and so ends no
+  // run.
+  int size = 1;
+  while (size < 8 && extent >> 8 * size != 0) size *= 2;
+  const Type type = integer_type(false, size);
+  const Formula keys = convert(positions, type);
+  const Formula order = sort_along(keys, axis, {true, false});
+  const Formula sorted = gather_along(keys, order, axis);
+  Shape widths;
+  widths.resize(2 * keys->shape.size());
+  widths[2 * axis + 1] = 1;
+  const Formula next = pad(part_along(sorted, axis, 1, keys->shape[axis]), widths,
+                           PadMode::constant, scalar(extreme_value(type, true), type, "scatter"));
+  return {order, sorted,
+          operate(Op::where, operate(Op::equal, sorted, next), Literal(-1),
+                  convert(sorted, Type::i64))};
+}
+
+void scatter_along(const Tensor& destination, Formula positions, Formula values, int axis,
+                   Mode mode) {
+  Shape points = destination.layout.shape;
+  points[axis] = positions->shape[axis];
+  if (count_of(points) == 0 || count_of(destination.layout.shape) == 0) return;
+  const Place place = place_of(destination);
+  for (Formula* operand : {&positions, &values}) {
+    if (may_read(*operand, destination)) *operand = read(evaluate(*operand, Place(place.device)));
+  }
+  if (mode == Mode::in_order && !place.device.is_cpu()) {
+    // Items run in no set order, so of the values for one element all but the last are dropped
+    // first.
+    mode = Mode::distinct;
+    if (points[axis] > 1 && count_of(values->shape) > 1) {
+      const PositionRuns runs = runs_of(positions, destination.layout.shape[axis], axis);
+      values = gather_along(broadcast(values, points, "scatter"), runs.order, axis);
+      positions = runs.ends;
+    }
+  }
+  execute(destination,
+          make_node(node::Scatter{axis, mode}, destination.layout.type, destination.layout.shape,
+                    {broadcast(values, points, "scatter"), broadcast(positions, points, "scatter")},
+                    "scatter"));
+}
+
+void scatter(Scattering kind, const Tensor& destination, Formula indices, Formula values,
+             Bound axis) {
+  constexpr const char* names[] = {"scatter", "scatter_add", "put_along_axis", "add_along_axis"};
+  const char* name = names[static_cast<int>(kind)];
+  check_writable(destination, name);
+  result_place({read(destination), indices, values}, name);
+  const Tensor target =
+      axis ? destination : reshaped(destination, {count_of(destination.layout.shape)});
+  const Shape& whole = target.layout.shape;
+  const int along = normal_axis(axis.value_or(0), whole.rank(), name);
+
+  Shape points = whole;
+  if (kind == Scattering::put || kind == Scattering::add) {
+    points[along] = count_of(indices->shape);
+    const Shape taken = taken_shape(whole, indices->shape, along);
+    check_shape(taken, name);
+    const Formula each = broadcast(values, taken, name);
+    values = count_of(values->shape) == 1 ? reshape(values, {}) : reshape(each, points);
+    indices = laid_along(flattened(indices), along, whole.rank());
+  } else if (indices->shape.rank() != whole.rank()) {
+    throw ShapeError(text("{}: the indices {} need the rank of the array {}. Did you mean scatter?",
+                          name, to_string(indices->shape), to_string(whole)));
+  } else {
+    points[along] = indices->shape[along];
+    check_shape(points, name);
+    for (const Formula& operand : {indices, values}) broadcast_map(operand->shape, points, name);
+  }
+  const bool adds = kind == Scattering::add || kind == Scattering::add_along;
+  scatter_along(target, checked(indices, whole, along, false, name), values, along,
+                adds ? Mode::add : Mode::in_order);
+}
+
+void put_where(const Tensor& destination, const Formula& mask, const Formula& values) {
+  result_place({read(destination), mask, values}, "putmask");
+  assign(destination,
+         operate(Op::where, mask_for(destination, mask, "putmask"),
+                 broadcast(values, destination.layout.shape, "putmask"), read(destination)));
+}
+
+void put_in_turn(const Tensor& destination, const Formula& mask, const Formula& values) {
+  check_writable(destination, "place");
+  const Place place = result_place({read(destination), mask, values}, "place");
+  const Selection selection(mask_for(destination, mask, "place"), place);
+  const std::int64_t count = count_of(values->shape);
+  if (count != selection.count() && count != 1) {
+    throw ShapeError(text("place: the mask chooses {} elements, and there are {} values.",
+                          selection.count(), count));
+  }
+  if (selection.count() == 0) return;
+  const Formula turns =
+      convert(operate(Op::minimum, selection.ranks(), Literal(count - 1)), Type::i64);
+  put_where(destination, mask,
+            gather(flattened(values), reshape(turns, destination.layout.shape), 0));
+}
+
+}  // namespace weft::detail

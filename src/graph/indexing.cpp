@@ -1,0 +1,155 @@
+// Gathers, searches, scans and sorts as nodes.
+#include "graph/indexing.hpp"
+
+#include "base/reports.hpp"
+#include "base/text.hpp"
+#include "weft/detail/toolbox.hpp"
+
+namespace weft::detail {
+namespace {
+
+Formula make_gather(Formula source, Formula positions, int axis, const Shape& shape,
+                    const char* operation) {
+  check_shape(shape, operation);
+  const Type type = source->type;
+  positions = broadcast(std::move(positions), shape, operation);
+  return make_node(node::Gather{axis}, type, shape, {std::move(source), std::move(positions)},
+                   operation);
+}
+
+}  // namespace
+
+Formula flattened(Formula formula) {
+  const std::int64_t count = count_of(formula->shape);
+  return reshape(std::move(formula), {count});
+}
+
+Formula broadcast(Formula formula, const Shape& shape, const char* operation) {
+  if (formula->shape == shape) return formula;
+  IndexMap map = broadcast_map(formula->shape, shape, operation);
+  return reindex(std::move(formula), std::move(map));
+}
+
+Formula part_along(Formula formula, int axis, std::int64_t begin, std::int64_t end) {
+  IndexMap map = identity_map(formula->shape);
+  map.shape[axis] = end - begin;
+  map.sources[axis].start = begin < end ? begin : 0;
+  return reindex(std::move(formula), std::move(map));
+}
+
+Formula laid_along(Formula vector, int axis, int rank) {
+  IndexMap map;
+  map.shape.resize(rank, 1);
+  map.shape[axis] = vector->shape[0];
+  map.sources.push_back({0, 1, axis});
+  return reindex(std::move(vector), std::move(map));
+}
+
+int axis_or_flatten(Formula& formula, std::optional<std::int64_t> axis, const char* operation) {
+  if (axis) return normal_axis(*axis, formula->shape.rank(), operation);
+  formula = flattened(std::move(formula));
+  return 0;
+}
+
+Formula checked(Formula indices, std::int64_t extent, bool wraps, const std::string& message) {
+  const Shape shape = indices->shape;
+  return make_node(node::Check{extent, wraps, label_number(message)}, Type::i64, shape,
+                   {std::move(indices)}, "index");
+}
+
+Formula checked(Formula indices, const Shape& shape, int axis, bool wraps, const char* operation) {
+  if (shape[axis] == 0 && count_of(indices->shape) > 0)
+    throw IndexError(text("{}: axis {} of the shape {} is empty, so no index is inside it.",
+                          operation, axis, to_string(shape)));
+  return checked(std::move(indices), shape[axis], wraps,
+                 text("{}: index {{}} is outside axis {} of the array.{}", operation, axis,
+                      wraps ? "" : " Only take counts a negative index from the end."));
+}
+
+Formula gather(Formula source, Formula positions, int axis) {
+  const Shape& whole = source->shape;
+  Shape shape;
+  shape.append(whole.data(), axis);
+  shape.append(positions->shape.data(), positions->shape.size());
+  Axes trailing;
+  for (int later = axis + 1; later < whole.rank(); ++later) {
+    trailing.push_back(positions->shape.rank() + trailing.rank());
+    shape.push_back(whole[later]);
+  }
+  check_shape(shape, "take");
+  IndexMap map = expand_dims_map(positions->shape, trailing);
+  return make_gather(std::move(source), reindex(std::move(positions), std::move(map)), axis, shape,
+                     "take");
+}
+
+Formula gather_along(Formula source, Formula positions, int axis) {
+  constexpr const char* name = "take_along_axis";
+  Shape others = source->shape;
+  others[axis] = 1;
+  const Shape shape = broadcast_shapes(others, positions->shape, name);
+  others = shape;
+  others[axis] = source->shape[axis];
+  return make_gather(broadcast(std::move(source), others, name), std::move(positions), axis, shape,
+                     name);
+}
+
+Formula take(Formula source, Formula indices, Bound axis) {
+  const int along = axis_or_flatten(source, axis, "take");
+  indices = checked(std::move(indices), source->shape, along, true, "take");
+  return gather(std::move(source), std::move(indices), along);
+}
+
+Formula take_along_axis(Formula source, Formula indices, Bound axis) {
+  constexpr const char* name = "take_along_axis";
+  const int along = axis_or_flatten(source, axis, name);
+  if (indices->shape.rank() != source->shape.rank()) {
+    throw ShapeError(text("{}: the indices {} need the rank of the array {}. Did you mean take?",
+                          name, to_string(indices->shape), to_string(source->shape)));
+  }
+  indices = checked(std::move(indices), source->shape, along, false, name);
+  return gather_along(std::move(source), std::move(indices), along);
+}
+
+Formula search(Formula sorted, Formula values, bool with_equals) {
+  const Shape shape = values->shape;
+  Formula found = make_node(node::Search{with_equals}, Type::i64, shape,
+                            {sorted, std::move(values)}, "searchsorted");
+  return sorted->shape[0] == 0 ? make_filled(*found, 0, Type::i64, shape) : found;
+}
+
+Formula scan_side(int side, Type type) {
+  return std::make_shared<Node>(node::Traced{static_cast<std::size_t>(side)}, type, Shape{});
+}
+
+Formula scan_along(Formula terms, int axis, Formula operation, Formula start, bool exclusive) {
+  if (count_of(terms->shape) == 0) return terms;
+  std::vector<Formula> operands{terms, std::move(operation)};
+  if (start) operands.push_back(std::move(start));
+  return make_node(node::Scan{axis, exclusive}, terms->type, terms->shape, std::move(operands),
+                   "scan");
+}
+
+Formula scan_along(Formula terms, int axis, Reduction reduction, bool exclusive) {
+  Type type = terms->type;
+  Op op = reduction == Reduction::sum ? Op::add : Op::multiply;
+  Literal identity = reduction == Reduction::prod;
+  if (needs_order(reduction)) {
+    op = reduction == Reduction::min ? Op::minimum : Op::maximum;
+    identity = extreme_value(type, reduction == Reduction::min);
+  } else if (kind_of(type) >= Kind::floating) {
+    type = wide_type(type);
+  }
+  return scan_along(std::move(terms), axis, operate(op, scan_side(0, type), scan_side(1, type)),
+                    exclusive ? scalar(identity, type, "scan") : nullptr, exclusive);
+}
+
+Formula sort_along(Formula keys, int axis, node::Sort sort) {
+  const Type type = sort.gives_positions ? Type::i64 : keys->type;
+  if (count_of(keys->shape) == 0) return make_filled(*keys, false, type, keys->shape);
+  const bool is_last = axis == keys->shape.rank() - 1;
+  if (!is_last) keys = reindex(keys, move_axis_map(keys->shape, axis, -1));
+  const Formula sorted = make_node(sort, type, keys->shape, {keys}, "sort");
+  return is_last ? sorted : reindex(sorted, move_axis_map(sorted->shape, -1, axis));
+}
+
+}  // namespace weft::detail

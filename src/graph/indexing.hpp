@@ -1,0 +1,41 @@
+// Nodes whose addresses come from data, and those that pass along an axis. An axis here counts
+// from 0 and has been checked.
+#pragma once
+
+#include <string>
+
+#include "graph/node.hpp"
+#include "weft/detail/formula.hpp"
+
+namespace weft::detail {
+
+/// Integers as i64 positions below `extent`, or -1 with a report. `{}` in the message is the index.
+Formula checked(Formula indices, std::int64_t extent, bool wraps, const std::string& message);
+/// The same with the usual message. Throws at once if no index can be inside.
+Formula checked(Formula indices, const Shape& shape, int axis, bool wraps, const char* operation);
+
+/// NumPy's `take`: the axes of the positions stand for `axis`.
+Formula gather(Formula source, Formula positions, int axis);
+/// NumPy's `take_along_axis`: both have one rank, and broadcast but for `axis`.
+Formula gather_along(Formula source, Formula positions, int axis);
+
+/// For each value, how many elements of the sorted vector go before it.
+Formula search(Formula sorted, Formula values, bool with_equals);
+
+/// `start` may be null unless the scan is exclusive.
+Formula scan_along(Formula terms, int axis, Formula operation, Formula start, bool exclusive);
+/// By a sum, product, minimum or maximum, in the type of the terms.
+Formula scan_along(Formula terms, int axis, Reduction reduction, bool exclusive);
+
+Formula sort_along(Formula keys, int axis, node::Sort sort);
+
+// Rearrangements that these are used with.
+Formula flattened(Formula formula);
+Formula broadcast(Formula formula, const Shape& shape, const char* operation);
+Formula part_along(Formula formula, int axis, std::int64_t begin, std::int64_t end);
+/// A vector as an array of `rank` axes that varies along one.
+Formula laid_along(Formula vector, int axis, int rank);
+/// With no axis, flattens the formula and gives 0.
+int axis_or_flatten(Formula& formula, std::optional<std::int64_t> axis, const char* operation);
+
+}  // namespace weft::detail

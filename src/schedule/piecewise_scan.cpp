@@ -1,0 +1,183 @@
+// Scans in which one item or lane walks along a piece of a row: all of the CPU's, and a GPU's where
+// neighbours in memory belong to different rows. The pieces depend on the shape alone.
+#include <algorithm>
+
+#include "schedule/scanner.hpp"
+#include "schedule/schedules.hpp"
+
+namespace weft::detail {
+namespace {
+
+using ir::Number;
+using ir::Value;
+
+/// Cutting costs a second pass, so rows stay whole if they alone come near `wanted`.
+std::int64_t piece_length(const Nest& nest, std::int64_t workers, std::int64_t wanted,
+                          std::int64_t shortest) {
+  constexpr std::int64_t most_pieces = 512;  // one worker merges them
+  const std::int64_t pieces = 4 * workers >= wanted ? 1 : std::min(wanted / workers, most_pieces);
+  return divide_up(divide_up(nest.extents.back(), pieces), shortest) * shortest;
+}
+
+/// Each vector lane keeps the total of one row.
+void scan_host_columns(const Nest& nest, const Target& target, Plan& plan) {
+  const int loop = nest.kept - 1;
+  const int lanes = size_of(nest.write.type) <= 64 ? host_lanes(nest) : 16;
+  const std::int64_t width = std::min<std::int64_t>(nest.extents[loop], lanes);
+  const std::int64_t blocks = nest.count(0, loop) * divide_up(nest.extents[loop], lanes);
+  NestWriter out(nest, "scan_columns", 1, target);
+  Scanner scanner(nest, out);
+  Pieces pieces(nest, out, scanner,
+                piece_length(nest, blocks, target.parallel_groups / 2,
+                             divide_up(host_task_points(nest), width)),
+                plan);
+
+  const Value across = (out.extent(loop) + (lanes - 1)) / lanes;
+  const auto left_of = [&](Value block) { return block % across * lanes; };
+  const auto count_of = [&](Value block) {
+    return ir::minimum(out.extent(loop) - left_of(block), lanes);
+  };
+  const auto for_each_row = [&](Value block, const std::function<void(Value, Value)>& visit) {
+    out.loop(0, count_of(block), 1, [&](Value lane) {
+      visit(lane, block / across * out.extent(loop) + left_of(block) + lane);
+    });
+  };
+  const auto merge = [&](Value block) {
+    for_each_row(block, [&](Value /*lane*/, Value row) { pieces.merge_row(row); });
+  };
+  pieces.write(blocks, merge, [&](Value block) {
+    const ir::NumberStore totals(out, "totals", scanner.type(), lanes);
+    for_each_row(block,
+                 [&](Value lane, Value row) { totals.store(lane, pieces.total_before(row)); });
+    Run run{out.origin()};
+    out.unravel(block / across, 0, loop, run.first);
+    const Value left = left_of(block);
+    const auto sweep = [&](bool writes) {
+      out.loop(pieces.begin(), pieces.end(), 1, [&](Value position) {
+        const Value exists = pieces.has_total_before() | (position > pieces.begin());
+        const Value starts_row = ir::equal(position, 0);
+        out.lanes(count_of(block), lanes, [&](Value lane) {
+          run.first[loop] = left + lane;
+          run.first.back() = position;
+          const Number term = out.evaluate(nest.term, run)[0];
+          const auto [total, result] = scanner.step({totals.load(lane), exists}, term, starts_row);
+          totals.store(lane, total);
+          if (writes) out.write(run, {&result, 1});
+        });
+      });
+    };
+    out.when(
+        pieces.is_last_launch(), [&] { sweep(true); },
+        [&] {
+          sweep(false);
+          for_each_row(block, [&](Value lane, Value row) { pieces.keep(row, totals.load(lane)); });
+        });
+  });
+  out.add_to(plan);
+}
+
+/// The terms are computed in vector lanes, and then taken in one by one.
+void scan_host_rows(const Nest& nest, const Target& target, Plan& plan) {
+  const int lanes = size_of(nest.write.type) <= 64 ? host_lanes(nest) : 16;
+  const std::int64_t rows = nest.count(0, nest.kept);
+  const std::int64_t height = divide_up(host_task_points(nest) / 4, nest.extents.back());
+  const std::int64_t blocks = divide_up(rows, height);
+  NestWriter out(nest, "scan_rows", 1, target);
+  Scanner scanner(nest, out);
+  Pieces pieces(nest, out, scanner,
+                piece_length(nest, blocks, target.parallel_groups / 2, host_task_points(nest)),
+                plan);
+
+  const Value per_block = out.number("height", height);
+  const Value row_count = out.number("rows", rows);
+  const auto for_each_row = [&](Value block, const ir::Builder::LoopBody& visit) {
+    out.loop(block * per_block, ir::minimum((block + 1) * per_block, row_count), 1, visit);
+  };
+  const ir::NumberStore terms(out, "terms", nest.write.type, lanes);
+  const auto sweep_row = [&](Value row) {
+    Run run{out.origin()};
+    out.unravel(row, 0, nest.kept, run.first);
+    const RunningTotal total({pieces.total_before(row), pieces.has_total_before()});
+    out.loop(pieces.begin(), pieces.end(), lanes, [&](Value first) {
+      const Value count = ir::minimum(pieces.end() - first, lanes);
+      out.lanes(count, lanes, [&](Value lane) {
+        run.first.back() = first + lane;
+        terms.store(lane, out.evaluate(nest.term, run)[0]);
+      });
+      const auto take_in = [&](Value lane, const Total& before, Value starts_row) {
+        const auto [after, result] = scanner.step(before, terms.load(lane), starts_row);
+        total.assign(after);
+        terms.store(lane, result);
+      };
+      // Past the first term nothing but the operation lies between one total and the next.
+      const Value no = out.constant(Type::b8, false);
+      take_in(out.index(0), total.read(), ir::equal(first, 0));
+      out.loop(1, count, 1, [&](Value lane) { take_in(lane, {total.read().value, !no}, no); });
+      out.when(pieces.is_last_launch(), [&] {
+        out.lanes(count, lanes, [&](Value lane) {
+          run.first.back() = first + lane;
+          out.write(run, std::array{terms.load(lane)});
+        });
+      });
+    });
+    out.when(!pieces.is_last_launch(), [&] { pieces.keep(row, total.read().value); });
+  };
+  pieces.write(
+      blocks, [&](Value block) { for_each_row(block, [&](Value row) { pieces.merge_row(row); }); },
+      [&](Value block) { for_each_row(block, sweep_row); });
+  out.add_to(plan);
+}
+
+}  // namespace
+
+void schedule_host_scan(const Nest& nest, const Target& target, Plan& plan) {
+  const bool runs_across = nest.fastest_loop(nest.write).value_or(nest.kept) < nest.kept &&
+                           nest.extents[nest.kept - 1] >= 4;
+  (runs_across ? scan_host_columns : scan_host_rows)(nest, target, plan);
+}
+
+void schedule_column_scan(const Nest& nest, const Target& target, Plan& plan) {
+  const std::int64_t rows = nest.count(0, nest.kept);
+  const int batch = size_of(nest.write.type) <= 16 && nest.cost() <= 50 ? 8 : 1;
+  NestWriter out(nest, "scan_columns", group_items, target);
+  Scanner scanner(nest, out);
+  Pieces pieces(nest, out, scanner,
+                piece_length(nest, rows, std::int64_t{group_items} * target.parallel_groups, 64),
+                plan);
+
+  const Value row_count = out.number("rows", rows);
+  const auto with_row = [&](Value block, const ir::Builder::LoopBody& visit) {
+    const Value row = out.named("row", block * group_items + out.as_index(out.item_index()));
+    out.when(row < row_count, [&] { visit(row); });
+  };
+  const auto sweep_row = [&](Value row) {
+    Run run{out.origin()};
+    out.unravel(row, 0, nest.kept, run.first);
+    const RunningTotal total({pieces.total_before(row), pieces.has_total_before()});
+    // A batch is loaded before any of it is stored. Only the last piece, whose total nothing needs,
+    // ends within a batch.
+    out.loop(pieces.begin(), pieces.end(), batch, [&](Value first) {
+      std::vector<Number> terms(batch);
+      for (int i = 0; i < batch; ++i) {
+        run.first.back() = ir::minimum(first + i, pieces.end() - 1);
+        terms[i] = out.evaluate(nest.term, run)[0];
+      }
+      for (int i = 0; i < batch; ++i) {
+        const auto after = scanner.step(total.read(), terms[i], ir::equal(first + i, 0));
+        total.assign(after.first);
+        run.first.back() = first + i;
+        out.when(pieces.is_last_launch() & (first + i < pieces.end()), [&] {
+          out.write(run, {&after.second, 1});
+        });
+      }
+    });
+    out.when(!pieces.is_last_launch(), [&] { pieces.keep(row, total.read().value); });
+  };
+  pieces.write(
+      divide_up(rows, group_items),
+      [&](Value block) { with_row(block, [&](Value row) { pieces.merge_row(row); }); },
+      [&](Value block) { with_row(block, sweep_row); });
+  out.add_to(plan);
+}
+
+}  // namespace weft::detail

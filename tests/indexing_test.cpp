@@ -1,0 +1,121 @@
+// Gathers, scatters and masks: structs, fusion, overlap and bad input.
+#include "support.hpp"
+
+namespace test {
+namespace {
+
+struct Particle {
+  double mass;
+  std::int16_t kind;
+};
+
+/// Runs the statement, and waits.
+#define EXPECT_BAD_INDEX(statement, text) \
+  EXPECT_REFUSED((static_cast<void>(statement), synchronize()), IndexError, text)
+
+TEST(Indexing, GathersFuseIntoOneLaunch) {
+  const Array<float> x = counted<float>({10});
+  const auto at = array<int>({-1, 0, 3, 3});
+  Array<float> r = empty<float>({4});
+  EXPECT_EQ(added(&Counters::launches, [&] { r = 2 * take(x + 1, take(at, 3 - abs(at))) + 1; }), 1);
+  EXPECT_ELEMENTS(r, 9, 9, 21, 21);
+  EXPECT_EQ(sum(take(x, at)).item(), 15);
+}
+
+TEST(Indexing, OnlyTakeCountsFromTheEnd) {
+  Array<int> x = counted<int>({3});
+  const auto last = array<int>({-1});
+  EXPECT_ELEMENTS(take(x, last), 2);
+  EXPECT_BAD_INDEX(eval(take_along_axis(x, last)), "take_along_axis: index -1 is outside axis 0");
+  EXPECT_BAD_INDEX(scatter(x, last, 7), "Only take");
+  EXPECT_BAD_INDEX(scatter_add(x, last, 7, 0), "scatter_add: index -1");
+  EXPECT_ELEMENTS(x, 0, 1, 2);
+}
+
+TEST(Indexing, AnIndexIsCheckedEvenIfNoMemoryIsRead) {
+  const auto beyond = array<std::uint64_t>({UINT64_MAX});
+  EXPECT_BAD_INDEX(eval(take(broadcast_to(ones<float>({1}), {5}), beyond)), "or beyond");
+  EXPECT_BAD_INDEX(sum(take(ones<float>({1}), array<int>({1}))), "index 1 is outside");
+  EXPECT_REFUSED(take(zeros<float>({0}), beyond), IndexError, "is empty");
+  EXPECT_EQ(sum(ones<float>({3})).item(), 3);
+}
+
+TEST(Indexing, TheLastValueForAnElementStays) {
+  constexpr int count = 20000;
+  Array<Particle> cells = zeros<Particle>({3});
+  Array<Particle> values = empty<Particle>({count});
+  field(values, &Particle::mass) = counted<double>({count});
+  field(values, &Particle::kind) = counted<std::int16_t>({count});
+  scatter(cells, counted<int>({count}) % 2, values, 0);
+  EXPECT_ELEMENTS(field(cells, &Particle::mass), count - 2, count - 1, 0);
+  EXPECT_ELEMENTS(field(cells, &Particle::kind), count - 2, count - 1, 0);
+}
+
+TEST(Indexing, OperandsMayOverlapTheDestination) {
+  constexpr int count = 5000;
+  const Array<int> backward = flip(counted<int>({count}));
+  Array<int> x = backward;
+  scatter(x, x, x);
+  EXPECT_EQ(x.to_vector(), counted<int>({count}).to_vector());
+  scatter_add(x, backward, x);
+  EXPECT_TRUE(all_equal(x, count - 1));
+  x = backward;
+  x = take(x, x);
+  EXPECT_EQ(x.to_vector(), counted<int>({count}).to_vector());
+}
+
+TEST(Indexing, ManyAdditionsToFewElements) {
+  const Array<int> bins = counted<int>({60000}) % 3;
+  Array<float> sums = ones<float>({3});
+  scatter_add(sums, bins, 0.5);
+  EXPECT_TRUE(all_equal(sums, 10001));
+  Array<std::uint8_t> bytes = zeros<std::uint8_t>({7});
+  scatter_add(bytes(range(1, none, 2)), bins(range(900)), 1);
+  EXPECT_ELEMENTS(bytes, 0, 44, 0, 44, 0, 44, 0);
+}
+
+TEST(Indexing, Masks) {
+  Array<int> x = counted<int>({2, 3});
+  EXPECT_ELEMENTS(extract(x % 2, 10 * x), 10, 30, 50);
+  const std::vector<Array<std::int64_t>> at = nonzero(x > 1);
+  ASSERT_EQ(at.size(), 2);
+  EXPECT_ELEMENTS(at[0], 0, 1, 1, 1);
+  EXPECT_ELEMENTS(at[1], 2, 0, 1, 2);
+  EXPECT_ELEMENTS(argwhere(x == 4), 1, 1);
+  EXPECT_ELEMENTS(flatnonzero(x % 4 == 0), 0, 4);
+  EXPECT_ELEMENTS(compress(array<bool>({true, false, true}), x, 1), 0, 2, 3, 5);
+  putmask(x, x > 3, -1);
+  place(x, x < 1, flip(x(0)));
+  EXPECT_ELEMENTS(x, 2, 1, 2, 3, 1, 0);
+  put_along_axis(x, argmax(x, 1, keepdims), 9);
+  add_along_axis(x, argmin(x, 0, keepdims), 10, 0);
+  EXPECT_ELEMENTS(x, 19, 11, 2, 9, 1, 10);
+}
+
+TEST(Indexing, MasksTakeStructs) {
+  Array<Particle> all = array<Particle>({{1, 0}, {2, 1}, {3, 1}});
+  EXPECT_ELEMENTS(field(extract(field(all, &Particle::kind), all), &Particle::mass), 2, 3);
+  putmask(all, field(all, &Particle::mass) > 2, Particle{7, 7});
+  EXPECT_ELEMENTS(field(take(all, array<int>({2, 0})), &Particle::kind), 7, 0);
+  EXPECT_ELEMENTS(
+      field(append(repeat(all, array<int>({0, 2, 0})), Particle{5, 5}), &Particle::mass), 2, 2, 5);
+}
+
+TEST(Indexing, BadShapesAndPlacesChangeNothing) {
+  Array<int> x = counted<int>({2, 3});
+  const auto at = array<int>({0, 1});
+  EXPECT_REFUSED(scatter(x, at, ones<int>({3}), 1), ShapeError, "scatter");
+  EXPECT_REFUSED(scatter(x, at, 1, 2), ShapeError, "scatter");
+  EXPECT_REFUSED(scatter(broadcast_to(x, {2, 2, 3}), at, 1, 0), ShapeError, "may share memory");
+  EXPECT_REFUSED(scatter(x, at.to(other_device()), 1, 0), PlaceError, "scatter");
+  EXPECT_REFUSED(put_along_axis(x, at, 1), ShapeError, "Did you mean scatter?");
+  EXPECT_REFUSED(take_along_axis(x, at), ShapeError, "Did you mean take?");
+  EXPECT_REFUSED(place(x, x > 2, at), ShapeError, "chooses 3 elements, and there are 2");
+  EXPECT_REFUSED(extract(at, x), ShapeError, "extract");
+  EXPECT_REFUSED(compress(at, x, 1), ShapeError, "as long as axis 1");
+  EXPECT_REFUSED(nonzero(x(0, 0)), ShapeError, "0-d");
+  EXPECT_ELEMENTS(x, 0, 1, 2, 3, 4, 5);
+}
+
+}  // namespace
+}  // namespace test
