@@ -24,7 +24,6 @@ struct Cached {
 
 struct Job {
   const ir::Kernel* kernel;
-  std::string source;
   Hash key;
   std::shared_ptr<const Cached> loaded;
   std::exception_ptr failure = nullptr;
@@ -37,13 +36,14 @@ LruCache<Hash, const Cached>& cache() {
 }
 
 /// Also saves the source and the binary in the folder `WEFT_DUMP`, if that is set.
-std::string compiled(const std::string& name, const std::string& source, const Target& target) {
+std::string compiled(const ir::Kernel& kernel, const Target& target) {
+  const std::string source = ir::emit(kernel, target);
   const std::optional<std::string> folder = setting("WEFT_DUMP");
   if (!folder) return binary_for(source, target);
   std::error_code ignored;
   std::filesystem::create_directories(*folder, ignored);
-  const std::string stem =
-      text("{}/{}-{}.{}", *folder, name, hash_text(source).hex().substr(0, 8), target.architecture);
+  const std::string stem = text("{}/{}-{}.{}", *folder, kernel.name,
+                                hash_text(source).hex().substr(0, 8), target.architecture);
   constexpr const char* extensions[] = {".c", ".cu", ".hip"};
   write_file(stem + extensions[static_cast<int>(target.dialect)], source);
   std::string binary = binary_for(source, target);
@@ -54,14 +54,13 @@ std::string compiled(const std::string& name, const std::string& source, const T
 /// Puts a simulated kernel through the real compilers of the architectures in `WEFT_CROSS_COMPILE`.
 void cross_compile(const ir::Kernel& kernel) {
   for (const std::string& architecture : split(setting("WEFT_CROSS_COMPILE").value_or(""), ',')) {
-    const Target target = named_gpu_target(architecture);
-    compiled(kernel.name, ir::emit(kernel, target), target);
+    compiled(kernel, named_gpu_target(architecture));
   }
 }
 
 void build(Job& job, Context& context) noexcept try {
   if (context.device().backend() == Backend::sim) cross_compile(*job.kernel);
-  const std::string binary = compiled(job.kernel->name, job.source, context.driver().info().target);
+  const std::string binary = compiled(*job.kernel, context.driver().info().target);
   job.loaded = std::make_shared<const Cached>(
       Cached{context.driver().load(binary, job.kernel->name), binary.size()});
   cache().insert(job.key, job.loaded, binary.size());
@@ -76,10 +75,8 @@ LoadedKernels load_kernels(const std::vector<ir::Kernel>& kernels, Context& cont
   std::vector<const Job*> order;
   std::vector<Job*> missing;
   for (const ir::Kernel& kernel : kernels) {
-    std::string source = ir::emit(kernel, context.driver().info().target);
-    const Hash key = hash_text(context.device().name() + source);
-    const auto [job, is_new] =
-        jobs.try_emplace(key, Job{&kernel, std::move(source), key, cache().find(key)});
+    const Hash key = hash_text(context.device().name() + ir::fingerprint(kernel).hex());
+    const auto [job, is_new] = jobs.try_emplace(key, Job{&kernel, key, cache().find(key)});
     if (is_new && !job->second.loaded) missing.push_back(&job->second);
     order.push_back(&job->second);
   }

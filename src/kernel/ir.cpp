@@ -1,4 +1,4 @@
-// The checker of the kernel IR.
+// The checker and the fingerprint of the kernel IR.
 #include "kernel/ir.hpp"
 
 #include <algorithm>
@@ -67,5 +67,29 @@ class Checker {
 }  // namespace
 
 void check(const Kernel& kernel) { Checker(kernel).check(kernel.body); }
+
+Hash fingerprint(const Kernel& kernel) {
+  std::vector<std::uint32_t> words;
+  const auto add = [&](auto... numbers) {
+    (words.push_back(static_cast<std::uint32_t>(numbers)), ...);
+  };
+  const auto add_list = [&](const auto& list) {
+    add(list.size());
+    words.insert(words.end(), list.begin(), list.end());
+  };
+  add_list(kernel.name);
+  add(kernel.group_size, kernel.resident_groups, kernel.parameters.size());
+  for (const Parameter& parameter : kernel.parameters) add(parameter.type, parameter.passing);
+  add_list(kernel.body);
+  for (const Instruction& instruction : kernel.instructions) {
+    add(instruction.code, instruction.type, instruction.op, instruction.immediate,
+        instruction.immediate >> 32);
+    add_list(instruction.operands);
+    add_list(instruction.name);
+    add_list(instruction.body);
+    add_list(instruction.otherwise);
+  }
+  return hash_bytes(words.data(), words.size() * sizeof words[0]);
+}
 
 }  // namespace weft::detail::ir

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/hash.hpp"
 #include "weft/core/operation.hpp"
 #include "weft/core/small_vector.hpp"
 
@@ -121,6 +122,9 @@ struct Kernel {
 
 /// Throws, as a bug in Weft, at a value used outside its block or with the wrong type.
 void check(const Kernel& kernel);
+
+/// Equal for kernels that give the same code, at a small part of the cost of writing it.
+Hash fingerprint(const Kernel& kernel);
 
 /// The parameter or array behind an alias; any other value itself.
 inline Id memory_of(const Kernel& kernel, Id id) {

@@ -18,7 +18,7 @@ static_assert(digit_count == group_items, "each item of a group lays out one dig
 
 std::int64_t tile_size(const SortTask& task, const Target& target) {
   if (!target.has_groups())
-    return std::max<std::int64_t>(divide_up(task.length, target.parallel_groups), 1 << 14);
+    return std::max<std::int64_t>(divide_up(task.length, target.parallel_groups / 4), 1 << 14);
   const int bytes =
       size_of(task.type) + (task.sort.gives_positions ? size_of(task.position_type()) : 0);
   // The keys of an item: a tile stays within 32 KiB, and they and their ranks in registers.
