@@ -1,4 +1,6 @@
 // Gathers, scatters and masks: structs, fusion, overlap and bad input.
+#include <thread>
+
 #include "support.hpp"
 
 namespace test {
@@ -90,6 +92,45 @@ TEST(Indexing, Masks) {
   put_along_axis(x, argmax(x, 1, keepdims), 9);
   add_along_axis(x, argmin(x, 0, keepdims), 10, 0);
   EXPECT_ELEMENTS(x, 19, 11, 2, 9, 1, 10);
+}
+
+TEST(Indexing, AMaskOfALowerRankIsRefused) {
+  Array<int> x = counted<int>({3, 3});
+  const auto rows = array<bool>({true, false, false});
+  EXPECT_REFUSED(extract(rows, x), ShapeError, "compress(mask, x, 0)");
+  EXPECT_REFUSED(place(x, rows, -1), ShapeError, "needs the rank");
+  EXPECT_REFUSED(putmask(x, rows, -1), ShapeError, "needs the rank");
+  EXPECT_ELEMENTS(extract(rows(all(), newaxis), x), 0, 1, 2);
+  EXPECT_ELEMENTS(extract(ravel(x) > 6, x), 7, 8);
+}
+
+TEST(Indexing, ListsIntegersAndFlatPositionsInAnyView) {
+  Array<int> x = zeros<int>({2, 3});
+  scatter(transpose(x), {1, 4}, array<int>({5, 6}));
+  scatter_add(x(all(), range(2)), 3, 7);
+  EXPECT_ELEMENTS(x, 0, 0, 6, 5, 7, 0);
+  EXPECT_ELEMENTS(take(x, {2, -2}), 6, 7);
+  EXPECT_EQ(take(x, 1, 1).shape(), Shape{2});
+  EXPECT_BAD_INDEX(eval(take(x, 6)), "index 6");
+}
+
+TEST(Indexing, OnTheCpuEachThreadHearsOfItsOwnFaults) {
+  const auto faults_with = [](int index) {
+    const Array<float> x = ones<float>({4}, cpu());
+    const Array<int> at = full({20000}, index, cpu());
+    int faults = 0;
+    for (int i = 0; i < 1000; ++i) {
+      try {
+        static_cast<void>(eval(take(x, at)));
+      } catch (const IndexError&) {
+        ++faults;
+      }
+    }
+    return faults;
+  };
+  std::thread innocent([&] { EXPECT_EQ(faults_with(3), 0); });
+  EXPECT_EQ(faults_with(4), 1000);
+  innocent.join();
 }
 
 TEST(Indexing, MasksTakeStructs) {

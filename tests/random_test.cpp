@@ -86,7 +86,11 @@ TEST(Random, DistributionsFit) {
 
 TEST(Random, NoDrawReachesTheUpperEnd) {
   Generator generator(1);
-  EXPECT_LT(max(generator.uniform<bfloat16>({20000})).item(), 1);
+  const Array<bfloat16> coarse = generator.uniform<bfloat16>({20000});
+  EXPECT_LT(max(coarse).item(), 1);
+  EXPECT_GT(min(coarse).item(), 0);
+  EXPECT_ELEMENTS(unique(generator.uniform<bfloat16>(-1.02, -1, {1000})), -1.015625, -1.0078125);
+  EXPECT_GE(min(cast<double>(generator.uniform<float>(0.7, 0.7000002, {1000}))).item(), 0.7);
   EXPECT_TRUE(all_equal(generator.uniform<float>(1, 1 + 0x1p-23, {1000}), 1));
   EXPECT_EQ(distinct(generator.integers<std::uint8_t>(0, 256, {9000})), 256);
   EXPECT_FALSE(any(generator.bernoulli(0, {1000})).item());
@@ -100,7 +104,7 @@ TEST(Random, ExtremeWordsGiveOrdinaryDraws) {
   EXPECT_ELEMENTS(Generator(zero).bits({2}), 0, 0);
   EXPECT_ELEMENTS(Generator(ones).bits({2}), UINT64_MAX, UINT64_MAX);
   EXPECT_EQ(Generator(ones).uniform({}).item(), 1 - 0x1p-53);
-  EXPECT_EQ(Generator(ones).integers(0, 10, {}).item(), 9);
+  EXPECT_EQ(Generator(ones).integers(10, {}).item(), 9);
   for (const random::State& state : {zero, ones})
     EXPECT_LT(norm(Generator(state).normal({2})).item(), 8.6);
   EXPECT_EQ(Generator(ones).uniform<float>({}).item(), 1 - 0x1p-24);
@@ -135,8 +139,11 @@ TEST(Random, BadArgumentsDrawNothing) {
   EXPECT_REFUSED(generator.normal(0, -1, {1}), Error, "deviation");
   EXPECT_REFUSED(generator.bernoulli(NAN, {1}), Error, "probability");
   EXPECT_REFUSED(generator.permutation(-1), ShapeError, "-1");
+  EXPECT_REFUSED(generator.shuffle(broadcast_to(ones({1}), {4})), ShapeError, "shuffle");
   EXPECT_EQ(generator.normal({0, 3}).shape(), (Shape{0, 3}));
   EXPECT_EQ(generator.state(), random::State{1});
+  const auto wraps = kernel([](Item, random::Source r) { r.integers<std::uint8_t>(250, 300); });
+  EXPECT_REFUSED(wraps.launch({1}, generator), TraceError, "299 is outside");
 }
 
 TEST(Random, EveryOrderIsAsLikely) {

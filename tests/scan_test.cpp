@@ -33,7 +33,7 @@ TEST(Scan, AxesAndExclusiveForms) {
   EXPECT_ELEMENTS(cumprod(x, -1, exclusive), 1, 3, 3, 1, 0, 0);
   EXPECT_ELEMENTS(cummin(x, 1), 3, 1, 1, 0, 0, 0);
   EXPECT_ELEMENTS(cummax(x, 1, exclusive), INT32_MIN, 3, 3, INT32_MIN, 0, 5);
-  EXPECT_ELEMENTS(nancumsum(array<float>({1, NAN, 2})), 1, 1, 3);
+  EXPECT_ELEMENTS(nancumsum<double>(array<float>({1, NAN, 2})), 1, 1, 3);
   EXPECT_ELEMENTS(nancumprod(array<float>({NAN, 2, 3}), 0, exclusive), 1, 1, 2);
   EXPECT_REFUSED(cumsum(x, 2), ShapeError, "cumsum");
 }

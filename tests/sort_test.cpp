@@ -33,7 +33,7 @@ TEST(Sort, StructsGoByAKey) {
   const auto [keys, values] = sort_by_key(field(terms, &Term::key), terms);
   EXPECT_ELEMENTS(keys, 1, 2, 9, 9);
   EXPECT_ELEMENTS(field(values, &Term::weight), 4, 2, 1, 3);
-  EXPECT_REFUSED(sort_by_key(keys(range(3)), terms), ShapeError, "the keys (3,)");
+  EXPECT_REFUSED(sort_by_key(arange(3), terms), ShapeError, "the keys (3,)");
 }
 
 TEST(Sort, LongRowsMatchTheStandardLibrary) {
@@ -60,6 +60,10 @@ TEST(Sort, SearchesRoundNothing) {
   EXPECT_EQ(searchsorted(table, 16777217, Side::right).item(), 3);
   EXPECT_EQ(searchsorted(table, 1.5).item(), 1);
   EXPECT_ELEMENTS(searchsorted(table, array<float>({16777216.0F}), Side::right), 1);
+  constexpr std::int64_t far = std::int64_t{1} << 60;
+  const auto keys = array<std::uint64_t>({far, far + 1, far + 2, UINT64_MAX});
+  EXPECT_ELEMENTS(searchsorted(keys, array<std::int64_t>({-1, far + 2})), 0, 2);
+  EXPECT_ELEMENTS(searchsorted(array<std::int64_t>({-1, far + 1}), keys), 1, 1, 2, 2);
   EXPECT_REFUSED(searchsorted(reshape(table, {2, 2}), 1), ShapeError, "a vector");
 }
 

@@ -14,6 +14,10 @@ TEST(Statistics, Quantiles) {
   EXPECT_EQ(median(x, 1, keepdims).shape(), (Shape{2, 1}));
   EXPECT_ELEMENTS(quantile(x, {0, 0.75}, 1), 1, 2, 6, 5.5);
   EXPECT_EQ(percentile(x, 100).item(), 9);
+  EXPECT_EQ(median(x, none, keepdims).shape(), sum(x, none, keepdims).shape());
+  Shape deep{2, 3};
+  deep.resize(max_rank, 1);
+  EXPECT_ELEMENTS(median(reshape(x, deep), 1), 3, 4);
   EXPECT_THAT(median(array<float>({1, NAN, 2})).item(), IsNan());
   EXPECT_EQ(nanmedian(array<float>({1, NAN, 2})).item(), 1.5);
   EXPECT_ELEMENTS(quantile(array<double>({-INFINITY, 1, INFINITY}), {0, 0.1, 0.5, 0.6}), -INFINITY,
@@ -44,7 +48,7 @@ TEST(Statistics, Bins) {
   EXPECT_ELEMENTS(counts, 1, 2);
   EXPECT_ELEMENTS(edges, 0, 1, 2);
   EXPECT_ELEMENTS(histogram(bins, 2, {1, 5}, array<float>({1, 2, 4})).counts, 5, 0);
-  EXPECT_ELEMENTS(histogram(bins, array<double>({-1, 0, 9})).counts, 0, 3);
+  EXPECT_ELEMENTS(histogram(bins, {-1, 0, 9}).counts, 0, 3);
   EXPECT_REFUSED(histogram(array<float>({1, NAN})), Error, "not finite");
   EXPECT_REFUSED(histogram(bins, bins), Error, "must ascend");
 }
@@ -70,8 +74,9 @@ TEST(Assemble, TypesAndDefaults) {
   EXPECT_ELEMENTS(tril(x, -1), 0, 0, 1, 0, 1, 4);
   EXPECT_ELEMENTS(diff(v), 3);
   EXPECT_ELEMENTS(append(v, 0.5), 1, 4, 0.5);
+  EXPECT_ELEMENTS(append(v, {5, 6}), 1, 4, 5, 6);
   EXPECT_ELEMENTS(append(Array<int>(), v), 1, 4);
-  EXPECT_REFUSED(repeat(v, -1), ShapeError, "repeat");
+  EXPECT_REFUSED(repeat(v, -1), ShapeError, "the count -1");
   EXPECT_REFUSED(repeat(v, v - 2), ShapeError, "negative");
 }
 
@@ -85,7 +90,7 @@ TEST(Measures, ProductsNormsAndComparisons) {
   EXPECT_EQ(norm(cast<double>(v) * 0x1p-1070).item(), 5 * 0x1p-1070);
   EXPECT_TRUE(allclose(v, v * 1.000001).item());
   EXPECT_FALSE(allclose(sqrt(v), sqrt(v)).item());
-  EXPECT_TRUE(allclose(sqrt(v), sqrt(v), 0, 0, equal_nan).item());
+  EXPECT_TRUE(allclose(sqrt(v), sqrt(v), equal_nan).item());
   EXPECT_TRUE(array_equal(sqrt(v), sqrt(v), equal_nan).item());
   EXPECT_FALSE(array_equal(v, v(newaxis)).item());
   EXPECT_FALSE(array_equal(array<int>({16777217}), array<float>({16777216.0F})).item());

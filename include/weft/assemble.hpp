@@ -1,7 +1,7 @@
 // New Arrays from the elements of others. Each runs at once.
 #pragma once
 
-#include "weft/array.hpp"
+#include "weft/creation.hpp"
 #include "weft/detail/toolbox.hpp"
 
 namespace weft {
@@ -81,6 +81,11 @@ requires detail::ArrayLike<B> || detail::Plain<B>
     constexpr detail::Role roles[] = {detail::role_of<A>(), detail::role_of<B>()};
     return as(std::type_identity<detail::Native<detail::common_type(roles)>>());
   }
+}
+
+template <detail::ArrayLike A>
+[[nodiscard]] auto append(const A& a, std::initializer_list<detail::ValueOf<A>> more) {
+  return append(a, array<detail::ValueOf<A>>(more, a.place()));
 }
 
 }  // namespace weft

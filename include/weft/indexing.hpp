@@ -1,20 +1,35 @@
 // Reading and writing elements by index arrays and masks. They take elements of any type.
 //
 // Every index is checked: a bad one is an IndexError no later than the next wait. With no axis,
-// indices count all elements in row-major order. A mask is set where it is not zero.
+// indices count all elements in row-major order. Indices may also be one integer, or a braced list.
+// A mask is set where it is not zero, and has the rank or the size of its array.
 #pragma once
 
-#include "weft/array.hpp"
+#include "weft/creation.hpp"
 #include "weft/detail/toolbox.hpp"
 
 namespace weft {
+namespace detail {
+
+using IndexList = std::initializer_list<std::int64_t>;
+template <class I>
+concept Indices = ArrayLike<I> || Integer<I> || std::is_same_v<I, IndexList>;
+
+template <Indices I>
+Formula indices_beside(Place place, const I& indices) {
+  if constexpr (ArrayLike<I>) return indices_of(indices);
+  else if constexpr (Integer<I>) return formula_as<std::int64_t>(to_index(indices));
+  else return formula_of(array<Later<std::int64_t, I>>(indices, place));
+}
+
+}  // namespace detail
 
 /// NumPy's `x[indices]` along one axis, as a formula. A negative index counts from the end.
-template <detail::ArrayLike A, detail::ArrayLike I>
+template <detail::ArrayLike A, detail::Indices I = detail::IndexList>
 [[nodiscard]] Expr<detail::ValueOf<A>> take(const A& x, const I& indices,
                                             detail::Bound axis = none) {
   return detail::make_expr<detail::ValueOf<A>>(
-      detail::take(detail::formula_of(x), detail::indices_of(indices), axis));
+      detail::take(detail::formula_of(x), detail::indices_beside(x.place(), indices), axis));
 }
 /// The same with indices of their own for each row, such as `argsort` gives. None is negative.
 template <detail::ArrayLike A, detail::ArrayLike I>
@@ -24,17 +39,17 @@ template <detail::ArrayLike A, detail::ArrayLike I>
       detail::take_along_axis(detail::formula_of(x), detail::indices_of(indices), axis));
 }
 
-#define WEFT_SCATTER(name, kind, usual_axis)                                                     \
-  template <detail::Writable A, detail::ArrayLike I,                                             \
-            detail::FitsWithoutCast<detail::ValueOf<A>> V>                                       \
-  void name(A&& x, const I& indices, const V& values, detail::Bound axis = usual_axis) {         \
-    static_assert(detail::Numeric<detail::ValueOf<A>> ||                                         \
-                      detail::Scattering::kind == detail::Scattering::put ||                     \
-                      detail::Scattering::kind == detail::Scattering::put_along,                 \
-                  "weft: structs do not add; add to each field(x, &S::m)");                      \
-    detail::scatter(detail::Scattering::kind, detail::Internals::state(x),                       \
-                    detail::indices_of(indices), detail::formula_as<detail::ValueOf<A>>(values), \
-                    axis);                                                                       \
+#define WEFT_SCATTER(name, kind, usual_axis)                                               \
+  template <detail::Writable A, detail::Indices I = detail::IndexList,                     \
+            detail::FitsWithoutCast<detail::ValueOf<A>> V>                                 \
+  void name(A&& x, const I& indices, const V& values, detail::Bound axis = (usual_axis)) { \
+    static_assert(detail::Numeric<detail::ValueOf<A>> ||                                   \
+                      detail::Scattering::kind == detail::Scattering::put ||               \
+                      detail::Scattering::kind == detail::Scattering::put_along,           \
+                  "weft: structs do not add; add to each field(x, &S::m)");                \
+    detail::scatter(detail::Scattering::kind, detail::Internals::state(x),                 \
+                    detail::indices_beside(x.place(), indices),                            \
+                    detail::formula_as<detail::ValueOf<A>>(values), axis);                 \
   }
 
 /// Writes the elements that `take` reads; the values broadcast to its shape. Of values for one
@@ -48,7 +63,7 @@ WEFT_SCATTER(add_along_axis, add_along, -1)
 
 #undef WEFT_SCATTER
 
-/// `x = where(mask, values, x)`; the mask and the values broadcast to `x`.
+/// `x = where(mask, values, x)`; the values broadcast to `x`.
 template <detail::Writable A, detail::ArrayLike Mask, detail::FitsWithoutCast<detail::ValueOf<A>> V>
 void putmask(A&& x, const Mask& mask, const V& values) {
   detail::put_where(detail::Internals::state(x), detail::mask_of(mask),
@@ -65,7 +80,7 @@ void place(A&& x, const Mask& mask, const V& values) {
                       detail::formula_as<detail::ValueOf<A>>(values));
 }
 
-/// NumPy's `x[mask]`, as a vector. The mask broadcasts to `x`.
+/// NumPy's `x[mask]`, as a vector.
 template <detail::ArrayLike Mask, detail::ArrayLike A>
 [[nodiscard]] Array<detail::ValueOf<A>> extract(const Mask& mask, const A& x) {
   return detail::make_array<detail::ValueOf<A>>(

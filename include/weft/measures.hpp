@@ -57,6 +57,12 @@ requires detail::NumericArrays<A, B>
   return all(isclose(a, b, relative, absolute) | (isnan(a) & isnan(b)));
 }
 
+template <class A, class B>
+requires detail::NumericArrays<A, B>
+[[nodiscard]] auto allclose(const A& a, const B& b, EqualNan tag) {
+  return allclose(a, b, 1e-5, 1e-8, tag);
+}
+
 /// Whether the shapes are the same, and all elements equal.
 template <class A, class B, std::same_as<EqualNan>... Option>
 requires detail::NumericArrays<A, B>

@@ -39,6 +39,18 @@ Formula next_bits(Symbol source);
 Formula next_uniform(Symbol source, Type type);
 Formula next_normal(Symbol source, Type type);
 Formula next_integer(Symbol source, const Formula& low, const Formula& high);
+void check_bound(Type type, Literal bound, bool is_upper);
+
+template <class T, class V>
+Formula integer_bound(const V& bound, bool is_upper) {
+  if constexpr (Traced<V>) {
+    static_assert(widens_to<Unlifted<V>, T>(),
+                  "weft: a bound of integers<T> is wider than T; cast it");
+  } else {
+    check_bound(type_of<T>, bound, is_upper);
+  }
+  return current<Underlying<V>>(bound);
+}
 
 template <class T>
 constexpr Type floating_draw() {
@@ -94,6 +106,10 @@ class Generator {
     return detail::make_array<T>(
         detail::random_integers(state_, detail::type_of<T>, low, high, shape, place_));
   }
+  template <detail::Integer T = std::int64_t, detail::Integer High>
+  Array<T> integers(High high, const Shape& shape) {
+    return integers<T>(0, high, shape);
+  }
   /// True with the probability.
   template <class T = bool>
   requires std::is_same_v<T, bool> Array<T> bernoulli(double probability, const Shape& shape) {
@@ -120,6 +136,7 @@ class Generator {
   /// The same in place.
   template <detail::Writable A>
   void shuffle(A&& a, detail::Int axis = 0) {
+    detail::check_writable(detail::Internals::state(a), "shuffle");
     copy(a, permutation(a, axis));
   }
 
@@ -149,9 +166,8 @@ class Source {
   /// From `low` up to but without `high`; `low` if there is no such number.
   template <detail::Integer T = std::int64_t, detail::TracedIndex Low, detail::TracedIndex High>
   Val<T> integers(Low low, High high) const {
-    const detail::Formula draw =
-        detail::next_integer(state_, detail::current<detail::Underlying<Low>>(low),
-                             detail::current<detail::Underlying<High>>(high));
+    const detail::Formula draw = detail::next_integer(state_, detail::integer_bound<T>(low, false),
+                                                      detail::integer_bound<T>(high, true));
     return detail::make_val<T>(detail::convert(draw, detail::type_of<T>));
   }
   template <detail::TracedOrPlain Probability>

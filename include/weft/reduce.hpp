@@ -22,6 +22,7 @@ struct ddof {  // NOLINT(readability-identifier-naming): reads as NumPy's keywor
 namespace detail {
 
 struct ReduceOptions {
+  void set(None /*all axes*/) {}
   void set(KeepDims /*tag*/) { keep = true; }
   void set(ddof degrees) { lost_degrees = degrees.value; }
 
@@ -34,7 +35,7 @@ struct ReduceOptions {
 Tensor reduced(Reduction reduction, Formula formula, const ReduceOptions& options);
 
 template <class Option, Reduction Kind>
-concept OptionOf = std::is_same_v<Option, KeepDims> ||
+concept OptionOf = std::is_same_v<Option, KeepDims> || std::is_same_v<Option, None> ||
     (std::is_same_v<Option, ddof> && (Kind == Reduction::var || Kind == Reduction::stddev));
 
 template <Reduction Kind, class A, class... Options>

@@ -36,7 +36,7 @@ auto accumulate_array(const A& a, Bound axis, Inclusion inclusion) {
   }                                                                                       \
   template <class T = void, detail::ArrayLike A>                                          \
   [[nodiscard]] auto name(const A& a, Inclusion inclusion) {                              \
-    return name<T>(a, none, inclusion);                                                   \
+    return detail::accumulate_array<detail::Reduction::reduction, T>(a, none, inclusion); \
   }
 
 /// Integers and bool give 64-bit integers, unless `T` is given. Floating types accumulate in
@@ -50,13 +50,13 @@ WEFT_SCAN(cummax, max)
 #undef WEFT_SCAN
 
 /// With NaN as 0, and as 1.
-template <detail::ArrayLike A, class... Options>
+template <class T = void, detail::ArrayLike A, class... Options>
 [[nodiscard]] auto nancumsum(const A& a, Options... options) {
-  return cumsum(where(isnan(a), false, a), options...);
+  return cumsum<T>(where(isnan(a), false, a), options...);
 }
-template <detail::ArrayLike A, class... Options>
+template <class T = void, detail::ArrayLike A, class... Options>
 [[nodiscard]] auto nancumprod(const A& a, Options... options) {
-  return cumprod(where(isnan(a), true, a), options...);
+  return cumprod<T>(where(isnan(a), true, a), options...);
 }
 
 /// `op(init, x[0])`, `op(op(init, x[0]), x[1])`, and so on. `op` is recorded as the function of

@@ -1,6 +1,7 @@
 // Quantiles, and counts and sums in bins. Each gives the same bits at each run.
 #pragma once
 
+#include "weft/creation.hpp"
 #include "weft/detail/toolbox.hpp"
 #include "weft/reduce.hpp"
 
@@ -33,24 +34,28 @@ using SumOf = Native<result_type(Reduction::sum, type_of<ValueOf<A>>)>;
 
 }  // namespace detail
 
-#define WEFT_QUANTILE(name, whole)                                                        \
-  template <detail::ArrayLike A, std::same_as<KeepDims>... Keep>                          \
-  [[nodiscard]] auto name(const A& a, const detail::Fractions& q, Keep... /*keep*/) {     \
-    return detail::quantile_array(a, #name, q, whole, std::nullopt, sizeof...(Keep) > 0); \
-  }                                                                                       \
-  template <detail::ArrayLike A, std::same_as<KeepDims>... Keep>                          \
-  [[nodiscard]] auto name(const A& a, const detail::Fractions& q, const Axes& axes,       \
-                          Keep... /*keep*/) {                                             \
-    return detail::quantile_array(a, #name, q, whole, axes, sizeof...(Keep) > 0);         \
+#define WEFT_QUANTILE(name, whole)                                                          \
+  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::mean>... Options>      \
+  [[nodiscard]] auto name(const A& a, const detail::Fractions& q, Options... /*options*/) { \
+    return detail::quantile_array(a, #name, q, whole, std::nullopt,                         \
+                                  (std::is_same_v<Options, KeepDims> || ...));              \
+  }                                                                                         \
+  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::mean>... Options>      \
+  [[nodiscard]] auto name(const A& a, const detail::Fractions& q, const Axes& axes,         \
+                          Options... /*options*/) {                                         \
+    return detail::quantile_array(a, #name, q, whole, axes,                                 \
+                                  (std::is_same_v<Options, KeepDims> || ...));              \
   }
-#define WEFT_MEDIAN(name)                                                             \
-  template <detail::ArrayLike A, std::same_as<KeepDims>... Keep>                      \
-  [[nodiscard]] auto name(const A& a, Keep... /*keep*/) {                             \
-    return detail::quantile_array(a, #name, 1, 2, std::nullopt, sizeof...(Keep) > 0); \
-  }                                                                                   \
-  template <detail::ArrayLike A, std::same_as<KeepDims>... Keep>                      \
-  [[nodiscard]] auto name(const A& a, const Axes& axes, Keep... /*keep*/) {           \
-    return detail::quantile_array(a, #name, 1, 2, axes, sizeof...(Keep) > 0);         \
+#define WEFT_MEDIAN(name)                                                              \
+  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::mean>... Options> \
+  [[nodiscard]] auto name(const A& a, Options... /*options*/) {                        \
+    return detail::quantile_array(a, #name, 1, 2, std::nullopt,                        \
+                                  (std::is_same_v<Options, KeepDims> || ...));         \
+  }                                                                                    \
+  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::mean>... Options> \
+  [[nodiscard]] auto name(const A& a, const Axes& axes, Options... /*options*/) {      \
+    return detail::quantile_array(a, #name, 1, 2, axes,                                \
+                                  (std::is_same_v<Options, KeepDims> || ...));         \
   }
 
 /// Linear between neighbours, with axes and `keepdims` as for `mean`. A list of `q` adds a first
@@ -128,6 +133,12 @@ template <detail::ArrayLike A, detail::ArrayLike Edges, detail::ArrayLike... Wei
 [[nodiscard]] auto histogram(const A& a, const Edges& edges, const Weights&... weights) {
   return detail::make_histogram<A, Weights...>(detail::histogram_between(
       detail::ordered(a), detail::ordered(edges), detail::Formula(detail::formula_of(weights)...)));
+}
+
+template <detail::ArrayLike A, detail::ArrayLike... Weights>
+[[nodiscard]] auto histogram(const A& a, std::initializer_list<double> edges,
+                             const Weights&... weights) {
+  return histogram(a, array<detail::Later<double, A>>(edges, a.place()), weights...);
 }
 
 }  // namespace weft

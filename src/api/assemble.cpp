@@ -54,6 +54,7 @@ Tensor tiled(Formula source, Shape repeats) {
 
 Tensor repeated(Formula source, std::int64_t count, Bound axis) {
   const int along = axis_or_flatten(source, axis, "repeat");
+  if (count < 0) throw ShapeError(text("repeat: the count {} is negative.", count));
   Shape inner = ones_for(source->shape.rank());
   inner[along] = count;
   return spread(source, ones_for(inner.rank()), inner, "repeat");

@@ -21,13 +21,13 @@ Tensor as_number(const Formula& formula, Type type, Place place) {
 Formula norm_of_sizes(const Formula& sizes, double order, bool may_overflow) {
   if (order == 0) return whole(Reduction::count_nonzero, sizes);
   if (order == 1) return whole(Reduction::sum, sizes);
-  const Formula extreme = whole(order > 0 ? Reduction::max : Reduction::min, sizes);
+  Formula extreme = whole(order > 0 ? Reduction::max : Reduction::min, sizes);
   if (std::isinf(order)) return extreme;
   const auto root_of_sum = [&](const Formula& terms) {
     const Formula sum = whole(Reduction::sum, operate(Op::pow, terms, Literal(order)));
     return order == 2 ? operate(Op::sqrt, sum) : operate(Op::pow, sum, Literal(1 / order));
   };
-  if (!may_overflow) return root_of_sum(sizes);
+  if (!may_overflow || std::abs(order) <= 1) return root_of_sum(sizes);
   const Formula usable = operate(Op::logical_and, operate(Op::isfinite, extreme), extreme);
   Formula scale = operate(Op::where, usable, extreme, Literal(1));
   if (order == 2) {  // dividing by a power of two rounds nothing
@@ -40,7 +40,7 @@ Formula norm_of_sizes(const Formula& sizes, double order, bool may_overflow) {
 
 }  // namespace
 
-Tensor inner_product(Formula a, Formula b, bool conjugates) {
+Tensor inner_product(Formula a, const Formula& b, bool conjugates) {
   const char* name = conjugates ? "vdot" : "dot";
   const Place place = result_place({a, b}, name);
   if (conjugates ? count_of(a->shape) != count_of(b->shape)

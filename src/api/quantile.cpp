@@ -9,20 +9,17 @@
 namespace weft::detail {
 namespace {
 
-/// With the reduced axes as one, the last.
+/// A matrix with a row for each result.
 Formula as_rows(const Formula& values, const AxisSet& reduced) {
   Axes order;
-  Shape shape;
-  std::int64_t length = 1;
+  Shape shape{1, 1};
   for (const bool is_reduced : {false, true}) {
     for (int axis = 0; axis < values->shape.rank(); ++axis) {
       if (reduced[axis] != is_reduced) continue;
       order.push_back(axis);
-      if (is_reduced) length *= values->shape[axis];
-      else shape.push_back(values->shape[axis]);
+      shape[is_reduced ? 1 : 0] *= values->shape[axis];
     }
   }
-  shape.push_back(length);
   return reshape(reindex(values, permute_map(values->shape, order)), shape);
 }
 
@@ -42,9 +39,9 @@ Formula between(const Formula& low, const Formula& high, const Formula& share) {
                  operate(Op::where, is_plain, near, mean));
 }
 
-/// The fractions vary along the first axis; the rows have one axis fewer.
+/// The result's axes are the fractions, the rows, and one of extent 1.
 Formula quantiles_of_rows(const Formula& rows, const Formula& fractions, bool skips_nan) {
-  const int last = rows->shape.rank();
+  constexpr int last = 2;
   const std::int64_t length = rows->shape.back();
   const Formula sorted =
       reindex(sort_along(rows, last - 1, {false, false}), expand_dims_map(rows->shape, {0}));
@@ -57,7 +54,7 @@ Formula quantiles_of_rows(const Formula& rows, const Formula& fractions, bool sk
     return convert(gather_along(sorted, convert(operate(rounding, exact), Type::i64), last),
                    Type::f64);
   };
-  const Formula result =
+  Formula result =
       between(at(Op::floor), at(Op::ceil), operate(Op::subtract, exact, operate(Op::floor, exact)));
   if (skips_nan) return result;
   return operate(Op::where, operate(Op::isnan, part_along(sorted, last, length - 1, length)),
@@ -81,6 +78,7 @@ Tensor quantiles(const Formula& values, const QuantileOptions& options) {
   for (int axis = 0; axis < values->shape.rank(); ++axis) {
     if (!reduced[axis] || options.keep) shape.push_back(reduced[axis] ? 1 : values->shape[axis]);
   }
+  check_shape(shape, options.name);
   if (count_of(values->shape) == 0 || options.fractions.empty())
     return filled(shape, scalar(NAN, type, options.name), place);
 
@@ -90,8 +88,7 @@ Tensor quantiles(const Formula& values, const QuantileOptions& options) {
       options.is_list ? read(copied(options.fractions.data(), options.fractions.size(), Type::f64,
                                     Type::f64, count, place.device))
                       : reshape(scalar(options.fractions[0], Type::f64, options.name), count);
-  const Formula found =
-      quantiles_of_rows(rows, laid_along(fractions, 0, rows->shape.rank() + 1), options.skips_nan);
+  const Formula found = quantiles_of_rows(rows, laid_along(fractions, 0, 3), options.skips_nan);
   Tensor result = evaluate(convert(found, type), place);
   result.layout = dense_layout(type, shape);
   return result;

@@ -58,19 +58,50 @@ Formula scaled(const Formula& draw, double offset, double factor) {
   return operate(Op::add, operate(Op::multiply, draw, Literal(factor)), Literal(offset));
 }
 
-/// A draw that rounds up to `high` wraps round to `low`.
-Formula kept_below(const Formula& draw, Type type, double low, double high) {
-  const Formula rounded = convert(draw, type);
-  return operate(Op::where, operate(Op::less, rounded, Literal(high)), rounded, Literal(low));
+double value_of_bits(const Bits& bits, Type type) {
+  return with_native(type, [&]<class T>(T element) {
+    std::memcpy(static_cast<void*>(&element), bits.data(), sizeof element);
+    if constexpr (is_complex_number<T>) return 0.0;
+    else return static_cast<double>(element);
+  });
 }
 
 bool is_finite_as(double value, Type type) {
-  const Bits bits = Literal(value).as(type, "random");
-  return with_native(type, [&]<class T>(T element) {
-    std::memcpy(static_cast<void*>(&element), bits.data(), sizeof element);
-    if constexpr (is_complex_number<T>) return false;
-    else return std::isfinite(static_cast<double>(element));
-  });
+  return std::isfinite(value_of_bits(Literal(value).as(type, "uniform"), type));
+}
+
+/// The least number of the type that is not below `value`.
+double rounded_up(double value, Type type) {
+  Bits bits = Literal(value).as(type, "uniform");
+  if (value_of_bits(bits, type) < value) {
+    std::uint64_t number = 0;
+    std::memcpy(&number, bits.data(), bits.size());
+    number += value > 0 ? 1 : -1;
+    std::memcpy(bits.data(), &number, bits.size());
+  }
+  return value_of_bits(bits, type);
+}
+
+/// To a 16-bit type. Rounding to the nearest would reach the upper end of a range once in a few
+/// hundred draws.
+Formula rounded_down(const Formula& draw, Type type) {
+  const auto same_bits = [](const Formula& value, Type other) {
+    return extract(insert(scalar(false, record_type(2, 2), "uniform"), 0, value), 0, other);
+  };
+  const Formula near = convert(draw, type);
+  const Formula step =
+      convert(operate(Op::where, operate(Op::greater, draw, Literal(0)), Literal(-1), Literal(1)),
+              Type::i16);
+  const Formula lower = same_bits(operate(Op::add, same_bits(near, Type::i16), step), type);
+  return operate(Op::where, operate(Op::greater, near, draw), lower, near);
+}
+
+/// A draw that rounding takes out of the range becomes its least number.
+Formula kept_within(const Formula& draw, Type type, double low, double high) {
+  const Literal least = rounded_up(low, type);
+  const Formula rounded = is_half(type) ? rounded_down(draw, type) : draw;
+  return operate(Op::where, operate(Op::less, rounded, Literal(rounded_up(high, type))),
+                 operate(Op::maximum, rounded, least), least);
 }
 
 Wide whole_number(const Literal& literal) {
@@ -105,7 +136,7 @@ Tensor random_uniform(random::State& state, Type type, double low, double high, 
                      high, name_of(type)));
   }
   const Finish finish = [&](const Formula& draw) {
-    return kept_below(scaled(draw, low, high - low), type, low, high);
+    return kept_within(scaled(draw, low, high - low), type, low, high);
   };
   return draws(state, distribution, 0, type, shape, place,
                low == 0 && high == 1 && !is_half(type) ? Finish() : finish);
@@ -180,11 +211,19 @@ Formula next_bits(Symbol source) { return next_draw(source, Distribution::bits, 
 
 Formula next_uniform(Symbol source, Type type) {
   const Formula draw = next_draw(source, uniform_for(type), word(0));
-  return is_half(type) ? kept_below(draw, type, 0, 1) : draw;
+  return is_half(type) ? rounded_down(draw, type) : draw;
 }
 
 Formula next_normal(Symbol source, Type type) {
   return convert(next_draw(source, normal_for(type), word(0)), type);
+}
+
+void check_bound(Type type, Literal bound, bool is_upper) {
+  const Wide number = whole_number(bound) - (is_upper ? 1 : 0);
+  if (number >= whole_number(extreme_value(type, false)) &&
+      number <= whole_number(extreme_value(type, true)))
+    return;
+  throw TraceError(text("integers: {} is outside the range of {}.", number, name_of(type)));
 }
 
 Formula next_integer(Symbol source, const Formula& low, const Formula& high) {

@@ -8,10 +8,6 @@ namespace {
 
 using Mode = node::Scatter::Mode;
 
-Formula mask_for(const Tensor& destination, const Formula& mask, const char* operation) {
-  return broadcast(convert(mask, Type::b8), destination.layout.shape, operation);
-}
-
 /// The shape of `take(destination, indices, axis)`.
 Shape taken_shape(const Shape& whole, const Shape& indices, int axis) {
   Shape shape;
@@ -73,8 +69,13 @@ void scatter(Scattering kind, const Tensor& destination, Formula indices, Formul
   const char* name = names[static_cast<int>(kind)];
   check_writable(destination, name);
   result_place({read(destination), indices, values}, name);
-  const Tensor target =
-      axis ? destination : reshaped(destination, {count_of(destination.layout.shape)});
+  const Shape flat{count_of(destination.layout.shape)};
+  if (!axis && !reshaped_layout(destination.layout, flat)) {
+    const Tensor dense = evaluate(read(destination), Place(place_of(destination).device));
+    scatter(kind, dense, std::move(indices), std::move(values), axis);
+    return assign(destination, read(dense));
+  }
+  const Tensor target = axis ? destination : reshaped(destination, flat);
   const Shape& whole = target.layout.shape;
   const int along = normal_axis(axis.value_or(0), whole.rank(), name);
 
@@ -102,14 +103,14 @@ void scatter(Scattering kind, const Tensor& destination, Formula indices, Formul
 void put_where(const Tensor& destination, const Formula& mask, const Formula& values) {
   result_place({read(destination), mask, values}, "putmask");
   assign(destination,
-         operate(Op::where, mask_for(destination, mask, "putmask"),
+         operate(Op::where, mask_for(destination.layout.shape, mask, "putmask"),
                  broadcast(values, destination.layout.shape, "putmask"), read(destination)));
 }
 
 void put_in_turn(const Tensor& destination, const Formula& mask, const Formula& values) {
   check_writable(destination, "place");
   const Place place = result_place({read(destination), mask, values}, "place");
-  const Selection selection(mask_for(destination, mask, "place"), place);
+  const Selection selection(mask_for(destination.layout.shape, mask, "place"), place);
   const std::int64_t count = count_of(values->shape);
   if (count != selection.count() && count != 1) {
     throw ShapeError(text("place: the mask chooses {} elements, and there are {} values.",

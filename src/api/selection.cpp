@@ -22,6 +22,18 @@ std::vector<Formula> coordinate_formulas(const Formula& mask, const char* operat
 
 }  // namespace
 
+Formula mask_for(const Shape& shape, const Formula& mask, const char* operation) {
+  const Formula truth = convert(mask, Type::b8);
+  if (mask->shape.empty() || mask->shape.rank() == shape.rank())
+    return broadcast(truth, shape, operation);
+  if (count_of(mask->shape) == count_of(shape)) return reshape(truth, shape);
+  throw ShapeError(
+      text("{}: the mask {} needs the rank of the array {}. To choose rows, use compress(mask, x, "
+           "0), or "
+           "mask(all(), newaxis).",
+           operation, to_string(mask->shape), to_string(shape)));
+}
+
 Selection::Selection(const Formula& mask, Place place)
     : mask_(flattened(stored(convert(mask, Type::b8), place))),
       count_(reduce_to_host<std::int64_t>(Reduction::sum, mask_, place)) {
@@ -38,7 +50,7 @@ Tensor Selection::pick(const Formula& source, Place place) const {
 
 Tensor extracted(const Formula& mask, const Formula& source) {
   const Place place = result_place({mask, source}, "extract");
-  return Selection(broadcast(mask, source->shape, "extract"), place).pick(source, place);
+  return Selection(mask_for(source->shape, mask, "extract"), place).pick(source, place);
 }
 
 Tensor compressed(const Formula& mask, Formula source, Bound axis) {

@@ -1,4 +1,6 @@
 // Sorts, and what follows from sorted elements.
+#include <algorithm>
+
 #include "api/toolbox.hpp"
 #include "base/layout.hpp"
 #include "base/text.hpp"
@@ -72,6 +74,17 @@ Tensor searched(const Formula& sorted, const Formula& values, bool with_equals) 
         text("searchsorted: it searches a vector, and the shape is {}.", to_string(sorted->shape)));
   // Unlike arithmetic, a search must not round integers to a narrow floating type.
   Type type = promote(sorted->type, values->type);
+  if (kind_of(type) == Kind::floating &&
+      std::max(kind_of(sorted->type), kind_of(values->type)) == Kind::integer) {
+    // No type holds both uint64 and signed numbers, but a value beyond the vector's type is beyond
+    // the vector.
+    const bool has_sign = is_signed(sorted->type);
+    const Formula beyond = has_sign ? operate(Op::greater, values, Literal(INT64_MAX))
+                                    : operate(Op::less, values, Literal(0));
+    return evaluate(
+        operate(Op::where, beyond, Literal(has_sign ? sorted->shape[0] : 0),
+                search(sorted, convert(values, integer_type(has_sign, 8)), with_equals)));
+  }
   if (!widens(sorted->type, type) || !widens(values->type, type)) type = Type::f64;
   return evaluate(search(sorted, convert(values, type), with_equals));
 }

@@ -37,8 +37,8 @@ void check_writable(const Tensor& destination, const char* operation) {
   if (!may_overlap_itself(destination.layout)) return;
   throw ShapeError(
       text("{}: elements of the destination may share memory, as in a broadcast view (shape {}, "
-           "strides {}). Write to a copy.",
-           operation, to_string(destination.layout.shape), to_string(strides_of(destination))));
+           "strides {} bytes). Write to a copy.",
+           operation, to_string(destination.layout.shape), to_string(destination.layout.strides)));
 }
 
 void assign(const Tensor& destination, Formula formula) {

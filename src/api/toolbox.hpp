@@ -34,6 +34,10 @@ struct PositionRuns {
 };
 PositionRuns runs_of(const Formula& positions, std::int64_t extent, int axis);
 
+/// As bool, and of the shape. A lower rank is refused: NumPy's brackets would align it with the
+/// first axes, and broadcasting with the last.
+Formula mask_for(const Shape& shape, const Formula& mask, const char* operation);
+
 /// Picks the elements at which a mask is set. Making one waits for their count.
 class Selection {
  public:

@@ -110,7 +110,7 @@ Formula take_along_axis(Formula source, Formula indices, Bound axis) {
   return gather_along(std::move(source), std::move(indices), along);
 }
 
-Formula search(Formula sorted, Formula values, bool with_equals) {
+Formula search(const Formula& sorted, Formula values, bool with_equals) {
   const Shape shape = values->shape;
   Formula found = make_node(node::Search{with_equals}, Type::i64, shape,
                             {sorted, std::move(values)}, "searchsorted");

@@ -20,7 +20,7 @@ Formula gather(Formula source, Formula positions, int axis);
 Formula gather_along(Formula source, Formula positions, int axis);
 
 /// For each value, how many elements of the sorted vector go before it.
-Formula search(Formula sorted, Formula values, bool with_equals);
+Formula search(const Formula& sorted, Formula values, bool with_equals);
 
 /// `start` may be null unless the scan is exclusive.
 Formula scan_along(Formula terms, int axis, Formula operation, Formula start, bool exclusive);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <utility>
 
 #include "base/reports.hpp"
 #include "base/text.hpp"
@@ -10,7 +11,23 @@
 
 namespace weft::detail {
 
+namespace {
+
+/// On the CPU a launch ends before its statement does, so each thread can hear of its own alone.
+thread_local std::uint64_t* thread_words = nullptr;
+
+struct ThreadWordsOwner {
+  ~ThreadWordsOwner() { delete[] std::exchange(thread_words, nullptr); }
+};
+
+}  // namespace
+
 std::uint64_t* Mailbox::words() {
+  if (context_.device().is_cpu()) {
+    thread_local const ThreadWordsOwner owner;
+    if (thread_words == nullptr) thread_words = new std::uint64_t[report_words]();
+    return thread_words;
+  }
   if (std::uint64_t* known = words_.load(std::memory_order_acquire)) return known;
   const std::lock_guard lock(mutex_);
   if (words_ == nullptr) {
@@ -24,7 +41,8 @@ std::uint64_t* Mailbox::words() {
 }
 
 void Mailbox::deliver() {
-  std::uint64_t* words = words_.load(std::memory_order_acquire);
+  std::uint64_t* words =
+      context_.device().is_cpu() ? thread_words : words_.load(std::memory_order_acquire);
   if (words == nullptr ||
       (std::atomic_ref(words[fault_word]) == 0 && std::atomic_ref(words[printed_word]) == 0))
     return;

@@ -110,8 +110,9 @@ Plan make_plan(const Graph& graph, const Tensor& result, const Target& target) {
     if (std::ranges::all_of(plan.steps, fits)) return plan;
     limit = {limit.operations / 2, limit.arrays / 2, limit.scalars / 2};
   }
-  throw Unsupported(text("an operation on the shape {} has more strides than a kernel can take.",
-                         to_string(result.layout.shape)));
+  throw Unsupported(
+      text("an operation on the shape {} has more strides or scalars than a kernel can take.",
+           to_string(result.layout.shape)));
 }
 
 }  // namespace weft::detail

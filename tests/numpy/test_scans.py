@@ -82,6 +82,18 @@ class Scans(Case):
             narrow = values[0].astype("int32")
             self.check("sum", (self.put(narrow), narrow), 0)
 
+    def test_rows_that_span_three_levels_of_tiles(self):
+        """A row repeats a short one, so its sums follow from that one's."""
+        period = next(self.rounds(1)).integers(-1000, 1000, 1009)
+        for rows, repeats in [(1, 18000), (3, 6000)]:
+            terms = self.make("broadcast_to", self.put(period), (rows, repeats, period.size))
+            terms = self.make("reshape", self.make("lazy", terms), (rows, -1))
+            totals = self.tool("accumulated", "sum", terms, 1, False)
+            at = np.arange(0, repeats * period.size, 4001)
+            expected = at // period.size * period.sum() + np.cumsum(period)[at % period.size]
+            samples = self.make("slice", totals, "ellipsis", "range None None 4001")
+            self.assert_same(samples, np.tile(expected, (rows, 1)))
+
     def test_columns_in_any_number_of_pieces(self):
         for rng in self.rounds(60):
             columns = pick(rng, [2, 3, *around(32, 64, 256, 512)])

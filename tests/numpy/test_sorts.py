@@ -72,7 +72,10 @@ class Sorts(Case):
                 handle = self.make("flip", self.put(table[::-1]), None)
             values = self.operand(rng, random_shape(rng), dtype if rng.random() < 0.6 else None)
             for side in ("left", "right"):
-                expected = np.searchsorted(plain(table), plain(values.values), side)
+                pair = [plain(table), plain(values.values)]
+                if all(each.dtype.kind in "iu" for each in pair):  # NumPy may go through double
+                    pair = [each.astype(object) for each in pair]
+                expected = np.searchsorted(*pair, side)
                 self.assert_same(
                     self.tool("searched", handle, values.handle, side == "right"), expected
                 )

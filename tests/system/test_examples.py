@@ -1,5 +1,9 @@
 """The examples, which check their own results, and `weft check`, on the device WEFT_DEVICE."""
 
+import math
+import re
+from collections import defaultdict
+
 from harness import BIN, Case
 
 EXAMPLES = {
@@ -14,6 +18,18 @@ class Examples(Case):
     def test_each_runs(self):
         for name, line in EXAMPLES.items():
             self.assertIn(line, self.output(BIN / name))
+
+    def test_the_sparse_state_matches_a_dictionary(self):
+        state = {0: 1.0}
+        for step in range(60):
+            qubit, angle, terms = step * step % 40, 0.1 + 0.002 * step, defaultdict(float)
+            for key, value in state.items():
+                turned = math.sin(angle) * (-value if key >> qubit & 1 else value)
+                for new, part in [(key, math.cos(angle) * value), (key ^ 1 << qubit, turned)]:
+                    terms[new ^ (new >> qubit & 1) << (qubit + 1) % 40] += part
+            state = dict(sorted(terms.items(), key=lambda term: (-abs(term[1]), term[0]))[:5000])
+        kept = re.search(r"norm kept: (\S+)", self.output(BIN / "sparse_state"))[1]
+        self.assertAlmostEqual(float(kept), math.hypot(*state.values()), delta=1e-6)
 
     def test_every_rung_of_the_check_holds(self):
         self.assertRegex(

@@ -39,10 +39,11 @@ constexpr bool is_unsigned(Type type) { return type >= Type::u8 && type <= Type:
 constexpr bool is_half(Type type) { return type == Type::f16 || type == Type::bf16; }
 constexpr bool is_complex(Type type) { return kind_of(type) == Kind::complex; }
 
+inline constexpr int number_sizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
+
 constexpr int size_of(Type type) {
-  constexpr int sizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
   const int code = static_cast<int>(type);
-  return is_record(type) ? (code - 16) >> 2 << (code & 3) : sizes[code];
+  return is_record(type) ? (code - 16) >> 2 << (code & 3) : number_sizes[code];
 }
 
 /// NumPy's name.
