@@ -31,7 +31,7 @@ class Statistics(Case):
         for rng in self.rounds(40):
             shape, dtype = random_shape(rng, 3000, 1), pick(rng, [*REALS, *FLOATS])
             handle, values = any_operand(self, rng, dtype, shape, with_nans)
-            axes, keep, skips = self.random_axes(rng, len(shape)), *(rng.random(2) < 0.5)
+            axes, keep, skips = self.random_axes(rng, len(shape)), *(rng.random(2) < 0.5).tolist()
             q = pick(rng, [0.5, 0.5, 0.0, 1.0, rng.random(), [0.25, rng.random(), 1.0]])
             words = [np.size(q), *np.ravel(q), isinstance(q, list), axes, keep, skips]
             wide = plain(values).astype("float64")
