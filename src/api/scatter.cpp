@@ -4,20 +4,8 @@
 #include "base/text.hpp"
 
 namespace weft::detail {
-namespace {
 
 using Mode = node::Scatter::Mode;
-
-/// The shape of `take(destination, indices, axis)`.
-Shape taken_shape(const Shape& whole, const Shape& indices, int axis) {
-  Shape shape;
-  shape.append(whole.data(), axis);
-  shape.append(indices.data(), indices.size());
-  shape.append(whole.data() + axis + 1, whole.size() - axis - 1);
-  return shape;
-}
-
-}  // namespace
 
 PositionRuns runs_of(const Formula& positions, std::int64_t extent, int axis) {
   // The narrowest keys take the fewest passes. A position of -1 becomes the largest, and so ends no

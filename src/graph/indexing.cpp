@@ -66,17 +66,20 @@ Formula checked(Formula indices, const Shape& shape, int axis, bool wraps, const
                       wraps ? "" : " Only take counts a negative index from the end."));
 }
 
-Formula gather(Formula source, Formula positions, int axis) {
-  const Shape& whole = source->shape;
+Shape taken_shape(const Shape& whole, const Shape& positions, int axis) {
   Shape shape;
   shape.append(whole.data(), axis);
-  shape.append(positions->shape.data(), positions->shape.size());
-  Axes trailing;
-  for (int later = axis + 1; later < whole.rank(); ++later) {
-    trailing.push_back(positions->shape.rank() + trailing.rank());
-    shape.push_back(whole[later]);
-  }
+  shape.append(positions.data(), positions.size());
+  shape.append(whole.data() + axis + 1, whole.size() - axis - 1);
+  return shape;
+}
+
+Formula gather(Formula source, Formula positions, int axis) {
+  const Shape shape = taken_shape(source->shape, positions->shape, axis);
   check_shape(shape, "take");
+  Axes trailing;
+  for (int later = positions->shape.rank(); later < shape.rank() - axis; ++later)
+    trailing.push_back(later);
   IndexMap map = expand_dims_map(positions->shape, trailing);
   return make_gather(std::move(source), reindex(std::move(positions), std::move(map)), axis, shape,
                      "take");

@@ -14,6 +14,8 @@ Formula checked(Formula indices, std::int64_t extent, bool wraps, const std::str
 /// The same with the usual message. Throws at once if no index can be inside.
 Formula checked(Formula indices, const Shape& shape, int axis, bool wraps, const char* operation);
 
+/// The shape of what `gather` gives.
+Shape taken_shape(const Shape& whole, const Shape& positions, int axis);
 /// NumPy's `take`: the axes of the positions stand for `axis`.
 Formula gather(Formula source, Formula positions, int axis);
 /// NumPy's `take_along_axis`: both have one rank, and broadcast but for `axis`.

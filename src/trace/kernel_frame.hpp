@@ -5,6 +5,7 @@
 #include <map>
 
 #include "kernel/number.hpp"
+#include "schedule/step_writer.hpp"
 #include "trace/kernel_form.hpp"
 
 namespace weft::detail {
@@ -16,7 +17,7 @@ class KernelFrame : public ir::Builder {
   const KernelForm& form() const { return form_; }
   const Target& target() const { return target_; }
   /// The type of offsets: i32 where that is safe and faster.
-  Type index_type() const { return form_.narrow && target_.has_groups() ? Type::i32 : Type::i64; }
+  Type index_type() const { return index_type_for(form_.narrow, target_); }
   int subgroup_width() const { return target_.subgroup_width; }
 
   /// Writes the loops or guard that give each item its place, around `body`.

@@ -1,4 +1,4 @@
-// More than 2^32 elements, and small views with offsets beyond 2^32. It takes up to 70 GiB.
+// More than 2^32 elements, and small views with offsets beyond 2^32. For a card of 80 GB.
 #include <cmath>
 
 #include "../support.hpp"

@@ -21,6 +21,21 @@ Enum named(const std::string& name, std::size_t count, const char* (*name_of_val
   throw std::invalid_argument("unknown name " + name);
 }
 
+// What exists only in typed form, for one type each.
+Tensor are_close(const Formula& a, const Formula& b, bool with_nan) {
+  const auto x = make_expr<double>(a), y = make_expr<double>(b);
+  const Array<bool> answer = with_nan ? allclose(x, y, equal_nan) : allclose(x, y);
+  return Internals::state(answer);
+}
+Tensor sums_without_nan(const Formula& terms, Bound axis) {
+  const Array<double> totals = nancumsum(make_expr<double>(terms), axis);
+  return Internals::state(totals);
+}
+Tensor running_xor(const Formula& terms, std::int64_t start, Bound axis) {
+  const auto totals = scan(make_expr<std::int64_t>(terms), start, std::bit_xor(), axis);
+  return Internals::state(totals);
+}
+
 class Interpreter {
  public:
   std::string run(const std::string& line) {
@@ -258,17 +273,18 @@ class Interpreter {
 
   std::vector<Tensor> run_tool(const std::string& name) {
 #define TOOL(function) \
-  if (name == #function) return call(detail::function);
+  if (name == #function) return call(function);
     // clang-format off
     TOOL(accumulated) TOOL(sorted) TOOL(sorted_by_key) TOOL(extremes) TOOL(searched) TOOL(unique_parts)
-    TOOL(scatter) TOOL(put_where) TOOL(put_in_turn) TOOL(extracted) TOOL(compressed) TOOL(flat_positions)
+    TOOL(put_where) TOOL(put_in_turn) TOOL(extracted) TOOL(compressed) TOOL(flat_positions)
     TOOL(coordinates) TOOL(coordinate_rows) TOOL(segment_sums) TOOL(bin_counts) TOOL(even_histogram)
     TOOL(histogram_between) TOOL(quantiles) TOOL(tiled) TOOL(repeated) TOOL(repeated_by)
     TOOL(grids) TOOL(triangle) TOOL(differences) TOOL(appended) TOOL(inner_product) TOOL(vector_norm)
-    TOOL(are_equal)
+    TOOL(are_equal) TOOL(are_close) TOOL(sums_without_nan) TOOL(running_xor)
     // clang-format on
 #undef TOOL
-                            throw std::invalid_argument("unknown tool " + name);
+                                if (name == "scatter") return call(detail::scatter);
+    throw std::invalid_argument("unknown tool " + name);
   }
 
   std::istringstream words_;

@@ -76,6 +76,20 @@ class Assembling(Case):
             real = a.values.real.dtype if kind(a.values.dtype) >= 2 else np.dtype("float64")
             self.assert_near(self.tool("vector_norm", a.handle, True, order), exact, real, ulps=16)
 
+    def test_allclose(self):
+        for rng in self.rounds(25):
+            handle, values = any_operand(
+                self, rng, np.dtype("float64"), random_shape(rng), awkward_values
+            )
+            other = np.array(values * (1 + pick(rng, [0, 9e-6, 9e-6, 2e-5])))
+            if other.size and rng.random() < 0.3:
+                other.flat[rng.integers(other.size)] += pick(rng, [5e-9, 1, np.nan])
+            for equal_nan in (False, True):
+                expected = np.allclose(values, other, equal_nan=equal_nan)
+                self.assert_same(
+                    self.tool("are_close", handle, self.put(other), equal_nan), expected
+                )
+
     def test_array_equal(self):
         for rng in self.rounds(25):
             handle, values = any_operand(

@@ -65,6 +65,18 @@ class Scans(Case):
             pair = self.operand(rng, name, pick(rng, REALS), shape)
             self.check(name, pair, random_axis(rng, len(shape)), rng.random() < 0.3)
 
+    def test_a_users_operation_and_sums_without_nan(self):
+        for rng in self.rounds(12):
+            shape = random_shape(rng, 20000, 1)
+            axis = random_axis(rng, len(shape), False)
+            handle, values = any_operand(self, rng, np.dtype("int64"), shape, awkward_values)
+            expected = 77 ^ np.bitwise_xor.accumulate(values, axis)
+            self.assert_same(self.tool("running_xor", handle, 77, axis), expected)
+            gappy = np.where(values % 3 == 0, np.nan, values % 100)
+            self.assert_same(
+                self.tool("sums_without_nan", self.put(gappy), axis), np.nancumsum(gappy, axis)
+            )
+
     def test_empty_axes(self):
         for shape in [(0,), (0, 3), (3, 0), (2, 0, 4)]:
             values = np.zeros(shape, "float32")

@@ -32,7 +32,9 @@ class Demo(Case):
         self.assertLess(error.max(), 5e-4)
         self.assertLess(error.mean(), 1e-6)
         picture = imageio.imread(self.folder / "clean.png")
-        np.testing.assert_allclose(picture[..., :3], 255 * expected, atol=0.6)
+        np.testing.assert_allclose(
+            picture[..., :3], 255 * np.load(self.folder / "clean.npy"), atol=0.501
+        )
         np.testing.assert_array_equal(picture[..., 3:], opacity)
 
     def test_a_field_keeps_its_units(self):
