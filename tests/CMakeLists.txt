@@ -46,7 +46,7 @@ set(unittest python3 -m unittest)
 # One body of tests, for every device.
 function(weft_device_suites label needs settings)
   weft_suite(${label}.arrays NEEDS ${needs} SETTINGS ${settings} COMMAND $<TARGET_FILE:weft_tests> --gtest_brief=1)
-  foreach(topic formulas functions reductions text_and_files scans sorts indexing statistics assembling)
+  foreach(topic formulas functions reductions text_and_files scans sorts indexing statistics assembling transforms)
     weft_suite(${label}.${topic} NEEDS ${needs} numpy SETTINGS ${settings} COMMAND ${unittest} test_${topic})
   endforeach()
 endfunction()

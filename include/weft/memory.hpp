@@ -10,7 +10,7 @@ namespace weft {
 /// In bytes. The first two and the last count device, pinned and unified memory together.
 struct MemoryInfo {
   std::size_t used;    ///< by live arrays
-  std::size_t cached;  ///< idle in the pool
+  std::size_t cached;  ///< idle in the pool, or holding FFT tables
   std::size_t free;    ///< on the device, by its driver
   std::size_t total;
   std::size_t limit;  ///< `total` unless one was set
@@ -21,7 +21,7 @@ MemoryInfo memory_info(Device device = default_device());
 /// more than `total` lets unified memory exceed the card's.
 void set_memory_limit(Device device, std::size_t bytes);
 
-/// Gives idle memory back to the driver.
+/// Gives idle memory and idle FFT plans back to the driver.
 void reclaim(Device device = default_device());
 
 }  // namespace weft

@@ -6,6 +6,7 @@
 #include "weft/core/error.hpp"
 #include "weft/creation.hpp"
 #include "weft/device.hpp"
+#include "weft/fft.hpp"
 #include "weft/fold.hpp"
 #include "weft/indexing.hpp"
 #include "weft/io.hpp"

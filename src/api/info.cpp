@@ -5,6 +5,7 @@
 #include "compiler/compiler.hpp"
 #include "compiler/disk_cache.hpp"
 #include "driver/gpu/vendor_api.hpp"
+#include "library/fft.hpp"
 #include "runtime/context.hpp"
 
 namespace weft {
@@ -40,6 +41,10 @@ InfoPart compiler_row(const std::string& label, Dialect dialect) {
   return single_row(label, [dialect] { return describe(compiler_for(dialect).status()); });
 }
 
+InfoPart fft_row(const std::string& label, Backend backend) {
+  return single_row(label, [backend] { return describe(fft_library(backend).status); });
+}
+
 InfoPart vendor_rows(const std::string& label, Backend backend) {
   const auto library = [backend] {
     const VendorApi& api = vendor_api(backend);
@@ -68,10 +73,13 @@ std::vector<InfoPart> info_parts() {
       single_row("kernel cache", cache_folder),
       single_row("cpu", [] { return describe(cpu()); }),
       compiler_row("C compiler", Dialect::c),
+      fft_row("FFTW", Backend::cpu),
       vendor_rows("CUDA driver", Backend::cuda),
       compiler_row("NVRTC", Dialect::cuda),
+      fft_row("cuFFT", Backend::cuda),
       vendor_rows("HIP runtime", Backend::hip),
       compiler_row("hipRTC", Dialect::hip),
+      fft_row("hipFFT", Backend::hip),
   };
 }
 

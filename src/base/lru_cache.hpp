@@ -12,6 +12,14 @@ namespace weft::detail {
 template <class Key, class Value>
 class LruCache {
  public:
+  struct Figures {
+    std::size_t entries;
+    std::size_t bytes;
+    std::size_t evictions;  ///< of values that were not in use
+    std::size_t most_entries;
+    std::size_t most_bytes;
+  };
+
   LruCache(std::size_t most_entries, std::size_t most_bytes)
       : most_entries_(most_entries), most_bytes_(most_bytes) {}
 
@@ -25,18 +33,38 @@ class LruCache {
 
   /// Keeps the first value of a key, when threads race to make it.
   void insert(const Key& key, std::shared_ptr<Value> value, std::size_t bytes) {
-    std::list<Entry>
-        evicted;  // destroyed after the lock is released, as that may wait for a device
+    Evicted evicted;
     const std::lock_guard lock(mutex_);
     if (bytes > most_bytes_ || index_.contains(key)) return;
     entries_.push_front({key, std::move(value), bytes});
     index_.emplace(key, entries_.begin());
     bytes_ += bytes;
-    while (entries_.size() > most_entries_ || bytes_ > most_bytes_) {
-      bytes_ -= entries_.back().bytes;
-      index_.erase(entries_.back().key);
-      evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
+    trim(evicted);
+  }
+
+  void set_limits(std::size_t most_entries, std::size_t most_bytes) {
+    Evicted evicted;
+    const std::lock_guard lock(mutex_);
+    most_entries_ = most_entries;
+    most_bytes_ = most_bytes;
+    trim(evicted);
+  }
+
+  /// Of the values that are not in use. False if there is none.
+  bool drop_oldest() {
+    Evicted evicted;
+    const std::lock_guard lock(mutex_);
+    for (auto entry = entries_.end(); entry != entries_.begin();) {
+      if ((--entry)->value.use_count() > 1) continue;
+      evict(entry, evicted);
+      return true;
     }
+    return false;
+  }
+
+  Figures figures() {
+    const std::lock_guard lock(mutex_);
+    return {entries_.size(), bytes_, evictions_, most_entries_, most_bytes_};
   }
 
  private:
@@ -45,13 +73,28 @@ class LruCache {
     std::shared_ptr<Value> value;
     std::size_t bytes;
   };
+  /// Destroyed after the lock is released, as that may wait for a device.
+  using Evicted = std::list<Entry>;
 
-  const std::size_t most_entries_;
-  const std::size_t most_bytes_;
+  void trim(Evicted& evicted) {
+    while (entries_.size() > most_entries_ || bytes_ > most_bytes_)
+      evict(std::prev(entries_.end()), evicted);
+  }
+
+  void evict(typename std::list<Entry>::iterator entry, Evicted& evicted) {
+    if (entry->value.use_count() == 1) ++evictions_;
+    bytes_ -= entry->bytes;
+    index_.erase(entry->key);
+    evicted.splice(evicted.end(), entries_, entry);
+  }
+
+  std::size_t most_entries_;
+  std::size_t most_bytes_;
   std::mutex mutex_;
   std::list<Entry> entries_;
   std::unordered_map<Key, typename std::list<Entry>::iterator> index_;
   std::size_t bytes_ = 0;
+  std::size_t evictions_ = 0;
 };
 
 }  // namespace weft::detail

@@ -19,7 +19,7 @@ std::vector<std::string> search_folders(Vendor vendor) {
   if (vendor == Vendor::nvidia) {
     if (const auto root = setting("CUDA_HOME")) folders.push_back(*root + "/lib64");
     folders.emplace_back("/usr/local/cuda/lib64");
-  } else {
+  } else if (vendor == Vendor::amd) {
     if (const auto root = setting("ROCM_PATH")) folders.push_back(*root + "/lib");
     folders.emplace_back("/opt/rocm/lib");
   }

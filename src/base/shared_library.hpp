@@ -6,7 +6,7 @@
 
 namespace weft::detail {
 
-enum class Vendor { nvidia, amd };
+enum class Vendor { nvidia, amd, host };
 
 /// One row of `weft info`.
 struct LibraryStatus {

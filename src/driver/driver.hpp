@@ -1,6 +1,7 @@
 // What a device must do. Everything above this interface is the same for all devices.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -53,6 +54,10 @@ class Driver {
   virtual std::shared_ptr<Module> load(const std::string& binary, const std::string& name) = 0;
   virtual void launch(const std::shared_ptr<Module>& module, const Launch& launch,
                       NativeStream stream) = 0;
+
+  /// Calls a library that queues its own work on `stream`, with the device current. The simulator's
+  /// libraries work at once, so it holds the call itself back.
+  virtual void call_library(const std::function<void()>& call, NativeStream stream) = 0;
 
   virtual NativeStream create_stream() = 0;
   virtual void destroy_stream(NativeStream stream) noexcept = 0;

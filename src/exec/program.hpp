@@ -1,6 +1,7 @@
 // A plan with its kernels loaded on a device: found by the graph's key, bound, and run.
 #pragma once
 
+#include "exec/fourier_plans.hpp"
 #include "runtime/storage.hpp"
 #include "schedule/plan.hpp"
 
@@ -13,6 +14,7 @@ class Program {
 
   Program(Plan plan, Context& context);
 
+  const Plan& plan() const { return plan_; }
   bool runs_in_place(std::size_t input) const { return plan_.in_place[input]; }
   /// Queues the steps on the current stream. Whatever is allocated is so before `result` changes.
   void run(const Graph& graph, const Tensor& result) const;
@@ -24,7 +26,7 @@ class Program {
   };
 
   void launch(const Step& step, const Graph& graph, const Tensor& result,
-              std::span<std::optional<Storage>> temporaries) const;
+              std::span<std::optional<Storage>> temporaries, const FourierPlans& fourier) const;
 
   Plan plan_;  ///< without its kernels' IR
   std::vector<Loaded> kernels_;

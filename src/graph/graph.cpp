@@ -3,6 +3,8 @@
 
 #include <map>
 
+#include "graph/fourier.hpp"
+
 namespace weft::detail {
 namespace {
 
@@ -43,6 +45,12 @@ class KeyWriter {
   void operator()(const node::Scan& scan) { add(scan.axis, scan.exclusive); }
   void operator()(const node::Sort& sort) { add(sort.gives_positions, sort.descending); }
   void operator()(const node::Draw& draw) { add(draw.distribution); }
+  void operator()(const node::Fourier& fourier) {
+    add(fourier.kind, fourier.norm, fourier.axis, fourier.rows->hash.low, fourier.rows->hash.high);
+  }
+  void operator()(const node::LibraryFourier& fourier) {
+    add(fourier.kind, fourier.first_axis, fourier.axes);
+  }
   void operator()(const node::Argument& /*argument*/) {}
   template <class Action>
   requires std::is_empty_v<Action>

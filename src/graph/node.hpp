@@ -8,12 +8,16 @@
 
 #include "base/shapes.hpp"
 #include "kernel/distribution.hpp"
+#include "weft/core/fourier_kind.hpp"
 #include "weft/core/literal.hpp"
 #include "weft/core/operation.hpp"
 #include "weft/core/place.hpp"
 #include "weft/core/tensor.hpp"
 
 namespace weft::detail {
+
+struct FourierRows;
+
 namespace node {
 
 /// Elements in memory, as they were when their storage had been written `version` times.
@@ -108,9 +112,25 @@ struct Draw {
   ir::Distribution distribution;
 };
 
+/// Each of the rows that lie end to end along the axis, by Weft's own kernel.
+struct Fourier {
+  FourierKind kind;
+  fft::Norm norm;
+  int axis;
+  std::shared_ptr<const FourierRows> rows;
+};
+/// Over one to three neighbouring axes, by the device's library, and not scaled. If other axes
+/// follow them, it is complex, and any that precede them have extent 1.
+struct LibraryFourier {
+  FourierKind kind;
+  int first_axis;
+  int axes;
+  bool overwrites_source;
+};
+
 using Action = std::variant<Input, Argument, Counting, Apply, Convert, Extract, Insert, Traced,
                             Reindex, Reshape, Extend, Concatenate, Reduce, Check, Gather, Scatter,
-                            Search, Scan, Sort, Draw>;
+                            Search, Scan, Sort, Draw, Fourier, LibraryFourier>;
 
 }  // namespace node
 

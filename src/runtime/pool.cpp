@@ -27,23 +27,38 @@ std::uint64_t minus(std::uint64_t a, std::uint64_t b) { return a > b ? a - b : 0
 
 }  // namespace
 
-Block Pool::take(std::size_t bytes, Memory memory, const Queue* queue) {
+Block Pool::take(std::size_t bytes, Memory memory, const Queue* queue, Holder holder) {
   const Memory kind = shelf_of(memory);
+  do {
+    const std::lock_guard lock(mutex_);
+    std::optional<Block> block = reuse(rounded(bytes), kind, queue);
+    if (!block) block = allocate(rounded(bytes), kind);
+    if (!block) continue;
+    used_ += block->bytes;
+    if (holder == Holder::cache) in_caches_ += block->bytes;
+    tally.allocations.fetch_add(1, std::memory_order_relaxed);
+    return std::move(*block);
+  } while (shrink_a_cache());
+
   const std::lock_guard lock(mutex_);
-  std::optional<Block> block = reuse(rounded(bytes), kind, queue);
-  if (!block) block = allocate(rounded(bytes), kind);
-  if (!block) {
-    const std::string bound =
-        limit_ ? text("the limit is {}", byte_text(*limit_))
-               : text("the device has {} free of {}", byte_text(driver_.free_memory()),
-                      byte_text(driver_.info().total_memory));
-    throw OutOfMemory(text("cannot allocate {} on {}: arrays there use {}, and {}.",
-                           byte_text(bytes), to_string(Place(device_, memory)), byte_text(used_),
-                           bound));
-  }
-  used_ += block->bytes;
-  tally.allocations.fetch_add(1, std::memory_order_relaxed);
-  return std::move(*block);
+  const std::string bound =
+      limit_ ? text("the limit is {}", byte_text(*limit_))
+             : text("the device has {} free of {}", byte_text(driver_.free_memory()),
+                    byte_text(driver_.info().total_memory));
+  throw OutOfMemory(text("cannot allocate {} on {}: arrays there use {}, and {}.", byte_text(bytes),
+                         to_string(Place(device_, memory)), byte_text(used_), bound));
+}
+
+void Pool::add_cache(std::function<bool()> drop_one) {
+  const std::lock_guard lock(mutex_);
+  caches_.push_back(std::move(drop_one));
+}
+
+bool Pool::shrink_a_cache() {
+  std::unique_lock lock(mutex_);
+  const std::vector<std::function<bool()>> caches = caches_;
+  lock.unlock();
+  return std::ranges::any_of(caches, [](const auto& drop_one) { return drop_one(); });
 }
 
 std::optional<Block> Pool::reuse(std::size_t bytes, Memory memory, const Queue* queue) {
@@ -90,11 +105,15 @@ std::optional<Block> Pool::allocate(std::size_t bytes, Memory memory) {
   }
 }
 
-void Pool::give_back(Block block, Memory memory) noexcept {
+void Pool::give_back(Block block, Memory memory, Holder holder) noexcept {
   const Memory kind = shelf_of(memory);
   const std::lock_guard lock(mutex_);
   const std::size_t bytes = block.bytes;
   used_ -= bytes;
+  if (holder == Holder::cache) {
+    in_caches_ -= bytes;
+    return release(block, kind);
+  }
   cached_ += bytes;
   // In front of its equals, as the block that was used last is the likeliest to be in cache.
   Shelf& shelf = shelves_[index_of(kind)];
@@ -123,21 +142,33 @@ void Pool::drop_oldest() {
   if (!oldest) return;
   const Block block = std::move(shelves_[kind].extract(*oldest).mapped().block);
   cached_ -= block.bytes;
-  held_[kind] -= block.bytes;
+  release(block, static_cast<Memory>(kind));
+}
+
+void Pool::release(const Block& block, Memory memory) noexcept {
+  held_[index_of(memory)] -= block.bytes;
   try {
     for (const auto& queue : block.usage.blockers(Intent::write)) queue->finish();
   } catch (const Error&) {
     // A device that has failed runs nothing more, and says so again at its next call.
   }
-  driver_.deallocate(block.address, static_cast<Memory>(kind));
+  driver_.deallocate(block.address, memory);
 }
 
 void Pool::drop_idle() {
+  while (shrink_a_cache()) {
+  }
   const std::lock_guard lock(mutex_);
   while (cached_ > 0) drop_oldest();
 }
 
 void Pool::set_limit(std::uint64_t bytes) {
+  const auto caches_exceed = [&] {
+    const std::lock_guard lock(mutex_);
+    return in_caches_ > 0 && used_ > bytes;
+  };
+  while (caches_exceed() && shrink_a_cache()) {
+  }
   const std::lock_guard lock(mutex_);
   limit_ = bytes == driver_.info().total_memory ? std::nullopt : std::optional(bytes);
   while (cached_ > minus(bytes, used_)) drop_oldest();
@@ -146,7 +177,8 @@ void Pool::set_limit(std::uint64_t bytes) {
 MemoryInfo Pool::info() {
   const std::lock_guard lock(mutex_);
   const std::uint64_t total = driver_.info().total_memory;
-  return {used_, cached_, driver_.free_memory(), total, limit_.value_or(total)};
+  return {used_ - in_caches_, cached_ + in_caches_, driver_.free_memory(), total,
+          limit_.value_or(total)};
 }
 
 }  // namespace weft::detail

@@ -5,21 +5,27 @@
 
 namespace weft::detail {
 
-Storage::Storage(Place place, std::size_t bytes)
-    : context_(context_of(place.device)), place_(place) {
-  if (bytes > 0) block_ = context_.pool().take(bytes, place.memory, &context_.current_queue());
+Storage::Storage(Place place, std::size_t bytes, Holder holder)
+    : context_(context_of(place.device)), place_(place), holder_(holder) {
+  if (bytes > 0)
+    block_ = context_.pool().take(bytes, place.memory, &context_.current_queue(), holder);
 }
 
 Storage::~Storage() {
-  if (block_.address != nullptr) context_.pool().give_back(std::move(block_), place_.memory);
+  if (block_.address != nullptr)
+    context_.pool().give_back(std::move(block_), place_.memory, holder_);
 }
 
-void Storage::wait_for_host(Intent intent) {
-  if (place_.device.is_cpu()) return;
+void Storage::wait_for_streams(Intent intent) {
   std::unique_lock lock(context_.order());
   const auto queues = block_.usage.blockers(intent);
   lock.unlock();
   for (const auto& queue : queues) queue->finish();
+}
+
+void Storage::wait_for_host(Intent intent) {
+  if (place_.device.is_cpu()) return;
+  wait_for_streams(intent);
   // The caller's own work on borrowed memory left no record.
   if (borrowed_) context_.current_queue().finish();
   context_.mailbox().deliver();

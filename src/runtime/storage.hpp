@@ -9,7 +9,7 @@ namespace weft::detail {
 class Storage {
  public:
   /// From the pool.
-  Storage(Place place, std::size_t bytes);
+  Storage(Place place, std::size_t bytes, Holder holder = Holder::array);
   /// The caller's memory.
   explicit Storage(Place place)
       : context_(context_of(place.device)), place_(place), borrowed_(true) {}
@@ -31,6 +31,8 @@ class Storage {
 
   /// Waits until the host may use it so.
   void wait_for_host(Intent intent);
+  /// The same for the work that Weft queued alone, and with no word of faults in the data.
+  void wait_for_streams(Intent intent);
 
  private:
   friend class Submission;
@@ -38,6 +40,7 @@ class Storage {
   Context& context_;
   Place place_;
   bool borrowed_ = false;
+  Holder holder_ = Holder::array;
   Block block_;
   std::atomic<std::uint64_t> version_ = 0;
 };

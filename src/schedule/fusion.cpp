@@ -51,12 +51,14 @@ void store_reductions(const Graph& graph, std::vector<bool>& stored) {
   }
 }
 
-/// Scans and sorts write memory; sorts and searches read it.
+/// Scans, sorts and transforms write memory; sorts, searches and transforms read it.
 void store_around_passes(const Graph& graph, std::vector<bool>& stored) {
   for (Index index = 0; index < graph.size(); ++index) {
     const bool sorts = graph[index].as<node::Sort>() != nullptr;
-    if (sorts || graph[index].as<node::Scan>() != nullptr) stored[index] = true;
-    if (!sorts && graph[index].as<node::Search>() == nullptr) continue;
+    const bool transforms = graph[index].as<node::Fourier>() != nullptr ||
+                            graph[index].as<node::LibraryFourier>() != nullptr;
+    if (sorts || transforms || graph[index].as<node::Scan>() != nullptr) stored[index] = true;
+    if (!sorts && !transforms && graph[index].as<node::Search>() == nullptr) continue;
     const Index source = graph.operands(index)[0];
     const auto* input = graph[source].as<node::Input>();
     if (input == nullptr || (sorts && !is_dense(input->tensor.layout))) stored[source] = true;

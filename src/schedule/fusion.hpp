@@ -12,8 +12,8 @@ struct FusionSize {
   std::int64_t scalars = 0;
 };
 
-/// A node is stored if it ends a reduction, is a scan or a sort, is sorted or searched, joins many
-/// arrays, or would make a kernel too large.
+/// A node is stored if it ends a reduction, is a scan, sort or transform, is sorted, searched or
+/// transformed, joins many arrays, or would make a kernel too large.
 std::vector<bool> choose_stored(const Graph& graph, const FusionSize& limit);
 
 /// Whether the node joins so many arrays that each is better written by a launch of its own.

@@ -202,7 +202,7 @@ class Lowering {
 
   template <class Action>
   static std::size_t compute(const Action& /*action*/, Index /*index*/, const Coordinates& /*at*/) {
-    throw_bug("an input, a scan, a sort or a scatter has no home");
+    throw_bug("an input, a scan, a sort, a scatter or a transform has no home");
   }
   std::size_t compute(const node::Argument& /*argument*/, Index index, const Coordinates& /*at*/) {
     return add({Form::argument, graph_[index].type, graph_.slot(index)});

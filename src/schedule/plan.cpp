@@ -6,6 +6,7 @@
 
 #include "base/layout.hpp"
 #include "base/text.hpp"
+#include "schedule/fourier.hpp"
 #include "schedule/fusion.hpp"
 #include "schedule/lowering.hpp"
 #include "schedule/schedules.hpp"
@@ -33,8 +34,7 @@ class Planner {
       if (index == graph_.root()) {
         compute(index, {{Slot::Role::result}, result.layout, misalignment(result)});
       } else if (stored[index]) {
-        const Layout layout = dense_layout(node.type, node.shape);
-        const Home home{plan_.add_temporary(byte_count(layout)), layout};
+        const Home home = temporary_for(index);
         compute(index, home);
         homes_[index] = home;
       }
@@ -44,7 +44,42 @@ class Planner {
   }
 
  private:
+  Home temporary_for(Graph::Index index) {
+    const Layout layout = dense_layout(graph_[index].type, graph_[index].shape);
+    return {plan_.add_temporary(byte_count(layout)), layout};
+  }
+
+  bool has_one_user(Graph::Index index) const {
+    std::int64_t users = 0;
+    for (Graph::Index user = index + 1; user < graph_.size(); ++user) {
+      if (!graph_[user].operands.empty()) users += std::ranges::count(graph_.operands(user), index);
+    }
+    return users == 1;
+  }
+
+  /// Goes through dense copies at the ends that do not suit it.
+  template <class Action>
+  void transform(const Action& fourier, bool overwrites, Graph::Index index, const Home& home) {
+    const Graph::Index operand = graph_.operands(index)[0];
+    Home source = homes_[operand].value();
+    const bool is_spare = source.slot.role == Slot::Role::temporary && has_one_user(operand);
+    const Home dense{home.slot, dense_layout(home.layout.type, home.layout.shape)};
+    if ((overwrites && !is_spare) || !suits(fourier, source, dense)) {
+      source = temporary_for(operand);
+      schedule(lower(graph_, homes_, operand, source));
+    }
+    if (suits(fourier, source, home))
+      return schedule_fourier(fourier, source, home, target_, plan_);
+    homes_[index] = temporary_for(index);
+    schedule_fourier(fourier, source, *homes_[index], target_, plan_);
+    schedule(lower(graph_, homes_, index, home));
+  }
+
   void compute(Graph::Index index, const Home& home) {
+    if (const auto* own = graph_[index].as<node::Fourier>())
+      return transform(*own, false, index, home);
+    if (const auto* call = graph_[index].as<node::LibraryFourier>())
+      return transform(*call, call->overwrites_source, index, home);
     if (const auto* sort = graph_[index].as<node::Sort>()) {
       const Home& keys = homes_[graph_.operands(index)[0]].value();
       if (keys.slot.role == Slot::Role::input) plan_.in_place[keys.slot.index] = false;

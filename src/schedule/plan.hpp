@@ -6,12 +6,13 @@
 #include "base/target.hpp"
 #include "graph/graph.hpp"
 #include "kernel/ir.hpp"
+#include "schedule/fourier_table.hpp"
 
 namespace weft::detail {
 
 /// Something whose address or value is known only when a plan runs.
 struct Slot {
-  enum class Role : std::uint8_t { input, argument, temporary, result, reports };
+  enum class Role : std::uint8_t { input, argument, temporary, result, reports, table };
 
   Role role;
   std::uint32_t index = 0;
@@ -28,13 +29,15 @@ struct Binding {
   std::uint32_t size;
 };
 
-/// One launch.
+/// One launch, or one call of a library.
 struct Step {
   std::size_t kernel = 0;
   std::int64_t groups = 0;
   std::vector<std::byte> arguments;  ///< extents and strides are filled in
   std::vector<Binding> bindings;
   std::optional<std::uint32_t> cleared = {};  ///< a bound temporary, which must be all zero first
+  /// If set, there is no kernel, and the bindings are the source and the result.
+  std::optional<std::size_t> library_fft = {};
 };
 
 struct Temporary {
@@ -46,6 +49,9 @@ struct Plan {
   std::vector<ir::Kernel> kernels;
   std::vector<Step> steps;
   std::vector<Temporary> temporaries;
+  /// These two only describe what each run takes from the device's cache.
+  std::vector<FourierTable> tables;
+  std::vector<LibraryFft> library_ffts;
   /// For each input: whether it may be the result itself, as each element is read only by the item
   /// that then writes it.
   std::vector<bool> in_place;

@@ -36,6 +36,23 @@ Tensor running_xor(const Formula& terms, std::int64_t start, Bound axis) {
   return Internals::state(totals);
 }
 
+Tensor transform_of(const Formula& source, FourierKind kind, const std::optional<Axes>& axes,
+                    const std::optional<Shape>& lengths, fft::Norm norm) {
+  return transformed(source, {"fft", kind, axes, lengths, norm});
+}
+void by_plan_into(Tensor destination, const Formula& source, const Formula& model, FourierKind kind,
+                  const std::optional<Axes>& axes, fft::Norm norm) {
+  const FourierKind forward = is_inverse(kind) ? inverse_of(kind) : kind;
+  const PlanHandle plan = plan_transform(model, {"plan", forward, axes, {}, norm});
+  write_transform(destination, by_plan(is_inverse(kind) ? inverse_plan(plan) : plan, source));
+}
+Tensor by_ragged(const Formula& source, const Shape& lengths, FourierKind kind, fft::Norm norm) {
+  return evaluate(by_rows(ragged_rows(lengths), source, kind, norm));
+}
+Tensor frequencies_of(std::int64_t length, double spacing, bool real_samples) {
+  return frequencies(Type::f64, length, spacing, real_samples, default_device());
+}
+
 class Interpreter {
  public:
   std::string run(const std::string& line) {
@@ -46,6 +63,9 @@ class Interpreter {
     if (command == "launches") return std::to_string(counters().launches);
     if (command == "clear") {
       values_.clear();
+    } else if (command == "setting") {
+      const std::string name = word();
+      setenv(name.c_str(), word().c_str(), 1);
     } else if (command == "assign") {
       const Tensor destination = std::get<Tensor>(value());
       assign(destination, formula());
@@ -233,6 +253,8 @@ class Interpreter {
     else if constexpr (std::is_same_v<T, Bound>) return axis();
     else if constexpr (std::is_same_v<T, bool>) return flag();
     else if constexpr (std::is_same_v<T, Shape>) return list();
+    else if constexpr (std::is_same_v<T, std::optional<Shape>>) return optional_list();
+    else if constexpr (std::is_same_v<T, double>) return real();
     else if constexpr (std::is_same_v<T, Reduction>) return named<T>(word(), 4, name_of);
     else if constexpr (std::is_same_v<T, std::optional<double>>) return flag() ? T(real()) : T();
     else if constexpr (std::is_same_v<T, std::optional<Interval>>)
@@ -281,9 +303,10 @@ class Interpreter {
     TOOL(histogram_between) TOOL(quantiles) TOOL(tiled) TOOL(repeated) TOOL(repeated_by)
     TOOL(grids) TOOL(triangle) TOOL(differences) TOOL(appended) TOOL(inner_product) TOOL(vector_norm)
     TOOL(are_equal) TOOL(are_close) TOOL(sums_without_nan) TOOL(running_xor)
+    TOOL(transform_of) TOOL(by_plan_into) TOOL(by_ragged) TOOL(frequencies_of) TOOL(centred)
     // clang-format on
 #undef TOOL
-                                if (name == "scatter") return call(detail::scatter);
+                                        if (name == "scatter") return call(detail::scatter);
     throw std::invalid_argument("unknown tool " + name);
   }
 

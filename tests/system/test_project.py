@@ -6,7 +6,7 @@ from harness import BIN, BUILD, CXX, ROOT, Case
 
 # Each folder of src, and the others that it may include. The compiler and the machine meet in exec.
 COMPILER = ["base", "kernel", "graph", "schedule", "trace", "compiler"]
-MACHINE = ["base", "driver", "runtime"]
+MACHINE = ["base", "driver", "runtime", "library"]
 LAYERS = {
     **{name: wing[: i + 1] for wing in (COMPILER, MACHINE) for i, name in enumerate(wing)},
     "exec": [*COMPILER, *MACHINE, "exec"],

@@ -32,6 +32,8 @@ class CpuDriver final : public Driver {
     static_cast<const HostModule&>(*module).run(launch.arguments.data(), launch.groups);
   }
 
+  void call_library(const std::function<void()>& call, NativeStream /*stream*/) override { call(); }
+
   NativeStream create_stream() override { return nullptr; }
   void destroy_stream(NativeStream /*stream*/) noexcept override {}
   void wait_for_stream(NativeStream /*stream*/) override {}

@@ -144,6 +144,11 @@ class GpuDriver final : public Driver {
     }
   }
 
+  void call_library(const std::function<void()>& body, NativeStream /*stream*/) override {
+    const Entered entered(gpu_);
+    body();
+  }
+
   NativeStream create_stream() override {
     NativeStream stream = nullptr;
     call("create a stream", api_.create_stream, &stream, gpu::stream_non_blocking);

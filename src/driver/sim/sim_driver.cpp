@@ -95,6 +95,10 @@ class SimDriver final : public Driver {
     });
   }
 
+  void call_library(const std::function<void()>& call, NativeStream stream) override {
+    enqueue(stream, call);
+  }
+
   NativeStream create_stream() override { return new SimStream(std::make_shared<Line>()); }
   void destroy_stream(NativeStream stream) noexcept override {
     delete static_cast<SimStream*>(stream);

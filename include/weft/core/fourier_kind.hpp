@@ -1,0 +1,27 @@
+// The kinds of Fourier transform, and their scalings.
+#pragma once
+
+#include <cstdint>
+
+namespace weft {
+namespace fft {
+
+/// The direction that divides by the number of points, as in NumPy; with `ortho`, each divides by
+/// its square root.
+enum class Norm : std::uint8_t { backward, ortho, forward };
+
+}  // namespace fft
+
+namespace detail {
+
+/// In pairs, each beside its inverse.
+enum class FourierKind : std::uint8_t { fft, ifft, rfft, irfft };
+
+constexpr bool is_real(FourierKind kind) { return kind >= FourierKind::rfft; }
+constexpr bool is_inverse(FourierKind kind) { return static_cast<int>(kind) % 2 == 1; }
+constexpr FourierKind inverse_of(FourierKind kind) {
+  return static_cast<FourierKind>(static_cast<int>(kind) ^ 1);
+}
+
+}  // namespace detail
+}  // namespace weft

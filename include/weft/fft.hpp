@@ -1,0 +1,246 @@
+// Fourier transforms, with NumPy's names and scaling. None changes its argument.
+#pragma once
+
+#include "weft/array.hpp"
+#include "weft/detail/fourier.hpp"
+#include "weft/device.hpp"
+
+namespace weft {
+namespace detail {
+
+template <class A>
+using FourierReal = Native<fourier_real(type_of<ValueOf<A>>)>;
+template <class A>
+using FourierComplex = std::complex<FourierReal<A>>;
+
+template <FourierKind Kind, class A>
+Formula fourier_operand(const A& x) {
+  static_assert(Numeric<ValueOf<A>>, "weft: an FFT takes numbers; of structs, transform a field");
+  static_assert(Kind != FourierKind::rfft || !is_complex(type_of<ValueOf<A>>),
+                "weft: rfft takes real numbers; use fft, or rfft(real(x))");
+  return formula_of(x);
+}
+
+template <FourierKind Kind, class A>
+auto fourier_array(const char* name, const A& x, std::optional<Axes> axes,
+                   std::optional<Shape> lengths, fft::Norm norm) {
+  return make_array<
+      std::conditional_t<Kind == FourierKind::irfft, FourierReal<A>, FourierComplex<A>>>(
+      transformed(fourier_operand<Kind>(x),
+                  {name, Kind, std::move(axes), std::move(lengths), norm}));
+}
+
+}  // namespace detail
+
+namespace fft {
+
+// `fft`, `ifft` and `rfft` go along one axis, by default the last; with `n`, that is first cut or
+// padded with zeros. Their `n` forms go over several, by default all, and their `2` forms over the
+// last two. `rfftn` halves the last of its axes.
+#define WEFT_TRANSFORM(name)                                                                       \
+  template <detail::ArrayLike A>                                                                   \
+  [[nodiscard]] auto name(const A& x, detail::Int axis = -1, Norm norm = Norm::backward) {         \
+    return detail::fourier_array<detail::FourierKind::name>(#name, x, axis.value, {}, norm);       \
+  }                                                                                                \
+  template <detail::ArrayLike A>                                                                   \
+  [[nodiscard]] auto name(const A& x, detail::Int n, detail::Int axis,                             \
+                          Norm norm = Norm::backward) {                                            \
+    return detail::fourier_array<detail::FourierKind::name>(#name, x, axis.value, n.value, norm);  \
+  }                                                                                                \
+  template <detail::ArrayLike A>                                                                   \
+  [[nodiscard]] auto name##n(const A& x, const Axes& axes, Norm norm = Norm::backward) {           \
+    return detail::fourier_array<detail::FourierKind::name>(#name "n", x, axes, {}, norm);         \
+  }                                                                                                \
+  template <detail::ArrayLike A>                                                                   \
+  [[nodiscard]] auto name##n(const A& x, const Shape& lengths, const Axes& axes,                   \
+                             Norm norm = Norm::backward) {                                         \
+    return detail::fourier_array<detail::FourierKind::name>(#name "n", x, axes, lengths, norm);    \
+  }                                                                                                \
+  template <detail::ArrayLike A, std::same_as<Norm> Scaling = Norm>                                \
+  [[nodiscard]] auto name##n(const A& x, Scaling norm = Norm::backward) {                          \
+    return detail::fourier_array<detail::FourierKind::name>(#name "n", x, {}, {}, norm);           \
+  }                                                                                                \
+  template <detail::ArrayLike A, std::same_as<Norm> Scaling = Norm>                                \
+  [[nodiscard]] auto name##2(const A& x, Scaling norm = Norm::backward) {                          \
+    return detail::fourier_array<detail::FourierKind::name>(#name "2", x, Axes{-2, -1}, {}, norm); \
+  }                                                                                                \
+  template <detail::ArrayLike A>                                                                   \
+  [[nodiscard]] auto name(const A& x, Norm norm) {                                                 \
+    return name(x, -1, norm);                                                                      \
+  }
+WEFT_TRANSFORM(fft)
+WEFT_TRANSFORM(ifft)
+WEFT_TRANSFORM(rfft)
+#undef WEFT_TRANSFORM
+
+/// `n` real samples from their `n / 2 + 1` bins. It is never guessed, as two lengths have as many.
+template <detail::ArrayLike A>
+[[nodiscard]] auto irfft(const A& bins, detail::Int n, detail::Int axis = -1,
+                         Norm norm = Norm::backward) {
+  return detail::fourier_array<detail::FourierKind::irfft>("irfft", bins, axis.value, n.value,
+                                                           norm);
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto irfft(const A& bins, detail::Int n, Norm norm) {
+  return irfft(bins, n, -1, norm);
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto irfftn(const A& bins, const Shape& lengths, const Axes& axes,
+                          Norm norm = Norm::backward) {
+  return detail::fourier_array<detail::FourierKind::irfft>("irfftn", bins, axes, lengths, norm);
+}
+/// Over as many last axes as there are lengths.
+template <detail::ArrayLike A, std::same_as<Norm> Scaling = Norm>
+[[nodiscard]] auto irfftn(const A& bins, const Shape& lengths, Scaling norm = Norm::backward) {
+  return detail::fourier_array<detail::FourierKind::irfft>("irfftn", bins, {}, lengths, norm);
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto irfft2(const A& bins, const Shape& lengths, Norm norm = Norm::backward) {
+  return detail::fourier_array<detail::FourierKind::irfft>("irfft2", bins, Axes{-2, -1}, lengths,
+                                                           norm);
+}
+
+/// The frequency of each bin of `fft`, or of `rfft`, for `n` samples that are `spacing` apart.
+template <std::floating_point T = double>
+[[nodiscard]] Array<T> fftfreq(detail::Int n, double spacing = 1, Place place = default_device()) {
+  return detail::make_array<T>(detail::frequencies(detail::type_of<T>, n, spacing, false, place));
+}
+template <std::floating_point T = double>
+[[nodiscard]] Array<T> rfftfreq(detail::Int n, double spacing = 1, Place place = default_device()) {
+  return detail::make_array<T>(detail::frequencies(detail::type_of<T>, n, spacing, true, place));
+}
+
+/// Moves frequency zero to the middle of the axes, by default all; `ifftshift` moves it back.
+template <detail::ArrayLike A>
+[[nodiscard]] auto fftshift(const A& x, const detail::SomeAxes& axes = none) {
+  return detail::make_array<detail::ValueOf<A>>(
+      detail::centred(detail::formula_of(x), axes, false));
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto ifftshift(const A& x, const detail::SomeAxes& axes = none) {
+  return detail::make_array<detail::ValueOf<A>>(detail::centred(detail::formula_of(x), axes, true));
+}
+
+/// A transform for one shape on one device, in any layout. While it or a copy lives, running it
+/// plans nothing. Threads and streams may share it.
+template <class In, class Out>
+class Plan {
+ public:
+  /// It cannot run until another is assigned to it.
+  Plan() = default;
+
+  template <detail::ArrayLike A>
+  requires detail::FitsWithoutCast<A, In>
+  [[nodiscard]] Array<Out> operator()(const A& x) const {
+    return detail::make_array<Out>(
+        detail::evaluate(detail::by_plan(state_, detail::formula_of(x))));
+  }
+  /// Into elements of the result's shape, which may be those of `x`.
+  template <detail::ArrayLike A, detail::Writable Destination>
+  requires detail::FitsWithoutCast<A, In> && std::is_same_v<detail::ValueOf<Destination>, Out>
+  void operator()(const A& x, Destination&& result) const {
+    detail::write_transform(detail::Internals::state(result),
+                            detail::by_plan(state_, detail::formula_of(x)));
+  }
+
+  /// The plan that undoes this one.
+  [[nodiscard]] Plan<Out, In> inverse() const {
+    return detail::Internals::make<Plan<Out, In>>(detail::inverse_plan(state_));
+  }
+
+  const Shape& input_shape() const { return detail::plan_shape(state_, false); }
+  const Shape& output_shape() const { return detail::plan_shape(state_, true); }
+
+ private:
+  friend struct detail::Internals;
+  Plan(detail::Internals /*tag*/, detail::PlanHandle state) : state_(std::move(state)) {}
+
+  detail::PlanHandle state_;
+};
+
+/// For arrays of the shape and device of `x`, which is not read; by default over all axes.
+template <detail::ArrayLike A>
+[[nodiscard]] auto plan_fft(const A& x, const detail::SomeAxes& axes = none,
+                            Norm norm = Norm::backward) {
+  constexpr auto kind = detail::FourierKind::fft;
+  return detail::Internals::make<Plan<detail::FourierComplex<A>, detail::FourierComplex<A>>>(
+      detail::plan_transform(detail::fourier_operand<kind>(x), {"plan_fft", kind, axes, {}, norm}));
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto plan_rfft(const A& x, const detail::SomeAxes& axes = none,
+                             Norm norm = Norm::backward) {
+  constexpr auto kind = detail::FourierKind::rfft;
+  return detail::Internals::make<Plan<detail::FourierReal<A>, detail::FourierComplex<A>>>(
+      detail::plan_transform(detail::fourier_operand<kind>(x),
+                             {"plan_rfft", kind, axes, {}, norm}));
+}
+
+/// Rows of different lengths, end to end along the last axis; the other axes are a batch. All are
+/// transformed together, each by its own length. It serves any device, and keeps its tables there.
+template <class T>
+class Ragged {
+  static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
+                "weft: write Ragged<float> or Ragged<double>, for complex rows too");
+  using Complex = std::complex<T>;
+  using Kind = detail::FourierKind;
+
+ public:
+  /// From a braced list, or any range of integers.
+  explicit Ragged(const Shape& lengths) : state_(detail::ragged_rows(lengths)) {}
+  // A move is a copy, so that none is ever empty.
+  Ragged(const Ragged&) = default;
+  Ragged& operator=(const Ragged&) = default;
+
+  std::int64_t rows() const { return std::ssize(sample_offsets()) - 1; }
+  /// The extent of the last axis of the samples, and of their real transform.
+  std::int64_t samples() const { return sample_offsets().back(); }
+  std::int64_t bins() const { return bin_offsets().back(); }
+  /// Row `i` runs from offset `i` up to offset `i + 1`.
+  const std::vector<std::int64_t>& sample_offsets() const {
+    return detail::ragged_offsets(state_, false);
+  }
+  const std::vector<std::int64_t>& bin_offsets() const {
+    return detail::ragged_offsets(state_, true);
+  }
+
+// Each gives a new Array, or writes into elements of that shape.
+#define WEFT_TRANSFORM(name, In, Out)                                                              \
+  template <detail::ArrayLike A>                                                                   \
+  requires detail::FitsWithoutCast<A, In>                                                          \
+  [[nodiscard]] Array<Out> name(const A& x, Norm norm = Norm::backward) const {                    \
+    return detail::make_array<Out>(                                                                \
+        detail::evaluate(detail::by_rows(state_, detail::formula_as<In>(x), Kind::name, norm)));   \
+  }                                                                                                \
+  template <detail::ArrayLike A, detail::Writable Destination>                                     \
+  requires detail::FitsWithoutCast<A, In> && std::is_same_v<detail::ValueOf<Destination>, Out>     \
+  void name(const A& x, Destination&& result, Norm norm = Norm::backward) const {                  \
+    detail::write_transform(detail::Internals::state(result),                                      \
+                            detail::by_rows(state_, detail::formula_as<In>(x), Kind::name, norm)); \
+  }
+  WEFT_TRANSFORM(rfft, T, Complex)
+  WEFT_TRANSFORM(irfft, Complex, T)
+  WEFT_TRANSFORM(fft, Complex, Complex)
+  WEFT_TRANSFORM(ifft, Complex, Complex)
+#undef WEFT_TRANSFORM
+
+ private:
+  detail::RaggedHandle state_;
+};
+
+/// A device's cache of plans. The last three count from the start of the process.
+struct CacheInfo {
+  std::size_t plans;
+  std::size_t bytes;
+  std::size_t hits;
+  std::size_t misses;
+  std::size_t evictions;
+  std::size_t plan_limit;
+  std::size_t byte_limit;
+};
+CacheInfo cache_info(Device device = default_device());
+
+/// The least recently used plans go, at once, until both bounds hold.
+void set_cache_limit(Device device, std::size_t plans, std::size_t bytes);
+
+}  // namespace fft
+}  // namespace weft

@@ -1,0 +1,41 @@
+// Finds or makes the tables and the library's plans for a plan's Fourier transforms.
+#include "exec/fourier_plans.hpp"
+
+#include "base/layout.hpp"
+#include "exec/execute.hpp"
+#include "weft/core/error.hpp"
+
+namespace weft::detail {
+namespace {
+
+struct DeviceTable final : CachedPlan {
+  DeviceTable(const std::vector<std::int64_t>& words, Device device)
+      : storage(
+            std::make_shared<Storage>(device, words.size() * sizeof(std::int64_t), Holder::cache)) {
+    const Layout layout = dense_layout(Type::i64, {words.size()});
+    copy_elements({storage, storage->address(), layout}, borrow_host(words.data(), layout));
+  }
+  std::size_t bytes() const override { return storage->capacity(); }
+
+  std::shared_ptr<Storage> storage;
+};
+
+}  // namespace
+
+std::shared_ptr<Storage> table_on(Context& context, const FourierTable& table) try {
+  const auto known =
+      std::static_pointer_cast<DeviceTable>(PlanCache::of(context).acquire(table.key(), [&] {
+        return std::make_unique<DeviceTable>(table_words(table), context.device());
+      }));
+  return {known, known->storage.get()};
+} catch (const std::bad_alloc&) {
+  throw OutOfMemory("fft: the host has too little memory for the tables of this length.");
+}
+
+FourierPlans::FourierPlans(const Plan& plan, Context& context) {
+  for (const FourierTable& table : plan.tables) tables.push_back(table_on(context, table));
+  for (const LibraryFft& fft : plan.library_ffts)
+    library_plans.push_back(library_plan(fft, context));
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,58 @@
+// One device's FFT plans.
+#include "library/plan_cache.hpp"
+
+#include "weft/core/error.hpp"
+
+namespace weft::detail {
+
+PlanCache::PlanCache(Pool& pool) : pool_(pool) {
+  pool.add_cache([this] { return lru_.drop_oldest(); });
+}
+
+PlanCache& PlanCache::of(Context& context) {
+  static auto& caches = *new std::unordered_map<Context*, PlanCache*>;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  PlanCache*& cache = caches[&context];
+  if (cache == nullptr) cache = new PlanCache(context.pool());
+  return *cache;
+}
+
+std::shared_ptr<CachedPlan> PlanCache::acquire(const Hash& key, const Maker& make) {
+  std::shared_ptr<CachedPlan> plan = lru_.find(key);
+  if (!plan) plan = find_alive(key);
+  ++(plan ? hits_ : misses_);
+  if (plan) return plan;
+  try {
+    plan = adopt(key, make());
+  } catch (const Error&) {
+    // Libraries report a lack of memory under several names.
+    pool_.drop_idle();
+    plan = adopt(key, make());
+  }
+  lru_.insert(key, plan, plan->bytes());
+  return plan;
+}
+
+std::shared_ptr<CachedPlan> PlanCache::find_alive(const Hash& key) {
+  const std::lock_guard lock(mutex_);
+  const auto found = alive_.find(key);
+  return found == alive_.end() ? nullptr : found->second.lock();
+}
+
+std::shared_ptr<CachedPlan> PlanCache::adopt(const Hash& key, std::unique_ptr<CachedPlan> plan) {
+  const std::shared_ptr<CachedPlan> own(plan.release(), [this, key](const CachedPlan* dead) {
+    delete dead;
+    const std::lock_guard lock(mutex_);
+    const auto found = alive_.find(key);
+    if (found != alive_.end() && found->second.expired()) alive_.erase(found);
+  });
+  const std::lock_guard lock(mutex_);
+  // Another thread may have made the same meanwhile.
+  std::weak_ptr<CachedPlan>& known = alive_[key];
+  if (std::shared_ptr<CachedPlan> first = known.lock()) return first;
+  known = own;
+  return std::shared_ptr(own);
+}
+
+}  // namespace weft::detail
