@@ -1,4 +1,4 @@
-add_executable(weft_bench main.cpp workloads.cpp kernels.cpp)
+add_executable(weft_bench main.cpp workloads.cpp kernels.cpp transforms.cpp)
 target_include_directories(weft_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(weft_bench PRIVATE weft::weft)
 weft_use_headers(weft_bench CLI/CLI.hpp libcli11-dev)
@@ -8,6 +8,16 @@ if(WEFT_NVCC)
   weft_add_cuda_source(weft_bench_native native.cu)
   add_dependencies(weft_bench weft_bench_native)
 endif()
+
+if(WEFT_NVCC AND WEFT_CUFFT)
+  add_executable(weft_bench_rings)
+  weft_add_cuda_source(weft_bench_rings native_rings.cu)
+  target_link_libraries(weft_bench_rings PRIVATE ${WEFT_CUFFT})
+  add_dependencies(weft_bench weft_bench_rings)
+endif()
+
+add_executable(weft_fft_sweep fft_sweep.cpp)
+target_link_libraries(weft_fft_sweep PRIVATE weft::weft)
 
 add_executable(weft_footprint footprint.cpp)
 target_link_libraries(weft_footprint PRIVATE weft::weft)

@@ -23,6 +23,8 @@ GPU_TARGETS = {
     "sort": 1.25,
     "normal": 1.0,
     "small_add": 0.5,
+    "rings": 0.005,
+    "rings_against_graph": 0.45,
     "upload_dense": 0.25,
     "upload_rows": 0.25,
     "upload_column": 0.3,
@@ -30,9 +32,17 @@ GPU_TARGETS = {
     "download_rows": 0.15,
     "download_column": 0.2,
 }
-CPU_TARGETS = {"small_add": 1.5}
+CPU_TARGETS = {"small_add": 1.5, "fft": 1.1}
 # A transfer also meets its target within this factor of a pinned copy of the bytes that it spans.
 PINNED_FACTOR = 1.5
+# `rings` also meets its target against the peers at this many microseconds.
+RINGS_FLOOR = 70
+SWEEP_TARGETS = {
+    "lengths_seconds": 75.0,
+    "lengths_device_mib": 256.0,
+    "lengths_host_mib": 256.0,
+    "plans_drift_mib": 16.0,
+}
 STANDARD_HEADERS = ["complex", "vector", "map", "memory", "functional", "iostream"]
 
 
@@ -66,6 +76,8 @@ def target_for(name: str, cpu: bool) -> float:
 def verdict(name: str, ratio: float, target: float, weft: dict[str, float]) -> str:
     if ratio <= target:
         return "met"
+    if name == "rings" and target < 1 and weft[name] <= RINGS_FLOOR:
+        return "at floor"
     pinned = weft.get(name.partition("_")[0] + "_pinned", 0.0)
     return "at floor" if weft[name] <= PINNED_FACTOR * pinned else "MISSED"
 
@@ -84,6 +96,10 @@ def compare_times(binaries: Path, cpu: bool, only: list[str], peers: list[str]) 
             native = rows_of([binaries / "weft_bench_native"], cache)
             rows += native + [[name + "_unchecked", *rest] for name, *rest in native]
             peers = [*peers, "nvcc"]
+    if "rings" in weft and not cpu and (binaries / "weft_bench_rings").exists():
+        rows += rows_of([binaries / "weft_bench_rings"], cache)
+        weft["rings_against_graph"] = weft["rings"]
+        peers = [*peers, "cufft"]
     theirs = {(name, peer): float(value) for name, peer, value in rows}
 
     print_head("microseconds", "weft", *peers, "ratio", "target", "")
@@ -123,6 +139,12 @@ def compile_time_ratio() -> float:
     return min(ours for ours, _ in pairs) / min(standard for _, standard in pairs)
 
 
+def print_bounded(title: str, rows: list[tuple[str, float, float]]) -> None:
+    print_head(title, "weft", "target", "")
+    for name, value, target in rows:
+        print_row(name, f"{value:.4g}", f"{target:g}", "met" if value <= target else "MISSED")
+
+
 def compare_footprint(binaries: Path) -> None:
     with tempfile.TemporaryDirectory() as cache:
         rows_of([binaries / "weft_footprint"], cache)
@@ -133,9 +155,14 @@ def compare_footprint(binaries: Path) -> None:
         ("second_process", figures.pop("compiles"), 0.0),
         ("header_compile", compile_time_ratio(), 2.0),
     ]
-    print_head("also", "weft", "target", "")
-    for name, value, target in [*rows, *((name, value, 1.01) for name, value in figures.items())]:
-        print_row(name, f"{value:.4g}", f"{target:g}", "met" if value <= target else "MISSED")
+    print_bounded("also", [*rows, *((name, value, 1.01) for name, value in figures.items())])
+
+
+def compare_sweeps(binaries: Path) -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        rows = rows_of([binaries / "weft_fft_sweep", "lengths", "6000"], cache)
+        rows += rows_of([binaries / "weft_fft_sweep", "plans", "300"], cache)
+    print_bounded("FFT sweeps", [(name, float(value), SWEEP_TARGETS[name]) for name, value in rows])
 
 
 def main() -> int:
@@ -143,6 +170,7 @@ def main() -> int:
     parser.add_argument("--cpu", action="store_true", help="compare on the CPU")
     parser.add_argument("--only", help="workloads, with commas")
     parser.add_argument("--peers", help="of numpy, cupy, torch, inductor and jax, with commas")
+    parser.add_argument("--sweeps", action="store_true", help="only sweep over FFT lengths")
     parser.add_argument("--binaries", type=Path, default=HERE.parent / "build/bin")
     args = parser.parse_args()
     if args.cpu:
@@ -150,6 +178,10 @@ def main() -> int:
     try:
         info = subprocess.check_output([args.binaries / "weft", "info"], text=True)
         cpu = "default device  cpu" in info
+        if args.sweeps:
+            print(info)
+            compare_sweeps(args.binaries)
+            return 0
         peers = args.peers.split(",") if args.peers else installed_peers(cpu)
         if not peers:
             sys.exit("No peer is installed: this Python needs NumPy, CuPy, PyTorch or JAX.")

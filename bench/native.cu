@@ -1,9 +1,10 @@
 // The kernel workloads in CUDA C++, as baselines. Prints `workload nvcc microseconds` rows.
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <random>
 #include <vector>
+
+#include "native_timing.hpp"
 
 __global__ void triad(const float* a, const float* b, float* c, int count) {
   const int i = blockIdx.x * 256 + threadIdx.x;
@@ -50,22 +51,6 @@ __global__ void histogram(const unsigned char* values, int* counts, int count) {
   atomicAdd(&counts[lane], own[lane]);
 }
 
-template <class Call>
-void report(const char* name, const Call& call) {
-  const auto seconds_for = [&](int count) {
-    const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < count; ++i) call();
-    cudaDeviceSynchronize();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / count;
-  };
-  seconds_for(1);
-  const int count = static_cast<int>(std::clamp(0.03 / seconds_for(1), 1.0, 2000.0));
-  std::vector<double> batches(5);
-  for (double& batch : batches) batch = seconds_for(count);
-  std::sort(batches.begin(), batches.end());
-  std::printf("%s nvcc %.1f\n", name, 1e6 * batches[2]);
-}
-
 /// `count` elements on the GPU, which repeat a table of draws.
 template <class T, class Draw>
 T* filled(std::size_t count, Draw draw) {
@@ -90,11 +75,12 @@ int main() {
       filled<unsigned char>(n, [&] { return std::clamp(128 + 32 * noise(), 0.0F, 255.0F); });
   int* counts = filled<int>(256, [] { return 0; });
 
-  report("kernel_triad", [&] { triad<<<n / 256, 256>>>(a, b, c, n); });
-  report("kernel_transpose", [&] { transpose<<<dim3(m / 32, m / 32), dim3(32, 8)>>>(a, c, m, m); });
-  report("kernel_matmul",
+  report("kernel_triad", "nvcc", [&] { triad<<<n / 256, 256>>>(a, b, c, n); });
+  report("kernel_transpose", "nvcc",
+         [&] { transpose<<<dim3(m / 32, m / 32), dim3(32, 8)>>>(a, c, m, m); });
+  report("kernel_matmul", "nvcc",
          [&] { matmul<<<dim3(edge / 16, edge / 16), dim3(16, 16)>>>(a, b, c, edge, edge, edge); });
-  report("kernel_histogram", [&] { histogram<<<n / 64 / 256, 256>>>(values, counts, n); });
+  report("kernel_histogram", "nvcc", [&] { histogram<<<n / 64 / 256, 256>>>(values, counts, n); });
   const cudaError_t error = cudaGetLastError();
   if (error != cudaSuccess)
     std::fprintf(stderr, "weft_bench_native: %s\n", cudaGetErrorString(error));

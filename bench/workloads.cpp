@@ -219,6 +219,7 @@ std::vector<Workload> workloads(int shrink) {
       {"normal", [=] { return normal(n); }},
       {"small_add", small_add},
   };
+  add_transforms(n, shrink, table);
   if (!on_cpu) {
     add_transfers(m, table);
     add_kernels(m, table);

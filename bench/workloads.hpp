@@ -18,6 +18,9 @@ struct Workload {
 /// Those that apply to the default device. `shrink` divides each edge, for a quick check.
 std::vector<Workload> workloads(int shrink);
 
+/// `fft` and `rings`, where the other workloads have `n` elements.
+void add_transforms(std::int64_t n, int shrink, std::vector<Workload>& table);
+
 /// A user's kernels, checked and unchecked, on arrays of edge `m`. native.cu has their baselines.
 void add_kernels(std::int64_t m, std::vector<Workload>& table);
 

@@ -6,6 +6,7 @@ if(WEFT_NVCC)
   file(REAL_PATH ${WEFT_NVCC} nvcc_path)
   cmake_path(GET nvcc_path PARENT_PATH nvcc_folder)
   find_library(WEFT_CUDART cudart_static HINTS ${nvcc_folder}/../lib64 ${nvcc_folder}/../lib)
+  find_library(WEFT_CUFFT cufft HINTS ${nvcc_folder}/../lib64 ${nvcc_folder}/../lib)
   file(WRITE ${PROJECT_BINARY_DIR}/nvcc-probe.cu "__global__ void probe() {}\n")
   execute_process(COMMAND ${WEFT_NVCC} -std=c++17 -c nvcc-probe.cu WORKING_DIRECTORY ${PROJECT_BINARY_DIR}
                   RESULT_VARIABLE nvcc_fails OUTPUT_QUIET ERROR_QUIET)

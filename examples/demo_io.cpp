@@ -2,15 +2,15 @@
 #include "demo_io.hpp"
 
 #include <stb/stb_image.h>
-#include <stb/stb_image_write.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
-#include <fstream>
 #include <iostream>
 #include <random>
+
+#include "picture.hpp"
 
 namespace demo {
 namespace {
@@ -75,20 +75,6 @@ void read_field(const std::string& path, Job& job) {
   }
   take_scaled(has_colour ? permute(field, {2, 0, 1}) : field(newaxis), job);
   job.is_picture = false;
-}
-
-void write_picture(const std::string& path, const Expr<double>& planes) {
-  const Array<std::uint8_t> pixels = cast<std::uint8_t>(round(255 * permute(planes, {1, 2, 0})));
-  const auto extent = [&](int axis) { return static_cast<int>(pixels.shape(axis)); };
-  std::ofstream file(path, std::ios::binary);
-  const auto write = [](void* stream, void* bytes, int count) {
-    static_cast<std::ofstream*>(stream)->write(static_cast<char*>(bytes), count);
-  };
-  if (stbi_write_png_to_func(write, &file, extent(1), extent(0), extent(2),
-                             pixels.to_vector().data(), 0) == 0 ||
-      !file.flush()) {
-    throw IoError("cannot write \"" + path + "\".");
-  }
 }
 
 }  // namespace

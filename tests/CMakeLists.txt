@@ -20,6 +20,10 @@ target_link_libraries(weft_scenarios PRIVATE weft::weft)
 add_library(mock_hip SHARED hip/mock_runtime.cpp)
 set_target_properties(mock_hip PROPERTIES
   OUTPUT_NAME amdhip64 SOVERSION 6 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock)
+add_library(mock_hipfft SHARED hip/mock_fft.cpp)
+target_link_libraries(mock_hipfft PRIVATE mock_hip)
+set_target_properties(mock_hipfft PROPERTIES
+  OUTPUT_NAME hipfft SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock)
 add_executable(weft_hip_tests hip/host_path.cpp)
 target_link_libraries(weft_hip_tests PRIVATE weft::weft GTest::gmock GTest::gtest_main)
 target_compile_options(weft_hip_tests PRIVATE -O0)
@@ -56,7 +60,7 @@ foreach(device cpu sim:32 sim:64 gpu)
   string(REGEX MATCH gpu needs ${device})
   weft_device_suites(${label} "${needs}" WEFT_DEVICE=${device})
   weft_suite(${label}.processes NEEDS ${needs} SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_processes test_examples)
-  weft_suite(${label}.demo NEEDS ${needs} scikit-image SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_demo)
+  weft_suite(${label}.demo NEEDS ${needs} scikit-image SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_demo test_turbulence)
 endforeach()
 
 # The same again, with every kernel also put through NVRTC and hipRTC.

@@ -6,6 +6,7 @@
 #include <functional>
 #include <iomanip>
 #include <iostream>
+#include <numbers>
 #include <numeric>
 #include <weft/weft.hpp>
 
@@ -136,6 +137,16 @@ void random_numbers() {
          [](int i) { return i == 0 ? 0x6627e8d5 : 0xe169c58d; });
 }
 
+/// The shape decides between Weft's own kernel and the device's library, where that is installed.
+void transforms(int rows, int length) {
+  const Array<float> x = cast<float>(reshape(counted(rows * length), {rows, length}) % length);
+  const Array<std::complex<float>> bins = fft::rfft(x);
+  expect(
+      imag(bins(-1, range(1, 9))),
+      [=](int i) { return length / 2.0 / std::tan(std::numbers::pi * (i + 1) / length); }, 1e-4);
+  expect(round(fft::irfft(bins, length)), [=](int i) { return i % length; });
+}
+
 void bounds_checks() {
   Array<int> a = counted();
   try {
@@ -209,6 +220,8 @@ bool check_device(const std::string& name) {
       {"sorts", sorts},
       {"scatters", scatters},
       {"random numbers", random_numbers},
+      {"own FFTs", [] { transforms(3, 134); }},
+      {"library FFTs", [] { transforms(300, 4096); }},
   };
   for (const auto& [title, climb] : rungs) {
     // The title comes first, so that it is on the screen even if a driver crashes or hangs.

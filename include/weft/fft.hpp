@@ -48,25 +48,26 @@ namespace fft {
     return detail::fourier_array<detail::FourierKind::name>(#name, x, axis.value, n.value, norm);  \
   }                                                                                                \
   template <detail::ArrayLike A>                                                                   \
-  [[nodiscard]] auto name##n(const A& x, const Axes& axes, Norm norm = Norm::backward) {           \
+  [[nodiscard]] auto name(const A& x, Norm norm) {                                                 \
+    return name(x, -1, norm);                                                                      \
+  }                                                                                                \
+  template <detail::ArrayLike A>                                                                   \
+  [[nodiscard]] auto name##n(const A& x, const detail::SomeAxes& axes = none,                      \
+                             Norm norm = Norm::backward) {                                         \
     return detail::fourier_array<detail::FourierKind::name>(#name "n", x, axes, {}, norm);         \
   }                                                                                                \
   template <detail::ArrayLike A>                                                                   \
-  [[nodiscard]] auto name##n(const A& x, const Shape& lengths, const Axes& axes,                   \
+  [[nodiscard]] auto name##n(const A& x, const Shape& lengths, const detail::SomeAxes& axes,       \
                              Norm norm = Norm::backward) {                                         \
     return detail::fourier_array<detail::FourierKind::name>(#name "n", x, axes, lengths, norm);    \
   }                                                                                                \
-  template <detail::ArrayLike A, std::same_as<Norm> Scaling = Norm>                                \
-  [[nodiscard]] auto name##n(const A& x, Scaling norm = Norm::backward) {                          \
-    return detail::fourier_array<detail::FourierKind::name>(#name "n", x, {}, {}, norm);           \
-  }                                                                                                \
-  template <detail::ArrayLike A, std::same_as<Norm> Scaling = Norm>                                \
-  [[nodiscard]] auto name##2(const A& x, Scaling norm = Norm::backward) {                          \
-    return detail::fourier_array<detail::FourierKind::name>(#name "2", x, Axes{-2, -1}, {}, norm); \
+  template <detail::ArrayLike A, std::same_as<Norm> Scaling>                                       \
+  [[nodiscard]] auto name##n(const A& x, Scaling norm) {                                           \
+    return name##n(x, none, norm);                                                                 \
   }                                                                                                \
   template <detail::ArrayLike A>                                                                   \
-  [[nodiscard]] auto name(const A& x, Norm norm) {                                                 \
-    return name(x, -1, norm);                                                                      \
+  [[nodiscard]] auto name##2(const A& x, Norm norm = Norm::backward) {                             \
+    return detail::fourier_array<detail::FourierKind::name>(#name "2", x, Axes{-2, -1}, {}, norm); \
   }
 WEFT_TRANSFORM(fft)
 WEFT_TRANSFORM(ifft)
@@ -84,15 +85,15 @@ template <detail::ArrayLike A>
 [[nodiscard]] auto irfft(const A& bins, detail::Int n, Norm norm) {
   return irfft(bins, n, -1, norm);
 }
+/// By default over as many last axes as there are lengths.
 template <detail::ArrayLike A>
-[[nodiscard]] auto irfftn(const A& bins, const Shape& lengths, const Axes& axes,
+[[nodiscard]] auto irfftn(const A& bins, const Shape& lengths, const detail::SomeAxes& axes = none,
                           Norm norm = Norm::backward) {
   return detail::fourier_array<detail::FourierKind::irfft>("irfftn", bins, axes, lengths, norm);
 }
-/// Over as many last axes as there are lengths.
-template <detail::ArrayLike A, std::same_as<Norm> Scaling = Norm>
-[[nodiscard]] auto irfftn(const A& bins, const Shape& lengths, Scaling norm = Norm::backward) {
-  return detail::fourier_array<detail::FourierKind::irfft>("irfftn", bins, {}, lengths, norm);
+template <detail::ArrayLike A, std::same_as<Norm> Scaling>
+[[nodiscard]] auto irfftn(const A& bins, const Shape& lengths, Scaling norm) {
+  return irfftn(bins, lengths, none, norm);
 }
 template <detail::ArrayLike A>
 [[nodiscard]] auto irfft2(const A& bins, const Shape& lengths, Norm norm = Norm::backward) {

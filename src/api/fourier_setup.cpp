@@ -10,7 +10,7 @@ namespace weft::detail {
 namespace {
 
 /// On a GPU, up to these bounds a transform takes microseconds, and planning it in a library 60 ms.
-constexpr std::int64_t most_own_samples = 1 << 20;
+constexpr std::int64_t most_own_samples = 1 << 20;  ///< counted once for each transformed axis
 constexpr std::int64_t longest_own_line = 1 << 14;
 
 bool uses_library(const Transform& transform, const Shape& samples, Backend backend) {
@@ -29,8 +29,8 @@ bool uses_library(const Transform& transform, const Shape& samples, Backend back
     return true;
   }
   const auto is_short = [](std::int64_t length) { return length <= longest_own_line; };
-  const bool is_small =
-      count_of(samples) <= most_own_samples && std::ranges::all_of(transform.lengths, is_short);
+  const bool is_small = count_of(samples) * transform.axes.rank() <= most_own_samples &&
+                        std::ranges::all_of(transform.lengths, is_short);
   return (backend == Backend::cpu || !is_small) && has_fft_library(backend);
 }
 

@@ -18,6 +18,7 @@ class FourierKernel {
   FourierKernel(const FourierSlots& slots, Type real, bool narrow, const Target& target)
       : out_(text("fft_{}", ir::short_name(real)), target.has_groups() ? group_items : 1, narrow,
              target) {
+    out_.set_resident_groups(real == Type::f32 ? 4 : 3);
     const auto pointer = [&](const char* name, Type type, bool writes, Slot slot) {
       return out_.bound(name, type, writes ? ir::Passing::write_pointer : ir::Passing::read_pointer,
                         slot, 0);

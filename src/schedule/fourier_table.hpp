@@ -55,7 +55,7 @@ inline constexpr int filter_stage = 1;
 inline constexpr std::array<int, 5> butterfly_radices{8, 4, 2, 3, 5};
 
 /// Up to this size, `shift` is 0.
-inline constexpr std::int64_t largest_plain_size = 1 << 14;
+inline constexpr std::int64_t largest_plain_size = 1 << 13;
 
 struct RowOutline {
   std::size_t row;  ///< in `FourierRows::lengths`

@@ -1,5 +1,5 @@
 // Weft's HIP path, against the mock runtime and the real hipRTC. The mock logs copies and launches.
-#include "../support.hpp"
+#include "../fft_support.hpp"
 
 namespace test {
 namespace {
@@ -55,6 +55,42 @@ TEST(Hip, PinnedAndUnifiedArraysAreUsedInPlace) {
     EXPECT_EQ(log_of(work),
               "launch map_add_f32 from 0: 1 of 256\nlaunch user_kernel from 0: 4 of 256\n");
   }
+}
+
+TEST(Hip, TheFftLibraryGetsACopyAWorkAreaAndItsOwnDevice) {
+  const Setting choice("WEFT_FFT", "vendor");
+  const auto z = counted<std::complex<float>>({8, 6}, device("hip:1"));
+  const auto x = counted<double>({3, 8, 6}, device("hip:1"));
+  const auto work = [&] {
+    static_cast<void>(fft::fft(z, 0));
+    static_cast<void>(fft::ifft(z, 0, fft::Norm::forward));
+    static_cast<void>(fft::irfft2(fft::rfft2(x), {8, 6}));
+  };
+  EXPECT_THAT(log_of(work), testing::MatchesRegex("plan 6 of rank 1, last 8, stride 6\n.*transform "
+                                                  "0x29 by -1\n[^\n]*\ntransform 0x29 by 1\n"
+                                                  "plan 3 of rank 2, last 6, stride 1\n.*transform "
+                                                  "0x6a .*fft_mirror_f64.*transform 0x6c by 1\n"));
+  EXPECT_EQ(z.to_vector()[0], 0.0F);
+  EXPECT_EQ(x.to_vector()[0], 0);
+  reclaim(device("hip:1"));
+}
+
+TEST(Hip, AFailedFftPlanIsTriedAgainWithNoIdleOnes) {
+  const Setting choice("WEFT_FFT", "vendor");
+  const auto plan = [](int length) { return fft::plan_rfft(empty<float>({length})); };
+  const auto sweep = [&] {
+    for (int length = 16; length < 36; ++length)
+      static_cast<void>(plan(length)(empty<float>({length})));
+  };
+  EXPECT_THAT(log_of(sweep), testing::HasSubstr("no memory\nplan 1 of rank 1, last 28,"));
+  EXPECT_EQ(fft::cache_info().plans, 8);
+  EXPECT_EQ(empty<char>({250 << 20}).size(), 250 << 20);
+
+  std::vector<fft::Plan<float, std::complex<float>>> live(12);
+  for (int i = 0; i < 12; ++i) live[i] = plan(16 + i);
+  EXPECT_REFUSED(plan(99), OutOfMemory, "hipFFT failed to plan 1 transforms of the shape (99,)");
+  live.pop_back();
+  EXPECT_EQ(plan(99).output_shape(), Shape{50});
 }
 
 TEST(Hip, ALaunchIsCutAtHipsGridLimit) {

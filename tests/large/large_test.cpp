@@ -1,7 +1,7 @@
 // More than 2^32 elements, and small views with offsets beyond 2^32. For a card of 80 GB.
 #include <cmath>
 
-#include "../support.hpp"
+#include "../fft_support.hpp"
 
 namespace test {
 namespace {
@@ -90,6 +90,23 @@ TEST_F(Large, SmallViewsWithLargeOffsets) {
   scatter_add(corner, array<int>({2, 2}), 1, 0);
   EXPECT_ELEMENTS(extract(corner > 6, corner), 7, 7, 9, 8);
   EXPECT_EQ(count_nonzero(whole).item(), 12);
+}
+
+TEST_F(Large, TransformsOfManyLinesAndOfOneLongLine) {
+  for (const char* path : {"own", "vendor"}) {
+    const Setting choice("WEFT_FFT", path);
+    for (const Shape& shape : {Shape(two32 / 16 + 3, 16), Shape(1, 1 << 30)}) {
+      Array<float> x = zeros<float>(shape);
+      x(-1, -1) = 1;
+      const Array<std::complex<float>> bins = fft::rfft(x);
+      EXPECT_EQ(count_nonzero(abs(abs(bins) - 1) < 1e-5).item(), bins.shape(1)) << path;
+      EXPECT_NEAR(bins(-1, shape[1] / 4).item().imag(), 1, 1e-5) << path;
+      x = Array<float>().to(x.place());
+      if (shape[0] == 1) {
+        EXPECT_NEAR(fft::irfft(bins, shape[1])(-1, -1).item(), 1, 1e-5) << path;
+      }
+    }
+  }
 }
 
 TEST_F(Large, DrawsKeepToTheirRanges) {

@@ -3,6 +3,7 @@
 
 #include "compiler/rtc_functions.hpp"
 #include "driver/gpu/gpu_functions.hpp"
+#include "library/fft_functions.hpp"
 
 namespace {
 
@@ -21,11 +22,11 @@ constexpr bool passed_alike() {
 
 template <class Ours>
 struct Signature;
-template <class... Ours>
-struct Signature<int(Ours...)> {
+template <class OurResult, class... Ours>
+struct Signature<OurResult(Ours...)> {
   template <class Result, class... Theirs>
   static constexpr bool matches(Result (* /*function*/)(Theirs...)) {
-    return sizeof(Result) == sizeof(int) && (passed_alike<Ours, Theirs>() && ...);
+    return passed_alike<OurResult, Result>() && (passed_alike<Ours, Theirs>() && ...);
   }
 };
 
@@ -47,6 +48,23 @@ WEFT_RTC_FUNCTIONS(SHARED_FUNCTION)
 WEFT_GPU_CONSTANTS(SHARED_CONSTANT)
 WEFT_CUDA_FUNCTIONS(FUNCTION)
 WEFT_CUDA_CONSTANTS(CONSTANT)
+#elif defined(WEFT_CHECK_CUFFT)
+#include <cufft.h>
+using Handle = int;
+#define FFT_FUNCTION(member, symbol, parameters) FUNCTION(member, cufft##symbol, parameters)
+#define FFT_CONSTANT(name, value, cuda, hip) CONSTANT(name, value, cuda)
+WEFT_GPU_FFT_FUNCTIONS(FFT_FUNCTION)
+WEFT_GPU_FFT_CONSTANTS(FFT_CONSTANT)
+#elif defined(WEFT_CHECK_FFTW)
+#include <fftw3.h>
+using weft::detail::FftwAxis;
+static_assert(offsetof(FftwAxis, source_stride) == offsetof(fftw_iodim64, is));
+static_assert(offsetof(FftwAxis, result_stride) == offsetof(fftw_iodim64, os));
+#define FFTW_FUNCTION(member, symbol, type)                \
+  static_assert(Signature<type>::matches(fftw_##symbol) && \
+                Signature<type>::matches(fftwf_##symbol));
+WEFT_FFTW_FUNCTIONS(FFTW_FUNCTION)
+WEFT_FFTW_CONSTANTS(CONSTANT)
 #elif defined(WEFT_CHECK_HIP)
 #define __HIP_PLATFORM_AMD__
 #define __HIP_DISABLE_CPP_FUNCTIONS__
@@ -60,5 +78,12 @@ WEFT_HIP_CONSTANTS(CONSTANT)
 #if __has_include(<hip/hiprtc.h>)
 #include <hip/hiprtc.h>
 WEFT_RTC_FUNCTIONS(SHARED_FUNCTION)
+#endif
+#if __has_include(<hipfft/hipfft.h>)
+#include <hipfft/hipfft.h>
+using Handle = void*;
+#define FFT_FUNCTION(member, symbol, parameters) FUNCTION(member, hipfft##symbol, parameters)
+WEFT_GPU_FFT_FUNCTIONS(FFT_FUNCTION)
+WEFT_GPU_FFT_CONSTANTS(SHARED_CONSTANT)
 #endif
 #endif

@@ -13,6 +13,7 @@ using namespace weft;
 
 Array<float> global_array;
 std::optional<Stream> global_stream;
+fft::Plan<float, std::complex<float>> global_plan;
 
 /// Large enough for the thread pool.
 void print_sum() { std::cout << sum(ones<int>({3, 1 << 20})).item() / (1 << 20) << std::endl; }
@@ -43,6 +44,15 @@ void launch_kernels() {
   kernel(plain, unchecked).launch({1024}, a);
 }
 
+/// Leaves plans in the cache, one in a global alone, and work in the queue.
+void transform_on_two_threads() {
+  const Array<float> x = ones<float>({64, 1 << 15});
+  global_plan = fft::plan_rfft(x, 1);
+  reclaim();
+  std::thread([&] { static_cast<void>(fft::fft(x)); }).join();
+  global_array = fft::irfft(global_plan(x), 1 << 15);
+}
+
 void run(const std::string& scenario) {
   if (scenario == "old") std::cout << sum(arange<int>(4) * 2) << '\n';
   if (scenario == "new") std::cout << max(arange<int>(4) - 5) << '\n';
@@ -50,6 +60,8 @@ void run(const std::string& scenario) {
   if (scenario == "ignore_children") std::signal(SIGCHLD, SIG_IGN);
   if (scenario == "fork") fork_and_sum();
   if (scenario == "kernel") launch_kernels();
+  if (scenario == "transform") transform_on_two_threads();
+  if (scenario == "first") std::cout << round(global_array(0, 0)) << '\n';
   if (scenario == "use") print_sum();
   if (scenario == "bits")
     std::cout << std::hexfloat << sum(sin(arange<double>(3000001))).item() << '\n';

@@ -11,6 +11,7 @@ EXAMPLES = {
     "kernels": "histogram true",
     "nbody": "energy -0.",
     "sparse_state": "still pinned: true",
+    "zonal_spectrum": "192 rings of 8 layers in 1 launch",
 }
 
 
@@ -32,6 +33,4 @@ class Examples(Case):
         self.assertAlmostEqual(float(kept), math.hypot(*state.values()), delta=1e-6)
 
     def test_every_rung_of_the_check_holds(self):
-        self.assertRegex(
-            self.output(BIN / "weft", "check"), r"random numbers +ok .*\nWeft works on"
-        )
+        self.assertRegex(self.output(BIN / "weft", "check"), r"library FFTs +ok .*\nWeft works on")

@@ -61,6 +61,16 @@ class Info(Case):
         (self.folder / "library.cpp").write_text(source)
         self.output(CXX, "-shared", "-fPIC", "library.cpp", "-o", name)
 
+    def test_ffts_need_no_library(self):
+        self.build_library("libfftw3.so.3", "int unrelated;")
+        self.assertRegex(self.rows()["FFTW"], "libfftw3.so.3 lacks the symbol fftw_")
+        settings = {"WEFT_LIBRARY_PATH": self.folder, "WEFT_DEVICE": "cpu"}
+        self.assertEqual(self.output(SCENARIOS, "transform", "first", **settings), "1.0\n")
+        self.assertRegex(
+            self.refusal(SCENARIOS, "transform", WEFT_FFT="vendor", **settings),
+            "WEFT_FFT is vendor.*absent.*libfftw3.so.3",
+        )
+
     def test_a_broken_library_is_a_row(self):
         self.build_library("libcuda.so.1", "int unrelated;")
         self.build_library("libnvrtc.so.13", "int crash = (__builtin_trap(), 0);")

@@ -11,6 +11,7 @@ ON_GPU = os.environ.get("WEFT_DEVICE", "").startswith(("gpu", "cuda", "hip"))
 class Lifetime(Case):
     def test_exit_with_live_globals_is_silent(self):
         self.assertEqual(self.output(SCENARIOS, "exit") + self.errors, "")
+        self.assertEqual(self.output(SCENARIOS, "transform") + self.errors, "")
 
     def test_fork_before_first_use(self):
         self.assertEqual(self.output(SCENARIOS, "fork"), "3\n3\n")

@@ -25,6 +25,10 @@ MISUSES = {
     "auto y = take(x, x > 0);": "indices and counts are integers",
     "auto y = weft::random::Generator(1).uniform<int>({1});": "see integers and bernoulli",
     "kernel([](Item, weft::random::Source) {}).launch({1}, 1);": "takes a Generator",
+    "auto y = fft::rfft(make_complex(x, x));": "rfft takes real numbers",
+    "auto y = fft::irfft(x);": "no matching function",
+    "auto y = fft::plan_rfft(x)(cast<double>(x));": "FitsWithoutCast",
+    "fft::Ragged<int> rows({4});": "write Ragged<float>",
     "Array<long double> wide;": "an element is a bool",
     "struct S { float a[2]; }; Array<S> s;": "no base, C array",
     "struct S { std::string name; }; Array<S> s;": "plain struct of those",
@@ -128,5 +132,9 @@ class Benchmark(Case):
         self.assertRegex(
             self.output(BIN / "weft_bench", "--small", "--cpu", "--only", "sum,triad"),
             "^triad .*\nsum .*\n$",
+        )
+        self.assertRegex(
+            self.output(BIN / "weft_fft_sweep", "lengths", "30", WEFT_DEVICE="sim:32"),
+            r"^(lengths_\w+ \d+\.\d+\n){3}$",
         )
         self.assertIn("no workload sums", self.refusal(BIN / "weft_bench", "--only", "sums"))

@@ -47,5 +47,11 @@ class Headers(Case):
     def test_cuda(self):
         self.check("cuda.h", "WEFT_CHECK_CUDA")
 
+    def test_cufft(self):
+        self.check("cufft.h", "WEFT_CHECK_CUFFT")
+
+    def test_fftw(self):
+        self.check("fftw3.h", "WEFT_CHECK_FFTW")
+
     def test_hip(self):
         self.check("hip/hip_runtime_api.h", "WEFT_CHECK_HIP")
