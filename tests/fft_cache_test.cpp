@@ -64,7 +64,7 @@ TEST_P(FftCache, IsBoundedInBytes) {
   hits(1024);
   const std::size_t bytes = 5 * fft::cache_info().bytes / 2;
   limit(100, bytes);
-  for (const int length : {1000, 1008, 1020, 1026, 1040}) {
+  for (const int length : {1000, 1008, 1050, 1056, 1040}) {
     hits(length);
     EXPECT_LE(fft::cache_info().bytes, bytes);
   }
@@ -143,6 +143,36 @@ TEST_P(FftCache, RunningOutLeavesTheDestinationAsItWas) {
   EXPECT_TRUE(all_equal(bins, 7.0F));
   plan(flip(x, 1), bins);
   EXPECT_NEAR(bins(39, 0).item().real(), 5003, 0.01);
+}
+
+TEST_P(FftCache, GivesWayToTwoThreadsAtOnce) {
+  const auto allocate = [] { EXPECT_NO_THROW(empty<char>({40 << 10})); };
+  for (int trial = 0; trial < 30; ++trial) {
+    hits(2003);
+    const MemoryLimit bound(std::max<std::size_t>(fft::cache_info().bytes, 80 << 10));
+    const std::jthread first(allocate), second(allocate);
+  }
+}
+
+TEST_P(FftCache, ADroppedPlanStaysIfItWasUsedLast) {
+  limit(2);
+  {
+    const auto plan = fft::plan_rfft(ones<float>({16}));
+    for (const int length : {18, 20, 22}) hits(length);
+    static_cast<void>(plan(ones<float>({16})));
+  }
+  EXPECT_TRUE(hits(16));
+}
+
+TEST_P(FftCache, KeepsThePlansOfOneLongLine) {
+  const auto plan = fft::plan_rfft(broadcast_to(ones({}), {1 << 22}));
+  const auto inverse = plan.inverse();
+  EXPECT_LT(fft::cache_info().bytes, fft::cache_info().byte_limit / 2);
+}
+
+TEST_P(FftCache, AHopelessLengthIsRefusedAtOnce) {
+  const MemoryLimit bound(1 << 20);
+  EXPECT_THROW(static_cast<void>(fft::plan_fft(broadcast_to(ones({}), {100000000003}))), Error);
 }
 
 TEST_P(FftCache, ThreadsMayEvictEachOthersPlans) {

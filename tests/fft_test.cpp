@@ -1,5 +1,6 @@
 // The typed interface of `weft::fft`, its errors, and its use from streams and threads. Values are
 // compared with NumPy's in numpy/test_transforms.py.
+#include <ranges>
 #include <thread>
 
 #include "fft_support.hpp"
@@ -136,10 +137,11 @@ TEST_P(Fft, APlanRunsBothWaysAndInPlace) {
   EXPECT_EQ(plan.inverse().inverse()(x).to_vector(), bins.to_vector());
 
   Array<std::complex<float>> z = x;
-  const auto both = fft::plan_fft(z, {0, 1}, fft::Norm::ortho);
+  const auto both = fft::plan_fft(z, fft::Norm::ortho);
   both(z, z);
   EXPECT_LT(distance(z, fft::fft2(x, fft::Norm::ortho)), 1e-4);
-  both.inverse()(z, flip(z, 0));
+  const View<std::complex<float>> upturned = flip(z, 0);
+  both.inverse()(z, upturned);
   EXPECT_LT(distance(flip(z, 0), x), 1e-4);
 }
 
@@ -181,7 +183,7 @@ TEST(FftErrors, APlanRefusesOtherShapesAndDevices) {
 
 TEST(FftHelpers, FrequenciesAndShifts) {
   EXPECT_ELEMENTS(fft::fftfreq<float>(4, 0.5), 0, 0.5, -1, -0.5);
-  EXPECT_ELEMENTS(fft::rfftfreq(4), 0, 0.25, 0.5);
+  EXPECT_ELEMENTS(fft::rfftfreq(4, cpu()), 0, 0.25, 0.5);
   EXPECT_ELEMENTS(fft::fftshift(counted<int>({2, 3})), 5, 3, 4, 2, 0, 1);
   EXPECT_ELEMENTS(fft::fftshift(counted<int>({2, 3}), 1), 2, 0, 1, 5, 3, 4);
   EXPECT_ELEMENTS(fft::ifftshift(counted<int>({2, 3}), {0, -1}), 4, 5, 3, 1, 2, 0);
@@ -226,6 +228,8 @@ TEST(Ragged, RefusesWhatDoesNotFit) {
   EXPECT_REFUSED(rings.irfft(ones({9})), ShapeError, "6 bins in all");
   EXPECT_REFUSED(fft::Ragged<float>({4, 0}), ShapeError, "row 1 has 0");
   EXPECT_REFUSED(fft::Ragged<float>({4, SIZE_MAX}), ShapeError, "fft::Ragged");
+  EXPECT_EQ(fft::Ragged<float>({20}).bins(), 11);
+  EXPECT_EQ(fft::Ragged<float>(std::views::iota(1, 5)).samples(), 10);
   EXPECT_EQ(fft::Ragged<double>(std::vector<int>()).rfft(ones({3, 0})).shape(), Shape(3, 0));
 }
 

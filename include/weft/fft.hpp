@@ -21,6 +21,16 @@ Formula fourier_operand(const A& x) {
   return formula_of(x);
 }
 
+/// An Array that has no place yet takes the result's.
+template <Writable Destination>
+void write_transform(Destination& destination, const Formula& transform) {
+  if constexpr (!IsView<Destination>) {
+    Owner& array = Internals::state(destination);
+    if (!array.storage) return assign_array(array, transform);
+  }
+  write_exactly(Internals::state(destination), transform);
+}
+
 template <FourierKind Kind, class A>
 auto fourier_array(const char* name, const A& x, std::optional<Axes> axes,
                    std::optional<Shape> lengths, fft::Norm norm) {
@@ -101,6 +111,12 @@ template <detail::ArrayLike A>
                                                            norm);
 }
 
+template <detail::ArrayLike A>
+void irfft(const A& /*bins*/) {
+  static_assert(!detail::ArrayLike<A>,
+                "weft: irfft needs the number of samples, as in irfft(bins, n)");
+}
+
 /// The frequency of each bin of `fft`, or of `rfft`, for `n` samples that are `spacing` apart.
 template <std::floating_point T = double>
 [[nodiscard]] Array<T> fftfreq(detail::Int n, double spacing = 1, Place place = default_device()) {
@@ -109,6 +125,15 @@ template <std::floating_point T = double>
 template <std::floating_point T = double>
 [[nodiscard]] Array<T> rfftfreq(detail::Int n, double spacing = 1, Place place = default_device()) {
   return detail::make_array<T>(detail::frequencies(detail::type_of<T>, n, spacing, true, place));
+}
+
+template <std::floating_point T = double>
+[[nodiscard]] Array<T> fftfreq(detail::Int n, Place place) {
+  return fftfreq<T>(n, 1, place);
+}
+template <std::floating_point T = double>
+[[nodiscard]] Array<T> rfftfreq(detail::Int n, Place place) {
+  return rfftfreq<T>(n, 1, place);
 }
 
 /// Moves frequency zero to the middle of the axes, by default all; `ifftshift` moves it back.
@@ -140,8 +165,7 @@ class Plan {
   template <detail::ArrayLike A, detail::Writable Destination>
   requires detail::FitsWithoutCast<A, In> && std::is_same_v<detail::ValueOf<Destination>, Out>
   void operator()(const A& x, Destination&& result) const {
-    detail::write_transform(detail::Internals::state(result),
-                            detail::by_plan(state_, detail::formula_of(x)));
+    detail::write_transform(result, detail::by_plan(state_, detail::formula_of(x)));
   }
 
   /// The plan that undoes this one.
@@ -176,6 +200,15 @@ template <detail::ArrayLike A>
                              {"plan_rfft", kind, axes, {}, norm}));
 }
 
+template <detail::ArrayLike A, std::same_as<Norm> Scaling>
+[[nodiscard]] auto plan_fft(const A& x, Scaling norm) {
+  return plan_fft(x, none, norm);
+}
+template <detail::ArrayLike A, std::same_as<Norm> Scaling>
+[[nodiscard]] auto plan_rfft(const A& x, Scaling norm) {
+  return plan_rfft(x, none, norm);
+}
+
 /// Rows of different lengths, end to end along the last axis; the other axes are a batch. All are
 /// transformed together, each by its own length. It serves any device, and keeps its tables there.
 template <class T>
@@ -186,8 +219,16 @@ class Ragged {
   using Kind = detail::FourierKind;
 
  public:
-  /// From a braced list, or any range of integers.
-  explicit Ragged(const Shape& lengths) : state_(detail::ragged_rows(lengths)) {}
+  explicit Ragged(std::initializer_list<detail::Int> lengths)
+      : state_(detail::ragged_rows({lengths.begin(), lengths.end()})) {}
+  /// From any range of integers.
+  template <class Lengths>
+  requires requires(Lengths& lengths) { detail::to_index(*std::begin(lengths)); }
+  explicit Ragged(Lengths&& lengths) {  // NOLINT(bugprone-forwarding-reference-overload)
+    std::vector<std::int64_t> all;
+    for (const auto length : lengths) all.push_back(detail::to_index(length));
+    state_ = detail::ragged_rows(all);
+  }
   // A move is a copy, so that none is ever empty.
   Ragged(const Ragged&) = default;
   Ragged& operator=(const Ragged&) = default;
@@ -215,7 +256,7 @@ class Ragged {
   template <detail::ArrayLike A, detail::Writable Destination>                                     \
   requires detail::FitsWithoutCast<A, In> && std::is_same_v<detail::ValueOf<Destination>, Out>     \
   void name(const A& x, Destination&& result, Norm norm = Norm::backward) const {                  \
-    detail::write_transform(detail::Internals::state(result),                                      \
+    detail::write_transform(result,                                                                \
                             detail::by_rows(state_, detail::formula_as<In>(x), Kind::name, norm)); \
   }
   WEFT_TRANSFORM(rfft, T, Complex)

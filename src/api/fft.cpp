@@ -57,9 +57,9 @@ Tensor centred(Formula source, const std::optional<Axes>& axes, bool back) {
 }  // namespace detail
 
 fft::CacheInfo fft::cache_info(Device device) {
-  const auto [kept, hits, misses] = detail::PlanCache::of(detail::context_of(device)).figures();
-  return {kept.entries,   kept.bytes,        hits,           misses,
-          kept.evictions, kept.most_entries, kept.most_bytes};
+  const auto [kept, hits, misses, evictions] =
+      detail::PlanCache::of(detail::context_of(device)).figures();
+  return {kept.entries, kept.bytes, hits, misses, evictions, kept.most_entries, kept.most_bytes};
 }
 
 void fft::set_cache_limit(Device device, std::size_t plans, std::size_t bytes) {

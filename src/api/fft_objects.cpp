@@ -69,15 +69,10 @@ Formula by_plan(const PlanHandle& plan, Formula source) {
   return setup(std::move(source));
 }
 
-void write_transform(Tensor& destination, const Formula& transform) {
-  if (!destination.storage) {
-    destination = evaluate(transform);
-  } else if (destination.layout.shape == transform->shape) {
-    assign(destination, transform);
-  } else {
-    throw ShapeError(text("fft: the result has the shape {}, and its destination has {}.",
-                          to_string(transform->shape), to_string(destination.layout.shape)));
-  }
+void write_exactly(const Tensor& destination, const Formula& transform) {
+  if (destination.layout.shape == transform->shape) return assign(destination, transform);
+  throw ShapeError(text("fft: the result has the shape {}, and its destination has {}.",
+                        to_string(transform->shape), to_string(destination.layout.shape)));
 }
 
 struct RaggedState {
@@ -89,7 +84,7 @@ struct RaggedState {
   std::map<std::pair<Context*, bool>, std::shared_ptr<Storage>> tables;
 };
 
-RaggedHandle ragged_rows(const Shape& lengths) {
+RaggedHandle ragged_rows(const std::vector<std::int64_t>& lengths) {
   auto state = std::make_shared<RaggedState>();
   for (const std::int64_t length : lengths) {
     if (length < 1) {
@@ -101,7 +96,7 @@ RaggedHandle ragged_rows(const Shape& lengths) {
     state->bin_offsets.push_back(state->bin_offsets.back() + bins_of(length));
     check_shape({state->sample_offsets.back()}, "fft::Ragged");
   }
-  state->rows = std::make_shared<FourierRows>(std::vector(lengths.begin(), lengths.end()));
+  state->rows = std::make_shared<FourierRows>(lengths);
   return state;
 }
 

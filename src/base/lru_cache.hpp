@@ -15,7 +15,7 @@ class LruCache {
   struct Figures {
     std::size_t entries;
     std::size_t bytes;
-    std::size_t evictions;  ///< of values that were not in use
+
     std::size_t most_entries;
     std::size_t most_bytes;
   };
@@ -64,7 +64,7 @@ class LruCache {
 
   Figures figures() {
     const std::lock_guard lock(mutex_);
-    return {entries_.size(), bytes_, evictions_, most_entries_, most_bytes_};
+    return {entries_.size(), bytes_, most_entries_, most_bytes_};
   }
 
  private:
@@ -82,7 +82,6 @@ class LruCache {
   }
 
   void evict(typename std::list<Entry>::iterator entry, Evicted& evicted) {
-    if (entry->value.use_count() == 1) ++evictions_;
     bytes_ -= entry->bytes;
     index_.erase(entry->key);
     evicted.splice(evicted.end(), entries_, entry);
@@ -94,7 +93,6 @@ class LruCache {
   std::list<Entry> entries_;
   std::unordered_map<Key, typename std::list<Entry>::iterator> index_;
   std::size_t bytes_ = 0;
-  std::size_t evictions_ = 0;
 };
 
 }  // namespace weft::detail

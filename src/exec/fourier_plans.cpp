@@ -9,9 +9,10 @@ namespace weft::detail {
 namespace {
 
 struct DeviceTable final : CachedPlan {
-  DeviceTable(const std::vector<std::int64_t>& words, Device device)
-      : storage(
-            std::make_shared<Storage>(device, words.size() * sizeof(std::int64_t), Holder::cache)) {
+  DeviceTable(const FourierTable& table, Device device) {
+    const std::vector<std::int64_t> words = table_words(table, [&](std::size_t bytes) {
+      storage = std::make_shared<Storage>(device, bytes, Holder::cache);
+    });
     const Layout layout = dense_layout(Type::i64, {words.size()});
     copy_elements({storage, storage->address(), layout}, borrow_host(words.data(), layout));
   }
@@ -23,10 +24,8 @@ struct DeviceTable final : CachedPlan {
 }  // namespace
 
 std::shared_ptr<Storage> table_on(Context& context, const FourierTable& table) try {
-  const auto known =
-      std::static_pointer_cast<DeviceTable>(PlanCache::of(context).acquire(table.key(), [&] {
-        return std::make_unique<DeviceTable>(table_words(table), context.device());
-      }));
+  const auto known = std::static_pointer_cast<DeviceTable>(PlanCache::of(context).acquire(
+      table.key(), [&] { return std::make_unique<DeviceTable>(table, context.device()); }));
   return {known, known->storage.get()};
 } catch (const std::bad_alloc&) {
   throw OutOfMemory("fft: the host has too little memory for the tables of this length.");

@@ -22,7 +22,12 @@ Formula permuted(Formula formula, const Axes& order) {
 }
 
 Formula times(Formula formula, double factor) {
-  return factor == 1 ? formula : operate(Op::multiply, std::move(formula), Literal(factor));
+  if (factor == 1) return formula;
+  // A complex product would turn an infinite part into NaN.
+  const auto part = [&](Op op) {
+    return operate(Op::multiply, operate(op, formula), Literal(factor));
+  };
+  return operate(Op::make_complex, part(Op::real), part(Op::imag));
 }
 
 /// Over `count` axes that end at `last`, which has `length` samples.

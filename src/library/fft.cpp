@@ -46,6 +46,20 @@ FftHabits fft_habits(Backend backend) {
           .spares_source = backend == Backend::cpu || backend == Backend::cuda};
 }
 
+// A large prime factor takes tables of a few times the length. Otherwise a long transform is done
+// in levels, each with short tables.
+std::size_t table_bytes(const LibraryFft& fft) {
+  std::int64_t numbers = 0;
+  for (const std::int64_t length : fft.lengths) {
+    std::int64_t rest = length;
+    for (int factor = 2; factor <= 13; ++factor) {
+      while (rest % factor == 0) rest /= factor;
+    }
+    numbers += rest > 1 ? 4 * length : std::min<std::int64_t>(length, 1 << 22);
+  }
+  return numbers * size_of(complex_type(fft.real));
+}
+
 std::shared_ptr<LibraryPlan> library_plan(const LibraryFft& fft, Context& context) {
   const FftLibrary& library = fft_library(context.device().backend());
   const LibraryFft plain = library.canonical(fft);

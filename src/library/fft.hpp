@@ -34,6 +34,9 @@ const FftLibrary& fft_library(Backend backend);
 bool has_fft_library(Backend backend);
 FftHabits fft_habits(Backend backend);
 
+/// A generous guess at the tables of a library's plan, none of which tells their size.
+std::size_t table_bytes(const LibraryFft& fft);
+
 /// From the device's cache, or made now.
 std::shared_ptr<LibraryPlan> library_plan(const LibraryFft& fft, Context& context);
 

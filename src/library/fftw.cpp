@@ -1,9 +1,12 @@
 // FFTW, for the CPU and the simulator. A plan covers one block, and Weft's threads share the batch.
+#include <pthread.h>
+
+#include <cstdlib>
 #include <map>
-#include <numeric>
 
 #include "base/text.hpp"
 #include "base/thread_pool.hpp"
+#include "driver/cpu/host.hpp"
 #include "library/fft.hpp"
 #include "library/fft_functions.hpp"
 #include "weft/core/index.hpp"
@@ -46,14 +49,11 @@ class FftwPlan final : public LibraryPlan {
     }
     source_step_ = source * size_of(fft_.real) * (fft_.kind == FourierKind::rfft ? 1 : 2);
     result_step_ = result * size_of(fft_.real) * (fft_.kind == FourierKind::irfft ? 1 : 2);
+    require_memory();
     variant(0, false);
   }
 
-  // A large prime has tables of a few times its length.
-  std::size_t bytes() const override {
-    const auto points = std::accumulate(fft_.lengths.begin(), fft_.lengths.end(), std::size_t{0});
-    return (16 << 10) + 4 * points * size_of(complex_type(fft_.real));
-  }
+  std::size_t bytes() const override { return (16 << 10) + table_bytes(fft_); }
   std::size_t work_bytes() const override { return 0; }
 
   void run(const LibraryFft& fft, void* source, void* result, void* /*work_area*/,
@@ -81,10 +81,20 @@ class FftwPlan final : public LibraryPlan {
   /// The alignments of the blocks repeat after so many.
   static constexpr int period = alignment / sizeof(float);
 
+  /// FFTW aborts when an allocation fails, so this asks first for what planning and a run may take.
+  void require_memory() const {
+    const std::size_t bytes = 4 * table_bytes(fft_);
+    if (bytes < 16 << 20) return;
+    void* volatile const probe = bytes < host_free_memory() ? std::malloc(bytes) : nullptr;
+    if (probe != nullptr) return std::free(probe);
+    throw OutOfMemory(text("fft: FFTW may need {} for the shape {}, and the host has less.",
+                           byte_text(bytes), to_string(fft_.lengths)));
+  }
+
   Variant variant(int block, bool in_place) {
     const std::int64_t source_shift = block * source_step_ % alignment;
     const std::int64_t result_shift = block * result_step_ % alignment;
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(planner);
     Variant& known = variants_[{source_shift, result_shift, in_place}];
     if (known) return known;
     // Estimating reads no element, and unlike measuring it makes the same choice at each run.
@@ -103,7 +113,6 @@ class FftwPlan final : public LibraryPlan {
   void* make(void* source, void* result) const {
     const FftwAxis batch{fft_.inner, 1, 1};
     const int rank = fft_.lengths.rank();
-    const std::lock_guard planning(planner);
     if (is_real(fft_.kind)) {
       return (is_inverse(fft_.kind) ? call_.plan_to_real : call_.plan_from_real)(
           rank, axes_.data(), 1, &batch, source, result, fft_code::fftw_estimate);
@@ -120,13 +129,16 @@ class FftwPlan final : public LibraryPlan {
   std::vector<FftwAxis> axes_;
   std::int64_t source_step_;  ///< from block to block, in bytes
   std::int64_t result_step_;
-  std::mutex mutex_;
+
   std::map<std::tuple<std::int64_t, std::int64_t, bool>, Variant> variants_;
 };
 
 class Fftw final : public FftLibrary {
  public:
-  Fftw() { status = {wide_.library.real_name(), wide_.library.path()}; }
+  Fftw() {
+    status = {wide_.library.real_name(), wide_.library.path()};
+    pthread_atfork([] { planner.lock(); }, [] { planner.unlock(); }, [] { planner.unlock(); });
+  }
 
   LibraryFft canonical(LibraryFft fft) const override {
     fft.outer = 1;

@@ -1,6 +1,5 @@
 // cuFFT and hipFFT, which have one interface under two prefixes.
 #include <cstdlib>
-#include <numeric>
 
 #include "base/text.hpp"
 #include "library/fft.hpp"
@@ -55,11 +54,7 @@ class GpuPlan final : public LibraryPlan {
     }
   }
 
-  // A large prime has tables of a few times its length.
-  std::size_t bytes() const override {
-    const auto points = std::accumulate(fft_.lengths.begin(), fft_.lengths.end(), std::size_t{0});
-    return call_.plan_bytes + 4 * points * size_of(complex_type(fft_.real));
-  }
+  std::size_t bytes() const override { return call_.plan_bytes + table_bytes(fft_); }
   std::size_t work_bytes() const override { return work_bytes_; }
 
   // The submission's lock keeps other threads from the handle between these calls.

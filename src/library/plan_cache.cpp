@@ -20,11 +20,14 @@ PlanCache& PlanCache::of(Context& context) {
 
 std::shared_ptr<CachedPlan> PlanCache::acquire(const Hash& key, const Maker& make) {
   std::shared_ptr<CachedPlan> plan = lru_.find(key);
-  if (!plan) plan = find_alive(key);
+  if (plan) {
+    ++hits_;
+    return plan;
+  }
+  plan = find_alive(key);
   ++(plan ? hits_ : misses_);
-  if (plan) return plan;
   try {
-    plan = adopt(key, make());
+    if (!plan) plan = adopt(key, make());
   } catch (const Error&) {
     // Libraries report a lack of memory under several names.
     pool_.drop_idle();
@@ -43,6 +46,7 @@ std::shared_ptr<CachedPlan> PlanCache::find_alive(const Hash& key) {
 std::shared_ptr<CachedPlan> PlanCache::adopt(const Hash& key, std::unique_ptr<CachedPlan> plan) {
   const std::shared_ptr<CachedPlan> own(plan.release(), [this, key](const CachedPlan* dead) {
     delete dead;
+    ++evictions_;
     const std::lock_guard lock(mutex_);
     const auto found = alive_.find(key);
     if (found != alive_.end() && found->second.expired()) alive_.erase(found);

@@ -28,6 +28,7 @@ class PlanCache {
     Lru::Figures kept;
     std::uint64_t hits;
     std::uint64_t misses;
+    std::uint64_t evictions;
   };
 
   /// Made on first use, and never destroyed.
@@ -37,7 +38,7 @@ class PlanCache {
   std::shared_ptr<CachedPlan> acquire(const Hash& key, const Maker& make);
 
   void set_limits(std::size_t plans, std::size_t bytes) { lru_.set_limits(plans, bytes); }
-  Figures figures() { return {lru_.figures(), hits_, misses_}; }
+  Figures figures() { return {lru_.figures(), hits_, misses_, evictions_}; }
 
  private:
   explicit PlanCache(Pool& pool);
@@ -51,6 +52,7 @@ class PlanCache {
   std::unordered_map<Hash, std::weak_ptr<CachedPlan>> alive_;
   std::atomic<std::uint64_t> hits_ = 0;
   std::atomic<std::uint64_t> misses_ = 0;
+  std::atomic<std::uint64_t> evictions_ = 0;
 };
 
 }  // namespace weft::detail

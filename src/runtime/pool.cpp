@@ -28,16 +28,20 @@ std::uint64_t minus(std::uint64_t a, std::uint64_t b) { return a > b ? a - b : 0
 }  // namespace
 
 Block Pool::take(std::size_t bytes, Memory memory, const Queue* queue, Holder holder) {
-  const Memory kind = shelf_of(memory);
-  do {
+  const auto attempt = [&] {
     const std::lock_guard lock(mutex_);
-    std::optional<Block> block = reuse(rounded(bytes), kind, queue);
-    if (!block) block = allocate(rounded(bytes), kind);
-    if (!block) continue;
+    std::optional<Block> block = reuse(rounded(bytes), shelf_of(memory), queue);
+    if (!block) block = allocate(rounded(bytes), shelf_of(memory));
+    if (!block) return block;
     used_ += block->bytes;
     if (holder == Holder::cache) in_caches_ += block->bytes;
     tally.allocations.fetch_add(1, std::memory_order_relaxed);
-    return std::move(*block);
+    return block;
+  };
+  if (std::optional<Block> block = attempt()) return std::move(*block);
+  const std::lock_guard alone(shrinking_);
+  do {
+    if (std::optional<Block> block = attempt()) return std::move(*block);
   } while (shrink_a_cache());
 
   const std::lock_guard lock(mutex_);
@@ -156,6 +160,7 @@ void Pool::release(const Block& block, Memory memory) noexcept {
 }
 
 void Pool::drop_idle() {
+  const std::lock_guard alone(shrinking_);
   while (shrink_a_cache()) {
   }
   const std::lock_guard lock(mutex_);
@@ -167,6 +172,7 @@ void Pool::set_limit(std::uint64_t bytes) {
     const std::lock_guard lock(mutex_);
     return in_caches_ > 0 && used_ > bytes;
   };
+  const std::lock_guard alone(shrinking_);
   while (caches_exceed() && shrink_a_cache()) {
   }
   const std::lock_guard lock(mutex_);

@@ -56,6 +56,9 @@ class Pool {
 
   Driver& driver_;
   Device device_;
+  /// Held while caches shrink, so that no thread gives up while another's memory is on its way
+  /// back.
+  std::mutex shrinking_;
   std::mutex mutex_;
   std::array<Shelf, 3> shelves_;
   std::array<std::uint64_t, 3> held_{};  ///< in use or idle, by kind

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "base/thread_pool.hpp"
 #include "schedule/fourier_roots.hpp"
@@ -76,9 +77,9 @@ class TableWriter {
  public:
   explicit TableWriter(const FourierTable& table) : table_(table) {}
 
-  std::vector<std::int64_t> run() {
+  std::vector<std::int64_t> run(const std::function<void(std::size_t)>& reserve) {
     const std::vector<std::int64_t>& lengths = table_.rows->lengths;
-    words_.resize(lengths.size() * row_words);
+    size_ = std::ssize(lengths) * row_words;
     std::vector<Record> records;
     for (std::int64_t sample = 0, bin = 0; const std::int64_t length : lengths) {
       const auto [known, is_new] = records_.try_emplace(length);
@@ -89,6 +90,9 @@ class TableWriter {
       sample += length;
       bin += table_.real_samples ? bins_of(length) : length;
     }
+    reserve(size_ * sizeof(std::int64_t));
+    words_.resize(size_);
+    for (const auto& [address, stages] : stages_) std::ranges::copy(stages, &words_[address]);
     for (auto place = words_.begin(); const RowOutline& row : outline(table_))
       place = std::ranges::copy(records[row.row], place).out;
     compute_numbers();
@@ -141,9 +145,8 @@ class TableWriter {
       }
     }
     stages.insert(stages.end(), {store_stage, 0, 0});
-    const auto address = std::ssize(words_);
-    words_.insert(words_.end(), stages.begin(), stages.end());
-    return address;
+    stages_[size_] = stages;
+    return std::exchange(size_, size_ + std::ssize(stages));
   }
 
   std::int64_t weights_of(int radix) {
@@ -174,8 +177,8 @@ class TableWriter {
   }
 
   std::int64_t add_numbers(std::int64_t count, std::function<Numbers()> compute) {
-    const std::int64_t address = divide_up(std::ssize(words_), number_words);
-    words_.resize((address + count) * number_words);
+    const std::int64_t address = divide_up(size_, number_words);
+    size_ = (address + count) * number_words;
     jobs_.push_back({address, std::move(compute)});
     return address;
   }
@@ -200,9 +203,11 @@ class TableWriter {
 
   const FourierTable& table_;
   std::vector<std::int64_t> words_;
-  std::map<std::int64_t, Record> records_;  ///< by length
-  std::map<int, std::int64_t> weights_;     ///< by radix
+  std::map<std::int64_t, Record> records_;                    ///< by length
+  std::map<int, std::int64_t> weights_;                       ///< by radix
+  std::map<std::int64_t, std::vector<std::int64_t>> stages_;  ///< by address
   std::vector<Job> jobs_;
+  std::int64_t size_ = 0;
 };
 
 }  // namespace
@@ -224,9 +229,10 @@ std::vector<RowOutline> outline(const FourierTable& table) {
   return rows;
 }
 
-std::vector<std::int64_t> table_words(const FourierTable& table) {
-  if (table.real == Type::f32) return TableWriter<float, double>(table).run();
-  return TableWriter<double, long double>(table).run();
+std::vector<std::int64_t> table_words(const FourierTable& table,
+                                      const std::function<void(std::size_t)>& reserve) {
+  if (table.real == Type::f32) return TableWriter<float, double>(table).run(reserve);
+  return TableWriter<double, long double>(table).run(reserve);
 }
 
 }  // namespace weft::detail

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "graph/fourier.hpp"
 
@@ -65,6 +66,8 @@ struct RowOutline {
 /// In the order of the records, at a small part of the cost of the table.
 std::vector<RowOutline> outline(const FourierTable& table);
 
-std::vector<std::int64_t> table_words(const FourierTable& table);
+/// `reserve` is told the bytes before any is computed, and may throw.
+std::vector<std::int64_t> table_words(const FourierTable& table,
+                                      const std::function<void(std::size_t)>& reserve);
 
 }  // namespace weft::detail

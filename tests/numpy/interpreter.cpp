@@ -40,14 +40,14 @@ Tensor transform_of(const Formula& source, FourierKind kind, const std::optional
                     const std::optional<Shape>& lengths, fft::Norm norm) {
   return transformed(source, {"fft", kind, axes, lengths, norm});
 }
-void by_plan_into(Tensor destination, const Formula& source, const Formula& model, FourierKind kind,
-                  const std::optional<Axes>& axes, fft::Norm norm) {
+void by_plan_into(const Tensor& destination, const Formula& source, const Formula& model,
+                  FourierKind kind, const std::optional<Axes>& axes, fft::Norm norm) {
   const FourierKind forward = is_inverse(kind) ? inverse_of(kind) : kind;
   const PlanHandle plan = plan_transform(model, {"plan", forward, axes, {}, norm});
-  write_transform(destination, by_plan(is_inverse(kind) ? inverse_plan(plan) : plan, source));
+  write_exactly(destination, by_plan(is_inverse(kind) ? inverse_plan(plan) : plan, source));
 }
 Tensor by_ragged(const Formula& source, const Shape& lengths, FourierKind kind, fft::Norm norm) {
-  return evaluate(by_rows(ragged_rows(lengths), source, kind, norm));
+  return evaluate(by_rows(ragged_rows({lengths.begin(), lengths.end()}), source, kind, norm));
 }
 Tensor frequencies_of(std::int64_t length, double spacing, bool real_samples) {
   return frequencies(Type::f64, length, spacing, real_samples, default_device());

@@ -26,7 +26,7 @@ MISUSES = {
     "auto y = weft::random::Generator(1).uniform<int>({1});": "see integers and bernoulli",
     "kernel([](Item, weft::random::Source) {}).launch({1}, 1);": "takes a Generator",
     "auto y = fft::rfft(make_complex(x, x));": "rfft takes real numbers",
-    "auto y = fft::irfft(x);": "no matching function",
+    "auto y = fft::irfft(x);": "needs the number of samples",
     "auto y = fft::plan_rfft(x)(cast<double>(x));": "FitsWithoutCast",
     "fft::Ragged<int> rows({4});": "write Ragged<float>",
     "Array<long double> wide;": "an element is a bool",

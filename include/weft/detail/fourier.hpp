@@ -42,11 +42,11 @@ PlanHandle inverse_plan(const PlanHandle& plan);
 const Shape& plan_shape(const PlanHandle& plan, bool of_result);
 Formula by_plan(const PlanHandle& plan, Formula source);
 /// Refuses a destination of any other shape.
-void write_transform(Tensor& destination, const Formula& transform);
+void write_exactly(const Tensor& destination, const Formula& transform);
 
 struct RaggedState;
 using RaggedHandle = std::shared_ptr<RaggedState>;
-RaggedHandle ragged_rows(const Shape& lengths);
+RaggedHandle ragged_rows(const std::vector<std::int64_t>& lengths);
 /// Where each row begins among the samples or the bins, and then where the last ends.
 const std::vector<std::int64_t>& ragged_offsets(const RaggedHandle& rows, bool of_bins);
 Formula by_rows(const RaggedHandle& rows, Formula source, FourierKind kind, fft::Norm norm);
