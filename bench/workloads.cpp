@@ -104,6 +104,40 @@ double distance(Index m) {
                });
 }
 
+double softmax_rows(Index n) {
+  constexpr Index width = 4096;
+  const Array<float> a = random({n / width, width});
+  const auto softmax = jit([](const Array<float>& x) {
+    const Array<float> e = exp(x - max(x, {1}, keepdims));
+    return eval(e / sum(e, 1, keepdims));
+  });
+  check(eval(width * softmax(a)), [](Index i) {
+    return width /
+           total(width, [&](Index k) { return std::exp(noise(i - i % width + k) - noise(i)); });
+  });
+  return microseconds_for([&] { softmax(a); });
+}
+
+double small_step() {
+  constexpr Index edge = 128, size = edge * edge;
+  const Array<float> a = random({edge, edge});
+  const auto step = jit([](Array<float> u) {
+    for (int round = 0; round < 10; ++round) {
+      u = u + 0.1 * (roll(u, 1, 0) + roll(u, -1, 0) - 2 * u);
+      u = u - mean(u);
+    }
+    return u;
+  });
+  std::vector<double> u(noise_table().begin(), noise_table().begin() + size);
+  for (int round = 0; round < 10; ++round) {
+    const std::vector<double> old = u;
+    const double average = std::reduce(old.begin(), old.end()) / size;
+    for (Index i = 0; i < size; ++i)
+      u[i] += 0.1 * (old[(i + size - edge) % size] + old[(i + edge) % size] - 2 * old[i]) - average;
+  }
+  return timed([&] { return step(a); }, [&](Index i) { return u[i]; });
+}
+
 double running_sum(Index n) {
   const Array<float> a = random({n});
   std::vector<double> totals(noise_period);
@@ -214,10 +248,12 @@ std::vector<Workload> workloads(int shrink) {
       {"sum_columns", [=] { return sum_columns(m); }},
       {"sum_short_rows", [=] { return sum_short_rows(n); }},
       {"distance", [=] { return distance(m); }},
+      {"softmax", [=] { return softmax_rows(n); }},
       {"cumsum", [=] { return running_sum(n); }},
       {"sort", [=] { return sort_all(n / 4); }},
       {"normal", [=] { return normal(n); }},
       {"small_add", small_add},
+      {"small_step", small_step},
   };
   add_transforms(n, shrink, table);
   if (!on_cpu) {

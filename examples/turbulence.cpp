@@ -79,8 +79,9 @@ int main(int argc, char** argv) try {
     throw Error("usage: turbulence [SIZE [STEPS [OUTPUT]]], with a size from 16 and steps from 4");
 
   Flow flow(size);
+  auto advance = jit([&flow] { flow.step(); });
   for (int frame = 0, step = 0; frame <= 4; ++frame) {
-    for (; step < std::int64_t{steps} * frame / 4; ++step) flow.step();
+    for (; step < std::int64_t{steps} * frame / 4; ++step) advance();
     const std::string name = output + "-" + std::to_string(frame);
     write_frame(name, flow.vorticity());
     std::cout << "step " << step << ": energy " << flow.energy() << ", " << name << ".png"

@@ -100,7 +100,7 @@ TEST_P(FftCache, QueuedWorkOutlivesItsPlansEviction) {
     spectra.push_back(fft::rfft(ones<float>({50, 1000 + 2 * (step / 2)})));
   }
   for (int step = 0; step < 8; ++step)
-    EXPECT_NEAR(sum(abs(spectra[step])).item(), 50 * (1000 + 2 * (step / 2)), 5);
+    EXPECT_NEAR(sum(abs(spectra[step])).item(), 50 * (1000 + step - step % 2), 5);
 }
 
 TEST_P(FftCache, HoldsNoWorkAreas) {

@@ -1,6 +1,6 @@
 // The typed interface of `weft::fft`, its errors, and its use from streams and threads. Values are
 // compared with NumPy's in numpy/test_transforms.py.
-#include <ranges>
+
 #include <thread>
 
 #include "fft_support.hpp"
@@ -229,7 +229,8 @@ TEST(Ragged, RefusesWhatDoesNotFit) {
   EXPECT_REFUSED(fft::Ragged<float>({4, 0}), ShapeError, "row 1 has 0");
   EXPECT_REFUSED(fft::Ragged<float>({4, SIZE_MAX}), ShapeError, "fft::Ragged");
   EXPECT_EQ(fft::Ragged<float>({20}).bins(), 11);
-  EXPECT_EQ(fft::Ragged<float>(std::views::iota(1, 5)).samples(), 10);
+  const short lengths[] = {1, 2, 3, 4};
+  EXPECT_EQ(fft::Ragged<float>(lengths).samples(), 10);
   EXPECT_EQ(fft::Ragged<double>(std::vector<int>()).rfft(ones({3, 0})).shape(), Shape(3, 0));
 }
 

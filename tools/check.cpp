@@ -147,6 +147,16 @@ void transforms(int rows, int length) {
   expect(round(fft::irfft(bins, length)), [=](int i) { return i % length; });
 }
 
+/// From the second call on it is a replay, where the device has those, at ever-new addresses.
+void traces() {
+  const auto centred_sums = jit([](const Array<int>& x) { return cumsum(x - min(x)); });
+  std::vector<Array<int>> arguments;
+  for (int call = 1; call <= 4; ++call) {
+    arguments.emplace_back(call * counted() + 5);
+    expect(centred_sums(arguments.back()), [=](int i) { return call * i * (i + 1) / 2; });
+  }
+}
+
 void bounds_checks() {
   Array<int> a = counted();
   try {
@@ -222,6 +232,7 @@ bool check_device(const std::string& name) {
       {"random numbers", random_numbers},
       {"own FFTs", [] { transforms(3, 134); }},
       {"library FFTs", [] { transforms(300, 4096); }},
+      {"traces and replays", traces},
   };
   for (const auto& [title, climb] : rungs) {
     // The title comes first, so that it is on the screen even if a driver crashes or hangs.

@@ -25,7 +25,7 @@ class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
   requires(detail::FitsWithoutCast<Source, T> && !std::is_base_of_v<Array, Source>)
       Array(const Source& source)
       : state_{detail::evaluate(detail::formula_as<T>(source))} {}
-  ~Array() = default;
+  ~Array() { detail::disown(state_); }
 
   Array& operator=(const Array& other) {
     if (this != &other) detail::assign_array(state_, detail::read(other.state_));

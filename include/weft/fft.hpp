@@ -152,6 +152,8 @@ template <detail::ArrayLike A>
 template <class In, class Out>
 class Plan {
  public:
+  using PlainHandle = void;  ///< it may be a plain member of a traced function's argument
+
   /// It cannot run until another is assigned to it.
   Plan() = default;
 
@@ -219,6 +221,8 @@ class Ragged {
   using Kind = detail::FourierKind;
 
  public:
+  using PlainHandle = void;
+
   explicit Ragged(std::initializer_list<detail::Int> lengths)
       : state_(detail::ragged_rows({lengths.begin(), lengths.end()})) {}
   /// From any range of integers.
@@ -226,6 +230,7 @@ class Ragged {
   requires requires(Lengths& lengths) { detail::to_index(*std::begin(lengths)); }
   explicit Ragged(Lengths&& lengths) {  // NOLINT(bugprone-forwarding-reference-overload)
     std::vector<std::int64_t> all;
+    // NOLINTNEXTLINE(performance-inefficient-vector-operation): a range need not know its size
     for (const auto length : lengths) all.push_back(detail::to_index(length));
     state_ = detail::ragged_rows(all);
   }
@@ -266,6 +271,8 @@ class Ragged {
 #undef WEFT_TRANSFORM
 
  private:
+  friend struct detail::Internals;
+
   detail::RaggedHandle state_;
 };
 

@@ -38,6 +38,7 @@ concept HasSignature = requires {
 template <class Argument>
 auto natural_parameter() {
   if constexpr (Stored<Argument>) return std::type_identity<Ref<ElementOf<Argument>>>();
+  else if constexpr (IsTracked<Argument>) return std::type_identity<Val<ValueOf<Argument>>>();
   else if constexpr (IsExpr<Argument>) return std::type_identity<Ref<const ValueOf<Argument>>>();
   else if constexpr (IsGenerator<Argument>) return std::type_identity<random::Source>();
   else return std::type_identity<Lifted<Underlying<Argument>>>();
@@ -63,7 +64,7 @@ struct Passing {
 
   template <class A>
   static KernelArgument send(const A& argument) {
-    static_assert(!ArrayLike<A> && FitsWithoutCast<A, T>,
+    static_assert(!Stored<A> && FitsWithoutCast<A, T>,
                   "weft: a Val parameter takes a number of no higher kind, or a struct; an array "
                   "needs a Ref");
     return {{}, formula_as<T>(argument)};

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "weft/array.hpp"
+#include "weft/tracked.hpp"
 #include "weft/val.hpp"
 
 namespace weft {
@@ -19,7 +20,7 @@ concept Arguments = Operands<A...> ||
 
 template <class A>
 Operand operand_of(const A& argument) {
-  if constexpr (ArrayLike<A>) return formula_of(argument);
+  if constexpr (ArrayLike<A>) return {formula_of(argument), IsTracked<A>};
   else if constexpr (Scalar<A>) return Literal(argument);
   else return current<Underlying<A>>(argument);
 }
@@ -44,8 +45,10 @@ auto call(const A&... arguments) {
                 "weft: this function does not take elements of this type; see the list in the "
                 "manual, or cast");
   Operand operands[] = {operand_of(arguments)...};
-  return result_of<Native<result_type(Operation, operand_type(Operation, roles))>, A...>(
-      elementwise(Operation, operands));
+  using T = Native<result_type(Operation, operand_type(Operation, roles))>;
+  if constexpr ((Weak<A> && ...))
+    return Internals::make<Tracked<T>>(elementwise(Operation, operands));
+  else return result_of<T, A...>(elementwise(Operation, operands));
 }
 
 template <class T, class A>

@@ -21,20 +21,31 @@ struct State {
 
 namespace detail {
 
+/// A trace knows a captured Generator by this, which it keeps for life.
+struct GeneratorState;
+using GeneratorHandle = std::shared_ptr<GeneratorState>;
+GeneratorHandle new_generator(const random::State& numbers, Place place);
+GeneratorHandle copy_generator(const GeneratorHandle& source);
+void assign_generator(const GeneratorHandle& state, const GeneratorHandle& source);
+random::State numbers_now(const GeneratorHandle& state);
+void set_numbers(const GeneratorHandle& state, const random::State& numbers);
+Place place_of(const GeneratorHandle& state);
+
 // Each advances the state, unless it throws.
-Tensor random_bits(random::State& state, const Shape& shape, Place place);
-Tensor random_uniform(random::State& state, Type type, double low, double high, const Shape& shape,
-                      Place place);
-Tensor random_normal(random::State& state, Type type, double mean, double deviation,
+Tensor random_bits(const GeneratorHandle& state, const Shape& shape, Place place);
+Tensor random_uniform(const GeneratorHandle& state, Type type, double low, double high,
+                      const Shape& shape, Place place);
+Tensor random_normal(const GeneratorHandle& state, Type type, double mean, double deviation,
                      const Shape& shape, Place place);
-Tensor random_integers(random::State& state, Type type, Literal low, Literal high,
+Tensor random_integers(const GeneratorHandle& state, Type type, Literal low, Literal high,
                        const Shape& shape, Place place);
-Tensor random_bernoulli(random::State& state, double probability, const Shape& shape, Place place);
-Tensor random_order(random::State& state, std::int64_t count, Place place);
-Tensor random_arrangement(random::State& state, const Formula& source, std::int64_t axis);
+Tensor random_bernoulli(const GeneratorHandle& state, double probability, const Shape& shape,
+                        Place place);
+Tensor random_order(const GeneratorHandle& state, std::int64_t count, Place place);
+Tensor random_arrangement(const GeneratorHandle& state, const Formula& source, std::int64_t axis);
 
 /// The argument from which a kernel's Source draws.
-Formula launch_source(random::State& state);
+Formula launch_source(const GeneratorHandle& generator);
 Formula next_bits(Symbol source);
 Formula next_uniform(Symbol source, Type type);
 Formula next_normal(Symbol source, Type type);
@@ -68,22 +79,27 @@ namespace random {
 class Generator {
  public:
   explicit Generator(std::uint64_t seed, Place place = default_device())
-      : state_{seed}, place_(place) {}
+      : Generator(State{seed}, place) {}
   Generator(std::uint64_t seed, std::uint64_t stream, Place place = default_device())
-      : state_{seed, stream}, place_(place) {}
+      : Generator(State{seed, stream}, place) {}
   /// Goes on from a saved state.
   explicit Generator(const State& state, Place place = default_device())
-      : state_(state), place_(place) {}
+      : state_(detail::new_generator(state, place)) {}
+  Generator(const Generator& other) : state_(detail::copy_generator(other.state_)) {}
+  Generator& operator=(const Generator& other) {
+    if (this != &other) detail::assign_generator(state_, other.state_);
+    return *this;
+  }
 
-  State state() const { return state_; }
-  void set_state(const State& state) { state_ = state; }
-  Place place() const { return place_; }
+  State state() const { return detail::numbers_now(state_); }
+  void set_state(const State& state) { detail::set_numbers(state_, state); }
+  Place place() const { return detail::place_of(state_); }
 
   /// In `[low, high)`, by default `[0, 1)`.
   template <class T = double>
   Array<T> uniform(double low, double high, const Shape& shape) {
     return detail::make_array<T>(
-        detail::random_uniform(state_, detail::floating_draw<T>(), low, high, shape, place_));
+        detail::random_uniform(state_, detail::floating_draw<T>(), low, high, shape, place()));
   }
   template <class T = double>
   Array<T> uniform(const Shape& shape) {
@@ -93,7 +109,7 @@ class Generator {
   template <class T = double>
   Array<T> normal(double mean, double deviation, const Shape& shape) {
     return detail::make_array<T>(
-        detail::random_normal(state_, detail::floating_draw<T>(), mean, deviation, shape, place_));
+        detail::random_normal(state_, detail::floating_draw<T>(), mean, deviation, shape, place()));
   }
   template <class T = double>
   Array<T> normal(const Shape& shape) {
@@ -104,7 +120,7 @@ class Generator {
   template <detail::Integer T = std::int64_t, detail::Integer Low, detail::Integer High>
   Array<T> integers(Low low, High high, const Shape& shape) {
     return detail::make_array<T>(
-        detail::random_integers(state_, detail::type_of<T>, low, high, shape, place_));
+        detail::random_integers(state_, detail::type_of<T>, low, high, shape, place()));
   }
   template <detail::Integer T = std::int64_t, detail::Integer High>
   Array<T> integers(High high, const Shape& shape) {
@@ -113,19 +129,19 @@ class Generator {
   /// True with the probability.
   template <class T = bool>
   requires std::is_same_v<T, bool> Array<T> bernoulli(double probability, const Shape& shape) {
-    return detail::make_array<T>(detail::random_bernoulli(state_, probability, shape, place_));
+    return detail::make_array<T>(detail::random_bernoulli(state_, probability, shape, place()));
   }
   /// Philox's own output, two elements to a block.
   template <class T = std::uint64_t>
   requires std::is_same_v<T, std::uint64_t> Array<T> bits(const Shape& shape) {
-    return detail::make_array<T>(detail::random_bits(state_, shape, place_));
+    return detail::make_array<T>(detail::random_bits(state_, shape, place()));
   }
 
   /// The int64 numbers below `count`, in a random order.
   template <detail::Integer I>
   auto permutation(I count) {
     return detail::make_array<detail::Later<std::int64_t, I>>(
-        detail::random_order(state_, detail::to_index(count), place_));
+        detail::random_order(state_, detail::to_index(count), place()));
   }
   /// A copy, in the array's own place, with the parts along the axis in a random order.
   template <detail::ArrayLike A>
@@ -143,8 +159,10 @@ class Generator {
  private:
   friend struct detail::Internals;
 
-  State state_;
-  Place place_;
+  Generator(detail::Internals /*tag*/, const detail::GeneratorHandle& source)
+      : state_(detail::copy_generator(source)) {}
+
+  detail::GeneratorHandle state_;
 };
 
 /// A Generator as a kernel sees it. Each item has draws of its own, and each call gives the next.

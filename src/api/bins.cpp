@@ -38,7 +38,8 @@ Tensor sums_in_bins(const Formula& positions, const Formula& values, std::int64_
   shape[0] = bins;
   const Tensor sums = filled(shape, scalar(false, terms->type, "segment_sum"), place.device);
   const Formula targets = laid_along(positions, 0, shape.rank());
-  if (is_exact || place.device.is_cpu()) {
+  // A scan of structs has no derivative.
+  if (is_exact || place.device.is_cpu() || is_differentiating()) {
     scatter_along(sums, targets, terms, 0, Mode::add);
   } else if (count_of(values->shape) > 0) {
     const PositionRuns runs = runs_of(targets, bins, 0);
@@ -155,12 +156,20 @@ std::array<Tensor, 2> histogram_between(const Formula& values, const Formula& ed
   const Tensor kept = evaluate(convert(edges, Type::f64), place);
   const std::int64_t bins = edges->shape[0] - 1;
   const Formula lower = part_along(read(kept), 0, 0, bins);
-  if (!reduce_to_host<bool>(Reduction::all,
-                            operate(Op::less_equal, lower, part_along(read(kept), 0, 1, bins + 1)),
-                            place))
+  const Formula ascends = operate(Op::less_equal, lower, part_along(read(kept), 0, 1, bins + 1));
+  Operand first = Literal(1);
+  if (is_tracing()) {
+    // Reported like a bad index; otherwise it is 0.
+    const Formula faults = reshape(
+        reduce(Reduction::count_nonzero, operate(Op::logical_not, ascends), std::nullopt, 0), {});
+    first = operate(Op::add,
+                    checked(faults, 1, false, "histogram: the edges must ascend, and {} do not."),
+                    Literal(1));
+  } else if (!reduce_to_host<bool>(Reduction::all, ascends, place)) {
     throw Error("histogram: the edges must ascend, and hold no NaN.");
+  }
   const Formula wide = convert(flattened(values), Type::f64);
-  const Formula bin = operate(Op::subtract, search(lower, wide, true), Literal(1));
+  const Formula bin = operate(Op::subtract, search(lower, wide, true), first);
   const Formula inside = operate(Op::less_equal, wide, part_along(read(kept), 0, bins, bins + 1));
   return {counts_in_bins(operate(Op::where, inside, bin, Literal(-1)), weights, bins, place), kept};
 }

@@ -7,7 +7,9 @@
 
 #include "base/layout.hpp"
 #include "base/text.hpp"
+#include "graph/function.hpp"
 #include "runtime/storage.hpp"
+#include "weft/detail/tracing.hpp"
 
 namespace weft::detail {
 namespace {
@@ -93,6 +95,11 @@ Tensor identity(Type type, std::int64_t rows, std::int64_t columns, std::int64_t
 Tensor copied(const void* elements, std::size_t count, Type from, Type type, const Shape& shape,
               Place place) {
   const Shape resolved = resolve_reshape({count}, shape);
+  if (is_tracing()) {
+    const auto* bytes = static_cast<const std::byte*>(elements);
+    return computed(type, resolved,
+                    make_constant({bytes, bytes + count * size_of(from)}, from, resolved), place);
+  }
   return computed(type, resolved, read(borrow_host(elements, dense_layout(from, resolved))), place);
 }
 

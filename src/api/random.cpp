@@ -8,6 +8,7 @@
 #include "base/layout.hpp"
 #include "base/philox.hpp"
 #include "base/text.hpp"
+#include "jit/generator_state.hpp"
 
 namespace weft::detail {
 namespace {
@@ -26,16 +27,15 @@ Formula block(Distribution distribution, std::vector<Formula> operands) {
 
 /// A point computes one block, and writes all its draws as a struct; the result views those as
 /// elements.
-Tensor draws(random::State& state, Distribution distribution, std::uint64_t below, Type type,
-             const Shape& shape, Place place, const Finish& finish) {
+Tensor draws(const GeneratorHandle& state, Distribution distribution, std::uint64_t below,
+             Type type, const Shape& shape, Place place, const Finish& finish) {
   check_shape(shape, "random");
   const Type drawn = draw_type(distribution);
   const int per_block = size_of(block_type(distribution)) / size_of(drawn);
   const std::int64_t count = divide_up(count_of(shape), per_block);
-  const Formula counter =
-      operate(Op::add, convert(counting(count), Type::u64), word(state.position));
-  const Formula raw =
-      block(distribution, {counter, word(state.stream), word(state.seed), word(below)});
+  const auto [seed, stream, position] = words_of(state);
+  const Formula counter = operate(Op::add, convert(counting(count), Type::u64), position);
+  const Formula raw = block(distribution, {counter, stream, seed, word(below)});
   Formula blocks =
       finish ? scalar(false, record_type(per_block * size_of(type), size_of(type)), "random") : raw;
   for (int i = 0; finish && i < per_block; ++i)
@@ -43,7 +43,9 @@ Tensor draws(random::State& state, Distribution distribution, std::uint64_t belo
                     convert(finish(extract(raw, i * size_of(drawn), drawn)), type));
   Tensor result = evaluate(blocks, place);
   result.layout = dense_layout(type, shape);
-  state.position += count;
+  move_on(state, count);
+  if (is_tracing()) return evaluate(read(result), place);
+  result.storage->set_form(result.address, type, shape);
   return result;
 }
 
@@ -123,12 +125,12 @@ Formula next_draw(Symbol source, Distribution distribution, const Formula& below
 
 }  // namespace
 
-Tensor random_bits(random::State& state, const Shape& shape, Place place) {
+Tensor random_bits(const GeneratorHandle& state, const Shape& shape, Place place) {
   return draws(state, Distribution::bits, 0, Type::u64, shape, place, {});
 }
 
-Tensor random_uniform(random::State& state, Type type, double low, double high, const Shape& shape,
-                      Place place) {
+Tensor random_uniform(const GeneratorHandle& state, Type type, double low, double high,
+                      const Shape& shape, Place place) {
   const Distribution distribution = uniform_for(type);
   if (!(low <= high) || !is_finite_as(low, type) || !is_finite_as(high, type) ||
       !is_finite_as(high - low, draw_type(distribution))) {
@@ -142,7 +144,7 @@ Tensor random_uniform(random::State& state, Type type, double low, double high, 
                low == 0 && high == 1 && !is_half(type) ? Finish() : finish);
 }
 
-Tensor random_normal(random::State& state, Type type, double mean, double deviation,
+Tensor random_normal(const GeneratorHandle& state, Type type, double mean, double deviation,
                      const Shape& shape, Place place) {
   if (!(deviation >= 0)) throw Error(text("normal: the standard deviation is {}.", deviation));
   const Finish finish = [&](const Formula& draw) { return scaled(draw, mean, deviation); };
@@ -150,7 +152,7 @@ Tensor random_normal(random::State& state, Type type, double mean, double deviat
                mean == 0 && deviation == 1 && !is_half(type) ? Finish() : finish);
 }
 
-Tensor random_integers(random::State& state, Type type, Literal low, Literal high,
+Tensor random_integers(const GeneratorHandle& state, Type type, Literal low, Literal high,
                        const Shape& shape, Place place) {
   const Wide first = whole_number(low);
   const Wide last = whole_number(high) - 1;
@@ -167,7 +169,8 @@ Tensor random_integers(random::State& state, Type type, Literal low, Literal hig
                });
 }
 
-Tensor random_bernoulli(random::State& state, double probability, const Shape& shape, Place place) {
+Tensor random_bernoulli(const GeneratorHandle& state, double probability, const Shape& shape,
+                        Place place) {
   if (!(probability >= 0 && probability <= 1))
     throw Error(text("bernoulli: the probability {} is not from 0 to 1.", probability));
   return draws(state, Distribution::uniform_double, 0, Type::b8, shape, place,
@@ -175,32 +178,39 @@ Tensor random_bernoulli(random::State& state, double probability, const Shape& s
 }
 
 // Keys of 64 bits tie too rarely for the stable order of ties to show.
-Tensor random_order(random::State& state, std::int64_t count, Place place) {
-  random::State after = state;
+Tensor random_order(const GeneratorHandle& state, std::int64_t count, Place place) {
+  const GeneratorHandle after = copy_generator(state);
   Tensor order = evaluate(
       sort_along(read(random_bits(after, {count}, place.device)), 0, {true, false}), place);
-  state = after;
+  assign_generator(state, after);
   return order;
 }
 
-Tensor random_arrangement(random::State& state, const Formula& source, std::int64_t axis) {
+Tensor random_arrangement(const GeneratorHandle& state, const Formula& source, std::int64_t axis) {
   const Place place = place_of(source);
   const int along = normal_axis(axis, source->shape.rank(), "permutation");
-  random::State after = state;
+  const GeneratorHandle after = copy_generator(state);
   Tensor result = evaluate(
       gather(source, read(random_order(after, source->shape[along], place.device)), along), place);
-  state = after;
+  assign_generator(state, after);
   return result;
 }
 
 // One block gives the launch a key and a first counter of its own.
-Formula launch_source(random::State& state) {
+Formula launch_source(const GeneratorHandle& generator) {
+  if (is_tracing()) {
+    const auto [seed, stream, position] = words_of(generator);
+    move_on(generator, 1);
+    return block(Distribution::bits, {position, stream, seed, word(0)});
+  }
+  const random::State state = numbers_now(generator);
+  move_on(generator, 1);
   using Word = std::uint32_t;
   const auto low = [](std::uint64_t both) { return static_cast<Word>(both); };
   const auto multiply = [&](std::uint64_t a, Word b) {
     return std::array{low(a * b), low(a * b >> 32)};
   };
-  const std::uint64_t position = state.position++;
+  const std::uint64_t position = state.position;
   const std::array words =
       philox<Word>({low(position), low(position >> 32), low(state.stream), low(state.stream >> 32)},
                    {low(state.seed), low(state.seed >> 32)}, multiply);

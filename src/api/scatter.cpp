@@ -7,6 +7,31 @@ namespace weft::detail {
 
 using Mode = node::Scatter::Mode;
 
+namespace {
+
+/// `put_in_turn` with no look at the mask, so that a wrong count is reported like a bad index.
+void put_in_turn_unseen(const Tensor& destination, const Formula& mask, const Formula& values) {
+  const std::int64_t count = count_of(values->shape);
+  if (count == 1) return put_where(destination, mask, reshape(values, {}));
+  const Formula chosen =
+      flattened(convert(mask_for(destination.layout.shape, mask, "place"), Type::i64));
+  const Formula missing = operate(
+      Op::subtract, reshape(reduce(Reduction::sum, chosen, std::nullopt, 0), {}), Literal(count));
+  const Formula zero =
+      checked(missing, 1, false, "place: the mask chooses {} elements more than there are values.");
+  const Formula turns =
+      operate(Op::minimum, scan_along(chosen, 0, Reduction::sum, true), Literal(count - 1));
+  const Formula source =
+      count > 0 ? gather(flattened(values), reshape(turns, destination.layout.shape), 0)
+                : read(destination);
+  put_where(destination,
+            operate(Op::logical_and, reshape(chosen, destination.layout.shape),
+                    operate(Op::equal, zero, Literal(0))),
+            source);
+}
+
+}  // namespace
+
 PositionRuns runs_of(const Formula& positions, std::int64_t extent, int axis) {
   // The narrowest keys take the fewest passes. A position of -1 becomes the largest, and so ends no
   // run.
@@ -33,22 +58,25 @@ void scatter_along(const Tensor& destination, Formula positions, Formula values,
   if (count_of(points) == 0 || count_of(destination.layout.shape) == 0) return;
   const Place place = place_of(destination);
   for (Formula* operand : {&positions, &values}) {
-    if (may_read(*operand, destination)) *operand = read(evaluate(*operand, Place(place.device)));
+    if (!is_tracing() && may_read(*operand, destination))
+      *operand = read(evaluate(*operand, Place(place.device)));
   }
-  if (mode == Mode::in_order && !place.device.is_cpu()) {
-    // Items run in no set order, so of the values for one element all but the last are dropped
-    // first.
+  if (mode == Mode::in_order && (!place.device.is_cpu() || is_tracing())) {
+    // Items run in no set order, and a derivative must count an element once. So of the values for
+    // one
+    // element all but the last are dropped first.
     mode = Mode::distinct;
-    if (points[axis] > 1 && count_of(values->shape) > 1) {
+    if (points[axis] > 1 && (count_of(values->shape) > 1 || is_differentiating())) {
       const PositionRuns runs = runs_of(positions, destination.layout.shape[axis], axis);
       values = gather_along(broadcast(values, points, "scatter"), runs.order, axis);
       positions = runs.ends;
     }
   }
-  execute(destination,
-          make_node(node::Scatter{axis, mode}, destination.layout.type, destination.layout.shape,
-                    {broadcast(values, points, "scatter"), broadcast(positions, points, "scatter")},
-                    "scatter"));
+  run_statement(
+      destination,
+      make_node(node::Scatter{axis, mode}, destination.layout.type, destination.layout.shape,
+                {broadcast(values, points, "scatter"), broadcast(positions, points, "scatter")},
+                "scatter"));
 }
 
 void scatter(Scattering kind, const Tensor& destination, Formula indices, Formula values,
@@ -98,6 +126,7 @@ void put_where(const Tensor& destination, const Formula& mask, const Formula& va
 void put_in_turn(const Tensor& destination, const Formula& mask, const Formula& values) {
   check_writable(destination, "place");
   const Place place = result_place({read(destination), mask, values}, "place");
+  if (is_tracing()) return put_in_turn_unseen(destination, mask, values);
   const Selection selection(mask_for(destination.layout.shape, mask, "place"), place);
   const std::int64_t count = count_of(values->shape);
   if (count != selection.count() && count != 1) {

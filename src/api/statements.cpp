@@ -1,11 +1,36 @@
 // Reading and writing elements.
+#include "api/statements.hpp"
+
 #include "base/layout.hpp"
 #include "base/text.hpp"
-#include "exec/execute.hpp"
+#include "jit/trace.hpp"
 #include "weft/detail/elements.hpp"
 #include "weft/reduce.hpp"
 
 namespace weft::detail {
+
+namespace {
+
+Tensor new_tensor(Type type, const Shape& shape, Place place) {
+  Trace* trace = Trace::current();
+  return trace != nullptr ? trace->allocate(type, shape, place)
+                          : allocate_dense(type, shape, place);
+}
+
+void refuse_while_tracing(const char* what) {
+  if (Trace::current() == nullptr) return;
+  throw TraceError(
+      text("{} while tracing, when no element is known yet. Return the array, and read it outside; "
+           "to decide by it, use where, cond or while_loop.",
+           what));
+}
+
+}  // namespace
+
+void run_statement(const Tensor& destination, const Formula& formula) {
+  if (Trace* trace = Trace::current()) trace->execute(destination, formula);
+  else execute(destination, formula);
+}
 
 Place place_of(const Tensor& tensor) {
   return tensor.storage ? tensor.storage->place() : default_device();
@@ -17,6 +42,8 @@ Place place_of(const Formula& formula) {
 
 Formula read(const Tensor& tensor) {
   if (tensor.storage) return input_of(tensor);
+  // A trace cannot tell when such an array gets elements.
+  if (Trace* trace = Trace::current()) trace->root().is_passing = true;
   // An array that has no place yet joins any other, and imposes none.
   return reindex(scalar(false, tensor.layout.type, "read"),
                  broadcast_map({}, tensor.layout.shape, "read"));
@@ -24,12 +51,12 @@ Formula read(const Tensor& tensor) {
 
 Tensor allocate(Type type, const Shape& shape, Place place) {
   check_shape(shape, "Array");
-  return allocate_dense(type, shape, place);
+  return new_tensor(type, shape, place);
 }
 
 Tensor evaluate(const Formula& formula, std::optional<Place> place) {
-  Tensor result = allocate_dense(formula->type, formula->shape, place ? *place : place_of(formula));
-  execute(result, formula);
+  Tensor result = new_tensor(formula->type, formula->shape, place ? *place : place_of(formula));
+  run_statement(result, formula);
   return result;
 }
 
@@ -49,10 +76,11 @@ void assign(const Tensor& destination, Formula formula) {
     IndexMap map = broadcast_map(formula->shape, layout.shape, "assign");
     formula = reindex(std::move(formula), std::move(map));
   }
-  execute(destination, formula);
+  run_statement(destination, formula);
 }
 
 void read_out(const Formula& formula, void* elements) {
+  refuse_while_tracing("An array is read (by item, to_vector, printing or save)");
   execute(borrow_host(elements, dense_layout(formula->type, formula->shape)), formula);
   if (formula->type != Type::b8) return;
   // A reinterpreted byte may be neither 0 nor 1, which no C++ bool is.
@@ -88,7 +116,9 @@ void* expose(const Tensor& tensor, Exposure exposure, bool writes, int rank) {
     throw ShapeError(text("span<{}>: the shape {} has rank {}.", rank,
                           to_string(tensor.layout.shape), tensor.layout.shape.rank()));
   }
+  refuse_while_tracing("An array's address is taken (by span, host_span or data)");
   if (!tensor.storage) return nullptr;
+  check_real(*tensor.storage);
   Storage& storage = *tensor.storage;
   const Intent intent = writes ? Intent::write : Intent::read;
   const bool host_reaches = storage.is_on_host() || storage.place().memory == Memory::unified;

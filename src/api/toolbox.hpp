@@ -1,9 +1,10 @@
 // What the sources of scans, sorts, indexing and statistics share.
 #pragma once
 
-#include "exec/execute.hpp"
+#include "api/statements.hpp"
 #include "graph/indexing.hpp"
 #include "weft/detail/toolbox.hpp"
+#include "weft/detail/tracing.hpp"
 
 namespace weft::detail {
 
@@ -13,9 +14,12 @@ Place result_place(std::vector<Formula> operands, const char* operation);
 /// The formula, computed once into the device's own memory; one that is in memory, itself.
 Formula stored(const Formula& formula, Place place);
 
+[[noreturn]] void refuse_size_from_data();
+
 /// Reduces all of it on the device of `place`, and waits for the result.
 template <class T>
 T reduce_to_host(Reduction reduction, const Formula& formula, Place place) {
+  if (is_tracing()) refuse_size_from_data();
   T value{};
   const Formula total = convert(reduce(reduction, formula, std::nullopt, 0), type_of<T>);
   read_out(read(evaluate(total, Place(place.device))), &value);

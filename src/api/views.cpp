@@ -5,6 +5,7 @@
 #include "base/layout.hpp"
 #include "base/text.hpp"
 #include "runtime/storage.hpp"
+#include "weft/detail/tracing.hpp"
 #include "weft/record.hpp"
 
 namespace weft::detail {
@@ -105,6 +106,10 @@ Tensor wrapped(const void* address, Type type, const Shape& shape, const Strides
         "wrap: {} cannot reach this memory. Wrap ordinary host memory with no place, and copy it.",
         place.device.name()));
   }
+  if (is_tracing()) return tensor;
+  tensor.storage->set_form(
+      tensor.address + extent.begin, type,
+      is_dense(tensor.layout) ? shape : Shape{(extent.end - extent.begin) / size_of(type)});
   return tensor;
 }
 

@@ -49,6 +49,15 @@ IndexMap identity_map(const Shape& shape) {
   return map;
 }
 
+bool is_identity(const IndexMap& map, const Shape& shape) {
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const IndexMap::Source& source = map.sources[axis];
+    if (shape[axis] != 1 && (source.start != 0 || source.step != 1 || source.axis != axis))
+      return false;
+  }
+  return map.shape == shape;
+}
+
 IndexMap slice_map(const Shape& shape, std::span<const Subscript> subscripts) {
   const auto count = [&](Form form) {
     return std::ranges::count(subscripts, form, &Subscript::form);

@@ -42,12 +42,27 @@ class LruCache {
     trim(evicted);
   }
 
+  void replace(const Key& key, std::shared_ptr<Value> value, std::size_t bytes) {
+    erase_if([&](const Key& other, const Value& /*value*/) { return other == key; });
+    insert(key, std::move(value), bytes);
+  }
+
   void set_limits(std::size_t most_entries, std::size_t most_bytes) {
     Evicted evicted;
     const std::lock_guard lock(mutex_);
     most_entries_ = most_entries;
     most_bytes_ = most_bytes;
     trim(evicted);
+  }
+
+  template <class Test>
+  void erase_if(const Test& test) {
+    Evicted evicted;
+    const std::lock_guard lock(mutex_);
+    for (auto next = entries_.begin(); next != entries_.end();) {
+      const auto entry = next++;
+      if (test(entry->key, *entry->value)) evict(entry, evicted);
+    }
   }
 
   /// Of the values that are not in use. False if there is none.

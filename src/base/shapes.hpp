@@ -31,5 +31,7 @@ Shape broadcast_shapes(const Shape& a, const Shape& b, const char* operation);
 Shape resolve_reshape(const Shape& shape, Shape wanted);
 
 IndexMap identity_map(const Shape& shape);
+/// Whether the map gives an array of the shape as it is.
+bool is_identity(const IndexMap& map, const Shape& shape);
 
 }  // namespace weft::detail

@@ -33,6 +33,20 @@ struct Launch {
 using NativeStream = void*;
 using NativeEvent = void*;
 
+/// Launches in a fixed order, which the device takes as one piece of work.
+class Replay {
+ public:
+  struct Entry {
+    std::shared_ptr<Module> module;
+    Launch launch;
+  };
+
+  virtual ~Replay() = default;
+  /// Gives one launch other arguments, for the runs that follow.
+  virtual void change(std::size_t index, const Entry& entry) = 0;
+  virtual void run(NativeStream stream) = 0;
+};
+
 /// Any thread may call any function. Work that names a stream may run later, in that stream's
 /// order. A failure throws Error, but for the functions that release something.
 class Driver {
@@ -55,6 +69,10 @@ class Driver {
   virtual void launch(const std::shared_ptr<Module>& module, const Launch& launch,
                       NativeStream stream) = 0;
 
+  /// Null where the device has none, or cannot make this one.
+  virtual std::unique_ptr<Replay> make_replay(std::span<const Replay::Entry> /*entries*/) {
+    return nullptr;
+  }
   /// Calls a library that queues its own work on `stream`, with the device current. The simulator's
   /// libraries work at once, so it holds the call itself back.
   virtual void call_library(const std::function<void()>& call, NativeStream stream) = 0;

@@ -12,22 +12,6 @@
 namespace weft::detail {
 namespace {
 
-void check_fresh(const Graph& graph) {
-  for (const node::Input* input : graph.inputs()) {
-    if (input->version == input->tensor.storage->version()) continue;
-    throw Error(
-        "This formula reads an array that was assigned to after the formula was made. A formula "
-        "runs when it is "
-        "used, not where it is written: store it in an Array, as in `Array<float> r = a + b;`, "
-        "rather than in `auto`. Threads may not write parts of one array at once.");
-  }
-}
-
-bool may_share(const Tensor& a, const Tensor& b) {
-  return (a.storage == b.storage || a.storage->is_borrowed() || b.storage->is_borrowed()) &&
-         may_overlap(a, b);
-}
-
 const node::Argument* fill_value(const Node& root) {
   return (root.as<node::Reindex>() != nullptr ? *root.operands[0] : root).as<node::Argument>();
 }
@@ -74,6 +58,19 @@ void compute_elsewhere(const Tensor& destination, const Formula& formula, const 
 
 }  // namespace
 
+void check_fresh(const node::Input& input) {
+  if (input.version == input.tensor.storage->version()) return;
+  throw Error(
+      "This formula reads an array that was assigned to after the formula was made. A formula runs "
+      "when it is used, not where it is written: store it in an Array, as in `Array<float> r = a + "
+      "b;`, rather than in `auto`. Threads may not write parts of one array at once.");
+}
+
+bool may_share(const Tensor& a, const Tensor& b) {
+  return (a.storage == b.storage || a.storage->is_borrowed() || b.storage->is_borrowed()) &&
+         may_overlap(a, b);
+}
+
 bool may_read(const Formula& formula, const Tensor& tensor) {
   const Graph graph(formula);
   return std::ranges::any_of(
@@ -117,7 +114,11 @@ void compute(const Tensor& destination, const Graph& graph) {
 
 void execute(const Tensor& destination, const Formula& formula) {
   const Graph graph(formula);
-  check_fresh(graph);
+  check_real(*destination.storage);
+  for (const node::Input* input : graph.inputs()) {
+    check_real(*input->tensor.storage);
+    check_fresh(*input);
+  }
   if (count_of(formula->shape) == 0) return;
 
   const node::Argument* value = fill_value(*formula);

@@ -18,6 +18,15 @@ void copy_elements(const Tensor& destination, const Tensor& source);
 /// Runs the graph's kernels; its arrays are on the destination's device.
 void compute(const Tensor& destination, const Graph& graph);
 
+/// Throws if the input was written since the formula was made.
+void check_fresh(const node::Input& input);
+/// Throws TraceError for a storage that a trace made.
+inline void check_real(const Storage& storage) {
+  if (storage.traced().level != 0) throw_escaped();
+}
+
+/// False only where the two have no byte in common.
+bool may_share(const Tensor& a, const Tensor& b);
 /// False only where the formula reads none of the tensor's bytes.
 bool may_read(const Formula& formula, const Tensor& tensor);
 

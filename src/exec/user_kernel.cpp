@@ -98,7 +98,41 @@ class LoadedKernel {
     if (count_of(steps) == 0) return;
     alignas(16) std::byte arguments[most_argument_bytes];
     const std::span<std::byte> used(arguments, recorded_.kernel.argument_bytes);
-    std::ranges::fill(used, std::byte{});
+    fill_in(used, call, context);
+    submit(call, context, {groups_for(call, steps, context), recorded_.kernel.group_size, used});
+  }
+
+  KernelLaunch described(ir::Kernel kernel, const KernelCall& call, Context& context) const {
+    check_writes(call);
+    const Shape steps = steps_of(call);
+    KernelLaunch launch{
+        label_of(call.identity), std::move(kernel), 0, {}, {}, {}, recorded_.writes, {}};
+    if (count_of(steps) == 0) return launch;
+    launch.groups = groups_for(call, steps, context);
+    launch.arguments.resize(recorded_.kernel.argument_bytes);
+    fill_in(launch.arguments, call, context);
+    for (std::size_t i = 0; i < recorded_.supplies.size(); ++i) {
+      const Supply& supply = recorded_.supplies[i];
+      const std::uint32_t position = recorded_.kernel.parameters[i].offset;
+      if (supply.of == Of::reports) launch.reports_position = position;
+      if (supply.of == Of::address)
+        launch.pointers.push_back({static_cast<std::size_t>(supply.argument),
+                                   number_for(supply, call, steps, context), position});
+    }
+    const Hash parts[] = {fingerprint,
+                          hash_bytes(launch.arguments.data(), launch.arguments.size()),
+                          {static_cast<std::uint64_t>(launch.groups), 0}};
+    launch.hash = hash_bytes(parts, sizeof parts);
+    return launch;
+  }
+
+  Hash fingerprint;
+  std::size_t bytes = 0;
+
+ private:
+  void fill_in(std::span<std::byte> arguments, const KernelCall& call, Context& context) const {
+    const Shape steps = steps_of(call);
+    std::ranges::fill(arguments, std::byte{});
     for (std::size_t i = 0; i < recorded_.supplies.size(); ++i) {
       const Supply& supply = recorded_.supplies[i];
       const ir::Parameter& parameter = recorded_.kernel.parameters[i];
@@ -107,16 +141,11 @@ class LoadedKernel {
       if (supply.of == Of::scalar)
         value = &call.arguments[supply.argument].scalar->as<node::Argument>()->bits[supply.axis];
       std::memcpy(
-          arguments + parameter.offset, value,
+          &arguments[parameter.offset], value,
           parameter.passing == ir::Passing::value ? size_of(parameter.type) : sizeof(void*));
     }
-    submit(call, context, {groups_for(call, steps, context), recorded_.kernel.group_size, used});
   }
 
-  Hash fingerprint;
-  std::size_t bytes = 0;
-
- private:
   void check_writes(const KernelCall& call) const {
     for (std::size_t i = 0; i < call.arguments.size(); ++i) {
       if (!recorded_.writes[i] || !may_overlap_itself(call.arguments[i].array.layout)) continue;
@@ -186,12 +215,12 @@ class LoadedKernel {
   std::int64_t task_items_ = 1;
 };
 
+}  // namespace
+
 bool checks_traces(Device device) {
   static const std::optional<int> chosen = integer_setting("WEFT_CHECK_TRACES", 0, 1);
   return chosen ? *chosen == 1 : device.backend() == Backend::sim;
 }
-
-}  // namespace
 
 KernelForm form_of(const KernelCall& call) {
   check_shape(*call.range, "launch");
@@ -222,6 +251,14 @@ KernelForm form_of(const KernelCall& call) {
     form.narrow = form.narrow && extent.end - extent.begin < narrow_limit;
   }
   return form;
+}
+
+DescribedKernel describe_kernel(const KernelCall& call, Device device) {
+  Context& context = context_of(device);
+  const RecordedKernel recorded =
+      record_kernel(form_of(call), context.driver().info().target, call.body);
+  return {LoadedKernel(recorded, call, context).described(recorded.kernel, call, context),
+          !recorded.formats.empty()};
 }
 
 void run_kernel(const KernelCall& call, Device device) {

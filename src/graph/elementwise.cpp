@@ -71,8 +71,11 @@ Formula elementwise(Op op, std::span<Operand> operands) {
   const OpRule& rule = rule_of(op);
   SmallVector<Role, 3> roles;
   for (const Operand& operand : operands) {
-    roles.push_back(operand.formula ? Role{operand.formula->type, false}
-                                    : Role{operand.literal.type(), true});
+    const Type type = operand.formula ? operand.formula->type : operand.literal.type();
+    // A tracked integer may not fit the type beside it, and a comparison must still be exact.
+    const bool stays_wide =
+        operand.formula && rule.operands == OperandRule::compared && kind_of(type) == Kind::integer;
+    roles.push_back({type, operand.is_weak && !stays_wide});
   }
   const Type type = operand_type(op, roles);
   if (!accepts(op, roles))
@@ -81,7 +84,7 @@ Formula elementwise(Op op, std::span<Operand> operands) {
   if (rule.operands == OperandRule::compared && needs_exact_comparison(operands, roles, type)) {
     return compare_exactly(op, operands);
   }
-  if (op == Op::pow && roles[1].weak && operands[1].literal.equals(2)) {
+  if (op == Op::pow && !operands[1].formula && operands[1].literal.equals(2)) {
     return make_apply(Op::square, {as_type(operands[0], type, rule.name)});
   }
   if (op == Op::ldexp && is_half(type)) {  // not every useful exponent is a 16-bit float

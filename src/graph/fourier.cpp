@@ -36,9 +36,9 @@ Formula library_node(Formula operand, FourierKind kind, int last, int count, std
   Shape shape = operand->shape;
   shape[last] = kind == FourierKind::rfft ? bins_of(length) : length;
   const Type type = type_after(kind, operand->type);
-  const bool overwrites = kind == FourierKind::irfft || !habits.spares_source;
-  return make_node(node::LibraryFourier{kind, last - count + 1, count, overwrites}, type, shape,
-                   {std::move(operand)}, "fft");
+
+  return make_node(node::LibraryFourier{kind, last - count + 1, count, habits.spares_source}, type,
+                   shape, {std::move(operand)}, "fft");
 }
 
 /// The transformed axes go last, and the library takes them from there a block at a time.

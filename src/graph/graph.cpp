@@ -3,64 +3,13 @@
 
 #include <map>
 
-#include "graph/fourier.hpp"
+#include "graph/key_writer.hpp"
 
 namespace weft::detail {
 namespace {
 
 /// How far back to look for another node that reads the same view.
 constexpr std::size_t input_search_window = 64;
-
-class KeyWriter {
- public:
-  template <class... Words>
-  void add(Words... words) {
-    (words_.push_back(static_cast<std::int64_t>(words)), ...);
-  }
-  void add_list(const Shape& list) {
-    add(list.size());
-    words_.append(list.data(), list.size());
-  }
-  void add_placement(const Tensor& tensor) {
-    add(misalignment(tensor));
-    add_list(tensor.layout.strides);
-  }
-
-  void operator()(const node::Input& input) { add_placement(input.tensor); }
-  void operator()(const node::Extract& part) { add(part.offset); }
-  void operator()(const node::Insert& part) { add(part.offset); }
-  void operator()(const node::Traced& traced) { add(traced.index); }
-  void operator()(const node::Apply& apply) { add(apply.op); }
-  void operator()(const node::Reindex& reindex) {
-    for (const IndexMap::Source& source : reindex.map.sources)
-      add(source.start, source.step, source.axis);
-  }
-  void operator()(const node::Extend& extend) { add(extend.axis, extend.shift, extend.mode); }
-  void operator()(const node::Concatenate& concatenate) { add(concatenate.axis); }
-  void operator()(const node::Reduce& reduce) { add(reduce.reduction); }
-  void operator()(const node::Check& check) { add(check.extent, check.wraps, check.label); }
-  void operator()(const node::Gather& gather) { add(gather.axis); }
-  void operator()(const node::Scatter& scatter) { add(scatter.axis, scatter.mode); }
-  void operator()(const node::Search& search) { add(search.with_equals); }
-  void operator()(const node::Scan& scan) { add(scan.axis, scan.exclusive); }
-  void operator()(const node::Sort& sort) { add(sort.gives_positions, sort.descending); }
-  void operator()(const node::Draw& draw) { add(draw.distribution); }
-  void operator()(const node::Fourier& fourier) {
-    add(fourier.kind, fourier.norm, fourier.axis, fourier.rows->hash.low, fourier.rows->hash.high);
-  }
-  void operator()(const node::LibraryFourier& fourier) {
-    add(fourier.kind, fourier.first_axis, fourier.axes);
-  }
-  void operator()(const node::Argument& /*argument*/) {}
-  template <class Action>
-  requires std::is_empty_v<Action>
-  void operator()(const Action& /*action*/) {}
-
-  Hash hash() const { return hash_bytes(words_.data(), words_.size() * sizeof(std::int64_t)); }
-
- private:
-  SmallVector<std::int64_t, 256> words_;
-};
 
 }  // namespace
 
@@ -115,6 +64,8 @@ Graph::Index Graph::add_leaf(const Node& node) {
   } else if (const auto* argument = node.as<node::Argument>()) {
     slot = arguments_.size();
     arguments_.push_back(argument);
+  } else if (node.as<node::Parameter>() != nullptr) {
+    throw_escaped();
   }
   entries_.push_back({&node, static_cast<Index>(slot)});
   return root();
@@ -125,12 +76,8 @@ Hash Graph::key(const Tensor& result, Device device) const {
   writer.add(device.backend(), device.number());
   writer.add_placement(result);
   for (Index index = 0; index < size(); ++index) {
-    const Node& node = (*this)[index];
-    writer.add(node.action.index() | static_cast<std::size_t>(node.type) << 8 |
-               node.operands.size() << 24);
-    writer.add_list(node.shape);
+    writer.add_node((*this)[index]);
     for (const Index operand : operands(index)) writer.add(operand);
-    std::visit(writer, node.action);
   }
   return writer.hash();
 }

@@ -18,6 +18,7 @@ class Graph {
   Index root() const { return size() - 1; }
   const Node& operator[](Index index) const { return *entries_[index].node; }
   std::span<const Index> operands(Index index) const {
+    if (entries_[index].node->operands.empty()) return {};
     return {operands_.data() + entries_[index].first, entries_[index].node->operands.size()};
   }
 

@@ -3,6 +3,7 @@
 
 #include "base/reports.hpp"
 #include "base/text.hpp"
+#include "graph/function.hpp"
 #include "weft/detail/toolbox.hpp"
 
 namespace weft::detail {
@@ -113,6 +114,12 @@ Formula take_along_axis(Formula source, Formula indices, Bound axis) {
   return gather_along(std::move(source), std::move(indices), along);
 }
 
+Formula scattered(Formula base, Formula positions, Formula values, int axis,
+                  node::Scatter::Mode mode) {
+  return plain_node(node::Scatter{axis, mode}, base->type, base->shape,
+                    {std::move(values), std::move(positions), base});
+}
+
 Formula search(const Formula& sorted, Formula values, bool with_equals) {
   const Shape shape = values->shape;
   Formula found = make_node(node::Search{with_equals}, Type::i64, shape,
@@ -144,6 +151,18 @@ Formula scan_along(Formula terms, int axis, Reduction reduction, bool exclusive)
   }
   return scan_along(std::move(terms), axis, operate(op, scan_side(0, type), scan_side(1, type)),
                     exclusive ? scalar(identity, type, "scan") : nullptr, exclusive);
+}
+
+Formula with_sides(const Formula& operation, const Formula& left, const Formula& right) {
+  const Formula applied = rewritten({operation}, [&](const Formula& node) {
+    if (const auto* side = node->as<node::Traced>()) return side->index == 0 ? left : right;
+    if (!is_pointwise(*node)) return node;
+    Shape shape;
+    for (const Formula& operand : node->operands)
+      shape = broadcast_shapes(shape, operand->shape, "scan");
+    return plain_node(node->action, node->type, shape, node->operands);
+  })[0];
+  return broadcast(applied, left->shape, "scan");
 }
 
 Formula sort_along(Formula keys, int axis, node::Sort sort) {

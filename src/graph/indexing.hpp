@@ -21,6 +21,10 @@ Formula gather(Formula source, Formula positions, int axis);
 /// NumPy's `take_along_axis`: both have one rank, and broadcast but for `axis`.
 Formula gather_along(Formula source, Formula positions, int axis);
 
+/// The base, changed at the positions along the axis. Those have the shape of the values.
+Formula scattered(Formula base, Formula positions, Formula values, int axis,
+                  node::Scatter::Mode mode);
+
 /// For each value, how many elements of the sorted vector go before it.
 Formula search(const Formula& sorted, Formula values, bool with_equals);
 
@@ -28,6 +32,9 @@ Formula search(const Formula& sorted, Formula values, bool with_equals);
 Formula scan_along(Formula terms, int axis, Formula operation, Formula start, bool exclusive);
 /// By a sum, product, minimum or maximum, in the type of the terms.
 Formula scan_along(Formula terms, int axis, Reduction reduction, bool exclusive);
+
+/// A scan's operation, applied to two arrays of one shape.
+Formula with_sides(const Formula& operation, const Formula& left, const Formula& right);
 
 Formula sort_along(Formula keys, int axis, node::Sort sort);
 

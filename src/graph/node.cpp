@@ -6,6 +6,71 @@
 
 namespace weft::detail {
 
+bool is_pointwise(const Node& node) {
+  return node.as<node::Apply>() != nullptr || node.as<node::Convert>() != nullptr ||
+         node.as<node::Extract>() != nullptr || node.as<node::Insert>() != nullptr ||
+         node.as<node::Check>() != nullptr || node.as<node::Draw>() != nullptr;
+}
+
+bool is_bundle(const Node& node) {
+  return node.as<node::Tuple>() != nullptr || node.as<node::UserKernel>() != nullptr ||
+         node.as<node::Control>() != nullptr || node.as<node::Custom>() != nullptr;
+}
+
+bool is_broadcast(const Node& node) {
+  const auto* moved = node.as<node::Reindex>();
+  if (moved == nullptr) return false;
+  const Shape& source = node.operands[0]->shape;
+  const int added = node.shape.rank() - source.rank();
+  for (int axis = 0; axis < source.rank() && added >= 0; ++axis) {
+    const IndexMap::Source& it = moved->map.sources[axis];
+    const bool is_kept = it.start == 0 && it.step == 1 && it.axis == axis + added &&
+                         node.shape[it.axis] == source[axis];
+    if (source[axis] != 1 && !is_kept) return false;
+  }
+  return added >= 0;
+}
+
+bool keeps_order(const Node& node) {
+  const auto* moved = node.as<node::Reindex>();
+  if (moved == nullptr) return node.as<node::Reshape>() != nullptr;
+  const Shape& source = node.operands[0]->shape;
+  std::int64_t last = -1;
+  for (int axis = 0; axis < source.rank(); ++axis) {
+    const IndexMap::Source& it = moved->map.sources[axis];
+    if (source[axis] == 1) continue;
+    if (it.step != 1 || it.axis <= last || node.shape[it.axis] != source[axis]) return false;
+    last = it.axis;
+  }
+  return count_of(node.shape) == count_of(source);
+}
+
+const char* operation_name(const Node& node) {
+  if (const auto* apply = node.as<node::Apply>()) return rule_of(apply->op).name;
+  if (const auto* reduction = node.as<node::Reduce>()) return name_of(reduction->reduction);
+  const std::pair<bool, const char*> names[] = {
+      {node.as<node::Convert>() != nullptr, "cast"},
+      {node.as<node::Gather>() != nullptr, "take"},
+      {node.as<node::Scatter>() != nullptr, "scatter"},
+      {node.as<node::Search>() != nullptr, "search"},
+      {node.as<node::Scan>() != nullptr, "scan"},
+      {node.as<node::Sort>() != nullptr, "sort"},
+      {node.as<node::Draw>() != nullptr, "draw"},
+      {node.as<node::UserKernel>() != nullptr, "kernel"},
+      {node.as<node::Fourier>() != nullptr || node.as<node::LibraryFourier>() != nullptr, "fft"}};
+  for (const auto& [holds, name] : names) {
+    if (holds) return name;
+  }
+  return nullptr;
+}
+
+void throw_escaped() {
+  throw TraceError(
+      "This value escaped from a traced function, or from the body of a cond or a loop, and has no "
+      "elements outside it. Return it, or assign it to an array that exists already and has its "
+      "shape.");
+}
+
 std::optional<Place> joint_place(const std::vector<Formula>& operands, const char* operation) {
   std::optional<Place> joint;
   for (const Formula& operand : operands) {

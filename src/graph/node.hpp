@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/hash.hpp"
 #include "base/shapes.hpp"
 #include "kernel/distribution.hpp"
 #include "weft/core/fourier_kind.hpp"
@@ -16,7 +17,10 @@
 
 namespace weft::detail {
 
+struct ControlFlow;
+struct CustomRule;
 struct FourierRows;
+struct KernelLaunch;
 
 namespace node {
 
@@ -79,8 +83,8 @@ struct Check {
 struct Gather {
   int axis;
 };
-/// (values, positions), of one shape: the reverse of Gather. It is a statement's root, and changes
-/// only the elements that it names. A position of -1 names none.
+/// (values, positions[, base]), the first two of one shape: the reverse of Gather. It changes only
+/// the elements that it names, of the base or else of a statement's destination. -1 names none.
 struct Scatter {
   enum class Mode : std::uint8_t {
     distinct,  ///< no element gets two different values
@@ -125,12 +129,57 @@ struct LibraryFourier {
   FourierKind kind;
   int first_axis;
   int axes;
-  bool overwrites_source;
+  bool spares_source;  ///< see `FftHabits`
+
+  bool overwrites_source() const { return kind == FourierKind::irfft || !spares_source; }
 };
 
-using Action = std::variant<Input, Argument, Counting, Apply, Convert, Extract, Insert, Traced,
-                            Reindex, Reshape, Extend, Concatenate, Reduce, Check, Gather, Scatter,
-                            Search, Scan, Sort, Draw, Fourier, LibraryFourier>;
+// The rest occur only in traced functions.
+
+/// Known by its address. One that a user's formula can hold has the number of its trace.
+struct Parameter {
+  std::uint64_t trace;
+};
+/// Dense elements that are part of the program.
+struct Constant {
+  std::shared_ptr<const std::vector<std::byte>> bytes;
+  Hash hash;
+};
+/// Elements that were never written.
+struct Blank {};
+/// (base, values): the base, with the values where the map would read.
+struct Update {
+  IndexMap map;
+};
+/// Its operand, as a point by which to differentiate, or one that derivatives do not pass.
+struct Mark {
+  bool stops = false;
+};
+/// (a, b): `y[i] = a[i] * y[i - 1] + b[i]`, which is the derivative of a scan.
+struct Recurrence {
+  int axis;
+};
+/// One result of a bundle: any of the four kinds that follow.
+struct Pick {
+  std::size_t index;
+};
+struct Tuple {};
+struct UserKernel {
+  std::shared_ptr<const KernelLaunch> launch;
+};
+struct Control {
+  std::shared_ptr<const ControlFlow> flow;
+};
+/// (results..., arguments...): the results themselves, with a derivative of the user's.
+struct Custom {
+  std::shared_ptr<const CustomRule> rule;
+};
+
+using Action =
+    std::variant<Input, Argument, Counting, Apply, Convert, Extract, Insert, Traced, Reindex,
+                 Reshape, Extend, Concatenate, Reduce, Check, Gather, Scatter, Search, Scan, Sort,
+                 Draw, Fourier, LibraryFourier, Parameter, Constant, Blank, Update, Mark,
+                 Recurrence, Pick, Tuple, UserKernel, Control, Custom>;
 
 }  // namespace node
 
@@ -154,6 +203,19 @@ struct Node {
   std::optional<Place> place;
   std::vector<Formula> operands;
 };
+
+/// Whether each element is computed from those at the same place in the broadcast operands.
+bool is_pointwise(const Node& node);
+bool is_bundle(const Node& node);
+/// Whether it is a Reindex that only broadcasts, as a pointwise node would by itself.
+bool is_broadcast(const Node& node);
+/// Whether it only gives its operand's elements another shape.
+bool keeps_order(const Node& node);
+
+/// As a user knows it; null for a leaf, or a node that only moves elements.
+const char* operation_name(const Node& node);
+
+[[noreturn]] void throw_escaped();
 
 /// Throws PlaceError if they are on two devices.
 std::optional<Place> joint_place(const std::vector<Formula>& operands, const char* operation);

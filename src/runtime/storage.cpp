@@ -16,6 +16,12 @@ Storage::~Storage() {
     context_.pool().give_back(std::move(block_), place_.memory, holder_);
 }
 
+// With no Array it gets a number that it never had, and that is no address.
+void Storage::pass_to(const void* array) noexcept {
+  array_.store(array != nullptr ? reinterpret_cast<std::uintptr_t>(array) : 2 * ++releases_ + 1,
+               std::memory_order_relaxed);
+}
+
 void Storage::wait_for_streams(Intent intent) {
   std::unique_lock lock(context_.order());
   const auto queues = block_.usage.blockers(intent);
@@ -41,6 +47,7 @@ Submission::Submission(Context& context)
 Tensor allocate_dense(Type type, const Shape& shape, Place place) {
   auto storage = std::make_shared<Storage>(place, count_of(shape) * size_of(type));
   std::byte* address = storage->address();
+  storage->set_form(address, type, shape);
   return {std::move(storage), address, dense_layout(type, shape)};
 }
 

@@ -8,6 +8,21 @@ namespace weft::detail {
 
 class Storage {
  public:
+  /// The level of a trace that made it, or 0, and its cell there. Such a storage has no memory.
+  struct Traced {
+    std::uint64_t level = 0;
+    std::size_t cell = 0;
+  };
+  /// Dense elements within which all its views lie: what a trace that captures it takes.
+  struct Form {
+    bool is_known = false;
+    std::byte* address = nullptr;
+    Type type = Type::u8;
+    Shape shape = {};
+  };
+
+  Storage(Place place, Traced traced)
+      : context_(context_of(place.device)), place_(place), traced_(traced) {}
   /// From the pool.
   Storage(Place place, std::size_t bytes, Holder holder = Holder::array);
   /// The caller's memory.
@@ -24,6 +39,16 @@ class Storage {
   bool is_borrowed() const { return borrowed_; }
   /// Whether the elements lie in the host's memory, and stay there.
   bool is_on_host() const { return place_.device.is_cpu() || place_.memory == Memory::pinned; }
+
+  const Traced& traced() const { return traced_; }
+  const Form& form() const { return form_; }
+  void set_form(std::byte* address, Type type, const Shape& shape) {
+    form_ = {true, address, type, shape};
+  }
+  /// Changes when it passes from one Array to another, so that a trace can tell that it captured
+  /// other memory.
+  std::uintptr_t holder() const { return array_.load(std::memory_order_relaxed); }
+  void pass_to(const void* array) noexcept;
 
   /// Counts the statements that wrote it.
   std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
@@ -42,6 +67,10 @@ class Storage {
   bool borrowed_ = false;
   Holder holder_ = Holder::array;
   Block block_;
+  Traced traced_;
+  Form form_;
+  std::atomic<std::uintptr_t> array_ = 0;
+  std::uintptr_t releases_ = 0;
   std::atomic<std::uint64_t> version_ = 0;
 };
 

@@ -13,12 +13,6 @@ constexpr Index no_node = ~Index{0};
 /// A fused concatenation reads every part at every position.
 constexpr std::size_t most_fused_parts = 8;
 
-bool is_pointwise(const Node& node) {
-  return node.as<node::Apply>() != nullptr || node.as<node::Convert>() != nullptr ||
-         node.as<node::Extract>() != nullptr || node.as<node::Insert>() != nullptr ||
-         node.as<node::Check>() != nullptr || node.as<node::Draw>() != nullptr;
-}
-
 void operator+=(FusionSize& total, const FusionSize& more) {
   total = {total.operations + more.operations, total.arrays + more.arrays,
            total.scalars + more.scalars};
@@ -57,11 +51,13 @@ void store_around_passes(const Graph& graph, std::vector<bool>& stored) {
     const bool sorts = graph[index].as<node::Sort>() != nullptr;
     const bool transforms = graph[index].as<node::Fourier>() != nullptr ||
                             graph[index].as<node::LibraryFourier>() != nullptr;
-    if (sorts || transforms || graph[index].as<node::Scan>() != nullptr) stored[index] = true;
+    if (sorts || transforms || is_assembled(graph[index]) ||
+        graph[index].as<node::Scan>() != nullptr)
+      stored[index] = true;
     if (!sorts && !transforms && graph[index].as<node::Search>() == nullptr) continue;
     const Index source = graph.operands(index)[0];
     const auto* input = graph[source].as<node::Input>();
-    if (input == nullptr || (sorts && !is_dense(input->tensor.layout))) stored[source] = true;
+    if (input == nullptr) stored[source] = true;
   }
 }
 
@@ -71,16 +67,10 @@ class Sizer {
       : graph_(graph), limit_(limit), stored_(stored), sizes_(graph.size()), seen_(graph.size()) {}
 
   void run() {
-    // A scan's operation has no value outside its kernel, so none of it can be stored.
-    std::vector<bool> is_operation(graph_.size());
+    const std::vector<bool> is_operation = scan_operations(graph_);
     for (Index index = 0; index < graph_.size(); ++index) {
-      const Node& node = graph_[index];
-      is_operation[index] =
-          node.as<node::Traced>() != nullptr ||
-          (is_pointwise(node) &&
-           std::ranges::any_of(graph_.operands(index), [&](Index i) { return is_operation[i]; }));
-      if (is_assembled(node)) stored_[index] = true;
-      else if (!is_operation[index]) fit(index);
+      if (!is_assembled(graph_[index]) && !is_operation[index] && !is_bundle(graph_[index]))
+        fit(index);
     }
   }
 
@@ -143,12 +133,29 @@ class Sizer {
 
 }  // namespace
 
-bool is_assembled(const Node& node) { return node.operands.size() > most_fused_parts; }
+bool is_assembled(const Node& node) {
+  return node.as<node::Concatenate>() != nullptr && node.operands.size() > most_fused_parts;
+}
+
+std::vector<bool> scan_operations(const Graph& graph) {
+  std::vector<bool> is_operation(graph.size());
+  for (Index index = 0; index < graph.size(); ++index) {
+    const auto is_part = [&](Index i) { return is_operation[i]; };
+    is_operation[index] =
+        graph[index].as<node::Traced>() != nullptr ||
+        (is_pointwise(graph[index]) && std::ranges::any_of(graph.operands(index), is_part));
+  }
+  return is_operation;
+}
 
 std::vector<bool> choose_stored(const Graph& graph, const FusionSize& limit) {
   std::vector<bool> stored(graph.size());
   store_reductions(graph, stored);
   store_around_passes(graph, stored);
+  if (is_bundle(graph[graph.root()])) {
+    store_around_changes(graph, stored);
+    store_shared(graph, stored);
+  }
   Sizer(graph, limit, stored).run();
   return stored;
 }

@@ -16,6 +16,13 @@ struct FusionSize {
 /// transformed, joins many arrays, or would make a kernel too large.
 std::vector<bool> choose_stored(const Graph& graph, const FusionSize& limit);
 
+// These two count only in a whole function, whose root is a Tuple.
+void store_around_changes(const Graph& graph, std::vector<bool>& stored);
+void store_shared(const Graph& graph, std::vector<bool>& stored);
+
+/// The nodes of scans' operations, which have no value outside their kernel and cannot be stored.
+std::vector<bool> scan_operations(const Graph& graph);
+
 /// Whether the node joins so many arrays that each is better written by a launch of its own.
 bool is_assembled(const Node& node);
 

@@ -8,7 +8,6 @@
 namespace weft::detail {
 namespace {
 
-using ir::Number;
 using ir::Value;
 
 /// Runs for each item, so that it has enough loads in flight to hide their latency.
@@ -48,22 +47,22 @@ void stream(const Nest& nest, const Target& target, Plan& plan) {
   out.when(first < whole, [&] {
     // All loads come before any store, which might alias them. A run beyond the end repeats the
     // first.
-    std::vector<std::pair<Run, std::vector<Number>>> results;
+    std::vector<std::pair<Run, NestWriter::Values>> results;
     for (int i = 0; i < runs; ++i) {
       const Value position = first + i * spacing;
       const Run run = run_at(i == 0 ? first : ir::select(position < whole, position, first), width);
-      results.emplace_back(run, out.evaluate(nest.result, run));
+      results.emplace_back(run, out.evaluate_outputs(run));
     }
-    out.write(results[0].first, results[0].second);
+    out.write_outputs(results[0].first, results[0].second);
     for (int i = 1; i < runs; ++i) {
       out.when(first + i * spacing < whole,
-               [&] { out.write(results[i].first, results[i].second); });
+               [&] { out.write_outputs(results[i].first, results[i].second); });
     }
   });
   if (inner == 0 && width > 1) {
     out.when(ir::equal(group, 0) & (item < out.number("tail", count % width)), [&] {
       const Run run = run_at(whole + item, 1);
-      out.write(run, out.evaluate(nest.result, run));
+      out.write_outputs(run, out.evaluate_outputs(run));
     });
   }
   out.add_launch(divide_up(count, std::int64_t{spacing} * runs));
@@ -139,26 +138,26 @@ class Tiling {
     }
   }
 
-  Number value_at(Value row) {
+  NestWriter::Values value_at(Value row) {
     NestWriter::Given given;
     for (const auto& [statement, arrays] : tiles_) {
       std::vector<Value> parts;
       for (const Value& array : arrays) parts.push_back(out_.load(array, row * pitch + fast_));
       given[statement] = ir::from_memory(nest_.program[statement].type, parts);
     }
-    return out_.evaluate(nest_.result, run_at(row, fast_), given)[0];
+    return out_.evaluate_outputs(run_at(row, fast_), given);
   }
 
   void compute() {
     const int batch = nest_.cost() <= 100 ? edge / sweep : 1;
     out_.loop(out_.index(0), edge, batch * sweep, [&](Value start) {
-      std::vector<Number> values(batch);
+      std::vector<NestWriter::Values> values(batch);
       for (int i = 0; i < batch; ++i) values[i] = value_at(start + slow_ + i * sweep);
       for (int i = 0; i < batch; ++i) {
         const Value row = start + slow_ + i * sweep;
         const Value inside = (corner_[rows_] + row < out_.extent(rows_)) &
                              (corner_[columns_] + fast_ < out_.extent(columns_));
-        out_.when(inside, [&] { out_.write(run_at(row, fast_), {&values[i], 1}); });
+        out_.when(inside, [&] { out_.write_outputs(run_at(row, fast_), values[i]); });
       }
     });
   }

@@ -36,7 +36,7 @@ void schedule_host_map(Nest& nest, const Target& target, Plan& plan) {
     out.loop(left, right, host_lanes(nest), [&](Value column) {
       out.lanes(ir::minimum(right - column, host_lanes(nest)), host_lanes(nest), [&](Value lane) {
         run.first[inner] = column + lane;
-        out.write(run, out.evaluate(nest.result, run));
+        out.write_outputs(run, out.evaluate_outputs(run));
       });
     });
   });

@@ -48,9 +48,6 @@ void drop_asymmetry(const LibraryFft& fft, Slot bins, const Target& target, Plan
 }  // namespace
 
 bool suits(const node::LibraryFourier& /*fourier*/, const Home& source, const Home& result) {
-  const auto is_plain = [](const Home& home) {
-    return is_dense(home.layout) && home.misalignment == 0;
-  };
   return is_plain(source) && is_plain(result);
 }
 

@@ -22,14 +22,40 @@ class Lowering {
       : graph_(graph), homes_(homes) {}
 
   Nest run(Index root, const Home& destination) {
-    if (const auto* scan = graph_[root].as<node::Scan>()) lower_scan(*scan, root, destination);
+    if (homes_[root]) lower_formula(root, destination);
+    else if (const auto* scan = graph_[root].as<node::Scan>()) lower_scan(*scan, root, destination);
     else if (const auto* scatter = graph_[root].as<node::Scatter>())
       lower_scatter(*scatter, root, destination);
     else lower_formula(root, destination);
     return std::move(nest_);
   }
 
+  Nest run(const std::vector<std::pair<Index, Home>>& writes, const Shape& shape,
+           const Shape& kept) {
+    keep_loops(kept);
+    if (kept != shape) add_reduced_loops(shape, kept);
+    Coordinates row;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      row.push_back(kept[axis] == 1 ? number(0) : counter(1 + axis));
+      whole_.push_back(kept[axis] == shape[axis] ? row.back() : counter(nest_.kept + 1 + axis));
+    }
+    for (const auto& [index, home] : writes) {
+      const bool is_per_row = graph_[index].shape != shape;
+      const Coordinates& at = is_per_row ? row : whole_;
+      nest_.outputs.push_back({access(home, at), value(index, at), is_per_row});
+    }
+    nest_.write = nest_.outputs.back().access;
+    nest_.result = nest_.outputs.back().statement;
+    return std::move(nest_);
+  }
+
  private:
+  void add_reduced_loops(const Shape& whole, const Shape& kept) {
+    nest_.extents.push_back(1);
+    for (int axis = 0; axis < kept.rank(); ++axis)
+      nest_.extents.push_back(kept[axis] == 1 ? whole[axis] : 1);
+  }
+
   /// A leading loop of one turn stands in for the kept loops of a 0-d result.
   void keep_loops(const Shape& shape) {
     nest_.extents = {1};
@@ -71,12 +97,8 @@ class Lowering {
   void lower_formula(Index root, const Home& destination) {
     const Shape& shape = graph_[root].shape;
     keep_loops(shape);
-    if (const auto reduction = find_reduction(root)) {
-      const Shape& whole = graph_[graph_.operands(*reduction)[0]].shape;
-      nest_.extents.push_back(1);
-      for (int axis = 0; axis < shape.rank(); ++axis)
-        nest_.extents.push_back(shape[axis] == 1 ? whole[axis] : 1);
-    }
+    if (const auto reduction = find_reduction(root))
+      add_reduced_loops(graph_[source_of(*reduction)].shape, shape);
     const Coordinates at = kept_counters();
     nest_.write = access(destination, at);
     nest_.result = value(root, at);
@@ -337,21 +359,31 @@ class Lowering {
       at[axis].add(within.back(), 1);
       reduced[axis] = nest_.extents[nest_.kept + 1 + axis];
     }
-    nest_.reduction = reduce.reduction;
-    nest_.term = value(source_of(index), at);
-    if (reduce.reduction == Reduction::argmin || reduce.reduction == Reduction::argmax) {
-      nest_.position = add_index(flatten(reduced, within));
-    }
-    return add({Form::reduced, graph_[index].type});
+    Stage stage{reduce.reduction, value(source_of(index), whole_.empty() ? at : whole_)};
+    if (reduce.reduction == Reduction::argmin || reduce.reduction == Reduction::argmax)
+      stage.position = add_index(flatten(reduced, within));
+    stage.statement = add({Form::reduced, graph_[index].type});
+    if (whole_.empty())
+      std::tie(nest_.reduction, nest_.term, nest_.position) =
+          std::tie(stage.reduction, stage.term, stage.position);
+    else nest_.stages.push_back(stage);
+    return stage.statement;
   }
 
   const Graph& graph_;
   const std::vector<std::optional<Home>>& homes_;
   std::map<std::pair<Index, Coordinates>, std::size_t> known_;
   Nest nest_;
+  Coordinates whole_;  ///< of a point, where several nodes share the nest
 };
 
 }  // namespace
+
+Nest lower_together(const Graph& graph, const std::vector<std::optional<Home>>& homes,
+                    const std::vector<std::pair<Index, Home>>& writes, const Shape& shape,
+                    const Shape& kept) {
+  return Lowering(graph, homes).run(writes, shape, kept);
+}
 
 Nest lower(const Graph& graph, const std::vector<std::optional<Home>>& homes, Index root,
            const Home& destination) {

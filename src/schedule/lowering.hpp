@@ -13,8 +13,17 @@ struct Home {
   std::int64_t offset = 0;  ///< in bytes
 };
 
+/// Dense, and aligned for the widest access.
+inline bool is_plain(const Home& home) { return is_dense(home.layout) && home.misalignment == 0; }
+
 /// Nodes that have a home are read from it. Recursion is bounded by the size of a fused group.
 Nest lower(const Graph& graph, const std::vector<std::optional<Home>>& homes, Graph::Index root,
            const Home& destination);
+
+/// Several nodes, each of the shape or of `kept`, in one nest. Any reductions among them and what
+/// they fuse go from the one shape to the other, and are read only at their own rows.
+Nest lower_together(const Graph& graph, const std::vector<std::optional<Home>>& homes,
+                    const std::vector<std::pair<Graph::Index, Home>>& writes, const Shape& shape,
+                    const Shape& kept);
 
 }  // namespace weft::detail

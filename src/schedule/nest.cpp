@@ -13,6 +13,7 @@ namespace {
 template <class NestType, class Visit>
 void for_each_form(NestType& nest, const Visit& visit) {
   visit(nest.write.offset);
+  for (auto& output : nest.outputs) visit(output.access.offset);
   for (auto& read : nest.reads) visit(read.offset);
   for (auto& index : nest.indices) visit(index);
   for (auto& counter : nest.derived) visit(counter.of);
@@ -136,6 +137,7 @@ bool Nest::is_narrow() const {
     narrow = narrow && reach < limit;
   };
   check(write.offset, 0);  // an access's constant goes into its pointer
+  for (const Output& output : outputs) check(output.access.offset, 0);
   for (const Access& read : reads) check(read.offset, 0);
   for (const Linear& index : indices) check(index, index.constant);
   for (const Derived& counter : derived)
@@ -199,7 +201,8 @@ void Nest::reorder(const Axes& order) {
 
 void simplify(Nest& nest) {
   clear_unused_counters(nest);
-  const Linear& guide = nest.reduction ? nest.main_read().offset : nest.write.offset;
+  const Linear& guide =
+      nest.reduction || !nest.stages.empty() ? nest.main_read().offset : nest.write.offset;
   Axes order;
   append_sorted(nest, guide, 0, nest.kept, order);
   const int kept = order.rank();

@@ -87,6 +87,20 @@ struct NestScatter {
   std::int64_t dense_count;  ///< of the destination's elements; 0 if it has gaps
 };
 
+/// A reduction, whose result is the `statement`.
+struct Stage {
+  Reduction reduction;
+  std::size_t term;
+  std::size_t position = 0;  ///< as `Nest::position`
+  std::size_t statement = 0;
+};
+
+struct Output {
+  Access access;
+  std::size_t statement;
+  bool is_per_row;  ///< it does not vary along the reduced loops
+};
+
 struct Nest {
   /// The first `kept` loops run over the result; any others are reduced or scanned.
   Shape extents;
@@ -107,6 +121,11 @@ struct Nest {
 
   std::optional<NestScan> scan;
   std::optional<NestScatter> scatter;
+
+  /// Where several nodes share the nest: all that it writes, with `write` among them, and its
+  /// reductions in order, each of which may use those before it.
+  std::vector<Output> outputs;
+  std::vector<Stage> stages;
 
   int rank() const { return extents.rank(); }
   std::int64_t count(int first_loop, int end_loop) const;

@@ -125,7 +125,8 @@ Value NestWriter::value_of(const Linear& form, const Point& point) {
 
 Value NestWriter::pointer(const Access& access) {
   if (!pointers_.contains(&access)) {
-    const bool writes = &access == &nest_.write;
+    const bool writes =
+        std::ranges::none_of(nest_.reads, [&](const Access& read) { return &read == &access; });
     const Type type = ir::memory_type(access.type);
     pointers_[&access] = bound(writes ? "out" : "in", type,
                                writes ? ir::Passing::write_pointer : ir::Passing::read_pointer,
@@ -165,12 +166,35 @@ std::vector<Number> NestWriter::load(const Access& access, const Run& run) {
   return values;
 }
 
-void NestWriter::write(const Run& run, std::span<const Number> values) {
+std::vector<Number> NestWriter::load_read(std::size_t slot, const Run& run) {
+  if (!keeps_loads_) return load(nest_.reads[slot], run);
+  std::vector<Number>& known = loads_[{slot, ids_of(run.first), run.width}];
+  if (known.empty()) known = load(nest_.reads[slot], run);
+  return known;
+}
+
+NestWriter::Values NestWriter::evaluate_outputs(const Run& run, const Given& given) {
+  if (nest_.outputs.empty()) return evaluate_all({nest_.result}, run, given);
+  std::vector<std::size_t> wanted;
+  for (const Output& output : nest_.outputs) {
+    if (!output.is_per_row) wanted.push_back(output.statement);
+  }
+  return wanted.empty() ? Values() : evaluate_all(wanted, run, given);
+}
+
+void NestWriter::write_outputs(const Run& run, const Values& values) {
+  if (nest_.outputs.empty()) return write(run, values[0]);
+  for (std::size_t next = 0; const Output& output : nest_.outputs) {
+    if (!output.is_per_row) write(output.access, run, values[next++]);
+  }
+}
+
+void NestWriter::write(const Access& access, const Run& run, std::span<const Number> values) {
   std::vector<Value> parts;
   for (const Number& value : values) ir::append_memory_parts(value, parts);
   std::span<const Value> rest = parts;
-  for_each_pack(nest_.write, run, [&](Value offset, int count) {
-    store_pack(pointer(nest_.write), offset, rest.first(count));
+  for_each_pack(access, run, [&](Value offset, int count) {
+    store_pack(pointer(access), offset, rest.first(count));
     rest = rest.subspan(count);
   });
 }
@@ -227,9 +251,8 @@ std::vector<std::vector<Number>> NestWriter::evaluate_all(const std::vector<std:
   for (std::size_t i = 0; i < count; ++i) {
     const Statement& statement = nest_.program[i];
     if (!needed[i]) continue;
-    if (given.contains(i)) values[i] = {given.at(i)};
-    else if (statement.form == Statement::Form::load)
-      values[i] = load(nest_.reads[statement.slot], run);
+    if (given.contains(i)) values[i].assign(run.width, given.at(i));
+    else if (statement.form == Statement::Form::load) values[i] = load_read(statement.slot, run);
     for (int lane = static_cast<int>(values[i].size()); lane < run.width; ++lane) {
       std::vector<Number> operands;
       for (const std::size_t operand : statement.operands)

@@ -23,7 +23,7 @@ struct Run {
 
 class NestWriter : public StepWriter {
  public:
-  /// Statements whose values the schedule supplies, at one point.
+  /// Statements whose values the schedule supplies, the same for a whole run.
   using Given = std::map<std::size_t, ir::Number>;
 
   NestWriter(const Nest& nest, const std::string& name, int group_size, const Target& target);
@@ -41,7 +41,16 @@ class NestWriter : public StepWriter {
   }
   std::vector<std::vector<ir::Number>> evaluate_all(const std::vector<std::size_t>& wanted,
                                                     const Run& run, const Given& given = {});
-  void write(const Run& run, std::span<const ir::Number> values);
+  void write(const Access& access, const Run& run, std::span<const ir::Number> values);
+  void write(const Run& run, std::span<const ir::Number> values) {
+    write(nest_.write, run, values);
+  }
+  /// All that the nest writes at each point: its result, or its outputs.
+  using Values = std::vector<std::vector<ir::Number>>;
+  Values evaluate_outputs(const Run& run, const Given& given = {});
+  void write_outputs(const Run& run, const Values& values);
+  /// From now on a run is loaded once. All loads must then be in the outermost block.
+  void keep_loads(bool keeps) { keeps_loads_ = keeps; }
   /// Of the write, at a point whose chosen counters have just been evaluated.
   ir::Value write_offset(const Point& point);
   ir::Value pointer(const Access& access);
@@ -50,6 +59,7 @@ class NestWriter : public StepWriter {
   using Counters = std::map<std::size_t, ir::Value>;
 
   const Divisor& extent_divisor(int loop);
+  std::vector<ir::Number> load_read(std::size_t slot, const Run& run);
   ir::Value linear_part(const Linear& form, int unit, const Point& point, Counters& counters);
   ir::Value with_constant(const Linear& form, const Point& point, Counters& counters);
   ir::Value derived_counter(std::size_t index, const Point& point, Counters& counters);
@@ -65,6 +75,8 @@ class NestWriter : public StepWriter {
 
   const Nest& nest_;
   bool packs_;
+  bool keeps_loads_ = false;
+  std::map<std::tuple<std::size_t, std::vector<ir::Id>, int>, std::vector<ir::Number>> loads_;
   std::map<int, Divisor> extents_;
   std::map<std::size_t, Divisor> bounds_;
   std::map<std::pair<Linear, int>, std::vector<ir::Value>> coefficients_;

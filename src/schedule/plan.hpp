@@ -7,6 +7,7 @@
 #include "graph/graph.hpp"
 #include "kernel/ir.hpp"
 #include "schedule/fourier_table.hpp"
+#include "schedule/fusion.hpp"
 
 namespace weft::detail {
 
@@ -29,7 +30,7 @@ struct Binding {
   std::uint32_t size;
 };
 
-/// One launch, or one call of a library.
+/// One launch, one call of a library, or a cond or loop.
 struct Step {
   std::size_t kernel = 0;
   std::int64_t groups = 0;
@@ -38,11 +39,22 @@ struct Step {
   std::optional<std::uint32_t> cleared = {};  ///< a bound temporary, which must be all zero first
   /// If set, there is no kernel, and the bindings are the source and the result.
   std::optional<std::size_t> library_fft = {};
+  /// If set, there is no kernel either. The bindings are its operands and then the results that it
+  /// makes anew, each with the stride of its first axis as its offset.
+  std::shared_ptr<const ControlFlow> control = {};
 };
 
 struct Temporary {
   std::int64_t bytes;
   std::size_t last_step = 0;
+};
+
+/// What the steps since the last note do, for `explain`.
+struct Note {
+  std::size_t end_step;
+  std::vector<const char*> operations;
+  std::int64_t bytes_read;
+  std::int64_t bytes_written;
 };
 
 struct Plan {
@@ -55,6 +67,8 @@ struct Plan {
   /// For each input: whether it may be the result itself, as each element is read only by the item
   /// that then writes it.
   std::vector<bool> in_place;
+  bool reports = false;  ///< whether a kernel may report a bad index, or print
+  std::vector<Note> notes;
 
   Slot add_temporary(std::int64_t bytes) {
     temporaries.push_back({bytes});
@@ -64,6 +78,9 @@ struct Plan {
 
 /// `result` has the type and shape of the graph's root, and at least one element.
 Plan make_plan(const Graph& graph, const Tensor& result, const Target& target);
+
+/// Tries smaller kernels until each has few enough arguments.
+Plan plan_within_limits(const std::function<Plan(const FusionSize&)>& attempt);
 
 /// Whether the graph needs no temporary, so that computing it in parts repeats no work.
 bool fuses_whole(const Graph& graph);

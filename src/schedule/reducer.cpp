@@ -23,9 +23,7 @@ bool is_compensated(Reduction reduction, Type term) {
 }
 
 /// The parts of the total come first; then their errors, or the position.
-std::vector<Type> state_types(const Nest& nest) {
-  const Type term = nest.program[nest.term].type;
-  const Reduction reduction = reduction_of(nest);
+std::vector<Type> state_types(Reduction reduction, Type term) {
   if (finds_position(reduction)) return {term, Type::i64};
   if (needs_order(reduction)) return {term};
   if (kind_of(term) < Kind::floating) return {result_type(reduction, term)};
@@ -53,14 +51,18 @@ State state_of(const Number& total) {
 }  // namespace
 
 Reducer::Reducer(const Nest& nest, NestWriter& out)
+    : Reducer(nest, out, {reduction_of(nest), nest.term, nest.position}) {}
+
+Reducer::Reducer(const Nest& nest, NestWriter& out, const Stage& stage)
     : nest_(nest),
       out_(out),
-      reduction_(reduction_of(nest)),
-      term_type_(nest.program[nest.term].type),
-      types_(state_types(nest)) {}
+      reduction_(stage.reduction),
+      position_(stage.position),
+      term_type_(nest.program[stage.term].type),
+      types_(state_types(reduction_, term_type_)) {}
 
 int Reducer::state_bytes(const Nest& nest) {
-  return 8 * static_cast<int>(state_types(nest).size());
+  return 8 * static_cast<int>(state_types(reduction_of(nest), nest.program[nest.term].type).size());
 }
 
 State Reducer::identity() {
@@ -84,8 +86,7 @@ State Reducer::lift(std::vector<Number> terms, const std::vector<Point>& points)
   for (std::size_t i = 0; i < terms.size(); ++i) {
     State state = state_of(ir::convert(terms[i], is_complex(term_type_) ? Type::c128 : types_[0]));
     if (finds_position(reduction_))
-      state.push_back(
-          out_.convert(out_.value_of(nest_.indices[nest_.position], points[i]), Type::i64));
+      state.push_back(out_.convert(out_.value_of(nest_.indices[position_], points[i]), Type::i64));
     while (state.size() < types_.size()) state.push_back(out_.constant(Type::f64, -0.0));
     states.push_back(std::move(state));
   }
@@ -114,16 +115,21 @@ State Reducer::combine(const State& a, const State& b) {
   return state;
 }
 
-Number Reducer::result(const State& state, const Point& point) {
+Number Reducer::finish(const State& state) {
   State total = state;
   for (std::size_t i = 0, parts = state.size() / 2;
        is_compensated(reduction_, term_type_) && i < parts; ++i) {
     total[i] = ir::select(ir::call(Op::isfinite, {state[parts + i]}), state[i] + state[parts + i],
                           state[i]);
   }
+  return finds_position(reduction_) ? Number(state[1]) : total_of(total, term_type_);
+}
+
+Number Reducer::result(const State& state, const Point& point) {
   const auto reduced = std::ranges::find(nest_.program, Statement::Form::reduced, &Statement::form);
-  const Number value = finds_position(reduction_) ? Number(state[1]) : total_of(total, term_type_);
-  return out_.evaluate(nest_.result, {point}, {{reduced - nest_.program.begin(), value}})[0];
+
+  return out_.evaluate(nest_.result, {point},
+                       {{reduced - nest_.program.begin(), finish(state)}})[0];
 }
 
 State Reducer::variables() {

@@ -13,6 +13,7 @@ using State = std::vector<ir::Value>;
 class Reducer {
  public:
   Reducer(const Nest& nest, NestWriter& out);
+  Reducer(const Nest& nest, NestWriter& out, const Stage& stage);
 
   /// The bytes of a state.
   static int state_bytes(const Nest& nest);
@@ -21,6 +22,7 @@ class Reducer {
   /// The state of some terms, each at its point.
   State lift(std::vector<ir::Number> terms, const std::vector<Point>& points);
   State combine(const State& a, const State& b);
+  ir::Number finish(const State& state);
   /// Finishes a state, and gives what the nest then writes at `point`.
   ir::Number result(const State& state, const Point& point);
 
@@ -41,6 +43,7 @@ class Reducer {
   const Nest& nest_;
   NestWriter& out_;
   Reduction reduction_;
+  std::size_t position_;
   Type term_type_;
   std::vector<Type> types_;
 };

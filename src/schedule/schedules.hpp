@@ -11,6 +11,10 @@ void schedule_group_reduction(Nest& nest, const Target& target, Plan& plan);
 void schedule_host_map(Nest& nest, const Target& target, Plan& plan);
 void schedule_host_reduction(Nest& nest, const Target& target, Plan& plan);
 
+/// For a nest with stages.
+void schedule_group_rows(Nest& nest, const Target& target, Plan& plan);
+void schedule_host_rows(Nest& nest, const Target& target, Plan& plan);
+
 void schedule_group_scatter(Nest& nest, const Target& target, Plan& plan);
 void schedule_host_scatter(Nest& nest, const Target& target, Plan& plan);
 
@@ -25,7 +29,7 @@ void schedule_host_scan(const Nest& nest, const Target& target, Plan& plan);
 void schedule_sort(const node::Sort& sort, const Home& keys, const Home& result,
                    const Target& target, Plan& plan);
 
-/// The items of a group, in every group schedule.
+/// The items of a group, in every group schedule but that of long rows.
 inline constexpr int group_items = 256;
 
 /// `copy`, `fill`, or `map_` and the last operation.

@@ -8,6 +8,8 @@
 #include <variant>
 #include <weft/weft.hpp>
 
+#include "replay.hpp"
+
 namespace {
 
 using namespace weft;
@@ -61,8 +63,15 @@ class Interpreter {
     if (command == "get") return elements(formula());
     if (command == "str") return to_hex(to_text(formula()));
     if (command == "launches") return std::to_string(counters().launches);
+    if (command == "count") return std::to_string(values_.size());
+    if (command == "replay") return run_replay();
     if (command == "clear") {
       values_.clear();
+      caches_.clear();
+    } else if (command == "keep") {
+      values_.resize(number());
+    } else if (command == "repeat" || command == "cond" || command == "while") {
+      run_flow(command);
     } else if (command == "setting") {
       const std::string name = word();
       setenv(name.c_str(), word().c_str(), 1);
@@ -70,13 +79,7 @@ class Interpreter {
       const Tensor destination = std::get<Tensor>(value());
       assign(destination, formula());
     } else if (command == "tool") {
-      // The replies are the numbers of its results.
-      std::string numbers;
-      for (const Tensor& result : run_tool(word())) {
-        numbers += std::to_string(values_.size()) + " ";
-        values_.emplace_back(result);
-      }
-      return numbers;
+      return kept(run_tool(word()));
     } else if (command == "save") {
       const Formula source = formula();
       save_npy(from_hex(word()), source);
@@ -89,6 +92,67 @@ class Interpreter {
 
  private:
   using Value = std::variant<Tensor, Formula>;
+
+  /// Gives their numbers.
+  std::string kept(const std::vector<Tensor>& results) {
+    std::string numbers;
+    for (const Tensor& result : results) {
+      numbers += std::to_string(values_.size()) + " ";
+      values_.emplace_back(result);
+    }
+    return numbers;
+  }
+
+  void run_lines(const std::string& script) {
+    std::istringstream lines(script);
+    for (std::string line; std::getline(lines, line);) run(line);
+  }
+
+  /// The bodies reach their state as captures. A `while` counts its array down.
+  void run_flow(const std::string& command) {
+    const std::int64_t first = number();
+    const auto body = [this] {
+      return [this, script = from_hex(word())] {
+        Interpreter inner;
+        inner.values_ = values_;
+        inner.run_lines(script);
+      };
+    };
+    const auto one = body();
+    if (command == "repeat") repeat_n(first, one);
+    else if (command == "while")
+      repeat_n(make_expr<std::int64_t>(formula_in(values_.at(first))), one);
+    else cond(make_expr<bool>(formula_in(values_.at(first))), one, body());
+  }
+
+  std::string run_replay() {
+    std::istringstream steps(word());
+    const std::int64_t start = number();
+    const Shape parameters = list(), results = list();
+    const std::string lines = from_hex(word());
+    replay::Tensors arguments;
+    for (const std::int64_t each : list()) arguments.push_back(std::get<Tensor>(values_.at(each)));
+    replay::Script script = [&](const replay::Tensors& given) {
+      Interpreter inner;
+      inner.values_.assign(values_.begin(), values_.begin() + start);
+      for (std::size_t i = 0; i < given.size(); ++i) inner.values_.at(parameters[i]) = given[i];
+      inner.run_lines(lines);
+      replay::Tensors all;
+      for (const std::int64_t each : results)
+        all.push_back(evaluate(formula_in(inner.values_.at(each))));
+      return all;
+    };
+    for (std::string how; std::getline(steps, how, ',') && how != "plain";) {
+      if (how == "export") return to_hex(replay::module_of(script, arguments));
+      if (how == "jit") {
+        auto& cache = caches_[steps.str() + to_string(results) + lines];
+        if (!cache) cache = make_trace_cache(__FILE__, __LINE__);
+        return kept(replay::traced(*cache, script, arguments));
+      }
+      script = replay::differentiated(how, script, parameters.size());
+    }
+    return kept(script(arguments));
+  }
 
   static std::string to_hex(const std::string& bytes) {
     std::string digits = "x";
@@ -216,6 +280,7 @@ class Interpreter {
     const Formula whole = formula_in(source);
     const Tensor* view = std::get_if<Tensor>(&source);
     if (command == "lazy") return whole;
+    if (command == "evaluate") return evaluate(whole);
     if (command == "take" || command == "take_along_axis") {
       const Formula indices = formula();
       return command == "take" ? detail::take(whole, indices, axis())
@@ -312,6 +377,7 @@ class Interpreter {
 
   std::istringstream words_;
   std::vector<Value> values_;
+  std::map<std::string, std::shared_ptr<TraceCache>> caches_;
 };
 
 }  // namespace

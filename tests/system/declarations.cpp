@@ -48,6 +48,9 @@ WEFT_RTC_FUNCTIONS(SHARED_FUNCTION)
 WEFT_GPU_CONSTANTS(SHARED_CONSTANT)
 WEFT_CUDA_FUNCTIONS(FUNCTION)
 WEFT_CUDA_CONSTANTS(CONSTANT)
+using weft::detail::gpu::GraphKernel;
+static_assert(offsetof(GraphKernel, arguments) == offsetof(CUDA_KERNEL_NODE_PARAMS, kernelParams));
+WEFT_CUDA_GRAPH_FUNCTIONS(FUNCTION)
 #elif defined(WEFT_CHECK_CUFFT)
 #include <cufft.h>
 using Handle = int;

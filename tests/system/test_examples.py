@@ -12,6 +12,7 @@ EXAMPLES = {
     "nbody": "energy -0.",
     "sparse_state": "still pinned: true",
     "zonal_spectrum": "192 rings of 8 layers in 1 launch",
+    "fit_diffusion": "round 9: coefficient 0.1",
 }
 
 
@@ -33,4 +34,4 @@ class Examples(Case):
         self.assertAlmostEqual(float(kept), math.hypot(*state.values()), delta=1e-6)
 
     def test_every_rung_of_the_check_holds(self):
-        self.assertRegex(self.output(BIN / "weft", "check"), r"library FFTs +ok .*\nWeft works on")
+        self.assertRegex(self.output(BIN / "weft", "check"), r"traces and replays +ok .*\nWeft works on")

@@ -5,12 +5,13 @@ import re
 from harness import BIN, BUILD, CXX, ROOT, Case
 
 # Each folder of src, and the others that it may include. The compiler and the machine meet in exec.
-COMPILER = ["base", "kernel", "graph", "schedule", "trace", "compiler"]
+COMPILER = ["base", "kernel", "graph", "transform", "hlo", "schedule", "trace", "compiler"]
 MACHINE = ["base", "driver", "runtime", "library"]
 LAYERS = {
     **{name: wing[: i + 1] for wing in (COMPILER, MACHINE) for i, name in enumerate(wing)},
     "exec": [*COMPILER, *MACHINE, "exec"],
-    "api": [*COMPILER, *MACHINE, "exec", "api"],
+    "jit": [*COMPILER, *MACHINE, "exec", "jit"],
+    "api": [*COMPILER, *MACHINE, "exec", "jit", "api"],
 }
 PRELUDE = "#include <iostream>\n#include <weft/weft.hpp>\nusing namespace weft;\n"
 MISUSES = {
@@ -29,6 +30,10 @@ MISUSES = {
     "auto y = fft::irfft(x);": "needs the number of samples",
     "auto y = fft::plan_rfft(x)(cast<double>(x));": "FitsWithoutCast",
     "fft::Ragged<int> rows({4});": "write Ragged<float>",
+    "auto g = grad([](auto y) { return y * y; })(2.0);": r"pass an Array, or tracked\(x\)",
+    "auto g = grad([](auto y) { return std::pair(y, y); })(x);": "for others see vjp",
+    "class C { Array<float> a; } c; jit([](C&) {})(c);": "specialise weft::Tree",
+    "while_loop([](auto& y) { return sum(y); }, [](auto&) {}, x);": "gives one bool",
     "Array<long double> wide;": "an element is a bool",
     "struct S { float a[2]; }; Array<S> s;": "no base, C array",
     "struct S { std::string name; }; Array<S> s;": "plain struct of those",

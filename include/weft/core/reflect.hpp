@@ -68,11 +68,10 @@ template <class S>
 concept Reflectable = !is_std_array<S> && is_reflectable<S>();
 
 /// A tuple of references to the fields.
-template <class S>
+template <class S, std::size_t Count = count_initialisers<std::remove_const_t<S>>()>
 auto tie_fields(S& object) {
-  constexpr std::size_t count = count_initialisers<std::remove_const_t<S>>();
 #define WEFT_TIE(number, ...)        \
-  if constexpr (count == (number)) { \
+  if constexpr (Count == (number)) { \
     auto& [__VA_ARGS__] = object;    \
     return std::tie(__VA_ARGS__);    \
   }

@@ -37,6 +37,8 @@ void resize(Owner& array, const Shape& shape);
 void reserve(Owner& array, std::int64_t count);
 /// Leaves `source` empty, with no place.
 Tensor release(Tensor& source) noexcept;
+/// The Array is about to go, while views may stay.
+void disown(const Tensor& array) noexcept;
 
 Tensor reshaped(const Tensor& tensor, const Shape& shape);
 Tensor reinterpreted(const Tensor& tensor, Type type);

@@ -12,11 +12,12 @@ namespace weft::detail {
 
 /// A formula, or else a C++ scalar.
 struct Operand {
-  Operand(Formula array) : formula(std::move(array)) {}
+  Operand(Formula array, bool weak = false) : formula(std::move(array)), is_weak(weak) {}
   Operand(Literal scalar) : literal(scalar) {}
 
   Formula formula;
   Literal literal;
+  bool is_weak = true;
 };
 
 const Shape& shape_of(const Formula& formula);

@@ -11,12 +11,15 @@ template <class T>
 class View;
 template <class T>
 class Expr;
+template <class T>
+class Tracked;
 
 namespace detail {
 
 struct ArrayTag {};
 struct ViewTag : ArrayTag {};
 struct ExprTag : ArrayTag {};
+struct TrackedTag : ExprTag {};
 
 /// An Array, a View or an Expr.
 template <class A>
@@ -25,6 +28,11 @@ template <class A>
 concept IsView = std::is_base_of_v<ViewTag, std::remove_cvref_t<A>>;
 template <class A>
 concept IsExpr = std::is_base_of_v<ExprTag, std::remove_cvref_t<A>>;
+template <class A>
+concept IsTracked = std::is_base_of_v<TrackedTag, std::remove_cvref_t<A>>;
+/// Only its kind counts in promotion.
+template <class A>
+concept Weak = IsTracked<A> || Scalar<std::remove_cvref_t<A>>;
 template <class A>
 concept Stored = ArrayLike<A> && !IsExpr<A>;
 template <class A>
@@ -43,7 +51,7 @@ concept Writable = Stored<A> && !std::is_const_v<ElementOf<A>>;
 
 template <class A>
 constexpr Role role_of() {
-  if constexpr (ArrayLike<A>) return {type_of<ValueOf<A>>, false};
+  if constexpr (ArrayLike<A>) return {type_of<ValueOf<A>>, IsTracked<A>};
   else return {nearest_type<std::remove_cvref_t<A>>(), true};
 }
 
@@ -56,7 +64,8 @@ constexpr bool widens_to() {
 
 template <class A, class T>
 constexpr bool fits_without_cast() {
-  if constexpr (ArrayLike<A>) return widens_to<ValueOf<A>, T>();
+  if constexpr (IsTracked<A>) return fits_without_cast<ValueOf<A>, T>();
+  else if constexpr (ArrayLike<A>) return widens_to<ValueOf<A>, T>();
   else if constexpr (Scalar<A> && Numeric<T>)
     return kind_of(nearest_type<A>()) <= kind_of(type_of<T>);
   else return std::is_same_v<A, T>;

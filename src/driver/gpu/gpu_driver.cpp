@@ -68,6 +68,67 @@ struct GpuModule final : Module {
   void* function = nullptr;
 };
 
+/// A chain of kernel nodes.
+class GpuReplay final : public Replay {
+ public:
+  GpuReplay(const Gpu& gpu, const GraphFunctions& functions) : gpu_(gpu), call_(functions) {}
+  GpuReplay(const GpuReplay&) = delete;
+  GpuReplay& operator=(const GpuReplay&) = delete;
+  // The driver frees a graph that is still running when it ends.
+  ~GpuReplay() override {
+    release(gpu_, [&] {
+      if (runnable_ != nullptr) call_.destroy_run(runnable_);
+      if (graph_ != nullptr) call_.destroy(graph_);
+    });
+  }
+
+  bool build(std::span<const Entry> entries) {
+    const Entered entered(gpu_);
+    if (call_.create(&graph_, 0) != 0) return false;
+    for (const Entry& entry : entries) {
+      void* arguments = entry.launch.arguments.data();
+      const gpu::GraphKernel kernel = described(entry, &arguments);
+      void* node = nullptr;
+      if (entry.launch.groups > gpu_.api.most_groups(entry.launch.group_size) ||
+          call_.add_kernel(&node, graph_, nodes_.empty() ? nullptr : &nodes_.back(),
+                           nodes_.empty() ? 0 : 1, &kernel) != 0)
+        return false;
+      nodes_.push_back(node);
+      modules_.push_back(entry.module);
+    }
+    return call_.instantiate(&runnable_, graph_, 0) == 0;
+  }
+
+  void change(std::size_t index, const Entry& entry) override {
+    const Entered entered(gpu_);
+    void* arguments = entry.launch.arguments.data();
+    const gpu::GraphKernel kernel = described(entry, &arguments);
+    gpu_.api.check(call_.change_kernel(runnable_, nodes_[index], &kernel), "change a graph");
+  }
+
+  void run(NativeStream stream) override {
+    const Entered entered(gpu_);
+    gpu_.api.check(call_.launch(runnable_, stream), "launch a graph");
+  }
+
+ private:
+  static gpu::GraphKernel described(const Entry& entry, void** arguments) {
+    return {static_cast<const GpuModule&>(*entry.module).function,
+            {static_cast<unsigned>(entry.launch.groups), 1, 1},
+            {static_cast<unsigned>(entry.launch.group_size), 1, 1},
+            0,
+            arguments,
+            {}};
+  }
+
+  Gpu gpu_;
+  const GraphFunctions& call_;
+  std::vector<std::shared_ptr<Module>> modules_;
+  std::vector<void*> nodes_;
+  void* graph_ = nullptr;
+  void* runnable_ = nullptr;
+};
+
 class GpuDriver final : public Driver {
  public:
   GpuDriver(const VendorApi& api, int ordinal) : api_(api), gpu_{api, {}} {
@@ -142,6 +203,12 @@ class GpuDriver final : public Driver {
       call("launch a kernel", api_.launch, function, groups, 1, 1, launch.group_size, 1, 1, 0,
            stream, &arguments, nullptr);
     }
+  }
+
+  std::unique_ptr<Replay> make_replay(std::span<const Replay::Entry> entries) override {
+    if (!api_.graphs) return nullptr;
+    auto replay = std::make_unique<GpuReplay>(gpu_, *api_.graphs);
+    return replay->build(entries) ? std::move(replay) : nullptr;
   }
 
   void call_library(const std::function<void()>& body, NativeStream /*stream*/) override {

@@ -55,6 +55,16 @@
   X(set_device, hipSetDevice,                (int))                                                \
   X(copy,       hipMemcpyAsync,              (void*, const void*, std::size_t, int, void*))
 
+// Member, symbol, parameters. HIP's graphs are left out: Weft launches plainly there.
+#define WEFT_CUDA_GRAPH_FUNCTIONS(X)                                                               \
+  X(create,        cuGraphCreate,               (void**, unsigned))                                \
+  X(add_kernel,    cuGraphAddKernelNode_v2,     (void**, void*, void* const*, std::size_t, const GraphKernel*)) \
+  X(instantiate,   cuGraphInstantiateWithFlags, (void**, void*, unsigned long long))               \
+  X(change_kernel, cuGraphExecKernelNodeSetParams_v2, (void*, void*, const GraphKernel*))          \
+  X(launch,        cuGraphLaunch,               (void*, void*))                                    \
+  X(destroy,       cuGraphDestroy,              (void*))                                           \
+  X(destroy_run,   cuGraphExecDestroy,          (void*))
+
 // Name, value, and the expressions that have that value in CUDA and in HIP.
 #define WEFT_GPU_CONSTANTS(X)                                                                      \
   X(out_of_memory,       2,   CUDA_ERROR_OUT_OF_MEMORY,            hipErrorOutOfMemory)            \
@@ -78,6 +88,16 @@
 // clang-format on
 
 namespace weft::detail::gpu {
+
+/// CUDA_KERNEL_NODE_PARAMS.
+struct GraphKernel {
+  void* function;
+  unsigned groups[3];
+  unsigned items[3];
+  unsigned local_bytes;
+  void** arguments;
+  void* unused[3];
+};
 
 #define WEFT_CONSTANT(name, value, ...) inline constexpr int name = value;
 WEFT_GPU_CONSTANTS(WEFT_CONSTANT)

@@ -44,6 +44,15 @@ class CudaApi final : public VendorApi {
     const SharedLibrary library(Vendor::nvidia, {"libcuda.so.1"});
     WEFT_CUDA_FUNCTIONS(WEFT_BIND)
     start(*this, library, Vendor::nvidia);
+    try {
+      GraphFunctions found;
+#define WEFT_BIND_GRAPH(member, symbol, parameters) library.bind(found.member, #symbol);
+      WEFT_CUDA_GRAPH_FUNCTIONS(WEFT_BIND_GRAPH)
+#undef WEFT_BIND_GRAPH
+      graphs = found;
+    } catch (const Unsupported&) {
+      // An older driver launches plainly.
+    }
   }
 
   std::string architecture(int device) const override {

@@ -2,12 +2,21 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "base/shared_library.hpp"
 #include "driver/gpu/gpu_functions.hpp"
 #include "weft/core/place.hpp"
 
 namespace weft::detail {
+
+struct GraphFunctions {
+  using GraphKernel = gpu::GraphKernel;
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define WEFT_DECLARE(member, symbol, parameters) int(*member) parameters = nullptr;
+  WEFT_CUDA_GRAPH_FUNCTIONS(WEFT_DECLARE)
+#undef WEFT_DECLARE
+};
 
 class VendorApi {
  public:
@@ -38,6 +47,7 @@ class VendorApi {
   }
   std::string describe(int result) const;
 
+  std::optional<GraphFunctions> graphs;
   LibraryStatus status;
   int devices = 0;
   std::string no_device_reason;

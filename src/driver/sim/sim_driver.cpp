@@ -43,6 +43,28 @@ struct SimEvent {
   bool polled = false;
 };
 
+/// As a GPU's, it keeps its own copy of the arguments, so one that is not told of a change is
+/// wrong.
+class SimReplay final : public Replay {
+ public:
+  SimReplay(Driver& driver, std::span<const Entry> entries)
+      : driver_(driver), entries_(entries.begin(), entries.end()), arguments_(entries.size()) {
+    for (std::size_t i = 0; i < entries.size(); ++i) change(i, entries[i]);
+  }
+  void change(std::size_t index, const Entry& entry) override {
+    arguments_[index].assign(entry.launch.arguments.begin(), entry.launch.arguments.end());
+    entries_[index].launch.arguments = arguments_[index];
+  }
+  void run(NativeStream stream) override {
+    for (const Entry& entry : entries_) driver_.launch(entry.module, entry.launch, stream);
+  }
+
+ private:
+  Driver& driver_;
+  std::vector<Entry> entries_;
+  std::vector<std::vector<std::byte>> arguments_;
+};
+
 class SimDriver final : public Driver {
  public:
   explicit SimDriver(int subgroup_width)
@@ -93,6 +115,10 @@ class SimDriver final : public Driver {
                      arguments = std::vector(launch.arguments.begin(), launch.arguments.end())] {
       static_cast<const HostModule&>(*module).run(arguments.data(), groups);
     });
+  }
+
+  std::unique_ptr<Replay> make_replay(std::span<const Replay::Entry> entries) override {
+    return std::make_unique<SimReplay>(*this, entries);
   }
 
   void call_library(const std::function<void()>& call, NativeStream stream) override {

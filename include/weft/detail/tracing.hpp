@@ -1,0 +1,90 @@
+// The untyped functions behind `jit`, control flow and derivatives.
+#pragma once
+
+#include "weft/detail/elements.hpp"
+#include "weft/detail/recording.hpp"
+
+namespace weft::detail {
+
+struct GeneratorState;
+
+/// What a tree holds besides plain values. One of the first three is set; or of the result of a
+/// formula, the first two.
+struct Leaf {
+  enum class Kind : std::uint8_t { array, formula, generator };
+
+  Kind kind = Kind::array;
+  Tensor tensor = {};
+  Formula formula = {};
+  std::shared_ptr<GeneratorState> generator = {};
+  /// After a call: it was written in place, or it is another array, to be moved in.
+  enum class Fate : std::uint8_t { kept, changed, replaced } fate = Fate::kept;
+};
+using Leaves = std::vector<Leaf>;
+
+/// Some trees, taken apart.
+struct Flat {
+  void add_bytes(const void* bytes, std::size_t count);
+  /// Tells one argument from the next, for messages.
+  void end_argument();
+
+  Leaves leaves;
+  std::string plain;                              ///< the plain values, and the containers' sizes
+  std::vector<std::shared_ptr<const void>> kept;  ///< what `plain` holds the addresses of
+  std::vector<std::array<std::size_t, 2>> ends;   ///< in `leaves` and `plain`, for each argument
+};
+
+/// The leaf's elements as an Array can own them.
+Owner owned(const Leaf& leaf);
+void move_leaves(Leaves& leaves, Place place);
+
+/// What running a user's function gave.
+struct Outcome {
+  Flat arguments;  ///< as it left them
+  Flat results;
+  std::shared_ptr<const void> builder;  ///< makes its result from such leaves
+};
+/// Runs the user's function on arguments that are rebuilt round the leaves.
+using Body = Callback<Outcome(const Leaf*)>;
+
+struct Answer {
+  Leaves results;
+  std::shared_ptr<const void> builder;
+};
+
+bool is_tracing() noexcept;
+bool is_differentiating() noexcept;
+
+class TraceCache;
+std::shared_ptr<TraceCache> make_trace_cache(const char* file, int line);
+/// Sets the fate of each argument. With no answer, the function has to run as it is.
+std::optional<Answer> call_traced(TraceCache& cache, const void* signature, Flat& arguments,
+                                  Body body);
+std::string explained(Flat& arguments, Body body);
+std::string exported(Flat& arguments, Body body);
+
+// While tracing only.
+void trace_cond(const Formula& predicate, Flat& state, Body if_true, Body if_false);
+void trace_while(Flat& state, Body keep_going, Body body);
+void trace_repeat(std::int64_t count, Flat& state, Body body);
+Answer trace_checkpoint(Body body);
+/// The leaves of `backward` are the arguments', and then a cotangent for each of the results.
+Answer trace_custom(Flat& arguments, Body forward,
+                    Callback<Outcome(const Leaf*, const Answer&)> backward);
+
+/// Checks that a condition has one element, and waits for it.
+bool truth_of(const Formula& condition, const char* operation);
+Tensor without_derivative(const Formula& formula);
+
+struct Tape;
+struct Derivative {
+  Answer value;
+  Leaves leaves;  ///< a gradient or a tangent
+  std::shared_ptr<const Tape> tape;
+};
+Derivative gradient_of(Flat& x, Body body, bool with_value);
+Derivative tangent_of(Flat& x, const Flat& direction, Body body);
+Derivative tape_of(Flat& x, Body body);
+Leaves pulled_back(const Tape& tape, const Flat& cotangent);
+
+}  // namespace weft::detail

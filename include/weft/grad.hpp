@@ -1,0 +1,109 @@
+// Derivatives of functions of trees. A complex number counts as a pair of reals: the gradient of a
+// real `L` by `x + iy` is `dL/dx + i dL/dy`, which points uphill.
+#pragma once
+
+#include "weft/jit.hpp"
+
+namespace weft {
+namespace detail {
+
+template <class X>
+auto builder_of(const X& x) {
+  static_assert(!Scalar<X>, "weft: a plain number has no derivative; pass an Array, or tracked(x)");
+  Flat unused;
+  return dissect<true>(x, unused);
+}
+
+template <bool WithValue, class Function, class X, class... Rest>
+auto differentiated(const Function& function, const X& x, Rest&... rest) {
+  const auto of_first = [&](X& first) { return function(first, rest...); };
+  using Result = ResultOf<decltype(of_first), X>;
+  static_assert(
+      ArrayLike<Result>,
+      "weft: grad takes a function that gives one number, as an array; for others see vjp");
+  Dissected<X> dissected(const_cast<X&>(x));
+  const Derivative found = gradient_of(dissected.flat, dissected.body(of_first), WithValue);
+  auto gradient = built(builder_of(x), found.leaves);
+  if constexpr (WithValue)
+    return std::pair(answer_as<Result>(found.value, found.value.results), std::move(gradient));
+  else return gradient;
+}
+
+}  // namespace detail
+
+/// The function that gives the gradient of a real number by the first argument, in that argument's
+/// own type. It traces at each call; `jit(grad(f))` traces once.
+template <class Function>
+[[nodiscard]] auto grad(Function function) {
+  return [function](const auto& x, auto&&... rest) {
+    return detail::differentiated<false>(function, x, rest...);
+  };
+}
+/// The same, with the number before it in a pair.
+template <class Function>
+[[nodiscard]] auto value_and_grad(Function function) {
+  return [function](const auto& x, auto&&... rest) {
+    return detail::differentiated<true>(function, x, rest...);
+  };
+}
+
+/// `function(x)`, and its derivative in the direction, which is a tree like `x`.
+template <class Function, class X, class Direction>
+[[nodiscard]] auto jvp(Function&& function, const X& x, const Direction& direction) {
+  static_cast<void>(detail::builder_of(x));
+  detail::Dissected<X> dissected(const_cast<X&>(x));
+  const detail::Derivative found = detail::tangent_of(
+      dissected.flat, detail::Dissected(direction).flat, dissected.body(function));
+  using Result = detail::ResultOf<Function, X>;
+  return std::pair(detail::answer_as<Result>(found.value, found.value.results),
+                   detail::answer_as<Result>(found.value, found.leaves));
+}
+
+/// `function(x)`, and its pullback: from a tree like that result to one like `x`. The pullback
+/// keeps a copy of all that the function read, and may be called any number of times.
+template <class Function, class X>
+[[nodiscard]] auto vjp(Function&& function, const X& x) {
+  detail::Dissected<X> dissected(const_cast<X&>(x));
+  const detail::Derivative found = detail::tape_of(dissected.flat, dissected.body(function));
+  const auto pullback = [tape = found.tape, build = detail::builder_of(x)](const auto& cotangent) {
+    return detail::built(build, detail::pulled_back(*tape, detail::Dissected(cotangent).flat));
+  };
+  return std::pair(
+      detail::answer_as<detail::ResultOf<Function, X>>(found.value, found.value.results), pullback);
+}
+
+/// The same elements, as constants.
+template <detail::ArrayLike A>
+[[nodiscard]] Array<detail::ValueOf<A>> stop_gradient(const A& x) {
+  return detail::make_array<detail::ValueOf<A>>(detail::without_derivative(detail::formula_of(x)));
+}
+
+/// The same function, whose derivative runs it again rather than keep what it computed.
+template <class Function>
+[[nodiscard]] auto checkpoint(Function function) {
+  return [function](auto&&... arguments) {
+    if (!detail::is_differentiating()) return detail::call_plainly(function, arguments...);
+    const auto whole = [&] { return function(arguments...); };
+    const detail::Answer answer = detail::trace_checkpoint(detail::Dissected<>().body(whole));
+    return detail::answer_as<detail::ResultOf<decltype(whole)>>(answer, answer.results);
+  };
+}
+
+/// The same function with a derivative of your own. `backward(arguments..., cotangent)` gives an
+/// array for each array of the arguments, in any tree. Neither may change its arguments.
+template <class Function, class Backward>
+[[nodiscard]] auto custom_vjp(Function function, Backward backward) {
+  return [function, backward](const auto&... arguments) {
+    if (!detail::is_differentiating()) return detail::call_plainly(function, arguments...);
+    using Result = detail::ResultOf<const Function, decltype(arguments)...>;
+    detail::Dissected dissected(arguments...);
+    const auto reverse = [&](const detail::Leaf* next, const detail::Answer& cotangent) {
+      return dissected.run(backward, next, detail::answer_as<Result>(cotangent, cotangent.results));
+    };
+    const detail::Answer answer =
+        detail::trace_custom(dissected.flat, dissected.body(function), reverse);
+    return detail::answer_as<Result>(answer, answer.results);
+  };
+}
+
+}  // namespace weft

@@ -1,0 +1,36 @@
+// Numbers that a traced function takes at run time.
+#pragma once
+
+#include "weft/expr.hpp"
+
+namespace weft {
+
+/// A formula of rank 0 that adapts to the arrays beside it, as a C++ scalar does. As an argument of
+/// a traced function, or a member of one, a new value of it needs no new trace.
+template <class T>
+class Tracked : public detail::Readable<Tracked<T>, T>, detail::TrackedTag {
+ public:
+  Tracked() : Tracked(T{}) {}
+  template <detail::FitsWithoutCast<T> Source>
+  requires detail::Weak<Source> Tracked(const Source& number)
+      : state_(detail::formula_as<T>(number)) {}
+  // A move is a copy, so that none is ever empty.
+  Tracked(const Tracked&) = default;
+  Tracked& operator=(const Tracked&) & = default;
+
+  const Shape& shape() const { return detail::shape_of(state_); }
+  Place place() const { return detail::place_of(state_); }
+
+ private:
+  friend struct detail::Internals;
+  Tracked(detail::Internals /*tag*/, detail::Formula formula) : state_(std::move(formula)) {}
+
+  detail::Formula state_;
+};
+
+template <detail::Scalar T>
+[[nodiscard]] Tracked<detail::Native<detail::nearest_type<T>()>> tracked(T number) {
+  return number;
+}
+
+}  // namespace weft

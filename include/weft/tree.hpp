@@ -1,0 +1,226 @@
+// Trees: any nesting of aggregates, tuples, containers and optionals, round arrays and plain
+// values.
+#pragma once
+
+#include "weft/array.hpp"
+#include "weft/detail/tracing.hpp"
+#include "weft/tracked.hpp"
+
+namespace weft {
+
+/// Specialise it for a class that holds arrays and is no aggregate, with two static functions:
+/// `parts(const T&)` gives a tuple of its views and plain values, and `build` makes a `T` of those,
+/// taking an Array for each view.
+template <class T>
+struct Tree;
+
+namespace random {
+class Generator;
+}  // namespace random
+
+namespace detail {
+
+template <class T>
+concept HasTree = requires(const T& object) {
+  Tree<T>::parts(object);
+};
+template <class T>
+concept TupleLike = requires {
+  std::tuple_size<T>::value;
+};
+template <class T>
+concept Text = std::is_convertible_v<const T&, std::string_view>;
+template <class T>
+concept Sequence = requires(T& list, typename T::value_type element) {
+  list.insert(list.end(), std::move(element));
+};
+template <class T>
+concept Optional = std::is_same_v<T, std::optional<typename T::value_type>>;
+/// An immutable object that a shared pointer stands for, as an FFT plan is.
+template <class T>
+concept Handle = requires {
+  typename T::PlainHandle;
+};
+
+template <class S, std::size_t... Index>
+constexpr std::size_t most_initialisers(std::index_sequence<Index...> /*tried*/) {
+  if constexpr (requires { S{AnyField<Index>()...}; }) return sizeof...(Index);
+  else return most_initialisers<S>(std::make_index_sequence<sizeof...(Index) - 1>());
+}
+template <class S>
+auto members_of(S& object) {
+  constexpr std::size_t count =
+      most_initialisers<std::remove_const_t<S>>(std::make_index_sequence<most_fields + 1>());
+  static_assert(count <= most_fields,
+                "weft: a struct in a tree has at most 32 members, and no base or C array");
+  return tie_fields<S, count>(object);
+}
+
+/// Adds a tree's leaves and plain values to `flat`. Gives a builder: a function that makes such a
+/// tree round other leaves. With `Owns` it makes an Array of each View and Expr outside a struct.
+template <bool Owns, class T>
+auto dissect(const T& tree, Flat& flat);
+
+template <bool Owns, class T>
+using Builder = decltype(dissect<Owns>(std::declval<const T&>(), std::declval<Flat&>()));
+template <bool Owns, class T>
+using Built = std::invoke_result_t<const Builder<Owns, T>&, const Leaf*&>;
+
+/// The builder gives the parts to `join`.
+template <bool Owns, class Parts, class Join>
+auto dissect_parts(const Parts& parts, Flat& flat, Join join) {
+  const auto each = [&](const auto&... part) {
+    return std::tuple<Builder<Owns, std::remove_cvref_t<decltype(part)>>...>{
+        dissect<Owns>(part, flat)...};
+  };
+  return [join, builders = std::apply(each, parts)](const Leaf*& next) {
+    const auto all = [&](const auto&... build) {
+      return std::apply(join, std::tuple<decltype(build(next))...>{build(next)...});
+    };
+    return std::apply(all, builders);
+  };
+}
+
+template <bool Owns, class T>
+auto dissect_leaf(const T& array, Flat& flat) {
+  using Element = ValueOf<T>;
+  if constexpr (IsExpr<T>) flat.leaves.push_back({Leaf::Kind::formula, {}, formula_of(array)});
+  else flat.leaves.push_back({Leaf::Kind::array, Internals::state(array)});
+  return [](const Leaf*& next) {
+    if constexpr (IsExpr<T> && (!Owns || Weak<T>)) {
+      return Internals::make<T>(next++->formula);
+    } else if constexpr (IsView<T> && !Owns) {
+      return Internals::make<T>(next++->tensor);
+    } else {
+      Array<Element> made;
+      Internals::state(made) = owned(*next++);
+      return std::conditional_t < IsExpr<T> || IsView<T>, Array<Element>, T > (std::move(made));
+    }
+  };
+}
+
+template <bool Owns, class T>
+auto dissect_sequence(const T& list, Flat& flat) {
+  using Element = typename T::value_type;
+  constexpr bool changes = Owns && std::is_same_v<T, std::vector<Element>>;
+  std::vector<Builder<changes, Element>> builders;
+  builders.reserve(list.size());
+  for (const Element& element : list) builders.push_back(dissect<changes>(element, flat));
+  dissect<false>(builders.size(), flat);
+  return [builders = std::move(builders)](const Leaf*& next) {
+    std::conditional_t<changes, std::vector<Built<changes, Element>>, T> made;
+    for (const auto& build : builders) {
+      if constexpr (requires { made.push_back(build(next)); }) made.push_back(build(next));
+      else made.insert(made.end(), build(next));
+    }
+    return made;
+  };
+}
+
+template <class T>
+void add_plain(const T& value, Flat& flat) {
+  if constexpr (Text<T>) {
+    const std::string_view text = value;
+    add_plain(text.size(), flat);
+    flat.add_bytes(text.data(), text.size());
+  } else if constexpr (std::is_same_v<T, Shape> || std::is_same_v<T, Place> ||
+                       std::is_same_v<T, Device>) {
+    if constexpr (std::is_same_v<T, Device>) add_plain(value.name(), flat);
+    else add_plain(to_string(value), flat);
+  } else if constexpr (Handle<T>) {
+    add_plain(flat.kept.emplace_back(Internals::state(value)).get(), flat);
+  } else {
+    static_assert(std::is_trivially_copyable_v<T>,
+                  "weft: this class may hold arrays, and is no aggregate, tuple or container: "
+                  "specialise weft::Tree for it, or capture it");
+    if constexpr (!std::is_empty_v<T>) flat.add_bytes(&value, sizeof(T));
+  }
+}
+
+template <class T>
+concept HasMembers = std::is_class_v<T> && std::is_aggregate_v<T> && !std::is_empty_v<T>;
+
+template <bool Owns, class T>
+auto dissect(const T& tree, Flat& flat) {
+  if constexpr (HasTree<T>) {
+    return dissect_parts<true>(Tree<T>::parts(tree), flat, [](auto&&... parts) -> T {
+      return Tree<T>::build(std::move(parts)...);
+    });
+  } else if constexpr (ArrayLike<T>) {
+    return dissect_leaf<Owns>(tree, flat);
+  } else if constexpr (std::is_same_v<T, random::Generator>) {
+    flat.leaves.push_back({Leaf::Kind::generator, {}, {}, Internals::state(tree)});
+    return [](const Leaf*& next) { return Internals::make<T>(next++->generator); };
+  } else if constexpr (TupleLike<T>) {
+    return dissect_parts<Owns>(tree, flat, []<class... Parts>(Parts&&... parts) {
+      if constexpr (is_std_array<T>) return std::array{std::forward<Parts>(parts)...};
+      else if constexpr (requires { typename T::first_type; })
+        return std::pair<Parts...>(std::forward<Parts>(parts)...);
+      else return std::tuple<Parts...>(std::forward<Parts>(parts)...);
+    });
+  } else if constexpr (Optional<T>) {
+    std::optional<Builder<Owns, typename T::value_type>> build;
+    add_plain(tree.has_value(), flat);
+    if (tree) build.emplace(dissect<Owns>(*tree, flat));
+    return [build](const Leaf*& next) {
+      return build ? std::make_optional((*build)(next)) : std::nullopt;
+    };
+  } else if constexpr (Sequence<T> && !Text<T>) {
+    return dissect_sequence<Owns>(tree, flat);
+  } else if constexpr (HasMembers<T>) {
+    return dissect_parts<false>(members_of(tree), flat,
+                                [](auto&&... parts) { return T{std::move(parts)...}; });
+  } else {
+    add_plain(tree, flat);
+    return [tree](const Leaf*& /*next*/) { return tree; };
+  }
+}
+
+template <class Build>
+auto built(const Build& build, const Leaves& leaves) {
+  const Leaf* next = leaves.data();
+  return build(next);
+}
+
+/// Moves in the arrays that a call replaced, and rebuilds a user's container that it changed.
+template <class T>
+void write_back(T& tree, const Leaf*& next) {
+  using Plain = std::remove_const_t<T>;
+  const auto each = [&](auto&... parts) { (write_back(parts, next), ...); };
+  if constexpr (std::is_const_v<T> || HasTree<Plain> || ArrayLike<T> ||
+                std::is_same_v<T, random::Generator>) {
+    Flat own;
+    const auto build = dissect<false>(std::as_const(tree), own);
+    constexpr Leaf::Fate least = HasTree<Plain> ? Leaf::Fate::changed : Leaf::Fate::replaced;
+    bool differs = false;
+    for (std::size_t i = 0; i < own.leaves.size(); ++i) differs = differs || next[i].fate >= least;
+    const Leaf* first = std::exchange(next, next + own.leaves.size());
+    own = {};
+    if constexpr (!std::is_const_v<T> && !IsView<T> && !IsExpr<T>) {
+      if (differs) tree = build(first);
+    }
+  } else if constexpr (TupleLike<T>) {
+    std::apply(each, tree);
+  } else if constexpr (Optional<T>) {
+    if (tree) write_back(*tree, next);
+  } else if constexpr (Sequence<T> && !Text<T>) {
+    for (auto&& element : tree) {
+      if constexpr (!Scalar<typename T::value_type>) write_back(element, next);
+    }
+  } else if constexpr (HasMembers<T>) {
+    std::apply(each, members_of(tree));
+  }
+}
+
+}  // namespace detail
+
+/// A copy of the tree with all its arrays in the place. Assigning it moves the tree there.
+template <class T>
+[[nodiscard]] auto to(const T& tree, Place place) {
+  detail::Flat flat;
+  const auto build = detail::dissect<true>(tree, flat);
+  detail::move_leaves(flat.leaves, place);
+  return detail::built(build, flat.leaves);
+}
+
+}  // namespace weft

@@ -1,0 +1,11 @@
+// Where every statement ends: in this thread's trace, or else on a device.
+#pragma once
+
+#include "exec/execute.hpp"
+
+namespace weft::detail {
+
+/// As `execute`.
+void run_statement(const Tensor& destination, const Formula& formula);
+
+}  // namespace weft::detail

@@ -1,0 +1,125 @@
+// Compiles a function, and describes the result.
+#include "base/layout.hpp"
+#include "base/lru_cache.hpp"
+#include "base/text.hpp"
+#include "exec/execute.hpp"
+#include "exec/routine_state.hpp"
+#include "schedule/function_plan.hpp"
+
+namespace weft::detail {
+namespace {
+
+std::atomic<std::uint64_t> compiled_count = 0;
+
+/// All is dense and aligned, and what is carried is changed in place.
+Ports ports_of_body(const Function& body, std::size_t carried) {
+  Ports ports;
+  const auto add = [&](std::vector<Port>& list, const Formula& node) {
+    list.push_back({dense_layout(node->type, node->shape)});
+    if (list.size() <= carried) list.back().region = list.size() - 1;
+  };
+  for (const Formula& parameter : body.parameters) add(ports.parameters, parameter);
+  for (const Formula& result : body.results) add(ports.results, result);
+  return ports;
+}
+
+/// `exp, multiply (3), add`.
+std::string tally_of(const std::vector<const char*>& operations) {
+  std::vector<std::string> names;
+  for (const char* name : operations) {
+    if (std::ranges::count(names, name) == 0) names.emplace_back(name);
+  }
+  for (std::string& name : names) {
+    if (const auto count = std::ranges::count(operations, name); count > 1)
+      name += text(" ({})", count);
+  }
+  return names.empty() ? "copy" : join(names, ", ");
+}
+
+std::string title_of(const ControlFlow& flow) {
+  if (flow.form == ControlFlow::Form::repeat) return text("repeat {} times", flow.count);
+  if (flow.form == ControlFlow::Form::call) return "checkpoint";
+  return flow.form == ControlFlow::Form::branch ? "cond" : "while_loop, the body and then the test";
+}
+
+}  // namespace
+
+Routine::Compiled::Compiled(Plan plan, Context& owner)
+    : context(owner),
+      number(++compiled_count),
+      loaded(std::move(plan), owner),
+      memory(loaded.plan) {
+  for (std::size_t step = 0; step < loaded.plan.steps.size(); ++step) {
+    const ControlFlow* flow = loaded.plan.steps[step].control.get();
+    for (std::size_t i = 0; flow != nullptr && i < flow->bodies.size(); ++i) {
+      const bool is_test = flow->form == ControlFlow::Form::while_loop && i == 1;
+      const Routine& body = bodies[step].emplace_back(
+          flow->bodies[i], ports_of_body(flow->bodies[i], is_test ? 0 : flow->carried), owner);
+      loaded.bytes += body.bytes();
+    }
+  }
+}
+
+Routine::Routine(const Function& function, Ports ports, Context& context) : context_(context) {
+  static auto& cache = *new LruCache<Hash, const Compiled>(1024, std::size_t{256} << 20);
+  const BoundFunction bound(function, std::move(ports));
+  const Hash key = bound.key(context.device());
+  compiled_ = cache.find(key);
+  if (!compiled_) {
+    compiled_ =
+        std::make_shared<const Compiled>(make_plan(bound, context.driver().info().target), context);
+    cache.insert(key, compiled_, compiled_->loaded.bytes);
+  }
+  bytes_ = compiled_->loaded.bytes;
+  for (const node::Input* input : bound.graph().inputs())
+    inputs_.push_back(bound.source_of(*input));
+  for (const node::Argument* argument : bound.graph().arguments())
+    scalars_.push_back({bound.parameter_of(argument), argument->bits});
+  for (const Formula& constant : bound.constants()) {
+    const Tensor& there =
+        constants_.emplace_back(allocate_dense(constant->type, constant->shape, context.device()));
+    copy_elements(there, borrow_host(constant->as<node::Constant>()->bytes->data(), there.layout));
+    bytes_ += byte_count(there.layout);
+  }
+}
+
+bool Routine::reports() const {
+  const auto any_reports = [](const auto& entry) {
+    return std::ranges::any_of(entry.second, &Routine::reports);
+  };
+  return compiled_->loaded.plan.reports || std::ranges::any_of(compiled_->bodies, any_reports);
+}
+
+std::string Routine::explain(const std::string& indent) const {
+  const LoadedPlan& loaded = compiled_->loaded;
+  std::string lines;
+  std::size_t launches = 0;
+  std::int64_t moved = 0;
+  for (std::size_t step = 0; const Note& note : loaded.plan.notes) {
+    std::vector<std::string> names;
+    std::string bodies;
+    for (; step < note.end_step; ++step) {
+      const Step& it = loaded.plan.steps[step];
+      if (!it.control) {
+        names.push_back(it.library_fft ? "library_fft" : loaded.kernel_of(it).name);
+        continue;
+      }
+      bodies = text("{}  {}:\n", indent, title_of(*it.control));
+      for (const Routine& body : compiled_->bodies.at(step))
+        bodies += body.explain(indent + "    ");
+    }
+    if (!names.empty()) {
+      lines += text("{}  {}: {}; reads {}, writes {}\n", indent, join(names, " + "),
+                    tally_of(note.operations), byte_text(note.bytes_read),
+                    byte_text(note.bytes_written));
+      moved += note.bytes_read + note.bytes_written;
+    }
+    lines += bodies;
+    launches += names.size();
+  }
+  return text("{}{} kernel{}, {} moved, {} of temporaries\n{}", indent, launches,
+              launches == 1 ? "" : "s", byte_text(moved), byte_text(compiled_->memory.bytes),
+              lines);
+}
+
+}  // namespace weft::detail

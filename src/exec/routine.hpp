@@ -1,0 +1,45 @@
+// A whole function, compiled for one device and for the layouts of its ports.
+#pragma once
+
+#include "exec/step_binding.hpp"
+#include "schedule/bound_function.hpp"
+
+namespace weft::detail {
+
+class Routine {
+ public:
+  /// An array, or the bytes of a scalar.
+  struct Argument {
+    Buffer buffer;
+    const std::byte* scalar = nullptr;
+  };
+
+  /// The function has been simplified. Functions that differ only in constants share one plan.
+  Routine(const Function& function, Ports ports, Context& context);
+
+  /// Queues the work on the current stream. It waits only where a cond or a loop needs a value.
+  void run(std::span<const Argument> arguments, std::span<const Buffer> results) const;
+
+  /// A line for each kernel, with what is fused into it and the bytes that it moves.
+  std::string explain(const std::string& indent = "") const;
+  bool reports() const;
+  std::size_t bytes() const { return bytes_; }
+
+  struct Compiled;
+
+ private:
+  struct Scalar {
+    std::optional<std::size_t> parameter;
+    Bits bits;
+  };
+  class Call;
+
+  Context& context_;
+  std::shared_ptr<const Compiled> compiled_;
+  std::vector<BoundFunction::Source> inputs_;
+  std::vector<Scalar> scalars_;
+  std::vector<Tensor> constants_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace weft::detail

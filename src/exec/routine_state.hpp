@@ -1,0 +1,22 @@
+// What routines of one structure share.
+#pragma once
+
+#include "exec/routine.hpp"
+#include "exec/workspace.hpp"
+
+namespace weft::detail {
+
+struct Routine::Compiled {
+  Compiled(Plan plan, Context& owner);
+  Compiled(const Compiled&) = delete;
+  Compiled& operator=(const Compiled&) = delete;
+  ~Compiled() { Workspace::forget(number, context); }
+
+  Context& context;
+  std::uint64_t number;
+  LoadedPlan loaded;
+  MemoryPlan memory;
+  std::map<std::size_t, std::vector<Routine>> bodies;  ///< by step
+};
+
+}  // namespace weft::detail

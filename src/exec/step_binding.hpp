@@ -1,0 +1,95 @@
+// Fills in a step's arguments, and queues it. Statements and whole functions share this.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/tally.hpp"
+#include "exec/fourier_plans.hpp"
+#include "exec/kernels.hpp"
+
+namespace weft::detail {
+
+/// Elements in memory, as a step needs them.
+struct Buffer {
+  Storage* storage = nullptr;
+  std::byte* address = nullptr;
+};
+
+/// A plan with its kernels loaded on a device, and without their IR.
+class LoadedPlan {
+ public:
+  struct Kernel {
+    std::shared_ptr<Module> module;
+    int group_size;
+    std::string name;
+  };
+
+  LoadedPlan(Plan whole, Context& context);
+
+  const Kernel& kernel_of(const Step& step) const { return kernels_[step.kernel]; }
+
+  Plan plan;
+  std::size_t bytes = 0;
+
+ private:
+  std::vector<Kernel> kernels_;
+};
+
+/// `source.buffer(slot)` gives an input, a temporary or a result, and `source.scalar(index)` bytes.
+template <class Source>
+void bind_step(const Step& step, const Source& source, const FourierPlans& fourier,
+               std::uint64_t* reports, Submission& work, std::byte* arguments) {
+  std::ranges::copy(step.arguments, arguments);
+  for (const Binding& binding : step.bindings) {
+    const auto [role, index] = binding.slot;
+    if (role == Slot::Role::argument) {
+      std::memcpy(arguments + binding.position, source.scalar(index) + binding.offset,
+                  binding.size);
+    } else if (role == Slot::Role::reports) {
+      std::memcpy(arguments + binding.position, &reports, sizeof reports);
+    } else {
+      const Buffer buffer = role == Slot::Role::table ? Buffer{fourier.tables[index].get(),
+                                                               fourier.tables[index]->address()}
+                                                      : source.buffer(binding.slot);
+      work.use(*buffer.storage, role == Slot::Role::input || role == Slot::Role::table
+                                    ? Intent::read
+                                    : Intent::write);
+      // With derived counters, the first element's place may lie outside the block; hence an
+      // integer.
+      const std::intptr_t pointer =
+          reinterpret_cast<std::intptr_t>(buffer.address) + binding.offset;
+      std::memcpy(arguments + binding.position, &pointer, sizeof pointer);
+    }
+  }
+}
+
+/// A kernel, or a library's call, which takes the work area.
+template <class Source>
+void run_step(const LoadedPlan& loaded, const Step& step, const Source& source,
+              const FourierPlans& fourier, Buffer work_area, Context& context) {
+  alignas(16) std::byte arguments[most_argument_bytes];
+  std::shared_lock<std::shared_mutex> open;
+  std::uint64_t* reports = loaded.plan.reports ? context.mailbox().words() : nullptr;
+  if (reports != nullptr) open = context.mailbox().hold_open();
+  Submission work(context);
+  bind_step(step, source, fourier, reports, work, arguments);
+  tally.launches.fetch_add(1, std::memory_order_relaxed);
+  if (step.library_fft) {
+    void* ends[2];
+    std::memcpy(ends, arguments, sizeof ends);
+    work.use(*work_area.storage, Intent::write);
+    return fourier.library_plans[*step.library_fft]->run(
+        loaded.plan.library_ffts[*step.library_fft], ends[0], ends[1], work_area.address, work);
+  }
+  if (step.cleared) {
+    context.driver().fill(source.buffer({Slot::Role::temporary, *step.cleared}).address,
+                          std::byte{}, loaded.plan.temporaries[*step.cleared].bytes, work.stream());
+  }
+  const LoadedPlan::Kernel& kernel = loaded.kernel_of(step);
+  context.driver().launch(kernel.module,
+                          {step.groups, kernel.group_size, {arguments, step.arguments.size()}},
+                          work.stream());
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,69 @@
+// Places temporaries, and keeps workspaces.
+#include "exec/workspace.hpp"
+
+#include "base/lru_cache.hpp"
+
+namespace weft::detail {
+namespace {
+
+using Cache = LruCache<std::uint64_t, Workspace>;
+
+Cache& cache_of(Context& context) {
+  static auto& caches = *new std::unordered_map<Context*, Cache*>;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  Cache*& cache = caches[&context];
+  if (cache == nullptr) {
+    cache = new Cache(256, context.driver().info().total_memory / 4);
+    context.pool().add_cache([own = cache] { return own->drop_oldest(); });
+  }
+  return *cache;
+}
+
+}  // namespace
+
+// Each temporary takes the first gap that is large enough when its first step comes.
+MemoryPlan::MemoryPlan(const Plan& plan) : offsets(plan.temporaries.size(), -1) {
+  constexpr std::int64_t grain = 256;
+  std::map<std::int64_t, std::int64_t> taken;  // the end, by the start
+  for (std::size_t number = 0; number < plan.steps.size(); ++number) {
+    std::vector<std::int64_t> ending;
+    for (const Binding& binding : plan.steps[number].bindings) {
+      if (binding.slot.role != Slot::Role::temporary) continue;
+      const Temporary& temporary = plan.temporaries[binding.slot.index];
+      std::int64_t& offset = offsets[binding.slot.index];
+      if (offset < 0) {
+        const std::int64_t size =
+            divide_up(std::max<std::int64_t>(temporary.bytes, 1), grain) * grain;
+        offset = 0;
+        for (auto next = taken.begin(); next != taken.end() && next->first < offset + size; ++next)
+          offset = next->second;
+        bytes = std::max(bytes, taken[offset] = offset + size);
+      }
+      if (temporary.last_step == number) ending.push_back(offset);
+    }
+    for (const std::int64_t offset : ending) taken.erase(offset);
+  }
+}
+
+std::shared_ptr<Workspace> Workspace::take(std::uint64_t owner, std::int64_t bytes,
+                                           Context& context) {
+  Cache& cache = cache_of(context);
+  std::shared_ptr<Workspace> space = cache.find(owner);
+  if (space && space->is_taken_.exchange(true, std::memory_order_acquire))
+    return std::make_shared<Workspace>(context, bytes, Holder::array);
+  if (!space) {
+    const bool is_kept = static_cast<std::size_t>(bytes) <= cache.figures().most_bytes;
+    space = std::make_shared<Workspace>(context, bytes, is_kept ? Holder::cache : Holder::array);
+    cache.insert(owner, space, bytes);
+  }
+  return {space.get(),
+          [space](Workspace* own) { own->is_taken_.store(false, std::memory_order_release); }};
+}
+
+void Workspace::forget(std::uint64_t owner, Context& context) {
+  cache_of(context).erase_if(
+      [&](std::uint64_t key, const Workspace& /*space*/) { return key == owner; });
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,31 @@
+// Strided memory as pure functions: what a view of a dense array reads, and what writing it gives.
+#pragma once
+
+#include "graph/function.hpp"
+
+namespace weft::detail {
+
+/// A view, whose first element is `offset` bytes into the whole.
+struct Window {
+  std::int64_t offset;
+  Layout layout;
+
+  bool operator==(const Window&) const = default;
+};
+
+/// The window has elements, and may be of another type than the whole.
+Formula read_window(const Formula& whole, const Window& window);
+/// Of the type and shape of `whole`. `values` has those of the window.
+Formula write_window(const Formula& whole, const Window& window, const Formula& values);
+
+/// The place in row-major order, within an array of `shape`, of each element that the map takes.
+Formula flat_positions_of(const IndexMap& map, const Shape& shape);
+/// For each position along the axis of an Extend node, the position in its operand.
+Formula extended_positions(const Node& node);
+
+/// Whether the map takes a box of its source: no element twice, and none skipped within the box.
+bool takes_box(const IndexMap& map);
+/// For such a map: its result with the source's order and direction of axes, and where that begins.
+std::pair<Formula, Shape> as_box(const Formula& values, const IndexMap& map);
+
+}  // namespace weft::detail

@@ -1,0 +1,200 @@
+// Makes, walks and rewrites functions.
+#include "graph/function.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "graph/indexing.hpp"
+#include "graph/key_writer.hpp"
+
+namespace weft::detail {
+namespace {
+
+void seal(ControlFlow& flow) {
+  KeyWriter writer;
+  writer.add(flow.form, flow.carried, flow.sliced, flow.count, flow.backward);
+  for (const Function& body : flow.bodies) writer.add_hash(hash_of(body));
+  flow.hash = writer.hash();
+}
+
+}  // namespace
+
+Formulas Function::roots() const {
+  Formulas all = results;
+  all.insert(all.end(), effects.begin(), effects.end());
+  return all;
+}
+
+Function Function::with_roots(Formulas roots) const {
+  const auto end = roots.begin() + std::ssize(results);
+  return {parameters, {roots.begin(), end}, {end, roots.end()}};
+}
+
+Hash hash_of(const Function& function) {
+  KeyWriter writer;
+  ByNode<std::size_t> numbers;
+  Formulas all = function.parameters;
+  const Formulas roots = function.roots();
+  all.insert(all.end(), roots.begin(), roots.end());
+  for (const Formula& node : in_order(all)) {
+    writer.add_node(*node);
+    writer.add_value(*node);
+    for (const Formula& operand : node->operands) writer.add(numbers.at(operand.get()));
+    numbers.emplace(node.get(), numbers.size());
+  }
+  writer.add(function.parameters.size(), function.results.size());
+  for (const Formula& root : roots) writer.add(numbers.at(root.get()));
+  return writer.hash();
+}
+
+bool ControlFlow::has_effects() const {
+  return std::ranges::any_of(bodies, [](const Function& body) { return !body.effects.empty(); });
+}
+
+Controlled make_control(ControlFlow flow, Formulas operands, const Formula& predicate) {
+  const Formulas given = flow.bodies[0].parameters;
+  Formulas roots;
+  for (const Function& body : flow.bodies)
+    std::ranges::copy(body.roots(), std::back_inserter(roots));
+  const Formulas used = free_parameters(roots, {});
+  const std::unordered_set<Formula> is_used(used.begin(), used.end());
+  Formulas parameters;
+  Formulas kept;
+  const std::size_t end_of_sliced = flow.carried + flow.sliced;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    if (i < flow.carried || is_used.contains(given[i])) {
+      parameters.push_back(given[i]);
+      kept.push_back(std::move(operands[i]));
+    } else if (i < end_of_sliced) {
+      --flow.sliced;
+    }
+  }
+  for (const Formula& outer : free_parameters(used, given)) {
+    parameters.push_back(outer);
+    kept.push_back(outer);
+  }
+  if (predicate) kept.push_back(predicate);
+  for (Function& body : flow.bodies) body.parameters = parameters;
+  seal(flow);
+
+  const auto shared = std::make_shared<const ControlFlow>(std::move(flow));
+  Controlled made{make_bundle(node::Control{shared}, std::move(kept)), {}};
+  for (const Formula& result : shared->bodies[0].results) {
+    Shape shape;
+    if (shared->form == ControlFlow::Form::repeat && made.results.size() >= shared->carried)
+      shape.push_back(shared->count);
+    shape.append(result->shape.data(), result->shape.size());
+    check_shape(shape, "repeat_n");
+    made.results.push_back(pick(made.node, made.results.size(), result->type, shape));
+  }
+  return made;
+}
+
+Formula plain_node(node::Action action, Type type, const Shape& shape, Formulas operands) {
+  auto node = std::make_shared<Node>(std::move(action), type, shape);
+  node->operands = std::move(operands);
+  return node;
+}
+
+Formula make_parameter(Type type, const Shape& shape, std::uint64_t trace) {
+  return plain_node(node::Parameter{trace}, type, shape, {});
+}
+
+Formula make_constant(std::vector<std::byte> bytes, Type type, const Shape& shape) {
+  if (count_of(shape) == 1) return broadcast(scalar_at(bytes.data(), type), shape, "array");
+  const Hash hash = hash_bytes(bytes.data(), bytes.size());
+  return plain_node(
+      node::Constant{std::make_shared<std::vector<std::byte>>(std::move(bytes)), hash}, type, shape,
+      {});
+}
+
+Formula make_bundle(node::Action action, Formulas operands) {
+  return plain_node(std::move(action), Type::u8, {0}, std::move(operands));
+}
+
+Formula pick(const Formula& bundle, std::size_t index, Type type, const Shape& shape) {
+  return plain_node(node::Pick{index}, type, shape, {bundle});
+}
+
+Formula zeros_of(Type type, const Shape& shape) {
+  return broadcast(scalar(false, type, "zeros"), shape, "zeros");
+}
+
+Formula remade(const Formula& node, Formulas operands) {
+  if (operands == node->operands) return node;
+  return plain_node(node->action, node->type, node->shape, std::move(operands));
+}
+
+Formulas in_order(const Formulas& roots, const std::function<bool(const Node&)>& stops) {
+  Formulas order;
+  std::unordered_set<const Node*> seen;
+  std::vector<std::pair<const Formula*, std::size_t>> path;
+  const auto enter = [&](const Formula& node) {
+    if (seen.insert(node.get()).second)
+      path.emplace_back(&node, stops && stops(*node) ? node->operands.size() : 0);
+  };
+  for (const Formula& root : roots) {
+    for (enter(root); !path.empty();) {
+      const Formula& node = *path.back().first;
+      if (path.back().second < node->operands.size()) {
+        enter(node->operands[path.back().second++]);
+      } else {
+        order.push_back(node);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+namespace {
+
+Formulas mapped(const Formulas& nodes, const ByNode<Formula>& images) {
+  Formulas result;
+  result.reserve(nodes.size());
+  for (const Formula& node : nodes) result.push_back(images.at(node.get()));
+  return result;
+}
+
+}  // namespace
+
+Formulas rewritten(const Formulas& roots, const Rule& rule) {
+  ByNode<Formula> images;
+  for (const Formula& node : in_order(roots))
+    images[node.get()] = rule(remade(node, mapped(node->operands, images)));
+  return mapped(roots, images);
+}
+
+Formulas substituted(const Formulas& roots, const Formulas& from, const Formulas& to) {
+  ByNode<Formula> images;
+  for (std::size_t i = 0; i < from.size(); ++i) images[from[i].get()] = to[i];
+  for (const Formula& node :
+       in_order(roots, [&](const Node& it) { return images.contains(&it); })) {
+    if (!images.contains(node.get()))
+      images[node.get()] = remade(node, mapped(node->operands, images));
+  }
+  return mapped(roots, images);
+}
+
+Function rewritten_deeply(const Function& function, const std::function<Rule()>& make_rule) {
+  const Rule rule = make_rule();
+  return function.with_roots(rewritten(function.roots(), [&](const Formula& node) {
+    const auto* control = node->as<node::Control>();
+    if (control == nullptr) return rule(node);
+    auto flow = std::make_shared<ControlFlow>(*control->flow);
+    for (Function& body : flow->bodies) body = rewritten_deeply(body, make_rule);
+    seal(*flow);
+    return rule(make_bundle(node::Control{std::move(flow)}, node->operands));
+  }));
+}
+
+Formulas free_parameters(const Formulas& roots, const Formulas& known) {
+  const std::unordered_set<Formula> is_known(known.begin(), known.end());
+  Formulas found = in_order(roots);
+  std::erase_if(found, [&](const Formula& node) {
+    return node->as<node::Parameter>() == nullptr || is_known.contains(node);
+  });
+  return found;
+}
+
+}  // namespace weft::detail

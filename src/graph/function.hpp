@@ -1,0 +1,112 @@
+// Whole programs as graphs: functions, the nodes that hold them, and the ways to rewrite one.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "base/hash.hpp"
+#include "graph/node.hpp"
+#include "kernel/ir.hpp"
+
+namespace weft::detail {
+
+using Formulas = std::vector<Formula>;
+
+struct Function {
+  Formulas parameters;
+  Formulas results;
+  Formulas effects = {};  ///< launches that print, and control that holds such
+
+  /// The results, and then the effects.
+  Formulas roots() const;
+  /// The same with other roots.
+  Function with_roots(Formulas roots) const;
+};
+
+/// Equal for functions that compute the same.
+Hash hash_of(const Function& function);
+
+/// The operands of a Control node are the arguments of its bodies, which all have the same
+/// parameters: first those that a loop carries, then those that it slices, then the rest.
+struct ControlFlow {
+  enum class Form : std::uint8_t {
+    call,        ///< of one body, which a derivative runs again rather than keep its values
+    branch,      ///< of two bodies, by one more operand: the first if that is true
+    while_loop,  ///< a step and a test
+    /// One body, which gives what is carried and then more results. Those are stacked along a new
+    /// first axis, along which the sliced operands are taken too.
+    repeat,
+  };
+
+  Form form;
+  std::vector<Function> bodies;
+  std::size_t carried = 0;
+  std::size_t sliced = 0;
+  std::int64_t count = 0;
+  bool backward = false;  ///< it slices and stacks from the end
+  Hash hash = {};
+
+  bool has_effects() const;
+};
+
+struct Controlled {
+  Formula node;
+  Formulas results;
+};
+/// Parameters of outer functions that the bodies use become operands, and unused ones are dropped.
+Controlled make_control(ControlFlow flow, Formulas operands, const Formula& predicate = nullptr);
+
+/// A user's kernel, bound but for the addresses of its operands, which are dense and aligned.
+struct KernelLaunch {
+  struct Pointer {
+    std::size_t operand;
+    std::int64_t offset;  ///< in bytes
+    std::uint32_t position;
+  };
+
+  std::string label;
+  ir::Kernel kernel;
+  std::int64_t groups = 0;
+  std::vector<std::byte> arguments;
+  std::vector<Pointer> pointers;
+  std::optional<std::uint32_t> reports_position;
+  std::vector<bool> writes;  ///< by operand; `Pick{i}` is what becomes of operand `i`
+  Hash hash;
+};
+
+/// `backward` takes the node's operands after the results, and then a cotangent for each result.
+struct CustomRule {
+  std::size_t results;
+  Function backward;
+};
+
+Formula make_parameter(Type type, const Shape& shape, std::uint64_t trace = 0);
+Formula make_constant(std::vector<std::byte> bytes, Type type, const Shape& shape);
+/// A node of several results, which have to be picked.
+Formula make_bundle(node::Action action, Formulas operands);
+Formula pick(const Formula& bundle, std::size_t index, Type type, const Shape& shape);
+Formula zeros_of(Type type, const Shape& shape);
+inline Formula zeros_like(const Formula& model) { return zeros_of(model->type, model->shape); }
+
+/// A node that has no place, as all in a function are.
+Formula plain_node(node::Action action, Type type, const Shape& shape, Formulas operands);
+/// The node itself if it has these operands.
+Formula remade(const Formula& node, Formulas operands);
+
+/// Each node once, after its operands. The operands of a node at which `stops` holds are left out.
+Formulas in_order(const Formulas& roots, const std::function<bool(const Node&)>& stops = {});
+
+/// Gives each node, with its operands already rewritten, to `rule`. Bodies are not entered.
+using Rule = std::function<Formula(const Formula&)>;
+Formulas rewritten(const Formulas& roots, const Rule& rule);
+Formulas substituted(const Formulas& roots, const Formulas& from, const Formulas& to);
+/// The same as `rewritten`, in a function and in all the bodies within it.
+Function rewritten_deeply(const Function& function, const std::function<Rule()>& make_rule);
+
+/// The parameters that the roots use, beyond those known.
+Formulas free_parameters(const Formulas& roots, const Formulas& known);
+
+template <class Value>
+using ByNode = std::unordered_map<const Node*, Value>;
+
+}  // namespace weft::detail

@@ -1,0 +1,84 @@
+// Writes down what tells nodes apart, to be hashed.
+#pragma once
+
+#include "graph/fourier.hpp"
+#include "graph/function.hpp"
+#include "graph/graph.hpp"
+
+namespace weft::detail {
+
+class KeyWriter {
+ public:
+  template <class... Words>
+  void add(Words... words) {
+    (words_.push_back(static_cast<std::int64_t>(words)), ...);
+  }
+  void add_list(const Shape& list) {
+    add(list.size());
+    words_.append(list.data(), list.size());
+  }
+  void add_placement(const Tensor& tensor) {
+    add(misalignment(tensor));
+    add_list(tensor.layout.strides);
+  }
+
+  void add_hash(const Hash& hash) { add(hash.low, hash.high); }
+  /// All but its operands, and the value of a scalar.
+  void add_node(const Node& node) {
+    add(node.action.index() | static_cast<std::size_t>(node.type) << 8 |
+        node.operands.size() << 24);
+    add_list(node.shape);
+    std::visit(*this, node.action);
+  }
+  void add_value(const Node& node) {
+    if (const auto* argument = node.as<node::Argument>())
+      add_hash(hash_bytes(argument->bits.data(), argument->bits.size()));
+  }
+
+  void operator()(const node::Input& input) { add_placement(input.tensor); }
+  void operator()(const node::Extract& part) { add(part.offset); }
+  void operator()(const node::Insert& part) { add(part.offset); }
+  void operator()(const node::Traced& traced) { add(traced.index); }
+  void operator()(const node::Apply& apply) { add(apply.op); }
+  void operator()(const node::Reindex& reindex) { add_map(reindex.map); }
+  void operator()(const node::Update& update) { add_map(update.map); }
+  void operator()(const node::Extend& extend) { add(extend.axis, extend.shift, extend.mode); }
+  void operator()(const node::Concatenate& concatenate) { add(concatenate.axis); }
+  void operator()(const node::Reduce& reduce) { add(reduce.reduction); }
+  void operator()(const node::Check& check) { add(check.extent, check.wraps, check.label); }
+  void operator()(const node::Gather& gather) { add(gather.axis); }
+  void operator()(const node::Scatter& scatter) { add(scatter.axis, scatter.mode); }
+  void operator()(const node::Search& search) { add(search.with_equals); }
+  void operator()(const node::Scan& scan) { add(scan.axis, scan.exclusive); }
+  void operator()(const node::Sort& sort) { add(sort.gives_positions, sort.descending); }
+  void operator()(const node::Draw& draw) { add(draw.distribution); }
+  void operator()(const node::Fourier& fourier) {
+    add(fourier.kind, fourier.norm, fourier.axis, fourier.rows->hash.low, fourier.rows->hash.high);
+  }
+  void operator()(const node::LibraryFourier& fourier) {
+    add(fourier.kind, fourier.first_axis, fourier.axes, fourier.spares_source);
+  }
+  void operator()(const node::Constant& constant) { add_hash(constant.hash); }
+  void operator()(const node::Mark& mark) { add(mark.stops); }
+  void operator()(const node::Recurrence& recurrence) { add(recurrence.axis); }
+  void operator()(const node::Pick& picked) { add(picked.index); }
+  void operator()(const node::UserKernel& user) { add_hash(user.launch->hash); }
+  void operator()(const node::Control& control) { add_hash(control.flow->hash); }
+  void operator()(const node::Custom& custom) { add_hash(hash_of(custom.rule->backward)); }
+  void operator()(const node::Parameter& /*parameter*/) {}
+  void operator()(const node::Argument& /*argument*/) {}
+  template <class Action>
+  requires std::is_empty_v<Action>
+  void operator()(const Action& /*action*/) {}
+
+  Hash hash() const { return hash_bytes(words_.data(), words_.size() * sizeof(std::int64_t)); }
+
+ private:
+  void add_map(const IndexMap& map) {
+    for (const IndexMap::Source& source : map.sources) add(source.start, source.step, source.axis);
+  }
+
+  SmallVector<std::int64_t, 256> words_;
+};
+
+}  // namespace weft::detail

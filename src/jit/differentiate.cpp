@@ -1,0 +1,253 @@
+// grad, jvp and vjp. Each works within a trace, and outside one makes its own for the one call.
+#include <unordered_set>
+
+#include "base/tally.hpp"
+#include "base/text.hpp"
+#include "graph/indexing.hpp"
+#include "jit/compiled_call.hpp"
+#include "jit/leaves.hpp"
+#include "transform/backward.hpp"
+
+namespace weft::detail {
+
+/// What a function computed, from marks that stand for the leaves of its argument.
+struct Tape {
+  const char* name;
+  Leaves argument;  ///< for their kinds and places
+  Formulas marks;   ///< null for a Generator
+  Leaves result;
+  Formulas outputs;
+  std::shared_ptr<const void> builder;
+  /// For a pullback: the values from outside that the outputs use, and copies of them.
+  Formulas frontier = {};
+  Leaves saved = {};
+};
+
+namespace {
+
+Leaves computed(const char* name, Callback<Leaves(Trace&)> work) {
+  if (Trace* trace = Trace::current()) return work(*trace);
+  Flat none;
+  const auto body = [&](const Leaf* /*arguments*/) {
+    Outcome outcome;
+    outcome.results.leaves = work(*Trace::current());
+    return outcome;
+  };
+  Recorded recorded = record(CallArguments(none), body);
+  ++tally.traces;
+  const CompiledCall::Captured captured = CompiledCall::captured_in(recorded);
+  const CompiledCall call(std::move(recorded));
+  if (const char* obstacle = call.obstacle({}, captured))
+    throw Unsupported(text("{}: it cannot trace this function: {}.", name, obstacle));
+  return call.run(none.leaves, captured).results;
+}
+
+class Differentiating {
+ public:
+  explicit Differentiating(TraceRoot& root) : root_(root) { ++root_.differentiations; }
+  Differentiating(const Differentiating&) = delete;
+  Differentiating& operator=(const Differentiating&) = delete;
+  ~Differentiating() { --root_.differentiations; }
+
+ private:
+  TraceRoot& root_;
+};
+
+Formula marked(const Formula& value) {
+  return plain_node(node::Mark{}, value->type, value->shape, {value});
+}
+
+/// A model that keeps no memory alive.
+Leaf bare(const Leaf& leaf) {
+  if (leaf.generator) return leaf;
+  const std::optional<Place> place = place_of_leaf(leaf);
+  Tensor tensor{place ? std::make_shared<Storage>(*place) : nullptr,
+                nullptr,
+                {type_of_leaf(leaf), shape_of_leaf(leaf), shape_of_leaf(leaf)}};
+  if (place || !leaf.formula) return leaf_of(leaf.kind, std::move(tensor));
+  return {leaf.kind, {}, zeros_like(leaf.formula)};
+}
+
+Tape run_forward(const char* name, Trace& trace, const Flat& x, Body body) {
+  Tape tape{name, {}, {}, {}, {}, {}};
+  Leaves given;
+  bool any_varies = false;
+  for (const Leaf& leaf : x.leaves) {
+    const Formula& mark =
+        tape.marks.emplace_back(leaf.generator ? nullptr : marked(value_of_leaf(trace, leaf)));
+    given.push_back(mark ? leaf_holding(trace, leaf, mark) : leaf);
+    tape.argument.push_back(bare(leaf));
+    any_varies = any_varies || (mark && can_vary(mark->type));
+  }
+  if (!any_varies)
+    throw TraceError(
+        text("{}: its argument holds no floating array, so there is no derivative. Pass an Array, "
+             "or tracked(x).",
+             name));
+  const Differentiating scope(trace.root());
+  const Outcome outcome = body(given.data());
+  tape.builder = outcome.builder;
+  for (const Leaf& leaf : outcome.results.leaves) {
+    if (leaf.generator || is_record(type_of_leaf(leaf)))
+      throw Unsupported(
+          text("{}: the function's result must be arrays of numbers. Return the fields of structs.",
+               name));
+    tape.outputs.push_back(value_of_leaf(trace, leaf));
+    tape.result.push_back(bare(leaf));
+  }
+  return tape;
+}
+
+Formulas those_that_vary(Formulas nodes) {
+  std::erase_if(nodes, [](const Formula& node) { return !node || !can_vary(node->type); });
+  return nodes;
+}
+
+void add_leaves(Trace& trace, const Leaves& models, const Formulas& values, Leaves& leaves) {
+  for (std::size_t i = 0; i < models.size(); ++i)
+    leaves.push_back(values[i] ? leaf_holding(trace, models[i], values[i]) : models[i]);
+}
+
+/// What is not floating is copied, as a plain member is.
+Formulas gradients(const Formulas& outputs, const Formulas& cotangents, Formulas marks) {
+  const Formulas found =
+      backward(outputs, cotangents, those_that_vary(marks), StructFields(outputs));
+  auto next = found.begin();
+  for (Formula& mark : marks) {
+    if (mark) mark = can_vary(mark->type) ? *next++ : mark->operands[0];
+  }
+  return marks;
+}
+
+/// The leaves of a tree that stands for a change in the models; null where one cannot change.
+Formulas seeds_in(Trace& trace, const Flat& tree, const Leaves& models, const char* name,
+                  const char* role) {
+  if (tree.leaves.size() != models.size())
+    throw ShapeError(text("{}: the {} holds {} arrays, and needs {}.", name, role,
+                          tree.leaves.size(), models.size()));
+  Formulas seeds(models.size());
+  for (std::size_t i = 0; i < models.size(); ++i) {
+    const Type type = type_of_leaf(models[i]);
+    if (models[i].generator || !can_vary(type)) continue;
+    const Leaf& leaf = tree.leaves[i];
+    if (leaf.generator || shape_of_leaf(leaf) != shape_of_leaf(models[i]) ||
+        kind_of(type_of_leaf(leaf)) > kind_of(type) ||
+        (is_record(type) && type_of_leaf(leaf) != type)) {
+      throw ShapeError(text("{}: array {} of the {} must be {} of the shape {}.", name, i + 1, role,
+                            name_of(type), to_string(shape_of_leaf(models[i]))));
+    }
+    seeds[i] = convert(value_of_leaf(trace, leaf), type);
+  }
+  return seeds;
+}
+
+/// The first leaves are the function's result, if it is wanted.
+Derivative split(const Tape& tape, const Leaves& all, bool with_value) {
+  const auto end = all.begin() + (with_value ? std::ssize(tape.result) : 0);
+  return {{{all.begin(), end}, tape.builder}, {end, all.end()}, nullptr};
+}
+
+/// Parameters, and the marks of outer derivatives, on which the tape's own marks do not bear.
+Formulas frontier_of(const Formulas& roots, const Formulas& marks) {
+  std::unordered_set<const Node*> within;
+  for (const Formula& mark : marks) within.insert(mark.get());
+  for (const Formula& node : in_order(roots)) {
+    if (std::ranges::any_of(node->operands,
+                            [&](const Formula& it) { return within.contains(it.get()); }))
+      within.insert(node.get());
+  }
+  const auto is_edge = [&](const Node& node) {
+    return !within.contains(&node) &&
+           (node.as<node::Parameter>() != nullptr || node.as<node::Mark>() != nullptr);
+  };
+  Formulas edge = in_order(roots, is_edge);
+  std::erase_if(edge, [&](const Formula& node) { return !is_edge(*node); });
+  return edge;
+}
+
+Formulas roots_of(const Tape& tape) {
+  Formulas roots = tape.outputs;
+  std::ranges::copy_if(tape.marks, std::back_inserter(roots),
+                       [](const Formula& mark) { return mark != nullptr; });
+  return roots;
+}
+
+}  // namespace
+
+Derivative gradient_of(Flat& x, Body body, bool with_value) {
+  Tape tape;
+  const Leaves all = computed("grad", [&](Trace& trace) {
+    tape = run_forward("grad", trace, x, body);
+    const Formula& y = tape.outputs[0];
+    if (count_of(y->shape) != 1 || kind_of(y->type) != Kind::floating) {
+      throw ShapeError(
+          text("grad: the function must give one real floating number, and gives {} of the shape "
+               "{}. Sum it, or use vjp.",
+               name_of(y->type), to_string(y->shape)));
+    }
+    Leaves leaves;
+    if (with_value) add_leaves(trace, tape.result, tape.outputs, leaves);
+    add_leaves(
+        trace, tape.argument,
+        gradients({y}, {broadcast(scalar(1, y->type, "grad"), y->shape, "grad")}, tape.marks),
+        leaves);
+    return leaves;
+  });
+  return split(tape, all, with_value);
+}
+
+// The pullback is linear, and its own pullback is the derivative.
+Derivative tangent_of(Flat& x, const Flat& direction, Body body) {
+  Tape tape;
+  const Leaves all = computed("jvp", [&](Trace& trace) {
+    tape = run_forward("jvp", trace, x, body);
+    Formulas seeds;
+    for (const Formula& y : tape.outputs) seeds.push_back(marked(zeros_like(y)));
+    const StructFields fields(tape.outputs);
+    const Formulas pulled = backward(tape.outputs, seeds, those_that_vary(tape.marks), fields);
+    const Formulas tangents = backward(
+        pulled, those_that_vary(seeds_in(trace, direction, tape.argument, "jvp", "direction")),
+        seeds, fields);
+    Leaves leaves;
+    add_leaves(trace, tape.result, tape.outputs, leaves);
+    add_leaves(trace, tape.result, tangents, leaves);
+    return leaves;
+  });
+  return split(tape, all, true);
+}
+
+Derivative tape_of(Flat& x, Body body) {
+  const auto tape = std::make_shared<Tape>();
+  const Leaves all = computed("vjp", [&](Trace& trace) {
+    *tape = run_forward("vjp", trace, x, body);
+    tape->frontier = frontier_of(roots_of(*tape), tape->marks);
+    Leaves leaves;
+    add_leaves(trace, tape->result, tape->outputs, leaves);
+    for (const Formula& value : tape->frontier)
+      leaves.push_back(leaf_holding(trace, {Leaf::Kind::formula, {}, zeros_like(value)}, value));
+    return leaves;
+  });
+  Derivative found = split(*tape, all, true);
+  tape->saved = std::move(found.leaves);
+  return {found.value, {}, tape};
+}
+
+Leaves pulled_back(const Tape& tape, const Flat& cotangent) {
+  return computed("vjp", [&](Trace& trace) {
+    Formulas saved;
+    for (const Leaf& leaf : tape.saved) saved.push_back(value_of_leaf(trace, leaf));
+    const Formulas roots = substituted(roots_of(tape), tape.frontier, saved);
+    auto next = roots.begin() + std::ssize(tape.outputs);
+    const Formulas outputs(roots.begin(), next);
+    Formulas marks = tape.marks;
+    for (Formula& mark : marks) mark = mark ? *next++ : nullptr;
+    Leaves leaves;
+    add_leaves(
+        trace, tape.argument,
+        gradients(outputs, seeds_in(trace, cotangent, tape.result, "vjp", "cotangent"), marks),
+        leaves);
+    return leaves;
+  });
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,65 @@
+// Reads and changes a Generator's state, in a trace or not.
+#include "jit/generator_state.hpp"
+
+#include "jit/trace.hpp"
+
+namespace weft::detail {
+namespace {
+
+Words as_words(random::State numbers) {
+  const auto word = [&](int i) { return scalar_at(numbers_of(numbers)[i], Type::u64); };
+  return {word(0), word(1), word(2)};
+}
+
+}  // namespace
+
+GeneratorHandle new_generator(const random::State& numbers, Place place) {
+  auto state = std::make_shared<GeneratorState>(GeneratorState{numbers, place});
+  if (Trace* trace = Trace::current()) trace->adopt(*state, as_words(numbers));
+  return state;
+}
+
+GeneratorHandle copy_generator(const GeneratorHandle& source) {
+  GeneratorHandle state = new_generator({}, source->place);
+  assign_generator(state, source);
+  return state;
+}
+
+void assign_generator(const GeneratorHandle& state, const GeneratorHandle& source) {
+  if (Trace* trace = Trace::current()) trace->set_words(state, trace->words_of(source));
+  else set_numbers(state, numbers_now(source));
+  state->place = source->place;
+}
+
+random::State numbers_now(const GeneratorHandle& state) {
+  if (Trace::current() != nullptr)
+    throw TraceError(
+        "Generator::state: it is not known while tracing. Copy the Generator instead.");
+  if (state->level != 0) throw_escaped();
+  return state->numbers;
+}
+
+void set_numbers(const GeneratorHandle& state, const random::State& numbers) {
+  if (Trace* trace = Trace::current()) return trace->set_words(state, as_words(numbers));
+  *state = {numbers, state->place};
+}
+
+Place place_of(const GeneratorHandle& state) { return state->place; }
+
+Words words_of(const GeneratorHandle& state) {
+  Trace* trace = Trace::current();
+  return trace != nullptr ? trace->words_of(state) : as_words(numbers_now(state));
+}
+
+void move_on(const GeneratorHandle& state, std::uint64_t blocks) {
+  Trace* trace = Trace::current();
+  if (trace == nullptr) {
+    state->numbers.position += blocks;
+    return;
+  }
+  Words words = trace->words_of(state);
+  words[2] = operate(Op::add, words[2], Literal(blocks));
+  trace->set_words(state, words);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,46 @@
+// A traced function, with where each of its parameters comes from and each of its results goes.
+#pragma once
+
+#include "jit/call_arguments.hpp"
+#include "jit/trace.hpp"
+#include "schedule/bound_function.hpp"
+
+namespace weft::detail {
+
+struct Recorded {
+  /// A leaf of the arguments or of the result, or one of the captures.
+  struct Location {
+    enum class Among : std::uint8_t { arguments, results, captures, generators };
+
+    Among among;
+    std::size_t index;
+    std::optional<int> word = {};  ///< of a Generator
+  };
+  struct Sink {
+    Location location;
+    /// For new memory; with none, the location is written in place.
+    std::optional<Place> place = {};
+  };
+
+  Function function;  ///< simplified
+  Ports ports;
+  std::vector<Location> sources;  ///< by parameter
+  std::vector<Sink> sinks;        ///< by result
+
+  /// The leaves of the result and of the replaced arguments, as far as no sink fills them.
+  Leaves results;
+  std::vector<std::pair<std::size_t, Leaf>> emptied;
+  std::shared_ptr<const void> builder;
+  std::string plain_results;
+
+  std::vector<Capture> captures;
+  std::vector<CapturedGenerator> generators;
+  std::vector<Device> devices;  ///< at least one
+  bool is_passing = false;
+};
+
+/// The parameters are the leaves of the arguments in order, and then the captures. The results are
+/// the leaves of the function's own, then the arguments that changed, then the captures that did.
+Recorded record(const CallArguments& arguments, Body body);
+
+}  // namespace weft::detail

@@ -1,0 +1,216 @@
+// The tracer's cells.
+#include "jit/trace.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/layout.hpp"
+#include "exec/execute.hpp"
+#include "graph/indexing.hpp"
+#include "weft/detail/tracing.hpp"
+
+namespace weft::detail {
+namespace {
+
+constinit thread_local Trace* innermost = nullptr;
+std::atomic<std::uint64_t> levels = 0;
+
+/// Only differences between the addresses of a cell's views mean anything.
+alignas(pack_bytes) std::byte made_up_address[pack_bytes];
+
+}  // namespace
+
+Trace::Trace()
+    : number_(++levels),
+      interrupted_(std::exchange(innermost, this)),
+      root_(std::make_shared<TraceRoot>()) {}
+
+Trace::Trace(Imports& imports)
+    : number_(++levels),
+      interrupted_(std::exchange(innermost, this)),
+      outer_(interrupted_),
+      imports_(&imports),
+      root_(outer_->root_) {}
+
+Trace::~Trace() { innermost = interrupted_; }
+
+Trace* Trace::current() noexcept { return innermost; }
+bool is_tracing() noexcept { return innermost != nullptr; }
+bool is_differentiating() noexcept {
+  return innermost != nullptr && innermost->root().differentiations > 0;
+}
+
+Trace& Trace::outermost() { return outer_ == nullptr ? *this : outer_->outermost(); }
+bool Trace::knows(std::uint64_t level) const {
+  return level == number_ || (outer_ != nullptr && outer_->knows(level));
+}
+
+Formula Trace::new_scalar(Type type) const { return make_parameter(type, {}, number_); }
+
+CellNumber Trace::add_cell(Cell cell, Formula value) {
+  cell.level = number_;
+  root_->cells.push_back(std::move(cell));
+  values_[root_->cells.size() - 1] = std::move(value);
+  return root_->cells.size() - 1;
+}
+
+Tensor Trace::holding(Formula value, std::optional<Place> place) {
+  const Layout layout = dense_layout(value->type, value->shape);
+  const CellNumber cell = add_cell({layout.type, layout.shape, made_up_address,
+                                    place ? std::optional(place->device) : std::nullopt, 0},
+                                   std::move(value));
+  return {std::make_shared<Storage>(place.value_or(cpu()), Storage::Traced{number_, cell}),
+          made_up_address, layout};
+}
+
+Tensor Trace::allocate(Type type, const Shape& shape, Place place) {
+  return holding(plain_node(node::Blank{}, type, shape, {}), place);
+}
+
+Tensor Trace::alias(const Tensor& tensor) {
+  if (!tensor.storage) return tensor;
+  const Storage::Traced same{number_, locate(tensor).first};
+  return {std::make_shared<Storage>(tensor.storage->place(), same), tensor.address, tensor.layout};
+}
+
+CellNumber Trace::capture(const Tensor& tensor) {
+  for (const Capture& known : root_->captures) {
+    if (known.whole.storage == tensor.storage) return known.cell;
+  }
+  const Storage::Form& form = tensor.storage->form();
+  if (!form.is_known) {
+    throw TraceError(
+        "A traced function writes to memory that it wraps itself, or gives it to a kernel or a "
+        "loop. Wrap "
+        "the memory outside, and pass the view in.");
+  }
+  const Formula parameter = make_parameter(form.type, form.shape);
+  const CellNumber cell = outermost().add_cell(
+      {form.type, form.shape, form.address, tensor.storage->place().device, 0}, parameter);
+  root_->captures.push_back({{tensor.storage, form.address, dense_layout(form.type, form.shape)},
+                             tensor.storage->holder(),
+                             cell,
+                             parameter});
+  return cell;
+}
+
+std::pair<CellNumber, Window> Trace::locate(const Tensor& tensor) {
+  const Storage::Traced& traced = tensor.storage->traced();
+  if (traced.level != 0 && !knows(traced.level)) throw_escaped();
+  const CellNumber number = traced.level != 0 ? traced.cell : capture(tensor);
+  const Cell& cell = root_->cells[number];
+  if (cell.device && std::ranges::count(root_->devices, *cell.device) == 0)
+    root_->devices.push_back(*cell.device);
+  return {number,
+          {reinterpret_cast<std::intptr_t>(tensor.address) -
+               reinterpret_cast<std::intptr_t>(cell.address),
+           tensor.layout}};
+}
+
+Formula Trace::value(CellNumber cell) {
+  if (const auto known = values_.find(cell); known != values_.end()) return known->second;
+  Formula& parameter = (*imports_)[cell];
+  if (!parameter) parameter = make_parameter(root_->cells[cell].type, root_->cells[cell].shape);
+  return values_[cell] = parameter;
+}
+
+void Trace::set(CellNumber cell, Formula value) {
+  if (this->value(cell) == value) return;
+  if (root_->cells[cell].level != number_) changed.insert(cell);
+  root_->cells[cell].shortcuts.clear();
+  values_[cell] = std::move(value);
+}
+
+Formula Trace::read(const Tensor& tensor) {
+  const Layout& layout = tensor.layout;
+  if (!tensor.storage) return zeros_of(layout.type, layout.shape);
+  // Memory that was wrapped within the function may be gone by the time that it runs.
+  if (tensor.storage->is_borrowed() && !tensor.storage->form().is_known &&
+      count_of(layout.shape) > 0) {
+    root_->is_passing = true;
+    return make_constant(bytes_now(input_of(tensor)), layout.type, layout.shape);
+  }
+  if (count_of(layout.shape) == 0) {
+    if (!tensor.storage->is_borrowed()) locate(tensor);
+    return zeros_of(layout.type, layout.shape);
+  }
+  const auto [cell, window] = locate(tensor);
+  for (const auto& [known, formula] : root_->cells[cell].shortcuts) {
+    if (outer_ == nullptr && known == window) return formula;
+  }
+  return read_window(value(cell), window);
+}
+
+void Trace::write(const Tensor& tensor, const Formula& value) {
+  if (count_of(tensor.layout.shape) == 0) return;
+  const auto [cell, window] = locate(tensor);
+  set(cell, write_window(this->value(cell), window, value));
+  tensor.storage->note_write();
+}
+
+Formula Trace::resolve(const Formula& formula) {
+  return rewritten({formula}, [&](const Formula& node) {
+    if (const auto* parameter = node->as<node::Parameter>();
+        parameter != nullptr && parameter->trace != 0 && !knows(parameter->trace))
+      throw_escaped();
+    const auto* input = node->as<node::Input>();
+    if (input == nullptr) return node;
+    check_fresh(*input);
+    return read(input->tensor);
+  })[0];
+}
+
+void Trace::execute(const Tensor& destination, const Formula& formula) {
+  Formula value = resolve(formula);
+  if (const auto* scatter = formula->as<node::Scatter>())
+    value = scattered(read(destination), value->operands[1], value->operands[0], scatter->axis,
+                      scatter->mode);
+  write(destination, value);
+}
+
+CellNumber Trace::cells_of(const GeneratorHandle& state) {
+  if (state->level != 0 && !knows(state->level)) throw_escaped();
+  if (state->level != 0) return state->cell;
+  for (const CapturedGenerator& known : root_->generators) {
+    if (known.state == state) return known.cell;
+  }
+  Trace& top = outermost();
+  const Words parameters{top.new_scalar(Type::u64), top.new_scalar(Type::u64),
+                         top.new_scalar(Type::u64)};
+  GeneratorState stand_in;
+  top.adopt(stand_in, parameters);
+  root_->generators.push_back({state, stand_in.cell, parameters});
+  return stand_in.cell;
+}
+
+void Trace::adopt(GeneratorState& state, const Words& words) {
+  state.level = number_;
+  state.cell = root_->cells.size();
+  for (const Formula& word : words) add_cell({Type::u64, {}, nullptr, std::nullopt, 0}, word);
+}
+
+Words Trace::words_of(const GeneratorHandle& state) {
+  const CellNumber first = cells_of(state);
+  return {value(first), value(first + 1), value(first + 2)};
+}
+
+void Trace::set_words(const GeneratorHandle& state, const Words& words) {
+  const CellNumber first = cells_of(state);
+  for (std::size_t i = 0; i < words.size(); ++i) set(first + i, words[i]);
+}
+
+void Trace::check_moves() const {
+  if (!moved_foreign_) return;
+  throw TraceError(
+      "A traced function or body swaps or moves from an Array that it captures, which a later run "
+      "would not repeat. Pass that Array as an argument, or as part of the state.");
+}
+
+std::vector<std::byte> bytes_now(const Formula& formula) {
+  const Layout layout = dense_layout(formula->type, formula->shape);
+  std::vector<std::byte> bytes(byte_count(layout));
+  execute(borrow_host(bytes.data(), layout), formula);
+  return bytes;
+}
+
+}  // namespace weft::detail

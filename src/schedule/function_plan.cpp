@@ -1,0 +1,274 @@
+// Gives each stored node of a function its memory, and each group its steps.
+#include "schedule/function_plan.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/layout.hpp"
+#include "schedule/bundle_steps.hpp"
+#include "schedule/grouping.hpp"
+#include "schedule/planner.hpp"
+
+namespace weft::detail {
+namespace {
+
+using Index = Graph::Index;
+
+class FunctionPlanner {
+ public:
+  FunctionPlanner(const BoundFunction& function, const Target& target, const FusionSize& limit)
+      : function_(function),
+        graph_(function.graph()),
+        planner_(graph_, target),
+        groups_(group_stored(graph_, choose_stored(graph_, limit), limit, target)),
+        last_read_(graph_.size()),
+        is_result_(graph_.size()),
+        wishes_(graph_.size()) {}
+
+  Plan run() {
+    note_reads();
+    note_wishes();
+    for (now_ = 0; now_ < groups_.size(); ++now_) {
+      written_ = 0;
+      add_steps(groups_[now_]);
+      add_note(groups_[now_]);
+    }
+    for (std::size_t number = 0; number < results().size(); ++number) {
+      const std::optional<Index> node = function_.result(number);
+      if (!node || home_of(*node).slot == result_home(number, *node).slot) continue;
+      planner_.compute(*node, result_home(number, *node));
+      const std::int64_t bytes = byte_count(results()[number].layout);
+      planner_.plan.notes.push_back({planner_.plan.steps.size(), {}, bytes, bytes});
+    }
+    return planner_.finish();
+  }
+
+ private:
+  const std::vector<Port>& results() const { return function_.ports().results; }
+  const Home& home_of(Index index) const { return planner_.homes[index].value(); }
+
+  std::optional<std::size_t> region_of(Index index) const {
+    const auto* input = graph_[index].as<node::Input>();
+    const std::vector<Port>& parameters = function_.ports().parameters;
+    return input != nullptr && input->version < parameters.size()
+               ? parameters[input->version].region
+               : std::nullopt;
+  }
+
+  void note_reads() {
+    for (std::size_t number = 0; number < groups_.size(); ++number) {
+      const auto note = [&](Index index) {
+        last_read_[index] = number;
+        if (const auto region = region_of(index)) last_region_read_[*region] = number;
+      };
+      for (const Read& read : groups_[number].reads) note(read.node);
+      std::ranges::for_each(groups_[number].bases, note);
+    }
+  }
+
+  /// A result wishes for its own memory, and so does the chain of bases that becomes it.
+  void note_wishes() {
+    std::map<std::size_t, int> writers;
+    for (const Port& port : results()) {
+      if (port.region) ++writers[*port.region];
+    }
+    for (std::size_t number = results().size(); number-- > 0;) {
+      const std::optional<Index> node = function_.result(number);
+      const std::optional<std::size_t>& region = results()[number].region;
+      if (node) is_result_[*node] = true;
+      if (node && (!region || writers[*region] == 1)) wishes_[*node] = number;
+    }
+    for (Index index = graph_.size(); index-- > 0;) {
+      if (const auto* picked = graph_[index].as<node::Pick>())
+        picks_[{graph_.operands(index)[0], picked->index}] = index;
+    }
+    for (std::size_t number = groups_.size(); number-- > 0;) {
+      const Index root = groups_[number].members[0];
+      const auto pass_on = [&](std::optional<Index> change, Index base) {
+        if (change && is_spare(base, number)) wishes_[base] = wishes_[*change];
+      };
+      if (is_change(graph_[root])) pass_on(root, groups_[number].bases[0]);
+      for (std::size_t i = 0; is_bundle(graph_[root]) && i < graph_.operands(root).size(); ++i) {
+        if (changes_operand(graph_[root], i)) pass_on(pick_of(root, i), graph_.operands(root)[i]);
+      }
+    }
+  }
+
+  std::optional<Index> pick_of(Index bundle, std::size_t number) const {
+    const auto found = picks_.find({bundle, number});
+    return found == picks_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  /// Whether the group that changes the base is the last to need it, and needs it only so.
+  bool is_spare(Index base, std::size_t number) const {
+    const Group& group = groups_[number];
+    const std::optional<std::size_t> region = region_of(base);
+    const auto shares = [&](Index other) {
+      return other == base || (region && region_of(other) == region);
+    };
+    return !is_result_[base] &&
+           (region ? last_region_read_.at(*region) : last_read_[base]) == number &&
+           std::ranges::count_if(group.bases, shares) == 1 &&
+           std::ranges::none_of(group.reads, shares, &Read::node);
+  }
+
+  Home result_home(std::size_t number, Index index) const {
+    const Port& port = results()[number];
+    const Shape& shape = graph_[index].shape;
+    return {{Slot::Role::result, static_cast<std::uint32_t>(number)},
+            shape == port.layout.shape ? port.layout : dense_layout(port.layout.type, shape),
+            port.misalignment};
+  }
+
+  /// Whether the input is exactly the memory of the home.
+  bool coincides(Index index, const Home& home) const {
+    const auto* input = graph_[index].as<node::Input>();
+    if (input == nullptr || input->version != results()[home.slot.index].region ||
+        function_.source_of(*input).offset != 0)
+      return false;
+    const Layout& layout = input->tensor.layout;
+    return layout == home.layout ||
+           (layout.shape == home.layout.shape && is_dense(layout) && is_dense(home.layout));
+  }
+
+  bool may_write(const Home& home) const {
+    const std::optional<std::size_t>& region = results()[home.slot.index].region;
+    const auto last = region ? last_region_read_.find(*region) : last_region_read_.end();
+    if (last == last_region_read_.end() || last->second != now_)
+      return last == last_region_read_.end() || last->second < now_;
+    const Group& group = groups_[now_];
+    const auto is_safe = [&](const Read& read) {
+      return region_of(read.node) != region || (read.is_aligned && coincides(read.node, home));
+    };
+    return group.form != Group::Form::alone && home.layout.shape == group.shape &&
+           std::ranges::all_of(group.reads, is_safe);
+  }
+
+  std::optional<Home> wished_home(std::optional<Index> index, bool needs_plain) const {
+    if (!index || !wishes_[*index]) return std::nullopt;
+    const Home home = result_home(wishes_[*index].value(), *index);
+    return !needs_plain || is_plain(home) ? std::optional(home) : std::nullopt;
+  }
+
+  Home new_home(std::optional<Index> index, Index model, bool needs_plain) {
+    const std::optional<Home> wished = wished_home(index, needs_plain);
+    written_ += count_of(graph_[model].shape) * size_of(graph_[model].type);
+    return wished && may_write(*wished) ? *wished : planner_.temporary_for(model);
+  }
+
+  /// Memory that holds the base's elements, and may be changed.
+  Home home_to_change(std::optional<Index> change, Index base, bool needs_plain) {
+    if (graph_[base].as<node::Blank>() != nullptr) return new_home(change, base, needs_plain);
+    const Home& own = home_of(base);
+    if (is_spare(base, now_) && (!needs_plain || is_plain(own))) {
+      if (own.slot.role != Slot::Role::input) return own;
+      const std::optional<Home> wished = wished_home(change, needs_plain);
+      if (wished && coincides(base, *wished)) return *wished;
+    }
+    Home home = new_home(change, base, needs_plain);
+    planner_.compute(base, home);
+    return home;
+  }
+
+  void add_steps(const Group& group) {
+    const Index root = group.members[0];
+    const Node& node = graph_[root];
+    if (is_bundle(node)) return add_bundle(root);
+    if (group.members.size() > 1) return add_shared_kernel(group);
+    if (node.as<node::Blank>() != nullptr) {
+      planner_.homes[root] = planner_.temporary_for(root);
+      return;
+    }
+    const Home home = is_change(node) ? home_to_change(root, group.bases[0], false)
+                                      : new_home(root, root, node.as<node::Sort>() != nullptr);
+    if (const auto* update = node.as<node::Update>())
+      planner_.compute(graph_.operands(root)[1], part_of(home, update->map));
+    else planner_.compute(root, home);
+    if (is_change(node)) written_ += count_of(node.operands[1]->shape) * size_of(node.type);
+    planner_.homes[root] = home;
+  }
+
+  static Home part_of(Home home, const IndexMap& map) {
+    for (std::size_t axis = 0; axis < map.sources.size(); ++axis)
+      home.offset += map.sources[axis].start * home.layout.strides[axis];
+    IndexMap steps = map;
+    for (IndexMap::Source& source : steps.sources) source.start = 0;
+    home.layout = reindexed({nullptr, nullptr, home.layout}, steps).layout;
+    return home;
+  }
+
+  /// A member that only its own group reads stays in registers.
+  void add_shared_kernel(const Group& group) {
+    std::vector<std::pair<Index, Home>> writes;
+    for (const Index member : group.members) {
+      if (is_result_[member] || last_read_[member] > now_)
+        writes.emplace_back(member, new_home(member, member, false));
+    }
+    planner_.schedule(lower_together(graph_, planner_.homes, writes, group.shape, group.kept));
+    for (const auto& [member, home] : writes) planner_.homes[member] = home;
+  }
+
+  void add_bundle(Index root) {
+    const auto operands = graph_.operands(root);
+    std::vector<Home> homes;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      const bool is_changed = changes_operand(graph_[root], i);
+      homes.push_back(is_changed ? home_to_change(pick_of(root, i), operands[i], true)
+                                 : home_to_read(graph_[root], i, operands[i], planner_));
+      if (const auto picked = is_changed ? pick_of(root, i) : std::nullopt)
+        planner_.homes[*picked] = homes.back();
+    }
+    if (const auto* user = graph_[root].as<node::UserKernel>())
+      return add_kernel_step(*user->launch, homes, planner_.plan);
+    const std::shared_ptr<const ControlFlow>& flow = graph_[root].as<node::Control>()->flow;
+    const std::vector<Home> made = add_control_step(flow, homes, planner_.plan);
+    for (std::size_t i = 0; i < made.size(); ++i) {
+      if (const auto picked = pick_of(root, flow->carried + i)) planner_.homes[*picked] = made[i];
+    }
+  }
+
+  void add_note(const Group& group) {
+    Note note{planner_.plan.steps.size(), {}, 0, written_};
+    std::vector<Index> fused = group.fused;
+    std::ranges::sort(fused);
+    fused.erase(std::unique(fused.begin(), fused.end()), fused.end());
+    for (const Index index : fused) {
+      if (const char* name = operation_name(graph_[index])) note.operations.push_back(name);
+    }
+    // Views of one parameter, such as a stencil's, count once.
+    std::map<std::pair<bool, std::size_t>, std::int64_t> sizes;
+    for (const Read& read : group.reads) {
+      const auto* input = graph_[read.node].as<node::Input>();
+      if (std::ranges::count(group.members, read.node) > 0) continue;
+      const Layout& layout = home_of(read.node).layout;
+      const Extent span = extent_of(layout);
+      std::int64_t& size = sizes[{input != nullptr, input != nullptr ? input->version : read.node}];
+      size = std::max(size, std::min(byte_count(layout), span.end - span.begin));
+    }
+    for (const auto& [source, size] : sizes) note.bytes_read += size;
+    planner_.plan.notes.push_back(std::move(note));
+  }
+
+  const BoundFunction& function_;
+  const Graph& graph_;
+  Planner planner_;
+  std::vector<Group> groups_;
+  std::vector<std::size_t> last_read_;  ///< by node, the last group that reads it
+  std::map<std::size_t, std::size_t> last_region_read_;
+  std::vector<bool> is_result_;
+  std::vector<std::optional<std::size_t>>
+      wishes_;  ///< by node, the result whose memory it would take
+  std::map<std::pair<Index, std::size_t>, Index> picks_;
+  std::size_t now_ = 0;
+  std::int64_t written_ = 0;
+};
+
+}  // namespace
+
+Plan make_plan(const BoundFunction& function, const Target& target) {
+  if (function.graph().size() == 1) return {};
+  return plan_within_limits(
+      [&](const FusionSize& limit) { return FunctionPlanner(function, target, limit).run(); });
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,44 @@
+// Which stored nodes of a whole function share a kernel, and in what order the kernels run.
+#pragma once
+
+#include "base/target.hpp"
+#include "schedule/fusion.hpp"
+
+namespace weft::detail {
+
+/// A stored node or an input that a kernel reads.
+struct Read {
+  Graph::Index node;
+  bool is_aligned;  ///< only at the kernel's own point, or broadcast to it
+};
+
+struct Group {
+  enum class Form : std::uint8_t {
+    map,    ///< elementwise, all of the shape
+    rows,   ///< reductions from the shape to `kept`, and maps of either
+    alone,  ///< one node with a schedule of its own
+  };
+
+  Form form;
+  Shape shape;
+  Shape kept;
+  std::vector<Graph::Index> members;
+  std::vector<Read> reads;          ///< members too, but not the bases of changes
+  std::vector<Graph::Index> bases;  ///< that it changes
+  std::vector<Graph::Index> fused;  ///< the nodes that it computes
+};
+
+/// A Pick belongs to no group: its bundle writes it.
+std::vector<Group> group_stored(const Graph& graph, const std::vector<bool>& stored,
+                                const FusionSize& limit, const Target& target);
+
+/// Whether the node reads its operand at its own point, or broadcast to it, or reduces it.
+bool is_aligned(const Node& node, const Node& operand);
+/// Whether the node may be an operand that is changed in place: an Update, a Scatter or a Pick.
+bool is_change(const Node& node);
+/// That operand. A Pick has none if its bundle makes it anew.
+std::optional<Graph::Index> base_of(const Graph& graph, Graph::Index index);
+/// Whether the bundle changes its operand of this number in place.
+bool changes_operand(const Node& bundle, std::size_t number);
+
+}  // namespace weft::detail

@@ -1,0 +1,99 @@
+// Chooses the schedule for each kind of node.
+#include "schedule/planner.hpp"
+
+#include "base/layout.hpp"
+#include "schedule/fourier.hpp"
+#include "schedule/fusion.hpp"
+#include "schedule/schedules.hpp"
+
+namespace weft::detail {
+
+Planner::Planner(const Graph& graph, const Target& target)
+    : homes(graph.size()), graph_(graph), target_(target), users_(graph.size()) {
+  plan.in_place.assign(graph.inputs().size(), true);
+  plan.reports = graph.checks_indices();
+  for (Graph::Index index = 0; index < graph.size(); ++index) {
+    for (const Graph::Index operand : graph.operands(index)) ++users_[operand];
+    if (const auto* input = graph[index].as<node::Input>())
+      homes[index] = {{Slot::Role::input, graph.slot(index)},
+                      input->tensor.layout,
+                      misalignment(input->tensor)};
+  }
+}
+
+Home Planner::temporary_for(Graph::Index index) {
+  const Layout layout = dense_layout(graph_[index].type, graph_[index].shape);
+  return {plan.add_temporary(byte_count(layout)), layout};
+}
+
+/// Goes through dense copies at the ends that do not suit it.
+template <class Action>
+void Planner::transform(const Action& fourier, bool overwrites, Graph::Index index,
+                        const Home& home) {
+  const Graph::Index operand = graph_.operands(index)[0];
+  Home source = homes[operand].value();
+  const bool is_spare = source.slot.role == Slot::Role::temporary && users_[operand] == 1;
+  const Home dense{home.slot, dense_layout(home.layout.type, home.layout.shape)};
+  if ((overwrites && !is_spare) || !suits(fourier, source, dense)) {
+    source = temporary_for(operand);
+    compute(operand, source);
+  }
+  if (suits(fourier, source, home)) return schedule_fourier(fourier, source, home, target_, plan);
+  const Home aside = temporary_for(index);
+  schedule_fourier(fourier, source, aside, target_, plan);
+  homes[index] = aside;
+  compute(index, home);
+}
+
+void Planner::compute(Graph::Index index, const Home& home) {
+  const Node& node = graph_[index];
+  if (homes[index]) return schedule(lower(graph_, homes, index, home));
+  if (const auto* own = node.as<node::Fourier>()) return transform(*own, false, index, home);
+  if (const auto* call = node.as<node::LibraryFourier>())
+    return transform(*call, call->overwrites_source(), index, home);
+  if (const auto* sort = node.as<node::Sort>()) {
+    const Graph::Index operand = graph_.operands(index)[0];
+    Home keys = homes[operand].value();
+    if (keys.slot.role == Slot::Role::input) plan.in_place[keys.slot.index] = false;
+    if (!is_dense(keys.layout)) compute(operand, keys = temporary_for(operand));
+    return schedule_sort(*sort, keys, home, target_, plan);
+  }
+  if (!is_assembled(node)) return schedule(lower(graph_, homes, index, home));
+  const int axis = node.as<node::Concatenate>()->axis;
+  Home piece = home;
+  for (const Graph::Index part : graph_.operands(index)) {
+    piece.layout.shape = graph_[part].shape;
+    schedule(lower(graph_, homes, part, piece));
+    piece.offset += piece.layout.shape[axis] * piece.layout.strides[axis];
+  }
+}
+
+void Planner::schedule(Nest nest) {
+  for (const Access& read : nest.reads) {
+    if (nest.write.slot.role != Slot::Role::result || read.slot.role != Slot::Role::input) continue;
+    if (nest.reduction || nest.scan || read.offset != nest.write.offset)
+      plan.in_place[read.slot.index] = false;
+  }
+  simplify(nest);
+  const bool groups = target_.has_groups();
+  if (nest.scan) schedule_scan(nest, target_, plan);
+  else if (nest.scatter)
+    (groups ? schedule_group_scatter : schedule_host_scatter)(nest, target_, plan);
+  else if (nest.reduction)
+    (groups ? schedule_group_reduction : schedule_host_reduction)(nest, target_, plan);
+  else if (!nest.stages.empty())
+    (groups ? schedule_group_rows : schedule_host_rows)(nest, target_, plan);
+  else (groups ? schedule_group_map : schedule_host_map)(nest, target_, plan);
+}
+
+Plan Planner::finish() {
+  for (std::size_t step = 0; step < plan.steps.size(); ++step) {
+    for (const Binding& binding : plan.steps[step].bindings) {
+      if (binding.slot.role == Slot::Role::temporary)
+        plan.temporaries[binding.slot.index].last_step = step;
+    }
+  }
+  return std::move(plan);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,164 @@
+// cond and loops, traced and not; and each mistake that tracing refuses.
+#include "trace_support.hpp"
+
+namespace test {
+namespace {
+
+struct Orbit {
+  Array<int> value;
+  Array<int> steps;
+  int factor = 3;
+};
+
+void collatz(Orbit& orbit) {
+  const auto step = [](Orbit& o) {
+    cond(
+        o.value % 2 == 0, [](Orbit& p) { p.value /= 2; },
+        [](Orbit& p) { p.value = p.factor * p.value + 1; }, o);
+    o.steps += 1;
+  };
+  while_loop([](const Orbit& o) { return o.value != 1; }, step, orbit);
+}
+
+TEST(Flow, ALoopOfBranchesRunsTracedAndNot) {
+  const auto traced = jit(collatz);
+  for (const auto& [start, steps] : {std::pair(27, 111), std::pair(1, 0), std::pair(6, 8)}) {
+    Orbit plain{full<int>({}, start), zeros<int>({})}, other = plain;
+    collatz(plain);
+    traced(other);
+    EXPECT_EQ(plain.steps.item(), steps);
+    EXPECT_EQ(other.steps.item(), steps);
+  }
+}
+
+TEST(Flow, ABodyMaySwapItsStateAndWriteItsCaptures) {
+  struct Pair {
+    Array<int> a, b;
+  };
+  Array<int> total = zeros<int>({1});
+  const auto fibonacci = jit([&](Pair& pair, const Array<int>& count, Expr<int> bonus) {
+    const auto step = [&](Pair& p) {
+      p.a += p.b;
+      std::swap(p.a, p.b);
+      total += bonus;
+    };
+    repeat_n(4, step, pair);
+    repeat_n(0, step, pair);
+    repeat_n(count, step, pair);
+  });
+  Pair pair{zeros<int>({2}), ones<int>({2})};
+  fibonacci(pair, full<int>({}, 6), 1);
+  EXPECT_ELEMENTS(pair.a, 55, 55);
+  fibonacci(pair, full<int>({}, -1), 10);
+  EXPECT_ELEMENTS(pair.a, 377, 377);
+  EXPECT_ELEMENTS(total, 50);
+}
+
+TEST(Flow, ATraceHoldsALoopsBodyOnce) {
+  const auto f = [](Array<float>& x) {
+    repeat_n(
+        1000000, [](Array<float>& y) { y = sin(y); }, x);
+  };
+  EXPECT_THAT(explain(f, ones<float>({8})),
+              testing::HasSubstr("  repeat 1000000 times:\n    1 kernel, 64 B moved"));
+}
+
+TEST(TraceErrors, ReadingAValue) {
+  const Array<int> x = ones<int>({1});
+  const auto refused = [&](auto f) {
+    EXPECT_REFUSED(jit(f)(x), TraceError, "use where, cond or while_loop");
+  };
+  refused([](const Array<int>& a) { return a.item() > 0 ? a : a; });
+  refused([](const Array<int>& a) { static_cast<void>(a.span<1>()); });
+  refused([](const Array<int>& a) { std::cout << a; });
+  refused([&](const Array<int>& /*a*/) { static_cast<void>(x.to_vector()); });
+  EXPECT_REFUSED(jit([](random::Generator& g) { return g.state(); })(random::Generator(1)),
+                 TraceError, "Copy the Generator");
+  EXPECT_EQ(x.item(), 1);
+}
+
+TEST(TraceErrors, ASizeThatDependsOnData) {
+  const auto refused = [&](auto f) {
+    EXPECT_REFUSED(jit(f)(ones<int>({3})), TraceError, "Keep the shape fixed");
+  };
+  refused([](const Array<int>& a) { return nonzero(a); });
+  refused([](const Array<int>& a) { return extract(a > 0, a); });
+  refused([](const Array<int>& a) { return unique(a); });
+  refused([](const Array<int>& a) { return bincount(a); });
+}
+
+TEST(TraceErrors, ChangingWhatIsPlain) {
+  Orbit orbit{ones<int>({}), ones<int>({})};
+  const auto bump = [](Orbit& o) {
+    o.value += 1;
+    ++o.factor;
+  };
+  EXPECT_REFUSED(jit([&](int /*first*/, Orbit& o) { bump(o); })(1, orbit), TraceError,
+                 "changes in argument 2");
+  EXPECT_REFUSED(jit([&](Orbit& o) { repeat_n(2, bump, o); })(orbit), TraceError, "0-d Array");
+  EXPECT_REFUSED(
+      jit([](std::vector<Array<int>>& list) { list.emplace_back(); })(std::vector<Array<int>>()),
+      TraceError, "size of a container");
+  EXPECT_REFUSED(jit([](Tracked<int>& t) { t = t + 1; })(tracked(1)), TraceError,
+                 "tracked number is assigned");
+  EXPECT_EQ(orbit.factor, 3);
+  EXPECT_EQ(orbit.value.item(), 1);
+}
+
+TEST(TraceErrors, ChangingShapesInBodiesAndCaptures) {
+  Array<int> x = ones<int>({2}), y = ones<int>({2});
+  const auto grow = [](Array<int>& a) { a.resize({a.size() + 1}); };
+  EXPECT_REFUSED(jit([&](Array<int>& a) { repeat_n(2, grow, a); })(x), TraceError,
+                 "from the shape (2,) to (3,)");
+  EXPECT_REFUSED(jit([&] { grow(x); })(), TraceError, "Pass that Array as an argument");
+  EXPECT_REFUSED(jit([&](Array<int>& a, Array<int>& /*b*/) { grow(a); })(x, x), TraceError,
+                 "shares memory");
+  EXPECT_REFUSED(jit([&] { std::swap(x, y); })(), TraceError, "swaps or moves");
+  EXPECT_REFUSED(jit([](Array<int>& a) {
+                   cond(
+                       a > 0, [] {}, [] {});
+                 })(x),
+                 ShapeError, "one element");
+  EXPECT_REFUSED(jit([](Array<int>& a) { while_loop([&] { return sum(a -= 1) > 0; }, [] {}); })(x),
+                 TraceError, "test changes");
+  EXPECT_REFUSED(jit([](View<int> a) { a += 1; })(broadcast_to(x, {3, 2})), ShapeError,
+                 "share memory");
+  int host = 0;
+  EXPECT_REFUSED(jit([&] { wrap(&host, {}) = 1; })(), TraceError, "Wrap the memory outside");
+  EXPECT_ELEMENTS(x, 1, 1);
+}
+
+TEST(TraceErrors, UsingAValueOutsideItsTrace) {
+  Array<int> leaked;
+  std::optional<Expr<int>> number;
+  jit([&](const Array<int>& x, Expr<int> k) {
+    leaked = x + 1;
+    number = k;
+  })(ones<int>({2}), 1);
+  EXPECT_REFUSED(leaked.to_vector(), TraceError, "escaped");
+  EXPECT_REFUSED(leaked += 1, TraceError, "escaped");
+  EXPECT_REFUSED(leaked.data(), TraceError, "escaped");
+  EXPECT_REFUSED(eval(number.value() + 1), TraceError, "escaped");
+  EXPECT_REFUSED(jit([&] { return leaked * 2; })(), TraceError, "escaped");
+  EXPECT_REFUSED(jit([](const Array<int>& x) { return x; })(leaked), TraceError, "escaped");
+  const auto from_body = [](Array<int>& x) {
+    Array<int> inner;
+    repeat_n(2, [&] { inner = x + 1; });
+    return inner;
+  };
+  EXPECT_REFUSED(jit(from_body)(ones<int>({2})), TraceError, "escaped");
+  leaked = ones<int>({3});
+  EXPECT_ELEMENTS(leaked, 1, 1, 1);
+}
+
+TEST(TraceErrors, TheSimulatorNoticesACapturedNumberThatChanged) {
+  int factor = 2;
+  const auto f = jit([&](const Array<int>& x) { return x * factor; });
+  const Array<int> x = ones<int>({1}, device("sim:32"));
+  EXPECT_ELEMENTS(f(x), 2);
+  factor = 3;
+  EXPECT_REFUSED(f(x), TraceError, "tracked(x)");
+}
+
+}  // namespace
+}  // namespace test

@@ -1,0 +1,175 @@
+"""Functions of one array of the shape SHAPE, each as Weft's commands and as JAX's."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from session import PAD_MODES, subscript
+
+SHAPE = (4, 6, 6)
+INDICES = np.array([[5, 0], [0, 2]])
+ALONG = np.random.default_rng(0).integers(6, size=(4, 3, 6))
+MASK = np.random.default_rng(1).random(SHAPE) < 0.5
+ROWS = [1, 5, 8, 130]
+SEGMENTS = np.array([2, 0, 2, 4])
+
+
+def cut(c, x, *keys):
+    return c.make("slice", x, *map(subscript, keys))
+
+
+def sliced(*keys):
+    return lambda c, x: cut(c, x, *keys), lambda x: x[keys]
+
+
+def made(command, *words):
+    return lambda c, x: c.make(command, x, *words)
+
+
+def tool(name, *words):
+    return lambda c, x: c.tool(name, x, *words)
+
+
+def reduced(name, axes, theirs):
+    return lambda c, x: c.make("reduce", name, x, axes, 0, 0), lambda x: theirs(x, axes)
+
+
+def scanned(name, axis, theirs):
+    return lambda c, x: c.tool("accumulated", name, x, axis, False), lambda x: theirs(x, axis)
+
+
+def padded(mode):
+    ours = made("pad", [1, 2, 0, 0, 7, 3], PAD_MODES.index(mode), "int 0")
+    return ours, lambda x: jnp.pad(x, [(1, 2), (0, 0), (7, 3)], mode)
+
+
+def changed(change):
+    """`change(case, copy, x)` writes to a copy."""
+
+    def ours(c, x):
+        own = c.make("evaluate", x)
+        change(c, own, x)
+        return own
+
+    return ours
+
+
+def scattered(how, indices, axis, *keys):
+    return changed(lambda c, y, x: c.tool("scatter", how, y, c.put(indices), cut(c, x, *keys), axis))
+
+
+def assigned(to, source):
+    ours = changed(lambda c, y, x: c.ask("assign", cut(c, y, *to), cut(c, y, *source)))
+    return ours, lambda x: x.at[to].set(x[source])
+
+
+def transformed(name, axes, lengths, norm):
+    kind = ["fft", "ifft", "rfft", "irfft"].index(name)
+    ours = tool("transform_of", kind, axes, lengths, ["backward", "ortho", "forward"].index(norm))
+    return ours, lambda x: getattr(jnp.fft, name + "n")(x, lengths, axes, norm)
+
+
+def ragged(name):
+    kind = ["fft", "ifft", "rfft"].index(name)
+    return (
+        lambda c, x: c.tool("by_ragged", c.make("reshape", c.make("lazy", x), [-1]), ROWS, kind, 0),
+        lambda x: jnp.concatenate(
+            [getattr(jnp.fft, name)(row) for row in jnp.split(x.ravel(), np.cumsum(ROWS)[:-1])]
+        ),
+    )
+
+
+s = np.s_
+OF_ANY = {
+    "box": sliced(s[1:], s[:], s[2:5]),
+    "steps": sliced(s[::-2], 3, None, s[1::3]),
+    "permute": (made("permute", [2, 0, 1]), lambda x: x.transpose(2, 0, 1)),
+    "diagonal": (made("diagonal", [1, 1, 2]), lambda x: x.diagonal(1, 1, 2)),
+    "broadcast": (made("broadcast_to", [2, *SHAPE]), lambda x: jnp.stack([x, x])),
+    "reshape": (made("reshape", [8, -1]), lambda x: x.reshape(8, -1)),
+    "roll": (made("roll", [1, -8], [0, 2]), lambda x: jnp.roll(x, (1, -8), (0, 2))),
+    **{f"pad_{mode}": padded(mode) for mode in PAD_MODES},
+    "concatenate": (
+        lambda c, x: c.make("concatenate", [x, cut(c, x, s[:], s[:2]), x], 1),
+        lambda x: jnp.concatenate([x, x[:, :2], x], 1),
+    ),
+    "take": (lambda c, x: c.make("take", x, c.put(INDICES - 2), 1), lambda x: x[:, INDICES - 2]),
+    "take_along_axis": (
+        lambda c, x: c.make("take_along_axis", x, c.put(ALONG), 1),
+        lambda x: jnp.take_along_axis(x, ALONG, 1),
+    ),
+    "overlapping_update": assigned((s[1:], s[:], s[:-1]), (s[:-1], s[::-1], s[1:])),
+    "stepped_update": assigned((s[::2], 1), (0, 2)),
+    "scatter": (scattered(0, np.array([3, 0, 3]), 0, s[:3]), lambda x: x.at[3].set(x[2]).at[0].set(x[1])),
+    "scatter_add": (
+        scattered(1, np.array([3, 0, 3]), 0, s[:3]),
+        lambda x: x.at[np.array([3, 0, 3])].add(x[:3]),
+    ),
+    "masked": (
+        changed(lambda c, y, x: c.tool("put_where", y, c.put(MASK), c.op("square", x))),
+        lambda x: jnp.where(MASK, x * x, x),
+    ),
+    "segment_sum": (
+        lambda c, x: c.tool("segment_sums", x, c.put(SEGMENTS), 5),
+        lambda x: jax.ops.segment_sum(x, SEGMENTS, 5),
+    ),
+    "sum": reduced("sum", (0, 2), jnp.sum),
+    "prod": reduced("prod", (0, 2), jnp.prod),
+    "mean": reduced("mean", None, jnp.mean),
+    "var": reduced("var", (1,), jnp.var),
+    "stddev": reduced("stddev", (2,), jnp.std),
+    "cumsum": scanned("sum", 1, jnp.cumsum),
+    "cumprod": scanned("prod", 2, jnp.cumprod),
+    "exclusive_cumprod": (
+        lambda c, x: c.tool("accumulated", "prod", x, 0, True),
+        lambda x: jnp.cumprod(x, 0) / x,
+    ),
+    "tile": (tool("tiled", [2, 1, 2]), lambda x: jnp.tile(x, (2, 1, 2))),
+    "repeat": (tool("repeated", 3, 1), lambda x: jnp.repeat(x, 3, 1)),
+    "triu": (tool("triangle", 1, True), lambda x: jnp.triu(x, 1)),
+    "diff": (tool("differences", 2, 1), lambda x: jnp.diff(x, 2, 1)),
+    "vdot": (
+        lambda c, x: c.tool("inner_product", x, c.op("exp", x), True),
+        lambda x: jnp.vdot(x, jnp.exp(x)),
+    ),
+    "norm": (tool("vector_norm", False), lambda x: jnp.linalg.norm(x.ravel())),
+}
+OF_REALS = {
+    "max": reduced("max", (1,), jnp.max),
+    "min": reduced("min", None, jnp.min),
+    "cummax": scanned("max", 2, jax.lax.cummax),
+    "sort": (tool("sorted", 1, False, False), lambda x: jnp.sort(x, 1)),
+    "top_k": (lambda c, x: c.tool("extremes", x, 2, 2, True)[0], lambda x: jax.lax.top_k(x, 2)[0]),
+    "quantile": (
+        tool("quantiles", 1, 0.3, False, [1], False, False),
+        lambda x: jnp.quantile(x, 0.3, 1),
+    ),
+}
+REAL_TRANSFORMS = {
+    "rfft": transformed("rfft", [2], [6], "backward"),
+    "odd_rfftn": transformed("rfft", [0, 1], [4, 7], "ortho"),
+    "rfftn": transformed("rfft", [0, 1, 2], [4, 6, 6], "forward"),
+    "ragged_rfft": ragged("rfft"),
+}
+COMPLEX_TRANSFORMS = {
+    "fft": transformed("fft", [1], [5], "backward"),
+    "ifftn": transformed("ifft", [0, 2], [4, 6], "ortho"),
+    "odd_irfft": transformed("irfft", [2], [11], "backward"),
+    "irfftn": transformed("irfft", [1, 2], [6, 10], "forward"),
+    "ragged_ifft": ragged("ifft"),
+}
+WITHOUT_DERIVATIVE = {
+    "argmax": (lambda c, x: c.make("reduce", "argmax", x, [1], 0, 0), lambda x: jnp.argmax(x, 1)),
+    "argmin": (lambda c, x: c.make("reduce", "argmin", x, None, 0, 0), jnp.argmin),
+    "any": reduced("any", (0,), jnp.any),
+    "all": reduced("all", (2,), jnp.all),
+    "count_nonzero": reduced("count_nonzero", (1,), jnp.count_nonzero),
+    "argsort": (tool("sorted", 1, False, True), lambda x: jnp.argsort(x, 1)),
+    "searchsorted": (
+        lambda c, x: c.tool("searched", c.tool("sorted", x, None, False, False), x, True),
+        lambda x: jnp.searchsorted(jnp.sort(x, None), x, "right").astype("int64"),
+    ),
+    "histogram": (
+        lambda c, x: c.tool("even_histogram", x, 7, True, -3, 4, None)[0],
+        lambda x: np.histogram(x, 7, (-3, 4))[0],
+    ),
+}

@@ -1,0 +1,88 @@
+"""Records the interpreter's commands as a function, which Weft and XLA can then run again."""
+
+import contextlib
+import dataclasses
+
+import jax
+import jax.extend.backend
+import numpy as np
+from jax._src.lib import xla_client
+from session import Case, Handle, kind, plain, spell
+
+jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_platforms", "cpu")
+
+
+def run_module(text, arguments):
+    """jaxlib verifies the text as it compiles it."""
+    client = jax.extend.backend.get_backend("cpu")
+    devices = xla_client.DeviceList(tuple(client.local_devices()[:1]))
+    program = client.compile_and_load(text, devices, xla_client.CompileOptions())
+    return [np.asarray(each) for each in program.execute([jax.device_put(a) for a in arguments])]
+
+
+@dataclasses.dataclass
+class Function:
+    start: int
+    parameters: list
+    lines: list
+    results: list = dataclasses.field(default_factory=list)
+
+
+def script(lines):
+    return "\n".join(lines).encode()
+
+
+class Programs(Case):
+    lines = None
+
+    def ask(self, *words):
+        reply = super().ask(*words)
+        if self.lines is not None and words[0] not in ("get", "count", "replay", "launches"):
+            self.lines.append(" ".join(map(spell, words)))
+        return reply
+
+    @contextlib.contextmanager
+    def recording(self, parameters=()):
+        """The commands also run as they are given."""
+        function = Function(int(self.ask("count")), list(parameters), [])
+        outer, self.lines = self.lines, function.lines
+        try:
+            yield function
+        finally:
+            self.lines = outer
+
+    @contextlib.contextmanager
+    def body(self):
+        """Of a cond or a loop. The handles that it makes are gone afterwards."""
+        with self.recording() as function:
+            yield function
+        Case.ask(self, "keep", function.start)
+
+    def replay(self, how, function, arguments=()):
+        """`how` lists transformations from the inside out, such as ["grad", "jit"]."""
+        reply = self.ask(
+            "replay", ",".join(how) or "plain", function.start, function.parameters,
+            function.results, script(function.lines), list(arguments),
+        )  # fmt: skip
+        if how and how[-1] == "export":
+            return bytes.fromhex(reply[1:]).decode()
+        return [self.get(Handle(word)) for word in reply.split()]
+
+    def by_xla(self, how, function, arguments=()):
+        text = self.replay([*how, "export"], function, arguments)
+        return run_module(text, [self.get(handle) for handle in arguments])
+
+    def assert_alike(self, actual, expected, roundings=100, note=""):
+        """Integers exactly, and the rest within so many roundings of the largest."""
+        self.assertEqual(len(actual), len(expected), note)
+        for got, wanted in zip(actual, expected, strict=True):
+            wanted = np.asarray(wanted)
+            message = "\n".join([str(note), *self.log[-45:]])
+            self.assertEqual((got.dtype, got.shape), (wanted.dtype, wanted.shape), message)
+            if kind(wanted.dtype) < 2:
+                np.testing.assert_array_equal(got, wanted, message)
+                continue
+            eps = float(jax.numpy.finfo(wanted.dtype).eps) * roundings
+            size = float(np.abs(plain(wanted)[np.isfinite(wanted)]).max(initial=1e-30))
+            np.testing.assert_allclose(plain(got), plain(wanted), 0, eps * size, err_msg=message)

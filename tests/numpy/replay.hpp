@@ -1,0 +1,63 @@
+// Runs a script of the interpreter's commands as a function: plainly, traced, exported or
+// differentiated.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <weft/weft.hpp>
+
+namespace replay {
+
+using namespace weft::detail;
+using Tensors = std::vector<Tensor>;
+using Script = std::function<Tensors(const Tensors&)>;
+
+inline Flat flat_of(const Tensors& tensors) {
+  Flat flat;
+  for (const Tensor& tensor : tensors) {
+    flat.leaves.push_back({Leaf::Kind::array, tensor});
+    flat.end_argument();
+  }
+  return flat;
+}
+
+inline Tensors tensors_of(std::span<const Leaf> leaves) {
+  Tensors tensors;
+  for (const Leaf& leaf : leaves) tensors.push_back(leaf.tensor);
+  return tensors;
+}
+
+inline auto body_of(const Script& script, std::size_t count) {
+  return [&script, count](const Leaf* leaves) {
+    const Tensors arguments = tensors_of({leaves, count});
+    const Tensors results = script(arguments);
+    return Outcome{flat_of(arguments), flat_of(results), nullptr};
+  };
+}
+
+inline std::string module_of(const Script& script, const Tensors& arguments) {
+  Flat flat = flat_of(arguments);
+  return exported(flat, body_of(script, arguments.size()));
+}
+
+inline Tensors traced(TraceCache& cache, const Script& script, const Tensors& arguments) {
+  Flat flat = flat_of(arguments);
+  const std::optional<Answer> answer =
+      call_traced(cache, nullptr, flat, body_of(script, arguments.size()));
+  return answer ? tensors_of(answer->results) : script(arguments);
+}
+
+/// These three give scripts, so that they nest. For `jvp` the directions follow the arguments, and
+/// for `vjp` the cotangents.
+inline Script differentiated(const std::string& how, const Script& script, std::size_t count) {
+  return [=](const Tensors& all) {
+    const auto middle = all.begin() + static_cast<std::ptrdiff_t>(count);
+    Flat x = flat_of({all.begin(), middle});
+    const Flat rest = flat_of({middle, all.end()});
+    if (how == "grad") return tensors_of(gradient_of(x, body_of(script, count), false).leaves);
+    if (how == "jvp") return tensors_of(tangent_of(x, rest, body_of(script, count)).leaves);
+    return tensors_of(pulled_back(*tape_of(x, body_of(script, count)).tape, rest));
+  };
+}
+
+}  // namespace replay

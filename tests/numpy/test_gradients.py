@@ -1,0 +1,161 @@
+"""Derivatives against JAX's, and against finite differences."""
+
+import array_functions as table
+import jax
+import jax.numpy as jnp
+import jax.scipy.special
+import numpy as np
+from programs import Programs
+from random_programs import Author, arguments_for
+from random_views import Pair
+from test_functions import ROWS
+
+THEIRS = {
+    "erf": jax.scipy.special.erf,
+    "erfc": jax.scipy.special.erfc,
+    "gamma": jax.scipy.special.gamma,
+    "lgamma": jax.lax.lgamma,
+    "fma": lambda a, b, c: a * b + c,
+    "rsqrt": jax.lax.rsqrt,
+    "make_complex": jax.lax.complex,
+    "nextafter": lambda a, b: a + 0 * b,
+    "sign": lambda z: z / jnp.abs(z) if jnp.iscomplexobj(z) else jnp.sign(z),
+}
+POSITIVE = ["pow", "sqrt", "rsqrt", "log", "log2", "log10", "log1p", "gamma", "lgamma"]
+
+
+def noise(rng, dtype, shape):
+    parts = rng.uniform(0.2, 0.9, (2, *shape)) * rng.choice([-1, 1], (2, *shape))
+    return np.asarray(parts[0] + 1j * parts[1] if np.dtype(dtype).kind == "c" else parts[0], dtype)
+
+
+def pulled_back(function, inputs, cotangent):
+    """JAX's convention for complex numbers is the conjugate of Weft's."""
+    return [np.conj(each) for each in jax.vjp(function, *inputs)[1](np.conj(cotangent))]
+
+
+class Derivatives(Programs):
+    def recorded(self, ours, inputs):
+        handles = [self.put(values) for values in inputs]
+        with self.recording(handles) as function:
+            function.results = [ours(self, *handles)]
+        return function
+
+    def check(self, rng, ours, theirs, inputs, is_exported=False):
+        function = self.recorded(ours, inputs)
+        result = self.get(function.results[0])
+        cotangent = noise(rng, result.dtype, result.shape)
+        arguments = [*function.parameters, self.put(cotangent)]
+        expected = pulled_back(theirs, inputs, cotangent)
+        self.assert_alike(self.replay(["vjp"], function, arguments), expected, 1000)
+        if is_exported:
+            self.assert_alike(self.by_xla(["vjp"], function, arguments), expected, 1000)
+        directions = [noise(rng, each.dtype, each.shape) for each in inputs]
+        self.assert_alike(
+            self.replay(["jvp", "jit"], function, [*arguments[:-1], *map(self.put, directions)]),
+            [jax.jvp(theirs, inputs, directions)[1]],
+            1000,
+        )
+
+
+class Rules(Derivatives):
+    def check_operations(self, dtype, letter):
+        rng = next(self.rounds(1))
+        for name, arity, rule, letters in ROWS:
+            shapes = [(3, 5), (5,), (3, 1)][: int(arity)]
+            inputs = [noise(rng, dtype, shape) for shape in shapes]
+            if letter not in letters or rule in ("compared", "choice", "scaled"):
+                continue
+            if name.startswith("is") or name == "signbit":
+                continue
+            if letter == "f" and name in [*POSITIVE, "acosh"]:
+                inputs[0] = np.abs(inputs[0]) + (name == "acosh")
+            with self.subTest(name):
+                theirs = THEIRS.get(name) or getattr(jnp, name)
+                self.check(rng, lambda c, *x, name=name: c.op(name, *x), theirs, inputs)
+
+    def test_real_operations(self):
+        self.check_operations("float64", "f")
+
+    def test_complex_operations(self):
+        self.check_operations("complex128", "c")
+
+    def check_functions(self, dtype, functions):
+        rng = next(self.rounds(1))
+        for name, (ours, theirs) in functions.items():
+            with self.subTest(name):
+                self.check(rng, ours, theirs, [noise(rng, dtype, table.SHAPE)], True)
+
+    def test_functions_of_real_arrays(self):
+        self.check_functions("float64", table.OF_ANY | table.OF_REALS)
+
+    def test_functions_of_complex_arrays(self):
+        self.check_functions("complex128", table.OF_ANY)
+
+    def test_transforms(self):
+        for path in ("own", "vendor"):
+            self.ask("setting", "WEFT_FFT", path)
+            self.check_functions("float64", table.REAL_TRANSFORMS)
+            self.check_functions("complex128", table.COMPLEX_TRANSFORMS)
+
+    def test_ties_and_zeros(self):
+        rng = next(self.rounds(1))
+        values = rng.integers(-1, 3, table.SHAPE).astype("float64")
+        for name in ("max", "min", "prod", "cumprod", "sort"):
+            self.check(rng, *(table.OF_ANY | table.OF_REALS)[name], [values])
+        for name in ("maximum", "minimum", "hypot"):
+            ours = lambda c, *x, name=name: c.op(name, *x)  # noqa: E731
+            self.check(rng, ours, getattr(jnp, name), [values, values[0]])
+
+    def test_second_derivatives(self):
+        rng = next(self.rounds(1))
+        functions = table.OF_ANY | table.OF_REALS | table.REAL_TRANSFORMS
+        for name in "steps pad_reflect take scatter prod stddev cumprod cummax sort rfftn".split():
+            ours, theirs = functions[name]
+
+            def loss(c, x, ours=ours):
+                return c.make("reduce", "sum", c.op("abs", c.op("sin", ours(c, x))), None, 0, 0)
+
+            x, direction = noise(rng, "float64", (2, *table.SHAPE))
+            function = self.recorded(loss, [x])
+            gradient = jax.grad(lambda x, theirs=theirs: jnp.abs(jnp.sin(theirs(x))).sum())
+            expected = [jax.jvp(gradient, [x], [direction])[1]]
+            arguments = [*function.parameters, self.put(direction)]
+            for outer in ("jvp", "vjp"):
+                actual = self.replay(["grad", outer], function, arguments)
+                self.assert_alike(actual, expected, 1e4, name)
+
+
+class RandomPrograms(Derivatives):
+    def test_against_finite_differences(self):
+        dtype = np.dtype("float64")
+        for rng in self.rounds(20):
+            views, _ = arguments_for(self, rng.integers(1 << 30), dtype, may_alias=False)
+            inputs = [noise(rng, dtype, view.values.shape) for view in views]
+            own = [Pair(self.put(values), values) for values in inputs]
+            with self.recording([pair.handle for pair in own]) as function:
+                author = Author(self, rng, dtype, own, smooth=True)
+                for _ in range(rng.integers(2, 6)):
+                    author.statement()
+                total = 0.0
+                for pair in author.arrays:
+                    part = self.make("reduce", "sum", self.op("sin", pair.handle), None, 0, 0)
+                    total = self.op("add", total, part)
+                function.results = [total]
+            directions = [noise(rng, dtype, values.shape) for values in inputs]
+
+            def run(how, step=0, more=(), function=function, pairs=(inputs, directions)):
+                moved = [x + step * d for x, d in zip(*pairs, strict=True)]
+                return self.replay(how, function, [self.put(x) for x in [*moved, *more]])
+
+            note = "\n".join(function.lines)
+            gradient = run(["grad", "jit"])
+            slope = sum(np.vdot(g, d) for g, d in zip(gradient, directions, strict=True))
+            scale = 1 + sum(np.linalg.norm(g) for g in gradient)
+            measured = (run([], 1e-8)[0] - run([], -1e-8)[0]) / 2e-8
+            self.assertAlmostEqual(slope, measured, delta=1e-4 * scale, msg=note)
+            tangent = run(["jvp"], more=directions)[0]
+            self.assertAlmostEqual(slope, tangent, delta=1e-10 * scale, msg=note)
+            exported = self.by_xla(["grad"], function, [self.put(x) for x in inputs])
+            for ours, theirs in zip(gradient, exported, strict=True):
+                np.testing.assert_allclose(ours, theirs, 0, 1e-9 * scale, err_msg=note)
