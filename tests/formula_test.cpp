@@ -84,6 +84,13 @@ TEST(Formula, RoundsEachOperation) {
   EXPECT_EQ((array({0x1p-126F}) / 4).item(), 0x1p-128F);
 }
 
+TEST(Formula, RoundsProductsBetweenNeighbouringSumsAndDifferences) {
+  const double near_one = 1 + 0x1p-30;
+  const Array<std::complex<double>> z = full({1000}, std::complex(near_one, near_one));
+  EXPECT_TRUE(all_equal(real(eval(z * z)), 0.0));
+  EXPECT_TRUE(all_equal(imag(eval(z * conj(z))), 0.0));
+}
+
 TEST(Formula, AnElementsBitsDoNotDependOnItsPosition) {
   const Array<float> x = linspace<float>(-30, 30, 1237);
   const auto f = [](const auto& v) { return sin(v) * exp(v / 9) + cos(v); };

@@ -161,7 +161,7 @@ TEST(Grad, RefusesWhereThereIsNoDerivative) {
   EXPECT_REFUSED(grad([](const Array<int>& a) { return sum(a * 0.5); })(ones<int>({1})), TraceError,
                  "no floating array");
   refused([](const Array<double>& a) { return a * 2; }, "one real floating number");
-  refused([](const Array<double>& a) { return sum(lgamma(a)); }, "no derivative of lgamma");
+
   refused(
       [](Array<double> a) {
         while_loop([&] { return a(0) < 9; }, [&] { a *= 2; });

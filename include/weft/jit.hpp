@@ -79,18 +79,35 @@ auto call_plainly(Function& function, Arguments&... arguments) {
   }
 }
 
+/// Braces keep a generic parameter from taking the number, and so its body from being compiled.
+template <class Function, class All, std::size_t... Before, std::size_t... After>
+constexpr bool takes_formula(std::index_sequence<Before...> /*before*/,
+                             std::index_sequence<After...> /*after*/) {
+  constexpr std::size_t own = sizeof...(Before);
+  return requires(Function & function, All & all) {
+    function(std::get<Before>(all)..., {tracked(std::get<own>(all))},
+             std::get<own + 1 + After>(all)...);
+  };
+}
+
 /// A number for an `Expr` or `Tracked` parameter becomes one, and so a run-time value.
-template <class Function, std::size_t Index, class A>
+template <class Function, std::size_t Index, class All, class A>
 decltype(auto) adapted(A& argument) {
   if constexpr (std::is_array_v<A>) {
     return +argument;
-  } else if constexpr (HasSignature<Function> && Scalar<std::remove_const_t<A>>) {
+  } else if constexpr (!Scalar<std::remove_const_t<A>>) {
+    return (argument);
+  } else if constexpr (HasSignature<Function>) {
     using Known = ParametersOf<Function>;
     using Parameter =
         typename std::conditional_t<Index == 0, std::type_identity<typename Known::Leading>,
                                     std::tuple_element<Index - 1, typename Known::List>>::type;
     if constexpr (IsExpr<Parameter>) return Parameter(argument);
     else return (argument);
+  } else if constexpr (takes_formula<Function, All>(
+                           std::make_index_sequence<Index>(),
+                           std::make_index_sequence<std::tuple_size_v<All> - Index - 1>())) {
+    return tracked(argument);
   } else {
     return (argument);
   }
@@ -101,7 +118,7 @@ auto with_adapted(const Use& use, Arguments&... arguments) {
   return [&]<std::size_t... Index>(std::index_sequence<Index...> /*arguments*/) {
     return [&](auto&&... all) {
       return use(all...);
-    }(adapted<std::decay_t<Function>, Index>(arguments)...);
+    }(adapted<std::decay_t<Function>, Index, std::tuple<Arguments&...>>(arguments)...);
   }
   (std::index_sequence_for<Arguments...>());
 }

@@ -107,6 +107,10 @@ constexpr std::string_view narrow_bf16 =
     "union { f32 real; u32 bits; } x = {a};\n"
     "return a != a ? x.bits >> 16 | 0x40u : (x.bits + 0x7fffu + (x.bits >> 16 & 1)) >> 16;";
 
+/// GCC 12 fuses products into neighbouring sums and differences, whatever -ffp-contract says.
+constexpr std::string_view rounding_barrier =
+    "#if __GNUC__ == 12\n#define ROUNDED __builtin_assoc_barrier\n#else\n#define ROUNDED\n#endif\n";
+
 const Words& words_of(Dialect dialect) {
   if (dialect == Dialect::c) return c_words;
   return dialect == Dialect::cuda ? cuda_words : hip_words;
@@ -215,6 +219,11 @@ std::string Prelude::operation(Op op, Type type, Operands operands, bool out_of_
   }
   if (op == Op::bitwise_count && is_unsigned(type) && !words_.count_bits[0].empty())
     spelling = words_.count_bits[size_of(type) / 8];
+  if (target_.dialect == Dialect::c && kind_of(type) == Kind::floating &&
+      spelling.starts_with("a * ")) {
+    if (is_new("ROUNDED")) source_ += rounding_barrier;
+    spelling = text("ROUNDED({})", spelling);
+  }
   if (out_of_line && spelling.find("return") == std::string::npos)
     spelling = text("return {};", spelling);
   return invoke(text("{}_{}", rule_of(op).name, short_name(type)), spelling, type,

@@ -20,6 +20,22 @@ Term as_type_of(const Term& x, const Term& model) {
 /// `x`, but 1 where it is 0: for a quotient that is then not chosen, and must not be NaN.
 Term nonzero(const Term& x) { return choose(is_equal(x, 0), 1, x); }
 
+/// By reflection, ten steps of its recurrence, and its asymptotic series.
+Term digamma(const Term& narrow) {
+  const Term x = convert(narrow.formula, promote(narrow.formula->type, Type::f32));
+  const Term is_reflected = is_less(x, 0.5);
+  const Term start = choose(is_reflected, 1 - x, x);
+  const Term far = start + 10;
+  const Term inverse_square = 1 / square(far);
+  Term series = inverse_square / 12;
+  for (const double term : {-691.0 / 32760, 1.0 / 132, -1.0 / 240, 1.0 / 252, -1.0 / 120, 1.0 / 12})
+    series = (series + term) * inverse_square;
+  Term total = call(Op::log, far) - 0.5 / far - series;
+  for (int step = 0; step < 10; ++step) total = total - 1 / (start + step);
+  const Term turn = choose(is_reflected, x - call(Op::rint, x), 0.25);
+  return as_type_of(choose(is_reflected, total - pi / call(Op::tan, pi * turn), total), narrow);
+}
+
 /// Of a function of one argument `x` that gives `y`.
 std::optional<Term> slope(Op op, const Term& x, const Term& y) {
   // clang-format off
@@ -52,6 +68,8 @@ std::optional<Term> slope(Op op, const Term& x, const Term& y) {
     case Op::atanh:      return 1 / ((1 - x) * (1 + x));
     case Op::erf:        return 2 * std::numbers::inv_sqrtpi * call(Op::exp, -square(x));
     case Op::erfc:       return -2 * std::numbers::inv_sqrtpi * call(Op::exp, -square(x));
+    case Op::gamma:      return y * digamma(x);
+    case Op::lgamma:     return digamma(x);
     default:             return std::nullopt;
   }
   // clang-format on
@@ -136,8 +154,7 @@ Formula operand_cotangent(const Formula& node, std::size_t operand, const Formul
   // clang-format on
   const std::optional<Term> factor = all.size() == 1 ? slope(op, a, y) : slope(op, first, a, b, y);
   if (factor) return (g * call(Op::conj, *factor)).formula;
-  throw Unsupported(
-      text("grad: Weft has no derivative of {}. Give it one with custom_vjp.", rule_of(op).name));
+  throw_bug(text("{} has no derivative", rule_of(op).name));
 }
 
 }  // namespace weft::detail

@@ -30,7 +30,7 @@ def tool(name, *words):
 
 
 def reduced(name, axes, theirs):
-    return lambda c, x: c.make("reduce", name, x, axes, 0, 0), lambda x: theirs(x, axes)
+    return lambda c, x: c.make("reduce", x, name, axes, 0, 0), lambda x: theirs(x, axes)
 
 
 def scanned(name, axis, theirs):
@@ -54,7 +54,9 @@ def changed(change):
 
 
 def scattered(how, indices, axis, *keys):
-    return changed(lambda c, y, x: c.tool("scatter", how, y, c.put(indices), cut(c, x, *keys), axis))
+    return changed(
+        lambda c, y, x: c.tool("scatter", how, y, c.put(indices), cut(c, x, *keys), axis)
+    )
 
 
 def assigned(to, source):
@@ -99,7 +101,10 @@ OF_ANY = {
     ),
     "overlapping_update": assigned((s[1:], s[:], s[:-1]), (s[:-1], s[::-1], s[1:])),
     "stepped_update": assigned((s[::2], 1), (0, 2)),
-    "scatter": (scattered(0, np.array([3, 0, 3]), 0, s[:3]), lambda x: x.at[3].set(x[2]).at[0].set(x[1])),
+    "scatter": (
+        scattered(0, np.array([3, 0, 3]), 0, s[:3]),
+        lambda x: x.at[3].set(x[2]).at[0].set(x[1]),
+    ),
     "scatter_add": (
         scattered(1, np.array([3, 0, 3]), 0, s[:3]),
         lambda x: x.at[np.array([3, 0, 3])].add(x[:3]),
@@ -158,8 +163,8 @@ COMPLEX_TRANSFORMS = {
     "ragged_ifft": ragged("ifft"),
 }
 WITHOUT_DERIVATIVE = {
-    "argmax": (lambda c, x: c.make("reduce", "argmax", x, [1], 0, 0), lambda x: jnp.argmax(x, 1)),
-    "argmin": (lambda c, x: c.make("reduce", "argmin", x, None, 0, 0), jnp.argmin),
+    "argmax": (lambda c, x: c.make("reduce", x, "argmax", [1], 0, 0), lambda x: jnp.argmax(x, 1)),
+    "argmin": (lambda c, x: c.make("reduce", x, "argmin", None, 0, 0), jnp.argmin),
     "any": reduced("any", (0,), jnp.any),
     "all": reduced("all", (2,), jnp.all),
     "count_nonzero": reduced("count_nonzero", (1,), jnp.count_nonzero),

@@ -52,7 +52,7 @@ class Author:
             return case.tool("accumulated", pick(rng, ["sum", "max"]), first, axis, False)
         if choice == "reduce" and shape:
             axes = pick(rng, [[axis], [-1], None])
-            total = case.make("reduce", pick(rng, ["sum", "max", "min"]), first, axes, 1, 0)
+            total = case.make("reduce", first, pick(rng, ["sum", "max", "min"]), axes, 1, 0)
             return case.op("subtract", first, case.make("cast", total, self.dtype))
         second = self.formula(shape, depth - 1)
         if choice == "where" and kind(self.dtype) == 1:
@@ -65,7 +65,7 @@ class Author:
         """Of floats, it is on a constant, so that no rounding can change the path."""
         if kind(self.dtype) == 2:
             return self.case.put(np.array(self.rng.random() < 0.5))
-        return self.case.op("greater", self.operand(()), 0)
+        return self.case.make("evaluate", self.case.op("greater", self.operand(()), 0))
 
     def body(self, depth):
         with self.case.body() as function:

@@ -3,6 +3,7 @@
 import itertools
 
 import array_functions as table
+import jax.numpy as jnp
 import numpy as np
 from programs import Programs
 from session import BFLOAT16, TYPES, kind, ml_dtypes, plain, random_values
@@ -89,7 +90,7 @@ class Functions(Programs):
                 plainly = self.get(function.results[i])
                 self.assert_alike([traced[i], exported[i]], [plainly] * 2)
                 if is_jax_alike:
-                    self.assert_alike([plainly], [theirs(values)])
+                    self.assert_alike([plainly], [theirs(jnp.asarray(values))])
 
     def test_reals(self):
         values = next(self.rounds(1)).normal(size=table.SHAPE)

@@ -17,11 +17,13 @@ THEIRS = {
     "lgamma": jax.lax.lgamma,
     "fma": lambda a, b, c: a * b + c,
     "rsqrt": jax.lax.rsqrt,
-    "make_complex": jax.lax.complex,
+    "make_complex": lambda a, b: a + 1j * b,
+    # JAX differentiates its own across the branch cut.
+    "acosh": lambda z: jnp.log(z + jnp.sqrt(z + 1) * jnp.sqrt(z - 1)),
     "nextafter": lambda a, b: a + 0 * b,
     "sign": lambda z: z / jnp.abs(z) if jnp.iscomplexobj(z) else jnp.sign(z),
 }
-POSITIVE = ["pow", "sqrt", "rsqrt", "log", "log2", "log10", "log1p", "gamma", "lgamma"]
+POSITIVE = ["pow", "sqrt", "rsqrt", "log", "log2", "log10", "log1p"]
 
 
 def noise(rng, dtype, shape):
@@ -103,7 +105,7 @@ class Rules(Derivatives):
         values = rng.integers(-1, 3, table.SHAPE).astype("float64")
         for name in ("max", "min", "prod", "cumprod", "sort"):
             self.check(rng, *(table.OF_ANY | table.OF_REALS)[name], [values])
-        for name in ("maximum", "minimum", "hypot"):
+        for name in ("maximum", "minimum"):
             ours = lambda c, *x, name=name: c.op(name, *x)  # noqa: E731
             self.check(rng, ours, getattr(jnp, name), [values, values[0]])
 
@@ -114,7 +116,7 @@ class Rules(Derivatives):
             ours, theirs = functions[name]
 
             def loss(c, x, ours=ours):
-                return c.make("reduce", "sum", c.op("abs", c.op("sin", ours(c, x))), None, 0, 0)
+                return c.make("reduce", c.op("abs", c.op("sin", ours(c, x))), "sum", None, 0, 0)
 
             x, direction = noise(rng, "float64", (2, *table.SHAPE))
             function = self.recorded(loss, [x])
@@ -139,7 +141,7 @@ class RandomPrograms(Derivatives):
                     author.statement()
                 total = 0.0
                 for pair in author.arrays:
-                    part = self.make("reduce", "sum", self.op("sin", pair.handle), None, 0, 0)
+                    part = self.make("reduce", self.op("sin", pair.handle), "sum", None, 0, 0)
                     total = self.op("add", total, part)
                 function.results = [total]
             directions = [noise(rng, dtype, values.shape) for values in inputs]

@@ -34,4 +34,6 @@ class Examples(Case):
         self.assertAlmostEqual(float(kept), math.hypot(*state.values()), delta=1e-6)
 
     def test_every_rung_of_the_check_holds(self):
-        self.assertRegex(self.output(BIN / "weft", "check"), r"traces and replays +ok .*\nWeft works on")
+        self.assertRegex(
+            self.output(BIN / "weft", "check"), r"traces and replays +ok .*\nWeft works on"
+        )
