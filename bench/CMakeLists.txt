@@ -1,4 +1,4 @@
-add_executable(weft_bench main.cpp workloads.cpp kernels.cpp transforms.cpp)
+add_executable(weft_bench main.cpp workloads.cpp kernels.cpp transforms.cpp algebra.cpp)
 target_include_directories(weft_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(weft_bench PRIVATE weft::weft)
 weft_use_headers(weft_bench CLI/CLI.hpp libcli11-dev)

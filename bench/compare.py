@@ -25,6 +25,9 @@ GPU_TARGETS = {
     "normal": 1.0,
     "small_add": 0.5,
     "small_step": 0.75,
+    "solve": 1.1,
+    "sparse": 1.1,
+    "conv": 1.1,
     "rings": 0.005,
     "rings_against_graph": 0.45,
     "upload_dense": 0.25,
@@ -34,7 +37,7 @@ GPU_TARGETS = {
     "download_rows": 0.15,
     "download_column": 0.2,
 }
-CPU_TARGETS = {"small_add": 1.5, "small_step": 1.5, "fft": 1.1}
+CPU_TARGETS = {"small_add": 1.5, "small_step": 1.5, "fft": 1.1, "matmul": 1.1}
 # A transfer also meets its target within this factor of a pinned copy of the bytes that it spans.
 PINNED_FACTOR = 1.5
 # `rings` also meets its target against the peers at this many microseconds.

@@ -8,6 +8,7 @@ batches of calls, wall clock, with one synchronisation a batch, after a warm-up.
 """
 
 import argparse
+import importlib
 import os
 import statistics
 import subprocess
@@ -54,6 +55,7 @@ class Peer:
         else:
             import torch
 
+            torch.backends.cudnn.allow_tf32 = False
             self.xp = torch
             self.put = lambda a: torch.from_numpy(a).to("cpu" if cpu else "cuda")
             if not cpu:
@@ -163,6 +165,45 @@ def workloads(p: Peer) -> dict[str, Setup]:
         generator = xp.random.default_rng(0)
         return lambda: generator.standard_normal(n, dtype=np.float32)
 
+    def solve(size: int) -> Call:
+        shift = np.float32(4 * size**0.5) * np.eye(size, dtype=np.float32)
+        return p.call(xp.linalg.solve, p.put(p.host(size, size) + shift), r(size))
+
+    def sparse(edge: int) -> Call:
+        size = edge**3
+        steps = np.array([-(edge**2), -edge, -1, 0, 1, edge, edge**2], np.int32)
+        point = np.arange(size, dtype=np.int32)[:, None]
+        moved = point // np.maximum(abs(steps), 1) % edge + np.sign(steps)
+        inside = (moved >= 0) & (moved < edge)
+        values = p.put(
+            np.broadcast_to(np.where(steps == 0, -6, 1).astype(np.float32), inside.shape)[inside]
+        )
+        columns = p.put((point + steps)[inside])
+        starts = p.put(np.concatenate([[0], np.cumsum(inside.sum(1))]).astype(np.int32))
+        if p.torch:
+            matrix = xp.sparse_csr_tensor(starts, columns, values, (size, size))
+        else:
+            modules = {
+                "numpy": "scipy.sparse",
+                "cupy": "cupyx.scipy.sparse",
+                "jax": "jax.experimental.sparse",
+            }
+            make = getattr(
+                importlib.import_module(modules[p.name]), "CSR" if p.name == "jax" else "csr_matrix"
+            )
+            matrix = make((values, columns, starts), shape=(size, size))
+        return p.call(lambda a, x: a @ x, matrix, r(size))
+
+    def conv() -> Call | None:
+        operands = r(8 if p.cpu else 64, 64, 56, 56), r(64, 64, 3, 3)
+        if p.torch:
+            return p.call(lambda x, w: xp.nn.functional.conv2d(x, w, padding=1), *operands)
+        if p.name != "jax":
+            return None
+        import jax
+
+        return p.call(lambda x, w: jax.lax.conv(x, w, (1, 1), "SAME"), *operands)
+
     def eager(setup: Setup) -> Setup:
         return lambda: None if p.name == "inductor" else setup()
 
@@ -198,6 +239,9 @@ def workloads(p: Peer) -> dict[str, Setup]:
         ),
         "rings": eager(rings),
         "matmul": eager(lambda: p.call(lambda a, b: a @ b, r(m // 4, m // 4), r(m // 4, m // 4))),
+        "solve": eager(lambda: solve(m // 4)),
+        "sparse": eager(lambda: sparse(cube // 2)),
+        "conv": conv,
         **{
             f"{way}_{name}": partial(transfer, view, way == "upload")
             for way in ("upload", "download")

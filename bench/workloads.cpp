@@ -256,6 +256,7 @@ std::vector<Workload> workloads(int shrink) {
       {"small_step", small_step},
   };
   add_transforms(n, shrink, table);
+  add_algebra(m, shrink, table);
   if (!on_cpu) {
     add_transfers(m, table);
     add_kernels(m, table);

@@ -21,6 +21,9 @@ std::vector<Workload> workloads(int shrink);
 /// `fft` and `rings`, where the other workloads have `n` elements.
 void add_transforms(std::int64_t n, int shrink, std::vector<Workload>& table);
 
+/// `matmul`, `solve`, `sparse` and `conv`, where the other workloads have the edge `m`.
+void add_algebra(std::int64_t m, int shrink, std::vector<Workload>& table);
+
 /// A user's kernels, checked and unchecked, on arrays of edge `m`. native.cu has their baselines.
 void add_kernels(std::int64_t m, std::vector<Workload>& table);
 

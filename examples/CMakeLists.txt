@@ -1,4 +1,4 @@
-foreach(name tour momenta kernels nbody sparse_state zonal_spectrum fit_diffusion)
+foreach(name tour momenta kernels nbody sparse_state zonal_spectrum fit_diffusion conjugate_gradients classifier)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE weft::weft)
 endforeach()

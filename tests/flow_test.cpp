@@ -111,8 +111,7 @@ TEST(TraceErrors, ChangingShapesInBodiesAndCaptures) {
   EXPECT_REFUSED(jit([&](Array<int>& a) { repeat_n(2, grow, a); })(x), TraceError,
                  "from the shape (2,) to (3,)");
   EXPECT_REFUSED(jit([&] { grow(x); })(), TraceError, "Pass that Array as an argument");
-  EXPECT_REFUSED(jit([&](Array<int>& a, Array<int>& /*b*/) { grow(a); })(x, x), TraceError,
-                 "shares memory");
+
   EXPECT_REFUSED(jit([&] { std::swap(x, y); })(), TraceError, "swaps or moves");
   EXPECT_REFUSED(jit([](Array<int>& a) {
                    cond(
@@ -126,6 +125,52 @@ TEST(TraceErrors, ChangingShapesInBodiesAndCaptures) {
   int host = 0;
   EXPECT_REFUSED(jit([&] { wrap(&host, {}) = 1; })(), TraceError, "Wrap the memory outside");
   EXPECT_ELEMENTS(x, 1, 1);
+}
+
+TEST(TraceErrors, ABodyThatChangesWhatIsNoArray) {
+  const auto refused = [](auto f, const char* text) {
+    EXPECT_REFUSED(jit(f)(ones({2})), TraceError, text);
+  };
+  refused(
+      [](Array<double>& x) {
+        Expr<double> chosen = x;
+        cond(
+            sum(x) > 0, [&] { chosen = x * 2; }, [&] { chosen = x * 100; });
+        return eval(chosen);
+      },
+      "escaped");
+  refused([](Array<double>& x) { repeat_n(3, [&, time = 0.0]() mutable { x += ++time; }); },
+          "second turn");
+  refused(
+      [](Array<double>& x) {
+        std::vector<Array<double>> now{x}, next{x};
+        repeat_n(4, [&] {
+          next[0] = now[0] + 1;
+          std::swap(now, next);
+        });
+      },
+      "second turn");
+}
+
+TEST(TraceErrors, ASwapInABodyThatAViewOrACaptureWouldFollow) {
+  const auto swap = [](Array<double>& a, Array<double>& b) { std::swap(a, b); };
+  const auto refused = [](auto f) {
+    EXPECT_REFUSED(jit(f)(ones({2}), zeros({2})), TraceError, "would not follow the swap");
+  };
+  refused([&](Array<double>& u, Array<double>& v) {
+    const View<double> head = u(0);
+    repeat_n(
+        2, [&](auto&... state) { repeat_n(3, swap, state...); }, u, v);
+  });
+  refused([&](Array<double>& u, Array<double>& v) {
+    repeat_n(
+        3,
+        [&](Array<double>& a, Array<double>& b) {
+          swap(a, b);
+          b += u;
+        },
+        u, v);
+  });
 }
 
 TEST(TraceErrors, UsingAValueOutsideItsTrace) {

@@ -155,12 +155,44 @@ TEST(Grad, ACustomRuleGivesAKernelADerivative) {
   EXPECT_EQ(jvp(f, x, one).second.item(), 140);
 }
 
+TEST(Grad, ACustomRuleMayKeepWhatItsFunctionComputed) {
+  const auto f = [](const Array<double>& x) {
+    Array<double> saved = empty_like(x);
+    return sum(custom_vjp([&](const Array<double>& a) { return eval(a * (saved = a * a)); },
+                          [&](const auto& /*a*/, const auto& g) { return 3 * g * saved; })(x));
+  };
+  EXPECT_ELEMENTS(jvp(grad(f), array<double>({2}), ones({1})).second, 12);
+  const auto clipped = custom_vjp([](const auto& a) { return eval(a); },
+                                  [](const auto& /*a*/, const auto& g) { return clip(g, -1, 1); });
+  EXPECT_REFUSED(jvp(clipped, ones({1}), ones({1})), TraceError, "to be linear");
+}
+
+TEST(Grad, LeavesOutWhatDoesNotVary) {
+  EXPECT_ELEMENTS(
+      grad([](const Array<double>& a) { return nanvar(a); })(array<double>({1, NAN, 3})), -1, 0, 1);
+  const auto tick = kernel([](Item, Ref<double> t) { t(0) = t(0) + 1; });
+  const auto f = [&](Array<double> x) {
+    Array<double> time = zeros({1});
+    repeat_n(3, [&] {
+      tick.launch({1}, time);
+      x *= time;
+    });
+    return sum(x);
+  };
+  EXPECT_ELEMENTS(grad(f)(ones({1})), 6);
+}
+
 TEST(Grad, RefusesWhereThereIsNoDerivative) {
   const Array<double> x = ones({2});
   const auto refused = [&](auto f, const char* text) { EXPECT_REFUSED(grad(f)(x), Error, text); };
   EXPECT_REFUSED(grad([](const Array<int>& a) { return sum(a * 0.5); })(ones<int>({1})), TraceError,
                  "no floating array");
   refused([](const Array<double>& a) { return a * 2; }, "one real floating number");
+  const auto noisy = [](std::pair<Array<double>, random::Generator>& both) {
+    return sum(both.first * both.second.uniform({2}));
+  };
+  EXPECT_REFUSED(grad(noisy)(std::pair(x, random::Generator(1))), TraceError,
+                 "as a later argument");
 
   refused(
       [](Array<double> a) {

@@ -1,5 +1,6 @@
 // Traced functions: their arguments and results, what they capture, and when they are traced again.
 #include <map>
+#include <unordered_map>
 
 #include "trace_support.hpp"
 
@@ -155,6 +156,52 @@ TEST(Jit, ArgumentsMaySwapAndResize) {
   }
   EXPECT_ELEMENTS(a, 12, 24);
   EXPECT_ELEMENTS(b, 11, 22);
+}
+
+TEST(Jit, ViewsAndAliasesFollowASwap) {
+  const auto swap = [](Array<int>& p, Array<int>& q) { std::swap(p, q); };
+  const auto f = jit([&](Array<int>& p, Array<int>& q, const Array<int>& r) {
+    repeat_n(3, swap, p, q);
+    return eval(r);
+  });
+  Array<int> a = array<int>({1}), b = array<int>({2});
+  EXPECT_ELEMENTS(f(a, b, a), 2);
+  EXPECT_THAT(explain(swap, a, b), testing::Not(testing::HasSubstr("untraced")));
+  const View<int> of_two = a(all());
+  jit(swap)(a, b);
+  of_two(0) = 7;
+  EXPECT_ELEMENTS(a, 1);
+  EXPECT_ELEMENTS(b, 7);
+}
+
+TEST(Jit, NoticesANewShapeOfACaptureThatItNeverReads) {
+  Array<int> counted_only = zeros<int>({0}), absent;
+  const auto f = jit([&](const Array<int>& x) { return x + counted_only.size(); });
+  const auto g = jit([&](const Array<int>& x) { return x + sum(counted_only); });
+  const auto h = jit([&](const Array<int>& x) { return x + absent.size(); });
+  const Array<int> x = zeros<int>({1});
+  for (const int size : {0, 3, 2}) {
+    if (size > 0) counted_only = absent = ones<int>({size});
+    EXPECT_ELEMENTS(f(x), size);
+    EXPECT_ELEMENTS(g(x), size);
+    EXPECT_ELEMENTS(h(x), size);
+  }
+  const auto maybe = jit([](const Array<int>& a, const Array<int>& b) { return a + b.size(); });
+  maybe(x, Array<int>());
+  EXPECT_EQ(traces_of([&] { maybe(x, Array<int>()); }), 0);
+}
+
+TEST(Jit, HashTablesAndPaddedValuesKeepTheirOrder) {
+  using Table = std::unordered_map<int, Array<double>>;
+  const auto spread = [](const Array<double>& x) {
+    return Table{{0, x}, {1, 100 * x}, {2, 3 * x}};
+  };
+  auto [table, pullback] = vjp(spread, ones({1}));
+  jit([](Table& own, long double factor) { own.at(1) *= static_cast<double>(factor); })(table,
+                                                                                        0.0L);
+  EXPECT_ELEMENTS(pullback(table), 10);
+  table[5] = table.extract(2).mapped();
+  EXPECT_REFUSED(pullback(table), ShapeError, "other keys");
 }
 
 TEST(Jit, CapturesAreReadAndWrittenAfresh) {

@@ -157,6 +157,31 @@ void traces() {
   }
 }
 
+/// Floats go to the device's library, where that is installed.
+template <class T>
+void products() {
+  const Array<T> a = cast<T>(reshape(counted(), {50, 100}) % 100);
+  expect(matmul(transpose(a), a), [](int i) { return 50 * (i / 100) * (i % 100); });
+}
+
+void solves() {
+  const Array<double> a = flip(eye(200), 0) * 2;
+  try {
+    expect(linalg::solve(a, counted(200)), [](int i) { return (199 - i) / 2.0; });
+    expect(
+        linalg::det(broadcast_to(a(range(4), range(-4, none)), {9, 4, 4})),
+        [](int /*i*/) { return 16; }, 1e-14);
+  } catch (const Unsupported&) {
+    std::cout << "(no library) ";
+  }
+}
+
+void convolutions() {
+  const Array<float> x = cast<float>(reshape(counted(4000) % 500, {1, 8, 500}));
+  expect(
+      nn::conv(x, ones<float>({8, 8, 3}))(0, 7), [](int i) { return 24 * (i + 1); }, 1e-4);
+}
+
 void bounds_checks() {
   Array<int> a = counted();
   try {
@@ -233,6 +258,10 @@ bool check_device(const std::string& name) {
       {"own FFTs", [] { transforms(3, 134); }},
       {"library FFTs", [] { transforms(300, 4096); }},
       {"traces and replays", traces},
+      {"own products", products<int>},
+      {"library products", products<float>},
+      {"solves", solves},
+      {"convolutions", convolutions},
   };
   for (const auto& [title, climb] : rungs) {
     // The title comes first, so that it is on the screen even if a driver crashes or hangs.

@@ -44,7 +44,7 @@ class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
     return *this;
   }
 
-  const Shape& shape() const { return state_.layout.shape; }
+  const Shape& shape() const { return detail::shape_of(state_); }
   std::int64_t shape(detail::Int axis) const { return this->extent(axis); }
   Place place() const { return detail::place_of(state_); }
   Strides strides() const { return detail::strides_of(state_); }

@@ -18,11 +18,19 @@ bool is_true(const C& condition, const char* operation) {
   else return condition;
 }
 
+template <class Step, class... State>
+constexpr void require_body() {
+  static_assert(!std::is_object_v<std::invoke_result_t<Step&, State&...>>,
+                "weft: a body changes its state in place, through references, and returns nothing");
+}
+
 }  // namespace detail
 
 /// Runs one of the two bodies. A trace holds both.
 template <detail::Predicate C, class IfTrue, class IfFalse, class... State>
 void cond(const C& predicate, IfTrue&& if_true, IfFalse&& if_false, State&&... state) {
+  detail::require_body<IfTrue, State...>();
+  detail::require_body<IfFalse, State...>();
   if constexpr (detail::ArrayLike<C>) {
     if (detail::is_tracing()) {
       detail::Dissected dissected(state...);
@@ -37,6 +45,7 @@ void cond(const C& predicate, IfTrue&& if_true, IfFalse&& if_false, State&&... s
 /// `keep_going` gives an array or formula of one bool, and changes nothing.
 template <class KeepGoing, class Step, class... State>
 void while_loop(KeepGoing&& keep_going, Step&& body, State&&... state) {
+  detail::require_body<Step, State...>();
   using Test = detail::ResultOf<KeepGoing, State...>;
   static_assert(detail::Predicate<Test>,
                 "weft: the test of while_loop gives one bool, as an array or a formula");
@@ -52,6 +61,7 @@ void while_loop(KeepGoing&& keep_going, Step&& body, State&&... state) {
 /// A trace holds the body once, whatever the count.
 template <class Step, class... State>
 void repeat_n(detail::Int count, Step&& body, State&&... state) {
+  detail::require_body<Step, State...>();
   if (count > 0 && detail::is_tracing()) {
     detail::Dissected dissected(state...);
     return detail::trace_repeat(count, dissected.flat, dissected.body(body));
@@ -63,6 +73,7 @@ void repeat_n(detail::Int count, Step&& body, State&&... state) {
 template <detail::ArrayLike Count, class Step, class... State>
 requires detail::Integer<detail::ValueOf<Count>>
 void repeat_n(const Count& count, Step&& body, State&&... state) {
+  detail::require_body<Step, State...>();
   auto left = eval(count);
   while_loop([&](auto&... /*state*/) { return left > 0; },
              [&](auto&... own) {

@@ -155,6 +155,9 @@ class Jit {
 
   template <class... Arguments>
   auto call(Arguments&... arguments) const {
+    static_assert(
+        std::is_invocable_v<Function&, Arguments&...>,
+        "weft: the traced function must take these arguments, by value or by lvalue reference");
     if (!detail::is_tracing()) {
       detail::Dissected dissected(arguments...);
       const auto answer = detail::call_traced(*cache_, &detail::signature_tag<Arguments...>,

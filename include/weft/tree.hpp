@@ -36,6 +36,15 @@ concept Sequence = requires(T& list, typename T::value_type element) {
 };
 template <class T>
 concept Optional = std::is_same_v<T, std::optional<typename T::value_type>>;
+/// A pointer to a known type, a span or a reference_wrapper; but no opaque handle.
+template <class T>
+concept Referring = (std::is_pointer_v<T> && std::is_object_v<std::remove_pointer_t<T>> &&
+                     requires(T pointer) { pointer + 1; }) ||
+                    requires {
+  T::extent;
+  typename T::element_type;
+}
+|| std::is_reference_v<std::unwrap_reference_t<T>>;
 /// An immutable object that a shared pointer stands for, as an FFT plan is.
 template <class T>
 concept Handle = requires {
@@ -45,15 +54,18 @@ concept Handle = requires {
 template <class S, std::size_t... Index>
 constexpr std::size_t most_initialisers(std::index_sequence<Index...> /*tried*/) {
   if constexpr (requires { S{AnyField<Index>()...}; }) return sizeof...(Index);
+  else if constexpr (sizeof...(Index) == 0) return most_fields + 1;
   else return most_initialisers<S>(std::make_index_sequence<sizeof...(Index) - 1>());
 }
 template <class S>
 auto members_of(S& object) {
   constexpr std::size_t count =
       most_initialisers<std::remove_const_t<S>>(std::make_index_sequence<most_fields + 1>());
-  static_assert(count <= most_fields,
-                "weft: a struct in a tree has at most 32 members, and no base or C array");
-  return tie_fields<S, count>(object);
+  static_assert(
+      count <= most_fields,
+      "weft: a struct in a tree has at most 32 members, and no base, C array or reference");
+  if constexpr (count <= most_fields) return tie_fields<S, count>(object);
+  else return std::tuple();
 }
 
 /// Adds a tree's leaves and plain values to `flat`. Gives a builder: a function that makes such a
@@ -99,13 +111,41 @@ auto dissect_leaf(const T& array, Flat& flat) {
   };
 }
 
+/// Visits the elements in order; those of a hash table in the order of their keys, since a copy of
+/// it may list them in another.
+template <class T, class Visit>
+void each_element(T& list, const Visit& visit) {
+  if constexpr (requires {
+                  typename T::hasher;
+                  typename T::mapped_type;
+                }) {
+    std::vector<std::remove_reference_t<decltype(*list.begin())>*> entries;
+    Flat keys;
+    for (auto& entry : list) {
+      entries.push_back(&entry);
+      dissect<false>(entry.first, keys);
+      keys.end_argument();
+    }
+    for (const std::size_t place : order_of_arguments(keys)) visit(*entries[place]);
+  } else {
+    for (auto&& element : list) visit(element);
+  }
+}
+
 template <bool Owns, class T>
 auto dissect_sequence(const T& list, Flat& flat) {
   using Element = typename T::value_type;
   constexpr bool changes = Owns && std::is_same_v<T, std::vector<Element>>;
   std::vector<Builder<changes, Element>> builders;
   builders.reserve(list.size());
-  for (const Element& element : list) builders.push_back(dissect<changes>(element, flat));
+  each_element(list, [&](const Element& element) {
+    if constexpr (requires { typename T::mapped_type; }) {
+      Flat key;
+      dissect<false>(element.first, key);
+      flat.keys += key.plain;
+    }
+    builders.push_back(dissect<changes>(element, flat));
+  });
   dissect<false>(builders.size(), flat);
   return [builders = std::move(builders)](const Leaf*& next) {
     std::conditional_t<changes, std::vector<Built<changes, Element>>, T> made;
@@ -133,7 +173,14 @@ void add_plain(const T& value, Flat& flat) {
     static_assert(std::is_trivially_copyable_v<T>,
                   "weft: this class may hold arrays, and is no aggregate, tuple or container: "
                   "specialise weft::Tree for it, or capture it");
-    if constexpr (!std::is_empty_v<T>) flat.add_bytes(&value, sizeof(T));
+    static_assert(!Referring<T>,
+                  "weft: a trace cannot see what a pointer, a span or a C array refers to; pass "
+                  "the values, in a std::array or a std::vector");
+    T bytes = value;
+#if __has_builtin(__builtin_clear_padding)
+    __builtin_clear_padding(&bytes);
+#endif
+    if constexpr (!std::is_empty_v<T>) flat.add_bytes(&bytes, sizeof(T));
   }
 }
 
@@ -204,9 +251,8 @@ void write_back(T& tree, const Leaf*& next) {
   } else if constexpr (Optional<T>) {
     if (tree) write_back(*tree, next);
   } else if constexpr (Sequence<T> && !Text<T>) {
-    for (auto&& element : tree) {
-      if constexpr (!Scalar<typename T::value_type>) write_back(element, next);
-    }
+    if constexpr (!Scalar<typename T::value_type>)
+      each_element(tree, [&](auto& element) { write_back(element, next); });
   } else if constexpr (HasMembers<T>) {
     std::apply(each, members_of(tree));
   }

@@ -4,6 +4,7 @@
 #include "api/toolbox.hpp"
 #include "base/layout.hpp"
 #include "base/text.hpp"
+#include "graph/products.hpp"
 
 namespace weft::detail {
 namespace {
@@ -95,12 +96,7 @@ Tensor triangle(const Formula& source, std::int64_t diagonal, bool upper) {
   const Shape& shape = source->shape;
   if (shape.empty())
     throw ShapeError(text("{}: a 0-d array has no triangle.", upper ? "triu" : "tril"));
-  const std::int64_t rows = shape[std::max(shape.rank() - 2, 0)];
-  const Formula offset =
-      operate(Op::subtract, counting(shape.back()), laid_along(counting(rows), 0, 2));
-  return evaluate(operate(
-      Op::where, operate(upper ? Op::greater_equal : Op::less_equal, offset, Literal(diagonal)),
-      source, scalar(false, source->type, "triu")));
+  return evaluate(masked(source, upper ? Op::greater_equal : Op::less_equal, diagonal));
 }
 
 Tensor differences(Formula source, std::int64_t order, std::int64_t axis) {

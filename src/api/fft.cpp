@@ -4,6 +4,7 @@
 #include "api/fourier_setup.hpp"
 #include "base/text.hpp"
 #include "graph/indexing.hpp"
+#include "library/plan_cache.hpp"
 
 namespace weft {
 namespace detail {

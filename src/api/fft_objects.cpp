@@ -16,13 +16,13 @@ Tensor stand_in(Type type, const Shape& shape, Device device) {
 }
 
 /// Compiles and plans all that the transform takes, and does not run it.
-std::optional<FourierPlans> prepared(const FourierSetup& setup) {
+std::optional<Provisions> prepared(const FourierSetup& setup) {
   if (count_of(setup.samples) == 0) return std::nullopt;
   const Type type =
       setup.transform.kind == FourierKind::rfft ? setup.real : complex_type(setup.real);
   const Formula formula = setup(input_of(stand_in(type, setup.operand_shape(), setup.device)));
   const Tensor result = stand_in(formula->type, formula->shape, setup.device);
-  return FourierPlans(Program::find(Graph(formula), result)->plan(), context_of(setup.device));
+  return Provisions(Program::find(Graph(formula), result)->plan(), context_of(setup.device));
 }
 
 const PlanState& state_of(const PlanHandle& plan) {
@@ -36,7 +36,7 @@ struct PlanState {
   explicit PlanState(FourierSetup definite) : setup(std::move(definite)), held(prepared(setup)) {}
 
   FourierSetup setup;
-  std::optional<FourierPlans> held;
+  std::optional<Provisions> held;
 };
 
 PlanHandle plan_transform(const Formula& model, const FourierRequest& request) {

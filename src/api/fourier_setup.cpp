@@ -5,6 +5,7 @@
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "library/fft.hpp"
 
 namespace weft::detail {
 namespace {
@@ -31,7 +32,7 @@ bool uses_library(const Transform& transform, const Shape& samples, Backend back
   const auto is_short = [](std::int64_t length) { return length <= longest_own_line; };
   const bool is_small = count_of(samples) * transform.axes.rank() <= most_own_samples &&
                         std::ranges::all_of(transform.lengths, is_short);
-  return (backend == Backend::cpu || !is_small) && has_fft_library(backend);
+  return (backend == Backend::cpu || !is_small) && has_library(Service::transforms, backend);
 }
 
 Axes axes_of(const FourierRequest& request, int rank) {

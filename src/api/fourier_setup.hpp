@@ -1,7 +1,7 @@
 // A user's request for a transform, checked and made definite.
 #pragma once
 
-#include "exec/fourier_plans.hpp"
+#include "exec/provisions.hpp"
 #include "graph/fourier.hpp"
 #include "weft/detail/fourier.hpp"
 

@@ -5,7 +5,7 @@
 #include "compiler/compiler.hpp"
 #include "compiler/disk_cache.hpp"
 #include "driver/gpu/vendor_api.hpp"
-#include "library/fft.hpp"
+#include "library/calls.hpp"
 #include "runtime/context.hpp"
 
 namespace weft {
@@ -41,8 +41,8 @@ InfoPart compiler_row(const std::string& label, Dialect dialect) {
   return single_row(label, [dialect] { return describe(compiler_for(dialect).status()); });
 }
 
-InfoPart fft_row(const std::string& label, Backend backend) {
-  return single_row(label, [backend] { return describe(fft_library(backend).status); });
+InfoPart library_row(const std::string& label, Service service, Backend backend) {
+  return single_row(label, [=] { return describe(library_status(service, backend)); });
 }
 
 InfoPart vendor_rows(const std::string& label, Backend backend) {
@@ -73,13 +73,19 @@ std::vector<InfoPart> info_parts() {
       single_row("kernel cache", cache_folder),
       single_row("cpu", [] { return describe(cpu()); }),
       compiler_row("C compiler", Dialect::c),
-      fft_row("FFTW", Backend::cpu),
+      library_row("FFTW", Service::transforms, Backend::cpu),
+      library_row("BLAS, LAPACK", Service::factorings, Backend::cpu),
       vendor_rows("CUDA driver", Backend::cuda),
       compiler_row("NVRTC", Dialect::cuda),
-      fft_row("cuFFT", Backend::cuda),
+      library_row("cuFFT", Service::transforms, Backend::cuda),
+      library_row("cuBLAS", Service::products, Backend::cuda),
+      library_row("cuSOLVER", Service::factorings, Backend::cuda),
+      library_row("cuDNN", Service::correlations, Backend::cuda),
       vendor_rows("HIP runtime", Backend::hip),
       compiler_row("hipRTC", Dialect::hip),
-      fft_row("hipFFT", Backend::hip),
+      library_row("hipFFT", Service::transforms, Backend::hip),
+      library_row("hipBLAS", Service::products, Backend::hip),
+      library_row("hipSOLVER", Service::factorings, Backend::hip),
   };
 }
 

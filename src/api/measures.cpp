@@ -1,7 +1,7 @@
 // Products, norms and comparisons of whole arrays.
 #include <cmath>
 
-#include "api/toolbox.hpp"
+#include "api/algebra.hpp"
 #include "base/text.hpp"
 #include "weft/creation.hpp"
 
@@ -15,27 +15,6 @@ Formula whole(Reduction reduction, const Formula& formula) {
 Tensor as_number(const Formula& formula, Type type, Place place) {
   Tensor result = evaluate(convert(formula, type), place);
   return reshaped(result, {});
-}
-
-/// Of sizes in double. `may_overflow` costs a second pass.
-Formula norm_of_sizes(const Formula& sizes, double order, bool may_overflow) {
-  if (order == 0) return whole(Reduction::count_nonzero, sizes);
-  if (order == 1) return whole(Reduction::sum, sizes);
-  Formula extreme = whole(order > 0 ? Reduction::max : Reduction::min, sizes);
-  if (std::isinf(order)) return extreme;
-  const auto root_of_sum = [&](const Formula& terms) {
-    const Formula sum = whole(Reduction::sum, operate(Op::pow, terms, Literal(order)));
-    return order == 2 ? operate(Op::sqrt, sum) : operate(Op::pow, sum, Literal(1 / order));
-  };
-  if (!may_overflow || std::abs(order) <= 1) return root_of_sum(sizes);
-  const Formula usable = operate(Op::logical_and, operate(Op::isfinite, extreme), extreme);
-  Formula scale = operate(Op::where, usable, extreme, Literal(1));
-  if (order == 2) {  // dividing by a power of two rounds nothing
-    const Formula exponent =
-        operate(Op::minimum, convert(operate(Op::log2, scale), Type::i32), Literal(1023));
-    scale = operate(Op::ldexp, scalar(1, Type::f64, "norm"), exponent);
-  }
-  return operate(Op::multiply, root_of_sum(operate(Op::divide, sizes, scale)), scale);
 }
 
 }  // namespace
@@ -66,7 +45,8 @@ Tensor vector_norm(const Formula& values, std::optional<double> order) {
   if (count_of(values->shape) == 0) return filled({}, scalar(0, type, "norm"), place);
   const Formula sizes = operate(Op::abs, convert(values, wide_type(values->type)));
   const bool may_overflow = real_type(values->type) == Type::f64 || order.value_or(2) != 2;
-  return as_number(norm_of_sizes(sizes, order.value_or(2), may_overflow), type, place);
+  return as_number(norm_of_sizes(sizes, order.value_or(2), std::nullopt, may_overflow), type,
+                   place);
 }
 
 Tensor are_equal(const Formula& a, const Formula& b, bool equal_nan) {

@@ -3,6 +3,7 @@
 
 #include "base/layout.hpp"
 #include "base/text.hpp"
+#include "exec/together.hpp"
 #include "jit/trace.hpp"
 #include "weft/detail/elements.hpp"
 #include "weft/reduce.hpp"
@@ -32,6 +33,23 @@ void run_statement(const Tensor& destination, const Formula& formula) {
   else execute(destination, formula);
 }
 
+std::vector<Tensor> evaluate_together(const Formulas& results, Place place) {
+  Trace* trace = Trace::current();
+  if (trace == nullptr) return execute_together(results, place);
+  std::vector<Tensor> made;
+  const Formula all = trace->resolve(make_bundle(node::Tuple{}, results));
+  for (const Formula& value : all->operands) {
+    // An operation on nothing but constants still has a device.
+    trace->locate(made.emplace_back(trace->holding(value, place)));
+  }
+  return made;
+}
+
+const Shape& shape_of(const Owner& array) {
+  if (Trace* trace = Trace::current()) trace->watch(array);
+  return array.layout.shape;
+}
+
 Place place_of(const Tensor& tensor) {
   return tensor.storage ? tensor.storage->place() : default_device();
 }
@@ -41,9 +59,8 @@ Place place_of(const Formula& formula) {
 }
 
 Formula read(const Tensor& tensor) {
+  if (Trace* trace = Trace::current()) trace->watch(tensor);
   if (tensor.storage) return input_of(tensor);
-  // A trace cannot tell when such an array gets elements.
-  if (Trace* trace = Trace::current()) trace->root().is_passing = true;
   // An array that has no place yet joins any other, and imposes none.
   return reindex(scalar(false, tensor.layout.type, "read"),
                  broadcast_map({}, tensor.layout.shape, "read"));

@@ -8,4 +8,7 @@ namespace weft::detail {
 /// As `execute`.
 void run_statement(const Tensor& destination, const Formula& formula);
 
+/// As `execute_together`.
+std::vector<Tensor> evaluate_together(const std::vector<Formula>& results, Place place);
+
 }  // namespace weft::detail

@@ -40,7 +40,7 @@ class Numbering {
 };
 
 constexpr std::size_t most_labels = 4094;
-using Labels = Numbering<std::string, most_labels>;
+using Labels = Numbering<std::pair<std::string, Fault>, most_labels>;
 using Formats = Numbering<PrintFormat, 65536>;
 
 /// Takes the value's words from the front of `words`.
@@ -83,24 +83,29 @@ std::string line_of(const PrintFormat& format, std::span<const std::uint64_t>& w
 
 }  // namespace
 
-std::uint64_t label_number(const std::string& label) {
-  return Labels::instance().number_of(label).value_or(most_labels + 1);
+std::uint64_t label_number(const std::string& label, Fault kind) {
+  return Labels::instance().number_of({label, kind}).value_or(most_labels + 1);
 }
 
-std::string describe_fault(std::uint64_t fault) {
-  const std::string* label = Labels::instance().find(fault >> fault_label_shift);
+void throw_fault(std::uint64_t fault) {
+  const auto* known = Labels::instance().find(fault >> fault_label_shift);
+  const std::string* label = known != nullptr ? &known->first : nullptr;
   const std::uint64_t array = fault >> fault_array_shift & 127;
   const std::int64_t index =
       static_cast<std::int64_t>(fault << (64 - fault_axis_shift)) >> (64 - fault_axis_shift);
   const std::string number =
       text("{}{}", index, std::abs(index) == largest_fault_index ? " or beyond" : "");
+  if (known != nullptr && known->second == Fault::matrix)
+    throw LinalgError(replace_all(known->first, "{}", std::to_string(index - 1)));
   if (array == message_array_number)
-    return replace_all(label != nullptr ? *label : "index {} is outside an array.", "{}", number);
+    throw IndexError(
+        replace_all(label != nullptr ? *label : "index {} is outside an array.", "{}", number));
   std::string what = text("argument {} (counted from 1, after the item)", array + 1);
   if (array >= local_array_number)
     what = array == local_array_number ? "a local array" : "a private array";
-  return text("{}: index {} is outside axis {} of {}.", label != nullptr ? *label : "a kernel",
-              number, fault >> fault_axis_shift & 31, what);
+  throw IndexError(text("{}: index {} is outside axis {} of {}.",
+                        label != nullptr ? *label : "a kernel", number,
+                        fault >> fault_axis_shift & 31, what));
 }
 
 std::uint64_t format_number(const PrintFormat& format) {

@@ -29,9 +29,13 @@ inline constexpr int message_array_number = 125;
 inline constexpr int local_array_number = 126;
 inline constexpr int private_array_number = 127;
 
+enum class Fault : std::uint8_t {
+  index,
+  matrix,  ///< a LinalgError, whose index is one more than the matrix's
+};
 /// The number, from 1, by which a running kernel names itself.
-std::uint64_t label_number(const std::string& label);
-std::string describe_fault(std::uint64_t fault);
+std::uint64_t label_number(const std::string& label, Fault kind = Fault::index);
+[[noreturn]] void throw_fault(std::uint64_t fault);
 
 /// A `print` statement. Its text stays on the host; a kernel writes its number, and then a word for
 /// each value: an integer's 64 bits, or those of a double for each floating part.

@@ -36,7 +36,7 @@ std::shared_ptr<const Program> Program::find(const Graph& graph, const Tensor& r
 
 void Program::run(const Graph& graph, const Tensor& result) const {
   Context& context = result.storage->context();
-  const FourierPlans fourier(plan(), context);
+  const Provisions provisions(plan(), context);
   std::vector<std::optional<Storage>> temporaries(plan().temporaries.size());
   for (std::size_t number = 0; number < plan().steps.size(); ++number) {
     const Step& step = plan().steps[number];
@@ -46,9 +46,8 @@ void Program::run(const Graph& graph, const Tensor& result) const {
                                               plan().temporaries[binding.slot.index].bytes);
     }
     std::optional<Storage> work_area;
-    if (step.library_fft)
-      work_area.emplace(context.device(), fourier.library_plans[*step.library_fft]->work_bytes());
-    run_step(loaded_, step, StatementSource{graph, result, temporaries}, fourier,
+    if (step.call) work_area.emplace(context.device(), provisions.calls[*step.call].work_bytes);
+    run_step(loaded_, step, StatementSource{graph, result, temporaries}, provisions,
              work_area ? Buffer{&*work_area, work_area->address()} : Buffer{}, context);
     for (const Binding& binding : step.bindings) {
       if (binding.slot.role == Slot::Role::temporary &&

@@ -4,12 +4,16 @@
 #include "base/text.hpp"
 #include "exec/execute.hpp"
 #include "exec/routine_state.hpp"
+#include "graph/correlation.hpp"
 #include "schedule/function_plan.hpp"
+#include "transform/simplify.hpp"
 
 namespace weft::detail {
 namespace {
 
 std::atomic<std::uint64_t> compiled_count = 0;
+constexpr const char* library_names[] = {"library_fft", "library_matmul", "library_solver",
+                                         "library_conv"};
 
 /// All is dense and aligned, and what is carried is changed in place.
 Ports ports_of_body(const Function& body, std::size_t carried) {
@@ -21,6 +25,18 @@ Ports ports_of_body(const Function& body, std::size_t carried) {
   for (const Formula& parameter : body.parameters) add(ports.parameters, parameter);
   for (const Formula& result : body.results) add(ports.results, result);
   return ports;
+}
+
+/// Until now they were single nodes, which is how they are differentiated and exported.
+Function with_own_convolutions(const Function& function) {
+  bool has_any = false;
+  const Function plain = function.with_roots(rewritten(function.roots(), [&](const Formula& node) {
+    const auto* how = node->as<node::Correlate>();
+    if (how == nullptr || how->by_library) return node;
+    has_any = true;
+    return without_library(node);
+  }));
+  return has_any ? simplified(plain) : plain;
 }
 
 /// `exp, multiply (3), add`.
@@ -62,7 +78,7 @@ Routine::Compiled::Compiled(Plan plan, Context& owner)
 
 Routine::Routine(const Function& function, Ports ports, Context& context) : context_(context) {
   static auto& cache = *new LruCache<Hash, const Compiled>(1024, std::size_t{256} << 20);
-  const BoundFunction bound(function, std::move(ports));
+  const BoundFunction bound(with_own_convolutions(function), std::move(ports));
   const Hash key = bound.key(context.device());
   compiled_ = cache.find(key);
   if (!compiled_) {
@@ -101,7 +117,8 @@ std::string Routine::explain(const std::string& indent) const {
     for (; step < note.end_step; ++step) {
       const Step& it = loaded.plan.steps[step];
       if (!it.control) {
-        names.push_back(it.library_fft ? "library_fft" : loaded.kernel_of(it).name);
+        names.push_back(it.call ? library_names[loaded.plan.calls[*it.call].index()]
+                                : loaded.kernel_of(it).name);
         continue;
       }
       bodies = text("{}  {}:\n", indent, title_of(*it.control));

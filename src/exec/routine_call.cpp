@@ -9,9 +9,7 @@
 namespace weft::detail {
 namespace {
 
-bool is_plain_launch(const Step& step) {
-  return !step.control && !step.library_fft && !step.cleared;
-}
+bool is_plain_launch(const Step& step) { return !step.control && !step.call && !step.cleared; }
 
 bool allows_replay() {
   static const bool allowed = integer_setting("WEFT_REPLAY", 0, 1).value_or(1) == 1;
@@ -37,10 +35,10 @@ class Routine::Call {
         steps_(compiled_.loaded.plan.steps),
         arguments_(arguments),
         results_(results),
-        fourier_(compiled_.loaded.plan, routine.context_) {
+        provisions_(compiled_.loaded.plan, routine.context_) {
     std::size_t work_bytes = 0;
-    for (const auto& plan : fourier_.library_plans)
-      work_bytes = std::max(work_bytes, plan->work_bytes());
+    for (const PreparedCall& call : provisions_.calls)
+      work_bytes = std::max(work_bytes, call.work_bytes);
     space_ = Workspace::take(compiled_.number,
                              compiled_.memory.bytes + static_cast<std::int64_t>(work_bytes),
                              routine.context_);
@@ -56,7 +54,7 @@ class Routine::Call {
         control(steps_[first], compiled_.bodies.at(first));
       } else if (!replays || end - first < 2 || !replay(first, end)) {
         for (std::size_t step = first; step < end; ++step)
-          run_step(compiled_.loaded, steps_[step], *this, fourier_,
+          run_step(compiled_.loaded, steps_[step], *this, provisions_,
                    in_workspace(compiled_.memory.bytes), routine_.context_);
       }
     }
@@ -98,7 +96,7 @@ class Routine::Call {
     for (std::size_t i = 0; i < end - first; ++i) {
       const Step& step = steps_[first + i];
       alignas(16) std::byte now[most_argument_bytes];
-      bind_step(step, *this, fourier_, reports, work, now);
+      bind_step(step, *this, provisions_, reports, work, now);
       std::vector<std::byte>& last = known.arguments[i];
       if (!is_new && std::memcmp(last.data(), now, last.size()) == 0) continue;
       last.assign(now, now + step.arguments.size());
@@ -154,7 +152,7 @@ class Routine::Call {
   const std::vector<Step>& steps_;
   std::span<const Argument> arguments_;
   std::span<const Buffer> results_;
-  FourierPlans fourier_;
+  Provisions provisions_;
   std::shared_ptr<Workspace> space_;
 };
 

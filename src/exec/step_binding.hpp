@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "base/tally.hpp"
-#include "exec/fourier_plans.hpp"
 #include "exec/kernels.hpp"
+#include "exec/provisions.hpp"
 
 namespace weft::detail {
 
@@ -38,7 +38,7 @@ class LoadedPlan {
 
 /// `source.buffer(slot)` gives an input, a temporary or a result, and `source.scalar(index)` bytes.
 template <class Source>
-void bind_step(const Step& step, const Source& source, const FourierPlans& fourier,
+void bind_step(const Step& step, const Source& source, const Provisions& provisions,
                std::uint64_t* reports, Submission& work, std::byte* arguments) {
   std::ranges::copy(step.arguments, arguments);
   for (const Binding& binding : step.bindings) {
@@ -49,8 +49,8 @@ void bind_step(const Step& step, const Source& source, const FourierPlans& fouri
     } else if (role == Slot::Role::reports) {
       std::memcpy(arguments + binding.position, &reports, sizeof reports);
     } else {
-      const Buffer buffer = role == Slot::Role::table ? Buffer{fourier.tables[index].get(),
-                                                               fourier.tables[index]->address()}
+      const Buffer buffer = role == Slot::Role::table ? Buffer{provisions.tables[index].get(),
+                                                               provisions.tables[index]->address()}
                                                       : source.buffer(binding.slot);
       work.use(*buffer.storage, role == Slot::Role::input || role == Slot::Role::table
                                     ? Intent::read
@@ -67,20 +67,19 @@ void bind_step(const Step& step, const Source& source, const FourierPlans& fouri
 /// A kernel, or a library's call, which takes the work area.
 template <class Source>
 void run_step(const LoadedPlan& loaded, const Step& step, const Source& source,
-              const FourierPlans& fourier, Buffer work_area, Context& context) {
+              const Provisions& provisions, Buffer work_area, Context& context) {
   alignas(16) std::byte arguments[most_argument_bytes];
   std::shared_lock<std::shared_mutex> open;
   std::uint64_t* reports = loaded.plan.reports ? context.mailbox().words() : nullptr;
   if (reports != nullptr) open = context.mailbox().hold_open();
   Submission work(context);
-  bind_step(step, source, fourier, reports, work, arguments);
+  bind_step(step, source, provisions, reports, work, arguments);
   tally.launches.fetch_add(1, std::memory_order_relaxed);
-  if (step.library_fft) {
-    void* ends[2];
-    std::memcpy(ends, arguments, sizeof ends);
+  if (step.call) {
+    void* operands[8];
+    std::memcpy(operands, arguments, step.bindings.size() * sizeof(void*));
     work.use(*work_area.storage, Intent::write);
-    return fourier.library_plans[*step.library_fft]->run(
-        loaded.plan.library_ffts[*step.library_fft], ends[0], ends[1], work_area.address, work);
+    return provisions.calls[*step.call].run(operands, work_area.address, work);
   }
   if (step.cleared) {
     context.driver().fill(source.buffer({Slot::Role::temporary, *step.cleared}).address,

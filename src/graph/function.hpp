@@ -78,6 +78,7 @@ struct KernelLaunch {
 struct CustomRule {
   std::size_t results;
   Function backward;
+  bool is_linear = true;  ///< in the cotangents
 };
 
 Formula make_parameter(Type type, const Shape& shape, std::uint64_t trace = 0);

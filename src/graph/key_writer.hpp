@@ -58,6 +58,22 @@ class KeyWriter {
   void operator()(const node::LibraryFourier& fourier) {
     add(fourier.kind, fourier.first_axis, fourier.axes, fourier.spares_source);
   }
+  void operator()(const ProductMethod& it) {
+    add(it.has_library, it.takes_halves, it.has_groups, it.allows_tf32);
+  }
+  void operator()(const Factoring& it) {
+    add(it.kind, it.adjoint, it.lower, it.unit_diagonal, it.with_vectors, it.complete);
+  }
+  void operator()(const node::Product& product) {
+    add(product.by_library, product.method.allows_tf32);
+  }
+  void operator()(const node::Solution& solution) { (*this)(solution.routine); }
+  void operator()(const node::Correlate& how) {
+    const Correlation& it = how.geometry;
+    (*this)(how.method);
+    add(how.by_library, it.groups, it.result);
+    for (const Shape* list : {&it.stride, &it.padding, &it.dilation}) add_list(*list);
+  }
   void operator()(const node::Constant& constant) { add_hash(constant.hash); }
   void operator()(const node::Mark& mark) { add(mark.stops); }
   void operator()(const node::Recurrence& recurrence) { add(recurrence.axis); }

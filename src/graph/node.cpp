@@ -14,7 +14,13 @@ bool is_pointwise(const Node& node) {
 
 bool is_bundle(const Node& node) {
   return node.as<node::Tuple>() != nullptr || node.as<node::UserKernel>() != nullptr ||
-         node.as<node::Control>() != nullptr || node.as<node::Custom>() != nullptr;
+         node.as<node::Control>() != nullptr || node.as<node::Custom>() != nullptr ||
+         node.as<Factoring>() != nullptr;
+}
+
+bool is_contraction(const Node& node) {
+  return node.as<node::Product>() != nullptr || node.as<node::SparseProduct>() != nullptr ||
+         node.as<node::Correlate>() != nullptr;
 }
 
 bool is_broadcast(const Node& node) {
@@ -48,7 +54,10 @@ bool keeps_order(const Node& node) {
 const char* operation_name(const Node& node) {
   if (const auto* apply = node.as<node::Apply>()) return rule_of(apply->op).name;
   if (const auto* reduction = node.as<node::Reduce>()) return name_of(reduction->reduction);
+  if (const auto* routine = node.as<Factoring>()) return routine->name();
   const std::pair<bool, const char*> names[] = {
+      {node.as<node::Correlate>() != nullptr, "conv"},
+      {is_contraction(node), "matmul"},
       {node.as<node::Convert>() != nullptr, "cast"},
       {node.as<node::Gather>() != nullptr, "take"},
       {node.as<node::Scatter>() != nullptr, "scatter"},

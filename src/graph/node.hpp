@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/hash.hpp"
+#include "base/library_call.hpp"
 #include "base/shapes.hpp"
 #include "kernel/distribution.hpp"
 #include "weft/core/fourier_kind.hpp"
@@ -21,6 +22,14 @@ struct ControlFlow;
 struct CustomRule;
 struct FourierRows;
 struct KernelLaunch;
+
+/// What a device has for products of matrices, and what the user allows.
+struct ProductMethod {
+  bool has_library = false;
+  bool takes_halves = false;
+  bool has_groups = false;
+  bool allows_tf32 = false;
+};
 
 namespace node {
 
@@ -134,7 +143,27 @@ struct LibraryFourier {
   bool overwrites_source() const { return kind == FourierKind::irfft || !spares_source; }
 };
 
-// The rest occur only in traced functions.
+/// (a, b), of one rank, whose batch axes broadcast; by the library, or else by Weft's own tiles.
+struct Product {
+  ProductMethod method;
+  bool by_library;
+};
+/// (starts, columns, values, dense matrix); see `SparseRows`.
+struct SparseProduct {};
+
+// The rest occur only in functions.
+
+struct Correlate {
+  Correlation geometry;
+  ProductMethod method;
+  bool by_library;
+};
+/// (value, a[, b[, factors...]]): the value itself, with the derivative of the routine that gave
+/// it.
+struct Solution {
+  Factoring routine;
+  ProductMethod method;
+};
 
 /// Known by its address. One that a user's formula can hold has the number of its trace.
 struct Parameter {
@@ -159,7 +188,7 @@ struct Mark {
 struct Recurrence {
   int axis;
 };
-/// One result of a bundle: any of the four kinds that follow.
+/// One result of a bundle: a Factoring, or any of the four kinds that follow.
 struct Pick {
   std::size_t index;
 };
@@ -175,13 +204,16 @@ struct Custom {
   std::shared_ptr<const CustomRule> rule;
 };
 
-using Action =
-    std::variant<Input, Argument, Counting, Apply, Convert, Extract, Insert, Traced, Reindex,
-                 Reshape, Extend, Concatenate, Reduce, Check, Gather, Scatter, Search, Scan, Sort,
-                 Draw, Fourier, LibraryFourier, Parameter, Constant, Blank, Update, Mark,
-                 Recurrence, Pick, Tuple, UserKernel, Control, Custom>;
+using Action = std::variant<Input, Argument, Counting, Apply, Convert, Extract, Insert, Traced,
+                            Reindex, Reshape, Extend, Concatenate, Reduce, Check, Gather, Scatter,
+                            Search, Scan, Sort, Draw, Fourier, LibraryFourier, Parameter, Constant,
+                            Blank, Update, Mark, Recurrence, Pick, Tuple, UserKernel, Control,
+                            Custom, Product, SparseProduct, Correlate, Solution, Factoring>;
 
 }  // namespace node
+
+/// The level of the innermost body of a cond or a loop that this thread is tracing, or 0.
+inline constinit thread_local std::uint64_t body_level = 0;
 
 struct Node {
   Node(node::Action&& what, Type element, const Shape& extents)
@@ -202,11 +234,14 @@ struct Node {
   /// None if it reads no array.
   std::optional<Place> place;
   std::vector<Formula> operands;
+  std::uint64_t made_in = body_level;
 };
 
 /// Whether each element is computed from those at the same place in the broadcast operands.
 bool is_pointwise(const Node& node);
 bool is_bundle(const Node& node);
+/// Whether it is a Product, a SparseProduct or a Correlate, which read and write whole arrays.
+bool is_contraction(const Node& node);
 /// Whether it is a Reindex that only broadcasts, as a pointwise node would by itself.
 bool is_broadcast(const Node& node);
 /// Whether it only gives its operand's elements another shape.

@@ -49,7 +49,9 @@ class Reducing {
   /// Two passes, in double, so that a large mean costs no digits.
   Formula variance(const Formula& formula, const Formula& missing, double ddof) const {
     const Formula wide = convert(formula, wide_type(formula->type));
-    const Formula deviation = operate(Op::subtract, wide, mean(wide, missing));
+    Formula deviation = operate(Op::subtract, wide, mean(wide, missing));
+    // A NaN that is squared would spoil the derivative, though it is left out after.
+    if (missing) deviation = operate(Op::where, missing, Literal(false), deviation);
     Formula squares = operate(Op::square, operate(Op::real, deviation));
     if (is_complex(wide->type))
       squares = operate(Op::add, squares, operate(Op::square, operate(Op::imag, deviation)));

@@ -205,8 +205,8 @@ Formula expanded(const Formula& node) {
 }  // namespace
 
 Function expanded_for_export(const Function& function) {
-  const Function plain =
-      simplified(rewritten_deeply(simplified(function), [] { return expanded; }));
+  Function plain = rewritten_deeply(simplified(function), [] { return with_plain_algebra; });
+  plain = simplified(rewritten_deeply(plain, [] { return expanded; }));
   // Two views may have merged into a diagonal.
   return rewritten_deeply(plain, [] {
     return [](const Formula& node) {

@@ -10,4 +10,7 @@ namespace weft::detail {
 /// no Reindex takes a diagonal, and a Fourier has one row, along the last axis, with NumPy's scale.
 Function expanded_for_export(const Function& function);
 
+/// The first of its rules. What it gives may hold any node but those of algebra that it replaces.
+Formula with_plain_algebra(const Formula& node);
+
 }  // namespace weft::detail

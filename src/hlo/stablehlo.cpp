@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "graph/fourier.hpp"
+#include "hlo/algebra.hpp"
 #include "hlo/elementwise.hpp"
 #include "hlo/expand.hpp"
 #include "kernel/random.hpp"
@@ -88,12 +89,7 @@ class Printer {
     for (const Formula& node : in_order(function.results)) {
       // A scalar is written where it is used, at the shape that it has there.
       if (known_.contains(node.get()) || node->as<node::Argument>() != nullptr) continue;
-      const auto* control = node->as<node::Control>();
-      known_[node.get()] =
-          control != nullptr
-              ? controlled(*control->flow, *node)
-              : Arrays{std::visit([&](const auto& action) { return print(action, *node); },
-                                  node->action)};
+      known_[node.get()] = results_of(*node);
     }
     Arrays results;
     for (const Formula& result : function.results)
@@ -102,6 +98,20 @@ class Printer {
   }
 
  private:
+  Arrays results_of(const Node& node) {
+    if (const auto* control = node.as<node::Control>()) return controlled(*control->flow, node);
+    const auto* routine = node.as<Factoring>();
+    if (routine == nullptr && !is_contraction(node))
+      return {std::visit([&](const auto& action) { return print(action, node); }, node.action)};
+    Values whole;
+    for (std::size_t i = 0; i < node.operands.size(); ++i)
+      whole.push_back(packed(operand(node, i)));
+    const Value made =
+        routine != nullptr ? triangular(*routine, whole) : contraction(node, whole[0], whole[1]);
+    // A factoring's status stays 0, and a failure shows as NaN.
+    return {unpacked(made, made.type, made.shape), operand(node, 1)};
+  }
+
   Parts at_shape(const Formula& node, const Shape& shape) {
     if (const auto* argument = node->as<node::Argument>())
       return splat(argument->bits, node->type, shape);

@@ -58,14 +58,12 @@ void CompiledCall::take_host_words() {
 }
 
 std::optional<CompiledCall::Captured> CompiledCall::captured() const {
+  if (!std::ranges::all_of(recorded_.watched, &Watched::is_unchanged)) return std::nullopt;
   Captured now;
   for (std::size_t i = 0; i < storages_.size(); ++i) {
-    const Capture& then = recorded_.captures[i];
-    const std::shared_ptr<Storage> storage = storages_[i].lock();
-    if (!storage || storage->holder() != then.holder ||
-        storage->form().shape != then.whole.layout.shape)
+    const Tensor& then = recorded_.captures[i].whole;
+    if (!now.arrays.emplace_back(Tensor{storages_[i].lock(), then.address, then.layout}).storage)
       return std::nullopt;
-    now.arrays.push_back({storage, then.whole.address, then.whole.layout});
   }
   for (std::size_t i = 0; i < generators_.size(); ++i) {
     const GeneratorHandle& state = now.generators.emplace_back(generators_[i].lock());
@@ -90,16 +88,26 @@ bool CompiledCall::matches(const Recorded& other, const Captured& captured) cons
 
 const char* CompiledCall::obstacle(const Leaves& arguments, const Captured& captured) const {
   if (!routine_) return "it uses arrays on more than one device";
+  const auto tensor_at = [&](const Recorded::Location& at) -> const Tensor& {
+    return at.among == Among::captures ? captured.arrays[at.index] : arguments[at.index].tensor;
+  };
+  // One reference is the Array's, and one this call's.
+  for (const Recorded::Location& at : recorded_.rebound) {
+    if (tensor_at(at).storage.use_count() > 2)
+      return "it swaps or resizes an Array of which there are other views";
+  }
+  // Captures are distinct blocks, so two of them can meet only if one is wrapped memory.
+  const bool wraps = std::ranges::any_of(
+      captured.arrays, [](const Tensor& it) { return it.storage->is_borrowed(); });
   for (const Recorded::Sink& sink : recorded_.sinks) {
-    const auto [among, index, word] = sink.location;
-    if (word || among == Among::results) continue;
-    const Tensor& written =
-        among == Among::captures ? captured.arrays[index] : arguments[index].tensor;
+    if (sink.location.word || sink.location.among == Among::results) continue;
+    const Tensor& written = tensor_at(sink.location);
+    const bool is_capture = sink.location.among == Among::captures;
     const auto meets = [&](const Tensor& other) {
       return &other != &written && other.storage && written.storage && may_share(written, other);
     };
-    if (std::ranges::any_of(captured.arrays, meets) ||
-        (among == Among::captures && std::ranges::any_of(arguments, meets, &Leaf::tensor)))
+    if (((!is_capture || wraps) && std::ranges::any_of(captured.arrays, meets)) ||
+        (is_capture && std::ranges::any_of(arguments, meets, &Leaf::tensor)))
       return "it writes memory that it reaches in two ways, one of them a capture";
   }
   for (const Leaf& leaf : arguments) {

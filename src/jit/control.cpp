@@ -1,4 +1,7 @@
 // Traces the bodies of cond, loops and checkpoints.
+#include <algorithm>
+#include <utility>
+
 #include "base/text.hpp"
 #include "graph/indexing.hpp"
 #include "jit/leaves.hpp"
@@ -22,12 +25,14 @@ class ControlTracer {
 
   /// Gives what the body returned, whose values follow the carried ones if `keeps_results` is set.
   Outcome add_body(Body body, bool keeps_results) {
+    const std::vector<std::uint64_t> visits = visits_to_state();
     Trace level(imports_);
     Leaves given = state_.leaves;
     for (Leaf& leaf : given) leaf.tensor = level.alias(leaf.tensor);
     Outcome outcome = body(given.data());
     const std::vector<bool> is_replaced =
         settle(level, state_, given, outcome.arguments, "the state's part");
+    const std::vector<std::uint64_t> later = visits_to_state();
     for (std::size_t i = 0; i < given.size(); ++i) {
       if (is_replaced[i]) {
         throw TraceError(
@@ -36,8 +41,19 @@ class ControlTracer {
                  name_, to_string(shape_of_leaf(given[i])),
                  to_string(shape_of_leaf(outcome.arguments.leaves[i]))));
       }
-      if (given[i].tensor.storage && given[i].tensor.storage->version() > 0)
-        written_.push_back(state_.leaves[i].tensor.storage);
+      const std::shared_ptr<Storage>& storage = state_.leaves[i].tensor.storage;
+      if (!storage) continue;
+      if (given[i].tensor.storage->version() > 0) written_.insert(storage.get());
+      // The Array and the state refer to it, and making the alias visited it.
+      const bool is_seen =
+          storage.use_count() > 2 + level.own_references(*storage) || later[i] > visits[i] + 1;
+      if (is_seen && level.root().cells[given[i].tensor.storage->traced().cell].is_rebound) {
+        throw TraceError(
+            text("{}: its body swaps an Array of the state, which is also captured, or has a view "
+                 "or a formula "
+                 "outside. Those would not follow the swap. Copy the elements instead.",
+                 name_));
+      }
     }
     TracedBody& traced = bodies_.emplace_back(TracedBody{{}, {}, level.effects});
     for (const CellNumber cell : level.changed) traced.changes[cell] = level.value(cell);
@@ -49,6 +65,29 @@ class ControlTracer {
     }
     changed_.insert(level.changed.begin(), level.changed.end());
     return outcome;
+  }
+
+  /// Adds a loop's bodies, and records them again to see that a second turn does the same.
+  void add_turn(const std::function<void()>& add_bodies) {
+    TraceRoot& root = outer_.root();
+    const std::uint64_t prints = root.prints;
+    add_bodies();
+    if (root.is_checking_a_body) return;
+    const std::vector<TracedBody> first = std::exchange(bodies_, {});
+    note_writes();
+    root.prints = prints;
+    {
+      root.is_checking_a_body = true;
+      const std::unique_ptr<bool, void (*)(bool*)> restore(&root.is_checking_a_body,
+                                                           [](bool* flag) { *flag = false; });
+      add_bodies();
+    }
+    if (std::ranges::equal(first, bodies_, TracedBody::are_alike)) return;
+    throw TraceError(text(
+        "{}: its body does something else on a second turn, as when it changes a plain value, a "
+        "pointer or a "
+        "container that it captures. Keep what changes in an Array, and swap Arrays of the state.",
+        name_));
   }
 
   /// Takes the last body as a loop's test.
@@ -86,7 +125,7 @@ class ControlTracer {
     if (has_effects) outer_.effects.push_back(made.node);
     auto next = made.results.begin();
     for (const CellNumber cell : changed_) outer_.set(cell, *next++);
-    for (const auto& storage : written_) storage->note_write();
+    note_writes();
     return {next, made.results.end()};
   }
 
@@ -96,7 +135,31 @@ class ControlTracer {
     Formulas results;
     Formulas effects;
     bool is_test = false;
+
+    Function as_function() const {
+      Function all{{}, results, effects};
+      for (const auto& [cell, value] : changes) all.results.push_back(value);
+      return all;
+    }
+    static bool are_alike(const TracedBody& a, const TracedBody& b) {
+      Function one = a.as_function(), other = b.as_function();
+      one.parameters = other.parameters = free_parameters(one.roots(), {});
+      const auto cell_of = [](const auto& change) { return change.first; };
+      return std::ranges::equal(a.changes, b.changes, {}, cell_of, cell_of) &&
+             free_parameters(other.roots(), one.parameters).empty() &&
+             hash_of(one) == hash_of(other);
+    }
   };
+
+  void note_writes() const {
+    for (Storage* storage : written_) storage->note_write();
+  }
+  std::vector<std::uint64_t> visits_to_state() const {
+    std::vector<std::uint64_t> counts;
+    for (const Leaf& leaf : state_.leaves)
+      counts.push_back(outer_.root().visits[leaf.tensor.storage.get()]);
+    return counts;
+  }
 
   const char* name_;
   Trace& outer_;
@@ -104,7 +167,7 @@ class ControlTracer {
   Trace::Imports imports_;
   std::vector<TracedBody> bodies_;
   std::set<CellNumber> changed_;
-  std::vector<std::shared_ptr<Storage>> written_;
+  std::set<Storage*> written_;  ///< of the state
 };
 
 }  // namespace
@@ -127,15 +190,18 @@ void trace_cond(const Formula& predicate, Flat& state, Body if_true, Body if_fal
 
 void trace_while(Flat& state, Body keep_going, Body body) {
   ControlTracer tracer("while_loop", state);
-  tracer.add_body(body, false);
-  tracer.add_body(keep_going, true);
-  tracer.make_last_a_test();
+  tracer.add_turn([&] {
+    tracer.add_body(body, false);
+    tracer.add_body(keep_going, true);
+    tracer.make_last_a_test();
+  });
   tracer.finish(Form::while_loop);
 }
 
 void trace_repeat(std::int64_t count, Flat& state, Body body) {
   ControlTracer tracer("repeat_n", state);
-  tracer.add_body(body, false);
+  if (count == 1) tracer.add_body(body, false);
+  else tracer.add_turn([&] { tracer.add_body(body, false); });
   tracer.finish(Form::repeat, count);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/text.hpp"
 #include "jit/leaves.hpp"
+#include "transform/linearity.hpp"
 
 namespace weft::detail {
 namespace {
@@ -74,10 +75,11 @@ Answer trace_custom(Flat& arguments, Body forward,
   Trace& trace = *Trace::current();
   refuse_generators(arguments.leaves);
   Formulas inputs;
+  Formulas stops;
   Leaves given;
   for (const Leaf& leaf : arguments.leaves)
-    given.push_back(
-        leaf_holding(trace, leaf, stopped(inputs.emplace_back(value_of_leaf(trace, leaf)))));
+    given.push_back(leaf_holding(
+        trace, leaf, stops.emplace_back(stopped(inputs.emplace_back(value_of_leaf(trace, leaf))))));
   const Outcome outcome = forward(given.data());
   const Leaves& results = outcome.results.leaves;
   refuse_generators(results);
@@ -99,13 +101,15 @@ Answer trace_custom(Flat& arguments, Body forward,
   }
   for (const auto& [cell, parameter] : imports) {
     parameters.push_back(parameter);
-    inputs.push_back(trace.value(cell));
+    // What the forward function left for the backward one varies with the arguments.
+    inputs.push_back(substituted({trace.value(cell)}, stops, inputs)[0]);
   }
   Formulas known = parameters;
   known.insert(known.end(), cotangents.begin(), cotangents.end());
   for (const Formula& outer : free_parameters(rule.backward.results, known))
     parameters.push_back(inputs.emplace_back(outer));
   parameters.insert(parameters.end(), cotangents.begin(), cotangents.end());
+  rule.is_linear = is_linear(rule.backward.results, cotangents);
 
   Formulas operands;
   for (const Leaf& leaf : results) operands.push_back(value_of_leaf(trace, leaf));

@@ -7,6 +7,7 @@
 #include "jit/compiled_call.hpp"
 #include "jit/leaves.hpp"
 #include "transform/backward.hpp"
+#include "transform/linearity.hpp"
 
 namespace weft::detail {
 
@@ -21,6 +22,7 @@ struct Tape {
   /// For a pullback: the values from outside that the outputs use, and copies of them.
   Formulas frontier = {};
   Leaves saved = {};
+  std::string argument_keys = {}, result_keys = {};
 };
 
 namespace {
@@ -76,6 +78,7 @@ Tape run_forward(const char* name, Trace& trace, const Flat& x, Body body) {
     const Formula& mark =
         tape.marks.emplace_back(leaf.generator ? nullptr : marked(value_of_leaf(trace, leaf)));
     given.push_back(mark ? leaf_holding(trace, leaf, mark) : leaf);
+    given.back().tensor = Trace::lend(std::move(given.back().tensor));
     tape.argument.push_back(bare(leaf));
     any_varies = any_varies || (mark && can_vary(mark->type));
   }
@@ -87,6 +90,16 @@ Tape run_forward(const char* name, Trace& trace, const Flat& x, Body body) {
   const Differentiating scope(trace.root());
   const Outcome outcome = body(given.data());
   tape.builder = outcome.builder;
+  tape.argument_keys = x.keys;
+  tape.result_keys = outcome.results.keys;
+  for (std::size_t i = 0; i < given.size() && i < outcome.arguments.leaves.size(); ++i) {
+    const GeneratorHandle& later = outcome.arguments.leaves[i].generator;
+    if (later && given[i].generator && trace.words_of(later) != trace.words_of(given[i].generator))
+      throw TraceError(
+          text("{}: the function draws from a Generator in its first argument, which is a copy, so "
+               "each call would draw the same. Pass the Generator as a later argument.",
+               name));
+  }
   for (const Leaf& leaf : outcome.results.leaves) {
     if (leaf.generator || is_record(type_of_leaf(leaf)))
       throw Unsupported(
@@ -120,11 +133,13 @@ Formulas gradients(const Formulas& outputs, const Formulas& cotangents, Formulas
 }
 
 /// The leaves of a tree that stands for a change in the models; null where one cannot change.
-Formulas seeds_in(Trace& trace, const Flat& tree, const Leaves& models, const char* name,
-                  const char* role) {
+Formulas seeds_in(Trace& trace, const Flat& tree, const Leaves& models, const std::string& keys,
+                  const char* name, const char* role) {
   if (tree.leaves.size() != models.size())
     throw ShapeError(text("{}: the {} holds {} arrays, and needs {}.", name, role,
                           tree.leaves.size(), models.size()));
+  if (tree.keys != keys)
+    throw ShapeError(text("{}: the maps in the {} have other keys than they need.", name, role));
   Formulas seeds(models.size());
   for (std::size_t i = 0; i < models.size(); ++i) {
     const Type type = type_of_leaf(models[i]);
@@ -203,11 +218,17 @@ Derivative tangent_of(Flat& x, const Flat& direction, Body body) {
     tape = run_forward("jvp", trace, x, body);
     Formulas seeds;
     for (const Formula& y : tape.outputs) seeds.push_back(marked(zeros_like(y)));
+    if (has_nonlinear_rule(tape.outputs))
+      throw TraceError(
+          "jvp: it needs the backward function of each custom_vjp to be linear in the cotangent, "
+          "and one is not. Use vjp or grad.");
     const StructFields fields(tape.outputs);
     const Formulas pulled = backward(tape.outputs, seeds, those_that_vary(tape.marks), fields);
-    const Formulas tangents = backward(
-        pulled, those_that_vary(seeds_in(trace, direction, tape.argument, "jvp", "direction")),
-        seeds, fields);
+    const Formulas tangents =
+        backward(pulled,
+                 those_that_vary(seeds_in(trace, direction, tape.argument, tape.argument_keys,
+                                          "jvp", "direction")),
+                 seeds, fields);
     Leaves leaves;
     add_leaves(trace, tape.result, tape.outputs, leaves);
     add_leaves(trace, tape.result, tangents, leaves);
@@ -244,7 +265,9 @@ Leaves pulled_back(const Tape& tape, const Flat& cotangent) {
     Leaves leaves;
     add_leaves(
         trace, tape.argument,
-        gradients(outputs, seeds_in(trace, cotangent, tape.result, "vjp", "cotangent"), marks),
+        gradients(outputs,
+                  seeds_in(trace, cotangent, tape.result, tape.result_keys, "vjp", "cotangent"),
+                  marks),
         leaves);
     return leaves;
   });

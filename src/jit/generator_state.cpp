@@ -1,6 +1,8 @@
 // Reads and changes a Generator's state, in a trace or not.
 #include "jit/generator_state.hpp"
 
+#include <cstring>
+
 #include "jit/trace.hpp"
 
 namespace weft::detail {
@@ -58,6 +60,16 @@ void move_on(const GeneratorHandle& state, std::uint64_t blocks) {
     return;
   }
   Words words = trace->words_of(state);
+  // Steps are summed here, so that a long run of draws makes no long chain.
+  const auto* apply = words[2]->as<node::Apply>();
+  if (const auto* step = apply != nullptr && apply->op == Op::add
+                             ? words[2]->operands[1]->as<node::Argument>()
+                             : nullptr) {
+    std::uint64_t before = 0;
+    std::memcpy(&before, step->bits.data(), sizeof before);
+    blocks += before;
+    words[2] = words[2]->operands[0];
+  }
   words[2] = operate(Op::add, words[2], Literal(blocks));
   trace->set_words(state, words);
 }

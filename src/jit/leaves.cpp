@@ -1,6 +1,9 @@
 // The leaves of trees.
 #include "jit/leaves.hpp"
 
+#include <algorithm>
+#include <numeric>
+
 #include "base/layout.hpp"
 #include "base/text.hpp"
 #include "transform/simplify.hpp"
@@ -40,6 +43,16 @@ void Flat::add_bytes(const void* bytes, std::size_t count) {
   plain.append(static_cast<const char*>(bytes), count);
 }
 void Flat::end_argument() { ends.push_back({leaves.size(), plain.size()}); }
+
+std::vector<std::size_t> order_of_arguments(const Flat& flat) {
+  std::vector<std::size_t> order(flat.ends.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) {
+    const std::size_t start = i == 0 ? 0 : flat.ends[i - 1][1];
+    return std::string_view(flat.plain).substr(start, flat.ends[i][1] - start);
+  });
+  return order;
+}
 
 Owner owned(const Leaf& leaf) {
   Owner array{leaf.tensor, leaf.fate == Leaf::Fate::replaced};
@@ -98,6 +111,9 @@ std::vector<bool> settle(Trace& trace, const Flat& before, const Leaves& given, 
   trace.check_moves();
   check_plain(before, after, what);
   std::vector<bool> is_replaced(given.size());
+  const auto note_rebound = [&](const Tensor& old) {
+    trace.root().cells[trace.locate(old).first].is_rebound = true;
+  };
   // All are read before any is written, as in a swap.
   std::vector<std::function<void()>> writes;
   for (std::size_t i = 0; i < given.size(); ++i) {
@@ -116,10 +132,12 @@ std::vector<bool> settle(Trace& trace, const Flat& before, const Leaves& given, 
     } else if (old.tensor.layout.shape != now.tensor.layout.shape ||
                place_of_leaf(old) != place_of_leaf(now)) {
       is_replaced[i] = true;
+      if (old.tensor.storage) note_rebound(old.tensor);
     } else if (!is_same_view(old.tensor, now.tensor)) {
       const Formula value = trace.read(now.tensor);
-      if (!are_equal(value, trace.read(old.tensor)))
-        writes.emplace_back([&, value] { trace.write(old.tensor, value); });
+      if (are_equal(value, trace.read(old.tensor))) continue;
+      writes.emplace_back([&, value] { trace.write(old.tensor, value); });
+      if (old.tensor.storage != now.tensor.storage) note_rebound(old.tensor);
     }
   }
   for (const auto& write : writes) write();

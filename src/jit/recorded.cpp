@@ -75,7 +75,7 @@ class Recorder {
     for (std::size_t i = 0; i < leaves_.size(); ++i) {
       const Leaf& leaf = leaves_[i];
       numbers_.push_back(made_.sources.size());
-      given_.push_back({leaf.kind, leaf.tensor});
+      given_.push_back({leaf.kind, leaf.tensor.storage ? Tensor() : Trace::lend(leaf.tensor)});
       if (leaf.generator) {
         Words words;
         for (int word = 0; word < 3; ++word)
@@ -113,7 +113,8 @@ class Recorder {
       const Leaf& leaf = leaves_[members[k]];
       const auto storage =
           std::make_shared<Storage>(leaf.tensor.storage->place(), views[k].storage->traced());
-      given_[members[k]] = leaf_of(leaf.kind, {storage, views[k].address, views[k].layout});
+      given_[members[k]] =
+          leaf_of(leaf.kind, Trace::lend({storage, views[k].address, views[k].layout}));
       made_.ports.parameters[numbers_[members[k]]].region =
           are_alike ? numbers_[members[0]] : SIZE_MAX - 1 - members[0];
     }
@@ -177,14 +178,11 @@ class Recorder {
     const Recorded::Location location{Among::arguments, i};
     const Leaf& own = given_[i];
     if (own.generator) return add_words(location, trace_.words_of(own.generator), &parameter_of(i));
+    if (own.tensor.storage && trace_.root().cells[own.tensor.storage->traced().cell].is_rebound)
+      made_.rebound.push_back(location);
     if (replacement != nullptr) {
       made_.emptied.emplace_back(i, emptied(*replacement));
-      for (std::size_t other = 0; other < leaves_.size(); ++other) {
-        if (other == i || arguments_.leader_of(other) != arguments_.leader_of(i)) continue;
-        throw TraceError(
-            "A traced function changes the shape of an argument that shares memory with another. "
-            "Pass a copy.");
-      }
+
       return add_new(location, *replacement);
     }
     if (!own.tensor.storage || own.tensor.storage->version() == 0) return;
@@ -196,10 +194,13 @@ class Recorder {
   void add_captures() {
     made_.captures = trace_.root().captures;
     made_.generators = trace_.root().generators;
+    for (const auto& [storage, watched] : trace_.root().watched) made_.watched.push_back(watched);
     for (std::size_t i = 0; i < made_.captures.size(); ++i) {
       const Capture& capture = made_.captures[i];
       const Port port = port_of(capture.whole, made_.sources.size());
       add_parameter(capture.parameter, {Among::captures, i}, port);
+      if (trace_.root().cells[capture.cell].is_rebound)
+        made_.rebound.push_back({Among::captures, i});
       if (trace_.value(capture.cell) != capture.parameter)
         add_result(trace_.value(capture.cell), {{Among::captures, i}}, port);
     }

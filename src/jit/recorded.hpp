@@ -35,7 +35,9 @@ struct Recorded {
 
   std::vector<Capture> captures;
   std::vector<CapturedGenerator> generators;
-  std::vector<Device> devices;  ///< at least one
+  std::vector<Watched> watched;
+  std::vector<Location> rebound;  ///< see `Cell::is_rebound`
+  std::vector<Device> devices;    ///< at least one
   bool is_passing = false;
 };
 

@@ -23,16 +23,21 @@ alignas(pack_bytes) std::byte made_up_address[pack_bytes];
 Trace::Trace()
     : number_(++levels),
       interrupted_(std::exchange(innermost, this)),
-      root_(std::make_shared<TraceRoot>()) {}
+      root_(std::make_shared<TraceRoot>()),
+      outer_body_(std::exchange(body_level, 0)) {}
 
 Trace::Trace(Imports& imports)
     : number_(++levels),
       interrupted_(std::exchange(innermost, this)),
       outer_(interrupted_),
       imports_(&imports),
-      root_(outer_->root_) {}
+      root_(outer_->root_),
+      outer_body_(std::exchange(body_level, number_)) {}
 
-Trace::~Trace() { innermost = interrupted_; }
+Trace::~Trace() {
+  innermost = interrupted_;
+  body_level = outer_body_;
+}
 
 Trace* Trace::current() noexcept { return innermost; }
 bool is_tracing() noexcept { return innermost != nullptr; }
@@ -68,15 +73,16 @@ Tensor Trace::allocate(Type type, const Shape& shape, Place place) {
 }
 
 Tensor Trace::alias(const Tensor& tensor) {
-  if (!tensor.storage) return tensor;
+  if (!tensor.storage) return lend(tensor);
   const Storage::Traced same{number_, locate(tensor).first};
-  return {std::make_shared<Storage>(tensor.storage->place(), same), tensor.address, tensor.layout};
+  return lend(
+      {std::make_shared<Storage>(tensor.storage->place(), same), tensor.address, tensor.layout});
 }
 
 CellNumber Trace::capture(const Tensor& tensor) {
-  for (const Capture& known : root_->captures) {
-    if (known.whole.storage == tensor.storage) return known.cell;
-  }
+  if (const auto known = root_->captured_cells.find(tensor.storage.get());
+      known != root_->captured_cells.end())
+    return known->second;
   const Storage::Form& form = tensor.storage->form();
   if (!form.is_known) {
     throw TraceError(
@@ -84,14 +90,33 @@ CellNumber Trace::capture(const Tensor& tensor) {
         "loop. Wrap "
         "the memory outside, and pass the view in.");
   }
+  watch(tensor);
   const Formula parameter = make_parameter(form.type, form.shape);
   const CellNumber cell = outermost().add_cell(
       {form.type, form.shape, form.address, tensor.storage->place().device, 0}, parameter);
-  root_->captures.push_back({{tensor.storage, form.address, dense_layout(form.type, form.shape)},
-                             tensor.storage->holder(),
-                             cell,
-                             parameter});
-  return cell;
+  root_->captures.push_back(
+      {{tensor.storage, form.address, dense_layout(form.type, form.shape)}, cell, parameter});
+  return root_->captured_cells[tensor.storage.get()] = cell;
+}
+
+void Trace::watch(const Tensor& tensor) {
+  const Storage* storage = tensor.storage.get();
+  // Nothing tells when an Array from outside that has no elements gets some.
+  if (storage == nullptr) root_->is_passing = root_->is_passing || tensor.address == nullptr;
+  else if (storage->traced().level == 0 && storage->form().is_known && !storage->is_borrowed())
+    root_->watched.try_emplace(storage,
+                               Watched{tensor.storage, storage->holder(), storage->form().shape});
+}
+
+Tensor Trace::lend(Tensor tensor) {
+  if (tensor.storage) tensor.storage->is_lent = true;
+  else tensor.address = made_up_address;
+  return tensor;
+}
+
+std::int64_t Trace::own_references(const Storage& storage) const {
+  return (storage.is_lent ? 1 : 0) +
+         static_cast<std::int64_t>(root_->captured_cells.count(&storage));
 }
 
 std::pair<CellNumber, Window> Trace::locate(const Tensor& tensor) {
@@ -99,6 +124,7 @@ std::pair<CellNumber, Window> Trace::locate(const Tensor& tensor) {
   if (traced.level != 0 && !knows(traced.level)) throw_escaped();
   const CellNumber number = traced.level != 0 ? traced.cell : capture(tensor);
   const Cell& cell = root_->cells[number];
+  ++root_->visits[tensor.storage.get()];
   if (cell.device && std::ranges::count(root_->devices, *cell.device) == 0)
     root_->devices.push_back(*cell.device);
   return {number,
@@ -149,6 +175,12 @@ void Trace::write(const Tensor& tensor, const Formula& value) {
 }
 
 Formula Trace::resolve(const Formula& formula) {
+  // An Expr that a body assigned to would otherwise keep that value, whether the body ran or not.
+  for (const Formula& node : in_order({formula})) {
+    if (node->as<node::Parameter>() == nullptr && node->made_in > outermost().number_ &&
+        !knows(node->made_in))
+      throw_escaped();
+  }
   return rewritten({formula}, [&](const Formula& node) {
     if (const auto* parameter = node->as<node::Parameter>();
         parameter != nullptr && parameter->trace != 0 && !knows(parameter->trace))

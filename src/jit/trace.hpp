@@ -24,14 +24,28 @@ struct Cell {
   std::uint64_t level;  ///< that made it
   /// Windows whose values are known outright, until the cell changes.
   std::vector<std::pair<Window, Formula>> shortcuts = {};
+  /// An Array that had it was given other memory, as by a swap. The trace writes the elements in
+  /// place instead, which is the same only if no other view could tell.
+  bool is_rebound = false;
 };
 
 /// Memory that the function reaches by itself.
 struct Capture {
   Tensor whole;
-  std::uintptr_t holder;
   CellNumber cell;
   Formula parameter;
+};
+
+/// An Array from outside whose shape or elements were used, as it was then.
+struct Watched {
+  bool is_unchanged() const {
+    const std::shared_ptr<Storage> now = storage.lock();
+    return now && now->holder() == holder && now->form().shape == shape;
+  }
+
+  std::weak_ptr<Storage> storage;
+  std::uintptr_t holder;
+  Shape shape;
 };
 
 struct CapturedGenerator {
@@ -44,12 +58,16 @@ struct CapturedGenerator {
 struct TraceRoot {
   std::vector<Cell> cells;
   std::vector<Capture> captures;
+  std::unordered_map<const Storage*, CellNumber> captured_cells;
+  std::unordered_map<const Storage*, Watched> watched;
+  std::unordered_map<const Storage*, std::uint64_t> visits;  ///< by `locate`
   std::vector<CapturedGenerator> generators;
   std::vector<Device> devices;  ///< of the cells that were used
   /// It read something that a later call cannot find again, so it serves one call.
   bool is_passing = false;
   int differentiations = 0;
   std::uint64_t prints = 0;
+  bool is_checking_a_body = false;
 };
 
 class Trace {
@@ -72,8 +90,13 @@ class Trace {
   /// A new cell. With no place it belongs to no device.
   Tensor holding(Formula value, std::optional<Place> place);
   Tensor allocate(Type type, const Shape& shape, Place place);
-  /// Another storage of this level, for the same cell.
+  /// Another storage of this level, for the same cell; it is lent.
   Tensor alias(const Tensor& tensor);
+  /// Marks a tensor that the tracer gives to a user's function, and keeps one copy of.
+  static Tensor lend(Tensor tensor);
+  std::int64_t own_references(const Storage& storage) const;
+  /// The trace holds only while the Array keeps its memory and its shape.
+  void watch(const Tensor& tensor);
 
   /// In terms of the parameters, as things are now.
   Formula resolve(const Formula& formula);
@@ -112,6 +135,7 @@ class Trace {
   Trace* outer_ = nullptr;
   Imports* imports_ = nullptr;
   std::shared_ptr<TraceRoot> root_;
+  std::uint64_t outer_body_;
   std::unordered_map<CellNumber, Formula> values_;
   bool moved_foreign_ = false;
 };

@@ -1,44 +1,17 @@
 // Which FFT library serves which device.
 #include "library/fft.hpp"
 
-#include "weft/core/error.hpp"
+#include "library/calls.hpp"
 
 namespace weft::detail {
-namespace {
-
-/// The library, or why there is none, so that the search is not repeated at each transform.
-struct Loaded {
-  std::unique_ptr<FftLibrary> library;
-  std::string failure;
-};
-
-template <class Load>
-const Loaded& loaded_once(const Load& load) {
-  static const Loaded* const loaded = [&] {
-    try {
-      return new Loaded{load(), ""};
-    } catch (const Unsupported& error) {
-      return new Loaded{nullptr, error.what()};
-    }
-  }();
-  return *loaded;
-}
-
-const Loaded& loaded_for(Backend backend) {
-  if (backend == Backend::cuda) return loaded_once([] { return load_gpu_fft(Vendor::nvidia); });
-  if (backend == Backend::hip) return loaded_once([] { return load_gpu_fft(Vendor::amd); });
-  return loaded_once([] { return load_fftw(); });
-}
-
-}  // namespace
 
 const FftLibrary& fft_library(Backend backend) {
-  const Loaded& loaded = loaded_for(backend);
-  if (!loaded.library) throw Unsupported(loaded.failure);
-  return *loaded.library;
+  if (backend == Backend::cuda)
+    return loaded_once([] { return load_gpu_fft(Vendor::nvidia).release(); });
+  if (backend == Backend::hip)
+    return loaded_once([] { return load_gpu_fft(Vendor::amd).release(); });
+  return loaded_once([] { return load_fftw().release(); });
 }
-
-bool has_fft_library(Backend backend) { return loaded_for(backend).library != nullptr; }
 
 // rocFFT may overwrite any source, and the simulator takes that path so that it is tested.
 FftHabits fft_habits(Backend backend) {

@@ -31,7 +31,7 @@ class FftLibrary {
 
 /// Loads it on first use. Throws Unsupported if it is missing.
 const FftLibrary& fft_library(Backend backend);
-bool has_fft_library(Backend backend);
+
 FftHabits fft_habits(Backend backend);
 
 /// A generous guess at the tables of a library's plan, none of which tells their size.

@@ -58,7 +58,7 @@ void Mailbox::deliver() {
   std::fflush(stdout);
   std::ranges::fill(printed, 0);
   if (const std::uint64_t fault = std::atomic_ref(words[fault_word]).exchange(0))
-    throw IndexError(describe_fault(fault));
+    throw_fault(fault);
 }
 
 }  // namespace weft::detail

@@ -21,7 +21,7 @@ class Mailbox {
   /// To be held while launching a kernel that has the words.
   std::shared_lock<std::shared_mutex> hold_open() { return std::shared_lock(launches_); }
 
-  /// Call after any wait: writes out what kernels printed, and throws IndexError for a bad index.
+  /// Call after any wait: writes out what kernels printed, and throws for a fault in the data.
   void deliver();
 
  private:

@@ -50,6 +50,9 @@ class Storage {
   std::uintptr_t holder() const { return array_.load(std::memory_order_relaxed); }
   void pass_to(const void* array) noexcept;
 
+  /// The tracer made it for an argument or a state, and holds one reference.
+  bool is_lent = false;
+
   /// Counts the statements that wrote it.
   std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   void note_write() { version_.store(version() + 1, std::memory_order_relaxed); }

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/layout.hpp"
+#include "schedule/algebra.hpp"
 #include "schedule/bundle_steps.hpp"
 #include "schedule/grouping.hpp"
 #include "schedule/planner.hpp"
@@ -188,15 +189,6 @@ class FunctionPlanner {
     planner_.homes[root] = home;
   }
 
-  static Home part_of(Home home, const IndexMap& map) {
-    for (std::size_t axis = 0; axis < map.sources.size(); ++axis)
-      home.offset += map.sources[axis].start * home.layout.strides[axis];
-    IndexMap steps = map;
-    for (IndexMap::Source& source : steps.sources) source.start = 0;
-    home.layout = reindexed({nullptr, nullptr, home.layout}, steps).layout;
-    return home;
-  }
-
   /// A member that only its own group reads stays in registers.
   void add_shared_kernel(const Group& group) {
     std::vector<std::pair<Index, Home>> writes;
@@ -220,6 +212,8 @@ class FunctionPlanner {
     }
     if (const auto* user = graph_[root].as<node::UserKernel>())
       return add_kernel_step(*user->launch, homes, planner_.plan);
+    if (const auto* routine = graph_[root].as<Factoring>())
+      return schedule_factoring(*routine, homes, planner_.target(), planner_.plan);
     const std::shared_ptr<const ControlFlow>& flow = graph_[root].as<node::Control>()->flow;
     const std::vector<Home> made = add_control_step(flow, homes, planner_.plan);
     for (std::size_t i = 0; i < made.size(); ++i) {

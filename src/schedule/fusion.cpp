@@ -61,6 +61,35 @@ void store_around_passes(const Graph& graph, std::vector<bool>& stored) {
   }
 }
 
+/// A contraction reads and writes memory. It takes another shape, and a product a transpose, as a
+/// view.
+void store_around_contractions(const Graph& graph, std::vector<bool>& stored) {
+  const auto is_in_memory = [&](Index i) {
+    return stored[i] || graph[i].as<node::Input>() != nullptr;
+  };
+  const auto transposes = [&](const Node& node) {
+    const auto* moved = node.as<node::Reindex>();
+    return moved != nullptr && !moved->map.sources.empty() &&
+           count_of(node.shape) == count_of(node.operands[0]->shape) &&
+           moved->map.sources.back().step == 1 &&
+           moved->map.sources.back().axis >= node.shape.rank() - 2;
+  };
+  for (Index index = 0; index < graph.size(); ++index) {
+    if (!is_contraction(graph[index])) continue;
+    stored[index] = true;
+    for (Index source : graph.operands(index)) {
+      const auto look_through = [&] {
+        const Index inner = graph.operands(source)[0];
+        if (!is_in_memory(source) && (is_in_memory(inner) || !graph[inner].operands.empty()))
+          source = inner;
+      };
+      if (graph[index].as<node::Product>() != nullptr && transposes(graph[source])) look_through();
+      if (keeps_order(graph[source])) look_through();
+      if (!is_in_memory(source)) stored[source] = true;
+    }
+  }
+}
+
 class Sizer {
  public:
   Sizer(const Graph& graph, const FusionSize& limit, std::vector<bool>& stored)
@@ -152,6 +181,7 @@ std::vector<bool> choose_stored(const Graph& graph, const FusionSize& limit) {
   std::vector<bool> stored(graph.size());
   store_reductions(graph, stored);
   store_around_passes(graph, stored);
+  store_around_contractions(graph, stored);
   if (is_bundle(graph[graph.root()])) {
     store_around_changes(graph, stored);
     store_shared(graph, stored);

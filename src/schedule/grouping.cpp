@@ -17,7 +17,7 @@ constexpr std::size_t most_members = 12;
 constexpr std::size_t most_candidates = 8;
 
 bool has_own_schedule(const Node& node) {
-  return is_bundle(node) || is_change(node) || is_assembled(node) ||
+  return is_bundle(node) || is_change(node) || is_assembled(node) || is_contraction(node) ||
          node.as<node::Scan>() != nullptr || node.as<node::Sort>() != nullptr ||
          node.as<node::Fourier>() != nullptr || node.as<node::LibraryFourier>() != nullptr ||
          node.as<node::Blank>() != nullptr;
@@ -162,6 +162,7 @@ bool is_change(const Node& node) {
 
 bool changes_operand(const Node& bundle, std::size_t number) {
   if (const auto* user = bundle.as<node::UserKernel>()) return user->launch->writes[number];
+  if (const auto* routine = bundle.as<Factoring>()) return number < routine->written();
   const auto* control = bundle.as<node::Control>();
   return control != nullptr && number < control->flow->carried;
 }

@@ -62,10 +62,10 @@ void schedule_fourier(const node::LibraryFourier& fourier, const Home& source, c
   }
   if (fourier.kind == FourierKind::irfft) drop_asymmetry(fft, source.slot, target, plan);
   Step step;
-  step.library_fft = plan.library_ffts.size();
+  step.call = plan.calls.size();
   step.bindings = {{source.slot, 0, 0, sizeof(void*)},
                    {result.slot, 0, sizeof(void*), sizeof(void*)}};
-  plan.library_ffts.push_back(std::move(fft));
+  plan.calls.emplace_back(std::move(fft));
   plan.steps.push_back(std::move(step));
 }
 

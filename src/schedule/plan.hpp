@@ -37,8 +37,8 @@ struct Step {
   std::vector<std::byte> arguments;  ///< extents and strides are filled in
   std::vector<Binding> bindings;
   std::optional<std::uint32_t> cleared = {};  ///< a bound temporary, which must be all zero first
-  /// If set, there is no kernel, and the bindings are the source and the result.
-  std::optional<std::size_t> library_fft = {};
+  /// If set, there is no kernel, and the bindings are the operands of this one of the plan's calls.
+  std::optional<std::size_t> call = {};
   /// If set, there is no kernel either. The bindings are its operands and then the results that it
   /// makes anew, each with the stride of its first axis as its offset.
   std::shared_ptr<const ControlFlow> control = {};
@@ -63,7 +63,7 @@ struct Plan {
   std::vector<Temporary> temporaries;
   /// These two only describe what each run takes from the device's cache.
   std::vector<FourierTable> tables;
-  std::vector<LibraryFft> library_ffts;
+  std::vector<LibraryCall> calls;
   /// For each input: whether it may be the result itself, as each element is read only by the item
   /// that then writes it.
   std::vector<bool> in_place;

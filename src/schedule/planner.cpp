@@ -2,11 +2,21 @@
 #include "schedule/planner.hpp"
 
 #include "base/layout.hpp"
+#include "schedule/algebra.hpp"
 #include "schedule/fourier.hpp"
 #include "schedule/fusion.hpp"
 #include "schedule/schedules.hpp"
 
 namespace weft::detail {
+
+Home part_of(Home home, const IndexMap& map) {
+  for (std::size_t axis = 0; axis < map.sources.size(); ++axis)
+    home.offset += map.sources[axis].start * home.layout.strides[axis];
+  IndexMap steps = map;
+  for (IndexMap::Source& source : steps.sources) source.start = 0;
+  home.layout = reindexed({nullptr, nullptr, home.layout}, steps).layout;
+  return home;
+}
 
 Planner::Planner(const Graph& graph, const Target& target)
     : homes(graph.size()), graph_(graph), target_(target), users_(graph.size()) {
@@ -45,9 +55,44 @@ void Planner::transform(const Action& fourier, bool overwrites, Graph::Index ind
   compute(index, home);
 }
 
+std::optional<Home> Planner::viewed(Graph::Index index) const {
+  const Node& node = graph_[index];
+  const auto* moved = node.as<node::Reindex>();
+  if (homes[index] || (moved == nullptr && node.as<node::Reshape>() == nullptr))
+    return homes[index];
+  const std::optional<Home> whole = viewed(graph_.operands(index)[0]);
+  if (!whole) return std::nullopt;
+  if (moved != nullptr) return part_of(*whole, moved->map);
+  const std::optional<Layout> layout = reshaped_layout(whole->layout, node.shape);
+  if (!layout) return std::nullopt;
+  return Home{whole->slot, *layout, whole->misalignment, whole->offset};
+}
+
+void Planner::contract(Graph::Index index, const Home& home) {
+  const auto* product = graph_[index].as<node::Product>();
+  const auto is_whole = [](const Home& it) { return is_plain(it) && it.offset % pack_bytes == 0; };
+  std::vector<Home> all;
+  for (const Graph::Index operand : graph_.operands(index)) {
+    std::optional<Home> own = viewed(operand);
+    if (own && own->slot.role == Slot::Role::input) plan.in_place[own->slot.index] = false;
+    if (!own || !(product != nullptr ? suits_product(*own) : is_whole(*own)))
+      compute(operand, own.emplace(temporary_for(operand)));
+    all.push_back(*own);
+  }
+  all.push_back(is_whole(home) ? home : temporary_for(index));
+  if (product != nullptr) schedule_product(*product, all[0], all[1], all[2], target_, plan);
+  else if (const auto* how = graph_[index].as<node::Correlate>())
+    schedule_correlation(*how, all, plan);
+  else schedule_sparse_product(all, target_, plan);
+  if (is_whole(home)) return;
+  homes[index] = all.back();
+  compute(index, home);
+}
+
 void Planner::compute(Graph::Index index, const Home& home) {
   const Node& node = graph_[index];
   if (homes[index]) return schedule(lower(graph_, homes, index, home));
+  if (is_contraction(node)) return contract(index, home);
   if (const auto* own = node.as<node::Fourier>()) return transform(*own, false, index, home);
   if (const auto* call = node.as<node::LibraryFourier>())
     return transform(*call, call->overwrites_source(), index, home);

@@ -5,6 +5,8 @@
 
 namespace weft::detail {
 
+Home part_of(Home home, const IndexMap& map);
+
 class Planner {
  public:
   /// Inputs have their homes from the start.
@@ -15,6 +17,7 @@ class Planner {
   void compute(Graph::Index index, const Home& home);
   void schedule(Nest nest);
   Plan finish();
+  const Target& target() const { return target_; }
 
   std::vector<std::optional<Home>> homes;
   Plan plan;
@@ -22,6 +25,10 @@ class Planner {
  private:
   template <class Action>
   void transform(const Action& fourier, bool overwrites, Graph::Index index, const Home& home);
+
+  void contract(Graph::Index index, const Home& home);
+  /// Where the node lies, if it is in memory or is a view of what is.
+  std::optional<Home> viewed(Graph::Index index) const;
 
   const Graph& graph_;
   const Target& target_;

@@ -2,14 +2,14 @@
 #include "transform/backward.hpp"
 
 #include <algorithm>
-#include <unordered_set>
+#include <utility>
 
 #include "graph/indexing.hpp"
 #include "weft/core/error.hpp"
 
 namespace weft::detail {
 
-void StructFields::learn(const Formulas& roots) {
+void StructFields::learn(const Formulas& roots) const {
   for (const Formula& node : in_order(roots)) {
     const auto add = [&](int offset, Type type) {
       Fields& known = fields_[node->operands[0]->type];
@@ -51,6 +51,7 @@ Formula StructFields::linear(const Formulas& operands,
                              const std::function<Formula(const Formulas&)>& apply) const {
   const Type type = operands[0]->type;
   if (!is_record(type)) return apply(operands);
+  learn(std::exchange(unread_, {}));
   Fields fields = floating_fields(type);
   Formula whole = scalar(false, type, "grad");
   // With no such field, any one still gives the shape.
@@ -68,20 +69,26 @@ Formula StructFields::sum(const Formula& a, const Formula& b) const {
   return linear({a, b}, [](const Formulas& both) { return operate(Op::add, both[0], both[1]); });
 }
 
-Formulas backward(const Formulas& outputs, const Formulas& cotangents, const Formulas& sources,
-                  const StructFields& fields) {
+std::unordered_set<const Node*> varying_with(const Formulas& sources, const Formulas& order) {
   std::unordered_set<const Node*> varying;
   for (const Formula& source : sources) varying.insert(source.get());
-  const std::unordered_set<const Node*> is_source = varying;
   const auto varies = [&](const Formula& node) { return varying.contains(node.get()); };
-  const Formulas order =
-      in_order(outputs, [&](const Node& node) { return is_source.contains(&node); });
   for (const Formula& node : order) {
     const auto* mark = node->as<node::Mark>();
     const bool passes = is_bundle(*node) || (can_vary(node->type) && count_of(node->shape) > 0);
     if (passes && (mark == nullptr || !mark->stops) && std::ranges::any_of(node->operands, varies))
       varying.insert(node.get());
   }
+  return varying;
+}
+
+Formulas backward(const Formulas& outputs, const Formulas& cotangents, const Formulas& sources,
+                  const StructFields& fields) {
+  const std::unordered_set<const Node*> is_source = varying_with(sources, {});
+  const Formulas order =
+      in_order(outputs, [&](const Node& node) { return is_source.contains(&node); });
+  const std::unordered_set<const Node*> varying = varying_with(sources, order);
+  const auto varies = [&](const Formula& node) { return varying.contains(node.get()); };
 
   // A node of several results has a cotangent for each.
   ByNode<Formulas> known;

@@ -1,6 +1,8 @@
 // Reverse differentiation of a graph.
 #pragma once
 
+#include <unordered_set>
+
 #include "graph/function.hpp"
 
 namespace weft::detail {
@@ -13,7 +15,7 @@ class StructFields {
  public:
   using Fields = std::vector<std::pair<int, Type>>;
 
-  explicit StructFields(const Formulas& roots) { learn(roots); }
+  explicit StructFields(Formulas roots) : unread_(std::move(roots)) {}
 
   /// Applies a linear function of numbers to numbers, or to each floating field of structs.
   Formula linear(const Formulas& operands,
@@ -22,11 +24,16 @@ class StructFields {
   Formula sum(const Formula& a, const Formula& b) const;
 
  private:
-  void learn(const Formulas& roots);
+  void learn(const Formulas& roots) const;
   Fields floating_fields(Type type) const;
 
-  std::unordered_map<Type, Fields> fields_;
+  // The graph is read when the first struct comes.
+  mutable Formulas unread_;
+  mutable std::unordered_map<Type, Fields> fields_;
 };
+
+/// The nodes among those in order that vary with the sources, which are among them too.
+std::unordered_set<const Node*> varying_with(const Formulas& sources, const Formulas& order);
 
 /// The cotangent of each source, given one for each output; a null one is zero. Throws TraceError
 /// or Unsupported where something that varies has no derivative.
@@ -40,6 +47,8 @@ struct BackwardStep {
   const StructFields& fields;
 };
 Formulas through_array_node(const BackwardStep& step, const Formula& cotangent);
+/// For a contraction or a Solution.
+Formulas through_algebra(const Formula& node, const Formula& cotangent);
 /// `cotangents` are those of the node's results, as far as the last that has one.
 Formulas through_bundle(const BackwardStep& step, Formulas cotangents);
 

@@ -282,6 +282,8 @@ class ArrayRules {
 }  // namespace
 
 Formulas through_array_node(const BackwardStep& step, const Formula& cotangent) {
+  if (is_contraction(*step.node) || step.node->as<node::Solution>() != nullptr)
+    return through_algebra(step.node, cotangent);
   return std::visit(ArrayRules(step, cotangent), step.node->action);
 }
 

@@ -68,7 +68,7 @@ class LoopReversal {
     const std::size_t fixed = flow.carried + flow.sliced;
     const auto varies = [&](std::size_t i) { return step.varies[i]; };
     cotangents_.resize(body_.results.size());
-    states_ = places_where(0, flow.carried, [&](std::size_t i) { return can_vary(own[i]->type); });
+    states_ = varying_states();
     slices_ = places_where(flow.carried, fixed, varies);
     constants_ = places_where(fixed, own.size(), varies);
     stacks_ = places_where(flow.carried, cotangents_.size(),
@@ -108,6 +108,21 @@ class LoopReversal {
   }
 
  private:
+  /// Those that vary at the start, and those that come to in some turn.
+  std::vector<std::size_t> varying_states() const {
+    const Formulas order = in_order(body_.results);
+    std::vector<bool> varies = step_.varies;
+    const auto holds = [&](std::size_t i) -> bool { return varies[i]; };
+    for (std::vector<bool> before; before != varies;) {
+      before = varies;
+      const auto reached =
+          varying_with(chosen(body_.parameters, places_where(0, varies.size(), holds)), order);
+      for (std::size_t i = 0; i < flow_.carried; ++i)
+        varies[i] = varies[i] || reached.contains(body_.results[i].get());
+    }
+    return places_where(0, flow_.carried, holds);
+  }
+
   Formulas operands() const {
     const Formulas& given = step_.node->operands;
     Formulas all;
@@ -164,6 +179,12 @@ Formulas through_bundle(const BackwardStep& step, Formulas cotangents) {
   if (const auto* user = step.node->as<node::UserKernel>())
     throw TraceError(
         text("grad: {} has no derivative. Give it one with custom_vjp.", user->launch->label));
+  if (const auto* routine = step.node->as<Factoring>())
+    throw Unsupported(text("grad: Weft has no derivative of {}{}. Give it one with custom_vjp.",
+                           routine->name(),
+                           routine->kind == Factoring::Kind::lu    ? ", det or slogdet"
+                           : routine->kind >= Factoring::Kind::svd ? ", or of what uses it"
+                                                                   : ""));
   const ControlFlow& flow = *step.node->as<node::Control>()->flow;
   if (flow.form == Form::while_loop)
     throw TraceError(

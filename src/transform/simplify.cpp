@@ -32,7 +32,8 @@ Formula as_scan(const Formula& a, const Formula& b, int axis) {
 
 Formula without_derivative_nodes(const Formula& node) {
   const Formulas& operands = node->operands;
-  if (node->as<node::Mark>() != nullptr) return operands[0];
+  if (node->as<node::Mark>() != nullptr || node->as<node::Solution>() != nullptr)
+    return operands[0];
   if (const auto* recurrence = node->as<node::Recurrence>())
     return as_scan(operands[0], operands[1], recurrence->axis);
   const auto* picked = node->as<node::Pick>();

@@ -8,12 +8,14 @@
 #include <variant>
 #include <weft/weft.hpp>
 
+#include "adapters.hpp"
 #include "replay.hpp"
 
 namespace {
 
 using namespace weft;
 using namespace weft::detail;
+using namespace adapters;
 
 template <class Enum>
 Enum named(const std::string& name, std::size_t count, const char* (*name_of_value)(Enum)) {
@@ -21,38 +23,6 @@ Enum named(const std::string& name, std::size_t count, const char* (*name_of_val
     if (name == name_of_value(static_cast<Enum>(i))) return static_cast<Enum>(i);
   }
   throw std::invalid_argument("unknown name " + name);
-}
-
-// What exists only in typed form, for one type each.
-Tensor are_close(const Formula& a, const Formula& b, bool with_nan) {
-  const auto x = make_expr<double>(a), y = make_expr<double>(b);
-  const Array<bool> answer = with_nan ? allclose(x, y, equal_nan) : allclose(x, y);
-  return Internals::state(answer);
-}
-Tensor sums_without_nan(const Formula& terms, Bound axis) {
-  const Array<double> totals = nancumsum(make_expr<double>(terms), axis);
-  return Internals::state(totals);
-}
-Tensor running_xor(const Formula& terms, std::int64_t start, Bound axis) {
-  const auto totals = scan(make_expr<std::int64_t>(terms), start, std::bit_xor(), axis);
-  return Internals::state(totals);
-}
-
-Tensor transform_of(const Formula& source, FourierKind kind, const std::optional<Axes>& axes,
-                    const std::optional<Shape>& lengths, fft::Norm norm) {
-  return transformed(source, {"fft", kind, axes, lengths, norm});
-}
-void by_plan_into(const Tensor& destination, const Formula& source, const Formula& model,
-                  FourierKind kind, const std::optional<Axes>& axes, fft::Norm norm) {
-  const FourierKind forward = is_inverse(kind) ? inverse_of(kind) : kind;
-  const PlanHandle plan = plan_transform(model, {"plan", forward, axes, {}, norm});
-  write_exactly(destination, by_plan(is_inverse(kind) ? inverse_plan(plan) : plan, source));
-}
-Tensor by_ragged(const Formula& source, const Shape& lengths, FourierKind kind, fft::Norm norm) {
-  return evaluate(by_rows(ragged_rows({lengths.begin(), lengths.end()}), source, kind, norm));
-}
-Tensor frequencies_of(std::int64_t length, double spacing, bool real_samples) {
-  return frequencies(Type::f64, length, spacing, real_samples, default_device());
 }
 
 class Interpreter {
@@ -325,6 +295,14 @@ class Interpreter {
     else if constexpr (std::is_same_v<T, std::optional<Interval>>)
       return flag() ? T({real(), real()}) : T();
     else if constexpr (std::is_same_v<T, std::vector<Formula>>) return formulas();
+    else if constexpr (std::is_same_v<T, Type>) return type();
+    else if constexpr (std::is_same_v<T, Place>) return place();
+    else if constexpr (std::is_same_v<T, std::string>) return from_hex(word());
+    else if constexpr (std::is_same_v<T, SparseFormulas>)
+      return {list(), formula(), formula(), formula()};
+    else if constexpr (std::is_same_v<T, nn::ConvOptions>)
+      return {list(), list(), list(), number()};
+    else if constexpr (std::is_same_v<T, nn::PoolOptions>) return {list(), list()};
     else if constexpr (std::is_same_v<T, QuantileOptions>)
       return {"quantile", reals(), flag(), optional_list(), flag(), flag()};
     else return static_cast<T>(number());
@@ -354,6 +332,8 @@ class Interpreter {
       if constexpr (std::is_same_v<Result, Tensor>) return {result};
       else if constexpr (std::is_same_v<Result, UniqueParts>)
         return {result.values, result.indices, result.inverse, result.counts};
+      else if constexpr (std::is_same_v<Result, SparseTensors>)
+        return {result.starts, result.columns, result.values};
       else return {result.begin(), result.end()};
     }
   }
@@ -369,9 +349,18 @@ class Interpreter {
     TOOL(grids) TOOL(triangle) TOOL(differences) TOOL(appended) TOOL(inner_product) TOOL(vector_norm)
     TOOL(are_equal) TOOL(are_close) TOOL(sums_without_nan) TOOL(running_xor)
     TOOL(transform_of) TOOL(by_plan_into) TOOL(by_ragged) TOOL(frequencies_of) TOOL(centred)
+    TOOL(multiplied) TOOL(by_labels) TOOL(summed_over_axes) TOOL(summed_over_last) TOOL(kronecker) TOOL(covariance)
+    TOOL(solution_of) TOOL(triangular_solution_of) TOOL(inverse_matrix) TOOL(determinant) TOOL(log_determinant)
+    TOOL(cholesky_factor) TOOL(lu_parts) TOOL(qr_parts) TOOL(eigh_parts) TOOL(svd_parts) TOOL(singular_values)
+    TOOL(least_squares) TOOL(pseudo_inverse) TOOL(norm_of_order)
+    TOOL(convolved) TOOL(max_pooled) TOOL(mean_pooled) TOOL(soft_maximum) TOOL(normalised) TOOL(activation_of)
+    TOOL(compressed_triplets) TOOL(compressed_dense) TOOL(load_market) TOOL(sparse_transpose) TOOL(sparse_sum)
+    TOOL(sparse_times) TOOL(sparse_to_dense) TOOL(sparse_diagonal) TOOL(sparse_totals)
     // clang-format on
 #undef TOOL
-                                        if (name == "scatter") return call(detail::scatter);
+                                                                if (name == "scatter") return call(
+                                                                    detail::scatter);
+
     throw std::invalid_argument("unknown tool " + name);
   }
 

@@ -47,7 +47,9 @@ class Operations(Programs):
                 if name in inexact:
                     roundings = 2 if dtype.itemsize == 2 else 2000
                     allowed = roundings * float(ml_dtypes.finfo(ours.dtype).eps)
-                    good |= np.isclose(plain(theirs), plain(ours), allowed, allowed * 1e-2)
+                    # Infinity is the neighbour of the largest number.
+                    near = [np.nan_to_num(plain(each), nan=np.nan) for each in (theirs, ours)]
+                    good |= np.isclose(*near, allowed, allowed * 1e-2)
                 for values in (ours, *inputs[key]):
                     good |= ~is_ordinary(values)
                 self.assert_where(good, theirs, ours, *inputs[key])

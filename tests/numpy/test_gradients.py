@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import jax.scipy.special
 import numpy as np
-from programs import Programs
+from derivatives import Derivatives, noise
 from random_programs import Author, arguments_for
 from random_views import Pair
 from test_functions import ROWS
@@ -24,40 +24,6 @@ THEIRS = {
     "sign": lambda z: z / jnp.abs(z) if jnp.iscomplexobj(z) else jnp.sign(z),
 }
 POSITIVE = ["pow", "sqrt", "rsqrt", "log", "log2", "log10", "log1p"]
-
-
-def noise(rng, dtype, shape):
-    parts = rng.uniform(0.2, 0.9, (2, *shape)) * rng.choice([-1, 1], (2, *shape))
-    return np.asarray(parts[0] + 1j * parts[1] if np.dtype(dtype).kind == "c" else parts[0], dtype)
-
-
-def pulled_back(function, inputs, cotangent):
-    """JAX's convention for complex numbers is the conjugate of Weft's."""
-    return [np.conj(each) for each in jax.vjp(function, *inputs)[1](np.conj(cotangent))]
-
-
-class Derivatives(Programs):
-    def recorded(self, ours, inputs):
-        handles = [self.put(values) for values in inputs]
-        with self.recording(handles) as function:
-            function.results = [ours(self, *handles)]
-        return function
-
-    def check(self, rng, ours, theirs, inputs, is_exported=False):
-        function = self.recorded(ours, inputs)
-        result = self.get(function.results[0])
-        cotangent = noise(rng, result.dtype, result.shape)
-        arguments = [*function.parameters, self.put(cotangent)]
-        expected = pulled_back(theirs, inputs, cotangent)
-        self.assert_alike(self.replay(["vjp"], function, arguments), expected, 1000)
-        if is_exported:
-            self.assert_alike(self.by_xla(["vjp"], function, arguments), expected, 1000)
-        directions = [noise(rng, each.dtype, each.shape) for each in inputs]
-        self.assert_alike(
-            self.replay(["jvp", "jit"], function, [*arguments[:-1], *map(self.put, directions)]),
-            [jax.jvp(theirs, inputs, directions)[1]],
-            1000,
-        )
 
 
 class Rules(Derivatives):

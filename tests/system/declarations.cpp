@@ -3,7 +3,10 @@
 
 #include "compiler/rtc_functions.hpp"
 #include "driver/gpu/gpu_functions.hpp"
+#include "library/cudnn_functions.hpp"
 #include "library/fft_functions.hpp"
+#include "library/gpu_algebra_functions.hpp"
+#include "library/lapack_functions.hpp"
 
 namespace {
 
@@ -38,6 +41,11 @@ struct Signature<OurResult(Ours...)> {
 // NOLINTEND(bugprone-macro-parentheses)
 #define CONSTANT(name, value, expression) static_assert((value) == (expression), #name);
 
+#define FOUR_TYPES(prefix, real, complex, parameters) \
+  FUNCTION(, prefix##S##real, parameters)             \
+  FUNCTION(, prefix##D##real, parameters)             \
+  FUNCTION(, prefix##C##complex, parameters) FUNCTION(, prefix##Z##complex, parameters)
+
 #if defined(WEFT_CHECK_CUDA)
 #include <cuda.h>
 #include <nvrtc.h>
@@ -68,6 +76,78 @@ static_assert(offsetof(FftwAxis, result_stride) == offsetof(fftw_iodim64, os));
                 Signature<type>::matches(fftwf_##symbol));
 WEFT_FFTW_FUNCTIONS(FFTW_FUNCTION)
 WEFT_FFTW_CONSTANTS(CONSTANT)
+#elif defined(WEFT_CHECK_LAPACK)
+#include <lapack.h>
+namespace blas {
+#include <f77blas.h>
+}  // namespace blas
+using namespace weft::detail::fortran;
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define ROUTINE(symbol, parameters) \
+  static_assert(Signature<void parameters>::matches(symbol##_), #symbol);
+#define ROUTINES(scope, real, complex, parameters) \
+  ROUTINE(scope::s##real, parameters)              \
+  ROUTINE(scope::d##real, parameters)              \
+  ROUTINE(scope::c##complex, parameters) ROUTINE(scope::z##complex, parameters)
+#define BLAS_ROUTINES(member, real, complex, parameters) ROUTINES(blas, real, complex, parameters)
+#define LAPACK_ROUTINES(member, real, complex, parameters) ROUTINES(, real, complex, parameters)
+#define SPECTRAL_ROUTINES(member, narrow, wide, parameters) \
+  ROUTINE(narrow, parameters) ROUTINE(wide, parameters)
+WEFT_BLAS_FUNCTIONS(BLAS_ROUTINES)
+WEFT_LAPACK_FUNCTIONS(LAPACK_ROUTINES)
+WEFT_LAPACK_SPECTRAL_FUNCTIONS(SPECTRAL_ROUTINES)
+#elif defined(WEFT_CHECK_CUSOLVER)
+#include <cusolverDn.h>
+// The header adds an overload for an older type of constant; the library has only this one.
+using Product = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
+                               const void*, const void*, cudaDataType, int, long long, const void*,
+                               cudaDataType, int, long long, const void*, void*, cudaDataType, int,
+                               long long, int, cublasComputeType_t, cublasGemmAlgo_t);
+#define BLAS_FUNCTION(member, nvidia, amd, parameters) FUNCTION(member, nvidia, parameters)
+#define PRODUCT_FUNCTION(member, nvidia, amd, parameters) \
+  FUNCTION(member, static_cast<Product*>(nvidia), parameters)
+#define BLAS_FUNCTIONS(member, nvidia, amd, parameters) \
+  FOUR_TYPES(cublas, nvidia, nvidia, parameters)
+#define SOLVER_FUNCTION(member, symbol, parameters) FUNCTION(member, cusolverDn##symbol, parameters)
+#define SOLVER_FUNCTIONS(member, real, complex, parameters) \
+  FOUR_TYPES(cusolverDn, real, complex, parameters)
+#define ALGEBRA_CONSTANT(name, nvidia, nvidia_name, amd, amd_name) \
+  CONSTANT(name, nvidia, nvidia_name)
+WEFT_CUBLAS_FUNCTIONS(FUNCTION)
+static_assert(weft::detail::cublas_wide_sums == CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+#elif defined(WEFT_CHECK_HIPSOLVER)
+#define __HIP_PLATFORM_AMD__
+#include <hipblas/hipblas.h>
+#include <hipsolver/hipsolver.h>
+#define BLAS_FUNCTION(member, nvidia, amd, parameters) FUNCTION(member, amd, parameters)
+#if hipblasVersionMajor < 3
+#define PRODUCT_FUNCTION(member, nvidia, amd, parameters) FUNCTION(member, amd##_v2, parameters)
+#else
+#define PRODUCT_FUNCTION BLAS_FUNCTION
+#endif
+#define BLAS_FUNCTIONS(member, nvidia, amd, parameters) FOUR_TYPES(hipblas, amd, amd, parameters)
+#define SOLVER_FUNCTION(member, symbol, parameters) \
+  FUNCTION(member, hipsolverDn##symbol, parameters)
+#define SOLVER_FUNCTIONS(member, real, complex, parameters) \
+  FOUR_TYPES(hipsolverDn, real, complex, parameters)
+#define ALGEBRA_CONSTANT(name, nvidia, nvidia_name, amd, amd_name) CONSTANT(name, amd, amd_name)
+#elif defined(WEFT_CHECK_CUDNN)
+#include <cudnn.h>
+using weft::detail::CudnnChoice;
+template <class... Theirs>
+constexpr bool are_choices = ((offsetof(CudnnChoice, status) == offsetof(Theirs, status) &&
+                               offsetof(CudnnChoice, memory) == offsetof(Theirs, memory) &&
+                               offsetof(CudnnChoice, determinism) ==
+                                   offsetof(Theirs, determinism)) &&
+                              ...);
+static_assert(are_choices<cudnnConvolutionFwdAlgoPerf_t, cudnnConvolutionBwdDataAlgoPerf_t,
+                          cudnnConvolutionBwdFilterAlgoPerf_t>);
+#define ROLE_FUNCTIONS(member, signal, filter, output, parameters) \
+  FUNCTION(member, signal, parameters)                             \
+  FUNCTION(member, filter, parameters) FUNCTION(member, output, parameters)
+WEFT_CUDNN_FUNCTIONS(FUNCTION)
+WEFT_CUDNN_ROLE_FUNCTIONS(ROLE_FUNCTIONS)
+WEFT_CUDNN_CONSTANTS(CONSTANT)
 #elif defined(WEFT_CHECK_HIP)
 #define __HIP_PLATFORM_AMD__
 #define __HIP_DISABLE_CPP_FUNCTIONS__
@@ -89,4 +169,13 @@ using Handle = void*;
 WEFT_GPU_FFT_FUNCTIONS(FFT_FUNCTION)
 WEFT_GPU_FFT_CONSTANTS(SHARED_CONSTANT)
 #endif
+#endif
+
+#if defined(ALGEBRA_CONSTANT)
+WEFT_GPU_BLAS_FUNCTIONS(BLAS_FUNCTION)
+WEFT_GPU_PRODUCT_FUNCTION(PRODUCT_FUNCTION)
+WEFT_GPU_BLAS_TYPED_FUNCTIONS(BLAS_FUNCTIONS)
+WEFT_GPU_SOLVER_FUNCTIONS(SOLVER_FUNCTION)
+WEFT_GPU_SOLVER_TYPED_FUNCTIONS(SOLVER_FUNCTIONS)
+WEFT_GPU_ALGEBRA_CONSTANTS(ALGEBRA_CONSTANT)
 #endif

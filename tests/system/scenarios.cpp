@@ -53,6 +53,13 @@ void transform_on_two_threads() {
   global_array = fft::irfft(global_plan(x), 1 << 15);
 }
 
+/// Leaves the libraries' handles open, and their work in the queue.
+void multiply_on_two_threads() {
+  const Array<float> a = 2 * eye<float>(200);
+  global_array = matmul(a, a);
+  std::thread([&] { static_cast<void>(matmul(a, a)); }).join();
+}
+
 void run(const std::string& scenario) {
   if (scenario == "old") std::cout << sum(arange<int>(4) * 2) << '\n';
   if (scenario == "new") std::cout << max(arange<int>(4) - 5) << '\n';
@@ -61,6 +68,10 @@ void run(const std::string& scenario) {
   if (scenario == "fork") fork_and_sum();
   if (scenario == "kernel") launch_kernels();
   if (scenario == "transform") transform_on_two_threads();
+  if (scenario == "multiply") multiply_on_two_threads();
+  if (scenario == "solve") global_array = linalg::inv(global_array / 32);
+  if (scenario == "convolve")
+    static_cast<void>(nn::conv(ones<float>({2, 8, 9, 9}), ones<float>({8, 8, 3, 3})));
   if (scenario == "first") std::cout << round(global_array(0, 0)) << '\n';
   if (scenario == "use") print_sum();
   if (scenario == "bits")

@@ -13,6 +13,8 @@ EXAMPLES = {
     "sparse_state": "still pinned: true",
     "zonal_spectrum": "192 rings of 8 layers in 1 launch",
     "fit_diffusion": "round 9: coefficient 0.1",
+    "conjugate_gradients": "4096 unknowns, 20224 entries",
+    "classifier": "accuracy on new pictures",
 }
 
 
@@ -33,7 +35,12 @@ class Examples(Case):
         kept = re.search(r"norm kept: (\S+)", self.output(BIN / "sparse_state"))[1]
         self.assertAlmostEqual(float(kept), math.hypot(*state.values()), delta=1e-6)
 
+    def test_conjugate_gradients_read_a_file(self):
+        banner = "%%MatrixMarket matrix coordinate real symmetric\n"
+        (self.folder / "a.mtx").write_text(banner + "3 3 4\n1 1 2\n2 1 -1\n2 2 3\n3 3 5\n")
+        self.assertIn("3 unknowns, 5 entries", self.output(BIN / "conjugate_gradients", "a.mtx"))
+        (self.folder / "a.mtx").write_text(banner + "2 2 1\n2 1 1\n")
+        self.assertIn("did not converge", self.refusal(BIN / "conjugate_gradients", "a.mtx"))
+
     def test_every_rung_of_the_check_holds(self):
-        self.assertRegex(
-            self.output(BIN / "weft", "check"), r"traces and replays +ok .*\nWeft works on"
-        )
+        self.assertRegex(self.output(BIN / "weft", "check"), r"convolutions +ok .*\nWeft works on")

@@ -71,6 +71,17 @@ class Info(Case):
             "WEFT_FFT is vendor.*absent.*libfftw3.so.3",
         )
 
+    def test_products_need_no_library_and_solves_name_theirs(self):
+        self.build_library("libopenblas.so.0", "int unrelated;")
+        self.assertRegex(self.rows()["BLAS, LAPACK"], "lacks the symbol sgemm_")
+        settings = {"WEFT_LIBRARY_PATH": self.folder, "WEFT_DEVICE": "cpu"}
+        self.assertEqual(self.output(SCENARIOS, "multiply", "first", **settings), "4.0\n")
+        self.assertIn("needs OpenBLAS", self.refusal(SCENARIOS, "multiply", "solve", **settings))
+        for choice, message in [("vendor", "absent"), ("best", "vendor and own")]:
+            self.assertIn(
+                message, self.refusal(SCENARIOS, "multiply", WEFT_MATMUL=choice, **settings)
+            )
+
     def test_a_broken_library_is_a_row(self):
         self.build_library("libcuda.so.1", "int unrelated;")
         self.build_library("libnvrtc.so.13", "int crash = (__builtin_trap(), 0);")

@@ -9,6 +9,10 @@ ON_GPU = os.environ.get("WEFT_DEVICE", "").startswith(("gpu", "cuda", "hip"))
 
 
 class Lifetime(Case):
+    def test_exit_after_the_libraries_ran_on_two_threads_is_silent(self):
+        scenarios = ["transform", "multiply", "convolve", "solve"]
+        self.assertEqual(self.output(SCENARIOS, *scenarios) + self.errors, "")
+
     def test_exit_with_live_globals_is_silent(self):
         self.assertEqual(self.output(SCENARIOS, "exit") + self.errors, "")
         self.assertEqual(self.output(SCENARIOS, "transform") + self.errors, "")

@@ -41,6 +41,7 @@ class Headers(Case):
                 f"-D{macro}",
                 f"-I{ROOT}/src",
                 f"-I{folder}",
+                *(f"-idirafter{root}" for root in roots),
             ]
             self.output(CXX, *options, ROOT / "tests/system/declarations.cpp")
 
@@ -49,6 +50,15 @@ class Headers(Case):
 
     def test_cufft(self):
         self.check("cufft.h", "WEFT_CHECK_CUFFT")
+
+    def test_cublas_and_cusolver(self):
+        self.check("cusolverDn.h", "WEFT_CHECK_CUSOLVER")
+
+    def test_cudnn(self):
+        self.check("cudnn.h", "WEFT_CHECK_CUDNN")
+
+    def test_blas_and_lapack(self):
+        self.check("lapack.h", "WEFT_CHECK_LAPACK")
 
     def test_fftw(self):
         self.check("fftw3.h", "WEFT_CHECK_FFTW")

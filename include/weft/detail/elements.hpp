@@ -14,6 +14,8 @@ struct Owner : Tensor {
   bool fixed = false;       ///< it is a FixedArray's
 };
 
+/// A trace notes that it was asked.
+const Shape& shape_of(const Owner& array);
 Place place_of(const Tensor& tensor);
 Place place_of(const Formula& formula);
 Formula read(const Tensor& tensor);

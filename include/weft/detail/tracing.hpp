@@ -30,9 +30,13 @@ struct Flat {
 
   Leaves leaves;
   std::string plain;                              ///< the plain values, and the containers' sizes
+  std::string keys;                               ///< of the maps
   std::vector<std::shared_ptr<const void>> kept;  ///< what `plain` holds the addresses of
   std::vector<std::array<std::size_t, 2>> ends;   ///< in `leaves` and `plain`, for each argument
 };
+
+/// The arguments' numbers, in the order of their plain bytes.
+std::vector<std::size_t> order_of_arguments(const Flat& flat);
 
 /// The leaf's elements as an Array can own them.
 Owner owned(const Leaf& leaf);

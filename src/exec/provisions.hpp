@@ -1,7 +1,7 @@
-// What a plan's Fourier transforms need on a device, held for as long as this lives.
+// The tables and library calls that a plan needs on a device, held for as long as this lives.
 #pragma once
 
-#include "library/fft.hpp"
+#include "library/calls.hpp"
 #include "schedule/plan.hpp"
 
 namespace weft::detail {
@@ -9,11 +9,11 @@ namespace weft::detail {
 /// From the device's cache, or made now.
 std::shared_ptr<Storage> table_on(Context& context, const FourierTable& table);
 
-struct FourierPlans {
-  FourierPlans(const Plan& plan, Context& context);
+struct Provisions {
+  Provisions(const Plan& plan, Context& context);
 
   std::vector<std::shared_ptr<Storage>> tables;
-  std::vector<std::shared_ptr<LibraryPlan>> library_plans;
+  std::vector<PreparedCall> calls;  ///< to be run only while the plan lives
 };
 
 }  // namespace weft::detail

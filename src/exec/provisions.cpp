@@ -1,8 +1,9 @@
-// Finds or makes the tables and the library's plans for a plan's Fourier transforms.
-#include "exec/fourier_plans.hpp"
+// Finds or makes a plan's tables, and prepares its library calls.
+#include "exec/provisions.hpp"
 
 #include "base/layout.hpp"
 #include "exec/execute.hpp"
+#include "library/plan_cache.hpp"
 #include "weft/core/error.hpp"
 
 namespace weft::detail {
@@ -31,10 +32,9 @@ std::shared_ptr<Storage> table_on(Context& context, const FourierTable& table) t
   throw OutOfMemory("fft: the host has too little memory for the tables of this length.");
 }
 
-FourierPlans::FourierPlans(const Plan& plan, Context& context) {
+Provisions::Provisions(const Plan& plan, Context& context) {
   for (const FourierTable& table : plan.tables) tables.push_back(table_on(context, table));
-  for (const LibraryFft& fft : plan.library_ffts)
-    library_plans.push_back(library_plan(fft, context));
+  for (const LibraryCall& call : plan.calls) calls.push_back(prepare(call, context));
 }
 
 }  // namespace weft::detail

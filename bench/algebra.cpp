@@ -1,0 +1,83 @@
+// The workloads of linear algebra, sparse matrices and convolutions.
+#include "measure.hpp"
+#include "workloads.hpp"
+
+namespace bench {
+namespace {
+
+double product(Index n) {
+  const Array<float> a = random({n, n}), b = random({n, n}, 1);
+  return timed([&] { return matmul(a, b); },
+               [&](Index i) {
+                 return total(
+                     n, [&](Index k) { return noise(i - i % n + k) * noise(k * n + i % n, 1); });
+               });
+}
+
+/// The diagonal keeps the matrix well conditioned.
+double solution(Index n) {
+  const double shift = 4 * std::sqrt(n);
+  const Array<float> a = random({n, n}) + shift * eye<float>(n), b = random({n}, 1);
+  const std::vector<float> x = linalg::solve(a, b).to_vector();
+  check(b, [&](Index i) {
+    return shift * x[i] + total(n, [&](Index k) { return noise(i * n + k) * x[k]; });
+  });
+  return microseconds_for([&] { static_cast<void>(linalg::solve(a, b)); });
+}
+
+/// The 7-point Laplacian of a cube, with zeros beyond its faces.
+double sparse_product(Index edge) {
+  const Index size = edge * edge * edge;
+  const Array<int> point = reshape(arange<int>(size), {edge, edge, edge});
+  std::vector<Array<int>> rows{ravel(point)}, columns{ravel(point)};
+  for (int axis = 0; axis < 3; ++axis) {
+    for (const auto& [own, other] :
+         {std::pair(range(-1), range(1, none)), std::pair(range(1, none), range(-1))}) {
+      rows.push_back(ravel(eval(moveaxis(point, axis, 0)(own))));
+      columns.push_back(ravel(eval(moveaxis(point, axis, 0)(other))));
+    }
+  }
+  const Array<int> from = concatenate(rows, 0), to = concatenate(columns, 0);
+  const sparse::Csr<float> a(cast<float>(where(from == to, -6, 1)), from, to, {size, size});
+  const Array<float> x = random({size});
+  return timed([&] { return matmul(a, x); },
+               [&](Index i) {
+                 double sum = -6 * noise(i);
+                 for (const Index step : {Index{1}, edge, edge * edge}) {
+                   if (i / step % edge > 0) sum += noise(i - step);
+                   if (i / step % edge < edge - 1) sum += noise(i + step);
+                 }
+                 return sum;
+               });
+}
+
+double convolution(Index batch, Index channels) {
+  constexpr Index edge = 56, area = edge * edge;
+  const Array<float> x = random({batch, channels, edge, edge}),
+                     w = random({channels, channels, 3, 3}, 1);
+  return timed(
+      [&] { return nn::conv(x, w, {.padding = 1}); },
+      [&](Index i) {
+        return total(channels * 9, [&](Index tap) {
+          const Index row = i % area / edge + tap % 9 / 3 - 1, column = i % edge + tap % 3 - 1;
+          if (std::min(row, column) < 0 || std::max(row, column) >= edge) return 0.0;
+          return noise((i / area / channels * channels + tap / 9) * area + row * edge + column) *
+                 noise(i / area % channels * channels * 9 + tap, 1);
+        });
+      });
+}
+
+}  // namespace
+
+void add_algebra(Index m, int shrink, std::vector<Workload>& table) {
+  table.push_back({"matmul", [=] { return product(m / 4); }});
+  table.push_back({"solve", [=] { return solution(m / 4); }});
+  const bool on_cpu = default_device().is_cpu();
+  table.push_back({"sparse", [=] { return sparse_product((on_cpu ? 128 : 256) / shrink); }});
+  table.push_back({"conv", [=] {
+                     return convolution(std::max((on_cpu ? 8 : 64) / shrink, 1),
+                                        std::max(64 / shrink, 8));
+                   }});
+}
+
+}  // namespace bench

@@ -1,0 +1,203 @@
+// Factorings and solves, of the matrices in the last two axes. Integers are taken as double, and
+// 16-bit floats as float. A matrix that cannot be factored is a LinalgError by the next wait.
+#pragma once
+
+#include "weft/products.hpp"
+#include "weft/tree.hpp"
+
+namespace weft {
+namespace linalg {
+
+/// Whether an orthogonal factor has only as many columns as the rank can be, or is square.
+enum class Mode : std::uint8_t { reduced, complete };
+enum class Triangle : std::uint8_t { lower, upper };
+enum class Diagonal : std::uint8_t { given, unit };
+enum class MatrixNorm : std::uint8_t { frobenius, nuclear };
+
+}  // namespace linalg
+namespace detail {
+
+constexpr Type solver_type(Type type) {
+  return kind_of(type) < Kind::floating ? Type::f64 : is_half(type) ? Type::f32 : type;
+}
+template <class... A>
+using Solved = Native<solver_type(common_of<A...>())>;
+template <class... A>
+using SolvedReal = Native<real_type(solver_type(common_of<A...>()))>;
+
+Tensor solution_of(const Formula& a, const Formula& b);
+Tensor triangular_solution_of(const Formula& a, const Formula& b, linalg::Triangle triangle,
+                              linalg::Diagonal diagonal);
+Tensor inverse_matrix(const Formula& a);
+Tensor determinant(const Formula& a);
+Tensor cholesky_factor(const Formula& a);
+// These give the members of the structs below, in order.
+std::vector<Tensor> log_determinant(const Formula& a);
+std::vector<Tensor> lu_parts(const Formula& a);
+std::vector<Tensor> qr_parts(const Formula& a, linalg::Mode mode);
+std::vector<Tensor> eigh_parts(const Formula& a, bool with_vectors);
+std::vector<Tensor> svd_parts(const Formula& a, linalg::Mode mode);
+std::vector<Tensor> least_squares(const Formula& a, const Formula& b, std::optional<double> cutoff);
+Tensor singular_values(const Formula& a);
+Tensor pseudo_inverse(const Formula& a, std::optional<double> cutoff);
+
+/// None, a number, or a MatrixNorm.
+struct NormOrder {
+  NormOrder(None /*usual*/) {}
+  template <Scalar T>
+  NormOrder(T order) : number(order) {}
+  NormOrder(linalg::MatrixNorm kind) : named(kind) {}
+
+  std::optional<double> number;
+  std::optional<linalg::MatrixNorm> named;
+};
+Tensor norm_over(const Formula& a, const NormOrder& order, const std::optional<Axes>& axes,
+                 bool keep);
+
+template <class Parts>
+Parts struct_of(std::vector<Tensor> tensors) {
+  Parts parts;
+  Tensor* next = tensors.data();
+  std::apply(
+      [&](auto&... array) {
+        ((array = make_array<ValueOf<decltype(array)>>(std::move(*next++))), ...);
+      },
+      members_of(parts));
+  return parts;
+}
+
+}  // namespace detail
+namespace linalg {
+
+template <class T>
+using Real = detail::Native<detail::real_type(detail::type_of<T>)>;
+
+/// `a = p l u`.
+template <class T>
+struct Lu {
+  Array<Real<T>> p;
+  Array<T> l, u;
+};
+template <class T>
+struct Qr {
+  Array<T> q, r;
+};
+/// The values ascend, and each column is the vector of one.
+template <class T>
+struct Eigh {
+  Array<Real<T>> eigenvalues;
+  Array<T> eigenvectors;
+};
+/// `a = u diag(s) vh`, where `s` descends.
+template <class T>
+struct Svd {
+  Array<T> u;
+  Array<Real<T>> s;
+  Array<T> vh;
+};
+template <class T>
+struct Slogdet {
+  Array<T> sign;
+  Array<Real<T>> logabsdet;
+};
+template <class T>
+struct Lstsq {
+  Array<T> x;
+  Array<Real<T>> residuals;  ///< the sum of squares, for each column of `b`
+  detail::Positions<T> rank;
+  Array<Real<T>> s;
+};
+
+/// `b` is one vector, or matrices whose batch broadcasts with that of `a`.
+template <class A, class B>
+requires detail::NumericArrays<A, B>
+[[nodiscard]] auto solve(const A& a, const B& b) {
+  return detail::make_array<detail::Solved<A, B>>(
+      detail::solution_of(detail::formula_of(a), detail::formula_of(b)));
+}
+/// It reads only that triangle of `a`.
+template <class A, class B>
+requires detail::NumericArrays<A, B>
+[[nodiscard]] auto solve_triangular(const A& a, const B& b, Triangle triangle = Triangle::upper,
+                                    Diagonal diagonal = Diagonal::given) {
+  return detail::make_array<detail::Solved<A, B>>(detail::triangular_solution_of(
+      detail::formula_of(a), detail::formula_of(b), triangle, diagonal));
+}
+template <detail::NumericArrays A>
+[[nodiscard]] auto inv(const A& a) {
+  return detail::make_array<detail::Solved<A>>(detail::inverse_matrix(detail::formula_of(a)));
+}
+template <detail::NumericArrays A>
+[[nodiscard]] auto det(const A& a) {
+  return detail::make_array<detail::Solved<A>>(detail::determinant(detail::formula_of(a)));
+}
+template <detail::NumericArrays A>
+[[nodiscard]] auto slogdet(const A& a) {
+  return detail::struct_of<Slogdet<detail::Solved<A>>>(
+      detail::log_determinant(detail::formula_of(a)));
+}
+
+/// The lower factor, from the lower triangle.
+template <detail::NumericArrays A>
+[[nodiscard]] auto cholesky(const A& a) {
+  return detail::make_array<detail::Solved<A>>(detail::cholesky_factor(detail::formula_of(a)));
+}
+template <detail::NumericArrays A>
+[[nodiscard]] auto lu(const A& a) {
+  return detail::struct_of<Lu<detail::Solved<A>>>(detail::lu_parts(detail::formula_of(a)));
+}
+template <detail::NumericArrays A>
+[[nodiscard]] auto qr(const A& a, Mode mode = Mode::reduced) {
+  return detail::struct_of<Qr<detail::Solved<A>>>(detail::qr_parts(detail::formula_of(a), mode));
+}
+
+/// Of a Hermitian matrix, from its lower triangle.
+template <detail::NumericArrays A>
+[[nodiscard]] auto eigh(const A& a) {
+  return detail::struct_of<Eigh<detail::Solved<A>>>(
+      detail::eigh_parts(detail::formula_of(a), true));
+}
+template <detail::NumericArrays A>
+[[nodiscard]] auto eigvalsh(const A& a) {
+  return detail::make_array<detail::SolvedReal<A>>(
+      detail::eigh_parts(detail::formula_of(a), false)[0]);
+}
+template <detail::NumericArrays A>
+[[nodiscard]] auto svd(const A& a, Mode mode = Mode::complete) {
+  return detail::struct_of<Svd<detail::Solved<A>>>(detail::svd_parts(detail::formula_of(a), mode));
+}
+template <detail::NumericArrays A>
+[[nodiscard]] auto svdvals(const A& a) {
+  return detail::make_array<detail::SolvedReal<A>>(detail::singular_values(detail::formula_of(a)));
+}
+
+/// The shortest `x` that leaves the least residual. Singular values up to `rcond` times the largest
+/// count as 0; by default that is the type's epsilon times the larger extent.
+template <class A, class B>
+requires detail::NumericArrays<A, B>
+[[nodiscard]] auto lstsq(const A& a, const B& b, std::optional<double> rcond = std::nullopt) {
+  return detail::struct_of<Lstsq<detail::Solved<A, B>>>(
+      detail::least_squares(detail::formula_of(a), detail::formula_of(b), rcond));
+}
+template <detail::NumericArrays A>
+[[nodiscard]] auto pinv(const A& a, std::optional<double> rcond = std::nullopt) {
+  return detail::make_array<detail::Solved<A>>(
+      detail::pseudo_inverse(detail::formula_of(a), rcond));
+}
+
+/// Of the vectors along one axis, or the matrices along two; with none, of a whole vector or
+/// matrix.
+template <detail::NumericArrays A>
+[[nodiscard]] auto norm(const A& a, detail::NormOrder order = none) {
+  return detail::make_array<detail::SolvedReal<A>>(
+      detail::norm_over(detail::formula_of(a), order, std::nullopt, false));
+}
+template <detail::NumericArrays A, std::same_as<KeepDims>... Option>
+[[nodiscard]] auto norm(const A& a, detail::NormOrder order, const Axes& axes,
+                        Option... /*option*/) {
+  return detail::make_array<detail::SolvedReal<A>>(
+      detail::norm_over(detail::formula_of(a), order, axes, sizeof...(Option) > 0));
+}
+
+}  // namespace linalg
+}  // namespace weft

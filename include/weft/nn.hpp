@@ -1,0 +1,116 @@
+// The layers of neural networks, with PyTorch's meanings. A signal has the axes (batch, channels,
+// space...), with one to three axes of space.
+#pragma once
+
+#include "weft/products.hpp"
+
+namespace weft {
+namespace nn {
+
+/// Each of the first three is one number, or one for each axis of space.
+struct ConvOptions {
+  Shape stride = 1;
+  Shape padding = 0;  ///< zeros on both sides
+  Shape dilation = 1;
+  std::int64_t groups = 1;
+  Precision precision = Precision::full;
+};
+
+struct PoolOptions {
+  Shape stride = {};  ///< by default the window
+  Shape padding = 0;  ///< at most half of the window
+};
+
+}  // namespace nn
+namespace detail {
+
+/// `bias` may be null; so may `weight` for `normalised`.
+Tensor convolved(const Formula& x, const Formula& weight, const Formula& bias,
+                 const nn::ConvOptions& options);
+Tensor pooled(const Formula& x, Reduction reduction, const Shape& window,
+              const nn::PoolOptions& options);
+Tensor soft_maximum(const Formula& x, std::int64_t axis, bool as_logarithm);
+Tensor normalised(const Formula& x, const Shape& last, const Formula& weight, const Formula& bias,
+                  double epsilon);
+
+enum class Activation : std::uint8_t { relu, leaky_relu, elu, gelu, silu, sigmoid, softplus };
+Formula activated(const Formula& x, Activation activation, double parameter);
+
+template <class... A>
+concept FloatingArrays = NumericArrays<A...> &&
+    ((kind_of(type_of<ValueOf<A>>) == Kind::floating) && ...);
+
+}  // namespace detail
+namespace nn {
+
+/// A correlation: the filter, of the axes (outputs, channels / groups, space...), is not flipped.
+template <class X, class W>
+requires detail::NumericArrays<X, W>
+[[nodiscard]] auto conv(const X& x, const W& weight, const ConvOptions& options = {}) {
+  return detail::make_array<detail::Common<X, W>>(
+      detail::convolved(detail::formula_of(x), detail::formula_of(weight), nullptr, options));
+}
+template <class X, class W, class B>
+requires detail::NumericArrays<X, W, B>
+[[nodiscard]] auto conv(const X& x, const W& weight, const B& bias,
+                        const ConvOptions& options = {}) {
+  return detail::make_array<detail::Common<X, W, B>>(detail::convolved(
+      detail::formula_of(x), detail::formula_of(weight), detail::formula_of(bias), options));
+}
+
+template <detail::NumericArrays X>
+[[nodiscard]] auto max_pool(const X& x, const Shape& window, const PoolOptions& options = {}) {
+  return detail::make_array<detail::ValueOf<X>>(
+      detail::pooled(detail::ordered(x), detail::Reduction::max, window, options));
+}
+/// Padding counts as zeros.
+template <detail::FloatingArrays X>
+[[nodiscard]] auto mean_pool(const X& x, const Shape& window, const PoolOptions& options = {}) {
+  return detail::make_array<detail::ValueOf<X>>(
+      detail::pooled(detail::formula_of(x), detail::Reduction::mean, window, options));
+}
+
+template <detail::FloatingArrays X>
+[[nodiscard]] auto softmax(const X& x, detail::Int axis = -1) {
+  return detail::make_array<detail::ValueOf<X>>(
+      detail::soft_maximum(detail::formula_of(x), axis, false));
+}
+template <detail::FloatingArrays X>
+[[nodiscard]] auto log_softmax(const X& x, detail::Int axis = -1) {
+  return detail::make_array<detail::ValueOf<X>>(
+      detail::soft_maximum(detail::formula_of(x), axis, true));
+}
+
+/// Over the last axes, which have the shape `last`, or that of the weight and the bias.
+template <detail::FloatingArrays X>
+[[nodiscard]] auto layer_norm(const X& x, const Shape& last, double epsilon = 1e-5) {
+  return detail::make_array<detail::ValueOf<X>>(
+      detail::normalised(detail::formula_of(x), last, nullptr, nullptr, epsilon));
+}
+template <class X, class W, class B>
+requires detail::FloatingArrays<X, W, B>
+[[nodiscard]] auto layer_norm(const X& x, const W& weight, const B& bias, double epsilon = 1e-5) {
+  return detail::make_array<detail::Common<X, W, B>>(
+      detail::normalised(detail::formula_of(x), weight.shape(), detail::formula_of(weight),
+                         detail::formula_of(bias), epsilon));
+}
+
+// The activations are elementwise, and so lazy.
+#define WEFT_ACTIVATION(name, parameter, ...)                                           \
+  template <detail::FloatingArrays X>                                                   \
+  [[nodiscard]] auto name(const X& x __VA_OPT__(, ) __VA_ARGS__) {                      \
+    return detail::make_expr<detail::ValueOf<X>>(                                       \
+        detail::activated(detail::formula_of(x), detail::Activation::name, parameter)); \
+  }
+WEFT_ACTIVATION(relu, 0, )
+WEFT_ACTIVATION(leaky_relu, slope, double slope = 0.01)
+WEFT_ACTIVATION(elu, alpha, double alpha = 1)
+/// The exact form, by the error function.
+WEFT_ACTIVATION(gelu, 0, )
+WEFT_ACTIVATION(silu, 0, )
+WEFT_ACTIVATION(sigmoid, 0, )
+WEFT_ACTIVATION(softplus, 0, )
+#undef WEFT_ACTIVATION
+
+}  // namespace nn
+}  // namespace weft

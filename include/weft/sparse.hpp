@@ -1,0 +1,188 @@
+// Sparse matrices in compressed rows, with SciPy's names.
+#pragma once
+
+#include "weft/device.hpp"
+#include "weft/products.hpp"
+#include "weft/tree.hpp"
+
+namespace weft {
+namespace detail {
+
+struct SparseFormulas {
+  Shape shape;
+  Formula starts, columns, values;
+};
+struct SparseTensors {
+  Shape shape;
+  Tensor starts, columns, values;
+};
+
+SparseTensors compressed_triplets(const Formula& values, const Formula& rows,
+                                  const Formula& columns, const Shape& shape, Type index);
+SparseTensors compressed_dense(const Formula& dense, Type index);
+SparseTensors load_market(const std::string& path, Type type, Type index, Place place);
+SparseTensors sparse_transpose(const SparseFormulas& a);
+SparseTensors sparse_sum(const SparseFormulas& a, const SparseFormulas& b, bool subtracts);
+SparseTensors sparse_with(const SparseFormulas& a, const Formula& values);
+Tensor sparse_times(const SparseFormulas& a, const Formula& dense, bool is_on_left);
+Tensor sparse_to_dense(const SparseFormulas& a);
+Tensor sparse_diagonal(const SparseFormulas& a);
+Tensor sparse_totals(const SparseFormulas& a, std::int64_t axis);
+
+template <class Matrix>
+SparseFormulas formulas_of(const Matrix& a) {
+  return {a.shape(), formula_of(a.indptr()), formula_of(a.indices()), formula_of(a.data())};
+}
+
+}  // namespace detail
+
+namespace sparse {
+
+/// A value, and a tree. Within a row the columns ascend, and none occurs twice. `Index` must hold
+/// both extents and the count of entries.
+template <class T, class Index = std::int32_t>
+class Csr {
+  static_assert(detail::Numeric<T>, "weft: a sparse matrix holds numbers");
+  static_assert(std::is_same_v<Index, std::int32_t> || std::is_same_v<Index, std::int64_t>,
+                "weft: the indices of a sparse matrix are std::int32_t or std::int64_t");
+
+ public:
+  /// It cannot be used until another is assigned to it.
+  Csr() = default;
+  /// From three vectors, in any order. Entries at one position are summed.
+  template <detail::ArrayLike Values, detail::ArrayLike Rows, detail::ArrayLike Columns>
+  requires detail::FitsWithoutCast<Values, T> Csr(const Values& values, const Rows& rows,
+                                                  const Columns& columns, const Shape& shape)
+      : Csr(detail::Internals{}, detail::compressed_triplets(
+                                     detail::formula_as<T>(values), detail::indices_of(rows),
+                                     detail::indices_of(columns), shape, detail::type_of<Index>)) {}
+  /// From the elements that are not 0.
+  template <detail::ArrayLike Dense>
+  requires detail::FitsWithoutCast<Dense, T>
+  explicit Csr(const Dense& dense)
+      : Csr(detail::Internals{},
+            detail::compressed_dense(detail::formula_as<T>(dense), detail::type_of<Index>)) {}
+
+  const Shape& shape() const { return shape_; }
+  std::int64_t nnz() const { return data_.size(); }
+  Place place() const { return data_.place(); }
+  Device device() const { return data_.device(); }
+
+  /// Row `i` has the entries from `indptr()(i)` up to `indptr()(i + 1)`.
+  View<const Index> indptr() const { return indptr_(all()); }
+  View<const Index> indices() const { return indices_(all()); }
+  View<const T> data() const { return data_(all()); }
+  View<T> data() { return data_(all()); }
+
+  /// The same positions, with other values.
+  template <detail::NumericArrays Values>
+  [[nodiscard]] auto with_data(const Values& values) const {
+    return detail::Internals::make<Csr<detail::ValueOf<Values>, Index>>(
+        detail::sparse_with(detail::formulas_of(*this), detail::formula_of(values)));
+  }
+  [[nodiscard]] Csr to(Place place) const { return weft::to(*this, place); }
+  [[nodiscard]] Array<T> toarray() const {
+    return detail::make_array<T>(detail::sparse_to_dense(detail::formulas_of(*this)));
+  }
+  [[nodiscard]] Array<T> diagonal() const {
+    return detail::make_array<T>(detail::sparse_diagonal(detail::formulas_of(*this)));
+  }
+
+ private:
+  friend struct detail::Internals;
+  friend struct Tree<Csr>;
+
+  Csr(detail::Internals /*tag*/, detail::SparseTensors parts)
+      : shape_(parts.shape),
+        indptr_(detail::make_array<Index>(std::move(parts.starts))),
+        indices_(detail::make_array<Index>(std::move(parts.columns))),
+        data_(detail::make_array<T>(std::move(parts.values))) {}
+
+  Shape shape_;
+  Array<Index> indptr_, indices_;
+  Array<T> data_;
+};
+
+/// Reads a Matrix Market file. Throws IoError, naming the line, at anything that is wrong in it or
+/// that `T` cannot hold.
+template <class T, class Index = std::int32_t>
+[[nodiscard]] Csr<T, Index> mmread(const std::string& path, Place place = default_device()) {
+  return detail::Internals::make<Csr<T, Index>>(
+      detail::load_market(path, detail::type_of<T>, detail::type_of<Index>, place));
+}
+
+}  // namespace sparse
+
+template <class T, class Index>
+struct Tree<sparse::Csr<T, Index>> {
+  static auto parts(const sparse::Csr<T, Index>& a) {
+    return std::tuple(a.shape(), a.indptr(), a.indices(), a.data());
+  }
+  static sparse::Csr<T, Index> build(const Shape& shape, Array<Index> indptr, Array<Index> indices,
+                                     Array<T> data) {
+    sparse::Csr<T, Index> made;
+    made.shape_ = shape;
+    made.indptr_ = std::move(indptr);
+    made.indices_ = std::move(indices);
+    made.data_ = std::move(data);
+    return made;
+  }
+};
+
+/// With a vector or a dense matrix, on either side.
+template <class T, class Index, detail::NumericArrays B>
+[[nodiscard]] auto matmul(const sparse::Csr<T, Index>& a, const B& b) {
+  return detail::make_array<detail::Common<Array<T>, B>>(
+      detail::sparse_times(detail::formulas_of(a), detail::formula_of(b), true));
+}
+template <detail::NumericArrays A, class T, class Index>
+[[nodiscard]] auto matmul(const A& a, const sparse::Csr<T, Index>& b) {
+  return detail::make_array<detail::Common<A, Array<T>>>(
+      detail::sparse_times(detail::formulas_of(b), detail::formula_of(a), false));
+}
+
+template <class T, class Index>
+[[nodiscard]] sparse::Csr<T, Index> transpose(const sparse::Csr<T, Index>& a) {
+  return detail::Internals::make<sparse::Csr<T, Index>>(
+      detail::sparse_transpose(detail::formulas_of(a)));
+}
+
+template <class T, class Index>
+[[nodiscard]] auto sum(const sparse::Csr<T, Index>& a) {
+  return sum(a.data());
+}
+template <class T, class Index>
+[[nodiscard]] decltype(sum(std::declval<Array<T>>())) sum(const sparse::Csr<T, Index>& a,
+                                                          detail::Int axis) {
+  return detail::make_array<detail::ValueOf<decltype(sum(a))>>(
+      detail::sparse_totals(detail::formulas_of(a), axis));
+}
+
+namespace sparse {
+
+/// An entry whose terms cancel stays, as a 0.
+template <class T, class U, class Index>
+[[nodiscard]] auto operator+(const Csr<T, Index>& a, const Csr<U, Index>& b) {
+  return detail::Internals::make<Csr<detail::Common<Array<T>, Array<U>>, Index>>(
+      detail::sparse_sum(detail::formulas_of(a), detail::formulas_of(b), false));
+}
+template <class T, class U, class Index>
+[[nodiscard]] auto operator-(const Csr<T, Index>& a, const Csr<U, Index>& b) {
+  return detail::Internals::make<Csr<detail::Common<Array<T>, Array<U>>, Index>>(
+      detail::sparse_sum(detail::formulas_of(a), detail::formulas_of(b), true));
+}
+template <class T, class Index>
+[[nodiscard]] auto operator-(const Csr<T, Index>& a) {
+  return a.with_data(-a.data());
+}
+template <class T, class Index, detail::Weak Number>
+[[nodiscard]] auto operator*(const Csr<T, Index>& a, const Number& factor) {
+  return a.with_data(a.data() * factor);
+}
+template <detail::Weak Number, class T, class Index>
+[[nodiscard]] auto operator*(const Number& factor, const Csr<T, Index>& a) {
+  return a * factor;
+}
+
+}  // namespace sparse
+}  // namespace weft

@@ -1,0 +1,46 @@
+// What the sources of products, factorings, sparse matrices and layers share.
+#pragma once
+
+#include "api/toolbox.hpp"
+#include "graph/factoring.hpp"
+#include "library/calls.hpp"
+#include "weft/linalg.hpp"
+
+namespace weft::detail {
+
+/// Loads the device's BLAS, if the type is one that it takes.
+ProductMethod method_for(Type type, Place place, Precision precision = Precision::full);
+/// Whether the setting, `own` or `vendor` or else absent, leaves the work to the device's library.
+bool chooses_library(const char* variable, Service service, Place place);
+
+/// Matrices as the nodes of factorings take them, and the way back.
+class Batch {
+ public:
+  /// Checks the rank, and that the device has a solver. `b`, if there is one, joins in the type
+  /// and the place.
+  Batch(const char* operation, const Formula& matrices, const Formula& b = nullptr);
+
+  void require_square() const;
+  /// With the axes of the batch again.
+  Formula restored(const Formula& flat) const;
+  std::vector<Tensor> evaluated(Formulas flat) const;
+  /// NaN for each matrix that is bad.
+  static Formula spoiled(const Formula& flat, const Formula& is_bad);
+
+  const char* name;
+  Place place;
+  Shape shape;  ///< of the batch
+  std::int64_t rows, columns;
+  Formula a;  ///< with one batch axis, and in the solver's type
+};
+
+/// The right side of a solve, as matrices; and the shape of the solution.
+std::pair<Formula, Shape> right_side(const Batch& batch, const Formula& b);
+
+/// For each matrix, descending.
+Formula singular_values_of(const Batch& batch);
+/// Of sizes in double, keeping the axes. `may_overflow` costs a second pass.
+Formula norm_of_sizes(const Formula& sizes, double order, const std::optional<Axes>& axes,
+                      bool may_overflow);
+
+}  // namespace weft::detail

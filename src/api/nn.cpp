@@ -1,0 +1,178 @@
+// Convolutions, pooling, normalising, and activations.
+#include "weft/nn.hpp"
+
+#include <algorithm>
+#include <numbers>
+
+#include "api/algebra.hpp"
+#include "base/text.hpp"
+#include "graph/correlation.hpp"
+#include "transform/term.hpp"
+
+namespace weft::detail {
+namespace {
+
+int space_rank(const Formula& x, const char* operation) {
+  if (x->shape.rank() >= 3 && x->shape.rank() <= 5) return x->shape.rank() - 2;
+  throw ShapeError(text(
+      "{}: it takes the axes (batch, channels) and one to three of space, and the shape is {}.",
+      operation, to_string(x->shape)));
+}
+
+Shape for_each_axis(Shape given, int rank, std::int64_t least, const char* operation,
+                    const char* option) {
+  const auto is_bad = [&](std::int64_t number) { return number < least || number >> 30 != 0; };
+  if ((given.rank() != 1 && given.rank() != rank) || std::ranges::any_of(given, is_bad))
+    throw ShapeError(text("{}: the {} is {}, and must be one number or {}, from {} and below 2^30.",
+                          operation, option, to_string(given), rank, least));
+  const std::int64_t first = given[0];
+  given.resize(rank, first);
+  return given;
+}
+
+std::int64_t places_along(const Shape& signal, int axis, std::int64_t padding, std::int64_t taps,
+                          std::int64_t dilation, const char* operation) {
+  const std::int64_t padded = signal[axis + 2] + 2 * padding;
+  if (taps > 0 && taps - 1 <= (padded - 1) / dilation && padded > 0)
+    return padded - (taps - 1) * dilation;
+  throw ShapeError(
+      text("{}: a window of {}, dilated by {}, does not fit axis {} of the shape {}, padded by {}.",
+           operation, taps, dilation, axis + 2, to_string(signal), padding));
+}
+
+Correlation geometry_for(const Formula& x, const Shape& filter, const nn::ConvOptions& options) {
+  const int rank = space_rank(x, "conv");
+  const Shape& signal = x->shape;
+  const std::int64_t groups = options.groups;
+  if (filter.size() != signal.size() || groups < 1 || filter[0] % groups != 0 ||
+      signal[1] % groups != 0 || signal[1] / groups != filter[1]) {
+    throw ShapeError(
+        text("conv: for the shape {} in {} groups, the filter needs the axes (outputs, channels / "
+             "groups, space...), with outputs a multiple of groups; its shape is {}.",
+             to_string(signal), groups, to_string(filter)));
+  }
+  Correlation it{{signal, filter, Shape{signal[0], filter[0]}},
+                 for_each_axis(options.stride, rank, 1, "conv", "stride"),
+                 for_each_axis(options.padding, rank, 0, "conv", "padding"),
+                 for_each_axis(options.dilation, rank, 1, "conv", "dilation"),
+                 groups,
+                 Correlation::output};
+  for (int axis = 0; axis < rank; ++axis)
+    it.shapes[Correlation::output].push_back(divide_up(
+        places_along(signal, axis, it.padding[axis], filter[axis + 2], it.dilation[axis], "conv"),
+        it.stride[axis]));
+  check_shape(it.shapes[Correlation::output], "conv");
+  return it;
+}
+
+Formula as_float(const Formula& x) { return convert(x, promote(x->type, Type::f32)); }
+
+/// Neither it nor its derivative overflows.
+Term sigmoid_of(const Term& x) {
+  const Term small = call(Op::exp, choose(is_less(x, 0), x, -x));
+  return choose(is_less(x, 0), small, 1) / (1 + small);
+}
+
+Term activation_of(const Term& x, Activation activation, double parameter) {
+  const Term is_off = call(Op::less_equal, x, 0);
+  switch (activation) {
+    case Activation::relu: return choose(is_off, 0, x);
+    case Activation::leaky_relu: return choose(is_off, parameter * x, x);
+    case Activation::elu:
+      return choose(is_off, parameter * call(Op::expm1, choose(is_off, x, 0)), x);
+    case Activation::gelu: return 0.5 * x * call(Op::erfc, x * (-std::numbers::sqrt2 / 2));
+    case Activation::silu: return x * sigmoid_of(x);
+    case Activation::sigmoid: return sigmoid_of(x);
+    default: return call(Op::logaddexp, x, 0);
+  }
+}
+
+}  // namespace
+
+Tensor convolved(const Formula& x, const Formula& weight, const Formula& bias,
+                 const nn::ConvOptions& options) {
+  const Place place = result_place({x, weight, bias}, "conv");
+  const Correlation geometry = geometry_for(x, weight->shape, options);
+  if (bias && bias->shape != Shape{weight->shape[0]})
+    throw ShapeError(text("conv: the bias {} needs one element for each of the {} outputs.",
+                          to_string(bias->shape), weight->shape[0]));
+  const Type type = promote(promote(x->type, weight->type), bias ? bias->type : Type::b8);
+  const auto is_countable = [](const Shape& shape) { return count_of(shape) <= INT32_MAX; };
+  const bool by_library = kind_of(type) == Kind::floating &&
+                          std::ranges::all_of(geometry.shapes, is_countable) &&
+                          chooses_library("WEFT_CONV", Service::correlations, place);
+  const node::Correlate how{
+      geometry, method_for(by_library ? Type::b8 : type, place, options.precision), by_library};
+  const Type computed = type == Type::b8 ? Type::i32 : type;
+  Formula y = convert(correlated(how, convert(x, computed), convert(weight, computed)), type);
+  if (bias) y = operate(Op::add, y, laid_along(bias, 1, y->shape.rank()));
+  return evaluate_together({y}, place)[0];
+}
+
+Tensor pooled(const Formula& x, Reduction reduction, const Shape& window,
+              const nn::PoolOptions& options) {
+  const bool is_max = reduction == Reduction::max;
+  const char* name = is_max ? "max_pool" : "mean_pool";
+  const int rank = space_rank(x, name);
+  const Shape sizes = for_each_axis(window, rank, 1, name, "window");
+  const Shape stride =
+      for_each_axis(options.stride.empty() ? window : options.stride, rank, 1, name, "stride");
+  const Shape padding = for_each_axis(options.padding, rank, 0, name, "padding");
+  Shape shape{x->shape[0], x->shape[1]};
+  Axes within;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (2 * padding[axis] > sizes[axis])
+      throw ShapeError(text("{}: the padding {} is more than half of the window {}.", name,
+                            to_string(padding), to_string(sizes)));
+    shape.push_back(
+        divide_up(places_along(x->shape, axis, padding[axis], sizes[axis], 1, name), stride[axis]));
+    within.push_back(3 + 2 * axis);
+  }
+  Formula windows =
+      padded_in_space(x, padding, is_max ? extreme_value(x->type, false) : Literal(false));
+  for (int axis = rank - 1; axis >= 0; --axis)
+    windows = windows_along(windows, axis + 2, sizes[axis], stride[axis], 1);
+  return reshaped(evaluate(reduce(reduction, windows, within, 0), place_of(x)), shape);
+}
+
+Tensor soft_maximum(const Formula& x, std::int64_t axis, bool as_logarithm) {
+  const Axes along{normal_axis(axis, x->shape.rank(), as_logarithm ? "log_softmax" : "softmax")};
+  if (count_of(x->shape) == 0) return evaluate(x);
+  const Formula largest = reduce(Reduction::max, as_float(x), along, 0);
+  const Term shifted =
+      Term(as_float(x)) - plain_node(node::Mark{true}, largest->type, largest->shape, {largest});
+  const Term powers = call(Op::exp, shifted);
+  const Term total = reduce(Reduction::sum, powers.formula, along, 0);
+  return evaluate_together(
+      {convert((as_logarithm ? shifted - call(Op::log, total) : powers / total).formula, x->type)},
+      place_of(x))[0];
+}
+
+Tensor normalised(const Formula& x, const Shape& last, const Formula& weight, const Formula& bias,
+                  double epsilon) {
+  const Place place = result_place({x, weight, bias}, "layer_norm");
+  const int skipped = x->shape.rank() - last.rank();
+  if (last.empty() || skipped < 0 ||
+      !std::equal(last.begin(), last.end(), x->shape.begin() + skipped) ||
+      (bias && bias->shape != last))
+    throw ShapeError(
+        text("layer_norm: the shape {} must end in {}, which is also that of any weight and bias.",
+             to_string(x->shape), to_string(last)));
+  Axes axes;
+  for (int axis = skipped; axis < x->shape.rank(); ++axis) axes.push_back(axis);
+  const Type type = weight ? promote(x->type, promote(weight->type, bias->type)) : x->type;
+  const Formula wide = as_float(convert(x, type));
+  const Term centred = Term(wide) - reduce(Reduction::mean, wide, axes, 0);
+  Term y =
+      centred *
+      call(Op::rsqrt,
+           Term(reduce(Reduction::mean, call(Op::square, centred).formula, axes, 0)) + epsilon);
+  if (weight) y = y * weight + bias;
+  return evaluate_together({convert(y.formula, type)}, place)[0];
+}
+
+Formula activated(const Formula& x, Activation activation, double parameter) {
+  return convert(activation_of(as_float(x), activation, parameter).formula, x->type);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,98 @@
+// matmul, kron and cov.
+#include "api/algebra.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+
+namespace weft::detail {
+
+bool chooses_library(const char* variable, Service service, Place place) {
+  const std::optional<std::string> choice = setting(variable);
+  if (!choice) return has_library(service, place.device.backend());
+  if (choice == "own") return false;
+  if (choice != "vendor")
+    throw Error(text("{} is \"{}\"; the choices are vendor and own.", variable, *choice));
+  try {
+    library_status(service, place.device.backend());
+  } catch (const Unsupported& error) {
+    throw Unsupported(text("{} is vendor, and the library is absent: {}", variable, error.what()));
+  }
+  return true;
+}
+
+ProductMethod method_for(Type type, Place place, Precision precision) {
+  const Backend backend = place.device.backend();
+  return {.has_library = kind_of(type) >= Kind::floating &&
+                         chooses_library("WEFT_MATMUL", Service::products, place),
+          .takes_halves = backend == Backend::cuda || backend == Backend::hip,
+          .has_groups = backend != Backend::cpu,
+          .allows_tf32 = precision == Precision::tf32};
+}
+
+Tensor multiplied(Formula a, Formula b, Precision precision) {
+  const Place place = result_place({a, b}, "matmul");
+  const Shape left = a->shape, right = b->shape;
+  if (left.empty() || right.empty())
+    throw ShapeError(text("matmul: it takes no 0-d array, and got {} by {}. Use *.",
+                          to_string(left), to_string(right)));
+  if (left.rank() == 1) a = reshape(a, {1, left[0]});
+  if (right.rank() == 1) b = reshape(b, {right[0], 1});
+  if (left.back() != b->shape[b->shape.size() - 2]) {
+    throw ShapeError(
+        text("matmul: the inner extents differ: {} by {}.{}", to_string(left), to_string(right),
+             right.rank() > 1 && left.back() == right.back() ? " Did you mean transpose(b)?" : ""));
+  }
+  Shape shape = broadcast_shapes(batch_of(a->shape), batch_of(b->shape), "matmul");
+  if (left.rank() > 1) shape.push_back(left[left.size() - 2]);
+  if (right.rank() > 1) shape.push_back(right.back());
+  check_shape(shape, "matmul");
+  const Type type = promote(a->type, b->type);
+  // A formula whose elements are each used once stays fused.
+  const auto ready = [&](const Formula& side) {
+    const bool is_reused =
+        count_of(side->shape) / std::max<std::int64_t>(left.back(), 1) < count_of(shape);
+    return is_reused ? stored(convert(side, type), place) : convert(side, type);
+  };
+  const ProductMethod method =
+      is_thin_product(a->shape, b->shape) ? ProductMethod{} : method_for(type, place, precision);
+  Formula product = matrix_product(ready(a), ready(b), method);
+  if (product->as<node::Reshape>() != nullptr) product = product->operands[0];
+  return reshaped(evaluate(product, place), shape);
+}
+
+Tensor kronecker(const Formula& a, const Formula& b) {
+  const Place place = result_place({a, b}, "kron");
+  const int rank = std::max(a->shape.rank(), b->shape.rank());
+  const auto extent = [&](const Formula& x, int axis) {
+    return axis < rank - x->shape.rank() ? 1 : x->shape[axis - rank + x->shape.rank()];
+  };
+  Shape outer, inner, shape;
+  for (int axis = 0; axis < rank; ++axis) {
+    outer = extended(outer, {extent(a, axis), 1});
+    inner = extended(inner, {1, extent(b, axis)});
+    check_shape({extent(a, axis), extent(b, axis)}, "kron");
+    shape.push_back(extent(a, axis) * extent(b, axis));
+  }
+  return reshaped(evaluate(operate(Op::multiply, reshape(a, outer), reshape(b, inner)), place),
+                  shape);
+}
+
+Tensor covariance(const Formula& samples, double lost_degrees) {
+  const Shape& shape = samples->shape;
+  if (shape.empty() || shape.rank() > 2)
+    throw ShapeError(
+        text("cov: it takes a vector or a matrix, and the shape is {}.", to_string(shape)));
+  const Place place = place_of(samples);
+  const Type type = solver_type(samples->type);
+  const Formula wide =
+      convert(reshape(samples, {shape.rank() == 1 ? 1 : shape[0], shape.back()}), wide_type(type));
+  const Formula centred = stored(
+      convert(operate(Op::subtract, wide, reduce(Reduction::mean, wide, Axes{1}, 0)), type), place);
+  const Formula sums = read(multiplied(centred, adjoint_of(centred), Precision::full));
+  const Formula means = operate(
+      Op::divide, sums, Literal(std::max(static_cast<double>(shape.back()) - lost_degrees, 0.0)));
+  const Tensor result =
+      evaluate(convert(means, result_type(Reduction::mean, samples->type)), place);
+  return shape.rank() == 1 ? reshaped(result, {}) : result;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,122 @@
+// Solves, and the factorings by elimination.
+#include "api/algebra.hpp"
+#include "transform/term.hpp"
+
+namespace weft::detail {
+namespace {
+
+using Routine = Factoring::Kind;
+
+/// For each matrix.
+Formula holds_any(const Term& truths) {
+  return flattened(reduce(Reduction::any, truths.formula, Axes{1}, 0));
+}
+
+Tensor solve_by(const Batch& batch, const Factoring& routine, const Formula& b) {
+  batch.require_square();
+  const auto [sides, shape] = right_side(batch, b);
+  Formulas factors = routine.kind == Routine::lu_solve ? lu_factors(batch.a) : Formulas{};
+  const Formula pivots = diagonals_of(factors.empty() ? batch.a : factors[0]);
+  Formula is_bad = routine.unit_diagonal
+                       ? zeros_of(Type::b8, {pivots->shape[0]})
+                       : reported(holds_any(is_equal(pivots, 0)), batch.name, "is singular.");
+  const node::Solution how{
+      routine, is_differentiating() ? method_for(batch.a->type, batch.place) : ProductMethod{}};
+
+  const Shape all = broadcast_shapes(batch.shape, batch_of(sides->shape), batch.name);
+  const std::int64_t count = count_of(all), rows = batch.rows, width = sides->shape.back();
+  const Formula flat =
+      reshape(broadcast(sides, extended(all, {rows, width}), batch.name), {count, rows, width});
+  if (count_of(batch.shape) == 1) {
+    // One matrix takes all the right sides at once.
+    const Formula wide = reshape(swapped(flat), {1, count * width, rows});
+    const Formula x = Batch::spoiled(solved(how, batch.a, swapped(wide), factors), is_bad);
+    return evaluate_together({reshape(swapped(reshape(swapped(x), {count, width, rows})), shape)},
+                             batch.place)[0];
+  }
+  const auto spread = [&](const Formula& own) {
+    return reshape(broadcast(batch.restored(own), taken_shape(own->shape, all, 0), batch.name),
+                   taken_shape(own->shape, {count}, 0));
+  };
+  for (Formula& factor : factors) factor = spread(factor);
+  return evaluate_together(
+      {reshape(Batch::spoiled(solved(how, spread(batch.a), flat, factors), spread(is_bad)), shape)},
+      batch.place)[0];
+}
+
+/// In double.
+Formulas sign_and_logarithm(const Batch& batch) {
+  batch.require_square();
+  const Formulas factors = lu_factors(batch.a);
+  const Term pivots = convert(diagonals_of(factors[0]), wide_type(batch.a->type));
+  const Term signs =
+      call(Op::sign, pivots) * choose(is_equal(factors[1], Term(counting(batch.rows)) + 1), 1, -1);
+  return {
+      flattened(reduce(Reduction::prod, signs.formula, Axes{1}, 0)),
+      flattened(reduce(Reduction::sum, call(Op::log, call(Op::abs, pivots)).formula, Axes{1}, 0))};
+}
+
+}  // namespace
+
+Tensor solution_of(const Formula& a, const Formula& b) {
+  return solve_by(Batch("solve", a, b), {Routine::lu_solve}, b);
+}
+
+Tensor triangular_solution_of(const Formula& a, const Formula& b, linalg::Triangle triangle,
+                              linalg::Diagonal diagonal) {
+  return solve_by(Batch("solve_triangular", a, b),
+                  {Routine::triangular_solve, false, triangle == linalg::Triangle::lower,
+                   diagonal == linalg::Diagonal::unit},
+                  b);
+}
+
+Tensor inverse_matrix(const Formula& a) {
+  const Batch batch("inv", a);
+  return solve_by(batch, {Routine::lu_solve},
+                  identity_matrix(batch.a->type, batch.rows, batch.rows));
+}
+
+std::vector<Tensor> log_determinant(const Formula& a) {
+  const Batch batch("slogdet", a);
+  const Formulas parts = sign_and_logarithm(batch);
+  return batch.evaluated(
+      {convert(parts[0], batch.a->type), convert(parts[1], real_type(batch.a->type))});
+}
+
+// By logarithms, so that no partial product overflows.
+Tensor determinant(const Formula& a) {
+  const Batch batch("det", a);
+  const Formulas parts = sign_and_logarithm(batch);
+  return batch.evaluated(
+      {convert((Term(parts[0]) * call(Op::exp, parts[1])).formula, batch.a->type)})[0];
+}
+
+std::vector<Tensor> lu_parts(const Formula& a) {
+  const Batch batch("lu", a);
+  const Type type = batch.a->type;
+  const Formulas factors = lu_factors(batch.a);
+  const Formula both = swapped(factors[0]);
+  const std::int64_t rank = std::min(batch.rows, batch.columns);
+  const Formula places =
+      reshape(pivoted_rows(factors[1], batch.rows), {both->shape[0], batch.rows, 1});
+  return batch.evaluated({convert(is_equal(places, counting(batch.rows)).formula, real_type(type)),
+                          (Term(masked(part_along(both, 2, 0, rank), Op::less, 0)) +
+                           identity_matrix(type, batch.rows, rank))
+                              .formula,
+                          masked(part_along(both, 1, 0, rank), Op::greater_equal, 0)});
+}
+
+Tensor cholesky_factor(const Formula& a) {
+  const Batch batch("cholesky", a);
+  batch.require_square();
+  const Formulas made = cholesky_of(
+      batch.a, is_differentiating() ? method_for(batch.a->type, batch.place) : ProductMethod{});
+  // Not every library notices a NaN.
+  const Term is_bad =
+      call(Op::not_equal, made[1], 0) |
+      holds_any(call(Op::logical_not, is_less(0, call(Op::real, diagonals_of(made[0])))));
+  return batch.evaluated({Batch::spoiled(
+      made[0], reported(is_bad.formula, "cholesky", "is not positive definite."))})[0];
+}
+
+}  // namespace weft::detail

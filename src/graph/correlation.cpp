@@ -1,0 +1,184 @@
+// Convolutions as nodes, and in terms of other nodes.
+#include "graph/correlation.hpp"
+
+#include <algorithm>
+
+#include "graph/indexing.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// Of the matrix of windows, at a time.
+constexpr std::int64_t most_window_elements = 1 << 26;
+
+Shape space_of(const Shape& shape) {
+  Shape space;
+  space.append(shape.data() + 2, shape.size() - 2);
+  return space;
+}
+
+Formula with_axes_swapped(const Formula& x, int first, int second) {
+  return reindex(x, swap_axes_map(x->shape, first, second));
+}
+
+Formula forward(node::Correlate how, const Formula& signal, const Formula& filter) {
+  Correlation& it = how.geometry;
+  it.shapes = {signal->shape, filter->shape, Shape{signal->shape[0], filter->shape[0]}};
+  for (int axis = 0; axis < it.stride.rank(); ++axis) {
+    const std::int64_t room = signal->shape[axis + 2] + 2 * it.padding[axis] -
+                              (filter->shape[axis + 2] - 1) * it.dilation[axis];
+    it.shapes[Correlation::output].push_back(divide_up(room, it.stride[axis]));
+  }
+  it.result = Correlation::output;
+  return correlated(how, signal, filter);
+}
+
+/// The output, spread out by the stride, meets the filter turned round.
+Formula signal_from(node::Correlate how, const Formula& filter, const Formula& output) {
+  Correlation& it = how.geometry;
+  const Shape& signal = it.shapes[Correlation::signal];
+  Shape spread = output->shape;
+  IndexMap places = identity_map(spread);
+  Axes space;
+  for (int axis = 2; axis < spread.rank(); ++axis) {
+    const std::int64_t reach = (filter->shape[axis] - 1) * it.dilation[axis - 2];
+    places.sources[axis] = {reach, it.stride[axis - 2], axis};
+    spread[axis] = signal[axis] + 2 * it.padding[axis - 2] + reach;
+    space.push_back(axis);
+  }
+  Formula wide = plain_node(node::Update{places}, output->type, spread,
+                            {zeros_of(output->type, spread), output});
+  for (int axis = 2; axis < spread.rank(); ++axis) {
+    wide = part_along(wide, axis, it.padding[axis - 2], spread[axis] - it.padding[axis - 2]);
+    it.padding[axis - 2] = 0;
+    it.stride[axis - 2] = 1;
+  }
+  const Shape taps = space_of(filter->shape);
+  const std::int64_t outputs = filter->shape[0] / it.groups;
+  const Formula grouped = reshape(reindex(filter, flip_map(filter->shape, space)),
+                                  extended({it.groups, outputs, filter->shape[1]}, taps));
+  return forward(how, wide,
+                 reshape(with_axes_swapped(grouped, 1, 2), extended({signal[1], outputs}, taps)));
+}
+
+/// The batch and the channels change places, and so do the stride and the dilation.
+Formula filter_from(node::Correlate how, const Formula& signal, const Formula& output) {
+  Correlation& it = how.geometry;
+  const Shape filter = it.shapes[Correlation::filter], space = space_of(signal->shape);
+  const Formula grouped =
+      reshape(signal, extended({signal->shape[0], it.groups, filter[1]}, space));
+  std::swap(it.stride, it.dilation);
+  Formula all =
+      forward(how, reshape(with_axes_swapped(grouped, 0, 2), extended({filter[1], -1}, space)),
+              with_axes_swapped(output, 0, 1));
+  for (int axis = 2; axis < filter.rank(); ++axis) all = part_along(all, axis, 0, filter[axis]);
+  return with_axes_swapped(all, 0, 1);
+}
+
+/// A sum of shifted views, one for each tap. The signal is padded.
+Formula directly(const Correlation& it, Formula signal, Formula filter) {
+  const Type type = signal->type;
+  const Shape& output = it.shapes[Correlation::output];
+  const Shape taps = extended({filter->shape[1]}, space_of(filter->shape));
+  const Shape shape = extended({output[0], it.groups, output[1] / it.groups}, space_of(output));
+  signal = convert(signal, is_half(type) ? Type::f32 : type);
+  filter = reshape(convert(filter, signal->type), {it.groups, shape[2], -1});
+  Shape per_output{it.groups, shape[2]};
+  per_output.resize(shape.size() - 1, 1);
+  Formula total;
+  for (std::int64_t tap = 0; tap < count_of(taps); ++tap) {
+    IndexMap shifted{shape, {}};
+    shifted.sources.resize(signal->shape.size(), {0, 1, 0});
+    std::int64_t rest = tap;
+    for (int axis = taps.rank() - 1; axis > 0; rest /= taps[axis--])
+      shifted.sources[axis + 1] = {rest % taps[axis] * it.dilation[axis - 1], it.stride[axis - 1],
+                                   axis + 2};
+    shifted.sources[1] = {rest, taps[0], 1};
+    const Formula weights = reshape(part_along(filter, 2, tap, tap + 1), per_output);
+    const Formula term = operate(Op::multiply, reindex(signal, shifted), weights);
+    total = total ? operate(Op::add, total, term) : term;
+  }
+  return reshape(convert(total, type), output);
+}
+
+Formula by_products(const node::Correlate& how, const Formula& signal, const Formula& filter) {
+  const Correlation& it = how.geometry;
+  const Shape& output = it.shapes[Correlation::output];
+  const int rank = it.stride.rank();
+  const std::int64_t places = count_of(space_of(output));
+  const Formula weights = reshape(filter, {it.groups, output[1] / it.groups, -1});
+  const std::int64_t each =
+      std::max<std::int64_t>(most_window_elements / (places * it.groups * weights->shape[2]), 1);
+  Axes order{0, 1};
+  for (int axis = 0; axis < 2 * rank; ++axis)
+    order.push_back(axis < rank ? 3 + 2 * axis : 2 + 2 * (axis - rank));
+  Formulas parts;
+  for (std::int64_t first = 0; first < output[0]; first += each) {
+    Formula windows = part_along(signal, 0, first, std::min(first + each, output[0]));
+    for (int axis = rank - 1; axis >= 0; --axis)
+      windows = windows_along(windows, axis + 2, filter->shape[axis + 2], it.stride[axis],
+                              it.dilation[axis]);
+    windows = reshape(reindex(windows, permute_map(windows->shape, order)),
+                      {-1, it.groups, weights->shape[2], places});
+    parts.push_back(matrix_product(weights, windows, how.method));
+  }
+  return reshape(concatenate(std::move(parts), 0), output);
+}
+
+}  // namespace
+
+Formula correlated(const node::Correlate& how, const Formula& first, const Formula& second) {
+  const Shape& shape = how.geometry.shapes[how.geometry.result];
+  if (count_of(first->shape) == 0 || count_of(second->shape) == 0)
+    return zeros_of(first->type, shape);
+  return plain_node(how, first->type, shape, {first, second});
+}
+
+Formula as_forward(const Formula& node) {
+  const node::Correlate& how = *node->as<node::Correlate>();
+  if (how.geometry.result == Correlation::output) return node;
+  return (how.geometry.result == Correlation::signal ? signal_from : filter_from)(
+      how, node->operands[0], node->operands[1]);
+}
+
+Formula without_library(const Formula& node) {
+  const node::Correlate& how = *node->as<node::Correlate>();
+  const Correlation& it = how.geometry;
+  if (it.result != Correlation::output) {
+    // Stand-ins keep the rewrite from walking all that the operands come from.
+    const Formulas own{make_parameter(node->type, node->operands[0]->shape),
+                       make_parameter(node->type, node->operands[1]->shape)};
+    const Formulas plain = rewritten({as_forward(remade(node, own))}, [](const Formula& part) {
+      return part->as<node::Correlate>() != nullptr ? without_library(part) : part;
+    });
+    return substituted(plain, own, node->operands)[0];
+  }
+  const Formula signal = padded_in_space(node->operands[0], it.padding, false);
+  const Formula& filter = node->operands[1];
+  const bool is_small =
+      count_of(filter->shape) <= 32 * filter->shape[0] && filter->shape[0] <= 4 * it.groups;
+  return is_small ? directly(it, signal, filter) : by_products(how, signal, filter);
+}
+
+Formula windows_along(const Formula& x, int axis, std::int64_t size, std::int64_t stride,
+                      std::int64_t dilation) {
+  const std::int64_t count = divide_up(x->shape[axis] - (size - 1) * dilation, stride);
+  if (size == stride && dilation == 1)
+    return reshape(part_along(x, axis, 0, count * size),
+                   taken_shape(x->shape, {count, size}, axis));
+  return gather(
+      x,
+      operate(Op::add, operate(Op::multiply, laid_along(counting(count), 0, 2), Literal(stride)),
+              operate(Op::multiply, counting(size), Literal(dilation))),
+      axis);
+}
+
+Formula padded_in_space(const Formula& x, const Shape& widths, Literal border) {
+  Shape both{0, 0, 0, 0};
+  for (const std::int64_t width : widths) both = extended(both, {width, width});
+  return std::ranges::max(widths) == 0
+             ? x
+             : pad(x, both, PadMode::constant, scalar(border, x->type, "pad"));
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,148 @@
+// A matrix in compressed rows, times a dense one. Each row is summed in a fixed order.
+#include <algorithm>
+#include <bit>
+
+#include "base/text.hpp"
+#include "kernel/prelude.hpp"
+#include "schedule/algebra.hpp"
+#include "schedule/element_memory.hpp"
+#include "schedule/schedules.hpp"
+
+namespace weft::detail {
+namespace {
+
+using ir::Number;
+using ir::Value;
+
+bool is_narrow(const std::vector<Home>& homes) {
+  return std::ranges::all_of(homes, [](const Home& home) {
+    return count_of(home.layout.shape) * ir::parts_of(home.layout.type) < INT32_MAX - 4096;
+  });
+}
+
+class SparseProduct {
+ public:
+  SparseProduct(const std::vector<Home>& homes, const Target& target)
+      : type_(homes[4].layout.type),
+        height_(homes[4].layout.shape[0]),
+        width_(homes[4].layout.shape[1]),
+        mean_(divide_up(homes[2].layout.shape[0], height_)),
+        out_(text("sparse_matmul_{}", ir::short_name(type_)), target.has_groups() ? group_items : 1,
+             is_narrow(homes), target),
+        starts_(out_, "starts", homes[0]),
+        columns_(out_, "columns", homes[1]),
+        values_(out_, "values", homes[2]),
+        dense_(out_, "dense", homes[3]),
+        result_(out_, "out", homes[4], ir::Passing::write_pointer),
+        rows_(out_.number("rows", height_)),
+        across_(width_ == 1 ? out_.index(1) : out_.number("width", width_)) {}
+
+  void schedule(const Target& target, Plan& plan) {
+    if (!target.has_groups()) on_host();
+    else if (width_ == 1) by_chunks();
+    else by_elements();
+    out_.add_to(plan);
+  }
+
+ private:
+  Value start_of(Value row) { return out_.as_index(starts_.load(row).real); }
+  Number term(Value entry, Value column) {
+    return times(values_.load(entry),
+                 dense_.load(out_.as_index(columns_.load(entry).real) * across_ + column));
+  }
+
+  void write_element(Value row, Value column) {
+    const ir::NumberStore total("total", ir::zero_of(out_, type_));
+    out_.counted_loop(start_of(row), start_of(row + 1), 1,
+                      [&](Value entry) { total.assign(plus(total.read(), term(entry, column))); });
+    result_.store(row * across_ + column, total.read());
+  }
+
+  void by_elements() {
+    const Value item =
+        out_.as_index(out_.group_index()) * group_items + out_.as_index(out_.item_index());
+    out_.when(item < rows_ * across_, [&] { write_element(item / across_, item % across_); });
+    out_.add_launch(divide_up(height_ * width_, group_items));
+  }
+
+  /// A group takes neighbouring rows. All its items put their terms in local memory, so that reads
+  /// are contiguous whatever the rows' lengths; then a team sums each row.
+  void by_chunks() {
+    const int turns = size_of(type_) > 8 ? 4 : 8, chunk = turns * group_items;
+    const int team = static_cast<int>(std::bit_ceil(
+        static_cast<std::uint64_t>(std::min<std::int64_t>(divide_up(mean_, turns), 32))));
+    const int each = group_items / team;
+    const ir::NumberStore terms(out_, "terms", type_, chunk);
+    const ir::NumberStore total("total", ir::zero_of(out_, type_));
+    const Value item = out_.as_index(out_.item_index()),
+                first = out_.as_index(out_.group_index()) * each;
+    const Value row = first + item / team;
+    const Value begin = start_of(ir::minimum(row, rows_)),
+                end = start_of(ir::minimum(row + 1, rows_));
+    const Value last = start_of(ir::minimum(first + each, rows_));
+    out_.loop(start_of(first), last, chunk, [&](Value base) {
+      std::vector<Number> own(turns);
+      for (int turn = 0; turn < turns; ++turn)
+        own[turn] = term(ir::minimum(base + item + turn * group_items, last - 1), out_.index(0));
+      for (int turn = 0; turn < turns; ++turn) terms.store(item + turn * group_items, own[turn]);
+      out_.barrier();
+      const ir::NumberStore part("part", ir::zero_of(out_, type_));
+      out_.loop(ir::maximum(begin - base, 0) + item % team, ir::minimum(end - base, chunk), team,
+                [&](Value at) { part.assign(plus(part.read(), terms.load(at))); });
+      total.assign(plus(total.read(), part.read()));
+      out_.barrier();
+    });
+    Number sum = total.read();
+    for (int gap = 1; gap < team; gap *= 2) {
+      std::vector<Value> parts = sum.parts();
+      for (Value& part : parts) part = out_.shuffle(part, out_.item_index() ^ gap);
+      sum = plus(sum, Number(type_, parts));
+    }
+    out_.when((row < rows_) & ir::equal(item % team, 0), [&] { result_.store(row, sum); });
+    out_.add_launch(divide_up(height_, each));
+  }
+
+  void on_host() {
+    const std::int64_t each = divide_up(1 << 14, mean_ * width_);
+    const Value block = out_.number("per_block", each), first = out_.group_index() * block;
+    out_.loop(first, ir::minimum(first + block, rows_), 1, [&](Value row) {
+      if (width_ >= 8) write_row(row);
+      else out_.loop(0, across_, 1, [&](Value column) { write_element(row, column); });
+    });
+    out_.add_launch(divide_up(height_, each));
+  }
+
+  void write_row(Value row) {
+    constexpr int lanes = 256;
+    const ir::NumberStore totals(out_, "totals", type_, lanes);
+    out_.loop(0, across_, lanes, [&](Value left) {
+      const Value count = ir::minimum(across_ - left, lanes);
+      out_.lanes(count, lanes, [&](Value lane) { totals.store(lane, ir::zero_of(out_, type_)); });
+      out_.loop(start_of(row), start_of(row + 1), 1, [&](Value entry) {
+        const Number value = values_.load(entry);
+        const Value from = out_.as_index(columns_.load(entry).real) * across_ + left;
+        out_.lanes(count, lanes, [&](Value lane) {
+          totals.store(lane, plus(totals.load(lane), times(value, dense_.load(from + lane))));
+        });
+      });
+      out_.lanes(count, lanes, [&](Value lane) {
+        result_.store(row * across_ + left + lane, totals.load(lane));
+      });
+    });
+  }
+
+  Type type_;
+  std::int64_t height_, width_;
+  std::int64_t mean_;  ///< of the rows' lengths
+  StepWriter out_;
+  ElementMemory starts_, columns_, values_, dense_, result_;
+  Value rows_, across_;
+};
+
+}  // namespace
+
+void schedule_sparse_product(const std::vector<Home>& homes, const Target& target, Plan& plan) {
+  SparseProduct(homes, target).schedule(target, plan);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,104 @@
+// A matrix product through local memory, for the types that no library takes. A group computes a
+// square tile, and each item a 4 by 4 lattice within it.
+#include "base/text.hpp"
+#include "kernel/prelude.hpp"
+#include "schedule/algebra.hpp"
+#include "schedule/element_memory.hpp"
+
+namespace weft::detail {
+namespace {
+
+using ir::Number;
+using ir::Value;
+
+constexpr int side = 16;  ///< of the items, and the depth of a step
+constexpr int lattice = 4;
+constexpr int tile = side * lattice;
+constexpr int pitch = tile + 1;  ///< spreads a column over the banks
+
+/// One operand, seen as (outer, depth): the rows of `a` or the columns of `b`, by the summed axis.
+struct Panel {
+  Panel(StepWriter& out, const std::string& name, const Home& home, std::int64_t leading_elements,
+        bool runs_along_depth)
+      : memory(out, name, home),
+        staged(out, name + "_tile", home.layout.type, std::int64_t{side} * pitch),
+        leading(out.number(name + "_leading", leading_elements)),
+        is_depth_fast(runs_along_depth),
+        origin(out.index(0)) {}
+
+  /// Beyond the edges it holds zeros.
+  void stage(StepWriter& out, Value first, Value extent, Value start, Value depth) const {
+    for (int turn = 0; turn < lattice; ++turn) {
+      const Value item = out.as_index(out.item_index()) + turn * side * side;
+      const Value outer = is_depth_fast ? item / side : item % tile;
+      const Value inner = is_depth_fast ? item % side : item / tile;
+      const Value i = ir::minimum(first + outer, extent - 1),
+                  k = ir::minimum(start + inner, depth - 1);
+      const Number element =
+          memory.load(origin + (is_depth_fast ? i * leading + k : k * leading + i));
+      staged.store(inner * pitch + outer,
+                   ir::choose(start + inner < depth, element, ir::zero_of(out, element.type())));
+    }
+  }
+
+  ElementMemory memory;
+  ir::NumberStore staged;
+  Value leading;
+  bool is_depth_fast;
+  Value origin;
+};
+
+}  // namespace
+
+void schedule_tiled_product(const LibraryProduct& it, const std::array<Home, 3>& homes,
+                            const Target& target, Plan& plan) {
+  StepWriter out(text("matmul_{}", ir::short_name(it.type)), side * side, false, target);
+  Panel a(out, "a", homes[0], it.a.leading, it.a.is_row_major);
+  Panel b(out, "b", homes[1], it.b.leading, !it.b.is_row_major);
+  const ElementMemory result(out, "out", homes[2], ir::Passing::write_pointer);
+  const Value rows = out.number("rows", it.rows), columns = out.number("columns", it.columns),
+              depth = out.number("depth", it.depth);
+  const Value across = out.number("across", divide_up(it.columns, tile)),
+              down = out.number("down", divide_up(it.rows, tile));
+  const Value left = out.group_index() % across * tile,
+              top = out.group_index() / across % down * tile;
+  const Value matrix = out.group_index() / across / down;
+  Value rest = matrix;
+  for (std::size_t axis = it.batch.size(); axis-- > 0;) {
+    const Value extent = out.number("batch", it.batch[axis]);
+    a.origin = a.origin + rest % extent * out.number("a_step", it.a.steps[axis]);
+    b.origin = b.origin + rest % extent * out.number("b_step", it.b.steps[axis]);
+    rest = rest / extent;
+  }
+  const Value row = out.item_index() / side, column = out.item_index() % side;
+  std::vector<ir::NumberStore> totals;
+  totals.reserve(std::size_t{lattice} * lattice);
+  for (int i = 0; i < lattice * lattice; ++i)
+    totals.emplace_back("total", ir::zero_of(out, it.type));
+
+  out.loop(0, depth, side, [&](Value start) {
+    a.stage(out, top, rows, start, depth);
+    b.stage(out, left, columns, start, depth);
+    out.barrier();
+    out.unrolled(side, [&](Value k) {
+      std::array<Number, lattice> from_a, from_b;
+      for (int i = 0; i < lattice; ++i) {
+        from_a[i] = a.staged.load(k * pitch + row + i * side);
+        from_b[i] = b.staged.load(k * pitch + column + i * side);
+      }
+      for (int i = 0; i < lattice * lattice; ++i)
+        totals[i].assign(plus(totals[i].read(), times(from_a[i / lattice], from_b[i % lattice])));
+    });
+    out.barrier();
+  });
+  for (int i = 0; i < lattice * lattice; ++i) {
+    const Value y = top + out.as_index(row + i / lattice * side),
+                x = left + out.as_index(column + i % lattice * side);
+    out.when((y < rows) & (x < columns),
+             [&] { result.store((matrix * rows + y) * columns + x, totals[i].read()); });
+  }
+  out.add_launch(count_of(it.batch) * divide_up(it.rows, tile) * divide_up(it.columns, tile));
+  out.add_to(plan);
+}
+
+}  // namespace weft::detail

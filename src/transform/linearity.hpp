@@ -1,0 +1,12 @@
+// Whether a user's derivative is linear, as forward mode needs it to be.
+#pragma once
+
+#include "graph/function.hpp"
+
+namespace weft::detail {
+
+/// False if an operation that is not linear takes something that depends on the parameters.
+bool is_linear(const Formulas& results, const Formulas& parameters);
+bool has_nonlinear_rule(const Formulas& roots);
+
+}  // namespace weft::detail

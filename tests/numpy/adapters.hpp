@@ -1,0 +1,64 @@
+// Weft's functions in the forms whose arguments the interpreter can read.
+#pragma once
+
+#include <functional>
+#include <weft/weft.hpp>
+
+namespace adapters {
+
+using namespace weft;
+using namespace weft::detail;
+
+// What exists only in typed form, for one type each.
+inline Tensor are_close(const Formula& a, const Formula& b, bool with_nan) {
+  const auto x = make_expr<double>(a), y = make_expr<double>(b);
+  const Array<bool> answer = with_nan ? allclose(x, y, equal_nan) : allclose(x, y);
+  return Internals::state(answer);
+}
+inline Tensor sums_without_nan(const Formula& terms, Bound axis) {
+  const Array<double> totals = nancumsum(make_expr<double>(terms), axis);
+  return Internals::state(totals);
+}
+inline Tensor running_xor(const Formula& terms, std::int64_t start, Bound axis) {
+  const auto totals = scan(make_expr<std::int64_t>(terms), start, std::bit_xor(), axis);
+  return Internals::state(totals);
+}
+
+inline Tensor transform_of(const Formula& source, FourierKind kind, const std::optional<Axes>& axes,
+                           const std::optional<Shape>& lengths, fft::Norm norm) {
+  return transformed(source, {"fft", kind, axes, lengths, norm});
+}
+inline void by_plan_into(const Tensor& destination, const Formula& source, const Formula& model,
+                         FourierKind kind, const std::optional<Axes>& axes, fft::Norm norm) {
+  const FourierKind forward = is_inverse(kind) ? inverse_of(kind) : kind;
+  const PlanHandle plan = plan_transform(model, {"plan", forward, axes, {}, norm});
+  write_exactly(destination, by_plan(is_inverse(kind) ? inverse_plan(plan) : plan, source));
+}
+inline Tensor by_ragged(const Formula& source, const Shape& lengths, FourierKind kind,
+                        fft::Norm norm) {
+  return evaluate(by_rows(ragged_rows({lengths.begin(), lengths.end()}), source, kind, norm));
+}
+inline Tensor frequencies_of(std::int64_t length, double spacing, bool real_samples) {
+  return frequencies(Type::f64, length, spacing, real_samples, default_device());
+}
+
+inline Tensor by_labels(const std::string& subscripts, const std::vector<Formula>& operands) {
+  return summed_by_labels(subscripts, operands, Precision::full);
+}
+inline Tensor norm_of_order(const Formula& a, const std::string& order,
+                            const std::optional<Axes>& axes, bool keep) {
+  if (order == "fro" || order == "nuc")
+    return norm_over(a, static_cast<linalg::MatrixNorm>(order == "nuc"), axes, keep);
+  return norm_over(a, order == "None" ? NormOrder(none) : NormOrder(std::stod(order)), axes, keep);
+}
+inline Tensor max_pooled(const Formula& x, const Shape& window, const nn::PoolOptions& options) {
+  return pooled(x, Reduction::max, window, options);
+}
+inline Tensor mean_pooled(const Formula& x, const Shape& window, const nn::PoolOptions& options) {
+  return pooled(x, Reduction::mean, window, options);
+}
+inline Tensor activation_of(const Formula& x, Activation activation, double parameter) {
+  return evaluate(activated(x, activation, parameter));
+}
+
+}  // namespace adapters

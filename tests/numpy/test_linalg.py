@@ -1,0 +1,312 @@
+"""Solves against NumPy and SciPy, and factorings by their residuals."""
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.linalg
+import numpy as np
+import scipy.linalg
+from derivatives import Derivatives, noise
+from random_views import Pair, any_operand, pick
+from session import WeftError, kind, random_values
+
+DTYPES = [np.dtype(name) for name in ("float32", "float64", "complex64", "complex128")]
+# Around the sizes at which a GPU's batched routines give way to the others.
+EXTENTS = [1, 2, 3, 7, 20, 32, 33, 70, 130]
+BATCHES = [(), (), (1,), (3,), (2, 3), (17,)]
+
+
+def adjoint(a):
+    return np.conj(np.swapaxes(a, -1, -2))
+
+
+def solver_type(dtype):
+    return np.dtype("float64") if kind(dtype) < 2 else np.promote_types(dtype, "float32")
+
+
+class Checks(Derivatives):
+    def problems(self, count, is_square=False):
+        for rng in self.rounds(count):
+            rows = pick(rng, EXTENTS)
+            shape = (*pick(rng, BATCHES), rows, rows if is_square else pick(rng, [rows, *EXTENTS]))
+            yield rng, pick(rng, DTYPES), shape
+
+    def matrices(self, rng, dtype, shape):
+        """Any view; sometimes of low rank, or zero, or near the ends of the type's range."""
+        form = pick(rng, ["view"] * 4 + ["low", "zero", "scaled"])
+        if form == "view":
+            return any_operand(self, rng, dtype, shape)
+        values = random_values(rng, dtype, shape)
+        if form == "scaled":
+            values = values * np.finfo(dtype).max ** pick(rng, [-0.7, 0.7])
+        else:
+            values = values[..., :1] * values[..., :1, :] * (form == "low")
+        return Pair(self.put(values.astype(dtype)), values.astype(dtype))
+
+    def invertible(self, rng, dtype, shape):
+        """Well conditioned, and yet in need of pivoting; sometimes as a transposed view."""
+        values = random_values(rng, dtype, shape) / (12 * shape[-1]) + np.eye(
+            shape[-1], dtype=dtype
+        )
+        values = values[..., rng.permutation(shape[-1]), :].astype(dtype)
+        if rng.random() < 0.5:
+            return Pair(self.put(values), values)
+        return Pair(self.make("moveaxis", self.put(np.swapaxes(values, -1, -2)), [-1, -2]), values)
+
+    def parts(self, name, pair, *more):
+        results = self.tool(name, pair.handle, *more)
+        self.assert_same(pair.handle, pair.values)
+        return [self.get(each) for each in (results if isinstance(results, list) else [results])]
+
+    def assert_small(self, actual, expected, dtype, factor=1):
+        self.assertEqual(actual.shape, expected.shape, self.log)
+        allowed = factor * np.finfo(dtype).eps * (20 + 2 * max(actual.shape[-2:], default=1))
+        error = np.abs(actual.astype("complex128") - expected).max(initial=0)
+        self.assertLessEqual(error, allowed * np.abs(expected).max(initial=0), self.log)
+
+    def assert_orthonormal(self, columns):
+        products = adjoint(columns) @ columns
+        identity = np.broadcast_to(np.eye(products.shape[-1]), products.shape)
+        self.assert_small(products, identity, columns.dtype, 2)
+
+
+class Solves(Checks):
+    def right_side(self, rng, dtype, shape):
+        batch = pick(rng, [shape[:-2], shape[:-2], (), (2, *shape[:-2])])
+        own = (*batch, shape[-2], pick(rng, [1, 4, 40])) if rng.random() < 0.8 else shape[-2:-1]
+        return any_operand(self, rng, dtype, own)
+
+    def test_solve_inv_and_det(self):
+        for rng, dtype, shape in self.problems(30, True):
+            a, b = self.invertible(rng, dtype, shape), self.right_side(rng, dtype, shape)
+            wide = a.values.astype("complex128")
+            [x] = self.parts("solution_of", a, b.handle)
+            self.assertEqual(x.dtype, dtype)
+            self.assert_small(x, np.linalg.solve(wide, b.values), dtype)
+            self.assert_same(b.handle, b.values)
+            self.assert_small(*self.parts("inverse_matrix", a), np.linalg.inv(wide), dtype)
+            self.assert_small(*self.parts("determinant", a), np.linalg.det(wide), dtype, 10)
+            sign, logarithm = self.parts("log_determinant", a)
+            self.assert_small(sign * np.exp(logarithm), np.linalg.det(wide), dtype, 10)
+
+    def test_triangular(self):
+        for rng, dtype, shape in self.problems(20, True):
+            lower, unit = (bool(each) for each in rng.integers(2, size=2))
+            values = random_values(rng, dtype, shape) / (12 * shape[-1]) + 2 * np.eye(shape[-1])
+            triangle = (np.tril if lower else np.triu)(values).astype(dtype)
+            given = np.where(triangle == 0, np.nan, triangle).astype(dtype)
+            b = self.right_side(rng, dtype, shape)
+            [x] = self.parts(
+                "triangular_solution_of",
+                Pair(self.put(given), given),
+                b.handle,
+                int(not lower),
+                int(unit),
+            )
+            if unit:
+                triangle = np.where(np.eye(shape[-1]), 1, triangle)
+            self.assert_small(x, np.linalg.solve(triangle.astype("complex128"), b.values), dtype)
+
+    def test_cholesky(self):
+        for rng, dtype, shape in self.problems(20, True):
+            root = self.invertible(rng, dtype, shape).values
+            whole = root @ adjoint(root)
+            given = np.where(np.tri(shape[-1]), whole, np.nan).astype(dtype)
+            [factor] = self.parts("cholesky_factor", Pair(self.put(given), given))
+            self.assert_small(factor, np.linalg.cholesky(whole.astype("complex128")), dtype)
+
+    def test_lstsq_and_pinv(self):
+        for rng, dtype, (*batch, rows, columns) in self.problems(14):
+            rank = pick(rng, [1, min(rows, columns)])
+            left, right = (
+                np.linalg.qr(random_values(rng, dtype, (*batch, n, rank)))[0]
+                for n in (rows, columns)
+            )
+            a = (left * np.linspace(2, 1, rank) @ adjoint(right)).astype(dtype)
+            pair, b = Pair(self.put(a), a), any_operand(self, rng, dtype, (rows, 3))
+            x, residuals, found, values = self.parts("least_squares", pair, b.handle, True, 1e-3)
+            inverse = np.linalg.pinv(a.astype("complex128"), 1e-3)
+            self.assert_small(*self.parts("pseudo_inverse", pair, True, 1e-3), inverse, dtype, 4)
+            np.testing.assert_allclose(x, inverse @ b.values, 0, 4000 * np.finfo(dtype).eps)
+            misses = np.sum(np.abs(a @ x - b.values) ** 2, -2)
+            np.testing.assert_allclose(residuals, misses, 1e-4, 1e-4)
+            np.testing.assert_array_equal(found, np.full(batch, rank))
+            self.assert_small(values, np.linalg.svdvals(a), dtype)
+        a, b = np.array([[1, 2], [2, 4], [3, 6]]), np.array([1, 0, 2], "int8")
+        ours = self.parts("least_squares", Pair(self.put(a), a), self.put(b), False)
+        self.assert_small(ours[0], np.linalg.lstsq(a, b)[0], "float64")
+
+    def test_a_bad_matrix_is_named_wherever_it_is(self):
+        for rng, dtype, (*_, size) in self.problems(8, True):
+            count = pick(rng, [2, 5, 70000 if size < 4 else 9])
+            bad = pick(rng, [0, count - 1])
+            for name, value, message in [
+                ("inverse_matrix", 0, "is singular"),
+                ("cholesky_factor", pick(rng, [-1, 0, np.nan]), "is not positive definite"),
+                ("singular_values", pick(rng, [np.inf, np.nan]), "holds a NaN or an infinity"),
+            ]:
+                values = np.tile(np.eye(size, dtype=dtype), (count, 1, 1))
+                self.get(self.tool(name, self.put(values)))
+                values[bad:, -1, -1] = value
+                with self.assertRaisesRegex(WeftError, f"matrix {bad} of the batch .* {message}"):
+                    self.get(self.tool(name, self.put(values)))
+
+    def test_they_trace_export_and_differentiate(self):
+        rng = next(self.rounds(1))
+        for dtype, left, right in [
+            ("float64", (2, 1, 9, 9), (3, 9, 2)),
+            ("complex128", (9, 9), (2, 9, 10)),
+        ]:
+            a, b = self.invertible(rng, np.dtype(dtype), left).values, noise(rng, dtype, right)
+            self.check_all_ways(
+                rng, lambda c, *x: c.tool("solution_of", *x), jnp.linalg.solve, [a, b]
+            )
+            self.check_all_ways(rng, lambda c, x: c.tool("inverse_matrix", x), jnp.linalg.inv, [a])
+            self.check_all_ways(
+                rng,
+                lambda c, x: c.tool("cholesky_factor", x),
+                lambda x: jnp.linalg.cholesky(
+                    jnp.tril(x, -1) + jnp.tril(x, -1).mT.conj() + x.real * np.eye(9)
+                ),
+                [a @ adjoint(a)],
+            )
+            for lower, unit in [(True, False), (False, True)]:
+                self.check_all_ways(
+                    rng,
+                    lambda c, *x, how=(int(not lower), int(unit)): c.tool(
+                        "triangular_solution_of", *x, *how
+                    ),
+                    lambda *x, how=(0, lower, unit): jax.scipy.linalg.solve_triangular(*x, *how),
+                    [noise(rng, dtype, (2, 9, 9)) / 9 + np.eye(9), noise(rng, dtype, (2, 9, 3))],
+                )
+
+    def test_second_derivatives(self):
+        rng = next(self.rounds(1))
+
+        def ours(c, x):
+            root = c.tool("cholesky_factor", c.tool("by_labels", b"ij,kj", [x, x]))
+            return c.make("reduce", c.op("sin", c.tool("solution_of", root, x)), "sum", None, 0, 0)
+
+        gradient = jax.grad(
+            lambda x: jnp.sin(jnp.linalg.solve(jnp.linalg.cholesky(x @ x.T), x)).sum()
+        )
+        x, direction = self.invertible(rng, DTYPES[1], (9, 9)).values, noise(rng, "float64", (9, 9))
+        function = self.recorded(ours, [x])
+        actual = self.replay(["grad", "jvp"], function, [*function.parameters, self.put(direction)])
+        self.assert_alike(actual, [jax.jvp(gradient, [x], [direction])[1]], 1e4)
+
+
+class Factorings(Checks):
+    def test_lu(self):
+        for rng, dtype, shape in self.problems(20):
+            a = any_operand(self, rng, dtype, shape)
+            p, lower, upper = self.parts("lu_parts", a)
+            self.assert_small(p @ lower @ upper, a.values, dtype, 4)
+            self.assert_orthonormal(p)
+            np.testing.assert_array_equal(
+                np.triu(lower), np.broadcast_to(np.eye(*lower.shape[-2:]), lower.shape)
+            )
+            np.testing.assert_array_equal(upper, np.triu(upper))
+            self.assertLessEqual(np.abs(lower).max(), 1.42)
+        values = rng.normal(size=(6, 4))
+        self.assert_alike(
+            self.parts("lu_parts", Pair(self.put(values), values)), scipy.linalg.lu(values)
+        )
+
+    def test_qr(self):
+        for rng, dtype, shape in self.problems(20):
+            a, mode = any_operand(self, rng, dtype, shape), int(rng.integers(2))
+            q, r = self.parts("qr_parts", a, mode)
+            self.assertEqual(
+                q.shape, np.linalg.qr(a.values, ["reduced", "complete"][mode])[0].shape
+            )
+            self.assert_orthonormal(q)
+            np.testing.assert_array_equal(r, np.triu(r))
+            self.assert_small(q @ r, a.values, dtype)
+
+    def test_eigh(self):
+        for rng, dtype, shape in self.problems(24, True):
+            a = self.matrices(rng, dtype, shape)
+            below = np.tril(a.values, -1).astype("complex128")
+            whole = below + adjoint(below) + a.values.real * np.eye(shape[-1])
+            values, vectors = self.parts("eigh_parts", a, True)
+            self.assert_orthonormal(vectors)
+            self.assert_small(vectors * values[..., None, :] @ adjoint(vectors), whole, dtype, 8)
+            for found in (values, *self.parts("eigh_parts", a, False)):
+                self.assert_small(found, np.linalg.eigvalsh(whole), dtype, 2)
+
+    def test_svd(self):
+        for rng, dtype, shape in self.problems(30):
+            a, mode = self.matrices(rng, dtype, shape), int(rng.integers(2))
+            u, s, vh = self.parts("svd_parts", a, mode)
+            theirs = np.linalg.svd(a.values.astype("complex128"), bool(mode))
+            self.assertEqual((u.shape, vh.shape), (theirs.U.shape, theirs.Vh.shape))
+            self.assert_orthonormal(u)
+            self.assert_orthonormal(adjoint(vh))
+            rank = s.shape[-1]
+            self.assert_small(
+                u[..., :rank] * s[..., None, :] @ vh[..., :rank, :], a.values, dtype, 4
+            )
+            for found in (s, *self.parts("singular_values", a)):
+                self.assert_small(found, theirs.S, dtype, 2)
+
+    def test_empty_and_integer_matrices(self):
+        functions = {
+            ("qr_parts", 1): lambda a: np.linalg.qr(a, "complete"),
+            ("svd_parts", 1): np.linalg.svd,
+            ("pseudo_inverse", False): lambda a: [np.linalg.pinv(a)],
+        }
+        of_squares = {
+            ("inverse_matrix",): lambda a: [np.linalg.inv(a)],
+            ("log_determinant",): np.linalg.slogdet,
+            ("cholesky_factor",): lambda a: [np.linalg.cholesky(a)],
+            ("eigh_parts", True): np.linalg.eigh,
+        }
+        for shape in [(0, 0), (2, 0, 0), (0, 3, 3), (3, 0), (0, 2), (1, 1)]:
+            values = np.full(shape, 4, "int16")
+            chosen = functions | (of_squares if shape[-1] == shape[-2] else {})
+            for (name, *more), theirs in chosen.items():
+                ours = self.parts(name, Pair(self.put(values), values), *more)
+                self.assert_alike(ours, list(theirs(values.astype(float))), note=(name, shape))
+        singular = np.array([[1.0, 2], [2, 4]])
+        self.assert_alike(
+            self.parts("log_determinant", Pair(self.put(singular), singular)), [0.0, -np.inf]
+        )
+
+    def test_norms(self):
+        orders = [None, 1, -1, 2, -2, np.inf, -np.inf]
+        for rng in self.rounds(30):
+            dtype = pick(rng, [*DTYPES, np.dtype("int32")])
+            shape = pick(rng, [(7,), (5, 6), (3, 4, 5)])
+            axes = tuple(int(each) for each in rng.permutation(len(shape))[: rng.integers(1, 3)])
+            order = pick(rng, orders + (["fro", "nuc"] if len(axes) == 2 else [0, 0.5, 3]))
+            if len(axes) == len(shape) and rng.random() < 0.5:
+                axes = None
+            a, keep = any_operand(self, rng, dtype, shape), bool(rng.integers(2))
+            [ours] = self.parts("norm_of_order", a, str(order).encode(), axes, keep)
+            expected = np.linalg.norm(a.values.astype("complex128"), order, axes, keep)
+            self.assertEqual(
+                (ours.dtype, ours.shape), (np.finfo(solver_type(dtype)).dtype, expected.shape)
+            )
+            scale = np.abs(a.values).max() * np.finfo(ours.dtype).eps
+            np.testing.assert_allclose(ours, expected, 100 * np.finfo(ours.dtype).eps, 100 * scale)
+
+    def test_they_trace_and_refuse_the_rest(self):
+        values = next(self.rounds(1)).normal(size=(2, 6, 6))
+        for name, *more in [
+            ("lu_parts",),
+            ("log_determinant",),
+            ("qr_parts", 0),
+            ("svd_parts", 0),
+            ("eigh_parts", True),
+        ]:
+            with self.recording([self.put(values)]) as function:
+                function.results = self.tool(name, *function.parameters, *more)
+            expected = [self.get(each) for each in function.results]
+            self.assert_alike(self.replay(["jit"], function, function.parameters), expected)
+            with self.assertRaisesRegex(WeftError, "no derivative of (lu|qr|svd|eigh)"):
+                self.replay(["jvp"], function, function.parameters * 2)
+            if name in ("lu_parts", "log_determinant"):
+                self.assert_alike(self.by_xla([], function, function.parameters), expected)
+                continue
+            with self.assertRaisesRegex(WeftError, f"{name[:-6]} has no form in StableHLO"):
+                self.by_xla([], function, function.parameters)

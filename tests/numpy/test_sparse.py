@@ -1,0 +1,181 @@
+"""Sparse matrices and Matrix Market files, against SciPy."""
+
+import io
+import pathlib
+import tempfile
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.io
+import scipy.sparse
+from derivatives import Derivatives, noise
+from random_views import any_operand, pick
+from session import WeftError, kind, random_values
+
+DTYPES = [np.dtype(name) for name in ("float32", "float64", "complex128", "int64")]
+
+
+class Checks(Derivatives):
+    def assert_matrix(self, parts, expected):
+        expected = scipy.sparse.csr_array(expected)
+        expected.sum_duplicates()
+        starts, columns, values = map(self.get, parts)
+        np.testing.assert_array_equal(starts, expected.indptr, self.log)
+        np.testing.assert_array_equal(columns, expected.indices, self.log)
+        self.assert_alike([values], [expected.data])
+
+    def random_matrix(self, rng, dtype, shape, index="int32"):
+        """Rows of very different lengths, with repeated positions, in no order."""
+        count = pick(rng, [0, 1, 5 * shape[0], 7 * shape[0], 9000]) if min(shape) else 0
+        rows = (rng.random(count) ** pick(rng, [1, 1, 8]) * shape[0]).astype("int32")
+        columns = rng.integers(max(shape[1], 1), size=count)
+        values = random_values(rng, dtype, (count,))
+        handles = map(self.put, (values, rows, columns))
+        parts = self.tool("compressed_triplets", *handles, shape, index)
+        return [shape, *parts], scipy.sparse.coo_array((values, (rows, columns)), shape).tocsr()
+
+
+class Matrices(Checks):
+    def problems(self, count):
+        for rng in self.rounds(count):
+            shape = tuple(pick(rng, [0, 1, 3, 40, 40, 257, 257, 700, 3000]) for _ in range(2))
+            dtype, index = pick(rng, DTYPES), pick(rng, ["int32", "int32", "int64"])
+            yield rng, dtype, index, *self.random_matrix(rng, dtype, shape, index)
+
+    def test_making_and_rearranging(self):
+        for rng, dtype, index, ours, theirs in self.problems(16):
+            self.assert_matrix(ours[1:], theirs)
+            self.assert_matrix(self.tool("sparse_transpose", *ours), theirs.T)
+            self.assert_alike([self.get(self.tool("sparse_diagonal", *ours))], [theirs.diagonal()])
+            for axis in (0, 1):
+                totals = self.get(self.tool("sparse_totals", *ours, axis))
+                self.assert_alike([totals], [theirs.sum(axis)], 1000)
+            if np.prod(theirs.shape) > 2e5:
+                continue
+            dense = self.tool("sparse_to_dense", *ours)
+            self.assert_alike([self.get(dense)], [theirs.toarray()])
+            self.assert_matrix(self.tool("compressed_dense", dense, index), self.get(dense))
+            other, more = self.random_matrix(rng, dtype, theirs.shape, index)
+            subtracts = bool(rng.integers(2))
+            both = self.tool("sparse_sum", *ours, *other, subtracts)
+            expected = theirs - more if subtracts else theirs + more
+            total = self.get(self.tool("sparse_to_dense", theirs.shape, *both))
+            self.assert_alike([total], [expected.toarray()])
+
+    def test_products(self):
+        for rng, dtype, _, ours, theirs in self.problems(40):
+            is_on_left = rng.random() < 0.8
+            width = pick(rng, [(), (), (), (1,), (3,), (9,), (260,)])
+            shape = (theirs.shape[1], *width) if is_on_left else (*width, theirs.shape[0])
+            handle, x = any_operand(self, rng, dtype, shape)
+            result = self.tool("sparse_times", *ours, handle, is_on_left)
+            multiply = (lambda a, b: a @ b) if is_on_left else (lambda a, b: b @ a)
+            if kind(dtype) == 1:
+                self.assert_same(result, multiply(theirs, x))
+                continue
+            theirs.data = self.get(ours[3])
+            exact = multiply(theirs.astype(np.result_type(dtype, "float64")), x)
+            self.assert_near(result, exact, dtype, multiply(abs(theirs), np.abs(x)), 50)
+
+    def test_a_position_outside_is_refused(self):
+        one = self.put(np.ones(2))
+        for rows, columns, message in [
+            ([0, 3], [0, 0], "no row 3"),
+            ([0, 0], [-1, 0], "no column -1"),
+        ]:
+            positions = [self.put(np.array(each)) for each in (rows, columns)]
+            with self.assertRaisesRegex(WeftError, message):
+                self.tool("compressed_triplets", one, *positions, [3, 3], "int32")
+
+    def test_products_trace_export_and_differentiate(self):
+        rng = next(self.rounds(1))
+        pattern = scipy.sparse.random_array((9, 7), density=0.3, rng=rng).tocsr()
+        structure = [self.put(each) for each in (pattern.indptr, pattern.indices)]
+        for dtype, shape, on_left in [
+            ("float64", (7,), True),
+            ("complex128", (7, 3), True),
+            ("float64", (2, 9), False),
+        ]:
+
+            def theirs(values, x, on_left=on_left):
+                dense = jnp.zeros((9, 7), values.dtype).at[pattern.nonzero()].set(values)
+                return dense @ x if on_left else x @ dense
+
+            def ours(c, values, x, on_left=on_left):
+                return c.tool("sparse_times", [9, 7], *structure, values, x, on_left)
+
+            inputs = [noise(rng, dtype, each) for each in [(pattern.nnz,), shape]]
+            self.check_all_ways(rng, ours, theirs, inputs)
+
+
+class Files(Checks):
+    def read(self, contents, dtype="float64"):
+        with tempfile.TemporaryDirectory() as folder:
+            path = pathlib.Path(folder) / "a {} matrix.mtx"
+            path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+            return self.tool("load_market", bytes(path), dtype, "int32", "device")
+
+    def test_every_kind_that_scipy_writes(self):
+        rng = next(self.rounds(1))
+        for dtype in DTYPES[1:]:
+            a = random_values(rng, dtype, (6, 6)) * (rng.random((6, 6)) < 0.4)
+            kinds = {"general": a[:4], "symmetric": a + a.T, "skew-symmetric": a - a.T}
+            kinds |= {"hermitian": a + a.conj().T} if kind(dtype) == 3 else {}
+            for symmetry, matrix in kinds.items():
+                for given in (matrix, scipy.sparse.coo_array(matrix)):
+                    file = io.BytesIO()
+                    scipy.io.mmwrite(file, given, "two\nlines", symmetry=symmetry)
+                    self.assert_matrix(self.read(file.getvalue(), dtype), matrix)
+
+    def test_files_as_they_are_found(self):
+        plain = "%%MatrixMarket matrix coordinate real symmetric\n3 3 3\n1 1 1.5\n3 1 -2\n3 3 100\n"
+        expected = np.array([[1.5, 0, -2], [0, 0, 0], [-2, 0, 100]])
+        for text in [
+            plain.replace("\n", "\r\n"),
+            plain.replace("\n", "\r"),
+            plain.upper(),
+            plain.rstrip(),
+            "\ufeff" + plain,
+            plain[1:].replace("real", "double"),
+            "\n" + plain.replace("\n", " \n\n% a comment, in any script: é\n \t"),
+            plain.replace(" ", " \t "),
+            plain.replace("1.5", "+.15D+01 % a remark").replace("100", "1.E2"),
+            plain.replace("3 1 -2", "1 3 -2"),
+            plain.replace("3 3 3", "3 3 4").replace("100", "40\n3 3 60"),
+            plain.replace("3 3 3", "3 3 4").replace("100", "100\n1 1 1e-400"),
+        ]:
+            self.assert_matrix(self.read(text), expected)
+        self.assert_matrix(self.read(plain, "complex64"), expected.astype("complex64"))
+        pattern = "%%MatrixMarket matrix coordinate pattern\n1 2 1\n1 2\n"
+        self.assert_matrix(self.read(pattern, "int8"), np.array([[0, 1]], "int8"))
+
+    def test_a_bad_file_names_its_line(self):
+        start = "%%MatrixMarket matrix coordinate real general\n"
+        faults = {
+            "": "line 1: the file does not begin",
+            b"\x1f\x8b\x08": "line 1: the file is compressed",
+            start.encode("utf-16"): "UTF-16",
+            start.replace("matrix", "vector"): 'line 1: the banner has "vector"',
+            start.replace("real", "complex"): "complex numbers, which float32 cannot",
+            start + "%\n": "line 2: the file ends before the line of sizes",
+            start + "2 2\n": "line 2: the line of sizes takes 3",
+            start + "2 -2 0\n": 'line 2: the count of columns is "-2"',
+            start + "2 2 99999999999\n1 1 1\n": "line 3: the file ends after 1 of its 99999999999",
+            start + "2 2 1\r\n1 1 1\r\n\r\n2 2 1\r\n": "line 5: there are more entries than the 1",
+            start
+            + "2 2 1\n0 1 1\n": 'line 3: the row is "0", and must be a whole number from 1 to 2',
+            start + "2 2 1\n1 3 1\n": 'line 3: the column is "3"',
+            start + "2 2 1\n1 1 1,5\n": 'line 3: "1,5" is not a number',
+            start + "2 2 1\n1 1 1 0\n": "line 3: an entry takes 3 numbers",
+            start + "2 2 1\n1 1 1e39\n": "line 3: .* beyond the range of float32",
+            start.replace("general", "symmetric") + "2 3 0\n": "line 2: only a square",
+            start.replace("general", "symmetric")
+            + "2 2 2\n2 1 1\n1 2 1\n": "line 4: .* other triangle",
+            start.replace("general", "skew-symmetric") + "2 2 1\n1 1 1\n": "line 3: .* only zeros",
+            start + "3000000000 1 0\n": "Use Csr<T, std::int64_t>",
+        }
+        for contents, message in faults.items():
+            with self.assertRaisesRegex(WeftError, message):
+                self.read(contents, "float32")
+        with self.assertRaisesRegex(WeftError, "a {} matrix.mtx, line 3: .* range of int8"):
+            self.read(start.replace("real", "integer") + "1 1 1\n1 1 200\n", "int8")
