@@ -1,4 +1,6 @@
 // Solves, and the factorings by elimination.
+#include <cfloat>
+
 #include "api/algebra.hpp"
 #include "transform/term.hpp"
 
@@ -12,16 +14,37 @@ Formula holds_any(const Term& truths) {
   return flattened(reduce(Reduction::any, truths.formula, Axes{1}, 0));
 }
 
+/// In a matrix of low rank the pivots may dwindle to a subnormal number, after which cuSOLVER's
+/// factors are NaN. This tells for each matrix whether that happened.
+Formula has_vanished(const Batch& batch, const Formula& factors) {
+  const Formula pivots = diagonals_of(factors);
+  if (batch.place.device.is_cpu() || count_of(pivots->shape) == 0)
+    return zeros_of(Type::b8, {pivots->shape[0]});
+  const bool is_wide = real_type(pivots->type) == Type::f64;
+  const Formula columns = reshape(reduce(Reduction::max, operate(Op::abs, batch.a), Axes{1}, 0),
+                                  {pivots->shape[0], -1});
+  const Term least = call(
+      Op::minimum,
+      Term(part_along(columns, 1, 0, pivots->shape[1])) * (is_wide ? DBL_EPSILON : FLT_EPSILON),
+      is_wide ? DBL_MIN : FLT_MIN);
+  const auto overflows = [](const Formula& x) {
+    return Term(holds_any(call(Op::logical_not, call(Op::isfinite, x))));
+  };
+  return (Term(holds_any(is_less(call(Op::abs, pivots), least))) & overflows(pivots) &
+          call(Op::logical_not, overflows(columns)))
+      .formula;
+}
+
 Tensor solve_by(const Batch& batch, const Factoring& routine, const Formula& b) {
   batch.require_square();
   const auto [sides, shape] = right_side(batch, b);
   Formulas factors = routine.kind == Routine::lu_solve ? lu_factors(batch.a) : Formulas{};
   const Formula pivots = diagonals_of(factors.empty() ? batch.a : factors[0]);
-  Formula is_bad = routine.unit_diagonal
-                       ? zeros_of(Type::b8, {pivots->shape[0]})
-                       : reported(holds_any(is_equal(pivots, 0)), batch.name, "is singular.");
-  const node::Solution how{
-      routine, is_differentiating() ? method_for(batch.a->type, batch.place) : ProductMethod{}};
+  Formula is_bad = holds_any(is_equal(pivots, 0));
+  if (!factors.empty()) is_bad = (Term(is_bad) | has_vanished(batch, factors[0])).formula;
+  is_bad =
+      routine.unit_diagonal ? zeros_like(is_bad) : reported(is_bad, batch.name, "is singular.");
+  const node::Solution how{routine, method_for(batch.a->type, batch.place)};
 
   const Shape all = broadcast_shapes(batch.shape, batch_of(sides->shape), batch.name);
   const std::int64_t count = count_of(all), rows = batch.rows, width = sides->shape.back();
@@ -48,7 +71,8 @@ Tensor solve_by(const Batch& batch, const Factoring& routine, const Formula& b) 
 Formulas sign_and_logarithm(const Batch& batch) {
   batch.require_square();
   const Formulas factors = lu_factors(batch.a);
-  const Term pivots = convert(diagonals_of(factors[0]), wide_type(batch.a->type));
+  const Term pivots = choose(laid_along(has_vanished(batch, factors[0]), 0, 2), 0,
+                             convert(diagonals_of(factors[0]), wide_type(batch.a->type)));
   const Term signs =
       call(Op::sign, pivots) * choose(is_equal(factors[1], Term(counting(batch.rows)) + 1), 1, -1);
   return {
@@ -95,7 +119,9 @@ std::vector<Tensor> lu_parts(const Formula& a) {
   const Batch batch("lu", a);
   const Type type = batch.a->type;
   const Formulas factors = lu_factors(batch.a);
-  const Formula both = swapped(factors[0]);
+  const Formula both = Batch::spoiled(
+      swapped(factors[0]), reported(has_vanished(batch, factors[0]), "lu",
+                                    "has too low a rank for the device's library. Use qr or svd."));
   const std::int64_t rank = std::min(batch.rows, batch.columns);
   const Formula places =
       reshape(pivoted_rows(factors[1], batch.rows), {both->shape[0], batch.rows, 1});
@@ -109,8 +135,7 @@ std::vector<Tensor> lu_parts(const Formula& a) {
 Tensor cholesky_factor(const Formula& a) {
   const Batch batch("cholesky", a);
   batch.require_square();
-  const Formulas made = cholesky_of(
-      batch.a, is_differentiating() ? method_for(batch.a->type, batch.place) : ProductMethod{});
+  const Formulas made = cholesky_of(batch.a, method_for(batch.a->type, batch.place));
   // Not every library notices a NaN.
   const Term is_bad =
       call(Op::not_equal, made[1], 0) |

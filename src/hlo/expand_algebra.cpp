@@ -34,18 +34,6 @@ Formulas lu_by_loop(const Formulas& in) {
   return {made[0], zeros_like(in[1]), swapped(made[1])};
 }
 
-Formula solved_by_triangles(bool adjoint, const Formulas& in) {
-  const auto by = [&](bool lower, const Formula& b) {
-    return factored({Factoring::Kind::triangular_solve, adjoint, lower, lower}, {b, in[2]})[0];
-  };
-  const Shape& shape = in[0]->shape;
-  const Formula rows =
-      broadcast(reshape(pivoted_rows(in[3], shape[2]), {shape[0], 1, shape[2]}), shape, "solve");
-  if (adjoint) return gather_along(by(true, by(false, in[0])), rows, 2);
-  return by(false,
-            by(true, scattered(zeros_like(in[0]), rows, in[0], 2, node::Scatter::Mode::distinct)));
-}
-
 }  // namespace
 
 Formula with_plain_algebra(const Formula& node) {
@@ -62,8 +50,8 @@ Formula with_plain_algebra(const Formula& node) {
   switch (routine->kind) {
     case Factoring::Kind::lu: return make_bundle(node::Tuple{}, lu_by_loop(in));
     case Factoring::Kind::lu_solve:
-      return make_bundle(node::Tuple{},
-                         {solved_by_triangles(routine->adjoint, in), zeros_like(in[1])});
+      return make_bundle(node::Tuple{}, {solved_by_triangles(routine->adjoint, in[0], in[2], in[3]),
+                                         zeros_like(in[1])});
     case Factoring::Kind::cholesky:
     case Factoring::Kind::triangular_solve: return node;
     default:

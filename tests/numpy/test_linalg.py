@@ -1,12 +1,14 @@
 """Solves against NumPy and SciPy, and factorings by their residuals."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
 import numpy as np
 import scipy.linalg
 from derivatives import Derivatives, noise
-from random_views import Pair, any_operand, pick
+from random_views import Pair, any_operand, pick, strided_view
 from session import WeftError, kind, random_values
 
 DTYPES = [np.dtype(name) for name in ("float32", "float64", "complex64", "complex128")]
@@ -135,6 +137,21 @@ class Solves(Checks):
         ours = self.parts("least_squares", Pair(self.put(a), a), self.put(b), False)
         self.assert_small(ours[0], np.linalg.lstsq(a, b)[0], "float64")
 
+    def test_extreme_scales_and_vanishing_pivots(self):
+        rng = next(self.rounds(1))
+        for dtype, shape in itertools.product(DTYPES, [(40, 40), (3, 9, 9)]):
+            a = self.invertible(rng, dtype, shape).values
+            for scale in np.finfo(dtype).max ** np.array([-0.7, 0.7], a.real.dtype):
+                x = self.get(self.tool("solution_of", self.put(a * scale), self.put(a)))
+                self.assert_small(x * scale, np.broadcast_to(np.eye(shape[-1]), shape), dtype)
+            flat = self.put(np.full(shape, 1.0183 + (1.59j if kind(dtype) == 3 else 0), dtype))
+            self.assertLess(np.abs(self.get(self.tool("determinant", flat))).max(), 1e-30)
+            try:
+                factors = [self.get(each) for each in self.tool("lu_parts", flat)]
+                self.assert_small(factors[0] @ factors[1] @ factors[2], self.get(flat), dtype)
+            except WeftError as error:
+                self.assertIn("too low a rank", str(error))
+
     def test_a_bad_matrix_is_named_wherever_it_is(self):
         for rng, dtype, (*_, size) in self.problems(8, True):
             count = pick(rng, [2, 5, 70000 if size < 4 else 9])
@@ -155,6 +172,7 @@ class Solves(Checks):
         for dtype, left, right in [
             ("float64", (2, 1, 9, 9), (3, 9, 2)),
             ("complex128", (9, 9), (2, 9, 10)),
+            ("complex128", (2, 9, 9), (2, 9, 3)),
         ]:
             a, b = self.invertible(rng, np.dtype(dtype), left).values, noise(rng, dtype, right)
             self.check_all_ways(
@@ -198,7 +216,7 @@ class Solves(Checks):
 class Factorings(Checks):
     def test_lu(self):
         for rng, dtype, shape in self.problems(20):
-            a = any_operand(self, rng, dtype, shape)
+            a = strided_view(self, rng, dtype, shape)[0]
             p, lower, upper = self.parts("lu_parts", a)
             self.assert_small(p @ lower @ upper, a.values, dtype, 4)
             self.assert_orthonormal(p)
