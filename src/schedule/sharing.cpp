@@ -22,7 +22,8 @@ bool reads_base(const Graph& graph, const std::vector<bool>& stored, Index root,
     const auto* input = graph[index].as<node::Input>();
     if (index == base || (own != nullptr && input != nullptr && input->version == own->version))
       return true;
-    if (stored[index] || !seen.insert(index).second) continue;
+    // What comes before a computed base cannot read it.
+    if (stored[index] || (own == nullptr && index < base) || !seen.insert(index).second) continue;
     pending.insert(pending.end(), graph.operands(index).begin(), graph.operands(index).end());
   }
   return false;

@@ -12,7 +12,8 @@ def noise(rng, dtype, shape):
 
 def pulled_back(function, inputs, cotangent):
     """JAX's convention for complex numbers is the conjugate of Weft's."""
-    return [np.conj(each) for each in jax.vjp(function, *inputs)[1](np.conj(cotangent))]
+    pull = jax.jit(lambda x, g: jax.vjp(function, *x)[1](g))
+    return [np.conj(each) for each in pull(inputs, np.conj(cotangent))]
 
 
 class Derivatives(Programs):
@@ -34,14 +35,14 @@ class Derivatives(Programs):
         directions = [noise(rng, each.dtype, each.shape) for each in inputs]
         self.assert_alike(
             self.replay(["jvp", "jit"], function, [*arguments[:-1], *map(self.put, directions)]),
-            [jax.jvp(theirs, inputs, directions)[1]],
+            [jax.jit(lambda x, d: jax.jvp(theirs, x, d)[1])(inputs, directions)],
             1000,
         )
 
     def check_all_ways(self, rng, ours, theirs, inputs):
         """The result untraced, traced and exported, and then the derivatives."""
         function = self.recorded(ours, inputs)
-        expected = [theirs(*inputs)]
+        expected = [jax.jit(theirs)(*inputs)]
         self.assert_alike([self.get(function.results[0])], expected, 1000)
         self.assert_alike(self.replay(["jit"], function, function.parameters), expected, 1000)
         self.assert_alike(self.by_xla([], function, function.parameters), expected, 1000)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 
 import jax
 import jax.extend.backend
@@ -11,6 +12,9 @@ from session import Case, Handle, kind, plain, spell
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_platforms", "cpu")
+# Each device's suites ask JAX the same questions.
+jax.config.update("jax_compilation_cache_dir", os.environ["WEFT_BUILD"] + "/jax-cache")
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def run_module(text, arguments):

@@ -87,7 +87,7 @@ class Rules(Derivatives):
             x, direction = noise(rng, "float64", (2, *table.SHAPE))
             function = self.recorded(loss, [x])
             gradient = jax.grad(lambda x, theirs=theirs: jnp.abs(jnp.sin(theirs(x))).sum())
-            expected = [jax.jvp(gradient, [x], [direction])[1]]
+            expected = [jax.jvp(jax.jit(gradient), [x], [direction])[1]]
             arguments = [*function.parameters, self.put(direction)]
             for outer in ("jvp", "vjp"):
                 actual = self.replay(["grad", outer], function, arguments)
