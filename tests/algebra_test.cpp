@@ -143,12 +143,52 @@ TEST(Linalg, WorkAreasComeFromThePoolAndGoBack) {
   EXPECT_EQ(memory_info().used, used);
 }
 
+TEST(Linalg, ALineFitOfManyFloatsKeepsItsRank) {
+  const Array<float> t = linspace<float>(0, 1000, 10000), unit = ones_like(t);
+  const auto fit = linalg::lstsq(stack(std::tie(unit, t), 1), 50 + 2 * t);
+  EXPECT_LT(distance(fit.x, array({50, 2})), 1e-4);
+  EXPECT_EQ(linalg::lstsq(stack(std::tuple(t, eval(t / 3)), 1), t).rank.item(), 1);
+}
+
+TEST(Matmul, NoPartialSumIsRoundedNarrow) {
+  EXPECT_NEAR(einsum("i,j->j", ones<float16>({100000}), full({1}, float16(0.01))).item(), 1000, 1);
+  const Array<float16> large = full({64, 64}, float16(40)),
+                       small = full({64, 64}, float16(0x1p-13));
+  EXPECT_TRUE(all_equal(einsum("ij,jk,kl", small, large, large), 800));
+  const sparse::Csr row(full({1, 1000000}, 0.1F));
+  for (const int width : {1, 2, 8})
+    EXPECT_NEAR(matmul(row, ones<float>({1000000, width}))(0, 0).item(), 1e5, 1);
+}
+
+TEST(Matmul, WhatIsSharedIsNotCopiedForEachUse) {
+  const Array<float> w = eye<float>(128), many = ones<float>({300, 128, 2}),
+                     both = ones<float>({2, 1, 1}) * w;
+  const Array<float> pictures = ones<float>({1, 3, 64, 64}), patches = ones<float>({32, 3, 16, 16});
+  const Setting portable("WEFT_CONV", "own");
+  // A GPU's BLAS takes a work area.
+  const MemoryLimit bound((default_device().backend() == Backend::cuda ? 40 : 8) << 20);
+  EXPECT_TRUE(all_equal(grad([&](const auto& a) { return sum(matmul(a, many)); })(w), 600));
+  EXPECT_TRUE(all_equal(linalg::solve(both, many(all(), newaxis)), 1));
+  EXPECT_TRUE(all_equal(
+      grad([&](const auto& x) { return sum(nn::conv(x, patches, {.stride = 16})); })(pictures),
+      32));
+}
+
+TEST(Layers, ALargeSignalIsConvolvedInParts) {
+  const Setting portable("WEFT_CONV", "own");
+  const Array<int> x = reshape(arange<int>(2 * 500 * 620) / 620, {2, 1, 500, 620});
+  const Array<std::int8_t> filter = ones<std::int8_t>({2, 1, 21, 23});
+  const Array<std::int8_t> y = nn::conv(cast<std::int8_t>(x), filter, {.stride = {2, 1}});
+  const Array<int> middle = x(all(), all(), range(10, -10, 2), range(22, none));
+  EXPECT_TRUE(all_equal(y == cast<std::int8_t>(21 * 23 * middle), true));
+}
+
 TEST(Sparse, IsAValueAndATree) {
   sparse::Csr<double> a(array({1.0, 2.0, 3.0, 4.0}), array({1, 0, 1, 1}), array({2, 1, 0, 2}),
                         {2, 3});
   EXPECT_ELEMENTS(a.indptr(), 0, 1, 3);
   EXPECT_ELEMENTS(a.toarray(), 0, 2, 0, 3, 0, 5);
-  EXPECT_ELEMENTS((2 * a - a + -a * 0.5).data(), 1, 1.5, 2.5);
+  EXPECT_ELEMENTS((2 * a - a + -a / 2).data(), 1, 1.5, 2.5);
   EXPECT_ELEMENTS(matmul(transpose(a), array({1, 10})), 30, 2, 50);
   EXPECT_ELEMENTS(sum(a, 1), 2, 8);
   EXPECT_EQ(sum(a).item(), 10);

@@ -32,7 +32,8 @@ class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
     return *this;
   }
   /// Takes the storage where no view could tell, and otherwise copies the elements.
-  Array& operator=(Array&& other) {  // NOLINT(performance-noexcept-move-constructor)
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor,bugprone-exception-escape)
+  Array& operator=(Array&& other) {
     detail::move_array(state_, other.state_);
     return *this;
   }

@@ -95,9 +95,7 @@ template <class Function, std::size_t Index, class All, class A>
 decltype(auto) adapted(A& argument) {
   if constexpr (std::is_array_v<A>) {
     return +argument;
-  } else if constexpr (!Scalar<std::remove_const_t<A>>) {
-    return (argument);
-  } else if constexpr (HasSignature<Function>) {
+  } else if constexpr (Scalar<std::remove_const_t<A>> && HasSignature<Function>) {
     using Known = ParametersOf<Function>;
     using Parameter =
         typename std::conditional_t<Index == 0, std::type_identity<typename Known::Leading>,

@@ -66,7 +66,25 @@ Parts struct_of(std::vector<Tensor> tensors) {
   return parts;
 }
 
+template <class A>
+using Size = Native<result_type(Reduction::var, type_of<ValueOf<A>>)>;
+
 }  // namespace detail
+
+/// Of the vectors along one axis, or the matrices along two; with none, of a whole vector or
+/// matrix.
+template <detail::NumericArrays A>
+[[nodiscard]] auto norm(const A& a, detail::NormOrder order = none) {
+  return detail::make_array<detail::Size<A>>(
+      detail::norm_over(detail::formula_of(a), order, std::nullopt, false));
+}
+template <detail::NumericArrays A, std::same_as<KeepDims>... Option>
+[[nodiscard]] auto norm(const A& a, detail::NormOrder order, const Axes& axes,
+                        Option... /*option*/) {
+  return detail::make_array<detail::Size<A>>(
+      detail::norm_over(detail::formula_of(a), order, axes, sizeof...(Option) > 0));
+}
+
 namespace linalg {
 
 template <class T>
@@ -172,7 +190,7 @@ template <detail::NumericArrays A>
 }
 
 /// The shortest `x` that leaves the least residual. Singular values up to `rcond` times the largest
-/// count as 0; by default that is the type's epsilon times the larger extent.
+/// count as 0.
 template <class A, class B>
 requires detail::NumericArrays<A, B>
 [[nodiscard]] auto lstsq(const A& a, const B& b, std::optional<double> rcond = std::nullopt) {
@@ -185,19 +203,7 @@ template <detail::NumericArrays A>
       detail::pseudo_inverse(detail::formula_of(a), rcond));
 }
 
-/// Of the vectors along one axis, or the matrices along two; with none, of a whole vector or
-/// matrix.
-template <detail::NumericArrays A>
-[[nodiscard]] auto norm(const A& a, detail::NormOrder order = none) {
-  return detail::make_array<detail::SolvedReal<A>>(
-      detail::norm_over(detail::formula_of(a), order, std::nullopt, false));
-}
-template <detail::NumericArrays A, std::same_as<KeepDims>... Option>
-[[nodiscard]] auto norm(const A& a, detail::NormOrder order, const Axes& axes,
-                        Option... /*option*/) {
-  return detail::make_array<detail::SolvedReal<A>>(
-      detail::norm_over(detail::formula_of(a), order, axes, sizeof...(Option) > 0));
-}
+using weft::norm;
 
 }  // namespace linalg
 }  // namespace weft

@@ -1,4 +1,4 @@
-// Products, norms and comparisons of whole arrays. Each gives a 0-d Array; read it with `item()`.
+// Products and comparisons of whole arrays. Each gives a 0-d Array; read it with `item()`.
 #pragma once
 
 #include "weft/detail/toolbox.hpp"
@@ -27,15 +27,6 @@ requires detail::NumericArrays<A, B>
 template <class A, class B>
 requires detail::NumericArrays<A, B>
 [[nodiscard]] auto vdot(const A& a, const B& b) { return detail::product_array(a, b, true); }
-
-/// The Euclidean length of all elements; or a vector's norm of another order, which may be 0 or
-/// infinite. No power overflows on the way.
-template <detail::NumericArrays A>
-[[nodiscard]] auto norm(const A& a, std::optional<double> order = std::nullopt) {
-  using T = detail::Native<detail::result_type(detail::Reduction::var,
-                                               detail::type_of<detail::ValueOf<A>>)>;
-  return detail::make_array<T>(detail::vector_norm(detail::formula_of(a), order));
-}
 
 struct EqualNan {
   explicit EqualNan() = default;

@@ -64,6 +64,9 @@ class Csr {
             detail::compressed_dense(detail::formula_as<T>(dense), detail::type_of<Index>)) {}
 
   const Shape& shape() const { return shape_; }
+  std::int64_t shape(detail::Int axis) const {
+    return shape_[detail::normal_axis(axis, shape_.rank(), "shape")];
+  }
   std::int64_t nnz() const { return data_.size(); }
   Place place() const { return data_.place(); }
   Device device() const { return data_.device(); }
@@ -102,6 +105,9 @@ class Csr {
   Array<Index> indptr_, indices_;
   Array<T> data_;
 };
+
+template <detail::ArrayLike Values, class... More>
+Csr(const Values&, const More&...) -> Csr<detail::ValueOf<Values>>;
 
 /// Reads a Matrix Market file. Throws IoError, naming the line, at anything that is wrong in it or
 /// that `T` cannot hold.
@@ -178,6 +184,10 @@ template <class T, class Index>
 template <class T, class Index, detail::Weak Number>
 [[nodiscard]] auto operator*(const Csr<T, Index>& a, const Number& factor) {
   return a.with_data(a.data() * factor);
+}
+template <class T, class Index, detail::Weak Number>
+[[nodiscard]] auto operator/(const Csr<T, Index>& a, const Number& divisor) {
+  return a.with_data(a.data() / divisor);
 }
 template <detail::Weak Number, class T, class Index>
 [[nodiscard]] auto operator*(const Number& factor, const Csr<T, Index>& a) {

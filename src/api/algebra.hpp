@@ -10,6 +10,8 @@ namespace weft::detail {
 
 /// Loads the device's BLAS, if the type is one that it takes.
 ProductMethod method_for(Type type, Place place, Precision precision = Precision::full);
+/// The same, but a thin product loads nothing.
+ProductMethod method_for(const Formula& a, const Formula& b, Place place, Precision precision);
 /// Whether the setting, `own` or `vendor` or else absent, leaves the work to the device's library.
 bool chooses_library(const char* variable, Service service, Place place);
 
@@ -39,8 +41,5 @@ std::pair<Formula, Shape> right_side(const Batch& batch, const Formula& b);
 
 /// For each matrix, descending.
 Formula singular_values_of(const Batch& batch);
-/// Of sizes in double, keeping the axes. `may_overflow` costs a second pass.
-Formula norm_of_sizes(const Formula& sizes, double order, const std::optional<Axes>& axes,
-                      bool may_overflow);
 
 }  // namespace weft::detail

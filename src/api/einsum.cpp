@@ -55,10 +55,18 @@ class Contraction {
   }
 
   Tensor run() {
+    const Type type = type_;
+    // 16-bit floats are rounded once, at the end.
+    const auto is_ready = [&](std::size_t i) {
+      return (set_of(factors_[i].labels) & ~needed_beyond(i, i)).none();
+    };
+    if (is_half(type) && !(factors_.size() == 2 && is_ready(0) && is_ready(1))) type_ = Type::f32;
+    for (Factor& it : factors_) it.formula = convert(it.formula, type_);
     for (std::size_t i = 0; i < factors_.size(); ++i) sum_unshared(i);
     while (factors_.size() > most_searched) join_greedily();
     search_orders();
-    return evaluate_together({joined_by_search(splits_.size() - 1).in_order(output_)}, place_)[0];
+    return evaluate_together(
+        {convert(joined_by_search(splits_.size() - 1).in_order(output_), type)}, place_)[0];
   }
 
  private:
@@ -140,10 +148,9 @@ class Contraction {
           extended(shape_for(batch), {count_of(shape_for(first)), count_of(shape_for(second))}));
     };
     const Formula left = as_matrices(a, rows, summed), right = as_matrices(b, summed, columns);
-    const ProductMethod method = is_thin_product(left->shape, right->shape)
-                                     ? ProductMethod{}
-                                     : method_for(type_, place_, precision_);
-    return {reshape(matrix_product(left, right, method), shape_for(labels)), labels};
+    return {reshape(matrix_product(left, right, method_for(left, right, place_, precision_)),
+                    shape_for(labels)),
+            labels};
   }
 
   /// Joins the pair that frees the most memory, of those that share a label if any do.

@@ -1,6 +1,5 @@
 // Reads Matrix Market files.
 #include <algorithm>
-#include <cfloat>
 #include <charconv>
 #include <cmath>
 
@@ -110,10 +109,10 @@ class MarketReader {
       lines_.refuse("the file does not begin with %%MatrixMarket");
     choice(banner_word(1), {"matrix"});
     is_dense_ = choice(banner_word(2), {"coordinate", "array"}) == 1;
-    field_ =
-        banner_word(3) == "double"
-            ? Field::real
-            : static_cast<Field>(choice(banner_word(3), {"pattern", "integer", "real", "complex"}));
+    constexpr Field fields[] = {Field::pattern, Field::integer, Field::real,
+                                Field::complex, Field::integer, Field::real};
+    field_ = fields[choice(
+        banner_word(3), {"pattern", "integer", "real", "complex", "unsigned-integer", "double"})];
     if (lines_.words.size() > 4)
       symmetry_ = static_cast<Symmetry>(
           choice(banner_word(4), {"general", "symmetric", "skew-symmetric", "hermitian"}));
@@ -168,11 +167,12 @@ class MarketReader {
     }
     if (error == std::errc::invalid_argument)
       lines_.refuse(text("{} is not a number", Lines::shown(word)));
-    const double largest = real_type(type_) == Type::f64 || kind_of(type_) < Kind::floating
-                               ? DBL_MAX
-                           : type_ == Type::f16 ? 65504
-                                                : FLT_MAX;
-    if (error != std::errc() || (std::isfinite(value) && std::abs(value) > largest))
+    const Type real = real_type(type_);
+    const double rounded = real == Type::f16    ? static_cast<float>(float16(value))
+                           : real == Type::bf16 ? static_cast<float>(bfloat16(value))
+                           : real == Type::f32  ? static_cast<float>(value)
+                                                : 0.0F;
+    if (error != std::errc() || (std::isfinite(value) && std::isinf(rounded)))
       lines_.refuse(text("{} is beyond the range of {}", Lines::shown(word), name_of(type_)));
     return value;
   }

@@ -1,7 +1,6 @@
-// Products, norms and comparisons of whole arrays.
-#include <cmath>
+// Products and comparisons of whole arrays.
 
-#include "api/algebra.hpp"
+#include "api/toolbox.hpp"
 #include "base/text.hpp"
 #include "weft/creation.hpp"
 
@@ -33,20 +32,6 @@ Tensor inner_product(Formula a, const Formula& b, bool conjugates) {
   if (conjugates && is_complex(type)) a = operate(Op::conj, a);
   return as_number(whole(Reduction::sum, operate(Op::multiply, a, convert(flattened(b), a->type))),
                    type, place);
-}
-
-Tensor vector_norm(const Formula& values, std::optional<double> order) {
-  if (order && values->shape.rank() != 1)
-    throw ShapeError(text("norm: with an order it takes a vector, and the shape is {}. Use ravel.",
-                          to_string(values->shape)));
-  if (order && std::isnan(*order)) throw Error("norm: the order is NaN.");
-  const Place place = place_of(values);
-  const Type type = result_type(Reduction::var, values->type);
-  if (count_of(values->shape) == 0) return filled({}, scalar(0, type, "norm"), place);
-  const Formula sizes = operate(Op::abs, convert(values, wide_type(values->type)));
-  const bool may_overflow = real_type(values->type) == Type::f64 || order.value_or(2) != 2;
-  return as_number(norm_of_sizes(sizes, order.value_or(2), std::nullopt, may_overflow), type,
-                   place);
 }
 
 Tensor are_equal(const Formula& a, const Formula& b, bool equal_nan) {

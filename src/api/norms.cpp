@@ -31,8 +31,7 @@ Formula of_matrices(const Formula& a, const NormOrder& order, int row_axis, int 
   return reduce(order.named ? Reduction::sum : extreme, singular_values_of(batch), Axes{1}, 0);
 }
 
-}  // namespace
-
+/// Of sizes in double, keeping the axes. `may_overflow` costs a second pass.
 Formula norm_of_sizes(const Formula& sizes, double order, const std::optional<Axes>& axes,
                       bool may_overflow) {
   const auto whole = [&](Reduction reduction, const Formula& terms) {
@@ -57,6 +56,8 @@ Formula norm_of_sizes(const Formula& sizes, double order, const std::optional<Ax
   return operate(Op::multiply, root_of_sum(operate(Op::divide, sizes, scale)), scale);
 }
 
+}  // namespace
+
 Tensor norm_over(const Formula& a, const NormOrder& order, const std::optional<Axes>& axes,
                  bool keep) {
   const int rank = a->shape.rank();
@@ -72,11 +73,12 @@ Tensor norm_over(const Formula& a, const NormOrder& order, const std::optional<A
   for (int axis = 0; axis < rank; ++axis) {
     if (keep || !chosen[axis]) shape.push_back(chosen[axis] ? 1 : a->shape[axis]);
   }
-  const Type type = real_type(solver_type(a->type));
+  const Type type = result_type(Reduction::var, a->type);
   const double number = order.number.value_or(2);
   Formula norms = zeros_of(type, shape);
   if (count_of(a->shape) > 0 && (is_euclidean || chosen.count() == 1)) {
-    norms = norm_of_sizes(sizes_of(a), number, axes, type == Type::f64 || number != 2);
+    norms =
+        norm_of_sizes(sizes_of(a), number, axes, real_type(a->type) == Type::f64 || number != 2);
   } else if (count_of(a->shape) > 0) {
     const Axes both = axes.value_or(Axes{0, 1});
     norms = of_matrices(a, order, normal_axis(both[0], rank, "norm"),

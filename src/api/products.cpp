@@ -28,6 +28,11 @@ ProductMethod method_for(Type type, Place place, Precision precision) {
           .allows_tf32 = precision == Precision::tf32};
 }
 
+ProductMethod method_for(const Formula& a, const Formula& b, Place place, Precision precision) {
+  const bool is_thin = is_thin_product(a->shape, b->shape, !place.device.is_cpu());
+  return method_for(is_thin ? Type::b8 : promote(a->type, b->type), place, precision);
+}
+
 Tensor multiplied(Formula a, Formula b, Precision precision) {
   const Place place = result_place({a, b}, "matmul");
   const Shape left = a->shape, right = b->shape;
@@ -52,8 +57,7 @@ Tensor multiplied(Formula a, Formula b, Precision precision) {
         count_of(side->shape) / std::max<std::int64_t>(left.back(), 1) < count_of(shape);
     return is_reused ? stored(convert(side, type), place) : convert(side, type);
   };
-  const ProductMethod method =
-      is_thin_product(a->shape, b->shape) ? ProductMethod{} : method_for(type, place, precision);
+  const ProductMethod method = method_for(a, b, place, precision);
   Formula product = matrix_product(ready(a), ready(b), method);
   if (product->as<node::Reshape>() != nullptr) product = product->operands[0];
   return reshaped(evaluate(product, place), shape);

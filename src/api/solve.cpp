@@ -14,12 +14,11 @@ Formula holds_any(const Term& truths) {
   return flattened(reduce(Reduction::any, truths.formula, Axes{1}, 0));
 }
 
-/// In a matrix of low rank the pivots may dwindle to a subnormal number, after which cuSOLVER's
-/// factors are NaN. This tells for each matrix whether that happened.
+/// In a matrix of low rank the pivots may dwindle to a subnormal number, after which a library's
+/// factors may be NaN. This tells for each matrix whether that happened.
 Formula has_vanished(const Batch& batch, const Formula& factors) {
   const Formula pivots = diagonals_of(factors);
-  if (batch.place.device.is_cpu() || count_of(pivots->shape) == 0)
-    return zeros_of(Type::b8, {pivots->shape[0]});
+  if (count_of(pivots->shape) == 0) return zeros_of(Type::b8, {pivots->shape[0]});
   const bool is_wide = real_type(pivots->type) == Type::f64;
   const Formula columns = reshape(reduce(Reduction::max, operate(Op::abs, batch.a), Axes{1}, 0),
                                   {pivots->shape[0], -1});
@@ -46,25 +45,24 @@ Tensor solve_by(const Batch& batch, const Factoring& routine, const Formula& b) 
       routine.unit_diagonal ? zeros_like(is_bad) : reported(is_bad, batch.name, "is singular.");
   const node::Solution how{routine, method_for(batch.a->type, batch.place)};
 
+  // Each matrix takes all its right sides at once, so the axes along which it is broadcast join the
+  // columns.
   const Shape all = broadcast_shapes(batch.shape, batch_of(sides->shape), batch.name);
-  const std::int64_t count = count_of(all), rows = batch.rows, width = sides->shape.back();
-  const Formula flat =
-      reshape(broadcast(sides, extended(all, {rows, width}), batch.name), {count, rows, width});
-  if (count_of(batch.shape) == 1) {
-    // One matrix takes all the right sides at once.
-    const Formula wide = reshape(swapped(flat), {1, count * width, rows});
-    const Formula x = Batch::spoiled(solved(how, batch.a, swapped(wide), factors), is_bad);
-    return evaluate_together({reshape(swapped(reshape(swapped(x), {count, width, rows})), shape)},
-                             batch.place)[0];
-  }
-  const auto spread = [&](const Formula& own) {
-    return reshape(broadcast(batch.restored(own), taken_shape(own->shape, all, 0), batch.name),
-                   taken_shape(own->shape, {count}, 0));
-  };
-  for (Formula& factor : factors) factor = spread(factor);
-  return evaluate_together(
-      {reshape(Batch::spoiled(solved(how, spread(batch.a), flat, factors), spread(is_bad)), shape)},
-      batch.place)[0];
+  Axes own, shared;
+  for (int axis = 0, skipped = all.rank() - batch.shape.rank(); axis < all.rank(); ++axis)
+    (axis >= skipped && batch.shape[axis - skipped] != 1 ? own : shared).push_back(axis);
+  const Shape whole = extended(all, {batch.rows, sides->shape.back()});
+  const Axes order = extended(extended(own, shared), {all.rank() + 1, all.rank()});
+  const Formula turned = reindex(broadcast(sides, whole, batch.name), permute_map(whole, order));
+  std::int64_t width = whole.back();
+  for (const std::int64_t axis : shared) width *= all[axis];
+  const Formula flat = swapped(reshape(turned, {batch.a->shape[0], width, batch.rows}));
+  const Formula x =
+      reshape(swapped(Batch::spoiled(solved(how, batch.a, flat, factors), is_bad)), turned->shape);
+  Axes back = order;
+  for (int axis = 0; axis < order.rank(); ++axis) back[order[axis]] = axis;
+  return evaluate_together({reshape(reindex(x, permute_map(x->shape, back)), shape)},
+                           batch.place)[0];
 }
 
 /// In double.

@@ -1,5 +1,6 @@
 // The orthogonal factorings, and least squares.
 #include <cfloat>
+#include <cmath>
 
 #include "api/algebra.hpp"
 #include "base/text.hpp"
@@ -84,17 +85,19 @@ Formulas decomposed(const Batch& batch, std::optional<linalg::Mode> mode) {
 
 /// The pseudo-inverse as two factors, and the parts of `Lstsq` that depend on `a` alone.
 struct Inverted {
-  Inverted(const Batch& batch, std::optional<double> cutoff) {
+  Inverted(Batch batch, std::optional<double> cutoff) {
     if (cutoff && !(*cutoff >= 0))
       throw Error(text("{}: rcond is {}, and must not be negative.", batch.name, *cutoff));
+    const auto [least, most] = std::minmax(batch.rows, batch.columns);
+    // Floats are taken as double, so only their own rounding hides a singular value.
+    const double noise = real_type(batch.a->type) == Type::f64
+                             ? DBL_EPSILON * static_cast<double>(most)
+                             : FLT_EPSILON * std::sqrt(least);
+    batch.a = convert(batch.a, wide_type(batch.a->type));
     const Formulas parts = decomposed(batch, linalg::Mode::reduced);
-    const double epsilon = parts[1]->type == Type::f64 ? DBL_EPSILON : FLT_EPSILON;
     const Formula largest =
         part_along(parts[1], 1, 0, std::min<std::int64_t>(parts[1]->shape[1], 1));
-    const Term counts = is_less(
-        Term(largest) *
-            cutoff.value_or(epsilon * static_cast<double>(std::max(batch.rows, batch.columns))),
-        parts[1]);
+    const Term counts = is_less(Term(largest) * cutoff.value_or(noise), parts[1]);
     const Formula scales = choose(counts, parts[1], INFINITY).formula;
     left = batch.restored(adjoint_of(parts[2]));
     divisors = batch.restored(reshape(scales, extended(scales->shape, {1})));
@@ -156,8 +159,9 @@ std::vector<Tensor> svd_parts(const Formula& a, linalg::Mode mode) {
 Tensor pseudo_inverse(const Formula& a, std::optional<double> cutoff) {
   const Batch batch("pinv", a);
   const Inverted it(batch, cutoff);
-  return evaluate_together({matrix_product(it.left, (Term(it.right) / it.divisors).formula,
-                                           method_for(batch.a->type, batch.place))},
+  return evaluate_together({convert(matrix_product(it.left, (Term(it.right) / it.divisors).formula,
+                                                   method_for(batch.a->type, batch.place)),
+                                    batch.a->type)},
                            batch.place)[0];
 }
 
@@ -166,15 +170,18 @@ std::vector<Tensor> least_squares(const Formula& a, const Formula& b,
   const Batch batch("lstsq", a, b);
   const auto [sides, shape] = right_side(batch, b);
   const Inverted it(batch, cutoff);
-  const ProductMethod method = method_for(batch.a->type, batch.place);
+  const Type type = batch.a->type, wide = wide_type(type);
+  const ProductMethod method = method_for(type, batch.place);
   const Formula x = matrix_product(
-      it.left, (Term(matrix_product(it.right, sides, method)) / it.divisors).formula, method);
-  const Term misses =
-      call(Op::abs, Term(matrix_product(batch.restored(batch.a), x, method)) - sides);
+      it.left, (Term(matrix_product(it.right, convert(sides, wide), method)) / it.divisors).formula,
+      method);
+  const Term misses = call(
+      Op::abs, Term(matrix_product(convert(batch.restored(batch.a), wide), x, method)) - sides);
   const Formula residuals = reduce(Reduction::sum, call(Op::square, misses).formula, Axes{-2}, 0);
   return evaluate_together(
-      {reshape(x, shape), reshape(residuals, taken_shape(shape, {}, x->shape.rank() - 2)), it.rank,
-       it.values},
+      {reshape(convert(x, type), shape),
+       reshape(convert(residuals, real_type(type)), taken_shape(shape, {}, x->shape.rank() - 2)),
+       it.rank, convert(it.values, real_type(type))},
       batch.place);
 }
 

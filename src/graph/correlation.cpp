@@ -101,28 +101,101 @@ Formula directly(const Correlation& it, Formula signal, Formula filter) {
   return reshape(convert(total, type), output);
 }
 
-Formula by_products(const node::Correlate& how, const Formula& signal, const Formula& filter) {
-  const Correlation& it = how.geometry;
-  const Shape& output = it.shapes[Correlation::output];
+/// How many samples' windows to hold at a time.
+std::int64_t samples_at_once(const Correlation& it) {
+  const Shape& filter = it.shapes[Correlation::filter];
+  return most_window_elements / (count_of(space_of(it.shapes[Correlation::output])) * it.groups *
+                                 (count_of(filter) / filter[0]));
+}
+
+/// The signal is padded.
+Formula by_products(node::Correlate how, const Formula& signal, const Formula& filter) {
+  Correlation& it = how.geometry;
+  const Shape output = it.shapes[Correlation::output];
+  const std::int64_t each = samples_at_once(it);
+  const int cut = output[0] > std::max<std::int64_t>(each, 1) ? 0
+                  : each == 0 && output[2] > 1                ? 2
+                                                              : -1;
+  if (cut >= 0) {
+    const std::int64_t step = cut == 0 ? 1 : it.stride[0],
+                       reach = cut == 0 ? 1 : (filter->shape[2] - 1) * it.dilation[0] + 1;
+    const std::int64_t size = cut == 0 ? std::max<std::int64_t>(each, 1) : divide_up(output[2], 2);
+    Formulas parts;
+    for (std::int64_t first = 0; first < output[cut]; first += size) {
+      const std::int64_t count = it.shapes[Correlation::output][cut] =
+          std::min(size, output[cut] - first);
+      parts.push_back(by_products(
+          how, part_along(signal, cut, first * step, (first + count - 1) * step + reach), filter));
+    }
+    return concatenate(std::move(parts), cut);
+  }
   const int rank = it.stride.rank();
-  const std::int64_t places = count_of(space_of(output));
-  const Formula weights = reshape(filter, {it.groups, output[1] / it.groups, -1});
-  const std::int64_t each =
-      std::max<std::int64_t>(most_window_elements / (places * it.groups * weights->shape[2]), 1);
   Axes order{0, 1};
   for (int axis = 0; axis < 2 * rank; ++axis)
     order.push_back(axis < rank ? 3 + 2 * axis : 2 + 2 * (axis - rank));
+  Formula windows = signal;
+  for (int axis = rank - 1; axis >= 0; --axis)
+    windows = windows_along(windows, axis + 2, filter->shape[axis + 2], it.stride[axis],
+                            it.dilation[axis]);
+  windows = reshape(reindex(windows, permute_map(windows->shape, order)),
+                    {output[0], it.groups, -1, count_of(space_of(output))});
+  return reshape(
+      matrix_product(reshape(filter, {it.groups, output[1] / it.groups, -1}), windows, how.method),
+      output);
+}
+
+/// The reverse of `windows_along`, for the axes (tap, window) of the given axis of space: each
+/// place sums the taps that met it.
+Formula overlaid(const Correlation& it, const Formula& windows, int space) {
+  const int axis = space + 2;
+  const std::int64_t taps = windows->shape[axis], count = windows->shape[axis + 1],
+                     stride = it.stride[space];
+  const Formula tap = laid_along(counting(taps), 0, 2);
+  const Formula start = operate(
+      Op::subtract,
+      operate(Op::add, counting(it.shapes[Correlation::signal][axis]), Literal(it.padding[space])),
+      operate(Op::multiply, tap, Literal(it.dilation[space])));
+  const Formula window =
+      operate(Op::maximum,
+              operate(Op::minimum, operate(Op::divide, start, Literal(stride)), Literal(count - 1)),
+              Literal(0));
+  const Formula meets = operate(Op::equal, operate(Op::multiply, window, Literal(stride)), start);
+  const Shape others = taken_shape(windows->shape, {}, axis);
+  const Formula all =
+      gather(reshape(windows, taken_shape(others, {taps * count}, axis)),
+             operate(Op::add, operate(Op::multiply, tap, Literal(count)), window), axis);
+  Shape aligned = meets->shape;
+  aligned.resize(all->shape.size() - axis, 1);
+  const Formula sums =
+      reduce(Reduction::sum, operate(Op::where, reshape(meets, aligned), all, Literal(false)),
+             Axes{axis}, 0);
+  return reshape(convert(sums, windows->type), taken_shape(all->shape, {}, axis));
+}
+
+/// With a stride, `signal_from` would multiply mostly zeros.
+Formula signal_by_products(const node::Correlate& how, const Formula& filter,
+                           const Formula& output) {
+  const Correlation& it = how.geometry;
+  const int rank = it.stride.rank();
+  const Type type = is_half(filter->type) ? Type::f32 : filter->type;
+  const Formula weights =
+      swapped(reshape(convert(filter, type), {it.groups, filter->shape[0] / it.groups, -1}));
+  Axes order{0, 1};
+  for (int axis = 0; axis < 2 * rank; ++axis) order.push_back(2 + axis / 2 + axis % 2 * rank);
+  const std::int64_t each = std::max<std::int64_t>(samples_at_once(it), 1);
   Formulas parts;
-  for (std::int64_t first = 0; first < output[0]; first += each) {
-    Formula windows = part_along(signal, 0, first, std::min(first + each, output[0]));
-    for (int axis = rank - 1; axis >= 0; --axis)
-      windows = windows_along(windows, axis + 2, filter->shape[axis + 2], it.stride[axis],
-                              it.dilation[axis]);
-    windows = reshape(reindex(windows, permute_map(windows->shape, order)),
-                      {-1, it.groups, weights->shape[2], places});
-    parts.push_back(matrix_product(weights, windows, how.method));
+  for (std::int64_t first = 0; first < output->shape[0]; first += each) {
+    const Formula some =
+        convert(part_along(output, 0, first, std::min(first + each, output->shape[0])), type);
+    Formula windows = matrix_product(
+        weights, reshape(some, {some->shape[0], it.groups, weights->shape[2], -1}), how.method);
+    windows = reshape(windows, extended(extended({some->shape[0], -1}, space_of(filter->shape)),
+                                        space_of(output->shape)));
+    windows = reindex(windows, permute_map(windows->shape, order));
+    for (int space = 0; space < rank; ++space) windows = overlaid(it, windows, space);
+    parts.push_back(convert(windows, filter->type));
   }
-  return reshape(concatenate(std::move(parts), 0), output);
+  return concatenate(std::move(parts), 0);
 }
 
 }  // namespace
@@ -144,6 +217,8 @@ Formula as_forward(const Formula& node) {
 Formula without_library(const Formula& node) {
   const node::Correlate& how = *node->as<node::Correlate>();
   const Correlation& it = how.geometry;
+  if (it.result == Correlation::signal && std::ranges::max(it.stride) > 1)
+    return signal_by_products(how, node->operands[0], node->operands[1]);
   if (it.result != Correlation::output) {
     // Stand-ins keep the rewrite from walking all that the operands come from.
     const Formulas own{make_parameter(node->type, node->operands[0]->shape),
@@ -156,7 +231,8 @@ Formula without_library(const Formula& node) {
   const Formula signal = padded_in_space(node->operands[0], it.padding, false);
   const Formula& filter = node->operands[1];
   const bool is_small =
-      count_of(filter->shape) <= 32 * filter->shape[0] && filter->shape[0] <= 4 * it.groups;
+      count_of(filter->shape) <= (filter->shape[0] == it.groups ? 256 : 32) * filter->shape[0] &&
+      filter->shape[0] <= 4 * it.groups;
   return is_small ? directly(it, signal, filter) : by_products(how, signal, filter);
 }
 

@@ -65,7 +65,13 @@ Formula solved_by_triangles(bool adjoint, const Formula& b, const Formula& facto
 Formula solved(const node::Solution& how, const Formula& a, const Formula& b,
                const Formulas& factors) {
   Formula x;
-  if (factors.empty()) {
+  if (factors.empty() && !is_complex(a->type)) {
+    // As it lies, the matrix is its own transpose, and needs no copy.
+    Factoring turned = how.routine;
+    turned.adjoint = !turned.adjoint;
+    turned.lower = !turned.lower;
+    x = factored(turned, {swapped(b), a})[0];
+  } else if (factors.empty()) {
     x = factored(how.routine, {swapped(b), swapped(a)})[0];
   } else if (how.method.has_groups && is_complex(b->type) && b->shape[0] > 1 &&
              count_of(b->shape) > 0) {

@@ -20,8 +20,19 @@ Formula as_formula(Formula a, Formula b, const Shape& shape) {
   const Type computed = is_half(type) ? Type::f32 : type;
   a = reindex(a, expand_dims_map(a->shape, {-1}));
   b = reindex(b, expand_dims_map(b->shape, {-3}));
-  const Formula terms = operate(Op::multiply, convert(a, computed), convert(b, computed));
-  return reshape(convert(reduce(Reduction::sum, terms, Axes{-2}, 0), type), shape);
+  a = convert(a, computed);
+  b = convert(b, computed);
+  const std::int64_t depth = b->shape[b->shape.size() - 2];
+  if (depth == 0 || depth > 8)
+    return reshape(convert(reduce(Reduction::sum, operate(Op::multiply, a, b), Axes{-2}, 0), type),
+                   shape);
+  Formula total;
+  for (std::int64_t k = 0; k < depth; ++k) {
+    const Formula term = operate(Op::multiply, part_along(a, a->shape.rank() - 2, k, k + 1),
+                                 part_along(b, b->shape.rank() - 2, k, k + 1));
+    total = total ? operate(Op::add, total, term) : term;
+  }
+  return reshape(convert(total, type), shape);
 }
 
 }  // namespace
@@ -62,14 +73,15 @@ Formula identity_matrix(Type type, std::int64_t rows, std::int64_t columns) {
   return convert(operate(Op::equal, diagonal_numbers(rows, columns), Literal(0)), type);
 }
 
-bool is_thin_product(const Shape& a, const Shape& b) {
+bool is_thin_product(const Shape& a, const Shape& b, bool has_groups) {
   const std::int64_t depth = a.back();
   const std::int64_t rows =
       count_of(batch_of(b)) == 1 ? count_of(batch_of(a)) * a[a.size() - 2] : a[a.size() - 2];
   const std::int64_t columns =
       count_of(batch_of(a)) == 1 && b.back() == 1 ? count_of(batch_of(b)) : b.back();
   const std::int64_t side = std::min(rows, columns);
-  return std::min(side, depth) <= 1 || side * depth <= 64 || count_of(a) == 0 || count_of(b) == 0;
+  return std::min(side, depth) <= 1 || (has_groups && side * depth <= 64) || count_of(a) == 0 ||
+         count_of(b) == 0;
 }
 
 Formula matrix_product(Formula a, Formula b, const ProductMethod& method) {
@@ -82,7 +94,7 @@ Formula matrix_product(Formula a, Formula b, const ProductMethod& method) {
   const bool is_floating = kind_of(type) >= Kind::floating;
   const bool by_library = method.has_library && is_floating;
   const std::int64_t count = count_of(batch);
-  if (is_thin_product(a->shape, b->shape) || !(by_library || method.has_groups) ||
+  if (is_thin_product(a->shape, b->shape, method.has_groups) ||
       std::max({rows, depth, columns}) > INT32_MAX)
     return as_formula(std::move(a), std::move(b), shape);
   if (type == Type::b8 || (is_half(type) && !(by_library && method.takes_halves))) {

@@ -7,9 +7,8 @@ namespace weft::detail {
 
 /// Of (..., m, k) and (..., k, n), which have one type and whose batch axes broadcast.
 Formula matrix_product(Formula a, Formula b, const ProductMethod& method);
-/// Whether that product is a plain formula on every device: bound by memory, or too small for
-/// tiles.
-bool is_thin_product(const Shape& a, const Shape& b);
+/// Whether that product is a plain formula: bound by memory, or too small for a GPU's tiles.
+bool is_thin_product(const Shape& a, const Shape& b, bool has_groups);
 
 /// A matrix in compressed rows. Its positions are never outside it, and each occurs once.
 struct SparseRows {

@@ -104,10 +104,13 @@ class CudnnPlan {
 
   /// The best that is deterministic and within the bound; else the nearest to that.
   void choose(void* handle, std::size_t most_bytes) {
+    // The stream that it last had may be gone.
+    check(cudnn().set_stream(handle, nullptr));
     std::vector<CudnnChoice> choices(16);
     int count = 0;
     check(cudnn().rank[role_](handle, first(), second(), geometry_.get(), arrays_[role_].get(),
                               static_cast<int>(choices.size()), &count, choices.data()));
+    check(count > 0 ? 0 : -1);
     choices.resize(count);
     for (CudnnChoice& it : choices) {
       if (it.status == 0)

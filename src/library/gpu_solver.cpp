@@ -84,7 +84,12 @@ class GpuFactoring {
         driver_(context.driver()) {
     if (is_for_blas_) return;
     const std::lock_guard lock(context.order());
-    driver_.call_library([this] { solver_.check(ask_size(), it_.name()); }, nullptr);
+    const auto ask = [this] {
+      // The stream that it last had may be gone.
+      solver_.check(solver_.set_stream(own_.handle, nullptr), it_.name());
+      solver_.check(ask_size(), it_.name());
+    };
+    driver_.call_library(ask, nullptr);
   }
 
   /// The routine's own area, and after it the reals in which `svd` leaves what did not converge.

@@ -134,6 +134,28 @@ class HostFactoring {
       std::transform(v, v + it_.columns * it_.columns, v, [](T z) { return std::conj(z); });
   }
 
+  /// OpenBLAS's own routine wakes its threads for a matrix of any size.
+  void solve_on_one_thread(const std::array<void*, 5>& at) const {
+    const std::int64_t size = size_of(it_.type), rows = it_.rows;
+    const auto exchange = [&] {
+      for (std::int64_t step = 0; step < rows; ++step) {
+        const std::int64_t row = it_.adjoint ? rows - 1 - step : step,
+                           other = static_cast<const int*>(at[3])[row] - 1;
+        for (std::int64_t column = 0; column < it_.columns && other != row; ++column) {
+          auto* const first = static_cast<std::byte*>(at[0]) + column * rows * size;
+          std::swap_ranges(first + row * size, first + (row + 1) * size, first + other * size);
+        }
+      }
+    };
+    if (!it_.adjoint) exchange();
+    for (const bool lower : {!it_.adjoint, it_.adjoint}) {
+      lapack().triangular_solve[letter_of(it_.type)](
+          "L", lower ? "L" : "U", it_.adjoint ? "C" : "N", lower ? "U" : "N", &it_.rows,
+          &it_.columns, one_for(it_.type), at[2], &it_.rows, at[0], &it_.rows);
+    }
+    if (it_.adjoint) exchange();
+  }
+
   /// While `numbers_` is -1, it only writes the size that it wants into `work`.
   void run(const std::array<void*, 5>& at, void* work, void* reals, void* integers) const {
     const Lapack& call = lapack();
@@ -145,6 +167,7 @@ class HostFactoring {
     switch (it_.kind) {
       case Routine::lu: return call.lu[t](m, n, at[0], m, at[2], status);
       case Routine::lu_solve:
+        if (std::int64_t{*m} * *n <= 1024) return solve_on_one_thread(at);
         return call.lu_solve[t](operation, m, n, at[2], m, at[3], at[0], m, status, 1);
       case Routine::cholesky: return call.cholesky[t]("L", m, at[0], m, status, 1);
       case Routine::triangular_solve:

@@ -75,7 +75,9 @@ void Planner::contract(Graph::Index index, const Home& home) {
   for (const Graph::Index operand : graph_.operands(index)) {
     std::optional<Home> own = viewed(operand);
     if (own && own->slot.role == Slot::Role::input) plan.in_place[own->slot.index] = false;
-    if (!own || !(product != nullptr ? suits_product(*own) : is_whole(*own)))
+    const bool needs_rows =
+        product != nullptr && !product->by_library && !target_.has_groups() && all.size() == 1;
+    if (!own || !(product != nullptr && !needs_rows ? suits_product(*own) : is_whole(*own)))
       compute(operand, own.emplace(temporary_for(operand)));
     all.push_back(*own);
   }

@@ -45,6 +45,7 @@ class SparseProduct {
   }
 
  private:
+  Number widened(const Number& part) const { return ir::convert(part, wide_); }
   Value start_of(Value row) { return out_.as_index(starts_.load(row).real); }
   Number term(Value entry, Value column) {
     return times(values_.load(entry),
@@ -52,10 +53,11 @@ class SparseProduct {
   }
 
   void write_element(Value row, Value column) {
-    const ir::NumberStore total("total", ir::zero_of(out_, type_));
-    out_.counted_loop(start_of(row), start_of(row + 1), 1,
-                      [&](Value entry) { total.assign(plus(total.read(), term(entry, column))); });
-    result_.store(row * across_ + column, total.read());
+    const ir::NumberStore total("total", ir::zero_of(out_, wide_));
+    out_.counted_loop(start_of(row), start_of(row + 1), 1, [&](Value entry) {
+      total.assign(plus(total.read(), widened(term(entry, column))));
+    });
+    result_.store(row * across_ + column, ir::convert(total.read(), type_));
   }
 
   void by_elements() {
@@ -73,7 +75,7 @@ class SparseProduct {
         static_cast<std::uint64_t>(std::min<std::int64_t>(divide_up(mean_, turns), 32))));
     const int each = group_items / team;
     const ir::NumberStore terms(out_, "terms", type_, chunk);
-    const ir::NumberStore total("total", ir::zero_of(out_, type_));
+    const ir::NumberStore total("total", ir::zero_of(out_, wide_));
     const Value item = out_.as_index(out_.item_index()),
                 first = out_.as_index(out_.group_index()) * each;
     const Value row = first + item / team;
@@ -89,10 +91,10 @@ class SparseProduct {
       const ir::NumberStore part("part", ir::zero_of(out_, type_));
       out_.loop(ir::maximum(begin - base, 0) + item % team, ir::minimum(end - base, chunk), team,
                 [&](Value at) { part.assign(plus(part.read(), terms.load(at))); });
-      total.assign(plus(total.read(), part.read()));
+      total.assign(plus(total.read(), widened(part.read())));
       out_.barrier();
     });
-    Number sum = total.read();
+    Number sum = ir::convert(total.read(), type_);
     for (int gap = 1; gap < team; gap *= 2) {
       std::vector<Value> parts = sum.parts();
       for (Value& part : parts) part = out_.shuffle(part, out_.item_index() ^ gap);
@@ -114,24 +116,26 @@ class SparseProduct {
 
   void write_row(Value row) {
     constexpr int lanes = 256;
-    const ir::NumberStore totals(out_, "totals", type_, lanes);
+    const ir::NumberStore totals(out_, "totals", wide_, lanes);
     out_.loop(0, across_, lanes, [&](Value left) {
       const Value count = ir::minimum(across_ - left, lanes);
-      out_.lanes(count, lanes, [&](Value lane) { totals.store(lane, ir::zero_of(out_, type_)); });
+      out_.lanes(count, lanes, [&](Value lane) { totals.store(lane, ir::zero_of(out_, wide_)); });
       out_.loop(start_of(row), start_of(row + 1), 1, [&](Value entry) {
         const Number value = values_.load(entry);
         const Value from = out_.as_index(columns_.load(entry).real) * across_ + left;
         out_.lanes(count, lanes, [&](Value lane) {
-          totals.store(lane, plus(totals.load(lane), times(value, dense_.load(from + lane))));
+          totals.store(lane,
+                       plus(totals.load(lane), widened(times(value, dense_.load(from + lane)))));
         });
       });
       out_.lanes(count, lanes, [&](Value lane) {
-        result_.store(row * across_ + left + lane, totals.load(lane));
+        result_.store(row * across_ + left + lane, ir::convert(totals.load(lane), type_));
       });
     });
   }
 
   Type type_;
+  Type wide_ = kind_of(type_) >= Kind::floating ? wide_type(type_) : type_;  ///< of long sums
   std::int64_t height_, width_;
   std::int64_t mean_;  ///< of the rows' lengths
   StepWriter out_;

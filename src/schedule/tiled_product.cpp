@@ -1,5 +1,5 @@
-// A matrix product through local memory, for the types that no library takes. A group computes a
-// square tile, and each item a 4 by 4 lattice within it.
+// A matrix product for the types that no library takes. On a GPU a group computes a square tile
+// through local memory, and each item a 4 by 4 lattice within it. The CPU computes a row at a time.
 #include "base/text.hpp"
 #include "kernel/prelude.hpp"
 #include "schedule/algebra.hpp"
@@ -48,10 +48,61 @@ struct Panel {
   Value origin;
 };
 
+/// Where the matrices of `a` and `b` of this number begin.
+std::array<Value, 2> origins_of(StepWriter& out, const LibraryProduct& it, Value matrix) {
+  std::array origins{out.index(0), out.index(0)};
+  for (std::size_t axis = it.batch.size(); axis-- > 0;) {
+    const Value extent = out.number("batch", it.batch[axis]);
+    origins[0] = origins[0] + matrix % extent * out.number("a_step", it.a.steps[axis]);
+    origins[1] = origins[1] + matrix % extent * out.number("b_step", it.b.steps[axis]);
+    matrix = matrix / extent;
+  }
+  return origins;
+}
+
+/// The rows of `b` are contiguous, and a few columns of it stay in the cache for a block of rows.
+void schedule_on_host(const LibraryProduct& it, const std::array<Home, 3>& homes,
+                      const Target& target, Plan& plan) {
+  constexpr int lanes = 128;
+  StepWriter out(text("matmul_{}", ir::short_name(it.type)), 1, false, target);
+  const ElementMemory a(out, "a", homes[0]), b(out, "b", homes[1]),
+      result(out, "out", homes[2], ir::Passing::write_pointer);
+  const Value rows = out.number("rows", it.rows), columns = out.number("columns", it.columns),
+              depth = out.number("depth", it.depth);
+  const Value down = out.number("down", it.a.is_row_major ? it.a.leading : 1),
+              along = out.number("along", it.a.is_row_major ? 1 : it.a.leading);
+  const Value leading = out.number("b_leading", it.b.leading);
+  const std::int64_t each = std::max<std::int64_t>((1 << 14) / (it.columns * it.depth), 8);
+  const Value block = out.number("per_block", each),
+              blocks = out.number("blocks", divide_up(it.rows, each));
+  const Value matrix = out.group_index() / blocks, top = out.group_index() % blocks * block;
+  const std::array<Value, 2> origins = origins_of(out, it, matrix);
+  const ir::NumberStore totals(out, "totals", it.type, lanes);
+  out.loop(0, columns, lanes, [&](Value left) {
+    const Value count = ir::minimum(columns - left, lanes);
+    out.loop(top, ir::minimum(top + block, rows), 1, [&](Value row) {
+      out.lanes(count, lanes, [&](Value lane) { totals.store(lane, ir::zero_of(out, it.type)); });
+      out.loop(0, depth, 1, [&](Value k) {
+        const Number factor = a.load(origins[0] + row * down + k * along);
+        const Value from = origins[1] + k * leading + left;
+        out.lanes(count, lanes, [&](Value lane) {
+          totals.store(lane, plus(totals.load(lane), times(factor, b.load(from + lane))));
+        });
+      });
+      out.lanes(count, lanes, [&](Value lane) {
+        result.store((matrix * rows + row) * columns + left + lane, totals.load(lane));
+      });
+    });
+  });
+  out.add_launch(count_of(it.batch) * divide_up(it.rows, each));
+  out.add_to(plan);
+}
+
 }  // namespace
 
 void schedule_tiled_product(const LibraryProduct& it, const std::array<Home, 3>& homes,
                             const Target& target, Plan& plan) {
+  if (!target.has_groups()) return schedule_on_host(it, homes, target, plan);
   StepWriter out(text("matmul_{}", ir::short_name(it.type)), side * side, false, target);
   Panel a(out, "a", homes[0], it.a.leading, it.a.is_row_major);
   Panel b(out, "b", homes[1], it.b.leading, !it.b.is_row_major);
@@ -63,13 +114,9 @@ void schedule_tiled_product(const LibraryProduct& it, const std::array<Home, 3>&
   const Value left = out.group_index() % across * tile,
               top = out.group_index() / across % down * tile;
   const Value matrix = out.group_index() / across / down;
-  Value rest = matrix;
-  for (std::size_t axis = it.batch.size(); axis-- > 0;) {
-    const Value extent = out.number("batch", it.batch[axis]);
-    a.origin = a.origin + rest % extent * out.number("a_step", it.a.steps[axis]);
-    b.origin = b.origin + rest % extent * out.number("b_step", it.b.steps[axis]);
-    rest = rest / extent;
-  }
+  const std::array<Value, 2> origins = origins_of(out, it, matrix);
+  a.origin = origins[0];
+  b.origin = origins[1];
   const Value row = out.item_index() / side, column = out.item_index() % side;
   std::vector<ir::NumberStore> totals;
   totals.reserve(std::size_t{lattice} * lattice);

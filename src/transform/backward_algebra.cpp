@@ -1,4 +1,6 @@
 // Derivatives of products, convolutions and solves.
+#include <algorithm>
+
 #include "graph/correlation.hpp"
 #include "graph/factoring.hpp"
 #include "transform/backward.hpp"
@@ -7,13 +9,25 @@
 namespace weft::detail {
 namespace {
 
-/// Over the batch axes along which the operand is broadcast.
-Formula summed_like(const Formula& x, const Formula& operand) {
-  Axes axes;
-  for (int axis = 0; axis < x->shape.rank(); ++axis) {
-    if (x->shape[axis] != operand->shape[axis]) axes.push_back(axis);
-  }
-  return axes.empty() ? x : reduce(Reduction::sum, x, axes, 0);
+/// The product, summed over the batch axes along which the operand is broadcast. Those axes join
+/// the inner one, so that no product of the whole batch is stored.
+Formula product_like(const Formula& operand, const Formula& x, const Formula& y,
+                     const ProductMethod& method) {
+  const int rank = operand->shape.rank();
+  Axes kept, summed;
+  for (int axis = 0; axis < rank - 2; ++axis)
+    (operand->shape[axis] == 1 ? summed : kept).push_back(axis);
+  const auto as_rows = [&](const Formula& matrices) {
+    const Shape& whole = matrices->shape;
+    Shape shape;
+    for (const std::int64_t axis : kept) shape.push_back(whole[axis]);
+    const IndexMap map =
+        permute_map(whole, extended(extended(extended(kept, {rank - 2}), summed), {rank - 1}));
+    return reshape(reindex(matrices, map), extended(shape, {whole[rank - 2], -1}));
+  };
+  if (std::ranges::all_of(summed, [&](std::int64_t axis) { return x->shape[axis] == 1; }))
+    return matrix_product(x, y, method);
+  return reshape(matrix_product(as_rows(x), swapped(as_rows(swapped(y))), method), operand->shape);
 }
 
 Formulas through_sparse(const Formulas& in, const Formula& g) {
@@ -68,8 +82,8 @@ Formulas through_algebra(const Formula& node, const Formula& cotangent) {
   const Formula& g = cotangent;
   const Formulas& in = node->operands;
   if (const auto* product = node->as<node::Product>())
-    return {summed_like(matrix_product(g, adjoint_of(in[1]), product->method), in[0]),
-            summed_like(matrix_product(adjoint_of(in[0]), g, product->method), in[1])};
+    return {product_like(in[0], g, adjoint_of(in[1]), product->method),
+            product_like(in[1], adjoint_of(in[0]), g, product->method)};
   if (const auto* how = node->as<node::Correlate>()) return through_correlation(*how, in, g);
   const auto* how = node->as<node::Solution>();
   if (how == nullptr) return through_sparse(in, g);

@@ -51,6 +51,9 @@ inline Tensor norm_of_order(const Formula& a, const std::string& order,
     return norm_over(a, static_cast<linalg::MatrixNorm>(order == "nuc"), axes, keep);
   return norm_over(a, order == "None" ? NormOrder(none) : NormOrder(std::stod(order)), axes, keep);
 }
+inline Tensor vector_norm(const Formula& a, std::optional<double> order) {
+  return norm_over(a, order ? NormOrder(*order) : NormOrder(none), std::nullopt, false);
+}
 inline Tensor max_pooled(const Formula& x, const Shape& window, const nn::PoolOptions& options) {
   return pooled(x, Reduction::max, window, options);
 }

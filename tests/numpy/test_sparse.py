@@ -146,6 +146,10 @@ class Files(Checks):
         ]:
             self.assert_matrix(self.read(text), expected)
         self.assert_matrix(self.read(plain, "complex64"), expected.astype("complex64"))
+        one = "%%MatrixMarket matrix array {} general\n1 1\n{}\n"
+        largest = np.full((1, 1), np.finfo("float32").max)
+        self.assert_matrix(self.read(one.format("real", "3.4028235e+38"), "float32"), largest)
+        self.assert_matrix(self.read(one.format("unsigned-integer", 7), "uint8"), np.uint8([[7]]))
         pattern = "%%MatrixMarket matrix coordinate pattern\n1 2 1\n1 2\n"
         self.assert_matrix(self.read(pattern, "int8"), np.array([[0, 1]], "int8"))
 

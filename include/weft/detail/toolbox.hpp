@@ -81,7 +81,7 @@ Tensor appended(Formula first, Formula second, Bound axis);
 
 // Whole arrays to one number.
 Tensor inner_product(Formula a, const Formula& b, bool conjugates);
-Tensor vector_norm(const Formula& values, std::optional<double> order);
+
 Tensor are_equal(const Formula& a, const Formula& b, bool equal_nan);
 
 }  // namespace weft::detail
