@@ -26,40 +26,40 @@ struct ReduceOptions {
   void set(KeepDims /*tag*/) { keep = true; }
   void set(ddof degrees) { lost_degrees = degrees.value; }
 
-  std::optional<Axes> axes;
+  const Axes* axes = nullptr;  ///< null for all
   bool keep = false;
   double lost_degrees = 0;
   bool skips_nan = false;
 };
 
-Tensor reduced(Reduction reduction, Formula formula, const ReduceOptions& options);
+Tensor reduced(Reduction reduction, const Formula& formula, const ReduceOptions& options);
 
 template <class Option, Reduction Kind>
 concept OptionOf = std::is_same_v<Option, KeepDims> || std::is_same_v<Option, None> ||
     (std::is_same_v<Option, ddof> && (Kind == Reduction::var || Kind == Reduction::stddev));
 
 template <Reduction Kind, class A, class... Options>
-auto reduce_array(const A& a, std::optional<Axes> axes, bool skips_nan, Options... options) {
+auto reduce_array(const A& a, const Axes* axes, bool skips_nan, Options... options) {
   constexpr Type type = type_of<ValueOf<A>>;
   static_assert(!is_record(type),
                 "weft: reduce one field(x, &S::m) of structs, or use reduce(x, init, op)");
   static_assert(!needs_order(Kind) || !is_complex(type),
                 "weft: complex numbers have no order; reduce abs(x) or real(x)");
-  ReduceOptions all{std::move(axes), false, 0, skips_nan};
+  ReduceOptions all{axes, false, 0, skips_nan};
   (all.set(options), ...);
   return make_array<Native<result_type(Kind, type)>>(reduced(Kind, formula_of(a), all));
 }
 
 }  // namespace detail
 
-#define WEFT_REDUCTION_AS(name, kind, skips_nan)                                                  \
-  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::kind>... Options>            \
-  [[nodiscard]] auto name(const A& a, Options... options) {                                       \
-    return detail::reduce_array<detail::Reduction::kind>(a, std::nullopt, skips_nan, options...); \
-  }                                                                                               \
-  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::kind>... Options>            \
-  [[nodiscard]] auto name(const A& a, const Axes& axes, Options... options) {                     \
-    return detail::reduce_array<detail::Reduction::kind>(a, axes, skips_nan, options...);         \
+#define WEFT_REDUCTION_AS(name, kind, skips_nan)                                             \
+  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::kind>... Options>       \
+  [[nodiscard]] auto name(const A& a, Options... options) {                                  \
+    return detail::reduce_array<detail::Reduction::kind>(a, nullptr, skips_nan, options...); \
+  }                                                                                          \
+  template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::kind>... Options>       \
+  [[nodiscard]] auto name(const A& a, const Axes& axes, Options... options) {                \
+    return detail::reduce_array<detail::Reduction::kind>(a, &axes, skips_nan, options...);   \
   }
 #define WEFT_REDUCTION(name) WEFT_REDUCTION_AS(name, name, false)
 #define WEFT_NAN_REDUCTION(name) WEFT_REDUCTION_AS(nan##name, name, true)

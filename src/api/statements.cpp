@@ -114,12 +114,14 @@ void read_item(const Formula& formula, void* element) {
   read_out(formula, element);
 }
 
-Tensor reduced(Reduction reduction, Formula formula, const ReduceOptions& options) {
+Tensor reduced(Reduction reduction, const Formula& formula, const ReduceOptions& options) {
+  const std::optional<Axes> given =
+      options.axes != nullptr ? std::optional(*options.axes) : std::nullopt;
   const Shape whole = formula->shape;
   Tensor result = evaluate((options.skips_nan ? reduce_without_nan : reduce)(
-      reduction, std::move(formula), options.axes, options.lost_degrees));
+      reduction, formula, given, options.lost_degrees));
   if (options.keep) return result;
-  const AxisSet axes = axis_set(options.axes, whole.rank(), name_of(reduction));
+  const AxisSet axes = axis_set(given, whole.rank(), name_of(reduction));
   Shape kept;
   for (int axis = 0; axis < whole.rank(); ++axis) {
     if (!axes[axis]) kept.push_back(whole[axis]);

@@ -34,6 +34,10 @@ Shape byte_strides(const Shape& shape, const Strides& strides, Type type) {
 
 }  // namespace
 
+Tensor slice_of(const Tensor& tensor, std::span<const Subscript> subscripts) {
+  return reindexed(tensor, slice_map(tensor.layout.shape, subscripts));
+}
+
 Tensor reshaped(const Tensor& tensor, const Shape& shape) {
   const Shape resolved = resolve_reshape(tensor.layout.shape, shape);
   if (auto layout = reshaped_layout(tensor.layout, resolved))

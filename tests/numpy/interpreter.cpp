@@ -273,9 +273,10 @@ class Interpreter {
     if (command == "reduce" || command == "nanreduce") {
       const auto reduction =
           named<Reduction>(word(), static_cast<int>(Reduction::stddev) + 1, name_of);
-      return reduced(
-          reduction, whole,
-          {optional_list(), number() != 0, static_cast<double>(number()), command != "reduce"});
+      const std::optional<Axes> axes = optional_list();
+      return reduced(reduction, whole,
+                     {axes ? &*axes : nullptr, number() != 0, static_cast<double>(number()),
+                      command != "reduce"});
     }
     const IndexMap map = index_map(command, shape_of(whole));
     return view != nullptr ? Value(reindexed(*view, map)) : reindex(whole, map);

@@ -42,6 +42,7 @@ Tensor release(Tensor& source) noexcept;
 /// The Array is about to go, while views may stay.
 void disown(const Tensor& array) noexcept;
 
+Tensor slice_of(const Tensor& tensor, std::span<const Subscript> subscripts);
 Tensor reshaped(const Tensor& tensor, const Shape& shape);
 Tensor reinterpreted(const Tensor& tensor, Type type);
 /// Strides count elements; with none, the memory is row-major.

@@ -151,7 +151,8 @@ auto rearranged(A& array, IndexMap map) {
 template <ArrayLike A, class... Subscripts>
 auto sliced(A& array, Subscripts... subscripts) {
   const std::array<Subscript, sizeof...(Subscripts)> list{Subscript(subscripts)...};
-  return rearranged(array, slice_map(array.shape(), list));
+  if constexpr (IsExpr<A>) return rearranged(array, slice_map(array.shape(), list));
+  else return Internals::make<View<ElementOf<A>>>(slice_of(Internals::state(array), list));
 }
 
 template <class S>
