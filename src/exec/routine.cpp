@@ -4,9 +4,8 @@
 #include "base/text.hpp"
 #include "exec/execute.hpp"
 #include "exec/routine_state.hpp"
-#include "graph/correlation.hpp"
 #include "schedule/function_plan.hpp"
-#include "transform/simplify.hpp"
+#include "transform/own_algebra.hpp"
 
 namespace weft::detail {
 namespace {
@@ -25,18 +24,6 @@ Ports ports_of_body(const Function& body, std::size_t carried) {
   for (const Formula& parameter : body.parameters) add(ports.parameters, parameter);
   for (const Formula& result : body.results) add(ports.results, result);
   return ports;
-}
-
-/// Until now they were single nodes, which is how they are differentiated and exported.
-Function with_own_convolutions(const Function& function) {
-  bool has_any = false;
-  const Function plain = function.with_roots(rewritten(function.roots(), [&](const Formula& node) {
-    const auto* how = node->as<node::Correlate>();
-    if (how == nullptr || how->by_library) return node;
-    has_any = true;
-    return without_library(node);
-  }));
-  return has_any ? simplified(plain) : plain;
 }
 
 /// `exp, multiply (3), add`.
@@ -78,7 +65,8 @@ Routine::Compiled::Compiled(Plan plan, Context& owner)
 
 Routine::Routine(const Function& function, Ports ports, Context& context) : context_(context) {
   static auto& cache = *new LruCache<Hash, const Compiled>(1024, std::size_t{256} << 20);
-  const BoundFunction bound(with_own_convolutions(function), std::move(ports));
+  const BoundFunction bound(with_own_algebra(function, context.driver().info().target),
+                            std::move(ports));
   const Hash key = bound.key(context.device());
   compiled_ = cache.find(key);
   if (!compiled_) {

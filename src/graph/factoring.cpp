@@ -50,18 +50,6 @@ Formula pivoted_rows(const Formula& pivots, std::int64_t rows) {
       .results[0];
 }
 
-Formula solved_by_triangles(bool adjoint, const Formula& b, const Formula& factors,
-                            const Formula& pivots) {
-  const auto by = [&](bool lower, const Formula& side) {
-    return factored({Factoring::Kind::triangular_solve, adjoint, lower, lower}, {side, factors})[0];
-  };
-  const Shape& shape = b->shape;
-  const Formula rows =
-      broadcast(reshape(pivoted_rows(pivots, shape[2]), {shape[0], 1, shape[2]}), shape, "solve");
-  if (adjoint) return gather_along(by(true, by(false, b)), rows, 2);
-  return by(false, by(true, scattered(zeros_like(b), rows, b, 2, node::Scatter::Mode::distinct)));
-}
-
 Formula solved(const node::Solution& how, const Formula& a, const Formula& b,
                const Formulas& factors) {
   Formula x;
@@ -73,10 +61,6 @@ Formula solved(const node::Solution& how, const Formula& a, const Formula& b,
     x = factored(turned, {swapped(b), a})[0];
   } else if (factors.empty()) {
     x = factored(how.routine, {swapped(b), swapped(a)})[0];
-  } else if (how.method.has_groups && is_complex(b->type) && b->shape[0] > 1 &&
-             count_of(b->shape) > 0) {
-    // cuBLAS's batched solve fails where the square of a complex pivot underflows.
-    x = solved_by_triangles(how.routine.adjoint, swapped(b), factors[0], factors[1]);
   } else {
     x = factored(how.routine, {swapped(b), factors[0], factors[1]})[0];
   }

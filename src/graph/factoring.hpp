@@ -18,10 +18,6 @@ Formulas lu_factors(const Formula& a);
 /// For each of so many rows, the row of the factors that the pivots take it to, as i64.
 Formula pivoted_rows(const Formula& pivots, std::int64_t rows);
 
-/// What `lu_solve` makes of its column-major operands, by two triangular solves.
-Formula solved_by_triangles(bool adjoint, const Formula& b, const Formula& factors,
-                            const Formula& pivots);
-
 /// With a derivative by `a` and `b`. `factors` are those of `a`, or none if it is triangular.
 Formula solved(const node::Solution& how, const Formula& a, const Formula& b,
                const Formulas& factors);

@@ -116,8 +116,9 @@ Formula take_along_axis(Formula source, Formula indices, Bound axis) {
 
 Formula scattered(Formula base, Formula positions, Formula values, int axis,
                   node::Scatter::Mode mode) {
-  return plain_node(node::Scatter{axis, mode}, base->type, base->shape,
-                    {std::move(values), std::move(positions), base});
+  const Node& model = *base;
+  return plain_node(node::Scatter{axis, mode}, model.type, model.shape,
+                    {std::move(values), std::move(positions), std::move(base)});
 }
 
 Formula search(const Formula& sorted, Formula values, bool with_equals) {

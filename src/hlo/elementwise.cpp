@@ -104,7 +104,7 @@ Value integer_division(Op op, const Value& a, const Value& b) {
   const Value zero = like(a, 0);
   const Value is_flip = is_signed(a.type) ? is(b, -1) : is(b, 0);
   const Value divisor = select(is(b, 0) | is_flip, like(b, 1), b);
-  const Value rest = same("remainder", {a, divisor});
+  Value rest = same("remainder", {a, divisor});
   if (op == Op::fmod) return rest;
   if (op == Op::mod) return select(needs_flooring(rest, b), rest + b, rest);
   const Value whole = select(is(b, 0), zero, select(is_flip, -a, a / divisor));

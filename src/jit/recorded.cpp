@@ -64,7 +64,8 @@ class Recorder {
     const Port port{dense_layout(parameter->type, {}), 0, true};
     return add_parameter(std::move(parameter), source, port);
   }
-  void add_result(Formula value, Recorded::Sink sink, std::optional<Port> port = std::nullopt) {
+  void add_result(Formula value, Recorded::Sink sink,
+                  const std::optional<Port>& port = std::nullopt) {
     made_.sinks.push_back(sink);
     made_.ports.results.push_back(port.value_or(Port{dense_layout(value->type, value->shape)}));
     made_.function.results.push_back(std::move(value));

@@ -25,9 +25,9 @@ bool has_library(Service service, Backend backend);
 
 PreparedCall prepare_on_host(const LibraryProduct& product, Context& context);
 PreparedCall prepare_on_host(const LibraryFactoring& factoring, Context& context);
-PreparedCall prepare_on_gpu(const LibraryProduct& product, Context& context);
+PreparedCall prepare_on_gpu(const LibraryProduct& it, Context& context);
 PreparedCall prepare_on_gpu(const LibraryFactoring& factoring, Context& context);
-PreparedCall prepare_on_gpu(const LibraryCorrelation& correlation, Context& context);
+PreparedCall prepare_on_gpu(const LibraryCorrelation& it, Context& context);
 const LibraryStatus& lapack_status();
 const LibraryStatus& gpu_blas_status(Backend backend);
 const LibraryStatus& gpu_solver_status(Backend backend);

@@ -37,7 +37,7 @@ GpuBlas::GpuBlas(bool for_amd) : codes(for_amd) {
               : SharedLibrary(Vendor::nvidia, {"libcublas.so.13", "libcublas.so.12"});
   std::string suffix;
 #define WEFT_BIND(member, nvidia, amd, parameters) \
-  library.bind(member, (for_amd ? #amd : #nvidia) + suffix);
+  library.bind(member, (std::array{#nvidia, #amd}[for_amd]) + suffix);
   WEFT_GPU_BLAS_FUNCTIONS(WEFT_BIND)
   if (library.path().ends_with("libhipblas.so.2") ||
       library.real_name().starts_with("libhipblas.so.2"))
@@ -50,8 +50,9 @@ GpuBlas::GpuBlas(bool for_amd) : codes(for_amd) {
 #undef WEFT_BIND
 #define WEFT_BIND(member, nvidia, amd, parameters)                                      \
   for (int i = 0; i < 4; ++i)                                                           \
-    library.bind((member)[i], text("{}{}{}", for_amd ? "hipblas" : "cublas", "SDCZ"[i], \
-                                   for_amd ? #amd : #nvidia));
+    library.bind((member)[i], text(                                                     \
+                                  "{}{}{}", for_amd ? "hipblas" : "cublas", "SDCZ" [i], \
+                                  std::array { #nvidia, #amd }[for_amd]));
   WEFT_GPU_BLAS_TYPED_FUNCTIONS(WEFT_BIND)
 #undef WEFT_BIND
   status = {library.real_name(), library.path()};

@@ -25,7 +25,7 @@ struct GpuSolver {
 #undef WEFT_BIND
 #define WEFT_BIND(member, real, complex, parameters) \
   for (int i = 0; i < 4; ++i)                        \
-    library.bind((member)[i], prefix + "SDCZ"[i] + (i < 2 ? #real : #complex));
+    library.bind((member)[i], prefix + "SDCZ"[i] + std::array{#real, #complex}[i / 2]);
     WEFT_GPU_SOLVER_TYPED_FUNCTIONS(WEFT_BIND)
 #undef WEFT_BIND
     status = {library.real_name(), library.path()};

@@ -11,7 +11,7 @@ bool suits_product(const Home& matrices);
 void schedule_product(const node::Product& product, const Home& a, const Home& b,
                       const Home& result, const Target& target, Plan& plan);
 /// Weft's own kernel. On the CPU `b` must be row-major.
-void schedule_tiled_product(const LibraryProduct& product, const std::array<Home, 3>& homes,
+void schedule_tiled_product(const LibraryProduct& it, const std::array<Home, 3>& homes,
                             const Target& target, Plan& plan);
 
 // For these all homes are dense, and a result follows the operands.

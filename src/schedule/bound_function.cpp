@@ -29,8 +29,8 @@ BoundFunction::BoundFunction(const Function& function, Ports ports)
 
 Formula BoundFunction::input_for(std::size_t number, const Port& port) const {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return input_node(
-      {nullptr, reinterpret_cast<std::byte*>(origin + port.misalignment), port.layout}, number);
+  auto* const address = reinterpret_cast<std::byte*>(origin + port.misalignment);
+  return input_node({nullptr, address, port.layout}, number);
 }
 
 Formula BoundFunction::bound(const Formula& node) {

@@ -11,7 +11,6 @@
 namespace weft::detail {
 namespace {
 
-using ir::Number;
 using ir::Value;
 
 constexpr int most_points = 16;  ///< that an item keeps

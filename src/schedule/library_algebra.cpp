@@ -107,9 +107,11 @@ void schedule_factoring(const Factoring& routine, std::vector<Home> homes, const
   for (const Home& home : homes) call.steps.push_back(byte_count(home.layout) / call.batch);
   // Beyond this size a matrix fills the device by itself, unless there are very many.
   const bool is_small = call.rows <= (call.batch < 16 ? 128 : 512);
-  call.has_addresses = target.has_groups() && call.batch > 1 && is_small &&
-                       routine.kind <= Routine::triangular_solve &&
-                       (routine.kind != Routine::lu || call.rows == call.columns);
+  call.has_addresses =
+      target.has_groups() && call.batch > 1 && is_small &&
+      routine.kind <= Routine::triangular_solve &&
+      (routine.kind != Routine::lu || call.rows == call.columns) &&
+      (routine.kind > Routine::lu_solve || !is_complex(call.type));  // see `with_own_algebra`
   if (call.has_addresses) homes.push_back(list_addresses(call, homes, target, plan));
   add_call(std::move(call), homes, plan);
 }

@@ -22,10 +22,11 @@ class Lowering {
       : graph_(graph), homes_(homes) {}
 
   Nest run(Index root, const Home& destination) {
-    if (homes_[root]) lower_formula(root, destination);
-    else if (const auto* scan = graph_[root].as<node::Scan>()) lower_scan(*scan, root, destination);
-    else if (const auto* scatter = graph_[root].as<node::Scatter>())
-      lower_scatter(*scatter, root, destination);
+    // A node that has a home is only copied.
+    const auto* scan = homes_[root] ? nullptr : graph_[root].as<node::Scan>();
+    const auto* scatter = homes_[root] ? nullptr : graph_[root].as<node::Scatter>();
+    if (scan != nullptr) lower_scan(*scan, root, destination);
+    else if (scatter != nullptr) lower_scatter(*scatter, root, destination);
     else lower_formula(root, destination);
     return std::move(nest_);
   }

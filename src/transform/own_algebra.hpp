@@ -1,0 +1,16 @@
+// The algebra that no library is to do, in terms of other nodes.
+#pragma once
+
+#include "base/target.hpp"
+#include "graph/function.hpp"
+
+namespace weft::detail {
+
+/// A rule that replaces `lu` by a loop, and `lu_solve` by two triangular solves.
+Formula without_lu(const Formula& node);
+
+/// The last rewrite before planning; until then each was one node, to be differentiated and
+/// exported as such. Bodies are not entered.
+Function with_own_algebra(const Function& function, const Target& target);
+
+}  // namespace weft::detail
