@@ -68,7 +68,7 @@ TEST(TraceErrors, ReadingAValue) {
   const auto refused = [&](auto f) {
     EXPECT_REFUSED(jit(f)(x), TraceError, "use where, cond or while_loop");
   };
-  refused([](const Array<int>& a) { return a.item() > 0 ? a : a; });
+  refused([](const Array<int>& a) { return a * a.item(); });
   refused([](const Array<int>& a) { static_cast<void>(a.span<1>()); });
   refused([](const Array<int>& a) { std::cout << a; });
   refused([&](const Array<int>& /*a*/) { static_cast<void>(x.to_vector()); });

@@ -85,7 +85,9 @@ TEST(Grad, APullbackKeepsWhatItsFunctionRead) {
   const auto f = [&](const Array<double>& a) {
     return std::pair(square(a) * scale, a * g.uniform({2}));
   };
-  const auto [y, pullback] = vjp(f, x);
+  const auto both = vjp(f, x);
+  const auto& y = both.first;
+  const auto& pullback = both.second;
   const Array<double> draws = y.second / x;
   x = 0;
   scale = 0;

@@ -196,7 +196,9 @@ TEST(Jit, HashTablesAndPaddedValuesKeepTheirOrder) {
   const auto spread = [](const Array<double>& x) {
     return Table{{0, x}, {1, 100 * x}, {2, 3 * x}};
   };
-  auto [table, pullback] = vjp(spread, ones({1}));
+  auto both = vjp(spread, ones({1}));
+  Table& table = both.first;
+  const auto& pullback = both.second;
   jit([](Table& own, long double factor) { own.at(1) *= static_cast<double>(factor); })(table,
                                                                                         0.0L);
   EXPECT_ELEMENTS(pullback(table), 10);
