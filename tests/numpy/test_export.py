@@ -3,9 +3,10 @@
 import itertools
 
 import array_functions as table
+import harness
 import jax.numpy as jnp
 import numpy as np
-from programs import Programs
+from programs import Programs, run_module
 from session import BFLOAT16, TYPES, kind, ml_dtypes, plain, random_values
 from test_functions import COMPLEX_INEXACT, INEXACT, ROWS, letter, samples
 
@@ -118,3 +119,14 @@ class Functions(Programs):
             self.ask("setting", "WEFT_FFT", path)
             self.check(rng.normal(size=table.SHAPE), table.REAL_TRANSFORMS)
             self.check(random_values(rng, TYPES[-1], table.SHAPE), table.COMPLEX_TRANSFORMS)
+
+
+class State(harness.Case):
+    def test_draws_and_structs(self):
+        text = self.output(harness.BIN / "weft_scenarios", "export")
+        normal, seed, stream, position, samples = run_module(
+            text, [*np.uint64([5, 2, 0]), np.zeros((9, 2), "uint32")]
+        )
+        np.testing.assert_allclose(normal, np.load(self.folder / "normal.npy"), 1e-14)
+        self.assertEqual((seed, stream, position), (5, 2, np.load(self.folder / "position.npy")))
+        np.testing.assert_array_equal(samples.ravel(), np.load(self.folder / "samples.npy"))

@@ -60,6 +60,25 @@ void multiply_on_two_threads() {
   std::thread([&] { static_cast<void>(matmul(a, a)); }).join();
 }
 
+/// Prints a module of draws and structs, and saves what the untraced function gives.
+void export_draws() {
+  struct Sample {
+    float weight;
+    int count;
+  };
+  const auto draw = [](weft::random::Generator& g, Array<Sample>& samples) {
+    field(samples, &Sample::weight) += g.uniform<float>({9});
+    field(samples, &Sample::count) = g.integers<int>(0, 100, {9});
+    return take(g.normal({9}), g.permutation(9));
+  };
+  weft::random::Generator g(5, 2);
+  Array<Sample> samples = zeros<Sample>({9});
+  std::cout << to_stablehlo(draw, g, samples);
+  save("normal.npy", draw(g, samples));
+  save("position.npy", full({}, g.state().position));
+  save("samples.npy", reinterpret<std::uint32_t>(samples));
+}
+
 void run(const std::string& scenario) {
   if (scenario == "old") std::cout << sum(arange<int>(4) * 2) << '\n';
   if (scenario == "new") std::cout << max(arange<int>(4) - 5) << '\n';
@@ -72,6 +91,7 @@ void run(const std::string& scenario) {
   if (scenario == "solve") global_array = linalg::inv(global_array / 32);
   if (scenario == "convolve")
     static_cast<void>(nn::conv(ones<float>({2, 8, 9, 9}), ones<float>({8, 8, 3, 3})));
+  if (scenario == "export") export_draws();
   if (scenario == "first") std::cout << round(global_array(0, 0)) << '\n';
   if (scenario == "use") print_sum();
   if (scenario == "bits")
