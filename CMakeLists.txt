@@ -22,6 +22,7 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${WEFT_WARNINGS_A
 
 include(GNUInstallDirs)
 include(cmake/headers.cmake)
+include(cmake/optional.cmake)
 
 add_subdirectory(src)
 if(WEFT_BUILD_TOOL OR WEFT_BUILD_TESTS)

@@ -13,3 +13,12 @@ file(RELATIVE_PATH headers_from_pkgconfig
      ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/weft.pc.in weft.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/weft.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+foreach(part mpi xla)
+  if(TARGET weft_${part})
+    install(TARGETS weft_${part} EXPORT weft-${part}-targets)
+    install(EXPORT weft-${part}-targets NAMESPACE weft:: DESTINATION ${package_folder})
+    configure_file(cmake/weft-part.pc.in weft-${part}.pc @ONLY)
+    install(FILES ${PROJECT_BINARY_DIR}/weft-${part}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+  endif()
+endforeach()

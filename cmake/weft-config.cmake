@@ -1,3 +1,18 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 include(${CMAKE_CURRENT_LIST_DIR}/weft-targets.cmake)
+
+include(${CMAKE_CURRENT_LIST_DIR}/weft-xla-targets.cmake OPTIONAL)
+if(EXISTS ${CMAKE_CURRENT_LIST_DIR}/weft-mpi-targets.cmake)
+  find_package(MPI 3 QUIET COMPONENTS CXX)
+  if(MPI_CXX_FOUND)
+    include(${CMAKE_CURRENT_LIST_DIR}/weft-mpi-targets.cmake)
+  endif()
+endif()
+
+foreach(weft_part IN LISTS weft_FIND_COMPONENTS)
+  if(weft_FIND_REQUIRED_${weft_part} AND NOT TARGET weft::${weft_part})
+    set(weft_FOUND FALSE)
+    set(weft_NOT_FOUND_MESSAGE "weft::${weft_part} was not installed, or what it needs is missing.")
+  endif()
+endforeach()

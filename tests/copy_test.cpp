@@ -74,5 +74,42 @@ TEST(Copy, LargeStridedViewsNeedOnlyBoundedBuffers) {
   EXPECT_TRUE(memory == original);
 }
 
+TEST(Copy, BetweenPeersIsQueuedAndUsesNoHostMemory) {
+  const Device first = device("sim:32");
+  const Device second = device("sim:64");
+  EXPECT_TRUE(copies_directly(first, second));
+  Array<int> source = counted<int>({3, 1000}, first);
+  Array<int> dense = empty<int>({3, 1000}, second);
+  Array<int> stepped = zeros<int>({2000, 3}, second);
+  source += 1;
+  const Stream side(second);
+  Event arrived(second);
+  {
+    const MemoryLimit on_host(0, cpu());
+    const StreamScope use(side);
+    dense = 7;
+    dense = source;
+    stepped(range(none, none, -2)) = transpose(source);
+    arrived.record();
+    source = 0;
+  }
+  EXPECT_FALSE(arrived.is_done());
+  EXPECT_ELEMENTS(dense(all(), 999), 1000, 2000, 3000);
+  EXPECT_ELEMENTS(stepped(range(2)), 0, 0, 0, 1000, 2000, 3000);
+}
+
+TEST(Copy, BetweenPeersCarriesAFaultOfTheSource) {
+  const Device first = device("sim:32");
+  const Array<int> bad = take(counted<int>({3}, first), array<int>({7}, first));
+  EXPECT_THROW(static_cast<void>(bad.to(device("sim:64")).to_vector()), IndexError);
+  EXPECT_NO_THROW(synchronize(first));
+}
+
+TEST(Copy, BetweenPeersCanBeSentThroughTheHost) {
+  const Setting staged("WEFT_PEER_COPIES", "0");
+  EXPECT_FALSE(copies_directly(default_device(), other_device()));
+  EXPECT_ELEMENTS(flip(counted<int>({3}), 0).to(other_device()), 2, 1, 0);
+}
+
 }  // namespace
 }  // namespace test

@@ -1,27 +1,9 @@
 // What the tests of Fourier transforms share.
 #pragma once
 
-#include <cstdlib>
-
 #include "support.hpp"
 
 namespace test {
-
-/// Sets a variable of the environment for a scope.
-class Setting {
- public:
-  Setting(const char* name, const char* value) : name_(name) {
-    if (const char* before = std::getenv(name)) before_ = before;
-    setenv(name, value, 1);
-  }
-  Setting(const Setting&) = delete;
-  Setting& operator=(const Setting&) = delete;
-  ~Setting() { setenv(name_, before_.c_str(), 1); }
-
- private:
-  const char* name_;
-  std::string before_;
-};
 
 /// Runs with `WEFT_FFT` set to the parameter.
 class EitherPath : public testing::TestWithParam<const char*> {

@@ -8,21 +8,6 @@ namespace {
 
 constexpr int count = 1 << 16;
 
-/// Keeps a GPU's current stream busy for some milliseconds.
-void queue_slow_work() {
-  const bool is_gpu =
-      default_device().backend() == Backend::cuda || default_device().backend() == Backend::hip;
-  static_cast<void>(sum(sin(broadcast_to(ones<double>({1024}), {is_gpu ? 1 << 19 : 2, 1024}) *
-                            arange<double>(is_gpu ? 1 << 19 : 2)(all(), newaxis))));
-}
-
-template <class Work>
-auto on(const Stream& stream, const Work& work) {
-  const StreamScope use(stream);
-  queue_slow_work();
-  return work();
-}
-
 TEST(Streams, ScopesNestAndBelongToADeviceAndAThread) {
   const Stream usual = current_stream();
   const Stream outer;

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <numeric>
 #include <weft/weft.hpp>
 
@@ -70,5 +71,37 @@ class MemoryLimit {
  private:
   Device device_;
 };
+
+/// Sets a variable of the environment for a scope.
+class Setting {
+ public:
+  Setting(const char* name, const char* value) : name_(name) {
+    if (const char* before = std::getenv(name)) before_ = before;
+    setenv(name, value, 1);
+  }
+  Setting(const Setting&) = delete;
+  Setting& operator=(const Setting&) = delete;
+  ~Setting() { setenv(name_, before_.c_str(), 1); }
+
+ private:
+  const char* name_;
+  std::string before_;
+};
+
+/// Keeps a GPU's current stream busy for some milliseconds.
+inline void queue_slow_work() {
+  const bool is_gpu =
+      default_device().backend() == Backend::cuda || default_device().backend() == Backend::hip;
+  static_cast<void>(sum(sin(broadcast_to(ones<double>({1024}), {is_gpu ? 1 << 19 : 2, 1024}) *
+                            arange<double>(is_gpu ? 1 << 19 : 2)(all(), newaxis))));
+}
+
+/// Does the work on the stream, behind some that is slow.
+template <class Work>
+auto on(const Stream& stream, const Work& work) {
+  const StreamScope use(stream);
+  queue_slow_work();
+  return work();
+}
 
 }  // namespace test

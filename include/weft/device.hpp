@@ -24,6 +24,9 @@ void set_default_device(Device device);
 /// Waits for the work on all of the device's streams.
 void synchronize(Device device = default_device());
 
+/// Whether a copy between the two devices' own memories stays off the host, and so does not wait.
+bool copies_directly(Device from, Device to);
+
 /// Counts since the process began.
 struct Counters {
   std::int64_t launches;     ///< kernels; copies and fills that need none do not count

@@ -10,6 +10,14 @@ namespace detail {
 template <class Function, class... Arguments>
 using ResultOf = std::remove_cvref_t<std::invoke_result_t<Function&, Arguments&...>>;
 
+/// What a function gets for an argument. It differs where the argument only stands for a tree.
+template <class Argument>
+struct Given {
+  using type = Argument;
+};
+template <class Argument>
+using GivenFor = typename Given<Argument>::type;
+
 /// Some arguments taken apart, and the ways to run a function on others like them.
 template <class... Arguments>
 class Dissected {
@@ -25,17 +33,17 @@ class Dissected {
   template <class Function, class... More>
   Outcome run(Function& function, const Leaf*& next, More&&... more) const {
     const auto rebuild = [&](const auto&... build) {
-      return std::tuple<std::remove_const_t<Arguments>...>{build(next)...};
+      return std::tuple<std::remove_const_t<GivenFor<Arguments>>...>{build(next)...};
     };
     auto own = std::apply(rebuild, builders_);
     Outcome outcome;
-    const auto call = [&](Arguments&... arguments) {
-      using Result = ResultOf<Function, Arguments..., More...>;
+    const auto call = [&](GivenFor<Arguments>&... arguments) {
+      using Result = ResultOf<Function, GivenFor<Arguments>..., More...>;
       if constexpr (std::is_void_v<Result>) function(arguments..., more...);
       else
         outcome.builder = std::make_shared<Builder<true, Result>>(
             dissect<true>(function(arguments..., more...), outcome.results));
-      (take<Arguments>(arguments, outcome.arguments), ...);
+      (take<GivenFor<Arguments>>(arguments, outcome.arguments), ...);
     };
     std::apply(call, own);
     return outcome;
@@ -116,7 +124,7 @@ auto with_adapted(const Use& use, Arguments&... arguments) {
   return [&]<std::size_t... Index>(std::index_sequence<Index...> /*arguments*/) {
     return [&](auto&&... all) {
       return use(all...);
-    }(adapted<std::decay_t<Function>, Index, std::tuple<Arguments&...>>(arguments)...);
+    }(adapted<std::decay_t<Function>, Index, std::tuple<GivenFor<Arguments>&...>>(arguments)...);
   }
   (std::index_sequence_for<Arguments...>());
 }

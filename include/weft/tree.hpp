@@ -51,6 +51,12 @@ concept Handle = requires {
   typename T::PlainHandle;
 };
 
+/// A tree whose elements are elsewhere, and which is kept taken apart.
+template <class T>
+concept StandsIn = requires {
+  typename T::StandsFor;
+};
+
 template <class S, std::size_t... Index>
 constexpr std::size_t most_initialisers(std::index_sequence<Index...> /*tried*/) {
   if constexpr (requires { S{AnyField<Index>()...}; }) return sizeof...(Index);
@@ -189,7 +195,9 @@ concept HasMembers = std::is_class_v<T> && std::is_aggregate_v<T> && !std::is_em
 
 template <bool Owns, class T>
 auto dissect(const T& tree, Flat& flat) {
-  if constexpr (HasTree<T>) {
+  if constexpr (StandsIn<T>) {
+    return Internals::state(tree).add_to(flat);
+  } else if constexpr (HasTree<T>) {
     return dissect_parts<true>(Tree<T>::parts(tree), flat, [](auto&&... parts) -> T {
       return Tree<T>::build(std::move(parts)...);
     });

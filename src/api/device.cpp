@@ -74,6 +74,10 @@ void synchronize(Device device) {
   context_of(device).mailbox().deliver();
 }
 
+bool copies_directly(Device from, Device to) {
+  return from == to || context_of(from).writes_to(context_of(to));
+}
+
 Counters counters() {
   using detail::tally;
   return {tally.launches, tally.compiles, tally.traces, tally.allocations};

@@ -18,6 +18,8 @@ Tensor new_tensor(Type type, const Shape& shape, Place place) {
                           : allocate_dense(type, shape, place);
 }
 
+}  // namespace
+
 void refuse_while_tracing(const char* what) {
   if (Trace::current() == nullptr) return;
   throw TraceError(
@@ -25,8 +27,6 @@ void refuse_while_tracing(const char* what) {
            "to decide by it, use where, cond or while_loop.",
            what));
 }
-
-}  // namespace
 
 void run_statement(const Tensor& destination, const Formula& formula) {
   if (Trace* trace = Trace::current()) trace->execute(destination, formula);

@@ -5,6 +5,9 @@
 
 namespace weft::detail {
 
+/// `what` begins the message of the TraceError.
+void refuse_while_tracing(const char* what);
+
 /// As `execute`.
 void run_statement(const Tensor& destination, const Formula& formula);
 

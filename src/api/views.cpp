@@ -15,10 +15,10 @@ bool is_aligned(const void* address, Type type) {
   return reinterpret_cast<std::uintptr_t>(address) % align_of(type) == 0;
 }
 
-Shape byte_strides(const Shape& shape, const Strides& strides, Type type) {
+Shape byte_strides(const Shape& shape, const Strides& strides, Type type, const char* operation) {
   if (strides.size() != shape.size()) {
-    throw ShapeError(text("wrap: the strides {} do not match the shape {}.", to_string(strides),
-                          to_string(shape)));
+    throw ShapeError(text("{}: the strides {} do not match the shape {}.", operation,
+                          to_string(strides), to_string(shape)));
   }
   Shape bytes;
   double reach = 0;
@@ -26,7 +26,8 @@ Shape byte_strides(const Shape& shape, const Strides& strides, Type type) {
     reach += std::fabs(static_cast<double>(strides[axis])) *
              static_cast<double>(std::max<std::int64_t>(shape[axis], 1));
     if (reach > 0x1p50)
-      throw ShapeError(text("wrap: the strides {} reach beyond any memory.", to_string(strides)));
+      throw ShapeError(
+          text("{}: the strides {} reach beyond any memory.", operation, to_string(strides)));
     bytes.push_back(strides[axis] * size_of(type));
   }
   return bytes;
@@ -91,24 +92,24 @@ Tensor reinterpreted(const Tensor& tensor, Type type) {
 }
 
 Tensor wrapped(const void* address, Type type, const Shape& shape, const Strides* strides,
-               Place place) {
-  check_shape(shape, "wrap");
+               Place place, const char* operation) {
+  check_shape(shape, operation);
   Tensor tensor{std::make_shared<Storage>(place),
                 static_cast<std::byte*>(const_cast<void*>(address)), dense_layout(type, shape)};
-  if (strides != nullptr) tensor.layout.strides = byte_strides(shape, *strides, type);
+  if (strides != nullptr) tensor.layout.strides = byte_strides(shape, *strides, type, operation);
   if (count_of(shape) == 0) return tensor;
   if (address == nullptr)
-    throw PlaceError(
-        text("wrap: the pointer is null, and the shape {} has elements.", to_string(shape)));
+    throw PlaceError(text("{}: the pointer is null, and the shape {} has elements.", operation,
+                          to_string(shape)));
   if (!is_aligned(address, type))
-    throw PlaceError(text("wrap: the pointer is not aligned for {}.", name_of(type)));
+    throw PlaceError(text("{}: the pointer is not aligned for {}.", operation, name_of(type)));
   const Extent extent = extent_of(tensor.layout);
   Driver& driver = tensor.storage->context().driver();
   if (!driver.reaches(tensor.address + extent.begin) ||
       !driver.reaches(tensor.address + extent.end - 1)) {
     throw PlaceError(text(
-        "wrap: {} cannot reach this memory. Wrap ordinary host memory with no place, and copy it.",
-        place.device.name()));
+        "{}: {} cannot reach this memory. Wrap ordinary host memory with no place, and copy it.",
+        operation, place.device.name()));
   }
   if (is_tracing()) return tensor;
   tensor.storage->set_form(

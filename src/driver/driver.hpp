@@ -61,7 +61,10 @@ class Driver {
   virtual void deallocate(void* address, Memory memory) noexcept = 0;
   /// Whether kernels can use this address.
   virtual bool reaches(const void* address) = 0;
-  /// Both ranges are ones that the device reaches.
+  /// Tries to let `copy` write the peer's memory, and each one's streams wait for the other's
+  /// events.
+  virtual bool connect(Driver& /*peer*/) { return false; }
+  /// Both ranges are ones that the device reaches, but `to` may be a connected peer's.
   virtual void copy(void* to, const void* from, std::size_t bytes, NativeStream stream) = 0;
   virtual void fill(void* to, std::byte value, std::size_t bytes, NativeStream stream) = 0;
 
@@ -80,6 +83,8 @@ class Driver {
   virtual NativeStream create_stream() = 0;
   virtual void destroy_stream(NativeStream stream) noexcept = 0;
   virtual void wait_for_stream(NativeStream stream) = 0;
+  /// For the streams that other code in this process has made on the device.
+  virtual void wait_for_foreign_streams() {}
 
   virtual NativeEvent create_event(bool timed) = 0;
   virtual void destroy_event(NativeEvent event) noexcept = 0;

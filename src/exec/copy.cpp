@@ -7,6 +7,7 @@
 #include "base/host_copy.hpp"
 #include "base/layout.hpp"
 #include "exec/execute.hpp"
+#include "runtime/peer_copy.hpp"
 
 namespace weft::detail {
 namespace {
@@ -51,6 +52,35 @@ void download(Tensor host, Tensor source) {
                  });
 }
 
+void copy_between_peers(const Tensor& destination, const Tensor& source) {
+  if (!is_dense(source.layout)) {
+    through_buffer(source, device_of(source),
+                   [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
+                     copy_on_device(buffer, part);
+                     copy_between_peers(reindexed(destination, slab), buffer);
+                   });
+  } else if (!is_dense(destination.layout)) {
+    through_buffer(destination, device_of(destination),
+                   [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
+                     copy_to_peer(buffer, reindexed(source, slab));
+                     copy_on_device(part, buffer);
+                   });
+  } else {
+    copy_to_peer(destination, source);
+  }
+}
+
+void copy_between_devices(Tensor destination, Tensor source) {
+  collapse_together(destination, source);
+  if (source.storage->context().writes_to(destination.storage->context()))
+    return copy_between_peers(destination, source);
+  through_buffer(destination, cpu(),
+                 [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
+                   download(buffer, reindexed(source, slab));
+                   upload(part, buffer);
+                 });
+}
+
 /// Sends each distinct element of a broadcast source once, and repeats it on arrival.
 bool send_distinct(const Tensor& destination, const Tensor& source) {
   Tensor distinct = source;
@@ -84,11 +114,7 @@ void copy_elements(const Tensor& destination, const Tensor& source) {
   if (send_distinct(destination, source)) return;
   if (source.storage->is_on_host()) return upload(destination, source);
   if (destination.storage->is_on_host()) return download(destination, source);
-  through_buffer(destination, cpu(),
-                 [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
-                   download(buffer, reindexed(source, slab));
-                   upload(part, buffer);
-                 });
+  copy_between_devices(destination, source);
 }
 
 }  // namespace weft::detail

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/layout.hpp"
 #include "base/text.hpp"
 #include "graph/fourier.hpp"
 #include "hlo/algebra.hpp"
@@ -421,17 +422,21 @@ class Printer {
 }  // namespace
 }  // namespace hlo
 
-std::string stablehlo_of(const Function& function) {
+Layout exported_layout(Type type, const Shape& shape) {
+  return is_record(type)
+             ? dense_layout(ir::memory_type(type), hlo::followed_by(shape, ir::parts_of(type)))
+             : dense_layout(type, shape);
+}
+
+std::string stablehlo_of(const Function& function, const hlo::Shardings& shardings) {
   const Function plain = expanded_for_export(function);
   hlo::Writer out;
   hlo::Values arguments;
   for (const Formula& it : plain.parameters) {
-    arguments.push_back(is_record(it->type)
-                            ? out.like(ir::memory_type(it->type),
-                                       hlo::followed_by(it->shape, ir::parts_of(it->type)))
-                            : out.like(it->type, it->shape));
+    const Layout layout = exported_layout(it->type, it->shape);
+    arguments.push_back(out.like(layout.type, layout.shape));
   }
-  return out.module(arguments, [&](const hlo::Values& given) {
+  const auto body = [&](const hlo::Values& given) {
     hlo::Arrays arrays;
     for (const Formula& it : plain.parameters)
       arrays.push_back(hlo::unpacked(given[arrays.size()], it->type, it->shape));
@@ -439,7 +444,8 @@ std::string stablehlo_of(const Function& function) {
     for (const hlo::Parts& result : hlo::Printer(out).run(plain, arrays))
       results.push_back(hlo::packed(result));
     return results;
-  });
+  };
+  return out.module(arguments, body, shardings);
 }
 
 }  // namespace weft::detail

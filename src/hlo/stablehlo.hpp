@@ -4,10 +4,14 @@
 #include <string>
 
 #include "graph/function.hpp"
+#include "hlo/shardings.hpp"
 
 namespace weft::detail {
 
-/// A struct element is a last axis of unsigned words. Throws Unsupported at a user's kernel.
-std::string stablehlo_of(const Function& function);
+/// How a module takes and gives such an array, densely: a struct is a last axis of unsigned words.
+Layout exported_layout(Type type, const Shape& shape);
+
+/// Throws Unsupported at a user's kernel.
+std::string stablehlo_of(const Function& function, const hlo::Shardings& shardings = {});
 
 }  // namespace weft::detail

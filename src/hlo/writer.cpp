@@ -136,12 +136,22 @@ Value Writer::concatenate(const Values& parts, int axis) {
   return op("concatenate", parts, parts[0].type, shape, text("dimension = {} : i64", axis));
 }
 
-std::string Writer::module(Values arguments, const Region& body) {
-  const std::string declared = declare(arguments);
+std::string Writer::module(Values arguments, const Region& body, const Shardings& shardings) {
+  declare(arguments);
   const Values results = body(arguments);
   line(results.empty() ? "return" : text("return {} : {}", names(results), types(results)));
-  return text("module {{\n  func.func @main({}) -> ({}) {{\n{}  }}\n}}\n", declared, types(results),
-              text_);
+  const auto ports = [](const Values& values, const std::vector<std::string>& cuts, bool named) {
+    std::vector<std::string> all;
+    for (const Value& value : values) {
+      const std::string attribute =
+          cuts.empty() ? "" : text(" {{mhlo.sharding = \"{}\"}}", cuts[all.size()]);
+      all.push_back((named ? value.name + ": " : "") + value.spelled_type() + attribute);
+    }
+    return join(all, ", ");
+  };
+  return text("module {{\n  func.func @main({}) -> ({}) {{\n{}  }}\n}}\n",
+              ports(arguments, shardings.parameters, true),
+              ports(results, shardings.results, false), text_);
 }
 
 }  // namespace weft::detail::hlo

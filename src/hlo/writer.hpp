@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "hlo/shardings.hpp"
 #include "weft/core/literal.hpp"
 #include "weft/core/shape.hpp"
 
@@ -51,7 +52,7 @@ class Writer {
   Value concatenate(const Values& parts, int axis);
 
   /// The whole module, whose `@main` has the arguments and the body.
-  std::string module(Values arguments, const Region& body);
+  std::string module(Values arguments, const Region& body, const Shardings& shardings);
 
  private:
   void line(const std::string& code) { text_.append(2 * depth_, ' ').append(code) += '\n'; }

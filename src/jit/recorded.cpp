@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "base/layout.hpp"
+#include "base/text.hpp"
+#include "exec/execute.hpp"
 #include "graph/indexing.hpp"
 #include "jit/leaves.hpp"
 #include "transform/simplify.hpp"
@@ -225,5 +227,29 @@ class Recorder {
 }  // namespace
 
 Recorded record(const CallArguments& arguments, Body body) { return Recorder(arguments).run(body); }
+
+Function stateless(const Recorded& recorded, const char* operation) {
+  const auto is_captured = [](const Recorded::Sink& sink) {
+    return sink.location.among == Among::captures;
+  };
+  if (!recorded.generators.empty() || std::ranges::any_of(recorded.sinks, is_captured)) {
+    throw TraceError(
+        text("{}: the function draws from a Generator, or writes to an array, that it captures. A "
+             "module has no state: pass that as an argument.",
+             operation));
+  }
+  Formulas captures;
+  Formulas constants;
+  for (const Capture& capture : recorded.captures) {
+    const Layout& layout = capture.whole.layout;
+    captures.push_back(capture.parameter);
+    constants.push_back(
+        make_constant(bytes_now(input_of(capture.whole)), layout.type, layout.shape));
+  }
+  Function function =
+      recorded.function.with_roots(substituted(recorded.function.roots(), captures, constants));
+  function.parameters.resize(function.parameters.size() - captures.size());
+  return function;
+}
 
 }  // namespace weft::detail

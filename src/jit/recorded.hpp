@@ -45,4 +45,7 @@ struct Recorded {
 /// the leaves of the function's own, then the arguments that changed, then the captures that did.
 Recorded record(const CallArguments& arguments, Body body);
 
+/// The function with its captures as constants. Throws TraceError if it changes one.
+Function stateless(const Recorded& recorded, const char* operation);
+
 }  // namespace weft::detail

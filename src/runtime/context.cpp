@@ -1,6 +1,7 @@
 // All that Weft keeps for one device.
 #include "runtime/context.hpp"
 
+#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "driver/gpu/vendor_api.hpp"
 
@@ -65,6 +66,13 @@ void Context::finish_all() {
   for (const std::weak_ptr<Queue>& known : queues) {
     if (const auto queue = known.lock()) queue->finish();
   }
+}
+
+bool Context::writes_to(Context& peer) {
+  if (integer_setting("WEFT_PEER_COPIES", 0, 1) == 0) return false;
+  const std::lock_guard lock(connecting_);
+  if (!peers_.contains(&peer)) peers_.emplace(&peer, driver_->connect(peer.driver()));
+  return peers_.at(&peer);
 }
 
 Context& context_of(Device device) {

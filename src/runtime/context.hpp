@@ -1,6 +1,8 @@
 // All that Weft keeps for one device. Contexts are never destroyed, so nothing runs at exit.
 #pragma once
 
+#include <map>
+
 #include "runtime/mailbox.hpp"
 #include "runtime/pool.hpp"
 #include "runtime/staging.hpp"
@@ -25,6 +27,8 @@ class Context {
   const std::shared_ptr<StreamState>& current_stream() const;
   Queue& current_queue() const;
   void finish_all();
+  /// Whether the driver can copy straight into the peer's memory. The first call arranges it.
+  bool writes_to(Context& peer);
 
  private:
   Device device_;
@@ -35,6 +39,8 @@ class Context {
   Pool pool_;
   Staging staging_;
   Mailbox mailbox_{*this};
+  std::mutex connecting_;
+  std::map<const Context*, bool> peers_;
 };
 
 /// Opens the device on first use. Throws PlaceError if this machine lacks it.

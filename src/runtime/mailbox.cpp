@@ -40,7 +40,27 @@ std::uint64_t* Mailbox::words() {
   return words_;
 }
 
+std::set<Mailbox*> Mailbox::sources() {
+  const std::lock_guard lock(mutex_);
+  return sources_;
+}
+
+void Mailbox::follow(Mailbox& source) {
+  std::set<Mailbox*> added = source.sources();
+  added.insert(&source);
+  const std::lock_guard lock(mutex_);
+  sources_.merge(added);
+  has_sources_ = true;
+}
+
 void Mailbox::deliver() {
+  if (has_sources_) {
+    for (Mailbox* source : sources()) source->deliver_own();
+  }
+  deliver_own();
+}
+
+void Mailbox::deliver_own() {
   std::uint64_t* words =
       context_.device().is_cpu() ? thread_words : words_.load(std::memory_order_acquire);
   if (words == nullptr ||

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <set>
 #include <shared_mutex>
 
 #include "driver/driver.hpp"
@@ -23,12 +24,19 @@ class Mailbox {
 
   /// Call after any wait: writes out what kernels printed, and throws for a fault in the data.
   void deliver();
+  /// From now on `deliver` also speaks for a device whose data comes here with no wait between.
+  void follow(Mailbox& source);
 
  private:
+  std::set<Mailbox*> sources();
+  void deliver_own();
+
   Context& context_;
   std::mutex mutex_;
   std::shared_mutex launches_;
   std::atomic<std::uint64_t*> words_ = nullptr;
+  std::set<Mailbox*> sources_;
+  std::atomic<bool> has_sources_ = false;
 };
 
 }  // namespace weft::detail

@@ -2,6 +2,7 @@
 #include "runtime/storage.hpp"
 
 #include "base/layout.hpp"
+#include "weft/core/error.hpp"
 
 namespace weft::detail {
 
@@ -12,6 +13,11 @@ Storage::Storage(Place place, std::size_t bytes, Holder holder)
 }
 
 Storage::~Storage() {
+  try {
+    if (keeper) wait_for_streams(Intent::write);
+  } catch (const Error&) {
+    // A device that has failed says so again at its next call.
+  }
   if (block_.address != nullptr)
     context_.pool().give_back(std::move(block_), place_.memory, holder_);
 }

@@ -6,6 +6,12 @@
 
 namespace weft::detail {
 
+/// Something outside Weft that lasts as long as a storage does.
+class Keeper {
+ public:
+  virtual ~Keeper() = default;
+};
+
 class Storage {
  public:
   /// The level of a trace that made it, or 0, and its cell there. Such a storage has no memory.
@@ -52,6 +58,9 @@ class Storage {
 
   /// The tracer made it for an argument or a state, and holds one reference.
   bool is_lent = false;
+
+  /// It is dropped once the work that Weft queued on the storage is done.
+  std::unique_ptr<Keeper> keeper;
 
   /// Counts the statements that wrote it.
   std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }

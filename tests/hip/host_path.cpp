@@ -35,6 +35,18 @@ TEST(Hip, CopiesBetweenKindsStreamsAndDevices) {
   EXPECT_ELEMENTS(zeros<double>({2}, device("hip:1")), 0, 0);
 }
 
+TEST(Hip, ACopyBetweenCardsIsDirectWhereOneReachesTheOther) {
+  const Device first = device("hip:0");
+  const Device second = device("hip:1");
+  EXPECT_TRUE(copies_directly(first, second));
+  EXPECT_FALSE(copies_directly(second, first));
+  Array<int> here = counted<int>({3}, first);
+  Array<int> there = empty<int>({3}, second);
+  EXPECT_EQ(log_of([&] { there = here, here = 0; }), "copy 12\n");
+  EXPECT_EQ(log_of([&] { here = there; }), "copy 12\ncopy 12\n");
+  EXPECT_ELEMENTS(here, 0, 1, 2);
+}
+
 TEST(Hip, TheCardsMemoryRunsOutCleanly) {
   for (const Memory memory : {Memory::device, Memory::unified}) {
     for (const int size : {200, 100, 150})

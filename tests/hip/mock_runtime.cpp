@@ -3,6 +3,7 @@
 // It holds each call to the rules in ROCm's documentation, and aborts at a breach. It really does
 // memory, copies, streams and events, and holds work back until something waits. It checks
 // launches, and logs them, but cannot run them. Device 0 is an MI300A and device 1 a gfx1100.
+// The first can reach the second's memory, and not the reverse.
 #include <algorithm>
 #include <cstdint>
 #include <cstdio>
@@ -34,6 +35,7 @@ constexpr const char* architectures[] = {"gfx942:sramecc+:xnack-", "gfx1100"};
 struct Allocation {
   std::size_t bytes;
   bool pinned;
+  int device;
 };
 struct Stream {
   int device = 0;
@@ -66,6 +68,7 @@ struct Module {
 struct State {
   std::recursive_mutex mutex;
   bool started = false;
+  bool first_reaches_second = false;
   std::size_t allocated = 0;
   std::map<const char*, Allocation> allocations;
   std::deque<Stream> streams;  // never freed, as events may name them
@@ -78,11 +81,12 @@ thread_local int current_device = 0;
   const std::lock_guard lock(state.mutex); \
   REQUIRE(state.started)
 
-bool holds(const void* address, std::size_t bytes) {
+bool holds(const void* address, std::size_t bytes, int device) {
   const auto after = state.allocations.upper_bound(static_cast<const char*>(address));
-  return after != state.allocations.begin() &&
-         static_cast<const char*>(address) + bytes <=
-             std::prev(after)->first + std::prev(after)->second.bytes;
+  if (after == state.allocations.begin()) return false;
+  const auto& [start, block] = *std::prev(after);
+  return static_cast<const char*>(address) + bytes <= start + block.bytes &&
+         (block.pinned || block.device == device || (device == 0 && state.first_reaches_second));
 }
 
 template <class Handle>
@@ -100,7 +104,7 @@ int publish(Handle** out, Handle* handle) {
 int allocate(void** address, std::size_t bytes, bool pinned) {
   if (!pinned && state.allocated + bytes > total_memory) return out_of_memory;
   *address = std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xff, bytes);
-  state.allocations[static_cast<char*>(*address)] = {bytes, pinned};
+  state.allocations[static_cast<char*>(*address)] = {bytes, pinned, current_device};
   state.allocated += pinned ? 0 : bytes;
   return 0;
 }
@@ -150,6 +154,15 @@ int hipSetDevice(int device) {
   return current_device = device, 0;
 }
 
+int hipDeviceCanAccessPeer(int* possible, int device, int peer) {
+  return *possible = device == 0 && peer == 1 ? 1 : 0, 0;
+}
+int hipDeviceEnablePeerAccess(int peer, unsigned flags) {
+  ENTER;
+  REQUIRE(current_device == 0 && peer == 1 && flags == 0 && !state.first_reaches_second);
+  return state.first_reaches_second = true, 0;
+}
+
 int hipMemGetInfo(std::size_t* free, std::size_t* total) {
   return *total = total_memory, *free = total_memory - state.allocated, 0;
 }
@@ -179,7 +192,8 @@ int hipHostFree(void* address) {
 int hipPointerGetAttribute(void* data, int attribute, void* address) {
   ENTER;
   REQUIRE(attribute == 3);
-  return holds(address, 1) ? (*static_cast<void**>(data) = address, 0) : invalid_value;
+  return holds(address, 1, current_device) ? (*static_cast<void**>(data) = address, 0)
+                                           : invalid_value;
 }
 
 int hipMemcpyAsync(void* to, const void* from, std::size_t bytes, int kind, Stream* stream) {
@@ -187,7 +201,7 @@ int hipMemcpyAsync(void* to, const void* from, std::size_t bytes, int kind, Stre
   REQUIRE(kind == 4 && is_current(stream));
   std::printf("copy %zu\n", bytes);
   stream->queued.emplace_back([=] {
-    REQUIRE(holds(to, bytes) && holds(from, bytes));
+    REQUIRE(holds(to, bytes, stream->device) && holds(from, bytes, stream->device));
     std::memcpy(to, from, bytes);
   });
   return 0;
@@ -196,7 +210,7 @@ int hipMemsetD8Async(void* to, unsigned char value, std::size_t bytes, Stream* s
   ENTER;
   REQUIRE(is_current(stream));
   stream->queued.emplace_back([=] {
-    REQUIRE(holds(to, bytes));
+    REQUIRE(holds(to, bytes, stream->device));
     std::memset(to, value, bytes);
   });
   return 0;

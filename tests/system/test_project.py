@@ -2,6 +2,7 @@
 
 import re
 
+import manual
 from harness import BIN, BUILD, CXX, ROOT, Case
 
 # Each folder of src, and the others that it may include. The compiler and the machine meet in exec.
@@ -12,8 +13,10 @@ LAYERS = {
     "exec": [*COMPILER, *MACHINE, "exec"],
     "jit": [*COMPILER, *MACHINE, "exec", "jit"],
     "api": [*COMPILER, *MACHINE, "exec", "jit", "api"],
+    **{part: [*COMPILER, *MACHINE, "exec", "jit", "api", part] for part in ("mpi", "xla")},
 }
-PRELUDE = "#include <iostream>\n#include <weft/weft.hpp>\nusing namespace weft;\n"
+# What the header of an optional part takes from outside.
+FOREIGN = {"mpi.hpp": ["mpi.h"], "dlpack.hpp": ["dlpack/dlpack.h"]}
 MISUSES = {
     "max(x, 0);": r"max\(x, \{0\}\).*maximum\(x, 0\)",
     "min(x, 0, keepdims);": r"min\(x, \{0\}\).*minimum\(x, 0\)",
@@ -72,7 +75,7 @@ class Layers(Case):
             own = "weft/core/" if path.parent.name == "core" else "weft/"
             self.assertEqual(
                 [name for name in includes(path) if "." in name and not name.startswith(own)],
-                [],
+                FOREIGN.get(path.name, []),
                 path,
             )
 
@@ -85,27 +88,16 @@ class Compiling(Case):
     def test_misuse_says_what_to_write(self):
         for statement, message in MISUSES.items():
             with self.subTest(statement):
-                source = f"{PRELUDE}void f(Array<float> x) {{ {statement} }}"
+                source = f"{manual.PRELUDE}void f(Array<float> x) {{ {statement} }}"
                 self.assertRegex(self.refusal(*self.compiler(source, "-fsyntax-only")), message)
 
     def test_the_manuals_examples_run(self):
-        """A block with no `main` is the body of one."""
-        pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-        library = [f"-L{BUILD}/src", f"-Wl,-rpath,{BUILD}/src", "-lweft", "-pthread", "-ldl"]
-        blocks = [
-            (page, block)
-            for page in pages
-            for block in re.findall(r"(?s)```cpp\n(.*?)```", page.read_text())
-        ]
-        self.assertTrue(blocks)
-        for page, block in blocks:
-            with self.subTest(page.name):
-                body = block if "int main" in block else f"int main() {{\n{block}}}\n"
-                source = body if "#include" in block else PRELUDE + body
-                self.output(
-                    *self.compiler(source, "-Wall", "-Wextra", "-Werror", "-Wno-unused", *library)
-                )
-                self.output("./a.out", WEFT_DEVICE="sim:32")
+        for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
+            if page.name not in manual.OPTIONAL_PAGES:
+                for source in manual.programs(page):
+                    with self.subTest(page.name):
+                        self.output(*self.compiler(source, *manual.STRICT, *manual.LIBRARY))
+                        self.output("./a.out", WEFT_DEVICE="sim:32")
 
 
 class Installing(Case):

@@ -47,7 +47,7 @@ Tensor reshaped(const Tensor& tensor, const Shape& shape);
 Tensor reinterpreted(const Tensor& tensor, Type type);
 /// Strides count elements; with none, the memory is row-major.
 Tensor wrapped(const void* address, Type type, const Shape& shape, const Strides* strides,
-               Place place);
+               Place place, const char* operation = "wrap");
 Strides column_major_strides(const Shape& shape);
 
 Strides strides_of(const Tensor& tensor);

@@ -133,14 +133,13 @@ class GpuDriver final : public Driver {
  public:
   GpuDriver(const VendorApi& api, int ordinal) : api_(api), gpu_{api, {}} {
     if (forked_after_gpu_start()) Entered::refuse_fork();
-    int device = 0;
-    api.check(api.find_device(&device, ordinal), "find the device");
+    api.check(api.find_device(&device_, ordinal), "find the device");
     std::array<char, 256> name{};
-    api.check(api.device_name(name.data(), name.size() - 1, device), "name the device");
+    api.check(api.device_name(name.data(), name.size() - 1, device_), "name the device");
     std::size_t total = 0;
-    api.check(api.device_memory(&total, device), "measure the memory");
-    info_ = {name.data(), gpu_target(api.architecture(device)), total};
-    gpu_.current = api.open(device);
+    api.check(api.device_memory(&total, device_), "measure the memory");
+    info_ = {name.data(), gpu_target(api.architecture(device_)), total};
+    gpu_.current = api.open(device_);
   }
 
   const DeviceInfo& info() const override { return info_; }
@@ -172,6 +171,16 @@ class GpuDriver final : public Driver {
     const Entered entered(gpu_);
     void* seen = nullptr;
     return api_.pointer_info(&seen, gpu::device_pointer, address) == 0 && seen == address;
+  }
+
+  bool connect(Driver& peer) override {
+    const auto* other = dynamic_cast<const GpuDriver*>(&peer);
+    if (other == nullptr || &other->api_ != &api_) return false;
+    const Entered entered(gpu_);
+    int possible = 0;
+    if (api_.can_reach_peer(&possible, device_, other->device_) != 0 || possible == 0) return false;
+    const int result = api_.reach_peer(other->gpu_.current);
+    return result == 0 || result == gpu::peer_already_reached;
   }
 
   void copy(void* to, const void* from, std::size_t bytes, NativeStream stream) override {
@@ -227,6 +236,9 @@ class GpuDriver final : public Driver {
   void wait_for_stream(NativeStream stream) override {
     call("finish a stream's work", api_.wait_for_stream, stream);
   }
+  void wait_for_foreign_streams() override {
+    call("finish the device's work", api_.wait_for_device);
+  }
 
   NativeEvent create_event(bool timed) override {
     NativeEvent event = nullptr;
@@ -267,6 +279,7 @@ class GpuDriver final : public Driver {
 
   const VendorApi& api_;
   Gpu gpu_;
+  int device_ = 0;
   DeviceInfo info_;
 };
 

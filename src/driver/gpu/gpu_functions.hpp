@@ -16,6 +16,7 @@
   X(find_device,      cuDeviceGet,           hipDeviceGet,             (int*, int))                \
   X(device_name,      cuDeviceGetName,       hipDeviceGetName,         (char*, int, int))          \
   X(device_memory,    cuDeviceTotalMem_v2,   hipDeviceTotalMem,        (std::size_t*, int))        \
+  X(can_reach_peer,   cuDeviceCanAccessPeer, hipDeviceCanAccessPeer,   (int*, int, int))           \
   X(wait_for_device,  cuCtxSynchronize,      hipDeviceSynchronize,     ())                         \
   X(memory_info,      cuMemGetInfo_v2,       hipMemGetInfo,            (std::size_t*, std::size_t*)) \
   X(allocate,         cuMemAlloc_v2,         hipMalloc,                (void**, std::size_t))      \
@@ -47,12 +48,14 @@
   X(retain_context, cuDevicePrimaryCtxRetain, (void**, int))                                       \
   X(get_context,    cuCtxGetCurrent,          (void**))                                            \
   X(set_context,    cuCtxSetCurrent,          (void*))                                             \
+  X(reach_peer,     cuCtxEnablePeerAccess,    (void*, unsigned))                                   \
   X(copy,           cuMemcpyAsync,            (void*, const void*, std::size_t, void*))
 
 #define WEFT_HIP_FUNCTIONS(X)                                                                      \
   X(properties, hipGetDevicePropertiesR0600, (void*, int))                                         \
   X(get_device, hipGetDevice,                (int*))                                               \
   X(set_device, hipSetDevice,                (int))                                                \
+  X(reach_peer, hipDeviceEnablePeerAccess,   (int, unsigned))                                      \
   X(copy,       hipMemcpyAsync,              (void*, const void*, std::size_t, int, void*))
 
 // Member, symbol, parameters. HIP's graphs are left out: Weft launches plainly there.
@@ -69,6 +72,7 @@
 #define WEFT_GPU_CONSTANTS(X)                                                                      \
   X(out_of_memory,       2,   CUDA_ERROR_OUT_OF_MEMORY,            hipErrorOutOfMemory)            \
   X(not_ready,           600, CUDA_ERROR_NOT_READY,                hipErrorNotReady)               \
+  X(peer_already_reached, 704, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, hipErrorPeerAccessAlreadyEnabled) \
   X(stream_non_blocking, 1,   CU_STREAM_NON_BLOCKING,              hipStreamNonBlocking)           \
   X(event_untimed,       2,   CU_EVENT_DISABLE_TIMING,             hipEventDisableTiming)          \
   X(pinned_portable,     1,   CU_MEMHOSTALLOC_PORTABLE,            hipHostMallocPortable)          \

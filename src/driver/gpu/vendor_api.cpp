@@ -82,6 +82,7 @@ class CudaApi final : public VendorApi {
   int copy(void* to, const void* from, std::size_t bytes, void* stream) const override {
     return own_.copy(to, from, bytes, stream);
   }
+  int reach_peer(Current peer) const override { return own_.reach_peer(peer.context, 0); }
   unsigned pinned_flags() const override { return gpu::pinned_portable | gpu::pinned_mapped; }
   std::int64_t most_groups(int /*group_size*/) const override { return INT32_MAX; }
 
@@ -119,6 +120,7 @@ class HipApi final : public VendorApi {
   int copy(void* to, const void* from, std::size_t bytes, void* stream) const override {
     return own_.copy(to, from, bytes, gpu::hip_copy_default, stream);
   }
+  int reach_peer(Current peer) const override { return own_.reach_peer(peer.ordinal, 0); }
   // Without the last flag, the host may not see what a kernel wrote.
   unsigned pinned_flags() const override {
     return gpu::pinned_portable | gpu::pinned_mapped | gpu::hip_pinned_coherent;

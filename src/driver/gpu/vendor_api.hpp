@@ -39,6 +39,8 @@ class VendorApi {
   /// `wanted`.
   virtual bool exchange_current(Current& wanted) const = 0;
   virtual int copy(void* to, const void* from, std::size_t bytes, void* stream) const = 0;
+  /// Lets the current device reach the peer's memory.
+  virtual int reach_peer(Current peer) const = 0;
   virtual unsigned pinned_flags() const = 0;
   virtual std::int64_t most_groups(int group_size) const = 0;
 

@@ -1,6 +1,7 @@
 // A GPU's stand-in. It runs the GPU schedules on the host, in memory of its own that starts out
 // poisoned, and holds each stream's work back until something waits for it. So a missing wait or
 // an unwritten element gives a wrong result every time.
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
@@ -96,8 +97,17 @@ class SimDriver final : public Driver {
   }
   bool reaches(const void* address) override { return holds(address, 1); }
 
+  bool connect(Driver& peer) override {
+    const std::lock_guard lock(mutex_);
+    auto* other = dynamic_cast<SimDriver*>(&peer);
+    if (other != nullptr) writable_.push_back(other);
+    return other != nullptr;
+  }
+
   void copy(void* to, const void* from, std::size_t bytes, NativeStream stream) override {
-    if (!holds(to, bytes) || !holds(from, bytes))
+    const std::lock_guard lock(mutex_);
+    const auto has_destination = [&](SimDriver* it) { return it->holds(to, bytes); };
+    if (std::ranges::none_of(writable_, has_destination) || !holds(from, bytes))
       throw_bug("a transfer leaves the simulator's memory");
     enqueue(stream, [=] { std::memcpy(to, from, bytes); });
   }
@@ -181,8 +191,10 @@ class SimDriver final : public Driver {
     if (line.queued.size() > most_queued) line.run_until(line.done + 1);
   }
 
+  /// One for all simulators, since a wait on one may run the work of another.
+  static inline std::recursive_mutex mutex_;
   DeviceInfo info_;
-  std::recursive_mutex mutex_;
+  std::vector<SimDriver*> writable_{this};
   std::map<std::uintptr_t, std::size_t> blocks_;
   std::uint64_t allocated_ = 0;
 };

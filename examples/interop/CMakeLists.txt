@@ -1,0 +1,23 @@
+# Each is built if what it needs is found.
+find_package(Eigen3 QUIET NO_MODULE)
+if(Eigen3_FOUND)
+  add_executable(eigen eigen.cpp)
+  target_link_libraries(eigen PRIVATE weft::weft Eigen3::Eigen)
+endif()
+
+add_library(columns_routine OBJECT columns.cpp)
+target_link_libraries(columns_routine PUBLIC weft::weft)
+find_program(WEFT_GFORTRAN gfortran)
+if(WEFT_GFORTRAN)
+  enable_language(Fortran)
+  add_executable(columns columns.f90)
+  target_link_libraries(columns PRIVATE columns_routine)
+endif()
+
+find_package(Python3 3.10 QUIET COMPONENTS Interpreter Development.Module)
+if(Python3_FOUND AND WEFT_DLPACK_INCLUDE_DIR)
+  Python3_add_library(weft_example MODULE extension.cpp)
+  target_link_libraries(weft_example PRIVATE weft::weft)
+  target_include_directories(weft_example SYSTEM PRIVATE ${WEFT_DLPACK_INCLUDE_DIR})
+  set_target_properties(weft_example PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endif()

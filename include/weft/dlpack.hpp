@@ -1,0 +1,143 @@
+// Arrays to and from NumPy, PyTorch, CuPy, JAX and others through DLPack, with no copy.
+#pragma once
+
+// Any copy of the header from 0.6 on will do, PyTorch's too if it is included first.
+#ifndef DLPACK_DLPACK_H_
+#include <dlpack/dlpack.h>
+#endif
+
+#include "weft/array.hpp"
+#include "weft/core/error.hpp"
+#include "weft/detail/loans.hpp"
+
+namespace weft {
+namespace detail {
+
+template <class Managed>
+concept Versioned = requires(Managed managed) {
+  managed.version.major;
+};
+/// DLPACK_FLAG_BITMASK_READ_ONLY.
+inline constexpr std::uint64_t read_only_flag = 1;
+
+template <class Managed, ArrayLike A>
+Managed* lent_as(A& array, const Stream* consumer) {
+  static_assert(Numeric<ValueOf<A>>,
+                "weft: DLPack has no structs; hand over field(array, &S::member)");
+  struct Holder {
+    std::shared_ptr<const Loan> loan;
+    Managed managed = {};
+  };
+  std::shared_ptr<const Loan> loan;
+  if constexpr (IsExpr<A>) loan = lend(evaluate(formula_of(array)), true, consumer);
+  else loan = lend(Internals::state(array), Writable<A>, consumer);
+
+  auto* holder = new Holder{loan};
+  Managed& managed = holder->managed;
+  managed.manager_ctx = holder;
+  managed.deleter = [](Managed* self) { delete static_cast<Holder*>(self->manager_ctx); };
+  managed.dl_tensor = {
+      loan->address,
+      {static_cast<DLDeviceType>(loan->device_kind), loan->device_number},
+      loan->rank,
+      {static_cast<std::uint8_t>(loan->type_code), static_cast<std::uint8_t>(loan->bits), 1},
+      loan->shape,
+      loan->strides,
+      0};
+  if constexpr (Versioned<Managed>) {
+    managed.version = {1, 0};
+    managed.flags = loan->is_read_only ? read_only_flag : 0;
+  }
+  return &managed;
+}
+
+inline Loan loan_of(const DLTensor& tensor) {
+  return {tensor.data == nullptr ? nullptr : static_cast<char*>(tensor.data) + tensor.byte_offset,
+          static_cast<int>(tensor.device.device_type),
+          tensor.device.device_id,
+          tensor.dtype.code,
+          tensor.dtype.bits,
+          tensor.dtype.lanes,
+          tensor.ndim,
+          tensor.shape,
+          tensor.strides,
+          false};
+}
+
+template <class T, class Managed>
+View<T> borrowed_as(Managed* managed) {
+  static_assert(Numeric<std::remove_const_t<T>>,
+                "weft: DLPack has no structs; take numbers, and reinterpret them");
+  if (managed == nullptr) throw Error("from_dlpack: the tensor is null.");
+  bool is_read_only = false;
+  if constexpr (Versioned<Managed>) {
+    if (managed->version.major != 1) {
+      throw Unsupported("from_dlpack: the tensor is of DLPack " +
+                        std::to_string(managed->version.major) + ", and Weft reads DLPack 1.");
+    }
+    is_read_only = (managed->flags & read_only_flag) != 0;
+  }
+  Loan loan = loan_of(managed->dl_tensor);
+  loan.is_read_only = is_read_only;
+  return Internals::make<View<T>>(
+      borrow(loan, type_of<T>, !std::is_const_v<T>, managed, [](void* owner) {
+        auto* self = static_cast<Managed*>(owner);
+        if (self->deleter != nullptr) self->deleter(self);
+      }));
+}
+
+}  // namespace detail
+
+/// Lends the elements until the tensor's deleter is called; a formula is run first. It waits for
+/// the work on them, so that any stream may use them.
+template <detail::ArrayLike A>
+[[nodiscard]] DLManagedTensor* to_dlpack(A&& array) {
+  return detail::lent_as<DLManagedTensor>(array, nullptr);
+}
+/// The same with no wait for device memory: `consumer` is ordered after the work on the elements.
+template <detail::ArrayLike A>
+[[nodiscard]] DLManagedTensor* to_dlpack(A&& array, const Stream& consumer) {
+  return detail::lent_as<DLManagedTensor>(array, &consumer);
+}
+
+/// A view of the tensor's elements, which must be ready for work on the current stream. Weft calls
+/// the deleter when the last view has gone. If this throws, the tensor stays the caller's.
+template <class T>
+[[nodiscard]] View<T> from_dlpack(DLManagedTensor* tensor) {
+  return detail::borrowed_as<T>(tensor);
+}
+
+/// Whether `from_dlpack<T>` is the one for this tensor.
+template <class T>
+bool dlpack_holds(const DLTensor& tensor) {
+  return detail::is_of_type(detail::loan_of(tensor), detail::type_of<T>);
+}
+
+/// DLPack's name for a place, and the place of such a name.
+inline DLDevice dlpack_device(Place place) {
+  const auto [kind, number] = detail::dlpack_name_of(place);
+  return {static_cast<DLDeviceType>(kind), number};
+}
+inline Place dlpack_place(DLDevice device) {
+  return detail::place_named(device.device_type, device.device_id);
+}
+
+#ifdef DLPACK_MAJOR_VERSION
+/// As `to_dlpack`, in the form of DLPack 1, which marks const and broadcast elements as read-only.
+template <detail::ArrayLike A>
+[[nodiscard]] DLManagedTensorVersioned* to_dlpack_versioned(A&& array) {
+  return detail::lent_as<DLManagedTensorVersioned>(array, nullptr);
+}
+template <detail::ArrayLike A>
+[[nodiscard]] DLManagedTensorVersioned* to_dlpack_versioned(A&& array, const Stream& consumer) {
+  return detail::lent_as<DLManagedTensorVersioned>(array, &consumer);
+}
+
+/// A read-only tensor takes a const `T`.
+template <class T>
+[[nodiscard]] View<T> from_dlpack(DLManagedTensorVersioned* tensor) {
+  return detail::borrowed_as<T>(tensor);
+}
+#endif
+
+}  // namespace weft

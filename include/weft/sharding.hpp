@@ -1,0 +1,78 @@
+// How `weft::xla` cuts arrays over devices.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "weft/core/index.hpp"
+
+namespace weft::xla {
+
+/// A grid of devices, with a name and a size for each axis: `Mesh{{"x", 2}, {"y", 2}}`.
+class Mesh {
+ public:
+  struct Axis {
+    std::string name;
+    detail::Int size;
+  };
+
+  /// One device.
+  Mesh() = default;
+  Mesh(std::initializer_list<Axis> axes) : Mesh(std::vector(axes)) {}
+  explicit Mesh(std::vector<Axis> axes);
+
+  const std::vector<Axis>& axes() const { return axes_; }
+  /// Of devices.
+  int size() const { return size_; }
+
+ private:
+  std::vector<Axis> axes_;
+  int size_ = 1;
+};
+
+/// For each leading axis of an array, the mesh's axis that cuts it, or `none`:
+/// `Sharding(mesh, {"x", none})`. It holds for every array of a tree, but one with fewer axes than
+/// it lists is whole on each device.
+class Sharding {
+ public:
+  struct Cut {
+    Cut(None /*whole*/) {}
+    Cut(const char* name) : along(name) {}
+    Cut(std::string name) : along(std::move(name)) {}
+
+    std::optional<std::string> along;
+  };
+
+  /// Whole, on each device that takes part.
+  Sharding() = default;
+  explicit Sharding(Mesh mesh) : mesh_(std::move(mesh)) {}
+  Sharding(Mesh mesh, std::initializer_list<Cut> cuts)
+      : Sharding(std::move(mesh), std::vector(cuts)) {}
+  Sharding(Mesh mesh, std::vector<Cut> cuts);
+
+  const Mesh& mesh() const { return mesh_; }
+  const std::vector<Cut>& cuts() const { return cuts_; }
+
+ private:
+  Mesh mesh_;
+  std::vector<Cut> cuts_;
+};
+
+/// One for each argument of a function. Unless told, an array of the result is cut as the first
+/// argument of its shape is, and is whole if there is none.
+struct Shardings {
+  Shardings() = default;
+  Shardings(std::initializer_list<Sharding> list) : arguments(list) {}
+
+  [[nodiscard]] Shardings returning(Sharding sharding) const {
+    Shardings both = *this;
+    both.result = std::move(sharding);
+    return both;
+  }
+
+  std::vector<Sharding> arguments;
+  std::optional<Sharding> result;
+};
+
+}  // namespace weft::xla

@@ -1,0 +1,257 @@
+// Each message has two pieces under way, so that one is packed while the other travels.
+#include "mpi/messages.hpp"
+
+#include <algorithm>
+#include <exception>
+
+#include "base/layout.hpp"
+#include "base/text.hpp"
+#include "mpi/stage.hpp"
+
+namespace weft::detail::mpi {
+namespace {
+
+struct Header {
+  static constexpr std::int64_t own_mark = 0x31'74'66'65'77;  // "weft1"
+
+  Header() = default;
+  explicit Header(const Layout& layout)
+      : mark(own_mark), type(static_cast<std::int64_t>(layout.type)), rank(layout.shape.rank()) {
+    std::ranges::copy(layout.shape, extents.begin());
+  }
+
+  std::int64_t mark = 0;
+  std::int64_t type = 0;
+  std::int64_t rank = 0;
+  std::array<std::int64_t, max_rank> extents{};
+};
+
+std::string described(Type type, const Shape& shape) {
+  return text("{} of shape {}", name_of(type), to_string(shape));
+}
+
+}  // namespace
+
+class Message {
+ public:
+  static constexpr std::size_t lanes = 2;
+  static constexpr std::size_t header_lane = lanes;
+
+  Message(Partner partner, const char* operation) : partner_(partner), operation_(operation) {
+    requests.fill(MPI_REQUEST_NULL);
+  }
+  virtual ~Message() = default;
+
+  virtual void start() = 0;
+  /// The lane's request is done.
+  virtual void advance(std::size_t lane, const MPI_Status& status) = 0;
+  /// Gives up the requests. False if MPI may still use the memory.
+  virtual bool abandon() noexcept = 0;
+
+  std::array<MPI_Request, lanes + 1> requests{};
+  /// Why the elements were dropped.
+  std::exception_ptr refusal;
+
+ protected:
+  void cut(const Layout& layout) { pieces_ = pieces_of(layout.shape, slab_elements(layout.type)); }
+
+  Partner partner_;
+  const char* operation_;
+  Header header_;
+  std::array<Stage, lanes> stages_;
+  std::vector<IndexMap> pieces_;
+  std::size_t next_ = 0;
+};
+
+namespace {
+
+class Outgoing final : public Message {
+ public:
+  Outgoing(Tensor source, Partner to, const char* operation)
+      : Message(to, operation), source_(std::move(source)) {}
+
+  void start() override {
+    header_ = Header(source_.layout);
+    cut(source_.layout);
+    // What can fail does so before the partner hears of anything.
+    std::array<std::span<const std::byte>, lanes> first;
+    for (std::size_t lane = 0; lane < lanes; ++lane) first[lane] = pack(lane);
+    post(header_lane, std::as_bytes(std::span(&header_, 1)));
+    for (std::size_t lane = 0; lane < lanes; ++lane) post(lane, first[lane]);
+  }
+
+  void advance(std::size_t lane, const MPI_Status& /*status*/) override {
+    if (lane != header_lane) post(lane, pack(lane));
+  }
+
+  // MPI cannot take a send back.
+  bool abandon() noexcept override {
+    bool is_idle = true;
+    for (MPI_Request& request : requests) {
+      int is_done = 0;
+      MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+      if (is_done == 0) MPI_Request_free(&request);
+      is_idle = is_idle && is_done != 0;
+    }
+    return is_idle;
+  }
+
+ private:
+  std::span<const std::byte> pack(std::size_t lane) {
+    if (next_ == pieces_.size()) return {};
+    const Tensor piece = reindexed(source_, pieces_[next_++]);
+    return {stages_[lane].to_send(piece), static_cast<std::size_t>(byte_count(piece.layout))};
+  }
+
+  void post(std::size_t lane, std::span<const std::byte> bytes) {
+    if (bytes.empty()) return;
+    check(MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, partner_.rank,
+                    partner_.tag, partner_.comm, &requests[lane]),
+          operation_);
+  }
+
+  Tensor source_;
+};
+
+class Incoming final : public Message {
+ public:
+  Incoming(Tensor& destination, Partner& from, std::optional<Place> place, const char* operation)
+      : Message(from, operation), destination_(destination), sender_(from.rank), place_(place) {}
+
+  void start() override {
+    if (!place_) make_first_rooms();
+    post(header_lane, std::as_writable_bytes(std::span(&header_, 1)));
+  }
+
+  void advance(std::size_t lane, const MPI_Status& status) override {
+    if (lane == header_lane) return open(status);
+    if (!refusal) stages_[lane].received();
+    post(lane, room(lane));
+  }
+
+  bool abandon() noexcept override {
+    bool is_idle = true;
+    for (MPI_Request& request : requests) {
+      if (request == MPI_REQUEST_NULL) continue;
+      int is_done = 0;
+      MPI_Cancel(&request);
+      MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+      if (is_done == 0) MPI_Request_free(&request);
+      is_idle = is_idle && is_done != 0;
+    }
+    return is_idle;
+  }
+
+ private:
+  void make_first_rooms() {
+    cut(destination_.layout);
+    for (std::size_t lane = 0; lane < lanes; ++lane) first_[lane] = room(lane);
+  }
+
+  void open(const MPI_Status& status) {
+    sender_ = partner_.rank = status.MPI_SOURCE;
+    partner_.tag = status.MPI_TAG;
+    if (header_.mark != Header::own_mark || header_.rank < 0 || header_.rank > max_rank)
+      throw Error(text("{}: the message from rank {} was not sent by Weft.", operation_, sender_));
+    const Layout sent = dense_layout(static_cast<Type>(header_.type),
+                                     std::span(header_.extents.data(), header_.rank));
+    try {
+      accept(sent);
+    } catch (const Error&) {
+      // The pieces are still taken, so that the sender goes on and the next message is whole.
+      refusal = std::current_exception();
+      dropped_type_ = sent.type;
+      next_ = 0;
+      cut(sent);
+      for (std::size_t lane = 0; lane < lanes; ++lane) first_[lane] = room(lane);
+    }
+    for (std::size_t lane = 0; lane < lanes; ++lane) post(lane, first_[lane]);
+  }
+
+  void accept(const Layout& sent) {
+    const Layout& own = destination_.layout;
+    if (sent.type != own.type || (!place_ && sent.shape != own.shape)) {
+      throw ShapeError(
+          text("{}: rank {} sent {}, and the destination is {}. The message was dropped.",
+               operation_, sender_, described(sent.type, sent.shape),
+               place_ ? name_of(own.type) : described(own.type, own.shape)));
+    }
+    if (!place_) return;
+    destination_ = allocate(sent.type, sent.shape, *place_);
+    make_first_rooms();
+  }
+
+  std::span<std::byte> room(std::size_t lane) {
+    if (next_ == pieces_.size()) return {};
+    const IndexMap& map = pieces_[next_++];
+    if (refusal) {
+      dropped_[lane].resize(count_of(map.shape) * size_of(dropped_type_));
+      return dropped_[lane];
+    }
+    const Tensor piece = reindexed(destination_, map);
+    return {stages_[lane].to_receive(piece), static_cast<std::size_t>(byte_count(piece.layout))};
+  }
+
+  void post(std::size_t lane, std::span<std::byte> bytes) {
+    if (bytes.empty()) return;
+    check(MPI_Irecv(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, partner_.rank,
+                    partner_.tag, partner_.comm, &requests[lane]),
+          operation_);
+  }
+
+  Tensor& destination_;
+  int& sender_;
+  std::optional<Place> place_;
+  std::array<std::span<std::byte>, lanes> first_;
+  std::array<std::vector<std::byte>, lanes> dropped_;
+  Type dropped_type_ = Type::u8;
+};
+
+}  // namespace
+
+Messages::Messages(const char* operation) : operation_(operation) {}
+
+Messages::~Messages() {
+  int has_ended = 0;
+  MPI_Finalized(&has_ended);
+  if (has_ended != 0) return;
+  for (std::unique_ptr<Message>& message : messages_) {
+    // The memory must outlast whatever MPI still does with it.
+    if (!message->abandon())
+      static_cast<void>(message.release());  // NOLINT(bugprone-unused-return-value)
+  }
+}
+
+void Messages::send(const Tensor& source, Partner to) {
+  if (to.rank == MPI_PROC_NULL) return;
+  messages_.emplace_back(std::make_unique<Outgoing>(source, to, operation_))->start();
+}
+
+void Messages::receive(Tensor& destination, Partner& from, std::optional<Place> place) {
+  if (from.rank == MPI_PROC_NULL) return;
+  messages_.emplace_back(std::make_unique<Incoming>(destination, from, place, operation_))->start();
+}
+
+void Messages::finish() {
+  constexpr std::size_t each = Message::lanes + 1;
+  std::vector<MPI_Request> requests;
+  for (const auto& message : messages_)
+    requests.insert(requests.end(), message->requests.begin(), message->requests.end());
+  while (!requests.empty()) {
+    int done = MPI_UNDEFINED;
+    MPI_Status status;
+    const int result =
+        MPI_Waitany(static_cast<int>(requests.size()), requests.data(), &done, &status);
+    if (done != MPI_UNDEFINED) messages_[done / each]->requests[done % each] = requests[done];
+    check(result, operation_);
+    if (done == MPI_UNDEFINED) break;
+    Message& message = *messages_[done / each];
+    message.advance(done % each, status);
+    std::ranges::copy(message.requests, &requests[done - done % each]);
+  }
+  for (const auto& message : std::exchange(messages_, {})) {
+    if (message->refusal) std::rethrow_exception(message->refusal);
+  }
+}
+
+}  // namespace weft::detail::mpi

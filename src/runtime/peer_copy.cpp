@@ -1,0 +1,52 @@
+// The source's stream makes the copy, between two events that tie it into the destination's.
+#include "runtime/peer_copy.hpp"
+
+#include "base/layout.hpp"
+#include "runtime/storage.hpp"
+
+namespace weft::detail {
+namespace {
+
+class Marker {
+ public:
+  explicit Marker(Driver& driver) : driver_(driver), event_(driver.create_event(false)) {}
+  Marker(const Marker&) = delete;
+  Marker& operator=(const Marker&) = delete;
+  ~Marker() { driver_.destroy_event(event_); }
+
+  NativeEvent native() const { return event_; }
+
+ private:
+  Driver& driver_;
+  NativeEvent event_;
+};
+
+}  // namespace
+
+void copy_to_peer(const Tensor& destination, const Tensor& source) {
+  Context& from = source.storage->context();
+  Context& to = destination.storage->context();
+  const Marker ready(to.driver());
+  const Marker arrived(from.driver());
+  to.mailbox().follow(from.mailbox());
+
+  // A submission locks its device, so two at once could deadlock with a copy the other way.
+  {
+    Submission work(to);
+    work.use(*destination.storage, Intent::write);
+    to.driver().record(ready.native(), work.stream());
+  }
+  {
+    Submission work(from);
+    work.use(*source.storage, Intent::read);
+    from.driver().order_after(work.stream(), ready.native());
+    from.driver().copy(destination.address, source.address, byte_count(source.layout),
+                       work.stream());
+    from.driver().record(arrived.native(), work.stream());
+  }
+  Submission work(to);
+  work.use(*destination.storage, Intent::write);
+  to.driver().order_after(work.stream(), arrived.native());
+}
+
+}  // namespace weft::detail

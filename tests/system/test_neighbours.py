@@ -1,0 +1,89 @@
+"""Weft beside other software: NumPy, Eigen, Fortran, and programs that link an optional part."""
+
+import gc
+import os
+import sys
+import weakref
+
+import manual
+import numpy as np
+from harness import BIN, BUILD, CXX, ROOT, Case
+
+sys.path.append(str(BIN))
+import weft_example  # noqa: E402
+
+
+class NumPy(Case):
+    def test_a_view_is_changed_in_place_and_let_go(self):
+        x = np.arange(-12, 12, dtype="float32").reshape(4, 6)
+        expected = x.copy()
+        expected[:, 1::2] = expected[:, 1::2].clip(0)
+        weft_example.clip_negatives(x[::-1, 1::2].T)
+        np.testing.assert_array_equal(x, expected)
+        reference = weakref.ref(x)
+        del x
+        self.assertIsNone(reference())
+
+    def test_a_result_is_shared_and_outlives_its_maker(self):
+        x = np.broadcast_to(np.arange(7, dtype="float32"), (3, 7))
+        result = weft_example.smoothed(x)
+        first, second = np.from_dlpack(result), np.from_dlpack(result)
+        result.__dlpack__()
+        del result
+        gc.collect()
+        weft_example.smoothed(x + 100)
+        first += 1
+        np.testing.assert_array_equal(second, (np.roll(x, 1, 1) + 2 * x + np.roll(x, -1, 1)) / 4 + 1)
+        self.assertEqual(np.from_dlpack(weft_example.smoothed(x[:0])).shape, (0, 7))
+
+    def test_a_refused_array_is_let_go(self):
+        constant = np.ones(3, "float32")
+        constant.flags.writeable = False
+        for x, message in [(np.ones(3), "holds float64"), (constant, "read-only")]:
+            references = sys.getrefcount(x)
+            self.assertRaisesRegex(ValueError, message, weft_example.clip_negatives, x)
+            self.assertEqual(sys.getrefcount(x), references)
+        self.assertRaises(AttributeError, weft_example.smoothed, [1.0])
+
+
+class Examples(Case):
+    def test_eigen_and_fortran(self):
+        self.assertEqual(self.output(BIN / "eigen"), "matches Eigen: true\n")
+        self.assertEqual(self.output(BIN / "columns"), "sums: 1 3 6 4 9 15\n")
+
+    def test_four_xla_devices_match_weft(self):
+        output = self.output(BIN / "sharded", os.environ["WEFT_PJRT_PLUGIN"], "4")
+        self.assertIn("4 cpu devices differ from sim:32 by", output)
+
+
+class Installed(Case):
+    def test_the_manuals_examples_build_on_the_parts_and_run(self):
+        """They take the system's DLPack, which on Debian has no versions."""
+        self.output("cmake", "--install", BUILD, "--prefix", self.folder / "prefix")
+        lines = [
+            "cmake_minimum_required(VERSION 3.22)",
+            "project(user CXX)",
+            "find_package(weft REQUIRED COMPONENTS mpi xla)",
+            "link_libraries(weft::mpi weft::xla)",
+            f"add_compile_options({' '.join(manual.STRICT)})",
+        ]
+        names = []
+        for page in manual.OPTIONAL_PAGES:
+            for number, source in enumerate(manual.programs(ROOT / "docs" / page)):
+                names.append(f"{page[:-3]}{number}")
+                (self.folder / f"{names[-1]}.cpp").write_text(source)
+                lines.append(f"add_executable({names[-1]} {names[-1]}.cpp)")
+        (self.folder / "CMakeLists.txt").write_text("\n".join(lines))
+        self.output("cmake", "-G", "Ninja", ".", f"-DCMAKE_PREFIX_PATH={self.folder}/prefix", CXX=CXX)
+        self.output("cmake", "--build", ".")
+        for name in names:
+            launcher = ["mpirun", "-n", "4"] if name.startswith("mpi") else []
+            self.output(*launcher, f"./{name}", os.environ["WEFT_PJRT_PLUGIN"])
+
+        # The mock has two cards, and the manual's first program prints each rank's.
+        mock = f"{BUILD}/mock:{os.environ['WEFT_LIBRARY_PATH']}"
+        output = self.output("mpirun", "-n", "3", "./mpi0", WEFT_DEVICE="gpu", WEFT_LIBRARY_PATH=mock)
+        self.assertEqual(
+            sorted(line for line in output.splitlines() if line.startswith("rank")),
+            ["rank 0 has hip:0", "rank 1 has hip:1", "rank 2 has hip:0"],
+        )

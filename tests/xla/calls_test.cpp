@@ -1,0 +1,170 @@
+// Functions that XLA runs on one device.
+#include <filesystem>
+
+#include "client.hpp"
+
+namespace test {
+namespace {
+
+template <class T>
+struct Pair {
+  T first, second;
+  bool operator==(const Pair&) const = default;
+};
+
+struct State {
+  Array<float> u;
+  std::vector<Array<int>> counts;
+  int order;
+};
+
+State first_state() { return {counted<float>({3}), {ones<int>({2})}, 2}; }
+
+Array<float> advance(State& s, const Expr<float>& dt) {
+  s.u += dt;
+  s.counts[0] *= s.order;
+  return sum(s.u);
+}
+
+TEST(Xla, TakesAnyViewInAnyPlace) {
+  const auto f = [](const auto& x, const auto& y) {
+    return std::pair(eval(x * 2 + y), eval(sum(x)));
+  };
+  const auto compiled = client().compile(f, zeros<int>({3, 2}), zeros<int>({2}));
+  EXPECT_THAT(compiled.stablehlo(), testing::HasSubstr("stablehlo.reduce"));
+  for (const Place place : all_places()) {
+    const auto [both, total] =
+        compiled(transpose(counted<int>({2, 3}, place)), ones<int>({2}, place) * 100);
+    EXPECT_ELEMENTS(both, 100, 106, 102, 108, 104, 110);
+    EXPECT_EQ(total.item(), 15);
+  }
+}
+
+template <class T>
+void expect_reversed() {
+  const Array<T> x = cast<T>(counted<float>({2}));
+  const auto reversed = client().compile([](const Array<T>& y) { return flip(y, 0); }, x);
+  EXPECT_ELEMENTS(reversed(x), T(1), T(0));
+}
+
+TEST(Xla, TakesEveryKindOfElement) {
+  expect_reversed<bool>();
+  expect_reversed<std::uint8_t>();
+  expect_reversed<std::int64_t>();
+  expect_reversed<bfloat16>();
+  expect_reversed<std::complex<double>>();
+  using Cell = Pair<float>;
+  const Array<Cell> cells = array(std::vector<Cell>{{1, 2}, {3, 4}});
+  const auto swapped = [](const Array<Cell>& x) {
+    return map([](auto c) { return decltype(c){c.second, c.first}; }, x);
+  };
+  EXPECT_ELEMENTS(client().compile(swapped, cells)(cells), Cell{2, 1}, Cell{4, 3});
+  const Array<float> nothing = empty<float>({0, 2});
+  EXPECT_EQ(client().compile([](auto& x) { return x + 1; }, nothing)(nothing).shape(),
+            (Shape{0, 2}));
+}
+
+TEST(Xla, ChangesTreesAndViewsAsTheFunctionWould) {
+  State state = first_state();
+  const View<float> seen = state.u(range(2));
+  const auto step = client().compile(advance, state, 0.0);
+  EXPECT_EQ(step(state, 1).item(), 6);
+  EXPECT_EQ(step(state, 0.5).item(), 7.5);
+  EXPECT_ELEMENTS(seen, 1.5, 2.5);
+  EXPECT_ELEMENTS(state.counts[0], 4, 4);
+
+  const auto clear = client().compile([](View<float> x) { x = -1; }, seen);
+  clear(state.u(range(0, none, 2)));
+  EXPECT_ELEMENTS(state.u, -1, 2.5, -1);
+
+  const Grid grid(counted<double>({1, 2}), 0.5);
+  const auto scaled = [](const Grid& g) {
+    return Grid(reshape(g.flat(), {2, 1}) * g.spacing(), 3);
+  };
+  const Grid made = client().compile(scaled, grid).keep(client().put(grid)).get();
+  EXPECT_ELEMENTS(made.flat(), 0, 0.5);
+  EXPECT_EQ(std::pair(made.rows(), made.spacing()), std::pair(std::int64_t{2}, 3.0));
+}
+
+TEST(Xla, AGeneratorGoesOnDrawing) {
+  random::Generator ours(7);
+  random::Generator theirs(7);
+  auto resident = client().put(theirs);
+  const auto draw = [](random::Generator& g) { return g.uniform<float>({3}); };
+  const auto compiled = client().compile(draw, theirs);
+  for (int round = 0; round < 2; ++round) {
+    const auto expected = draw(ours).to_vector();
+    EXPECT_EQ(compiled(theirs).to_vector(), expected);
+    EXPECT_EQ(compiled(resident).to_vector(), expected);
+  }
+}
+
+TEST(Xla, AResidentStaysOnTheDevicesAndIsAValue) {
+  auto state = client().put(first_state());
+  const auto before = state;
+  const auto step = client().compile(advance, state, 0.0);
+  const auto total = step.keep(state, 1);
+  {
+    const MemoryLimit room_for_the_number(sizeof(float));
+    static_cast<void>(step.keep(state, 2));
+  }
+  EXPECT_EQ(total.get().item(), 6);
+  EXPECT_ELEMENTS(state.get().u, 3, 4, 5);
+  EXPECT_ELEMENTS(before.get().u, 0, 1, 2);
+  EXPECT_EQ(state.get(other_device()).u.place(), Place(other_device()));
+  EXPECT_EQ(state.get().order, 2);
+}
+
+TEST(Xla, AKeptFormulaIsAnArray) {
+  const Array<int> x = counted<int>({2});
+  auto kept = client().compile([](const Array<int>& y) { return y + 1; }, x).keep(x);
+  client().compile([](Array<int>& y) { y *= 3; }, kept)(kept);
+  EXPECT_ELEMENTS(kept.get(), 3, 6);
+}
+
+TEST(Xla, RunsLoopsProductsAndGradients) {
+  const auto loss = [](const Array<double>& x) {
+    Array<double> y = x;
+    repeat_n(
+        3, [](Array<double>& z) { z *= 2; }, y);
+    return sum(matmul(y, x));
+  };
+  // The slope of 8 sum(x x) is 8 (the sum of row j + the sum of column i).
+  const Array<double> x = counted<double>({2, 2});
+  EXPECT_ELEMENTS(client().compile(grad(loss), x)(x), 24, 56, 40, 72);
+}
+
+TEST(Xla, RefusesOtherArgumentsAndChangesNothing) {
+  State state = first_state();
+  const auto step = client().compile(advance, state, 0.0);
+  state.order = 3;
+  EXPECT_REFUSED(step(state, 1), TraceError, "plain value");
+  state.order = 2;
+  EXPECT_REFUSED(step(std::as_const(state), 1), TraceError, "const");
+  state.counts[0] = Array<int>(ones<int>({5}));
+  EXPECT_REFUSED(step(state, 1), ShapeError, "(5");
+  auto foreign = xla::Client(plugin_path(), plugin_options()).put(first_state());
+  EXPECT_REFUSED(step(foreign, 1), PlaceError, "another Client");
+  const auto add =
+      client().compile([](Array<float>& a, const Array<float>& b) { a += b; }, state.u, state.u);
+  EXPECT_REFUSED(add(state.u, flip(state.u, 0)), TraceError, "shares memory");
+  EXPECT_ELEMENTS(state.u, 0, 1, 2);
+}
+
+TEST(Xla, SaysWhatIsWrongWithAPlugin) {
+  EXPECT_REFUSED(xla::Client("/no/such {plugin}.so"), Unsupported, "/no/such {plugin}.so");
+  EXPECT_REFUSED(xla::Client("libm.so.6"), Unsupported, "no PJRT plugin");
+  EXPECT_THAT(client().platform(), testing::AnyOf("cpu", "cuda"));
+  const std::string mock =
+      std::filesystem::canonical("/proc/self/exe").replace_filename("libmock_pjrt.so");
+  {
+    const Setting old("MOCK_PJRT_OLD", "1");
+    EXPECT_REFUSED(xla::Client(mock), Unsupported, "speaks PJRT 0.40");
+  }
+  const xla::Client failing(mock, plugin_options());
+  EXPECT_REFUSED(failing.compile([](auto& x) { return x + 1; }, ones({2})), Error,
+                 "XLA failed to compile");
+}
+
+}  // namespace
+}  // namespace test
