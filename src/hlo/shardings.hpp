@@ -1,13 +1,17 @@
 // How a module's arrays are cut over devices.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
 namespace weft::detail::hlo {
 
-/// In XLA's notation, as `{devices=[2,1]0,1}`. A list is empty, or has one for each array.
+/// In the notation of Shardy, XLA's partitioner.
 struct Shardings {
+  /// As `@grid = <["a"=2]>`.
+  std::set<std::string> meshes;
+  /// As `@grid, [{"a"}, {}]`. A list is empty, or has one for each array.
   std::vector<std::string> parameters;
   std::vector<std::string> results;
 };

@@ -144,12 +144,14 @@ std::string Writer::module(Values arguments, const Region& body, const Shardings
     std::vector<std::string> all;
     for (const Value& value : values) {
       const std::string attribute =
-          cuts.empty() ? "" : text(" {{mhlo.sharding = \"{}\"}}", cuts[all.size()]);
+          cuts.empty() ? "" : text(" {{sdy.sharding = #sdy.sharding<{}>}}", cuts[all.size()]);
       all.push_back((named ? value.name + ": " : "") + value.spelled_type() + attribute);
     }
     return join(all, ", ");
   };
-  return text("module {{\n  func.func @main({}) -> ({}) {{\n{}  }}\n}}\n",
+  std::string meshes;
+  for (const std::string& mesh : shardings.meshes) meshes += text("  sdy.mesh {}\n", mesh);
+  return text("module {{\n{}  func.func @main({}) -> ({}) {{\n{}  }}\n}}\n", meshes,
               ports(arguments, shardings.parameters, true),
               ports(results, shardings.results, false), text_);
 }

@@ -13,23 +13,27 @@ namespace {
 
 using Among = Recorded::Location::Among;
 
-/// A CompileOptionsProto, whose field 3 holds the replicas (4), the partitions (5), and whether
-/// XLA partitions (6). So few bytes are not worth protobuf and XLA's schemas.
+/// A CompileOptionsProto, whose field 3 holds the replicas (4), the partitions (5), whether
+/// XLA partitions (6), and whether with Shardy (19). So few bytes are not worth protobuf and XLA's
+/// schemas.
 std::string compile_options(int partitions) {
   std::string build = "\x20\x01\x28";
   int rest = partitions;
   for (; rest >= 0x80; rest >>= 7) build += static_cast<char>(rest | 0x80);
   build += static_cast<char>(rest);
-  if (partitions > 1) build += "\x30\x01";
+  if (partitions > 1) build += "\x30\x01\x98\x01\x01";
   return std::string{'\x1a', static_cast<char>(build.size())} + build;
 }
 
-std::vector<std::string> attributes_of(const std::vector<Compiled::Slot>& slots) {
+std::vector<std::string> attributes_of(const std::vector<Compiled::Slot>& slots,
+                                       std::set<std::string>& meshes) {
   std::vector<std::string> all;
   all.reserve(slots.size());
-  for (const Compiled::Slot& slot : slots)
+  for (const Compiled::Slot& slot : slots) {
+    meshes.insert(slot.tiling.mesh());
     all.push_back(
         slot.tiling.attribute(exported_layout(slot.type, slot.tiling.shape()).shape.rank()));
+  }
   return all;
 }
 
@@ -120,9 +124,12 @@ Compiled::Compiled(std::shared_ptr<Engine> owner, Flat arguments, Body body,
   bare_results.flat.plain = recorded.plain_results;
   bare_results.builder = recorded.builder;
   emptied = recorded.emptied;
-  text = devices_ == 1
-             ? stablehlo_of(function)
-             : stablehlo_of(function, {attributes_of(parameters), attributes_of(results)});
+  hlo::Shardings shardings;
+  if (devices_ > 1) {
+    shardings.parameters = attributes_of(parameters, shardings.meshes);
+    shardings.results = attributes_of(results, shardings.meshes);
+  }
+  text = stablehlo_of(function, shardings);
   load();
 }
 

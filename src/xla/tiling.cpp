@@ -2,7 +2,6 @@
 #include "xla/tiling.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/shapes.hpp"
 #include "base/text.hpp"
@@ -49,11 +48,12 @@ Tiling::Tiling(Shape shape, int devices, const weft::xla::Sharding& sharding)
   if (!mesh.axes().empty() && mesh.size() != devices)
     throw PlaceError(text("xla: one mesh has {} devices, and another {}.", mesh.size(), devices));
   if (sharding.cuts().size() > shape_.size() || count_of(shape_) == 0) return;
-  for (std::size_t axis = 0; axis < sharding.cuts().size(); ++axis) {
+  for (int axis = 0; axis < std::ssize(sharding.cuts()); ++axis) {
     std::int64_t period = devices;
-    for (const auto& [name, size] : mesh.axes()) {
+    for (int along = 0; along < std::ssize(mesh.axes()); ++along) {
+      const auto& [name, size] = mesh.axes()[along];
       period /= size;
-      if (name != sharding.cuts()[axis].along) continue;
+      if (name != sharding.cuts()[axis].along || size == 1) continue;
       if (shape_[axis] % size != 0) {
         throw ShapeError(
             text("Sharding: the {} devices along \"{}\" do not divide axis {} of the shape {}. Pad "
@@ -61,10 +61,13 @@ Tiling::Tiling(Shape shape, int devices, const weft::xla::Sharding& sharding)
                  size.value, name, axis, to_string(shape_)));
       }
       cuts_[axis] = size;
+      along_[axis] = along;
       for (int device = 0; device < devices; ++device)
         tiles_[device] = tiles_[device] * size + device / period % size;
     }
   }
+  if (along_.empty()) return;
+  for (const auto& axis : mesh.axes()) mesh_.push_back(axis.size);
 }
 
 IndexMap Tiling::box_of(int device) const {
@@ -81,26 +84,32 @@ bool Tiling::is_first_holder(int device) const {
   return std::ranges::find(tiles_, tiles_[device]) == tiles_.begin() + device;
 }
 
+// The user's names for the axes stay out of the module.
+std::string Tiling::mesh_name() const {
+  std::string name = "@mesh";
+  for (const std::int64_t size : mesh_) name += text("_{}", size);
+  return name;
+}
+
+std::string Tiling::mesh() const {
+  std::vector<std::string> axes;
+  for (const std::int64_t size : mesh_) axes.push_back(text("\"a{}\"={}", axes.size(), size));
+  return text("{} = <[{}]>", mesh_name(), join(axes, ", "));
+}
+
 std::string Tiling::attribute(int rank) const {
-  if (count_of(cuts_) == 1) return "{replicated}";
-  const std::int64_t copies = devices() / count_of(cuts_);
-  std::vector<std::string> counts(rank, "1");
-  for (int axis = 0; axis < cuts_.rank(); ++axis) counts[axis] = std::to_string(cuts_[axis]);
-  if (copies > 1) counts.push_back(std::to_string(copies));
-  std::vector<int> order(tiles_.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int device) { return tiles_[device]; });
-  std::vector<std::string> holders;
-  holders.reserve(order.size());
-  for (const int device : order) holders.push_back(std::to_string(device));
-  return text("{{devices=[{}]{}{}}}", join(counts, ","), join(holders, ","),
-              copies > 1 ? " last_tile_dim_replicate" : "");
+  std::vector<std::string> axes(rank, "{}");
+  for (const auto& [axis, along] : along_) axes[axis] = text("{{\"a{}\"}}", along);
+  return text("{}, [{}]", mesh_name(), join(axes, ", "));
 }
 
 std::string Tiling::described() const {
   if (devices() == 1) return "on one device";
-  return count_of(cuts_) == 1 ? text("whole on {} devices", devices())
-                              : text("cut as {}", attribute(shape_.rank()));
+  if (along_.empty()) return text("whole on {} devices", devices());
+  std::vector<std::string> cuts;
+  for (const auto& [axis, along] : along_)
+    cuts.push_back(text("axis {} by the mesh's axis {}", axis, along));
+  return text("cut over a mesh of {}, {}", to_string(mesh_), join(cuts, " and "));
 }
 
 }  // namespace detail::xla

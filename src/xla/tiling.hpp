@@ -1,6 +1,8 @@
 // Which box of an array each device holds.
 #pragma once
 
+#include <map>
+
 #include "weft/sharding.hpp"
 
 namespace weft::detail::xla {
@@ -20,17 +22,26 @@ class Tiling {
   /// Whether no earlier device holds the same box.
   bool is_first_holder(int device) const;
 
-  /// In XLA's notation. The module's array has `rank` axes, of which the extra ones are not cut.
+  /// As `hlo::Shardings` takes them. The module's array has `rank` axes, and the extra ones are
+  /// whole.
+  std::string mesh() const;
   std::string attribute(int rank) const;
   /// For messages.
   std::string described() const;
 
-  bool operator==(const Tiling&) const = default;
+  /// By the boxes, whatever mesh gave them.
+  bool operator==(const Tiling& other) const {
+    return shape_ == other.shape_ && cuts_ == other.cuts_ && tiles_ == other.tiles_;
+  }
 
  private:
+  std::string mesh_name() const;
+
   Shape shape_;
   Shape cuts_;                       ///< the number of tiles along each axis
   std::vector<std::int64_t> tiles_;  ///< each device's, counted in row-major order
+  Shape mesh_;                       ///< its sizes; none if the array is whole
+  std::map<int, int> along_;         ///< the axis of the mesh for each axis that is cut
 };
 
 }  // namespace weft::detail::xla

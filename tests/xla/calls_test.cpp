@@ -104,10 +104,8 @@ TEST(Xla, AResidentStaysOnTheDevicesAndIsAValue) {
   const auto before = state;
   const auto step = client().compile(advance, state, 0.0);
   const auto total = step.keep(state, 1);
-  {
-    const MemoryLimit room_for_the_number(sizeof(float));
-    static_cast<void>(step.keep(state, 2));
-  }
+  // Only the number passes through the host.
+  EXPECT_LE(added(&Counters::allocations, [&] { static_cast<void>(step.keep(state, 2)); }), 1);
   EXPECT_EQ(total.get().item(), 6);
   EXPECT_ELEMENTS(state.get().u, 3, 4, 5);
   EXPECT_ELEMENTS(before.get().u, 0, 1, 2);

@@ -42,7 +42,7 @@ TEST_F(Sharded, EveryCutGivesWhatALoopDoes) {
     const Shardings shardings{cuts[i], cuts[(i + 2) % cuts.size()]};
     const auto compiled =
         client().compile(f, shardings.returning(cuts[(i + 3) % cuts.size()]), a, b);
-    EXPECT_THAT(compiled.stablehlo(), testing::HasSubstr("mhlo.sharding"));
+    EXPECT_THAT(compiled.stablehlo(), testing::HasSubstr("sdy.sharding"));
     const auto [result, total] = compiled(a, b);
     EXPECT_EQ(result.to_vector(), expected) << i;
     EXPECT_EQ(total.item(), 63 * 32);
