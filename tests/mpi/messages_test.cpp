@@ -6,7 +6,6 @@ namespace {
 
 using Messages = Ranks;
 using Collectives = Ranks;
-using Large = Ranks;
 
 /// x -> scale * x + shift. Composing two is associative, and depends on their order.
 template <class T>
@@ -185,24 +184,32 @@ TEST_F(Collectives, ThrowOnAllRanksOrOnNone) {
   EXPECT_EQ(mpi::allreduce(ones<int>({}), MPI_SUM, world).item(), count);
 }
 
-TEST_F(Large, MoreElementsThanAnIntCounts) {
-  constexpr std::int64_t columns = 1 << 16;
-  constexpr std::int64_t rows = (1 << 15) + 3;
-  const Array<std::uint8_t> marks = cast<std::uint8_t>(arange<int>(rows) % 251);
-  const auto pattern = broadcast_to(marks(all(), newaxis), {rows, columns});
-  Array<std::uint8_t> x = zeros<std::uint8_t>({rows, columns});
-  const auto holds = [&](int factor) {
+/// Arrays of more elements than an int counts, whose rows are constant.
+class Large : public Ranks {
+ protected:
+  static constexpr std::int64_t rows = (1 << 15) + 3;
+
+  static bool holds_pattern_times(const Array<std::uint8_t>& x, int factor) {
     const auto expected =
         listed(rows, [&](int i) { return static_cast<std::uint8_t>(i % 251 * factor); });
     return eval(min(x, {1})).to_vector() == expected && eval(max(x, {1})).to_vector() == expected;
-  };
+  }
+
+  const Array<std::uint8_t> marks = cast<std::uint8_t>(arange<int>(rows) % 251);
+  const View<const std::uint8_t> pattern = broadcast_to(marks(all(), newaxis), {rows, 1 << 16});
+};
+
+TEST_F(Large, AreSent) {
+  Array<std::uint8_t> x = zeros_like(pattern);
   mpi::sendrecv(pattern, next, x, previous, world);
-  EXPECT_TRUE(holds(1));
+  EXPECT_TRUE(holds_pattern_times(x, 1));
   if (own != 1) x = 0;
   mpi::broadcast(x, 1, world);
-  EXPECT_TRUE(holds(1));
-  x = mpi::allreduce(x, MPI_SUM, world);
-  EXPECT_TRUE(holds(count));
+  EXPECT_TRUE(holds_pattern_times(x, 1));
+}
+
+TEST_F(Large, AreReduced) {
+  EXPECT_TRUE(holds_pattern_times(mpi::allreduce(pattern, MPI_SUM, world), count));
 }
 
 }  // namespace

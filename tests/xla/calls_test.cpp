@@ -160,8 +160,9 @@ TEST(Xla, SaysWhatIsWrongWithAPlugin) {
     EXPECT_REFUSED(xla::Client(mock), Unsupported, "speaks PJRT 0.40");
   }
   const xla::Client failing(mock, plugin_options());
-  EXPECT_REFUSED(failing.compile([](auto& x) { return x + 1; }, ones({2})), Error,
-                 "XLA failed to compile");
+  const auto f = [](auto& x) { return x + 1; };
+  EXPECT_REFUSED(failing.compile(f, ones({2})), Error, "XLA failed to compile");
+  EXPECT_REFUSED(failing.compile(f, ones({2})), Error, "Failed to parse");
 }
 
 }  // namespace

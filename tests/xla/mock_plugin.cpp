@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <cstring>
 
 #include "xla/plugin.hpp"
 
@@ -11,8 +12,8 @@ namespace {
 const PJRT_Api* real = nullptr;
 PJRT_Api table;
 
-PJRT_Error* compile_half(PJRT_Client_Compile_Args* arguments) {
-  const_cast<PJRT_Program*>(arguments->program)->code_size /= 2;
+PJRT_Error* compile_misspelled(PJRT_Client_Compile_Args* arguments) {
+  *std::strstr(arguments->program->code, "stablehlo.") = 'u';
   return real->PJRT_Client_Compile(arguments);
 }
 
@@ -25,7 +26,7 @@ extern "C" const PJRT_Api* GetPjrtApi() {
   table.PJRT_Plugin_Initialize = [](PJRT_Plugin_Initialize_Args*) -> PJRT_Error* {
     return nullptr;
   };
-  table.PJRT_Client_Compile = compile_half;
+  table.PJRT_Client_Compile = compile_misspelled;
   const char* old = std::getenv("MOCK_PJRT_OLD");
   if (old != nullptr && *old != '\0') table.pjrt_api_version.minor_version = 40;
   return &table;
