@@ -13,7 +13,15 @@ namespace {
 
 using namespace weft;
 using Object = std::unique_ptr<PyObject, decltype(&Py_DecRef)>;
-constexpr const char* capsule_name = "dltensor_versioned";
+
+/// A capsule's name tells which of DLPack's two forms it holds, until its consumer renames it.
+template <class Managed>
+Managed* content_of(PyObject* capsule) {
+  const char* name = std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
+  return PyCapsule_IsValid(capsule, name) == 0
+             ? nullptr
+             : static_cast<Managed*>(PyCapsule_GetPointer(capsule, name));
+}
 
 Object owned(PyObject* object) {
   if (object == nullptr) throw Error("Python raised an exception");
@@ -49,9 +57,10 @@ View<T> view_of(PyObject* tensor) {
   const Object method = owned(PyObject_GetAttrString(tensor, "__dlpack__"));
   const Object capsule =
       owned(PyObject_Call(method.get(), owned(PyTuple_New(0)).get(), options.get()));
-  View<T> view = from_dlpack<T>(
-      static_cast<DLManagedTensorVersioned*>(PyCapsule_GetPointer(capsule.get(), capsule_name)));
-  PyCapsule_SetName(capsule.get(), "used_dltensor_versioned");
+  auto* newer = content_of<DLManagedTensorVersioned>(capsule.get());
+  View<T> view = newer != nullptr ? from_dlpack<T>(newer)
+                                  : from_dlpack<T>(content_of<DLManagedTensor>(capsule.get()));
+  PyCapsule_SetName(capsule.get(), newer != nullptr ? "used_dltensor_versioned" : "used_dltensor");
   return view;
 }
 
@@ -75,25 +84,37 @@ PyObject* device_of_result(PyObject* result, PyObject* /*nothing*/) {
   return Py_BuildValue("ii", static_cast<int>(device.device_type), device.device_id);
 }
 
-/// A consumer renames the capsule, and calls the deleter itself.
+template <class Managed>
 void destroy_capsule(PyObject* capsule) {
-  if (PyCapsule_IsValid(capsule, capsule_name) == 0) return;
-  auto* tensor =
-      static_cast<DLManagedTensorVersioned*>(PyCapsule_GetPointer(capsule, capsule_name));
-  tensor->deleter(tensor);
+  if (auto* unused = content_of<Managed>(capsule)) unused->deleter(unused);
 }
 
-PyObject* lend_result(PyObject* result, PyObject* /*arguments*/, PyObject* options) {
-  return guarded([&] {
-    Array<float>& array = array_of(result);
-    PyObject* stream = options == nullptr ? nullptr : PyDict_GetItemString(options, "stream");
-    const long long native =
-        stream == nullptr || stream == Py_None ? -1 : PyLong_AsLongLong(stream);
-    DLManagedTensorVersioned* tensor =
-        native == -1 ? to_dlpack_versioned(array)
-                     : to_dlpack_versioned(
-                           array, Stream::adopt(array.place().device, PyLong_AsVoidPtr(stream)));
-    return PyCapsule_New(tensor, capsule_name, destroy_capsule);
+/// `stream` is the consumer's, or none.
+template <class... Consumer>
+PyObject* capsule_of(const View<float>& x, bool has_version, const Consumer&... stream) {
+  return has_version
+             ? PyCapsule_New(to_dlpack_versioned(x, stream...), "dltensor_versioned",
+                             destroy_capsule<DLManagedTensorVersioned>)
+             : PyCapsule_New(to_dlpack(x, stream...), "dltensor", destroy_capsule<DLManagedTensor>);
+}
+
+PyObject* lend_result(PyObject* result, PyObject* arguments, PyObject* options) {
+  return guarded([&]() -> PyObject* {
+    const char* names[] = {"stream", "max_version", "dl_device", "copy", nullptr};
+    PyObject *stream = Py_None, *version = Py_None, *device = Py_None, *copies = Py_None;
+    if (PyArg_ParseTupleAndKeywords(arguments, options, "|$OOOO", const_cast<char**>(names),
+                                    &stream, &version, &device, &copies) == 0)
+      return nullptr;
+    if (device != Py_None &&
+        PyObject_RichCompareBool(device, owned(device_of_result(result, nullptr)).get(), Py_EQ) !=
+            1)
+      return PyErr_Format(PyExc_BufferError, "the result is not on the device %R", device);
+    const View<float> x = copies == Py_True ? View<float>(Array<float>(array_of(result)))
+                                            : View<float>(array_of(result));
+    const bool has_version =
+        version != Py_None && PyLong_AsLong(owned(PySequence_GetItem(version, 0)).get()) >= 1;
+    if (stream == Py_None || PyLong_AsLongLong(stream) == -1) return capsule_of(x, has_version);
+    return capsule_of(x, has_version, Stream::adopt(x.place().device, PyLong_AsVoidPtr(stream)));
   });
 }
 

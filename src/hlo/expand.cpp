@@ -202,6 +202,15 @@ Formula expanded(const Formula& node) {
   return std::visit(Expander(node), node->action);
 }
 
+Formula nan_found_apart(const Formula& node) {
+  const auto* reduce = node->as<node::Reduce>();
+  if (reduce == nullptr || !needs_order(reduce->reduction) || kind_of(node->type) != Kind::floating)
+    return node;
+  const Formula has_nan = plain_node(node::Reduce{Reduction::max}, Type::b8, node->shape,
+                                     {call(Op::isnan, node->operands[0]).formula});
+  return choose(has_nan, std::nan(""), node).formula;
+}
+
 }  // namespace
 
 Function expanded_for_export(const Function& function) {
@@ -213,6 +222,10 @@ Function expanded_for_export(const Function& function) {
       return node->as<node::Reindex>() != nullptr ? expanded(node) : node;
     };
   });
+}
+
+Function with_nan_found_apart(const Function& expanded) {
+  return rewritten_deeply(expanded, [] { return nan_found_apart; });
 }
 
 }  // namespace weft::detail

@@ -10,6 +10,9 @@ namespace weft::detail {
 /// no Reindex takes a diagonal, and a Fourier has one row, along the last axis, with NumPy's scale.
 Function expanded_for_export(const Function& function);
 
+/// For a function that XLA partitions, whose minima and maxima among devices would drop a NaN.
+Function with_nan_found_apart(const Function& expanded);
+
 /// The first of its rules. What it gives may hold any node but those of algebra that it replaces.
 Formula with_plain_algebra(const Formula& node);
 

@@ -429,7 +429,8 @@ Layout exported_layout(Type type, const Shape& shape) {
 }
 
 std::string stablehlo_of(const Function& function, const hlo::Shardings& shardings) {
-  const Function plain = expanded_for_export(function);
+  Function plain = expanded_for_export(function);
+  if (!shardings.meshes.empty()) plain = with_nan_found_apart(plain);
   hlo::Writer out;
   hlo::Values arguments;
   for (const Formula& it : plain.parameters) {

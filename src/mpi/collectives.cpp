@@ -14,35 +14,57 @@ namespace {
 /// Up to here each rank gathers all the others' elements, which takes one exchange rather than two.
 constexpr std::int64_t most_gathered_bytes = 256 << 10;
 
-/// Runs `prepare`. Then all ranks throw if it failed on any, or if their calls differ, so that none
-/// is left waiting. `detail` is whatever else they must agree on.
-void agree(const Ranks& ranks, Type type, const Shape& shape, const std::string& detail,
-           const std::function<void()>& prepare) {
-  std::exception_ptr failure;
-  try {
-    prepare();
-  } catch (...) {
-    failure = std::current_exception();
+/// One call of all the ranks. Whatever can fail before an exchange is done in `together`, so that
+/// no rank is left waiting for one that has thrown.
+class Collective : public Ranks {
+ public:
+  /// `detail` is what the ranks must agree on besides the elements and the shape.
+  Collective(Channel channel, const char* name, Type type, const Shape& shape,
+             const std::string& detail = "")
+      : Ranks(channel.comm, name),
+        call_(text("{} of shape {}{}", name_of(type), to_string(shape), detail)) {
+    const std::string whole = text("{} {} {}", name, channel.members, call_);
+    key_ = static_cast<std::int64_t>(hash_bytes(whole.data(), whole.size()).low >> 1);
   }
-  const std::string call = text("{} of shape {}{}", name_of(type), to_string(shape), detail);
-  const std::string whole = text("{} {} {}", ranks.operation, static_cast<int>(type), call);
-  const auto key = static_cast<std::int64_t>(hash_bytes(whole.data(), whole.size()).low >> 1);
-  std::array<std::int64_t, 3> most{key, -key, failure ? ranks.own : -1};
-  check(MPI_Allreduce(MPI_IN_PLACE, most.data(), most.size(), MPI_INT64_T, MPI_MAX, ranks.comm),
-        ranks.operation);
-  if (failure) std::rethrow_exception(failure);
-  if (most[0] != -most[1])
-    throw ShapeError(
-        text("{}: the ranks' calls differ. Rank {} has {}.", ranks.operation, ranks.own, call));
-  if (most[2] >= 0) throw Error(text("{}: it failed on rank {}.", ranks.operation, most[2]));
-}
 
-/// A fault in the data that an array holds is thrown here, where all ranks can hear of it.
-Tensor settled(const Formula& source) {
-  Tensor tensor = stored(source);
-  tensor.storage->wait_for_host(Intent::read);
-  return tensor;
-}
+  /// All ranks throw if the step fails on any, or if their calls differ.
+  void together(Callback<void()> step) const {
+    std::exception_ptr failure;
+    try {
+      step();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    std::array<std::int64_t, 3> most{key_, -key_, failure ? own : -1};
+    check(MPI_Allreduce(MPI_IN_PLACE, most.data(), most.size(), MPI_INT64_T, MPI_MAX, comm),
+          operation);
+    if (failure) std::rethrow_exception(failure);
+    if (most[0] != -most[1])
+      throw ShapeError(text("{}: the ranks' calls differ. Rank {} has {}.", operation, own, call_));
+    if (most[2] >= 0) throw Error(text("{}: it failed on rank {}.", operation, most[2]));
+  }
+
+  /// After `prepare`, it stages and exchanges each piece. `incoming` then holds what arrived, if
+  /// any did.
+  void in_pieces(const std::vector<IndexMap>& pieces, Stage& incoming, Callback<void()> prepare,
+                 Callback<void(const IndexMap&)> stage, Callback<int()> exchange) const {
+    if (pieces.empty()) together(prepare);
+    for (const IndexMap& piece : pieces) {
+      together([&] {
+        if (&piece == pieces.data()) prepare();
+        incoming.received();
+        stage(piece);
+      });
+      check(exchange(), operation);
+    }
+    const FaultsHeld held;
+    incoming.received();
+  }
+
+ private:
+  std::string call_;
+  std::int64_t key_ = 0;
+};
 
 Shape with_rows(std::int64_t count, const Shape& row) {
   Shape shape{count};
@@ -59,25 +81,35 @@ Tensor in_every_row(const Tensor& rows, const IndexMap& piece) {
   return reindexed(rows, map);
 }
 
-/// Fills `rows(r)` from rank `r`. A source of the same rank has a row for each; another goes to
-/// all.
-void gather_rows(const Ranks& ranks, const Tensor& rows, const Tensor& source) {
-  const bool scatters = source.layout.shape.rank() == rows.layout.shape.rank();
-  const Type type = rows.layout.type;
-  const Shape row = std::span(rows.layout.shape.begin() + 1, rows.layout.shape.end());
+/// A new tensor with a row from each rank. If the formula that `make` gives has one more axis than
+/// a row, it has a row for each rank; otherwise it goes to all.
+Tensor gathered_rows(const Collective& call, Type type, const Shape& row,
+                     Callback<Formula()> make) {
+  Tensor source;
+  Tensor rows;
+  bool scatters = false;
+  const auto prepare = [&] {
+    source = stored(make());
+    scatters = source.layout.shape.rank() > row.rank();
+    rows = allocate(type, with_rows(call.count, row), place_of(source));
+  };
   Stage outgoing;
   Stage incoming;
-  for (const IndexMap& piece :
-       pieces_of(row, std::max<std::int64_t>(slab_elements(type) / ranks.count, 1))) {
-    const auto bytes = static_cast<int>(count_of(piece.shape) * size_of(type));
-    const std::byte* sent =
-        outgoing.to_send(scatters ? in_every_row(source, piece) : reindexed(source, piece));
-    std::byte* room = incoming.to_receive(in_every_row(rows, piece));
-    check((scatters ? MPI_Alltoall : MPI_Allgather)(sent, bytes, MPI_BYTE, room, bytes, MPI_BYTE,
-                                                    ranks.comm),
-          ranks.operation);
-    incoming.received();
-  }
+  const std::byte* sent = nullptr;
+  std::byte* room = nullptr;
+  int bytes = 0;
+  const auto stage = [&](const IndexMap& piece) {
+    bytes = static_cast<int>(count_of(piece.shape) * size_of(type));
+    sent = outgoing.to_send(scatters ? in_every_row(source, piece) : reindexed(source, piece));
+    room = incoming.to_receive(in_every_row(rows, piece));
+  };
+  const auto exchange = [&] {
+    return (scatters ? MPI_Alltoall : MPI_Allgather)(sent, bytes, MPI_BYTE, room, bytes, MPI_BYTE,
+                                                     call.comm);
+  };
+  const std::int64_t most = std::max<std::int64_t>(slab_elements(type) / call.count, 1);
+  call.in_pieces(pieces_of(row, most), incoming, prepare, stage, exchange);
+  return rows;
 }
 
 Tensor rows_in(const Tensor& rows, Range chosen) {
@@ -100,30 +132,27 @@ Tensor folded(Tensor rows, Combine combine) {
   return rows;
 }
 
-Tensor reduce_over(const Ranks& ranks, const Formula& formula, Combine combine,
+Tensor reduce_over(Channel channel, const Formula& formula, Combine combine,
                    const std::string& detail) {
   const Type type = formula->type;
+  const Collective call(channel, "mpi::allreduce", type, formula->shape, detail);
   const std::int64_t count = count_of(formula->shape);
-  const bool gathers =
-      count < ranks.count || count * size_of(type) <= most_gathered_bytes / ranks.count;
+  const bool gathers = call.count == 1 || count < call.count ||
+                       count * size_of(type) <= most_gathered_bytes / call.count;
   // Otherwise each rank combines one share of the elements, and the shares are gathered.
-  const Shape shape{ranks.count, gathers ? count : (count + ranks.count - 1) / ranks.count};
-  Tensor source;
-  Tensor rows;
-  agree(ranks, type, formula->shape, detail, [&] {
+  const std::int64_t share = gathers ? count : (count + call.count - 1) / call.count;
+  Tensor rows = gathered_rows(call, type, {share}, [&] {
+    // An operation that these elements lack throws here, on one rank too.
     combine(formula, formula);
-    Formula flat = reshape(formula, {count});
-    if (!gathers)
-      flat = reshape(pad(flat, {0, count_of(shape) - count}, PadMode::edge, nullptr), shape);
-    source = settled(flat);
-    rows = allocate(type, shape, place_of(formula));
+    const Formula flat = reshape(formula, {count});
+    return gathers ? flat
+                   : reshape(pad(flat, {0, call.count * share - count}, PadMode::edge, nullptr),
+                             {call.count, share});
   });
-  gather_rows(ranks, rows, std::exchange(source, {}));
-  Tensor result = folded(rows, combine);
-  if (!gathers && ranks.count > 1) {
-    gather_rows(ranks, rows, reshaped(result, {shape[1]}));
-    result = rows;
-  }
+  const auto fold = [&] {
+    return read(reshaped(folded(std::exchange(rows, {}), combine), {share}));
+  };
+  Tensor result = gathers ? folded(rows, combine) : gathered_rows(call, type, {share}, fold);
   result.layout = dense_layout(type, formula->shape);
   return result;
 }
@@ -142,56 +171,49 @@ std::optional<Op> operation_for(MPI_Op op) {
 
 }  // namespace
 
-void broadcast(const Tensor& tensor, int root, MPI_Comm comm) {
-  const Ranks ranks(comm, "mpi::broadcast");
+void broadcast(const Tensor& tensor, int root, Channel channel) {
   const Layout& layout = tensor.layout;
-  agree(ranks, layout.type, layout.shape, text(", and the root {}", root), [&] {
-    ranks.check_rank(root);
-    if (ranks.own != root) check_writable(tensor, ranks.operation);
-    settled(read(tensor));
-  });
-  Stage stage;
-  for (const IndexMap& map : pieces_of(layout.shape, slab_elements(layout.type))) {
+  const Collective call(channel, "mpi::broadcast", layout.type, layout.shape,
+                        text(", and the root {}", root));
+  const auto prepare = [&] {
+    call.check_rank(root);
+    if (call.own != root) check_writable(tensor, call.operation);
+    stored(read(tensor));
+  };
+  Stage memory;
+  std::byte* address = nullptr;
+  int bytes = 0;
+  const auto stage = [&](const IndexMap& map) {
     const Tensor piece = reindexed(tensor, map);
-    std::byte* bytes =
-        ranks.own == root ? const_cast<std::byte*>(stage.to_send(piece)) : stage.to_receive(piece);
-    check(MPI_Bcast(bytes, static_cast<int>(byte_count(piece.layout)), MPI_BYTE, root, comm),
-          ranks.operation);
-    if (ranks.own != root) stage.received();
-  }
+    address =
+        call.own == root ? const_cast<std::byte*>(memory.to_send(piece)) : memory.to_receive(piece);
+    bytes = static_cast<int>(byte_count(piece.layout));
+  };
+  call.in_pieces(pieces_of(layout.shape, slab_elements(layout.type)), memory, prepare, stage,
+                 [&] { return MPI_Bcast(address, bytes, MPI_BYTE, root, call.comm); });
 }
 
-Tensor allgather(const Formula& source, MPI_Comm comm) {
-  const Ranks ranks(comm, "mpi::allgather");
-  Tensor own;
-  Tensor rows;
-  agree(ranks, source->type, source->shape, "", [&] {
-    own = settled(source);
-    rows = allocate(source->type, with_rows(ranks.count, source->shape), place_of(source));
-  });
-  gather_rows(ranks, rows, own);
-  return rows;
+Tensor allgather(const Formula& source, Channel channel) {
+  const Collective call(channel, "mpi::allgather", source->type, source->shape);
+  return gathered_rows(call, source->type, source->shape, [&] { return source; });
 }
 
-Tensor alltoall(const Formula& source, MPI_Comm comm) {
-  const Ranks ranks(comm, "mpi::alltoall");
-  Tensor own;
-  Tensor rows;
-  agree(ranks, source->type, source->shape, "", [&] {
-    if (source->shape.empty() || source->shape[0] != ranks.count) {
-      throw ShapeError(
-          text("mpi::alltoall: the first axis has a part for each of the {} ranks, and the shape "
-               "is {}. Reshape it.",
-               ranks.count, to_string(source->shape)));
-    }
-    own = settled(source);
-    rows = allocate(source->type, source->shape, place_of(source));
-  });
-  gather_rows(ranks, rows, own);
-  return rows;
+Tensor alltoall(const Formula& source, Channel channel) {
+  const Shape& shape = source->shape;
+  const Collective call(channel, "mpi::alltoall", source->type, shape);
+  return gathered_rows(call, source->type, std::span(shape.begin() + !shape.empty(), shape.end()),
+                       [&] {
+                         if (shape.empty() || shape[0] != call.count) {
+                           throw ShapeError(
+                               text("mpi::alltoall: the first axis has a part for each of the {} "
+                                    "ranks, and the shape is {}. Reshape it.",
+                                    call.count, to_string(shape)));
+                         }
+                         return source;
+                       });
 }
 
-Tensor allreduce(const Formula& source, MPI_Op op, MPI_Comm comm) {
+Tensor allreduce(const Formula& source, MPI_Op op, Channel channel) {
   const std::optional<Op> own = operation_for(op);
   const auto combine = [&](const Formula& a, const Formula& b) {
     if (!own || is_record(a->type)) {
@@ -203,12 +225,12 @@ Tensor allreduce(const Formula& source, MPI_Op op, MPI_Comm comm) {
       throw Unsupported("mpi::allreduce: a sum of bool is no bool. Cast it, or use MPI_LOR.");
     return convert(operate(*own, a, b), a->type);
   };
-  return reduce_over(Ranks(comm, "mpi::allreduce"), source, combine,
+  return reduce_over(channel, source, combine,
                      text(", and the operation {}", own ? rule_of(*own).name : "of a user"));
 }
 
-Tensor allreduce_with(const Formula& source, Combine combine, MPI_Comm comm) {
-  return reduce_over(Ranks(comm, "mpi::allreduce"), source, combine, ", and a function");
+Tensor allreduce_with(const Formula& source, Combine combine, Channel channel) {
+  return reduce_over(channel, source, combine, ", and a function");
 }
 
 }  // namespace weft::detail::mpi

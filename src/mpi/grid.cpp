@@ -44,6 +44,7 @@ Grid::Grid(const Ranks& ranks) {
   check(MPI_Cart_get(ranks.comm, count, extents_.data(), wraps_.data(), position_.data()),
         ranks.operation);
   check(MPI_Comm_dup(ranks.comm, &comm_), ranks.operation);
+  check(MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN), ranks.operation);
 }
 
 Grid::~Grid() {

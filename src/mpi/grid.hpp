@@ -22,7 +22,8 @@ class Grid {
   ~Grid();
 
   int axes() const { return static_cast<int>(extents_.size()); }
-  /// A duplicate, so that no receive of the user's can take a halo's message.
+  /// A duplicate, so that no receive of the user's can take a halo's message. It returns its
+  /// errors.
   MPI_Comm comm() const { return comm_; }
   /// The rank that is -1, 0 or 1 steps away along each axis, or MPI_PROC_NULL.
   int neighbour(const Shape& steps) const;

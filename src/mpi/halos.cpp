@@ -2,20 +2,22 @@
 // corners and nothing is left to do between the start and the finish.
 #include <algorithm>
 #include <cstdio>
-#include <deque>
+#include <functional>
 
 #include "base/text.hpp"
 #include "mpi/grid.hpp"
 #include "mpi/messages.hpp"
 #include "mpi/stage.hpp"
+#include "weft/stream.hpp"
 
 namespace weft {
 namespace detail::mpi {
 
 class HaloExchange {
  public:
-  HaloExchange(Tensor field, const Shape& widths, const Ranks& ranks)
+  HaloExchange(Tensor field, const Shape& widths, const Ranks& ranks, std::uint64_t members)
       : field_(std::move(field)),
+        members_(members),
         grid_(Grid::of(ranks)),
         own_(ranks.own),
         messages_(ranks.operation) {
@@ -29,7 +31,8 @@ class HaloExchange {
 
   void start(weft::mpi::Halo halo) {
     const Place place = staging_place(place_of(field_).device);
-    std::vector<std::pair<Tensor, Partner>> outgoing;
+    const Channel channel{grid_->comm(), members_};
+    std::vector<std::function<void()>> swaps;
     int directions = 1;
     for (int axis = 0; axis < grid_->axes(); ++axis) directions *= 3;
     for (int direction = 0; direction < directions; ++direction) {
@@ -38,21 +41,24 @@ class HaloExchange {
       if (rank == MPI_PROC_NULL || !is_wanted(steps, halo)) continue;
       // A tag names the direction in which its message travels.
       const int opposite = directions - 1 - direction;
-      Arrival& arrival = arrivals_.emplace_back(
-          Arrival{cells(steps, 0), {}, {grid_->comm(), rank, first_tag_ + opposite}});
+      const Tensor ghosts = cells(steps, 0);
       if (rank == own_) {
-        arrival.copy = evaluate(read(cells(steps_of(opposite), 1)));
+        arrivals_.push_back({ghosts, evaluate(read(cells(steps_of(opposite), 1)))});
         continue;
       }
-      arrival.copy = allocate(field_.layout.type, arrival.ghosts.layout.shape, place);
-      outgoing.emplace_back(evaluate(read(cells(steps, 1)), place),
-                            Partner{grid_->comm(), rank, first_tag_ + direction});
+      const Tensor outgoing = evaluate(read(cells(steps, 1)), place);
+      const Tensor incoming = allocate(field_.layout.type, ghosts.layout.shape, place);
+      arrivals_.push_back({ghosts, incoming});
+      swaps.emplace_back([=, this] {
+        messages_.swap(outgoing, {channel, rank, first_tag_ + direction}, incoming,
+                       {channel, rank, first_tag_ + opposite});
+      });
     }
-    // All the packing is queued by now, so the first wait is the only one.
-    for (Arrival& arrival : arrivals_) {
-      if (arrival.from.rank != own_) messages_.receive(arrival.copy, arrival.from);
-    }
-    for (const auto& [copy, to] : outgoing) messages_.send(copy, to);
+    if (swaps.empty()) return;
+    // One wait for all the packing. A fault is thrown here, before any neighbour hears of us.
+    current_stream(place.device).synchronize();
+    const FaultsHeld held;
+    for (const auto& swap : swaps) swap();
   }
 
   void finish() {
@@ -68,7 +74,6 @@ class HaloExchange {
   struct Arrival {
     Tensor ghosts;
     Tensor copy;
-    Partner from;
   };
 
   void set_widths(const Shape& given, const char* operation) {
@@ -128,11 +133,12 @@ class HaloExchange {
   }
 
   Tensor field_;
+  std::uint64_t members_;
   std::shared_ptr<Grid> grid_;
   int own_;
   Shape widths_;
   int first_tag_ = 0;
-  std::deque<Arrival> arrivals_;
+  std::vector<Arrival> arrivals_;
   Messages messages_;
 };
 
@@ -140,13 +146,19 @@ class HaloExchange {
 
 namespace mpi {
 
-Halos::Halos(const detail::Tensor& field, const Shape& widths, MPI_Comm grid, Halo halo)
+Halos::Halos(const detail::Tensor& field, const Shape& widths, detail::mpi::Channel grid, Halo halo)
     : exchange_(std::make_unique<detail::mpi::HaloExchange>(
-          field, widths, detail::mpi::Ranks(grid, "mpi::exchange_halos"))) {
+          field, widths, detail::mpi::Ranks(grid.comm, "mpi::exchange_halos"), grid.members)) {
   exchange_->start(halo);
 }
 
 Halos::Halos(Halos&& other) noexcept = default;
+
+Halos& Halos::operator=(Halos&& other) noexcept {
+  Halos taken(std::move(other));
+  exchange_.swap(taken.exchange_);
+  return *this;
+}
 
 Halos::~Halos() {
   if (!exchange_ || std::uncaught_exceptions() > exchange_->exceptions) return;

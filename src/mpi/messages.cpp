@@ -2,6 +2,7 @@
 #include "mpi/messages.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <exception>
 
 #include "base/layout.hpp"
@@ -15,19 +16,25 @@ struct Header {
   static constexpr std::int64_t own_mark = 0x31'74'66'65'77;  // "weft1"
 
   Header() = default;
-  explicit Header(const Layout& layout)
-      : mark(own_mark), type(static_cast<std::int64_t>(layout.type)), rank(layout.shape.rank()) {
+  Header(const Layout& layout, Channel channel)
+      : mark(own_mark),
+        members(channel.members),
+        type(static_cast<std::int64_t>(layout.type)),
+        rank(layout.shape.rank()) {
     std::ranges::copy(layout.shape, extents.begin());
   }
 
+  bool operator==(const Header&) const = default;
+
   std::int64_t mark = 0;
+  std::uint64_t members = 0;
   std::int64_t type = 0;
   std::int64_t rank = 0;
   std::array<std::int64_t, max_rank> extents{};
 };
 
-std::string described(Type type, const Shape& shape) {
-  return text("{} of shape {}", name_of(type), to_string(shape));
+std::string described(const Layout& layout) {
+  return text("{} of shape {}", name_of(layout.type), to_string(layout.shape));
 }
 
 }  // namespace
@@ -37,7 +44,8 @@ class Message {
   static constexpr std::size_t lanes = 2;
   static constexpr std::size_t header_lane = lanes;
 
-  Message(Partner partner, const char* operation) : partner_(partner), operation_(operation) {
+  Message(bool sends, Partner partner, const char* operation)
+      : sends_(sends), partner_(partner), operation_(operation) {
     requests.fill(MPI_REQUEST_NULL);
   }
   virtual ~Message() = default;
@@ -45,8 +53,22 @@ class Message {
   virtual void start() = 0;
   /// The lane's request is done.
   virtual void advance(std::size_t lane, const MPI_Status& status) = 0;
+  virtual bool may_be_cut_short(std::size_t /*lane*/) const { return false; }
+
   /// Gives up the requests. False if MPI may still use the memory.
-  virtual bool abandon() noexcept = 0;
+  bool abandon() noexcept {
+    bool is_idle = true;
+    for (MPI_Request& request : requests) {
+      if (request == MPI_REQUEST_NULL) continue;
+      // MPI cannot take a send back.
+      if (!sends_) MPI_Cancel(&request);
+      int is_done = 0;
+      MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+      if (is_done == 0) MPI_Request_free(&request);
+      is_idle = is_idle && is_done != 0;
+    }
+    return is_idle;
+  }
 
   std::array<MPI_Request, lanes + 1> requests{};
   /// Why the elements were dropped.
@@ -55,6 +77,37 @@ class Message {
  protected:
   void cut(const Layout& layout) { pieces_ = pieces_of(layout.shape, slab_elements(layout.type)); }
 
+  void post(std::size_t lane, const void* address, int count, MPI_Datatype unit) {
+    const auto& to = partner_;
+    check(sends_ ? MPI_Isend(address, count, unit, to.rank, to.tag, to.comm, &requests[lane])
+                 : MPI_Irecv(const_cast<void*>(address), count, unit, to.rank, to.tag, to.comm,
+                             &requests[lane]),
+          operation_);
+  }
+  void post(std::size_t lane, std::span<const std::byte> bytes) {
+    if (!bytes.empty()) post(lane, bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE);
+  }
+  void post_header() { post(header_lane, std::as_bytes(std::span(&header_, 1))); }
+
+  /// What the header that arrived describes.
+  Layout sent_layout() const {
+    if (header_.mark != Header::own_mark || header_.rank < 0 || header_.rank > max_rank)
+      throw Error(
+          text("{}: the message from rank {} was not sent by Weft.", operation_, partner_.rank));
+    return dense_layout(static_cast<Type>(header_.type),
+                        std::span(header_.extents.data(), header_.rank));
+  }
+  void check_fit(const Layout& own) const {
+    const Layout sent = sent_layout();
+    if (header_ == Header(own, partner_)) return;
+    const bool looks_alike = sent.type == own.type && sent.shape == own.shape;
+    throw ShapeError(
+        text("{}: rank {} sent {}, and the destination is {}. The message was dropped.", operation_,
+             partner_.rank, described(sent),
+             looks_alike ? "of a struct with other members" : described(own)));
+  }
+
+  bool sends_;
   Partner partner_;
   const char* operation_;
   Header header_;
@@ -68,32 +121,20 @@ namespace {
 class Outgoing final : public Message {
  public:
   Outgoing(Tensor source, Partner to, const char* operation)
-      : Message(to, operation), source_(std::move(source)) {}
+      : Message(true, to, operation), source_(std::move(source)) {}
 
   void start() override {
-    header_ = Header(source_.layout);
+    header_ = Header(source_.layout, partner_);
     cut(source_.layout);
     // What can fail does so before the partner hears of anything.
     std::array<std::span<const std::byte>, lanes> first;
     for (std::size_t lane = 0; lane < lanes; ++lane) first[lane] = pack(lane);
-    post(header_lane, std::as_bytes(std::span(&header_, 1)));
+    post_header();
     for (std::size_t lane = 0; lane < lanes; ++lane) post(lane, first[lane]);
   }
 
   void advance(std::size_t lane, const MPI_Status& /*status*/) override {
     if (lane != header_lane) post(lane, pack(lane));
-  }
-
-  // MPI cannot take a send back.
-  bool abandon() noexcept override {
-    bool is_idle = true;
-    for (MPI_Request& request : requests) {
-      int is_done = 0;
-      MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
-      if (is_done == 0) MPI_Request_free(&request);
-      is_idle = is_idle && is_done != 0;
-    }
-    return is_idle;
   }
 
  private:
@@ -103,43 +144,26 @@ class Outgoing final : public Message {
     return {stages_[lane].to_send(piece), static_cast<std::size_t>(byte_count(piece.layout))};
   }
 
-  void post(std::size_t lane, std::span<const std::byte> bytes) {
-    if (bytes.empty()) return;
-    check(MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, partner_.rank,
-                    partner_.tag, partner_.comm, &requests[lane]),
-          operation_);
-  }
-
   Tensor source_;
 };
 
 class Incoming final : public Message {
  public:
   Incoming(Tensor& destination, Partner& from, std::optional<Place> place, const char* operation)
-      : Message(from, operation), destination_(destination), sender_(from.rank), place_(place) {}
+      : Message(false, from, operation),
+        destination_(destination),
+        sender_(from.rank),
+        place_(place) {}
 
   void start() override {
     if (!place_) make_first_rooms();
-    post(header_lane, std::as_writable_bytes(std::span(&header_, 1)));
+    post_header();
   }
 
   void advance(std::size_t lane, const MPI_Status& status) override {
     if (lane == header_lane) return open(status);
     if (!refusal) stages_[lane].received();
     post(lane, room(lane));
-  }
-
-  bool abandon() noexcept override {
-    bool is_idle = true;
-    for (MPI_Request& request : requests) {
-      if (request == MPI_REQUEST_NULL) continue;
-      int is_done = 0;
-      MPI_Cancel(&request);
-      MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
-      if (is_done == 0) MPI_Request_free(&request);
-      is_idle = is_idle && is_done != 0;
-    }
-    return is_idle;
   }
 
  private:
@@ -151,10 +175,7 @@ class Incoming final : public Message {
   void open(const MPI_Status& status) {
     sender_ = partner_.rank = status.MPI_SOURCE;
     partner_.tag = status.MPI_TAG;
-    if (header_.mark != Header::own_mark || header_.rank < 0 || header_.rank > max_rank)
-      throw Error(text("{}: the message from rank {} was not sent by Weft.", operation_, sender_));
-    const Layout sent = dense_layout(static_cast<Type>(header_.type),
-                                     std::span(header_.extents.data(), header_.rank));
+    const Layout sent = sent_layout();
     try {
       accept(sent);
     } catch (const Error&) {
@@ -169,13 +190,7 @@ class Incoming final : public Message {
   }
 
   void accept(const Layout& sent) {
-    const Layout& own = destination_.layout;
-    if (sent.type != own.type || (!place_ && sent.shape != own.shape)) {
-      throw ShapeError(
-          text("{}: rank {} sent {}, and the destination is {}. The message was dropped.",
-               operation_, sender_, described(sent.type, sent.shape),
-               place_ ? name_of(own.type) : described(own.type, own.shape)));
-    }
+    check_fit(place_ ? dense_layout(destination_.layout.type, sent.shape) : destination_.layout);
     if (!place_) return;
     destination_ = allocate(sent.type, sent.shape, *place_);
     make_first_rooms();
@@ -192,19 +207,54 @@ class Incoming final : public Message {
     return {stages_[lane].to_receive(piece), static_cast<std::size_t>(byte_count(piece.layout))};
   }
 
-  void post(std::size_t lane, std::span<std::byte> bytes) {
-    if (bytes.empty()) return;
-    check(MPI_Irecv(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, partner_.rank,
-                    partner_.tag, partner_.comm, &requests[lane]),
-          operation_);
-  }
-
   Tensor& destination_;
   int& sender_;
   std::optional<Place> place_;
   std::array<std::span<std::byte>, lanes> first_;
   std::array<std::vector<std::byte>, lanes> dropped_;
   Type dropped_type_ = Type::u8;
+};
+
+/// A message in one piece. Its receiver asks for that with the header, so it travels at once.
+class Parcel final : public Message {
+ public:
+  Parcel(bool sends, Tensor dense, Partner partner, const char* operation)
+      : Message(sends, partner, operation), dense_(std::move(dense)) {
+    dense_.storage->wait_for_host(sends ? Intent::read : Intent::write);
+    if (sends) header_ = Header(dense_.layout, partner);
+  }
+
+  void start() override {
+    post_header();
+    const std::int64_t bytes = byte_count(dense_.layout);
+    if (bytes <= INT_MAX) return post(0, dense_.address, static_cast<int>(bytes), MPI_BYTE);
+    constexpr int block = 1 << 30;
+    const std::array counts{static_cast<int>(bytes / block), static_cast<int>(bytes % block)};
+    const std::array<MPI_Aint, 2> offsets{0, bytes - counts[1]};
+    std::array<MPI_Datatype, 2> units{MPI_DATATYPE_NULL, MPI_BYTE};
+    MPI_Datatype whole = MPI_DATATYPE_NULL;
+    check(MPI_Type_contiguous(block, MPI_BYTE, units.data()), operation_);
+    check(MPI_Type_create_struct(2, counts.data(), offsets.data(), units.data(), &whole),
+          operation_);
+    check(MPI_Type_commit(&whole), operation_);
+    post(0, dense_.address, 1, whole);
+    MPI_Type_free(&whole);
+    MPI_Type_free(units.data());
+  }
+
+  void advance(std::size_t lane, const MPI_Status& /*status*/) override {
+    if (sends_ || lane != header_lane) return;
+    try {
+      check_fit(dense_.layout);
+    } catch (const Error&) {
+      refusal = std::current_exception();
+    }
+  }
+
+  bool may_be_cut_short(std::size_t lane) const override { return lane != header_lane; }
+
+ private:
+  Tensor dense_;
 };
 
 }  // namespace
@@ -232,7 +282,15 @@ void Messages::receive(Tensor& destination, Partner& from, std::optional<Place> 
   messages_.emplace_back(std::make_unique<Incoming>(destination, from, place, operation_))->start();
 }
 
+void Messages::swap(const Tensor& outgoing, Partner to, const Tensor& incoming, Partner from) {
+  auto sent = std::make_unique<Parcel>(true, outgoing, to, operation_);
+  messages_.emplace_back(std::make_unique<Parcel>(false, incoming, from, operation_))->start();
+  messages_.emplace_back(std::move(sent))->start();
+}
+
 void Messages::finish() {
+  // A fault of other work would tear a message in two.
+  const FaultsHeld held;
   constexpr std::size_t each = Message::lanes + 1;
   std::vector<MPI_Request> requests;
   for (const auto& message : messages_)
@@ -242,8 +300,15 @@ void Messages::finish() {
     MPI_Status status;
     const int result =
         MPI_Waitany(static_cast<int>(requests.size()), requests.data(), &done, &status);
-    if (done != MPI_UNDEFINED) messages_[done / each]->requests[done % each] = requests[done];
-    check(result, operation_);
+    // At an error Open MPI frees every request that has failed, not only this one.
+    for (std::size_t i = 0; i < requests.size(); ++i)
+      messages_[i / each]->requests[i % each] = requests[i];
+    // A parcel that is too long has a header that says so.
+    int kind = MPI_SUCCESS;
+    MPI_Error_class(result, &kind);
+    if (kind != MPI_ERR_TRUNCATE || done == MPI_UNDEFINED ||
+        !messages_[done / each]->may_be_cut_short(done % each))
+      check(result, operation_);
     if (done == MPI_UNDEFINED) break;
     Message& message = *messages_[done / each];
     message.advance(done % each, status);

@@ -22,6 +22,10 @@ class Messages {
   /// destination has a type alone, and is made there in the sender's shape.
   void receive(Tensor& destination, Partner& from, std::optional<Place> place = std::nullopt);
 
+  /// Both are new dense tensors in memory that MPI can use. They travel from now on, whether or not
+  /// either rank is in `finish`. The communicator must return its errors, and carry nothing else.
+  void swap(const Tensor& outgoing, Partner to, const Tensor& incoming, Partner from);
+
   /// Waits for all. Then it throws for the first that did not fit its destination.
   void finish();
 

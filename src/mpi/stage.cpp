@@ -45,10 +45,12 @@ const std::byte* Stage::to_send(const Tensor& piece) {
 std::byte* Stage::to_receive(const Tensor& piece) {
   choose_memory(piece);
   dense_.storage->wait_for_host(Intent::write);
+  is_open_ = true;
   return dense_.address;
 }
 
 void Stage::received() {
+  if (!std::exchange(is_open_, false)) return;
   dense_.storage->note_write();
   if (dense_.storage != piece_.storage) execute(piece_, input_of(dense_));
 }

@@ -22,7 +22,7 @@ class Stage {
   const std::byte* to_send(const Tensor& piece);
   /// Room for them, once that may be written.
   std::byte* to_receive(const Tensor& piece);
-  /// They have arrived in that room.
+  /// They have arrived in that room. With no room open it does nothing.
   void received();
 
  private:
@@ -32,6 +32,7 @@ class Stage {
   Tensor piece_;
   Tensor dense_;
   Tensor buffer_;
+  bool is_open_ = false;
 };
 
 }  // namespace weft::detail::mpi

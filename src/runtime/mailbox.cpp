@@ -20,7 +20,12 @@ struct ThreadWordsOwner {
   ~ThreadWordsOwner() { delete[] std::exchange(thread_words, nullptr); }
 };
 
+thread_local int holds = 0;
+
 }  // namespace
+
+FaultsHeld::FaultsHeld() { ++holds; }
+FaultsHeld::~FaultsHeld() { --holds; }
 
 std::uint64_t* Mailbox::words() {
   if (context_.device().is_cpu()) {
@@ -54,6 +59,7 @@ void Mailbox::follow(Mailbox& source) {
 }
 
 void Mailbox::deliver() {
+  if (holds > 0) return;
   if (has_sources_) {
     for (Mailbox* source : sources()) source->deliver_own();
   }

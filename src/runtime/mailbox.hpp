@@ -12,6 +12,15 @@ namespace weft::detail {
 
 class Context;
 
+/// While one lasts, this thread's waits leave faults for a later wait to throw.
+class FaultsHeld {
+ public:
+  FaultsHeld();
+  FaultsHeld(const FaultsHeld&) = delete;
+  FaultsHeld& operator=(const FaultsHeld&) = delete;
+  ~FaultsHeld();
+};
+
 class Mailbox {
  public:
   explicit Mailbox(Context& context) : context_(context) {}

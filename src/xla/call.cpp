@@ -86,8 +86,8 @@ class Call {
       throw PlaceError(text("xla: argument {} is on another Client's devices.", number));
     if (shards->tiling != slot.tiling) {
       throw PlaceError(
-          text("xla: an array in argument {} is {}, and the function takes it {}. Put it with the "
-               "function's Sharding.",
+          text("xla: an array in argument {} is {}, and the function takes it {}. Put it again; "
+               "Sharding(mesh) is whole on each device.",
                number, shards->tiling.described(), slot.tiling.described()));
     }
   }

@@ -7,23 +7,12 @@
 #include "base/text.hpp"
 #include "hlo/stablehlo.hpp"
 #include "jit/leaves.hpp"
+#include "xla/compile_options.hpp"
 
 namespace weft::detail::xla {
 namespace {
 
 using Among = Recorded::Location::Among;
-
-/// A CompileOptionsProto, whose field 3 holds the replicas (4), the partitions (5), whether
-/// XLA partitions (6), and whether with Shardy (19). So few bytes are not worth protobuf and XLA's
-/// schemas.
-std::string compile_options(int partitions) {
-  std::string build = "\x20\x01\x28";
-  int rest = partitions;
-  for (; rest >= 0x80; rest >>= 7) build += static_cast<char>(rest | 0x80);
-  build += static_cast<char>(rest);
-  if (partitions > 1) build += "\x30\x01\x98\x01\x01";
-  return std::string{'\x1a', static_cast<char>(build.size())} + build;
-}
 
 std::vector<std::string> attributes_of(const std::vector<Compiled::Slot>& slots,
                                        std::set<std::string>& meshes) {
@@ -89,9 +78,14 @@ std::vector<Tiling> tilings_for(const Flat& arguments, const weft::xla::Sharding
       const Shards* shards = shards_of(leaf);
       if (!shardings.arguments.empty())
         tilings.emplace_back(shape_of_leaf(leaf), devices, shardings.arguments[argument]);
-      else if (shards != nullptr && shards->tiling.devices() == devices)
-        tilings.push_back(shards->tiling);
-      else tilings.emplace_back(shape_of_leaf(leaf), devices);
+      else if (shards == nullptr) tilings.emplace_back(shape_of_leaf(leaf), devices);
+      else tilings.push_back(shards->tiling);
+      if (tilings.back().devices() != devices) {
+        throw PlaceError(
+            text("compile: argument {} is {}, and the function runs on {}. Put it with "
+                 "Sharding(mesh), which is whole on each.",
+                 argument + 1, tilings.back().described(), devices));
+      }
     }
   }
   return tilings;
@@ -140,7 +134,7 @@ void Compiled::load() {
   program.code_size = text.size();
   program.format = format.data();
   program.format_size = format.size();
-  const std::string options = compile_options(devices_);
+  const std::string options = compile_options(engine->platform(), devices_);
   Padded<PJRT_Client_Compile_Args> arguments;
   arguments.client = engine->client;
   arguments.program = &program;

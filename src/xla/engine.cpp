@@ -42,7 +42,14 @@ PJRT_Client* new_client(const Plugin& plugin, const weft::xla::Options& options)
   Padded<PJRT_Client_Create_Args> arguments;
   arguments.create_options = values.data();
   arguments.num_options = values.size();
-  plugin.check(plugin->PJRT_Client_Create(&arguments), "make a client");
+  PJRT_Error* error = nullptr;
+  try {
+    error = plugin->PJRT_Client_Create(&arguments);
+  } catch (const std::exception& thrown) {
+    throw Error(
+        text("XLA failed to make a client: {}. Is an option of the wrong type?", thrown.what()));
+  }
+  plugin.check(error, "make a client");
   return arguments.client;
 }
 

@@ -97,6 +97,17 @@ TEST_F(Halos, SendTheCellsAsTheyWereAtTheStart) {
   EXPECT_ELEMENTS(y, 10 + previous, 10 + own, 10 + own, 10 + next);
 }
 
+TEST_F(Halos, TravelBeforeTheNeighbourFinishes) {
+  const Block ring({1}, {2}, {1});
+  Array<int> x = full({4, 1 << 18}, own);
+  mpi::Halos halos = mpi::start_halos(x, {1}, ring.grid);
+  halos = mpi::start_halos(x, {1}, ring.grid);
+  if (own % 2 == 0) halos.finish();
+  MPI_Barrier(world);
+  halos.finish();
+  EXPECT_ELEMENTS(x(all(), -1), previous, own, own, next);
+}
+
 TEST_F(Halos, RefuseWhatDoesNotFit) {
   const Block block({1, 1}, {2, 2}, {1, 1});
   Array<int> x = zeros<int>({4, 4});
@@ -104,8 +115,11 @@ TEST_F(Halos, RefuseWhatDoesNotFit) {
   EXPECT_REFUSED(mpi::exchange_halos(x(0), {1}, block.grid), ShapeError, "2 axes");
   EXPECT_REFUSED(mpi::exchange_halos(x, {1, 2}, block.grid), ShapeError, "width of 2");
   const Block ring({1}, {2}, {1});
-  Array<int> uneven = zeros<int>({4, 1 + own % 2});
-  EXPECT_REFUSED(mpi::exchange_halos(uneven, {1}, ring.grid), ShapeError, "sent int32");
+  for (const int longer : {1, 1 << 18}) {
+    Array<int> uneven = full({4, own % 2 * longer}, own);
+    EXPECT_REFUSED(mpi::exchange_halos(uneven, {1}, ring.grid), ShapeError, "sent int32");
+    EXPECT_TRUE(all_equal(uneven, own));
+  }
 }
 
 }  // namespace

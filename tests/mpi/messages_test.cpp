@@ -90,6 +90,36 @@ TEST_F(Messages, ThatDoNotFitAreDroppedAndTheNextArrives) {
   EXPECT_TRUE(all_equal(x, 2));
 }
 
+TEST_F(Messages, OfAnotherStructOfThatSizeAreRefused) {
+  Array<Map> x = full({2}, Map{1, 2});
+  const Array<Affine<float>> other = full({2}, Affine<float>{3, 4});
+  EXPECT_REFUSED(mpi::sendrecv(other, next, x, previous, world), ShapeError, "other members");
+  EXPECT_REFUSED(own == 1 ? mpi::allgather(x, world).size() : mpi::allgather(other, world).size(),
+                 ShapeError, "calls differ");
+  EXPECT_TRUE(all_equal(x, Map{1, 2}));
+}
+
+/// On the CPU it is thrown at once; elsewhere it stays queued.
+void queue_a_fault() {
+  const Array<int> bad = array<int>({99});
+  synchronize();
+  if (!default_device().is_cpu()) static_cast<void>(eval(take(arange<float>(4), bad)));
+}
+
+TEST_F(Messages, OutliveAFaultOfOtherWork) {
+  if (own % 2 == 0) {
+    for (const int value : {1, 2}) mpi::send(full({9}, value), own + 1, world);
+    return;
+  }
+  queue_a_fault();
+  const Array<int> first = mpi::receive<int>(own - 1, world);
+  if (!default_device().is_cpu()) {
+    EXPECT_THROW(synchronize(), IndexError);
+  }
+  EXPECT_TRUE(all_equal(first, 1));
+  EXPECT_TRUE(all_equal(mpi::receive<int>(own - 1, world), 2));
+}
+
 TEST_F(Messages, RefuseBadArguments) {
   Array<int> x = zeros<int>({2});
   EXPECT_REFUSED(mpi::send(x, count, world), IndexError, "no rank");
@@ -184,12 +214,34 @@ TEST_F(Collectives, ThrowOnAllRanksOrOnNone) {
   EXPECT_EQ(mpi::allreduce(ones<int>({}), MPI_SUM, world).item(), count);
 }
 
+TEST_F(Collectives, LeaveNoRankWaitingWhenOneFails) {
+  Array<int> x = ones<int>({2, 1 << 16});
+  const auto failures = [&](const auto& spoil) {
+    int failed = 0;
+    for (int call = 0; call < 2; ++call) {
+      try {
+        [[maybe_unused]] const auto spoiled = own == 1 ? spoil() : nullptr;
+        if (call == 0) mpi::broadcast(transpose(x), 0, world);
+        else x = mpi::allreduce(x, MPI_MAX, world);
+        synchronize();
+      } catch (const Error&) {
+        ++failed;
+      }
+    }
+    return failed;
+  };
+  EXPECT_EQ(failures([] { return std::make_unique<MemoryLimit>(0); }), 2);
+  const int faults = failures([] { return queue_a_fault(), nullptr; });
+  EXPECT_TRUE(own != 1 || faults == (default_device().is_cpu() ? 0 : 2));
+  EXPECT_TRUE(all_equal(mpi::allreduce(x, MPI_SUM, world), count));
+}
+
 /// Arrays of more elements than an int counts, whose rows are constant.
 class Large : public Ranks {
  protected:
   static constexpr std::int64_t rows = (1 << 15) + 3;
 
-  static bool holds_pattern_times(const Array<std::uint8_t>& x, int factor) {
+  static bool holds_pattern_times(const View<const std::uint8_t>& x, int factor) {
     const auto expected =
         listed(rows, [&](int i) { return static_cast<std::uint8_t>(i % 251 * factor); });
     return eval(min(x, {1})).to_vector() == expected && eval(max(x, {1})).to_vector() == expected;
@@ -206,6 +258,17 @@ TEST_F(Large, AreSent) {
   if (own != 1) x = 0;
   mpi::broadcast(x, 1, world);
   EXPECT_TRUE(holds_pattern_times(x, 1));
+}
+
+TEST_F(Large, AreGhosts) {
+  const int wraps = 0;
+  MPI_Comm line = MPI_COMM_NULL;
+  MPI_Cart_create(world, 1, &count, &wraps, 0, &line);
+  Array<std::uint8_t> x = zeros<std::uint8_t>({3, rows, pattern.shape(1)});
+  x(1) = pattern;
+  mpi::exchange_halos(x, {1}, line);
+  EXPECT_TRUE(holds_pattern_times(x(own == 0 ? 2 : 0), 1));
+  MPI_Comm_free(&line);
 }
 
 TEST_F(Large, AreReduced) {

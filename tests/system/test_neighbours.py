@@ -5,6 +5,7 @@ import os
 import sys
 import weakref
 
+import jax.numpy as jnp
 import manual
 import numpy as np
 from harness import BIN, BUILD, CXX, ROOT, Case
@@ -33,8 +34,21 @@ class NumPy(Case):
         gc.collect()
         weft_example.smoothed(x + 100)
         first += 1
-        np.testing.assert_array_equal(second, (np.roll(x, 1, 1) + 2 * x + np.roll(x, -1, 1)) / 4 + 1)
+        np.testing.assert_array_equal(
+            second, (np.roll(x, 1, 1) + 2 * x + np.roll(x, -1, 1)) / 4 + 1
+        )
         self.assertEqual(np.from_dlpack(weft_example.smoothed(x[:0])).shape, (0, 7))
+
+    def test_a_consumers_wishes_are_followed(self):
+        result = weft_example.smoothed(np.ones(4, "float32"))
+        copied = np.from_dlpack(result, copy=True)
+        self.assertEqual(list(copied), [1] * 4)
+        self.assertFalse(np.shares_memory(copied, np.from_dlpack(result, device="cpu")))
+        self.assertRaises(BufferError, result.__dlpack__, dl_device=(2, 0))
+
+    def test_jax_speaks_the_older_form(self):
+        result = weft_example.smoothed(jnp.array([4.0, 0, 0, 0]))
+        self.assertEqual(list(jnp.from_dlpack(result)), [2, 1, 0, 1])
 
     def test_a_refused_array_is_let_go(self):
         constant = np.ones(3, "float32")
@@ -74,7 +88,9 @@ class Installed(Case):
                 (self.folder / f"{names[-1]}.cpp").write_text(source)
                 lines.append(f"add_executable({names[-1]} {names[-1]}.cpp)")
         (self.folder / "CMakeLists.txt").write_text("\n".join(lines))
-        self.output("cmake", "-G", "Ninja", ".", f"-DCMAKE_PREFIX_PATH={self.folder}/prefix", CXX=CXX)
+        self.output(
+            "cmake", "-G", "Ninja", ".", f"-DCMAKE_PREFIX_PATH={self.folder}/prefix", CXX=CXX
+        )
         self.output("cmake", "--build", ".")
         for name in names:
             launcher = ["mpirun", "-n", "4"] if name.startswith("mpi") else []
@@ -82,7 +98,9 @@ class Installed(Case):
 
         # The mock has two cards, and the manual's first program prints each rank's.
         mock = f"{BUILD}/mock:{os.environ['WEFT_LIBRARY_PATH']}"
-        output = self.output("mpirun", "-n", "3", "./mpi0", WEFT_DEVICE="gpu", WEFT_LIBRARY_PATH=mock)
+        output = self.output(
+            "mpirun", "-n", "3", "./mpi0", WEFT_DEVICE="gpu", WEFT_LIBRARY_PATH=mock
+        )
         self.assertEqual(
             sorted(line for line in output.splitlines() if line.startswith("rank")),
             ["rank 0 has hip:0", "rank 1 has hip:1", "rank 2 has hip:0"],

@@ -132,6 +132,8 @@ TEST(Xla, RunsLoopsProductsAndGradients) {
   EXPECT_ELEMENTS(client().compile(grad(loss), x)(x), 24, 56, 40, 72);
 }
 
+TEST(Xla, KeepsNaN) { expect_nan_kept({}); }
+
 TEST(Xla, RefusesOtherArgumentsAndChangesNothing) {
   State state = first_state();
   const auto step = client().compile(advance, state, 0.0);
@@ -153,6 +155,8 @@ TEST(Xla, SaysWhatIsWrongWithAPlugin) {
   EXPECT_REFUSED(xla::Client("/no/such {plugin}.so"), Unsupported, "/no/such {plugin}.so");
   EXPECT_REFUSED(xla::Client("libm.so.6"), Unsupported, "no PJRT plugin");
   EXPECT_THAT(client().platform(), testing::AnyOf("cpu", "cuda"));
+  EXPECT_REFUSED(xla::Client(plugin_path(), {{plugin_options().begin()->first, "4"}}), Error,
+                 "make a client");
   const std::string mock =
       std::filesystem::canonical("/proc/self/exe").replace_filename("libmock_pjrt.so");
   {

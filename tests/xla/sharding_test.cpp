@@ -49,6 +49,8 @@ TEST_F(Sharded, EveryCutGivesWhatALoopDoes) {
   }
 }
 
+TEST_F(Sharded, KeepsNaN) { expect_nan_kept({line, {"x"}}); }
+
 struct Walk {
   Array<float> position;
   random::Generator generator;
@@ -91,6 +93,9 @@ TEST_F(Sharded, RefusesCutsThatDoNotFit) {
   EXPECT_REFUSED(client().compile(f, Shardings{rows, rows}, x), ShapeError, "2 shardings for 1");
   EXPECT_REFUSED(client().compile(f, Shardings{rows}, x)(client().put(x)), PlaceError,
                  "on one device");
+  const auto add = [](const Array<int>& a, const Array<int>& b) { return a + b; };
+  EXPECT_REFUSED(client().compile(add, client().put(x, rows), client().put(x)), PlaceError,
+                 "Sharding(mesh)");
 }
 
 }  // namespace
