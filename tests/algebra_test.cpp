@@ -2,7 +2,7 @@
 // problems are compared with NumPy's, SciPy's and JAX's in numpy/.
 #include <thread>
 
-#include "support.hpp"
+#include "fft_support.hpp"
 
 namespace test {
 namespace {

@@ -138,7 +138,7 @@ PyObject* smoothed(PyObject* /*module*/, PyObject* tensor) {
 
 }  // namespace
 
-PyMODINIT_FUNC PyInit_weft_example() {
+PyMODINIT_FUNC PyInit_weft_example() {  // NOLINT(readability-identifier-naming)
   const auto lend = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(lend_result));
   static PyMethodDef methods[] = {{"__dlpack__", lend, METH_VARARGS | METH_KEYWORDS, nullptr},
                                   {"__dlpack_device__", device_of_result, METH_NOARGS, nullptr},

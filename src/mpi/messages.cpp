@@ -53,7 +53,8 @@ class Message {
   virtual void start() = 0;
   /// The lane's request is done.
   virtual void advance(std::size_t lane, const MPI_Status& status) = 0;
-  virtual bool may_be_cut_short(std::size_t /*lane*/) const { return false; }
+  /// One that has nothing more to post may end its requests here.
+  virtual void wait_alone() {}
 
   /// Gives up the requests. False if MPI may still use the memory.
   bool abandon() noexcept {
@@ -242,16 +243,20 @@ class Parcel final : public Message {
     MPI_Type_free(units.data());
   }
 
-  void advance(std::size_t lane, const MPI_Status& /*status*/) override {
-    if (sends_ || lane != header_lane) return;
+  void advance(std::size_t /*lane*/, const MPI_Status& /*status*/) override {}
+
+  // Of MPICH's waits, only that for one request leaves an error to its communicator's handler.
+  void wait_alone() override {
+    check(MPI_Wait(&requests[header_lane], MPI_STATUS_IGNORE), operation_);
+    const int result = MPI_Wait(requests.data(), MPI_STATUS_IGNORE);
     try {
-      check_fit(dense_.layout);
+      // One that is too long fails in MPI too, and the header says why.
+      if (!sends_) check_fit(dense_.layout);
+      check(result, operation_);
     } catch (const Error&) {
       refusal = std::current_exception();
     }
   }
-
-  bool may_be_cut_short(std::size_t lane) const override { return lane != header_lane; }
 
  private:
   Tensor dense_;
@@ -293,22 +298,17 @@ void Messages::finish() {
   const FaultsHeld held;
   constexpr std::size_t each = Message::lanes + 1;
   std::vector<MPI_Request> requests;
-  for (const auto& message : messages_)
+  for (const auto& message : messages_) {
+    message->wait_alone();
     requests.insert(requests.end(), message->requests.begin(), message->requests.end());
+  }
   while (!requests.empty()) {
     int done = MPI_UNDEFINED;
     MPI_Status status;
     const int result =
         MPI_Waitany(static_cast<int>(requests.size()), requests.data(), &done, &status);
-    // At an error Open MPI frees every request that has failed, not only this one.
-    for (std::size_t i = 0; i < requests.size(); ++i)
-      messages_[i / each]->requests[i % each] = requests[i];
-    // A parcel that is too long has a header that says so.
-    int kind = MPI_SUCCESS;
-    MPI_Error_class(result, &kind);
-    if (kind != MPI_ERR_TRUNCATE || done == MPI_UNDEFINED ||
-        !messages_[done / each]->may_be_cut_short(done % each))
-      check(result, operation_);
+    if (done != MPI_UNDEFINED) messages_[done / each]->requests[done % each] = requests[done];
+    check(result, operation_);
     if (done == MPI_UNDEFINED) break;
     Message& message = *messages_[done / each];
     message.advance(done % each, status);

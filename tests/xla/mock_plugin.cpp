@@ -19,7 +19,7 @@ PJRT_Error* compile_misspelled(PJRT_Client_Compile_Args* arguments) {
 
 }  // namespace
 
-extern "C" const PJRT_Api* GetPjrtApi() {
+extern "C" const PJRT_Api* GetPjrtApi() {  // NOLINT(readability-identifier-naming)
   void* library = dlopen(std::getenv("WEFT_PJRT_PLUGIN"), RTLD_NOW);
   real = reinterpret_cast<const PJRT_Api* (*)()>(dlsym(library, "GetPjrtApi"))();
   table = *real;
