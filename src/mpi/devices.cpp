@@ -13,6 +13,12 @@ bool answers_yes(const char* query) {
   return ask != nullptr && ask() == 1;
 }
 
+/// Open MPI 4 answers for its build, even where this setting is off, as it is in conda-forge's.
+bool has_cuda_switched_off() {
+  const auto* is_on = static_cast<const bool*>(dlsym(RTLD_DEFAULT, "opal_cuda_support"));
+  return is_on != nullptr && !*is_on;
+}
+
 }  // namespace
 
 Device local_device(MPI_Comm comm) {
@@ -44,7 +50,7 @@ bool is_gpu_aware(Device device) {
     return std::string_view(version.data()).find("CRAY MPICH") != std::string_view::npos;
   }();
   if (is_cray) return detail::setting("MPICH_GPU_SUPPORT_ENABLED") == "1";
-  static const bool reads_cuda = answers_yes("MPIX_Query_cuda_support");
+  static const bool reads_cuda = answers_yes("MPIX_Query_cuda_support") && !has_cuda_switched_off();
   static const bool reads_hip =
       answers_yes("MPIX_Query_rocm_support") || answers_yes("MPIX_Query_hip_support");
   return device.backend() == Backend::cuda ? reads_cuda : reads_hip;

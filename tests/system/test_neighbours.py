@@ -70,6 +70,27 @@ class Examples(Case):
         self.assertIn("4 cpu devices differ from sim:32 by", output)
 
 
+class Awareness(Case):
+    def test_cuda_must_be_both_built_in_and_switched_on(self):
+        """The program stands in for an Open MPI that was built with CUDA."""
+        (self.folder / "main.cpp").write_text(
+            manual.PRELUDE
+            + """#include <weft/mpi.hpp>
+            extern "C" { int MPIX_Query_cuda_support() { return 1; } bool opal_cuda_support; }
+            int main(int argc, char** argv) {
+              MPI_Init(&argc, &argv);
+              opal_cuda_support = argc > 1;
+              for (Backend each : {Backend::cuda, Backend::hip})
+                std::cout << mpi::is_gpu_aware(Device(each, 0));
+              MPI_Finalize();
+            }"""
+        )
+        options = ["-std=c++20", f"-I{ROOT}/include", "-rdynamic", "-lweft_mpi", *manual.LIBRARY]
+        self.output("mpicxx", "main.cpp", *options)
+        self.assertEqual(self.output("mpirun", "-n", "1", "./a.out"), "00")
+        self.assertEqual(self.output("mpirun", "-n", "1", "./a.out", "on"), "10")
+
+
 class Installed(Case):
     def test_the_manuals_examples_build_on_the_parts_and_run(self):
         """They take the system's DLPack, which on Debian has no versions."""
