@@ -33,7 +33,7 @@ constexpr Role argument_role() {
 
 /// A Val if any of the arguments is one, else an Expr.
 template <class T, class... A>
-auto result_of(Formula formula) {
+auto result_of(Formula formula) {  // NOLINT(performance-unnecessary-value-param)
   if constexpr ((Traced<A> || ...)) return lift<T>(formula);
   else return make_expr<T>(std::move(formula));
 }

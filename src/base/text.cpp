@@ -49,7 +49,10 @@ std::string byte_text(std::uint64_t bytes) {
   if (bytes < 1024) return text("{} B", bytes);
   auto size = static_cast<double>(bytes) / 1024;
   const char* prefix = "KMGTPE";
-  for (; size >= 1024; size /= 1024) ++prefix;
+  while (size >= 1024) {
+    size /= 1024;
+    ++prefix;
+  }
   return text("{:.1f} {}iB", size, *prefix);
 }
 

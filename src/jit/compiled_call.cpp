@@ -134,6 +134,7 @@ class CompiledCall::Run {
 
   Answer run() {
     std::vector<Routine::Argument> inputs;
+    inputs.reserve(recorded_.sources.size());
     for (const Recorded::Location& source : recorded_.sources) inputs.push_back(input_at(source));
     std::vector<Tensor> made;
     std::vector<Buffer> outputs;

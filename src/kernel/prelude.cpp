@@ -203,6 +203,7 @@ std::string Prelude::invoke(const std::string& name, std::string_view spelling, 
   if (is_new(name)) {
     static const std::string formals[] = {"a", "b", "c"};
     std::vector<std::string> parameters;
+    parameters.reserve(operands.size());
     for (std::size_t i = 0; i < operands.size(); ++i)
       parameters.push_back(text("{} {}", short_name(type), formals[i]));
     const std::string body = replace_all(expand(spelling, type, formals), "\n", "\n  ");

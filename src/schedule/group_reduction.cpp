@@ -112,6 +112,7 @@ class GroupReduction {
     combine_team();
     out_.when((result < results) & ir::equal(member_, 0), [&] {
       std::vector<State> states;
+      states.reserve(totals_.size());
       for (const State& total : totals_) states.push_back(reducer_.read(total));
       const auto keep_partial = [&] {
         for (int i = 0; i < result_width_; ++i)

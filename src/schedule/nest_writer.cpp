@@ -255,6 +255,7 @@ std::vector<std::vector<Number>> NestWriter::evaluate_all(const std::vector<std:
     else if (statement.form == Statement::Form::load) values[i] = load_read(statement.slot, run);
     for (int lane = static_cast<int>(values[i].size()); lane < run.width; ++lane) {
       std::vector<Number> operands;
+      operands.reserve(statement.operands.size());
       for (const std::size_t operand : statement.operands)
         operands.push_back(values[operand][lane]);
       values[i].push_back(compute(statement, operands, run.at(lane)));

@@ -90,6 +90,7 @@ void KernelMemory::guard(const KernelElement& element, bool reports, bool only_r
                          const ir::Builder::Body& access) {
   if (element.indices.empty() || (reports && !frame_.form().checked)) return access();
   std::vector<Value> inside;
+  inside.reserve(element.indices.size());
   for (std::size_t axis = 0; axis < element.indices.size(); ++axis) {
     inside.push_back(frame_.convert(element.indices[axis], Type::u64) <
                      frame_.convert(element.array.extents[axis], Type::u64));

@@ -107,6 +107,7 @@ std::string Tiling::described() const {
   if (devices() == 1) return "on one device";
   if (along_.empty()) return text("whole on {} devices", devices());
   std::vector<std::string> cuts;
+  cuts.reserve(along_.size());
   for (const auto& [axis, along] : along_)
     cuts.push_back(text("axis {} by the mesh's axis {}", axis, along));
   return text("cut over a mesh of {}, {}", to_string(mesh_), join(cuts, " and "));
