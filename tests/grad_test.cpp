@@ -65,7 +65,8 @@ TEST(Grad, PassesThroughStructsAndReinterpreting) {
   const auto f = [](const Array<Point<double>>& p) {
     Array<Point<double>> moved = flip(p);
     field(moved, &Point<double>::x)(0) *= 2;
-    return sum(map([](auto q) { return hypot(q.x, q.y); }, moved)) + reinterpret<double>(moved)(1);
+    return sum(map([](const auto& q) { return hypot(q.x, q.y); }, moved)) +
+           reinterpret<double>(moved)(1);
   };
   EXPECT_LT(distance(reinterpret<double>(grad(f)(points)), array<double>({0.6, 0.8, 2, 1})), 1e-15);
   const auto g = [](const Array<double>& x) {

@@ -63,7 +63,7 @@ TEST(Jit, RunTimeNumbersNeedNoNewTrace) {
     Tracked<double> rate;
     int power;
   };
-  const auto f = jit([](const Model& m, Expr<float> dt, auto shift) {
+  const auto f = jit([](const Model& m, Expr<float> dt, const auto& shift) {
     return pow(m.u, m.power) * (m.rate / 2) * dt + shift;
   });
   Model model{array<float>({1, 2}), 4.0, 2};

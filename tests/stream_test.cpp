@@ -120,6 +120,7 @@ TEST(Events, OrderAndTimeWork) {
 TEST(Threads, ShareReadsAndKeepTheirOwnWrites) {
   const Array<std::int64_t> shared = arange(count);
   std::vector<std::jthread> threads;
+  threads.reserve(8);
   for (std::int64_t id = 0; id < 8; ++id) {
     threads.emplace_back([&shared, id] {
       const StreamScope use(id % 2 == 0 ? Stream() : current_stream());

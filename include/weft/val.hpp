@@ -134,7 +134,7 @@ class Accessed : public Lifted<T> {
 
   // NOLINTBEGIN(misc-unconventional-assign-operator)
   template <class V = Lifted<T>>
-  void operator=(V value) && {
+  void operator=(V value) && {  // NOLINT(performance-unnecessary-value-param)
     static_assert(
         Writable,
         "weft: this is a Ref<const T>'s element, or a field of a copy, and cannot be written");

@@ -247,7 +247,7 @@ class Interpreter {
   }
 
   Value transform(const std::string& command, const Value& source) {
-    const Formula whole = formula_in(source);
+    Formula whole = formula_in(source);
     const Tensor* view = std::get_if<Tensor>(&source);
     if (command == "lazy") return whole;
     if (command == "evaluate") return evaluate(whole);

@@ -56,7 +56,7 @@ TEST(Xla, TakesEveryKindOfElement) {
   using Cell = Pair<float>;
   const Array<Cell> cells = array(std::vector<Cell>{{1, 2}, {3, 4}});
   const auto swapped = [](const Array<Cell>& x) {
-    return map([](auto c) { return decltype(c){c.second, c.first}; }, x);
+    return map([](const auto& c) { return Pair<Val<float>>{c.second, c.first}; }, x);
   };
   EXPECT_ELEMENTS(client().compile(swapped, cells)(cells), Cell{2, 1}, Cell{4, 3});
   const Array<float> nothing = empty<float>({0, 2});
