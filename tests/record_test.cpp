@@ -49,13 +49,6 @@ Mixed mixed(int i) {
           i % 100};
 }
 
-template <class Make>
-auto listed(int count, const Make& make) {
-  std::vector<decltype(make(0))> values(count);
-  for (int i = 0; i < count; ++i) values[i] = make(i);
-  return values;
-}
-
 TEST(Structs, AreMadeFilledAndResized) {
   for (const Place place : own_places()) {
     Array<Mixed> a = full({2}, mixed(5), place);

@@ -35,6 +35,14 @@ Array<T> counted(const Shape& shape, Place place = default_device()) {
   return array(values, shape, place);
 }
 
+/// f(0), f(1), ...
+template <class Function>
+auto listed(std::int64_t size, const Function& f) {
+  std::vector<decltype(f(0))> values(size);
+  for (int i = 0; i < size; ++i) values[i] = f(i);
+  return values;
+}
+
 inline std::vector<Place> own_places() {
   return {
       default_device(), {default_device(), Memory::pinned}, {default_device(), Memory::unified}};

@@ -23,12 +23,4 @@ class Ranks : public testing::Test {
   int previous = 0;
 };
 
-/// f(0), f(1), ...
-template <class Function>
-auto listed(std::int64_t size, const Function& f) {
-  std::vector<decltype(f(0))> values(size);
-  for (int i = 0; i < size; ++i) values[i] = f(i);
-  return values;
-}
-
 }  // namespace test
