@@ -1,0 +1,25 @@
+# Eigen's own package defines nothing once there is a target named `eigen`, as an example is.
+find_path(WEFT_EIGEN_DIR unsupported/Eigen/CXX11/Tensor PATH_SUFFIXES eigen3)
+find_package(OpenMP QUIET COMPONENTS CXX)
+if(NOT WEFT_EIGEN_DIR OR NOT OpenMP_CXX_FOUND)
+  message(STATUS "weft_bench_host is left out: it needs Eigen and OpenMP.")
+  return()
+endif()
+
+# A fixed level lets the program be carried to another machine.
+add_library(weft_host_peers OBJECT eigen.cpp loops.cpp)
+target_compile_features(weft_host_peers PRIVATE cxx_std_20)
+target_include_directories(weft_host_peers SYSTEM PRIVATE ${WEFT_EIGEN_DIR})
+target_link_libraries(weft_host_peers PRIVATE OpenMP::OpenMP_CXX)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(weft_host_peers PRIVATE -march=x86-64-v3 -mtune=skylake)
+endif()
+set_source_files_properties(eigen.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+set_source_files_properties(loops.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffast-math")
+
+add_executable(weft_bench_host main.cpp)
+target_compile_options(weft_bench_host PRIVATE -O0)
+target_link_libraries(weft_bench_host PRIVATE weft::weft weft_host_peers)
+weft_use_internals(weft_bench_host)
+weft_use_headers(weft_bench_host CLI/CLI.hpp libcli11-dev)
+add_dependencies(weft_bench weft_bench_host)
