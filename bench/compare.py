@@ -28,6 +28,11 @@ GPU_TARGETS = {
     "solve": 1.1,
     "sparse": 1.1,
     "conv": 1.1,
+    "denoise_small": 0.5,
+    "denoise_large": 0.9,
+    "turbulence_small": 0.5,
+    "turbulence_large": 0.9,
+    "cg": 0.9,
     "rings": 0.005,
     "rings_against_graph": 0.45,
     "upload_dense": 0.25,
@@ -53,7 +58,9 @@ STANDARD_HEADERS = ["complex", "vector", "map", "memory", "functional", "iostrea
 
 def rows_of(command: list[str | Path], cache: str) -> list[list[str]]:
     environment = {**os.environ, "WEFT_CACHE_DIR": cache}
-    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True)
+    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True)
+    if not done.stdout:
+        done.check_returncode()
     return [line.split() for line in done.stdout.splitlines()]
 
 

@@ -4,96 +4,24 @@
     peers.py [--cpu] [--peers cupy,torch,inductor,jax] [--only triad,softmax]
 
 Each peer runs in a process of its own, with empty compile caches. A figure is the median of five
-batches of calls, wall clock, with one synchronisation a batch, after a warm-up.
+batches of calls, wall clock, with one synchronisation a batch, after a warm-up. A workload that
+fails prints its error, and the others still run.
 """
 
 import argparse
 import importlib
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
 
 import numpy as np
-
-Array: TypeAlias = Any  # of whichever library is being timed
-Call: TypeAlias = Callable[[], Any]
-Setup: TypeAlias = Callable[[], Call | None]
-
-
-class Peer:
-    """One library behind the few calls that the workloads need."""
-
-    def __init__(self, name: str, cpu: bool) -> None:
-        self.name, self.cpu = name, cpu
-        self.xp: Any
-        self.put: Callable[[Array], Array]
-        self.compile: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda f: f
-        self.sync: Callable[[Any], object] = lambda out: None
-        if name == "numpy":
-            self.xp, self.put = np, np.array
-        elif name == "cupy":
-            import cupy
-
-            self.xp, self.put = cupy, cupy.asarray
-            self.sync = lambda out: cupy.cuda.runtime.deviceSynchronize()
-        elif name == "jax":
-            os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-            if cpu:
-                os.environ["JAX_PLATFORMS"] = "cpu"
-            import jax
-
-            jax.config.update("jax_enable_x64", True)
-            jax.config.update("jax_default_matmul_precision", "highest")
-            self.xp, self.put = jax.numpy, jax.device_put
-            self.compile, self.sync = jax.jit, jax.block_until_ready
-        else:
-            import torch
-
-            torch.backends.cudnn.allow_tf32 = False
-            self.xp = torch
-            self.put = lambda a: torch.from_numpy(a).to("cpu" if cpu else "cuda")
-            if not cpu:
-                self.sync = lambda out: torch.cuda.synchronize()
-            if name == "inductor":
-                self.compile = lambda f: torch.compile(f, dynamic=False)
-        self.torch = name in ("torch", "inductor")
-        self.noise = np.random.default_rng(1).standard_normal(2**22 + 1, dtype=np.float32)
-
-    def host(self, *shape: int, dtype: type = np.float32) -> Array:
-        return np.resize(self.noise.astype(dtype), shape)
-
-    def random(self, *shape: int, dtype: type = np.float32) -> Array:
-        return self.put(self.host(*shape, dtype=dtype))
-
-    def call(self, f: Callable[..., Any], *args: Array) -> Call:
-        f = self.compile(f)
-        return lambda: f(*args)
-
-    def dense(self, a: Array) -> Array:
-        if self.torch:
-            return a.contiguous()
-        return a if self.name == "jax" else self.xp.ascontiguousarray(a)
-
-
-def measure(p: Peer, run: Call) -> float:
-    p.sync(run())
-    start = time.perf_counter()
-    p.sync(run())
-    count = max(1, min(2000, int(0.03 / (time.perf_counter() - start))))
-    batches = []
-    for _ in range(5):
-        start = time.perf_counter()
-        for _ in range(count):
-            out = run()
-        p.sync(out)
-        batches.append((time.perf_counter() - start) / count)
-    return statistics.median(batches) * 1e6
+import programs
+from peer import Array, Call, Peer, Setup, measure
 
 
 def workloads(p: Peer) -> dict[str, Setup]:
@@ -260,6 +188,18 @@ def first_call(p: Peer) -> float:
     return (time.perf_counter() - start) * 1e6
 
 
+def print_time(p: Peer, name: str, table: dict[str, Setup]) -> bool:
+    try:
+        if name == "first_call":
+            print(f"{name} {p.name} {first_call(p):.1f}", flush=True)
+        elif run := table[name]():
+            print(f"{name} {p.name} {measure(p, run):.1f}", flush=True)
+    except Exception:
+        print(f"{name} failed in {p.name}:\n{traceback.format_exc(limit=-3)}", file=sys.stderr)
+        return False
+    return True
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cpu", action="store_true")
@@ -282,13 +222,12 @@ def main() -> int:
     ):
         os.environ[name] = os.path.join(caches.name, name)
     p = Peer(peers[0], args.cpu)
-    table = workloads(p)
-    for name in args.only.split(",") if args.only else ["first_call", *table]:
-        if name == "first_call":
-            print(f"{name} {p.name} {first_call(p):.1f}", flush=True)
-        elif run := table[name]():
-            print(f"{name} {p.name} {measure(p, run):.1f}", flush=True)
-    return 0
+    table = {**workloads(p), **programs.workloads(p)}
+    usual = [name for name in table if not (p.cpu and name in programs.EDGES)]
+    names = args.only.split(",") if args.only else ["first_call", *usual]
+    if unknown := set(names) - {"first_call", *table}:
+        parser.error(f"there is no workload {min(unknown)}")
+    return 0 if all([print_time(p, name, table) for name in names]) else 1
 
 
 if __name__ == "__main__":

@@ -20,21 +20,21 @@ double sincos(Index n) {
                [](Index i) { return std::sin(noise(i)) + std::cos(noise(i, 1)); });
 }
 
-double broadcast(Index m) {
-  const Array<float> x = random({m, m}), row = random({1, m}, 1), column = random({m, 1}, 2);
+double broadcast(Index rows, Index m) {
+  const Array<float> x = random({rows, m}), row = random({1, m}, 1), column = random({rows, 1}, 2);
   return timed([&] { return eval((x - row) * column); },
                [&](Index i) { return (noise(i) - noise(i % m, 1)) * noise(i / m, 2); });
 }
 
-double transpose_add(Index m) {
-  const Array<float> a = random({m, m}), b = random({m, m}, 1);
+double transpose_add(Index rows, Index m) {
+  const Array<float> a = random({rows, m}), b = random({m, rows}, 1);
   return timed([&] { return eval(a + transpose(b)); },
-               [&](Index i) { return noise(i) + noise(i % m * m + i / m, 1); });
+               [&](Index i) { return noise(i) + noise(i % m * rows + i / m, 1); });
 }
 
-double channels_last(Index n) {
+double channels_last(Index n, Index growth) {
   constexpr Index plane = Index{512} * 512;
-  const Array<float> a = random({std::max<Index>(n / (3 * plane), 1), 3, 512, 512});
+  const Array<float> a = random({growth * std::max<Index>(n / (3 * plane), 1), 3, 512, 512});
   return timed(
       [&] {
         return eval(permute(a, {0, 2, 3, 1}));
@@ -42,8 +42,8 @@ double channels_last(Index n) {
       [](Index i) { return noise((i / (3 * plane) * 3 + i % 3) * plane + i / 3 % plane); });
 }
 
-double stencil(Index edge) {
-  const Array<float> u = random({edge, edge, edge});
+double stencil(Index edge, Index growth) {
+  const Array<float> u = random({growth * (edge - 2) + 2, edge, edge});
   const Range c = range(1, -1), low = range(none, -2), high = range(2, none);
   const auto laplacian = [&] {
     return eval(u(low, c, c) + u(high, c, c) + u(c, low, c) + u(c, high, c) + u(c, c, low) +
@@ -76,16 +76,26 @@ double boost(Index n) {
                });
 }
 
-double sum_all(Index n) {
-  const Array<float> a = random({n});
-  return timed([&] { return sum(a); },
-               [&](Index /*i*/) { return total(n, [](Index k) { return noise(k); }); });
+/// The sum of the noise up to and with element `i`, by way of its period.
+double noise_up_to(Index i) {
+  static const std::vector<double> totals = [] {
+    std::vector<double> sums(noise_period);
+    std::inclusive_scan(noise_table().begin(), noise_table().end(), sums.begin(), std::plus(), 0.0);
+    return sums;
+  }();
+  const Index periods = i / noise_period;
+  return static_cast<double>(periods) * totals.back() + totals[i % noise_period];
 }
 
-double sum_columns(Index m) {
-  const Array<float> a = random({m, m});
+double sum_all(Index n) {
+  const Array<float> a = random({n});
+  return timed([&] { return sum(a); }, [&](Index /*i*/) { return noise_up_to(n - 1); });
+}
+
+double sum_columns(Index rows, Index m) {
+  const Array<float> a = random({rows, m});
   return timed([&] { return sum(a, 0); },
-               [&](Index i) { return total(m, [&](Index k) { return noise(k * m + i); }); });
+               [&](Index i) { return total(rows, [&](Index k) { return noise(k * m + i); }); });
 }
 
 double sum_short_rows(Index n) {
@@ -94,8 +104,8 @@ double sum_short_rows(Index n) {
                [](Index i) { return total(7, [&](Index k) { return noise(7 * i + k); }); });
 }
 
-double distance(Index m) {
-  const Array<float> a = random({m, m}), b = random({m, m}, 1);
+double distance(Index rows, Index m) {
+  const Array<float> a = random({rows, m}), b = random({rows, m}, 1);
   return timed([&] { return sum(pow(a - b, 2), 1); },
                [&](Index i) {
                  return total(m, [&](Index k) {
@@ -140,21 +150,21 @@ double small_step() {
 
 double running_sum(Index n) {
   const Array<float> a = random({n});
-  std::vector<double> totals(noise_period);
-  std::inclusive_scan(noise_table().begin(), noise_table().end(), totals.begin(), std::plus(), 0.0);
-  return timed([&] { return cumsum(a); },
-               [&](Index i) {
-                 const Index periods = i / noise_period;
-                 return static_cast<double>(periods) * totals.back() + totals[i % noise_period];
-               });
+  return timed([&] { return cumsum(a); }, noise_up_to);
 }
 
-/// The noise has a period, which would give equal keys; these are drawn afresh.
+/// The noise has a period, which would give equal keys; these are drawn afresh. To sort them on
+/// the host would take long, so the check counts the keys that belong before each sample.
 double sort_all(Index n) {
   const Array<float> a = weft::random::Generator(1).normal<float>({n});
-  std::vector<float> expected = a.to_vector();
-  std::ranges::sort(expected);
-  return timed([&] { return sort(a); }, [&](Index i) { return expected[i]; });
+  const Array<float> sorted = sort(a);
+  bool is_right = all(sorted(range(-1)) <= sorted(range(1, none))).item();
+  for (Index sample = 0; sample <= 16; ++sample) {
+    const Index i = (n - 1) * sample / 16;
+    is_right &= sum(a < sorted(i)).item() <= i && i < sum(a <= sorted(i)).item();
+  }
+  if (!is_right) throw Error("the result is not the keys in order");
+  return microseconds_for([&] { static_cast<void>(sort(a)); });
 }
 
 double normal(Index n) {
@@ -230,37 +240,39 @@ void add_transfers(Index m, std::vector<Workload>& table) {
 
 }  // namespace
 
-std::vector<Workload> workloads(int shrink) {
+std::vector<Workload> workloads(const Options& options) {
   const bool on_cpu = default_device().is_cpu();
-  const Index m = (on_cpu ? 4096 : 16384) / shrink;
-  const Index n = m * m;
-  const Index cube = (on_cpu ? 256 : 512) / shrink;
+  const Index m = (on_cpu ? 4096 : 16384) / options.shrink;
+  const Index growth = options.growth, rows = growth * m, n = rows * m;
+  const Index cube = (on_cpu ? 256 : 512) / options.shrink;
   std::vector<Workload> table = {
-      {"first_call", first_call},
       {"triad", [=] { return triad(n); }},
       {"sincos", [=] { return sincos(n / 2); }},
-      {"broadcast", [=] { return broadcast(m); }},
-      {"transpose_add", [=] { return transpose_add(m); }},
-      {"permute", [=] { return channels_last(n); }},
-      {"stencil", [=] { return stencil(cube); }},
+      {"broadcast", [=] { return broadcast(rows, m); }},
+      {"transpose_add", [=] { return transpose_add(rows, m); }},
+      {"permute", [=] { return channels_last(m * m, growth); }},
+      {"stencil", [=] { return stencil(cube, growth); }},
       {"boost", [=] { return boost(n); }},
       {"sum", [=] { return sum_all(n); }},
-      {"sum_columns", [=] { return sum_columns(m); }},
+      {"sum_columns", [=] { return sum_columns(rows, m); }},
       {"sum_short_rows", [=] { return sum_short_rows(n); }},
-      {"distance", [=] { return distance(m); }},
+      {"distance", [=] { return distance(rows, m); }},
       {"softmax", [=] { return softmax_rows(n); }},
       {"cumsum", [=] { return running_sum(n); }},
       {"sort", [=] { return sort_all(n / 4); }},
       {"normal", [=] { return normal(n); }},
-      {"small_add", small_add},
-      {"small_step", small_step},
   };
-  add_transforms(n, shrink, table);
-  add_algebra(m, shrink, table);
+  if (growth > 1) return table;
+  table.insert(table.begin(), {"first_call", first_call});
+  table.push_back({"small_add", small_add});
+  table.push_back({"small_step", small_step});
+  add_transforms(n, options.shrink, table);
+  add_algebra(m, options.shrink, table);
   if (!on_cpu) {
     add_transfers(m, table);
     add_kernels(m, table);
   }
+  add_programs(options, table);
   return table;
 }
 

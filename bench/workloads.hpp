@@ -13,10 +13,17 @@ struct Workload {
   std::string name;
   /// Microseconds for a call on the default device. Throws if the result is wrong.
   std::function<double()> measure;
+  bool runs_unasked = true;
 };
 
-/// Those that apply to the default device. `shrink` divides each edge, for a quick check.
-std::vector<Workload> workloads(int shrink);
+struct Options {
+  int shrink = 1;       ///< divides each edge, for a quick check
+  int growth = 1;       ///< multiplies the first axis, and leaves out what does not stream
+  std::string results;  ///< a folder for the whole programs' results, or empty
+};
+
+/// Those that apply to the default device.
+std::vector<Workload> workloads(const Options& options);
 
 /// `fft` and `rings`, where the other workloads have `n` elements.
 void add_transforms(std::int64_t n, int shrink, std::vector<Workload>& table);
@@ -26,5 +33,8 @@ void add_algebra(std::int64_t m, int shrink, std::vector<Workload>& table);
 
 /// A user's kernels, checked and unchecked, on arrays of edge `m`. native.cu has their baselines.
 void add_kernels(std::int64_t m, std::vector<Workload>& table);
+
+/// The denoiser, the turbulence solver and conjugate gradients. programs.py has their peers.
+void add_programs(const Options& options, std::vector<Workload>& table);
 
 }  // namespace bench

@@ -1,7 +1,6 @@
 // Total-variation denoising of an image or a 2-D field.
-//
-// It minimises |u - f|^2 / 2 + weight * TV(u) by the projection method of A. Chambolle, "An
-// Algorithm for Total Variation Minimization and Applications" (2004). Arrays are (channel, y, x).
+#include "denoise.hpp"
+
 #include <chrono>
 #include <iostream>
 #include <weft/weft.hpp>
@@ -13,30 +12,14 @@ using namespace weft;
 namespace {
 
 constexpr int steps = 200;
-constexpr float step_size = 0.25F;
-constexpr float weight = 0.1F;
-const Range head = range(none, -1), tail = range(1, none);
 
 Array<float> denoise(const Array<float>& noisy) {
-  const auto channels = noisy.shape(0), height = noisy.shape(1), width = noisy.shape(2);
-  // The dual field lives between pixels, and is zero on the border.
-  Array<float> px = zeros<float>({channels, height, width + 1});
-  Array<float> py = zeros<float>({channels, height + 1, width});
-  Array<float> u = noisy;
-  Array<float> shrink;
-
+  demo::Denoising state = demo::start_denoising(noisy);
   for (int step = 1; step <= steps; ++step) {
-    const Expr<float> edged = pad(u, {{0, 0}, {0, 1}, {0, 1}}, PadMode::edge);
-    const Expr<float> gx = edged(all(), head, tail) - u;
-    const Expr<float> gy = edged(all(), tail, head) - u;
-    shrink = 1 / (1 + step_size / weight * sqrt(gx * gx + gy * gy));
-    px(all(), all(), tail) = (px(all(), all(), tail) + step_size * gx) * shrink;
-    py(all(), tail) = (py(all(), tail) + step_size * gy) * shrink;
-    u = noisy + (px(all(), all(), tail) - px(all(), all(), head)) +
-        (py(all(), tail) - py(all(), head));
+    demo::denoising_step(noisy, state);
     if (step % 10 == 0) demo::show_progress(step, steps);
   }
-  return u;
+  return std::move(state.u);
 }
 
 }  // namespace

@@ -116,3 +116,4 @@ weft_suite(gpu.large NEEDS gpu large SETTINGS WEFT_DEVICE=gpu COMMAND $<TARGET_F
 set_tests_properties(gpu.large gpu.mpi_large PROPERTIES RUN_SERIAL ON)
 weft_suite(machine COMMAND ${unittest} test_machine)
 weft_suite(project COMMAND ${unittest} test_project)
+weft_suite(benchmark NEEDS numpy jax SETTINGS WEFT_DEVICE=sim:32 COMMAND ${unittest} test_benchmark)
