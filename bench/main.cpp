@@ -26,11 +26,13 @@ int main(int argc, char** argv) try {
   bool on_cpu = false;
   bool small = false;
   bool grow = false;
+  bool list = false;
   std::string results;
   app.add_option("--only", only, "The workloads to run")->delimiter(',');
   app.add_flag("--cpu", on_cpu, "Run on the CPU");
   app.add_flag("--small", small, "Use small arrays, to check results rather than speed");
   app.add_flag("--grow", grow, "Run the workloads that stream, on arrays ten times as large");
+  app.add_flag("--list", list, "Only print the names of the workloads");
   app.add_option("--results", results, "Save each whole program's result in this folder")
       ->check(CLI::ExistingDirectory);
   CLI11_PARSE(app, argc, argv);
@@ -40,6 +42,7 @@ int main(int argc, char** argv) try {
       bench::workloads({small ? 32 : 1, grow ? 10 : 1, results});
   std::string names;
   for (const bench::Workload& workload : all) names += " " + workload.name;
+  if (list) return std::puts(names.c_str() + 1) < 0 ? 1 : 0;
   for (const std::string& name : only) {
     if (std::ranges::count(all, name, &bench::Workload::name) > 0) continue;
     std::fprintf(stderr, "weft_bench: this device has no workload %s. It has:%s\n", name.c_str(),

@@ -5,7 +5,7 @@
 
 Each peer runs in a process of its own, with empty compile caches. A figure is the median of five
 batches of calls, wall clock, with one synchronisation a batch, after a warm-up. A workload that
-fails prints its error, and the others still run.
+fails has `failed` for its figure, and the others still run.
 """
 
 import argparse
@@ -196,6 +196,7 @@ def print_time(p: Peer, name: str, table: dict[str, Setup]) -> bool:
             print(f"{name} {p.name} {measure(p, run):.1f}", flush=True)
     except Exception:
         print(f"{name} failed in {p.name}:\n{traceback.format_exc(limit=-3)}", file=sys.stderr)
+        print(f"{name} {p.name} failed", flush=True)
         return False
     return True
 

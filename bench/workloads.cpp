@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "first_call.hpp"
 #include "measure.hpp"
 
 namespace bench {
@@ -183,11 +184,11 @@ double small_add() {
 
 /// It means what it says only with an empty kernel cache.
 double first_call() {
-  constexpr Index edge = 1024;
+  constexpr Index edge = first_call_edge;
   const Array<float> x = random({edge, edge});
-  Array<float> result = cos(x) * x;
+  Array<float> result = earlier_formula(x);
   synchronize();
-  const double seconds = seconds_for([&] { result = sum(tanh(x) * 1.5 + x * x, 1); }, 1);
+  const double seconds = seconds_for([&] { result = unseen_formula(x); }, 1);
   check(result, [](Index i) {
     return total(edge, [&](Index k) {
       return std::tanh(noise(i * edge + k)) * 1.5 + std::pow(noise(i * edge + k), 2);

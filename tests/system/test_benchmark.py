@@ -1,6 +1,8 @@
-"""The benchmark's whole programs, against those of the peers."""
+"""The benchmark's whole programs against those of the peers, and its report."""
 
+import json
 import sys
+from xml.etree import ElementTree
 
 import numpy as np
 from harness import BIN, ROOT, Case
@@ -9,6 +11,43 @@ sys.path.insert(0, str(ROOT / "bench"))
 
 import programs  # noqa: E402
 from peer import Peer  # noqa: E402
+from races import Races  # noqa: E402
+from report import Report, markdown  # noqa: E402
+
+COMPARE, CHART = ((sys.executable, ROOT / "bench" / name) for name in ("compare.py", "chart.py"))
+
+
+class Recorded:
+    """A machine with a GPU, whose programs print these times."""
+
+    cpu = False
+    TIMES = {
+        "weft_bench": {
+            ("triad", "weft"): 100.0,
+            ("stencil", "weft"): 180.0,
+            ("first_call", "weft"): 125.0,
+            ("upload_rows", "weft"): 160.0,
+            ("upload_pinned", "weft"): 100.0,
+            ("rings", "weft"): 25.0,
+            ("kernel_triad_unchecked", "weft"): 110.0,
+        },
+        "peers.py": {
+            **{(name, "jax"): 100.0 for name in ("triad", "first_call", "upload_rows", "cg")},
+            ("stencil", "jax"): 90.0,
+            ("rings", "jax"): 10000.0,
+            ("triad", "cupy"): 250.0,
+            ("stencil", "cupy"): None,
+        },
+        "weft_bare_compile": {("first_call", "bare"): 100.0},
+        "weft_bench_native": {("kernel_triad", "nvcc"): 100.0},
+        "weft_bench_rings": {("rings_against_graph", "cufft"): 100.0},
+    }
+
+    def has(self, program):
+        return True
+
+    def times(self, program, *arguments):
+        return self.TIMES[program]
 
 
 class Programs(Case):
@@ -24,3 +63,50 @@ class Programs(Case):
                         theirs = np.fft.irfft2(theirs, norm="forward")
                     tolerance = 1e-4 * np.abs(theirs).max()
                     np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, strict=True)
+
+
+class Reports(Case):
+    def tables(self):
+        names = [name for name, _ in Recorded.TIMES["weft_bench"]] + ["cg"]
+        return Races(Recorded(), names, ["cupy", "jax"], small=False).tables()
+
+    def test_a_row_is_judged_by_the_best_peer_and_by_its_floor(self):
+        text = "".join(map(markdown, self.tables()))
+        for row in [
+            "| 100 | 250 | 100 | 1.00 | 1.03 | met |",
+            "| 180 | failed | 90.0 | **2.00** | 0.85 | missed |",
+            "| 125 |  | 100 | 1.25 | 1 | at floor |",
+            "| 160 |  | 100 | **1.60** | 0.25 | missed |",
+            "256³ | failed | 100 |  |  |  |",
+            "| rings | 25.0 | 100 | 0.25 | 0.45 | met |",
+            "| kernel_triad_unchecked | 110 | 100 | **1.10** | 1.05 | missed |",
+        ]:
+            self.assertIn(row, text)
+
+    def test_the_chart_is_logarithmic_and_keeps_text_as_text(self):
+        model = "<script>&\"'"
+        machine = {"default device": "cuda:0", "cuda:0": model + ", sm_90"}
+        Report("", "", machine, self.tables()).save(self.folder / "saved.json")
+        svg = ElementTree.fromstring(self.output(*CHART, "saved.json"))
+        self.assertIn(f"Operations ({model})", list(svg.itertext()))
+        parts = list(svg)
+        bars = {part.text: after.attrib for part, after in zip(parts, parts[1:], strict=False)}
+        double, quarter = (float(bars[name]["width"]) for name in ("stencil", "rings"))
+        self.assertAlmostEqual(quarter / double, 2, places=2)
+        self.assertAlmostEqual(float(bars["rings"]["x"]) + quarter, float(bars["stencil"]["x"]), 1)
+        (self.folder / "other.json").write_text("[]")
+        self.assertIn("other.json is not a file that", self.refusal(*CHART, "other.json"))
+
+    def test_sections_run_and_are_saved(self):
+        options = ["--binaries", BIN, "--cpu", "--small", "--json", "saved.json", "--only"]
+        printed = self.output(*COMPARE, *options, "sum,first_call", "--operations", "--grow")
+        self.assertRegex(printed, r"A bare compile .* takes [1-9]")
+        saved = json.loads((self.folder / "saved.json").read_text())
+        self.assertNotIn("/", str(saved["machine"]))
+        (row,) = saved["tables"][-1]["rows"]
+        self.assertAlmostEqual(row["ratio"], row["10×"] / row["1×"] / 10)
+        self.assertRegex(self.output(*COMPARE, *options, "sum", "--scaling"), r"sum \| Weft \| \d")
+        self.assertIn("no workload sums", self.refusal(*COMPARE, *options, "sums"))
+        self.assertRegex(
+            self.output(BIN / "weft_planning", "--nodes", "20,40"), r"^(\w+( +\d+\.\d\d){3}\n){9}$"
+        )

@@ -1,0 +1,134 @@
+// Times tracing and planning for graphs of several forms, each ten times as large as the last.
+// A row has the form, the microseconds a node at each size, and the last of those over the first.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <ctime>
+#include <weft/weft.hpp>
+
+namespace {
+
+using namespace weft;
+using Values = Array<float>;
+
+/// `explain` traces and plans, and runs nothing.
+template <class Function, class... More>
+void plan(Function function, const Values& x, More&&... more) {
+  static_cast<void>(explain(function, x, more...));
+}
+
+void formula(const Values& x, int steps) {
+  Expr<float> y = x(0);
+  for (int step = 0; step < steps; ++step) y = y * 0.5 + x(0);
+  static_cast<void>(eval(y));
+}
+
+Values chained(const Values& x, int steps) {
+  Values y = x(0);
+  for (int step = 0; step < steps; ++step) y = y * y + 0.1;
+  return y;
+}
+
+Values wide_sum(const Values& x, int steps) {
+  Expr<float> total = x(0);
+  for (int step = 0; step < steps; ++step) total = total + square(x(step));
+  return total;
+}
+
+Values stencils(const Values& x, int steps) {
+  Values u = x(0);
+  for (int step = 0; step < steps; ++step) u += 0.1 * (roll(u, 1, 0) + roll(u, -1, 0) - 2 * u);
+  return u;
+}
+
+Values reductions(const Values& x, int steps) {
+  Values total = zeros<float>({});
+  for (int step = 0; step < steps; ++step) total += sum(square(x(step)));
+  return total;
+}
+
+Values updates(Values x, int steps) {
+  for (int step = 1; step < steps; ++step) x(step) += x(step - 1);
+  return x;
+}
+
+Values draws(const Values& x, int steps, random::Generator& generator) {
+  Values y = x(0);
+  for (int step = 0; step < steps; ++step) y += generator.uniform<float>(y.shape());
+  return y;
+}
+
+std::vector<Values> results(const Values& x, int steps) {
+  std::vector<Values> all;
+  all.reserve(steps);
+  for (int step = 0; step < steps; ++step) all.emplace_back(square(x(step)));
+  return all;
+}
+
+Values gradient(const Values& x, int steps) {
+  return grad([steps](const Values& y) { return sum(chained(y, steps)); })(x);
+}
+
+struct Form {
+  std::string name;
+  int nodes_a_step;  ///< roughly
+  void (*make)(const Values& x, int steps);
+};
+
+template <auto Function>
+void traced(const Values& x, int steps) {
+  plan(Function, x, steps);
+}
+
+std::vector<Form> forms() {
+  return {
+      {"formula", 4, formula},
+      {"chain", 3, traced<chained>},
+      {"wide_sum", 3, traced<wide_sum>},
+      {"stencils", 9, traced<stencils>},
+      {"reductions", 4, traced<reductions>},
+      {"updates", 4, traced<updates>},
+      {"draws", 8, [](const Values& x, int steps) { plan(draws, x, steps, random::Generator(1)); }},
+      {"results", 2, traced<results>},
+      {"gradient", 7, traced<gradient>},
+  };
+}
+
+/// The least processor time of three. Each has a new length, so it plans again and compiles nothing
+/// that the first did.
+double microseconds_a_node(const Form& form, int nodes) {
+  const int steps = nodes / form.nodes_a_step;
+  double least = INFINITY;
+  for (const int length : {272, 288, 304}) {
+    const Values x = zeros<float>({steps, length});
+    const std::clock_t start = std::clock();
+    form.make(x, steps);
+    least = std::min(least, static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
+  }
+  return 1e6 * least / nodes;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  CLI::App app("Times tracing and planning on the default device.", "weft_planning");
+  std::vector<std::string> names, only;
+  for (const Form& form : forms()) names.push_back(form.name);
+  std::vector<int> sizes{1'000, 10'000, 100'000};
+  app.add_option("--only", only, "The forms to run")->delimiter(',')->check(CLI::IsMember(names));
+  app.add_option("--nodes", sizes, "The sizes")->delimiter(',')->check(CLI::Range(20, 1'000'000));
+  CLI11_PARSE(app, argc, argv);
+
+  for (const Form& form : forms()) {
+    if (!only.empty() && std::ranges::count(only, form.name) == 0) continue;
+    std::vector<double> times;
+    std::printf("%-12s", form.name.c_str());
+    for (const int nodes : sizes)
+      std::printf(" %8.2f", times.emplace_back(microseconds_a_node(form, nodes)));
+    std::printf(" %6.2f\n", times.back() / times.front());
+    std::fflush(stdout);
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "weft_planning: %s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,85 @@
+"""What each workload is, and the figure that it must reach."""
+
+from report import AT_FLOOR, MET, MISSED
+
+# With the largest ratio that meets the GPU's target. 1.03 is level, where the peer is at the
+# memory's limit.
+OPERATIONS = {
+    "triad": ("`a + 2.5 * b`", 1.03),
+    "sincos": ("`sin(x) + cos(y)`, doubles", 1.0),
+    "broadcast": ("`(x - row) * column`", 1.03),
+    "transpose_add": ("`a + transpose(b)`", 1.03),
+    "permute": ("images to channels last", 1.03),
+    "stencil": ("7-point Laplacian from views", 0.85),
+    "boost": ("`map` over four-vectors", 1.03),
+    "sum": ("`sum(a)`", 1.03),
+    "sum_columns": ("`sum(a, 0)`", 1.03),
+    "sum_short_rows": ("`sum(a, 1)`, rows of 7", 1.03),
+    "distance": ("`sum(pow(a - b, 2), 1)`", 1.03),
+    "softmax": ("rows of 4,096, under `jit`", 0.95),
+    "cumsum": ("`cumsum(a)`", 0.9),
+    "sort": ("`sort` of a quarter as many", 1.25),
+    "normal": ("normal draws", 1.0),
+    "fft": ("complex rows of 4,096", 1.03),
+    "rings": ("real FFTs of 384 rings of 20 to 784 points, 8 layers", 0.005),
+    "matmul": ("square, with no TF32", 1.03),
+    "solve": ("square, one right side", 1.1),
+    "sparse": ("7-point Laplacian, times a vector", 1.1),
+    "conv": ("pictures of 56², 64 to 64 channels, 3×3, no TF32", 1.1),
+    "small_step": ("10 rounds of roll, add and mean on 128², under `jit`", 0.75),
+    "small_add": ("`a + b` of 1,024 elements", 0.5),
+    "first_call": ("a formula that no cache has seen", 1.0),
+    "upload_dense": ("512 MiB of pageable memory", 0.25),
+    "upload_rows": ("half of each row of it", 0.25),
+    "upload_column": ("every fourth element of it", 0.3),
+    "download_dense": ("512 MiB back to pageable memory", 0.35),
+    "download_rows": ("to half of each row of it", 0.15),
+    "download_column": ("to every fourth element of it", 0.2),
+}
+PROGRAMS = {
+    "denoise_small": ("total-variation denoising, 256²", 0.5),
+    "denoise_large": ("total-variation denoising, 4,096²", 0.9),
+    "turbulence_small": ("pseudo-spectral flow, 256²", 0.5),
+    "turbulence_large": ("pseudo-spectral flow, 4,096²", 0.9),
+    "cg": ("matrix-free conjugate gradients, 256³", 0.9),
+}
+WORKLOADS = {**OPERATIONS, **PROGRAMS}
+ON_CPU = {"small_add": 1.5, "small_step": 1.5, "fft": 1.1, "matmul": 1.1}
+AGAINST_HOST_CODE = 1.05
+AGAINST_FFT_GRAPH = 0.45
+# Of the time for an element, and for a node.
+GROWTH, PLANNING_GROWTH = 1.1, 2.0
+LEAST_OF_LAYOUTS = {"layouts_median": 0.85, "layouts_least": 0.5}
+SWEEPS = {
+    "lengths_seconds": 75.0,
+    "lengths_device_mib": 256.0,
+    "lengths_host_mib": 256.0,
+    "plans_drift_mib": 16.0,
+}
+
+
+def against_peers(name: str, cpu: bool) -> float | None:
+    if not cpu:
+        return WORKLOADS[name][1]
+    return None if name == "first_call" or name in PROGRAMS else ON_CPU.get(name, 1.0)
+
+
+def for_kernel(name: str) -> float:
+    return 1.05 if name.endswith("_unchecked") else 1.15
+
+
+def pinned_row(name: str) -> str | None:
+    """The copy from or to pinned memory of the bytes that a transfer spans."""
+    way = name.partition("_")[0]
+    return f"{way}_pinned" if way in ("upload", "download") else None
+
+
+def gpu_floor(name: str, pinned: float | None, bare_compile: float | None) -> float:
+    """The microseconds within which a row also passes, whatever the peers take."""
+    if name == "first_call":
+        return 1.3 * (bare_compile or 0)
+    return 70 if name == "rings" else 1.5 * (pinned or 0)
+
+
+def verdict(is_met: bool, is_at_floor: bool = False) -> str:
+    return MET if is_met else AT_FLOOR if is_at_floor else MISSED
