@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/settings.hpp"
+#include "schedule/box_writer.hpp"
 #include "schedule/reducer.hpp"
 #include "schedule/schedules.hpp"
 
@@ -23,14 +25,17 @@ int log2_of(int power) { return std::countr_zero(static_cast<unsigned>(power)); 
 
 class GroupReduction {
  public:
-  GroupReduction(const Nest& nest, const Target& target)
+  GroupReduction(const Nest& nest, const Target& target, bool only_merges)
       : nest_(nest),
         target_(target),
         results_(nest.count(0, nest.kept)),
         terms_(nest.count(nest.kept, nest.rank())),
-        by_columns_(nest.fastest_loop(nest.main_read()).value_or(nest.kept) < nest.kept),
+        only_merges_(only_merges),
+        by_columns_(!only_merges &&
+                    nest.fastest_loop(nest.main_read()).value_or(nest.kept) < nest.kept),
         loop_(by_columns_ ? nest.kept - 1 : nest.rank() - 1),
-        out_(nest, reduction_name(nest, by_columns_), group_items, target),
+        out_(nest, (only_merges ? "merge_" : "") + reduction_name(nest, by_columns_), group_items,
+             target),
         reducer_(nest, out_) {
     const bool one_row = !by_columns_ && nest.rank() == nest.kept + 1;
     const int width = run_width(nest, nest.main_read(), loop_, one_row);
@@ -51,6 +56,12 @@ class GroupReduction {
     out_.set(piece_, piece);
     launch(team, terms_, 0, splits);
     if (splits > 1) launch(by_columns_ ? team : power_below(splits, group_items), 0, splits, 1);
+    out_.add_to(plan);
+  }
+
+  void schedule_merge(Slot partials, std::int64_t splits, Plan& plan) {
+    write_kernel(reducer_.partial_arrays(partials, splits));
+    launch(power_below(splits / 8, group_items), 0, splits, 1);
     out_.add_to(plan);
   }
 
@@ -106,7 +117,7 @@ class GroupReduction {
     Run kept{out_.origin(), loop_, result_width_};
     out_.unravel(result, 0, nest_.kept, kept.first);
     out_.when(result < results, [&] {
-      accumulate(kept, split * piece_);
+      if (!only_merges_) accumulate(kept, split * piece_);
       merge(partials, result, results);
     });
     combine_team();
@@ -159,12 +170,9 @@ class GroupReduction {
       for (int i = 0; i < result_width_; ++i) {
         for (int turn = 0; turn < batch; ++turn) {
           const Value part = first + team_ * turn;
-          State state =
+          const State state =
               reducer_.load(partials, ir::minimum(part, merged_ - 1) * results + result + i);
-          const State nothing = reducer_.identity();
-          for (std::size_t k = 0; k < state.size(); ++k)
-            state[k] = ir::select(part < merged_, state[k], nothing[k]);
-          reducer_.absorb(totals_[i], state);
+          reducer_.absorb(totals_[i], reducer_.only_if(part < merged_, state));
         }
       }
     });
@@ -197,6 +205,7 @@ class GroupReduction {
   const Target& target_;
   std::int64_t results_;
   std::int64_t terms_;
+  bool only_merges_;
   bool by_columns_;
   int loop_;              ///< along which an item takes several points at once
   int result_width_ = 1;  ///< how many, by columns
@@ -223,7 +232,14 @@ class GroupReduction {
 }  // namespace
 
 void schedule_group_reduction(Nest& nest, const Target& target, Plan& plan) {
-  GroupReduction(nest, target).schedule(plan);
+  if (fills_device(nest, target) && setting("X_BOX"))
+    return schedule_box_reduction(nest, target, plan);
+  GroupReduction(nest, target, false).schedule(plan);
+}
+
+void schedule_group_merge(const Nest& nest, Slot partials, std::int64_t splits,
+                          const Target& target, Plan& plan) {
+  GroupReduction(nest, target, true).schedule_merge(partials, splits, plan);
 }
 
 }  // namespace weft::detail

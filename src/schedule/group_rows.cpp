@@ -93,11 +93,8 @@ class GroupRows {
     sweep([&](const Run& run, Value is_inside) {
       std::vector<Point> points(width_);
       for (int lane = 0; lane < width_; ++lane) points[lane] = run.at(lane);
-      State state = reducer.lift(out_.evaluate(stage.term, run, known_), points);
-      const State nothing = reducer.identity();
-      for (std::size_t i = 0; i < state.size(); ++i)
-        state[i] = ir::select(is_inside, state[i], nothing[i]);
-      reducer.absorb(total, state);
+      const State state = reducer.lift(out_.evaluate(stage.term, run, known_), points);
+      reducer.absorb(total, reducer.only_if(is_inside, state));
     });
     State state = across_lanes(reducer, reducer.read(total), std::min(team_, lanes_));
     if (team_ > lanes_) {

@@ -169,22 +169,26 @@ const Access& Nest::main_read() const {
   return reads.empty() ? write : *std::ranges::max_element(reads, {}, bytes);
 }
 
+std::optional<std::int64_t> Nest::stride_along(const Access& access, int loop) const {
+  if (extents[loop] == 1 || !varies_along(access.offset, loop)) return std::nullopt;
+  std::int64_t stride = access.offset.loops[loop];
+  // Through a derived counter, as in a padded or gathered array, the stride is that counter's.
+  for (std::size_t i = 0; stride == 0 && i < access.offset.derived.size(); ++i) {
+    Linear alone{0, std::vector<std::int64_t>(rank()), std::vector<std::int64_t>(i)};
+    alone.derived.push_back(1);
+    if (varies_along(alone, loop)) stride = access.offset.derived[i];
+  }
+  return std::abs(stride);
+}
+
 std::optional<int> Nest::fastest_loop(const Access& access) const {
   std::optional<int> fastest;
   std::int64_t shortest = INT64_MAX;
   for (int loop = 0; loop < rank(); ++loop) {
-    if (extents[loop] == 1 || !varies_along(access.offset, loop)) continue;
-    std::int64_t stride = access.offset.loops[loop];
-    // Through a derived counter, as in a padded or gathered array, the stride is that counter's.
-    for (std::size_t i = 0; stride == 0 && i < access.offset.derived.size(); ++i) {
-      Linear alone{0, std::vector<std::int64_t>(rank()), std::vector<std::int64_t>(i)};
-      alone.derived.push_back(1);
-      if (varies_along(alone, loop)) stride = access.offset.derived[i];
-    }
-    if (std::abs(stride) <= shortest) {
-      shortest = std::abs(stride);
-      fastest = loop;
-    }
+    const std::optional<std::int64_t> stride = stride_along(access, loop);
+    if (!stride || *stride > shortest) continue;
+    shortest = *stride;
+    fastest = loop;
   }
   return fastest;
 }

@@ -138,6 +138,8 @@ struct Nest {
   int cost() const;
   /// The read that touches the most memory; else the write.
   const Access& main_read() const;
+  /// The length of a step through the access's memory, if it moves along the loop.
+  std::optional<std::int64_t> stride_along(const Access& access, int loop) const;
   /// The loop with the shortest step through the access's memory, if it has any.
   std::optional<int> fastest_loop(const Access& access) const;
 

@@ -2,6 +2,7 @@
 #include "schedule/nest_writer.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/text.hpp"
 #include "kernel/prelude.hpp"
@@ -17,6 +18,7 @@ namespace {
 std::vector<ir::Id> ids_of(const Point& point) {
   std::vector<ir::Id> ids;
   for (const Value& counter : point) ids.push_back(counter.id);
+  if (point.shift) ids.push_back(point.shift->second.id);
   return ids;
 }
 
@@ -96,7 +98,23 @@ Value NestWriter::linear_part(const Linear& form, int unit, const Point& point,
                                                   : point[i - form.derived.size()];
     total = total + counter * factors[i];
   }
-  return total;
+  return total + shift_of(form, point);
+}
+
+Value NestWriter::shift_of(const Linear& form, const Point& point) {
+  if (!point.shift || std::ranges::count(form.loops, 0) == nest_.rank()) return index(0);
+  const auto& [by, applies] = *point.shift;
+  const auto [known, is_new] = shifts_.try_emplace({applies.id, form.loops});
+  if (is_new) {
+    known->second = number(
+        "shift", std::inner_product(by.begin(), by.end(), form.loops.begin(), std::int64_t{0}));
+  }
+  return ir::select(applies, known->second, 0);
+}
+
+Value NestWriter::offset_of(const Linear& form, const Point& point) {
+  Counters counters;
+  return linear_part(form, 1, point, counters);
 }
 
 Value NestWriter::with_constant(const Linear& form, const Point& point, Counters& counters) {

@@ -10,7 +10,18 @@
 namespace weft::detail {
 
 /// A value for each loop counter. Counters that a statement does not use may be unset.
-using Point = std::vector<ir::Value>;
+struct Point : std::vector<ir::Value> {
+  using vector::vector;
+
+  /// Further along each loop if `applies`. The distances do not enter the source.
+  Point shifted(const Shape& by, ir::Value applies) const {
+    Point point = *this;
+    point.shift = {by, applies};
+    return point;
+  }
+
+  std::optional<std::pair<Shape, ir::Value>> shift;
+};
 
 /// `width` points that follow each other along `loop`; the first is at a multiple of `width`.
 struct Run {
@@ -29,11 +40,15 @@ class NestWriter : public StepWriter {
   NestWriter(const Nest& nest, const std::string& name, int group_size, const Target& target);
 
   Point origin() const { return Point(nest_.extents.size()); }
+  Point zero() { return Point(nest_.extents.size(), index(0)); }
   ir::Value extent(int loop) { return extent_divisor(loop).value; }
   /// Sets the counters of the loops `[first, end)` from their joint row-major count.
   void unravel(ir::Value count, int first, int end, Point& point);
 
+  /// Of one of the nest's forms.
   ir::Value value_of(const Linear& form, const Point& point);
+  /// Of any form that has coefficients for the loops alone.
+  ir::Value offset_of(const Linear& form, const Point& point);
   using Builder::load;
   std::vector<ir::Number> load(const Access& access, const Run& run);
   std::vector<ir::Number> evaluate(std::size_t wanted, const Run& run, const Given& given = {}) {
@@ -61,6 +76,7 @@ class NestWriter : public StepWriter {
   const Divisor& extent_divisor(int loop);
   std::vector<ir::Number> load_read(std::size_t slot, const Run& run);
   ir::Value linear_part(const Linear& form, int unit, const Point& point, Counters& counters);
+  ir::Value shift_of(const Linear& form, const Point& point);
   ir::Value with_constant(const Linear& form, const Point& point, Counters& counters);
   ir::Value derived_counter(std::size_t index, const Point& point, Counters& counters);
   ir::Number argument(const Statement& statement);
@@ -81,6 +97,7 @@ class NestWriter : public StepWriter {
   std::map<std::size_t, Divisor> bounds_;
   std::map<std::pair<Linear, int>, std::vector<ir::Value>> coefficients_;
   std::map<const Linear*, ir::Value> constants_;
+  std::map<std::pair<ir::Id, std::vector<std::int64_t>>, ir::Value> shifts_;
   std::map<const Access*, ir::Value> pointers_;
   std::map<std::size_t, std::vector<ir::Value>> arguments_;
   std::map<const Statement*, std::vector<ir::Value>> numbers_;

@@ -104,15 +104,8 @@ void scan_host_rows(const Nest& nest, const Target& target, Plan& plan) {
         run.first.back() = first + lane;
         terms.store(lane, out.evaluate(nest.term, run)[0]);
       });
-      const auto take_in = [&](Value lane, const Total& before, Value starts_row) {
-        const auto [after, result] = scanner.step(before, terms.load(lane), starts_row);
-        total.assign(after);
-        terms.store(lane, result);
-      };
-      // Past the first term nothing but the operation lies between one total and the next.
-      const Value no = out.constant(Type::b8, false);
-      take_in(out.index(0), total.read(), ir::equal(first, 0));
-      out.loop(1, count, 1, [&](Value lane) { take_in(lane, {total.read().value, !no}, no); });
+      total.assign(
+          scanner.walk(terms, out.index(0), count, total.read(), ir::equal(first, 0), true));
       out.when(pieces.is_last_launch(), [&] {
         out.lanes(count, lanes, [&](Value lane) {
           run.first.back() = first + lane;

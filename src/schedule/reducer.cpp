@@ -75,8 +75,12 @@ State Reducer::identity() {
   return state;
 }
 
-State Reducer::lift(std::vector<Number> terms, const std::vector<Point>& points) {
-  if (reduction_ == Reduction::sum && kind_of(term_type_) >= Kind::floating) {
+State Reducer::lift(std::vector<Number> terms, const std::vector<Point>& points,
+                    const std::vector<Value>& counted) {
+  const bool is_folded = reduction_ == Reduction::sum && kind_of(term_type_) >= Kind::floating;
+  if (is_folded) {
+    for (std::size_t i = 0; i < counted.size(); ++i)
+      terms[i] = ir::choose(counted[i], terms[i], ir::zero_of(out_, term_type_));
     // One wide addition serves the whole batch: many GPUs are slow in double.
     terms = {fold_pairwise(terms, [](const Number& a, const Number& b) {
       return ir::apply(Op::add, std::array{a, b});
@@ -88,9 +92,16 @@ State Reducer::lift(std::vector<Number> terms, const std::vector<Point>& points)
     if (finds_position(reduction_))
       state.push_back(out_.convert(out_.value_of(nest_.indices[position_], points[i]), Type::i64));
     while (state.size() < types_.size()) state.push_back(out_.constant(Type::f64, -0.0));
-    states.push_back(std::move(state));
+    states.push_back(is_folded || counted.empty() ? state : only_if(counted[i], state));
   }
   return fold_pairwise(states, [&](const State& a, const State& b) { return combine(a, b); });
+}
+
+State Reducer::only_if(Value counts, State state) {
+  const State nothing = identity();
+  for (std::size_t i = 0; i < state.size(); ++i)
+    state[i] = ir::select(counts, state[i], nothing[i]);
+  return state;
 }
 
 State Reducer::combine(const State& a, const State& b) {
@@ -132,10 +143,9 @@ Number Reducer::result(const State& state, const Point& point) {
                        {{reduced - nest_.program.begin(), finish(state)}})[0];
 }
 
-State Reducer::variables() {
-  State state = identity();
-  for (Value& value : state) value = out_.variable("total", value);
-  return state;
+State Reducer::variables(State initial) {
+  for (Value& value : initial) value = out_.variable("total", value);
+  return initial;
 }
 
 State Reducer::read(const State& variables) {
@@ -156,10 +166,15 @@ State Reducer::arrays(std::int64_t count) {
   return result;
 }
 
-State Reducer::partial_arrays(std::int64_t splits, Plan& plan) {
-  const std::int64_t bytes = 8 * splits * nest_.count(0, nest_.kept);
+Slot Reducer::add_partials(const Nest& nest, std::int64_t splits, Plan& plan) {
   // In one piece the kernel never touches them, and any address will do.
-  const Slot slot = splits > 1 ? plan.add_temporary(bytes * std::ssize(types_)) : nest_.write.slot;
+  return splits > 1 ? plan.add_temporary(state_bytes(nest) * splits * nest.count(0, nest.kept))
+                    : nest.write.slot;
+}
+
+State Reducer::partial_arrays(Slot slot, std::int64_t splits) {
+  const std::int64_t bytes = 8 * splits * nest_.count(0, nest_.kept);
+
   State result;
   for (const Type type : types_) {
     result.push_back(out_.bound("partial", ir::memory_type(type), ir::Passing::write_pointer, slot,

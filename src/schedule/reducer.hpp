@@ -19,23 +19,31 @@ class Reducer {
   static int state_bytes(const Nest& nest);
 
   State identity();
-  /// The state of some terms, each at its point.
-  State lift(std::vector<ir::Number> terms, const std::vector<Point>& points);
+  /// The state of some terms, each at its point. If `counted` is given, it says which of them
+  /// count.
+  State lift(std::vector<ir::Number> terms, const std::vector<Point>& points,
+             const std::vector<ir::Value>& counted = {});
+  /// The state, or else the identity.
+  State only_if(ir::Value counts, State state);
   State combine(const State& a, const State& b);
   ir::Number finish(const State& state);
   /// Finishes a state, and gives what the nest then writes at `point`.
   ir::Number result(const State& state, const Point& point);
 
   /// A variable for each value of a state, set to the identity.
-  State variables();
+  State variables() { return variables(identity()); }
+  State variables(State initial);
   State read(const State& variables);
   void absorb(const State& variables, const State& more);
 
   /// An array for each value of a state.
   State arrays(std::int64_t count);
-  /// The same in a temporary of the plan, for the partial results of a reduction in `splits`
-  /// pieces.
-  State partial_arrays(std::int64_t splits, Plan& plan);
+  /// Memory for the partial results of a reduction in `splits` pieces, and its arrays.
+  static Slot add_partials(const Nest& nest, std::int64_t splits, Plan& plan);
+  State partial_arrays(Slot slot, std::int64_t splits);
+  State partial_arrays(std::int64_t splits, Plan& plan) {
+    return partial_arrays(add_partials(nest_, splits, plan), splits);
+  }
   State load(const State& arrays, ir::Value index);
   void store(const State& arrays, ir::Value index, const State& state);
 

@@ -1,6 +1,8 @@
 // The arithmetic of scans, and the choice of a schedule.
 #include "schedule/scanner.hpp"
 
+#include "base/settings.hpp"
+#include "schedule/box_writer.hpp"
 #include "schedule/schedules.hpp"
 
 namespace weft::detail {
@@ -41,9 +43,45 @@ std::pair<Number, Number> Scanner::step(Total before, const Number& term, Value 
   return {after, as(nest_.write.type, scan_.exclusive ? before.value : after)};
 }
 
+Number Scanner::walk(const ir::NumberStore& terms, Value first, Value count, const Total& before,
+                     Value starts_row, bool keeps) {
+  const RunningTotal total(before);
+  const auto take_in = [&](Value place, const Total& earlier, Value starts) {
+    const auto [after, result] = step(earlier, terms.load(place), starts);
+    total.assign(after);
+    if (keeps) terms.store(place, result);
+  };
+  // Past the first term nothing but the operation lies between one total and the next.
+  const Value no = out_.constant(Type::b8, false);
+  take_in(first, before, starts_row);
+  out_.counted_loop(1, count, 1, [&](Value i) {
+    take_in(first + i, {total.read().value, !no}, no);
+  });
+  return total.read().value;
+}
+
 void RunningTotal::assign(const Number& value) const {
   value_.assign(value);
   exists_.assign(value.parts()[0].builder->constant(Type::b8, true));
+}
+
+PieceTotals::PieceTotals(NestWriter& out, Type type, Slot slot, std::int64_t rows)
+    : out_(out),
+      type_(type),
+      rows_(out.number("rows", rows)),
+      totals_(out.bound("totals", ir::memory_type(type), ir::Passing::write_pointer, slot, 0)) {}
+
+Number PieceTotals::load(Value piece, Value row) const {
+  std::vector<Value> parts(ir::parts_of(type_));
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    parts[i] = out_.load(totals_, (piece * rows_ + row) * parts.size() + i);
+  return ir::from_memory(type_, parts);
+}
+
+void PieceTotals::store(Value piece, Value row, const Number& total) const {
+  const std::vector<Value> parts = ir::memory_parts(total);
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    out_.store(totals_, (piece * rows_ + row) * parts.size() + i, parts[i]);
 }
 
 Pieces::Pieces(const Nest& nest, NestWriter& out, Scanner& scanner, std::int64_t length, Plan& plan)
@@ -53,12 +91,12 @@ Pieces::Pieces(const Nest& nest, NestWriter& out, Scanner& scanner, std::int64_t
       launch_(out.number("launch", 0, Type::i32)),
       length_(out.number("piece", length)),
       terms_(out.number("terms", nest.extents.back())),
-      rows_(out.number("rows", nest.count(0, nest.kept))) {
-  const std::int64_t bytes = (count_ - 1) * nest.count(0, nest.kept) * size_of(scanner.type());
-  // In one piece the kernel never touches them, and any address will do.
-  totals_ = out.bound("totals", ir::memory_type(scanner.type()), ir::Passing::write_pointer,
-                      count_ > 1 ? plan.add_temporary(bytes) : nest.write.slot, 0);
-}
+      // In one piece the kernel never touches them, and any address will do.
+      totals_(out, scanner.type(),
+              count_ > 1 ? plan.add_temporary((count_ - 1) * nest.count(0, nest.kept) *
+                                              size_of(scanner.type()))
+                         : nest.write.slot,
+              nest.count(0, nest.kept)) {}
 
 void Pieces::write(std::int64_t blocks, const ir::Builder::LoopBody& merge,
                    const ir::Builder::LoopBody& sweep) {
@@ -76,34 +114,23 @@ void Pieces::write(std::int64_t blocks, const ir::Builder::LoopBody& merge,
 }
 
 void Pieces::merge_row(Value row) {
-  const ir::NumberStore total("total", load(out_.index(0), row));
+  const ir::NumberStore total("total", totals_.load(out_.index(0), row));
   out_.loop(1, (terms_ - 1) / length_, 1, [&](Value piece) {
-    total.assign(scanner_.combine(total.read(), load(piece, row)));
-    store(piece, row, total.read());
+    total.assign(scanner_.combine(total.read(), totals_.load(piece, row)));
+    totals_.store(piece, row, total.read());
   });
 }
 
 Number Pieces::total_before(Value row) {
   const ir::NumberStore total("before", scanner_.nothing().value);
-  out_.when(has_total_before(), [&] { total.assign(load(piece_ - 1, row)); });
+  out_.when(has_total_before(), [&] { total.assign(totals_.load(piece_ - 1, row)); });
   return total.read();
-}
-
-Number Pieces::load(Value piece, Value row) {
-  std::vector<Value> parts(ir::parts_of(scanner_.type()));
-  for (std::size_t i = 0; i < parts.size(); ++i)
-    parts[i] = out_.load(totals_, (piece * rows_ + row) * parts.size() + i);
-  return ir::from_memory(scanner_.type(), parts);
-}
-
-void Pieces::store(Value piece, Value row, const Number& total) {
-  const std::vector<Value> parts = ir::memory_parts(total);
-  for (std::size_t i = 0; i < parts.size(); ++i)
-    out_.store(totals_, (piece * rows_ + row) * parts.size() + i, parts[i]);
 }
 
 void schedule_scan(Nest& nest, const Target& target, Plan& plan) {
   if (!target.has_groups()) return schedule_host_scan(nest, target, plan);
+  if (fills_device(nest, target) && size_of(nest.write.type) <= 32 && setting("X_BOX"))
+    return schedule_box_scan(nest, target, plan);
   const bool runs_across = nest.fastest_loop(nest.write).value_or(nest.kept) < nest.kept &&
                            nest.count(0, nest.kept) >= target.subgroup_width;
   if (runs_across || !schedule_chained_scan(nest, target, plan))

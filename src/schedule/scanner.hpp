@@ -26,6 +26,10 @@ class Scanner {
   /// at the term's place.
   std::pair<ir::Number, ir::Number> step(Total before, const ir::Number& term,
                                          ir::Value starts_row);
+  /// Takes in `count` neighbouring terms from `first` on, at least one, and gives the new total. If
+  /// it `keeps` the results, they take the terms' places.
+  ir::Number walk(const ir::NumberStore& terms, ir::Value first, ir::Value count,
+                  const Total& before, ir::Value starts_row, bool keeps);
 
  private:
   const Nest& nest_;
@@ -48,6 +52,21 @@ class RunningTotal {
   ir::NumberStore exists_;
 };
 
+/// A total for each piece of each row, in memory.
+class PieceTotals {
+ public:
+  PieceTotals(NestWriter& out, Type type, Slot slot, std::int64_t rows);
+
+  ir::Number load(ir::Value piece, ir::Value row) const;
+  void store(ir::Value piece, ir::Value row, const ir::Number& total) const;
+
+ private:
+  NestWriter& out_;
+  Type type_;
+  ir::Value rows_;
+  ir::Value totals_;
+};
+
 /// Scans each row in pieces, by three launches of one kernel: for the total of each piece, for the
 /// running totals of those, and for the results. In one piece the last is enough.
 class Pieces {
@@ -68,20 +87,16 @@ class Pieces {
   ir::Value is_last_launch() const { return ir::equal(launch_, 2); }
   ir::Value has_total_before() const { return is_last_launch() & (piece_ > 0); }
   ir::Number total_before(ir::Value row);
-  void keep(ir::Value row, const ir::Number& total) { store(piece_, row, total); }
+  void keep(ir::Value row, const ir::Number& total) { totals_.store(piece_, row, total); }
 
  private:
-  ir::Number load(ir::Value piece, ir::Value row);
-  void store(ir::Value piece, ir::Value row, const ir::Number& total);
-
   NestWriter& out_;
   Scanner& scanner_;
   std::int64_t count_;
   ir::Value launch_;
   ir::Value length_;
   ir::Value terms_;
-  ir::Value rows_;
-  ir::Value totals_;
+  PieceTotals totals_;
   ir::Value piece_;
 };
 

@@ -1,0 +1,224 @@
+// Copies, formulas, reductions and scans of random layouts. Each is checked by a plain loop, and
+// its speed is given as a fraction of a dense copy's, for the memory that it must touch.
+#include <CLI/CLI.hpp>
+#include <atomic>
+#include <cstdio>
+#include <future>
+#include <thread>
+
+#include "layout_cases.hpp"
+#include "measure.hpp"
+
+namespace bench {
+namespace {
+
+using Kind = Case::Kind;
+using Wide = std::complex<double>;
+
+template <class T>
+struct Three {
+  T a, b, c;
+};
+
+template <class T>
+constexpr bool is_three = requires(T it) {
+  it.c;
+};
+
+constexpr Index period = 8191;
+
+/// Small whole numbers, so that sums are exact. Where the type has a sign, a period's add up to 0.
+template <class T>
+T element_at(Index position) {
+  const Index i = position % period;
+  const Index digit = std::min(i, period - 1 - i) * 2654435761 / 4096 % 11;
+  const Index sign = std::is_unsigned_v<T> || 2 * i < period - 1 ? 1 : 2 * i < period ? 0 : -1;
+  if constexpr (is_three<T>) {
+    using Part = decltype(T::a);
+    return {static_cast<Part>(digit), static_cast<Part>(i % 251), static_cast<Part>(i / 251)};
+  } else {
+    return static_cast<T>(static_cast<float>(sign * (digit - (std::is_unsigned_v<T> ? 0 : 5))));
+  }
+}
+
+template <class T>
+Wide widened(const T& value) {
+  if constexpr (is_three<T>) return {value.a + 256.0 * value.b, 1.0 * value.c};
+  else if constexpr (std::is_same_v<T, Wide>) return value;
+  else return static_cast<double>(value);
+}
+
+Shape shape_of(const Numbers& numbers) {
+  Shape shape;
+  shape.append(numbers.data(), numbers.size());
+  return shape;
+}
+
+/// Moves to the next point along `axes`, below `ends`. False after the last.
+bool advance(Numbers& point, const Numbers& axes, const Numbers& ends) {
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    if (++point[*axis] < ends[*axis]) return true;
+    point[*axis] = 0;
+  }
+  return false;
+}
+
+template <class T>
+class Trial {
+ public:
+  explicit Trial(const Case& it) : case_(it), table_(period) {
+    for (Index i = 0; i < period; ++i) table_[i] = element_at<T>(i);
+    for (const Placement& source : it.sources) views_.push_back(view_of(source));
+    if (it.axes.empty()) views_.push_back(view_of(it.result));
+  }
+
+  /// Calls `use` with the array in which the result lies.
+  template <class Use>
+  void run(const Use& use) const {
+    const View<T>& a = views_[0];
+    if (case_.kind == Kind::copy) copy(views_.back(), a);
+    if constexpr (!is_three<T>) {
+      if (case_.kind == Kind::formula) copy(views_.back(), a + 2 * views_[1]);
+      if (case_.kind == Kind::scan) return use(cumsum(a, case_.axes[0]));
+      const Expr<T> terms = case_.sources.size() == 2 ? a * views_[1] : Expr<T>(a);
+      if (case_.kind == Kind::sum) return use(sum(terms, shape_of(case_.axes)));
+      if constexpr (!std::is_same_v<T, Wide>) {
+        if (case_.kind == Kind::max) return use(max(terms, shape_of(case_.axes)));
+      }
+    }
+    use(memory_.back());
+  }
+
+  /// Checks results all over the shape, as many as `most_terms` allow.
+  void check(Index most_terms) const {
+    Numbers extents = case_.shape;
+    Index terms = 1;
+    for (const Index axis : case_.axes)
+      terms *= case_.kind == Kind::scan ? extents[axis] : std::exchange(extents[axis], 1);
+    const Index count = detail::count_of(shape_of(extents));
+    run([&](const auto& result) {
+      const bool is_small = result.size() < 1 << 20;
+      const auto all = is_small ? result.to_vector() : decltype(result.to_vector())();
+      const Index samples = std::clamp<Index>(most_terms / terms, 1, is_small ? count : 32);
+      for (Index sample = 1; sample <= samples; ++sample) {
+        Numbers point(extents.size());
+        for (Index axis = std::ssize(point), i = count * sample / samples - 1; axis-- > 0;)
+          point[axis] = std::exchange(i, i / extents[axis]) % extents[axis];
+        const Index at = case_.result.at(point);
+        compare(widened(is_small ? all[at] : ravel(result)(at).item()), expected(point));
+      }
+    });
+  }
+
+ private:
+  View<T> view_of(const Placement& place) {
+    Array<T>& memory = memory_.emplace_back(empty<T>({place.span / period + 1, period}));
+    copy(memory, array<T>(table_));
+    return wrap(memory.data() + place.first, shape_of(case_.shape), shape_of(place.strides),
+                default_device());
+  }
+
+  Wide expected(Numbers point) const {
+    Numbers ends = case_.shape;
+    if (case_.kind == Kind::scan) ends[case_.axes[0]] = std::exchange(point[case_.axes[0]], 0) + 1;
+    const auto source = [&](int i) { return widened(table_[case_.sources[i].at(point) % period]); };
+    if (case_.kind == Kind::formula) return source(0) + 2.0 * source(1);
+    Wide total = case_.kind == Kind::max ? -1e9 : 0;
+    do {
+      const Wide term = case_.sources.size() == 2 ? source(0) * source(1).real() : source(0);
+      total = case_.kind == Kind::max ? std::max(total.real(), term.real()) : total + term;
+    } while (advance(point, case_.axes, ends));
+    return total;
+  }
+
+  void compare(Wide actual, Wide wanted) const {
+    if constexpr (std::is_same_v<T, float> || sizeof(T) == 2)
+      wanted = widened(static_cast<T>(wanted.real()));
+    if (actual == wanted) return;
+    throw Error(case_.description() + ": a result is " + std::to_string(actual.real()) + ", not " +
+                std::to_string(wanted.real()));
+  }
+
+  const Case& case_;
+  std::vector<T> table_;
+  std::vector<Array<T>> memory_;
+  std::vector<View<T>> views_;
+};
+
+template <class Use>
+void with_trial(const Case& it, const Use& use) {
+  switch (it.element) {
+    case Case::Element::u8: return use(Trial<std::uint8_t>(it));
+    case Case::Element::f16: return use(Trial<float16>(it));
+    case Case::Element::f32: return use(Trial<float>(it));
+    case Case::Element::f64: return use(Trial<double>(it));
+    case Case::Element::c128: return use(Trial<Wide>(it));
+    case Case::Element::three_bytes: return use(Trial<Three<std::uint8_t>>(it));
+    case Case::Element::three_floats: return use(Trial<Three<float>>(it));
+  }
+}
+
+/// On several threads, as most of the time goes to compiling.
+void check_all(const std::vector<Case>& cases) {
+  std::atomic<std::size_t> next = 0;
+  std::vector<std::future<void>> workers(std::clamp(std::thread::hardware_concurrency(), 1U, 12U));
+  for (std::future<void>& worker : workers) {
+    worker = std::async(std::launch::async, [&] {
+      for (std::size_t i = next++; i < cases.size(); i = next++)
+        with_trial(cases[i], [](const auto& trial) { trial.check(Index{1} << 22); });
+    });
+  }
+  for (std::future<void>& worker : workers) worker.get();
+}
+
+/// The median of three batches of five, after a warm-up.
+double bytes_per_second(double bytes, const std::function<void()>& call) {
+  seconds_for(call, 1);
+  std::array times{seconds_for(call, 5), seconds_for(call, 5), seconds_for(call, 5)};
+  std::ranges::sort(times);
+  return bytes / times[1];
+}
+
+void time_all(const std::vector<Case>& cases, Index first_seed, Index copy_bytes) {
+  Array<std::uint8_t> to = empty<std::uint8_t>({copy_bytes}), from = ones_like(to);
+  const double ceiling =
+      bytes_per_second(2 * static_cast<double>(copy_bytes), [&] { copy(to, from); });
+  std::printf("layouts_copy_gb_s %.0f\n", ceiling / 1e9);
+  std::vector<double> fractions;
+  for (const Case& it : cases) {
+    with_trial(it, [&](const auto& trial) {
+      const auto call = [&] { trial.run([](const auto& /*result*/) {}); };
+      fractions.push_back(bytes_per_second(it.touched_bytes(), call) / ceiling);
+    });
+    std::printf("case_%s %.3f %s\n", std::to_string(first_seed++).c_str(), fractions.back(),
+                it.description().c_str());
+  }
+  std::ranges::sort(fractions);
+  std::printf("layouts_median %.3f\nlayouts_least %.3f\n", fractions[fractions.size() / 2],
+              fractions[0]);
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) try {
+  CLI::App app("Sweeps over random layouts on the default device.", "weft_layouts");
+  int count = 240;
+  int seed = 0;
+  bool small = false;
+  app.add_option("--cases", count, "How many")->check(CLI::Range(1, 100000));
+  app.add_option("--seed", seed, "The number of the first case")->check(CLI::NonNegativeNumber);
+  app.add_flag("--small", small, "Use small arrays, to check results rather than speed");
+  CLI11_PARSE(app, argc, argv);
+
+  const bench::Index least_bytes = small ? 64 << 10 : 64 << 20;
+  std::vector<bench::Case> cases(count);
+  for (int i = 0; i < count; ++i)
+    cases[i] = bench::random_case(std::int64_t{seed} + i, static_cast<double>(least_bytes));
+  bench::check_all(cases);
+  bench::time_all(cases, seed, 16 * least_bytes);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "weft_layouts: %s\n", error.what());
+  return 1;
+}

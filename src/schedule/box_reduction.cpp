@@ -1,0 +1,251 @@
+// Reductions for GPUs, of any layout.
+//
+// Items lie in a box in the order of the memory that they read, along kept and reduced loops alike.
+// Each has a few results, and goes on from box to box along the reduced loops. The totals then meet
+// in local memory, and leave it in the order of the write. No order depends on timing.
+#include <algorithm>
+#include <bit>
+
+#include "base/settings.hpp"
+#include "schedule/box_writer.hpp"
+#include "schedule/reducer.hpp"
+#include "schedule/schedules.hpp"
+
+namespace weft::detail {
+namespace {
+
+using ir::Number;
+using ir::Value;
+
+/// So many totals of a result are added in series, and any more as a tree.
+constexpr std::int64_t most_in_series = 8;
+
+/// The box, and how the items share it.
+struct Sharing {
+  Sharing(const Nest& nest, const Target& target)
+      : read(route_of(nest, nest.main_read(), nest.rank())),
+        routes{route_of(nest, nest.main_read(), nest.kept), route_of(nest, nest.write, nest.kept)},
+        box(unit_box(nest)),
+        team(box, {}, 1) {
+    form_team(nest, target);
+    const int steps = steps_for(nest, integer_setting("X_REDUCE", 1, 256).value_or(64));
+    for (std::int64_t left = steps; const std::int64_t loop : team.order) {
+      const std::int64_t turns = even_edge(divide_up(nest.extents[loop], team.spans[loop]), left);
+      box[loop] = std::min(turns * team.spans[loop], nest.extents[loop]);
+      left /= turns;
+    }
+    term_steps = Sweep::padded(team.steps(box), steps / 2);
+    most_results = static_cast<int>(std::clamp<std::int64_t>(steps / std::ssize(term_steps), 1,
+                                                             64 / Reducer::state_bytes(nest)));
+    for (const auto* loop = read.loops.begin(); *loop >= nest.kept; ++loop)
+      routes[0].bytes *= static_cast<int>(box[*loop]);
+    // Where each result has many terms, the write hardly counts.
+    routes[1].bytes *=
+        static_cast<int>(std::min<std::int64_t>(nest.count(nest.kept, nest.rank()), 64));
+    box = grown(box, nest.extents, routes, [&](const Shape& it) {
+      return std::max(reading(it).step_count(it), writing(it).step_count(it)) <= most_results;
+    });
+  }
+
+  Front reading(const Shape& it) const {
+    return {it, routes[0].loops, group_items / count_of(team.spans)};
+  }
+  Front writing(const Shape& it) const { return {it, routes[1].loops, group_items}; }
+
+  /// Of all items, along both kinds of loop.
+  Front whole() const {
+    Front front = reading(box);
+    front.order = read.loops;
+    for (const std::int64_t loop : team.order) front.spans[loop] = team.spans[loop];
+    return front;
+  }
+
+  Route read;
+  std::array<Route, 2> routes;  ///< of the read and the write, along the kept loops
+  Shape box;
+  Front team;  ///< the items that share a result
+  Sweep::Steps term_steps;
+  int most_results = 1;  ///< of an item
+
+ private:
+  /// Items share a result to fill the device, or so that neighbours read neighbouring memory.
+  void form_team(const Nest& nest, const Target& target) {
+    const std::int64_t terms = nest.count(nest.kept, nest.rank());
+    const std::int64_t to_fill = std::min(
+        terms / 16, divide_up(2L * group_items * target.parallel_groups, nest.count(0, nest.kept)));
+    const std::int64_t to_coalesce =
+        std::max(terms / 32, std::min<std::int64_t>({terms * read.bytes / 32, terms / 2, 16}));
+    std::int64_t between = 1;  // kept points
+    for (const std::int64_t loop : read.loops) {
+      if (loop < nest.kept) {
+        between = std::min(between * nest.extents[loop],
+                           std::int64_t{integer_setting("X_BETWEEN", 1, 256).value_or(64)});
+        continue;
+      }
+      const std::int64_t members = count_of(team.spans);
+      const std::int64_t wanted = between * members * read.bytes < 128 || between < 8
+                                      ? std::max(to_fill, to_coalesce)
+                                      : to_fill;
+      const std::int64_t room = std::max(std::min(wanted, group_items / between) / members, 1L);
+      team.order.push_back(loop);
+      team.spans[loop] =
+          nest.extents[loop] <= room
+              ? nest.extents[loop]
+              : even_edge(
+                    nest.extents[loop],
+                    static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(room))));
+    }
+  }
+};
+
+class BoxReduction {
+ public:
+  BoxReduction(const Nest& nest, const Target& target)
+      : nest_(nest),
+        target_(target),
+        sharing_(nest, target),
+        result_steps_(Sweep::padded(sharing_.reading(sharing_.box).steps(sharing_.box), 1)),
+        out_(nest, reduction_name(nest, sharing_.read.loops[0] < nest.kept), group_items, target),
+        reducer_(nest, out_) {}
+
+  void schedule(Plan& plan) {
+    const Shape& box = sharing_.box;
+    const Boxes blocks(out_, box, nest_.extents, box_order(box, nest_.extents, sharing_.routes));
+    const Boxes turns(out_, box, nest_.extents, sharing_.team.order);
+    const std::int64_t wanted = split_count(
+        nest_, blocks.count(),
+        integer_setting("X_SPLIT", 1, 256).value_or(4) * std::int64_t{target_.parallel_groups},
+        64 * count_of(sharing_.team.spans));
+    const std::int64_t piece = divide_up(turns.count(), wanted);
+    const std::int64_t splits = divide_up(turns.count(), piece);
+    const Slot partials = Reducer::add_partials(nest_, splits, plan);
+
+    const Value group = out_.as_index(out_.group_index());
+    const Divisor block_count = out_.divisor("blocks", blocks.count());
+    const Value split = out_.named("split", block_count.divide(group));
+    Point corner = out_.zero();
+    blocks.locate(group - split * block_count.value, corner);
+    const Value length = out_.number("piece", piece);
+    accumulate(corner, turns, split * length,
+               ir::minimum((split + 1) * length, out_.number("turns", turns.count())));
+
+    const Value is_split = out_.number("splits", splits) > 1;
+    const State kept = reducer_.partial_arrays(partials, splits);
+    Linear number{0, std::vector<std::int64_t>(nest_.rank()), {}};
+    for (int loop = 0; loop < nest_.kept; ++loop)
+      number.loops[loop] = nest_.count(loop + 1, nest_.kept);
+    const Value first = split * out_.number("results", nest_.count(0, nest_.kept));
+    combine_team(corner, [&](const Point& point, const State& state) {
+      out_.when(
+          is_split, [&] { reducer_.store(kept, first + out_.offset_of(number, point), state); },
+          [&] { out_.write({point}, std::array{reducer_.result(state, point)}); });
+    });
+    out_.add_launch(blocks.count() * splits);
+    out_.add_to(plan);
+    if (splits > 1) schedule_group_merge(nest_, partials, splits, target_, plan);
+  }
+
+ private:
+  void accumulate(Point corner, const Boxes& turns, Value begin, Value end) {
+    Sweep::Steps steps;
+    for (const std::optional<Shape>& result : result_steps_) {
+      totals_.push_back(reducer_.variables());
+      for (std::optional<Shape> step : sharing_.term_steps) {
+        for (int loop = 0; step && loop < nest_.kept; ++loop) (*step)[loop] = result.value()[loop];
+        steps.push_back(step);
+      }
+    }
+    const Sweep sweep(out_, sharing_.box, sharing_.whole(), steps);
+    out_.loop(begin, end, 1, [&](Value turn) {
+      turns.locate(turn, corner);
+      sweep.visit(corner, [&](const std::vector<Visit>& visits) {
+        for (auto visit = visits.begin(); const State& total : totals_) {
+          std::vector<Number> terms;
+          std::vector<Point> points;
+          std::vector<Value> counted;
+          for (; terms.size() < sharing_.term_steps.size(); ++visit) {
+            terms.push_back(out_.evaluate(nest_.term, {visit->point})[0]);
+            points.push_back(visit->point);
+            counted.push_back(visit->is_inside);
+          }
+          reducer_.absorb(total, reducer_.lift(terms, points, counted));
+        }
+      });
+    });
+  }
+
+  /// Calls `finish` once for each result of the box.
+  void combine_team(const Point& corner,
+                    const std::function<void(const Point&, const State&)>& finish) {
+    const Front& team = sharing_.team;
+    const std::int64_t members = count_of(team.spans);
+    Shape held = sharing_.box, results = sharing_.box;
+    for (const std::int64_t loop : team.order)
+      std::tie(held[loop], results[loop]) = std::pair(team.spans[loop], 1);
+    const std::array fronts{sharing_.reading(results), sharing_.writing(results)};
+    const std::int64_t capacity = std::ssize(totals_) * group_items * 9 / 8;
+    const TileLayout layout(results, fronts[1].order, fronts, 8, capacity / members);
+    const State shared = reducer_.arrays(capacity + group_items);
+    const Value pitch = out_.number("pitch", layout.size | 1);
+    Linear member{0, std::vector<std::int64_t>(nest_.rank()), {}};
+    for (std::int64_t stride = 1; const std::int64_t loop : team.order)
+      member.loops[loop] = std::exchange(stride, stride * team.spans[loop]);
+
+    const Sweep holding(out_, held, sharing_.whole(), result_steps_);
+    using Use = std::function<void(const State&, Value)>;
+    const auto for_members_below = [&](Value end, const Use& use) {
+      holding.visit(out_.zero(), [&](const std::vector<Visit>& visits) {
+        const Value own = out_.offset_of(member, visits[0].local);
+        for (std::size_t i = 0; i < visits.size(); ++i) {
+          out_.when(visits[i].is_inside & (own < end), [&] {
+            const Value place = out_.offset_of(layout.place, visits[i].local) + own * pitch;
+            if (use) use(totals_[i], place);
+            reducer_.store(shared, place, reducer_.read(totals_[i]));
+          });
+        }
+      });
+      out_.barrier();
+    };
+    const Value last = out_.number("last_member", members - 1);
+    const Value levels = out_.number(
+        "levels", std::bit_width(static_cast<std::uint64_t>((members - 1) / most_in_series)));
+    for_members_below(last + 1, {});
+    out_.loop(0, levels, 1, [&](Value level) {
+      const Value half = (last >> (level + 1)) + 1;
+      for_members_below((last >> level) + 1 - half, [&](const State& total, Value place) {
+        reducer_.absorb(total, reducer_.load(shared, place + half * pitch));
+      });
+    });
+
+    Sweep(out_, results, fronts[1], 1).visit(corner, [&](const std::vector<Visit>& visits) {
+      std::vector<State> states;
+      std::vector<Value> places;
+      for (const Visit& visit : visits) {
+        places.push_back(out_.offset_of(layout.place, visit.local));
+        states.push_back(reducer_.variables(reducer_.load(shared, places.back())));
+      }
+      out_.loop(1, (last >> levels) + 1, 1, [&](Value other) {
+        for (std::size_t i = 0; i < visits.size(); ++i)
+          reducer_.absorb(states[i], reducer_.load(shared, places[i] + other * pitch));
+      });
+      for (std::size_t i = 0; i < visits.size(); ++i)
+        out_.when(visits[i].is_inside, [&] { finish(visits[i].point, reducer_.read(states[i])); });
+    });
+  }
+
+  const Nest& nest_;
+  const Target& target_;
+  Sharing sharing_;
+  Sweep::Steps result_steps_;
+  NestWriter out_;
+  Reducer reducer_;
+  std::vector<State> totals_;  ///< of an item's results
+};
+
+}  // namespace
+
+void schedule_box_reduction(const Nest& nest, const Target& target, Plan& plan) {
+  BoxReduction(nest, target).schedule(plan);
+}
+
+}  // namespace weft::detail
