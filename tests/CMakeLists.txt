@@ -93,7 +93,7 @@ foreach(device cpu sim:32 sim:64 gpu)
   string(REPLACE ":" "" label ${device})
   string(REGEX MATCH gpu needs ${device})
   weft_device_suites(${label} "${needs}" WEFT_DEVICE=${device})
-  weft_suite(${label}.processes NEEDS ${needs} SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_processes test_examples)
+  weft_suite(${label}.processes NEEDS ${needs} SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_processes test_profile test_examples)
   weft_suite(${label}.demo NEEDS ${needs} scikit-image SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_demo test_turbulence)
   weft_suite(${label}.mpi NEEDS ${needs} mpi SETTINGS WEFT_DEVICE=${device} ${${label}_mpi}
              COMMAND mpirun -n 4 ${bin}/weft_mpi_tests --gtest_brief=1 --gtest_filter=-Large.*)

@@ -20,6 +20,7 @@
 #include "weft/memory.hpp"
 #include "weft/nn.hpp"
 #include "weft/products.hpp"
+#include "weft/profile.hpp"
 #include "weft/random.hpp"
 #include "weft/rearrange.hpp"
 #include "weft/record.hpp"

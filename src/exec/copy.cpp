@@ -4,10 +4,12 @@
 // a copy kernel, a bounded slab at a time.
 #include <algorithm>
 
+#include "base/footprint.hpp"
 #include "base/host_copy.hpp"
 #include "base/layout.hpp"
 #include "exec/execute.hpp"
 #include "runtime/peer_copy.hpp"
+#include "runtime/profiler.hpp"
 
 namespace weft::detail {
 namespace {
@@ -20,12 +22,10 @@ void copy_on_device(Tensor destination, Tensor source) {
     const Formula formula = input_of(source);
     return compute(destination, Graph(formula));
   }
-  Context& context = destination.storage->context();
-  Submission work(context);
+  Submission work(destination.storage->context());
   work.use(*source.storage, Intent::read);
   work.use(*destination.storage, Intent::write);
-  context.driver().copy(destination.address, source.address, byte_count(source.layout),
-                        work.stream());
+  timed_copy(work, "copy", destination.address, source.address, byte_count(source.layout), 2);
 }
 
 void upload(Tensor destination, Tensor host) {
@@ -108,7 +108,11 @@ void copy_elements(const Tensor& destination, const Tensor& source) {
   if (destination.storage->is_on_host() && source.storage->is_on_host()) {
     source.storage->wait_for_host(Intent::read);
     destination.storage->wait_for_host(Intent::write);
-    return host_copy(destination, source);
+    const auto bytes = [&] {
+      const Footprint read{0, source.layout};
+      return distinct_bytes({&read, 1}) + byte_count(destination.layout);
+    };
+    return timed(nullptr, "copy", bytes, [&] { host_copy(destination, source); });
   }
   if (device_of(destination) == device_of(source)) return copy_on_device(destination, source);
   if (send_distinct(destination, source)) return;

@@ -6,6 +6,7 @@
 #include "base/host_copy.hpp"
 #include "base/layout.hpp"
 #include "exec/program.hpp"
+#include "runtime/profiler.hpp"
 #include "weft/core/error.hpp"
 #include "weft/detail/formula.hpp"
 
@@ -22,7 +23,9 @@ bool fill_directly(const Tensor& destination, Bits value) {
   if (storage.place().device.is_cpu()) {
     Tensor source{nullptr, value.data(), destination.layout};
     std::ranges::fill(source.layout.strides, 0);
-    host_copy(destination, std::move(source));
+    timed(
+        nullptr, "fill", [&] { return byte_count(destination.layout); },
+        [&] { host_copy(destination, std::move(source)); });
     return true;
   }
   const int size = size_of(destination.layout.type);
@@ -32,8 +35,7 @@ bool fill_directly(const Tensor& destination, Bits value) {
   }
   Submission work(storage.context());
   work.use(storage, Intent::write);
-  storage.context().driver().fill(destination.address, value[0], byte_count(destination.layout),
-                                  work.stream());
+  timed_fill(work, destination.address, value[0], byte_count(destination.layout));
   return true;
 }
 

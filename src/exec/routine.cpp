@@ -11,8 +11,6 @@ namespace weft::detail {
 namespace {
 
 std::atomic<std::uint64_t> compiled_count = 0;
-constexpr const char* library_names[] = {"library_fft", "library_matmul", "library_solver",
-                                         "library_conv"};
 
 /// All is dense and aligned, and what is carried is changed in place.
 Ports ports_of_body(const Function& body, std::size_t carried) {
@@ -105,8 +103,7 @@ std::string Routine::explain(const std::string& indent) const {
     for (; step < note.end_step; ++step) {
       const Step& it = loaded.plan.steps[step];
       if (!it.control) {
-        names.push_back(it.call ? library_names[loaded.plan.calls[*it.call].index()]
-                                : loaded.kernel_of(it).name);
+        names.emplace_back(loaded.name_of(it));
         continue;
       }
       bodies = text("{}  {}:\n", indent, title_of(*it.control));

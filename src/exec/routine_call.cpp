@@ -45,7 +45,8 @@ class Routine::Call {
   }
 
   void run() {
-    const bool replays = std::exchange(space_->has_run, true) && allows_replay();
+    // A replay has no times for its parts.
+    const bool replays = std::exchange(space_->has_run, true) && allows_replay() && !is_profiling();
     for (std::size_t first = 0, end = 0; first < steps_.size(); first = end) {
       for (end = first + 1;
            is_plain_launch(steps_[first]) && end < steps_.size() && is_plain_launch(steps_[end]);)

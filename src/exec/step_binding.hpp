@@ -7,6 +7,7 @@
 #include "base/tally.hpp"
 #include "exec/kernels.hpp"
 #include "exec/provisions.hpp"
+#include "runtime/profiler.hpp"
 
 namespace weft::detail {
 
@@ -28,6 +29,8 @@ class LoadedPlan {
   LoadedPlan(Plan whole, Context& context);
 
   const Kernel& kernel_of(const Step& step) const { return kernels_[step.kernel]; }
+  /// Of its kernel or its library's call.
+  std::string_view name_of(const Step& step) const;
 
   Plan plan;
   std::size_t bytes = 0;
@@ -35,6 +38,9 @@ class LoadedPlan {
  private:
   std::vector<Kernel> kernels_;
 };
+
+/// The distinct bytes that the step reads plus those that it writes, or `unknown_bytes`.
+std::int64_t traffic_of(const Step& step, const std::function<Buffer(Slot)>& buffer);
 
 /// `source.buffer(slot)` gives an input, a temporary or a result, and `source.scalar(index)` bytes.
 template <class Source>
@@ -75,20 +81,26 @@ void run_step(const LoadedPlan& loaded, const Step& step, const Source& source,
   Submission work(context);
   bind_step(step, source, provisions, reports, work, arguments);
   tally.launches.fetch_add(1, std::memory_order_relaxed);
+  const auto bytes = [&] {
+    return traffic_of(step, [&](Slot slot) { return source.buffer(slot); });
+  };
   if (step.call) {
     void* operands[8];
     std::memcpy(operands, arguments, step.bindings.size() * sizeof(void*));
     work.use(*work_area.storage, Intent::write);
-    return provisions.calls[*step.call].run(operands, work_area.address, work);
+    return timed(&work, loaded.name_of(step), bytes,
+                 [&] { provisions.calls[*step.call].run(operands, work_area.address, work); });
   }
   if (step.cleared) {
-    context.driver().fill(source.buffer({Slot::Role::temporary, *step.cleared}).address,
-                          std::byte{}, loaded.plan.temporaries[*step.cleared].bytes, work.stream());
+    timed_fill(work, source.buffer({Slot::Role::temporary, *step.cleared}).address, std::byte{},
+               loaded.plan.temporaries[*step.cleared].bytes);
   }
   const LoadedPlan::Kernel& kernel = loaded.kernel_of(step);
-  context.driver().launch(kernel.module,
-                          {step.groups, kernel.group_size, {arguments, step.arguments.size()}},
-                          work.stream());
+  timed(&work, kernel.name, bytes, [&] {
+    context.driver().launch(kernel.module,
+                            {step.groups, kernel.group_size, {arguments, step.arguments.size()}},
+                            work.stream());
+  });
 }
 
 }  // namespace weft::detail

@@ -13,6 +13,7 @@
 #include "exec/kernels.hpp"
 #include "kernel/emit.hpp"
 #include "kernel/number.hpp"
+#include "runtime/profiler.hpp"
 #include "schedule/step_writer.hpp"
 
 namespace weft::detail {
@@ -201,7 +202,9 @@ class LoadedKernel {
         work.use(storage, writes ? Intent::write : Intent::read);
         if (writes) storage.note_write();
       });
-      context.driver().launch(module_, launch, work.stream());
+      timed(
+          &work, recorded_.kernel.name, [] { return unknown_bytes; },
+          [&] { context.driver().launch(module_, launch, work.stream()); });
     }
     ++tally.launches;
     for_each_array([](Storage& storage, bool /*writes*/) { release_if_borrowed(storage); });

@@ -4,6 +4,7 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "driver/gpu/vendor_api.hpp"
+#include "runtime/profiler.hpp"
 
 namespace weft::detail {
 namespace {
@@ -43,7 +44,7 @@ Context::Context(Device device, std::unique_ptr<Driver> driver)
       staging_(*driver_) {}
 
 std::shared_ptr<StreamState> Context::make_stream(std::optional<NativeStream> adopted) {
-  auto queue = std::make_shared<Queue>(*driver_, order_, adopted);
+  auto queue = std::make_shared<Queue>(*driver_, order_, adopted, streams_made_++);
   const std::lock_guard lock(order_);
   std::erase_if(queues_, [](const std::weak_ptr<Queue>& other) { return other.expired(); });
   queues_.push_back(queue);
@@ -83,6 +84,7 @@ Context& context_of(Device device) {
   if (Context* context = known.load(std::memory_order_acquire)) return *context;
   static std::mutex opening;
   const std::lock_guard lock(opening);
+  start_profile_by_setting();
   if (known == nullptr) known = new Context(device, open_driver(device));
   return *known;
 }

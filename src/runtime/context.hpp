@@ -35,6 +35,7 @@ class Context {
   std::unique_ptr<Driver> driver_;
   std::mutex order_;
   std::vector<std::weak_ptr<Queue>> queues_;
+  std::atomic<std::uint32_t> streams_made_ = 0;
   std::shared_ptr<StreamState> default_stream_;
   Pool pool_;
   Staging staging_;

@@ -2,7 +2,7 @@
 #include "runtime/peer_copy.hpp"
 
 #include "base/layout.hpp"
-#include "runtime/storage.hpp"
+#include "runtime/profiler.hpp"
 
 namespace weft::detail {
 namespace {
@@ -40,8 +40,8 @@ void copy_to_peer(const Tensor& destination, const Tensor& source) {
     Submission work(from);
     work.use(*source.storage, Intent::read);
     from.driver().order_after(work.stream(), ready.native());
-    from.driver().copy(destination.address, source.address, byte_count(source.layout),
-                       work.stream());
+    timed_copy(work, "peer_copy", destination.address, source.address, byte_count(source.layout),
+               1);
     from.driver().record(arrived.native(), work.stream());
   }
   Submission work(to);

@@ -7,11 +7,13 @@
 
 namespace weft::detail {
 
-Queue::Queue(Driver& driver, std::mutex& order, std::optional<NativeStream> adopted)
+Queue::Queue(Driver& driver, std::mutex& order, std::optional<NativeStream> adopted,
+             std::uint32_t number)
     : driver_(driver),
       order_(order),
       native_(adopted ? *adopted : driver.create_stream()),
-      owned_(!adopted) {}
+      owned_(!adopted),
+      number_(number) {}
 
 Queue::~Queue() {
   if (marker_ != nullptr) driver_.destroy_event(marker_);

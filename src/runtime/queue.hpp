@@ -20,12 +20,15 @@ inline constexpr Ticket open_ticket = UINT64_MAX;
 class Queue : public std::enable_shared_from_this<Queue> {
  public:
   /// `order` guards the tickets of all the device's queues, and the usage of all its blocks.
-  Queue(Driver& driver, std::mutex& order, std::optional<NativeStream> adopted);
+  Queue(Driver& driver, std::mutex& order, std::optional<NativeStream> adopted,
+        std::uint32_t number);
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
   ~Queue();
 
   NativeStream native() const { return native_; }
+  /// Counts the device's streams, from 0 for the one that threads share.
+  std::uint32_t number() const { return number_; }
   bool has_finished(Ticket ticket) const {
     return finished_.load(std::memory_order_acquire) >= ticket;
   }
@@ -46,6 +49,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   std::mutex& order_;
   NativeStream native_;
   bool owned_;
+  std::uint32_t number_;
   NativeEvent marker_ = nullptr;
   Ticket issued_ = 0;
   std::atomic<Ticket> finished_ = 0;

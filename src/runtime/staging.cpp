@@ -8,7 +8,7 @@
 #include "base/host_copy.hpp"
 #include "base/layout.hpp"
 #include "base/text.hpp"
-#include "runtime/storage.hpp"
+#include "runtime/profiler.hpp"
 
 namespace weft::detail {
 namespace {
@@ -49,9 +49,8 @@ void Staging::wait_for(Chunk& chunk) {
 void Staging::send(Chunk& chunk, const Tensor& device_part, bool upward) {
   Submission work(device_part.storage->context());
   work.use(*device_part.storage, upward ? Intent::write : Intent::read);
-  driver_.copy(upward ? device_part.address : chunk.address,
-               upward ? chunk.address : device_part.address, byte_count(device_part.layout),
-               work.stream());
+  timed_copy(work, upward ? "upload" : "download", upward ? device_part.address : chunk.address,
+             upward ? chunk.address : device_part.address, byte_count(device_part.layout), 1);
   driver_.record(chunk.travelled, work.stream());
   chunk.travelling = true;
 }

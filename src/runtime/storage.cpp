@@ -44,10 +44,19 @@ void Storage::wait_for_host(Intent intent) {
 }
 
 Submission::Submission(Context& context)
-    : queue_(context.current_queue()), lock_(context.order(), std::defer_lock) {
+    : context_(context), queue_(context.current_queue()), lock_(context.order(), std::defer_lock) {
   if (context.device().is_cpu()) return;
   lock_.lock();
   ticket_ = queue_.issue();
+}
+
+void Submission::divert(NativeStream recorder, const std::function<void()>& body) try {
+  stream_ = recorder;
+  body();
+  stream_ = queue_.native();
+} catch (...) {
+  stream_ = queue_.native();
+  throw;
 }
 
 Tensor allocate_dense(Type type, const Shape& shape, Place place) {

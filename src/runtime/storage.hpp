@@ -94,14 +94,22 @@ class Submission {
   void use(Storage& storage, Intent intent) { note(storage, intent, ticket_); }
   /// For work that the user queues later, by native calls.
   void expose(Storage& storage, Intent intent) { note(storage, intent, open_ticket); }
-  NativeStream stream() const { return queue_.native(); }
+  Context& context() const { return context_; }
+  NativeStream stream() const { return stream_; }
+  std::uint32_t stream_number() const { return queue_.number(); }
+
+  /// Calls `body` with `stream()` giving a stream that only records, for a replay that this
+  /// submission then runs.
+  void divert(NativeStream recorder, const std::function<void()>& body);
 
  private:
   void note(Storage& storage, Intent intent, Ticket ticket) {
     if (lock_) storage.block_.usage.add(queue_, ticket, intent);
   }
 
+  Context& context_;
   Queue& queue_;
+  NativeStream stream_ = queue_.native();
   std::unique_lock<std::mutex> lock_;  ///< not taken on the CPU, where no work is ever pending
   Ticket ticket_ = 0;
 };

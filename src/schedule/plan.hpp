@@ -30,6 +30,15 @@ struct Binding {
   std::uint32_t size;
 };
 
+/// Elements that a step reads or writes, `offset` bytes from the slot's address.
+struct Touch {
+  Slot slot;
+  std::int64_t offset;
+  Layout layout;
+  bool writes;
+  bool wanders = false;  ///< while planning: its addresses are not linear, so only its count holds
+};
+
 /// One launch, one call of a library, or a cond or loop.
 struct Step {
   std::size_t kernel = 0;
@@ -42,6 +51,7 @@ struct Step {
   /// If set, there is no kernel either. The bindings are its operands and then the results that it
   /// makes anew, each with the stride of its first axis as its offset.
   std::shared_ptr<const ControlFlow> control = {};
+  std::optional<std::vector<Touch>> traffic = {};  ///< for profiles; none where it is unknown
 };
 
 struct Temporary {

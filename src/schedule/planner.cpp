@@ -6,6 +6,7 @@
 #include "schedule/fourier.hpp"
 #include "schedule/fusion.hpp"
 #include "schedule/schedules.hpp"
+#include "schedule/traffic.hpp"
 
 namespace weft::detail {
 
@@ -48,10 +49,13 @@ void Planner::transform(const Action& fourier, bool overwrites, Graph::Index ind
     source = temporary_for(operand);
     compute(operand, source);
   }
-  if (suits(fourier, source, home)) return schedule_fourier(fourier, source, home, target_, plan);
-  const Home aside = temporary_for(index);
-  schedule_fourier(fourier, source, aside, target_, plan);
-  homes[index] = aside;
+  const bool is_direct = suits(fourier, source, home);
+  const Home result = is_direct ? home : temporary_for(index);
+  const std::size_t first = plan.steps.size();
+  schedule_fourier(fourier, source, result, target_, plan);
+  note_traffic({source, result}, first, plan);
+  if (is_direct) return;
+  homes[index] = result;
   compute(index, home);
 }
 
@@ -82,10 +86,12 @@ void Planner::contract(Graph::Index index, const Home& home) {
     all.push_back(*own);
   }
   all.push_back(is_whole(home) ? home : temporary_for(index));
+  const std::size_t first = plan.steps.size();
   if (product != nullptr) schedule_product(*product, all[0], all[1], all[2], target_, plan);
   else if (const auto* how = graph_[index].as<node::Correlate>())
     schedule_correlation(*how, all, plan);
   else schedule_sparse_product(all, target_, plan);
+  if (graph_[index].as<node::SparseProduct>() == nullptr) note_traffic(all, first, plan);
   if (is_whole(home)) return;
   homes[index] = all.back();
   compute(index, home);
@@ -103,7 +109,9 @@ void Planner::compute(Graph::Index index, const Home& home) {
     Home keys = homes[operand].value();
     if (keys.slot.role == Slot::Role::input) plan.in_place[keys.slot.index] = false;
     if (!is_dense(keys.layout)) compute(operand, keys = temporary_for(operand));
-    return schedule_sort(*sort, keys, home, target_, plan);
+    const std::size_t first = plan.steps.size();
+    schedule_sort(*sort, keys, home, target_, plan);
+    return note_traffic({keys, home}, first, plan);
   }
   if (!is_assembled(node)) return schedule(lower(graph_, homes, index, home));
   const int axis = node.as<node::Concatenate>()->axis;
@@ -123,6 +131,7 @@ void Planner::schedule(Nest nest) {
   }
   simplify(nest);
   const bool groups = target_.has_groups();
+  const std::size_t first = plan.steps.size();
   if (nest.scan) schedule_scan(nest, target_, plan);
   else if (nest.scatter)
     (groups ? schedule_group_scatter : schedule_host_scatter)(nest, target_, plan);
@@ -131,9 +140,11 @@ void Planner::schedule(Nest nest) {
   else if (!nest.stages.empty())
     (groups ? schedule_group_rows : schedule_host_rows)(nest, target_, plan);
   else (groups ? schedule_group_map : schedule_host_map)(nest, target_, plan);
+  note_traffic(nest, first, plan);
 }
 
 Plan Planner::finish() {
+  finish_traffic(homes, plan);
   for (std::size_t step = 0; step < plan.steps.size(); ++step) {
     for (const Binding& binding : plan.steps[step].bindings) {
       if (binding.slot.role == Slot::Role::temporary)

@@ -105,6 +105,15 @@ TEST(Hip, AFailedFftPlanIsTriedAgainWithNoIdleOnes) {
   EXPECT_EQ(plan(99).output_shape(), Shape{50});
 }
 
+TEST(Hip, AProfileReadsOnlyFinishedEvents) {
+  Array<float> a = empty<float>({1024}, device("hip:1"));
+  const Profile profile;
+  for (int i = 0; i < 3000; ++i) a = 0;
+  ASSERT_EQ(profile.rows().size(), 1);
+  EXPECT_EQ(profile.rows()[0].calls, 3000);
+  EXPECT_DOUBLE_EQ(std::round(profile.rows()[0].seconds * 1000), 3000);  // the mock says 1 ms each
+}
+
 TEST(Hip, ALaunchIsCutAtHipsGridLimit) {
   const auto work = [] {
     kernel([](Item it, Ref<float> x) {

@@ -1,0 +1,72 @@
+// What steps read and write.
+#include "schedule/traffic.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/layout.hpp"
+#include "kernel/number.hpp"
+
+namespace weft::detail {
+namespace {
+
+Touch touch_of(const Nest& nest, const Access& access, bool writes) {
+  const std::int64_t unit = size_of(ir::memory_type(access.type));
+  Touch touch{access.slot, access.offset.constant * unit, {access.type, {}, {}}, writes};
+  touch.wanders = !access.offset.derived.empty();
+  for (int loop = 0; loop < nest.rank(); ++loop) {
+    if (!nest.varies_along(access.offset, loop)) continue;
+    touch.layout.shape.push_back(nest.extents[loop]);
+    touch.layout.strides.push_back(access.offset.loops[loop] * unit);
+  }
+  return touch;
+}
+
+bool depends_on_data(const Nest& nest) {
+  return nest.scatter ||
+         std::ranges::count(nest.derived, Derived::Form::chosen, &Derived::form) > 0 ||
+         std::ranges::count(nest.program, Statement::Form::search, &Statement::form) > 0;
+}
+
+}  // namespace
+
+void note_traffic(const Nest& nest, std::size_t first, Plan& plan) {
+  if (first == plan.steps.size() || depends_on_data(nest)) return;
+  for (std::size_t step = first; step < plan.steps.size(); ++step)
+    plan.steps[step].traffic.emplace();
+  for (const Access& read : nest.reads)
+    plan.steps[first].traffic->push_back(touch_of(nest, read, false));
+  std::vector<Touch>& last = *plan.steps.back().traffic;
+  if (nest.outputs.empty()) last.push_back(touch_of(nest, nest.write, true));
+  for (const Output& output : nest.outputs) last.push_back(touch_of(nest, output.access, true));
+}
+
+void note_traffic(const std::vector<Home>& homes, std::size_t first, Plan& plan) {
+  if (first == plan.steps.size() || (first + 1 < plan.steps.size() && !plan.steps.back().call))
+    return;
+  std::vector<Touch>& all = plan.steps.back().traffic.emplace();
+  for (const Home& home : homes)
+    all.push_back({home.slot, home.offset, home.layout, &home == &homes.back()});
+}
+
+// A roll, a pad or a reshape reads all of its operand, unless it has too few points for that.
+void finish_traffic(const std::vector<std::optional<Home>>& homes, Plan& plan) {
+  std::map<Slot, const Home*> largest;
+  for (const std::optional<Home>& home : homes) {
+    if (!home) continue;
+    const Home*& known = largest[home->slot];
+    if (known == nullptr || byte_count(known->layout) < byte_count(home->layout)) known = &*home;
+  }
+  const auto settle = [&](Touch& touch) {
+    if (!touch.wanders) return true;
+    const Home* whole = largest[touch.slot];
+    if (whole == nullptr || byte_count(touch.layout) < byte_count(whole->layout)) return false;
+    touch = {touch.slot, whole->offset, whole->layout, touch.writes};
+    return true;
+  };
+  for (Step& step : plan.steps) {
+    if (step.traffic && !std::ranges::all_of(*step.traffic, settle)) step.traffic.reset();
+  }
+}
+
+}  // namespace weft::detail
