@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/target.hpp"
 #include "weft/core/place.hpp"
@@ -33,17 +34,22 @@ struct Launch {
 using NativeStream = void*;
 using NativeEvent = void*;
 
-/// Launches in a fixed order, which the device takes as one piece of work.
+/// Pieces of work that the device takes as one, and runs in any order that their `after` allows.
 class Replay {
  public:
+  /// A launch; or with no module, whatever `queue` puts on the stream that it is given. That is
+  /// called at once and never kept, and the stream only records.
   struct Entry {
     std::shared_ptr<Module> module;
-    Launch launch;
+    Launch launch = {};
+    std::function<void(NativeStream)> queue = {};
+    std::vector<std::size_t> after = {};  ///< earlier entries
   };
 
   virtual ~Replay() = default;
-  /// Gives one launch other arguments, for the runs that follow.
-  virtual void change(std::size_t index, const Entry& entry) = 0;
+  /// Gives one entry other arguments, for the runs that follow; its `after` stays. If that fails,
+  /// the replay must not run again.
+  [[nodiscard]] virtual bool change(std::size_t index, const Entry& entry) = 0;
   virtual void run(NativeStream stream) = 0;
 };
 
@@ -72,7 +78,8 @@ class Driver {
   virtual void launch(const std::shared_ptr<Module>& module, const Launch& launch,
                       NativeStream stream) = 0;
 
-  /// Null where the device has none, or cannot make this one.
+  virtual bool has_replays() const { return false; }
+  /// Null if the device cannot make this one.
   virtual std::unique_ptr<Replay> make_replay(std::span<const Replay::Entry> /*entries*/) {
     return nullptr;
   }

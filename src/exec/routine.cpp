@@ -24,6 +24,18 @@ Ports ports_of_body(const Function& body, std::size_t carried) {
   return ports;
 }
 
+Regions regions_of(const BoundFunction& function) {
+  const Ports& ports = function.ports();
+  Regions regions;
+  for (const node::Input* input : function.graph().inputs()) {
+    const std::size_t number = function.source_of(*input).number;
+    regions.inputs.push_back(number < ports.parameters.size() ? ports.parameters[number].region
+                                                              : std::nullopt);
+  }
+  for (const Port& port : ports.results) regions.results.push_back(port.region);
+  return regions;
+}
+
 /// `exp, multiply (3), add`.
 std::string tally_of(const std::vector<const char*>& operations) {
   std::vector<std::string> names;
@@ -45,11 +57,13 @@ std::string title_of(const ControlFlow& flow) {
 
 }  // namespace
 
-Routine::Compiled::Compiled(Plan plan, Context& owner)
+Routine::Compiled::Compiled(const BoundFunction& function, Context& owner)
     : context(owner),
       number(++compiled_count),
-      loaded(std::move(plan), owner),
-      memory(loaded.plan) {
+      loaded(make_plan(function, owner.driver().info().target), owner),
+      regions(regions_of(function)),
+      memory(replay_mode(owner) == ReplayMode::branches ? memory_for_branches(loaded, regions)
+                                                        : MemoryPlan(loaded.plan)) {
   for (std::size_t step = 0; step < loaded.plan.steps.size(); ++step) {
     const ControlFlow* flow = loaded.plan.steps[step].control.get();
     for (std::size_t i = 0; flow != nullptr && i < flow->bodies.size(); ++i) {
@@ -68,8 +82,7 @@ Routine::Routine(const Function& function, Ports ports, Context& context) : cont
   const Hash key = bound.key(context.device());
   compiled_ = cache.find(key);
   if (!compiled_) {
-    compiled_ =
-        std::make_shared<const Compiled>(make_plan(bound, context.driver().info().target), context);
+    compiled_ = std::make_shared<const Compiled>(bound, context);
     cache.insert(key, compiled_, compiled_->loaded.bytes);
   }
   bytes_ = compiled_->loaded.bytes;

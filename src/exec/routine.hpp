@@ -18,7 +18,9 @@ class Routine {
   Routine(const Function& function, Ports ports, Context& context);
 
   /// Queues the work on the current stream. It waits only where a cond or a loop needs a value.
-  void run(std::span<const Argument> arguments, std::span<const Buffer> results) const;
+  /// All the turns have the same arguments.
+  void run(std::span<const Argument> arguments, std::span<const Buffer> results,
+           std::int64_t turns = 1) const;
 
   /// A line for each kernel, with what is fused into it and the bytes that it moves.
   std::string explain(const std::string& indent = "") const;

@@ -2,19 +2,11 @@
 #include <utility>
 
 #include "base/layout.hpp"
-#include "base/settings.hpp"
 #include "exec/execute.hpp"
 #include "exec/routine_state.hpp"
 
 namespace weft::detail {
 namespace {
-
-bool is_plain_launch(const Step& step) { return !step.control && !step.call && !step.cleared; }
-
-bool allows_replay() {
-  static const bool allowed = integer_setting("WEFT_REPLAY", 0, 1).value_or(1) == 1;
-  return allowed;
-}
 
 /// Waits for it.
 bool truth_of(Buffer flag) {
@@ -27,7 +19,7 @@ bool truth_of(Buffer flag) {
 
 }  // namespace
 
-class Routine::Call {
+class Routine::Call final : public StepSource {
  public:
   Call(const Routine& routine, std::span<const Argument> arguments, std::span<const Buffer> results)
       : routine_(routine),
@@ -35,33 +27,29 @@ class Routine::Call {
         steps_(compiled_.loaded.plan.steps),
         arguments_(arguments),
         results_(results),
-        provisions_(compiled_.loaded.plan, routine.context_) {
-    std::size_t work_bytes = 0;
-    for (const PreparedCall& call : provisions_.calls)
-      work_bytes = std::max(work_bytes, call.work_bytes);
-    space_ = Workspace::take(compiled_.number,
-                             compiled_.memory.bytes + static_cast<std::int64_t>(work_bytes),
-                             routine.context_);
+        provisions_(compiled_.loaded.plan, routine.context_),
+        work_areas_(compiled_.memory, provisions_) {
+    space_ = Workspace::take(compiled_.number, work_areas_.end, routine.context_);
   }
 
-  void run() {
-    // A replay has no times for its parts.
-    const bool replays = std::exchange(space_->has_run, true) && allows_replay() && !is_profiling();
-    for (std::size_t first = 0, end = 0; first < steps_.size(); first = end) {
-      for (end = first + 1;
-           is_plain_launch(steps_[first]) && end < steps_.size() && is_plain_launch(steps_[end]);)
-        ++end;
-      if (steps_[first].control) {
-        control(steps_[first], compiled_.bodies.at(first));
-      } else if (!replays || end - first < 2 || !replay(first, end)) {
-        for (std::size_t step = first; step < end; ++step)
-          run_step(compiled_.loaded, steps_[step], *this, provisions_,
-                   in_workspace(compiled_.memory.bytes), routine_.context_);
-      }
+  /// Several turns of a short plan go in one replay.
+  void run(std::int64_t turns) {
+    constexpr std::int64_t replay_steps = 64;
+    const bool is_straight = compiled_.bodies.empty() && provisions_.calls.empty();
+    const std::int64_t most =
+        is_straight ? std::max<std::int64_t>(replay_steps / std::ssize(steps_), 1) : 1;
+    for (std::int64_t done = 0, now = 0; done < turns; done += now) {
+      now = std::min(most, turns - done);
+      // A replay has no times for its parts.
+      const bool replays = std::exchange(space_->has_run, true) && !is_profiling() &&
+                           replay_mode(routine_.context_) != ReplayMode::none;
+      if (now > 1 && replays && replay({0, steps_.size(), now})) continue;
+      for (std::int64_t turn = 0; turn < now; ++turn)
+        run_steps(0, steps_.size(), replays ? Joined::all : Joined::none);
     }
   }
 
-  Buffer buffer(Slot slot) const {
+  Buffer buffer(Slot slot) const override {
     if (slot.role == Slot::Role::temporary)
       return in_workspace(compiled_.memory.offsets[slot.index]);
     if (slot.role == Slot::Role::result) return results_[slot.index];
@@ -72,45 +60,47 @@ class Routine::Call {
     return {constant.storage.get(), constant.address + offset};
   }
 
-  const std::byte* scalar(std::size_t index) const {
+  const std::byte* scalar(std::size_t index) const override {
     const Scalar& it = routine_.scalars_[index];
     return it.parameter ? arguments_[*it.parameter].scalar : it.bits.data();
   }
 
  private:
+  enum class Joined : std::uint8_t { none, launches, all };
+
   Buffer in_workspace(std::int64_t offset) const {
     return {&space_->memory, space_->memory.address() + offset};
   }
 
-  /// Only the launches whose arguments changed are told so. False if the device cannot replay them.
-  bool replay(std::size_t first, std::size_t end) {
-    const auto [entry, is_new] = space_->replays.try_emplace(first);
-    ReplayedSteps& known = entry->second;
-    if (!is_new && !known.replay) return false;
-    Context& context = routine_.context_;
-    std::shared_lock<std::shared_mutex> open;
-    std::uint64_t* reports = compiled_.loaded.plan.reports ? context.mailbox().words() : nullptr;
-    if (reports != nullptr) open = context.mailbox().hold_open();
-    Submission work(context);
-    known.arguments.resize(end - first);
-    std::vector<Replay::Entry> entries;
-    for (std::size_t i = 0; i < end - first; ++i) {
-      const Step& step = steps_[first + i];
-      alignas(16) std::byte now[most_argument_bytes];
-      bind_step(step, *this, provisions_, reports, work, now);
-      std::vector<std::byte>& last = known.arguments[i];
-      if (!is_new && std::memcmp(last.data(), now, last.size()) == 0) continue;
-      last.assign(now, now + step.arguments.size());
-      const LoadedPlan::Kernel& kernel = compiled_.loaded.kernel_of(step);
-      const Replay::Entry launch{kernel.module, {step.groups, kernel.group_size, last}};
-      if (is_new) entries.push_back(launch);
-      else known.replay->change(i, launch);
+  bool may_join(const Step& step, Joined joined) const {
+    if (joined == Joined::none || step.control) return false;
+    if (joined == Joined::launches) return !step.call && !step.cleared;
+    return !step.call || provisions_.calls[*step.call].plan != nullptr;
+  }
+
+  /// A stretch that the device cannot replay is tried again with less joined.
+  void run_steps(std::size_t first, std::size_t last, Joined joined) {
+    for (std::size_t end = first; first < last; first = end) {
+      while (end < last && may_join(steps_[end], joined)) ++end;
+      end = std::max(end, first + 1);
+      const Step& step = steps_[first];
+      if (end - first > 1) {
+        if (!replay({first, end}))
+          run_steps(first, end, joined == Joined::all ? Joined::launches : Joined::none);
+      } else if (step.control) {
+        control(step, compiled_.bodies.at(first));
+      } else {
+        run_step(compiled_.loaded, step, *this, provisions_,
+                 step.call ? in_workspace(work_areas_.offsets[*step.call]) : Buffer{},
+                 routine_.context_);
+      }
     }
-    if (is_new) known.replay = context.driver().make_replay(entries);
-    if (!known.replay) return false;
-    known.replay->run(work.stream());
-    tally.launches.fetch_add(static_cast<std::int64_t>(end - first), std::memory_order_relaxed);
-    return true;
+  }
+
+  bool replay(const Stretch& stretch) {
+    return space_->replays[stretch].run(
+        stretch, {compiled_.loaded, compiled_.regions, compiled_.memory, work_areas_, provisions_,
+                  space_->memory, *this});
   }
 
   void control(const Step& step, const std::vector<Routine>& bodies) const {
@@ -133,7 +123,9 @@ class Routine::Call {
             i < flow.carried ? arguments[i].buffer : at_row(first_made + i - flow.carried, row);
     };
     point_at(0);
-    if (flow.form == Form::repeat) {
+    if (flow.form == Form::repeat && flow.sliced == 0 && results.size() == flow.carried) {
+      bodies[0].run(arguments, results, flow.count);
+    } else if (flow.form == Form::repeat) {
       for (std::int64_t turn = 0; turn < flow.count; ++turn) {
         point_at(flow.backward ? flow.count - 1 - turn : turn);
         bodies[0].run(arguments, results);
@@ -154,11 +146,14 @@ class Routine::Call {
   std::span<const Argument> arguments_;
   std::span<const Buffer> results_;
   Provisions provisions_;
+  WorkAreas work_areas_;
   std::shared_ptr<Workspace> space_;
 };
 
-void Routine::run(std::span<const Argument> arguments, std::span<const Buffer> results) const {
-  if (!compiled_->loaded.plan.steps.empty()) Call(*this, arguments, results).run();
+void Routine::run(std::span<const Argument> arguments, std::span<const Buffer> results,
+                  std::int64_t turns) const {
+  if (turns > 0 && !compiled_->loaded.plan.steps.empty())
+    Call(*this, arguments, results).run(turns);
 }
 
 }  // namespace weft::detail

@@ -7,7 +7,7 @@
 namespace weft::detail {
 
 struct Routine::Compiled {
-  Compiled(Plan plan, Context& owner);
+  Compiled(const BoundFunction& function, Context& owner);
   Compiled(const Compiled&) = delete;
   Compiled& operator=(const Compiled&) = delete;
   ~Compiled() { Workspace::forget(number, context); }
@@ -15,6 +15,7 @@ struct Routine::Compiled {
   Context& context;
   std::uint64_t number;
   LoadedPlan loaded;
+  Regions regions;
   MemoryPlan memory;
   std::map<std::size_t, std::vector<Routine>> bodies;  ///< by step
 };

@@ -10,8 +10,13 @@ namespace weft::detail {
 LoadedPlan::LoadedPlan(Plan whole, Context& context) : plan(std::move(whole)) {
   const std::vector<ir::Kernel> kernels = std::exchange(plan.kernels, {});
   const LoadedKernels loaded = load_kernels(kernels, context);
-  for (std::size_t i = 0; i < kernels.size(); ++i)
-    kernels_.push_back({loaded.modules[i], kernels[i].group_size, kernels[i].name});
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    kernels_.push_back({loaded.modules[i], kernels[i].group_size, kernels[i].name, {}});
+    for (const ir::Parameter& parameter : kernels[i].parameters) {
+      if (parameter.passing == ir::Passing::read_pointer)
+        kernels_.back().read_only.push_back(parameter.offset);
+    }
+  }
   bytes = loaded.bytes;
   for (const FourierTable& table : plan.tables)
     bytes += table.rows->lengths.size() * sizeof(std::int64_t);

@@ -24,6 +24,7 @@ class LoadedPlan {
     std::shared_ptr<Module> module;
     int group_size;
     std::string name;
+    std::vector<std::uint32_t> read_only;  ///< the positions of its pointers to const
   };
 
   LoadedPlan(Plan whole, Context& context);

@@ -1,4 +1,4 @@
-// Places temporaries, and keeps workspaces.
+// Keeps workspaces.
 #include "exec/workspace.hpp"
 
 #include "base/lru_cache.hpp"
@@ -21,30 +21,6 @@ Cache& cache_of(Context& context) {
 }
 
 }  // namespace
-
-// Each temporary takes the first gap that is large enough when its first step comes.
-MemoryPlan::MemoryPlan(const Plan& plan) : offsets(plan.temporaries.size(), -1) {
-  constexpr std::int64_t grain = 256;
-  std::map<std::int64_t, std::int64_t> taken;  // the end, by the start
-  for (std::size_t number = 0; number < plan.steps.size(); ++number) {
-    std::vector<std::int64_t> ending;
-    for (const Binding& binding : plan.steps[number].bindings) {
-      if (binding.slot.role != Slot::Role::temporary) continue;
-      const Temporary& temporary = plan.temporaries[binding.slot.index];
-      std::int64_t& offset = offsets[binding.slot.index];
-      if (offset < 0) {
-        const std::int64_t size =
-            divide_up(std::max<std::int64_t>(temporary.bytes, 1), grain) * grain;
-        offset = 0;
-        for (auto next = taken.begin(); next != taken.end() && next->first < offset + size; ++next)
-          offset = next->second;
-        bytes = std::max(bytes, taken[offset] = offset + size);
-      }
-      if (temporary.last_step == number) ending.push_back(offset);
-    }
-    for (const std::int64_t offset : ending) taken.erase(offset);
-  }
-}
 
 std::shared_ptr<Workspace> Workspace::take(std::uint64_t owner, std::int64_t bytes,
                                            Context& context) {

@@ -1,23 +1,9 @@
 // What a compiled function keeps from call to call: the memory of its temporaries, and its replays.
 #pragma once
 
-#include "exec/step_binding.hpp"
+#include "exec/replayed_steps.hpp"
 
 namespace weft::detail {
-
-/// A place for each temporary in one block. Those whose lifetimes do not meet share memory.
-struct MemoryPlan {
-  explicit MemoryPlan(const Plan& plan);
-
-  std::vector<std::int64_t> offsets;
-  std::int64_t bytes = 0;
-};
-
-/// Neighbouring launches, recorded once, and the arguments that they had last.
-struct ReplayedSteps {
-  std::unique_ptr<Replay> replay;
-  std::vector<std::vector<std::byte>> arguments;
-};
 
 /// One thread has it at a time. An idle one lies in a bounded cache, and gives way to arrays.
 class Workspace {
@@ -30,7 +16,7 @@ class Workspace {
       : memory(context.device(), bytes, holder) {}
 
   Storage memory;
-  std::map<std::size_t, ReplayedSteps> replays;  ///< by first step
+  std::map<Stretch, ReplayedSteps> replays;
   /// Recording pays only for what runs again.
   bool has_run = false;
 

@@ -11,9 +11,11 @@ bool is_gpu(Backend backend) { return backend == Backend::cuda || backend == Bac
 
 PreparedCall prepared(const LibraryFft& fft, Context& context) {
   const std::shared_ptr<LibraryPlan> plan = library_plan(fft, context);
-  return {plan->work_bytes(), [plan, &fft](void* const* ends, void* work_area, Submission& work) {
+  return {plan->work_bytes(),
+          [plan, &fft](void* const* ends, void* work_area, Submission& work) {
             plan->run(fft, ends[0], ends[1], work_area, work);
-          }};
+          },
+          plan.get()};
 }
 
 PreparedCall prepared(const LibraryCorrelation& correlation, Context& context) {

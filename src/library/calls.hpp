@@ -8,11 +8,15 @@
 
 namespace weft::detail {
 
+class LibraryPlan;
+
 /// It holds the library's plan, if there is one, and no work area.
 struct PreparedCall {
   std::size_t work_bytes;
   /// Queues the work. The work area is aligned to 256 bytes on a GPU.
   std::function<void(void* const* operands, void* work_area, Submission& work)> run;
+  /// Set if a replay may record `run`. The record is good for as long as this plan lives.
+  LibraryPlan* plan = nullptr;
 };
 
 /// The call must outlive the result. Throws Unsupported if the device lacks the library.

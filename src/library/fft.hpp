@@ -16,6 +16,14 @@ class LibraryPlan : public CachedPlan {
   /// transform they may be the same.
   virtual void run(const LibraryFft& fft, void* source, void* result, void* work_area,
                    Submission& work) = 0;
+  /// Makes the plan's end wait for the submission, which replays a `run`.
+  virtual void outlive(Submission& /*work*/) {}
+
+  /// No other plan ever has it, whereas one may get this one's address.
+  const std::uint64_t serial = ++made_;
+
+ private:
+  static inline std::atomic<std::uint64_t> made_ = 0;
 };
 
 class FftLibrary {

@@ -57,10 +57,12 @@ class GpuPlan final : public LibraryPlan {
   std::size_t bytes() const override { return call_.plan_bytes + table_bytes(fft_); }
   std::size_t work_bytes() const override { return work_bytes_; }
 
+  void outlive(Submission& work) override { work.use(users_, Intent::read); }
+
   // The submission's lock keeps other threads from the handle between these calls.
   void run(const LibraryFft& fft, void* source, void* result, void* work_area,
            Submission& work) override {
-    work.use(users_, Intent::read);
+    outlive(work);
     const auto queue = [&] {
       check(call_.set_stream(handle_, work.stream()), "choose the stream of");
       if (work_bytes_ > 0) check(call_.set_work_area(handle_, work_area), "set the work area of");

@@ -4,134 +4,14 @@
 #include <cstring>
 
 #include "base/text.hpp"
-#include "driver/driver.hpp"
-#include "driver/gpu/vendor_api.hpp"
+#include "driver/gpu/gpu_device.hpp"
 
 namespace weft::detail {
 namespace {
 
-struct Gpu {
-  const VendorApi& api;
-  VendorApi::Current current;
-};
-
-/// Makes the device current on this thread, and puts back the user's own choice afterwards.
-class Entered {
- public:
-  explicit Entered(const Gpu& gpu) : api_(gpu.api), other_(gpu.current) {
-    if (forked_after_gpu_start()) refuse_fork();
-    displaced_ = api_.exchange_current(other_);
-  }
-  Entered(const Entered&) = delete;
-  Entered& operator=(const Entered&) = delete;
-  ~Entered() {
-    if (displaced_) api_.exchange_current(other_);
-  }
-
-  [[noreturn]] static void refuse_fork() {
-    throw Unsupported(
-        "A GPU cannot be used after fork, if the parent had already started it. Fork first, exec, "
-        "or use cpu().");
-  }
-
- private:
-  const VendorApi& api_;
-  VendorApi::Current other_;
-  bool displaced_ = false;
-};
-
-/// Errors are ignored: they mean that the process is ending, or that a later call reports them.
-template <class Release>
-void release(const Gpu& gpu, const Release& body) noexcept {
-  if (forked_after_gpu_start()) return;
-  VendorApi::Current other = gpu.current;
-  const bool displaced = gpu.api.exchange_current(other);
-  body();
-  if (displaced) gpu.api.exchange_current(other);
-}
-
-struct GpuModule final : Module {
-  explicit GpuModule(const Gpu& owner) : gpu(owner) {}
-  GpuModule(const GpuModule&) = delete;
-  GpuModule& operator=(const GpuModule&) = delete;
-  ~GpuModule() override {
-    if (module == nullptr) return;
-    release(gpu, [&] {
-      gpu.api.wait_for_device();
-      gpu.api.unload_module(module);
-    });
-  }
-
-  Gpu gpu;
-  std::string image;  ///< HIP may read it for as long as the module is loaded
-  void* module = nullptr;
-  void* function = nullptr;
-};
-
-/// A chain of kernel nodes.
-class GpuReplay final : public Replay {
- public:
-  GpuReplay(const Gpu& gpu, const GraphFunctions& functions) : gpu_(gpu), call_(functions) {}
-  GpuReplay(const GpuReplay&) = delete;
-  GpuReplay& operator=(const GpuReplay&) = delete;
-  // The driver frees a graph that is still running when it ends.
-  ~GpuReplay() override {
-    release(gpu_, [&] {
-      if (runnable_ != nullptr) call_.destroy_run(runnable_);
-      if (graph_ != nullptr) call_.destroy(graph_);
-    });
-  }
-
-  bool build(std::span<const Entry> entries) {
-    const Entered entered(gpu_);
-    if (call_.create(&graph_, 0) != 0) return false;
-    for (const Entry& entry : entries) {
-      void* arguments = entry.launch.arguments.data();
-      const gpu::GraphKernel kernel = described(entry, &arguments);
-      void* node = nullptr;
-      if (entry.launch.groups > gpu_.api.most_groups(entry.launch.group_size) ||
-          call_.add_kernel(&node, graph_, nodes_.empty() ? nullptr : &nodes_.back(),
-                           nodes_.empty() ? 0 : 1, &kernel) != 0)
-        return false;
-      nodes_.push_back(node);
-      modules_.push_back(entry.module);
-    }
-    return call_.instantiate(&runnable_, graph_, 0) == 0;
-  }
-
-  void change(std::size_t index, const Entry& entry) override {
-    const Entered entered(gpu_);
-    void* arguments = entry.launch.arguments.data();
-    const gpu::GraphKernel kernel = described(entry, &arguments);
-    gpu_.api.check(call_.change_kernel(runnable_, nodes_[index], &kernel), "change a graph");
-  }
-
-  void run(NativeStream stream) override {
-    const Entered entered(gpu_);
-    gpu_.api.check(call_.launch(runnable_, stream), "launch a graph");
-  }
-
- private:
-  static gpu::GraphKernel described(const Entry& entry, void** arguments) {
-    return {static_cast<const GpuModule&>(*entry.module).function,
-            {static_cast<unsigned>(entry.launch.groups), 1, 1},
-            {static_cast<unsigned>(entry.launch.group_size), 1, 1},
-            0,
-            arguments,
-            {}};
-  }
-
-  Gpu gpu_;
-  const GraphFunctions& call_;
-  std::vector<std::shared_ptr<Module>> modules_;
-  std::vector<void*> nodes_;
-  void* graph_ = nullptr;
-  void* runnable_ = nullptr;
-};
-
 class GpuDriver final : public Driver {
  public:
-  GpuDriver(const VendorApi& api, int ordinal) : api_(api), gpu_{api, {}} {
+  GpuDriver(const VendorApi& api, int ordinal) : api_(api), gpu_{api} {
     if (forked_after_gpu_start()) Entered::refuse_fork();
     api.check(api.find_device(&device_, ordinal), "find the device");
     std::array<char, 256> name{};
@@ -214,10 +94,9 @@ class GpuDriver final : public Driver {
     }
   }
 
+  bool has_replays() const override { return api_.graphs.has_value(); }
   std::unique_ptr<Replay> make_replay(std::span<const Replay::Entry> entries) override {
-    if (!api_.graphs) return nullptr;
-    auto replay = std::make_unique<GpuReplay>(gpu_, *api_.graphs);
-    return replay->build(entries) ? std::move(replay) : nullptr;
+    return api_.graphs ? make_gpu_replay(gpu_, entries) : nullptr;
   }
 
   void call_library(const std::function<void()>& body, NativeStream /*stream*/) override {
@@ -237,7 +116,8 @@ class GpuDriver final : public Driver {
     call("finish a stream's work", api_.wait_for_stream, stream);
   }
   void wait_for_foreign_streams() override {
-    call("finish the device's work", api_.wait_for_device);
+    const Entered entered(gpu_);
+    api_.check(gpu_.wait_for_device(), "finish the device's work");
   }
 
   NativeEvent create_event(bool timed) override {

@@ -62,6 +62,10 @@
 #define WEFT_CUDA_GRAPH_FUNCTIONS(X)                                                               \
   X(create,        cuGraphCreate,               (void**, unsigned))                                \
   X(add_kernel,    cuGraphAddKernelNode_v2,     (void**, void*, void* const*, std::size_t, const GraphKernel*)) \
+  X(begin_capture, cuStreamBeginCapture_v2,     (void*, int))                                      \
+  X(end_capture,   cuStreamEndCapture,          (void*, void**))                                   \
+  X(add_child,     cuGraphAddChildGraphNode,    (void**, void*, void* const*, std::size_t, void*)) \
+  X(change_child,  cuGraphExecChildGraphNodeSetParams, (void*, void*, void*))                      \
   X(instantiate,   cuGraphInstantiateWithFlags, (void**, void*, unsigned long long))               \
   X(change_kernel, cuGraphExecKernelNodeSetParams_v2, (void*, void*, const GraphKernel*))          \
   X(launch,        cuGraphLaunch,               (void*, void*))                                    \
@@ -81,6 +85,7 @@
   X(device_pointer,      3,   CU_POINTER_ATTRIBUTE_DEVICE_POINTER, HIP_POINTER_ATTRIBUTE_DEVICE_POINTER)
 
 #define WEFT_CUDA_CONSTANTS(X)                                                                     \
+  X(cuda_relaxed_capture, 2, CU_STREAM_CAPTURE_MODE_RELAXED)                                       \
   X(cuda_major, 75, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)                                  \
   X(cuda_minor, 76, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
 

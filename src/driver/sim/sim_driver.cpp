@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <random>
 #include <vector>
 
 #include "base/text.hpp"
@@ -45,25 +46,55 @@ struct SimEvent {
 };
 
 /// As a GPU's, it keeps its own copy of the arguments, so one that is not told of a change is
-/// wrong.
+/// wrong. Of the entries that are ready it takes the last, and at every other run a random one, so
+/// a missing dependency shows too.
 class SimReplay final : public Replay {
  public:
   SimReplay(Driver& driver, std::span<const Entry> entries)
-      : driver_(driver), entries_(entries.begin(), entries.end()), arguments_(entries.size()) {
-    for (std::size_t i = 0; i < entries.size(); ++i) change(i, entries[i]);
+      : driver_(driver), nodes_(entries.size()) {
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      change(i, entries[i]);
+      nodes_[i].awaited = entries[i].after.size();
+      for (const std::size_t earlier : entries[i].after) nodes_[earlier].followers.push_back(i);
+    }
   }
-  void change(std::size_t index, const Entry& entry) override {
-    arguments_[index].assign(entry.launch.arguments.begin(), entry.launch.arguments.end());
-    entries_[index].launch.arguments = arguments_[index];
+
+  bool change(std::size_t index, const Entry& entry) override {
+    SimStream recorder = std::make_shared<Line>();
+    if (entry.module) driver_.launch(entry.module, entry.launch, &recorder);
+    else entry.queue(&recorder);
+    nodes_[index].work.assign(recorder->queued.begin(), recorder->queued.end());
+    return true;
   }
+
   void run(NativeStream stream) override {
-    for (const Entry& entry : entries_) driver_.launch(entry.module, entry.launch, stream);
+    std::vector<std::size_t> ready, arrived(nodes_.size());
+    for (std::size_t i = 0; i < nodes_.size(); ++i) {
+      if (nodes_[i].awaited == 0) ready.push_back(i);
+    }
+    shuffles_ = !shuffles_;
+    while (!ready.empty()) {
+      if (shuffles_) std::swap(ready.back(), ready[random_() % ready.size()]);
+      const Node& node = nodes_[ready.back()];
+      ready.pop_back();
+      for (const auto& work : node.work) driver_.call_library(work, stream);
+      for (const std::size_t next : node.followers) {
+        if (++arrived[next] == nodes_[next].awaited) ready.push_back(next);
+      }
+    }
   }
 
  private:
+  struct Node {
+    std::vector<std::function<void()>> work;
+    std::size_t awaited = 0;
+    std::vector<std::size_t> followers;
+  };
+
   Driver& driver_;
-  std::vector<Entry> entries_;
-  std::vector<std::vector<std::byte>> arguments_;
+  std::vector<Node> nodes_;
+  bool shuffles_ = true;
+  std::minstd_rand random_;
 };
 
 class SimDriver final : public Driver {
@@ -127,6 +158,7 @@ class SimDriver final : public Driver {
     });
   }
 
+  bool has_replays() const override { return true; }
   std::unique_ptr<Replay> make_replay(std::span<const Replay::Entry> entries) override {
     return std::make_unique<SimReplay>(*this, entries);
   }

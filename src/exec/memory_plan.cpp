@@ -1,0 +1,69 @@
+// Places temporaries and work areas.
+#include "exec/memory_plan.hpp"
+
+#include <algorithm>
+#include <deque>
+
+namespace weft::detail {
+namespace {
+
+/// Work on more than this fills a GPU by itself.
+constexpr std::int64_t small_bytes = std::int64_t{2} << 20;
+/// For temporaries, and again for work areas. Both together fit a GPU's cache.
+constexpr std::int64_t most_spread_bytes = std::int64_t{8} << 20;
+
+std::int64_t rounded(std::int64_t bytes) {
+  constexpr std::int64_t grain = 256;
+  return divide_up(bytes, grain) * grain;
+}
+
+}  // namespace
+
+// Each temporary takes the first gap that is large enough when its first step comes.
+MemoryPlan::MemoryPlan(const Plan& plan, bool spreads)
+    : offsets(plan.temporaries.size(), -1), is_spread(spreads) {
+  constexpr std::size_t most_idle = 256;
+  std::map<std::int64_t, std::int64_t> taken;  // the end, by the start
+  std::deque<std::int64_t> idle;               // starts, the oldest first
+  std::int64_t idle_bytes = 0;
+  for (std::size_t number = 0; number < plan.steps.size(); ++number) {
+    std::set<std::int64_t> ending;
+    for (const Binding& binding : plan.steps[number].bindings) {
+      if (binding.slot.role != Slot::Role::temporary) continue;
+      const Temporary& temporary = plan.temporaries[binding.slot.index];
+      std::int64_t& offset = offsets[binding.slot.index];
+      if (offset < 0) {
+        const std::int64_t size = rounded(std::max<std::int64_t>(temporary.bytes, 1));
+        offset = 0;
+        for (auto next = taken.begin(); next != taken.end() && next->first < offset + size; ++next)
+          offset = next->second;
+        bytes = std::max(bytes, taken[offset] = offset + size);
+      }
+      if (temporary.last_step == number) ending.insert(offset);
+    }
+    for (const std::int64_t offset : ending) {
+      const std::int64_t size = taken[offset] - offset;
+      if (spreads && size <= small_bytes) {
+        idle.push_back(offset);
+        idle_bytes += size;
+      } else {
+        taken.erase(offset);
+      }
+    }
+    for (; idle_bytes > most_spread_bytes || idle.size() > most_idle; idle.pop_front())
+      idle_bytes -= taken.extract(idle.front()).mapped() - idle.front();
+  }
+}
+
+WorkAreas::WorkAreas(const MemoryPlan& memory, const Provisions& provisions) : end(memory.bytes) {
+  std::int64_t next = 0;
+  for (const PreparedCall& call : provisions.calls) {
+    const std::int64_t size = rounded(static_cast<std::int64_t>(call.work_bytes));
+    if (!memory.is_spread || size > small_bytes || next + size > most_spread_bytes) next = 0;
+    offsets.push_back(memory.bytes + next);
+    next += size;
+    end = std::max(end, memory.bytes + next);
+  }
+}
+
+}  // namespace weft::detail

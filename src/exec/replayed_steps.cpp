@@ -1,0 +1,129 @@
+// Turns steps into the entries of a replay, and keeps those up to date.
+#include "exec/replayed_steps.hpp"
+
+#include "base/settings.hpp"
+#include "library/fft.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// A failure may be chance, such as another thread's wait for the device during a capture.
+constexpr int most_failures = 3;
+
+Dependencies dependencies_in(const Stretch& stretch, const ReplayedSteps::Call& call) {
+  std::vector<Claims> claims;
+  for (std::size_t number = stretch.first; number < stretch.end; ++number) {
+    const Step& step = call.loaded.plan.steps[number];
+    claims.push_back(claims_of(step, call.loaded, call.regions, call.memory));
+    if (const std::size_t bytes = step.call ? call.provisions.calls[*step.call].work_bytes : 0) {
+      const std::size_t first = call.work_areas.offsets[*step.call];
+      claims.back().push_back({Claim::In::workspace, first, first + bytes - 1, true});
+    }
+  }
+  std::vector<Claims> turns;
+  for (std::int64_t turn = 0; turn < stretch.turns; ++turn)
+    turns.insert(turns.end(), claims.begin(), claims.end());
+  if (replay_mode(call.workspace.context()) == ReplayMode::branches) {
+    if (Dependencies branches = dependencies_of(turns); is_wide(branches)) return branches;
+  }
+  Dependencies chain(turns.size());
+  for (std::size_t i = 1; i < chain.size(); ++i) chain[i] = {i - 1};
+  return chain;
+}
+
+}  // namespace
+
+ReplayMode replay_mode(Context& context) {
+  static const auto chosen =
+      static_cast<ReplayMode>(integer_setting("WEFT_REPLAY", 0, 2).value_or(2));
+  return context.driver().has_replays() ? chosen : ReplayMode::none;
+}
+
+bool ReplayedSteps::run(const Stretch& stretch, const Call& call) {
+  if (failures_ == most_failures) return false;
+  Context& context = call.workspace.context();
+  std::shared_lock<std::shared_mutex> open;
+  std::uint64_t* reports = call.loaded.plan.reports ? context.mailbox().words() : nullptr;
+  if (reports != nullptr) open = context.mailbox().hold_open();
+  Submission work(context);
+  work.use(call.workspace, Intent::write);
+
+  // An exception leaves no replay, rather than one that missed a change.
+  std::unique_ptr<Replay> replay = std::move(replay_);
+  steps_.resize(stretch.end - stretch.first);
+  const std::span steps(&call.loaded.plan.steps[stretch.first], steps_.size());
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    if (!steps[i].call) continue;
+    LibraryPlan& plan = *call.provisions.calls[*steps[i].call].plan;
+    plan.outlive(work);
+    if (std::exchange(steps_[i].plan, plan.serial) != plan.serial) replay.reset();
+  }
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    const Step& step = steps[i];
+    alignas(16) std::byte now[most_argument_bytes];
+    bind_step(step, call.source, call.provisions, reports, work, now);
+    Recorded& known = steps_[i];
+    const std::size_t size =
+        step.call ? step.bindings.size() * sizeof(void*) : step.arguments.size();
+    if (replay && std::memcmp(known.arguments.data(), now, size) == 0) continue;
+    known.arguments.assign(now, now + size);
+    for (std::int64_t turn = 0; replay && turn < stretch.turns; ++turn) {
+      if (replay->change(known.entry + turn * turn_entries_, entry_for(step, known, call, work)))
+        continue;
+      ++failures_;
+      return false;
+    }
+  }
+  replay_ = replay ? std::move(replay) : record(stretch, call, work);
+  if (!replay_) {
+    ++failures_;
+    return false;
+  }
+  replay_->run(work.stream());
+  tally.launches.fetch_add(std::ssize(steps) * stretch.turns, std::memory_order_relaxed);
+  return true;
+}
+
+Replay::Entry ReplayedSteps::entry_for(const Step& step, Recorded& known, const Call& call,
+                                       Submission& work) {
+  if (!step.call) {
+    const LoadedPlan::Kernel& kernel = call.loaded.kernel_of(step);
+    return {kernel.module, {step.groups, kernel.group_size, known.arguments}};
+  }
+  const auto queue = [&](NativeStream recorder) {
+    void* operands[8];
+    std::memcpy(operands, known.arguments.data(), known.arguments.size());
+    std::byte* area = call.workspace.address() + call.work_areas.offsets[*step.call];
+    work.divert(recorder, [&] { call.provisions.calls[*step.call].run(operands, area, work); });
+  };
+  return {nullptr, {}, queue};
+}
+
+std::unique_ptr<Replay> ReplayedSteps::record(const Stretch& stretch, const Call& call,
+                                              Submission& work) {
+  Driver& driver = work.context().driver();
+  const Dependencies dependencies = dependencies_in(stretch, call);
+  std::vector<Replay::Entry> entries;
+  std::vector<std::size_t> last_entries;  // of each step
+  for (std::size_t i = 0; i < dependencies.size(); ++i) {
+    const Step& step = call.loaded.plan.steps[stretch.first + i % steps_.size()];
+    Recorded& known = steps_[i % steps_.size()];
+    std::vector<std::size_t> after = dependencies[i];
+    for (std::size_t& earlier : after) earlier = last_entries[earlier];
+    if (step.cleared) {
+      const auto clear = [&](NativeStream recorder) {
+        driver.fill(call.source.buffer({Slot::Role::temporary, *step.cleared}).address, std::byte{},
+                    call.loaded.plan.temporaries[*step.cleared].bytes, recorder);
+      };
+      entries.push_back({nullptr, {}, clear, after});
+      after = {entries.size() - 1};
+    }
+    if (i < steps_.size()) known.entry = entries.size();
+    last_entries.push_back(entries.size());
+    entries.emplace_back(entry_for(step, known, call, work)).after = std::move(after);
+  }
+  turn_entries_ = entries.size() / stretch.turns;
+  return driver.make_replay(entries);
+}
+
+}  // namespace weft::detail
