@@ -45,10 +45,13 @@ void Program::run(const Graph& graph, const Tensor& result) const {
       temporaries[binding.slot.index].emplace(context.device(),
                                               plan().temporaries[binding.slot.index].bytes);
     }
-    std::optional<Storage> work_area;
-    if (step.call) work_area.emplace(context.device(), provisions.calls[*step.call].work_bytes);
-    run_step(loaded_, step, StatementSource{graph, result, temporaries}, provisions,
-             work_area ? Buffer{&*work_area, work_area->address()} : Buffer{}, context);
+    const StatementSource source{graph, result, temporaries};
+    if (step.call) {
+      Storage work_area(context.device(), provisions.calls[*step.call].work_bytes);
+      run_step(loaded_, step, source, provisions, {&work_area, work_area.address()}, context);
+    } else {
+      run_step(loaded_, step, source, provisions, {}, context);
+    }
     for (const Binding& binding : step.bindings) {
       if (binding.slot.role == Slot::Role::temporary &&
           plan().temporaries[binding.slot.index].last_step == number)

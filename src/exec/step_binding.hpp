@@ -47,7 +47,7 @@ std::int64_t traffic_of(const Step& step, const std::function<Buffer(Slot)>& buf
 template <class Source>
 void bind_step(const Step& step, const Source& source, const Provisions& provisions,
                std::uint64_t* reports, Submission& work, std::byte* arguments) {
-  std::ranges::copy(step.arguments, arguments);
+  if (!step.arguments.empty()) std::memcpy(arguments, step.arguments.data(), step.arguments.size());
   for (const Binding& binding : step.bindings) {
     const auto [role, index] = binding.slot;
     if (role == Slot::Role::argument) {

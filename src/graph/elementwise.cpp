@@ -14,8 +14,9 @@ Formula as_type(Operand& operand, Type type, const char* operation) {
 Formula make_apply(Op op, std::vector<Formula> operands) {
   const char* name = rule_of(op).name;
   Shape shape = operands[0]->shape;
-  for (std::size_t i = 1; i < operands.size(); ++i)
-    shape = broadcast_shapes(shape, operands[i]->shape, name);
+  for (std::size_t i = 1; i < operands.size(); ++i) {
+    if (operands[i]->shape != shape) shape = broadcast_shapes(shape, operands[i]->shape, name);
+  }
   const Type type = result_type(op, operands.back()->type);
   return make_node(node::Apply{op}, type, shape, std::move(operands), name);
 }

@@ -95,6 +95,7 @@ std::optional<Place> joint_place(const std::vector<Formula>& operands, const cha
 }
 
 Node::~Node() {
+  if (operands.empty()) return;
   // The outermost destructor on this thread frees what the inner ones hand to it.
   thread_local std::vector<Formula>* orphans = nullptr;
   if (orphans != nullptr) {
@@ -118,8 +119,9 @@ Formula make_node(node::Action action, Type type, const Shape& shape, std::vecto
 }
 
 Formula make_input(const Tensor& tensor, Place place, std::uint64_t version) {
-  auto node =
-      std::make_shared<Node>(node::Input{tensor, version}, tensor.layout.type, tensor.layout.shape);
+  // Not through the constructor, which would copy the shape and the strides once more.
+  auto node = std::make_shared<Node>(node::Blank{}, tensor.layout.type, tensor.layout.shape);
+  node->action.emplace<node::Input>(node::Input{tensor, version});
   node->place = place;
   return node;
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "base/tally.hpp"
 #include "base/text.hpp"
@@ -81,7 +82,8 @@ std::optional<Block> Pool::reuse(std::size_t bytes, Memory memory, const Queue* 
     ++chosen;
   if (!fits(chosen)) chosen = first;
   cached_ -= chosen->first;
-  return std::move(shelf.extract(chosen).mapped().block);
+  spare_ = shelf.extract(chosen);
+  return std::move(spare_.mapped().block);
 }
 
 // The host and unified memory grant more than they have, and then kill the process or hang the GPU.
@@ -121,7 +123,13 @@ void Pool::give_back(Block block, Memory memory, Holder holder) noexcept {
   cached_ += bytes;
   // In front of its equals, as the block that was used last is the likeliest to be in cache.
   Shelf& shelf = shelves_[index_of(kind)];
-  shelf.emplace_hint(shelf.lower_bound(bytes), bytes, Idle{std::move(block), ++clock_});
+  if (spare_) {
+    spare_.key() = bytes;
+    spare_.mapped() = {std::move(block), ++clock_};
+    shelf.insert(shelf.lower_bound(bytes), std::exchange(spare_, {}));
+  } else {
+    shelf.emplace_hint(shelf.lower_bound(bytes), bytes, Idle{std::move(block), ++clock_});
+  }
   // The host's memory is shared with everything else that the program does.
   const std::uint64_t most_cached = driver_.info().total_memory / (device_.is_cpu() ? 4 : 2);
   while (cached_ > 0 && (cached_ > most_cached || idle_count() > most_idle_blocks ||

@@ -61,6 +61,8 @@ class Pool {
   std::mutex shrinking_;
   std::mutex mutex_;
   std::array<Shelf, 3> shelves_;
+  Shelf::node_type
+      spare_;  ///< of the last block that was reused, so that its return allocates nothing
   std::array<std::uint64_t, 3> held_{};  ///< in use or idle, by kind
   std::uint64_t used_ = 0;
   std::uint64_t in_caches_ = 0;  ///< a part of `used_`
