@@ -64,12 +64,12 @@ TEST_P(Replays, TransformStraightBetweenChangingArrays) {
     return std::pair(fft::rfft(a), fft::rfft(b));
   });
   std::vector<Array<std::complex<float>>> kept;
-  for (int call = 1; call <= 5; ++call) {
+  for (int call = 1; call <= 12; ++call) {
     auto [first, second] = spectra(full<float>({64}, call), full<float>({64}, -call));
     kept.push_back(std::move(first));
     EXPECT_NEAR(second(0).item().real(), -64 * call, 1e-3);
   }
-  for (int call = 1; call <= 5; ++call)
+  for (int call = 1; call <= 12; ++call)
     EXPECT_NEAR(kept[call - 1](0).item().real(), 64 * call, 1e-3);
 }
 

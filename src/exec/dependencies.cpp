@@ -80,7 +80,11 @@ Dependencies dependencies_of(const std::vector<Claims>& steps) {
   return result;
 }
 
-bool is_wide(const Dependencies& steps) { return 4 * longest_chain(steps) <= 3 * steps.size(); }
+// A fork and a join cost about what a small kernel or two do.
+bool is_wide(const Dependencies& steps) {
+  const std::size_t saved = steps.size() - longest_chain(steps);
+  return saved >= 3 && 4 * saved >= steps.size();
+}
 
 MemoryPlan memory_for_branches(const LoadedPlan& loaded, const Regions& regions) {
   const auto dependencies_in = [&](const MemoryPlan& memory) {

@@ -1,6 +1,8 @@
 // Turns steps into the entries of a replay, and keeps those up to date.
 #include "exec/replayed_steps.hpp"
 
+#include <utility>
+
 #include "base/settings.hpp"
 #include "library/fft.hpp"
 
@@ -9,6 +11,10 @@ namespace {
 
 /// A failure may be chance, such as another thread's wait for the device during a capture.
 constexpr int most_failures = 3;
+/// Capturing a call again costs some plain launches, so a short stretch whose calls keep moving is
+/// better off with no replay.
+constexpr std::size_t launches_per_capture = 4;
+constexpr int most_costly_runs = 8;
 
 Dependencies dependencies_in(const Stretch& stretch, const ReplayedSteps::Call& call) {
   std::vector<Claims> claims;
@@ -40,7 +46,7 @@ ReplayMode replay_mode(Context& context) {
 }
 
 bool ReplayedSteps::run(const Stretch& stretch, const Call& call) {
-  if (failures_ == most_failures) return false;
+  if (failures_ == most_failures || costly_runs_ == most_costly_runs) return false;
   Context& context = call.workspace.context();
   std::shared_lock<std::shared_mutex> open;
   std::uint64_t* reports = call.loaded.plan.reports ? context.mailbox().words() : nullptr;
@@ -58,6 +64,7 @@ bool ReplayedSteps::run(const Stretch& stretch, const Call& call) {
     plan.outlive(work);
     if (std::exchange(steps_[i].plan, plan.serial) != plan.serial) replay.reset();
   }
+  std::size_t captures = 0;
   for (std::size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];
     alignas(16) std::byte now[most_argument_bytes];
@@ -67,6 +74,7 @@ bool ReplayedSteps::run(const Stretch& stretch, const Call& call) {
         step.call ? step.bindings.size() * sizeof(void*) : step.arguments.size();
     if (replay && std::memcmp(known.arguments.data(), now, size) == 0) continue;
     known.arguments.assign(now, now + size);
+    if (step.call) ++captures;
     for (std::int64_t turn = 0; replay && turn < stretch.turns; ++turn) {
       if (replay->change(known.entry + turn * turn_entries_, entry_for(step, known, call, work)))
         continue;
@@ -80,6 +88,8 @@ bool ReplayedSteps::run(const Stretch& stretch, const Call& call) {
     return false;
   }
   replay_->run(work.stream());
+  costly_runs_ = captures * launches_per_capture > steps.size() ? costly_runs_ + 1 : 0;
+  if (costly_runs_ == most_costly_runs) replay_.reset();
   tally.launches.fetch_add(std::ssize(steps) * stretch.turns, std::memory_order_relaxed);
   return true;
 }

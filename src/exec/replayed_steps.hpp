@@ -40,7 +40,7 @@ class ReplayedSteps {
   };
 
   /// Only the steps whose arguments changed are told so. False, with nothing queued, if the device
-  /// cannot replay them.
+  /// cannot replay them, or if it does not pay.
   bool run(const Stretch& stretch, const Call& call);
 
  private:
@@ -60,6 +60,7 @@ class ReplayedSteps {
   std::vector<Recorded> steps_;
   std::size_t turn_entries_ = 0;
   int failures_ = 0;
+  int costly_runs_ = 0;  ///< in a row
 };
 
 }  // namespace weft::detail
