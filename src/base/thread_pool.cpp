@@ -10,41 +10,40 @@
 #include <csignal>
 #include <system_error>
 #include <thread>
+#include <vector>
 
 #include "base/settings.hpp"
+#include "base/shapes.hpp"
 
 namespace weft::detail {
 namespace {
 
 using Body = std::function<void(std::int64_t, std::int64_t)>;
 
-/// Returns the value of `word` once it differs from `old`.
-int await_change(const std::atomic<int>& word, int old) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
-  for (int spins = 1; word.load() == old; ++spins) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#endif
-    if (spins % 64 == 0 && std::chrono::steady_clock::now() > deadline) word.wait(old);
-  }
-  return word.load();
-}
+/// The part of a loop that one thread begins with.
+struct alignas(64) Share {
+  std::atomic<std::int64_t> next = 0;
+  std::int64_t end = 0;
+};
 
 class ThreadPool {
  public:
   /// False, with nothing done, if another thread has the workers.
   bool run(std::int64_t count, std::int64_t grain, const Body& body) {
-    const int threads = thread_count();
+    const std::int64_t threads = std::ssize(shares_);
     if (taken_.exchange(true)) return false;
-    if (!started_) start(threads - 1);
+    if (!started_) start();
     body_ = &body;
-    count_ = count;
-    step_ = std::max(grain, count / (16 * std::int64_t{threads}));
-    next_ = 0;
+    step_ = std::max(grain, count / (32 * threads));
+    const std::int64_t steps = divide_up(count, step_);
+    for (std::int64_t i = 0; i < threads; ++i) {
+      shares_[i].next.store(divide_up(steps * i, threads) * step_, std::memory_order_relaxed);
+      shares_[i].end = std::min(divide_up(steps * (i + 1), threads) * step_, count);
+    }
     open_ = true;
     ++generation_;
     generation_.notify_all();
-    take_ranges();
+    take_ranges(0);
     // Only workers that joined are waited for, so a sleeping or descheduled one delays nothing.
     open_ = false;
     for (int left = helpers_; left != 0;) left = await_change(helpers_, left);
@@ -53,7 +52,7 @@ class ThreadPool {
   }
 
  private:
-  void start(int workers) {
+  void start() {
     started_ = true;
     // Workers inherit a full mask, so the program's signals go to its own threads.
     sigset_t all;
@@ -62,38 +61,43 @@ class ThreadPool {
     for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&all, fault);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
     try {
-      for (int i = 0; i < workers; ++i) std::thread([this] { serve(); }).detach();
+      for (std::size_t i = 1; i < shares_.size(); ++i)
+        std::thread([this, i] { serve(i); }).detach();
     } catch (const std::system_error&) {
       // The threads that did start, or the caller alone, do all the work.
     }
     pthread_sigmask(SIG_SETMASK, &saved, nullptr);
   }
 
-  [[noreturn]] void serve() {
+  [[noreturn]] void serve(std::size_t own) {
     for (int seen = 0;;) {
       seen = await_change(generation_, seen);
       ++helpers_;
-      if (open_) take_ranges();
-      --helpers_;
-      helpers_.notify_one();
+      if (open_) take_ranges(own);
+      if (--helpers_ == 0) helpers_.notify_one();
     }
   }
 
-  void take_ranges() {
-    for (std::int64_t begin = 0; (begin = next_.fetch_add(step_)) < count_;) {
-      (*body_)(begin, std::min(begin + step_, count_));
+  /// A thread has the same share at each call, so it finds in its cache what it left there, and
+  /// reads memory in one long run. Then it helps with what remains of the others'.
+  void take_ranges(std::size_t own) {
+    for (std::size_t i = 0; i < shares_.size(); ++i) {
+      Share& share = shares_[(own + i) % shares_.size()];
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const std::int64_t begin = share.next.fetch_add(step_);
+        if (begin < share.end) (*body_)(begin, std::min(begin + step_, share.end));
+      }
     }
   }
 
+  std::vector<Share> shares_ = std::vector<Share>(thread_count());
   std::atomic<bool> taken_ = false;
   bool started_ = false;
   const Body* body_ = nullptr;
-  std::int64_t count_ = 0;
   std::int64_t step_ = 1;
   std::atomic<bool> open_ = false;
   alignas(64) std::atomic<int> generation_ = 0;
   alignas(64) std::atomic<int> helpers_ = 0;
-  alignas(64) std::atomic<std::int64_t> next_ = 0;
 };
 
 // Never destroyed: workers outlive main, and a forked child abandons its parent's pool.
@@ -106,6 +110,17 @@ ThreadPool& pool() {
 }
 
 }  // namespace
+
+int await_change(const std::atomic<int>& word, int old) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+  for (int spins = 1; word.load() == old; ++spins) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+    if (spins % 64 == 0 && std::chrono::steady_clock::now() > deadline) word.wait(old);
+  }
+  return word.load();
+}
 
 int thread_count() {
   static const int count = [] {

@@ -4,6 +4,7 @@
 // child starts workers of its own. OpenMP's runtime does neither.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 
@@ -16,5 +17,8 @@ int thread_count();
 /// done. A range is at least `grain` long, but for the last. `body` must not throw.
 void parallel_for(std::int64_t count, std::int64_t grain,
                   const std::function<void(std::int64_t, std::int64_t)>& body);
+
+/// Returns the value of `word` once it differs from `old`. Who changes it must notify.
+int await_change(const std::atomic<int>& word, int old);
 
 }  // namespace weft::detail
