@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "base/thread_pool.hpp"
 #include "library/calls.hpp"
+#include "library/host_lu.hpp"
 #include "library/lapack_functions.hpp"
 
 namespace weft::detail {
@@ -166,7 +167,10 @@ class HostFactoring {
     const Letter operation = it_.adjoint ? "C" : "N";
     *status = 0;
     switch (it_.kind) {
-      case Routine::lu: return call.lu[t](m, n, at[0], m, at[2], status);
+      case Routine::lu:
+        if (!suits_own_lu(it_)) return call.lu[t](m, n, at[0], m, at[2], status);
+        *status = own_lu(it_, at[0], static_cast<int*>(at[2]));
+        return;
       case Routine::lu_solve:
         if (std::int64_t{*m} * *n <= 1024) return solve_on_one_thread(at);
         return call.lu_solve[t](operation, m, n, at[2], m, at[3], at[0], m, status, 1);
@@ -230,8 +234,10 @@ PreparedCall prepare_on_host(const LibraryFactoring& factoring, Context& context
   const double each =
       1.0 * factoring.rows * factoring.columns * std::max(factoring.rows, factoring.columns);
   const std::int64_t batch = factoring.batch;
-  const std::int64_t parts =
+  std::int64_t parts =
       each > small_work ? 1 : std::clamp<std::int64_t>(batch / 8, 1, thread_count());
+  // A thread for each matrix does better, unless most of the threads would have none.
+  if (suits_own_lu(factoring) && 2 * batch > thread_count()) parts = batch;
   const std::size_t count = factoring.steps.size() + (factoring.has_addresses ? 1 : 0);
   return {static_cast<std::size_t>(parts * routine.work_bytes()),
           [=, &context](void* const* operands, void* work_area, Submission& work) {
