@@ -2,6 +2,7 @@
 #include "graph/correlation.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/indexing.hpp"
 
@@ -99,6 +100,24 @@ Formula directly(const Correlation& it, Formula signal, Formula filter) {
     total = total ? operate(Op::add, total, term) : term;
   }
   return reshape(convert(total, type), output);
+}
+
+Formula by_host_kernel(node::Correlate how, Formula signal, const Formula& filter) {
+  Shape& padding = how.geometry.padding;
+  const Type given = signal->type, type = promote(given, Type::f32);
+  signal = convert(signal, type);
+  if (std::ranges::max(padding) > 0) {
+    // A fill and a copy run in vectors, which the clamped reads of `pad` do not.
+    Shape shape = signal->shape;
+    IndexMap inside = identity_map(shape);
+    for (int axis = 2; axis < shape.rank(); ++axis) {
+      inside.sources[axis] = {padding[axis - 2], 1, axis};
+      shape[axis] += 2 * std::exchange(padding[axis - 2], 0);
+    }
+    check_shape(shape, "conv");
+    signal = plain_node(node::Update{inside}, type, shape, {zeros_of(type, shape), signal});
+  }
+  return convert(forward(std::move(how), signal, convert(filter, type)), given);
 }
 
 /// How many samples' windows to hold at a time.
@@ -233,7 +252,14 @@ Formula without_library(const Formula& node) {
   const bool is_small =
       count_of(filter->shape) <= (filter->shape[0] == it.groups ? 256 : 32) * filter->shape[0] &&
       filter->shape[0] <= 4 * it.groups;
-  return is_small ? directly(it, signal, filter) : by_products(how, signal, filter);
+  if (is_small) return directly(it, signal, filter);
+  // The host's kernel copies the filter, and a product the windows, unless there is one tap.
+  const bool has_few_windows = count_of(node->shape) / node->shape[1] < node->shape[1] / it.groups;
+  const bool is_product =
+      how.method.has_library && (has_few_windows || count_of(space_of(filter->shape)) == 1);
+  if (!how.method.has_groups && kind_of(node->type) == Kind::floating && !is_product)
+    return by_host_kernel(how, node->operands[0], filter);
+  return by_products(how, signal, filter);
 }
 
 Formula windows_along(const Formula& x, int axis, std::int64_t size, std::int64_t stride,

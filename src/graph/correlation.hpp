@@ -10,7 +10,8 @@ Formula correlated(const node::Correlate& how, const Formula& first, const Formu
 
 /// A Correlate node in terms of one that gives an output.
 Formula as_forward(const Formula& node);
-/// A Correlate node as a direct formula where the filter is small, and else as matrix products.
+/// A Correlate node as a direct formula where the filter is small, and else as matrix products;
+/// but for the CPU and real floats, as a node that `schedule_host_correlation` takes.
 Formula without_library(const Formula& node);
 
 /// The axis becomes two: the place of a window, and the place within it.

@@ -1,6 +1,7 @@
 // Describes products, convolutions and factorings to the libraries.
 #include "base/layout.hpp"
 #include "schedule/algebra.hpp"
+#include "schedule/host_correlation.hpp"
 #include "schedule/schedules.hpp"
 #include "schedule/step_writer.hpp"
 
@@ -87,6 +88,7 @@ void schedule_product(const node::Product& product, const Home& a, const Home& b
 }
 
 void schedule_correlation(const node::Correlate& how, const std::vector<Home>& homes, Plan& plan) {
+  if (!how.by_library) return schedule_host_correlation(how.geometry, homes, host_target(), plan);
   add_call(LibraryCorrelation{how.geometry, homes[0].layout.type, how.method.allows_tf32}, homes,
            plan);
 }
