@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::int64_t task_bytes = std::int64_t{128} << 10;
 constexpr std::int64_t transpose_edge = 64;
+constexpr std::int64_t round_stride = 512;
 
 struct Axis {
   std::int64_t extent = 1;
@@ -19,10 +20,34 @@ struct Axis {
   std::int64_t from = 0;
 };
 
+/// For rows so short that a loop along one would cost more than its copies.
+template <std::int64_t Size, int Width>
+void copy_short_rows(std::byte* to, const std::byte* from, Axis rows, Axis columns) {
+  if (columns.to == Size && rows.to == Width * Size && rows.from == Size) {
+    // With known strides the compiler interleaves whole vectors.
+#pragma omp simd
+    for (std::int64_t row = 0; row < rows.extent; ++row) {
+#pragma GCC unroll 4
+      for (int i = 0; i < Width; ++i)
+        std::memcpy(to + (row * Width + i) * Size, from + row * Size + i * columns.from, Size);
+    }
+    return;
+  }
+  for (std::int64_t row = 0; row < rows.extent; ++row, to += rows.to, from += rows.from) {
+#pragma GCC unroll 4
+    for (int i = 0; i < Width; ++i) std::memcpy(to + i * columns.to, from + i * columns.from, Size);
+  }
+}
+
 /// `Known` is the size of an element, or 0 if only `size` says it.
 template <std::int64_t Known>
-void copy_tile(std::byte* to, const std::byte* from, Axis rows, Axis columns, std::int64_t size) {
-  if constexpr (Known > 0) size = Known;
+void copy_rows(std::byte* to, const std::byte* from, Axis rows, Axis columns, std::int64_t size) {
+  if constexpr (Known > 0) {
+    size = Known;
+    if (columns.extent == 2) return copy_short_rows<Known, 2>(to, from, rows, columns);
+    if (columns.extent == 3) return copy_short_rows<Known, 3>(to, from, rows, columns);
+    if (columns.extent == 4) return copy_short_rows<Known, 4>(to, from, rows, columns);
+  }
   for (std::int64_t row = 0; row < rows.extent; ++row) {
     std::byte* out = to + row * rows.to;
     const std::byte* in = from + row * rows.from;
@@ -39,6 +64,24 @@ void copy_tile(std::byte* to, const std::byte* from, Axis rows, Axis columns, st
         std::memcpy(out + i * columns.to, in + i * columns.from, size);
       }
     }
+  }
+}
+
+/// A tile whose columns are runs of the source is first gathered in a buffer, if their stride is
+/// so round that they would share a few sets of the cache.
+template <std::int64_t Known>
+void copy_tile(std::byte* to, const std::byte* from, Axis rows, Axis columns, std::int64_t size) {
+  constexpr std::int64_t run_bytes = 256, pitch = run_bytes + 64;
+  if (Known == 0 || rows.from != size || columns.from % round_stride != 0 || columns.extent < 16 ||
+      columns.extent > transpose_edge)
+    return copy_rows<Known>(to, from, rows, columns, size);
+  alignas(64) std::byte buffer[transpose_edge * pitch];
+  for (std::int64_t top = 0; top < rows.extent; top += run_bytes / size) {
+    const std::int64_t height = std::min(run_bytes / size, rows.extent - top);
+    for (std::int64_t i = 0; i < columns.extent; ++i)
+      std::memcpy(buffer + i * pitch, from + top * size + i * columns.from, height * size);
+    copy_rows<Known>(to + top * rows.to, buffer, {height, rows.to, size},
+                     {columns.extent, columns.to, pitch}, size);
   }
 }
 
@@ -78,9 +121,11 @@ void host_copy(Tensor destination, Tensor source) {
   outer.pop_back();
 
   const int size = size_of(destination.layout.type);
+  const std::int64_t crossed_width =
+      rows.extent < 16 ? transpose_edge * (64 / rows.extent) : transpose_edge;
   const std::int64_t width =
-      std::min(columns.extent, transposed ? transpose_edge : task_bytes / size);
-  const std::int64_t height = std::min(rows.extent, task_bytes / (width * size));
+      std::min(columns.extent, transposed ? crossed_width : task_bytes / size);
+  const std::int64_t height = std::clamp<std::int64_t>(task_bytes / (width * size), 1, rows.extent);
   const std::int64_t across = divide_up(columns.extent, width);
   const std::int64_t down = divide_up(rows.extent, height);
   const std::int64_t planes = count_of(destination.layout.shape) / (rows.extent * columns.extent);

@@ -47,6 +47,7 @@ class HostReduction {
     const std::int64_t piece =
         divide_up(terms, split_count(nest_, blocks, target_.parallel_groups, task / per_block));
     const std::int64_t splits = divide_up(terms, piece);
+    batch_ = batch_for(piece);
 
     const Value block_count = out_.number("blocks", blocks);
     const Value term_count = out_.number("terms", terms);
@@ -82,13 +83,26 @@ class HostReduction {
     reducer_.store(totals_, lane, reducer_.combine(reducer_.load(totals_, lane), more));
   }
 
-  /// Adds to each of `count` lanes the term that lies so many steps along `loop` from `point`.
-  void absorb_terms(const Point& point, int loop, Value count) {
+  /// Adds to each of `count` lanes the terms that lie so many steps along `loop` from the points.
+  void absorb_terms(const std::vector<Point>& points, int loop, Value count) {
     out_.lanes(count, lanes_, [&](Value lane) {
-      Run run{point};
-      run.first[loop] = point[loop] + lane;
-      absorb(lane, reducer_.lift(out_.evaluate(nest_.term, run), {run.first}));
+      State total = reducer_.load(totals_, lane);
+      for (const Point& point : points) {
+        Run run{point};
+        run.first[loop] = point[loop] + lane;
+        total = reducer_.combine(total, reducer_.lift(out_.evaluate(nest_.term, run), {run.first}));
+      }
+      reducer_.store(totals_, lane, total);
     });
+  }
+
+  /// How many terms a lane takes at once. Each is a stream for the processor to fetch ahead, and
+  /// the total stays in a register between them.
+  int batch_for(std::int64_t terms) const {
+    // Compilers turn a chain of comparisons into branches, which leave the vectors.
+    if (nest_.cost() > 16 || nest_.reduction != Reduction::sum) return 1;
+    if (by_columns_) return terms <= 8 ? static_cast<int>(std::max<std::int64_t>(terms, 1)) : 8;
+    return std::min(terms, nest_.extents.back()) >= 2048 ? 4 : 1;
   }
 
   /// Delivers `count` neighbouring results from the first lanes, with any partial results merged.
@@ -120,11 +134,35 @@ class HostReduction {
     point[loop] = block % across * lanes_;
     const Value count = ir::minimum(out_.extent(loop) - point[loop], lanes_);
     clear(count);
-    out_.loop(begin_, end_, 1, [&](Value term) {
-      out_.unravel(term, nest_.kept, nest_.rank(), point);
-      absorb_terms(point, loop, count);
-    });
+    const auto sweep = [&](Value begin, Value end, int batch) {
+      out_.loop(begin, end, batch, [&](Value term) {
+        std::vector<Point> points(batch, point);
+        for (int i = 0; i < batch; ++i) out_.unravel(term + i, nest_.kept, nest_.rank(), points[i]);
+        absorb_terms(points, loop, count);
+      });
+    };
+    const Value rest = batch_ == 1 ? begin_ : end_ - (end_ - begin_) % batch_;
+    if (batch_ > 1) sweep(begin_, rest, batch_);
+    sweep(rest, end_, 1);
     deliver(point, block / across * out_.extent(loop) + point[loop], count);
+  }
+
+  /// A batch has a run of lanes from each of several equal parts of the range.
+  void sweep_row(Point point, Value begin, Value end) {
+    const int loop = nest_.rank() - 1;
+    if (batch_ > 1) {
+      const Value part = (end - begin) / (batch_ * lanes_) * lanes_;
+      out_.loop(begin, begin + part, lanes_, [&](Value start) {
+        std::vector<Point> points(batch_, point);
+        for (int i = 0; i < batch_; ++i) points[i][loop] = start + part * i;
+        absorb_terms(points, loop, out_.index(lanes_));
+      });
+      begin = begin + part * batch_;
+    }
+    out_.loop(begin, end, lanes_, [&](Value start) {
+      point[loop] = start;
+      absorb_terms({point}, loop, ir::minimum(end - start, lanes_));
+    });
   }
 
   void write_rows(Value block, Value per_block) {
@@ -138,11 +176,8 @@ class HostReduction {
           clear(out_.index(lanes_));
           out_.loop(first_row, (end_ + row - 1) / row, 1, [&](Value outer) {
             out_.unravel(outer, nest_.kept, loop, point);
-            const Value stop = ir::minimum(end_ - outer * row, row);
-            out_.loop(ir::maximum(begin_ - outer * row, 0), stop, lanes_, [&](Value start) {
-              point[loop] = start;
-              absorb_terms(point, loop, ir::minimum(stop - start, lanes_));
-            });
+            sweep_row(point, ir::maximum(begin_ - outer * row, 0),
+                      ir::minimum(end_ - outer * row, row));
           });
           out_.loop(out_.index(1), std::bit_width(unsigned{row_lanes}), 1, [&](Value level) {
             const Value half = out_.index(lanes_) >> level;
@@ -157,6 +192,7 @@ class HostReduction {
   const Target& target_;
   bool by_columns_;
   int lanes_;
+  int batch_ = 1;
   NestWriter out_;
   Reducer reducer_;
   State totals_;

@@ -1,7 +1,9 @@
 // Reductions of rows, with the formulas before, between and after them, in one CPU kernel. Each
-// stage sweeps the row again, while it is in the cache.
+// stage sweeps the row again, while it is in the cache; costly terms are kept for later sweeps.
+#include <algorithm>
 #include <bit>
 
+#include "kernel/spelling.hpp"
 #include "schedule/reducer.hpp"
 #include "schedule/schedules.hpp"
 
@@ -9,6 +11,8 @@ namespace weft::detail {
 namespace {
 
 using ir::Value;
+
+constexpr int most_kept_bytes = 32 << 10;
 
 class HostRows {
  public:
@@ -35,8 +39,8 @@ class HostRows {
           out_.write(output.access, {point_}, out_.evaluate(output.statement, {point_}, known_));
         });
       }
-      sweep([&](const Run& run, Value /*lane*/) {
-        out_.write_outputs(run, out_.evaluate_outputs(run, known_));
+      sweep([&](const Run& run, Value /*lane*/, Value place) {
+        out_.write_outputs(run, out_.evaluate_outputs(run, known_at(place)));
       });
     });
     out_.add_launch(divide_up(rows, per_block));
@@ -44,7 +48,25 @@ class HostRows {
   }
 
  private:
-  void sweep(const std::function<void(const Run&, Value)>& visit) {
+  /// Whether a stage's term is costly, has another use, and fits in the first cache.
+  bool is_worth_keeping(std::size_t term) const {
+    const Statement& it = nest_.program[term];
+    const auto uses = [&](const Statement& user) {
+      return user.form != Statement::Form::reduced && std::ranges::count(user.operands, term) > 0;
+    };
+    return it.form == Statement::Form::apply && ir::cost_of(it.op, it.type) > 8 &&
+           nest_.count(nest_.kept, nest_.rank()) * size_of(it.type) <= most_kept_bytes &&
+           !kept_.contains(term) && std::ranges::any_of(nest_.program, uses);
+  }
+
+  NestWriter::Given known_at(Value place) const {
+    NestWriter::Given known = known_;
+    for (const auto& [statement, row] : kept_) known[statement] = row.load(place);
+    return known;
+  }
+
+  /// Visits each point of the row, with its lane and its place in the row.
+  void sweep(const std::function<void(const Run&, Value, Value)>& visit) {
     const int inner = nest_.rank() - 1;
     out_.loop(0, pieces_, 1, [&](Value piece) {
       Run run{point_};
@@ -52,7 +74,7 @@ class HostRows {
       out_.loop(0, out_.extent(inner), lanes_, [&](Value start) {
         out_.lanes(ir::minimum(out_.extent(inner) - start, lanes_), lanes_, [&](Value lane) {
           run.first[inner] = start + lane;
-          visit(run, lane);
+          visit(run, lane, piece * out_.extent(inner) + start + lane);
         });
       });
     });
@@ -66,9 +88,16 @@ class HostRows {
     };
     out_.lanes(out_.index(lanes_), lanes_,
                [&](Value lane) { reducer.store(totals, lane, reducer.identity()); });
-    sweep([&](const Run& run, Value lane) {
-      absorb(lane, reducer.lift(out_.evaluate(stage.term, run, known_), {run.first}));
+    const Type type = nest_.program[stage.term].type;
+    std::optional<ir::NumberStore> row;
+    if (is_worth_keeping(stage.term))
+      row.emplace(out_, "terms", type, most_kept_bytes / size_of(type));
+    sweep([&](const Run& run, Value lane, Value place) {
+      const std::vector<ir::Number> term = out_.evaluate(stage.term, run, known_at(place));
+      if (row) row->store(place, term[0]);
+      absorb(lane, reducer.lift(term, {run.first}));
     });
+    if (row) kept_.emplace(stage.term, *row);
     out_.loop(out_.index(1), std::bit_width(static_cast<unsigned>(lanes_)), 1, [&](Value level) {
       const Value half = out_.index(lanes_) >> level;
       out_.lanes(half, lanes_,
@@ -83,6 +112,7 @@ class HostRows {
   Value pieces_;
   Point point_;
   NestWriter::Given known_;  ///< the results of the stages so far
+  std::map<std::size_t, ir::NumberStore> kept_;
 };
 
 }  // namespace
