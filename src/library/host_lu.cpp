@@ -17,7 +17,11 @@
 namespace weft::detail {
 namespace {
 
-constexpr int block_width = most_tile_depth;
+/// Wide blocks read less memory. But the factoring of one block after another is serial, and its
+/// work grows with their width.
+int block_width_for(int size) { return size < 1536 ? 24 : size < 3072 ? 48 : most_tile_depth; }
+
+constexpr int row_lanes = 16;
 
 /// Of the matrix; or the steps of the elimination that have those numbers.
 struct Columns {
@@ -51,7 +55,7 @@ class Elimination {
       : a_{static_cast<T*>(matrix), size}, size_(size), pivots_(pivots) {}
 
   int run() {
-    const auto blocks = static_cast<int>(divide_up(size_, block_width));
+    const auto blocks = static_cast<int>(divide_up(size_, width_));
     std::atomic<int> taken = 0, factored = 0;
     // Blocks are taken in order, so a thread waits only for threads that are at work.
     parallel_for(blocks, 1, [&](std::int64_t /*begin*/, std::int64_t /*end*/) {
@@ -65,16 +69,16 @@ class Elimination {
         factored.notify_all();
       }
     });
-    parallel_for(size_, block_width, [&](std::int64_t begin, std::int64_t end) {
+    parallel_for(size_, width_, [&](std::int64_t begin, std::int64_t end) {
       for (auto column = static_cast<int>(begin); column < end; ++column)
-        exchange({block(column / block_width).end, size_}, {column, column + 1});
+        exchange({block(column / width_).end, size_}, {column, column + 1});
     });
     return status_;
   }
 
  private:
   Columns block(int number) const {
-    return {number * block_width, std::min((number + 1) * block_width, size_)};
+    return {number * width_, std::min((number + 1) * width_, size_)};
   }
 
   void exchange(Columns steps, Columns columns) const {
@@ -87,7 +91,8 @@ class Elimination {
   /// Takes later columns through steps whose own columns are factored.
   void apply(Columns steps, Columns columns) const {
     with_vectors([&](auto bytes) __attribute__((always_inline)) {
-      solve_rows(steps, columns);
+      for (int left = columns.begin; left < columns.end; left += row_lanes)
+        solve_rows(steps, {left, std::min(left + row_lanes, columns.end)});
       TiledUpdate<T, bytes> update;
       update.run(a_.from(steps.end, columns.begin), a_.from(steps.end, steps.begin),
                  a_.from(steps.begin, columns.begin), size_ - steps.end, columns.count(),
@@ -101,8 +106,8 @@ class Elimination {
     const ColumnMajor<T> lower = a_.from(steps.begin, steps.begin),
                          upper = a_.from(steps.begin, columns.begin);
     const int height = steps.count(), width = columns.count();
-    alignas(64) T rows[block_width][block_width];
-    for (int i = 0; i < height; ++i) std::fill_n(rows[i], block_width, 0);
+    alignas(64) T rows[most_tile_depth][row_lanes];
+    for (int i = 0; i < height; ++i) std::fill_n(rows[i], row_lanes, 0);
     for (int j = 0; j < width; ++j) {
       T* const column = &a_(0, columns.begin + j);
       for (int i = 0; i < height; ++i)
@@ -112,11 +117,11 @@ class Elimination {
     for (int k = 0; k + 1 < height; k += 2) {
       const T corner = lower(k + 1, k);
 #pragma omp simd
-      for (int j = 0; j < block_width; ++j) rows[k + 1][j] -= corner * rows[k][j];
+      for (int j = 0; j < row_lanes; ++j) rows[k + 1][j] -= corner * rows[k][j];
       for (int i = k + 2; i < height; ++i) {
         const T first = lower(i, k), second = lower(i, k + 1);
 #pragma omp simd
-        for (int j = 0; j < block_width; ++j)
+        for (int j = 0; j < row_lanes; ++j)
           rows[i][j] = rows[i][j] - first * rows[k][j] - second * rows[k + 1][j];
       }
     }
@@ -159,6 +164,7 @@ class Elimination {
 
   ColumnMajor<T> a_;
   int size_;
+  int width_ = block_width_for(size_);
   int* pivots_;
   int status_ = 0;  ///< the first step, from 1, whose pivot is 0
 };

@@ -52,7 +52,7 @@ struct ColumnMajor {
 };
 
 inline constexpr int tile_columns = 6;
-inline constexpr int most_tile_depth = 48;
+inline constexpr int most_tile_depth = 96;
 
 /// `c -= a b`. A strip of rows of `a` is copied, and then meets each few columns of `b` in turn.
 template <class T, int Bytes>
@@ -60,14 +60,14 @@ class TiledUpdate {
  public:
   [[gnu::always_inline]] void run(ColumnMajor<T> c, ColumnMajor<T> a, ColumnMajor<T> b, int rows,
                                   int columns, int depth) {
-    for (int top = 0; top < rows; top += height) {
-      const int count = std::min(height, rows - top);
-      copy_strip(a.from(top, 0), count, depth);
+    // The short strip comes first, so that the others are aligned as the columns' ends are.
+    for (int top = 0, count = (rows - 1) % height + 1; top < rows; top += count, count = height) {
+      copy_strip(a.from(top, 0), rows - top, depth);
       for (int left = 0; left < columns; left += tile_columns) {
         // Each tile asks for a cache line in each column of the next strip.
         const int line = left / tile_columns * (64 / sizeof(T)) % height;
         subtract_tile(c.from(top, left), b.from(0, left),
-                      a.from(std::min(top + height + line, rows - 1), 0), count,
+                      a.from(std::min(top + count + line, rows - 1), 0), count,
                       std::min(tile_columns, columns - left), depth);
       }
     }
