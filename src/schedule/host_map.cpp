@@ -39,7 +39,9 @@ struct Block {
 };
 
 std::int64_t by_rows(const Nest& nest, NestWriter& out, std::int64_t widest) {
-  const int inner = nest.rank() - 1, lanes = host_lanes(nest);
+  // Between long calls of the math library, a short run of lanes lets memory be fetched meanwhile.
+  const int inner = nest.rank() - 1,
+            lanes = std::min(host_lanes(nest), nest.cost() < 30 ? 512 : 128);
   const std::int64_t width = std::min(nest.extents[inner], widest);
   const Block block(out, nest, 0, std::max<std::int64_t>(host_task_points(nest) / width, 1), width);
   out.loop(block.top, block.bottom, 1, [&](Value row) {
