@@ -17,6 +17,26 @@ std::int64_t rounded(std::int64_t bytes) {
   return divide_up(bytes, grain) * grain;
 }
 
+/// The end, by the start. They stay few when very many temporaries are alive, as in a gradient.
+using Gaps = std::map<std::int64_t, std::int64_t>;
+
+std::int64_t take_gap(Gaps& gaps, std::int64_t size) {
+  const auto gap =
+      std::ranges::find_if(gaps, [&](const auto& it) { return it.second - it.first >= size; });
+  if (gap == gaps.end()) throw OutOfMemory("a function's temporaries exceed any memory.");
+  const auto [start, end] = *gap;
+  gaps.erase(gap);
+  if (start + size < end) gaps[start + size] = end;
+  return start;
+}
+
+void add_gap(Gaps& gaps, std::int64_t start, std::int64_t end) {
+  if (const auto next = gaps.extract(end)) end = next.mapped();
+  const auto after = gaps.lower_bound(start);
+  const bool extends = after != gaps.begin() && std::prev(after)->second == start;
+  gaps[extends ? std::prev(after)->first : start] = end;
+}
+
 }  // namespace
 
 // Each temporary takes the first gap that is large enough when its first step comes.
@@ -26,6 +46,12 @@ MemoryPlan::MemoryPlan(const Plan& plan, bool spreads)
   std::map<std::int64_t, std::int64_t> taken;  // the end, by the start
   std::deque<std::int64_t> idle;               // starts, the oldest first
   std::int64_t idle_bytes = 0;
+  Gaps gaps{{0, INT64_MAX}};
+  const auto release = [&](std::int64_t start) {
+    const std::int64_t end = taken.extract(start).mapped();
+    add_gap(gaps, start, end);
+    return end - start;
+  };
   for (std::size_t number = 0; number < plan.steps.size(); ++number) {
     std::set<std::int64_t> ending;
     for (const Binding& binding : plan.steps[number].bindings) {
@@ -34,9 +60,7 @@ MemoryPlan::MemoryPlan(const Plan& plan, bool spreads)
       std::int64_t& offset = offsets[binding.slot.index];
       if (offset < 0) {
         const std::int64_t size = rounded(std::max<std::int64_t>(temporary.bytes, 1));
-        offset = 0;
-        for (auto next = taken.begin(); next != taken.end() && next->first < offset + size; ++next)
-          offset = next->second;
+        offset = take_gap(gaps, size);
         bytes = std::max(bytes, taken[offset] = offset + size);
       }
       if (temporary.last_step == number) ending.insert(offset);
@@ -47,11 +71,11 @@ MemoryPlan::MemoryPlan(const Plan& plan, bool spreads)
         idle.push_back(offset);
         idle_bytes += size;
       } else {
-        taken.erase(offset);
+        release(offset);
       }
     }
     for (; idle_bytes > most_spread_bytes || idle.size() > most_idle; idle.pop_front())
-      idle_bytes -= taken.extract(idle.front()).mapped() - idle.front();
+      idle_bytes -= release(idle.front());
   }
 }
 
