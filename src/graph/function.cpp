@@ -2,13 +2,61 @@
 #include "graph/function.hpp"
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_set>
+#include <utility>
 
 #include "graph/indexing.hpp"
 #include "graph/key_writer.hpp"
 
 namespace weft::detail {
 namespace {
+
+/// Gives `visit` each node once, with the values that it gave for the node's operands, and returns
+/// those of the roots. A large graph is far beyond the processor's caches, so this passes over it
+/// once, and keeps in a table only the nodes that have a second owner.
+template <class Value, class Visit>
+std::vector<Value> walk(const Formulas& roots, const std::function<bool(const Node&)>& stops,
+                        const Visit& visit) {
+  struct Entered {
+    const Formula* node;
+    std::span<const Formula> operands_left;
+    std::size_t first_value;
+    bool is_shared;
+  };
+  std::vector<Entered> path;
+  std::vector<Value> values;
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_map<const Node*, Value> shared(&arena);
+  const auto enter = [&](const Formula& node) {
+    const bool is_shared = node.use_count() > 1;
+    const auto known = is_shared ? shared.find(node.get()) : shared.end();
+    if (known != shared.end()) values.push_back(known->second);
+    else if (stops && stops(*node)) path.push_back({&node, {}, values.size(), is_shared});
+    else path.push_back({&node, node->operands, values.size(), is_shared});
+  };
+  for (const Formula& root : roots) {
+    for (enter(root); !path.empty();) {
+      Entered& last = path.back();
+      if (!last.operands_left.empty()) {
+        enter(std::exchange(last.operands_left, last.operands_left.subspan(1))[0]);
+        continue;
+      }
+      Value value = visit(*last.node, std::span(values).subspan(last.first_value));
+      if (last.is_shared) shared.emplace(last.node->get(), value);
+      values.resize(last.first_value);
+      values.push_back(std::move(value));
+      path.pop_back();
+    }
+  }
+  return values;
+}
+
+Formula with_operands(const Formula& node, std::span<Formula> operands) {
+  if (std::ranges::equal(operands, node->operands)) return node;
+  return plain_node(node->action, node->type, node->shape,
+                    {std::move_iterator(operands.begin()), std::move_iterator(operands.end())});
+}
 
 void seal(ControlFlow& flow) {
   KeyWriter writer;
@@ -32,18 +80,18 @@ Function Function::with_roots(Formulas roots) const {
 
 Hash hash_of(const Function& function) {
   KeyWriter writer;
-  ByNode<std::size_t> numbers;
   Formulas all = function.parameters;
   const Formulas roots = function.roots();
   all.insert(all.end(), roots.begin(), roots.end());
-  for (const Formula& node : in_order(all)) {
+  std::size_t count = 0;
+  const auto add = [&](const Formula& node, std::span<std::size_t> operands) {
     writer.add_node(*node);
     writer.add_value(*node);
-    for (const Formula& operand : node->operands) writer.add(numbers.at(operand.get()));
-    numbers.emplace(node.get(), numbers.size());
-  }
+    for (const std::size_t operand : operands) writer.add(operand);
+    return count++;
+  };
+  for (const std::size_t number : walk<std::size_t>(all, {}, add)) writer.add(number);
   writer.add(function.parameters.size(), function.results.size());
-  for (const Formula& root : roots) writer.add(numbers.at(root.get()));
   return writer.hash();
 }
 
@@ -120,60 +168,30 @@ Formula zeros_of(Type type, const Shape& shape) {
   return broadcast(scalar(false, type, "zeros"), shape, "zeros");
 }
 
-Formula remade(const Formula& node, Formulas operands) {
-  if (operands == node->operands) return node;
-  return plain_node(node->action, node->type, node->shape, std::move(operands));
-}
+Formula remade(const Formula& node, Formulas operands) { return with_operands(node, operands); }
 
 Formulas in_order(const Formulas& roots, const std::function<bool(const Node&)>& stops) {
   Formulas order;
-  std::unordered_set<const Node*> seen;
-  std::vector<std::pair<const Formula*, std::size_t>> path;
-  const auto enter = [&](const Formula& node) {
-    if (seen.insert(node.get()).second)
-      path.emplace_back(&node, stops && stops(*node) ? node->operands.size() : 0);
-  };
-  for (const Formula& root : roots) {
-    for (enter(root); !path.empty();) {
-      const Formula& node = *path.back().first;
-      if (path.back().second < node->operands.size()) {
-        enter(node->operands[path.back().second++]);
-      } else {
-        order.push_back(node);
-        path.pop_back();
-      }
-    }
-  }
+  walk<std::monostate>(roots, stops, [&](const Formula& node, auto /*operands*/) {
+    order.push_back(node);
+    return std::monostate();
+  });
   return order;
 }
 
-namespace {
-
-Formulas mapped(const Formulas& nodes, const ByNode<Formula>& images) {
-  Formulas result;
-  result.reserve(nodes.size());
-  for (const Formula& node : nodes) result.push_back(images.at(node.get()));
-  return result;
-}
-
-}  // namespace
-
 Formulas rewritten(const Formulas& roots, const Rule& rule) {
-  ByNode<Formula> images;
-  for (const Formula& node : in_order(roots))
-    images[node.get()] = rule(remade(node, mapped(node->operands, images)));
-  return mapped(roots, images);
+  return walk<Formula>(roots, {}, [&](const Formula& node, std::span<Formula> operands) {
+    return rule(with_operands(node, operands));
+  });
 }
 
 Formulas substituted(const Formulas& roots, const Formulas& from, const Formulas& to) {
   ByNode<Formula> images;
   for (std::size_t i = 0; i < from.size(); ++i) images[from[i].get()] = to[i];
-  for (const Formula& node :
-       in_order(roots, [&](const Node& it) { return images.contains(&it); })) {
-    if (!images.contains(node.get()))
-      images[node.get()] = remade(node, mapped(node->operands, images));
-  }
-  return mapped(roots, images);
+  const auto is_replaced = [&](const Node& node) { return images.contains(&node); };
+  return walk<Formula>(roots, is_replaced, [&](const Formula& node, std::span<Formula> operands) {
+    return is_replaced(*node) ? images[node.get()] : with_operands(node, operands);
+  });
 }
 
 Function rewritten_deeply(const Function& function, const std::function<Rule()>& make_rule) {

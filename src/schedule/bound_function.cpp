@@ -63,14 +63,18 @@ Formula BoundFunction::bound(const Formula& node) {
 }
 
 Formula BoundFunction::bind(const Function& function) {
+  ByNode<Formula> given;
   for (const Port& port : ports_.parameters) {
     const std::size_t number = parameters_.size();
     parameters_.push_back(port.is_scalar ? scalar(false, port.layout.type, "jit")
                                          : input_for(number, port));
     if (port.is_scalar) scalars_[parameters_.back()->as<node::Argument>()] = number;
+    given[function.parameters[number].get()] = parameters_.back();
   }
-  const Formulas roots = rewritten(substituted(function.roots(), function.parameters, parameters_),
-                                   [this](const Formula& node) { return bound(node); });
+  const Formulas roots = rewritten(function.roots(), [&](const Formula& node) {
+    const auto found = node->operands.empty() ? given.find(node.get()) : given.end();
+    return found != given.end() ? found->second : bound(node);
+  });
   // Plain copies go first, before anything overwrites what they read.
   Formulas operands;
   Formulas results(ports_.results.size());

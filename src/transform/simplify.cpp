@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <memory_resource>
 
 #include "graph/dense_views.hpp"
 #include "graph/indexing.hpp"
@@ -246,14 +247,19 @@ class Simplifier {
     return is_word && op != Op::divide ? as(std::uint64_t{0}) : nullptr;
   }
 
-  std::unordered_map<Hash, Formula> known_;
+  /// Entries among the nodes on the heap would leave it in small pieces, which slows all that
+  /// follows.
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::unordered_map<Hash, Formula> known_{&arena_};
 };
 
 }  // namespace
 
 Function simplified(const Function& function) {
   const Function bare = rewritten_deeply(function, [] { return without_derivative_nodes; });
-  return rewritten_deeply(bare, [] { return Simplifier(); });
+  return rewritten_deeply(bare, [] {
+    return [own = std::make_shared<Simplifier>()](const Formula& node) { return (*own)(node); };
+  });
 }
 
 }  // namespace weft::detail
