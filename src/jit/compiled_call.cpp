@@ -13,6 +13,11 @@ namespace {
 
 using Among = Recorded::Location::Among;
 
+bool wraps_memory(const CompiledCall::Captured& captured) {
+  return std::ranges::any_of(captured.arrays,
+                             [](const Tensor& it) { return it.storage->is_borrowed(); });
+}
+
 }  // namespace
 
 CompiledCall::CompiledCall(Recorded recorded)
@@ -23,8 +28,10 @@ CompiledCall::CompiledCall(Recorded recorded)
         routine_.emplace(recorded_.function, recorded_.ports, context_of(device())).reports();
   }
   recorded_.function = {};
-  for (Capture& capture : recorded_.captures)
+  for (Capture& capture : recorded_.captures) {
+    is_captured_.insert(capture.whole.storage.get());
     storages_.emplace_back(std::exchange(capture.whole.storage, nullptr));
+  }
   for (const CapturedGenerator& it : std::exchange(recorded_.generators, {})) {
     generators_.emplace_back(it.state);
     generator_places_.push_back(it.state->place);
@@ -86,6 +93,14 @@ bool CompiledCall::matches(const Recorded& other, const Captured& captured) cons
          std::ranges::equal(other.generators, captured.generators, {}, &CapturedGenerator::state);
 }
 
+// Mostly they cannot, and then no call has to compare each capture with each argument.
+bool CompiledCall::captures_may_meet(const Leaves& arguments, const Captured& captured) const {
+  const auto is_suspect = [&](const Tensor& it) {
+    return it.storage && (it.storage->is_borrowed() || is_captured_.contains(it.storage.get()));
+  };
+  return wraps_memory(captured) || std::ranges::any_of(arguments, is_suspect, &Leaf::tensor);
+}
+
 const char* CompiledCall::obstacle(const Leaves& arguments, const Captured& captured) const {
   if (!routine_) return "it uses arrays on more than one device";
   const auto tensor_at = [&](const Recorded::Location& at) -> const Tensor& {
@@ -97,10 +112,10 @@ const char* CompiledCall::obstacle(const Leaves& arguments, const Captured& capt
       return "it swaps or resizes an Array of which there are other views";
   }
   // Captures are distinct blocks, so two of them can meet only if one is wrapped memory.
-  const bool wraps = std::ranges::any_of(
-      captured.arrays, [](const Tensor& it) { return it.storage->is_borrowed(); });
+  const bool wraps = wraps_memory(captured);
+  const bool may_meet = captures_may_meet(arguments, captured);
   for (const Recorded::Sink& sink : recorded_.sinks) {
-    if (sink.location.word || sink.location.among == Among::results) continue;
+    if (!may_meet || sink.location.word || sink.location.among == Among::results) continue;
     const Tensor& written = tensor_at(sink.location);
     const bool is_capture = sink.location.among == Among::captures;
     const auto meets = [&](const Tensor& other) {

@@ -1,6 +1,8 @@
 // A recorded function, compiled, and run on the arguments and captures of each call.
 #pragma once
 
+#include <unordered_set>
+
 #include "exec/routine.hpp"
 #include "jit/recorded.hpp"
 
@@ -40,10 +42,12 @@ class CompiledCall {
   class Run;
 
   void take_host_words();
+  bool captures_may_meet(const Leaves& arguments, const Captured& captured) const;
 
   Recorded recorded_;  ///< without its function, and holding no capture alive
   Hash hash_;
   std::vector<std::weak_ptr<Storage>> storages_;
+  std::unordered_set<const Storage*> is_captured_;
   std::vector<Place> generator_places_;
   std::vector<std::weak_ptr<GeneratorState>> generators_;
   std::vector<HostWord> host_words_;
