@@ -1,4 +1,4 @@
-add_executable(weft_bench main.cpp workloads.cpp kernels.cpp transforms.cpp algebra.cpp)
+add_executable(weft_bench main.cpp workloads.cpp kernels.cpp transforms.cpp algebra.cpp programs.cpp)
 target_include_directories(weft_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(weft_bench PRIVATE weft::weft)
 weft_use_headers(weft_bench CLI/CLI.hpp libcli11-dev)
@@ -25,3 +25,6 @@ target_link_libraries(weft_footprint PRIVATE weft::weft)
 add_executable(weft_layouts layouts.cpp layout_cases.cpp)
 target_link_libraries(weft_layouts PRIVATE weft::weft)
 weft_use_headers(weft_layouts CLI/CLI.hpp libcli11-dev)
+
+add_subdirectory(compiling)
+add_subdirectory(host)

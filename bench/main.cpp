@@ -10,7 +10,7 @@ namespace {
 
 /// A workload that fails does not stop the others.
 bool print_time(const bench::Workload& workload) try {
-  std::printf("%s weft %.1f\n", workload.name.c_str(), workload.measure());
+  std::printf("%s weft %.2f\n", workload.name.c_str(), workload.measure());
   std::fflush(stdout);
   return true;
 } catch (const weft::Error& error) {

@@ -193,7 +193,7 @@ def print_time(p: Peer, name: str, table: dict[str, Setup]) -> bool:
         if name == "first_call":
             print(f"{name} {p.name} {first_call(p):.1f}", flush=True)
         elif run := table[name]():
-            print(f"{name} {p.name} {measure(p, run):.1f}", flush=True)
+            print(f"{name} {p.name} {measure(p, run):.2f}", flush=True)
     except Exception:
         print(f"{name} failed in {p.name}:\n{traceback.format_exc(limit=-3)}", file=sys.stderr)
         print(f"{name} {p.name} failed", flush=True)

@@ -10,16 +10,25 @@ namespace {
 using namespace weft;
 using Values = Array<float>;
 
-/// `explain` traces and plans, and runs nothing.
-template <class Function, class... More>
-void plan(Function function, const Values& x, More&&... more) {
-  static_cast<void>(explain(function, x, more...));
+/// Processor time, which leaves out a compiler that is another process.
+double seconds_for(const std::function<void()>& call) {
+  const std::clock_t start = std::clock();
+  call();
+  return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
 }
 
-void formula(const Values& x, int steps) {
-  Expr<float> y = x(0);
-  for (int step = 0; step < steps; ++step) y = y * 0.5 + x(0);
-  static_cast<void>(eval(y));
+/// `explain` traces and plans, and runs nothing.
+template <class Function, class... Arguments>
+double seconds_to_plan(Function function, Arguments&&... arguments) {
+  return seconds_for([&] { static_cast<void>(explain(function, arguments...)); });
+}
+
+double formula(const Values& x, int steps) {
+  return seconds_for([&] {
+    Expr<float> y = x(0);
+    for (int step = 0; step < steps; ++step) y = y * 0.5 + x(0);
+    static_cast<void>(eval(y));
+  });
 }
 
 Values chained(const Values& x, int steps) {
@@ -68,15 +77,36 @@ Values gradient(const Values& x, int steps) {
   return grad([steps](const Values& y) { return sum(chained(y, steps)); })(x);
 }
 
+/// The backward sweep needs every step's values, so all of them are alive at once.
+Values kept_values(const Values& x, int steps) {
+  const auto loss = [steps](Values u) {
+    for (int step = 0; step < steps; ++step) u = roll(u, 1) * u;
+    return sum(u);
+  };
+  return grad(loss)(eval(x(0)));
+}
+
+Values stacked(const Values& x, int steps) { return stack(results(x, steps)); }
+
+/// Half of the arrays are arguments, and half are captured.
+double many_arrays(const Values& x, int steps) {
+  std::vector<Values> captured(steps / 2, x(0));
+  const auto scale = [&](std::vector<Values>& given) {
+    for (Values& one : given) one *= 2;
+    for (Values& one : captured) one *= 2;
+  };
+  return seconds_to_plan(scale, std::vector(captured));
+}
+
 struct Form {
   std::string name;
   int nodes_a_step;  ///< roughly
-  void (*make)(const Values& x, int steps);
+  double (*seconds)(const Values& x, int steps);
 };
 
 template <auto Function>
-void traced(const Values& x, int steps) {
-  plan(Function, x, steps);
+double traced(const Values& x, int steps) {
+  return seconds_to_plan(Function, x, steps);
 }
 
 std::vector<Form> forms() {
@@ -87,23 +117,25 @@ std::vector<Form> forms() {
       {"stencils", 9, traced<stencils>},
       {"reductions", 4, traced<reductions>},
       {"updates", 4, traced<updates>},
-      {"draws", 8, [](const Values& x, int steps) { plan(draws, x, steps, random::Generator(1)); }},
+      {"draws", 8,
+       [](const Values& x, int steps) {
+         return seconds_to_plan(draws, x, steps, random::Generator(1));
+       }},
       {"results", 2, traced<results>},
       {"gradient", 7, traced<gradient>},
+      {"kept_values", 7, traced<kept_values>},
+      {"stacked", 3, traced<stacked>},
+      {"many_arrays", 3, many_arrays},
   };
 }
 
-/// The least processor time of three. Each has a new length, so it plans again and compiles nothing
+/// The least of three. Each has a new length, so it plans again and compiles nothing
 /// that the first did.
 double microseconds_a_node(const Form& form, int nodes) {
   const int steps = nodes / form.nodes_a_step;
   double least = INFINITY;
-  for (const int length : {272, 288, 304}) {
-    const Values x = zeros<float>({steps, length});
-    const std::clock_t start = std::clock();
-    form.make(x, steps);
-    least = std::min(least, static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
-  }
+  for (const int length : {272, 288, 304})
+    least = std::min(least, form.seconds(zeros<float>({steps, length}), steps));
   return 1e6 * least / nodes;
 }
 

@@ -108,5 +108,5 @@ class Reports(Case):
         self.assertRegex(self.output(*COMPARE, *options, "sum", "--scaling"), r"sum \| Weft \| \d")
         self.assertIn("no workload sums", self.refusal(*COMPARE, *options, "sums"))
         self.assertRegex(
-            self.output(BIN / "weft_planning", "--nodes", "20,40"), r"^(\w+( +\d+\.\d\d){3}\n){9}$"
+            self.output(BIN / "weft_planning", "--nodes", "20,40"), r"^(\w+( +\d+\.\d\d){3}\n){9,}$"
         )

@@ -129,7 +129,7 @@ class Installing(Case):
 class Benchmark(Case):
     def test_every_workload_checks_its_result(self):
         output = self.output(BIN / "weft_bench", "--small", WEFT_DEVICE="sim:32")
-        self.assertRegex(output, r"^(\w+ weft \d+\.\d\n){20,}$")
+        self.assertRegex(output, r"^(\w+ weft \d+\.\d\d\n){20,}$")
         self.assertRegex(
             self.output(BIN / "weft_bench", "--small", "--cpu", "--only", "sum,triad"),
             "^triad .*\nsum .*\n$",
