@@ -171,10 +171,10 @@ void check_all(const std::vector<Case>& cases) {
   for (std::future<void>& worker : workers) worker.get();
 }
 
-/// The median of three batches of five, after a warm-up.
+/// The median of three batches of twenty, after a warm-up.
 double bytes_per_second(double bytes, const std::function<void()>& call) {
   seconds_for(call, 1);
-  std::array times{seconds_for(call, 5), seconds_for(call, 5), seconds_for(call, 5)};
+  std::array times{seconds_for(call, 20), seconds_for(call, 20), seconds_for(call, 20)};
   std::ranges::sort(times);
   return bytes / times[1];
 }

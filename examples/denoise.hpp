@@ -15,13 +15,11 @@ struct Denoising {
   static constexpr float weight = 0.1F;
 
   Array<float> u;
-  Array<float> px, py;  ///< the dual field, which lives between pixels and is zero on the border
+  Array<float> px, py;  ///< the dual field, at the right and the lower side of each pixel
 };
 
 inline Denoising start_denoising(const Array<float>& noisy) {
-  const auto channels = noisy.shape(0), height = noisy.shape(1), width = noisy.shape(2);
-  return {noisy, zeros<float>({channels, height, width + 1}),
-          zeros<float>({channels, height + 1, width})};
+  return {noisy, zeros_like(noisy), zeros_like(noisy)};
 }
 
 inline void denoising_step(const Array<float>& noisy, Denoising& state) {
@@ -32,10 +30,11 @@ inline void denoising_step(const Array<float>& noisy, Denoising& state) {
   const Expr<float> gx = edged(all(), head, tail) - u;
   const Expr<float> gy = edged(all(), tail, head) - u;
   const Array<float> shrink = 1 / (1 + step_size / weight * sqrt(gx * gx + gy * gy));
-  px(all(), all(), tail) = (px(all(), all(), tail) + step_size * gx) * shrink;
-  py(all(), tail) = (py(all(), tail) + step_size * gy) * shrink;
-  u = noisy + (px(all(), all(), tail) - px(all(), all(), head)) +
-      (py(all(), tail) - py(all(), head));
+  px = (px + step_size * gx) * shrink;
+  py = (py + step_size * gy) * shrink;
+  const Expr<float> left = pad(px(all(), all(), head), {{0, 0}, {0, 0}, {1, 0}});
+  const Expr<float> above = pad(py(all(), head), {{0, 0}, {1, 0}, {0, 0}});
+  u = noisy + (px - left) + (py - above);
 }
 
 }  // namespace demo

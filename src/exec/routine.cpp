@@ -6,6 +6,7 @@
 #include "exec/routine_state.hpp"
 #include "schedule/function_plan.hpp"
 #include "transform/own_algebra.hpp"
+#include "transform/unroll.hpp"
 
 namespace weft::detail {
 namespace {
@@ -77,8 +78,10 @@ Routine::Compiled::Compiled(const BoundFunction& function, Context& owner)
 
 Routine::Routine(const Function& function, Ports ports, Context& context) : context_(context) {
   static auto& cache = *new LruCache<Hash, const Compiled>(1024, std::size_t{256} << 20);
-  const BoundFunction bound(with_own_algebra(function, context.driver().info().target),
-                            std::move(ports));
+  const DeviceInfo& device = context.driver().info();
+  const auto spare_bytes = static_cast<std::int64_t>(device.total_memory / 16);
+  const BoundFunction bound(
+      with_doubled_turns(with_own_algebra(function, device.target), spare_bytes), std::move(ports));
   const Hash key = bound.key(context.device());
   compiled_ = cache.find(key);
   if (!compiled_) {

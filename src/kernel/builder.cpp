@@ -145,6 +145,14 @@ Value Builder::convert(Value value, Type type) {
   if (is_half(type) && value.type() != Type::f32) {
     // Rounding to odd first makes the second rounding the only one that counts.
     const Value wide = convert(value, Type::f64);
+    if (type == Type::f16) {
+      // Its values are all normal floats, so the cut falls at one bit; conversions are slow on a
+      // GPU.
+      constexpr std::uint64_t dropped = (1 << 29) - 1;
+      const Value bits = bitcast(wide, Type::u64);
+      const Value odd = (bits | ((bits & dropped) + dropped)) & ~dropped;
+      return convert(convert(bitcast(odd, Type::f64), Type::f32), type);
+    }
     const Value near = convert(wide, Type::f32);
     const Value back = convert(near, Type::f64);
     const Value beyond = call(Op::abs, {back}) > call(Op::abs, {wide});

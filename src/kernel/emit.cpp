@@ -16,6 +16,10 @@ constexpr int most_inlined_uses = 10;
 /// The caller's thread runs host kernels too, and its stack may be small.
 constexpr std::uint64_t most_stack_bytes = 64 << 10;
 
+/// From sm_90 on, the driver lets a kernel start before the one ahead of it has finished.
+constexpr const char* await_earlier_work =
+    "#if __CUDA_ARCH__ >= 900\n  asm volatile(\"griddepcontrol.wait;\" ::: \"memory\");\n#endif\n";
+
 const char* c_operator(Op op) {
   switch (op) {
     case Op::add: return "+";
@@ -87,6 +91,7 @@ class Emitter {
       open(text("void {}(const Arguments args)", kernel_.name));
     }
     declare_arrays();
+    if (dialect_ == Dialect::cuda) body_ += await_earlier_work;
     if (!on_host_) return;
     open("for (i64 group = begin; group < end; ++group)");
     for (const Id id : arrays_) {

@@ -82,7 +82,7 @@ bool crosses(const Route& other, const Route& lead, const Shape& extents) {
 Shape unit_box(const Nest& nest) { return ones(nest.extents.size()); }
 
 std::int64_t even_edge(std::int64_t extent, std::int64_t wanted) {
-  return extent >= 8 * wanted ? wanted : divide_up(extent, divide_up(extent, wanted));
+  return extent >= 16 * wanted ? wanted : divide_up(extent, divide_up(extent, wanted));
 }
 
 Shape grown(Shape box, const Shape& extents, std::span<const Route> routes,
@@ -91,13 +91,11 @@ Shape grown(Shape box, const Shape& extents, std::span<const Route> routes,
     const std::int64_t run = route.run_in(box, extents);
     return run == route.points_in(extents) ? INT64_MAX : run * route.bytes;
   };
-  const auto lengthen = [&](const Route& route) {
-    const std::int64_t* loop = first_cut(route, box, extents);
-    if (loop == route.loops.end()) return false;
+  const auto lengthen = [&](std::int64_t loop) {
     Shape larger = box;
-    for (std::int64_t more = box[*loop]; more > box[*loop] / 8; more /= 2) {
-      larger[*loop] = even_edge(extents[*loop], box[*loop] + more);
-      if (larger[*loop] <= box[*loop] || !fits(larger)) continue;
+    for (std::int64_t more = box[loop]; more > box[loop] / 8; more /= 2) {
+      larger[loop] = even_edge(extents[loop], box[loop] + more);
+      if (larger[loop] <= box[loop] || !fits(larger)) continue;
       box = larger;
       return true;
     }
@@ -105,7 +103,12 @@ Shape grown(Shape box, const Shape& extents, std::span<const Route> routes,
   };
   for (std::vector<Route> open(routes.begin(), routes.end()); !open.empty();) {
     const auto shortest = std::ranges::min_element(open, {}, run_bytes);
-    if (!lengthen(*shortest)) open.erase(shortest);
+    const std::int64_t* loop = first_cut(*shortest, box, extents);
+    if (loop == shortest->loops.end() || !lengthen(*loop)) open.erase(shortest);
+  }
+  for (const std::int64_t loop : routes[0].loops) {
+    while (lengthen(loop)) {
+    }
   }
   return box;
 }
@@ -132,6 +135,16 @@ Front::Front(const Shape& box, Axes loops, std::int64_t items)
     spans[loop] = std::min(box[loop], items);
     items /= spans[loop];
   }
+}
+
+Front Front::part(int first, int end) const {
+  Front result(spans, {}, 1);
+  for (const std::int64_t loop : order) {
+    if (loop < first || loop >= end) continue;
+    result.order.push_back(loop);
+    result.spans[loop] = spans[loop];
+  }
+  return result;
 }
 
 std::int64_t Front::step_count(const Shape& box) const {

@@ -33,7 +33,7 @@ Shape unit_box(const Nest& nest);
 /// At most `wanted`, and such that the last box along the loop is not nearly empty.
 std::int64_t even_edge(std::int64_t extent, std::int64_t wanted);
 
-/// Lengthens the shortest run, for as long as the box `fits`.
+/// Lengthens the shortest run, and then any edge, for as long as the box `fits`.
 Shape grown(Shape box, const Shape& extents, std::span<const Route> routes,
             const std::function<bool(const Shape&)>& fits);
 
@@ -46,6 +46,8 @@ struct Front {
   /// Fills the spans of `order` in turn, and leaves the other loops at 1.
   Front(const Shape& box, Axes loops, std::int64_t items);
 
+  /// Along the loops `[first, end)` alone.
+  Front part(int first, int end) const;
   std::int64_t step_count(const Shape& box) const;
   /// How far each step is from the first.
   std::vector<Shape> steps(const Shape& box) const;

@@ -7,7 +7,7 @@
 #include <bit>
 
 #include "base/settings.hpp"
-#include "schedule/box_writer.hpp"
+#include "schedule/box_tiles.hpp"
 #include "schedule/reducer.hpp"
 #include "schedule/schedules.hpp"
 
@@ -20,102 +20,98 @@ using ir::Value;
 /// So many totals of a result are added in series, and any more as a tree.
 constexpr std::int64_t most_in_series = 8;
 
+/// Items share a result to fill the device, or so that neighbours read neighbouring memory.
+Front team_for(const Nest& nest, const Route& read, const Target& target) {
+  constexpr std::int64_t line_bytes = 128, most_side_by_side = 64;
+  const std::int64_t terms = nest.count(nest.kept, nest.rank());
+  const std::int64_t to_fill = std::min(
+      terms / 16, divide_up(2L * group_items * target.parallel_groups, nest.count(0, nest.kept)));
+  const std::int64_t to_coalesce = std::max(
+      {to_fill, terms / 32, std::min<std::int64_t>({terms * read.bytes / 32, terms / 2, 16})});
+  Front team(nest.extents, {}, 1);
+  std::int64_t results = 1;  // that lie between neighbours along the loop
+  for (const std::int64_t loop : read.loops) {
+    const std::int64_t extent = nest.extents[loop], members = count_of(team.spans);
+    if (loop < nest.kept) {
+      results = std::min(results * extent, most_side_by_side);
+      continue;
+    }
+    const bool fills_lines = results >= 8 && results * members * read.bytes >= line_bytes;
+    const std::int64_t room = std::max<std::int64_t>(
+        std::min(fills_lines ? to_fill : to_coalesce, group_items / results) / members, 1);
+    team.order.push_back(loop);
+    team.spans[loop] = extent <= room ? extent : even_edge(extent, power_below(room, group_items));
+  }
+  return team;
+}
+
 /// The box, and how the items share it.
 struct Sharing {
-  Sharing(const Nest& nest, const Target& target)
-      : read(route_of(nest, nest.main_read(), nest.rank())),
-        routes{route_of(nest, nest.main_read(), nest.kept), route_of(nest, nest.write, nest.kept)},
+  Sharing(const Nest& nest, const Crossings& crossings, const Target& target)
+      : routes{route_of(nest, nest.main_read(), nest.kept), route_of(nest, nest.write, nest.kept)},
+        steps(crossings.steps(steps_for(nest, integer_setting("X_REDUCE", 1, 256).value_or(64)))),
         box(unit_box(nest)),
-        team(box, {}, 1) {
-    form_team(nest, target);
-    const int steps = steps_for(nest, integer_setting("X_REDUCE", 1, 256).value_or(64));
+        front(box, crossings.routes()[0].loops, 1) {
+    std::int64_t most_results = 64 / Reducer::state_bytes(nest);
+    const auto holds = [&](const Shape& it, const Front& reading) {
+      return std::max(reading.step_count(it), writing(it).step_count(it)) <= most_results;
+    };
+    if (!crossings.empty()) {
+      box = crossings.box(steps, [&](const Shape& it) {
+        return holds(it, Front(it, front.order, group_items).part(0, nest.kept));
+      });
+      front = {box, front.order, group_items};
+      return;
+    }
+
+    const Front team = team_for(nest, crossings.routes()[0], target);
     for (std::int64_t left = steps; const std::int64_t loop : team.order) {
       const std::int64_t turns = even_edge(divide_up(nest.extents[loop], team.spans[loop]), left);
       box[loop] = std::min(turns * team.spans[loop], nest.extents[loop]);
       left /= turns;
     }
-    term_steps = Sweep::padded(team.steps(box), steps / 2);
-    most_results = static_cast<int>(std::clamp<std::int64_t>(steps / std::ssize(term_steps), 1,
-                                                             64 / Reducer::state_bytes(nest)));
-    for (const auto* loop = read.loops.begin(); *loop >= nest.kept; ++loop)
+    most_results = std::min(most_results, steps / team.step_count(box));
+    // The terms of a result lengthen its run in the read, and make the write matter less.
+    for (const auto* loop = front.order.begin(); *loop >= nest.kept; ++loop)
       routes[0].bytes *= static_cast<int>(box[*loop]);
-    // Where each result has many terms, the write hardly counts.
     routes[1].bytes *=
         static_cast<int>(std::min<std::int64_t>(nest.count(nest.kept, nest.rank()), 64));
-    box = grown(box, nest.extents, routes, [&](const Shape& it) {
-      return std::max(reading(it).step_count(it), writing(it).step_count(it)) <= most_results;
-    });
+    const auto reading = [&](const Shape& it) {
+      return Front(it, routes[0].loops, group_items / count_of(team.spans));
+    };
+    box = grown(box, nest.extents, routes, [&](const Shape& it) { return holds(it, reading(it)); });
+    front.spans = reading(box).spans;
+    for (const std::int64_t loop : team.order) front.spans[loop] = team.spans[loop];
   }
 
-  Front reading(const Shape& it) const {
-    return {it, routes[0].loops, group_items / count_of(team.spans)};
-  }
   Front writing(const Shape& it) const { return {it, routes[1].loops, group_items}; }
 
-  /// Of all items, along both kinds of loop.
-  Front whole() const {
-    Front front = reading(box);
-    front.order = read.loops;
-    for (const std::int64_t loop : team.order) front.spans[loop] = team.spans[loop];
-    return front;
-  }
-
-  Route read;
   std::array<Route, 2> routes;  ///< of the read and the write, along the kept loops
+  int steps;
   Shape box;
-  Front team;  ///< the items that share a result
-  Sweep::Steps term_steps;
-  int most_results = 1;  ///< of an item
-
- private:
-  /// Items share a result to fill the device, or so that neighbours read neighbouring memory.
-  void form_team(const Nest& nest, const Target& target) {
-    const std::int64_t terms = nest.count(nest.kept, nest.rank());
-    const std::int64_t to_fill = std::min(
-        terms / 16, divide_up(2L * group_items * target.parallel_groups, nest.count(0, nest.kept)));
-    const std::int64_t to_coalesce =
-        std::max(terms / 32, std::min<std::int64_t>({terms * read.bytes / 32, terms / 2, 16}));
-    std::int64_t between = 1;  // kept points
-    for (const std::int64_t loop : read.loops) {
-      if (loop < nest.kept) {
-        between = std::min(between * nest.extents[loop],
-                           std::int64_t{integer_setting("X_BETWEEN", 1, 256).value_or(64)});
-        continue;
-      }
-      const std::int64_t members = count_of(team.spans);
-      const std::int64_t wanted = between * members * read.bytes < 128 || between < 8
-                                      ? std::max(to_fill, to_coalesce)
-                                      : to_fill;
-      const std::int64_t room = std::max(std::min(wanted, group_items / between) / members, 1L);
-      team.order.push_back(loop);
-      team.spans[loop] =
-          nest.extents[loop] <= room
-              ? nest.extents[loop]
-              : even_edge(
-                    nest.extents[loop],
-                    static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(room))));
-    }
-  }
+  Front front;  ///< in which they read
 };
 
 class BoxReduction {
  public:
-  BoxReduction(const Nest& nest, const Target& target)
+  BoxReduction(const Nest& nest, Crossings crossings, const Target& target)
       : nest_(nest),
         target_(target),
-        sharing_(nest, target),
-        result_steps_(Sweep::padded(sharing_.reading(sharing_.box).steps(sharing_.box), 1)),
-        out_(nest, reduction_name(nest, sharing_.read.loops[0] < nest.kept), group_items, target),
+        crossings_(std::move(crossings)),
+        sharing_(nest, crossings_, target),
+        team_(sharing_.front.part(nest.kept, nest.rank())),
+        result_steps_(sharing_.front.part(0, nest.kept).steps(sharing_.box)),
+        out_(nest, reduction_name(nest, sharing_.front.order[0] < nest.kept), group_items, target),
         reducer_(nest, out_) {}
 
   void schedule(Plan& plan) {
     const Shape& box = sharing_.box;
-    const Boxes blocks(out_, box, nest_.extents, box_order(box, nest_.extents, sharing_.routes));
-    const Boxes turns(out_, box, nest_.extents, sharing_.team.order);
+    const Boxes blocks(out_, box, box_order(box, nest_.extents, sharing_.routes));
+    const Boxes turns(out_, box, team_.order);
     const std::int64_t wanted = split_count(
         nest_, blocks.count(),
-        integer_setting("X_SPLIT", 1, 256).value_or(4) * std::int64_t{target_.parallel_groups},
-        64 * count_of(sharing_.team.spans));
+        integer_setting("X_SPLIT", 1, 256).value_or(2) * std::int64_t{target_.parallel_groups},
+        64 * count_of(team_.spans));
     const std::int64_t piece = divide_up(turns.count(), wanted);
     const std::int64_t splits = divide_up(turns.count(), piece);
     const Slot partials = Reducer::add_partials(nest_, splits, plan);
@@ -123,7 +119,7 @@ class BoxReduction {
     const Value group = out_.as_index(out_.group_index());
     const Divisor block_count = out_.divisor("blocks", blocks.count());
     const Value split = out_.named("split", block_count.divide(group));
-    Point corner = out_.zero();
+    Corner corner(out_);
     blocks.locate(group - split * block_count.value, corner);
     const Value length = out_.number("piece", piece);
     accumulate(corner, turns, split * length,
@@ -146,58 +142,61 @@ class BoxReduction {
   }
 
  private:
-  void accumulate(Point corner, const Boxes& turns, Value begin, Value end) {
-    Sweep::Steps steps;
-    for (const std::optional<Shape>& result : result_steps_) {
+  void accumulate(Corner corner, const Boxes& turns, Value begin, Value end) {
+    const std::vector<Shape> term_steps = team_.steps(sharing_.box);
+    std::vector<Shape> steps;
+    for (const Shape& result : result_steps_) {
       totals_.push_back(reducer_.variables());
-      for (std::optional<Shape> step : sharing_.term_steps) {
-        for (int loop = 0; step && loop < nest_.kept; ++loop) (*step)[loop] = result.value()[loop];
+      for (Shape step : term_steps) {
+        std::copy_n(result.begin(), nest_.kept, step.begin());
         steps.push_back(step);
       }
     }
-    const Sweep sweep(out_, sharing_.box, sharing_.whole(), steps);
+    const Sweep sweep(out_, sharing_.box, sharing_.front, steps);
     out_.loop(begin, end, 1, [&](Value turn) {
       turns.locate(turn, corner);
+      crossings_.fill(out_, sharing_.box, corner, sharing_.steps);
       sweep.visit(corner, [&](const std::vector<Visit>& visits) {
         for (auto visit = visits.begin(); const State& total : totals_) {
           std::vector<Number> terms;
           std::vector<Point> points;
           std::vector<Value> counted;
-          for (; terms.size() < sharing_.term_steps.size(); ++visit) {
-            terms.push_back(out_.evaluate(nest_.term, {visit->point})[0]);
+          for (; terms.size() < term_steps.size(); ++visit) {
+            terms.push_back(out_.evaluate(nest_.term, {visit->point}, crossings_.at(*visit))[0]);
             points.push_back(visit->point);
-            counted.push_back(visit->is_inside);
+            // An extreme does not mind a term twice.
+            if (!needs_order(nest_.reduction.value())) counted.push_back(visit->counts);
           }
           reducer_.absorb(total, reducer_.lift(terms, points, counted));
         }
       });
+      if (!crossings_.empty()) out_.barrier();
     });
   }
 
   /// Calls `finish` once for each result of the box.
-  void combine_team(const Point& corner,
+  void combine_team(const Corner& corner,
                     const std::function<void(const Point&, const State&)>& finish) {
-    const Front& team = sharing_.team;
-    const std::int64_t members = count_of(team.spans);
+    const std::int64_t members = count_of(team_.spans);
     Shape held = sharing_.box, results = sharing_.box;
-    for (const std::int64_t loop : team.order)
-      std::tie(held[loop], results[loop]) = std::pair(team.spans[loop], 1);
-    const std::array fronts{sharing_.reading(results), sharing_.writing(results)};
+    for (const std::int64_t loop : team_.order)
+      std::tie(held[loop], results[loop]) = std::pair(team_.spans[loop], 1);
+    const std::array fronts{sharing_.front.part(0, nest_.kept), sharing_.writing(results)};
     const std::int64_t capacity = std::ssize(totals_) * group_items * 9 / 8;
     const TileLayout layout(results, fronts[1].order, fronts, 8, capacity / members);
     const State shared = reducer_.arrays(capacity + group_items);
     const Value pitch = out_.number("pitch", layout.size | 1);
     Linear member{0, std::vector<std::int64_t>(nest_.rank()), {}};
-    for (std::int64_t stride = 1; const std::int64_t loop : team.order)
-      member.loops[loop] = std::exchange(stride, stride * team.spans[loop]);
+    for (std::int64_t stride = 1; const std::int64_t loop : team_.order)
+      member.loops[loop] = std::exchange(stride, stride * team_.spans[loop]);
 
-    const Sweep holding(out_, held, sharing_.whole(), result_steps_);
+    const Sweep holding(out_, held, sharing_.front, result_steps_);
     using Use = std::function<void(const State&, Value)>;
     const auto for_members_below = [&](Value end, const Use& use) {
-      holding.visit(out_.zero(), [&](const std::vector<Visit>& visits) {
+      holding.visit(Corner(out_), [&](const std::vector<Visit>& visits) {
         const Value own = out_.offset_of(member, visits[0].local);
         for (std::size_t i = 0; i < visits.size(); ++i) {
-          out_.when(visits[i].is_inside & (own < end), [&] {
+          out_.when(visits[i].counts & (own < end), [&] {
             const Value place = out_.offset_of(layout.place, visits[i].local) + own * pitch;
             if (use) use(totals_[i], place);
             reducer_.store(shared, place, reducer_.read(totals_[i]));
@@ -217,7 +216,7 @@ class BoxReduction {
       });
     });
 
-    Sweep(out_, results, fronts[1], 1).visit(corner, [&](const std::vector<Visit>& visits) {
+    Sweep(out_, results, fronts[1]).visit(corner, [&](const std::vector<Visit>& visits) {
       std::vector<State> states;
       std::vector<Value> places;
       for (const Visit& visit : visits) {
@@ -229,14 +228,16 @@ class BoxReduction {
           reducer_.absorb(states[i], reducer_.load(shared, places[i] + other * pitch));
       });
       for (std::size_t i = 0; i < visits.size(); ++i)
-        out_.when(visits[i].is_inside, [&] { finish(visits[i].point, reducer_.read(states[i])); });
+        out_.when(visits[i].counts, [&] { finish(visits[i].point, reducer_.read(states[i])); });
     });
   }
 
   const Nest& nest_;
   const Target& target_;
+  Crossings crossings_;
   Sharing sharing_;
-  Sweep::Steps result_steps_;
+  Front team_;  ///< the items that share a result
+  std::vector<Shape> result_steps_;
   NestWriter out_;
   Reducer reducer_;
   std::vector<State> totals_;  ///< of an item's results
@@ -244,8 +245,12 @@ class BoxReduction {
 
 }  // namespace
 
-void schedule_box_reduction(const Nest& nest, const Target& target, Plan& plan) {
-  BoxReduction(nest, target).schedule(plan);
+bool schedule_box_reduction(const Nest& nest, const Target& target, Plan& plan) {
+  if (!fills_device(nest, target) || !nest.outputs.empty()) return false;
+  Crossings crossings(nest, route_of(nest, nest.main_read(), nest.rank()));
+  if (crossings.empty() && !setting("X_BOX")) return false;
+  BoxReduction(nest, std::move(crossings), target).schedule(plan);
+  return true;
 }
 
 }  // namespace weft::detail

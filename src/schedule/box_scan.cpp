@@ -7,7 +7,7 @@
 #include <bit>
 
 #include "base/settings.hpp"
-#include "schedule/box_writer.hpp"
+#include "schedule/box_tiles.hpp"
 #include "schedule/scanner.hpp"
 #include "schedule/schedules.hpp"
 
@@ -89,101 +89,105 @@ class BoxScan {
         steps_(std::min(steps_for(nest, 128),
                         integer_setting("X_SCAN", 1, 256).value_or(64) / size_of(nest.write.type))),
         box_(choose_box()),
-        lines_(count_of(box_) / box_[along_]) {}
+        lines_(count_of(box_) / box_[along_]),
+        out_(nest, "scan_boxes", group_items, target),
+        scanner_(nest, out_),
+        blocks_(out_, box_, across(box_order(box_, nest.extents, routes_))),
+        turns_(out_, box_, {along_}) {}
 
   void schedule(Plan& plan) {
-    NestWriter out(nest_, "scan_boxes", group_items, target_);
-    Scanner scanner(nest_, out);
-    const auto across = [&](const Axes& loops) {
-      Axes kept;
-      for (const std::int64_t loop : loops) {
-        if (loop != along_) kept.push_back(loop);
-      }
-      return kept;
-    };
-    const Boxes blocks(out, box_, nest_.extents, across(box_order(box_, nest_.extents, routes_)));
-    const std::int64_t turns = divide_up(nest_.extents[along_], box_[along_]);
-    const std::int64_t wanted =
-        integer_setting("X_WHOLE", 1, 256).value_or(6) * blocks.count() >= target_.parallel_groups
-            ? 1
-            : 2L * target_.parallel_groups / blocks.count();
-    const std::int64_t piece_length = std::max(divide_up(turns, wanted) * box_[along_],
-                                               divide_up(128, box_[along_]) * box_[along_]);
-    const std::int64_t pieces = divide_up(nest_.extents[along_], piece_length);
-    const std::int64_t rows = blocks.count() * lines_;
+    // Cutting costs a second pass, so rows stay whole if they keep most of the device busy.
+    const bool stays_whole =
+        integer_setting("X_WHOLE", 1, 256).value_or(6) * blocks_.count() >= target_.parallel_groups;
+    const std::int64_t wanted = stays_whole ? 1 : 4L * target_.parallel_groups / blocks_.count();
+    const std::int64_t piece =
+        std::max(divide_up(turns_.count(), wanted), divide_up(shortest_piece, box_[along_]));
+    const std::int64_t pieces = divide_up(turns_.count(), piece);
+    const std::int64_t rows = blocks_.count() * lines_;
     // In one piece the kernel never touches them, and any address will do.
-    const Slot slot = pieces > 1 ? plan.add_temporary((pieces - 1) * rows * size_of(scanner.type()))
-                                 : nest_.write.slot;
-    const PieceTotals totals(out, scanner.type(), slot, rows);
+    const Slot totals = pieces > 1
+                            ? plan.add_temporary((pieces - 1) * rows * size_of(scanner_.type()))
+                            : nest_.write.slot;
 
-    const Value group = out.as_index(out.group_index());
-    const Divisor block_count = out.divisor("blocks", blocks.count());
-    const Value piece = out.named("piece", block_count.divide(group));
+    const Value writes = out_.number("writes", 0, Type::i32);
+    write_kernel(PieceTotals(out_, scanner_.type(), totals, rows), out_.number("piece", piece),
+                 writes > 0);
+    if (pieces > 1) out_.add_launch(blocks_.count() * (pieces - 1));
+    out_.set(writes, 1);
+    out_.add_launch(blocks_.count() * pieces);
+    out_.add_to(plan);
+    if (pieces <= 2) return;
+    scan_totals(totals, rows, pieces - 1, plan);
+    std::swap(plan.steps.end()[-1], plan.steps.end()[-2]);
+  }
+
+ private:
+  static constexpr int shortest_piece = 256;
+
+  Axes across(const Axes& loops) const { return Front(box_, loops, 1).part(0, along_).order; }
+
+  void write_kernel(const PieceTotals& totals, Value piece_length, Value writes) {
+    const Value group = out_.as_index(out_.group_index());
+    const Divisor block_count = out_.divisor("blocks", blocks_.count());
+    const Value piece = out_.named("piece", block_count.divide(group));
     const Value block = group - piece * block_count.value;
-    Point corner = out.zero();
-    blocks.locate(block, corner);
-    const Value first_row = block * out.number("lines", lines_);
-    const Value launch = out.number("writes", 0, Type::i32);
-    const Value writes = launch > 0;
+    const Value first_row = block * out_.number("lines", lines_);
+    Corner corner(out_);
+    blocks_.locate(block, corner);
 
+    // In the tile each line is dense.
     const Axes kept = across(routes_[0].loops);
     Axes layout{along_};
     layout.append(kept.data(), kept.size());
     const std::array fronts{Front(box_, routes_[0].loops, group_items),
                             Front(box_, routes_[1].loops, group_items),
                             Front(box_, kept, group_items)};
-    const Tile tile(out, nest_.write.type, box_, layout, fronts, steps_ * group_items);
-    const Sweep writing(out, box_, fronts[0], steps_), reading(out, box_, fronts[1], steps_);
-    const Grid starts(out, box_, kept);
-    const Lines lines(out, scanner, lines_, box_[along_]);
-    const ir::NumberStore carried(out, "carried", scanner.type(), group_items);
+    const Tile tile(out_, nest_.write.type, box_, layout, fronts, steps_ * group_items);
+    const Sweep writing(out_, box_, fronts[0]), reading(out_, box_, fronts[1]);
+    const Grid starts(out_, box_, kept);
+    const Lines lines(out_, scanner_, lines_, box_[along_]);
+    const ir::NumberStore carried(out_, "carried", scanner_.type(), group_items);
 
-    const Value length = out.number("piece", piece_length), edge = out.number("edge", box_[along_]);
-    const Value begin = piece * length, end = ir::minimum(begin + length, out.extent(along_));
-    out.loop(begin, end, edge, [&](Value position) {
-      corner[along_] = position;
+    const Value begin = piece * piece_length;
+    const Value end = ir::minimum(begin + piece_length, out_.number("turns", turns_.count()));
+    out_.loop(begin, end, 1, [&](Value turn) {
+      turns_.locate(turn, corner);
       reading.visit(corner,
                     [&](const std::vector<Visit>& visits) { tile.fill(nest_.term, visits); });
-      const RunningTotal before(scanner.nothing());
-      out.when(lines.starts_line() & (position > begin),
-               [&] { before.assign(carried.load(lines.line())); });
-      out.when(lines.starts_line() & ir::equal(position, begin) & writes & (piece > 0),
-               [&] { before.assign(totals.load(piece - 1, first_row + lines.line())); });
-      out.barrier();
+      const RunningTotal before(scanner_.nothing());
+      out_.when(lines.starts_line() & (turn > begin),
+                [&] { before.assign(carried.load(lines.line())); });
+      out_.when(lines.starts_line() & ir::equal(turn, begin) & writes & (piece > 0),
+                [&] { before.assign(totals.load(piece - 1, first_row + lines.line())); });
+      out_.barrier();
+
+      const Value slid = corner.slid[along_];
       const auto walk = [&](Value line, Value from, Value to, const Total& earlier, bool keeps) {
-        Point start = out.zero();
+        Point start = out_.zero();
         starts.locate(line, start);
-        return scanner.walk(tile.elements(), tile.place(start) + from, to - from, earlier,
-                            ir::equal(position + from, 0), keeps);
+        return scanner_.walk(tile.elements(), tile.place(start) + slid + from, to - from, earlier,
+                             ir::equal(turn + from, 0), keeps);
       };
-      lines.scan(
-          ir::minimum(end - position, edge), before, writes, walk,
-          [&](Value line, const Number& total) {
-            out.when(
-                position + edge < end, [&] { carried.store(line, total); },
-                [&] { out.when(!writes, [&] { totals.store(piece, first_row + line, total); }); });
-          });
-      out.barrier();
-      out.when(writes, [&] {
+      const auto keep = [&](Value line, const Number& total) {
+        out_.when(turn + 1 < end, [&] { carried.store(line, total); });
+        out_.when(ir::equal(turn + 1, end) & !writes,
+                  [&] { totals.store(piece, first_row + line, total); });
+      };
+      lines.scan(out_.number("edge", box_[along_]) - slid, before, writes, walk, keep);
+      out_.barrier();
+
+      out_.when(writes, [&] {
         writing.visit(corner, [&](const std::vector<Visit>& visits) {
-          for (const Visit& visit : visits)
-            out.when(visit.is_inside,
-                     [&] { out.write({visit.point}, std::array{tile.load(visit)}); });
+          for (const Visit& visit : visits) {
+            const std::array result{tile.load(visit)};
+            out_.when(visit.counts, [&] { out_.write({visit.point}, result); });
+          }
         });
       });
-      out.barrier();
+      out_.barrier();
     });
-
-    if (pieces > 1) out.add_launch(blocks.count() * (pieces - 1));
-    out.set(launch, 1);
-    out.add_launch(blocks.count() * pieces);
-    out.add_to(plan);
-    if (pieces <= 2) return;
-    scan_totals(slot, rows, pieces - 1, plan);
-    std::swap(plan.steps.end()[-1], plan.steps.end()[-2]);
   }
 
- private:
   /// Few rows go in narrow boxes, so that there are enough groups.
   Shape choose_box() const {
     const bool crosses_rows = routes_[0].loops[0] != routes_[1].loops[0] &&
@@ -234,12 +238,19 @@ class BoxScan {
   int steps_;
   Shape box_;
   std::int64_t lines_;  ///< the parts of rows in a box
+  NestWriter out_;
+  Scanner scanner_;
+  Boxes blocks_;  ///< across the rows
+  Boxes turns_;   ///< along them
 };
 
 }  // namespace
 
-void schedule_box_scan(const Nest& nest, const Target& target, Plan& plan) {
+bool schedule_box_scan(const Nest& nest, const Target& target, Plan& plan) {
+  if (!fills_device(nest, target) || size_of(nest.write.type) > 32 || !setting("X_BOX"))
+    return false;
   BoxScan(nest, target).schedule(plan);
+  return true;
 }
 
 }  // namespace weft::detail

@@ -3,8 +3,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
-#include <utility>
 
 #include "base/settings.hpp"
 #include "base/shapes.hpp"
@@ -39,87 +37,81 @@ void Grid::locate(Value number, Point& point) const {
   }
 }
 
-Boxes::Boxes(NestWriter& out, const Shape& box, const Shape& extents, const Axes& order)
-    : grid_(out, box_counts(box, extents), order) {
+Boxes::Boxes(NestWriter& out, const Shape& box, const Axes& order)
+    : grid_(out, box_counts(box, out.nest().extents), order) {
   for (const std::int64_t loop : order) {
-    if (box[loop] > 1) edges_[loop] = out.number("edge", box[loop]);
+    const std::int64_t last = out.nest().extents[loop] - box[loop];
+    if (box[loop] > 1 && last > 0)
+      edges_.push_back({loop, out.number("edge", box[loop]), out.number("last", last)});
   }
 }
 
-void Boxes::locate(Value number, Point& corner) const {
-  grid_.locate(number, corner);
-  for (const auto& [loop, edge] : edges_) corner[loop] = corner[loop] * edge;
+void Boxes::locate(Value number, Corner& corner) const {
+  grid_.locate(number, corner.first);
+  for (const auto& [loop, length, last_start] : edges_) {
+    const Value start = corner.first[loop] * length;
+    corner.first[loop] = ir::minimum(start, last_start);
+    corner.slid[loop] = start - corner.first[loop];
+  }
 }
 
-Sweep::Sweep(NestWriter& out, const Shape& box, const Front& front, const Steps& steps)
+Sweep::Sweep(NestWriter& out, const Shape& box, const Front& front, const std::vector<Shape>& steps)
     : out_(out), local_(out.zero()) {
   const Value item = out.as_index(out.item_index());
   Grid(out, front.spans, front.order).locate(item, local_);
-  is_used_ = item < out.number("items", count_of(front.spans));
+  has_points_ = item < out.number("items", count_of(front.spans));
 
-  std::vector<std::int64_t> units(box.size());
-  std::int64_t guards = 1;
-  for (std::int64_t unit = 2; const std::int64_t loop : front.order) {
-    if (box[loop] == 1) continue;
-    if (front.spans[loop] < box[loop]) {
-      units[loop] = unit;
-      unit *= static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(box[loop])));
-      guards += std::exchange(unit, 2 * unit);
+  std::vector<std::int64_t> units;
+  std::int64_t guards = 0;
+  const auto add_field = [&](std::int64_t loop, bool is_for_box, std::int64_t end) {
+    fields_.push_back({loop, is_for_box, {}});
+    units.push_back(std::int64_t{1} << std::bit_width(static_cast<std::uint64_t>(guards)));
+    guards += units.back() << std::bit_width(static_cast<std::uint64_t>(end - 1));
+  };
+  for (const std::int64_t loop : front.order) {
+    if (box[loop] > 1 && box[loop] < out.nest().extents[loop]) add_field(loop, true, box[loop]);
+    if (box[loop] % front.spans[loop] != 0) add_field(loop, false, front.spans[loop]);
+  }
+  const Type type = guards < 1 << 30 ? Type::i32 : Type::i64;
+  guards_ = out.number("guards", guards, type);
+  for (std::size_t i = 0; i < fields_.size(); ++i)
+    fields_[i].unit = out.number("unit", units[i], type);
+
+  for (const Shape& step : steps) {
+    Shape by = step;
+    for (const std::int64_t loop : front.order)
+      by[loop] = std::min(by[loop], box[loop] - front.spans[loop]);
+    // Each field starts just below its guard bit.
+    std::int64_t word = guards;
+    for (std::size_t i = 0; i < fields_.size(); ++i) {
+      const std::int64_t loop = fields_[i].loop;
+      word += units[i] * ((fields_[i].is_for_box ? 0 : step[loop]) - by[loop] - 1);
     }
-    fields_.push_back(
-        {loop, out.number("edge", box[loop]), out.number("unit", units[loop], Type::i32)});
-  }
-  guards_ = out.number("guards", guards, Type::i32);
-  for (const std::optional<Shape>& step : steps) {
-    const Shape by = step.value_or(std::vector<std::int64_t>(box.size()));
-    const std::int64_t reach =
-        std::inner_product(by.begin(), by.end(), units.begin(), std::int64_t{step ? 0 : 1});
-    steps_.emplace_back(by, steps_.empty() ? Value() : out.number("reach", reach, Type::i32));
+    steps_.emplace_back(by, out.number("step", word, type));
   }
 }
 
-Sweep::Steps Sweep::padded(const std::vector<Shape>& steps, int most) {
-  const std::int64_t grain = std::max(most / 4, 1);
-  Steps all(steps.begin(), steps.end());
-  all.resize(divide_up(std::ssize(steps), grain) * grain);
-  return all;
-}
-
-void Sweep::visit(const Point& corner,
+void Sweep::visit(const Corner& corner,
                   const std::function<void(const std::vector<Visit>&)>& body) const {
-  Point first = corner;
-  Value has_points = is_used_;
-  Value used = guards_ - 1;
-  for (const Field& field : fields_) {
-    const Value room =
-        ir::minimum(field.edge, out_.extent(static_cast<int>(field.loop)) - corner[field.loop]) -
-        local_[field.loop];
-    first[field.loop] = corner[field.loop] + local_[field.loop];
-    has_points = has_points & (room > 0);
-    used = used - out_.convert(room, Type::i32) * field.unit;
-  }
-  out_.when(has_points, [&] {
-    std::vector<Visit> visits{{first, local_, out_.constant(Type::b8, true)}};
-    for (const auto& [by, reach] : std::span(steps_).subspan(1)) {
-      const Value is_inside = ir::equal((used + reach) & guards_, 0);
-      visits.push_back({first.shifted(by, is_inside), local_.shifted(by, is_inside), is_inside});
+  out_.when(has_points_, [&] {
+    Point first = corner.first;
+    for (std::size_t loop = 0; loop < first.size(); ++loop)
+      first[loop] = first[loop] + local_[loop];
+    Value word = out_.constant(guards_.type(), 0);
+    for (const auto& [loop, is_for_box, unit] : fields_) {
+      const Value own =
+          is_for_box ? ir::maximum(corner.slid[loop] - local_[loop], 0) : 0 - local_[loop];
+      word = word + out_.convert(own, unit.type()) * unit;
+    }
+    std::vector<Visit> visits;
+    visits.reserve(steps_.size());
+    for (const auto& [by, added] : steps_) {
+      visits.push_back({first.shifted(by, added.id), local_.shifted(by, added.id),
+                        fields_.empty() ? out_.constant(Type::b8, true)
+                                        : ir::equal((word + added) & guards_, 0)});
     }
     body(visits);
   });
-}
-
-Tile::Tile(NestWriter& out, Type type, const Shape& box, const Axes& loops,
-           std::span<const Front> fronts, int points)
-    : out_(out),
-      layout_(box, loops, fronts, align_of(type), points + points / 4),
-      elements_(out, "tile", type, points + points / 4) {}
-
-void Tile::fill(std::size_t statement, const std::vector<Visit>& visits) const {
-  std::vector<ir::Number> values(visits.size());
-  for (std::size_t i = 0; i < visits.size(); ++i)
-    values[i] = out_.evaluate(statement, {visits[i].point})[0];
-  for (std::size_t i = 0; i < visits.size(); ++i)
-    elements_.store(place(visits[i].local), values[i]);
 }
 
 int steps_for(const Nest& nest, int bytes) {
@@ -128,7 +120,8 @@ int steps_for(const Nest& nest, int bytes) {
   const auto loads = std::max<std::int64_t>(std::ssize(nest.reads), 1);
   const std::int64_t steps =
       std::min<std::int64_t>({bytes / size_of(nest.main_read().type), most_cost / nest.cost(),
-                              most_loads / loads, integer_setting("X_STEPS", 1, 64).value_or(16)});
+                              most_loads * (setting("X_STEPS") ? 2 : 1) / loads,
+                              integer_setting("X_STEPS", 1, 64).value_or(16)});
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max<std::int64_t>(steps, 1))));
 }
 

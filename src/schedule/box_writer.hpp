@@ -1,7 +1,8 @@
 // Writes the code that finds a group's box, and each item's points in it.
 //
-// An item works out one point. Its others are the same steps away for every item, so their
-// addresses take one addition of an argument each, however many loops there are.
+// An item works out one point. Its others are the same steps away for every item, so each address
+// takes one addition of an argument, however many loops there are. A box or a step that would pass
+// the end slides back, so loads need no guard, and some points are visited twice.
 #pragma once
 
 #include "schedule/box.hpp"
@@ -25,85 +26,73 @@ class Grid {
   std::int64_t count_ = 1;
 };
 
+struct Corner {
+  explicit Corner(NestWriter& out) : first(out.zero()), slid(first) {}
+
+  Point first;
+  Point slid;  ///< by how many points the box reaches into the one before
+};
+
 /// The boxes along the loops of `order`.
 class Boxes {
  public:
-  Boxes(NestWriter& out, const Shape& box, const Shape& extents, const Axes& order);
+  Boxes(NestWriter& out, const Shape& box, const Axes& order);
 
   std::int64_t count() const { return grid_.count(); }
-  /// Sets those counters of the box's first point.
-  void locate(ir::Value number, Point& corner) const;
+  /// Sets those loops of the corner.
+  void locate(ir::Value number, Corner& corner) const;
 
  private:
+  struct Edge {
+    std::int64_t loop;
+    ir::Value length;
+    ir::Value last_start;
+  };
+
   Grid grid_;
-  std::map<std::int64_t, ir::Value> edges_;
+  std::vector<Edge> edges_;
 };
 
 /// One of an item's points.
 struct Visit {
   Point point;
-  Point local;  ///< counted from the corner
-  /// If not, the point stands in for the item's first, so that loads need no guard.
-  ir::Value is_inside;
+  Point local;       ///< counted from the corner
+  ir::Value counts;  ///< true for exactly one visit of each point
 };
 
 class Sweep {
  public:
-  /// A step that is not set is never inside. The first is set, and zero.
-  using Steps = std::vector<std::optional<Shape>>;
+  Sweep(NestWriter& out, const Shape& box, const Front& front, const std::vector<Shape>& steps);
+  Sweep(NestWriter& out, const Shape& box, const Front& front)
+      : Sweep(out, box, front, front.steps(box)) {}
 
-  Sweep(NestWriter& out, const Shape& box, const Front& front, const Steps& steps);
-  /// With the front's own steps, of which there are at most `most`.
-  Sweep(NestWriter& out, const Shape& box, const Front& front, int most)
-      : Sweep(out, box, front, padded(front.steps(box), most)) {}
-
-  /// Few different counts mean few different kernels.
-  static Steps padded(const std::vector<Shape>& steps, int most);
-
-  /// Runs `body` for the items that have points in the box at `corner`.
-  void visit(const Point& corner, const std::function<void(const std::vector<Visit>&)>& body) const;
+  /// Runs `body` for the items that have points.
+  void visit(const Corner& corner,
+             const std::function<void(const std::vector<Visit>&)>& body) const;
 
  private:
-  /// Whether a step is inside is asked of all loops at once: each has a field in a word, which
-  /// overflows into a guard bit if the step goes too far.
+  /// Whether a visit counts is asked of all slides at once. Each has a field in a word, to which
+  /// the item and the step add, and which overflows into a guard bit if the point came before.
   struct Field {
     std::int64_t loop;
-    ir::Value edge;
+    bool is_for_box;
     ir::Value unit;
   };
 
   NestWriter& out_;
   Point local_;
-  ir::Value is_used_;
+  ir::Value has_points_;
   std::vector<Field> fields_;
   ir::Value guards_;
-  std::vector<std::pair<Shape, ir::Value>> steps_;
+  std::vector<std::pair<Shape, ir::Value>> steps_;  ///< with what each adds to the word
 };
-
-/// The points of a box in local memory.
-class Tile {
- public:
-  /// As for a TileLayout; no box has more than `points`.
-  Tile(NestWriter& out, Type type, const Shape& box, const Axes& loops,
-       std::span<const Front> fronts, int points);
-
-  const ir::NumberStore& elements() const { return elements_; }
-  ir::Value place(const Point& local) const { return out_.offset_of(layout_.place, local); }
-  ir::Number load(const Visit& visit) const { return elements_.load(place(visit.local)); }
-  void fill(std::size_t statement, const std::vector<Visit>& visits) const;
-
- private:
-  NestWriter& out_;
-  TileLayout layout_;
-  ir::NumberStore elements_;
-};
-
-/// The steps of an item that keep `bytes` in flight, within what a compiler does quickly.
-int steps_for(const Nest& nest, int bytes);
 
 /// Whether the nest is so large that the way in which it goes through memory matters.
 inline bool fills_device(const Nest& nest, const Target& target) {
   return nest.count(0, nest.rank()) >= 256 * std::int64_t{target.parallel_groups};
 }
+
+/// The steps of an item that keep `bytes` in flight, within what a compiler does quickly.
+int steps_for(const Nest& nest, int bytes);
 
 }  // namespace weft::detail

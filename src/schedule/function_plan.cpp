@@ -21,7 +21,7 @@ class FunctionPlanner {
       : function_(function),
         graph_(function.graph()),
         planner_(graph_, target),
-        groups_(group_stored(graph_, choose_stored(graph_, limit), limit, target)),
+        groups_(Grouping{graph_, choose_stored(graph_, limit), regions(), limit, target}.groups()),
         last_read_(graph_.size()),
         is_result_(graph_.size()),
         wishes_(graph_.size()) {}
@@ -54,6 +54,16 @@ class FunctionPlanner {
     return input != nullptr && input->version < parameters.size()
                ? parameters[input->version].region
                : std::nullopt;
+  }
+
+  std::vector<std::optional<std::size_t>> regions() const {
+    std::vector<std::optional<std::size_t>> all(graph_.size());
+    for (Index index = 0; index < graph_.size(); ++index) all[index] = region_of(index);
+    for (std::size_t number = 0; number < results().size(); ++number) {
+      if (const std::optional<Index> node = function_.result(number))
+        all[*node] = results()[number].region;
+    }
+    return all;
   }
 
   void note_reads() {
@@ -196,7 +206,9 @@ class FunctionPlanner {
       if (is_result_[member] || last_read_[member] > now_)
         writes.emplace_back(member, new_home(member, member, false));
     }
-    planner_.schedule(lower_together(graph_, planner_.homes, writes, group.shape, group.kept));
+    Nest nest = lower_together(graph_, planner_.homes, writes, group.shape, group.kept);
+    if (group.form == Group::Form::whole) make_stage_the_reduction(nest);
+    planner_.schedule(std::move(nest));
     for (const auto& [member, home] : writes) planner_.homes[member] = home;
   }
 

@@ -13,8 +13,8 @@ using ir::Value;
 
 /// Runs for each item, so that it has enough loads in flight to hide their latency.
 int runs_per_item(const Nest& nest, int width) {
-  constexpr int wanted_bytes = 16;
-  constexpr int most_cost = 200;
+  const int wanted_bytes = integer_setting("X_WANT", 1, 1000).value_or(16);
+  const int most_cost = integer_setting("X_COST", 1, 1000).value_or(200);
   int bytes = 0;
   for (const Access& read : nest.reads) {
     bool streams = true;
@@ -84,8 +84,7 @@ std::string map_name(const Nest& nest) {
 }
 
 void schedule_group_map(Nest& nest, const Target& target, Plan& plan) {
-  const bool streams_well = !setting("X_BOX");
-  if (!schedule_box_map(nest, streams_well, target, plan)) stream(nest, target, plan);
+  if (!schedule_box_map(nest, target, plan)) stream(nest, target, plan);
 }
 
 }  // namespace weft::detail

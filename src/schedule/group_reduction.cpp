@@ -7,7 +7,6 @@
 #include <bit>
 
 #include "base/settings.hpp"
-#include "schedule/box_writer.hpp"
 #include "schedule/reducer.hpp"
 #include "schedule/schedules.hpp"
 
@@ -17,10 +16,6 @@ namespace {
 using ir::Number;
 using ir::Value;
 
-int power_below(std::int64_t count, int most) {
-  return static_cast<int>(
-      std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, most))));
-}
 int log2_of(int power) { return std::countr_zero(static_cast<unsigned>(power)); }
 
 class GroupReduction {
@@ -48,7 +43,10 @@ class GroupReduction {
     const int team = first_team();
     const std::int64_t sweep = std::int64_t{team} * term_width_ * batch_;
     const std::int64_t wanted =
-        split_count(nest_, blocks(team), 2 * std::int64_t{target_.parallel_groups}, 4 * sweep);
+        split_count(nest_, blocks(team),
+                    (nest_.outputs.empty() ? 2 : integer_setting("X_SIDE", 1, 64).value_or(4)) *
+                        std::int64_t{target_.parallel_groups},
+                    4 * sweep);
     const std::int64_t piece = divide_up(divide_up(terms_, wanted), sweep) * sweep;
     const std::int64_t splits = divide_up(terms_, piece);
 
@@ -150,15 +148,19 @@ class GroupReduction {
   void absorb_terms(const Run& kept, Value position, Value spacing, int runs, int width) {
     std::vector<std::vector<Number>> terms(result_width_);
     std::vector<std::vector<Point>> points(result_width_);
+    std::vector<std::pair<Run, NestWriter::Values>> outputs;
     for (int i = 0; i < runs; ++i) {
       Run run{kept.first, loop_, result_width_ * width};
       out_.unravel(position + spacing * i, nest_.kept, nest_.rank(), run.first);
-      const std::vector<Number> values = out_.evaluate(nest_.term, run);
+      const std::vector<Number>& values =
+          outputs.emplace_back(run, out_.evaluate_outputs(run, {}, nest_.term)).second.back();
       for (int lane = 0; lane < run.width; ++lane) {
         terms[lane % result_width_].push_back(values[lane]);
         points[lane % result_width_].push_back(run.at(lane));
       }
     }
+    // All loads come before any store, which might alias them.
+    for (const auto& [run, values] : outputs) out_.write_outputs(run, values);
     for (int i = 0; i < result_width_; ++i)
       reducer_.absorb(totals_[i], reducer_.lift(terms[i], points[i]));
   }
@@ -232,8 +234,7 @@ class GroupReduction {
 }  // namespace
 
 void schedule_group_reduction(Nest& nest, const Target& target, Plan& plan) {
-  if (fills_device(nest, target) && setting("X_BOX"))
-    return schedule_box_reduction(nest, target, plan);
+  if (schedule_box_reduction(nest, target, plan)) return;
   GroupReduction(nest, target, false).schedule(plan);
 }
 

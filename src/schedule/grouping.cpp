@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <set>
 
+#include "base/settings.hpp"
 #include "graph/function.hpp"
+#include "schedule/regrouping.hpp"
 
 namespace weft::detail {
 namespace {
@@ -39,82 +41,36 @@ bool suits_rows(const Shape& shape, const Shape& kept, const Target& target) {
 
 class Grouper {
  public:
-  Grouper(const Graph& graph, const std::vector<bool>& stored, const FusionSize& limit,
-          const Target& target)
-      : graph_(graph), stored_(stored), limit_(limit), target_(target), group_of_(graph.size()) {}
+  explicit Grouper(const Grouping& rules)
+      : rules_(rules), graph_(rules.graph), group_of_(graph_.size()) {}
 
   std::vector<Group> run() {
     for (Index index = 0; index < graph_.root(); ++index) {
       if (graph_[index].as<node::Pick>() != nullptr)
         group_of_[index] = group_of_[graph_.operands(index)[0]];
-      else if (stored_[index]) place(describe(index));
+      else if (rules_.stored[index]) place(rules_.describe(index));
     }
     return std::move(groups_);
   }
 
  private:
-  bool is_in_memory(Index index) const {
-    return stored_[index] || graph_[index].as<node::Input>() != nullptr;
-  }
-
-  Group describe(Index root) const {
-    const Node& node = graph_[root];
-    Group group{has_own_schedule(node) ? Form::alone : Form::map,
-                node.shape,
-                node.shape,
-                {root},
-                {},
-                {},
-                {root}};
-    std::vector<Read> pending;
-    const auto operands = graph_.operands(root);
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      const bool is_base =
-          is_bundle(node) ? changes_operand(node, i)
-                          : is_change(node) && i == (node.as<node::Update>() != nullptr ? 0 : 2);
-      if (is_base) group.bases.push_back(operands[i]);
-      else pending.push_back({operands[i], is_aligned(node, graph_[operands[i]])});
-    }
-    for (std::set<std::pair<Index, bool>> seen; !pending.empty();) {
-      const Read next = pending.back();
-      pending.pop_back();
-      if (!seen.emplace(next.node, next.is_aligned).second) continue;
-      if (is_in_memory(next.node)) {
-        group.reads.push_back(next);
-        continue;
-      }
-      group.fused.push_back(next.node);
-      for (const Index operand : graph_.operands(next.node))
-        pending.push_back(
-            {operand, next.is_aligned && is_aligned(graph_[next.node], graph_[operand])});
-    }
-    for (const Index index : group.fused) {
-      if (graph_[index].as<node::Reduce>() == nullptr) continue;
-      group.shape = graph_[index].operands[0]->shape;
-      group.form = suits_rows(group.shape, group.kept, target_) ? Form::rows : Form::alone;
-    }
-    return group;
-  }
-
-  bool fits(const Group& a, const Group& b) const {
-    const auto scalars = [&](const Group& group) {
-      return std::ranges::count_if(
-          group.fused, [&](Index i) { return graph_[i].as<node::Argument>() != nullptr; });
-    };
-    return a.members.size() < most_members &&
-           std::ssize(a.fused) + std::ssize(b.fused) <= limit_.operations / 4 &&
-           std::ssize(a.reads) + std::ssize(b.reads) <= limit_.arrays / 2 &&
-           scalars(a) + scalars(b) <= limit_.scalars / 2;
-  }
-
   bool can_join(const Group& one, std::size_t number) const {
     const Group& group = groups_[number];
-    if (one.form == Form::alone || group.form == Form::alone || !fits(group, one)) return false;
-    bool is_related = false;
+    if (one.form == Form::alone || group.form == Form::alone || !rules_.fits(group, one) ||
+        rules_.overwrites(one, group, false))
+      return false;
+    bool is_related = false, reads_total = false;
     for (const Read& read : one.reads) {
       if (group_of_[read.node] == number && !read.is_aligned) return false;
+      reads_total =
+          reads_total || (group_of_[read.node] == number && graph_[read.node].shape != group.shape);
       is_related = is_related || group_of_[read.node] == number ||
                    std::ranges::count(group.reads, read.node, &Read::node) > 0;
+    }
+    if (one.form == Form::whole || group.form == Form::whole) {
+      const Group& map = one.form == Form::whole ? group : one;
+      return is_related && !reads_total && map.form == Form::map && one.shape == group.shape &&
+             rules_.keeps_axes(map);
     }
     if (one.form == Form::map && group.form == Form::map) return one.shape == group.shape;
     if (one.form == Form::map)
@@ -128,11 +84,7 @@ class Grouper {
     for (const Read& read : one.reads) first = std::max(first, group_of_[read.node].value_or(0));
     for (std::size_t number = first; number < groups_.size(); ++number) {
       if (!can_join(one, number)) continue;
-      Group& group = groups_[number];
-      if (one.form == Form::rows) std::tie(group.form, group.kept) = std::tie(one.form, one.kept);
-      group.members.push_back(one.members[0]);
-      group.reads.insert(group.reads.end(), one.reads.begin(), one.reads.end());
-      group.fused.insert(group.fused.end(), one.fused.begin(), one.fused.end());
+      groups_[number] = joined(std::move(groups_[number]), one);
       group_of_[one.members[0]] = number;
       return;
     }
@@ -140,10 +92,8 @@ class Grouper {
     groups_.push_back(std::move(one));
   }
 
+  const Grouping& rules_;
   const Graph& graph_;
-  const std::vector<bool>& stored_;
-  FusionSize limit_;
-  const Target& target_;
   std::vector<Group> groups_;
   std::vector<std::optional<std::size_t>> group_of_;
 };
@@ -175,9 +125,102 @@ std::optional<Index> base_of(const Graph& graph, Index index) {
   return graph.operands(operands[0])[picked->index];
 }
 
-std::vector<Group> group_stored(const Graph& graph, const std::vector<bool>& stored,
-                                const FusionSize& limit, const Target& target) {
-  return Grouper(graph, stored, limit, target).run();
+Group joined(Group group, const Group& more) {
+  if (more.form != Form::map) std::tie(group.form, group.kept) = std::tie(more.form, more.kept);
+  if (more.form != Form::map) group.shape = more.shape;
+  group.members.insert(group.members.end(), more.members.begin(), more.members.end());
+  group.reads.insert(group.reads.end(), more.reads.begin(), more.reads.end());
+  group.fused.insert(group.fused.end(), more.fused.begin(), more.fused.end());
+  return group;
+}
+
+std::vector<Group> Grouping::groups() const {
+  std::vector<Group> all = Grouper(*this).run();
+  if (!setting("X_NOSINK")) sink_results(all, *this);
+  // A CPU's vector loops suffer from the clamps of a stencil far more.
+  if (target.has_groups()) merge_by_recomputing(all, *this);
+  return all;
+}
+
+Group Grouping::describe(Index root) const {
+  const Node& node = graph[root];
+  Group group{has_own_schedule(node) ? Form::alone : Form::map,
+              node.shape,
+              node.shape,
+              {root},
+              {},
+              {},
+              {root}};
+  std::vector<Read> pending;
+  const auto operands = graph.operands(root);
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const bool is_base = is_bundle(node)
+                             ? changes_operand(node, i)
+                             : is_change(node) && i == (node.as<node::Update>() != nullptr ? 0 : 2);
+    if (is_base) group.bases.push_back(operands[i]);
+    else pending.push_back({operands[i], is_aligned(node, graph[operands[i]])});
+  }
+  for (std::set<std::pair<Index, bool>> seen; !pending.empty();) {
+    const Read next = pending.back();
+    pending.pop_back();
+    if (!seen.emplace(next.node, next.is_aligned).second) continue;
+    if (stored[next.node] || graph[next.node].as<node::Input>() != nullptr) {
+      group.reads.push_back(next);
+      continue;
+    }
+    group.fused.push_back(next.node);
+    for (const Index operand : graph.operands(next.node))
+      pending.push_back({operand, next.is_aligned && is_aligned(graph[next.node], graph[operand])});
+  }
+  for (const Index index : group.fused) {
+    if (graph[index].as<node::Reduce>() == nullptr) continue;
+    group.shape = graph[index].operands[0]->shape;
+    const bool is_whole = target.has_groups() && count_of(group.kept) == 1 &&
+                          count_of(group.shape) > 1 && keeps_axes(group);
+    group.form = suits_rows(group.shape, group.kept, target) ? Form::rows
+                 : is_whole                                  ? Form::whole
+                                                             : Form::alone;
+  }
+  return group;
+}
+
+bool Grouping::fits(const Group& a, const Group& b) const {
+  const auto scalars = [&](const Group& group) {
+    return std::ranges::count_if(group.fused,
+                                 [&](Index i) { return graph[i].as<node::Argument>() != nullptr; });
+  };
+  return a.members.size() + b.members.size() <= most_members &&
+         std::ssize(a.fused) + std::ssize(b.fused) <= limit.operations / 4 &&
+         std::ssize(a.reads) + std::ssize(b.reads) <= limit.arrays / 2 &&
+         scalars(a) + scalars(b) <= limit.scalars / 2;
+}
+
+bool Grouping::keeps_axes(const Group& group) const {
+  const auto keeps = [&](Index index) {
+    std::vector<std::int64_t> ranks;  // of the axes along which it moves; they must ascend
+    if (const auto* moved = graph[index].as<node::Reindex>()) {
+      for (const IndexMap::Source& source : moved->map.sources) {
+        if (source.step != 0) ranks.push_back(source.axis);
+      }
+    } else if (const auto* input = graph[index].as<node::Input>()) {
+      const Layout& layout = input->tensor.layout;
+      for (int axis = 0; axis < layout.shape.rank(); ++axis) {
+        if (layout.shape[axis] > 1 && layout.strides[axis] != 0)
+          ranks.push_back(-std::abs(layout.strides[axis]));
+      }
+    }
+    return std::ranges::is_sorted(ranks);
+  };
+  return std::ranges::all_of(group.fused, keeps) &&
+         std::ranges::all_of(group.reads, keeps, &Read::node);
+}
+
+bool Grouping::overwrites(const Group& writer, const Group& reader, bool at_all) const {
+  return std::ranges::any_of(reader.reads, [&](const Read& read) {
+    const auto replaces = [&](Index member) { return regions[member] == regions[read.node]; };
+    return (at_all || !read.is_aligned) && graph[read.node].as<node::Input>() != nullptr &&
+           regions[read.node] && std::ranges::any_of(writer.members, replaces);
+  });
 }
 
 }  // namespace weft::detail

@@ -16,6 +16,7 @@ struct Group {
   enum class Form : std::uint8_t {
     map,    ///< elementwise, all of the shape
     rows,   ///< reductions from the shape to `kept`, and maps of either
+    whole,  ///< one reduction of all elements, and maps of the shape that do not read it
     alone,  ///< one node with a schedule of its own
   };
 
@@ -28,9 +29,31 @@ struct Group {
   std::vector<Graph::Index> fused;  ///< the nodes that it computes
 };
 
-/// A Pick belongs to no group: its bundle writes it.
-std::vector<Group> group_stored(const Graph& graph, const std::vector<bool>& stored,
-                                const FusionSize& limit, const Target& target);
+/// The members of both, in one kernel.
+Group joined(Group group, const Group& more);
+
+/// What decides which nodes may share a kernel.
+struct Grouping {
+  /// A Pick belongs to no group: its bundle writes it.
+  std::vector<Group> groups() const;
+
+  /// The group of one stored node.
+  Group describe(Graph::Index root) const;
+  bool fits(const Group& a, const Group& b) const;
+  /// Whether it goes through all its operands in the order of their axes.
+  bool keeps_axes(const Group& group) const;
+  /// Whether a member of `writer` replaces memory that `reader` reads at other points, or at all.
+  bool overwrites(const Group& writer, const Group& reader, bool at_all) const;
+  /// Whether a result would have to be kept aside, and copied to its place later.
+  bool needs_copy(const Group& group) const { return overwrites(group, group, false); }
+
+  const Graph& graph;
+  std::vector<bool> stored;
+  /// By node: that of the memory in which an input lies, or which a result replaces.
+  std::vector<std::optional<std::size_t>> regions;
+  FusionSize limit;
+  const Target& target;
+};
 
 /// Whether the node reads its operand at its own point, or broadcast to it, or reduces it.
 bool is_aligned(const Node& node, const Node& operand);

@@ -145,8 +145,22 @@ class Lowering {
                           : derive({Derived::Form::quotient, of, divisor, (end - 1) / divisor});
   }
 
-  Linear clamp(const Linear& of, std::int64_t high) {
-    return high == 0 ? number(0) : derive({Derived::Form::clamp, of, high, high});
+  /// Bounds on its values, which it need not reach.
+  std::pair<std::int64_t, std::int64_t> range_of(const Linear& form) const {
+    std::int64_t low = form.constant, high = form.constant;
+    const auto add_term = [&](std::int64_t reach) { (reach < 0 ? low : high) += reach; };
+    for (int loop = 0; loop < nest_.rank(); ++loop)
+      add_term(form.loops[loop] * (nest_.extents[loop] - 1));
+    for (std::size_t i = 0; i < form.derived.size(); ++i)
+      add_term(form.derived[i] * nest_.derived[i].largest);
+    return {low, high};
+  }
+
+  Linear clamp(const Linear& of, std::int64_t last) {
+    const auto [low, high] = range_of(of);
+    if (last == 0 || high <= 0) return number(0);
+    if (low >= 0 && high <= last) return of;
+    return derive({Derived::Form::clamp, of, last, std::min(high, last)});
   }
 
   Access access(const Home& home, const Coordinates& at) const {
@@ -333,23 +347,26 @@ class Lowering {
 
   // Each part is read at its nearest element, so no access needs a guard.
   std::size_t compute(const node::Concatenate& concatenate, Index index, const Coordinates& at) {
-    std::size_t earlier = 0;
+    const auto [low, high] = range_of(at[concatenate.axis]);
+    std::optional<std::size_t> earlier;
     std::int64_t start = 0;
     for (const Index part : graph_.operands(index)) {
       const std::int64_t extent = graph_[part].shape[concatenate.axis];
       const Linear within = at[concatenate.axis].plus(-start);
+      start += extent;
+      if (start <= low || start - extent > high) continue;
       Coordinates inner = at;
       inner[concatenate.axis] = clamp(within, extent - 1);
       std::size_t chosen = value(part, inner);
-      if (start > 0) {
+      if (earlier) {
         const std::size_t is_before =
             add({Form::negative, Type::b8, add_index(within), Op::add, choices_in(within)});
-        chosen = add({Form::apply, graph_[index].type, 0, Op::where, {is_before, earlier, chosen}});
+        chosen =
+            add({Form::apply, graph_[index].type, 0, Op::where, {is_before, *earlier, chosen}});
       }
       earlier = chosen;
-      start += extent;
     }
-    return earlier;
+    return earlier.value();
   }
 
   std::size_t compute(const node::Reduce& reduce, Index index, Coordinates at) {

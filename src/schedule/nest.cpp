@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "kernel/number.hpp"
 #include "kernel/spelling.hpp"
@@ -216,6 +217,15 @@ void simplify(Nest& nest) {
   for (int outer = nest.rank() - 2; outer >= 0; --outer) {
     if (outer + 1 != nest.kept) merge_if_possible(nest, outer);
   }
+}
+
+void make_stage_the_reduction(Nest& nest) {
+  const Stage stage = std::exchange(nest.stages, {}).front();
+  std::tie(nest.reduction, nest.term, nest.position) =
+      std::tie(stage.reduction, stage.term, stage.position);
+  const Output& total = *std::ranges::find(nest.outputs, true, &Output::is_per_row);
+  nest.write = total.access;
+  nest.result = total.statement;
 }
 
 void merge_if_possible(Nest& nest, int outer) {

@@ -151,6 +151,10 @@ struct Nest {
 /// reduces.
 void simplify(Nest& nest);
 
+/// For a nest with one stage, which only its one output per row uses. The other outputs remain, and
+/// are written as the terms go by.
+void make_stage_the_reduction(Nest& nest);
+
 /// Makes one loop of `outer` and the next, if they run on from each other.
 void merge_if_possible(Nest& nest, int outer);
 

@@ -18,7 +18,7 @@ namespace {
 std::vector<ir::Id> ids_of(const Point& point) {
   std::vector<ir::Id> ids;
   for (const Value& counter : point) ids.push_back(counter.id);
-  if (point.shift) ids.push_back(point.shift->second.id);
+  if (point.shift) ids.push_back(point.shift->name);
   return ids;
 }
 
@@ -81,8 +81,7 @@ void NestWriter::unravel(Value count, int first, int end, Point& point) {
 
 // A coefficient of 0 or of one element is part of the source; any other is an argument. Accesses
 // with equal strides, such as a stencil's, share their arguments and their arithmetic.
-Value NestWriter::linear_part(const Linear& form, int unit, const Point& point,
-                              Counters& counters) {
+Value NestWriter::unshifted(const Linear& form, int unit, const Point& point, Counters& counters) {
   std::vector<std::int64_t> numbers = form.derived;
   numbers.insert(numbers.end(), form.loops.begin(), form.loops.end());
   std::vector<Value>& factors = coefficients_[{form.plus(-form.constant), unit}];
@@ -98,18 +97,38 @@ Value NestWriter::linear_part(const Linear& form, int unit, const Point& point,
                                                   : point[i - form.derived.size()];
     total = total + counter * factors[i];
   }
-  return total + shift_of(form, point);
+  return total;
 }
 
-Value NestWriter::shift_of(const Linear& form, const Point& point) {
-  if (!point.shift || std::ranges::count(form.loops, 0) == nest_.rank()) return index(0);
-  const auto& [by, applies] = *point.shift;
-  const auto [known, is_new] = shifts_.try_emplace({applies.id, form.loops});
+Value NestWriter::shift_of(const Linear& form, const Point& point, Type type) {
+  if (!point.shift) return constant(type, 0);
+  const auto& [by, name] = *point.shift;
+  // Where it is 0 along every loop that counts, loads of one element become one.
+  const auto moves = [](std::int64_t a, std::int64_t b) { return a != 0 && b != 0; };
+  if (!std::inner_product(by.begin(), by.end(), form.loops.begin(), false, std::logical_or(),
+                          moves))
+    return constant(type, 0);
+  const auto [known, is_new] = shifts_.try_emplace({name, form.loops, type});
   if (is_new) {
-    known->second = number(
-        "shift", std::inner_product(by.begin(), by.end(), form.loops.begin(), std::int64_t{0}));
+    const std::int64_t shift =
+        std::inner_product(by.begin(), by.end(), form.loops.begin(), std::int64_t{0});
+    known->second = number("shift", shift, type);
   }
-  return ir::select(applies, known->second, 0);
+  return known->second;
+}
+
+Value NestWriter::linear_part(const Linear& form, int unit, const Point& point,
+                              Counters& counters) {
+  return unshifted(form, unit, point, counters) + shift_of(form, point, index_type());
+}
+
+// A GPU widens and scales an offset in one instruction, but for bytes it is quicker to shift the
+// address itself.
+Value NestWriter::offset_in(const Access& access, const Point& point) {
+  const Type type = point.shift && align_of(access.type) == 1 ? Type::i64 : index_type();
+  Counters counters;
+  return convert(unshifted(access.offset, ir::parts_of(access.type), point, counters), type) +
+         shift_of(access.offset, point, type);
 }
 
 Value NestWriter::offset_of(const Linear& form, const Point& point) {
@@ -162,8 +181,7 @@ void NestWriter::for_each_pack(const Access& access, const Run& run,
       alignment_of(access, together ? run.loop : -1) / size_of(ir::memory_type(access.type));
   const int count = packs_ ? std::min(lowest_bit(scalars), aligned) : 1;
   for (int lane = 0; lane < (together ? 1 : run.width); ++lane) {
-    Counters counters;
-    const Value offset = linear_part(access.offset, parts, run.at(lane), counters);
+    const Value offset = offset_in(access, run.at(lane));
     for (int done = 0; done < scalars; done += count) visit(offset + done, count);
   }
 }
@@ -191,17 +209,19 @@ std::vector<Number> NestWriter::load_read(std::size_t slot, const Run& run) {
   return known;
 }
 
-NestWriter::Values NestWriter::evaluate_outputs(const Run& run, const Given& given) {
-  if (nest_.outputs.empty()) return evaluate_all({nest_.result}, run, given);
+NestWriter::Values NestWriter::evaluate_outputs(const Run& run, const Given& given,
+                                                std::optional<std::size_t> also) {
   std::vector<std::size_t> wanted;
+  if (nest_.outputs.empty() && !nest_.reduction) wanted.push_back(nest_.result);
   for (const Output& output : nest_.outputs) {
     if (!output.is_per_row) wanted.push_back(output.statement);
   }
+  if (also) wanted.push_back(*also);
   return wanted.empty() ? Values() : evaluate_all(wanted, run, given);
 }
 
 void NestWriter::write_outputs(const Run& run, const Values& values) {
-  if (nest_.outputs.empty()) return write(run, values[0]);
+  if (nest_.outputs.empty() && !nest_.reduction) return write(run, values[0]);
   for (std::size_t next = 0; const Output& output : nest_.outputs) {
     if (!output.is_per_row) write(output.access, run, values[next++]);
   }
@@ -228,10 +248,7 @@ Number NestWriter::argument(const Statement& statement) {
   return ir::from_memory(statement.type, parts);
 }
 
-Value NestWriter::write_offset(const Point& point) {
-  Counters counters;
-  return linear_part(nest_.write.offset, ir::parts_of(nest_.write.type), point, counters);
-}
+Value NestWriter::write_offset(const Point& point) { return offset_in(nest_.write, point); }
 
 Number NestWriter::compute(const Statement& statement, std::span<const Number> operands,
                            const Point& point) {

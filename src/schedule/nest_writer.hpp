@@ -13,14 +13,19 @@ namespace weft::detail {
 struct Point : std::vector<ir::Value> {
   using vector::vector;
 
-  /// Further along each loop if `applies`. The distances do not enter the source.
-  Point shifted(const Shape& by, ir::Value applies) const {
+  struct Shift {
+    Shape by;
+    ir::Id name;  ///< equal only for equal shifts
+  };
+
+  /// Further along each loop, by distances that do not enter the source.
+  Point shifted(const Shape& by, ir::Id name) const {
     Point point = *this;
-    point.shift = {by, applies};
+    point.shift = {by, name};
     return point;
   }
 
-  std::optional<std::pair<Shape, ir::Value>> shift;
+  std::optional<Shift> shift;
 };
 
 /// `width` points that follow each other along `loop`; the first is at a multiple of `width`.
@@ -39,6 +44,7 @@ class NestWriter : public StepWriter {
 
   NestWriter(const Nest& nest, const std::string& name, int group_size, const Target& target);
 
+  const Nest& nest() const { return nest_; }
   Point origin() const { return Point(nest_.extents.size()); }
   Point zero() { return Point(nest_.extents.size(), index(0)); }
   ir::Value extent(int loop) { return extent_divisor(loop).value; }
@@ -62,7 +68,9 @@ class NestWriter : public StepWriter {
   }
   /// All that the nest writes at each point: its result, or its outputs.
   using Values = std::vector<std::vector<ir::Number>>;
-  Values evaluate_outputs(const Run& run, const Given& given = {});
+  /// The statement `also`, if it is set, comes last.
+  Values evaluate_outputs(const Run& run, const Given& given = {},
+                          std::optional<std::size_t> also = {});
   void write_outputs(const Run& run, const Values& values);
   /// From now on a run is loaded once. All loads must then be in the outermost block.
   void keep_loads(bool keeps) { keeps_loads_ = keeps; }
@@ -76,7 +84,9 @@ class NestWriter : public StepWriter {
   const Divisor& extent_divisor(int loop);
   std::vector<ir::Number> load_read(std::size_t slot, const Run& run);
   ir::Value linear_part(const Linear& form, int unit, const Point& point, Counters& counters);
-  ir::Value shift_of(const Linear& form, const Point& point);
+  ir::Value shift_of(const Linear& form, const Point& point, Type type);
+  ir::Value offset_in(const Access& access, const Point& point);
+  ir::Value unshifted(const Linear& form, int unit, const Point& point, Counters& counters);
   ir::Value with_constant(const Linear& form, const Point& point, Counters& counters);
   ir::Value derived_counter(std::size_t index, const Point& point, Counters& counters);
   ir::Number argument(const Statement& statement);
@@ -97,7 +107,7 @@ class NestWriter : public StepWriter {
   std::map<std::size_t, Divisor> bounds_;
   std::map<std::pair<Linear, int>, std::vector<ir::Value>> coefficients_;
   std::map<const Linear*, ir::Value> constants_;
-  std::map<std::pair<ir::Id, std::vector<std::int64_t>>, ir::Value> shifts_;
+  std::map<std::tuple<ir::Id, std::vector<std::int64_t>, Type>, ir::Value> shifts_;
   std::map<const Access*, ir::Value> pointers_;
   std::map<std::size_t, std::vector<ir::Value>> arguments_;
   std::map<const Statement*, std::vector<ir::Value>> numbers_;

@@ -131,7 +131,9 @@ void schedule_host_scan(const Nest& nest, const Target& target, Plan& plan) {
 
 void schedule_column_scan(const Nest& nest, const Target& target, Plan& plan) {
   const std::int64_t rows = nest.count(0, nest.kept);
-  const int batch = size_of(nest.write.type) <= 16 && nest.cost() <= 50 ? 8 : 1;
+  const int batch = size_of(nest.write.type) <= 16 && nest.cost() <= 50
+                        ? power_below(2 * nest.extents.back() - 1, 8)
+                        : 1;
   NestWriter out(nest, "scan_columns", group_items, target);
   Scanner scanner(nest, out);
   Pieces pieces(nest, out, scanner,

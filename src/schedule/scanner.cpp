@@ -1,8 +1,6 @@
 // The arithmetic of scans, and the choice of a schedule.
 #include "schedule/scanner.hpp"
 
-#include "base/settings.hpp"
-#include "schedule/box_writer.hpp"
 #include "schedule/schedules.hpp"
 
 namespace weft::detail {
@@ -129,8 +127,7 @@ Number Pieces::total_before(Value row) {
 
 void schedule_scan(Nest& nest, const Target& target, Plan& plan) {
   if (!target.has_groups()) return schedule_host_scan(nest, target, plan);
-  if (fills_device(nest, target) && size_of(nest.write.type) <= 32 && setting("X_BOX"))
-    return schedule_box_scan(nest, target, plan);
+  if (schedule_box_scan(nest, target, plan)) return;
   const bool runs_across = nest.fastest_loop(nest.write).value_or(nest.kept) < nest.kept &&
                            nest.count(0, nest.kept) >= target.subgroup_width;
   if (runs_across || !schedule_chained_scan(nest, target, plan))

@@ -11,11 +11,11 @@ void schedule_group_reduction(Nest& nest, const Target& target, Plan& plan);
 void schedule_host_map(Nest& nest, const Target& target, Plan& plan);
 void schedule_host_reduction(Nest& nest, const Target& target, Plan& plan);
 
-/// The `box` schedules take any layout. This one gives false, with nothing added, if it is not
+/// The `box` schedules take any layout. Each gives false, with nothing added, if it is not
 /// needed.
-bool schedule_box_map(const Nest& nest, bool only_if_tiled, const Target& target, Plan& plan);
-void schedule_box_reduction(const Nest& nest, const Target& target, Plan& plan);
-void schedule_box_scan(const Nest& nest, const Target& target, Plan& plan);
+bool schedule_box_map(const Nest& nest, const Target& target, Plan& plan);
+bool schedule_box_reduction(const Nest& nest, const Target& target, Plan& plan);
+bool schedule_box_scan(const Nest& nest, const Target& target, Plan& plan);
 /// Finishes a reduction from the partial results of its pieces.
 void schedule_group_merge(const Nest& nest, Slot partials, std::int64_t splits,
                           const Target& target, Plan& plan);

@@ -38,6 +38,11 @@ void StepWriter::set(Value number, std::int64_t value) {
   std::memcpy(&next_.arguments[field.offset], &value, size_of(field.type));
 }
 
+int power_below(std::int64_t count, int most) {
+  return static_cast<int>(
+      std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, most))));
+}
+
 int division_shift(std::int64_t divisor) {
   return 31 + static_cast<int>(std::bit_width(static_cast<std::uint64_t>(divisor - 1)));
 }

@@ -19,6 +19,9 @@ struct Divisor {
 int division_shift(std::int64_t divisor);
 std::int64_t division_magic(std::int64_t divisor);
 
+/// The largest power of two up to `count` and to `most`, and at least 1.
+int power_below(std::int64_t count, int most);
+
 /// i32 where that is safe and faster, else i64.
 inline Type index_type_for(bool narrow, const Target& target) {
   return narrow && target.has_groups() ? Type::i32 : Type::i64;

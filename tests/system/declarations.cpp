@@ -54,6 +54,12 @@ struct Signature<OurResult(Ours...)> {
 WEFT_GPU_FUNCTIONS(SHARED_FUNCTION)
 WEFT_RTC_FUNCTIONS(SHARED_FUNCTION)
 WEFT_GPU_CONSTANTS(SHARED_CONSTANT)
+using weft::detail::gpu::LaunchAttribute;
+using weft::detail::gpu::LaunchOptions;
+static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute) &&
+              offsetof(LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
+static_assert(offsetof(LaunchOptions, stream) == offsetof(CUlaunchConfig, hStream) &&
+              offsetof(LaunchOptions, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
 WEFT_CUDA_FUNCTIONS(FUNCTION)
 WEFT_CUDA_CONSTANTS(CONSTANT)
 using weft::detail::gpu::GraphKernel;

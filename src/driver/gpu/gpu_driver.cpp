@@ -20,6 +20,7 @@ class GpuDriver final : public Driver {
     api.check(api.device_memory(&total, device_), "measure the memory");
     info_ = {name.data(), gpu_target(api.architecture(device_)), total};
     gpu_.current = api.open(device_);
+    starts_early_ = api.starts_early(device_);
   }
 
   const DeviceInfo& info() const override { return info_; }
@@ -83,14 +84,18 @@ class GpuDriver final : public Driver {
 
   void launch(const std::shared_ptr<Module>& module, const Launch& launch,
               NativeStream stream) override {
+    const Entered entered(gpu_);
     void* function = static_cast<const GpuModule&>(*module).function;
     void* arguments = launch.arguments.data();
     const std::int64_t most = api_.most_groups(launch.group_size);
     for (std::int64_t first = 0; first < launch.groups; first += most) {
       std::memcpy(arguments, &first, sizeof first);
       const auto groups = static_cast<unsigned>(std::min(most, launch.groups - first));
-      call("launch a kernel", api_.launch, function, groups, 1, 1, launch.group_size, 1, 1, 0,
-           stream, &arguments, nullptr);
+      api_.check(starts_early_
+                     ? api_.launch_early(function, groups, launch.group_size, stream, &arguments)
+                     : api_.launch(function, groups, 1, 1, launch.group_size, 1, 1, 0, stream,
+                                   &arguments, nullptr),
+                 "launch a kernel");
     }
   }
 
@@ -160,6 +165,7 @@ class GpuDriver final : public Driver {
   const VendorApi& api_;
   Gpu gpu_;
   int device_ = 0;
+  bool starts_early_ = false;
   DeviceInfo info_;
 };
 

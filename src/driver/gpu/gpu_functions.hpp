@@ -49,6 +49,7 @@
   X(get_context,    cuCtxGetCurrent,          (void**))                                            \
   X(set_context,    cuCtxSetCurrent,          (void*))                                             \
   X(reach_peer,     cuCtxEnablePeerAccess,    (void*, unsigned))                                   \
+  X(launch_with,    cuLaunchKernelEx,         (const LaunchOptions*, void*, void**, void**))       \
   X(copy,           cuMemcpyAsync,            (void*, const void*, std::size_t, void*))
 
 #define WEFT_HIP_FUNCTIONS(X)                                                                      \
@@ -86,6 +87,7 @@
 
 #define WEFT_CUDA_CONSTANTS(X)                                                                     \
   X(cuda_relaxed_capture, 2, CU_STREAM_CAPTURE_MODE_RELAXED)                                       \
+  X(cuda_starts_early, 6, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)                   \
   X(cuda_major, 75, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)                                  \
   X(cuda_minor, 76, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
 
@@ -106,6 +108,22 @@ struct GraphKernel {
   unsigned local_bytes;
   void** arguments;
   void* unused[3];
+};
+
+/// CUlaunchAttribute.
+struct LaunchAttribute {
+  int name;
+  alignas(8) int value[16];
+};
+
+/// CUlaunchConfig.
+struct LaunchOptions {
+  unsigned groups[3];
+  unsigned items[3];
+  unsigned local_bytes;
+  void* stream;
+  LaunchAttribute* attributes;
+  unsigned attribute_count;
 };
 
 #define WEFT_CONSTANT(name, value, ...) inline constexpr int name = value;

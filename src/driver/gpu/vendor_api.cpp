@@ -11,6 +11,8 @@
 namespace weft::detail {
 namespace {
 
+using gpu::LaunchOptions;
+
 std::atomic<bool> forked = false;
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
@@ -83,6 +85,18 @@ class CudaApi final : public VendorApi {
     return own_.copy(to, from, bytes, stream);
   }
   int reach_peer(Current peer) const override { return own_.reach_peer(peer.context, 0); }
+  // An older driver refuses such a launch in a stream that the user captures.
+  bool starts_early(int device) const override {
+    int major = 0, release = 0;
+    return own_.attribute(&major, gpu::cuda_major, device) == 0 && major >= 9 &&
+           version(&release) == 0 && release >= 12030;
+  }
+  int launch_early(void* function, unsigned groups, unsigned items, void* stream,
+                   void** arguments) const override {
+    gpu::LaunchAttribute early{gpu::cuda_starts_early, {1}};
+    const LaunchOptions options{{groups, 1, 1}, {items, 1, 1}, 0, stream, &early, 1};
+    return own_.launch_with(&options, function, arguments, nullptr);
+  }
   unsigned pinned_flags() const override { return gpu::pinned_portable | gpu::pinned_mapped; }
   std::int64_t most_groups(int /*group_size*/) const override { return INT32_MAX; }
 

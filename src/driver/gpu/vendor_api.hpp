@@ -41,6 +41,13 @@ class VendorApi {
   virtual int copy(void* to, const void* from, std::size_t bytes, void* stream) const = 0;
   /// Lets the current device reach the peer's memory.
   virtual int reach_peer(Current peer) const = 0;
+  /// Whether `launch_early` works on the device.
+  virtual bool starts_early(int /*device*/) const { return false; }
+  /// The kernel may start before the one ahead has finished, and must wait for it by itself.
+  virtual int launch_early(void* function, unsigned groups, unsigned items, void* stream,
+                           void** arguments) const {
+    return launch(function, groups, 1, 1, items, 1, 1, 0, stream, arguments, nullptr);
+  }
   virtual unsigned pinned_flags() const = 0;
   virtual std::int64_t most_groups(int group_size) const = 0;
 

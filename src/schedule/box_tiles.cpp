@@ -1,0 +1,88 @@
+// Boxes in local memory.
+#include "schedule/box_tiles.hpp"
+
+#include <algorithm>
+
+#include "base/settings.hpp"
+#include "schedule/schedules.hpp"
+
+namespace weft::detail {
+namespace {
+
+constexpr int most_routes = 4;
+constexpr int most_tile_bytes = 24 << 10;
+
+}  // namespace
+
+Tile::Tile(NestWriter& out, Type type, const Shape& box, const Axes& loops,
+           std::span<const Front> fronts, int points)
+    : out_(out),
+      layout_(box, loops, fronts, align_of(type), points + points / 4),
+      elements_(out, "tile", type, points + points / 4) {}
+
+void Tile::fill(std::size_t statement, const std::vector<Visit>& visits) const {
+  std::vector<ir::Number> values(visits.size());
+  for (std::size_t i = 0; i < visits.size(); ++i)
+    values[i] = out_.evaluate(statement, {visits[i].point})[0];
+  // Two visits of a point store the same value.
+  for (std::size_t i = 0; i < visits.size(); ++i)
+    elements_.store(place(visits[i].local), values[i]);
+}
+
+Crossings::Crossings(const Nest& nest, const Route& lead) : nest_(nest), routes_{lead} {
+  for (std::size_t i = 0; i < nest.program.size(); ++i) {
+    const Statement& load = nest.program[i];
+    if (load.form != Statement::Form::load) continue;
+    const Route route = route_of(nest, nest.reads[load.slot], nest.rank());
+    const auto known = std::ranges::find(routes_, route.loops, &Route::loops);
+    const std::size_t number = known - routes_.begin();
+    if (number == 0 || number == most_routes || !crosses(route, lead, nest.extents) ||
+        (point_bytes_ + route.bytes) * group_items > most_tile_bytes)
+      continue;
+    if (known == routes_.end()) routes_.push_back(route);
+    loads_[i] = number;
+    point_bytes_ += route.bytes;
+  }
+}
+
+int Crossings::steps(int most) const {
+  while (most * group_items * point_bytes_ > most_tile_bytes) most /= 2;
+  return most;
+}
+
+Shape Crossings::box(int steps, const std::function<bool(const Shape&)>& fits) const {
+  std::vector<Route> weighed = routes_;
+  for (Route& route : std::span(weighed).subspan(1))
+    route.bytes *= integer_setting("X_BIAS", 1, 8).value_or(1);
+  return grown(unit_box(nest_), nest_.extents, weighed, [&](const Shape& box) {
+    const auto is_covered = [&](const Route& route) {
+      return Front(box, route.loops, group_items).step_count(box) <= steps;
+    };
+    return std::ranges::all_of(routes_, is_covered) && fits(box);
+  });
+}
+
+void Crossings::fill(NestWriter& out, const Shape& box, const Corner& corner, int steps) {
+  for (std::size_t route = 1; route < routes_.size(); ++route) {
+    const std::array fronts{Front(box, routes_[0].loops, group_items),
+                            Front(box, routes_[route].loops, group_items)};
+    Sweep(out, box, fronts[1]).visit(corner, [&](const std::vector<Visit>& visits) {
+      for (const auto& [statement, own_route] : loads_) {
+        if (own_route != route) continue;
+        const Tile tile(out, nest_.program[statement].type, box, routes_[0].loops, fronts,
+                        steps * group_items);
+        tile.fill(statement, visits);
+        tiles_.emplace(statement, tile);
+      }
+    });
+  }
+  if (!empty()) out.barrier();
+}
+
+NestWriter::Given Crossings::at(const Visit& visit) const {
+  NestWriter::Given given;
+  for (const auto& [statement, tile] : tiles_) given[statement] = tile.load(visit);
+  return given;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,169 @@
+// Changes to finished groups.
+#include "schedule/regrouping.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/layout.hpp"
+#include "base/settings.hpp"
+#include "schedule/lowering.hpp"
+
+namespace weft::detail {
+namespace {
+
+using Index = Graph::Index;
+using Form = Group::Form;
+
+/// By node, the last group that reads it; 0 for none.
+std::vector<std::size_t> last_readers(const std::vector<Group>& groups, const Graph& graph) {
+  std::vector<std::size_t> last(graph.size());
+  for (std::size_t number = 0; number < groups.size(); ++number) {
+    for (const Read& read : groups[number].reads) last[read.node] = number + 1;
+    for (const Index base : groups[number].bases) last[base] = number + 1;
+  }
+  return last;
+}
+
+/// Views of one parameter, such as a stencil's, count once.
+double bytes_read(const Group& group, const Graph& graph) {
+  std::map<std::pair<bool, std::size_t>, std::int64_t> sizes;
+  for (const Read& read : group.reads) {
+    if (std::ranges::count(group.members, read.node) > 0) continue;
+    const Node& node = graph[read.node];
+    const auto* input = node.as<node::Input>();
+    std::int64_t bytes = count_of(node.shape) * size_of(node.type);
+    if (input != nullptr) {
+      const Extent span = extent_of(input->tensor.layout);
+      bytes = std::min(bytes, span.end - span.begin);
+    }
+    std::int64_t& size = sizes[{input != nullptr, input != nullptr ? input->version : read.node}];
+    size = std::max(size, bytes);
+  }
+  double total = 0;
+  for (const auto& [source, size] : sizes) total += static_cast<double>(size);
+  return total;
+}
+
+/// Times in units of one instruction of one item, with the proportions of a current GPU.
+class Estimator {
+ public:
+  Estimator(const std::vector<Group>& groups, const Grouping& rules)
+      : rules_(rules),
+        last_readers_(last_readers(groups, rules.graph)),
+        homes_(rules.graph.size()) {
+    for (const Index result : rules.graph.operands(rules.graph.root()))
+      last_readers_[result] = SIZE_MAX;
+  }
+
+  /// Of a group that ends at the place `number`. Endless if its kernel would be too large.
+  double time(const Group& group, std::size_t number) {
+    constexpr double per_byte = 10, per_load = 3, per_launch = 3e4;
+    const Graph& graph = rules_.graph;
+    const auto model = [&](Index index) {
+      return Home{{Slot::Role::temporary}, dense_layout(graph[index].type, graph[index].shape)};
+    };
+    for (const Read& read : group.reads) homes_[read.node] = model(read.node);
+    std::vector<std::pair<Index, Home>> writes;
+    double bytes = bytes_read(group, graph);
+    for (const Index member : group.members) {
+      homes_[member].reset();
+      if (last_readers_[member] <= number + 1) continue;
+      writes.emplace_back(member, model(member));
+      bytes += static_cast<double>(byte_count(writes.back().second.layout));
+    }
+    const Nest nest = lower_together(graph, homes_, writes, group.shape, group.kept);
+    if (std::ssize(nest.reads) > rules_.limit.arrays / 2 ||
+        nest.cost() > rules_.limit.operations / 2)
+      return INFINITY;
+    // Fewer points than these leave the device waiting for each instruction.
+    const double groups = rules_.target.parallel_groups;
+    const double points = std::max(static_cast<double>(count_of(group.shape)), 128 * groups);
+    const double instructions =
+        points * (nest.cost() + per_load * static_cast<double>(nest.reads.size()));
+    return per_launch * groups +
+           std::hypot(per_byte * bytes,
+                      instructions * integer_setting("X_ALU", 1, 1000).value_or(10) / 10);
+  }
+
+ private:
+  const Grouping& rules_;
+  std::vector<std::size_t> last_readers_;
+  std::vector<std::optional<Home>> homes_;
+};
+
+bool reads_elsewhere(const Group& reader, const Group& writer) {
+  return std::ranges::any_of(reader.reads, [&](const Read& read) {
+    return !read.is_aligned && std::ranges::count(writer.members, read.node) > 0;
+  });
+}
+
+}  // namespace
+
+void sink_results(std::vector<Group>& groups, const Grouping& rules) {
+  constexpr std::size_t farthest = 4;
+  const std::vector<std::size_t> readers = last_readers(groups, rules.graph);
+  const auto added_bytes = [&](const Group& group, const Group& one) {
+    return bytes_read(joined(group, one), rules.graph) - bytes_read(group, rules.graph);
+  };
+  const auto sink = [&](Index member, std::size_t number) {
+    const Group one = rules.describe(member);
+    std::optional<Group> rest;
+    for (const Index other : groups[number].members) {
+      if (other != member)
+        rest = rest ? joined(*rest, rules.describe(other)) : rules.describe(other);
+    }
+    if (one.form != Form::map || !rest) return;
+    for (std::size_t later = number; later < std::min(number + farthest, groups.size()); ++later) {
+      Group& group = groups[later];
+      if (later > number && group.form == Form::map && group.shape == one.shape &&
+          rules.fits(group, one) && !rules.needs_copy(joined(group, one)) &&
+          added_bytes(group, one) < added_bytes(*rest, one)) {
+        group = joined(std::move(group), one);
+        groups[number] = std::move(*rest);
+        return;
+      }
+      // What it reads must last until then.
+      if (group.form == Form::alone || rules.overwrites(later == number ? *rest : group, one, true))
+        return;
+    }
+  };
+  for (std::size_t number = 0; number < groups.size(); ++number) {
+    for (const Index member : std::vector(groups[number].members)) {
+      if (readers[member] == 0) sink(member, number);
+    }
+  }
+}
+
+void merge_by_recomputing(std::vector<Group>& groups, const Grouping& rules) {
+  const auto searches = [&](Index index) {
+    return rules.graph[index].as<node::Search>() != nullptr;
+  };
+  Estimator estimator(groups, rules);
+  const auto merged = [&](const Group& first, std::size_t number) -> std::optional<Group> {
+    const Group& second = groups[number];
+    if (first.form != Form::map || (second.form != Form::map && second.form != Form::whole) ||
+        first.shape != second.shape || !reads_elsewhere(second, first) ||
+        !rules.fits(first, second) || std::ranges::any_of(second.fused, searches) ||
+        (second.form == Form::whole && !rules.keeps_axes(first)))
+      return std::nullopt;
+    Group both = first;
+    for (Read& read : both.reads) read.is_aligned = false;
+    both = joined(std::move(both), second);
+    if (rules.needs_copy(both) ||
+        estimator.time(both, number) >=
+            estimator.time(first, number - 1) + estimator.time(second, number))
+      return std::nullopt;
+    return both;
+  };
+
+  std::vector<Group> result;
+  for (std::size_t number = 0; number < groups.size(); ++number) {
+    std::optional<Group> both = result.empty() ? std::nullopt : merged(result.back(), number);
+    if (both) result.back() = std::move(*both);
+    else result.push_back(std::move(groups[number]));
+  }
+  groups = std::move(result);
+}
+
+}  // namespace weft::detail
