@@ -146,9 +146,32 @@ class Emitter {
     for (const Id id : block) {
       std::vector<std::string> operands;
       for (const Id operand : kernel_[id].operands) operands.push_back(name(operand));
-      if (has_body(kernel_[id].code)) write_control(id, operands);
+      if (is_guarded_store(kernel_[id]))
+        write_guarded_store(kernel_[kernel_[id].body[0]], operands[0]);
+      else if (has_body(kernel_[id].code)) write_control(id, operands);
       else write_statement(id, operands);
     }
+  }
+
+  /// NVIDIA's compiler would branch around it, and work out its address again in the branch.
+  bool is_guarded_store(const Instruction& branch) const {
+    if (dialect_ != Dialect::cuda || branch.code != Code::when || branch.body.size() != 1 ||
+        !branch.otherwise.empty())
+      return false;
+    const Instruction& only = kernel_[branch.body[0]];
+    return only.code == Code::store && kernel_[only.operands[0]].code == Code::parameter;
+  }
+
+  void write_guarded_store(const Instruction& store, const std::string& condition) {
+    const Type type = kernel_[store.operands[0]].type;
+    const int bits = 8 * size_of(type), register_bits = std::max(bits, 16);
+    const std::string value = name(store.operands[2]);
+    const bool is_real = type == Type::f32 || type == Type::f64;
+    line(text(
+        R"(asm volatile("{{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b{} [%1], %2; }}" :: "r"((i32){}), "l"({} + {}), "{}"({}) : "memory");)",
+        bits, condition, name(store.operands[0]), name(store.operands[1]),
+        (is_real ? "-fd" : "hrl")[register_bits / 32],
+        is_real ? value : text("(u{}){}", register_bits, value)));
   }
 
   void write_control(Id id, const std::vector<std::string>& in) {

@@ -125,6 +125,8 @@ Axes box_order(const Shape& box, const Shape& extents, std::span<const Route> ro
   std::ranges::stable_sort(order, {}, [&](std::int64_t loop) {
     return std::max(extents[loop] / box[loop], near_in_time);
   });
+  for (const Route& route : routes.subspan(1))
+    std::for_each(route.loops.begin() + route.moving, route.loops.end(), add);
   std::ranges::for_each(routes[0].loops, add);
   return order;
 }

@@ -24,12 +24,17 @@ Nest copy_of_words(Nest nest) {
   return nest;
 }
 
-/// A stream finds each run from its number, which costs too much for runs of a byte or two.
+/// A stream finds each run from its number, which costs too much for single small elements.
 bool streams_well(const Nest& nest) {
   const int inner = nest.rank() - 1;
   const int width = run_width(nest, nest.write, inner, inner == 0);
   const int size = std::max(size_of(nest.write.type), size_of(nest.main_read().type));
-  return (inner == 0 || width * size >= 4) && !setting("X_BOX");
+  return (inner == 0 || width > 1 || size >= 3) && !setting("X_BOX");
+}
+
+/// The ends of other runs cost a read each, so long runs matter more.
+bool writes_whole_lines(const Nest& nest) {
+  return alignment_of(nest.write, nest.rank() - 1) == pack_bytes;
 }
 
 }  // namespace
@@ -48,16 +53,16 @@ bool schedule_box_map(const Nest& nest, const Target& target, Plan& plan) {
   }
   Crossings crossings(nest, route_of(nest, nest.write, nest.rank()));
   if (crossings.empty() && streams_well(nest)) return false;
-  const int steps = crossings.steps(std::min(
-      steps_for(nest,
-                crossings.empty() ? 16 * integer_setting("X_STREAM", 1, 256).value_or(1) : 64),
-      std::max(128 / size_of(type), 1)));
-  const Shape box = crossings.box(steps, [](const Shape& /*box*/) { return true; });
+  const int steps = crossings.steps(
+      std::min(steps_for(nest, crossings.empty() ? 16 : 64), std::max(128 / size_of(type), 1)));
+  const Shape box = crossings.box(steps, writes_whole_lines(nest) ? 1 : 2,
+                                  [](const Shape& /*box*/) { return true; });
 
   NestWriter out(nest, (crossings.empty() ? "" : "tiled_") + map_name(nest), group_items, target);
+  out.set_resident_groups(resident_boxes);
   const Boxes boxes(out, box, box_order(box, nest.extents, crossings.routes()));
   Corner corner(out);
-  boxes.locate(out.as_index(out.group_index()), corner);
+  boxes.locate(out.group_number(nest.backward), corner);
   crossings.fill(out, box, corner, steps);
   const Sweep writing(out, box, Front(box, crossings.routes()[0].loops, group_items));
   writing.visit(corner, [&](const std::vector<Visit>& visits) {
@@ -65,6 +70,7 @@ bool schedule_box_map(const Nest& nest, const Target& target, Plan& plan) {
     std::vector<NestWriter::Values> values(visits.size());
     for (std::size_t i = 0; i < visits.size(); ++i)
       values[i] = out.evaluate_outputs({visits[i].point}, crossings.at(visits[i]));
+    out.locate_outputs(visits[0].point);
     for (std::size_t i = 0; i < visits.size(); ++i)
       out.when(visits[i].counts, [&] { out.write_outputs({visits[i].point}, values[i]); });
   });

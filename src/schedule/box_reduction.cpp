@@ -49,7 +49,7 @@ Front team_for(const Nest& nest, const Route& read, const Target& target) {
 struct Sharing {
   Sharing(const Nest& nest, const Crossings& crossings, const Target& target)
       : routes{route_of(nest, nest.main_read(), nest.kept), route_of(nest, nest.write, nest.kept)},
-        steps(crossings.steps(steps_for(nest, integer_setting("X_REDUCE", 1, 256).value_or(64)))),
+        steps(crossings.steps(steps_for(nest, 64))),
         box(unit_box(nest)),
         front(box, crossings.routes()[0].loops, 1) {
     std::int64_t most_results = 64 / Reducer::state_bytes(nest);
@@ -57,7 +57,7 @@ struct Sharing {
       return std::max(reading.step_count(it), writing(it).step_count(it)) <= most_results;
     };
     if (!crossings.empty()) {
-      box = crossings.box(steps, [&](const Shape& it) {
+      box = crossings.box(steps, 1, [&](const Shape& it) {
         return holds(it, Front(it, front.order, group_items).part(0, nest.kept));
       });
       front = {box, front.order, group_items};
@@ -65,7 +65,14 @@ struct Sharing {
     }
 
     const Front team = team_for(nest, crossings.routes()[0], target);
-    for (std::int64_t left = steps; const std::int64_t loop : team.order) {
+    // Steps along which another read stays in place load it once.
+    Axes stepped = team.order;
+    std::ranges::stable_sort(stepped, {}, [&](std::int64_t loop) {
+      return std::ranges::count_if(nest.reads, [&](const Access& read) {
+        return nest.varies_along(read.offset, static_cast<int>(loop));
+      });
+    });
+    for (std::int64_t left = steps; const std::int64_t loop : stepped) {
       const std::int64_t turns = even_edge(divide_up(nest.extents[loop], team.spans[loop]), left);
       box[loop] = std::min(turns * team.spans[loop], nest.extents[loop]);
       left /= turns;
@@ -105,6 +112,7 @@ class BoxReduction {
         reducer_(nest, out_) {}
 
   void schedule(Plan& plan) {
+    out_.set_resident_groups(resident_boxes);
     const Shape& box = sharing_.box;
     const Boxes blocks(out_, box, box_order(box, nest_.extents, sharing_.routes));
     const Boxes turns(out_, box, team_.order);
@@ -248,7 +256,13 @@ class BoxReduction {
 bool schedule_box_reduction(const Nest& nest, const Target& target, Plan& plan) {
   if (!fills_device(nest, target) || !nest.outputs.empty()) return false;
   Crossings crossings(nest, route_of(nest, nest.main_read(), nest.rank()));
-  if (crossings.empty() && !setting("X_BOX")) return false;
+  // The plain schedule finds each pack from its number, which costs too much for a few bytes.
+  const Access& read = nest.main_read();
+  const int loop = nest.fastest_loop(read).value_or(0);
+  const std::int64_t bytes =
+      run_width(nest, read, loop, loop == nest.kept && loop + 1 == nest.rank()) *
+      nest.stride_along(read, loop).value_or(1) * align_of(read.type);
+  if (crossings.empty() && bytes > 2 && !setting("X_BOX")) return false;
   BoxReduction(nest, std::move(crossings), target).schedule(plan);
   return true;
 }

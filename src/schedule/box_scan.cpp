@@ -86,8 +86,7 @@ class BoxScan {
         along_(nest.rank() - 1),
         routes_{route_of(nest, nest.write, nest.rank()),
                 route_of(nest, nest.main_read(), nest.rank())},
-        steps_(std::min(steps_for(nest, 128),
-                        integer_setting("X_SCAN", 1, 256).value_or(64) / size_of(nest.write.type))),
+        steps_(std::min(steps_for(nest, 128), 64 / size_of(nest.write.type))),
         box_(choose_box()),
         lines_(count_of(box_) / box_[along_]),
         out_(nest, "scan_boxes", group_items, target),
@@ -96,6 +95,7 @@ class BoxScan {
         turns_(out_, box_, {along_}) {}
 
   void schedule(Plan& plan) {
+    out_.set_resident_groups(resident_boxes);
     // Cutting costs a second pass, so rows stay whole if they keep most of the device busy.
     const bool stays_whole =
         integer_setting("X_WHOLE", 1, 256).value_or(6) * blocks_.count() >= target_.parallel_groups;
@@ -150,7 +150,7 @@ class BoxScan {
 
     const Value begin = piece * piece_length;
     const Value end = ir::minimum(begin + piece_length, out_.number("turns", turns_.count()));
-    out_.loop(begin, end, 1, [&](Value turn) {
+    const auto take_turn = [&](Value turn) {
       turns_.locate(turn, corner);
       reading.visit(corner,
                     [&](const std::vector<Visit>& visits) { tile.fill(nest_.term, visits); });
@@ -178,12 +178,19 @@ class BoxScan {
 
       out_.when(writes, [&] {
         writing.visit(corner, [&](const std::vector<Visit>& visits) {
+          out_.locate_outputs(visits[0].point);
           for (const Visit& visit : visits) {
             const std::array result{tile.load(visit)};
             out_.when(visit.counts, [&] { out_.write({visit.point}, result); });
           }
         });
       });
+    };
+    // A compiler keeps a loop's many offsets in registers.
+    if (turns_.count() == 1) return take_turn(out_.index(0));
+
+    out_.loop(begin, end, 1, [&](Value turn) {
+      take_turn(turn);
       out_.barrier();
     });
   }
@@ -247,7 +254,18 @@ class BoxScan {
 }  // namespace
 
 bool schedule_box_scan(const Nest& nest, const Target& target, Plan& plan) {
-  if (!fills_device(nest, target) || size_of(nest.write.type) > 32 || !setting("X_BOX"))
+  constexpr std::int64_t largest_element = 32, short_row = 128;
+  if (!fills_device(nest, target) || size_of(nest.write.type) > largest_element) return false;
+  // Long rows are better chained, and rows side by side need no local memory if they fill the
+  // device.
+  const Route write = route_of(nest, nest.write, nest.rank());
+  const bool has_better =
+      write.loops[0] < nest.kept
+          ? nest.count(0, nest.kept) >= std::int64_t{group_items} * target.parallel_groups &&
+                nest.extents[write.loops[0]] * write.bytes >= 16
+          : nest.extents.back() > short_row;
+  if (has_better && !crosses(route_of(nest, nest.main_read(), nest.rank()), write, nest.extents) &&
+      !setting("X_BOX"))
     return false;
   BoxScan(nest, target).schedule(plan);
   return true;

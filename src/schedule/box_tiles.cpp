@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "base/settings.hpp"
 #include "schedule/schedules.hpp"
 
 namespace weft::detail {
@@ -50,10 +49,9 @@ int Crossings::steps(int most) const {
   return most;
 }
 
-Shape Crossings::box(int steps, const std::function<bool(const Shape&)>& fits) const {
+Shape Crossings::box(int steps, int favour, const std::function<bool(const Shape&)>& fits) const {
   std::vector<Route> weighed = routes_;
-  for (Route& route : std::span(weighed).subspan(1))
-    route.bytes *= integer_setting("X_BIAS", 1, 8).value_or(1);
+  for (Route& route : std::span(weighed).subspan(1)) route.bytes *= favour;
   return grown(unit_box(nest_), nest_.extents, weighed, [&](const Shape& box) {
     const auto is_covered = [&](const Route& route) {
       return Front(box, route.loops, group_items).step_count(box) <= steps;

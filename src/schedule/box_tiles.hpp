@@ -32,8 +32,9 @@ class Crossings {
   const std::vector<Route>& routes() const { return routes_; }
   /// At most so many, and few enough for the tiles to fit.
   int steps(int most) const;
-  /// A box that each route covers in that many steps, and that `fits`.
-  Shape box(int steps, const std::function<bool(const Shape&)>& fits) const;
+  /// A box that each route covers in that many steps, and that `fits`. The lead's runs get `favour`
+  /// times the length of the others.
+  Shape box(int steps, int favour, const std::function<bool(const Shape&)>& fits) const;
 
   /// Ends with a barrier, if there are any.
   void fill(NestWriter& out, const Shape& box, const Corner& corner, int steps);

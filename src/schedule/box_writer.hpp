@@ -92,6 +92,10 @@ inline bool fills_device(const Nest& nest, const Target& target) {
   return nest.count(0, nest.rank()) >= 256 * std::int64_t{target.parallel_groups};
 }
 
+/// Left to itself, NVIDIA's compiler saves registers by waiting for some loads before it starts
+/// others.
+#define resident_boxes integer_setting("X_RES", 0, 8).value_or(4)
+
 /// The steps of an item that keep `bytes` in flight, within what a compiler does quickly.
 int steps_for(const Nest& nest, int bytes);
 

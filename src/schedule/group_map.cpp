@@ -3,7 +3,7 @@
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "schedule/nest_writer.hpp"
+#include "schedule/box_writer.hpp"
 #include "schedule/schedules.hpp"
 
 namespace weft::detail {
@@ -13,19 +13,46 @@ using ir::Value;
 
 /// Runs for each item, so that it has enough loads in flight to hide their latency.
 int runs_per_item(const Nest& nest, int width) {
-  const int wanted_bytes = integer_setting("X_WANT", 1, 1000).value_or(16);
-  const int most_cost = integer_setting("X_COST", 1, 1000).value_or(200);
-  int bytes = 0;
+  constexpr int wanted_bytes = 16;
+  constexpr int most_cost = 200;
+  int bytes = 0, streams = 0;
   for (const Access& read : nest.reads) {
-    bool streams = true;
-    for (int loop = 0; loop < nest.rank(); ++loop)
-      streams = streams && nest.varies_along(read.offset, loop);
-    if (streams) bytes += width * size_of(read.type);
+    if (route_of(nest, read, nest.rank()).moving < nest.rank()) continue;
+    bytes += width * size_of(read.type);
+    ++streams;
   }
+  // Many reads are most likely views of one array, as a stencil's, and mostly come from the cache.
+  if (streams > 4) bytes = width * size_of(nest.main_read().type);
   int runs = 1;
   while (runs < 4 && runs * bytes < wanted_bytes && 2 * runs * width * nest.cost() <= most_cost)
     runs *= 2;
   return runs;
+}
+
+/// How often the outermost loop goes through a read that is too large to stay in the cache.
+std::int64_t repeats_of_large_read(const Nest& nest) {
+  constexpr std::int64_t most_repeats = 64, large_bytes = 8 << 20;
+  const auto repeats = [&](const Access& read) {
+    return !nest.varies_along(read.offset, 0) &&
+           route_of(nest, read, nest.rank()).points_in(nest.extents) * size_of(read.type) >=
+               large_bytes;
+  };
+  return nest.extents[0] <= most_repeats && std::ranges::any_of(nest.reads, repeats)
+             ? nest.extents[0]
+             : 1;
+}
+
+/// A GPU is slow to write parts of lines that its cache lacks, where it writes few of their bytes.
+bool writes_scraps(const Nest& nest) {
+  constexpr std::int64_t sector = 32, longest = 128;
+  const int inner = nest.rank() - 1;
+  const bool has_runs = nest.is_contiguous(nest.write, inner);
+  if (has_runs && inner == 0) return false;
+  const std::int64_t run = (has_runs ? nest.extents[inner] : 1) * size_of(nest.write.type);
+  const std::int64_t pitch =
+      std::abs(nest.write.offset.loops[has_runs ? inner - 1 : inner]) * align_of(nest.write.type);
+  return run <= longest && pitch >= run + sector && (run % sector != 0 || pitch % sector != 0) &&
+         !setting("X_NOFETCH");
 }
 
 void stream(const Nest& nest, const Target& target, Plan& plan) {
@@ -41,7 +68,15 @@ void stream(const Nest& nest, const Target& target, Plan& plan) {
     out.unravel(position, 0, nest.rank(), run.first);
     return run;
   };
-  const Value group = out.convert(out.group_index(), out.index_type());
+  const std::int64_t repeats = repeats_of_large_read(nest);
+  const std::int64_t share = divide_up(divide_up(count, std::int64_t{spacing} * runs), repeats);
+  Value group = out.group_number(nest.backward);
+  if (repeats > 1) {
+    // The groups that read the same memory run together.
+    const Divisor times = out.divisor("repeats", repeats);
+    const Value place = times.divide(group);
+    group = (group - place * times.value) * out.number("share", share) + place;
+  }
   const Value item = out.convert(out.item_index(), out.index_type());
   const Value whole = out.number("whole", count / width * width);
   const Value first = out.named("first", group * (spacing * runs) + item * width);
@@ -52,6 +87,7 @@ void stream(const Nest& nest, const Target& target, Plan& plan) {
     for (int i = 0; i < runs; ++i) {
       const Value position = first + i * spacing;
       const Run run = run_at(i == 0 ? first : ir::select(position < whole, position, first), width);
+      if (fills_device(nest, target) && writes_scraps(nest)) out.prefetch(nest.write, run.first);
       results.emplace_back(run, out.evaluate_outputs(run));
     }
     out.write_outputs(results[0].first, results[0].second);
@@ -66,7 +102,7 @@ void stream(const Nest& nest, const Target& target, Plan& plan) {
       out.write_outputs(run, out.evaluate_outputs(run));
     });
   }
-  out.add_launch(divide_up(count, std::int64_t{spacing} * runs));
+  out.add_launch(share * repeats);
   out.add_to(plan);
 }
 

@@ -44,7 +44,7 @@ class GroupReduction {
     const std::int64_t sweep = std::int64_t{team} * term_width_ * batch_;
     const std::int64_t wanted =
         split_count(nest_, blocks(team),
-                    (nest_.outputs.empty() ? 2 : integer_setting("X_SIDE", 1, 64).value_or(4)) *
+                    (nest_.outputs.empty() ? 2 : integer_setting("X_SIDE", 1, 64).value_or(8)) *
                         std::int64_t{target_.parallel_groups},
                     4 * sweep);
     const std::int64_t piece = divide_up(divide_up(terms_, wanted), sweep) * sweep;
@@ -105,7 +105,7 @@ class GroupReduction {
     member_ = out_.named("member",
                          index(by_columns_ ? item >> teams_bits : item & (power(team_bits_) - 1)));
     const Value slot = index(by_columns_ ? item & (power(teams_bits) - 1) : item >> team_bits_);
-    const Value group = index(out_.group_index());
+    const Value group = out_.group_number(nest_.backward);
     const Value split = out_.named("split", group / blocks_);
     const Value results = out_.number("results", results_);
     const Value result = out_.named(

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/settings.hpp"
 #include "graph/function.hpp"
 #include "schedule/regrouping.hpp"
 
@@ -136,7 +135,7 @@ Group joined(Group group, const Group& more) {
 
 std::vector<Group> Grouping::groups() const {
   std::vector<Group> all = Grouper(*this).run();
-  if (!setting("X_NOSINK")) sink_results(all, *this);
+  sink_results(all, *this);
   // A CPU's vector loops suffer from the clamps of a stencil far more.
   if (target.has_groups()) merge_by_recomputing(all, *this);
   return all;
@@ -219,7 +218,8 @@ bool Grouping::overwrites(const Group& writer, const Group& reader, bool at_all)
   return std::ranges::any_of(reader.reads, [&](const Read& read) {
     const auto replaces = [&](Index member) { return regions[member] == regions[read.node]; };
     return (at_all || !read.is_aligned) && graph[read.node].as<node::Input>() != nullptr &&
-           regions[read.node] && std::ranges::any_of(writer.members, replaces);
+           regions[read.node] && count_of(graph[read.node].shape) > 1 &&
+           std::ranges::any_of(writer.members, replaces);
   });
 }
 

@@ -42,7 +42,8 @@ struct Grouping {
   bool fits(const Group& a, const Group& b) const;
   /// Whether it goes through all its operands in the order of their axes.
   bool keeps_axes(const Group& group) const;
-  /// Whether a member of `writer` replaces memory that `reader` reads at other points, or at all.
+  /// Whether a member of `writer` replaces memory that `reader` reads at other points, or at all. A
+  /// single number does not count, as its copy costs nothing.
   bool overwrites(const Group& writer, const Group& reader, bool at_all) const;
   /// Whether a result would have to be kept aside, and copied to its place later.
   bool needs_copy(const Group& group) const { return overwrites(group, group, false); }

@@ -127,6 +127,11 @@ struct Nest {
   std::vector<Output> outputs;
   std::vector<Stage> stages;
 
+  /// Groups may take the points from the last to the first. The kernel before went the other way,
+  /// so
+  /// the cache holds that end of what it touched.
+  bool backward = false;
+
   int rank() const { return extents.rank(); }
   std::int64_t count(int first_loop, int end_loop) const;
   bool varies_along(const Linear& form, int loop) const;

@@ -2,7 +2,6 @@
 #include "schedule/nest_writer.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/text.hpp"
 #include "kernel/prelude.hpp"
@@ -20,6 +19,16 @@ std::vector<ir::Id> ids_of(const Point& point) {
   for (const Value& counter : point) ids.push_back(counter.id);
   if (point.shift) ids.push_back(point.shift->name);
   return ids;
+}
+
+/// None if it is along loops on which the form does not depend, so that equal loads become one.
+std::optional<std::int64_t> shift_of(const Linear& form, const Point& point) {
+  std::optional<std::int64_t> total;
+  for (std::size_t loop = 0; point.shift && loop < form.loops.size(); ++loop) {
+    if (const std::int64_t part = point.shift->by[loop] * form.loops[loop]; part != 0)
+      total = total.value_or(0) + part;
+  }
+  return total;
 }
 
 }  // namespace
@@ -100,35 +109,19 @@ Value NestWriter::unshifted(const Linear& form, int unit, const Point& point, Co
   return total;
 }
 
-Value NestWriter::shift_of(const Linear& form, const Point& point, Type type) {
-  if (!point.shift) return constant(type, 0);
-  const auto& [by, name] = *point.shift;
-  // Where it is 0 along every loop that counts, loads of one element become one.
-  const auto moves = [](std::int64_t a, std::int64_t b) { return a != 0 && b != 0; };
-  if (!std::inner_product(by.begin(), by.end(), form.loops.begin(), false, std::logical_or(),
-                          moves))
-    return constant(type, 0);
-  const auto [known, is_new] = shifts_.try_emplace({name, form.loops, type});
-  if (is_new) {
-    const std::int64_t shift =
-        std::inner_product(by.begin(), by.end(), form.loops.begin(), std::int64_t{0});
-    known->second = number("shift", shift, type);
-  }
-  return known->second;
-}
-
 Value NestWriter::linear_part(const Linear& form, int unit, const Point& point,
                               Counters& counters) {
-  return unshifted(form, unit, point, counters) + shift_of(form, point, index_type());
+  const Value first = unshifted(form, unit, point, counters);
+  const std::optional<std::int64_t> shift = shift_of(form, point);
+  if (!shift) return first;
+  const auto [known, is_new] = shifts_.try_emplace({point.shift.value().name, form.loops});
+  if (is_new) known->second = number("shift", *shift);
+  return first + known->second;
 }
 
-// A GPU widens and scales an offset in one instruction, but for bytes it is quicker to shift the
-// address itself.
 Value NestWriter::offset_in(const Access& access, const Point& point) {
-  const Type type = point.shift && align_of(access.type) == 1 ? Type::i64 : index_type();
   Counters counters;
-  return convert(unshifted(access.offset, ir::parts_of(access.type), point, counters), type) +
-         shift_of(access.offset, point, type);
+  return unshifted(access.offset, ir::parts_of(access.type), point, counters);
 }
 
 Value NestWriter::offset_of(const Linear& form, const Point& point) {
@@ -160,16 +153,31 @@ Value NestWriter::value_of(const Linear& form, const Point& point) {
   return with_constant(form, point, counters);
 }
 
-Value NestWriter::pointer(const Access& access) {
-  if (!pointers_.contains(&access)) {
+// Each shift has a pointer of its own, so that one instruction makes an address.
+Value NestWriter::pointer(const Access& access, const Point& point) {
+  const std::optional<std::int64_t> shift = shift_of(access.offset, point);
+  const auto [known, is_new] = pointers_.try_emplace(
+      {&access, shift ? std::optional(point.shift.value().name) : std::nullopt});
+  if (is_new) {
     const bool writes =
         std::ranges::none_of(nest_.reads, [&](const Access& read) { return &read == &access; });
     const Type type = ir::memory_type(access.type);
-    pointers_[&access] = bound(writes ? "out" : "in", type,
-                               writes ? ir::Passing::write_pointer : ir::Passing::read_pointer,
-                               access.slot, access.offset.constant * size_of(type));
+    known->second =
+        bound(writes ? "out" : "in", type,
+              writes ? ir::Passing::write_pointer : ir::Passing::read_pointer, access.slot,
+              (access.offset.constant + shift.value_or(0)) * size_of(type));
   }
-  return pointers_[&access];
+  return known->second;
+}
+
+void NestWriter::locate_outputs(const Point& point) {
+  offset_in(nest_.write, point);
+  for (const Output& output : nest_.outputs) offset_in(output.access, point);
+}
+
+void NestWriter::prefetch(const Access& access, const Point& point) {
+  const Value words = alias(pointer(access, point), integer_type(false, align_of(access.type)));
+  atomic(ir::AtomicKind::load, words, offset_in(access, point), {});
 }
 
 void NestWriter::for_each_pack(const Access& access, const Run& run,
@@ -193,7 +201,8 @@ std::vector<Number> NestWriter::load(const Access& access, const Run& run) {
   }
   std::vector<Value> parts;
   for_each_pack(access, run, [&](Value offset, int count) {
-    for (const Value& part : load_pack(pointer(access), offset, count)) parts.push_back(part);
+    for (const Value& part : load_pack(pointer(access, run.first), offset, count))
+      parts.push_back(part);
   });
   std::vector<Number> values;
   for (std::size_t i = 0; i < parts.size(); i += ir::parts_of(access.type)) {
@@ -232,7 +241,7 @@ void NestWriter::write(const Access& access, const Run& run, std::span<const Num
   for (const Number& value : values) ir::append_memory_parts(value, parts);
   std::span<const Value> rest = parts;
   for_each_pack(access, run, [&](Value offset, int count) {
-    store_pack(pointer(access), offset, rest.first(count));
+    store_pack(pointer(access, run.first), offset, rest.first(count));
     rest = rest.subspan(count);
   });
 }

@@ -76,7 +76,11 @@ class NestWriter : public StepWriter {
   void keep_loads(bool keeps) { keeps_loads_ = keeps; }
   /// Of the write, at a point whose chosen counters have just been evaluated.
   ir::Value write_offset(const Point& point);
-  ir::Value pointer(const Access& access);
+  ir::Value pointer(const Access& access, const Point& point = {});
+  /// Works out their offsets here, so that the branches that write them do not each do so.
+  void locate_outputs(const Point& point);
+  /// Brings the element's memory into the cache, and does not wait for it.
+  void prefetch(const Access& access, const Point& point);
 
  private:
   using Counters = std::map<std::size_t, ir::Value>;
@@ -84,7 +88,7 @@ class NestWriter : public StepWriter {
   const Divisor& extent_divisor(int loop);
   std::vector<ir::Number> load_read(std::size_t slot, const Run& run);
   ir::Value linear_part(const Linear& form, int unit, const Point& point, Counters& counters);
-  ir::Value shift_of(const Linear& form, const Point& point, Type type);
+
   ir::Value offset_in(const Access& access, const Point& point);
   ir::Value unshifted(const Linear& form, int unit, const Point& point, Counters& counters);
   ir::Value with_constant(const Linear& form, const Point& point, Counters& counters);
@@ -107,8 +111,8 @@ class NestWriter : public StepWriter {
   std::map<std::size_t, Divisor> bounds_;
   std::map<std::pair<Linear, int>, std::vector<ir::Value>> coefficients_;
   std::map<const Linear*, ir::Value> constants_;
-  std::map<std::tuple<ir::Id, std::vector<std::int64_t>, Type>, ir::Value> shifts_;
-  std::map<const Access*, ir::Value> pointers_;
+  std::map<std::pair<ir::Id, std::vector<std::int64_t>>, ir::Value> shifts_;
+  std::map<std::pair<const Access*, std::optional<ir::Id>>, ir::Value> pointers_;
   std::map<std::size_t, std::vector<ir::Value>> arguments_;
   std::map<const Statement*, std::vector<ir::Value>> numbers_;
   /// The latest value of each chosen counter at each point.

@@ -76,7 +76,26 @@ void scan_host_columns(const Nest& nest, const Target& target, Plan& plan) {
   out.add_to(plan);
 }
 
-/// The terms are computed in vector lanes, and then taken in one by one.
+/// Takes in the terms from 2 up to `end`; if it `keeps`, the totals take their places. A batch is
+/// scanned by itself first, so the processor waits for the total once a batch.
+void take_in_batches(NestWriter& out, Scanner& scanner, const ir::NumberStore& terms, Value end,
+                     const RunningTotal& total, bool keeps) {
+  const int batch = size_of(scanner.type()) <= 16 && out.nest().cost() <= 50 ? 4 : 1;
+  const auto take_in = [&](Value first, int count) {
+    const Number before = total.read().value;
+    Number own;
+    for (int i = 0; i < count; ++i) {
+      own = i == 0 ? terms.load(first) : scanner.combine(own, terms.load(first + i));
+      if (keeps) terms.store(first + i, scanner.combine(before, own));
+    }
+    total.assign(scanner.combine(before, own));
+  };
+  const Value whole = end - (end - 2) % batch;
+  out.loop(2, whole, batch, [&](Value first) { take_in(first, batch); });
+  if (batch > 1) out.loop(whole, end, 1, [&](Value first) { take_in(first, 1); });
+}
+
+/// The terms are computed in vector lanes, and then taken in one after another.
 void scan_host_rows(const Nest& nest, const Target& target, Plan& plan) {
   const int lanes = size_of(nest.write.type) <= 64 ? host_lanes(nest) : 16;
   const std::int64_t rows = nest.count(0, nest.kept);
@@ -93,7 +112,7 @@ void scan_host_rows(const Nest& nest, const Target& target, Plan& plan) {
   const auto for_each_row = [&](Value block, const ir::Builder::LoopBody& visit) {
     out.loop(block * per_block, ir::minimum((block + 1) * per_block, row_count), 1, visit);
   };
-  const ir::NumberStore terms(out, "terms", nest.write.type, lanes);
+  const ir::NumberStore totals(out, "totals", scanner.type(), lanes + 1);
   const auto sweep_row = [&](Value row) {
     Run run{out.origin()};
     out.unravel(row, 0, nest.kept, run.first);
@@ -102,16 +121,23 @@ void scan_host_rows(const Nest& nest, const Target& target, Plan& plan) {
       const Value count = ir::minimum(pieces.end() - first, lanes);
       out.lanes(count, lanes, [&](Value lane) {
         run.first.back() = first + lane;
-        terms.store(lane, out.evaluate(nest.term, run)[0]);
+        totals.store(lane + 1, as(scanner.type(), out.evaluate(nest.term, run)[0]));
       });
-      total.assign(
-          scanner.walk(terms, out.index(0), count, total.read(), ir::equal(first, 0), true));
-      out.when(pieces.is_last_launch(), [&] {
+      const auto [after, result] =
+          scanner.step(total.read(), totals.load(out.index(1)), ir::equal(first, 0));
+      totals.store(out.index(0), as(scanner.type(), result));
+      totals.store(out.index(1), after);
+      total.assign(after);
+      const auto write = [&] {
+        take_in_batches(out, scanner, totals, count + 1, total, true);
         out.lanes(count, lanes, [&](Value lane) {
           run.first.back() = first + lane;
-          out.write(run, std::array{terms.load(lane)});
+          out.write(run, std::array{as(nest.write.type,
+                                       totals.load(lane + (nest.scan.value().exclusive ? 0 : 1)))});
         });
-      });
+      };
+      out.when(pieces.is_last_launch(), write,
+               [&] { take_in_batches(out, scanner, totals, count + 1, total, false); });
     });
     out.when(!pieces.is_last_launch(), [&] { pieces.keep(row, total.read().value); });
   };

@@ -32,6 +32,7 @@ class Planner {
 
   const Graph& graph_;
   const Target& target_;
+  bool backward_ = false;
   std::vector<int> users_;
 };
 

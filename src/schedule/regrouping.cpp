@@ -6,7 +6,6 @@
 #include <map>
 
 #include "base/layout.hpp"
-#include "base/settings.hpp"
 #include "schedule/lowering.hpp"
 
 namespace weft::detail {
@@ -81,9 +80,7 @@ class Estimator {
     const double points = std::max(static_cast<double>(count_of(group.shape)), 128 * groups);
     const double instructions =
         points * (nest.cost() + per_load * static_cast<double>(nest.reads.size()));
-    return per_launch * groups +
-           std::hypot(per_byte * bytes,
-                      instructions * integer_setting("X_ALU", 1, 1000).value_or(10) / 10);
+    return per_launch * groups + std::hypot(per_byte * bytes, instructions);
   }
 
  private:

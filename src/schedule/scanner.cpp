@@ -28,9 +28,6 @@ Number Scanner::extended(const Total& left, const Number& right) {
 }
 
 std::pair<Number, Number> Scanner::step(Total before, const Number& term, Value starts_row) {
-  const auto as = [](Type type, const Number& number) {
-    return number.type() == type ? number : ir::convert(number, type);
-  };
   if (scan_.start) {
     const Number start = out_.evaluate(*scan_.start, {out_.origin()})[0];
     before = {ir::choose(starts_row, start, before.value), before.exists | starts_row};

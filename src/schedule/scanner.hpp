@@ -11,6 +11,11 @@ struct Total {
   ir::Value exists;
 };
 
+/// Structs, which have one type for terms and totals, have no conversion.
+inline ir::Number as(Type type, const ir::Number& number) {
+  return number.type() == type ? number : ir::convert(number, type);
+}
+
 class Scanner {
  public:
   Scanner(const Nest& nest, NestWriter& out);

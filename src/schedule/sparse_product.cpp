@@ -107,9 +107,15 @@ class SparseProduct {
   void on_host() {
     const std::int64_t each = divide_up(1 << 14, mean_ * width_);
     const Value block = out_.number("per_block", each), first = out_.group_index() * block;
-    out_.loop(first, ir::minimum(first + block, rows_), 1, [&](Value row) {
+    const Value count = ir::minimum(block, rows_ - first), half = (count + 1) / 2;
+    const auto write = [&](Value row) {
       if (width_ >= 8) write_row(row);
       else out_.loop(0, across_, 1, [&](Value column) { write_element(row, column); });
+    };
+    // Two streams keep twice as many lines on their way from memory.
+    out_.loop(0, half, 1, [&](Value turn) {
+      write(first + turn);
+      out_.when(half + turn < count, [&] { write(first + half + turn); });
     });
     out_.add_launch(divide_up(height_, each));
   }

@@ -75,7 +75,14 @@ void StepWriter::rebind(Value pointer, Slot slot, std::int64_t offset) {
   binding.offset = offset;
 }
 
+Value StepWriter::group_number(bool backward) {
+  const Value origin = number("origin", 0);
+  if (backward) last_group_ = origin;
+  return named("group", origin + as_index(group_index()) * number("direction", backward ? -1 : 1));
+}
+
 void StepWriter::add_launch(std::int64_t groups) {
+  if (last_group_) set(*last_group_, groups - 1);
   next_.groups = groups;
   launches_.push_back(next_);
 }

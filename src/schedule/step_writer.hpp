@@ -46,6 +46,9 @@ class StepWriter : public ir::Builder {
   ir::Value bound(const std::string& name, Type type, ir::Passing passing, Slot slot,
                   std::int64_t offset);
 
+  /// The group's number, counted from the end of the launch if it runs `backward`.
+  ir::Value group_number(bool backward);
+
   /// Changes a number for the launches that follow.
   void set(ir::Value number, std::int64_t value);
   /// The same for an address.
@@ -58,6 +61,7 @@ class StepWriter : public ir::Builder {
  private:
   bool narrow_;
   Type index_type_;
+  std::optional<ir::Value> last_group_;  ///< of a launch that runs backward
   Step next_;
   std::vector<Step> launches_;
 };
