@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/settings.hpp"
 #include "schedule/box_tiles.hpp"
 #include "schedule/schedules.hpp"
 
@@ -29,7 +28,7 @@ bool streams_well(const Nest& nest) {
   const int inner = nest.rank() - 1;
   const int width = run_width(nest, nest.write, inner, inner == 0);
   const int size = std::max(size_of(nest.write.type), size_of(nest.main_read().type));
-  return (inner == 0 || width > 1 || size >= 3) && !setting("X_BOX");
+  return (inner == 0 || width > 1 || size >= 3);
 }
 
 /// The ends of other runs cost a read each, so long runs matter more.
@@ -54,7 +53,9 @@ bool schedule_box_map(const Nest& nest, const Target& target, Plan& plan) {
   Crossings crossings(nest, route_of(nest, nest.write, nest.rank()));
   if (crossings.empty() && streams_well(nest)) return false;
   const int steps = crossings.steps(
-      std::min(steps_for(nest, crossings.empty() ? 16 : 64), std::max(128 / size_of(type), 1)));
+      std::min(crossings.empty() ? steps_for(nest, 16, 16)
+                                 : steps_for(nest, 64, size_of(type) == 1 ? 32 : 16),
+               std::max(128 / size_of(type), 1)));
   const Shape box = crossings.box(steps, writes_whole_lines(nest) ? 1 : 2,
                                   [](const Shape& /*box*/) { return true; });
 
@@ -63,13 +64,14 @@ bool schedule_box_map(const Nest& nest, const Target& target, Plan& plan) {
   const Boxes boxes(out, box, box_order(box, nest.extents, crossings.routes()));
   Corner corner(out);
   boxes.locate(out.group_number(nest.backward), corner);
-  crossings.fill(out, box, corner, steps);
+
   const Sweep writing(out, box, Front(box, crossings.routes()[0].loops, group_items));
+  crossings.fill(out, box, corner, steps, writing);
   writing.visit(corner, [&](const std::vector<Visit>& visits) {
     // All loads come before any store, which might alias them.
     std::vector<NestWriter::Values> values(visits.size());
     for (std::size_t i = 0; i < visits.size(); ++i)
-      values[i] = out.evaluate_outputs({visits[i].point}, crossings.at(visits[i]));
+      values[i] = out.evaluate_outputs({visits[i].point}, crossings.at(visits, i));
     out.locate_outputs(visits[0].point);
     for (std::size_t i = 0; i < visits.size(); ++i)
       out.when(visits[i].counts, [&] { out.write_outputs({visits[i].point}, values[i]); });

@@ -33,14 +33,18 @@ Front team_for(const Nest& nest, const Route& read, const Target& target) {
   for (const std::int64_t loop : read.loops) {
     const std::int64_t extent = nest.extents[loop], members = count_of(team.spans);
     if (loop < nest.kept) {
-      results = std::min(results * extent, most_side_by_side);
+      results = results * extent <= 2 * most_side_by_side ? results * extent
+                                                          : std::max(results, most_side_by_side);
       continue;
     }
     const bool fills_lines = results >= 8 && results * members * read.bytes >= line_bytes;
     const std::int64_t room = std::max<std::int64_t>(
         std::min(fills_lines ? to_fill : to_coalesce, group_items / results) / members, 1);
     team.order.push_back(loop);
-    team.spans[loop] = extent <= room ? extent : even_edge(extent, power_below(room, group_items));
+    team.spans[loop] =
+        extent <= room
+            ? extent
+            : even_edge(extent, results * members > 1 ? room : power_below(room, group_items));
   }
   return team;
 }
@@ -49,7 +53,7 @@ Front team_for(const Nest& nest, const Route& read, const Target& target) {
 struct Sharing {
   Sharing(const Nest& nest, const Crossings& crossings, const Target& target)
       : routes{route_of(nest, nest.main_read(), nest.kept), route_of(nest, nest.write, nest.kept)},
-        steps(crossings.steps(steps_for(nest, 64))),
+        steps(crossings.steps(steps_for(nest, 64, 16))),
         box(unit_box(nest)),
         front(box, crossings.routes()[0].loops, 1) {
     std::int64_t most_results = 64 / Reducer::state_bytes(nest);
@@ -112,14 +116,13 @@ class BoxReduction {
         reducer_(nest, out_) {}
 
   void schedule(Plan& plan) {
-    out_.set_resident_groups(resident_boxes);
+    out_.set_resident_groups(integer_setting("X_RRES", 0, 8).value_or(4));
     const Shape& box = sharing_.box;
     const Boxes blocks(out_, box, box_order(box, nest_.extents, sharing_.routes));
     const Boxes turns(out_, box, team_.order);
-    const std::int64_t wanted = split_count(
-        nest_, blocks.count(),
-        integer_setting("X_SPLIT", 1, 256).value_or(2) * std::int64_t{target_.parallel_groups},
-        64 * count_of(team_.spans));
+    const std::int64_t wanted =
+        split_count(nest_, blocks.count(), 2 * std::int64_t{target_.parallel_groups},
+                    64 * count_of(team_.spans));
     const std::int64_t piece = divide_up(turns.count(), wanted);
     const std::int64_t splits = divide_up(turns.count(), piece);
     const Slot partials = Reducer::add_partials(nest_, splits, plan);
@@ -163,14 +166,15 @@ class BoxReduction {
     const Sweep sweep(out_, sharing_.box, sharing_.front, steps);
     out_.loop(begin, end, 1, [&](Value turn) {
       turns.locate(turn, corner);
-      crossings_.fill(out_, sharing_.box, corner, sharing_.steps);
+      crossings_.fill(out_, sharing_.box, corner, sharing_.steps, sweep);
       sweep.visit(corner, [&](const std::vector<Visit>& visits) {
         for (auto visit = visits.begin(); const State& total : totals_) {
           std::vector<Number> terms;
           std::vector<Point> points;
           std::vector<Value> counted;
           for (; terms.size() < term_steps.size(); ++visit) {
-            terms.push_back(out_.evaluate(nest_.term, {visit->point}, crossings_.at(*visit))[0]);
+            terms.push_back(out_.evaluate(nest_.term, {visit->point},
+                                          crossings_.at(visits, visit - visits.begin()))[0]);
             points.push_back(visit->point);
             // An extreme does not mind a term twice.
             if (!needs_order(nest_.reduction.value())) counted.push_back(visit->counts);

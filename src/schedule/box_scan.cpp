@@ -4,79 +4,16 @@
 // on to the next box along the rows. Too few rows to fill the device are cut into pieces: one
 // launch finds their totals, a second scans those, and a third writes. No order depends on timing.
 #include <algorithm>
-#include <bit>
 
 #include "base/settings.hpp"
 #include "schedule/box_tiles.hpp"
-#include "schedule/scanner.hpp"
-#include "schedule/schedules.hpp"
+#include "schedule/scan_lines.hpp"
 
 namespace weft::detail {
 namespace {
 
 using ir::Number;
 using ir::Value;
-
-/// Scans `count` lines with the items of a group. Where there are fewer lines than items, each is
-/// cut into segments.
-class Lines {
- public:
-  /// Goes through the positions `[begin, end)` of a line, and gives the new total.
-  using Walk = std::function<Number(Value line, Value begin, Value end, const Total&, bool writes)>;
-
-  Lines(NestWriter& out, Scanner& scanner, std::int64_t count, std::int64_t length)
-      : out_(out), scanner_(scanner), sums_(out, "sums", scanner.type(), 2L * group_items) {
-    // An odd length puts neighbouring segments in different banks.
-    const std::int64_t part = divide_up(length, std::max<std::int64_t>(group_items / count, 1)) | 1;
-    const std::int64_t segments = divide_up(length, part);
-    const Divisor lines = out.divisor("lines", count);
-    count_ = lines.value;
-    segment_ = out.named("segment", lines.divide(item_));
-    part_ = out.number("part", part);
-    last_ = out.number("last_segment", segments - 1);
-    levels_ = out.number("levels",
-                         std::bit_width(static_cast<std::uint64_t>(std::max(segments - 2, 0L))));
-  }
-
-  Value line() const { return item_ - segment_ * count_; }
-  Value starts_line() const { return ir::equal(segment_, 0); }
-
-  /// `before` counts for the items that start a line. Unless it `writes`, it only calls `keep` with
-  /// the total of each whole line. Beyond `length` lies rubbish, on which no result depends.
-  void scan(Value length, const RunningTotal& before, Value writes, const Walk& walk,
-            const std::function<void(Value, const Number&)>& keep) const {
-    const Value begin = segment_ * part_;
-    const Value end = ir::minimum(begin + part_, length);
-    out_.when(last_ > 0, [&] {
-      out_.when((segment_ < last_) & (begin < end),
-                [&] { sums_.store(item_, walk(line(), begin, end, before.read(), false)); });
-      out_.barrier();
-      out_.loop(0, levels_, 1, [&](Value level) {
-        const Value from = (level & 1) * group_items + item_;
-        const Value distance = 1 << level;
-        const Value reaches = segment_ >= distance;
-        const Number earlier = sums_.load(from - ir::select(reaches, distance * count_, 0));
-        sums_.store(from ^ group_items, scanner_.extended({earlier, reaches}, sums_.load(from)));
-        out_.barrier();
-      });
-      out_.when(segment_ > 0,
-                [&] { before.assign(sums_.load((levels_ & 1) * group_items + item_ - count_)); });
-    });
-    out_.when((segment_ <= last_) & (begin < end) & (writes | ir::equal(segment_, last_)), [&] {
-      out_.loop(line(), count_, group_items, [&](Value own) {
-        const Number total = walk(own, begin, end, before.read(), true);
-        out_.when(ir::equal(segment_, last_), [&] { keep(own, total); });
-      });
-    });
-  }
-
- private:
-  NestWriter& out_;
-  Scanner& scanner_;
-  ir::NumberStore sums_;  ///< of segments, in two halves that take turns
-  Value item_ = out_.as_index(out_.item_index());
-  Value count_, segment_, part_, last_, levels_;
-};
 
 class BoxScan {
  public:
@@ -86,7 +23,7 @@ class BoxScan {
         along_(nest.rank() - 1),
         routes_{route_of(nest, nest.write, nest.rank()),
                 route_of(nest, nest.main_read(), nest.rank())},
-        steps_(std::min(steps_for(nest, 128), 64 / size_of(nest.write.type))),
+        steps_(std::min(steps_for(nest, 128, 16), 64 / size_of(nest.write.type))),
         box_(choose_box()),
         lines_(count_of(box_) / box_[along_]),
         out_(nest, "scan_boxes", group_items, target),
@@ -97,8 +34,7 @@ class BoxScan {
   void schedule(Plan& plan) {
     out_.set_resident_groups(resident_boxes);
     // Cutting costs a second pass, so rows stay whole if they keep most of the device busy.
-    const bool stays_whole =
-        integer_setting("X_WHOLE", 1, 256).value_or(6) * blocks_.count() >= target_.parallel_groups;
+    const bool stays_whole = 6 * blocks_.count() >= target_.parallel_groups;
     const std::int64_t wanted = stays_whole ? 1 : 4L * target_.parallel_groups / blocks_.count();
     const std::int64_t piece =
         std::max(divide_up(turns_.count(), wanted), divide_up(shortest_piece, box_[along_]));
@@ -116,9 +52,7 @@ class BoxScan {
     out_.set(writes, 1);
     out_.add_launch(blocks_.count() * pieces);
     out_.add_to(plan);
-    if (pieces <= 2) return;
-    scan_totals(totals, rows, pieces - 1, plan);
-    std::swap(plan.steps.end()[-1], plan.steps.end()[-2]);
+    insert_scan_of_totals(nest_, totals, rows, pieces - 1, target_, plan);
   }
 
  private:
@@ -199,11 +133,9 @@ class BoxScan {
   Shape choose_box() const {
     const bool crosses_rows = routes_[0].loops[0] != routes_[1].loops[0] &&
                               routes_[0].loops[0] != along_ && routes_[1].loops[0] != along_;
-    const std::int64_t most_lines = std::max<std::int64_t>(
-        crosses_rows
-            ? group_items
-            : std::max(integer_setting("X_NARROW", 1, 256).value_or(128) / routes_[0].bytes, 16),
-        2 * nest_.count(0, nest_.kept) / target_.parallel_groups);
+    const std::int64_t most_lines =
+        std::max<std::int64_t>(crosses_rows ? group_items : std::max(128 / routes_[0].bytes, 16),
+                               2 * nest_.count(0, nest_.kept) / target_.parallel_groups);
     Shape box = unit_box(nest_);
     box[along_] = even_edge(nest_.extents[along_], steps_);
     return grown(box, nest_.extents, routes_, [&](const Shape& it) {
@@ -214,28 +146,6 @@ class BoxScan {
       return lines <= most_lines && (it[along_] == nest_.extents[along_] || lines <= group_items) &&
              std::ranges::all_of(routes_, has_steps);
     });
-  }
-
-  void scan_totals(Slot slot, std::int64_t rows, std::int64_t pieces, Plan& plan) const {
-    NestWriter out(nest_, "scan_totals", group_items, target_);
-    Scanner scanner(nest_, out);
-    const PieceTotals totals(out, scanner.type(), slot, rows);
-    const std::int64_t per_group = divide_up(group_items, pieces);
-    const Lines lines(out, scanner, per_group, pieces);
-    const Value first = out.as_index(out.group_index()) * out.number("lines", per_group);
-    const Value row_count = out.number("rows", rows);
-    const auto walk = [&](Value line, Value begin, Value end, const Total& before, bool keeps) {
-      const RunningTotal total(before);
-      out.loop(begin, ir::select(first + line < row_count, end, begin), 1, [&](Value piece) {
-        total.assign(scanner.extended(total.read(), totals.load(piece, first + line)));
-        if (keeps) totals.store(piece, first + line, total.read().value);
-      });
-      return total.read().value;
-    };
-    lines.scan(out.number("pieces", pieces), RunningTotal(scanner.nothing()),
-               out.constant(Type::b8, true), walk, [](Value /*line*/, const Number& /*total*/) {});
-    out.add_launch(divide_up(rows, per_group));
-    out.add_to(plan);
   }
 
   const Nest& nest_;
@@ -251,21 +161,27 @@ class BoxScan {
   Boxes turns_;   ///< along them
 };
 
+bool needs_boxes(const Nest& nest, const Target& target) {
+  constexpr std::int64_t short_row = 128, line_bytes = 128;
+  const Route write = route_of(nest, nest.write, nest.rank());
+  if (crosses(route_of(nest, nest.main_read(), nest.rank()), write, nest.extents) ||
+      setting("X_BOX"))
+    return true;
+  if (write.loops[0] >= nest.kept) return nest.extents.back() <= short_row;
+  if (nest.extents[write.loops[0]] * write.bytes < line_bytes) return true;
+  // An item can walk each row alone. But with a middling number of rows it would have to cut them,
+  // where boxes keep the device busy with whole ones.
+  const std::int64_t rows = nest.count(0, nest.kept);
+  return rows < std::int64_t{group_items} * target.parallel_groups &&
+         integer_setting("X_MID", 0, 99).value_or(2) * rows * write.bytes >=
+             line_bytes * target.parallel_groups;
+}
+
 }  // namespace
 
 bool schedule_box_scan(const Nest& nest, const Target& target, Plan& plan) {
-  constexpr std::int64_t largest_element = 32, short_row = 128;
-  if (!fills_device(nest, target) || size_of(nest.write.type) > largest_element) return false;
-  // Long rows are better chained, and rows side by side need no local memory if they fill the
-  // device.
-  const Route write = route_of(nest, nest.write, nest.rank());
-  const bool has_better =
-      write.loops[0] < nest.kept
-          ? nest.count(0, nest.kept) >= std::int64_t{group_items} * target.parallel_groups &&
-                nest.extents[write.loops[0]] * write.bytes >= 16
-          : nest.extents.back() > short_row;
-  if (has_better && !crosses(route_of(nest, nest.main_read(), nest.rank()), write, nest.extents) &&
-      !setting("X_BOX"))
+  if (!fills_device(nest, target) || size_of(nest.write.type) > most_line_bytes ||
+      !needs_boxes(nest, target))
     return false;
   BoxScan(nest, target).schedule(plan);
   return true;

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/settings.hpp"
 #include "base/shapes.hpp"
 
 namespace weft::detail {
@@ -114,15 +113,13 @@ void Sweep::visit(const Corner& corner,
   });
 }
 
-int steps_for(const Nest& nest, int bytes) {
+int steps_for(const Nest& nest, int bytes, int most) {
   constexpr int most_cost = 400;
-  constexpr int most_loads = 48;
-  const auto loads = std::max<std::int64_t>(std::ssize(nest.reads), 1);
-  const std::int64_t steps =
+  constexpr std::int64_t most_loads = 48;
+  return power_below(
       std::min<std::int64_t>({bytes / size_of(nest.main_read().type), most_cost / nest.cost(),
-                              most_loads * (setting("X_STEPS") ? 2 : 1) / loads,
-                              integer_setting("X_STEPS", 1, 64).value_or(16)});
-  return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max<std::int64_t>(steps, 1))));
+                              most_loads / std::max<std::int64_t>(std::ssize(nest.reads), 1)}),
+      most);
 }
 
 }  // namespace weft::detail

@@ -5,6 +5,7 @@
 // the end slides back, so loads need no guard, and some points are visited twice.
 #pragma once
 
+#include "base/settings.hpp"
 #include "schedule/box.hpp"
 #include "schedule/nest_writer.hpp"
 
@@ -66,6 +67,7 @@ class Sweep {
   Sweep(NestWriter& out, const Shape& box, const Front& front)
       : Sweep(out, box, front, front.steps(box)) {}
 
+  std::size_t step_count() const { return steps_.size(); }
   /// Runs `body` for the items that have points.
   void visit(const Corner& corner,
              const std::function<void(const std::vector<Visit>&)>& body) const;
@@ -97,6 +99,6 @@ inline bool fills_device(const Nest& nest, const Target& target) {
 #define resident_boxes integer_setting("X_RES", 0, 8).value_or(4)
 
 /// The steps of an item that keep `bytes` in flight, within what a compiler does quickly.
-int steps_for(const Nest& nest, int bytes);
+int steps_for(const Nest& nest, int bytes, int most);
 
 }  // namespace weft::detail

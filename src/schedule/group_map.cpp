@@ -1,7 +1,6 @@
 // Elementwise kernels for GPUs that stream through memory in packs.
 #include <algorithm>
 
-#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "schedule/box_writer.hpp"
 #include "schedule/schedules.hpp"
@@ -51,8 +50,7 @@ bool writes_scraps(const Nest& nest) {
   const std::int64_t run = (has_runs ? nest.extents[inner] : 1) * size_of(nest.write.type);
   const std::int64_t pitch =
       std::abs(nest.write.offset.loops[has_runs ? inner - 1 : inner]) * align_of(nest.write.type);
-  return run <= longest && pitch >= run + sector && (run % sector != 0 || pitch % sector != 0) &&
-         !setting("X_NOFETCH");
+  return run <= longest && pitch >= run + sector && (run % sector != 0 || pitch % sector != 0);
 }
 
 void stream(const Nest& nest, const Target& target, Plan& plan) {

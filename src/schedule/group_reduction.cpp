@@ -36,17 +36,15 @@ class GroupReduction {
     const int width = run_width(nest, nest.main_read(), loop_, one_row);
     (by_columns_ ? result_width_ : term_width_) = by_columns_ ? std::min(width, 4) : width;
     // More than 32 terms at once would not fit in an AMD GPU's registers.
-    batch_ = power_below(400 / (width * nest.cost()), std::min(32 / width, 4));
+    batch_ = power_below(integer_setting("X_BATCH", 1, 9999).value_or(400) / (width * nest.cost()),
+                         std::min(32 / width, 4));
   }
 
   void schedule(Plan& plan) {
     const int team = first_team();
     const std::int64_t sweep = std::int64_t{team} * term_width_ * batch_;
     const std::int64_t wanted =
-        split_count(nest_, blocks(team),
-                    (nest_.outputs.empty() ? 2 : integer_setting("X_SIDE", 1, 64).value_or(8)) *
-                        std::int64_t{target_.parallel_groups},
-                    4 * sweep);
+        split_count(nest_, blocks(team), 2 * std::int64_t{target_.parallel_groups}, 4 * sweep);
     const std::int64_t piece = divide_up(divide_up(terms_, wanted), sweep) * sweep;
     const std::int64_t splits = divide_up(terms_, piece);
 

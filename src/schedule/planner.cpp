@@ -2,7 +2,6 @@
 #include "schedule/planner.hpp"
 
 #include "base/layout.hpp"
-#include "base/settings.hpp"
 #include "schedule/algebra.hpp"
 #include "schedule/fourier.hpp"
 #include "schedule/fusion.hpp"
@@ -132,7 +131,7 @@ void Planner::schedule(Nest nest) {
   }
   simplify(nest);
   const bool groups = target_.has_groups();
-  nest.backward = groups && backward_ && !setting("X_FORWARD");
+  nest.backward = groups && backward_;
   if (nest.count(0, nest.rank()) > 1) backward_ = !backward_;
   const std::size_t first = plan.steps.size();
   if (nest.scan) schedule_scan(nest, target_, plan);

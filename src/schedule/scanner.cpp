@@ -1,6 +1,8 @@
 // The arithmetic of scans, and the choice of a schedule.
 #include "schedule/scanner.hpp"
 
+#include <algorithm>
+
 #include "schedule/schedules.hpp"
 
 namespace weft::detail {
@@ -79,29 +81,38 @@ void PieceTotals::store(Value piece, Value row, const Number& total) const {
     out_.store(totals_, (piece * rows_ + row) * parts.size() + i, parts[i]);
 }
 
+// Cutting costs a second pass, so rows stay whole if they alone come near `wanted`.
+std::int64_t piece_length(const Nest& nest, std::int64_t workers, std::int64_t wanted,
+                          std::int64_t shortest) {
+  constexpr std::int64_t most_pieces = 1024;
+  const std::int64_t pieces = 4 * workers >= wanted ? 1 : std::min(wanted / workers, most_pieces);
+  return divide_up(divide_up(nest.extents.back(), pieces), shortest) * shortest;
+}
+
 Pieces::Pieces(const Nest& nest, NestWriter& out, Scanner& scanner, std::int64_t length, Plan& plan)
     : out_(out),
       scanner_(scanner),
       count_(divide_up(nest.extents.back(), length)),
+      // In one piece the kernel never touches them, and any address will do.
+      slot_(count_ > 1 ? plan.add_temporary((count_ - 1) * nest.count(0, nest.kept) *
+                                            size_of(scanner.type()))
+                       : nest.write.slot),
       launch_(out.number("launch", 0, Type::i32)),
       length_(out.number("piece", length)),
       terms_(out.number("terms", nest.extents.back())),
-      // In one piece the kernel never touches them, and any address will do.
-      totals_(out, scanner.type(),
-              count_ > 1 ? plan.add_temporary((count_ - 1) * nest.count(0, nest.kept) *
-                                              size_of(scanner.type()))
-                         : nest.write.slot,
-              nest.count(0, nest.kept)) {}
+      totals_(out, scanner.type(), slot_, nest.count(0, nest.kept)) {}
 
 void Pieces::write(std::int64_t blocks, const ir::Builder::LoopBody& merge,
                    const ir::Builder::LoopBody& sweep) {
   const Value group = out_.as_index(out_.group_index());
-  const Value block_count = out_.number("blocks", blocks);
-  piece_ = out_.named("piece", group / block_count);
-  const Value block = group - piece_ * block_count;
-  out_.when(
-      ir::equal(launch_, 1), [&] { merge(block); }, [&] { sweep(block); });
-  const std::int64_t pieces[] = {count_ - 1, count_ > 2 ? 1 : 0, count_};
+  const Divisor block_count = out_.divisor("blocks", blocks);
+  piece_ = out_.named("piece", block_count.divide(group));
+  const Value block = group - piece_ * block_count.value;
+  if (merge)
+    out_.when(
+        ir::equal(launch_, 1), [&] { merge(block); }, [&] { sweep(block); });
+  else sweep(block);
+  const std::int64_t pieces[] = {count_ - 1, merge && count_ > 2 ? 1 : 0, count_};
   for (int launch = 0; launch < 3; ++launch) {
     out_.set(launch_, launch);
     if (pieces[launch] > 0) out_.add_launch(blocks * pieces[launch]);

@@ -72,6 +72,10 @@ class PieceTotals {
   ir::Value totals_;
 };
 
+/// For `workers` that could each take whole rows, where the device has room for `wanted`.
+std::int64_t piece_length(const Nest& nest, std::int64_t workers, std::int64_t wanted,
+                          std::int64_t shortest);
+
 /// Scans each row in pieces, by three launches of one kernel: for the total of each piece, for the
 /// running totals of those, and for the results. In one piece the last is enough.
 class Pieces {
@@ -80,10 +84,12 @@ class Pieces {
   Pieces(const Nest& nest, NestWriter& out, Scanner& scanner, std::int64_t length, Plan& plan);
 
   /// Writes the kernel: `merge` calls `merge_row` for the rows of a block, and `sweep` goes through
-  /// a piece of them. Adds the launches.
+  /// a piece of them. Adds the launches, but for the second if there is no `merge`.
   void write(std::int64_t blocks, const ir::Builder::LoopBody& merge,
              const ir::Builder::LoopBody& sweep);
   void merge_row(ir::Value row);
+  std::int64_t count() const { return count_; }
+  Slot slot() const { return slot_; }
 
   // For `sweep`.
   ir::Value begin() const { return piece_ * length_; }
@@ -98,6 +104,7 @@ class Pieces {
   NestWriter& out_;
   Scanner& scanner_;
   std::int64_t count_;
+  Slot slot_;
   ir::Value launch_;
   ir::Value length_;
   ir::Value terms_;

@@ -1,5 +1,5 @@
-// Scans in which one item or lane walks along a piece of a row: all of the CPU's, and a GPU's where
-// neighbours in memory belong to different rows. The pieces depend on the shape alone.
+// Scans for the CPU: a lane, or a whole task, walks along a piece of a row. The pieces depend on
+// the shape alone.
 #include <algorithm>
 
 #include "schedule/scanner.hpp"
@@ -10,14 +10,6 @@ namespace {
 
 using ir::Number;
 using ir::Value;
-
-/// Cutting costs a second pass, so rows stay whole if they alone come near `wanted`.
-std::int64_t piece_length(const Nest& nest, std::int64_t workers, std::int64_t wanted,
-                          std::int64_t shortest) {
-  constexpr std::int64_t most_pieces = 512;  // one worker merges them
-  const std::int64_t pieces = 4 * workers >= wanted ? 1 : std::min(wanted / workers, most_pieces);
-  return divide_up(divide_up(nest.extents.back(), pieces), shortest) * shortest;
-}
 
 /// Each vector lane keeps the total of one row.
 void scan_host_columns(const Nest& nest, const Target& target, Plan& plan) {
@@ -153,52 +145,6 @@ void schedule_host_scan(const Nest& nest, const Target& target, Plan& plan) {
   const bool runs_across = nest.fastest_loop(nest.write).value_or(nest.kept) < nest.kept &&
                            nest.extents[nest.kept - 1] >= 4;
   (runs_across ? scan_host_columns : scan_host_rows)(nest, target, plan);
-}
-
-void schedule_column_scan(const Nest& nest, const Target& target, Plan& plan) {
-  const std::int64_t rows = nest.count(0, nest.kept);
-  const int batch = size_of(nest.write.type) <= 16 && nest.cost() <= 50
-                        ? power_below(2 * nest.extents.back() - 1, 8)
-                        : 1;
-  NestWriter out(nest, "scan_columns", group_items, target);
-  Scanner scanner(nest, out);
-  Pieces pieces(nest, out, scanner,
-                piece_length(nest, rows, std::int64_t{group_items} * target.parallel_groups, 64),
-                plan);
-
-  const Value row_count = out.number("rows", rows);
-  const auto with_row = [&](Value block, const ir::Builder::LoopBody& visit) {
-    const Value row = out.named("row", block * group_items + out.as_index(out.item_index()));
-    out.when(row < row_count, [&] { visit(row); });
-  };
-  const auto sweep_row = [&](Value row) {
-    Run run{out.origin()};
-    out.unravel(row, 0, nest.kept, run.first);
-    const RunningTotal total({pieces.total_before(row), pieces.has_total_before()});
-    // A batch is loaded before any of it is stored. Only the last piece, whose total nothing needs,
-    // ends within a batch.
-    out.loop(pieces.begin(), pieces.end(), batch, [&](Value first) {
-      std::vector<Number> terms(batch);
-      for (int i = 0; i < batch; ++i) {
-        run.first.back() = ir::minimum(first + i, pieces.end() - 1);
-        terms[i] = out.evaluate(nest.term, run)[0];
-      }
-      for (int i = 0; i < batch; ++i) {
-        const auto after = scanner.step(total.read(), terms[i], ir::equal(first + i, 0));
-        total.assign(after.first);
-        run.first.back() = first + i;
-        out.when(pieces.is_last_launch() & (first + i < pieces.end()), [&] {
-          out.write(run, {&after.second, 1});
-        });
-      }
-    });
-    out.when(!pieces.is_last_launch(), [&] { pieces.keep(row, total.read().value); });
-  };
-  pieces.write(
-      divide_up(rows, group_items),
-      [&](Value block) { with_row(block, [&](Value row) { pieces.merge_row(row); }); },
-      [&](Value block) { with_row(block, sweep_row); });
-  out.add_to(plan);
 }
 
 }  // namespace weft::detail
