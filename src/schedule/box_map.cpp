@@ -66,12 +66,12 @@ bool schedule_box_map(const Nest& nest, const Target& target, Plan& plan) {
   boxes.locate(out.group_number(nest.backward), corner);
 
   const Sweep writing(out, box, Front(box, crossings.routes()[0].loops, group_items));
-  crossings.fill(out, box, corner, steps, writing);
+  crossings.fill(out, box, corner, steps);
   writing.visit(corner, [&](const std::vector<Visit>& visits) {
     // All loads come before any store, which might alias them.
     std::vector<NestWriter::Values> values(visits.size());
     for (std::size_t i = 0; i < visits.size(); ++i)
-      values[i] = out.evaluate_outputs({visits[i].point}, crossings.at(visits, i));
+      values[i] = out.evaluate_outputs({visits[i].point}, crossings.at(visits[i]));
     out.locate_outputs(visits[0].point);
     for (std::size_t i = 0; i < visits.size(); ++i)
       out.when(visits[i].counts, [&] { out.write_outputs({visits[i].point}, values[i]); });

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/settings.hpp"
 #include "schedule/box_tiles.hpp"
 #include "schedule/reducer.hpp"
 #include "schedule/schedules.hpp"
@@ -26,8 +25,9 @@ Front team_for(const Nest& nest, const Route& read, const Target& target) {
   const std::int64_t terms = nest.count(nest.kept, nest.rank());
   const std::int64_t to_fill = std::min(
       terms / 16, divide_up(2L * group_items * target.parallel_groups, nest.count(0, nest.kept)));
-  const std::int64_t to_coalesce = std::max(
-      {to_fill, terms / 32, std::min<std::int64_t>({terms * read.bytes / 32, terms / 2, 16})});
+  const std::int64_t to_coalesce =
+      std::max({to_fill, terms / 32,
+                std::min<std::int64_t>({terms * std::max(read.bytes, 4) / 32, terms / 2, 16})});
   Front team(nest.extents, {}, 1);
   std::int64_t results = 1;  // that lie between neighbours along the loop
   for (const std::int64_t loop : read.loops) {
@@ -38,8 +38,10 @@ Front team_for(const Nest& nest, const Route& read, const Target& target) {
       continue;
     }
     const bool fills_lines = results >= 8 && results * members * read.bytes >= line_bytes;
+    const std::int64_t wanted = fills_lines ? to_fill : to_coalesce, most = group_items / results;
+    // Above a third of the group, another team would hardly fit beside it.
     const std::int64_t room = std::max<std::int64_t>(
-        std::min(fills_lines ? to_fill : to_coalesce, group_items / results) / members, 1);
+        (results > 1 && 3 * wanted > most ? most : std::min(wanted, most)) / members, 1);
     team.order.push_back(loop);
     team.spans[loop] =
         extent <= room
@@ -116,7 +118,7 @@ class BoxReduction {
         reducer_(nest, out_) {}
 
   void schedule(Plan& plan) {
-    out_.set_resident_groups(integer_setting("X_RRES", 0, 8).value_or(4));
+    out_.set_resident_groups(resident_boxes + 1);
     const Shape& box = sharing_.box;
     const Boxes blocks(out_, box, box_order(box, nest_.extents, sharing_.routes));
     const Boxes turns(out_, box, team_.order);
@@ -166,15 +168,14 @@ class BoxReduction {
     const Sweep sweep(out_, sharing_.box, sharing_.front, steps);
     out_.loop(begin, end, 1, [&](Value turn) {
       turns.locate(turn, corner);
-      crossings_.fill(out_, sharing_.box, corner, sharing_.steps, sweep);
+      crossings_.fill(out_, sharing_.box, corner, sharing_.steps);
       sweep.visit(corner, [&](const std::vector<Visit>& visits) {
         for (auto visit = visits.begin(); const State& total : totals_) {
           std::vector<Number> terms;
           std::vector<Point> points;
           std::vector<Value> counted;
           for (; terms.size() < term_steps.size(); ++visit) {
-            terms.push_back(out_.evaluate(nest_.term, {visit->point},
-                                          crossings_.at(visits, visit - visits.begin()))[0]);
+            terms.push_back(out_.evaluate(nest_.term, {visit->point}, crossings_.at(*visit))[0]);
             points.push_back(visit->point);
             // An extreme does not mind a term twice.
             if (!needs_order(nest_.reduction.value())) counted.push_back(visit->counts);
@@ -266,7 +267,7 @@ bool schedule_box_reduction(const Nest& nest, const Target& target, Plan& plan) 
   const std::int64_t bytes =
       run_width(nest, read, loop, loop == nest.kept && loop + 1 == nest.rank()) *
       nest.stride_along(read, loop).value_or(1) * align_of(read.type);
-  if (crossings.empty() && bytes > 2 && !setting("X_BOX")) return false;
+  if (crossings.empty() && bytes > 2) return false;
   BoxReduction(nest, std::move(crossings), target).schedule(plan);
   return true;
 }

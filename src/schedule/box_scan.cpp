@@ -5,7 +5,6 @@
 // launch finds their totals, a second scans those, and a third writes. No order depends on timing.
 #include <algorithm>
 
-#include "base/settings.hpp"
 #include "schedule/box_tiles.hpp"
 #include "schedule/scan_lines.hpp"
 
@@ -164,17 +163,14 @@ class BoxScan {
 bool needs_boxes(const Nest& nest, const Target& target) {
   constexpr std::int64_t short_row = 128, line_bytes = 128;
   const Route write = route_of(nest, nest.write, nest.rank());
-  if (crosses(route_of(nest, nest.main_read(), nest.rank()), write, nest.extents) ||
-      setting("X_BOX"))
-    return true;
+  if (crosses(route_of(nest, nest.main_read(), nest.rank()), write, nest.extents)) return true;
   if (write.loops[0] >= nest.kept) return nest.extents.back() <= short_row;
   if (nest.extents[write.loops[0]] * write.bytes < line_bytes) return true;
   // An item can walk each row alone. But with a middling number of rows it would have to cut them,
   // where boxes keep the device busy with whole ones.
   const std::int64_t rows = nest.count(0, nest.kept);
   return rows < std::int64_t{group_items} * target.parallel_groups &&
-         integer_setting("X_MID", 0, 99).value_or(2) * rows * write.bytes >=
-             line_bytes * target.parallel_groups;
+         2 * rows * write.bytes >= line_bytes * target.parallel_groups;
 }
 
 }  // namespace

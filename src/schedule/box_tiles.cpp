@@ -3,14 +3,12 @@
 
 #include <algorithm>
 
-#include "base/settings.hpp"
 #include "schedule/schedules.hpp"
 
 namespace weft::detail {
 namespace {
 
 constexpr int most_routes = 4;
-constexpr std::size_t most_early_words = 16;
 constexpr int most_tile_bytes = 24 << 10;
 
 }  // namespace
@@ -62,29 +60,7 @@ Shape Crossings::box(int steps, int favour, const std::function<bool(const Shape
   });
 }
 
-void Crossings::load_early(NestWriter& out, const Corner& corner, const Sweep& lead) {
-  std::size_t words = 0;
-  for (std::size_t i = 0; i < nest_.program.size(); ++i) {
-    const Statement& load = nest_.program[i];
-    if (load.form != Statement::Form::load || loads_.contains(i) || !load.operands.empty())
-      continue;
-    words += lead.step_count() * std::max(ir::parts_of(load.type), size_of(load.type) / 4);
-    if (words > most_early_words || setting("X_LATE")) break;
-    while (early_[i].size() < lead.step_count())
-      early_[i].emplace_back("early", ir::zero_of(out, load.type));
-  }
-  lead.visit(corner, [&](const std::vector<Visit>& visits) {
-    for (const auto& [statement, values] : early_) {
-      for (std::size_t i = 0; i < visits.size(); ++i)
-        values[i].assign(out.evaluate(statement, {visits[i].point})[0]);
-    }
-  });
-}
-
-void Crossings::fill(NestWriter& out, const Shape& box, const Corner& corner, int steps,
-                     const Sweep& lead) {
-  if (empty()) return;
-  load_early(out, corner, lead);
+void Crossings::fill(NestWriter& out, const Shape& box, const Corner& corner, int steps) {
   for (std::size_t route = 1; route < routes_.size(); ++route) {
     const std::array fronts{Front(box, routes_[0].loops, group_items),
                             Front(box, routes_[route].loops, group_items)};
@@ -98,13 +74,12 @@ void Crossings::fill(NestWriter& out, const Shape& box, const Corner& corner, in
       }
     });
   }
-  out.barrier();
+  if (!empty()) out.barrier();
 }
 
-NestWriter::Given Crossings::at(const std::vector<Visit>& visits, std::size_t number) const {
+NestWriter::Given Crossings::at(const Visit& visit) const {
   NestWriter::Given given;
-  for (const auto& [statement, tile] : tiles_) given[statement] = tile.load(visits[number]);
-  for (const auto& [statement, values] : early_) given[statement] = values[number].read();
+  for (const auto& [statement, tile] : tiles_) given[statement] = tile.load(visit);
   return given;
 }
 

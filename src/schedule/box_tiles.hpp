@@ -36,20 +36,15 @@ class Crossings {
   /// times the length of the others.
   Shape box(int steps, int favour, const std::function<bool(const Shape&)>& fits) const;
 
-  /// Also starts the other loads of the `lead`'s points, so that all are on their way together.
-  /// Ends with a barrier. Does nothing if there are no tiles.
-  void fill(NestWriter& out, const Shape& box, const Corner& corner, int steps, const Sweep& lead);
-  /// What is loaded, for one of the lead's visits.
-  NestWriter::Given at(const std::vector<Visit>& visits, std::size_t number) const;
+  /// Ends with a barrier, if there are any.
+  void fill(NestWriter& out, const Shape& box, const Corner& corner, int steps);
+  NestWriter::Given at(const Visit& visit) const;
 
  private:
-  void load_early(NestWriter& out, const Corner& corner, const Sweep& lead);
-
   const Nest& nest_;
   std::vector<Route> routes_;
   std::map<std::size_t, std::size_t> loads_;  ///< the route of each statement
   std::map<std::size_t, Tile> tiles_;
-  std::map<std::size_t, std::vector<ir::NumberStore>> early_;  ///< by statement, for each visit
   int point_bytes_ = 0;
 };
 

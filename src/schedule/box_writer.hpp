@@ -5,7 +5,6 @@
 // the end slides back, so loads need no guard, and some points are visited twice.
 #pragma once
 
-#include "base/settings.hpp"
 #include "schedule/box.hpp"
 #include "schedule/nest_writer.hpp"
 
@@ -67,7 +66,6 @@ class Sweep {
   Sweep(NestWriter& out, const Shape& box, const Front& front)
       : Sweep(out, box, front, front.steps(box)) {}
 
-  std::size_t step_count() const { return steps_.size(); }
   /// Runs `body` for the items that have points.
   void visit(const Corner& corner,
              const std::function<void(const std::vector<Visit>&)>& body) const;
@@ -96,7 +94,7 @@ inline bool fills_device(const Nest& nest, const Target& target) {
 
 /// Left to itself, NVIDIA's compiler saves registers by waiting for some loads before it starts
 /// others.
-#define resident_boxes integer_setting("X_RES", 0, 8).value_or(4)
+inline constexpr int resident_boxes = 4;
 
 /// The steps of an item that keep `bytes` in flight, within what a compiler does quickly.
 int steps_for(const Nest& nest, int bytes, int most);

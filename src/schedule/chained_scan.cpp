@@ -21,7 +21,7 @@ constexpr int item_bytes = 128;  // of a tile
 
 int terms_per_item(Type type) {
   return static_cast<int>(
-      std::bit_floor(static_cast<unsigned>(std::min(item_bytes / size_of(type), 32))));
+      std::bit_floor(static_cast<unsigned>(std::min(item_bytes / size_of(type), 64))));
 }
 
 /// Totals in device memory. Each word holds 32 bits and a flag, so no order between words matters.
@@ -153,7 +153,7 @@ class ChainedScan {
   }
 
   /// So that an item's run, and a subgroup's packs, both lie in different banks.
-  static Value padded(Value position) { return position + (position >> 5); }
+  Value padded(Value position) const { return position + (position >> (run_ > 32 ? 6 : 5)); }
   Value place_of(Value position) const { return position - row_.divide(position) * row_.value; }
 
   // Tiles are handed out in the order in which groups start, so a group waits only for running

@@ -23,14 +23,11 @@ void schedule_column_scan(const Nest& nest, const Target& target, Plan& plan) {
                 plan);
 
   const Value row_count = out.number("rows", rows);
-  const auto with_rows = [&](Value block,
-                             const std::function<void(const std::vector<Value>&)>& visit) {
+  const std::int64_t blocks = divide_up(rows, height);
+  const Value spacing = out.number("spacing", blocks);
+  const auto sweep = [&](Value block) {
     std::vector<Value> own(height);
-    for (int i = 0; i < height; ++i)
-      own[i] = (block * height + i) * group_items + out.as_index(out.item_index());
-    out.when(own[0] < row_count, [&] { visit(own); });
-  };
-  const auto sweep = [&](const std::vector<Value>& own) {
+    for (int i = 0; i < height; ++i) own[i] = block + spacing * i;
     std::vector<Point> starts(height, out.zero());
     std::vector<RunningTotal> totals;
     totals.reserve(height);
@@ -68,12 +65,8 @@ void schedule_column_scan(const Nest& nest, const Target& target, Plan& plan) {
     out.when(!pieces.is_last_launch(), [&] { pieces.keep(own[0], totals[0].read().value); });
   };
   const bool groups_merge = size_of(scanner.type()) <= most_line_bytes;
-  const auto merge = [&](Value block) {
-    with_rows(block, [&](const std::vector<Value>& own) { pieces.merge_row(own[0]); });
-  };
-  pieces.write(divide_up(rows, std::int64_t{group_items} * height),
-               groups_merge ? ir::Builder::LoopBody() : merge,
-               [&](Value block) { with_rows(block, sweep); });
+  const ir::Builder::LoopBody merge = [&](Value row) { pieces.merge_row(row); };
+  pieces.write(blocks, groups_merge ? nullptr : merge, sweep);
   out.add_to(plan);
   if (groups_merge)
     insert_scan_of_totals(nest, pieces.slot(), rows, pieces.count() - 1, target, plan);

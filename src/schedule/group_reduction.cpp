@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/settings.hpp"
 #include "schedule/reducer.hpp"
 #include "schedule/schedules.hpp"
 
@@ -36,7 +35,7 @@ class GroupReduction {
     const int width = run_width(nest, nest.main_read(), loop_, one_row);
     (by_columns_ ? result_width_ : term_width_) = by_columns_ ? std::min(width, 4) : width;
     // More than 32 terms at once would not fit in an AMD GPU's registers.
-    batch_ = power_below(integer_setting("X_BATCH", 1, 9999).value_or(400) / (width * nest.cost()),
+    batch_ = power_below((nest.outputs.empty() ? 400 : 800) / (width * nest.cost()),
                          std::min(32 / width, 4));
   }
 

@@ -84,7 +84,7 @@ void PieceTotals::store(Value piece, Value row, const Number& total) const {
 // Cutting costs a second pass, so rows stay whole if they alone come near `wanted`.
 std::int64_t piece_length(const Nest& nest, std::int64_t workers, std::int64_t wanted,
                           std::int64_t shortest) {
-  constexpr std::int64_t most_pieces = 1024;
+  constexpr std::int64_t most_pieces = 2048;
   const std::int64_t pieces = 4 * workers >= wanted ? 1 : std::min(wanted / workers, most_pieces);
   return divide_up(divide_up(nest.extents.back(), pieces), shortest) * shortest;
 }
@@ -104,18 +104,22 @@ Pieces::Pieces(const Nest& nest, NestWriter& out, Scanner& scanner, std::int64_t
 
 void Pieces::write(std::int64_t blocks, const ir::Builder::LoopBody& merge,
                    const ir::Builder::LoopBody& sweep) {
-  const Value group = out_.as_index(out_.group_index());
+  const int items = out_.kernel().group_size;
+  const Value worker = out_.as_index(out_.group_index()) * items + out_.as_index(out_.item_index());
+  const Value workers = out_.number("workers", 0);
   const Divisor block_count = out_.divisor("blocks", blocks);
-  piece_ = out_.named("piece", block_count.divide(group));
-  const Value block = group - piece_ * block_count.value;
-  if (merge)
+  piece_ = out_.named("piece", block_count.divide(worker));
+  const Value block = worker - piece_ * block_count.value;
+  out_.when(worker < workers, [&] {
+    if (!merge) return sweep(block);
     out_.when(
         ir::equal(launch_, 1), [&] { merge(block); }, [&] { sweep(block); });
-  else sweep(block);
+  });
   const std::int64_t pieces[] = {count_ - 1, merge && count_ > 2 ? 1 : 0, count_};
   for (int launch = 0; launch < 3; ++launch) {
     out_.set(launch_, launch);
-    if (pieces[launch] > 0) out_.add_launch(blocks * pieces[launch]);
+    out_.set(workers, blocks * pieces[launch]);
+    if (pieces[launch] > 0) out_.add_launch(divide_up(blocks * pieces[launch], items));
   }
 }
 

@@ -84,7 +84,8 @@ class Pieces {
   Pieces(const Nest& nest, NestWriter& out, Scanner& scanner, std::int64_t length, Plan& plan);
 
   /// Writes the kernel: `merge` calls `merge_row` for the rows of a block, and `sweep` goes through
-  /// a piece of them. Adds the launches, but for the second if there is no `merge`.
+  /// a piece of them. Each item takes one block. Adds the launches, but for the second if there is
+  /// no `merge`.
   void write(std::int64_t blocks, const ir::Builder::LoopBody& merge,
              const ir::Builder::LoopBody& sweep);
   void merge_row(ir::Value row);

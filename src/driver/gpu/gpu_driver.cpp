@@ -20,7 +20,7 @@ class GpuDriver final : public Driver {
     api.check(api.device_memory(&total, device_), "measure the memory");
     info_ = {name.data(), gpu_target(api.architecture(device_)), total};
     gpu_.current = api.open(device_);
-    starts_early_ = api.starts_early(device_) && !getenv("X_NOPDL");
+    starts_early_ = api.starts_early(device_);
   }
 
   const DeviceInfo& info() const override { return info_; }
