@@ -171,10 +171,13 @@ void check_all(const std::vector<Case>& cases) {
   for (std::future<void>& worker : workers) worker.get();
 }
 
-/// The median of three batches of twenty, after a warm-up.
+/// The median of three batches, after a warm-up.
 double bytes_per_second(double bytes, const std::function<void()>& call) {
   seconds_for(call, 1);
-  std::array times{seconds_for(call, 20), seconds_for(call, 20), seconds_for(call, 20)};
+  constexpr double batch_seconds = 0.01;
+  const auto count =
+      static_cast<Index>(std::clamp(batch_seconds / seconds_for(call, 1), 1.0, 20.0));
+  std::array times{seconds_for(call, count), seconds_for(call, count), seconds_for(call, count)};
   std::ranges::sort(times);
   return bytes / times[1];
 }

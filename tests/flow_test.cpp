@@ -59,8 +59,9 @@ TEST(Flow, ATraceHoldsALoopsBodyOnce) {
     repeat_n(
         1000000, [](Array<float>& y) { y = sin(y); }, x);
   };
+  // The plan takes two turns at a time.
   EXPECT_THAT(explain(f, ones<float>({8})),
-              testing::HasSubstr("  repeat 1000000 times:\n    1 kernel, 64 B moved"));
+              testing::HasSubstr("  repeat 500000 times:\n    1 kernel, 64 B moved"));
 }
 
 TEST(TraceErrors, ReadingAValue) {

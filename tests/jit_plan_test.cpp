@@ -55,16 +55,62 @@ TEST(JitPlan, SiblingsShareAKernelAndWhatTheyHaveInCommon) {
   EXPECT_EQ(c.to_vector(), (x / 3).to_vector());
 }
 
-TEST(JitPlan, AStencilsInputIsComputedOnce) {
+TEST(JitPlan, AStencilsInputIsComputedAgainOnlyWhileThatIsCheap) {
   const auto smooth = [](Array<float> u) {
     for (int step = 0; step < 12; ++step) u = (roll(u, 1, 0) + u + roll(u, -1, 0)) / 3;
     return u;
   };
   const Array<float> u = sin(counted<float>({1024, 64}));
   // Two buffers serve all the steps.
-  EXPECT_THAT(explain(smooth, u),
-              StartsWith("12 kernels, 6.0 MiB moved, 512.0 KiB of temporaries"));
+  const std::string plan = explain(smooth, u);
+  EXPECT_THAT(plan, HasSubstr("moved, 512.0 KiB of temporaries"));
+  EXPECT_THAT(std::stoi(plan), default_device().is_cpu()
+                                   ? testing::Matcher<int>(12)
+                                   : testing::AllOf(testing::Ge(3), testing::Le(6)));
   EXPECT_EQ(jit(smooth)(u).to_vector(), smooth(u).to_vector());
+}
+
+TEST(JitPlan, ALoopOfStencilsCopiesNoState) {
+  constexpr int size = 101, turns = 17;
+  const auto spread = [](Array<int>& state) {
+    repeat_n(
+        turns,
+        [](Array<int>& u) {
+          u = (pad(u(range(1, none)), {{0, 1}}) + 3 * u) % 1009;
+        },
+        state);
+  };
+  std::vector<int> expected = listed(size, [](int i) { return i; });
+  for (int turn = 0; turn < turns; ++turn) {
+    for (int i = 0; i < size; ++i)
+      expected[i] = ((i + 1 < size ? expected[i + 1] : 0) + 3 * expected[i]) % 1009;
+  }
+  Array<int> u = counted<int>({size});
+  EXPECT_THAT(explain(spread, u), HasSubstr("repeat 8 times:\n    2 kernels,"));
+  jit(spread)(u);
+  EXPECT_EQ(u.to_vector(), expected);
+}
+
+TEST(JitPlan, AWholeReductionWritesWhatItSums) {
+  using Int = std::int64_t;
+  constexpr Int size = 40003;
+  const auto step = [](Array<Int>& x, Array<Int>& r, Array<Int>& p) {
+    x += 2 * p;
+    r -= 1;
+    p = r + sum(r) % 5 * p;
+  };
+  Array<Int> x = counted<Int>({size}), r = 2 * x, p = x + 1;
+  // The update of x waits for that of p, which reads p anyway.
+  if (!default_device().is_cpu()) {
+    EXPECT_THAT(explain(step, x, r, p),
+                testing::ContainsRegex("subtract, sum; reads 625.0 KiB, writes 312.5 KiB\n.*reads "
+                                       "937.6 KiB, writes 625.1 KiB\n$"));
+  }
+  jit(step)(x, r, p);
+  EXPECT_EQ(x.to_vector(), listed(size, [](Int i) { return 3 * i + 2; }));
+  EXPECT_EQ(r.to_vector(), listed(size, [](Int i) { return 2 * i - 1; }));
+  EXPECT_EQ(p.to_vector(),
+            listed(size, [](Int i) { return 2 * i - 1 + size * (size - 2) % 5 * (i + 1); }));
 }
 
 TEST(JitPlan, ArgumentsAreUpdatedInPlaceWhereThatIsSafe) {
