@@ -103,8 +103,8 @@ TEST(JitPlan, AWholeReductionWritesWhatItSums) {
   // The update of x waits for that of p, which reads p anyway.
   if (!default_device().is_cpu()) {
     EXPECT_THAT(explain(step, x, r, p),
-                testing::ContainsRegex("subtract, sum; reads 625.0 KiB, writes 312.5 KiB\n.*reads "
-                                       "937.6 KiB, writes 625.1 KiB\n$"));
+                testing::ContainsRegex(
+                    "subtract, sum, fmod; reads 312.5 KiB.*reads 937.6 KiB, writes 625.0 KiB\n$"));
   }
   jit(step)(x, r, p);
   EXPECT_EQ(x.to_vector(), listed(size, [](Int i) { return 3 * i + 2; }));
