@@ -10,7 +10,14 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-MODULES = {"numpy": "numpy", "cupy": "cupy", "torch": "torch", "inductor": "torch", "jax": "jax"}
+MODULES = {
+    "numpy": "numpy",
+    "cupy": "cupy",
+    "torch": "torch",
+    "inductor": "torch",
+    "graphs": "torch",
+    "jax": "jax",
+}
 Times = dict[tuple[str, str], float | None]
 """Microseconds by workload and side, or None for a failure."""
 
@@ -67,9 +74,11 @@ class Machine:
         return " ".join(self.lines("weft_bench", "--list", *options)).split()
 
     def installed_peers(self) -> list[str]:
-        unfit = "cupy" if self.cpu else "numpy"
+        unfit = ["cupy", "graphs"] if self.cpu else ["numpy"]
         return [
-            p for p, module in MODULES.items() if p != unfit and importlib.util.find_spec(module)
+            p
+            for p, module in MODULES.items()
+            if p not in unfit and importlib.util.find_spec(module)
         ]
 
     def description(self, peers: list[str]) -> dict[str, str]:

@@ -13,6 +13,20 @@ Call: TypeAlias = Callable[[], Any]
 Setup: TypeAlias = Callable[[], Call | None]
 
 
+def in_cuda_graphs(f: Callable[..., Any]) -> Callable[..., Any]:
+    """The next replay overwrites a graph's results, so they are copied."""
+    import torch
+
+    compiled = torch.compile(f, dynamic=False, mode="reduce-overhead")
+
+    def call(*args: Array) -> Array:
+        torch.compiler.cudagraph_mark_step_begin()
+        out = compiled(*args)
+        return tuple(a.clone() for a in out) if isinstance(out, tuple) else out.clone()
+
+    return call
+
+
 class Peer:
     """One library behind the few calls that the workloads need."""
 
@@ -49,7 +63,9 @@ class Peer:
                 self.sync = lambda out: torch.cuda.synchronize()
             if name == "inductor":
                 self.compile = lambda f: torch.compile(f, dynamic=False)
-        self.torch = name in ("torch", "inductor")
+            if name == "graphs":
+                self.compile = in_cuda_graphs
+        self.torch = name in ("torch", "inductor", "graphs")
         self.noise = np.random.default_rng(1).standard_normal(2**22 + 1, dtype=np.float32)
 
     def host(self, *shape: int, dtype: type = np.float32) -> Array:

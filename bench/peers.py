@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times the peers on the benchmark's workloads. Prints `workload peer microseconds` rows.
 
-    peers.py [--cpu] [--peers cupy,torch,inductor,jax] [--only triad,softmax]
+    peers.py [--cpu] [--peers cupy,torch,inductor,graphs,jax] [--only triad,softmax]
 
 Each peer runs in a process of its own, with empty compile caches. A figure is the median of five
 batches of calls, wall clock, with one synchronisation a batch, after a warm-up. A workload that
@@ -22,6 +22,9 @@ from functools import partial
 import numpy as np
 import programs
 from peer import Array, Call, Peer, Setup, measure
+
+# The rows on which PyTorch may gain by CUDA graphs.
+LAUNCH_BOUND = ["small_step", "denoise_small", "turbulence_small"]
 
 
 def workloads(p: Peer) -> dict[str, Setup]:
@@ -190,6 +193,8 @@ def first_call(p: Peer) -> float:
 
 def print_time(p: Peer, name: str, table: dict[str, Setup]) -> bool:
     try:
+        if p.name == "graphs" and name not in LAUNCH_BOUND:
+            return True
         if name == "first_call":
             print(f"{name} {p.name} {first_call(p):.1f}", flush=True)
         elif run := table[name]():
@@ -207,7 +212,9 @@ def main() -> int:
     parser.add_argument("--peers")
     parser.add_argument("--only")
     args = parser.parse_args()
-    peers = (args.peers or ("numpy" if args.cpu else "cupy") + ",torch,inductor,jax").split(",")
+    peers = (args.peers or ("numpy" if args.cpu else "cupy,graphs") + ",torch,inductor,jax").split(
+        ","
+    )
     if len(peers) > 1:
         codes = [
             subprocess.run([sys.executable, *sys.argv, "--peers", name]).returncode

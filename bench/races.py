@@ -12,6 +12,7 @@ TITLES = {
     "cupy": "CuPy",
     "torch": "PyTorch",
     "inductor": "compiled",
+    "graphs": "graphs",
     "jax": "JAX",
     "eigen": "Eigen",
     "cufft": "cuFFT",
@@ -56,7 +57,8 @@ class Races:
         best = min(filter(None, (self.times.get((name, side)) for side in rivals)), default=None)
         if ours is not None and best is not None:
             row["ratio"] = ours / best
-            if target is not None:
+            # A rival that failed might have been the best.
+            if target is not None and FAILED not in row.values():
                 verdict = targets.verdict(ours / best <= target, ours <= floor)
                 row |= {"target": target, "verdict": verdict}
         return row

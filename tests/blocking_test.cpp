@@ -90,6 +90,12 @@ TEST(Blocking, FactorsLargeMatrices) {
   expect_lu<double>({3, 205, 205}, 1e-11);
 }
 
+TEST(Blocking, TheCpuDividesByASubnormalPivot) {
+  Array<float> a = eye<float>(200).to(cpu());
+  a(5, 5) = 0x1p-130F;
+  EXPECT_NEAR(linalg::slogdet(a).logabsdet.item(), -130 * std::log(2), 1e-4);
+}
+
 TEST(Blocking, FindsALargeMatrixSingular) {
   Array<float> a = weft::random::Generator(1).normal<float>({205, 205});
   a(all(), 130) = 0;

@@ -57,6 +57,13 @@ TEST(Boxes, ReductionsCountEachTermOnce) {
   EXPECT_EQ(cast<std::int64_t>(sum(eval(cast<std::uint8_t>(a)), 0)).to_vector(), columns);
 }
 
+TEST(Boxes, TilesAndTotalsFitInLocalMemoryTogether) {
+  const Array<double> a = counted<double>({2, 512, 512}), b = ones_like(a), c = 2 * b, d = 3 * b;
+  const auto turned = [](const Array<double>& x) { return permute(x, {0, 2, 1}); };
+  EXPECT_EQ(sum(a * turned(b) * turned(c) * turned(d), 0).to_vector(),
+            listed(1 << 18, [](int i) { return 6.0 * (2 * i + (1 << 18)); }));
+}
+
 TEST(Boxes, TheFirstOfEqualExtremesWins) {
   const auto value = [](int i) { return static_cast<std::int8_t>(scrambled(i) % 100); };
   const std::vector<std::int8_t> values = listed(size, value);

@@ -67,6 +67,11 @@ TEST(Profile, CountsEachByteOnce) {
   constexpr int whole = 100 * 200 * 4;
   EXPECT_EQ(bytes_of([&] { return eval(u + u(0)); }), 2 * whole);
   EXPECT_EQ(bytes_of([&] { return eval(u + roll(u, 1, 0)); }), 2 * whole);
+  const std::int64_t height = u.shape(0);
+  EXPECT_EQ(bytes_of([&] {
+              return eval(pad(ravel(u), {{u.size(), 0}})(range(height, height + u.size())) + 1);
+            }),
+            -1);
   EXPECT_EQ(bytes_of([&] { return eval(u(all(), range(0, 200, 2)) + 1); }), whole);
   const auto stencil = [](const Array<float>& x) {
     const auto at = [&](int i, int j) { return x(range(i, i + 10), range(j, j + 20)); };

@@ -93,6 +93,12 @@ TEST(Scan, TakesMixedAndLargeStructs) {
   EXPECT_EQ(field(totals, 19).to_vector(), (counted<double>({3000}) + 1).to_vector());
 }
 
+TEST(Scan, AShortRowIsTakenInOrder) {
+  EXPECT_ELEMENTS(cumprod(array<double>({0, 1e200, 1e200, 1, 1})), 0, 0, 0, 0, 0);
+  EXPECT_ELEMENTS(cumsum(array<double>({-1e308, 1e308, 1e308, 0, 0})), -1e308, 0, 1e308, 1e308,
+                  1e308);
+}
+
 TEST(Scan, AFormulaIsFusedAndAScalarCompilesNothing) {
   const Array<float> x = counted<float>({100});
   const auto discounted = [&](float start) { return scan(2 * x + 1, start, std::plus()); };

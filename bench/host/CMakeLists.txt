@@ -6,15 +6,16 @@ if(NOT WEFT_EIGEN_DIR OR NOT OpenMP_CXX_FOUND)
   return()
 endif()
 
-# A fixed level lets the program be carried to another machine.
+set(WEFT_PEER_ARCH native CACHE STRING "The processor for which the C++ peers are built, as -march takes it")
 add_library(weft_host_peers OBJECT eigen.cpp loops.cpp)
 target_compile_features(weft_host_peers PRIVATE cxx_std_20)
 target_include_directories(weft_host_peers SYSTEM PRIVATE ${WEFT_EIGEN_DIR})
 target_link_libraries(weft_host_peers PRIVATE OpenMP::OpenMP_CXX)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  target_compile_options(weft_host_peers PRIVATE -march=x86-64-v3 -mtune=skylake)
+  target_compile_options(weft_host_peers PRIVATE -march=${WEFT_PEER_ARCH} -mprefer-vector-width=512)
 endif()
-set_source_files_properties(eigen.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+# GCC 12 warns of its own AVX-512 headers.
+set_source_files_properties(eigen.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast;-Wno-uninitialized")
 set_source_files_properties(loops.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffast-math")
 
 add_executable(weft_bench_host main.cpp)

@@ -12,8 +12,9 @@ struct Footprint {
   Layout layout;
 };
 
-/// Exact for a view, for views that lie apart, and for shifted copies of one view, as in a stencil.
-/// Where views of unlike strides meet, it is their sum, but at most the bytes that they span.
+/// Exact for a view, for views that lie apart, and for copies of one view that are shifted by less
+/// than half a row, as in a stencil. Where views of unlike strides meet, it is their sum, but at
+/// most the bytes that they span.
 std::int64_t distinct_bytes(std::span<const Footprint> views);
 
 }  // namespace weft::detail

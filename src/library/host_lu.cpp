@@ -8,6 +8,7 @@
 #include <atomic>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "base/shapes.hpp"
@@ -149,7 +150,12 @@ class Elimination {
         pivots_[step] = pivot_of(own, step, size) + 1;
         exchange({step, step + 1}, columns);
         if (own[step] == 0 && status_ == 0) status_ = step + 1;
-        const T scale = own[step] == 0 ? 1 : 1 / own[step];
+        // A subnormal number has no inverse.
+        const bool is_tiny = std::abs(own[step]) < std::numeric_limits<T>::min();
+        if (is_tiny && own[step] != 0) {
+          for (int i = step + 1; i < size; ++i) own[i] /= own[step];
+        }
+        const T scale = is_tiny ? 1 : 1 / own[step];
 #pragma omp simd
         for (int i = step + 1; i < size; ++i) own[i] *= scale;
         for (int j = step + 1; j < columns.end; ++j) {

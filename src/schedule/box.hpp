@@ -15,7 +15,7 @@ namespace weft::detail {
 struct Route {
   Axes loops;  ///< the fastest first, and last those along which it does not move
   int moving;  ///< how many come before those
-  int bytes;   ///< from one point to the next along the first
+  int bytes;   ///< of an element; a route that counts more of them gets shorter runs
 
   /// The points of the box that follow each other in memory.
   std::int64_t run_in(const Shape& box, const Shape& extents) const;

@@ -28,18 +28,19 @@ bool streams_well(const Nest& nest) {
   const int inner = nest.rank() - 1;
   const int width = run_width(nest, nest.write, inner, inner == 0);
   const int size = std::max(size_of(nest.write.type), size_of(nest.main_read().type));
-  return (inner == 0 || width > 1 || size >= 3);
+  return inner == 0 || width > 1 || size >= 3;
 }
 
 /// The ends of other runs cost a read each, so long runs matter more.
-bool writes_whole_lines(const Nest& nest) {
+bool writes_aligned_runs(const Nest& nest) {
   return alignment_of(nest.write, nest.rank() - 1) == pack_bytes;
 }
 
 }  // namespace
 
 bool schedule_box_map(const Nest& nest, const Target& target, Plan& plan) {
-  // A second visit of a point may find it written, and a check would report that.
+  // In place, a second visit may read an index that another box has overwritten, and report it as
+  // bad.
   if (!fills_device(nest, target) ||
       std::ranges::count(nest.program, Statement::Form::check, &Statement::form) > 0)
     return false;
@@ -56,7 +57,7 @@ bool schedule_box_map(const Nest& nest, const Target& target, Plan& plan) {
       std::min(crossings.empty() ? steps_for(nest, 16, 16)
                                  : steps_for(nest, 64, size_of(type) == 1 ? 32 : 16),
                std::max(128 / size_of(type), 1)));
-  const Shape box = crossings.box(steps, writes_whole_lines(nest) ? 1 : 2,
+  const Shape box = crossings.box(steps, writes_aligned_runs(nest) ? 1 : 2,
                                   [](const Shape& /*box*/) { return true; });
 
   NestWriter out(nest, (crossings.empty() ? "" : "tiled_") + map_name(nest), group_items, target);

@@ -58,7 +58,8 @@ struct Sharing {
         steps(crossings.steps(steps_for(nest, 64, 16))),
         box(unit_box(nest)),
         front(box, crossings.routes()[0].loops, 1) {
-    std::int64_t most_results = 64 / Reducer::state_bytes(nest);
+    // The totals share local memory with the tiles.
+    std::int64_t most_results = (crossings.empty() ? 64 : 32) / Reducer::state_bytes(nest);
     const auto holds = [&](const Shape& it, const Front& reading) {
       return std::max(reading.step_count(it), writing(it).step_count(it)) <= most_results;
     };

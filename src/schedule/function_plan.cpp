@@ -234,24 +234,13 @@ class FunctionPlanner {
   }
 
   void add_note(const Group& group) {
-    Note note{planner_.plan.steps.size(), {}, 0, written_};
+    Note note{planner_.plan.steps.size(), {}, bytes_read(group, graph_), written_};
     std::vector<Index> fused = group.fused;
     std::ranges::sort(fused);
     fused.erase(std::unique(fused.begin(), fused.end()), fused.end());
     for (const Index index : fused) {
       if (const char* name = operation_name(graph_[index])) note.operations.push_back(name);
     }
-    // Views of one parameter, such as a stencil's, count once.
-    std::map<std::pair<bool, std::size_t>, std::int64_t> sizes;
-    for (const Read& read : group.reads) {
-      const auto* input = graph_[read.node].as<node::Input>();
-      if (std::ranges::count(group.members, read.node) > 0) continue;
-      const Layout& layout = home_of(read.node).layout;
-      const Extent span = extent_of(layout);
-      std::int64_t& size = sizes[{input != nullptr, input != nullptr ? input->version : read.node}];
-      size = std::max(size, std::min(byte_count(layout), span.end - span.begin));
-    }
-    for (const auto& [source, size] : sizes) note.bytes_read += size;
     planner_.plan.notes.push_back(std::move(note));
   }
 

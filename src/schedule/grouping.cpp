@@ -2,8 +2,10 @@
 #include "schedule/grouping.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
+#include "base/layout.hpp"
 #include "graph/function.hpp"
 #include "schedule/regrouping.hpp"
 
@@ -126,11 +128,29 @@ std::optional<Index> base_of(const Graph& graph, Index index) {
 
 Group joined(Group group, const Group& more) {
   if (more.form != Form::map) std::tie(group.form, group.kept) = std::tie(more.form, more.kept);
-  if (more.form != Form::map) group.shape = more.shape;
   group.members.insert(group.members.end(), more.members.begin(), more.members.end());
   group.reads.insert(group.reads.end(), more.reads.begin(), more.reads.end());
   group.fused.insert(group.fused.end(), more.fused.begin(), more.fused.end());
   return group;
+}
+
+std::int64_t bytes_read(const Group& group, const Graph& graph) {
+  std::map<std::pair<bool, std::size_t>, std::int64_t> sizes;
+  for (const Read& read : group.reads) {
+    if (std::ranges::count(group.members, read.node) > 0) continue;
+    const Node& node = graph[read.node];
+    const auto* input = node.as<node::Input>();
+    std::int64_t bytes = count_of(node.shape) * size_of(node.type);
+    if (input != nullptr) {
+      const Extent span = extent_of(input->tensor.layout);
+      bytes = std::min(bytes, span.end - span.begin);
+    }
+    std::int64_t& size = sizes[{input != nullptr, input != nullptr ? input->version : read.node}];
+    size = std::max(size, bytes);
+  }
+  std::int64_t total = 0;
+  for (const auto& [source, size] : sizes) total += size;
+  return total;
 }
 
 std::vector<Group> Grouping::groups() const {

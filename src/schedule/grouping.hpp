@@ -32,6 +32,9 @@ struct Group {
 /// The members of both, in one kernel.
 Group joined(Group group, const Group& more);
 
+/// Views of one parameter, such as a stencil's, count once.
+std::int64_t bytes_read(const Group& group, const Graph& graph);
+
 /// What decides which nodes may share a kernel.
 struct Grouping {
   /// A Pick belongs to no group: its bundle writes it.

@@ -102,7 +102,7 @@ class HostReduction {
     // Compilers turn a chain of comparisons into branches, which leave the vectors.
     if (nest_.cost() > 16 || nest_.reduction != Reduction::sum) return 1;
     if (by_columns_) return terms <= 8 ? static_cast<int>(std::max<std::int64_t>(terms, 1)) : 8;
-    return std::min(terms, nest_.extents.back()) >= 2048 ? 4 : 1;
+    return 4;
   }
 
   /// Delivers `count` neighbouring results from the first lanes, with any partial results merged.
@@ -151,7 +151,9 @@ class HostReduction {
   void sweep_row(Point point, Value begin, Value end) {
     const int loop = nest_.rank() - 1;
     if (batch_ > 1) {
-      const Value part = (end - begin) / (batch_ * lanes_) * lanes_;
+      constexpr int shortest = 2048;
+      const Value part =
+          ir::select(end - begin < shortest, 0, (end - begin) / (batch_ * lanes_) * lanes_);
       out_.loop(begin, begin + part, lanes_, [&](Value start) {
         std::vector<Point> points(batch_, point);
         for (int i = 0; i < batch_; ++i) points[i][loop] = start + part * i;

@@ -71,8 +71,7 @@ void scan_host_columns(const Nest& nest, const Target& target, Plan& plan) {
 /// Takes in the terms from 2 up to `end`; if it `keeps`, the totals take their places. A batch is
 /// scanned by itself first, so the processor waits for the total once a batch.
 void take_in_batches(NestWriter& out, Scanner& scanner, const ir::NumberStore& terms, Value end,
-                     const RunningTotal& total, bool keeps) {
-  const int batch = size_of(scanner.type()) <= 16 && out.nest().cost() <= 50 ? 4 : 1;
+                     const RunningTotal& total, int batch, bool keeps) {
   const auto take_in = [&](Value first, int count) {
     const Number before = total.read().value;
     Number own;
@@ -99,6 +98,9 @@ void scan_host_rows(const Nest& nest, const Target& target, Plan& plan) {
                 piece_length(nest, blocks, target.parallel_groups / 2, host_task_points(nest)),
                 plan);
 
+  // A row that is not cut keeps the plain order.
+  const int batch =
+      pieces.count() > 1 && size_of(scanner.type()) <= 16 && nest.cost() <= 50 ? 4 : 1;
   const Value per_block = out.number("height", height);
   const Value row_count = out.number("rows", rows);
   const auto for_each_row = [&](Value block, const ir::Builder::LoopBody& visit) {
@@ -121,7 +123,7 @@ void scan_host_rows(const Nest& nest, const Target& target, Plan& plan) {
       totals.store(out.index(1), after);
       total.assign(after);
       const auto write = [&] {
-        take_in_batches(out, scanner, totals, count + 1, total, true);
+        take_in_batches(out, scanner, totals, count + 1, total, batch, true);
         out.lanes(count, lanes, [&](Value lane) {
           run.first.back() = first + lane;
           out.write(run, std::array{as(nest.write.type,
@@ -129,7 +131,7 @@ void scan_host_rows(const Nest& nest, const Target& target, Plan& plan) {
         });
       };
       out.when(pieces.is_last_launch(), write,
-               [&] { take_in_batches(out, scanner, totals, count + 1, total, false); });
+               [&] { take_in_batches(out, scanner, totals, count + 1, total, batch, false); });
     });
     out.when(!pieces.is_last_launch(), [&] { pieces.keep(row, total.read().value); });
   };

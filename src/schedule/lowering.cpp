@@ -145,19 +145,8 @@ class Lowering {
                           : derive({Derived::Form::quotient, of, divisor, (end - 1) / divisor});
   }
 
-  /// Bounds on its values, which it need not reach.
-  std::pair<std::int64_t, std::int64_t> range_of(const Linear& form) const {
-    std::int64_t low = form.constant, high = form.constant;
-    const auto add_term = [&](std::int64_t reach) { (reach < 0 ? low : high) += reach; };
-    for (int loop = 0; loop < nest_.rank(); ++loop)
-      add_term(form.loops[loop] * (nest_.extents[loop] - 1));
-    for (std::size_t i = 0; i < form.derived.size(); ++i)
-      add_term(form.derived[i] * nest_.derived[i].largest);
-    return {low, high};
-  }
-
   Linear clamp(const Linear& of, std::int64_t last) {
-    const auto [low, high] = range_of(of);
+    const auto [low, high] = nest_.range_of(of);
     if (last == 0 || high <= 0) return number(0);
     if (low >= 0 && high <= last) return of;
     return derive({Derived::Form::clamp, of, last, std::min(high, last)});
@@ -347,7 +336,7 @@ class Lowering {
 
   // Each part is read at its nearest element, so no access needs a guard.
   std::size_t compute(const node::Concatenate& concatenate, Index index, const Coordinates& at) {
-    const auto [low, high] = range_of(at[concatenate.axis]);
+    const auto [low, high] = nest_.range_of(at[concatenate.axis]);
     std::optional<std::size_t> earlier;
     std::int64_t start = 0;
     for (const Index part : graph_.operands(index)) {

@@ -93,6 +93,15 @@ std::int64_t Nest::count(int first_loop, int end_loop) const {
   return product;
 }
 
+std::pair<std::int64_t, std::int64_t> Nest::range_of(const Linear& form) const {
+  std::int64_t low = form.constant, high = form.constant;
+  const auto add_term = [&](std::int64_t reach) { (reach < 0 ? low : high) += reach; };
+  for (int loop = 0; loop < rank(); ++loop) add_term(form.loops[loop] * (extents[loop] - 1));
+  for (std::size_t i = 0; i < form.derived.size(); ++i)
+    add_term(form.derived[i] * derived[i].largest);
+  return {low, high};
+}
+
 bool Nest::varies_along(const Linear& form, int loop) const {
   std::vector<bool> varies;
   const auto test = [&](const Linear& linear) {

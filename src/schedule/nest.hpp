@@ -127,13 +127,14 @@ struct Nest {
   std::vector<Output> outputs;
   std::vector<Stage> stages;
 
-  /// Groups may take the points from the last to the first. The kernel before went the other way,
-  /// so
-  /// the cache holds that end of what it touched.
+  /// Groups may take the points from the last to the first: the kernel before went the other way,
+  /// so the cache holds that end of what it touched.
   bool backward = false;
 
   int rank() const { return extents.rank(); }
   std::int64_t count(int first_loop, int end_loop) const;
+  /// Bounds on its values, which it need not reach.
+  std::pair<std::int64_t, std::int64_t> range_of(const Linear& form) const;
   bool varies_along(const Linear& form, int loop) const;
   /// Whether neighbours along `loop` are neighbours in memory.
   bool is_contiguous(const Access& access, int loop) const;

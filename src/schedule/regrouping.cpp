@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "base/layout.hpp"
 #include "schedule/lowering.hpp"
@@ -14,8 +13,8 @@ namespace {
 using Index = Graph::Index;
 using Form = Group::Form;
 
-/// By node, the last group that reads it; 0 for none.
-std::vector<std::size_t> last_readers(const std::vector<Group>& groups, const Graph& graph) {
+/// By node, the first group from which on nothing reads it.
+std::vector<std::size_t> ends_of_use(const std::vector<Group>& groups, const Graph& graph) {
   std::vector<std::size_t> last(graph.size());
   for (std::size_t number = 0; number < groups.size(); ++number) {
     for (const Read& read : groups[number].reads) last[read.node] = number + 1;
@@ -24,35 +23,12 @@ std::vector<std::size_t> last_readers(const std::vector<Group>& groups, const Gr
   return last;
 }
 
-/// Views of one parameter, such as a stencil's, count once.
-double bytes_read(const Group& group, const Graph& graph) {
-  std::map<std::pair<bool, std::size_t>, std::int64_t> sizes;
-  for (const Read& read : group.reads) {
-    if (std::ranges::count(group.members, read.node) > 0) continue;
-    const Node& node = graph[read.node];
-    const auto* input = node.as<node::Input>();
-    std::int64_t bytes = count_of(node.shape) * size_of(node.type);
-    if (input != nullptr) {
-      const Extent span = extent_of(input->tensor.layout);
-      bytes = std::min(bytes, span.end - span.begin);
-    }
-    std::int64_t& size = sizes[{input != nullptr, input != nullptr ? input->version : read.node}];
-    size = std::max(size, bytes);
-  }
-  double total = 0;
-  for (const auto& [source, size] : sizes) total += static_cast<double>(size);
-  return total;
-}
-
 /// Times in units of one instruction of one item, with the proportions of a current GPU.
 class Estimator {
  public:
   Estimator(const std::vector<Group>& groups, const Grouping& rules)
-      : rules_(rules),
-        last_readers_(last_readers(groups, rules.graph)),
-        homes_(rules.graph.size()) {
-    for (const Index result : rules.graph.operands(rules.graph.root()))
-      last_readers_[result] = SIZE_MAX;
+      : rules_(rules), ends_(ends_of_use(groups, rules.graph)), homes_(rules.graph.size()) {
+    for (const Index result : rules.graph.operands(rules.graph.root())) ends_[result] = SIZE_MAX;
   }
 
   /// Of a group that ends at the place `number`. Endless if its kernel would be too large.
@@ -64,12 +40,12 @@ class Estimator {
     };
     for (const Read& read : group.reads) homes_[read.node] = model(read.node);
     std::vector<std::pair<Index, Home>> writes;
-    double bytes = bytes_read(group, graph);
+    std::int64_t bytes = bytes_read(group, graph);
     for (const Index member : group.members) {
       homes_[member].reset();
-      if (last_readers_[member] <= number + 1) continue;
+      if (ends_[member] <= number + 1) continue;
       writes.emplace_back(member, model(member));
-      bytes += static_cast<double>(byte_count(writes.back().second.layout));
+      bytes += byte_count(writes.back().second.layout);
     }
     const Nest nest = lower_together(graph, homes_, writes, group.shape, group.kept);
     if (std::ssize(nest.reads) > rules_.limit.arrays / 2 ||
@@ -80,12 +56,12 @@ class Estimator {
     const double points = std::max(static_cast<double>(count_of(group.shape)), 128 * groups);
     const double instructions =
         points * (nest.cost() + per_load * static_cast<double>(nest.reads.size()));
-    return per_launch * groups + std::hypot(per_byte * bytes, instructions);
+    return per_launch * groups + std::hypot(per_byte * static_cast<double>(bytes), instructions);
   }
 
  private:
   const Grouping& rules_;
-  std::vector<std::size_t> last_readers_;
+  std::vector<std::size_t> ends_;
   std::vector<std::optional<Home>> homes_;
 };
 
@@ -99,7 +75,7 @@ bool reads_elsewhere(const Group& reader, const Group& writer) {
 
 void sink_results(std::vector<Group>& groups, const Grouping& rules) {
   constexpr std::size_t farthest = 4;
-  const std::vector<std::size_t> readers = last_readers(groups, rules.graph);
+  const std::vector<std::size_t> ends = ends_of_use(groups, rules.graph);
   const auto added_bytes = [&](const Group& group, const Group& one) {
     return bytes_read(joined(group, one), rules.graph) - bytes_read(group, rules.graph);
   };
@@ -127,7 +103,7 @@ void sink_results(std::vector<Group>& groups, const Grouping& rules) {
   };
   for (std::size_t number = 0; number < groups.size(); ++number) {
     for (const Index member : std::vector(groups[number].members)) {
-      if (readers[member] == 0) sink(member, number);
+      if (ends[member] == 0) sink(member, number);
     }
   }
 }

@@ -5,6 +5,8 @@
 #include <bit>
 #include <cstring>
 
+#include "base/text.hpp"
+
 namespace weft::detail {
 
 using ir::Value;
@@ -88,6 +90,13 @@ void StepWriter::add_launch(std::int64_t groups) {
 }
 
 void StepWriter::add_to(Plan& plan) {
+  // So that the simulator refuses what NVIDIA's compiler would.
+  std::uint64_t local_bytes = 0;
+  for (const ir::Instruction& it : kernel().instructions) {
+    if (it.code == ir::Code::array) local_bytes += it.immediate * size_of(it.type);
+  }
+  if (kernel().group_size > 1 && local_bytes > 48 << 10)
+    throw_bug("the kernel " + kernel().name + " has too much local memory");
   plan.kernels.push_back(finish());
   for (Step& step : launches_) {
     step.kernel = plan.kernels.size() - 1;

@@ -28,10 +28,20 @@ bool depends_on_data(const Nest& nest) {
          std::ranges::count(nest.program, Statement::Form::search, &Statement::form) > 0;
 }
 
+/// Whether it reads a slice of a pad or a join that leaves out much of an operand.
+bool skips_part(const Nest& nest) {
+  return std::ranges::any_of(nest.derived, [&](const Derived& counter) {
+    const auto [low, high] = nest.range_of(counter.of);
+    const std::int64_t skipped =
+        std::max<std::int64_t>(low, 0) + std::max<std::int64_t>(counter.bound - high, 0);
+    return counter.form == Derived::Form::clamp && 32 * skipped > counter.bound;
+  });
+}
+
 }  // namespace
 
 void note_traffic(const Nest& nest, std::size_t first, Plan& plan) {
-  if (first == plan.steps.size() || depends_on_data(nest)) return;
+  if (first == plan.steps.size() || depends_on_data(nest) || skips_part(nest)) return;
   for (std::size_t step = first; step < plan.steps.size(); ++step)
     plan.steps[step].traffic.emplace();
   for (const Access& read : nest.reads)

@@ -74,7 +74,7 @@ class Reports(Case):
         text = "".join(map(markdown, self.tables()))
         for row in [
             "| 100 | 250 | 100 | 1.00 | 1.03 | met |",
-            "| 180 | failed | 90.0 | **2.00** | 0.85 | missed |",
+            "| 180 | failed | 90.0 | 2.00 |  |  |",
             "| 125 |  | 100 | 1.25 | 1 | at floor |",
             "| 160 |  | 100 | **1.60** | 0.25 | missed |",
             "256³ | failed | 100 |  |  |  |",
