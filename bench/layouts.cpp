@@ -206,7 +206,7 @@ void time_all(const std::vector<Case>& cases, Index first_seed, Index copy_bytes
 
 int main(int argc, char** argv) try {
   CLI::App app("Sweeps over random layouts on the default device.", "weft_layouts");
-  int count = 240;
+  int count = 480;
   int seed = 0;
   bool small = false;
   app.add_option("--cases", count, "How many")->check(CLI::Range(1, 100000));

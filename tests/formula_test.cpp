@@ -149,6 +149,17 @@ TEST(Formula, SplitsWhenItsStridesOutgrowAKernel) {
   EXPECT_EQ(sum(transpose(ones<int>(std::vector<int>(max_rank, 1)))).item(), 1);
 }
 
+TEST(Formula, DividesPositionsOfUpTo50Bits) {
+  for (const std::int64_t columns : {2, 3, 7, 641, 65535, 65537}) {
+    const std::int64_t rows = (std::int64_t{1} << 50) / columns, step = rows * columns / 997;
+    const Expr<int> all = ravel(broadcast_to(counted<int>({columns}), {rows, columns}) + 1);
+    EXPECT_EQ(all(range(rows * columns - 1, none, -step))(range(997)).to_vector(),
+              listed(997, [&](int i) {
+                return static_cast<int>((rows * columns - 1 - i * step) % columns + 1);
+              }));
+  }
+}
+
 TEST(Formula, CountsBeyond32Bits) {
   constexpr std::int64_t rows = std::int64_t{1} << 33;
   const Expr<int> endless = broadcast_to(array({0, 10, 20}), {rows, 3});

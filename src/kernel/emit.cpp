@@ -31,6 +31,29 @@ const char* c_operator(Op op) {
   }
 }
 
+/// Those in use, whether shared or private.
+std::set<Id> arrays_of(const Kernel& kernel) {
+  std::set<Id> arrays;
+  walk(kernel, kernel.body, [&](Id id) {
+    for (const Id operand : kernel[id].operands) {
+      const Id memory = memory_of(kernel, operand);
+      if (kernel[memory].code == Code::array || kernel[memory].code == Code::private_array)
+        arrays.insert(memory);
+    }
+  });
+  return arrays;
+}
+
+/// So that the simulator refuses what NVIDIA's compiler would.
+void check_local_memory(const Kernel& kernel) {
+  std::uint64_t bytes = 0;
+  for (const Id id : arrays_of(kernel)) {
+    if (kernel[id].code == Code::array) bytes += kernel[id].immediate * size_of(kernel[id].type);
+  }
+  if (bytes > 48 << 10)
+    throw_bug(text("the kernel {} has {} bytes of local memory", kernel.name, bytes));
+}
+
 class Emitter {
  public:
   Emitter(const Kernel& kernel, const Target& target)
@@ -43,11 +66,6 @@ class Emitter {
   std::string run() {
     walk(kernel_, kernel_.body, [&](Id id) {
       if (kernel_[id].code == Code::operation) ++uses_[{kernel_[id].op, kernel_[id].type}];
-      for (const Id operand : kernel_[id].operands) {
-        const Id memory = memory_of(kernel_, operand);
-        if (kernel_[memory].code == Code::array || kernel_[memory].code == Code::private_array)
-          arrays_.insert(memory);
-      }
     });
     open_function();
     write(kernel_.body);
@@ -273,7 +291,7 @@ class Emitter {
   Dialect dialect_;
   Prelude prelude_;
   std::map<std::pair<Op, Type>, int> uses_;
-  std::set<Id> arrays_;
+  std::set<Id> arrays_ = arrays_of(kernel_);
   std::string body_;
   std::size_t depth_ = 0;
 };
@@ -282,6 +300,7 @@ class Emitter {
 
 std::string emit(Kernel kernel, const Target& target) {
   remove_dead_code(kernel);
+  if (target.has_groups()) check_local_memory(kernel);
   if (target.dialect == Dialect::c) lower_for_host(kernel, target);
   check(kernel);
   return Emitter(kernel, target).run();

@@ -119,7 +119,7 @@ class BoxReduction {
         reducer_(nest, out_) {}
 
   void schedule(Plan& plan) {
-    out_.set_resident_groups(resident_boxes + 1);
+    out_.set_resident_groups(resident_boxes);
     const Shape& box = sharing_.box;
     const Boxes blocks(out_, box, box_order(box, nest_.extents, sharing_.routes));
     const Boxes turns(out_, box, team_.order);

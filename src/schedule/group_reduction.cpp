@@ -42,8 +42,11 @@ class GroupReduction {
   void schedule(Plan& plan) {
     const int team = first_team();
     const std::int64_t sweep = std::int64_t{team} * term_width_ * batch_;
+    // Long pieces would leave the device half empty while the last ones finish.
+    const std::int64_t waves =
+        std::clamp<std::int64_t>((results_ * terms_ >> 17) / target_.parallel_groups, 2, 32);
     const std::int64_t wanted =
-        split_count(nest_, blocks(team), 2 * std::int64_t{target_.parallel_groups}, 4 * sweep);
+        split_count(nest_, blocks(team), waves * target_.parallel_groups, 4 * sweep);
     const std::int64_t piece = divide_up(divide_up(terms_, wanted), sweep) * sweep;
     const std::int64_t splits = divide_up(terms_, piece);
 

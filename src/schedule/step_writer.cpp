@@ -5,11 +5,12 @@
 #include <bit>
 #include <cstring>
 
-#include "base/text.hpp"
-
 namespace weft::detail {
 
 using ir::Value;
+
+/// Above those of any count or offset.
+constexpr int wide_bits = 57;
 
 Value Divisor::divide(Value number) const {
   if (!magic_and_shift) return number / value;
@@ -17,6 +18,16 @@ Value Divisor::divide(Value number) const {
   const auto widen = [&](Value part) {
     return builder.convert(builder.convert(part, Type::u32), Type::u64);
   };
+  if (magic_and_shift->first.type() == Type::u64) {
+    // The upper half of a product of 128 bits. Neither factor has 64, so the middle cannot
+    // overflow.
+    const Value a = builder.convert(number, Type::u64) << (64 - wide_bits),
+                b = magic_and_shift->first;
+    const Value middle =
+        (a >> 32) * widen(b) + widen(a) * (b >> 32) + ((widen(a) * widen(b)) >> 32);
+    return builder.convert(
+        ((a >> 32) * (b >> 32) + (middle >> 32)) >> widen(magic_and_shift->second), number.type());
+  }
   return builder.convert(
       (widen(number) * widen(magic_and_shift->first)) >> widen(magic_and_shift->second),
       number.type());
@@ -25,6 +36,7 @@ Value Divisor::divide(Value number) const {
 StepWriter::StepWriter(std::string name, int group_size, bool narrow, const Target& target)
     : Builder(std::move(name), group_size),
       narrow_(narrow),
+      has_groups_(target.has_groups()),
       index_type_(index_type_for(narrow, target)) {}
 
 Value StepWriter::number(const std::string& name, std::int64_t value, Type type) {
@@ -58,6 +70,12 @@ Divisor StepWriter::divisor(const std::string& name, std::int64_t value) {
   if (narrow_) {
     const Value magic = number(name + "_magic", division_magic(value), Type::u32);
     result.magic_and_shift = {magic, number(name + "_shift", division_shift(value), Type::u32)};
+  } else if (has_groups_) {
+    const int shift = division_shift(value) - 31;
+    const auto magic = __extension__ static_cast<std::int64_t>(
+        ((__int128{1} << (wide_bits + shift)) + value - 1) / value);
+    const Value factor = number(name + "_magic", magic, Type::u64);
+    result.magic_and_shift = {factor, number(name + "_shift", shift, Type::u32)};
   }
   return result;
 }
@@ -90,13 +108,6 @@ void StepWriter::add_launch(std::int64_t groups) {
 }
 
 void StepWriter::add_to(Plan& plan) {
-  // So that the simulator refuses what NVIDIA's compiler would.
-  std::uint64_t local_bytes = 0;
-  for (const ir::Instruction& it : kernel().instructions) {
-    if (it.code == ir::Code::array) local_bytes += it.immediate * size_of(it.type);
-  }
-  if (kernel().group_size > 1 && local_bytes > 48 << 10)
-    throw_bug("the kernel " + kernel().name + " has too much local memory");
   plan.kernels.push_back(finish());
   for (Step& step : launches_) {
     step.kernel = plan.kernels.size() - 1;

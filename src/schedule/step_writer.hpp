@@ -9,7 +9,7 @@ namespace weft::detail {
 /// A run-time divisor of numbers that are not negative.
 struct Divisor {
   ir::Value value;
-  /// Below 2^31 a quotient is a multiplication by `magic` and a shift.
+  /// Below 2^31, and on a GPU, a quotient is a multiplication by `magic` and a shift.
   std::optional<std::pair<ir::Value, ir::Value>> magic_and_shift;
 
   ir::Value divide(ir::Value number) const;
@@ -60,6 +60,7 @@ class StepWriter : public ir::Builder {
 
  private:
   bool narrow_;
+  bool has_groups_;
   Type index_type_;
   std::optional<ir::Value> last_group_;  ///< of a launch that runs backward
   Step next_;
