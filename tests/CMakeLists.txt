@@ -103,7 +103,11 @@ foreach(device cpu sim:32 sim:64 gpu)
 endforeach()
 
 # The same again, with every kernel also put through NVRTC and hipRTC.
-weft_device_suites(cross vendors "WEFT_DEVICE=sim:64;WEFT_CROSS_COMPILE=sm_90,gfx90a,gfx942")
+weft_device_suites(cross vendors "WEFT_DEVICE=sim:64;WEFT_CROSS_COMPILE=sm_90,gfx90a")
+# The two AMD targets get the same source and are slow to compile for, so they share the suites.
+foreach(topic arrays formulas scans indexing transforms sparse)
+  set_property(TEST cross.${topic} PROPERTY ENVIRONMENT_MODIFICATION WEFT_CROSS_COMPILE=set:sm_90,gfx942)
+endforeach()
 foreach(device cpu sim:32 sim:64)
   string(REPLACE ":" "" label ${device})
   weft_suite(${label}.layouts SETTINGS WEFT_DEVICE=${device} COMMAND ${bin}/weft_layouts --small --cases 40)

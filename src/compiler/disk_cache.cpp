@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t cache_entries = 20000;
+constexpr std::size_t cache_entries = 50000;
 constexpr std::uint64_t cache_bytes = std::uint64_t{1} << 30;
 /// Trimming lists the folder, so only one write in this many does it.
 constexpr std::uint64_t trim_period = 128;

@@ -23,12 +23,13 @@ Nest copy_of_words(Nest nest) {
   return nest;
 }
 
-/// A stream finds each run from its number, which costs too much for single small elements.
+/// A stream finds each run from its number, which costs too much for single elements if they are
+/// small, or their numbers have 64 bits.
 bool streams_well(const Nest& nest) {
   const int inner = nest.rank() - 1;
   const int width = run_width(nest, nest.write, inner, inner == 0);
   const int size = std::max(size_of(nest.write.type), size_of(nest.main_read().type));
-  return inner == 0 || width > 1 || size >= 3;
+  return inner == 0 || width > 1 || (size >= 3 && nest.is_narrow());
 }
 
 /// The ends of other runs cost a read each, so long runs matter more.
@@ -54,7 +55,7 @@ bool schedule_box_map(const Nest& nest, const Target& target, Plan& plan) {
   Crossings crossings(nest, route_of(nest, nest.write, nest.rank()));
   if (crossings.empty() && streams_well(nest)) return false;
   const int steps = crossings.steps(
-      std::min(crossings.empty() ? steps_for(nest, 16, 16)
+      std::min(crossings.empty() ? steps_for(nest, nest.is_narrow() ? 16 : 64, 16)
                                  : steps_for(nest, 64, size_of(type) == 1 ? 32 : 16),
                std::max(128 / size_of(type), 1)));
   const Shape box = crossings.box(steps, writes_aligned_runs(nest) ? 1 : 2,
