@@ -25,6 +25,7 @@ class Recorded:
         "weft_bench": {
             ("triad", "weft"): 100.0,
             ("stencil", "weft"): 180.0,
+            ("boost", "weft"): 50.0,
             ("first_call", "weft"): 125.0,
             ("upload_rows", "weft"): 160.0,
             ("upload_pinned", "weft"): 100.0,
@@ -36,7 +37,8 @@ class Recorded:
             ("stencil", "jax"): 90.0,
             ("rings", "jax"): 10000.0,
             ("triad", "cupy"): 250.0,
-            ("stencil", "cupy"): None,
+            ("boost", "jax"): 100.0,
+            ("boost", "cupy"): None,
         },
         "weft_bare_compile": {("first_call", "bare"): 100.0},
         "weft_bench_native": {("kernel_triad", "nvcc"): 100.0},
@@ -74,7 +76,8 @@ class Reports(Case):
         text = "".join(map(markdown, self.tables()))
         for row in [
             "| 100 | 250 | 100 | 1.00 | 1.03 | met |",
-            "| 180 | failed | 90.0 | 2.00 |  |  |",
+            "| 180 |  | 90.0 | **2.00** | 0.85 | missed |",
+            "| 50.0 | failed | 100 | 0.50 |  |  |",
             "| 125 |  | 100 | 1.25 | 1 | at floor |",
             "| 160 |  | 100 | **1.60** | 0.25 | missed |",
             "256³ | failed | 100 |  |  |  |",
