@@ -35,7 +35,8 @@ T element_at(Index position) {
   const Index sign = std::is_unsigned_v<T> || 2 * i < period - 1 ? 1 : 2 * i < period ? 0 : -1;
   if constexpr (is_three<T>) {
     using Part = decltype(T::a);
-    return {static_cast<Part>(digit), static_cast<Part>(i % 251), static_cast<Part>(i / 251)};
+    const Index high = i / 251;
+    return {static_cast<Part>(digit), static_cast<Part>(i % 251), static_cast<Part>(high)};
   } else {
     return static_cast<T>(static_cast<float>(sign * (digit - (std::is_unsigned_v<T> ? 0 : 5))));
   }
