@@ -185,10 +185,10 @@ class Emitter {
     const int bits = 8 * size_of(type), register_bits = std::max(bits, 16);
     const std::string value = name(store.operands[2]);
     const bool is_real = type == Type::f32 || type == Type::f64;
+    const char constraint = is_real ? "fd"[bits / 64] : "hrl"[register_bits / 32];
     line(text(
         R"(asm volatile("{{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b{} [%1], %2; }}" :: "r"((i32){}), "l"({} + {}), "{}"({}) : "memory");)",
-        bits, condition, name(store.operands[0]), name(store.operands[1]),
-        (is_real ? "-fd" : "hrl")[register_bits / 32],
+        bits, condition, name(store.operands[0]), name(store.operands[1]), constraint,
         is_real ? value : text("(u{}){}", register_bits, value)));
   }
 

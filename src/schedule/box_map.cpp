@@ -54,10 +54,11 @@ bool schedule_box_map(const Nest& nest, const Target& target, Plan& plan) {
   }
   Crossings crossings(nest, route_of(nest, nest.write, nest.rank()));
   if (crossings.empty() && streams_well(nest)) return false;
-  const int steps = crossings.steps(
-      std::min(crossings.empty() ? steps_for(nest, nest.is_narrow() ? 16 : 64, 16)
-                                 : steps_for(nest, 64, size_of(type) == 1 ? 32 : 16),
-               std::max(128 / size_of(type), 1)));
+  // Tiles and wide indices take more work to set up, which more steps repay.
+  const int bytes = crossings.empty() && nest.is_narrow() ? 16 : 64;
+  const int most = !crossings.empty() && size_of(type) == 1 ? 32 : 16;
+  const int steps =
+      crossings.steps(std::min(steps_for(nest, bytes, most), std::max(128 / size_of(type), 1)));
   const Shape box = crossings.box(steps, writes_aligned_runs(nest) ? 1 : 2,
                                   [](const Shape& /*box*/) { return true; });
 

@@ -11,9 +11,8 @@ void schedule_column_scan(const Nest& nest, const Target& target, Plan& plan) {
   const std::int64_t rows = nest.count(0, nest.kept);
   const int size = size_of(nest.write.type);
   // The terms that an item loads at once are of one row, or of several short ones.
-  const int loads = size > 16 || nest.cost() > 50                                     ? 1
-                    : size <= 4 && nest.cost() <= 8 && rows >= target.parallel_groups ? 16
-                                                                                      : 8;
+  int loads = size <= 16 && nest.cost() <= 50 ? 8 : 1;
+  if (size <= 4 && nest.cost() <= 8 && rows >= target.parallel_groups) loads = 16;
   const int batch = power_below(2 * nest.extents.back() - 1, loads);
   const int height = power_below(rows / target.parallel_groups, loads / batch);
   NestWriter out(nest, "scan_columns", group_items, target);
