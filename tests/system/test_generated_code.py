@@ -27,7 +27,9 @@ class Vendors(Case):
             for binary in self.folder.glob(f"*.{target}.bin"):
                 # Scalars overflow into lanes of vector registers, and only those into memory.
                 notes = self.output(f"{LLVM}/llvm-readelf", "--notes", binary)
-                spills = re.findall(r"(?:vgpr_spill_count|private_segment_fixed_size): +(\d+)", notes)
+                spills = re.findall(
+                    r"(?:vgpr_spill_count|private_segment_fixed_size): +(\d+)", notes
+                )
                 self.assertEqual(set(spills), {"0"}, binary.name)
             streaming = [
                 source
