@@ -16,6 +16,9 @@ namespace {
 using ir::Number;
 using ir::Value;
 
+/// That a subgroup has in flight. Each step takes scalar registers, of which a wide one has no
+/// more.
+constexpr int subgroup_loads = 512;
 /// So many totals of a result are added in series, and any more as a tree.
 constexpr std::int64_t most_in_series = 8;
 
@@ -55,7 +58,7 @@ Front team_for(const Nest& nest, const Route& read, const Target& target) {
 struct Sharing {
   Sharing(const Nest& nest, const Crossings& crossings, const Target& target)
       : routes{route_of(nest, nest.main_read(), nest.kept), route_of(nest, nest.write, nest.kept)},
-        steps(crossings.steps(steps_for(nest, 64, 16))),
+        steps(crossings.steps(steps_for(nest, 64, subgroup_loads / target.subgroup_width))),
         box(unit_box(nest)),
         front(box, crossings.routes()[0].loops, 1) {
     // The totals share local memory with the tiles.

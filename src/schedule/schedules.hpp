@@ -27,7 +27,7 @@ void schedule_host_rows(Nest& nest, const Target& target, Plan& plan);
 void schedule_group_scatter(Nest& nest, const Target& target, Plan& plan);
 void schedule_host_scatter(Nest& nest, const Target& target, Plan& plan);
 
-/// Chooses one of the three that follow.
+/// Chooses boxes, or one of the three that follow.
 void schedule_scan(Nest& nest, const Target& target, Plan& plan);
 /// False, with nothing added, if the elements or their count are too large for it.
 bool schedule_chained_scan(Nest nest, const Target& target, Plan& plan);

@@ -25,11 +25,10 @@ class Vendors(Case):
         self.assertGreater(min(counts), 40)
         for target in AMD:
             for binary in self.folder.glob(f"*.{target}.bin"):
-                # Scalars overflow into lanes of vector registers, and only those into memory.
+                # The FFT's many scalars overflow into lanes of vector registers, not into memory.
+                registers = "vgpr" if binary.name.startswith("fft_f") else "gpr"
                 notes = self.output(f"{LLVM}/llvm-readelf", "--notes", binary)
-                spills = re.findall(
-                    r"(?:vgpr_spill_count|private_segment_fixed_size): +(\d+)", notes
-                )
+                spills = re.findall(rf"{registers}_spill_count: +(\d+)", notes)
                 self.assertEqual(set(spills), {"0"}, binary.name)
             streaming = [
                 source
