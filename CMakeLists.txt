@@ -6,6 +6,8 @@ option(WEFT_BUILD_EXAMPLES "Build the examples" OFF)
 option(WEFT_BUILD_BENCH "Build the benchmark" OFF)
 option(WEFT_BUILD_TOOL "Build the weft command" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_WARNINGS_AS_ERRORS "Fail the build at any warning" OFF)
+option(WEFT_UNITY_BUILD "Compile each folder of sources as one file, which is faster" ON)
+set(WEFT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -19,6 +21,11 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${WEFT_WARNINGS_AS_ERRORS}>:-Werror>)
+
+if(WEFT_SANITIZE)
+  add_compile_options(-fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${WEFT_SANITIZE})
+endif()
 
 include(GNUInstallDirs)
 include(cmake/headers.cmake)

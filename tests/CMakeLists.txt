@@ -4,6 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(weft_tests ${sources})
 target_link_libraries(weft_tests PRIVATE weft::weft GTest::gmock GTest::gtest_main)
 weft_use_internals(weft_tests)
+set_target_properties(weft_tests PROPERTIES UNITY_BUILD ${WEFT_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 7)
 # The tests spend their time in the library, and optimising them would double the build.
 target_compile_options(weft_tests PRIVATE -O0 -Wno-psabi)
 

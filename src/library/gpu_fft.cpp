@@ -12,7 +12,7 @@ namespace {
 std::atomic<bool> process_is_ending = false;
 
 template <class Handle>
-struct Functions {
+struct FftFunctions {
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define WEFT_DECLARE(member, symbol, parameters) int(*member) parameters = nullptr;
   WEFT_GPU_FFT_FUNCTIONS(WEFT_DECLARE)
@@ -32,7 +32,7 @@ int type_code(const LibraryFft& fft) {
 template <class Handle>
 class GpuPlan final : public LibraryPlan {
  public:
-  GpuPlan(const Functions<Handle>& functions, LibraryFft fft, Context& context)
+  GpuPlan(const FftFunctions<Handle>& functions, LibraryFft fft, Context& context)
       : call_(functions),
         fft_(std::move(fft)),
         driver_(context.driver()),
@@ -108,7 +108,7 @@ class GpuPlan final : public LibraryPlan {
     throw Error(message);
   }
 
-  const Functions<Handle>& call_;
+  const FftFunctions<Handle>& call_;
   LibraryFft fft_;
   Driver& driver_;
   Storage users_;  ///< has no bytes; it records the streams that use the plan
@@ -140,7 +140,7 @@ class GpuFft final : public FftLibrary {
   }
 
  private:
-  Functions<Handle> call_;
+  FftFunctions<Handle> call_;
 };
 
 }  // namespace

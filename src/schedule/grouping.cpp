@@ -13,8 +13,6 @@ namespace weft::detail {
 namespace {
 
 using Index = Graph::Index;
-using Form = Group::Form;
-
 constexpr std::size_t most_members = 12;
 /// How far back a node looks for siblings.
 constexpr std::size_t most_candidates = 8;
@@ -57,8 +55,8 @@ class Grouper {
  private:
   bool can_join(const Group& one, std::size_t number) const {
     const Group& group = groups_[number];
-    if (one.form == Form::alone || group.form == Form::alone || !rules_.fits(group, one) ||
-        rules_.overwrites(one, group, false))
+    if (one.form == Group::Form::alone || group.form == Group::Form::alone ||
+        !rules_.fits(group, one) || rules_.overwrites(one, group, false))
       return false;
     bool is_related = false, reads_total = false;
     for (const Read& read : one.reads) {
@@ -68,16 +66,17 @@ class Grouper {
       is_related = is_related || group_of_[read.node] == number ||
                    std::ranges::count(group.reads, read.node, &Read::node) > 0;
     }
-    if (one.form == Form::whole || group.form == Form::whole) {
-      const Group& map = one.form == Form::whole ? group : one;
-      return is_related && !reads_total && map.form == Form::map && one.shape == group.shape &&
-             rules_.keeps_axes(map);
+    if (one.form == Group::Form::whole || group.form == Group::Form::whole) {
+      const Group& map = one.form == Group::Form::whole ? group : one;
+      return is_related && !reads_total && map.form == Group::Form::map &&
+             one.shape == group.shape && rules_.keeps_axes(map);
     }
-    if (one.form == Form::map && group.form == Form::map) return one.shape == group.shape;
-    if (one.form == Form::map)
+    if (one.form == Group::Form::map && group.form == Group::Form::map)
+      return one.shape == group.shape;
+    if (one.form == Group::Form::map)
       return is_related && (one.shape == group.shape || one.shape == group.kept);
     return is_related && one.shape == group.shape &&
-           (group.form == Form::map || one.kept == group.kept);
+           (group.form == Group::Form::map || one.kept == group.kept);
   }
 
   void place(Group one) {
@@ -127,7 +126,8 @@ std::optional<Index> base_of(const Graph& graph, Index index) {
 }
 
 Group joined(Group group, const Group& more) {
-  if (more.form != Form::map) std::tie(group.form, group.kept) = std::tie(more.form, more.kept);
+  if (more.form != Group::Form::map)
+    std::tie(group.form, group.kept) = std::tie(more.form, more.kept);
   group.members.insert(group.members.end(), more.members.begin(), more.members.end());
   group.reads.insert(group.reads.end(), more.reads.begin(), more.reads.end());
   group.fused.insert(group.fused.end(), more.fused.begin(), more.fused.end());
@@ -163,7 +163,7 @@ std::vector<Group> Grouping::groups() const {
 
 Group Grouping::describe(Index root) const {
   const Node& node = graph[root];
-  Group group{has_own_schedule(node) ? Form::alone : Form::map,
+  Group group{has_own_schedule(node) ? Group::Form::alone : Group::Form::map,
               node.shape,
               node.shape,
               {root},
@@ -196,9 +196,9 @@ Group Grouping::describe(Index root) const {
     group.shape = graph[index].operands[0]->shape;
     const bool is_whole = target.has_groups() && count_of(group.kept) == 1 &&
                           count_of(group.shape) > 1 && keeps_axes(group);
-    group.form = suits_rows(group.shape, group.kept, target) ? Form::rows
-                 : is_whole                                  ? Form::whole
-                                                             : Form::alone;
+    group.form = suits_rows(group.shape, group.kept, target) ? Group::Form::rows
+                 : is_whole                                  ? Group::Form::whole
+                                                             : Group::Form::alone;
   }
   return group;
 }

@@ -14,7 +14,6 @@ namespace {
 
 using Index = Graph::Index;
 using Coordinates = std::vector<Linear>;
-using Form = Statement::Form;
 
 class Lowering {
  public:
@@ -183,7 +182,7 @@ class Lowering {
   Coordinates chosen_along(int axis, const Shape& shape, std::size_t position,
                            const Coordinates& at) {
     const std::size_t statement =
-        add({Form::counter, Type::i64, nest_.derived.size(), Op::add, {position}});
+        add({Statement::Form::counter, Type::i64, nest_.derived.size(), Op::add, {position}});
     Coordinates inner(at.begin(), at.begin() + axis);
     inner.push_back(derive(
         {Derived::Form::chosen, number(0), static_cast<std::int64_t>(statement), shape[axis] - 1}));
@@ -201,8 +200,8 @@ class Lowering {
     if (!is_new) return entry->second;
     if (const std::optional<Home>& home = homes_[index]) {
       nest_.reads.push_back(access(*home, at));
-      return entry->second = add({Form::load, graph_[index].type, nest_.reads.size() - 1, Op::add,
-                                  choices_in(nest_.reads.back().offset)});
+      return entry->second = add({Statement::Form::load, graph_[index].type, nest_.reads.size() - 1,
+                                  Op::add, choices_in(nest_.reads.back().offset)});
     }
     return entry->second =
                std::visit([&](const auto& action) { return compute(action, index, at); },
@@ -211,7 +210,7 @@ class Lowering {
 
   Index source_of(Index index) const { return graph_.operands(index)[0]; }
 
-  std::size_t pointwise(Form form, Op op, Index index, const Coordinates& at,
+  std::size_t pointwise(Statement::Form form, Op op, Index index, const Coordinates& at,
                         std::size_t slot = 0) {
     Statement statement{form, graph_[index].type, slot, op};
     for (const Index operand : graph_.operands(index)) {
@@ -231,33 +230,34 @@ class Lowering {
     throw_bug("an input, a scan, a sort, a scatter or a transform has no home");
   }
   std::size_t compute(const node::Argument& /*argument*/, Index index, const Coordinates& /*at*/) {
-    return add({Form::argument, graph_[index].type, graph_.slot(index)});
+    return add({Statement::Form::argument, graph_[index].type, graph_.slot(index)});
   }
   std::size_t compute(const node::Counting& /*counting*/, Index /*index*/, const Coordinates& at) {
-    return add({Form::index, Type::i64, add_index(at[0]), Op::add, choices_in(at[0])});
+    return add({Statement::Form::index, Type::i64, add_index(at[0]), Op::add, choices_in(at[0])});
   }
   std::size_t compute(const node::Apply& apply, Index index, const Coordinates& at) {
-    return pointwise(Form::apply, apply.op, index, at);
+    return pointwise(Statement::Form::apply, apply.op, index, at);
   }
   std::size_t compute(const node::Convert& /*convert*/, Index index, const Coordinates& at) {
-    return pointwise(Form::convert, Op::add, index, at);
+    return pointwise(Statement::Form::convert, Op::add, index, at);
   }
 
   std::size_t compute(const node::Extract& part, Index index, const Coordinates& at) {
-    return pointwise(Form::extract, Op::add, index, at, part.offset);
+    return pointwise(Statement::Form::extract, Op::add, index, at, part.offset);
   }
   std::size_t compute(const node::Insert& part, Index index, const Coordinates& at) {
-    return pointwise(Form::insert, Op::add, index, at, part.offset);
+    return pointwise(Statement::Form::insert, Op::add, index, at, part.offset);
   }
   std::size_t compute(const node::Traced& side, Index index, const Coordinates& /*at*/) {
-    return add({Form::side, graph_[index].type, side.index});
+    return add({Statement::Form::side, graph_[index].type, side.index});
   }
   std::size_t compute(const node::Draw& draw, Index index, const Coordinates& at) {
-    return pointwise(Form::draw, Op::add, index, at, static_cast<std::size_t>(draw.distribution));
+    return pointwise(Statement::Form::draw, Op::add, index, at,
+                     static_cast<std::size_t>(draw.distribution));
   }
 
   std::size_t compute(const node::Check& check, Index index, const Coordinates& at) {
-    const std::size_t statement = pointwise(Form::check, Op::add, index, at);
+    const std::size_t statement = pointwise(Statement::Form::check, Op::add, index, at);
     nest_.program[statement].numbers = {check.extent, check.wraps ? check.extent : 0,
                                         static_cast<std::int64_t>(check.label)};
     return statement;
@@ -268,14 +268,14 @@ class Lowering {
     const Index source = source_of(index);
     const std::size_t element =
         value(source, chosen_along(gather.axis, graph_[source].shape, position, at));
-    return add({Form::first, graph_[index].type, 0, Op::add, {element, position}});
+    return add({Statement::Form::first, graph_[index].type, 0, Op::add, {element, position}});
   }
 
   std::size_t compute(const node::Search& search, Index index, const Coordinates& at) {
     const std::size_t wanted = value(graph_.operands(index)[1], at);
     const Home& sorted = homes_[source_of(index)].value();
     nest_.reads.push_back(access(sorted, {number(0)}));
-    return add({Form::search,
+    return add({Statement::Form::search,
                 Type::i64,
                 nest_.reads.size() - 1,
                 Op::add,
@@ -348,10 +348,13 @@ class Lowering {
       inner[concatenate.axis] = clamp(within, extent - 1);
       std::size_t chosen = value(part, inner);
       if (earlier) {
-        const std::size_t is_before =
-            add({Form::negative, Type::b8, add_index(within), Op::add, choices_in(within)});
-        chosen =
-            add({Form::apply, graph_[index].type, 0, Op::where, {is_before, *earlier, chosen}});
+        const std::size_t is_before = add(
+            {Statement::Form::negative, Type::b8, add_index(within), Op::add, choices_in(within)});
+        chosen = add({Statement::Form::apply,
+                      graph_[index].type,
+                      0,
+                      Op::where,
+                      {is_before, *earlier, chosen}});
       }
       earlier = chosen;
     }
@@ -369,7 +372,7 @@ class Lowering {
     Stage stage{reduce.reduction, value(source_of(index), whole_.empty() ? at : whole_)};
     if (reduce.reduction == Reduction::argmin || reduce.reduction == Reduction::argmax)
       stage.position = add_index(flatten(reduced, within));
-    stage.statement = add({Form::reduced, graph_[index].type});
+    stage.statement = add({Statement::Form::reduced, graph_[index].type});
     if (whole_.empty())
       std::tie(nest_.reduction, nest_.term, nest_.position) =
           std::tie(stage.reduction, stage.term, stage.position);

@@ -11,8 +11,6 @@ namespace weft::detail {
 namespace {
 
 using Index = Graph::Index;
-using Form = Group::Form;
-
 /// By node, the first group from which on nothing reads it.
 std::vector<std::size_t> ends_of_use(const std::vector<Group>& groups, const Graph& graph) {
   std::vector<std::size_t> last(graph.size());
@@ -86,10 +84,10 @@ void sink_results(std::vector<Group>& groups, const Grouping& rules) {
       if (other != member)
         rest = rest ? joined(*rest, rules.describe(other)) : rules.describe(other);
     }
-    if (one.form != Form::map || !rest) return;
+    if (one.form != Group::Form::map || !rest) return;
     for (std::size_t later = number; later < std::min(number + farthest, groups.size()); ++later) {
       Group& group = groups[later];
-      if (later > number && group.form == Form::map && group.shape == one.shape &&
+      if (later > number && group.form == Group::Form::map && group.shape == one.shape &&
           rules.fits(group, one) && !rules.needs_copy(joined(group, one)) &&
           added_bytes(group, one) < added_bytes(*rest, one)) {
         group = joined(std::move(group), one);
@@ -97,7 +95,8 @@ void sink_results(std::vector<Group>& groups, const Grouping& rules) {
         return;
       }
       // What it reads must last until then.
-      if (group.form == Form::alone || rules.overwrites(later == number ? *rest : group, one, true))
+      if (group.form == Group::Form::alone ||
+          rules.overwrites(later == number ? *rest : group, one, true))
         return;
     }
   };
@@ -115,10 +114,11 @@ void merge_by_recomputing(std::vector<Group>& groups, const Grouping& rules) {
   Estimator estimator(groups, rules);
   const auto merged = [&](const Group& first, std::size_t number) -> std::optional<Group> {
     const Group& second = groups[number];
-    if (first.form != Form::map || (second.form != Form::map && second.form != Form::whole) ||
+    if (first.form != Group::Form::map ||
+        (second.form != Group::Form::map && second.form != Group::Form::whole) ||
         first.shape != second.shape || !reads_elsewhere(second, first) ||
         !rules.fits(first, second) || std::ranges::any_of(second.fused, searches) ||
-        (second.form == Form::whole && !rules.keeps_axes(first)))
+        (second.form == Group::Form::whole && !rules.keeps_axes(first)))
       return std::nullopt;
     Group both = first;
     for (Read& read : both.reads) read.is_aligned = false;

@@ -42,9 +42,9 @@ struct Use {
   std::int64_t points;
 };
 
-class Sharing {
+class StoreChooser {
  public:
-  Sharing(const Graph& graph, std::vector<bool>& stored)
+  StoreChooser(const Graph& graph, std::vector<bool>& stored)
       : graph_(graph), stored_(stored), work_(graph.size()), uses_(graph.size()) {}
 
   void run() {
@@ -148,6 +148,8 @@ void store_around_changes(const Graph& graph, std::vector<bool>& stored) {
   }
 }
 
-void store_shared(const Graph& graph, std::vector<bool>& stored) { Sharing(graph, stored).run(); }
+void store_shared(const Graph& graph, std::vector<bool>& stored) {
+  StoreChooser(graph, stored).run();
+}
 
 }  // namespace weft::detail
