@@ -1,7 +1,7 @@
 # One example and the benchmark's baselines are CUDA C++. They are built where nvcc is found; the
 # library never needs it. CMake's own CUDA language is avoided, as it fails the whole configuration
 # at an nvcc that does not suit the host compiler.
-find_program(WEFT_NVCC nvcc HINTS ${PROJECT_BINARY_DIR}/extras/cuda/nvidia/cu13/bin ENV CUDA_HOME PATH_SUFFIXES bin)
+find_program(WEFT_NVCC nvcc HINTS ${WEFT_EXTRAS}/cuda/nvidia/cu13/bin ENV CUDA_HOME PATH_SUFFIXES bin)
 if(WEFT_NVCC)
   file(REAL_PATH ${WEFT_NVCC} nvcc_path)
   cmake_path(GET nvcc_path PARENT_PATH nvcc_folder)
