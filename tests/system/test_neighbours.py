@@ -104,9 +104,9 @@ class Installed(Case):
         ]
         names = []
         for page in manual.OPTIONAL_PAGES:
-            for number, source in enumerate(manual.programs(ROOT / "docs" / page)):
+            for number, example in enumerate(manual.examples(ROOT / "docs" / page)):
                 names.append(f"{page[:-3]}{number}")
-                (self.folder / f"{names[-1]}.cpp").write_text(source)
+                (self.folder / f"{names[-1]}.cpp").write_text(example.program)
                 lines.append(f"add_executable({names[-1]} {names[-1]}.cpp)")
         (self.folder / "CMakeLists.txt").write_text("\n".join(lines))
         self.output(

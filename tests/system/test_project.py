@@ -1,4 +1,4 @@
-"""The tree's own rules, compile-time messages, installing, and the manual's examples."""
+"""The tree's own rules, compile-time messages, and installing."""
 
 import re
 
@@ -90,14 +90,6 @@ class Compiling(Case):
             with self.subTest(statement):
                 source = f"{manual.PRELUDE}void f(Array<float> x) {{ {statement} }}"
                 self.assertRegex(self.refusal(*self.compiler(source, "-fsyntax-only")), message)
-
-    def test_the_manuals_examples_run(self):
-        for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
-            if page.name not in manual.OPTIONAL_PAGES:
-                for source in manual.programs(page):
-                    with self.subTest(page.name):
-                        self.output(*self.compiler(source, *manual.STRICT, *manual.LIBRARY))
-                        self.output("./a.out", WEFT_DEVICE="sim:32")
 
 
 class Installing(Case):
