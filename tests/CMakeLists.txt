@@ -17,6 +17,7 @@ target_link_libraries(weft_interpreter PRIVATE weft::weft)
 
 add_executable(weft_scenarios system/scenarios.cpp)
 target_link_libraries(weft_scenarios PRIVATE weft::weft)
+weft_use_internals(weft_scenarios)
 
 add_library(mock_hip SHARED hip/mock_runtime.cpp)
 set_target_properties(mock_hip PROPERTIES

@@ -166,7 +166,7 @@ TEST(FftErrors, SayWhatIsWrong) {
   EXPECT_REFUSED(fft::fftfreq(0), ShapeError, "at least one sample");
   EXPECT_REFUSED(fft::rfftfreq(4, 0.0), ShapeError, "spacing");
   const Setting choice("WEFT_FFT", "fast");
-  EXPECT_REFUSED(fft::fft(x), Error, "WEFT_FFT is \"fast\"; the choices are vendor and own");
+  EXPECT_REFUSED(fft::fft(x), Error, "WEFT_FFT is \"fast\"; it takes vendor or own");
 }
 
 TEST(FftErrors, APlanRefusesOtherShapesAndDevices) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/toolbox.hpp"
+#include "base/settings.hpp"
 #include "graph/factoring.hpp"
 #include "library/calls.hpp"
 #include "weft/linalg.hpp"
@@ -13,7 +14,7 @@ ProductMethod method_for(Type type, Place place, Precision precision = Precision
 /// The same, but a thin product loads nothing.
 ProductMethod method_for(const Formula& a, const Formula& b, Place place, Precision precision);
 /// Whether the setting, `own` or `vendor` or else absent, leaves the work to the device's library.
-bool chooses_library(const char* variable, Service service, Place place);
+bool chooses_library(Knob knob, Service service, Place place);
 
 /// Matrices as the nodes of factorings take them, and the way back.
 class Batch {

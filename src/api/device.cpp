@@ -1,8 +1,6 @@
 // Devices, their memory, and counters.
 #include "weft/device.hpp"
 
-#include <charconv>
-
 #include "base/settings.hpp"
 #include "base/tally.hpp"
 #include "base/text.hpp"
@@ -18,21 +16,16 @@ using detail::text;
 
 std::atomic<detail::Context*> chosen_default = nullptr;
 
-std::optional<Device> parse_numbered(std::string_view name) {
-  for (const Backend backend : {Backend::sim, Backend::cuda, Backend::hip}) {
-    int number = 0;
-    std::from_chars(name.data() + name.find(':') + 1, name.data() + name.size(), number);
-    if (Device(backend, number).name() == name) return Device(backend, number);
-  }
-  return std::nullopt;
-}
-
 Device first_choice() {
-  const auto name = detail::setting("WEFT_DEVICE");
+  const auto name = detail::setting(detail::Knob::device);
   try {
     return name ? device(*name) : devices().front();
   } catch (const PlaceError& error) {
-    throw PlaceError(text("WEFT_DEVICE: {}", error.what()));
+    if (!name) throw;
+    std::string present;
+    for (const Device each : devices()) present += each.name() + ", ";
+    throw PlaceError(text("WEFT_DEVICE is \"{}\"; on this machine it takes {}sim:32 or sim:64. {}",
+                          *name, present, error.what()));
   }
 }
 
@@ -45,9 +38,10 @@ Device device(std::string_view name) {
       throw PlaceError("There is no GPU. `weft info` shows what was found.");
     return devices().front();
   }
-  if (const auto named = parse_numbered(name)) return context_of(*named).device();
-  throw PlaceError(text(
-      "\"{}\" names no device. The choices are cpu, gpu, cuda:N, hip:N, sim:32 and sim:64.", name));
+  if (const auto named = detail::spelled_device(name)) return context_of(*named).device();
+  throw PlaceError(
+      text("{} names no device. The choices are cpu, gpu, cuda:N, hip:N, sim:32 and sim:64.",
+           detail::excerpt(name)));
 }
 
 std::vector<Device> devices() {

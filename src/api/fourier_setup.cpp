@@ -15,9 +15,7 @@ constexpr std::int64_t most_own_samples = 1 << 20;  ///< counted once for each t
 constexpr std::int64_t longest_own_line = 1 << 14;
 
 bool uses_library(const Transform& transform, const Shape& samples, Backend backend) {
-  const std::optional<std::string> choice = setting("WEFT_FFT");
-  if (choice && choice != "own" && choice != "vendor")
-    throw Error(text("WEFT_FFT is \"{}\"; the choices are vendor and own.", *choice));
+  const std::optional<std::string> choice = setting(Knob::fft);
   // With one sample along its halved axis, a real transform is nothing that a library expects.
   if (choice == "own" || (is_real(transform.kind) && transform.lengths.back() == 1)) return false;
   if (choice == "vendor") {

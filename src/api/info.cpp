@@ -1,6 +1,7 @@
 // What Weft finds on this machine.
 #include "api/info.hpp"
 
+#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "compiler/compiler.hpp"
 #include "compiler/disk_cache.hpp"
@@ -60,6 +61,12 @@ InfoPart vendor_rows(const std::string& label, Backend backend) {
           }};
 }
 
+std::string setting_rows() {
+  std::string rows;
+  for (const std::string& line : describe_settings()) rows += info_row("setting", line);
+  return rows;
+}
+
 }  // namespace
 
 std::string info_row(const std::string& label, const std::string& value) {
@@ -69,6 +76,7 @@ std::string info_row(const std::string& label, const std::string& value) {
 std::vector<InfoPart> info_parts() {
   return {
       single_row("Weft", [] { return WEFT_VERSION; }),
+      {"setting", setting_rows},
       single_row("default device", [] { return default_device().name(); }),
       single_row("kernel cache", cache_folder),
       single_row("cpu", [] { return describe(cpu()); }),

@@ -100,7 +100,7 @@ Tensor convolved(const Formula& x, const Formula& weight, const Formula& bias,
   const auto is_countable = [](const Shape& shape) { return count_of(shape) <= INT32_MAX; };
   const bool by_library = kind_of(type) == Kind::floating &&
                           std::ranges::all_of(geometry.shapes, is_countable) &&
-                          chooses_library("WEFT_CONV", Service::correlations, place);
+                          chooses_library(Knob::conv, Service::correlations, place);
   const node::Correlate how{
       geometry, method_for(by_library ? Type::b8 : type, place, options.precision), by_library};
   const Type computed = type == Type::b8 ? Type::i32 : type;

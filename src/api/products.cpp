@@ -5,16 +5,15 @@
 
 namespace weft::detail {
 
-bool chooses_library(const char* variable, Service service, Place place) {
-  const std::optional<std::string> choice = setting(variable);
+bool chooses_library(Knob knob, Service service, Place place) {
+  const std::optional<std::string> choice = setting(knob);
   if (!choice) return has_library(service, place.device.backend());
   if (choice == "own") return false;
-  if (choice != "vendor")
-    throw Error(text("{} is \"{}\"; the choices are vendor and own.", variable, *choice));
   try {
     library_status(service, place.device.backend());
   } catch (const Unsupported& error) {
-    throw Unsupported(text("{} is vendor, and the library is absent: {}", variable, error.what()));
+    throw Unsupported(
+        text("{} is vendor, and the library is absent: {}", name_of(knob), error.what()));
   }
   return true;
 }
@@ -22,7 +21,7 @@ bool chooses_library(const char* variable, Service service, Place place) {
 ProductMethod method_for(Type type, Place place, Precision precision) {
   const Backend backend = place.device.backend();
   return {.has_library = kind_of(type) >= Kind::floating &&
-                         chooses_library("WEFT_MATMUL", Service::products, place),
+                         chooses_library(Knob::matmul, Service::products, place),
           .takes_halves = backend == Backend::cuda || backend == Backend::hip,
           .has_groups = backend != Backend::cpu,
           .allows_tf32 = precision == Precision::tf32};

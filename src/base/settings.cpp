@@ -1,12 +1,172 @@
-// Environment variables.
+// The table of Weft's environment variables, and the checks of their values.
 #include "base/settings.hpp"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <filesystem>
 
+#include "base/file.hpp"
+#include "base/target.hpp"
 #include "base/text.hpp"
 
 namespace weft::detail {
+namespace {
+
+enum class Takes : std::uint8_t {
+  device,
+  number,
+  provider,
+  architectures,
+  program,
+  output_folder,
+  output_file,
+  cache_folder,    ///< one that cannot be used costs only time
+  search_folders,  ///< absent ones are passed over, as in PATH
+};
+
+struct KnobRule {
+  Knob knob;
+  const char* name;
+  Takes takes;
+  int least = 0;
+  int most = 0;
+};
+
+constexpr KnobRule knob_rules[knob_count] = {
+    {Knob::device, "WEFT_DEVICE", Takes::device},
+    {Knob::threads, "WEFT_THREADS", Takes::number, 1, 4096},
+    {Knob::cache_dir, "WEFT_CACHE_DIR", Takes::cache_folder},
+    {Knob::cc, "WEFT_CC", Takes::program},
+    {Knob::library_path, "WEFT_LIBRARY_PATH", Takes::search_folders},
+    {Knob::fft, "WEFT_FFT", Takes::provider},
+    {Knob::matmul, "WEFT_MATMUL", Takes::provider},
+    {Knob::conv, "WEFT_CONV", Takes::provider},
+    {Knob::dump, "WEFT_DUMP", Takes::output_folder},
+    {Knob::profile, "WEFT_PROFILE", Takes::output_file},
+    {Knob::check_traces, "WEFT_CHECK_TRACES", Takes::number, 0, 1},
+    {Knob::replay, "WEFT_REPLAY", Takes::number, 0, 2},
+    {Knob::peer_copies, "WEFT_PEER_COPIES", Takes::number, 0, 1},
+    {Knob::mpi_gpu_aware, "WEFT_MPI_GPU_AWARE", Takes::number, 0, 1},
+    {Knob::cross_compile, "WEFT_CROSS_COMPILE", Takes::architectures},
+};
+static_assert(std::ranges::all_of(knob_rules, [](const KnobRule& rule) {
+  return &rule == &knob_rules[static_cast<int>(rule.knob)];
+}));
+
+const KnobRule& rule_for(Knob knob) { return knob_rules[static_cast<int>(knob)]; }
+
+constexpr std::size_t longest_shown_value = 200;
+
+[[noreturn]] void refuse_value(Knob knob, std::string_view value, const std::string& cause = "") {
+  throw Error(text("{} is {}; it takes {}.{}{}", name_of(knob), excerpt(value, longest_shown_value),
+                   choices_of(knob), cause.empty() ? "" : " But ", cause));
+}
+
+std::optional<int> whole_number_in(std::string_view value) {
+  int number = 0;
+  const auto [end, error] = std::from_chars(value.begin(), value.end(), number);
+  return error == std::errc{} && end == value.end() ? std::optional(number) : std::nullopt;
+}
+
+bool may_be_a_device(std::string_view name) {
+  const std::optional<Device> named = spelled_device(name);
+  if (!named) return name == "gpu";
+  if (named->backend() == Backend::sim) return named->number() == 32 || named->number() == 64;
+  return named->number() >= 0;
+}
+
+void check_architectures(Knob knob, std::string_view value) {
+  const std::vector<std::string> names = split(value, ',');
+  if (names.empty()) refuse_value(knob, value);
+  try {
+    for (const std::string& name : names) named_gpu_target(name);
+  } catch (const Unsupported& error) {
+    refuse_value(knob, value, error.what());
+  }
+}
+
+/// Whether `posix_spawnp` would find it.
+bool is_program(const std::string& name) {
+  const auto runs = [](const std::filesystem::path& path) {
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
+  };
+  if (name.find('/') != std::string::npos) return runs(name);
+  const std::string path = ":" + setting("PATH").value_or("/bin:/usr/bin") + ":";
+  return std::ranges::any_of(split(replace_all(path, "::", ":.:"), ':'),
+                             [&](const std::string& folder) { return runs(folder + "/" + name); });
+}
+
+/// Whether files can be put in it, once any missing folders are made. It makes none.
+bool can_fill(const std::string& folder) {
+  std::error_code failure;
+  std::filesystem::path path = std::filesystem::absolute(folder, failure);
+  while (path.has_relative_path() && std::filesystem::symlink_status(path, failure).type() ==
+                                         std::filesystem::file_type::not_found)
+    path = path.parent_path();
+  return std::filesystem::is_directory(path, failure) && access(path.c_str(), W_OK | X_OK) == 0;
+}
+
+void check_setting(const KnobRule& rule) {
+  const std::optional<std::string> value = setting(rule.knob);
+  if (!value) return;
+  if (rule.takes == Takes::program && !is_program(*value))
+    refuse_value(rule.knob, *value, "there is no such program.");
+  if (rule.takes == Takes::output_folder && !can_fill(*value)) refuse_value(rule.knob, *value);
+  if (rule.takes != Takes::output_file) return;
+  try {
+    const Replacement trial(replace_all(*value, "%p", std::to_string(getpid())));
+  } catch (const IoError& error) {
+    refuse_value(rule.knob, *value, text("Weft {}", error.what()));
+  }
+}
+
+std::string describe_setting(std::string_view name, std::string_view value) {
+  const auto* rule = std::ranges::find(knob_rules, name, &KnobRule::name);
+  if (rule == std::end(knob_rules))
+    return text("unknown: {} is none of Weft's settings", excerpt(name, longest_shown_value));
+  try {
+    check_setting(*rule);
+  } catch (const Error& error) {
+    return text("bad: {}", error.what());
+  }
+  return text("{} is {}", name, excerpt(value, longest_shown_value));
+}
+
+}  // namespace
+
+const char* name_of(Knob knob) { return rule_for(knob).name; }
+
+std::string choices_of(Knob knob) {
+  const KnobRule& rule = rule_for(knob);
+  switch (rule.takes) {
+    case Takes::device: return "cpu, gpu, cuda:N, hip:N, sim:32 or sim:64";
+    case Takes::provider: return "vendor or own";
+    case Takes::architectures: return "GPU architectures with commas, such as sm_90,gfx942";
+    case Takes::program: return "the name or path of a C compiler, with no arguments";
+    case Takes::output_folder: return "a folder that can be made and written";
+    case Takes::output_file: return "a file that can be written";
+    case Takes::cache_folder: return "a folder";
+    case Takes::search_folders: return "folders with colons";
+    case Takes::number: break;
+  }
+  return rule.most == rule.least + 1 ? text("{} or {}", rule.least, rule.most)
+                                     : text("a whole number from {} to {}", rule.least, rule.most);
+}
+
+void check_spelling(Knob knob, std::string_view value) {
+  const KnobRule& rule = rule_for(knob);
+  if (rule.takes == Takes::device && !may_be_a_device(value)) refuse_value(knob, value);
+  if (rule.takes == Takes::provider && value != "vendor" && value != "own")
+    refuse_value(knob, value);
+  if (rule.takes == Takes::architectures) check_architectures(knob, value);
+  if (rule.takes != Takes::number) return;
+  const std::optional<int> number = whole_number_in(value);
+  if (!number || *number < rule.least || *number > rule.most) refuse_value(knob, value);
+}
 
 std::optional<std::string> setting(const char* name) {
   const char* value = secure_getenv(name);
@@ -14,17 +174,40 @@ std::optional<std::string> setting(const char* name) {
   return value;
 }
 
-std::optional<int> integer_setting(const char* name, int low, int high) {
-  const auto value = setting(name);
-  if (!value) return std::nullopt;
-  int number = 0;
-  const char* end = value->data() + value->size();
-  const auto parsed = std::from_chars(value->data(), end, number);
-  if (parsed.ec != std::errc{} || parsed.ptr != end || number < low || number > high) {
-    throw Error(
-        text("{} is \"{}\"; it takes a whole number from {} to {}.", name, *value, low, high));
+std::optional<std::string> setting(Knob knob) {
+  std::optional<std::string> value = setting(name_of(knob));
+  if (value) check_spelling(knob, *value);
+  return value;
+}
+
+std::optional<int> integer_setting(Knob knob) {
+  const std::optional<std::string> value = setting(knob);
+  return value ? whole_number_in(*value) : std::nullopt;
+}
+
+void check_settings() {
+  for (const KnobRule& rule : knob_rules) check_setting(rule);
+}
+
+std::vector<std::string> describe_settings() {
+  std::vector<std::string> lines;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view whole = *entry;
+    if (!whole.starts_with("WEFT_")) continue;
+    const std::string name(whole.substr(0, whole.find('=')));
+    if (const auto value = setting(name.c_str())) lines.push_back(describe_setting(name, *value));
   }
-  return number;
+  std::ranges::sort(lines);
+  return lines;
+}
+
+std::optional<Device> spelled_device(std::string_view name) {
+  if (name == "cpu") return cpu();
+  const int number = whole_number_in(name.substr(name.find(':') + 1)).value_or(0);
+  for (const Backend backend : {Backend::sim, Backend::cuda, Backend::hip}) {
+    if (Device(backend, number).name() == name) return Device(backend, number);
+  }
+  return std::nullopt;
 }
 
 }  // namespace weft::detail

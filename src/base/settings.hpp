@@ -1,14 +1,55 @@
-// Environment variables.
+// Environment variables: Weft's own, which one table describes, and those of others.
 #pragma once
 
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
+
+#include "weft/core/place.hpp"
 
 namespace weft::detail {
 
-/// The variable's value, unless it is unset or empty.
+/// Each stands for `WEFT_` and its name in capitals.
+enum class Knob : std::uint8_t {
+  device,
+  threads,
+  cache_dir,
+  cc,
+  library_path,
+  fft,
+  matmul,
+  conv,
+  dump,
+  profile,
+  check_traces,
+  replay,
+  peer_copies,
+  mpi_gpu_aware,
+  cross_compile,
+};
+inline constexpr int knob_count = static_cast<int>(Knob::cross_compile) + 1;
+
+const char* name_of(Knob knob);
+/// The values that it takes, in words.
+std::string choices_of(Knob knob);
+/// Throws an Error that names the variable, the value and the choices, unless the value is spelled
+/// as one of them. It looks at no file and no device.
+void check_spelling(Knob knob, std::string_view value);
+
+/// The present value, unless it is unset or empty. Its spelling is checked.
+std::optional<std::string> setting(Knob knob);
+std::optional<int> integer_setting(Knob knob);
+/// The same for a variable that is not Weft's, such as `HOME`, with no check.
 std::optional<std::string> setting(const char* name);
-/// The same as a number; throws if it is none, or is outside `[low, high]`.
-std::optional<int> integer_setting(const char* name, int low, int high);
+
+/// Throws at the first bad value, or at a program, folder or file that cannot be used. It runs
+/// before any device opens, so that no later reader is the first to find one.
+void check_settings();
+/// A line for each `WEFT_*` variable that is set, which says so if it is bad or unknown.
+std::vector<std::string> describe_settings();
+
+/// The device that `Device::name` spells so, whether or not it exists.
+std::optional<Device> spelled_device(std::string_view name);
 
 }  // namespace weft::detail

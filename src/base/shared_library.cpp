@@ -14,7 +14,7 @@ namespace {
 
 /// The empty folder stands for the loader's own search.
 std::vector<std::string> search_folders(Vendor vendor) {
-  std::vector<std::string> folders = split(setting("WEFT_LIBRARY_PATH").value_or(""), ':');
+  std::vector<std::string> folders = split(setting(Knob::library_path).value_or(""), ':');
   folders.emplace_back();
   if (vendor == Vendor::nvidia) {
     if (const auto root = setting("CUDA_HOME")) folders.push_back(*root + "/lib64");

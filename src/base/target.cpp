@@ -95,7 +95,7 @@ Target gpu_target(std::string_view architecture) {
     target.subgroup_width = architecture.starts_with("gfx1") ? 32 : 64;
   } else {
     throw Unsupported(
-        text("\"{}\" is no GPU architecture; examples are sm_90 and gfx942.", architecture));
+        text("{} is no GPU architecture; examples are sm_90 and gfx942.", excerpt(architecture)));
   }
   return target;
 }
@@ -112,9 +112,9 @@ Target named_gpu_target(std::string_view architecture) {
   if (std::ranges::count(split(known, ' '), parts[0]) == 0 || !in_order ||
       (!features.empty() && target.subgroup_width == 32)) {
     throw Unsupported(
-        text("\"{}\" is not an architecture that can be named: those are {}. The gfx9 ones may add "
+        text("{} is not an architecture that can be named: those are {}. The gfx9 ones may add "
              ":sramecc+ or -, then :xnack+ or -.",
-             architecture, known));
+             excerpt(architecture), known));
   }
   return target;
 }

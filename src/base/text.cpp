@@ -45,6 +45,15 @@ std::string replace_all(std::string whole, std::string_view from, std::string_vi
   return whole;
 }
 
+std::string excerpt(std::string_view whole, std::size_t longest) {
+  std::string shown = "\"";
+  for (const char byte : whole.substr(0, longest)) {
+    if (byte >= ' ' && byte <= '~') shown += byte;
+    else shown += text("\\x{:02x}", byte & 0xff);
+  }
+  return shown + (whole.size() > longest ? "\"..." : "\"");
+}
+
 std::string byte_text(std::uint64_t bytes) {
   if (bytes < 1024) return text("{} B", bytes);
   auto size = static_cast<double>(bytes) / 1024;

@@ -23,6 +23,8 @@ std::string text(fmt::format_string<const Arguments&...> format, const Arguments
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::vector<std::string> split(std::string_view whole, char separator);
 std::string replace_all(std::string whole, std::string_view from, std::string_view to);
+/// The start of a user's text, in quotes. A byte that is not printable ASCII shows as `\xff`.
+std::string excerpt(std::string_view whole, std::size_t longest = 40);
 /// `512 B`, `1.5 GiB`.
 std::string byte_text(std::uint64_t bytes);
 /// The system's words for an `errno` value.

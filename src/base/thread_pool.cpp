@@ -128,7 +128,7 @@ int thread_count() {
     const int allowed = sched_getaffinity(0, sizeof mask, &mask) == 0
                             ? CPU_COUNT(&mask)
                             : static_cast<int>(std::thread::hardware_concurrency());
-    return integer_setting("WEFT_THREADS", 1, 4096).value_or(std::max(allowed, 1));
+    return integer_setting(Knob::threads).value_or(std::max(allowed, 1));
   }();
   return count;
 }

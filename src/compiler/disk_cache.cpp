@@ -36,7 +36,7 @@ std::string entry_path(const Hash& key) {
 }
 
 std::string chosen_folder() {
-  if (const auto folder = setting("WEFT_CACHE_DIR")) return *folder;
+  if (const auto folder = setting(Knob::cache_dir)) return *folder;
   if (const auto root = setting("XDG_CACHE_HOME")) return *root + "/weft";
   if (const auto home = setting("HOME")) return *home + "/.cache/weft";
   throw IoError("none of WEFT_CACHE_DIR, XDG_CACHE_HOME and HOME is set");

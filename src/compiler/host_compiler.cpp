@@ -13,7 +13,7 @@ namespace {
 class HostCompiler final : public Compiler {
  public:
   HostCompiler() {
-    status_.path = setting("WEFT_CC").value_or("cc");
+    status_.path = setting(Knob::cc).value_or("cc");
     const char* advice = "; install gcc or clang, or name one in WEFT_CC";
     Finished run{};
     try {

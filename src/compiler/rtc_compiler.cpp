@@ -57,6 +57,10 @@ class RtcCompiler final : public Compiler {
     std::string binary = error == 0 ? fetch(call_.binary_size, call_.binary) : "";
     if (!binary.empty()) return {std::move(binary), ""};
     const std::string log = fetch(call_.log_size, call_.log);
+    if (is_nvidia_ && log.find("invalid value for --gpu-architecture") != std::string::npos) {
+      throw Unsupported(text("NVRTC {} does not know the architecture {}.", status_.version,
+                             target.architecture));
+    }
     return {std::nullopt, text("error {} from {}: {}", error, status_.path, log.c_str())};
   }
 

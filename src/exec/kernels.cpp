@@ -38,7 +38,7 @@ LruCache<Hash, const Cached>& cache() {
 /// Also saves the source and the binary in the folder `WEFT_DUMP`, if that is set.
 std::string compiled(const ir::Kernel& kernel, const Target& target) {
   const std::string source = ir::emit(kernel, target);
-  const std::optional<std::string> folder = setting("WEFT_DUMP");
+  const std::optional<std::string> folder = setting(Knob::dump);
   if (!folder) return binary_for(source, target);
   std::error_code ignored;
   std::filesystem::create_directories(*folder, ignored);
@@ -53,8 +53,12 @@ std::string compiled(const ir::Kernel& kernel, const Target& target) {
 
 /// Puts a simulated kernel through the real compilers of the architectures in `WEFT_CROSS_COMPILE`.
 void cross_compile(const ir::Kernel& kernel) {
-  for (const std::string& architecture : split(setting("WEFT_CROSS_COMPILE").value_or(""), ',')) {
-    compiled(kernel, named_gpu_target(architecture));
+  for (const std::string& architecture : split(setting(Knob::cross_compile).value_or(""), ',')) {
+    try {
+      compiled(kernel, named_gpu_target(architecture));
+    } catch (const Unsupported& error) {
+      throw Unsupported(text("WEFT_CROSS_COMPILE names {}: {}", architecture, error.what()));
+    }
   }
 }
 

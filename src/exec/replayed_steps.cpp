@@ -40,8 +40,7 @@ Dependencies dependencies_in(const Stretch& stretch, const ReplayedSteps::Call& 
 }  // namespace
 
 ReplayMode replay_mode(Context& context) {
-  static const auto chosen =
-      static_cast<ReplayMode>(integer_setting("WEFT_REPLAY", 0, 2).value_or(2));
+  static const auto chosen = static_cast<ReplayMode>(integer_setting(Knob::replay).value_or(2));
   return context.driver().has_replays() ? chosen : ReplayMode::none;
 }
 

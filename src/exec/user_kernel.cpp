@@ -221,7 +221,7 @@ class LoadedKernel {
 }  // namespace
 
 bool checks_traces(Device device) {
-  static const std::optional<int> chosen = integer_setting("WEFT_CHECK_TRACES", 0, 1);
+  static const std::optional<int> chosen = integer_setting(Knob::check_traces);
   return chosen ? *chosen == 1 : device.backend() == Backend::sim;
 }
 

@@ -33,7 +33,7 @@ struct Lapack {
     WEFT_LAPACK_SPECTRAL_FUNCTIONS(WEFT_BIND)
 #undef WEFT_BIND
     status = {library.real_name(), library.path()};
-    if (!setting("WEFT_THREADS") || status.version.find("openblas") == std::string::npos) return;
+    if (!setting(Knob::threads) || status.version.find("openblas") == std::string::npos) return;
     void (*set_threads)(int) = nullptr;
     library.bind(set_threads, "openblas_set_num_threads");
     set_threads(thread_count());

@@ -31,7 +31,8 @@ Device local_device(MPI_Comm comm) {
   MPI_Comm_rank(node, &on_node);
   MPI_Comm_free(&node);
 
-  if (const auto named = detail::setting("WEFT_DEVICE"); named && device(*named).name() == *named)
+  if (const auto named = detail::setting(detail::Knob::device);
+      named && device(*named).name() == *named)
     return device(*named);
   const std::vector<Device> all = devices();
   return all.size() == 1 ? cpu() : all[on_node % (all.size() - 1)];
@@ -39,7 +40,7 @@ Device local_device(MPI_Comm comm) {
 
 bool is_gpu_aware(Device device) {
   if (device.is_cpu()) return true;
-  if (const auto chosen = detail::integer_setting("WEFT_MPI_GPU_AWARE", 0, 1)) return chosen == 1;
+  if (const auto chosen = detail::integer_setting(detail::Knob::mpi_gpu_aware)) return chosen == 1;
   if (device.backend() == Backend::sim) return false;
   // Cray's MPICH has no query, and does not start if it lacks what this variable asks for.
   const detail::mpi::Ranks running(MPI_COMM_SELF, "mpi::is_gpu_aware");

@@ -70,7 +70,7 @@ void Context::finish_all() {
 }
 
 bool Context::writes_to(Context& peer) {
-  if (integer_setting("WEFT_PEER_COPIES", 0, 1) == 0) return false;
+  if (integer_setting(Knob::peer_copies) == 0) return false;
   const std::lock_guard lock(connecting_);
   if (!peers_.contains(&peer)) peers_.emplace(&peer, driver_->connect(peer.driver()));
   return peers_.at(&peer);
@@ -84,6 +84,7 @@ Context& context_of(Device device) {
   if (Context* context = known.load(std::memory_order_acquire)) return *context;
   static std::mutex opening;
   const std::lock_guard lock(opening);
+  check_settings();
   start_profile_by_setting();
   if (known == nullptr) known = new Context(device, open_driver(device));
   return *known;

@@ -57,7 +57,7 @@ void write_profile() {
 
 void start_profile_by_setting() {
   if (process_profile != nullptr) return;
-  const std::optional<std::string> pattern = setting("WEFT_PROFILE");
+  const std::optional<std::string> pattern = setting(Knob::profile);
   if (!pattern) return;
   const std::string path = own_path(*pattern);
   try {

@@ -7,6 +7,8 @@
 #include <thread>
 #include <weft/weft.hpp>
 
+#include "base/settings.hpp"
+
 namespace {
 
 using namespace weft;
@@ -79,6 +81,13 @@ void export_draws() {
   save("samples.npy", reinterpret<std::uint32_t>(samples));
 }
 
+void list_settings() {
+  for (int number = 0; number < detail::knob_count; ++number) {
+    const auto knob = static_cast<detail::Knob>(number);
+    std::cout << name_of(knob) << ' ' << choices_of(knob) << '\n';
+  }
+}
+
 void run(const std::string& scenario) {
   if (scenario == "old") std::cout << sum(arange<int>(4) * 2) << '\n';
   if (scenario == "new") std::cout << max(arange<int>(4) - 5) << '\n';
@@ -91,6 +100,7 @@ void run(const std::string& scenario) {
   if (scenario == "solve") global_array = linalg::inv(global_array / 32);
   if (scenario == "convolve")
     static_cast<void>(nn::conv(ones<float>({2, 8, 9, 9}), ones<float>({8, 8, 3, 3})));
+  if (scenario == "settings") list_settings();
   if (scenario == "export") export_draws();
   if (scenario == "first") std::cout << round(global_array(0, 0)) << '\n';
   if (scenario == "use") print_sum();

@@ -2,7 +2,7 @@
 
 import re
 
-from harness import BIN, CXX, Case
+from harness import BIN, CXX, ROOT, Case
 
 SCENARIOS = BIN / "weft_scenarios"
 
@@ -18,9 +18,9 @@ class Compilers(Case):
         return path
 
     def test_copies_and_cached_kernels_need_none(self):
-        absent = self.settings(WEFT_CC="no-such-cc")
+        absent = self.settings(PATH=self.folder)
         self.assertEqual(self.output(SCENARIOS, "copy", **absent), "[[7]\n [7]]\n")
-        self.assertIn('cannot run "no-such-cc"', self.refusal(SCENARIOS, "old", **absent))
+        self.assertIn('cannot run "cc"', self.refusal(SCENARIOS, "old", **absent))
         self.output(SCENARIOS, "old", **self.settings())
         self.assertEqual(self.output(SCENARIOS, "old", **absent), "12\n")
 
@@ -41,15 +41,59 @@ class Compilers(Case):
 
 
 class Settings(Case):
-    def test_a_bad_value_names_itself(self):
-        self.assertRegex(self.refusal(SCENARIOS, "old", WEFT_DEVICE="gpu0"), "WEFT_DEVICE.*sim:32")
-        self.assertRegex(
-            self.refusal(SCENARIOS, "old", WEFT_THREADS="many"), "WEFT_THREADS.*from 1"
-        )
-        self.assertIn(
-            "sm_90",
-            self.refusal(SCENARIOS, "old", WEFT_DEVICE="sim:32", WEFT_CROSS_COMPILE="hopper"),
-        )
+    def test_a_bad_value_stops_the_first_use_of_any_device(self):
+        (self.folder / "file").touch()
+        cases = [
+            ("DEVICE", "gpu0", "sim:32 or sim:64"),
+            ("DEVICE", "cuda:99", "cpu, sim:32 or sim:64"),
+            ("THREADS", "many", "from 1 to 4096"),
+            ("CC", "no-such-cc", "C compiler"),
+            ("CC", "cc -O3", "no arguments"),
+            ("CC", "./file", "C compiler"),
+            ("FFT", "cufft", "vendor or own"),
+            ("MATMUL", "OWN", "vendor or own"),
+            ("CONV", "1", "vendor or own"),
+            ("DUMP", "file/below", "a folder"),
+            ("PROFILE", "absent/run.json", "a file"),
+            ("CHECK_TRACES", "yes", "0 or 1"),
+            ("REPLAY", "3", "from 0 to 2"),
+            ("PEER_COPIES", "off", "0 or 1"),
+            ("MPI_GPU_AWARE", "-1", "0 or 1"),
+            ("CROSS_COMPILE", "sm_90,hopper", "sm_90,gfx942"),
+        ]
+        for device in ("cpu", "sim:32"):
+            for name, value, choices in cases:
+                settings = {"WEFT_DEVICE": device, f"WEFT_{name}": value}
+                self.assertRegex(
+                    self.refusal(SCENARIOS, "copy", **settings),
+                    f'^WEFT_{name} is "{value}"; .*takes .*{choices}.*\n$',
+                )
+
+    def test_good_empty_and_unknown_ones_pass(self):
+        settings = {"WEFT_CC": "cc", "WEFT_DUMP": "new/folder", "WEFT_FFT": "", "WEFT_THREDS": "x"}
+        self.assertEqual(self.output(SCENARIOS, "old", **settings), "12\n")
+        self.assertTrue(list((self.folder / "new/folder").iterdir()))
+
+    def test_info_shows_them_and_flags_mistakes(self):
+        settings = {"WEFT_THREADS": 3, "WEFT_THREDS": 4, "WEFT_FFT": "own\r", "WEFT_REPLAY": 7}
+        rows = re.findall("(?m)^setting +(.*)", self.output(BIN / "weft", "info", **settings))
+        for row in (
+            'WEFT_THREADS is "3"',
+            'unknown: "WEFT_THREDS" is none of Weft\'s settings',
+            r'bad: WEFT_FFT is "own\x0d"; it takes vendor or own.',
+            'bad: WEFT_REPLAY is "7"; it takes a whole number from 0 to 2.',
+        ):
+            self.assertIn(row, rows)
+
+    def test_the_manual_lists_the_table(self):
+        page = (ROOT / "docs/settings.md").read_text().replace("`", "")
+        rows = re.findall(r"(?m)^\| (WEFT_\w+) \| (.*?) \|", page)
+        table = self.output(SCENARIOS, "settings").splitlines()
+        self.assertEqual([" ".join(row) for row in rows], table)
+
+    def test_none_is_read_outside_the_table(self):
+        for path in (ROOT / "src").rglob("*.[ch]pp"):
+            self.assertNotRegex(path.read_text(), r'(setting|getenv)\("WEFT_', path)
 
 
 class Info(Case):
@@ -77,7 +121,7 @@ class Info(Case):
         settings = {"WEFT_LIBRARY_PATH": self.folder, "WEFT_DEVICE": "cpu"}
         self.assertEqual(self.output(SCENARIOS, "multiply", "first", **settings), "4.0\n")
         self.assertIn("needs OpenBLAS", self.refusal(SCENARIOS, "multiply", "solve", **settings))
-        for choice, message in [("vendor", "absent"), ("best", "vendor and own")]:
+        for choice, message in [("vendor", "absent"), ("best", "vendor or own")]:
             self.assertIn(
                 message, self.refusal(SCENARIOS, "multiply", WEFT_MATMUL=choice, **settings)
             )

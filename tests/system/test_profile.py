@@ -40,7 +40,7 @@ class ProfileFile(Case):
     def test_a_path_that_cannot_be_written_is_refused_at_once(self) -> None:
         for path in ("absent/run.json", "."):
             errors = self.refusal(SCENARIOS, "use", WEFT_PROFILE=path)
-            self.assertRegex(errors, "^WEFT_PROFILE: cannot write .*\n$")
+            self.assertRegex(errors, "^WEFT_PROFILE is .* cannot write .*\n$")
 
     def test_each_rank_or_process_has_its_own_file(self) -> None:
         self.output(SCENARIOS, "use", WEFT_PROFILE="run.json", OMPI_COMM_WORLD_RANK=3)
