@@ -1,24 +1,39 @@
-# The library, its headers, the CMake package and weft.pc. All of it can be moved after installing.
+# The libraries, the headers, the command, the manual, the CMake package and the files for pkg-config.
+# All of it can be moved after installing.
+include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
-install(TARGETS weft EXPORT weft-targets)
-install(DIRECTORY include/weft TYPE INCLUDE)
-install(EXPORT weft-targets NAMESPACE weft:: DESTINATION ${package_folder})
-write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES cmake/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake
-        DESTINATION ${package_folder})
+
+# Both kinds of a library are exported under one name, and weft-config.cmake loads one of them.
+function(weft_install_library target name)
+  install(TARGETS ${target} EXPORT ${name}-static INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(TARGETS ${target}_shared EXPORT ${name}-shared INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  foreach(kind static shared)
+    install(EXPORT ${name}-${kind} FILE ${name}-${kind}-targets.cmake NAMESPACE weft::
+            DESTINATION ${package_folder})
+  endforeach()
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
 
 file(RELATIVE_PATH headers_from_pkgconfig
      ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/weft.pc.in weft.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/weft.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
-
+weft_install_library(weft weft)
 foreach(part mpi xla)
   if(TARGET weft_${part})
-    install(TARGETS weft_${part} EXPORT weft-${part}-targets)
-    install(EXPORT weft-${part}-targets NAMESPACE weft:: DESTINATION ${package_folder})
     configure_file(cmake/weft-part.pc.in weft-${part}.pc @ONLY)
-    install(FILES ${PROJECT_BINARY_DIR}/weft-${part}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+    weft_install_library(weft_${part} weft-${part})
   endif()
 endforeach()
+
+write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake
+        DESTINATION ${package_folder})
+install(DIRECTORY include/weft TYPE INCLUDE)
+install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/weft)
+install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/weft
+        PATTERN CMakeLists.txt EXCLUDE)
+if(TARGET weft_command)
+  install(TARGETS weft_command)
+endif()

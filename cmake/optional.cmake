@@ -1,12 +1,14 @@
-# What the optional parts need. scripts/install-extras puts some of it under the build folder.
-set(WEFT_EXTRAS ${PROJECT_BINARY_DIR}/extras CACHE PATH "The folder that scripts/install-extras filled")
-set(xla_extra ${WEFT_EXTRAS}/xla/xla_plugins/xla_cpu_pjrt)
-
+# What the optional parts need. Within another project, nothing is looked for unless it is asked for.
 if(PROJECT_IS_TOP_LEVEL)
   set(MPI_CXX_SKIP_MPICXX ON CACHE BOOL "Leave out the C++ bindings that MPI 3 removed")
-endif()
-find_package(MPI 3 QUIET COMPONENTS CXX)
-find_path(WEFT_PJRT_INCLUDE_DIR pjrt_c_api.h HINTS ${xla_extra}/include PATH_SUFFIXES xla/pjrt/c)
 
-# For the tests and the example of DLPack, which use its tensors with versions. The library needs none.
-find_path(WEFT_DLPACK_INCLUDE_DIR dlpack/dlpack.h PATHS ${WEFT_EXTRAS}/dlpack/include NO_DEFAULT_PATH)
+  set(WEFT_EXTRAS ${PROJECT_BINARY_DIR}/extras CACHE PATH "The folder that scripts/install-extras filled")
+  find_path(WEFT_PJRT_INCLUDE_DIR pjrt_c_api.h
+            HINTS ${WEFT_EXTRAS}/xla/xla_plugins/xla_cpu_pjrt/include PATH_SUFFIXES xla/pjrt/c)
+  # For the tests and the example of DLPack, which use its tensors with versions. The library needs none.
+  find_path(WEFT_DLPACK_INCLUDE_DIR dlpack/dlpack.h PATHS ${WEFT_EXTRAS}/dlpack/include NO_DEFAULT_PATH)
+endif()
+
+if(WEFT_WITH_MPI)
+  find_package(MPI 3 QUIET COMPONENTS CXX)
+endif()

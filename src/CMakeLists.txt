@@ -1,12 +1,58 @@
 find_package(Threads REQUIRED)
 
+# The headers are templates over entry points that any minor release may change.
+set(soversion ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+set(version_script ${CMAKE_CURRENT_BINARY_DIR}/weft.map)
+configure_file(${PROJECT_SOURCE_DIR}/cmake/weft.map.in ${version_script} @ONLY)
+
+# Makes the static library `target`, and `target_shared` from the same objects. One of them is
+# weft::`name`.
+function(weft_add_library target name)
+  add_library(${target} STATIC ${ARGN})
+  set_target_properties(${target} PROPERTIES
+    EXPORT_NAME ${name}
+    POSITION_INDEPENDENT_CODE ON
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON)
+  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
+  weft_use_internals(${target})
+
+  set(shared ${target}_shared)
+  add_library(${shared} SHARED $<TARGET_OBJECTS:${target}>)
+  add_dependencies(${shared} ${target})
+  set_target_properties(${shared} PROPERTIES
+    EXPORT_NAME ${name}
+    OUTPUT_NAME ${target}
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${soversion}
+    LINKER_LANGUAGE CXX
+    LINK_DEPENDS ${version_script})
+  target_link_libraries(${shared} PRIVATE ${CMAKE_DL_LIBS})
+  # Calls within the library bind directly. It is never unloaded, as its threads outlive any user.
+  target_link_options(${shared} PRIVATE
+    LINKER:--version-script=${version_script} LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+
+  if(PROJECT_IS_TOP_LEVEL)
+    set_target_properties(${shared} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+    if(NOT WEFT_SANITIZE)
+      target_link_options(${shared} PRIVATE LINKER:--no-undefined)
+    endif()
+  elseif(NOT WEFT_INSTALL)
+    set_target_properties(${target} ${shared} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+
+  # The project's own programs are static: they reach internals, and are copied to other machines.
+  if(NOT PROJECT_IS_TOP_LEVEL AND (WEFT_SHARED OR (BUILD_SHARED_LIBS AND NOT DEFINED WEFT_SHARED)))
+    add_library(weft::${name} ALIAS ${shared})
+  else()
+    add_library(weft::${name} ALIAS ${target})
+  endif()
+endfunction()
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/(mpi|xla)/[^/]+$")
-add_library(weft ${sources})
-add_library(weft::weft ALIAS weft)
+weft_add_library(weft weft ${sources})
 
-set_target_properties(weft PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_compile_features(weft PUBLIC cxx_std_20)
 target_compile_options(weft PRIVATE -fopenmp-simd -fno-semantic-interposition -ffp-contract=off)
 set_target_properties(weft PROPERTIES UNITY_BUILD ${WEFT_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
 foreach(source ${sources})
@@ -16,33 +62,31 @@ foreach(source ${sources})
 endforeach()
 set_source_files_properties(library/host_lu.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 set_source_files_properties(api/info.cpp PROPERTIES COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
-target_include_directories(weft PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-weft_use_internals(weft)
 weft_use_headers(weft xxhash.h libxxhash-dev)
+foreach(target weft weft_shared)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${target} PRIVATE Threads::Threads)
+endforeach()
 
 # An optional part is a library of its own, built if what it needs is found.
 function(weft_add_part part)
   file(GLOB sources CONFIGURE_DEPENDS ${part}/*.cpp)
-  add_library(weft_${part} ${sources})
-  add_library(weft::${part} ALIAS weft_${part})
-  set_target_properties(weft_${part} PROPERTIES POSITION_INDEPENDENT_CODE ON EXPORT_NAME ${part})
-  target_link_libraries(weft_${part} PUBLIC weft PRIVATE ${CMAKE_DL_LIBS})
-  weft_use_internals(weft_${part})
+  weft_add_library(weft_${part} ${part} ${sources})
+  target_link_libraries(weft_${part} PUBLIC weft ${ARGN})
+  target_link_libraries(weft_${part}_shared PUBLIC weft_shared ${ARGN})
+  set_target_properties(weft_${part}_shared PROPERTIES INSTALL_RPATH $ORIGIN)
 endfunction()
 
-if(MPI_CXX_FOUND)
-  weft_add_part(mpi)
-  target_link_libraries(weft_mpi PUBLIC MPI::MPI_CXX)
-else()
+if(WEFT_WITH_MPI AND MPI_CXX_FOUND)
+  weft_add_part(mpi MPI::MPI_CXX)
+elseif(WEFT_WITH_MPI)
   message(STATUS "weft::mpi is left out: no MPI was found.")
 endif()
 
 if(WEFT_PJRT_INCLUDE_DIR)
   weft_add_part(xla)
   target_include_directories(weft_xla SYSTEM PRIVATE ${WEFT_PJRT_INCLUDE_DIR})
-else()
+elseif(PROJECT_IS_TOP_LEVEL)
   message(STATUS "weft::xla is left out: set WEFT_PJRT_INCLUDE_DIR to the folder of pjrt_c_api.h.")
 endif()

@@ -4,6 +4,7 @@
 #include "weft/expr.hpp"
 #include "weft/view.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Owns dense row-major elements in one place. A copy is deep, and in the same place.
@@ -132,3 +133,4 @@ Array<detail::ValueOf<A>> eval(const A& source) {
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

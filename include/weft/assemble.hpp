@@ -4,6 +4,7 @@
 #include "weft/creation.hpp"
 #include "weft/detail/toolbox.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// The whole array, so many times along each of the last axes.
@@ -89,3 +90,4 @@ template <detail::ArrayLike A>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

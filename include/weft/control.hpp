@@ -3,6 +3,7 @@
 
 #include "weft/val.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -82,3 +83,4 @@ void print(std::string_view format, const V&... values) {
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

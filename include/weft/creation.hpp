@@ -6,6 +6,7 @@
 #include "weft/array.hpp"
 #include "weft/device.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -166,3 +167,4 @@ Array<T> array(std::initializer_list<std::initializer_list<T>> rows,
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -8,6 +8,7 @@
 
 #include "weft/core/place.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// `cpu`, `cuda:N`, `hip:N`, `sim:32`, `sim:64`, or `gpu` for the first GPU. Throws PlaceError if
@@ -40,3 +41,4 @@ Counters counters();
 std::string version_info();
 
 }  // namespace weft
+#pragma GCC visibility pop

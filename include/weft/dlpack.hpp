@@ -10,6 +10,7 @@
 #include "weft/core/error.hpp"
 #include "weft/detail/loans.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -141,3 +142,4 @@ template <class T>
 #endif
 
 }  // namespace weft
+#pragma GCC visibility pop

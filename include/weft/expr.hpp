@@ -3,6 +3,7 @@
 
 #include "weft/detail/readable.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Keeps its operands alive, and runs each time that it is assigned or read. It throws then if an
@@ -45,3 +46,4 @@ class Expr : public detail::Readable<Expr<T>, T>, detail::ExprTag {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include "weft/detail/fourier.hpp"
 #include "weft/device.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -293,3 +294,4 @@ void set_cache_limit(Device device, std::size_t plans, std::size_t bytes);
 
 }  // namespace fft
 }  // namespace weft
+#pragma GCC visibility pop

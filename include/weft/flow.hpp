@@ -5,6 +5,7 @@
 #include "weft/jit.hpp"
 #include "weft/math.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -84,3 +85,4 @@ void repeat_n(const Count& count, Step&& body, State&&... state) {
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include "weft/kernel.hpp"
 #include "weft/rearrange.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// `op(...op(op(init, x[0]), x[1])...)` over all elements in row-major order, as a 0-d Array. `op`
@@ -54,3 +55,4 @@ requires(!detail::ArrayLike<Init>)
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 
 #include "weft/jit.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -107,3 +108,4 @@ template <class Function, class Backward>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -8,6 +8,7 @@
 #include "weft/creation.hpp"
 #include "weft/detail/toolbox.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -114,3 +115,4 @@ template <detail::ArrayLike Mask>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

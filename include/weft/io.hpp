@@ -4,6 +4,7 @@
 #include "weft/array.hpp"
 #include "weft/device.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -65,3 +66,4 @@ Array<T> load(const std::string& path, Place place = default_device()) {
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include "weft/math.hpp"
 #include "weft/ref.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// One point of the range that was launched.
@@ -161,3 +162,4 @@ class GroupItem : public Item {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include "weft/kernel.hpp"
 #include "weft/tree.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -221,3 +222,4 @@ template <class Function, class... Arguments>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

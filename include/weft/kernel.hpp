@@ -4,6 +4,7 @@
 #include "weft/detail/launch.hpp"
 #include "weft/item.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace random {
 class Generator;
@@ -220,3 +221,4 @@ Kernel<Function> kernel(Function function, Unchecked /*tag*/, const char* file =
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include "weft/products.hpp"
 #include "weft/tree.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace linalg {
 
@@ -207,3 +208,4 @@ using weft::norm;
 
 }  // namespace linalg
 }  // namespace weft
+#pragma GCC visibility pop

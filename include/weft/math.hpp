@@ -8,6 +8,7 @@
 #include "weft/tracked.hpp"
 #include "weft/val.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -299,3 +300,4 @@ template <class T, detail::Arguments A>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

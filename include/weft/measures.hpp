@@ -5,6 +5,7 @@
 #include "weft/math.hpp"
 #include "weft/reduce.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -63,3 +64,4 @@ requires detail::NumericArrays<A, B>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 
 #include "weft/device.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// In bytes. The first two and the last count device, pinned and unified memory together.
@@ -25,3 +26,4 @@ void set_memory_limit(Device device, std::size_t bytes);
 void reclaim(Device device = default_device());
 
 }  // namespace weft
+#pragma GCC visibility pop

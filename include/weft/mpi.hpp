@@ -7,9 +7,11 @@
 #include <mpi.h>
 
 #include "weft/array.hpp"
+#include "weft/core/opaque.hpp"
 #include "weft/device.hpp"
 #include "weft/record.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail::mpi {
 
@@ -57,8 +59,6 @@ Tensor allgather(const Formula& source, Channel channel);
 Tensor alltoall(const Formula& source, Channel channel);
 Tensor allreduce(const Formula& source, MPI_Op op, Channel channel);
 Tensor allreduce_with(const Formula& source, Combine combine, Channel channel);
-
-class HaloExchange;
 
 }  // namespace detail::mpi
 
@@ -189,3 +189,4 @@ void exchange_halos(A&& x, const Shape& widths, MPI_Comm grid, Halo halo = Halo:
 
 }  // namespace mpi
 }  // namespace weft
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 
 #include "weft/products.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace nn {
 
@@ -114,3 +115,4 @@ WEFT_ACTIVATION(softplus, 0, )
 
 }  // namespace nn
 }  // namespace weft
+#pragma GCC visibility pop

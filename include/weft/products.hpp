@@ -4,6 +4,7 @@
 #include "weft/measures.hpp"
 #include "weft/rearrange.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// `tf32` lets an NVIDIA GPU round the factors of a float product to 11 bits, which is faster.
@@ -95,3 +96,4 @@ template <detail::NumericArrays A>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -6,12 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "weft/core/opaque.hpp"
 #include "weft/core/place.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
-namespace detail {
-struct ProfileLog;
-}  // namespace detail
 
 /// Times the work that any thread queues on any device, from its construction until `stop` or its
 /// end. Profiles may nest and overlap. Reading one waits for the work that it has seen.
@@ -49,3 +48,4 @@ class Profile {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

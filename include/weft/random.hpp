@@ -1,9 +1,11 @@
 // Random numbers from Philox4x32-10, in arrays and in kernels.
 #pragma once
 
+#include "weft/core/opaque.hpp"
 #include "weft/device.hpp"
 #include "weft/kernel.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace random {
 
@@ -21,8 +23,6 @@ struct State {
 
 namespace detail {
 
-/// A trace knows a captured Generator by this, which it keeps for life.
-struct GeneratorState;
 using GeneratorHandle = std::shared_ptr<GeneratorState>;
 GeneratorHandle new_generator(const random::State& numbers, Place place);
 GeneratorHandle copy_generator(const GeneratorHandle& source);
@@ -217,3 +217,4 @@ struct detail::Passing<random::Source> {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 
 #include "weft/array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// The same elements in row-major order; one extent may be -1. Throws where a View cannot say it:
@@ -192,3 +193,4 @@ template <class Parts>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

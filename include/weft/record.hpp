@@ -4,6 +4,7 @@
 #include "weft/array.hpp"
 #include "weft/val.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -93,3 +94,4 @@ template <class Function, detail::ArrayLike... A>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 
 #include "weft/array.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 struct KeepDims {
@@ -114,3 +115,4 @@ void max(const A& /*a*/, const B& /*b*/, Options... /*options*/) {
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

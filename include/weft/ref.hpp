@@ -3,6 +3,7 @@
 
 #include "weft/val.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// An argument of a kernel, or its local or private memory. A `Ref<const T>` cannot be written.
@@ -106,3 +107,4 @@ Val<T> atomic_compare_exchange(detail::Accessed<T>&& element, const Expected& ex
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

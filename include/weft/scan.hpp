@@ -5,6 +5,7 @@
 #include "weft/detail/toolbox.hpp"
 #include "weft/math.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Whether a result takes in the element at its own position.
@@ -83,3 +84,4 @@ template <detail::ArrayLike A, class Init, class Op>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 
 #include "weft/core/index.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::xla {
 
 /// A grid of devices, with a name and a size for each axis: `Mesh{{"x", 2}, {"y", 2}}`.
@@ -76,3 +77,4 @@ struct Shardings {
 };
 
 }  // namespace weft::xla
+#pragma GCC visibility pop

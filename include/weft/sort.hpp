@@ -5,6 +5,7 @@
 #include "weft/array.hpp"
 #include "weft/detail/toolbox.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 enum class Order : std::uint8_t { ascending, descending };
@@ -132,3 +133,4 @@ template <detail::ArrayLike A>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include "weft/products.hpp"
 #include "weft/tree.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -196,3 +197,4 @@ template <detail::Weak Number, class T, class Index>
 
 }  // namespace sparse
 }  // namespace weft
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include "weft/detail/toolbox.hpp"
 #include "weft/reduce.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -142,3 +143,4 @@ template <detail::ArrayLike A, detail::ArrayLike... Weights>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -4,13 +4,12 @@
 
 #include <memory>
 
+#include "weft/core/opaque.hpp"
 #include "weft/device.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
-
-struct StreamState;
-struct EventState;
 
 struct ScopeLink {
   std::shared_ptr<StreamState> stream;
@@ -88,3 +87,4 @@ class Event {
 double seconds_between(const Event& start, const Event& end);
 
 }  // namespace weft
+#pragma GCC visibility pop

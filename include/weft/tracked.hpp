@@ -3,6 +3,7 @@
 
 #include "weft/expr.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// A formula of rank 0 that adapts to the arrays beside it, as a C++ scalar does. As an argument of
@@ -34,3 +35,4 @@ template <detail::Scalar T>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

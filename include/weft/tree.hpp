@@ -6,6 +6,7 @@
 #include "weft/detail/tracing.hpp"
 #include "weft/tracked.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Specialise it for a class that holds arrays and is no aggregate, with two static functions:
@@ -278,3 +279,4 @@ template <class T>
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

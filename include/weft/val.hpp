@@ -4,6 +4,7 @@
 #include "weft/detail/operand.hpp"
 #include "weft/detail/recording.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 template <class T>
@@ -213,3 +214,4 @@ class Val {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 
 #include "weft/detail/readable.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// Aliases elements and keeps them alive. Like a pointer, a const View can be written through,
@@ -103,3 +104,4 @@ View<T> wrap(T* pointer, const Shape& shape, ColumnMajor /*order*/, Place place 
 }
 
 }  // namespace weft
+#pragma GCC visibility pop

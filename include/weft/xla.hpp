@@ -8,6 +8,7 @@
 #include "weft/detail/pjrt.hpp"
 #include "weft/jit.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace xla {
 
@@ -214,3 +215,4 @@ class Client {
 
 }  // namespace xla
 }  // namespace weft
+#pragma GCC visibility pop

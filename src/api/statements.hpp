@@ -1,12 +1,13 @@
 // Where every statement ends: in this thread's trace, or else on a device.
 #pragma once
 
+#include "base/for_parts.hpp"
 #include "exec/execute.hpp"
 
 namespace weft::detail {
 
 /// `what` begins the message of the TraceError.
-void refuse_while_tracing(const char* what);
+WEFT_FOR_PARTS void refuse_while_tracing(const char* what);
 
 /// As `execute`.
 void run_statement(const Tensor& destination, const Formula& formula);

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/for_parts.hpp"
+
 namespace weft::detail {
 
 struct Hash {
@@ -16,7 +18,7 @@ struct Hash {
   bool operator==(const Hash&) const = default;
 };
 
-Hash hash_bytes(const void* bytes, std::size_t count);
+WEFT_FOR_PARTS Hash hash_bytes(const void* bytes, std::size_t count);
 inline Hash hash_text(std::string_view text) { return hash_bytes(text.data(), text.size()); }
 
 }  // namespace weft::detail

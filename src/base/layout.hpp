@@ -4,12 +4,13 @@
 #include <functional>
 #include <optional>
 
+#include "base/for_parts.hpp"
 #include "base/shapes.hpp"
 #include "weft/core/tensor.hpp"
 
 namespace weft::detail {
 
-Layout dense_layout(Type type, const Shape& shape);
+WEFT_FOR_PARTS Layout dense_layout(Type type, const Shape& shape);
 inline std::int64_t byte_count(const Layout& layout) {
   return count_of(layout.shape) * size_of(layout.type);
 }
@@ -36,7 +37,7 @@ bool coincide(const Tensor& a, const Tensor& b);
 void collapse_together(Tensor& leader, Tensor& follower);
 
 /// Cuts `shape` into boxes of at most `most` elements, each a run in row-major order.
-void for_each_slab(const Shape& shape, std::int64_t most,
-                   const std::function<void(const IndexMap&)>& visit);
+WEFT_FOR_PARTS void for_each_slab(const Shape& shape, std::int64_t most,
+                                  const std::function<void(const IndexMap&)>& visit);
 
 }  // namespace weft::detail

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/for_parts.hpp"
 #include "weft/core/place.hpp"
 
 namespace weft::detail {
@@ -38,10 +39,10 @@ std::string choices_of(Knob knob);
 void check_spelling(Knob knob, std::string_view value);
 
 /// The present value, unless it is unset or empty. Its spelling is checked.
-std::optional<std::string> setting(Knob knob);
-std::optional<int> integer_setting(Knob knob);
+WEFT_FOR_PARTS std::optional<std::string> setting(Knob knob);
+WEFT_FOR_PARTS std::optional<int> integer_setting(Knob knob);
 /// The same for a variable that is not Weft's, such as `HOME`, with no check.
-std::optional<std::string> setting(const char* name);
+WEFT_FOR_PARTS std::optional<std::string> setting(const char* name);
 
 /// Throws at the first bad value, or at a program, folder or file that cannot be used. It runs
 /// before any device opens, so that no later reader is the first to find one.

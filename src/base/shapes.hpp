@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/for_parts.hpp"
 #include "weft/core/index.hpp"
 
 namespace weft::detail {
@@ -30,7 +31,7 @@ Shape broadcast_shapes(const Shape& a, const Shape& b, const char* operation);
 /// `wanted` with its -1, if it has one, worked out from the number of elements in `shape`.
 Shape resolve_reshape(const Shape& shape, Shape wanted);
 
-IndexMap identity_map(const Shape& shape);
+WEFT_FOR_PARTS IndexMap identity_map(const Shape& shape);
 /// Whether the map gives an array of the shape as it is.
 bool is_identity(const IndexMap& map, const Shape& shape);
 

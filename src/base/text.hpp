@@ -8,11 +8,12 @@
 #include <string_view>
 #include <vector>
 
+#include "base/for_parts.hpp"
 #include "weft/core/error.hpp"
 
 namespace weft::detail {
 
-std::string format_text(fmt::string_view format, fmt::format_args arguments);
+WEFT_FOR_PARTS std::string format_text(fmt::string_view format, fmt::format_args arguments);
 
 /// `fmt::format`, with the library compiled in one place so that users need not link it.
 template <class... Arguments>
@@ -20,7 +21,7 @@ std::string text(fmt::format_string<const Arguments&...> format, const Arguments
   return format_text(format, fmt::make_format_args(arguments...));
 }
 
-std::string join(const std::vector<std::string>& parts, std::string_view separator);
+WEFT_FOR_PARTS std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::vector<std::string> split(std::string_view whole, char separator);
 std::string replace_all(std::string whole, std::string_view from, std::string_view to);
 /// The start of a user's text, in quotes. A byte that is not printable ASCII shows as `\xff`.

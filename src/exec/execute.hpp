@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "base/for_parts.hpp"
 #include "graph/graph.hpp"
 #include "runtime/storage.hpp"
 
@@ -10,7 +11,7 @@ namespace weft::detail {
 
 /// The formula has the destination's type and shape. Overlap between the two sides is safe.
 /// Throws before the destination changes if an operand is stale or memory runs out.
-void execute(const Tensor& destination, const Formula& formula);
+WEFT_FOR_PARTS void execute(const Tensor& destination, const Formula& formula);
 
 /// The same for a plain copy, between any two places. Both have at least one element.
 void copy_elements(const Tensor& destination, const Tensor& source);
@@ -19,14 +20,14 @@ void copy_elements(const Tensor& destination, const Tensor& source);
 void compute(const Tensor& destination, const Graph& graph);
 
 /// Throws if the input was written since the formula was made.
-void check_fresh(const node::Input& input);
+WEFT_FOR_PARTS void check_fresh(const node::Input& input);
 /// Throws TraceError for a storage that a trace made.
 inline void check_real(const Storage& storage) {
   if (storage.traced().level != 0) throw_escaped();
 }
 
 /// False only where the two have no byte in common.
-bool may_share(const Tensor& a, const Tensor& b);
+WEFT_FOR_PARTS bool may_share(const Tensor& a, const Tensor& b);
 /// False only where the formula reads none of the tensor's bytes.
 bool may_read(const Formula& formula, const Tensor& tensor);
 

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/for_parts.hpp"
 #include "base/hash.hpp"
 #include "base/library_call.hpp"
 #include "base/shapes.hpp"
@@ -250,14 +251,14 @@ bool keeps_order(const Node& node);
 /// As a user knows it; null for a leaf, or a node that only moves elements.
 const char* operation_name(const Node& node);
 
-[[noreturn]] void throw_escaped();
+[[noreturn]] WEFT_FOR_PARTS void throw_escaped();
 
 /// Throws PlaceError if they are on two devices.
 std::optional<Place> joint_place(const std::vector<Formula>& operands, const char* operation);
 /// Gives the node the place of its operands.
 Formula make_node(node::Action action, Type type, const Shape& shape, std::vector<Formula> operands,
                   const char* operation);
-Formula make_input(const Tensor& tensor, Place place, std::uint64_t version);
+WEFT_FOR_PARTS Formula make_input(const Tensor& tensor, Place place, std::uint64_t version);
 /// An array with no elements, or with all elements `value`, in the place of `model`.
 Formula make_filled(const Node& model, Literal value, Type type, const Shape& shape);
 

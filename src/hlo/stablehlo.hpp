@@ -3,15 +3,17 @@
 
 #include <string>
 
+#include "base/for_parts.hpp"
 #include "graph/function.hpp"
 #include "hlo/shardings.hpp"
 
 namespace weft::detail {
 
 /// How a module takes and gives such an array, densely: a struct is a last axis of unsigned words.
-Layout exported_layout(Type type, const Shape& shape);
+WEFT_FOR_PARTS Layout exported_layout(Type type, const Shape& shape);
 
 /// Throws Unsupported at a user's kernel.
-std::string stablehlo_of(const Function& function, const hlo::Shardings& shardings = {});
+WEFT_FOR_PARTS std::string stablehlo_of(const Function& function,
+                                        const hlo::Shardings& shardings = {});
 
 }  // namespace weft::detail

@@ -1,6 +1,7 @@
 // The arguments of a call from outside any trace: what they share, and their key.
 #pragma once
 
+#include "base/for_parts.hpp"
 #include "base/hash.hpp"
 #include "weft/detail/tracing.hpp"
 
@@ -9,7 +10,7 @@ namespace weft::detail {
 class CallArguments {
  public:
   /// Runs each formula among the leaves, which is then a scalar or has a tensor.
-  explicit CallArguments(Flat& flat);
+  WEFT_FOR_PARTS explicit CallArguments(Flat& flat);
 
   Flat& flat() const { return flat_; }
   /// The first of the leaves that may share memory with this one, directly or through others.

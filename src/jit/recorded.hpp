@@ -1,6 +1,7 @@
 // A traced function, with where each of its parameters comes from and each of its results goes.
 #pragma once
 
+#include "base/for_parts.hpp"
 #include "jit/call_arguments.hpp"
 #include "jit/trace.hpp"
 #include "schedule/bound_function.hpp"
@@ -43,9 +44,9 @@ struct Recorded {
 
 /// The parameters are the leaves of the arguments in order, and then the captures. The results are
 /// the leaves of the function's own, then the arguments that changed, then the captures that did.
-Recorded record(const CallArguments& arguments, Body body);
+WEFT_FOR_PARTS Recorded record(const CallArguments& arguments, Body body);
 
 /// The function with its captures as constants. Throws TraceError if it changes one.
-Function stateless(const Recorded& recorded, const char* operation);
+WEFT_FOR_PARTS Function stateless(const Recorded& recorded, const char* operation);
 
 }  // namespace weft::detail

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "base/for_parts.hpp"
 #include "runtime/mailbox.hpp"
 #include "runtime/pool.hpp"
 #include "runtime/staging.hpp"
@@ -45,7 +46,7 @@ class Context {
 };
 
 /// Opens the device on first use. Throws PlaceError if this machine lacks it.
-Context& context_of(Device device);
+WEFT_FOR_PARTS Context& context_of(Device device);
 
 /// What the copies of a `Stream` share. The last of them closes the queue.
 struct StreamState {

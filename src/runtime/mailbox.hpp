@@ -6,6 +6,7 @@
 #include <set>
 #include <shared_mutex>
 
+#include "base/for_parts.hpp"
 #include "driver/driver.hpp"
 
 namespace weft::detail {
@@ -15,10 +16,10 @@ class Context;
 /// While one lasts, this thread's waits leave faults for a later wait to throw.
 class FaultsHeld {
  public:
-  FaultsHeld();
+  WEFT_FOR_PARTS FaultsHeld();
   FaultsHeld(const FaultsHeld&) = delete;
   FaultsHeld& operator=(const FaultsHeld&) = delete;
-  ~FaultsHeld();
+  WEFT_FOR_PARTS ~FaultsHeld();
 };
 
 class Mailbox {

@@ -1,6 +1,7 @@
 // The memory behind arrays and views, and the two ways to touch it: from a stream or from the host.
 #pragma once
 
+#include "base/for_parts.hpp"
 #include "runtime/context.hpp"
 #include "weft/core/tensor.hpp"
 
@@ -30,13 +31,13 @@ class Storage {
   Storage(Place place, Traced traced)
       : context_(context_of(place.device)), place_(place), traced_(traced) {}
   /// From the pool.
-  Storage(Place place, std::size_t bytes, Holder holder = Holder::array);
+  WEFT_FOR_PARTS Storage(Place place, std::size_t bytes, Holder holder = Holder::array);
   /// The caller's memory.
   explicit Storage(Place place)
       : context_(context_of(place.device)), place_(place), borrowed_(true) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
-  ~Storage();
+  WEFT_FOR_PARTS ~Storage();
 
   Context& context() const { return context_; }
   Place place() const { return place_; }
@@ -67,7 +68,7 @@ class Storage {
   void note_write() { version_.store(version() + 1, std::memory_order_relaxed); }
 
   /// Waits until the host may use it so.
-  void wait_for_host(Intent intent);
+  WEFT_FOR_PARTS void wait_for_host(Intent intent);
   /// The same for the work that Weft queued alone, and with no word of faults in the data.
   void wait_for_streams(Intent intent);
 
@@ -115,7 +116,7 @@ class Submission {
 };
 
 /// New dense elements, not initialised. The shape has been checked.
-Tensor allocate_dense(Type type, const Shape& shape, Place place);
+WEFT_FOR_PARTS Tensor allocate_dense(Type type, const Shape& shape, Place place);
 /// Host memory that outlives the statement.
 Tensor borrow_host(const void* address, Layout layout);
 

@@ -8,6 +8,7 @@
 #include "weft/core/half.hpp"
 #include "weft/core/reflect.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 
 /// The values beyond those named are structs, of which the core knows only size and alignment.
@@ -189,3 +190,4 @@ auto with_native(Type type, const Function& function) {
 }
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

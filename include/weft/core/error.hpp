@@ -3,6 +3,7 @@
 
 #include <stdexcept>
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// The base of every exception from Weft.
@@ -43,3 +44,4 @@ struct Unsupported : Error {
 };
 
 }  // namespace weft
+#pragma GCC visibility pop

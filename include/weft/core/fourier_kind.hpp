@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace fft {
 
@@ -25,3 +26,4 @@ constexpr FourierKind inverse_of(FourierKind kind) {
 
 }  // namespace detail
 }  // namespace weft
+#pragma GCC visibility pop

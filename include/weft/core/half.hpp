@@ -5,6 +5,7 @@
 #include <limits>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
@@ -67,3 +68,4 @@ class std::numeric_limits<weft::detail::Half<FractionBits>> {
     return Half::from_bits(infinite | (1U << (FractionBits - 1)));
   }
 };
+#pragma GCC visibility pop

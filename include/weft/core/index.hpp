@@ -7,6 +7,7 @@
 
 #include "weft/core/shape.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 struct None {};
@@ -104,3 +105,4 @@ inline std::int64_t count_of(const Shape& shape) noexcept {
 
 }  // namespace detail
 }  // namespace weft
+#pragma GCC visibility pop

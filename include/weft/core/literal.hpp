@@ -6,6 +6,7 @@
 #include "weft/core/element_type.hpp"
 #include "weft/core/small_vector.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 
 /// The bytes of one element of any type.
@@ -44,3 +45,4 @@ class Literal {
 Literal extreme_value(Type type, bool highest);
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

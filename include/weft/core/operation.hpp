@@ -5,6 +5,7 @@
 
 #include "weft/core/element_type.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 
 // Name, arity, how operands convert, the result's type, and the types that it then takes:
@@ -225,3 +226,4 @@ constexpr bool needs_order(Reduction reduction) {
 }
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include <iosfwd>
 #include <string>
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 enum class Backend : std::uint8_t { cpu, sim, cuda, hip };
@@ -55,3 +56,4 @@ std::ostream& operator<<(std::ostream& stream, Memory memory);
 std::ostream& operator<<(std::ostream& stream, Place place);
 
 }  // namespace weft
+#pragma GCC visibility pop

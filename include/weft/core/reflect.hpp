@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 
 inline constexpr std::size_t most_fields = 32;
@@ -145,3 +146,4 @@ int offset_of(Member S::*member) {
 }
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

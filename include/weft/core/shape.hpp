@@ -8,6 +8,7 @@
 
 #include "weft/core/small_vector.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 /// The largest rank of an array.
@@ -68,3 +69,4 @@ std::string to_string(const Shape& shape);
 std::ostream& operator<<(std::ostream& stream, const Shape& shape);
 
 }  // namespace weft
+#pragma GCC visibility pop

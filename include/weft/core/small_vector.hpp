@@ -5,6 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 
 template <class T, std::size_t Inline>
@@ -122,3 +123,4 @@ class SmallVector {
 };
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

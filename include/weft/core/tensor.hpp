@@ -5,11 +5,10 @@
 
 #include "weft/core/element_type.hpp"
 #include "weft/core/index.hpp"
+#include "weft/core/opaque.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
-
-class Storage;
-struct Node;
 
 /// Where each element lies, relative to the first.
 struct Layout {
@@ -36,3 +35,4 @@ Tensor reindexed(const Tensor& tensor, const IndexMap& map);
 using Formula = std::shared_ptr<const Node>;
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

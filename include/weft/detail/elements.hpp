@@ -6,6 +6,7 @@
 #include "weft/core/place.hpp"
 #include "weft/detail/formula.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 
 /// An Array's state.
@@ -72,3 +73,4 @@ enum class Product : std::uint8_t { source, binary };
 std::string inspect_formula(const Formula& formula, std::string_view name, Product product);
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

@@ -8,6 +8,7 @@
 #include "weft/core/operation.hpp"
 #include "weft/core/tensor.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 
 /// A formula, or else a C++ scalar.
@@ -56,3 +57,4 @@ Formula reduce_without_nan(Reduction reduction, Formula formula, const std::opti
                            double ddof);
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

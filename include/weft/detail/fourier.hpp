@@ -2,8 +2,10 @@
 #pragma once
 
 #include "weft/core/fourier_kind.hpp"
+#include "weft/core/opaque.hpp"
 #include "weft/detail/elements.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 
 /// A parameter that takes an axis, a list of them, or `none` for all.
@@ -35,7 +37,6 @@ Tensor frequencies(Type type, std::int64_t length, double spacing, bool real_sam
 /// Moves the first element along each axis to the middle, or back.
 Tensor centred(Formula source, const std::optional<Axes>& axes, bool back);
 
-struct PlanState;
 using PlanHandle = std::shared_ptr<const PlanState>;
 PlanHandle plan_transform(const Formula& model, const FourierRequest& request);
 PlanHandle inverse_plan(const PlanHandle& plan);
@@ -44,7 +45,6 @@ Formula by_plan(const PlanHandle& plan, Formula source);
 /// Refuses a destination of any other shape.
 void write_exactly(const Tensor& destination, const Formula& transform);
 
-struct RaggedState;
 using RaggedHandle = std::shared_ptr<RaggedState>;
 RaggedHandle ragged_rows(const std::vector<std::int64_t>& lengths);
 /// Where each row begins among the samples or the bins, and then where the last ends.
@@ -52,3 +52,4 @@ const std::vector<std::int64_t>& ragged_offsets(const RaggedHandle& rows, bool o
 Formula by_rows(const RaggedHandle& rows, Formula source, FourierKind kind, fft::Norm norm);
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include "weft/detail/elements.hpp"
 #include "weft/detail/recording.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 
 struct KernelIdentity {
@@ -39,3 +40,4 @@ void launch_kernel(const KernelCall& call);
 std::string inspect_kernel(const KernelCall& call, std::string_view name, Product product);
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include "weft/detail/elements.hpp"
 #include "weft/stream.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 
 /// A DLTensor's fields.
@@ -34,3 +35,4 @@ bool is_of_type(const Loan& loan, Type type);
 Tensor borrow(const Loan& loan, Type type, bool writes, void* owner, void (*give_back)(void*));
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 
 #include "weft/detail/elements.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft {
 
 template <class T>
@@ -160,3 +161,4 @@ concept IsSubscript = std::is_constructible_v<Subscript, S>;
 
 }  // namespace detail
 }  // namespace weft
+#pragma GCC visibility pop

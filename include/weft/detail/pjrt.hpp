@@ -1,13 +1,12 @@
 // The untyped functions behind `weft::xla`.
 #pragma once
 
+#include "weft/core/opaque.hpp"
 #include "weft/detail/tracing.hpp"
 #include "weft/sharding.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail::xla {
-
-class Engine;
-class Compiled;
 
 /// Sends the leaves' elements to the devices. Each leaf then has a tensor with no memory, whose
 /// storage keeps the buffers.
@@ -38,3 +37,4 @@ Results run(const Compiled& compiled, Flat& arguments, std::span<const Passing> 
             bool keeps);
 
 }  // namespace weft::detail::xla
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include "weft/core/span.hpp"
 #include "weft/detail/operand.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 
 /// `Self` has `shape()` and `place()`.
@@ -66,3 +67,4 @@ Span<T, Rank> span_of(const Tensor& tensor, Exposure exposure) {
 }
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include "weft/detail/formula.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 
 /// A variable, an array, or an element of an array, in one recording.
@@ -87,3 +88,4 @@ Formula record_ballot(const Formula& condition);
 void record_print(std::string_view format, std::span<const Formula> values);
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 
 #include "weft/detail/elements.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
 
 // Scans.
@@ -85,3 +86,4 @@ Tensor inner_product(Formula a, const Formula& b, bool conjugates);
 Tensor are_equal(const Formula& a, const Formula& b, bool equal_nan);
 
 }  // namespace weft::detail
+#pragma GCC visibility pop

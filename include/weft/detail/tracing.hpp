@@ -1,12 +1,12 @@
 // The untyped functions behind `jit`, control flow and derivatives.
 #pragma once
 
+#include "weft/core/opaque.hpp"
 #include "weft/detail/elements.hpp"
 #include "weft/detail/recording.hpp"
 
+#pragma GCC visibility push(default)
 namespace weft::detail {
-
-struct GeneratorState;
 
 /// What a tree holds besides plain values. One of the first three is set; or of the result of a
 /// formula, the first two.
@@ -59,7 +59,6 @@ struct Answer {
 bool is_tracing() noexcept;
 bool is_differentiating() noexcept;
 
-class TraceCache;
 std::shared_ptr<TraceCache> make_trace_cache(const char* file, int line);
 /// Sets the fate of each argument. With no answer, the function has to run as it is.
 std::optional<Answer> call_traced(TraceCache& cache, const void* signature, Flat& arguments,
@@ -80,7 +79,6 @@ Answer trace_custom(Flat& arguments, Body forward,
 bool truth_of(const Formula& condition, const char* operation);
 Tensor without_derivative(const Formula& formula);
 
-struct Tape;
 struct Derivative {
   Answer value;
   Leaves leaves;  ///< a gradient or a tangent
@@ -92,3 +90,4 @@ Derivative tape_of(Flat& x, Body body);
 Leaves pulled_back(const Tape& tape, const Flat& cotangent);
 
 }  // namespace weft::detail
+#pragma GCC visibility pop
