@@ -53,9 +53,11 @@ if(WEFT_DLPACK_INCLUDE_DIR)
   target_include_directories(weft_dlpack_tests SYSTEM PRIVATE ${WEFT_DLPACK_INCLUDE_DIR})
 endif()
 
-# Never built here; this gives the linter its flags.
+# Never built here; these give the linter their flags.
 add_library(weft_declarations OBJECT EXCLUDE_FROM_ALL system/declarations.cpp)
 weft_use_internals(weft_declarations)
+add_library(weft_user OBJECT EXCLUDE_FROM_ALL system/user/job.cpp system/user/main.cpp system/user/parts.cpp)
+target_link_libraries(weft_user PRIVATE weft::weft $<TARGET_NAME_IF_EXISTS:weft_mpi>)
 
 function(weft_suite name)
   cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "NEEDS;SETTINGS;COMMAND")
@@ -127,4 +129,15 @@ weft_suite(gpu.large NEEDS gpu large SETTINGS WEFT_DEVICE=gpu COMMAND $<TARGET_F
 set_tests_properties(gpu.large gpu.layouts gpu.mpi_large PROPERTIES RUN_SERIAL ON)
 weft_suite(machine COMMAND ${unittest} test_machine)
 weft_suite(project COMMAND ${unittest} test_project test_manual)
+function(weft_package_suite name needs compiler)
+  list(TRANSFORM ARGN PREPEND test_packages. OUTPUT_VARIABLE classes)
+  weft_suite(${name} NEEDS ${needs} COMMAND ${unittest} ${classes}
+             SETTINGS WEFT_DEVICE=cpu CXX=${compiler} WEFT_PJRT_INCLUDE_DIR=${WEFT_PJRT_INCLUDE_DIR})
+endfunction()
+set(clang ${WEFT_EXTRAS}/clang/bin/clang++-22)
+weft_package_suite(packages "" ${CMAKE_CXX_COMPILER} Tarball Installing Embedding)
+weft_package_suite(packages.deb dpkg ${CMAKE_CXX_COMPILER} Deb)
+weft_package_suite(packages.parts "mpi;pjrt" ${CMAKE_CXX_COMPILER} Parts)
+weft_package_suite(packages.clang "clang;dpkg;mpi;pjrt" ${clang} Tarball Deb Fetching)
+weft_suite(headers NEEDS clang mpi pjrt dlpack SETTINGS WEFT_CLANG=${clang} COMMAND ${unittest} test_headers)
 weft_suite(benchmark NEEDS numpy jax SETTINGS WEFT_DEVICE=sim:32 COMMAND ${unittest} test_benchmark)

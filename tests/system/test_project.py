@@ -1,9 +1,9 @@
-"""The tree's own rules, compile-time messages, and installing."""
+"""The tree's own rules, compile-time messages, and the benchmark's own checks."""
 
 import re
 
 import manual
-from harness import BIN, BUILD, CXX, ROOT, Case
+from harness import BIN, CXX, ROOT, Case
 
 # Each folder of src, and the others that it may include. The compiler and the machine meet in exec.
 COMPILER = ["base", "kernel", "graph", "transform", "hlo", "schedule", "trace", "compiler"]
@@ -90,32 +90,6 @@ class Compiling(Case):
             with self.subTest(statement):
                 source = f"{manual.PRELUDE}void f(Array<float> x) {{ {statement} }}"
                 self.assertRegex(self.refusal(*self.compiler(source, "-fsyntax-only")), message)
-
-
-class Installing(Case):
-    def test_cmake_and_pkg_config_find_a_moved_installation(self):
-        self.output("cmake", "--install", BUILD, "--prefix", self.folder / "first")
-        prefix = (self.folder / "first").rename(self.folder / "moved")
-        tour = ROOT / "examples/tour.cpp"
-        (self.folder / "CMakeLists.txt").write_text(
-            "cmake_minimum_required(VERSION 3.22)\nproject(user CXX)\nfind_package(weft REQUIRED)\n"
-            f'add_executable(tour "{tour}")\ntarget_link_libraries(tour weft::weft)\n'
-        )
-        self.output(
-            "cmake", "-G", "Ninja", "-S", ".", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}"
-        )
-        self.output("cmake", "--build", "build")
-        package = next(prefix.rglob("weft.pc")).parent
-        flags = self.output(
-            "pkg-config", "--cflags", "--libs", "weft", PKG_CONFIG_PATH=package
-        ).split()
-        self.output(CXX, "-std=c++20", tour, *flags)
-        for program in ("build/tour", "./a.out"):
-            self.assertIn(
-                "warm cells: 3964",
-                self.output(program, LD_LIBRARY_PATH=package.parent, WEFT_DEVICE="cpu"),
-            )
-        self.assertIn("C compiler", self.output(prefix / "bin/weft", "info"))
 
 
 class Benchmark(Case):
