@@ -19,6 +19,8 @@ add_executable(weft_scenarios system/scenarios.cpp)
 target_link_libraries(weft_scenarios PRIVATE weft::weft)
 weft_use_internals(weft_scenarios)
 
+add_subdirectory(fuzz)
+
 add_library(mock_hip SHARED hip/mock_runtime.cpp)
 set_target_properties(mock_hip PROPERTIES
   OUTPUT_NAME amdhip64 SOVERSION 6 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock)

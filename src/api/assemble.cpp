@@ -70,7 +70,7 @@ Tensor repeated_by(Formula source, const Formula& counts, Bound axis) {
                                 convert(each, Type::f64));
   const auto total = reduce_to_host<double>(Reduction::sum, terms, place);
   if (!(total < 0x1p53))
-    throw ShapeError("repeat: a count is negative, or their sum is too large.");
+    throw ShapeError("repeat: a count is negative, or their sum is too large; the limit is 2^50.");
   const Formula ends = scan_along(each, 0, Reduction::sum, false);
   const Shape length{static_cast<std::int64_t>(total)};
   check_shape(length, "repeat");

@@ -122,6 +122,7 @@ std::array<Tensor, 2> even_histogram(const Formula& values, std::int64_t bins,
   check_weights(values, weights, "histogram");
   if (bins < 1) throw ShapeError(text("histogram: it needs at least one bin, and got {}.", bins));
   check_shape({bins}, "histogram");
+  check_shape({bins + 1}, "histogram");
   const auto [low, high] = range_for(values, range, place);
   const Tensor edges = evenly_spaced(Type::f64, low, high, bins + 1, true, place);
   const double width = (high - low) / static_cast<double>(bins);

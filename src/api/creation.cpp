@@ -63,7 +63,8 @@ Tensor progression(Type type, Literal start, Literal stop, Literal step, Place p
   const auto first = value_as<double>(start);
   const double steps = std::ceil((value_as<double>(stop) - first) / value_as<double>(step));
   if (!(steps < 0x1p62))
-    throw ShapeError(text("arange: the bounds and step give {} elements.", steps));
+    throw ShapeError(
+        text("arange: the bounds and step give {} elements, and the limit is 2^50.", steps));
   const auto count = static_cast<std::int64_t>(std::max(steps, 0.0));
   check_shape({count}, "arange");
   const double spacing = (first + value_as<double>(step)) - first;  // as NumPy rounds it

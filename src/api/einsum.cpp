@@ -142,10 +142,12 @@ class Contraction {
     const Labels rows = those_in(a.labels, ~shared), columns = those_in(b.labels, ~shared);
     const Labels labels = extended(extended(batch, rows), columns);
     check_shape(shape_for(labels), name_);
+    // Merging the batch's axes may take a copy, so it is done only where two more would not fit.
+    Shape stack = shape_for(batch);
+    if (stack.rank() + 2 > max_rank) stack = {count_of(stack)};
     const auto as_matrices = [&](const Factor& it, const Labels& first, const Labels& second) {
-      return reshape(
-          it.in_order(extended(extended(batch, first), second)),
-          extended(shape_for(batch), {count_of(shape_for(first)), count_of(shape_for(second))}));
+      return reshape(it.in_order(extended(extended(batch, first), second)),
+                     extended(stack, {count_of(shape_for(first)), count_of(shape_for(second))}));
     };
     const Formula left = as_matrices(a, rows, summed), right = as_matrices(b, summed, columns);
     return {reshape(matrix_product(left, right, method_for(left, right, place_, precision_)),

@@ -11,11 +11,21 @@ namespace {
 
 constexpr std::string_view letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 
+/// The search for an order takes cubic time.
+constexpr std::size_t most_einsum_operands = 64;
+/// Room for that many terms of the largest rank, with spaces.
+constexpr std::size_t longest_subscripts = 8192;
+
 class Parser {
  public:
   explicit Parser(std::string_view whole) : whole_(whole) {}
 
   Subscripts run(const std::vector<Shape>& shapes) {
+    if (whole_.size() > longest_subscripts)
+      refuse(text("it has {} characters, and the limit is {}", whole_.size(), longest_subscripts));
+    if (shapes.size() > most_einsum_operands)
+      refuse(
+          text("there are {} operands, and the limit is {}", shapes.size(), most_einsum_operands));
     const std::string bare = replace_all(std::string(whole_), " ", "");
     const std::size_t arrow = bare.find("->");
     Subscripts made;
@@ -34,7 +44,7 @@ class Parser {
 
  private:
   [[noreturn]] void refuse(const std::string& reason) const {
-    throw ShapeError(text("einsum: \"{}\": {}.", whole_, reason));
+    throw ShapeError(text("einsum: {}: {}.", excerpt(whole_, 200), reason));
   }
 
   /// An ellipsis stands for so many axes.
@@ -48,7 +58,7 @@ class Parser {
                  letter != std::string_view::npos) {
         labels.push_back(max_rank + static_cast<std::int64_t>(letter));
       } else {
-        refuse(text("the term \"{}\" may hold only letters and one ellipsis", term));
+        refuse(text("the term {} may hold only letters and one ellipsis", excerpt(term)));
       }
     }
     return labels;
@@ -58,7 +68,7 @@ class Parser {
     const int named = labels_of(term, 0).rank();
     Labels labels = labels_of(term, shape.rank() - named);
     if (labels.size() != shape.size())
-      refuse(text("the term \"{}\" does not fit the shape {}", term, to_string(shape)));
+      refuse(text("the term {} does not fit the shape {}", excerpt(term), to_string(shape)));
     widest_ = std::max(widest_, shape.rank() - named);
     for (const std::int64_t label : labels) ++uses_[label];
     return labels;

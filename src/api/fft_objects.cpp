@@ -15,12 +15,24 @@ Tensor stand_in(Type type, const Shape& shape, Device device) {
   return {std::make_shared<Storage>(device, 0), nullptr, dense_layout(type, shape)};
 }
 
+/// Tables take long to compute, so none is made for a transform that could never run.
+void check_transform_fits(const Shape& shape, Type type, Device device, const char* operation) {
+  const std::uint64_t bytes = byte_count(dense_layout(type, shape));
+  if (bytes <= context_of(device).driver().info().total_memory) return;
+  const MemoryInfo memory = context_of(device).pool().info();
+  if (bytes <= memory.limit) return;
+  throw OutOfMemory(text("{}: an array of the shape {} takes {}, and the limit on {} is {}.",
+                         operation, to_string(shape), byte_text(bytes), device.name(),
+                         byte_text(memory.limit)));
+}
+
 /// Compiles and plans all that the transform takes, and does not run it.
 std::optional<Provisions> prepared(const FourierSetup& setup) {
   if (count_of(setup.samples) == 0) return std::nullopt;
   const Type type =
       setup.transform.kind == FourierKind::rfft ? setup.real : complex_type(setup.real);
   const Formula formula = setup(input_of(stand_in(type, setup.operand_shape(), setup.device)));
+  check_transform_fits(formula->shape, formula->type, setup.device, "fft::Plan");
   const Tensor result = stand_in(formula->type, formula->shape, setup.device);
   return Provisions(Program::find(Graph(formula), result)->plan(), context_of(setup.device));
 }
@@ -115,6 +127,7 @@ Formula by_rows(const RaggedHandle& rows, Formula source, FourierKind kind, fft:
   }
   if (count_of(source->shape) > 0) {
     Context& context = context_of(place_of(source).device);
+    check_transform_fits(source->shape, source->type, context.device(), "fft::Ragged");
     const std::lock_guard lock(rows->mutex);
     std::shared_ptr<Storage>& table = rows->tables[{&context, is_real(kind)}];
     if (!table) table = table_on(context, {rows->rows, real_type(source->type), is_real(kind)});

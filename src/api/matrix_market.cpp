@@ -1,7 +1,11 @@
 // Reads Matrix Market files.
+#include "api/matrix_market.hpp"
+
 #include <algorithm>
 #include <charconv>
+#include <clocale>
 #include <cmath>
+#include <cstdlib>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
@@ -17,21 +21,17 @@ enum class Symmetry : std::uint8_t { general, symmetric, skew, hermitian };
 /// The words of each line in turn, whichever of LF, CRLF and CR ends it.
 class Lines {
  public:
-  Lines(std::string_view contents, const std::string& path) : rest_(contents), path_(path) {
-    if (rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);
+  explicit Lines(const std::string& path)
+      : file_(File::open_to_read(path)), unread_(file_.size()), path_(path) {
+    refill();
+    if (buffer_.starts_with("\xEF\xBB\xBF")) start_ = 3;
   }
 
   /// Skips blank lines; and comments, if it is told to. False at the end.
   bool advance(bool skips_comments = true) {
     words.clear();
-    while (words.empty() && !rest_.empty()) {
-      ++number_;
-      const std::size_t end =
-          std::ranges::find_if(rest_, [](char c) { return c == '\n' || c == '\r'; }) -
-          rest_.begin();
-      std::string_view line = rest_.substr(0, end);
-      rest_.remove_prefix(
-          std::min(end + (rest_.substr(end).starts_with("\r\n") ? 2 : 1), rest_.size()));
+    while (words.empty() && (start_ < buffer_.size() || unread_ > 0)) {
+      std::string_view line = next_line();
       if (skips_comments) line = line.substr(0, line.find('%'));
       const auto is_gap = [](char c) { return c == ' ' || c == '\t'; };
       for (const char* at = line.begin();
@@ -49,25 +49,43 @@ class Lines {
     if (words.size() != count)
       refuse(text("{} takes {} numbers, and the line has {} words", what, count, words.size()));
   }
-  static std::string shown(std::string_view word) {
-    std::string start(word.substr(0, 40));
-    std::ranges::replace_if(
-        start, [](char c) { return c < ' ' || c > '~'; }, '?');
-    return '"' + start + '"';
-  }
 
   std::vector<std::string_view> words;
 
  private:
-  std::string_view rest_;
+  static constexpr std::size_t longest_line = std::size_t{1} << 20;
+
+  void refill() {
+    const std::size_t count = std::min(unread_, longest_line);
+    buffer_.erase(0, std::exchange(start_, 0)) += file_.read(count);
+    unread_ -= count;
+  }
+
+  std::string_view next_line() {
+    for (++number_;; refill()) {
+      const std::string_view rest = std::string_view(buffer_).substr(start_);
+      const std::size_t end =
+          std::ranges::find_if(rest, [](char c) { return c == '\n' || c == '\r'; }) - rest.begin();
+      if (end > longest_line)
+        refuse(text("the line is too long; the limit is {} bytes", longest_line));
+      // The byte after a CR tells whether it is half of a CRLF.
+      if (unread_ > 0 && end + 1 >= rest.size()) continue;
+      start_ += std::min(end + (rest.substr(end).starts_with("\r\n") ? 2 : 1), rest.size());
+      return rest.substr(0, end);
+    }
+  }
+
+  File file_;
+  std::size_t unread_;
+  std::string buffer_;
+  std::size_t start_ = 0;  ///< of the next line in the buffer
   const std::string& path_;
   std::int64_t number_ = 0;
 };
 
-class MarketReader {
+class MarketReader : public MarketEntries {
  public:
-  MarketReader(std::string_view contents, const std::string& path, Type type)
-      : lines_(contents, path), type_(type) {
+  MarketReader(const std::string& path, Type type) : lines_(path), type_(type) {
     read_banner();
     read_sizes();
     for (std::int64_t entry = 0; entry < count_; ++entry) {
@@ -80,10 +98,6 @@ class MarketReader {
       lines_.refuse(text("there are more entries than the {} that the file declares", count_));
   }
 
-  Shape shape;
-  std::vector<std::int64_t> rows, columns;
-  std::vector<std::byte> values;
-
  private:
   std::string banner_word(std::size_t number) const {
     std::string word(number < lines_.words.size() ? lines_.words[number] : "");
@@ -93,8 +107,8 @@ class MarketReader {
   std::size_t choice(const std::string& word, const std::vector<std::string>& choices) const {
     const auto found = std::ranges::find(choices, word);
     if (found == choices.end())
-      lines_.refuse(text("the banner has {} where it takes one of {}", Lines::shown(word),
-                         join(choices, ", ")));
+      lines_.refuse(
+          text("the banner has {} where it takes one of {}", excerpt(word), join(choices, ", ")));
     return found - choices.begin();
   }
 
@@ -148,7 +162,7 @@ class MarketReader {
     std::int64_t value = 0;
     if (parse(lines_.words[place], value) != std::errc() || value < least || value > most)
       lines_.refuse(text("the {} is {}, and must be a whole number from {} to {}", what,
-                         Lines::shown(lines_.words[place]), least, most));
+                         excerpt(lines_.words[place]), least, most));
     return value;
   }
 
@@ -162,18 +176,22 @@ class MarketReader {
       std::ranges::replace_if(
           plain, [](char c) { return c == 'd' || c == 'D' || c == 'E'; }, 'e');
       error = parse(plain, value);
-      if (error == std::errc::result_out_of_range && plain.find("e-") != std::string::npos)
-        return 0;
+      if (error == std::errc::result_out_of_range) {
+        // `from_chars` does not tell too small from too large.
+        static const locale_t classic = newlocale(LC_ALL_MASK, "C", nullptr);
+        value = strtod_l(plain.c_str(), nullptr, classic);
+        if (std::isfinite(value)) error = std::errc();
+      }
     }
     if (error == std::errc::invalid_argument)
-      lines_.refuse(text("{} is not a number", Lines::shown(word)));
+      lines_.refuse(text("{} is not a number", excerpt(word)));
     const Type real = real_type(type_);
     const double rounded = real == Type::f16    ? static_cast<float>(float16(value))
                            : real == Type::bf16 ? static_cast<float>(bfloat16(value))
                            : real == Type::f32  ? static_cast<float>(value)
                                                 : 0.0F;
     if (error != std::errc() || (std::isfinite(value) && std::isinf(rounded)))
-      lines_.refuse(text("{} is beyond the range of {}", Lines::shown(word), name_of(type_)));
+      lines_.refuse(text("{} is beyond the range of {}", excerpt(word), name_of(type_)));
     return value;
   }
 
@@ -249,8 +267,15 @@ class MarketReader {
 
 }  // namespace
 
+MarketEntries read_market(const std::string& path, Type type) try {
+  MarketReader reader(path, type);
+  return std::move(static_cast<MarketEntries&>(reader));
+} catch (const std::bad_alloc&) {
+  throw OutOfMemory(text("mmread: {}: the host has too little memory for its entries.", path));
+}
+
 SparseTensors load_market(const std::string& path, Type type, Type index, Place place) {
-  const MarketReader file(read_file(path), path, type);
+  const MarketEntries file = read_market(path, type);
   const auto on_device = [&](const void* elements, Type element) {
     return read(copied(elements, file.rows.size(), element, element, {file.rows.size()}, place));
   };

@@ -108,9 +108,7 @@ class HeaderParser {
       header.type = static_cast<Type>(index);
       if (code == type_code(header.type)) return;
     }
-    std::string shown(code.substr(0, 16));
-    for (char& letter : shown) letter = letter >= ' ' && letter <= '~' ? letter : '?';
-    refuse(path_, text("its element type '{}' is none of Weft's", shown));
+    refuse(path_, text("its element type {} is none of Weft's", excerpt(code)));
   }
 
   std::string_view rest_;

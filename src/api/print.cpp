@@ -3,6 +3,7 @@
 
 #include "api/number_text.hpp"
 #include "base/layout.hpp"
+#include "base/text.hpp"
 #include "exec/execute.hpp"
 #include "weft/io.hpp"
 
@@ -10,6 +11,8 @@ namespace weft::detail {
 namespace {
 
 constexpr std::int64_t most_shown = 1000;
+/// Only long axes are shortened, so many short ones leave many elements.
+constexpr std::size_t most_printed = std::size_t{1} << 22;
 constexpr std::int64_t edge_items = 3;
 constexpr std::size_t line_width = 75;
 
@@ -98,6 +101,12 @@ class Page {
 std::string to_text(const Formula& formula, std::span<const PrintedPart> parts) {
   const Formula shown = count_of(formula->shape) > most_shown ? edges_of(formula) : formula;
   const std::size_t count = count_of(shown->shape);
+  if (count > most_printed) {
+    throw ShapeError(text(
+        "to_string: the shape {} would show {} elements, and the limit is 2^22. Print a slice.",
+        to_string(formula->shape), count));
+  }
+  require_host_room(count * size_of(shown->type), "to_string");
   std::vector<std::byte> elements(count * size_of(shown->type));
   read_out(shown, elements.data());
   if (count == 0) return "[]";

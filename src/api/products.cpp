@@ -70,11 +70,19 @@ Tensor kronecker(const Formula& a, const Formula& b) {
   };
   Shape outer, inner, shape;
   for (int axis = 0; axis < rank; ++axis) {
-    outer = extended(outer, {extent(a, axis), 1});
-    inner = extended(inner, {1, extent(b, axis)});
-    check_shape({extent(a, axis), extent(b, axis)}, "kron");
-    shape.push_back(extent(a, axis) * extent(b, axis));
+    const std::int64_t first = extent(a, axis), second = extent(b, axis);
+    check_shape({first, second}, "kron");
+    shape.push_back(first * second);
+    // Axes of extent 1 are left out, so that the rank stays small.
+    for (const auto& [of_a, of_b] :
+         {std::pair<std::int64_t, std::int64_t>(first, 1), {1, second}}) {
+      if (of_a * of_b == 1) continue;
+      outer.push_back(of_a);
+      inner.push_back(of_b);
+    }
   }
+  check_shape(shape, "kron");
+  check_shape(outer, "kron");
   return reshaped(evaluate(operate(Op::multiply, reshape(a, outer), reshape(b, inner)), place),
                   shape);
 }

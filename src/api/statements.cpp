@@ -1,8 +1,11 @@
 // Reading and writing elements.
 #include "api/statements.hpp"
 
+#include <sys/mman.h>
+
 #include "base/layout.hpp"
 #include "base/text.hpp"
+#include "driver/cpu/host.hpp"
 #include "exec/together.hpp"
 #include "jit/trace.hpp"
 #include "weft/detail/elements.hpp"
@@ -94,6 +97,20 @@ void assign(const Tensor& destination, Formula formula) {
     formula = reindex(std::move(formula), std::move(map));
   }
   run_statement(destination, formula);
+}
+
+void require_host_room(std::size_t bytes, const char* operation) {
+  constexpr std::size_t least_checked = std::size_t{16} << 20;
+  if (bytes < least_checked) return;
+  // The system may grant more than it has, and then kill the process as the container is filled.
+  void* trial = bytes > host_total_memory() ? MAP_FAILED
+                                            : mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                                                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (trial == MAP_FAILED) {
+    throw OutOfMemory(text("{}: cannot allocate {} on the host, which has {} in all.", operation,
+                           byte_text(bytes), byte_text(host_total_memory())));
+  }
+  munmap(trial, bytes);
 }
 
 void read_out(const Formula& formula, void* elements) {

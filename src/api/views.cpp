@@ -27,7 +27,8 @@ Shape byte_strides(const Shape& shape, const Strides& strides, Type type, const 
              static_cast<double>(std::max<std::int64_t>(shape[axis], 1));
     if (reach > 0x1p50)
       throw ShapeError(
-          text("{}: the strides {} reach beyond any memory.", operation, to_string(strides)));
+          text("{}: the strides {} reach beyond any memory; the limit is 2^50 elements.", operation,
+               to_string(strides)));
     bytes.push_back(strides[axis] * size_of(type));
   }
   return bytes;
@@ -79,6 +80,7 @@ Tensor reinterpreted(const Tensor& tensor, Type type) {
       refuse("the last axis does not hold a whole number of them");
     layout.shape.back() = layout.shape.back() * old_size / size_of(type);
     layout.strides.back() = size_of(type);
+    check_shape(layout.shape, "reinterpret");
   }
   if (count_of(layout.shape) == 0)
     return {result.storage, nullptr, dense_layout(type, layout.shape)};

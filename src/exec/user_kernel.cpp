@@ -234,9 +234,10 @@ KernelForm form_of(const KernelCall& call) {
                   std::nullopt,
                   {}};
   if (call.has_groups) {
-    check_shape(*call.group, "launch");
-    if (call.group->rank() != call.range->rank() || count_of(*call.group) == 0 ||
-        count_of(*call.group) > most_group_items) {
+    double items = 1;  // which cannot overflow
+    for (const std::int64_t extent : *call.group)
+      items *= extent > 0 ? static_cast<double>(extent) : 0;
+    if (call.group->rank() != call.range->rank() || !(items >= 1 && items <= most_group_items)) {
       throw ShapeError(
           text("launch: the group {} must have the rank of the range {}, and from 1 to {} items.",
                to_string(*call.group), to_string(*call.range), most_group_items));

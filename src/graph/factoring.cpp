@@ -13,10 +13,17 @@ Formula diagonals_of(const Formula& matrices) {
 
 Formulas factored(const Factoring& routine, Formulas operands) {
   const Shape shape = operands[0]->shape;
-  if (shape[1] * shape[2] > INT32_MAX)
-    throw Unsupported(
-        text("{}: the libraries take matrices of fewer than 2^31 elements, and these are {} by {}.",
-             routine.name(), shape[2], shape[1]));
+  for (const Formula& operand : operands) {
+    // A complete factor may be far larger than its matrix.
+    const Shape& own = operand->shape;
+    if (own.rank() != 3 || (operand != operands[0] && operand->as<node::Blank>() == nullptr))
+      continue;
+    if (own[1] > INT32_MAX / std::max<std::int64_t>(own[2], 1))
+      throw Unsupported(text(
+          "{}: the libraries take matrices of fewer than 2^31 elements, and these are {} by {}.",
+          routine.name(), own[2], own[1]));
+    check_shape(own, routine.name());
+  }
   operands.insert(operands.begin() + 1, blank(Type::i32, {shape[0]}));
   const Formula whole = make_bundle(routine, operands);
   Formulas results;

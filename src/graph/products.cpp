@@ -18,6 +18,17 @@ Formula with_rank(Formula x, int rank) {
 Formula as_formula(Formula a, Formula b, const Shape& shape) {
   const Type type = a->type;
   const Type computed = is_half(type) ? Type::f32 : type;
+  if (shape.rank() == max_rank) {
+    // The terms take one more axis, so those of the batch are merged.
+    const Shape batch = batch_of(shape);
+    const auto stacked = [&](const Formula& x) {
+      const Shape matrix{x->shape[x->shape.size() - 2], x->shape.back()};
+      return reshape(broadcast(x, extended(batch, matrix), "matmul"),
+                     extended({count_of(batch)}, matrix));
+    };
+    const Shape flat{count_of(batch), shape[max_rank - 2], shape.back()};
+    return reshape(as_formula(stacked(a), stacked(b), flat), shape);
+  }
   a = reindex(a, expand_dims_map(a->shape, {-1}));
   b = reindex(b, expand_dims_map(b->shape, {-3}));
   a = convert(a, computed);

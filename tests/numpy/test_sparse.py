@@ -143,6 +143,7 @@ class Files(Checks):
             plain.replace("3 1 -2", "1 3 -2"),
             plain.replace("3 3 3", "3 3 4").replace("100", "40\n3 3 60"),
             plain.replace("3 3 3", "3 3 4").replace("100", "100\n1 1 1e-400"),
+            plain.replace("3 3 3", "3 3 4").replace("100", f"100\n1 1 .{1:0400}"),
         ]:
             self.assert_matrix(self.read(text), expected)
         self.assert_matrix(self.read(plain, "complex64"), expected.astype("complex64"))
@@ -172,6 +173,7 @@ class Files(Checks):
             start + "2 2 1\n1 1 1,5\n": 'line 3: "1,5" is not a number',
             start + "2 2 1\n1 1 1 0\n": "line 3: an entry takes 3 numbers",
             start + "2 2 1\n1 1 1e39\n": "line 3: .* beyond the range of float32",
+            start + f"2 2 1\n1 1 {10**400}e-1\n": "line 3: .* beyond the range of float32",
             start.replace("general", "symmetric") + "2 3 0\n": "line 2: only a square",
             start.replace("general", "symmetric")
             + "2 2 2\n2 1 1\n1 2 1\n": "line 4: .* other triangle",

@@ -73,8 +73,8 @@ class Files(Case):
 
     def test_files_that_hold_no_numbers(self):
         for values, cause in [
-            (np.array(["text"]), "'U4' is none of Weft's"),
-            (np.array([None]), "'O' is none of Weft's"),
+            (np.array(["text"]), '"U4" is none of Weft'),
+            (np.array([None]), '"O" is none of Weft'),
             (np.zeros(2, [("a", "f4")]), "records"),
         ]:
             np.save(self.path, values)

@@ -43,6 +43,8 @@ MISUSES = {
     "jit([](Array<float>&&) {})(std::move(x));": "by value or by lvalue reference",
     "Array<long double> wide;": "an element is a bool",
     "struct S { float a[2]; }; Array<S> s;": "no base, C array",
+    f"struct S {{ char {', '.join(f'f{i}' for i in range(33))}; }}; Array<S> s;": "32 fields",
+    "Array<std::array<char, 2049>> s;": "2,?048 bytes",
     "struct S { std::string name; }; Array<S> s;": "plain struct of those",
     "kernel([](Item it) { if (it.index(0) > 0) {} });": r"when\(condition",
     "kernel([](Item it) { auto b = it.index(0) > 0 && it.index(0) < 9; });": r"& and \| for &&",

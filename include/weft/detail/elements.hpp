@@ -29,6 +29,8 @@ Tensor evaluate(const Formula& formula, std::optional<Place> place = std::nullop
 void check_writable(const Tensor& destination, const char* operation);
 /// The formula, broadcast and converted, into the elements.
 void assign(const Tensor& destination, Formula formula);
+/// Throws OutOfMemory if the host cannot give a container so many bytes.
+void require_host_room(std::size_t bytes, const char* operation);
 /// All elements, in row-major order, to host memory.
 void read_out(const Formula& formula, void* elements);
 void read_item(const Formula& formula, void* element);

@@ -27,6 +27,7 @@ class Readable {
 
   /// The elements in row-major order. Waits for them.
   std::vector<T> to_vector() const {
+    require_host_room(static_cast<std::size_t>(size()) * sizeof(T), "to_vector");
     std::vector<std::conditional_t<std::is_same_v<T, bool>, char, T>> values(
         static_cast<std::size_t>(size()));
     read_out(formula_of(self()), values.data());

@@ -1,0 +1,25 @@
+# libFuzzer targets for the parsers. They take clang and -DWEFT_SANITIZE=address,undefined.
+set(parsers einsum market npy settings)
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR NOT WEFT_SANITIZE MATCHES address)
+  # Never built; this gives the linter its flags.
+  list(TRANSFORM parsers APPEND _fuzzer.cpp)
+  add_library(weft_fuzz_sources OBJECT EXCLUDE_FROM_ALL ${parsers})
+  target_link_libraries(weft_fuzz_sources PRIVATE weft::weft)
+  weft_use_internals(weft_fuzz_sources)
+  return()
+endif()
+
+# Only the parsers report their coverage, so the other tests of this build run at full speed.
+set(guided api/einsum.cpp api/einsum_subscripts.cpp api/matrix_market.cpp api/npy.cpp
+           api/npy_header.cpp base/settings.cpp base/target.cpp)
+list(TRANSFORM guided PREPEND ${PROJECT_SOURCE_DIR}/src/)
+set_property(SOURCE ${guided} TARGET_DIRECTORY weft APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+
+add_custom_target(weft_fuzzers)
+foreach(parser ${parsers})
+  add_executable(weft_fuzz_${parser} EXCLUDE_FROM_ALL ${parser}_fuzzer.cpp)
+  target_link_libraries(weft_fuzz_${parser} PRIVATE weft::weft)
+  target_link_options(weft_fuzz_${parser} PRIVATE -fsanitize=fuzzer)
+  weft_use_internals(weft_fuzz_${parser})
+  add_dependencies(weft_fuzzers weft_fuzz_${parser})
+endforeach()

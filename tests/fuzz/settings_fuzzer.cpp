@@ -1,0 +1,66 @@
+// The first byte picks a variable, and the rest is its value. That is taken exactly if the manual's
+// choices, written here as patterns, allow it. No path in the input is ever opened.
+#include <regex.h>
+
+#include <climits>
+#include <map>
+
+#include "base/settings.hpp"
+#include "fuzzing.hpp"
+
+namespace fuzzing {
+namespace {
+
+std::string pattern_for(Knob knob) {
+  const std::string architecture =
+      "(sm_[0-9]{2,3}|gfx(908|90a|942)(:sramecc[+-])?(:xnack[+-])?|gfx(1030|110[012]))";
+  switch (knob) {
+    case Knob::device: return "cpu|gpu|sim:32|sim:64|(cuda|hip):(0|[1-9][0-9]*)";
+    case Knob::threads: return "0*([1-9][0-9]{0,2}|[1-3][0-9]{3}|40[0-8][0-9]|409[0-6])";
+    case Knob::fft:
+    case Knob::matmul:
+    case Knob::conv: return "vendor|own";
+    case Knob::check_traces:
+    case Knob::peer_copies:
+    case Knob::mpi_gpu_aware: return "-0+|0*[01]";
+    case Knob::replay: return "-0+|0*[012]";
+    case Knob::cross_compile: return text(",*{0}(,+{0})*,*", architecture);
+    default: return ".*";
+  }
+}
+
+bool is_allowed(Knob knob, const std::string& value) {
+  static auto& patterns = *new std::map<Knob, regex_t>;
+  const auto [known, is_new] = patterns.try_emplace(knob);
+  const std::string whole = "^(" + pattern_for(knob) + ")$";
+  if (is_new) require(regcomp(&known->second, whole.c_str(), REG_EXTENDED | REG_NOSUB) == 0, whole);
+  return regexec(&known->second, value.c_str(), 0, nullptr, 0) == 0 &&
+         (knob != Knob::device || std::atof(&value[value.find(':') + 1]) <= INT_MAX);
+}
+
+}  // namespace
+
+void try_input(std::string_view input) {
+  input = input.substr(0, input.find('\0', 1));
+  if (input.size() < 2) return;
+  const auto knob = static_cast<Knob>((input[0] & 0xff) % knob_count);
+  const std::string name = name_of(knob), value(input.substr(1));
+  std::string entry = name + "=" + value;
+  putenv(entry.data());  // setenv would keep each value for ever
+  try {
+    require(setting(knob) == value, "the value comes back");
+    require(is_allowed(knob, value), "a bad value is refused");
+    if (const auto number = integer_setting(knob))
+      require(*number == std::atoi(value.c_str()), "a number has its value");
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    require(!is_allowed(knob, value), "a good value is taken");
+    require_readable(error);
+    require(message.starts_with(name + " is \"") &&
+                message.find(choices_of(knob)) != std::string_view::npos,
+            "the message names the variable and its choices");
+  }
+  unsetenv(name.c_str());
+}
+
+}  // namespace fuzzing
