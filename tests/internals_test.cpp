@@ -44,9 +44,15 @@ TEST(DiskCache, TrimsItsOwnOldestEntriesOnly) {
     write_file(entry(age), "0123456789");
     fs::last_write_time(entry(age), fs::file_time_type::clock::now() - std::chrono::hours(age));
   }
-  trim_cache(folder.path(), 4, 1000);
+  const std::string abandoned = folder.path() + "/.weft-0123456789abcdef";
+  const std::string being_written = folder.path() + "/.weft-fedcba9876543210";
+  write_file(abandoned, "01234");
+  write_file(being_written, "01234");
+  fs::last_write_time(abandoned, fs::file_time_type::clock::now() - std::chrono::hours(2));
+  trim_cache(folder.path(), {4, 1000});
+  EXPECT_TRUE(fs::exists(being_written) && !fs::exists(abandoned));
   EXPECT_TRUE(fs::exists(entry(3)) && !fs::exists(entry(4)));
-  trim_cache(folder.path(), 4, 25);
+  trim_cache(folder.path(), {4, 25});
   EXPECT_TRUE(fs::exists(entry(1)) && !fs::exists(entry(2)));
   EXPECT_TRUE(fs::exists(folder.path() + "/notes.txt"));
 }

@@ -8,7 +8,9 @@
 #include <iostream>
 
 #include "api/info.hpp"
+#include "base/text.hpp"
 #include "check.hpp"
+#include "compiler/disk_cache.hpp"
 
 namespace {
 
@@ -31,6 +33,17 @@ void print_apart(const weft::detail::InfoPart& part) {
             << std::flush;
 }
 
+void show_cache() {
+  using namespace weft::detail;
+  const std::string folder = cache_folder();
+  const CacheSize size = cache_size(folder);
+  const bool is_writable = access(folder.c_str(), W_OK) == 0;
+  std::cout << info_row("folder", folder + (is_writable ? "" : " (read-only)"))
+            << info_row("kernels", text("{} of {}", size.entries, cache_bounds.entries))
+            << info_row("size",
+                        text("{} of {}", byte_text(size.bytes), byte_text(cache_bounds.bytes)));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -45,6 +58,11 @@ int main(int argc, char** argv) try {
   CLI::App* check =
       app.add_subcommand("check", "Test a device, from allocation up to collectives.");
   check->add_option("device", device, "Such as hip:0; by default, the default device");
+  CLI::App* cache =
+      app.add_subcommand("cache", "Show the kernel cache's folder and size.")->callback(show_cache);
+  cache->add_subcommand("clear", "Remove all kernels from it first.")->callback([] {
+    weft::detail::clear_cache(weft::detail::cache_folder());
+  });
   CLI11_PARSE(app, argc, argv);
   return check->parsed() && !weft::check_device(device) ? 1 : 0;
 } catch (const std::exception& error) {

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "api/fourier_setup.hpp"
+#include "base/fork.hpp"
 #include "base/layout.hpp"
 #include "base/text.hpp"
 #include "exec/execute.hpp"
@@ -91,7 +92,7 @@ struct RaggedState {
   std::shared_ptr<const FourierRows> rows;
   std::vector<std::int64_t> sample_offsets{0};
   std::vector<std::int64_t> bin_offsets{0};
-  std::mutex mutex;
+  Mutex mutex;
   /// For each device that it has run on, for complex and for real samples.
   std::map<std::pair<Context*, bool>, std::shared_ptr<Storage>> tables;
 };

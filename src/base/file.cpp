@@ -37,7 +37,8 @@ std::string follow_links(const std::string& path) {
 
 std::string temporary_beside(const std::string& target) {
   std::random_device random;
-  return fs::path(target).parent_path() / text(".weft-{:08x}{:08x}", random(), random());
+  return fs::path(target).parent_path() /
+         text("{}{:08x}{:08x}", unpublished_prefix, random(), random());
 }
 
 int create_like(const std::string& target, const std::string& temporary) {

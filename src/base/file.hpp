@@ -33,6 +33,9 @@ class File {
 
 std::string read_file(const std::string& path);
 
+/// How the name of a `Replacement` begins until it is published.
+inline constexpr std::string_view unpublished_prefix = ".weft-";
+
 /// A file that takes the place of `path` whole at `publish`, or leaves no trace.
 class Replacement {
  public:

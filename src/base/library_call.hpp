@@ -9,6 +9,9 @@
 
 namespace weft::detail {
 
+/// No call of a library takes more arrays.
+inline constexpr int most_library_operands = 8;
+
 /// `c = a b` for each matrix of a batch. The operands are `a`, `b` and `c`, which is dense.
 struct LibraryProduct {
   struct Matrices {

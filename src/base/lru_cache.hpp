@@ -3,8 +3,9 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
+
+#include "base/fork.hpp"
 
 namespace weft::detail {
 
@@ -104,7 +105,7 @@ class LruCache {
 
   std::size_t most_entries_;
   std::size_t most_bytes_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::list<Entry> entries_;
   std::unordered_map<Key, typename std::list<Entry>::iterator> index_;
   std::size_t bytes_ = 0;

@@ -3,9 +3,9 @@
 
 #include <bit>
 #include <map>
-#include <mutex>
 #include <optional>
 
+#include "base/fork.hpp"
 #include "base/text.hpp"
 
 namespace weft::detail {
@@ -16,8 +16,7 @@ template <class T, std::size_t Most>
 class Numbering {
  public:
   static Numbering& instance() {
-    static auto& numbering = *new Numbering;
-    return numbering;
+    return lasting([] { return new Numbering; });
   }
 
   std::optional<std::uint64_t> number_of(const T& value) {
@@ -34,7 +33,7 @@ class Numbering {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<T, std::uint64_t> numbers_;
   std::vector<const T*> values_;
 };

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/fork.hpp"
 #include "base/text.hpp"
 
 namespace weft::detail {
@@ -71,15 +72,14 @@ std::string vector_symbol(const std::string& function, int vector_bytes) {
 }
 
 const Target& host_target() {
-  static const Target* const target = [] {
+  return lasting([] {
     auto* host = new Target;
     // Fixed, so that a reduction's bits do not depend on the number of threads.
     host->parallel_groups = 256;
     describe_processor(*host);
     find_vector_math(*host);
     return host;
-  }();
-  return *target;
+  });
 }
 
 Target gpu_target(std::string_view architecture) {

@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/fork.hpp"
 #include "base/settings.hpp"
 #include "base/shapes.hpp"
 
@@ -32,6 +33,7 @@ class ThreadPool {
   bool run(std::int64_t count, std::int64_t grain, const Body& body) {
     const std::int64_t threads = std::ssize(shares_);
     if (taken_.exchange(true)) return false;
+    const NoFork for_the_workers;
     if (!started_) start();
     body_ = &body;
     step_ = std::max(grain, count / (32 * threads));
@@ -70,6 +72,7 @@ class ThreadPool {
   }
 
   [[noreturn]] void serve(std::size_t own) {
+    exempt_from_fork_delays();
     for (int seen = 0;;) {
       seen = await_change(generation_, seen);
       ++helpers_;
@@ -100,15 +103,6 @@ class ThreadPool {
   alignas(64) std::atomic<int> helpers_ = 0;
 };
 
-// Never destroyed: workers outlive main, and a forked child abandons its parent's pool.
-ThreadPool& pool() {
-  static ThreadPool* instance = [] {
-    pthread_atfork(nullptr, nullptr, [] { instance = new ThreadPool; });
-    return new ThreadPool;
-  }();
-  return *instance;
-}
-
 }  // namespace
 
 int await_change(const std::atomic<int>& word, int old) {
@@ -135,7 +129,9 @@ int thread_count() {
 
 void parallel_for(std::int64_t count, std::int64_t grain, const Body& body) {
   grain = std::max<std::int64_t>(grain, 1);
-  if (count > grain && thread_count() > 1 && pool().run(count, grain, body)) return;
+  if (count > grain && thread_count() > 1 &&
+      lasting_in_this_process<ThreadPool>().run(count, grain, body))
+    return;
   if (count > 0) body(0, count);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/file.hpp"
 #include "base/hash.hpp"
+#include "base/injection.hpp"
 #include "base/tally.hpp"
 #include "base/text.hpp"
 #include "compiler/disk_cache.hpp"
@@ -26,6 +27,12 @@ namespace {
            target.architecture, saved, log));
 }
 
+std::string why_not_cached() try {
+  return text("The cache in \"{}\" lacks this kernel.", cache_folder());
+} catch (const IoError& error) {
+  return text("The kernel cache is off: {}.", error.what());
+}
+
 }  // namespace
 
 const Compiler& compiler_for(Dialect dialect) {
@@ -33,6 +40,7 @@ const Compiler& compiler_for(Dialect dialect) {
 }
 
 std::string binary_for(const std::string& source, const Target& target) {
+  fail_if_injected("compile a kernel");
   const std::vector<std::string> options =
       target.dialect == Dialect::c ? host_options(target) : rtc_options(target);
   const Hash key = hash_text(text("{}\n{}", join(options, " "), source));
@@ -41,10 +49,10 @@ std::string binary_for(const std::string& source, const Target& target) {
   const Compiler* compiler = nullptr;
   try {
     compiler = &compiler_for(target.dialect);
-  } catch (const Unsupported& absence) {
+  } catch (const Error& absence) {
     if (entry) return std::move(entry->binary);
-    throw Unsupported(text("Weft needs a compiler to make kernels for {}: {}.", target.architecture,
-                           absence.what()));
+    throw Unsupported(text("Weft needs a compiler to make kernels for {}: {}. {}",
+                           target.architecture, absence.what(), why_not_cached()));
   }
   if (entry && entry->compiler_version == compiler->status().version)
     return std::move(entry->binary);

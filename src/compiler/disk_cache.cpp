@@ -7,7 +7,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cstdio>
 #include <filesystem>
+#include <utility>
 #include <vector>
 
 #include "base/file.hpp"
@@ -19,8 +22,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t cache_entries = 50000;
-constexpr std::uint64_t cache_bytes = std::uint64_t{1} << 30;
+/// An unpublished file that is older has lost its writer.
+constexpr std::chrono::hours longest_write(1);
 /// Trimming lists the folder, so only one write in this many does it.
 constexpr std::uint64_t trim_period = 128;
 constexpr std::size_t checksum_length = 32;
@@ -42,6 +45,43 @@ std::string chosen_folder() {
   throw IoError("none of WEFT_CACHE_DIR, XDG_CACHE_HOME and HOME is set");
 }
 
+/// Entries are code that this process runs. A user's own group, as many systems give, is no
+/// stranger.
+bool others_can_write(const struct stat& status) {
+  const bool private_group = status.st_gid == getegid() && getegid() == geteuid();
+  return (status.st_mode & S_IWOTH) != 0 || ((status.st_mode & S_IWGRP) != 0 && !private_group) ||
+         (status.st_uid != geteuid() && status.st_uid != 0);
+}
+
+struct SharedFolder : IoError {
+  using IoError::IoError;
+};
+
+struct CacheFile {
+  std::string path;
+  bool is_entry;  ///< else it is unpublished
+  fs::file_time_type used;
+  std::uint64_t bytes;
+};
+
+std::vector<CacheFile> files_in(const std::string& folder) {
+  std::vector<CacheFile> files;
+  std::error_code error;
+  for (fs::directory_iterator next(folder, error); !error && next != fs::directory_iterator();
+       next.increment(error)) {
+    const std::string name = next->path().filename();
+    const bool is_entry = name.ends_with(suffix);
+    const bool is_unpublished =
+        name.starts_with(unpublished_prefix) && name.size() == unpublished_prefix.size() + 16;
+    if (!is_entry && !is_unpublished) continue;
+    std::error_code gone;
+    CacheFile file{next->path(), is_entry, next->last_write_time(gone), next->file_size(gone)};
+    if (!gone) files.push_back(std::move(file));
+  }
+  if (error) throw IoError(text("cannot list \"{}\": {}.", folder, error.message()));
+  return files;
+}
+
 }  // namespace
 
 std::string cache_folder() {
@@ -56,19 +96,22 @@ std::string cache_folder() {
       throw IoError(text("cannot make the folder \"{}\"", folder));
   }
   if (!S_ISDIR(status.st_mode)) throw IoError(text("\"{}\" is not a folder", folder));
-  // Entries are code that this process runs. A user's own group, as many systems give, is no
-  // stranger.
-  const bool private_group = status.st_gid == getegid() && getegid() == geteuid();
-  const bool shared =
-      (status.st_mode & S_IWOTH) != 0 || ((status.st_mode & S_IWGRP) != 0 && !private_group);
-  if (shared || (status.st_uid != geteuid() && status.st_uid != 0))
-    throw IoError(text("others can write to \"{}\"", folder));
+  if (others_can_write(status)) {
+    throw SharedFolder(text(
+        "others can write to \"{}\"; make it yours alone, as by chmod go-w, or set WEFT_CACHE_DIR",
+        folder));
+  }
   return folder;
 }
 
 std::optional<CacheEntry> read_cached(const Hash& key) try {
   const std::string path = entry_path(key);
-  const std::string bytes = read_file(path);
+  File file = File::open_to_read(path);
+  struct stat status {};
+  if (fstat(file.descriptor(), &status) != 0 || others_can_write(status) ||
+      std::cmp_greater(status.st_size, cache_bounds.bytes))
+    return std::nullopt;
+  const std::string bytes = file.read(status.st_size);
   const std::size_t newline = bytes.find('\n', checksum_length);
   if (newline == std::string::npos ||
       !bytes.starts_with(checksum(key, std::string_view(bytes).substr(checksum_length)))) {
@@ -83,31 +126,46 @@ std::optional<CacheEntry> read_cached(const Hash& key) try {
 
 void write_cached(const Hash& key, const CacheEntry& entry) try {
   const std::string content = entry.compiler_version + '\n' + entry.binary;
-  if (key.low % trim_period == 0) trim_cache(cache_folder(), cache_entries, cache_bytes);
-  write_file(entry_path(key), checksum(key, content) + content);
+  if (key.low % trim_period == 0) trim_cache(cache_folder(), cache_bounds);
+  const std::string path = entry_path(key);
+  unlink(path.c_str());  // a link would be followed, and a file's permissions kept
+  Replacement replacement(path);
+  fchmod(replacement.file().descriptor(), 0644);
+  replacement.file().write(checksum(key, content) + content);
+  replacement.publish();
+} catch (const SharedFolder& error) {
+  static constinit std::atomic<bool> has_warned = false;
+  if (!has_warned.exchange(true))
+    std::fprintf(stderr, "weft: the kernel cache is off: %s.\n", error.what());
 } catch (const IoError&) {
   // The kernel is compiled again next time.
 }
 
-void trim_cache(const std::string& folder, std::size_t most_entries, std::uint64_t most_bytes) {
-  struct Item {
-    fs::file_time_type used;
-    std::uint64_t bytes;
-    fs::path path;
-  };
-  std::vector<Item> items;
-  std::error_code error;
-  for (fs::directory_iterator file(folder, error); !error && file != fs::directory_iterator();
-       file.increment(error)) {
-    std::error_code gone;
-    Item item{file->last_write_time(gone), file->file_size(gone), file->path()};
-    if (!gone && item.path.extension() == suffix) items.push_back(std::move(item));
+CacheSize cache_size(const std::string& folder) {
+  CacheSize size;
+  for (const CacheFile& file : files_in(folder)) {
+    size.entries += file.is_entry ? 1 : 0;
+    size.bytes += file.bytes;
   }
-  std::ranges::sort(items, std::greater(), &Item::used);
-  std::uint64_t bytes = 0;
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    bytes += items[i].bytes;
-    if (i >= most_entries || bytes > most_bytes) fs::remove(items[i].path, error);
+  return size;
+}
+
+void trim_cache(const std::string& folder, CacheSize bounds) {
+  std::vector<CacheFile> files = files_in(folder);
+  std::ranges::sort(files, std::greater(), &CacheFile::used);
+  const auto abandoned = fs::file_time_type::clock::now() - longest_write;
+  CacheSize size;
+  for (const CacheFile& file : files) {
+    if (file.is_entry) size = {size.entries + 1, size.bytes + file.bytes};
+    const bool is_over = size.entries > bounds.entries || size.bytes > bounds.bytes;
+    if (file.is_entry ? is_over : file.used < abandoned) unlink(file.path.c_str());
+  }
+}
+
+void clear_cache(const std::string& folder) {
+  for (const CacheFile& file : files_in(folder)) {
+    if (unlink(file.path.c_str()) != 0 && errno != ENOENT)
+      throw IoError(text("cannot remove \"{}\": {}.", file.path, error_text(errno)));
   }
 }
 

@@ -20,7 +20,18 @@ void write_cached(const Hash& key, const CacheEntry& entry);
 /// it.
 std::string cache_folder();
 
-/// Removes the entries that were used longest ago until the folder is within both bounds.
-void trim_cache(const std::string& folder, std::size_t most_entries, std::uint64_t most_bytes);
+struct CacheSize {
+  std::size_t entries = 0;
+  std::uint64_t bytes = 0;
+};
+inline constexpr CacheSize cache_bounds{50000, std::uint64_t{1} << 30};
+
+CacheSize cache_size(const std::string& folder);
+
+/// Removes the entries that were used longest ago until the folder is within both bounds, and what
+/// writers that were killed have left. Files that are not Weft's stay.
+void trim_cache(const std::string& folder, CacheSize bounds);
+/// Removes all of Weft's files. Throws IoError if one stays.
+void clear_cache(const std::string& folder);
 
 }  // namespace weft::detail

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/file.hpp"
+#include "base/fork.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "compiler/compiler.hpp"
@@ -62,8 +63,7 @@ std::vector<std::string> host_options(const Target& target) {
 }
 
 const Compiler& host_compiler() {
-  static const Compiler* const compiler = new HostCompiler;
-  return *compiler;
+  return lasting([] { return new HostCompiler; });
 }
 
 }  // namespace weft::detail

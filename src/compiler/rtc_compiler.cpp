@@ -1,6 +1,7 @@
 // NVRTC and hipRTC, which have one interface under two prefixes.
 #include <memory>
 
+#include "base/fork.hpp"
 #include "base/text.hpp"
 #include "compiler/compiler.hpp"
 #include "compiler/rtc_functions.hpp"
@@ -86,11 +87,9 @@ std::vector<std::string> rtc_options(const Target& target) {
 
 const Compiler& rtc_compiler(Dialect dialect) {
   if (dialect == Dialect::cuda) {
-    static const Compiler* const nvrtc = new RtcCompiler(dialect);
-    return *nvrtc;
+    return lasting([=] { return new RtcCompiler(dialect); });
   }
-  static const Compiler* const hiprtc = new RtcCompiler(dialect);
-  return *hiprtc;
+  return lasting([=] { return new RtcCompiler(dialect); });
 }
 
 }  // namespace weft::detail

@@ -1,6 +1,7 @@
 // What a device must do. Everything above this interface is the same for all devices.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <span>
@@ -57,7 +58,16 @@ class Replay {
 /// order. A failure throws Error, but for the functions that release something.
 class Driver {
  public:
+  explicit Driver(Device device) : device_(device) {}
   virtual ~Driver() = default;
+
+  /// Throws DeviceLost if the device has failed for good. Nothing that was queued on it runs then.
+  void check_alive() const {
+    if (loss_.load(std::memory_order_acquire) != nullptr) [[unlikely]]
+      throw_loss();
+  }
+  /// The first cause is the one that is told.
+  void note_loss(const std::string& cause);
 
   virtual const DeviceInfo& info() const = 0;
   virtual std::uint64_t free_memory() = 0;
@@ -101,6 +111,13 @@ class Driver {
   /// Whether the recorded work is done, after waiting for it if `wait` is set.
   virtual bool is_done(NativeEvent event, bool wait) = 0;
   virtual double seconds_between(NativeEvent start, NativeEvent end) = 0;
+
+ private:
+  [[noreturn]] void throw_loss() const;
+
+  Device device_;
+  std::atomic<const std::string*> loss_ = nullptr;
+  std::unique_ptr<const std::string> kept_loss_;
 };
 
 std::unique_ptr<Driver> make_cpu_driver();

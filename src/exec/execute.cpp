@@ -79,11 +79,6 @@ bool may_read(const Formula& formula, const Tensor& tensor) {
       graph.inputs(), [&](const node::Input* input) { return may_share(input->tensor, tensor); });
 }
 
-void release_if_borrowed(Storage& storage) {
-  if (storage.is_borrowed() && storage.place().memory != Memory::device)
-    storage.wait_for_host(Intent::write);
-}
-
 void through_buffer(
     const Tensor& whole, Device device,
     const std::function<void(const Tensor&, const Tensor&, const IndexMap&)>& step) {
@@ -123,19 +118,23 @@ void execute(const Tensor& destination, const Formula& formula) {
   }
   if (count_of(formula->shape) == 0) return;
 
-  const node::Argument* value = fill_value(*formula);
-  if (const auto* source = formula->as<node::Input>()) {
-    copy_elements(destination, source->tensor);
-  } else if (!graph.inputs().empty() && graph.inputs()[0]->tensor.storage->place().device !=
-                                            destination.storage->place().device) {
-    compute_elsewhere(destination, formula, graph,
-                      graph.inputs()[0]->tensor.storage->place().device);
-  } else if (value == nullptr || !fill_directly(destination, value->bits)) {
-    compute(destination, graph);
-  }
-  destination.storage->note_write();
-  release_if_borrowed(*destination.storage);
-  for (const node::Input* input : graph.inputs()) release_if_borrowed(*input->tensor.storage);
+  const auto for_each_storage = [&](const auto& visit) {
+    visit(*destination.storage);
+    for (const node::Input* input : graph.inputs()) visit(*input->tensor.storage);
+  };
+  as_statement(for_each_storage, [&] {
+    const node::Argument* value = fill_value(*formula);
+    if (const auto* source = formula->as<node::Input>()) {
+      copy_elements(destination, source->tensor);
+    } else if (!graph.inputs().empty() && graph.inputs()[0]->tensor.storage->place().device !=
+                                              destination.storage->place().device) {
+      compute_elsewhere(destination, formula, graph,
+                        graph.inputs()[0]->tensor.storage->place().device);
+    } else if (value == nullptr || !fill_directly(destination, value->bits)) {
+      compute(destination, graph);
+    }
+    destination.storage->note_write();
+  });
   // The CPU has nothing to wait for, so its next wait is now.
   if (graph.checks_indices() &&
       formula->place.value_or(destination.storage->place()).device.is_cpu())

@@ -31,8 +31,25 @@ WEFT_FOR_PARTS bool may_share(const Tensor& a, const Tensor& b);
 /// False only where the formula reads none of the tensor's bytes.
 bool may_read(const Formula& formula, const Tensor& tensor);
 
-/// A statement is done with wrapped host memory when it returns.
-void release_if_borrowed(Storage& storage);
+/// Runs `work`, and is then done with wrapped host memory, even if it throws. `for_each_storage`
+/// calls what it is given with each storage that the work uses.
+template <class ForEach, class Work>
+void as_statement(const ForEach& for_each_storage, const Work& work) {
+  const auto is_callers = [](const Storage& storage) {
+    return storage.is_borrowed() && storage.place().memory != Memory::device;
+  };
+  try {
+    work();
+    for_each_storage([&](Storage& storage) {
+      if (is_callers(storage)) storage.wait_for_host(Intent::write);
+    });
+  } catch (...) {
+    for_each_storage([&](Storage& storage) {
+      if (is_callers(storage)) storage.settle();
+    });
+    throw;
+  }
+}
 
 /// The formula that reads the tensor's elements as they are now.
 inline Formula input_of(const Tensor& tensor) {

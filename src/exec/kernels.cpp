@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/file.hpp"
+#include "base/fork.hpp"
 #include "base/hash.hpp"
 #include "base/lru_cache.hpp"
 #include "base/settings.hpp"
@@ -31,8 +32,7 @@ struct Job {
 
 /// A loaded host kernel takes two of the process's 65,530 mappings.
 LruCache<Hash, const Cached>& cache() {
-  static auto& instance = *new LruCache<Hash, const Cached>(2048, std::size_t{256} << 20);
-  return instance;
+  return lasting([] { return new LruCache<Hash, const Cached>(2048, std::size_t{256} << 20); });
 }
 
 /// Also saves the source and the binary in the folder `WEFT_DUMP`, if that is set.

@@ -1,6 +1,7 @@
 // Finds and runs the plans of statements.
 #include "exec/program.hpp"
 
+#include "base/fork.hpp"
 #include "base/lru_cache.hpp"
 
 namespace weft::detail {
@@ -24,7 +25,8 @@ struct StatementSource {
 }  // namespace
 
 std::shared_ptr<const Program> Program::find(const Graph& graph, const Tensor& result) {
-  static auto& cache = *new LruCache<Hash, const Program>(1024, std::size_t{256} << 20);
+  auto& cache =
+      lasting([] { return new LruCache<Hash, const Program>(1024, std::size_t{256} << 20); });
   Context& context = result.storage->context();
   const Hash key = graph.key(result, context.device());
   if (auto known = cache.find(key)) return known;

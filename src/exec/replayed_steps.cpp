@@ -47,7 +47,7 @@ ReplayMode replay_mode(Context& context) {
 bool ReplayedSteps::run(const Stretch& stretch, const Call& call) {
   if (failures_ == most_failures || costly_runs_ == most_costly_runs) return false;
   Context& context = call.workspace.context();
-  std::shared_lock<std::shared_mutex> open;
+  std::shared_lock<SharedMutex> open;
   std::uint64_t* reports = call.loaded.plan.reports ? context.mailbox().words() : nullptr;
   if (reports != nullptr) open = context.mailbox().hold_open();
   Submission work(context);
@@ -100,7 +100,7 @@ Replay::Entry ReplayedSteps::entry_for(const Step& step, Recorded& known, const 
     return {kernel.module, {step.groups, kernel.group_size, known.arguments}};
   }
   const auto queue = [&](NativeStream recorder) {
-    void* operands[8];
+    void* operands[most_library_operands];
     std::memcpy(operands, known.arguments.data(), known.arguments.size());
     std::byte* area = call.workspace.address() + call.work_areas.offsets[*step.call];
     work.divert(recorder, [&] { call.provisions.calls[*step.call].run(operands, area, work); });

@@ -1,4 +1,5 @@
 // Compiles a function, and describes the result.
+#include "base/fork.hpp"
 #include "base/layout.hpp"
 #include "base/lru_cache.hpp"
 #include "base/text.hpp"
@@ -77,7 +78,8 @@ Routine::Compiled::Compiled(const BoundFunction& function, Context& owner)
 }
 
 Routine::Routine(const Function& function, Ports ports, Context& context) : context_(context) {
-  static auto& cache = *new LruCache<Hash, const Compiled>(1024, std::size_t{256} << 20);
+  auto& cache =
+      lasting([] { return new LruCache<Hash, const Compiled>(1024, std::size_t{256} << 20); });
   const DeviceInfo& device = context.driver().info();
   const auto spare_bytes = static_cast<std::int64_t>(device.total_memory / 16);
   const BoundFunction bound(

@@ -17,10 +17,9 @@ class Routine {
   /// The function has been simplified. Functions that differ only in constants share one plan.
   Routine(const Function& function, Ports ports, Context& context);
 
-  /// Queues the work on the current stream. It waits only where a cond or a loop needs a value.
-  /// All the turns have the same arguments.
-  void run(std::span<const Argument> arguments, std::span<const Buffer> results,
-           std::int64_t turns = 1) const;
+  /// Queues the work on the current stream. It waits only where a cond or a loop needs a value, and
+  /// for wrapped host memory. If memory runs out, no argument has changed.
+  void run(std::span<const Argument> arguments, std::span<const Buffer> results) const;
 
   /// A line for each kernel, with what is fused into it and the bytes that it moves.
   std::string explain(const std::string& indent = "") const;
@@ -34,6 +33,7 @@ class Routine {
     std::optional<std::size_t> parameter;
     Bits bits;
   };
+  struct Supplies;
   class Call;
 
   Context& context_;

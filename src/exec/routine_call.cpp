@@ -19,34 +19,43 @@ bool truth_of(Buffer flag) {
 
 }  // namespace
 
-class Routine::Call final : public StepSource {
- public:
-  Call(const Routine& routine, std::span<const Argument> arguments, std::span<const Buffer> results)
-      : routine_(routine),
-        compiled_(*routine.compiled_),
-        steps_(compiled_.loaded.plan.steps),
-        arguments_(arguments),
-        results_(results),
-        provisions_(compiled_.loaded.plan, routine.context_),
-        work_areas_(compiled_.memory, provisions_) {
-    space_ = Workspace::take(compiled_.number, work_areas_.end, routine.context_);
+/// All that a call must allocate.
+struct Routine::Supplies {
+  /// For the bodies of a call, where they were taken beforehand.
+  using Reserved = std::map<const Compiled*, Supplies>;
+
+  explicit Supplies(const Compiled& compiled)
+      : provisions(compiled.loaded.plan, compiled.context),
+        work_areas(compiled.memory, provisions),
+        space(Workspace::take(compiled.number, work_areas.end, compiled.context)) {}
+
+  static void reserve_for_bodies(const Compiled& compiled, Reserved& reserved) {
+    for (const auto& [step, bodies] : compiled.bodies) {
+      for (const Routine& body : bodies) {
+        if (reserved.try_emplace(body.compiled_.get(), *body.compiled_).second)
+          reserve_for_bodies(*body.compiled_, reserved);
+      }
+    }
   }
 
-  /// Several turns of a short plan go in one replay.
-  void run(std::int64_t turns) {
-    constexpr std::int64_t replay_steps = 64;
-    const bool is_straight = compiled_.bodies.empty() && provisions_.calls.empty();
-    const std::int64_t most =
-        is_straight ? std::max<std::int64_t>(replay_steps / std::ssize(steps_), 1) : 1;
-    for (std::int64_t done = 0, now = 0; done < turns; done += now) {
-      now = std::min(most, turns - done);
-      // A replay has no times for its parts.
-      const bool replays = std::exchange(space_->has_run, true) && !is_profiling() &&
-                           replay_mode(routine_.context_) != ReplayMode::none;
-      if (now > 1 && replays && replay({0, steps_.size(), now})) continue;
-      for (std::int64_t turn = 0; turn < now; ++turn)
-        run_steps(0, steps_.size(), replays ? Joined::all : Joined::none);
-    }
+  Provisions provisions;
+  WorkAreas work_areas;
+  std::shared_ptr<Workspace> space;
+};
+
+class Routine::Call final : public StepSource {
+ public:
+  /// All the turns have the same arguments.
+  static void run(const Routine& routine, std::span<const Argument> arguments,
+                  std::span<const Buffer> results, const Supplies::Reserved& reserved,
+                  std::int64_t turns = 1) {
+    const Compiled& compiled = *routine.compiled_;
+    if (turns <= 0 || compiled.loaded.plan.steps.empty()) return;
+    std::optional<Supplies> own;
+    const auto known = reserved.find(&compiled);
+    Call(routine, arguments, results,
+         known != reserved.end() ? known->second : own.emplace(compiled), reserved)
+        .run_turns(turns);
   }
 
   Buffer buffer(Slot slot) const override {
@@ -66,6 +75,35 @@ class Routine::Call final : public StepSource {
   }
 
  private:
+  Call(const Routine& routine, std::span<const Argument> arguments, std::span<const Buffer> results,
+       const Supplies& supplies, const Supplies::Reserved& reserved)
+      : routine_(routine),
+        compiled_(*routine.compiled_),
+        steps_(compiled_.loaded.plan.steps),
+        arguments_(arguments),
+        results_(results),
+        provisions_(supplies.provisions),
+        work_areas_(supplies.work_areas),
+        space_(supplies.space.get()),
+        reserved_(reserved) {}
+
+  /// Several turns of a short plan go in one replay.
+  void run_turns(std::int64_t turns) {
+    constexpr std::int64_t replay_steps = 64;
+    const bool is_straight = compiled_.bodies.empty() && provisions_.calls.empty();
+    const std::int64_t most =
+        is_straight ? std::max<std::int64_t>(replay_steps / std::ssize(steps_), 1) : 1;
+    for (std::int64_t done = 0, now = 0; done < turns; done += now) {
+      now = std::min(most, turns - done);
+      // A replay has no times for its parts.
+      const bool replays = std::exchange(space_->has_run, true) && !is_profiling() &&
+                           replay_mode(routine_.context_) != ReplayMode::none;
+      if (now > 1 && replays && replay({0, steps_.size(), now})) continue;
+      for (std::int64_t turn = 0; turn < now; ++turn)
+        run_steps(0, steps_.size(), replays ? Joined::all : Joined::none);
+    }
+  }
+
   enum class Joined : std::uint8_t { none, launches, all };
 
   Buffer in_workspace(std::int64_t offset) const {
@@ -124,19 +162,22 @@ class Routine::Call final : public StepSource {
     };
     point_at(0);
     if (flow.form == Form::repeat && flow.sliced == 0 && results.size() == flow.carried) {
-      bodies[0].run(arguments, results, flow.count);
+      run(bodies[0], arguments, results, reserved_, flow.count);
     } else if (flow.form == Form::repeat) {
       for (std::int64_t turn = 0; turn < flow.count; ++turn) {
         point_at(flow.backward ? flow.count - 1 - turn : turn);
-        bodies[0].run(arguments, results);
+        run(bodies[0], arguments, results, reserved_);
       }
     } else if (flow.form == Form::while_loop) {
       const std::span flag(&results.back(), 1);
-      for (bodies[1].run(arguments, flag); truth_of(flag[0]); bodies[1].run(arguments, flag))
-        bodies[0].run(arguments, results);
+      const auto goes_on = [&] {
+        run(bodies[1], arguments, flag, reserved_);
+        return truth_of(flag[0]);
+      };
+      while (goes_on()) run(bodies[0], arguments, results, reserved_);
     } else {
-      bodies[flow.form == Form::branch && !truth_of(at_row(taken, 0)) ? 1 : 0].run(arguments,
-                                                                                   results);
+      const bool is_second = flow.form == Form::branch && !truth_of(at_row(taken, 0));
+      run(bodies[is_second ? 1 : 0], arguments, results, reserved_);
     }
   }
 
@@ -145,15 +186,27 @@ class Routine::Call final : public StepSource {
   const std::vector<Step>& steps_;
   std::span<const Argument> arguments_;
   std::span<const Buffer> results_;
-  Provisions provisions_;
-  WorkAreas work_areas_;
-  std::shared_ptr<Workspace> space_;
+  const Provisions& provisions_;
+  const WorkAreas& work_areas_;
+  Workspace* space_;
+  const Supplies::Reserved& reserved_;
 };
 
-void Routine::run(std::span<const Argument> arguments, std::span<const Buffer> results,
-                  std::int64_t turns) const {
-  if (turns > 0 && !compiled_->loaded.plan.steps.empty())
-    Call(*this, arguments, results).run(turns);
+void Routine::run(std::span<const Argument> arguments, std::span<const Buffer> results) const {
+  // Only a function that changes its arguments pays for having all its bodies' memory at once.
+  Supplies::Reserved reserved;
+  const auto is_in_place = [](const auto& region) { return region.has_value(); };
+  if (!compiled_->bodies.empty() && std::ranges::any_of(compiled_->regions.results, is_in_place)) {
+    Supplies::reserve_for_bodies(*compiled_, reserved);
+    if (reports()) context_.mailbox().words();
+    if (!context_.device().is_cpu()) context_.staging().reserve();
+  }
+  const auto for_each_storage = [&](const auto& visit) {
+    for (const Argument& argument : arguments) {
+      if (argument.buffer.storage != nullptr) visit(*argument.buffer.storage);
+    }
+  };
+  as_statement(for_each_storage, [&] { Call::run(*this, arguments, results, reserved); });
 }
 
 }  // namespace weft::detail

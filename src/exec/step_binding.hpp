@@ -76,7 +76,7 @@ template <class Source>
 void run_step(const LoadedPlan& loaded, const Step& step, const Source& source,
               const Provisions& provisions, Buffer work_area, Context& context) {
   alignas(16) std::byte arguments[most_argument_bytes];
-  std::shared_lock<std::shared_mutex> open;
+  std::shared_lock<SharedMutex> open;
   std::uint64_t* reports = loaded.plan.reports ? context.mailbox().words() : nullptr;
   if (reports != nullptr) open = context.mailbox().hold_open();
   Submission work(context);
@@ -86,7 +86,7 @@ void run_step(const LoadedPlan& loaded, const Step& step, const Source& source,
     return traffic_of(step, [&](Slot slot) { return source.buffer(slot); });
   };
   if (step.call) {
-    void* operands[8];
+    void* operands[most_library_operands];
     std::memcpy(operands, arguments, step.bindings.size() * sizeof(void*));
     work.use(*work_area.storage, Intent::write);
     return timed(&work, loaded.name_of(step), bytes,

@@ -1,6 +1,7 @@
 // Several formulas as one routine, outside any trace.
 #include "exec/together.hpp"
 
+#include "base/fork.hpp"
 #include "base/lru_cache.hpp"
 #include "exec/execute.hpp"
 #include "exec/routine.hpp"
@@ -10,7 +11,8 @@
 namespace weft::detail {
 
 std::vector<Tensor> execute_together(const Formulas& results, Place place) {
-  static auto& cache = *new LruCache<Hash, const Routine>(1024, std::size_t{256} << 20);
+  auto& cache =
+      lasting([] { return new LruCache<Hash, const Routine>(1024, std::size_t{256} << 20); });
   Context& context = context_of(place.device);
   Function function;
   Ports ports;
@@ -43,7 +45,7 @@ std::vector<Tensor> execute_together(const Formulas& results, Place place) {
     cache.insert(key.hash(), routine, routine->bytes());
   }
   routine->run(arguments, buffers);
-  for (const Routine::Argument& argument : arguments) release_if_borrowed(*argument.buffer.storage);
+
   if (place.device.is_cpu() && routine->reports()) context.mailbox().deliver();
   return made;
 }

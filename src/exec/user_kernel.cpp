@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/fork.hpp"
 #include "base/layout.hpp"
 #include "base/lru_cache.hpp"
 #include "base/settings.hpp"
@@ -195,7 +196,10 @@ class LoadedKernel {
           visit(*storage, recorded_.writes[i]);
       }
     };
-    {
+    const auto for_each_storage = [&](const auto& visit) {
+      for_each_array([&](Storage& storage, bool /*writes*/) { visit(storage); });
+    };
+    as_statement(for_each_storage, [&] {
       const auto open = context.mailbox().hold_open();
       Submission work(context);
       for_each_array([&](Storage& storage, bool writes) {
@@ -205,9 +209,8 @@ class LoadedKernel {
       timed(
           &work, recorded_.kernel.name, [] { return unknown_bytes; },
           [&] { context.driver().launch(module_, launch, work.stream()); });
-    }
-    ++tally.launches;
-    for_each_array([](Storage& storage, bool /*writes*/) { release_if_borrowed(storage); });
+      ++tally.launches;
+    });
     if (context.device().is_cpu()) context.mailbox().deliver();
   }
 
@@ -266,7 +269,8 @@ DescribedKernel describe_kernel(const KernelCall& call, Device device) {
 }
 
 void run_kernel(const KernelCall& call, Device device) {
-  static auto& cache = *new LruCache<Hash, const LoadedKernel>(1024, std::size_t{256} << 20);
+  auto& cache =
+      lasting([] { return new LruCache<Hash, const LoadedKernel>(1024, std::size_t{256} << 20); });
   Context& context = context_of(device);
   const Target& target = context.driver().info().target;
   const KernelForm form = form_of(call);

@@ -6,25 +6,18 @@
 namespace weft::detail {
 namespace {
 
-using Cache = LruCache<std::uint64_t, Workspace>;
-
-Cache& cache_of(Context& context) {
-  static auto& caches = *new std::unordered_map<Context*, Cache*>;
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  Cache*& cache = caches[&context];
-  if (cache == nullptr) {
-    cache = new Cache(256, context.driver().info().total_memory / 4);
-    context.pool().add_cache([own = cache] { return own->drop_oldest(); });
+struct IdleWorkspaces : LruCache<std::uint64_t, Workspace> {
+  explicit IdleWorkspaces(Context& context)
+      : LruCache(256, context.driver().info().total_memory / 4) {
+    context.pool().add_cache([this] { return drop_oldest(); });
   }
-  return *cache;
-}
+};
 
 }  // namespace
 
 std::shared_ptr<Workspace> Workspace::take(std::uint64_t owner, std::int64_t bytes,
                                            Context& context) {
-  Cache& cache = cache_of(context);
+  auto& cache = device_state<IdleWorkspaces>(context);
   std::shared_ptr<Workspace> space = cache.find(owner);
   if (space && space->is_taken_.exchange(true, std::memory_order_acquire))
     return std::make_shared<Workspace>(context, bytes, Holder::array);
@@ -38,7 +31,7 @@ std::shared_ptr<Workspace> Workspace::take(std::uint64_t owner, std::int64_t byt
 }
 
 void Workspace::forget(std::uint64_t owner, Context& context) {
-  cache_of(context).erase_if(
+  device_state<IdleWorkspaces>(context).erase_if(
       [&](std::uint64_t key, const Workspace& /*space*/) { return key == owner; });
 }
 

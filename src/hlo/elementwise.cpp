@@ -1,6 +1,7 @@
 // Each scalar operation of the kernel IR, as operations on tensors.
 #include "hlo/elementwise.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -54,49 +55,49 @@ Value needs_flooring(const Value& rest, const Value& b) {
 
 /// Those that are one operation for every type that takes them.
 const char* direct_name(Op op) {
-  static const std::map<Op, const char*> names = {{Op::add, "add"},
-                                                  {Op::subtract, "subtract"},
-                                                  {Op::multiply, "multiply"},
-                                                  {Op::true_divide, "divide"},
-                                                  {Op::minimum, "minimum"},
-                                                  {Op::maximum, "maximum"},
-                                                  {Op::where, "select"},
-                                                  {Op::logical_and, "and"},
-                                                  {Op::logical_or, "or"},
-                                                  {Op::logical_xor, "xor"},
-                                                  {Op::logical_not, "not"},
-                                                  {Op::bitwise_and, "and"},
-                                                  {Op::bitwise_or, "or"},
-                                                  {Op::bitwise_xor, "xor"},
-                                                  {Op::bitwise_not, "not"},
-                                                  {Op::fabs, "abs"},
-                                                  {Op::rint, "round_nearest_even"},
-                                                  {Op::sqrt, "sqrt"},
-                                                  {Op::rsqrt, "rsqrt"},
-                                                  {Op::cbrt, "cbrt"},
-                                                  {Op::exp, "exponential"},
-                                                  {Op::expm1, "exponential_minus_one"},
-                                                  {Op::log, "log"},
-                                                  {Op::log1p, "log_plus_one"},
-                                                  {Op::sin, "sine"},
-                                                  {Op::cos, "cosine"},
-                                                  {Op::tan, "tan"},
-                                                  {Op::atan2, "atan2"},
-                                                  {Op::tanh, "tanh"},
-                                                  {Op::asin, "chlo.asin"},
-                                                  {Op::acos, "chlo.acos"},
-                                                  {Op::atan, "chlo.atan"},
-                                                  {Op::sinh, "chlo.sinh"},
-                                                  {Op::cosh, "chlo.cosh"},
-                                                  {Op::asinh, "chlo.asinh"},
-                                                  {Op::acosh, "chlo.acosh"},
-                                                  {Op::atanh, "chlo.atanh"},
-                                                  {Op::erf, "chlo.erf"},
-                                                  {Op::erfc, "chlo.erfc"},
-                                                  {Op::lgamma, "chlo.lgamma"},
-                                                  {Op::nextafter, "chlo.next_after"}};
-  const auto found = names.find(op);
-  return found == names.end() ? nullptr : found->second;
+  static constexpr std::pair<Op, const char*> names[] = {{Op::add, "add"},
+                                                         {Op::subtract, "subtract"},
+                                                         {Op::multiply, "multiply"},
+                                                         {Op::true_divide, "divide"},
+                                                         {Op::minimum, "minimum"},
+                                                         {Op::maximum, "maximum"},
+                                                         {Op::where, "select"},
+                                                         {Op::logical_and, "and"},
+                                                         {Op::logical_or, "or"},
+                                                         {Op::logical_xor, "xor"},
+                                                         {Op::logical_not, "not"},
+                                                         {Op::bitwise_and, "and"},
+                                                         {Op::bitwise_or, "or"},
+                                                         {Op::bitwise_xor, "xor"},
+                                                         {Op::bitwise_not, "not"},
+                                                         {Op::fabs, "abs"},
+                                                         {Op::rint, "round_nearest_even"},
+                                                         {Op::sqrt, "sqrt"},
+                                                         {Op::rsqrt, "rsqrt"},
+                                                         {Op::cbrt, "cbrt"},
+                                                         {Op::exp, "exponential"},
+                                                         {Op::expm1, "exponential_minus_one"},
+                                                         {Op::log, "log"},
+                                                         {Op::log1p, "log_plus_one"},
+                                                         {Op::sin, "sine"},
+                                                         {Op::cos, "cosine"},
+                                                         {Op::tan, "tan"},
+                                                         {Op::atan2, "atan2"},
+                                                         {Op::tanh, "tanh"},
+                                                         {Op::asin, "chlo.asin"},
+                                                         {Op::acos, "chlo.acos"},
+                                                         {Op::atan, "chlo.atan"},
+                                                         {Op::sinh, "chlo.sinh"},
+                                                         {Op::cosh, "chlo.cosh"},
+                                                         {Op::asinh, "chlo.asinh"},
+                                                         {Op::acosh, "chlo.acosh"},
+                                                         {Op::atanh, "chlo.atanh"},
+                                                         {Op::erf, "chlo.erf"},
+                                                         {Op::erfc, "chlo.erfc"},
+                                                         {Op::lgamma, "chlo.lgamma"},
+                                                         {Op::nextafter, "chlo.next_after"}};
+  const auto* found = std::ranges::find(names, op, &std::pair<Op, const char*>::first);
+  return found == std::end(names) ? nullptr : found->second;
 }
 
 /// XLA's own quotient by 0 is -1, and its remainder the dividend.

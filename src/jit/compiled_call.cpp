@@ -161,9 +161,7 @@ class CompiledCall::Run {
     }
     for (const Tensor& tensor : made) tensor.storage->note_write();
     call_.routine_.value().run(inputs, outputs);
-    for (const Routine::Argument& input : inputs) {
-      if (input.buffer.storage != nullptr) release_if_borrowed(*input.buffer.storage);
-    }
+
     deliver_words(inputs, made);
     deliver_arrays(made);
     if (call_.reports_ && call_.device().is_cpu()) context_of(cpu()).mailbox().deliver();

@@ -1,6 +1,7 @@
 // The traces of all jitted functions, in one bounded cache.
 #include <cstdio>
 
+#include "base/fork.hpp"
 #include "base/lru_cache.hpp"
 #include "base/tally.hpp"
 #include "base/text.hpp"
@@ -22,8 +23,7 @@ struct Entry {
 };
 
 LruCache<Hash, const Entry>& entries() {
-  static auto& cache = *new LruCache<Hash, const Entry>(1024, std::size_t{256} << 20);
-  return cache;
+  return lasting([] { return new LruCache<Hash, const Entry>(1024, std::size_t{256} << 20); });
 }
 
 std::atomic<std::uint64_t> owners = 0;
@@ -115,7 +115,7 @@ class TraceCache {
   const std::uint64_t number_ = ++owners;
   const std::string label_;
   std::atomic<std::uint64_t> turn_ = 0;  ///< the traces so far
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<Hash> last_keys_;
 };
 

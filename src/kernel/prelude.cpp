@@ -201,7 +201,7 @@ std::string Prelude::invoke(const std::string& name, std::string_view spelling, 
                             Type result, Operands operands, std::string_view attributes) {
   if (spelling.find("return") == std::string_view::npos) return expand(spelling, type, operands);
   if (is_new(name)) {
-    static const std::string formals[] = {"a", "b", "c"};
+    const std::string formals[] = {"a", "b", "c"};
     std::vector<std::string> parameters;
     parameters.reserve(operands.size());
     for (std::size_t i = 0; i < operands.size(); ++i)

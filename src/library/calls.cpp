@@ -1,6 +1,7 @@
 // Which library serves which call on which device.
 #include "library/calls.hpp"
 
+#include "base/injection.hpp"
 #include "base/text.hpp"
 #include "library/fft.hpp"
 
@@ -31,6 +32,7 @@ PreparedCall prepared(const Call& call, Context& context) {
 }  // namespace
 
 PreparedCall prepare(const LibraryCall& call, Context& context) {
+  fail_if_injected("prepare a library's call");
   return std::visit([&](const auto& own) { return prepared(own, context); }, call);
 }
 

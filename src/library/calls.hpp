@@ -1,6 +1,7 @@
 // The one way in to the vendors' libraries.
 #pragma once
 
+#include "base/fork.hpp"
 #include "base/library_call.hpp"
 #include "base/shared_library.hpp"
 #include "runtime/storage.hpp"
@@ -41,15 +42,15 @@ const LibraryStatus& cudnn_status();
 template <class Load>
 const auto& loaded_once(const Load& load) {
   using Library = std::remove_pointer_t<decltype(load())>;
-  static const auto* const loaded = [&] {
+  const auto& loaded = lasting([&] {
     try {
       return new std::pair<Library*, std::string>(load(), "");
     } catch (const Unsupported& error) {
       return new std::pair<Library*, std::string>(nullptr, error.what());
     }
-  }();
-  if (loaded->first == nullptr) throw Unsupported(loaded->second);
-  return *loaded->first;
+  });
+  if (loaded.first == nullptr) throw Unsupported(loaded.second);
+  return *loaded.first;
 }
 
 /// 0 to 3 for float, double and their complex types: BLAS's s, d, c and z.

@@ -2,6 +2,7 @@
 // run gives the same bits.
 #include <algorithm>
 
+#include "base/fork.hpp"
 #include "base/hash.hpp"
 #include "base/lru_cache.hpp"
 #include "base/text.hpp"
@@ -138,7 +139,8 @@ class CudnnPlan {
 const LibraryStatus& cudnn_status() { return cudnn().status; }
 
 PreparedCall prepare_on_gpu(const LibraryCorrelation& it, Context& context) {
-  static auto& plans = *new LruCache<Hash, const CudnnPlan>(1024, std::size_t{16} << 20);
+  auto& plans =
+      lasting([] { return new LruCache<Hash, const CudnnPlan>(1024, std::size_t{16} << 20); });
   GpuHandle& own = GpuHandle::of(&cudnn(), context,
                                  [](GpuHandle& made) { check(cudnn().create(&made.handle)); });
   Shape words{context.device().number(), static_cast<int>(it.type), it.allows_tf32 ? 1 : 0,

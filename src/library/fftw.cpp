@@ -1,9 +1,10 @@
 // FFTW, for the CPU and the simulator. A plan covers one block, and Weft's threads share the batch.
-#include <pthread.h>
 
 #include <cstdlib>
 #include <map>
 
+#include "base/fork.hpp"
+#include "base/injection.hpp"
 #include "base/text.hpp"
 #include "base/thread_pool.hpp"
 #include "driver/cpu/host.hpp"
@@ -18,7 +19,7 @@ namespace {
 constexpr std::int64_t alignment = 16;
 
 /// All of FFTW but its `execute` functions is for one thread at a time.
-std::mutex planner;
+Mutex planner;
 
 /// One precision's library.
 struct Functions {
@@ -49,6 +50,7 @@ class FftwPlan final : public LibraryPlan {
     }
     source_step_ = source * size_of(fft_.real) * (fft_.kind == FourierKind::rfft ? 1 : 2);
     result_step_ = result * size_of(fft_.real) * (fft_.kind == FourierKind::irfft ? 1 : 2);
+    fail_if_injected("plan a transform");
     require_memory();
     variant(0, false);
   }
@@ -135,10 +137,7 @@ class FftwPlan final : public LibraryPlan {
 
 class Fftw final : public FftLibrary {
  public:
-  Fftw() {
-    status = {wide_.library.real_name(), wide_.library.path()};
-    pthread_atfork([] { planner.lock(); }, [] { planner.unlock(); }, [] { planner.unlock(); });
-  }
+  Fftw() { status = {wide_.library.real_name(), wide_.library.path()}; }
 
   LibraryFft canonical(LibraryFft fft) const override {
     fft.outer = 1;

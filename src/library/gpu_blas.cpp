@@ -3,15 +3,16 @@
 
 #include <map>
 
+#include "base/fork.hpp"
 #include "base/text.hpp"
 
 namespace weft::detail {
 
 GpuHandle& GpuHandle::of(const void* library, Context& context,
                          const std::function<void(GpuHandle&)>& create) {
-  static auto& handles =
-      *new std::map<std::pair<const void*, Context*>, std::unique_ptr<GpuHandle>>;
-  static std::mutex mutex;
+  auto& handles = lasting(
+      [] { return new std::map<std::pair<const void*, Context*>, std::unique_ptr<GpuHandle>>; });
+  static Mutex mutex;
   const std::lock_guard lock(mutex);
   std::unique_ptr<GpuHandle>& known = handles[{library, &context}];
   if (known) return *known;

@@ -33,6 +33,9 @@ struct Lapack {
     WEFT_LAPACK_SPECTRAL_FUNCTIONS(WEFT_BIND)
 #undef WEFT_BIND
     status = {library.real_name(), library.path()};
+
+    // OpenBLAS ends its threads at a fork, which hangs if they are at work.
+    delay_forks_first();
     if (!setting(Knob::threads) || status.version.find("openblas") == std::string::npos) return;
     void (*set_threads)(int) = nullptr;
     library.bind(set_threads, "openblas_set_num_threads");

@@ -5,17 +5,8 @@
 
 namespace weft::detail {
 
-PlanCache::PlanCache(Pool& pool) : pool_(pool) {
-  pool.add_cache([this] { return lru_.drop_oldest(); });
-}
-
-PlanCache& PlanCache::of(Context& context) {
-  static auto& caches = *new std::unordered_map<Context*, PlanCache*>;
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  PlanCache*& cache = caches[&context];
-  if (cache == nullptr) cache = new PlanCache(context.pool());
-  return *cache;
+PlanCache::PlanCache(Context& context) : pool_(context.pool()) {
+  pool_.add_cache([this] { return lru_.drop_oldest(); });
 }
 
 std::shared_ptr<CachedPlan> PlanCache::acquire(const Hash& key, const Maker& make) {

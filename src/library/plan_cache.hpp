@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "base/fork.hpp"
 #include "base/hash.hpp"
 #include "base/lru_cache.hpp"
 #include "runtime/context.hpp"
@@ -31,8 +32,8 @@ class PlanCache {
     std::uint64_t evictions;
   };
 
-  /// Made on first use, and never destroyed.
-  static PlanCache& of(Context& context);
+  static PlanCache& of(Context& context) { return device_state<PlanCache>(context); }
+  explicit PlanCache(Context& context);
 
   /// If `make` fails, it is tried once more with no idle plans or memory left.
   std::shared_ptr<CachedPlan> acquire(const Hash& key, const Maker& make);
@@ -41,14 +42,12 @@ class PlanCache {
   Figures figures() { return {lru_.figures(), hits_, misses_, evictions_}; }
 
  private:
-  explicit PlanCache(Pool& pool);
-
   std::shared_ptr<CachedPlan> find_alive(const Hash& key);
   std::shared_ptr<CachedPlan> adopt(const Hash& key, std::unique_ptr<CachedPlan> plan);
 
   Pool& pool_;
   Lru lru_{512, std::size_t{512} << 20};
-  std::mutex mutex_;
+  Mutex mutex_;
   std::unordered_map<Hash, std::weak_ptr<CachedPlan>> alive_;
   std::atomic<std::uint64_t> hits_ = 0;
   std::atomic<std::uint64_t> misses_ = 0;

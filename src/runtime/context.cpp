@@ -1,6 +1,7 @@
 // All that Weft keeps for one device.
 #include "runtime/context.hpp"
 
+#include "base/fork.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "driver/gpu/vendor_api.hpp"
@@ -81,8 +82,11 @@ Context& context_of(Device device) {
   if (device.number() < 0 || device.number() >= most_numbers)
     throw PlaceError(text("There is no device {}.", device.name()));
   std::atomic<Context*>& known = contexts[static_cast<int>(device.backend())][device.number()];
-  if (Context* context = known.load(std::memory_order_acquire)) return *context;
-  static std::mutex opening;
+  if (Context* context = known.load(std::memory_order_acquire)) {
+    context->driver().check_alive();
+    return *context;
+  }
+  static Mutex opening;
   const std::lock_guard lock(opening);
   check_settings();
   start_profile_by_setting();

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/for_parts.hpp"
+#include "base/fork.hpp"
 #include "runtime/mailbox.hpp"
 #include "runtime/pool.hpp"
 #include "runtime/staging.hpp"
@@ -21,7 +22,7 @@ class Context {
   Staging& staging() { return staging_; }
   Mailbox& mailbox() { return mailbox_; }
   /// See `Queue`.
-  std::mutex& order() { return order_; }
+  Mutex& order() { return order_; }
 
   std::shared_ptr<StreamState> make_stream(std::optional<NativeStream> adopted);
   /// That of this thread's innermost `StreamScope` for the device, else the one that threads share.
@@ -34,19 +35,28 @@ class Context {
  private:
   Device device_;
   std::unique_ptr<Driver> driver_;
-  std::mutex order_;
+  Mutex order_;
   std::vector<std::weak_ptr<Queue>> queues_;
   std::atomic<std::uint32_t> streams_made_ = 0;
   std::shared_ptr<StreamState> default_stream_;
   Pool pool_;
   Staging staging_;
   Mailbox mailbox_{*this};
-  std::mutex connecting_;
+  Mutex connecting_;
   std::map<const Context*, bool> peers_;
 };
 
-/// Opens the device on first use. Throws PlaceError if this machine lacks it.
+/// Opens the device on first use. Throws PlaceError if this machine lacks it, or DeviceLost.
 WEFT_FOR_PARTS Context& context_of(Device device);
+
+/// The device's one `T`, made from its context on first use and never destroyed.
+template <class T>
+T& device_state(Context& context) {
+  auto& states = lasting([] { return new std::map<const Context*, T>; });
+  static Mutex mutex;
+  const std::lock_guard lock(mutex);
+  return states.try_emplace(&context, context).first->second;
+}
 
 /// What the copies of a `Stream` share. The last of them closes the queue.
 struct StreamState {

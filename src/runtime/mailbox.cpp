@@ -45,6 +45,11 @@ std::uint64_t* Mailbox::words() {
   return words_;
 }
 
+std::shared_lock<SharedMutex> Mailbox::hold_open() {
+  if (context_.device().is_cpu()) return {};
+  return std::shared_lock(launches_);
+}
+
 std::set<Mailbox*> Mailbox::sources() {
   const std::lock_guard lock(mutex_);
   return sources_;
@@ -67,6 +72,7 @@ void Mailbox::deliver() {
 }
 
 void Mailbox::deliver_own() {
+  context_.driver().check_alive();
   std::uint64_t* words =
       context_.device().is_cpu() ? thread_words : words_.load(std::memory_order_acquire);
   if (words == nullptr ||

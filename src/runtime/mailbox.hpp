@@ -2,11 +2,11 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <set>
 #include <shared_mutex>
 
 #include "base/for_parts.hpp"
+#include "base/fork.hpp"
 #include "driver/driver.hpp"
 
 namespace weft::detail {
@@ -22,6 +22,18 @@ class FaultsHeld {
   WEFT_FOR_PARTS ~FaultsHeld();
 };
 
+class SharedMutex : public ForkSafe<std::shared_mutex> {
+ public:
+  void lock_shared() {
+    ForkDelay::lock();
+    inner_.lock_shared();
+  }
+  void unlock_shared() {
+    inner_.unlock_shared();
+    ForkDelay::unlock();
+  }
+};
+
 class Mailbox {
  public:
   explicit Mailbox(Context& context) : context_(context) {}
@@ -30,7 +42,7 @@ class Mailbox {
   std::uint64_t* words();
 
   /// To be held while launching a kernel that has the words.
-  std::shared_lock<std::shared_mutex> hold_open() { return std::shared_lock(launches_); }
+  std::shared_lock<SharedMutex> hold_open();
 
   /// Call after any wait: writes out what kernels printed, and throws for a fault in the data.
   void deliver();
@@ -42,8 +54,8 @@ class Mailbox {
   void deliver_own();
 
   Context& context_;
-  std::mutex mutex_;
-  std::shared_mutex launches_;
+  Mutex mutex_;
+  SharedMutex launches_;
   std::atomic<std::uint64_t*> words_ = nullptr;
   std::set<Mailbox*> sources_;
   std::atomic<bool> has_sources_ = false;

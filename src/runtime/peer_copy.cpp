@@ -23,7 +23,7 @@ class Marker {
 
 }  // namespace
 
-void copy_to_peer(const Tensor& destination, const Tensor& source) {
+void copy_to_peer(const Tensor& destination, const Tensor& source) try {
   Context& from = source.storage->context();
   Context& to = destination.storage->context();
   const Marker ready(to.driver());
@@ -47,6 +47,10 @@ void copy_to_peer(const Tensor& destination, const Tensor& source) {
   Submission work(to);
   work.use(*destination.storage, Intent::write);
   to.driver().order_after(work.stream(), arrived.native());
+} catch (const Error&) {
+  // The copy may be queued with nothing to hold the destination's later work behind it.
+  source.storage->settle();
+  throw;
 }
 
 }  // namespace weft::detail

@@ -159,11 +159,7 @@ void Pool::drop_oldest() {
 
 void Pool::release(const Block& block, Memory memory) noexcept {
   held_[index_of(memory)] -= block.bytes;
-  try {
-    for (const auto& queue : block.usage.blockers(Intent::write)) queue->finish();
-  } catch (const Error&) {
-    // A device that has failed runs nothing more, and says so again at its next call.
-  }
+  for (const auto& queue : block.usage.blockers(Intent::write)) queue->settle();
   driver_.deallocate(block.address, memory);
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 
+#include "base/fork.hpp"
 #include "runtime/queue.hpp"
 #include "weft/memory.hpp"
 
@@ -58,8 +59,8 @@ class Pool {
   Device device_;
   /// Held while caches shrink, so that no thread gives up while another's memory is on its way
   /// back.
-  std::mutex shrinking_;
-  std::mutex mutex_;
+  Mutex shrinking_;
+  Mutex mutex_;
   std::array<Shelf, 3> shelves_;
   Shelf::node_type
       spare_;  ///< of the last block that was reused, so that its return allocates nothing

@@ -35,17 +35,16 @@ std::string microseconds(std::int64_t nanoseconds) {
 }  // namespace
 
 void ProfileLog::add(const TimedWork& work) {
-  static const auto& others = *new std::string("(others)");
-  const auto find = [&](const std::string& name) {
+  const auto find = [&](const std::string& name, std::size_t most) {
     for (auto [next, end] = places.equal_range(name); next != end; ++next) {
       if (totals[next->second].device == work.device) return next;
     }
-    if (totals.size() >= most_rows && &name != &others) return places.end();
+    if (totals.size() >= most) return places.end();
     totals.push_back({name, work.device});
     return places.emplace(name, totals.size() - 1);
   };
-  auto place = find(work.name);
-  if (place == places.end()) place = find(others);
+  auto place = find(work.name, most_rows);
+  if (place == places.end()) place = find("(others)", SIZE_MAX);
   Profile::Row& row = totals[place->second];
   ++row.calls;
   row.seconds += work.seconds;

@@ -1,12 +1,11 @@
 // Puts a pair of events round each piece of work, and reads them much later.
 #include "runtime/profiler.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <deque>
 
+#include "base/fork.hpp"
 #include "weft/core/error.hpp"
 
 namespace weft::detail {
@@ -97,6 +96,8 @@ class DeviceTimer {
 };
 
 struct Profiler {
+  Profiler() { any_profile_runs = false; }
+
   void read_all() {
     for (auto& [driver, timer] : timers) timer.read_all();
   }
@@ -105,23 +106,13 @@ struct Profiler {
     running = std::make_shared<const Logs>(std::move(logs));
   }
 
-  std::mutex mutex;  ///< guards every log too
+  Mutex mutex;  ///< guards every log too
   std::shared_ptr<const Logs> running = std::make_shared<const Logs>();
   std::map<Driver*, DeviceTimer> timers;
 };
 
-/// Never destroyed. A forked child starts afresh, as the parent's lock and events are not its own.
-Profiler& profiler() {
-  static Profiler* instance = nullptr;
-  [[maybe_unused]] static const int once = [] {
-    instance = new Profiler;
-    return pthread_atfork(nullptr, nullptr, [] {
-      any_profile_runs = false;
-      instance = new Profiler;
-    });
-  }();
-  return *instance;
-}
+/// A forked child starts afresh, as the parent's events are not its own.
+Profiler& profiler() { return lasting_in_this_process<Profiler>(); }
 
 // Handlers run in reverse, so this one reads the events before the device's driver shuts down.
 DeviceTimer& timer_of(Profiler& all, Driver& driver) {

@@ -3,11 +3,12 @@
 
 #include <algorithm>
 
+#include "base/fork.hpp"
 #include "weft/core/error.hpp"
 
 namespace weft::detail {
 
-Queue::Queue(Driver& driver, std::mutex& order, std::optional<NativeStream> adopted,
+Queue::Queue(Driver& driver, Mutex& order, std::optional<NativeStream> adopted,
              std::uint32_t number)
     : driver_(driver),
       order_(order),
@@ -35,12 +36,18 @@ void Queue::finish() {
   note_finished(last);
 }
 
-void Queue::close() noexcept {
-  try {
-    finish();
-  } catch (const Error&) {
-    // A device that has failed says so again at its next call.
+void Queue::settle() noexcept {
+  for (const bool is_last_try : {false, true}) {
+    try {
+      return finish();
+    } catch (const Error& error) {
+      if (is_last_try) driver_.note_loss(error.what());
+    }
   }
+}
+
+void Queue::close() noexcept {
+  settle();
   const std::lock_guard lock(order_);
   note_finished(open_ticket);
 }

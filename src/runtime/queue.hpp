@@ -2,10 +2,10 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "base/fork.hpp"
 #include "driver/driver.hpp"
 
 namespace weft::detail {
@@ -20,8 +20,7 @@ inline constexpr Ticket open_ticket = UINT64_MAX;
 class Queue : public std::enable_shared_from_this<Queue> {
  public:
   /// `order` guards the tickets of all the device's queues, and the usage of all its blocks.
-  Queue(Driver& driver, std::mutex& order, std::optional<NativeStream> adopted,
-        std::uint32_t number);
+  Queue(Driver& driver, Mutex& order, std::optional<NativeStream> adopted, std::uint32_t number);
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
   ~Queue();
@@ -35,6 +34,9 @@ class Queue : public std::enable_shared_from_this<Queue> {
 
   /// Waits for all work so far.
   void finish();
+  /// The same where nothing can be thrown. If the wait keeps failing, the device counts as lost,
+  /// since its work might yet touch memory that is about to be reused.
+  void settle() noexcept;
   /// Waits, and promises no more work; an adopted stream is then never touched again.
   void close() noexcept;
 
@@ -46,7 +48,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   void note_finished(Ticket ticket);
 
   Driver& driver_;
-  std::mutex& order_;
+  Mutex& order_;
   NativeStream native_;
   bool owned_;
   std::uint32_t number_;

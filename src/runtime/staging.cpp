@@ -25,20 +25,27 @@ Tensor packed_like(const Tensor& part, std::byte* address) {
 std::int64_t Staging::prepare(std::int64_t bytes) {
   // Nothing overlaps the first chunk's packing, so a transfer takes at least sixteen where it can.
   const std::int64_t size = std::min(bytes, std::clamp(bytes / 16, smallest_cut, largest_chunk));
-  const std::size_t capacity = std::bit_ceil(std::max<std::size_t>(size, 4096));
-  for (std::size_t i = 0; i < (size == bytes ? 1 : ring_.size()); ++i) {
-    Chunk& chunk = ring_[(turn_ + i) % ring_.size()];
-    if (chunk.travelled == nullptr) chunk.travelled = driver_.create_event(false);
-    if (chunk.capacity >= capacity) continue;
-    void* larger = driver_.allocate(capacity, Memory::pinned);
-    if (larger == nullptr)
-      throw OutOfMemory(text("cannot pin {} of host memory for a transfer.", byte_text(capacity)));
-    wait_for(chunk);
-    if (chunk.address != nullptr) driver_.deallocate(chunk.address, Memory::pinned);
-    chunk.address = static_cast<std::byte*>(larger);
-    chunk.capacity = capacity;
-  }
+  for (std::size_t i = 0; i < (size == bytes ? 1 : ring_.size()); ++i)
+    grow(ring_[(turn_ + i) % ring_.size()], size);
   return size;
+}
+
+void Staging::reserve() {
+  const std::lock_guard lock(mutex_);
+  for (Chunk& chunk : ring_) grow(chunk, 1);
+}
+
+void Staging::grow(Chunk& chunk, std::int64_t bytes) {
+  const std::size_t capacity = std::bit_ceil(std::max<std::size_t>(bytes, 4096));
+  if (chunk.travelled == nullptr) chunk.travelled = driver_.create_event(false);
+  if (chunk.capacity >= capacity) return;
+  wait_for(chunk);
+  void* larger = driver_.allocate(capacity, Memory::pinned);
+  if (larger == nullptr)
+    throw OutOfMemory(text("cannot pin {} of host memory for a transfer.", byte_text(capacity)));
+  if (chunk.address != nullptr) driver_.deallocate(chunk.address, Memory::pinned);
+  chunk.address = static_cast<std::byte*>(larger);
+  chunk.capacity = capacity;
 }
 
 void Staging::wait_for(Chunk& chunk) {
@@ -46,13 +53,17 @@ void Staging::wait_for(Chunk& chunk) {
   chunk.travelling = false;
 }
 
-void Staging::send(Chunk& chunk, const Tensor& device_part, bool upward) {
+void Staging::send(Chunk& chunk, const Tensor& device_part, bool upward) try {
   Submission work(device_part.storage->context());
   work.use(*device_part.storage, upward ? Intent::write : Intent::read);
   timed_copy(work, upward ? "upload" : "download", upward ? device_part.address : chunk.address,
              upward ? chunk.address : device_part.address, byte_count(device_part.layout), 1);
   driver_.record(chunk.travelled, work.stream());
   chunk.travelling = true;
+} catch (const Error&) {
+  // The copy may be queued with no event behind it, and would meet the chunk's next load.
+  device_part.storage->settle();
+  throw;
 }
 
 void Staging::upload(const Tensor& dense, const Tensor& host) {

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <array>
-#include <mutex>
 
+#include "base/fork.hpp"
 #include "driver/driver.hpp"
 #include "weft/core/tensor.hpp"
 
@@ -19,6 +19,8 @@ class Staging {
   void upload(const Tensor& dense, const Tensor& host);
   void download(const Tensor& host, const Tensor& dense);
 
+  /// Makes sure that small transfers allocate nothing.
+  void reserve();
   /// Frees the chunks.
   void release();
 
@@ -32,11 +34,12 @@ class Staging {
 
   /// Makes room for a whole transfer before any of it starts, and gives the bytes of a chunk.
   std::int64_t prepare(std::int64_t bytes);
+  void grow(Chunk& chunk, std::int64_t bytes);
   void wait_for(Chunk& chunk);
   void send(Chunk& chunk, const Tensor& device_part, bool upward);
 
   Driver& driver_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::array<Chunk, 4> ring_;
   std::size_t turn_ = 0;
 };

@@ -13,11 +13,7 @@ Storage::Storage(Place place, std::size_t bytes, Holder holder)
 }
 
 Storage::~Storage() {
-  try {
-    if (keeper) wait_for_streams(Intent::write);
-  } catch (const Error&) {
-    // A device that has failed says so again at its next call.
-  }
+  if (keeper) settle();
   if (block_.address != nullptr)
     context_.pool().give_back(std::move(block_), place_.memory, holder_);
 }
@@ -28,11 +24,18 @@ void Storage::pass_to(const void* array) noexcept {
                std::memory_order_relaxed);
 }
 
+std::vector<std::shared_ptr<Queue>> Storage::blockers(Intent intent) const {
+  const std::lock_guard lock(context_.order());
+  return block_.usage.blockers(intent);
+}
+
 void Storage::wait_for_streams(Intent intent) {
-  std::unique_lock lock(context_.order());
-  const auto queues = block_.usage.blockers(intent);
-  lock.unlock();
-  for (const auto& queue : queues) queue->finish();
+  context_.driver().check_alive();
+  for (const auto& queue : blockers(intent)) queue->finish();
+}
+
+void Storage::settle() noexcept {
+  for (const auto& queue : blockers(Intent::write)) queue->settle();
 }
 
 void Storage::wait_for_host(Intent intent) {
@@ -46,6 +49,7 @@ void Storage::wait_for_host(Intent intent) {
 Submission::Submission(Context& context)
     : context_(context), queue_(context.current_queue()), lock_(context.order(), std::defer_lock) {
   if (context.device().is_cpu()) return;
+  context.driver().check_alive();
   lock_.lock();
   ticket_ = queue_.issue();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/for_parts.hpp"
+#include "base/fork.hpp"
 #include "runtime/context.hpp"
 #include "weft/core/tensor.hpp"
 
@@ -71,9 +72,13 @@ class Storage {
   WEFT_FOR_PARTS void wait_for_host(Intent intent);
   /// The same for the work that Weft queued alone, and with no word of faults in the data.
   void wait_for_streams(Intent intent);
+  /// Waits for all that Weft queued on it, where nothing can be thrown.
+  void settle() noexcept;
 
  private:
   friend class Submission;
+
+  std::vector<std::shared_ptr<Queue>> blockers(Intent intent) const;
 
   Context& context_;
   Place place_;
@@ -111,7 +116,7 @@ class Submission {
   Context& context_;
   Queue& queue_;
   NativeStream stream_ = queue_.native();
-  std::unique_lock<std::mutex> lock_;  ///< not taken on the CPU, where no work is ever pending
+  std::unique_lock<Mutex> lock_;  ///< not taken on the CPU, where no work is ever pending
   Ticket ticket_ = 0;
 };
 

@@ -1,8 +1,7 @@
 // A PJRT client.
 #pragma once
 
-#include <mutex>
-
+#include "base/fork.hpp"
 #include "weft/xla.hpp"
 #include "xla/plugin.hpp"
 
@@ -24,7 +23,7 @@ class Engine {
   const Plugin plugin;
   PJRT_Client* const client;
   /// Programs that start in different orders on two devices would wait for each other.
-  std::mutex running;
+  Mutex running;
 };
 
 }  // namespace weft::detail::xla

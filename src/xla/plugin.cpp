@@ -3,9 +3,9 @@
 
 #include <dlfcn.h>
 
-#include <mutex>
 #include <set>
 
+#include "base/fork.hpp"
 #include "base/text.hpp"
 
 namespace weft::detail::xla {
@@ -37,8 +37,8 @@ const PJRT_Api* table_of(const std::string& path) {
 }  // namespace
 
 Plugin::Plugin(const std::string& path) : api_(table_of(path)) {
-  static std::mutex starting;
-  static auto& started = *new std::set<const PJRT_Api*>;
+  static Mutex starting;
+  auto& started = lasting([] { return new std::set<const PJRT_Api*>; });
   const std::lock_guard lock(starting);
   if (started.contains(api_)) return;
   Padded<PJRT_Plugin_Initialize_Args> arguments;

@@ -1,4 +1,6 @@
 // Weft's HIP path, against the mock runtime and the real hipRTC. The mock logs copies and launches.
+#include <dlfcn.h>
+
 #include "../fft_support.hpp"
 
 namespace test {
@@ -123,6 +125,24 @@ TEST(Hip, ALaunchIsCutAtHipsGridLimit) {
   EXPECT_EQ(
       log_of(work),
       "launch user_kernel from 0: 16777215 of 256\nlaunch user_kernel from 16777215: 1 of 256\n");
+}
+
+// It comes last, as it loses a device.
+TEST(Hip, OnlyAFatalErrorIsRemembered) {
+  const auto fail_next_wait = reinterpret_cast<void (*)(int)>(
+      dlsym(dlopen("libamdhip64.so.6", RTLD_NOW | RTLD_NOLOAD), "mock_fail_next_wait"));
+  const Device card = device("hip:0");
+  Array<int> a = counted<int>({3}, card);
+  fail_next_wait(1);
+  EXPECT_REFUSED(synchronize(card), Error, "error 1)");
+  EXPECT_ELEMENTS(a, 0, 1, 2);
+  fail_next_wait(700);
+  EXPECT_REFUSED(synchronize(card), DeviceLost, "hip:0 is lost");
+  EXPECT_REFUSED(a.to_vector(), DeviceLost, "error 700");
+  EXPECT_REFUSED(a = 0, DeviceLost, "error 700");
+  EXPECT_REFUSED(empty<int>({3}, card), DeviceLost, "error 700");
+  EXPECT_THAT(version_info(), testing::HasSubstr("hip:0 is lost"));
+  EXPECT_ELEMENTS(counted<int>({3}, cpu()), 0, 1, 2);
 }
 
 }  // namespace

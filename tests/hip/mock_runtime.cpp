@@ -15,6 +15,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <utility>
 
 namespace {
 
@@ -70,6 +71,7 @@ struct State {
   bool started = false;
   bool first_reaches_second = false;
   std::size_t allocated = 0;
+  int next_wait_result = 0;
   std::map<const char*, Allocation> allocations;
   std::deque<Stream> streams;  // never freed, as events may name them
   std::set<const void*> live;
@@ -127,6 +129,9 @@ bool mentions(const Module& module, const std::string& word) {
 
 // NOLINTBEGIN(readability-identifier-naming): the names are ROCm's
 extern "C" {
+
+/// Not ROCm's: the next wait for a stream gives this result, and it alone.
+void mock_fail_next_wait(int result) { state.next_wait_result = result; }
 
 int hipInit(unsigned flags) {
   REQUIRE(flags == 0);
@@ -266,7 +271,7 @@ int hipStreamDestroy(Stream* stream) {
 int hipStreamSynchronize(Stream* stream) {
   ENTER;
   REQUIRE(state.live.contains(stream));
-  return stream->run_until(stream->end()), 0;
+  return stream->run_until(stream->end()), std::exchange(state.next_wait_result, 0);
 }
 int hipDeviceSynchronize() {
   ENTER;

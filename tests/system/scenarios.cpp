@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <functional>
 #include <iostream>
 #include <thread>
 #include <weft/weft.hpp>
@@ -33,6 +34,64 @@ void fork_and_sum() {
   wait(&status);
   if (status != 0) throw Error("the child failed");
   print_sum();
+}
+
+/// Takes most of Weft's locks, and loads kernels and libraries the first time. Gives 9 for any
+/// size.
+int mixed_work(int size) {
+  const Stream own;
+  const StreamScope use(own);
+  const Array<double> x = ones({3, size});
+  const Array<double> same = fft::irfft(fft::rfft(x), size);
+  const auto total = jit([](const Array<double>& y) { return sum(y(range(0, 3), range(0, 3))); });
+  return static_cast<int>(std::lround(total(matmul(same, transpose(x)) / size + 0).item()));
+}
+
+/// They never end, so exit finds them at work.
+void start_busy_threads() {
+  for (int i = 0; i < 4; ++i) {
+    std::thread([i] {
+      for (int turn = i;; ++turn) {
+        if (mixed_work(turn % 2 == 0 ? 64 : 1 << 15) != 9) std::abort();
+      }
+    }).detach();
+  }
+}
+
+/// Prints how many of the children did their work.
+void fork_often() {
+  int worked = 0;
+  for (int i = 0; i < 30; ++i) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(i % 7));
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(100);
+      _exit(mixed_work(64) == 9 ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    if (status != 0) break;
+    ++worked;
+  }
+  std::cout << worked << std::endl;
+}
+
+/// Writes far outside an array on a GPU, and prints what each later call says.
+void lose_the_gpu() {
+  Array<float> a = zeros<float>({4});
+  kernel([](Item, Ref<float> x, Val<std::int64_t> step) { x(step * step) = 1; }, unchecked)
+      .launch({1}, a, 1 << 22);
+  const std::function<void()> calls[] = {
+      [] { synchronize(); }, [&] { a += 1; }, [&] { static_cast<void>(a.to_vector()); },
+      [] { static_cast<void>(empty<float>({4})); }, [&] { static_cast<void>(fft::rfft(a)); }};
+  for (const auto& call : calls) {
+    try {
+      call();
+    } catch (const DeviceLost& error) {
+      std::cout << error.what() << '\n';
+    }
+  }
+  std::cout << sum(ones<int>({3}, cpu())) << '\n';
 }
 
 void launch_kernels() {
@@ -94,6 +153,11 @@ void run(const std::string& scenario) {
   if (scenario == "compiles") std::cout << counters().compiles << '\n';
   if (scenario == "ignore_children") std::signal(SIGCHLD, SIG_IGN);
   if (scenario == "fork") fork_and_sum();
+  if (scenario == "mixed") std::cout << mixed_work(64) << std::endl;
+  if (scenario == "busy") start_busy_threads();
+  if (scenario == "pause") std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  if (scenario == "forks") fork_often();
+  if (scenario == "lose") lose_the_gpu();
   if (scenario == "kernel") launch_kernels();
   if (scenario == "transform") transform_on_two_threads();
   if (scenario == "multiply") multiply_on_two_threads();

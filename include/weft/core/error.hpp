@@ -26,6 +26,10 @@ struct PlaceError : Error {
 struct OutOfMemory : Error {
   using Error::Error;
 };
+/// A GPU that has failed for good. Every later use of it throws this again.
+struct DeviceLost : Error {
+  using Error::Error;
+};
 /// A matrix that cannot be factored.
 struct LinalgError : Error {
   using Error::Error;

@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/fork.hpp"
 #include "base/text.hpp"
 #include "base/thread_pool.hpp"
 #include "driver/cpu/host.hpp"
@@ -11,6 +12,8 @@ namespace {
 
 class CpuDriver final : public Driver {
  public:
+  CpuDriver() : Driver(cpu()) {}
+
   const DeviceInfo& info() const override { return info_; }
   std::uint64_t free_memory() override { return host_free_memory(); }
 
@@ -32,7 +35,10 @@ class CpuDriver final : public Driver {
     static_cast<const HostModule&>(*module).run(launch.arguments.data(), launch.groups);
   }
 
-  void call_library(const std::function<void()>& call, NativeStream /*stream*/) override { call(); }
+  void call_library(const std::function<void()>& call, NativeStream /*stream*/) override {
+    const NoFork while_it_runs;
+    call();
+  }
 
   NativeStream create_stream() override { return nullptr; }
   void destroy_stream(NativeStream /*stream*/) noexcept override {}

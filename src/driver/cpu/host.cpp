@@ -11,6 +11,7 @@
 #include <fstream>
 
 #include "base/file.hpp"
+#include "base/fork.hpp"
 #include "base/text.hpp"
 #include "base/thread_pool.hpp"
 
@@ -39,13 +40,12 @@ std::string unique_path(int descriptor) {
 }  // namespace
 
 std::uint64_t host_total_memory() {
-  static const std::uint64_t total = [] {
+  return lasting([] {
     const std::uint64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     std::uint64_t limit = 0;
     std::ifstream("/sys/fs/cgroup/memory.max") >> limit;
-    return limit > 0 ? std::min(physical, limit) : physical;
-  }();
-  return total;
+    return new std::uint64_t(limit > 0 ? std::min(physical, limit) : physical);
+  });
 }
 
 std::uint64_t host_free_memory() {
@@ -75,6 +75,7 @@ HostModule::HostModule(const std::string& binary, const std::string& name) {
   if (descriptor < 0) throw Error(text("cannot load the kernel {}: {}.", name, error_text(errno)));
   File file(descriptor, name);
   file.write(binary);
+  const NoFork loading;
   library_ = dlopen(unique_path(descriptor).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library_ == nullptr) throw Error(text("cannot load the kernel {}: {}.", name, dlerror()));
   entry_ = reinterpret_cast<decltype(entry_)>(dlsym(library_, name.c_str()));
@@ -84,7 +85,10 @@ HostModule::HostModule(const std::string& binary, const std::string& name) {
   }
 }
 
-HostModule::~HostModule() { dlclose(library_); }
+HostModule::~HostModule() {
+  const NoFork unloading;
+  dlclose(library_);
+}
 
 void HostModule::run(const std::byte* arguments, std::int64_t groups) const {
   constexpr std::int64_t most_serial_groups = 4;  // waking workers would take longer than these

@@ -1,8 +1,7 @@
 // What the GPU's driver and its replays share: the device, and the way to make it current.
 #pragma once
 
-#include <mutex>
-
+#include "base/fork.hpp"
 #include "driver/driver.hpp"
 #include "driver/gpu/vendor_api.hpp"
 #include "weft/core/error.hpp"
@@ -11,11 +10,26 @@ namespace weft::detail {
 
 /// It lasts as long as the process.
 struct Gpu {
+  Driver& driver;
   const VendorApi& api;
   VendorApi::Current current = {};
   /// Held while `recorder` captures, when a wait for the whole device would fail.
-  std::mutex capturing = {};
+  Mutex capturing = {};
   NativeStream recorder = nullptr;
+
+  /// Throws DeviceLost if the result is fatal, and so does every later call.
+  void check_fatal(int result, const char* action) const {
+    if (!api.is_fatal(result)) return;
+    driver.note_loss(api.failure_text(result, action) +
+                     " The cause may be any earlier kernel; one made `unchecked`, or a raw "
+                     "pointer, is the likeliest.");
+    driver.check_alive();
+  }
+  void check(int result, const char* action) const {
+    if (result == 0) return;
+    check_fatal(result, action);
+    api.check(result, action);
+  }
 
   /// The device is current.
   int wait_for_device() {
@@ -29,6 +43,7 @@ class Entered {
  public:
   explicit Entered(const Gpu& gpu) : api_(gpu.api), other_(gpu.current) {
     if (forked_after_gpu_start()) refuse_fork();
+    gpu.driver.check_alive();
     displaced_ = api_.exchange_current(other_);
   }
   Entered(const Entered&) = delete;

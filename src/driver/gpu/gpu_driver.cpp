@@ -11,9 +11,9 @@ namespace {
 
 class GpuDriver final : public Driver {
  public:
-  GpuDriver(const VendorApi& api, int ordinal) : api_(api), gpu_{api} {
+  GpuDriver(const VendorApi& api, Device device) : Driver(device), api_(api), gpu_{*this, api} {
     if (forked_after_gpu_start()) Entered::refuse_fork();
-    api.check(api.find_device(&device_, ordinal), "find the device");
+    api.check(api.find_device(&device_, device.number()), "find the device");
     std::array<char, 256> name{};
     api.check(api.device_name(name.data(), name.size() - 1, device_), "name the device");
     std::size_t total = 0;
@@ -40,7 +40,7 @@ class GpuDriver final : public Driver {
                            ? api_.allocate_pinned(&address, bytes, api_.pinned_flags())
                            : api_.allocate_unified(&address, bytes, gpu::attach_global);
     if (result == gpu::out_of_memory) return nullptr;
-    api_.check(result, "allocate");
+    gpu_.check(result, "allocate");
     return address;
   }
 
@@ -51,7 +51,9 @@ class GpuDriver final : public Driver {
   bool reaches(const void* address) override {
     const Entered entered(gpu_);
     void* seen = nullptr;
-    return api_.pointer_info(&seen, gpu::device_pointer, address) == 0 && seen == address;
+    const int result = api_.pointer_info(&seen, gpu::device_pointer, address);
+    gpu_.check_fatal(result, "look up an address");
+    return result == 0 && seen == address;
   }
 
   bool connect(Driver& peer) override {
@@ -66,7 +68,7 @@ class GpuDriver final : public Driver {
 
   void copy(void* to, const void* from, std::size_t bytes, NativeStream stream) override {
     const Entered entered(gpu_);
-    api_.check(api_.copy(to, from, bytes, stream), "copy");
+    gpu_.check(api_.copy(to, from, bytes, stream), "copy");
   }
 
   void fill(void* to, std::byte value, std::size_t bytes, NativeStream stream) override {
@@ -91,7 +93,7 @@ class GpuDriver final : public Driver {
     for (std::int64_t first = 0; first < launch.groups; first += most) {
       std::memcpy(arguments, &first, sizeof first);
       const auto groups = static_cast<unsigned>(std::min(most, launch.groups - first));
-      api_.check(starts_early_
+      gpu_.check(starts_early_
                      ? api_.launch_early(function, groups, launch.group_size, stream, &arguments)
                      : api_.launch(function, groups, 1, 1, launch.group_size, 1, 1, 0, stream,
                                    &arguments, nullptr),
@@ -106,7 +108,14 @@ class GpuDriver final : public Driver {
 
   void call_library(const std::function<void()>& body, NativeStream /*stream*/) override {
     const Entered entered(gpu_);
-    body();
+    try {
+      body();
+    } catch (const Error&) {
+      // A library has no word of its own for a device that is lost.
+      std::size_t free = 0, total = 0;
+      gpu_.check_fatal(api_.memory_info(&free, &total), "serve a library");
+      throw;
+    }
   }
 
   NativeStream create_stream() override {
@@ -122,7 +131,7 @@ class GpuDriver final : public Driver {
   }
   void wait_for_foreign_streams() override {
     const Entered entered(gpu_);
-    api_.check(gpu_.wait_for_device(), "finish the device's work");
+    gpu_.check(gpu_.wait_for_device(), "finish the device's work");
   }
 
   NativeEvent create_event(bool timed) override {
@@ -144,7 +153,7 @@ class GpuDriver final : public Driver {
     const Entered entered(gpu_);
     const int result = (wait ? api_.wait_for_event : api_.query_event)(event);
     if (result == gpu::not_ready) return false;
-    api_.check(result, "finish an event's work");
+    gpu_.check(result, "finish an event's work");
     return true;
   }
 
@@ -159,7 +168,7 @@ class GpuDriver final : public Driver {
   void call(const char* action, int (*function)(Parameters...),
             std::type_identity_t<Parameters>... arguments) {
     const Entered entered(gpu_);
-    api_.check(function(arguments...), action);
+    gpu_.check(function(arguments...), action);
   }
 
   const VendorApi& api_;
@@ -172,7 +181,7 @@ class GpuDriver final : public Driver {
 }  // namespace
 
 std::unique_ptr<Driver> make_gpu_driver(Backend backend, int ordinal) {
-  return std::make_unique<GpuDriver>(vendor_api(backend), ordinal);
+  return std::make_unique<GpuDriver>(vendor_api(backend), Device(backend, ordinal));
 }
 
 }  // namespace weft::detail

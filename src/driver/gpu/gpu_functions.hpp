@@ -76,6 +76,11 @@
 // Name, value, and the expressions that have that value in CUDA and in HIP.
 #define WEFT_GPU_CONSTANTS(X)                                                                      \
   X(out_of_memory,       2,   CUDA_ERROR_OUT_OF_MEMORY,            hipErrorOutOfMemory)            \
+  X(uncorrectable_memory, 214, CUDA_ERROR_ECC_UNCORRECTABLE,       hipErrorECCNotCorrectable)      \
+  X(illegal_address,     700, CUDA_ERROR_ILLEGAL_ADDRESS,          hipErrorIllegalAddress)         \
+  X(kernel_timed_out,    702, CUDA_ERROR_LAUNCH_TIMEOUT,           hipErrorLaunchTimeOut)          \
+  X(kernel_asserted,     710, CUDA_ERROR_ASSERT,                   hipErrorAssert)                 \
+  X(kernel_failed,       719, CUDA_ERROR_LAUNCH_FAILED,            hipErrorLaunchFailure)          \
   X(not_ready,           600, CUDA_ERROR_NOT_READY,                hipErrorNotReady)               \
   X(peer_already_reached, 704, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, hipErrorPeerAccessAlreadyEnabled) \
   X(stream_non_blocking, 1,   CU_STREAM_NON_BLOCKING,              hipStreamNonBlocking)           \
@@ -88,6 +93,12 @@
 #define WEFT_CUDA_CONSTANTS(X)                                                                     \
   X(cuda_relaxed_capture, 2, CU_STREAM_CAPTURE_MODE_RELAXED)                                       \
   X(cuda_starts_early, 6, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)                   \
+  X(cuda_contained_error, 226, CUDA_ERROR_CONTAINED)                                               \
+  X(cuda_first_trap, 714, CUDA_ERROR_HARDWARE_STACK_ERROR)                                         \
+  X(cuda_last_trap, 718, CUDA_ERROR_INVALID_PC)                                                    \
+  X(cuda_tensor_memory_leak, 721, CUDA_ERROR_TENSOR_MEMORY_LEAK)                                   \
+  X(cuda_client_ended, 810, CUDA_ERROR_MPS_CLIENT_TERMINATED)                                      \
+  X(cuda_external_device, 911, CUDA_ERROR_EXTERNAL_DEVICE)                                         \
   X(cuda_major, 75, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)                                  \
   X(cuda_minor, 76, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
 

@@ -39,7 +39,7 @@ class GpuReplay final : public Replay {
 
   void run(NativeStream stream) override {
     const Entered entered(gpu_);
-    gpu_.api.check(call_.launch(runnable_, stream), "launch a graph");
+    gpu_.check(call_.launch(runnable_, stream), "launch a graph");
   }
 
  private:

@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 
+#include "base/fork.hpp"
 #include "base/text.hpp"
 
 namespace weft::detail {
@@ -99,6 +100,12 @@ class CudaApi final : public VendorApi {
   }
   unsigned pinned_flags() const override { return gpu::pinned_portable | gpu::pinned_mapped; }
   std::int64_t most_groups(int /*group_size*/) const override { return INT32_MAX; }
+  bool is_fatal(int result) const override {
+    return VendorApi::is_fatal(result) ||
+           (result >= gpu::cuda_first_trap && result <= gpu::cuda_last_trap) ||
+           result == gpu::cuda_contained_error || result == gpu::cuda_tensor_memory_leak ||
+           result == gpu::cuda_client_ended || result == gpu::cuda_external_device;
+  }
 
  private:
   struct {
@@ -161,19 +168,27 @@ std::string VendorApi::describe(int result) const {
               error_text(result, &words) == 0 && words != nullptr ? words : "unknown", result);
 }
 
+bool VendorApi::is_fatal(int result) const {
+  return result == gpu::uncorrectable_memory || result == gpu::illegal_address ||
+         result == gpu::kernel_timed_out || result == gpu::kernel_asserted ||
+         result == gpu::kernel_failed;
+}
+
+std::string VendorApi::failure_text(int result, const char* action) const {
+  return text("The GPU's driver failed to {}: {}.", action, describe(result));
+}
+
 void VendorApi::fail(int result, const char* action) const {
-  const std::string message = text("The GPU's driver failed to {}: {}.", action, describe(result));
+  const std::string message = failure_text(result, action);
   if (result == gpu::out_of_memory) throw OutOfMemory(message);
   throw Error(message);
 }
 
 const VendorApi& vendor_api(Backend backend) {
   if (backend == Backend::cuda) {
-    static const VendorApi* const cuda = new CudaApi;
-    return *cuda;
+    return lasting([] { return new CudaApi; });
   }
-  static const VendorApi* const hip = new HipApi;
-  return *hip;
+  return lasting([] { return new HipApi; });
 }
 
 int gpu_count(Backend backend) try {

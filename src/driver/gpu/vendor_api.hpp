@@ -51,10 +51,14 @@ class VendorApi {
   virtual unsigned pinned_flags() const = 0;
   virtual std::int64_t most_groups(int group_size) const = 0;
 
+  /// Whether the device can do nothing more after this result.
+  virtual bool is_fatal(int result) const;
+
   void check(int result, const char* action) const {
     if (result != 0) fail(result, action);
   }
   std::string describe(int result) const;
+  std::string failure_text(int result, const char* action) const;
 
   std::optional<GraphFunctions> graphs;
   LibraryStatus status;

@@ -7,10 +7,11 @@
 #include <deque>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <random>
 #include <vector>
 
+#include "base/fork.hpp"
+#include "base/injection.hpp"
 #include "base/text.hpp"
 #include "driver/cpu/host.hpp"
 
@@ -23,12 +24,14 @@ constexpr int poison = 0xff;
 constexpr std::size_t most_queued = 4096;
 
 struct Line {
-  std::deque<std::function<void()>> queued;
+  const Driver& driver;
+  std::deque<std::function<void()>> queued = {};
   std::uint64_t done = 0;
 
   std::uint64_t end() const { return done + queued.size(); }
   void run_until(std::uint64_t position) {
     while (done < position) {
+      driver.check_alive();
       const std::function<void()> work = std::move(queued.front());
       queued.pop_front();
       ++done;
@@ -37,6 +40,19 @@ struct Line {
   }
 };
 using SimStream = std::shared_ptr<Line>;
+
+std::string failure_text(const char* action) {
+  return text("The simulator failed to {}: the failure was injected.", action);
+}
+
+/// Whether this call is to fail. Throws if the device is lost, by this call or before.
+bool is_refused(Driver& driver, const char* action, Callee callee = Callee::driver) {
+  driver.check_alive();
+  const Injected fate = fate_of_call(callee);
+  if (fate == Injected::loss) driver.note_loss(failure_text(action));
+  driver.check_alive();
+  return fate != Injected::nothing;
+}
 
 struct SimEvent {
   SimStream line;
@@ -53,14 +69,15 @@ class SimReplay final : public Replay {
   SimReplay(Driver& driver, std::span<const Entry> entries)
       : driver_(driver), nodes_(entries.size()) {
     for (std::size_t i = 0; i < entries.size(); ++i) {
-      change(i, entries[i]);
+      is_whole = is_whole && change(i, entries[i]);
       nodes_[i].awaited = entries[i].after.size();
       for (const std::size_t earlier : entries[i].after) nodes_[earlier].followers.push_back(i);
     }
   }
 
   bool change(std::size_t index, const Entry& entry) override {
-    SimStream recorder = std::make_shared<Line>();
+    if (is_refused(driver_, "change a replay")) return false;
+    SimStream recorder = std::make_shared<Line>(Line{driver_});
     if (entry.module) driver_.launch(entry.module, entry.launch, &recorder);
     else entry.queue(&recorder);
     nodes_[index].work.assign(recorder->queued.begin(), recorder->queued.end());
@@ -84,6 +101,8 @@ class SimReplay final : public Replay {
     }
   }
 
+  bool is_whole = true;
+
  private:
   struct Node {
     std::vector<std::function<void()>> work;
@@ -100,7 +119,8 @@ class SimReplay final : public Replay {
 class SimDriver final : public Driver {
  public:
   explicit SimDriver(int subgroup_width)
-      : info_{"simulated GPU", host_target(), host_total_memory() / 2} {
+      : Driver(Device(Backend::sim, subgroup_width)),
+        info_{"simulated GPU", host_target(), host_total_memory() / 2} {
     info_.target.subgroup_width = subgroup_width;
     info_.target.runs_groups = true;
     info_.target.parallel_groups = 8;
@@ -108,11 +128,13 @@ class SimDriver final : public Driver {
 
   const DeviceInfo& info() const override { return info_; }
   std::uint64_t free_memory() override {
+    begin("measure the free memory");
     const std::lock_guard lock(mutex_);
     return info_.total_memory - allocated_;
   }
 
   void* allocate(std::size_t bytes, Memory /*memory*/) override {
+    if (is_refused(*this, "allocate", Callee::allocator)) return nullptr;
     const std::lock_guard lock(mutex_);
     void* address = bytes <= info_.total_memory - allocated_ ? host_allocate(bytes) : nullptr;
     if (address == nullptr) return nullptr;
@@ -129,6 +151,7 @@ class SimDriver final : public Driver {
   bool reaches(const void* address) override { return holds(address, 1); }
 
   bool connect(Driver& peer) override {
+    if (is_refused(*this, "reach a peer")) return false;
     const std::lock_guard lock(mutex_);
     auto* other = dynamic_cast<SimDriver*>(&peer);
     if (other != nullptr) writable_.push_back(other);
@@ -136,6 +159,7 @@ class SimDriver final : public Driver {
   }
 
   void copy(void* to, const void* from, std::size_t bytes, NativeStream stream) override {
+    begin("copy");
     const std::lock_guard lock(mutex_);
     const auto has_destination = [&](SimDriver* it) { return it->holds(to, bytes); };
     if (std::ranges::none_of(writable_, has_destination) || !holds(from, bytes))
@@ -143,15 +167,18 @@ class SimDriver final : public Driver {
     enqueue(stream, [=] { std::memcpy(to, from, bytes); });
   }
   void fill(void* to, std::byte value, std::size_t bytes, NativeStream stream) override {
+    begin("fill");
     if (!holds(to, bytes)) throw_bug("a fill leaves the simulator's memory");
     enqueue(stream, [=] { std::memset(to, static_cast<int>(value), bytes); });
   }
 
   std::shared_ptr<Module> load(const std::string& binary, const std::string& name) override {
+    begin("load a kernel");
     return std::make_shared<HostModule>(binary, name);
   }
   void launch(const std::shared_ptr<Module>& module, const Launch& launch,
               NativeStream stream) override {
+    begin("launch a kernel");
     enqueue(stream, [module, groups = launch.groups,
                      arguments = std::vector(launch.arguments.begin(), launch.arguments.end())] {
       static_cast<const HostModule&>(*module).run(arguments.data(), groups);
@@ -160,36 +187,48 @@ class SimDriver final : public Driver {
 
   bool has_replays() const override { return true; }
   std::unique_ptr<Replay> make_replay(std::span<const Replay::Entry> entries) override {
-    return std::make_unique<SimReplay>(*this, entries);
+    auto replay = std::make_unique<SimReplay>(*this, entries);
+    return replay->is_whole ? std::move(replay) : nullptr;
   }
 
   void call_library(const std::function<void()>& call, NativeStream stream) override {
+    begin("queue a call");
     enqueue(stream, call);
   }
 
-  NativeStream create_stream() override { return new SimStream(std::make_shared<Line>()); }
+  NativeStream create_stream() override {
+    begin("create a stream");
+    return new SimStream(std::make_shared<Line>(Line{*this}));
+  }
   void destroy_stream(NativeStream stream) noexcept override {
     delete static_cast<SimStream*>(stream);
   }
   void wait_for_stream(NativeStream stream) override {
+    begin("finish a stream's work");
     const std::lock_guard lock(mutex_);
     line_of(stream)->run_until(line_of(stream)->end());
   }
 
-  NativeEvent create_event(bool /*timed*/) override { return new SimEvent; }
+  NativeEvent create_event(bool /*timed*/) override {
+    begin("create an event");
+    return new SimEvent;
+  }
   void destroy_event(NativeEvent event) noexcept override { delete &event_of(event); }
   void record(NativeEvent event, NativeStream stream) override {
+    begin("record an event");
     const std::lock_guard lock(mutex_);
     const auto time = std::make_shared<HostClock::time_point>();
     enqueue(stream, [time] { *time = HostClock::now(); });
     event_of(event) = {line_of(stream), line_of(stream)->end(), time};
   }
   void order_after(NativeStream stream, NativeEvent event) override {
+    begin("order two streams");
     const std::lock_guard lock(mutex_);
     enqueue(stream, [awaited = event_of(event)] { awaited.line->run_until(awaited.position); });
   }
   // A first poll finds held work unfinished, and a second runs it, so that a polling loop ends.
   bool is_done(NativeEvent event, bool wait) override {
+    begin("finish an event's work");
     const std::lock_guard lock(mutex_);
     SimEvent& recorded = event_of(event);
     if (wait || recorded.polled) recorded.line->run_until(recorded.position);
@@ -197,11 +236,16 @@ class SimDriver final : public Driver {
     return recorded.line->done >= recorded.position;
   }
   double seconds_between(NativeEvent start, NativeEvent end) override {
+    begin("time two events");
     const std::lock_guard lock(mutex_);
     return std::chrono::duration<double>(*event_of(end).time - *event_of(start).time).count();
   }
 
  private:
+  void begin(const char* action) {
+    if (is_refused(*this, action)) throw Error(failure_text(action));
+  }
+
   static SimStream& line_of(NativeStream stream) {
     if (stream == nullptr) throw PlaceError("the simulator has no null stream.");
     return *static_cast<SimStream*>(stream);
@@ -224,7 +268,7 @@ class SimDriver final : public Driver {
   }
 
   /// One for all simulators, since a wait on one may run the work of another.
-  static inline std::recursive_mutex mutex_;
+  static inline ForkSafe<std::recursive_mutex> mutex_;
   DeviceInfo info_;
   std::vector<SimDriver*> writable_{this};
   std::map<std::uintptr_t, std::size_t> blocks_;

@@ -1,0 +1,78 @@
+// Keeps `fork` from copying Weft's state while another thread is changing it, which would leave the
+// child a lock that nobody releases.
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <mutex>
+
+#include "base/for_parts.hpp"
+
+namespace weft::detail {
+
+/// From `lock` to `unlock`, a fork in another thread waits. Any number of threads may hold it, and
+/// each any number of times.
+struct WEFT_FOR_PARTS ForkDelay {
+  static void lock() noexcept;
+  static void unlock() noexcept;
+};
+
+/// A `ForkDelay` for a scope.
+class NoFork {
+ public:
+  NoFork() { ForkDelay::lock(); }
+  NoFork(const NoFork&) = delete;
+  NoFork& operator=(const NoFork&) = delete;
+  ~NoFork() { ForkDelay::unlock(); }
+};
+
+/// For a worker that runs only while some other thread delays forks for it.
+void exempt_from_fork_delays();
+/// Call after loading a library that has handlers for fork, so that they run after the wait.
+void delay_forks_first();
+
+/// A mutex that no other thread holds at a fork. All of Weft's are of this kind.
+template <class Inner>
+class ForkSafe {
+ public:
+  void lock() {
+    ForkDelay::lock();
+    inner_.lock();
+  }
+  void unlock() {
+    inner_.unlock();
+    ForkDelay::unlock();
+  }
+
+ protected:
+  Inner inner_;
+};
+using Mutex = ForkSafe<std::mutex>;
+
+/// What the lambda's first call that returns has made with `new`. It is never destroyed, so that
+/// exit takes nothing from a thread that still runs, or from a global's destructor.
+template <class Make>
+auto& lasting(const Make& make) {
+  using Pointer = decltype(make());
+  static constinit std::atomic<Pointer> known = nullptr;
+  if (const Pointer ready = known.load(std::memory_order_acquire)) return *ready;
+  const NoFork whole;
+  static const Pointer made = make();
+  known.store(made, std::memory_order_release);
+  return *made;
+}
+
+/// The same, but a forked child abandons its parent's and gets a new one.
+template <class T>
+T& lasting_in_this_process() {
+  static constinit T* own = nullptr;
+  lasting([] {
+    own = new T;
+    pthread_atfork(nullptr, nullptr, [] { own = new T; });
+    return own;
+  });
+  return *own;
+}
+
+}  // namespace weft::detail
