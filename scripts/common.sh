@@ -5,6 +5,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${WEFT_BUILD:-$root/build}
 extras=$build/extras
 build_packages=(g++ cmake ninja-build libfmt-dev libxxhash-dev libcli11-dev libstb-dev)
+test_packages=(libgtest-dev libgmock-dev pkg-config git file dpkg-dev python3 universal-ctags
+  libfftw3-double3 libfftw3-single3 libopenblas0-pthread)
 
 # Elsewhere than Debian or Ubuntu this does nothing, and CMake names what is missing.
 install_packages() {
@@ -32,4 +34,24 @@ configure() {
 
 build_targets() {
   cmake --build "$build" --parallel "$(nproc)" --target "$@" >&2
+}
+
+# configure_sanitized address|thread: makes $build a folder of that kind, which shares the caches.
+configure_sanitized() {
+  local sanitizers clang=$extras/clang/bin/clang++-22
+  case $1 in
+    address) sanitizers=address,undefined ;;
+    thread) sanitizers=thread ;;
+    *) echo "\"$1\" is no sanitizer; choose address or thread." >&2; exit 2 ;;
+  esac
+  [ -x "$clang" ] || { echo "This needs clang. Run scripts/install-extras." >&2; exit 1; }
+  install_packages "${build_packages[@]}" "${test_packages[@]}"
+  mkdir -p "$build/$1" "$build"/{kernel,jax}-cache
+  ln -sfn ../{extras,kernel-cache,jax-cache} "$build/$1"
+  build=$build/$1
+  # Optimising takes longer than it saves in these runs.
+  configure -DWEFT_BUILD_TESTS=ON -DWEFT_SANITIZE=$sanitizers -DCMAKE_CXX_COMPILER="$clang" \
+    -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
+  # Some tests ask for more memory than there is.
+  export {A,T}SAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
 }

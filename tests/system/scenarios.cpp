@@ -1,4 +1,4 @@
-// Small programs whose process is what is tested. test_processes.py runs them.
+// Small programs whose process is what is tested. The Python tests beside this run them.
 #include <sys/wait.h>
 #include <unistd.h>
 
