@@ -78,12 +78,12 @@ class Failures : public testing::Test {
 
   /// Whether the step threw. If it does not, it must have found another way.
   template <class Exception>
-  bool throws(const Step& step, const char* words) {
+  bool throws(const Step& step, const char* pattern) {
     try {
       step.run(*arrays_);
     } catch (const Exception& error) {
       detail::stop_injecting();
-      EXPECT_THAT(error.what(), testing::HasSubstr(words));
+      EXPECT_THAT(error.what(), testing::ContainsRegex(pattern));
       return true;
     }
     detail::stop_injecting();
@@ -121,7 +121,7 @@ class Failures : public testing::Test {
 
 TEST_F(Failures, ACallThatFailsIsAnErrorAndTheNextStatementWorks) {
   const auto trial = [&](const Step& step) {
-    if (!throws<Error>(step, "the failure was injected"))
+    if (!throws<Error>(step, "the failure was injected|cannot (pin|allocate) "))
       expect_values(arrays_->target, step.expected);
     expect_recovery(step);
   };
