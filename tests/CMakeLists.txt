@@ -90,6 +90,10 @@ set(bin ${PROJECT_BINARY_DIR}/bin)
 # One body of tests, for every device.
 function(weft_device_suites label needs settings)
   weft_suite(${label}.arrays NEEDS ${needs} SETTINGS ${settings} COMMAND $<TARGET_FILE:weft_tests> --gtest_brief=1)
+  # Optimising the simulator's kernels would take most of the time of the rest.
+  if(settings MATCHES sim:)
+    list(APPEND settings WEFT_CC=${CMAKE_CURRENT_SOURCE_DIR}/quick-cc WEFT_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache/quick)
+  endif()
   foreach(topic formulas functions reductions text_and_files scans sorts indexing statistics assembling transforms)
     weft_suite(${label}.${topic} NEEDS ${needs} numpy SETTINGS ${settings} COMMAND ${unittest} test_${topic})
   endforeach()

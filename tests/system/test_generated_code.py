@@ -50,7 +50,7 @@ class Vendors(Case):
         }
 
     def test_the_hip_host_path(self):
-        self.assertIn("PASSED  ] 9 tests", self.output(BIN / "weft_hip_tests", **self.mock()))
+        self.assertIn("PASSED  ] 10 tests", self.output(BIN / "weft_hip_tests", **self.mock()))
 
     def test_the_check_names_the_rung_that_fails(self):
         """The mock runs no kernels."""

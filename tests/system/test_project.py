@@ -83,15 +83,15 @@ class Layers(Case):
 
 
 class Compiling(Case):
-    def compiler(self, source, *options):
-        (self.folder / "main.cpp").write_text(source)
-        return [CXX, "-std=c++20", f"-I{ROOT}/include", "main.cpp", *options]
-
     def test_misuse_says_what_to_write(self):
+        compiler = [CXX, "-std=c++20", f"-I{ROOT}/include"]
+        (self.folder / "prelude.hpp").write_text(manual.PRELUDE)
+        self.output(*compiler, "-x", "c++-header", "prelude.hpp", "-o", "prelude.hpp.gch")
         for statement, message in MISUSES.items():
             with self.subTest(statement):
-                source = f"{manual.PRELUDE}void f(Array<float> x) {{ {statement} }}"
-                self.assertRegex(self.refusal(*self.compiler(source, "-fsyntax-only")), message)
+                source = f'#include "prelude.hpp"\nvoid f(Array<float> x) {{ {statement} }}'
+                (self.folder / "main.cpp").write_text(source)
+                self.assertRegex(self.refusal(*compiler, "-fsyntax-only", "main.cpp"), message)
 
 
 class Benchmark(Case):
