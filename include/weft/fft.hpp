@@ -149,12 +149,10 @@ template <detail::ArrayLike A>
 }
 
 /// A transform for one shape on one device, in any layout. While it or a copy lives, running it
-/// plans nothing. Threads and streams may share it.
+/// plans nothing. Threads and streams may share it, and a traced function's argument may hold it.
 template <class In, class Out>
-class Plan {
+class Plan : detail::HandleTag {
  public:
-  using PlainHandle = void;  ///< it may be a plain member of a traced function's argument
-
   /// It cannot run until another is assigned to it.
   Plan() = default;
 
@@ -215,15 +213,13 @@ template <detail::ArrayLike A, std::same_as<Norm> Scaling>
 /// Rows of different lengths, end to end along the last axis; the other axes are a batch. All are
 /// transformed together, each by its own length. It serves any device, and keeps its tables there.
 template <class T>
-class Ragged {
+class Ragged : detail::HandleTag {
   static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
                 "weft: write Ragged<float> or Ragged<double>, for complex rows too");
   using Complex = std::complex<T>;
   using Kind = detail::FourierKind;
 
  public:
-  using PlainHandle = void;
-
   explicit Ragged(std::initializer_list<detail::Int> lengths)
       : state_(detail::ragged_rows({lengths.begin(), lengths.end()})) {}
   /// From any range of integers.

@@ -11,8 +11,6 @@ namespace weft {
 /// One point of the range that was launched.
 class Item {
  public:
-  explicit Item(detail::Internals /*tag*/) {}
-
   Val<std::int64_t> index(detail::Int axis) const { return at(detail::Position::index, axis); }
   /// The extent of the range.
   Val<std::int64_t> range(detail::Int axis) const { return at(detail::Position::range, axis); }
@@ -24,7 +22,11 @@ class Item {
         detail::declare_array(detail::Scope::item, detail::type_of<T>, shape));
   }
 
- protected:
+ private:
+  friend class GroupItem;
+  friend struct detail::Internals;
+  explicit Item(detail::Internals /*tag*/) {}
+
   static Val<std::int64_t> at(detail::Position what, std::int64_t axis) {
     return detail::make_val<std::int64_t>(detail::position(what, axis));
   }
@@ -36,8 +38,6 @@ class Item {
 /// that may differ between them is a TraceError.
 class GroupItem : public Item {
  public:
-  using Item::Item;
-
   Val<bool> in_range() const { return detail::make_val<bool>(detail::is_in_range()); }
   Val<std::int64_t> local_index(detail::Int axis) const {
     return at(detail::Position::local_index, axis);
@@ -135,6 +135,9 @@ class GroupItem : public Item {
   }
 
  private:
+  friend struct detail::Internals;
+  explicit GroupItem(detail::Internals tag) : Item(tag) {}
+
   int items() const { return static_cast<int>(detail::count_of(group_shape())); }
   int subgroups() const { return (items() + subgroup_size() - 1) / subgroup_size(); }
   Val<std::int32_t> last_lane() const;

@@ -147,10 +147,6 @@ std::string described(std::string (*describe)(Flat&, Body), Function& function,
 template <class Function>
 class Jit {
  public:
-  Jit(Function function, const char* file, int line)
-      : state_(std::make_shared<Function>(std::move(function))),
-        cache_(detail::make_trace_cache(file, line)) {}
-
   /// Gives what the function would, and changes the arguments as it would.
   template <class... Arguments>
   auto operator()(Arguments&&... arguments) const {
@@ -159,6 +155,9 @@ class Jit {
 
  private:
   friend struct detail::Internals;
+  Jit(detail::Internals /*tag*/, Function function, const char* file, int line)
+      : state_(std::make_shared<Function>(std::move(function))),
+        cache_(detail::make_trace_cache(file, line)) {}
 
   template <class... Arguments>
   auto call(Arguments&... arguments) const {
@@ -189,7 +188,7 @@ class Jit {
 template <class Function>
 [[nodiscard]] Jit<Function> jit(Function function, const char* file = __builtin_FILE(),
                                 int line = __builtin_LINE()) {
-  return {std::move(function), file, line};
+  return detail::Internals::make<Jit<Function>>(std::move(function), file, line);
 }
 
 namespace detail {

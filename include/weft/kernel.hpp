@@ -113,9 +113,6 @@ inline constexpr Unchecked unchecked{};
 template <class Function>
 class Kernel {
  public:
-  Kernel(detail::KernelIdentity identity, Function function)
-      : identity_(std::move(identity)), function_(std::move(function)) {}
-
   /// Runs one `Item` for each point of `range`, on the device of the arrays.
   template <detail::LaunchArgument... Arguments>
   void launch(const Shape& range, Arguments&&... arguments) const {
@@ -148,6 +145,10 @@ class Kernel {
   }
 
  private:
+  friend struct detail::Internals;
+  Kernel(detail::Internals /*tag*/, detail::KernelIdentity identity, Function function)
+      : identity_(std::move(identity)), function_(std::move(function)) {}
+
   static constexpr bool needs_groups = requires {
     requires std::is_same_v<typename detail::ParametersOf<Function>::Leading, GroupItem>;
   };
@@ -181,7 +182,7 @@ class Kernel {
       const auto body = [&]([[maybe_unused]] const detail::Symbol* symbols) {
         List parameters{
             detail::Passing<std::tuple_element_t<Index, List>>::receive(symbols[Index])...};
-        It item{detail::Internals()};
+        It item = detail::Internals::make<It>();
         static_assert(
             std::is_invocable_v<const Function&, It&, std::tuple_element_t<Index, List>&...>,
             "weft: a kernel cannot be mutable; and if any parameter is `auto`, each scalar must "
@@ -202,22 +203,26 @@ template <class Function>
 requires(!std::is_same_v<Function, Unchecked>) Kernel<Function> kernel(
     std::string name, Function function, const char* file = __builtin_FILE(),
     int line = __builtin_LINE()) {
-  return {detail::identify_kernel(std::move(name), file, line, true), std::move(function)};
+  return detail::Internals::make<Kernel<Function>>(
+      detail::identify_kernel(std::move(name), file, line, true), std::move(function));
 }
 template <class Function>
 Kernel<Function> kernel(std::string name, Function function, Unchecked /*tag*/,
                         const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
-  return {detail::identify_kernel(std::move(name), file, line, false), std::move(function)};
+  return detail::Internals::make<Kernel<Function>>(
+      detail::identify_kernel(std::move(name), file, line, false), std::move(function));
 }
 template <class Function>
 Kernel<Function> kernel(Function function, const char* file = __builtin_FILE(),
                         int line = __builtin_LINE()) {
-  return {detail::identify_kernel("", file, line, true), std::move(function)};
+  return detail::Internals::make<Kernel<Function>>(detail::identify_kernel("", file, line, true),
+                                                   std::move(function));
 }
 template <class Function>
 Kernel<Function> kernel(Function function, Unchecked /*tag*/, const char* file = __builtin_FILE(),
                         int line = __builtin_LINE()) {
-  return {detail::identify_kernel("", file, line, false), std::move(function)};
+  return detail::Internals::make<Kernel<Function>>(detail::identify_kernel("", file, line, false),
+                                                   std::move(function));
 }
 
 }  // namespace weft

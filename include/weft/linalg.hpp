@@ -23,8 +23,8 @@ constexpr Type solver_type(Type type) {
 }
 template <class... A>
 using Solved = Native<solver_type(common_of<A...>())>;
-template <class... A>
-using SolvedReal = Native<real_type(solver_type(common_of<A...>()))>;
+template <class T>
+using RealOf = Native<real_type(type_of<T>)>;
 
 Tensor solution_of(const Formula& a, const Formula& b);
 Tensor triangular_solution_of(const Formula& a, const Formula& b, linalg::Triangle triangle,
@@ -88,13 +88,10 @@ template <detail::NumericArrays A, std::same_as<KeepDims>... Option>
 
 namespace linalg {
 
-template <class T>
-using Real = detail::Native<detail::real_type(detail::type_of<T>)>;
-
 /// `a = p l u`.
 template <class T>
 struct Lu {
-  Array<Real<T>> p;
+  Array<detail::RealOf<T>> p;
   Array<T> l, u;
 };
 template <class T>
@@ -104,27 +101,27 @@ struct Qr {
 /// The values ascend, and each column is the vector of one.
 template <class T>
 struct Eigh {
-  Array<Real<T>> eigenvalues;
+  Array<detail::RealOf<T>> eigenvalues;
   Array<T> eigenvectors;
 };
 /// `a = u diag(s) vh`, where `s` descends.
 template <class T>
 struct Svd {
   Array<T> u;
-  Array<Real<T>> s;
+  Array<detail::RealOf<T>> s;
   Array<T> vh;
 };
 template <class T>
 struct Slogdet {
   Array<T> sign;
-  Array<Real<T>> logabsdet;
+  Array<detail::RealOf<T>> logabsdet;
 };
 template <class T>
 struct Lstsq {
   Array<T> x;
-  Array<Real<T>> residuals;  ///< the sum of squares, for each column of `b`
+  Array<detail::RealOf<T>> residuals;  ///< the sum of squares, for each column of `b`
   detail::Positions<T> rank;
-  Array<Real<T>> s;
+  Array<detail::RealOf<T>> s;
 };
 
 /// `b` is one vector, or matrices whose batch broadcasts with that of `a`.
@@ -178,7 +175,7 @@ template <detail::NumericArrays A>
 }
 template <detail::NumericArrays A>
 [[nodiscard]] auto eigvalsh(const A& a) {
-  return detail::make_array<detail::SolvedReal<A>>(
+  return detail::make_array<detail::RealOf<detail::Solved<A>>>(
       detail::eigh_parts(detail::formula_of(a), false)[0]);
 }
 template <detail::NumericArrays A>
@@ -187,7 +184,8 @@ template <detail::NumericArrays A>
 }
 template <detail::NumericArrays A>
 [[nodiscard]] auto svdvals(const A& a) {
-  return detail::make_array<detail::SolvedReal<A>>(detail::singular_values(detail::formula_of(a)));
+  return detail::make_array<detail::RealOf<detail::Solved<A>>>(
+      detail::singular_values(detail::formula_of(a)));
 }
 
 /// The shortest `x` that leaves the least residual. Singular values up to `rcond` times the largest

@@ -156,7 +156,6 @@ enum class Halo : std::uint8_t {
 /// An exchange under way.
 class [[nodiscard]] Halos {
  public:
-  Halos(const detail::Tensor& field, const Shape& widths, detail::mpi::Channel grid, Halo halo);
   Halos(Halos&& other) noexcept;
   /// Finishes its own exchange first.
   Halos& operator=(Halos&& other) noexcept;
@@ -167,6 +166,10 @@ class [[nodiscard]] Halos {
   void finish();
 
  private:
+  friend struct detail::Internals;
+  Halos(detail::Internals /*tag*/, const detail::Tensor& field, const Shape& widths,
+        detail::mpi::Channel grid, Halo halo);
+
   std::unique_ptr<detail::mpi::HaloExchange> exchange_;
 };
 
@@ -178,7 +181,8 @@ class [[nodiscard]] Halos {
 /// are left alone.
 template <detail::Writable A>
 Halos start_halos(A&& x, const Shape& widths, MPI_Comm grid, Halo halo = Halo::whole) {
-  return {detail::Internals::state(x), widths, detail::mpi::channel_for<A>(grid), halo};
+  return detail::Internals::make<Halos>(detail::Internals::state(x), widths,
+                                        detail::mpi::channel_for<A>(grid), halo);
 }
 
 /// `start_halos` and `finish`, at once.

@@ -92,7 +92,8 @@ template <detail::NumericArrays A>
 [[nodiscard]] auto cov(const A& samples, ddof degrees = ddof(1)) {
   using T = detail::Native<detail::result_type(detail::Reduction::mean,
                                                detail::type_of<detail::ValueOf<A>>)>;
-  return detail::make_array<T>(detail::covariance(detail::formula_of(samples), degrees.value));
+  return detail::make_array<T>(
+      detail::covariance(detail::formula_of(samples), detail::Internals::state(degrees)));
 }
 
 }  // namespace weft

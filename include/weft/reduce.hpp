@@ -15,9 +15,14 @@ struct KeepDims {
 inline constexpr KeepDims keepdims{};
 
 /// For `var` and `stddev`: divide by the count less `degrees`. `ddof(1)` gives the sample variance.
-struct ddof {  // NOLINT(readability-identifier-naming): reads as NumPy's keyword
-  explicit ddof(double degrees) : value(degrees) {}
-  double value;
+class ddof {  // NOLINT(readability-identifier-naming): reads as NumPy's keyword
+ public:
+  explicit ddof(double degrees) : state_(degrees) {}
+
+ private:
+  friend struct detail::Internals;
+
+  double state_;
 };
 
 namespace detail {
@@ -25,7 +30,7 @@ namespace detail {
 struct ReduceOptions {
   void set(None /*all axes*/) {}
   void set(KeepDims /*tag*/) { keep = true; }
-  void set(ddof degrees) { lost_degrees = degrees.value; }
+  void set(ddof degrees) { lost_degrees = Internals::state(degrees); }
 
   const Axes* axes = nullptr;  ///< null for all
   bool keep = false;
@@ -88,7 +93,6 @@ WEFT_NAN_REDUCTION(sum)
 WEFT_NAN_REDUCTION(prod)
 WEFT_NAN_REDUCTION(mean)
 WEFT_NAN_REDUCTION(var)
-WEFT_NAN_REDUCTION(stddev)
 WEFT_REDUCTION_AS(nanstd, stddev, true)
 WEFT_NAN_REDUCTION(min)
 WEFT_NAN_REDUCTION(max)

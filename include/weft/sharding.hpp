@@ -8,7 +8,8 @@
 #include "weft/core/index.hpp"
 
 #pragma GCC visibility push(default)
-namespace weft::xla {
+namespace weft {
+namespace xla {
 
 /// A grid of devices, with a name and a size for each axis: `Mesh{{"x", 2}, {"y", 2}}`.
 class Mesh {
@@ -60,21 +61,41 @@ class Sharding {
   std::vector<Cut> cuts_;
 };
 
+}  // namespace xla
+
+namespace detail {
+
+struct Internals;
+
+struct CallShardings {
+  std::vector<weft::xla::Sharding> arguments;
+  std::optional<weft::xla::Sharding> result;
+};
+
+}  // namespace detail
+
+namespace xla {
+
 /// One for each argument of a function. Unless told, an array of the result is cut as the first
 /// argument of its shape is, and is whole if there is none.
-struct Shardings {
+class Shardings {
+ public:
   Shardings() = default;
-  Shardings(std::initializer_list<Sharding> list) : arguments(list) {}
+  Shardings(std::initializer_list<Sharding> list) : state_{list, std::nullopt} {}
 
+  /// A copy that also says how every array of the result is cut.
   [[nodiscard]] Shardings returning(Sharding sharding) const {
     Shardings both = *this;
-    both.result = std::move(sharding);
+    both.state_.result = std::move(sharding);
     return both;
   }
 
-  std::vector<Sharding> arguments;
-  std::optional<Sharding> result;
+ private:
+  friend struct detail::Internals;
+
+  detail::CallShardings state_;
 };
 
-}  // namespace weft::xla
+}  // namespace xla
+}  // namespace weft
 #pragma GCC visibility pop

@@ -46,17 +46,10 @@ concept Referring = (std::is_pointer_v<T> && std::is_object_v<std::remove_pointe
   typename T::element_type;
 }
 || std::is_reference_v<std::unwrap_reference_t<T>>;
-/// An immutable object that a shared pointer stands for, as an FFT plan is.
 template <class T>
-concept Handle = requires {
-  typename T::PlainHandle;
-};
-
-/// A tree whose elements are elsewhere, and which is kept taken apart.
+concept Handle = std::is_base_of_v<HandleTag, T>;
 template <class T>
-concept StandsIn = requires {
-  typename T::StandsFor;
-};
+concept StandsIn = std::is_base_of_v<StandInTag, T>;
 
 template <class S, std::size_t... Index>
 constexpr std::size_t most_initialisers(std::index_sequence<Index...> /*tried*/) {

@@ -15,10 +15,8 @@ namespace xla {
 /// A tree whose arrays are on a plugin's devices. It is a value, and a copy costs no memory. As an
 /// argument it stands for a `T`, and takes the changes that the function makes.
 template <class T>
-class Resident {
+class Resident : detail::StandInTag {
  public:
-  using StandsFor = T;
-
   /// A copy, in the places that its arrays came from.
   [[nodiscard]] T get() const { return fetch(std::nullopt); }
   [[nodiscard]] T get(Place place) const { return fetch(place); }
@@ -203,8 +201,9 @@ class Client {
                               std::remove_const_t<detail::GivenFor<All>>...>;
       detail::Dissected dissected(all...);
       const auto nothing = [](auto&... /*arguments*/) {};
-      return detail::Internals::make<Made>(detail::xla::compile(
-          engine_, dissected.flat, dissected.body(inner), dissected.body(nothing), shardings));
+      return detail::Internals::make<Made>(
+          detail::xla::compile(engine_, dissected.flat, dissected.body(inner),
+                               dissected.body(nothing), detail::Internals::state(shardings)));
     };
     return detail::with_adapted<Inner>(use, arguments...);
   }

@@ -17,17 +17,16 @@ void walk(IndexMap& map, std::int64_t extent, std::int64_t start = 0, std::int64
 
 void fix(IndexMap& map, std::int64_t position) { map.sources.push_back({position, 0, 0}); }
 
-void walk_range(IndexMap& map, const Range& range, std::int64_t extent) {
+void walk_range(IndexMap& map, const RangeParts& range, std::int64_t extent) {
   if (range.step == 0) throw IndexError("range: the step is 0.");
   const bool forward = range.step > 0;
   const std::int64_t low = forward ? 0 : -1;
   const std::int64_t high = forward ? extent : extent - 1;
-  const auto clip = [&](const Bound& bound, std::int64_t open) {
-    if (!bound) return open;
-    return std::clamp(*bound < 0 ? *bound + extent : *bound, low, high);
+  const auto clip = [&](std::int64_t bound) {
+    return std::clamp(bound < 0 ? bound + extent : bound, low, high);
   };
-  const std::int64_t start = clip(range.start, forward ? low : high);
-  const std::int64_t stop = clip(range.stop, forward ? high : low);
+  const std::int64_t start = clip(range.start);
+  const std::int64_t stop = clip(range.stop);
   // A step beyond the axis picks one element; clamping it keeps strides from overflowing.
   const std::int64_t step = std::clamp(range.step, -extent - 1, extent + 1);
   const std::int64_t distance = forward ? stop - start : start - stop;
@@ -130,7 +129,7 @@ IndexMap flip_map(const Shape& shape, const std::optional<Axes>& axes) {
   const AxisSet flipped = axis_set(axes, shape.rank(), "flip");
   IndexMap map;
   for (int axis = 0; axis < shape.rank(); ++axis) {
-    walk_range(map, range(none, none, flipped[axis] ? -1 : 1), shape[axis]);
+    walk_range(map, Subscript(range(none, none, flipped[axis] ? -1 : 1)).range, shape[axis]);
   }
   return map;
 }

@@ -146,7 +146,8 @@ class HaloExchange {
 
 namespace mpi {
 
-Halos::Halos(const detail::Tensor& field, const Shape& widths, detail::mpi::Channel grid, Halo halo)
+Halos::Halos(detail::Internals /*tag*/, const detail::Tensor& field, const Shape& widths,
+             detail::mpi::Channel grid, Halo halo)
     : exchange_(std::make_unique<detail::mpi::HaloExchange>(
           field, widths, detail::mpi::Ranks(grid.comm, "mpi::exchange_halos"), grid.members)) {
   exchange_->start(halo);

@@ -53,7 +53,7 @@ void settle_kinds(Flat& flat, Body rebuild) {
   }
 }
 
-int devices_for(const Flat& arguments, const weft::xla::Shardings& shardings) {
+int devices_for(const Flat& arguments, const CallShardings& shardings) {
   int devices = shardings.result ? shardings.result->mesh().size() : 1;
   for (const auto& it : shardings.arguments) devices = std::max(devices, it.mesh().size());
   for (const Leaf& leaf : arguments.leaves) {
@@ -64,7 +64,7 @@ int devices_for(const Flat& arguments, const weft::xla::Shardings& shardings) {
 }
 
 /// One for each leaf.
-std::vector<Tiling> tilings_for(const Flat& arguments, const weft::xla::Shardings& shardings,
+std::vector<Tiling> tilings_for(const Flat& arguments, const CallShardings& shardings,
                                 int devices) {
   if (!shardings.arguments.empty() && shardings.arguments.size() != arguments.ends.size()) {
     throw ShapeError(
@@ -193,8 +193,7 @@ std::vector<std::unique_ptr<Shards>> Compiled::execute(
 }
 
 std::shared_ptr<const Compiled> compile(const std::shared_ptr<Engine>& engine, Flat& arguments,
-                                        Body body, Body rebuild,
-                                        const weft::xla::Shardings& shardings) {
+                                        Body body, Body rebuild, const CallShardings& shardings) {
   if (is_tracing()) throw TraceError("compile: it cannot be called while tracing.");
   const int devices = devices_for(arguments, shardings);
   engine->devices(devices);

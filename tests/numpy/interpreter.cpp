@@ -199,12 +199,18 @@ class Interpreter {
                            : Literal(std::complex(first, std::strtod(word().c_str(), nullptr)));
   }
 
+  Range next_range() {
+    const Bound start = axis();
+    const Bound stop = axis();
+    return range(start, stop, number());
+  }
+
   IndexMap slice(const Shape& shape) {
     std::vector<Subscript> subscripts;
 
     for (std::string form = word(); !form.empty(); form = word()) {
       if (form == "at") subscripts.emplace_back(number());
-      else if (form == "range") subscripts.emplace_back(Range{axis(), axis(), number()});
+      else if (form == "range") subscripts.emplace_back(next_range());
       else if (form == "newaxis") subscripts.emplace_back(newaxis);
       else subscripts.emplace_back(ellipsis);
     }

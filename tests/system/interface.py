@@ -10,8 +10,6 @@ from harness import CXX, ROOT
 SCOPES = ["namespace", "class", "struct", "enum"]
 # Internal classes whose members a user calls, and the names under which the reference lists them.
 STAND_INS = {"weft::detail::Readable": "weft::Array", "weft::detail::Half": "weft::float16"}
-# Marks that only Weft's own templates read.
-MARKS = ["PlainHandle", "StandsFor"]
 
 
 def tags(folder):
@@ -41,7 +39,7 @@ def declared(folder):
             name, kind = tag["name"], tag["kind"]
             in_class = tag["scopeKind"] != "namespace"
             is_constructor = in_class and (kind == "name" or scope.endswith(f"::{name}"))
-            is_internal = tag.get("access", "public") != "public" or name in ["detail", *MARKS]
+            is_internal = tag.get("access", "public") != "public" or name == "detail"
             # After a lambda with template parameters, ctags takes local variables for global ones.
             is_local = kind == "variable" and tag["pattern"].startswith("/^ ")
             if name.isidentifier() and not (is_constructor or is_internal or is_local):

@@ -13,7 +13,7 @@ namespace weft {
 struct None {};
 struct NewAxis {};
 struct Ellipsis {};
-/// The open end of a `range`.
+/// The open end of a `range`, or no axis.
 inline constexpr None none;
 /// Inserts an axis of extent 1.
 inline constexpr NewAxis newaxis;
@@ -28,19 +28,34 @@ struct Bound : std::optional<std::int64_t> {
   constexpr Bound(I value) : optional(to_index(value)) {}
 };
 
-}  // namespace detail
-
-/// A Python slice: negative bounds count from the end, and bounds beyond the axis are clipped.
-struct Range {
-  detail::Bound start = none;
-  detail::Bound stop = none;
+/// An open end is a bound that lies beyond any axis.
+struct RangeParts {
+  std::int64_t start = INT64_MIN;
+  std::int64_t stop = INT64_MAX;
   std::int64_t step = 1;
 };
 
-constexpr Range range(detail::Bound start, detail::Bound stop, detail::Int step = 1) {
-  return {start, stop, step};
+struct Subscript;
+
+}  // namespace detail
+
+/// What `range` and `all()` give; by default a whole axis.
+class Range {
+  friend struct detail::Subscript;
+  friend constexpr Range range(detail::Bound start, detail::Bound stop, detail::Int step);
+
+  detail::RangeParts parts_;
+};
+
+/// A Python slice: negative bounds count from the end, and bounds beyond the axis are clipped.
+constexpr Range range(detail::Bound start, detail::Bound stop, detail::Int step) {
+  Range made;
+  made.parts_ = {start.value_or(step > 0 ? INT64_MIN : INT64_MAX),
+                 stop.value_or(step > 0 ? INT64_MAX : INT64_MIN), step};
+  return made;
 }
-constexpr Range range(detail::Bound stop) { return {none, stop, 1}; }
+constexpr Range range(detail::Bound start, detail::Bound stop) { return range(start, stop, 1); }
+constexpr Range range(detail::Bound stop) { return range(none, stop, 1); }
 /// A whole axis.
 constexpr Range all() { return {}; }
 
@@ -54,13 +69,13 @@ struct Subscript {
 
   template <Integer I>
   constexpr Subscript(I position) : form(Form::index), index(to_index(position)) {}
-  constexpr Subscript(Range slice) : form(Form::range), range(slice) {}
+  constexpr Subscript(Range slice) : form(Form::range), range(slice.parts_) {}
   constexpr Subscript(NewAxis /*tag*/) : form(Form::new_axis) {}
   constexpr Subscript(Ellipsis /*tag*/) : form(Form::ellipsis) {}
 
   Form form;
   std::int64_t index = 0;
-  Range range;
+  RangeParts range;
 };
 
 /// Says which element of a source each element of a rearrangement is. It applies alike to the

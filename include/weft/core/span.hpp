@@ -40,3 +40,5 @@ struct Span {
 };
 
 }  // namespace weft
+
+#undef WEFT_HOST_DEVICE

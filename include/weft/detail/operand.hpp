@@ -21,6 +21,10 @@ struct ArrayTag {};
 struct ViewTag : ArrayTag {};
 struct ExprTag : ArrayTag {};
 struct TrackedTag : ExprTag {};
+/// Of an immutable object that a shared pointer stands for, as an FFT plan is.
+struct HandleTag {};
+/// Of a tree whose elements are elsewhere, and which is kept taken apart.
+struct StandInTag {};
 
 /// An Array, a View or an Expr.
 template <class A>
@@ -82,9 +86,9 @@ struct Internals {
   static auto& state(A& array) {
     return array.state_;
   }
-  template <class A, class State>
-  static A make(State&& state) {
-    return A(Internals{}, std::forward<State>(state));
+  template <class A, class... State>
+  static A make(State&&... state) {
+    return A(Internals{}, std::forward<State>(state)...);
   }
 };
 

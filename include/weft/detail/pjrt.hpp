@@ -18,8 +18,7 @@ void append(Flat& whole, const Flat& part);
 
 /// `rebuild` runs no function: it only makes the arguments.
 std::shared_ptr<const Compiled> compile(const std::shared_ptr<Engine>& engine, Flat& arguments,
-                                        Body body, Body rebuild,
-                                        const weft::xla::Shardings& shardings);
+                                        Body body, Body rebuild, const CallShardings& shardings);
 const std::string& text_of(const Compiled& compiled);
 
 /// What a call may do to an argument.
