@@ -8,8 +8,7 @@ namespace weft {
 namespace detail {
 
 template <class V>
-concept Condition = TracedOrPlain<V> && std::is_same_v < Underlying<V>,
-bool > ;
+concept Condition = TracedOrPlain<V> &&(std::is_same_v<Underlying<V>, bool>);
 
 class When {
  public:

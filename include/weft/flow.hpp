@@ -10,8 +10,8 @@ namespace weft {
 namespace detail {
 
 template <class C>
-concept Predicate = std::is_same_v < std::remove_cvref_t<C>,
-bool > || (ArrayLike<C> && std::is_same_v<ValueOf<C>, bool>);
+concept Predicate = (std::is_same_v<std::remove_cvref_t<C>, bool>) ||
+                    (ArrayLike<C> && std::is_same_v<ValueOf<C>, bool>);
 
 template <Predicate C>
 bool is_true(const C& condition, const char* operation) {

@@ -15,8 +15,8 @@ requires(!detail::ArrayLike<Init>)
     [[nodiscard]] Array<detail::ValueOf<A>> reduce(const A& x, const Init& init, Op op) {
   using T = detail::ValueOf<A>;
   using Index = decltype(std::declval<Ref<T>>().size());
-  const auto combine = [&](const Val<T>& a, const Val<T>& b) -> Val<T> {
-    return op(detail::lift<T>(detail::current<T>(a)), detail::lift<T>(detail::current<T>(b)));
+  const auto combine = [&](const Val<T>& a, const Val<T>& b) {
+    return detail::combined_by(op, a, b);
   };
   // Each item folds a run, and each group scans its items; the last that had a run holds the total.
   const auto fold = kernel(

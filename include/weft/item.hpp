@@ -66,9 +66,10 @@ class GroupItem : public Item {
     using T = detail::Unlifted<V>;
     const Ref<T> totals = subgroup_totals<T>(subgroup_scan(value, op));
     Val<T> total = totals(0);
-    for (int other = 1; other < subgroups(); ++other) total = combine<T>(op, total, totals(other));
+    for (int other = 1; other < subgroups(); ++other)
+      total = detail::combined_by<T>(op, total, totals(other));
     barrier();
-    return lifted(total);
+    return detail::relifted(total);
   }
 
   /// The same over this item's value and those before it.
@@ -79,12 +80,13 @@ class GroupItem : public Item {
     const Ref<T> totals = subgroup_totals<T>(own);
     when(has_earlier_subgroup(), [&] {
       Val<T> before = totals(0);
-      loop(1, subgroup_index(),
-           [&](Val<std::int64_t> other) { before = combine<T>(op, before, totals(other)); });
-      own = combine<T>(op, before, own);
+      loop(1, subgroup_index(), [&](Val<std::int64_t> other) {
+        before = detail::combined_by<T>(op, before, totals(other));
+      });
+      own = detail::combined_by<T>(op, before, own);
     });
     barrier();
-    return lifted(own);
+    return detail::relifted(own);
   }
 
   /// The device's own: 32 or 64. A group's last subgroup may have fewer items.
@@ -125,9 +127,9 @@ class GroupItem : public Item {
     Val<T> own = value;
     for (int distance = 1; distance < subgroup_size() && distance < items(); distance *= 2) {
       const Val<T> earlier = shuffle_up(own, distance);
-      when(has_lane_before(distance), [&] { own = combine<T>(op, earlier, own); });
+      when(has_lane_before(distance), [&] { own = detail::combined_by<T>(op, earlier, own); });
     }
-    return lifted(own);
+    return detail::relifted(own);
   }
   template <detail::Traced V, class Op>
   auto subgroup_reduce(const V& value, Op op) const {
@@ -145,14 +147,6 @@ class GroupItem : public Item {
   Val<bool> has_lane_before(int distance) const;
   Val<bool> has_earlier_subgroup() const;
 
-  template <class T>
-  static detail::Lifted<T> lifted(const Val<T>& value) {
-    return detail::lift<T>(detail::current<T>(value));
-  }
-  template <class T, class Op>
-  static Val<T> combine(Op& op, const Val<T>& a, const Val<T>& b) {
-    return op(lifted(a), lifted(b));
-  }
   template <class T>
   Ref<T> subgroup_totals(const Val<T>& scanned) const {
     // Sized for the narrowest subgroups, so that the limit on local memory is the same everywhere.

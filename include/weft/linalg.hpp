@@ -67,22 +67,19 @@ Parts struct_of(std::vector<Tensor> tensors) {
   return parts;
 }
 
-template <class A>
-using Size = Native<result_type(Reduction::var, type_of<ValueOf<A>>)>;
-
 }  // namespace detail
 
 /// Of the vectors along one axis, or the matrices along two; with none, of a whole vector or
 /// matrix.
 template <detail::NumericArrays A>
 [[nodiscard]] auto norm(const A& a, detail::NormOrder order = none) {
-  return detail::make_array<detail::Size<A>>(
+  return detail::make_array<detail::ReducedType<detail::Reduction::var, A>>(
       detail::norm_over(detail::formula_of(a), order, std::nullopt, false));
 }
 template <detail::NumericArrays A, std::same_as<KeepDims>... Option>
 [[nodiscard]] auto norm(const A& a, detail::NormOrder order, const Axes& axes,
                         Option... /*option*/) {
-  return detail::make_array<detail::Size<A>>(
+  return detail::make_array<detail::ReducedType<detail::Reduction::var, A>>(
       detail::norm_over(detail::formula_of(a), order, axes, sizeof...(Option) > 0));
 }
 

@@ -172,8 +172,6 @@ WEFT_UNARY(lgamma)  WEFT_UNARY_AS(gammaln, lgamma)
 WEFT_UNARY(real)  WEFT_UNARY(imag)  WEFT_UNARY(conj)  WEFT_UNARY_AS(conjugate, conj)
 WEFT_UNARY(angle)  WEFT_BINARY(make_complex)
 
-// clang-format on
-
 #undef WEFT_UPDATING_OPERATOR
 #undef WEFT_OPERATOR
 #undef WEFT_BINARY
@@ -181,13 +179,15 @@ WEFT_UNARY(angle)  WEFT_BINARY(make_complex)
 #undef WEFT_BINARY_AS
 #undef WEFT_UNARY_AS
 
-    // Not for Vals, where these would promise to skip their right side.
-    template <class A, class B>
+// Not for Vals, where these would promise to skip their right side.
+template <class A, class B>
 requires detail::Operands<A, B>
 [[nodiscard]] auto operator&&(const A& a, const B& b) { return logical_and(a, b); }
 template <class A, class B>
 requires detail::Operands<A, B>
 [[nodiscard]] auto operator||(const A& a, const B& b) { return logical_or(a, b); }
+
+// clang-format on
 
 template <class T>
 Val<T>& operator++(Val<T>& a) {

@@ -12,10 +12,18 @@ namespace detail {
 template <class... A>
 concept NumericArrays = ((ArrayLike<A> && Numeric<ValueOf<A>>)&&...);
 
+template <class... A>
+constexpr Type common_of() {
+  Type type = Type::b8;
+  ((type = promote(type, type_of<ValueOf<A>>)), ...);
+  return type;
+}
+template <class... A>
+using Common = Native<common_of<A...>()>;
+
 template <class A, class B>
 auto product_array(const A& a, const B& b, bool conjugates) {
-  return make_array<Native<promote(type_of<ValueOf<A>>, type_of<ValueOf<B>>)>>(
-      inner_product(formula_of(a), formula_of(b), conjugates));
+  return make_array<Common<A, B>>(inner_product(formula_of(a), formula_of(b), conjugates));
 }
 
 }  // namespace detail

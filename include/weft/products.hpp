@@ -20,15 +20,6 @@ Tensor summed_over_last(const Formula& a, const Formula& b, std::int64_t count);
 Tensor kronecker(const Formula& a, const Formula& b);
 Tensor covariance(const Formula& samples, double lost_degrees);
 
-template <class... A>
-constexpr Type common_of() {
-  Type type = Type::b8;
-  ((type = promote(type, type_of<ValueOf<A>>)), ...);
-  return type;
-}
-template <class... A>
-using Common = Native<common_of<A...>()>;
-
 }  // namespace detail
 
 /// Over the last two axes; the others broadcast. A vector counts as a row on the left, and as a
@@ -90,8 +81,7 @@ template <detail::NumericArrays A>
 /// A row is a variable, and a column a sample. Integers give double.
 template <detail::NumericArrays A>
 [[nodiscard]] auto cov(const A& samples, ddof degrees = ddof(1)) {
-  using T = detail::Native<detail::result_type(detail::Reduction::mean,
-                                               detail::type_of<detail::ValueOf<A>>)>;
+  using T = detail::ReducedType<detail::Reduction::mean, A>;
   return detail::make_array<T>(
       detail::covariance(detail::formula_of(samples), detail::Internals::state(degrees)));
 }

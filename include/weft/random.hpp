@@ -127,13 +127,13 @@ class Generator {
     return integers<T>(0, high, shape);
   }
   /// True with the probability.
-  template <class T = bool>
-  requires std::is_same_v<T, bool> Array<T> bernoulli(double probability, const Shape& shape) {
+  template <std::same_as<bool> T = bool>
+  Array<T> bernoulli(double probability, const Shape& shape) {
     return detail::make_array<T>(detail::random_bernoulli(state_, probability, shape, place()));
   }
   /// Philox's own output, two elements to a block.
-  template <class T = std::uint64_t>
-  requires std::is_same_v<T, std::uint64_t> Array<T> bits(const Shape& shape) {
+  template <std::same_as<std::uint64_t> T = std::uint64_t>
+  Array<T> bits(const Shape& shape) {
     return detail::make_array<T>(detail::random_bits(state_, shape, place()));
   }
 
@@ -192,9 +192,10 @@ class Source {
   auto bernoulli(Probability probability) const {
     return uniform<detail::Later<double, Probability>>() < probability;
   }
-  template <class T = std::uint64_t>
-  requires std::is_same_v<T, std::uint64_t> Val<T> bits()
-  const { return detail::make_val<T>(detail::next_bits(state_)); }
+  template <std::same_as<std::uint64_t> T = std::uint64_t>
+  Val<T> bits() const {
+    return detail::make_val<T>(detail::next_bits(state_));
+  }
 
  private:
   friend struct detail::Internals;

@@ -53,7 +53,7 @@ auto reduce_array(const A& a, const Axes* axes, bool skips_nan, Options... optio
                 "weft: complex numbers have no order; reduce abs(x) or real(x)");
   ReduceOptions all{axes, false, 0, skips_nan};
   (all.set(options), ...);
-  return make_array<Native<result_type(Kind, type)>>(reduced(Kind, formula_of(a), all));
+  return make_array<ReducedType<Kind, A>>(reduced(Kind, formula_of(a), all));
 }
 
 }  // namespace detail

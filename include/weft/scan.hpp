@@ -22,8 +22,7 @@ auto accumulate_array(const A& a, Bound axis, Inclusion inclusion) {
                 "weft: scan one field(x, &S::m) of structs, or use scan(x, init, op)");
   static_assert(!needs_order(Kind) || !is_complex_number<ValueOf<A>>,
                 "weft: complex numbers have no order");
-  using T = std::conditional_t<std::is_void_v<Wanted>,
-                               Native<result_type(Kind, type_of<ValueOf<A>>)>, Wanted>;
+  using T = std::conditional_t<std::is_void_v<Wanted>, ReducedType<Kind, A>, Wanted>;
   return make_array<T>(accumulated(Kind, formula_as<T>(a), axis, inclusion == exclusive));
 }
 

@@ -21,42 +21,39 @@ struct Fractions {
   bool is_list = true;
 };
 
-template <class A>
+template <class... Options, class A>
 auto quantile_array(const A& a, const char* name, Fractions fractions, double whole,
-                    std::optional<Axes> axes, bool keep) {
+                    std::optional<Axes> axes) {
+  constexpr bool keep = (std::is_same_v<Options, KeepDims> || ...);
   for (double& fraction : fractions.values) fraction /= whole;
-  return make_array<Native<result_type(Reduction::mean, type_of<ValueOf<A>>)>>(
+  return make_array<ReducedType<Reduction::mean, A>>(
       quantiles(ordered(a), {name, std::move(fractions.values), fractions.is_list, std::move(axes),
                              keep, name[0] == 'n'}));
 }
 
 template <class A>
-using SumOf = Native<result_type(Reduction::sum, type_of<ValueOf<A>>)>;
+using SumOf = ReducedType<Reduction::sum, A>;
 
 }  // namespace detail
 
 #define WEFT_QUANTILE(name, whole)                                                          \
   template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::mean>... Options>      \
   [[nodiscard]] auto name(const A& a, const detail::Fractions& q, Options... /*options*/) { \
-    return detail::quantile_array(a, #name, q, whole, std::nullopt,                         \
-                                  (std::is_same_v<Options, KeepDims> || ...));              \
+    return detail::quantile_array<Options...>(a, #name, q, whole, std::nullopt);            \
   }                                                                                         \
   template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::mean>... Options>      \
   [[nodiscard]] auto name(const A& a, const detail::Fractions& q, const Axes& axes,         \
                           Options... /*options*/) {                                         \
-    return detail::quantile_array(a, #name, q, whole, axes,                                 \
-                                  (std::is_same_v<Options, KeepDims> || ...));              \
+    return detail::quantile_array<Options...>(a, #name, q, whole, axes);                    \
   }
 #define WEFT_MEDIAN(name)                                                              \
   template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::mean>... Options> \
   [[nodiscard]] auto name(const A& a, Options... /*options*/) {                        \
-    return detail::quantile_array(a, #name, 1, 2, std::nullopt,                        \
-                                  (std::is_same_v<Options, KeepDims> || ...));         \
+    return detail::quantile_array<Options...>(a, #name, 1, 2, std::nullopt);           \
   }                                                                                    \
   template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::mean>... Options> \
   [[nodiscard]] auto name(const A& a, const Axes& axes, Options... /*options*/) {      \
-    return detail::quantile_array(a, #name, 1, 2, axes,                                \
-                                  (std::is_same_v<Options, KeepDims> || ...));         \
+    return detail::quantile_array<Options...>(a, #name, 1, 2, axes);                   \
   }
 
 /// Linear between neighbours, with axes and `keepdims` as for `mean`. A list of `q` adds a first

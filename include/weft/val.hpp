@@ -112,6 +112,16 @@ Lifted<T> lift(const Formula& formula) {
   }
 }
 
+/// A copy of the variable, as a user's function takes it.
+template <class T>
+Lifted<T> relifted(const Val<T>& value) {
+  return lift<T>(current<T>(value));
+}
+template <class T, class Op>
+Val<T> combined_by(Op& op, const Val<T>& a, const Val<T>& b) {
+  return op(relifted(a), relifted(b));
+}
+
 /// A place that can be written: an array's element, or a field of one or of a variable. It reads as
 /// the value that was there when it was made, and can be assigned to only while it has no name.
 template <class T, bool Writable = true>

@@ -120,8 +120,7 @@ constexpr Type nearest_type() {
 }
 
 template <class T>
-concept Numeric = Scalar<T> && size_of(nearest_type<T>())
-== sizeof(T);
+concept Numeric = Scalar<T> &&(size_of(nearest_type<T>()) == sizeof(T));
 
 template <class T>
 constexpr bool is_element();

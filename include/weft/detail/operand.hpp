@@ -53,6 +53,8 @@ template <class A>
 using ElementOf = std::remove_pointer_t<decltype(std::declval<A&>().data())>;
 template <class A>
 concept Writable = Stored<A> && !std::is_const_v<ElementOf<A>>;
+template <Reduction Kind, class A>
+using ReducedType = Native<result_type(Kind, type_of<ValueOf<A>>)>;
 
 template <class A>
 constexpr Role role_of() {
