@@ -84,6 +84,7 @@ requires detail::ArrayLike<B> || detail::Plain<B>
   }
 }
 
+/// A braced list, as a vector.
 template <detail::ArrayLike A>
 [[nodiscard]] auto append(const A& a, std::initializer_list<detail::ValueOf<A>> more) {
   return append(a, array<detail::ValueOf<A>>(more, a.place()));

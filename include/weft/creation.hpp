@@ -49,16 +49,18 @@ requires detail::FitsWithoutCast<V, detail::Or<T, V>> Array<detail::Or<T, V>> fu
   return detail::make_array<detail::Or<T, V>>(
       detail::filled(shape, detail::formula_as<detail::Or<T, V>>(value), place));
 }
+/// Of double unless `T` is given. A struct has zero in every field.
 template <class T = double>
 Array<T> zeros(const Shape& shape, Place place = default_device()) {
   return detail::make_array<T>(detail::filled(shape, detail::formula_as<T>(false), place));
 }
+/// Of double unless `T` is given, which cannot be a struct.
 template <class T = double>
 Array<T> ones(const Shape& shape, Place place = default_device()) {
   return full<T>(shape, true, place);
 }
 
-// Of the model's shape and place, and of its type unless `T` is given.
+/// These four have the model's shape and place, and its type unless `T` is given.
 template <class T = void, detail::ArrayLike A>
 auto empty_like(const A& model) {
   return empty<detail::Or<T, detail::ValueOf<A>>>(model.shape(), model.place());
@@ -141,6 +143,7 @@ template <class T = void, detail::ContiguousRange R>
 auto array(const R& range, Place place = default_device()) {
   return array<detail::Or<T, detail::RangeValue<R>>>(range, {std::size(range)}, place);
 }
+/// From a braced list, which fills the shape in row-major order.
 template <detail::Element T>
 Array<T> array(std::initializer_list<T> values, const Shape& shape,
                Place place = default_device()) {

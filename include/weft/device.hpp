@@ -22,7 +22,7 @@ Device default_device();
 /// For all threads.
 void set_default_device(Device device);
 
-/// Waits for the work on all of the device's streams.
+/// Waits for the work on all of the device's streams, and throws any fault in its data.
 void synchronize(Device device = default_device());
 
 /// Whether a copy between the two devices' own memories stays off the host, and so does not wait.

@@ -1,4 +1,5 @@
-// Fourier transforms, with NumPy's names and scaling. None changes its argument.
+// Fourier transforms, with NumPy's names and scaling. None changes its argument. Integers are taken
+// as double, and 16-bit floats as float.
 #pragma once
 
 #include "weft/array.hpp"
@@ -106,12 +107,14 @@ template <detail::ArrayLike A, std::same_as<Norm> Scaling>
 [[nodiscard]] auto irfftn(const A& bins, const Shape& lengths, Scaling norm) {
   return irfftn(bins, lengths, none, norm);
 }
+/// Over the last two axes; `lengths` are those of the result.
 template <detail::ArrayLike A>
 [[nodiscard]] auto irfft2(const A& bins, const Shape& lengths, Norm norm = Norm::backward) {
   return detail::fourier_array<detail::FourierKind::irfft>("irfft2", bins, Axes{-2, -1}, lengths,
                                                            norm);
 }
 
+// Here only to refuse a call without `n`.
 template <detail::ArrayLike A>
 void irfft(const A& /*bins*/) {
   static_assert(!detail::ArrayLike<A>,
@@ -192,6 +195,7 @@ template <detail::ArrayLike A>
   return detail::Internals::make<Plan<detail::FourierComplex<A>, detail::FourierComplex<A>>>(
       detail::plan_transform(detail::fourier_operand<kind>(x), {"plan_fft", kind, axes, {}, norm}));
 }
+/// The same from real samples; its `inverse()` is the `irfft` for their length.
 template <detail::ArrayLike A>
 [[nodiscard]] auto plan_rfft(const A& x, const detail::SomeAxes& axes = none,
                              Norm norm = Norm::backward) {

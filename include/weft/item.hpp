@@ -11,6 +11,7 @@ namespace weft {
 /// One point of the range that was launched.
 class Item {
  public:
+  /// The position along an axis of the range. That of a GroupItem may lie beyond the range.
   Val<std::int64_t> index(detail::Int axis) const { return at(detail::Position::index, axis); }
   /// The extent of the range.
   Val<std::int64_t> range(detail::Int axis) const { return at(detail::Position::range, axis); }
@@ -38,7 +39,9 @@ class Item {
 /// that may differ between them is a TraceError.
 class GroupItem : public Item {
  public:
+  /// False for the items that rounding the range up has added.
   Val<bool> in_range() const { return detail::make_val<bool>(detail::is_in_range()); }
+  /// Along an axis: the place in the group, the place of the group, and the number of groups.
   Val<std::int64_t> local_index(detail::Int axis) const {
     return at(detail::Position::local_index, axis);
   }
@@ -91,6 +94,7 @@ class GroupItem : public Item {
 
   /// The device's own: 32 or 64. A group's last subgroup may have fewer items.
   int subgroup_size() const { return detail::subgroup_width(); }
+  /// Subgroups are runs of `subgroup_size()` items, in the row-major order of the group.
   Val<std::int32_t> subgroup_index() const;
   /// The item's place in its subgroup.
   Val<std::int32_t> lane() const;
@@ -102,6 +106,7 @@ class GroupItem : public Item {
     return detail::lift<T>(
         detail::record_shuffle(detail::current<T>(value), detail::current<std::int64_t>(from)));
   }
+  /// These three read from `lane() - distance`, `lane() + distance` and `lane() ^ mask`.
   template <detail::Traced V, detail::TracedIndex Distance>
   auto shuffle_up(const V& value, const Distance& distance) const {
     return shuffle(value, lane() - distance);

@@ -12,6 +12,7 @@ namespace linalg {
 /// Whether an orthogonal factor has only as many columns as the rank can be, or is square.
 enum class Mode : std::uint8_t { reduced, complete };
 enum class Triangle : std::uint8_t { lower, upper };
+/// Whether `solve_triangular` reads the diagonal, or takes it as 1.
 enum class Diagonal : std::uint8_t { given, unit };
 enum class MatrixNorm : std::uint8_t { frobenius, nuclear };
 
@@ -91,6 +92,7 @@ struct Lu {
   Array<detail::RealOf<T>> p;
   Array<T> l, u;
 };
+/// `a = q r`, where the columns of `q` are orthonormal and `r` is upper triangular.
 template <class T>
 struct Qr {
   Array<T> q, r;
@@ -108,6 +110,7 @@ struct Svd {
   Array<detail::RealOf<T>> s;
   Array<T> vh;
 };
+/// The determinant is `sign * exp(logabsdet)`.
 template <class T>
 struct Slogdet {
   Array<T> sign;
@@ -136,25 +139,29 @@ requires detail::NumericArrays<A, B>
   return detail::make_array<detail::Solved<A, B>>(detail::triangular_solution_of(
       detail::formula_of(a), detail::formula_of(b), triangle, diagonal));
 }
+/// A pivot of exactly 0 is a LinalgError; a matrix that is nearly singular gives large numbers.
 template <detail::NumericArrays A>
 [[nodiscard]] auto inv(const A& a) {
   return detail::make_array<detail::Solved<A>>(detail::inverse_matrix(detail::formula_of(a)));
 }
+/// By logarithms, so that only the result can overflow. A singular matrix gives 0, and no error.
 template <detail::NumericArrays A>
 [[nodiscard]] auto det(const A& a) {
   return detail::make_array<detail::Solved<A>>(detail::determinant(detail::formula_of(a)));
 }
+/// A singular matrix gives the sign 0 and minus infinity, and no error.
 template <detail::NumericArrays A>
 [[nodiscard]] auto slogdet(const A& a) {
   return detail::struct_of<Slogdet<detail::Solved<A>>>(
       detail::log_determinant(detail::formula_of(a)));
 }
 
-/// The lower factor, from the lower triangle.
+/// The lower factor, from the lower triangle. LinalgError unless `a` is positive definite.
 template <detail::NumericArrays A>
 [[nodiscard]] auto cholesky(const A& a) {
   return detail::make_array<detail::Solved<A>>(detail::cholesky_factor(detail::formula_of(a)));
 }
+/// With row pivoting, and ones on the diagonal of `l`. As in SciPy, `p` is a matrix.
 template <detail::NumericArrays A>
 [[nodiscard]] auto lu(const A& a) {
   return detail::struct_of<Lu<detail::Solved<A>>>(detail::lu_parts(detail::formula_of(a)));
@@ -170,15 +177,18 @@ template <detail::NumericArrays A>
   return detail::struct_of<Eigh<detail::Solved<A>>>(
       detail::eigh_parts(detail::formula_of(a), true));
 }
+/// The eigenvalues of `eigh` alone: real, and ascending.
 template <detail::NumericArrays A>
 [[nodiscard]] auto eigvalsh(const A& a) {
   return detail::make_array<detail::RealOf<detail::Solved<A>>>(
       detail::eigh_parts(detail::formula_of(a), false)[0]);
 }
+/// Unlike those of `qr`, its orthogonal factors are square by default, as in NumPy.
 template <detail::NumericArrays A>
 [[nodiscard]] auto svd(const A& a, Mode mode = Mode::complete) {
   return detail::struct_of<Svd<detail::Solved<A>>>(detail::svd_parts(detail::formula_of(a), mode));
 }
+/// The `s` of `svd` alone: real, and descending.
 template <detail::NumericArrays A>
 [[nodiscard]] auto svdvals(const A& a) {
   return detail::make_array<detail::RealOf<detail::Solved<A>>>(
@@ -193,6 +203,7 @@ requires detail::NumericArrays<A, B>
   return detail::struct_of<Lstsq<detail::Solved<A, B>>>(
       detail::least_squares(detail::formula_of(a), detail::formula_of(b), rcond));
 }
+/// By `svd` in double, with `rcond` as for `lstsq`.
 template <detail::NumericArrays A>
 [[nodiscard]] auto pinv(const A& a, std::optional<double> rcond = std::nullopt) {
   return detail::make_array<detail::Solved<A>>(

@@ -162,7 +162,7 @@ class [[nodiscard]] Halos {
   /// Finishes, unless an exception is passing.
   ~Halos();
 
-  /// Waits for the neighbours, and fills the ghost cells.
+  /// Waits for the neighbours, and fills the ghost cells. A second call does nothing.
   void finish();
 
  private:

@@ -17,6 +17,7 @@ struct ConvOptions {
   Precision precision = Precision::full;
 };
 
+/// Each is one number, or one for each axis of space, as the window is.
 struct PoolOptions {
   Shape stride = {};  ///< by default the window
   Shape padding = 0;  ///< at most half of the window
@@ -51,6 +52,7 @@ requires detail::NumericArrays<X, W>
   return detail::make_array<detail::Common<X, W>>(
       detail::convolved(detail::formula_of(x), detail::formula_of(weight), nullptr, options));
 }
+/// The same, plus one element of `bias` for each output channel.
 template <class X, class W, class B>
 requires detail::NumericArrays<X, W, B>
 [[nodiscard]] auto conv(const X& x, const W& weight, const B& bias,
@@ -59,6 +61,7 @@ requires detail::NumericArrays<X, W, B>
       detail::formula_of(x), detail::formula_of(weight), detail::formula_of(bias), options));
 }
 
+/// Padding never wins, and NaN does. A window that would pass the padded end is left out.
 template <detail::NumericArrays X>
 [[nodiscard]] auto max_pool(const X& x, const Shape& window, const PoolOptions& options = {}) {
   return detail::make_array<detail::ValueOf<X>>(
@@ -71,11 +74,13 @@ template <detail::FloatingArrays X>
       detail::pooled(detail::formula_of(x), detail::Reduction::mean, window, options));
 }
 
+/// Large inputs do not overflow. The result has the type of `x`; 16-bit floats compute as float.
 template <detail::FloatingArrays X>
 [[nodiscard]] auto softmax(const X& x, detail::Int axis = -1) {
   return detail::make_array<detail::ValueOf<X>>(
       detail::soft_maximum(detail::formula_of(x), axis, false));
 }
+/// Finite even where `softmax` rounds to 0.
 template <detail::FloatingArrays X>
 [[nodiscard]] auto log_softmax(const X& x, detail::Int axis = -1) {
   return detail::make_array<detail::ValueOf<X>>(
@@ -110,6 +115,7 @@ WEFT_ACTIVATION(elu, alpha, double alpha = 1)
 WEFT_ACTIVATION(gelu, 0, )
 WEFT_ACTIVATION(silu, 0, )
 WEFT_ACTIVATION(sigmoid, 0, )
+/// `log(1 + exp(x))` without overflow; it has no threshold.
 WEFT_ACTIVATION(softplus, 0, )
 #undef WEFT_ACTIVATION
 

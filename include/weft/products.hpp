@@ -72,6 +72,7 @@ requires detail::NumericArrays<A, B>
               reshape(Expr<detail::ValueOf<B>>(b), {b.size()}));
 }
 
+/// The sum of a diagonal, by default of the first two axes. Its type is that of `sum`.
 template <detail::NumericArrays A>
 [[nodiscard]] auto trace(const A& a, detail::Int offset = 0, detail::Int first = 0,
                          detail::Int second = 1) {

@@ -35,6 +35,7 @@ class Profile {
   Profile& operator=(const Profile&) = delete;
   ~Profile();
 
+  /// Later work is not timed. What has been seen can still be read.
   void stop();
   /// The longest first.
   std::vector<Row> rows() const;

@@ -86,13 +86,16 @@ class Generator {
   explicit Generator(const State& state, Place place = default_device())
       : state_(detail::new_generator(state, place)) {}
   Generator(const Generator& other) : state_(detail::copy_generator(other.state_)) {}
+  /// Unlike an Array's, it takes the source's place too.
   Generator& operator=(const Generator& other) {
     if (this != &other) detail::assign_generator(state_, other.state_);
     return *this;
   }
 
+  /// Does not wait. While tracing it is a TraceError; copy the Generator instead.
   State state() const { return detail::numbers_now(state_); }
   void set_state(const State& state) { detail::set_numbers(state_, state); }
+  /// Where its arrays go.
   Place place() const { return detail::place_of(state_); }
 
   /// In `[low, high)`, by default `[0, 1)`.
@@ -106,6 +109,7 @@ class Generator {
     return uniform<T>(0, 1, shape);
   }
 
+  /// By default of mean 0 and deviation 1. Normal doubles may round differently on each device.
   template <class T = double>
   Array<T> normal(double mean, double deviation, const Shape& shape) {
     return detail::make_array<T>(
@@ -116,7 +120,7 @@ class Generator {
     return normal<T>(0, 1, shape);
   }
 
-  /// From `low` up to but without `high`.
+  /// From `low` up to but without `high`. Throws if that range is empty, or goes beyond `T`.
   template <detail::Integer T = std::int64_t, detail::Integer Low, detail::Integer High>
   Array<T> integers(Low low, High high, const Shape& shape) {
     return detail::make_array<T>(
@@ -177,6 +181,7 @@ class Source {
   Val<T> uniform() const {
     return detail::make_val<T>(detail::next_uniform(state_, detail::floating_draw<T>()));
   }
+  /// Of mean 0 and deviation 1.
   template <class T = double>
   Val<T> normal() const {
     return detail::make_val<T>(detail::next_normal(state_, detail::floating_draw<T>()));
@@ -188,6 +193,7 @@ class Source {
                                                       detail::integer_bound<T>(high, true));
     return detail::make_val<T>(detail::convert(draw, detail::type_of<T>));
   }
+  /// A `Val<bool>` that is true with the probability, which is not checked.
   template <detail::TracedOrPlain Probability>
   auto bernoulli(Probability probability) const {
     return uniform<detail::Later<double, Probability>>() < probability;

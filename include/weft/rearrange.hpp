@@ -44,6 +44,7 @@ template <detail::ArrayLike A>
 [[nodiscard]] auto transpose(A&& a) {
   return detail::rearranged(a, detail::transpose_map(a.shape()));
 }
+/// NumPy's spelling of `permute`.
 template <detail::ArrayLike A>
 [[nodiscard]] auto transpose(A&& a, const Axes& order) {
   return permute(a, order);
@@ -52,6 +53,7 @@ template <detail::ArrayLike A>
 [[nodiscard]] auto swapaxes(A&& a, detail::Int first, detail::Int second) {
   return detail::rearranged(a, detail::swap_axes_map(a.shape(), first, second));
 }
+/// Axis `from` becomes axis `to`, and the others keep their order.
 template <detail::ArrayLike A>
 [[nodiscard]] auto moveaxis(A&& a, detail::Int from, detail::Int to) {
   return detail::rearranged(a, detail::move_axis_map(a.shape(), from, to));

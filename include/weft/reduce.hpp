@@ -14,7 +14,7 @@ struct KeepDims {
 /// Leaves the reduced axes in the result, with extent 1.
 inline constexpr KeepDims keepdims{};
 
-/// For `var` and `stddev`: divide by the count less `degrees`. `ddof(1)` gives the sample variance.
+/// For `var`, `stddev` and `cov`: divide by the count less `degrees`. 1 gives the sample variance.
 class ddof {  // NOLINT(readability-identifier-naming): reads as NumPy's keyword
  public:
   explicit ddof(double degrees) : state_(degrees) {}
@@ -73,12 +73,14 @@ auto reduce_array(const A& a, const Axes* axes, bool skips_nan, Options... optio
 /// Integers and bool give 64-bit integers. Floating types accumulate wider, and keep their type.
 WEFT_REDUCTION(sum)
 WEFT_REDUCTION(prod)
-/// Integers and bool give double.
+/// Integers and bool give double. Of complex numbers, `var` and `stddev` are real.
 WEFT_REDUCTION(mean)
 WEFT_REDUCTION(var)
 WEFT_REDUCTION(stddev)
+/// Whether any, or every, element is not zero. It is an Array too, so write `if (any(x).item())`.
 WEFT_REDUCTION(any)
 WEFT_REDUCTION(all)
+/// As int64. NaN counts.
 WEFT_REDUCTION(count_nonzero)
 /// NaN wins, and no elements are a ShapeError. Axes go in braces.
 WEFT_REDUCTION(min)
@@ -103,6 +105,7 @@ WEFT_NAN_REDUCTION(argmax)
 #undef WEFT_REDUCTION
 #undef WEFT_REDUCTION_AS
 
+// These two are here only to refuse `min(x, 0)`, which could mean an axis or a bound.
 template <class A, class B, class... Options>
 requires detail::Operands<A, B>
 void min(const A& /*a*/, const B& /*b*/, Options... /*options*/) {

@@ -36,6 +36,7 @@ class Ref {
         detail::value_or(at(indices...), detail::current<Element>(fallback)));
   }
 
+  /// A plain value: a kernel is recorded for each rank.
   int rank() const { return detail::rank_of(state_); }
   Val<std::int64_t> shape(detail::Int axis) const {
     return detail::make_val<std::int64_t>(detail::extent_of(state_, axis));

@@ -50,14 +50,14 @@ class Csr {
  public:
   /// It cannot be used until another is assigned to it.
   Csr() = default;
-  /// From three vectors, in any order. Entries at one position are summed.
+  /// From three vectors, in any order. Entries at one position are summed. Waits for their count.
   template <detail::ArrayLike Values, detail::ArrayLike Rows, detail::ArrayLike Columns>
   requires detail::FitsWithoutCast<Values, T> Csr(const Values& values, const Rows& rows,
                                                   const Columns& columns, const Shape& shape)
       : Csr(detail::Internals{}, detail::compressed_triplets(
                                      detail::formula_as<T>(values), detail::indices_of(rows),
                                      detail::indices_of(columns), shape, detail::type_of<Index>)) {}
-  /// From the elements that are not 0.
+  /// From the elements that are not 0. Waits for their count.
   template <detail::ArrayLike Dense>
   requires detail::FitsWithoutCast<Dense, T>
   explicit Csr(const Dense& dense)
@@ -68,6 +68,7 @@ class Csr {
   std::int64_t shape(detail::Int axis) const {
     return shape_[detail::normal_axis(axis, shape_.rank(), "shape")];
   }
+  /// The stored entries, of which some may be 0.
   std::int64_t nnz() const { return data_.size(); }
   Place place() const { return data_.place(); }
   Device device() const { return data_.device(); }
@@ -76,6 +77,7 @@ class Csr {
   View<const Index> indptr() const { return indptr_(all()); }
   View<const Index> indices() const { return indices_(all()); }
   View<const T> data() const { return data_(all()); }
+  /// The values may be written; the positions may not.
   View<T> data() { return data_(all()); }
 
   /// The same positions, with other values.
@@ -88,6 +90,7 @@ class Csr {
   [[nodiscard]] Array<T> toarray() const {
     return detail::make_array<T>(detail::sparse_to_dense(detail::formulas_of(*this)));
   }
+  /// The main diagonal, as a dense vector.
   [[nodiscard]] Array<T> diagonal() const {
     return detail::make_array<T>(detail::sparse_diagonal(detail::formulas_of(*this)));
   }
@@ -136,7 +139,7 @@ struct Tree<sparse::Csr<T, Index>> {
   }
 };
 
-/// With a vector or a dense matrix, on either side.
+/// With a vector or a dense matrix, on either side; a sparse right side is transposed at each call.
 template <class T, class Index, detail::NumericArrays B>
 [[nodiscard]] auto matmul(const sparse::Csr<T, Index>& a, const B& b) {
   return detail::make_array<detail::Common<Array<T>, B>>(
@@ -148,12 +151,14 @@ template <detail::NumericArrays A, class T, class Index>
       detail::sparse_times(detail::formulas_of(b), detail::formula_of(a), false));
 }
 
+/// A new matrix and no view: it sorts the entries.
 template <class T, class Index>
 [[nodiscard]] sparse::Csr<T, Index> transpose(const sparse::Csr<T, Index>& a) {
   return detail::Internals::make<sparse::Csr<T, Index>>(
       detail::sparse_transpose(detail::formulas_of(a)));
 }
 
+/// A dense Array, with the types of the dense `sum`.
 template <class T, class Index>
 [[nodiscard]] auto sum(const sparse::Csr<T, Index>& a) {
   return sum(a.data());
@@ -167,7 +172,7 @@ template <class T, class Index>
 
 namespace sparse {
 
-/// An entry whose terms cancel stays, as a 0.
+/// An entry whose terms cancel stays, as a 0. These two wait for the count, and cannot be traced.
 template <class T, class U, class Index>
 [[nodiscard]] auto operator+(const Csr<T, Index>& a, const Csr<U, Index>& b) {
   return detail::Internals::make<Csr<detail::Common<Array<T>, Array<U>>, Index>>(
@@ -182,6 +187,7 @@ template <class T, class Index>
 [[nodiscard]] auto operator-(const Csr<T, Index>& a) {
   return a.with_data(-a.data());
 }
+/// Scaling changes only the stored entries, so the others stay 0 even beside a NaN or a 0 divisor.
 template <class T, class Index, detail::Weak Number>
 [[nodiscard]] auto operator*(const Csr<T, Index>& a, const Number& factor) {
   return a.with_data(a.data() * factor);

@@ -34,8 +34,10 @@ class Stream {
   Device device() const;
   /// The `cudaStream_t` or `hipStream_t`; null on the CPU.
   void* native() const;
+  /// Waits for its work, and throws any fault in the data that the device has found.
   void synchronize() const;
-  /// Later work on this stream waits for what the event has recorded.
+  /// Later work on this stream waits for what the event has recorded. If the event is of another
+  /// device, the host waits instead.
   void wait(const Event& event) const;
 
   bool operator==(const Stream&) const = default;
@@ -70,9 +72,11 @@ class Event {
   Event(const Event&) = default;
   Event& operator=(const Event&) = default;
 
-  /// Marks the end of the work so far on the current stream, or on `stream`.
+  /// Marks the end of the work so far on the current stream, or on `stream`, which must be of
+  /// its device.
   void record();
   void record(const Stream& stream);
+  /// Whether the recorded work has ended. Does not wait.
   bool is_done() const;
   void synchronize() const;
 
@@ -83,7 +87,7 @@ class Event {
   std::shared_ptr<detail::EventState> state_;
 };
 
-/// Waits for both.
+/// Waits for both. Throws unless both were recorded, and on one device.
 double seconds_between(const Event& start, const Event& end);
 
 }  // namespace weft

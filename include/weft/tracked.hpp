@@ -29,6 +29,7 @@ class Tracked : public detail::Readable<Tracked<T>, T>, detail::TrackedTag {
   detail::Formula state_;
 };
 
+/// The number as a run-time value, where a plain one would be traced as a constant.
 template <detail::Scalar T>
 [[nodiscard]] Tracked<detail::Native<detail::nearest_type<T>()>> tracked(T number) {
   return number;

@@ -37,6 +37,7 @@ class View : public detail::Readable<View<T>, std::remove_const_t<T>>, detail::V
   const Shape& shape() const { return state_.layout.shape; }
   std::int64_t shape(detail::Int axis) const { return this->extent(axis); }
   Place place() const { return detail::place_of(state_); }
+  /// In elements. Throws Unsupported for a `field` whose strides cannot be so counted.
   Strides strides() const { return detail::strides_of(state_); }
   /// Whether the elements are in row-major order with no gaps.
   bool is_contiguous() const { return detail::is_dense(state_.layout); }

@@ -1,4 +1,4 @@
-// All of Weft.
+// All of Weft but the optional parts: `dlpack.hpp`, `mpi.hpp` and `xla.hpp`.
 #pragma once
 
 #include "weft/array.hpp"

@@ -22,6 +22,7 @@ class Half {
   noexcept : bits_(round_to_half(static_cast<double>(value), FractionBits)) {}
   operator float() const noexcept { return widen_half(bits_, FractionBits); }
 
+  /// From the low 16 bits, with no conversion.
   static constexpr Half from_bits(unsigned bits) noexcept {
     Half result{};
     result.bits_ = static_cast<std::uint16_t>(bits);

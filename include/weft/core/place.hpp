@@ -8,6 +8,7 @@
 #pragma GCC visibility push(default)
 namespace weft {
 
+/// `sim` is a GPU that is simulated on the host, for tests.
 enum class Backend : std::uint8_t { cpu, sim, cuda, hip };
 
 /// Names a processor. Get one from `cpu()`, `device(name)`, `devices()` or `default_device()`.
@@ -15,6 +16,7 @@ class Device {
  public:
   /// The CPU.
   constexpr Device() = default;
+  /// For Weft itself: it does not check that there is such a device.
   constexpr explicit Device(Backend backend, int number) : backend_(backend), number_(number) {}
 
   constexpr Backend backend() const { return backend_; }
@@ -39,6 +41,7 @@ enum class Memory : std::uint8_t {
   unified,  ///< migrates between host and device on demand
 };
 
+/// Where elements live. A Device converts to its own memory.
 struct Place {
   constexpr Place() = default;
   constexpr Place(Device owner, Memory kind = Memory::device) : device(owner), memory(kind) {}

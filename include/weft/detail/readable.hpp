@@ -18,7 +18,7 @@ class Readable {
   Device device() const { return self().place().device; }
   Memory memory() const { return self().place().memory; }
 
-  /// The only element. Waits for it.
+  /// The only element, at any rank; ShapeError if there is not exactly one. Waits for it.
   T item() const {
     T value;
     read_item(formula_of(self()), &value);
