@@ -3,6 +3,19 @@
 #include "base/text.hpp"
 
 namespace weft::detail {
+namespace {
+
+const char* solver_libraries(Backend backend) {
+  switch (backend) {
+    case Backend::cpu:
+    case Backend::sim: return "OpenBLAS or LAPACK";
+    case Backend::cuda: return "cuBLAS and cuSOLVER";
+    case Backend::hip: return "hipBLAS and hipSOLVER";
+  }
+  throw_bug("a back end has no solver");
+}
+
+}  // namespace
 
 Batch::Batch(const char* operation, const Formula& matrices, const Formula& b)
     : name(operation), place(result_place({matrices, b}, operation)) {
@@ -17,11 +30,8 @@ Batch::Batch(const char* operation, const Formula& matrices, const Formula& b)
   try {
     library_status(Service::factorings, place.device.backend());
   } catch (const Unsupported& error) {
-    const char* library =
-        std::array{"OpenBLAS or LAPACK", "OpenBLAS or LAPACK", "cuBLAS and cuSOLVER",
-                   "hipBLAS and hipSOLVER"}[static_cast<int>(place.device.backend())];
-    throw Unsupported(
-        text("{}: on {} it needs {}: {}.", name, place.device.name(), library, error.what()));
+    throw Unsupported(text("{}: on {} it needs {}: {}.", name, place.device.name(),
+                           solver_libraries(place.device.backend()), error.what()));
   }
 }
 

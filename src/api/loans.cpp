@@ -100,16 +100,18 @@ class Lender final : public Keeper {
 // DLPack numbers no memory that the host reaches.
 std::pair<int, int> dlpack_name_of(Place place) {
   const auto [device, memory] = place;
-  if (device.backend() == Backend::cuda) {
-    if (memory == Memory::device) return {device_kind::cuda, device.number()};
-    return {memory == Memory::pinned ? device_kind::cuda_pinned : device_kind::cuda_unified, 0};
+  switch (device.backend()) {
+    case Backend::cuda:
+      if (memory == Memory::device) return {device_kind::cuda, device.number()};
+      return {memory == Memory::pinned ? device_kind::cuda_pinned : device_kind::cuda_unified, 0};
+    case Backend::hip:
+      if (memory == Memory::pinned) return {device_kind::rocm_pinned, 0};
+      return {device_kind::rocm, device.number()};
+    case Backend::sim:
+      if (memory == Memory::device) return {device_kind::extension, device.number()};
+      break;
+    case Backend::cpu: break;
   }
-  if (device.backend() == Backend::hip) {
-    if (memory == Memory::pinned) return {device_kind::rocm_pinned, 0};
-    return {device_kind::rocm, device.number()};
-  }
-  if (device.backend() == Backend::sim && memory == Memory::device)
-    return {device_kind::extension, device.number()};
   return {device_kind::host, 0};
 }
 

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/backends.hpp"
 #include "base/file.hpp"
 #include "base/target.hpp"
 #include "base/text.hpp"
@@ -202,10 +203,10 @@ std::vector<std::string> describe_settings() {
 }
 
 std::optional<Device> spelled_device(std::string_view name) {
-  if (name == "cpu") return cpu();
   const int number = whole_number_in(name.substr(name.find(':') + 1)).value_or(0);
-  for (const Backend backend : {Backend::sim, Backend::cuda, Backend::hip}) {
-    if (Device(backend, number).name() == name) return Device(backend, number);
+  for (int backend = 0; backend < backend_count; ++backend) {
+    const Device named(static_cast<Backend>(backend), number);
+    if (named.name() == name) return named;
   }
   return std::nullopt;
 }

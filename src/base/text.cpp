@@ -8,6 +8,7 @@
 #include <ostream>
 #include <system_error>
 
+#include "base/backends.hpp"
 #include "weft/core/operation.hpp"
 #include "weft/core/place.hpp"
 #include "weft/core/shape.hpp"
@@ -101,8 +102,8 @@ std::string to_string(const Shape& shape) {
 }
 
 std::string Device::name() const {
-  constexpr const char* names[] = {"cpu", "sim", "cuda", "hip"};
-  return is_cpu() ? "cpu" : detail::text("{}:{}", names[static_cast<int>(backend_)], number_);
+  const char* kind = detail::backend_name(backend_);
+  return is_cpu() ? kind : detail::text("{}:{}", kind, number_);
 }
 
 std::string to_string(Place place) {

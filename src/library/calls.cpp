@@ -1,6 +1,7 @@
 // Which library serves which call on which device.
 #include "library/calls.hpp"
 
+#include "base/backends.hpp"
 #include "base/injection.hpp"
 #include "base/text.hpp"
 #include "library/fft.hpp"
@@ -8,7 +9,16 @@
 namespace weft::detail {
 namespace {
 
-bool is_gpu(Backend backend) { return backend == Backend::cuda || backend == Backend::hip; }
+/// Whether its products and factorings go to a GPU's libraries rather than the host's.
+bool is_gpu(Backend backend) {
+  switch (backend) {
+    case Backend::cpu:
+    case Backend::sim: return false;
+    case Backend::cuda:
+    case Backend::hip: return true;
+  }
+  throw_bug("a back end has no libraries");
+}
 
 PreparedCall prepared(const LibraryFft& fft, Context& context) {
   const std::shared_ptr<LibraryPlan> plan = library_plan(fft, context);
@@ -48,7 +58,7 @@ const LibraryStatus& library_status(Service service, Backend backend) {
 
 // An exception at each call would cost more than a small product does.
 bool has_library(Service service, Backend backend) {
-  static std::atomic<bool> is_missing[4][4];
+  static std::atomic<bool> is_missing[service_count][backend_count];
   std::atomic<bool>& known = is_missing[static_cast<int>(service)][static_cast<int>(backend)];
   try {
     if (!known) library_status(service, backend);

@@ -24,6 +24,7 @@ struct PreparedCall {
 PreparedCall prepare(const LibraryCall& call, Context& context);
 
 enum class Service : std::uint8_t { transforms, products, factorings, correlations };
+inline constexpr int service_count = static_cast<int>(Service::correlations) + 1;
 /// Loads the library on first use. Throws Unsupported if it is missing.
 const LibraryStatus& library_status(Service service, Backend backend);
 bool has_library(Service service, Backend backend);

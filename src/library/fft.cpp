@@ -1,22 +1,30 @@
 // Which FFT library serves which device.
 #include "library/fft.hpp"
 
+#include "base/text.hpp"
 #include "library/calls.hpp"
 
 namespace weft::detail {
 
 const FftLibrary& fft_library(Backend backend) {
-  if (backend == Backend::cuda)
-    return loaded_once([] { return load_gpu_fft(Vendor::nvidia).release(); });
-  if (backend == Backend::hip)
-    return loaded_once([] { return load_gpu_fft(Vendor::amd).release(); });
-  return loaded_once([] { return load_fftw().release(); });
+  switch (backend) {
+    case Backend::cpu:
+    case Backend::sim: return loaded_once([] { return load_fftw().release(); });
+    case Backend::cuda: return loaded_once([] { return load_gpu_fft(Vendor::nvidia).release(); });
+    case Backend::hip: return loaded_once([] { return load_gpu_fft(Vendor::amd).release(); });
+  }
+  throw_bug("a back end has no FFT library");
 }
 
-// rocFFT may overwrite any source, and the simulator takes that path so that it is tested.
 FftHabits fft_habits(Backend backend) {
-  return {.takes_blocks = backend != Backend::cpu,
-          .spares_source = backend == Backend::cpu || backend == Backend::cuda};
+  switch (backend) {
+    case Backend::cpu: return {.takes_blocks = false, .spares_source = true};
+    case Backend::cuda: return {.takes_blocks = true, .spares_source = true};
+    // rocFFT may overwrite any source, and the simulator takes that path so that it is tested.
+    case Backend::sim:
+    case Backend::hip: return {.takes_blocks = true, .spares_source = false};
+  }
+  throw_bug("a back end has no FFT library");
 }
 
 // A large prime factor takes tables of a few times the length. Otherwise a long transform is done

@@ -54,7 +54,8 @@ bool is_gpu_aware(Device device) {
   static const bool reads_cuda = answers_yes("MPIX_Query_cuda_support") && !has_cuda_switched_off();
   static const bool reads_hip =
       answers_yes("MPIX_Query_rocm_support") || answers_yes("MPIX_Query_hip_support");
-  return device.backend() == Backend::cuda ? reads_cuda : reads_hip;
+  return device.backend() == Backend::cuda ? reads_cuda
+                                           : device.backend() == Backend::hip && reads_hip;
 }
 
 }  // namespace weft::mpi

@@ -1,6 +1,7 @@
 // All that Weft keeps for one device.
 #include "runtime/context.hpp"
 
+#include "base/backends.hpp"
 #include "base/fork.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
@@ -78,7 +79,7 @@ bool Context::writes_to(Context& peer) {
 }
 
 Context& context_of(Device device) {
-  static std::atomic<Context*> contexts[4][most_numbers];
+  static std::atomic<Context*> contexts[backend_count][most_numbers];
   if (device.number() < 0 || device.number() >= most_numbers)
     throw PlaceError(text("There is no device {}.", device.name()));
   std::atomic<Context*>& known = contexts[static_cast<int>(device.backend())][device.number()];
