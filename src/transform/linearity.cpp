@@ -16,28 +16,71 @@ bool is_linear_in(Op op, const std::vector<bool>& depends) {
   return std::ranges::count(linear, op) > 0;
 }
 
-bool is_linear_in(const Node& node, const std::vector<bool>& depends) {
-  if (const auto* control = node.as<node::Control>()) {
-    return std::ranges::all_of(control->flow->bodies, [&](const Function& body) {
+template <class Action, class... Kinds>
+concept AnyOf = (std::is_same_v<Action, Kinds> || ...);
+
+/// It has no default, so a new kind of node does not compile until it has its answer here.
+class Linearity {
+ public:
+  Linearity(const Node& whole, const std::vector<bool>& depends)
+      : node_(whole), depends_(depends) {}
+
+  /// Leaves depend on nothing.
+  template <AnyOf<node::Input, node::Argument, node::Counting, node::Traced, node::Parameter,
+                  node::Constant, node::Blank>
+                Action>
+  bool operator()(const Action& /*leaf*/) const {
+    return true;
+  }
+
+  template <AnyOf<node::Convert, node::Extract, node::Insert, node::Reindex, node::Reshape,
+                  node::Extend, node::Concatenate, node::Gather, node::Scatter, node::Update,
+                  node::Fourier, node::LibraryFourier, node::Mark>
+                Action>
+  bool operator()(const Action& /*linear*/) const {
+    return true;
+  }
+
+  /// These hide what they compute, and are given the benefit of the doubt.
+  template <AnyOf<node::Pick, node::Tuple, node::UserKernel, node::Custom, Factoring> Action>
+  bool operator()(const Action& /*bundle*/) const {
+    return true;
+  }
+
+  template <AnyOf<node::Check, node::Search, node::Sort, node::Draw> Action>
+  bool operator()(const Action& /*never_linear*/) const {
+    return false;
+  }
+
+  template <AnyOf<node::Product, node::SparseProduct, node::Correlate> Action>
+  bool operator()(const Action& /*contraction*/) const {
+    return std::ranges::count(depends_, true) == 1;
+  }
+
+  bool operator()(const node::Apply& apply) const { return is_linear_in(apply.op, depends_); }
+  bool operator()(const node::Reduce& reduce) const { return reduce.reduction == Reduction::sum; }
+  bool operator()(const node::Recurrence& /*recurrence*/) const { return !depends_[0]; }
+  bool operator()(const node::Solution& /*solution*/) const { return !depends_[1]; }
+
+  bool operator()(const node::Scan& /*scan*/) const {
+    const auto* operation = node_.operands[1]->as<node::Apply>();
+    return operation != nullptr && operation->op == Op::add;
+  }
+
+  bool operator()(const node::Control& control) const {
+    return std::ranges::all_of(control.flow->bodies, [&](const Function& body) {
       Formulas own;
       for (std::size_t i = 0; i < body.parameters.size(); ++i) {
-        if (depends[i]) own.push_back(body.parameters[i]);
+        if (depends_[i]) own.push_back(body.parameters[i]);
       }
       return is_linear(body.results, own);
     });
   }
-  if (is_bundle(node)) return true;
-  if (kind_of(node.type) < Kind::floating || node.as<node::Sort>() != nullptr) return false;
-  if (const auto* apply = node.as<node::Apply>()) return is_linear_in(apply->op, depends);
-  if (const auto* reduction = node.as<node::Reduce>())
-    return reduction->reduction == Reduction::sum;
-  if (node.as<node::Scan>() != nullptr) {
-    const auto* operation = node.operands[1]->as<node::Apply>();
-    return operation != nullptr && operation->op == Op::add;
-  }
-  if (node.as<node::Solution>() != nullptr) return !depends[1];
-  return !is_contraction(node) || std::ranges::count(depends, true) == 1;
-}
+
+ private:
+  const Node& node_;
+  const std::vector<bool>& depends_;
+};
 
 }  // namespace
 
@@ -47,8 +90,12 @@ bool is_linear(const Formulas& results, const Formulas& parameters) {
     std::vector<bool> depends;
     for (const Formula& operand : node->operands) depends.push_back(dependent.contains(operand));
     if (std::ranges::count(depends, true) == 0) continue;
-    if (node->as<node::Pick>() == nullptr && !is_linear_in(*node, depends)) return false;
-    if (is_bundle(*node) || kind_of(node->type) >= Kind::floating) dependent.insert(node);
+    if (is_bundle(*node) || kind_of(node->type) >= Kind::floating) {
+      if (!std::visit(Linearity(*node, depends), node->action)) return false;
+      dependent.insert(node);
+    } else if (node->as<node::Pick>() == nullptr) {
+      return false;  // it rounds or compares
+    }
   }
   return true;
 }
