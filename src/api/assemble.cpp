@@ -32,16 +32,8 @@ Tensor spread(const Formula& source, const Shape& outer, const Shape& inner,
   return result;
 }
 
-Shape ones_for(int rank) {
-  Shape shape;
-  shape.resize(rank, 1);
-  return shape;
-}
-
 Shape with_rank(const Shape& shape, int rank) {
-  Shape longer = ones_for(std::max(rank - shape.rank(), 0));
-  longer.append(shape.data(), shape.size());
-  return longer;
+  return extended(filled_shape(std::max(rank - shape.rank(), 0), 1), shape);
 }
 
 }  // namespace
@@ -50,15 +42,15 @@ Tensor tiled(Formula source, Shape repeats) {
   check_shape(repeats, "tile");
   repeats = with_rank(repeats, source->shape.rank());
   source = reshape(source, with_rank(source->shape, repeats.rank()));
-  return spread(source, repeats, ones_for(repeats.rank()), "tile");
+  return spread(source, repeats, filled_shape(repeats.rank(), 1), "tile");
 }
 
 Tensor repeated(Formula source, std::int64_t count, Bound axis) {
   const int along = axis_or_flatten(source, axis, "repeat");
   if (count < 0) throw ShapeError(text("repeat: the count {} is negative.", count));
-  Shape inner = ones_for(source->shape.rank());
+  Shape inner = filled_shape(source->shape.rank(), 1);
   inner[along] = count;
-  return spread(source, ones_for(inner.rank()), inner, "repeat");
+  return spread(source, filled_shape(inner.rank(), 1), inner, "repeat");
 }
 
 Tensor repeated_by(Formula source, const Formula& counts, Bound axis) {
@@ -82,7 +74,7 @@ std::vector<Tensor> grids(const std::vector<Formula>& vectors, bool swaps_first_
   const Place place = result_place(vectors, "meshgrid");
   const int rank = static_cast<int>(vectors.size());
   const auto axis_of = [&](int i) { return swaps_first_axes && rank > 1 && i < 2 ? 1 - i : i; };
-  Shape shape = ones_for(rank);
+  Shape shape = filled_shape(rank, 1);
   for (int i = 0; i < rank; ++i) shape[axis_of(i)] = count_of(vectors[i]->shape);
   check_shape(shape, "meshgrid");
   std::vector<Tensor> results(rank);

@@ -34,12 +34,6 @@ void walk_range(IndexMap& map, const RangeParts& range, std::int64_t extent) {
   walk(map, count, count > 0 ? start : 0, count > 1 ? step : 1);
 }
 
-Axes natural_order(int rank) {
-  Axes order;
-  for (int axis = 0; axis < rank; ++axis) order.push_back(axis);
-  return order;
-}
-
 }  // namespace
 
 IndexMap identity_map(const Shape& shape) {
@@ -151,8 +145,7 @@ IndexMap squeeze_map(const Shape& shape, const std::optional<Axes>& axes) {
 }
 
 IndexMap expand_dims_map(const Shape& shape, const Axes& axes) {
-  Shape ones;
-  ones.resize(shape.size() + axes.size(), 1);
+  const Shape ones = filled_shape(shape.size() + axes.size(), 1);
   check_shape(ones, "expand_dims");
   const AxisSet added = axis_set(axes, ones.rank(), "expand_dims");
   IndexMap map;

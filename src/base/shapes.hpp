@@ -19,6 +19,25 @@ constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) {
 /// The largest power of two that divides a number other than 0.
 constexpr int lowest_bit(std::int64_t number) { return static_cast<int>(number & -number); }
 
+inline Shape filled_shape(std::size_t rank, std::int64_t value) {
+  Shape shape;
+  shape.resize(rank, value);
+  return shape;
+}
+
+/// With more extents after its own.
+inline Shape extended(Shape shape, const Shape& more) {
+  shape.append(more.data(), more.size());
+  return shape;
+}
+
+/// 0, 1, 2, ...
+inline Axes natural_order(int rank) {
+  Axes order;
+  for (int axis = 0; axis < rank; ++axis) order.push_back(axis);
+  return order;
+}
+
 /// Refuses a negative extent, a rank above the limit, and more than 2^50 elements, so that no
 /// later product of extents and byte strides overflows.
 void check_shape(const Shape& shape, const char* operation);

@@ -29,6 +29,8 @@ struct Target {
 
 /// No launch has more bytes of arguments: CUDA's limit.
 inline constexpr std::size_t most_argument_bytes = 4096;
+/// The local memory that every GPU grants a group, so that a kernel which fits one fits all.
+inline constexpr std::int64_t most_local_bytes = 48 << 10;
 
 /// This machine's processor, by CPUID.
 const Target& host_target();

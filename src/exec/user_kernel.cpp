@@ -61,7 +61,7 @@ Hash key_of(const KernelCall& call, const KernelForm& form, Device device) {
   for (const ArgumentForm& argument : form.arguments)
     add(argument.type, argument.rank, argument.unit_step, argument.alignment);
   if (form.group) words.append(form.group->data(), form.group->size());
-  return hash_bytes(words.data(), words.size() * sizeof(std::int64_t));
+  return hash_words(words);
 }
 
 /// Tells two recordings apart.

@@ -45,9 +45,9 @@ Formula library_node(Formula operand, FourierKind kind, int last, int count, std
 class LibraryCutter {
  public:
   LibraryCutter(Formula operand, const FftHabits& habits)
-      : formula_(std::move(operand)), habits_(habits) {
-    for (int axis = 0; axis < formula_->shape.rank(); ++axis) order_.push_back(axis);
-  }
+      : formula_(std::move(operand)),
+        habits_(habits),
+        order_(natural_order(formula_->shape.rank())) {}
 
   /// `length` is that of the last of the axes.
   void apply(FourierKind kind, const Axes& axes, std::int64_t length) {
@@ -144,8 +144,7 @@ Formula by_library(Formula operand, const Transform& transform, const FftHabits&
 }  // namespace
 
 FourierRows::FourierRows(std::vector<std::int64_t> row_lengths)
-    : lengths(std::move(row_lengths)),
-      hash(hash_bytes(lengths.data(), lengths.size() * sizeof(std::int64_t))) {
+    : lengths(std::move(row_lengths)), hash(hash_words(lengths)) {
   for (const std::int64_t length : lengths) {
     samples += length;
     bins += bins_of(length);

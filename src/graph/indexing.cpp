@@ -141,17 +141,12 @@ Formula scan_along(Formula terms, int axis, Formula operation, Formula start, bo
 }
 
 Formula scan_along(Formula terms, int axis, Reduction reduction, bool exclusive) {
-  Type type = terms->type;
-  Op op = reduction == Reduction::sum ? Op::add : Op::multiply;
-  Literal identity = reduction == Reduction::prod;
-  if (needs_order(reduction)) {
-    op = reduction == Reduction::min ? Op::minimum : Op::maximum;
-    identity = extreme_value(type, reduction == Reduction::min);
-  } else if (kind_of(type) >= Kind::floating) {
-    type = wide_type(type);
-  }
-  return scan_along(std::move(terms), axis, operate(op, scan_side(0, type), scan_side(1, type)),
-                    exclusive ? scalar(identity, type, "scan") : nullptr, exclusive);
+  const bool is_widened = !needs_order(reduction) && kind_of(terms->type) >= Kind::floating;
+  const Type type = is_widened ? wide_type(terms->type) : terms->type;
+  return scan_along(std::move(terms), axis,
+                    operate(operation_of(reduction), scan_side(0, type), scan_side(1, type)),
+                    exclusive ? scalar(identity_of(reduction, type), type, "scan") : nullptr,
+                    exclusive);
 }
 
 Formula with_sides(const Formula& operation, const Formula& left, const Formula& right) {

@@ -87,7 +87,7 @@ class KeyWriter {
   requires std::is_empty_v<Action>
   void operator()(const Action& /*action*/) {}
 
-  Hash hash() const { return hash_bytes(words_.data(), words_.size() * sizeof(std::int64_t)); }
+  Hash hash() const { return hash_words(words_); }
 
  private:
   void add_map(const IndexMap& map) {

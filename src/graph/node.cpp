@@ -51,6 +51,16 @@ bool keeps_order(const Node& node) {
   return count_of(node.shape) == count_of(source);
 }
 
+Op operation_of(Reduction reduction) {
+  if (needs_order(reduction)) return seeks_least(reduction) ? Op::minimum : Op::maximum;
+  return reduction == Reduction::sum ? Op::add : Op::multiply;
+}
+
+Literal identity_of(Reduction reduction, Type type) {
+  return needs_order(reduction) ? extreme_value(type, seeks_least(reduction))
+                                : Literal(reduction == Reduction::prod);
+}
+
 const char* operation_name(const Node& node) {
   if (const auto* apply = node.as<node::Apply>()) return rule_of(apply->op).name;
   if (const auto* reduction = node.as<node::Reduce>()) return name_of(reduction->reduction);

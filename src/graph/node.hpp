@@ -248,6 +248,14 @@ bool is_broadcast(const Node& node);
 /// Whether it only gives its operand's elements another shape.
 bool keeps_order(const Node& node);
 
+// For the reductions that a Reduce node may have.
+constexpr bool seeks_least(Reduction reduction) {
+  return reduction == Reduction::min || reduction == Reduction::argmin;
+}
+/// What combines two values, and the value that leaves the other as it is.
+Op operation_of(Reduction reduction);
+Literal identity_of(Reduction reduction, Type type);
+
 /// As a user knows it; null for a leaf, or a node that only moves elements.
 const char* operation_name(const Node& node);
 

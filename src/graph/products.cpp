@@ -9,9 +9,7 @@ namespace weft::detail {
 namespace {
 
 Formula with_rank(Formula x, int rank) {
-  Shape ones;
-  ones.resize(rank - x->shape.rank(), 1);
-  const Shape shape = extended(ones, x->shape);
+  const Shape shape = extended(filled_shape(rank - x->shape.rank(), 1), x->shape);
   return reshape(std::move(x), shape);
 }
 
@@ -52,11 +50,6 @@ Shape batch_of(const Shape& shape) {
   Shape batch;
   batch.append(shape.data(), shape.size() - 2);
   return batch;
-}
-
-Shape extended(Shape shape, const Shape& more) {
-  shape.append(more.data(), more.size());
-  return shape;
 }
 
 Formula swapped(Formula matrices) {

@@ -35,8 +35,7 @@ Formula diagonal_numbers(std::int64_t rows, std::int64_t columns);
 Formula masked(const Formula& matrices, Op relation, std::int64_t diagonal);
 Formula identity_matrix(Type type, std::int64_t rows, std::int64_t columns);
 
-/// All but the last two extents, and a shape with more extents after it.
+/// All but the last two extents.
 Shape batch_of(const Shape& shape);
-Shape extended(Shape shape, const Shape& more);
 
 }  // namespace weft::detail

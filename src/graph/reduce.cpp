@@ -97,8 +97,8 @@ Formula reduce_without_nan(Reduction reduction, Formula formula, const std::opti
   const Reducing over(formula->shape, axis_set(axes, formula->shape.rank(), name_of(reduction)));
   const Type type = result_type(reduction, formula->type);
   const Formula missing = operate(Op::isnan, formula);
-  const auto with_nan_as = [&](Literal value, Reduction plain) {
-    return reduce(plain, operate(Op::where, missing, value, formula), axes, 0);
+  const auto with_nan_as = [&](Literal value, Reduction by) {
+    return reduce(by, operate(Op::where, missing, value, formula), axes, 0);
   };
   switch (reduction) {
     case Reduction::mean: return convert(over.mean(formula, missing), type);
@@ -109,9 +109,8 @@ Formula reduce_without_nan(Reduction reduction, Formula formula, const std::opti
     case Reduction::prod: return with_nan_as(reduction == Reduction::prod, reduction);
     default: break;
   }
-  const bool seeks_least = reduction == Reduction::min || reduction == Reduction::argmin;
-  const Formula extreme = with_nan_as(extreme_value(Type::f64, seeks_least),
-                                      seeks_least ? Reduction::min : Reduction::max);
+  const Reduction plain = seeks_least(reduction) ? Reduction::min : Reduction::max;
+  const Formula extreme = with_nan_as(identity_of(plain, Type::f64), plain);
   const Formula is_empty = reduce(Reduction::all, missing, axes, 0);
   if (reduction == Reduction::min || reduction == Reduction::max)
     return operate(Op::where, is_empty, Literal(NAN), extreme);

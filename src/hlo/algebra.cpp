@@ -12,12 +12,6 @@ std::string precision_of(const ProductMethod& method) {
               method.allows_tf32 ? "DEFAULT" : "HIGHEST");
 }
 
-Axes first_axes(int count) {
-  Axes axes;
-  while (axes.rank() < count) axes.push_back(axes.rank());
-  return axes;
-}
-
 std::string listed(const Shape& numbers) {
   std::vector<std::string> words;
   for (const std::int64_t number : numbers) words.push_back(std::to_string(number));
@@ -33,13 +27,13 @@ Value product(const Node& node, const Value& a, const Value& b) {
   const int rank = node.shape.rank();
   const auto whole = [&](const Value& x) {
     return x.writer->broadcast(
-        x, first_axes(rank),
+        x, natural_order(rank),
         extended(batch_of(node.shape), {x.shape[rank - 2], x.shape[rank - 1]}));
   };
   const std::string batch =
       rank == 2 ? ""
                 : text("lhs_batching_dimensions = [{0}], rhs_batching_dimensions = [{0}], ",
-                       listed(first_axes(rank - 2)));
+                       listed(natural_order(rank - 2)));
   return a.writer->op(
       "dot_general", {whole(a), whole(b)}, a.type, node.shape,
       text("dot_dimension_numbers = #stablehlo.dot<{}lhs_contracting_dimensions = [{}], "
@@ -58,7 +52,7 @@ Value correlation(const Node& node, const Value& signal, const Value& filter) {
            "dimension_numbers = #stablehlo.conv<[b, f, {4}]x[o, i, {4}]->[b, f, {4}]>, "
            "feature_group_count = {5} : i64, batch_group_count = 1 : i64, {6}",
            array_attribute(it.stride), array_attribute(it.dilation), join(pairs, ", "),
-           pairs.size(), listed(first_axes(it.stride.rank())), it.groups,
+           pairs.size(), listed(natural_order(it.stride.rank())), it.groups,
            precision_of(how.method)));
 }
 

@@ -134,13 +134,14 @@ class Expander {
   }
 
   Formula operator()(const node::Reduce& reduction) const {
-    const bool seeks_least = reduction.reduction == Reduction::argmin;
-    if (!seeks_least && reduction.reduction != Reduction::argmax) return whole_;
+    if (reduction.reduction != Reduction::argmin && reduction.reduction != Reduction::argmax)
+      return whole_;
     const Formula& terms = in_[0];
     Shape reduced = terms->shape;
     for (int axis = 0; axis < reduced.rank(); ++axis) reduced[axis] /= node_.shape[axis];
-    const Formula extreme = plain_node(node::Reduce{seeks_least ? Reduction::min : Reduction::max},
-                                       terms->type, node_.shape, {terms});
+    const Formula extreme =
+        plain_node(node::Reduce{seeks_least(reduction.reduction) ? Reduction::min : Reduction::max},
+                   terms->type, node_.shape, {terms});
     const Term places = choose(is_equal(terms, extreme) | call(Op::isnan, terms),
                                reshape(counting(count_of(reduced)), reduced), INT64_MAX);
     return plain_node(node::Reduce{Reduction::min}, Type::i64, node_.shape, {places.formula});

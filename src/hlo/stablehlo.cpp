@@ -20,17 +20,6 @@ using Numbers = std::span<const ir::Number>;
 
 Type part_type(Type type) { return type == Type::b8 ? type : ir::memory_type(type); }
 
-Shape filled_shape(std::size_t rank, std::int64_t value) {
-  Shape shape;
-  shape.resize(rank, value);
-  return shape;
-}
-
-Shape followed_by(Shape shape, std::int64_t extent) {
-  shape.push_back(extent);
-  return shape;
-}
-
 template <class Change>
 Parts each_part(Parts parts, const Change& change) {
   for (Value& value : parts.values) value = change(value);
@@ -59,7 +48,7 @@ Value packed(const Parts& parts) {
     return first.writer->op("complex", parts.values, parts.type, first.shape);
   if (!is_record(parts.type)) return first;
   const auto widen = [](const Value& word) {
-    return word.writer->reshape(word, followed_by(word.shape, 1));
+    return word.writer->reshape(word, extended(word.shape, {1}));
   };
   return first.writer->concatenate(each_part(parts, widen).values, first.shape.rank());
 }
@@ -73,8 +62,8 @@ Parts unpacked(const Value& whole, Type type, const Shape& shape) {
   if (!is_record(type)) return {type, {whole}};
   Parts parts{type, {}};
   for (int word = 0; word < ir::parts_of(type); ++word) {
-    const Value column = out.slice(whole, followed_by(filled_shape(shape.size(), 0), word),
-                                   followed_by(shape, word + 1), filled_shape(shape.size() + 1, 1));
+    const Value column = out.slice(whole, extended(filled_shape(shape.size(), 0), {word}),
+                                   extended(shape, {word + 1}), filled_shape(shape.size() + 1, 1));
     parts.values.push_back(out.reshape(column, shape));
   }
   return parts;
@@ -285,12 +274,8 @@ class Printer {
       if (node.shape[axis] == 1) axes.push_back(axis);
       else kept.push_back(node.shape[axis]);
     }
-    Op op = reduce.reduction == Reduction::sum ? Op::add : Op::multiply;
-    Literal identity = reduce.reduction == Reduction::prod;
-    if (needs_order(reduce.reduction)) {
-      op = reduce.reduction == Reduction::min ? Op::minimum : Op::maximum;
-      identity = extreme_value(node.type, op == Op::minimum);
-    }
+    const Op op = operation_of(reduce.reduction);
+    const Literal identity = identity_of(reduce.reduction, node.type);
     Parts totals =
         each_part(terms, [&](const Value& value) { return out_.like(value.type, kept); });
     totals.values = combining("reduce", flat({terms, number(identity, node.type)}), totals,
@@ -365,15 +350,10 @@ class Printer {
   /// The loop's state is what it carries, then what it stacks, then the count of its turns.
   Arrays repeated(const ControlFlow& flow, const Arrays& arguments) {
     const Function& body = flow.bodies[0];
-    const auto stacked = [](std::int64_t extent, const Shape& shape) {
-      Shape whole{extent};
-      whole.append(shape.data(), shape.size());
-      return whole;
-    };
     Arrays state(arguments.begin(), arguments.begin() + static_cast<std::ptrdiff_t>(flow.carried));
     for (std::size_t i = flow.carried; i < body.results.size(); ++i)
       state.push_back(
-          number(false, body.results[i]->type, stacked(flow.count, body.results[i]->shape)));
+          number(false, body.results[i]->type, extended({flow.count}, body.results[i]->shape)));
     state.push_back(number(0, Type::i64));
     const Region goes_on = [&](const Values& in) {
       return Values{compare("LT", in.back(), index(flow.count))};
@@ -395,14 +375,14 @@ class Printer {
         all[i] = each_part(all[i], [&](const Value& whole) {
           Values operands = corner(shape);
           operands.insert(operands.begin(), whole);
-          return out_.reshape(out_.op("dynamic_slice", operands, whole.type, stacked(1, shape),
-                                      "slice_sizes = " + array_attribute(stacked(1, shape))),
+          return out_.reshape(out_.op("dynamic_slice", operands, whole.type, extended({1}, shape),
+                                      "slice_sizes = " + array_attribute(extended({1}, shape))),
                               shape);
         });
       }
       const Arrays results = call(body, all);
       const auto as_row = [&](const Value& value) {
-        return out_.reshape(value, stacked(1, value.shape));
+        return out_.reshape(value, extended({1}, value.shape));
       };
       for (std::size_t i = 0; i < results.size(); ++i)
         next[i] = i < flow.carried ? results[i]
@@ -424,7 +404,7 @@ class Printer {
 
 Layout exported_layout(Type type, const Shape& shape) {
   return is_record(type)
-             ? dense_layout(ir::memory_type(type), hlo::followed_by(shape, ir::parts_of(type)))
+             ? dense_layout(ir::memory_type(type), extended(shape, {ir::parts_of(type)}))
              : dense_layout(type, shape);
 }
 

@@ -50,7 +50,7 @@ void check_local_memory(const Kernel& kernel) {
   for (const Id id : arrays_of(kernel)) {
     if (kernel[id].code == Code::array) bytes += kernel[id].immediate * size_of(kernel[id].type);
   }
-  if (bytes > 48 << 10)
+  if (bytes > most_local_bytes)
     throw_bug(text("the kernel {} has {} bytes of local memory", kernel.name, bytes));
 }
 

@@ -89,7 +89,7 @@ Hash fingerprint(const Kernel& kernel) {
     add_list(instruction.body);
     add_list(instruction.otherwise);
   }
-  return hash_bytes(words.data(), words.size() * sizeof words[0]);
+  return hash_words(words);
 }
 
 }  // namespace weft::detail::ir

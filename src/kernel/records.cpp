@@ -30,8 +30,7 @@ Number insert(Number record, int offset, const Number& field) {
   Builder& builder = *record.words[0].builder;
   const Type word_type = memory_type(record.type());
   const int size = size_of(memory_type(field.type()));
-  std::vector<Value> parts;
-  append_memory_parts(field, parts);
+  const std::vector<Value> parts = memory_parts(field);
   for_each_part(record.type(), offset, field.type(), [&](int part, int word, int shift) {
     Value bits =
         builder.convert(builder.bitcast(parts[part], integer_type(false, size)), word_type);

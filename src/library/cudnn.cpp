@@ -147,7 +147,7 @@ PreparedCall prepare_on_gpu(const LibraryCorrelation& it, Context& context) {
               static_cast<int>(it.result), it.groups};
   for (const Shape* list : {it.shapes.data(), &it.shapes[1], &it.stride, &it.padding, &it.dilation})
     words.append(list->data(), list->size());
-  const Hash key = hash_bytes(words.data(), words.size() * sizeof(std::int64_t));
+  const Hash key = hash_words(words);
   std::shared_ptr<const CudnnPlan> plan = plans.find(key);
   if (!plan) {
     const std::lock_guard lock(context.order());

@@ -46,9 +46,8 @@ std::shared_ptr<LibraryPlan> library_plan(const LibraryFft& fft, Context& contex
   const LibraryFft plain = library.canonical(fft);
   Shape words{static_cast<int>(plain.kind), static_cast<int>(plain.real), plain.outer, plain.inner};
   words.append(plain.lengths.data(), plain.lengths.size());
-  return std::static_pointer_cast<LibraryPlan>(
-      PlanCache::of(context).acquire(hash_bytes(words.data(), words.size() * sizeof(std::int64_t)),
-                                     [&] { return library.make_plan(plain, context); }));
+  return std::static_pointer_cast<LibraryPlan>(PlanCache::of(context).acquire(
+      hash_words(words), [&] { return library.make_plan(plain, context); }));
 }
 
 }  // namespace weft::detail

@@ -24,7 +24,7 @@ class Collective : public Ranks {
       : Ranks(channel.comm, name),
         call_(text("{} of shape {}{}", name_of(type), to_string(shape), detail)) {
     const std::string whole = text("{} {} {}", name, channel.members, call_);
-    key_ = static_cast<std::int64_t>(hash_bytes(whole.data(), whole.size()).low >> 1);
+    key_ = static_cast<std::int64_t>(hash_text(whole).low >> 1);
   }
 
   /// All ranks throw if the step fails on any, or if their calls differ.
@@ -66,15 +66,9 @@ class Collective : public Ranks {
   std::int64_t key_ = 0;
 };
 
-Shape with_rows(std::int64_t count, const Shape& row) {
-  Shape shape{count};
-  for (const std::int64_t extent : row) shape.push_back(extent);
-  return shape;
-}
-
 /// That piece of each of the tensor's rows.
 Tensor in_every_row(const Tensor& rows, const IndexMap& piece) {
-  IndexMap map{with_rows(rows.layout.shape[0], piece.shape), {}};
+  IndexMap map{extended({rows.layout.shape[0]}, piece.shape), {}};
   map.sources.push_back({0, 1, 0});
   for (const IndexMap::Source& it : piece.sources)
     map.sources.push_back({it.start, it.step, it.axis + 1});
@@ -91,7 +85,7 @@ Tensor gathered_rows(const Collective& call, Type type, const Shape& row,
   const auto prepare = [&] {
     source = stored(make());
     scatters = source.layout.shape.rank() > row.rank();
-    rows = allocate(type, with_rows(call.count, row), place_of(source));
+    rows = allocate(type, extended({call.count}, row), place_of(source));
   };
   Stage outgoing;
   Stage incoming;

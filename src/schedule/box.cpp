@@ -13,8 +13,6 @@ namespace {
 constexpr int banks = 32;
 constexpr int bank_bytes = 4;
 
-Shape ones(std::size_t count) { return std::vector<std::int64_t>(count, 1); }
-
 const std::int64_t* first_cut(const Route& route, const Shape& box, const Shape& extents) {
   return std::ranges::find_if(route.loops, [&](auto loop) { return box[loop] < extents[loop]; });
 }
@@ -79,7 +77,7 @@ bool crosses(const Route& other, const Route& lead, const Shape& extents) {
           4 * other.points_in(wide) > count_of(wide));
 }
 
-Shape unit_box(const Nest& nest) { return ones(nest.extents.size()); }
+Shape unit_box(const Nest& nest) { return filled_shape(nest.extents.size(), 1); }
 
 std::int64_t even_edge(std::int64_t extent, std::int64_t wanted) {
   return extent >= 16 * wanted ? wanted : divide_up(extent, divide_up(extent, wanted));
@@ -132,7 +130,7 @@ Axes box_order(const Shape& box, const Shape& extents, std::span<const Route> ro
 }
 
 Front::Front(const Shape& box, Axes loops, std::int64_t items)
-    : order(std::move(loops)), spans(ones(box.size())) {
+    : order(std::move(loops)), spans(filled_shape(box.size(), 1)) {
   for (const std::int64_t loop : order) {
     spans[loop] = std::min(box[loop], items);
     items /= spans[loop];

@@ -14,7 +14,7 @@ using ir::Value;
 /// Each vector lane keeps the total of one row.
 void scan_host_columns(const Nest& nest, const Target& target, Plan& plan) {
   const int loop = nest.kept - 1;
-  const int lanes = size_of(nest.write.type) <= 64 ? host_lanes(nest) : 16;
+  const int lanes = host_lanes_with_array(nest);
   const std::int64_t width = std::min<std::int64_t>(nest.extents[loop], lanes);
   const std::int64_t blocks = nest.count(0, loop) * divide_up(nest.extents[loop], lanes);
   NestWriter out(nest, "scan_columns", 1, target);
@@ -88,7 +88,7 @@ void take_in_batches(NestWriter& out, Scanner& scanner, const ir::NumberStore& t
 
 /// The terms are computed in vector lanes, and then taken in one after another.
 void scan_host_rows(const Nest& nest, const Target& target, Plan& plan) {
-  const int lanes = size_of(nest.write.type) <= 64 ? host_lanes(nest) : 16;
+  const int lanes = host_lanes_with_array(nest);
   const std::int64_t rows = nest.count(0, nest.kept);
   const std::int64_t height = divide_up(host_task_points(nest) / 4, nest.extents.back());
   const std::int64_t blocks = divide_up(rows, height);

@@ -2,22 +2,12 @@
 #include "base/layout.hpp"
 #include "schedule/algebra.hpp"
 #include "schedule/host_correlation.hpp"
+#include "schedule/library_step.hpp"
 #include "schedule/schedules.hpp"
 #include "schedule/step_writer.hpp"
 
 namespace weft::detail {
 namespace {
-
-void add_call(LibraryCall call, const std::vector<Home>& homes, Plan& plan) {
-  Step step;
-  step.call = plan.calls.size();
-  for (const Home& home : homes)
-    step.bindings.push_back({home.slot, home.offset,
-                             static_cast<std::uint32_t>(step.bindings.size() * sizeof(void*)),
-                             sizeof(void*)});
-  plan.calls.push_back(std::move(call));
-  plan.steps.push_back(std::move(step));
-}
 
 /// Batched routines take a list of addresses, which are known only when the plan runs.
 Home list_addresses(const LibraryFactoring& call, const std::vector<Home>& homes,
@@ -83,14 +73,14 @@ void schedule_product(const node::Product& product, const Home& a, const Home& b
     call.a.steps.back() = a_step;
     call.b.steps.back() = b_step;
   }
-  if (product.by_library) add_call(call, {a, b, result}, plan);
+  if (product.by_library) add_library_step(call, {a, b, result}, plan);
   else schedule_tiled_product(call, {a, b, result}, target, plan);
 }
 
 void schedule_correlation(const node::Correlate& how, const std::vector<Home>& homes, Plan& plan) {
   if (!how.by_library) return schedule_host_correlation(how.geometry, homes, host_target(), plan);
-  add_call(LibraryCorrelation{how.geometry, homes[0].layout.type, how.method.allows_tf32}, homes,
-           plan);
+  add_library_step(LibraryCorrelation{how.geometry, homes[0].layout.type, how.method.allows_tf32},
+                   homes, plan);
 }
 
 void schedule_factoring(const Factoring& routine, std::vector<Home> homes, const Target& target,
@@ -115,7 +105,7 @@ void schedule_factoring(const Factoring& routine, std::vector<Home> homes, const
       (routine.kind != Routine::lu || call.rows == call.columns) &&
       (routine.kind > Routine::lu_solve || !is_complex(call.type));  // see `with_own_algebra`
   if (call.has_addresses) homes.push_back(list_addresses(call, homes, target, plan));
-  add_call(std::move(call), homes, plan);
+  add_library_step(std::move(call), homes, plan);
 }
 
 }  // namespace weft::detail

@@ -1,7 +1,8 @@
-// A transform by a vendor's library, as a step of a plan.
+// Describes a transform to the device's library.
 #include "base/text.hpp"
 #include "kernel/prelude.hpp"
 #include "schedule/fourier.hpp"
+#include "schedule/library_step.hpp"
 #include "schedule/schedules.hpp"
 #include "schedule/step_writer.hpp"
 
@@ -61,12 +62,7 @@ void schedule_fourier(const node::LibraryFourier& fourier, const Home& source, c
     else fft.inner *= samples[axis];
   }
   if (fourier.kind == FourierKind::irfft) drop_asymmetry(fft, source.slot, target, plan);
-  Step step;
-  step.call = plan.calls.size();
-  step.bindings = {{source.slot, 0, 0, sizeof(void*)},
-                   {result.slot, 0, sizeof(void*), sizeof(void*)}};
-  plan.calls.emplace_back(std::move(fft));
-  plan.steps.push_back(std::move(step));
+  add_library_step(std::move(fft), {source, result}, plan);
 }
 
 }  // namespace weft::detail

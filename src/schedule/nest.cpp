@@ -257,8 +257,7 @@ std::vector<std::size_t> expose_transpose(Nest& nest) {
     if (fastest == across) reads.push_back(i);
   }
   if (reads.empty()) return reads;
-  Axes order;
-  for (int loop = 0; loop < nest.rank(); ++loop) order.push_back(loop);
+  Axes order = natural_order(nest.rank());
   std::rotate(&order[across], &order[across + 1], &order[inner]);
   nest.reorder(order);
   return reads;

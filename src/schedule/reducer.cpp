@@ -15,9 +15,6 @@ Reduction reduction_of(const Nest& nest) { return nest.reduction.value_or(Reduct
 bool finds_position(Reduction reduction) {
   return reduction == Reduction::argmin || reduction == Reduction::argmax;
 }
-bool seeks_least(Reduction reduction) {
-  return reduction == Reduction::min || reduction == Reduction::argmin;
-}
 bool is_compensated(Reduction reduction, Type term) {
   return reduction == Reduction::sum && real_type(term) == Type::f64;
 }
@@ -68,9 +65,7 @@ int Reducer::state_bytes(const Nest& nest) {
 State Reducer::identity() {
   State state;
   for (const Type type : types_) state.push_back(out_.constant(type, false));
-  if (reduction_ == Reduction::prod) state[0] = out_.constant(types_[0], 1);
-  if (needs_order(reduction_))
-    state[0] = out_.constant(term_type_, extreme_value(term_type_, seeks_least(reduction_)));
+  state[0] = out_.constant(types_[0], identity_of(reduction_, types_[0]));
   if (finds_position(reduction_)) state[1] = out_.constant(Type::i64, INT64_MAX);
   return state;
 }
@@ -114,10 +109,8 @@ State Reducer::combine(const State& a, const State& b) {
     const Value take = better | ((ir::equal(a[0], b[0]) | (a_is_nan & b_is_nan)) & (b[1] < a[1]));
     return {ir::select(take, b[0], a[0]), ir::select(take, b[1], a[1])};
   }
-  Op op = reduction_ == Reduction::sum ? Op::add : Op::multiply;
-  if (needs_order(reduction_)) op = seeks_least(reduction_) ? Op::minimum : Op::maximum;
-  State state =
-      state_of(ir::apply(op, std::array{total_of(a, term_type_), total_of(b, term_type_)}));
+  State state = state_of(ir::apply(operation_of(reduction_),
+                                   std::array{total_of(a, term_type_), total_of(b, term_type_)}));
   const std::size_t parts = state.size();
   for (std::size_t i = 0; parts + i < types_.size(); ++i) {  // Knuth's exact error of a sum
     const Value share = state[i] - a[i];

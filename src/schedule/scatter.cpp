@@ -170,7 +170,7 @@ void schedule_host_scatter(Nest& nest, const Target& target, Plan& plan) {
   if (scatter.mode == Mode::distinct) together = 1;
   const std::int64_t span = divide_up(host_task_points(nest), together) * together;
   const int inner = nest.rank() - 1;
-  const int lanes = size_of(type) <= 64 ? host_lanes(nest) : 16;
+  const int lanes = host_lanes_with_array(nest);
 
   NestWriter out(nest, scatter.mode == Mode::add ? "scatter_add" : "scatter", 1, target);
   const Value length = out.number("span", span);

@@ -48,5 +48,9 @@ std::string map_name(const Nest& nest);
 std::int64_t host_task_points(const Nest& nest);
 /// The lanes of one vector loop on the host. A long formula keeps many values for each lane.
 inline int host_lanes(const Nest& nest) { return nest.cost() <= 200 ? 512 : 64; }
+/// The same where an array holds a written element for each lane.
+inline int host_lanes_with_array(const Nest& nest) {
+  return size_of(nest.write.type) <= 64 ? host_lanes(nest) : 16;
+}
 
 }  // namespace weft::detail

@@ -12,8 +12,6 @@ using ir::AtomicKind;
 using ir::Number;
 using ir::Value;
 
-/// What every GPU grants, so that a kernel which fits one fits all.
-constexpr std::int64_t most_local_bytes = 48 << 10;
 constexpr std::int64_t most_private_bytes = 4 << 10;
 
 }  // namespace
@@ -137,8 +135,7 @@ Number KernelMemory::load(const KernelElement& element, const std::optional<Numb
 
 void KernelMemory::store(const KernelElement& element, int offset, const Number& value) {
   if (element.array.number < local_array_number) frame_.note_write(element.array.number);
-  std::vector<Value> parts;
-  ir::append_memory_parts(value, parts);
+  const std::vector<Value> parts = ir::memory_parts(value);
   guard(element, true, false, [&] {
     const Address address = address_of(element, offset, value.type());
     for (int done = 0; done < std::ssize(parts); done += address.pack) {
