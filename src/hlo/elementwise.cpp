@@ -324,7 +324,7 @@ Value compare(const char* direction, const Value& a, const Value& b) {
       text("comparison_direction = #stablehlo<comparison_direction {}>", direction));
 }
 
-Parts elementwise(const std::vector<Parts>& operands, const Computation& compute) {
+Parts elementwise(const Arrays& operands, const Computation& compute) {
   ir::Builder builder("elementwise", 1);
   Translator translator(builder.kernel(), operands[0].values[0]);
   std::vector<ir::Number> numbers;
