@@ -1,6 +1,8 @@
 // Kernel IR to source.
 #include "kernel/emit.hpp"
 
+#include <map>
+
 #include "base/text.hpp"
 #include "kernel/host_passes.hpp"
 #include "kernel/prelude.hpp"

@@ -1,4 +1,4 @@
-// The checker and the fingerprint of the kernel IR.
+// The checker and the fingerprint of the kernel IR, and the names of its types.
 #include "kernel/ir.hpp"
 
 #include <algorithm>
@@ -65,6 +65,12 @@ class Checker {
 };
 
 }  // namespace
+
+const char* short_name(Type type) {
+  constexpr const char* names[] = {"b8",  "i8",  "i16",  "i32", "i64", "u8",  "u16", "u32",
+                                   "u64", "f16", "bf16", "f32", "f64", "c64", "c128"};
+  return is_record(type) ? "struct" : names[static_cast<int>(type)];
+}
 
 void check(const Kernel& kernel) { Checker(kernel).check(kernel.body); }
 

@@ -120,6 +120,9 @@ struct Kernel {
   const Instruction& operator[](Id id) const { return instructions[id]; }
 };
 
+/// `f32`, `i64`: the name of a type in source, and in kernel names.
+const char* short_name(Type type);
+
 /// Throws, as a bug in Weft, at a value used outside its block or with the wrong type.
 void check(const Kernel& kernel);
 

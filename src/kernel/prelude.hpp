@@ -1,43 +1,15 @@
-// Everything in a kernel's source that depends on the dialect: names of built-ins, and the types
-// and helper functions that precede the kernel. No dialect needs a header.
+// Operations as expressions of a dialect, and the types and helper functions that precede a kernel.
+// No dialect needs a header.
 #pragma once
 
-#include <array>
-#include <map>
 #include <set>
 #include <span>
 #include <string>
 
-#include "base/target.hpp"
+#include "kernel/dialects.hpp"
 #include "kernel/ir.hpp"
 
 namespace weft::detail::ir {
-
-/// The words in which the dialects differ. `a`, `b` are operands, as in a spelling.
-struct Words {
-  std::string_view boolean;
-  std::string_view function;
-  std::string_view group_array;
-  std::string_view group_index;
-  std::string_view item_index;
-  std::string_view barrier;
-  std::string_view subgroup_barrier;
-  std::string_view shuffle;
-  std::string_view ballot;
-  /// A bit for each lane that agrees with this one in the bit `b` of `a`.
-  std::string_view agreement;
-  /// Of an unsigned number of up to 32 bits, and of 64; empty where the table's spelling serves.
-  std::array<std::string_view, 2> count_bits;
-  /// At the address `a`: an integer sum, a floating sum, an exchange, one if `c` is there, and a
-  /// load.
-  std::array<std::string_view, 5> atomics;
-  std::string_view plain_sqrt;
-  std::string_view widen_f16;
-  std::string_view narrow_f16;
-};
-
-/// `f32`, `i64`: the name of a type in source, and in kernel names.
-const char* short_name(Type type);
 
 /// Turns operations into expressions, and collects the definitions that those need.
 class Prelude {

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "kernel/prelude.hpp"
 #include "schedule/fourier_stage.hpp"
 #include "schedule/schedules.hpp"
 

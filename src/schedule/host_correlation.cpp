@@ -8,7 +8,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "kernel/prelude.hpp"
 #include "schedule/step_writer.hpp"
 
 namespace weft::detail {

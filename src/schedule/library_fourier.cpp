@@ -1,6 +1,5 @@
 // Describes a transform to the device's library.
 #include "base/text.hpp"
-#include "kernel/prelude.hpp"
 #include "schedule/fourier.hpp"
 #include "schedule/library_step.hpp"
 #include "schedule/schedules.hpp"

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "kernel/prelude.hpp"
 #include "kernel/random.hpp"
 
 namespace weft::detail {

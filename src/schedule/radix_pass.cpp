@@ -5,7 +5,6 @@
 
 #include "base/text.hpp"
 #include "kernel/number.hpp"
-#include "kernel/prelude.hpp"
 #include "schedule/schedules.hpp"
 
 namespace weft::detail {

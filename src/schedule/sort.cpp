@@ -1,7 +1,6 @@
 // Stable sorts of dense rows: short ones by counting, and the rest by radix, lowest digit first.
 #include "base/text.hpp"
 #include "kernel/number.hpp"
-#include "kernel/prelude.hpp"
 #include "schedule/radix_pass.hpp"
 #include "schedule/schedules.hpp"
 

@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "base/text.hpp"
-#include "kernel/prelude.hpp"
 #include "schedule/algebra.hpp"
 #include "schedule/element_memory.hpp"
 #include "schedule/schedules.hpp"

@@ -1,7 +1,6 @@
 // A matrix product for the types that no library takes. On a GPU a group computes a square tile
 // through local memory, and each item a 4 by 4 lattice within it. The CPU computes a row at a time.
 #include "base/text.hpp"
-#include "kernel/prelude.hpp"
 #include "schedule/algebra.hpp"
 #include "schedule/element_memory.hpp"
 
