@@ -89,6 +89,19 @@ void check_architectures(Knob knob, std::string_view value) {
   }
 }
 
+/// Throws an Error that names the variable, the value and the choices, unless the value is spelled
+/// as one of them. It looks at no file and no device.
+void check_spelling(Knob knob, std::string_view value) {
+  const KnobRule& rule = rule_for(knob);
+  if (rule.takes == Takes::device && !may_be_a_device(value)) refuse_value(knob, value);
+  if (rule.takes == Takes::provider && value != "vendor" && value != "own")
+    refuse_value(knob, value);
+  if (rule.takes == Takes::architectures) check_architectures(knob, value);
+  if (rule.takes != Takes::number) return;
+  const std::optional<int> number = whole_number_in(value);
+  if (!number || *number < rule.least || *number > rule.most) refuse_value(knob, value);
+}
+
 /// Whether `posix_spawnp` would find it.
 bool is_program(const std::string& name) {
   const auto runs = [](const std::filesystem::path& path) {
@@ -156,17 +169,6 @@ std::string choices_of(Knob knob) {
   }
   return rule.most == rule.least + 1 ? text("{} or {}", rule.least, rule.most)
                                      : text("a whole number from {} to {}", rule.least, rule.most);
-}
-
-void check_spelling(Knob knob, std::string_view value) {
-  const KnobRule& rule = rule_for(knob);
-  if (rule.takes == Takes::device && !may_be_a_device(value)) refuse_value(knob, value);
-  if (rule.takes == Takes::provider && value != "vendor" && value != "own")
-    refuse_value(knob, value);
-  if (rule.takes == Takes::architectures) check_architectures(knob, value);
-  if (rule.takes != Takes::number) return;
-  const std::optional<int> number = whole_number_in(value);
-  if (!number || *number < rule.least || *number > rule.most) refuse_value(knob, value);
 }
 
 std::optional<std::string> setting(const char* name) {

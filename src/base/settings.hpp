@@ -34,11 +34,8 @@ inline constexpr int knob_count = static_cast<int>(Knob::cross_compile) + 1;
 const char* name_of(Knob knob);
 /// The values that it takes, in words.
 std::string choices_of(Knob knob);
-/// Throws an Error that names the variable, the value and the choices, unless the value is spelled
-/// as one of them. It looks at no file and no device.
-void check_spelling(Knob knob, std::string_view value);
 
-/// The present value, unless it is unset or empty. Its spelling is checked.
+/// The present value, unless it is unset or empty. Throws Error if it is misspelled.
 WEFT_FOR_PARTS std::optional<std::string> setting(Knob knob);
 WEFT_FOR_PARTS std::optional<int> integer_setting(Knob knob);
 /// The same for a variable that is not Weft's, such as `HOME`, with no check.

@@ -52,8 +52,7 @@ Formula BoundFunction::bound(const Formula& node) {
   if (!is_bundle(*node) && !is_change(*node) && !is_contraction(*node)) return node;
   Formulas operands = node->operands;
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    const bool takes_memory =
-        !is_change(*node) || i == (node->as<node::Scatter>() != nullptr ? 2 : 0);
+    const bool takes_memory = !is_change(*node) || i == base_number(*node);
     const bool has_memory =
         operands[i]->as<node::Input>() != nullptr || operands[i]->as<node::Blank>() != nullptr;
     if (operands[i]->operands.empty() && !is_bundle(*operands[i]) && !(takes_memory && has_memory))

@@ -117,12 +117,8 @@ bool changes_operand(const Node& bundle, std::size_t number) {
   return control != nullptr && number < control->flow->carried;
 }
 
-std::optional<Index> base_of(const Graph& graph, Index index) {
-  const auto operands = graph.operands(index);
-  const auto* picked = graph[index].as<node::Pick>();
-  if (picked == nullptr) return operands[graph[index].as<node::Update>() != nullptr ? 0 : 2];
-  if (!changes_operand(graph[operands[0]], picked->index)) return std::nullopt;
-  return graph.operands(operands[0])[picked->index];
+std::size_t base_number(const Node& change) {
+  return change.as<node::Scatter>() != nullptr ? 2 : 0;
 }
 
 Group joined(Group group, const Group& more) {
@@ -173,9 +169,8 @@ Group Grouping::describe(Index root) const {
   std::vector<Read> pending;
   const auto operands = graph.operands(root);
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    const bool is_base = is_bundle(node)
-                             ? changes_operand(node, i)
-                             : is_change(node) && i == (node.as<node::Update>() != nullptr ? 0 : 2);
+    const bool is_base =
+        is_bundle(node) ? changes_operand(node, i) : is_change(node) && i == base_number(node);
     if (is_base) group.bases.push_back(operands[i]);
     else pending.push_back({operands[i], is_aligned(node, graph[operands[i]])});
   }

@@ -61,10 +61,11 @@ struct Grouping {
 
 /// Whether the node reads its operand at its own point, or broadcast to it, or reduces it.
 bool is_aligned(const Node& node, const Node& operand);
-/// Whether the node may be an operand that is changed in place: an Update, a Scatter or a Pick.
+/// Whether the node may take the memory of an operand, and change it in place: an Update, a Scatter
+/// or a Pick.
 bool is_change(const Node& node);
-/// That operand. A Pick has none if its bundle makes it anew.
-std::optional<Graph::Index> base_of(const Graph& graph, Graph::Index index);
+/// Which operand that is; for a Pick, its bundle.
+std::size_t base_number(const Node& change);
 /// Whether the bundle changes its operand of this number in place.
 bool changes_operand(const Node& bundle, std::size_t number);
 

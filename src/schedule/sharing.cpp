@@ -139,7 +139,7 @@ void store_around_changes(const Graph& graph, std::vector<bool>& stored) {
     if (is_bundle(node) || is_change(node) || node.as<node::Blank>() != nullptr) store(index);
     if (is_bundle(node)) std::ranges::for_each(operands, store);
     if (!is_change(node) || node.as<node::Pick>() != nullptr) continue;
-    const Index base = *base_of(graph, index);
+    const Index base = operands[base_number(node)];
     store(base);
     // Keeping the values aside costs less than a copy of the whole base.
     for (const Index operand : operands) {

@@ -88,11 +88,9 @@ Value StepWriter::bound(const std::string& name, Type type, ir::Passing passing,
   return result;
 }
 
-void StepWriter::rebind(Value pointer, Slot slot, std::int64_t offset) {
+void StepWriter::rebind(Value pointer, Slot slot) {
   const std::uint32_t position = kernel().parameters[kernel()[pointer.id].immediate].offset;
-  Binding& binding = *std::ranges::find(next_.bindings, position, &Binding::position);
-  binding.slot = slot;
-  binding.offset = offset;
+  std::ranges::find(next_.bindings, position, &Binding::position)->slot = slot;
 }
 
 Value StepWriter::group_number(bool backward) {

@@ -51,8 +51,8 @@ class StepWriter : public ir::Builder {
 
   /// Changes a number for the launches that follow.
   void set(ir::Value number, std::int64_t value);
-  /// The same for an address.
-  void rebind(ir::Value pointer, Slot slot, std::int64_t offset = 0);
+  /// The same for the slot of an address.
+  void rebind(ir::Value pointer, Slot slot);
   /// The launches that follow find the temporary all zero.
   void clear_first(Slot temporary) { next_.cleared = temporary.index; }
   void add_launch(std::int64_t groups);
