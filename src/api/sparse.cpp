@@ -35,6 +35,14 @@ void check_extents(const Shape& shape, Type index) {
     throw ShapeError(text("Csr: the shape {} has more than 2^63 positions.", to_string(shape)));
 }
 
+void refuse_in_trace(const char* operation) {
+  if (!is_tracing()) return;
+  throw TraceError(text(
+      "{}: a sparse matrix cannot be made while tracing, as its number of entries depends on data. "
+      "Make it outside and pass it in; with_data gives it new values at the same positions.",
+      operation));
+}
+
 /// The keys are ascending positions in row-major order.
 SparseTensors from_keys(const Formula& keys, const Formula& values, const Shape& shape, Type index,
                         Place place) {
@@ -46,9 +54,10 @@ SparseTensors from_keys(const Formula& keys, const Formula& values, const Shape&
 }
 
 SparseTensors from_unsorted(const Formula& unsorted, const Formula& given, const Shape& shape,
-                            Type index, Place place) {
+                            Type index, Place place, const char* operation) {
   const std::int64_t count = unsorted->shape[0];
   if (count == 0) return from_keys(unsorted, given, shape, index, place);
+  refuse_in_trace(operation);
   Formula keys = stored(unsorted, place);
   const Formula order = stored(sort_along(keys, 0, {true, false}), place);
   keys = stored(gather(keys, order, 0), place);
@@ -99,11 +108,12 @@ SparseTensors compressed_triplets(const Formula& values, const Formula& rows,
   const Term keys =
       Term(checked(rows, shape[0], false, "Csr: the matrix has no row {}.")) * shape[1] +
       checked(columns, shape[1], false, "Csr: the matrix has no column {}.");
-  return from_unsorted(keys.formula, values, shape, index, place);
+  return from_unsorted(keys.formula, values, shape, index, place, "Csr");
 }
 
 SparseTensors compressed_dense(const Formula& dense, Type index) {
   check_extents(dense->shape, index);
+  refuse_in_trace("Csr");
   const Place place = place_of(dense);
   const Formula keys = read(flat_positions(dense));
   return from_keys(keys, gather(flattened(dense), keys, 0), dense->shape, index, place);
@@ -126,7 +136,7 @@ SparseTensors sparse_sum(const SparseFormulas& a, const SparseFormulas& b, bool 
   const Formula more = convert(b.values, promote(a.values->type, b.values->type));
   return from_unsorted(keys,
                        concatenate({a.values, subtracts ? operate(Op::negative, more) : more}, 0),
-                       a.shape, a.starts->type, place);
+                       a.shape, a.starts->type, place, name);
 }
 
 SparseTensors sparse_with(const SparseFormulas& a, const Formula& values) {
