@@ -49,12 +49,6 @@ Wide widened(const T& value) {
   else return static_cast<double>(value);
 }
 
-Shape shape_of(const Numbers& numbers) {
-  Shape shape;
-  shape.append(numbers.data(), numbers.size());
-  return shape;
-}
-
 /// Moves to the next point along `axes`, below `ends`. False after the last.
 bool advance(Numbers& point, const Numbers& axes, const Numbers& ends) {
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
@@ -82,9 +76,9 @@ class Trial {
       if (case_.kind == Kind::formula) copy(views_.back(), a + 2 * views_[1]);
       if (case_.kind == Kind::scan) return use(cumsum(a, case_.axes[0]));
       const Expr<T> terms = case_.sources.size() == 2 ? a * views_[1] : Expr<T>(a);
-      if (case_.kind == Kind::sum) return use(sum(terms, shape_of(case_.axes)));
+      if (case_.kind == Kind::sum) return use(sum(terms, Shape(case_.axes)));
       if constexpr (!std::is_same_v<T, Wide>) {
-        if (case_.kind == Kind::max) return use(max(terms, shape_of(case_.axes)));
+        if (case_.kind == Kind::max) return use(max(terms, Shape(case_.axes)));
       }
     }
     use(memory_.back());
@@ -96,7 +90,7 @@ class Trial {
     Index terms = 1;
     for (const Index axis : case_.axes)
       terms *= case_.kind == Kind::scan ? extents[axis] : std::exchange(extents[axis], 1);
-    const Index count = detail::count_of(shape_of(extents));
+    const Index count = detail::count_of(Shape(extents));
     run([&](const auto& result) {
       const bool is_small = result.size() < 1 << 20;
       const auto all = is_small ? result.to_vector() : decltype(result.to_vector())();
@@ -115,7 +109,7 @@ class Trial {
   View<T> view_of(const Placement& place) {
     Array<T>& memory = memory_.emplace_back(empty<T>({place.span / period + 1, period}));
     copy(memory, array<T>(table_));
-    return wrap(memory.data() + place.first, shape_of(case_.shape), shape_of(place.strides),
+    return wrap(memory.data() + place.first, Shape(case_.shape), Shape(place.strides),
                 default_device());
   }
 

@@ -2,9 +2,8 @@
 #include <ostream>
 
 #include "api/number_text.hpp"
-#include "base/layout.hpp"
 #include "base/text.hpp"
-#include "exec/execute.hpp"
+#include "graph/node.hpp"
 #include "weft/io.hpp"
 
 namespace weft::detail {

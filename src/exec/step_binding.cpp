@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/footprint.hpp"
+#include "exec/kernels.hpp"
 
 namespace weft::detail {
 

@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "base/tally.hpp"
-#include "exec/kernels.hpp"
 #include "exec/provisions.hpp"
 #include "runtime/profiler.hpp"
 

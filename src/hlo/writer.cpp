@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "base/text.hpp"
-#include "weft/core/index.hpp"
 
 namespace weft::detail::hlo {
 namespace {

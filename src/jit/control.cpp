@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "graph/indexing.hpp"
 #include "jit/leaves.hpp"
 
 namespace weft::detail {

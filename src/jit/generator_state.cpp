@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "jit/trace.hpp"
+#include "weft/core/error.hpp"
 
 namespace weft::detail {
 namespace {

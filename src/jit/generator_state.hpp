@@ -1,7 +1,6 @@
 // A Generator's state, on the host or in a trace.
 #pragma once
 
-#include "weft/core/error.hpp"
 #include "weft/random.hpp"
 
 namespace weft::detail {

@@ -7,6 +7,7 @@
 #include "base/layout.hpp"
 #include "exec/execute.hpp"
 #include "graph/indexing.hpp"
+#include "weft/core/error.hpp"
 #include "weft/detail/tracing.hpp"
 
 namespace weft::detail {

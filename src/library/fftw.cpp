@@ -10,7 +10,6 @@
 #include "driver/cpu/host.hpp"
 #include "library/fft.hpp"
 #include "library/fft_functions.hpp"
-#include "weft/core/index.hpp"
 
 namespace weft::detail {
 namespace {

@@ -1,6 +1,5 @@
 // Factorings by cuSOLVER or hipSOLVER, and by the batched routines of the BLAS beside it.
 #include "base/shapes.hpp"
-#include "base/text.hpp"
 #include "library/gpu_blas.hpp"
 
 namespace weft::detail {

@@ -2,7 +2,6 @@
 #include "runtime/storage.hpp"
 
 #include "base/layout.hpp"
-#include "weft/core/error.hpp"
 
 namespace weft::detail {
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "kernel/number.hpp"
 #include "schedule/schedules.hpp"
 
 namespace weft::detail {

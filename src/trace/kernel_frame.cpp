@@ -5,7 +5,6 @@
 #include "kernel/bounds.hpp"
 #include "kernel/tidy.hpp"
 #include "kernel/uniformity.hpp"
-#include "schedule/step_writer.hpp"
 
 namespace weft::detail {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/indexing.hpp"
 #include "weft/core/error.hpp"
+#include "weft/detail/formula.hpp"
 
 namespace weft::detail {
 

@@ -3,7 +3,6 @@
 #include <array>
 #include <cstring>
 
-#include "base/text.hpp"
 #include "driver/gpu/gpu_device.hpp"
 
 namespace weft::detail {
