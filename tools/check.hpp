@@ -5,7 +5,7 @@
 
 namespace weft {
 
-/// Climbs from allocation to collectives on the named device, or the default one, printing a line
+/// Climbs from allocation to the libraries on the named device, or the default one, printing a line
 /// for each rung. It stops at the first that fails, and says what to report.
 bool check_device(const std::string& name);
 

@@ -56,7 +56,7 @@ int main(int argc, char** argv) try {
       });
   std::string device;
   CLI::App* check =
-      app.add_subcommand("check", "Test a device, from allocation up to collectives.");
+      app.add_subcommand("check", "Test a device, from allocation up to its libraries.");
   check->add_option("device", device, "Such as hip:0; by default, the default device");
   CLI::App* cache =
       app.add_subcommand("cache", "Show the kernel cache's folder and size.")->callback(show_cache);

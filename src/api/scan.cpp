@@ -1,4 +1,4 @@
-// Scans.
+// Running totals along an axis, by a reduction or by a user's operation.
 #include "api/toolbox.hpp"
 #include "base/text.hpp"
 

@@ -63,8 +63,7 @@ void scatter_along(const Tensor& destination, Formula positions, Formula values,
   }
   if (mode == Mode::in_order && (!place.device.is_cpu() || is_tracing())) {
     // Items run in no set order, and a derivative must count an element once. So of the values for
-    // one
-    // element all but the last are dropped first.
+    // one element all but the last are dropped first.
     mode = Mode::distinct;
     if (points[axis] > 1 && (count_of(values->shape) > 1 || is_differentiating())) {
       const PositionRuns runs = runs_of(positions, destination.layout.shape[axis], axis);

@@ -29,8 +29,7 @@ Formula mask_for(const Shape& shape, const Formula& mask, const char* operation)
   if (count_of(mask->shape) == count_of(shape)) return reshape(truth, shape);
   throw ShapeError(
       text("{}: the mask {} needs the rank of the array {}. To choose rows, use compress(mask, x, "
-           "0), or "
-           "mask(all(), newaxis).",
+           "0), or mask(all(), newaxis).",
            operation, to_string(mask->shape), to_string(shape)));
 }
 

@@ -20,11 +20,10 @@ namespace {
   } catch (const IoError& error) {
     saved = error.what();
   }
-  throw Error(
-      text("The compiler for {} failed on a kernel that Weft wrote. Unless its output below names "
-           "a fault of "
-           "this machine, that is a bug in Weft; please report it with the source: {}\n{}",
-           target.architecture, saved, log));
+  throw Error(text(
+      "The compiler for {} failed on a kernel that Weft wrote. Unless its output below names a "
+      "fault of this machine, that is a bug in Weft; please report it with the source: {}\n{}",
+      target.architecture, saved, log));
 }
 
 std::string why_not_cached() try {

@@ -52,8 +52,8 @@ std::vector<std::string> host_options(const Target& target) {
   // Each operation rounds by itself, as in NumPy. The linker options keep a kernel to two mappings.
   std::vector<std::string> options = split(
       "-std=gnu11 -w -pipe -fPIC -shared -fopenmp-simd -ffp-contract=off -fno-math-errno "
-      "-fno-trapping-math "
-      "-fno-strict-aliasing -fno-stack-protector -nostdlib -s -Wl,-z,noseparate-code,-z,norelro",
+      "-fno-trapping-math -fno-strict-aliasing -fno-stack-protector -nostdlib -s "
+      "-Wl,-z,noseparate-code,-z,norelro",
       ' ');
   options.emplace_back(target.has_groups() ? "-O1"
                                            : "-O2");  // the simulator compiles more than it runs

@@ -86,10 +86,8 @@ std::vector<std::string> rtc_options(const Target& target) {
 }
 
 const Compiler& rtc_compiler(Dialect dialect) {
-  if (dialect == Dialect::cuda) {
-    return lasting([=] { return new RtcCompiler(dialect); });
-  }
-  return lasting([=] { return new RtcCompiler(dialect); });
+  if (dialect == Dialect::cuda) return lasting([] { return new RtcCompiler(Dialect::cuda); });
+  return lasting([] { return new RtcCompiler(Dialect::hip); });
 }
 
 }  // namespace weft::detail

@@ -284,8 +284,7 @@ void run_kernel(const KernelCall& call, Device device) {
                                                      target) != kernel->fingerprint) {
     throw TraceError(
         text("{} records differently than it did before. A captured plain value is read only when "
-             "a kernel is first "
-             "recorded: pass it to launch, as a Val.",
+             "a kernel is first recorded: pass it to launch, as a Val.",
              label_of(call.identity)));
   }
   kernel->run(call, context);

@@ -1,4 +1,4 @@
-// Making and freeing nodes.
+// Makes and frees nodes, and tells their kinds apart.
 #include "graph/node.hpp"
 
 #include "base/text.hpp"

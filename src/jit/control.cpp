@@ -47,11 +47,10 @@ class ControlTracer {
       const bool is_seen =
           storage.use_count() > 2 + level.own_references(*storage) || later[i] > visits[i] + 1;
       if (is_seen && level.root().cells[given[i].tensor.storage->traced().cell].is_rebound) {
-        throw TraceError(
-            text("{}: its body swaps an Array of the state, which is also captured, or has a view "
-                 "or a formula "
-                 "outside. Those would not follow the swap. Copy the elements instead.",
-                 name_));
+        throw TraceError(text(
+            "{}: its body swaps an Array of the state, which is also captured, or has a view or a "
+            "formula outside. Those would not follow the swap. Copy the elements instead.",
+            name_));
       }
     }
     TracedBody& traced = bodies_.emplace_back(TracedBody{{}, {}, level.effects});
@@ -82,11 +81,11 @@ class ControlTracer {
       add_bodies();
     }
     if (std::ranges::equal(first, bodies_, TracedBody::are_alike)) return;
-    throw TraceError(text(
-        "{}: its body does something else on a second turn, as when it changes a plain value, a "
-        "pointer or a "
-        "container that it captures. Keep what changes in an Array, and swap Arrays of the state.",
-        name_));
+    throw TraceError(
+        text("{}: its body does something else on a second turn, as when it changes a plain value, "
+             "a pointer or a container that it captures. Keep what changes in an Array, and swap "
+             "Arrays of the state.",
+             name_));
   }
 
   /// Takes the last body as a loop's test.

@@ -32,8 +32,7 @@ void check_plain(const Flat& before, const Flat& after, const char* what) {
   while (before.ends[number] == after.ends[number] && up_to(before) == up_to(after)) ++number;
   throw TraceError(
       text("A plain value, or the size of a container, changes in {} {}. That would happen once, "
-           "while tracing. Keep the "
-           "value in a 0-d Array, or change it outside.",
+           "while tracing. Keep the value in a 0-d Array, or change it outside.",
            what, number + 1));
 }
 

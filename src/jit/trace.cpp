@@ -88,8 +88,7 @@ CellNumber Trace::capture(const Tensor& tensor) {
   if (!form.is_known) {
     throw TraceError(
         "A traced function writes to memory that it wraps itself, or gives it to a kernel or a "
-        "loop. Wrap "
-        "the memory outside, and pass the view in.");
+        "loop. Wrap the memory outside, and pass the view in.");
   }
   watch(tensor);
   const Formula parameter = make_parameter(form.type, form.shape);

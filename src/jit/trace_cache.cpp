@@ -88,8 +88,7 @@ class TraceCache {
     if (call.matches(record(arguments, body), captured)) return;
     throw TraceError(
         text("{} records differently than it did before. A captured plain value is read only when "
-             "tracing: pass it "
-             "as an argument, or as tracked(x).",
+             "tracing: pass it as an argument, or as tracked(x).",
              label_));
   }
 

@@ -44,8 +44,7 @@ inline constexpr int row_words = static_cast<int>(RowField::scales) + 1;
 enum class StageField : std::uint8_t {
   code,     ///< a pass's radix, or one of the three that follow
   done,     ///< the product of the radices before it
-  weights,  ///< for a radix with no butterfly of its own: root `j * k`, by `k` from 0 and `j` from
-            ///< 1
+  weights,  ///< for a radix with no butterfly: root `j * k`, by `k` from 0 and `j` from 1
 };
 inline constexpr int stage_words = static_cast<int>(StageField::weights) + 1;
 inline constexpr int store_stage = -1;

@@ -227,7 +227,7 @@ class Lowering {
 
   template <class Action>
   static std::size_t compute(const Action& /*action*/, Index /*index*/, const Coordinates& /*at*/) {
-    throw_bug("an input, a scan, a sort, a scatter or a transform has no home");
+    throw_bug("a node that cannot be fused has no home");
   }
   std::size_t compute(const node::Argument& /*argument*/, Index index, const Coordinates& /*at*/) {
     return add({Statement::Form::argument, graph_[index].type, graph_.slot(index)});

@@ -11,8 +11,7 @@ void schedule_group_reduction(Nest& nest, const Target& target, Plan& plan);
 void schedule_host_map(Nest& nest, const Target& target, Plan& plan);
 void schedule_host_reduction(Nest& nest, const Target& target, Plan& plan);
 
-/// The `box` schedules take any layout. Each gives false, with nothing added, if it is not
-/// needed.
+/// The `box` schedules take any layout. Each gives false, with nothing added, if it is not needed.
 bool schedule_box_map(const Nest& nest, const Target& target, Plan& plan);
 bool schedule_box_reduction(const Nest& nest, const Target& target, Plan& plan);
 bool schedule_box_scan(const Nest& nest, const Target& target, Plan& plan);

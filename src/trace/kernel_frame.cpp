@@ -128,10 +128,9 @@ RecordedKernel KernelFrame::record(const Body& body) {
   if (has_divergent_collective(whole)) {
     throw TraceError(
         "A barrier or collective is under a branch, loop, break or continue that may differ "
-        "between the items of a group, "
-        "so some might never reach it. Move it out, and put only the work under when(...). A load "
-        "from an argument that the kernel also writes counts as differing; pass it through local "
-        "memory.");
+        "between the items of a group, so some might never reach it. Move it out, and put only the "
+        "work under when(...). A load from an argument that the kernel also writes counts as "
+        "differing; pass it through local memory.");
   }
   return std::move(result_);
 }

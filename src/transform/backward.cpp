@@ -43,8 +43,7 @@ StructFields::Fields StructFields::floating_fields(Type type) const {
   if (std::ranges::adjacent_find(found, overlap) == found.end()) return found;
   throw Unsupported(
       "grad: two struct types of one size have different floating fields at one offset, and cannot "
-      "be "
-      "told apart. Pad one of them.");
+      "be told apart. Pad one of them.");
 }
 
 Formula StructFields::linear(const Formulas& operands,
