@@ -50,7 +50,7 @@ configure_sanitized() {
   ln -sfn ../{extras,kernel-cache,jax-cache} "$build/$1"
   build=$build/$1
   # Optimising takes longer than it saves in these runs.
-  configure -DWEFT_BUILD_TESTS=ON -DWEFT_SANITIZE=$sanitizers -DCMAKE_CXX_COMPILER="$clang" \
+  configure -DWEFT_BUILD_TESTS=ON -DWEFT_WARNINGS_AS_ERRORS=ON -DWEFT_SANITIZE=$sanitizers -DCMAKE_CXX_COMPILER="$clang" \
     -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
   # Some tests ask for more memory than there is.
   export {A,T}SAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1

@@ -9,8 +9,6 @@
 namespace weft::detail {
 namespace {
 
-using Mode = node::Scatter::Mode;
-
 /// The running sum of each run of equal keys along the first axis.
 Formula sums_of_runs(const Formula& keys, const Formula& values) {
   const Type pair = record_type(8 + size_of(values->type), 8);
@@ -40,11 +38,11 @@ Tensor sums_in_bins(const Formula& positions, const Formula& values, std::int64_
   const Formula targets = laid_along(positions, 0, shape.rank());
   // A scan of structs has no derivative.
   if (is_exact || place.device.is_cpu() || is_differentiating()) {
-    scatter_along(sums, targets, terms, 0, Mode::add);
+    scatter_along(sums, targets, terms, 0, node::Scatter::Mode::add);
   } else if (count_of(values->shape) > 0) {
     const PositionRuns runs = runs_of(targets, bins, 0);
     scatter_along(sums, runs.ends, sums_of_runs(runs.sorted, gather_along(terms, runs.order, 0)), 0,
-                  Mode::distinct);
+                  node::Scatter::Mode::distinct);
   }
   return terms->type == type && place == Place(place.device)
              ? sums
@@ -57,7 +55,7 @@ Tensor counts_in_bins(const Formula& positions, const Formula& weights, std::int
   // Atomics of 32 bits are the fast ones.
   const Type type = positions->shape[0] >> 32 == 0 ? Type::u32 : Type::u64;
   const Tensor counts = filled({bins}, scalar(0, type, "bincount"), place.device);
-  scatter_along(counts, positions, scalar(1, type, "bincount"), 0, Mode::add);
+  scatter_along(counts, positions, scalar(1, type, "bincount"), 0, node::Scatter::Mode::add);
   return evaluate(convert(read(counts), Type::i64), place);
 }
 

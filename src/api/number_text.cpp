@@ -12,7 +12,7 @@
 namespace weft::detail {
 namespace {
 
-constexpr int precision = 8;
+constexpr int shown_digits = 8;
 
 template <class T>
 T element_at(const std::byte* elements, std::size_t index) {
@@ -64,7 +64,7 @@ Digits digits_of(double value, Type type, bool scientific, std::size_t most) {
   Digits digits = digits_of(std::string(
       buffer.begin(),
       std::to_chars(buffer.begin(), buffer.end(), shortest(value, type), notation).ptr));
-  if (!scientific && value == std::trunc(value) && most <= precision)
+  if (!scientific && value == std::trunc(value) && most <= shown_digits)
     return digits_of(text("{:.0f}", value));
   if (digits.fraction.size() <= most) return digits;
   return digits_of(scientific ? text("{:.{}e}", value, most) : text("{:.{}f}", value, most));
@@ -105,7 +105,8 @@ std::vector<std::string> floating_words(const std::vector<double>& values, Type 
   std::size_t decimals = 0;
   std::size_t exponent_digits = 2;
   for (const double value : values) {
-    all.push_back(std::isfinite(value) ? digits_of(value, type, scientific, precision) : Digits{});
+    all.push_back(std::isfinite(value) ? digits_of(value, type, scientific, shown_digits)
+                                       : Digits{});
     decimals = std::max(decimals, all.back().fraction.size());
     if (std::abs(all.back().exponent) >= 100) exponent_digits = 3;
   }

@@ -7,14 +7,10 @@
 namespace weft {
 namespace detail {
 
-struct EventState {
-  explicit EventState(Context& owner) : context(owner), native(owner.driver().create_event(true)) {}
-  EventState(const EventState&) = delete;
-  EventState& operator=(const EventState&) = delete;
-  ~EventState() { context.driver().destroy_event(native); }
+struct EventState : OwnedEvent {
+  explicit EventState(Context& owner) : OwnedEvent(owner.driver(), true), context(owner) {}
 
   Context& context;
-  NativeEvent native;
   std::atomic<bool> recorded = false;
 };
 

@@ -66,13 +66,18 @@ auto& lasting(const Make& make) {
 /// The same, but a forked child abandons its parent's and gets a new one.
 template <class T>
 T& lasting_in_this_process() {
-  static constinit T* own = nullptr;
+  struct Generation {
+    const Generation* parents;  ///< so that a leak checker finds it
+    T value{};
+  };
+  static constinit Generation* own = nullptr;
   lasting([] {
-    own = new T;
-    pthread_atfork(nullptr, nullptr, [] { own = new T; });
+    const auto renew = [] { own = new Generation{own}; };
+    renew();
+    pthread_atfork(nullptr, nullptr, renew);
     return own;
   });
-  return *own;
+  return own->value;
 }
 
 }  // namespace weft::detail

@@ -58,7 +58,8 @@ bool is_amd_architecture(std::string_view architecture) {
     return part == "xnack+" || part == "xnack-" || part == "sramecc+" || part == "sramecc-";
   };
   return architecture.starts_with("gfx") && made_of(parts[0].substr(3), "0123456789abcdef", 3, 4) &&
-         std::all_of(parts.begin() + 1, parts.end(), is_feature);
+         std::all_of(parts.begin() + 1, parts.end(), is_feature) &&
+         join(parts, ":") == architecture;
 }
 
 }  // namespace
@@ -105,12 +106,11 @@ Target named_gpu_target(std::string_view architecture) {
   Target target = gpu_target(architecture);
   if (target.dialect != Dialect::hip) return target;
   std::vector<std::string> parts = split(architecture, ':');
-  const std::string features(architecture.substr(parts[0].size()));
   const bool in_order =
-      parts.size() == 1 || (parts.size() == 2 && features.size() == parts[1].size() + 1) ||
-      (parts.size() == 3 && features.starts_with(":sramecc") && parts[2].starts_with("xnack"));
+      parts.size() <= 2 ||
+      (parts.size() == 3 && parts[1].starts_with("sramecc") && parts[2].starts_with("xnack"));
   if (std::ranges::count(split(known, ' '), parts[0]) == 0 || !in_order ||
-      (!features.empty() && target.subgroup_width == 32)) {
+      (parts.size() > 1 && target.subgroup_width == 32)) {
     throw Unsupported(
         text("{} is not an architecture that can be named: those are {}. The gfx9 ones may add "
              ":sramecc+ or -, then :xnack+ or -.",

@@ -8,7 +8,6 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
-#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -62,16 +61,18 @@ class ThreadPool {
     sigfillset(&all);
     for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&all, fault);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
-    try {
-      for (std::size_t i = 1; i < shares_.size(); ++i)
-        std::thread([this, i] { serve(i); }).detach();
-    } catch (const std::system_error&) {
-      // The threads that did start, or the caller alone, do all the work.
-    }
+    // A std::thread keeps its state on the heap, which a leak checker reports in a forked child.
+    const auto enter = [](void* pool) -> void* { static_cast<ThreadPool*>(pool)->serve(); };
+    // The threads that do start, or the caller alone, do all the work.
+    pthread_t worker{};
+    for (std::size_t i = 1;
+         i < shares_.size() && pthread_create(&worker, nullptr, enter, this) == 0; ++i)
+      pthread_detach(worker);
     pthread_sigmask(SIG_SETMASK, &saved, nullptr);
   }
 
-  [[noreturn]] void serve(std::size_t own) {
+  [[noreturn]] void serve() {
+    const std::size_t own = ++workers_;
     exempt_from_fork_delays();
     for (int seen = 0;;) {
       seen = await_change(generation_, seen);
@@ -96,6 +97,7 @@ class ThreadPool {
   std::vector<Share> shares_ = std::vector<Share>(thread_count());
   std::atomic<bool> taken_ = false;
   bool started_ = false;
+  std::atomic<std::size_t> workers_ = 0;
   const Body* body_ = nullptr;
   std::int64_t step_ = 1;
   std::atomic<bool> open_ = false;

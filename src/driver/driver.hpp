@@ -120,6 +120,17 @@ class Driver {
   std::unique_ptr<const std::string> kept_loss_;
 };
 
+/// An event that is destroyed with this.
+struct OwnedEvent {
+  OwnedEvent(Driver& owner, bool timed) : driver(owner), native(owner.create_event(timed)) {}
+  OwnedEvent(const OwnedEvent&) = delete;
+  OwnedEvent& operator=(const OwnedEvent&) = delete;
+  ~OwnedEvent() { driver.destroy_event(native); }
+
+  Driver& driver;
+  NativeEvent native;
+};
+
 std::unique_ptr<Driver> make_cpu_driver();
 std::unique_ptr<Driver> make_sim_driver(int subgroup_width);
 /// `ordinal` is below `gpu_count(backend)`.

@@ -113,13 +113,13 @@ Value sort_key(Value part, Type type) {
   if (type == Type::b8) return minimum(bits, 1);
   if (kind_of(type) == Kind::integer) return is_signed(type) ? bits ^ sign : bits;
   constexpr int fraction_bits[] = {10, 7, 23, 52};
-  const std::uint64_t infinity =
+  const std::uint64_t infinite_bits =
       sign -
       (std::uint64_t{1} << fraction_bits[static_cast<int>(type) - static_cast<int>(Type::f16)]);
   const Value magnitude = bits & (sign - 1);
   // With a choice by sign, a host compiler may branch, and half of its guesses would fail.
   const Value negates = -(bits >> (8 * size - 1));
-  return select(magnitude > infinity, sign - 1 + sign, (magnitude ^ negates) - negates + sign);
+  return select(magnitude > infinite_bits, sign - 1 + sign, (magnitude ^ negates) - negates + sign);
 }
 
 }  // namespace weft::detail::ir

@@ -5,48 +5,31 @@
 #include "runtime/profiler.hpp"
 
 namespace weft::detail {
-namespace {
-
-class Marker {
- public:
-  explicit Marker(Driver& driver) : driver_(driver), event_(driver.create_event(false)) {}
-  Marker(const Marker&) = delete;
-  Marker& operator=(const Marker&) = delete;
-  ~Marker() { driver_.destroy_event(event_); }
-
-  NativeEvent native() const { return event_; }
-
- private:
-  Driver& driver_;
-  NativeEvent event_;
-};
-
-}  // namespace
 
 void copy_to_peer(const Tensor& destination, const Tensor& source) try {
   Context& from = source.storage->context();
   Context& to = destination.storage->context();
-  const Marker ready(to.driver());
-  const Marker arrived(from.driver());
+  const OwnedEvent ready(to.driver(), false);
+  const OwnedEvent arrived(from.driver(), false);
   to.mailbox().follow(from.mailbox());
 
   // A submission locks its device, so two at once could deadlock with a copy the other way.
   {
     Submission work(to);
     work.use(*destination.storage, Intent::write);
-    to.driver().record(ready.native(), work.stream());
+    to.driver().record(ready.native, work.stream());
   }
   {
     Submission work(from);
     work.use(*source.storage, Intent::read);
-    from.driver().order_after(work.stream(), ready.native());
+    from.driver().order_after(work.stream(), ready.native);
     timed_copy(work, "peer_copy", destination.address, source.address, byte_count(source.layout),
                1);
-    from.driver().record(arrived.native(), work.stream());
+    from.driver().record(arrived.native, work.stream());
   }
   Submission work(to);
   work.use(*destination.storage, Intent::write);
-  to.driver().order_after(work.stream(), arrived.native());
+  to.driver().order_after(work.stream(), arrived.native);
 } catch (const Error&) {
   // The copy may be queued with nothing to hold the destination's later work behind it.
   source.storage->settle();

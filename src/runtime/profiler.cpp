@@ -17,14 +17,8 @@ using Logs = std::vector<std::shared_ptr<ProfileLog>>;
 /// More than a GPU's queue holds, so the oldest is done by the time that it is read.
 constexpr std::size_t most_pending = 1024;
 
-struct TimedEvent {
-  explicit TimedEvent(Driver& owner) : driver(owner), native(owner.create_event(true)) {}
-  TimedEvent(const TimedEvent&) = delete;
-  TimedEvent& operator=(const TimedEvent&) = delete;
-  ~TimedEvent() { driver.destroy_event(native); }
-
-  Driver& driver;
-  NativeEvent native;
+struct TimedEvent : OwnedEvent {
+  explicit TimedEvent(Driver& owner) : OwnedEvent(owner, true) {}
 };
 
 /// An event whose time the host knows.

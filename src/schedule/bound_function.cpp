@@ -10,7 +10,7 @@ namespace weft::detail {
 namespace {
 
 /// Inputs have made-up addresses from here, and their source's number as their version.
-constexpr std::intptr_t origin = std::intptr_t{1} << 60;
+constexpr std::intptr_t nominal_address = std::intptr_t{1} << 60;
 
 /// A leaf cannot be stored, and its copy can.
 Formula copy_of(const Formula& node) {
@@ -29,7 +29,7 @@ BoundFunction::BoundFunction(const Function& function, Ports ports)
 
 Formula BoundFunction::input_for(std::size_t number, const Port& port) const {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  auto* const address = reinterpret_cast<std::byte*>(origin + port.misalignment);
+  auto* const address = reinterpret_cast<std::byte*>(nominal_address + port.misalignment);
   return input_node({nullptr, address, port.layout}, number);
 }
 
@@ -97,7 +97,8 @@ Formula BoundFunction::bind(const Function& function) {
 BoundFunction::Source BoundFunction::source_of(const node::Input& input) const {
   const int shift =
       input.version < ports_.parameters.size() ? ports_.parameters[input.version].misalignment : 0;
-  return {input.version, reinterpret_cast<std::intptr_t>(input.tensor.address) - origin - shift};
+  return {input.version,
+          reinterpret_cast<std::intptr_t>(input.tensor.address) - nominal_address - shift};
 }
 
 std::optional<std::size_t> BoundFunction::parameter_of(const node::Argument* argument) const {

@@ -24,6 +24,7 @@ VALUES = [
     "own",
     "1",
     "4096",
+    "gfx90a:",
     "sm_90,gfx90a:sramecc+:xnack-",
 ]
 SEEDS = {
