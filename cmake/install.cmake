@@ -34,6 +34,11 @@ install(DIRECTORY include/weft TYPE INCLUDE)
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/weft)
 install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/weft
         PATTERN CMakeLists.txt EXCLUDE)
+# The notices of the libraries that are compiled in, where the system has them.
+foreach(name fmt xxhash cli11)
+  install(FILES /usr/share/doc/lib${name}-dev/copyright RENAME ${name}.copyright OPTIONAL
+          DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/weft)
+endforeach()
 if(TARGET weft_command)
   install(TARGETS weft_command)
 endif()

@@ -46,12 +46,13 @@ configure_sanitized() {
   esac
   [ -x "$clang" ] || { echo "This needs clang. Run scripts/install-extras." >&2; exit 1; }
   install_packages "${build_packages[@]}" "${test_packages[@]}"
-  mkdir -p "$build/$1" "$build"/{kernel,jax}-cache
+  mkdir -p -m 700 "$build/$1" "$build"/{kernel,jax}-cache
   ln -sfn ../{extras,kernel-cache,jax-cache} "$build/$1"
   build=$build/$1
   # Optimising takes longer than it saves in these runs.
   configure -DWEFT_BUILD_TESTS=ON -DWEFT_WARNINGS_AS_ERRORS=ON -DWEFT_SANITIZE=$sanitizers -DCMAKE_CXX_COMPILER="$clang" \
     -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
-  # Some tests ask for more memory than there is.
-  export {A,T}SAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
+  # Some tests ask for more memory than there is, and some start threads in a forked child.
+  export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
+  export TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0:atexit_sleep_ms=100
 }

@@ -1,4 +1,6 @@
 // cond and loops, traced and not; and each mistake that tracing refuses.
+#include <future>
+
 #include "trace_support.hpp"
 
 namespace test {
@@ -195,6 +197,57 @@ TEST(TraceErrors, UsingAValueOutsideItsTrace) {
   EXPECT_REFUSED(jit(from_body)(ones<int>({2})), TraceError, "escaped");
   leaked = ones<int>({3});
   EXPECT_ELEMENTS(leaked, 1, 1, 1);
+}
+
+TEST(TraceErrors, AnotherThreadCannotUseWhatATraceHolds) {
+  const auto elsewhere = [](const std::function<void()>& work) {
+    std::async(std::launch::async, work).get();
+  };
+  Array<int> x = ones<int>({2}), captured = zeros<int>({2});
+  const auto assigns = [&](Array<int>& y) { elsewhere([&] { y = captured; }); };
+  EXPECT_REFUSED(jit(assigns)(x), TraceError, "Another thread");
+  const auto reads_what_is_stale = [&](Array<int>& y) {
+    captured += y;
+    elsewhere([&] { static_cast<void>(eval(captured + 1)); });
+  };
+  EXPECT_REFUSED(jit(reads_what_is_stale)(x), TraceError, "only its own thread");
+  EXPECT_ELEMENTS(x + captured, 1, 1);
+}
+
+TEST(TraceErrors, AnExceptionMayNotLeaveABodyAndBeCaught) {
+  const auto fails = [](Array<int>& y) { y += 1, y += ones<int>({3}); };
+  const auto catching = [](const auto& work) {
+    return [=](Array<int>& y) {
+      try {
+        work(y);
+      } catch (const ShapeError&) {
+        y *= 2;
+      }
+    };
+  };
+  Array<int> x = ones<int>({2});
+  const auto loop = [&](Array<int>& y) { repeat_n(2, fails, y); };
+  const auto branch = [&](Array<int>& y) {
+    cond(
+        sum(y) < 0, fails, [](Array<int>&) {}, y);
+  };
+  EXPECT_REFUSED(jit(catching(loop))(x), TraceError, "An exception left the body");
+  EXPECT_REFUSED(jit(catching(branch))(x), TraceError, "An exception left the body");
+  EXPECT_REFUSED(jit(loop)(x), ShapeError, "(3");
+  jit([&](Array<int>& y) { repeat_n(2, catching(fails), y); })(x);
+  EXPECT_ELEMENTS(x, 10, 10);
+}
+
+TEST(TraceErrors, StridesAreTheCallersOrAreRefused) {
+  const Array<int> a = zeros<int>({3, 4});
+  const auto layout = jit([](const View<const int>& v) {
+    return array<std::int64_t>({v.strides()[0], v.strides()[1], v.is_contiguous() ? 1 : 0});
+  });
+  EXPECT_ELEMENTS(layout(a()), 4, 1, 1);
+  EXPECT_ELEMENTS(layout(transpose(a)), 1, 4, 0);
+  const auto of_a_row = jit([](const View<const int>& v) { return full({}, v(0).strides()[0]); });
+  EXPECT_ELEMENTS(of_a_row(a()), 1);
+  EXPECT_REFUSED(of_a_row(transpose(a)), TraceError, "not contiguous");
 }
 
 TEST(TraceErrors, TheSimulatorNoticesACapturedNumberThatChanged) {

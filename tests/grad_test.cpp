@@ -170,6 +170,21 @@ TEST(Grad, ACustomRuleMayKeepWhatItsFunctionComputed) {
   EXPECT_REFUSED(jvp(clipped, ones({1}), ones({1})), TraceError, "to be linear");
 }
 
+TEST(Grad, ARuleIsLinearOnlyIfEveryTurnOfItsLoopIs) {
+  const auto slope_with = [](const auto& step) {
+    const auto backward = [&](const Array<double>& /*a*/, const Array<double>& g) {
+      Array<double> total = g, late = zeros_like(g);
+      repeat_n(2, [&] { total += step(late), late = g; });
+      return total;
+    };
+    const auto same = [](const Array<double>& a) { return eval(a); };
+    return jvp(custom_vjp(same, backward), ones({1}), full({1}, 3.0)).second;
+  };
+  EXPECT_ELEMENTS(slope_with([](const Array<double>& t) { return 2 * t; }), 9);
+  EXPECT_REFUSED(slope_with([](const Array<double>& t) { return t * t; }), TraceError,
+                 "to be linear");
+}
+
 TEST(Grad, LeavesOutWhatDoesNotVary) {
   EXPECT_ELEMENTS(
       grad([](const Array<double>& a) { return nanvar(a); })(array<double>({1, NAN, 3})), -1, 0, 1);

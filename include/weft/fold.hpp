@@ -47,7 +47,7 @@ requires(!detail::ArrayLike<Init>)
   };
   std::optional<Array<T>> rest;
   if constexpr (detail::Stored<A>) {
-    if (x.is_contiguous()) rest.emplace(pass(x));
+    if (detail::is_dense(detail::Internals::state(x).layout)) rest.emplace(pass(x));
   }
   if (!rest) rest.emplace(pass(eval(x)));
   while (rest->size() > 1) rest.emplace(pass(*rest));

@@ -40,7 +40,7 @@ class View : public detail::Readable<View<T>, std::remove_const_t<T>>, detail::V
   /// In elements. Throws Unsupported for a `field` whose strides cannot be so counted.
   Strides strides() const { return detail::strides_of(state_); }
   /// Whether the elements are in row-major order with no gaps.
-  bool is_contiguous() const { return detail::is_dense(state_.layout); }
+  bool is_contiguous() const { return detail::is_dense(detail::true_layout(state_)); }
 
   /// Takes integers, `range`, `all()`, `newaxis` and `ellipsis`, as NumPy's brackets do.
   template <detail::IsSubscript... Subscripts>

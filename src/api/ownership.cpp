@@ -37,8 +37,9 @@ void take(Owner& array, Tensor tensor) {
 /// What a finished trace left in an Array is nothing, and may be assigned over.
 void forget_if_escaped(Owner& array) {
   const std::uint64_t level = array.storage ? array.storage->traced().level : 0;
-  if (level != 0 && (Trace::current() == nullptr || !Trace::current()->knows(level)))
-    array.storage = nullptr;
+  if (level == 0 || (Trace::current() != nullptr && Trace::current()->knows(level))) return;
+  if (Trace::is_open(level)) throw_escaped();
+  array.storage = nullptr;
 }
 
 /// Elements `[begin, end)` of a dense tensor's storage.

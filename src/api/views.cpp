@@ -4,7 +4,7 @@
 
 #include "base/layout.hpp"
 #include "base/text.hpp"
-#include "runtime/storage.hpp"
+#include "jit/trace.hpp"
 #include "weft/detail/tracing.hpp"
 #include "weft/record.hpp"
 
@@ -131,8 +131,21 @@ Strides column_major_strides(const Shape& shape) {
   return strides;
 }
 
+Layout true_layout(const Tensor& tensor) {
+  const Trace* trace = Trace::current();
+  if (trace == nullptr || !tensor.storage || !trace->knows(tensor.storage->traced().level))
+    return tensor.layout;
+  const Cell& cell = trace->root().cells[tensor.storage->traced().cell];
+  if (!cell.callers_strides) return tensor.layout;
+  if (tensor.layout == dense_layout(cell.type, cell.shape))
+    return {cell.type, cell.shape, *cell.callers_strides};
+  throw TraceError(
+      "strides: while tracing, they are not known for a view of an argument that is not "
+      "contiguous. Ask the argument itself, or take the view outside.");
+}
+
 Strides strides_of(const Tensor& tensor) {
-  Strides strides = tensor.layout.strides;
+  Strides strides = true_layout(tensor).strides;
   const int size = size_of(tensor.layout.type);
   for (std::int64_t& stride : strides) {
     if (stride % size != 0)

@@ -1,46 +1,96 @@
-// A gate that `fork` closes, and then waits to be empty.
+// A gate that `fork` and `exit` close, and then wait to be empty.
 #include "base/fork.hpp"
 
 #include <pthread.h>
 
+#include <array>
 #include <chrono>
 #include <thread>
 
 namespace weft::detail {
 namespace {
 
-/// The number of threads that delay forks, and the sign of one that waits to fork.
+using GateClock = std::chrono::steady_clock;
+using std::chrono::seconds;
+
+/// The number of threads that delay forks, and the sign of one that waits to fork or to exit.
 constinit std::atomic<unsigned> gate = 0;
 constexpr unsigned gate_closed = 1U << 31;
+/// Since when the gate has been closed and empty; 0 if it is not.
+constinit std::atomic<GateClock::time_point> emptied_at{};
+
+// The program's own handlers and destructors may wait for a thread that waits at the gate, and a
+// thread inside may wait for a lock of the C library that `fork` holds. So no wait is endless.
+constexpr seconds patience_at_the_gate(5), patience_of_fork(60), patience_of_exit(10);
 
 constinit thread_local int own_delays = 0;
 /// The handlers that have run for this thread's fork; they are registered more than once.
 constinit thread_local int own_closings = 0;
 
-void nap() { std::this_thread::sleep_for(std::chrono::microseconds(50)); }
+/// One for each library or singleton that has any.
+constinit std::array<ForkHooks, 8> fork_hooks{};
+constinit std::atomic<std::size_t> fork_hook_count = 0;
 
-void close_gate() {
-  if (own_closings++ > 0) return;
-  while ((gate.fetch_or(gate_closed) & gate_closed) != 0) nap();
-  const unsigned alone = gate_closed | (own_delays > 0 ? 1 : 0);
-  while (gate != alone) nap();
-  ++own_delays;  // other handlers may call Weft
+void run_fork_hooks(void (*ForkHooks::*which)()) {
+  for (std::size_t i = 0; i < fork_hook_count; ++i) {
+    if (fork_hooks[i].*which != nullptr) (fork_hooks[i].*which)();
+  }
 }
 
+void nap() { std::this_thread::sleep_for(std::chrono::microseconds(50)); }
+
 void open_gate() {
-  if (--own_closings > 0) return;
-  --own_delays;
+  emptied_at = GateClock::time_point();
   gate &= ~gate_closed;
 }
 
+void wait_at_gate() {
+  const GateClock::time_point since = emptied_at;
+  if (since != GateClock::time_point() && GateClock::now() > since + patience_at_the_gate)
+    open_gate();
+  else nap();
+}
+
+void close_gate(seconds patience) {
+  const GateClock::time_point deadline = GateClock::now() + patience;
+  while ((gate.fetch_or(gate_closed) & gate_closed) != 0 && GateClock::now() < deadline) nap();
+  const unsigned own = own_delays > 0 ? 1 : 0;
+  while ((gate & ~gate_closed) != own && GateClock::now() < deadline) nap();
+  emptied_at = GateClock::now();
+  ++own_delays;  // other handlers may call Weft
+}
+
+void before_fork() {
+  if (own_closings++ > 0) return;
+  close_gate(patience_of_fork);
+  run_fork_hooks(&ForkHooks::before);
+}
+
+void after_fork_in_parent() {
+  if (--own_closings > 0) return;
+  --own_delays;
+  open_gate();
+}
+
+void after_fork_in_child() {
+  if (--own_closings > 0) return;
+  run_fork_hooks(&ForkHooks::in_child);
+  gate = --own_delays > 0 ? 1 : 0;
+  open_gate();
+}
+
 [[maybe_unused]] const bool is_registered = (delay_forks_first(), true);
+
+/// It runs after the program's globals are destroyed, and before the libraries that Weft opened
+/// are: OpenBLAS hangs or crashes if it is at work then.
+[[gnu::destructor(101)]] void before_libraries_end() { close_gate(patience_of_exit); }
 
 }  // namespace
 
 void ForkDelay::lock() noexcept {
   if (own_delays++ > 0) return;
   for (unsigned seen = gate.load(std::memory_order_relaxed);;) {
-    if ((seen & gate_closed) != 0) nap();
+    if ((seen & gate_closed) != 0) wait_at_gate();
     seen &= ~gate_closed;
     if (gate.compare_exchange_weak(seen, seen + 1, std::memory_order_acquire)) return;
   }
@@ -53,6 +103,11 @@ void ForkDelay::unlock() noexcept {
 void exempt_from_fork_delays() { ++own_delays; }
 
 // Handlers that prepare run in reverse.
-void delay_forks_first() { pthread_atfork(close_gate, open_gate, open_gate); }
+void delay_forks_first() { pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child); }
+
+void add_fork_hooks(ForkHooks hooks) {
+  const NoFork while_it_is_set;
+  fork_hooks.at(fork_hook_count++) = hooks;
+}
 
 }  // namespace weft::detail

@@ -1,8 +1,6 @@
 // Keeps `fork` from copying Weft's state while another thread is changing it, which would leave the
-// child a lock that nobody releases.
+// child a lock that nobody releases; and `exit` from ending a library that one is in.
 #pragma once
-
-#include <pthread.h>
 
 #include <atomic>
 #include <mutex>
@@ -11,8 +9,8 @@
 
 namespace weft::detail {
 
-/// From `lock` to `unlock`, a fork in another thread waits. Any number of threads may hold it, and
-/// each any number of times.
+/// From `lock` to `unlock`, a fork or an exit in another thread waits. Any number of threads may
+/// hold it, and each any number of times.
 struct WEFT_FOR_PARTS ForkDelay {
   static void lock() noexcept;
   static void unlock() noexcept;
@@ -31,6 +29,13 @@ class NoFork {
 void exempt_from_fork_delays();
 /// Call after loading a library that has handlers for fork, so that they run after the wait.
 void delay_forks_first();
+
+struct ForkHooks {
+  void (*before)() = nullptr;  ///< runs when no other thread delays the fork
+  void (*in_child)() = nullptr;
+};
+/// Unlike those of `pthread_atfork`, they also serve a fork that is waiting already.
+void add_fork_hooks(ForkHooks hooks);
 
 /// A mutex that no other thread holds at a fork. All of Weft's are of this kind.
 template <class Inner>
@@ -74,7 +79,7 @@ T& lasting_in_this_process() {
   lasting([] {
     const auto renew = [] { own = new Generation{own}; };
     renew();
-    pthread_atfork(nullptr, nullptr, renew);
+    add_fork_hooks({.in_child = renew});
     return own;
   });
   return own->value;

@@ -45,11 +45,9 @@ std::string chosen_folder() {
   throw IoError("none of WEFT_CACHE_DIR, XDG_CACHE_HOME and HOME is set");
 }
 
-/// Entries are code that this process runs. A user's own group, as many systems give, is no
-/// stranger.
+/// Entries are code that this process runs. The group's bit also shows a grant by an access list.
 bool others_can_write(const struct stat& status) {
-  const bool private_group = status.st_gid == getegid() && getegid() == geteuid();
-  return (status.st_mode & S_IWOTH) != 0 || ((status.st_mode & S_IWGRP) != 0 && !private_group) ||
+  return (status.st_mode & (S_IWGRP | S_IWOTH)) != 0 ||
          (status.st_uid != geteuid() && status.st_uid != 0);
 }
 

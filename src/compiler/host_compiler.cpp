@@ -30,6 +30,7 @@ class HostCompiler final : public Compiler {
   const LibraryStatus& status() const override { return status_; }
 
   Output compile(const std::string& source, const Target& target) const override {
+    const NoFork until_the_folder_is_gone;
     const TemporaryFolder folder;
     const std::string input = folder.path() + "/kernel.c";
     const std::string output = folder.path() + "/kernel.so";

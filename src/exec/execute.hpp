@@ -6,6 +6,7 @@
 #include "base/for_parts.hpp"
 #include "graph/graph.hpp"
 #include "runtime/storage.hpp"
+#include "weft/core/error.hpp"
 
 namespace weft::detail {
 
@@ -24,6 +25,10 @@ WEFT_FOR_PARTS void check_fresh(const node::Input& input);
 /// Throws TraceError for a storage that a trace made.
 inline void check_real(const Storage& storage) {
   if (storage.traced().level != 0) throw_escaped();
+  if (!storage.is_behind_a_trace.load(std::memory_order_relaxed)) return;
+  throw TraceError(
+      "This array was written by a function that is being traced, and has no elements until that "
+      "ends. A trace records only its own thread.");
 }
 
 /// False only where the two have no byte in common.

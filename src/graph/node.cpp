@@ -87,7 +87,7 @@ void throw_escaped() {
   throw TraceError(
       "This value escaped from a traced function, or from the body of a cond or a loop, and has no "
       "elements outside it. Return it, or assign it to an array that exists already and has its "
-      "shape.");
+      "shape. Another thread counts as outside.");
 }
 
 std::optional<Place> joint_place(const std::vector<Formula>& operands, const char* operation) {

@@ -23,7 +23,7 @@ class ControlTracer {
       : name_(name), outer_(*Trace::current()), state_(state) {}
 
   /// Gives what the body returned, whose values follow the carried ones if `keeps_results` is set.
-  Outcome add_body(Body body, bool keeps_results) {
+  Outcome add_body(Body body, bool keeps_results) try {
     const std::vector<std::uint64_t> visits = visits_to_state();
     Trace level(imports_);
     Leaves given = state_.leaves;
@@ -63,6 +63,9 @@ class ControlTracer {
     }
     changed_.insert(level.changed.begin(), level.changed.end());
     return outcome;
+  } catch (...) {
+    outer_.root().has_broken_body = true;
+    throw;
   }
 
   /// Adds a loop's bodies, and records them again to see that a second turn does the same.

@@ -107,7 +107,7 @@ Leaf leaf_holding(Trace& trace, const Leaf& model, Formula value) {
 
 std::vector<bool> settle(Trace& trace, const Flat& before, const Leaves& given, const Flat& after,
                          const char* what) {
-  trace.check_moves();
+  trace.check_repeatable();
   check_plain(before, after, what);
   std::vector<bool> is_replaced(given.size());
   const auto note_rebound = [&](const Tensor& old) {

@@ -112,6 +112,8 @@ class Recorder {
         are_alike ? std::vector(members.size(),
                                 trace_.holding(parameter_of(members[0]), first.storage->place()))
                   : views_of_hull(members);
+    if (are_alike && !is_dense(first.layout))
+      trace_.root().cells.back().callers_strides = first.layout.strides;
     for (std::size_t k = 0; k < members.size(); ++k) {
       const Leaf& leaf = leaves_[members[k]];
       const auto storage =

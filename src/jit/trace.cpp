@@ -14,7 +14,21 @@ namespace weft::detail {
 namespace {
 
 constinit thread_local Trace* innermost = nullptr;
-std::atomic<std::uint64_t> levels = 0;
+
+struct OpenLevels {
+  Mutex mutex;
+  std::uint64_t last = 0;
+  std::set<std::uint64_t> numbers;
+};
+
+OpenLevels& open_levels() {
+  return lasting([] { return new OpenLevels; });
+}
+
+std::uint64_t open_level() {
+  const std::lock_guard lock(open_levels().mutex);
+  return *open_levels().numbers.insert(++open_levels().last).first;
+}
 
 /// Only differences between the addresses of a cell's views mean anything.
 alignas(pack_bytes) std::byte made_up_address[pack_bytes];
@@ -22,13 +36,13 @@ alignas(pack_bytes) std::byte made_up_address[pack_bytes];
 }  // namespace
 
 Trace::Trace()
-    : number_(++levels),
+    : number_(open_level()),
       interrupted_(std::exchange(innermost, this)),
       root_(std::make_shared<TraceRoot>()),
       outer_body_(std::exchange(body_level, 0)) {}
 
 Trace::Trace(Imports& imports)
-    : number_(++levels),
+    : number_(open_level()),
       interrupted_(std::exchange(innermost, this)),
       outer_(interrupted_),
       imports_(&imports),
@@ -38,6 +52,16 @@ Trace::Trace(Imports& imports)
 Trace::~Trace() {
   innermost = interrupted_;
   body_level = outer_body_;
+  if (outer_ == nullptr) {
+    for (const Capture& it : root_->captures) it.whole.storage->is_behind_a_trace = false;
+  }
+  const std::lock_guard lock(open_levels().mutex);
+  open_levels().numbers.erase(number_);
+}
+
+bool Trace::is_open(std::uint64_t level) {
+  const std::lock_guard lock(open_levels().mutex);
+  return open_levels().numbers.contains(level);
 }
 
 Trace* Trace::current() noexcept { return innermost; }
@@ -94,6 +118,7 @@ CellNumber Trace::capture(const Tensor& tensor) {
   const Formula parameter = make_parameter(form.type, form.shape);
   const CellNumber cell = outermost().add_cell(
       {form.type, form.shape, form.address, tensor.storage->place().device, 0}, parameter);
+  root_->cells[cell].captured = tensor.storage.get();
   root_->captures.push_back(
       {{tensor.storage, form.address, dense_layout(form.type, form.shape)}, cell, parameter});
   return root_->captured_cells[tensor.storage.get()] = cell;
@@ -144,6 +169,7 @@ void Trace::set(CellNumber cell, Formula value) {
   if (this->value(cell) == value) return;
   if (root_->cells[cell].level != number_) changed.insert(cell);
   root_->cells[cell].shortcuts.clear();
+  if (Storage* captured = root_->cells[cell].captured) captured->is_behind_a_trace = true;
   values_[cell] = std::move(value);
 }
 
@@ -231,7 +257,14 @@ void Trace::set_words(const GeneratorHandle& state, const Words& words) {
   for (std::size_t i = 0; i < words.size(); ++i) set(first + i, words[i]);
 }
 
-void Trace::check_moves() const {
+void Trace::check_repeatable() const {
+  if (root_->has_broken_body) {
+    throw TraceError(
+        "An exception left the body of a cond or a loop, and the traced function went on. Bodies "
+        "are "
+        "recorded whether or not they will run, so catch it within the body, or outside the "
+        "function.");
+  }
   if (!moved_foreign_) return;
   throw TraceError(
       "A traced function or body swaps or moves from an Array that it captures, which a later run "

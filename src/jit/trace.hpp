@@ -27,6 +27,9 @@ struct Cell {
   /// An Array that had it was given other memory, as by a swap. The trace writes the elements in
   /// place instead, which is the same only if no other view could tell.
   bool is_rebound = false;
+  Storage* captured = nullptr;
+  /// Of an argument that is not dense, as its cell is.
+  std::optional<Strides> callers_strides = std::nullopt;
 };
 
 /// Memory that the function reaches by itself.
@@ -68,6 +71,8 @@ struct TraceRoot {
   int differentiations = 0;
   std::uint64_t prints = 0;
   bool is_checking_a_body = false;
+  /// An exception left a body, which would otherwise have run in part, or not at all.
+  bool has_broken_body = false;
 };
 
 class Trace {
@@ -83,6 +88,8 @@ class Trace {
   ~Trace();
 
   static Trace* current() noexcept;
+  /// Whether that level is being recorded, on any thread.
+  static bool is_open(std::uint64_t level);
   TraceRoot& root() const { return *root_; }
   /// A parameter that users' formulas may hold while this trace lasts.
   Formula new_scalar(Type type) const;
@@ -117,8 +124,8 @@ class Trace {
   bool owns(const Storage& storage) const { return storage.traced().level == number_; }
   bool knows(std::uint64_t level) const;
   void note_foreign_move() noexcept { moved_foreign_ = true; }
-  /// Throws TraceError if an Array from outside was moved from.
-  void check_moves() const;
+  /// Throws TraceError if an Array from outside was moved from, or a body was left by an exception.
+  void check_repeatable() const;
 
   /// The cells from outside that this level changed.
   std::set<CellNumber> changed;

@@ -4,6 +4,7 @@
 #include <complex>
 #include <cstring>
 
+#include "base/fork.hpp"
 #include "base/settings.hpp"
 #include "base/shapes.hpp"
 #include "base/text.hpp"
@@ -17,6 +18,17 @@ namespace {
 
 using namespace fortran;
 using Routine = Factoring::Kind;
+
+/// OpenBLAS ends its threads at a fork, which hangs if they are at work. Its handler misses a fork
+/// that began while it was loading, so Weft calls that too.
+void prepare_for_forks(const SharedLibrary& openblas) try {
+  delay_forks_first();
+  static int (*end_threads)() = nullptr;
+  openblas.bind(end_threads, "blas_thread_shutdown_");
+  add_fork_hooks({.before = [] { end_threads(); }});
+} catch (const Unsupported&) {
+  // This build of it has no threads.
+}
 
 struct Lapack {
   Lapack() {
@@ -34,9 +46,9 @@ struct Lapack {
 #undef WEFT_BIND
     status = {library.real_name(), library.path()};
 
-    // OpenBLAS ends its threads at a fork, which hangs if they are at work.
-    delay_forks_first();
-    if (!setting(Knob::threads) || status.version.find("openblas") == std::string::npos) return;
+    if (status.version.find("openblas") == std::string::npos) return;
+    prepare_for_forks(library);
+    if (!setting(Knob::threads)) return;
     void (*set_threads)(int) = nullptr;
     library.bind(set_threads, "openblas_set_num_threads");
     set_threads(thread_count());

@@ -66,7 +66,16 @@ void Mailbox::follow(Mailbox& source) {
 void Mailbox::deliver() {
   if (holds > 0) return;
   if (has_sources_) {
-    for (Mailbox* source : sources()) source->deliver_own();
+    for (Mailbox* source : sources()) {
+      try {
+        source->deliver_own();
+      } catch (const DeviceLost&) {
+        // Copies from it may not have arrived. That is told once, as this device still works.
+        const std::lock_guard lock(mutex_);
+        sources_.erase(source);
+        throw;
+      }
+    }
   }
   deliver_own();
 }

@@ -41,7 +41,8 @@ void Queue::settle() noexcept {
     try {
       return finish();
     } catch (const Error& error) {
-      if (is_last_try) driver_.note_loss(error.what());
+      // The user's own stream may refuse a wait on a sound device, as while it is captured.
+      if (is_last_try && owned_) driver_.note_loss(error.what());
     }
   }
 }

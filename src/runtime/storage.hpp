@@ -60,6 +60,8 @@ class Storage {
 
   /// The tracer made it for an argument or a state, and holds one reference.
   bool is_lent = false;
+  /// A trace that captures it has written it, so its memory is out of date until that ends.
+  std::atomic<bool> is_behind_a_trace = false;
 
   /// It is dropped once the work that Weft queued on the storage is done.
   std::unique_ptr<Keeper> keeper;

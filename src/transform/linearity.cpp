@@ -16,6 +16,33 @@ bool is_linear_in(Op op, const std::vector<bool>& depends) {
   return std::ranges::count(linear, op) > 0;
 }
 
+Formulas parameters_that(const Function& body, const std::vector<bool>& depend) {
+  Formulas chosen;
+  for (std::size_t i = 0; i < body.parameters.size(); ++i) {
+    if (depend[i]) chosen.push_back(body.parameters[i]);
+  }
+  return chosen;
+}
+
+/// What a loop carries may come to depend on a later turn.
+std::vector<bool> on_any_turn(const ControlFlow& loop, std::vector<bool> depends) {
+  const Function& step = loop.bodies[0];
+  for (std::vector<bool> before; before != depends;) {
+    before = depends;
+    const Formulas sources = parameters_that(step, depends);
+    std::unordered_set<Formula> dependent(sources.begin(), sources.end());
+    const auto is_dependent = [&](const Formula& node) { return dependent.contains(node); };
+    for (const Formula& node : in_order(step.results)) {
+      if (std::ranges::any_of(node->operands, is_dependent)) dependent.insert(node);
+    }
+    for (std::size_t i = 0; i < loop.carried; ++i) {
+      if (kind_of(step.results[i]->type) >= Kind::floating && is_dependent(step.results[i]))
+        depends[i] = true;
+    }
+  }
+  return depends;
+}
+
 template <class Action, class... Kinds>
 concept AnyOf = (std::is_same_v<Action, Kinds> || ...);
 
@@ -68,12 +95,12 @@ class Linearity {
   }
 
   bool operator()(const node::Control& control) const {
-    return std::ranges::all_of(control.flow->bodies, [&](const Function& body) {
-      Formulas own;
-      for (std::size_t i = 0; i < body.parameters.size(); ++i) {
-        if (depends_[i]) own.push_back(body.parameters[i]);
-      }
-      return is_linear(body.results, own);
+    const ControlFlow& flow = *control.flow;
+    const bool loops =
+        flow.form == ControlFlow::Form::repeat || flow.form == ControlFlow::Form::while_loop;
+    const std::vector<bool> depends = loops ? on_any_turn(flow, depends_) : depends_;
+    return std::ranges::all_of(flow.bodies, [&](const Function& body) {
+      return is_linear(body.results, parameters_that(body, depends));
     });
   }
 

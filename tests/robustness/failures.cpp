@@ -173,5 +173,24 @@ TEST_F(Failures, AfterAFatalOneEveryCallSaysSo) {
   IN_A_FRESH_PROCESS(for_each_call(Injected::loss, trial));
 }
 
+void lose_a_source_of_copies() {
+  const Array<int> copy = ones<int>({2}).to(other_device());
+  EXPECT_ELEMENTS(copy, 1, 1);
+  detail::inject(Injected::loss, 1);
+  EXPECT_THROW(memory_info(), DeviceLost);
+  detail::stop_injecting();
+  EXPECT_REFUSED(synchronize(other_device()), DeviceLost, default_device().name() + " is lost");
+  EXPECT_ELEMENTS(copy + 1, 2, 2);
+}
+
+TEST_F(Failures, AnotherDeviceTellsOfALossOnceAndGoesOn) {
+  IN_A_FRESH_PROCESS(lose_a_source_of_copies());
+}
+
+TEST_F(Failures, AnAdoptedStreamThatRefusesAWaitLosesNoDevice) {
+  static_cast<void>(Stream::adopt(default_device(), nullptr));
+  expect_values(arrays_->a, operand_at);
+}
+
 }  // namespace
 }  // namespace test

@@ -62,7 +62,8 @@ std::vector<Step> transfers() {
            [](Arrays& s) {
              // It is overwritten as soon as the statement ends, however that ends.
              Array<double> own = s.pinned;
-             const std::shared_ptr<double> lent(own.data(), [](double* first) { *first = scribble; });
+             const std::shared_ptr<double> lent(own.data(),
+                                                [](double* first) { *first = scribble; });
              s.target = transpose(wrap(lent.get(), {edge, edge}, own.place()));
            },
            flipped_at},

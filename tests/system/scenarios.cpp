@@ -2,9 +2,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
+#include <fstream>
 #include <functional>
 #include <iostream>
+#include <mutex>
 #include <thread>
 #include <weft/weft.hpp>
 
@@ -56,6 +59,52 @@ void start_busy_threads() {
       }
     }).detach();
   }
+}
+
+/// Large enough for OpenBLAS's threads. Gives 400.
+float large_product() {
+  const Array<float> a = ones<float>({400, 400});
+  return matmul(a, a)(0, 0).item();
+}
+
+bool child_multiplies() {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(100);
+    _exit(large_product() == 400 ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
+void fork_as_openblas_loads() {
+  std::atomic<bool> is_done = false;
+  std::thread first([&] { is_done = large_product() > 0; });
+  for (std::string line; !is_done && line.find("openblas") == std::string::npos;) {
+    std::ifstream maps("/proc/self/maps");
+    std::getline(maps, line, '\0');
+  }
+  std::cout << child_multiplies() << std::endl;
+  first.join();
+}
+
+/// The program's own handler waits for a thread that is about to call Weft.
+void fork_with_a_handler() {
+  static std::mutex own;
+  const auto unlock = [] { own.unlock(); };
+  pthread_atfork([] { own.lock(); }, unlock, unlock);
+  large_product();
+  std::atomic<bool> holds = false;
+  std::thread holder([&] {
+    const std::lock_guard lock(own);
+    holds = true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    large_product();
+  });
+  while (!holds) std::this_thread::yield();
+  std::cout << child_multiplies() << std::endl;
+  holder.join();
 }
 
 /// Prints how many of the children did their work.
@@ -157,6 +206,16 @@ void run(const std::string& scenario) {
   if (scenario == "busy") start_busy_threads();
   if (scenario == "pause") std::this_thread::sleep_for(std::chrono::milliseconds(300));
   if (scenario == "forks") fork_often();
+  if (scenario == "early_fork") fork_as_openblas_loads();
+  if (scenario == "handler") fork_with_a_handler();
+  if (scenario == "products") {
+    large_product();
+    std::thread([] {
+      while (large_product() == 400) {
+      }
+      std::abort();
+    }).detach();
+  }
   if (scenario == "lose") lose_the_gpu();
   if (scenario == "kernel") launch_kernels();
   if (scenario == "transform") transform_on_two_threads();

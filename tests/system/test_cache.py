@@ -75,11 +75,13 @@ class KernelCache(CacheCase):
     def test_a_folder_that_others_can_write_is_refused(self):
         self.lines("old")
         before = self.contents()
-        self.cache.chmod(0o777)
-        self.assertEqual(self.lines("old", "compiles", "new"), ["12", "2", "-2"])
-        self.assertRegex(self.errors, r"^weft: the kernel cache is off: others can write.*\n$")
-        self.assertIn("others can write", self.refusal(WEFT, "cache", WEFT_CACHE_DIR=self.cache))
-        self.assertEqual(self.contents(), before)
+        for mode in (0o770, 0o707):
+            self.cache.chmod(mode)
+            self.assertEqual(self.lines("old", "compiles", "new"), ["12", "2", "-2"])
+            self.assertRegex(self.errors, r"^weft: the kernel cache is off: others can write.*\n$")
+            refusal = self.refusal(WEFT, "cache", WEFT_CACHE_DIR=self.cache)
+            self.assertIn("others can write", refusal)
+            self.assertEqual(self.contents(), before)
 
     def test_an_entry_that_others_can_write_is_replaced(self):
         self.lines("old")

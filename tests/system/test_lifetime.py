@@ -26,11 +26,6 @@ class Lifetime(Case):
             r"^3\n.*after fork.*\n3\n$" if ON_GPU else "^3\n3\n3\n$",
         )
 
-    def test_exit_while_threads_are_at_work_is_silent(self):
-        for pauses in ([], ["pause"], ["mixed"], ["mixed", "pause"]):
-            printed = self.output(SCENARIOS, "busy", *pauses) + self.errors
-            self.assertEqual(printed, "9\n" * pauses.count("mixed"))
-
     def test_bits_do_not_depend_on_threads(self):
         self.assertEqual(
             len({self.output(SCENARIOS, "bits", WEFT_THREADS=count) for count in (1, 2, 7)}), 1
@@ -45,6 +40,22 @@ class Lifetime(Case):
             )
 
     else:
+
+        def test_exit_while_threads_are_at_work_is_silent(self):
+            for pauses in ([], ["pause"], ["mixed"], ["mixed", "pause"]):
+                printed = self.output(SCENARIOS, "busy", *pauses) + self.errors
+                self.assertEqual(printed, "9\n" * pauses.count("mixed"))
+            self.assertEqual(self.output(SCENARIOS, "products", "pause") + self.errors, "")
+
+        def test_exit_while_threads_compile_leaves_no_files(self):
+            self.output(SCENARIOS, "busy", "pause", TMPDIR=self.folder, WEFT_CACHE_DIR="cache")
+            self.assertEqual(list(self.folder.glob("weft-*")), [])
+
+        def test_fork_while_openblas_loads(self):
+            self.assertEqual(self.output(SCENARIOS, "early_fork") + self.errors, "1\n")
+
+        def test_fork_with_a_handler_that_waits_for_a_thread(self):
+            self.assertEqual(self.output(SCENARIOS, "handler") + self.errors, "1\n")
 
         def test_fork_while_threads_are_at_work(self):
             self.assertEqual(self.output(SCENARIOS, "busy", "forks") + self.errors, "30\n")

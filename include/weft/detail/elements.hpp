@@ -54,6 +54,8 @@ Tensor wrapped(const void* address, Type type, const Shape& shape, const Strides
 Strides column_major_strides(const Shape& shape);
 
 Strides strides_of(const Tensor& tensor);
+/// As it is outside a trace, within which an argument is dense.
+Layout true_layout(const Tensor& tensor);
 
 enum class Exposure : std::uint8_t {
   stream,  ///< for the user's kernels on the current stream

@@ -1,8 +1,6 @@
 // Fills the table from CUDA or from HIP.
 #include "driver/gpu/vendor_api.hpp"
 
-#include <pthread.h>
-
 #include <array>
 #include <atomic>
 
@@ -33,7 +31,7 @@ void start(VendorApi& api, const SharedLibrary& library, Vendor vendor) {
     api.devices = 0;
     api.no_device_reason = api.describe(result);
   }
-  if (api.devices > 0) pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  if (api.devices > 0) add_fork_hooks({.in_child = [] { forked = true; }});
   int number = 0;
   api.version(&number);
   api.status = {vendor == Vendor::nvidia ? text("{}.{}", number / 1000, number % 1000 / 10)
