@@ -59,7 +59,7 @@ std::string title_of(const ControlFlow& flow) {
 
 }  // namespace
 
-Routine::Compiled::Compiled(const BoundFunction& function, Context& owner)
+Routine::Prepared::Prepared(const BoundFunction& function, Context& owner)
     : context(owner),
       number(++compiled_count),
       loaded(make_plan(function, owner.driver().info().target), owner),
@@ -79,7 +79,7 @@ Routine::Compiled::Compiled(const BoundFunction& function, Context& owner)
 
 Routine::Routine(const Function& function, Ports ports, Context& context) : context_(context) {
   auto& cache =
-      lasting([] { return new LruCache<Hash, const Compiled>(1024, std::size_t{256} << 20); });
+      lasting([] { return new LruCache<Hash, const Prepared>(1024, std::size_t{256} << 20); });
   const DeviceInfo& device = context.driver().info();
   const auto spare_bytes = static_cast<std::int64_t>(device.total_memory / 16);
   const BoundFunction bound(
@@ -87,7 +87,7 @@ Routine::Routine(const Function& function, Ports ports, Context& context) : cont
   const Hash key = bound.key(context.device());
   compiled_ = cache.find(key);
   if (!compiled_) {
-    compiled_ = std::make_shared<const Compiled>(bound, context);
+    compiled_ = std::make_shared<const Prepared>(bound, context);
     cache.insert(key, compiled_, compiled_->loaded.bytes);
   }
   bytes_ = compiled_->loaded.bytes;

@@ -26,7 +26,7 @@ class Routine {
   bool reports() const;
   std::size_t bytes() const { return bytes_; }
 
-  struct Compiled;
+  struct Prepared;
 
  private:
   struct Scalar {
@@ -37,7 +37,7 @@ class Routine {
   class Call;
 
   Context& context_;
-  std::shared_ptr<const Compiled> compiled_;
+  std::shared_ptr<const Prepared> compiled_;
   std::vector<BoundFunction::Source> inputs_;
   std::vector<Scalar> scalars_;
   std::vector<Tensor> constants_;

@@ -22,14 +22,14 @@ bool truth_of(Buffer flag) {
 /// All that a call must allocate.
 struct Routine::Supplies {
   /// For the bodies of a call, where they were taken beforehand.
-  using Reserved = std::map<const Compiled*, Supplies>;
+  using Reserved = std::map<const Prepared*, Supplies>;
 
-  explicit Supplies(const Compiled& compiled)
+  explicit Supplies(const Prepared& compiled)
       : provisions(compiled.loaded.plan, compiled.context),
         work_areas(compiled.memory, provisions),
         space(Workspace::take(compiled.number, work_areas.end, compiled.context)) {}
 
-  static void reserve_for_bodies(const Compiled& compiled, Reserved& reserved) {
+  static void reserve_for_bodies(const Prepared& compiled, Reserved& reserved) {
     for (const auto& [step, bodies] : compiled.bodies) {
       for (const Routine& body : bodies) {
         if (reserved.try_emplace(body.compiled_.get(), *body.compiled_).second)
@@ -49,7 +49,7 @@ class Routine::Call final : public StepSource {
   static void run(const Routine& routine, std::span<const Argument> arguments,
                   std::span<const Buffer> results, const Supplies::Reserved& reserved,
                   std::int64_t turns = 1) {
-    const Compiled& compiled = *routine.compiled_;
+    const Prepared& compiled = *routine.compiled_;
     if (turns <= 0 || compiled.loaded.plan.steps.empty()) return;
     std::optional<Supplies> own;
     const auto known = reserved.find(&compiled);
@@ -182,7 +182,7 @@ class Routine::Call final : public StepSource {
   }
 
   const Routine& routine_;
-  const Compiled& compiled_;
+  const Prepared& compiled_;
   const std::vector<Step>& steps_;
   std::span<const Argument> arguments_;
   std::span<const Buffer> results_;

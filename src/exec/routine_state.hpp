@@ -6,11 +6,11 @@
 
 namespace weft::detail {
 
-struct Routine::Compiled {
-  Compiled(const BoundFunction& function, Context& owner);
-  Compiled(const Compiled&) = delete;
-  Compiled& operator=(const Compiled&) = delete;
-  ~Compiled() { Workspace::forget(number, context); }
+struct Routine::Prepared {
+  Prepared(const BoundFunction& function, Context& owner);
+  Prepared(const Prepared&) = delete;
+  Prepared& operator=(const Prepared&) = delete;
+  ~Prepared() { Workspace::forget(number, context); }
 
   Context& context;
   std::uint64_t number;

@@ -3,6 +3,7 @@
 
 #include "base/layout.hpp"
 #include "runtime/profiler.hpp"
+#include "weft/core/error.hpp"
 
 namespace weft::detail {
 

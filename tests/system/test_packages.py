@@ -1,4 +1,4 @@
-"""Each way to get Weft, as a user's project outside the checkout takes it, with the compiler CXX."""
+"""Each way to get Weft, as a user's project outside the checkout takes it, built with CXX."""
 
 import json
 import os
