@@ -312,7 +312,9 @@ TEST_F(BeyondLimits, OfFiles) {
   EXPECT_REFUSED(read(file_of(market_banner + "9 9 1125899906842624\n")), IoError, "ends after 0");
   EXPECT_REFUSED(read(file_of(market_banner + "1125899906842625 1 0\n")), IoError,
                  "to 1125899906842624");
-  EXPECT_THROW(read(file_of(market_banner + "1125899906842624 1 0\n")), OutOfMemory);
+  // A matrix has one offset more than it has rows.
+  EXPECT_REFUSED(read(file_of(market_banner + "1125899906842624 1 0\n")), ShapeError, "2^50");
+  EXPECT_THROW(read(file_of(market_banner + "1125899906842623 1 0\n")), OutOfMemory);
   const std::string dense = "%%MatrixMarket matrix array real symmetric\n";
   EXPECT_REFUSED(read(file_of(dense + "2147483648 2147483648\n1\n")), IoError, "ends after 1");
   EXPECT_REFUSED(read(file_of(dense + "4294967296 4294967296\n")), IoError, "to 2147483648");

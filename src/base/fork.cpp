@@ -18,6 +18,8 @@ constinit std::atomic<unsigned> gate = 0;
 constexpr unsigned gate_closed = 1U << 31;
 /// Since when the gate has been closed and empty; 0 if it is not.
 constinit std::atomic<GateClock::time_point> emptied_at{};
+/// How often a thread has tired of waiting, and opened it.
+constinit std::atomic<unsigned> times_forced = 0;
 
 // The program's own handlers and destructors may wait for a thread that waits at the gate, and a
 // thread inside may wait for a lock of the C library that `fork` holds. So no wait is endless.
@@ -26,6 +28,7 @@ constexpr seconds patience_at_the_gate(5), patience_of_fork(60), patience_of_exi
 constinit thread_local int own_delays = 0;
 /// The handlers that have run for this thread's fork; they are registered more than once.
 constinit thread_local int own_closings = 0;
+constinit thread_local unsigned times_forced_at_closing = 0;
 
 /// One for each library or singleton that has any.
 constinit std::array<ForkHooks, 8> fork_hooks{};
@@ -46,9 +49,10 @@ void open_gate() {
 
 void wait_at_gate() {
   const GateClock::time_point since = emptied_at;
-  if (since != GateClock::time_point() && GateClock::now() > since + patience_at_the_gate)
-    open_gate();
-  else nap();
+  if (since == GateClock::time_point() || GateClock::now() < since + patience_at_the_gate)
+    return nap();
+  ++times_forced;
+  open_gate();
 }
 
 void close_gate(seconds patience) {
@@ -61,7 +65,12 @@ void close_gate(seconds patience) {
 }
 
 void before_fork() {
-  if (own_closings++ > 0) return;
+  if (own_closings++ > 0) {
+    if (times_forced == times_forced_at_closing) return;
+    // One of the program's handlers stalled, and threads have been let in since.
+    --own_delays;
+  }
+  times_forced_at_closing = times_forced;
   close_gate(patience_of_fork);
   run_fork_hooks(&ForkHooks::before);
 }

@@ -261,8 +261,7 @@ void Trace::check_repeatable() const {
   if (root_->has_broken_body) {
     throw TraceError(
         "An exception left the body of a cond or a loop, and the traced function went on. Bodies "
-        "are "
-        "recorded whether or not they will run, so catch it within the body, or outside the "
+        "are recorded whether or not they will run, so catch it within the body, or outside the "
         "function.");
   }
   if (!moved_foreign_) return;
