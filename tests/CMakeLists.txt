@@ -95,17 +95,22 @@ function(weft_device_suites label needs settings)
     list(APPEND settings WEFT_CC=${CMAKE_CURRENT_SOURCE_DIR}/quick-cc WEFT_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache/quick)
   endif()
   foreach(topic formulas functions reductions text_and_files scans sorts indexing statistics assembling transforms)
-    weft_suite(${label}.${topic} NEEDS ${needs} numpy SETTINGS ${settings} COMMAND ${unittest} test_${topic})
+    weft_suite(${label}.${topic} NEEDS ${needs} numpy SETTINGS ${settings} ${${label}_part} COMMAND ${unittest} test_${topic})
   endforeach()
-  set(topics programs products sparse)
+  foreach(topic programs products sparse)
+    weft_suite(${label}.${topic} NEEDS ${needs} numpy jax SETTINGS ${settings} ${${label}_part} COMMAND ${unittest} test_${topic})
+  endforeach()
   # These add no kind of kernel, so the vendors' compilers are spared them.
   if(NOT label STREQUAL cross)
-    list(APPEND topics export gradients linalg nn)
+    foreach(topic export gradients linalg nn)
+      weft_suite(${label}.${topic} NEEDS ${needs} numpy jax SETTINGS ${settings} COMMAND ${unittest} test_${topic})
+    endforeach()
   endif()
-  foreach(topic ${topics})
-    weft_suite(${label}.${topic} NEEDS ${needs} numpy jax SETTINGS ${settings} COMMAND ${unittest} test_${topic})
-  endforeach()
 endfunction()
+
+# Both of these run on sim:64, so they share the random rounds.
+set(sim64_part WEFT_TEST_PART=0/2)
+set(cross_part WEFT_TEST_PART=1/2)
 
 # One simulator hands MPI its own memory, and the other goes through pinned buffers.
 set(sim64_mpi WEFT_MPI_GPU_AWARE=1)

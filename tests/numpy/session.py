@@ -17,6 +17,7 @@ REALS = [np.dtype(bool), *INTEGERS, *FLOATS]
 PAD_MODES = ["constant", "edge", "wrap", "reflect", "symmetric"]
 SEED = int(os.environ.get("WEFT_TEST_SEED", "1"))
 ROUNDS = float(os.environ.get("WEFT_TEST_ROUNDS", "1"))
+PART, PARTS = map(int, os.environ.get("WEFT_TEST_PART", "0/1").split("/"))
 
 
 class WeftError(Exception):
@@ -119,7 +120,8 @@ class Case(unittest.TestCase):
 
     def rounds(self, count):
         """A generator for each round, seeded so that a failing round can be run alone."""
-        for index in range(int(count * ROUNDS)):
+        indices = range(int(count * ROUNDS))
+        for index in indices[PART::PARTS] or indices:
             self.ask("clear")
             self.log = [f"seed {SEED}, round {index}"]
             yield np.random.default_rng([SEED, index, *self._testMethodName.encode()])

@@ -5,13 +5,22 @@ import os
 
 import numpy as np
 from random_views import any_operand, pick, strided_view
-from session import COMPLEXES, REALS, TYPES, Case, WeftError, kind, random_values, widened
+from session import (
+    COMPLEXES,
+    PART,
+    PARTS,
+    REALS,
+    TYPES,
+    Case,
+    WeftError,
+    kind,
+    random_values,
+    widened,
+)
 
 KINDS = ["fft", "ifft", "rfft", "irfft"]
 NORMS = ["backward", "ortho", "forward"]
 PRECISIONS = [np.dtype("float32"), np.dtype("float64")]
-# A GPU's library takes 60 ms for each plan, so its lengths can be shared among processes.
-PART, PARTS = map(int, os.environ.get("WEFT_TEST_PART", "0/1").split("/"))
 
 
 def complex_of(real):
@@ -81,7 +90,8 @@ class EitherPath:
 
     def test_every_length(self):
         rng = next(self.rounds(1))
-        for length in range(1 + PART, 1101, PARTS):
+        # Shuffled, so that each part has lengths of every kind.
+        for length in np.random.default_rng(0).permutation(range(1, 1101))[PART::PARTS].tolist():
             for real in PRECISIONS:
                 self.check_shape(rng, (2, length), [1], real)
 
