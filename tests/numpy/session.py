@@ -118,13 +118,17 @@ class Case(unittest.TestCase):
     def setUp(self):
         self.log = []
 
-    def rounds(self, count):
-        """A generator for each round, seeded so that a failing round can be run alone."""
+    def numbered_rounds(self, count):
+        """Each round's number in the whole run, whatever part this is, and its own generator."""
         indices = range(int(count * ROUNDS))
         for index in indices[PART::PARTS] or indices:
             self.ask("clear")
             self.log = [f"seed {SEED}, round {index}"]
-            yield np.random.default_rng([SEED, index, *self._testMethodName.encode()])
+            yield index, np.random.default_rng([SEED, index, *self._testMethodName.encode()])
+
+    def rounds(self, count):
+        """A generator for each round, seeded so that a failing round can be run alone."""
+        return (rng for _, rng in self.numbered_rounds(count))
 
     def ask(self, *words):
         line = " ".join(map(spell, words))

@@ -49,7 +49,7 @@ def pooled(name, x, window, stride, padding):
 class Layers(Derivatives):
     def paths(self, count):
         """With nothing set, the library is used where there is one."""
-        for index, rng in enumerate(self.rounds(count)):
+        for index, rng in self.numbered_rounds(count):
             self.ask("setting", "WEFT_CONV", ["", "own"][index % 2])
             yield rng
 

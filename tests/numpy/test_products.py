@@ -26,11 +26,14 @@ class Products(Derivatives):
     def check_matmul(self, rng, dtype, left, right, other=None):
         a, b = any_operand(self, rng, dtype, left), any_operand(self, rng, other or dtype, right)
         result = self.tool("multiplied", a.handle, b.handle, 0)
-        self.assert_sums(result, np.matmul, [a.values, b.values], 1 if dtype.itemsize == 2 else 8)
+        # Halves are summed in float32, and rounded once.
+        ulps = 1 if promote(dtype, other or dtype).itemsize == 2 else 8
+        self.assert_sums(result, np.matmul, [a.values, b.values], ulps)
         self.assert_same(a.handle, a.values)
 
     def test_every_type(self):
-        for rng, path in zip(self.rounds(2), ["own", "vendor"], strict=False):
+        rng = next(self.rounds(1))
+        for path in ["own", "vendor"]:
             self.ask("setting", "WEFT_MATMUL", path)
             for dtype in TYPES:
                 self.check_matmul(rng, dtype, (2, 70, 37), (2, 37, 65))

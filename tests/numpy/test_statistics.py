@@ -45,7 +45,7 @@ class Statistics(Case):
 
     def test_reductions_without_nan(self):
         names = ["sum", "prod", "mean", "var", "stddev", "min", "max", "argmin", "argmax"]
-        for index, rng in enumerate(self.rounds(54)):
+        for index, rng in self.numbered_rounds(54):
             name = names[index % len(names)]
             dtype = pick(rng, [*FLOATS, *(TYPES[-2:] if index % len(names) < 5 else [])])
             shape = tuple(max(n, 1) for n in random_shape(rng, 12 if name == "prod" else 3000, 1))
