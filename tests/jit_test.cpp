@@ -206,6 +206,32 @@ TEST(Jit, HashTablesAndPaddedValuesKeepTheirOrder) {
   EXPECT_REFUSED(pullback(table), ShapeError, "other keys");
 }
 
+class Gain {
+ public:
+  Gain(signed char sign, double size) : sign_(sign), size_(size) {}
+  [[nodiscard]] double value() const { return sign_ * size_; }
+
+ private:
+  signed char sign_;
+  double size_;
+};
+
+TEST(Jit, PaddingIsNoPartOfAPlainValue) {
+  const auto f = jit([](const Array<double>& x, Gain gain, std::complex<long double> z) {
+    return x * gain.value() + static_cast<double>(z.imag());
+  });
+  const auto call = [&](signed char sign, long double offset, int filler) {
+    Gain gain(sign, 2);
+    std::fill(reinterpret_cast<char*>(&gain) + 1, reinterpret_cast<char*>(&gain) + alignof(double),
+              static_cast<char>(filler));
+    return f(ones({1}), gain, std::complex<long double>(0, offset)).item();
+  };
+  EXPECT_EQ(call(1, 10, 0), 12);
+  EXPECT_EQ(traces_of([&] { EXPECT_EQ(call(1, 10, 0x55), 12); }), 0);
+  EXPECT_EQ(call(-1, 10, 0), 8);
+  EXPECT_EQ(call(1, -10, 0), -8);
+}
+
 TEST(Jit, CapturesAreReadAndWrittenAfresh) {
   Array<int> weights = array<int>({1, 2}), other = array<int>({5, 6}), calls = zeros<int>({});
   const auto f = jit([&](const Array<int>& x) {

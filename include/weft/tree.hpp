@@ -3,6 +3,7 @@
 #pragma once
 
 #include "weft/array.hpp"
+#include "weft/detail/padding.hpp"
 #include "weft/detail/tracing.hpp"
 #include "weft/tracked.hpp"
 
@@ -177,9 +178,7 @@ void add_plain(const T& value, Flat& flat) {
                   "weft: a trace cannot see what a pointer, a span or a C array refers to; pass "
                   "the values, in a std::array or a std::vector");
     T bytes = value;
-#if __has_builtin(__builtin_clear_padding)
-    __builtin_clear_padding(&bytes);
-#endif
+    clear_padding(bytes);
     if constexpr (!std::is_empty_v<T>) flat.add_bytes(&bytes, sizeof(T));
   }
 }
