@@ -1,8 +1,12 @@
 // OpenBLAS, or another BLAS and LAPACK, for the CPU and the simulator. Weft's threads share a batch
 // of small matrices, and the library's own threads a large one.
+#include <dlfcn.h>
+
 #include <algorithm>
+#include <chrono>
 #include <complex>
 #include <cstring>
+#include <thread>
 
 #include "base/fork.hpp"
 #include "base/settings.hpp"
@@ -19,24 +23,36 @@ namespace {
 using namespace fortran;
 using Routine = Factoring::Kind;
 
+bool is_loaded(const char* soname) {
+  void* const handle = dlopen(soname, RTLD_NOLOAD | RTLD_LAZY);
+  if (handle != nullptr) dlclose(handle);
+  return handle != nullptr;
+}
+
 /// OpenBLAS ends its threads at a fork, which hangs if they are at work. Its handler misses a fork
-/// that began while it was loading, so Weft calls that too.
-void prepare_for_forks(const SharedLibrary& openblas) try {
+/// that began before it was registered, so Weft calls that too. `is_idle` if no thread can be
+/// using it yet.
+void prepare_for_forks(const SharedLibrary& openblas, bool is_idle) try {
   delay_forks_first();
   static int (*end_threads)() = nullptr;
   openblas.bind(end_threads, "blas_thread_shutdown_");
   add_fork_hooks({.before = [] { end_threads(); }});
+  // A fork that began just after runs that handler ahead of Weft's, and nothing tells of it. This
+  // waits for one that is in the handler, and gives one that is about to enter it the time to.
+  if (is_idle) end_threads();
+  std::this_thread::sleep_for(std::chrono::milliseconds(5));
 } catch (const Unsupported&) {
   // This build of it has no threads.
 }
 
 struct Lapack {
   Lapack() {
-    const SharedLibrary library(Vendor::host, {"libopenblas.so.0", "liblapack.so.3"});
+    const char* const openblas = "libopenblas.so.0";
+    const bool was_loaded = is_loaded(openblas);
+    const SharedLibrary library(Vendor::host, {openblas, "liblapack.so.3"});
 #define WEFT_BIND(member, real, complex, parameters) \
   for (int i = 0; i < 4; ++i)                        \
-    library.bind((member)[i], text(                  \
-                                  "{}{}_", "sdcz" [i], std::array { #real, #complex }[i / 2]));
+    library.bind((member)[i], text("{}{}_", "sdcz" [i], std::array { #real, #complex }[i / 2]));
     WEFT_BLAS_FUNCTIONS(WEFT_BIND)
     WEFT_LAPACK_FUNCTIONS(WEFT_BIND)
 #undef WEFT_BIND
@@ -47,11 +63,12 @@ struct Lapack {
     status = {library.real_name(), library.path()};
 
     if (status.version.find("openblas") == std::string::npos) return;
-    prepare_for_forks(library);
-    if (!setting(Knob::threads)) return;
-    void (*set_threads)(int) = nullptr;
-    library.bind(set_threads, "openblas_set_num_threads");
-    set_threads(thread_count());
+    if (setting(Knob::threads)) {
+      void (*set_threads)(int) = nullptr;
+      library.bind(set_threads, "openblas_set_num_threads");
+      set_threads(thread_count());
+    }
+    prepare_for_forks(library, !was_loaded);
   }
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
