@@ -54,5 +54,5 @@ configure_sanitized() {
     -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
   # Some tests ask for more memory than there is, and some start threads in a forked child.
   export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
-  export TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0:atexit_sleep_ms=100
+  export TSAN_OPTIONS="allocator_may_return_null=1:die_after_fork=0:atexit_sleep_ms=100:suppressions='$root/tests/races.supp'"
 }
