@@ -52,7 +52,8 @@ struct Lapack {
     const SharedLibrary library(Vendor::host, {openblas, "liblapack.so.3"});
 #define WEFT_BIND(member, real, complex, parameters) \
   for (int i = 0; i < 4; ++i)                        \
-    library.bind((member)[i], text("{}{}_", "sdcz" [i], std::array { #real, #complex }[i / 2]));
+    library.bind((member)[i], text(                  \
+                                  "{}{}_", "sdcz" [i], std::array { #real, #complex }[i / 2]));
     WEFT_BLAS_FUNCTIONS(WEFT_BIND)
     WEFT_LAPACK_FUNCTIONS(WEFT_BIND)
 #undef WEFT_BIND
