@@ -250,14 +250,5 @@ TEST(TraceErrors, StridesAreTheCallersOrAreRefused) {
   EXPECT_REFUSED(of_a_row(transpose(a)), TraceError, "not contiguous");
 }
 
-TEST(TraceErrors, TheSimulatorNoticesACapturedNumberThatChanged) {
-  int factor = 2;
-  const auto f = jit([&](const Array<int>& x) { return x * factor; });
-  const Array<int> x = ones<int>({1}, device("sim:32"));
-  EXPECT_ELEMENTS(f(x), 2);
-  factor = 3;
-  EXPECT_REFUSED(f(x), TraceError, "tracked(x)");
-}
-
 }  // namespace
 }  // namespace test

@@ -368,8 +368,8 @@ TEST(Jit, NestsAndTakesPlans) {
   EXPECT_EQ(traces_of([&] { outer(x, plan); }), 0);
 }
 
-TEST(Jit, WarnsOnceOfAnArgumentThatKeepsChanging) {
-  const auto f = jit([](const Array<int>& x, int shift) { return x + shift; });
+TEST(Jit, WarnsOnceOfAFrozenFunctionsArgumentThatKeepsChanging) {
+  const auto f = jit([](const Array<int>& x, int shift) { return x + shift; }, frozen);
   testing::internal::CaptureStderr();
   for (int shift = 2; shift < 42; ++shift) EXPECT_ELEMENTS(f(ones<int>({1}), shift), shift + 1);
   EXPECT_THAT(testing::internal::GetCapturedStderr(),
@@ -381,7 +381,7 @@ TEST(Jit, TheCacheIsBoundedAndGoesWithItsFunction) {
   const Array<int> x = ones<int>({1});
   const std::size_t used = memory_info().used;
   {
-    const auto f = jit([](const Array<int>& a, int k) { return std::pair(a, k); });
+    const auto f = jit([](const Array<int>& a, int k) { return std::pair(a, k); }, frozen);
     testing::internal::CaptureStderr();
     for (int k = 0; k < 1100; ++k) f(x, k);
     testing::internal::GetCapturedStderr();

@@ -45,8 +45,8 @@ void launch_with_copies(int count, const Array<int>& array) {
     if (array.rank() == 1) last(0) += 1;
   };
   const Shape one{1};
-  detail::launch_kernel({detail::identify_kernel("", __FILE__, __LINE__, true), arguments, body,
-                         nullptr, false, &one, nullptr});
+  detail::launch_kernel({detail::identify_kernel("", nullptr, __FILE__, __LINE__, {}), arguments,
+                         body, nullptr, false, &one, nullptr});
 }
 
 std::string npy_start(std::string dictionary, std::size_t length) {

@@ -82,7 +82,7 @@ TEST(Misuse, OfStatements) {
                  }),
                  TraceError, "the limit is 49152");
   const auto late = [](Item /*it*/, Ref<int> x) {
-    auto branch = when(x(0) > 0, [] {});
+    auto branch = when(x(0) > 0, [&] { x(1) = 1; });
     x(0) = 1;
     std::move(branch).otherwise([] {});  // NOLINT(performance-move-const-arg)
   };
@@ -117,21 +117,6 @@ TEST(Misuse, AThrowLeavesNothingBehind) {
   };
   EXPECT_REFUSED(run_items(hides), TraceError, "caught inside the kernel");
   EXPECT_NO_THROW(run_items([](Item /*it*/, Ref<int> x) { x(0) = 1; }));
-}
-
-TEST(Misuse, ACapturedValueIsReadWhenRecording) {
-  int value = 1;
-  Array<int> a = zeros<int>({});
-  const auto set = kernel("a \"name\"; */", [&](Item /*it*/, Ref<int> x) { x() = value; });
-  set.launch({1}, a);
-  set.launch({1}, a);
-  value = 2;
-  if (default_device().backend() == Backend::sim) {
-    EXPECT_REFUSED(set.launch({1}, a), TraceError, "pass it to launch");
-  } else {
-    EXPECT_EQ(added(&Counters::traces, [&] { set.launch({1}, a); }), 0);
-  }
-  EXPECT_EQ(a.item(), 1);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Functions that make an Array. The place comes last, and is the default device unless given.
 #pragma once
 
+#include <cstring>
 #include <initializer_list>
 
 #include "weft/array.hpp"
@@ -17,8 +18,22 @@ Tensor evenly_spaced(Type type, double start, double stop, std::int64_t count, b
 Tensor identity(Type type, std::int64_t rows, std::int64_t columns, std::int64_t diagonal,
                 Place place);
 /// `count` elements of `from` in host memory, as `type` and under `shape`.
+/// A trace compares the elements by their bytes, so it first applies `clean` to each, if given.
 Tensor copied(const void* elements, std::size_t count, Type from, Type type, const Shape& shape,
-              Place place);
+              Place place, void (*clean)(void*) = nullptr);
+template <class From>
+Tensor copied(const From* elements, std::size_t count, Type type, const Shape& shape, Place place) {
+  void (*clean)(void*) = nullptr;
+  if constexpr (Record<From>) {
+    clean = [](void* bytes) {
+      From element;
+      std::memcpy(&element, bytes, sizeof element);
+      clear_padding(element);
+      std::memcpy(bytes, &element, sizeof element);
+    };
+  }
+  return copied(elements, count, type_of<From>, type, shape, place, clean);
+}
 void check_row_length(std::size_t length, std::size_t first);
 
 template <class T, class Otherwise>
@@ -135,9 +150,8 @@ auto array(const R& range, const Shape& shape, Place place = default_device()) {
   using From = detail::RangeValue<R>;
   using Result = detail::Or<T, From>;
   static_assert(detail::widens_to<From, Result>(), "weft: narrowing needs cast<T>(array(range))");
-  return detail::make_array<Result>(detail::copied(std::data(range), std::size(range),
-                                                   detail::type_of<From>, detail::type_of<Result>,
-                                                   shape, place));
+  return detail::make_array<Result>(
+      detail::copied(std::data(range), std::size(range), detail::type_of<Result>, shape, place));
 }
 template <class T = void, detail::ContiguousRange R>
 auto array(const R& range, Place place = default_device()) {
@@ -147,8 +161,8 @@ auto array(const R& range, Place place = default_device()) {
 template <detail::Element T>
 Array<T> array(std::initializer_list<T> values, const Shape& shape,
                Place place = default_device()) {
-  return detail::make_array<T>(detail::copied(values.begin(), values.size(), detail::type_of<T>,
-                                              detail::type_of<T>, shape, place));
+  return detail::make_array<T>(
+      detail::copied(values.begin(), values.size(), detail::type_of<T>, shape, place));
 }
 template <detail::Element T>
 Array<T> array(std::initializer_list<T> values, Place place = default_device()) {

@@ -1,5 +1,6 @@
 // Branches and loops that a trace can hold. Each body changes its state in place, and may also
-// change the arrays that it captures. Outside a trace they are plain C++.
+// change the arrays that it captures. It may change no plain value that the function
+// reads. Outside a trace they are plain C++.
 #pragma once
 
 #include "weft/jit.hpp"

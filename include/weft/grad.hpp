@@ -15,15 +15,20 @@ auto builder_of(const X& x) {
   return dissect<true>(x, unused);
 }
 
+template <class Function>
+std::shared_ptr<TraceCache> cache_for(const char* operation, const char* file, int line) {
+  return make_trace_cache({operation, &signature_tag<std::decay_t<Function>>, file, line});
+}
+
 template <bool WithValue, class Function, class X, class... Rest>
-auto differentiated(const Function& function, const X& x, Rest&... rest) {
+auto differentiated(TraceCache& cache, const Function& function, const X& x, Rest&... rest) {
   const auto of_first = [&](X& first) { return function(first, rest...); };
   using Result = ResultOf<decltype(of_first), X>;
   static_assert(
       ArrayLike<Result>,
       "weft: grad takes a function that gives one number, as an array; for others see vjp");
   Dissected<X> dissected(const_cast<X&>(x));
-  const Derivative found = gradient_of(dissected.flat, dissected.body(of_first), WithValue);
+  const Derivative found = gradient_of(cache, dissected.flat, dissected.body(of_first), WithValue);
   auto gradient = built(builder_of(x), found.leaves);
   if constexpr (WithValue)
     return std::pair(answer_as<Result>(found.value, found.value.results), std::move(gradient));
@@ -33,28 +38,34 @@ auto differentiated(const Function& function, const X& x, Rest&... rest) {
 }  // namespace detail
 
 /// The function that gives the gradient of a real number by the first argument, in that argument's
-/// own type. It traces at each call; `jit(grad(f))` traces once.
+/// own type. As with `jit`, it is recorded at each call and compiled when that recording is new.
 template <class Function>
-[[nodiscard]] auto grad(Function function) {
-  return [function](const auto& x, auto&&... rest) {
-    return detail::differentiated<false>(function, x, rest...);
+[[nodiscard]] auto grad(Function function, const char* file = __builtin_FILE(),
+                        int line = __builtin_LINE()) {
+  return [function, cache = detail::cache_for<Function>("grad", file, line)](const auto& x,
+                                                                             auto&&... rest) {
+    return detail::differentiated<false>(*cache, function, x, rest...);
   };
 }
 /// The same, with the number before it in a pair.
 template <class Function>
-[[nodiscard]] auto value_and_grad(Function function) {
-  return [function](const auto& x, auto&&... rest) {
-    return detail::differentiated<true>(function, x, rest...);
+[[nodiscard]] auto value_and_grad(Function function, const char* file = __builtin_FILE(),
+                                  int line = __builtin_LINE()) {
+  return [function, cache = detail::cache_for<Function>("value_and_grad", file, line)](
+             const auto& x, auto&&... rest) {
+    return detail::differentiated<true>(*cache, function, x, rest...);
   };
 }
 
 /// `function(x)`, and its derivative in the direction, which is a tree like `x`.
 template <class Function, class X, class Direction>
-[[nodiscard]] auto jvp(Function&& function, const X& x, const Direction& direction) {
+[[nodiscard]] auto jvp(Function&& function, const X& x, const Direction& direction,
+                       const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
   static_cast<void>(detail::builder_of(x));
   detail::Dissected<X> dissected(const_cast<X&>(x));
-  const detail::Derivative found = detail::tangent_of(
-      dissected.flat, detail::Dissected(direction).flat, dissected.body(function));
+  const detail::Derivative found =
+      detail::tangent_of(*detail::cache_for<Function>("jvp", file, line), dissected.flat,
+                         detail::Dissected(direction).flat, dissected.body(function));
   using Result = detail::ResultOf<Function, X>;
   return std::pair(detail::answer_as<Result>(found.value, found.value.results),
                    detail::answer_as<Result>(found.value, found.leaves));
@@ -63,9 +74,11 @@ template <class Function, class X, class Direction>
 /// `function(x)`, and its pullback: from a tree like that result to one like `x`. The pullback
 /// keeps a copy of all that the function read, and may be called any number of times.
 template <class Function, class X>
-[[nodiscard]] auto vjp(Function&& function, const X& x) {
+[[nodiscard]] auto vjp(Function&& function, const X& x, const char* file = __builtin_FILE(),
+                       int line = __builtin_LINE()) {
   detail::Dissected<X> dissected(const_cast<X&>(x));
-  const detail::Derivative found = detail::tape_of(dissected.flat, dissected.body(function));
+  const detail::Derivative found = detail::tape_of(*detail::cache_for<Function>("vjp", file, line),
+                                                   dissected.flat, dissected.body(function));
   const auto pullback = [tape = found.tape, build = detail::builder_of(x)](const auto& cotangent) {
     return detail::built(build, detail::pulled_back(*tape, detail::Dissected(cotangent).flat));
   };

@@ -1,4 +1,4 @@
-// Whole functions, traced once and then run as one compiled program.
+// Whole functions, recorded and then run as one compiled program.
 #pragma once
 
 #include "weft/kernel.hpp"
@@ -19,11 +19,37 @@ struct Given {
 template <class Argument>
 using GivenFor = typename Given<Argument>::type;
 
+template <class T>
+auto dissect_argument(const T& argument, Flat& into) {
+  auto build = dissect<false>(argument, into);
+  into.end_argument();
+  return build;
+}
+
+/// Calls a function on arguments of these types, and takes them and its result apart afterwards.
+template <class... Arguments>
+struct Caller {
+  /// `more` follow the arguments.
+  template <class Function, class... More>
+  static auto of(Function& function, More&... more) {
+    return [&](Arguments&... arguments) {
+      using Result = ResultOf<Function, Arguments..., More...>;
+      Outcome outcome;
+      if constexpr (std::is_void_v<Result>) function(arguments..., more...);
+      else
+        outcome.builder = std::make_shared<Builder<true, Result>>(
+            dissect<true>(function(arguments..., more...), outcome.results));
+      (dissect_argument(arguments, outcome.arguments), ...);
+      return outcome;
+    };
+  }
+};
+
 /// Some arguments taken apart, and the ways to run a function on others like them.
 template <class... Arguments>
 class Dissected {
  public:
-  explicit Dissected(Arguments&... arguments) : builders_{take<Arguments>(arguments, flat)...} {}
+  explicit Dissected(Arguments&... arguments) : builders_{dissect_argument(arguments, flat)...} {}
 
   template <class Function>
   auto body(Function& function) const {
@@ -33,31 +59,27 @@ class Dissected {
   /// `more` follow the rebuilt arguments.
   template <class Function, class... More>
   Outcome run(Function& function, const Leaf*& next, More&&... more) const {
-    const auto rebuild = [&](const auto&... build) {
-      return std::tuple<std::remove_const_t<GivenFor<Arguments>>...>{build(next)...};
+    auto own = rebuilt<std::remove_const_t<GivenFor<Arguments>>...>(next);
+    return std::apply(Caller<GivenFor<Arguments>...>::of(function, more...), own);
+  }
+
+  /// The arguments round other leaves. A model differs from its argument only as one kind of array
+  /// from another.
+  template <class... Models>
+  std::tuple<Models...> rebuilt(const Leaf*& next) const {
+    const auto each = [&](const auto&... build) {
+      return std::tuple<Models...>{built_as<Models>(build, next)...};
     };
-    auto own = std::apply(rebuild, builders_);
-    Outcome outcome;
-    const auto call = [&](GivenFor<Arguments>&... arguments) {
-      using Result = ResultOf<Function, GivenFor<Arguments>..., More...>;
-      if constexpr (std::is_void_v<Result>) function(arguments..., more...);
-      else
-        outcome.builder = std::make_shared<Builder<true, Result>>(
-            dissect<true>(function(arguments..., more...), outcome.results));
-      (take<GivenFor<Arguments>>(arguments, outcome.arguments), ...);
-    };
-    std::apply(call, own);
-    return outcome;
+    return std::apply(each, builders_);
   }
 
   Flat flat;
 
  private:
-  template <class T>
-  static auto take(const T& argument, Flat& into) {
-    auto build = dissect<false>(argument, into);
-    into.end_argument();
-    return build;
+  template <class Model, class Build>
+  static auto built_as(const Build& build, const Leaf*& next) {
+    if constexpr (ArrayLike<Model> && !HasTree<Model>) return leaf_as<false, Model>(*next++);
+    else return build(next);
   }
 
   std::tuple<Builder<false, std::remove_const_t<Arguments>>...> builders_;
@@ -141,6 +163,12 @@ std::string described(std::string (*describe)(Flat&, Body), Function& function,
       arguments...);
 }
 
+template <class Function>
+struct SharedFunction {
+  std::shared_ptr<Function> function;
+  bool is_frozen;
+};
+
 }  // namespace detail
 
 /// Copies share the function and its traces. Threads may call it at once, on different arrays.
@@ -155,9 +183,10 @@ class Jit {
 
  private:
   friend struct detail::Internals;
-  Jit(detail::Internals /*tag*/, Function function, const char* file, int line)
-      : state_(std::make_shared<Function>(std::move(function))),
-        cache_(detail::make_trace_cache(file, line)) {}
+  Jit(detail::Internals /*tag*/, Function function, const char* file, int line, bool is_frozen)
+      : state_{std::make_shared<Function>(std::move(function)), is_frozen},
+        cache_(detail::make_trace_cache(
+            {"jit", &detail::signature_tag<Function>, file, line, is_frozen})) {}
 
   template <class... Arguments>
   auto call(Arguments&... arguments) const {
@@ -167,7 +196,7 @@ class Jit {
     if (!detail::is_tracing()) {
       detail::Dissected dissected(arguments...);
       const auto answer = detail::call_traced(*cache_, &detail::signature_tag<Arguments...>,
-                                              dissected.flat, dissected.body(*state_));
+                                              dissected.flat, dissected.body(*state_.function));
       if (answer) {
         [[maybe_unused]] const detail::Leaf* next = dissected.flat.leaves.data();
         (detail::write_back(arguments, next), ...);
@@ -175,20 +204,27 @@ class Jit {
                                                                            answer->results);
       }
     }
-    return detail::call_plainly(*state_, arguments...);
+    return detail::call_plainly(*state_.function, arguments...);
   }
 
-  std::shared_ptr<Function> state_;  ///< the function
+  detail::SharedFunction<Function> state_;
   std::shared_ptr<detail::TraceCache> cache_;
 };
 
-/// The function is traced once for each set of shapes, layouts, places, overlaps and plain values
-/// among its arguments. A captured array is read afresh at each call; a captured plain value is
-/// read only when tracing.
+/// The function runs on the host at each call, to be recorded, and is compiled when that recording
+/// is new. It may read any host state, and may change none that it reads. A number that differs
+/// between calls becomes a run-time value.
 template <class Function>
 [[nodiscard]] Jit<Function> jit(Function function, const char* file = __builtin_FILE(),
                                 int line = __builtin_LINE()) {
-  return detail::Internals::make<Jit<Function>>(std::move(function), file, line);
+  return detail::Internals::make<Jit<Function>>(std::move(function), file, line, false);
+}
+/// The function runs only for new shapes, layouts, places, overlaps or plain values among its
+/// arguments. The elements of a captured array are still read at each call.
+template <class Function>
+[[nodiscard]] Jit<Function> jit(Function function, Frozen /*promise*/,
+                                const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  return detail::Internals::make<Jit<Function>>(std::move(function), file, line, true);
 }
 
 namespace detail {
@@ -200,7 +236,7 @@ constexpr bool is_jit<Jit<Function>> = true;
 
 template <class Function>
 auto& inner_function(Function& function) {
-  if constexpr (is_jit<std::remove_const_t<Function>>) return *Internals::state(function);
+  if constexpr (is_jit<std::remove_const_t<Function>>) return *Internals::state(function).function;
   else return function;
 }
 

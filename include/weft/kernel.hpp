@@ -88,9 +88,6 @@ struct Passing<Ref<T>> {
   static Ref<T> receive(Symbol symbol) { return Internals::make<Ref<T>>(symbol); }
 };
 
-template <class... Types>
-inline char signature_tag = 0;
-
 template <class A>
 concept LaunchArgument = ArrayLike<A> || IsGenerator<A> || Plain<std::remove_cvref_t<A>>;
 
@@ -102,14 +99,27 @@ std::conditional_t<IsGenerator<A>, std::remove_const_t<A>, A&> unspent(A& argume
 
 }  // namespace detail
 
-struct Unchecked {
-  explicit Unchecked() = default;
+struct Unchecked : detail::KernelOptions {
+  constexpr explicit Unchecked() : KernelOptions{.is_unchecked = true} {}
 };
 /// Leaves out the bounds checks. An index outside an array then has any effect at all.
 inline constexpr Unchecked unchecked{};
 
-/// A function that is recorded at its first launch for each device, rank and layout, and then run
-/// from the recording. So a captured plain value is read when recording only.
+struct Frozen : detail::KernelOptions {
+  constexpr explicit Frozen() : KernelOptions{.is_frozen = true} {}
+};
+/// For `kernel` and `jit`: the promise that the function depends on nothing but its arguments and
+/// the arrays that it captures. A call that finds a recording then skips the function.
+inline constexpr Frozen frozen{};
+
+struct Exact : detail::KernelOptions {
+  constexpr explicit Exact() : KernelOptions{.is_exact = true} {}
+};
+/// Rounds each product and each sum of a kernel by itself, as formulas do.
+inline constexpr Exact exact{};
+
+/// A function that is recorded at each launch, and compiled when that recording is new. It may read
+/// any host state, and may change none that it reads.
 template <class Function>
 class Kernel {
  public:
@@ -198,31 +208,23 @@ class Kernel {
   Function function_;
 };
 
-/// Errors name a kernel by its name, if it has one, and by the line that made it.
+/// The options are `unchecked`, `frozen` and `exact`, in any order. Errors name a kernel by its
+/// name, if it has one, and by the line that made it.
 template <class Function>
-requires(!std::is_same_v<Function, Unchecked>) Kernel<Function> kernel(
-    std::string name, Function function, const char* file = __builtin_FILE(),
-    int line = __builtin_LINE()) {
+requires(!std::is_base_of_v<detail::KernelOptions, Function>) Kernel<Function> kernel(
+    std::string name, Function function, detail::KernelOptions first = {},
+    detail::KernelOptions second = {}, detail::KernelOptions third = {},
+    const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
   return detail::Internals::make<Kernel<Function>>(
-      detail::identify_kernel(std::move(name), file, line, true), std::move(function));
+      detail::identify_kernel(std::move(name), &detail::signature_tag<Function>, file, line,
+                              {first, second, third}),
+      std::move(function));
 }
 template <class Function>
-Kernel<Function> kernel(std::string name, Function function, Unchecked /*tag*/,
+Kernel<Function> kernel(Function function, detail::KernelOptions first = {},
+                        detail::KernelOptions second = {}, detail::KernelOptions third = {},
                         const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
-  return detail::Internals::make<Kernel<Function>>(
-      detail::identify_kernel(std::move(name), file, line, false), std::move(function));
-}
-template <class Function>
-Kernel<Function> kernel(Function function, const char* file = __builtin_FILE(),
-                        int line = __builtin_LINE()) {
-  return detail::Internals::make<Kernel<Function>>(detail::identify_kernel("", file, line, true),
-                                                   std::move(function));
-}
-template <class Function>
-Kernel<Function> kernel(Function function, Unchecked /*tag*/, const char* file = __builtin_FILE(),
-                        int line = __builtin_LINE()) {
-  return detail::Internals::make<Kernel<Function>>(detail::identify_kernel("", file, line, false),
-                                                   std::move(function));
+  return kernel("", std::move(function), first, second, third, file, line);
 }
 
 }  // namespace weft

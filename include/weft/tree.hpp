@@ -94,22 +94,25 @@ auto dissect_parts(const Parts& parts, Flat& flat, Join join) {
   };
 }
 
+/// An Array, a View or an Expr round the leaf.
+template <bool Owns, class T>
+auto leaf_as(const Leaf& leaf) {
+  if constexpr (IsExpr<T> && (!Owns || Weak<T>)) {
+    return Internals::make<T>(leaf.formula);
+  } else if constexpr (IsView<T> && !Owns) {
+    return Internals::make<T>(leaf.tensor);
+  } else {
+    Array<ValueOf<T>> made;
+    Internals::state(made) = owned(leaf);
+    return std::conditional_t < IsExpr<T> || IsView<T>, Array<ValueOf<T>>, T > (std::move(made));
+  }
+}
+
 template <bool Owns, class T>
 auto dissect_leaf(const T& array, Flat& flat) {
-  using Element = ValueOf<T>;
   if constexpr (IsExpr<T>) flat.leaves.push_back({Leaf::Kind::formula, {}, formula_of(array)});
   else flat.leaves.push_back({Leaf::Kind::array, Internals::state(array)});
-  return [](const Leaf*& next) {
-    if constexpr (IsExpr<T> && (!Owns || Weak<T>)) {
-      return Internals::make<T>(next++->formula);
-    } else if constexpr (IsView<T> && !Owns) {
-      return Internals::make<T>(next++->tensor);
-    } else {
-      Array<Element> made;
-      Internals::state(made) = owned(*next++);
-      return std::conditional_t < IsExpr<T> || IsView<T>, Array<Element>, T > (std::move(made));
-    }
-  };
+  return [](const Leaf*& next) { return leaf_as<Owns, T>(*next++); };
 }
 
 /// Visits the elements in order; those of a hash table in the order of their keys, since a copy of

@@ -60,6 +60,21 @@ struct Given<const weft::xla::Resident<T>> : Given<const T> {};
 
 namespace xla {
 
+/// The function of a Jit, or else a copy. One that can be neither copied nor moved is referred to.
+template <class Given>
+auto share(Given&& function) {
+  using Function = std::decay_t<Given>;
+  if constexpr (is_jit<Function>) {
+    return Internals::state(function);
+  } else if constexpr (std::is_constructible_v<Function, Given>) {
+    return SharedFunction<Function>{std::make_shared<Function>(std::forward<Given>(function)),
+                                    false};
+  } else {
+    return SharedFunction<std::remove_reference_t<Given>>{{std::shared_ptr<void>(), &function},
+                                                          false};
+  }
+}
+
 /// A number becomes the formula that it was when the function was compiled.
 template <class Model, class A>
 decltype(auto) fitted(A& argument) {
@@ -104,8 +119,9 @@ void take_changes(A& argument, const Leaf*& next) {
 
 namespace xla {
 
-/// A function, compiled for the shapes and plain values of some arguments. A call returns when the
-/// work is done, and changes its arguments as the function would. Threads may share one.
+/// A function, compiled for the shapes and plain values of some arguments. As with `jit`, each call
+/// records it and follows what it reads. A call returns when the work is done, and changes its
+/// arguments as the function would. Threads may share one.
 template <class Result, class... Arguments>
 class Executable {
  public:
@@ -126,7 +142,7 @@ class Executable {
         std::pair(std::move(results.flat), build));
   }
 
-  /// The module that XLA was given.
+  /// The first module that XLA was given.
   const std::string& stablehlo() const { return detail::xla::text_of(*state_); }
 
   Executable(const Executable&) = default;
@@ -134,21 +150,29 @@ class Executable {
 
  private:
   friend struct detail::Internals;
-  Executable(detail::Internals /*tag*/, std::shared_ptr<const detail::xla::Compiled> compiled)
-      : state_(std::move(compiled)) {}
+  using Function = std::function<detail::Outcome(Arguments&...)>;
+
+  Executable(detail::Internals /*tag*/, std::shared_ptr<const detail::xla::Compiled> compiled,
+             Function function)
+      : state_(std::move(compiled)), function_(std::move(function)) {}
 
   template <class... Passed>
   detail::xla::Results run(bool keeps, Passed&&... arguments) const {
     detail::Dissected dissected(arguments...);
     const std::array<detail::xla::Passing, sizeof...(Passed)> passing{
         detail::xla::passing_of(arguments)...};
-    detail::xla::Results results = detail::xla::run(*state_, dissected.flat, passing, keeps);
+    const auto body = [&](const detail::Leaf* given) {
+      auto own = dissected.template rebuilt<Arguments...>(given);
+      return std::apply(function_, own);
+    };
+    detail::xla::Results results = detail::xla::run(*state_, dissected.flat, body, passing, keeps);
     [[maybe_unused]] const detail::Leaf* next = dissected.flat.leaves.data();
     (detail::xla::take_changes(arguments, next), ...);
     return results;
   }
 
   std::shared_ptr<const detail::xla::Compiled> state_;
+  Function function_;
 };
 
 /// The plugin's own settings, as `{{"cpu_device_count", 4}}` or `{{"preallocate", false}}`.
@@ -179,20 +203,21 @@ class Client {
         std::pair(std::move(flat), build));
   }
 
-  /// Traces the function, as `to_stablehlo` does, and compiles it. It runs on one device, or on
-  /// those over which Residents among the arguments are cut.
+  /// Traces the function and compiles it; the Executable keeps a copy of it. Give `jit(f, frozen)`
+  /// for calls that skip it. It runs on one device, or on those over which Residents among the
+  /// arguments are cut.
   template <class Function, class... Arguments>
   requires(!(std::is_same_v<std::remove_cvref_t<Arguments>, Shardings> || ...))
       [[nodiscard]] auto compile(Function&& function, Arguments&&... arguments) const {
-    return compile(function, Shardings(), arguments...);
+    return compile(std::forward<Function>(function), Shardings(), arguments...);
   }
 
   /// XLA partitions the function over the devices of the shardings' mesh.
   template <class Function, class... Arguments>
   [[nodiscard]] auto compile(Function&& function, const Shardings& shardings,
                              Arguments&&... arguments) const {
-    auto& inner = detail::inner_function(function);
-    using Inner = std::remove_reference_t<decltype(inner)>;
+    const auto shared = detail::xla::share(std::forward<Function>(function));
+    using Inner = typename decltype(shared.function)::element_type;
     const auto use = [&]<class... All>(All&... all) {
       static_assert(
           std::is_invocable_v<Inner&, detail::GivenFor<All>&...>,
@@ -201,9 +226,15 @@ class Client {
                               std::remove_const_t<detail::GivenFor<All>>...>;
       detail::Dissected dissected(all...);
       const auto nothing = [](auto&... /*arguments*/) {};
+      const auto call = [own = shared.function](detail::GivenFor<All>&... given) {
+        return detail::Caller<detail::GivenFor<All>...>::of(*own)(given...);
+      };
       return detail::Internals::make<Made>(
-          detail::xla::compile(engine_, dissected.flat, dissected.body(inner),
-                               dissected.body(nothing), detail::Internals::state(shardings)));
+          detail::xla::compile(
+              engine_, {"compile", &detail::signature_tag<Inner>, nullptr, 0, shared.is_frozen},
+              dissected.flat, dissected.body(*shared.function), dissected.body(nothing),
+              detail::Internals::state(shardings)),
+          call);
     };
     return detail::with_adapted<Inner>(use, arguments...);
   }

@@ -94,12 +94,13 @@ Tensor identity(Type type, std::int64_t rows, std::int64_t columns, std::int64_t
 }
 
 Tensor copied(const void* elements, std::size_t count, Type from, Type type, const Shape& shape,
-              Place place) {
+              Place place, void (*clean)(void*)) {
   const Shape resolved = resolve_reshape({count}, shape);
   if (is_tracing()) {
-    const auto* bytes = static_cast<const std::byte*>(elements);
-    return computed(type, resolved,
-                    make_constant({bytes, bytes + count * size_of(from)}, from, resolved), place);
+    const auto* first = static_cast<const std::byte*>(elements);
+    std::vector<std::byte> bytes(first, first + count * size_of(from));
+    for (std::size_t i = 0; clean != nullptr && i < count; ++i) clean(&bytes[i * size_of(from)]);
+    return computed(type, resolved, make_constant(std::move(bytes), from, resolved), place);
   }
   return computed(type, resolved, read(borrow_host(elements, dense_layout(from, resolved))), place);
 }

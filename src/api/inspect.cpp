@@ -4,7 +4,7 @@
 #include "base/layout.hpp"
 #include "base/text.hpp"
 #include "compiler/compiler.hpp"
-#include "exec/user_kernel.hpp"
+#include "exec/kernel_cache.hpp"
 #include "kernel/emit.hpp"
 #include "schedule/plan.hpp"
 #include "weft/kernel.hpp"
@@ -36,7 +36,7 @@ std::string inspect_kernel(const KernelCall& call, std::string_view name, Produc
   const auto record_for = [&](const Shape& group) {
     KernelCall shaped = call;
     shaped.range = shaped.group = &group;
-    return record_kernel(form_of(shaped), target, call.body);
+    return lower_kernel(shaped, target);
   };
   if (call.group != nullptr) return produce(record_for(*call.group).kernel, target, product);
   return produce(

@@ -2,13 +2,14 @@
 #include "weft/kernel.hpp"
 
 #include <algorithm>
-#include <atomic>
 
 #include "base/text.hpp"
 #include "exec/execute.hpp"
-#include "exec/user_kernel.hpp"
+#include "exec/kernel_cache.hpp"
+#include "graph/key_writer.hpp"
 #include "jit/traced_kernel.hpp"
 #include "runtime/storage.hpp"
+#include "trace/history.hpp"
 
 namespace weft::detail {
 namespace {
@@ -41,9 +42,21 @@ void launch_with_computed_scalars(const KernelCall& call, Device device) {
 
 }  // namespace
 
-KernelIdentity identify_kernel(std::string name, const char* file, int line, bool checked) {
-  static std::atomic<std::uint64_t> kernels = 0;
-  return {++kernels, std::move(name), file, line, checked};
+KernelIdentity identify_kernel(std::string name, const void* type, const char* file, int line,
+                               std::initializer_list<KernelOptions> options) {
+  KernelOptions all;
+  for (const KernelOptions& it : options) {
+    all = {all.is_unchecked || it.is_unchecked, all.is_frozen || it.is_frozen,
+           all.is_exact || it.is_exact};
+  }
+  KeyWriter origin;
+  origin.add_hash(origin_of(type, file, line));
+  origin.add_hash(hash_text(name));
+  origin.add(all.is_unchecked, all.is_exact);
+  Subject subject{
+      text("the kernel {}at {}", name.empty() ? "" : name + " ", source_position(file, line)),
+      Subject::Language::kernel};
+  return {std::make_shared<History>(std::move(subject), origin.hash()), std::move(name), all};
 }
 
 void launch_kernel(const KernelCall& call) {
@@ -65,7 +78,8 @@ void launch_kernel(const KernelCall& call) {
   for (const KernelArgument& argument : call.arguments) {
     if (argument.array.storage) check_real(*argument.array.storage);
   }
-  run_kernel(call, device);
+  const FoundKernel found = find_kernel(call, form_of(call), device, nullptr);
+  found.kernel->launch(call, found.fingerprint->literals);
 }
 
 }  // namespace weft::detail

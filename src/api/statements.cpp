@@ -157,7 +157,7 @@ void* expose(const Tensor& tensor, Exposure exposure, bool writes, int rank) {
   check_real(*tensor.storage);
   Storage& storage = *tensor.storage;
   const Intent intent = writes ? Intent::write : Intent::read;
-  const bool host_reaches = storage.is_on_host() || storage.place().memory == Memory::unified;
+  const bool host_reaches = storage.is_reached_by_host();
   if (exposure == Exposure::host && !host_reaches) {
     throw PlaceError(
         text("host_span: the host cannot reach the device memory of {}. Use to(cpu()), or pinned "
@@ -167,6 +167,7 @@ void* expose(const Tensor& tensor, Exposure exposure, bool writes, int rank) {
   if (exposure != Exposure::stream && host_reaches) storage.wait_for_host(intent);
   if (exposure != Exposure::host) Submission(storage.context()).expose(storage, intent);
   if (writes) storage.note_write();
+  storage.is_exposed = true;
   return tensor.address;
 }
 

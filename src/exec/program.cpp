@@ -15,7 +15,7 @@ struct StatementSource {
         slot.role == Slot::Role::input ? graph.inputs()[slot.index]->tensor : result;
     return {tensor.storage.get(), tensor.address};
   }
-  const std::byte* scalar(std::size_t index) const { return graph.arguments()[index]->bits.data(); }
+  const std::byte* scalar(Slot slot) const { return graph.arguments()[slot.index]->bits.data(); }
 
   const Graph& graph;
   const Tensor& result;

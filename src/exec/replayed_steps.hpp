@@ -23,7 +23,7 @@ class StepSource {
  public:
   virtual ~StepSource() = default;
   virtual Buffer buffer(Slot slot) const = 0;
-  virtual const std::byte* scalar(std::size_t index) const = 0;
+  virtual const std::byte* scalar(Slot slot) const = 0;
 };
 
 class ReplayedSteps {

@@ -94,13 +94,19 @@ Routine::Routine(const Function& function, Ports ports, Context& context) : cont
   for (const node::Input* input : bound.graph().inputs())
     inputs_.push_back(bound.source_of(*input));
   for (const node::Argument* argument : bound.graph().arguments())
-    scalars_.push_back({bound.parameter_of(argument), argument->bits});
-  for (const Formula& constant : bound.constants()) {
-    const Tensor& there =
-        constants_.emplace_back(allocate_dense(constant->type, constant->shape, context.device()));
-    copy_elements(there, borrow_host(constant->as<node::Constant>()->bytes->data(), there.layout));
-    bytes_ += byte_count(there.layout);
+    scalars_.push_back({bound.parameter_of(argument), argument->literal, argument->bits});
+  for (const Formula& formula : bound.constants()) {
+    Constant& constant = constants_.emplace_back(Constant{formula->as<node::Constant>()->literal});
+    if (constant.literal) continue;
+    constant.elements = uploaded(formula, context.device());
+    bytes_ += byte_count(constant.elements.layout);
   }
+}
+
+Tensor uploaded(const Formula& constant, Device device) {
+  Tensor there = allocate_dense(constant->type, constant->shape, device);
+  copy_elements(there, borrow_host(constant->as<node::Constant>()->bytes->data(), there.layout));
+  return there;
 }
 
 bool Routine::reports() const {

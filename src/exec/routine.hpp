@@ -18,8 +18,10 @@ class Routine {
   Routine(const Function& function, Ports ports, Context& context);
 
   /// Queues the work on the current stream. It waits only where a cond or a loop needs a value, and
-  /// for wrapped host memory. If memory runs out, no argument has changed.
-  void run(std::span<const Argument> arguments, std::span<const Buffer> results) const;
+  /// for wrapped host memory. If memory runs out, no argument has changed. `literals` has the value
+  /// of each `RunTimeLiteral` at its number.
+  void run(std::span<const Argument> arguments, std::span<const Buffer> results,
+           std::span<const Argument> literals = {}) const;
 
   /// A line for each kernel, with what is fused into it and the bytes that it moves.
   std::string explain(const std::string& indent = "") const;
@@ -31,7 +33,12 @@ class Routine {
  private:
   struct Scalar {
     std::optional<std::size_t> parameter;
+    RunTimeLiteral literal;
     Bits bits;
+  };
+  struct Constant {
+    RunTimeLiteral literal;
+    Tensor elements = {};  ///< unless it is a run-time literal
   };
   struct Supplies;
   class Call;
@@ -40,8 +47,11 @@ class Routine {
   std::shared_ptr<const Prepared> compiled_;
   std::vector<BoundFunction::Source> inputs_;
   std::vector<Scalar> scalars_;
-  std::vector<Tensor> constants_;
+  std::vector<Constant> constants_;
   std::size_t bytes_ = 0;
 };
+
+/// A copy of a Constant node's elements on the device.
+Tensor uploaded(const Formula& constant, Device device);
 
 }  // namespace weft::detail

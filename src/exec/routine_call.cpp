@@ -45,16 +45,21 @@ struct Routine::Supplies {
 
 class Routine::Call final : public StepSource {
  public:
+  /// What a call shares with those of the bodies within it.
+  struct Shared {
+    Supplies::Reserved reserved;
+    std::span<const Argument> literals;
+  };
+
   /// All the turns have the same arguments.
   static void run(const Routine& routine, std::span<const Argument> arguments,
-                  std::span<const Buffer> results, const Supplies::Reserved& reserved,
-                  std::int64_t turns = 1) {
+                  std::span<const Buffer> results, const Shared& shared, std::int64_t turns = 1) {
     const Prepared& compiled = *routine.compiled_;
     if (turns <= 0 || compiled.loaded.plan.steps.empty()) return;
     std::optional<Supplies> own;
-    const auto known = reserved.find(&compiled);
+    const auto known = shared.reserved.find(&compiled);
     Call(routine, arguments, results,
-         known != reserved.end() ? known->second : own.emplace(compiled), reserved)
+         known != shared.reserved.end() ? known->second : own.emplace(compiled), shared)
         .run_turns(turns);
   }
 
@@ -63,20 +68,22 @@ class Routine::Call final : public StepSource {
       return in_workspace(compiled_.memory.offsets[slot.index]);
     if (slot.role == Slot::Role::result) return results_[slot.index];
     const auto [number, offset] = routine_.inputs_[slot.index];
-    if (number < arguments_.size())
-      return {arguments_[number].buffer.storage, arguments_[number].buffer.address + offset};
-    const Tensor& constant = routine_.constants_[number - arguments_.size()];
-    return {constant.storage.get(), constant.address + offset};
+    const Buffer whole = number < arguments_.size()
+                             ? arguments_[number].buffer
+                             : buffer_of(routine_.constants_[number - arguments_.size()]);
+    return {whole.storage, whole.address + offset};
   }
 
-  const std::byte* scalar(std::size_t index) const override {
-    const Scalar& it = routine_.scalars_[index];
+  const std::byte* scalar(Slot slot) const override {
+    if (slot.role == Slot::Role::literal) return shared_.literals[slot.index].scalar;
+    const Scalar& it = routine_.scalars_[slot.index];
+    if (it.literal) return shared_.literals[*it.literal].scalar;
     return it.parameter ? arguments_[*it.parameter].scalar : it.bits.data();
   }
 
  private:
   Call(const Routine& routine, std::span<const Argument> arguments, std::span<const Buffer> results,
-       const Supplies& supplies, const Supplies::Reserved& reserved)
+       const Supplies& supplies, const Shared& shared)
       : routine_(routine),
         compiled_(*routine.compiled_),
         steps_(compiled_.loaded.plan.steps),
@@ -85,7 +92,12 @@ class Routine::Call final : public StepSource {
         provisions_(supplies.provisions),
         work_areas_(supplies.work_areas),
         space_(supplies.space.get()),
-        reserved_(reserved) {}
+        shared_(shared) {}
+
+  Buffer buffer_of(const Constant& constant) const {
+    if (constant.literal) return shared_.literals[*constant.literal].buffer;
+    return {constant.elements.storage.get(), constant.elements.address};
+  }
 
   /// Several turns of a short plan go in one replay.
   void run_turns(std::int64_t turns) {
@@ -162,22 +174,22 @@ class Routine::Call final : public StepSource {
     };
     point_at(0);
     if (flow.form == Form::repeat && flow.sliced == 0 && results.size() == flow.carried) {
-      run(bodies[0], arguments, results, reserved_, flow.count);
+      run(bodies[0], arguments, results, shared_, flow.count);
     } else if (flow.form == Form::repeat) {
       for (std::int64_t turn = 0; turn < flow.count; ++turn) {
         point_at(flow.backward ? flow.count - 1 - turn : turn);
-        run(bodies[0], arguments, results, reserved_);
+        run(bodies[0], arguments, results, shared_);
       }
     } else if (flow.form == Form::while_loop) {
       const std::span flag(&results.back(), 1);
       const auto goes_on = [&] {
-        run(bodies[1], arguments, flag, reserved_);
+        run(bodies[1], arguments, flag, shared_);
         return truth_of(flag[0]);
       };
-      while (goes_on()) run(bodies[0], arguments, results, reserved_);
+      while (goes_on()) run(bodies[0], arguments, results, shared_);
     } else {
       const bool is_second = flow.form == Form::branch && !truth_of(at_row(taken, 0));
-      run(bodies[is_second ? 1 : 0], arguments, results, reserved_);
+      run(bodies[is_second ? 1 : 0], arguments, results, shared_);
     }
   }
 
@@ -189,15 +201,16 @@ class Routine::Call final : public StepSource {
   const Provisions& provisions_;
   const WorkAreas& work_areas_;
   Workspace* space_;
-  const Supplies::Reserved& reserved_;
+  const Shared& shared_;
 };
 
-void Routine::run(std::span<const Argument> arguments, std::span<const Buffer> results) const {
+void Routine::run(std::span<const Argument> arguments, std::span<const Buffer> results,
+                  std::span<const Argument> literals) const {
+  Call::Shared shared{{}, literals};
   // Only a function that changes its arguments pays for having all its bodies' memory at once.
-  Supplies::Reserved reserved;
   const auto is_in_place = [](const auto& region) { return region.has_value(); };
   if (!compiled_->bodies.empty() && std::ranges::any_of(compiled_->regions.results, is_in_place)) {
-    Supplies::reserve_for_bodies(*compiled_, reserved);
+    Supplies::reserve_for_bodies(*compiled_, shared.reserved);
     if (reports()) context_.mailbox().words();
     if (!context_.device().is_cpu()) context_.staging().reserve();
   }
@@ -206,7 +219,7 @@ void Routine::run(std::span<const Argument> arguments, std::span<const Buffer> r
       if (argument.buffer.storage != nullptr) visit(*argument.buffer.storage);
     }
   };
-  as_statement(for_each_storage, [&] { Call::run(*this, arguments, results, reserved); });
+  as_statement(for_each_storage, [&] { Call::run(*this, arguments, results, shared); });
 }
 
 }  // namespace weft::detail

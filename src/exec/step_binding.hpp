@@ -42,15 +42,15 @@ class LoadedPlan {
 /// The distinct bytes that the step reads plus those that it writes, or `unknown_bytes`.
 std::int64_t traffic_of(const Step& step, const std::function<Buffer(Slot)>& buffer);
 
-/// `source.buffer(slot)` gives an input, a temporary or a result, and `source.scalar(index)` bytes.
+/// `source.buffer(slot)` gives an input, a temporary or a result, and `source.scalar(slot)` bytes.
 template <class Source>
 void bind_step(const Step& step, const Source& source, const Provisions& provisions,
                std::uint64_t* reports, Submission& work, std::byte* arguments) {
   if (!step.arguments.empty()) std::memcpy(arguments, step.arguments.data(), step.arguments.size());
   for (const Binding& binding : step.bindings) {
     const auto [role, index] = binding.slot;
-    if (role == Slot::Role::argument) {
-      std::memcpy(arguments + binding.position, source.scalar(index) + binding.offset,
+    if (role == Slot::Role::argument || role == Slot::Role::literal) {
+      std::memcpy(arguments + binding.position, source.scalar(binding.slot) + binding.offset,
                   binding.size);
     } else if (role == Slot::Role::reports) {
       std::memcpy(arguments + binding.position, &reports, sizeof reports);

@@ -2,61 +2,15 @@
 #include "graph/function.hpp"
 
 #include <algorithm>
-#include <memory_resource>
 #include <unordered_set>
 #include <utility>
 
 #include "graph/indexing.hpp"
 #include "graph/key_writer.hpp"
+#include "graph/walk.hpp"
 
 namespace weft::detail {
 namespace {
-
-/// Gives `visit` each node once, with the values that it gave for the node's operands, and returns
-/// those of the roots. A large graph is far beyond the processor's caches, so this passes over it
-/// once, and keeps in a table only the nodes that have a second owner.
-template <class Value, class Visit>
-std::vector<Value> walk(const Formulas& roots, const std::function<bool(const Node&)>& stops,
-                        const Visit& visit) {
-  struct Entered {
-    const Formula* node;
-    std::span<const Formula> operands_left;
-    std::size_t first_value;
-    bool is_shared;
-  };
-  std::vector<Entered> path;
-  std::vector<Value> values;
-  std::pmr::monotonic_buffer_resource arena;
-  std::pmr::unordered_map<const Node*, Value> shared(&arena);
-  const auto enter = [&](const Formula& node) {
-    const bool is_shared = node.use_count() > 1;
-    const auto known = is_shared ? shared.find(node.get()) : shared.end();
-    if (known != shared.end()) values.push_back(known->second);
-    else if (stops && stops(*node)) path.push_back({&node, {}, values.size(), is_shared});
-    else path.push_back({&node, node->operands, values.size(), is_shared});
-  };
-  for (const Formula& root : roots) {
-    for (enter(root); !path.empty();) {
-      Entered& last = path.back();
-      if (!last.operands_left.empty()) {
-        enter(std::exchange(last.operands_left, last.operands_left.subspan(1))[0]);
-        continue;
-      }
-      Value value = visit(*last.node, std::span(values).subspan(last.first_value));
-      if (last.is_shared) shared.emplace(last.node->get(), value);
-      values.resize(last.first_value);
-      values.push_back(std::move(value));
-      path.pop_back();
-    }
-  }
-  return values;
-}
-
-Formula with_operands(const Formula& node, std::span<Formula> operands) {
-  if (std::ranges::equal(operands, node->operands)) return node;
-  return plain_node(node->action, node->type, node->shape,
-                    {std::move_iterator(operands.begin()), std::move_iterator(operands.end())});
-}
 
 void seal(ControlFlow& flow) {
   KeyWriter writer;
@@ -166,6 +120,12 @@ Formula pick(const Formula& bundle, std::size_t index, Type type, const Shape& s
 
 Formula zeros_of(Type type, const Shape& shape) {
   return broadcast(scalar(false, type, "zeros"), shape, "zeros");
+}
+
+Formula with_operands(const Formula& node, std::span<Formula> operands) {
+  if (std::ranges::equal(operands, node->operands)) return node;
+  return plain_node(node->action, node->type, node->shape,
+                    {std::move_iterator(operands.begin()), std::move_iterator(operands.end())});
 }
 
 Formula remade(const Formula& node, Formulas operands) { return with_operands(node, operands); }

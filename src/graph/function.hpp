@@ -4,7 +4,7 @@
 #include <functional>
 #include <unordered_map>
 
-#include "base/hash.hpp"
+#include "base/fingerprint.hpp"
 #include "graph/node.hpp"
 #include "kernel/ir.hpp"
 
@@ -63,15 +63,31 @@ struct KernelLaunch {
     std::int64_t offset;  ///< in bytes
     std::uint32_t position;
   };
+  /// Some bytes of one of the literals, which the kernel takes at `position` in its arguments.
+  struct Scalar {
+    std::size_t literal;
+    std::uint32_t offset;
+    std::uint32_t size;
+    std::uint32_t position;
+  };
+
+  RunTimeLiteral run_time_literal(std::size_t number) const {
+    return run_time.empty() ? std::nullopt : run_time[number];
+  }
 
   std::string label;
-  ir::Kernel kernel;
+  std::shared_ptr<const ir::Kernel> kernel;
   std::int64_t groups = 0;
   std::vector<std::byte> arguments;
   std::vector<Pointer> pointers;
+  std::vector<Scalar> scalars;
   std::optional<std::uint32_t> reports_position;
   std::vector<bool> writes;  ///< by operand; `Pick{i}` is what becomes of operand `i`
-  Hash hash;
+
+  LiteralTable literals;  ///< those of the kernel's function, and then its scalar arguments
+  std::vector<RunTimeLiteral> run_time;  ///< by literal; empty if none is
+  Hash structure;                        ///< of what it does, but for the values of the literals
+  Hash code;  ///< of the compiled kernel, in which some literals are constants
 };
 
 /// `backward` takes the node's operands after the results, and then a cotangent for each result.

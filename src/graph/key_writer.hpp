@@ -23,16 +23,23 @@ class KeyWriter {
   }
 
   void add_hash(const Hash& hash) { add(hash.low, hash.high); }
-  /// All but its operands, and the value of a scalar.
-  void add_node(const Node& node) {
+  /// Its kind, type and shape, and the count of its operands.
+  void add_outline(const Node& node) {
     add(node.action.index() | static_cast<std::size_t>(node.type) << 8 |
         node.operands.size() << 24);
     add_list(node.shape);
+  }
+  /// All but its operands, and the value of a scalar.
+  void add_node(const Node& node) {
+    add_outline(node);
     std::visit(*this, node.action);
   }
   void add_value(const Node& node) {
     if (const auto* argument = node.as<node::Argument>())
-      add_hash(hash_bytes(argument->bits.data(), argument->bits.size()));
+      add_literal(argument->literal, hash_words(argument->bits));
+  }
+  void add_literal(const RunTimeLiteral& literal, const Hash& value) {
+    add_hash(literal ? Hash{*literal, 0} : value);
   }
 
   void operator()(const node::Input& input) { add_placement(input.tensor); }
@@ -74,11 +81,17 @@ class KeyWriter {
     add(how.by_library, it.groups, it.result);
     for (const Shape* list : {&it.stride, &it.padding, &it.dilation}) add_list(*list);
   }
-  void operator()(const node::Constant& constant) { add_hash(constant.hash); }
+  void operator()(const node::Constant& constant) { add_literal(constant.literal, constant.hash); }
   void operator()(const node::Mark& mark) { add(mark.stops); }
   void operator()(const node::Recurrence& recurrence) { add(recurrence.axis); }
   void operator()(const node::Pick& picked) { add(picked.index); }
-  void operator()(const node::UserKernel& user) { add_hash(user.launch->hash); }
+  void operator()(const node::UserKernel& user) {
+    const KernelLaunch& launch = *user.launch;
+    add_hash(launch.structure);
+    add_hash(launch.code);
+    for (std::size_t i = 0; i < launch.literals.size(); ++i)
+      add_literal(launch.run_time_literal(i), hash_words(launch.literals[i]));
+  }
   void operator()(const node::Control& control) { add_hash(control.flow->hash); }
   void operator()(const node::Custom& custom) { add_hash(hash_of(custom.rule->backward)); }
   void operator()(const node::Parameter& /*parameter*/) {}

@@ -32,6 +32,11 @@ struct ProductMethod {
   bool allows_tf32 = false;
 };
 
+/// If set, each call of the function supplies the value: it is the literal of this number in that
+/// call's recording. The value in the node is then only an example, and nothing may be folded by
+/// it.
+using RunTimeLiteral = std::optional<std::uint32_t>;
+
 namespace node {
 
 /// Elements in memory, as they were when their storage had been written `version` times.
@@ -42,6 +47,7 @@ struct Input {
 /// A scalar that reaches kernels as an argument, so that a new value compiles nothing.
 struct Argument {
   Bits bits;
+  RunTimeLiteral literal = {};
 };
 /// 0, 1, 2, ... along its one axis.
 struct Counting {};
@@ -174,6 +180,7 @@ struct Parameter {
 struct Constant {
   std::shared_ptr<const std::vector<std::byte>> bytes;
   Hash hash;
+  RunTimeLiteral literal = {};
 };
 /// Elements that were never written.
 struct Blank {};

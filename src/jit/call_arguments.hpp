@@ -15,7 +15,7 @@ class CallArguments {
   Flat& flat() const { return flat_; }
   /// The first of the leaves that may share memory with this one, directly or through others.
   std::size_t leader_of(std::size_t leaf) const { return leaders_[leaf]; }
-  /// One for each argument, of all that a trace depends on.
+  /// One for each argument, of all that a frozen trace depends on.
   std::vector<Hash> keys() const;
 
  private:

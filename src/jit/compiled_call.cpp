@@ -6,139 +6,63 @@
 #include <utility>
 
 #include "exec/execute.hpp"
+#include "graph/literals.hpp"
 #include "jit/leaves.hpp"
+#include "transform/simplify.hpp"
 
 namespace weft::detail {
 namespace {
 
 using Among = Recorded::Location::Among;
 
-bool wraps_memory(const CompiledCall::Captured& captured) {
-  return std::ranges::any_of(captured.arrays,
-                             [](const Tensor& it) { return it.storage->is_borrowed(); });
-}
-
 }  // namespace
 
-CompiledCall::CompiledCall(Recorded recorded)
-    : recorded_(std::move(recorded)), hash_(hash_of(recorded_.function)) {
-  take_host_words();
-  if (recorded_.devices.size() == 1) {
-    reports_ =
-        routine_.emplace(recorded_.function, recorded_.ports, context_of(device())).reports();
+CompiledCall::CompiledCall(const Recorded& recorded, std::vector<bool> varies)
+    : varies_(std::move(varies)) {
+  if (recorded.devices.size() > 1) return;
+  if (std::ranges::count(varies_, true) == 0) varies_.clear();
+  const Function whole = simplified(with_run_time_literals(recorded.function, varies_));
+  Function function{whole.parameters, {}, whole.effects};
+  Ports ports{recorded.ports.parameters, {}};
+  for (std::size_t i = 0; i < whole.results.size(); ++i) {
+    if (const std::optional<HostWord> word = host_word(whole, i, recorded.sinks[i].location)) {
+      host_words_.push_back(*word);
+      continue;
+    }
+    computed_.push_back(i);
+    function.results.push_back(whole.results[i]);
+    ports.results.push_back(recorded.ports.results[i]);
   }
-  recorded_.function = {};
-  for (Capture& capture : recorded_.captures) {
-    is_captured_.insert(capture.whole.storage.get());
-    storages_.emplace_back(std::exchange(capture.whole.storage, nullptr));
-  }
-  for (const CapturedGenerator& it : std::exchange(recorded_.generators, {})) {
-    generators_.emplace_back(it.state);
-    generator_places_.push_back(it.state->place);
-  }
+  reports_ =
+      routine_.emplace(function, std::move(ports), context_of(recorded.devices[0])).reports();
 }
 
 // Otherwise the word is computed on the device, and each call waits for it.
-void CompiledCall::take_host_words() {
-  Function& function = recorded_.function;
-  for (auto i = std::ssize(function.results); i-- > 0;) {
-    if (!recorded_.sinks[i].location.word) continue;
-    const Formula& value = function.results[i];
-    const auto* apply = value->as<node::Apply>();
-    HostWord word{recorded_.sinks[i].location, std::nullopt, 0};
-    int unknown = 0;
-    for (const Formula& term :
-         apply != nullptr && apply->op == Op::add ? value->operands : Formulas{value}) {
-      const auto parameter = std::ranges::find(function.parameters, term);
-      if (const auto* number = term->as<node::Argument>())
-        std::memcpy(&word.step, number->bits.data(), sizeof word.step);
-      else if (parameter != function.parameters.end() && !word.parameter)
-        word.parameter = parameter - function.parameters.begin();
-      else ++unknown;
-    }
-    if (unknown > 0) continue;
-    host_words_.push_back(word);
-    function.results.erase(function.results.begin() + i);
-    recorded_.ports.results.erase(recorded_.ports.results.begin() + i);
-    recorded_.sinks.erase(recorded_.sinks.begin() + i);
+std::optional<CompiledCall::HostWord> CompiledCall::host_word(const Function& function,
+                                                              std::size_t result,
+                                                              const Recorded::Location& location) {
+  if (!location.word) return std::nullopt;
+  const Formula& value = function.results[result];
+  const auto* apply = value->as<node::Apply>();
+  HostWord word{location, std::nullopt, 0};
+  for (const Formula& term :
+       apply != nullptr && apply->op == Op::add ? value->operands : Formulas{value}) {
+    const auto parameter = std::ranges::find(function.parameters, term);
+    if (const auto* number = term->as<node::Argument>(); number != nullptr && !number->literal)
+      std::memcpy(&word.step, number->bits.data(), sizeof word.step);
+    else if (parameter != function.parameters.end() && !word.parameter)
+      word.parameter = parameter - function.parameters.begin();
+    else return std::nullopt;
   }
-}
-
-std::optional<CompiledCall::Captured> CompiledCall::captured() const {
-  if (!std::ranges::all_of(recorded_.watched, &Watched::is_unchanged)) return std::nullopt;
-  Captured now;
-  for (std::size_t i = 0; i < storages_.size(); ++i) {
-    const Tensor& then = recorded_.captures[i].whole;
-    if (!now.arrays.emplace_back(Tensor{storages_[i].lock(), then.address, then.layout}).storage)
-      return std::nullopt;
-  }
-  for (std::size_t i = 0; i < generators_.size(); ++i) {
-    const GeneratorHandle& state = now.generators.emplace_back(generators_[i].lock());
-    if (!state || state->place != generator_places_[i]) return std::nullopt;
-  }
-  return now;
-}
-
-CompiledCall::Captured CompiledCall::captured_in(const Recorded& recorded) {
-  Captured all;
-  for (const Capture& capture : recorded.captures) all.arrays.push_back(capture.whole);
-  for (const CapturedGenerator& it : recorded.generators) all.generators.push_back(it.state);
-  return all;
-}
-
-bool CompiledCall::matches(const Recorded& other, const Captured& captured) const {
-  const auto storage_of = [](const Capture& capture) { return capture.whole.storage; };
-  return hash_of(other.function) == hash_ && other.plain_results == recorded_.plain_results &&
-         std::ranges::equal(other.captures, captured.arrays, {}, storage_of, &Tensor::storage) &&
-         std::ranges::equal(other.generators, captured.generators, {}, &CapturedGenerator::state);
-}
-
-// Mostly they cannot, and then no call has to compare each capture with each argument.
-bool CompiledCall::captures_may_meet(const Leaves& arguments, const Captured& captured) const {
-  const auto is_suspect = [&](const Tensor& it) {
-    return it.storage && (it.storage->is_borrowed() || is_captured_.contains(it.storage.get()));
-  };
-  return wraps_memory(captured) || std::ranges::any_of(arguments, is_suspect, &Leaf::tensor);
-}
-
-const char* CompiledCall::obstacle(const Leaves& arguments, const Captured& captured) const {
-  if (!routine_) return "it uses arrays on more than one device";
-  const auto tensor_at = [&](const Recorded::Location& at) -> const Tensor& {
-    return at.among == Among::captures ? captured.arrays[at.index] : arguments[at.index].tensor;
-  };
-  // One reference is the Array's, and one this call's.
-  for (const Recorded::Location& at : recorded_.rebound) {
-    if (tensor_at(at).storage.use_count() > 2)
-      return "it swaps or resizes an Array of which there are other views";
-  }
-  // Captures are distinct blocks, so two of them can meet only if one is wrapped memory.
-  const bool wraps = wraps_memory(captured);
-  const bool may_meet = captures_may_meet(arguments, captured);
-  for (const Recorded::Sink& sink : recorded_.sinks) {
-    if (!may_meet || sink.location.word || sink.location.among == Among::results) continue;
-    const Tensor& written = tensor_at(sink.location);
-    const bool is_capture = sink.location.among == Among::captures;
-    const auto meets = [&](const Tensor& other) {
-      return &other != &written && other.storage && written.storage && may_share(written, other);
-    };
-    if (((!is_capture || wraps) && std::ranges::any_of(captured.arrays, meets)) ||
-        (is_capture && std::ranges::any_of(arguments, meets, &Leaf::tensor)))
-      return "it writes memory that it reaches in two ways, one of them a capture";
-  }
-  for (const Leaf& leaf : arguments) {
-    if (leaf.generator && std::ranges::count(captured.generators, leaf.generator) +
-                                  std::ranges::count(arguments, leaf.generator, &Leaf::generator) >
-                              1)
-      return "it reaches one Generator in two ways";
-  }
-  return nullptr;
+  return word;
 }
 
 class CompiledCall::Run {
  public:
-  Run(const CompiledCall& call, Leaves& arguments, const Captured& captured)
+  Run(const CompiledCall& call, const Recorded& recorded, Leaves& arguments,
+      const Captured& captured)
       : call_(call),
-        recorded_(call.recorded_),
+        recorded_(recorded),
         arguments_(arguments),
         captured_(captured),
         answer_{recorded_.results, recorded_.builder} {
@@ -153,22 +77,41 @@ class CompiledCall::Run {
     for (const Recorded::Location& source : recorded_.sources) inputs.push_back(input_at(source));
     std::vector<Tensor> made;
     std::vector<Buffer> outputs;
-    for (const Recorded::Sink& sink : recorded_.sinks) {
-      const Layout& layout = recorded_.ports.results[made.size()].layout;
+    for (const std::size_t number : call_.computed_) {
+      const Recorded::Sink& sink = recorded_.sinks[number];
+      const Layout& layout = recorded_.ports.results[number].layout;
       made.push_back(sink.place ? allocate_dense(layout.type, layout.shape, *sink.place)
                                 : tensor_at(sink.location));
       outputs.push_back({made.back().storage.get(), made.back().address});
     }
+    const std::vector<Routine::Argument> literals = run_time_literals();
     for (const Tensor& tensor : made) tensor.storage->note_write();
-    call_.routine_.value().run(inputs, outputs);
+    call_.routine_.value().run(inputs, outputs, literals);
 
     deliver_words(inputs, made);
     deliver_arrays(made);
-    if (call_.reports_ && call_.device().is_cpu()) context_of(cpu()).mailbox().deliver();
+    if (call_.reports_ && recorded_.devices[0].is_cpu()) context_of(cpu()).mailbox().deliver();
     return std::move(answer_);
   }
 
  private:
+  /// By number, with nothing for those that are constants of the routine.
+  std::vector<Routine::Argument> run_time_literals() {
+    const std::vector<bool>& varies = call_.varies_;
+    std::vector<Routine::Argument> values(varies.size());
+    for (std::size_t i = 0; i < values.size(); ++i)
+      values[i].scalar = recorded_.fingerprint.literals.bytes_of(i);
+    for (const auto& [number, constant] : recorded_.constants) {
+      if (varies.empty() || !varies[number]) continue;
+      const Tensor& there = uploads_.emplace_back(uploaded(constant, recorded_.devices[0]));
+      values[number].buffer = {there.storage.get(), there.address};
+    }
+    return values;
+  }
+
+  const Recorded::Sink& sink_of(std::size_t output) const {
+    return recorded_.sinks[call_.computed_[output]];
+  }
   Leaf& leaf_at(const Recorded::Location& at) {
     return (at.among == Among::results ? answer_.results : arguments_)[at.index];
   }
@@ -197,8 +140,8 @@ class CompiledCall::Run {
       values.emplace_back(word_at(word.location), start + word.step);
     }
     for (std::size_t i = 0; i < made.size(); ++i) {
-      if (!recorded_.sinks[i].location.word) continue;
-      auto& value = values.emplace_back(word_at(recorded_.sinks[i].location), 0);
+      if (!sink_of(i).location.word) continue;
+      auto& value = values.emplace_back(word_at(sink_of(i).location), 0);
       std::memcpy(&value.second, bytes_now(input_of(made[i])).data(), sizeof value.second);
     }
     for (const auto& [place, value] : values) *place = value;
@@ -208,7 +151,7 @@ class CompiledCall::Run {
     for (const auto& [index, leaf] : recorded_.emptied)
       (arguments_[index] = leaf).fate = Leaf::Fate::replaced;
     for (std::size_t i = 0; i < made.size(); ++i) {
-      const auto& [at, place] = recorded_.sinks[i];
+      const auto& [at, place] = sink_of(i);
       if (at.word || at.among == Among::captures) continue;
       Leaf& leaf = leaf_at(at);
       if (place) leaf = leaf_of(leaf.kind, made[i]);
@@ -221,11 +164,13 @@ class CompiledCall::Run {
   const Recorded& recorded_;
   Leaves& arguments_;
   const Captured& captured_;
+  std::vector<Tensor> uploads_;
   Answer answer_;
 };
 
-Answer CompiledCall::run(Leaves& arguments, const Captured& captured) const {
-  return Run(*this, arguments, captured).run();
+Answer CompiledCall::run(const Recorded& recorded, Leaves& arguments,
+                         const Captured& captured) const {
+  return Run(*this, recorded, arguments, captured).run();
 }
 
 }  // namespace weft::detail

@@ -1,34 +1,20 @@
 // A recorded function, compiled, and run on the arguments and captures of each call.
 #pragma once
 
-#include <unordered_set>
-
 #include "exec/routine.hpp"
-#include "jit/recorded.hpp"
+#include "jit/captures.hpp"
 
 namespace weft::detail {
 
 class CompiledCall {
  public:
-  explicit CompiledCall(Recorded recorded);
+  /// The literals for which `varies` holds become run-time values; it may be empty, for none.
+  CompiledCall(const Recorded& recorded, std::vector<bool> varies);
 
-  /// The captures as they are now; none if one is gone, or its Array has other memory or another
-  /// shape.
-  struct Captured {
-    std::vector<Tensor> arrays;
-    std::vector<GeneratorHandle> generators;
-  };
-  std::optional<Captured> captured() const;
-  static Captured captured_in(const Recorded& recorded);
+  /// The recording has the same structure and constants as the first, and `obstacle_to` finds
+  /// nothing. Sets the fate of each argument.
+  Answer run(const Recorded& recorded, Leaves& arguments, const Captured& captured) const;
 
-  /// Why this call cannot be run as traced, if it cannot.
-  const char* obstacle(const Leaves& arguments, const Captured& captured) const;
-  /// Sets the fate of each argument.
-  Answer run(Leaves& arguments, const Captured& captured) const;
-
-  /// Whether a new recording does the same, to the same captures.
-  bool matches(const Recorded& other, const Captured& captured) const;
-  Device device() const { return recorded_.devices[0]; }
   std::string explain() const { return routine_.value().explain(); }
   std::size_t bytes() const { return routine_ ? routine_->bytes() : 0; }
 
@@ -41,17 +27,13 @@ class CompiledCall {
   };
   class Run;
 
-  void take_host_words();
-  bool captures_may_meet(const Leaves& arguments, const Captured& captured) const;
+  static std::optional<HostWord> host_word(const Function& function, std::size_t result,
+                                           const Recorded::Location& location);
 
-  Recorded recorded_;  ///< without its function, and holding no capture alive
-  Hash hash_;
-  std::vector<std::weak_ptr<Storage>> storages_;
-  std::unordered_set<const Storage*> is_captured_;
-  std::vector<Place> generator_places_;
-  std::vector<std::weak_ptr<GeneratorState>> generators_;
+  std::vector<bool> varies_;
   std::vector<HostWord> host_words_;
-  std::optional<Routine> routine_;  ///< none on several devices
+  std::vector<std::size_t> computed_;  ///< the numbers of the other results, which the routine has
+  std::optional<Routine> routine_;     ///< none on several devices
   bool reports_ = false;
 };
 

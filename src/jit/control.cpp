@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "graph/key_writer.hpp"
+#include "graph/literals.hpp"
 #include "jit/leaves.hpp"
 
 namespace weft::detail {
@@ -20,7 +22,9 @@ void require_one(const Formula& condition, const char* operation) {
 class ControlTracer {
  public:
   ControlTracer(const char* name, Flat& state)
-      : name_(name), outer_(*Trace::current()), state_(state) {}
+      : name_(name), outer_(*Trace::current()), trial_(outer_.root().trial), state_(state) {
+    for (const Leaf& leaf : state.leaves) outer_.root().transcript.note(leaf.tensor);
+  }
 
   /// Gives what the body returned, whose values follow the carried ones if `keeps_results` is set.
   Outcome add_body(Body body, bool keeps_results) try {
@@ -42,7 +46,7 @@ class ControlTracer {
       }
       const std::shared_ptr<Storage>& storage = state_.leaves[i].tensor.storage;
       if (!storage) continue;
-      if (given[i].tensor.storage->version() > 0) written_.insert(storage.get());
+      if (given[i].tensor.storage->is_written) storage->is_written = true;
       // The Array and the state refer to it, and making the alias visited it.
       const bool is_seen =
           storage.use_count() > 2 + level.own_references(*storage) || later[i] > visits[i] + 1;
@@ -68,28 +72,60 @@ class ControlTracer {
     throw;
   }
 
-  /// Adds a loop's bodies, and records them again to see that a second turn does the same.
-  void add_turn(const std::function<void()>& add_bodies) {
-    TraceRoot& root = outer_.root();
-    const std::uint64_t prints = root.prints;
-    add_bodies();
-    if (root.is_checking_a_body) return;
-    const std::vector<TracedBody> first = std::exchange(bodies_, {});
-    note_writes();
-    root.prints = prints;
-    {
-      root.is_checking_a_body = true;
-      const std::unique_ptr<bool, void (*)(bool*)> restore(&root.is_checking_a_body,
-                                                           [](bool* flag) { *flag = false; });
-      add_bodies();
+  void add_branches(Body if_true, Body if_false) {
+    const Trial::Block block = trial_.begin_block({name_, false});
+    const auto add_side = [&](int side, Body body) {
+      if (!block.records_side(side)) return skip_body();
+      const Trial::Inside inside(trial_, block, side);
+      add_body(body, false);
+    };
+    // The second side does not come after the first, so what that wrote leaves its formulas fresh.
+    const std::size_t earlier_writes = outer_.root().writes.size();
+    add_side(0, if_true);
+    const std::vector<RecordedWrite> first_writes = outer_.take_back_writes(earlier_writes);
+    add_side(1, if_false);
+    for (const RecordedWrite& write : first_writes) {
+      if (const auto storage = write.storage.lock()) outer_.make_stale(storage);
     }
-    if (std::ranges::equal(first, bodies_, TracedBody::are_alike)) return;
-    throw TraceError(
-        text("{}: its body does something else on a second turn, as when it changes a plain value, "
-             "a pointer or a container that it captures. Keep what changes in an Array, and swap "
-             "Arrays of the state.",
-             name_));
   }
+
+  /// Adds a loop's bodies by `add_turn(runs_body)`, and records them again to see that later turns
+  /// do the same. `count` is as for `Trial::turns_for`.
+  void add_loop(std::int64_t count, Callback<void(bool)> add_turn) {
+    TraceRoot& root = outer_.root();
+    const Trial::Block block = trial_.begin_block({name_, true});
+    const std::uint64_t prints = root.prints;
+    const std::int64_t before = trial_.operations;
+    if (count == 0 && !block.records_side(0)) {
+      const Trial::Unobserved only_the_test(trial_);
+      return add_turn(false);
+    }
+    const Trial::Inside inside(trial_, block, 0);
+    add_turn(true);
+    const std::int64_t turns = trial_.turns_for(block, count, trial_.operations - before);
+    if (turns == 1) return;
+
+    std::vector<TracedBody> first = std::move(bodies_);
+    const Formulas parameters = parameters_of(first);
+    const std::vector<Fingerprint> expected = fingerprints_of(first, parameters);
+    const Trial::Unobserved repeats(trial_);
+    const std::size_t cells = root.cells.size();
+    for (std::int64_t turn = 2; turn <= turns; ++turn) {
+      bodies_.clear();
+      root.prints = prints;
+      const std::size_t captures = root.captures.size() + root.generators.size();
+      add_turn(true);
+      if (fingerprints_of(bodies_, parameters) != expected ||
+          root.captures.size() + root.generators.size() != captures)
+        trial_.refuse_turn(block, turn);
+      // The cells that the turn made went with its level.
+      root.cells.resize(cells);
+    }
+    bodies_ = std::move(first);
+  }
+
+  /// In place of one that the trial does not record.
+  void skip_body() { bodies_.emplace_back(); }
 
   /// Takes the last body as a loop's test.
   void make_last_a_test() {
@@ -126,7 +162,6 @@ class ControlTracer {
     if (has_effects) outer_.effects.push_back(made.node);
     auto next = made.results.begin();
     for (const CellNumber cell : changed_) outer_.set(cell, *next++);
-    note_writes();
     return {next, made.results.end()};
   }
 
@@ -137,24 +172,32 @@ class ControlTracer {
     Formulas effects;
     bool is_test = false;
 
-    Function as_function() const {
-      Function all{{}, results, effects};
+    Function as_function(const Formulas& parameters) const {
+      Function all{parameters, results, effects};
       for (const auto& [cell, value] : changes) all.results.push_back(value);
       return all;
     }
-    static bool are_alike(const TracedBody& a, const TracedBody& b) {
-      Function one = a.as_function(), other = b.as_function();
-      one.parameters = other.parameters = free_parameters(one.roots(), {});
-      const auto cell_of = [](const auto& change) { return change.first; };
-      return std::ranges::equal(a.changes, b.changes, {}, cell_of, cell_of) &&
-             free_parameters(other.roots(), one.parameters).empty() &&
-             hash_of(one) == hash_of(other);
-    }
   };
 
-  void note_writes() const {
-    for (Storage* storage : written_) storage->note_write();
+  static Formulas parameters_of(const std::vector<TracedBody>& bodies) {
+    Formulas roots;
+    for (const TracedBody& body : bodies)
+      std::ranges::copy(body.as_function({}).roots(), std::back_inserter(roots));
+    return free_parameters(roots, {});
   }
+  /// A parameter beyond those given shows as one more node, so it makes a fingerprint differ too.
+  static std::vector<Fingerprint> fingerprints_of(const std::vector<TracedBody>& bodies,
+                                                  const Formulas& parameters) {
+    std::vector<Fingerprint> all;
+    for (const TracedBody& body : bodies) {
+      FunctionFingerprint found = fingerprint_of(body.as_function(parameters));
+      KeyWriter cells;
+      for (const auto& [cell, value] : body.changes) cells.add(cell);
+      all.push_back({found.structure, std::move(found.literals), cells.hash()});
+    }
+    return all;
+  }
+
   std::vector<std::uint64_t> visits_to_state() const {
     std::vector<std::uint64_t> counts;
     for (const Leaf& leaf : state_.leaves)
@@ -164,11 +207,11 @@ class ControlTracer {
 
   const char* name_;
   Trace& outer_;
+  Trial& trial_;
   Flat& state_;
   Trace::Imports imports_;
   std::vector<TracedBody> bodies_;
   std::set<CellNumber> changed_;
-  std::set<Storage*> written_;  ///< of the state
 };
 
 }  // namespace
@@ -184,15 +227,15 @@ void trace_cond(const Formula& predicate, Flat& state, Body if_true, Body if_fal
   require_one(predicate, "cond");
   const Formula choice = reshape(Trace::current()->resolve(predicate), {});
   ControlTracer tracer("cond", state);
-  tracer.add_body(if_true, false);
-  tracer.add_body(if_false, false);
+  tracer.add_branches(if_true, if_false);
   tracer.finish(Form::branch, 0, choice);
 }
 
 void trace_while(Flat& state, Body keep_going, Body body) {
   ControlTracer tracer("while_loop", state);
-  tracer.add_turn([&] {
-    tracer.add_body(body, false);
+  tracer.add_loop(0, [&](bool runs_body) {
+    if (runs_body) tracer.add_body(body, false);
+    else tracer.skip_body();
     tracer.add_body(keep_going, true);
     tracer.make_last_a_test();
   });
@@ -201,8 +244,9 @@ void trace_while(Flat& state, Body keep_going, Body body) {
 
 void trace_repeat(std::int64_t count, Flat& state, Body body) {
   ControlTracer tracer("repeat_n", state);
+  Trace::current()->root().transcript.note_number(count);
   if (count == 1) tracer.add_body(body, false);
-  else tracer.add_turn([&] { tracer.add_body(body, false); });
+  else tracer.add_loop(count, [&](bool /*runs_body*/) { tracer.add_body(body, false); });
   tracer.finish(Form::repeat, count);
 }
 

@@ -6,6 +6,7 @@
 #include "graph/indexing.hpp"
 #include "jit/compiled_call.hpp"
 #include "jit/leaves.hpp"
+#include "jit/trace_cache.hpp"
 #include "transform/backward.hpp"
 #include "transform/linearity.hpp"
 
@@ -23,25 +24,60 @@ struct Tape {
   Formulas frontier = {};
   Leaves saved = {};
   std::string argument_keys = {}, result_keys = {};
+  std::string plain_results = {};
 };
 
 namespace {
 
-Leaves computed(const char* name, Callback<Leaves(Trace&)> work) {
+/// The leaves that a derivative gives, and the tape that they came from.
+struct Computed {
+  Leaves leaves;
+  std::shared_ptr<Tape> tape;
+};
+using Work = Callback<Computed(Trace&)>;
+
+/// The work as a function of no arguments. The tape takes the place of its result's builder.
+Outcome outcome_of_work(Work work) {
+  Trace& trace = *Trace::current();
+  Computed made = work(trace);
+  // What a pullback keeps depends on which bodies a trial recorded.
+  trace.root().transcript.close();
+  Outcome outcome;
+  outcome.results.leaves = std::move(made.leaves);
+  if (made.tape) outcome.results.plain = made.tape->plain_results;
+  outcome.builder = std::move(made.tape);
+  return outcome;
+}
+
+void require_traceable(const char* name, const Recorded& recorded, const Captured& captured) {
+  if (const char* obstacle = obstacle_to(recorded, {}, captured))
+    throw Unsupported(text("{}: it cannot trace this function: {}.", name, obstacle));
+}
+
+/// For work that runs the user's function.
+Computed computed(const char* name, TraceCache& cache, Work work) {
   if (Trace* trace = Trace::current()) return work(*trace);
   Flat none;
-  const auto body = [&](const Leaf* /*arguments*/) {
-    Outcome outcome;
-    outcome.results.leaves = work(*Trace::current());
-    return outcome;
-  };
-  Recorded recorded = record(CallArguments(none), body);
+  const TracedCall call = prepare_call(cache, nullptr, CallArguments(none),
+                                       [&](const Leaf* /*none*/) { return outcome_of_work(work); });
+  require_traceable(name, *call.recorded, call.captured);
+  Answer answer = run_prepared(call, none.leaves);
+  return {std::move(answer.results),
+          std::const_pointer_cast<Tape>(std::static_pointer_cast<const Tape>(answer.builder))};
+}
+
+/// For work that only reads a tape, and so has no host state to check.
+Leaves computed_from_tape(const char* name, Work work) {
+  if (Trace* trace = Trace::current()) return work(*trace).leaves;
+  Flat none;
+  const Subject subject{name, Subject::Language::arrays};
+  Trial trial(subject);
+  Recorded recorded = record(
+      CallArguments(none), [&](const Leaf* /*none*/) { return outcome_of_work(work); }, trial);
   ++tally.traces;
-  const CompiledCall::Captured captured = CompiledCall::captured_in(recorded);
-  const CompiledCall call(std::move(recorded));
-  if (const char* obstacle = call.obstacle({}, captured))
-    throw Unsupported(text("{}: it cannot trace this function: {}.", name, obstacle));
-  return call.run(none.leaves, captured).results;
+  const Captured captured = take_captures(recorded);
+  require_traceable(name, recorded, captured);
+  return CompiledCall(recorded, {}).run(recorded, none.leaves, captured).results;
 }
 
 class Differentiating {
@@ -92,6 +128,8 @@ Tape run_forward(const char* name, Trace& trace, const Flat& x, Body body) {
   tape.builder = outcome.builder;
   tape.argument_keys = x.keys;
   tape.result_keys = outcome.results.keys;
+  if (outcome.results.kept.empty()) tape.plain_results = outcome.results.plain;
+  trace.root().transcript.note_bytes(tape.plain_results.data(), tape.plain_results.size());
   for (std::size_t i = 0; i < given.size() && i < outcome.arguments.leaves.size(); ++i) {
     const GeneratorHandle& later = outcome.arguments.leaves[i].generator;
     if (later && given[i].generator && trace.words_of(later) != trace.words_of(given[i].generator))
@@ -157,7 +195,9 @@ Formulas seeds_in(Trace& trace, const Flat& tree, const Leaves& models, const st
 }
 
 /// The first leaves are the function's result, if it is wanted.
-Derivative split(const Tape& tape, const Leaves& all, bool with_value) {
+Derivative split(const Computed& made, bool with_value) {
+  const Tape& tape = *made.tape;
+  const Leaves& all = made.leaves;
   const auto end = all.begin() + (with_value ? std::ssize(tape.result) : 0);
   return {{{all.begin(), end}, tape.builder}, {end, all.end()}, nullptr};
 }
@@ -189,10 +229,10 @@ Formulas roots_of(const Tape& tape) {
 
 }  // namespace
 
-Derivative gradient_of(Flat& x, Body body, bool with_value) {
-  Tape tape;
-  const Leaves all = computed("grad", [&](Trace& trace) {
-    tape = run_forward("grad", trace, x, body);
+Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value) {
+  const Computed made = computed("grad", cache, [&](Trace& trace) {
+    const auto own = std::make_shared<Tape>(run_forward("grad", trace, x, body));
+    const Tape& tape = *own;
     const Formula& y = tape.outputs[0];
     if (count_of(y->shape) != 1 || kind_of(y->type) != Kind::floating) {
       throw ShapeError(
@@ -206,16 +246,16 @@ Derivative gradient_of(Flat& x, Body body, bool with_value) {
         trace, tape.argument,
         gradients({y}, {broadcast(scalar(1, y->type, "grad"), y->shape, "grad")}, tape.marks),
         leaves);
-    return leaves;
+    return Computed{leaves, own};
   });
-  return split(tape, all, with_value);
+  return split(made, with_value);
 }
 
 // The pullback is linear, and its own pullback is the derivative.
-Derivative tangent_of(Flat& x, const Flat& direction, Body body) {
-  Tape tape;
-  const Leaves all = computed("jvp", [&](Trace& trace) {
-    tape = run_forward("jvp", trace, x, body);
+Derivative tangent_of(TraceCache& cache, Flat& x, const Flat& direction, Body body) {
+  const Computed made = computed("jvp", cache, [&](Trace& trace) {
+    const auto own = std::make_shared<Tape>(run_forward("jvp", trace, x, body));
+    const Tape& tape = *own;
     Formulas seeds;
     for (const Formula& y : tape.outputs) seeds.push_back(marked(zeros_like(y)));
     if (has_nonlinear_rule(tape.outputs))
@@ -232,31 +272,34 @@ Derivative tangent_of(Flat& x, const Flat& direction, Body body) {
     Leaves leaves;
     add_leaves(trace, tape.result, tape.outputs, leaves);
     add_leaves(trace, tape.result, tangents, leaves);
-    return leaves;
+    return Computed{leaves, own};
   });
-  return split(tape, all, true);
+  return split(made, true);
 }
 
-Derivative tape_of(Flat& x, Body body) {
-  const auto tape = std::make_shared<Tape>();
-  const Leaves all = computed("vjp", [&](Trace& trace) {
-    *tape = run_forward("vjp", trace, x, body);
+Derivative tape_of(TraceCache& cache, Flat& x, Body body) {
+  const Computed made = computed("vjp", cache, [&](Trace& trace) {
+    const auto tape = std::make_shared<Tape>(run_forward("vjp", trace, x, body));
     tape->frontier = frontier_of(roots_of(*tape), tape->marks);
     Leaves leaves;
     add_leaves(trace, tape->result, tape->outputs, leaves);
+    const Trial::Unobserved depends_on_the_trial(trace.root().trial);
     for (const Formula& value : tape->frontier)
       leaves.push_back(leaf_holding(trace, {Leaf::Kind::formula, {}, zeros_like(value)}, value));
-    return leaves;
+    return Computed{leaves, tape};
   });
-  Derivative found = split(*tape, all, true);
-  tape->saved = std::move(found.leaves);
-  return {found.value, {}, tape};
+  Derivative found = split(made, true);
+  made.tape->saved = std::move(found.leaves);
+  return {found.value, {}, made.tape};
 }
 
 Leaves pulled_back(const Tape& tape, const Flat& cotangent) {
-  return computed("vjp", [&](Trace& trace) {
+  return computed_from_tape("vjp", [&](Trace& trace) {
     Formulas saved;
-    for (const Leaf& leaf : tape.saved) saved.push_back(value_of_leaf(trace, leaf));
+    for (const Leaf& leaf : tape.saved) {
+      const Trial::Unobserved depends_on_the_trial(trace.root().trial);
+      saved.push_back(value_of_leaf(trace, leaf));
+    }
     const Formulas roots = substituted(roots_of(tape), tape.frontier, saved);
     auto next = roots.begin() + std::ssize(tape.outputs);
     const Formulas outputs(roots.begin(), next);
@@ -269,7 +312,7 @@ Leaves pulled_back(const Tape& tape, const Flat& cotangent) {
                   seeds_in(trace, cotangent, tape.result, tape.result_keys, "vjp", "cotangent"),
                   marks),
         leaves);
-    return leaves;
+    return Computed{leaves, nullptr};
   });
 }
 

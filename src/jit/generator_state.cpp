@@ -10,6 +10,8 @@ namespace weft::detail {
 namespace {
 
 Words as_words(random::State numbers) {
+  if (const Trace* trace = Trace::current())
+    trace->root().transcript.note_bytes(&numbers, sizeof numbers);
   const auto word = [&](int i) { return scalar_at(numbers_of(numbers)[i], Type::u64); };
   return {word(0), word(1), word(2)};
 }
@@ -60,6 +62,7 @@ void move_on(const GeneratorHandle& state, std::uint64_t blocks) {
     state->numbers.position += blocks;
     return;
   }
+  trace->root().transcript.note_number(blocks);
   Words words = trace->words_of(state);
   // Steps are summed here, so that a long run of draws makes no long chain.
   const auto* apply = words[2]->as<node::Apply>();

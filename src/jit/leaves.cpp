@@ -87,7 +87,9 @@ std::optional<Place> place_of_leaf(const Leaf& leaf) {
 }
 
 Formula value_of_leaf(Trace& trace, const Leaf& leaf) {
-  return leaf.formula ? trace.resolve(leaf.formula) : trace.read(leaf.tensor);
+  if (leaf.formula) return trace.resolve(leaf.formula);
+  trace.root().transcript.note(leaf.tensor);
+  return trace.read(leaf.tensor);
 }
 
 Leaf leaf_of(Leaf::Kind kind, Tensor tensor) {
@@ -118,6 +120,7 @@ std::vector<bool> settle(Trace& trace, const Flat& before, const Leaves& given, 
   for (std::size_t i = 0; i < given.size(); ++i) {
     const Leaf& old = given[i];
     const Leaf& now = after.leaves[i];
+    trace.root().transcript.note(now.tensor);
     if (old.generator) {
       writes.emplace_back(
           [&, words = trace.words_of(now.generator)] { trace.set_words(old.generator, words); });

@@ -7,7 +7,10 @@
 #include "base/text.hpp"
 #include "exec/execute.hpp"
 #include "graph/indexing.hpp"
+#include "graph/key_writer.hpp"
+#include "graph/literals.hpp"
 #include "jit/leaves.hpp"
+#include "trace/host_state_check.hpp"
 #include "transform/simplify.hpp"
 #include "weft/device.hpp"
 
@@ -20,10 +23,59 @@ Port port_of(const Tensor& tensor, std::optional<std::size_t> region) {
   return {tensor.layout, misalignment(tensor), false, region};
 }
 
+/// Covers how a call is bound too, so that one compiled form fits all recordings with its
+/// structure.
+void take_fingerprint(Recorded& recorded, const Hash& plain_results) {
+  FunctionFingerprint graph = fingerprint_of(recorded.function);
+  KeyWriter structure;
+  const auto add_place = [&](const std::optional<Place>& place) {
+    structure.add(place.has_value());
+    if (place) structure.add(place->device.backend(), place->device.number(), place->memory);
+  };
+  const auto add_location = [&](const Recorded::Location& at) {
+    structure.add(at.among, at.index, at.word.value_or(-1));
+  };
+  const auto add_leaf = [&](const Leaf& leaf) {
+    structure.add(leaf.kind, leaf.tensor.layout.type);
+    structure.add_list(leaf.tensor.layout.shape);
+    add_place(place_of_leaf(leaf));
+  };
+  structure.add_hash(graph.structure);
+  structure.add(recorded.devices.size(), recorded.results.size(), recorded.emptied.size());
+  for (const Device device : recorded.devices) add_place(device);
+  for (const std::vector<Port>* ports : {&recorded.ports.parameters, &recorded.ports.results}) {
+    for (const Port& port : *ports) {
+      structure.add(port.misalignment, port.is_scalar, port.region.value_or(SIZE_MAX));
+      structure.add_list(port.layout.strides);
+    }
+  }
+  std::ranges::for_each(recorded.sources, add_location);
+  for (const Recorded::Sink& sink : recorded.sinks) {
+    add_location(sink.location);
+    add_place(sink.place);
+  }
+  std::ranges::for_each(recorded.results, add_leaf);
+  for (const auto& [index, leaf] : recorded.emptied) {
+    structure.add(index);
+    add_leaf(leaf);
+  }
+
+  KeyWriter bindings;
+  bindings.add_hash(plain_results);
+  for (const Capture& it : recorded.captures)
+    bindings.add(reinterpret_cast<std::intptr_t>(it.whole.storage.get()));
+  for (const CapturedGenerator& it : recorded.generators)
+    bindings.add(reinterpret_cast<std::intptr_t>(it.state.get()));
+
+  recorded.fingerprint = {structure.hash(), std::move(graph.literals), bindings.hash()};
+  recorded.constants = std::move(graph.constants);
+  recorded.kernel_code = graph.kernel_code;
+}
+
 class Recorder {
  public:
-  explicit Recorder(const CallArguments& arguments)
-      : arguments_(arguments), leaves_(arguments.flat().leaves) {}
+  Recorder(const CallArguments& arguments, Trial& trial)
+      : arguments_(arguments), leaves_(arguments.flat().leaves), trace_(trial) {}
 
   Recorded run(Body body) {
     enter();
@@ -34,18 +86,24 @@ class Recorder {
       add_new({Among::results, made_.results.size()}, leaf);
       made_.results.push_back(emptied(leaf));
     }
+    TraceRoot& root = trace_.root();
+    // A plan that the function makes is a new one each time.
+    const std::string& plain = outcome.results.plain;
+    const Hash plain_results = outcome.results.kept.empty() ? hash_text(plain) : Hash{};
+    root.transcript.note_bytes(&plain_results, sizeof plain_results);
+    root.transcript.close();
+    root.host_memory.finish();
     for (std::size_t i = 0; i < given_.size(); ++i)
       leave(i, is_replaced[i] ? &outcome.arguments.leaves[i] : nullptr);
     add_captures();
 
-    const TraceRoot& root = trace_.root();
     made_.devices = root.devices.empty() ? std::vector{default_device()} : root.devices;
     for (const std::size_t sink : placeless_) made_.sinks[sink].place = made_.devices[0];
     made_.function.effects = trace_.effects;
-    made_.function = simplified(made_.function);
     made_.builder = outcome.builder;
-    made_.plain_results = outcome.results.plain;
+    made_.plain_results = plain;
     made_.is_passing = root.is_passing;
+    take_fingerprint(made_, plain_results);
     return std::move(made_);
   }
 
@@ -64,6 +122,7 @@ class Recorder {
   }
   Formula add_scalar(Formula parameter, Recorded::Location source) {
     const Port port{dense_layout(parameter->type, {}), 0, true};
+    trace_.root().transcript.name(parameter);
     return add_parameter(std::move(parameter), source, port);
   }
   void add_result(Formula value, Recorded::Sink sink,
@@ -101,8 +160,8 @@ class Recorder {
     return made_.function.parameters[numbers_[leaf]];
   }
 
-  /// Arguments that share memory share a cell. Each has a storage of its own, which counts its
-  /// writes.
+  /// Arguments that share memory share a cell. Each has a storage of its own, which shows whether
+  /// it was written.
   void enter_group(const std::vector<std::size_t>& members) {
     const Tensor& first = leaves_[members[0]].tensor;
     const bool are_alike = std::ranges::all_of(members, [&](std::size_t i) {
@@ -112,14 +171,19 @@ class Recorder {
         are_alike ? std::vector(members.size(),
                                 trace_.holding(parameter_of(members[0]), first.storage->place()))
                   : views_of_hull(members);
-    if (are_alike && !is_dense(first.layout))
-      trace_.root().cells.back().callers_strides = first.layout.strides;
+    Cell& cell = trace_.root().cells.back();
+    if (are_alike && !is_dense(first.layout)) cell.callers_strides = first.layout.strides;
+    // The first element of the cell, in the caller's memory.
+    std::byte* start = first.address - (views[0].address - cell.address);
+    trace_.root().host_memory.add(views[0].storage->traced().cell,
+                                  {first.storage, start, first.layout}, !cell.callers_strides);
     for (std::size_t k = 0; k < members.size(); ++k) {
       const Leaf& leaf = leaves_[members[k]];
       const auto storage =
           std::make_shared<Storage>(leaf.tensor.storage->place(), views[k].storage->traced());
       given_[members[k]] =
           leaf_of(leaf.kind, Trace::lend({storage, views[k].address, views[k].layout}));
+      if (members.size() > 1) cell.storages.push_back(storage);
       made_.ports.parameters[numbers_[members[k]]].region =
           are_alike ? numbers_[members[0]] : SIZE_MAX - 1 - members[0];
     }
@@ -190,7 +254,7 @@ class Recorder {
 
       return add_new(location, *replacement);
     }
-    if (!own.tensor.storage || own.tensor.storage->version() == 0) return;
+    if (!own.tensor.storage || !own.tensor.storage->is_written) return;
     check_writable(leaves_[i].tensor, "jit");
     add_result(trace_.read(own.tensor), {location},
                port_of(leaves_[i].tensor, made_.ports.parameters[numbers_[i]].region));
@@ -228,9 +292,21 @@ class Recorder {
 
 }  // namespace
 
-Recorded record(const CallArguments& arguments, Body body) { return Recorder(arguments).run(body); }
+Recorded record(const CallArguments& arguments, Body body, Trial& trial) {
+  return Recorder(arguments, trial).run(body);
+}
 
-Function stateless(const Recorded& recorded, const char* operation) {
+Recorded record_checked(const Subject& subject, const CallArguments& arguments, Body body) {
+  Recorded recorded;
+  record_checked(subject, [&](Trial& trial) -> const Fingerprint& {
+    recorded = {};  // as the tracer counts the references to a capture
+    recorded = record(arguments, body, trial);
+    return recorded.fingerprint;
+  });
+  return recorded;
+}
+
+void require_stateless(const Recorded& recorded, const char* operation) {
   const auto is_captured = [](const Recorded::Sink& sink) {
     return sink.location.among == Among::captures;
   };
@@ -240,6 +316,9 @@ Function stateless(const Recorded& recorded, const char* operation) {
              "module has no state: pass that as an argument.",
              operation));
   }
+}
+
+Function with_constant_captures(const Recorded& recorded) {
   Formulas captures;
   Formulas constants;
   for (const Capture& capture : recorded.captures) {
@@ -248,8 +327,8 @@ Function stateless(const Recorded& recorded, const char* operation) {
     constants.push_back(
         make_constant(bytes_now(input_of(capture.whole)), layout.type, layout.shape));
   }
-  Function function =
-      recorded.function.with_roots(substituted(recorded.function.roots(), captures, constants));
+  const Function whole = simplified(recorded.function);
+  Function function = whole.with_roots(substituted(whole.roots(), captures, constants));
   function.parameters.resize(function.parameters.size() - captures.size());
   return function;
 }

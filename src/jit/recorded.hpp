@@ -23,7 +23,7 @@ struct Recorded {
     std::optional<Place> place = {};
   };
 
-  Function function;  ///< simplified
+  Function function;  ///< as it was recorded, and not yet simplified
   Ports ports;
   std::vector<Location> sources;  ///< by parameter
   std::vector<Sink> sinks;        ///< by result
@@ -40,13 +40,23 @@ struct Recorded {
   std::vector<Location> rebound;  ///< see `Cell::is_rebound`
   std::vector<Device> devices;    ///< at least one
   bool is_passing = false;
+
+  Fingerprint fingerprint;
+  // As in `FunctionFingerprint`.
+  std::vector<std::pair<std::size_t, Formula>> constants;
+  Hash kernel_code;
 };
 
 /// The parameters are the leaves of the arguments in order, and then the captures. The results are
 /// the leaves of the function's own, then the arguments that changed, then the captures that did.
-WEFT_FOR_PARTS Recorded record(const CallArguments& arguments, Body body);
+Recorded record(const CallArguments& arguments, Body body, Trial& trial);
+/// Also checks the function's use of host state.
+WEFT_FOR_PARTS Recorded record_checked(const Subject& subject, const CallArguments& arguments,
+                                       Body body);
 
-/// The function with its captures as constants. Throws TraceError if it changes one.
-WEFT_FOR_PARTS Function stateless(const Recorded& recorded, const char* operation);
+/// Throws TraceError if the function changes something that it captures.
+WEFT_FOR_PARTS void require_stateless(const Recorded& recorded, const char* operation);
+/// The function simplified, with its captured arrays as constants.
+Function with_constant_captures(const Recorded& recorded);
 
 }  // namespace weft::detail

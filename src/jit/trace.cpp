@@ -7,6 +7,7 @@
 #include "base/layout.hpp"
 #include "exec/execute.hpp"
 #include "graph/indexing.hpp"
+#include "graph/walk.hpp"
 #include "weft/core/error.hpp"
 #include "weft/detail/tracing.hpp"
 
@@ -33,12 +34,24 @@ std::uint64_t open_level() {
 /// Only differences between the addresses of a cell's views mean anything.
 alignas(pack_bytes) std::byte made_up_address[pack_bytes];
 
+void restore_versions(const std::vector<RecordedWrite>& writes) {
+  for (auto write = writes.rbegin(); write != writes.rend(); ++write) {
+    if (const auto storage = write->storage.lock()) storage->set_version(write->version_before);
+  }
+}
+
+Window window_in(const Cell& cell, const Tensor& tensor) {
+  return {reinterpret_cast<std::intptr_t>(tensor.address) -
+              reinterpret_cast<std::intptr_t>(cell.address),
+          tensor.layout};
+}
+
 }  // namespace
 
-Trace::Trace()
+Trace::Trace(Trial& trial)
     : number_(open_level()),
       interrupted_(std::exchange(innermost, this)),
-      root_(std::make_shared<TraceRoot>()),
+      root_(std::make_shared<TraceRoot>(trial)),
       outer_body_(std::exchange(body_level, 0)) {}
 
 Trace::Trace(Imports& imports)
@@ -53,6 +66,8 @@ Trace::~Trace() {
   innermost = interrupted_;
   body_level = outer_body_;
   if (outer_ == nullptr) {
+    // Nothing has been written yet, and the function may be recorded again first.
+    restore_versions(root_->writes);
     for (const Capture& it : root_->captures) it.whole.storage->is_behind_a_trace = false;
   }
   const std::lock_guard lock(open_levels().mutex);
@@ -89,6 +104,7 @@ Tensor Trace::holding(Formula value, std::optional<Place> place) {
   const CellNumber cell = add_cell({layout.type, layout.shape, made_up_address,
                                     place ? std::optional(place->device) : std::nullopt, 0},
                                    std::move(value));
+  root_->cells[cell].name = root_->trial.new_name();
   return {std::make_shared<Storage>(place.value_or(cpu()), Storage::Traced{number_, cell}),
           made_up_address, layout};
 }
@@ -100,8 +116,11 @@ Tensor Trace::allocate(Type type, const Shape& shape, Place place) {
 Tensor Trace::alias(const Tensor& tensor) {
   if (!tensor.storage) return lend(tensor);
   const Storage::Traced same{number_, locate(tensor).first};
-  return lend(
-      {std::make_shared<Storage>(tensor.storage->place(), same), tensor.address, tensor.layout});
+  const auto storage = std::make_shared<Storage>(tensor.storage->place(), same);
+  std::vector<std::weak_ptr<Storage>>& all = root_->cells[same.cell].storages;
+  std::erase_if(all, [&](const auto& it) { return it.expired() || it.lock() == tensor.storage; });
+  all.insert(all.end(), {tensor.storage, storage});
+  return lend({storage, tensor.address, tensor.layout});
 }
 
 CellNumber Trace::capture(const Tensor& tensor) {
@@ -119,8 +138,10 @@ CellNumber Trace::capture(const Tensor& tensor) {
   const CellNumber cell = outermost().add_cell(
       {form.type, form.shape, form.address, tensor.storage->place().device, 0}, parameter);
   root_->cells[cell].captured = tensor.storage.get();
+  root_->cells[cell].name = reinterpret_cast<std::uintptr_t>(tensor.storage.get());
   root_->captures.push_back(
       {{tensor.storage, form.address, dense_layout(form.type, form.shape)}, cell, parameter});
+  root_->host_memory.add(cell, root_->captures.back().whole, true);
   return root_->captured_cells[tensor.storage.get()] = cell;
 }
 
@@ -152,10 +173,9 @@ std::pair<CellNumber, Window> Trace::locate(const Tensor& tensor) {
   ++root_->visits[tensor.storage.get()];
   if (cell.device && std::ranges::count(root_->devices, *cell.device) == 0)
     root_->devices.push_back(*cell.device);
-  return {number,
-          {reinterpret_cast<std::intptr_t>(tensor.address) -
-               reinterpret_cast<std::intptr_t>(cell.address),
-           tensor.layout}};
+  const Window window = window_in(cell, tensor);
+  root_->host_memory.note_use(number, window);
+  return {number, window};
 }
 
 Formula Trace::value(CellNumber cell) {
@@ -180,7 +200,9 @@ Formula Trace::read(const Tensor& tensor) {
   if (tensor.storage->is_borrowed() && !tensor.storage->form().is_known &&
       count_of(layout.shape) > 0) {
     root_->is_passing = true;
-    return make_constant(bytes_now(input_of(tensor)), layout.type, layout.shape);
+    std::vector<std::byte> bytes = bytes_now(input_of(tensor));
+    root_->transcript.note_bytes(bytes.data(), bytes.size());
+    return make_constant(std::move(bytes), layout.type, layout.shape);
   }
   if (count_of(layout.shape) == 0) {
     if (!tensor.storage->is_borrowed()) locate(tensor);
@@ -197,28 +219,56 @@ void Trace::write(const Tensor& tensor, const Formula& value) {
   if (count_of(tensor.layout.shape) == 0) return;
   const auto [cell, window] = locate(tensor);
   set(cell, write_window(this->value(cell), window, value));
-  tensor.storage->note_write();
+  note_write(tensor);
+}
+
+void Trace::note_write(const Tensor& tensor) {
+  Storage& storage = *tensor.storage;
+  const CellNumber number =
+      storage.traced().level != 0 ? storage.traced().cell : root_->captured_cells.at(&storage);
+  const Cell& cell = root_->cells[number];
+  root_->host_memory.note_write(number, window_in(cell, tensor));
+  storage.is_written = true;
+  if (cell.level == number_ && cell.captured == nullptr && cell.storages.empty())
+    return storage.note_write();
+  make_stale(tensor.storage);
+  for (const std::weak_ptr<Storage>& each : cell.storages) {
+    if (const auto other = each.lock(); other && other != tensor.storage) make_stale(other);
+  }
+}
+
+void Trace::make_stale(const std::shared_ptr<Storage>& storage) {
+  root_->writes.push_back({storage, storage->version()});
+  storage->note_write();
+}
+
+std::vector<RecordedWrite> Trace::take_back_writes(std::size_t count) {
+  std::vector<RecordedWrite> later(root_->writes.begin() + count, root_->writes.end());
+  root_->writes.resize(count);
+  restore_versions(later);
+  return later;
 }
 
 Formula Trace::resolve(const Formula& formula) {
-  // An Expr that a body assigned to would otherwise keep that value, whether the body ran or not.
-  for (const Formula& node : in_order({formula})) {
-    if (node->as<node::Parameter>() == nullptr && node->made_in > outermost().number_ &&
-        !knows(node->made_in))
-      throw_escaped();
-  }
-  return rewritten({formula}, [&](const Formula& node) {
-    if (const auto* parameter = node->as<node::Parameter>();
-        parameter != nullptr && parameter->trace != 0 && !knows(parameter->trace))
-      throw_escaped();
+  root_->transcript.note(formula);
+  const std::uint64_t first_level = outermost().number_;
+  return walk<Formula>({formula}, {}, [&](const Formula& node, std::span<Formula> operands) {
+    ++root_->trial.operations;
+    if (const auto* parameter = node->as<node::Parameter>()) {
+      if (parameter->trace != 0 && !knows(parameter->trace)) throw_escaped();
+      return node;
+    }
+    // An Expr that a body assigned to would otherwise keep that value, whether the body ran or not.
+    if (node->made_in > first_level && !knows(node->made_in)) throw_escaped();
     const auto* input = node->as<node::Input>();
-    if (input == nullptr) return node;
+    if (input == nullptr) return with_operands(node, operands);
     check_fresh(*input);
     return read(input->tensor);
   })[0];
 }
 
 void Trace::execute(const Tensor& destination, const Formula& formula) {
+  root_->transcript.note(destination);
   Formula value = resolve(formula);
   if (const auto* scatter = formula->as<node::Scatter>())
     value = scattered(read(destination), value->operands[1], value->operands[0], scatter->axis,
@@ -236,7 +286,12 @@ CellNumber Trace::cells_of(const GeneratorHandle& state) {
   const Words parameters{top.new_scalar(Type::u64), top.new_scalar(Type::u64),
                          top.new_scalar(Type::u64)};
   GeneratorState stand_in;
-  top.adopt(stand_in, parameters);
+  {
+    // Which body meets the Generator first depends on the trial.
+    const Trial::Unobserved unnamed(root_->trial);
+    top.adopt(stand_in, parameters);
+  }
+  root_->cells[stand_in.cell].name = reinterpret_cast<std::uintptr_t>(state.get());
   root_->generators.push_back({state, stand_in.cell, parameters});
   return stand_in.cell;
 }
@@ -245,19 +300,25 @@ void Trace::adopt(GeneratorState& state, const Words& words) {
   state.level = number_;
   state.cell = root_->cells.size();
   for (const Formula& word : words) add_cell({Type::u64, {}, nullptr, std::nullopt, 0}, word);
+  root_->cells[state.cell].name = root_->trial.new_name();
 }
 
 Words Trace::words_of(const GeneratorHandle& state) {
   const CellNumber first = cells_of(state);
-  return {value(first), value(first + 1), value(first + 2)};
+  root_->transcript.note_number(root_->cells[first].name);
+  Words words{value(first), value(first + 1), value(first + 2)};
+  for (const Formula& word : words) root_->transcript.hide(word);
+  return words;
 }
 
 void Trace::set_words(const GeneratorHandle& state, const Words& words) {
   const CellNumber first = cells_of(state);
+  root_->transcript.note_number(root_->cells[first].name);
   for (std::size_t i = 0; i < words.size(); ++i) set(first + i, words[i]);
 }
 
 void Trace::check_repeatable() const {
+  root_->trial.repeat_refusal();
   if (root_->has_broken_body) {
     throw TraceError(
         "An exception left the body of a cond or a loop, and the traced function went on. Bodies "

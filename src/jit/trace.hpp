@@ -10,6 +10,8 @@
 
 #include "graph/dense_views.hpp"
 #include "jit/generator_state.hpp"
+#include "jit/host_memory.hpp"
+#include "jit/transcript.hpp"
 #include "runtime/storage.hpp"
 
 namespace weft::detail {
@@ -30,6 +32,10 @@ struct Cell {
   Storage* captured = nullptr;
   /// Of an argument that is not dense, as its cell is.
   std::optional<Strides> callers_strides = std::nullopt;
+  std::uint64_t name = 0;  ///< in the transcript
+  /// If several storages stand for it: all of them. A write through one makes the formulas over
+  /// each stale, as they are one array when the function runs untraced.
+  std::vector<std::weak_ptr<Storage>> storages = {};
 };
 
 /// Memory that the function reaches by itself.
@@ -57,20 +63,31 @@ struct CapturedGenerator {
   Words parameters;
 };
 
+struct RecordedWrite {
+  std::weak_ptr<Storage> storage;
+  std::uint64_t version_before;
+};
+
 /// What all levels of a trace share.
 struct TraceRoot {
+  explicit TraceRoot(Trial& own) : trial(own) {}
+
+  Trial& trial;
   std::vector<Cell> cells;
+  Transcript transcript{trial, cells};
+  HostMemoryWatch host_memory{trial};
+  /// The writes to storages that outlive the level which wrote them.
+  std::vector<RecordedWrite> writes;
   std::vector<Capture> captures;
   std::unordered_map<const Storage*, CellNumber> captured_cells;
   std::unordered_map<const Storage*, Watched> watched;
   std::unordered_map<const Storage*, std::uint64_t> visits;  ///< by `locate`
   std::vector<CapturedGenerator> generators;
   std::vector<Device> devices;  ///< of the cells that were used
-  /// It read something that a later call cannot find again, so it serves one call.
+  /// It read something that a later call cannot find again without running the function.
   bool is_passing = false;
   int differentiations = 0;
   std::uint64_t prints = 0;
-  bool is_checking_a_body = false;
   /// An exception left a body, which would otherwise have run in part, or not at all.
   bool has_broken_body = false;
 };
@@ -81,7 +98,7 @@ class Trace {
   using Imports = std::map<CellNumber, Formula>;
 
   /// A whole trace, or a level within the current one. Either is current for its lifetime.
-  Trace();
+  explicit Trace(Trial& trial);
   explicit Trace(Imports& imports);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
@@ -110,6 +127,12 @@ class Trace {
   Formula read(const Tensor& tensor);
   void write(const Tensor& tensor, const Formula& value);
   void execute(const Tensor& destination, const Formula& formula);
+  /// Makes the formulas over the tensor's array stale.
+  void note_write(const Tensor& tensor);
+  void make_stale(const std::shared_ptr<Storage>& storage);
+  /// Gives the storages the versions that they had when `root().writes` had this size. Returns the
+  /// writes since then.
+  std::vector<RecordedWrite> take_back_writes(std::size_t count);
 
   std::pair<CellNumber, Window> locate(const Tensor& tensor);
   Formula value(CellNumber cell);

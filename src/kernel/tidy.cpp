@@ -44,37 +44,6 @@ class Liveness {
   std::vector<Id> pending_;
 };
 
-void fuse_in(Kernel& kernel, Block& block, const std::vector<int>& uses) {
-  Block result;
-  for (const Id id : block) {
-    const Instruction sum = kernel[id];
-    const bool is_sum = sum.code == Code::operation && kind_of(sum.type) == Kind::floating &&
-                        (sum.op == Op::add || sum.op == Op::subtract);
-    for (int side = 0; is_sum && side < 2; ++side) {
-      const Instruction product = kernel[sum.operands[side]];
-      if (product.code != Code::operation || product.op != Op::multiply ||
-          uses[sum.operands[side]] != 1)
-        continue;
-      Operands operands =
-          operand_list({product.operands[0], product.operands[1], sum.operands[1 - side]});
-      if (sum.op == Op::subtract) {
-        Id& negated = operands[side == 0 ? 2 : 0];
-        negated = kernel.add({Code::operation, sum.type, operand_list({negated}), 0, Op::negative});
-        result.push_back(negated);
-      }
-      kernel[id] = {Code::operation, sum.type, operands, 0, Op::fma};
-      break;
-    }
-    for (Block Instruction::*inner : {&Instruction::body, &Instruction::otherwise}) {
-      Block nested = std::move(kernel[id].*inner);
-      fuse_in(kernel, nested, uses);
-      kernel[id].*inner = std::move(nested);
-    }
-    result.push_back(id);
-  }
-  block = std::move(result);
-}
-
 }  // namespace
 
 void forward_variables(Kernel& kernel) {
@@ -105,14 +74,6 @@ void remove_dead_code(Kernel& kernel) {
     sweep(instruction.body);
     sweep(instruction.otherwise);
   }
-}
-
-void fuse_multiply_add(Kernel& kernel) {
-  std::vector<int> uses(kernel.instructions.size());
-  walk(kernel, kernel.body, [&](Id id) {
-    for (const Id operand : kernel[id].operands) ++uses[operand];
-  });
-  fuse_in(kernel, kernel.body, uses);
 }
 
 }  // namespace weft::detail::ir

@@ -12,8 +12,4 @@ void forward_variables(Kernel& kernel);
 /// Drops what no store, atomic or barrier depends on, variables and branches included.
 void remove_dead_code(Kernel& kernel);
 
-/// Turns a floating product whose only use is a sum into `fma`. It is done here rather than by each
-/// compiler, so that all devices round alike.
-void fuse_multiply_add(Kernel& kernel);
-
 }  // namespace weft::detail::ir

@@ -48,6 +48,8 @@ class Storage {
   /// Whether the elements lie in the host's memory, and stay there.
   bool is_on_host() const { return place_.device.is_cpu() || place_.memory == Memory::pinned; }
 
+  bool is_reached_by_host() const { return is_on_host() || place_.memory == Memory::unified; }
+
   const Traced& traced() const { return traced_; }
   const Form& form() const { return form_; }
   void set_form(std::byte* address, Type type, const Shape& shape) {
@@ -60,15 +62,25 @@ class Storage {
 
   /// The tracer made it for an argument or a state, and holds one reference.
   bool is_lent = false;
+  /// A traced statement has written through it.
+  bool is_written = false;
+  /// The user was given a pointer to its elements.
+  std::atomic<bool> is_exposed = false;
   /// A trace that captures it has written it, so its memory is out of date until that ends.
   std::atomic<bool> is_behind_a_trace = false;
 
   /// It is dropped once the work that Weft queued on the storage is done.
   std::unique_ptr<Keeper> keeper;
 
-  /// Counts the statements that wrote it.
+  /// Each statement that writes it gives it a version that it has never had.
   std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
-  void note_write() { version_.store(version() + 1, std::memory_order_relaxed); }
+  void note_write() {
+    const std::uint64_t writes = writes_.load(std::memory_order_relaxed) + 1;
+    writes_.store(writes, std::memory_order_relaxed);
+    set_version(writes);
+  }
+  /// For a trace, which takes back the writes that it has only recorded.
+  void set_version(std::uint64_t version) { version_.store(version, std::memory_order_relaxed); }
 
   /// Waits until the host may use it so.
   WEFT_FOR_PARTS void wait_for_host(Intent intent);
@@ -91,6 +103,7 @@ class Storage {
   Form form_;
   std::atomic<std::uintptr_t> array_ = 0;
   std::uintptr_t releases_ = 0;
+  std::atomic<std::uint64_t> writes_ = 0;
   std::atomic<std::uint64_t> version_ = 0;
 };
 

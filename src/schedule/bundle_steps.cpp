@@ -46,10 +46,15 @@ void add_kernel_step(const KernelLaunch& launch, const std::vector<Home>& operan
   for (const KernelLaunch::Pointer& pointer : launch.pointers)
     step.bindings.push_back(
         {operands[pointer.operand].slot, pointer.offset, pointer.position, sizeof(void*)});
+  for (const KernelLaunch::Scalar& scalar : launch.scalars) {
+    if (const RunTimeLiteral literal = launch.run_time_literal(scalar.literal))
+      step.bindings.push_back(
+          {{Slot::Role::literal, *literal}, scalar.offset, scalar.position, scalar.size});
+  }
   if (launch.reports_position)
     step.bindings.push_back({{Slot::Role::reports}, 0, *launch.reports_position, sizeof(void*)});
   plan.reports = plan.reports || launch.reports_position.has_value();
-  plan.kernels.push_back(launch.kernel);
+  plan.kernels.push_back(*launch.kernel);
   plan.steps.push_back(std::move(step));
 }
 

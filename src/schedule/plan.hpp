@@ -13,7 +13,9 @@ namespace weft::detail {
 
 /// Something whose address or value is known only when a plan runs.
 struct Slot {
-  enum class Role : std::uint8_t { input, argument, temporary, result, reports, table };
+  /// An `argument` is a scalar of the graph, and a `literal` is a `RunTimeLiteral` of a user's
+  /// kernel.
+  enum class Role : std::uint8_t { input, argument, literal, temporary, result, reports, table };
 
   Role role;
   std::uint32_t index = 0;

@@ -1,4 +1,4 @@
-// What a user's kernel is specialised on, and what recording it gives.
+// What a user's kernel is specialised on, and what lowering it gives.
 #pragma once
 
 #include "base/reports.hpp"
@@ -19,6 +19,7 @@ struct ArgumentForm {
 struct KernelForm {
   std::string name;
   bool checked = true;
+  bool exact = false;  ///< no product is contracted into an fma
   bool narrow = true;  ///< every offset and count is below 2^31
   int rank = 0;        ///< of the range
   std::optional<Shape> group;
@@ -30,8 +31,9 @@ struct Supply {
   enum class Of : std::uint8_t {
     address,
     extent,
-    stride,  ///< in scalars of the memory type
-    scalar,  ///< `axis` is the offset in the value
+    stride,   ///< in scalars of the memory type
+    scalar,   ///< `axis` is the offset in the value
+    literal,  ///< the same, and `argument` is its number on the tape
     range,
     steps,        ///< along an axis: groups if the kernel has them, else items
     steps_magic,  ///< see `Divisor`
@@ -51,19 +53,17 @@ struct Supply {
   auto operator<=>(const Supply&) const = default;
 };
 
-struct RecordedKernel {
+struct LoweredKernel {
   ir::Kernel kernel;
   std::vector<Supply> supplies;  ///< one for each parameter
   std::vector<bool> writes;      ///< by argument
   std::vector<PrintFormat> formats;
   int axes_used = 0;  ///< of the range
+  /// It finds its run-time literals in one more argument, the words of the tape's table.
+  bool reads_literal_table = false;
 };
 
 /// The items of a group, where the user gives no groups.
 inline constexpr int default_group_items = 256;
-
-/// Runs `body` with a symbol for each argument, and writes down what it does.
-RecordedKernel record_kernel(const KernelForm& form, const Target& target,
-                             Callback<void(const Symbol*)> body);
 
 }  // namespace weft::detail

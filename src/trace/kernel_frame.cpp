@@ -3,6 +3,7 @@
 
 #include "base/text.hpp"
 #include "kernel/bounds.hpp"
+#include "kernel/multiply_add.hpp"
 #include "kernel/tidy.hpp"
 #include "kernel/uniformity.hpp"
 
@@ -98,7 +99,7 @@ void KernelFrame::sweep_on_host(const Body& body) {
        });
 }
 
-RecordedKernel KernelFrame::record(const Body& body) {
+LoweredKernel KernelFrame::around(const Body& body) {
   const Value group = convert(group_index(), index_type());
   if (form_.group) {
     lane_ = item_index();
@@ -124,7 +125,7 @@ RecordedKernel KernelFrame::record(const Body& body) {
   forward_variables(whole);
   fold_proven_comparisons(whole);
   remove_dead_code(whole);
-  fuse_multiply_add(whole);
+  if (!form_.exact) fuse_multiply_add(whole);
   if (has_divergent_collective(whole)) {
     throw TraceError(
         "A barrier or collective is under a branch, loop, break or continue that may differ "

@@ -21,7 +21,7 @@ class KernelFrame : public ir::Builder {
   int subgroup_width() const { return target_.subgroup_width; }
 
   /// Writes the loops or guard that give each item its place, around `body`.
-  RecordedKernel record(const Body& body);
+  LoweredKernel around(const Body& body);
 
   ir::Value supplied(const char* name, Supply supply, Type type,
                      ir::Passing passing = ir::Passing::value);
@@ -47,7 +47,7 @@ class KernelFrame : public ir::Builder {
 
   const KernelForm& form_;
   const Target& target_;
-  RecordedKernel result_;
+  LoweredKernel result_;
   std::map<Supply, ir::Value> supplied_;
   std::vector<ir::Value> steps_;
   // On the CPU a lane notes its fault in an array, as a store to one shared word would not

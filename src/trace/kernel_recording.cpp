@@ -3,14 +3,10 @@
 
 #include <utility>
 
-#include "base/tally.hpp"
 #include "base/text.hpp"
-#include "kernel/random.hpp"
+#include "graph/key_writer.hpp"
 
 namespace weft::detail {
-
-using ir::Number;
-using ir::Value;
 
 KernelRecording& KernelRecording::current(const char* what) {
   if (auto* kernel = dynamic_cast<KernelRecording*>(&Recording::current())) return *kernel;
@@ -20,24 +16,132 @@ KernelRecording& KernelRecording::current(const char* what) {
            what));
 }
 
-Symbol KernelRecording::define(Meaning meaning) {
-  symbols_.emplace_back(std::move(meaning), block_);
+KernelTape KernelRecording::record(Callback<void(const Symbol*)> body) && {
+  std::vector<Symbol> arguments;
+  arguments.reserve(form_.arguments.size());
+  for (int number = 0; const ArgumentForm& it : form_.arguments) {
+    const Id id = append({.code = Code::argument, .type = it.type, .immediate = number});
+    arguments.push_back(it.rank >= 0 ? define({id, it.type, it.rank, number})
+                                     : declare(formula_of(id)));
+    ++number;
+  }
+  in_block([&] { body(arguments.data()); });
+  trial_.repeat_refusal();
+  if (lost_a_change_) {
+    throw TraceError(
+        "The kernel changes a copy of x(i) and never uses it; x(i) is a load, not a reference. "
+        "Write `auto q = x(i); q.change(); x(i) = q;`.");
+  }
+  return std::move(tape_);
+}
+
+KernelTape::Id KernelRecording::append(Entry entry, std::span<const Id> operands) {
+  entry.operand_count = static_cast<std::uint32_t>(operands.size());
+  tape_.entries.push_back(entry);
+  tape_.operands.insert(tape_.operands.end(), operands.begin(), operands.end());
+  ++trial_.operations;
+  if (trial_.keeps_digests()) {
+    KeyWriter writer;
+    writer.add(entry.code, entry.kind, entry.type, entry.immediate);
+    for (const Id operand : operands) writer.add(names_[operand]);
+    trial_.note(writer.hash());
+    names_.resize(tape_.entries.size());
+    names_.back() = trial_.new_name();
+  }
+  return static_cast<Id>(tape_.entries.size() - 1);
+}
+
+KernelTape::Id KernelRecording::append_array(Scope scope, Type type, const Shape& shape) {
+  trial_.note(hash_words(tape_.shapes.emplace_back(shape)));
+  return append({Code::array, static_cast<std::uint8_t>(scope), type});
+}
+
+void KernelRecording::append_print(std::string_view format, std::span<const Id> values) {
+  trial_.note(hash_text(tape_.formats.emplace_back(format)));
+  append({Code::print}, values);
+}
+
+// Each operation on Vals declares a variable, so formulas here are shallow but for a struct's
+// fields.
+KernelTape::Id KernelRecording::append_formula(const Formula& formula) {
+  if (const auto* traced = formula->as<node::Traced>()) return static_cast<Id>(traced->index);
+  Entry entry{.code = Code::convert, .type = formula->type};
+  if (const auto* argument = formula->as<node::Argument>()) {
+    entry.code = Code::literal;
+    tape_.literals.add(argument->bits.data(), size_of(formula->type));
+    if (trial_.keeps_digests()) trial_.note(hash_words(argument->bits));
+  } else if (const auto* apply = formula->as<node::Apply>()) {
+    entry.code = Code::apply;
+    entry.kind = static_cast<std::uint8_t>(apply->op);
+  } else if (const auto* read = formula->as<node::Extract>()) {
+    entry.code = Code::extract;
+    entry.immediate = read->offset;
+  } else if (const auto* written = formula->as<node::Insert>()) {
+    entry.code = Code::insert;
+    entry.immediate = written->offset;
+  } else if (const auto* draw = formula->as<node::Draw>()) {
+    entry.code = Code::draw;
+    entry.kind = static_cast<std::uint8_t>(draw->distribution);
+  } else if (formula->as<node::Convert>() == nullptr) {
+    throw_bug("an array's formula reached a kernel's recording");
+  }
+  SmallVector<Id, 4> operands;
+  for (const Formula& operand : formula->operands) operands.push_back(append_formula(operand));
+  return append(entry, operands);
+}
+
+Formula KernelRecording::formula_of(Id id) const {
+  return std::make_shared<Node>(node::Traced{id}, tape_.entries[id].type, Shape{});
+}
+
+Symbol KernelRecording::define(const Meaning& meaning) {
+  symbols_.push_back({meaning, block_, loops_});
   return symbol_for(symbols_.size() - 1);
 }
 
 const KernelRecording::Meaning& KernelRecording::meaning_of(Symbol symbol) const {
-  const auto& [meaning, block] = symbols_[index_of(symbol)];
-  if (open_[block]) return meaning;
+  const Defined& defined = symbols_[index_of(symbol)];
+  if (open_[defined.block]) return defined.meaning;
   throw TraceError(
       "A Val or Ref is used outside the when or loop that declared it. Declare it before that "
       "block, and assign to it inside.");
 }
 
-void KernelRecording::in_block(bool is_loop, const std::function<void()>& body) {
+Symbol KernelRecording::declare(const Formula& initial) {
+  const Type type = initial->type;
+  return define({append({.code = Code::variable, .type = type}, {append_formula(initial)}), type});
+}
+
+Formula KernelRecording::value_of(Symbol symbol) {
+  const Meaning& meaning = meaning_of(symbol);
+  symbols_[symbol.index].last_use = ++clock_;
+  return formula_of(append({.code = Code::read, .type = meaning.type}, {meaning.id}));
+}
+
+void KernelRecording::store(Symbol symbol, int offset, const Formula& value) {
+  const Id target = meaning_of(symbol).id;
+  append({.code = Code::store, .immediate = offset}, {target, append_formula(value)});
+  Defined& defined = symbols_[symbol.index];
+  defined.last_use = ++clock_ * (defined.loops == loops_ ? -1 : 1);
+}
+
+void KernelRecording::retire(std::span<const Symbol> fields) noexcept {
+  std::int64_t last = 0;
+  for (const Symbol field : fields) {
+    const std::int64_t use = owns(field) ? symbols_[field.index].last_use : 0;
+    if (std::abs(use) > std::abs(last)) last = use;
+  }
+  lost_a_change_ = lost_a_change_ || last < 0;
+}
+
+void retire_copy(std::span<const Symbol> fields) noexcept {
+  if (auto* kernel = dynamic_cast<KernelRecording*>(Recording::find())) kernel->retire(fields);
+}
+
+void KernelRecording::in_block(Callback<void()> body) {
   const std::size_t outer = std::exchange(block_, open_.size());
   const std::size_t own = block_;
   open_.push_back(true);
-  loops_ += is_loop ? 1 : 0;
   body();
   // An inner block that never ended was left by an exception, and is only half recorded.
   if (block_ != own) {
@@ -45,115 +149,80 @@ void KernelRecording::in_block(bool is_loop, const std::function<void()>& body) 
         "An exception left a when or loop and was caught inside the kernel. Let it leave the "
         "kernel.");
   }
-  loops_ -= is_loop ? 1 : 0;
+  refuse_if_branch_is_empty();
   open_[std::exchange(block_, outer)] = false;
 }
 
-Formula KernelRecording::raise(const Number& number) {
-  numbers_.push_back(number);
-  return std::make_shared<Node>(node::Traced{numbers_.size() - 1}, number.type(), Shape{});
-}
-
-// Each operation on Vals declares a variable, so formulas here are shallow but for a struct's
-// fields.
-Number KernelRecording::lower(const Formula& formula) {
-  if (const auto* traced = formula->as<node::Traced>()) return numbers_[traced->index];
-  if (const auto* argument = formula->as<node::Argument>()) {
-    const Type unit = ir::memory_type(formula->type);
-    std::vector<Value> parts(ir::parts_of(formula->type));
-    for (std::size_t i = 0; i < parts.size(); ++i)
-      parts[i] = frame.constant_at(unit, &argument->bits[i * size_of(unit)]);
-    return ir::from_memory(formula->type, parts);
+bool KernelRecording::record_side(const Trial::Block& block, int side, Callback<void()> body) {
+  const std::size_t start = tape_.entries.size();
+  if (block.records_side(side)) {
+    const Trial::Inside inside(trial_, block, side);
+    in_block(body);
   }
-  std::vector<Number> operands;
-  for (const Formula& operand : formula->operands) operands.push_back(lower(operand));
-  if (const auto* apply = formula->as<node::Apply>()) return ir::apply(apply->op, operands);
-  if (const auto* part = formula->as<node::Extract>())
-    return ir::extract(operands[0], part->offset, formula->type);
-  if (const auto* part = formula->as<node::Insert>())
-    return ir::insert(operands[0], part->offset, operands[1]);
-  if (const auto* draw = formula->as<node::Draw>()) return ir::draw(draw->distribution, operands);
-  if (formula->as<node::Convert>() == nullptr)
-    throw_bug("an array's formula reached a kernel's recording");
-  return ir::convert(operands[0], formula->type);
+  return append({Code::end}) == start && block.records_side(side);
 }
 
-Number KernelRecording::read(const Variable& variable) {
-  std::vector<Value> parts = variable.parts;
-  for (Value& part : parts) part = frame.read(part);
-  return {variable.type, std::move(parts)};
+Symbol KernelRecording::when(Id condition, const BlockSite& site, Callback<void()> body) {
+  refuse_if_branch_is_empty();
+  const Id id = append({Code::when}, {condition});
+  const Trial::Block block = trial_.begin_block(site);
+  const bool is_empty = record_side(block, 0, body);
+  branch_ = {block, id, tape_.entries.size(), is_empty};
+  return define({id, Type::b8});
 }
 
-Symbol KernelRecording::declare(const Formula& initial) {
-  std::vector<Value> parts = lower(initial).parts();
-  for (Value& part : parts) part = frame.variable("x", part);
-  return define(Variable{initial->type, std::move(parts), loops_});
+void KernelRecording::otherwise(Symbol when, Callback<void()> body) {
+  if (!branch_ || branch_->id != meaning_of(when).id || branch_->end != tape_.entries.size())
+    throw TraceError("otherwise must follow its when at once.");
+  const Branch branch = *std::exchange(branch_, std::nullopt);
+  append({Code::otherwise}, {branch.id});
+  if (record_side(branch.block, 1, body)) refuse_empty(branch.block);
 }
 
-Formula KernelRecording::value_of(Symbol symbol) {
-  const Meaning& meaning = meaning_of(symbol);
-  last_use_[symbol.index] = ++clock_;
-  if (const auto* variable = std::get_if<Variable>(&meaning)) return raise(read(*variable));
-  return raise(memory.load(std::get<KernelElement>(meaning), std::nullopt));
-}
-
-void KernelRecording::store(Symbol symbol, int offset, const Formula& value) {
-  const Meaning& meaning = meaning_of(symbol);
-  const Number number = lower(value);
-  const auto* variable = std::get_if<Variable>(&meaning);
-  if (variable == nullptr) return memory.store(std::get<KernelElement>(meaning), offset, number);
-  last_use_[symbol.index] = ++clock_ * (variable->loops == loops_ ? -1 : 1);
-  const Number old = read(*variable);
-  const std::vector<Value> before = old.parts();
-  const std::vector<Value> after =
-      (value->type == variable->type ? number : ir::insert(old, offset, number)).parts();
-  for (std::size_t i = 0; i < after.size(); ++i) {
-    if (after[i].id != before[i].id) frame.assign(variable->parts[i], after[i]);
-  }
-}
-
-void KernelRecording::retire(std::span<const Symbol> fields) noexcept {
-  std::int64_t last = 0;
-  for (const Symbol field : fields) {
-    const auto use = owns(field) ? last_use_.find(field.index) : last_use_.end();
-    if (use != last_use_.end() && std::abs(use->second) > std::abs(last)) last = use->second;
-  }
-  lost_a_change_ = lost_a_change_ || last < 0;
-}
-
-void KernelRecording::check_nothing_lost() const {
-  if (!lost_a_change_) return;
-  throw TraceError(
-      "The kernel changes a copy of x(i) and never uses it; x(i) is a load, not a reference. Write "
-      "`auto q = x(i); q.change(); x(i) = q;`.");
-}
-
-void retire_copy(std::span<const Symbol> fields) noexcept {
-  if (auto* kernel = dynamic_cast<KernelRecording*>(Recording::find())) kernel->retire(fields);
-}
-
-RecordedKernel record_kernel(const KernelForm& form, const Target& target,
-                             Callback<void(const Symbol*)> body) {
-  ++tally.traces;
-  KernelRecording recording(form, target);
-  return recording.frame.record([&] {
-    std::vector<Symbol> symbols;
-    for (int number = 0; number < std::ssize(form.arguments); ++number) {
-      const Type type = form.arguments[number].type;
-      if (form.arguments[number].rank >= 0) {
-        symbols.push_back(recording.define(recording.memory.argument(number)));
-        continue;
-      }
-      std::vector<Value> parts;
-      for (int offset = 0; offset < size_of(type); offset += size_of(ir::memory_type(type))) {
-        parts.push_back(recording.frame.supplied("scalar", {Supply::Of::scalar, number, offset},
-                                                 ir::memory_type(type)));
-      }
-      symbols.push_back(recording.declare(recording.raise(ir::from_memory(type, parts))));
+void KernelRecording::loop_body(const BlockSite& site, std::int64_t count, Callback<void()> body) {
+  refuse_if_branch_is_empty();
+  const Trial::Block block = trial_.begin_block(site);
+  if (block.records_side(0)) {
+    const Trial::Inside inside(trial_, block, 0);
+    const KernelTape::Mark start = tape_.end();
+    const std::int64_t before = trial_.operations;
+    const auto turn = [&] {
+      tape_.rewind(start);
+      ++loops_;
+      in_block(body);
+      --loops_;
+      return std::pair(tape_.structure_from(start), tape_.literals_from(start));
+    };
+    const auto first = turn();
+    const std::int64_t turns = trial_.turns_for(block, count, trial_.operations - before);
+    const Trial::Unobserved repeats(trial_);
+    for (std::int64_t number = 2; number <= turns; ++number) {
+      if (turn() != first) trial_.refuse_turn(block, number);
     }
-    recording.in_block(false, [&] { body(symbols.data()); });
-    recording.check_nothing_lost();
-  });
+  }
+  append({Code::end});
+}
+
+// An empty first body is fine if `otherwise` follows, so this waits until none can.
+void KernelRecording::refuse_if_branch_is_empty() {
+  const std::optional<Branch> branch = std::exchange(branch_, std::nullopt);
+  if (branch && branch->is_empty) refuse_empty(branch->block);
+}
+
+void KernelRecording::refuse_empty(const Trial::Block& block) const {
+  trial_.refuse(
+      text("A body of {} records nothing. The host runs it whatever the data, so `return` skips "
+           "nothing after it, and a plain variable cannot depend on it. Put the rest of the work "
+           "under the opposite condition, keep what changes in a Val, and test a plain condition "
+           "outside the when.",
+           trial_.name_of(block)));
+}
+
+void KernelRecording::refuse_result(const BlockSite& site) const {
+  trial_.refuse(
+      text("The body of {} returns a value, which would be lost: `return` leaves only that body. "
+           "Assign to a Val that is declared before it, or choose with where(...).",
+           trial_.name_of({site, 0, 0})));
 }
 
 }  // namespace weft::detail

@@ -2,9 +2,12 @@
 // holds.
 #include "trace/recording.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
+#include "graph/key_writer.hpp"
+#include "graph/walk.hpp"
 #include "weft/core/error.hpp"
 
 namespace weft::detail {
@@ -28,6 +31,24 @@ class MapRecording final : public Recording {
  private:
   std::vector<Formula> variables_;
 };
+
+/// Of the formula down to the inputs, with the values of its scalars.
+Hash hash_above(std::span<const Formula> inputs, const Formula& formula) {
+  const auto position_of = [&](const Node& node) {
+    return std::ranges::find(inputs, &node, &Formula::get) - inputs.begin();
+  };
+  const auto is_input = [&](const Node& node) { return position_of(node) < std::ssize(inputs); };
+  KeyWriter writer;
+  std::size_t count = 0;
+  walk<std::size_t>({formula}, is_input, [&](const Formula& node, std::span<std::size_t> operands) {
+    writer.add(position_of(*node));
+    writer.add_node(*node);
+    writer.add_value(*node);
+    for (const std::size_t operand : operands) writer.add(operand);
+    return count++;
+  });
+  return writer.hash();
+}
 
 }  // namespace
 
@@ -62,8 +83,17 @@ Formula record_map(std::span<const Formula> inputs, Callback<Formula()> body) {
   Shape shape;
   for (const Formula& input : inputs) shape = broadcast_shapes(shape, input->shape, "map");
   const std::optional<Place> place = joint_place({inputs.begin(), inputs.end()}, "map");
-  MapRecording recording;
-  Formula result = body();
+  const auto record = [&] {
+    MapRecording recording;
+    return body();
+  };
+  Formula result = record();
+  if (hash_above(inputs, result) != hash_above(inputs, record())) {
+    throw TraceError(
+        "Two recordings of the function of map or scan differ, so it changes host state that it "
+        "reads. It is recorded, and not called for each element: keep what changes in a Val, or "
+        "pass it as an argument, such as arange(n).");
+  }
   if (result->shape == shape && result->place == place) return result;
   auto whole = std::make_shared<Node>(node::Reindex{broadcast_map(result->shape, shape, "map")},
                                       result->type, shape);

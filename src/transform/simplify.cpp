@@ -68,6 +68,12 @@ std::optional<IndexMap> unit_axes_map(const Shape& from, const Shape& to) {
   return map;
 }
 
+/// Null unless the node is a scalar with the same value at every call.
+const Bits* constant_bits(const Formula& node) {
+  const auto* scalar = node->as<node::Argument>();
+  return scalar != nullptr && !scalar->literal ? &scalar->bits : nullptr;
+}
+
 class Simplifier {
  public:
   Formula operator()(const Formula& node) {
@@ -198,8 +204,7 @@ class Simplifier {
     const Formula& a = operands[0];
     if (op == Op::positive || ((op == Op::real || op == Op::conj) && !is_complex(a->type)))
       return a;
-    if (op == Op::where && a->as<node::Argument>() != nullptr)
-      return operands[is_number(a, 0) ? 2 : 1];
+    if (op == Op::where && constant_bits(a) != nullptr) return operands[is_number(a, 0) ? 2 : 1];
     if (is_apply(a, op) && (op == Op::negative || op == Op::conj || op == Op::logical_not))
       return a->operands[0];
     if (is_apply(a, Op::make_complex) && (op == Op::real || op == Op::imag))
@@ -223,18 +228,18 @@ class Simplifier {
   }
 
   static bool is_number(const Formula& node, int number) {
-    const auto* argument = node->as<node::Argument>();
-    return argument != nullptr && argument->bits == Literal(number != 0).as(node->type, "constant");
+    const Bits* bits = constant_bits(node);
+    return bits != nullptr && *bits == Literal(number != 0).as(node->type, "constant");
   }
 
   /// The host rounds the four basic operations as every device does.
   Formula computed(Op op, const Formula& a, const Formula& b) {
-    if (a->as<node::Argument>() == nullptr || b->as<node::Argument>() == nullptr || op > Op::divide)
+    if (constant_bits(a) == nullptr || constant_bits(b) == nullptr || op > Op::divide)
       return nullptr;
     const auto as = [&]<class T>(T x) -> Formula {
       T y;
-      std::memcpy(&x, a->as<node::Argument>()->bits.data(), sizeof x);
-      std::memcpy(&y, b->as<node::Argument>()->bits.data(), sizeof y);
+      std::memcpy(&x, constant_bits(a)->data(), sizeof x);
+      std::memcpy(&y, constant_bits(b)->data(), sizeof y);
       const T z = op == Op::add        ? x + y
                   : op == Op::subtract ? x - y
                   : op == Op::multiply ? x * y

@@ -7,6 +7,6 @@ namespace weft::detail {
 
 /// Shares common subexpressions, folds constants and chains of views, and drops what only
 /// derivatives need: marks, custom rules and recurrences.
-Function simplified(const Function& function);
+WEFT_FOR_PARTS Function simplified(const Function& function);
 
 }  // namespace weft::detail

@@ -16,36 +16,51 @@ using Access = Passing::Access;
 
 class Call {
  public:
-  Call(const Compiled& compiled, Flat& arguments, std::span<const Passing> passing)
-      : compiled_(compiled), flat_(arguments), passing_(passing), results_(compiled.bare_results) {
+  Call(const Compiled& compiled, Flat& arguments, Body body, std::span<const Passing> passing)
+      : compiled_(compiled),
+        flat_(arguments),
+        passing_(passing),
+        prepared_(prepare(body)),
+        recorded_(*prepared_.recorded),
+        module_(module_of(prepared_)),
+        results_{{}, recorded_.builder} {
+    results_.flat.leaves = recorded_.results;
+    results_.flat.plain = recorded_.plain_results;
     for (Leaf& leaf : results_.flat.leaves) {
       if (leaf.generator) leaf.generator = copy_generator(leaf.generator);
     }
   }
 
   Results run(bool keeps) {
-    check_plain_values();
-    for (const Compiled::Slot& slot : compiled_.parameters) check_parameter(slot);
-    for (const Compiled::Slot& slot : compiled_.results) {
+    for (const Module::Slot& slot : module_.parameters) {
+      if (slot.location.among == Among::arguments) check_parameter(slot);
+    }
+    for (const Module::Slot& slot : module_.results) {
       if (slot.location.among == Among::arguments)
         check_change(slot.location.index,
                      slot.place && !slot.location.word ? Access::replace : Access::write);
     }
-    for (const auto& [index, leaf] : compiled_.emptied) check_change(index, Access::replace);
+    for (const auto& [index, leaf] : recorded_.emptied) check_change(index, Access::replace);
 
     std::vector<std::unique_ptr<Shards>> made = execute();
     // All that can fail comes before the first argument changes.
     std::vector<Tensor> arrived;
     arrived.reserve(made.size());
-    for (const Compiled::Slot& slot : compiled_.results)
+    for (const Module::Slot& slot : module_.results)
       arrived.push_back(arrive(slot, std::move(made[arrived.size()]), keeps));
-    for (const auto& [index, leaf] : compiled_.emptied)
+    for (const auto& [index, leaf] : recorded_.emptied)
       (flat_.leaves[index] = leaf).fate = Leaf::Fate::replaced;
-    for (std::size_t i = 0; i < arrived.size(); ++i) deliver(compiled_.results[i], arrived[i]);
+    for (std::size_t i = 0; i < arrived.size(); ++i) deliver(module_.results[i], arrived[i]);
     return std::move(results_);
   }
 
  private:
+  /// The function gets arguments that are rebuilt from these, so they must fit its model first.
+  TracedCall prepare(Body body) const {
+    check_plain_values();
+    return compiled_.prepare(body);
+  }
+
   std::size_t argument_of(std::size_t leaf) const {
     const auto is_before = [&](const auto& end) { return end[0] <= leaf; };
     return std::ranges::partition_point(flat_.ends, is_before) - flat_.ends.begin();
@@ -71,7 +86,7 @@ class Call {
     }
   }
 
-  void check_parameter(const Compiled::Slot& slot) {
+  void check_parameter(const Module::Slot& slot) {
     const Leaf& leaf = leaf_at(slot.location);
     const std::size_t number = argument_of(slot.location.index) + 1;
     if (leaf.generator) return static_cast<void>(numbers_now(leaf.generator));
@@ -82,7 +97,7 @@ class Call {
     }
     const Shards* shards = shards_of(leaf);
     if (shards == nullptr) return;
-    if (shards->engine != compiled_.engine)
+    if (shards->engine != module_.engine)
       throw PlaceError(text("xla: argument {} is on another Client's devices.", number));
     if (shards->tiling != slot.tiling) {
       throw PlaceError(
@@ -104,6 +119,14 @@ class Call {
     const Leaf& changed = flat_.leaves[index];
     const void* resident = resident_of(index);
     if (resident == nullptr && changed.tensor.storage) check_writable(changed.tensor, "xla");
+    const auto meets = [&](const Tensor& captured) { return may_share(changed.tensor, captured); };
+    if (resident == nullptr && changed.tensor.storage &&
+        std::ranges::any_of(prepared_.captured.arrays, meets)) {
+      throw TraceError(text(
+          "xla: the function changes an array in argument {}, which shares memory with one that "
+          "it captures. Pass a copy.",
+          argument + 1));
+    }
     for (std::size_t i = 0; i < flat_.leaves.size(); ++i) {
       const Leaf& other = flat_.leaves[i];
       const bool is_shared = resident != nullptr || resident_of(i) != nullptr
@@ -120,21 +143,40 @@ class Call {
     }
   }
 
+  Formula literal_value(std::size_t number, const Module::Slot& slot) const {
+    for (const auto& [own, constant] : recorded_.constants) {
+      if (own != number) continue;
+      const std::byte* elements = constant->as<node::Constant>()->bytes->data();
+      return read(wrapped(elements, slot.type, constant->shape, nullptr, cpu()));
+    }
+    return scalar_at(recorded_.fingerprint.literals.bytes_of(number), slot.type);
+  }
+
+  Formula value_at(const Recorded::Location& at) {
+    if (at.among == Among::captures) return read(prepared_.captured.arrays[at.index]);
+    const Leaf& leaf = leaf_at(at);
+    if (leaf.generator) return scalar_at(word_at(at), Type::u64);
+    return leaf.formula ? leaf.formula : read(leaf.tensor);
+  }
+
   std::vector<std::unique_ptr<Shards>> execute() {
     std::vector<std::unique_ptr<Shards>> sent;
     std::vector<const Shards*> given;
-    for (const Compiled::Slot& slot : compiled_.parameters) {
-      const Leaf& leaf = leaf_at(slot.location);
-      if (given.emplace_back(shards_of(leaf)) != nullptr) continue;
-      const Formula value = leaf.generator ? scalar_at(word_at(slot.location), Type::u64)
-                            : leaf.formula ? leaf.formula
-                                           : read(leaf.tensor);
-      given.back() = sent.emplace_back(Shards::upload(compiled_.engine, value, slot.tiling)).get();
+    const std::size_t first_literal = recorded_.sources.size();
+    for (const Module::Slot& slot : module_.parameters) {
+      const std::size_t number = given.size();
+      const Recorded::Location& at = slot.location;
+      if (given.emplace_back(at.among == Among::arguments ? shards_of(leaf_at(at)) : nullptr))
+        continue;
+      const Formula value = number < first_literal
+                                ? value_at(at)
+                                : literal_value(module_.literals[number - first_literal], slot);
+      given.back() = sent.emplace_back(Shards::upload(module_.engine, value, slot.tiling)).get();
     }
-    return compiled_.execute(given);
+    return module_.execute(given);
   }
 
-  Tensor arrive(const Compiled::Slot& slot, std::unique_ptr<Shards> shards, bool keeps) {
+  Tensor arrive(const Module::Slot& slot, std::unique_ptr<Shards> shards, bool keeps) {
     const Recorded::Location& at = slot.location;
     const bool stays = at.among == Among::results ? keeps : resident_of(at.index) != nullptr;
     if (at.word || (!stays && !slot.place)) return shards->download(cpu());
@@ -142,7 +184,7 @@ class Call {
     return stays ? resident_tensor(std::move(shards), place) : shards->download(place);
   }
 
-  void deliver(const Compiled::Slot& slot, const Tensor& arrived) {
+  void deliver(const Module::Slot& slot, const Tensor& arrived) {
     const Recorded::Location& at = slot.location;
     Leaf& leaf = leaf_at(at);
     if (at.word) {
@@ -159,17 +201,20 @@ class Call {
   const Compiled& compiled_;
   Flat& flat_;
   std::span<const Passing> passing_;
+  const TracedCall prepared_;
+  const Recorded& recorded_;
+  const Module& module_;
   Results results_;
 };
 
 }  // namespace
 
-Results run(const Compiled& compiled, Flat& arguments, std::span<const Passing> passing,
+Results run(const Compiled& compiled, Flat& arguments, Body body, std::span<const Passing> passing,
             bool keeps) {
   if (is_tracing())
     throw TraceError(
         "xla: an Executable cannot be called while tracing. Call its function itself.");
-  return Call(compiled, arguments, passing).run(keeps);
+  return Call(compiled, arguments, body, passing).run(keeps);
 }
 
 }  // namespace weft::detail::xla

@@ -1,47 +1,32 @@
-// A traced function as a PJRT executable.
+// A traced function for XLA: the arguments that it takes, and a module for each of its recordings.
 #pragma once
 
-#include "jit/recorded.hpp"
-#include "xla/shards.hpp"
+#include "jit/trace_cache.hpp"
+#include "xla/module.hpp"
 
 namespace weft::detail::xla {
 
 class Compiled {
  public:
-  /// An array that the module takes or gives.
-  struct Slot {
-    Recorded::Location location;
-    Type type;
-    Tiling tiling;
-    /// Of a result in new memory; one with none is written in place.
-    std::optional<Place> place = {};
-  };
+  /// Compiles the first module.
+  Compiled(Placement where, const TracedFunction& function, Flat arguments, Body body);
 
-  Compiled(std::shared_ptr<Engine> owner, Flat arguments, Body body,
-           const std::vector<Tiling>& tilings, int device_count,
-           const std::optional<weft::xla::Sharding>& of_result);
-  Compiled(const Compiled&) = delete;
-  Compiled& operator=(const Compiled&) = delete;
-  ~Compiled();
+  /// Records the function unless it is frozen. The code is a `Module`.
+  TracedCall prepare(Body body) const;
 
-  /// Takes one for each parameter, and waits for the results.
-  std::vector<std::unique_ptr<Shards>> execute(const std::vector<const Shards*>& given) const;
+  const Placement placement;
+  /// The arguments for which it is traced, with no elements.
+  const Flat model;
 
-  const std::shared_ptr<Engine> engine;
-  /// The arguments for which it was traced, with no elements.
-  Flat model;
-  std::vector<Slot> parameters;
-  std::vector<Slot> results;
-  /// As in `Recorded`.
-  Results bare_results;
-  std::vector<std::pair<std::size_t, Leaf>> emptied;
-  std::string text;
+  const std::string& text() const { return text_; }
 
  private:
-  void load();
-
-  int devices_;
-  PJRT_LoadedExecutable* executable_ = nullptr;
+  std::shared_ptr<TraceCache> cache_;
+  std::string text_;
 };
+
+inline const Module& module_of(const TracedCall& call) {
+  return *static_cast<const Module*>(call.code.get());
+}
 
 }  // namespace weft::detail::xla

@@ -9,6 +9,7 @@
 #include <weft/weft.hpp>
 
 #include "adapters.hpp"
+#include "host_state.hpp"
 #include "replay.hpp"
 
 namespace {
@@ -33,6 +34,7 @@ class Interpreter {
     if (command == "get") return elements(formula());
     if (command == "str") return to_hex(to_text(formula()));
     if (command == "launches") return std::to_string(counters().launches);
+    if (command == "traces") return std::to_string(counters().traces);
     if (command == "count") return std::to_string(values_.size());
     if (command == "replay") return run_replay();
     if (command == "clear") {
@@ -42,6 +44,8 @@ class Interpreter {
       values_.resize(number());
     } else if (command == "repeat" || command == "cond" || command == "while") {
       run_flow(command);
+    } else if (command == "host") {
+      run_host(word());
     } else if (command == "setting") {
       const std::string name = word();
       setenv(name.c_str(), word().c_str(), 1);
@@ -78,16 +82,31 @@ class Interpreter {
     for (std::string line; std::getline(lines, line);) run(line);
   }
 
+  /// Changes the host's state, or does what depends on it.
+  void run_host(const std::string& action) {
+    if (action == "hold") {
+      host_->container.clear();
+      for (const std::int64_t each : list())
+        host_->container.push_back(std::get<Tensor>(values_.at(each)));
+      return;
+    }
+    const std::int64_t index = number();
+    if (action == "set") host_->number(index) = number();
+    else if (action == "scale") host_->scale(std::get<Tensor>(value()), index);
+    else if (host_->number(index) > 0) run_body(from_hex(word()));  // a plain `if`
+  }
+
+  void run_body(const std::string& script) const {
+    Interpreter inner;
+    inner.host_ = host_;
+    inner.values_ = values_;
+    inner.run_lines(script);
+  }
+
   /// The bodies reach their state as captures. A `while` counts its array down.
   void run_flow(const std::string& command) {
     const std::int64_t first = number();
-    const auto body = [this] {
-      return [this, script = from_hex(word())] {
-        Interpreter inner;
-        inner.values_ = values_;
-        inner.run_lines(script);
-      };
-    };
+    const auto body = [this] { return [this, script = from_hex(word())] { run_body(script); }; };
     const auto one = body();
     if (command == "repeat") repeat_n(first, one);
     else if (command == "while")
@@ -104,6 +123,7 @@ class Interpreter {
     for (const std::int64_t each : list()) arguments.push_back(std::get<Tensor>(values_.at(each)));
     replay::Script script = [&](const replay::Tensors& given) {
       Interpreter inner;
+      inner.host_ = host_;
       inner.values_.assign(values_.begin(), values_.begin() + start);
       for (std::size_t i = 0; i < given.size(); ++i) inner.values_.at(parameters[i]) = given[i];
       inner.run_lines(lines);
@@ -116,7 +136,7 @@ class Interpreter {
       if (how == "export") return to_hex(replay::module_of(script, arguments));
       if (how == "jit") {
         auto& cache = caches_[steps.str() + to_string(results) + lines];
-        if (!cache) cache = make_trace_cache(__FILE__, __LINE__);
+        if (!cache) cache = make_trace_cache({"jit", nullptr, __FILE__, __LINE__});
         return kept(replay::traced(*cache, script, arguments));
       }
       script = replay::differentiated(how, script, parameters.size());
@@ -190,6 +210,7 @@ class Interpreter {
   Operand operand() {
     const std::string form = word();
     if (form == "value") return formula();
+    if (form == "host") return Literal(host_->number(number()));
     if (form == "bool") return Literal(number() != 0);
     const std::string digits = word();
     if (form == "int")
@@ -237,6 +258,7 @@ class Interpreter {
       if (command == "load") return load_npy(bytes, element, where);
       return copied(bytes.data(), bytes.size() / size_of(element), element, element, list(), where);
     }
+    if (command == "held") return host_->container.at(number() % host_->container.size());
     if (command == "op") {
       const Op op =
           named<Op>(word(), std::size(op_rules), [](Op known) { return rule_of(known).name; });
@@ -373,6 +395,7 @@ class Interpreter {
 
   std::istringstream words_;
   std::vector<Value> values_;
+  std::shared_ptr<host::State> host_ = std::make_shared<host::State>();
   std::map<std::string, std::shared_ptr<TraceCache>> caches_;
 };
 

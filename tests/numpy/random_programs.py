@@ -1,9 +1,9 @@
-"""Random programs with views, mutation, aliased arguments and control flow."""
+"""Random programs with views, mutation, aliased arguments, control flow and host state."""
 
 import numpy as np
 from programs import script
 from random_views import Pair, pick, random_step, sliced, strided_view
-from session import kind, random_values
+from session import HostNumber, kind, random_values
 
 
 class Author:
@@ -69,7 +69,7 @@ class Author:
 
     def body(self, depth):
         with self.case.body() as function:
-            inner = Author(self.case, self.rng, self.dtype, self.arrays, self.smooth)
+            inner = type(self)(self.case, self.rng, self.dtype, self.arrays, self.smooth)
             for _ in range(self.rng.integers(1, 3)):
                 inner.statement(depth - 1)
         return script(function.lines)
@@ -96,6 +96,35 @@ class Author:
             case.ask("while", case.put(np.array(rng.integers(3))), self.body(depth))
         else:
             case.ask("assign", handle, self.formula(values.shape))
+
+
+class HostReader(Author):
+    """Also reads the host's numbers: the first three as values, and the fourth for a plain `if`."""
+
+    VALUES, FLAG, HELD_SHAPE = 3, 3, (4, 6)
+
+    def number(self):
+        return HostNumber(self.rng.integers(self.VALUES))
+
+    def formula(self, shape, depth=2):
+        made = super().formula(shape, depth)
+        if self.rng.random() < 0.6:
+            return made
+        return self.case.op(pick(self.rng, ["add", "subtract", "multiply"]), made, self.number())
+
+    def statement(self, depth=2):
+        case, rng = self.case, self.rng
+        choice = pick(rng, ["other"] * 4 + ["held", "kernel"] + (["if"] if depth else []))
+        if choice == "held":
+            held = case.make("held", rng.integers(4))
+            self.arrays.append(Pair(held, np.empty(self.HELD_SHAPE, self.dtype)))
+        elif choice == "kernel":
+            made = case.make("evaluate", self.operand((5,)))
+            case.ask("host", "scale", self.number(), made)
+            self.arrays.append(Pair(made, np.empty(5, self.dtype)))
+        elif choice == "if":
+            case.ask("host", "if", self.FLAG, self.body(depth))
+        super().statement(depth)
 
 
 def arguments_for(case, seed, dtype, may_alias=True):

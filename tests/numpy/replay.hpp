@@ -54,9 +54,11 @@ inline Script differentiated(const std::string& how, const Script& script, std::
     const auto middle = all.begin() + static_cast<std::ptrdiff_t>(count);
     Flat x = flat_of({all.begin(), middle});
     const Flat rest = flat_of({middle, all.end()});
-    if (how == "grad") return tensors_of(gradient_of(x, body_of(script, count), false).leaves);
-    if (how == "jvp") return tensors_of(tangent_of(x, rest, body_of(script, count)).leaves);
-    return tensors_of(pulled_back(*tape_of(x, body_of(script, count)).tape, rest));
+    const auto cache = make_trace_cache({"a derivative", nullptr});
+    if (how == "grad")
+      return tensors_of(gradient_of(*cache, x, body_of(script, count), false).leaves);
+    if (how == "jvp") return tensors_of(tangent_of(*cache, x, rest, body_of(script, count)).leaves);
+    return tensors_of(pulled_back(*tape_of(*cache, x, body_of(script, count)).tape, rest));
   };
 }
 

@@ -28,6 +28,10 @@ class Handle(int):
     """A view or formula in the interpreter."""
 
 
+class HostNumber(int):
+    """The index of a number that the interpreter reads from its host state."""
+
+
 def spell(word):
     if isinstance(word, (list, tuple)):
         return " ".join(["[", *map(spell, word), "]"])
@@ -37,6 +41,8 @@ def spell(word):
 def operand(value):
     if isinstance(value, Handle):
         return f"value {value}"
+    if isinstance(value, HostNumber):
+        return f"host {value}"
     if isinstance(value, bool):
         return f"bool {int(value)}"
     if isinstance(value, complex):

@@ -132,6 +132,46 @@ TEST(Xla, RunsLoopsProductsAndGradients) {
   EXPECT_ELEMENTS(client().compile(grad(loss), x)(x), 24, 56, 40, 72);
 }
 
+TEST(Xla, FollowsTheHost) {
+  float dt = 1;
+  std::vector<Array<float>> forces{ones<float>({2})};
+  const auto step = [&](Array<float>& u) {
+    repeat_n(2, [&] {
+      cond(
+          sum(u) >= 0, [&] { u += dt; }, [] {});
+    });
+    for (const Array<float>& force : forces) u += force * array<float>({dt, 1});
+    return dt;
+  };
+  Array<float> u = zeros<float>({2}), expected = u;
+  const auto compiled = client().compile(step, u);
+  const auto advance = [&](float value) {
+    dt = value;
+    forces[0] += 1;
+    EXPECT_EQ(compiled(u), step(expected));
+    EXPECT_EQ(u.to_vector(), expected.to_vector());
+  };
+  advance(1), advance(100);
+  EXPECT_EQ(traces_of([&] { advance(0), advance(1), advance(0.5); }), 0);
+  forces.push_back(full({2}, 7.0F));
+  advance(2);
+  EXPECT_REFUSED(compiled(forces[0]), TraceError, "one that it captures");
+  EXPECT_REFUSED(client().compile([&](Array<float>& x) { x += ++dt; }, u), TraceError,
+                 "changes host state");
+}
+
+TEST(Xla, AFrozenFunctionIsSkippedAndStillReadsItsArrays) {
+  int runs = 0;
+  Array<float> weight = ones<float>({}, cpu());
+  const auto f = jit([&](const Array<float>& x) { return ++runs, x * weight; }, frozen);
+  const Array<float> x = counted<float>({2}, cpu());
+  const auto compiled = client().compile(f, x);
+  runs = 0;
+  weight = 5;
+  EXPECT_ELEMENTS(compiled(x), 0, 5);
+  EXPECT_EQ(runs, 0);
+}
+
 TEST(Xla, KeepsNaN) { expect_nan_kept({}); }
 
 TEST(Xla, RefusesOtherArgumentsAndChangesNothing) {

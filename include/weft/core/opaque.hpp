@@ -15,6 +15,7 @@ struct PlanState;
 struct RaggedState;
 /// A trace knows a captured Generator by this, which it keeps for life.
 struct GeneratorState;
+class History;
 class TraceCache;
 struct Tape;
 

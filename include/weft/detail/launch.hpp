@@ -7,14 +7,21 @@
 #pragma GCC visibility push(default)
 namespace weft::detail {
 
-struct KernelIdentity {
-  std::uint64_t number;  ///< copies of a kernel share it, and so their recordings
-  std::string name;      ///< may be empty
-  const char* file;
-  int line;
-  bool checked;
+/// A set of the options of `kernel`.
+struct KernelOptions {
+  bool is_unchecked = false;
+  bool is_frozen = false;
+  bool is_exact = false;
 };
-KernelIdentity identify_kernel(std::string name, const char* file, int line, bool checked);
+
+struct KernelIdentity {
+  std::shared_ptr<History> history;  ///< copies of a kernel share it
+  std::string name;                  ///< may be empty
+  KernelOptions options;
+};
+/// `type` stands for the C++ type of the function. Each of `options` sets some of them.
+KernelIdentity identify_kernel(std::string name, const void* type, const char* file, int line,
+                               std::initializer_list<KernelOptions> options);
 
 /// An array, or else a scalar.
 struct KernelArgument {

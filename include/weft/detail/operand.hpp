@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/detail/elements.hpp"
+#include "weft/detail/padding.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
@@ -103,9 +104,16 @@ decltype(auto) formula_of(const A& array) {
 /// As a formula; a scalar becomes a `T`.
 template <class T, class A>
 Formula formula_as(const A& source) {
-  if constexpr (ArrayLike<A>) return convert(formula_of(source), type_of<T>);
-  else if constexpr (Scalar<A>) return scalar(source, type_of<T>, "assign");
-  else return scalar_at(&source, type_of<T>);
+  if constexpr (ArrayLike<A>) {
+    return convert(formula_of(source), type_of<T>);
+  } else if constexpr (Scalar<A>) {
+    return scalar(source, type_of<T>, "assign");
+  } else {
+    // Recordings compare their literals by bytes.
+    A record = source;
+    clear_padding(record);
+    return scalar_at(&record, type_of<T>);
+  }
 }
 
 template <class T>

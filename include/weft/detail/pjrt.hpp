@@ -17,8 +17,9 @@ Leaves fetched(const Leaves& leaves, std::optional<Place> place);
 void append(Flat& whole, const Flat& part);
 
 /// `rebuild` runs no function: it only makes the arguments.
-std::shared_ptr<const Compiled> compile(const std::shared_ptr<Engine>& engine, Flat& arguments,
-                                        Body body, Body rebuild, const CallShardings& shardings);
+std::shared_ptr<const Compiled> compile(const std::shared_ptr<Engine>& engine,
+                                        const TracedFunction& function, Flat& arguments, Body body,
+                                        Body rebuild, const CallShardings& shardings);
 const std::string& text_of(const Compiled& compiled);
 
 /// What a call may do to an argument.
@@ -31,8 +32,9 @@ struct Results {
   Flat flat;
   std::shared_ptr<const void> builder;
 };
-/// Sets the fate of each argument. With `keeps`, the results stay on the devices.
-Results run(const Compiled& compiled, Flat& arguments, std::span<const Passing> passing,
+/// `body` runs the function. Sets the fate of each argument. With `keeps`, the results stay on the
+/// devices.
+Results run(const Compiled& compiled, Flat& arguments, Body body, std::span<const Passing> passing,
             bool keeps);
 
 }  // namespace weft::detail::xla

@@ -33,7 +33,12 @@ class Callback<Result(Arguments...)> {
   Result (*call_)(const void*, Arguments...);
 };
 
-/// Records `body`, which has no control and no memory, on the broadcast elements of `inputs`.
+/// Its address stands for the types.
+template <class... Types>
+inline char signature_tag = 0;
+
+/// Records `body`, which has no control and no memory, on the broadcast elements of `inputs`. It
+/// does so twice, and throws TraceError if the two differ.
 Formula record_map(std::span<const Formula> inputs, Callback<Formula()> body);
 
 Symbol declare(const Formula& initial);
@@ -73,14 +78,21 @@ enum class Atomic : std::uint8_t { add, min, max, exchange, compare_exchange };
 Formula atomic(Atomic what, Symbol element, int offset, const Formula& value,
                const Formula& expected);
 
+/// A branch or a loop, as the user wrote it.
+struct KernelBlock {
+  const char* name;
+  const char* file;
+  int line;
+  bool returns_value;  ///< its body does, which is refused
+};
 /// Gives the statement, for `record_otherwise`.
-Symbol record_when(const Formula& condition, Callback<void()> body);
-void record_otherwise(Symbol when, Callback<void()> body);
-void record_loop(const Formula& begin, const Formula& end, std::int64_t step,
-                 Callback<void(const Formula&)> body);
-void record_loop(const Formula& begin, const Formula& end, const Formula& step,
-                 Callback<void(const Formula&)> body);
-void record_forever(Callback<void()> body);
+Symbol record_when(const KernelBlock& block, const Formula& condition, Callback<void()> body);
+void record_otherwise(const KernelBlock& block, Symbol when, Callback<void()> body);
+void record_loop(const KernelBlock& block, const Formula& begin, const Formula& end,
+                 std::int64_t step, Callback<void(const Formula&)> body);
+void record_loop(const KernelBlock& block, const Formula& begin, const Formula& end,
+                 const Formula& step, Callback<void(const Formula&)> body);
+void record_forever(const KernelBlock& block, Callback<void()> body);
 void record_jump(bool leaves_loop);
 void record_barrier();
 Formula record_shuffle(const Formula& value, const Formula& lane);

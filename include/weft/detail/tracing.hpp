@@ -59,7 +59,14 @@ struct Answer {
 bool is_tracing() noexcept;
 bool is_differentiating() noexcept;
 
-std::shared_ptr<TraceCache> make_trace_cache(const char* file, int line);
+struct TracedFunction {
+  const char* operation;  ///< that traces it
+  const void* type;       ///< its `signature_tag`
+  const char* file = nullptr;
+  int line = 0;
+  bool is_frozen = false;
+};
+std::shared_ptr<TraceCache> make_trace_cache(const TracedFunction& function);
 /// Sets the fate of each argument. With no answer, the function has to run as it is.
 std::optional<Answer> call_traced(TraceCache& cache, const void* signature, Flat& arguments,
                                   Body body);
@@ -84,9 +91,9 @@ struct Derivative {
   Leaves leaves;  ///< a gradient or a tangent
   std::shared_ptr<const Tape> tape;
 };
-Derivative gradient_of(Flat& x, Body body, bool with_value);
-Derivative tangent_of(Flat& x, const Flat& direction, Body body);
-Derivative tape_of(Flat& x, Body body);
+Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value);
+Derivative tangent_of(TraceCache& cache, Flat& x, const Flat& direction, Body body);
+Derivative tape_of(TraceCache& cache, Flat& x, Body body);
 Leaves pulled_back(const Tape& tape, const Flat& cotangent);
 
 }  // namespace weft::detail

@@ -1,0 +1,51 @@
+// One recording of a traced function, as a PJRT executable.
+#pragma once
+
+#include "jit/recorded.hpp"
+#include "xla/shards.hpp"
+
+namespace weft::detail::xla {
+
+/// Where a function runs, and how its arrays are cut.
+struct Placement {
+  std::shared_ptr<Engine> engine;
+  int devices;
+  std::vector<Tiling> tilings;  ///< for each leaf of the arguments
+  std::optional<weft::xla::Sharding> of_result;
+};
+
+class Module {
+ public:
+  /// An array that the module takes or gives.
+  struct Slot {
+    Recorded::Location location;  ///< it means nothing for a literal
+    Type type;
+    Tiling tiling;
+    /// Of a result in new memory; one with none is written in place.
+    std::optional<Place> place = {};
+  };
+
+  /// `varies` is as for `with_run_time_literals`.
+  Module(const Placement& placement, const Recorded& recorded, const std::vector<bool>& varies);
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  ~Module();
+
+  /// Takes one for each parameter, and waits for the results.
+  std::vector<std::unique_ptr<Shards>> execute(const std::vector<const Shards*>& given) const;
+
+  const std::shared_ptr<Engine> engine;
+  /// The arguments, the captured arrays, and then the run-time literals.
+  std::vector<Slot> parameters;
+  std::vector<std::size_t> literals;  ///< their numbers in a recording
+  std::vector<Slot> results;
+  std::string text;
+
+ private:
+  void load();
+
+  int devices_;
+  PJRT_LoadedExecutable* executable_ = nullptr;
+};
+
+}  // namespace weft::detail::xla
