@@ -239,7 +239,9 @@ class Recorder {
     if (leaf.generator) return add_words(location, trace_.words_of(leaf.generator), nullptr);
     const std::optional<Place> place = place_of_leaf(leaf);
     if (!place && !leaf.formula) return;
-    if (!place) placeless_.push_back(made_.sinks.size());
+    // A formula of memory that the function wraps itself has a place, and reads no cell.
+    if (place) trace_.note_device(place->device);
+    else placeless_.push_back(made_.sinks.size());
     add_result(value_of_leaf(trace_, leaf), {location, place});
   }
 

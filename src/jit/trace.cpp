@@ -165,14 +165,17 @@ std::int64_t Trace::own_references(const Storage& storage) const {
          static_cast<std::int64_t>(root_->captured_cells.count(&storage));
 }
 
+void Trace::note_device(Device device) {
+  if (std::ranges::count(root_->devices, device) == 0) root_->devices.push_back(device);
+}
+
 std::pair<CellNumber, Window> Trace::locate(const Tensor& tensor) {
   const Storage::Traced& traced = tensor.storage->traced();
   if (traced.level != 0 && !knows(traced.level)) throw_escaped();
   const CellNumber number = traced.level != 0 ? traced.cell : capture(tensor);
   const Cell& cell = root_->cells[number];
   ++root_->visits[tensor.storage.get()];
-  if (cell.device && std::ranges::count(root_->devices, *cell.device) == 0)
-    root_->devices.push_back(*cell.device);
+  if (cell.device) note_device(*cell.device);
   const Window window = window_in(cell, tensor);
   root_->host_memory.note_use(number, window);
   return {number, window};

@@ -134,6 +134,8 @@ class Trace {
   /// writes since then.
   std::vector<RecordedWrite> take_back_writes(std::size_t count);
 
+  /// The function uses memory there.
+  void note_device(Device device);
   std::pair<CellNumber, Window> locate(const Tensor& tensor);
   Formula value(CellNumber cell);
   void set(CellNumber cell, Formula value);
