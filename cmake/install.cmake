@@ -31,7 +31,7 @@ write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMaj
 install(FILES cmake/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake
         DESTINATION ${package_folder})
 install(DIRECTORY include/weft TYPE INCLUDE)
-install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/weft)
+install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/weft)
 install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/weft
         PATTERN CMakeLists.txt EXCLUDE)
 # The notices of the libraries that are compiled in, where the system has them.

@@ -1,4 +1,6 @@
 // The typed interface of derivatives. Each rule is compared with JAX's in numpy/test_gradients.py.
+#include <map>
+
 #include "fft_support.hpp"
 #include "trace_support.hpp"
 
@@ -6,6 +8,33 @@ namespace test {
 namespace {
 
 const auto cube = [](const Array<double>& x) { return sum(x * x * x); };
+
+TEST(Grad, AFloatingPlainMemberIsNaN) {
+  struct Model {
+    Array<double> weight;
+    double scale = 5;
+    int order = 2;
+    Tracked<double> rate = 3.0;
+    std::vector<float> knots = {1};
+    std::map<double, std::complex<double>> table = {{0.5, 1}, {1.5, 2}};
+  };
+  const auto loss = [](const Model& m) { return sum(m.weight * m.scale * m.rate); };
+  const auto check = [](const Model& slope, double of_weight) {
+    EXPECT_ELEMENTS(slope.weight, of_weight);
+    EXPECT_THAT((std::array{slope.scale, double{slope.knots[0]}, slope.table.at(1.5).imag()}),
+                testing::Each(testing::IsNan()));
+    EXPECT_EQ(slope.order, 2);
+  };
+  const Model model{ones({1})};
+  EXPECT_EQ(grad(loss)(model).rate.item(), 5);
+  check(grad(loss)(model), 15);
+  check(jit(value_and_grad(loss))(model).second, 15);
+  check(vjp(loss, model).second(ones({})), 15);
+  const auto [value, tangent] =
+      jvp([](const Array<double>& x) { return Model{2 * x}; }, ones({1}), ones({1}));
+  check(tangent, 2);
+  EXPECT_EQ(value.scale, 5);
+}
 
 TEST(Grad, NestsAndTraces) {
   const Array<double> x = array<double>({1, 2});

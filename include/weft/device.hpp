@@ -32,7 +32,7 @@ bool copies_directly(Device from, Device to);
 struct Counters {
   std::int64_t launches;     ///< kernels; copies and fills that need none do not count
   std::int64_t compiles;     ///< kernels that no cache had
-  std::int64_t traces;       ///< functions recorded
+  std::int64_t traces;       ///< recordings that were new
   std::int64_t allocations;  ///< blocks taken from a pool, new or reused
 };
 Counters counters();

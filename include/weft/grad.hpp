@@ -9,10 +9,17 @@ namespace weft {
 namespace detail {
 
 template <class X>
-auto builder_of(const X& x) {
+constexpr void require_variable() {
   static_assert(!Scalar<X>, "weft: a plain number has no derivative; pass an Array, or tracked(x)");
+}
+
+/// Makes a derivative in the shape of the tree. Nothing is computed for a floating plain value, and
+/// a copy of it would pass for a result, so it is NaN.
+template <class Model>
+auto derivative_builder(const Model& model) {
   Flat unused;
-  return dissect<true>(x, unused);
+  unused.nan_from = 0;
+  return dissect<true>(model, unused);
 }
 
 template <class Function>
@@ -22,6 +29,7 @@ std::shared_ptr<TraceCache> cache_for(const char* operation, const char* file, i
 
 template <bool WithValue, class Function, class X, class... Rest>
 auto differentiated(TraceCache& cache, const Function& function, const X& x, Rest&... rest) {
+  require_variable<X>();
   const auto of_first = [&](X& first) { return function(first, rest...); };
   using Result = ResultOf<decltype(of_first), X>;
   static_assert(
@@ -29,7 +37,7 @@ auto differentiated(TraceCache& cache, const Function& function, const X& x, Res
       "weft: grad takes a function that gives one number, as an array; for others see vjp");
   Dissected<X> dissected(const_cast<X&>(x));
   const Derivative found = gradient_of(cache, dissected.flat, dissected.body(of_first), WithValue);
-  auto gradient = built(builder_of(x), found.leaves);
+  auto gradient = built(derivative_builder(x), found.leaves);
   if constexpr (WithValue)
     return std::pair(answer_as<Result>(found.value, found.value.results), std::move(gradient));
   else return gradient;
@@ -61,14 +69,15 @@ template <class Function>
 template <class Function, class X, class Direction>
 [[nodiscard]] auto jvp(Function&& function, const X& x, const Direction& direction,
                        const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
-  static_cast<void>(detail::builder_of(x));
+  detail::require_variable<X>();
   detail::Dissected<X> dissected(const_cast<X&>(x));
   const detail::Derivative found =
       detail::tangent_of(*detail::cache_for<Function>("jvp", file, line), dissected.flat,
                          detail::Dissected(direction).flat, dissected.body(function));
   using Result = detail::ResultOf<Function, X>;
-  return std::pair(detail::answer_as<Result>(found.value, found.value.results),
-                   detail::answer_as<Result>(found.value, found.leaves));
+  auto value = detail::answer_as<Result>(found.value, found.value.results);
+  auto tangent = detail::built(detail::derivative_builder(value), found.leaves);
+  return std::pair(std::move(value), std::move(tangent));
 }
 
 /// `function(x)`, and its pullback: from a tree like that result to one like `x`. The pullback
@@ -76,10 +85,12 @@ template <class Function, class X, class Direction>
 template <class Function, class X>
 [[nodiscard]] auto vjp(Function&& function, const X& x, const char* file = __builtin_FILE(),
                        int line = __builtin_LINE()) {
+  detail::require_variable<X>();
   detail::Dissected<X> dissected(const_cast<X&>(x));
   const detail::Derivative found = detail::tape_of(*detail::cache_for<Function>("vjp", file, line),
                                                    dissected.flat, dissected.body(function));
-  const auto pullback = [tape = found.tape, build = detail::builder_of(x)](const auto& cotangent) {
+  const auto pullback = [tape = found.tape,
+                         build = detail::derivative_builder(x)](const auto& cotangent) {
     return detail::built(build, detail::pulled_back(*tape, detail::Dissected(cotangent).flat));
   };
   return std::pair(

@@ -143,10 +143,16 @@ auto dissect_sequence(const T& list, Flat& flat) {
   std::vector<Builder<changes, Element>> builders;
   builders.reserve(list.size());
   each_element(list, [&](const Element& element) {
-    if constexpr (requires { typename T::mapped_type; }) {
+    if constexpr (requires { typename T::key_type; }) {
       Flat key;
-      dissect<false>(element.first, key);
-      flat.keys += key.plain;
+      if constexpr (requires { typename T::mapped_type; }) {
+        dissect<false>(element.first, key);
+        flat.keys += key.plain;
+      } else {
+        dissect<false>(element, key);
+      }
+      // A key is no variable, and NaN would break the container's order.
+      flat.nan_from = std::max(flat.nan_from, flat.plain.size() + key.plain.size());
     }
     builders.push_back(dissect<changes>(element, flat));
   });
@@ -187,6 +193,14 @@ void add_plain(const T& value, Flat& flat) {
 }
 
 template <class T>
+T nan_if_floating(const T& value) {
+  constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+  if constexpr (is_complex_number<T>) return T(nan, nan);
+  else if constexpr (Scalar<T> && !std::is_integral_v<T>) return T(nan);
+  else return value;
+}
+
+template <class T>
 concept HasMembers = std::is_class_v<T> && std::is_aggregate_v<T> && !std::is_empty_v<T>;
 
 template <bool Owns, class T>
@@ -194,9 +208,13 @@ auto dissect(const T& tree, Flat& flat) {
   if constexpr (StandsIn<T>) {
     return Internals::state(tree).add_to(flat);
   } else if constexpr (HasTree<T>) {
-    return dissect_parts<true>(Tree<T>::parts(tree), flat, [](auto&&... parts) -> T {
+    // The class may check its plain parts, so they keep their values.
+    const std::size_t nan_from = std::exchange(flat.nan_from, SIZE_MAX);
+    auto build = dissect_parts<true>(Tree<T>::parts(tree), flat, [](auto&&... parts) -> T {
       return Tree<T>::build(std::move(parts)...);
     });
+    flat.nan_from = nan_from;
+    return build;
   } else if constexpr (ArrayLike<T>) {
     return dissect_leaf<Owns>(tree, flat);
   } else if constexpr (std::is_same_v<T, random::Generator>) {
@@ -222,8 +240,9 @@ auto dissect(const T& tree, Flat& flat) {
     return dissect_parts<false>(members_of(tree), flat,
                                 [](auto&&... parts) { return T{std::move(parts)...}; });
   } else {
+    const bool is_nan = flat.plain.size() >= flat.nan_from;
     add_plain(tree, flat);
-    return [tree](const Leaf*& /*next*/) { return tree; };
+    return [value = is_nan ? nan_if_floating(tree) : tree](const Leaf*& /*next*/) { return value; };
   }
 }
 

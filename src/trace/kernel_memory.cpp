@@ -2,8 +2,8 @@
 #include "trace/kernel_memory.hpp"
 
 #include "base/layout.hpp"
-#include "base/text.hpp"
 #include "graph/graph.hpp"
+#include "weft/core/error.hpp"
 
 namespace weft::detail {
 namespace {
@@ -11,8 +11,6 @@ namespace {
 using ir::AtomicKind;
 using ir::Number;
 using ir::Value;
-
-constexpr std::int64_t most_private_bytes = 4 << 10;
 
 }  // namespace
 
@@ -39,16 +37,7 @@ KernelArray KernelMemory::declare(Scope scope, Type type, const Shape& shape) {
     return for_collectives_.at(type);
   }
   const bool is_local = scope == Scope::group;
-  const char* name = is_local ? "local" : "private_array";
-  check_shape(shape, name);
   const Layout layout = dense_layout(type, shape);
-  std::int64_t& total = declared_bytes_[is_local ? 0 : 1];
-  total += divide_up(std::max<std::int64_t>(byte_count(layout), 1), pack_bytes) * pack_bytes;
-  if (const std::int64_t most = is_local ? most_local_bytes : most_private_bytes; total > most) {
-    throw TraceError(
-        text("{}: the kernel's arrays of this kind{} take {} bytes, and the limit is {}.", name,
-             is_local ? ", with those of reduce and scan," : "", total, most));
-  }
   const Type unit = ir::memory_type(type);
   const std::int64_t count = std::max<std::int64_t>(byte_count(layout) / size_of(unit), 1);
   const Value memory =

@@ -51,7 +51,6 @@ class KernelMemory {
   ir::Value extremum(Op op, const Address& address, ir::Value value);
 
   KernelFrame& frame_;
-  std::array<std::int64_t, 2> declared_bytes_{};
   std::map<Type, KernelArray> for_collectives_;
 };
 

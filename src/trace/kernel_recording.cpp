@@ -7,6 +7,11 @@
 #include "graph/key_writer.hpp"
 
 namespace weft::detail {
+namespace {
+
+constexpr std::int64_t most_private_bytes = 4 << 10;
+
+}  // namespace
 
 KernelRecording& KernelRecording::current(const char* what) {
   if (auto* kernel = dynamic_cast<KernelRecording*>(&Recording::current())) return *kernel;
@@ -51,7 +56,23 @@ KernelTape::Id KernelRecording::append(Entry entry, std::span<const Id> operands
   return static_cast<Id>(tape_.entries.size() - 1);
 }
 
+void KernelRecording::OwnMemory::add(Scope scope, Type type, const Shape& shape) {
+  if (scope == Scope::collective && !collective_types.insert(type).second) return;
+  const bool is_local = scope != Scope::item;
+  const char* name = is_local ? "local" : "private_array";
+  check_shape(shape, name);
+  std::int64_t& total = is_local ? local_bytes : private_bytes;
+  const std::int64_t bytes = std::max<std::int64_t>(count_of(shape) * size_of(type), 1);
+  total += divide_up(bytes, pack_bytes) * pack_bytes;
+  if (const std::int64_t most = is_local ? most_local_bytes : most_private_bytes; total > most) {
+    throw TraceError(
+        text("{}: the kernel's arrays of this kind{} take {} bytes, and the limit is {}.", name,
+             is_local ? ", with those of reduce and scan," : "", total, most));
+  }
+}
+
 KernelTape::Id KernelRecording::append_array(Scope scope, Type type, const Shape& shape) {
+  own_memory_.add(scope, type, shape);
   trial_.note(hash_words(tape_.shapes.emplace_back(shape)));
   return append({Code::array, static_cast<std::uint8_t>(scope), type});
 }
@@ -185,9 +206,11 @@ void KernelRecording::loop_body(const BlockSite& site, std::int64_t count, Callb
   if (block.records_side(0)) {
     const Trial::Inside inside(trial_, block, 0);
     const KernelTape::Mark start = tape_.end();
+    const OwnMemory memory_before = own_memory_;
     const std::int64_t before = trial_.operations;
     const auto turn = [&] {
       tape_.rewind(start);
+      own_memory_ = memory_before;
       ++loops_;
       in_block(body);
       --loops_;

@@ -1,6 +1,8 @@
 // The recording of a kernel: its tape, its symbols, and the blocks that they belong to.
 #pragma once
 
+#include <set>
+
 #include "trace/kernel_form.hpp"
 #include "trace/kernel_tape.hpp"
 #include "trace/recording.hpp"
@@ -72,6 +74,15 @@ class KernelRecording final : public Recording {
     /// When it was last used: negative for a store that no later turn of a loop reads.
     std::int64_t last_use = 0;
   };
+  /// The kernel's own arrays so far.
+  struct OwnMemory {
+    /// Throws TraceError beyond the limits.
+    void add(Scope scope, Type type, const Shape& shape);
+
+    std::int64_t local_bytes = 0;
+    std::int64_t private_bytes = 0;
+    std::set<Type> collective_types;  ///< each has one array
+  };
   /// The latest `when` whose body has ended, which may yet get its `otherwise`.
   struct Branch {
     Trial::Block block;
@@ -96,6 +107,7 @@ class KernelRecording final : public Recording {
   std::vector<bool> open_{true};  ///< by block
   std::size_t block_ = 0;
   int loops_ = 0;
+  OwnMemory own_memory_;
   std::optional<Branch> branch_;
   std::int64_t clock_ = 0;
   bool lost_a_change_ = false;

@@ -33,6 +33,8 @@ struct Flat {
   std::string keys;                               ///< of the maps
   std::vector<std::shared_ptr<const void>> kept;  ///< what `plain` holds the addresses of
   std::vector<std::array<std::size_t, 2>> ends;   ///< in `leaves` and `plain`, for each argument
+  /// A builder gives NaN for each floating plain value from this offset in `plain` on.
+  std::size_t nan_from = SIZE_MAX;
 };
 
 /// The arguments' numbers, in the order of their plain bytes.
