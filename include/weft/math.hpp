@@ -12,12 +12,11 @@
 namespace weft {
 namespace detail {
 
-template <class V>
-concept TracedNumber = Traced<V> && Numeric<Unlifted<V>>;
-/// The arguments of an elementwise function: arrays or Vals, and scalars beside either.
+/// The arguments of an elementwise function: arrays or Vals, and scalars beside either. A mixture
+/// of arrays and Vals is let in, so that `call` can refuse it with a short message.
 template <class... A>
-concept Arguments = Operands<A...> ||
-    (((TracedNumber<A> || Scalar<A>)&&...) && (TracedNumber<A> || ...));
+concept Arguments = ((ArrayOrScalar<A> || TracedNumber<A>)&&...) &&
+                    ((ArrayLike<A> || TracedNumber<A>) || ...);
 
 template <class A>
 Operand operand_of(const A& argument) {
@@ -32,12 +31,48 @@ constexpr Role argument_role() {
   else return {type_of<Underlying<A>>, false};
 }
 
-/// A Val if any of the arguments is one, else an Expr.
+/// A Val if any of the arguments is one, else an Expr. A `std::complex` of Vals stays one.
 template <class T, class... A>
 auto result_of(Formula formula) {  // NOLINT(performance-unnecessary-value-param)
-  if constexpr ((Traced<A> || ...)) return lift<T>(formula);
-  else return make_expr<T>(std::move(formula));
+  constexpr bool is_traced = (Traced<A> || ...);
+  static_assert(!is_traced || !(ArrayLike<A> || ...),
+                "weft: arrays and Vals do not mix. Pass the array to map, or to launch as a Ref");
+  if constexpr (!is_traced) return make_expr<T>(std::move(formula));
+  else if constexpr (is_complex_number<T> && (is_complex_of_vals<A> || ...))
+    return declared_as<std::complex<Val<typename T::value_type>>>(formula);
+  else return lift<T>(formula);
 }
+
+template <Op Operation, class... A>
+auto call(const A&... arguments);
+
+/// `std::complex` applies a real operand to each part, where NumPy first makes it complex. The two
+/// differ in the sign of a zero, which chooses the side of a branch cut, and at infinities.
+template <Op Operation, class A, class B>
+auto call_on_parts(const A& a, const B& b) {
+  const auto join = [](const auto& re, const auto& im) {
+    using Part = std::remove_cvref_t<decltype(re)>;
+    return std::complex<Part>(re, Part(im));
+  };
+  if constexpr (is_complex_of_vals<A>) {
+    if constexpr (Operation == Op::add || Operation == Op::subtract)
+      return join(call<Operation>(a.real(), b), a.imag());
+    else return join(call<Operation>(a.real(), b), call<Operation>(a.imag(), b));
+  } else if constexpr (Operation == Op::subtract) {
+    return join(call<Operation>(a, b.real()), call<Op::negative>(b.imag()));
+  } else {
+    return call_on_parts<Operation>(b, a);
+  }
+}
+
+template <Op Operation, class... A>
+inline constexpr bool works_on_parts = false;
+template <Op Operation, class A, class B>
+requires(is_complex_of_vals<A> ||
+         is_complex_of_vals<B>) inline constexpr bool works_on_parts<Operation, A, B> =
+    !(is_complex(argument_role<A>().type) && is_complex(argument_role<B>().type)) &&
+    (Operation == Op::add || Operation == Op::subtract || Operation == Op::multiply ||
+     (Operation == Op::divide && is_complex_of_vals<A>));
 
 template <Op Operation, class... A>
 auto call(const A&... arguments) {
@@ -45,11 +80,15 @@ auto call(const A&... arguments) {
   static_assert(accepts(Operation, roles),
                 "weft: this function does not take elements of this type; see the list in the "
                 "manual, or cast");
-  Operand operands[] = {operand_of(arguments)...};
-  using T = Native<result_type(Operation, operand_type(Operation, roles))>;
-  if constexpr ((Weak<A> && ...))
-    return Internals::make<Tracked<T>>(elementwise(Operation, operands));
-  else return result_of<T, A...>(elementwise(Operation, operands));
+  if constexpr (works_on_parts<Operation, A...>) {
+    return call_on_parts<Operation>(arguments...);
+  } else {
+    Operand operands[] = {operand_of(arguments)...};
+    using T = Native<result_type(Operation, operand_type(Operation, roles))>;
+    if constexpr ((Weak<A> && ...))
+      return Internals::make<Tracked<T>>(elementwise(Operation, operands));
+    else return result_of<T, A...>(elementwise(Operation, operands));
+  }
 }
 
 template <class T, class A>
@@ -66,16 +105,17 @@ auto element_sample() {
 template <class A>
 using ElementIn = typename decltype(element_sample<A>())::type;
 
+/// What stands left of `+=`.
 template <class A>
 concept Updatable = Writable<A> || TracedNumber<A>;
 
 template <Op Operation, class Destination, class B>
 Destination&& update(Destination&& destination, const B& b) {
   const auto result = call<Operation>(destination, b);
-  static_assert(widens_to<typename decltype(result)::value_type, ValueOf<Destination>>(),
-                "weft: the result is wider than the left side; cast the right side");
-  if constexpr (Traced<Destination>) static_cast<Destination&&>(destination) = result;
-  else copy(destination, result);
+  constexpr bool fits = widens_to<ElementIn<decltype(result)>, ElementIn<Destination>>();
+  static_assert(fits, "weft: the result is wider than the left side; cast the right side");
+  if constexpr (fits && Traced<Destination>) static_cast<Destination&&>(destination) = result;
+  else if constexpr (fits && !Traced<B>) copy(destination, result);
   return static_cast<Destination&&>(destination);
 }
 
@@ -105,15 +145,21 @@ Destination&& update(Destination&& destination, const B& b) {
 #define WEFT_OPERATOR(symbol, op) \
   WEFT_BINARY(op)                 \
   WEFT_BINARY_AS(operator symbol, op)
-#define WEFT_UPDATING_OPERATOR(symbol, op)                                      \
-  WEFT_OPERATOR(symbol, op)                                                     \
-  template <detail::Updatable A, detail::Arguments B>                           \
-  requires detail::Arguments<A, B> A && operator symbol##=(A&& a, const B& b) { \
-    return detail::update<detail::Op::op>(static_cast<A&&>(a), b);              \
-  }                                                                             \
-  template <detail::Updatable A, detail::Scalar B>                              \
-  A&& operator symbol##=(A&& a, B b) {                                          \
-    return detail::update<detail::Op::op>(static_cast<A&&>(a), b);              \
+#define WEFT_UPDATING_OPERATOR(symbol, op)                                          \
+  WEFT_OPERATOR(symbol, op)                                                         \
+  template <detail::Updatable A, detail::Arguments B>                               \
+  requires detail::Arguments<A, B> A && operator symbol##=(A&& a, const B& b) {     \
+    return detail::update<detail::Op::op>(static_cast<A&&>(a), b);                  \
+  }                                                                                 \
+  template <detail::Updatable A, detail::Scalar B>                                  \
+  A&& operator symbol##=(A&& a, B b) {                                              \
+    return detail::update<detail::Op::op>(static_cast<A&&>(a), b);                  \
+  }                                                                                 \
+  template <detail::Scalar A, detail::TracedNumber B>                               \
+  A& operator symbol##=(A& a, const B& /*b*/) {                                     \
+    static_assert(sizeof(B) == 0,                                                   \
+                  "weft: a plain variable cannot hold a Val; declare it as a Val"); \
+    return a;                                                                       \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -207,14 +253,15 @@ Val<T> operator--(Val<T>& a, int) {
   return std::exchange(a, a - 1);
 }
 
-// `x(i) += q` for structs, by the struct's own operator.
+// `x(i) += q` for structs, by the user's operator for the struct of Vals or for `Val<S>`.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define WEFT_STRUCT_UPDATE(symbol)                                  \
-  template <detail::Record T, class B>                              \
-  void operator symbol(detail::Accessed<T>&& element, const B& b) { \
-    detail::Lifted<T> changed = element;                            \
-    changed symbol b;                                               \
-    std::move(element) = changed;                                   \
+#define WEFT_STRUCT_UPDATE(symbol)                                                  \
+  template <detail::Record T, class B>                                              \
+  void operator symbol(detail::Accessed<T>&& element, const B& b) {                 \
+    constexpr bool takes_members = requires(detail::Lifted<T> s) { s symbol b; };   \
+    std::conditional_t<takes_members, detail::Lifted<T>, Val<T>> changed = element; \
+    changed symbol b;                                                               \
+    std::move(element) = changed;                                                   \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 WEFT_STRUCT_UPDATE(+=)
@@ -238,16 +285,15 @@ requires detail::Arguments<Condition, A, B> &&(!detail::Record<detail::ElementIn
 }
 
 /// The same for structs of one type.
-template <detail::Arguments Condition, class A, class B>
-requires detail::Record<detail::ElementIn<A>> &&
-    std::is_same_v<detail::ElementIn<A>, detail::ElementIn<B>>
-[[nodiscard]] auto where(const Condition& condition, const A& a, const B& b) {
-  static_assert(detail::ArrayLike<Condition> ? !detail::Traced<A> && !detail::Traced<B>
-                                             : !detail::ArrayLike<A> && !detail::ArrayLike<B>,
-                "weft: arrays and Vals do not mix");
+template <class Condition, class A, class B>
+requires(detail::Arguments<Condition> ||
+         (detail::Scalar<Condition> && (detail::Traced<A> || detail::Traced<B>))) &&
+    detail::Record<detail::ElementIn<A>>&& std::
+        is_same_v<detail::ElementIn<A>, detail::ElementIn<B>> [[nodiscard]] auto where(
+            const Condition& condition, const A& a, const B& b) {
   detail::Operand operands[] = {detail::operand_of(condition), detail::operand_of(a),
                                 detail::operand_of(b)};
-  return detail::result_of<detail::ElementIn<A>, Condition>(
+  return detail::result_of<detail::ElementIn<A>, Condition, A, B>(
       detail::elementwise(detail::Op::where, operands));
 }
 
@@ -281,7 +327,7 @@ requires detail::Arguments<A, B>
 /// With NaN as 0, and infinities as the largest finite numbers.
 template <detail::Arguments A>
 [[nodiscard]] auto nan_to_num(const A& a) {
-  using T = detail::ValueOf<A>;
+  using T = detail::ElementIn<A>;
   if constexpr (detail::is_complex_number<T>) {
     return make_complex(nan_to_num(real(a)), nan_to_num(imag(a)));
   } else {
@@ -294,10 +340,66 @@ template <detail::Arguments A>
 /// integer wraps; complex to real drops the imaginary part.
 template <class T, detail::Arguments A>
 [[nodiscard]] auto cast(const A& a) {
-  static_assert(detail::Numeric<T> && detail::Numeric<detail::ValueOf<A>>,
+  static_assert(detail::Numeric<T> && detail::Numeric<detail::ElementIn<A>>,
                 "weft: cast converts numbers; use map for structs");
   return detail::result_of<T, A>(detail::converted<T>(a));
 }
+
+// The calls below mean one thing to NumPy and another to C++, so a template would give one result
+// for `double` and another for `Val<double>`. Argument-dependent lookup finds these overloads
+// through Val's base, and prefers them. A qualified call such as `weft::round(x)` does not see
+// them.
+namespace detail::val_bases {
+
+template <class... A>
+concept AllIntegers = ((kind_of(argument_role<A>().type) <= Kind::integer) && ...);
+template <class... A>
+concept AllBool = ((argument_role<A>().type == Type::b8) && ...);
+template <class... A>
+concept AnyTraced = (Traced<A> || ...);
+
+template <Arguments A>
+requires(!AllIntegers<A>) auto round(const A& a) {
+  static_assert(sizeof(A) == 0,
+                "weft: round takes halves away from zero in C, and to even in NumPy. Write "
+                "round_half_away(x) for the first, or rint(x) for the second");
+  return weft::round(a);
+}
+
+// Each overload is a more constrained twin of one that WEFT_BINARY_AS declares.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define WEFT_REFUSE(name, Condition, message) \
+  template <Arguments A, Arguments B>         \
+  requires Arguments<A, B> && Condition<A, B> \
+  auto name(const A& a, const B& b) {         \
+    static_assert(sizeof(A) == 0, message);   \
+    return weft::name(a, b);                  \
+  }                                           \
+  template <Arguments A, Scalar B>            \
+  requires Condition<A, B>                    \
+  auto name(const A& a, B b) {                \
+    static_assert(sizeof(A) == 0, message);   \
+    return weft::name(a, b);                  \
+  }                                           \
+  template <Scalar A, Arguments B>            \
+  requires Condition<A, B>                    \
+  auto name(A a, const B& b) {                \
+    static_assert(sizeof(A) == 0, message);   \
+    return weft::name(a, b);                  \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+WEFT_REFUSE(remainder, AnyTraced,
+            "weft: remainder rounds the quotient to nearest in C, and down in NumPy. Write "
+            "ieee_remainder(x, y) for the first, or mod(x, y) for the second")
+WEFT_REFUSE(pow, AllIntegers,
+            "weft: pow of integers gives a double in C, and an integer in NumPy. Write "
+            "pow(cast<double>(x), n) for the first, or power(x, n) for the second")
+WEFT_REFUSE(operator+, AllBool,
+            "weft: a sum of bools counts in C++, and is a logical or in NumPy. Write "
+            "cast<int>(a) + b for the first, or a | b for the second")
+#undef WEFT_REFUSE
+
+}  // namespace detail::val_bases
 
 }  // namespace weft
 #pragma GCC visibility pop

@@ -9,20 +9,6 @@ namespace weft {
 namespace detail {
 
 Tensor field_of(const Tensor& tensor, int offset, Type type);
-void check_field_index(std::int64_t index, std::size_t count);
-
-template <class V, class Member>
-auto part_of(V&& value, int offset) {
-  using Whole = Unlifted<V>;
-  const Formula part = extract(current<Whole>(value), offset, type_of<Member>);
-  if constexpr (std::is_same_v<V, Val<Whole>&>) {
-    return Accessed<Member>(Internals::state(value), offset, part);
-  } else if constexpr (std::is_same_v<V, Accessed<Whole>>) {
-    return Accessed<Member>(value.access_target(), value.access_offset() + offset, part);
-  } else {
-    return Accessed<Member, false>({}, 0, part);
-  }
-}
 
 template <class A, class Member>
 auto part_of_each(A& array, int offset) {
@@ -34,10 +20,53 @@ auto part_of_each(A& array, int offset) {
   }
 }
 
-template <class Array>
-int offset_of_element(std::int64_t index) {
-  check_field_index(index, std::tuple_size_v<Array>);
-  return static_cast<int>(index * static_cast<std::int64_t>(sizeof(typename Array::value_type)));
+/// What `map` gives after an error has been reported. It converts to anything, so that storing it
+/// adds no second error.
+struct Refused {
+  template <class T>
+  operator T() const;
+};
+
+struct NoOverloadFits {};
+/// Adds an overload that takes whatever the function does not.
+template <class Function>
+struct WithFallback : Function {
+  using Function::operator();
+  NoOverloadFits operator()(...) const volatile;
+};
+
+/// Whether the function's parameters take the arguments, but its body does not compile with them.
+/// The compiler has then reported that, and any message of ours would only mislead.
+template <class Function, class... Arguments>
+concept FailsInItsBody = std::is_class_v<Function> && !std::is_final_v<Function> &&
+                         !requires(WithFallback<Function> & probe, Arguments&... x) {
+  probe(x...);
+};
+
+/// Records `function` on the elements, which it takes as the types `Parameters`.
+template <class... Parameters, class Function>
+auto mapped(Function& function, std::span<const Formula> inputs) {
+  using Given = decltype(function(std::declval<Parameters&>()...));
+  using Result = Underlying<Given>;
+  static_assert(!std::is_void_v<Given>, "weft: the function of map must return the new element");
+  static_assert(
+      !ArrayLike<Given>,
+      "weft: the function of map gives one element, not an array. Pass each array to map");
+  static_assert(std::is_void_v<Given> || ArrayLike<Given> || TracedOrPlain<Given>,
+                "weft: the function of map gives a Val, or a struct template or std::array that "
+                "holds only Vals. Build any other struct in a Val<S>, with field(s, &S::m) = ...");
+  if constexpr (TracedOrPlain<Given>) {
+    return [&]<std::size_t... Index>(std::index_sequence<Index...> /*inputs*/) {
+      const auto body = [&] {
+        std::tuple<Parameters...> elements{declared_as<Parameters>(inputs[Index])...};
+        return current<Result>(function(std::get<Index>(elements)...));
+      };
+      return make_expr<Result>(record_map(inputs, body));
+    }
+    (std::index_sequence_for<Parameters...>());
+  } else {
+    return Refused();
+  }
 }
 
 }  // namespace detail
@@ -56,41 +85,40 @@ requires detail::is_std_array<detail::ValueOf<A>>
       array, detail::offset_of_element<Whole>(index));
 }
 
-/// A field of a traced struct. It can be assigned to where the struct is a Val or an unnamed
-/// `x(i)`.
+/// A field of a traced struct. It can be assigned to where the struct is a variable or an
+/// unnamed `x(i)`.
 template <detail::Traced V, class Member>
 auto field(V&& value, Member detail::Unlifted<V>::*member) {
-  return detail::part_of<V, Member>(std::forward<V>(value), detail::offset_of(member));
+  return detail::part_of<V, Member>(value, detail::offset_of(member));
 }
 template <detail::Traced V>
 requires detail::is_std_array<detail::Unlifted<V>>
 auto field(V&& value, detail::Int index) {
   using Whole = detail::Unlifted<V>;
-  return detail::part_of<V, typename Whole::value_type>(std::forward<V>(value),
+  return detail::part_of<V, typename Whole::value_type>(value,
                                                         detail::offset_of_element<Whole>(index));
 }
 
-/// The formula that applies `function` to the broadcast elements. It is called once, now, with a
-/// Val or a struct of Vals for each; it has no loops or branches but `where`, and may give a
-/// struct.
+/// The formula that applies `function` to the broadcast elements. It is recorded now, with a Val or
+/// a struct of Vals for each; it has no loops or branches but `where`, and may give a struct.
 template <class Function, detail::ArrayLike... A>
 [[nodiscard]] auto map(Function&& function, const A&... arrays) {
   static_assert(sizeof...(A) > 0, "weft: map takes at least one array");
-  using Result =
-      detail::Underlying<std::invoke_result_t<Function&, detail::Lifted<detail::ValueOf<A>>&...>>;
-  static_assert(detail::Element<Result>,
-                "weft: the function of map gives a Val, or an S<Val<T>> whose every field is a "
-                "Val<T>. Build any other struct in a Val<S>, with field(s, &S::m) = ...");
   const detail::Formula inputs[] = {detail::formula_of(arrays)...};
-  return [&]<std::size_t... Index>(std::index_sequence<Index...> /*inputs*/) {
-    const auto body = [&] {
-      std::tuple<detail::Lifted<detail::ValueOf<A>>...> elements{
-          detail::lift<detail::ValueOf<A>>(inputs[Index])...};
-      return detail::current<Result>(function(std::get<Index>(elements)...));
-    };
-    return detail::make_expr<Result>(detail::record_map(inputs, body));
+  if constexpr (requires(detail::Lifted<detail::ValueOf<A>> & ... x) { function(x...); }) {
+    return detail::mapped<detail::Lifted<detail::ValueOf<A>>...>(function, inputs);
+  } else if constexpr (detail::FailsInItsBody<std::remove_cvref_t<Function>,
+                                              detail::Lifted<detail::ValueOf<A>>...>) {
+    // Its result has no type, so the compiler says nothing more about the expression around map.
+    return decltype(function(std::declval<detail::Lifted<detail::ValueOf<A>>&>()...))();
+  } else if constexpr (requires(Val<detail::ValueOf<A>> & ... x) { function(x...); }) {
+    return detail::mapped<Val<detail::ValueOf<A>>...>(function, inputs);
+  } else {
+    static_assert(sizeof...(A) == 0,
+                  "weft: the function of map takes one parameter for each array, declared as auto "
+                  "or as Val<T>");
+    return detail::Refused();
   }
-  (std::index_sequence_for<A...>());
 }
 
 }  // namespace weft

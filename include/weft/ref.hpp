@@ -23,14 +23,16 @@ class Ref {
   Ref& operator=(const Ref&) = delete;
 
   /// Loads the element, here; assigning to the result stores it. Negative indices do not wrap.
-  template <detail::TracedIndex... Indices>
+  template <class... Indices>
   detail::Accessed<Element, !std::is_const_v<T>> operator()(Indices... indices) const {
     const detail::Symbol element = at(indices...);
-    return {element, 0, detail::value_of(element)};
+    detail::Overlaps<T> target;
+    target.push_back({{element}, 0, detail::type_of<T>});
+    return {std::move(target), detail::value_of(element)};
   }
 
   /// The element, or `fallback` if an index is outside the array.
-  template <detail::BecomesWithoutCast<Element> V, detail::TracedIndex... Indices>
+  template <detail::BecomesWithoutCast<Element> V, class... Indices>
   detail::Lifted<Element> get_or(V fallback, Indices... indices) const {
     return detail::lift<Element>(
         detail::value_or(at(indices...), detail::current<Element>(fallback)));
@@ -51,8 +53,10 @@ class Ref {
 
   template <class... Indices>
   detail::Symbol at(const Indices&... indices) const {
-    const std::array<detail::Formula, sizeof...(Indices)> list{
-        detail::current<std::int64_t>(indices)...};
+    constexpr bool are_integers = (detail::TracedIndex<Indices> && ...);
+    static_assert(are_integers, "weft: the indices of a Ref are integers; write cast<int>(index)");
+    std::array<detail::Formula, sizeof...(Indices)> list;
+    if constexpr (are_integers) list = {detail::current<std::int64_t>(indices)...};
     return detail::element_of(state_, list);
   }
 
@@ -75,8 +79,9 @@ Val<T> atomic_on(Atomic what, const Accessed<T>& element, const V& value,
                  const Expected& expected) {
   static_assert(std::is_arithmetic_v<T> && sizeof(T) >= 4,
                 "weft: atomics take integers of 32 or 64 bits, float and double");
-  return make_val<T>(atomic(what, element.access_target(), element.access_offset(),
-                            current<T>(value), current<T>(expected)));
+  const Overlap& target = Internals::state(element)[0];
+  return make_val<T>(atomic(what, target.location.symbol, -target.offset, current<T>(value),
+                            current<T>(expected)));
 }
 
 }  // namespace detail
