@@ -2,8 +2,8 @@
 #pragma once
 
 #include "weft/control.hpp"
-#include "weft/math.hpp"
 #include "weft/ref.hpp"
+#include "weft/scalar.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {

@@ -1,4 +1,4 @@
-// All of Weft but the optional parts: `dlpack.hpp`, `mpi.hpp` and `xla.hpp`.
+// All of Weft but the optional parts: `dlpack.hpp`, `eigen.hpp`, `mpi.hpp` and `xla.hpp`.
 #pragma once
 
 #include "weft/array.hpp"
@@ -25,6 +25,7 @@
 #include "weft/rearrange.hpp"
 #include "weft/record.hpp"
 #include "weft/reduce.hpp"
+#include "weft/scalar.hpp"
 #include "weft/scan.hpp"
 #include "weft/sort.hpp"
 #include "weft/sparse.hpp"
