@@ -7,6 +7,8 @@ if(PROJECT_IS_TOP_LEVEL)
             HINTS ${WEFT_EXTRAS}/xla/xla_plugins/xla_cpu_pjrt/include PATH_SUFFIXES xla/pjrt/c)
   # For the tests and the example of DLPack, which use its tensors with versions. The library needs none.
   find_path(WEFT_DLPACK_INCLUDE_DIR dlpack/dlpack.h PATHS ${WEFT_EXTRAS}/dlpack/include NO_DEFAULT_PATH)
+  # For the tests of weft/eigen.hpp, and the benchmark's peer. The library needs none of it either.
+  find_path(WEFT_EIGEN_DIR unsupported/Eigen/CXX11/Tensor PATH_SUFFIXES eigen3)
 endif()
 
 if(WEFT_WITH_MPI)

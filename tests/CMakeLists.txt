@@ -64,6 +64,10 @@ if(WEFT_DLPACK_INCLUDE_DIR)
   weft_part_tests(dlpack weft::weft)
   target_include_directories(weft_dlpack_tests SYSTEM PRIVATE ${WEFT_DLPACK_INCLUDE_DIR})
 endif()
+if(WEFT_EIGEN_DIR)
+  weft_part_tests(eigen weft::weft)
+  target_include_directories(weft_eigen_tests SYSTEM PRIVATE ${WEFT_EIGEN_DIR})
+endif()
 
 # Never built here; these give the linter their flags.
 add_library(weft_declarations OBJECT EXCLUDE_FROM_ALL system/declarations.cpp)
@@ -79,6 +83,7 @@ function(weft_suite name)
     WEFT_BUILD=${PROJECT_BINARY_DIR}
     WEFT_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache
     CXX=${CMAKE_CXX_COMPILER}
+    WEFT_EIGEN_DIR=${WEFT_EIGEN_DIR}
     PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/numpy:${CMAKE_CURRENT_SOURCE_DIR}/system
     ${suite_SETTINGS})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${settings}")
@@ -127,6 +132,7 @@ foreach(device cpu sim:32 sim:64 gpu)
   weft_suite(${label}.heat NEEDS ${needs} mpi SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_ranks)
   weft_suite(${label}.xla NEEDS ${needs} pjrt SETTINGS WEFT_DEVICE=${device} COMMAND ${bin}/weft_xla_tests --gtest_brief=1)
   weft_suite(${label}.dlpack NEEDS ${needs} dlpack SETTINGS WEFT_DEVICE=${device} COMMAND ${bin}/weft_dlpack_tests --gtest_brief=1)
+  weft_suite(${label}.eigen NEEDS ${needs} eigen SETTINGS WEFT_DEVICE=${device} COMMAND ${bin}/weft_eigen_tests --gtest_brief=1)
 endforeach()
 
 # The same again, with every kernel also put through NVRTC and hipRTC.
@@ -154,6 +160,7 @@ weft_suite(gpu.large NEEDS gpu large SETTINGS WEFT_DEVICE=gpu COMMAND $<TARGET_F
 set_tests_properties(gpu.large gpu.layouts gpu.mpi_large PROPERTIES RUN_SERIAL ON)
 weft_suite(machine COMMAND ${unittest} test_machine)
 weft_suite(project COMMAND ${unittest} test_project test_manual)
+weft_suite(eigen_messages NEEDS eigen SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_eigen)
 function(weft_package_suite name needs compiler)
   list(TRANSFORM ARGN PREPEND test_packages. OUTPUT_VARIABLE classes)
   weft_suite(${name} NEEDS ${needs} COMMAND ${unittest} ${classes}
@@ -164,5 +171,5 @@ weft_package_suite(packages "" ${CMAKE_CXX_COMPILER} Tarball Installing Embeddin
 weft_package_suite(packages.deb dpkg ${CMAKE_CXX_COMPILER} Deb)
 weft_package_suite(packages.parts "mpi;pjrt" ${CMAKE_CXX_COMPILER} Parts)
 weft_package_suite(packages.clang "clang;dpkg;mpi;pjrt" ${clang} Tarball Deb Fetching)
-weft_suite(headers NEEDS clang mpi pjrt dlpack SETTINGS WEFT_CLANG=${clang} COMMAND ${unittest} test_headers)
+weft_suite(headers NEEDS clang mpi pjrt dlpack eigen SETTINGS WEFT_CLANG=${clang} COMMAND ${unittest} test_headers)
 weft_suite(benchmark NEEDS numpy jax SETTINGS WEFT_DEVICE=sim:32 COMMAND ${unittest} test_benchmark)

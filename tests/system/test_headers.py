@@ -4,7 +4,7 @@ import json
 import os
 import re
 
-from harness import BUILD, CXX, ROOT, Case
+from harness import BUILD, CXX, EIGEN, ROOT, Case
 
 HEADERS = sorted(path.relative_to(ROOT / "include") for path in (ROOT / "include").rglob("*.hpp"))
 CORE, *PARTS = "weft", "weft_mpi", "weft_xla"
@@ -32,7 +32,8 @@ def compiled_functions(node):
 class Interface(Case):
     def options(self):
         mpi = self.output("mpicxx", "--showme:compile").split()
-        return ["-std=c++20", "-fsyntax-only", f"-I{ROOT}/include", "-DOMPI_SKIP_MPICXX", *mpi]
+        includes = [f"-I{ROOT}/include", EIGEN, "-DOMPI_SKIP_MPICXX", *mpi]
+        return ["-std=c++20", "-fsyntax-only", *includes]
 
     def symbols(self, path, *options):
         """Each mangled name, with nm's letter for its kind."""

@@ -8,7 +8,7 @@ import weakref
 import jax.numpy as jnp
 import manual
 import numpy as np
-from harness import BIN, BUILD, CXX, ROOT, Case
+from harness import BIN, BUILD, CXX, EIGEN, ROOT, Case
 
 sys.path.append(str(BIN))
 import weft_example  # noqa: E402
@@ -100,7 +100,7 @@ class Installed(Case):
             "project(user CXX)",
             "find_package(weft REQUIRED COMPONENTS mpi xla)",
             "link_libraries(weft::mpi weft::xla)",
-            f"add_compile_options({' '.join(manual.STRICT)})",
+            f"add_compile_options({' '.join(manual.STRICT)} {EIGEN})",
         ]
         names = []
         for page in manual.OPTIONAL_PAGES:
