@@ -3,7 +3,7 @@
 import re
 
 import manual
-from harness import BIN, CXX, ROOT, Case
+from harness import BIN, ROOT, Case, CompilerCase
 
 # Each folder of src, and the others that it may include. The compiler and the machine meet in exec.
 COMPILER = ["base", "kernel", "graph", "transform", "hlo", "schedule", "trace", "compiler"]
@@ -16,7 +16,7 @@ LAYERS = {
     **{part: [*COMPILER, *MACHINE, "exec", "jit", "api", part] for part in ("mpi", "xla")},
 }
 # What the header of an optional part takes from outside.
-FOREIGN = {"mpi.hpp": ["mpi.h"], "dlpack.hpp": ["dlpack/dlpack.h"]}
+FOREIGN = {"mpi.hpp": ["mpi.h"], "dlpack.hpp": ["dlpack/dlpack.h"], "eigen.hpp": ["Eigen/Core"]}
 MISUSES = {
     "max(x, 0);": r"max\(x, \{0\}\).*maximum\(x, 0\)",
     "min(x, 0, keepdims);": r"min\(x, \{0\}\).*minimum\(x, 0\)",
@@ -46,19 +46,74 @@ MISUSES = {
     f"struct S {{ char {', '.join(f'f{i}' for i in range(33))}; }}; Array<S> s;": "32 fields",
     "Array<std::array<char, 2049>> s;": "2,?048 bytes",
     "struct S { std::string name; }; Array<S> s;": "plain struct of those",
-    "kernel([](Item it) { if (it.index(0) > 0) {} });": r"when\(condition",
-    "kernel([](Item it) { auto b = it.index(0) > 0 && it.index(0) < 9; });": r"& and \| for &&",
-    "kernel([](Item it) { auto b = it.index(0) > 0 || it.index(0) < 9; });": r"& and \| for &&",
-    "kernel([](Item, Ref<float> r) { auto v = r(0); v = 1; });": "is a copy",
-    "kernel([](Item, Ref<const float> r) { r(0) = 1; });": "cannot be written",
-    "kernel([](Item it, Ref<float> r) { r(0) = it.index(0); });": r"write cast<T>",
     "kernel([n = 0](Item) mutable { ++n; }).launch({1});": "cannot be mutable",
-    "kernel([](Item, Ref<float> r) { r(0.5); });": "TracedIndex",
     "kernel([](Item, int) {}).launch({1}, 1);": "Capture a plain value",
     "kernel([](Item, Ref<int>) {}).launch({1}, x);": "an array of exactly T",
     "kernel([](Item, Ref<float>) {}).launch({1}, x + 1);": "needs a Ref<const T>",
     "kernel([](Item, Ref<float>) {}).launch({1});": "one argument for each",
     "kernel([](GroupItem) {}).launch({1});": "with a range and a group shape",
+}
+# The slips of someone who ports scalar code. Each must give one error, in a few lines.
+SLIP_CONTEXT = """
+template <class T> struct V3 { T x, y, z; };
+struct Ant { V3<float> r; int age; };
+void f(Array<float> x, Array<Ant> ants, Ref<float> r, Ref<const float> in, Ref<V3<float>> p,
+       Val<float> v, Val<double> d, Val<std::int64_t> i, Val<std::array<float, 3>> a) {
+"""
+SLIPS = {
+    "if (v > 0) {}": r"when\(condition",
+    "v = v > 0 ? v : -v;": r"where\(...\) for `if` and `\?:`",
+    "auto b = v > 0 && v < 9;": r"& and \| for &&",
+    "auto b = v > 0 || v < 9;": r"& and \| for &&",
+    "for (int k = 0; k < i; ++k) {}": "has no value while it is recorded",
+    "v = std::max(v, v);": "min and max without std::",
+    "v = std::clamp(v, v, v);": "min and max without std::",
+    "d = std::sqrt(d);": "not std::sqrt",
+    "auto y = std::pow(v, 2);": "not std::sqrt",
+    "v = std::abs(make_complex(v, v));": "not std::abs",
+    "auto y = std::exp(make_complex(v, v));": "not std::abs",
+    "auto y = std::abs(i);": "not std::sqrt",
+    "auto y = static_cast<double>(d);": "cannot become a plain number",
+    "auto n = int(v);": r"cast<T>\(x\)",
+    "double y = d;": "cannot convert|no viable conversion",
+    "std::vector<float> table(3); v = table[i];": "index only a Ref",
+    "v = a[i];": "index only a Ref",
+    "double total = 0; total += d;": "declare it as a Val",
+    "std::cout << v;": r"write print\(",
+    "std::cout << r(0);": r"write print\(",
+    "v = d;": "write cast<T>",
+    "i = 0.5;": "write cast<T>",
+    "v += d;": "cast the right side",
+    "r(0) = i;": "write cast<T>",
+    "Val<float> y = d;": "conversion from",
+    "auto y = r(0); y = 1;": "is a copy",
+    "in(0) = 1;": "cannot be written",
+    "p(0).x = 1;": r"field\(x\(i\), &S::m\)",
+    "p(0).x += 1;": r"field\(x\(i\), &S::m\)",
+    "r(0.5);": "indices of a Ref are integers",
+    "v = r(v);": "indices of a Ref are integers",
+    "auto y = v & v;": "does not take elements of this type",
+    "auto y = x + v;": "arrays and Vals do not mix",
+    "auto y = where(v > 0, x, 0);": "arrays and Vals do not mix",
+    "x *= v;": "arrays and Vals do not mix",
+    "v = x;": "arrays and Vals do not mix",
+    "r(0) = x(0);": "arrays and Vals do not mix",
+    "using std::round; v = round(v);": r"round_half_away\(x\).*rint\(x\)",
+    "v = round(r(0));": "round_half_away",
+    "using std::remainder; d = remainder(d, 2.0);": r"ieee_remainder\(x, y\).*mod\(x, y\)",
+    "d = remainder(d, v);": "ieee_remainder",
+    "d = pow(2, i);": r"power\(x, n\)",
+    "auto n = (v > 0) + (d > 0);": r"cast<int>\(a\) \+ b",
+    "x = map([](auto y) { y += 1; }, x);": "must return the new element",
+    "x = map([](auto y) { return std::pair(y, y); }, x);": "holds only Vals",
+    "x = map([&](auto) { return x + 1; }, x);": "one element, not an array",
+    "x = map([](float y) { return y; }, x);": "declared as auto or as Val<T>",
+    "x = map([](auto y) { return y; }, x, x);": "one parameter for each array",
+    "x = map([](auto y) { return y > 0 ? y : -y; }, x);": "has no value while it is recorded",
+    "x = map([](auto y) { return y.size(); }, x);": "no member named .size.",
+    "auto y = map([](auto q) { return q.w; }, zeros<V3<float>>({1}));": "no member named .w.",
+    "auto y = sum(map([](auto ant) { return ant.age; }, ants) + 1);": "no member named .age.",
+    "x = map([](auto ant) { return ant.r.x; }, ants);": "no member named .r.",
 }
 
 
@@ -76,22 +131,26 @@ class Layers(Case):
         for path in (ROOT / "include").rglob("*.hpp"):
             own = "weft/core/" if path.parent.name == "core" else "weft/"
             self.assertEqual(
-                [name for name in includes(path) if "." in name and not name.startswith(own)],
+                [n for n in includes(path) if re.search("[./]", n) and not n.startswith(own)],
                 FOREIGN.get(path.name, []),
                 path,
             )
 
 
-class Compiling(Case):
+class Compiling(CompilerCase):
     def test_misuse_says_what_to_write(self):
-        compiler = [CXX, "-std=c++20", f"-I{ROOT}/include"]
-        (self.folder / "prelude.hpp").write_text(manual.PRELUDE)
-        self.output(*compiler, "-x", "c++-header", "prelude.hpp", "-o", "prelude.hpp.gch")
+        self.precompile(manual.PRELUDE)
         for statement, message in MISUSES.items():
             with self.subTest(statement):
-                source = f'#include "prelude.hpp"\nvoid f(Array<float> x) {{ {statement} }}'
-                (self.folder / "main.cpp").write_text(source)
-                self.assertRegex(self.refusal(*compiler, "-fsyntax-only", "main.cpp"), message)
+                self.assertRegex(
+                    self.errors_in(f"void f(Array<float> x) {{ {statement} }}"), message
+                )
+
+    def test_a_slip_with_a_val_gives_one_short_error(self):
+        self.precompile(manual.PRELUDE + "#include <algorithm>\n")
+        for statement, message in SLIPS.items():
+            with self.subTest(statement):
+                self.check_short(self.errors_in(f"{SLIP_CONTEXT}{statement} }}"), message)
 
 
 class Benchmark(Case):
