@@ -128,7 +128,7 @@ TEST(ScalarCode, ChoosesAsTheStandardLibraryDoes) {
 }
 
 TEST(ScalarCode, RoundsAndDividesAsCDoes) {
-  const auto exact = []<class T>(T x, T y, T z) {
+  const auto rules = []<class T>(T x, T y, T z) {
     using std::fdim, std::isnormal, std::isunordered, std::lerp, std::midpoint, std::modf,
         std::nearbyint;
     T whole;
@@ -137,8 +137,8 @@ TEST(ScalarCode, RoundsAndDividesAsCDoes) {
                             fdim(x, y),           T(isnormal(x)),       T(isunordered(x, y)),
                             fraction + whole * z, midpoint(x, y),       lerp(x, y, z)};
   };
-  expect_agreement(reals<float>(), exact);
-  expect_agreement(reals<double>(), exact);
+  expect_agreement(reals<float>(), rules);
+  expect_agreement(reals<double>(), rules);
   EXPECT_EQ(round_half_away(2.5), 3);
   EXPECT_EQ(ieee_remainder(1.5, 2), -0.5);
 
