@@ -29,6 +29,13 @@ static_assert(!std::is_assignable_v<Array<float>&, Array<int>> &&
 static_assert(!std::is_constructible_v<bool, Expr<bool>> &&
               !std::is_convertible_v<Array<float>, float>);
 
+TEST(Math, AnIntegerHasNoNegativeZero) {
+  const Array<double> x = array<double>({-0.0, -0.3, 0.3, -1.5});
+  EXPECT_ELEMENTS(signbit(cast<double>(cast<int>(x))), false, false, false, true);
+  EXPECT_ELEMENTS(signbit(cast<float>(cast<std::int64_t>(cast<float>(x)))), false, false, false,
+                  true);
+}
+
 TEST(Math, Operators) {
   const Array<int> a = array({13});
   EXPECT_ELEMENTS(stack(std::tuple(a + 2, 2 - a, a * 2, a / 2, a % 5, -a, +a)), 15, -11, 26, 6, 3,

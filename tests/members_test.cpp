@@ -249,6 +249,15 @@ TEST(Members, OfAnArrayOfStructsAreReferencesToo) {
   EXPECT_TRUE(map(change, full({}, start)).item() == change(start));
 }
 
+TEST(Members, AChangeToAFieldsCopyIsNotLostInSilence) {
+  const auto lost = [](auto tagged) {
+    auto r = field(tagged, &Tagged<float>::r);
+    r.x = 5;
+    return tagged;
+  };
+  EXPECT_REFUSED(map(lost, zeros<Tagged<float>>({1})), TraceError, "changes a copy");
+}
+
 }  // namespace members
 }  // namespace
 }  // namespace test

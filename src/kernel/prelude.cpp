@@ -142,9 +142,10 @@ std::string Prelude::conversion(Type from, Type to, const std::string& operand) 
   } else if (kind_of(from) == Kind::floating && kind_of(to) == Kind::integer) {
     const int bits = 8 * size_of(to) - (is_signed(to) ? 1 : 0);
     const std::uint64_t largest = ~std::uint64_t{0} >> (64 - bits);
+    // Fractions become 0 first, or GCC would turn a cast back into `trunc`, which may give -0.
     spelling = text(
-        "const T low = {1};\nreturn a >= (T)0x1p{2} ? ({0}){3:#x} : ({0})(a > low ? a : a == a ? "
-        "low : (T)0);",
+        "const T low = {1};\nreturn a >= (T)0x1p{2} ? ({0}){3:#x} : ({0})(a > 0 ? a : a <= -1 ? "
+        "(a > low ? a : low) : (T)0);",
         short_name(to), is_signed(to) ? text("-0x1p{}", bits) : "0", bits, largest);
   }
   return invoke(text("{}_to_{}", short_name(from), short_name(to)), spelling, from, to,

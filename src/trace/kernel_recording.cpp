@@ -32,11 +32,7 @@ KernelTape KernelRecording::record(Callback<void(const Symbol*)> body) && {
   }
   in_block([&] { body(arguments.data()); });
   trial_.repeat_refusal();
-  if (lost_a_change_) {
-    throw TraceError(
-        "The kernel changes a copy of x(i) and never uses it; x(i) is a load, not a reference. "
-        "Write `auto q = x(i); q.change(); x(i) = q;`.");
-  }
+  check_nothing_lost();
   return std::move(tape_);
 }
 
@@ -135,28 +131,15 @@ Symbol KernelRecording::declare(const Formula& initial) {
 
 Formula KernelRecording::value_of(Symbol symbol) {
   const Meaning& meaning = meaning_of(symbol);
-  symbols_[symbol.index].last_use = ++clock_;
+  note_access(symbol, Access::use);
   return formula_of(append({.code = Code::read, .type = meaning.type}, {meaning.id}));
 }
 
 void KernelRecording::store(Symbol symbol, int offset, const Formula& value) {
   const Id target = meaning_of(symbol).id;
   append({.code = Code::store, .immediate = offset}, {target, append_formula(value)});
-  Defined& defined = symbols_[symbol.index];
-  defined.last_use = ++clock_ * (defined.loops == loops_ ? -1 : 1);
-}
-
-void KernelRecording::retire(std::span<const Symbol> fields) noexcept {
-  std::int64_t last = 0;
-  for (const Symbol field : fields) {
-    const std::int64_t use = owns(field) ? symbols_[field.index].last_use : 0;
-    if (std::abs(use) > std::abs(last)) last = use;
-  }
-  lost_a_change_ = lost_a_change_ || last < 0;
-}
-
-void retire_copy(std::span<const Symbol> fields) noexcept {
-  if (auto* kernel = dynamic_cast<KernelRecording*>(Recording::find())) kernel->retire(fields);
+  // A later turn of a loop may read what is stored in a variable from outside it.
+  note_access(symbol, symbols_[symbol.index].loops == loops_ ? Access::change : Access::use);
 }
 
 void KernelRecording::in_block(Callback<void()> body) {

@@ -63,16 +63,11 @@ class KernelRecording final : public Recording {
   bool is_in_loop() const { return loops_ > 0; }
   [[noreturn]] void refuse_result(const BlockSite& site) const;
 
-  /// See `retire_copy`.
-  void retire(std::span<const Symbol> fields) noexcept;
-
  private:
   struct Defined {
     Meaning meaning;
     std::size_t block;
     int loops;  ///< around its definition
-    /// When it was last used: negative for a store that no later turn of a loop reads.
-    std::int64_t last_use = 0;
   };
   /// The kernel's own arrays so far.
   struct OwnMemory {
@@ -109,8 +104,6 @@ class KernelRecording final : public Recording {
   int loops_ = 0;
   OwnMemory own_memory_;
   std::optional<Branch> branch_;
-  std::int64_t clock_ = 0;
-  bool lost_a_change_ = false;
 };
 
 }  // namespace weft::detail

@@ -22,10 +22,15 @@ class MapRecording final : public Recording {
     variables_.push_back(initial);
     return symbol_for(variables_.size() - 1);
   }
-  Formula value_of(Symbol symbol) override { return variables_[index_of(symbol)]; }
+  Formula value_of(Symbol symbol) override {
+    Formula value = variables_[index_of(symbol)];
+    note_access(symbol, Access::use);
+    return value;
+  }
   void store(Symbol symbol, int offset, const Formula& value) override {
     Formula& variable = variables_[index_of(symbol)];
     variable = value->type == variable->type ? value : insert(variable, offset, value);
+    note_access(symbol, Access::change);
   }
 
  private:
@@ -63,13 +68,37 @@ Recording& Recording::current() {
       "plain values and arrays.");
 }
 
-Recording* Recording::find() noexcept { return innermost; }
-
 std::size_t Recording::index_of(Symbol symbol) const {
   if (owns(symbol)) return symbol.index;
   throw TraceError(
       "This Val or Ref escaped from another kernel or map. Pass values in as arguments, and out "
       "through arrays.");
+}
+
+void Recording::note_access(Symbol symbol, Access access) {
+  if (symbol.index >= last_access_.size()) last_access_.resize(2 * symbol.index + 1);
+  last_access_[symbol.index] = {++clock_, access};
+}
+
+void Recording::retire(std::span<const Symbol> fields) noexcept {
+  std::pair<std::int64_t, Access> last{0, Access::use};
+  for (const Symbol field : fields) {
+    if (owns(field) && field.index < last_access_.size())
+      last = std::max(last, last_access_[field.index]);
+  }
+  lost_a_change_ = lost_a_change_ || last.second == Access::change;
+}
+
+void Recording::check_nothing_lost() const {
+  if (!lost_a_change_) return;
+  throw TraceError(
+      "The function changes a copy of x(i) or of field(s, &S::m), and never uses it; each is a "
+      "load, "
+      "not a reference. Write `auto q = x(i); q.change(); x(i) = q;`.");
+}
+
+void retire_copy(std::span<const Symbol> fields) noexcept {
+  if (innermost != nullptr) innermost->retire(fields);
 }
 
 Symbol declare(const Formula& initial) { return Recording::current().declare(initial); }
@@ -85,7 +114,9 @@ Formula record_map(std::span<const Formula> inputs, Callback<Formula()> body) {
   const std::optional<Place> place = joint_place({inputs.begin(), inputs.end()}, "map");
   const auto record = [&] {
     MapRecording recording;
-    return body();
+    Formula made = body();
+    recording.check_nothing_lost();
+    return made;
   };
   Formula result = record();
   if (hash_above(inputs, result) != hash_above(inputs, record())) {

@@ -16,13 +16,21 @@ class Recording {
 
   /// Throws TraceError if there is none.
   static Recording& current();
-  static Recording* find() noexcept;
 
   virtual Symbol declare(const Formula& initial) = 0;
   virtual Formula value_of(Symbol symbol) = 0;
   virtual void store(Symbol symbol, int offset, const Formula& value) = 0;
 
+  /// See `retire_copy`.
+  void retire(std::span<const Symbol> fields) noexcept;
+  /// Throws TraceError if a retired copy was changed last.
+  void check_nothing_lost() const;
+
  protected:
+  /// A `change` is lost unless a use follows.
+  enum class Access : std::uint8_t { use, change };
+  void note_access(Symbol symbol, Access access);
+
   bool owns(Symbol symbol) const { return symbol.recording == number_; }
   Symbol symbol_for(std::size_t index) const {
     return {number_, static_cast<std::uint32_t>(index)};
@@ -33,6 +41,10 @@ class Recording {
  private:
   std::uint64_t number_;
   Recording* outer_;
+  /// By symbol: the time of its last access, and what that was.
+  std::vector<std::pair<std::int64_t, Access>> last_access_;
+  std::int64_t clock_ = 0;
+  bool lost_a_change_ = false;
 };
 
 }  // namespace weft::detail

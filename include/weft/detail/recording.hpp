@@ -47,11 +47,11 @@ Formula value_of(Symbol symbol);
 /// Writes at `offset` bytes into a variable or an element.
 void store(Symbol symbol, int offset, const Formula& value);
 
-// The rest is for kernels only.
-
 /// A copy of an element, in these variables, is gone. If the last thing done to it was a change,
 /// the user meant to change the element, and the recording fails at its end.
 void retire_copy(std::span<const Symbol> fields) noexcept;
+
+// The rest is for kernels only.
 
 enum class Position : std::uint8_t { index, range, local_index, group_index, group_count };
 Formula position(Position what, std::int64_t axis);
