@@ -352,23 +352,29 @@ TEST(Frozen, FindsSwappedArraysAndWrappedMemory) {
   for (host = 0; host < 3; ++host) EXPECT_EQ(g().item(), host + 1);
 }
 
-/// The same sums of products for doubles, Vals and formulas.
+/// Each is 0 for equal numbers, if every product is rounded alike.
 template <class T>
-std::array<T, 4> masses(const T& e, const T& p, const T& zero) {
+std::array<T, 7> masses(const T& e, const T& p, const T& zero) {
   T in_steps = e * e;
   in_steps = in_steps - p * p;
-  return {sqrt(e * e - p * p), sqrt(e * e - zero * zero - p * p), sqrt(in_steps),
-          sqrt(-(p * p) + square(e))};
+  T squares = zero, with_signs = zero;
+  squares = squares + p * p;
+  with_signs = with_signs + e * e;
+  with_signs = with_signs + -p * p;
+  return {sqrt(e * e - p * p),    sqrt(e * e - zero * zero - p * p),
+          sqrt(in_steps),         sqrt(-(p * p) + square(e)),
+          sqrt(e * e - squares),  sqrt(with_signs),
+          sqrt(e * e - 0 - p * p)};
 }
 
 TEST(Contraction, NeverTakesOneOfTwoProducts) {
   const A e = random::Generator(3).uniform<double>(1, 2, {1000});
-  A out = empty({4, 1000});
+  A out = empty({7, 1000});
   kernel([](Item it, Ref<const double> energy, Ref<const double> momentum, Val<double> zero,
             Ref<double> mass) {
     const Index i = it.index(0);
     const auto all = masses<Val<double>>(energy(i), momentum(i), zero);
-    for (int k = 0; k < 4; ++k) mass(k, i) = all[k];
+    for (int k = 0; k < 7; ++k) mass(k, i) = all[k];
   }).launch({1000}, e, eval(e), 0.0, out);
   EXPECT_TRUE(all_equal(out, 0.0));
 }

@@ -147,13 +147,64 @@ TEST(HostState, WhatFollowsAnArrayBlock) {
         })(u);
       },
       "repeat_n", "0-d Array");
-  bool was_negative = false;
-  expect_refused(jit([&](A& u) {
-                   cond(
-                       sum(u) < 0, [&] { was_negative = true; }, nothing);
-                   if (was_negative) u *= -1;
+  expect_refused(jit([](A& u) {
+                   const A other = u * 2, *p = &u, *q = &other;
+                   while_loop([&] { return sum(u) < 2; }, [&] { u += 1, std::swap(p, q); });
+                   u += *p;
                  }),
-                 "cond", "0-d Array");
+                 "while_loop number 1", "0-d Array");
+}
+
+TEST(HostState, AFlagThatABodySetsForGood) {
+  double sign = 1;
+  bool is_on = true;
+  const auto flip = [&] { sign = -1; };
+  const std::pair<Step, const char*> steps[] = {
+      {[&](A& u) { cond(sum(u) < 0, flip, nothing); }, "cond number 1"},
+      {[&](A& u) { cond(sum(u) > 0, nothing, flip); }, "cond number 1"},
+      {[&](A& u) { repeat_n(2, [&] { cond(sum(u) > 0, nothing, flip); }); }, "cond number 1"},
+      {[&](A& u) {
+         cond(
+             sum(u) > 0, [&] { cond(sum(u) < 0, flip, nothing); }, nothing);
+       },
+       "cond number 2"}};
+  for (const auto& [step, block] : steps) {
+    const auto f = jit([&, first = step](A& u) {
+      if (is_on) first(u);
+      u *= sign;
+    });
+    // Also where the block comes into play at a later call, and at the call after the refusal.
+    sign = 1, is_on = false;
+    f(ones({2}));
+    is_on = true;
+    expect_refused(f, block, "0-d Array");
+    expect_refused(f, block, "0-d Array");
+  }
+  sign = 1;
+  expect_refused(
+      [&](A& u) {
+        kernel([&](Item it, Ref<double> y) {
+          const Index i = it.index(0);
+          when(y(i) > 0, [&] { y(i) += 1; }).otherwise([&] { y(i) = 0, flip(); });
+          y(i) *= sign;
+        }).launch({2}, u);
+      },
+      "the when at", "Val");
+}
+
+TEST(HostState, ACounterInNestedLoops) {
+  expect_refused(jit([](A& u) {
+                   int step = 0;
+                   repeat_n(50, [&] { repeat_n(50, [&] { u *= ++step % 2000 == 0 ? 2 : 3; }); });
+                 }),
+                 "repeat_n number 2", "0-d Array");
+  expect_kernel_refused(
+      [](Index i, Ref<double> y) {
+        double sign = 1;
+        loop(0, 5, [&](Index) { y(i) += 1, sign = -sign; });
+        y(i) *= sign;
+      },
+      "the loop at .* read later");
 }
 
 TEST(HostState, ACounterInAKernelsLoop) {
@@ -203,7 +254,7 @@ TEST(HostState, APlainVariableSetInAWhen) {
       culprit.c_str());
   expect_kernel_refused(
       [](Index i, Ref<double> y) {
-        Val<double> low = 1, high = 2, *chosen = nullptr;
+        Val<double> low = 1, high = 2, *chosen = &low;
         when(y(i) < 0, [&] { low += 1, chosen = &low; }).otherwise([&] {
           high += 1, chosen = &high;
         });
@@ -227,6 +278,19 @@ TEST(HostState, AReturnFromAKernelsBody) {
   expect_kernel_refused(
       [](Index i, Ref<double> y) { loop(0, 3, [&](Index) { return y(i) += 1, false; }); },
       "the loop at .* returns a value");
+}
+
+TEST(HostState, ARefusedFunctionRunsOnceItKeepsTheRule) {
+  bool counts = true;
+  const auto f = jit([&](A& u) {
+    int step = 0;
+    repeat_n(20, [&] { u += counts && ++step % 10 == 0 ? 2 : 1; });
+  });
+  expect_refused(f, "turn 10", "0-d Array");
+  counts = false;
+  A u = zeros({1});
+  f(u);
+  EXPECT_ELEMENTS(u, 20);
 }
 
 TEST(HostState, CatchingTheRefusalDoesNotHideIt) {
@@ -266,6 +330,16 @@ TEST(HostState, MemoryThatIsAlsoReachedByAPointer) {
   refused([&](A& s) { host[0] += 1, s += buffer; });
   refused([&](A& s) { s += buffer, host[0] = -1; });
   host.assign(host.size(), 7);
+  const auto after_a_loop = [&](A& s) {
+    host[0] = 0;
+    repeat_n(10, [&] { host[0] += 1, s += 1; });
+    s += buffer;
+  };
+  EXPECT_REFUSED(jit(after_a_loop)(zeros({2}, cpu())), TraceError, "repeat_n");
+  host[0] = 7;
+  const auto reads_back = jit([&](const View<double>& v) { return v += 1, v * host[0]; });
+  reads_back(View<double>(zeros({2}, cpu())));
+  EXPECT_REFUSED(reads_back(buffer), TraceError, "through a pointer");
   refused([&](A& s) { buffer(0) = sum(s), s += host[0]; });
   refused([&](A& s, const View<double>& given) { given() = 0, s *= host[4] > 1 ? 2 : 3; }, whole);
   EXPECT_EQ(std::count(host.begin(), host.end(), 7), std::ssize(host));
@@ -327,6 +401,16 @@ TEST(HostState, LegalFunctionsPass) {
       cond(
           sum(u) > 0, [&] { ++prints, u -= *cached; }, nothing);
     });
+  });
+  // A copy of an element that only a body uses.
+  expect_as_untraced([](A& u) {
+    kernel([](Item /*it*/, Ref<std::array<double, 2>> x) {
+      auto q = x(0);
+      q[0] += 1;
+      when(q[1] > 0, [&] { x(0) = q; });
+      q[1] += 1;
+      loop(0, 2, [&](Index) { x(0) = q; });
+    }).launch({1}, reinterpret<std::array<double, 2>>(u));
   });
   // Arrays and Generators that only some bodies use.
   expect_as_untraced([&](A& u) {

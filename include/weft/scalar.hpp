@@ -255,15 +255,15 @@ WEFT_COMPLEX(exp)  WEFT_COMPLEX(log)  WEFT_COMPLEX(log10)
 WEFT_COMPLEX(sin)  WEFT_COMPLEX(cos)  WEFT_COMPLEX(tan)  WEFT_COMPLEX(asin)  WEFT_COMPLEX(acos)  WEFT_COMPLEX(atan)
 WEFT_COMPLEX(sinh)  WEFT_COMPLEX(cosh)  WEFT_COMPLEX(tanh)  WEFT_COMPLEX(asinh)  WEFT_COMPLEX(acosh)  WEFT_COMPLEX(atanh)
 WEFT_COMPLEX_BINARY(pow, pow)  WEFT_COMPLEX_BINARY(operator==, equal)  WEFT_COMPLEX_BINARY(operator!=, not_equal)
-// clang-format on
 #undef WEFT_COMPLEX_BINARY
 #undef WEFT_COMPLEX
 #undef WEFT_COMPLEX_AS
 
-                        template <class T, detail::Scalar B>
-                        [[nodiscard]] auto pow(const std::complex<Val<T>>& z, B exponent) {
+template <class T, detail::Scalar B>
+[[nodiscard]] auto pow(const std::complex<Val<T>>& z, B exponent) {
   return detail::call<detail::Op::pow>(z, exponent);
 }
+// clang-format on
 template <class T>
 [[nodiscard]] auto pow(const std::complex<Val<T>>& z, int exponent) {
   return detail::call<detail::Op::pow>(z, exponent);

@@ -319,9 +319,14 @@ class Translator {
 }  // namespace
 
 Value compare(const char* direction, const Value& a, const Value& b) {
-  return a.writer->op(
-      "compare", {a, b}, Type::b8, a.shape,
-      text("comparison_direction = #stablehlo<comparison_direction {}>", direction));
+  // Left out, the type means unsigned to a plugin that folds a comparison of constants.
+  const char* kind = is_signed(a.type)                  ? "SIGNED"
+                     : kind_of(a.type) <= Kind::integer ? "UNSIGNED"
+                                                        : "FLOAT";
+  return a.writer->op("compare", {a, b}, Type::b8, a.shape,
+                      text("compare_type = #stablehlo<comparison_type {}>, comparison_direction = "
+                           "#stablehlo<comparison_direction {}>",
+                           kind, direction));
 }
 
 Parts elementwise(const Arrays& operands, const Computation& compute) {

@@ -75,7 +75,7 @@ class ControlTracer {
   void add_branches(Body if_true, Body if_false) {
     const Trial::Block block = trial_.begin_block({name_, false});
     const auto add_side = [&](int side, Body body) {
-      if (!block.records_side(side)) return skip_body();
+      if (!trial_.records(block, side, body.type())) return skip_body();
       const Trial::Inside inside(trial_, block, side);
       add_body(body, false);
     };
@@ -90,19 +90,19 @@ class ControlTracer {
   }
 
   /// Adds a loop's bodies by `add_turn(runs_body)`, and records them again to see that later turns
-  /// do the same. `count` is as for `Trial::turns_for`.
-  void add_loop(std::int64_t count, Callback<void(bool)> add_turn) {
+  /// do the same. `count` is its own, or 0 if the device decides it.
+  void add_loop(std::int64_t count, Body body, Callback<void(bool)> add_turn) {
     TraceRoot& root = outer_.root();
     const Trial::Block block = trial_.begin_block({name_, true});
     const std::uint64_t prints = root.prints;
     const std::int64_t before = trial_.operations;
-    if (count == 0 && !block.records_side(0)) {
+    if (count == 0 && !trial_.records(block, 0, body.type())) {
       const Trial::Unobserved only_the_test(trial_);
       return add_turn(false);
     }
-    const Trial::Inside inside(trial_, block, 0);
+    const Trial::Inside inside(trial_, block, 0, count);
     add_turn(true);
-    const std::int64_t turns = trial_.turns_for(block, count, trial_.operations - before);
+    const std::int64_t turns = trial_.turns_for(block, trial_.operations - before);
     if (turns == 1) return;
 
     std::vector<TracedBody> first = std::move(bodies_);
@@ -233,7 +233,7 @@ void trace_cond(const Formula& predicate, Flat& state, Body if_true, Body if_fal
 
 void trace_while(Flat& state, Body keep_going, Body body) {
   ControlTracer tracer("while_loop", state);
-  tracer.add_loop(0, [&](bool runs_body) {
+  tracer.add_loop(0, body, [&](bool runs_body) {
     if (runs_body) tracer.add_body(body, false);
     else tracer.skip_body();
     tracer.add_body(keep_going, true);
@@ -246,7 +246,7 @@ void trace_repeat(std::int64_t count, Flat& state, Body body) {
   ControlTracer tracer("repeat_n", state);
   Trace::current()->root().transcript.note_number(count);
   if (count == 1) tracer.add_body(body, false);
-  else tracer.add_loop(count, [&](bool /*runs_body*/) { tracer.add_body(body, false); });
+  else tracer.add_loop(count, body, [&](bool /*runs_body*/) { tracer.add_body(body, false); });
   tracer.finish(Form::repeat, count);
 }
 

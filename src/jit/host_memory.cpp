@@ -72,7 +72,7 @@ HostMemoryWatch::HostMemoryWatch(Trial& trial)
 void HostMemoryWatch::add(std::size_t cell, const Tensor& elements, bool has_same_layout) {
   Storage& storage = *elements.storage;
   if (!storage.is_reached_by_host() || !(storage.is_borrowed() || storage.is_exposed)) return;
-  trial_.uses_host_memory = true;
+  ++trial_.host_arrays;
   if (!storage.place().device.is_cpu()) {
     // Queued work may still write it, and a warm call must not wait for that.
     if (trial_.plan().memory == MemoryCheck::quick) return;
@@ -146,8 +146,7 @@ void HostMemoryWatch::finish() {
     const Hash now = hash_of_elements(used.elements);
     if (trial_.plan().memory != MemoryCheck::perturbing && now != used.first_seen)
       trial_.refuse_host_memory();
-    // A sum does not depend on the order of the table.
-    trial_.memory_digest.low += now.low;
+    if (trial_.plan().keeps_digests) trial_.memory_digests[key] = now;
   }
 }
 

@@ -25,7 +25,7 @@ Port port_of(const Tensor& tensor, std::optional<std::size_t> region) {
 
 /// Covers how a call is bound too, so that one compiled form fits all recordings with its
 /// structure.
-void take_fingerprint(Recorded& recorded, const Hash& plain_results) {
+void take_fingerprint(Recorded& recorded, const Hash& plain_results, int host_arrays) {
   FunctionFingerprint graph = fingerprint_of(recorded.function);
   KeyWriter structure;
   const auto add_place = [&](const std::optional<Place>& place) {
@@ -41,6 +41,7 @@ void take_fingerprint(Recorded& recorded, const Hash& plain_results) {
     add_place(place_of_leaf(leaf));
   };
   structure.add_hash(graph.structure);
+  structure.add(host_arrays);  // which a check that has passed without them did not cover
   structure.add(recorded.devices.size(), recorded.results.size(), recorded.emptied.size());
   for (const Device device : recorded.devices) add_place(device);
   for (const std::vector<Port>* ports : {&recorded.ports.parameters, &recorded.ports.results}) {
@@ -103,7 +104,7 @@ class Recorder {
     made_.builder = outcome.builder;
     made_.plain_results = plain;
     made_.is_passing = root.is_passing;
-    take_fingerprint(made_, plain_results);
+    take_fingerprint(made_, plain_results, root.trial.host_arrays);
     return std::move(made_);
   }
 

@@ -6,6 +6,7 @@
 
 #include "base/lru_cache.hpp"
 #include "graph/key_writer.hpp"
+#include "weft/core/error.hpp"
 
 namespace weft::detail {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 /// A function whose structure keeps changing would spend its time in thorough checks.
 constexpr std::size_t max_thorough_checks = 16;
 /// As many as the caches of compiled functions hold.
-constexpr std::size_t max_checked = 1024;
+constexpr std::size_t max_verdicts = 1024;
 
 std::atomic<std::uint64_t> function_count = 0;
 
@@ -58,12 +59,12 @@ History::History(Subject subject, const Hash& origin)
     : subject_(std::move(subject)), origin_(origin), number_(++function_count) {}
 
 std::shared_ptr<const Specialization> History::follow(RecordOnce record, bool is_repeat) {
-  const auto checked_count = [&] {
-    const std::lock_guard lock(mutex_);
-    return checked_.size();
-  }();
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<const BodyTypes> bodies = bodies_;
+  const bool is_warm = !verdicts_.empty();
+  lock.unlock();
   HostStateCheck check(subject_, record);
-  const Fingerprint& now = check.record(is_repeat || checked_count > 0);
+  const Fingerprint& now = check.record(is_repeat ? nullptr : bodies.get(), is_repeat || is_warm);
 
   const Hash both[] = {origin_, now.structure};
   const Hash structure = hash_bytes(both, sizeof both);
@@ -71,21 +72,41 @@ std::shared_ptr<const Specialization> History::follow(RecordOnce record, bool is
   auto fitting = known && serves(*known, now.literals)
                      ? known
                      : specialized(structure, now.literals, known.get());
-  const auto has_passed = [&] {
-    const std::lock_guard lock(mutex_);
-    return checked_.contains(fitting->key);
-  };
   if (is_repeat) return fitting;
-  if (!has_passed()) {
-    using Effort = HostStateCheck::Effort;
-    check.verify(known || checked_count >= max_thorough_checks ? Effort::brief : Effort::thorough);
-    const std::lock_guard lock(mutex_);
-    if (checked_.size() == max_checked) checked_.erase(checked_.begin());
-    checked_.insert(fitting->key);
-  }
+  verify(check, fitting->key, fitting != known);
   if (fitting != known)
     specializations().replace(structure, fitting, 2 * fitting->literals.words().size_bytes());
   return fitting;
+}
+
+// A body that has run once may have set a flag for good, so that a second check would pass. Its
+// refusal is therefore kept.
+void History::verify(HostStateCheck& check, const Hash& key, bool is_novel) {
+  const bool has_new_bodies = check.has_met_new_bodies();
+  std::unique_lock lock(mutex_);
+  if (const auto verdict = verdicts_.find(key); verdict != verdicts_.end()) {
+    if (verdict->second) throw TraceError(*verdict->second);
+    if (!has_new_bodies) return;
+  }
+  using Effort = HostStateCheck::Effort;
+  const bool is_thorough = is_novel && verdicts_.size() < max_thorough_checks;
+  lock.unlock();
+
+  std::optional<std::string> refusal;
+  try {
+    check.verify(is_thorough ? Effort::thorough : Effort::brief);
+  } catch (const TraceError& error) {
+    if (!check.has_seen_lasting_change()) throw;
+    refusal = error.what();
+  }
+  lock.lock();
+  if (verdicts_.size() == max_verdicts) verdicts_.erase(verdicts_.begin());
+  verdicts_[key] = refusal;
+  if (refusal) throw TraceError(*refusal);
+  if (!has_new_bodies) return;
+  auto all = std::make_shared<BodyTypes>(check.bodies());
+  all->insert(bodies_->begin(), bodies_->end());
+  bodies_ = std::move(all);
 }
 
 }  // namespace weft::detail

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <memory>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "base/fork.hpp"
 #include "trace/host_state_check.hpp"
@@ -35,11 +35,15 @@ class History {
   std::shared_ptr<const Specialization> follow(RecordOnce record, bool is_repeat = false);
 
  private:
+  void verify(HostStateCheck& check, const Hash& key, bool is_novel);
+
   const Subject subject_;
   const Hash origin_;
   const std::uint64_t number_;
   Mutex mutex_;
-  std::unordered_set<Hash> checked_;  ///< keys of specializations
+  /// By the key of a specialization: nothing if it passed the check, or else the refusal.
+  std::unordered_map<Hash, std::optional<std::string>> verdicts_;
+  std::shared_ptr<const BodyTypes> bodies_ = std::make_shared<BodyTypes>();  ///< that have passed
 };
 
 /// Of the functions with one C++ type that are made at one line.

@@ -12,11 +12,12 @@ namespace {
 using Course = Trial::Course;
 using MemoryCheck = Trial::MemoryCheck;
 
-/// What the loops at one depth may record in all. It keeps the check of a long loop near a second.
-constexpr std::int64_t operations_for_loops = 500'000;
+/// What the loops at one depth may record in all: about a second's worth, or in a brief check,
+/// which a function that is made anew at each step pays every time, a few milliseconds'.
+constexpr std::int64_t thorough_operations = 500'000;
+constexpr std::int64_t brief_operations = 2'000;
 /// A time loop often counts its steps across calls, and acts on every hundredth or thousandth.
-constexpr std::int64_t min_array_turns = 1000;
-constexpr std::int64_t min_kernel_turns = 100;
+constexpr std::int64_t thorough_turns = 1000;
 
 std::vector<Trial::Block> blocks_at(const Trial& trial, std::size_t depth) {
   std::vector<Trial::Block> blocks = trial.blocks();
@@ -24,13 +25,12 @@ std::vector<Trial::Block> blocks_at(const Trial& trial, std::size_t depth) {
   return blocks;
 }
 
-}  // namespace
-
-bool HostStateCheck::Probe::agrees_with(const Trial& usual) const {
-  return !has_thrown && trial.agrees_with(usual) &&
-         (trial.plan().memory != MemoryCheck::perturbing ||
-          trial.memory_digest == usual.memory_digest);
+const Trial::Block& same_block_in(const Trial& trial, const Trial::Block& block) {
+  const auto found = std::ranges::find(trial.blocks(), block.path, &Trial::Block::path);
+  return found != trial.blocks().end() ? *found : block;
 }
+
+}  // namespace
 
 // An exception that only an altered course brings about shows a dependence on that course.
 HostStateCheck::Probe HostStateCheck::probe(const Trial::Plan& plan) {
@@ -48,32 +48,39 @@ HostStateCheck::Probe HostStateCheck::probe(const Trial::Plan& plan) {
   return made;
 }
 
-const Fingerprint& HostStateCheck::record(bool has_run) {
-  if (!has_run) {
-    Probe opening = probe({.keeps_digests = true, .memory = MemoryCheck::full, .depth = 0});
-    if (!opening.trial.is_altered()) {
-      first_ = std::move(opening.trial);
+const Fingerprint& HostStateCheck::record(const BodyTypes* known, bool is_warm) {
+  if (is_warm) {
+    Probe quick = probe({.known_bodies = known});
+    if (!quick.trial.is_altered()) {
+      first_ = std::move(quick.trial);
       return *latest_;
     }
-    probes_.push_back(std::move(opening));
   }
-  latest_ = &record_(first_.emplace(subject_));
-  return *latest_;
+  // Each round runs the bodies that the one before skipped, and so meets those within them.
+  for (bodies_ = *known;;) {
+    Probe round =
+        probe({.keeps_digests = true, .memory = MemoryCheck::full, .known_bodies = &bodies_});
+    if (!round.trial.is_altered()) {
+      first_ = std::move(round.trial);
+      return *latest_;
+    }
+    bodies_.insert(round.trial.new_bodies().begin(), round.trial.new_bodies().end());
+    probes_.push_back(std::move(round));
+  }
 }
 
 void HostStateCheck::probe_blocks(std::size_t depth, Effort effort) {
   const std::vector<Trial::Block> blocks = blocks_at(*first_, depth);
   const bool is_thorough = effort == Effort::thorough;
   const Trial::Plan least{.keeps_digests = true, .depth = depth};
-  if (depth > 0 || probes_.empty()) probes_.push_back(probe(least));
+  probes_.push_back(probe(least));
 
   Trial::Plan most = least;
   most.course = Course::most;
-  if (is_thorough)
-    most.min_turns =
-        subject_.language == Subject::Language::kernel ? min_kernel_turns : min_array_turns;
+  most.min_turns = is_thorough ? thorough_turns : 0;
   const auto loops = std::ranges::count_if(blocks, &BlockSite::is_loop, &Trial::Block::site);
-  most.max_operations = operations_for_loops / std::max<std::int64_t>(loops, 1);
+  most.max_operations =
+      (is_thorough ? thorough_operations : brief_operations) / std::max<std::int64_t>(loops, 1);
   probes_.push_back(probe(most));
 
   // One block may undo what another does. Any two positions differ in some bit, so these trials
@@ -89,7 +96,7 @@ void HostStateCheck::verify(Effort effort) {
   const Fingerprint first = *latest_;
   for (std::size_t depth = 0; !blocks_at(*first_, depth).empty(); ++depth)
     probe_blocks(depth, effort);
-  if (first_->uses_host_memory)
+  if (first_->host_arrays > 0)
     probes_.push_back(probe({.keeps_digests = true, .memory = MemoryCheck::perturbing}));
 
   Trial usual(subject_, {.keeps_digests = true, .memory = MemoryCheck::full});
@@ -103,12 +110,22 @@ void HostStateCheck::verify(Effort effort) {
 // first, since skipping an outer one skips them too.
 void HostStateCheck::refuse(Trial& usual) {
   const auto passes = [&](const Trial::Plan& plan) { return probe(plan).agrees_with(usual); };
-  if (!passes({.keeps_digests = true})) usual.refuse_function();
+  const Probe again = probe({.keeps_digests = true, .memory = MemoryCheck::full});
+  if (!again.trial.has_statements_of(usual)) usual.refuse_function();
+  if (!again.trial.has_memory_of(usual)) usual.refuse_host_memory();
   std::ranges::reverse(probes_);
   for (const Probe& failed : probes_) {
     if (failed.agrees_with(usual)) continue;
     Trial::Plan plan = failed.trial.plan();
-    if (!plan.depth) usual.refuse_host_memory();
+    if (plan.memory == MemoryCheck::perturbing) usual.refuse_host_memory();
+    if (plan.known_bodies != nullptr) {
+      // This trial cannot be repeated, as its bodies have run since.
+      has_seen_lasting_change_ = true;
+      const std::vector<Trial::Block>& skipped = failed.trial.blocks_with_new_bodies();
+      if (!skipped.empty() && skipped.front().number == skipped.back().number)
+        usual.refuse_what_follows(same_block_in(usual, skipped.front()));
+      continue;
+    }
     plan.end = 0;
     if (!passes(plan)) continue;
     const std::vector<Trial::Block> blocks = blocks_at(usual, *plan.depth);
@@ -122,7 +139,8 @@ void HostStateCheck::refuse(Trial& usual) {
 
 void record_checked(const Subject& subject, RecordOnce record) {
   HostStateCheck check(subject, record);
-  check.record(false);
+  const BodyTypes none;
+  check.record(&none, false);
   check.verify(HostStateCheck::Effort::thorough);
 }
 

@@ -15,27 +15,32 @@ using RecordOnce = Callback<const Fingerprint&(Trial&)>;
 class HostStateCheck {
  public:
   enum class Effort : std::uint8_t {
-    /// Also tries combinations of blocks, and more turns than a loop has, which shows a counter
-    /// that lasts from one call to the next.
     thorough,
-    /// For a function much like one that has passed.
-    brief,
+    brief,  ///< for a function much like one that has passed: few turns, and no combinations
   };
 
   HostStateCheck(const Subject& subject, RecordOnce record) : subject_(subject), record_(record) {}
 
-  /// The first step, and the only one of a warm call. A function that has never run is first tried
-  /// with its bodies skipped: a flag that a body sets for good would not show afterwards.
-  const Fingerprint& record(bool has_run);
+  /// The first step, and the only one of a warm call. A body that is not among `known` is first
+  /// skipped, since a flag that it sets for good would not show once it has run. `is_warm` says
+  /// that none is expected; `known` may then be null, to run every body.
+  const Fingerprint& record(const BodyTypes* known, bool is_warm);
+  bool has_met_new_bodies() const { return !probes_.empty(); }
+  /// Those that were known, and the new ones.
+  const BodyTypes& bodies() const { return bodies_; }
   /// The second step. Throws TraceError if the function breaks the rule.
   void verify(Effort effort);
+  /// After a refusal: whether only the trials that came before a body's first run showed the fault.
+  bool has_seen_lasting_change() const { return has_seen_lasting_change_; }
 
  private:
   struct Probe {
     Trial trial;
     bool has_thrown = false;
 
-    bool agrees_with(const Trial& usual) const;
+    bool agrees_with(const Trial& usual) const {
+      return !has_thrown && trial.has_statements_of(usual) && trial.has_memory_of(usual);
+    }
   };
 
   Probe probe(const Trial::Plan& plan);
@@ -44,9 +49,11 @@ class HostStateCheck {
 
   const Subject& subject_;
   RecordOnce record_;
+  BodyTypes bodies_;
   std::optional<Trial> first_;
   const Fingerprint* latest_ = nullptr;
   std::vector<Probe> probes_;
+  bool has_seen_lasting_change_ = false;
 };
 
 /// Both steps, for a function with no history.

@@ -32,7 +32,8 @@ KernelTape KernelRecording::record(Callback<void(const Symbol*)> body) && {
   }
   in_block([&] { body(arguments.data()); });
   trial_.repeat_refusal();
-  check_nothing_lost();
+  // A body that was skipped may be what uses the copy.
+  if (!trial_.is_altered()) check_nothing_lost();
   return std::move(tape_);
 }
 
@@ -159,11 +160,12 @@ void KernelRecording::in_block(Callback<void()> body) {
 
 bool KernelRecording::record_side(const Trial::Block& block, int side, Callback<void()> body) {
   const std::size_t start = tape_.entries.size();
-  if (block.records_side(side)) {
+  const bool records = trial_.records(block, side, body.type());
+  if (records) {
     const Trial::Inside inside(trial_, block, side);
     in_block(body);
   }
-  return append({Code::end}) == start && block.records_side(side);
+  return append({Code::end}) == start && records;
 }
 
 Symbol KernelRecording::when(Id condition, const BlockSite& site, Callback<void()> body) {
@@ -183,11 +185,12 @@ void KernelRecording::otherwise(Symbol when, Callback<void()> body) {
   if (record_side(branch.block, 1, body)) refuse_empty(branch.block);
 }
 
-void KernelRecording::loop_body(const BlockSite& site, std::int64_t count, Callback<void()> body) {
+void KernelRecording::loop_body(const BlockSite& site, std::int64_t count, std::uintptr_t body_type,
+                                Callback<void()> body) {
   refuse_if_branch_is_empty();
   const Trial::Block block = trial_.begin_block(site);
-  if (block.records_side(0)) {
-    const Trial::Inside inside(trial_, block, 0);
+  if (trial_.records(block, 0, body_type)) {
+    const Trial::Inside inside(trial_, block, 0, count);
     const KernelTape::Mark start = tape_.end();
     const OwnMemory memory_before = own_memory_;
     const std::int64_t before = trial_.operations;
@@ -200,7 +203,7 @@ void KernelRecording::loop_body(const BlockSite& site, std::int64_t count, Callb
       return std::pair(tape_.structure_from(start), tape_.literals_from(start));
     };
     const auto first = turn();
-    const std::int64_t turns = trial_.turns_for(block, count, trial_.operations - before);
+    const std::int64_t turns = trial_.turns_for(block, trial_.operations - before);
     const Trial::Unobserved repeats(trial_);
     for (std::int64_t number = 2; number <= turns; ++number) {
       if (turn() != first) trial_.refuse_turn(block, number);

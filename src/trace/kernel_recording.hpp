@@ -58,8 +58,10 @@ class KernelRecording final : public Recording {
 
   Symbol when(Id condition, const BlockSite& site, Callback<void()> body);
   void otherwise(Symbol when, Callback<void()> body);
-  /// Records the body of the loop that was just appended. `count` is as for `Trial::turns_for`.
-  void loop_body(const BlockSite& site, std::int64_t count, Callback<void()> body);
+  /// Records the body of the loop that was just appended. `count` is its own, or 0 if the device
+  /// decides it, and `body_type` is that of the user's body.
+  void loop_body(const BlockSite& site, std::int64_t count, std::uintptr_t body_type,
+                 Callback<void()> body);
   bool is_in_loop() const { return loops_ > 0; }
   [[noreturn]] void refuse_result(const BlockSite& site) const;
 

@@ -129,7 +129,7 @@ void record_loop(const KernelBlock& block, const Formula& begin, const Formula& 
   const BlockSite site = site_of(block, true);
   const Formula counter = appended({.code = TapeCode::loop, .type = Type::i64, .immediate = step},
                                    {id_of(begin), id_of(end)});
-  recording.loop_body(site, known_turns(begin, end, step), [&] { body(counter); });
+  recording.loop_body(site, known_turns(begin, end, step), body.type(), [&] { body(counter); });
 }
 
 void record_loop(const KernelBlock& block, const Formula& begin, const Formula& end,
@@ -138,14 +138,14 @@ void record_loop(const KernelBlock& block, const Formula& begin, const Formula& 
   const BlockSite site = site_of(block, true);
   const Formula counter = appended({.code = TapeCode::loop, .type = Type::i64},
                                    {id_of(begin), id_of(end), id_of(step)});
-  recording.loop_body(site, 0, [&] { body(counter); });
+  recording.loop_body(site, 0, body.type(), [&] { body(counter); });
 }
 
 void record_forever(const KernelBlock& block, Callback<void()> body) {
   KernelRecording& recording = in_kernel(block.name);
   const BlockSite site = site_of(block, true);
   recording.append({TapeCode::forever});
-  recording.loop_body(site, 0, body);
+  recording.loop_body(site, 0, body.type(), body);
 }
 
 void record_jump(bool leaves_loop) {

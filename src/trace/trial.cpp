@@ -25,8 +25,10 @@ std::string source_position(std::string_view file, int line) {
 
 Trial::Trial(const Subject& subject) : Trial(subject, Plan()) {}
 
-Trial::Inside::Inside(Trial& trial, const Block& block, int side) : trial_(trial) {
-  trial.outer_.push_back(std::exchange(trial.current_, {block.path + side}));
+Trial::Inside::Inside(Trial& trial, const Block& block, int side, std::int64_t count)
+    : trial_(trial) {
+  const double runs = trial.current_.runs * static_cast<double>(std::max<std::int64_t>(count, 1));
+  trial.outer_.push_back(std::exchange(trial.current_, {.path = block.path + side, .runs = runs}));
 }
 
 Trial::Inside::~Inside() {
@@ -47,13 +49,24 @@ Trial::Block Trial::begin_block(const BlockSite& site) {
   return blocks_.emplace_back(block);
 }
 
-std::int64_t Trial::turns_for(const Block& loop, std::int64_t count,
-                              std::int64_t first_turn) const {
+bool Trial::records(const Block& block, int side, std::uintptr_t body_type) {
+  if (plan_.known_bodies == nullptr || plan_.known_bodies->contains(body_type))
+    return block.course != (side == 0 ? Course::least : Course::most);
+  is_altered_ = true;
+  new_bodies_.insert(body_type);
+  if (is_observed()) blocks_with_new_bodies_.push_back(block);
+  return false;
+}
+
+std::int64_t Trial::turns_for(const Block& loop, std::int64_t first_turn) const {
   // Only the first turn follows the plan, so a later one would differ around an altered block.
   if (!is_observed() || plan_.depth > loop.depth || loop.course == Course::least) return 1;
   if (loop.course == Course::usual) return 2;
   const std::int64_t affordable = plan_.max_operations / (first_turn + operations_around_a_turn);
-  return std::max<std::int64_t>(std::min(std::max(count, plan_.min_turns), affordable), 3);
+  const double wanted = std::max(current_.runs, static_cast<double>(plan_.min_turns));
+  const auto turns = static_cast<std::int64_t>(std::min(wanted, static_cast<double>(affordable)));
+  // An odd count shows what two turns undo, such as a swap.
+  return std::max<std::int64_t>(turns, 3) | 1;
 }
 
 void Trial::note(const Hash& statement) {
@@ -66,12 +79,20 @@ std::uint64_t Trial::new_name() {
   return keeps_digests() ? joined(current_.path, ++current_.names) : 0;
 }
 
-bool Trial::agrees_with(const Trial& usual) const {
+bool Trial::has_statements_of(const Trial& usual) const {
   const auto is_same = [&](const auto& body) {
     const auto other = usual.digests_.find(body.first);
     return other != usual.digests_.end() && other->second == body.second;
   };
   return current_.digest == usual.current_.digest && std::ranges::all_of(digests_, is_same);
+}
+
+bool Trial::has_memory_of(const Trial& usual) const {
+  const auto holds_the_same = [&](const auto& window) {
+    const auto other = usual.memory_digests.find(window.first);
+    return other == usual.memory_digests.end() || other->second == window.second;
+  };
+  return std::ranges::all_of(memory_digests, holds_the_same);
 }
 
 std::string Trial::name_of(const Block& block) const {
@@ -82,7 +103,8 @@ std::string Trial::name_of(const Block& block) const {
   const auto is_alike = [&](const Block& other) {
     return std::string_view(other.site.name) == site.name;
   };
-  const auto before = std::count_if(blocks_.begin(), blocks_.begin() + block.number, is_alike);
+  const auto before = std::count_if(
+      blocks_.begin(), blocks_.begin() + std::min(block.number, blocks_.size()), is_alike);
   return text("{} number {} in {}", site.name, before + 1, subject_->label);
 }
 

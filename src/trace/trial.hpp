@@ -6,6 +6,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -33,6 +34,9 @@ struct BlockSite {
 /// `file.cpp:12`, without the folders.
 std::string source_position(std::string_view file, int line);
 
+/// Bodies of blocks, each known by its `Callback::type`.
+using BodyTypes = std::set<std::uintptr_t>;
+
 class Trial {
  public:
   enum class Course : std::uint8_t {
@@ -46,6 +50,8 @@ class Trial {
   struct Plan {
     bool keeps_digests = false;
     MemoryCheck memory = MemoryCheck::quick;
+    /// If set, any other body is skipped, unless it is sure to run.
+    const BodyTypes* known_bodies = nullptr;
     /// The blocks at this depth of nesting leave the usual course; the outermost have depth 0.
     std::optional<std::size_t> depth = {};
     Course course = Course::least;
@@ -53,8 +59,8 @@ class Trial {
     std::size_t opposite_bits = 0;
     /// Those from this position on keep the usual course.
     std::size_t end = SIZE_MAX;
-    /// On `Course::most` a loop makes all its own turns, and at least `min_turns`, as far as
-    /// `max_operations` allow.
+    /// On `Course::most` a loop makes as many turns as in a whole call, and at least `min_turns`,
+    /// as far as `max_operations` allow.
     std::int64_t min_turns = 0;
     std::int64_t max_operations = 0;
   };
@@ -65,17 +71,13 @@ class Trial {
     std::size_t number;  ///< in `blocks()`
     std::uint64_t path = 0;
     Course course = Course::usual;
-
-    /// Side 0 is the first body of a branch, or the body of a loop that may make no turn.
-    bool records_side(int side) const {
-      return course != (side == 0 ? Course::least : Course::most);
-    }
   };
 
   /// While it lasts, what is recorded belongs to one side of the block.
   class Inside {
    public:
-    Inside(Trial& trial, const Block& block, int side);
+    /// `count` is a loop's own, or 0 if the device decides it.
+    Inside(Trial& trial, const Block& block, int side, std::int64_t count = 0);
     Inside(const Inside&) = delete;
     Inside& operator=(const Inside&) = delete;
     ~Inside();
@@ -107,9 +109,15 @@ class Trial {
   void note_alteration() { is_altered_ = true; }
 
   Block begin_block(const BlockSite& site);
-  /// How many turns of a loop to record in all, if the first took so many operations. `count` is
-  /// the loop's own, or 0 if the device decides it.
-  std::int64_t turns_for(const Block& loop, std::int64_t count, std::int64_t first_turn) const;
+  /// Whether to run a body. Side 0 is the first body of a branch, or the body of a loop that may
+  /// make no turn.
+  bool records(const Block& block, int side, std::uintptr_t body_type);
+  /// Those that were skipped as unknown, and their blocks.
+  const BodyTypes& new_bodies() const { return new_bodies_; }
+  const std::vector<Block>& blocks_with_new_bodies() const { return blocks_with_new_bodies_; }
+  /// How many turns of the loop that this is inside to record in all, if the first took so many
+  /// operations.
+  std::int64_t turns_for(const Block& loop, std::int64_t first_turn) const;
   /// Counts the operations that were recorded, which measure the cost of a turn.
   std::int64_t operations = 0;
 
@@ -120,12 +128,14 @@ class Trial {
   /// For a new variable or array: a name that does not depend on which bodies were skipped.
   std::uint64_t new_name();
   /// Whether each body that this trial recorded did the same in the other.
-  bool agrees_with(const Trial& usual) const;
+  bool has_statements_of(const Trial& usual) const;
+  /// Whether the host memory that both watched held the same.
+  bool has_memory_of(const Trial& usual) const;
 
-  /// Set if the function uses host memory that it could also reach by a pointer.
-  bool uses_host_memory = false;
-  /// Of that memory as the function left it, unless the check was quick.
-  Hash memory_digest;
+  /// How many of the function's arrays are host memory that it could also reach by a pointer.
+  int host_arrays = 0;
+  /// For each window of that memory that was watched, its elements as the function left them.
+  std::unordered_map<Hash, Hash> memory_digests;
 
   /// Throws a TraceError that the function cannot get rid of by catching it.
   [[noreturn]] void refuse(std::string message);
@@ -145,6 +155,7 @@ class Trial {
     std::uint64_t path = 0;
     Hash digest = {};
     std::uint64_t names = 0;
+    double runs = 1;  ///< in one call, as far as the counts of the loops around it are known
   };
 
   const char* cure() const;
@@ -152,6 +163,8 @@ class Trial {
   const Subject* subject_;
   Plan plan_;
   std::vector<Block> blocks_;
+  BodyTypes new_bodies_;
+  std::vector<Block> blocks_with_new_bodies_;
   std::size_t planned_blocks_ = 0;  ///< met so far at the plan's depth
   Body current_;
   std::vector<Body> outer_;

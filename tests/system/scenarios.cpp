@@ -128,8 +128,9 @@ void fork_often() {
 /// Writes far outside an array on a GPU, and prints what each later call says.
 void lose_the_gpu() {
   Array<float> a = zeros<float>({4});
-  kernel([](Item, Ref<float> x, Val<std::int64_t> step) { x(step * step) = 1; }, unchecked)
-      .launch({1}, a, 1 << 22);
+  // The offsets of a small array have 32 bits, so this is about as far from it as a write can go.
+  kernel([](Item, Ref<float> x, Val<std::int64_t> index) { x(index) = 1; }, unchecked)
+      .launch({1}, a, INT32_MIN);
   const std::function<void()> calls[] = {
       [] { synchronize(); }, [&] { a += 1; }, [&] { static_cast<void>(a.to_vector()); },
       [] { static_cast<void>(empty<float>({4})); }, [&] { static_cast<void>(fft::rfft(a)); }};

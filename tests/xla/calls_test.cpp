@@ -172,6 +172,12 @@ TEST(Xla, AFrozenFunctionIsSkippedAndStillReadsItsArrays) {
   EXPECT_EQ(runs, 0);
 }
 
+TEST(Xla, FoldsConstantIndicesWithTheirSigns) {
+  const auto f = [](const Array<int>& x) { return take(x, {1, -1}) + take(x, 2); };
+  const Array<int> x = array<int>({1, 10, 100, 1000});
+  EXPECT_ELEMENTS(client().compile(f, x)(x), 110, 1100);
+}
+
 TEST(Xla, KeepsNaN) { expect_nan_kept({}); }
 
 TEST(Xla, RefusesOtherArgumentsAndChangesNothing) {

@@ -27,6 +27,8 @@ class Callback<Result(Arguments...)> {
           return (*static_cast<const Callable*>(known))(arguments...);
         }) {}
   Result operator()(Arguments... arguments) const { return call_(callable_, arguments...); }
+  /// The same for all callables of one type.
+  std::uintptr_t type() const { return reinterpret_cast<std::uintptr_t>(call_); }
 
  private:
   const void* callable_;
