@@ -247,7 +247,8 @@ TEST(Follow, WrappedMemory) {
     for (const double k : {1, 2, 3}) host[0] = k * dt, s += wrap(host.data(), {2});
   });
   const auto writes = jit([&](const A& s) { outside(0) = sum(s) * host[1]; });
-  for (dt = 1; dt < 4; ++dt) {
+  for (int call = 1; call < 4; ++call) {
+    dt = call;
     A s = zeros({2}, cpu());
     host = {10 * dt, 2};
     reads(s), stages(s), wraps(s), writes(s);
@@ -282,7 +283,7 @@ TEST(Follow, ThreadsWithNumbersOfTheirOwn) {
   const auto f = jit([&](A& u) { u += own, add.launch({1}, u); });
   const auto work = [&](int first) {
     A u = zeros({1});
-    for (own = first; own < first + 20; ++own) f(u);
+    for (int call = 0; call < 20; ++call) own = first + call, f(u);
     EXPECT_ELEMENTS(u, 40 * first + 380);
   };
   std::thread other(work, 100);
@@ -349,7 +350,10 @@ TEST(Frozen, FindsSwappedArraysAndWrappedMemory) {
   EXPECT_EQ(traces_of(swaps), 0);
   double host = 0;
   const auto g = jit([&] { return wrap(&host, {}) + 1; }, frozen);
-  for (host = 0; host < 3; ++host) EXPECT_EQ(g().item(), host + 1);
+  for (int call = 0; call < 3; ++call) {
+    host = call;
+    EXPECT_EQ(g().item(), call + 1);
+  }
 }
 
 /// Each is 0 for equal numbers, if every product is rounded alike.

@@ -108,7 +108,7 @@ TEST(HostState, ACounterThatStartsAtALaterCall) {
   double t = 0, dt = 0;
   const auto f = jit([&](A& u) { repeat_n(3, [&] { u += t, t += dt; }); });
   A u = zeros({1});
-  for (t = 1; t < 4; ++t) f(u);
+  for (int call = 1; call < 4; ++call) t = call, f(u);
   dt = 1;
   EXPECT_REFUSED(f(u), TraceError, "second turn");
   EXPECT_ELEMENTS(u, 18);

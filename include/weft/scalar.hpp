@@ -111,6 +111,9 @@ template <detail::TracedNumber A>
   return weft::min(weft::max(x, low), high);
 }
 
+// `Inexact<A> x(a)` converts an integer, and only copies a Val that is floating already.
+// NOLINTBEGIN(performance-unnecessary-copy-initialization)
+
 /// C's `round`, which takes halves away from zero.
 template <detail::Arithmetic A>
 [[nodiscard]] auto round_half_away(A a) {
@@ -215,6 +218,8 @@ requires detail::Vals<A, B, C>
   const T bounded = where((t > 1) == (b > a), weft::max(b, stepped), weft::min(b, stepped));
   return where(spans_zero, t * b + (1 - t) * a, where(t == 1, b, bounded));
 }
+
+// NOLINTEND(performance-unnecessary-copy-initialization)
 
 /// `std::midpoint`, which never overflows. Of integers it rounds towards `a`.
 template <class T, detail::Absent... Nothing>

@@ -98,7 +98,7 @@ Function with_run_time_literals(const Function& function, const std::vector<bool
     const std::uint32_t number = next++;
     return varies[number] ? RunTimeLiteral(number) : std::nullopt;
   };
-  const Rule rule = [&](const Formula& node) {
+  const auto rule = [&](const Formula& node) {
     node::Action action = node->action;
     if (auto* scalar = std::get_if<node::Argument>(&action)) {
       scalar->literal = next_literal();
@@ -114,7 +114,7 @@ Function with_run_time_literals(const Function& function, const std::vector<bool
     }
     return plain_node(std::move(action), node->type, node->shape, node->operands);
   };
-  return rewritten_deeply(function, [&] { return rule; });
+  return rewritten_deeply(function, [&] { return Rule(rule); });
 }
 
 Function with_literals_as_parameters(const Function& function, std::vector<std::size_t>& numbers) {

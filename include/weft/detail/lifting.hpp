@@ -107,6 +107,7 @@ constexpr bool mirror_all(const std::tuple<V&...>* /*traced*/, const std::tuple<
 /// Whether `V` holds a Val for each number of `T`, in the same arrangement, and nothing else.
 template <class V, class T>
 constexpr bool mirrors() {
+  // NOLINTNEXTLINE(bugprone-branch-clone)
   if constexpr (std::is_same_v<V, T> || !std::is_same_v<typename WithoutVals<V>::type, T>) {
     return false;
   } else if constexpr (IsVal<V> || is_accessed<V>) {

@@ -40,9 +40,11 @@ class std::numeric_limits<weft::Tracked<T>> : public weft::detail::LimitsAs<weft
 
 // A constant is a plain number, since a Val exists only while something is recorded.
 namespace std::numbers {
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define WEFT_CONSTANT(name) \
   template <class T>        \
   inline constexpr T name<weft::Val<T>> = name<T>;
+// NOLINTEND(bugprone-macro-parentheses)
 // clang-format off
 WEFT_CONSTANT(e_v)  WEFT_CONSTANT(log2e_v)  WEFT_CONSTANT(log10e_v)  WEFT_CONSTANT(ln2_v)  WEFT_CONSTANT(ln10_v)
 WEFT_CONSTANT(pi_v)  WEFT_CONSTANT(inv_pi_v)  WEFT_CONSTANT(inv_sqrtpi_v)  WEFT_CONSTANT(egamma_v)
