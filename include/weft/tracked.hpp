@@ -7,7 +7,8 @@
 namespace weft {
 
 /// A formula of rank 0 that adapts to the arrays beside it, as a C++ scalar does. As an argument of
-/// a traced function, or a member of one, a new value of it needs no new trace.
+/// a traced function, or a member of one, it is a run-time value from the first call on, even if
+/// the function is frozen.
 template <class T>
 class Tracked : public detail::Readable<Tracked<T>, T>, detail::TrackedTag {
  public:
@@ -29,7 +30,7 @@ class Tracked : public detail::Readable<Tracked<T>, T>, detail::TrackedTag {
   detail::Formula state_;
 };
 
-/// The number as a run-time value, where a plain one would be traced as a constant.
+/// The number as a run-time value. A plain one is a constant of the trace until it changes.
 template <detail::Scalar T>
 [[nodiscard]] Tracked<detail::Native<detail::nearest_type<T>()>> tracked(T number) {
   return number;
