@@ -74,9 +74,6 @@ class Builder {
   Value atomic(AtomicKind kind, Value memory, Value index, const std::vector<Value>& operands);
 
   Id when(Value condition, const Body& body, const Body& if_not = {});
-  bool is_last(Id branch) const {
-    return !scopes_.back().block.empty() && scopes_.back().block.back() == branch;
-  }
   void otherwise(Id branch, const Body& body);
   /// See `Code::when`.
   void mark_as_guard(Id branch) { kernel_[branch].immediate = 1; }

@@ -12,7 +12,7 @@ namespace {
 using Course = Trial::Course;
 using MemoryCheck = Trial::MemoryCheck;
 
-/// What the loops at one depth may record in all: about a second's worth, or in a brief check,
+/// What the loops at one depth may record in all: under a second's worth, or in a brief check,
 /// which a function that is made anew at each step pays every time, a few milliseconds'.
 constexpr std::int64_t thorough_operations = 500'000;
 constexpr std::int64_t brief_operations = 2'000;
