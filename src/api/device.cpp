@@ -65,7 +65,7 @@ void set_default_device(Device device) { chosen_default = &context_of(device); }
 
 void synchronize(Device device) {
   context_of(device).finish_all();
-  context_of(device).mailbox().deliver();
+  context_of(device).report();
 }
 
 bool copies_directly(Device from, Device to) {

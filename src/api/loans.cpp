@@ -6,6 +6,7 @@
 #include "api/statements.hpp"
 #include "base/layout.hpp"
 #include "base/text.hpp"
+#include "runtime/marked_work.hpp"
 
 namespace weft::detail {
 namespace {
@@ -144,13 +145,15 @@ std::shared_ptr<const Loan> lend(const Tensor& tensor, bool writes, const Stream
   check_real(storage);
   if (consumer == nullptr) {
     storage.wait_for_host(loan->is_read_only ? Intent::read : Intent::write);
-    if (!loan->is_read_only) storage.note_write();
+    raise_if_marked(tensor);
+    if (!loan->is_read_only) storage.note_write(tensor);
     return loan;
   }
   if (consumer->device() != storage.place().device) {
     throw PlaceError(text("to_dlpack: the array is on {} and the stream on {}.",
                           storage.place().device.name(), consumer->device().name()));
   }
+  wait_and_raise_if_marked(tensor);
   loan->hold(*consumer);
   // The caller's own work on borrowed memory left no record.
   if (storage.is_borrowed()) Submission(storage.context()).use(storage, Intent::write);

@@ -8,6 +8,7 @@
 #include "driver/cpu/host.hpp"
 #include "exec/together.hpp"
 #include "jit/trace.hpp"
+#include "runtime/marked_work.hpp"
 #include "weft/detail/elements.hpp"
 #include "weft/reduce.hpp"
 
@@ -165,8 +166,9 @@ void* expose(const Tensor& tensor, Exposure exposure, bool writes, int rank) {
              storage.place().device.name()));
   }
   if (exposure != Exposure::stream && host_reaches) storage.wait_for_host(intent);
+  raise_if_marked(tensor);
   if (exposure != Exposure::host) Submission(storage.context()).expose(storage, intent);
-  if (writes) storage.note_write();
+  if (writes) storage.note_write(tensor);
   storage.is_exposed = true;
   return tensor.address;
 }

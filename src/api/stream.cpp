@@ -29,7 +29,7 @@ Device Stream::device() const { return state_->context.device(); }
 void* Stream::native() const { return state_->queue->native(); }
 void Stream::synchronize() const {
   state_->queue->finish();
-  state_->context.mailbox().deliver();
+  state_->context.report();
 }
 
 void Stream::wait(const Event& event) const {
@@ -70,7 +70,7 @@ bool Event::is_done() const {
 
 void Event::synchronize() const {
   if (state_->recorded) state_->context.driver().is_done(state_->native, true);
-  state_->context.mailbox().deliver();
+  state_->context.report();
 }
 
 double seconds_between(const Event& start, const Event& end) {

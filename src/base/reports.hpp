@@ -6,17 +6,18 @@
 #include <string>
 #include <vector>
 
+#include "base/for_parts.hpp"
 #include "weft/core/element_type.hpp"
 
 namespace weft::detail {
 
-/// The last bad index, or 0; then how many words `print` has asked for; then those words.
-inline constexpr std::int64_t fault_word = 0;
-inline constexpr std::int64_t printed_word = 1;
-inline constexpr std::int64_t first_print_word = 2;
+/// A device's mailbox has the count of the words that `print` has asked for, and then those words.
+inline constexpr std::int64_t printed_word = 0;
+inline constexpr std::int64_t first_print_word = 1;
 inline constexpr std::int64_t report_words = std::int64_t{1} << 17;
 
-/// A bad index is one word, so that items which race to report cannot mix theirs: from the top,
+/// Work that checks its data has a status word, which is 0 until a kernel stores the first fault.
+/// That is one word, so that items which race to report cannot mix theirs: from the top,
 /// the kernel's label (12 bits), the array (7), the axis (5), and the index, saturated (40).
 inline constexpr int fault_label_shift = 52;
 inline constexpr int fault_array_shift = 45;
@@ -35,7 +36,7 @@ enum class Fault : std::uint8_t {
 };
 /// The number, from 1, by which a running kernel names itself.
 std::uint64_t label_number(const std::string& label, Fault kind = Fault::index);
-[[noreturn]] void throw_fault(std::uint64_t fault);
+[[noreturn]] WEFT_FOR_PARTS void throw_fault(std::uint64_t fault);
 
 /// A `print` statement. Its text stays on the host; a kernel writes its number, and then a word for
 /// each value: an integer's 64 bits, or those of a double for each floating part.

@@ -20,7 +20,7 @@ void copy_on_device(Tensor destination, Tensor source) {
   collapse_together(destination, source);
   if (!is_dense(destination.layout) || !is_dense(source.layout)) {
     const Formula formula = input_of(source);
-    return compute(destination, Graph(formula));
+    return compute(destination, Graph(formula), nullptr);
   }
   Submission work(destination.storage->context());
   work.use(*source.storage, Intent::read);
@@ -44,12 +44,18 @@ void download(Tensor host, Tensor source) {
   host.storage->wait_for_host(Intent::write);
   collapse_together(host, source);
   Staging& staging = source.storage->context().staging();
-  if (is_dense(source.layout)) return staging.download(host, source);
+  Queue& queue = source.storage->context().current_queue();
+  const Ticket earlier = queue.issued();
+  if (is_dense(source.layout)) {
+    staging.download(host, source);
+  } else {
   through_buffer(source, device_of(source),
                  [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
                    copy_on_device(buffer, part);
                    staging.download(reindexed(host, slab), buffer);
                  });
+  }
+  queue.note_finished(earlier);
 }
 
 void copy_between_peers(const Tensor& destination, const Tensor& source) {

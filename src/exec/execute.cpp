@@ -6,6 +6,7 @@
 #include "base/host_copy.hpp"
 #include "base/layout.hpp"
 #include "exec/program.hpp"
+#include "runtime/marked_work.hpp"
 #include "runtime/profiler.hpp"
 #include "weft/core/error.hpp"
 #include "weft/detail/formula.hpp"
@@ -41,31 +42,42 @@ bool fill_directly(const Tensor& destination, Bits value) {
 
 /// Computes on the operands' device and sends the result, in parts where that repeats no work.
 void compute_elsewhere(const Tensor& destination, const Formula& formula, const Graph& graph,
-                       Device device) {
+                       Device device, std::uint64_t* status) {
   const auto overlaps = [&](const node::Input* input) {
     return may_overlap(input->tensor, destination);
   };
   if (!fuses_whole(graph) || std::ranges::any_of(graph.inputs(), overlaps)) {
     const Tensor whole = allocate_dense(formula->type, formula->shape, device);
-    compute(whole, graph);
+    compute(whole, graph, status);
     return copy_elements(destination, whole);
   }
   through_buffer(destination, device,
                  [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
                    const Formula piece = reindex(formula, slab);
-                   compute(buffer, Graph(piece));
+                   compute(buffer, Graph(piece), status);
                    copy_elements(part, buffer);
                  });
 }
 
 }  // namespace
 
+Formula input_of(const Tensor& tensor) {
+  Storage& storage = *tensor.storage;
+  if (storage.traced().level != 0 || !storage.has_more_than(tensor))
+    return make_input(tensor, storage.place(), storage.versions().current(), nullptr);
+  auto reader = std::make_shared<const PartReader>(storage.versions(), tensor);
+  const std::uint64_t version = reader->first_version();
+  return make_input(tensor, storage.place(), version, std::move(reader));
+}
+
 void check_fresh(const node::Input& input) {
-  if (input.version == input.tensor.storage->version()) return;
+  if (input.version == input.tensor.storage->versions().current() ||
+      (input.reader && input.reader->is_fresh()))
+    return;
   throw Error(
       "This formula reads an array that was assigned to after the formula was made. A formula runs "
       "when it is used, not where it is written: store it in an Array, as in `Array<float> r = a + "
-      "b;`, rather than in `auto`. Threads may not write parts of one array at once.");
+      "b;`, rather than in `auto`.");
 }
 
 bool may_share(const Tensor& a, const Tensor& b) {
@@ -91,7 +103,7 @@ void through_buffer(
   });
 }
 
-void compute(const Tensor& destination, const Graph& graph) {
+void compute(const Tensor& destination, const Graph& graph, std::uint64_t* status) {
   std::shared_ptr<const Program> program;
   for (std::size_t i = 0; i < graph.inputs().size(); ++i) {
     const Tensor& input = graph.inputs()[i]->tensor;
@@ -102,11 +114,11 @@ void compute(const Tensor& destination, const Graph& graph) {
     }
     const Tensor aside = allocate_dense(destination.layout.type, destination.layout.shape,
                                         destination.storage->place().device);
-    Program::find(graph, aside)->run(graph, aside);
+    Program::find(graph, aside)->run(graph, aside, status);
     return copy_elements(destination, aside);
   }
   if (!program) program = Program::find(graph, destination);
-  program->run(graph, destination);
+  program->run(graph, destination, status);
 }
 
 void execute(const Tensor& destination, const Formula& formula) {
@@ -118,27 +130,30 @@ void execute(const Tensor& destination, const Formula& formula) {
   }
   if (count_of(formula->shape) == 0) return;
 
+  const Tensor& first = graph.inputs().empty() ? destination : graph.inputs()[0]->tensor;
+  MarkedWork work(first.storage->context(), graph.checks_indices());
+  for (const node::Input* input : graph.inputs()) work.reads(input->tensor);
+  if (formula->as<node::Scatter>() != nullptr) work.reads(destination);
+  work.writes(destination);
+
   const auto for_each_storage = [&](const auto& visit) {
     visit(*destination.storage);
     for (const node::Input* input : graph.inputs()) visit(*input->tensor.storage);
   };
-  as_statement(for_each_storage, [&] {
+  const auto write = [&] {
+    const Device device = first.storage->place().device;
     const node::Argument* value = fill_value(*formula);
     if (const auto* source = formula->as<node::Input>()) {
       copy_elements(destination, source->tensor);
-    } else if (!graph.inputs().empty() && graph.inputs()[0]->tensor.storage->place().device !=
-                                              destination.storage->place().device) {
-      compute_elsewhere(destination, formula, graph,
-                        graph.inputs()[0]->tensor.storage->place().device);
+    } else if (device != destination.storage->place().device) {
+      compute_elsewhere(destination, formula, graph, device, work.status());
     } else if (value == nullptr || !fill_directly(destination, value->bits)) {
-      compute(destination, graph);
+      compute(destination, graph, work.status());
     }
-    destination.storage->note_write();
-  });
-  // The CPU has nothing to wait for, so its next wait is now.
-  if (graph.checks_indices() &&
-      formula->place.value_or(destination.storage->place()).device.is_cpu())
-    context_of(cpu()).mailbox().deliver();
+    destination.storage->note_write(destination);
+  };
+  as_statement(for_each_storage, [&] { work.run(write); });
+  work.raise_if_due();
 }
 
 }  // namespace weft::detail

@@ -14,11 +14,11 @@ namespace weft::detail {
 /// Throws before the destination changes if an operand is stale or memory runs out.
 WEFT_FOR_PARTS void execute(const Tensor& destination, const Formula& formula);
 
-/// The same for a plain copy, between any two places. Both have at least one element.
+/// The same for a plain copy, between any two places, but it carries no marks. Both have at least one element.
 void copy_elements(const Tensor& destination, const Tensor& source);
 
-/// Runs the graph's kernels; its arrays are on the destination's device.
-void compute(const Tensor& destination, const Graph& graph);
+/// Runs the graph's kernels; its arrays are on the destination's device. They report in `status`.
+void compute(const Tensor& destination, const Graph& graph, std::uint64_t* status);
 
 /// Throws if the input was written since the formula was made.
 WEFT_FOR_PARTS void check_fresh(const node::Input& input);
@@ -57,9 +57,7 @@ void as_statement(const ForEach& for_each_storage, const Work& work) {
 }
 
 /// The formula that reads the tensor's elements as they are now.
-inline Formula input_of(const Tensor& tensor) {
-  return make_input(tensor, tensor.storage->place(), tensor.storage->version());
-}
+WEFT_FOR_PARTS Formula input_of(const Tensor& tensor);
 
 /// The elements of a temporary through which a statement passes in parts.
 inline std::int64_t slab_elements(Type type) { return (std::int64_t{32} << 20) / size_of(type); }

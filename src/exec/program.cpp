@@ -16,10 +16,12 @@ struct StatementSource {
     return {tensor.storage.get(), tensor.address};
   }
   const std::byte* scalar(Slot slot) const { return graph.arguments()[slot.index]->bits.data(); }
+  std::uint64_t* status() const { return status_word; }
 
   const Graph& graph;
   const Tensor& result;
   std::span<std::optional<Storage>> temporaries;
+  std::uint64_t* status_word;
 };
 
 }  // namespace
@@ -36,7 +38,7 @@ std::shared_ptr<const Program> Program::find(const Graph& graph, const Tensor& r
   return program;
 }
 
-void Program::run(const Graph& graph, const Tensor& result) const {
+void Program::run(const Graph& graph, const Tensor& result, std::uint64_t* status) const {
   Context& context = result.storage->context();
   const Provisions provisions(plan(), context);
   std::vector<std::optional<Storage>> temporaries(plan().temporaries.size());
@@ -47,7 +49,7 @@ void Program::run(const Graph& graph, const Tensor& result) const {
       temporaries[binding.slot.index].emplace(context.device(),
                                               plan().temporaries[binding.slot.index].bytes);
     }
-    const StatementSource source{graph, result, temporaries};
+    const StatementSource source{graph, result, temporaries, status};
     if (step.call) {
       Storage work_area(context.device(), provisions.calls[*step.call].work_bytes);
       run_step(loaded_, step, source, provisions, {&work_area, work_area.address()}, context);

@@ -15,7 +15,7 @@ class Program {
   const Plan& plan() const { return loaded_.plan; }
   bool runs_in_place(std::size_t input) const { return plan().in_place[input]; }
   /// Queues the steps on the current stream. Whatever is allocated is so before `result` changes.
-  void run(const Graph& graph, const Tensor& result) const;
+  void run(const Graph& graph, const Tensor& result, std::uint64_t* status) const;
 
  private:
   LoadedPlan loaded_;

@@ -48,8 +48,8 @@ bool ReplayedSteps::run(const Stretch& stretch, const Call& call) {
   if (failures_ == most_failures || costly_runs_ == most_costly_runs) return false;
   Context& context = call.workspace.context();
   std::shared_lock<SharedMutex> open;
-  std::uint64_t* reports = call.loaded.plan.reports ? context.mailbox().words() : nullptr;
-  if (reports != nullptr) open = context.mailbox().hold_open();
+  std::uint64_t* mailbox = call.loaded.plan.prints ? context.mailbox().words() : nullptr;
+  if (mailbox != nullptr) open = context.mailbox().hold_open();
   Submission work(context);
   work.use(call.workspace, Intent::write);
 
@@ -67,7 +67,7 @@ bool ReplayedSteps::run(const Stretch& stretch, const Call& call) {
   for (std::size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];
     alignas(16) std::byte now[most_argument_bytes];
-    bind_step(step, call.source, call.provisions, reports, work, now);
+    bind_step(step, call.source, call.provisions, mailbox, work, now);
     Recorded& known = steps_[i];
     const std::size_t size =
         step.call ? step.bindings.size() * sizeof(void*) : step.arguments.size();

@@ -24,6 +24,7 @@ class StepSource {
   virtual ~StepSource() = default;
   virtual Buffer buffer(Slot slot) const = 0;
   virtual const std::byte* scalar(Slot slot) const = 0;
+  virtual std::uint64_t* status() const = 0;
 };
 
 class ReplayedSteps {

@@ -93,6 +93,16 @@ Routine::Routine(const Function& function, Ports ports, Context& context) : cont
   bytes_ = compiled_->loaded.bytes;
   for (const node::Input* input : bound.graph().inputs())
     inputs_.push_back(bound.source_of(*input));
+  reads_.resize(function.parameters.size());
+  for (const BoundFunction::Source& source : inputs_) {
+    if (source.number < reads_.size()) reads_[source.number] = true;
+  }
+  checks_ = compiled_->loaded.plan.checks;
+  prints_ = compiled_->loaded.plan.prints;
+  for (const auto& [step, bodies] : compiled_->bodies) {
+    checks_ = checks_ || std::ranges::any_of(bodies, &Routine::checks);
+    prints_ = prints_ || std::ranges::any_of(bodies, &Routine::prints);
+  }
   for (const node::Argument* argument : bound.graph().arguments())
     scalars_.push_back({bound.parameter_of(argument), argument->literal, argument->bits});
   for (const Formula& formula : bound.constants()) {
@@ -107,13 +117,6 @@ Tensor uploaded(const Formula& constant, Device device) {
   Tensor there = allocate_dense(constant->type, constant->shape, device);
   copy_elements(there, borrow_host(constant->as<node::Constant>()->bytes->data(), there.layout));
   return there;
-}
-
-bool Routine::reports() const {
-  const auto any_reports = [](const auto& entry) {
-    return std::ranges::any_of(entry.second, &Routine::reports);
-  };
-  return compiled_->loaded.plan.reports || std::ranges::any_of(compiled_->bodies, any_reports);
 }
 
 std::string Routine::explain(const std::string& indent) const {

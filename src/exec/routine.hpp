@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/step_binding.hpp"
+#include "runtime/marked_work.hpp"
 #include "schedule/bound_function.hpp"
 
 namespace weft::detail {
@@ -19,13 +20,17 @@ class Routine {
 
   /// Queues the work on the current stream. It waits only where a cond or a loop needs a value, and
   /// for wrapped host memory. If memory runs out, no argument has changed. `literals` has the value
-  /// of each `RunTimeLiteral` at its number.
-  void run(std::span<const Argument> arguments, std::span<const Buffer> results,
+  /// of each `RunTimeLiteral` at its number. `work` knows what is read and written, and is run here.
+  void run(MarkedWork& work, std::span<const Argument> arguments, std::span<const Buffer> results,
            std::span<const Argument> literals = {}) const;
 
   /// A line for each kernel, with what is fused into it and the bytes that it moves.
   std::string explain(const std::string& indent = "") const;
-  bool reports() const;
+  Context& context() const { return context_; }
+  bool checks() const { return checks_; }
+  bool prints() const { return prints_; }
+  /// Whether any result depends on the elements of this parameter.
+  bool reads(std::size_t parameter) const { return reads_[parameter]; }
   std::size_t bytes() const { return bytes_; }
 
   struct Prepared;
@@ -48,6 +53,9 @@ class Routine {
   std::vector<BoundFunction::Source> inputs_;
   std::vector<Scalar> scalars_;
   std::vector<Constant> constants_;
+  std::vector<bool> reads_;
+  bool checks_ = false;
+  bool prints_ = false;
   std::size_t bytes_ = 0;
 };
 

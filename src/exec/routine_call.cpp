@@ -8,12 +8,13 @@
 namespace weft::detail {
 namespace {
 
-/// Waits for it.
-bool truth_of(Buffer flag) {
+/// Waits for it. Nothing is decided by a flag that may come of an error.
+bool truth_of(Buffer flag, MarkedWork& work) {
   std::uint8_t value = 0;
   const Layout layout = dense_layout(Type::u8, {});
   const std::shared_ptr<Storage> unowned(std::shared_ptr<Storage>(), flag.storage);
   copy_elements(borrow_host(&value, layout), {unowned, flag.address, layout});
+  work.raise_any();
   return value != 0;
 }
 
@@ -49,6 +50,7 @@ class Routine::Call final : public StepSource {
   struct Shared {
     Supplies::Reserved reserved;
     std::span<const Argument> literals;
+    MarkedWork& work;
   };
 
   /// All the turns have the same arguments.
@@ -81,6 +83,8 @@ class Routine::Call final : public StepSource {
     return it.parameter ? arguments_[*it.parameter].scalar : it.bits.data();
   }
 
+  std::uint64_t* status() const override { return shared_.work.status(); }
+
  private:
   Call(const Routine& routine, std::span<const Argument> arguments, std::span<const Buffer> results,
        const Supplies& supplies, const Shared& shared)
@@ -106,13 +110,16 @@ class Routine::Call final : public StepSource {
     const std::int64_t most =
         is_straight ? std::max<std::int64_t>(replay_steps / std::ssize(steps_), 1) : 1;
     for (std::int64_t done = 0, now = 0; done < turns; done += now) {
+      if (done > 0 && shared_.work.has_reported()) return;  // the results are marked
       now = std::min(most, turns - done);
       // A replay has no times for its parts.
       const bool replays = std::exchange(space_->has_run, true) && !is_profiling() &&
                            replay_mode(routine_.context_) != ReplayMode::none;
       if (now > 1 && replays && replay({0, steps_.size(), now})) continue;
-      for (std::int64_t turn = 0; turn < now; ++turn)
+      for (std::int64_t turn = 0; turn < now; ++turn) {
         run_steps(0, steps_.size(), replays ? Joined::all : Joined::none);
+        if (shared_.work.has_reported()) return;
+      }
     }
   }
 
@@ -179,16 +186,17 @@ class Routine::Call final : public StepSource {
       for (std::int64_t turn = 0; turn < flow.count; ++turn) {
         point_at(flow.backward ? flow.count - 1 - turn : turn);
         run(bodies[0], arguments, results, shared_);
+        if (shared_.work.has_reported()) break;
       }
     } else if (flow.form == Form::while_loop) {
       const std::span flag(&results.back(), 1);
       const auto goes_on = [&] {
         run(bodies[1], arguments, flag, shared_);
-        return truth_of(flag[0]);
+        return truth_of(flag[0], shared_.work);
       };
       while (goes_on()) run(bodies[0], arguments, results, shared_);
     } else {
-      const bool is_second = flow.form == Form::branch && !truth_of(at_row(taken, 0));
+      const bool is_second = flow.form == Form::branch && !truth_of(at_row(taken, 0), shared_.work);
       run(bodies[is_second ? 1 : 0], arguments, results, shared_);
     }
   }
@@ -204,14 +212,14 @@ class Routine::Call final : public StepSource {
   const Shared& shared_;
 };
 
-void Routine::run(std::span<const Argument> arguments, std::span<const Buffer> results,
+void Routine::run(MarkedWork& work, std::span<const Argument> arguments, std::span<const Buffer> results,
                   std::span<const Argument> literals) const {
-  Call::Shared shared{{}, literals};
+  Call::Shared shared{{}, literals, work};
   // Only a function that changes its arguments pays for having all its bodies' memory at once.
   const auto is_in_place = [](const auto& region) { return region.has_value(); };
   if (!compiled_->bodies.empty() && std::ranges::any_of(compiled_->regions.results, is_in_place)) {
     Supplies::reserve_for_bodies(*compiled_, shared.reserved);
-    if (reports()) context_.mailbox().words();
+    if (prints_) context_.mailbox().words();
     if (!context_.device().is_cpu()) context_.staging().reserve();
   }
   const auto for_each_storage = [&](const auto& visit) {
@@ -219,7 +227,8 @@ void Routine::run(std::span<const Argument> arguments, std::span<const Buffer> r
       if (argument.buffer.storage != nullptr) visit(*argument.buffer.storage);
     }
   };
-  as_statement(for_each_storage, [&] { Call::run(*this, arguments, results, shared); });
+  as_statement(for_each_storage, [&] { work.run([&] { Call::run(*this, arguments, results, shared); }); });
+  if (prints_ && context_.device().is_cpu()) context_.mailbox().deliver();
 }
 
 }  // namespace weft::detail

@@ -42,18 +42,20 @@ class LoadedPlan {
 /// The distinct bytes that the step reads plus those that it writes, or `unknown_bytes`.
 std::int64_t traffic_of(const Step& step, const std::function<Buffer(Slot)>& buffer);
 
-/// `source.buffer(slot)` gives an input, a temporary or a result, and `source.scalar(slot)` bytes.
+/// `source.buffer(slot)` gives an input, a temporary or a result, `source.scalar(slot)` bytes, and
+/// `source.status()` the word in which kernels report.
 template <class Source>
 void bind_step(const Step& step, const Source& source, const Provisions& provisions,
-               std::uint64_t* reports, Submission& work, std::byte* arguments) {
+               std::uint64_t* mailbox, Submission& work, std::byte* arguments) {
   if (!step.arguments.empty()) std::memcpy(arguments, step.arguments.data(), step.arguments.size());
   for (const Binding& binding : step.bindings) {
     const auto [role, index] = binding.slot;
     if (role == Slot::Role::argument || role == Slot::Role::literal) {
       std::memcpy(arguments + binding.position, source.scalar(binding.slot) + binding.offset,
                   binding.size);
-    } else if (role == Slot::Role::reports) {
-      std::memcpy(arguments + binding.position, &reports, sizeof reports);
+    } else if (role == Slot::Role::status || role == Slot::Role::mailbox) {
+      std::uint64_t* const words = role == Slot::Role::status ? source.status() : mailbox;
+      std::memcpy(arguments + binding.position, &words, sizeof words);
     } else {
       const Buffer buffer = role == Slot::Role::table ? Buffer{provisions.tables[index].get(),
                                                                provisions.tables[index]->address()}
@@ -76,10 +78,10 @@ void run_step(const LoadedPlan& loaded, const Step& step, const Source& source,
               const Provisions& provisions, Buffer work_area, Context& context) {
   alignas(16) std::byte arguments[most_argument_bytes];
   std::shared_lock<SharedMutex> open;
-  std::uint64_t* reports = loaded.plan.reports ? context.mailbox().words() : nullptr;
-  if (reports != nullptr) open = context.mailbox().hold_open();
+  std::uint64_t* mailbox = loaded.plan.prints ? context.mailbox().words() : nullptr;
+  if (mailbox != nullptr) open = context.mailbox().hold_open();
   Submission work(context);
-  bind_step(step, source, provisions, reports, work, arguments);
+  bind_step(step, source, provisions, mailbox, work, arguments);
   tally.launches.fetch_add(1, std::memory_order_relaxed);
   const auto bytes = [&] {
     return traffic_of(step, [&](Slot slot) { return source.buffer(slot); });

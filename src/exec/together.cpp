@@ -18,12 +18,14 @@ std::vector<Tensor> execute_together(const Formulas& results, Place place) {
   Ports ports;
   KeyWriter key;
   std::vector<Routine::Argument> arguments;
+  std::vector<const Tensor*> inputs;
   function.results = rewritten(results, [&](const Formula& node) {
     const auto* input = node->as<node::Input>();
     if (input == nullptr) return node;
     check_real(*input->tensor.storage);
     check_fresh(*input);
     if (count_of(node->shape) == 0) return zeros_like(node);
+    inputs.push_back(&input->tensor);
     arguments.push_back({{input->tensor.storage.get(), input->tensor.address}});
     ports.parameters.push_back({input->tensor.layout, misalignment(input->tensor)});
     key.add_placement(input->tensor);
@@ -44,9 +46,11 @@ std::vector<Tensor> execute_together(const Formulas& results, Place place) {
     routine = std::make_shared<Routine>(simplified(function), std::move(ports), context);
     cache.insert(key.hash(), routine, routine->bytes());
   }
-  routine->run(arguments, buffers);
-
-  if (place.device.is_cpu() && routine->reports()) context.mailbox().deliver();
+  MarkedWork work(context, routine->checks());
+  for (const Tensor* input : inputs) work.reads(*input);
+  for (const Tensor& tensor : made) work.writes(tensor);
+  routine->run(work, arguments, buffers);
+  work.raise_if_due();
   return made;
 }
 

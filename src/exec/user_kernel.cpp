@@ -11,6 +11,7 @@
 #include "exec/kernels.hpp"
 #include "exec/routine.hpp"
 #include "kernel/number.hpp"
+#include "runtime/marked_work.hpp"
 #include "runtime/profiler.hpp"
 #include "schedule/step_writer.hpp"
 #include "trace/history.hpp"
@@ -109,6 +110,10 @@ CompiledKernel::CompiledKernel(LoweredKernel lowered, const KernelCall& call, Co
       task_items_(task_items_for(lowered_->kernel)),
       bytes_(lowered_->kernel.instructions.size() * sizeof(ir::Instruction)) {
   lowered_->writes.push_back(false);  // for the table of literals
+  for (std::size_t i = 0; i < lowered_->supplies.size(); ++i) {
+    if (lowered_->supplies[i].of == Of::status)
+      status_position_ = lowered_->kernel.parameters[i].offset;
+  }
   for (const PrintFormat& format : lowered_->formats) formats_.push_back(format_number(format));
   if (use == Use::describe) return;
   const LoadedKernels loaded = load_kernels({lowered_->kernel}, context);
@@ -133,7 +138,28 @@ void CompiledKernel::launch_as_given(const KernelCall& call, const LiteralTable&
   alignas(16) std::byte arguments[most_argument_bytes];
   const std::span<std::byte> used(arguments, lowered_->kernel.argument_bytes);
   fill_in(used, call, literals);
-  submit(call, {groups_for(call, steps), lowered_->kernel.group_size, used});
+
+  MarkedWork work(context_, status_position_.has_value());
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    const Tensor& array = call.arguments[i].array;
+    if (!array.storage) continue;
+    const bool writes = lowered_->writes[i];
+    if (!writes || !lowered_->overwrites[i] || array.layout.shape != *call.range) work.reads(array);
+    if (writes) work.writes(array);
+  }
+  const auto for_each_storage = [&](const auto& visit) {
+    for (const KernelArgument& argument : call.arguments) {
+      if (argument.array.storage) visit(*argument.array.storage);
+    }
+  };
+  const auto launch = [&] {
+    std::uint64_t* const status = work.status();
+    if (status_position_) std::memcpy(&used[*status_position_], &status, sizeof status);
+    submit(call, {groups_for(call, steps), lowered_->kernel.group_size, used});
+  };
+  as_statement(for_each_storage, [&] { work.run(launch); });
+  if (prints() && context_.device().is_cpu()) context_.mailbox().deliver();
+  work.raise_if_due();
 }
 
 KernelLaunch CompiledKernel::describe(const KernelCall& call, const LiteralTable& literals) const {
@@ -160,7 +186,8 @@ KernelLaunch CompiledKernel::describe(const KernelCall& call, const LiteralTable
     const Supply& supply = lowered_->supplies[i];
     const ir::Parameter& parameter = lowered_->kernel.parameters[i];
     const auto number = static_cast<std::size_t>(supply.argument);
-    if (supply.of == Of::reports) launch.reports_position = parameter.offset;
+    if (supply.of == Of::status) launch.status_position = parameter.offset;
+    if (supply.of == Of::mailbox) launch.mailbox_position = parameter.offset;
     if (supply.of == Of::address)
       launch.pointers.push_back({number, number_for(supply, call, steps), parameter.offset});
     if (supply.of == Of::scalar || supply.of == Of::literal) {
@@ -224,7 +251,7 @@ std::int64_t CompiledKernel::number_for(const Supply& supply, const KernelCall& 
     case Of::total_steps: return count_of(steps);
     case Of::task_width: return task_width(steps);
     case Of::task_height: return task_height(steps);
-    case Of::reports: return reinterpret_cast<std::intptr_t>(context_.mailbox().words());
+    case Of::mailbox: return reinterpret_cast<std::intptr_t>(context_.mailbox().words());
     case Of::label: return static_cast<std::int64_t>(label_);
     case Of::format: return static_cast<std::int64_t>(formats_[supply.argument]);
     default: return 0;
@@ -232,28 +259,19 @@ std::int64_t CompiledKernel::number_for(const Supply& supply, const KernelCall& 
 }
 
 void CompiledKernel::submit(const KernelCall& call, const Launch& launch) const {
-  const auto for_each_array = [&](const auto& visit) {
-    for (std::size_t i = 0; i < call.arguments.size(); ++i) {
-      if (const auto& storage = call.arguments[i].array.storage)
-        visit(*storage, lowered_->writes[i]);
-    }
-  };
-  const auto for_each_storage = [&](const auto& visit) {
-    for_each_array([&](Storage& storage, bool /*writes*/) { visit(storage); });
-  };
-  as_statement(for_each_storage, [&] {
-    const auto open = context_.mailbox().hold_open();
-    Submission work(context_);
-    for_each_array([&](Storage& storage, bool writes) {
-      work.use(storage, writes ? Intent::write : Intent::read);
-      if (writes) storage.note_write();
-    });
-    timed(
-        &work, lowered_->kernel.name, [] { return unknown_bytes; },
-        [&] { context_.driver().launch(module_, launch, work.stream()); });
-    ++tally.launches;
-  });
-  if (context_.device().is_cpu()) context_.mailbox().deliver();
+  std::shared_lock<SharedMutex> open;
+  if (prints()) open = context_.mailbox().hold_open();
+  Submission work(context_);
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    const Tensor& array = call.arguments[i].array;
+    if (!array.storage) continue;
+    work.use(*array.storage, lowered_->writes[i] ? Intent::write : Intent::read);
+    if (lowered_->writes[i]) array.storage->note_write(array);
+  }
+  timed(
+      &work, lowered_->kernel.name, [] { return unknown_bytes; },
+      [&] { context_.driver().launch(module_, launch, work.stream()); });
+  ++tally.launches;
 }
 
 }  // namespace weft::detail

@@ -44,6 +44,7 @@ class CompiledKernel {
   Context& context_;
   std::shared_ptr<LoweredKernel> lowered_;
   std::uint64_t label_;
+  std::optional<std::uint32_t> status_position_;  ///< in the arguments
   std::shared_ptr<Module> module_;
   std::vector<std::uint64_t> formats_;
   std::int64_t task_items_ = 1;

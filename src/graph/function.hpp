@@ -44,6 +44,8 @@ struct ControlFlow {
   std::size_t sliced = 0;
   std::int64_t count = 0;
   bool backward = false;  ///< it slices and stacks from the end
+  /// For export alone: a repeat ends early once the first value that it carries is not 0.
+  bool stops_at_status = false;
   Hash hash = {};
 
   bool has_effects() const;
@@ -81,7 +83,8 @@ struct KernelLaunch {
   std::vector<std::byte> arguments;
   std::vector<Pointer> pointers;
   std::vector<Scalar> scalars;
-  std::optional<std::uint32_t> reports_position;
+  std::optional<std::uint32_t> status_position;
+  std::optional<std::uint32_t> mailbox_position;
   std::vector<bool> writes;  ///< by operand; `Pick{i}` is what becomes of operand `i`
 
   LiteralTable literals;  ///< those of the kernel's function, and then its scalar arguments

@@ -23,6 +23,7 @@ struct ControlFlow;
 struct CustomRule;
 struct FourierRows;
 struct KernelLaunch;
+class PartReader;
 
 /// What a device has for products of matrices, and what the user allows.
 struct ProductMethod {
@@ -43,6 +44,8 @@ namespace node {
 struct Input {
   Tensor tensor;
   std::uint64_t version;
+  /// If it reads only a part: that may be as it was in a later version too.
+  std::shared_ptr<const PartReader> reader = {};
 };
 /// A scalar that reaches kernels as an argument, so that a new value compiles nothing.
 struct Argument {
@@ -273,7 +276,8 @@ std::optional<Place> joint_place(const std::vector<Formula>& operands, const cha
 /// Gives the node the place of its operands.
 Formula make_node(node::Action action, Type type, const Shape& shape, std::vector<Formula> operands,
                   const char* operation);
-WEFT_FOR_PARTS Formula make_input(const Tensor& tensor, Place place, std::uint64_t version);
+WEFT_FOR_PARTS Formula make_input(const Tensor& tensor, Place place, std::uint64_t version,
+ std::shared_ptr<const PartReader> reader);
 /// An array with no elements, or with all elements `value`, in the place of `model`.
 Formula make_filled(const Node& model, Literal value, Type type, const Shape& shape);
 

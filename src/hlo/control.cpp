@@ -21,7 +21,10 @@ Arrays counted_loop(Writer& out, const ControlFlow& flow, const Arrays& argument
   }
   state.push_back({Type::i64, {index(0)}});
   const Region goes_on = [&](const Values& in) {
-    return Values{compare("LT", in.back(), index(flow.count))};
+    const Value has_turns = compare("LT", in.back(), index(flow.count));
+    if (!flow.stops_at_status) return Values{has_turns};
+    const Value is_sound = compare("EQ", in[0], out.number(0, Type::u64, {}));
+    return Values{out.op("and", {has_turns, is_sound}, Type::b8, {})};
   };
   const Region turn = [&](const Values& in) {
     Arrays next = grouped(in, state);

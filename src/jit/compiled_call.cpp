@@ -33,8 +33,7 @@ CompiledCall::CompiledCall(const Recorded& recorded, std::vector<bool> varies)
     function.results.push_back(whole.results[i]);
     ports.results.push_back(recorded.ports.results[i]);
   }
-  reports_ =
-      routine_.emplace(function, std::move(ports), context_of(recorded.devices[0])).reports();
+  routine_.emplace(function, std::move(ports), context_of(recorded.devices[0]));
 }
 
 // Otherwise the word is computed on the device, and each call waits for it.
@@ -85,12 +84,21 @@ class CompiledCall::Run {
       outputs.push_back({made.back().storage.get(), made.back().address});
     }
     const std::vector<Routine::Argument> literals = run_time_literals();
-    for (const Tensor& tensor : made) tensor.storage->note_write();
-    call_.routine_.value().run(inputs, outputs, literals);
+    const Routine& routine = call_.routine_.value();
+    MarkedWork work(routine.context(), routine.checks());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].buffer.storage != nullptr && routine.reads(i))
+        work.reads(tensor_at(recorded_.sources[i]));
+    }
+    for (const Tensor& tensor : made) {
+      tensor.storage->note_write(tensor);
+      work.writes(tensor);
+    }
+    routine.run(work, inputs, outputs, literals);
 
     deliver_words(inputs, made);
     deliver_arrays(made);
-    if (call_.reports_ && recorded_.devices[0].is_cpu()) context_of(cpu()).mailbox().deliver();
+    work.raise_if_due();
     return std::move(answer_);
   }
 

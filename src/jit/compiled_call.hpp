@@ -34,7 +34,6 @@ class CompiledCall {
   std::vector<HostWord> host_words_;
   std::vector<std::size_t> computed_;  ///< the numbers of the other results, which the routine has
   std::optional<Routine> routine_;     ///< none on several devices
-  bool reports_ = false;
 };
 
 }  // namespace weft::detail

@@ -36,7 +36,7 @@ alignas(pack_bytes) std::byte made_up_address[pack_bytes];
 
 void restore_versions(const std::vector<RecordedWrite>& writes) {
   for (auto write = writes.rbegin(); write != writes.rend(); ++write) {
-    if (const auto storage = write->storage.lock()) storage->set_version(write->version_before);
+    if (const auto storage = write->storage.lock()) storage->versions().go_back_to(write->version_before);
   }
 }
 
@@ -233,7 +233,7 @@ void Trace::note_write(const Tensor& tensor) {
   root_->host_memory.note_write(number, window_in(cell, tensor));
   storage.is_written = true;
   if (cell.level == number_ && cell.captured == nullptr && cell.storages.empty())
-    return storage.note_write();
+    return storage.versions().note_write();
   make_stale(tensor.storage);
   for (const std::weak_ptr<Storage>& each : cell.storages) {
     if (const auto other = each.lock(); other && other != tensor.storage) make_stale(other);
@@ -241,8 +241,8 @@ void Trace::note_write(const Tensor& tensor) {
 }
 
 void Trace::make_stale(const std::shared_ptr<Storage>& storage) {
-  root_->writes.push_back({storage, storage->version()});
-  storage->note_write();
+  root_->writes.push_back({storage, storage->versions().current()});
+  storage->versions().note_write();
 }
 
 std::vector<RecordedWrite> Trace::take_back_writes(std::size_t count) {

@@ -106,6 +106,12 @@ class Prover {
 
 void fold_proven_comparisons(Kernel& kernel) { Prover(kernel).run(); }
 
+void store_first_fault(Value status, Value fault) {
+  Builder& out = *status.builder;
+  const Value first = out.constant(Type::i32, 0);
+  out.when(equal(out.load(status, first), 0), [&] { out.store(status, first, fault); });
+}
+
 Value fault_index_bits(Value index) {
   const Value near = minimum(maximum(index, -largest_fault_index), largest_fault_index);
   return index.builder->convert(near, Type::u64) & (2 * largest_fault_index + 1);

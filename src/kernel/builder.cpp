@@ -223,10 +223,10 @@ void Builder::otherwise(Id branch, const Body& body) {
   kernel_[branch].otherwise = std::move(block);
 }
 
-void Builder::forever(const Body& body) {
+Id Builder::forever(const Body& body) {
   Instruction instruction{Code::forever};
   instruction.body = record(body);
-  append(std::move(instruction));
+  return append(std::move(instruction)).id;
 }
 
 void Builder::counted_loop(Term begin, Term end, Term step, const LoopBody& body) {

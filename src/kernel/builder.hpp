@@ -77,7 +77,7 @@ class Builder {
   void otherwise(Id branch, const Body& body);
   /// See `Code::when`.
   void mark_as_guard(Id branch) { kernel_[branch].immediate = 1; }
-  void forever(const Body& body);
+  Id forever(const Body& body);
   void jump(bool leaves_loop) { append({Code::jump, Type::b8, {}, leaves_loop ? 1U : 0U}); }
   /// A user's loop: it counts down at a negative literal step, and the compiler may unroll it.
   void counted_loop(Term begin, Term end, Term step, const LoopBody& body);

@@ -48,11 +48,7 @@ std::set<Id> arrays_of(const Kernel& kernel) {
 
 /// So that the simulator refuses what NVIDIA's compiler would.
 void check_local_memory(const Kernel& kernel) {
-  std::uint64_t bytes = 0;
-  for (const Id id : arrays_of(kernel)) {
-    if (kernel[id].code == Code::array) bytes += kernel[id].immediate * size_of(kernel[id].type);
-  }
-  if (bytes > most_local_bytes)
+  if (const std::int64_t bytes = local_bytes(kernel); bytes > most_local_bytes)
     throw_bug(text("the kernel {} has {} bytes of local memory", kernel.name, bytes));
 }
 
@@ -299,6 +295,14 @@ class Emitter {
 };
 
 }  // namespace
+
+std::int64_t local_bytes(const Kernel& kernel) {
+  std::uint64_t bytes = 0;
+  for (const Id id : arrays_of(kernel)) {
+    if (kernel[id].code == Code::array) bytes += kernel[id].immediate * size_of(kernel[id].type);
+  }
+  return static_cast<std::int64_t>(bytes);
+}
 
 std::string emit(Kernel kernel, const Target& target) {
   remove_dead_code(kernel);

@@ -12,4 +12,7 @@ namespace weft::detail::ir {
 /// `void name(const Arguments*, i64 begin, i64 end)`, and runs that range of groups.
 std::string emit(Kernel kernel, const Target& target);
 
+/// The local memory that a group of the kernel declares.
+std::int64_t local_bytes(const Kernel& kernel);
+
 }  // namespace weft::detail::ir

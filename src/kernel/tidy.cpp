@@ -30,7 +30,8 @@ class Liveness {
     for (const Id id : block) {
       const Instruction& instruction = kernel_[id];
       if (parent) implied_[id].push_back(*parent);
-      if (instruction.code == Code::assign) implied_[instruction.operands[0]].push_back(id);
+      if (instruction.code == Code::assign)
+        implied_[condition.value_or(instruction.operands[0])].push_back(id);
       if (has_effect(instruction.code)) (condition ? implied_[*condition] : pending_).push_back(id);
       survey(instruction.body, id, condition);
       survey(instruction.otherwise, id,

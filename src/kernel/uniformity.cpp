@@ -9,7 +9,7 @@ namespace {
 
 class Divergence {
  public:
-  explicit Divergence(const Kernel& kernel) : kernel_(kernel), varies_(kernel.instructions.size()) {
+  explicit Divergence(const Kernel& kernel) : kernel_(kernel), varies_(kernel.instructions.size()), is_uniform_(varies_.size()) {
     for (Id id = 0; id < varies_.size(); ++id) {
       varies_[id] = kernel[id].code == Code::item_index || kernel[id].code == Code::private_array;
     }
@@ -24,6 +24,7 @@ class Divergence {
   }
 
   bool found() const { return found_; }
+  const std::vector<bool>& uniform() const { return is_uniform_; }
 
  private:
   void mark(Id id) {
@@ -44,6 +45,7 @@ class Divergence {
       if (code == Code::assign && (depends || divergent)) mark(instruction.operands[0]);
       if (code == Code::jump && divergent) mark(loop);
       found_ = found_ || (is_collective && divergent);
+      is_uniform_[id] = !divergent && !varies_[id];
       visit(instruction.body, divergent || varies_[id], code == Code::when ? loop : id);
       visit(instruction.otherwise, divergent || varies_[id], loop);
     }
@@ -51,6 +53,7 @@ class Divergence {
 
   const Kernel& kernel_;
   std::vector<bool> varies_;
+  std::vector<bool> is_uniform_;
   bool changed_ = true;
   bool found_ = false;
 };
@@ -58,5 +61,7 @@ class Divergence {
 }  // namespace
 
 bool has_divergent_collective(const Kernel& kernel) { return Divergence(kernel).found(); }
+
+std::vector<bool> uniform_control(const Kernel& kernel) { return Divergence(kernel).uniform(); }
 
 }  // namespace weft::detail::ir

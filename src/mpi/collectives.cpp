@@ -57,7 +57,6 @@ class Collective : public Ranks {
       });
       check(exchange(), operation);
     }
-    const FaultsHeld held;
     incoming.received();
   }
 

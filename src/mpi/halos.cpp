@@ -8,7 +8,7 @@
 #include "mpi/grid.hpp"
 #include "mpi/messages.hpp"
 #include "mpi/stage.hpp"
-#include "weft/stream.hpp"
+#include "runtime/marked_work.hpp"
 
 namespace weft {
 namespace detail::mpi {
@@ -33,6 +33,7 @@ class HaloExchange {
     const Place place = staging_place(place_of(field_).device);
     const Channel channel{grid_->comm(), members_};
     std::vector<std::function<void()>> swaps;
+    std::vector<Tensor> packed;
     int directions = 1;
     for (int axis = 0; axis < grid_->axes(); ++axis) directions *= 3;
     for (int direction = 0; direction < directions; ++direction) {
@@ -46,7 +47,7 @@ class HaloExchange {
         arrivals_.push_back({ghosts, evaluate(read(cells(steps_of(opposite), 1)))});
         continue;
       }
-      const Tensor outgoing = evaluate(read(cells(steps, 1)), place);
+      const Tensor outgoing = packed.emplace_back(evaluate(read(cells(steps, 1)), place));
       const Tensor incoming = allocate(field_.layout.type, ghosts.layout.shape, place);
       arrivals_.push_back({ghosts, incoming});
       swaps.emplace_back([=, this] {
@@ -54,10 +55,8 @@ class HaloExchange {
                        {channel, rank, first_tag_ + opposite});
       });
     }
-    if (swaps.empty()) return;
-    // One wait for all the packing. A fault is thrown here, before any neighbour hears of us.
-    current_stream(place.device).synchronize();
-    const FaultsHeld held;
+    // An error in the data is thrown here, before any neighbour hears of us.
+    for (const Tensor& outgoing : packed) wait_and_raise_if_marked(outgoing);
     for (const auto& swap : swaps) swap();
   }
 

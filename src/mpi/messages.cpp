@@ -8,6 +8,7 @@
 #include "base/layout.hpp"
 #include "base/text.hpp"
 #include "mpi/stage.hpp"
+#include "runtime/marked_work.hpp"
 
 namespace weft::detail::mpi {
 namespace {
@@ -128,6 +129,7 @@ class Outgoing final : public Message {
     header_ = Header(source_.layout, partner_);
     cut(source_.layout);
     // What can fail does so before the partner hears of anything.
+    wait_and_raise_if_marked(source_);
     std::array<std::span<const std::byte>, lanes> first;
     for (std::size_t lane = 0; lane < lanes; ++lane) first[lane] = pack(lane);
     post_header();
@@ -294,8 +296,6 @@ void Messages::swap(const Tensor& outgoing, Partner to, const Tensor& incoming, 
 }
 
 void Messages::finish() {
-  // A fault of other work would tear a message in two.
-  const FaultsHeld held;
   constexpr std::size_t each = Message::lanes + 1;
   std::vector<MPI_Request> requests;
   for (const auto& message : messages_) {

@@ -2,6 +2,7 @@
 #include "mpi/stage.hpp"
 
 #include "base/layout.hpp"
+#include "runtime/marked_work.hpp"
 #include "weft/mpi.hpp"
 
 namespace weft::detail::mpi {
@@ -39,6 +40,7 @@ const std::byte* Stage::to_send(const Tensor& piece) {
   choose_memory(piece);
   if (dense_.storage != piece.storage) execute(dense_, input_of(piece));
   dense_.storage->wait_for_host(Intent::read);
+  raise_if_marked(dense_);
   return dense_.address;
 }
 
@@ -51,7 +53,8 @@ std::byte* Stage::to_receive(const Tensor& piece) {
 
 void Stage::received() {
   if (!std::exchange(is_open_, false)) return;
-  dense_.storage->note_write();
+  dense_.storage->note_write(dense_);
+  clear_marks(dense_);
   if (dense_.storage != piece_.storage) execute(piece_, input_of(dense_));
 }
 

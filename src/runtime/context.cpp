@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "driver/gpu/vendor_api.hpp"
 #include "runtime/profiler.hpp"
+#include "runtime/verdict.hpp"
 
 namespace weft::detail {
 namespace {
@@ -69,6 +70,12 @@ void Context::finish_all() {
   for (const std::weak_ptr<Queue>& known : queues) {
     if (const auto queue = known.lock()) queue->finish();
   }
+}
+
+void Context::report() {
+  mailbox_.deliver();
+  Verdict::update_all();
+  DataError::raise_own();
 }
 
 bool Context::writes_to(Context& peer) {

@@ -29,6 +29,9 @@ class Context {
   const std::shared_ptr<StreamState>& current_stream() const;
   Queue& current_queue() const;
   void finish_all();
+  /// Call after the user's `synchronize`: writes out what kernels printed, and throws an error in
+  /// the data of this thread's work.
+  void report();
   /// Whether the driver can copy straight into the peer's memory. The first call arranges it.
   bool writes_to(Context& peer);
 

@@ -1,8 +1,9 @@
-// A device's reports.
+// What a device's kernels print.
 #include "runtime/mailbox.hpp"
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "base/reports.hpp"
@@ -20,12 +21,7 @@ struct ThreadWordsOwner {
   ~ThreadWordsOwner() { delete[] std::exchange(thread_words, nullptr); }
 };
 
-thread_local int holds = 0;
-
 }  // namespace
-
-FaultsHeld::FaultsHeld() { ++holds; }
-FaultsHeld::~FaultsHeld() { --holds; }
 
 std::uint64_t* Mailbox::words() {
   if (context_.device().is_cpu()) {
@@ -38,11 +34,37 @@ std::uint64_t* Mailbox::words() {
   if (words_ == nullptr) {
     auto* fresh = static_cast<std::uint64_t*>(
         context_.driver().allocate(report_words * sizeof(std::uint64_t), Memory::pinned));
-    if (fresh == nullptr) throw OutOfMemory("cannot pin the memory in which kernels report.");
+    if (fresh == nullptr) throw OutOfMemory("cannot pin the memory in which kernels print.");
     std::fill_n(fresh, report_words, 0);
     words_ = fresh;
+    deliver_at_exit();
   }
   return words_;
+}
+
+void Mailbox::deliver_at_exit() {
+  struct Open {
+    Mutex mutex;
+    std::vector<Mailbox*> mailboxes;
+  };
+  const auto deliver_last = [] {
+    Open& open = lasting_in_this_process<Open>();
+    std::unique_lock lock(open.mutex);
+    if (open.mailboxes.empty()) return;
+    Mailbox& last = *open.mailboxes.back();
+    open.mailboxes.pop_back();
+    lock.unlock();
+    try {
+      last.context_.finish_all();
+      last.deliver_own();
+    } catch (const Error& error) {
+      std::fprintf(stderr, "weft: what kernels printed is lost: %s\n", error.what());
+    }
+  };
+  Open& open = lasting_in_this_process<Open>();
+  const std::lock_guard lock(open.mutex);
+  open.mailboxes.push_back(this);
+  std::atexit(deliver_last);
 }
 
 std::shared_lock<SharedMutex> Mailbox::hold_open() {
@@ -64,7 +86,6 @@ void Mailbox::follow(Mailbox& source) {
 }
 
 void Mailbox::deliver() {
-  if (holds > 0) return;
   if (has_sources_) {
     for (Mailbox* source : sources()) {
       try {
@@ -84,9 +105,7 @@ void Mailbox::deliver_own() {
   context_.driver().check_alive();
   std::uint64_t* words =
       context_.device().is_cpu() ? thread_words : words_.load(std::memory_order_acquire);
-  if (words == nullptr ||
-      (std::atomic_ref(words[fault_word]) == 0 && std::atomic_ref(words[printed_word]) == 0))
-    return;
+  if (words == nullptr || std::atomic_ref(words[printed_word]) == 0) return;
   // Kernels on other streams may still be writing; none may start until the words are read.
   const std::unique_lock quiet(launches_);
   context_.finish_all();
@@ -98,8 +117,6 @@ void Mailbox::deliver_own() {
   std::fwrite(lines.data(), 1, lines.size(), stdout);
   std::fflush(stdout);
   std::ranges::fill(printed, 0);
-  if (const std::uint64_t fault = std::atomic_ref(words[fault_word]).exchange(0))
-    throw_fault(fault);
 }
 
 }  // namespace weft::detail

@@ -1,26 +1,16 @@
-// The pinned words in which a device's kernels report bad indices and print.
+// The pinned words in which a device's kernels print.
 #pragma once
 
 #include <atomic>
 #include <set>
 #include <shared_mutex>
 
-#include "base/for_parts.hpp"
 #include "base/fork.hpp"
 #include "driver/driver.hpp"
 
 namespace weft::detail {
 
 class Context;
-
-/// While one lasts, this thread's waits leave faults for a later wait to throw.
-class FaultsHeld {
- public:
-  WEFT_FOR_PARTS FaultsHeld();
-  FaultsHeld(const FaultsHeld&) = delete;
-  FaultsHeld& operator=(const FaultsHeld&) = delete;
-  WEFT_FOR_PARTS ~FaultsHeld();
-};
 
 class SharedMutex : public ForkSafe<std::shared_mutex> {
  public:
@@ -44,7 +34,7 @@ class Mailbox {
   /// To be held while launching a kernel that has the words.
   std::shared_lock<SharedMutex> hold_open();
 
-  /// Call after any wait: writes out what kernels printed, and throws for a fault in the data.
+  /// Call after any wait: writes out what kernels printed, and throws if the device is lost.
   void deliver();
   /// From now on `deliver` also speaks for a device whose data comes here with no wait between.
   void follow(Mailbox& source);
@@ -52,6 +42,7 @@ class Mailbox {
  private:
   std::set<Mailbox*> sources();
   void deliver_own();
+  void deliver_at_exit();
 
   Context& context_;
   Mutex mutex_;

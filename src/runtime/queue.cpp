@@ -18,6 +18,7 @@ Queue::Queue(Driver& driver, Mutex& order, std::optional<NativeStream> adopted,
 
 Queue::~Queue() {
   if (marker_ != nullptr) driver_.destroy_event(marker_);
+  if (probe_ != nullptr) driver_.destroy_event(probe_);
   if (owned_) driver_.destroy_stream(native_);
 }
 
@@ -25,6 +26,19 @@ void Queue::note_finished(Ticket ticket) {
   for (Ticket known = finished_;
        known < ticket && !finished_.compare_exchange_weak(known, ticket);) {
   }
+}
+
+bool Queue::poll() {
+  constexpr Ticket interval = 128;
+  if (issued() < polled_at_ + interval) return false;
+  const std::lock_guard lock(order_);
+  polled_at_ = issued();
+  if (!has_finished(probed_) && !driver_.is_done(probe_, false)) return false;
+  note_finished(probed_);
+  if (probe_ == nullptr) probe_ = driver_.create_event(false);
+  driver_.record(probe_, native_);
+  probed_ = issued();
+  return true;
 }
 
 void Queue::finish() {

@@ -32,6 +32,13 @@ class Queue : public std::enable_shared_from_this<Queue> {
     return finished_.load(std::memory_order_acquire) >= ticket;
   }
 
+  Ticket issued() const { return issued_.load(std::memory_order_relaxed); }
+  /// For a caller that has seen the end of work which came after the ticket's.
+  void note_finished(Ticket ticket);
+  /// Learns how far the work has got, with no wait. It asks the driver only once in many tickets,
+  /// and gives whether it has learnt anything.
+  bool poll();
+
   /// Waits for all work so far.
   void finish();
   /// The same where nothing can be thrown. If the wait keeps failing, the device counts as lost,
@@ -41,19 +48,23 @@ class Queue : public std::enable_shared_from_this<Queue> {
   void close() noexcept;
 
   // With `order` held:
-  Ticket issue() { return ++issued_; }
+  Ticket issue() {
+    issued_.store(issued() + 1, std::memory_order_relaxed);
+    return issued();
+  }
   void order_after(Queue& other);
 
  private:
-  void note_finished(Ticket ticket);
-
   Driver& driver_;
   Mutex& order_;
   NativeStream native_;
   bool owned_;
   std::uint32_t number_;
   NativeEvent marker_ = nullptr;
-  Ticket issued_ = 0;
+  NativeEvent probe_ = nullptr;
+  Ticket probed_ = 0;  ///< the last ticket ahead of the probe
+  std::atomic<Ticket> polled_at_ = 0;
+  std::atomic<Ticket> issued_ = 0;
   std::atomic<Ticket> finished_ = 0;
 };
 

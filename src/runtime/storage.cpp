@@ -23,6 +23,16 @@ void Storage::pass_to(const void* array) noexcept {
                std::memory_order_relaxed);
 }
 
+bool Storage::has_more_than(const Tensor& tensor) const {
+  return !form_.is_known || byte_count(tensor.layout) != count_of(form_.shape) * size_of(form_.type) ||
+         may_overlap_itself(tensor.layout);
+}
+
+void Storage::note_write(const Tensor& tensor) {
+  if (has_more_than(tensor)) versions_.note_write_to_part(tensor);
+  else versions_.note_write();
+}
+
 std::vector<std::shared_ptr<Queue>> Storage::blockers(Intent intent) const {
   const std::lock_guard lock(context_.order());
   return block_.usage.blockers(intent);

@@ -4,6 +4,8 @@
 #include "base/for_parts.hpp"
 #include "base/fork.hpp"
 #include "runtime/context.hpp"
+#include "runtime/marks.hpp"
+#include "runtime/versions.hpp"
 #include "weft/core/tensor.hpp"
 
 namespace weft::detail {
@@ -72,19 +74,15 @@ class Storage {
   /// It is dropped once the work that Weft queued on the storage is done.
   std::unique_ptr<Keeper> keeper;
 
-  /// Each statement that writes it gives it a version that it has never had.
-  std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
-  void note_write() {
-    const std::uint64_t writes = writes_.load(std::memory_order_relaxed) + 1;
-    writes_.store(writes, std::memory_order_relaxed);
-    set_version(writes);
-  }
-  /// For a trace, which takes back the writes that it has only recorded.
-  void set_version(std::uint64_t version) { version_.store(version, std::memory_order_relaxed); }
+  Versions& versions() { return versions_; }
+  Marks& marks() { return marks_; }
+  /// Whether the tensor, which is of this storage, leaves some of its elements out.
+  bool has_more_than(const Tensor& tensor) const;
+  WEFT_FOR_PARTS void note_write(const Tensor& tensor);
 
   /// Waits until the host may use it so.
   WEFT_FOR_PARTS void wait_for_host(Intent intent);
-  /// The same for the work that Weft queued alone, and with no word of faults in the data.
+  /// The same for the work that Weft queued alone.
   void wait_for_streams(Intent intent);
   /// Waits for all that Weft queued on it, where nothing can be thrown.
   void settle() noexcept;
@@ -103,8 +101,8 @@ class Storage {
   Form form_;
   std::atomic<std::uintptr_t> array_ = 0;
   std::uintptr_t releases_ = 0;
-  std::atomic<std::uint64_t> writes_ = 0;
-  std::atomic<std::uint64_t> version_ = 0;
+  Versions versions_;
+  Marks marks_;
 };
 
 /// One piece of work on the current stream. Name each storage that it uses, then call the driver.

@@ -51,9 +51,14 @@ void add_kernel_step(const KernelLaunch& launch, const std::vector<Home>& operan
       step.bindings.push_back(
           {{Slot::Role::literal, *literal}, scalar.offset, scalar.position, scalar.size});
   }
-  if (launch.reports_position)
-    step.bindings.push_back({{Slot::Role::reports}, 0, *launch.reports_position, sizeof(void*)});
-  plan.reports = plan.reports || launch.reports_position.has_value();
+  if (launch.status_position) {
+    step.bindings.push_back({{Slot::Role::status}, 0, *launch.status_position, sizeof(void*)});
+    plan.checks = true;
+  }
+  if (launch.mailbox_position) {
+    step.bindings.push_back({{Slot::Role::mailbox}, 0, *launch.mailbox_position, sizeof(void*)});
+    plan.prints = true;
+  }
   plan.kernels.push_back(*launch.kernel);
   plan.steps.push_back(std::move(step));
 }

@@ -20,12 +20,11 @@ Value NestWriter::checked(const Statement& statement, Value index) {
   index = convert(index.type() == Type::u64 ? ir::minimum(index, INT64_MAX) : index, Type::i64);
   const Value position = index + ir::select(index < 0, given[1], 0);
   const Value inside = convert(position, Type::u64) < convert(given[0], Type::u64);
-  if (!reports_)
-    reports_ = bound("reports", Type::u64, ir::Passing::write_pointer, {Slot::Role::reports}, 0);
-  const Value reports = *reports_;
+  if (!status_)
+    status_ = bound("status", Type::u64, ir::Passing::write_pointer, {Slot::Role::status}, 0);
+  const Value status = *status_;
   when(!inside, [&] {
-    store(reports, constant(Type::i32, fault_word),
-          convert(given[2], Type::u64) << fault_label_shift |
+    ir::store_first_fault(status, convert(given[2], Type::u64) << fault_label_shift |
               std::uint64_t{message_array_number} << fault_array_shift |
               ir::fault_index_bits(index));
   });

@@ -117,7 +117,7 @@ class NestWriter : public StepWriter {
   std::map<const Statement*, std::vector<ir::Value>> numbers_;
   /// The latest value of each chosen counter at each point.
   std::map<std::pair<std::size_t, std::vector<ir::Id>>, ir::Value> chosen_;
-  std::optional<ir::Value> reports_;
+  std::optional<ir::Value> status_;
 };
 
 /// The largest power of two, up to `pack_bytes`, of which every address of a run's first point is a

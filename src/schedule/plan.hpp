@@ -15,7 +15,7 @@ namespace weft::detail {
 struct Slot {
   /// An `argument` is a scalar of the graph, and a `literal` is a `RunTimeLiteral` of a user's
   /// kernel.
-  enum class Role : std::uint8_t { input, argument, literal, temporary, result, reports, table };
+  enum class Role : std::uint8_t { input, argument, literal, temporary, result, status, mailbox, table };
 
   Role role;
   std::uint32_t index = 0;
@@ -79,7 +79,8 @@ struct Plan {
   /// For each input: whether it may be the result itself, as each element is read only by the item
   /// that then writes it.
   std::vector<bool> in_place;
-  bool reports = false;  ///< whether a kernel may report a bad index, or print
+  bool checks = false;  ///< whether a kernel may report an error in the data
+  bool prints = false;
   std::vector<Note> notes;
 
   Slot add_temporary(std::int64_t bytes) {

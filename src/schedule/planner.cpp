@@ -22,7 +22,7 @@ Home part_of(Home home, const IndexMap& map) {
 Planner::Planner(const Graph& graph, const Target& target)
     : homes(graph.size()), graph_(graph), target_(target), users_(graph.size()) {
   plan.in_place.assign(graph.inputs().size(), true);
-  plan.reports = graph.checks_indices();
+  plan.checks = graph.checks_indices();
   for (Graph::Index index = 0; index < graph.size(); ++index) {
     for (const Graph::Index operand : graph.operands(index)) ++users_[operand];
     if (const auto* input = graph[index].as<node::Input>())

@@ -41,7 +41,8 @@ struct Supply {
     total_steps,
     task_width,  ///< on the CPU, with no groups: the block of the range that one task takes
     task_height,
-    reports,
+    status,
+    mailbox,
     label,
     format,  ///< `argument` is its position in `formats`
   };
@@ -57,6 +58,7 @@ struct LoweredKernel {
   ir::Kernel kernel;
   std::vector<Supply> supplies;  ///< one for each parameter
   std::vector<bool> writes;      ///< by argument
+  std::vector<bool> overwrites;  ///< see `stored_by_each_item`
   std::vector<PrintFormat> formats;
   int axes_used = 0;  ///< of the range
   /// It finds its run-time literals in one more argument, the words of the tape's table.

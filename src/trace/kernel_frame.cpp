@@ -72,7 +72,7 @@ void KernelFrame::with_fault_lanes(int count, const Body& body) {
   body();
   for_each_lane([&](Value lane) {
     const Value fault = load(faults, lane);
-    when(fault > 0, [&] { store(reports(), constant(Type::i32, fault_word), fault); });
+    when(fault > 0, [&] { store_first_fault(pinned_words("status", Of::status), fault); });
   });
 }
 
@@ -181,12 +181,17 @@ Value KernelFrame::is_in_range() {
   return inside;
 }
 
+Value KernelFrame::flag_faults() {
+  return has_faulted_.emplace(variable("has_faulted", constant(Type::b8, false)));
+}
+
 void KernelFrame::report_fault(int array, Value axis, Value index) {
   const Value fault = supplied("label", {Of::label}, Type::u64) |
                       (static_cast<std::uint64_t>(array) << fault_array_shift) |
                       (axis << fault_axis_shift) | fault_index_bits(index);
   if (faults_) store(*faults_, lane_, fault);
-  else store(reports(), constant(Type::i32, fault_word), fault);
+  else store_first_fault(pinned_words("status", Of::status), fault);
+  if (has_faulted_) assign(*has_faulted_, constant(Type::b8, true));
 }
 
 void KernelFrame::print(std::string_view format, const std::vector<ir::Number>& values) {
@@ -203,11 +208,12 @@ void KernelFrame::print(std::string_view format, const std::vector<ir::Number>& 
   }
   format_number(noted);
   const Value count = constant(Type::u64, words.size());
+  const Value mailbox = pinned_words("mailbox", Of::mailbox);
   const Value start =
-      atomic(ir::AtomicKind::add, reports(), constant(Type::i32, printed_word), {count}) +
+      atomic(ir::AtomicKind::add, mailbox, constant(Type::i32, printed_word), {count}) +
       first_print_word;
   when(start + count <= report_words, [&] {
-    for (std::size_t i = 0; i < words.size(); ++i) store(reports(), start + i, words[i]);
+    for (std::size_t i = 0; i < words.size(); ++i) store(mailbox, start + i, words[i]);
   });
 }
 

@@ -30,6 +30,8 @@ class KernelFrame : public ir::Builder {
   ir::Value flat_index();
   void note_write(int argument) { result_.writes[argument] = true; }
 
+  /// Declares a variable of the item, which each later fault sets.
+  ir::Value flag_faults();
   void report_fault(int array, ir::Value axis, ir::Value index);
   void print(std::string_view format, const std::vector<ir::Number>& values);
 
@@ -40,8 +42,8 @@ class KernelFrame : public ir::Builder {
   void unravel(ir::Value flat, int count);
   void sweep_on_host(const Body& body);
   void with_fault_lanes(int count, const Body& body);
-  ir::Value reports() {
-    return supplied("reports", {Of::reports}, Type::u64, ir::Passing::write_pointer);
+  ir::Value pinned_words(const char* name, Of of) {
+    return supplied(name, {of}, Type::u64, ir::Passing::write_pointer);
   }
   ir::Value local_index(int axis);
 
@@ -54,6 +56,7 @@ class KernelFrame : public ir::Builder {
   // vectorise.
   std::optional<ir::Value> faults_;
   ir::Value lane_;
+  std::optional<ir::Value> has_faulted_;
 };
 
 }  // namespace weft::detail

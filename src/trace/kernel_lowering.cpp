@@ -1,12 +1,15 @@
 // Replays a kernel's tape into a frame.
 #include "trace/kernel_lowering.hpp"
 
+#include <algorithm>
 #include <variant>
 
 #include "base/tally.hpp"
 #include "base/text.hpp"
 #include "kernel/random.hpp"
+#include "trace/fault_stops.hpp"
 #include "trace/kernel_memory.hpp"
+#include "trace/kernel_overwrites.hpp"
 
 namespace weft::detail {
 namespace {
@@ -25,11 +28,17 @@ class TapeLowering {
     reads_table_ = bytes > 0 && may_need_literal_table(bytes, form);
   }
 
-  LoweredKernel run() {
-    LoweredKernel kernel = frame_.around([&] { lower_body(); });
+  LoweredKernel run(const std::vector<FaultStop>& stops) {
+    LoweredKernel kernel = frame_.around([&] {
+      stops_.emplace(frame_, stops);
+      lower_body();
+    });
     kernel.reads_literal_table = reads_table_;
     return kernel;
   }
+
+  /// The instructions of the tape's open-ended loops, in order.
+  const std::vector<ir::Id>& open_loops() const { return open_loops_; }
 
  private:
   using Code = KernelTape::Code;
@@ -105,7 +114,7 @@ class TapeLowering {
       case Code::when: return frame_.when(real(in[0]), body);
       case Code::otherwise: frame_.otherwise(get<ir::Id>(in[0]), body); break;
       case Code::loop: loop(id, entry.immediate, in); break;
-      case Code::forever: frame_.forever(body); break;
+      case Code::forever: forever(); break;
       case Code::end: break;
 
       case Code::jump: frame_.jump(immediate != 0); break;
@@ -206,6 +215,13 @@ class TapeLowering {
     frame_.counted_loop(first, ir::select(stride > 0, real(bounds[1]), first), stride, body);
   }
 
+  void forever() {
+    const std::size_t number = open_loops_.size();
+    open_loops_.emplace_back();
+    const ir::Id loop = stops_.value().forever([&] { lower_body(); });
+    open_loops_[number] = loop;
+  }
+
   /// An item that asks for a lane which its subgroup lacks gets its own value.
   Number shuffle(const Number& value, Value lane) {
     const Value item = frame_.item_index();
@@ -223,9 +239,26 @@ class TapeLowering {
   KernelFrame frame_;
   KernelMemory memory_{frame_};
   std::vector<Result> results_;  ///< by entry
+  std::optional<FaultStops> stops_;
+  std::vector<ir::Id> open_loops_;
   KernelTape::Mark next_;
   bool reads_table_;
 };
+
+std::vector<FaultStop> choose_stops(const KernelTape& tape, const std::vector<bool>& varies,
+                                    const KernelForm& form, const Target& target) {
+  using Code = KernelTape::Code;
+  const auto count = [&](Code code) {
+    return static_cast<std::size_t>(std::ranges::count(tape.entries, code, &KernelTape::Entry::code));
+  };
+  std::vector stops(count(Code::forever), FaultStop::none);
+  if (stops.empty() || !form.checked) return stops;
+  if (count(Code::barrier) + count(Code::shuffle) + count(Code::ballot) == 0)
+    return std::vector(stops.size(), FaultStop::by_item);
+  TapeLowering plain(tape, varies, form, target);
+  const LoweredKernel lowered = plain.run(stops);
+  return uniform_stops(lowered.kernel, plain.open_loops());
+}
 
 }  // namespace
 
@@ -241,7 +274,10 @@ bool may_need_literal_table(std::size_t bytes, const KernelForm& form) {
 LoweredKernel lower_kernel(const KernelTape& tape, const std::vector<bool>& varies,
                            const KernelForm& form, const Target& target) {
   ++tally.traces;
-  return TapeLowering(tape, varies, form, target).run();
+  LoweredKernel kernel =
+      TapeLowering(tape, varies, form, target).run(choose_stops(tape, varies, form, target));
+  kernel.overwrites = stored_by_each_item(tape, form);
+  return kernel;
 }
 
 }  // namespace weft::detail

@@ -2,9 +2,12 @@
 #include "xla/module.hpp"
 
 #include <algorithm>
+#include <cstring>
 
+#include "base/reports.hpp"
 #include "graph/literals.hpp"
 #include "hlo/stablehlo.hpp"
+#include "hlo/status.hpp"
 #include "transform/simplify.hpp"
 #include "xla/compile_options.hpp"
 
@@ -55,13 +58,22 @@ Module::Module(const Placement& placement, const Recorded& recorded,
     const Recorded::Sink& sink = recorded.sinks[results.size()];
     results.push_back({sink.location, it->type, tiling_of(sink.location, it->shape), sink.place});
   }
+  const Function checked = with_status(function);
+  if (checked.results.size() > results.size())
+    status_.emplace(Slot{{Among::results, 0}, Type::u64, Tiling({}, devices_)});
   hlo::Shardings shardings;
   if (devices_ > 1) {
     shardings.parameters = attributes_of(parameters, shardings.meshes);
-    shardings.results = attributes_of(results, shardings.meshes);
+    shardings.results = attributes_of(outputs(), shardings.meshes);
   }
-  text = stablehlo_of(function, shardings);
+  text = stablehlo_of(checked, shardings);
   load();
+}
+
+std::vector<Module::Slot> Module::outputs() const {
+  std::vector<Slot> all = results;
+  if (status_) all.push_back(*status_);
+  return all;
 }
 
 void Module::load() {
@@ -92,19 +104,19 @@ std::vector<std::unique_ptr<Shards>> Module::execute(
     const std::vector<const Shards*>& given) const {
   const Plugin& plugin = engine->plugin;
   std::vector<std::unique_ptr<Shards>> made;
-  made.reserve(results.size());
-  for (const Slot& slot : results)
+  made.reserve(results.size() + 1);
+  for (const Slot& slot : outputs())
     made.push_back(std::make_unique<Shards>(engine, slot.type, slot.tiling));
 
   // Each device's list is its arguments, and then room for its results.
   std::vector<std::vector<PJRT_Buffer*>> lists(devices_);
   std::vector<PJRT_Buffer* const*> inputs;
-  std::vector<PJRT_Buffer**> outputs;
+  std::vector<PJRT_Buffer**> rooms;
   for (int device = 0; device < devices_; ++device) {
     for (const Shards* shards : given) lists[device].push_back(shards->buffers[device]);
     lists[device].resize(given.size() + made.size());
     inputs.push_back(lists[device].data());
-    outputs.push_back(lists[device].data() + given.size());
+    rooms.push_back(lists[device].data() + given.size());
   }
   std::vector<PJRT_Event*> done(devices_);
   Padded<PJRT_ExecuteOptions> options;
@@ -114,18 +126,24 @@ std::vector<std::unique_ptr<Shards>> Module::execute(
   arguments.argument_lists = inputs.data();
   arguments.num_devices = lists.size();
   arguments.num_args = given.size();
-  arguments.output_lists = outputs.data();
+  arguments.output_lists = rooms.data();
   arguments.device_complete_events = done.data();
 
   const std::lock_guard lock(engine->running);
   PJRT_Error* failure = plugin->PJRT_LoadedExecutable_Execute(&arguments);
   for (int device = 0; device < devices_; ++device) {
-    for (std::size_t i = 0; i < made.size(); ++i) made[i]->buffers[device] = outputs[device][i];
+    for (std::size_t i = 0; i < made.size(); ++i) made[i]->buffers[device] = rooms[device][i];
     PJRT_Error* error = plugin.await(done[device]);
     if (failure == nullptr) failure = error;
     else plugin.ignore(error);
   }
   plugin.check(failure, "run the function");
+  if (status_) {
+    std::uint64_t status = 0;
+    std::memcpy(&status, made.back()->download(cpu()).address, sizeof status);
+    if (status != 0) throw_fault(status);
+    made.pop_back();
+  }
   return made;
 }
 

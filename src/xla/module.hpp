@@ -31,7 +31,7 @@ class Module {
   Module& operator=(const Module&) = delete;
   ~Module();
 
-  /// Takes one for each parameter, and waits for the results.
+  /// Takes one for each parameter, and waits for the results. Throws an error in the data.
   std::vector<std::unique_ptr<Shards>> execute(const std::vector<const Shards*>& given) const;
 
   const std::shared_ptr<Engine> engine;
@@ -42,9 +42,12 @@ class Module {
   std::string text;
 
  private:
+  /// The results, and then the status if there is one.
+  std::vector<Slot> outputs() const;
   void load();
 
   int devices_;
+  std::optional<Slot> status_;
   PJRT_LoadedExecutable* executable_ = nullptr;
 };
 

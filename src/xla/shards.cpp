@@ -4,6 +4,7 @@
 #include "api/statements.hpp"
 #include "base/layout.hpp"
 #include "hlo/stablehlo.hpp"
+#include "runtime/marked_work.hpp"
 #include "jit/leaves.hpp"
 
 namespace weft::detail::xla {
@@ -73,6 +74,7 @@ std::unique_ptr<Shards> Shards::upload(const std::shared_ptr<Engine>& engine, co
   auto shards = std::make_unique<Shards>(engine, value->type, tiling);
   for (int device = 0; device < tiling.devices(); ++device) {
     const Tensor box = on_host(reindex(value, tiling.box_of(device)));
+    raise_if_marked(box);
     const Layout layout = exported_layout(box.layout.type, box.layout.shape);
     Padded<PJRT_Client_BufferFromHostBuffer_Args> arguments;
     arguments.client = engine->client;

@@ -1,0 +1,94 @@
+// Keeps each verdict with the bytes that it is about.
+#include "runtime/marks.hpp"
+
+#include <algorithm>
+
+#include "base/layout.hpp"
+
+namespace weft::detail {
+
+Marks::Region::Region(const Tensor& part) {
+  const Extent extent = extent_of(part.layout);
+  begin = part.address + extent.begin;
+  end = part.address + extent.end;
+  if (end - begin != byte_count(part.layout) || may_overlap_itself(part.layout))
+    strided = Tensor{nullptr, part.address, part.layout};
+}
+
+Tensor Marks::Region::as_tensor() const {
+  return strided ? *strided : Tensor{nullptr, begin, dense_layout(Type::u8, {end - begin})};
+}
+
+bool Marks::Region::may_overlap(const Region& other) const {
+  if (other.end <= begin || end <= other.begin) return false;
+  return (!strided && !other.strided) || detail::may_overlap(as_tensor(), other.as_tensor());
+}
+
+bool Marks::Region::covers(const Region& other) const {
+  if (other.begin < begin || end < other.end) return false;
+  return !strided || (other.strided && coincide(*strided, *other.strided));
+}
+
+Tensor Marks::hull(std::shared_ptr<Storage> storage) {
+  const std::lock_guard lock(mutex_);
+  std::byte* begin = nullptr;
+  std::byte* end = nullptr;
+  for (const Mark& mark : marks_) {
+    begin = begin != nullptr ? std::min(begin, mark.region.begin) : mark.region.begin;
+    end = std::max(end, mark.region.end);
+  }
+  return {std::move(storage), begin, dense_layout(Type::u8, {end - begin})};
+}
+
+void Marks::collect(const Tensor& part, Verdicts& verdicts) {
+  const Region region(part);
+  const std::lock_guard lock(mutex_);
+  std::erase_if(marks_, [](const Mark& mark) { return mark.verdict->is_clean(); });
+  count_ = marks_.size();
+  for (const Mark& mark : marks_) {
+    if (region.may_overlap(mark.region)) verdicts.push_back(mark.verdict);
+  }
+}
+
+std::size_t Marks::count_within(const Tensor& part, const Verdict& verdict) {
+  const Region region(part);
+  const std::lock_guard lock(mutex_);
+  return std::ranges::count_if(marks_, [&](const Mark& mark) {
+    return mark.verdict.get() == &verdict && region.covers(mark.region);
+  });
+}
+
+void Marks::replace(const Tensor& part, std::shared_ptr<Verdict> verdict) {
+  Region region(part);
+  const std::lock_guard lock(mutex_);
+  erase(region);
+  if (verdict) marks_.push_back({std::move(region), std::move(verdict)});
+  count_ = marks_.size();
+}
+
+void Marks::add(const Tensor& part, std::shared_ptr<Verdict> verdict) {
+  const std::lock_guard lock(mutex_);
+  marks_.push_back({Region(part), std::move(verdict)});
+  count_ = marks_.size();
+}
+
+void Marks::erase(const Region& region) {
+  std::erase_if(marks_, [&](const Mark& mark) {
+    return region.covers(mark.region) || mark.verdict->is_clean();
+  });
+  if (region.strided) return;
+  // A run of bytes also cuts into the runs that it meets.
+  std::vector<Mark> upper_parts;
+  for (Mark& mark : marks_) {
+    if (mark.region.strided || !region.may_overlap(mark.region)) continue;
+    if (mark.region.begin >= region.begin) {
+      mark.region.begin = region.end;
+      continue;
+    }
+    if (mark.region.end > region.end) upper_parts.emplace_back(mark).region.begin = region.end;
+    mark.region.end = region.begin;
+  }
+  marks_.insert(marks_.end(), upper_parts.begin(), upper_parts.end());
+}
+
+}  // namespace weft::detail

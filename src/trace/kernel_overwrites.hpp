@@ -1,0 +1,13 @@
+// Which arguments of a user's kernel keep none of their old elements.
+#pragma once
+
+#include "trace/kernel_form.hpp"
+#include "trace/kernel_tape.hpp"
+
+namespace weft::detail {
+
+/// By argument: whether the kernel never reads it, and each item in the range stores the whole
+/// element at the item's own indices.
+std::vector<bool> stored_by_each_item(const KernelTape& tape, const KernelForm& form);
+
+}  // namespace weft::detail
