@@ -6,7 +6,7 @@
 namespace test {
 namespace {
 
-struct Particle {
+struct Grain {
   double mass;
   std::int16_t kind;
 };
@@ -44,13 +44,13 @@ TEST(Indexing, AnIndexIsCheckedEvenIfNoMemoryIsRead) {
 
 TEST(Indexing, TheLastValueForAnElementStays) {
   constexpr int count = 20000;
-  Array<Particle> cells = zeros<Particle>({3});
-  Array<Particle> values = empty<Particle>({count});
-  field(values, &Particle::mass) = counted<double>({count});
-  field(values, &Particle::kind) = counted<std::int16_t>({count});
+  Array<Grain> cells = zeros<Grain>({3});
+  Array<Grain> values = empty<Grain>({count});
+  field(values, &Grain::mass) = counted<double>({count});
+  field(values, &Grain::kind) = counted<std::int16_t>({count});
   scatter(cells, counted<int>({count}) % 2, values, 0);
-  EXPECT_ELEMENTS(field(cells, &Particle::mass), count - 2, count - 1, 0);
-  EXPECT_ELEMENTS(field(cells, &Particle::kind), count - 2, count - 1, 0);
+  EXPECT_ELEMENTS(field(cells, &Grain::mass), count - 2, count - 1, 0);
+  EXPECT_ELEMENTS(field(cells, &Grain::kind), count - 2, count - 1, 0);
 }
 
 TEST(Indexing, OperandsMayOverlapTheDestination) {
@@ -134,12 +134,12 @@ TEST(Indexing, OnTheCpuEachThreadHearsOfItsOwnFaults) {
 }
 
 TEST(Indexing, MasksTakeStructs) {
-  Array<Particle> all = array<Particle>({{1, 0}, {2, 1}, {3, 1}});
-  EXPECT_ELEMENTS(field(extract(field(all, &Particle::kind), all), &Particle::mass), 2, 3);
-  putmask(all, field(all, &Particle::mass) > 2, Particle{7, 7});
-  EXPECT_ELEMENTS(field(take(all, array<int>({2, 0})), &Particle::kind), 7, 0);
+  Array<Grain> all = array<Grain>({{1, 0}, {2, 1}, {3, 1}});
+  EXPECT_ELEMENTS(field(extract(field(all, &Grain::kind), all), &Grain::mass), 2, 3);
+  putmask(all, field(all, &Grain::mass) > 2, Grain{7, 7});
+  EXPECT_ELEMENTS(field(take(all, array<int>({2, 0})), &Grain::kind), 7, 0);
   EXPECT_ELEMENTS(
-      field(append(repeat(all, array<int>({0, 2, 0})), Particle{5, 5}), &Particle::mass), 2, 2, 5);
+      field(append(repeat(all, array<int>({0, 2, 0})), Grain{5, 5}), &Grain::mass), 2, 2, 5);
 }
 
 TEST(Indexing, BadShapesAndPlacesChangeNothing) {

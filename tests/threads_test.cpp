@@ -78,14 +78,25 @@ TEST(Threads, ShareATracedFunctionFromItsFirstCall) {
   });
 }
 
-TEST(Threads, TraceFunctionsThatCaptureTheirOwnRows) {
-  constexpr int turns = 100;
-  Array<int> a = zeros<int>({thread_count, 3});
-  in_parallel([&](int own) {
-    const auto step = jit([&] { a(own) += 1; });
-    for (int turn = 0; turn < turns; ++turn) step();
-  });
-  EXPECT_TRUE(all_equal(a, turns));
+TEST(Threads, TraceFunctionsThatReachTheWholeArrayAndWriteARow) {
+  constexpr int turns = 60;
+  Array<int> a = zeros<int>({thread_count, 64});
+  const auto advance = [](Array<int>& all, int row) {
+    repeat_n(3, [&](Array<int>& b) { b(row) = roll(b(row), 1, 0) + 1; }, all);
+  };
+  const auto by_argument = jit(advance);
+  const auto by_capture = jit([&](int row) { advance(a, row); });
+  for (const bool captures : {true, false}) {
+    a = zeros<int>(a.shape());
+    in_parallel([&](int own) {
+      for (int turn = 0; turn < turns; ++turn) {
+        if (captures) by_capture(own);
+        else by_argument(a, own);
+        a(own) += 1;
+      }
+      EXPECT_TRUE(all_equal(a(own), 4 * turns));
+    });
+  }
 }
 
 }  // namespace

@@ -76,7 +76,7 @@ void launch_kernel(const KernelCall& call) {
     return launch_with_computed_scalars(call, device);
   if (Trace* trace = Trace::current()) return trace_kernel(*trace, call, device);
   for (const KernelArgument& argument : call.arguments) {
-    if (argument.array.storage) check_real(*argument.array.storage);
+    if (argument.array.storage) check_real(argument.array);
   }
   const FoundKernel found = find_kernel(call, form_of(call), device, nullptr);
   found.kernel->launch(call, found.fingerprint->literals);

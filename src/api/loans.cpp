@@ -142,7 +142,7 @@ std::shared_ptr<const Loan> lend(const Tensor& tensor, bool writes, const Stream
   const auto loan = std::make_shared<Lent>(tensor, writes);
   if (!tensor.storage) return loan;
   Storage& storage = *tensor.storage;
-  check_real(storage);
+  check_real(tensor);
   if (consumer == nullptr) {
     storage.wait_for_host(loan->is_read_only ? Intent::read : Intent::write);
     raise_if_marked(tensor);

@@ -155,7 +155,7 @@ void* expose(const Tensor& tensor, Exposure exposure, bool writes, int rank) {
   }
   refuse_while_tracing("An array's address is taken (by span, host_span or data)");
   if (!tensor.storage) return nullptr;
-  check_real(*tensor.storage);
+  check_real(tensor);
   Storage& storage = *tensor.storage;
   const Intent intent = writes ? Intent::write : Intent::read;
   const bool host_reaches = storage.is_reached_by_host();

@@ -8,6 +8,7 @@
 #include "exec/program.hpp"
 #include "runtime/marked_work.hpp"
 #include "runtime/profiler.hpp"
+#include "runtime/write_turns.hpp"
 #include "weft/core/error.hpp"
 #include "weft/detail/formula.hpp"
 
@@ -123,17 +124,22 @@ void compute(const Tensor& destination, const Graph& graph, std::uint64_t* statu
 
 void execute(const Tensor& destination, const Formula& formula) {
   const Graph graph(formula);
-  check_real(*destination.storage);
+  check_real(destination);
   for (const node::Input* input : graph.inputs()) {
-    check_real(*input->tensor.storage);
+    check_real(input->tensor);
     check_fresh(*input);
   }
   if (count_of(formula->shape) == 0) return;
 
+  const bool scatters = formula->as<node::Scatter>() != nullptr;
+  WriteTurns turns;
+  if (scatters || destination.storage->has_more_than(destination))
+    turns.ask(*destination.storage, false);
+  turns.wait();
   const Tensor& first = graph.inputs().empty() ? destination : graph.inputs()[0]->tensor;
   MarkedWork work(first.storage->context(), graph.checks_indices());
   for (const node::Input* input : graph.inputs()) work.reads(input->tensor);
-  if (formula->as<node::Scatter>() != nullptr) work.reads(destination);
+  if (scatters) work.reads(destination);
   work.writes(destination);
 
   const auto for_each_storage = [&](const auto& visit) {

@@ -22,10 +22,10 @@ void compute(const Tensor& destination, const Graph& graph, std::uint64_t* statu
 
 /// Throws if the input was written since the formula was made.
 WEFT_FOR_PARTS void check_fresh(const node::Input& input);
-/// Throws TraceError for a storage that a trace made.
-inline void check_real(const Storage& storage) {
-  if (storage.traced().level != 0) throw_escaped();
-  if (!storage.is_behind_a_trace.load(std::memory_order_relaxed)) return;
+/// Throws TraceError for elements that a trace made, or has yet to write.
+inline void check_real(const Tensor& tensor) {
+  if (tensor.storage->traced().level != 0) throw_escaped();
+  if (!tensor.storage->versions().is_behind_a_trace(tensor)) return;
   throw TraceError(
       "This array was written by a function that is being traced, and has no elements until that "
       "ends. A trace records only its own thread.");

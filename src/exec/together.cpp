@@ -22,7 +22,7 @@ std::vector<Tensor> execute_together(const Formulas& results, Place place) {
   function.results = rewritten(results, [&](const Formula& node) {
     const auto* input = node->as<node::Input>();
     if (input == nullptr) return node;
-    check_real(*input->tensor.storage);
+    check_real(input->tensor);
     check_fresh(*input);
     if (count_of(node->shape) == 0) return zeros_like(node);
     inputs.push_back(&input->tensor);

@@ -13,6 +13,7 @@
 #include "kernel/number.hpp"
 #include "runtime/marked_work.hpp"
 #include "runtime/profiler.hpp"
+#include "runtime/write_turns.hpp"
 #include "schedule/step_writer.hpp"
 #include "trace/history.hpp"
 
@@ -139,6 +140,12 @@ void CompiledKernel::launch_as_given(const KernelCall& call, const LiteralTable&
   const std::span<std::byte> used(arguments, lowered_->kernel.argument_bytes);
   fill_in(used, call, literals);
 
+  WriteTurns turns;
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    if (lowered_->writes[i] && call.arguments[i].array.storage)
+      turns.ask(*call.arguments[i].array.storage, false);
+  }
+  turns.wait();
   MarkedWork work(context_, status_position_.has_value());
   for (std::size_t i = 0; i < call.arguments.size(); ++i) {
     const Tensor& array = call.arguments[i].array;

@@ -14,12 +14,12 @@ namespace weft::detail {
 CallArguments::CallArguments(Flat& flat) : flat_(flat), leaders_(flat.leaves.size()) {
   for (Leaf& leaf : flat.leaves) {
     if (leaf.generator) numbers_now(leaf.generator);
-    if (leaf.tensor.storage) check_real(*leaf.tensor.storage);
+    if (leaf.tensor.storage) check_real(leaf.tensor);
     const Formula& formula = leaf.formula;
     if (!formula || formula->as<node::Argument>() != nullptr) continue;
     if (const auto* input = formula->as<node::Input>()) {
       check_fresh(*input);
-      check_real(*input->tensor.storage);
+      check_real(input->tensor);
       leaf.tensor = input->tensor;
     } else if (!formula->place && formula->shape.empty()) {
       leaf.formula = scalar_at(bytes_now(formula).data(), formula->type);

@@ -8,12 +8,19 @@
 #include "exec/execute.hpp"
 #include "graph/literals.hpp"
 #include "jit/leaves.hpp"
+#include "runtime/write_turns.hpp"
 #include "transform/simplify.hpp"
 
 namespace weft::detail {
 namespace {
 
 using Among = Recorded::Location::Among;
+
+void note_write(const Tensor& whole, const std::vector<Window>& parts) {
+  if (parts.empty()) return whole.storage->note_write(whole);
+  for (const Window& part : parts)
+    whole.storage->note_write({nullptr, whole.address + part.offset, part.layout});
+}
 
 }  // namespace
 
@@ -86,15 +93,22 @@ class CompiledCall::Run {
     const std::vector<Routine::Argument> literals = run_time_literals();
     const Routine& routine = call_.routine_.value();
     MarkedWork work(routine.context(), routine.checks());
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i].buffer.storage != nullptr && routine.reads(i))
-        work.reads(tensor_at(recorded_.sources[i]));
+    {
+      WriteTurns turns;
+      for (std::size_t i = 0; i < made.size(); ++i) {
+        if (!sink_of(i).place) turns.ask(*made[i].storage, !made[i].storage->has_more_than(made[i]));
+      }
+      turns.wait();
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if (inputs[i].buffer.storage != nullptr && routine.reads(i))
+          work.reads(tensor_at(recorded_.sources[i]));
+      }
+      for (std::size_t i = 0; i < made.size(); ++i) {
+        note_write(made[i], sink_of(i).parts);
+        work.writes(made[i]);
+      }
+      routine.run(work, inputs, outputs, literals);
     }
-    for (const Tensor& tensor : made) {
-      tensor.storage->note_write(tensor);
-      work.writes(tensor);
-    }
-    routine.run(work, inputs, outputs, literals);
 
     deliver_words(inputs, made);
     deliver_arrays(made);
@@ -159,7 +173,8 @@ class CompiledCall::Run {
     for (const auto& [index, leaf] : recorded_.emptied)
       (arguments_[index] = leaf).fate = Leaf::Fate::replaced;
     for (std::size_t i = 0; i < made.size(); ++i) {
-      const auto& [at, place] = sink_of(i);
+      const Recorded::Location& at = sink_of(i).location;
+      const std::optional<Place>& place = sink_of(i).place;
       if (at.word || at.among == Among::captures) continue;
       Leaf& leaf = leaf_at(at);
       if (place) leaf = leaf_of(leaf.kind, made[i]);

@@ -128,7 +128,7 @@ class Recorder {
   }
   void add_result(Formula value, Recorded::Sink sink,
                   const std::optional<Port>& port = std::nullopt) {
-    made_.sinks.push_back(sink);
+    made_.sinks.push_back(std::move(sink));
     made_.ports.results.push_back(port.value_or(Port{dense_layout(value->type, value->shape)}));
     made_.function.results.push_back(std::move(value));
   }
@@ -259,7 +259,10 @@ class Recorder {
     }
     if (!own.tensor.storage || !own.tensor.storage->is_written) return;
     check_writable(leaves_[i].tensor, "jit");
-    add_result(trace_.read(own.tensor), {location},
+    const Cell& cell = trace_.root().cells[own.tensor.storage->traced().cell];
+    const bool is_cell = is_dense(leaves_[i].tensor.layout) && own.tensor.address == cell.address;
+    add_result(trace_.read(own.tensor),
+               {location, std::nullopt, is_cell ? cell.written_parts : std::vector<Window>()},
                port_of(leaves_[i].tensor, made_.ports.parameters[numbers_[i]].region));
   }
 
@@ -271,10 +274,10 @@ class Recorder {
       const Capture& capture = made_.captures[i];
       const Port port = port_of(capture.whole, made_.sources.size());
       add_parameter(capture.parameter, {Among::captures, i}, port);
-      if (trace_.root().cells[capture.cell].is_rebound)
-        made_.rebound.push_back({Among::captures, i});
+      const Cell& cell = trace_.root().cells[capture.cell];
+      if (cell.is_rebound) made_.rebound.push_back({Among::captures, i});
       if (trace_.value(capture.cell) != capture.parameter)
-        add_result(trace_.value(capture.cell), {{Among::captures, i}}, port);
+        add_result(trace_.value(capture.cell), {{Among::captures, i}, std::nullopt, cell.written_parts}, port);
     }
     for (std::size_t i = 0; i < made_.generators.size(); ++i) {
       const CapturedGenerator& it = made_.generators[i];

@@ -21,6 +21,8 @@ struct Recorded {
     Location location;
     /// For new memory; with none, the location is written in place.
     std::optional<Place> place = {};
+    /// What changes of a dense location, if not all of it may.
+    std::vector<Window> parts = {};
   };
 
   Function function;  ///< as it was recorded, and not yet simplified

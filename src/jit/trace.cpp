@@ -36,7 +36,10 @@ alignas(pack_bytes) std::byte made_up_address[pack_bytes];
 
 void restore_versions(const std::vector<RecordedWrite>& writes) {
   for (auto write = writes.rbegin(); write != writes.rend(); ++write) {
-    if (const auto storage = write->storage.lock()) storage->versions().go_back_to(write->version_before);
+    const std::shared_ptr<Storage> storage = write->storage.lock();
+    if (!storage) continue;
+    if (storage->traced().level == 0) storage->versions().take_back(write->version_before);
+    else storage->versions().go_back_to(write->version_before);
   }
 }
 
@@ -44,6 +47,16 @@ Window window_in(const Cell& cell, const Tensor& tensor) {
   return {reinterpret_cast<std::intptr_t>(tensor.address) -
               reinterpret_cast<std::intptr_t>(cell.address),
           tensor.layout};
+}
+
+void note_written_part(Cell& cell, const Window& window) {
+  constexpr std::size_t most_parts = 16;
+  std::vector<Window>& parts = cell.written_parts;
+  if (cell.is_written_whole || std::ranges::count(parts, window) > 0) return;
+  cell.is_written_whole = parts.size() == most_parts ||
+                          byte_count(window.layout) == count_of(cell.shape) * size_of(cell.type);
+  if (cell.is_written_whole) parts.clear();
+  else parts.push_back(window);
 }
 
 }  // namespace
@@ -68,7 +81,7 @@ Trace::~Trace() {
   if (outer_ == nullptr) {
     // Nothing has been written yet, and the function may be recorded again first.
     restore_versions(root_->writes);
-    for (const Capture& it : root_->captures) it.whole.storage->is_behind_a_trace = false;
+    for (const Capture& it : root_->captures) it.whole.storage->versions().end_recording();
   }
   const std::lock_guard lock(open_levels().mutex);
   open_levels().numbers.erase(number_);
@@ -192,7 +205,6 @@ void Trace::set(CellNumber cell, Formula value) {
   if (this->value(cell) == value) return;
   if (root_->cells[cell].level != number_) changed.insert(cell);
   root_->cells[cell].shortcuts.clear();
-  if (Storage* captured = root_->cells[cell].captured) captured->is_behind_a_trace = true;
   values_[cell] = std::move(value);
 }
 
@@ -229,9 +241,12 @@ void Trace::note_write(const Tensor& tensor) {
   Storage& storage = *tensor.storage;
   const CellNumber number =
       storage.traced().level != 0 ? storage.traced().cell : root_->captured_cells.at(&storage);
-  const Cell& cell = root_->cells[number];
-  root_->host_memory.note_write(number, window_in(cell, tensor));
-  storage.is_written = true;
+  Cell& cell = root_->cells[number];
+  const Window window = window_in(cell, tensor);
+  root_->host_memory.note_write(number, window);
+  if (cell.level == outermost().number_) note_written_part(cell, window);
+  if (cell.captured != nullptr) cell.captured->versions().record_part(tensor);
+  if (storage.traced().level != 0) storage.is_written = true;
   if (cell.level == number_ && cell.captured == nullptr && cell.storages.empty())
     return storage.versions().note_write();
   make_stale(tensor.storage);
@@ -241,8 +256,10 @@ void Trace::note_write(const Tensor& tensor) {
 }
 
 void Trace::make_stale(const std::shared_ptr<Storage>& storage) {
-  root_->writes.push_back({storage, storage->versions().current()});
-  storage->versions().note_write();
+  Versions& versions = storage->versions();
+  if (storage->traced().level == 0) return root_->writes.push_back({storage, versions.record_write()});
+  root_->writes.push_back({storage, versions.current()});
+  versions.note_write();
 }
 
 std::vector<RecordedWrite> Trace::take_back_writes(std::size_t count) {

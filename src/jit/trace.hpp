@@ -36,6 +36,9 @@ struct Cell {
   /// If several storages stand for it: all of them. A write through one makes the formulas over
   /// each stale, as they are one array when the function runs untraced.
   std::vector<std::weak_ptr<Storage>> storages = {};
+  /// The windows that were written, if those are few and none is the whole.
+  std::vector<Window> written_parts = {};
+  bool is_written_whole = false;
 };
 
 /// Memory that the function reaches by itself.

@@ -21,7 +21,7 @@ void check_sender(Partner from, const char* operation) {
 
 Tensor writable(const Tensor& destination, const char* operation) {
   check_writable(destination, operation);
-  if (destination.storage) check_real(*destination.storage);
+  if (destination.storage) check_real(destination);
   return destination;
 }
 

@@ -14,7 +14,7 @@ Place staging_place(Device device) {
 Tensor stored(const Formula& formula) {
   const auto* input = formula->as<node::Input>();
   if (input == nullptr) return evaluate(formula);
-  check_real(*input->tensor.storage);
+  check_real(input->tensor);
   check_fresh(*input);
   return input->tensor;
 }

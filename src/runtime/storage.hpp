@@ -68,8 +68,8 @@ class Storage {
   bool is_written = false;
   /// The user was given a pointer to its elements.
   std::atomic<bool> is_exposed = false;
-  /// A trace that captures it has written it, so its memory is out of date until that ends.
-  std::atomic<bool> is_behind_a_trace = false;
+  /// See `WriteTurns`. It is held for a whole call, which is too long to delay a fork by.
+  std::shared_mutex writers;
 
   /// It is dropped once the work that Weft queued on the storage is done.
   std::unique_ptr<Keeper> keeper;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <vector>
 
 #include "base/fork.hpp"
 #include "runtime/data_error.hpp"
@@ -15,19 +16,48 @@ class PartReader;
 /// every formula of it, but those of other threads which read other parts.
 class Versions {
  public:
-  std::uint64_t current() const { return current_.load(std::memory_order_relaxed); }
+  /// As this thread sees it.
+  std::uint64_t current() const { return is_recorded_ ? recorded_or_real() : real(); }
   void note_write();
   void note_write_to_part(const Tensor& part);
-  /// For a trace, which takes back the writes that it has only recorded.
-  void go_back_to(std::uint64_t version) { current_.store(version, std::memory_order_relaxed); }
+  /// For the trace that made the storage.
+  void go_back_to(std::uint64_t version) { real_.store(version, std::memory_order_relaxed); }
+
+  // A trace that captures the storage only records its writes. Their versions are its thread's own.
+
+  /// Gives what `take_back` needs to undo it.
+  std::uint64_t record_write();
+  void take_back(std::uint64_t before);
+  void record_part(const Tensor& part);
+  /// Once all its writes are taken back.
+  void end_recording();
+  /// Whether a write to some of the part has been recorded, on any thread.
+  bool is_behind_a_trace(const Tensor& part) const {
+    return is_recorded_ && meets_recorded_part(part);
+  }
 
  private:
   friend class PartReader;
 
+  struct Recording {
+    ThreadNumber thread;
+    std::uint64_t version = 0;  ///< 0 if it is the real one
+    std::vector<Tensor> parts = {};
+  };
+
+  std::uint64_t real() const { return real_.load(std::memory_order_relaxed); }
+  std::uint64_t recorded_or_real() const;
+  WEFT_FOR_PARTS bool meets_recorded_part(const Tensor& part) const;
+  // With the lock held:
+  std::uint64_t version_for(ThreadNumber thread) const;
+  Recording& own_recording();
+
   std::atomic<std::uint64_t> writes_ = 0;
-  std::atomic<std::uint64_t> current_ = 0;
-  Mutex mutex_;
+  std::atomic<std::uint64_t> real_ = 0;
+  std::atomic<bool> is_recorded_ = false;
+  mutable Mutex mutex_;
   PartReader* first_reader_ = nullptr;
+  std::vector<Recording> recordings_;
 };
 
 /// A formula's claim on a part of a storage, which must outlive it.

@@ -58,7 +58,7 @@ struct LoweredKernel {
   ir::Kernel kernel;
   std::vector<Supply> supplies;  ///< one for each parameter
   std::vector<bool> writes;      ///< by argument
-  std::vector<bool> overwrites;  ///< see `stored_by_each_item`
+  std::vector<bool> overwrites;  ///< see `overwritten_arguments`
   std::vector<PrintFormat> formats;
   int axes_used = 0;  ///< of the range
   /// It finds its run-time literals in one more argument, the words of the tape's table.

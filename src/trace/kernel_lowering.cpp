@@ -276,7 +276,7 @@ LoweredKernel lower_kernel(const KernelTape& tape, const std::vector<bool>& vari
   ++tally.traces;
   LoweredKernel kernel =
       TapeLowering(tape, varies, form, target).run(choose_stops(tape, varies, form, target));
-  kernel.overwrites = stored_by_each_item(tape, form);
+  kernel.overwrites = overwritten_arguments(tape, form, kernel);
   return kernel;
 }
 

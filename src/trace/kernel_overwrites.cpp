@@ -19,7 +19,7 @@ class StoreSearch {
   }
 
   std::vector<bool> run() const {
-    std::vector<bool> stored(form_.arguments.size()), read(stored.size());
+    std::vector<bool> stored(form_.arguments.size());
     std::vector<bool> reached_by_all{true};  // for each open body
     for (Id id = 0; id < operands_.size(); ++id) {
       const Code code = code_of(id);
@@ -29,13 +29,10 @@ class StoreSearch {
       } else if (code >= Code::when && code < Code::end) {
         reached_by_all.push_back(reached_by_all.back() && code == Code::when &&
                                  code_of(origin_of(in[0])) == Code::in_range);
-      } else if (code == Code::read || code == Code::read_or || code == Code::atomic) {
-        if (const auto number = argument_of(in[0])) read[*number] = true;
       } else if (code == Code::store && reached_by_all.back() && is_own_element(in[0], in[1])) {
-        if (const auto number = argument_of(in[0])) stored[*number] = true;
+        stored[tape_.entries[operands_[in[0]][0]].immediate] = true;
       }
     }
-    for (std::size_t i = 0; i < stored.size(); ++i) stored[i] = stored[i] && !read[i];
     return stored;
   }
 
@@ -55,12 +52,6 @@ class StoreSearch {
     return code_of(source) == Code::variable && !is_assigned_[source]
                ? origin_of(operands_[source][0])
                : id;
-  }
-
-  std::optional<std::size_t> argument_of(Id id) const {
-    while (code_of(id) == Code::element || code_of(id) == Code::field) id = operands_[id][0];
-    if (code_of(id) != Code::argument) return std::nullopt;
-    return tape_.entries[id].immediate;
   }
 
   bool is_own_element(Id element, Id value) const {
@@ -84,8 +75,21 @@ class StoreSearch {
 
 }  // namespace
 
-std::vector<bool> stored_by_each_item(const KernelTape& tape, const KernelForm& form) {
-  return StoreSearch(tape, form).run();
+std::vector<bool> overwritten_arguments(const KernelTape& tape, const KernelForm& form,
+                                        const LoweredKernel& lowered) {
+  std::vector<bool> overwritten = StoreSearch(tape, form).run();
+  // The tape also has the loads whose values are never used, and the kernel does not.
+  const ir::Kernel& kernel = lowered.kernel;
+  walk(kernel, kernel.body, [&](ir::Id id) {
+    const ir::Code code = kernel[id].code;
+    if (code != ir::Code::load && code != ir::Code::load_pack && code != ir::Code::atomic) return;
+    const ir::Instruction& memory = kernel[memory_of(kernel, kernel[id].operands[0])];
+    if (memory.code != ir::Code::parameter) return;
+    const Supply& supply = lowered.supplies[memory.immediate];
+    if (supply.of == Supply::Of::address && supply.argument < std::ssize(overwritten))
+      overwritten[supply.argument] = false;
+  });
+  return overwritten;
 }
 
 }  // namespace weft::detail

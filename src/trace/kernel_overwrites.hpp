@@ -8,6 +8,7 @@ namespace weft::detail {
 
 /// By argument: whether the kernel never reads it, and each item in the range stores the whole
 /// element at the item's own indices.
-std::vector<bool> stored_by_each_item(const KernelTape& tape, const KernelForm& form);
+std::vector<bool> overwritten_arguments(const KernelTape& tape, const KernelForm& form,
+ const LoweredKernel& lowered);
 
 }  // namespace weft::detail

@@ -25,7 +25,7 @@ Tensor on_host(const Formula& value) {
   const auto* input = value->as<node::Input>();
   if (input == nullptr || !input->tensor.storage->is_on_host() || !is_dense(input->tensor.layout))
     return evaluate(value, cpu());
-  check_real(*input->tensor.storage);
+  check_real(input->tensor);
   check_fresh(*input);
   input->tensor.storage->wait_for_host(Intent::read);
   return input->tensor;

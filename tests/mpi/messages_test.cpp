@@ -120,6 +120,17 @@ TEST_F(Messages, OutliveAFaultOfOtherWork) {
   EXPECT_TRUE(all_equal(mpi::receive<int>(own - 1, world), 2));
 }
 
+TEST_F(Messages, RefuseAMarkedArrayAndClearOneThatTheyFill) {
+  Array<int> x = counted<int>({2});
+  EXPECT_THROW((x = take(x, {0, 42}), synchronize()), IndexError);
+  EXPECT_REFUSED(mpi::send(x, next, world), IndexError, "42");
+  const Array<int> good = full({2}, own);
+  EXPECT_REFUSED(mpi::allreduce(own == 1 ? x : good, MPI_SUM, world), Error,
+                 own == 1 ? "42" : "failed on rank 1");
+  mpi::sendrecv(good, next, x, previous, world);
+  EXPECT_ELEMENTS(x, previous, previous);
+}
+
 TEST_F(Messages, RefuseBadArguments) {
   Array<int> x = zeros<int>({2});
   EXPECT_REFUSED(mpi::send(x, count, world), IndexError, "no rank");
