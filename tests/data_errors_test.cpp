@@ -209,10 +209,10 @@ TEST_F(DataErrors, AKernelOrFunctionThatSetsEveryElementClearsTheMark) {
     const auto i = it.index(0);
     y(i) = cast<int>(i);
   });
-  const auto set_in_groups = kernel(
-      [](GroupItem it, Ref<int> y) { when(it.in_range(), [&] { y(it.index(0)) = 7; }); });
-  const auto set_some = kernel(
-      [](Item it, Ref<int> y) { when(it.index(0) > 0, [&] { y(it.index(0)) = 7; }); });
+  const auto set_in_groups =
+      kernel([](GroupItem it, Ref<int> y) { when(it.in_range(), [&] { y(it.index(0)) = 7; }); });
+  const auto set_some =
+      kernel([](Item it, Ref<int> y) { when(it.index(0) > 0, [&] { y(it.index(0)) = 7; }); });
   Array<int> r = spoilt(66);
   set.launch({2}, r);
   set_some.launch({3}, r);
@@ -289,9 +289,8 @@ TEST_F(DataErrors, AKernelsLoopStopsToo) {
                });
     return at;
   };
-  const auto alone = kernel([&](Item it, Ref<const int> x, Ref<int> found) {
-    found(it.index(0)) = search(x, [] {});
-  });
+  const auto alone = kernel(
+      [&](Item it, Ref<const int> x, Ref<int> found) { found(it.index(0)) = search(x, [] {}); });
   const auto together = kernel([&](GroupItem it, Ref<const int> x, Ref<int> found) {
     const Val<int> at = search(x, [&] { it.barrier(); });
     // This one has no barrier, but decides how many the next has.

@@ -25,13 +25,14 @@ TEST(Indexing, GathersFuseIntoOneLaunch) {
 }
 
 TEST(Indexing, OnlyTakeCountsFromTheEnd) {
-  Array<int> x = counted<int>({3});
+  Array<int> x = counted<int>({3}, {default_device(), Memory::pinned});
+  const std::span<const int> elements(x.data(), 3);  // which no mark hides
   const auto last = array<int>({-1});
   EXPECT_ELEMENTS(take(x, last), 2);
   EXPECT_BAD_INDEX(eval(take_along_axis(x, last)), "take_along_axis: index -1 is outside axis 0");
   EXPECT_BAD_INDEX(scatter(x, last, 7), "Only take");
   EXPECT_BAD_INDEX(scatter_add(x, last, 7, 0), "scatter_add: index -1");
-  EXPECT_ELEMENTS(x, 0, 1, 2);
+  EXPECT_THAT(std::vector(elements.begin(), elements.end()), testing::ElementsAre(0, 1, 2));
 }
 
 TEST(Indexing, AnIndexIsCheckedEvenIfNoMemoryIsRead) {
@@ -138,8 +139,8 @@ TEST(Indexing, MasksTakeStructs) {
   EXPECT_ELEMENTS(field(extract(field(all, &Grain::kind), all), &Grain::mass), 2, 3);
   putmask(all, field(all, &Grain::mass) > 2, Grain{7, 7});
   EXPECT_ELEMENTS(field(take(all, array<int>({2, 0})), &Grain::kind), 7, 0);
-  EXPECT_ELEMENTS(
-      field(append(repeat(all, array<int>({0, 2, 0})), Grain{5, 5}), &Grain::mass), 2, 2, 5);
+  EXPECT_ELEMENTS(field(append(repeat(all, array<int>({0, 2, 0})), Grain{5, 5}), &Grain::mass), 2,
+                  2, 5);
 }
 
 TEST(Indexing, BadShapesAndPlacesChangeNothing) {

@@ -300,7 +300,8 @@ TEST(Kernel, PrintsAtTheNextWait) {
 }
 
 TEST(Kernel, ABadIndexIsNamedAndTouchesNothing) {
-  Array<int> whole = zeros<int>({2, 4});
+  Array<int> whole = zeros<int>({2, 4}, {default_device(), Memory::pinned});
+  const int* elements = whole.data();  // which no mark hides
   const auto poke =
       kernel("poke", [](Item /*it*/, Val<std::int64_t> j, Ref<int> x) { x(1, j) = 7; });
   const auto run = [&](std::int64_t j) {
@@ -311,6 +312,8 @@ TEST(Kernel, ABadIndexIsNamedAndTouchesNothing) {
   EXPECT_REFUSED(run(-1), IndexError, "index -1 is outside axis 1 of argument 2");
   EXPECT_REFUSED(run(std::int64_t{1} << 32), IndexError, "index 4294967296 is");
   EXPECT_REFUSED(run(INT64_MIN), IndexError, "or beyond");
+  EXPECT_EQ(std::count(elements, elements + 8, 0), 8);
+  whole = 0;
   EXPECT_THAT(run(1), testing::ElementsAre(0, 0, 0, 0, 0, 0, 7, 0));
 
   const auto own =
@@ -320,6 +323,17 @@ TEST(Kernel, ABadIndexIsNamedAndTouchesNothing) {
   const auto add = kernel([](Item it, Ref<int> x) { atomic_add(x(it.index(0)), 1); });
   EXPECT_REFUSED((add.launch({1}, zeros<int>({0})), current_stream().synchronize()), IndexError,
                  "index 0");
+}
+
+TEST(Kernel, AtomicsAddSubnormalFloats) {
+  constexpr float least = std::numeric_limits<float>::denorm_min();
+  const auto add = kernel([](Item it, Ref<const float> terms, Ref<float> sums) {
+    atomic_add(sums(it.index(1)), terms(it.index(1)));
+  });
+  Array<float> sums = array<float>({0, least, 0, 1, -0.0F});
+  add.launch({1000, 5}, array<float>({least, 0, 0.5, least, 0}), sums);
+  EXPECT_ELEMENTS(sums, 1000 * least, least, 500, 1, 0);
+  EXPECT_FALSE(std::signbit(sums(4).item()));
 }
 
 TEST(Kernel, OnlyChecksThatCannotFailAreDropped) {

@@ -65,7 +65,8 @@ TEST(Threads, ShareATracedFunctionFromItsFirstCall) {
   const Array<double> weights = counted<double>({4});
   const auto loss = [&](const Array<double>& x) { return sum(weights * x * x); };
   const auto descend = jit([&](Array<double>& x, int turns) {
-    repeat_n(turns, [&](Array<double>& y) { y -= 0.125 * grad(loss)(y); }, x);
+    repeat_n(
+        turns, [&](Array<double>& y) { y -= 0.125 * grad(loss)(y); }, x);
   });
   in_parallel([&](int own) {
     for (int turn = 0; turn < 10; ++turn) {
@@ -82,7 +83,8 @@ TEST(Threads, TraceFunctionsThatReachTheWholeArrayAndWriteARow) {
   constexpr int turns = 60;
   Array<int> a = zeros<int>({thread_count, 64});
   const auto advance = [](Array<int>& all, int row) {
-    repeat_n(3, [&](Array<int>& b) { b(row) = roll(b(row), 1, 0) + 1; }, all);
+    repeat_n(
+        3, [&](Array<int>& b) { b(row) = roll(b(row), 1, 0) + 1; }, all);
   };
   const auto by_argument = jit(advance);
   const auto by_capture = jit([&](int row) { advance(a, row); });

@@ -22,7 +22,8 @@ Device default_device();
 /// For all threads.
 void set_default_device(Device device);
 
-/// Waits for the work on all of the device's streams, and throws any fault in its data.
+/// Waits for the work on all of the device's streams, and then throws an error in the data of this
+/// thread's work, each once.
 void synchronize(Device device = default_device());
 
 /// Whether a copy between the two devices' own memories stays off the host, and so does not wait.

@@ -1,6 +1,6 @@
 // Reading and writing elements by index arrays and masks. They take elements of any type.
 //
-// Every index is checked: a bad one is an IndexError no later than the next wait. With no axis,
+// Every index is checked: a bad one marks the result with an IndexError. With no axis,
 // indices count all elements in row-major order. Indices may also be one integer, or a braced list.
 // A mask is set where it is not zero, and has the rank or the size of its array.
 #pragma once

@@ -1,5 +1,5 @@
 // Factorings and solves, of the matrices in the last two axes. Integers are taken as double, and
-// 16-bit floats as float. A matrix that cannot be factored is a LinalgError by the next wait.
+// 16-bit floats as float. A matrix that cannot be factored marks the results with a LinalgError.
 #pragma once
 
 #include "weft/products.hpp"

@@ -34,7 +34,7 @@ class Stream {
   Device device() const;
   /// The `cudaStream_t` or `hipStream_t`; null on the CPU.
   void* native() const;
-  /// Waits for its work, and throws any fault in the data that the device has found.
+  /// Waits for its work, and then throws an error in the data of this thread's work, each once.
   void synchronize() const;
   /// Later work on this stream waits for what the event has recorded. If the event is of another
   /// device, the host waits instead.

@@ -49,11 +49,11 @@ void download(Tensor host, Tensor source) {
   if (is_dense(source.layout)) {
     staging.download(host, source);
   } else {
-  through_buffer(source, device_of(source),
-                 [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
-                   copy_on_device(buffer, part);
-                   staging.download(reindexed(host, slab), buffer);
-                 });
+    through_buffer(source, device_of(source),
+                   [&](const Tensor& part, const Tensor& buffer, const IndexMap& slab) {
+                     copy_on_device(buffer, part);
+                     staging.download(reindexed(host, slab), buffer);
+                   });
   }
   queue.note_finished(earlier);
 }

@@ -14,7 +14,8 @@ namespace weft::detail {
 /// Throws before the destination changes if an operand is stale or memory runs out.
 WEFT_FOR_PARTS void execute(const Tensor& destination, const Formula& formula);
 
-/// The same for a plain copy, between any two places, but it carries no marks. Both have at least one element.
+/// The same for a plain copy, between any two places, but it carries no marks. Both have at least
+/// one element.
 void copy_elements(const Tensor& destination, const Tensor& source);
 
 /// Runs the graph's kernels; its arrays are on the destination's device. They report in `status`.

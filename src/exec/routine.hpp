@@ -20,7 +20,8 @@ class Routine {
 
   /// Queues the work on the current stream. It waits only where a cond or a loop needs a value, and
   /// for wrapped host memory. If memory runs out, no argument has changed. `literals` has the value
-  /// of each `RunTimeLiteral` at its number. `work` knows what is read and written, and is run here.
+  /// of each `RunTimeLiteral` at its number. `work` knows what is read and written, and is run
+  /// here.
   void run(MarkedWork& work, std::span<const Argument> arguments, std::span<const Buffer> results,
            std::span<const Argument> literals = {}) const;
 

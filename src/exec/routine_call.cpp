@@ -212,8 +212,8 @@ class Routine::Call final : public StepSource {
   const Shared& shared_;
 };
 
-void Routine::run(MarkedWork& work, std::span<const Argument> arguments, std::span<const Buffer> results,
-                  std::span<const Argument> literals) const {
+void Routine::run(MarkedWork& work, std::span<const Argument> arguments,
+                  std::span<const Buffer> results, std::span<const Argument> literals) const {
   Call::Shared shared{{}, literals, work};
   // Only a function that changes its arguments pays for having all its bodies' memory at once.
   const auto is_in_place = [](const auto& region) { return region.has_value(); };
@@ -227,7 +227,8 @@ void Routine::run(MarkedWork& work, std::span<const Argument> arguments, std::sp
       if (argument.buffer.storage != nullptr) visit(*argument.buffer.storage);
     }
   };
-  as_statement(for_each_storage, [&] { work.run([&] { Call::run(*this, arguments, results, shared); }); });
+  as_statement(for_each_storage,
+               [&] { work.run([&] { Call::run(*this, arguments, results, shared); }); });
   if (prints_ && context_.device().is_cpu()) context_.mailbox().deliver();
 }
 

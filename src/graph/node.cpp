@@ -128,7 +128,8 @@ Formula make_node(node::Action action, Type type, const Shape& shape, std::vecto
   return node;
 }
 
-Formula make_input(const Tensor& tensor, Place place, std::uint64_t version, std::shared_ptr<const PartReader> reader) {
+Formula make_input(const Tensor& tensor, Place place, std::uint64_t version,
+                   std::shared_ptr<const PartReader> reader) {
   // Not through the constructor, which would copy the shape and the strides once more.
   auto node = std::make_shared<Node>(node::Blank{}, tensor.layout.type, tensor.layout.shape);
   node->action.emplace<node::Input>(node::Input{tensor, version, std::move(reader)});

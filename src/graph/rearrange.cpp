@@ -72,7 +72,8 @@ void require_parts(const std::vector<Formula>& parts, const char* operation) {
 
 Formula reindex(Formula formula, IndexMap map) {
   if (const auto* input = formula->as<node::Input>()) {
-    return make_input(reindexed(input->tensor, map), *formula->place, input->version, input->reader);
+    return make_input(reindexed(input->tensor, map), *formula->place, input->version,
+                      input->reader);
   }
   const Shape shape = map.shape;
   const Type type = formula->type;

@@ -2,6 +2,7 @@
 #include "hlo/elementwise.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -46,6 +47,37 @@ Value has_sign_bit(const Value& a) {
 Value magnitude(const Value& a) { return is_unsigned(a.type) ? a : same("abs", {a}); }
 Value with_sign_of(const Value& a, const Value& b) {
   return select(has_sign_bit(b), -magnitude(a), magnitude(a));
+}
+
+/// Two doubles of at most 26 digits each, whose sum is `a`.
+std::array<Value, 2> halves_of(const Value& a) {
+  constexpr std::uint64_t unit = 1 << 27;
+  const Value bits = unsigned_bits(a);
+  const Value high =
+      as((bits + like(bits, unit / 2)) & like(bits, ~(unit - 1)), Type::f64, "bitcast_convert");
+  return {high, a - high};
+}
+
+/// StableHLO has no such operation. The products of the halves are exact, so it makes no difference
+/// whether XLA fuses them, and the sum of the five terms keeps its rounding errors.
+Value multiply_add(const Value& a, const Value& b, const Value& c) {
+  const Value plain = as(a, Type::f64) * as(b, Type::f64) + as(c, Type::f64);
+  if (a.type != Type::f64) return as(plain, a.type);
+  Value total = c;
+  Value lost = like(c, 0);
+  for (const Value& left : halves_of(a)) {
+    for (const Value& right : halves_of(b)) {
+      const Value term = left * right;
+      const Value sum = total + term;
+      const Value taken = sum - total;
+      lost = lost + ((total - (sum - taken)) + (term - taken));
+      total = sum;
+    }
+  }
+  total = total + lost;
+  // The plain one has the sign of a zero, and the infinities.
+  const Value is_zero = is(total, 0) & is(plain, 0);
+  return select(is_zero, plain, select(as(total, Type::b8, "is_finite"), total, plain));
 }
 
 /// Whether a remainder that truncates differs from one that floors.
@@ -223,7 +255,7 @@ Value of_floats(Op op, const Values& in) {
     case Op::fmod:         return same("remainder", {a, b});
     case Op::mod:          return floating_mod(a, b);
     case Op::pow:          return same("power", {a, b});
-    case Op::fma:          return as(as(a, Type::f64) * as(in[1], Type::f64) + as(b, Type::f64), a.type);
+    case Op::fma:          return multiply_add(a, in[1], b);
     case Op::abs:          return magnitude(a);
     case Op::sign:         return select(is(a, 0), like(a, 0), same("sign", {a}));
     case Op::reciprocal:   return like(a, 1) / a;

@@ -31,10 +31,10 @@ Formula fault_of(const Formula& check) {
       call(Op::minimum, call(Op::maximum, index, -largest_fault_index), largest_fault_index);
   const std::uint64_t name = check->as<node::Check>()->label << fault_label_shift |
                              std::uint64_t{message_array_number} << fault_array_shift;
-  const Term word = call(
-      Op::bitwise_or,
-      convert(call(Op::bitwise_and, near, 2 * largest_fault_index + 1).formula, Type::u64),
-      scalar_at(&name, Type::u64));
+  const Term word =
+      call(Op::bitwise_or,
+           convert(call(Op::bitwise_and, near, 2 * largest_fault_index + 1).formula, Type::u64),
+           scalar_at(&name, Type::u64));
   const Formula words = choose(is_less(check, 0), word, no_fault()).formula;
   return reshape(reduce(Reduction::max, words, std::nullopt, 0), {});
 }

@@ -96,7 +96,8 @@ class CompiledCall::Run {
     {
       WriteTurns turns;
       for (std::size_t i = 0; i < made.size(); ++i) {
-        if (!sink_of(i).place) turns.ask(*made[i].storage, !made[i].storage->has_more_than(made[i]));
+        if (!sink_of(i).place)
+          turns.ask(*made[i].storage, !made[i].storage->has_more_than(made[i]));
       }
       turns.wait();
       for (std::size_t i = 0; i < inputs.size(); ++i) {

@@ -46,7 +46,8 @@ class ControlTracer {
       }
       const std::shared_ptr<Storage>& storage = state_.leaves[i].tensor.storage;
       if (!storage) continue;
-      if (given[i].tensor.storage->is_written && storage->traced().level != 0) storage->is_written = true;
+      if (given[i].tensor.storage->is_written && storage->traced().level != 0)
+        storage->is_written = true;
       // The Array and the state refer to it, and making the alias visited it.
       const bool is_seen =
           storage.use_count() > 2 + level.own_references(*storage) || later[i] > visits[i] + 1;

@@ -277,7 +277,8 @@ class Recorder {
       const Cell& cell = trace_.root().cells[capture.cell];
       if (cell.is_rebound) made_.rebound.push_back({Among::captures, i});
       if (trace_.value(capture.cell) != capture.parameter)
-        add_result(trace_.value(capture.cell), {{Among::captures, i}, std::nullopt, cell.written_parts}, port);
+        add_result(trace_.value(capture.cell),
+                   {{Among::captures, i}, std::nullopt, cell.written_parts}, port);
     }
     for (std::size_t i = 0; i < made_.generators.size(); ++i) {
       const CapturedGenerator& it = made_.generators[i];

@@ -257,7 +257,8 @@ void Trace::note_write(const Tensor& tensor) {
 
 void Trace::make_stale(const std::shared_ptr<Storage>& storage) {
   Versions& versions = storage->versions();
-  if (storage->traced().level == 0) return root_->writes.push_back({storage, versions.record_write()});
+  if (storage->traced().level == 0)
+    return root_->writes.push_back({storage, versions.record_write()});
   root_->writes.push_back({storage, versions.current()});
   versions.note_write();
 }

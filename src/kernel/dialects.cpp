@@ -58,6 +58,17 @@ constexpr Words cuda_words{
     .count_bits = {"__popc(a)", "__popcll(a)"},
     .atomics = {"atomicAdd(a, b)", "atomicAdd(a, b)", "atomicExch(a, b)", "atomicCAS(a, c, b)",
                 "*(volatile T*)a"},
+    // The hardware takes subnormal numbers as zero, which no term from 2^-100 up could show.
+    .atomic_add_f32 =
+        "[](f32* total, f32 term) { "
+        "if (!(fabsf(term) < 0x1p-100f)) return atomicAdd(total, term); "
+        "u32* bits = (u32*)total; "
+        "if (term == 0) return __uint_as_float(atomicCAS(bits, 0x80000000u, "
+        "__float_as_uint(term))); "
+        "for (u32 seen = *(volatile u32*)bits;;) { "
+        "const u32 old = seen, sum = __float_as_uint(__uint_as_float(old) + term); "
+        "if (sum == old || (seen = atomicCAS(bits, old, sum)) == old) return __uint_as_float(old); "
+        "} }(a, b)",
     // The steps of sqrtf, which round correctly, without its branch.
     .plain_sqrt =
         "f32 inverse;\nasm(\"rsqrt.approx.ftz.f32 %0, %1;\" : \"=f\"(inverse) : \"f\"(a));\n"

@@ -188,6 +188,8 @@ std::string Prelude::match(Operands operands, int group_size) {
 
 std::string Prelude::atomic(AtomicKind kind, Type type, Operands operands) {
   const bool adds_integers = kind == AtomicKind::add && kind_of(type) == Kind::integer;
+  if (kind == AtomicKind::add && type == Type::f32 && !words_.atomic_add_f32.empty())
+    return expand(words_.atomic_add_f32, type, operands);
   return expand(words_.atomics[adds_integers ? 0 : 1 + static_cast<int>(kind)], type, operands);
 }
 

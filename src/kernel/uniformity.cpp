@@ -9,7 +9,8 @@ namespace {
 
 class Divergence {
  public:
-  explicit Divergence(const Kernel& kernel) : kernel_(kernel), varies_(kernel.instructions.size()), is_uniform_(varies_.size()) {
+  explicit Divergence(const Kernel& kernel)
+      : kernel_(kernel), varies_(kernel.instructions.size()), is_uniform_(varies_.size()) {
     for (Id id = 0; id < varies_.size(); ++id) {
       varies_[id] = kernel[id].code == Code::item_index || kernel[id].code == Code::private_array;
     }

@@ -24,7 +24,8 @@ void Storage::pass_to(const void* array) noexcept {
 }
 
 bool Storage::has_more_than(const Tensor& tensor) const {
-  return !form_.is_known || byte_count(tensor.layout) != count_of(form_.shape) * size_of(form_.type) ||
+  return !form_.is_known ||
+         byte_count(tensor.layout) != count_of(form_.shape) * size_of(form_.type) ||
          may_overlap_itself(tensor.layout);
 }
 

@@ -1,5 +1,5 @@
-// A traced function that changes part of an array may store the rest back too. So it takes the array
-// alone, while threads that write their own parts share it.
+// A traced function that changes part of an array may store the rest back too. So it takes the
+// array alone, while threads that write their own parts share it.
 #pragma once
 
 #include <algorithm>

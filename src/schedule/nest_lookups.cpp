@@ -25,8 +25,8 @@ Value NestWriter::checked(const Statement& statement, Value index) {
   const Value status = *status_;
   when(!inside, [&] {
     ir::store_first_fault(status, convert(given[2], Type::u64) << fault_label_shift |
-              std::uint64_t{message_array_number} << fault_array_shift |
-              ir::fault_index_bits(index));
+                                      std::uint64_t{message_array_number} << fault_array_shift |
+                                      ir::fault_index_bits(index));
   });
   return ir::select(inside, position, -1);
 }

@@ -15,7 +15,16 @@ namespace weft::detail {
 struct Slot {
   /// An `argument` is a scalar of the graph, and a `literal` is a `RunTimeLiteral` of a user's
   /// kernel.
-  enum class Role : std::uint8_t { input, argument, literal, temporary, result, status, mailbox, table };
+  enum class Role : std::uint8_t {
+    input,
+    argument,
+    literal,
+    temporary,
+    result,
+    status,
+    mailbox,
+    table
+  };
 
   Role role;
   std::uint32_t index = 0;

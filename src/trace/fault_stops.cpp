@@ -12,7 +12,8 @@ FaultStops::FaultStops(KernelFrame& frame, std::vector<FaultStop> stops)
     : frame_(frame), stops_(std::move(stops)) {
   if (std::ranges::all_of(stops_, [](FaultStop it) { return it == FaultStop::none; })) return;
   has_faulted_ = frame.flag_faults();
-  if (std::ranges::count(stops_, FaultStop::by_group) > 0) vote_ = frame.array("vote", Type::i32, 1);
+  if (std::ranges::count(stops_, FaultStop::by_group) > 0)
+    vote_ = frame.array("vote", Type::i32, 1);
 }
 
 ir::Id FaultStops::forever(const ir::Builder::Body& body) {

@@ -249,7 +249,8 @@ std::vector<FaultStop> choose_stops(const KernelTape& tape, const std::vector<bo
                                     const KernelForm& form, const Target& target) {
   using Code = KernelTape::Code;
   const auto count = [&](Code code) {
-    return static_cast<std::size_t>(std::ranges::count(tape.entries, code, &KernelTape::Entry::code));
+    return static_cast<std::size_t>(
+        std::ranges::count(tape.entries, code, &KernelTape::Entry::code));
   };
   std::vector stops(count(Code::forever), FaultStop::none);
   if (stops.empty() || !form.checked) return stops;

@@ -4,8 +4,8 @@
 #include "api/statements.hpp"
 #include "base/layout.hpp"
 #include "hlo/stablehlo.hpp"
-#include "runtime/marked_work.hpp"
 #include "jit/leaves.hpp"
+#include "runtime/marked_work.hpp"
 
 namespace weft::detail::xla {
 namespace {

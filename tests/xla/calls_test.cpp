@@ -40,6 +40,16 @@ TEST(Xla, TakesAnyViewInAnyPlace) {
   }
 }
 
+TEST(Xla, FmaKeepsTheRoundingErrorOfAProduct) {
+  const std::vector<double> a =
+      listed(64, [](int i) { return std::ldexp(std::sin(i + 1), i - 30); });
+  const std::vector<double> b = listed(64, [](int i) { return std::cos(i) * 1e5; });
+  const Array<double> x = array(a), y = array(b), z = -(x * y);
+  const auto fused = [](const auto& p, const auto& q, const auto& r) { return eval(fma(p, q, r)); };
+  EXPECT_EQ(client().compile(fused, x, y, z)(x, y, z).to_vector(),
+            listed(64, [&](int i) { return std::fma(a[i], b[i], -(a[i] * b[i])); }));
+}
+
 template <class T>
 void expect_reversed() {
   const Array<T> x = cast<T>(counted<float>({2}));

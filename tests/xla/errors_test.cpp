@@ -19,7 +19,8 @@ TEST(XlaErrors, ABadMatrixIsNamed) {
   const Array<double> good = stack(std::tuple(eye<double>(2), eye<double>(2)));
   Array<double> bad = good;
   bad(1) = 0;
-  const auto inverse = client().compile([](const Array<double>& a) { return linalg::inv(a); }, good);
+  const auto inverse =
+      client().compile([](const Array<double>& a) { return linalg::inv(a); }, good);
   const auto root =
       client().compile([](const Array<double>& a) { return linalg::cholesky(a); }, good);
   EXPECT_REFUSED(inverse(bad), LinalgError, "matrix 1 of the batch");
@@ -38,7 +39,8 @@ TEST(XlaErrors, LoopsStopAtTheFirst) {
   };
   const auto in_branch = [&](Ints& at) {
     const auto turn = [&](Ints& j) {
-      cond(j == 2, [](Ints& /*k*/) {}, [&](Ints& k) { k += take(x, k); }, j);
+      cond(
+          j == 2, [](Ints& /*k*/) {}, [&](Ints& k) { k += take(x, k); }, j);
     };
     repeat_n(2, turn, at);
   };
@@ -56,7 +58,8 @@ TEST(XlaErrors, LoopsStopAtTheFirst) {
 
   Ints at = zeros<int>({});
   const auto long_loop = [&](Ints& start) {
-    repeat_n(std::int64_t{1} << 40, [&](Ints& j) { j += take(x, j); }, start);
+    repeat_n(
+        std::int64_t{1} << 40, [&](Ints& j) { j += take(x, j); }, start);
   };
   EXPECT_REFUSED(client().compile(long_loop, at)(at), IndexError, "index 11 ");
 }
