@@ -202,6 +202,33 @@ TEST_F(DataErrors, AColumnIsMarkedAlone) {
   EXPECT_REFUSED(a(0).to_vector(), IndexError, "44");
   a(all(), 1) = 5;
   EXPECT_ELEMENTS(a, 0, 5, 0, 0, 5, 0);
+
+  const auto expect_cleared = [&](const auto& overwrite) {
+    a = zeros<int>({4, 3});
+    spoil(a(all(), 1), 45);
+    EXPECT_REFUSED(a.to_vector(), IndexError, "45");
+    overwrite();
+    EXPECT_TRUE(all_equal(a, 1));
+  };
+  expect_cleared([&] { a = ones<int>({3, 3}); });
+  expect_cleared([&] { a = 1 + 0 * counted<int>({3, 3}); });
+  expect_cleared([&] {
+    for (const int row : {2, 0, 3, 1}) a(row) = 1;
+  });
+}
+
+TEST_F(DataErrors, AThreadDoesNotClearTheMarkOfAnother) {
+  const Array<int> good = zeros<int>({2000});
+  for (int round = 0; round < 30; ++round) {
+    Array<int> a = zeros<int>({2});
+    {
+      const std::jthread other([&] {
+        for (int turn = 0; turn < 10; ++turn) scatter_add(a, good, 1);
+      });
+      EXPECT_THROW((scatter_add(a, {1, 46}, 1), synchronize()), IndexError);
+    }
+    EXPECT_REFUSED(a.to_vector(), IndexError, "46");
+  }
 }
 
 TEST_F(DataErrors, AKernelOrFunctionThatSetsEveryElementClearsTheMark) {
@@ -277,6 +304,8 @@ TEST_F(DataErrors, NothingIsDecidedByAMarkedArray) {
   };
   EXPECT_REFUSED(count_up(n), IndexError, "88");
   EXPECT_REFUSED(jit(count_up)(n), IndexError, "88");
+  jit([](Array<int>& m) { repeat_n(std::int64_t{1} << 40, [&] { m += 1; }); })(n);
+  EXPECT_REFUSED(n.item(), IndexError, "88");
 }
 
 TEST_F(DataErrors, AKernelsLoopStopsToo) {

@@ -101,6 +101,20 @@ TEST(Threads, TraceFunctionsThatReachTheWholeArrayAndWriteARow) {
   }
 }
 
+TEST(Threads, TraceAFunctionThatTakesAViewAndWritesARow) {
+  constexpr int turns = 100;
+  Array<int> a = zeros<int>({thread_count, 2050});
+  const View<int> inner = a(all(), range(1, -1));
+  const auto advance = jit([](View<int> field, int row) {
+    repeat_n(
+        3, [&](View<int>& b) { b(row) = roll(b(row), 1, 0) + 1; }, field);
+  });
+  in_parallel([&](int own) {
+    for (int turn = 0; turn < turns; ++turn) advance(inner, own);
+  });
+  EXPECT_TRUE(all_equal(inner, 3 * turns));
+}
+
 }  // namespace
 }  // namespace shared_by_threads
 }  // namespace test

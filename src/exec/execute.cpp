@@ -133,8 +133,7 @@ void execute(const Tensor& destination, const Formula& formula) {
 
   const bool scatters = formula->as<node::Scatter>() != nullptr;
   WriteTurns turns;
-  if (scatters || destination.storage->has_more_than(destination))
-    turns.ask(*destination.storage, false);
+  if (scatters || destination.storage->has_more_than(destination)) turns.ask_to_share(destination);
   turns.wait();
   const Tensor& first = graph.inputs().empty() ? destination : graph.inputs()[0]->tensor;
   MarkedWork work(first.storage->context(), graph.checks_indices());

@@ -110,7 +110,7 @@ class Routine::Call final : public StepSource {
     const std::int64_t most =
         is_straight ? std::max<std::int64_t>(replay_steps / std::ssize(steps_), 1) : 1;
     for (std::int64_t done = 0, now = 0; done < turns; done += now) {
-      if (done > 0 && shared_.work.has_reported()) return;  // the results are marked
+      if (done > 0 && shared_.work.has_failed()) return;  // the results are marked
       now = std::min(most, turns - done);
       // A replay has no times for its parts.
       const bool replays = std::exchange(space_->has_run, true) && !is_profiling() &&
@@ -118,7 +118,7 @@ class Routine::Call final : public StepSource {
       if (now > 1 && replays && replay({0, steps_.size(), now})) continue;
       for (std::int64_t turn = 0; turn < now; ++turn) {
         run_steps(0, steps_.size(), replays ? Joined::all : Joined::none);
-        if (shared_.work.has_reported()) return;
+        if (shared_.work.has_failed()) return;
       }
     }
   }
@@ -186,7 +186,7 @@ class Routine::Call final : public StepSource {
       for (std::int64_t turn = 0; turn < flow.count; ++turn) {
         point_at(flow.backward ? flow.count - 1 - turn : turn);
         run(bodies[0], arguments, results, shared_);
-        if (shared_.work.has_reported()) break;
+        if (shared_.work.has_failed()) break;
       }
     } else if (flow.form == Form::while_loop) {
       const std::span flag(&results.back(), 1);

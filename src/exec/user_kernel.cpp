@@ -143,7 +143,7 @@ void CompiledKernel::launch_as_given(const KernelCall& call, const LiteralTable&
   WriteTurns turns;
   for (std::size_t i = 0; i < call.arguments.size(); ++i) {
     if (lowered_->writes[i] && call.arguments[i].array.storage)
-      turns.ask(*call.arguments[i].array.storage, false);
+      turns.ask_to_share(call.arguments[i].array);
   }
   turns.wait();
   MarkedWork work(context_, status_position_.has_value());

@@ -35,8 +35,13 @@ Formula fault_of(const Formula& check) {
       call(Op::bitwise_or,
            convert(call(Op::bitwise_and, near, 2 * largest_fault_index + 1).formula, Type::u64),
            scalar_at(&name, Type::u64));
-  const Formula words = choose(is_less(check, 0), word, no_fault()).formula;
-  return reshape(reduce(Reduction::max, words, std::nullopt, 0), {});
+  const auto over_all = [](Reduction reduction, const Term& terms) {
+    return reshape(reduce(reduction, terms.formula, std::nullopt, 0), {});
+  };
+  const std::int64_t count = count_of(check->shape);
+  const Formula places = reshape(counting(count), check->shape);
+  const Formula first_bad = over_all(Reduction::min, choose(is_less(check, 0), places, count));
+  return over_all(Reduction::max, choose(is_equal(places, first_bad), word, no_fault()));
 }
 
 class StatusWriter {

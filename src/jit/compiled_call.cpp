@@ -92,24 +92,21 @@ class CompiledCall::Run {
     }
     const std::vector<Routine::Argument> literals = run_time_literals();
     const Routine& routine = call_.routine_.value();
-    MarkedWork work(routine.context(), routine.checks());
-    {
-      WriteTurns turns;
-      for (std::size_t i = 0; i < made.size(); ++i) {
-        if (!sink_of(i).place)
-          turns.ask(*made[i].storage, !made[i].storage->has_more_than(made[i]));
-      }
-      turns.wait();
-      for (std::size_t i = 0; i < inputs.size(); ++i) {
-        if (inputs[i].buffer.storage != nullptr && routine.reads(i))
-          work.reads(tensor_at(recorded_.sources[i]));
-      }
-      for (std::size_t i = 0; i < made.size(); ++i) {
-        note_write(made[i], sink_of(i).parts);
-        work.writes(made[i]);
-      }
-      routine.run(work, inputs, outputs, literals);
+    WriteTurns turns;
+    for (std::size_t i = 0; i < made.size(); ++i) {
+      if (!sink_of(i).place) turns.ask_to_be_alone(made[i]);
     }
+    turns.wait();
+    MarkedWork work(routine.context(), routine.checks());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].buffer.storage != nullptr && routine.reads(i))
+        work.reads(tensor_at(recorded_.sources[i]));
+    }
+    for (std::size_t i = 0; i < made.size(); ++i) {
+      note_write(made[i], sink_of(i).parts);
+      work.writes(made[i]);
+    }
+    routine.run(work, inputs, outputs, literals);
 
     deliver_words(inputs, made);
     deliver_arrays(made);

@@ -38,8 +38,12 @@ ThreadNumber this_thread_number() {
 
 DataError::Clock DataError::now() { return throws_so_far.load(std::memory_order_relaxed); }
 
-std::shared_ptr<DataError> DataError::report(std::uint64_t status, ThreadNumber owner) {
+DataError::Owner DataError::Owner::this_thread() { return {this_thread_number(), &unheard()}; }
+
+std::shared_ptr<DataError> DataError::report(std::uint64_t status, Owner owner) {
+  auto error = std::make_shared<DataError>(status, owner.thread);
   Unheard& record = unheard();
+  if (owner.process != &record) return error;
   const std::lock_guard lock(record.mutex);
   if (record.errors.size() == Unheard::most_kept) {
     // The first errors tend to explain the rest, and the last may yet be asked for.
@@ -47,7 +51,7 @@ std::shared_ptr<DataError> DataError::report(std::uint64_t status, ThreadNumber 
     record.dropped += (*middle)->is_unseen() ? 1 : 0;
     record.errors.erase(middle);
   }
-  return record.errors.emplace_back(std::make_shared<DataError>(status, owner));
+  return record.errors.emplace_back(std::move(error));
 }
 
 void DataError::raise() {

@@ -17,8 +17,16 @@ class DataError {
   using Clock = std::uint64_t;
   static Clock now();
 
+  /// Who queued the work.
+  struct Owner {
+    static Owner this_thread();
+
+    ThreadNumber thread;
+    const void* process;  ///< it differs in a forked child
+  };
+
   /// It stays on record until `owner` has heard of it, and is printed at exit if no thread has.
-  static std::shared_ptr<DataError> report(std::uint64_t status, ThreadNumber owner);
+  static std::shared_ptr<DataError> report(std::uint64_t status, Owner owner);
   /// Throws the oldest error of this thread's work that it has not heard of, if there is one.
   static void raise_own();
   static void print_unseen();

@@ -64,6 +64,7 @@ bool MarkedWork::joins_its_source() {
 }
 
 void MarkedWork::start() {
+  is_doomed_ = std::ranges::any_of(sources_, &Verdict::has_failed);
   if (context_.device().is_cpu()) {
     if (checks_) status_ = &host_status_;
   } else if (checks_ || sources_.size() > 1) {
@@ -85,10 +86,10 @@ void MarkedWork::decide_on_host() {
 void MarkedWork::finish() {
   if (is_open_) verdict_->seal();
   decide_on_host();
-  for (const Tensor& hull : crowded_) hull.storage->marks().replace(hull, verdict_);
+  for (const Tensor& hull : crowded_) hull.storage->marks().replace(hull, verdict_, began_at_);
   for (const Tensor* destination : destinations_) {
     Marks& marks = destination->storage->marks();
-    if (verdict_ || !marks.is_empty()) marks.replace(*destination, verdict_);
+    if (verdict_ || !marks.is_empty()) marks.replace(*destination, verdict_, began_at_);
   }
 }
 
@@ -129,7 +130,7 @@ void wait_and_raise_if_marked(const Tensor& tensor) {
 
 void clear_marks(const Tensor& tensor) {
   if (!tensor.storage->marks().is_empty() && has_elements(tensor))
-    tensor.storage->marks().replace(tensor, nullptr);
+    tensor.storage->marks().replace(tensor, nullptr, Marks::now());
 }
 
 }  // namespace weft::detail

@@ -38,9 +38,10 @@ class MarkedWork {
   // While it runs:
   /// Where its kernels report; null unless it checks.
   std::uint64_t* status() const { return status_; }
-  /// Whether a kernel has reported so far. It does not wait.
-  bool has_reported() const {
-    return status_ != nullptr && std::atomic_ref(*status_).load(std::memory_order_relaxed) != 0;
+  /// Whether its results are sure to be marked. It does not wait.
+  bool has_failed() const {
+    return is_doomed_ ||
+           (status_ != nullptr && std::atomic_ref(*status_).load(std::memory_order_relaxed) != 0);
   }
   /// Call after a wait. Throws any error so far, also that of something which it reads.
   void raise_any();
@@ -55,6 +56,8 @@ class MarkedWork {
 
   Context& context_;
   bool checks_;
+  Marks::Clock began_at_ = Marks::now();
+  bool is_doomed_ = false;  ///< it reads something that is known to have failed
   Verdicts sources_;
   SmallVector<const Tensor*, 8> destinations_;
   std::vector<Tensor> crowded_;

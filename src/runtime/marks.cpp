@@ -15,13 +15,15 @@ Marks::Region::Region(const Tensor& part) {
     strided = Tensor{nullptr, part.address, part.layout};
 }
 
-Tensor Marks::Region::as_tensor() const {
-  return strided ? *strided : Tensor{nullptr, begin, dense_layout(Type::u8, {end - begin})};
+Tensor Marks::Region::near(const Region& other) const {
+  if (strided) return *strided;
+  std::byte* first = std::max(begin, other.begin);
+  return {nullptr, first, dense_layout(Type::u8, {std::min(end, other.end) - first})};
 }
 
 bool Marks::Region::may_overlap(const Region& other) const {
   if (other.end <= begin || end <= other.begin) return false;
-  return (!strided && !other.strided) || detail::may_overlap(as_tensor(), other.as_tensor());
+  return (!strided && !other.strided) || detail::may_overlap(near(other), other.near(*this));
 }
 
 bool Marks::Region::covers(const Region& other) const {
@@ -58,29 +60,39 @@ std::size_t Marks::count_within(const Tensor& part, const Verdict& verdict) {
   });
 }
 
-void Marks::replace(const Tensor& part, std::shared_ptr<Verdict> verdict) {
+void Marks::replace(const Tensor& part, std::shared_ptr<Verdict> verdict, Clock since) {
   Region region(part);
   const std::lock_guard lock(mutex_);
-  erase(region);
-  if (verdict) marks_.push_back({std::move(region), std::move(verdict)});
-  count_ = marks_.size();
+  erase(region, since);
+  if (verdict) append(std::move(region), std::move(verdict));
+  else count_ = marks_.size();
 }
 
 void Marks::add(const Tensor& part, std::shared_ptr<Verdict> verdict) {
+  Region region(part);
   const std::lock_guard lock(mutex_);
-  marks_.push_back({Region(part), std::move(verdict)});
-  count_ = marks_.size();
+  const auto makes_it_idle = [&](const Mark& mark) {
+    return mark.verdict->has_failed() && mark.region.covers(region);
+  };
+  if (std::ranges::none_of(marks_, makes_it_idle)) append(std::move(region), std::move(verdict));
 }
 
-void Marks::erase(const Region& region) {
+// Work that began after the clock moved must not find the marks empty.
+void Marks::append(Region region, std::shared_ptr<Verdict> verdict) {
+  Mark& mark = marks_.emplace_back(Mark{std::move(region), std::move(verdict)});
+  count_ = marks_.size();
+  mark.made_at = ++clock_;
+}
+
+void Marks::erase(const Region& region, Clock since) {
   std::erase_if(marks_, [&](const Mark& mark) {
-    return region.covers(mark.region) || mark.verdict->is_clean();
+    return (mark.made_at <= since && region.covers(mark.region)) || mark.verdict->is_clean();
   });
   if (region.strided) return;
-  // A run of bytes also cuts into the runs that it meets.
+  // A run of bytes also cuts into the marks that it meets.
   std::vector<Mark> upper_parts;
   for (Mark& mark : marks_) {
-    if (mark.region.strided || !region.may_overlap(mark.region)) continue;
+    if (mark.made_at > since || !region.may_overlap(mark.region)) continue;
     if (mark.region.begin >= region.begin) {
       mark.region.begin = region.end;
       continue;

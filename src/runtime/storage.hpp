@@ -6,6 +6,7 @@
 #include "runtime/context.hpp"
 #include "runtime/marks.hpp"
 #include "runtime/versions.hpp"
+#include "runtime/write_turns.hpp"
 #include "weft/core/tensor.hpp"
 
 namespace weft::detail {
@@ -68,14 +69,13 @@ class Storage {
   bool is_written = false;
   /// The user was given a pointer to its elements.
   std::atomic<bool> is_exposed = false;
-  /// See `WriteTurns`. It is held for a whole call, which is too long to delay a fork by.
-  std::shared_mutex writers;
 
   /// It is dropped once the work that Weft queued on the storage is done.
   std::unique_ptr<Keeper> keeper;
 
   Versions& versions() { return versions_; }
   Marks& marks() { return marks_; }
+  Writers& writers() { return writers_; }
   /// Whether the tensor, which is of this storage, leaves some of its elements out.
   bool has_more_than(const Tensor& tensor) const;
   WEFT_FOR_PARTS void note_write(const Tensor& tensor);
@@ -103,6 +103,7 @@ class Storage {
   std::uintptr_t releases_ = 0;
   Versions versions_;
   Marks marks_;
+  Writers writers_;
 };
 
 /// One piece of work on the current stream. Name each storage that it uses, then call the driver.

@@ -111,7 +111,7 @@ void Verdict::update_all() {
 
 bool Verdict::reopen(const std::shared_ptr<Verdict>& verdict, Context& context,
                      std::size_t holders) {
-  if (verdict->status_ == nullptr || verdict->thread_ != this_thread_number() ||
+  if (verdict->status_ == nullptr || verdict->owner_.thread != this_thread_number() ||
       verdict->opened_at_ != DataError::now())
     return false;
   const Queue& queue = context.current_queue();
@@ -125,7 +125,7 @@ bool Verdict::reopen(const std::shared_ptr<Verdict>& verdict, Context& context,
 }
 
 std::shared_ptr<DataError> Verdict::error() const {
-  if (state_.load(std::memory_order_acquire) != State::failed) return nullptr;
+  if (!has_failed()) return nullptr;
   const std::lock_guard lock(Log::instance().mutex);
   return error_;
 }
@@ -141,7 +141,7 @@ void Verdict::decide() {
     if (source->error_ && !is_news()) error_ = source->error_;
   }
   if (seen_status_ != 0 && !is_news() && !std::exchange(has_reported_, true))
-    error_ = DataError::report(seen_status_, thread_);
+    error_ = DataError::report(seen_status_, owner_);
   if (is_done_) sources_ = {};
   if (error_ || is_done_)
     state_.store(error_ ? State::failed : State::clean, std::memory_order_release);

@@ -34,6 +34,7 @@ class Verdict {
   std::uint64_t* status() const { return status_; }
   bool is_clean() const { return state_.load(std::memory_order_acquire) == State::clean; }
   bool is_pending() const { return state_.load(std::memory_order_acquire) == State::pending; }
+  bool has_failed() const { return state_.load(std::memory_order_acquire) == State::failed; }
   /// As of the last update. To be sure of it, wait for the data and then update.
   std::shared_ptr<DataError> error() const;
 
@@ -46,7 +47,7 @@ class Verdict {
   void look() noexcept;
   void decide();
 
-  const ThreadNumber thread_ = this_thread_number();
+  const DataError::Owner owner_ = DataError::Owner::this_thread();
   const DataError::Clock opened_at_ = DataError::now();
   std::atomic<State> state_ = State::pending;
   std::atomic<Ticket> ticket_ = open_ticket;

@@ -1,49 +1,53 @@
-// A traced function that changes part of an array may store the rest back too. So it takes the
-// array alone, while threads that write their own parts share it.
+// A traced function that changes part of an array or view may store the rest back too. So it takes
+// those elements alone, while statements and kernels, which write only what they name, share
+// theirs.
 #pragma once
 
-#include <algorithm>
+#include <atomic>
+#include <vector>
 
-#include "runtime/storage.hpp"
+#include "base/fork.hpp"
 #include "weft/core/small_vector.hpp"
+#include "weft/core/tensor.hpp"
 
 namespace weft::detail {
 
+struct WriteTurn {
+  const Tensor* part;
+  bool is_alone;
+};
+
+/// The turns that are being taken on one storage.
+class Writers {
+ public:
+  /// Waits until it can have all of them at once.
+  void enter(std::span<const WriteTurn> turns);
+  void leave(std::span<const WriteTurn> turns) noexcept;
+
+ private:
+  Mutex mutex_;
+  SmallVector<const WriteTurn*, 2> turns_;
+  bool is_awaited_ = false;
+  std::atomic<std::uint32_t> wakings_ = 0;
+};
+
+/// Those of one statement, launch or call. The tensors must outlast it.
 class WriteTurns {
  public:
   WriteTurns() = default;
   WriteTurns(const WriteTurns&) = delete;
   WriteTurns& operator=(const WriteTurns&) = delete;
-  ~WriteTurns() {
-    for (const Turn& turn : std::span(turns_.data(), taken_)) {
-      if (turn.is_alone) turn.mutex->unlock();
-      else turn.mutex->unlock_shared();
-    }
-  }
+  ~WriteTurns();
 
-  void ask(Storage& storage, bool is_alone) {
-    const auto known = std::ranges::find(turns_, &storage.writers, &Turn::mutex);
-    if (known == turns_.end()) turns_.push_back({&storage.writers, is_alone});
-    else known->is_alone = known->is_alone || is_alone;
-  }
-
-  /// All threads take theirs in one order.
-  void wait() {
-    std::ranges::sort(turns_, {}, &Turn::mutex);
-    for (const Turn& turn : turns_) {
-      if (turn.is_alone) turn.mutex->lock();
-      else turn.mutex->lock_shared();
-      ++taken_;
-    }
-  }
+  void ask_to_share(const Tensor& part) { turns_.push_back({&part, false}); }
+  void ask_to_be_alone(const Tensor& part) { turns_.push_back({&part, true}); }
+  void wait();
 
  private:
-  struct Turn {
-    std::shared_mutex* mutex;
-    bool is_alone;
-  };
+  /// From `first`, those of its storage.
+  std::span<const WriteTurn> group_at(std::size_t first) const;
 
-  SmallVector<Turn, 8> turns_;
+  SmallVector<WriteTurn, 8> turns_;
   std::size_t taken_ = 0;
 };
 

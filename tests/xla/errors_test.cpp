@@ -8,8 +8,8 @@ TEST(XlaErrors, ABadIndexLeavesTheArgumentsAsTheyWere) {
   const auto add = [](Array<int>& x, const Array<int>& at) { x += take(x, at); };
   Array<int> x = counted<int>({3});
   const auto compiled = client().compile(add, x, x);
-  EXPECT_REFUSED(compiled(x, array({0, 1, 99})), IndexError, "take: index 99 ");
-  EXPECT_REFUSED(compiled(x, array({0, -4, 1})), IndexError, "take: index -4 ");
+  EXPECT_REFUSED(compiled(x, array({0, 99, -50})), IndexError, "take: index 99 ");
+  EXPECT_REFUSED(compiled(x, array({0, -4, 50})), IndexError, "take: index -4 ");
   compiled(x, array({-1, 0, 1}));
   EXPECT_ELEMENTS(x, 2, 1, 3);
   EXPECT_THAT(to_stablehlo(add, x, x), testing::Not(testing::HasSubstr("tensor<ui64>")));
