@@ -7,7 +7,9 @@
 
 namespace weft::detail {
 
-Marks::Region::Region(const Tensor& part) {
+Marks::Region::Region(const Tensor& part)
+    : begin(part.address), end(part.address + byte_count(part.layout)) {
+  if (is_dense(part.layout)) return;
   const Extent extent = extent_of(part.layout);
   begin = part.address + extent.begin;
   end = part.address + extent.end;

@@ -43,7 +43,7 @@ class Verdict::Log {
     std::erase_if(pending, [&](const Entry& entry) {
       const Verdict& verdict = *entry.verdict;
       if (verdict.is_done_ && verdict.status_ != nullptr) {
-        *verdict.status_ = 0;
+        if (verdict.seen_status_ != 0) *verdict.status_ = 0;
         spare_[entry.context].push_back(verdict.status_);
       }
       return verdict.is_done_;
@@ -83,7 +83,7 @@ class Verdict::Log {
 std::shared_ptr<Verdict> Verdict::open(Context& context, Verdicts sources, bool needs_status) {
   const std::shared_ptr<Queue>& queue = context.current_stream()->queue;
   if (queue->poll()) update_all();
-  std::shared_ptr<Verdict> verdict(new Verdict(std::move(sources)));
+  auto verdict = std::make_shared<Verdict>(std::move(sources));
   verdict->open_on_ = queue.get();
   Log& log = Log::instance();
   const std::lock_guard lock(log.mutex);
@@ -93,7 +93,7 @@ std::shared_ptr<Verdict> Verdict::open(Context& context, Verdicts sources, bool 
 }
 
 std::shared_ptr<Verdict> Verdict::of_finished(std::uint64_t status, Verdicts sources) {
-  std::shared_ptr<Verdict> verdict(new Verdict(std::move(sources)));
+  auto verdict = std::make_shared<Verdict>(std::move(sources));
   verdict->seen_status_ = status;
   verdict->is_done_ = true;
   Log& log = Log::instance();

@@ -17,6 +17,9 @@ using Verdicts = std::vector<std::shared_ptr<Verdict>>;
 
 class Verdict {
  public:
+  /// Use `open` or `of_finished`.
+  explicit Verdict(Verdicts sources) : sources_(std::move(sources)) {}
+
   /// For work that this thread is about to queue. Follow it with `seal`.
   static std::shared_ptr<Verdict> open(Context& context, Verdicts sources, bool needs_status);
   /// For work on the CPU that has ended with this status.
@@ -41,8 +44,6 @@ class Verdict {
  private:
   enum class State : std::uint8_t { pending, clean, failed };
   class Log;
-
-  explicit Verdict(Verdicts sources) : sources_(std::move(sources)) {}
 
   void look() noexcept;
   void decide();
