@@ -1,13 +1,11 @@
-// Convolutions, pooling, normalising, and activations.
+// Convolutions and pooling.
 #include "weft/nn.hpp"
 
 #include <algorithm>
-#include <numbers>
 
 #include "api/algebra.hpp"
 #include "base/text.hpp"
 #include "graph/correlation.hpp"
-#include "transform/term.hpp"
 
 namespace weft::detail {
 namespace {
@@ -65,28 +63,6 @@ Correlation geometry_for(const Formula& x, const Shape& filter, const nn::ConvOp
   return it;
 }
 
-Formula as_float(const Formula& x) { return convert(x, promote(x->type, Type::f32)); }
-
-/// Neither it nor its derivative overflows.
-Term sigmoid_of(const Term& x) {
-  const Term small = call(Op::exp, choose(is_less(x, 0), x, -x));
-  return choose(is_less(x, 0), small, 1) / (1 + small);
-}
-
-Term activation_of(const Term& x, Activation activation, double parameter) {
-  const Term is_off = call(Op::less_equal, x, 0);
-  switch (activation) {
-    case Activation::relu: return choose(is_off, 0, x);
-    case Activation::leaky_relu: return choose(is_off, parameter * x, x);
-    case Activation::elu:
-      return choose(is_off, parameter * call(Op::expm1, choose(is_off, x, 0)), x);
-    case Activation::gelu: return 0.5 * x * call(Op::erfc, x * (-std::numbers::sqrt2 / 2));
-    case Activation::silu: return x * sigmoid_of(x);
-    case Activation::sigmoid: return sigmoid_of(x);
-    default: return call(Op::logaddexp, x, 0);
-  }
-}
-
 }  // namespace
 
 Tensor convolved(const Formula& x, const Formula& weight, const Formula& bias,
@@ -133,46 +109,6 @@ Tensor pooled(const Formula& x, Reduction reduction, const Shape& window,
   for (int axis = rank - 1; axis >= 0; --axis)
     windows = windows_along(windows, axis + 2, sizes[axis], stride[axis], 1);
   return reshaped(evaluate(reduce(reduction, windows, within, 0), place_of(x)), shape);
-}
-
-Tensor soft_maximum(const Formula& x, std::int64_t axis, bool as_logarithm) {
-  const Axes along{normal_axis(axis, x->shape.rank(), as_logarithm ? "log_softmax" : "softmax")};
-  if (count_of(x->shape) == 0) return evaluate(x);
-  const Formula largest = reduce(Reduction::max, as_float(x), along, 0);
-  const Term shifted =
-      Term(as_float(x)) - plain_node(node::Mark{true}, largest->type, largest->shape, {largest});
-  const Term powers = call(Op::exp, shifted);
-  const Term total = reduce(Reduction::sum, powers.formula, along, 0);
-  return evaluate_together(
-      {convert((as_logarithm ? shifted - call(Op::log, total) : powers / total).formula, x->type)},
-      place_of(x))[0];
-}
-
-Tensor normalised(const Formula& x, const Shape& last, const Formula& weight, const Formula& bias,
-                  double epsilon) {
-  const Place place = result_place({x, weight, bias}, "layer_norm");
-  const int skipped = x->shape.rank() - last.rank();
-  if (last.empty() || skipped < 0 ||
-      !std::equal(last.begin(), last.end(), x->shape.begin() + skipped) ||
-      (bias && bias->shape != last))
-    throw ShapeError(
-        text("layer_norm: the shape {} must end in {}, which is also that of any weight and bias.",
-             to_string(x->shape), to_string(last)));
-  Axes axes;
-  for (int axis = skipped; axis < x->shape.rank(); ++axis) axes.push_back(axis);
-  const Type type = weight ? promote(x->type, promote(weight->type, bias->type)) : x->type;
-  const Formula wide = as_float(convert(x, type));
-  const Term centred = Term(wide) - reduce(Reduction::mean, wide, axes, 0);
-  Term y =
-      centred *
-      call(Op::rsqrt,
-           Term(reduce(Reduction::mean, call(Op::square, centred).formula, axes, 0)) + epsilon);
-  if (weight) y = y * weight + bias;
-  return evaluate_together({convert(y.formula, type)}, place)[0];
-}
-
-Formula activated(const Formula& x, Activation activation, double parameter) {
-  return convert(activation_of(as_float(x), activation, parameter).formula, x->type);
 }
 
 }  // namespace weft::detail

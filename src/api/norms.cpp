@@ -3,6 +3,8 @@
 
 #include "api/algebra.hpp"
 #include "base/text.hpp"
+#include "transform/special_functions.hpp"
+#include "weft/detail/tracing.hpp"
 
 namespace weft::detail {
 namespace {
@@ -31,29 +33,77 @@ Formula of_matrices(const Formula& a, const NormOrder& order, int row_axis, int 
   return reduce(order.named ? Reduction::sum : extreme, singular_values_of(batch), Axes{1}, 0);
 }
 
-/// Of sizes in double, keeping the axes. `may_overflow` costs a second pass.
-Formula norm_of_sizes(const Formula& sizes, double order, const std::optional<Axes>& axes,
-                      bool may_overflow) {
-  const auto whole = [&](Reduction reduction, const Formula& terms) {
-    return reduce(reduction, terms, axes, 0);
-  };
-  if (order == 0) return whole(Reduction::count_nonzero, sizes);
-  if (order == 1) return whole(Reduction::sum, sizes);
-  Formula extreme = whole(order > 0 ? Reduction::max : Reduction::min, sizes);
-  if (std::isinf(order)) return extreme;
-  const auto root_of_sum = [&](const Formula& terms) {
-    const Formula sum = whole(Reduction::sum, operate(Op::pow, terms, Literal(order)));
-    return order == 2 ? operate(Op::sqrt, sum) : operate(Op::pow, sum, Literal(1 / order));
-  };
-  if (!may_overflow || std::abs(order) <= 1) return root_of_sum(sizes);
-  const Formula usable = operate(Op::logical_and, operate(Op::isfinite, extreme), extreme);
-  Formula scale = operate(Op::where, usable, extreme, Literal(1));
-  if (order == 2) {  // dividing by a power of two rounds nothing
-    const Formula exponent =
-        operate(Op::minimum, convert(operate(Op::log2, scale), Type::i32), Literal(1023));
-    scale = operate(Op::ldexp, scalar(1, Type::f64, "norm"), exponent);
+/// A vector norm of a finite order other than 0 and 1, in double, keeping the axes.
+class PowerNorm {
+ public:
+  PowerNorm(const Formula& a, double order, std::optional<Axes> axes)
+      : x_(convert(a, wide_type(a->type))), order_(order), axes_(std::move(axes)) {
+    // Scaling costs a second pass. The squares of floats need none, as they fit in double.
+    if (std::abs(order) > 1 && (real_type(a->type) == Type::f64 || order != 2)) scale_ = scale();
+    root_ = root_of_sum(scaled(sizes_of(a)));
   }
-  return operate(Op::multiply, root_of_sum(operate(Op::divide, sizes, scale)), scale);
+
+  Formula formula() const {
+    const Term norm = scale_ ? Term(root_) * scale_ : root_;
+    if (!is_differentiating()) return norm.formula;
+    // The slope's own derivative needs that of the root, which is given in the same way.
+    const Term unit = scaled(x_);
+    const Term root = with_gradient(root_, unit, gradient(unit, root_));
+    const Term result = with_gradient(norm, x_, gradient(unit, root));
+    if (order_ != 2) return result.formula;
+    return call(Op::with_square, result, total(squared_magnitude(x_))).formula;
+  }
+
+ private:
+  Term total(const Term& terms) const { return reduce(Reduction::sum, terms.formula, axes_, 0); }
+
+  /// Near the element that matters most. The norm does not depend on it, so it has no derivative.
+  Formula scale() const {
+    const Term extreme =
+        detach(reduce(order_ > 0 ? Reduction::max : Reduction::min, sizes_of(x_), axes_, 0));
+    const Term usable = choose(call(Op::isfinite, extreme) & extreme, extreme, 1);
+    // Dividing by a power of two rounds nothing.
+    return (order_ == 2 ? power_of_two_near(usable) : usable).formula;
+  }
+
+  Term scaled(const Term& x) const { return scale_ ? x / scale_ : x; }
+
+  Formula root_of_sum(const Term& sizes) const {
+    const Term sum = total(call(Op::pow, sizes, order_));
+    return (order_ == 2 ? call(Op::sqrt, sum) : call(Op::pow, sum, 1 / order_)).formula;
+  }
+
+  /// By `x`, of its norm `root`. It is 0 at a kink, and an infinite element has all of it.
+  Term gradient(const Term& x, const Term& root) const {
+    const Term is_zero = is_equal(root, 0);
+    const Term inverse = choose(is_zero, 0, 1 / one_if_zero(root));
+    const Term share = zero_if_infinite(x) * inverse;
+    Term finite = share;
+    if (order_ != 2) {
+      const Term size = one_if_zero(call(Op::abs, share));
+      finite = call(Op::sign, share) * call(Op::pow, size, order_ - 1);
+    }
+    return order_ > 0 ? choose(call(Op::isinf, x), call(Op::sign, detach(x)), finite) : finite;
+  }
+
+  Term with_gradient(const Term& norm, const Term& x, const Term& gradient) const {
+    return with_derivatives_of(norm, total(call(Op::real, with_slope(x, x, gradient))));
+  }
+
+  Formula x_;
+  double order_;
+  std::optional<Axes> axes_;
+  Formula scale_;  ///< null if the elements need none
+  Formula root_;   ///< the norm of the scaled elements
+};
+
+/// In double, keeping the axes.
+Formula of_vectors(const Formula& a, double order, const std::optional<Axes>& axes) {
+  if (order == 0) return reduce(Reduction::count_nonzero, sizes_of(a), axes, 0);
+  if (order == 1) return reduce(Reduction::sum, sizes_of(a), axes, 0);
+  if (std::isinf(order))
+    return reduce(order > 0 ? Reduction::max : Reduction::min, sizes_of(a), axes, 0);
+  return PowerNorm(a, order, axes).formula();
 }
 
 }  // namespace
@@ -77,8 +127,7 @@ Tensor norm_over(const Formula& a, const NormOrder& order, const std::optional<A
   const double number = order.number.value_or(2);
   Formula norms = zeros_of(type, shape);
   if (count_of(a->shape) > 0 && (is_euclidean || chosen.count() == 1)) {
-    norms =
-        norm_of_sizes(sizes_of(a), number, axes, real_type(a->type) == Type::f64 || number != 2);
+    norms = of_vectors(a, number, axes);
   } else if (count_of(a->shape) > 0) {
     const Axes both = axes.value_or(Axes{0, 1});
     norms = of_matrices(a, order, normal_axis(both[0], rank, "norm"),

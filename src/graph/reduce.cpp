@@ -26,6 +26,9 @@ class Reducing {
     if (!needs_order(reduction) && kind_of(type) >= Kind::floating) type = wide_type(type);
     if (count_ == 0) return make_filled(*formula, of_nothing != 0, type, kept_);
     if (is_half(formula->type)) formula = convert(std::move(formula), Type::f32);
+    // The derivative multiplies the terms in their own type, where partial products may overflow.
+    if (reduction == Reduction::prod && kind_of(type) >= Kind::floating)
+      formula = convert(std::move(formula), type);
     const Type carried = is_half(type) ? Type::f32 : type;
     return make_node(node::Reduce{reduction}, carried, kept_, {std::move(formula)},
                      name_of(reduction));
@@ -48,7 +51,9 @@ class Reducing {
 
   /// Two passes, in double, so that a large mean costs no digits.
   Formula variance(const Formula& formula, const Formula& missing, double ddof) const {
-    const Formula wide = convert(formula, wide_type(formula->type));
+    Formula wide = convert(formula, wide_type(formula->type));
+    if (align_of(formula->type) == align_of(Type::f64) && count_ > 0)
+      wide = operate(Op::subtract, wide, operate(Op::detach, origin(wide, missing)));
     Formula deviation = operate(Op::subtract, wide, mean(wide, missing));
     // A NaN that is squared would spoil the derivative, though it is left out after.
     if (missing) deviation = operate(Op::where, missing, Literal(false), deviation);
@@ -58,7 +63,32 @@ class Reducing {
     return mean(std::move(squares), missing, ddof);
   }
 
+  /// Where it is 0 it has a kink, and its slope is taken as 0.
+  Formula standard_deviation(const Formula& formula, const Formula& missing, double ddof) const {
+    const Formula squared = variance(formula, missing, ddof);
+    const Formula is_zero = operate(Op::equal, squared, Literal(0));
+    const Formula root = operate(Op::sqrt, operate(Op::where, is_zero, Literal(1), squared));
+    return operate(Op::with_square, operate(Op::where, is_zero, Literal(0), root), squared);
+  }
+
  private:
+  /// One element of each reduction. Doubles have no wider type for their mean, whose rounding may
+  /// exceed their spread, so they are measured from one of their own.
+  Formula origin(Formula formula, const Formula& missing) const {
+    if (!missing) {
+      for (int axis = 0; axis < kept_.rank(); ++axis)
+        formula = part_along(std::move(formula), axis, 0, kept_[axis]);
+      return formula;
+    }
+    const auto largest = [&](Op part) {
+      return by(Reduction::max,
+                operate(Op::where, missing, Literal(-INFINITY), operate(part, formula)));
+    };
+    return is_complex(formula->type)
+               ? operate(Op::make_complex, largest(Op::real), largest(Op::imag))
+               : largest(Op::real);
+  }
+
   Shape kept_;
   std::int64_t count_ = 1;
 };
@@ -82,8 +112,7 @@ Formula reduce(Reduction reduction, Formula formula, const std::optional<Axes>& 
     case Reduction::count_nonzero: return over.by(Reduction::sum, convert(formula, Type::b8));
     case Reduction::mean: return convert(over.mean(std::move(formula), nullptr), type);
     case Reduction::var: return convert(over.variance(formula, nullptr, ddof), type);
-    case Reduction::stddev:
-      return convert(operate(Op::sqrt, over.variance(formula, nullptr, ddof)), type);
+    case Reduction::stddev: return convert(over.standard_deviation(formula, nullptr, ddof), type);
     default:
       return convert(over.by(reduction, std::move(formula), reduction == Reduction::prod ? 1 : 0),
                      type);
@@ -103,8 +132,7 @@ Formula reduce_without_nan(Reduction reduction, Formula formula, const std::opti
   switch (reduction) {
     case Reduction::mean: return convert(over.mean(formula, missing), type);
     case Reduction::var: return convert(over.variance(formula, missing, ddof), type);
-    case Reduction::stddev:
-      return convert(operate(Op::sqrt, over.variance(formula, missing, ddof)), type);
+    case Reduction::stddev: return convert(over.standard_deviation(formula, missing, ddof), type);
     case Reduction::sum:
     case Reduction::prod: return with_nan_as(reduction == Reduction::prod, reduction);
     default: break;

@@ -205,6 +205,12 @@ Value log_of_sum(const Value& a, const Value& b, double base_log) {
          same("log_plus_one", {same("exponential", {gap * base_log})}) * (1 / base_log);
 }
 
+Value sinc_of(const Value& a) {
+  const Value turn = a - same("round_nearest_even", {a * 0.5}) * 2;
+  const Value ratio = same("sine", {turn * std::numbers::pi}) / (a * std::numbers::pi);
+  return select(is(a, 0), like(a, 1), ratio);
+}
+
 Value gamma_of(const Value& a) {
   const Value below = same("floor", {a});
   const Value is_odd = compare("NE", same("remainder", {below, like(a, 2)}), like(a, 0));
@@ -243,7 +249,7 @@ Value of_floats(Op op, const Values& in) {
     case Op::log10:        return same("log", {a}) / like(a, std::numbers::ln10);
     case Op::logaddexp:    return log_of_sum(a, b, 1);
     case Op::logaddexp2:   return log_of_sum(a, b, std::numbers::ln2);
-    case Op::sinc:         return select(is(a, 0), like(a, 1), same("sine", {a * std::numbers::pi}) / (a * std::numbers::pi));
+    case Op::sinc:         return sinc_of(a);
     case Op::deg2rad:      return a * (std::numbers::pi / 180);
     case Op::rad2deg:      return a * (180 / std::numbers::pi);
     case Op::gamma:        return gamma_of(a);

@@ -181,9 +181,68 @@ Number atanh(const Number& z) {
   return {with_sign(arc.real, z.real), arc.imaginary};
 }
 
-/// In double throughout, as the logarithm's error grows with the exponent.
+/// In double, as the rounding of the angle grows with the imaginary part.
+Number exp2(const Number& narrow) {
+  const Number z = convert(narrow, Type::c128);
+  const Value whole = select(magnitude(z.real) < 1022, of(Op::rint, z.real), 0);
+  const Number rest = exp(scaled({z.real - whole, z.imaginary}, ln2));
+  return convert(scaled(rest, call(Op::ldexp, {1, whole})), narrow.type());
+}
+
+/// `z` times `i` to a whole power, which is exact.
+Number rotated(const Number& z, Value quarter_turns) {
+  const Value turns = quarter_turns - of(Op::floor, quarter_turns * 0.25) * 4;
+  const Number odd = choose(equal(turns, 1) | equal(turns, 3), {0 - z.imaginary, z.real}, z);
+  return choose(turns >= 2, {0 - odd.real, 0 - odd.imaginary}, odd);
+}
+
+/// The angle of the base is a number of quarter turns and a rest, and only the rest is rounded. So
+/// the powers of a number on an axis lie exactly on an axis, where they should.
+Number polar_power(const Number& base, const Number& exponent) {
+  const Value quarters =
+      select(magnitude(base.imaginary) > magnitude(base.real), with_sign(1, base.imaginary),
+             select(base.real < 0, with_sign(2, base.imaginary), 0));
+  const Number upright = rotated(base, -quarters);
+  const Value rest = atan2(upright.imaginary, upright.real);
+  const Value log_size = log(base).real;
+  const Value turns = exponent.real * quarters;
+  const Value whole_turns = of(Op::rint, turns);
+  const Value angle = exponent.real * rest + keep_zero(exponent.imaginary, log_size) +
+                      (turns - whole_turns) * (pi / 2);
+  const Number turn = rotated(turn_of(angle), whole_turns);
+
+  // The real `pow` does not magnify the rounding of a large logarithm, but its factor may overflow
+  // where the result does not.
+  const Value decay = exponent.imaginary * (rest + quarters * (pi / 2));
+  const Value modulus = hypot(base.real, base.imaginary);
+  const Value growth = exponent.real * log_size;
+  const Value is_direct = (magnitude(log_size) < 708) & (magnitude(growth) < 708) &
+                          (magnitude(decay) < 708) & (magnitude(growth - decay) < 708);
+  const Value factor = select(is_direct, call(Op::pow, {modulus, exponent.real}), 1);
+  return scaled(grown(select(is_direct, -decay, growth - decay), 1, turn), factor);
+}
+
+constexpr int whole_exponent_bits = 7;
+
+/// By repeated squaring, which is exact wherever the products are.
+Number whole_power(Number base, Value exponent) {
+  const Value bits = exponent.builder->convert(magnitude(exponent), Type::i32);
+  Number power = one_like(base);
+  for (int bit = 0; bit < whole_exponent_bits; ++bit, base = multiply(base, base))
+    power = choose(equal(bits & (1 << bit), 0), power, multiply(power, base));
+  return choose(exponent < 0, divide(one_like(base), power), power);
+}
+
+/// In double throughout, as the error grows with the exponent.
 Number pow(const Number& base, const Number& exponent) {
-  const Number power = exp(multiply(convert(exponent, Type::c128), log(convert(base, Type::c128))));
+  const Number z = convert(base, Type::c128);
+  const Number w = convert(exponent, Type::c128);
+  const Number product = whole_power(z, w.real);
+  const Value is_whole = equal(w.imaginary, 0) & equal(w.real, of(Op::rint, w.real)) &
+                         (magnitude(w.real) < (1 << whole_exponent_bits));
+  const Value size = magnitude(product.real) + magnitude(product.imaginary);
+  const Number power =
+      choose(is_whole & (size > 1e-290) & (size < 1e290), product, polar_power(z, w));
   const Value at_zero =
       select(exponent.real > 0, like(base.real, 0), std::numeric_limits<double>::quiet_NaN());
   return choose(is_zero(exponent), one_like(base),
@@ -234,11 +293,7 @@ Number apply_complex(Op op, std::span<const Number> operands) {
     case Op::isfinite: return both(each());
     case Op::sqrt: return sqrt(z);
     case Op::exp: return exp(z);
-    case Op::exp2: {
-      const Value whole =
-          select(magnitude(z.real) < like(z.real, 126, 1022), of(Op::rint, z.real), 0);
-      return scaled(exp(scaled({z.real - whole, z.imaginary}, ln2)), call(Op::ldexp, {1, whole}));
-    }
+    case Op::exp2: return exp2(z);
     case Op::expm1: return expm1(z);
     case Op::log: return log(z);
     case Op::log2: return scaled(log(z), 1 / ln2);

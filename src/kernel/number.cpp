@@ -21,6 +21,7 @@ std::vector<Value> Number::parts() const {
 }
 
 Number apply(Op op, std::span<const Number> operands) {
+  if (is_annotation(op)) return operands[0];
   if (op == Op::where) return choose(operands[0].real, operands[1], operands[2]);
   if (operands.back().is_pair()) return apply_complex(op, operands);
   if (op == Op::make_complex) return {operands[0].real, operands[1].real};

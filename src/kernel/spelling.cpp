@@ -26,6 +26,11 @@ constexpr std::string_view floating_mod =
     "if (rest == 0) return @copysign((T)0, b);\n"
     "return (b < 0) != (rest < 0) ? rest + b : rest;";
 
+/// Whole periods come off exactly, before the product with pi is rounded.
+constexpr std::string_view sinc_function =
+    "const T pi = (T)3.141592653589793, turn = a - 2 * @rint(a / 2);\n"
+    "return a == 0 ? (T)1 : @sin(turn * pi) / (a * pi);";
+
 constexpr std::string_view signed_mod =
     "if (b == 0 || b == -1) return 0;\n"
     "const T rest = a % b;\n"
@@ -126,7 +131,7 @@ constexpr Row rows[] = {
     {Op::acos,          "@acos"},
     {Op::atan,          "@atan"},
     {Op::atan2,         "@atan2"},
-    {Op::sinc,          "a == 0 ? (T)1 : @sin(a * (T)3.141592653589793) / (a * (T)3.141592653589793)"},
+    {Op::sinc,          sinc_function},
     {Op::deg2rad,       "a * (T)0.017453292519943295"},
     {Op::rad2deg,       "a * (T)57.29577951308232"},
     {Op::sinh,          "@sinh"},
@@ -144,6 +149,9 @@ constexpr Row rows[] = {
     {Op::conj,          "a"},
     {Op::angle,         "@atan2((T)0, a)"},
     {Op::make_complex},
+    {Op::detach},
+    {Op::with_slope},
+    {Op::with_square},
 };
 // clang-format on
 

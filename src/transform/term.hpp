@@ -32,4 +32,21 @@ inline Term choose(const Term& condition, const Term& a, const Term& b) {
   return call(Op::where, condition, a, b);
 }
 
+/// The same elements, as constants.
+inline Term detach(const Term& value) { return call(Op::detach, value); }
+/// `value`, whose derivative by `x` is `slope`, however it was computed. Higher derivatives are
+/// those of `slope`. The slope of a complex `x` is a cotangent: `d/dx + i d/dy`.
+inline Term with_slope(const Term& value, const Term& x, const Term& slope) {
+  return call(Op::with_slope, detach(value), x, slope);
+}
+/// The same for a function of two arguments.
+inline Term with_slopes(const Term& value, const Term& a, const Term& by_a, const Term& b,
+                        const Term& by_b) {
+  return call(Op::with_slope, with_slope(value, a, by_a), b, by_b);
+}
+/// `value`, with the derivatives of `model`. The model is not computed for its own sake.
+inline Term with_derivatives_of(const Term& value, const Term& model) {
+  return with_slope(value, model, 1);
+}
+
 }  // namespace weft::detail

@@ -157,7 +157,12 @@ class Functions(Case):
             float,
         )
         if is_complex and name in ("pow", "exp2"):
-            ulps *= 1 + np.abs(wide[-1]) * (1 + np.abs(np.log(wide[0])) if name == "pow" else 1)
+            # They compute in double, whose roundings the exponent magnifies.
+            growth = np.abs(wide[-1])
+            if name == "pow":
+                growth += np.abs(wide[1].imag * np.log(np.where(wide[0] == 0, 1, np.abs(wide[0]))))
+            ulps *= 1 + growth * np.finfo("float64").eps / float(info.eps)
+            self.assertLess(np.max(ulps) * float(info.eps), 0.1)
         if is_complex and name in ("expm1", "log1p"):
             exact = np.where(
                 np.abs(wide[0]) < 1e-9,
@@ -173,9 +178,7 @@ class Functions(Case):
         rounded = exact.astype(got.dtype).astype(actual.dtype)
         good = close | (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
         if is_complex:
-            good |= ~np.isfinite(actual) & ~np.isfinite(rounded) | (ulps * float(info.eps) > 1)
-        if name == "sinc":
-            good |= np.abs(wide[0]) > float(info.max) / 4
+            good |= ~np.isfinite(actual) & ~np.isfinite(rounded)
         self.assert_where(good, actual, exact, *inputs)
 
     def check_types(self, dtypes):
@@ -200,6 +203,30 @@ class Functions(Case):
 
     def test_complexes(self):
         self.check_types(COMPLEXES)
+
+    def test_complex_powers_that_are_exact(self):
+        """Each part by itself: an error that is small beside the modulus may be a vast number."""
+        cases = [
+            (-1e10, 5, -1e50),
+            (-2, 201, -(2.0**201)),
+            (1e10j, 4, 1e40),
+            (2j, -301, -(2.0**-301) * 1j),
+            (-4, 0.5, 2j),
+            (complex(-4, -0.0), 1.5, 8j),
+            (1 + 1j, 6, -8j),
+            (3 - 4j, 3, -117 - 44j),
+            (1 + 1j, -4, -0.25),
+            (-1e200, 3, -np.inf),
+        ]
+        for dtype in COMPLEXES:
+            base, exponent, exact = np.array(cases).T
+            actual = self.get(
+                self.op("pow", *(self.put(x.astype(dtype)) for x in (base, exponent)))
+            )
+            fits = np.isfinite(base.astype(dtype))
+            for part in (np.real, np.imag):
+                wanted = part(exact.astype(dtype))[fits]
+                np.testing.assert_allclose(part(actual)[fits], wanted, 4 * np.finfo(dtype).eps)
 
     def test_casts(self):
         rng = next(self.rounds(1))

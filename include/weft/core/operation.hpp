@@ -105,13 +105,24 @@ namespace weft::detail {
   X(conj,          1, numeric,  same,    "ihfc")   \
   X(angle,         1, floating, real,    "hfc")    \
   X(make_complex,  2, ratio,    complex, "f")
+
+// Annotations, which users do not call. Each gives its first operand, and changes only derivatives:
+// - detach(v) has none.
+// - with_slope(v, x, s) has that of `v`, plus `s` times that of `x`.
+// - with_square(v, s) has that of `v`. It says that `v * v` is `s`, which is smooth where `v` is 0.
+#define WEFT_ANNOTATIONS(Y)                        \
+  Y(detach,        1, common,   same,    "bihfc")  \
+  Y(with_slope,    3, common,   same,    "hfc")    \
+  Y(with_square,   2, common,   same,    "hf")
 // clang-format on
 
 enum class Op : std::uint8_t {
 #define WEFT_ENUMERATOR(name, arity, operands, result, types) name,
-  WEFT_OPERATIONS(WEFT_ENUMERATOR)
+  WEFT_OPERATIONS(WEFT_ENUMERATOR) WEFT_ANNOTATIONS(WEFT_ENUMERATOR)
 #undef WEFT_ENUMERATOR
 };
+
+constexpr bool is_annotation(Op op) { return op >= Op::detach; }
 
 /// The type to which an operation converts its operands.
 enum class OperandRule : std::uint8_t {
@@ -137,9 +148,10 @@ struct OpRule {
 inline constexpr OpRule op_rules[] = {
 #define WEFT_RULE(name, arity, operands, result, types) \
   {#name, arity, OperandRule::operands, ResultRule::result, types},
-    WEFT_OPERATIONS(WEFT_RULE)
+    WEFT_OPERATIONS(WEFT_RULE) WEFT_ANNOTATIONS(WEFT_RULE)
 #undef WEFT_RULE
 };
+#undef WEFT_ANNOTATIONS
 #undef WEFT_OPERATIONS
 
 constexpr const OpRule& rule_of(Op op) { return op_rules[static_cast<int>(op)]; }
