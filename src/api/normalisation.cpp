@@ -41,27 +41,28 @@ Term relative_to_dominant(const Term& shifted, const Term& logits, const Term& h
   return with_derivatives_of(shifted, choose(is_dominant, 0, logits - dominant));
 }
 
-Term softmax_of(const Term& logits, Term shifted, const Axes& axes) {
-  if (is_differentiating()) {
-    const Term has_dominant = is_less(row_sum(call(Op::exp, shifted), axes), 2);
-    shifted = relative_to_dominant(shifted, logits, has_dominant, axes);
-  }
+Term softmax_of(const Term& logits, const Term& shifted, const Axes& axes) {
   const Term powers = call(Op::exp, shifted);
-  return powers / row_sum(powers, axes);
+  const Term total = row_sum(powers, axes);
+  if (!is_differentiating()) return powers / total;
+  const Term same = call(Op::exp, relative_to_dominant(shifted, logits, is_less(total, 2), axes));
+  return same / row_sum(same, axes);
 }
 
-Term log_softmax_of(const Term& logits, Term shifted, const Axes& axes) {
+Term log_softmax_of(const Term& logits, const Term& shifted, const Axes& axes) {
   // The largest term is 1. It is kept out of the sum, which may be far smaller.
   const Type type = logits.formula->type;
-  const Term is_largest = is_equal(shifted, 0);
-  const auto [rest, ties] = row_sums(choose(is_largest, 0, call(Op::exp, shifted)),
-                                     convert(is_largest.formula, type), axes);
-  Term excess = convert((rest + (ties - 1)).formula, type);
-  if (is_differentiating()) {
-    shifted = relative_to_dominant(shifted, logits, is_less(excess, 1), axes);
-    excess = with_derivatives_of(excess, row_sum(call(Op::exp, shifted), axes));
-  }
-  return shifted - call(Op::log1p, excess);
+  const Term powers = call(Op::exp, shifted);
+  const Term is_largest = is_equal(powers, 1);
+  const auto [rest, ties] =
+      row_sums(choose(is_largest, 0, powers), choose(is_largest, powers, 0), axes);
+  const Term excess = convert((rest + (ties - 1)).formula, type);
+  const Term value = shifted - call(Op::log1p, excess);
+  if (!is_differentiating()) return value;
+  const Term relative = relative_to_dominant(shifted, logits, is_less(excess, 1), axes);
+  const Term total = with_derivatives_of(1 + excess, row_sum(call(Op::exp, relative), axes));
+  // Each element takes the slope, so that the cotangent's sum shares a kernel with the rest.
+  return with_slopes(value, relative, 1, total, -1 / total);
 }
 
 /// `(x - mean(x)) / sqrt(var(x) + epsilon)`, and the factor `1 / sqrt(var(x) + epsilon)`.
@@ -89,25 +90,28 @@ Standardised standardise(const Term& x, const Axes& axes, double epsilon) {
 
   const auto [misses, squares] = row_sums(rough, call(Op::square, rough), axes);
   const Term miss = misses / count;
-  const Term variance = call(Op::maximum, squares - miss * misses, 0) / count;
-  const Term total = variance + epsilon * convert(scale.formula, Type::f64) * scale;
+  const Term variance = narrow(squares - miss * misses) * (1 / static_cast<double>(count));
+  const Term total = variance + epsilon * scale * scale;
   // In a constant row of large numbers, the scaled epsilon underflows.
-  const Term is_constant = is_less(total, smallest) & (epsilon > 0 ? 1 : 0);
-  const Term inverse = narrow(call(Op::rsqrt, choose(is_constant, 1, total)));
+  const Term is_constant = is_less(total, epsilon > 0 ? smallest : -HUGE_VAL);
+  const Term inverse = call(Op::rsqrt, choose(is_constant, 1, total));
   return {(rough - narrow(miss)) * inverse,
           choose(is_constant, 1 / std::sqrt(epsilon), inverse * scale)};
 }
 
-/// The derivatives are taken in units of the standard deviation, in which all terms are near 1.
+/// The derivatives are taken in units of the standard deviation, in which the mean is known to be
+/// 0, the variance with epsilon is 1, and nothing overflows.
 Term layer_norm_of(const Term& x, const Axes& axes, double epsilon) {
   const auto [values, factor] = standardise(x, axes, epsilon);
   if (!is_differentiating()) return values;
+  const auto known = [&](int number, const Term& model) {
+    const Formula value = scalar(number, x.formula->type, "layer_norm");
+    return with_derivatives_of(broadcast(value, model.formula->shape, "layer_norm"), model);
+  };
   const Term unit = with_slope(values, x, detach(factor));
-  const Term centred = with_derivatives_of(values, unit - row_mean(unit, axes));
-  const Term variance = row_mean(call(Op::square, centred), axes);
-  const Term one =
-      broadcast(scalar(1, x.formula->type, "layer_norm"), factor.formula->shape, "layer_norm");
-  return with_derivatives_of(values, centred * call(Op::rsqrt, with_derivatives_of(one, variance)));
+  const Term mean = known(0, row_mean(unit, axes));
+  const Term variance = known(1, row_mean(call(Op::square, unit), axes) - call(Op::square, mean));
+  return with_derivatives_of(values, (unit - mean) * call(Op::rsqrt, variance));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Norms of vectors and matrices.
 #include <cmath>
+#include <limits>
 
 #include "api/algebra.hpp"
 #include "base/text.hpp"
@@ -75,15 +76,20 @@ class PowerNorm {
 
   /// By `x`, of its norm `root`. It is 0 at a kink, and an infinite element has all of it.
   Term gradient(const Term& x, const Term& root) const {
-    const Term is_zero = is_equal(root, 0);
-    const Term inverse = choose(is_zero, 0, 1 / one_if_zero(root));
+    const Term inverse =
+        1 / choose(is_equal(root, 0), std::numeric_limits<double>::infinity(), root);
     const Term share = zero_if_infinite(x) * inverse;
     Term finite = share;
     if (order_ != 2) {
       const Term size = one_if_zero(call(Op::abs, share));
       finite = call(Op::sign, share) * call(Op::pow, size, order_ - 1);
     }
-    return order_ > 0 ? choose(call(Op::isinf, x), call(Op::sign, detach(x)), finite) : finite;
+    if (order_ < 0) return finite;
+    const Term direction =
+        is_complex(x.formula->type) ? call(Op::sign, x) : call(Op::copysign, 1, x);
+    // The guard on the operand serves only the curvature.
+    const Term value = order_ == 2 ? x * inverse : finite;
+    return with_derivatives_of(choose(call(Op::isinf, x), direction, value), finite);
   }
 
   Term with_gradient(const Term& norm, const Term& x, const Term& gradient) const {

@@ -66,9 +66,13 @@ class Reducing {
   /// Where it is 0 it has a kink, and its slope is taken as 0.
   Formula standard_deviation(const Formula& formula, const Formula& missing, double ddof) const {
     const Formula squared = variance(formula, missing, ddof);
+    const Formula root = operate(Op::sqrt, squared);
     const Formula is_zero = operate(Op::equal, squared, Literal(0));
-    const Formula root = operate(Op::sqrt, operate(Op::where, is_zero, Literal(1), squared));
-    return operate(Op::with_square, operate(Op::where, is_zero, Literal(0), root), squared);
+    const Formula slope =
+        operate(Op::divide, Literal(0.5),
+                operate(Op::sqrt, operate(Op::where, is_zero, Literal(INFINITY), squared)));
+    return operate(Op::with_square,
+                   operate(Op::with_slope, operate(Op::detach, root), squared, slope), squared);
   }
 
  private:

@@ -206,9 +206,10 @@ Value log_of_sum(const Value& a, const Value& b, double base_log) {
 }
 
 Value sinc_of(const Value& a) {
-  const Value turn = a - same("round_nearest_even", {a * 0.5}) * 2;
-  const Value ratio = same("sine", {turn * std::numbers::pi}) / (a * std::numbers::pi);
-  return select(is(a, 0), like(a, 1), ratio);
+  const Value whole = same("round_nearest_even", {a});
+  const Value is_even = compare("EQ", whole, same("round_nearest_even", {whole * 0.5}) * 2);
+  const Value sine = same("sine", {select(is_even, a - whole, whole - a) * std::numbers::pi});
+  return select(is(a, 0), like(a, 1), sine / (a * std::numbers::pi));
 }
 
 Value gamma_of(const Value& a) {

@@ -176,7 +176,8 @@ Number atanh(const Number& z) {
   const Value across = select(gap < 0x1p-30, (ln2 - of(Op::log, gap)) * 0.5,
                               of(Op::log1p, x * 4 / (gap * gap)) * 0.25);
   const Number near{across, atan2(y * 2, (1 - x) * (x + 1) - y * y) * 0.5};
-  const Number far{select(of(Op::isinf, gap), 0, x / gap / gap), with_sign(pi / 2, y)};
+  const Number far{select(of(Op::isinf, gap), 0, x / gap / gap),
+                   select(of(Op::isnan, y), y, with_sign(pi / 2, y))};
   const Number arc = choose(is_vast(z), far, near);
   return {with_sign(arc.real, z.real), arc.imaginary};
 }

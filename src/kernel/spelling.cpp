@@ -26,10 +26,11 @@ constexpr std::string_view floating_mod =
     "if (rest == 0) return @copysign((T)0, b);\n"
     "return (b < 0) != (rest < 0) ? rest + b : rest;";
 
-/// Whole periods come off exactly, before the product with pi is rounded.
+/// The whole part comes off exactly, before the product with pi is rounded.
 constexpr std::string_view sinc_function =
-    "const T pi = (T)3.141592653589793, turn = a - 2 * @rint(a / 2);\n"
-    "return a == 0 ? (T)1 : @sin(turn * pi) / (a * pi);";
+    "const T pi = (T)3.141592653589793, whole = @rint(a);\n"
+    "const T sine = @sin((whole == 2 * @rint(whole / 2) ? a - whole : whole - a) * pi);\n"
+    "return a == 0 ? (T)1 : sine / (a * pi);";
 
 constexpr std::string_view signed_mod =
     "if (b == 0 || b == -1) return 0;\n"

@@ -10,11 +10,15 @@ Term squared_magnitude(const Term& x) {
   return call(Op::square, call(Op::real, x)) + call(Op::square, call(Op::imag, x));
 }
 
+// Added to a far larger multiple of itself, a number is rounded to one bit, or to none if it had
+// only one. Unlike `log2` and `ldexp` this calls no library, so compilers lift it out of loops.
 Term power_of_two_near(const Term& x) {
-  const Type type = x.formula->type;
-  const Term exponent = convert(call(Op::log2, x).formula, Type::i32);
-  return call(Op::ldexp, scalar(1, type, "ldexp"),
-              call(Op::minimum, exponent, type == Type::f32 ? 127 : 1023));
+  const Term is_large = is_less(1, x);
+  const Term one = scalar(1, x.formula->type, "scale");
+  const Term reduced = x * choose(is_large, 0x1p-64, one);
+  const Term multiple = reduced * (x.formula->type == Type::f32 ? 0x1p24 : 0x1p53);
+  const Term rounded = (multiple + reduced) - multiple;
+  return choose(is_equal(rounded, 0), reduced, rounded) * choose(is_large, 0x1p63, one);
 }
 
 Term gaussian(const Term& x, double rate) {
@@ -25,7 +29,9 @@ Term gaussian(const Term& x, double rate) {
 }
 
 Term logistic(const Term& x, const Term& decay) {
-  return choose(is_less(x, 0), decay, 1) / (1 + decay);
+  // A factor, since a choice made after the exponential would keep the CPU's loop from vectorising.
+  const Term step = convert(is_less(0, x).formula, x.formula->type);
+  return (step + (1 - step) * decay) / (1 + decay);
 }
 
 Term logistic_slope(const Term& decay) { return decay / call(Op::square, 1 + decay); }

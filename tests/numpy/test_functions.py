@@ -5,6 +5,7 @@ import itertools
 import pathlib
 import re
 
+import mpmath
 import numpy as np
 from session import (
     BFLOAT16,
@@ -37,10 +38,10 @@ COMPLEX_INEXACT = [
     "sqrt",
 ]
 # The manual's bounds, in units in the last place; 4 for the rest.
-ULPS = {"erfc": 5, "gamma": 10, "lgamma": 6}
+ULPS = {"erfc": 5, "gamma": 10, "lgamma": 6, "sinc": 8}
 COMPLEX_ULPS = 8
 # These cancel, so their error is relative to 1 where the result is smaller.
-ABSOLUTE = ["logaddexp", "logaddexp2", "sinc", "lgamma"]
+ABSOLUTE = ["logaddexp", "logaddexp2", "lgamma"]
 
 
 def from_libm(name):
@@ -65,7 +66,15 @@ def power(a, b):
     )
 
 
+def sinc(x):
+    """NumPy's rounds the product with pi, and so has no digits near a whole number."""
+    with mpmath.workprec(80):
+        exact = [mpmath.sincpi(float(each)) if np.isfinite(each) else np.nan for each in x]
+        return np.array([str(each) for each in exact], np.longdouble)
+
+
 REFERENCES = {
+    "sinc": sinc,
     "divide": truncated_quotient,
     "pow": power,
     "reciprocal": lambda a: truncated_quotient(np.ones_like(a), a),
@@ -227,6 +236,18 @@ class Functions(Case):
             for part in (np.real, np.imag):
                 wanted = part(exact.astype(dtype))[fits]
                 np.testing.assert_allclose(part(actual)[fits], wanted, 4 * np.finfo(dtype).eps)
+
+    def test_complex_infinities_and_nan(self):
+        """A part may be NaN where C's is not, but only if C's other part is."""
+        parts = [0.0, 1, -2, np.inf, -np.inf, np.nan]
+        z = np.array([complex(x, y) for x in parts for y in parts])
+        z = z[~np.isfinite(z)]
+        for (
+            name
+        ) in "sqrt exp log sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh".split():
+            actual, expected = self.get(self.op(name, self.put(z))), getattr(np, name)(z)
+            good = np.isclose(actual.real, expected.real) & np.isclose(actual.imag, expected.imag)
+            self.assert_where(good | np.isnan(actual) & np.isnan(expected), actual, expected, z)
 
     def test_casts(self):
         rng = next(self.rounds(1))

@@ -291,6 +291,21 @@ class Elementwise(Slopes):
         for arity in sorted(set(ARITIES.values())):
             self.check(dtype, arity, points_of(rng, dtype, arity))
 
+    def test_export(self):
+        """XLA's own functions are less exact, so this holds only that it gets the same formulas."""
+        values = next(self.rounds(1)).uniform(0.1, 0.9, (3, 8))
+        inputs = [x + (name == "acosh") for name in ARITIES for x in values[: ARITIES[name]]]
+
+        def build(*handles):
+            rest = iter(handles)
+            return [self.apply(name, *itertools.islice(rest, n)) for name, n in ARITIES.items()]
+
+        _, total = self.recorded(build, inputs)
+        for how, more in [(["grad"], []), (["grad", "jvp"], total.parameters[::-1])]:
+            arguments = [*total.parameters, *more]
+            expected = self.replay([*how, "jit"], total, arguments)
+            self.assert_alike(self.by_xla(how, total, arguments), expected, 1000)
+
     def test_float16(self):
         self.check_type(FLOATS[0])
 
@@ -595,6 +610,26 @@ class Cases(Slopes):
                 "normalised", self.put((offset + steps).astype(dtype)), [4], None, None, 1e-5
             )
             self.assert_near(result, (steps - 1.5) / np.sqrt(1.25 + 1e-5), dtype)
+
+    def test_long_rows_that_differ_in_their_last_bits(self):
+        rng = next(self.rounds(1))
+        steps = np.array([rng.integers(0, 4, 3000), np.arange(3000) < 30], "float64")
+        deviations = steps.std(1, keepdims=True)
+        for dtype in (SINGLE, DOUBLE):
+            rows = self.put((1.7 / np.finfo(dtype).eps // 1 + steps).astype(dtype))
+            self.assert_near(reduction("stddev")(self, rows), deviations, dtype, ulps=ROW_ULPS)
+            exact = (steps - steps.mean(1, keepdims=True)) / deviations
+            result = self.tool("normalised", rows, [3000], None, None, 0)
+            self.assert_near(result, exact, dtype, np.abs(exact).max(1, keepdims=True), ROW_ULPS)
+
+    def test_exported_layer_norm_keeps_its_range(self):
+        steps = np.arange(4.0)
+        rows = np.array([1e7 + steps, steps * 2.0**120], SINGLE)
+        function, _ = self.recorded(
+            lambda x: [self.tool("normalised", x, [4], None, None, 0)], [rows]
+        )
+        expected = np.tile((steps - 1.5) / np.sqrt(1.25), (2, 1)).astype(SINGLE)
+        self.assert_alike(self.by_xla([], function, function.parameters), [expected], 4)
 
     def test_layer_norm_of_a_constant(self):
         for dtype in (SINGLE, DOUBLE):
