@@ -5,6 +5,7 @@ import itertools
 import pathlib
 import re
 
+import mpmath
 import numpy as np
 from session import (
     BFLOAT16,
@@ -37,10 +38,10 @@ COMPLEX_INEXACT = [
     "sqrt",
 ]
 # The manual's bounds, in units in the last place; 4 for the rest.
-ULPS = {"erfc": 5, "gamma": 10, "lgamma": 6}
+ULPS = {"erfc": 5, "gamma": 10, "lgamma": 6, "sinc": 8}
 COMPLEX_ULPS = 8
 # These cancel, so their error is relative to 1 where the result is smaller.
-ABSOLUTE = ["logaddexp", "logaddexp2", "sinc", "lgamma"]
+ABSOLUTE = ["logaddexp", "logaddexp2", "lgamma"]
 
 
 def from_libm(name):
@@ -65,7 +66,15 @@ def power(a, b):
     )
 
 
+def sinc(x):
+    """NumPy's rounds the product with pi, and so has no digits near a whole number."""
+    with mpmath.workprec(80):
+        exact = [mpmath.sincpi(float(each)) if np.isfinite(each) else np.nan for each in x]
+        return np.array([str(each) for each in exact], np.longdouble)
+
+
 REFERENCES = {
+    "sinc": sinc,
     "divide": truncated_quotient,
     "pow": power,
     "reciprocal": lambda a: truncated_quotient(np.ones_like(a), a),
@@ -157,7 +166,12 @@ class Functions(Case):
             float,
         )
         if is_complex and name in ("pow", "exp2"):
-            ulps *= 1 + np.abs(wide[-1]) * (1 + np.abs(np.log(wide[0])) if name == "pow" else 1)
+            # They compute in double, whose roundings the exponent magnifies.
+            growth = np.abs(wide[-1])
+            if name == "pow":
+                growth += np.abs(wide[1].imag * np.log(np.where(wide[0] == 0, 1, np.abs(wide[0]))))
+            ulps *= 1 + growth * np.finfo("float64").eps / float(info.eps)
+            self.assertLess(np.max(ulps) * float(info.eps), 0.1)
         if is_complex and name in ("expm1", "log1p"):
             exact = np.where(
                 np.abs(wide[0]) < 1e-9,
@@ -173,9 +187,7 @@ class Functions(Case):
         rounded = exact.astype(got.dtype).astype(actual.dtype)
         good = close | (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
         if is_complex:
-            good |= ~np.isfinite(actual) & ~np.isfinite(rounded) | (ulps * float(info.eps) > 1)
-        if name == "sinc":
-            good |= np.abs(wide[0]) > float(info.max) / 4
+            good |= ~np.isfinite(actual) & ~np.isfinite(rounded)
         self.assert_where(good, actual, exact, *inputs)
 
     def check_types(self, dtypes):
@@ -200,6 +212,42 @@ class Functions(Case):
 
     def test_complexes(self):
         self.check_types(COMPLEXES)
+
+    def test_complex_powers_that_are_exact(self):
+        """Each part by itself: an error that is small beside the modulus may be a vast number."""
+        cases = [
+            (-1e10, 5, -1e50),
+            (-2, 201, -(2.0**201)),
+            (1e10j, 4, 1e40),
+            (2j, -301, -(2.0**-301) * 1j),
+            (-4, 0.5, 2j),
+            (complex(-4, -0.0), 1.5, 8j),
+            (1 + 1j, 6, -8j),
+            (3 - 4j, 3, -117 - 44j),
+            (1 + 1j, -4, -0.25),
+            (-1e200, 3, -np.inf),
+        ]
+        for dtype in COMPLEXES:
+            base, exponent, exact = np.array(cases).T
+            actual = self.get(
+                self.op("pow", *(self.put(x.astype(dtype)) for x in (base, exponent)))
+            )
+            fits = np.isfinite(base.astype(dtype))
+            for part in (np.real, np.imag):
+                wanted = part(exact.astype(dtype))[fits]
+                np.testing.assert_allclose(part(actual)[fits], wanted, 4 * np.finfo(dtype).eps)
+
+    def test_complex_infinities_and_nan(self):
+        """A part may be NaN where C's is not, but only if C's other part is."""
+        parts = [0.0, 1, -2, np.inf, -np.inf, np.nan]
+        z = np.array([complex(x, y) for x in parts for y in parts])
+        z = z[~np.isfinite(z)]
+        for (
+            name
+        ) in "sqrt exp log sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh".split():
+            actual, expected = self.get(self.op(name, self.put(z))), getattr(np, name)(z)
+            good = np.isclose(actual.real, expected.real) & np.isclose(actual.imag, expected.imag)
+            self.assert_where(good | np.isnan(actual) & np.isnan(expected), actual, expected, z)
 
     def test_casts(self):
         rng = next(self.rounds(1))
