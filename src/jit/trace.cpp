@@ -8,6 +8,7 @@
 #include "exec/execute.hpp"
 #include "graph/indexing.hpp"
 #include "graph/walk.hpp"
+#include "transform/smooth_squares.hpp"
 #include "weft/core/error.hpp"
 #include "weft/detail/tracing.hpp"
 
@@ -282,7 +283,10 @@ Formula Trace::resolve(const Formula& formula) {
     // An Expr that a body assigned to would otherwise keep that value, whether the body ran or not.
     if (node->made_in > first_level && !knows(node->made_in)) throw_escaped();
     const auto* input = node->as<node::Input>();
-    if (input == nullptr) return with_operands(node, operands);
+    if (input == nullptr) {
+      const Formula resolved = with_operands(node, operands);
+      return root_->differentiations > 0 ? with_smooth_square(resolved) : resolved;
+    }
     check_fresh(*input);
     return read(input->tensor);
   })[0];

@@ -104,6 +104,22 @@ class HostRows {
                  [&](Value lane) { absorb(lane, reducer.load(totals, lane + half)); });
     });
     known_[stage.statement] = reducer.finish(reducer.load(totals, out_.index(0)));
+    hoist_row_values();
+  }
+
+  /// Computes once for the row whatever follows from its totals and from scalars alone. The C
+  /// compiler would leave library calls and choices in the sweeps.
+  void hoist_row_values() {
+    const auto is_known = [&](std::size_t operand) {
+      return known_.contains(operand) || nest_.program[operand].form == Statement::Form::argument;
+    };
+    for (std::size_t number = 0; number < nest_.program.size(); ++number) {
+      const Statement& it = nest_.program[number];
+      const bool computes =
+          it.form == Statement::Form::apply || it.form == Statement::Form::convert;
+      if (computes && !known_.contains(number) && std::ranges::all_of(it.operands, is_known))
+        known_[number] = out_.evaluate(number, {point_}, known_)[0];
+    }
   }
 
   const Nest& nest_;

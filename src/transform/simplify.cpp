@@ -35,6 +35,8 @@ Formula without_derivative_nodes(const Formula& node) {
   const Formulas& operands = node->operands;
   if (node->as<node::Mark>() != nullptr || node->as<node::Solution>() != nullptr)
     return operands[0];
+  if (const auto* apply = node->as<node::Apply>(); apply != nullptr && is_annotation(apply->op))
+    return operands[0];
   if (const auto* recurrence = node->as<node::Recurrence>())
     return as_scan(operands[0], operands[1], recurrence->axis);
   const auto* picked = node->as<node::Pick>();
