@@ -2,6 +2,7 @@
 #include "api/algebra.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "graph/deviations.hpp"
 
 namespace weft::detail {
 
@@ -97,7 +98,7 @@ Tensor covariance(const Formula& samples, double lost_degrees) {
   const Formula wide =
       convert(reshape(samples, {shape.rank() == 1 ? 1 : shape[0], shape.back()}), wide_type(type));
   const Formula centred = stored(
-      convert(operate(Op::subtract, wide, reduce(Reduction::mean, wide, Axes{1}, 0)), type), place);
+      convert(deviations_of(wide, Axes{1}, 0, false).values, type), place);
   const Formula sums = read(multiplied(centred, adjoint_of(centred), Precision::full));
   const Formula means = operate(
       Op::divide, sums, Literal(std::max(static_cast<double>(shape.back()) - lost_degrees, 0.0)));

@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include "api/algebra.hpp"
 #include "base/layout.hpp"
 #include "base/text.hpp"
 #include "driver/cpu/host.hpp"
@@ -136,8 +137,12 @@ Tensor reduced(Reduction reduction, const Formula& formula, const ReduceOptions&
   const std::optional<Axes> given =
       options.axes != nullptr ? std::optional(*options.axes) : std::nullopt;
   const Shape whole = formula->shape;
-  Tensor result = evaluate((options.skips_nan ? reduce_without_nan : reduce)(
-      reduction, formula, given, options.lost_degrees));
+  const bool is_scaled = reduction == Reduction::stddev && real_type(formula->type) == Type::f64 &&
+                         kind_of(formula->type) >= Kind::floating && count_of(whole) > 0;
+  Tensor result = evaluate(
+      is_scaled ? stddev_of_doubles(formula, given, options.lost_degrees, options.skips_nan)
+                : (options.skips_nan ? reduce_without_nan : reduce)(reduction, formula, given,
+                                                                    options.lost_degrees));
   if (options.keep) return result;
   const AxisSet axes = axis_set(given, whole.rank(), name_of(reduction));
   Shape kept;

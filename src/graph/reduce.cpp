@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "graph/deviations.hpp"
 #include "graph/indexing.hpp"
 
 namespace weft::detail {
@@ -34,31 +35,38 @@ class Reducing {
                      name_of(reduction));
   }
 
+  Operand degrees_of_freedom(const Formula& missing, double ddof) const {
+    const Operand all = Literal(std::max(static_cast<double>(count_) - ddof, 0.0));
+    if (!missing) return all;
+    const Formula left = operate(Op::subtract, all, by(Reduction::sum, missing));
+    return operate(Op::where, operate(Op::greater, left, Literal(0)), left, Literal(NAN));
+  }
+
   /// `missing`, if it is not null, marks the elements to leave out.
   Formula mean(Formula formula, const Formula& missing, double ddof = 0) const {
     if (kind_of(formula->type) < Kind::floating) formula = convert(std::move(formula), Type::f64);
-    Operand divisor = Literal(std::max(static_cast<double>(count_) - ddof, 0.0));
-    if (missing) {
-      formula = operate(Op::where, missing, Literal(false), formula);
-      const Formula left = operate(Op::subtract, divisor, by(Reduction::sum, missing));
-      divisor = operate(Op::where, operate(Op::greater, left, Literal(0)), left, Literal(NAN));
-    }
+    const Operand divisor = degrees_of_freedom(missing, ddof);
+    if (missing) formula = operate(Op::where, missing, Literal(false), formula);
     const Formula total = by(Reduction::sum, std::move(formula));
     if (!is_complex(total->type)) return operate(Op::divide, total, divisor);
     return operate(Op::make_complex, operate(Op::divide, operate(Op::real, total), divisor),
                    operate(Op::divide, operate(Op::imag, total), divisor));
   }
 
-  /// Two passes, in double, so that a large mean costs no digits.
-  Formula variance(const Formula& formula, const Formula& missing, double ddof) const {
+  Formula deviations(const Formula& formula, const Formula& missing) const {
     Formula wide = convert(formula, wide_type(formula->type));
     if (align_of(formula->type) == align_of(Type::f64) && count_ > 0)
       wide = operate(Op::subtract, wide, operate(Op::detach, origin(wide, missing)));
-    Formula deviation = operate(Op::subtract, wide, mean(wide, missing));
+    const Formula deviation = operate(Op::subtract, wide, mean(wide, missing));
     // A NaN that is squared would spoil the derivative, though it is left out after.
-    if (missing) deviation = operate(Op::where, missing, Literal(false), deviation);
+    return missing ? operate(Op::where, missing, Literal(false), deviation) : deviation;
+  }
+
+  /// Two passes, in double, so that a large mean costs no digits.
+  Formula variance(const Formula& formula, const Formula& missing, double ddof) const {
+    const Formula deviation = deviations(formula, missing);
     Formula squares = operate(Op::square, operate(Op::real, deviation));
-    if (is_complex(wide->type))
+    if (is_complex(deviation->type))
       squares = operate(Op::add, squares, operate(Op::square, operate(Op::imag, deviation)));
     return mean(std::move(squares), missing, ddof);
   }
@@ -121,6 +129,13 @@ Formula reduce(Reduction reduction, Formula formula, const std::optional<Axes>& 
       return convert(over.by(reduction, std::move(formula), reduction == Reduction::prod ? 1 : 0),
                      type);
   }
+}
+
+Deviations deviations_of(const Formula& formula, const std::optional<Axes>& axes, double ddof,
+                         bool skips_nan) {
+  const Reducing over(formula->shape, axis_set(axes, formula->shape.rank(), "stddev"));
+  const Formula missing = skips_nan ? operate(Op::isnan, formula) : nullptr;
+  return {over.deviations(formula, missing), over.degrees_of_freedom(missing, ddof)};
 }
 
 Formula reduce_without_nan(Reduction reduction, Formula formula, const std::optional<Axes>& axes,

@@ -497,8 +497,12 @@ class Rows(Slopes):
     def test_statistics(self):
         rng = next(self.rounds(1))
         for dtype in ROW_TYPES:
-            rows = offset_rows(rng, dtype, self.spreads(rng, dtype, 0.49 if dtype == DOUBLE else 1))
-            self.check(rng, STATISTICS, rows, rows.astype(np.longdouble).std(1).astype("float64"))
+            for name, functions in STATISTICS.items():
+                # Doubles have no wider type for their variance, or for the sum that gives their mean.
+                share = 1 if dtype != DOUBLE else 0.49 if name == "var" else 0.99
+                rows = offset_rows(rng, dtype, self.spreads(rng, dtype, share))
+                units = rows.astype(np.longdouble).std(1).astype("float64")
+                self.check(rng, {name: functions}, rows, units)
 
     def test_layer_norm(self):
         rng = next(self.rounds(1))

@@ -1,0 +1,16 @@
+// What a variance is made of.
+#pragma once
+
+#include "graph/node.hpp"
+#include "weft/detail/formula.hpp"
+
+namespace weft::detail {
+
+struct Deviations {
+  Formula values;   ///< from the mean, in the wide type; 0 for an element that is left out
+  Operand divisor;  ///< of the sum of their squares
+};
+Deviations deviations_of(const Formula& formula, const std::optional<Axes>& axes, double ddof,
+                         bool skips_nan);
+
+}  // namespace weft::detail
