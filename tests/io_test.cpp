@@ -1,4 +1,5 @@
 // Printing, and files that are wrong. tests/numpy checks both against NumPy.
+#include <fcntl.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -113,6 +114,19 @@ TEST_F(Npy, AFailedSaveLeavesTheOldFile) {
   EXPECT_REFUSED(save(folder.path(), large), IoError, "not a regular file");
   EXPECT_ELEMENTS(load<int>(path), 1, 2);
   EXPECT_EQ(files(), 1);
+}
+
+TEST_F(Npy, ASaveToADescriptorReachesItsFile) {
+  for (const bool is_unlinked : {false, true}) {
+    save(path, arange<int>(1000));
+    const detail::File file(open(path.c_str(), O_RDWR), path);
+    if (is_unlinked) fs::remove(path);
+    const std::string name = "/dev/fd/" + std::to_string(file.descriptor());
+    save(name, array({1, 2}));
+    EXPECT_EQ(file.size(), 128 + 8);
+    EXPECT_ELEMENTS(load<int>(name), 1, 2);
+    EXPECT_EQ(files(), is_unlinked ? 0 : 1);
+  }
 }
 
 TEST_F(Npy, ASaveKeepsLinksAndPermissions) {

@@ -2,7 +2,9 @@
 #include "base/file.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -24,18 +26,31 @@ void check_name(const std::string& path) {
   if (path.find('\0') != std::string::npos) throw IoError("a file name contains a null character.");
 }
 
+/// Whether it is a link such as `/dev/fd/3`, which stands for an open file rather than for a name.
+/// That file may have no name, and its holder would not see a new file that took the name.
+bool is_descriptor_link(const fs::path& path) {
+  std::error_code ignored;
+  struct statfs folder {};
+  return fs::is_symlink(path, ignored) &&
+         statfs(fs::absolute(path, ignored).parent_path().c_str(), &folder) == 0 &&
+         folder.f_type == PROC_SUPER_MAGIC;
+}
+
 /// Where a write to `path` would land, so that replacing a link's target keeps the link.
 std::string follow_links(const std::string& path) {
   check_name(path);
   fs::path target = path;
   std::error_code ignored;
   for (int depth = 0; depth < 40 && fs::is_symlink(target, ignored); ++depth) {
+    if (is_descriptor_link(target)) break;
     target = target.parent_path() / fs::read_symlink(target, ignored);
   }
   return target;
 }
 
+/// Empty if the target must be written in place.
 std::string temporary_beside(const std::string& target) {
+  if (is_descriptor_link(target)) return "";
   std::random_device random;
   return fs::path(target).parent_path() /
          text("{}{:08x}{:08x}", unpublished_prefix, random(), random());
@@ -48,9 +63,11 @@ int create_like(const std::string& target, const std::string& temporary) {
     throw IoError(text("cannot write \"{}\": it is not a regular file.", target));
   }
   if (exists && access(target.c_str(), W_OK) != 0) fail("write", target);
-  const int descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  const int descriptor =
+      temporary.empty() ? open(target.c_str(), O_WRONLY | O_CLOEXEC)
+                        : open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor < 0) fail("write", target);
-  if (exists) fchmod(descriptor, existing.st_mode & 0777);
+  if (exists && !temporary.empty()) fchmod(descriptor, existing.st_mode & 0777);
   return descriptor;
 }
 
@@ -117,7 +134,10 @@ Replacement::~Replacement() {
 }
 
 void Replacement::publish() {
-  if (rename(temporary_.c_str(), target_.c_str()) != 0) fail("write", target_);
+  const int descriptor = file_.descriptor();
+  const int result = temporary_.empty() ? ftruncate(descriptor, lseek(descriptor, 0, SEEK_CUR))
+                                        : rename(temporary_.c_str(), target_.c_str());
+  if (result != 0) fail("write", target_);
   temporary_.clear();
 }
 

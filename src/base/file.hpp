@@ -36,7 +36,8 @@ std::string read_file(const std::string& path);
 /// How the name of a `Replacement` begins until it is published.
 inline constexpr std::string_view unpublished_prefix = ".weft-";
 
-/// A file that takes the place of `path` whole at `publish`, or leaves no trace.
+/// A file that takes the place of `path` whole at `publish`, or leaves no trace. A path that
+/// names a descriptor, as `/dev/fd/3` does, is written in place.
 class Replacement {
  public:
   explicit Replacement(const std::string& path);
