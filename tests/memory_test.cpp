@@ -66,6 +66,14 @@ TEST(Pool, RunningOutLeavesTheDestinationAsItWas) {
   EXPECT_EQ(a(-1).item(), mebibyte);
 }
 
+TEST(Pool, KeepsIdleMemoryInProportionToThePeak) {
+  reclaim();
+  const std::size_t others = memory_info().used;
+  for (int size = 1; size <= 100; ++size) static_cast<void>(empty<char>({size * mebibyte / 10}));
+  EXPECT_LE(memory_info().cached, 4 * (others + 11 * mebibyte));
+  reclaim();
+}
+
 TEST(Pool, KeepsABoundedNumberOfIdleBlocks) {
   reclaim();
   {

@@ -35,6 +35,7 @@ Block Pool::take(std::size_t bytes, Memory memory, const Queue* queue, Holder ho
     if (!block) block = allocate(rounded(bytes), shelf_of(memory));
     if (!block) return block;
     used_ += block->bytes;
+    peak_used_ = std::max(peak_used_, used_);
     if (holder == Holder::cache) in_caches_ += block->bytes;
     tally.allocations.fetch_add(1, std::memory_order_relaxed);
     return block;
@@ -130,11 +131,18 @@ void Pool::give_back(Block block, Memory memory, Holder holder) noexcept {
   } else {
     shelf.emplace_hint(shelf.lower_bound(bytes), bytes, Idle{std::move(block), ++clock_});
   }
-  // The host's memory is shared with everything else that the program does.
-  const std::uint64_t most_cached = driver_.info().total_memory / (device_.is_cpu() ? 4 : 2);
-  while (cached_ > 0 && (cached_ > most_cached || idle_count() > most_idle_blocks ||
+  while (cached_ > 0 && (cached_ > max_idle_bytes() || idle_count() > most_idle_blocks ||
                          used_ + cached_ > limit_.value_or(UINT64_MAX)))
     drop_oldest();
+}
+
+// An array that grows leaves blocks of sizes that never return, so the bound follows the peak. It
+// is a multiple of that, as the phases of a loop may each need blocks of other sizes.
+std::uint64_t Pool::max_idle_bytes() const {
+  constexpr std::uint64_t always_allowed = 32 << 20;
+  // The host's memory is shared with everything else that the program does.
+  const std::uint64_t share = driver_.info().total_memory / (device_.is_cpu() ? 4 : 2);
+  return std::min(share, std::max(4 * peak_used_, always_allowed));
 }
 
 std::size_t Pool::idle_count() const {
@@ -169,6 +177,7 @@ void Pool::drop_idle() {
   }
   const std::lock_guard lock(mutex_);
   while (cached_ > 0) drop_oldest();
+  peak_used_ = used_;
 }
 
 void Pool::set_limit(std::uint64_t bytes) {

@@ -49,6 +49,7 @@ class Pool {
   std::optional<Block> reuse(std::size_t bytes, Memory memory, const Queue* queue);
   std::optional<Block> allocate(std::size_t bytes, Memory memory);
   std::uint64_t room_for(Memory memory);
+  std::uint64_t max_idle_bytes() const;
   std::size_t idle_count() const;
   void drop_oldest();
   void release(const Block& block, Memory memory) noexcept;
@@ -66,6 +67,7 @@ class Pool {
       spare_;  ///< of the last block that was reused, so that its return allocates nothing
   std::array<std::uint64_t, 3> held_{};  ///< in use or idle, by kind
   std::uint64_t used_ = 0;
+  std::uint64_t peak_used_ = 0;  ///< since the idle blocks were last dropped
   std::uint64_t in_caches_ = 0;  ///< a part of `used_`
   std::uint64_t cached_ = 0;
   std::uint64_t clock_ = 0;
