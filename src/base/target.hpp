@@ -13,7 +13,7 @@ enum class Dialect : std::uint8_t { c, cuda, hip };
 
 struct Target {
   Dialect dialect = Dialect::c;
-  /// As the compiler takes it: `x86-64-v3`, `sm_90`, `gfx942:sramecc+:xnack-`.
+  /// As compilers name it: `x86-64-v3`, `sm_90`, `gfx942:sramecc+:xnack-`.
   std::string architecture;
   /// False on the CPU, whose own schedules have no groups of items; it only emulates a user's.
   bool runs_groups = false;

@@ -47,6 +47,17 @@ class HostCompiler final : public Compiler {
   LibraryStatus status_;
 };
 
+/// GCC before 11 and clang before 12 lack the names of x86-64's levels, so these list the features.
+std::string architecture_options(const std::string& architecture) {
+  if (architecture.starts_with("arm")) return "-march=" + architecture + " -mno-outline-atomics";
+  std::string options = "-march=x86-64";
+  if (architecture >= "x86-64-v2") options += " -msse4.2 -mpopcnt -mcx16";
+  if (architecture >= "x86-64-v3") options += " -mavx2 -mfma -mf16c -mbmi -mbmi2 -mlzcnt -mmovbe";
+  if (architecture >= "x86-64-v4")
+    options += " -mavx512f -mavx512vl -mavx512bw -mavx512dq -mavx512cd";
+  return options;
+}
+
 }  // namespace
 
 std::vector<std::string> host_options(const Target& target) {
@@ -58,8 +69,8 @@ std::vector<std::string> host_options(const Target& target) {
       ' ');
   options.emplace_back(target.has_groups() ? "-O1"
                                            : "-O2");  // the simulator compiles more than it runs
-  options.push_back("-march=" + target.architecture);
-  if (target.architecture.starts_with("arm")) options.emplace_back("-mno-outline-atomics");
+  for (std::string& option : split(architecture_options(target.architecture), ' '))
+    options.push_back(std::move(option));
   return options;
 }
 
