@@ -8,7 +8,7 @@ namespace {
 const char* solver_libraries(Backend backend) {
   switch (backend) {
     case Backend::cpu:
-    case Backend::sim: return "OpenBLAS or LAPACK";
+    case Backend::sim: return "OpenBLAS, MKL or another LAPACK";
     case Backend::cuda: return "cuBLAS and cuSOLVER";
     case Backend::hip: return "hipBLAS and hipSOLVER";
   }

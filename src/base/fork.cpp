@@ -5,7 +5,12 @@
 
 #include <array>
 #include <chrono>
+#include <filesystem>
+#include <fstream>
 #include <thread>
+
+#include "base/text.hpp"
+#include "base/worker_setup.hpp"
 
 namespace weft::detail {
 namespace {
@@ -113,6 +118,23 @@ void exempt_from_fork_delays() { ++own_delays; }
 
 // Handlers that prepare run in reverse.
 void delay_forks_first() { pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child); }
+
+// A thread that forks is either on its way to Weft's handler, and then not asleep, or has closed
+// the gate. Workers never fork.
+bool no_fork_is_under_way() {
+  std::error_code failure;
+  const auto own = std::filesystem::read_symlink("/proc/thread-self", failure).filename();
+  for (std::filesystem::directory_iterator task("/proc/self/task", failure), end; task != end;
+       task.increment(failure)) {
+    if (task->path().filename() == own) continue;
+    std::string line;  // ID (NAME) STATE ...
+    if (!std::getline(std::ifstream(task->path() / "stat"), line)) continue;
+    const char state = line.at(line.rfind(')') + 2);
+    const bool is_worker = line.find(text("({})", worker_name)) != std::string::npos;
+    if (!is_worker && state != 'S' && state != 'Z') return false;
+  }
+  return !failure && (gate & gate_closed) == 0;
+}
 
 void add_fork_hooks(ForkHooks hooks) {
   const NoFork while_it_is_set;

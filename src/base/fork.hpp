@@ -30,6 +30,11 @@ void exempt_from_fork_delays();
 /// Call after loading a library that has handlers for fork, so that they run after the wait.
 void delay_forks_first();
 
+/// True only if no other thread can be within `fork`. A fork runs only the handlers that were there
+/// when it began, so after `delay_forks_first` this shows that every fork will wait before it
+/// reaches the library's handler. The caller must delay forks.
+bool no_fork_is_under_way();
+
 struct ForkHooks {
   void (*before)() = nullptr;  ///< runs when no other thread delays the fork
   void (*in_child)() = nullptr;

@@ -5,12 +5,14 @@
 #include <limits>
 #include <utility>
 
+#include "base/float_mode.hpp"
 #include "base/text.hpp"
 #include "weft/core/literal.hpp"
 
 namespace weft::detail {
 
 std::uint16_t round_to_half(double value, int fraction_bits) noexcept {
+  const DefaultFloatMode float_mode;
   const int bias = (1 << (14 - fraction_bits)) - 1;
   const int infinite = (2 * bias + 1) << fraction_bits;
   const double magnitude = std::fabs(value);
@@ -27,6 +29,7 @@ std::uint16_t round_to_half(double value, int fraction_bits) noexcept {
 }
 
 float widen_half(std::uint16_t bits, int fraction_bits) noexcept {
+  const DefaultFloatMode float_mode;
   const int bias = (1 << (14 - fraction_bits)) - 1;
   const int exponent = (bits & 0x7fff) >> fraction_bits;
   const int fraction = bits & ((1 << fraction_bits) - 1);
@@ -55,6 +58,7 @@ bool Literal::fits(Type type) const {
 }
 
 Bits Literal::as(Type type, const char* operation) const {
+  const DefaultFloatMode float_mode;
   Bits bits;
   bits.resize(size_of(type));
   if (is_record(type)) return bits;

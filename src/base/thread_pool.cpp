@@ -2,18 +2,18 @@
 #include "base/thread_pool.hpp"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <csignal>
-#include <thread>
 #include <vector>
 
+#include "base/cgroup.hpp"
+#include "base/float_mode.hpp"
 #include "base/fork.hpp"
 #include "base/settings.hpp"
 #include "base/shapes.hpp"
+#include "base/worker_setup.hpp"
 
 namespace weft::detail {
 namespace {
@@ -55,12 +55,7 @@ class ThreadPool {
  private:
   void start() {
     started_ = true;
-    // Workers inherit a full mask, so the program's signals go to its own threads.
-    sigset_t all;
-    sigset_t saved;
-    sigfillset(&all);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&all, fault);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    const WorkerSetup inherited;
     // A std::thread keeps its state on the heap, which a leak checker reports in a forked child.
     const auto enter = [](void* pool) -> void* { static_cast<ThreadPool*>(pool)->serve(); };
     // The threads that do start, or the caller alone, do all the work.
@@ -68,7 +63,6 @@ class ThreadPool {
     for (std::size_t i = 1;
          i < shares_.size() && pthread_create(&worker, nullptr, enter, this) == 0; ++i)
       pthread_detach(worker);
-    pthread_sigmask(SIG_SETMASK, &saved, nullptr);
   }
 
   [[noreturn]] void serve() {
@@ -119,17 +113,14 @@ int await_change(const std::atomic<int>& word, int old) {
 }
 
 int thread_count() {
-  static const int count = [] {
-    cpu_set_t mask;
-    const int allowed = sched_getaffinity(0, sizeof mask, &mask) == 0
-                            ? CPU_COUNT(&mask)
-                            : static_cast<int>(std::thread::hardware_concurrency());
-    return integer_setting(Knob::threads).value_or(std::max(allowed, 1));
-  }();
-  return count;
+  return lasting([] {
+    const int allowed = std::clamp(static_cast<int>(worker_cpus().count()), 1, cgroup_cpu_limit());
+    return new int(integer_setting(Knob::threads).value_or(allowed));
+  });
 }
 
 void parallel_for(std::int64_t count, std::int64_t grain, const Body& body) {
+  const DefaultFloatMode float_mode;
   grain = std::max<std::int64_t>(grain, 1);
   if (count > grain && thread_count() > 1 &&
       lasting_in_this_process<ThreadPool>().run(count, grain, body))

@@ -10,11 +10,12 @@
 
 namespace weft::detail {
 
-/// `WEFT_THREADS`, else the size of the affinity mask.
+/// `WEFT_THREADS`, else the number of the process's processors, within its CPU quota.
 int thread_count();
 
 /// Calls `body(begin, end)` on disjoint ranges that cover `[0, count)`, and returns when all are
-/// done. A range is at least `grain` long, but for the last. `body` must not throw.
+/// done. A range is at least `grain` long, but for the last. `body` must not throw, and runs
+/// in the default floating-point mode.
 void parallel_for(std::int64_t count, std::int64_t grain,
                   const std::function<void(std::int64_t, std::int64_t)>& body);
 

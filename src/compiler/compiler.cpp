@@ -2,6 +2,7 @@
 #include "compiler/compiler.hpp"
 
 #include "base/file.hpp"
+#include "base/float_mode.hpp"
 #include "base/hash.hpp"
 #include "base/injection.hpp"
 #include "base/tally.hpp"
@@ -39,6 +40,7 @@ const Compiler& compiler_for(Dialect dialect) {
 }
 
 std::string binary_for(const std::string& source, const Target& target) {
+  const DefaultFloatMode float_mode;
   fail_if_injected("compile a kernel");
   const std::vector<std::string> options =
       target.dialect == Dialect::c ? host_options(target) : rtc_options(target);

@@ -3,6 +3,7 @@
 
 #include "base/fork.hpp"
 #include "base/text.hpp"
+#include "base/toolkit.hpp"
 #include "compiler/compiler.hpp"
 #include "compiler/rtc_functions.hpp"
 
@@ -20,8 +21,7 @@ class RtcCompiler final : public Compiler {
  public:
   explicit RtcCompiler(Dialect dialect) : is_nvidia_(dialect == Dialect::cuda) {
     const SharedLibrary library =
-        is_nvidia_ ? SharedLibrary(Vendor::nvidia, {"libnvrtc.so.13", "libnvrtc.so.12"})
-                   : SharedLibrary(Vendor::amd, {"libhiprtc.so.7", "libhiprtc.so.6"});
+        toolkit_library(is_nvidia_ ? Vendor::nvidia : Vendor::amd, ToolkitPart::compiler);
 #define WEFT_BIND(member, nvidia, amd, parameters) \
   library.bind(call_.member, is_nvidia_ ? #nvidia : #amd);
     WEFT_RTC_FUNCTIONS(WEFT_BIND)

@@ -2,6 +2,7 @@
 #include "library/calls.hpp"
 
 #include "base/backends.hpp"
+#include "base/float_mode.hpp"
 #include "base/injection.hpp"
 #include "base/text.hpp"
 #include "library/fft.hpp"
@@ -42,6 +43,7 @@ PreparedCall prepared(const Call& call, Context& context) {
 }  // namespace
 
 PreparedCall prepare(const LibraryCall& call, Context& context) {
+  const DefaultFloatMode float_mode;
   fail_if_injected("prepare a library's call");
   return std::visit([&](const auto& own) { return prepared(own, context); }, call);
 }

@@ -6,15 +6,28 @@
 #include "base/hash.hpp"
 #include "base/lru_cache.hpp"
 #include "base/text.hpp"
+#include "base/toolkit.hpp"
 #include "library/cudnn_functions.hpp"
 #include "library/gpu_blas.hpp"
 
 namespace weft::detail {
 namespace {
 
+/// cuDNN has one name for all versions of CUDA, and one for a newer version may need a newer
+/// driver.
+void check_cuda_version(const SharedLibrary& cudnn) {
+  std::size_t (*built_for)() = nullptr;
+  cudnn.bind(built_for, "cudnnGetCudartVersion");
+  const int major = static_cast<int>(built_for() / 1000);
+  if (major <= cuda_major_version().value_or(major)) return;
+  throw Unsupported(text("{} is for CUDA {} (this process uses CUDA {})", cudnn.path(), major,
+                         *cuda_major_version()));
+}
+
 struct Cudnn {
   Cudnn() {
     const SharedLibrary library(Vendor::nvidia, {"libcudnn.so.9"});
+    check_cuda_version(library);
 #define WEFT_BIND(member, symbol, parameters) library.bind(member, #symbol);
     WEFT_CUDNN_FUNCTIONS(WEFT_BIND)
 #undef WEFT_BIND

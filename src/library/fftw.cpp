@@ -1,6 +1,5 @@
 // FFTW, for the CPU and the simulator. A plan covers one block, and Weft's threads share the batch.
 
-#include <cstdlib>
 #include <map>
 
 #include "base/fork.hpp"
@@ -20,9 +19,12 @@ constexpr std::int64_t alignment = 16;
 /// All of FFTW but its `execute` functions is for one thread at a time.
 Mutex planner;
 
-/// One precision's library.
+/// One precision's library. It is a private copy, as FFTW has one planner for the process: the
+/// program's wisdom and thread count would change Weft's plans, and its planning would race with
+/// Weft's.
 struct Functions {
-  Functions(const std::string& file, const std::string& prefix) : library(Vendor::host, {file}) {
+  Functions(const std::string& file, const std::string& prefix)
+      : library(SharedLibrary(Vendor::host, {file}).private_copy()) {
 #define WEFT_BIND(member, symbol, type) library.bind(member, prefix + #symbol);
     WEFT_FFTW_FUNCTIONS(WEFT_BIND)
 #undef WEFT_BIND
@@ -86,8 +88,7 @@ class FftwPlan final : public LibraryPlan {
   void require_memory() const {
     const std::size_t bytes = 4 * table_bytes(fft_);
     if (bytes < 16 << 20) return;
-    void* volatile const probe = bytes < host_free_memory() ? std::malloc(bytes) : nullptr;
-    if (probe != nullptr) return std::free(probe);
+    if (bytes < host_free_memory() && host_can_map(bytes)) return;
     throw OutOfMemory(text("fft: FFTW may need {} for the shape {}, and the host has less.",
                            byte_text(bytes), to_string(fft_.lengths)));
   }

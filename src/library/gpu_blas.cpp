@@ -5,6 +5,7 @@
 
 #include "base/fork.hpp"
 #include "base/text.hpp"
+#include "base/toolkit.hpp"
 
 namespace weft::detail {
 
@@ -34,8 +35,7 @@ void check_status(int status, int no_memory, const char* library, const char* op
 
 GpuBlas::GpuBlas(bool for_amd) : codes(for_amd) {
   const SharedLibrary library =
-      for_amd ? SharedLibrary(Vendor::amd, {"libhipblas.so.3", "libhipblas.so.2"})
-              : SharedLibrary(Vendor::nvidia, {"libcublas.so.13", "libcublas.so.12"});
+      toolkit_library(for_amd ? Vendor::amd : Vendor::nvidia, ToolkitPart::blas);
   std::string suffix;
 #define WEFT_BIND(member, nvidia, amd, parameters) \
   library.bind(member, (std::array{#nvidia, #amd}[for_amd]) + suffix);

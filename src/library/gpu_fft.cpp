@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "base/text.hpp"
+#include "base/toolkit.hpp"
 #include "library/fft.hpp"
 #include "library/fft_functions.hpp"
 
@@ -148,11 +149,11 @@ class GpuFft final : public FftLibrary {
 // rocFFT's users report 7 to 21 MiB for each plan.
 std::unique_ptr<FftLibrary> load_gpu_fft(Vendor vendor) {
   if (vendor == Vendor::amd) {
-    return std::make_unique<GpuFft<void*>>(SharedLibrary(vendor, {"libhipfft.so.0"}), "hipfft",
+    return std::make_unique<GpuFft<void*>>(toolkit_library(vendor, ToolkitPart::fft), "hipfft",
                                            "hipFFT", 32 << 20);
   }
-  return std::make_unique<GpuFft<int>>(SharedLibrary(vendor, {"libcufft.so.12", "libcufft.so.11"}),
-                                       "cufft", "cuFFT", 2 << 20);
+  return std::make_unique<GpuFft<int>>(toolkit_library(vendor, ToolkitPart::fft), "cufft", "cuFFT",
+                                       2 << 20);
 }
 
 }  // namespace weft::detail

@@ -1,5 +1,6 @@
 // Factorings by cuSOLVER or hipSOLVER, and by the batched routines of the BLAS beside it.
 #include "base/shapes.hpp"
+#include "base/toolkit.hpp"
 #include "library/gpu_blas.hpp"
 
 namespace weft::detail {
@@ -16,8 +17,7 @@ struct GpuSolver {
   explicit GpuSolver(Backend backend) : blas(GpuBlas::of(backend)) {
     const bool is_amd = blas.codes.is_amd;
     const SharedLibrary library =
-        is_amd ? SharedLibrary(Vendor::amd, {"libhipsolver.so.1", "libhipsolver.so.0"})
-               : SharedLibrary(Vendor::nvidia, {"libcusolver.so.12", "libcusolver.so.11"});
+        toolkit_library(is_amd ? Vendor::amd : Vendor::nvidia, ToolkitPart::solver);
     const std::string prefix = is_amd ? "hipsolverDn" : "cusolverDn";
 #define WEFT_BIND(member, symbol, parameters) library.bind(member, prefix + #symbol);
     WEFT_GPU_SOLVER_FUNCTIONS(WEFT_BIND)

@@ -1,21 +1,15 @@
-// OpenBLAS, or another BLAS and LAPACK, for the CPU and the simulator. Weft's threads share a batch
-// of small matrices, and the library's own threads a large one.
-#include <dlfcn.h>
-
+// Products and factorings by the host's BLAS and LAPACK, for the CPU and the simulator. Weft's
+// threads share a batch of small matrices, and the library's own threads a large one.
 #include <algorithm>
-#include <chrono>
 #include <complex>
 #include <cstring>
-#include <thread>
 
-#include "base/fork.hpp"
-#include "base/settings.hpp"
 #include "base/shapes.hpp"
 #include "base/text.hpp"
 #include "base/thread_pool.hpp"
 #include "library/calls.hpp"
 #include "library/host_lu.hpp"
-#include "library/lapack_functions.hpp"
+#include "library/lapack_library.hpp"
 
 namespace weft::detail {
 namespace {
@@ -23,90 +17,39 @@ namespace {
 using namespace fortran;
 using Routine = Factoring::Kind;
 
-bool is_loaded(const char* soname) {
-  void* const handle = dlopen(soname, RTLD_NOLOAD | RTLD_LAZY);
-  if (handle != nullptr) dlclose(handle);
-  return handle != nullptr;
-}
+/// An integer that a routine reads. On a little-endian host its address serves a library of 32-bit
+/// integers and one of 64-bit integers alike.
+class FortranInteger {
+ public:
+  FortranInteger(std::int64_t value) : value_(value) {}
+  operator Count() const { return reinterpret_cast<Count>(&value_); }
 
-/// OpenBLAS ends its threads at a fork, which hangs if they are at work. Its handler misses a fork
-/// that began before it was registered, so Weft calls that too. `is_idle` if no thread can be
-/// using it yet.
-void prepare_for_forks(const SharedLibrary& openblas, bool is_idle) try {
-  delay_forks_first();
-  static int (*end_threads)() = nullptr;
-  openblas.bind(end_threads, "blas_thread_shutdown_");
-  add_fork_hooks({.before = [] { end_threads(); }});
-  // A fork that began just after runs that handler ahead of Weft's, and nothing tells of it. This
-  // waits for one that is in the handler, and gives one that is about to enter it the time to.
-  if (is_idle) end_threads();
-  std::this_thread::sleep_for(std::chrono::milliseconds(5));
-} catch (const Unsupported&) {
-  // This build of it has no threads.
-}
-
-struct Lapack {
-  Lapack() {
-    const char* const openblas = "libopenblas.so.0";
-    const bool was_loaded = is_loaded(openblas);
-    const SharedLibrary library(Vendor::host, {openblas, "liblapack.so.3"});
-#define WEFT_BIND(member, real, complex, parameters) \
-  for (int i = 0; i < 4; ++i)                        \
-    library.bind((member)[i], text(                  \
-                                  "{}{}_", "sdcz" [i], std::array { #real, #complex }[i / 2]));
-    WEFT_BLAS_FUNCTIONS(WEFT_BIND)
-    WEFT_LAPACK_FUNCTIONS(WEFT_BIND)
-#undef WEFT_BIND
-#define WEFT_BIND(member, narrow, wide, parameters) \
-  for (int i = 0; i < 2; ++i) library.bind((member)[i], i == 0 ? #narrow "_" : #wide "_");
-    WEFT_LAPACK_SPECTRAL_FUNCTIONS(WEFT_BIND)
-#undef WEFT_BIND
-    status = {library.real_name(), library.path()};
-
-    if (status.version.find("openblas") == std::string::npos) return;
-    if (setting(Knob::threads)) {
-      void (*set_threads)(int) = nullptr;
-      library.bind(set_threads, "openblas_set_num_threads");
-      set_threads(thread_count());
-    }
-    prepare_for_forks(library, !was_loaded);
-  }
-
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define WEFT_DECLARE(member, first, second, parameters) void(*member[4]) parameters = {};
-  WEFT_BLAS_FUNCTIONS(WEFT_DECLARE)
-  WEFT_LAPACK_FUNCTIONS(WEFT_DECLARE)
-  WEFT_LAPACK_SPECTRAL_FUNCTIONS(WEFT_DECLARE)
-#undef WEFT_DECLARE
-  LibraryStatus status;
+ private:
+  std::int64_t value_;
 };
-
-const Lapack& lapack() {
-  return loaded_once([] { return new Lapack; });
-}
 
 /// Below so many multiplications the library keeps to one thread.
 constexpr double small_work = 64 * 64 * 64;
 
 void multiply(const LibraryProduct& it, std::array<void*, 3> operands, std::int64_t number) {
-  const int rows = static_cast<int>(it.rows), columns = static_cast<int>(it.columns);
-  const int depth = static_cast<int>(it.depth);
-  const int a_leading = static_cast<int>(it.a.leading), b_leading = static_cast<int>(it.b.leading);
+  const FortranInteger rows = it.rows, columns = it.columns, depth = it.depth;
+  const FortranInteger a_leading = it.a.leading, b_leading = it.b.leading;
   const auto at = [&](int operand, std::int64_t elements) {
     return advanced(operands[operand], elements * size_of(it.type));
   };
   // To Fortran a row-major matrix is its transpose.
   lapack().product[letter_of(it.type)](it.b.is_row_major ? "N" : "T", it.a.is_row_major ? "N" : "T",
-                                       &columns, &rows, &depth, one_for(it.type),
-                                       at(1, it.offset_of(it.b, number)), &b_leading,
-                                       at(0, it.offset_of(it.a, number)), &a_leading, any_zero,
-                                       at(2, number * rows * columns), &columns);
+                                       columns, rows, depth, one_for(it.type),
+                                       at(1, it.offset_of(it.b, number)), b_leading,
+                                       at(0, it.offset_of(it.a, number)), a_leading, any_zero,
+                                       at(2, number * it.rows * it.columns), columns);
 }
 
 /// A routine, with the sizes of the three work areas that one matrix needs.
 class HostFactoring {
  public:
   explicit HostFactoring(LibraryFactoring call) : it_(std::move(call)) {
+    if (widens_pivots()) integers_ = it_.rows;
     if (it_.kind < Routine::qr) return;
     alignas(16) std::byte answer[16] = {};
     double unused[4] = {};
@@ -153,6 +96,9 @@ class HostFactoring {
   }
 
  private:
+  /// Weft's pivots have 32 bits, so for a library of 64-bit integers they pass through a work area.
+  bool widens_pivots() const { return it_.kind <= Routine::lu_solve && lapack().has_wide_integers; }
+
   int counted(double count) const {
     if (count > 0 && count < 0x1.fp30) return static_cast<int>(count);
     throw Unsupported(text("{}: LAPACK cannot count its work area for a matrix of {} by {}.",
@@ -172,6 +118,7 @@ class HostFactoring {
   /// OpenBLAS's own routine wakes its threads for a matrix of any size.
   void solve_on_one_thread(const std::array<void*, 5>& at) const {
     const std::int64_t size = size_of(it_.type), rows = it_.rows;
+    const FortranInteger m = rows, n = it_.columns;
     const auto exchange = [&] {
       for (std::int64_t step = 0; step < rows; ++step) {
         const std::int64_t row = it_.adjoint ? rows - 1 - step : step,
@@ -184,52 +131,67 @@ class HostFactoring {
     };
     if (!it_.adjoint) exchange();
     for (const bool lower : {!it_.adjoint, it_.adjoint}) {
-      lapack().triangular_solve[letter_of(it_.type)](
-          "L", lower ? "L" : "U", it_.adjoint ? "C" : "N", lower ? "U" : "N", &it_.rows,
-          &it_.columns, one_for(it_.type), at[2], &it_.rows, at[0], &it_.rows);
+      lapack().triangular_solve[letter_of(it_.type)]("L", lower ? "L" : "U",
+                                                     it_.adjoint ? "C" : "N", lower ? "U" : "N", m,
+                                                     n, one_for(it_.type), at[2], m, at[0], m);
     }
     if (it_.adjoint) exchange();
   }
 
   /// While `numbers_` is -1, it only writes the size that it wants into `work`.
   void run(const std::array<void*, 5>& at, void* work, void* reals, void* integers) const {
-    const Lapack& call = lapack();
+    std::int64_t status = 0;  // as for a `FortranInteger`, either width of it will do
+    call_routine(at, work, reals, integers, reinterpret_cast<int*>(&status));
+    std::memcpy(at[1], &status, sizeof(int));
+  }
+
+  void call_routine(const std::array<void*, 5>& at, void* work, void* reals, void* integers,
+                    int* status) const {
+    const LapackLibrary& call = lapack();
     const int t = letter_of(it_.type);
-    const Count m = &it_.rows, n = &it_.columns;
-    int* status = static_cast<int*>(at[1]);
+    const FortranInteger m = it_.rows, n = it_.columns, reflectors = it_.reflectors;
+    const FortranInteger number_count = numbers_, real_count = reals_, integer_count = integers_;
     const Letter operation = it_.adjoint ? "C" : "N";
-    *status = 0;
+    auto* const wide_pivots = static_cast<std::int64_t*>(integers);
     switch (it_.kind) {
       case Routine::lu:
-        if (!suits_own_lu(it_)) return call.lu[t](m, n, at[0], m, at[2], status);
-        *status = own_lu(it_, at[0], static_cast<int*>(at[2]));
+        if (suits_own_lu(it_)) {
+          const int first_zero = own_lu(it_, at[0], static_cast<int*>(at[2]));
+          std::memcpy(status, &first_zero, sizeof first_zero);
+          return;
+        }
+        call.lu[t](m, n, at[0], m, widens_pivots() ? wide_pivots : at[2], status);
+        if (widens_pivots())
+          std::copy_n(wide_pivots, std::min(it_.rows, it_.columns), static_cast<int*>(at[2]));
         return;
       case Routine::lu_solve:
-        if (std::int64_t{*m} * *n <= 1024) return solve_on_one_thread(at);
-        return call.lu_solve[t](operation, m, n, at[2], m, at[3], at[0], m, status, 1);
+        if (std::int64_t{it_.rows} * it_.columns <= 1024) return solve_on_one_thread(at);
+        if (widens_pivots()) std::copy_n(static_cast<const int*>(at[3]), it_.rows, wide_pivots);
+        return call.lu_solve[t](operation, m, n, at[2], m, widens_pivots() ? wide_pivots : at[3],
+                                at[0], m, status, 1);
       case Routine::cholesky: return call.cholesky[t]("L", m, at[0], m, status, 1);
       case Routine::triangular_solve:
         return call.triangular_solve[t]("L", it_.lower ? "L" : "U", operation,
                                         it_.unit_diagonal ? "U" : "N", m, n, one_for(it_.type),
                                         at[2], m, at[0], m);
-      case Routine::qr: return call.qr[t](m, n, at[0], m, at[2], work, &numbers_, status);
+      case Routine::qr: return call.qr[t](m, n, at[0], m, at[2], work, number_count, status);
       case Routine::qr_basis:
-        return call.qr_basis[t](m, n, &it_.reflectors, at[0], m, at[2], work, &numbers_, status);
+        return call.qr_basis[t](m, n, reflectors, at[0], m, at[2], work, number_count, status);
       case Routine::eigh: {
         const Letter job = it_.with_vectors ? "V" : "N";
         if (t < 2)
-          return call.real_eigh[t](job, "L", m, at[0], m, at[2], work, &numbers_, integers,
-                                   &integers_, status, 1, 1);
-        return call.complex_eigh[t - 2](job, "L", m, at[0], m, at[2], work, &numbers_, reals,
-                                        &reals_, integers, &integers_, status, 1, 1);
+          return call.real_eigh[t](job, "L", m, at[0], m, at[2], work, number_count, integers,
+                                   integer_count, status, 1, 1);
+        return call.complex_eigh[t - 2](job, "L", m, at[0], m, at[2], work, number_count, reals,
+                                        real_count, integers, integer_count, status, 1, 1);
       }
       default: {
         const Letter job = !it_.with_vectors ? "N" : it_.complete ? "A" : "S";
         if (t < 2)
-          return call.real_svd[t](job, m, n, at[0], m, at[2], at[3], m, at[4], n, work, &numbers_,
-                                  integers, status, 1);
+          return call.real_svd[t](job, m, n, at[0], m, at[2], at[3], m, at[4], n, work,
+                                  number_count, integers, status, 1);
         return call.complex_svd[t - 2](job, m, n, at[0], m, at[2], at[3], m, at[4], n, work,
-                                       &numbers_, reals, integers, status, 1);
+                                       number_count, reals, integers, status, 1);
       }
     }
   }
@@ -245,24 +207,25 @@ class HostFactoring {
 const LibraryStatus& lapack_status() { return lapack().status; }
 
 PreparedCall prepare_on_host(const LibraryProduct& product, Context& context) {
-  lapack();
+  lapack().threads->prepare();
   return {0, [&](void* const* operands, void* /*work_area*/, Submission& work) {
             const auto all = [product, ends = std::array{operands[0], operands[1], operands[2]}] {
               const double each = static_cast<double>(product.rows * product.columns) *
                                   static_cast<double>(product.depth);
               const std::int64_t count = count_of(product.batch);
-              parallel_for(count,
-                           each > small_work ? count : static_cast<std::int64_t>(small_work / each),
-                           [&](std::int64_t begin, std::int64_t end) {
-                             for (std::int64_t i = begin; i < end; ++i) multiply(product, ends, i);
-                           });
+              const auto some = [&](std::int64_t begin, std::int64_t end) {
+                for (std::int64_t i = begin; i < end; ++i) multiply(product, ends, i);
+              };
+              if (each > small_work) lapack().threads->run_large(each, [&] { some(0, count); });
+              else
+                lapack().threads->share(count, static_cast<std::int64_t>(small_work / each), some);
             };
             context.driver().call_library(all, work.stream());
           }};
 }
 
 PreparedCall prepare_on_host(const LibraryFactoring& factoring, Context& context) {
-  lapack();
+  if (!suits_own_lu(factoring)) lapack().threads->prepare();
   const HostFactoring routine(factoring);
   const double each =
       1.0 * factoring.rows * factoring.columns * std::max(factoring.rows, factoring.columns);
@@ -279,7 +242,13 @@ PreparedCall prepare_on_host(const LibraryFactoring& factoring, Context& context
               for (std::int64_t i = batch * begin / parts; i < batch * end / parts; ++i)
                 routine.run_matrix(own, i, advanced(work_area, begin * routine.work_bytes()));
             };
-            context.driver().call_library([=] { parallel_for(parts, 1, some); }, work.stream());
+            const auto all = [=, is_own = suits_own_lu(factoring)] {
+              if (is_own) parallel_for(parts, 1, some);
+              else if (each > small_work)
+                lapack().threads->run_large(each, [&] { some(0, parts); });
+              else lapack().threads->share(parts, 1, some);
+            };
+            context.driver().call_library(all, work.stream());
           }};
 }
 

@@ -5,13 +5,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <atomic>
-#include <cerrno>
+#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 
-#include "base/file.hpp"
+#include "base/cgroup.hpp"
+#include "base/float_mode.hpp"
 #include "base/fork.hpp"
+#include "base/shared_library.hpp"
 #include "base/text.hpp"
 #include "base/thread_pool.hpp"
 
@@ -28,30 +29,25 @@ std::string system_field(const char* path, std::string_view key) {
   return "";
 }
 
-/// The loader takes a name that it knows for the library that it has, and descriptors are reused.
-/// So each load spells its path anew: the bits of a counter, as `./` and `/`.
-std::string unique_path(int descriptor) {
-  static std::atomic<std::uint64_t> loads = 0;
-  std::string path = "/proc/self/fd/";
-  for (std::uint64_t bits = ++loads; bits != 0; bits /= 2) path += bits % 2 == 0 ? "/" : "./";
-  return path + std::to_string(descriptor);
-}
-
 }  // namespace
 
 std::uint64_t host_total_memory() {
   return lasting([] {
     const std::uint64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    std::uint64_t limit = 0;
-    std::ifstream("/sys/fs/cgroup/memory.max") >> limit;
-    return new std::uint64_t(limit > 0 ? std::min(physical, limit) : physical);
+    return new std::uint64_t(std::min(physical, cgroup_memory_limit()));
   });
 }
 
 std::uint64_t host_free_memory() {
   const std::uint64_t kibibytes =
       std::strtoull(system_field("/proc/meminfo", "MemAvailable").c_str(), nullptr, 10);
-  return std::min(1024 * kibibytes, host_total_memory());
+  return std::min({1024 * kibibytes, host_total_memory(), cgroup_free_memory()});
+}
+
+bool host_can_map(std::size_t bytes) {
+  void* const trial = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return trial != MAP_FAILED && munmap(trial, bytes) == 0;
 }
 
 std::string host_model() {
@@ -71,13 +67,8 @@ void* host_allocate(std::size_t bytes) {
 // Loading from memory runs exactly the bytes that were checked, and needs no folder that allows
 // code.
 HostModule::HostModule(const std::string& binary, const std::string& name) {
-  const int descriptor = memfd_create(name.c_str(), MFD_CLOEXEC);
-  if (descriptor < 0) throw Error(text("cannot load the kernel {}: {}.", name, error_text(errno)));
-  File file(descriptor, name);
-  file.write(binary);
   const NoFork loading;
-  library_ = dlopen(unique_path(descriptor).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library_ == nullptr) throw Error(text("cannot load the kernel {}: {}.", name, dlerror()));
+  library_ = load_from_memory(binary, name);
   entry_ = reinterpret_cast<decltype(entry_)>(dlsym(library_, name.c_str()));
   if (entry_ == nullptr) {
     dlclose(library_);
@@ -91,6 +82,7 @@ HostModule::~HostModule() {
 }
 
 void HostModule::run(const std::byte* arguments, std::int64_t groups) const {
+  const DefaultFloatMode float_mode;
   constexpr std::int64_t most_serial_groups = 4;  // waking workers would take longer than these
   if (groups <= most_serial_groups) return entry_(arguments, 0, groups);
   parallel_for(groups, 1,

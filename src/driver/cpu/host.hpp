@@ -7,9 +7,11 @@
 
 namespace weft::detail {
 
-/// Physical memory, or the control group's limit if that is less.
+/// Physical memory, or the control groups' limit if that is less.
 std::uint64_t host_total_memory();
 std::uint64_t host_free_memory();
+/// Whether the address space, and the kernel's rules for overcommitting, allow so much more.
+bool host_can_map(std::size_t bytes);
 std::string host_model();
 
 /// Null if the memory has run out. Release with `std::free`.

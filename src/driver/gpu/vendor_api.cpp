@@ -6,6 +6,7 @@
 
 #include "base/fork.hpp"
 #include "base/text.hpp"
+#include "base/toolkit.hpp"
 
 namespace weft::detail {
 namespace {
@@ -42,7 +43,8 @@ void start(VendorApi& api, const SharedLibrary& library, Vendor vendor) {
 class CudaApi final : public VendorApi {
  public:
   CudaApi() {
-    const SharedLibrary library(Vendor::nvidia, {"libcuda.so.1"});
+    // The driver belongs to the system. A toolkit's folders hold at most a stub of it.
+    const SharedLibrary library(Vendor::host, {"libcuda.so.1"});
     WEFT_CUDA_FUNCTIONS(WEFT_BIND)
     start(*this, library, Vendor::nvidia);
     try {
@@ -114,7 +116,7 @@ class CudaApi final : public VendorApi {
 class HipApi final : public VendorApi {
  public:
   HipApi() {
-    const SharedLibrary library(Vendor::amd, {"libamdhip64.so.7", "libamdhip64.so.6"});
+    const SharedLibrary library = toolkit_library(Vendor::amd, ToolkitPart::runtime);
     WEFT_HIP_FUNCTIONS(WEFT_BIND)
     start(*this, library, Vendor::amd);
   }
