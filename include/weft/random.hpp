@@ -75,7 +75,7 @@ constexpr Type floating_draw() {
 namespace random {
 
 /// A value: a copy repeats the original's draws. Generators that differ in seed or stream are
-/// independent. Each thread needs its own.
+/// independent. Threads may draw from one at once, and each draw gets numbers of its own.
 class Generator {
  public:
   explicit Generator(std::uint64_t seed, Place place = default_device())

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "api/toolbox.hpp"
+#include "base/float_mode.hpp"
 #include "base/layout.hpp"
 #include "base/philox.hpp"
 #include "base/text.hpp"
@@ -33,6 +34,7 @@ Tensor draws(const GeneratorHandle& state, Distribution distribution, std::uint6
   const Type drawn = draw_type(distribution);
   const int per_block = size_of(block_type(distribution)) / size_of(drawn);
   const std::int64_t count = divide_up(count_of(shape), per_block);
+  const std::lock_guard lock(state->mutex);
   const auto [seed, stream, position] = words_of(state);
   const Formula counter = operate(Op::add, convert(counting(count), Type::u64), position);
   const Formula raw = block(distribution, {counter, stream, seed, word(below)});
@@ -131,6 +133,7 @@ Tensor random_bits(const GeneratorHandle& state, const Shape& shape, Place place
 
 Tensor random_uniform(const GeneratorHandle& state, Type type, double low, double high,
                       const Shape& shape, Place place) {
+  const DefaultFloatMode float_mode;
   const Distribution distribution = uniform_for(type);
   if (!(low <= high) || !is_finite_as(low, type) || !is_finite_as(high, type) ||
       !is_finite_as(high - low, draw_type(distribution))) {
@@ -146,6 +149,7 @@ Tensor random_uniform(const GeneratorHandle& state, Type type, double low, doubl
 
 Tensor random_normal(const GeneratorHandle& state, Type type, double mean, double deviation,
                      const Shape& shape, Place place) {
+  const DefaultFloatMode float_mode;
   if (!(deviation >= 0)) throw Error(text("normal: the standard deviation is {}.", deviation));
   const Finish finish = [&](const Formula& draw) { return scaled(draw, mean, deviation); };
   return draws(state, normal_for(type), 0, type, shape, place,
@@ -171,6 +175,7 @@ Tensor random_integers(const GeneratorHandle& state, Type type, Literal low, Lit
 
 Tensor random_bernoulli(const GeneratorHandle& state, double probability, const Shape& shape,
                         Place place) {
+  const DefaultFloatMode float_mode;
   if (!(probability >= 0 && probability <= 1))
     throw Error(text("bernoulli: the probability {} is not from 0 to 1.", probability));
   return draws(state, Distribution::uniform_double, 0, Type::b8, shape, place,
@@ -179,6 +184,7 @@ Tensor random_bernoulli(const GeneratorHandle& state, double probability, const 
 
 // Keys of 64 bits tie too rarely for the stable order of ties to show.
 Tensor random_order(const GeneratorHandle& state, std::int64_t count, Place place) {
+  const std::lock_guard lock(state->mutex);
   const GeneratorHandle after = copy_generator(state);
   Tensor order = evaluate(
       sort_along(read(random_bits(after, {count}, place.device)), 0, {true, false}), place);
@@ -189,6 +195,7 @@ Tensor random_order(const GeneratorHandle& state, std::int64_t count, Place plac
 Tensor random_arrangement(const GeneratorHandle& state, const Formula& source, std::int64_t axis) {
   const Place place = place_of(source);
   const int along = normal_axis(axis, source->shape.rank(), "permutation");
+  const std::lock_guard lock(state->mutex);
   const GeneratorHandle after = copy_generator(state);
   Tensor result = evaluate(
       gather(source, read(random_order(after, source->shape[along], place.device)), along), place);
@@ -198,6 +205,7 @@ Tensor random_arrangement(const GeneratorHandle& state, const Formula& source, s
 
 // One block gives the launch a key and a first counter of its own.
 Formula launch_source(const GeneratorHandle& generator) {
+  const std::lock_guard lock(generator->mutex);
   if (is_tracing()) {
     const auto [seed, stream, position] = words_of(generator);
     move_on(generator, 1);

@@ -1,6 +1,7 @@
 // Reads and changes a Generator's state, in a trace or not.
 #include "jit/generator_state.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "jit/trace.hpp"
@@ -18,8 +19,21 @@ Words as_words(random::State numbers) {
 
 }  // namespace
 
+GeneratorLocks::GeneratorLocks(const Leaves& arguments, std::vector<GeneratorHandle> captured)
+    : states_(std::move(captured)) {
+  for (const Leaf& leaf : arguments) {
+    if (leaf.generator) states_.push_back(leaf.generator);
+  }
+  std::ranges::sort(states_);
+  for (const GeneratorHandle& state : states_) state->mutex.lock();
+}
+
+GeneratorLocks::~GeneratorLocks() {
+  for (const GeneratorHandle& state : states_) state->mutex.unlock();
+}
+
 GeneratorHandle new_generator(const random::State& numbers, Place place) {
-  auto state = std::make_shared<GeneratorState>(GeneratorState{numbers, place});
+  auto state = std::make_shared<GeneratorState>(numbers, place);
   if (Trace* trace = Trace::current()) trace->adopt(*state, as_words(numbers));
   return state;
 }
@@ -33,7 +47,8 @@ GeneratorHandle copy_generator(const GeneratorHandle& source) {
 void assign_generator(const GeneratorHandle& state, const GeneratorHandle& source) {
   if (Trace* trace = Trace::current()) trace->set_words(state, trace->words_of(source));
   else set_numbers(state, numbers_now(source));
-  state->place = source->place;
+  // Other threads read the place with no lock.
+  if (state->place != source->place) state->place = source->place;
 }
 
 random::State numbers_now(const GeneratorHandle& state) {
@@ -41,12 +56,15 @@ random::State numbers_now(const GeneratorHandle& state) {
     throw TraceError(
         "Generator::state: it is not known while tracing. Copy the Generator instead.");
   if (state->level != 0) throw_escaped();
+  const std::lock_guard lock(state->mutex);
   return state->numbers;
 }
 
 void set_numbers(const GeneratorHandle& state, const random::State& numbers) {
   if (Trace* trace = Trace::current()) return trace->set_words(state, as_words(numbers));
-  *state = {numbers, state->place};
+  const std::lock_guard lock(state->mutex);
+  state->numbers = numbers;
+  if (state->level != 0) state->level = state->cell = 0;
 }
 
 Place place_of(const GeneratorHandle& state) { return state->place; }
