@@ -170,6 +170,7 @@ class CompiledCall::Run {
 
 Answer CompiledCall::run(const Recorded& recorded, Leaves& arguments,
                          const Captured& captured) const {
+  const GeneratorLocks locks(arguments, captured.generators);
   return Run(*this, recorded, arguments, captured).run();
 }
 

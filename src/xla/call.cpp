@@ -32,6 +32,7 @@ class Call {
   }
 
   Results run(bool keeps) {
+    const GeneratorLocks locks(flat_.leaves, {});
     for (const Module::Slot& slot : module_.parameters) {
       if (slot.location.among == Among::arguments) check_parameter(slot);
     }
