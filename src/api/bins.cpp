@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "api/toolbox.hpp"
+#include "base/float_mode.hpp"
 #include "base/text.hpp"
 #include "weft/creation.hpp"
 
@@ -116,6 +117,7 @@ Tensor bin_counts(const Formula& bins, const Formula& weights, std::int64_t leas
 
 std::array<Tensor, 2> even_histogram(const Formula& values, std::int64_t bins,
                                      const std::optional<Interval>& range, const Formula& weights) {
+  const DefaultFloatMode float_mode;
   const Place place = result_place({values, weights}, "histogram");
   check_weights(values, weights, "histogram");
   if (bins < 1) throw ShapeError(text("histogram: it needs at least one bin, and got {}.", bins));

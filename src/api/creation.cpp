@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/float_mode.hpp"
 #include "base/layout.hpp"
 #include "base/text.hpp"
 #include "graph/function.hpp"
@@ -54,6 +55,7 @@ Tensor filled(const Shape& shape, const Formula& value, Place place) {
 }
 
 Tensor progression(Type type, Literal start, Literal stop, Literal step, Place place) {
+  const DefaultFloatMode float_mode;
   if (step.equals(0)) throw Error("arange: the step is 0.");
   if (std::max({kind_of(start.type()), kind_of(stop.type()), kind_of(step.type())}) <=
       Kind::integer) {
@@ -76,6 +78,7 @@ Tensor progression(Type type, Literal start, Literal stop, Literal step, Place p
 
 Tensor evenly_spaced(Type type, double start, double stop, std::int64_t count, bool with_stop,
                      Place place) {
+  const DefaultFloatMode float_mode;
   check_shape({count}, "linspace");
   const std::int64_t gaps = with_stop ? count - 1 : count;
   const double spacing = gaps > 0 ? (stop - start) / static_cast<double>(gaps) : 0;

@@ -2,6 +2,7 @@
 #include "weft/fft.hpp"
 
 #include "api/fourier_setup.hpp"
+#include "base/float_mode.hpp"
 #include "base/text.hpp"
 #include "graph/indexing.hpp"
 #include "library/plan_cache.hpp"
@@ -31,6 +32,7 @@ Tensor transformed(Formula source, const FourierRequest& request) {
 }
 
 Tensor frequencies(Type type, std::int64_t length, double spacing, bool real_samples, Place place) {
+  const DefaultFloatMode float_mode;
   const char* name = real_samples ? "rfftfreq" : "fftfreq";
   if (length < 1)
     throw ShapeError(text("{}: it needs at least one sample, and n is {}.", name, length));

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "base/file.hpp"
+#include "base/float_mode.hpp"
 #include "base/text.hpp"
 #include "weft/creation.hpp"
 #include "weft/sparse.hpp"
@@ -268,6 +269,7 @@ class MarketReader : public MarketEntries {
 }  // namespace
 
 MarketEntries read_market(const std::string& path, Type type) try {
+  const DefaultFloatMode float_mode;
   MarketReader reader(path, type);
   return std::move(static_cast<MarketEntries&>(reader));
 } catch (const std::bad_alloc&) {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "api/algebra.hpp"
+#include "base/float_mode.hpp"
 #include "base/text.hpp"
 
 namespace weft::detail {
@@ -60,6 +61,7 @@ Formula norm_of_sizes(const Formula& sizes, double order, const std::optional<Ax
 
 Tensor norm_over(const Formula& a, const NormOrder& order, const std::optional<Axes>& axes,
                  bool keep) {
+  const DefaultFloatMode float_mode;
   const int rank = a->shape.rank();
   const AxisSet chosen = axis_set(axes, rank, "norm");
   const bool is_euclidean = !order.number && order.named != linalg::MatrixNorm::nuclear;

@@ -2,6 +2,7 @@
 #include <ostream>
 
 #include "api/number_text.hpp"
+#include "base/float_mode.hpp"
 #include "base/text.hpp"
 #include "graph/node.hpp"
 #include "weft/io.hpp"
@@ -98,6 +99,7 @@ class Page {
 }  // namespace
 
 std::string to_text(const Formula& formula, std::span<const PrintedPart> parts) {
+  const DefaultFloatMode float_mode;
   const Formula shown = count_of(formula->shape) > most_shown ? edges_of(formula) : formula;
   const std::size_t count = count_of(shown->shape);
   if (count > most_printed) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/float_mode.hpp"
 #include "weft/detail/formula.hpp"
 
 namespace weft::detail {
@@ -129,6 +130,7 @@ std::vector<Block> blocks_of(const Transform& transform, int most_axes) {
 }
 
 Formula by_library(Formula operand, const Transform& transform, const FftHabits& habits) {
+  const DefaultFloatMode float_mode;
   const double factor =
       std::pow(count_of(transform.lengths), -0.5 * scale_power(transform.kind, transform.norm));
   LibraryCutter cutter(std::move(operand), habits);

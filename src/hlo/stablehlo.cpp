@@ -1,6 +1,7 @@
 // A function as a module: the passes before export, and the arguments and results of `@main`.
 #include "hlo/stablehlo.hpp"
 
+#include "base/float_mode.hpp"
 #include "base/layout.hpp"
 #include "hlo/expand.hpp"
 #include "hlo/nodes.hpp"
@@ -15,6 +16,7 @@ Layout exported_layout(Type type, const Shape& shape) {
 }
 
 std::string stablehlo_of(const Function& function, const hlo::Shardings& shardings) {
+  const DefaultFloatMode float_mode;
   Function plain = expanded_for_export(function);
   if (!shardings.meshes.empty()) plain = with_nan_found_apart(plain);
   hlo::Writer out;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/float_mode.hpp"
 #include "base/layout.hpp"
 #include "schedule/algebra.hpp"
 #include "schedule/bundle_steps.hpp"
@@ -261,6 +262,7 @@ class FunctionPlanner {
 }  // namespace
 
 Plan make_plan(const BoundFunction& function, const Target& target) {
+  const DefaultFloatMode float_mode;
   if (function.graph().size() == 1) return {};
   return plan_within_limits(
       [&](const FusionSize& limit) { return FunctionPlanner(function, target, limit).run(); });

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/float_mode.hpp"
 #include "schedule/fusion.hpp"
 #include "schedule/planner.hpp"
 #include "weft/core/error.hpp"
@@ -32,6 +33,7 @@ Plan plan_within_limits(const std::function<Plan(const FusionSize&)>& attempt) {
 }
 
 Plan make_plan(const Graph& graph, const Tensor& result, const Target& target) {
+  const DefaultFloatMode float_mode;
   return plan_within_limits([&](const FusionSize& limit) {
     const std::vector<bool> stored = choose_stored(graph, limit);
     Planner planner(graph, target);

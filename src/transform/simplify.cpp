@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory_resource>
 
+#include "base/float_mode.hpp"
 #include "graph/dense_views.hpp"
 #include "graph/indexing.hpp"
 #include "graph/key_writer.hpp"
@@ -261,6 +262,7 @@ class Simplifier {
 }  // namespace
 
 Function simplified(const Function& function) {
+  const DefaultFloatMode float_mode;
   const Function bare = rewritten_deeply(function, [] { return without_derivative_nodes; });
   return rewritten_deeply(bare, [] {
     return [own = std::make_shared<Simplifier>()](const Formula& node) { return (*own)(node); };
