@@ -16,6 +16,11 @@ function(weft_add_library target name)
     VISIBILITY_INLINES_HIDDEN ON)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
   weft_use_internals(${target})
+  # A project that embeds Weft may have no build type, or -ffast-math in its flags.
+  if(NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
+    target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
+  endif()
+  target_compile_options(${target} PRIVATE -fno-fast-math)
 
   set(shared ${target}_shared)
   add_library(${shared} SHARED $<TARGET_OBJECTS:${target}>)

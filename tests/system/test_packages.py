@@ -209,6 +209,7 @@ class Embedding(Fetched):
         self.assertFalse((self.folder / "prefix").exists())
         steps = self.output("ninja", "-C", "build", "-t", "commands", "all")
         self.assertNotIn("libweft.so", steps)
+        self.assertRegex(steps, "-O2 -fno-fast-math .*weft.dir")
 
 
 class Fetching(Fetched):
@@ -221,6 +222,7 @@ class Fetching(Fetched):
         )
         self.build(
             "-DBUILD_SHARED_LIBS=ON",
+            "-DCMAKE_BUILD_TYPE=None",  # optimising would take longer
             "-DWEFT_WARNINGS_AS_ERRORS=ON",
             "-DWEFT_WITH_MPI=ON",
             f"-DWEFT_PJRT_INCLUDE_DIR={os.environ['WEFT_PJRT_INCLUDE_DIR']}",
