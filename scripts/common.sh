@@ -8,22 +8,35 @@ build_packages=(g++ cmake ninja-build libfmt-dev libxxhash-dev libcli11-dev libs
 test_packages=(libgtest-dev libgmock-dev pkg-config git file dpkg-dev python3 universal-ctags
   libfftw3-double3 libfftw3-single3 libopenblas0-pthread)
 
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
 # Elsewhere than Debian or Ubuntu this does nothing, and CMake names what is missing.
 install_packages() {
   command -v dpkg-query >/dev/null || return 0
-  local missing=() as_root=()
+  local missing=()
   for package in "$@"; do
     [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *"ok installed"* ]] || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   echo "Installing ${missing[*]}" >&2
-  if ((EUID != 0)); then
-    command -v sudo >/dev/null || { echo "As root, run: apt-get install ${missing[*]}" >&2; exit 1; }
-    as_root=(sudo)
-  fi
-  "${as_root[@]}" apt-get update -qq >&2
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+  ((EUID == 0)) || command -v sudo >/dev/null || { echo "As root, run: apt-get install ${missing[*]}" >&2; exit 1; }
+  as_root apt-get update -qq >&2
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
+
+# unpack_libraries FOLDER PACKAGE...: puts the packages' libraries in the folder, and leaves the
+# system's choice of libraries as it is.
+unpack_libraries() (
+  command -v dpkg-deb >/dev/null && [ ! -e "$1" ] || return 0
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  cd "$scratch"
+  as_root apt-get update -qq >&2
+  apt-get download -qq "${@:2}" >&2
+  for package in *.deb; do dpkg-deb --extract "$package" .; done
+  mkdir -p "$(dirname "$1")"
+  mv usr/lib/*-linux-gnu "$1"
+)
 
 # configure OPTION...: keeps the generator and the options of a build folder that exists.
 configure() {

@@ -5,6 +5,7 @@ add_executable(weft_tests ${sources})
 target_link_libraries(weft_tests PRIVATE weft::weft GTest::gmock GTest::gtest_main)
 weft_use_internals(weft_tests)
 set_target_properties(weft_tests PROPERTIES UNITY_BUILD ${WEFT_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 7)
+set_source_files_properties(float_mode_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The tests spend their time in the library, and optimising them would double the build.
 target_compile_options(weft_tests PRIVATE -O0 -Wno-psabi)
 
@@ -18,6 +19,10 @@ target_link_libraries(weft_interpreter PRIVATE weft::weft)
 add_executable(weft_scenarios system/scenarios.cpp)
 target_link_libraries(weft_scenarios PRIVATE weft::weft)
 weft_use_internals(weft_scenarios)
+
+add_executable(weft_surroundings system/surroundings.cpp)
+target_link_libraries(weft_surroundings PRIVATE weft::weft ${CMAKE_DL_LIBS})
+target_compile_options(weft_surroundings PRIVATE -O0)
 
 add_subdirectory(fuzz)
 
@@ -72,6 +77,7 @@ endif()
 # Never built here; these give the linter their flags.
 add_library(weft_declarations OBJECT EXCLUDE_FROM_ALL system/declarations.cpp)
 weft_use_internals(weft_declarations)
+add_library(weft_watched_blas OBJECT EXCLUDE_FROM_ALL system/watched_blas.cpp)
 add_library(weft_user OBJECT EXCLUDE_FROM_ALL system/user/job.cpp system/user/main.cpp system/user/parts.cpp)
 target_link_libraries(weft_user PRIVATE weft::weft $<TARGET_NAME_IF_EXISTS:weft_mpi>)
 
@@ -159,6 +165,11 @@ weft_suite(gpu.native NEEDS gpu nvcc COMMAND ${bin}/native)
 weft_suite(gpu.large NEEDS gpu large SETTINGS WEFT_DEVICE=gpu COMMAND $<TARGET_FILE:weft_large_tests>)
 set_tests_properties(gpu.large gpu.layouts gpu.mpi_large PROPERTIES RUN_SERIAL ON)
 weft_suite(machine COMMAND ${unittest} test_machine)
+weft_suite(surroundings SETTINGS WEFT_DEVICE=cpu
+           COMMAND ${unittest} test_surroundings.Modes test_surroundings.Pinning test_surroundings.OpenBlas)
+weft_suite(surroundings.cgroups NEEDS mounts SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_surroundings.Cgroups)
+weft_suite(surroundings.openblas NEEDS openblas-builds SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_surroundings.OtherBuilds)
+weft_suite(serial_blas NEEDS serial-blas numpy jax SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_linalg)
 weft_suite(project COMMAND ${unittest} test_project test_manual)
 weft_suite(eigen_messages NEEDS eigen SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_eigen)
 function(weft_package_suite name needs compiler)

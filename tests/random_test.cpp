@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 #include <set>
+#include <thread>
 
 #include "support.hpp"
 
@@ -30,6 +31,45 @@ template <class T>
 std::size_t distinct(const Array<T>& draws) {
   const std::vector<T> values = draws.to_vector();
   return std::set(values.begin(), values.end()).size();
+}
+
+/// Four threads draw from one Generator, and must get just what one thread would, in any order.
+template <class Draw>
+void expect_shared_draws(const Draw& draw) {
+  constexpr int threads = 4, rounds = 100;
+  Generator shared(7), alone(7);
+  std::vector<std::vector<std::uint64_t>> drawn(threads * rounds), expected(threads * rounds);
+  for (auto& one : expected) one = draw(alone).to_vector();
+  {
+    std::vector<std::jthread> all(threads);
+    for (int own = 0; own < threads; ++own) {
+      all[own] = std::jthread([&, own] {
+        for (int i = own; i < threads * rounds; i += threads) drawn[i] = draw(shared).to_vector();
+      });
+    }
+  }
+  EXPECT_EQ(shared.state(), alone.state());
+  std::ranges::sort(drawn);
+  std::ranges::sort(expected);
+  EXPECT_TRUE(drawn == expected);
+}
+
+TEST(Random, ThreadsShareAGenerator) {
+  expect_shared_draws([](Generator& g) { return g.bits({1000}); });
+  expect_shared_draws([](Generator& g) { return eval(cast<std::uint64_t>(g.permutation(50))); });
+  expect_shared_draws([](Generator& g) {
+    Array<std::uint64_t> x = empty<std::uint64_t>({8});
+    kernel([](Item it, Ref<std::uint64_t> y, random::Source r) {
+      y(it.index(0)) = r.bits();
+    }).launch({8}, x, g);
+    return x;
+  });
+}
+
+TEST(Random, ThreadsShareAGeneratorInTracedFunctions) {
+  const auto draw = jit([](Generator& g) { return g.bits({1000}); });
+  expect_shared_draws([&](Generator& g) { return draw(g); });
+  expect_shared_draws([](Generator& g) { return jit([&] { return g.bits({10}); })(); });
 }
 
 // From `kat_vectors` of D. E. Shaw Research's Random123.

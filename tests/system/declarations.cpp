@@ -139,6 +139,7 @@ static_assert(weft::detail::cublas_wide_sums == CUBLAS_MATH_DISALLOW_REDUCED_PRE
 #define ALGEBRA_CONSTANT(name, nvidia, nvidia_name, amd, amd_name) CONSTANT(name, amd, amd_name)
 #elif defined(WEFT_CHECK_CUDNN)
 #include <cudnn.h>
+static_assert(Signature<std::size_t()>::matches(cudnnGetCudartVersion));
 using weft::detail::CudnnChoice;
 template <class... Theirs>
 constexpr bool are_choices = ((offsetof(CudnnChoice, status) == offsetof(Theirs, status) &&

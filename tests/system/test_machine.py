@@ -29,6 +29,11 @@ class Compilers(Case):
         other = self.settings(WEFT_CC=self.fake_compiler('exec cc "$@"'))
         self.assertEqual(self.output(SCENARIOS, "old", "compiles", **other), "12\n2\n")
 
+    def test_one_from_before_the_levels_of_x86_64_had_names(self):
+        script = 'case "$*" in *-march=x86-64-v*) echo bad value; exit 1; esac; exec cc "$@"'
+        old = self.settings(WEFT_CC=self.fake_compiler(script))
+        self.assertEqual(self.output(SCENARIOS, "old", **old), "12\n")
+
     def test_a_failure_keeps_the_source(self):
         failing = self.settings(
             WEFT_CC=self.fake_compiler("echo it broke; exit 1"), TMPDIR=self.folder
@@ -97,13 +102,14 @@ class Settings(Case):
 
 
 class Info(Case):
-    def rows(self):
-        output = self.output(BIN / "weft", "info", WEFT_LIBRARY_PATH=self.folder, WEFT_DEVICE="cpu")
+    def rows(self, **more):
+        settings = {"WEFT_LIBRARY_PATH": self.folder, "WEFT_DEVICE": "cpu", **more}
+        output = self.output(BIN / "weft", "info", **settings)
         return {line[:16].strip(): line[16:] for line in output.splitlines()}
 
-    def build_library(self, name, source):
+    def build_library(self, name, source, *options):
         (self.folder / "library.cpp").write_text(source)
-        self.output(CXX, "-shared", "-fPIC", "library.cpp", "-o", name)
+        self.output(CXX, "-shared", "-fPIC", "library.cpp", "-o", name, *options)
 
     def test_ffts_need_no_library(self):
         self.build_library("libfftw3.so.3", "int unrelated;")
@@ -125,6 +131,37 @@ class Info(Case):
             self.assertIn(
                 message, self.refusal(SCENARIOS, "multiply", WEFT_MATMUL=choice, **settings)
             )
+
+    def test_cuda_has_one_major_version_from_what_is_loaded_or_named(self):
+        """The libraries are empty, so each row names the file that lacks its symbols."""
+        old = ["libnvrtc.so.12", "libcublas.so.12", "libcudart.so.12"]
+        new = ["libnvrtc.so.13", "libcublas.so.13", "libcufft.so.12"]
+        for root, names in {"old": old, "new": new}.items():
+            (self.folder / root / "lib64").mkdir(parents=True)
+            for name in names:
+                self.build_library(f"{root}/lib64/{name}", "int unrelated;", f"-Wl,-soname,{name}")
+
+        def chosen(**settings):
+            system = f"{self.folder}/old/lib64:{self.folder}/new/lib64"
+            rows = self.rows(LD_LIBRARY_PATH=system, **{"CUDA_HOME": "", **settings})
+            return [
+                re.search(r"lib\w+\.so\.\d+", rows[row])[0] for row in ("NVRTC", "cuBLAS", "cuFFT")
+            ]
+
+        twelve = [*old[:2], "libcufft.so.11"]
+        self.assertEqual(chosen(CUDA_HOME=self.folder / "old"), twelve)
+        self.assertEqual(chosen(CUDA_HOME=self.folder / "new"), new)
+        for name in old:
+            self.assertEqual(chosen(CUDA_HOME=self.folder / "new", LD_PRELOAD=name), twelve)
+
+        cudnn = 'extern "C" unsigned long cudnnGetCudartVersion() { return 13000; }'
+        self.build_library("libcudnn.so.9", cudnn)
+        self.assertIn("is for CUDA 13", self.rows(CUDA_HOME=self.folder / "old")["cuDNN"])
+
+    def test_flexiblas_and_mkl_are_looked_for(self):
+        for name in ("libmkl_rt.so.2", "libflexiblas.so.3"):
+            self.build_library(name, "int unrelated;")
+            self.assertIn(f"{name} lacks the symbol sgemm_", self.rows()["BLAS, LAPACK"])
 
     def test_a_broken_library_is_a_row(self):
         self.build_library("libcuda.so.1", "int unrelated;")
