@@ -169,7 +169,8 @@ weft_suite(surroundings SETTINGS WEFT_DEVICE=cpu
            COMMAND ${unittest} test_surroundings.Modes test_surroundings.Pinning test_surroundings.OpenBlas)
 weft_suite(surroundings.cgroups NEEDS mounts SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_surroundings.Cgroups)
 weft_suite(surroundings.openblas NEEDS openblas-builds SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_surroundings.OtherBuilds)
-weft_suite(serial_blas NEEDS serial-blas numpy jax SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_linalg)
+weft_suite(serial_blas NEEDS serial-blas numpy jax SETTINGS WEFT_DEVICE=cpu WEFT_TEST_PART=0/4 COMMAND ${unittest} test_linalg)
+set_tests_properties(serial_blas PROPERTIES DEPENDS cpu.linalg)  # which compiles its kernels
 weft_suite(project COMMAND ${unittest} test_project test_manual)
 weft_suite(eigen_messages NEEDS eigen SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_eigen)
 function(weft_package_suite name needs compiler)

@@ -31,7 +31,7 @@ std::vector<std::string> delicate_results(int size) {
   add(arange(0.1, 3.0, 0.1));
   add(x / 3);
   add(x * 1e-310);
-  add(1 / (x - x) + sqrt(-x));
+  add(1 / (x * 0) + sqrt(-x));
   add(cast<float>(x) * 0.7 * 1e-41);
   add(full({1}, float16(0.7)));
   add(matmul(square, square));

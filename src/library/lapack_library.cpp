@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.hpp"
 #include "base/worker_setup.hpp"
@@ -16,7 +17,9 @@ namespace {
 void bind_routines(LapackLibrary& lapack, const SharedLibrary& library) {
 #define WEFT_BIND(member, real, complex, parameters) \
   for (int i = 0; i < 4; ++i)                        \
-    library.bind(lapack.member[i], text("{}{}_", "sdcz"[i], i < 2 ? #real : #complex));
+    library.bind(lapack.member[i],                   \
+                 text(                               \
+                     "{}{}_", "sdcz" [i], std::array { #real, #complex }[i / 2]));
   WEFT_BLAS_FUNCTIONS(WEFT_BIND)
   WEFT_LAPACK_FUNCTIONS(WEFT_BIND)
 #undef WEFT_BIND
