@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "api/algebra.hpp"
+#include "base/float_mode.hpp"
 #include "base/text.hpp"
 #include "graph/deviations.hpp"
 #include "transform/special_functions.hpp"
@@ -127,6 +128,7 @@ Formula stddev_of_doubles(const Formula& x, const std::optional<Axes>& axes, dou
 
 Tensor norm_over(const Formula& a, const NormOrder& order, const std::optional<Axes>& axes,
                  bool keep) {
+  const DefaultFloatMode float_mode;
   const int rank = a->shape.rank();
   const AxisSet chosen = axis_set(axes, rank, "norm");
   const bool is_euclidean = !order.number && order.named != linalg::MatrixNorm::nuclear;
