@@ -107,7 +107,7 @@ function(weft_device_suites label needs settings)
   endforeach()
   # These add no kind of kernel, so the vendors' compilers are spared them.
   if(NOT label STREQUAL cross)
-    foreach(topic export gradients linalg nn)
+    foreach(topic export gradients liveness linalg nn)
       weft_suite(${label}.${topic} NEEDS ${needs} numpy jax SETTINGS ${settings} COMMAND ${unittest} test_${topic})
     endforeach()
   endif()
