@@ -192,7 +192,8 @@ struct Update {
 struct Mark {
   bool stops = false;
 };
-/// (a, b): `y[i] = a[i] * y[i - 1] + b[i]`, which is the derivative of a scan.
+/// (a, b[, links]): `y[i] = a[i] * y[i - 1] + b[i]`, which is the derivative of a scan. Where a
+/// link is false, `y[i]` is `b[i]` whatever came before.
 struct Recurrence {
   int axis;
 };
