@@ -9,22 +9,6 @@
 namespace weft::detail {
 namespace {
 
-/// The running sum of each run of equal keys along the first axis.
-Formula sums_of_runs(const Formula& keys, const Formula& values) {
-  const Type pair = record_type(8 + size_of(values->type), 8);
-  const auto make = [&](const Formula& key, const Formula& value) {
-    return insert(insert(scalar(false, pair, "segment_sum"), 0, key), 8, value);
-  };
-  const auto key_of = [](const Formula& both) { return extract(both, 0, Type::i64); };
-  const auto value_of = [&](const Formula& both) { return extract(both, 8, values->type); };
-  const Formula left = scan_side(0, pair);
-  const Formula right = scan_side(1, pair);
-  const Formula sum = operate(Op::where, operate(Op::equal, key_of(left), key_of(right)),
-                              operate(Op::add, value_of(left), value_of(right)), value_of(right));
-  return value_of(scan_along(make(convert(keys, Type::i64), values), 0, make(key_of(right), sum),
-                             nullptr, false));
-}
-
 /// Adds each part along the first axis of `values` to the bin at its position, unless that is -1.
 /// Floating sums take no atomics, so their bits are the same at each run.
 Tensor sums_in_bins(const Formula& positions, const Formula& values, std::int64_t bins,
@@ -41,8 +25,8 @@ Tensor sums_in_bins(const Formula& positions, const Formula& values, std::int64_
     scatter_along(sums, targets, terms, 0, node::Scatter::Mode::add);
   } else if (count_of(values->shape) > 0) {
     const PositionRuns runs = runs_of(targets, bins, 0);
-    scatter_along(sums, runs.ends, sums_of_runs(runs.sorted, gather_along(terms, runs.order, 0)), 0,
-                  node::Scatter::Mode::distinct);
+    scatter_along(sums, runs.ends, sums_of_runs(runs.sorted, gather_along(terms, runs.order, 0), 0),
+                  0, node::Scatter::Mode::distinct);
   }
   return terms->type == type && place == Place(place.device)
              ? sums

@@ -30,6 +30,28 @@ void put_in_turn_unseen(const Tensor& destination, const Formula& mask, const Fo
             source);
 }
 
+/// Sums of 16-bit floats stall once a term is below half a unit in the last place, so the values
+/// for each element are added up as floats, and rounded once.
+void add_as_floats(const Tensor& destination, const Formula& positions, const Formula& values,
+                   const Shape& points, int axis) {
+  const Type type = destination.layout.type;
+  const std::int64_t extent = destination.layout.shape[axis];
+  const Formula terms = convert(broadcast(values, points, "scatter"), Type::f32);
+  // A copy of the destination costs less than a sort, unless it is far larger than the values. A
+  // scan of structs has no derivative.
+  if (extent <= 16 * points[axis] || is_differentiating()) {
+    const Tensor sums =
+        evaluate(convert(read(destination), Type::f32), Place(place_of(destination).device));
+    scatter_along(sums, positions, terms, axis, Mode::add);
+    return assign(destination, convert(read(sums), type));
+  }
+  const PositionRuns runs = runs_of(positions, extent, axis);
+  const Formula sums =
+      operate(Op::add, gather_along(read(destination), runs.ends, axis),
+              sums_of_runs(runs.sorted, gather_along(terms, runs.order, axis), axis));
+  scatter_along(destination, runs.ends, convert(sums, type), axis, Mode::distinct);
+}
+
 }  // namespace
 
 PositionRuns runs_of(const Formula& positions, std::int64_t extent, int axis) {
@@ -56,6 +78,8 @@ void scatter_along(const Tensor& destination, Formula positions, Formula values,
   Shape points = destination.layout.shape;
   points[axis] = positions->shape[axis];
   if (count_of(points) == 0 || count_of(destination.layout.shape) == 0) return;
+  if (mode == Mode::add && is_half(destination.layout.type) && points[axis] > 1)
+    return add_as_floats(destination, positions, values, points, axis);
   const Place place = place_of(destination);
   for (Formula* operand : {&positions, &values}) {
     if (!is_tracing() && may_read(*operand, destination))

@@ -2,6 +2,7 @@
 #include "graph/correlation.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "graph/indexing.hpp"
@@ -273,6 +274,31 @@ Formula windows_along(const Formula& x, int axis, std::int64_t size, std::int64_
       operate(Op::add, operate(Op::multiply, laid_along(counting(count), 0, 2), Literal(stride)),
               operate(Op::multiply, counting(size), Literal(dilation))),
       axis);
+}
+
+std::optional<std::int64_t> reach_of_windows(const Node& gather) {
+  const auto skip_moves = [](const Node* node) {
+    while (is_broadcast(*node) || keeps_order(*node)) node = node->operands[0].get();
+    return node;
+  };
+  const auto is_apply = [](const Node& node, Op op) {
+    return node.as<node::Apply>() != nullptr && node.as<node::Apply>()->op == op;
+  };
+  const Node& positions = *skip_moves(gather.operands[1].get());
+  if (!is_apply(positions, Op::add)) return std::nullopt;
+  std::array<std::int64_t, 2> counts{}, steps{};
+  for (std::size_t i = 0; i < 2; ++i) {
+    const Node& term = *positions.operands[i];
+    if (!is_apply(term, Op::multiply)) return std::nullopt;
+    const auto* step = term.operands[1]->as<node::Argument>();
+    if (step == nullptr || skip_moves(term.operands[0].get())->as<node::Counting>() == nullptr)
+      return std::nullopt;
+    counts[i] = count_of(term.shape);
+    std::memcpy(&steps[i], step->bits.data(), sizeof steps[i]);
+  }
+  if (positions.shape != Shape{counts[0], counts[1]} || steps[1] != 1 || steps[0] > counts[1])
+    return std::nullopt;
+  return (counts[0] - 1) * steps[0] + counts[1];
 }
 
 Formula padded_in_space(const Formula& x, const Shape& widths, Literal border) {

@@ -17,6 +17,8 @@ Formula without_library(const Formula& node);
 /// The axis becomes two: the place of a window, and the place within it.
 Formula windows_along(const Formula& x, int axis, std::int64_t size, std::int64_t stride,
                       std::int64_t dilation);
+/// If the Gather is one of `windows_along` that skips nothing: how many elements its windows cover.
+std::optional<std::int64_t> reach_of_windows(const Node& gather);
 /// On both sides of each axis from the third.
 Formula padded_in_space(const Formula& x, const Shape& widths, Literal border);
 

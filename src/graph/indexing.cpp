@@ -1,6 +1,8 @@
 // Gathers, searches, scans and sorts as nodes.
 #include "graph/indexing.hpp"
 
+#include <algorithm>
+
 #include "base/reports.hpp"
 #include "base/text.hpp"
 #include "graph/function.hpp"
@@ -37,6 +39,8 @@ Formula part_along(Formula formula, int axis, std::int64_t begin, std::int64_t e
   map.sources[axis].start = begin < end ? begin : 0;
   return reindex(std::move(formula), std::move(map));
 }
+
+Formula flipped(const Formula& x, int axis) { return reindex(x, flip_map(x->shape, Axes{axis})); }
 
 Formula laid_along(Formula vector, int axis, int rank) {
   IndexMap map;
@@ -117,6 +121,11 @@ Formula take_along_axis(Formula source, Formula indices, Bound axis) {
 Formula scattered(Formula base, Formula positions, Formula values, int axis,
                   node::Scatter::Mode mode) {
   const Node& model = *base;
+  if (mode == node::Scatter::Mode::add && is_half(model.type) && positions->shape[axis] > 1) {
+    return convert(scattered(convert(base, Type::f32), std::move(positions),
+                             convert(std::move(values), Type::f32), axis, mode),
+                   model.type);
+  }
   return plain_node(node::Scatter{axis, mode}, model.type, model.shape,
                     {std::move(values), std::move(positions), std::move(base)});
 }
@@ -147,6 +156,21 @@ Formula scan_along(Formula terms, int axis, Reduction reduction, bool exclusive)
                     operate(operation_of(reduction), scan_side(0, type), scan_side(1, type)),
                     exclusive ? scalar(identity_of(reduction, type), type, "scan") : nullptr,
                     exclusive);
+}
+
+Formula sums_of_runs(const Formula& keys, const Formula& values, int axis) {
+  const Type pair = record_type(8 + std::max(size_of(values->type), 8), 8);
+  const auto make = [&](const Formula& key, const Formula& value) {
+    return insert(insert(scalar(false, pair, "segment_sum"), 0, key), 8, value);
+  };
+  const auto key_of = [](const Formula& both) { return extract(both, 0, Type::i64); };
+  const auto value_of = [&](const Formula& both) { return extract(both, 8, values->type); };
+  const Formula left = scan_side(0, pair);
+  const Formula right = scan_side(1, pair);
+  const Formula sum = operate(Op::where, operate(Op::equal, key_of(left), key_of(right)),
+                              operate(Op::add, value_of(left), value_of(right)), value_of(right));
+  return value_of(scan_along(make(convert(keys, Type::i64), values), axis, make(key_of(right), sum),
+                             nullptr, false));
 }
 
 Formula with_sides(const Formula& operation, const Formula& left, const Formula& right) {

@@ -21,7 +21,8 @@ Formula gather(Formula source, Formula positions, int axis);
 /// NumPy's `take_along_axis`: both have one rank, and broadcast but for `axis`.
 Formula gather_along(Formula source, Formula positions, int axis);
 
-/// The base, changed at the positions along the axis. Those have the shape of the values.
+/// The base, changed at the positions along the axis. Those have the shape of the values. 16-bit
+/// floats are added up as floats.
 Formula scattered(Formula base, Formula positions, Formula values, int axis,
                   node::Scatter::Mode mode);
 
@@ -33,6 +34,9 @@ Formula scan_along(Formula terms, int axis, Formula operation, Formula start, bo
 /// By a sum, product, minimum or maximum, in the type of the terms.
 Formula scan_along(Formula terms, int axis, Reduction reduction, bool exclusive);
 
+/// The running sum within each run of equal keys along the axis.
+Formula sums_of_runs(const Formula& keys, const Formula& values, int axis);
+
 /// A scan's operation, applied to two arrays of one shape.
 Formula with_sides(const Formula& operation, const Formula& left, const Formula& right);
 
@@ -42,6 +46,7 @@ Formula sort_along(Formula keys, int axis, node::Sort sort);
 Formula flattened(Formula formula);
 Formula broadcast(Formula formula, const Shape& shape, const char* operation);
 Formula part_along(Formula formula, int axis, std::int64_t begin, std::int64_t end);
+Formula flipped(const Formula& x, int axis);
 /// A vector as an array of `rank` axes that varies along one.
 Formula laid_along(Formula vector, int axis, int rank);
 /// With no axis, flattens the formula and gives 0.

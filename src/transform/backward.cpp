@@ -1,71 +1,70 @@
-// The backward sweep, and sums of structs.
+// The backward sweep.
 #include "transform/backward.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "weft/core/error.hpp"
-#include "weft/detail/formula.hpp"
-
 namespace weft::detail {
+namespace {
 
-void StructFields::learn(const Formulas& roots) const {
-  for (const Formula& node : in_order(roots)) {
-    const auto add = [&](int offset, Type type) {
-      Fields& known = fields_[node->operands[0]->type];
-      if (std::ranges::count(known, std::pair(offset, type)) == 0) known.emplace_back(offset, type);
-    };
-    if (const auto* part = node->as<node::Extract>()) add(part->offset, node->type);
-    if (const auto* part = node->as<node::Insert>()) add(part->offset, node->operands[1]->type);
-    if (const auto* control = node->as<node::Control>()) {
-      for (const Function& body : control->flow->bodies) learn(body.results);
+/// What the users of one array have given to it so far.
+class CotangentSum {
+ public:
+  void add(Cotangent more, const StructFields& fields) {
+    if (!first_.value) {
+      first_ = std::move(more);
+      return;
     }
+    if (total_.empty()) total_ = fields.widened(first_.value);
+    total_ = fields.sum(std::move(total_), more.value);
+    first_.live.add(more.live);
   }
-}
 
-StructFields::Fields StructFields::floating_fields(Type type) const {
-  Fields found;
-  const auto known = fields_.find(type);
-  for (const auto& [offset, field] : known == fields_.end() ? Fields() : known->second) {
-    if (is_record(field) && field != type) {
-      for (const auto& [within, inner] : floating_fields(field))
-        found.emplace_back(offset + within, inner);
-    } else if (can_vary(field) && !is_record(field)) {
-      for (int part = 0; part < size_of(field); part += align_of(field))
-        found.emplace_back(offset + part, real_type(field));
+  Cotangent total(const StructFields& fields) const {
+    if (total_.empty()) return first_;
+    return {fields.narrowed(total_, first_.value->type), first_.live};
+  }
+
+ private:
+  Cotangent first_;  ///< with the liveness of all
+  Formulas total_;   ///< empty until there is a second
+};
+
+/// The worst that the cotangent of each varying node will meet, at the node or beyond it.
+ByNode<Hazard> hazards_in(const Formulas& order, const std::unordered_set<const Node*>& varying,
+                          ByNode<Hazard> of_sources, const Sweep& sweep) {
+  ByNode<Hazard> hazards = std::move(of_sources);
+  for (const Formula& node : order) {
+    if (!varying.contains(node.get()) || hazards.contains(node.get())) continue;
+    Hazard worst = is_bundle(*node) ? sweep.hazard(*node, 0) : Hazard::none;
+    for (std::size_t i = 0; i < node->operands.size(); ++i) {
+      const auto operand = hazards.find(node->operands[i].get());
+      if (operand == hazards.end()) continue;
+      worst = std::max({worst, operand->second, is_bundle(*node) ? worst : sweep.hazard(*node, i)});
     }
+    hazards[node.get()] = worst;
   }
-  std::ranges::sort(found);
-  found.erase(std::unique(found.begin(), found.end()), found.end());
-  const auto overlap = [](const auto& a, const auto& b) {
-    return a.first + size_of(a.second) > b.first;
-  };
-  if (std::ranges::adjacent_find(found, overlap) == found.end()) return found;
-  throw Unsupported(
-      "grad: two struct types of one size have different floating fields at one offset, and cannot "
-      "be told apart. Pad one of them.");
+  return hazards;
 }
 
-Formula StructFields::linear(const Formulas& operands,
-                             const std::function<Formula(const Formulas&)>& apply) const {
-  const Type type = operands[0]->type;
-  if (!is_record(type)) return apply(operands);
-  learn(std::exchange(unread_, {}));
-  Fields fields = floating_fields(type);
-  Formula whole = scalar(false, type, "grad");
-  // With no such field, any one still gives the shape.
-  if (fields.empty()) fields.emplace_back(0, Type::b8);
-  for (const auto& [offset, field] : fields) {
-    Formulas parts = operands;
-    for (Formula& part : parts) part = extract(part, offset, field);
-    whole = insert(whole, offset, convert(apply(parts), field));
-  }
-  return whole;
+Cotangents through_node(const BackwardStep& step, Cotangents cotangents) {
+  const Node& node = *step.node;
+  if (is_bundle(node)) return through_bundle(step, std::move(cotangents));
+  if (is_contraction(node) || node.as<node::Solution>() != nullptr)
+    return through_algebra(step, cotangents[0]);
+  if (node.as<node::Scan>() != nullptr || node.as<node::Recurrence>() != nullptr)
+    return through_scan(step, cotangents[0]);
+  return through_array_node(step, cotangents[0]);
 }
 
-Formula StructFields::sum(const Formula& a, const Formula& b) const {
-  if (!a || !b) return a ? a : b;
-  return linear({a, b}, [](const Formulas& both) { return operate(Op::add, both[0], both[1]); });
+}  // namespace
+
+Hazard Sweep::hazard(const Node& node, std::size_t operand) const {
+  if (guards == Guards::nothing) return Hazard::none;
+  const Hazard found = hazard_of(node, operand);
+  if (guards == Guards::all_slopes || found == Hazard::none) return found;
+  // In a pullback each slope is just a factor, so nothing tells which ones are singular.
+  return is_contraction(node) ? Hazard::none : Hazard::singular;
 }
 
 std::unordered_set<const Node*> varying_with(const Formulas& sources, const Formulas& order) {
@@ -81,41 +80,66 @@ std::unordered_set<const Node*> varying_with(const Formulas& sources, const Form
   return varying;
 }
 
-Formulas backward(const Formulas& outputs, const Formulas& cotangents, const Formulas& sources,
-                  const StructFields& fields) {
+Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const Formulas& sources,
+                    const std::vector<Hazard>& beyond, const Sweep& sweep) {
   const std::unordered_set<const Node*> is_source = varying_with(sources, {});
   const Formulas order =
       in_order(outputs, [&](const Node& node) { return is_source.contains(&node); });
   const std::unordered_set<const Node*> varying = varying_with(sources, order);
   const auto varies = [&](const Formula& node) { return varying.contains(node.get()); };
+  ByNode<Hazard> hazards;
+  for (std::size_t i = 0; i < sources.size(); ++i)
+    hazards[sources[i].get()] = beyond.empty() ? Hazard::none : beyond[i];
+  hazards = hazards_in(order, varying, std::move(hazards), sweep);
+  const auto hazard_at = [&](const Formula& node) {
+    const auto found = hazards.find(node.get());
+    return found == hazards.end() ? Hazard::none : found->second;
+  };
 
   // A node of several results has a cotangent for each.
-  ByNode<Formulas> known;
-  const auto give = [&](const Formula& node, const Formula& cotangent, std::size_t index = 0) {
-    if (!cotangent || !varies(node)) return;
-    Formulas& own = known[node.get()];
+  ByNode<std::vector<CotangentSum>> known;
+  const auto give = [&](const Formula& node, Cotangent cotangent, std::size_t index = 0) {
+    if (!cotangent.value || cotangent.live.is_dead() || !varies(node)) return;
+    if (hazard_at(node) == Hazard::none) cotangent.live = {};
+    std::vector<CotangentSum>& own = known[node.get()];
     own.resize(std::max(own.size(), index + 1));
-    own[index] = fields.sum(own[index], cotangent);
+    own[index].add(std::move(cotangent), sweep.fields);
   };
   for (std::size_t i = 0; i < outputs.size(); ++i) give(outputs[i], cotangents[i]);
   for (auto each = order.rbegin(); each != order.rend(); ++each) {
     const Formula& node = *each;
     if (!known.contains(node.get()) || is_source.contains(node.get())) continue;
-    const Formulas own = std::move(known.extract(node.get()).mapped());
+    Cotangents own;
+    for (const CotangentSum& sum : known[node.get()]) own.push_back(sum.total(sweep.fields));
+    known.erase(node.get());
     if (const auto* picked = node->as<node::Pick>()) {
-      give(node->operands[0], own[0], picked->index);
+      give(node->operands[0], std::move(own[0]), picked->index);
       continue;
     }
-    BackwardStep step{node, {}, fields};
-    for (const Formula& operand : node->operands) step.varies.push_back(varies(operand));
-    const Formulas given =
-        is_bundle(*node) ? through_bundle(step, own) : through_array_node(step, own[0]);
-    for (std::size_t i = 0; i < given.size(); ++i) give(node->operands[i], given[i]);
+    BackwardStep step{node, {}, {}, sweep};
+    for (const Formula& operand : node->operands) {
+      step.varies.push_back(varies(operand));
+      step.beyond.push_back(hazard_at(operand));
+    }
+    Cotangents given = through_node(step, std::move(own));
+    for (std::size_t i = 0; i < given.size(); ++i) give(node->operands[i], std::move(given[i]));
   }
 
+  Cotangents found;
+  for (const Formula& source : sources) {
+    found.push_back(known.contains(source.get()) ? known[source.get()][0].total(sweep.fields)
+                                                 : Cotangent{});
+  }
+  return found;
+}
+
+Formulas backward(const Formulas& outputs, const Formulas& cotangents, const Formulas& sources,
+                  const Sweep& sweep) {
+  Cotangents seeds;
+  for (const Formula& value : cotangents) seeds.push_back({value});
   Formulas found;
-  for (const Formula& source : sources)
-    found.push_back(known.contains(source.get()) ? known[source.get()][0] : zeros_like(source));
+  for (const Cotangent& it : backward(outputs, seeds, sources, {}, sweep))
+    found.push_back(it.value ? it.value : zeros_like(sources[found.size()]));
   return found;
 }
 

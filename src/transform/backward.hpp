@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "graph/function.hpp"
+#include "transform/liveness.hpp"
 
 namespace weft::detail {
 
@@ -20,12 +21,19 @@ class StructFields {
   /// Applies a linear function of numbers to numbers, or to each floating field of structs.
   Formula linear(const Formulas& operands,
                  const std::function<Formula(const Formulas&)>& apply) const;
-  /// Either may be null, for zero.
-  Formula sum(const Formula& a, const Formula& b) const;
+
+  /// A running sum is a list of arrays: `x` itself, or if that holds 16-bit floats, each of its
+  /// floating fields as a float or wider.
+  Formulas widened(const Formula& x) const;
+  /// Adds to a running sum, which may be empty.
+  Formulas sum(Formulas total, const Formula& x) const;
+  Formula narrowed(const Formulas& total, Type type) const;
 
  private:
   void learn(const Formulas& roots) const;
   Fields floating_fields(Type type) const;
+  /// All the floating fields if one has 16 bits, and otherwise none.
+  Fields fields_to_widen(Type type) const;
 
   // The graph is read when the first struct comes.
   mutable Formulas unread_;
@@ -35,21 +43,49 @@ class StructFields {
 /// The nodes among those in order that vary with the sources, which are among them too.
 std::unordered_set<const Node*> varying_with(const Formulas& sources, const Formulas& order);
 
-/// The cotangent of each source, given one for each output; a null one is zero. Throws TraceError
-/// or Unsupported where something that varies has no derivative.
-Formulas backward(const Formulas& outputs, const Formulas& cotangents, const Formulas& sources,
-                  const StructFields& fields);
+/// The value is 0 outside the live elements. A null one is 0, and dead, everywhere.
+struct Cotangent {
+  Formula value;
+  Liveness live = {};
 
-/// These give a cotangent, or null, for each operand; `varies` says which are wanted.
+  Liveness liveness() const { return value ? live : Liveness::dead(); }
+};
+using Cotangents = std::vector<Cotangent>;
+
+struct Sweep {
+  const StructFields& fields;
+  /// What dead elements are kept from. Forward mode needs less than the default.
+  enum class Guards : std::uint8_t { nothing, elementwise_slopes, all_slopes };
+  Guards guards = Guards::all_slopes;
+
+  /// As `hazard_of`, for what it guards.
+  Hazard hazard(const Node& node, std::size_t operand) const;
+};
+
+/// The cotangent of each source, given one for each output. `beyond` holds what each source's
+/// cotangent will meet later; it is empty if that is nothing. Throws TraceError or Unsupported
+/// where something that varies has no derivative.
+Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const Formulas& sources,
+                    const std::vector<Hazard>& beyond, const Sweep& sweep);
+/// For a whole function. All elements of the cotangents are live, and no result is null.
+Formulas backward(const Formulas& outputs, const Formulas& cotangents, const Formulas& sources,
+                  const Sweep& sweep);
+
+/// These give a cotangent for each operand; `varies` says which are wanted.
 struct BackwardStep {
   Formula node;
   std::vector<bool> varies;
-  const StructFields& fields;
+  /// By operand, what its cotangent will meet. Where that is nothing, it may be given as all live.
+  std::vector<Hazard> beyond;
+  const Sweep& sweep;
 };
-Formulas through_array_node(const BackwardStep& step, const Formula& cotangent);
+Cotangents through_array_node(const BackwardStep& step, const Cotangent& cotangent);
+/// For a Scan or a Recurrence.
+Cotangents through_scan(const BackwardStep& step, const Cotangent& cotangent);
 /// For a contraction or a Solution.
-Formulas through_algebra(const Formula& node, const Formula& cotangent);
+Cotangents through_algebra(const BackwardStep& step, const Cotangent& cotangent);
 /// `cotangents` are those of the node's results, as far as the last that has one.
-Formulas through_bundle(const BackwardStep& step, Formulas cotangents);
+Cotangents through_bundle(const BackwardStep& step, Cotangents cotangents);
+Cotangents through_custom(const BackwardStep& step, const Cotangents& cotangents);
 
 }  // namespace weft::detail

@@ -1,7 +1,4 @@
 // What the cotangent of each kind of array node gives to its operands.
-#include <algorithm>
-#include <cstring>
-
 #include "base/text.hpp"
 #include "graph/dense_views.hpp"
 #include "graph/fourier.hpp"
@@ -13,25 +10,6 @@ namespace weft::detail {
 namespace {
 
 using Mode = node::Scatter::Mode;
-
-Formula flipped(const Formula& x, int axis) { return reindex(x, flip_map(x->shape, Axes{axis})); }
-
-/// Moved one place along the axis, up or down, with `filler` in the place that opens.
-Formula shifted(const Formula& x, int axis, bool up, const Formula& filler) {
-  Shape edge = x->shape;
-  edge[axis] = 1;
-  const Formula end = broadcast(filler, edge, "grad");
-  const Formula rest = part_along(x, axis, up ? 0 : 1, x->shape[axis] - (up ? 1 : 0));
-  return concatenate(up ? Formulas{end, rest} : Formulas{rest, end}, axis);
-}
-
-/// `h[i] = g[i] + conj(a[i + 1]) * h[i + 1]`.
-Formula carried_back(const Formula& a, const Formula& g, int axis) {
-  const Formula next = shifted(operate(Op::conj, a), axis, false, scalar(false, a->type, "grad"));
-  return flipped(plain_node(node::Recurrence{axis}, g->type, g->shape,
-                            {flipped(next, axis), flipped(g, axis)}),
-                 axis);
-}
 
 /// How often each bin of a real transform stands in the whole spectrum: 1 or 2.
 Formula multiplicity(const std::vector<std::int64_t>& lengths, Type real) {
@@ -50,8 +28,12 @@ Formula multiplicity(const std::vector<std::int64_t>& lengths, Type real) {
 
 class ArrayRules {
  public:
-  ArrayRules(const BackwardStep& step, Formula cotangent)
-      : step_(step), node_(*step.node), first_(node_.operands[0]), g_(std::move(cotangent)) {}
+  ArrayRules(const BackwardStep& step, const Cotangent& cotangent)
+      : step_(step),
+        node_(*step.node),
+        first_(node_.operands[0]),
+        g_(cotangent.value),
+        live_(cotangent.live) {}
 
   template <class Action>
   Formulas operator()(const Action& /*action*/) const {
@@ -70,7 +52,7 @@ class ArrayRules {
     Formulas given(node_.operands.size());
     for (std::size_t i = 0; i < given.size(); ++i) {
       if (step_.varies[i]) given[i] = operand_cotangent(step_.node, i, g_);
-      if (given[i]) given[i] = summed_to(given[i], node_.operands[i]->shape);
+      if (given[i]) given[i] = summed_to(where_live(given[i], i), node_.operands[i]->shape);
     }
     return given;
   }
@@ -157,38 +139,10 @@ class ArrayRules {
     const Formula g = convert(g_, first_->type);
     if (reduction.reduction == Reduction::sum) return {broadcast(g, first_->shape, "grad")};
     if (reduction.reduction == Reduction::prod)
-      return {(Term(g) * call(Op::conj, product_of_others())).formula};
+      return {where_live((Term(g) * call(Op::conj, product_of_others())).formula, 0)};
     const Term is_chosen = is_equal(first_, step_.node) | call(Op::isnan, first_);
     const Term ties = summed_to(convert(is_chosen.formula, first_->type), node_.shape);
     return {choose(is_chosen, Term(g) / ties, 0).formula};
-  }
-
-  Formulas operator()(const node::Scan& scan) const {
-    const Formula& operation = node_.operands[1];
-    const Type type = operation->type;
-    const auto* apply = operation->as<node::Apply>();
-    const auto is_side = [](const Formula& side) { return side->as<node::Traced>() != nullptr; };
-    const bool is_plain = apply != nullptr && std::ranges::all_of(operation->operands, is_side) &&
-                          operation->operands.front()->as<node::Traced>()->index !=
-                              operation->operands.back()->as<node::Traced>()->index;
-    if (is_record(type) || (is_complex(type) && !is_plain) ||
-        std::ranges::count(step_.varies, true) > (step_.varies[0] ? 1 : 0))
-      throw Unsupported(
-          "grad: a scan has a derivative only by its terms, and those must be real numbers. Use "
-          "custom_vjp.");
-    const Formula zero = scalar(false, node_.type, "grad");
-    const Formula g = scan.exclusive ? shifted(g_, scan.axis, false, zero) : g_;
-    if (is_plain && apply->op == Op::add)
-      return {
-          flipped(scan_along(flipped(g, scan.axis), scan.axis, Reduction::sum, false), scan.axis)};
-    return {through_operation(scan, g)};
-  }
-
-  Formulas operator()(const node::Recurrence& recurrence) const {
-    const Formula h = carried_back(first_, g_, recurrence.axis);
-    const Formula before =
-        shifted(step_.node, recurrence.axis, true, scalar(false, node_.type, "grad"));
-    return {(Term(h) * call(Op::conj, before)).formula, h};
   }
 
   Formulas operator()(const node::Fourier& fourier) const {
@@ -205,6 +159,12 @@ class ArrayRules {
   }
 
  private:
+  /// The cotangent times the slope by an operand, but 0 for dead elements whatever the slope.
+  Formula where_live(const Formula& product, std::size_t operand) const {
+    if (live_.is_all() || step_.sweep.hazard(node_, operand) == Hazard::none) return product;
+    return live_.region(node_.shape).select(product);
+  }
+
   /// Over the axes along which `shape` is broadcast.
   Formula summed_to(const Formula& x, const Shape& shape) const {
     const Shape whole = broadcast_shapes(x->shape, shape, "grad");
@@ -214,11 +174,11 @@ class ArrayRules {
     }
     const auto total = [&](const Formulas& one) { return reduce(Reduction::sum, one[0], axes, 0); };
     const Formula all = broadcast(x, whole, "grad");
-    return reshape(axes.empty() ? all : step_.fields.linear({all}, total), shape);
+    return reshape(axes.empty() ? all : step_.sweep.fields.linear({all}, total), shape);
   }
 
   Formula added_at(const Formula& positions, const Formula& values, int axis) const {
-    return step_.fields.linear({values}, [&](const Formulas& one) {
+    return step_.sweep.fields.linear({values}, [&](const Formulas& one) {
       return scattered(zeros_of(one[0]->type, first_->shape), positions, one[0], axis, Mode::add);
     });
   }
@@ -238,28 +198,6 @@ class ArrayRules {
     return as_box(reshape(others.formula, map.shape), map).first;
   }
 
-  /// `g` is the cotangent of the inclusive totals.
-  Formula through_operation(const node::Scan& scan, const Formula& g) const {
-    const Formula& operation = node_.operands[1];
-    const Type type = operation->type;
-    const bool has_start = node_.operands.size() > 2;
-    // With no start the first total is the first term, and the operation's slopes there go unused.
-    const Formula start =
-        has_start ? convert(node_.operands[2], node_.type) : part_along(first_, scan.axis, 0, 1);
-    const Formula before =
-        scan.exclusive ? step_.node : shifted(step_.node, scan.axis, true, start);
-    const Formulas sides{plain_node(node::Mark{}, type, node_.shape, {convert(before, type)}),
-                         plain_node(node::Mark{}, type, node_.shape, {convert(first_, type)})};
-    const Formula total = with_sides(operation, sides[0], sides[1]);
-    const Formulas slopes = backward(
-        {total}, {broadcast(scalar(true, type, "grad"), node_.shape, "grad")}, sides, step_.fields);
-    const Term h = carried_back(operate(Op::conj, slopes[0]), convert(g, type), scan.axis);
-    const Term is_first =
-        is_equal(laid_along(counting(node_.shape[scan.axis]), scan.axis, node_.shape.rank()), 0);
-    return convert((has_start ? h * slopes[1] : choose(is_first, h, h * slopes[1])).formula,
-                   node_.type);
-  }
-
   /// `inverse` has the scale of the node's own transform.
   Formula adjoint(FourierKind kind, int axis, const std::vector<std::int64_t>& lengths,
                   const node::Action& inverse) const {
@@ -276,15 +214,21 @@ class ArrayRules {
   const BackwardStep& step_;
   const Node& node_;
   const Formula& first_;
-  Formula g_;
+  const Formula& g_;
+  const Liveness& live_;
 };
 
 }  // namespace
 
-Formulas through_array_node(const BackwardStep& step, const Formula& cotangent) {
-  if (is_contraction(*step.node) || step.node->as<node::Solution>() != nullptr)
-    return through_algebra(step.node, cotangent);
-  return std::visit(ArrayRules(step, cotangent), step.node->action);
+Cotangents through_array_node(const BackwardStep& step, const Cotangent& cotangent) {
+  Cotangents given;
+  for (const Formula& value : std::visit(ArrayRules(step, cotangent), step.node->action)) {
+    const std::size_t i = given.size();
+    const bool is_followed = value && step.beyond[i] != Hazard::none;
+    given.push_back(
+        {value, is_followed ? operand_liveness(step.node, i, cotangent.live) : Liveness()});
+  }
+  return given;
 }
 
 }  // namespace weft::detail

@@ -14,21 +14,29 @@
 namespace weft::detail {
 namespace {
 
-/// `y[i] = a[i] * y[i - 1] + b[i]`, as a scan of the pairs.
-Formula as_scan(const Formula& a, const Formula& b, int axis) {
-  const Type type = b->type;
-  const Type pair = record_type(2 * size_of(type), align_of(type));
-  const auto make = [&](const Formula& factor, const Formula& term) {
-    return insert(insert(scalar(false, pair, "scan"), 0, factor), size_of(type), term);
+/// A Recurrence, as a scan of structs that hold its operands.
+Formula as_scan(const Formulas& operands, int axis) {
+  const Type type = operands[1]->type;
+  const int size = size_of(type);
+  const bool has_links = operands.size() > 2;
+  const Type record = record_type(2 * size + (has_links ? align_of(type) : 0), align_of(type));
+  const auto make = [&](const Formula& factor, const Formula& term, const Formula& link) {
+    const Formula pair = insert(insert(scalar(false, record, "scan"), 0, factor), size, term);
+    return has_links ? insert(pair, 2 * size, link) : pair;
   };
-  const auto factor_of = [&](const Formula& both) { return extract(both, 0, type); };
-  const auto term_of = [&](const Formula& both) { return extract(both, size_of(type), type); };
-  const Formula left = scan_side(0, pair);
-  const Formula right = scan_side(1, pair);
-  const Formula step = make(
-      operate(Op::multiply, factor_of(left), factor_of(right)),
-      operate(Op::add, operate(Op::multiply, term_of(left), factor_of(right)), term_of(right)));
-  return term_of(scan_along(make(a, b), axis, step, nullptr, false));
+  const auto factor_of = [&](const Formula& all) { return extract(all, 0, type); };
+  const auto term_of = [&](const Formula& all) { return extract(all, size, type); };
+  const auto link_of = [&](const Formula& all) { return extract(all, 2 * size, Type::b8); };
+  const Formula left = scan_side(0, record);
+  const Formula right = scan_side(1, record);
+  const Formula term =
+      operate(Op::add, operate(Op::multiply, term_of(left), factor_of(right)), term_of(right));
+  const Formula step =
+      make(operate(Op::multiply, factor_of(left), factor_of(right)),
+           has_links ? operate(Op::where, link_of(right), term, term_of(right)) : term,
+           has_links ? operate(Op::logical_and, link_of(left), link_of(right)) : nullptr);
+  return term_of(
+      scan_along(make(operands[0], operands[1], operands.back()), axis, step, nullptr, false));
 }
 
 Formula without_derivative_nodes(const Formula& node) {
@@ -36,7 +44,7 @@ Formula without_derivative_nodes(const Formula& node) {
   if (node->as<node::Mark>() != nullptr || node->as<node::Solution>() != nullptr)
     return operands[0];
   if (const auto* recurrence = node->as<node::Recurrence>())
-    return as_scan(operands[0], operands[1], recurrence->axis);
+    return as_scan(operands, recurrence->axis);
   const auto* picked = node->as<node::Pick>();
   if (picked != nullptr && operands[0]->as<node::Custom>() != nullptr)
     return operands[0]->operands[picked->index];
