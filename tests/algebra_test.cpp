@@ -102,6 +102,20 @@ TEST(Linalg, ASingularMatrixIsReportedAndTheDeviceGoesOn) {
   EXPECT_ELEMENTS(singular, 1, 2, 2, 4);
 }
 
+TEST(Linalg, APivotMayBeSubnormalOrHuge) {
+  EXPECT_NEAR(linalg::det(array<double>({{1e-310, 0}, {0, 1e300}})).item(), 1e-10, 1e-23);
+  EXPECT_NEAR(linalg::det(array<double>({{1e308, 1e308}, {0, 1e-310}})).item(), 1e-2, 1e-15);
+  const Array<float> a = array<float>({{1e-39F, 0}, {0, 1}}), b = array<float>({1e-39F, 0});
+  EXPECT_LT(distance(linalg::solve(a, b), array({1, 0})), 1e-6);
+  EXPECT_LT(distance(linalg::solve_triangular(a, b), array({1, 0})), 1e-6);
+  // Its reciprocal is in range, though it is subnormal.
+  EXPECT_NEAR(linalg::inv(array<float>({{1e-38F, 0}, {0, 1}}))(0, 0).item(), 1e38, 1e32);
+  // The second pivot is beyond the range.
+  const Array<float> large = array<float>({{3e38F, 3e38F}, {-3e38F, 3e38F}});
+  EXPECT_LT(distance(linalg::solve(large, array<float>({3e38F, 0})), array({0.5, 0.5})), 1e-6);
+  EXPECT_NEAR(linalg::slogdet(large).logabsdet.item(), std::log(1.8e77), 1e-4);
+}
+
 TEST(Linalg, ResultsHaveNamesAndAreTrees) {
   const Array<int> a = array<int>({{4, 0}, {0, 9}});
   const auto [q, r] = jit([](const Array<int>& m) { return linalg::qr(m); })(a);

@@ -9,32 +9,6 @@
 namespace weft::detail {
 namespace {
 
-/// A loop of eliminations with partial pivoting. The matrices are (batch, column, row).
-Formulas lu_by_loop(const Formulas& in) {
-  const Shape& shape = in[0]->shape;
-  const Formula given = make_parameter(in[0]->type, shape), step = make_parameter(Type::i64, {});
-  const Formula rows = counting(shape[2]), columns = laid_along(counting(shape[1]), 1, 3);
-  const Formula here = reshape(step, {1});
-  const Term sizes = choose(is_less(rows, step), -1, call(Op::abs, gather(given, here, 1)));
-  const Formula pivot = reduce(Reduction::argmax, sizes.formula, Axes{2}, 0);
-  const Term order = choose(is_equal(rows, step), pivot, choose(is_equal(rows, pivot), step, rows));
-  const Formula all = gather_along(given, order.formula, 2);
-  const Formula column = gather(all, here, 1);
-  const Formula corner = gather(column, here, 2);
-  const Term factors = Term(column) / choose(is_equal(corner, 0), 1, corner);
-  const Term later =
-      choose(is_equal(columns, step), factors, Term(all) - factors * gather(all, here, 2));
-  const Term next = choose(is_less(step, rows) & call(Op::less_equal, step, columns), later, all);
-  const Formula number = convert(flattened((Term(pivot) + 1).formula), Type::i32);
-  const std::int64_t steps = in[2]->shape[1];
-  const Formulas made =
-      make_control(
-          {ControlFlow::Form::repeat, {{{given, step}, {next.formula, number}}}, 1, 1, steps},
-          {in[0], counting(steps)})
-          .results;
-  return {made[0], zeros_like(in[1]), swapped(made[1])};
-}
-
 Formula solved_by_triangles(bool adjoint, const Formula& b, const Formula& factors,
                             const Formula& pivots) {
   const auto by = [&](bool lower, const Formula& side) {
@@ -56,6 +30,31 @@ bool is_small_complex_batch(const Node& bundle) {
 
 }  // namespace
 
+Formulas lu_by_loop(const Formula& matrices) {
+  const Shape& shape = matrices->shape;
+  const Formula given = make_parameter(matrices->type, shape), step = make_parameter(Type::i64, {});
+  const Formula rows = counting(shape[2]), columns = laid_along(counting(shape[1]), 1, 3);
+  const Formula here = reshape(step, {1});
+  const Term sizes = choose(is_less(rows, step), -1, call(Op::abs, gather(given, here, 1)));
+  const Formula pivot = reduce(Reduction::argmax, sizes.formula, Axes{2}, 0);
+  const Term order = choose(is_equal(rows, step), pivot, choose(is_equal(rows, pivot), step, rows));
+  const Formula all = gather_along(given, order.formula, 2);
+  const Formula column = gather(all, here, 1);
+  const Formula corner = gather(column, here, 2);
+  const Term factors = Term(column) / choose(is_equal(corner, 0), 1, corner);
+  const Term later =
+      choose(is_equal(columns, step), factors, Term(all) - factors * gather(all, here, 2));
+  const Term next = choose(is_less(step, rows) & call(Op::less_equal, step, columns), later, all);
+  const Formula number = convert(flattened((Term(pivot) + 1).formula), Type::i32);
+  const std::int64_t steps = std::min(shape[1], shape[2]);
+  const Formulas made =
+      make_control(
+          {ControlFlow::Form::repeat, {{{given, step}, {next.formula, number}}}, 1, 1, steps},
+          {matrices, counting(steps)})
+          .results;
+  return {made[0], swapped(made[1])};
+}
+
 Formula without_lu(const Formula& node) {
   const Formulas& in = node->operands;
   if (const auto* picked = node->as<node::Pick>();
@@ -63,7 +62,10 @@ Formula without_lu(const Formula& node) {
     return in[0]->operands[picked->index];
   const auto* routine = node->as<Factoring>();
   if (routine == nullptr || routine->kind > Factoring::Kind::lu_solve) return node;
-  if (routine->kind == Factoring::Kind::lu) return make_bundle(node::Tuple{}, lu_by_loop(in));
+  if (routine->kind == Factoring::Kind::lu) {
+    const Formulas made = lu_by_loop(in[0]);
+    return make_bundle(node::Tuple{}, {made[0], zeros_like(in[1]), made[1]});
+  }
   return make_bundle(node::Tuple{}, {solved_by_triangles(routine->adjoint, in[0], in[2], in[3]),
                                      zeros_like(in[1])});
 }

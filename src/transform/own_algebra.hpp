@@ -6,6 +6,10 @@
 
 namespace weft::detail {
 
+/// As `lu_factors`, by a loop of eliminations with partial pivoting. The matrices are (batch,
+/// column, row).
+Formulas lu_by_loop(const Formula& matrices);
+
 /// A rule that replaces `lu` by a loop, and `lu_solve` by two triangular solves.
 Formula without_lu(const Formula& node);
 
