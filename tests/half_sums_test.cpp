@@ -91,6 +91,12 @@ TEST(HalfSums, OfGradientsByAWeightThatIsUsedOften) {
     return sum(total);
   };
   EXPECT_TOTALS(grad(written_out)(ones<bfloat16>({1})), 320);
+  const auto updated = [](Halves w) {
+    Array<float> total = zeros<float>({1});
+    repeat_n(count, [&] { total += w(0), w(1) = 0, w *= 1; });
+    return sum(total);
+  };
+  EXPECT_TOTALS(grad(updated)(ones<bfloat16>({2})), count, 0);
   const auto of_fields = [](const Array<Layer<bfloat16>>& layer) {
     Array<float> total = zeros<float>({1});
     repeat_n(count, [&] { total += field(layer, &Layer<bfloat16>::bias); });

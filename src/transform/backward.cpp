@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/detail/formula.hpp"
+
 namespace weft::detail {
 namespace {
 
@@ -22,7 +24,7 @@ class CotangentSum {
 
   Cotangent total(const StructFields& fields) const {
     if (total_.empty()) return first_;
-    return {fields.narrowed(total_, first_.value->type), first_.live};
+    return {fields.finished(total_, first_.value->type), first_.live};
   }
 
  private:
@@ -47,9 +49,22 @@ ByNode<Hazard> hazards_in(const Formulas& order, const std::unordered_set<const 
   return hazards;
 }
 
+/// Whether the node's rule takes a sum as it is. These are the nodes by which an array is updated,
+/// again and again, while each version of it adds to the same cotangent.
+bool takes_sum_type(const Node& node) {
+  if (const auto* apply = node.as<node::Apply>()) {
+    constexpr Op updates[] = {Op::add, Op::subtract, Op::multiply, Op::where};
+    return std::ranges::count(updates, apply->op) > 0;
+  }
+  return node.as<node::Update>() != nullptr || node.as<node::Scatter>() != nullptr ||
+         node.as<node::Reshape>() != nullptr || node.as<node::Mark>() != nullptr ||
+         node.as<node::Convert>() != nullptr;
+}
+
 Cotangents through_node(const BackwardStep& step, Cotangents cotangents) {
   const Node& node = *step.node;
   if (is_bundle(node)) return through_bundle(step, std::move(cotangents));
+  if (!takes_sum_type(node)) cotangents[0].value = convert(cotangents[0].value, node.type);
   if (is_contraction(node) || node.as<node::Solution>() != nullptr)
     return through_algebra(step, cotangents[0]);
   if (node.as<node::Scan>() != nullptr || node.as<node::Recurrence>() != nullptr)
@@ -138,8 +153,10 @@ Formulas backward(const Formulas& outputs, const Formulas& cotangents, const For
   Cotangents seeds;
   for (const Formula& value : cotangents) seeds.push_back({value});
   Formulas found;
-  for (const Cotangent& it : backward(outputs, seeds, sources, {}, sweep))
-    found.push_back(it.value ? it.value : zeros_like(sources[found.size()]));
+  for (const Cotangent& it : backward(outputs, seeds, sources, {}, sweep)) {
+    const Formula& source = sources[found.size()];
+    found.push_back(it.value ? convert(it.value, source->type) : zeros_like(source));
+  }
   return found;
 }
 

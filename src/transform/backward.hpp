@@ -10,6 +10,9 @@ namespace weft::detail {
 
 constexpr bool can_vary(Type type) { return kind_of(type) >= Kind::floating; }
 
+/// The type in which cotangents are added up.
+constexpr Type sum_type(Type type) { return is_half(type) ? Type::f32 : type; }
+
 /// The floating fields of struct types, by offset. The core knows a struct by its size alone, so
 /// they are those that the program reads or writes.
 class StructFields {
@@ -27,7 +30,8 @@ class StructFields {
   Formulas widened(const Formula& x) const;
   /// Adds to a running sum, which may be empty.
   Formulas sum(Formulas total, const Formula& x) const;
-  Formula narrowed(const Formulas& total, Type type) const;
+  /// The sum as one array, of the `sum_type`.
+  Formula finished(const Formulas& total, Type type) const;
 
  private:
   void learn(const Formulas& roots) const;
@@ -43,7 +47,8 @@ class StructFields {
 /// The nodes among those in order that vary with the sources, which are among them too.
 std::unordered_set<const Node*> varying_with(const Formulas& sources, const Formulas& order);
 
-/// The value is 0 outside the live elements. A null one is 0, and dead, everywhere.
+/// The value is 0 outside the live elements. A null one is 0, and dead, everywhere. It has the type
+/// of its array, or the `sum_type` of that.
 struct Cotangent {
   Formula value;
   Liveness live = {};

@@ -92,7 +92,7 @@ class ArrayRules {
   }
 
   Formulas operator()(const node::Update& update) const {
-    return {plain_node(update, node_.type, node_.shape, {g_, zeros_like(node_.operands[1])}),
+    return {plain_node(update, g_->type, node_.shape, {g_, zeros_of(g_->type, update.map.shape)}),
             reindex(g_, update.map)};
   }
 
@@ -125,8 +125,9 @@ class ArrayRules {
     const Formula taken =
         choose(is_less(positions, 0), zero, gather_along(g_, positions, scatter.axis)).formula;
     if (scatter.mode == Mode::add) return {taken, nullptr, g_};
-    return {taken, nullptr,
-            scattered(g_, positions, zeros_like(first_), scatter.axis, Mode::distinct)};
+    return {
+        taken, nullptr,
+        scattered(g_, positions, zeros_of(g_->type, first_->shape), scatter.axis, Mode::distinct)};
   }
 
   Formulas operator()(const node::Sort& sort) const {

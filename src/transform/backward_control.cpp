@@ -39,7 +39,7 @@ std::vector<std::size_t> places_where(std::size_t begin, std::size_t end, const 
 }
 
 Formula value_or_zeros(const Cotangent& cotangent, const Formula& model) {
-  return cotangent.value ? cotangent.value : zeros_like(model);
+  return convert(cotangent.value ? cotangent.value : zeros_like(model), sum_type(model->type));
 }
 
 /// A cotangent whose liveness nothing needs goes without a mask.
@@ -70,7 +70,8 @@ Cotangents through_branches(const BackwardStep& step, const ControlFlow& flow,
   operands.resize(own.size());
   Cotangents seeds;
   for (const Cotangent& cotangent : chosen(cotangents, given)) {
-    const MaskPorts ports(*cotangent.value, {cotangent.live});
+    const Formula& model = flow.bodies[0].results[given[seeds.size()]];
+    const MaskPorts ports(model->type, model->shape, {cotangent.live});
     const Formulas arrays = packed(cotangent, cotangent.value, ports);
     const Formulas inside = parameters_like(arrays);
     append(operands, arrays);
@@ -91,7 +92,7 @@ Cotangents through_branches(const BackwardStep& step, const ControlFlow& flow,
     cases.reserve(by_body.size());
     for (const Cotangents& found : by_body)
       cases.push_back(followed(found[i], step.beyond[wanted[i]]));
-    const MaskPorts& ports = exits.emplace_back(*own[wanted[i]], cases);
+    const MaskPorts& ports = exits.emplace_back(own[wanted[i]]->type, own[wanted[i]]->shape, cases);
     for (std::size_t side = 0; side < by_body.size(); ++side)
       append(reverse.bodies[side].results, packed(by_body[side][i], own[wanted[i]], ports));
   }
@@ -178,7 +179,7 @@ class LoopReversal {
       const Formula& model = own[constants_[k]];
       const Formulas sums(next, next + static_cast<std::ptrdiff_t>(sum_sizes[k]));
       next += std::ssize(sums);
-      result[constants_[k]] = {fields.narrowed(sums, model->type),
+      result[constants_[k]] = {fields.finished(sums, model->type),
                                exit++->read(next, model->shape)};
     }
     for (const std::size_t i : slices_) result[i] = unpacked(next, *exit++);
@@ -187,13 +188,15 @@ class LoopReversal {
 
  private:
   MaskPorts exit_for(std::size_t i) const {
-    return {*body_.parameters[i], {followed(found_[i], beyond_[i])}};
+    return {
+        body_.parameters[i]->type, body_.parameters[i]->shape, {followed(found_[i], beyond_[i])}};
   }
 
   /// Each iteration takes one slice of the cotangent of a stacked result, and of its masks.
   void slice_stacks() {
     for (const Cotangent& whole : chosen(cotangents_, stacks_)) {
-      const MaskPorts ports(*whole.value, {whole.live});
+      const Type type = body_.results[stacks_[stack_seeds_.size()]]->type;
+      const MaskPorts ports(type, whole.value->shape, {whole.live});
       Formulas slices;
       for (const Formula& array : packed(whole, whole.value, ports)) {
         const Shape slice = taken_shape(array->shape, {}, 0);
@@ -221,7 +224,7 @@ class LoopReversal {
       std::vector<MaskPorts> ports;
       for (std::size_t k = 0; k < states_.size(); ++k) {
         cases[k].push_back(followed(found_[states_[k]], beyond_[states_[k]]));
-        ports.emplace_back(*own[states_[k]], cases[k]);
+        ports.emplace_back(own[states_[k]]->type, own[states_[k]]->shape, cases[k]);
       }
       if (!is_first && ports == state_ports_) return;
       state_ports_ = std::move(ports);
@@ -256,7 +259,8 @@ class LoopReversal {
       if (std::find_first_of(parameters.begin() + 1, parameters.end(), read.begin(), read.end()) !=
           parameters.end())
         continue;
-      state_ports_[k] = MaskPorts(*own[i], {followed(found_[i], step_.beyond[i])});
+      state_ports_[k] =
+          MaskPorts(own[i]->type, own[i]->shape, {followed(found_[i], step_.beyond[i])});
       cotangents_[i].live = Liveness::dead();
       parameters.resize(1);
       append(parameters, parameters_like(state_ports_[k].masks_of(Liveness::dead())));

@@ -78,7 +78,8 @@ Cotangents through_custom(const BackwardStep& step, const Cotangents& cotangents
   for (const Formula& argument : arguments) live.push_back(Region::all(argument->shape));
   for (std::size_t i = 0; i < rule.results; ++i) {
     const Cotangent own = i < cotangents.size() ? cotangents[i] : Cotangent{};
-    arguments.push_back(own.value ? own.value : zeros_like(operands[i]));
+    arguments.push_back(own.value ? convert(own.value, operands[i]->type)
+                                  : zeros_like(operands[i]));
     live.push_back((rule.is_linear ? own.liveness() : Liveness()).region(operands[i]->shape));
   }
 

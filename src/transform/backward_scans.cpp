@@ -22,7 +22,7 @@ Formula shifted_down(const Formula& x, int axis) {
 
 /// `h[i] = g[i] + conj(a[i + 1]) * h[i + 1]`, without the product where `i + 1` is not linked.
 Formula carried_back(const Formula& a, const Formula& g, const Region& links, int axis) {
-  const Type type = is_half(g->type) ? Type::f32 : g->type;
+  const Type type = sum_type(g->type);
   Formulas operands{flipped(shifted_down(convert(operate(Op::conj, a), type), axis), axis),
                     flipped(convert(g, type), axis)};
   if (!links.is_all()) operands.push_back(flipped(shifted_down(links.full_mask(), axis), axis));
@@ -82,7 +82,7 @@ Cotangent through_operation(const BackwardStep& step, const Formula& g, const Re
                                     {{broadcast(scalar(true, type, "grad"), shape, "grad")}}, sides,
                                     {Hazard::singular, Hazard::singular}, {step.sweep.fields});
   const auto slope = [&](int side) {
-    return found[side].value ? found[side].value : zeros_of(type, shape);
+    return found[side].value ? convert(found[side].value, type) : zeros_of(type, shape);
   };
   const Region links = found[0].liveness().region(shape);
   const Region reached = reaching(live, links, scan.axis);

@@ -46,8 +46,8 @@ void Liveness::add(const Liveness& more) {
   for (const Part& part : *more.parts) add(part);
 }
 
-MaskPorts::MaskPorts(const Node& model, const std::vector<Liveness>& cases)
-    : type_(model.type), shape_(model.shape) {
+MaskPorts::MaskPorts(Type type, Shape shape, const std::vector<Liveness>& cases)
+    : type_(type), shape_(std::move(shape)) {
   if (count_of(shape_) == 0) return;
   std::set<std::pair<int, int>> ranges;
   for (const Liveness& live : cases) {

@@ -52,7 +52,7 @@ Region gathered_from(const Region& region, const Formula& positions, int axis, c
 /// Carries liveness into or out of a body, as masks with fixed shapes that suit all the cases.
 class MaskPorts {
  public:
-  MaskPorts(const Node& model, const std::vector<Liveness>& cases);
+  MaskPorts(Type type, Shape shape, const std::vector<Liveness>& cases);
 
   Formulas masks_of(const Liveness& live) const;
   /// The reverse; it advances past the masks. They may have a leading axis more, as `shape` then

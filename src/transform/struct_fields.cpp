@@ -73,8 +73,8 @@ StructFields::Fields StructFields::fields_to_widen(Type type) const {
 Formulas StructFields::widened(const Formula& x) const {
   Formulas parts;
   for (const auto& [offset, field] : fields_to_widen(x->type))
-    parts.push_back(convert(extract(x, offset, field), promote(field, Type::f32)));
-  if (parts.empty()) parts.push_back(is_half(x->type) ? convert(x, Type::f32) : x);
+    parts.push_back(convert(extract(x, offset, field), sum_type(field)));
+  if (parts.empty()) parts.push_back(convert(x, sum_type(x->type)));
   return parts;
 }
 
@@ -88,9 +88,9 @@ Formulas StructFields::sum(Formulas total, const Formula& x) const {
   return total;
 }
 
-Formula StructFields::narrowed(const Formulas& total, Type type) const {
+Formula StructFields::finished(const Formulas& total, Type type) const {
   const Fields fields = fields_to_widen(type);
-  if (fields.empty()) return convert(total[0], type);
+  if (fields.empty()) return total[0];
   Formula whole = scalar(false, type, "grad");
   for (std::size_t i = 0; i < fields.size(); ++i)
     whole = insert(whole, fields[i].first, convert(total[i], fields[i].second));

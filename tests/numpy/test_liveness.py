@@ -8,6 +8,7 @@ import array_functions as table
 import jax
 import jax.numpy as jnp
 import numpy as np
+import test_nn
 from derivatives import Derivatives, noise, pulled_back
 from random_programs import Author, arguments_for
 from random_views import Pair, pick
@@ -28,7 +29,19 @@ def with_second(ours, theirs, shape):
     )
 
 
+CONVOLUTION = [2, 1], [1, 0], [1, 2], 2
+POOL = [2, 3], [2, 2], [0, 1]
 PRODUCTS = {
+    "conv": with_second(
+        lambda c, *x: c.tool("convolved", *x, None, *CONVOLUTION),
+        lambda *x: test_nn.convolved(*x, *CONVOLUTION),
+        [(2, 4, 6, 7), (6, 2, 2, 2)],
+    ),
+    "max_pool": (
+        lambda c, x: c.tool("max_pooled", x, *POOL),
+        lambda x: test_nn.pooled("max", x, *POOL),
+        (2, 2, 5, 6),
+    ),
     "matmul": with_second(
         lambda c, *x: c.tool("by_labels", b"bij,jk->bik", list(x)),
         jnp.matmul,
