@@ -78,7 +78,11 @@ class Programs(Case):
         return run_module(text, [self.get(handle) for handle in arguments])
 
     def assert_alike(self, actual, expected, roundings=100, note=""):
-        """Integers exactly, and the rest within so many roundings of the largest."""
+        """Integers exactly, and each other element within so many roundings of itself.
+
+        An element whose terms cancel cannot be that accurate, so a tenth of the median size is
+        added to each. A 16-bit result is computed in float, and gets few roundings of its own.
+        """
         self.assertEqual(len(actual), len(expected), note)
         for got, wanted in zip(actual, expected, strict=True):
             wanted = np.asarray(wanted)
@@ -87,6 +91,8 @@ class Programs(Case):
             if kind(wanted.dtype) < 2:
                 np.testing.assert_array_equal(got, wanted, message)
                 continue
-            eps = float(jax.numpy.finfo(wanted.dtype).eps) * roundings
-            size = float(np.abs(plain(wanted)[np.isfinite(wanted)]).max(initial=1e-30))
-            np.testing.assert_allclose(plain(got), plain(wanted), 0, eps * size, err_msg=message)
+            count = min(roundings, 4) if wanted.dtype.itemsize == 2 else roundings
+            tolerance = float(jax.numpy.finfo(wanted.dtype).eps) * count
+            sizes = np.abs(plain(wanted)[np.isfinite(wanted) & (wanted != 0)])
+            floor = tolerance * float(np.median(sizes)) / 10 if sizes.size else 0
+            np.testing.assert_allclose(plain(got), plain(wanted), tolerance, floor, err_msg=message)

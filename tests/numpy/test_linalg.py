@@ -59,11 +59,14 @@ class Checks(Derivatives):
         self.assert_same(pair.handle, pair.values)
         return [self.get(each) for each in (results if isinstance(results, list) else [results])]
 
-    def assert_small(self, actual, expected, dtype, factor=1):
+    def assert_small(self, actual, expected, dtype, factor=1, rank=2):
+        """The error of each item of the batch, which has this rank, against its own largest."""
         self.assertEqual(actual.shape, expected.shape, self.log)
+        axes = tuple(range(-min(rank, actual.ndim), 0))
         allowed = factor * np.finfo(dtype).eps * (20 + 2 * max(actual.shape[-2:], default=1))
-        error = np.abs(actual.astype("complex128") - expected).max(initial=0)
-        self.assertLessEqual(error, allowed * np.abs(expected).max(initial=0), self.log)
+        errors = np.abs(actual.astype("complex128") - expected).max(axes, initial=0)
+        bounds = allowed * np.abs(expected).max(axes, initial=0)
+        self.assert_where(errors <= bounds, errors, bounds)
 
     def assert_orthonormal(self, columns):
         products = adjoint(columns) @ columns
@@ -86,9 +89,9 @@ class Solves(Checks):
             self.assert_small(x, np.linalg.solve(wide, b.values), dtype)
             self.assert_same(b.handle, b.values)
             self.assert_small(*self.parts("inverse_matrix", a), np.linalg.inv(wide), dtype)
-            self.assert_small(*self.parts("determinant", a), np.linalg.det(wide), dtype, 10)
+            self.assert_small(*self.parts("determinant", a), np.linalg.det(wide), dtype, 10, 0)
             sign, logarithm = self.parts("log_determinant", a)
-            self.assert_small(sign * np.exp(logarithm), np.linalg.det(wide), dtype, 10)
+            self.assert_small(sign * np.exp(logarithm), np.linalg.det(wide), dtype, 10, 0)
 
     def test_triangular(self):
         for rng, dtype, shape in self.problems(20, True):
@@ -132,7 +135,7 @@ class Solves(Checks):
             misses = np.sum(np.abs(a @ x - b.values) ** 2, -2)
             np.testing.assert_allclose(residuals, misses, 1e-4, 1e-4)
             np.testing.assert_array_equal(found, np.full(batch, rank))
-            self.assert_small(values, np.linalg.svdvals(a), dtype)
+            self.assert_small(values, np.linalg.svdvals(a), dtype, rank=1)
         a, b = np.array([[1, 2], [2, 4], [3, 6]]), np.array([1, 0, 2], "int8")
         ours = self.parts("least_squares", Pair(self.put(a), a), self.put(b), False)
         self.assert_small(ours[0], np.linalg.lstsq(a, b)[0], "float64")
@@ -146,11 +149,12 @@ class Solves(Checks):
                 self.assert_small(x * scale, np.broadcast_to(np.eye(shape[-1]), shape), dtype)
             flat = self.put(np.full(shape, 1.0183 + (1.59j if kind(dtype) == 3 else 0), dtype))
             self.assertLess(np.abs(self.get(self.tool("determinant", flat))).max(), 1e-30)
-            try:
-                factors = [self.get(each) for each in self.tool("lu_parts", flat)]
-                self.assert_small(factors[0] @ factors[1] @ factors[2], self.get(flat), dtype)
-            except WeftError as error:
-                self.assertIn("too low a rank", str(error))
+            # The pivots of the first block dwindle, and the second block is ordinary.
+            size = shape[-1]
+            both = np.zeros((*shape[:-2], 2 * size, 2 * size), dtype)
+            both[..., :size, :size], both[..., size:, size:] = self.get(flat), a
+            p, lower, upper = self.parts("lu_parts", Pair(self.put(both), both))
+            self.assert_small(p @ lower @ upper, both, dtype)
 
     def test_a_bad_matrix_is_named_wherever_it_is(self):
         for rng, dtype, (*_, size) in self.problems(8, True):
@@ -213,6 +217,68 @@ class Solves(Checks):
         self.assert_alike(actual, [jax.jvp(gradient, [x], [direction])[1]], 1e4)
 
 
+class ExtremePivots(Checks):
+    """Powers of two scale the rows or columns of small integers, so the answers are known exactly."""
+
+    def graded(self):
+        """Gives unit triangles, and the exponents of pivots that span the whole range."""
+        rng = next(self.rounds(1))
+        # The large one takes Weft's own LU on the CPU.
+        for dtype, shape in [
+            *itertools.product(DTYPES, [(4, 4), (3, 4, 4)]),
+            (DTYPES[1], (204, 204)),
+        ]:
+            info, size = np.finfo(dtype), shape[-1]
+            exponents = np.zeros(size, int)
+            exponents[:4] = [info.minexp - 10, info.maxexp - 3, 0, info.minexp - 3]
+            steps = rng.choice([-1, 1, 1j, -1j] if kind(dtype) == 3 else [-1, 1], shape)
+            yield dtype, np.eye(size) + steps * np.eye(size, k=1), exponents
+
+    def result(self, name, dtype, a, *more):
+        given = [self.put(each.astype(dtype)) if np.ndim(each) else each for each in (a, *more)]
+        results = self.tool(name, *given)
+        return [self.get(each) for each in (results if isinstance(results, list) else [results])]
+
+    def test_determinants(self):
+        for dtype, upper, exponents in self.graded():
+            whole, eps = adjoint(upper) @ upper, np.finfo(dtype).eps
+            scales, power = np.ldexp(1.0, exponents), exponents.sum()
+            # In the third, no row or column is small as a whole.
+            lone = np.where(np.eye(len(scales)), scales, upper)
+            for a in (whole * scales, whole * scales[:, None], lone):
+                sign, logarithm = self.result("log_determinant", dtype, a)
+                np.testing.assert_allclose(sign, 1, 100 * eps)
+                np.testing.assert_allclose(logarithm, power * np.log(2), 100 * eps)
+            lone[..., 2, 2] = 2.0**40
+            [value] = self.result("determinant", dtype, lone)
+            np.testing.assert_allclose(value, np.ldexp(1.0, power + 40), 100 * eps)
+
+    def test_solves(self):
+        for dtype, upper, exponents in self.graded():
+            scales, eps = np.ldexp(1.0, exponents)[:, None], np.finfo(dtype).eps
+            x = np.ones((*upper.shape[:-1], 1))
+            for a in (upper * scales, (adjoint(upper) @ upper * scales)[..., ::-1]):
+                np.testing.assert_allclose(
+                    *self.result("solution_of", dtype, a, a @ x), x, 1e4 * eps
+                )
+            a = upper * scales
+            [found] = self.result("triangular_solution_of", dtype, a, a @ x, 1, 0)
+            np.testing.assert_allclose(found, x, 100 * eps)
+
+    def test_factors(self):
+        for dtype, upper, exponents in self.graded():
+            info = np.finfo(dtype)
+            # Each column of the lower factor is half of its pivot, so no rows are exchanged.
+            lower = (adjoint(upper) + np.eye(upper.shape[-1])) / 2
+            scales = np.ldexp(1.0, exponents)
+            found = self.result("lu_parts", dtype, lower * scales)
+            np.testing.assert_allclose(found[1], lower, 4 * info.eps)
+            np.testing.assert_array_equal(found[2], np.broadcast_to(np.diag(scales), lower.shape))
+            root = adjoint(upper) * np.ldexp(1.0, exponents // 2)[:, None]
+            [factor] = self.result("cholesky_factor", dtype, root @ adjoint(root))
+            np.testing.assert_allclose(factor, root, 1e3 * info.eps)
+
+
 class Factorings(Checks):
     def test_lu(self):
         for rng, dtype, shape in self.problems(20):
@@ -250,7 +316,7 @@ class Factorings(Checks):
             self.assert_orthonormal(vectors)
             self.assert_small(vectors * values[..., None, :] @ adjoint(vectors), whole, dtype, 8)
             for found in (values, *self.parts("eigh_parts", a, False)):
-                self.assert_small(found, np.linalg.eigvalsh(whole), dtype, 2)
+                self.assert_small(found, np.linalg.eigvalsh(whole), dtype, 2, 1)
 
     def test_svd(self):
         for rng, dtype, shape in self.problems(30):
@@ -265,7 +331,7 @@ class Factorings(Checks):
                 u[..., :rank] * s[..., None, :] @ vh[..., :rank, :], a.values, dtype, 4
             )
             for found in (s, *self.parts("singular_values", a)):
-                self.assert_small(found, theirs.S, dtype, 2)
+                self.assert_small(found, theirs.S, dtype, 2, 1)
 
     def test_empty_and_integer_matrices(self):
         functions = {

@@ -101,6 +101,7 @@ class Liveness(Derivatives):
         functions["rfft"] = table.transformed("rfft", [2], [5], "backward")
         # These read an element and multiply it by 0, or the reference does.
         del functions["quantile"], functions["exclusive_cumprod"]
+        # Slices and masks take turns, and change places in the next round.
         for index, rng in self.numbered_rounds(1):
             for number, (name, (ours, theirs, *shape)) in enumerate(functions.items()):
                 with self.subTest(name):
