@@ -10,13 +10,13 @@ namespace {
 
 /// The normal numbers of a type have binary exponents from `lowest` to `highest`.
 struct ExponentRange {
-  explicit ExponentRange(Type type) {
-    if (real_type(type) == Type::f32) *this = {FLT_MIN_EXP - 1, FLT_MAX_EXP - 1, FLT_MANT_DIG};
-  }
-  ExponentRange(int low, int high, int bits) : lowest(low), highest(high), digits(bits) {}
-
-  int lowest = DBL_MIN_EXP - 1, highest = DBL_MAX_EXP - 1, digits = DBL_MANT_DIG;
+  int lowest, highest, digits;
 };
+
+ExponentRange exponent_range(Type type) {
+  if (real_type(type) == Type::f32) return {FLT_MIN_EXP - 1, FLT_MAX_EXP - 1, FLT_MANT_DIG};
+  return {DBL_MIN_EXP - 1, DBL_MAX_EXP - 1, DBL_MANT_DIG};
+}
 
 /// A number this far below the largest has a normal reciprocal, even if it is complex.
 constexpr int reciprocal_bits = 3;
@@ -63,7 +63,7 @@ Formula binary_exponents(const Formula& sizes) {
 Formula Equilibrated::factors(const Formula& exponents) const {
   // Writing the exponent field costs so little that this fuses into a pass over the matrices.
   const Type real = real_type(matrices->type);
-  const ExponentRange range(real);
+  const ExponentRange range = exponent_range(real);
   const int size = size_of(real);
   const Term biased = convert((Term(exponents) + range.highest).formula, integer_type(true, size));
   const Formula bits = call(Op::left_shift, biased, range.digits - 1).formula;
@@ -85,7 +85,7 @@ Equilibrated unscaled(const Formula& a) {
 Equilibrated for_elimination(const Formula& a, bool scales_rows) {
   Equilibrated it = unscaled(a);
   if (count_of(a->shape) == 0) return it;
-  const ExponentRange range(a->type);
+  const ExponentRange range = exponent_range(a->type);
   if (scales_rows) {
     // A row is lifted so that its multipliers do not underflow, nor its own elements.
     const Formula sizes = largest_along(a, 2);
@@ -105,7 +105,7 @@ Equilibrated for_elimination(const Formula& a, bool scales_rows) {
 }
 
 Formula for_substitution(const Formula& columns, const Formula& pivots) {
-  const ExponentRange range(pivots->type);
+  const ExponentRange range = exponent_range(pivots->type);
   const Term unscaled_pivots =
       Term(reshape(binary_exponents(rough_sizes(pivots)), columns->shape)) - columns;
   return call(Op::minimum, call(Op::maximum, range.lowest + 1 - unscaled_pivots, 0), columns)
@@ -115,7 +115,7 @@ Formula for_substitution(const Formula& columns, const Formula& pivots) {
 Equilibrated by_diagonal(const Formula& a) {
   Equilibrated it = unscaled(a);
   if (count_of(a->shape) == 0) return it;
-  const ExponentRange range(a->type);
+  const ExponentRange range = exponent_range(a->type);
   const Term exponents = binary_exponents(rough_sizes(diagonals_of(a)));
   const Term change =
       clamped(exponents, range.lowest + 2, range.highest - reciprocal_bits - 1) - exponents;

@@ -151,6 +151,7 @@ Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const
 Formulas backward(const Formulas& outputs, const Formulas& cotangents, const Formulas& sources,
                   const Sweep& sweep) {
   Cotangents seeds;
+  seeds.reserve(cotangents.size());
   for (const Formula& value : cotangents) seeds.push_back({value});
   Formulas found;
   for (const Cotangent& it : backward(outputs, seeds, sources, {}, sweep)) {

@@ -1,5 +1,6 @@
 // Derivatives of products, convolutions and solves.
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "graph/correlation.hpp"
@@ -33,7 +34,7 @@ class LineLiveness {
   template <class ToOperand>
   Cotangent cotangent(std::size_t i, const Formula& value, const ToOperand& to_operand) const {
     const Region& live = step_.beyond[i] == Hazard::singular ? exact_ : coarse_;
-    if (live.is_all() || !step_.varies[i]) return {value};
+    if (live.is_all() || step_.beyond[i] == Hazard::none) return {value};
     const Region read = to_operand(live);
     return {read.select(value), {value->type, read}};
   }

@@ -75,6 +75,7 @@ Cotangents through_custom(const BackwardStep& step, const Cotangents& cotangents
   }
   Formulas arguments(operands.begin() + results, operands.end());
   std::vector<Region> live;
+  live.reserve(operands.size());
   for (const Formula& argument : arguments) live.push_back(Region::all(argument->shape));
   for (std::size_t i = 0; i < rule.results; ++i) {
     const Cotangent own = i < cotangents.size() ? cotangents[i] : Cotangent{};

@@ -31,10 +31,14 @@ Boxes subtracted(const Boxes& boxes, const Region::Box& hole) {
       meets = meets && hole.begin[axis] < box.end[axis] && box.begin[axis] < hole.end[axis];
     if (!meets) left.push_back(box);
     for (int axis = 0; meets && axis < box.begin.rank(); ++axis) {
-      if (box.begin[axis] < hole.begin[axis])
-        left.emplace_back(box).end[axis] = hole.begin[axis], box.begin[axis] = hole.begin[axis];
-      if (hole.end[axis] < box.end[axis])
-        left.emplace_back(box).begin[axis] = hole.end[axis], box.end[axis] = hole.end[axis];
+      if (box.begin[axis] < hole.begin[axis]) {
+        left.emplace_back(box).end[axis] = hole.begin[axis];
+        box.begin[axis] = hole.begin[axis];
+      }
+      if (hole.end[axis] < box.end[axis]) {
+        left.emplace_back(box).begin[axis] = hole.end[axis];
+        box.end[axis] = hole.end[axis];
+      }
     }
   }
   return left;
@@ -276,7 +280,10 @@ Region Region::reduced_to(const Shape& shape) const {
     spans = spans && boxes_span(axis);
   }
   for (Box box : boxes_) {
-    for (const std::int64_t axis : axes) box.begin[axis] = 0, box.end[axis] = 1;
+    for (const std::int64_t axis : axes) {
+      box.begin[axis] = 0;
+      box.end[axis] = 1;
+    }
     made.add(box);
   }
   Conditions varying;
