@@ -11,7 +11,7 @@ from random_views import (
     random_step,
     strided_view,
 )
-from session import FLOATS, INTEGERS, TYPES, Case, WeftError, kind
+from session import INTEGERS, TYPES, Case, WeftError, kind
 from test_formulas import Formulas
 
 PUT, ADD, PUT_ALONG, ADD_ALONG = range(4)
@@ -100,9 +100,7 @@ class Indexing(Case):
         if form in (PUT, PUT_ALONG):
             flat[where] = each
         else:
-            # 16-bit floats are added up as floats, and rounded once.
-            flat = flat.astype("float32") if dtype in FLOATS[:2] else flat
-            np.add.at(flat, where, each.astype(flat.dtype))
+            np.add.at(flat, where, each)
         target.values[...] = flat.reshape(shape)
         self.assert_same(*base)
 

@@ -218,7 +218,7 @@ class Solves(Checks):
 
 
 class ExtremePivots(Checks):
-    """Powers of two scale the rows or columns of small integers, so the answers are known exactly."""
+    """Powers of two scale rows or columns of small integers, so the answers are known exactly."""
 
     def graded(self):
         """Gives unit triangles, and the exponents of pivots that span the whole range."""

@@ -1,6 +1,6 @@
 """What is not chosen adds nothing to a derivative, and all else does.
 
-Each input is given as `x + sqrt(p)`. Where `p` is 0 the slope is infinite, so the gradient by `p` is
+Each input is `x + sqrt(p)`. Where `p` is 0 the slope is infinite, so the gradient by `p` is
 finite only if that element is dead. Which ones are dead is found without Weft's derivatives.
 """
 
@@ -109,7 +109,7 @@ class Liveness(Derivatives):
                     self.check_choice(rng, ours, theirs, shape, (index + number) % 2 == 0)
 
     def test_random_programs(self):
-        """An element is dead if the result is finite though it is NaN, and live if it has a slope."""
+        """An element is dead if a NaN there leaves the result finite; live if it has a slope."""
         dtype = np.dtype("float64")
         for rng in self.rounds(10):
             views, _ = arguments_for(self, rng.integers(1 << 30), dtype, may_alias=False)
