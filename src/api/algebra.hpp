@@ -40,8 +40,10 @@ class Batch {
 /// The right side of a solve, as matrices; and the shape of the solution.
 std::pair<Formula, Shape> right_side(const Batch& batch, const Formula& b);
 
-/// As the norm of the deviations, which is scaled, since the squares of doubles may be out of range.
-Formula stddev_of_doubles(const Formula& x, const std::optional<Axes>& axes, double ddof, bool skips_nan);
+/// As the norm of the deviations, which is scaled, since the squares of doubles may be out of
+/// range.
+Formula stddev_of_doubles(const Formula& x, const std::optional<Axes>& axes, double ddof,
+                          bool skips_nan);
 
 /// For each matrix, descending.
 Formula singular_values_of(const Batch& batch);

@@ -119,7 +119,8 @@ Formula of_vectors(const Formula& a, double order, const std::optional<Axes>& ax
 Formula stddev_of_doubles(const Formula& x, const std::optional<Axes>& axes, double ddof,
                           bool skips_nan) {
   const auto [deviations, divisor] = deviations_of(x, axes, ddof, skips_nan);
-  const Term count = divisor.formula ? divisor.formula : scalar(divisor.literal, Type::f64, "stddev");
+  const Term count =
+      divisor.formula ? divisor.formula : scalar(divisor.literal, Type::f64, "stddev");
   const Term spread = Term(PowerNorm(deviations, 2, axes).formula()) / call(Op::sqrt, count);
   if (!is_differentiating()) return spread.formula;
   const Formula variance = (skips_nan ? reduce_without_nan : reduce)(Reduction::var, x, axes, ddof);

@@ -97,8 +97,8 @@ Tensor covariance(const Formula& samples, double lost_degrees) {
   const Type type = solver_type(samples->type);
   const Formula wide =
       convert(reshape(samples, {shape.rank() == 1 ? 1 : shape[0], shape.back()}), wide_type(type));
-  const Formula centred = stored(
-      convert(deviations_of(wide, Axes{1}, 0, false).values, type), place);
+  const Formula centred =
+      stored(convert(deviations_of(wide, Axes{1}, 0, false).values, type), place);
   const Formula sums = read(multiplied(centred, adjoint_of(centred), Precision::full));
   const Formula means = operate(
       Op::divide, sums, Literal(std::max(static_cast<double>(shape.back()) - lost_degrees, 0.0)));

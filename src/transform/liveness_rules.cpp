@@ -48,6 +48,9 @@ Hazard hazard_of_operation(Op op, const Formulas& operands, std::size_t operand)
                  ? Hazard::none : Hazard::operands;
     case Op::divide: case Op::true_divide:
       return constant_magnitude(operands[1]) > 0 ? Hazard::none : Hazard::singular;
+    case Op::with_slope:
+      return operand != 1 || std::isfinite(constant_magnitude(operands[2])) ? Hazard::none : Hazard::singular;
+    case Op::detach: case Op::with_square:
     case Op::add: case Op::subtract: case Op::negative: case Op::positive: case Op::where:
     case Op::minimum: case Op::maximum: case Op::fmin: case Op::fmax: case Op::deg2rad:
     case Op::rad2deg: case Op::real: case Op::imag: case Op::conj: case Op::make_complex:
