@@ -185,10 +185,11 @@ void convolutions() {
 void bounds_checks() {
   Array<int> a = counted();
   try {
-    kernel([](Item it, Ref<int> x) { x(it.index(0) + 1) = 7; }).launch({count}, a);
+    kernel([](Item it, Ref<int> x) { x(it.index(0)) = 7; }).launch({count}, a(range(1)));
     synchronize();
   } catch (const IndexError&) {
-    return expect(a, [](int i) { return i == 0 ? 0 : 7; });
+    a(0) = 0;  // which clears the mark
+    return expect(a, [](int i) { return i; });
   }
   throw Error("an index outside an array was not reported");
 }

@@ -138,14 +138,17 @@ struct Determinant {
 };
 
 /// The library's factors, unless their pivots have vanished: then those of Weft's own loop, which
-/// divides by each pivot.
-Formulas sound_factors(const ScaledLu& lu) {
+/// divides by each pivot. cuBLAS's routine for batches also goes wrong after a pivot of exactly 0.
+Formulas sound_factors(const ScaledLu& lu, Device device) {
   const Formula& a = lu.scaled.matrices;
   if (count_of(a->shape) == 0) return lu.factors;
   const Formulas operands{lu.factors[0], lu.factors[1], a};
   Formulas own;
   for (const Formula& it : operands) own.push_back(make_parameter(it->type, it->shape));
-  const Formula has_vanished = reshape(reduce(Reduction::any, lu.has_vanished(), Axes{0}, 0), {});
+  const Formula is_unsound = !device.is_cpu() && a->shape[0] > 1
+                                 ? holds_any(is_subnormal_or_zero(diagonals_of(lu.factors[0])))
+                                 : lu.has_vanished();
+  const Formula has_vanished = reshape(reduce(Reduction::any, is_unsound, Axes{0}, 0), {});
   return make_control({ControlFlow::Form::branch,
                        {{own, lu_by_loop(swapped(own[2]))}, {own, {own[0], own[1]}}},
                        2},
@@ -197,7 +200,7 @@ std::vector<Tensor> lu_parts(const Formula& a) {
   const Batch batch("lu", a);
   const Type type = batch.a->type;
   const ScaledLu lu(batch.a, false);
-  const Formulas factors = sound_factors(lu);
+  const Formulas factors = sound_factors(lu, batch.place.device);
   const Formula both = swapped(factors[0]);
   const Formula upper =
       scaled_by(both, lu.scaled.factors(operate(Op::negative, lu.scaled.columns)));

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <thread>
 
 #include "base/for_parts.hpp"
 
@@ -59,6 +60,20 @@ class ForkSafe {
   Inner inner_;
 };
 using Mutex = ForkSafe<std::mutex>;
+
+/// One atomic instruction, where a mutex takes two.
+class SpinLock {
+ public:
+  void lock() {
+    while (is_held_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+  }
+  void unlock() { is_held_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool> is_held_ = false;
+};
+/// For a few instructions that each statement runs.
+using BriefMutex = ForkSafe<SpinLock>;
 
 /// What the lambda's first call that returns has made with `new`. It is never destroyed, so that
 /// exit takes nothing from a thread that still runs, or from a global's destructor.

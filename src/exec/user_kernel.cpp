@@ -146,6 +146,9 @@ void CompiledKernel::launch_as_given(const KernelCall& call, const LiteralTable&
       turns.ask_to_share(call.arguments[i].array);
   }
   turns.wait();
+  // Nothing from here waits for another thread's call, and the locks within then cost less.
+  std::optional<NoFork> one_delay;
+  if (!context_.device().is_cpu()) one_delay.emplace();
   MarkedWork work(context_, status_position_.has_value());
   for (std::size_t i = 0; i < call.arguments.size(); ++i) {
     const Tensor& array = call.arguments[i].array;

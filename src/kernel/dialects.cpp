@@ -63,6 +63,7 @@ constexpr Words cuda_words{
         "[](f32* total, f32 term) { "
         "if (!(fabsf(term) < 0x1p-100f)) return atomicAdd(total, term); "
         "u32* bits = (u32*)total; "
+        "if (term == 0 && !c && *bits != 0x80000000u) return term; "
         "for (u32 seen = *(volatile u32*)bits;;) { "
         "const u32 old = seen, sum = __float_as_uint(__uint_as_float(old) + term); "
         "if (sum == old || (seen = atomicCAS(bits, old, sum)) == old) return __uint_as_float(old); "

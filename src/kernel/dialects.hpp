@@ -26,7 +26,8 @@ struct Words {
   /// At the address `a`: an integer sum, a floating sum, an exchange, one if `c` is there, and a
   /// load.
   std::array<std::string_view, 5> atomics;
-  std::string_view atomic_add_f32 = {};  ///< where that differs from the other floating add
+  /// Where that differs from the other floating sum. `c` is whether the old value is used.
+  std::string_view atomic_add_f32 = {};
   std::string_view plain_sqrt;
   std::string_view widen_f16;
   std::string_view narrow_f16;

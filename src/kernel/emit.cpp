@@ -2,6 +2,7 @@
 #include "kernel/emit.hpp"
 
 #include <map>
+#include <set>
 
 #include "base/text.hpp"
 #include "kernel/host_passes.hpp"
@@ -64,6 +65,9 @@ class Emitter {
   std::string run() {
     walk(kernel_, kernel_.body, [&](Id id) {
       if (kernel_[id].code == Code::operation) ++uses_[{kernel_[id].op, kernel_[id].type}];
+      for (const Id operand : kernel_[id].operands) {
+        if (kernel_[operand].code == Code::atomic) used_atomics_.insert(&kernel_[operand]);
+      }
     });
     open_function();
     write(kernel_.body);
@@ -274,7 +278,7 @@ class Emitter {
         std::vector<std::string> operands(in.begin() + 1, in.end());
         operands[0] = text("({} + {})", in[0], in[1]);
         return prelude_.atomic(static_cast<AtomicKind>(instruction.immediate), instruction.type,
-                               operands);
+                               operands, used_atomics_.contains(&instruction));
       }
       case Code::shuffle: return prelude_.shuffle(in);
       default:
@@ -289,6 +293,7 @@ class Emitter {
   Dialect dialect_;
   Prelude prelude_;
   std::map<std::pair<Op, Type>, int> uses_;
+  std::set<const Instruction*> used_atomics_;
   std::set<Id> arrays_ = arrays_of(kernel_);
   std::string body_;
   std::size_t depth_ = 0;

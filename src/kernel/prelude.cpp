@@ -186,10 +186,12 @@ std::string Prelude::match(Operands operands, int group_size) {
                 Type::u32, Type::u64, operands);
 }
 
-std::string Prelude::atomic(AtomicKind kind, Type type, Operands operands) {
+std::string Prelude::atomic(AtomicKind kind, Type type, Operands operands, bool is_used) {
   const bool adds_integers = kind == AtomicKind::add && kind_of(type) == Kind::integer;
-  if (kind == AtomicKind::add && type == Type::f32 && !words_.atomic_add_f32.empty())
-    return expand(words_.atomic_add_f32, type, operands);
+  if (kind == AtomicKind::add && type == Type::f32 && !words_.atomic_add_f32.empty()) {
+    const std::string all[] = {operands[0], operands[1], is_used ? "true" : "false"};
+    return expand(words_.atomic_add_f32, type, all);
+  }
   return expand(words_.atomics[adds_integers ? 0 : 1 + static_cast<int>(kind)], type, operands);
 }
 

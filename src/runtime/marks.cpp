@@ -48,7 +48,7 @@ void Marks::collect(const Tensor& part, Verdicts& verdicts) {
   const Region region(part);
   const std::lock_guard lock(mutex_);
   std::erase_if(marks_, [](const Mark& mark) { return mark.verdict->is_clean(); });
-  count_ = marks_.size();
+  recount();
   for (const Mark& mark : marks_) {
     if (region.may_overlap(mark.region)) verdicts.push_back(mark.verdict);
   }
@@ -67,7 +67,7 @@ void Marks::replace(const Tensor& part, std::shared_ptr<Verdict> verdict, Clock 
   const std::lock_guard lock(mutex_);
   erase(region, since);
   if (verdict) append(std::move(region), std::move(verdict));
-  else count_ = marks_.size();
+  else recount();
 }
 
 void Marks::add(const Tensor& part, std::shared_ptr<Verdict> verdict) {
@@ -82,7 +82,7 @@ void Marks::add(const Tensor& part, std::shared_ptr<Verdict> verdict) {
 // Work that began after the clock moved must not find the marks empty.
 void Marks::append(Region region, std::shared_ptr<Verdict> verdict) {
   Mark& mark = marks_.emplace_back(Mark{std::move(region), std::move(verdict)});
-  count_ = marks_.size();
+  recount();
   mark.made_at = ++clock_;
 }
 

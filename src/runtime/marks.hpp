@@ -15,7 +15,7 @@ class Marks {
   using Clock = std::uint64_t;
   static Clock now() { return clock_; }
 
-  bool is_empty() const { return count_ == 0; }
+  bool is_empty() const { return count_.load(std::memory_order_acquire) == 0; }
   /// Whether it is time to merge them, by reading and writing their `hull`.
   bool is_crowded() const { return count_.load(std::memory_order_relaxed) > 4096; }
   /// Bytes that take in all the marks.
@@ -52,10 +52,11 @@ class Marks {
   };
 
   void erase(const Region& region, Clock since);
+  void recount() { count_.store(marks_.size(), std::memory_order_release); }
   void append(Region region, std::shared_ptr<Verdict> verdict);
 
   static inline constinit std::atomic<Clock> clock_ = 0;
-  Mutex mutex_;
+  BriefMutex mutex_;
   std::vector<Mark> marks_;
   std::atomic<std::size_t> count_ = 0;
 };

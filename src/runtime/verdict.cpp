@@ -120,7 +120,7 @@ bool Verdict::reopen(const std::shared_ptr<Verdict>& verdict, Context& context,
   if (!verdict->is_pending() || verdict->open_on_ != &queue ||
       std::cmp_not_equal(verdict.use_count(), holders + in_log))
     return false;
-  verdict->ticket_ = open_ticket;
+  verdict->ticket_.store(open_ticket, std::memory_order_relaxed);
   return true;
 }
 

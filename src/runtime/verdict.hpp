@@ -32,7 +32,7 @@ class Verdict {
   static bool reopen(const std::shared_ptr<Verdict>& verdict, Context& context,
                      std::size_t holders);
   /// All its work is queued.
-  void seal() noexcept { ticket_ = open_on_->issued(); }
+  void seal() noexcept { ticket_.store(open_on_->issued(), std::memory_order_release); }
 
   std::uint64_t* status() const { return status_; }
   bool is_clean() const { return state_.load(std::memory_order_acquire) == State::clean; }

@@ -55,7 +55,7 @@ class Versions {
   std::atomic<std::uint64_t> writes_ = 0;
   std::atomic<std::uint64_t> real_ = 0;
   std::atomic<bool> is_recorded_ = false;
-  mutable Mutex mutex_;
+  mutable BriefMutex mutex_;
   PartReader* first_reader_ = nullptr;
   std::vector<Recording> recordings_;
 };

@@ -25,7 +25,7 @@ class Writers {
   void leave(std::span<const WriteTurn> turns) noexcept;
 
  private:
-  Mutex mutex_;
+  BriefMutex mutex_;
   SmallVector<const WriteTurn*, 2> turns_;
   bool is_awaited_ = false;
   std::atomic<std::uint32_t> wakings_ = 0;

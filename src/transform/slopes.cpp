@@ -208,7 +208,7 @@ Term slope_of(Op op, const Term& x, const Term& y) {
     case Op::sinh:       return call(Op::cosh, x);
     case Op::cosh:       return call(Op::sinh, x);
     case Op::tanh:       return tanh_slope(x, y);
-    case Op::asinh:      return inverse_root_slope(x, 1 / call(Op::hypot, x, 1), 1);
+    case Op::asinh:      return inverse_root_slope(x, 0.5 / call(Op::hypot, 0.5 * x, 0.5), 1);
     case Op::acosh:      return inverse_root_slope(x, 1 / root(x - 1) / root(x + 1), 1);
     case Op::atanh:      return atanh_slope(x);
     case Op::erf:        return erf_slope(x);

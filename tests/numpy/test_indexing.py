@@ -147,7 +147,8 @@ class Indexing(Case):
                 values = self.put(np.ones(indices.size))
                 self.tool("scatter", pick(rng, [PUT, ADD]), source, self.put(indices), values, 0)
                 self.get(source)
-            self.assert_same(self.op("greater", source, 0), np.isin(range(extent), indices))
+            with self.assertRaisesRegex(WeftError, "scatter.*: " + message):
+                self.get(self.op("greater", source, 0))
 
     def mask(self, rng, shape):
         share = pick(rng, [0, 0.01, 0.5, 0.5, 1])

@@ -92,6 +92,7 @@ MEANINGS = {
     "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
     "exp": exp,
     "exp2": lambda x: exp(x * mp.ln2),
+    "log2": lambda x: mp.log(x, 2),
     "logaddexp": lambda a, b: log_of_sum(a, b, 1),
     "logaddexp2": lambda a, b: log_of_sum(a, b, mp.ln2),
     "sinc": mp.sincpi,
@@ -348,7 +349,8 @@ class Complex(Slopes):
 
 def complex_slope(name, z, real):
     """NaN where the function or its slope overflows, and far out for the exponential ones."""
-    function = (lambda w: mp.exp(w * mp.ln2)) if name == "exp2" else getattr(mp, name)
+    function = {"exp2": lambda w: mp.exp(w * mp.ln2), "log2": MEANINGS["log2"]}.get(name)
+    function = function or getattr(mp, name)
     if abs(z) > 1e4 and not name.startswith(("a", "log", "sqrt")):
         return complex(np.nan)
     with mp.workprec(1300 + 2 * abs(mp.mag(z))):
