@@ -1,12 +1,18 @@
 // Each operation has a result in closed form. All values are small integers, and so exact.
 #include "soak_work.hpp"
 
+#include <mutex>
 #include <random>
+#include <shared_mutex>
 #include <weft/weft.hpp>
 
 namespace soak {
 
 using namespace weft;
+
+namespace {
+std::shared_mutex large_arrays;
+}  // namespace
 
 class Worker::Operations {
  public:
@@ -138,6 +144,7 @@ class Worker::Operations {
 
   /// These make the pool and the caches give way, and some exceed the limit.
   void large_array() {
+    const std::shared_lock held(large_arrays);
     const int size = between(1, memory_info().limit / sizeof(double) * 9 / 8);
     Array<double> a = empty<double>({size});
     a(range(0, none, size / 16 + 1)) = size;
@@ -175,6 +182,8 @@ bool Worker::step() try {
   operations_->run_one();
   return true;
 } catch (const OutOfMemory&) {
+  // Otherwise all its steps are refused while another thread compiles with a large array in hand.
+  const std::lock_guard none_is_held(large_arrays);
   return false;
 }
 
