@@ -116,6 +116,20 @@ TEST(Linalg, APivotMayBeSubnormalOrHuge) {
   EXPECT_NEAR(linalg::slogdet(large).logabsdet.item(), std::log(1.8e77), 1e-4);
 }
 
+TEST(Linalg, ScalingARowDoesNotOverflowItsRightSide) {
+  using testing::DoubleEq, testing::FloatEq;
+  const Array<double> wide = array<double>({{1e300, 0}, {0, 1}});
+  EXPECT_ELEMENTS(linalg::solve(wide, array({1.0, 1e300})), DoubleEq(1e-300), 1e300);
+  EXPECT_ELEMENTS(linalg::inv(array<double>({{1e300, 0}, {0, 1e-300}})), DoubleEq(1e-300), 0, 0,
+                  DoubleEq(1e300));
+  EXPECT_ELEMENTS(linalg::solve(array<float>({{1e30F, 0}, {0, 1e-20F}}), array({1.0F, 1e10F})),
+                  FloatEq(1e-30F), FloatEq(1e30F));
+  const auto last = [&](const Array<double>& b) {
+    return eval(linalg::solve(wide, b)(1) * 1e-200);
+  };
+  EXPECT_ELEMENTS(grad(last)(ones({2})), 0, DoubleEq(1e-200));
+}
+
 TEST(Linalg, ResultsHaveNamesAndAreTrees) {
   const Array<int> a = array<int>({{4, 0}, {0, 9}});
   const auto [q, r] = jit([](const Array<int>& m) { return linalg::qr(m); })(a);

@@ -41,6 +41,15 @@ std::vector<std::string> delicate_results(int size) {
   add(fft::fftfreq(size, 0.3));
   add(random::Generator(1).uniform<float>(0.1, 0.8, {size}));
   add(jit([](const Array<double>& y) { return y * 0.7 / 3; })(x));
+  const auto loss = [](const Array<double>& y) {
+    return eval(sum(1 / y + nn::gelu(y) + sinc(y) + lgamma(y) + nn::softmax(y, 0)) + norm(y) +
+                stddev(y));
+  };
+  add(grad(loss)(eval(square(0))));
+  add(nn::layer_norm(square, {size}, 0));
+  add(nn::layer_norm(square, {size}, 0.3));
+  add(percentile(x, 33));
+  add(linalg::det(square(range(3), range(3)) + eye<double>(3)));
   results.push_back(to_string(array({0.1F, 1e-41F, 1e30F})));
   return results;
 }

@@ -260,5 +260,27 @@ TEST(Grad, RefusesWhereThereIsNoDerivative) {
       "its gradient ()");
 }
 
+TEST(Grad, TheSquareOfALengthIsSmoothInEachSpelling) {
+  using Doubles = Array<double>;
+  const auto curvature = [](const auto& f) {
+    return jvp(grad(f), zeros({1}), ones({1})).second.item();
+  };
+  EXPECT_EQ(curvature([](const Doubles& x) { return eval(norm(x) * norm(x)); }), 2);
+  EXPECT_EQ(curvature([](const Doubles& x) { return sum(0.5 * abs(x) * abs(x)); }), 1);
+  EXPECT_EQ(curvature([](const Doubles& x) { return sum(square(3 * abs(x))); }), 18);
+  const auto deep = [](const Doubles& x) { return abs(sin(x) * 2 + x * 3 - x); };
+  EXPECT_EQ(curvature([&](const Doubles& x) { return sum(deep(x) * deep(x)); }), 32);
+  const auto unlike = [](const Doubles& x) { return sum(abs(x + 2) * abs(x + 3)); };
+  EXPECT_EQ(grad(unlike)(zeros({1})).item(), 5);
+}
+
+TEST(Grad, ALengthThatIsWidenedIsSquaredWide) {
+  const auto f = [](const Array<float>& x) { return sum(log(square(cast<double>(abs(x))))); };
+  EXPECT_ELEMENTS(grad(f)(array({1e30F, 1e-30F})), testing::FloatEq(2e-30F),
+                  testing::FloatEq(2e30F));
+  const auto g = [](const Array<float16>& x) { return eval(log(square(cast<float>(norm(x))))); };
+  EXPECT_ELEMENTS(grad(g)(full({1}, float16(8192))), float16(2.0 / 8192));
+}
+
 }  // namespace
 }  // namespace test

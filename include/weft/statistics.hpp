@@ -25,10 +25,9 @@ template <class... Options, class A>
 auto quantile_array(const A& a, const char* name, Fractions fractions, double whole,
                     std::optional<Axes> axes) {
   constexpr bool keep = (std::is_same_v<Options, KeepDims> || ...);
-  for (double& fraction : fractions.values) fraction /= whole;
   return make_array<ReducedType<Reduction::mean, A>>(
       quantiles(ordered(a), {name, std::move(fractions.values), fractions.is_list, std::move(axes),
-                             keep, name[0] == 'n'}));
+                             keep, name[0] == 'n', whole}));
 }
 
 template <class A>

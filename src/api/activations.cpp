@@ -1,6 +1,7 @@
 // The activations of neural networks.
 #include <numbers>
 
+#include "base/float_mode.hpp"
 #include "transform/special_functions.hpp"
 #include "weft/detail/tracing.hpp"
 #include "weft/nn.hpp"
@@ -76,6 +77,7 @@ Term activation_of(const Term& x, Activation activation, double parameter) {
 }  // namespace
 
 Formula activated(const Formula& x, Activation activation, double parameter) {
+  const DefaultFloatMode float_mode;
   const Formula wide = convert(x, promote(x->type, Type::f32));
   return convert(activation_of(wide, activation, parameter).formula, x->type);
 }

@@ -82,7 +82,7 @@ Equilibrated unscaled(const Formula& a) {
           zeros_of(Type::i32, {shape[0], 1, shape[2]})};
 }
 
-Equilibrated for_elimination(const Formula& a, bool scales_rows) {
+Equilibrated for_elimination(const Formula& a, bool scales_rows, const Formula& sides) {
   Equilibrated it = unscaled(a);
   if (count_of(a->shape) == 0) return it;
   const ExponentRange range = exponent_range(a->type);
@@ -90,8 +90,14 @@ Equilibrated for_elimination(const Formula& a, bool scales_rows) {
     // A row is lifted so that its multipliers do not underflow, nor its own elements.
     const Formula sizes = largest_along(a, 2);
     const Term top = binary_exponents(reduce(Reduction::max, sizes, Axes{1}, 0));
-    const Term least = call(Op::maximum, top - range.highest / 2, range.lowest + range.digits);
+    const Term least =
+        call(Op::maximum, top + (range.lowest + range.digits), range.lowest + range.digits);
     it.rows = call(Op::maximum, least - binary_exponents(sizes), 0).formula;
+    if (sides && count_of(sides->shape) > 0) {
+      const Term room =
+          range.highest - reciprocal_bits - Term(binary_exponents(largest_along(sides, 2)));
+      it.rows = clamped(room, 0, it.rows).formula;
+    }
     it.matrices = it.with_scaled_rows(a);
   }
   // Each column goes up far enough for any subnormal pivot to become normal, if it has the room.

@@ -29,8 +29,8 @@ struct Equilibrated {
 Equilibrated unscaled(const Formula& a);
 /// For an LU factoring, whose pivots are not known yet. Scaling columns changes neither the choice
 /// of pivots nor `l`. Scaling rows does, and only those near underflow, or far
-/// smaller than another, are scaled.
-Equilibrated for_elimination(const Formula& a, bool scales_rows);
+/// smaller than another, are scaled; and no further than the right sides, if any, have room for.
+Equilibrated for_elimination(const Formula& a, bool scales_rows, const Formula& sides = nullptr);
 /// From the exponents of `for_elimination`, and the pivots that it led to, those that a solve by
 /// the factors needs. They are 0 for an ordinary pivot, so that the solution has its full range.
 Formula for_substitution(const Formula& columns, const Formula& pivots);

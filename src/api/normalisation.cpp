@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "api/algebra.hpp"
+#include "base/float_mode.hpp"
 #include "base/text.hpp"
 #include "transform/special_functions.hpp"
 #include "weft/detail/tracing.hpp"
@@ -117,6 +118,7 @@ Term layer_norm_of(const Term& x, const Axes& axes, double epsilon) {
 }  // namespace
 
 Tensor soft_maximum(const Formula& x, std::int64_t axis, bool as_logarithm) {
+  const DefaultFloatMode float_mode;
   const Axes along{normal_axis(axis, x->shape.rank(), as_logarithm ? "log_softmax" : "softmax")};
   if (count_of(x->shape) == 0) return evaluate(x);
   const Term logits = as_float(x);
@@ -127,6 +129,7 @@ Tensor soft_maximum(const Formula& x, std::int64_t axis, bool as_logarithm) {
 
 Tensor normalised(const Formula& x, const Shape& last, const Formula& weight, const Formula& bias,
                   double epsilon) {
+  const DefaultFloatMode float_mode;
   const Place place = result_place({x, weight, bias}, "layer_norm");
   const int skipped = x->shape.rank() - last.rank();
   if (last.empty() || skipped < 0 ||

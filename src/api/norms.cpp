@@ -118,6 +118,7 @@ Formula of_vectors(const Formula& a, double order, const std::optional<Axes>& ax
 
 Formula stddev_of_doubles(const Formula& x, const std::optional<Axes>& axes, double ddof,
                           bool skips_nan) {
+  const DefaultFloatMode float_mode;
   const auto [deviations, divisor] = deviations_of(x, axes, ddof, skips_nan);
   const Term count =
       divisor.formula ? divisor.formula : scalar(divisor.literal, Type::f64, "stddev");

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "api/toolbox.hpp"
+#include "base/float_mode.hpp"
 #include "base/layout.hpp"
 #include "base/text.hpp"
 #include "weft/creation.hpp"
@@ -64,9 +65,12 @@ Formula quantiles_of_rows(const Formula& rows, const Formula& fractions, bool sk
 }  // namespace
 
 Tensor quantiles(const Formula& values, const QuantileOptions& options) {
+  const DefaultFloatMode float_mode;
   if (kind_of(values->type) > Kind::floating)
     throw Unsupported(text("{}: these elements have no order.", options.name));
-  for (const double fraction : options.fractions) {
+  std::vector<double> shares = options.fractions;
+  for (double& fraction : shares) {
+    fraction /= options.whole;
     if (!(fraction >= 0 && fraction <= 1))
       throw Error(text("{}: the fraction {} is not from 0 to 1, or the percentage from 0 to 100.",
                        options.name, fraction));
@@ -85,9 +89,9 @@ Tensor quantiles(const Formula& values, const QuantileOptions& options) {
   const Formula rows = as_rows(values, reduced);
   const Shape count{options.fractions.size()};
   const Formula fractions =
-      options.is_list ? read(copied(options.fractions.data(), options.fractions.size(), Type::f64,
-                                    Type::f64, count, place.device))
-                      : reshape(scalar(options.fractions[0], Type::f64, options.name), count);
+      options.is_list
+          ? read(copied(shares.data(), shares.size(), Type::f64, Type::f64, count, place.device))
+          : reshape(scalar(shares[0], Type::f64, options.name), count);
   const Formula found = quantiles_of_rows(rows, laid_along(fractions, 0, 3), options.skips_nan);
   Tensor result = evaluate(convert(found, type), place);
   result.layout = dense_layout(type, shape);

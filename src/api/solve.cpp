@@ -30,8 +30,8 @@ Term is_subnormal_or_zero(const Formula& x) {
 
 /// The factors of the scaled matrices.
 struct ScaledLu {
-  ScaledLu(const Formula& a, bool scales_rows)
-      : scaled(for_elimination(a, scales_rows)), factors(lu_factors(scaled.matrices)) {}
+  ScaledLu(const Formula& a, bool scales_rows, const Formula& sides = nullptr)
+      : scaled(for_elimination(a, scales_rows, sides)), factors(lu_factors(scaled.matrices)) {}
 
   /// In a matrix of low rank the pivots may dwindle until they underflow in spite of the scaling,
   /// after which a library's factors may be NaN. This tells for each matrix whether that happened.
@@ -58,8 +58,8 @@ struct LinearSystem {
   Formula is_singular;
 };
 
-LinearSystem general_system(const Formula& a) {
-  const ScaledLu lu(a, true);
+LinearSystem general_system(const Formula& a, const Formula& sides) {
+  const ScaledLu lu(a, true, sides);
   LinearSystem it{lu.scaled, lu.factors,
                   holds_any(is_subnormal_or_zero(diagonals_of(lu.factors[0])))};
   if (count_of(a->shape) == 0) return it;
@@ -81,13 +81,6 @@ LinearSystem triangular_system(const Formula& a, bool has_unit_diagonal) {
 Tensor solve_by(const Batch& batch, const Factoring& routine, const Formula& b) {
   batch.require_square();
   const auto [sides, shape] = right_side(batch, b);
-  const LinearSystem system = routine.kind == Routine::lu_solve
-                                  ? general_system(batch.a)
-                                  : triangular_system(batch.a, routine.unit_diagonal);
-  const Equilibrated& scaled = system.scaled;
-  const Formula is_bad = routine.unit_diagonal
-                             ? system.is_singular
-                             : reported(system.is_singular, batch.name, "is singular.");
   const node::Solution how{routine, method_for(batch.a->type, batch.place)};
 
   // Each matrix takes all its right sides at once, so the axes along which it is broadcast join the
@@ -102,6 +95,14 @@ Tensor solve_by(const Batch& batch, const Factoring& routine, const Formula& b) 
   std::int64_t width = whole.back();
   for (const std::int64_t axis : shared) width *= all[axis];
   const Formula flat = swapped(reshape(turned, {batch.a->shape[0], width, batch.rows}));
+
+  const LinearSystem system = routine.kind == Routine::lu_solve
+                                  ? general_system(batch.a, flat)
+                                  : triangular_system(batch.a, routine.unit_diagonal);
+  const Equilibrated& scaled = system.scaled;
+  const Formula is_bad = routine.unit_diagonal
+                             ? system.is_singular
+                             : reported(system.is_singular, batch.name, "is singular.");
   const Formula found =
       scaled_by(solved(how, scaled.matrices, scaled.with_scaled_rows(flat), system.factors),
                 swapped(scaled.factors(scaled.columns)));

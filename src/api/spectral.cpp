@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "api/algebra.hpp"
+#include "base/float_mode.hpp"
 #include "base/text.hpp"
 #include "transform/term.hpp"
 
@@ -157,6 +158,7 @@ std::vector<Tensor> svd_parts(const Formula& a, linalg::Mode mode) {
 }
 
 Tensor pseudo_inverse(const Formula& a, std::optional<double> cutoff) {
+  const DefaultFloatMode float_mode;
   const Batch batch("pinv", a);
   const Inverted it(batch, cutoff);
   return evaluate_together({convert(matrix_product(it.left, (Term(it.right) / it.divisors).formula,

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/float_mode.hpp"
 #include "weft/detail/formula.hpp"
 
 namespace weft::detail {
@@ -97,6 +98,7 @@ std::unordered_set<const Node*> varying_with(const Formulas& sources, const Form
 
 Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const Formulas& sources,
                     const std::vector<Hazard>& beyond, const Sweep& sweep) {
+  const DefaultFloatMode float_mode;
   const std::unordered_set<const Node*> is_source = varying_with(sources, {});
   const Formulas order =
       in_order(outputs, [&](const Node& node) { return is_source.contains(&node); });

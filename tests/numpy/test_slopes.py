@@ -500,7 +500,7 @@ class Rows(Slopes):
         rng = next(self.rounds(1))
         for dtype in ROW_TYPES:
             for name, functions in STATISTICS.items():
-                # Doubles have no wider type for their variance, or for the sum that gives their mean.
+                # Doubles have no wider type for their variance, or for their sum.
                 share = 1 if dtype != DOUBLE else 0.49 if name == "var" else 0.99
                 rows = offset_rows(rng, dtype, self.spreads(rng, dtype, share))
                 units = rows.astype(np.longdouble).std(1).astype("float64")

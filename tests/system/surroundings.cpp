@@ -178,6 +178,22 @@ void print_memory() {
   static_cast<void>(empty<char>({300 << 20}));
 }
 
+/// Prints the MiB by which the process grows with an array of 8 MB.
+void grow_by_rows() {
+  const auto resident_mib = [] {
+    std::int64_t size = 0, pages = 0;
+    std::ifstream("/proc/self/statm") >> size >> pages;
+    return pages * getpagesize() >> 20;
+  };
+  static_cast<void>(eval(ones<float>({1 << 22}) + 1));
+  reclaim();
+  const std::int64_t before = resident_mib();
+  const Array<double> row = ones({1, 1000});
+  Array<double> rows = row;
+  for (int i = 1; i < 1000; ++i) rows = concatenate(std::tie(rows, row));
+  std::cout << resident_mib() - before << '\n';
+}
+
 void run(const std::string& step) {
   const std::map<std::string, void (*)()> steps{
       {"affinities", print_affinities},
@@ -185,6 +201,7 @@ void run(const std::string& step) {
       {"child", [] { check_in_child(check_product); }},
       {"finish_fork", [] { function_of<void()>("./liblapack.so.3", "finish_fork")(); }},
       {"formula", [] { require(sum(ones<int>({1 << 22})).item() == 1 << 22, "sum"); }},
+      {"grow", grow_by_rows},
       {"memory", print_memory},
       {"openblas_threads",
        [] {

@@ -23,6 +23,9 @@ class Modes(Program):
     def test_threads_do_not_keep_the_rounding_mode_that_they_started_in(self):
         self.lines("upward", "rounding", WEFT_THREADS=4)
 
+    def test_the_c_librarys_heap_does_not_keep_what_a_growing_array_frees(self):
+        self.assertLess(int(self.lines("grow")[0]), 150)
+
     def test_fftw_plans_of_the_program_and_of_weft_do_not_meet(self):
         alone = self.lines("transform")
         before, *bits, after = self.lines("plan", "wisdom", "transform", "wisdom")

@@ -68,6 +68,7 @@ struct QuantileOptions {
   std::optional<Axes> axes;
   bool keep;
   bool skips_nan;
+  double whole = 1;  ///< what the fractions are of
 };
 Tensor quantiles(const Formula& values, const QuantileOptions& options);
 

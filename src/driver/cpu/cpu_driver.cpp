@@ -18,7 +18,7 @@ class CpuDriver final : public Driver {
   std::uint64_t free_memory() override { return host_free_memory(); }
 
   void* allocate(std::size_t bytes, Memory /*memory*/) override { return host_allocate(bytes); }
-  void deallocate(void* address, Memory /*memory*/) noexcept override { std::free(address); }
+  void deallocate(void* address, Memory /*memory*/) noexcept override { host_free(address); }
   bool reaches(const void* /*address*/) override { return true; }
   void copy(void* to, const void* from, std::size_t bytes, NativeStream /*stream*/) override {
     std::memcpy(to, from, bytes);

@@ -2,6 +2,7 @@
 #include "driver/cpu/host.hpp"
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -62,6 +63,18 @@ void* host_allocate(std::size_t bytes) {
   if (posix_memalign(&address, large ? huge_page : 64, bytes) != 0) return nullptr;
   if (large) madvise(address, bytes, MADV_HUGEPAGE);
   return address;
+}
+
+// Once the C library has freed one large block it takes later ones from its heap, which keeps
+// their pages.
+void host_free(void* address) noexcept {
+  constexpr std::size_t least_returned = std::size_t{1} << 20;
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  void* pages = address;
+  std::size_t bytes = malloc_usable_size(address);
+  if (bytes >= least_returned && std::align(page, page, pages, bytes) != nullptr)
+    madvise(pages, bytes / page * page, MADV_DONTNEED);
+  std::free(address);
 }
 
 // Loading from memory runs exactly the bytes that were checked, and needs no folder that allows

@@ -14,8 +14,9 @@ std::uint64_t host_free_memory();
 bool host_can_map(std::size_t bytes);
 std::string host_model();
 
-/// Null if the memory has run out. Release with `std::free`.
+/// Null if the memory has run out.
 void* host_allocate(std::size_t bytes);
+void host_free(void* address) noexcept;
 
 class HostModule final : public Module {
  public:

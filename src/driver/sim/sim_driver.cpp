@@ -146,7 +146,7 @@ class SimDriver final : public Driver {
   void deallocate(void* address, Memory /*memory*/) noexcept override {
     const std::lock_guard lock(mutex_);
     allocated_ -= blocks_.extract(reinterpret_cast<std::uintptr_t>(address)).mapped();
-    std::free(address);
+    host_free(address);
   }
   bool reaches(const void* address) override { return holds(address, 1); }
 
