@@ -32,7 +32,7 @@ Term softplus_of(const Term& x) {
 
 Term silu_of(const Term& x) {
   const Term sigmoid = sigmoid_of(x);
-  const Term value = choose(is_equal(sigmoid, 0), 0, x) * sigmoid;
+  Term value = choose(is_equal(sigmoid, 0), 0, x) * sigmoid;
   if (!is_differentiating()) return value;
   return with_slope(value, x, sigmoid + zero_if_infinite(x) * sigmoid_slope(x));
 }
@@ -52,7 +52,7 @@ Term normal_probability(const Term& x) {
 Term gelu_of(const Term& x) {
   const Term bounded = call(Op::maximum, x, -normal_reach);
   const Term probability = normal_probability(bounded);
-  const Term value = bounded * probability;
+  Term value = bounded * probability;
   if (!is_differentiating()) return value;
   const Term near = call(Op::minimum, bounded, normal_reach);
   const Term density = std::numbers::inv_sqrtpi / std::numbers::sqrt2 * gaussian(near, 0.5);

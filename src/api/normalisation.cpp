@@ -58,7 +58,7 @@ Term log_softmax_of(const Term& logits, const Term& shifted, const Axes& axes) {
   const auto [rest, ties] =
       row_sums(choose(is_largest, 0, powers), choose(is_largest, powers, 0), axes);
   const Term excess = convert((rest + (ties - 1)).formula, type);
-  const Term value = shifted - call(Op::log1p, excess);
+  Term value = shifted - call(Op::log1p, excess);
   if (!is_differentiating()) return value;
   const Term relative = relative_to_dominant(shifted, logits, is_less(excess, 1), axes);
   const Term total = with_derivatives_of(1 + excess, row_sum(call(Op::exp, relative), axes));

@@ -36,7 +36,7 @@ class Reducing {
   }
 
   Operand degrees_of_freedom(const Formula& missing, double ddof) const {
-    const Operand all = Literal(std::max(static_cast<double>(count_) - ddof, 0.0));
+    Operand all = Literal(std::max(static_cast<double>(count_) - ddof, 0.0));
     if (!missing) return all;
     const Formula left = operate(Op::subtract, all, by(Reduction::sum, missing));
     return operate(Op::where, operate(Op::greater, left, Literal(0)), left, Literal(NAN));

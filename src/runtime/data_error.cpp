@@ -69,7 +69,8 @@ void DataError::raise_own() {
   std::unique_lock lock(record.mutex);
   const auto own = std::ranges::find(record.errors, this_thread_number(), &DataError::owner_);
   if (own == record.errors.end()) return;
-  const std::shared_ptr<DataError> error = *own;
+  const std::shared_ptr<DataError> error = std::move(*own);
+  record.errors.erase(own);
   lock.unlock();
   error->raise();
 }

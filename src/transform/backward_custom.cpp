@@ -34,7 +34,7 @@ class RuleLiveness {
     if (std::ranges::none_of(in, [&](const Formula& it) { return regions_.contains(it); }) ||
         kind_of(node.type) < Kind::floating || count_of(node.shape) == 0)
       return std::nullopt;
-    const Region first = region_of(in[0]);
+    Region first = region_of(in[0]);
     if (const auto* moved = node.as<node::Reindex>()) return first.reindexed(moved->map);
     if (node.as<node::Reshape>() != nullptr) return first.reshaped(node.shape);
     if (node.as<node::Reduce>() != nullptr) return first.reduced_to(node.shape);

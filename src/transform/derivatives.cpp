@@ -96,7 +96,6 @@ Formula operand_cotangent(const Formula& node, std::size_t operand, const Formul
                            return is_complex(all[0]->type) ? of_complex_part(op, a, y, g).formula : nullptr;
     case Op::make_complex: return call(first ? Op::real : Op::imag, g).formula;
     case Op::floor: case Op::ceil: case Op::trunc: case Op::round: case Op::rint: case Op::floor_divide:
-                           return nullptr;
     case Op::detach:       return nullptr;
     case Op::with_slope:   return first ? cotangent : operand == 1 ? (g * b).formula : nullptr;
     case Op::with_square:  return first ? cotangent : nullptr;

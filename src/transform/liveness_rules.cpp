@@ -221,7 +221,7 @@ class RegionRules {
   }
 
   Region operator()(const node::Reduce& reduction) const {
-    const Region spread = live_.broadcast_to(shape_);
+    Region spread = live_.broadcast_to(shape_);
     if (!needs_order(reduction.reduction)) return spread;
     Axes axes;
     for (int axis = 0; axis < shape_.rank(); ++axis) {

@@ -70,7 +70,7 @@ Formula smooth_form_of(const Formula& node) {
   const Formulas& in = node->operands;
   if (is_apply(node, Op::square)) return sum_of_squares_under(in[0], node->type);
   if (!is_apply(node, Op::multiply)) return nullptr;
-  const Formula squares = sum_of_squares_under(in[1], node->type);
+  Formula squares = sum_of_squares_under(in[1], node->type);
   if (!squares) return nullptr;
   if (is_same_formula(in[0], in[1])) return squares;
   // As in `0.5 * norm(x) * norm(x)`.

@@ -35,7 +35,7 @@ std::pair<int, int> code_and_bits() {
 TEST(Dlpack, LendsNoMarkedArray) {
   for (const bool on_stream : {false, true}) {
     Array<int> x = counted<int>({2});
-    const auto lend = [&] { on_stream ? to_dlpack(x, current_stream()) : to_dlpack(x); };
+    const auto lend = [&] { return on_stream ? to_dlpack(x, current_stream()) : to_dlpack(x); };
     EXPECT_REFUSED((x = take(x, {0, 42}), lend()), IndexError, "42");
     EXPECT_REFUSED(lend(), IndexError, "42");
   }

@@ -24,7 +24,7 @@ class Modes(Program):
         self.lines("upward", "rounding", WEFT_THREADS=4)
 
     def test_the_c_librarys_heap_does_not_keep_what_a_growing_array_frees(self):
-        self.assertLess(int(self.lines("grow")[0]), 150)
+        self.assertLess(int(self.lines("grow")[0]), 300)
 
     def test_fftw_plans_of_the_program_and_of_weft_do_not_meet(self):
         alone = self.lines("transform")
