@@ -3,13 +3,11 @@
 
 #include <cfenv>
 
-#include "base/for_parts.hpp"
-
 namespace weft::detail {
 
 /// For a scope, this thread rounds to nearest, keeps subnormal numbers and traps on nothing. The
 /// program may have chosen otherwise, with `fesetround`, `feenableexcept` or `-ffast-math`.
-class WEFT_FOR_PARTS DefaultFloatMode {
+class DefaultFloatMode {
  public:
   DefaultFloatMode() noexcept;
   DefaultFloatMode(const DefaultFloatMode&) = delete;

@@ -277,8 +277,8 @@ std::optional<Place> joint_place(const std::vector<Formula>& operands, const cha
 /// Gives the node the place of its operands.
 Formula make_node(node::Action action, Type type, const Shape& shape, std::vector<Formula> operands,
                   const char* operation);
-WEFT_FOR_PARTS Formula make_input(const Tensor& tensor, Place place, std::uint64_t version,
-                                  std::shared_ptr<const PartReader> reader);
+Formula make_input(const Tensor& tensor, Place place, std::uint64_t version,
+                   std::shared_ptr<const PartReader> reader);
 /// An array with no elements, or with all elements `value`, in the place of `model`.
 Formula make_filled(const Node& model, Literal value, Type type, const Shape& shape);
 
