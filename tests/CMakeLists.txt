@@ -40,16 +40,7 @@ foreach(name weft_failures weft_soak)
   target_compile_options(${name} PRIVATE -O0)
 endforeach()
 
-add_library(mock_hip SHARED hip/mock_runtime.cpp)
-set_target_properties(mock_hip PROPERTIES
-  OUTPUT_NAME amdhip64 SOVERSION 6 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock)
-add_library(mock_hipfft SHARED hip/mock_fft.cpp)
-target_link_libraries(mock_hipfft PRIVATE mock_hip)
-set_target_properties(mock_hipfft PROPERTIES
-  OUTPUT_NAME hipfft SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock)
-add_executable(weft_hip_tests hip/host_path.cpp)
-target_link_libraries(weft_hip_tests PRIVATE weft::weft GTest::gmock GTest::gtest_main)
-target_compile_options(weft_hip_tests PRIVATE -O0)
+add_subdirectory(hip)
 
 # The tests in a folder, of an optional part.
 function(weft_part_tests part)
@@ -100,6 +91,7 @@ function(weft_suite name)
 endfunction()
 
 set(unittest python3 -m unittest)
+set(on_hip ${PROJECT_SOURCE_DIR}/scripts/on-hip)
 set(bin ${PROJECT_BINARY_DIR}/bin)
 
 # One body of tests, for every device.
@@ -168,6 +160,10 @@ weft_suite(neighbours NEEDS numpy jax mpi pjrt dlpack interop vendors SETTINGS W
 weft_suite(gpu.tensors NEEDS gpu pytorch interop SETTINGS WEFT_DEVICE=gpu COMMAND ${unittest} test_tensors)
 weft_suite(vendors NEEDS vendors COMMAND ${unittest} test_vendors)
 weft_suite(generated_code NEEDS vendors COMMAND ${unittest} test_generated_code)
+foreach(rocm 6 7)
+  weft_suite(rocm${rocm}.host_path NEEDS stand-in
+             COMMAND ${on_hip} --rocm ${rocm} --memory 256 gfx942:sramecc+:xnack-,gfx1100 ${bin}/weft_hip_tests --gtest_brief=1)
+endforeach()
 weft_suite(gpu.pytorch NEEDS gpu numpy jax pytorch SETTINGS WEFT_DEVICE=gpu COMMAND ${unittest} test_pytorch)
 weft_suite(gpu.native NEEDS gpu nvcc COMMAND ${bin}/native)
 weft_suite(gpu.large NEEDS gpu large SETTINGS WEFT_DEVICE=gpu COMMAND $<TARGET_FILE:weft_large_tests>)

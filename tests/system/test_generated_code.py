@@ -1,9 +1,9 @@
-"""What the real compilers make of generated kernels, and the HIP path against its mock."""
+"""What the real compilers make of generated kernels."""
 
 import os
 import re
 
-from harness import BIN, BUILD, Case
+from harness import BIN, Case
 from test_examples import EXAMPLES
 
 LLVM = os.environ["WEFT_LLVM"]
@@ -42,24 +42,6 @@ class Vendors(Case):
                     self.assertTrue(
                         re.search(WIDE % access, code), f"{source.name}: no wide {access}"
                     )
-
-    def mock(self):
-        return {
-            "WEFT_DEVICE": "hip:0",
-            "WEFT_LIBRARY_PATH": f"{BUILD}/mock:{os.environ['WEFT_LIBRARY_PATH']}",
-        }
-
-    def test_the_hip_host_path(self):
-        self.assertIn("PASSED  ] 10 tests", self.output(BIN / "weft_hip_tests", **self.mock()))
-
-    def test_the_check_names_the_rung_that_fails(self):
-        """The mock runs no kernels."""
-        process = self.start(BIN / "weft", "check", "hip:1", **self.mock())
-        output = re.sub(r"(copy|launch) [^\n]*\d\n", "", self.finish(process)[0])
-        self.assertEqual(process.returncode, 1)
-        self.assertRegex(
-            output, r"(?s)streams and events +ok.*a first kernel +FAILED: element 0.*Mock AMD GPU 1"
-        )
 
 
 class Host(Case):

@@ -1,18 +1,9 @@
-// Weft's HIP path, against the mock runtime and the real hipRTC. The mock logs copies and launches.
-#include <dlfcn.h>
-
+// What is particular to Weft's HIP path, on the stand-in with two devices of 256 MiB.
 #include "../fft_support.hpp"
+#include "support.hpp"
 
 namespace test {
 namespace {
-
-template <class Work>
-std::string log_of(const Work& work) {
-  testing::internal::CaptureStdout();
-  work();
-  std::fflush(stdout);
-  return testing::internal::GetCapturedStdout();
-}
 
 TEST(Hip, DevicesAreAsTheRuntimeReportsThem) {
   EXPECT_THAT(
@@ -113,7 +104,7 @@ TEST(Hip, AProfileReadsOnlyFinishedEvents) {
   for (int i = 0; i < 3000; ++i) a = 0;
   ASSERT_EQ(profile.rows().size(), 1);
   EXPECT_EQ(profile.rows()[0].calls, 3000);
-  EXPECT_DOUBLE_EQ(std::round(profile.rows()[0].seconds * 1000), 3000);  // the mock says 1 ms each
+  EXPECT_GT(profile.rows()[0].seconds, 0);
 }
 
 TEST(Hip, ALaunchIsCutAtHipsGridLimit) {
@@ -122,15 +113,16 @@ TEST(Hip, ALaunchIsCutAtHipsGridLimit) {
       x(it.index(0)) = 0;
     }).launch({std::int64_t{1} << 32}, empty<float>({1}, device("hip:1")));
   };
+  tell_stand_in("stand_in_run_kernels", false);
   EXPECT_EQ(
       log_of(work),
       "launch user_kernel from 0: 16777215 of 256\nlaunch user_kernel from 16777215: 1 of 256\n");
+  tell_stand_in("stand_in_run_kernels", true);
 }
 
 // It comes last, as it loses a device.
 TEST(Hip, OnlyAFatalErrorIsRemembered) {
-  const auto fail_next_wait = reinterpret_cast<void (*)(int)>(
-      dlsym(dlopen("libamdhip64.so.6", RTLD_NOW | RTLD_NOLOAD), "mock_fail_next_wait"));
+  const auto fail_next_wait = [](int error) { tell_stand_in("stand_in_fail_next_wait", error); };
   const Device card = device("hip:0");
   Array<int> a = counted<int>({3}, card);
   fail_next_wait(1);

@@ -3,8 +3,11 @@
 //
 // As rocFFT may, it holds megabytes for each plan, and overwrites a transform's source. Its queued
 // work touches the plan's memory and the work area, so the runtime aborts if either has been freed.
-#include <cstdio>
+#include <fmt/format.h>
+
 #include <cstdlib>
+
+#include "../stand_in.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are ROCm's
 extern "C" {
@@ -37,7 +40,7 @@ int execute(Plan* plan, int type, void* source, int direction) {
   if (plan->type != type) std::abort();
   if (plan->device != device) return invalid_device;
   if (plan->work_area == nullptr) return no_workspace;
-  std::printf("transform %#x by %d\n", type, direction);
+  stand_in::log(fmt::format("transform {:#x} by {}", type, direction));
   hipMemsetD8Async(plan->tables, 0, 1, plan->stream);
   hipMemsetD8Async(plan->work_area, 0, work_bytes, plan->stream);
   plan->work_area = nullptr;
@@ -63,9 +66,9 @@ int hipfftMakePlanMany64(Plan* plan, int rank, const long long* lengths,
                          const long long* /*within*/, long long /*stride*/, long long /*distance*/,
                          int type, long long batch, std::size_t* work) {
   if (plan->allocates) std::abort();
-  if (hipMalloc(&plan->tables, plan_bytes) != 0) return std::printf("no memory\n"), alloc_failed;
-  std::printf("plan %lld of rank %d, last %lld, stride %lld\n", batch, rank, lengths[rank - 1],
-              stride);
+  if (hipMalloc(&plan->tables, plan_bytes) != 0) return stand_in::log("no memory"), alloc_failed;
+  stand_in::log(fmt::format("plan {} of rank {}, last {}, stride {}", batch, rank,
+                            lengths[rank - 1], stride));
   plan->type = type;
   return *work = work_bytes, 0;
 }

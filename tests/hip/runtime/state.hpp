@@ -1,0 +1,76 @@
+// The objects of the stand-in runtime, which one lock guards.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "../stand_in.hpp"
+
+/// Begins each function that needs the runtime to have started.
+#define ENTER                                          \
+  const std::lock_guard lock(stand_in::state().mutex); \
+  REQUIRE(stand_in::state().started)
+
+namespace stand_in {
+
+inline constexpr int invalid_value = 1;
+inline constexpr int out_of_memory = 2;
+inline constexpr int not_ready = 600;
+
+struct Allocation {
+  std::size_t bytes;
+  bool pinned;
+  int device;
+};
+
+struct Stream {
+  int device = 0;
+  std::deque<std::function<void()>> queued;
+  std::size_t done = 0;
+
+  void run_until(std::size_t position);
+  std::size_t end() const { return done + queued.size(); }
+};
+
+struct State {
+  State();
+
+  /// One for each device. The first device can reach the second's memory, and not the reverse.
+  std::vector<std::string> architectures;
+  int rocm_version;
+  std::size_t total_memory;
+
+  std::recursive_mutex mutex;
+  bool started = false;
+  bool logs = false;
+  bool runs_kernels = true;
+  bool first_reaches_second = false;
+  int next_wait_result = 0;
+  std::size_t allocated = 0;
+  std::map<const char*, Allocation> allocations;
+  std::deque<Stream> streams;  ///< never freed, as events may name them
+  std::set<const void*> live;  ///< the handles that have not been destroyed
+};
+
+State& state();
+
+/// Whether the address is in or near memory from this runtime, and so no other of the host's.
+bool is_device_address(const void* address);
+
+template <class Handle>
+bool is_current(const Handle* handle) {
+  return state().live.contains(handle) && handle->device == current_device();
+}
+
+/// Gives the caller a new handle on the current device.
+template <class Handle>
+int publish(Handle** out, Handle* handle) {
+  handle->device = current_device();
+  state().live.insert(*out = handle);
+  return 0;
+}
+
+}  // namespace stand_in

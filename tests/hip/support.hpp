@@ -1,0 +1,28 @@
+// For the tests that look behind the stand-in.
+#pragma once
+
+#include <dlfcn.h>
+
+#include "../support.hpp"
+
+namespace test {
+
+/// Calls one of the stand-in's own functions, which are there for these tests.
+template <class Value>
+void tell_stand_in(const char* function, Value value) {
+  void* runtime = dlopen(std::getenv("HIP_STAND_IN_RUNTIME"), RTLD_NOW);
+  reinterpret_cast<void (*)(Value)>(dlsym(runtime, function))(value);
+}
+
+/// A line for each copy, launch and library call that the work asks for.
+template <class Work>
+std::string log_of(const Work& work) {
+  testing::internal::CaptureStdout();
+  tell_stand_in("stand_in_log", true);
+  work();
+  tell_stand_in("stand_in_log", false);
+  std::fflush(stdout);
+  return testing::internal::GetCapturedStdout();
+}
+
+}  // namespace test
