@@ -3,6 +3,15 @@ find_package(boost_context QUIET CONFIG)
 if(NOT boost_context_FOUND OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   return()
 endif()
+# Its libraries compute by these.
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(stand_in_fftw QUIET IMPORTED_TARGET fftw3)
+  pkg_check_modules(stand_in_lapack QUIET IMPORTED_TARGET openblas lapacke)
+endif()
+if(NOT stand_in_fftw_FOUND OR NOT stand_in_lapack_FOUND)
+  return()
+endif()
 
 set(folder ${PROJECT_BINARY_DIR}/hip)
 file(MAKE_DIRECTORY ${folder}/rocm6 ${folder}/rocm7)
@@ -27,7 +36,7 @@ weft_stand_in(runtime libamdhip64.so.6 libamdhip64.so.7 SOURCES ${runtime} LIBRA
 weft_stand_in(compiler libhiprtc.so.6 libhiprtc.so.7 SOURCES compiler/rtc.cpp compiler/retarget.cpp)
 # Its version number is the real compiler's, so Weft cannot tell that cached kernels are out of date.
 add_custom_command(TARGET hip_compiler POST_BUILD COMMAND ${CMAKE_COMMAND} -E rm -rf ${folder}/kernel-cache)
-weft_stand_in(fft libhipfft.so.0 libhipfft.so.0 SOURCES libraries/fft.cpp LIBRARIES hip_runtime)
+weft_stand_in(fft libhipfft.so.0 libhipfft.so.0 SOURCES libraries/fft.cpp LIBRARIES hip_runtime PkgConfig::stand_in_fftw)
 
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 add_executable(weft_hip_tests ${tests})
