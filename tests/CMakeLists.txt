@@ -24,6 +24,10 @@ add_executable(weft_surroundings system/surroundings.cpp)
 target_link_libraries(weft_surroundings PRIVATE weft::weft ${CMAKE_DL_LIBS})
 target_compile_options(weft_surroundings PRIVATE -O0)
 
+add_executable(weft_kernel_samples system/kernel_samples.cpp)
+target_link_libraries(weft_kernel_samples PRIVATE weft::weft)
+target_compile_options(weft_kernel_samples PRIVATE -O0)
+
 add_subdirectory(fuzz)
 
 add_executable(weft_unseen system/unseen.cpp)

@@ -96,12 +96,14 @@ class Setting {
   std::string before_;
 };
 
-/// Keeps a GPU's current stream busy for some milliseconds.
+/// Keeps a card's current stream busy for some milliseconds. The simulator and the stand-in for
+/// HIP hold work back by themselves.
 inline void queue_slow_work() {
-  const bool is_gpu =
-      default_device().backend() == Backend::cuda || default_device().backend() == Backend::hip;
-  static_cast<void>(sum(sin(broadcast_to(ones<double>({1024}), {is_gpu ? 1 << 19 : 2, 1024}) *
-                            arange<double>(is_gpu ? 1 << 19 : 2)(all(), newaxis))));
+  const Backend backend = default_device().backend();
+  const bool is_card = backend == Backend::cuda ||
+                       (backend == Backend::hip && std::getenv("HIP_STAND_IN_TARGETS") == nullptr);
+  static_cast<void>(sum(sin(broadcast_to(ones<double>({1024}), {is_card ? 1 << 19 : 2, 1024}) *
+                            arange<double>(is_card ? 1 << 19 : 2)(all(), newaxis))));
 }
 
 /// Does the work on the stream, behind some that is slow.

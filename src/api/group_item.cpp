@@ -1,4 +1,6 @@
 // The members of GroupItem that are no templates.
+#include <bit>
+
 #include "weft/kernel.hpp"
 
 namespace weft {
@@ -11,8 +13,10 @@ Val<std::int32_t> flat_index() {
 
 }  // namespace
 
-Val<std::int32_t> GroupItem::subgroup_index() const { return flat_index() / subgroup_size(); }
-Val<std::int32_t> GroupItem::lane() const { return flat_index() % subgroup_size(); }
+Val<std::int32_t> GroupItem::subgroup_index() const {
+  return flat_index() >> std::countr_zero(static_cast<unsigned>(subgroup_size()));
+}
+Val<std::int32_t> GroupItem::lane() const { return flat_index() & (subgroup_size() - 1); }
 Val<std::int32_t> GroupItem::last_lane() const {
   return minimum(items() - 1 - (flat_index() - lane()), subgroup_size() - 1);
 }

@@ -91,9 +91,11 @@ Target gpu_target(std::string_view architecture) {
   if (architecture.starts_with("sm_") && made_of(architecture.substr(3), "0123456789", 2, 3)) {
     target.dialect = Dialect::cuda;
     target.subgroup_width = 32;
+    if (architecture == "sm_75") target.unit_local_bytes = 64 << 10;
   } else if (is_amd_architecture(architecture)) {
     target.dialect = Dialect::hip;
     target.subgroup_width = architecture.starts_with("gfx1") ? 32 : 64;
+    target.unit_local_bytes = (architecture.starts_with("gfx950") ? 160 : 64) << 10;
   } else {
     throw Unsupported(
         text("{} is no GPU architecture; examples are sm_90 and gfx942.", excerpt(architecture)));

@@ -2,6 +2,7 @@
 // them.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -10,6 +11,11 @@
 namespace weft::detail {
 
 enum class Dialect : std::uint8_t { c, cuda, hip };
+
+/// No launch has more bytes of arguments: CUDA's limit.
+inline constexpr std::size_t most_argument_bytes = 4096;
+/// The local memory that every GPU grants a group, so that a kernel which fits one fits all.
+inline constexpr std::int64_t most_local_bytes = 48 << 10;
 
 struct Target {
   Dialect dialect = Dialect::c;
@@ -20,17 +26,19 @@ struct Target {
   int subgroup_width = 32;
   /// How many groups run side by side, to the order of magnitude; reductions split to fill them.
   int parallel_groups = 1;
+  /// The local memory that the groups on one compute unit share, at least.
+  std::int64_t unit_local_bytes = 96 << 10;
   /// The width of the vector math functions in bytes, and the ones that exist (`sinf`, `pow`).
   int vector_bytes = 0;
   std::vector<std::string> vector_functions;
 
   bool has_groups() const { return runs_groups; }
+  /// The local memory that a schedule may give one group. Two groups then fit a compute unit, so
+  /// that one can work while the other waits at a barrier.
+  std::int64_t group_local_bytes() const {
+    return std::min(unit_local_bytes / 2, most_local_bytes);
+  }
 };
-
-/// No launch has more bytes of arguments: CUDA's limit.
-inline constexpr std::size_t most_argument_bytes = 4096;
-/// The local memory that every GPU grants a group, so that a kernel which fits one fits all.
-inline constexpr std::int64_t most_local_bytes = 48 << 10;
 
 /// This machine's processor, by CPUID.
 const Target& host_target();

@@ -64,7 +64,7 @@ class Emitter {
 
   std::string run() {
     walk(kernel_, kernel_.body, [&](Id id) {
-      if (kernel_[id].code == Code::operation) ++uses_[{kernel_[id].op, kernel_[id].type}];
+      if (is_long(kernel_[id])) ++uses_[{kernel_[id].op, kernel_[id].type}];
       for (const Id operand : kernel_[id].operands) {
         if (kernel_[operand].code == Code::atomic) used_atomics_.insert(&kernel_[operand]);
       }
@@ -78,6 +78,15 @@ class Emitter {
   }
 
  private:
+  /// Whether it is an operation of many instructions. With a constant on the right, as in `i % 32`,
+  /// one on integers folds into a few, but only where it is inlined.
+  bool is_long(const Instruction& instruction) const {
+    if (instruction.code != Code::operation) return false;
+    const Instruction& last = kernel_[instruction.operands.back()];
+    return cost_of(instruction.op, last.type) > 8 &&
+           (last.code != Code::constant || kind_of(last.type) != Kind::integer);
+  }
+
   void line(const std::string& code) { body_.append(2 * depth_, ' ').append(code) += '\n'; }
   void open(const std::string& head) {
     line(head + " {");
@@ -262,7 +271,7 @@ class Emitter {
     switch (instruction.code) {
       case Code::operation: {
         if (instruction.immediate != 0) return prelude_.plain_sqrt(in);
-        const bool out_of_line = !on_host_ && cost_of(instruction.op, from) > 8 &&
+        const bool out_of_line = !on_host_ && is_long(instruction) &&
                                  uses_[{instruction.op, instruction.type}] > most_inlined_uses;
         return prelude_.operation(instruction.op, from, in, out_of_line);
       }

@@ -90,6 +90,8 @@ std::string Prelude::expand(std::string_view spelling, Type type, Operands opera
     else if (word == "BITS") result += std::to_string(8 * size_of(type));
     else if (word == "LARGEST")
       result += type == Type::f32 ? "0x1.fffffep127f" : "0x1.fffffffffffffp1023";
+    else if (word[0] == '@' && word.ends_with("_f64"))
+      result += math_function(word.substr(1, word.size() - 5), Type::f64);
     else if (word[0] == '@' && word.size() > 1) result += math_function(word.substr(1), type);
     else result += word;
   }
@@ -117,6 +119,8 @@ std::string Prelude::operation(Op op, Type type, Operands operands, bool out_of_
   if (!library_function(op, type).empty()) {
     spelling += text("({})", std::string_view("a, b, c").substr(0, 3 * operands.size() - 2));
   }
+  if (const std::string_view own = corrected_spelling_of(op, type, target_.dialect); !own.empty())
+    spelling = own;
   if (op == Op::bitwise_count && is_unsigned(type) && !words_.count_bits[0].empty())
     spelling = words_.count_bits[size_of(type) / 8];
   if (target_.dialect == Dialect::c && kind_of(type) == Kind::floating &&
@@ -126,8 +130,8 @@ std::string Prelude::operation(Op op, Type type, Operands operands, bool out_of_
   }
   if (out_of_line && spelling.find("return") == std::string::npos)
     spelling = text("return {};", spelling);
-  return invoke(text("{}_{}", rule_of(op).name, short_name(type)), spelling, type,
-                result_type(op, type), operands,
+  return invoke(text("{}_{}{}", rule_of(op).name, short_name(type), out_of_line ? "_call" : ""),
+                spelling, type, result_type(op, type), operands,
                 out_of_line ? "__attribute__((noinline))" : "inline");
 }
 

@@ -32,6 +32,19 @@ constexpr std::string_view sinc_function =
     "const T sine = @sin((whole == 2 * @rint(whole / 2) ? a - whole : whole - a) * pi);\n"
     "return a == 0 ? (T)1 : sine / (a * pi);";
 
+/// Near its poles from -2 to -23, the GPUs' lgamma is the difference of two much larger numbers.
+/// This steps up to a positive argument, and keeps the product of the steps to twice the precision.
+constexpr std::string_view lgamma_by_recurrence =
+    "const b8 steps = a < -2 && a > -32;\n"
+    "T high = 1, low = 0;\n"
+    "for (; steps && a < 1; a += 1) {\n"
+    "  const T product = high * a;\n"
+    "  low = @fma(high, a, -product) + low * a;\n"
+    "  high = product;\n"
+    "}\n"
+    "const T base = @lgamma(a);\n"
+    "return steps ? base - @log(@fabs(high + low)) : base;";
+
 constexpr std::string_view signed_mod =
     "if (b == 0 || b == -1) return 0;\n"
     "const T rest = a % b;\n"
@@ -173,6 +186,13 @@ std::string_view spelling_of(Op op, Type type) {
   if (kind_of(type) == Kind::integer) column = is_signed(type) ? 1 : 2;
   while (column > 0 && columns[column].empty()) --column;
   return columns[column];
+}
+
+std::string_view corrected_spelling_of(Op op, Type type, Dialect dialect) {
+  if (op == Op::lgamma && dialect != Dialect::c) return lgamma_by_recurrence;
+  // AMD's gamma of a float is up to 16 ulp off below 0, and gives 0 below -30.
+  if (op == Op::gamma && type == Type::f32 && dialect == Dialect::hip) return "(T)@tgamma_f64(a)";
+  return {};
 }
 
 std::string_view library_function(Op op, Type type) {

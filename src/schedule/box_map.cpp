@@ -52,7 +52,7 @@ bool schedule_box_map(const Nest& nest, const Target& target, Plan& plan) {
     schedule_group_map(words, target, plan);
     return true;
   }
-  Crossings crossings(nest, route_of(nest, nest.write, nest.rank()));
+  Crossings crossings(nest, route_of(nest, nest.write, nest.rank()), target.group_local_bytes());
   if (crossings.empty() && streams_well(nest)) return false;
   // Tiles and wide indices take more work to set up, which more steps repay.
   const int bytes = crossings.empty() && nest.is_narrow() ? 16 : 64;

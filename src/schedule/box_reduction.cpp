@@ -22,6 +22,16 @@ constexpr int subgroup_loads = 512;
 /// So many totals of a result are added in series, and any more as a tree.
 constexpr std::int64_t most_in_series = 8;
 
+/// The results that one item may add up. Their totals share local memory with any tiles.
+std::int64_t most_totals(const Nest& nest, bool has_tiles) {
+  return (has_tiles ? 32 : 64) / Reducer::state_bytes(nest);
+}
+
+/// The totals in local memory, with gaps that spread them over banks, if each item has so many.
+std::int64_t total_capacity(std::int64_t totals) {
+  return totals * group_items * 9 / 8 + group_items;
+}
+
 /// Items share a result to fill the device, or so that neighbours read neighbouring memory.
 Front team_for(const Nest& nest, const Route& read, const Target& target) {
   constexpr std::int64_t line_bytes = 128, most_side_by_side = 64;
@@ -61,8 +71,7 @@ struct Sharing {
         steps(crossings.steps(steps_for(nest, 64, subgroup_loads / target.subgroup_width))),
         box(unit_box(nest)),
         front(box, crossings.routes()[0].loops, 1) {
-    // The totals share local memory with the tiles.
-    std::int64_t most_results = (crossings.empty() ? 64 : 32) / Reducer::state_bytes(nest);
+    std::int64_t most_results = most_totals(nest, !crossings.empty());
     const auto holds = [&](const Shape& it, const Front& reading) {
       return std::max(reading.step_count(it), writing(it).step_count(it)) <= most_results;
     };
@@ -199,9 +208,10 @@ class BoxReduction {
     for (const std::int64_t loop : team_.order)
       std::tie(held[loop], results[loop]) = std::pair(team_.spans[loop], 1);
     const std::array fronts{sharing_.front.part(0, nest_.kept), sharing_.writing(results)};
-    const std::int64_t capacity = std::ssize(totals_) * group_items * 9 / 8;
-    const TileLayout layout(results, fronts[1].order, fronts, 8, capacity / members);
-    const State shared = reducer_.arrays(capacity + group_items);
+    const std::int64_t capacity = total_capacity(std::ssize(totals_));
+    const TileLayout layout(results, fronts[1].order, fronts, 8,
+                            (capacity - group_items) / members);
+    const State shared = reducer_.arrays(capacity);
     const Value pitch = out_.number("pitch", layout.size | 1);
     Linear member{0, std::vector<std::int64_t>(nest_.rank()), {}};
     for (std::int64_t stride = 1; const std::int64_t loop : team_.order)
@@ -264,7 +274,10 @@ class BoxReduction {
 
 bool schedule_box_reduction(const Nest& nest, const Target& target, Plan& plan) {
   if (!fills_device(nest, target) || !nest.outputs.empty()) return false;
-  Crossings crossings(nest, route_of(nest, nest.main_read(), nest.rank()));
+  const std::int64_t total_bytes =
+      total_capacity(most_totals(nest, true)) * Reducer::state_bytes(nest);
+  Crossings crossings(nest, route_of(nest, nest.main_read(), nest.rank()),
+                      target.group_local_bytes() - total_bytes);
   // The plain schedule finds each pack from its number, which costs too much for a few bytes.
   const Access& read = nest.main_read();
   const int loop = nest.fastest_loop(read).value_or(0);

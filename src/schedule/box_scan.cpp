@@ -14,6 +14,14 @@ namespace {
 using ir::Number;
 using ir::Value;
 
+/// The points of a box for each item. Its tile shares local memory with three totals for each item.
+int most_steps(const Nest& nest, const Target& target) {
+  const int size = size_of(nest.write.type);
+  const int total_size = size_of(nest.program[nest.scan->operation].type);
+  const std::int64_t room = target.group_local_bytes() - 3 * group_items * total_size;
+  return static_cast<int>(std::min<std::int64_t>(64, room / Tile::capacity(group_items)) / size);
+}
+
 class BoxScan {
  public:
   BoxScan(const Nest& nest, const Target& target)
@@ -22,7 +30,7 @@ class BoxScan {
         along_(nest.rank() - 1),
         routes_{route_of(nest, nest.write, nest.rank()),
                 route_of(nest, nest.main_read(), nest.rank())},
-        steps_(std::min(steps_for(nest, 128, 16), 64 / size_of(nest.write.type))),
+        steps_(std::min(steps_for(nest, 128, 16), most_steps(nest, target))),
         box_(choose_box()),
         lines_(count_of(box_) / box_[along_]),
         out_(nest, "scan_boxes", group_items, target),
@@ -177,7 +185,7 @@ bool needs_boxes(const Nest& nest, const Target& target) {
 
 bool schedule_box_scan(const Nest& nest, const Target& target, Plan& plan) {
   if (!fills_device(nest, target) || size_of(nest.write.type) > most_line_bytes ||
-      !needs_boxes(nest, target))
+      most_steps(nest, target) < 1 || !needs_boxes(nest, target))
     return false;
   BoxScan(nest, target).schedule(plan);
   return true;

@@ -9,15 +9,15 @@ namespace weft::detail {
 namespace {
 
 constexpr int most_routes = 4;
-constexpr int most_tile_bytes = 24 << 10;
+constexpr std::int64_t most_tile_bytes = 24 << 10;
 
 }  // namespace
 
 Tile::Tile(NestWriter& out, Type type, const Shape& box, const Axes& loops,
            std::span<const Front> fronts, int points)
     : out_(out),
-      layout_(box, loops, fronts, align_of(type), points + points / 4),
-      elements_(out, "tile", type, points + points / 4) {}
+      layout_(box, loops, fronts, align_of(type), capacity(points)),
+      elements_(out, "tile", type, capacity(points)) {}
 
 void Tile::fill(std::size_t statement, const std::vector<Visit>& visits) const {
   std::vector<ir::Number> values(visits.size());
@@ -28,7 +28,8 @@ void Tile::fill(std::size_t statement, const std::vector<Visit>& visits) const {
     elements_.store(place(visits[i].local), values[i]);
 }
 
-Crossings::Crossings(const Nest& nest, const Route& lead) : nest_(nest), routes_{lead} {
+Crossings::Crossings(const Nest& nest, const Route& lead, std::int64_t local_bytes)
+    : nest_(nest), routes_{lead}, tile_bytes_(std::min(local_bytes * 4 / 5, most_tile_bytes)) {
   for (std::size_t i = 0; i < nest.program.size(); ++i) {
     const Statement& load = nest.program[i];
     if (load.form != Statement::Form::load) continue;
@@ -36,7 +37,7 @@ Crossings::Crossings(const Nest& nest, const Route& lead) : nest_(nest), routes_
     const auto known = std::ranges::find(routes_, route.loops, &Route::loops);
     const std::size_t number = known - routes_.begin();
     if (number == 0 || number == most_routes || !crosses(route, lead, nest.extents) ||
-        (point_bytes_ + route.bytes) * group_items > most_tile_bytes)
+        (point_bytes_ + route.bytes) * group_items > tile_bytes_)
       continue;
     if (known == routes_.end()) routes_.push_back(route);
     loads_[i] = number;
@@ -45,7 +46,7 @@ Crossings::Crossings(const Nest& nest, const Route& lead) : nest_(nest), routes_
 }
 
 int Crossings::steps(int most) const {
-  while (most * group_items * point_bytes_ > most_tile_bytes) most /= 2;
+  while (most * group_items * point_bytes_ > tile_bytes_) most /= 2;
   return most;
 }
 

@@ -11,6 +11,9 @@ class Tile {
   Tile(NestWriter& out, Type type, const Shape& box, const Axes& loops,
        std::span<const Front> fronts, int points);
 
+  /// The elements that a tile has for so many points, with the gaps that spread them over banks.
+  static int capacity(int points) { return points + points / 4; }
+
   const ir::NumberStore& elements() const { return elements_; }
   ir::Value place(const Point& local) const { return out_.offset_of(layout_.place, local); }
   ir::Number load(const Visit& visit) const { return elements_.load(place(visit.local)); }
@@ -25,7 +28,8 @@ class Tile {
 /// The loads that cross the order in which a kernel computes. Each is read in its own, into a tile.
 class Crossings {
  public:
-  Crossings(const Nest& nest, const Route& lead);
+  /// The tiles take at most `local_bytes` of local memory.
+  Crossings(const Nest& nest, const Route& lead, std::int64_t local_bytes);
 
   bool empty() const { return loads_.empty(); }
   /// The lead, and then the others.
@@ -45,6 +49,7 @@ class Crossings {
   std::vector<Route> routes_;
   std::map<std::size_t, std::size_t> loads_;  ///< the route of each statement
   std::map<std::size_t, Tile> tiles_;
+  std::int64_t tile_bytes_;  ///< of all tiles together, without their gaps
   int point_bytes_ = 0;
 };
 

@@ -17,11 +17,15 @@ namespace {
 using ir::Number;
 using ir::Value;
 
-constexpr int item_bytes = 128;  // of a tile
+/// The bytes of a tile that one item takes in. Larger tiles spread the wait for earlier groups over
+/// more work, and 128 is fastest on an H100. The tile's padding and totals take under an eighth
+/// more.
+int item_bytes(const Target& target) {
+  return power_below(target.group_local_bytes() * 8 / 9 / group_items, 128);
+}
 
-int terms_per_item(Type type) {
-  return static_cast<int>(
-      std::bit_floor(static_cast<unsigned>(std::min(item_bytes / size_of(type), 64))));
+int terms_per_item(Type type, const Target& target) {
+  return power_below(item_bytes(target) / size_of(type), 64);
 }
 
 /// Totals in device memory. Each word holds 32 bits and a flag, so no order between words matters.
@@ -88,7 +92,7 @@ class ChainedScan {
         lanes_(target.subgroup_width),
         lane_bits_(std::countr_zero(static_cast<unsigned>(lanes_))),
         subgroups_(group_items / lanes_),
-        run_(terms_per_item(nest.write.type)),
+        run_(terms_per_item(nest.write.type, target)),
         size_(run_ * group_items),
         has_long_rows_(row_length >= 8 * std::int64_t{size_}),
         tile_count_(divide_up(nest.count(0, nest.rank()), size_)),
@@ -339,9 +343,9 @@ class ChainedScan {
 }  // namespace
 
 bool schedule_chained_scan(Nest nest, const Target& target, Plan& plan) {
-  if (size_of(nest.write.type) > item_bytes) return false;
+  if (size_of(nest.write.type) > item_bytes(target)) return false;
   const std::int64_t tiles =
-      nest.count(0, nest.rank()) / group_items / terms_per_item(nest.write.type);
+      nest.count(0, nest.rank()) / group_items / terms_per_item(nest.write.type, target);
   const int tree_bits = group_items / target.subgroup_width *
                         std::countr_zero(static_cast<unsigned>(target.subgroup_width));
   if (tiles >> tree_bits != 0) return false;

@@ -51,7 +51,7 @@ class FourierKernel {
     }
     out_.when(
         argument("is_local", &FourierLaunch::is_local, Type::i32) > 0,
-        [&] { write_local_task(real); },
+        [&] { write_local_task(real, target); },
         [&] {
           const Value groups = argument("team_groups", &FourierLaunch::team_groups);
           const Value member = out_.as_index(out_.group_index() % groups);
@@ -91,10 +91,13 @@ class FourierKernel {
         Type::i32);
   }
 
-  void write_local_task(Type real) {
-    const std::int64_t span = padded_index(local_room(real));
+  void write_local_task(Type real, const Target& target) {
+    const std::int64_t padded = local_index(local_room(real), Banking::padded);
+    const bool has_room = 2 * 2 * padded * size_of(real) <= target.group_local_bytes();
+    const std::int64_t span = has_room ? padded : local_room(real);
     StageSetting local = setting_;
     local.is_local = true;
+    local.banking = has_room ? Banking::padded : Banking::swizzled;
     local.buffers = out_.array("local", real, 2 * 2 * span);
     local.worker = out_.item_index();
     local.workers = out_.constant(Type::i32, group_items);

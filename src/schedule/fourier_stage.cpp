@@ -99,7 +99,7 @@ class StageWriter {
     return {parts[0], parts[1]};
   }
   Value in_buffer(Value start, Value index) {
-    return start + (setting_.is_local ? padded_index(index) : wide(index));
+    return start + (setting_.is_local ? local_index(index, setting_.banking) : wide(index));
   }
   Phasor get(Value index) { return pair_at(setting_.buffers, in_buffer(work_.from, index)); }
   void put(Value index, Phasor value) {

@@ -5,10 +5,15 @@
 
 namespace weft::detail {
 
-/// Local memory leaves a gap after each 16 numbers, so that strided items use different banks.
+/// How a buffer in local memory keeps items with a stride of 16 numbers in different banks.
+enum class Banking : std::uint8_t {
+  padded,    ///< a gap follows each 16 numbers
+  swizzled,  ///< each 16 numbers have another order, which takes an instruction more, and no room
+};
+
 template <class Index>
-Index padded_index(Index index) {
-  return index + (index >> 4);
+Index local_index(Index index, Banking banking) {
+  return banking == Banking::padded ? index + (index >> 4) : index ^ (index >> 4 & 15);
 }
 
 /// See `FourierSide`.
@@ -31,6 +36,7 @@ struct StageSetting {
   ir::Value buffers;
   bool has_groups = false;
   bool is_local = false;
+  Banking banking = Banking::padded;
   /// Which of how many items share a task. Indices within a buffer have their type.
   ir::Value worker;
   ir::Value workers;

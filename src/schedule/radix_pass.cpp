@@ -19,12 +19,15 @@ std::int64_t tile_size(const SortTask& task, const Target& target) {
     return std::max<std::int64_t>(divide_up(task.length, target.parallel_groups / 4), 1 << 14);
   const int bytes =
       size_of(task.type) + (task.sort.gives_positions ? size_of(task.position_type()) : 0);
-  // The keys of an item: a tile stays within 32 KiB, and they and their ranks in registers.
-  const int most = std::min(128 / bytes, 24);
-  for (const int keys : {2, 8}) {
-    if (task.length <= std::int64_t{keys} * group_items) return std::int64_t{keys} * group_items;
+  // Beside the tile are each subgroup's counters, a target for each digit, and a few sums.
+  const int subgroups = group_items / target.subgroup_width;
+  const std::int64_t room = target.group_local_bytes() - digit_count * (4 * subgroups + 8) - 64;
+  // An item keeps its keys and their ranks in registers.
+  const std::int64_t most = std::min<std::int64_t>({room / group_items / bytes, 128 / bytes, 24});
+  for (const std::int64_t keys : {2, 8}) {
+    if (keys <= most && task.length <= keys * group_items) return keys * group_items;
   }
-  return std::int64_t{most} * group_items;
+  return most * group_items;
 }
 
 }  // namespace

@@ -130,6 +130,27 @@ def samples(rng, dtype, arity):
     return [np.concatenate([column, ordinary()]) for column in columns]
 
 
+def hard_arguments(rng, dtype):
+    """Of every size, and near where some function has a zero or a pole, overflows or underflows."""
+    info, count = np.finfo(dtype), 3000
+    sizes = 2 ** rng.uniform(info.minexp - info.nmant, info.maxexp - 0.001, count)
+    edges = np.log([info.max, info.tiny, info.smallest_subnormal], dtype="float64")
+    marks = [
+        np.arange(45.0),
+        np.arange(45.0, 190),
+        np.arange(1, 99) * np.pi / 2,
+        np.ones(1),
+        np.concatenate([edges, edges / np.log(2), np.sqrt(np.abs(edges))]),
+    ]
+    near = [
+        rng.choice(each, count) + rng.normal(size=count) * 2 ** -rng.uniform(0, info.nmant, count)
+        for each in marks
+    ]
+    spread = [rng.uniform(0, end, count) for end in (1, 4, 45, 190, 750)]
+    values = np.concatenate([sizes, *near, *spread, [31.5, 9.0000131006351829]]).astype(dtype)
+    return np.concatenate([values, -values])
+
+
 def letter(dtype):
     return "h" if kind(dtype) == 2 and dtype.itemsize == 2 else "bifc"[kind(dtype)]
 
@@ -209,6 +230,20 @@ class Functions(Case):
 
     def test_floats(self):
         self.check_types(FLOATS)
+
+    def test_floats_at_hard_arguments(self):
+        for rng in self.rounds(1):
+            for (name, arity, _, _), dtype in itertools.product(ROWS, ["float32", "float64"]):
+                if name not in INEXACT:
+                    continue
+                step = 50 if name == "sinc" else 1  # whose reference is slow
+                with self.subTest(name=name, dtype=dtype):
+                    self.log = []
+                    inputs = [
+                        rng.permutation(hard_arguments(rng, dtype))[::step]
+                        for _ in range(int(arity))
+                    ]
+                    self.check_inexact(name, inputs, self.op(name, *map(self.put, inputs)))
 
     def test_complexes(self):
         self.check_types(COMPLEXES)

@@ -8,10 +8,20 @@ from test_examples import EXAMPLES
 
 LLVM = os.environ["WEFT_LLVM"]
 AMD = ["gfx90a", "gfx942", "gfx1100"]
+UNIT_LOCAL_BYTES = 64 << 10
 WIDE = r"global_%s_(dwordx4|b128)"
 
 
 class Vendors(Case):
+    def notes(self, binary):
+        """The numbers in an AMD code object's metadata."""
+        text = self.output(f"{LLVM}/llvm-readelf", "--notes", binary)
+        return {name: int(number) for name, number in re.findall(r"\.(\w+): +(\d+)\n", text)}
+
+    def check_residence(self, notes, name):
+        self.assertLessEqual(2 * notes["group_segment_fixed_size"], UNIT_LOCAL_BYTES, name)
+        self.assertEqual(notes["vgpr_spill_count"], 0, name)
+
     def test_the_examples_compile_without_spills_and_stream_in_wide_accesses(self):
         targets = ["sm_90", *AMD]
         settings = {
@@ -25,11 +35,11 @@ class Vendors(Case):
         self.assertGreater(min(counts), 40)
         for target in AMD:
             for binary in self.folder.glob(f"*.{target}.bin"):
+                notes = self.notes(binary)
+                self.check_residence(notes, binary.name)
                 # The FFT's many scalars overflow into lanes of vector registers, not into memory.
-                registers = "vgpr" if binary.name.startswith("fft_f") else "gpr"
-                notes = self.output(f"{LLVM}/llvm-readelf", "--notes", binary)
-                spills = re.findall(rf"{registers}_spill_count: +(\d+)", notes)
-                self.assertEqual(set(spills), {"0"}, binary.name)
+                if not binary.name.startswith("fft_f"):
+                    self.assertEqual(notes["sgpr_spill_count"], 0, binary.name)
             streaming = [
                 source
                 for source in self.folder.glob(f"map_*.{target}.hip")
@@ -42,6 +52,35 @@ class Vendors(Case):
                     self.assertTrue(
                         re.search(WIDE % access, code), f"{source.name}: no wide {access}"
                     )
+
+    def test_two_groups_of_each_schedule_fit_a_compute_unit(self):
+        self.output(
+            BIN / "weft_kernel_samples",
+            "largest_tiles",
+            WEFT_DEVICE="sim:64",
+            WEFT_DUMP=self.folder,
+            WEFT_CROSS_COMPILE="gfx90a",
+        )
+        tiled = set()
+        for binary in self.folder.glob("*.gfx90a.bin"):
+            notes = self.notes(binary)
+            self.check_residence(notes, binary.name)
+            if notes["group_segment_fixed_size"] > UNIT_LOCAL_BYTES / 4:
+                tiled.add(binary.name.rpartition("_")[0])
+        schedules = "scan_rows scan_boxes radix_move fft tiled_map_add sum_rows scatter_add matmul"
+        self.assertLessEqual(set(schedules.split()), tiled)
+
+    def test_remainders_by_constants_stay_inline(self):
+        self.output(
+            BIN / "weft_kernel_samples",
+            "remainders",
+            WEFT_DEVICE="sim:64",
+            WEFT_DUMP=self.folder,
+            WEFT_CROSS_COMPILE="sm_90,gfx942",
+        )
+        for pattern in ("user_kernel*.cu", "user_kernel*.hip"):
+            (source,) = self.folder.glob(pattern)
+            self.assertNotIn("noinline", source.read_text())
 
 
 class Host(Case):

@@ -124,6 +124,7 @@ class SimDriver final : public Driver {
     info_.target.subgroup_width = subgroup_width;
     info_.target.runs_groups = true;
     info_.target.parallel_groups = 8;
+    if (subgroup_width == 64) info_.target.unit_local_bytes = 64 << 10;  // as AMD's have
   }
 
   const DeviceInfo& info() const override { return info_; }

@@ -58,8 +58,11 @@ int release(void* address, bool pinned) {
 
 }  // namespace
 
-bool is_device_address(const void* address) {
-  return address >= range() && address < range() + range_bytes;
+bool is_pageable(const void* address) {
+  if (address >= range() && address < range() + range_bytes) return false;
+  const char* start =
+      static_cast<const char*>(address) - reinterpret_cast<std::uintptr_t>(address) % page;
+  return msync(const_cast<char*>(start), page, MS_ASYNC) == 0;  // which fails if it is not mapped
 }
 
 bool holds(const void* address, std::size_t bytes, int device) {

@@ -21,7 +21,8 @@ struct Module {
 
 namespace {
 
-constexpr std::int64_t max_local_bytes = 64 << 10;
+/// Of one compute unit. Weft promises that two groups of each of its own kernels fit there.
+constexpr std::int64_t unit_local_bytes = 64 << 10;
 
 void* load_library(const char* image) {
   Elf64_Ehdr header;
@@ -46,7 +47,7 @@ void check_pointers(const HostKernel& kernel, const char* arguments) {
   for (const std::int64_t* offset = kernel.pointer_offsets; *offset >= 0; ++offset) {
     const void* pointer = nullptr;
     std::memcpy(&pointer, arguments + *offset, sizeof pointer);
-    REQUIRE(pointer == nullptr || is_device_address(pointer));
+    REQUIRE(!is_pageable(pointer));
   }
 }
 
@@ -83,7 +84,9 @@ int hipModuleLoadData(Module** module, const void* image) {
   void* library = load_library(static_cast<const char*>(image));
   const auto* kernel = static_cast<const HostKernel*>(dlsym(library, "host_kernel"));
   REQUIRE(kernel != nullptr && kernel->architecture == state().architectures[current_device()]);
-  REQUIRE(kernel->local_end - kernel->local_begin <= max_local_bytes);
+  const std::string_view name = kernel->name;
+  const int wanted_groups = name == "user_kernel" || name.starts_with("kernel_") ? 1 : 2;
+  REQUIRE(wanted_groups * (kernel->local_end - kernel->local_begin) <= unit_local_bytes);
   return publish(module, new Module{0, library, kernel});
 }
 int hipModuleGetFunction(Module** function, Module* module, const char* name) {

@@ -57,8 +57,8 @@ struct State {
 
 State& state();
 
-/// Whether the address is in or near memory from this runtime, and so no other of the host's.
-bool is_device_address(const void* address);
+/// Whether the address is in memory of the host's that did not come from this runtime.
+bool is_pageable(const void* address);
 
 template <class Handle>
 bool is_current(const Handle* handle) {
