@@ -37,6 +37,10 @@ weft_stand_in(compiler libhiprtc.so.6 libhiprtc.so.7 SOURCES compiler/rtc.cpp co
 # Its version number is the real compiler's, so Weft cannot tell that cached kernels are out of date.
 add_custom_command(TARGET hip_compiler POST_BUILD COMMAND ${CMAKE_COMMAND} -E rm -rf ${folder}/kernel-cache)
 weft_stand_in(fft libhipfft.so.0 libhipfft.so.0 SOURCES libraries/fft.cpp LIBRARIES hip_runtime PkgConfig::stand_in_fftw)
+weft_stand_in(blas libhipblas.so.2 libhipblas.so.3
+              SOURCES libraries/blas.cpp libraries/gemm.cpp LIBRARIES hip_runtime PkgConfig::stand_in_lapack)
+weft_stand_in(solver libhipsolver.so.0 libhipsolver.so.1
+              SOURCES libraries/solver.cpp LIBRARIES hip_runtime PkgConfig::stand_in_lapack)
 
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 add_executable(weft_hip_tests ${tests})
