@@ -60,6 +60,8 @@ Formula binary_exponents(const Formula& sizes) {
   return convert(choose(call(Op::isfinite, logarithm), logarithm, 0).formula, Type::i32);
 }
 
+Formula column_exponents(const Formula& a) { return binary_exponents(largest_along(a, 1)); }
+
 Formula Equilibrated::factors(const Formula& exponents) const {
   // Writing the exponent field costs so little that this fuses into a pass over the matrices.
   const Type real = real_type(matrices->type);

@@ -13,6 +13,8 @@ Formula scaled_by(const Formula& x, const Formula& factors);
 Formula scaled_by_power(const Formula& x, const Formula& exponents);
 /// The nearest integer to the binary logarithm of each size, as i32; 0 if that is not finite.
 Formula binary_exponents(const Formula& sizes);
+/// Those of the largest element of each column, of the shape (batch, 1, columns).
+Formula column_exponents(const Formula& a);
 
 /// Matrices whose rows and columns have been multiplied by two to these powers.
 struct Equilibrated {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "api/algebra.hpp"
+#include "api/equilibration.hpp"
 #include "base/float_mode.hpp"
 #include "base/text.hpp"
 #include "transform/term.hpp"
@@ -55,6 +56,10 @@ Formula identities(const Batch& batch, std::int64_t rows, std::int64_t columns) 
                    {batch.a->shape[0], rows, columns}, batch.name);
 }
 
+/// rocSOLVER's does not count. It works from AᴴA, which loses half the digits, and it does not
+/// sort.
+bool has_jacobi_svd(Device device) { return !device.is_cpu() && device.backend() != Backend::hip; }
+
 /// `u`, `s` and `vh`; with no mode, only `s` means anything.
 Formulas decomposed(const Batch& batch, std::optional<linalg::Mode> mode) {
   const bool is_wide = batch.columns > batch.rows, is_complete = mode == linalg::Mode::complete;
@@ -63,7 +68,7 @@ Formulas decomposed(const Batch& batch, std::optional<linalg::Mode> mode) {
   const std::int64_t width = is_complete ? height : rank;
   const Type type = batch.a->type;
   Tamed tamed(batch.a, batch.name);
-  const bool by_jacobi = count > 1 && height <= 32 && !batch.place.device.is_cpu();
+  const bool by_jacobi = count > 1 && height <= 32 && has_jacobi_svd(batch.place.device);
   const Factoring routine{.kind = by_jacobi ? Routine::jacobi_svd : Routine::svd,
                           .with_vectors = mode.has_value(),
                           .complete = is_complete || by_jacobi};
@@ -116,15 +121,21 @@ std::vector<Tensor> qr_parts(const Formula& a, linalg::Mode mode) {
   const Batch batch("qr", a);
   const std::int64_t count = batch.a->shape[0], rank = std::min(batch.rows, batch.columns);
   const std::int64_t width = mode == linalg::Mode::complete ? batch.rows : rank;
+  // rocSOLVER sums the squares of a column without scaling them, so they may overflow or vanish.
+  // Scaling the columns leaves `q` as it is, and scales those of `r`.
+  const bool scales = batch.place.device.backend() == Backend::hip && count_of(batch.a->shape) > 0;
+  const Formula exponents = scales ? column_exponents(batch.a) : nullptr;
+  const Formula scaled =
+      scales ? scaled_by_power(batch.a, operate(Op::negative, exponents)) : batch.a;
   const Formulas made =
-      factored({Routine::qr}, {swapped(batch.a), blank(batch.a->type, {count, rank})});
+      factored({Routine::qr}, {swapped(scaled), blank(batch.a->type, {count, rank})});
   const Formula reflectors = concatenate(
       {part_along(made[0], 1, 0, rank), zeros_of(batch.a->type, {count, width - rank, batch.rows})},
       1);
   const Formula q = rank == 0 ? identities(batch, batch.rows, width)
                               : swapped(factored({Routine::qr_basis}, {reflectors, made[2]})[0]);
-  return batch.evaluated(
-      {q, masked(part_along(swapped(made[0]), 1, 0, width), Op::greater_equal, 0)});
+  const Formula r = masked(part_along(swapped(made[0]), 1, 0, width), Op::greater_equal, 0);
+  return batch.evaluated({q, scales ? scaled_by_power(r, exponents) : r});
 }
 
 std::vector<Tensor> eigh_parts(const Formula& a, bool with_vectors) {

@@ -70,5 +70,8 @@ WEFT_GPU_FFT_CONSTANTS(WEFT_CONSTANT)
 WEFT_FFTW_CONSTANTS(WEFT_CONSTANT)
 #undef WEFT_CONSTANT
 
+/// HIPFFT_PARSE_ERROR, which hipFFT returns for any failure of rocFFT to make a plan.
+inline constexpr int rocfft_made_no_plan = 12;
+
 }  // namespace fft_code
 }  // namespace weft::detail

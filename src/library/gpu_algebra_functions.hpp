@@ -64,6 +64,17 @@
   X(svds,          gesvdjBatched, gesvdjBatched,                                                   \
     (void*, int, int, int, void*, int, void*, void*, int, void*, int, void*, int, int*, void*, int))
 
+// Member, the symbol after `hipsolver` and one of S, D, C and Z, parameters. Unlike their namesakes
+// above, these take a work area.
+#define WEFT_HIPSOLVER_TYPED_FUNCTIONS(X)                                                          \
+  X(lu_solve_size,     getrs_bufferSize, (void*, int, int, int, void*, int, int*, void*, int, int*)) \
+  X(lu_solve_in_area,  getrs, (void*, int, int, int, void*, int, int*, void*, int, void*, int, int*)) \
+  X(choleskys_size,    potrfBatched_bufferSize, (void*, int, int, void**, int, int*, int))         \
+  X(choleskys_in_area, potrfBatched, (void*, int, int, void**, int, void*, int, int*, int))
+// Member, symbol, parameters. It came in ROCm 6.3.
+#define WEFT_HIPSOLVER_MODE_FUNCTION(X)                                                            \
+  X(set_deterministic, hipsolverDnSetDeterministicMode, (void*, int))
+
 // Name; then the value and the constant for NVIDIA, and the same for AMD.
 #define WEFT_GPU_ALGEBRA_CONSTANTS(X)                                                              \
   X(as_it_is,         0,  CUBLAS_OP_N,                  111, HIPBLAS_OP_N)                         \
@@ -95,6 +106,8 @@ namespace weft::detail {
 
 /// CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION: 16-bit floats are summed as floats throughout.
 inline constexpr int cublas_wide_sums = 16;
+/// HIPSOLVER_DETERMINISTIC_RESULTS
+inline constexpr int hipsolver_deterministic = 241;
 
 struct AlgebraCodes {
   explicit AlgebraCodes(bool for_amd) : is_amd(for_amd) {}

@@ -40,9 +40,8 @@ GpuBlas::GpuBlas(bool for_amd) : codes(for_amd) {
 #define WEFT_BIND(member, nvidia, amd, parameters) \
   library.bind(member, (std::array{#nvidia, #amd}[for_amd]) + suffix);
   WEFT_GPU_BLAS_FUNCTIONS(WEFT_BIND)
-  if (library.path().ends_with("libhipblas.so.2") ||
-      library.real_name().starts_with("libhipblas.so.2"))
-    suffix = "_v2";
+  // The file's name does not tell the version: a program may have loaded a plain libhipblas.so.
+  if (library.has("hipblasGemmStridedBatchedEx_v2")) suffix = "_v2";
   WEFT_GPU_PRODUCT_FUNCTION(WEFT_BIND)
 #undef WEFT_BIND
 #define WEFT_BIND(member, nvidia, parameters) \
@@ -116,6 +115,7 @@ PreparedCall prepare_on_gpu(const LibraryProduct& it, Context& context) {
   return {bytes,
           [&, multiply, bytes, count](void* const* operands, void* work_area, Submission& work) {
             const auto queue = [&] {
+              const StreamRelease release(blas.codes, blas.set_stream, own);
               blas.begin(own, work_area, bytes, work);
               for (std::int64_t first = 0, many = 0; first < count; first += many) {
                 many = std::min(it.batch.back() - first % it.batch.back(), most_in_batch);

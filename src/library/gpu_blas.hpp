@@ -21,6 +21,23 @@ struct GpuHandle {
   Storage users;
 };
 
+/// Takes an AMD library's handle off its stream at the end of a scope. When rocBLAS is given a
+/// stream it queries the previous one, and prints a complaint if that has been destroyed.
+class StreamRelease {
+ public:
+  StreamRelease(const AlgebraCodes& codes, int (*set_stream)(void*, void*), const GpuHandle& own)
+      : set_stream_(codes.is_amd ? set_stream : nullptr), handle_(own.handle) {}
+  StreamRelease(const StreamRelease&) = delete;
+  StreamRelease& operator=(const StreamRelease&) = delete;
+  ~StreamRelease() {
+    if (set_stream_ != nullptr) set_stream_(handle_, nullptr);
+  }
+
+ private:
+  int (*set_stream_)(void*, void*);
+  void* handle_;
+};
+
 /// Throws Error or OutOfMemory at any status but 0.
 void check_status(int status, int no_memory, const char* library, const char* operation);
 

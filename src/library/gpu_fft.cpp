@@ -18,7 +18,7 @@ struct FftFunctions {
 #define WEFT_DECLARE(member, symbol, parameters) int(*member) parameters = nullptr;
   WEFT_GPU_FFT_FUNCTIONS(WEFT_DECLARE)
 #undef WEFT_DECLARE
-  const char* name;
+  bool is_amd;
   /// More than a plan of a short length holds. Neither library tells.
   std::size_t plan_bytes;
 };
@@ -100,11 +100,15 @@ class GpuPlan final : public LibraryPlan {
 
   void check(int result, const char* action) const {
     if (result == 0) return;
-    const bool lacks_memory = result == fft_code::no_memory;
+    const bool rocfft_failed = call_.is_amd && result == fft_code::rocfft_made_no_plan;
+    const bool lacks_memory = result == fft_code::no_memory || rocfft_failed;
+    const std::string reason = rocfft_failed  ? "out of memory, or rocFFT cannot build its kernels"
+                               : lacks_memory ? "out of memory"
+                                              : text("error {}", result);
     const std::string message = text(
         "fft: {} failed to {} {} transforms of the shape {}: {}. WEFT_FFT=own avoids the library.",
-        call_.name, action, fft_.outer * fft_.inner, to_string(fft_.lengths),
-        lacks_memory ? "out of memory" : text("error {}", result));
+        call_.is_amd ? "hipFFT" : "cuFFT", action, fft_.outer * fft_.inner, to_string(fft_.lengths),
+        reason);
     if (lacks_memory) throw OutOfMemory(message);
     throw Error(message);
   }
@@ -120,12 +124,13 @@ class GpuPlan final : public LibraryPlan {
 template <class Handle>
 class GpuFft final : public FftLibrary {
  public:
-  GpuFft(const SharedLibrary& library, const std::string& prefix, const char* name,
-         std::size_t plan_bytes) {
+  GpuFft(Vendor vendor, std::size_t plan_bytes) {
+    const SharedLibrary library = toolkit_library(vendor, ToolkitPart::fft);
+    call_.is_amd = vendor == Vendor::amd;
+    const std::string prefix = call_.is_amd ? "hipfft" : "cufft";
 #define WEFT_BIND(member, symbol, parameters) library.bind(call_.member, prefix + #symbol);
     WEFT_GPU_FFT_FUNCTIONS(WEFT_BIND)
 #undef WEFT_BIND
-    call_.name = name;
     call_.plan_bytes = plan_bytes;
     int number = 0;
     call_.version(&number);
@@ -148,12 +153,8 @@ class GpuFft final : public FftLibrary {
 
 // rocFFT's users report 7 to 21 MiB for each plan.
 std::unique_ptr<FftLibrary> load_gpu_fft(Vendor vendor) {
-  if (vendor == Vendor::amd) {
-    return std::make_unique<GpuFft<void*>>(toolkit_library(vendor, ToolkitPart::fft), "hipfft",
-                                           "hipFFT", 32 << 20);
-  }
-  return std::make_unique<GpuFft<int>>(toolkit_library(vendor, ToolkitPart::fft), "cufft", "cuFFT",
-                                       2 << 20);
+  if (vendor == Vendor::amd) return std::make_unique<GpuFft<void*>>(vendor, 32 << 20);
+  return std::make_unique<GpuFft<int>>(vendor, 2 << 20);
 }
 
 }  // namespace weft::detail

@@ -1,5 +1,6 @@
 // Factorings by cuSOLVER or hipSOLVER, and by the batched routines of the BLAS beside it.
 #include "base/shapes.hpp"
+#include "base/text.hpp"
 #include "base/toolkit.hpp"
 #include "library/gpu_blas.hpp"
 
@@ -27,7 +28,36 @@ struct GpuSolver {
     library.bind((member)[i], prefix + "SDCZ"[i] + std::array{#real, #complex}[i / 2]);
     WEFT_GPU_SOLVER_TYPED_FUNCTIONS(WEFT_BIND)
 #undef WEFT_BIND
+    if (is_amd) bind_hipsolver(library);
     status = {library.real_name(), library.path()};
+  }
+
+  void bind_hipsolver(const SharedLibrary& library) {
+#define WEFT_BIND(member, symbol, parameters) \
+  for (int i = 0; i < 4; ++i) library.bind((member)[i], text("hipsolver{}" #symbol, "SDCZ"[i]));
+    WEFT_HIPSOLVER_TYPED_FUNCTIONS(WEFT_BIND)
+#undef WEFT_BIND
+#define WEFT_BIND(member, symbol, parameters) \
+  if (library.has(#symbol)) library.bind(member, #symbol);
+    WEFT_HIPSOLVER_MODE_FUNCTION(WEFT_BIND)
+#undef WEFT_BIND
+    is_rocm_6 = library.name() == "libhipsolver.so.0";
+  }
+
+  /// Whether the size of the routine's work area is in bytes, rather than in elements as cuSOLVER's
+  /// is. ROCm 7 changed to elements for `orgqr` and the iterations, and for no other of these.
+  bool counts_bytes(Routine routine) const {
+    const bool changed_in_7 = routine == Routine::qr_basis || routine == Routine::eigh ||
+                              routine == Routine::svd || routine == Routine::jacobi_svd;
+    return blas.codes.is_amd && (is_rocm_6 || !changed_in_7);
+  }
+
+  /// hipSOLVER's handle is a rocBLAS handle, which may sum by atomics, in an order that varies.
+  /// Before ROCm 6.3 only hipBLAS, whose handle is one too, has a function to forbid that.
+  void forbid_atomics(void* handle) const {
+    if (set_deterministic != nullptr)
+      check(set_deterministic(handle, hipsolver_deterministic), "start");
+    else blas.check(blas.set_atomics(handle, blas.codes.no_atomics), "start");
   }
 
   void check(int result, const char* operation) const {
@@ -38,6 +68,7 @@ struct GpuSolver {
   GpuHandle& handle_for(Context& context) const {
     return GpuHandle::of(this, context, [this](GpuHandle& own) {
       check(create(&own.handle), "start");
+      if (blas.codes.is_amd) forbid_atomics(own.handle);
       check(make_eigh_settings(own.settings.data()), "start");
       check(make_svd_settings(&own.settings[1]), "start");
     });
@@ -45,13 +76,18 @@ struct GpuSolver {
 
   const GpuBlas& blas;
   LibraryStatus status;
+  bool is_rocm_6 = false;
   // NOLINTBEGIN(bugprone-macro-parentheses)
 #define WEFT_DECLARE(member, symbol, parameters) int(*member) parameters = nullptr;
 #define WEFT_DECLARE_TYPED(member, real, complex, parameters) int(*member[4]) parameters = {};
+#define WEFT_DECLARE_OWN(member, symbol, parameters) int(*member[4]) parameters = {};
   // NOLINTEND(bugprone-macro-parentheses)
   WEFT_GPU_SOLVER_FUNCTIONS(WEFT_DECLARE)
   WEFT_GPU_SOLVER_TYPED_FUNCTIONS(WEFT_DECLARE_TYPED)
+  WEFT_HIPSOLVER_TYPED_FUNCTIONS(WEFT_DECLARE_OWN)
+  WEFT_HIPSOLVER_MODE_FUNCTION(WEFT_DECLARE)
 #undef WEFT_DECLARE
+#undef WEFT_DECLARE_OWN
 #undef WEFT_DECLARE_TYPED
 };
 
@@ -99,6 +135,8 @@ class GpuFactoring {
 
   void operator()(void* const* operands, void* work_area, Submission& work) const {
     const auto queue = [&] {
+      const StreamRelease release(
+          codes_, is_for_blas_ ? solver_.blas.set_stream : solver_.set_stream, own_);
       if (is_for_blas_) {
         solver_.blas.begin(own_, work_area, work_bytes(), work);
       } else {
@@ -127,7 +165,8 @@ class GpuFactoring {
 
  private:
   std::int64_t area_bytes() const {
-    return divide_up(std::int64_t{numbers_} * size_of(it_.type), 256) * 256;
+    const std::int64_t unit = solver_.counts_bytes(it_.kind) ? 1 : size_of(it_.type);
+    return divide_up(lwork_ * unit, 256) * 256;
   }
   int job() const { return it_.with_vectors ? codes_.with_vectors : codes_.values_only; }
   int operation() const {
@@ -136,26 +175,34 @@ class GpuFactoring {
                                   : codes_.transposed;
   }
 
+  // hipSOLVER needs a work area for `lu_solve` and for a batch of `cholesky`, where cuSOLVER does
+  // not. Given none it allocates one, and frees it at the next call, which waits for the device.
   int ask_size() {
     void* const handle = own_.handle;
     switch (it_.kind) {
-      case Routine::lu: return solver_.lu_size[t_](handle, m_, n_, nullptr, m_, &numbers_);
+      case Routine::lu: return solver_.lu_size[t_](handle, m_, n_, nullptr, m_, &lwork_);
+      case Routine::lu_solve:
+        if (!codes_.is_amd) return 0;
+        return solver_.lu_solve_size[t_](handle, operation(), m_, n_, nullptr, m_, nullptr, nullptr,
+                                         m_, &lwork_);
       case Routine::cholesky:
-        return solver_.cholesky_size[t_](handle, codes_.lower, m_, nullptr, m_, &numbers_);
-      case Routine::qr: return solver_.qr_size[t_](handle, m_, n_, nullptr, m_, &numbers_);
+        if (codes_.is_amd && is_batched_)
+          return solver_.choleskys_size[t_](handle, codes_.lower, m_, nullptr, m_, &lwork_, most_);
+        return solver_.cholesky_size[t_](handle, codes_.lower, m_, nullptr, m_, &lwork_);
+      case Routine::qr: return solver_.qr_size[t_](handle, m_, n_, nullptr, m_, &lwork_);
       case Routine::qr_basis:
         return solver_.qr_basis_size[t_](handle, m_, n_, it_.reflectors, nullptr, m_, nullptr,
-                                         &numbers_);
+                                         &lwork_);
       case Routine::eigh:
         if (!is_batched_)
           return solver_.eigh_size[t_](handle, job(), codes_.lower, m_, nullptr, m_, nullptr,
-                                       &numbers_);
+                                       &lwork_);
         return solver_.eighs_size[t_](handle, job(), codes_.lower, m_, nullptr, m_, nullptr,
-                                      &numbers_, own_.settings[0], most_);
-      case Routine::svd: return solver_.svd_size[t_](handle, m_, n_, &numbers_);
+                                      &lwork_, own_.settings[0], most_);
+      case Routine::svd: return solver_.svd_size[t_](handle, m_, n_, &lwork_);
       case Routine::jacobi_svd:
         return solver_.svds_size[t_](handle, job(), m_, n_, nullptr, m_, nullptr, nullptr, m_,
-                                     nullptr, n_, &numbers_, own_.settings[1], most_);
+                                     nullptr, n_, &lwork_, own_.settings[1], most_);
       default: return 0;
     }
   }
@@ -182,14 +229,17 @@ class GpuFactoring {
   int together(const Part& part, void* area) const {
     void* const handle = own_.handle;
     const auto& at = part.at;
+    if (it_.kind == Routine::cholesky && codes_.is_amd)
+      return solver_.choleskys_in_area[t_](handle, codes_.lower, m_, part.addresses, m_, area,
+                                           lwork_, part.status(), part.count);
     if (it_.kind == Routine::cholesky)
       return solver_.choleskys[t_](handle, codes_.lower, m_, part.addresses, m_, part.status(),
                                    part.count);
     if (it_.kind == Routine::eigh)
-      return solver_.eighs[t_](handle, job(), codes_.lower, m_, at[0], m_, at[2], area, numbers_,
+      return solver_.eighs[t_](handle, job(), codes_.lower, m_, at[0], m_, at[2], area, lwork_,
                                part.status(), own_.settings[0], part.count);
     return solver_.svds[t_](handle, job(), m_, n_, at[0], m_, at[2], at[3], m_, at[4], n_, area,
-                            numbers_, part.status(), own_.settings[1], part.count);
+                            lwork_, part.status(), own_.settings[1], part.count);
   }
 
   int alone(const Part& part, void* area) const {
@@ -200,22 +250,26 @@ class GpuFactoring {
       case Routine::lu:
         return solver_.lu[t_](handle, m_, n_, at[0], m_, area, static_cast<int*>(at[2]), status);
       case Routine::lu_solve:
+        if (codes_.is_amd)
+          return solver_.lu_solve_in_area[t_](handle, operation(), m_, n_, at[2], m_,
+                                              static_cast<int*>(at[3]), at[0], m_, area, lwork_,
+                                              status);
         return solver_.lu_solve[t_](handle, operation(), m_, n_, at[2], m_,
                                     static_cast<int*>(at[3]), at[0], m_, status);
       case Routine::cholesky:
-        return solver_.cholesky[t_](handle, codes_.lower, m_, at[0], m_, area, numbers_, status);
+        return solver_.cholesky[t_](handle, codes_.lower, m_, at[0], m_, area, lwork_, status);
       case Routine::qr:
-        return solver_.qr[t_](handle, m_, n_, at[0], m_, at[2], area, numbers_, status);
+        return solver_.qr[t_](handle, m_, n_, at[0], m_, at[2], area, lwork_, status);
       case Routine::qr_basis:
-        return solver_.qr_basis[t_](handle, m_, n_, it_.reflectors, at[0], m_, at[2], area,
-                                    numbers_, status);
+        return solver_.qr_basis[t_](handle, m_, n_, it_.reflectors, at[0], m_, at[2], area, lwork_,
+                                    status);
       case Routine::eigh:
-        return solver_.eigh[t_](handle, job(), codes_.lower, m_, at[0], m_, at[2], area, numbers_,
+        return solver_.eigh[t_](handle, job(), codes_.lower, m_, at[0], m_, at[2], area, lwork_,
                                 status);
       default: {
         const signed char wanted = !it_.with_vectors ? 'N' : it_.complete ? 'A' : 'S';
         return solver_.svd[t_](handle, wanted, wanted, m_, n_, at[0], m_, at[2], at[3], m_, at[4],
-                               n_, area, numbers_, advanced(area, area_bytes()), status);
+                               n_, area, lwork_, advanced(area, area_bytes()), status);
       }
     }
   }
@@ -229,7 +283,7 @@ class GpuFactoring {
   int most_;  ///< matrices in one call
   GpuHandle& own_;
   Driver& driver_;
-  int numbers_ = 0;  ///< in the routine's work area
+  int lwork_ = 0;  ///< the size of the routine's work area, in the library's unit
 };
 
 }  // namespace

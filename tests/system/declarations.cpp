@@ -137,6 +137,12 @@ static_assert(weft::detail::cublas_wide_sums == CUBLAS_MATH_DISALLOW_REDUCED_PRE
 #define SOLVER_FUNCTIONS(member, real, complex, parameters) \
   FOUR_TYPES(hipsolverDn, real, complex, parameters)
 #define ALGEBRA_CONSTANT(name, nvidia, nvidia_name, amd, amd_name) CONSTANT(name, amd, amd_name)
+#define OWN_FUNCTIONS(member, symbol, parameters) FOUR_TYPES(hipsolver, symbol, symbol, parameters)
+WEFT_HIPSOLVER_TYPED_FUNCTIONS(OWN_FUNCTIONS)
+#if hipsolverVersionMajor > 2 || hipsolverVersionMinor >= 3
+WEFT_HIPSOLVER_MODE_FUNCTION(FUNCTION)
+static_assert(weft::detail::hipsolver_deterministic == HIPSOLVER_DETERMINISTIC_RESULTS);
+#endif
 #elif defined(WEFT_CHECK_CUDNN)
 #include <cudnn.h>
 static_assert(Signature<std::size_t()>::matches(cudnnGetCudartVersion));
@@ -175,6 +181,7 @@ using Handle = void*;
 #define FFT_FUNCTION(member, symbol, parameters) FUNCTION(member, hipfft##symbol, parameters)
 WEFT_GPU_FFT_FUNCTIONS(FFT_FUNCTION)
 WEFT_GPU_FFT_CONSTANTS(SHARED_CONSTANT)
+static_assert(weft::detail::fft_code::rocfft_made_no_plan == HIPFFT_PARSE_ERROR);
 #endif
 #endif
 

@@ -14,7 +14,7 @@
 namespace stand_in {
 namespace {
 
-constexpr int alloc_failed = 2, invalid_device = 11, no_workspace = 13;
+constexpr int invalid_device = 11, parse_error = 12, no_workspace = 13;
 constexpr int c2c = 0x29, r2c = 0x2a, c2r = 0x2c, z2z = 0x69, d2z = 0x6a, z2d = 0x6c;
 constexpr int forward = -1, backward = 1;
 constexpr std::size_t plan_bytes = std::size_t{20} << 20;
@@ -157,7 +157,8 @@ int hipfftMakePlanMany64(Plan* plan, int rank, const long long* lengths,
   plan->lengths = extents_of(rank, lengths);
   // Before ROCm 6.1 a plan for one point fails.
   REQUIRE(std::ranges::min(plan->lengths) >= 1 && std::ranges::max(plan->lengths) > 1);
-  if (hipMalloc(&plan->tables, plan_bytes) != 0) return log("no memory"), alloc_failed;
+  // hipFFT gives this one status for whatever keeps rocFFT from making a plan.
+  if (hipMalloc(&plan->tables, plan_bytes) != 0) return log("no memory"), parse_error;
   log(fmt::format("plan {} of rank {}, last {}, stride {}", batch, rank, lengths[rank - 1],
                   source_stride));
   plan->type = type;

@@ -1,0 +1,112 @@
+// What is particular to hipBLAS and hipSOLVER. The stand-in aborts at a call that breaks their
+// rules, such as one on a handle that allows atomics.
+#include <cmath>
+#include <filesystem>
+
+#include "support.hpp"
+
+namespace test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+/// Matrices of the shape (count, n, n) with twos on the diagonal.
+template <class T>
+Array<T> doubled_identities(int count, int n) {
+  const auto element = [n](int i) { return T(i / n % n == i % n ? 2 : 0); };
+  return array(listed(std::int64_t{count} * n * n, element), {count, n, n});
+}
+
+/// A product of ones, whose elements are all `depth`. Any smaller one would be a fused formula.
+constexpr int depth = 65;
+Array<double> library_product(Device device = default_device()) {
+  const Array<double> a = ones({depth, depth}, device);
+  return matmul(a, a);
+}
+
+TEST(HipLibraries, ABatchOfSvdsKeepsSmallSingularValues) {
+  // The rows are orthogonal, so the singular values are their lengths. AᵀA would lose the smaller.
+  const std::vector<double> elements{3e-10, 4e-10, -4, 3, -8, 6, 3e-12, 4e-12};
+  const auto values = linalg::svdvals(array(elements, {2, 2, 2})).to_vector();
+  EXPECT_THAT(values, testing::Pointwise(testing::DoubleNear(1e-14), {5.0, 5e-10, 10.0, 5e-12}));
+}
+
+TEST(HipLibraries, QrTakesColumnsWhoseSquaresAreOutOfRange) {
+  // The columns are 1e30 (3, 4) and 1e-30 (4, 3), so `r` is (5e30, 4.8e-30; 0, 1.4e-30) but for
+  // signs.
+  const auto [q, r] = linalg::qr(array(std::vector{3e30F, 4e-30F, 4e30F, 3e-30F}, {2, 2}));
+  const auto has_size = [](float size) {
+    return testing::ResultOf([](float x) { return std::abs(x); },
+                             testing::FloatNear(size, 1e-6F * size));
+  };
+  EXPECT_ELEMENTS(q, has_size(0.6F), has_size(0.8F), has_size(0.8F), has_size(0.6F));
+  EXPECT_ELEMENTS(r, has_size(5e30F), has_size(4.8e-30F), 0, has_size(1.4e-30F));
+}
+
+// The stand-in asks for a little over 1 MiB, and aborts if it gets less. Bytes that were taken for
+// elements would make that 8 MiB.
+TEST(HipLibraries, WorkAreasHaveTheSizeThatTheSolverAsksFor) {
+  const Array<double> a = doubled_identities<double>(1, 2),
+                      batch = doubled_identities<double>(3, 2);
+  reclaim();
+  const MemoryLimit limit(6 << 20);
+  EXPECT_ELEMENTS(linalg::solve(a, a), 1, 0, 0, 1);
+  EXPECT_ELEMENTS(linalg::qr(a).r, 2, 0, 0, 2);
+  EXPECT_ELEMENTS(linalg::svdvals(a), 2, 2);
+  for (const Array<double>& matrices : {a, batch}) {
+    EXPECT_DOUBLE_EQ(linalg::cholesky(matrices).to_vector().back(), std::sqrt(2));
+    EXPECT_TRUE(all_equal(linalg::eigvalsh(matrices), 2));
+  }
+}
+
+TEST(HipLibraries, TheSolverAllocatesNoWorkAreaOfItsOwn) {
+  const Array<double> a = doubled_identities<double>(1, 2),
+                      batch = doubled_identities<double>(3, 2);
+  const auto work = [&] {
+    static_cast<void>(linalg::solve(a, a));
+    static_cast<void>(linalg::cholesky(batch));
+  };
+  EXPECT_THAT(log_of(work), testing::AllOf(HasSubstr("getrs\n"), HasSubstr("potrfBatched\n"),
+                                           Not(HasSubstr("allocates"))));
+}
+
+TEST(HipLibraries, StreamsTakeTurnsAtAHandleAndMayThenBeDestroyed) {
+  const Array<double> a = doubled_identities<double>(1, 2);
+  for (int round = 0; round < 2; ++round) {
+    const std::array<Stream, 2> streams;
+    std::vector<Array<double>> products, values;
+    for (const Stream& stream : streams) {
+      const StreamScope use(stream);
+      products.push_back(library_product());
+      values.push_back(linalg::svdvals(a));
+    }
+    // The stand-in runs a stream's work only when it is waited for, so the later goes first.
+    for (const int i : {1, 0}) {
+      const StreamScope use(streams[i]);
+      EXPECT_TRUE(all_equal(products[i], depth));
+      EXPECT_ELEMENTS(values[i], 2, 2);
+    }
+  }
+}
+
+TEST(HipLibraries, EachDeviceHasItsOwnHandles) {
+  for (const Device card : {device("hip:0"), device("hip:1")}) {
+    EXPECT_THAT(log_of([&] { EXPECT_TRUE(all_equal(library_product(card), depth)); }),
+                HasSubstr("gemm\n"));
+    EXPECT_ELEMENTS(linalg::svdvals(doubled_identities<double>(1, 2).to(card)), 2, 2);
+  }
+}
+
+TEST(HipLibraries, HipblasMayHaveBeenLoadedUnderAnotherName) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process, which has not loaded it yet
+  const auto multiply = [] {
+    std::filesystem::path file = std::getenv("HIP_STAND_IN_RUNTIME");
+    if (dlopen(file.replace_filename("libhip_blas.so").c_str(), RTLD_NOW) == nullptr) std::exit(2);
+    std::exit(all_equal(library_product(), depth) ? 0 : 1);
+  };
+  EXPECT_EXIT(multiply(), testing::ExitedWithCode(0), "");
+}
+
+}  // namespace
+}  // namespace test
