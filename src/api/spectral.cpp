@@ -56,9 +56,10 @@ Formula identities(const Batch& batch, std::int64_t rows, std::int64_t columns) 
                    {batch.a->shape[0], rows, columns}, batch.name);
 }
 
-/// rocSOLVER's does not count. It works from AᴴA, which loses half the digits, and it does not
-/// sort.
-bool has_jacobi_svd(Device device) { return !device.is_cpu() && device.backend() != Backend::hip; }
+/// rocSOLVER's Jacobi SVD works from AᴴA, which loses half the digits, and it does not sort.
+bool has_accurate_jacobi_svd(Device device) {
+  return !device.is_cpu() && device.backend() != Backend::hip;
+}
 
 /// `u`, `s` and `vh`; with no mode, only `s` means anything.
 Formulas decomposed(const Batch& batch, std::optional<linalg::Mode> mode) {
@@ -68,7 +69,7 @@ Formulas decomposed(const Batch& batch, std::optional<linalg::Mode> mode) {
   const std::int64_t width = is_complete ? height : rank;
   const Type type = batch.a->type;
   Tamed tamed(batch.a, batch.name);
-  const bool by_jacobi = count > 1 && height <= 32 && has_jacobi_svd(batch.place.device);
+  const bool by_jacobi = count > 1 && height <= 32 && has_accurate_jacobi_svd(batch.place.device);
   const Factoring routine{.kind = by_jacobi ? Routine::jacobi_svd : Routine::svd,
                           .with_vectors = mode.has_value(),
                           .complete = is_complete || by_jacobi};

@@ -18,7 +18,6 @@ constexpr int invalid_device = 11, parse_error = 12, no_workspace = 13;
 constexpr int c2c = 0x29, r2c = 0x2a, c2r = 0x2c, z2z = 0x69, d2z = 0x6a, z2d = 0x6c;
 constexpr int forward = -1, backward = 1;
 constexpr std::size_t plan_bytes = std::size_t{20} << 20;
-constexpr std::size_t work_bytes = std::size_t{1} << 20;
 
 /// Three axes, the fastest last. A transform of lower rank has leading extents of 1.
 using Extents = std::array<long long, 3>;
@@ -75,6 +74,12 @@ struct Plan {
   void* tables = nullptr;
   Stream* stream = nullptr;
   void* work_area = nullptr;
+
+  /// As large as the transforms are in complex numbers.
+  std::size_t work_bytes() const {
+    const bool is_double = type == z2z || type == d2z || type == z2d;
+    return batch * lengths[0] * lengths[1] * lengths[2] * (is_double ? 16 : 8);
+  }
 };
 
 // FFTW's planner is for one thread at a time. That holds here, as queued work runs under the
@@ -122,7 +127,7 @@ int execute(Plan* plan, int type, From* source, To* result, int sign) {
   enqueue(plan->stream, [=, plan = *plan] {
     REQUIRE(holds(plan.tables, plan_bytes, plan.device));
     REQUIRE(holds(source, source_bytes, plan.device) && holds(result, result_bytes, plan.device));
-    clobber(plan.work_area, work_bytes, plan.device);
+    clobber(plan.work_area, plan.work_bytes(), plan.device);
     transform(plan, source, result, sign);
     if (!in_place) clobber(source, source_bytes, plan.device);
   });
@@ -167,7 +172,7 @@ int hipfftMakePlanMany64(Plan* plan, int rank, const long long* lengths,
                            source_stride, source_distance);
   plan->result = layout_of(plan->lengths, type == r2c || type == d2z, rank, result_embedding,
                            result_stride, result_distance);
-  return *work = work_bytes, 0;
+  return *work = plan->work_bytes(), 0;
 }
 int hipfftSetStream(Plan* plan, Stream* stream) { return plan->stream = stream, 0; }
 int hipfftSetWorkArea(Plan* plan, void* area) { return plan->work_area = area, 0; }

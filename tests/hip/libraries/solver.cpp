@@ -1,4 +1,6 @@
 // A stand-in for ROCm's libhipsolver. As ROCm 6 it follows 6.0, which has the fewest functions.
+#include <climits>
+
 #include "rocsolver.hpp"
 
 namespace stand_in {
@@ -17,7 +19,7 @@ class Workspace {
   Workspace(Unit unit, int rows, int columns, int count = 1)
       : unit_(unit == Unit::elements_in_7 && rocm_version() == 7 ? sizeof(T) : 1),
         bytes_((1 << 20) + sizeof(T) * rows * columns * count) {
-    REQUIRE(rows > 0 && columns > 0 && is_batch(count));
+    REQUIRE(rows > 0 && columns > 0 && is_batch(count) && bytes_ / unit_ <= INT_MAX);
   }
 
   int lwork() const { return static_cast<int>(bytes_ / unit_); }
