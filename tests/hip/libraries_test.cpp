@@ -71,23 +71,41 @@ TEST(HipLibraries, TheSolverAllocatesNoWorkAreaOfItsOwn) {
                                            Not(HasSubstr("allocates"))));
 }
 
-TEST(HipLibraries, StreamsTakeTurnsAtAHandleAndMayThenBeDestroyed) {
+TEST(HipLibraries, StreamsTakeTurnsAtAHandle) {
   const Array<double> a = doubled_identities<double>(1, 2);
-  for (int round = 0; round < 2; ++round) {
-    const std::array<Stream, 2> streams;
-    std::vector<Array<double>> products, values;
-    for (const Stream& stream : streams) {
-      const StreamScope use(stream);
-      products.push_back(library_product());
-      values.push_back(linalg::svdvals(a));
-    }
-    // The stand-in runs a stream's work only when it is waited for, so the later goes first.
-    for (const int i : {1, 0}) {
-      const StreamScope use(streams[i]);
-      EXPECT_TRUE(all_equal(products[i], depth));
-      EXPECT_ELEMENTS(values[i], 2, 2);
-    }
+  const std::array<Stream, 2> streams;
+  std::vector<Array<double>> products, values;
+  for (const Stream& stream : streams) {
+    const StreamScope use(stream);
+    products.push_back(library_product());
+    values.push_back(linalg::svdvals(a));
   }
+  // The stand-in runs a stream's work only when it is waited for, so the later goes first.
+  for (const int i : {1, 0}) {
+    const StreamScope use(streams[i]);
+    EXPECT_TRUE(all_equal(products[i], depth));
+    EXPECT_ELEMENTS(values[i], 2, 2);
+  }
+}
+
+TEST(HipLibraries, NoHandleKeepsAStreamThatItsOwnerDestroys) {
+  const auto use_libraries = [] {
+    EXPECT_TRUE(all_equal(library_product(), depth));
+    EXPECT_ELEMENTS(linalg::svdvals(doubled_identities<double>(1, 2)), 2, 2);
+  };
+  const Device card = default_device();
+  void* const runtime = dlopen(std::getenv("HIP_STAND_IN_RUNTIME"), RTLD_NOW);
+  const auto create =
+      reinterpret_cast<int (*)(void**, unsigned)>(dlsym(runtime, "hipStreamCreateWithFlags"));
+  const auto destroy = reinterpret_cast<int (*)(void*)>(dlsym(runtime, "hipStreamDestroy"));
+  void* native = nullptr;
+  ASSERT_EQ(create(&native, 0), 0);
+  {
+    const StreamScope use(Stream::adopt(card, native));
+    use_libraries();
+  }
+  ASSERT_EQ(destroy(native), 0);
+  use_libraries();
 }
 
 TEST(HipLibraries, EachDeviceHasItsOwnHandles) {
