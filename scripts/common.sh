@@ -38,6 +38,47 @@ unpack_libraries() (
   mv usr/lib/*-linux-gnu "$1"
 )
 
+# The address of Debian's archive in apt's configuration. It is empty on any other system.
+debian_mirror() {
+  # shellcheck disable=SC2016
+  apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Architecture: amd64' 2>/dev/null | sed -n 1p || true
+}
+
+# unpack_rocm7 FOLDER: takes ROCm 7's compiler from Debian forky, with lists of packages of its own.
+# It needs forky's C library too, so FOLDER/bin/run starts a program with that one's loader.
+unpack_rocm7() (
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  cd "$scratch"
+  mkdir -p lists/partial cache/archives/partial rocm7/bin
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) forky main" >sources.list
+  apt=(apt-get -qq -o Dir::Etc::sourcelist="$PWD/sources.list" -o Dir::Etc::sourceparts=-
+    -o Dir::State::lists="$PWD/lists" -o Dir::State::status=/dev/null -o Dir::Cache="$PWD/cache"
+    -o Dir::Cache::archives=archives -o Acquire::Languages=none -o APT::Sandbox::User="$(id -un)")
+  "${apt[@]}" update
+  "${apt[@]}" install --download-only --no-install-recommends libamd-comgr3 '^libhiprtc[0-9]+$'
+  llvm=$(basename cache/archives/libllvm*.deb | grep -oP '^libllvm\K\d+')
+  "${apt[@]}" download "llvm-$llvm"
+  printf '%s\n' ./*.deb cache/archives/*.deb | xargs -P "$(nproc)" -I {} dpkg-deb --extract {} .
+
+  mv usr/lib/x86_64-linux-gnu rocm7/lib
+  cat >rocm7/bin/run <<'END'
+#!/bin/sh
+lib=${0%/*}/../lib
+AMD_COMGR_CACHE=0 exec "$lib/ld-linux-x86-64.so.2" --library-path "$lib" "$@"
+END
+  for tool in opt llc; do
+    mv "usr/lib/llvm-$llvm/bin/$tool" rocm7/lib
+    cat >"rocm7/bin/$tool" <<'END'
+#!/bin/sh
+exec "${0%/*}/run" "${0%/*}/../lib/${0##*/}" "$@"
+END
+  done
+  chmod +x rocm7/bin/*
+  rocm7/bin/opt --version >/dev/null
+  mv rocm7 "$1"
+)
+
 # configure OPTION...: keeps the generator and the options of a build folder that exists.
 configure() {
   local generator=()

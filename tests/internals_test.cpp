@@ -115,9 +115,11 @@ TEST(KernelChecker, RefusesAValueOutsideItsBlock) {
 }
 
 TEST(Target, TakesOnlyArchitectureNames) {
-  EXPECT_EQ(gpu_target("gfx942:sramecc+:xnack-").subgroup_width, 64);
-  EXPECT_EQ(gpu_target("gfx1100").subgroup_width, 32);
-  for (const char* name : {"", "gfx", "sm_", "sm_90 -o x", "gfx942:other", "native"})
+  for (const char* name : {"gfx906", "gfx942:sramecc+:xnack-", "gfx950", "gfx9-4-generic:xnack+"})
+    EXPECT_EQ(gpu_target(name).subgroup_width, 64) << name;
+  for (const char* name : {"gfx1010:xnack-", "gfx1100", "gfx1151", "gfx1201", "gfx11-generic"})
+    EXPECT_EQ(gpu_target(name).subgroup_width, 32) << name;
+  for (const char* name : {"", "gfx", "sm_", "sm_90 -o x", "gfx942:other", "native", "gfx700", "gfx-generic", ":xnack+", "gfx942:xnack+:xnack-"})
     EXPECT_REFUSED(gpu_target(name), Unsupported, "architecture");
 }
 

@@ -13,7 +13,7 @@ namespace weft::detail {
 namespace {
 
 Target named_target(std::string_view name) {
-  return name == "cpu" ? host_target() : named_gpu_target(name);
+  return name == "cpu" ? host_target() : gpu_target(name);
 }
 
 std::string produce(const ir::Kernel& kernel, const Target& target, Product product) {

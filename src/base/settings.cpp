@@ -83,7 +83,7 @@ void check_architectures(Knob knob, std::string_view value) {
   const std::vector<std::string> names = split(value, ',');
   if (names.empty()) refuse_value(knob, value);
   try {
-    for (const std::string& name : names) named_gpu_target(name);
+    for (const std::string& name : names) gpu_target(name);
   } catch (const Unsupported& error) {
     refuse_value(knob, value, error.what());
   }

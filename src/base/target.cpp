@@ -52,14 +52,24 @@ bool made_of(std::string_view word, std::string_view letters, std::size_t shorte
          word.find_first_not_of(letters) == std::string_view::npos;
 }
 
+/// One processor, as `gfx90a`, or a family, as `gfx11-generic` or `gfx9-4-generic`. Those before gfx8
+/// have no instruction that exchanges values between lanes.
+bool is_amd_processor(std::string_view name) {
+  if (!name.starts_with("gfx") || name.find_first_of("891", 3) != 3) return false;
+  name.remove_prefix(3);
+  if (!name.ends_with("-generic")) return made_of(name, "0123456789abcdef", 3, 4);
+  return made_of(name.substr(0, name.rfind('-')), "0123456789-", 1, 4);
+}
+
+/// A processor, and then at most one setting of each feature.
 bool is_amd_architecture(std::string_view architecture) {
   const std::vector<std::string> parts = split(architecture, ':');
-  const auto is_feature = [](const std::string& part) {
-    return part == "xnack+" || part == "xnack-" || part == "sramecc+" || part == "sramecc-";
+  const auto settings_of = [&](const std::string& feature) {
+    return std::ranges::count(parts, feature + "+") + std::ranges::count(parts, feature + "-");
   };
-  return architecture.starts_with("gfx") && made_of(parts[0].substr(3), "0123456789abcdef", 3, 4) &&
-         std::all_of(parts.begin() + 1, parts.end(), is_feature) &&
-         join(parts, ":") == architecture;
+  const auto xnack = settings_of("xnack"), sramecc = settings_of("sramecc");
+  return xnack <= 1 && sramecc <= 1 && std::ssize(parts) == 1 + xnack + sramecc &&
+         is_amd_processor(parts[0]) && join(parts, ":") == architecture;
 }
 
 }  // namespace
@@ -97,24 +107,6 @@ Target gpu_target(std::string_view architecture) {
   } else {
     throw Unsupported(
         text("{} is no GPU architecture; examples are sm_90 and gfx942.", excerpt(architecture)));
-  }
-  return target;
-}
-
-Target named_gpu_target(std::string_view architecture) {
-  constexpr std::string_view known = "gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1101 gfx1102";
-  Target target = gpu_target(architecture);
-  if (target.dialect != Dialect::hip) return target;
-  std::vector<std::string> parts = split(architecture, ':');
-  const bool in_order =
-      parts.size() <= 2 ||
-      (parts.size() == 3 && parts[1].starts_with("sramecc") && parts[2].starts_with("xnack"));
-  if (std::ranges::count(split(known, ' '), parts[0]) == 0 || !in_order ||
-      (parts.size() > 1 && target.subgroup_width == 32)) {
-    throw Unsupported(
-        text("{} is not an architecture that can be named: those are {}. The gfx9 ones may add "
-             ":sramecc+ or -, then :xnack+ or -.",
-             excerpt(architecture), known));
   }
   return target;
 }

@@ -34,12 +34,9 @@ inline constexpr std::int64_t most_local_bytes = 48 << 10;
 
 /// This machine's processor, by CPUID.
 const Target& host_target();
-/// A GPU architecture by name: `sm_90`, `gfx90a`. Throws Unsupported at any other text.
+/// A GPU architecture by name: `sm_90`, `gfx90a`. Throws Unsupported at any other text. Whether a
+/// compiler knows the name shows only when it compiles.
 Target gpu_target(std::string_view architecture);
-
-/// The same for a name from a user rather than a driver. hipRTC crashes at one that it does not
-/// know, so an AMD name must be one that every ROCm 6 and 7 knows.
-Target named_gpu_target(std::string_view architecture);
 
 /// The symbol in glibc's libmvec of a math function, such as `sinf`.
 std::string vector_symbol(const std::string& function, int vector_bytes);

@@ -39,6 +39,9 @@ constexpr Toolkit rocm_toolkits[] = {
       "libhipfft.so.0"}},
 };
 
+/// Too old: the layout of a device's properties changed in ROCm 6. It is looked for only to say so.
+constexpr Toolkit rocm_5 = {5, {"libamdhip64.so.5", "libhiprtc.so.5", "", "", ""}};
+
 bool has_a_loaded_part(const Toolkit& toolkit) {
   // hipFFT has the same name in each version, so it tells nothing.
   return std::ranges::any_of(toolkit.files, [](std::string_view file) {
@@ -88,12 +91,17 @@ SharedLibrary toolkit_library(Vendor vendor, ToolkitPart part) {
   const Toolkits all = vendor == Vendor::nvidia ? cuda_toolkits : rocm_toolkits;
   const Toolkit* chosen = vendor == Vendor::nvidia ? chosen_toolkit<Vendor::nvidia>(all)
                                                    : chosen_toolkit<Vendor::amd>(all);
-  if (chosen == nullptr) return {vendor, {all[0].file_of(part), all[1].file_of(part)}};
   try {
+    if (chosen == nullptr) return {vendor, {all[0].file_of(part), all[1].file_of(part)}};
     return {vendor, {chosen->file_of(part)}};
   } catch (const Unsupported& error) {
-    throw Unsupported(text("{} (this process uses {} {})", error.what(),
-                           vendor == Vendor::nvidia ? "CUDA" : "ROCm", chosen->major));
+    if (chosen != nullptr) {
+      throw Unsupported(text("{} (this process uses {} {})", error.what(),
+                             vendor == Vendor::nvidia ? "CUDA" : "ROCm", chosen->major));
+    }
+    if (vendor == Vendor::amd && toolkit_with(vendor, ToolkitPart::runtime, {&rocm_5, 1}))
+      throw Unsupported(text("{} (ROCm 5 is there, but Weft needs 6.0 or later)", error.what()));
+    throw;
   }
 }
 

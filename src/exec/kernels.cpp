@@ -55,7 +55,7 @@ std::string compiled(const ir::Kernel& kernel, const Target& target) {
 void cross_compile(const ir::Kernel& kernel) {
   for (const std::string& architecture : split(setting(Knob::cross_compile).value_or(""), ',')) {
     try {
-      compiled(kernel, named_gpu_target(architecture));
+      compiled(kernel, gpu_target(architecture));
     } catch (const Unsupported& error) {
       throw Unsupported(text("WEFT_CROSS_COMPILE names {}: {}", architecture, error.what()));
     }

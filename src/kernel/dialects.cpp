@@ -93,13 +93,22 @@ constexpr Words hip_words{
     .ballot = "(u64)__builtin_amdgcn_ballot_wWAVE(a)",
     .agreement = "(__builtin_amdgcn_ballot_wWAVE((a & b) != 0) ^ ((a & b) != 0 ? 0 : -1))",
     .count_bits = {"__builtin_popcount(a)", "__builtin_popcountll(a)"},
-    // Scope 4 is the whole device.
+    // Scope 4 is the whole device. Minima and maxima are loops of exchanges, so only the floating sum
+    // is beyond what PCIe carries to the host's memory.
     .atomics = {"__hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4)",
-                "__hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4)",
+                "({ T old; ON_ANY_MEMORY { old = __hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4); } "
+                "old; })",
                 "__hip_atomic_exchange(a, b, __ATOMIC_RELAXED, 4)",
                 "({ T old = c; __hip_atomic_compare_exchange_strong(a, &old, b, __ATOMIC_RELAXED, "
                 "__ATOMIC_RELAXED, 4); old; })",
                 "__hip_atomic_load(a, __ATOMIC_RELAXED, 4)"},
+    // From ROCm 7, clang takes an atomic's memory to be the card's own unless it is told otherwise.
+    // On gfx90a and gfx11 it then picks a floating sum that fails on pinned and unified memory.
+    .before_floating_atomics =
+        "#if __has_extension(clang_atomic_attributes)\n"
+        "#define ON_ANY_MEMORY "
+        "[[clang::atomic(fine_grained_memory, remote_memory, no_ignore_denormal_mode)]]\n"
+        "#else\n#define ON_ANY_MEMORY\n#endif\n",
     .plain_sqrt = "@sqrt(a)",
     .widen_f16 = "(f32)__builtin_bit_cast(_Float16, a)",
     // The empty asm keeps the compiler from merging this rounding with the operation before it.

@@ -26,7 +26,9 @@ struct Words {
   /// At the address `a`: an integer sum, a floating sum, an exchange, one if `c` is there, and a
   /// load.
   std::array<std::string_view, 5> atomics;
-  /// Where that differs from the other floating sum. `c` is whether the old value is used.
+  /// What the floating sum needs defined.
+  std::string_view before_floating_atomics = {};
+  /// Where the sum of floats differs from that of doubles. `c` is whether the old value is used.
   std::string_view atomic_add_f32 = {};
   std::string_view plain_sqrt;
   std::string_view widen_f16;

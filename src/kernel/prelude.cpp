@@ -188,6 +188,8 @@ std::string Prelude::match(Operands operands, int group_size) {
 
 std::string Prelude::atomic(AtomicKind kind, Type type, Operands operands, bool is_used) {
   const bool adds_integers = kind == AtomicKind::add && kind_of(type) == Kind::integer;
+  if (kind == AtomicKind::add && !adds_integers && is_new("floating atomics"))
+    source_ += words_.before_floating_atomics;
   if (kind == AtomicKind::add && type == Type::f32 && !words_.atomic_add_f32.empty()) {
     const std::string all[] = {operands[0], operands[1], is_used ? "true" : "false"};
     return expand(words_.atomic_add_f32, type, all);
