@@ -52,7 +52,9 @@ unpack_rocm7() (
   cd "$scratch"
   mkdir -p lists/partial cache/archives/partial rocm7/bin
   echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) forky main" >sources.list
-  apt=(apt-get -qq -o Dir::Etc::sourcelist="$PWD/sources.list" -o Dir::Etc::sourceparts=-
+  # The system's hooks are for its own lists.
+  printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >no-hooks.conf
+  apt=(apt-get -qq -c no-hooks.conf -o Dir::Etc::sourcelist="$PWD/sources.list" -o Dir::Etc::sourceparts=-
     -o Dir::State::lists="$PWD/lists" -o Dir::State::status=/dev/null -o Dir::Cache="$PWD/cache"
     -o Dir::Cache::archives=archives -o Acquire::Languages=none -o APT::Sandbox::User="$(id -un)")
   "${apt[@]}" update

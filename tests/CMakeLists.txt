@@ -159,6 +159,7 @@ weft_suite(gpu.mpi_large NEEDS gpu large mpi SETTINGS WEFT_DEVICE=gpu COMMAND mp
 weft_suite(neighbours NEEDS numpy jax mpi pjrt dlpack interop vendors SETTINGS WEFT_DEVICE=sim:32 COMMAND ${unittest} test_neighbours)
 weft_suite(gpu.tensors NEEDS gpu pytorch interop SETTINGS WEFT_DEVICE=gpu COMMAND ${unittest} test_tensors)
 weft_suite(vendors NEEDS vendors COMMAND ${unittest} test_vendors)
+weft_suite(rocm_versions NEEDS vendors rocm6.1 rocm7 COMMAND ${unittest} test_rocm_versions)
 weft_suite(generated_code NEEDS vendors COMMAND ${unittest} test_generated_code)
 foreach(rocm 6 7)
   weft_suite(rocm${rocm}.host_path NEEDS stand-in

@@ -89,7 +89,7 @@ constexpr Words hip_words{
     .subgroup_barrier =
         "__builtin_amdgcn_fence(__ATOMIC_RELEASE, \"wavefront\"); __builtin_amdgcn_wave_barrier(); "
         "__builtin_amdgcn_fence(__ATOMIC_ACQUIRE, \"wavefront\");",
-    .shuffle = "__builtin_amdgcn_ds_bpermute((b & (__builtin_amdgcn_wavefrontsize() - 1)) << 2, a)",
+    .shuffle = "__builtin_amdgcn_ds_bpermute((b & (WAVE - 1)) << 2, a)",
     .ballot = "(u64)__builtin_amdgcn_ballot_wWAVE(a)",
     .agreement = "(__builtin_amdgcn_ballot_wWAVE((a & b) != 0) ^ ((a & b) != 0 ? 0 : -1))",
     .count_bits = {"__builtin_popcount(a)", "__builtin_popcountll(a)"},

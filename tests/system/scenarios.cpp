@@ -155,6 +155,31 @@ void launch_kernels() {
   kernel(plain, unchecked).launch({1024}, a);
 }
 
+/// Two kernels with every atomic on every type: one in global memory, and one in local memory.
+void launch_atomics() {
+  const auto all_on = [](auto& x) {
+    const auto old = atomic_add(x(0), 1) + atomic_min(x(1), 1) + atomic_max(x(2), 1);
+    atomic_add(x(3), atomic_exchange(x(4), old) + atomic_compare_exchange(x(5), old, 1));
+  };
+  const auto launch = [](const auto& body) {
+    Array<std::int32_t> a = zeros<std::int32_t>({6});
+    Array<std::int64_t> b = zeros<std::int64_t>({6});
+    Array<float> c = zeros<float>({6});
+    Array<double> d = zeros<double>({6});
+    kernel(body).launch({64}, {64}, a, b, c, d);
+  };
+  launch([&](Item /*it*/, auto... x) { (all_on(x), ...); });
+  launch([&]<class... T>(GroupItem it, Ref<T>... x) {
+    const auto through_local_memory = [&]<class U>(Ref<U> result) {
+      auto local = it.local<U>({6});
+      all_on(local);
+      it.barrier();
+      result(0) = local(3);
+    };
+    (through_local_memory(x), ...);
+  });
+}
+
 /// Leaves plans in the cache, one in a global alone, and work in the queue.
 void transform_on_two_threads() {
   const Array<float> x = ones<float>({64, 1 << 15});
@@ -219,6 +244,7 @@ void run(const std::string& scenario) {
   }
   if (scenario == "lose") lose_the_gpu();
   if (scenario == "kernel") launch_kernels();
+  if (scenario == "atomics") launch_atomics();
   if (scenario == "transform") transform_on_two_threads();
   if (scenario == "multiply") multiply_on_two_threads();
   if (scenario == "solve") global_array = linalg::inv(global_array / 32);

@@ -1,14 +1,16 @@
 // A stand-in for hipRTC. The real one compiles the source and links in AMD's math library. Its
 // bitcode is optimised for the GPU, and then built as a shared library for the host.
-#include <dlfcn.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <filesystem>
 #include <fstream>
+#include <optional>
 #include <sstream>
 #include <vector>
 
 #include "../stand_in.hpp"
+#include "real_rtc.hpp"
 #include "retarget.hpp"
 
 namespace stand_in {
@@ -17,22 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int compilation_failed = 6;
-
-template <class... Arguments>
-int call_real(const char* function, Arguments... arguments) {
-  static void* const real = dlopen(variable("HIP_STAND_IN_HIPRTC"), RTLD_NOW);
-  if (real == nullptr) breach(__FILE__, __LINE__, dlerror());
-  return reinterpret_cast<int (*)(Arguments...)>(dlsym(real, function))(arguments...);
-}
-
-/// What one of hipRTC's pairs of functions gives.
-std::string fetch(void* program, const std::string& what) {
-  std::size_t size = 0;
-  REQUIRE(call_real(("hiprtcGet" + what + "Size").c_str(), program, &size) == 0);
-  std::string bytes(size, '\0');
-  REQUIRE(size == 0 || call_real(("hiprtcGet" + what).c_str(), program, bytes.data()) == 0);
-  return bytes;
-}
 
 std::string contents(const fs::path& file) {
   return (std::ostringstream() << std::ifstream(file, std::ios::binary).rdbuf()).str();
@@ -46,20 +32,31 @@ bool run_in(const fs::path& folder, const char* command) {
   return std::system(line.c_str()) == 0;  // NOLINT(bugprone-command-processor)
 }
 
+std::string architecture_in(const std::vector<const char*>& options) {
+  constexpr std::string_view prefix = "--offload-arch=";
+  for (const std::string_view option : options) {
+    if (option.starts_with(prefix)) return std::string(option.substr(prefix.size()));
+  }
+  breach(__FILE__, __LINE__, "an option that names the architecture");
+}
+
 }  // namespace
 
-struct Program {
-  void* real = nullptr;
+class Program {
+ public:
   std::string code, log;
 
-  bool build_for_host(const std::string& architecture) {
+  explicit Program(const char* source) : source_(source) {
+    if (std::getenv("HIP_STAND_IN_LOADER") == nullptr) real_.emplace(source_);
+  }
+
+  bool build(const std::vector<const char*>& options) {
     std::string pattern = fs::temp_directory_path() / "hip-stand-in-XXXXXX";
     REQUIRE(mkdtemp(pattern.data()) != nullptr);
     const fs::path folder = pattern;
-    std::ofstream(folder / "gpu.bc", std::ios::binary) << fetch(real, "Bitcode");
-    if (run_in(folder, "opt -O3 -S gpu.bc -o gpu.ll")) {
+    if (write_bitcode(folder, options) && run_in(folder, "opt -O3 -S gpu.bc -o gpu.ll")) {
       std::ifstream optimised(folder / "gpu.ll");
-      std::ofstream(folder / "host.ll") << retarget(optimised, architecture);
+      std::ofstream(folder / "host.ll") << retarget(optimised, architecture_in(options));
       if (run_in(folder,
                  "llc -O1 -mtriple=x86_64-linux-gnu -mcpu=native -relocation-model=pic "
                  "-filetype=obj host.ll && "
@@ -70,32 +67,40 @@ struct Program {
     else fs::remove_all(folder);
     return !code.empty();
   }
+
+ private:
+  bool write_bitcode(const fs::path& folder, const std::vector<const char*>& options) {
+    if (!real_) {
+      std::ofstream(folder / "kernel.hip") << source_;
+      std::ofstream(folder / "options") << fmt::format("{}", fmt::join(options, " "));
+      return run_in(
+          folder,
+          R"("$HIP_STAND_IN_LOADER" "$HIP_STAND_IN_BITCODE" $(cat options) <kernel.hip >gpu.bc)");
+    }
+    const bool compiled = real_->compile(options);
+    if (compiled) std::ofstream(folder / "gpu.bc", std::ios::binary) << real_->bitcode();
+    else std::ofstream(folder / "log") << real_->log();
+    return compiled;
+  }
+
+  std::string source_;
+  /// Empty if the real hipRTC runs in a child process.
+  std::optional<RealProgram> real_;
 };
 
 // NOLINTBEGIN(readability-identifier-naming): the names are ROCm's
 extern "C" {
 
-int hiprtcVersion(int* major, int* minor) { return call_real(__func__, major, minor); }
-int hiprtcCreateProgram(Program** program, const char* source, const char* name, int count,
-                        const char** headers, const char** names) {
-  return call_real(__func__, &(*program = new Program)->real, source, name, count, headers, names);
+// Every release of ROCm 6 and 7 gives this number.
+int hiprtcVersion(int* major, int* minor) { return *major = 9, *minor = 0, 0; }
+int hiprtcCreateProgram(Program** program, const char* source, const char* /*name*/,
+                        int header_count, const char** /*headers*/, const char** /*names*/) {
+  REQUIRE(*source != '\0' && header_count == 0);
+  return *program = new Program(source), 0;
 }
-int hiprtcDestroyProgram(Program** program) {
-  const int result = call_real(__func__, &(*program)->real);
-  delete *program;
-  return result;
-}
-int hiprtcCompileProgram(Program* program, int count, const char** given) {
-  constexpr std::string_view target_option = "--offload-arch=";
-  std::vector<const char*> options(given, given + count);
-  std::string architecture;
-  for (const std::string_view option : options) {
-    if (option.starts_with(target_option)) architecture = option.substr(target_option.size());
-  }
-  options.push_back("-fgpu-rdc");  // stops at the bitcode
-  const int result = call_real(__func__, program->real, count + 1, options.data());
-  program->log = fetch(program->real, "ProgramLog");
-  return result != 0 || program->build_for_host(architecture) ? result : compilation_failed;
+int hiprtcDestroyProgram(Program** program) { return delete *program, 0; }
+int hiprtcCompileProgram(Program* program, int count, const char** options) {
+  return program->build({options, options + count}) ? 0 : compilation_failed;
 }
 int hiprtcGetProgramLogSize(Program* program, std::size_t* size) {
   return *size = program->log.size(), 0;
