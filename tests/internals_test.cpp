@@ -119,7 +119,8 @@ TEST(Target, TakesOnlyArchitectureNames) {
     EXPECT_EQ(gpu_target(name).subgroup_width, 64) << name;
   for (const char* name : {"gfx1010:xnack-", "gfx1100", "gfx1151", "gfx1201", "gfx11-generic"})
     EXPECT_EQ(gpu_target(name).subgroup_width, 32) << name;
-  for (const char* name : {"", "gfx", "sm_", "sm_90 -o x", "gfx942:other", "native", "gfx700", "gfx-generic", ":xnack+", "gfx942:xnack+:xnack-"})
+  for (const char* name : {"", "gfx", "sm_", "sm_90 -o x", "gfx942:other", "native", "gfx700",
+                           "gfx-generic", ":xnack+", "gfx942:xnack+:xnack-"})
     EXPECT_REFUSED(gpu_target(name), Unsupported, "architecture");
 }
 

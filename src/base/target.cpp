@@ -52,8 +52,8 @@ bool made_of(std::string_view word, std::string_view letters, std::size_t shorte
          word.find_first_not_of(letters) == std::string_view::npos;
 }
 
-/// One processor, as `gfx90a`, or a family, as `gfx11-generic` or `gfx9-4-generic`. Those before gfx8
-/// have no instruction that exchanges values between lanes.
+/// One processor, as `gfx90a`, or a family, as `gfx11-generic` or `gfx9-4-generic`. Those before
+/// gfx8 have no instruction that exchanges values between lanes.
 bool is_amd_processor(std::string_view name) {
   if (!name.starts_with("gfx") || name.find_first_of("891", 3) != 3) return false;
   name.remove_prefix(3);

@@ -1,4 +1,5 @@
-// AMD's code object manager: the library that holds clang and the math library, which hipRTC drives.
+// AMD's code object manager: the library that holds clang and the math library, which hipRTC
+// drives.
 #pragma once
 
 #include <optional>
@@ -11,8 +12,9 @@ namespace weft::detail {
 
 class Comgr {
  public:
-  /// The one that `hiprtc` has loaded, which it does for its first program. Looking for it among the
-  /// loaded libraries, not on a path, gives the right one wherever a package manager has put it.
+  /// The one that `hiprtc` has loaded, which it does for its first program. Looking for it among
+  /// the loaded libraries, not on a path, gives the right one wherever a package manager has put
+  /// it.
   static std::optional<Comgr> loaded_by(const SharedLibrary& hiprtc);
 
   /// Its file's name and size, as some packages keep one name from release to release.

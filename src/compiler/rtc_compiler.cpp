@@ -133,8 +133,8 @@ class Hiprtc final : public Compiler {
             : text("A newer ROCm may; this one knows {}.", join(comgr_->architectures(), " "))));
   }
 
-  /// No kernel needs hipRTC's header, and leaving it out saves time. ROCm 6.0 to 6.2 lack the option,
-  /// and AMD's source calls it temporary, so it is tried rather than chosen by the version.
+  /// No kernel needs hipRTC's header, and leaving it out saves time. ROCm 6.0 to 6.2 lack the
+  /// option, and AMD's source calls it temporary, so it is tried rather than chosen by the version.
   Output compile_without_header(const std::string& source, std::vector<std::string> options) const {
     constexpr const char* no_header = "--hiprtc-no-builtin-header";
     if (!insists_on_header_) {

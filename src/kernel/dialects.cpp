@@ -93,15 +93,16 @@ constexpr Words hip_words{
     .ballot = "(u64)__builtin_amdgcn_ballot_wWAVE(a)",
     .agreement = "(__builtin_amdgcn_ballot_wWAVE((a & b) != 0) ^ ((a & b) != 0 ? 0 : -1))",
     .count_bits = {"__builtin_popcount(a)", "__builtin_popcountll(a)"},
-    // Scope 4 is the whole device. Minima and maxima are loops of exchanges, so only the floating sum
-    // is beyond what PCIe carries to the host's memory.
-    .atomics = {"__hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4)",
-                "({ T old; ON_ANY_MEMORY { old = __hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4); } "
-                "old; })",
-                "__hip_atomic_exchange(a, b, __ATOMIC_RELAXED, 4)",
-                "({ T old = c; __hip_atomic_compare_exchange_strong(a, &old, b, __ATOMIC_RELAXED, "
-                "__ATOMIC_RELAXED, 4); old; })",
-                "__hip_atomic_load(a, __ATOMIC_RELAXED, 4)"},
+    // Scope 4 is the whole device. Minima and maxima are loops of exchanges, so only the floating
+    // sum is beyond what PCIe carries to the host's memory.
+    .atomics =
+        {"__hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4)",
+         "({ T old; ON_ANY_MEMORY { old = __hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4); } "
+         "old; })",
+         "__hip_atomic_exchange(a, b, __ATOMIC_RELAXED, 4)",
+         "({ T old = c; __hip_atomic_compare_exchange_strong(a, &old, b, __ATOMIC_RELAXED, "
+         "__ATOMIC_RELAXED, 4); old; })",
+         "__hip_atomic_load(a, __ATOMIC_RELAXED, 4)"},
     // From ROCm 7, clang takes an atomic's memory to be the card's own unless it is told otherwise.
     // On gfx90a and gfx11 it then picks a floating sum that fails on pinned and unified memory.
     .before_floating_atomics =

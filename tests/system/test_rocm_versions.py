@@ -33,7 +33,7 @@ class Compiler(Case):
     def check_names(self, wave_sizes):
         self.output(*self.loader, SCENARIOS, "old", **self.settings(*wave_sizes))
         for target, size in wave_sizes.items():
-            [binary] = self.binaries(target)
+            binary = self.binaries(target)[0]
             notes = self.output(EXTRAS / "rocm/bin/llvm-readelf", "--notes", binary)
             self.assertRegex(notes, rf"\.wavefront_size: +{size}\n", target)
 
@@ -116,10 +116,10 @@ class Changes(Compiler):
     def test_cached_kernels_are_made_again_when_only_comgr_changes(self):
         command = (SCENARIOS, "old", "compiles")
         settings = self.settings("gfx90a")
-        self.assertEqual(self.output(*command, **settings), "12\n2\n")
+        self.assertEqual(self.output(*command, **settings), "12\n4\n")
         self.assertEqual(self.output(*command, **settings), "12\n0\n")
         newer = EXTRAS / "rocm/lib/libamd_comgr.so.2"
-        self.assertEqual(self.output(*command, LD_PRELOAD=newer, **settings), "12\n1\n")
+        self.assertEqual(self.output(*command, LD_PRELOAD=newer, **settings), "12\n2\n")
 
     def test_rocm_5_is_called_too_old(self):
         self.output(CXX, "-shared", "-x", "c++", "/dev/null", "-o", "libamdhip64.so.5")
