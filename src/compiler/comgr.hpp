@@ -1,5 +1,4 @@
-// AMD's code object manager: the library that holds clang and the math library, which hipRTC
-// drives.
+// Comgr, AMD's code object manager: the library with clang in it, which hipRTC drives.
 #pragma once
 
 #include <optional>
@@ -12,9 +11,8 @@ namespace weft::detail {
 
 class Comgr {
  public:
-  /// The one that `hiprtc` has loaded, which it does for its first program. Looking for it among
-  /// the loaded libraries, not on a path, gives the right one wherever a package manager has put
-  /// it.
+  /// The one that `hiprtc` has loaded, which it does for its first program. No search of folders
+  /// would do, as some package managers give each library a folder of its own.
   static std::optional<Comgr> loaded_by(const SharedLibrary& hiprtc);
 
   /// Its file's name and size, as some packages keep one name from release to release.

@@ -93,8 +93,8 @@ constexpr Words hip_words{
     .ballot = "(u64)__builtin_amdgcn_ballot_wWAVE(a)",
     .agreement = "(__builtin_amdgcn_ballot_wWAVE((a & b) != 0) ^ ((a & b) != 0 ? 0 : -1))",
     .count_bits = {"__builtin_popcount(a)", "__builtin_popcountll(a)"},
-    // Scope 4 is the whole device. Minima and maxima are loops of exchanges, so only the floating
-    // sum is beyond what PCIe carries to the host's memory.
+    // Scope 4 is the whole device. Minima and maxima are compare-and-swap loops, so only the
+    // floating sum is beyond what PCIe carries to the host's memory.
     .atomics =
         {"__hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4)",
          "({ T old; ON_ANY_MEMORY { old = __hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4); } "

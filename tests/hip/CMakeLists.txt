@@ -38,7 +38,7 @@ add_executable(hip_bitcode compiler/bitcode.cpp)
 target_link_libraries(hip_bitcode PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(hip_bitcode PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder})
 add_dependencies(hip_compiler hip_bitcode)
-# Its version number is the real compiler's, so Weft cannot tell that cached kernels are out of date.
+# Its version stays the same, so Weft cannot tell that cached kernels are out of date.
 add_custom_command(TARGET hip_compiler POST_BUILD COMMAND ${CMAKE_COMMAND} -E rm -rf ${folder}/kernel-cache)
 weft_stand_in(fft libhipfft.so.0 libhipfft.so.0 SOURCES libraries/fft.cpp LIBRARIES hip_runtime PkgConfig::stand_in_fftw)
 
