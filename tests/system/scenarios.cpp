@@ -245,6 +245,7 @@ void run(const std::string& scenario) {
   if (scenario == "lose") lose_the_gpu();
   if (scenario == "kernel") launch_kernels();
   if (scenario == "atomics") launch_atomics();
+  if (scenario == "built_ins") global_array = sort(cumsum(sin(arange<float>(1 << 16))));
   if (scenario == "transform") transform_on_two_threads();
   if (scenario == "multiply") multiply_on_two_threads();
   if (scenario == "solve") global_array = linalg::inv(global_array / 32);

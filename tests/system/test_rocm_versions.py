@@ -25,11 +25,6 @@ class Compiler(Case):
     def binaries(self, target):
         return list(self.folder.glob(f"dump/*.{target}.bin"))
 
-    def check_compiles(self, *targets):
-        self.output(*self.loader, BIN / "weft", "check", **self.settings(*targets))
-        for target in targets:
-            self.assertGreater(len(self.binaries(target)), 30)
-
     def check_names(self, wave_sizes):
         self.output(*self.loader, SCENARIOS, "old", **self.settings(*wave_sizes))
         for target, size in wave_sizes.items():
@@ -65,8 +60,13 @@ class Oldest(Compiler):
 
     rocm = "rocm6.1"
 
-    def test_the_kernels_of_weft_check_compile(self):
-        self.check_compiles("gfx90a")
+    def test_it_has_every_built_in_that_weft_uses(self):
+        """The header makes it too slow for all the kernels of `weft check`."""
+        self.output(SCENARIOS, "atomics", "built_ins", **self.settings("gfx90a"))
+        sources = "".join(path.read_text() for path in self.folder.glob("dump/*.hip"))
+        words = (ROOT / "src/kernel/dialects.cpp").read_text().replace("WAVE", "64")
+        built_ins = set(re.findall(r"__(?:builtin_amdgcn|hip_atomic)_\w+", words))
+        self.assertEqual({name for name in {*built_ins, "__ocml_"} if name not in sources}, set())
 
     def test_atomics_work_on_every_kind_of_memory(self):
         self.check_atomics({"gfx90a": [], "gfx942": ["f32", "f64"], "gfx1100": []})
@@ -97,7 +97,10 @@ class Rocm7(Compiler):
     loader = (EXTRAS / "rocm7/bin/run",)
 
     def test_the_kernels_of_weft_check_compile(self):
-        self.check_compiles("gfx90a", "gfx942")
+        targets = ("gfx90a", "gfx942")
+        self.output(*self.loader, BIN / "weft", "check", **self.settings(*targets))
+        for target in targets:
+            self.assertGreater(len(self.binaries(target)), 30)
 
     def test_atomics_work_on_every_kind_of_memory(self):
         both = ["f32", "f64"]
