@@ -34,7 +34,11 @@ endfunction()
 file(GLOB runtime CONFIGURE_DEPENDS runtime/*.cpp)
 weft_stand_in(runtime libamdhip64.so.6 libamdhip64.so.7 SOURCES ${runtime} LIBRARIES Boost::context)
 weft_stand_in(compiler libhiprtc.so.6 libhiprtc.so.7 SOURCES compiler/rtc.cpp compiler/retarget.cpp)
-# Its version number is the real compiler's, so Weft cannot tell that cached kernels are out of date.
+add_executable(hip_bitcode compiler/bitcode.cpp)
+target_link_libraries(hip_bitcode PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(hip_bitcode PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder})
+add_dependencies(hip_compiler hip_bitcode)
+# Its version stays the same, so Weft cannot tell that cached kernels are out of date.
 add_custom_command(TARGET hip_compiler POST_BUILD COMMAND ${CMAKE_COMMAND} -E rm -rf ${folder}/kernel-cache)
 weft_stand_in(fft libhipfft.so.0 libhipfft.so.0 SOURCES libraries/fft.cpp LIBRARIES hip_runtime PkgConfig::stand_in_fftw)
 weft_stand_in(blas libhipblas.so.2 libhipblas.so.3
