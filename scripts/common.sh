@@ -59,9 +59,7 @@ unpack_rocm7() (
     -o Dir::Cache::archives=archives -o Acquire::Languages=none -o APT::Sandbox::User="$(id -un)")
   "${apt[@]}" update
   "${apt[@]}" install --download-only --no-install-recommends libamd-comgr3 '^libhiprtc[0-9]+$'
-  llvm=$(basename cache/archives/libllvm*.deb | grep -oP '^libllvm\K\d+')
-  "${apt[@]}" download "llvm-$llvm"
-  printf '%s\n' ./*.deb cache/archives/*.deb | xargs -P "$(nproc)" -I {} dpkg-deb --extract {} .
+  printf '%s\n' cache/archives/*.deb | xargs -P "$(nproc)" -I {} dpkg-deb --extract {} .
 
   mv usr/lib/x86_64-linux-gnu rocm7/lib
   cat >rocm7/bin/run <<'END'
@@ -69,15 +67,7 @@ unpack_rocm7() (
 lib=${0%/*}/../lib
 AMD_COMGR_CACHE=0 exec "$lib/ld-linux-x86-64.so.2" --library-path "$lib" "$@"
 END
-  for tool in opt llc; do
-    mv "usr/lib/llvm-$llvm/bin/$tool" rocm7/lib
-    cat >"rocm7/bin/$tool" <<'END'
-#!/bin/sh
-exec "${0%/*}/run" "${0%/*}/../lib/${0##*/}" "$@"
-END
-  done
-  chmod +x rocm7/bin/*
-  rocm7/bin/opt --version >/dev/null
+  chmod +x rocm7/bin/run
   mv rocm7 "$1"
 )
 

@@ -145,11 +145,29 @@ foreach(device cpu sim:32 sim:64 gpu)
   weft_suite(${label}.eigen NEEDS ${needs} eigen SETTINGS WEFT_DEVICE=${device} COMMAND ${bin}/weft_eigen_tests --gtest_brief=1)
 endforeach()
 
-# The same again, with every kernel also put through NVRTC and hipRTC.
-weft_device_suites(cross vendors "WEFT_DEVICE=sim:64;WEFT_CROSS_COMPILE=sm_90,gfx90a")
-# The two AMD targets get the same source and are slow to compile for, so they share the suites.
-foreach(topic arrays formulas scans indexing transforms sparse)
-  set_property(TEST cross.${topic} PROPERTY ENVIRONMENT_MODIFICATION WEFT_CROSS_COMPILE=set:sm_90,gfx942)
+# The same again, with every kernel also put through NVRTC.
+weft_device_suites(cross vendors "WEFT_DEVICE=sim:64;WEFT_CROSS_COMPILE=sm_90")
+
+# A suite on the stand-in for an AMD GPU.
+function(weft_hip_suite target name)
+  cmake_parse_arguments(PARSE_ARGV 2 suite "" "ROCM" "NEEDS;SETTINGS;COMMAND")
+  if(suite_ROCM)
+    set(options --rocm ${suite_ROCM})
+    list(APPEND suite_NEEDS rocm${suite_ROCM})
+  endif()
+  weft_suite(${target}.${name} NEEDS stand-in ${suite_NEEDS} SETTINGS ${suite_SETTINGS}
+             COMMAND ${on_hip} ${options} ${target} ${suite_COMMAND})
+endfunction()
+
+# A wave has 64 lanes on the first, and 32 on the second. Each takes its own random rounds.
+set(gfx942_part WEFT_TEST_PART=0/8)
+set(gfx1100_part WEFT_TEST_PART=1/8)
+foreach(target gfx942 gfx1100)
+  weft_hip_suite(${target} check COMMAND ${bin}/weft check)
+  weft_hip_suite(${target} arrays COMMAND ${bin}/weft_tests --gtest_brief=1)
+  foreach(topic functions formulas reductions scans sorts indexing statistics transforms programs products sparse linalg nn slopes)
+    weft_hip_suite(${target} ${topic} NEEDS numpy jax SETTINGS ${${target}_part} COMMAND ${unittest} test_${topic})
+  endforeach()
 endforeach()
 foreach(device cpu sim:32 sim:64)
   string(REPLACE ":" "" label ${device})

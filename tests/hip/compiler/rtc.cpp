@@ -1,44 +1,49 @@
-// A stand-in for hipRTC. The real one compiles the source and links in AMD's math library. Its
-// bitcode is optimised for the GPU, and then built as a shared library for the host.
+// A stand-in for hipRTC, whose code objects are shared libraries for the host.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <filesystem>
 #include <fstream>
 #include <optional>
-#include <sstream>
-#include <vector>
 
-#include "../stand_in.hpp"
-#include "real_rtc.hpp"
-#include "retarget.hpp"
+#include "host_object.hpp"
 
 namespace stand_in {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr int compilation_failed = 6;
 
-std::string contents(const fs::path& file) {
-  return (std::ostringstream() << std::ifstream(file, std::ios::binary).rdbuf()).str();
-}
-
-/// The paths reach the shell as variables, so they may hold any character.
-bool run_in(const fs::path& folder, const char* command) {
-  const std::string line = fmt::format(
-      R"(cd "${{TMPDIR:-/tmp}}/{}" && PATH=$HIP_STAND_IN_LLVM:$PATH && {{ {}; }} 2>log)",
-      folder.filename().string(), command);
-  return std::system(line.c_str()) == 0;  // NOLINT(bugprone-command-processor)
-}
-
-std::string architecture_in(const std::vector<const char*>& options) {
-  constexpr std::string_view prefix = "--offload-arch=";
-  for (const std::string_view option : options) {
-    if (option.starts_with(prefix)) return std::string(option.substr(prefix.size()));
+/// A temporary folder in which commands run.
+class Scratch {
+ public:
+  Scratch() { REQUIRE(mkdtemp(path_.data()) != nullptr); }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
   }
-  breach(__FILE__, __LINE__, "an option that names the architecture");
-}
+
+  void write(const char* name, const std::string& bytes) const {
+    std::ofstream(path_ + '/' + name, std::ios::binary) << bytes;
+  }
+  std::string read(const char* name) const {
+    const std::ifstream file(path_ + '/' + name, std::ios::binary);
+    return (std::ostringstream() << file.rdbuf()).str();
+  }
+
+  /// Throws std::runtime_error with what the command said, if it fails. Paths reach the shell as
+  /// variables, so they may hold any character.
+  void run(const char* command) const {
+    const std::string line = fmt::format(R"(cd "${{TMPDIR:-/tmp}}/{}" && exec {} 2>log)",
+                                         std::filesystem::path(path_).filename().string(), command);
+    // NOLINTNEXTLINE(bugprone-command-processor)
+    if (std::system(line.c_str()) != 0) throw std::runtime_error(read("log"));
+  }
+
+ private:
+  std::string path_ = std::filesystem::temp_directory_path() / "hip-stand-in-XXXXXX";
+};
 
 }  // namespace
 
@@ -50,39 +55,27 @@ class Program {
     if (std::getenv("HIP_STAND_IN_LOADER") == nullptr) real_.emplace(source_);
   }
 
-  bool build(const std::vector<const char*>& options) {
-    std::string pattern = fs::temp_directory_path() / "hip-stand-in-XXXXXX";
-    REQUIRE(mkdtemp(pattern.data()) != nullptr);
-    const fs::path folder = pattern;
-    if (write_bitcode(folder, options) && run_in(folder, "opt -O3 -S gpu.bc -o gpu.ll")) {
-      std::ifstream optimised(folder / "gpu.ll");
-      std::ofstream(folder / "host.ll") << retarget(optimised, architecture_in(options));
-      if (run_in(folder,
-                 "llc -O1 -mtriple=x86_64-linux-gnu -mcpu=native -relocation-model=pic "
-                 "-filetype=obj host.ll && "
-                 R"(cc -shared host.o "$HIP_STAND_IN_RUNTIME" -lm -Wl,-z,defs -o host.so)"))
-        code = contents(folder / "host.so");
+  bool build(const std::vector<const char*>& options) try {
+    const Scratch scratch;
+    if (real_) {
+      scratch.write("kernel.o", host_object(*real_, options));
+    } else {
+      scratch.write("kernel.hip", source_);
+      scratch.write("options", fmt::format("{}", fmt::join(options, " ")));
+      scratch.run(
+          R"("$HIP_STAND_IN_LOADER" "$HIP_STAND_IN_CHILD" $(cat options) <kernel.hip >kernel.o)");
     }
-    if (code.empty()) log = fmt::format("see {}: {}", pattern, contents(folder / "log"));
-    else fs::remove_all(folder);
-    return !code.empty();
+    // With `-z defs`, an intrinsic that the runtime lacks is an error here.
+    scratch.run(R"(ld -shared -z defs kernel.o "$HIP_STAND_IN_RUNTIME" -o kernel.so )"
+                "-l:libm.so.6 -l:libc.so.6 -l:libgcc_s.so.1");
+    code = scratch.read("kernel.so");
+    return true;
+  } catch (const std::runtime_error& error) {
+    log = error.what();
+    return false;
   }
 
  private:
-  bool write_bitcode(const fs::path& folder, const std::vector<const char*>& options) {
-    if (!real_) {
-      std::ofstream(folder / "kernel.hip") << source_;
-      std::ofstream(folder / "options") << fmt::format("{}", fmt::join(options, " "));
-      return run_in(
-          folder,
-          R"("$HIP_STAND_IN_LOADER" "$HIP_STAND_IN_BITCODE" $(cat options) <kernel.hip >gpu.bc)");
-    }
-    const bool compiled = real_->compile(options);
-    if (compiled) std::ofstream(folder / "gpu.bc", std::ios::binary) << real_->bitcode();
-    else std::ofstream(folder / "log") << real_->log();
-    return compiled;
-  }
-
   std::string source_;
   /// Empty if the real hipRTC runs in a child process.
   std::optional<RealProgram> real_;
