@@ -120,8 +120,7 @@ TEST(Hip, ALaunchIsCutAtHipsGridLimit) {
   tell_stand_in("stand_in_run_kernels", true);
 }
 
-// It comes last, as it loses a device.
-TEST(Hip, OnlyAFatalErrorIsRemembered) {
+void lose_a_device() {
   const auto fail_next_wait = [](int error) { tell_stand_in("stand_in_fail_next_wait", error); };
   const Device card = device("hip:0");
   Array<int> a = counted<int>({3}, card);
@@ -136,6 +135,8 @@ TEST(Hip, OnlyAFatalErrorIsRemembered) {
   EXPECT_THAT(version_info(), testing::HasSubstr("hip:0 is lost"));
   EXPECT_ELEMENTS(counted<int>({3}, cpu()), 0, 1, 2);
 }
+
+TEST(Hip, OnlyAFatalErrorIsRemembered) { in_own_process(lose_a_device); }
 
 }  // namespace
 }  // namespace test

@@ -25,4 +25,17 @@ std::string log_of(const Work& work) {
   return testing::internal::GetCapturedStdout();
 }
 
+/// For a test that spoils the process, or that needs a fresh one. It is the test's only statement.
+template <class Body>
+void in_own_process(const Body& body) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // which starts the program anew
+  const auto run = [&] {
+    body();
+    const auto& result = *testing::UnitTest::GetInstance()->current_test_info()->result();
+    for (int i = 0; i < result.total_part_count(); ++i) std::cerr << result.GetTestPartResult(i);
+    std::exit(result.Failed() ? 1 : 0);
+  };
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
+}
+
 }  // namespace test
