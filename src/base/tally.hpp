@@ -11,6 +11,9 @@ struct Tally {
   std::atomic<std::int64_t> compiles = 0;
   std::atomic<std::int64_t> traces = 0;
   std::atomic<std::int64_t> allocations = 0;
+  // A replay that fails gives way to plain launches in silence. These let `weft check` tell.
+  std::atomic<std::int64_t> replays = 0;
+  std::atomic<std::int64_t> failed_replays = 0;
 };
 
 inline constinit Tally tally;

@@ -51,7 +51,19 @@ class Replay {
   /// Gives one entry other arguments, for the runs that follow; its `after` stays. If that fails,
   /// the replay must not run again.
   [[nodiscard]] virtual bool change(std::size_t index, const Entry& entry) = 0;
+  /// Each run is ordered after the one before, whatever their streams.
   virtual void run(NativeStream stream) = 0;
+  /// Whether its changes hold so much memory that it should be made anew.
+  virtual bool needs_rebuilding() const { return false; }
+};
+
+/// While it lasts, a GPU is the current one of the vendor's runtime on this thread.
+class DeviceScope {
+ public:
+  DeviceScope() = default;
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  virtual ~DeviceScope() = default;
 };
 
 /// Any thread may call any function. Work that names a stream may run later, in that stream's
@@ -89,6 +101,8 @@ class Driver {
                       NativeStream stream) = 0;
 
   virtual bool has_replays() const { return false; }
+  /// Whether they are used when `WEFT_REPLAY` is unset.
+  virtual bool replays_by_default() const { return true; }
   /// Null if the device cannot make this one.
   virtual std::unique_ptr<Replay> make_replay(std::span<const Replay::Entry> /*entries*/) {
     return nullptr;
@@ -96,6 +110,12 @@ class Driver {
   /// Calls a library that queues its own work on `stream`, with the device current. The simulator's
   /// libraries work at once, so it holds the call itself back.
   virtual void call_library(const std::function<void()>& call, NativeStream stream) = 0;
+
+  /// For calls of other code, such as MPI, that uses the current device. Null if there is no such
+  /// notion. It works on a lost device too.
+  virtual std::unique_ptr<DeviceScope> enter() { return nullptr; }
+  /// The same for good, as `hipSetDevice` and `cudaSetDevice` do it.
+  virtual void make_current() {}
 
   virtual NativeStream create_stream() = 0;
   virtual void destroy_stream(NativeStream stream) noexcept = 0;

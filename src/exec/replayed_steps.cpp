@@ -40,8 +40,11 @@ Dependencies dependencies_in(const Stretch& stretch, const ReplayedSteps::Call& 
 }  // namespace
 
 ReplayMode replay_mode(Context& context) {
-  static const auto chosen = static_cast<ReplayMode>(integer_setting(Knob::replay).value_or(2));
-  return context.driver().has_replays() ? chosen : ReplayMode::none;
+  static const std::optional<int> chosen = integer_setting(Knob::replay);
+  const Driver& driver = context.driver();
+  if (!driver.has_replays()) return ReplayMode::none;
+  if (chosen) return static_cast<ReplayMode>(*chosen);
+  return driver.replays_by_default() ? ReplayMode::branches : ReplayMode::none;
 }
 
 bool ReplayedSteps::run(const Stretch& stretch, const Call& call) {
@@ -55,6 +58,7 @@ bool ReplayedSteps::run(const Stretch& stretch, const Call& call) {
 
   // An exception leaves no replay, rather than one that missed a change.
   std::unique_ptr<Replay> replay = std::move(replay_);
+  if (replay && replay->needs_rebuilding()) replay.reset();
   steps_.resize(stretch.end - stretch.first);
   const std::span steps(&call.loaded.plan.steps[stretch.first], steps_.size());
   for (std::size_t i = 0; i < steps.size(); ++i) {
@@ -77,20 +81,23 @@ bool ReplayedSteps::run(const Stretch& stretch, const Call& call) {
     for (std::int64_t turn = 0; replay && turn < stretch.turns; ++turn) {
       if (replay->change(known.entry + turn * turn_entries_, entry_for(step, known, call, work)))
         continue;
-      ++failures_;
-      return false;
+      return note_failure();
     }
   }
   replay_ = replay ? std::move(replay) : record(stretch, call, work);
-  if (!replay_) {
-    ++failures_;
-    return false;
-  }
+  if (!replay_) return note_failure();
   replay_->run(work.stream());
   costly_runs_ = captures * launches_per_capture > steps.size() ? costly_runs_ + 1 : 0;
   if (costly_runs_ == most_costly_runs) replay_.reset();
   tally.launches.fetch_add(std::ssize(steps) * stretch.turns, std::memory_order_relaxed);
+  tally.replays.fetch_add(1, std::memory_order_relaxed);
   return true;
+}
+
+bool ReplayedSteps::note_failure() {
+  ++failures_;
+  tally.failed_replays.fetch_add(1, std::memory_order_relaxed);
+  return false;
 }
 
 Replay::Entry ReplayedSteps::entry_for(const Step& step, Recorded& known, const Call& call,

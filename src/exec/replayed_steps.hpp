@@ -53,6 +53,8 @@ class ReplayedSteps {
     std::size_t entry = 0;  ///< in the first turn
   };
 
+  /// Gives false, for `run` to return.
+  bool note_failure();
   static Replay::Entry entry_for(const Step& step, Recorded& known, const Call& call,
                                  Submission& work);
   std::unique_ptr<Replay> record(const Stretch& stretch, const Call& call, Submission& work);

@@ -7,6 +7,13 @@
 
 namespace test {
 
+/// Calls one of HIP's functions, as a user's own code would.
+template <class... Arguments>
+int call_hip(const char* function, Arguments... arguments) {
+  void* runtime = dlopen(std::getenv("HIP_STAND_IN_RUNTIME"), RTLD_NOW);
+  return reinterpret_cast<int (*)(Arguments...)>(dlsym(runtime, function))(arguments...);
+}
+
 /// Calls one of the stand-in's own functions, which are there for these tests.
 template <class Value>
 void tell_stand_in(const char* function, Value value) {

@@ -62,9 +62,10 @@ static_assert(offsetof(LaunchOptions, stream) == offsetof(CUlaunchConfig, hStrea
               offsetof(LaunchOptions, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
 WEFT_CUDA_FUNCTIONS(FUNCTION)
 WEFT_CUDA_CONSTANTS(CONSTANT)
-using weft::detail::gpu::GraphKernel;
-static_assert(offsetof(GraphKernel, arguments) == offsetof(CUDA_KERNEL_NODE_PARAMS, kernelParams));
-WEFT_CUDA_GRAPH_FUNCTIONS(FUNCTION)
+using Node = weft::detail::gpu::CudaKernelNode;
+static_assert(sizeof(Node) == sizeof(CUDA_KERNEL_NODE_PARAMS) &&
+              offsetof(Node, arguments) == offsetof(CUDA_KERNEL_NODE_PARAMS, kernelParams));
+WEFT_GPU_GRAPH_FUNCTIONS(SHARED_FUNCTION)
 #elif defined(WEFT_CHECK_CUFFT)
 #include <cufft.h>
 using Handle = int;
@@ -171,6 +172,14 @@ WEFT_GPU_FUNCTIONS(SHARED_FUNCTION)
 WEFT_GPU_CONSTANTS(SHARED_CONSTANT)
 WEFT_HIP_FUNCTIONS(FUNCTION)
 WEFT_HIP_CONSTANTS(CONSTANT)
+using Node = weft::detail::gpu::HipKernelNode;
+static_assert(sizeof(Node) == sizeof(hipKernelNodeParams) &&
+              offsetof(Node, items) == offsetof(hipKernelNodeParams, blockDim) &&
+              offsetof(Node, function) == offsetof(hipKernelNodeParams, func) &&
+              offsetof(Node, groups) == offsetof(hipKernelNodeParams, gridDim) &&
+              offsetof(Node, arguments) == offsetof(hipKernelNodeParams, kernelParams) &&
+              offsetof(Node, local_bytes) == offsetof(hipKernelNodeParams, sharedMemBytes));
+WEFT_GPU_GRAPH_FUNCTIONS(SHARED_FUNCTION)
 #if __has_include(<hip/hiprtc.h>)
 #include <hip/hiprtc.h>
 WEFT_RTC_FUNCTIONS(SHARED_FUNCTION)

@@ -4,7 +4,7 @@ import os
 import pathlib
 import re
 
-from harness import BIN, CXX, ROOT, Case
+from harness import BIN, BUILD, CXX, ROOT, Case
 
 
 class Libraries(Case):
@@ -13,6 +13,14 @@ class Libraries(Case):
         folders = os.environ.get("WEFT_LIBRARY_PATH", "")
         info = self.output(BIN / "weft", "info", LD_LIBRARY_PATH=folders)
         self.assertRegex(info, r"HIP runtime +[67]\.\d+, .*libamdhip64")
+
+    def test_hip_has_every_graph_symbol(self):
+        """Weft does without them in silence."""
+        table = (ROOT / "src/driver/gpu/gpu_functions.hpp").read_text()
+        wanted = set(re.findall(r"\b(hip(?:Graph\w+|Stream\w+Capture)),", table))
+        library = BUILD / "extras/rocm/lib/libamdhip64.so.6"
+        found = set(re.findall(r" T (\w+)", self.output("nm", "-D", library)))
+        self.assertEqual((len(wanted), wanted - found), (11, set()))
 
     def test_cross_compiling_reaches_the_real_compilers(self):
         settings = {

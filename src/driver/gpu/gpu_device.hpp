@@ -13,9 +13,14 @@ struct Gpu {
   Driver& driver;
   const VendorApi& api;
   VendorApi::Current current = {};
-  /// Held while `recorder` captures, when a wait for the whole device would fail.
-  Mutex capturing = {};
+  Mutex own_capture_lock = {};
   NativeStream recorder = nullptr;
+
+  /// Held while `recorder` captures, when a wait for the whole device would fail.
+  Mutex& capture_lock() {
+    Mutex* shared = api.graph_rules.capture_lock;
+    return shared != nullptr ? *shared : own_capture_lock;
+  }
 
   /// Throws DeviceLost if the result is fatal, and so does every later call.
   void check_fatal(int result, const char* action) const {
@@ -33,24 +38,52 @@ struct Gpu {
 
   /// The device is current.
   int wait_for_device() {
-    const std::lock_guard lock(capturing);
+    const std::lock_guard lock(capture_lock());
     return api.wait_for_device();
   }
 };
 
-/// Makes the device current on this thread, and puts back the user's own choice afterwards.
-class Entered {
+/// Leaves the thread with no last error of Weft's or of a library's. If one of the user's own was
+/// pending, nothing is cleared, since HIP has no call to put an error back.
+class LastErrorGuard {
  public:
-  explicit Entered(const Gpu& gpu) : api_(gpu.api), other_(gpu.current) {
-    if (forked_after_gpu_start()) refuse_fork();
-    gpu.driver.check_alive();
-    displaced_ = api_.exchange_current(other_);
+  explicit LastErrorGuard(const VendorApi& api)
+      : api_(api), was_pending_(api.has_pending_error()) {}
+  LastErrorGuard(const LastErrorGuard&) = delete;
+  LastErrorGuard& operator=(const LastErrorGuard&) = delete;
+  ~LastErrorGuard() {
+    if (!was_pending_) api_.clear_pending_error();
   }
-  Entered(const Entered&) = delete;
-  Entered& operator=(const Entered&) = delete;
-  ~Entered() {
+
+ private:
+  const VendorApi& api_;
+  bool was_pending_;
+};
+
+/// Makes the device current on this thread. Afterwards the user's own current device and last error
+/// are as they were.
+class GpuScope final : public DeviceScope {
+ public:
+  explicit GpuScope(const Gpu& gpu)
+      : api_(gpu.api),
+        last_error_(api_),
+        other_(gpu.current),
+        displaced_(api_.exchange_current(other_)) {}
+  ~GpuScope() override {
     if (displaced_) api_.exchange_current(other_);
   }
+
+ private:
+  const VendorApi& api_;
+  LastErrorGuard last_error_;
+  VendorApi::Current other_;
+  bool displaced_;
+};
+
+/// A GpuScope that throws if the device cannot be used.
+class Entered {
+ public:
+  explicit Entered(const Gpu& gpu) : scope_(usable(gpu)) {}
 
   [[noreturn]] static void refuse_fork() {
     throw Unsupported(
@@ -59,19 +92,21 @@ class Entered {
   }
 
  private:
-  const VendorApi& api_;
-  VendorApi::Current other_;
-  bool displaced_ = false;
+  static const Gpu& usable(const Gpu& gpu) {
+    if (forked_after_gpu_start()) refuse_fork();
+    gpu.driver.check_alive();
+    return gpu;
+  }
+
+  GpuScope scope_;
 };
 
 /// Errors are ignored: they mean that the process is ending, or that a later call reports them.
 template <class Release>
 void release(const Gpu& gpu, const Release& body) noexcept {
   if (forked_after_gpu_start()) return;
-  VendorApi::Current other = gpu.current;
-  const bool displaced = gpu.api.exchange_current(other);
+  const GpuScope scope(gpu);
   body();
-  if (displaced) gpu.api.exchange_current(other);
 }
 
 struct GpuModule final : Module {

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <system_error>
+#include <thread>
 
 #include "driver/gpu/gpu_device.hpp"
 
@@ -12,6 +14,7 @@ class GpuDriver final : public Driver {
  public:
   GpuDriver(const VendorApi& api, Device device) : Driver(device), api_(api), gpu_{*this, api} {
     if (forked_after_gpu_start()) Entered::refuse_fork();
+    const LastErrorGuard last_error(api);
     api.check(api.find_device(&device_, device.number()), "find the device");
     std::array<char, 256> name{};
     api.check(api.device_name(name.data(), name.size() - 1, device_), "name the device");
@@ -34,10 +37,12 @@ class GpuDriver final : public Driver {
   void* allocate(std::size_t bytes, Memory memory) override {
     const Entered entered(gpu_);
     void* address = nullptr;
-    const int result = memory == Memory::device ? api_.allocate(&address, bytes)
-                       : memory == Memory::pinned
-                           ? api_.allocate_pinned(&address, bytes, api_.pinned_flags())
-                           : api_.allocate_unified(&address, bytes, gpu::attach_global);
+    const int result = attempt([&] {
+      if (memory == Memory::device) return api_.allocate(&address, bytes);
+      if (memory == Memory::pinned)
+        return api_.allocate_pinned(&address, bytes, api_.pinned_flags());
+      return api_.allocate_unified(&address, bytes, gpu::attach_global);
+    });
     if (result == gpu::out_of_memory) return nullptr;
     gpu_.check(result, "allocate");
     return address;
@@ -50,7 +55,8 @@ class GpuDriver final : public Driver {
   bool reaches(const void* address) override {
     const Entered entered(gpu_);
     void* seen = nullptr;
-    const int result = api_.pointer_info(&seen, gpu::device_pointer, address);
+    const int result =
+        attempt([&] { return api_.pointer_info(&seen, gpu::device_pointer, address); });
     gpu_.check_fatal(result, "look up an address");
     return result == 0 && seen == address;
   }
@@ -61,7 +67,7 @@ class GpuDriver final : public Driver {
     const Entered entered(gpu_);
     int possible = 0;
     if (api_.can_reach_peer(&possible, device_, other->device_) != 0 || possible == 0) return false;
-    const int result = api_.reach_peer(other->gpu_.current);
+    const int result = attempt([&] { return api_.reach_peer(other->gpu_.current); });
     return result == 0 || result == gpu::peer_already_reached;
   }
 
@@ -101,6 +107,7 @@ class GpuDriver final : public Driver {
   }
 
   bool has_replays() const override { return api_.graphs.has_value(); }
+  bool replays_by_default() const override { return api_.graph_rules.on_by_default; }
   std::unique_ptr<Replay> make_replay(std::span<const Replay::Entry> entries) override {
     return api_.graphs ? make_gpu_replay(gpu_, entries) : nullptr;
   }
@@ -115,6 +122,16 @@ class GpuDriver final : public Driver {
       gpu_.check_fatal(api_.memory_info(&free, &total), "serve a library");
       throw;
     }
+  }
+
+  std::unique_ptr<DeviceScope> enter() override {
+    return forked_after_gpu_start() ? nullptr : std::make_unique<GpuScope>(gpu_);
+  }
+  void make_current() override {
+    if (forked_after_gpu_start()) Entered::refuse_fork();
+    const LastErrorGuard last_error(api_);
+    VendorApi::Current wanted = gpu_.current;
+    api_.exchange_current(wanted);
   }
 
   NativeStream create_stream() override {
@@ -168,6 +185,23 @@ class GpuDriver final : public Driver {
             std::type_identity_t<Parameters>... arguments) {
     const Entered entered(gpu_);
     gpu_.check(function(arguments...), action);
+  }
+
+  /// For a call whose failure is an ordinary answer. A failure would replace a pending error of the
+  /// user's, and errors belong to a thread, so while one is pending another thread makes the call.
+  template <class Call>
+  int attempt(const Call& body) {
+    if (!api_.has_pending_error()) return body();
+    int result = 0;
+    try {
+      std::thread([&] {
+        const GpuScope scope(gpu_);
+        result = body();
+      }).join();
+    } catch (const std::system_error&) {
+      return body();  // the process may start no more threads
+    }
+    return result;
   }
 
   const VendorApi& api_;

@@ -56,22 +56,24 @@
   X(properties, hipGetDevicePropertiesR0600, (void*, int))                                         \
   X(get_device, hipGetDevice,                (int*))                                               \
   X(set_device, hipSetDevice,                (int))                                                \
+  X(peek_error, hipPeekAtLastError,          ())                                                   \
+  X(take_error, hipGetLastError,             ())                                                   \
   X(reach_peer, hipDeviceEnablePeerAccess,   (int, unsigned))                                      \
   X(copy,       hipMemcpyAsync,              (void*, const void*, std::size_t, int, void*))
 
-// Member, symbol, parameters. HIP's graphs are left out: Weft launches plainly there.
-#define WEFT_CUDA_GRAPH_FUNCTIONS(X)                                                               \
-  X(create,        cuGraphCreate,               (void**, unsigned))                                \
-  X(add_kernel,    cuGraphAddKernelNode_v2,     (void**, void*, void* const*, std::size_t, const GraphKernel*)) \
-  X(begin_capture, cuStreamBeginCapture_v2,     (void*, int))                                      \
-  X(end_capture,   cuStreamEndCapture,          (void*, void**))                                   \
-  X(add_child,     cuGraphAddChildGraphNode,    (void**, void*, void* const*, std::size_t, void*)) \
-  X(change_child,  cuGraphExecChildGraphNodeSetParams, (void*, void*, void*))                      \
-  X(instantiate,   cuGraphInstantiateWithFlags, (void**, void*, unsigned long long))               \
-  X(change_kernel, cuGraphExecKernelNodeSetParams_v2, (void*, void*, const GraphKernel*))          \
-  X(launch,        cuGraphLaunch,               (void*, void*))                                    \
-  X(destroy,       cuGraphDestroy,              (void*))                                           \
-  X(destroy_run,   cuGraphExecDestroy,          (void*))
+// Member, CUDA's symbol, HIP's symbol, parameters. Where one is missing, Weft launches plainly.
+#define WEFT_GPU_GRAPH_FUNCTIONS(X)                                                                \
+  X(create,        cuGraphCreate,                hipGraphCreate,               (void**, unsigned)) \
+  X(add_kernel,    cuGraphAddKernelNode_v2,      hipGraphAddKernelNode,        (void**, void*, void* const*, std::size_t, const void*)) \
+  X(begin_capture, cuStreamBeginCapture_v2,      hipStreamBeginCapture,        (void*, int))       \
+  X(end_capture,   cuStreamEndCapture,           hipStreamEndCapture,          (void*, void**))    \
+  X(add_child,     cuGraphAddChildGraphNode,     hipGraphAddChildGraphNode,    (void**, void*, void* const*, std::size_t, void*)) \
+  X(change_child,  cuGraphExecChildGraphNodeSetParams, hipGraphExecChildGraphNodeSetParams, (void*, void*, void*)) \
+  X(instantiate,   cuGraphInstantiateWithFlags,  hipGraphInstantiateWithFlags, (void**, void*, unsigned long long)) \
+  X(change_kernel, cuGraphExecKernelNodeSetParams_v2, hipGraphExecKernelNodeSetParams, (void*, void*, const void*)) \
+  X(launch,        cuGraphLaunch,                hipGraphLaunch,               (void*, void*))     \
+  X(destroy,       cuGraphDestroy,               hipGraphDestroy,              (void*))            \
+  X(destroy_run,   cuGraphExecDestroy,           hipGraphExecDestroy,          (void*))
 
 // Name, value, and the expressions that have that value in CUDA and in HIP.
 #define WEFT_GPU_CONSTANTS(X)                                                                      \
@@ -84,6 +86,7 @@
   X(not_ready,           600, CUDA_ERROR_NOT_READY,                hipErrorNotReady)               \
   X(peer_already_reached, 704, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, hipErrorPeerAccessAlreadyEnabled) \
   X(stream_non_blocking, 1,   CU_STREAM_NON_BLOCKING,              hipStreamNonBlocking)           \
+  X(relaxed_capture,     2,   CU_STREAM_CAPTURE_MODE_RELAXED,      hipStreamCaptureModeRelaxed)    \
   X(event_untimed,       2,   CU_EVENT_DISABLE_TIMING,             hipEventDisableTiming)          \
   X(pinned_portable,     1,   CU_MEMHOSTALLOC_PORTABLE,            hipHostMallocPortable)          \
   X(pinned_mapped,       2,   CU_MEMHOSTALLOC_DEVICEMAP,           hipHostMallocMapped)            \
@@ -91,7 +94,6 @@
   X(device_pointer,      3,   CU_POINTER_ATTRIBUTE_DEVICE_POINTER, HIP_POINTER_ATTRIBUTE_DEVICE_POINTER)
 
 #define WEFT_CUDA_CONSTANTS(X)                                                                     \
-  X(cuda_relaxed_capture, 2, CU_STREAM_CAPTURE_MODE_RELAXED)                                       \
   X(cuda_starts_early, 6, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)                   \
   X(cuda_contained_error, 226, CUDA_ERROR_CONTAINED)                                               \
   X(cuda_first_trap, 714, CUDA_ERROR_HARDWARE_STACK_ERROR)                                         \
@@ -112,13 +114,29 @@
 namespace weft::detail::gpu {
 
 /// CUDA_KERNEL_NODE_PARAMS.
-struct GraphKernel {
+struct CudaKernelNode {
   void* function;
   unsigned groups[3];
   unsigned items[3];
   unsigned local_bytes;
   void** arguments;
   void* unused[3];
+};
+
+/// hipKernelNodeParams.
+struct HipKernelNode {
+  unsigned items[3];
+  void** unused;
+  /// The header asks for a host function, but the runtime takes any other value as a hipFunction_t.
+  void* function;
+  unsigned groups[3];
+  void** arguments;
+  unsigned local_bytes;
+};
+
+union KernelNode {
+  CudaKernelNode cuda;
+  HipKernelNode hip;
 };
 
 /// CUlaunchAttribute.

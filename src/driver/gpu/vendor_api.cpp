@@ -19,6 +19,18 @@ std::atomic<bool> forked = false;
 #define WEFT_DECLARE(member, symbol, parameters) int(*member) parameters = nullptr;
 #define WEFT_BIND(member, symbol, parameters) library.bind(own_.member, #symbol);
 
+/// None if the library lacks one of the functions.
+std::optional<GraphFunctions> graph_functions(const SharedLibrary& library, Vendor vendor) try {
+  GraphFunctions found;
+#define WEFT_BIND_GRAPH(member, cuda, hip, parameters) \
+  library.bind(found.member, vendor == Vendor::nvidia ? #cuda : #hip);
+  WEFT_GPU_GRAPH_FUNCTIONS(WEFT_BIND_GRAPH)
+#undef WEFT_BIND_GRAPH
+  return found;
+} catch (const Unsupported&) {
+  return std::nullopt;
+}
+
 /// Binds the shared functions and counts the devices. Any failure to start means that there are
 /// none.
 void start(VendorApi& api, const SharedLibrary& library, Vendor vendor) {
@@ -26,6 +38,7 @@ void start(VendorApi& api, const SharedLibrary& library, Vendor vendor) {
   library.bind(api.member, vendor == Vendor::nvidia ? #cuda : #hip);
   WEFT_GPU_FUNCTIONS(WEFT_BIND_SHARED)
 #undef WEFT_BIND_SHARED
+  api.graphs = graph_functions(library, vendor);
   int result = api.init(0);
   if (result == 0) result = api.device_count(&api.devices);
   if (result != 0) {
@@ -47,15 +60,6 @@ class CudaApi final : public VendorApi {
     const SharedLibrary library(Vendor::host, {"libcuda.so.1"});
     WEFT_CUDA_FUNCTIONS(WEFT_BIND)
     start(*this, library, Vendor::nvidia);
-    try {
-      GraphFunctions found;
-#define WEFT_BIND_GRAPH(member, symbol, parameters) library.bind(found.member, #symbol);
-      WEFT_CUDA_GRAPH_FUNCTIONS(WEFT_BIND_GRAPH)
-#undef WEFT_BIND_GRAPH
-      graphs = found;
-    } catch (const Unsupported&) {
-      // An older driver launches plainly.
-    }
   }
 
   std::string architecture(int device) const override {
@@ -98,6 +102,10 @@ class CudaApi final : public VendorApi {
     const LaunchOptions options{{groups, 1, 1}, {items, 1, 1}, 0, stream, &early, 1};
     return own_.launch_with(&options, function, arguments, nullptr);
   }
+  gpu::KernelNode kernel_node(void* function, unsigned groups, unsigned items,
+                              void** arguments) const override {
+    return {.cuda = {function, {groups, 1, 1}, {items, 1, 1}, 0, arguments, {}}};
+  }
   unsigned pinned_flags() const override { return gpu::pinned_portable | gpu::pinned_mapped; }
   std::int64_t most_groups(int /*group_size*/) const override { return INT32_MAX; }
   bool is_fatal(int result) const override {
@@ -119,6 +127,20 @@ class HipApi final : public VendorApi {
     const SharedLibrary library = toolkit_library(Vendor::amd, ToolkitPart::runtime);
     WEFT_HIP_FUNCTIONS(WEFT_BIND)
     start(*this, library, Vendor::amd);
+    int release = 0;
+    errors_persist_ = version(&release) == 0 && release / 10000000 >= 7;
+    graph_rules = {
+        // No AMD card has run Weft's graphs.
+        .on_by_default = false,
+        // How long HIP keeps one that still runs has changed from release to release.
+        .outlives_its_handle = false,
+        // ROCm 6.2 and early 6.3 drop the waits of a child graph that is itself a chain.
+        .children_in_branches = false,
+        // Each update takes new memory for the kernel's arguments, which only destroying the graph
+        // frees. Arguments take a few hundred bytes, so this many hold some megabytes.
+        .max_updates = 16384,
+        .capture_lock = &capturing_,
+    };
   }
 
   std::string architecture(int device) const override {
@@ -142,6 +164,12 @@ class HipApi final : public VendorApi {
     return own_.copy(to, from, bytes, gpu::hip_copy_default, stream);
   }
   int reach_peer(Current peer) const override { return own_.reach_peer(peer.ordinal, 0); }
+  gpu::KernelNode kernel_node(void* function, unsigned groups, unsigned items,
+                              void** arguments) const override {
+    return {.hip = {{items, 1, 1}, nullptr, function, {groups, 1, 1}, arguments, 0}};
+  }
+  bool has_pending_error() const override { return errors_persist_ && own_.peek_error() != 0; }
+  void clear_pending_error() const override { own_.take_error(); }
   // Without the last flag, the host may not see what a kernel wrote.
   unsigned pinned_flags() const override {
     return gpu::pinned_portable | gpu::pinned_mapped | gpu::hip_pinned_coherent;
@@ -155,6 +183,9 @@ class HipApi final : public VendorApi {
   struct {
     WEFT_HIP_FUNCTIONS(WEFT_DECLARE)
   } own_;
+  /// HIP 7 keeps a thread's last failure until it is read. HIP 6 keeps the last call's result.
+  bool errors_persist_ = false;
+  Mutex capturing_;
 };
 
 #undef WEFT_BIND

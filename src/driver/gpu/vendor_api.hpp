@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/fork.hpp"
 #include "base/shared_library.hpp"
 #include "driver/gpu/gpu_functions.hpp"
 #include "weft/core/place.hpp"
@@ -11,11 +12,24 @@
 namespace weft::detail {
 
 struct GraphFunctions {
-  using GraphKernel = gpu::GraphKernel;
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define WEFT_DECLARE(member, symbol, parameters) int(*member) parameters = nullptr;
-  WEFT_CUDA_GRAPH_FUNCTIONS(WEFT_DECLARE)
+#define WEFT_DECLARE(member, nvidia, amd, parameters) int(*member) parameters = nullptr;
+  WEFT_GPU_GRAPH_FUNCTIONS(WEFT_DECLARE)
 #undef WEFT_DECLARE
+};
+
+/// Where a vendor's graphs differ from CUDA's.
+struct GraphRules {
+  /// Whether they are used when `WEFT_REPLAY` is unset.
+  bool on_by_default = true;
+  /// Whether an executable graph may be destroyed while it runs.
+  bool outlives_its_handle = true;
+  /// Whether a child graph waits for the nodes that it depends on in other branches.
+  bool children_in_branches = true;
+  /// How many updates an executable graph takes before it should be made anew.
+  std::size_t max_updates = SIZE_MAX;
+  /// Set if a wait for any device spoils a capture on any other. All then share this lock.
+  Mutex* capture_lock = nullptr;
 };
 
 class VendorApi {
@@ -48,8 +62,17 @@ class VendorApi {
                            void** arguments) const {
     return launch(function, groups, 1, 1, items, 1, 1, 0, stream, arguments, nullptr);
   }
+  virtual gpu::KernelNode kernel_node(void* function, unsigned groups, unsigned items,
+                                      void** arguments) const = 0;
   virtual unsigned pinned_flags() const = 0;
   virtual std::int64_t most_groups(int group_size) const = 0;
+
+  // HIP keeps a last error for each thread, which Weft's calls share with the user's own. CUDA
+  // keeps it in its runtime API, which Weft does not call.
+
+  /// Whether the thread has an error that will outlast calls that succeed.
+  virtual bool has_pending_error() const { return false; }
+  virtual void clear_pending_error() const {}
 
   /// Whether the device can do nothing more after this result.
   virtual bool is_fatal(int result) const;
@@ -61,6 +84,7 @@ class VendorApi {
   std::string failure_text(int result, const char* action) const;
 
   std::optional<GraphFunctions> graphs;
+  GraphRules graph_rules;
   LibraryStatus status;
   int devices = 0;
   std::string no_device_reason;

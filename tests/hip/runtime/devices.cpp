@@ -49,7 +49,7 @@ int hipRuntimeGetVersion(int* version) {
 int hipDrvGetErrorString(int /*error*/, const char** text) { return *text = "a mock error", 0; }
 int hipGetDeviceCount(int* count) { return *count = std::ssize(state().architectures), 0; }
 int hipDeviceGet(int* device, int ordinal) {
-  return *device = ordinal, exists(ordinal) ? 0 : invalid_value;
+  return *device = ordinal, finish(exists(ordinal) ? 0 : invalid_value);
 }
 int hipDeviceGetName(char* name, int length, int device) {
   return std::snprintf(name, length, "Stand-in for AMD GPU %d", device), 0;
@@ -65,17 +65,17 @@ int hipGetDevicePropertiesR0600(void* properties, int device) {
                 state().architectures[device].c_str());
   return 0;
 }
-int hipGetDevice(int* device) { return *device = chosen_device, 0; }
+int hipGetDevice(int* device) { return *device = chosen_device, finish(0); }
 int hipSetDevice(int device) {
   REQUIRE(exists(device));
-  return chosen_device = device, 0;
+  return chosen_device = device, finish(0);
 }
 
 int hipDeviceCanAccessPeer(int* possible, int device, int peer) {
   return *possible = device == 0 && peer == 1 ? 1 : 0, 0;
 }
 int hipDeviceEnablePeerAccess(int peer, unsigned flags) {
-  ENTER;
+  ENTER_OR_FAIL;
   REQUIRE(chosen_device == 0 && peer == 1 && flags == 0 && !state().first_reaches_second);
   return state().first_reaches_second = true, 0;
 }

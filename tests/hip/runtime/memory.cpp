@@ -33,7 +33,7 @@ char* range() {
 }
 
 int allocate(void** address, std::size_t bytes, bool pinned) {
-  if (bytes > state().total_memory - (pinned ? 0 : state().allocated)) return out_of_memory;
+  if (bytes > state().total_memory - (pinned ? 0 : state().allocated)) return finish(out_of_memory);
   static std::size_t used = margin;
   const std::size_t size = round_up(bytes, page);
   REQUIRE(used + size < range_bytes - margin);
@@ -86,7 +86,7 @@ int hipMalloc(void** address, std::size_t bytes) {
   return allocate(address, bytes, false);
 }
 int hipMallocManaged(void** address, std::size_t bytes, unsigned flags) {
-  ENTER;
+  ENTER_OR_FAIL;
   REQUIRE(bytes > 0 && flags == 1);
   return allocate(address, bytes, false);
 }
@@ -108,7 +108,7 @@ int hipPointerGetAttribute(void* data, int attribute, void* address) {
   constexpr int device_pointer = 3;
   ENTER;
   REQUIRE(attribute == device_pointer);
-  if (!holds(address, 1, current_device())) return invalid_value;
+  if (!holds(address, 1, current_device())) return finish(invalid_value);
   return *static_cast<void**>(data) = address, 0;
 }
 

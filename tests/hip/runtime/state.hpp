@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -12,13 +13,28 @@
 /// Begins each function that needs the runtime to have started.
 #define ENTER                                          \
   const std::lock_guard lock(stand_in::state().mutex); \
-  REQUIRE(stand_in::state().started)
+  stand_in::begin_call()
+
+/// Begins a function that a test can make fail; see `injected_fault`.
+#define ENTER_OR_FAIL \
+  ENTER;              \
+  if (const int fault = stand_in::injected_fault(__func__)) return stand_in::finish(fault)
 
 namespace stand_in {
 
 inline constexpr int invalid_value = 1;
 inline constexpr int out_of_memory = 2;
 inline constexpr int not_ready = 600;
+inline constexpr int capture_unsupported = 900;
+inline constexpr int capture_invalidated = 901;
+inline constexpr int unknown_error = 999;
+
+void begin_call();
+/// Notes a call's result as the thread's last error, by the version's rule, and gives it.
+int finish(int result);
+/// What HIP_STAND_IN_FAULT asks of this function: `NAME=ERROR` gives that number, and `NAME=abort`
+/// and `NAME=hang` do not return. Otherwise 0.
+int injected_fault(const char* function);
 
 struct Allocation {
   std::size_t bytes;
@@ -26,10 +42,17 @@ struct Allocation {
   int device;
 };
 
+/// What a stream has been given since its capture began.
+struct Capture {
+  std::vector<std::function<void()>> work;
+  bool is_invalidated = false;
+};
+
 struct Stream {
   int device = 0;
   std::deque<std::function<void()>> queued;
   std::size_t done = 0;
+  std::optional<Capture> capture;
 
   void run_until(std::size_t position);
   std::size_t end() const { return done + queued.size(); }

@@ -35,7 +35,8 @@ void Stream::run_until(std::size_t position) {
 void enqueue(Stream* stream, std::function<void()> work) {
   ENTER;
   REQUIRE(is_current(stream));
-  stream->queued.push_back(std::move(work));
+  if (stream->capture) stream->capture->work.push_back(std::move(work));
+  else stream->queued.push_back(std::move(work));
 }
 
 // NOLINTBEGIN(readability-identifier-naming): the names are ROCm's
@@ -56,12 +57,18 @@ int hipStreamDestroy(Stream* stream) {
 }
 int hipStreamSynchronize(Stream* stream) {
   ENTER;
-  REQUIRE(state().live.contains(stream));
+  REQUIRE(state().live.contains(stream) && !stream->capture);
   stream->run_until(stream->end());
-  return std::exchange(state().next_wait_result, 0);
+  return finish(std::exchange(state().next_wait_result, 0));
 }
 int hipDeviceSynchronize() {
   ENTER;
+  // It spoils every capture in the process, whatever its device and mode.
+  bool is_refused = false;
+  for (Stream& stream : state().streams) {
+    if (stream.capture) is_refused = stream.capture->is_invalidated = true;
+  }
+  if (is_refused) return finish(capture_unsupported);
   for (Stream& stream : state().streams) {
     if (stream.device == current_device()) stream.run_until(stream.end());
   }
@@ -70,7 +77,7 @@ int hipDeviceSynchronize() {
 int hipStreamWaitEvent(Stream* stream, Event* event, unsigned flags) {
   ENTER;
   REQUIRE(state().live.contains(stream) && state().live.contains(event));
-  REQUIRE(event->stream != nullptr && flags == 0);
+  REQUIRE(event->stream != nullptr && flags == 0 && !stream->capture);
   stream->queued.emplace_back(
       [awaited = event->stream, position = event->position] { awaited->run_until(position); });
   return 0;
@@ -90,7 +97,7 @@ int hipEventDestroy(Event* event) {
 }
 int hipEventRecord(Event* event, Stream* stream) {
   ENTER;
-  REQUIRE(is_current(event) && is_current(stream));
+  REQUIRE(is_current(event) && is_current(stream) && !stream->capture);
   if (event->timed) {
     event->reached = std::make_shared<Clock::time_point>();
     enqueue(stream, [reached = event->reached] { *reached = Clock::now(); });
@@ -101,7 +108,7 @@ int hipEventRecord(Event* event, Stream* stream) {
 int hipEventQuery(Event* event) {
   ENTER;
   REQUIRE(state().live.contains(event) && event->stream != nullptr);
-  return event->stream->done >= event->position ? 0 : not_ready;
+  return finish(event->stream->done >= event->position ? 0 : not_ready);
 }
 int hipEventSynchronize(Event* event) {
   ENTER;
@@ -109,7 +116,7 @@ int hipEventSynchronize(Event* event) {
   return event->stream->run_until(event->position), 0;
 }
 int hipEventElapsedTime(float* milliseconds, Event* start, Event* end) {
-  ENTER;
+  ENTER_OR_FAIL;
   REQUIRE(start->timed && end->timed && hipEventQuery(start) == 0 && hipEventQuery(end) == 0);
   const std::chrono::duration<float, std::milli> time = *end->reached - *start->reached;
   return *milliseconds = time.count(), 0;
