@@ -69,7 +69,6 @@ void solve(int edge, int steps) {
   MPI_Comm_rank(grid, &rank);
   if (edge < 2 * ranks[0] || steps < 2)
     throw Error("it takes two steps, and two cells a rank along each axis");
-  set_default_device(mpi::local_device(grid));
 
   // A product of cosines keeps its form, and loses a fixed part at each step.
   const double angle = 2 * std::numbers::pi / edge;
@@ -102,6 +101,12 @@ void solve(int edge, int steps) {
 }
 
 int main(int argc, char** argv) {
+  try {
+    mpi::use_local_device();  // first, as MPI may bind to the GPU that is current when it starts
+  } catch (const Error& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
   MPI_Init(&argc, &argv);
   try {
     solve(argc > 1 ? std::atoi(argv[1]) : 48, argc > 2 ? std::atoi(argv[2]) : 50);

@@ -68,6 +68,13 @@ namespace mpi {
 /// it is `gpu`; with no GPU it is the CPU. Every rank of `comm` calls it.
 [[nodiscard]] Device local_device(MPI_Comm comm);
 
+/// The same by the rank that the launcher puts in the environment, so it needs no running MPI.
+[[nodiscard]] Device local_device();
+
+/// Makes `local_device()` the default device, and this thread's current one in CUDA or HIP, and
+/// gives it. Call it before MPI_Init, where a GPU-aware MPI may bind to the current device.
+Device use_local_device();
+
 /// Whether MPI is given the device's own memory, rather than copies in pinned memory.
 bool is_gpu_aware(Device device = default_device());
 

@@ -55,6 +55,7 @@ class Collective : public Ranks {
         incoming.received();
         stage(piece);
       });
+      const auto current = enter(incoming.device());
       check(exchange(), operation);
     }
     incoming.received();

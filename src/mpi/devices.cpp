@@ -1,8 +1,12 @@
 // Which GPU a rank takes, and whether MPI can read its memory.
 #include <dlfcn.h>
 
+#include <charconv>
+
 #include "base/settings.hpp"
+#include "base/text.hpp"
 #include "mpi/ranks.hpp"
+#include "runtime/context.hpp"
 
 namespace weft::mpi {
 namespace {
@@ -19,7 +23,50 @@ bool has_cuda_switched_off() {
   return is_on != nullptr && !*is_on;
 }
 
+/// A launcher that runs under Slurm passes on Slurm's variable, which then numbers the launcher's
+/// own daemons. So that one comes last.
+constexpr std::array local_rank_variables{
+    "OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+    "PALS_LOCAL_RANKID",          "FLUX_TASK_LOCAL_ID",        "SLURM_LOCALID"};
+
+/// This process's number among the ranks of its node, which is 0 if no launcher started it.
+int launchers_local_rank() {
+  for (const char* name : local_rank_variables) {
+    const std::optional<std::string> value = detail::setting(name);
+    if (!value) continue;
+    int rank = -1;
+    const char* end = value->data() + value->size();
+    if (std::from_chars(value->data(), end, rank).ptr == end && rank >= 0) return rank;
+    throw Error(detail::text("mpi::local_device: {} is \"{}\", which is no rank.", name, *value));
+  }
+  if (!detail::setting("PMI_RANK") && !detail::setting("PMIX_RANK")) return 0;
+  throw Error(
+      "mpi::local_device: the launcher does not say which rank of its node this is. Call "
+      "mpi::local_device(comm) after MPI_Init, or set WEFT_DEVICE for each rank.");
+}
+
+/// The rank is asked for only where there is a choice.
+Device device_of(detail::Callback<int()> local_rank) {
+  if (const auto named = detail::setting(detail::Knob::device);
+      named && device(*named).name() == *named)
+    return device(*named);
+  const std::vector<Device> all = devices();  // the GPUs, and then the CPU
+  const std::size_t gpus = all.size() - 1;
+  return all[gpus <= 1 ? 0 : local_rank() % gpus];
+}
+
 }  // namespace
+
+Device local_device() {
+  return device_of([] { return launchers_local_rank(); });
+}
+
+Device use_local_device() {
+  const Device own = local_device();
+  set_default_device(own);
+  detail::context_of(own).driver().make_current();
+  return own;
+}
 
 Device local_device(MPI_Comm comm) {
   const detail::mpi::Ranks ranks(comm, "mpi::local_device");
@@ -30,12 +77,7 @@ Device local_device(MPI_Comm comm) {
   int on_node = 0;
   MPI_Comm_rank(node, &on_node);
   MPI_Comm_free(&node);
-
-  if (const auto named = detail::setting(detail::Knob::device);
-      named && device(*named).name() == *named)
-    return device(*named);
-  const std::vector<Device> all = devices();
-  return all.size() == 1 ? cpu() : all[on_node % (all.size() - 1)];
+  return device_of([&] { return on_node; });
 }
 
 bool is_gpu_aware(Device device) {

@@ -45,8 +45,8 @@ class Message {
   static constexpr std::size_t lanes = 2;
   static constexpr std::size_t header_lane = lanes;
 
-  Message(bool sends, Partner partner, const char* operation)
-      : sends_(sends), partner_(partner), operation_(operation) {
+  Message(bool sends, Device where, Partner partner, const char* operation)
+      : device(where), sends_(sends), partner_(partner), operation_(operation) {
     requests.fill(MPI_REQUEST_NULL);
   }
   virtual ~Message() = default;
@@ -59,6 +59,7 @@ class Message {
 
   /// Gives up the requests. False if MPI may still use the memory.
   bool abandon() noexcept {
+    const auto current = enter(device);
     bool is_idle = true;
     for (MPI_Request& request : requests) {
       if (request == MPI_REQUEST_NULL) continue;
@@ -72,6 +73,8 @@ class Message {
     return is_idle;
   }
 
+  /// Where the elements are.
+  Device device;
   std::array<MPI_Request, lanes + 1> requests{};
   /// Why the elements were dropped.
   std::exception_ptr refusal;
@@ -80,6 +83,7 @@ class Message {
   void cut(const Layout& layout) { pieces_ = pieces_of(layout.shape, slab_elements(layout.type)); }
 
   void post(std::size_t lane, const void* address, int count, MPI_Datatype unit) {
+    const auto current = enter(device);
     const auto& to = partner_;
     check(sends_ ? MPI_Isend(address, count, unit, to.rank, to.tag, to.comm, &requests[lane])
                  : MPI_Irecv(const_cast<void*>(address), count, unit, to.rank, to.tag, to.comm,
@@ -123,7 +127,7 @@ namespace {
 class Outgoing final : public Message {
  public:
   Outgoing(Tensor source, Partner to, const char* operation)
-      : Message(true, to, operation), source_(std::move(source)) {}
+      : Message(true, place_of(source).device, to, operation), source_(std::move(source)) {}
 
   void start() override {
     header_ = Header(source_.layout, partner_);
@@ -153,7 +157,7 @@ class Outgoing final : public Message {
 class Incoming final : public Message {
  public:
   Incoming(Tensor& destination, Partner& from, std::optional<Place> place, const char* operation)
-      : Message(false, from, operation),
+      : Message(false, place_of(destination).device, from, operation),
         destination_(destination),
         sender_(from.rank),
         place_(place) {}
@@ -222,7 +226,7 @@ class Incoming final : public Message {
 class Parcel final : public Message {
  public:
   Parcel(bool sends, Tensor dense, Partner partner, const char* operation)
-      : Message(sends, partner, operation), dense_(std::move(dense)) {
+      : Message(sends, place_of(dense).device, partner, operation), dense_(std::move(dense)) {
     dense_.storage->wait_for_host(sends ? Intent::read : Intent::write);
     if (sends) header_ = Header(dense_.layout, partner);
   }
@@ -249,6 +253,7 @@ class Parcel final : public Message {
 
   // Of MPICH's waits, only that for one request leaves an error to its communicator's handler.
   void wait_alone() override {
+    const auto current = enter(device);
     check(MPI_Wait(&requests[header_lane], MPI_STATUS_IGNORE), operation_);
     const int result = MPI_Wait(requests.data(), MPI_STATUS_IGNORE);
     try {
@@ -301,6 +306,11 @@ void Messages::finish() {
   for (const auto& message : messages_) {
     message->wait_alone();
     requests.insert(requests.end(), message->requests.begin(), message->requests.end());
+  }
+  // One wait serves all the messages, and only one device can be current: the first GPU among them.
+  std::unique_ptr<DeviceScope> current;
+  for (const auto& message : messages_) {
+    if (!current) current = enter(message->device);
   }
   while (!requests.empty()) {
     int done = MPI_UNDEFINED;

@@ -11,6 +11,8 @@ Place staging_place(Device device) {
   return {device, weft::mpi::is_gpu_aware(device) ? Memory::device : Memory::pinned};
 }
 
+std::unique_ptr<DeviceScope> enter(Device device) { return context_of(device).driver().enter(); }
+
 Tensor stored(const Formula& formula) {
   const auto* input = formula->as<node::Input>();
   if (input == nullptr) return evaluate(formula);

@@ -2,11 +2,16 @@
 #pragma once
 
 #include "exec/execute.hpp"
+#include "weft/detail/elements.hpp"
 
 namespace weft::detail::mpi {
 
 /// Where copies for MPI are kept: on the device if MPI can read it, else in its pinned memory.
 Place staging_place(Device device);
+
+/// A GPU-aware MPI makes its streams and handles on the current device. So a call that may move a
+/// device's memory is made while this is held. The user's own choice returns afterwards.
+[[nodiscard]] std::unique_ptr<DeviceScope> enter(Device device);
 
 /// The formula's elements: its array if it only reads one, else a new one.
 Tensor stored(const Formula& formula);
@@ -24,6 +29,8 @@ class Stage {
   std::byte* to_receive(const Tensor& piece);
   /// They have arrived in that room. With no room open it does nothing.
   void received();
+  /// Of the last piece.
+  Device device() const { return place_of(dense_).device; }
 
  private:
   /// Sets `dense_` to the piece, or else to the buffer.
