@@ -1,5 +1,6 @@
-add_executable(weft_command weft.cpp check.cpp)
-set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft)
+add_executable(weft_command accuracy.cpp atomics.cpp bandwidth.cpp check.cpp child.cpp graphs.cpp info.cpp
+               report.cpp rungs.cpp weft.cpp)
+set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft UNITY_BUILD ${WEFT_UNITY_BUILD})
 target_compile_definitions(weft_command PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_command PRIVATE weft)
 weft_use_internals(weft_command)

@@ -1,12 +1,21 @@
 // `weft check`: does Weft work on this device?
 #pragma once
 
+#include <optional>
 #include <string>
 
-namespace weft {
+namespace weft::check {
 
-/// Climbs from allocation to the libraries on the named device, or the default one, printing a line
-/// for each rung. It stops at the first that fails, and says what to report.
-bool check_device(const std::string& name);
+struct Options {
+  /// Empty for the default device.
+  std::string device;
+  /// The file to save a report in.
+  std::optional<std::string> report;
+  int timeout_seconds = 300;
+};
 
-}  // namespace weft
+/// Climbs from allocation to the libraries, printing a line for each rung. If one fails, it says
+/// what to report. This process must not have started a device.
+bool check_device(const Options& options);
+
+}  // namespace weft::check

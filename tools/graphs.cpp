@@ -1,0 +1,59 @@
+// The rungs for a device's graphs, which on HIP are off until users have seen these pass.
+#include "base/tally.hpp"
+#include "expect.hpp"
+#include "rungs.hpp"
+
+namespace weft::check {
+namespace {
+
+/// Calls the traced function at ever-new addresses, and reads nothing until all the calls are
+/// queued, so that each update of the graph meets earlier runs. The function is linear.
+void replay(Array<float> (*function)(const Array<float>&), int rows = 64) {
+  constexpr int calls = 6;
+  const std::int64_t replays = detail::tally.replays, failures = detail::tally.failed_replays;
+  std::vector<Array<float>> arguments, results;
+  for (int call = 1; call <= calls; ++call)
+    arguments.emplace_back(cast<float>(reshape(counted(rows * 4096), {rows, 4096}) % 7 * call));
+  const std::vector<float> plain = function(arguments[0]).to_vector();
+  {
+    const auto traced = jit(function);
+    for (const Array<float>& x : arguments) results.emplace_back(traced(x));
+  }
+  for (int call = 1; call <= calls; ++call)
+    expect(
+        results[call - 1], [&](int i) { return call * plain[i]; }, 1e-4);
+  if (detail::tally.failed_replays > failures)
+    throw Error("the runtime refused a graph, so Weft launched plainly");
+  if (detail::tally.replays == replays) throw Error("the runtime has no graphs");
+}
+
+Array<float> in_a_chain(const Array<float>& x) {
+  const Array<float> y = x + max(x);
+  return y + max(y);
+}
+
+/// The sums have different lengths, so each has kernels of its own.
+Array<float> in_branches(const Array<float>& x) {
+  Array<float> y = x;
+  for (int rows = 8; rows < 14; ++rows) y += sum(x(range(rows)));
+  return y;
+}
+
+/// A long scan clears its work area first.
+Array<float> with_a_fill(const Array<float>& x) { return cumsum(reshape(x, {-1}) + max(x)); }
+
+Array<float> with_ffts(const Array<float>& x) { return fft::irfft(fft::rfft(x), 4096) + max(x); }
+
+}  // namespace
+
+std::vector<Rung> graph_rungs() {
+  return {
+      {"a chain of kernels", [] { replay(in_a_chain); }, OnFailure::go_on},
+      {"parallel branches", [] { replay(in_branches); }, OnFailure::go_on},
+      {"captured fills", [] { replay(with_a_fill); }, OnFailure::go_on},
+      // So many rows go to the device's library, where that is installed.
+      {"captured FFTs", [] { replay(with_ffts, 300); }, OnFailure::go_on},
+  };
+}
+
+}  // namespace weft::check

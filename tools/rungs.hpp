@@ -1,0 +1,37 @@
+// The tests that `weft check` makes, on the default device.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "weft/core/place.hpp"
+
+namespace weft::check {
+
+/// A rung that no later one relies on lets the check go on.
+enum class OnFailure : std::uint8_t { stop, go_on };
+
+struct Rung {
+  const char* title;
+  /// Throws if the device fails it.
+  std::function<void()> run;
+  OnFailure on_failure = OnFailure::stop;
+};
+
+/// Makes the named device the default, unless the name is empty.
+Rung opening_rung(const std::string& name);
+/// From allocation to the libraries, in the order in which to bring a driver up.
+std::vector<Rung> main_rungs();
+/// For a process in which replays are on. These fail if Weft falls back on plain launches.
+std::vector<Rung> graph_rungs();
+/// Each prints a rate.
+std::vector<Rung> bandwidth_rungs();
+
+void integer_atomics(Memory memory);
+void floating_atomics(Memory memory);
+/// Holds each inexact function to its bound in docs/formulas.md. `T` is float or double.
+template <class T>
+void math_accuracy();
+
+}  // namespace weft::check
