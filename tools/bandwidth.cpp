@@ -24,7 +24,7 @@ double seconds_of(const Work& work, int repeats) {
 /// beyond any cache, unless the device is slow or short of memory.
 void measure(int passes, Memory other_memory,
              const std::function<void(Array<float>& own, Array<float>& other)>& work) {
-  constexpr double enough_seconds = 0.02;
+  constexpr double enough_seconds = 0.005;
   constexpr int repeats = 3;
   const auto max_bytes =
       static_cast<std::int64_t>(std::min<std::uint64_t>(1 << 29, memory_info().free / 8));

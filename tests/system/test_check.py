@@ -50,16 +50,18 @@ class OnTheHost(CheckCase):
 
     def test_an_inaccurate_function_is_named_and_hides_no_other_rung(self):
         compiler = self.folder / "cc"
-        compiler.write_text(f'#!/bin/sh\nexec {ROOT}/tests/quick-cc -Derfcf=erff "$@"\n')
+        compiler.write_text(
+            f'#!/bin/sh\nexec {ROOT}/tests/quick-cc -D__builtin_tgammaf=__builtin_expf "$@"\n'
+        )
         compiler.chmod(0o755)
         settings = {"WEFT_CC": compiler, "WEFT_CACHE_DIR": self.folder / "cache"}
-        output = self.failure(*REPORTING, "sim:32", **settings)
+        output = self.failure(*REPORTING, **settings)
         self.assertRegex(
-            output, r"float functions +FAILED.*\n  erfc\(\S+\) is .* ulps off, where 5 "
+            output, r"float functions +FAILED.*\n  gamma\(\S+\) is .* ulps off, where 10 "
         )
         self.assertRegex(output, r"convolutions +ok")
         self.assertEqual(self.report().count("== Kernel "), 1)
-        self.assertRegex(self.report(), r"== Kernel user_kernel(.*\n)+.*erfcf")
+        self.assertRegex(self.report(), r"== Kernel user_kernel(.*\n)+.*tgammaf")
 
 
 class OnHip(CheckCase):
