@@ -117,11 +117,9 @@ class Installed(Case):
             launcher = ["mpirun", "-n", "4"] if name.startswith("mpi") else []
             self.output(*launcher, f"./{name}", os.environ["WEFT_PJRT_PLUGIN"])
 
-        # The mock has two cards, and the manual's first program prints each rank's.
-        mock = f"{BUILD}/mock:{os.environ['WEFT_LIBRARY_PATH']}"
-        output = self.output(
-            "mpirun", "-n", "3", "./mpi0", WEFT_DEVICE="gpu", WEFT_LIBRARY_PATH=mock
-        )
+        # The manual's first program prints each rank's card.
+        two_cards = [ROOT / "scripts/on-hip", "gfx942,gfx942", "env", "WEFT_DEVICE=gpu"]
+        output = self.output(*two_cards, "mpirun", "-n", "3", "./mpi0")
         self.assertEqual(
             sorted(line for line in output.splitlines() if line.startswith("rank")),
             ["rank 0 has hip:0", "rank 1 has hip:1", "rank 2 has hip:0"],

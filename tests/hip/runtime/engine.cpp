@@ -25,9 +25,9 @@ struct Item {
   fiber suspended;  ///< the item itself, or while that runs, the scheduler
   Status status = Status::ended;
   int site = 0;
-  std::uint32_t value = 0;
+  std::uint64_t value = 0;
   unsigned from = 0;
-  std::uint32_t received = 0;
+  std::uint64_t received = 0;
 };
 
 struct Running {
@@ -89,7 +89,7 @@ void run_wave(std::span<Item> lanes) {
     running.votes = 0;
     for (std::size_t i = 0; i < lanes.size(); ++i) {
       lanes[i].received = value_of(lanes[i].from);
-      running.votes |= std::uint64_t{value_of(i) & 1} << i;
+      running.votes |= (value_of(i) & 1) << i;
     }
   }
 }
@@ -126,7 +126,7 @@ unsigned wave_size() { return running.kernel->wave_size; }
 
 void meet_group(int site) { suspend(running.items[running.item], Status::awaits_group, site); }
 
-std::uint32_t exchange(int site, std::uint32_t value, unsigned from) {
+std::uint64_t exchange(int site, std::uint64_t value, unsigned from) {
   Item& lane = running.items[running.item];
   lane.value = value;
   lane.from = from;

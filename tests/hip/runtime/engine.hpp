@@ -18,7 +18,7 @@ unsigned wave_size();
 /// Waits for the group's other items.
 void meet_group(int site);
 /// Waits for the wave's other lanes, and gives the `value` of the lane `from`: 0 if that has ended.
-std::uint32_t exchange(int site, std::uint32_t value, unsigned from);
+std::uint64_t exchange(int site, std::uint64_t value, unsigned from);
 /// Waits for the wave's other lanes, and gives a bit for the `vote` of each.
 std::uint64_t ballot(int site, bool vote);
 

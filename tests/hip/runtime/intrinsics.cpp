@@ -63,6 +63,19 @@ INTRINSIC("wave.barrier", void, wave_barrier, (int site)) { exchange(site, 0, 0)
 INTRINSIC("ds.bpermute", unsigned, permute, (int site, unsigned byte, unsigned value)) {
   return exchange(site, value, byte / 4 % wave_size());
 }
+// From LLVM 21, the optimiser makes these of a permutation whose lanes all read the same one.
+INTRINSIC("readlane.i32", unsigned, read_lane_i32, (int site, unsigned value, unsigned lane)) {
+  return exchange(site, value, lane);
+}
+INTRINSIC("readlane.i64", std::uint64_t, read_lane_i64, (int site, std::uint64_t value, unsigned lane)) {
+  return exchange(site, value, lane);
+}
+INTRINSIC("readlane.f32", float, read_lane_f32, (int site, float value, unsigned lane)) {
+  return std::bit_cast<float>(read_lane_i32(site, std::bit_cast<unsigned>(value), lane));
+}
+INTRINSIC("readlane.f64", double, read_lane_f64, (int site, double value, unsigned lane)) {
+  return std::bit_cast<double>(exchange(site, std::bit_cast<std::uint64_t>(value), lane));
+}
 INTRINSIC("ballot.i32", std::uint32_t, ballot_32, (int site, unsigned vote)) {
   return ballot(site, (vote & 1) != 0);
 }
