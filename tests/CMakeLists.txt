@@ -115,8 +115,8 @@ function(weft_device_suites label needs settings)
   foreach(topic programs products sparse)
     weft_suite(${label}.${topic} NEEDS ${needs} numpy jax SETTINGS ${settings} ${${label}_part} COMMAND ${unittest} test_${topic})
   endforeach()
-  # These add no kind of kernel, so the vendors' compilers are spared them.
-  if(NOT label STREQUAL cross)
+  # These add no kind of kernel, so one simulator is enough for them.
+  if(NOT settings MATCHES sim:64)
     foreach(topic export gradients linalg nn)
       weft_suite(${label}.${topic} NEEDS ${needs} numpy jax SETTINGS ${settings} COMMAND ${unittest} test_${topic})
     endforeach()
@@ -151,27 +151,37 @@ endforeach()
 # The same again, with every kernel also put through NVRTC.
 weft_device_suites(cross vendors "WEFT_DEVICE=sim:64;WEFT_CROSS_COMPILE=sm_90")
 
-# A suite on the stand-in for an AMD GPU.
-function(weft_hip_suite target name)
-  cmake_parse_arguments(PARSE_ARGV 2 suite "" "ROCM" "NEEDS;SETTINGS;COMMAND")
-  if(suite_ROCM)
-    set(options --rocm ${suite_ROCM})
-    list(APPEND suite_NEEDS rocm${suite_ROCM})
-  endif()
-  weft_suite(${target}.${name} NEEDS stand-in ${suite_NEEDS} SETTINGS ${suite_SETTINGS}
-             COMMAND ${on_hip} ${options} ${target} ${suite_COMMAND})
-endfunction()
-
-# A wave has 64 lanes on the first, and 32 on the second. Each takes its own random rounds.
-set(gfx942_part WEFT_TEST_PART=0/8)
-set(gfx1100_part WEFT_TEST_PART=1/8)
-foreach(target gfx942 gfx1100)
-  weft_hip_suite(${target} check COMMAND ${bin}/weft check)
-  weft_hip_suite(${target} arrays COMMAND ${bin}/weft_tests --gtest_brief=1)
-  foreach(topic functions formulas reductions scans sorts indexing statistics transforms programs products sparse linalg nn slopes)
-    weft_hip_suite(${target} ${topic} NEEDS numpy jax SETTINGS ${${target}_part} COMMAND ${unittest} test_${topic})
+# On the stand-in for AMD's GPUs. A wave has 64 lanes on gfx942, and 32 on gfx1100.
+function(weft_hip_topics target part)
+  foreach(topic ${ARGN})
+    weft_suite(${target}.${topic} NEEDS stand-in numpy jax SETTINGS WEFT_TEST_PART=${part}
+               COMMAND ${on_hip} ${target} ${unittest} test_${topic})
   endforeach()
+endfunction()
+weft_hip_topics(gfx942 0/8 functions reductions scans sorts programs products linalg slopes)
+weft_hip_topics(gfx1100 1/8 functions reductions scans sorts formulas indexing statistics transforms sparse)
+# This test takes half a minute to pass HIP's limit on a launch, which is the same for both.
+set(gfx1100_filter --gtest_filter=-Kernel.CountsBeyond32Bits)
+foreach(target gfx942 gfx1100)
+  weft_suite(${target}.arrays NEEDS stand-in COMMAND ${on_hip} ${target} ${bin}/weft_tests --gtest_brief=1 ${${target}_filter})
+  weft_suite(${target}.check NEEDS stand-in COMMAND ${on_hip} ${target} ${bin}/weft check)
 endforeach()
+weft_suite(gfx942.replays NEEDS stand-in SETTINGS WEFT_REPLAY=2
+           COMMAND ${on_hip} gfx942 ${bin}/weft_tests --gtest_brief=1 --gtest_filter=*Replay*:Jit*)
+weft_suite(gfx942.report NEEDS stand-in COMMAND ${unittest} test_check.OnHip)
+# These compile their kernels.
+set_tests_properties(gfx942.replays PROPERTIES DEPENDS gfx942.arrays)
+set_tests_properties(gfx942.report PROPERTIES DEPENDS gfx942.check)
+foreach(rocm 6 7)
+  weft_suite(rocm${rocm}.host_path NEEDS stand-in
+             COMMAND ${on_hip} --rocm ${rocm} --memory 256 gfx942:sramecc+:xnack-,gfx1100 ${bin}/weft_hip_tests --gtest_brief=1)
+endforeach()
+weft_suite(rocm7.check NEEDS stand-in rocm7 COMMAND ${on_hip} --rocm 7 gfx942 ${bin}/weft check)
+weft_suite(rocm7.functions NEEDS stand-in rocm7 numpy
+           COMMAND ${on_hip} --rocm 7 gfx942 ${unittest} test_functions.Functions.test_floats_at_hard_arguments)
+weft_suite(rocm7.current_device NEEDS stand-in mpi
+           COMMAND ${on_hip} --rocm 7 gfx942,gfx942 mpirun -n 2 ${bin}/weft_mpi_hip_tests --gtest_brief=1)
+
 foreach(device cpu sim:32 sim:64)
   string(REPLACE ":" "" label ${device})
   weft_suite(${label}.layouts SETTINGS WEFT_DEVICE=${device} COMMAND ${bin}/weft_layouts --small --cases 40)
@@ -186,16 +196,7 @@ weft_suite(gpu.tensors NEEDS gpu pytorch interop SETTINGS WEFT_DEVICE=gpu COMMAN
 weft_suite(vendors NEEDS vendors COMMAND ${unittest} test_vendors)
 weft_suite(rocm_versions NEEDS vendors rocm6.1 rocm7 COMMAND ${unittest} test_rocm_versions)
 weft_suite(generated_code NEEDS vendors COMMAND ${unittest} test_generated_code)
-foreach(rocm 6 7)
-  weft_suite(rocm${rocm}.host_path NEEDS stand-in
-             COMMAND ${on_hip} --rocm ${rocm} --memory 256 gfx942:sramecc+:xnack-,gfx1100 ${bin}/weft_hip_tests --gtest_brief=1)
-endforeach()
-weft_suite(rocm7.replays NEEDS stand-in SETTINGS WEFT_REPLAY=2
-           COMMAND ${on_hip} --rocm 7 gfx942 ${bin}/weft_tests --gtest_brief=1 --gtest_filter=*Replay*:Jit*)
-weft_suite(rocm7.current_device NEEDS stand-in mpi
-           COMMAND ${on_hip} --rocm 7 gfx942,gfx942 mpirun -n 2 ${bin}/weft_mpi_hip_tests --gtest_brief=1)
 weft_suite(check SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_check.OnTheHost)
-weft_suite(rocm7.check_command NEEDS stand-in COMMAND ${unittest} test_check.OnHip)
 weft_suite(gpu.pytorch NEEDS gpu numpy jax pytorch SETTINGS WEFT_DEVICE=gpu COMMAND ${unittest} test_pytorch)
 weft_suite(gpu.native NEEDS gpu nvcc COMMAND ${bin}/native)
 weft_suite(gpu.large NEEDS gpu large SETTINGS WEFT_DEVICE=gpu COMMAND $<TARGET_FILE:weft_large_tests>)

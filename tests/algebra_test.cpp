@@ -130,6 +130,22 @@ TEST(Linalg, ScalingARowDoesNotOverflowItsRightSide) {
   EXPECT_ELEMENTS(grad(last)(ones({2})), 0, DoubleEq(1e-200));
 }
 
+TEST(Linalg, QrTakesHugeTinyAndGradedColumns) {
+  const auto has_size = [](float size) {
+    return testing::ResultOf([](float x) { return std::abs(x); },
+                             testing::FloatNear(size, 2e-6F * size));
+  };
+  // The columns are multiples of (3, 4) and (4, 3), whose `r` is (5, 4.8; 0, 1.4) but for signs.
+  for (const auto& [left, right] : {std::pair(1e30F, 1e-30F), std::pair(6e37F, 1.0F)}) {
+    const auto [q, r] =
+        linalg::qr(array(std::vector{3 * left, 4 * right, 4 * left, 3 * right}, {2, 2}));
+    EXPECT_ELEMENTS(q, has_size(0.6F), has_size(0.8F), has_size(0.8F), has_size(0.6F));
+    EXPECT_ELEMENTS(r, has_size(5 * left), has_size(4.8F * right), 0, has_size(1.4F * right));
+  }
+  EXPECT_ELEMENTS(linalg::qr(array(std::vector<float>{1, 1e25, 0, 3, 0, 4}, {3, 2})).r, has_size(1),
+                  has_size(1e25F), 0, has_size(5));
+}
+
 TEST(Linalg, ResultsHaveNamesAndAreTrees) {
   const Array<int> a = array<int>({{4, 0}, {0, 9}});
   const auto [q, r] = jit([](const Array<int>& m) { return linalg::qr(m); })(a);

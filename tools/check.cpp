@@ -6,23 +6,32 @@
 
 #include <iostream>
 
+#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "child.hpp"
 #include "info.hpp"
 #include "report.hpp"
 #include "rungs.hpp"
+#include "weft/core/error.hpp"
 #include "weft/device.hpp"
 
 namespace weft::check {
 namespace {
 
 /// The bits of a child's result.
-enum Outcome : std::uint8_t { failed = 1, stopped_early = 2, is_hip = 4 };
+enum Outcome : std::uint8_t { failed = 1, stopped_early = 2, is_hip = 4, has_no_device = 8 };
 
 class Check {
  public:
   explicit Check(const Options& options) : options_(options) {
-    if (options.report) report_.emplace(*options.report);
+    if (!options.report) return;
+    if (*options.report == "gpu" || detail::spelled_device(*options.report)) {
+      throw Error(
+          detail::text("--report takes a file, and {0} is a device. Write `weft check {0} "
+                       "--report weft-report.txt`.",
+                       *options.report));
+    }
+    report_.emplace(*options.report);
   }
 
   bool run() {
@@ -31,12 +40,14 @@ class Check {
     const bool has_passed = (outcome & failed) == 0;
     if ((outcome & stopped_early) == 0) {
       if ((outcome & is_hip) != 0) try_graphs();
-      if (report_) measure_bandwidth();
+      if (report_ && !was_interrupted()) measure_bandwidth();
     }
     if (report_) {
       report_->add_kernels();
       std::cout << "\nThe report is in " << *options_.report << ".\n";
-    } else if (!has_passed || (outcome & is_hip) != 0) {
+    } else if ((outcome & has_no_device) != 0) {
+      std::cout << "\n`weft info` lists the devices, and says why any library was not found.\n";
+    } else if (!was_interrupted() && (!has_passed || (outcome & is_hip) != 0)) {
       advise(has_passed);
     }
     return has_passed && !was_interrupted();
@@ -56,7 +67,7 @@ class Check {
     if (report_) report_->begin_section("Rungs");
     return supervise([&] {
       if (report_) report_->collect_kernels();
-      if (!passes(opening_rung(options_.device))) return failed | stopped_early;
+      if (!passes(opening_rung(options_.device))) return failed | stopped_early | has_no_device;
       const int outcome = climb(main_rungs());
       if (outcome == 0) std::cout << "Weft works on " << default_device() << ".\n";
       return outcome | (default_device().backend() == Backend::hip ? is_hip : 0);
@@ -71,6 +82,7 @@ class Check {
       setenv("WEFT_REPLAY", "2", 1);
       return climb_afresh(graph_rungs());
     });
+    if (was_interrupted()) return;
     say(outcome == 0 ? "Graphs work here.\n"
                      : "Graphs do not work here: leave WEFT_REPLAY unset.\n");
   }
@@ -142,6 +154,9 @@ class Check {
 
 }  // namespace
 
-bool check_device(const Options& options) { return Check(options).run(); }
+bool check_device(const Options& options) {
+  prepare_to_supervise();
+  return Check(options).run();
+}
 
 }  // namespace weft::check

@@ -1,6 +1,7 @@
 // Forks a child, and relays its output until it ends.
 #include "child.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -30,6 +31,7 @@ void handle_interrupts(void (*handler)(int)) {
 }
 
 [[noreturn]] void be_child(const std::function<int()>& body, const Pipes& pipes) noexcept {
+  handle_interrupts(SIG_DFL);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   for (std::size_t i = 0; i < streams.size(); ++i) {
     dup2(pipes[i][1], streams[i]);
@@ -83,10 +85,19 @@ Ending watch(pid_t child, std::span<pollfd> ends, const Listener& listener,
 
 }  // namespace
 
+void prepare_to_supervise() {
+  // A file or a pipe would otherwise take the number of a standard stream that is closed.
+  int spare = 0;
+  while ((spare = open("/dev/null", O_RDWR)) >= 0 && spare <= STDERR_FILENO) continue;
+  close(spare);
+  std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, as a parent may leave it, the status is lost
+  std::signal(SIGPIPE, SIG_IGN);  // a report is finished even if the screen's reader has gone
+  handle_interrupts([](int /*number*/) { interrupted = 1; });
+}
+
 Ending run_in_child(const std::function<int()>& body, const Listener& listener,
                     std::chrono::seconds patience) {
   std::cout.flush();
-  std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, as a parent may leave it, the status is lost
   Pipes pipes{};
   const pid_t child = pipe(pipes[0].data()) == 0 && pipe(pipes[1].data()) == 0 ? fork() : -1;
   if (child < 0) throw Error(detail::text("cannot start a process: {}.", std::strerror(errno)));
@@ -94,9 +105,7 @@ Ending run_in_child(const std::function<int()>& body, const Listener& listener,
 
   for (const auto& ends : pipes) close(ends[1]);
   std::array ends{pollfd{pipes[0][0], POLLIN, 0}, pollfd{pipes[1][0], POLLIN, 0}};
-  handle_interrupts([](int /*number*/) { interrupted = 1; });
   Ending ending = watch(child, ends, listener, patience);
-  handle_interrupts(SIG_DFL);
   for (const auto& both : pipes) close(both[0]);
   return ending;
 }

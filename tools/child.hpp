@@ -18,12 +18,15 @@ struct Ending {
   std::string accident = {};
 };
 
+/// Comes before any child. From then on Ctrl-C stops the child, and this process goes on.
+void prepare_to_supervise();
+
 /// The body gives a number from 0 to 15. The child is killed if it prints nothing for `patience`,
 /// or if this process is asked to stop. This process must not have started a device or a thread.
 Ending run_in_child(const std::function<int()>& body, const Listener& listener,
                     std::chrono::seconds patience);
 
-/// Whether this process was asked to stop, as by Ctrl-C, while a child ran.
+/// Whether this process was asked to stop, as by Ctrl-C.
 bool was_interrupted();
 
 }  // namespace weft::check

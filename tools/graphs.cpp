@@ -42,7 +42,11 @@ Array<float> in_branches(const Array<float>& x) {
 /// A long scan clears its work area first.
 Array<float> with_a_fill(const Array<float>& x) { return cumsum(reshape(x, {-1}) + max(x)); }
 
-Array<float> with_ffts(const Array<float>& x) { return fft::irfft(fft::rfft(x), 4096) + max(x); }
+/// With no scaling after it, the last transform writes the result. That has a new address at each
+/// call, so its captured graph must be updated.
+Array<float> with_ffts(const Array<float>& x) {
+  return fft::irfft(fft::rfft(in_a_chain(in_a_chain(x))), 4096, -1, fft::Norm::forward);
+}
 
 }  // namespace
 

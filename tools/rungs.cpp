@@ -154,6 +154,32 @@ void solves() {
   }
 }
 
+/// Throws unless the two agree to within rounding.
+void expect_same(const Array<double>& result, const Array<double>& wanted) {
+  const std::vector<double> values = wanted.to_vector();
+  expect(
+      result, [&](int i) { return values[i]; }, 1e-11);
+}
+
+/// The factors of a positive definite matrix must multiply back to it, alone and in a batch.
+void factorings() {
+  const Array<double> one = reshape(20 * eye(8) + 1, {1, 8, 8});
+  try {
+    for (const Array<double>& a : {one, Array<double>(broadcast_to(one, {3, 8, 8}))}) {
+      const Array<double> l = linalg::cholesky(a);
+      expect_same(matmul(l, swapaxes(l, 1, 2)), a);
+      const auto [q, r] = linalg::qr(a);
+      expect_same(matmul(q, r), a);
+      const auto [values, vectors] = linalg::eigh(a);
+      expect_same(matmul(vectors * values(all(), newaxis), swapaxes(vectors, 1, 2)), a);
+      const auto [u, s, vh] = linalg::svd(a);
+      expect_same(matmul(u * s(all(), newaxis), vh), a);
+    }
+  } catch (const Unsupported&) {
+    std::cout << "(no library) ";
+  }
+}
+
 void convolutions() {
   const Array<float> x = cast<float>(reshape(counted(4000) % 500, {1, 8, 500}));
   expect(
@@ -242,6 +268,7 @@ std::vector<Rung> main_rungs() {
       {"own products", products<int>},
       {"library products", products<float>},
       {"solves", solves},
+      {"other factorings", factorings, OnFailure::go_on},
       {"convolutions", convolutions},
   };
 }

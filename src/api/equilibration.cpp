@@ -1,6 +1,7 @@
 // Chooses the powers of two that keep pivots in range.
 #include "api/equilibration.hpp"
 
+#include <bit>
 #include <cfloat>
 
 #include "transform/term.hpp"
@@ -60,7 +61,15 @@ Formula binary_exponents(const Formula& sizes) {
   return convert(choose(call(Op::isfinite, logarithm), logarithm, 0).formula, Type::i32);
 }
 
-Formula column_exponents(const Formula& a) { return binary_exponents(largest_along(a, 1)); }
+Formula exponents_for_reflections(const Formula& a, bool squares_elements) {
+  // A reflection's sums reach a few times the column's length, which grows with the rows' root.
+  const int margin = 4 + std::bit_width(static_cast<std::uint64_t>(a->shape[1])) / 2;
+  const int highest = exponent_range(a->type).highest;
+  const Term sizes = binary_exponents(largest_along(a, 1));
+  // As high as is safe, so that the squares of a column's small elements do not vanish either.
+  if (squares_elements) return (highest / 2 - margin - sizes).formula;
+  return call(Op::minimum, highest - margin - sizes, 0).formula;
+}
 
 Formula Equilibrated::factors(const Formula& exponents) const {
   // Writing the exponent field costs so little that this fuses into a pass over the matrices.

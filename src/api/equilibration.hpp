@@ -13,8 +13,9 @@ Formula scaled_by(const Formula& x, const Formula& factors);
 Formula scaled_by_power(const Formula& x, const Formula& exponents);
 /// The nearest integer to the binary logarithm of each size, as i32; 0 if that is not finite.
 Formula binary_exponents(const Formula& sizes);
-/// Those of the largest element of each column, of the shape (batch, 1, columns).
-Formula column_exponents(const Formula& a);
+/// The powers of two that keep each column in range while `qr` reflects it, of the shape (batch, 1,
+/// columns). `squares_elements` is for a library that sums a column's squares without scaling.
+Formula exponents_for_reflections(const Formula& a, bool squares_elements);
 
 /// Matrices whose rows and columns have been multiplied by two to these powers.
 struct Equilibrated {

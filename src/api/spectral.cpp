@@ -122,12 +122,12 @@ std::vector<Tensor> qr_parts(const Formula& a, linalg::Mode mode) {
   const Batch batch("qr", a);
   const std::int64_t count = batch.a->shape[0], rank = std::min(batch.rows, batch.columns);
   const std::int64_t width = mode == linalg::Mode::complete ? batch.rows : rank;
-  // rocSOLVER sums the squares of a column without scaling them, so they may overflow or vanish.
-  // Scaling the columns leaves `q` as it is, and scales those of `r`.
-  const bool scales = batch.place.device.backend() == Backend::hip && count_of(batch.a->shape) > 0;
-  const Formula exponents = scales ? column_exponents(batch.a) : nullptr;
-  const Formula scaled =
-      scales ? scaled_by_power(batch.a, operate(Op::negative, exponents)) : batch.a;
+  // Scaling the columns leaves `q` as it is, and scales those of `r`. rocSOLVER needs the most.
+  const bool scales = count_of(batch.a->shape) > 0;
+  const Formula exponents =
+      scales ? exponents_for_reflections(batch.a, batch.place.device.backend() == Backend::hip)
+             : nullptr;
+  const Formula scaled = scales ? scaled_by_power(batch.a, exponents) : batch.a;
   const Formulas made =
       factored({Routine::qr}, {swapped(scaled), blank(batch.a->type, {count, rank})});
   const Formula reflectors = concatenate(
@@ -136,7 +136,7 @@ std::vector<Tensor> qr_parts(const Formula& a, linalg::Mode mode) {
   const Formula q = rank == 0 ? identities(batch, batch.rows, width)
                               : swapped(factored({Routine::qr_basis}, {reflectors, made[2]})[0]);
   const Formula r = masked(part_along(swapped(made[0]), 1, 0, width), Op::greater_equal, 0);
-  return batch.evaluated({q, scales ? scaled_by_power(r, exponents) : r});
+  return batch.evaluated({q, scales ? scaled_by_power(r, operate(Op::negative, exponents)) : r});
 }
 
 std::vector<Tensor> eigh_parts(const Formula& a, bool with_vectors) {

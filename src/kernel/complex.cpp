@@ -173,7 +173,8 @@ Number atanh(const Number& z) {
   const Value x = magnitude(z.real);
   const Value y = z.imaginary;
   const Value gap = hypot(1 - x, y);
-  const Value across = select(gap < 0x1p-30, (ln2 - of(Op::log, gap)) * 0.5,
+  // So near the pole, `|1 + z|` is 2 to the last bit, and the square of the gap may underflow.
+  const Value across = select(gap < 0x1p-60, (ln2 - of(Op::log, gap)) * 0.5,
                               of(Op::log1p, x * 4 / (gap * gap)) * 0.25);
   const Number near{across, atan2(y * 2, (1 - x) * (x + 1) - y * y) * 0.5};
   const Number far{select(of(Op::isinf, gap), 0, x / gap / gap),

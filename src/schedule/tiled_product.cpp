@@ -13,13 +13,19 @@ using ir::Value;
 constexpr int side = 16;  ///< of the items, and the depth of a step
 constexpr int lattice = 4;
 constexpr int tile = side * lattice;
-constexpr int pitch = tile + 1;  ///< spreads a column over the banks
+
+/// The length of a panel's rows in local memory. An odd one spreads a column over the banks, which
+/// matters less than leaving room for a second group.
+int panel_pitch(Type type, const Target& target) {
+  return 2 * side * (tile + 1) * size_of(type) <= target.group_local_bytes() ? tile + 1 : tile;
+}
 
 /// One operand, seen as (outer, depth): the rows of `a` or the columns of `b`, by the summed axis.
 struct Panel {
   Panel(StepWriter& out, const std::string& name, const Home& home, std::int64_t leading_elements,
-        bool runs_along_depth)
-      : memory(out, name, home),
+        bool runs_along_depth, int row_length)
+      : pitch(row_length),
+        memory(out, name, home),
         staged(out, name + "_tile", home.layout.type, std::int64_t{side} * pitch),
         leading(out.number(name + "_leading", leading_elements)),
         is_depth_fast(runs_along_depth),
@@ -40,6 +46,7 @@ struct Panel {
     }
   }
 
+  int pitch;
   ElementMemory memory;
   ir::NumberStore staged;
   Value leading;
@@ -103,8 +110,9 @@ void schedule_tiled_product(const LibraryProduct& it, const std::array<Home, 3>&
                             const Target& target, Plan& plan) {
   if (!target.has_groups()) return schedule_on_host(it, homes, target, plan);
   StepWriter out(text("matmul_{}", ir::short_name(it.type)), side * side, false, target);
-  Panel a(out, "a", homes[0], it.a.leading, it.a.is_row_major);
-  Panel b(out, "b", homes[1], it.b.leading, !it.b.is_row_major);
+  const int pitch = panel_pitch(it.type, target);
+  Panel a(out, "a", homes[0], it.a.leading, it.a.is_row_major, pitch);
+  Panel b(out, "b", homes[1], it.b.leading, !it.b.is_row_major, pitch);
   const ElementMemory result(out, "out", homes[2], ir::Passing::write_pointer);
   const Value rows = out.number("rows", it.rows), columns = out.number("columns", it.columns),
               depth = out.number("depth", it.depth);

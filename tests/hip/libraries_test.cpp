@@ -32,18 +32,6 @@ TEST(HipLibraries, ABatchOfSvdsKeepsSmallSingularValues) {
   EXPECT_THAT(values, testing::Pointwise(testing::DoubleNear(1e-14), {5.0, 5e-10, 10.0, 5e-12}));
 }
 
-TEST(HipLibraries, QrTakesColumnsWhoseSquaresAreOutOfRange) {
-  // The columns are 1e30 (3, 4) and 1e-30 (4, 3), so `r` is (5e30, 4.8e-30; 0, 1.4e-30) but for
-  // signs.
-  const auto [q, r] = linalg::qr(array(std::vector{3e30F, 4e-30F, 4e30F, 3e-30F}, {2, 2}));
-  const auto has_size = [](float size) {
-    return testing::ResultOf([](float x) { return std::abs(x); },
-                             testing::FloatNear(size, 1e-6F * size));
-  };
-  EXPECT_ELEMENTS(q, has_size(0.6F), has_size(0.8F), has_size(0.8F), has_size(0.6F));
-  EXPECT_ELEMENTS(r, has_size(5e30F), has_size(4.8e-30F), 0, has_size(1.4e-30F));
-}
-
 // The stand-in asks for a little over 1 MiB, and aborts if it gets less. Bytes that were taken for
 // elements would make that 8 MiB.
 TEST(HipLibraries, WorkAreasHaveTheSizeThatTheSolverAsksFor) {

@@ -248,6 +248,16 @@ class Functions(Case):
     def test_complexes(self):
         self.check_types(COMPLEXES)
 
+    def test_complexes_near_their_poles_and_branch_points(self):
+        names = "sqrt log log1p asin acos atan asinh acosh atanh".split()
+        for rng in self.rounds(1):
+            for name, dtype in itertools.product(names, COMPLEXES):
+                with self.subTest(name=name, dtype=dtype):
+                    self.log = []
+                    sizes = 2 ** -rng.uniform(0, 80, (2, 4000)) * rng.integers(-1, 2, (2, 4000))
+                    z = (rng.choice([1, -1, 1j, -1j], 4000) + [1, 1j] @ sizes).astype(dtype)
+                    self.check_inexact(name, [z], self.op(name, self.put(z)))
+
     def test_complex_powers_that_are_exact(self):
         """Each part by itself: an error that is small beside the modulus may be a vast number."""
         cases = [

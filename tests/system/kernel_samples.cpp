@@ -40,7 +40,7 @@ void largest_tiles() {
   const Array<std::int64_t> whole = zeros<std::int64_t>({512, 512});
   Array<double> bins = zeros<double>({4096});
   scatter_add(bins, reshape(whole, {-1}), ones<double>({512 * 512}));
-  keep(eval(matmul(whole(range(64), range(64)), whole(range(64), range(64)))));
+  keep(eval(matmul(zeros<Complex>({70, 70}), zeros<Complex>({70, 70}))));
   keep(eval(argmax(whole + transpose(whole), 0)));
 }
 

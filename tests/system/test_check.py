@@ -7,7 +7,7 @@ from harness import BIN, ROOT, Case
 
 CHECK = [BIN / "weft", "check"]
 REPORTING = [*CHECK, "--report", "report.txt"]
-ON_HIP = [ROOT / "scripts/on-hip", "--rocm", "7", "gfx942"]
+ON_HIP = [ROOT / "scripts/on-hip", "gfx942"]
 
 
 class CheckCase(Case):
@@ -43,10 +43,26 @@ class OnTheHost(CheckCase):
             self.assertEqual((process.returncode, output), (1, ""))
             self.assertIn(f"cannot write the report {path}: ", errors)
 
-    def test_a_failure_names_its_rung_and_the_way_to_report(self):
+    def test_a_device_is_not_taken_for_the_report(self):
+        self.assertIn("sim:64 is a device", self.refusal(*CHECK, "--report", "sim:64"))
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+    def test_the_report_needs_no_screen(self):
+        for redirection in (">&-", "| true"):
+            self.output("sh", "-c", f'"$@" {redirection}', "sh", *REPORTING)
+            self.assertEqual(self.report().count("Weft works on cpu"), 1)
+            self.assertEqual(self.report().count(" GB/s on "), 6)
+
+    def test_an_absent_device_is_no_bug_to_report(self):
         output = self.failure(*CHECK, "hip:99")
         self.assertRegex(output, r"^open the device +FAILED: .*hip:99")
-        self.assertIn("weft check hip:99 --report ", output)
+        self.assertIn("`weft info` lists the devices", output)
+        self.assertNotIn("--report", output)
+
+    def test_a_failure_names_its_rung_and_the_way_to_report(self):
+        output = self.failure(*CHECK, "cpu", WEFT_CC="false", WEFT_CACHE_DIR=self.folder / "cache")
+        self.assertRegex(output, r"transfers +ok(.*\n)+.* +FAILED: ")
+        self.assertIn("weft check cpu --report ", output)
 
     def test_an_inaccurate_function_is_named_and_hides_no_other_rung(self):
         compiler = self.folder / "cc"
@@ -67,6 +83,11 @@ class OnTheHost(CheckCase):
 class OnHip(CheckCase):
     def test_graphs_are_tried(self):
         self.assertRegex(self.output(*ON_HIP, *CHECK), r"captured FFTs +ok.*\nGraphs work here")
+
+    def test_the_update_of_a_captured_graph_is_tried(self):
+        fault = "hipGraphExecChildGraphNodeSetParams=801"
+        output = self.output(*ON_HIP, *CHECK, HIP_STAND_IN_FAULT=fault)
+        self.assertRegex(output, "captured FFTs +FAILED: the runtime refused a graph")
 
     def test_broken_graphs_do_not_fail_the_check(self):
         for fault, words in (

@@ -60,6 +60,7 @@ class Vendors(Case):
             WEFT_DEVICE="sim:64",
             WEFT_DUMP=self.folder,
             WEFT_CROSS_COMPILE="gfx90a",
+            WEFT_MATMUL="own",
         )
         tiled = set()
         for binary in self.folder.glob("*.gfx90a.bin"):

@@ -96,6 +96,12 @@ class Rocm7(Compiler):
     rocm = "rocm7"
     loader = (EXTRAS / "rocm7/bin/run",)
 
+    def test_it_is_built_on_clang_21_or_later(self):
+        """Debian's package is not pinned, and ROCm 6.4's comgr has the same file name."""
+        self.output(*self.loader, SCENARIOS, "old", **self.settings("gfx942"))
+        version = re.search(rb"clang version (\d+)", self.binaries("gfx942")[0].read_bytes())
+        self.assertGreaterEqual(int(version[1]), 21)
+
     def test_the_kernels_of_weft_check_compile(self):
         targets = ("gfx90a", "gfx942")
         self.output(*self.loader, BIN / "weft", "check", **self.settings(*targets))

@@ -46,7 +46,8 @@ std::string take_message(char* message) {
 
 /// The context owns the result. It takes bitcode or text.
 void* parse(void* context, const std::string& bytes) {
-  void* buffer = llvm("CreateMemoryBufferWithMemoryRangeCopy", bytes.data(), bytes.size(), "kernel");
+  void* buffer =
+      llvm("CreateMemoryBufferWithMemoryRangeCopy", bytes.data(), bytes.size(), "kernel");
   void* module = nullptr;
   char* message = nullptr;
   if (llvm<int>("ParseIRInContext", context, buffer, &module, &message) != 0)

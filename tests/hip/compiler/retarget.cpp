@@ -34,7 +34,8 @@ constexpr std::pair<std::string_view, std::string_view> replacements[] = {
 
 /// The intrinsics at which items meet.
 constexpr std::string_view meetings[] = {"@amdgcn.s.barrier", "@amdgcn.wave.barrier",
-                                         "@amdgcn.ds.bpermute", "@amdgcn.readlane.", "@amdgcn.ballot."};
+                                         "@amdgcn.ds.bpermute", "@amdgcn.readlane.",
+                                         "@amdgcn.ballot."};
 
 bool has(std::string_view line, std::string_view part) { return line.find(part) != line.npos; }
 

@@ -73,10 +73,16 @@ bool release(std::span<Item> items, Status awaited) {
   return true;
 }
 
+/// Odd groups run their waves and items backwards, so that a missing barrier shows.
+std::size_t in_turn(std::size_t step, std::size_t count) {
+  return running.group % 2 == 0 ? step : count - 1 - step;
+}
+
 /// Until each lane has ended or waits for the group.
 void run_wave(std::span<Item> lanes) {
   for (;;) {
-    for (Item& lane : lanes) {
+    for (std::size_t step = 0; step < lanes.size(); ++step) {
+      Item& lane = lanes[in_turn(step, lanes.size())];
       if (lane.status != Status::ready) continue;
       running.item = &lane - running.items;
       fiber resumed = lane.suspended ? std::move(lane.suspended) : make_fibre(lane);
@@ -96,10 +102,12 @@ void run_wave(std::span<Item> lanes) {
 
 void run_group(std::span<Item> items) {
   for (Item& item : items) item.status = Status::ready;
-  const std::size_t width = wave_size();
+  const std::size_t width = wave_size(), waves = (items.size() + width - 1) / width;
   do {
-    for (std::size_t first = 0; first < items.size(); first += width)
+    for (std::size_t step = 0; step < waves; ++step) {
+      const std::size_t first = in_turn(step, waves) * width;
       run_wave(items.subspan(first, std::min(width, items.size() - first)));
+    }
   } while (release(items, Status::awaits_group));
 }
 
@@ -115,7 +123,10 @@ void run_kernel(const HostKernel& kernel, const void* arguments, unsigned groups
     if (kernel.items_meet != 0) {
       run_group({running.items, items});
     } else {
-      for (running.item = 0; running.item < items; ++running.item) kernel.entry(arguments);
+      for (unsigned step = 0; step < items; ++step) {
+        running.item = in_turn(step, items);
+        kernel.entry(arguments);
+      }
     }
   }
 }

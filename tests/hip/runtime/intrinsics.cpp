@@ -67,7 +67,8 @@ INTRINSIC("ds.bpermute", unsigned, permute, (int site, unsigned byte, unsigned v
 INTRINSIC("readlane.i32", unsigned, read_lane_i32, (int site, unsigned value, unsigned lane)) {
   return exchange(site, value, lane);
 }
-INTRINSIC("readlane.i64", std::uint64_t, read_lane_i64, (int site, std::uint64_t value, unsigned lane)) {
+INTRINSIC("readlane.i64", std::uint64_t, read_lane_i64,
+          (int site, std::uint64_t value, unsigned lane)) {
   return exchange(site, value, lane);
 }
 INTRINSIC("readlane.f32", float, read_lane_f32, (int site, float value, unsigned lane)) {

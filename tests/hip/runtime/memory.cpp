@@ -32,8 +32,11 @@ char* range() {
   return start;
 }
 
+/// There is as much pinned memory as the devices have of their own.
+std::size_t& allocated(bool pinned) { return pinned ? state().pinned_bytes : state().device_bytes; }
+
 int allocate(void** address, std::size_t bytes, bool pinned) {
-  if (bytes > state().total_memory - (pinned ? 0 : state().allocated)) return finish(out_of_memory);
+  if (bytes > state().total_memory - allocated(pinned)) return finish(out_of_memory);
   static std::size_t used = margin;
   const std::size_t size = round_up(bytes, page);
   REQUIRE(used + size < range_bytes - margin);
@@ -42,7 +45,7 @@ int allocate(void** address, std::size_t bytes, bool pinned) {
   used += size + page;
   *address = std::memset(block, 0xff, bytes);
   state().allocations[block] = {bytes, pinned, current_device()};
-  state().allocated += pinned ? 0 : bytes;
+  allocated(pinned) += bytes;
   return 0;
 }
 
@@ -50,7 +53,7 @@ int release(void* address, bool pinned) {
   const auto found = state().allocations.find(static_cast<char*>(address));
   REQUIRE(found != state().allocations.end() && found->second.pinned == pinned);
   const std::size_t bytes = found->second.bytes, size = round_up(bytes, page);
-  state().allocated -= pinned ? 0 : bytes;
+  allocated(pinned) -= bytes;
   state().allocations.erase(found);
   reserve(static_cast<char*>(address) + round_up(bytes, alignment) - size, size);
   return 0;
@@ -79,7 +82,7 @@ extern "C" {
 
 int hipMemGetInfo(std::size_t* free, std::size_t* total) {
   ENTER;
-  return *total = state().total_memory, *free = *total - state().allocated, 0;
+  return *total = state().total_memory, *free = *total - state().device_bytes, 0;
 }
 int hipMalloc(void** address, std::size_t bytes) {
   ENTER;

@@ -72,7 +72,8 @@ struct State {
   bool runs_kernels = true;
   bool first_reaches_second = false;
   int next_wait_result = 0;
-  std::size_t allocated = 0;
+  std::size_t device_bytes = 0;
+  std::size_t pinned_bytes = 0;
   std::map<const char*, Allocation> allocations;
   std::deque<Stream> streams;  ///< never freed, as events may name them
   std::set<const void*> live;  ///< the handles that have not been destroyed

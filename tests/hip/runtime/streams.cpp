@@ -13,9 +13,12 @@ using Clock = std::chrono::steady_clock;
 struct Event {
   int device = 0;
   bool timed = false;
+  bool was_queried = false;
   Stream* stream = nullptr;
   std::size_t position = 0;
   std::shared_ptr<Clock::time_point> reached = nullptr;
+
+  bool is_done() const { return stream != nullptr && stream->done >= position; }
 };
 
 void Stream::run_until(std::size_t position) {
@@ -37,6 +40,9 @@ void enqueue(Stream* stream, std::function<void()> work) {
   REQUIRE(is_current(stream));
   if (stream->capture) stream->capture->work.push_back(std::move(work));
   else stream->queued.push_back(std::move(work));
+  // A card's queue is bounded too, and a loop that only an error ends relies on that.
+  constexpr std::size_t max_queued = 4096;
+  if (stream->queued.size() > max_queued) stream->run_until(stream->done + 1);
 }
 
 // NOLINTBEGIN(readability-identifier-naming): the names are ROCm's
@@ -103,12 +109,15 @@ int hipEventRecord(Event* event, Stream* stream) {
     enqueue(stream, [reached = event->reached] { *reached = Clock::now(); });
   }
   event->stream = stream;
+  event->was_queried = false;
   return event->position = stream->end(), 0;
 }
 int hipEventQuery(Event* event) {
   ENTER;
   REQUIRE(state().live.contains(event) && event->stream != nullptr);
-  return finish(event->stream->done >= event->position ? 0 : not_ready);
+  // Only the first query is left waiting, so that a loop which polls comes to an end.
+  if (std::exchange(event->was_queried, true)) event->stream->run_until(event->position);
+  return finish(event->is_done() ? 0 : not_ready);
 }
 int hipEventSynchronize(Event* event) {
   ENTER;
@@ -117,7 +126,7 @@ int hipEventSynchronize(Event* event) {
 }
 int hipEventElapsedTime(float* milliseconds, Event* start, Event* end) {
   ENTER_OR_FAIL;
-  REQUIRE(start->timed && end->timed && hipEventQuery(start) == 0 && hipEventQuery(end) == 0);
+  REQUIRE(start->timed && end->timed && start->is_done() && end->is_done());
   const std::chrono::duration<float, std::milli> time = *end->reached - *start->reached;
   return *milliseconds = time.count(), 0;
 }
