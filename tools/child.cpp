@@ -37,6 +37,7 @@ void handle_interrupts(void (*handler)(int)) {
     dup2(pipes[i][1], streams[i]);
     for (const int end : pipes[i]) close(end);
   }
+  std::cout.clear();  // the parent's has failed if its reader has gone
   std::cout << std::unitbuf;
   std::exit(first_status + body());
 }
