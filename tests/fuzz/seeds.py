@@ -25,6 +25,7 @@ VALUES = [
     "1",
     "4096",
     "gfx90a:",
+    "gfx9-4-generic:xnack+:sramecc-,gfx1201",
     "sm_90,gfx90a:sramecc+:xnack-",
 ]
 SEEDS = {

@@ -12,8 +12,10 @@ namespace fuzzing {
 namespace {
 
 std::string pattern_for(Knob knob) {
-  const std::string architecture =
-      "(sm_[0-9]{2,3}|gfx(908|90a|942)(:sramecc[+-])?(:xnack[+-])?|gfx(1030|110[012]))";
+  // Whether ROCm knows such a name is asked at the first kernel.
+  const std::string processor = "gfx[189]([0-9a-f]{2,3}|[0-9-]{0,3}-generic)";
+  const std::string features = "(:sramecc[+-](:xnack[+-])?|:xnack[+-](:sramecc[+-])?)?";
+  const std::string architecture = "(sm_[0-9]{2,3}|" + processor + features + ")";
   switch (knob) {
     case Knob::device: return "cpu|gpu|sim:32|sim:64|(cuda|hip):(0|[1-9][0-9]*)";
     case Knob::threads: return "0*([1-9][0-9]{0,2}|[1-3][0-9]{3}|40[0-8][0-9]|409[0-6])";
