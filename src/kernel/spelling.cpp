@@ -190,7 +190,7 @@ std::string_view spelling_of(Op op, Type type) {
 
 std::string_view corrected_spelling_of(Op op, Type type, Dialect dialect) {
   if (op == Op::lgamma && dialect != Dialect::c) return lgamma_by_recurrence;
-  // AMD's gamma of a float is up to 16 ulp off below 0, and gives 0 below -30.
+  // AMD's gamma of a float misses its bound at negative arguments, and is 0 below -30.
   if (op == Op::gamma && type == Type::f32 && dialect == Dialect::hip) return "(T)@tgamma_f64(a)";
   return {};
 }

@@ -17,9 +17,9 @@ namespace {
 using ir::Number;
 using ir::Value;
 
-/// The bytes of a tile that one item takes in. Larger tiles spread the wait for earlier groups over
-/// more work, and 128 is fastest on an H100. The tile's padding and totals take under an eighth
-/// more.
+/// The bytes of a tile that one item takes in. A larger tile spreads the wait for earlier groups
+/// over more work, but lets fewer groups share a compute unit. The tile's padding and totals take
+/// under an eighth more.
 int item_bytes(const Target& target) {
   return power_below(target.group_local_bytes() * 8 / 9 / group_items, 128);
 }
