@@ -84,8 +84,8 @@ class Trial {
     use(memory_.back());
   }
 
-  /// Checks results all over the shape, as many as `most_terms` allow.
-  void check(Index most_terms) const {
+  /// Checks results all over the shape, as many as `max_terms` allow.
+  void check(Index max_terms) const {
     Numbers extents = case_.shape;
     Index terms = 1;
     for (const Index axis : case_.axes)
@@ -94,7 +94,7 @@ class Trial {
     run([&](const auto& result) {
       const bool is_small = result.size() < 1 << 20;
       const auto all = is_small ? result.to_vector() : decltype(result.to_vector())();
-      const Index samples = std::clamp<Index>(most_terms / terms, 1, is_small ? count : 32);
+      const Index samples = std::clamp<Index>(max_terms / terms, 1, is_small ? count : 32);
       for (Index sample = 1; sample <= samples; ++sample) {
         Numbers point(extents.size());
         for (Index axis = std::ssize(point), i = count * sample / samples - 1; axis-- > 0;)

@@ -11,7 +11,7 @@ using namespace weft;
 namespace {
 
 constexpr int qubits = 40;
-constexpr std::int64_t most_terms = 5000;
+constexpr std::int64_t max_terms = 5000;
 
 struct State {
   Array<std::uint64_t> keys;  ///< a bit for each qubit
@@ -41,8 +41,8 @@ void merge(State& state) {
 
 /// Keeps the largest terms, in the order of their keys.
 void truncate(State& state) {
-  if (state.keys.size() <= most_terms) return;
-  const auto kept = sort(top_k(abs(state.coefficients), most_terms).indices);
+  if (state.keys.size() <= max_terms) return;
+  const auto kept = sort(top_k(abs(state.coefficients), max_terms).indices);
   state.keys = take(state.keys, kept);
   state.coefficients = take(state.coefficients, kept);
 }

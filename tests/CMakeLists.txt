@@ -1,11 +1,14 @@
 find_package(GTest REQUIRED CONFIG)
 
-file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+# The tests of the library, in folders that mirror src. The other folders make programs of their own.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+list(FILTER sources EXCLUDE REGEX "^(dlpack|eigen|hip|large|mpi|xla)/")
 add_executable(weft_tests ${sources})
+target_include_directories(weft_tests PRIVATE .)
 target_link_libraries(weft_tests PRIVATE weft::weft GTest::gmock GTest::gtest_main)
 weft_use_internals(weft_tests)
 set_target_properties(weft_tests PROPERTIES UNITY_BUILD ${WEFT_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 7)
-set_source_files_properties(float_mode_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(support/float_mode_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The tests spend their time in the library, and optimising them would double the build.
 target_compile_options(weft_tests PRIVATE -O0 -Wno-psabi)
 

@@ -81,15 +81,15 @@ class MemoryLimit {
 };
 
 /// Sets a variable of the environment for a scope.
-class Setting {
+class ScopedSetting {
  public:
-  Setting(const char* name, const char* value) : name_(name) {
+  ScopedSetting(const char* name, const char* value) : name_(name) {
     if (const char* before = std::getenv(name)) before_ = before;
     setenv(name, value, 1);
   }
-  Setting(const Setting&) = delete;
-  Setting& operator=(const Setting&) = delete;
-  ~Setting() { setenv(name_, before_.c_str(), 1); }
+  ScopedSetting(const ScopedSetting&) = delete;
+  ScopedSetting& operator=(const ScopedSetting&) = delete;
+  ~ScopedSetting() { setenv(name_, before_.c_str(), 1); }
 
  private:
   const char* name_;

@@ -4,9 +4,9 @@
 #include <numbers>
 #include <random>
 
-#include "base/text.hpp"
 #include "expect.hpp"
 #include "rungs.hpp"
+#include "support/text.hpp"
 
 namespace weft::check {
 namespace {

@@ -2,9 +2,9 @@
 // elsewhere drops them in silence, so each operation is tried on each kind of memory.
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "expect.hpp"
 #include "rungs.hpp"
+#include "support/text.hpp"
 
 namespace weft::check {
 namespace {

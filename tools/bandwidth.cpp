@@ -3,9 +3,9 @@
 #include <chrono>
 #include <iostream>
 
-#include "base/text.hpp"
 #include "expect.hpp"
 #include "rungs.hpp"
+#include "support/text.hpp"
 
 namespace weft::check {
 namespace {

@@ -6,12 +6,12 @@
 
 #include <iostream>
 
-#include "base/settings.hpp"
-#include "base/text.hpp"
 #include "child.hpp"
 #include "info.hpp"
 #include "report.hpp"
 #include "rungs.hpp"
+#include "support/settings.hpp"
+#include "support/text.hpp"
 #include "weft/core/error.hpp"
 #include "weft/device.hpp"
 

@@ -12,7 +12,7 @@
 #include <cstring>
 #include <iostream>
 
-#include "base/text.hpp"
+#include "support/text.hpp"
 #include "weft/core/error.hpp"
 
 namespace weft::check {

@@ -1,7 +1,7 @@
 // The rungs for a device's graphs, which on HIP are off until users have seen these pass.
-#include "base/tally.hpp"
 #include "expect.hpp"
 #include "rungs.hpp"
+#include "support/tally.hpp"
 
 namespace weft::check {
 namespace {

@@ -8,19 +8,19 @@
 #include <cstring>
 #include <iostream>
 
-#include "api/info.hpp"
+#include "frontend/devices/info.hpp"
 
 namespace weft {
 namespace {
 
 /// Loading a damaged library can crash or hang the process that tries, so a child tries.
 void print_apart(const detail::InfoPart& part) {
-  constexpr unsigned most_seconds = 120;
+  constexpr unsigned max_seconds = 120;
   const pid_t child = fork();
   if (child == 0) {
     const rlimit no_core{0, 0};
     setrlimit(RLIMIT_CORE, &no_core);
-    alarm(most_seconds);
+    alarm(max_seconds);
   }
   if (child <= 0) std::cout << part.describe() << std::flush;
   if (child == 0) _exit(0);

@@ -9,9 +9,9 @@
 #include <cstring>
 #include <set>
 
-#include "api/info.hpp"
-#include "base/file.hpp"
-#include "base/text.hpp"
+#include "frontend/devices/info.hpp"
+#include "support/file.hpp"
+#include "support/text.hpp"
 #include "weft/core/error.hpp"
 
 namespace weft::check {

@@ -4,11 +4,11 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "api/info.hpp"
-#include "base/text.hpp"
 #include "check.hpp"
-#include "compiler/disk_cache.hpp"
+#include "frontend/devices/info.hpp"
 #include "info.hpp"
+#include "support/text.hpp"
+#include "toolchain/disk_cache.hpp"
 
 namespace {
 

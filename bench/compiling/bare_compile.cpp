@@ -6,9 +6,9 @@
 
 #include "../first_call.hpp"
 #include "../measure.hpp"
-#include "base/file.hpp"
-#include "compiler/compiler.hpp"
-#include "runtime/context.hpp"
+#include "device/runtime/context.hpp"
+#include "support/file.hpp"
+#include "toolchain/compiler.hpp"
 
 namespace bench {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdio>
 
 #include "../measure.hpp"
-#include "base/thread_pool.hpp"
 #include "peer.hpp"
+#include "support/thread_pool.hpp"
 
 namespace bench {
 namespace {

@@ -2,10 +2,20 @@
 #pragma once
 
 #include "weft/creation.hpp"
-#include "weft/detail/toolbox.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
+namespace detail {
+
+Tensor tiled(Formula source, Shape repeats);
+Tensor repeated(Formula source, std::int64_t count, Bound axis);
+Tensor repeated_by(Formula source, const Formula& counts, Bound axis);
+std::vector<Tensor> grids(const std::vector<Formula>& vectors, bool swaps_first_axes);
+Tensor triangle(const Formula& source, std::int64_t diagonal, bool upper);
+Tensor differences(Formula source, std::int64_t order, std::int64_t axis);
+Tensor appended(Formula first, Formula second, Bound axis);
+
+}  // namespace detail
 
 /// The whole array, so many times along each of the last axes.
 template <detail::ArrayLike A>

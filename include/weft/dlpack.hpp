@@ -8,7 +8,7 @@
 
 #include "weft/array.hpp"
 #include "weft/core/error.hpp"
-#include "weft/detail/loans.hpp"
+#include "weft/detail/dlpack.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
@@ -26,33 +26,34 @@ Managed* lent_as(A& array, const Stream* consumer) {
   static_assert(Numeric<ValueOf<A>>,
                 "weft: DLPack has no structs; hand over field(array, &S::member)");
   struct Holder {
-    std::shared_ptr<const Loan> loan;
+    std::shared_ptr<const DlpackTensor> described;
     Managed managed = {};
   };
-  std::shared_ptr<const Loan> loan;
-  if constexpr (IsExpr<A>) loan = lend(evaluate(formula_of(array)), true, consumer);
-  else loan = lend(Internals::state(array), Writable<A>, consumer);
+  std::shared_ptr<const DlpackTensor> described;
+  if constexpr (IsExpr<A>) described = lend(evaluate(formula_of(array)), true, consumer);
+  else described = lend(Internals::state(array), Writable<A>, consumer);
 
-  auto* holder = new Holder{loan};
+  auto* holder = new Holder{described};
   Managed& managed = holder->managed;
   managed.manager_ctx = holder;
   managed.deleter = [](Managed* self) { delete static_cast<Holder*>(self->manager_ctx); };
   managed.dl_tensor = {
-      loan->address,
-      {static_cast<DLDeviceType>(loan->device_kind), loan->device_number},
-      loan->rank,
-      {static_cast<std::uint8_t>(loan->type_code), static_cast<std::uint8_t>(loan->bits), 1},
-      loan->shape,
-      loan->strides,
+      described->address,
+      {static_cast<DLDeviceType>(described->device_kind), described->device_number},
+      described->rank,
+      {static_cast<std::uint8_t>(described->type_code), static_cast<std::uint8_t>(described->bits),
+       1},
+      described->shape,
+      described->strides,
       0};
   if constexpr (Versioned<Managed>) {
     managed.version = {1, 0};
-    managed.flags = loan->is_read_only ? read_only_flag : 0;
+    managed.flags = described->is_read_only ? read_only_flag : 0;
   }
   return &managed;
 }
 
-inline Loan loan_of(const DLTensor& tensor) {
+inline DlpackTensor dlpack_tensor_of(const DLTensor& tensor) {
   return {tensor.data == nullptr ? nullptr : static_cast<char*>(tensor.data) + tensor.byte_offset,
           static_cast<int>(tensor.device.device_type),
           tensor.device.device_id,
@@ -78,10 +79,10 @@ View<T> borrowed_as(Managed* managed) {
     }
     is_read_only = (managed->flags & read_only_flag) != 0;
   }
-  Loan loan = loan_of(managed->dl_tensor);
-  loan.is_read_only = is_read_only;
+  DlpackTensor described = dlpack_tensor_of(managed->dl_tensor);
+  described.is_read_only = is_read_only;
   return Internals::make<View<T>>(
-      borrow(loan, type_of<T>, !std::is_const_v<T>, managed, [](void* owner) {
+      borrow(described, type_of<T>, !std::is_const_v<T>, managed, [](void* owner) {
         auto* self = static_cast<Managed*>(owner);
         if (self->deleter != nullptr) self->deleter(self);
       }));
@@ -111,7 +112,7 @@ template <class T>
 /// Whether `from_dlpack<T>` is the one for this tensor.
 template <class T>
 bool dlpack_holds(const DLTensor& tensor) {
-  return detail::is_of_type(detail::loan_of(tensor), detail::type_of<T>);
+  return detail::is_of_type(detail::dlpack_tensor_of(tensor), detail::type_of<T>);
 }
 
 /// DLPack's name for a place, and the place of such a name.

@@ -6,11 +6,22 @@
 #pragma once
 
 #include "weft/creation.hpp"
-#include "weft/detail/toolbox.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
+
+enum class Scattering : std::uint8_t { put, add, put_along, add_along };
+void scatter(Scattering kind, const Tensor& destination, Formula indices, Formula values,
+             Bound axis);
+void put_where(const Tensor& destination, const Formula& mask, const Formula& values);
+void place_values(const Tensor& destination, const Formula& mask, const Formula& values);
+
+Tensor extracted(const Formula& mask, const Formula& source);
+Tensor compressed(const Formula& mask, Formula source, Bound axis);
+Tensor flat_positions(const Formula& mask);
+std::vector<Tensor> coordinates(const Formula& mask);
+Tensor coordinate_rows(const Formula& mask);
 
 using IndexList = std::initializer_list<std::int64_t>;
 template <class I>
@@ -77,8 +88,8 @@ void putmask(A&& x, const Mask& mask, const V& values) {
 /// all.
 template <detail::Writable A, detail::ArrayLike Mask, detail::FitsWithoutCast<detail::ValueOf<A>> V>
 void place(A&& x, const Mask& mask, const V& values) {
-  detail::put_in_turn(detail::Internals::state(x), detail::mask_of(mask),
-                      detail::formula_as<detail::ValueOf<A>>(values));
+  detail::place_values(detail::Internals::state(x), detail::mask_of(mask),
+                       detail::formula_as<detail::ValueOf<A>>(values));
 }
 
 /// NumPy's `x[mask]`, as a vector.

@@ -1,13 +1,16 @@
 // Products and comparisons of whole arrays. Each gives a 0-d Array; read it with `item()`.
 #pragma once
 
-#include "weft/detail/toolbox.hpp"
+#include "weft/array.hpp"
 #include "weft/math.hpp"
 #include "weft/reduce.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
+
+Tensor inner_product(Formula a, const Formula& b, bool conjugates);
+Tensor are_equal(const Formula& a, const Formula& b, bool equal_nan);
 
 template <class... A>
 concept NumericArrays = ((ArrayLike<A> && Numeric<ValueOf<A>>)&&...);

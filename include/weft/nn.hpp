@@ -31,7 +31,7 @@ Tensor convolved(const Formula& x, const Formula& weight, const Formula& bias,
                  const nn::ConvOptions& options);
 Tensor pooled(const Formula& x, Reduction reduction, const Shape& window,
               const nn::PoolOptions& options);
-Tensor soft_maximum(const Formula& x, std::int64_t axis, bool as_logarithm);
+Tensor softmax(const Formula& x, std::int64_t axis, bool as_logarithm);
 Tensor normalised(const Formula& x, const Shape& last, const Formula& weight, const Formula& bias,
                   double epsilon);
 
@@ -78,13 +78,12 @@ template <detail::FloatingArrays X>
 template <detail::FloatingArrays X>
 [[nodiscard]] auto softmax(const X& x, detail::Int axis = -1) {
   return detail::make_array<detail::ValueOf<X>>(
-      detail::soft_maximum(detail::formula_of(x), axis, false));
+      detail::softmax(detail::formula_of(x), axis, false));
 }
 /// Finite even where `softmax` rounds to 0.
 template <detail::FloatingArrays X>
 [[nodiscard]] auto log_softmax(const X& x, detail::Int axis = -1) {
-  return detail::make_array<detail::ValueOf<X>>(
-      detail::soft_maximum(detail::formula_of(x), axis, true));
+  return detail::make_array<detail::ValueOf<X>>(detail::softmax(detail::formula_of(x), axis, true));
 }
 
 /// Over the last axes, which have the shape `last`, or that of the weight and the bias.

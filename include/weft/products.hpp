@@ -12,7 +12,7 @@ enum class Precision : std::uint8_t { full, tf32 };
 
 namespace detail {
 
-Tensor multiplied(Formula a, Formula b, Precision precision);
+Tensor matmul(Formula a, Formula b, Precision precision);
 Tensor summed_by_labels(std::string_view subscripts, const std::vector<Formula>& operands,
                         Precision precision);
 Tensor summed_over_axes(const Formula& a, const Formula& b, const Axes& of_a, const Axes& of_b);
@@ -28,7 +28,7 @@ template <class A, class B>
 requires detail::NumericArrays<A, B>
 [[nodiscard]] auto matmul(const A& a, const B& b, Precision precision = Precision::full) {
   return detail::make_array<detail::Common<A, B>>(
-      detail::multiplied(detail::formula_of(a), detail::formula_of(b), precision));
+      detail::matmul(detail::formula_of(a), detail::formula_of(b), precision));
 }
 
 /// As `einsum("...ij,jk->...ik", a, b)`. It takes the operands in pairs, in the cheapest order.

@@ -2,7 +2,7 @@
 // With no axis they go through all elements in row-major order, and give a vector.
 #pragma once
 
-#include "weft/detail/toolbox.hpp"
+#include "weft/array.hpp"
 #include "weft/math.hpp"
 
 #pragma GCC visibility push(default)
@@ -15,6 +15,9 @@ inline constexpr Inclusion inclusive = Inclusion::inclusive;
 inline constexpr Inclusion exclusive = Inclusion::exclusive;
 
 namespace detail {
+
+Tensor accumulated(Reduction reduction, Formula terms, Bound axis, bool exclusive);
+Tensor scanned(Formula terms, Bound axis, Formula start, Formula operation, bool exclusive);
 
 template <Reduction Kind, class Wanted, class A>
 auto accumulate_array(const A& a, Bound axis, Inclusion inclusion) {

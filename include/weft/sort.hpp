@@ -3,10 +3,28 @@
 #pragma once
 
 #include "weft/array.hpp"
-#include "weft/detail/toolbox.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
+namespace detail {
+
+Tensor sorted(Formula keys, Bound axis, bool descending, bool gives_positions);
+std::array<Tensor, 2> sorted_by_key(const Formula& keys, const Formula& values, std::int64_t axis,
+                                    bool descending);
+std::array<Tensor, 2> top_k(const Formula& keys, std::int64_t count, std::int64_t axis,
+                            bool descending);
+Tensor searched(const Formula& sorted, const Formula& values, bool with_equals);
+
+struct UniqueParts {
+  Tensor values;
+  Tensor indices;
+  Tensor inverse;
+  Tensor counts;
+};
+/// `with_positions` asks for the indices and the inverse.
+UniqueParts unique_parts(const Formula& keys, bool with_positions, bool with_counts);
+
+}  // namespace detail
 
 enum class Order : std::uint8_t { ascending, descending };
 inline constexpr Order ascending = Order::ascending;
@@ -88,7 +106,7 @@ template <detail::ArrayLike Keys, detail::ArrayLike A>
 template <detail::ArrayLike A>
 [[nodiscard]] TopK<detail::ValueOf<A>> top_k(const A& a, detail::Int k, detail::Int axis = -1,
                                              Order order = descending) {
-  auto both = detail::extremes(detail::ordered(a), k, axis, order == descending);
+  auto both = detail::top_k(detail::ordered(a), k, axis, order == descending);
   return {detail::make_array<detail::ValueOf<A>>(std::move(both[0])),
           detail::make_positions<A>(std::move(both[1]))};
 }

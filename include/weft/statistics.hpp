@@ -2,12 +2,37 @@
 #pragma once
 
 #include "weft/creation.hpp"
-#include "weft/detail/toolbox.hpp"
 #include "weft/reduce.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
+
+// Sums into bins. `weights` may be null.
+Tensor segment_sums(const Formula& values, const Formula& segments, std::int64_t count);
+Tensor bin_counts(const Formula& bins, const Formula& weights, std::int64_t least_length);
+
+struct Interval {
+  double low;
+  double high;
+};
+// These give the counts and the edges.
+std::array<Tensor, 2> even_histogram(const Formula& values, std::int64_t bins,
+                                     const std::optional<Interval>& range, const Formula& weights);
+std::array<Tensor, 2> histogram_between(const Formula& values, const Formula& edges,
+                                        const Formula& weights);
+
+// Quantiles.
+struct QuantileOptions {
+  const char* name;
+  std::vector<double> fractions;
+  bool is_list;  ///< the result then has a leading axis
+  std::optional<Axes> axes;
+  bool keep;
+  bool skips_nan;
+  double whole = 1;  ///< what the fractions are of
+};
+Tensor quantiles(const Formula& values, const QuantileOptions& options);
 
 /// One number, or a list.
 struct Fractions {

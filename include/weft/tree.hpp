@@ -53,19 +53,19 @@ template <class T>
 concept StandsIn = std::is_base_of_v<StandInTag, T>;
 
 template <class S, std::size_t... Index>
-constexpr std::size_t most_initialisers(std::index_sequence<Index...> /*tried*/) {
+constexpr std::size_t max_initialisers(std::index_sequence<Index...> /*tried*/) {
   if constexpr (requires { S{AnyField<Index>()...}; }) return sizeof...(Index);
-  else if constexpr (sizeof...(Index) == 0) return most_fields + 1;
-  else return most_initialisers<S>(std::make_index_sequence<sizeof...(Index) - 1>());
+  else if constexpr (sizeof...(Index) == 0) return max_fields + 1;
+  else return max_initialisers<S>(std::make_index_sequence<sizeof...(Index) - 1>());
 }
 template <class S>
 auto members_of(S& object) {
   constexpr std::size_t count =
-      most_initialisers<std::remove_const_t<S>>(std::make_index_sequence<most_fields + 1>());
+      max_initialisers<std::remove_const_t<S>>(std::make_index_sequence<max_fields + 1>());
   static_assert(
-      count <= most_fields,
+      count <= max_fields,
       "weft: a struct in a tree has at most 32 members, and no base, C array or reference");
-  if constexpr (count <= most_fields) return tie_fields<S, count>(object);
+  if constexpr (count <= max_fields) return tie_fields<S, count>(object);
   else return std::tuple();
 }
 

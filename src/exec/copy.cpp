@@ -4,12 +4,12 @@
 // a copy kernel, a bounded slab at a time.
 #include <algorithm>
 
-#include "base/footprint.hpp"
-#include "base/host_copy.hpp"
-#include "base/layout.hpp"
+#include "core/footprint.hpp"
+#include "core/host_copy.hpp"
+#include "core/layout.hpp"
+#include "device/runtime/peer_copy.hpp"
+#include "device/runtime/profiler.hpp"
 #include "exec/execute.hpp"
-#include "runtime/peer_copy.hpp"
-#include "runtime/profiler.hpp"
 
 namespace weft::detail {
 namespace {

@@ -49,7 +49,7 @@ Claims claims_of(const Step& step, const LoadedPlan& loaded, const Regions& regi
       const std::size_t number = regions.results[index].value_or(index);
       claims.push_back(
           {regions.results[index] ? In::region : In::new_result, number, number, writes});
-    } else if (slot.role == Slot::Role::status || slot.role == Slot::Role::mailbox) {
+    } else if (slot.role == Slot::Role::status || slot.role == Slot::Role::print_buffer) {
       claims.push_back({In::reports, 0, 0, true});  // prints and faults keep their order
     }
   };

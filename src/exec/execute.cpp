@@ -3,12 +3,12 @@
 
 #include <algorithm>
 
-#include "base/host_copy.hpp"
-#include "base/layout.hpp"
+#include "core/host_copy.hpp"
+#include "core/layout.hpp"
+#include "device/runtime/marked_work.hpp"
+#include "device/runtime/profiler.hpp"
+#include "device/runtime/write_turns.hpp"
 #include "exec/program.hpp"
-#include "runtime/marked_work.hpp"
-#include "runtime/profiler.hpp"
-#include "runtime/write_turns.hpp"
 #include "weft/core/error.hpp"
 #include "weft/detail/formula.hpp"
 

@@ -3,9 +3,9 @@
 
 #include <functional>
 
-#include "base/for_parts.hpp"
+#include "device/runtime/storage.hpp"
 #include "graph/graph.hpp"
-#include "runtime/storage.hpp"
+#include "support/for_parts.hpp"
 #include "weft/core/error.hpp"
 
 namespace weft::detail {

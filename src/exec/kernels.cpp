@@ -5,15 +5,15 @@
 #include <filesystem>
 #include <unordered_map>
 
-#include "base/file.hpp"
-#include "base/fork.hpp"
-#include "base/hash.hpp"
-#include "base/lru_cache.hpp"
-#include "base/settings.hpp"
-#include "base/text.hpp"
-#include "base/thread_pool.hpp"
-#include "compiler/compiler.hpp"
-#include "kernel/emit.hpp"
+#include "codegen/emit.hpp"
+#include "support/file.hpp"
+#include "support/fork.hpp"
+#include "support/hash.hpp"
+#include "support/lru_cache.hpp"
+#include "support/settings.hpp"
+#include "support/text.hpp"
+#include "support/thread_pool.hpp"
+#include "toolchain/compiler.hpp"
 
 namespace weft::detail {
 namespace {
@@ -32,13 +32,13 @@ struct Job {
 
 /// A loaded host kernel takes two of the process's 65,530 mappings.
 LruCache<Hash, const Cached>& cache() {
-  return lasting([] { return new LruCache<Hash, const Cached>(2048, std::size_t{256} << 20); });
+  return immortal([] { return new LruCache<Hash, const Cached>(2048, std::size_t{256} << 20); });
 }
 
 /// Also saves the source and the binary in the folder `WEFT_DUMP`, if that is set.
 std::string compiled(const ir::Kernel& kernel, const Target& target) {
   const std::string source = ir::emit(kernel, target);
-  const std::optional<std::string> folder = setting(Knob::dump);
+  const std::optional<std::string> folder = setting(Setting::dump);
   if (!folder) return binary_for(source, target);
   std::error_code ignored;
   std::filesystem::create_directories(*folder, ignored);
@@ -53,7 +53,7 @@ std::string compiled(const ir::Kernel& kernel, const Target& target) {
 
 /// Puts a simulated kernel through the real compilers of the architectures in `WEFT_CROSS_COMPILE`.
 void cross_compile(const ir::Kernel& kernel) {
-  for (const std::string& architecture : split(setting(Knob::cross_compile).value_or(""), ',')) {
+  for (const std::string& architecture : split(setting(Setting::cross_compile).value_or(""), ',')) {
     try {
       compiled(kernel, gpu_target(architecture));
     } catch (const Unsupported& error) {

@@ -1,8 +1,8 @@
 // Kernel IR to loaded modules, through the cache in memory.
 #pragma once
 
-#include "kernel/ir.hpp"
-#include "runtime/context.hpp"
+#include "codegen/ir.hpp"
+#include "device/runtime/context.hpp"
 
 namespace weft::detail {
 

@@ -10,7 +10,7 @@ namespace {
 /// Work on more than this fills a GPU by itself.
 constexpr std::int64_t small_bytes = std::int64_t{2} << 20;
 /// For temporaries, and again for work areas. Both together fit a GPU's cache.
-constexpr std::int64_t most_spread_bytes = std::int64_t{8} << 20;
+constexpr std::int64_t max_spread_bytes = std::int64_t{8} << 20;
 
 std::int64_t rounded(std::int64_t bytes) {
   constexpr std::int64_t grain = 256;
@@ -42,7 +42,7 @@ void add_gap(Gaps& gaps, std::int64_t start, std::int64_t end) {
 // Each temporary takes the first gap that is large enough when its first step comes.
 MemoryPlan::MemoryPlan(const Plan& plan, bool spreads)
     : offsets(plan.temporaries.size(), -1), is_spread(spreads) {
-  constexpr std::size_t most_idle = 256;
+  constexpr std::size_t max_idle = 256;
   std::map<std::int64_t, std::int64_t> taken;  // the end, by the start
   std::deque<std::int64_t> idle;               // starts, the oldest first
   std::int64_t idle_bytes = 0;
@@ -74,7 +74,7 @@ MemoryPlan::MemoryPlan(const Plan& plan, bool spreads)
         release(offset);
       }
     }
-    for (; idle_bytes > most_spread_bytes || idle.size() > most_idle; idle.pop_front())
+    for (; idle_bytes > max_spread_bytes || idle.size() > max_idle; idle.pop_front())
       idle_bytes -= release(idle.front());
   }
 }
@@ -83,7 +83,7 @@ WorkAreas::WorkAreas(const MemoryPlan& memory, const Provisions& provisions) : e
   std::int64_t next = 0;
   for (const PreparedCall& call : provisions.calls) {
     const std::int64_t size = rounded(static_cast<std::int64_t>(call.work_bytes));
-    if (!memory.is_spread || size > small_bytes || next + size > most_spread_bytes) next = 0;
+    if (!memory.is_spread || size > small_bytes || next + size > max_spread_bytes) next = 0;
     offsets.push_back(memory.bytes + next);
     next += size;
     end = std::max(end, memory.bytes + next);

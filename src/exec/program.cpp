@@ -1,8 +1,8 @@
 // Finds and runs the plans of statements.
 #include "exec/program.hpp"
 
-#include "base/fork.hpp"
-#include "base/lru_cache.hpp"
+#include "support/fork.hpp"
+#include "support/lru_cache.hpp"
 
 namespace weft::detail {
 namespace {
@@ -28,7 +28,7 @@ struct StatementSource {
 
 std::shared_ptr<const Program> Program::find(const Graph& graph, const Tensor& result) {
   auto& cache =
-      lasting([] { return new LruCache<Hash, const Program>(1024, std::size_t{256} << 20); });
+      immortal([] { return new LruCache<Hash, const Program>(1024, std::size_t{256} << 20); });
   Context& context = result.storage->context();
   const Hash key = graph.key(result, context.device());
   if (auto known = cache.find(key)) return known;

@@ -1,9 +1,9 @@
 // Finds or makes a plan's tables, and prepares its library calls.
 #include "exec/provisions.hpp"
 
-#include "base/layout.hpp"
+#include "core/layout.hpp"
+#include "device/vendor/plan_cache.hpp"
 #include "exec/execute.hpp"
-#include "library/plan_cache.hpp"
 #include "weft/core/error.hpp"
 
 namespace weft::detail {

@@ -1,8 +1,8 @@
 // The tables and library calls that a plan needs on a device, held for as long as this lives.
 #pragma once
 
-#include "library/calls.hpp"
-#include "schedule/plan.hpp"
+#include "device/vendor/calls.hpp"
+#include "plan/plan.hpp"
 
 namespace weft::detail {
 

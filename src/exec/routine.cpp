@@ -1,13 +1,13 @@
 // Compiles a function, and describes the result.
-#include "base/fork.hpp"
-#include "base/layout.hpp"
-#include "base/lru_cache.hpp"
-#include "base/text.hpp"
+#include "core/layout.hpp"
 #include "exec/execute.hpp"
 #include "exec/routine_state.hpp"
-#include "schedule/function_plan.hpp"
-#include "transform/own_algebra.hpp"
-#include "transform/unroll.hpp"
+#include "ops/linalg/elimination.hpp"
+#include "passes/unroll.hpp"
+#include "plan/function_plan.hpp"
+#include "support/fork.hpp"
+#include "support/lru_cache.hpp"
+#include "support/text.hpp"
 
 namespace weft::detail {
 namespace {
@@ -79,11 +79,11 @@ Routine::Prepared::Prepared(const BoundFunction& function, Context& owner)
 
 Routine::Routine(const Function& function, Ports ports, Context& context) : context_(context) {
   auto& cache =
-      lasting([] { return new LruCache<Hash, const Prepared>(1024, std::size_t{256} << 20); });
+      immortal([] { return new LruCache<Hash, const Prepared>(1024, std::size_t{256} << 20); });
   const DeviceInfo& device = context.driver().info();
   const auto spare_bytes = static_cast<std::int64_t>(device.total_memory / 16);
-  const BoundFunction bound(
-      with_doubled_turns(with_own_algebra(function, device.target), spare_bytes), std::move(ports));
+  const BoundFunction bound(unrolled_by_two(with_own_algebra(function, device.target), spare_bytes),
+                            std::move(ports));
   const Hash key = bound.key(context.device());
   compiled_ = cache.find(key);
   if (!compiled_) {

@@ -1,9 +1,9 @@
 // A whole function, compiled for one device and for the layouts of its ports.
 #pragma once
 
+#include "device/runtime/marked_work.hpp"
 #include "exec/step_binding.hpp"
-#include "runtime/marked_work.hpp"
-#include "schedule/bound_function.hpp"
+#include "plan/bound_function.hpp"
 
 namespace weft::detail {
 

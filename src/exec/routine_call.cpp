@@ -1,7 +1,7 @@
 // One call of a routine: its steps in order, as replays where the device has them.
 #include <utility>
 
-#include "base/layout.hpp"
+#include "core/layout.hpp"
 #include "exec/execute.hpp"
 #include "exec/routine_state.hpp"
 
@@ -154,7 +154,7 @@ class Routine::Call final : public StepSource {
     }
   }
 
-  bool replay(const Stretch& stretch) {
+  bool replay(const StepRange& stretch) {
     return space_->replays[stretch].run(
         stretch, {compiled_.loaded, compiled_.regions, compiled_.memory, work_areas_, provisions_,
                   space_->memory, *this});
@@ -219,7 +219,7 @@ void Routine::run(MarkedWork& work, std::span<const Argument> arguments,
   const auto is_in_place = [](const auto& region) { return region.has_value(); };
   if (!compiled_->bodies.empty() && std::ranges::any_of(compiled_->regions.results, is_in_place)) {
     Supplies::reserve_for_bodies(*compiled_, shared.reserved);
-    if (prints_) context_.mailbox().words();
+    if (prints_) context_.print_buffer().words();
     if (!context_.device().is_cpu()) context_.staging().reserve();
   }
   const auto for_each_storage = [&](const auto& visit) {
@@ -229,7 +229,7 @@ void Routine::run(MarkedWork& work, std::span<const Argument> arguments,
   };
   as_statement(for_each_storage,
                [&] { work.run([&] { Call::run(*this, arguments, results, shared); }); });
-  if (prints_ && context_.device().is_cpu()) context_.mailbox().deliver();
+  if (prints_ && context_.device().is_cpu()) context_.print_buffer().deliver();
 }
 
 }  // namespace weft::detail

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "base/footprint.hpp"
+#include "core/footprint.hpp"
 #include "exec/kernels.hpp"
 
 namespace weft::detail {

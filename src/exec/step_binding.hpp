@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/tally.hpp"
+#include "device/runtime/profiler.hpp"
 #include "exec/provisions.hpp"
-#include "runtime/profiler.hpp"
+#include "support/tally.hpp"
 
 namespace weft::detail {
 
@@ -46,15 +46,15 @@ std::int64_t traffic_of(const Step& step, const std::function<Buffer(Slot)>& buf
 /// `source.status()` the word in which kernels report.
 template <class Source>
 void bind_step(const Step& step, const Source& source, const Provisions& provisions,
-               std::uint64_t* mailbox, Submission& work, std::byte* arguments) {
+               std::uint64_t* print_buffer, Submission& work, std::byte* arguments) {
   if (!step.arguments.empty()) std::memcpy(arguments, step.arguments.data(), step.arguments.size());
   for (const Binding& binding : step.bindings) {
     const auto [role, index] = binding.slot;
     if (role == Slot::Role::argument || role == Slot::Role::literal) {
       std::memcpy(arguments + binding.position, source.scalar(binding.slot) + binding.offset,
                   binding.size);
-    } else if (role == Slot::Role::status || role == Slot::Role::mailbox) {
-      std::uint64_t* const words = role == Slot::Role::status ? source.status() : mailbox;
+    } else if (role == Slot::Role::status || role == Slot::Role::print_buffer) {
+      std::uint64_t* const words = role == Slot::Role::status ? source.status() : print_buffer;
       std::memcpy(arguments + binding.position, &words, sizeof words);
     } else {
       const Buffer buffer = role == Slot::Role::table ? Buffer{provisions.tables[index].get(),
@@ -76,18 +76,18 @@ void bind_step(const Step& step, const Source& source, const Provisions& provisi
 template <class Source>
 void run_step(const LoadedPlan& loaded, const Step& step, const Source& source,
               const Provisions& provisions, Buffer work_area, Context& context) {
-  alignas(16) std::byte arguments[most_argument_bytes];
+  alignas(16) std::byte arguments[max_argument_bytes];
   std::shared_lock<SharedMutex> open;
-  std::uint64_t* mailbox = loaded.plan.prints ? context.mailbox().words() : nullptr;
-  if (mailbox != nullptr) open = context.mailbox().hold_open();
+  std::uint64_t* print_buffer = loaded.plan.prints ? context.print_buffer().words() : nullptr;
+  if (print_buffer != nullptr) open = context.print_buffer().hold_open();
   Submission work(context);
-  bind_step(step, source, provisions, mailbox, work, arguments);
+  bind_step(step, source, provisions, print_buffer, work, arguments);
   tally.launches.fetch_add(1, std::memory_order_relaxed);
   const auto bytes = [&] {
     return traffic_of(step, [&](Slot slot) { return source.buffer(slot); });
   };
   if (step.call) {
-    void* operands[most_library_operands];
+    void* operands[max_library_operands];
     std::memcpy(operands, arguments, step.bindings.size() * sizeof(void*));
     work.use(*work_area.storage, Intent::write);
     return timed(&work, loaded.name_of(step), bytes,

@@ -1,18 +1,18 @@
 // Several formulas as one routine, outside any trace.
 #include "exec/together.hpp"
 
-#include "base/fork.hpp"
-#include "base/lru_cache.hpp"
 #include "exec/execute.hpp"
 #include "exec/routine.hpp"
 #include "graph/key_writer.hpp"
-#include "transform/simplify.hpp"
+#include "passes/simplify.hpp"
+#include "support/fork.hpp"
+#include "support/lru_cache.hpp"
 
 namespace weft::detail {
 
 std::vector<Tensor> execute_together(const Formulas& results, Place place) {
   auto& cache =
-      lasting([] { return new LruCache<Hash, const Routine>(1024, std::size_t{256} << 20); });
+      immortal([] { return new LruCache<Hash, const Routine>(1024, std::size_t{256} << 20); });
   Context& context = context_of(place.device);
   Function function;
   Ports ports;

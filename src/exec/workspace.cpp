@@ -1,7 +1,7 @@
 // Keeps workspaces.
 #include "exec/workspace.hpp"
 
-#include "base/lru_cache.hpp"
+#include "support/lru_cache.hpp"
 
 namespace weft::detail {
 namespace {
@@ -22,7 +22,7 @@ std::shared_ptr<Workspace> Workspace::take(std::uint64_t owner, std::int64_t byt
   if (space && space->is_taken_.exchange(true, std::memory_order_acquire))
     return std::make_shared<Workspace>(context, bytes, Holder::array);
   if (!space) {
-    const bool is_kept = static_cast<std::size_t>(bytes) <= cache.figures().most_bytes;
+    const bool is_kept = static_cast<std::size_t>(bytes) <= cache.figures().max_bytes;
     space = std::make_shared<Workspace>(context, bytes, is_kept ? Holder::cache : Holder::array);
     cache.insert(owner, space, bytes);
   }

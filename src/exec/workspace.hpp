@@ -1,7 +1,7 @@
 // What a compiled function keeps from call to call: the memory of its temporaries, and its replays.
 #pragma once
 
-#include "exec/replayed_steps.hpp"
+#include "exec/command_graphs.hpp"
 
 namespace weft::detail {
 
@@ -16,7 +16,7 @@ class Workspace {
       : memory(context.device(), bytes, holder) {}
 
   Storage memory;
-  std::map<Stretch, ReplayedSteps> replays;
+  std::map<StepRange, CommandGraphs> replays;
   /// Recording pays only for what runs again.
   bool has_run = false;
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/layout.hpp"
+#include "core/layout.hpp"
 #include "graph/indexing.hpp"
 
 namespace weft::detail {
@@ -88,7 +88,7 @@ Formula positions_of(const Grid& grid) {
   for (int axis = 0; axis < grid.shape.rank(); ++axis) {
     if (grid.strides[axis] == 0) continue;
     const Formula steps =
-        operate(Op::multiply, counting(grid.shape[axis]), Literal(grid.strides[axis]));
+        operate(Op::multiply, iota(grid.shape[axis]), Literal(grid.strides[axis]));
     positions = operate(Op::add, positions, laid_along(steps, axis, grid.shape.rank()));
   }
   return broadcast(positions, grid.shape, "index");
@@ -219,8 +219,7 @@ Formula flat_positions_of(const IndexMap& map, const Shape& shape) {
 Formula extended_positions(const Node& node) {
   const node::Extend& extend = *node.as<node::Extend>();
   const std::int64_t extent = node.operands[0]->shape[extend.axis];
-  const Formula at =
-      operate(Op::subtract, counting(node.shape[extend.axis]), Literal(extend.shift));
+  const Formula at = operate(Op::subtract, iota(node.shape[extend.axis]), Literal(extend.shift));
   if (extend.mode == PadMode::edge)
     return operate(Op::minimum, operate(Op::maximum, at, Literal(0)), Literal(extent - 1));
   if (extend.mode == PadMode::wrap) return operate(Op::mod, at, Literal(extent));

@@ -1,6 +1,6 @@
 // Elementwise nodes: promotion and broadcasting.
-#include "base/text.hpp"
 #include "graph/node.hpp"
+#include "support/text.hpp"
 #include "weft/detail/formula.hpp"
 
 namespace weft::detail {

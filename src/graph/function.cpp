@@ -80,14 +80,14 @@ Controlled make_control(ControlFlow flow, Formulas operands, const Formula& pred
   seal(flow);
 
   const auto shared = std::make_shared<const ControlFlow>(std::move(flow));
-  Controlled made{make_bundle(node::Control{shared}, std::move(kept)), {}};
+  Controlled made{make_multi_output(node::Control{shared}, std::move(kept)), {}};
   for (const Formula& result : shared->bodies[0].results) {
     Shape shape;
     if (shared->form == ControlFlow::Form::repeat && made.results.size() >= shared->carried)
       shape.push_back(shared->count);
     shape.append(result->shape.data(), result->shape.size());
     check_shape(shape, "repeat_n");
-    made.results.push_back(pick(made.node, made.results.size(), result->type, shape));
+    made.results.push_back(get_result(made.node, made.results.size(), result->type, shape));
   }
   return made;
 }
@@ -110,12 +110,12 @@ Formula make_constant(std::vector<std::byte> bytes, Type type, const Shape& shap
       {});
 }
 
-Formula make_bundle(node::Action action, Formulas operands) {
+Formula make_multi_output(node::Action action, Formulas operands) {
   return plain_node(std::move(action), Type::u8, {0}, std::move(operands));
 }
 
-Formula pick(const Formula& bundle, std::size_t index, Type type, const Shape& shape) {
-  return plain_node(node::Pick{index}, type, shape, {bundle});
+Formula get_result(const Formula& producer, std::size_t index, Type type, const Shape& shape) {
+  return plain_node(node::GetResult{index}, type, shape, {producer});
 }
 
 Formula zeros_of(Type type, const Shape& shape) {
@@ -162,7 +162,7 @@ Function rewritten_deeply(const Function& function, const std::function<Rule()>&
     auto flow = std::make_shared<ControlFlow>(*control->flow);
     for (Function& body : flow->bodies) body = rewritten_deeply(body, make_rule);
     seal(*flow);
-    return rule(make_bundle(node::Control{std::move(flow)}, node->operands));
+    return rule(make_multi_output(node::Control{std::move(flow)}, node->operands));
   }));
 }
 

@@ -4,9 +4,9 @@
 #include <functional>
 #include <unordered_map>
 
-#include "base/fingerprint.hpp"
+#include "codegen/ir.hpp"
 #include "graph/node.hpp"
-#include "kernel/ir.hpp"
+#include "support/fingerprint.hpp"
 
 namespace weft::detail {
 
@@ -84,8 +84,8 @@ struct KernelLaunch {
   std::vector<Pointer> pointers;
   std::vector<Scalar> scalars;
   std::optional<std::uint32_t> status_position;
-  std::optional<std::uint32_t> mailbox_position;
-  std::vector<bool> writes;  ///< by operand; `Pick{i}` is what becomes of operand `i`
+  std::optional<std::uint32_t> print_buffer_position;
+  std::vector<bool> writes;  ///< by operand; `GetResult{i}` is what becomes of operand `i`
 
   LiteralTable literals;  ///< those of the kernel's function, and then its scalar arguments
   std::vector<RunTimeLiteral> run_time;  ///< by literal; empty if none is
@@ -103,8 +103,8 @@ struct CustomRule {
 Formula make_parameter(Type type, const Shape& shape, std::uint64_t trace = 0);
 Formula make_constant(std::vector<std::byte> bytes, Type type, const Shape& shape);
 /// A node of several results, which have to be picked.
-Formula make_bundle(node::Action action, Formulas operands);
-Formula pick(const Formula& bundle, std::size_t index, Type type, const Shape& shape);
+Formula make_multi_output(node::Action action, Formulas operands);
+Formula get_result(const Formula& producer, std::size_t index, Type type, const Shape& shape);
 Formula zeros_of(Type type, const Shape& shape);
 inline Formula zeros_like(const Formula& model) { return zeros_of(model->type, model->shape); }
 

@@ -1,8 +1,8 @@
 // A formula's nodes in a flat order, with its arrays and scalars numbered.
 #pragma once
 
-#include "base/hash.hpp"
 #include "graph/node.hpp"
+#include "support/hash.hpp"
 
 namespace weft::detail {
 
@@ -50,11 +50,11 @@ class Graph {
 };
 
 /// The widest access that kernels make, in bytes.
-inline constexpr int pack_bytes = 16;
+inline constexpr int vector_bytes = 16;
 
-/// The address modulo `pack_bytes`.
+/// The address modulo `vector_bytes`.
 inline int misalignment(const Tensor& tensor) {
-  return static_cast<int>(reinterpret_cast<std::uintptr_t>(tensor.address) % pack_bytes);
+  return static_cast<int>(reinterpret_cast<std::uintptr_t>(tensor.address) % vector_bytes);
 }
 
 }  // namespace weft::detail

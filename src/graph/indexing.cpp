@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "base/reports.hpp"
-#include "base/text.hpp"
+#include "core/reports.hpp"
 #include "graph/function.hpp"
-#include "weft/detail/toolbox.hpp"
+#include "support/text.hpp"
+#include "weft/detail/formula.hpp"
 
 namespace weft::detail {
 namespace {

@@ -1,9 +1,9 @@
 // Writes down what tells nodes apart, to be hashed.
 #pragma once
 
-#include "graph/fourier.hpp"
 #include "graph/function.hpp"
 #include "graph/graph.hpp"
+#include "ops/fft/fourier.hpp"
 
 namespace weft::detail {
 
@@ -63,7 +63,7 @@ class KeyWriter {
     add(fourier.kind, fourier.norm, fourier.axis, fourier.rows->hash.low, fourier.rows->hash.high);
   }
   void operator()(const node::LibraryFourier& fourier) {
-    add(fourier.kind, fourier.first_axis, fourier.axes, fourier.spares_source);
+    add(fourier.kind, fourier.first_axis, fourier.axes, fourier.preserves_source);
   }
   void operator()(const ProductMethod& it) {
     add(it.has_library, it.takes_halves, it.has_groups, it.allows_tf32);
@@ -84,7 +84,7 @@ class KeyWriter {
   void operator()(const node::Constant& constant) { add_literal(constant.literal, constant.hash); }
   void operator()(const node::Mark& mark) { add(mark.stops); }
   void operator()(const node::Recurrence& recurrence) { add(recurrence.axis); }
-  void operator()(const node::Pick& picked) { add(picked.index); }
+  void operator()(const node::GetResult& picked) { add(picked.index); }
   void operator()(const node::UserKernel& user) {
     const KernelLaunch& launch = *user.launch;
     add_hash(launch.structure);

@@ -1,7 +1,7 @@
 // Makes and frees nodes, and tells their kinds apart.
 #include "graph/node.hpp"
 
-#include "base/text.hpp"
+#include "support/text.hpp"
 #include "weft/detail/formula.hpp"
 
 namespace weft::detail {
@@ -12,7 +12,7 @@ bool is_pointwise(const Node& node) {
          node.as<node::Check>() != nullptr || node.as<node::Draw>() != nullptr;
 }
 
-bool is_bundle(const Node& node) {
+bool is_multi_output(const Node& node) {
   return node.as<node::Tuple>() != nullptr || node.as<node::UserKernel>() != nullptr ||
          node.as<node::Control>() != nullptr || node.as<node::Custom>() != nullptr ||
          node.as<Factoring>() != nullptr;
@@ -131,7 +131,7 @@ Formula make_node(node::Action action, Type type, const Shape& shape, std::vecto
 Formula make_input(const Tensor& tensor, Place place, std::uint64_t version,
                    std::shared_ptr<const PartReader> reader) {
   // Not through the constructor, which would copy the shape and the strides once more.
-  auto node = std::make_shared<Node>(node::Blank{}, tensor.layout.type, tensor.layout.shape);
+  auto node = std::make_shared<Node>(node::Undef{}, tensor.layout.type, tensor.layout.shape);
   node->action.emplace<node::Input>(node::Input{tensor, version, std::move(reader)});
   node->place = place;
   return node;
@@ -153,8 +153,8 @@ Formula scalar_at(const void* element, Type type) {
   return std::make_shared<Node>(node::Argument{std::move(bits)}, type, Shape{});
 }
 
-Formula counting(std::int64_t count) {
-  return std::make_shared<Node>(node::Counting{}, Type::i64, Shape{count});
+Formula iota(std::int64_t count) {
+  return std::make_shared<Node>(node::Iota{}, Type::i64, Shape{count});
 }
 
 const Shape& shape_of(const Formula& formula) { return formula->shape; }

@@ -6,11 +6,11 @@
 #include <variant>
 #include <vector>
 
-#include "base/for_parts.hpp"
-#include "base/hash.hpp"
-#include "base/library_call.hpp"
-#include "base/shapes.hpp"
-#include "kernel/distribution.hpp"
+#include "codegen/distribution.hpp"
+#include "core/library_call.hpp"
+#include "core/shapes.hpp"
+#include "support/for_parts.hpp"
+#include "support/hash.hpp"
 #include "weft/core/fourier_kind.hpp"
 #include "weft/core/literal.hpp"
 #include "weft/core/operation.hpp"
@@ -53,7 +53,7 @@ struct Argument {
   RunTimeLiteral literal = {};
 };
 /// 0, 1, 2, ... along its one axis.
-struct Counting {};
+struct Iota {};
 /// An operation on operands that broadcast, and that already have the types it takes.
 struct Apply {
   Op op;
@@ -148,9 +148,9 @@ struct LibraryFourier {
   FourierKind kind;
   int first_axis;
   int axes;
-  bool spares_source;  ///< see `FftHabits`
+  bool preserves_source;  ///< see `FftHabits`
 
-  bool overwrites_source() const { return kind == FourierKind::irfft || !spares_source; }
+  bool overwrites_source() const { return kind == FourierKind::irfft || !preserves_source; }
 };
 
 /// (a, b), of one rank, whose batch axes broadcast; by the library, or else by Weft's own tiles.
@@ -186,7 +186,7 @@ struct Constant {
   RunTimeLiteral literal = {};
 };
 /// Elements that were never written.
-struct Blank {};
+struct Undef {};
 /// (base, values): the base, with the values where the map would read.
 struct Update {
   IndexMap map;
@@ -201,7 +201,7 @@ struct Recurrence {
   int axis;
 };
 /// One result of a bundle: a Factoring, or any of the four kinds that follow.
-struct Pick {
+struct GetResult {
   std::size_t index;
 };
 struct Tuple {};
@@ -216,11 +216,11 @@ struct Custom {
   std::shared_ptr<const CustomRule> rule;
 };
 
-using Action = std::variant<Input, Argument, Counting, Apply, Convert, Extract, Insert, Traced,
-                            Reindex, Reshape, Extend, Concatenate, Reduce, Check, Gather, Scatter,
-                            Search, Scan, Sort, Draw, Fourier, LibraryFourier, Parameter, Constant,
-                            Blank, Update, Mark, Recurrence, Pick, Tuple, UserKernel, Control,
-                            Custom, Product, SparseProduct, Correlate, Solution, Factoring>;
+using Action = std::variant<Input, Argument, Iota, Apply, Convert, Extract, Insert, Traced, Reindex,
+                            Reshape, Extend, Concatenate, Reduce, Check, Gather, Scatter, Search,
+                            Scan, Sort, Draw, Fourier, LibraryFourier, Parameter, Constant, Undef,
+                            Update, Mark, Recurrence, GetResult, Tuple, UserKernel, Control, Custom,
+                            Product, SparseProduct, Correlate, Solution, Factoring>;
 
 }  // namespace node
 
@@ -251,7 +251,7 @@ struct Node {
 
 /// Whether each element is computed from those at the same place in the broadcast operands.
 bool is_pointwise(const Node& node);
-bool is_bundle(const Node& node);
+bool is_multi_output(const Node& node);
 /// Whether it is a Product, a SparseProduct or a Correlate, which read and write whole arrays.
 bool is_contraction(const Node& node);
 /// Whether it is a Reindex that only broadcasts, as a pointwise node would by itself.

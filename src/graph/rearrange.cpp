@@ -1,9 +1,9 @@
 // Nodes that move elements and compute nothing.
 #include <algorithm>
 
-#include "base/layout.hpp"
-#include "base/text.hpp"
+#include "core/layout.hpp"
 #include "graph/node.hpp"
+#include "support/text.hpp"
 #include "weft/detail/formula.hpp"
 
 namespace weft::detail {

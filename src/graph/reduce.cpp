@@ -3,9 +3,9 @@
 #include <cmath>
 #include <utility>
 
-#include "base/text.hpp"
 #include "graph/deviations.hpp"
 #include "graph/indexing.hpp"
+#include "support/text.hpp"
 
 namespace weft::detail {
 namespace {

@@ -2,17 +2,17 @@
 // every element type reduces, by the rules of its formulas.
 #include <exception>
 
-#include "base/hash.hpp"
-#include "base/layout.hpp"
-#include "base/text.hpp"
+#include "core/layout.hpp"
 #include "mpi/ranks.hpp"
 #include "mpi/stage.hpp"
+#include "support/hash.hpp"
+#include "support/text.hpp"
 
 namespace weft::detail::mpi {
 namespace {
 
 /// Up to here each rank gathers all the others' elements, which takes one exchange rather than two.
-constexpr std::int64_t most_gathered_bytes = 256 << 10;
+constexpr std::int64_t max_gathered_bytes = 256 << 10;
 
 /// One call of all the ranks. Whatever can fail before an exchange is done in `together`, so that
 /// no rank is left waiting for one that has thrown.
@@ -132,7 +132,7 @@ Tensor reduce_over(Channel channel, const Formula& formula, Combine combine,
   const Collective call(channel, "mpi::allreduce", type, formula->shape, detail);
   const std::int64_t count = count_of(formula->shape);
   const bool gathers = call.count == 1 || count < call.count ||
-                       count * size_of(type) <= most_gathered_bytes / call.count;
+                       count * size_of(type) <= max_gathered_bytes / call.count;
   // Otherwise each rank combines one share of the elements, and the shares are gathered.
   const std::int64_t share = gathers ? count : (count + call.count - 1) / call.count;
   Tensor rows = gathered_rows(call, type, {share}, [&] {

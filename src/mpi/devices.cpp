@@ -3,10 +3,10 @@
 
 #include <charconv>
 
-#include "base/settings.hpp"
-#include "base/text.hpp"
+#include "device/runtime/context.hpp"
 #include "mpi/ranks.hpp"
-#include "runtime/context.hpp"
+#include "support/settings.hpp"
+#include "support/text.hpp"
 
 namespace weft::mpi {
 namespace {
@@ -47,7 +47,7 @@ int launchers_local_rank() {
 
 /// The rank is asked for only where there is a choice.
 Device device_of(detail::Callback<int()> local_rank) {
-  if (const auto named = detail::setting(detail::Knob::device);
+  if (const auto named = detail::setting(detail::Setting::device);
       named && device(*named).name() == *named)
     return device(*named);
   const std::vector<Device> all = devices();  // the GPUs, and then the CPU
@@ -82,7 +82,8 @@ Device local_device(MPI_Comm comm) {
 
 bool is_gpu_aware(Device device) {
   if (device.is_cpu()) return true;
-  if (const auto chosen = detail::integer_setting(detail::Knob::mpi_gpu_aware)) return chosen == 1;
+  if (const auto chosen = detail::integer_setting(detail::Setting::mpi_gpu_aware))
+    return chosen == 1;
   if (device.backend() == Backend::sim) return false;
   // Cray's MPICH has no query, and does not start if it lacks what this variable asks for.
   const detail::mpi::Ranks running(MPI_COMM_SELF, "mpi::is_gpu_aware");

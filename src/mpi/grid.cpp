@@ -1,7 +1,7 @@
 // A Grid is an attribute of its communicator, which MPI deletes with it.
 #include "mpi/grid.hpp"
 
-#include "base/text.hpp"
+#include "support/text.hpp"
 
 namespace weft::detail::mpi {
 namespace {
@@ -37,9 +37,9 @@ Grid::Grid(const Ranks& ranks) {
     throw Error(text("{}: it takes a communicator from MPI_Cart_create.", ranks.operation));
   int count = 0;
   check(MPI_Cartdim_get(ranks.comm, &count), ranks.operation);
-  if (count > most_axes)
-    throw Unsupported(text("{}: a grid has at most {} axes, and this has {}.", ranks.operation,
-                           most_axes, count));
+  if (count > max_axes)
+    throw Unsupported(
+        text("{}: a grid has at most {} axes, and this has {}.", ranks.operation, max_axes, count));
   extents_ = wraps_ = position_ = std::vector<int>(count);
   check(MPI_Cart_get(ranks.comm, count, extents_.data(), wraps_.data(), position_.data()),
         ranks.operation);

@@ -10,7 +10,7 @@ namespace weft::detail::mpi {
 class Grid {
  public:
   /// 3 to this power is `directions`.
-  static constexpr int most_axes = 6;
+  static constexpr int max_axes = 6;
   static constexpr int directions = 729;
 
   /// Throws unless the communicator is Cartesian. The first call for one is made by all its ranks.

@@ -4,11 +4,11 @@
 #include <cstdio>
 #include <functional>
 
-#include "base/text.hpp"
+#include "device/runtime/marked_work.hpp"
 #include "mpi/grid.hpp"
 #include "mpi/messages.hpp"
 #include "mpi/stage.hpp"
-#include "runtime/marked_work.hpp"
+#include "support/text.hpp"
 
 namespace weft {
 namespace detail::mpi {

@@ -5,10 +5,10 @@
 #include <climits>
 #include <exception>
 
-#include "base/layout.hpp"
-#include "base/text.hpp"
+#include "core/layout.hpp"
+#include "device/runtime/marked_work.hpp"
 #include "mpi/stage.hpp"
-#include "runtime/marked_work.hpp"
+#include "support/text.hpp"
 
 namespace weft::detail::mpi {
 namespace {

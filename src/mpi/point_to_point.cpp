@@ -1,7 +1,7 @@
 // send, receive and sendrecv.
-#include "base/text.hpp"
 #include "mpi/messages.hpp"
 #include "mpi/stage.hpp"
+#include "support/text.hpp"
 
 namespace weft::detail::mpi {
 namespace {

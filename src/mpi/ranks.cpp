@@ -1,7 +1,7 @@
 // Checks a communicator.
 #include "mpi/ranks.hpp"
 
-#include "base/text.hpp"
+#include "support/text.hpp"
 #include "weft/detail/tracing.hpp"
 
 namespace weft::detail::mpi {

@@ -1,8 +1,8 @@
 // Packs and unpacks pieces, and waits for the streams that use them.
 #include "mpi/stage.hpp"
 
-#include "base/layout.hpp"
-#include "runtime/marked_work.hpp"
+#include "core/layout.hpp"
+#include "device/runtime/marked_work.hpp"
 #include "weft/mpi.hpp"
 
 namespace weft::detail::mpi {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/text.hpp"
 #include "exec/execute.hpp"
-#include "jit/leaves.hpp"
+#include "frontend/jit/leaves.hpp"
+#include "support/text.hpp"
 #include "xla/compiled.hpp"
 
 namespace weft::detail::xla {

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "base/layout.hpp"
-#include "base/text.hpp"
-#include "jit/leaves.hpp"
+#include "core/layout.hpp"
+#include "frontend/jit/leaves.hpp"
+#include "support/text.hpp"
 
 namespace weft::detail::xla {
 namespace {

@@ -1,7 +1,7 @@
 // A traced function for XLA: the arguments that it takes, and a module for each of its recordings.
 #pragma once
 
-#include "jit/trace_cache.hpp"
+#include "frontend/jit/trace_cache.hpp"
 #include "xla/module.hpp"
 
 namespace weft::detail::xla {

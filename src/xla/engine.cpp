@@ -1,7 +1,7 @@
 // Makes a client, and finds its devices.
 #include "xla/engine.hpp"
 
-#include "base/text.hpp"
+#include "support/text.hpp"
 
 namespace weft {
 namespace detail::xla {

@@ -1,7 +1,7 @@
 // A PJRT client.
 #pragma once
 
-#include "base/fork.hpp"
+#include "support/fork.hpp"
 #include "weft/xla.hpp"
 #include "xla/plugin.hpp"
 

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/reports.hpp"
+#include "core/reports.hpp"
 #include "graph/literals.hpp"
-#include "hlo/stablehlo.hpp"
-#include "hlo/status.hpp"
-#include "transform/simplify.hpp"
+#include "passes/simplify.hpp"
+#include "stablehlo/stablehlo.hpp"
+#include "stablehlo/status.hpp"
 #include "xla/compile_options.hpp"
 
 namespace weft::detail::xla {

@@ -1,7 +1,7 @@
 // One recording of a traced function, as a PJRT executable.
 #pragma once
 
-#include "jit/recorded.hpp"
+#include "frontend/jit/recorded.hpp"
 #include "xla/shards.hpp"
 
 namespace weft::detail::xla {

@@ -5,8 +5,8 @@
 
 #include <set>
 
-#include "base/fork.hpp"
-#include "base/text.hpp"
+#include "support/fork.hpp"
+#include "support/text.hpp"
 
 namespace weft::detail::xla {
 namespace {
@@ -38,7 +38,7 @@ const PJRT_Api* table_of(const std::string& path) {
 
 Plugin::Plugin(const std::string& path) : api_(table_of(path)) {
   static Mutex starting;
-  auto& started = lasting([] { return new std::set<const PJRT_Api*>; });
+  auto& started = immortal([] { return new std::set<const PJRT_Api*>; });
   const std::lock_guard lock(starting);
   if (started.contains(api_)) return;
   Padded<PJRT_Plugin_Initialize_Args> arguments;

@@ -1,11 +1,11 @@
 // Moves arrays to a plugin's devices and back.
 #include "xla/shards.hpp"
 
-#include "api/statements.hpp"
-#include "base/layout.hpp"
-#include "hlo/stablehlo.hpp"
-#include "jit/leaves.hpp"
-#include "runtime/marked_work.hpp"
+#include "core/layout.hpp"
+#include "device/runtime/marked_work.hpp"
+#include "frontend/arrays/statements.hpp"
+#include "frontend/jit/leaves.hpp"
+#include "stablehlo/stablehlo.hpp"
 
 namespace weft::detail::xla {
 namespace {

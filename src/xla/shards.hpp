@@ -1,7 +1,7 @@
 // An array on a plugin's devices. Elements come and go through the host.
 #pragma once
 
-#include "runtime/storage.hpp"
+#include "device/runtime/storage.hpp"
 #include "xla/engine.hpp"
 #include "xla/tiling.hpp"
 

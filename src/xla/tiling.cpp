@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "base/shapes.hpp"
-#include "base/text.hpp"
+#include "core/shapes.hpp"
+#include "support/text.hpp"
 
 namespace weft {
 namespace xla {
@@ -12,13 +12,13 @@ namespace xla {
 using detail::text;
 
 Mesh::Mesh(std::vector<Axis> axes) : axes_(std::move(axes)) {
-  constexpr int most_devices = 1 << 20;
+  constexpr int max_devices = 1 << 20;
   for (const Axis& axis : axes_) {
     if (std::ranges::count(axes_, axis.name, &Axis::name) > 1)
       throw ShapeError(text("Mesh: two axes are named \"{}\".", axis.name));
-    if (axis.size < 1 || axis.size > most_devices / size_) {
+    if (axis.size < 1 || axis.size > max_devices / size_) {
       throw ShapeError(text("Mesh: it has 1 to {} devices, and the axis \"{}\" has {}.",
-                            most_devices, axis.name, axis.size.value));
+                            max_devices, axis.name, axis.size.value));
     }
     size_ *= static_cast<int>(axis.size);
   }

@@ -10,8 +10,8 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR NOT WEFT_SANITIZE MATCHES address
 endif()
 
 # Only the parsers report their coverage, so the other tests of this build run at full speed.
-set(guided api/einsum.cpp api/einsum_subscripts.cpp api/matrix_market.cpp api/npy.cpp
-           api/npy_header.cpp base/settings.cpp base/target.cpp)
+set(guided ops/matmul/einsum.cpp ops/matmul/einsum_subscripts.cpp io/matrix_market.cpp io/npy.cpp
+           io/npy_header.cpp support/settings.cpp support/backends.cpp)
 list(TRANSFORM guided PREPEND ${PROJECT_SOURCE_DIR}/src/)
 set_property(SOURCE ${guided} TARGET_DIRECTORY weft APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 

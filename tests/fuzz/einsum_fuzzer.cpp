@@ -3,10 +3,10 @@
 // it.
 #include <map>
 
-#include "api/einsum_subscripts.hpp"
-#include "base/shapes.hpp"
+#include "core/shapes.hpp"
 #include "fuzzing.hpp"
 #include "graph/indexing.hpp"
+#include "ops/matmul/einsum_subscripts.hpp"
 #include "weft/creation.hpp"
 #include "weft/jit.hpp"
 #include "weft/products.hpp"

@@ -7,9 +7,9 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "base/file.hpp"
-#include "base/tally.hpp"
-#include "base/text.hpp"
+#include "support/file.hpp"
+#include "support/tally.hpp"
+#include "support/text.hpp"
 
 namespace fuzzing {
 

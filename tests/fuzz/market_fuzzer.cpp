@@ -2,8 +2,8 @@
 // gives entries inside its shape that survive other line endings and a round trip.
 #include <cstring>
 
-#include "api/matrix_market.hpp"
 #include "fuzzing.hpp"
+#include "io/matrix_market.hpp"
 
 namespace fuzzing {
 namespace {

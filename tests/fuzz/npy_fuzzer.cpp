@@ -1,6 +1,6 @@
 // A .npy file is refused, or loads to the bytes that a plain loop finds in it.
-#include "api/npy_header.hpp"
 #include "fuzzing.hpp"
+#include "io/npy_header.hpp"
 #include "weft/io.hpp"
 
 namespace fuzzing {

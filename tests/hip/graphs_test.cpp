@@ -14,7 +14,7 @@ constexpr int element_count = 50000;
 template <class Body>
 void with_replay_setting(const char* value, const Body& body) {
   in_own_process([&] {
-    const Setting replay("WEFT_REPLAY", value);
+    const ScopedSetting replay("WEFT_REPLAY", value);
     body();
   });
 }
@@ -94,7 +94,7 @@ class RefusedGraphs : public testing::TestWithParam<std::string> {};
 
 TEST_P(RefusedGraphs, GiveWayToPlainLaunchesAndLeaveNoError) {
   with_replay_setting("2", [] {
-    const Setting fault("HIP_STAND_IN_FAULT", (GetParam() + "=801").c_str());
+    const ScopedSetting fault("HIP_STAND_IN_FAULT", (GetParam() + "=801").c_str());
     EXPECT_LT(occurrences(checked_log(fill_and_kernels), "run a graph"), 5);
     EXPECT_EQ(call_hip("hipGetLastError"), 0);
   });

@@ -63,7 +63,7 @@ TEST(Hip, PinnedAndUnifiedArraysAreUsedInPlace) {
 }
 
 TEST(Hip, TheFftLibraryGetsACopyAWorkAreaAndItsOwnDevice) {
-  const Setting choice("WEFT_FFT", "vendor");
+  const ScopedSetting choice("WEFT_FFT", "vendor");
   const auto z = counted<std::complex<float>>({8, 6}, device("hip:1"));
   const auto x = counted<double>({3, 8, 6}, device("hip:1"));
   const auto work = [&] {
@@ -81,7 +81,7 @@ TEST(Hip, TheFftLibraryGetsACopyAWorkAreaAndItsOwnDevice) {
 }
 
 TEST(Hip, AFailedFftPlanIsTriedAgainWithNoIdleOnes) {
-  const Setting choice("WEFT_FFT", "vendor");
+  const ScopedSetting choice("WEFT_FFT", "vendor");
   const auto plan = [](int length) { return fft::plan_rfft(empty<float>({length})); };
   const auto sweep = [&] {
     for (int length = 16; length < 36; ++length)

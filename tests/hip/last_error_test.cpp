@@ -11,7 +11,7 @@ int take_last_error() { return call_hip("hipGetLastError"); }
 bool errors_persist() { return std::getenv("HIP_STAND_IN_ROCM") == std::string("7"); }
 
 void fail_to_allocate() {
-  const Setting fault("HIP_STAND_IN_FAULT", "hipMallocManaged=2");
+  const ScopedSetting fault("HIP_STAND_IN_FAULT", "hipMallocManaged=2");
   EXPECT_THROW(static_cast<void>(empty<char>({77 << 20}, {default_device(), Memory::unified})),
                OutOfMemory);
 }
@@ -50,7 +50,7 @@ TEST(HipLastError, IsNotLeftByAnEventThatIsNotReady) {
 
 TEST(HipLastError, IsNotLeftByRefusedPeerAccess) {
   in_own_process([] {
-    const Setting fault("HIP_STAND_IN_FAULT", "hipDeviceEnablePeerAccess=704");
+    const ScopedSetting fault("HIP_STAND_IN_FAULT", "hipDeviceEnablePeerAccess=704");
     EXPECT_TRUE(copies_directly(device("hip:0"), device("hip:1")));
     EXPECT_EQ(take_last_error(), 0);
   });
@@ -58,7 +58,7 @@ TEST(HipLastError, IsNotLeftByRefusedPeerAccess) {
 
 TEST(HipLastError, IsNotLeftByALibrary) {
   in_own_process([] {
-    const Setting choice("WEFT_FFT", "vendor");
+    const ScopedSetting choice("WEFT_FFT", "vendor");
     const Array<float> x = empty<float>({64});
     const Array<char> rest = empty<char>({250 << 20});
     EXPECT_REFUSED(fft::plan_rfft(x), OutOfMemory, "hipFFT failed");

@@ -94,7 +94,7 @@ TEST_F(Large, SmallViewsWithLargeOffsets) {
 
 TEST_F(Large, TransformsOfManyLinesAndOfOneLongLine) {
   for (const char* path : {"own", "vendor"}) {
-    const Setting choice("WEFT_FFT", path);
+    const ScopedSetting choice("WEFT_FFT", path);
     for (const Shape& shape : {Shape(two32 / 16 + 3, 16), Shape(1, 1 << 30)}) {
       Array<float> x = zeros<float>(shape);
       x(-1, -1) = 1;

@@ -143,7 +143,7 @@ OF_REALS = {
     "min": reduced("min", None, jnp.min),
     "cummax": scanned("max", 2, jax.lax.cummax),
     "sort": (tool("sorted", 1, False, False), lambda x: jnp.sort(x, 1)),
-    "top_k": (lambda c, x: c.tool("extremes", x, 2, 2, True)[0], lambda x: jax.lax.top_k(x, 2)[0]),
+    "top_k": (lambda c, x: c.tool("top_k", x, 2, 2, True)[0], lambda x: jax.lax.top_k(x, 2)[0]),
     "quantile": (
         tool("quantiles", 1, 0.3, False, [1], False, False),
         lambda x: jnp.quantile(x, 0.3, 1),

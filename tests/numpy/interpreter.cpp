@@ -370,25 +370,27 @@ class Interpreter {
   std::vector<Tensor> run_tool(const std::string& name) {
 #define TOOL(function) \
   if (name == #function) return call(function);
+// For an untyped function that has the name of its public template.
+#define DETAIL_TOOL(function) \
+  if (name == #function) return call(detail::function);
     // clang-format off
-    TOOL(accumulated) TOOL(sorted) TOOL(sorted_by_key) TOOL(extremes) TOOL(searched) TOOL(unique_parts)
-    TOOL(put_where) TOOL(put_in_turn) TOOL(extracted) TOOL(compressed) TOOL(flat_positions)
+    TOOL(accumulated) TOOL(sorted) TOOL(sorted_by_key) DETAIL_TOOL(top_k) TOOL(searched) TOOL(unique_parts)
+    TOOL(put_where) TOOL(place_values) TOOL(extracted) TOOL(compressed) TOOL(flat_positions)
     TOOL(coordinates) TOOL(coordinate_rows) TOOL(segment_sums) TOOL(bin_counts) TOOL(even_histogram)
     TOOL(histogram_between) TOOL(quantiles) TOOL(tiled) TOOL(repeated) TOOL(repeated_by)
     TOOL(grids) TOOL(triangle) TOOL(differences) TOOL(appended) TOOL(inner_product) TOOL(vector_norm)
     TOOL(are_equal) TOOL(are_close) TOOL(sums_without_nan) TOOL(running_xor)
     TOOL(transform_of) TOOL(by_plan_into) TOOL(by_ragged) TOOL(frequencies_of) TOOL(centred)
-    TOOL(multiplied) TOOL(by_labels) TOOL(summed_over_axes) TOOL(summed_over_last) TOOL(kronecker) TOOL(covariance)
+    DETAIL_TOOL(matmul) TOOL(by_labels) TOOL(summed_over_axes) TOOL(summed_over_last) TOOL(kronecker) TOOL(covariance)
     TOOL(solution_of) TOOL(triangular_solution_of) TOOL(inverse_matrix) TOOL(determinant) TOOL(log_determinant)
     TOOL(cholesky_factor) TOOL(lu_parts) TOOL(qr_parts) TOOL(eigh_parts) TOOL(svd_parts) TOOL(singular_values)
     TOOL(least_squares) TOOL(pseudo_inverse) TOOL(norm_of_order)
-    TOOL(convolved) TOOL(max_pooled) TOOL(mean_pooled) TOOL(soft_maximum) TOOL(normalised) TOOL(activation_of)
+    TOOL(convolved) TOOL(max_pooled) TOOL(mean_pooled) DETAIL_TOOL(softmax) TOOL(normalised) TOOL(activation_of)
     TOOL(compressed_triplets) TOOL(compressed_dense) TOOL(load_market) TOOL(sparse_transpose) TOOL(sparse_sum)
     TOOL(sparse_times) TOOL(sparse_to_dense) TOOL(sparse_diagonal) TOOL(sparse_totals)
     // clang-format on
 #undef TOOL
-                                                                if (name == "scatter") return call(
-                                                                    detail::scatter);
+                                                if (name == "scatter") return call(detail::scatter);
 
     throw std::invalid_argument("unknown tool " + name);
   }

@@ -149,7 +149,7 @@ class Case(unittest.TestCase):
         return Handle(self.ask(*words))
 
     def tool(self, name, *arguments):
-        """A function of weft/detail/toolbox.hpp; gives its result, or a list of several."""
+        """An untyped function that the interpreter lists as a TOOL; gives its result, or a list of several."""
         results = [Handle(word) for word in self.ask("tool", name, *arguments).split()]
         return results[0] if len(results) == 1 else results
 

@@ -190,6 +190,6 @@ class Indexing(Case):
             self.assert_same(*base)
             mask = self.mask(rng, shape)
             values = any_operand(self, rng, dtype, (int(np.count_nonzero(mask.values)),))
-            self.tool("put_in_turn", target.handle, mask.handle, values.handle)
+            self.tool("place_values", target.handle, mask.handle, values.handle)
             target.values[mask.values != 0] = values.values
             self.assert_same(*base)

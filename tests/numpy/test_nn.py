@@ -98,7 +98,7 @@ class Layers(Derivatives):
         for axis, name in [(-1, "softmax"), (0, "softmax"), (1, "log_softmax")]:
             self.check_all_ways(
                 rng,
-                lambda c, x, how=(axis, name != "softmax"): c.tool("soft_maximum", x, *how),
+                lambda c, x, how=(axis, name != "softmax"): c.tool("softmax", x, *how),
                 lambda x, name=name, axis=axis: getattr(jax.nn, name)(x, axis),
                 [x],
             )
@@ -112,9 +112,7 @@ class Layers(Derivatives):
             values = random_values(rng, dtype, (5, 300))
             values[:, 7] = -np.inf
             exact = jax.nn.softmax(values.astype("float64"))
-            self.assert_near(
-                self.tool("soft_maximum", self.put(values), 1, False), exact, dtype, 1, 2
-            )
+            self.assert_near(self.tool("softmax", self.put(values), 1, False), exact, dtype, 1, 2)
 
     def test_activations_stay_finite_at_large_values(self):
         rng = next(self.rounds(1))

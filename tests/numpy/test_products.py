@@ -25,7 +25,7 @@ class Products(Derivatives):
 
     def check_matmul(self, rng, dtype, left, right, other=None):
         a, b = any_operand(self, rng, dtype, left), any_operand(self, rng, other or dtype, right)
-        result = self.tool("multiplied", a.handle, b.handle, 0)
+        result = self.tool("matmul", a.handle, b.handle, 0)
         # Halves are summed in float32, and rounded once.
         ulps = 1 if promote(dtype, other or dtype).itemsize == 2 else 8
         self.assert_sums(result, np.matmul, [a.values, b.values], ulps)
@@ -57,7 +57,7 @@ class Products(Derivatives):
         rng = next(self.rounds(1))
         a, b = random_values(rng, np.dtype("int8"), (2, 7, 9, 9)).astype("float32")
         tiled = [self.tool("tiled", self.put(each), [9400, 1, 1]) for each in (a, b)]
-        product = self.tool("multiplied", *tiled, 0)
+        product = self.tool("matmul", *tiled, 0)
         self.assert_same(self.make("slice", product, "range -7 None 1"), a @ b)
 
     def check_einsum(self, text, pairs):
@@ -147,7 +147,7 @@ class Products(Derivatives):
         shapes += [[(9, 10), (10,)], [(9, 10), (12, 10, 1)], [(4, 3, 3), (4, 3, 3)]]
         for pair, dtype in zip(shapes, ["float32", "complex128", "float64"] * 2, strict=True):
             inputs = [noise(rng, dtype, shape) for shape in pair]
-            self.check_all_ways(rng, lambda c, *x: c.tool("multiplied", *x, 0), jnp.matmul, inputs)
+            self.check_all_ways(rng, lambda c, *x: c.tool("matmul", *x, 0), jnp.matmul, inputs)
         text = "bij,kkj,bli->lk"
         self.check_all_ways(
             rng,
@@ -157,6 +157,6 @@ class Products(Derivatives):
         )
         for dtype in (np.dtype(bool), np.dtype("int8"), np.dtype("float16")):
             inputs = list(random_values(rng, dtype, (2, 20, 20)))
-            function = self.recorded(lambda c, *x: c.tool("multiplied", *x, 0), inputs)
+            function = self.recorded(lambda c, *x: c.tool("matmul", *x, 0), inputs)
             exported = self.by_xla([], function, function.parameters)
             self.assert_alike(exported, [self.get(function.results[0])], 2)

@@ -37,8 +37,8 @@ class Layers(Derivatives):
 
     def test_normalising_and_activations(self):
         rng, shape = next(self.rounds(1)), (3, 4, 50)
-        self.compare(rng, [shape], "soft_maximum", lambda x: [x, 1, False], F.softmax, 1)
-        self.compare(rng, [shape], "soft_maximum", lambda x: [x, -1, True], F.log_softmax, -1)
+        self.compare(rng, [shape], "softmax", lambda x: [x, 1, False], F.softmax, 1)
+        self.compare(rng, [shape], "softmax", lambda x: [x, -1, True], F.log_softmax, -1)
         self.compare(
             rng, [shape, (50,), (50,)], "normalised", lambda x, w, b: [x, [50], w, b, 1e-5],
             lambda x, w, b: F.layer_norm(x, [50], w, b),

@@ -309,10 +309,10 @@ STATISTICS = {
 LAYER_NORMS = {f"layer_norm {epsilon}": layer_norm_with(epsilon) for epsilon in (1e-5, 0.0)}
 SOFTMAXES = {
     "softmax": (
-        lambda c, x: c.tool("soft_maximum", x, 1, False),
+        lambda c, x: c.tool("softmax", x, 1, False),
         lambda x: map(exp, log_softmax(x)),
     ),
-    "log_softmax": (lambda c, x: c.tool("soft_maximum", x, 1, True), log_softmax),
+    "log_softmax": (lambda c, x: c.tool("softmax", x, 1, True), log_softmax),
 }
 
 

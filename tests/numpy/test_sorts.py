@@ -55,7 +55,7 @@ class Sorts(Case):
                 self.assert_identical(result, np.take_along_axis(pair.values, order, axis))
 
             count = int(rng.integers(shape[axis] + 1))
-            top, positions = self.tool("extremes", keys.handle, count, axis, descending)
+            top, positions = self.tool("top_k", keys.handle, count, axis, descending)
             self.assert_same(positions, order.take(range(count), axis))
             self.assert_same(top, np.take_along_axis(keys.values, self.get(positions), axis))
 

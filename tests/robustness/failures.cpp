@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/injection.hpp"
 #include "mixed_program.hpp"
+#include "support/injection.hpp"
 
 namespace test {
 namespace {

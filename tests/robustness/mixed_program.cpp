@@ -101,7 +101,7 @@ std::vector<Step> transfers() {
 std::vector<Step> libraries() {
   const auto there_and_back = [](const char* who) {
     return [who](Arrays& s) {
-      const Setting choice("WEFT_FFT", who);
+      const ScopedSetting choice("WEFT_FFT", who);
       s.target = fft::irfft(2 * fft::rfft(s.a), edge);
     };
   };
@@ -111,7 +111,7 @@ std::vector<Step> libraries() {
       {"own FFT", there_and_back("own"), twice},
       {"product",
        [](Arrays& s) {
-         const Setting choice("WEFT_MATMUL", "vendor");
+         const ScopedSetting choice("WEFT_MATMUL", "vendor");
          s.target = matmul(s.a, s.a);
        },
        [](int i, int j) { return total(edge, [=](int k) { return at(i, k) * at(k, j); }); }},

@@ -7,8 +7,8 @@
 #include <iostream>
 #include <weft/weft.hpp>
 
-#include "base/text.hpp"
 #include "soak_work.hpp"
+#include "support/text.hpp"
 
 namespace {
 

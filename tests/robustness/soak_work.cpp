@@ -54,26 +54,26 @@ class Worker::Operations {
   }
 
   /// Element (i, j) is i * columns + j.
-  static Array<double> counting(int rows, int columns, Place place = default_device()) {
+  static Array<double> iota(int rows, int columns, Place place = default_device()) {
     return reshape(arange<double>(rows * columns, place), {rows, columns});
   }
 
   void formula() {
     const int rows = between(2, 40), columns = between(2, 400), factor = between(2, 99);
-    Array<double> a = counting(rows, columns);
+    Array<double> a = iota(rows, columns);
     a += factor * a(0);
     expect(a(-1, -1), rows * columns - 1 + factor * (columns - 1));
   }
 
   void reduction() {
     const int rows = between(2, 40), columns = between(2, 400);
-    expect(sum(counting(rows, columns), 0)(0), 0.5 * columns * rows * (rows - 1));
+    expect(sum(iota(rows, columns), 0)(0), 0.5 * columns * rows * (rows - 1));
   }
 
   void transfer() {
     const int rows = between(2, 40), columns = between(2, 400);
     const Place place(default_device(), static_cast<Memory>(between(0, 2)));
-    const Array<double> there = transpose(counting(rows, columns, cpu())).to(place);
+    const Array<double> there = transpose(iota(rows, columns, cpu())).to(place);
     expect(there.to(cpu())(0, -1), (rows - 1) * columns);
   }
 
@@ -128,12 +128,12 @@ class Worker::Operations {
 
   void transform() {
     const int rows = between(1, 4), length = between(2, 3000);
-    expect(fft::irfft(fft::rfft(counting(rows, length)), length)(-1, -1), rows * length - 1);
+    expect(fft::irfft(fft::rfft(iota(rows, length)), length)(-1, -1), rows * length - 1);
   }
 
   void product() {
     const int rows = between(2, 40), depth = between(2, 90), columns = between(2, 40);
-    expect(matmul(ones<double>({rows, depth}), counting(depth, columns))(-1, 0),
+    expect(matmul(ones<double>({rows, depth}), iota(depth, columns))(-1, 0),
            0.5 * columns * depth * (depth - 1));
   }
 

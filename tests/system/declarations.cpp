@@ -1,12 +1,12 @@
 // Compiles only if Weft's declarations agree with the vendor's header. test_vendors.py compiles it.
 #include <type_traits>
 
-#include "compiler/rtc_functions.hpp"
-#include "driver/gpu/gpu_functions.hpp"
-#include "library/cudnn_functions.hpp"
-#include "library/fft_functions.hpp"
-#include "library/gpu_algebra_functions.hpp"
-#include "library/lapack_functions.hpp"
+#include "device/driver/gpu/gpu_functions.hpp"
+#include "device/vendor/cudnn_functions.hpp"
+#include "device/vendor/fft_functions.hpp"
+#include "device/vendor/gpu_algebra_functions.hpp"
+#include "device/vendor/lapack_functions.hpp"
+#include "toolchain/rtc_functions.hpp"
 
 namespace {
 

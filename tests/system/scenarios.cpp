@@ -11,7 +11,7 @@
 #include <thread>
 #include <weft/weft.hpp>
 
-#include "base/settings.hpp"
+#include "support/settings.hpp"
 
 namespace {
 
@@ -216,9 +216,9 @@ void export_draws() {
 }
 
 void list_settings() {
-  for (int number = 0; number < detail::knob_count; ++number) {
-    const auto knob = static_cast<detail::Knob>(number);
-    std::cout << name_of(knob) << ' ' << choices_of(knob) << '\n';
+  for (int number = 0; number < detail::setting_count; ++number) {
+    const auto which = static_cast<detail::Setting>(number);
+    std::cout << name_of(which) << ' ' << choices_of(which) << '\n';
   }
 }
 

@@ -6,14 +6,24 @@ import manual
 from harness import BIN, ROOT, Case, CompilerCase
 
 # Each folder of src, and the others that it may include. The compiler and the machine meet in exec.
-COMPILER = ["base", "kernel", "graph", "transform", "hlo", "schedule", "trace", "compiler"]
-MACHINE = ["base", "driver", "runtime", "library"]
+COMPILER = [
+    "support",
+    "core",
+    "codegen",
+    "graph",
+    "passes",
+    "stablehlo",
+    "loops",
+    "plan",
+    "toolchain",
+]
+MACHINE = ["support", "core", "device/driver", "device/runtime", "device/vendor"]
+FRONTENDS = [f"frontend/{name}" for name in ("recording", "kernels", "jit", "arrays", "devices")]
+ABOVE = ["exec", *FRONTENDS, "io", "ops"]
 LAYERS = {
     **{name: wing[: i + 1] for wing in (COMPILER, MACHINE) for i, name in enumerate(wing)},
-    "exec": [*COMPILER, *MACHINE, "exec"],
-    "jit": [*COMPILER, *MACHINE, "exec", "jit"],
-    "api": [*COMPILER, *MACHINE, "exec", "jit", "api"],
-    **{part: [*COMPILER, *MACHINE, "exec", "jit", "api", part] for part in ("mpi", "xla")},
+    **{name: [*COMPILER, *MACHINE, *ABOVE[: i + 1]] for i, name in enumerate(ABOVE)},
+    **{part: [*COMPILER, *MACHINE, *ABOVE, part] for part in ("mpi", "xla")},
 }
 # What the header of an optional part takes from outside.
 FOREIGN = {"mpi.hpp": ["mpi.h"], "dlpack.hpp": ["dlpack/dlpack.h"], "eigen.hpp": ["Eigen/Core"]}
@@ -121,18 +131,23 @@ def includes(path):
     return re.findall(r'#include [<"](.+)[>"]', path.read_text())
 
 
+def layer_of(name):
+    return next((layer for layer in LAYERS if name.startswith(f"{layer}/")), None)
+
+
 class Layers(Case):
     def test_a_folder_includes_only_those_above_it(self):
         for path in (ROOT / "src").rglob("*.[ch]pp"):
-            used = {name.split("/")[0] for name in includes(path)} & set(LAYERS)
-            self.assertLessEqual(used, set(LAYERS[path.relative_to(ROOT / "src").parts[0]]), path)
+            used = {layer_of(name) for name in includes(path)} - {None, "ops"}
+            own = layer_of(path.relative_to(ROOT / "src").as_posix())
+            self.assertLessEqual(used, set(LAYERS[own]), path)
 
     def test_public_headers_include_only_the_standard_library(self):
         for path in (ROOT / "include").rglob("*.hpp"):
             own = "weft/core/" if path.parent.name == "core" else "weft/"
             self.assertEqual(
                 [n for n in includes(path) if re.search("[./]", n) and not n.startswith(own)],
-                FOREIGN.get(path.name, []),
+                FOREIGN.get(path.relative_to(ROOT / "include/weft").as_posix(), []),
                 path,
             )
 

@@ -64,7 +64,7 @@ class Oldest(Compiler):
         """The header makes it too slow for all the kernels of `weft check`."""
         self.output(SCENARIOS, "atomics", "built_ins", **self.settings("gfx90a"))
         sources = "".join(path.read_text() for path in self.folder.glob("dump/*.hip"))
-        words = (ROOT / "src/kernel/dialects.cpp").read_text().replace("WAVE", "64")
+        words = (ROOT / "src/codegen/dialects.cpp").read_text().replace("WAVE", "64")
         built_ins = set(re.findall(r"__(?:builtin_amdgcn|hip_atomic)_\w+", words))
         self.assertEqual({name for name in {*built_ins, "__ocml_"} if name not in sources}, set())
 

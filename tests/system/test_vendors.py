@@ -16,7 +16,7 @@ class Libraries(Case):
 
     def test_hip_has_every_graph_symbol(self):
         """Weft does without them in silence."""
-        table = (ROOT / "src/driver/gpu/gpu_functions.hpp").read_text()
+        table = (ROOT / "src/device/driver/gpu/gpu_functions.hpp").read_text()
         wanted = set(re.findall(r"\b(hip(?:Graph\w+|Stream\w+Capture)),", table))
         library = BUILD / "extras/rocm/lib/libamdhip64.so.6"
         found = set(re.findall(r" T (\w+)", self.output("nm", "-D", library)))

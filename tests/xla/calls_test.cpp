@@ -216,7 +216,7 @@ TEST(Xla, SaysWhatIsWrongWithAPlugin) {
   const std::string mock =
       std::filesystem::canonical("/proc/self/exe").replace_filename("libmock_pjrt.so");
   {
-    const Setting old("MOCK_PJRT_OLD", "1");
+    const ScopedSetting old("MOCK_PJRT_OLD", "1");
     EXPECT_REFUSED(xla::Client(mock), Unsupported, "speaks PJRT 0.40");
   }
   const xla::Client failing(mock, plugin_options());

@@ -17,7 +17,7 @@ enum class Type : std::uint16_t { b8, i8, i16, i32, i64, u8, u16, u32, u64, f16,
 // clang-format on
 inline constexpr int type_count = 15;
 
-inline constexpr int most_record_bytes = 2048;
+inline constexpr int max_record_bytes = 2048;
 
 /// A struct is words of its alignment, of at most 8 bytes.
 constexpr Type record_type(int size, int alignment) {
@@ -136,10 +136,10 @@ constexpr bool is_element() {
     return true;
   } else if constexpr (is_std_array<T>) {
     return std::tuple_size_v<T> > 0 && is_element<typename T::value_type>() &&
-           sizeof(T) <= most_record_bytes;
+           sizeof(T) <= max_record_bytes;
   } else if constexpr (Reflectable<T>) {
     return are_elements<T>(static_cast<const FieldsOf<T>*>(nullptr)) &&
-           sizeof(T) <= most_record_bytes;
+           sizeof(T) <= max_record_bytes;
   } else {
     return false;
   }

@@ -10,7 +10,7 @@ namespace weft::detail {
 
 // Name, arity, how operands convert, the result's type, and the types that it then takes:
 // b bool, i integer, h 16-bit floating, f float and double, c complex, r struct.
-// src/kernel/spelling.cpp has a row for each, in this order.
+// src/codegen/spelling.cpp has a row for each, in this order.
 // clang-format off
 #define WEFT_OPERATIONS(X)                         \
   X(add,           2, common,   same,    "bihfc")  \

@@ -10,7 +10,7 @@
 #pragma GCC visibility push(default)
 namespace weft::detail {
 
-inline constexpr std::size_t most_fields = 32;
+inline constexpr std::size_t max_fields = 32;
 
 template <class T>
 inline constexpr bool is_std_array = false;
@@ -32,7 +32,7 @@ struct AnyBase {
 template <class S, std::size_t... Index>
 constexpr std::size_t count_initialisers() {
   constexpr std::size_t count = sizeof...(Index);
-  if constexpr (count <= most_fields && requires { S{AnyField<Index>()..., AnyField<count>()}; }) {
+  if constexpr (count <= max_fields && requires { S{AnyField<Index>()..., AnyField<count>()}; }) {
     return count_initialisers<S, Index..., count>();
   } else {
     return count;
@@ -59,7 +59,7 @@ constexpr bool is_reflectable() {
     return false;
   } else {
     constexpr std::size_t count = count_initialisers<S>();
-    if constexpr (count == 0 || count > most_fields || requires { S{AnyBase<S>()}; }) return false;
+    if constexpr (count == 0 || count > max_fields || requires { S{AnyBase<S>()}; }) return false;
     else return has_no_c_array<S>(std::make_index_sequence<count>());
   }
 }

@@ -28,7 +28,7 @@ Formula scalar(Literal value, Type type, const char* operation);
 /// A copy of one element in host memory.
 Formula scalar_at(const void* element, Type type);
 /// 0, 1, ..., `count - 1`, as int64.
-Formula counting(std::int64_t count);
+Formula iota(std::int64_t count);
 
 /// Promotes and broadcasts the operands, and moves from them.
 Formula elementwise(Op op, std::span<Operand> operands);
@@ -50,6 +50,12 @@ Formula roll(Formula formula, const Shape& shifts, const std::optional<Axes>& ax
 Formula pad(Formula formula, const Shape& widths, PadMode mode, const Formula& border);
 Formula concatenate(std::vector<Formula> parts, std::int64_t axis);
 Formula stack(std::vector<Formula> parts, std::int64_t axis);
+
+// With no axis, these index the flattened elements.
+Formula take(Formula source, Formula indices, Bound axis);
+Formula take_along_axis(Formula source, Formula indices, Bound axis);
+/// The left (0) or right operand of a scan's operation.
+Formula scan_side(int side, Type type);
 
 /// The result keeps the reduced axes, with extent 1. `ddof` counts for `var` and `stddev`.
 Formula reduce(Reduction reduction, Formula formula, const std::optional<Axes>& axes, double ddof);

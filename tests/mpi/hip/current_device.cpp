@@ -69,18 +69,18 @@ TEST_F(Ranks, TakeTheirDevicesBeforeMpiStarts) {
 }
 
 TEST_F(Ranks, ReadEachLaunchersVariable) {
-  const Setting no_open_mpi("OMPI_COMM_WORLD_LOCAL_RANK", "");
+  const ScopedSetting no_open_mpi("OMPI_COMM_WORLD_LOCAL_RANK", "");
   EXPECT_REFUSED(mpi::local_device(), Error, "does not say which rank");
-  const Setting slurm("SLURM_LOCALID", "2");
+  const ScopedSetting slurm("SLURM_LOCALID", "2");
   EXPECT_EQ(mpi::local_device(), device("hip:0"));
   for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK",
                            "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "FLUX_TASK_LOCAL_ID"}) {
-    const Setting launcher(name, "3");
+    const ScopedSetting launcher(name, "3");
     EXPECT_EQ(mpi::local_device(), device("hip:1")) << name;
   }
-  const Setting spoiled("SLURM_LOCALID", "-1");
+  const ScopedSetting spoiled("SLURM_LOCALID", "-1");
   EXPECT_REFUSED(mpi::local_device(), Error, "SLURM_LOCALID is \"-1\"");
-  const Setting named("WEFT_DEVICE", "hip:1");
+  const ScopedSetting named("WEFT_DEVICE", "hip:1");
   EXPECT_EQ(mpi::local_device(), device("hip:1"));
 }
 
@@ -94,7 +94,7 @@ TEST_F(Ranks, HaveTheBuffersDeviceCurrentAndKeepTheUsersChoice) {
   set_default_device(cpu());
 
   for (const char* is_gpu_aware : {"0", "1"}) {
-    const Setting awareness("WEFT_MPI_GPU_AWARE", is_gpu_aware);
+    const ScopedSetting awareness("WEFT_MPI_GPU_AWARE", is_gpu_aware);
     calls_seen.clear();
     devices_seen.clear();
     EXPECT_EQ(mpi::local_device(world), card);

@@ -1,0 +1,142 @@
+// Writes kernel IR as ordinary C++ expressions.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "codegen/ir.hpp"
+#include "weft/core/literal.hpp"
+
+namespace weft::detail::ir {
+
+class Builder;
+
+struct Value {
+  Builder* builder = nullptr;
+  Id id = 0;
+
+  Type type() const;
+};
+
+/// A value, or a C++ number that takes the type of the value beside it.
+struct Term {
+  Term(Value known) : value(known) {}
+  template <Scalar T>
+  Term(T number) : literal(number) {}
+
+  Value value;
+  Literal literal;
+};
+
+class Builder {
+ public:
+  using Body = std::function<void()>;
+  using LoopBody = std::function<void(Value)>;
+
+  Builder(std::string name, int group_size);
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  const Kernel& kernel() const { return kernel_; }
+  Kernel finish();
+  void set_resident_groups(int count) { kernel_.resident_groups = count; }
+
+  Value constant(Type type, Literal value);
+  /// From the bytes of a value in host memory.
+  Value constant_at(Type type, const void* bytes);
+  Value parameter(const std::string& name, Type type, Passing passing);
+  Value array(std::string name, Type type, std::int64_t count);
+  Value private_array(Type type, std::int64_t count);
+  Value alias(Value memory, Type type);
+  Value group_index() { return pure({Code::group_index, Type::i64}); }
+  Value item_index() { return pure({Code::item_index, Type::i32}); }
+  Value named(std::string name, Value value);
+
+  Value apply(Op op, std::span<const Value> operands);
+  Value arithmetic(Op op, Value a, Value b);
+  /// Of a float from 2^-100 to 2^100, which needs no special cases.
+  Value plain_sqrt(Value value) {
+    return pure({Code::operation, Type::f32, operand_list({value.id}), 1, Op::sqrt});
+  }
+  Value convert(Value value, Type type);
+  Value bitcast(Value value, Type type);
+
+  Value variable(std::string name, Value initial);
+  Value read(Value variable);
+  void assign(Value variable, Value value);
+  Value load(Value memory, Value index);
+  void store(Value memory, Value index, Value value);
+  std::vector<Value> load_vector(Value memory, Value index, int count);
+  void store_vector(Value memory, Value index, std::span<const Value> values);
+
+  Value atomic(AtomicKind kind, Value memory, Value index, const std::vector<Value>& operands);
+
+  Id when(Value condition, const Body& body, const Body& if_not = {});
+  void otherwise(Id branch, const Body& body);
+  /// See `Code::when`.
+  void mark_as_guard(Id branch) { kernel_[branch].immediate = 1; }
+  Id forever(const Body& body);
+  void jump(bool leaves_loop) { append({Code::jump, Type::b8, {}, leaves_loop ? 1U : 0U}); }
+  /// A user's loop: it counts down at a negative literal step, and the compiler may unroll it.
+  void counted_loop(Term begin, Term end, Term step, const LoopBody& body);
+  void loop(Term begin, Term end, Term step, const LoopBody& body);
+  /// A GPU unrolls it whole, so that a private array which the i32 counter indexes is registers.
+  void unrolled(int count, const LoopBody& body);
+  void lanes(Value count, int most, const LoopBody& body);
+  void barrier() { append({Code::barrier}); }
+  /// All items of the group must reach it, but only those of a subgroup wait for each other.
+  void subgroup_barrier() { append({Code::barrier, Type::b8, {}, 1}); }
+  /// The `value` of another item of this subgroup, which is named by its index in the group.
+  Value shuffle(Value value, Value item);
+  Value ballot(Value condition) {
+    return append({Code::ballot, Type::u64, operand_list({condition.id})});
+  }
+
+  Value match(Value byte) { return append({Code::match, Type::u64, operand_list({byte.id})}); }
+
+ private:
+  using Key = std::array<std::uint64_t, 4>;
+  struct Scope {
+    Block block;
+    std::vector<Key> keys;
+  };
+
+  Value append(Instruction instruction);
+  /// Reuses an equal instruction that is in sight.
+  Value pure(Instruction instruction);
+  Block record(const Body& body);
+  bool is_constant(Value value, std::uint64_t bits) const;
+
+  Kernel kernel_;
+  std::vector<Scope> scopes_;
+  std::map<Key, Id> known_;
+};
+
+/// An operation on terms, at least one of which is a value.
+Value call(Op op, std::initializer_list<Term> terms);
+Value select(Value condition, Term if_true, Term if_false);
+
+// On integers the five arithmetic operators are C's: the caller rules out overflow.
+Value operator+(Term a, Term b);
+Value operator-(Term a, Term b);
+Value operator*(Term a, Term b);
+Value operator/(Term a, Term b);
+Value operator%(Term a, Term b);
+Value operator>>(Term a, Term b);
+inline Value operator-(Value a) { return call(Op::negative, {a}); }
+inline Value operator!(Value a) { return call(Op::logical_not, {a}); }
+inline Value operator&(Term a, Term b) { return call(Op::bitwise_and, {a, b}); }
+inline Value operator|(Term a, Term b) { return call(Op::bitwise_or, {a, b}); }
+inline Value operator^(Term a, Term b) { return call(Op::bitwise_xor, {a, b}); }
+inline Value operator<<(Term a, Term b) { return call(Op::left_shift, {a, b}); }
+inline Value operator<(Term a, Term b) { return call(Op::less, {a, b}); }
+inline Value operator<=(Term a, Term b) { return call(Op::less_equal, {a, b}); }
+inline Value operator>(Term a, Term b) { return call(Op::greater, {a, b}); }
+inline Value operator>=(Term a, Term b) { return call(Op::greater_equal, {a, b}); }
+inline Value equal(Term a, Term b) { return call(Op::equal, {a, b}); }
+inline Value minimum(Term a, Term b) { return call(Op::minimum, {a, b}); }
+inline Value maximum(Term a, Term b) { return call(Op::maximum, {a, b}); }
+
+}  // namespace weft::detail::ir

@@ -1,0 +1,329 @@
+// Kernel IR to source.
+#include "codegen/emit.hpp"
+
+#include <map>
+#include <set>
+
+#include "codegen/dead_code.hpp"
+#include "codegen/host_passes.hpp"
+#include "codegen/prelude.hpp"
+#include "codegen/spelling.hpp"
+#include "support/text.hpp"
+
+namespace weft::detail::ir {
+namespace {
+
+/// Beyond this many uses, inlining a long function costs a GPU compiler more than it gains.
+constexpr int max_inlined_uses = 10;
+
+/// The caller's thread runs host kernels too, and its stack may be small.
+constexpr std::uint64_t max_stack_bytes = 64 << 10;
+
+/// From sm_90 on, the driver lets a kernel start before the one ahead of it has finished.
+constexpr const char* await_earlier_work =
+    "#if __CUDA_ARCH__ >= 900\n  asm volatile(\"griddepcontrol.wait;\" ::: \"memory\");\n#endif\n";
+
+const char* c_operator(Op op) {
+  switch (op) {
+    case Op::add: return "+";
+    case Op::subtract: return "-";
+    case Op::multiply: return "*";
+    case Op::divide: return "/";
+    case Op::fmod: return "%";
+    default: return ">>";
+  }
+}
+
+/// Those in use, whether shared or private.
+std::set<Id> arrays_of(const Kernel& kernel) {
+  std::set<Id> arrays;
+  walk(kernel, kernel.body, [&](Id id) {
+    for (const Id operand : kernel[id].operands) {
+      const Id memory = memory_of(kernel, operand);
+      if (kernel[memory].code == Code::array || kernel[memory].code == Code::private_array)
+        arrays.insert(memory);
+    }
+  });
+  return arrays;
+}
+
+/// So that the simulator refuses what NVIDIA's compiler would.
+void check_local_memory(const Kernel& kernel) {
+  if (const std::int64_t bytes = local_bytes(kernel); bytes > max_local_bytes)
+    throw_bug(text("the kernel {} has {} bytes of local memory", kernel.name, bytes));
+}
+
+class Emitter {
+ public:
+  Emitter(const Kernel& kernel, const Target& target)
+      : kernel_(kernel),
+        on_host_(target.dialect == Dialect::c),
+        simulated_(on_host_ && target.has_groups()),
+        dialect_(target.dialect),
+        prelude_(target) {}
+
+  std::string run() {
+    walk(kernel_, kernel_.body, [&](Id id) {
+      if (is_long(kernel_[id])) ++uses_[{kernel_[id].op, kernel_[id].type}];
+      for (const Id operand : kernel_[id].operands) {
+        if (kernel_[operand].code == Code::atomic) used_atomics_.insert(&kernel_[operand]);
+      }
+    });
+    open_function();
+    write(kernel_.body);
+    if (on_host_) close();
+    if (on_heap_) line("__builtin_free(heap);");
+    close();
+    return text("{}\n{}\n{}", prelude_.source(), argument_struct(), body_);
+  }
+
+ private:
+  /// Whether it is an operation of many instructions. With a constant on the right, as in `i % 32`,
+  /// one on integers folds into a few, but only where it is inlined.
+  bool is_long(const Instruction& instruction) const {
+    if (instruction.code != Code::operation) return false;
+    const Instruction& last = kernel_[instruction.operands.back()];
+    return cost_of(instruction.op, last.type) > 8 &&
+           (last.code != Code::constant || kind_of(last.type) != Kind::integer);
+  }
+
+  void line(const std::string& code) { body_.append(2 * depth_, ' ').append(code) += '\n'; }
+  void open(const std::string& head) {
+    line(head + " {");
+    ++depth_;
+  }
+  void close() {
+    --depth_;
+    line("}");
+  }
+
+  std::string argument_struct() const {
+    std::string fields = "  i64 first_group;\n";
+    for (const Parameter& parameter : kernel_.parameters) {
+      fields += text("  {}{}{} {};\n", parameter.passing == Passing::read_pointer ? "const " : "",
+                     short_name(parameter.type), parameter.passing == Passing::value ? "" : "*",
+                     parameter.name);
+    }
+    return text("typedef struct {{\n{}}} Arguments;\n", fields);
+  }
+
+  void open_function() {
+    if (on_host_) {
+      open(text("void {}(const Arguments* arguments, i64 begin, i64 end)", kernel_.name));
+      line("const Arguments args = *arguments;");
+    } else {
+      line(dialect_ == Dialect::cuda
+               ? text("extern \"C\" __global__ __launch_bounds__({}{})", kernel_.group_size,
+                      kernel_.resident_groups > 0 ? text(", {}", kernel_.resident_groups) : "")
+               : text("extern \"C\" __attribute__((global, amdgpu_flat_work_group_size(1, {})))",
+                      kernel_.group_size));
+      open(text("void {}(const Arguments args)", kernel_.name));
+    }
+    declare_arrays();
+    if (dialect_ == Dialect::cuda) body_ += await_earlier_work;
+    if (!on_host_) return;
+    open("for (i64 group = begin; group < end; ++group)");
+    for (const Id id : arrays_) {
+      if (simulated_ && kernel_[id].name == "local")
+        line(text("__builtin_memset({}, 0xff, {});", name(id), bytes_of(id)));
+    }
+  }
+
+  std::uint64_t bytes_of(Id array) const {
+    return (kernel_[array].immediate * size_of(kernel_[array].type) + 63) / 64 * 64;
+  }
+
+  void declare_arrays() {
+    std::uint64_t bytes = 0;
+    for (const Id id : arrays_) bytes += bytes_of(id);
+    on_heap_ = on_host_ && bytes > max_stack_bytes;
+    if (on_heap_) {
+      line(text("char* const heap = __builtin_aligned_alloc(64, {});", bytes));
+      line("if (!heap) __builtin_trap();");
+    }
+    for (const Id id : arrays_) {
+      const char* type = short_name(kernel_[id].type);
+      bytes -= bytes_of(id);
+      if (on_heap_) {
+        line(text("{0}* const restrict {1} = ({0}*)(heap + {2});", type, name(id), bytes));
+      } else if (on_host_) {
+        line(text("{} {} {}[{}];", prelude_.words().group_array, type, name(id),
+                  bytes_of(id) / size_of(kernel_[id].type)));
+      } else {
+        const std::string_view where =
+            kernel_[id].code == Code::array ? prelude_.words().group_array : "";
+        line(text("{}{}{} {}[{}];", where, where.empty() ? "" : " ", type, name(id),
+                  kernel_[id].immediate));
+      }
+    }
+  }
+
+  std::string name(Id id) {
+    const Instruction& instruction = kernel_[id];
+    switch (instruction.code) {
+      case Code::constant: return prelude_.literal(instruction.type, instruction.immediate);
+      case Code::parameter: return "args." + kernel_.parameters[instruction.immediate].name;
+      case Code::alias:
+        return text("(({}*){})", short_name(instruction.type), name(instruction.operands[0]));
+      case Code::group_index: return std::string(prelude_.words().group_index);
+      case Code::item_index: return std::string(prelude_.words().item_index);
+      default: return text("{}{}", instruction.name.empty() ? "v" : instruction.name + "_", id);
+    }
+  }
+
+  void write(const Block& block) {
+    for (const Id id : block) {
+      std::vector<std::string> operands;
+      for (const Id operand : kernel_[id].operands) operands.push_back(name(operand));
+      if (is_guarded_store(kernel_[id]))
+        write_guarded_store(kernel_[kernel_[id].body[0]], operands[0]);
+      else if (has_body(kernel_[id].code)) write_control(id, operands);
+      else write_statement(id, operands);
+    }
+  }
+
+  /// NVIDIA's compiler would branch around it, and work out its address again in the branch.
+  bool is_guarded_store(const Instruction& branch) const {
+    if (dialect_ != Dialect::cuda || branch.code != Code::when || branch.body.size() != 1 ||
+        !branch.otherwise.empty())
+      return false;
+    const Instruction& only = kernel_[branch.body[0]];
+    return only.code == Code::store && kernel_[only.operands[0]].code == Code::parameter;
+  }
+
+  void write_guarded_store(const Instruction& store, const std::string& condition) {
+    const Type type = kernel_[store.operands[0]].type;
+    const int bits = 8 * size_of(type), register_bits = std::max(bits, 16);
+    const std::string value = name(store.operands[2]);
+    const bool is_real = type == Type::f32 || type == Type::f64;
+    const char constraint = is_real ? "fd"[bits / 64] : "hrl"[register_bits / 32];
+    line(text(
+        R"(asm volatile("{{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b{} [%1], %2; }}" :: "r"((i32){}), "l"({} + {}), "{}"({}) : "memory");)",
+        bits, condition, name(store.operands[0]), name(store.operands[1]), constraint,
+        is_real ? value : text("(u{}){}", register_bits, value)));
+  }
+
+  void write_control(Id id, const std::vector<std::string>& in) {
+    const Instruction& instruction = kernel_[id];
+    const char* type = short_name(instruction.type);
+    if (instruction.code == Code::when) {
+      open(text("if ({})", in[0]));
+    } else if (instruction.code == Code::forever) {
+      open("for (;;)");
+    } else if (instruction.code == Code::loop) {
+      // Schedules unroll by themselves; the compiler's own unrolling would only cost time.
+      const auto unrolling = static_cast<Unrolling>(instruction.immediate);
+      if (!on_host_ && unrolling != Unrolling::allowed)
+        line(unrolling == Unrolling::never ? "#pragma unroll 1" : "#pragma unroll");
+      open(text("for ({0} {1} = {2}; {1} {5} {3}; {1} += {4})", type, name(id), in[0], in[1], in[2],
+                instruction.op == Op::less ? '<' : '>'));
+    } else {
+      if (instruction.code == Code::lanes) line("#pragma omp simd");
+      open(text("for ({0} {1} = 0; {1} < {2}; ++{1})", type, name(id), in[0]));
+    }
+    write(instruction.body);
+    if (!instruction.otherwise.empty()) {
+      --depth_;
+      open("} else");
+      write(instruction.otherwise);
+    }
+    close();
+  }
+
+  /// The pack at `in[0] + in[1]`. The simulator stops at a misaligned one, as a GPU would.
+  std::string vector_at(const Instruction& instruction, const std::vector<std::string>& in) {
+    const std::string type = prelude_.vector_type(instruction.type, instruction.immediate);
+    if (on_host_)
+      line(text("if ((u64)({} + {}) % sizeof({}) != 0) __builtin_trap();", in[0], in[1], type));
+    return text("*({}{}*)({} + {})", instruction.code == Code::load_vector ? "const " : "", type,
+                in[0], in[1]);
+  }
+
+  void write_statement(Id id, const std::vector<std::string>& in) {
+    const Instruction& instruction = kernel_[id];
+    const auto pack = [&] { return prelude_.vector_type(instruction.type, instruction.immediate); };
+    switch (instruction.code) {
+      case Code::variable:
+        return line(text("{} {} = {};", short_name(instruction.type), name(id), in[0]));
+      case Code::assign: return line(text("{} = {};", in[0], in[1]));
+      case Code::store: return line(text("{}[{}] = {};", in[0], in[1], in[2]));
+      case Code::load_vector:
+        return line(text("const {} {} = {};", pack(), name(id), vector_at(instruction, in)));
+      case Code::store_vector:
+        line(text("const {} {} = {{{{{}}}}};", pack(), name(id),
+                  join({in.begin() + 2, in.end()}, ", ")));
+        return line(text("{} = {};", vector_at(instruction, in), name(id)));
+      case Code::jump: return line(instruction.immediate != 0 ? "break;" : "continue;");
+      case Code::barrier:
+        return line(std::string(instruction.immediate != 0 ? prelude_.words().subgroup_barrier
+                                                           : prelude_.words().barrier));
+      case Code::vector_call:
+        return line(text("{}({});", prelude_.vector_function(instruction.op, instruction.type),
+                         join(in, ", ")));
+      default:
+        return line(text("const {} {} = {};", short_name(instruction.type), name(id),
+                         expression(instruction, in)));
+    }
+  }
+
+  std::string expression(const Instruction& instruction, const std::vector<std::string>& in) {
+    const Type from = kernel_[instruction.operands.back()].type;
+    switch (instruction.code) {
+      case Code::operation: {
+        if (instruction.immediate != 0) return prelude_.plain_sqrt(in);
+        const bool out_of_line = !on_host_ && is_long(instruction) &&
+                                 uses_[{instruction.op, instruction.type}] > max_inlined_uses;
+        return prelude_.operation(instruction.op, from, in, out_of_line);
+      }
+      case Code::arithmetic: return text("{} {} {}", in[0], c_operator(instruction.op), in[1]);
+      case Code::convert: return prelude_.conversion(from, instruction.type, in[0]);
+      case Code::bitcast: return prelude_.bitcast(from, instruction.type, in[0]);
+      case Code::read: return in[0];
+      case Code::load: return text("{}[{}]", in[0], in[1]);
+      case Code::element: return text("{}.at[{}]", in[0], instruction.immediate);
+      case Code::ballot: return prelude_.ballot(in, kernel_.group_size);
+      case Code::match: return prelude_.match(in, kernel_.group_size);
+      case Code::atomic: {
+        std::vector<std::string> operands(in.begin() + 1, in.end());
+        operands[0] = text("({} + {})", in[0], in[1]);
+        return prelude_.atomic(static_cast<AtomicKind>(instruction.immediate), instruction.type,
+                               operands, used_atomics_.contains(&instruction));
+      }
+      case Code::shuffle: return prelude_.shuffle(in);
+      default:
+        throw_bug(text("the kernel {} has an instruction that gives no value", kernel_.name));
+    }
+  }
+
+  const Kernel& kernel_;
+  bool on_host_;
+  bool simulated_;
+  bool on_heap_ = false;
+  Dialect dialect_;
+  Prelude prelude_;
+  std::map<std::pair<Op, Type>, int> uses_;
+  std::set<const Instruction*> used_atomics_;
+  std::set<Id> arrays_ = arrays_of(kernel_);
+  std::string body_;
+  std::size_t depth_ = 0;
+};
+
+}  // namespace
+
+std::int64_t local_bytes(const Kernel& kernel) {
+  std::uint64_t bytes = 0;
+  for (const Id id : arrays_of(kernel)) {
+    if (kernel[id].code == Code::array) bytes += kernel[id].immediate * size_of(kernel[id].type);
+  }
+  return static_cast<std::int64_t>(bytes);
+}
+
+std::string emit(Kernel kernel, const Target& target) {
+  eliminate_dead_code(kernel);
+  if (target.has_groups()) check_local_memory(kernel);
+  if (target.dialect == Dialect::c) lower_for_host(kernel, target);
+  check(kernel);
+  return Emitter(kernel, target).run();
+}
+
+}  // namespace weft::detail::ir

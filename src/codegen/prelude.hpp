@@ -1,0 +1,56 @@
+// Operations as expressions of a dialect, and the types and helper functions that precede a kernel.
+// No dialect needs a header.
+#pragma once
+
+#include <set>
+#include <span>
+#include <string>
+
+#include "codegen/dialects.hpp"
+#include "codegen/ir.hpp"
+
+namespace weft::detail::ir {
+
+/// Turns operations into expressions, and collects the definitions that those need.
+class Prelude {
+ public:
+  using Operands = std::span<const std::string>;
+
+  explicit Prelude(const Target& target);
+
+  const Words& words() const { return words_; }
+  const std::string& source() const { return source_; }
+
+  std::string literal(Type type, std::uint64_t bits);
+  /// `out_of_line` shares one copy of a long function among its callers.
+  std::string operation(Op op, Type type, Operands operands, bool out_of_line);
+  std::string conversion(Type from, Type to, const std::string& operand);
+  std::string bitcast(Type from, Type to, const std::string& operand);
+  std::string plain_sqrt(Operands operands) {
+    return invoke("plain_sqrt", words_.plain_sqrt, Type::f32, Type::f32, operands);
+  }
+  std::string shuffle(Operands operands);
+  std::string ballot(Operands operands, int group_size);
+  std::string match(Operands operands, int group_size);
+  std::string atomic(AtomicKind kind, Type type, Operands operands, bool is_used);
+  /// The function that applies `op` to whole arrays: `(count, first[, second])`, into `first`.
+  std::string vector_function(Op op, Type type);
+  /// The struct of `count` elements that one aligned access moves.
+  std::string vector_type(Type type, std::size_t count);
+
+ private:
+  std::string expand(std::string_view spelling, Type type, Operands operands);
+  /// Expands a spelling in place, or as a call of a helper if it is a function body.
+  std::string invoke(const std::string& name, std::string_view spelling, Type type, Type result,
+                     Operands operands, std::string_view attributes = "inline");
+  std::string ballot_on_host(std::string_view vote, Operands operands, int group_size);
+  std::string math_function(std::string_view name, Type type);
+  bool is_new(const std::string& name) { return defined_.insert(name).second; }
+
+  const Target& target_;
+  const Words& words_;
+  std::set<std::string> defined_;
+  std::string source_;
+};
+
+}  // namespace weft::detail::ir

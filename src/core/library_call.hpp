@@ -1,0 +1,100 @@
+// What a plan asks of a vendor's library. The compiler writes these, and the libraries read them.
+#pragma once
+
+#include <array>
+#include <variant>
+#include <vector>
+
+#include "core/fourier.hpp"
+
+namespace weft::detail {
+
+/// No call of a library takes more arrays.
+inline constexpr int max_library_operands = 8;
+
+/// `c = a b` for each matrix of a batch. The operands are `a`, `b` and `c`, which is dense.
+struct LibraryProduct {
+  struct Matrices {
+    bool is_row_major;
+    std::int64_t leading;  ///< elements from one row to the next; or column, if not row-major
+    Shape steps;           ///< elements along each axis of the batch; never negative
+  };
+
+  /// The distance in elements of a matrix from the first, by its place in row-major order.
+  std::int64_t offset_of(const Matrices& matrices, std::int64_t number) const {
+    std::int64_t offset = 0;
+    for (std::size_t axis = batch.size(); axis-- > 0; number /= batch[axis])
+      offset += number % batch[axis] * matrices.steps[axis];
+    return offset;
+  }
+
+  Type type;
+  bool allows_tf32;
+  std::int64_t rows, columns, depth;  ///< each at least 2, and below 2^31
+  Shape batch;                        ///< of at least one axis
+  Matrices a, b;
+};
+
+/// One of LAPACK's routines, on dense batches of column-major matrices. Operand 0 is a matrix that
+/// it changes, and operand 1 takes an i32 status for each. Those before the bar are written too.
+struct Factoring {
+  enum class Kind : std::uint8_t {
+    lu,                ///< pivots, as i32 rows from 1 |
+    lu_solve,          ///< | the factors, their pivots
+    cholesky,          ///< | of the lower triangle
+    triangular_solve,  ///< | the triangle
+    qr,                ///< the reflectors' scales |
+    qr_basis,          ///< | the reflectors' scales
+    eigh,              ///< the values | of the lower triangle
+    svd,               ///< the values, `u`, `vh` | of no more columns than rows
+    jacobi_svd,        ///< the values, `u`, `v` | complete, and of at most 32 rows
+  };
+
+  std::size_t written() const {
+    if (kind >= Kind::svd) return 5;
+    return kind == Kind::lu || kind == Kind::qr || kind == Kind::eigh ? 3 : 2;
+  }
+  const char* name() const {
+    constexpr const char* names[] = {"lu",   "solve", "cholesky", "solve_triangular", "qr", "qr",
+                                     "eigh", "svd",   "svd"};
+    return names[static_cast<int>(kind)];
+  }
+
+  Kind kind;
+  bool adjoint = false;  ///< a solve is by the conjugate transpose
+  bool lower = false;
+  bool unit_diagonal = false;
+  bool with_vectors = false;
+  bool complete = false;  ///< `u` is square
+};
+
+struct LibraryFactoring : Factoring {
+  Type type;
+  int rows, columns;  ///< of operand 0
+  int reflectors;     ///< for `qr_basis`
+  std::int64_t batch;
+  std::vector<std::int64_t> steps;  ///< the bytes of each operand for one matrix
+  /// If set, one more operand holds the address of each matrix of operand 0, and then of operand 2.
+  bool has_addresses;
+};
+
+/// A correlation ties three arrays together, and any two of them give the third.
+struct Correlation {
+  enum Role : std::uint8_t { signal, filter, output };
+
+  /// (batch, channels, ...), (outputs, channels / groups, ...) and (batch, outputs, ...).
+  std::array<Shape, 3> shapes;
+  Shape stride, padding, dilation;
+  std::int64_t groups;
+  Role result;  ///< the operands are the other two, in order
+};
+
+/// The operands are dense, and the result follows them.
+struct LibraryCorrelation : Correlation {
+  Type type;
+  bool allows_tf32;
+};
+
+using LibraryCall = std::variant<LibraryFft, LibraryProduct, LibraryFactoring, LibraryCorrelation>;
+
+}  // namespace weft::detail

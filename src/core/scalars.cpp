@@ -1,0 +1,92 @@
+// Conversions of single values on the host: 16-bit floats, and literals to elements.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "support/float_mode.hpp"
+#include "support/text.hpp"
+#include "weft/core/literal.hpp"
+
+namespace weft::detail {
+
+std::uint16_t round_to_half(double value, int fraction_bits) noexcept {
+  const DefaultFloatMode float_mode;
+  const int bias = (1 << (14 - fraction_bits)) - 1;
+  const int infinite = (2 * bias + 1) << fraction_bits;
+  const double magnitude = std::fabs(value);
+  int bits = infinite;
+  if (std::isnan(value)) {
+    bits |= 1 << (fraction_bits - 1);
+  } else if (magnitude < std::ldexp(2.0, bias)) {
+    const int exponent = magnitude == 0 ? 1 - bias : std::max(std::ilogb(magnitude), 1 - bias);
+    // The leading bit of the significand, and any carry from rounding, add into the exponent.
+    const double significand = std::nearbyint(std::ldexp(magnitude, fraction_bits - exponent));
+    bits = ((exponent + bias - 1) << fraction_bits) + static_cast<int>(significand);
+  }
+  return static_cast<std::uint16_t>(std::signbit(value) ? bits | 0x8000 : bits);
+}
+
+float widen_half(std::uint16_t bits, int fraction_bits) noexcept {
+  const DefaultFloatMode float_mode;
+  const int bias = (1 << (14 - fraction_bits)) - 1;
+  const int exponent = (bits & 0x7fff) >> fraction_bits;
+  const int fraction = bits & ((1 << fraction_bits) - 1);
+  float magnitude = fraction == 0 ? INFINITY : NAN;
+  if (exponent <= 2 * bias) {
+    const int significand = exponent == 0 ? fraction : fraction + (1 << fraction_bits);
+    magnitude =
+        std::ldexp(static_cast<float>(significand), std::max(exponent, 1) - bias - fraction_bits);
+  }
+  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+Literal extreme_value(Type type, bool highest) {
+  if (kind_of(type) == Kind::floating)
+    return std::numeric_limits<double>::infinity() * (highest ? 1 : -1);
+  return with_native(type, [&]<class T>(T /*zero*/) {
+    return Literal(highest ? std::numeric_limits<T>::max() : std::numeric_limits<T>::lowest());
+  });
+}
+
+bool Literal::fits(Type type) const {
+  if (kind_of(type) != Kind::integer) return true;
+  const int bits = 8 * size_of(type) - (is_signed(type) ? 1 : 0);
+  if (real_ < 0 && !is_signed(type)) return false;
+  return bits == 64 || (real_ < 0 ? ~integer_ : integer_) >> bits == 0;
+}
+
+Bits Literal::as(Type type, const char* operation) const {
+  const DefaultFloatMode float_mode;
+  Bits bits;
+  bits.resize(size_of(type));
+  if (is_record(type)) return bits;
+  const bool exact = kind_of(type_) <= Kind::integer;
+  const auto with_sign = static_cast<std::int64_t>(integer_);
+  if (type != Type::b8 && kind_of(type_) > kind_of(type)) {
+    throw Error(
+        text("{}: a {} scalar cannot be stored as {}.", operation, name_of(type_), name_of(type)));
+  }
+  if (!fits(type)) {
+    throw Error(text(
+        "{}: the scalar {} is outside the range of {}. Cast the array to a wider type.", operation,
+        real_ < 0 ? std::to_string(with_sign) : std::to_string(integer_), name_of(type)));
+  }
+  with_native(type, [&]<class T>(T value) {
+    if constexpr (std::is_same_v<T, bool>) {
+      value = !equals(0);
+    } else if constexpr (is_complex_number<T>) {
+      value = T(std::complex<double>(real_, imaginary_));
+    } else if (exact) {
+      value = real_ < 0 ? static_cast<T>(with_sign) : static_cast<T>(integer_);
+    } else {
+      value = static_cast<T>(real_);
+    }
+
+    std::memcpy(bits.data(), &value, sizeof value);
+  });
+  return bits;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,38 @@
+// The host's memory and kernels, which the cpu and sim drivers share.
+#pragma once
+
+#include <chrono>
+
+#include "device/driver/driver.hpp"
+
+namespace weft::detail {
+
+/// Physical memory, or the control groups' limit if that is less.
+std::uint64_t host_total_memory();
+std::uint64_t host_free_memory();
+/// Whether the address space, and the kernel's rules for overcommitting, allow so much more.
+bool host_can_map(std::size_t bytes);
+std::string host_model();
+
+/// Null if the memory has run out.
+void* host_allocate(std::size_t bytes);
+void host_free(void* address) noexcept;
+
+class HostModule final : public Module {
+ public:
+  HostModule(const std::string& binary, const std::string& name);
+  HostModule(const HostModule&) = delete;
+  HostModule& operator=(const HostModule&) = delete;
+  ~HostModule() override;
+
+  /// Runs all groups on the thread pool, and returns when they are done.
+  void run(const std::byte* arguments, std::int64_t groups) const;
+
+ private:
+  void* library_ = nullptr;
+  void (*entry_)(const void*, std::int64_t, std::int64_t) = nullptr;
+};
+
+using HostClock = std::chrono::steady_clock;
+
+}  // namespace weft::detail

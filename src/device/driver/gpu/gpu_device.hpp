@@ -1,0 +1,134 @@
+// What the GPU's driver and its replays share: the device, and the way to make it current.
+#pragma once
+
+#include "device/driver/driver.hpp"
+#include "device/driver/gpu/vendor_api.hpp"
+#include "support/fork.hpp"
+#include "weft/core/error.hpp"
+
+namespace weft::detail {
+
+/// It lasts as long as the process.
+struct Gpu {
+  Driver& driver;
+  const VendorApi& api;
+  VendorApi::Current current = {};
+  Mutex own_capture_lock = {};
+  NativeStream recorder = nullptr;
+
+  /// Held while `recorder` captures, when a wait for the whole device would fail.
+  Mutex& capture_lock() {
+    Mutex* shared = api.graph_rules.capture_lock;
+    return shared != nullptr ? *shared : own_capture_lock;
+  }
+
+  /// Throws DeviceLost if the result is fatal, and so does every later call.
+  void check_fatal(int result, const char* action) const {
+    if (!api.is_fatal(result)) return;
+    driver.note_loss(api.failure_text(result, action) +
+                     " The cause may be any earlier kernel; one made `unchecked`, or a raw "
+                     "pointer, is the likeliest.");
+    driver.check_alive();
+  }
+  void check(int result, const char* action) const {
+    if (result == 0) return;
+    check_fatal(result, action);
+    api.check(result, action);
+  }
+
+  /// The device is current.
+  int wait_for_device() {
+    const std::lock_guard lock(capture_lock());
+    return api.wait_for_device();
+  }
+};
+
+/// Leaves the thread with no last error of Weft's or of a library's. If one of the user's own was
+/// pending, nothing is cleared, since HIP has no call to put an error back.
+class LastErrorGuard {
+ public:
+  explicit LastErrorGuard(const VendorApi& api)
+      : api_(api), was_pending_(api.has_pending_error()) {}
+  LastErrorGuard(const LastErrorGuard&) = delete;
+  LastErrorGuard& operator=(const LastErrorGuard&) = delete;
+  ~LastErrorGuard() {
+    if (!was_pending_) api_.clear_pending_error();
+  }
+
+ private:
+  const VendorApi& api_;
+  bool was_pending_;
+};
+
+/// Makes the device current on this thread. Afterwards the user's own current device and last error
+/// are as they were.
+class GpuScope final : public DeviceScope {
+ public:
+  explicit GpuScope(const Gpu& gpu)
+      : api_(gpu.api),
+        last_error_(api_),
+        other_(gpu.current),
+        displaced_(api_.exchange_current(other_)) {}
+  ~GpuScope() override {
+    if (displaced_) api_.exchange_current(other_);
+  }
+
+ private:
+  const VendorApi& api_;
+  LastErrorGuard last_error_;
+  VendorApi::Current other_;
+  bool displaced_;
+};
+
+/// A GpuScope that throws if the device cannot be used.
+class Entered {
+ public:
+  explicit Entered(const Gpu& gpu) : scope_(usable(gpu)) {}
+
+  [[noreturn]] static void refuse_fork() {
+    throw Unsupported(
+        "A GPU cannot be used after fork, if the parent had already started it. Fork first, exec, "
+        "or use cpu().");
+  }
+
+ private:
+  static const Gpu& usable(const Gpu& gpu) {
+    if (forked_after_gpu_start()) refuse_fork();
+    gpu.driver.check_alive();
+    return gpu;
+  }
+
+  GpuScope scope_;
+};
+
+/// Errors are ignored: they mean that the process is ending, or that a later call reports them.
+template <class Release>
+void release(const Gpu& gpu, const Release& body) noexcept {
+  if (forked_after_gpu_start()) return;
+  const GpuScope scope(gpu);
+  body();
+}
+
+struct GpuModule final : Module {
+  explicit GpuModule(Gpu& owner) : gpu(owner) {}
+  GpuModule(const GpuModule&) = delete;
+  GpuModule& operator=(const GpuModule&) = delete;
+  ~GpuModule() override {
+    if (module == nullptr) return;
+    release(gpu, [&] {
+      gpu.wait_for_device();
+      gpu.api.unload_module(module);
+    });
+  }
+
+  Gpu& gpu;
+  std::string image;  ///< HIP may read it for as long as the module is loaded
+  void* module = nullptr;
+  void* function = nullptr;
+};
+
+/// Null if the graph cannot be made. The device has graphs.
+std::unique_ptr<CommandGraph> make_gpu_command_graph(Gpu& gpu,
+                                                     std::span<const CommandGraph::Entry> entries);
+
+}  // namespace weft::detail

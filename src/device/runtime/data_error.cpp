@@ -1,0 +1,96 @@
+// The record of errors in the data that are yet to be thrown.
+#include "device/runtime/data_error.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <utility>
+#include <vector>
+
+#include "core/reports.hpp"
+#include "support/fork.hpp"
+#include "weft/core/error.hpp"
+
+namespace weft::detail {
+namespace {
+
+constinit std::atomic<DataError::Clock> throws_so_far = 0;
+
+struct Unheard {
+  static constexpr std::size_t max_kept = 1024;
+  static constexpr std::size_t max_printed = 10;
+
+  Mutex mutex;
+  std::vector<std::shared_ptr<DataError>> errors;  ///< the oldest first
+  std::size_t dropped = 0;                         ///< for want of room, and unseen
+};
+
+/// A forked child does not answer for its parent's errors.
+Unheard& unheard() { return immortal_in_this_process<Unheard>(); }
+
+}  // namespace
+
+ThreadNumber this_thread_number() {
+  static constinit std::atomic<std::uint64_t> count = 0;
+  static constinit thread_local std::uint64_t own = 0;
+  if (own == 0) own = ++count;
+  return ThreadNumber{own};
+}
+
+DataError::Clock DataError::now() { return throws_so_far.load(std::memory_order_relaxed); }
+
+DataError::Owner DataError::Owner::this_thread() { return {this_thread_number(), &unheard()}; }
+
+std::shared_ptr<DataError> DataError::report(std::uint64_t status, Owner owner) {
+  auto error = std::make_shared<DataError>(status, owner.thread);
+  Unheard& record = unheard();
+  if (owner.process != &record) return error;
+  const std::lock_guard lock(record.mutex);
+  if (record.errors.size() == Unheard::max_kept) {
+    // The first errors tend to explain the rest, and the last may yet be asked for.
+    const auto middle = record.errors.begin() + Unheard::max_kept / 2;
+    record.dropped += (*middle)->is_unseen() ? 1 : 0;
+    record.errors.erase(middle);
+  }
+  return record.errors.emplace_back(std::move(error));
+}
+
+void DataError::raise() {
+  Clock unset = never;
+  first_thrown_.compare_exchange_strong(unset, ++throws_so_far);
+  if (owner_ == this_thread_number()) {
+    const std::lock_guard lock(unheard().mutex);
+    std::erase_if(unheard().errors, [&](const auto& error) { return error.get() == this; });
+  }
+  throw_fault(status_);
+}
+
+void DataError::raise_own() {
+  Unheard& record = unheard();
+  std::unique_lock lock(record.mutex);
+  const auto own = std::ranges::find(record.errors, this_thread_number(), &DataError::owner_);
+  if (own == record.errors.end()) return;
+  const std::shared_ptr<DataError> error = std::move(*own);
+  record.errors.erase(own);
+  lock.unlock();
+  error->raise();
+}
+
+void DataError::print_unseen() {
+  Unheard& record = unheard();
+  const std::lock_guard lock(record.mutex);
+  std::erase_if(record.errors, [](const auto& error) { return !error->is_unseen(); });
+  const std::size_t printed = std::min(record.errors.size(), Unheard::max_printed);
+  for (std::size_t i = 0; i < printed; ++i) {
+    try {
+      throw_fault(record.errors[i]->status_);
+    } catch (const Error& error) {
+      std::fprintf(stderr, "weft: the result of this error was never read: %s\n", error.what());
+    }
+  }
+  if (const std::size_t more = record.errors.size() - printed + record.dropped; more > 0)
+    std::fprintf(stderr, "weft: nor were those of %zu more errors.\n", more);
+  record.errors.clear();
+  record.dropped = 0;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,108 @@
+// Keeps each verdict with the bytes that it is about.
+#include "device/runtime/marks.hpp"
+
+#include <algorithm>
+
+#include "core/layout.hpp"
+
+namespace weft::detail {
+
+Marks::Region::Region(const Tensor& part)
+    : begin(part.address), end(part.address + byte_count(part.layout)) {
+  if (is_dense(part.layout)) return;
+  const Extent extent = extent_of(part.layout);
+  begin = part.address + extent.begin;
+  end = part.address + extent.end;
+  if (end - begin != byte_count(part.layout) || may_overlap_itself(part.layout))
+    strided = Tensor{nullptr, part.address, part.layout};
+}
+
+Tensor Marks::Region::near(const Region& other) const {
+  if (strided) return *strided;
+  std::byte* first = std::max(begin, other.begin);
+  return {nullptr, first, dense_layout(Type::u8, {std::min(end, other.end) - first})};
+}
+
+bool Marks::Region::may_overlap(const Region& other) const {
+  if (other.end <= begin || end <= other.begin) return false;
+  return (!strided && !other.strided) || detail::may_overlap(near(other), other.near(*this));
+}
+
+bool Marks::Region::covers(const Region& other) const {
+  if (other.begin < begin || end < other.end) return false;
+  return !strided || (other.strided && coincide(*strided, *other.strided));
+}
+
+Tensor Marks::hull(std::shared_ptr<Storage> storage) {
+  const std::lock_guard lock(mutex_);
+  std::byte* begin = nullptr;
+  std::byte* end = nullptr;
+  for (const Mark& mark : marks_) {
+    begin = begin != nullptr ? std::min(begin, mark.region.begin) : mark.region.begin;
+    end = std::max(end, mark.region.end);
+  }
+  return {std::move(storage), begin, dense_layout(Type::u8, {end - begin})};
+}
+
+void Marks::collect(const Tensor& part, Verdicts& verdicts) {
+  const Region region(part);
+  const std::lock_guard lock(mutex_);
+  std::erase_if(marks_, [](const Mark& mark) { return mark.verdict->is_clean(); });
+  recount();
+  for (const Mark& mark : marks_) {
+    if (region.may_overlap(mark.region)) verdicts.push_back(mark.verdict);
+  }
+}
+
+std::size_t Marks::count_within(const Tensor& part, const Verdict& verdict) {
+  const Region region(part);
+  const std::lock_guard lock(mutex_);
+  return std::ranges::count_if(marks_, [&](const Mark& mark) {
+    return mark.verdict.get() == &verdict && region.covers(mark.region);
+  });
+}
+
+void Marks::replace(const Tensor& part, std::shared_ptr<Verdict> verdict, Clock since) {
+  Region region(part);
+  const std::lock_guard lock(mutex_);
+  erase(region, since);
+  if (verdict) append(std::move(region), std::move(verdict));
+  else recount();
+}
+
+void Marks::add(const Tensor& part, std::shared_ptr<Verdict> verdict) {
+  Region region(part);
+  const std::lock_guard lock(mutex_);
+  const auto makes_it_idle = [&](const Mark& mark) {
+    return mark.verdict->has_failed() && mark.region.covers(region);
+  };
+  if (std::ranges::none_of(marks_, makes_it_idle)) append(std::move(region), std::move(verdict));
+}
+
+// Work that began after the clock moved must not find the marks empty.
+void Marks::append(Region region, std::shared_ptr<Verdict> verdict) {
+  Mark& mark = marks_.emplace_back(Mark{std::move(region), std::move(verdict)});
+  recount();
+  mark.made_at = ++clock_;
+}
+
+void Marks::erase(const Region& region, Clock since) {
+  std::erase_if(marks_, [&](const Mark& mark) {
+    return (mark.made_at <= since && region.covers(mark.region)) || mark.verdict->is_clean();
+  });
+  if (region.strided) return;
+  // A run of bytes also cuts into the marks that it meets.
+  std::vector<Mark> upper_parts;
+  for (Mark& mark : marks_) {
+    if (mark.made_at > since || !region.may_overlap(mark.region)) continue;
+    if (mark.region.begin >= region.begin) {
+      mark.region.begin = region.end;
+      continue;
+    }
+    if (mark.region.end > region.end) upper_parts.emplace_back(mark).region.begin = region.end;
+    mark.region.end = region.begin;
+  }
+  marks_.insert(marks_.end(), upper_parts.begin(), upper_parts.end());
+}
+
+}  // namespace weft::detail

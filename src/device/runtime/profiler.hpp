@@ -1,0 +1,48 @@
+// Times device work for the profiles that are running. All work passes through `timed`.
+#pragma once
+
+#include "device/runtime/profile_log.hpp"
+#include "device/runtime/storage.hpp"
+
+namespace weft::detail {
+
+inline constinit std::atomic<bool> any_profile_runs = false;
+inline bool is_profiling() { return any_profile_runs.load(std::memory_order_relaxed); }
+
+std::shared_ptr<ProfileLog> start_profile();
+void stop_profile(const ProfileLog& log);
+/// A copy of the log, once the work that is being timed is done.
+ProfileLog settled(const ProfileLog& log, bool with_slices);
+
+/// Starts the profile that `WEFT_PROFILE` asks for, which is written at exit. Throws IoError if it
+/// could not be.
+void start_profile_by_setting();
+
+/// Null stands for the host's own work, which is done when `body` returns.
+void run_timed(const Submission* work, std::string_view name, std::int64_t bytes,
+               const std::function<void()>& body);
+
+/// Runs `body`, which queues one piece of work. Only a profile calls `count_bytes`.
+template <class Count, class Body>
+void timed(const Submission* work, std::string_view name, const Count& count_bytes,
+           const Body& body) {
+  if (is_profiling()) [[unlikely]]
+    run_timed(work, name, count_bytes(), std::cref(body));
+  else body();
+}
+
+/// A copy within a device reads and writes its bytes, and a transfer moves them once.
+inline void timed_copy(const Submission& work, std::string_view name, void* to, const void* from,
+                       std::int64_t bytes, int passes) {
+  timed(
+      &work, name, [&] { return passes * bytes; },
+      [&] { work.context().driver().copy(to, from, bytes, work.stream()); });
+}
+
+inline void timed_fill(const Submission& work, void* to, std::byte value, std::int64_t bytes) {
+  timed(
+      &work, "fill", [&] { return bytes; },
+      [&] { work.context().driver().fill(to, value, bytes, work.stream()); });
+}
+
+}  // namespace weft::detail

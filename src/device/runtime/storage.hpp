@@ -1,0 +1,142 @@
+// The memory behind arrays and views, and the two ways to touch it: from a stream or from the host.
+#pragma once
+
+#include "device/runtime/context.hpp"
+#include "device/runtime/marks.hpp"
+#include "device/runtime/versions.hpp"
+#include "device/runtime/write_turns.hpp"
+#include "support/for_parts.hpp"
+#include "support/fork.hpp"
+#include "weft/core/tensor.hpp"
+
+namespace weft::detail {
+
+/// Something outside Weft that lasts as long as a storage does.
+class Keeper {
+ public:
+  virtual ~Keeper() = default;
+};
+
+class Storage {
+ public:
+  /// The level of a trace that made it, or 0, and its cell there. Such a storage has no memory.
+  struct Traced {
+    std::uint64_t level = 0;
+    std::size_t cell = 0;
+  };
+  /// Dense elements within which all its views lie: what a trace that captures it takes.
+  struct Form {
+    bool is_known = false;
+    std::byte* address = nullptr;
+    Type type = Type::u8;
+    Shape shape = {};
+  };
+
+  Storage(Place place, Traced traced)
+      : context_(context_of(place.device)), place_(place), traced_(traced) {}
+  /// From the pool.
+  WEFT_FOR_PARTS Storage(Place place, std::size_t bytes, Holder holder = Holder::array);
+  /// The caller's memory.
+  explicit Storage(Place place)
+      : context_(context_of(place.device)), place_(place), borrowed_(true) {}
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  WEFT_FOR_PARTS ~Storage();
+
+  Context& context() const { return context_; }
+  Place place() const { return place_; }
+  std::byte* address() const { return block_.address; }
+  std::size_t capacity() const { return block_.bytes; }
+  bool is_borrowed() const { return borrowed_; }
+  /// Whether the elements lie in the host's memory, and stay there.
+  bool is_on_host() const { return place_.device.is_cpu() || place_.memory == Memory::pinned; }
+
+  bool is_reached_by_host() const { return is_on_host() || place_.memory == Memory::unified; }
+
+  const Traced& traced() const { return traced_; }
+  const Form& form() const { return form_; }
+  void set_form(std::byte* address, Type type, const Shape& shape) {
+    form_ = {true, address, type, shape};
+  }
+  /// Changes when it passes from one Array to another, so that a trace can tell that it captured
+  /// other memory.
+  std::uintptr_t holder() const { return array_.load(std::memory_order_relaxed); }
+  void pass_to(const void* array) noexcept;
+
+  /// The tracer made it for an argument or a state, and holds one reference.
+  bool is_lent = false;
+  /// A traced statement has written through it.
+  bool is_written = false;
+  /// The user was given a pointer to its elements.
+  std::atomic<bool> is_exposed = false;
+
+  /// It is dropped once the work that Weft queued on the storage is done.
+  std::unique_ptr<Keeper> keeper;
+
+  Versions& versions() { return versions_; }
+  Marks& marks() { return marks_; }
+  Writers& writers() { return writers_; }
+  /// Whether the tensor, which is of this storage, leaves some of its elements out.
+  bool has_more_than(const Tensor& tensor) const;
+  WEFT_FOR_PARTS void note_write(const Tensor& tensor);
+
+  /// Waits until the host may use it so.
+  WEFT_FOR_PARTS void wait_for_host(Intent intent);
+  /// The same for the work that Weft queued alone.
+  void wait_for_streams(Intent intent);
+  /// Waits for all that Weft queued on it, where nothing can be thrown.
+  void settle() noexcept;
+
+ private:
+  friend class Submission;
+
+  std::vector<std::shared_ptr<Queue>> blockers(Intent intent) const;
+
+  Context& context_;
+  Place place_;
+  bool borrowed_ = false;
+  Holder holder_ = Holder::array;
+  Block block_;
+  Traced traced_;
+  Form form_;
+  std::atomic<std::uintptr_t> array_ = 0;
+  std::uintptr_t releases_ = 0;
+  Versions versions_;
+  Marks marks_;
+  Writers writers_;
+};
+
+/// One piece of work on the current stream. Name each storage that it uses, then call the driver.
+class Submission {
+ public:
+  explicit Submission(Context& context);
+
+  void use(Storage& storage, Intent intent) { note(storage, intent, ticket_); }
+  /// For work that the user queues later, by native calls.
+  void expose(Storage& storage, Intent intent) { note(storage, intent, open_ticket); }
+  Context& context() const { return context_; }
+  NativeStream stream() const { return stream_; }
+  std::uint32_t stream_number() const { return queue_.number(); }
+
+  /// Calls `body` with `stream()` giving a stream that only records, for a replay that this
+  /// submission then runs.
+  void divert(NativeStream recorder, const std::function<void()>& body);
+
+ private:
+  void note(Storage& storage, Intent intent, Ticket ticket) {
+    if (lock_) storage.block_.usage.add(queue_, ticket, intent);
+  }
+
+  Context& context_;
+  Queue& queue_;
+  NativeStream stream_ = queue_.native();
+  std::unique_lock<Mutex> lock_;  ///< not taken on the CPU, where no work is ever pending
+  Ticket ticket_ = 0;
+};
+
+/// New dense elements, not initialised. The shape has been checked.
+WEFT_FOR_PARTS Tensor allocate_dense(Type type, const Shape& shape, Place place);
+/// Host memory that outlives the statement.
+Tensor borrow_host(const void* address, Layout layout);
+
+}  // namespace weft::detail

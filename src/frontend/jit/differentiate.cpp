@@ -1,0 +1,322 @@
+// grad, jvp and vjp. Each works within a trace, and outside one makes its own for the one call.
+#include <unordered_set>
+
+#include "frontend/jit/compiled_call.hpp"
+#include "frontend/jit/leaves.hpp"
+#include "frontend/jit/trace_cache.hpp"
+#include "graph/indexing.hpp"
+#include "passes/autodiff/backward.hpp"
+#include "passes/autodiff/linearity.hpp"
+#include "support/tally.hpp"
+#include "support/text.hpp"
+
+namespace weft::detail {
+
+/// What a function computed, from marks that stand for the leaves of its argument.
+struct Tape {
+  const char* name;
+  Leaves argument;  ///< for their kinds and places
+  Formulas marks;   ///< null for a Generator
+  Leaves result;
+  Formulas outputs;
+  std::shared_ptr<const void> builder;
+  /// For a pullback: the values from outside that the outputs use, and copies of them.
+  Formulas frontier = {};
+  Leaves saved = {};
+  std::string argument_keys = {}, result_keys = {};
+  std::string plain_results = {};
+};
+
+namespace {
+
+/// The leaves that a derivative gives, and the tape that they came from.
+struct Computed {
+  Leaves leaves;
+  std::shared_ptr<Tape> tape;
+};
+using Work = Callback<Computed(Trace&)>;
+
+/// The work as a function of no arguments. The tape takes the place of its result's builder.
+Outcome outcome_of_work(Work work) {
+  Trace& trace = *Trace::current();
+  Computed made = work(trace);
+  // What a pullback keeps depends on which bodies a trial recorded.
+  trace.root().transcript.close();
+  Outcome outcome;
+  outcome.results.leaves = std::move(made.leaves);
+  if (made.tape) outcome.results.plain = made.tape->plain_results;
+  outcome.builder = std::move(made.tape);
+  return outcome;
+}
+
+void require_traceable(const char* name, const Recorded& recorded, const Captured& captured) {
+  if (const char* obstacle = obstacle_to(recorded, {}, captured))
+    throw Unsupported(text("{}: it cannot trace this function: {}.", name, obstacle));
+}
+
+/// For work that runs the user's function.
+Computed computed(const char* name, TraceCache& cache, Work work) {
+  if (Trace* trace = Trace::current()) return work(*trace);
+  Flat none;
+  const TracedCall call = prepare_call(cache, nullptr, CallArguments(none),
+                                       [&](const Leaf* /*none*/) { return outcome_of_work(work); });
+  require_traceable(name, *call.recorded, call.captured);
+  Answer answer = run_prepared(call, none.leaves);
+  return {std::move(answer.results),
+          std::const_pointer_cast<Tape>(std::static_pointer_cast<const Tape>(answer.builder))};
+}
+
+/// For work that only reads a tape, and so has no host state to check.
+Leaves computed_from_tape(const char* name, Work work) {
+  if (Trace* trace = Trace::current()) return work(*trace).leaves;
+  Flat none;
+  const Subject subject{name, Subject::Language::arrays};
+  Trial trial(subject);
+  Recorded recorded = record(
+      CallArguments(none), [&](const Leaf* /*none*/) { return outcome_of_work(work); }, trial);
+  ++tally.traces;
+  const Captured captured = take_captures(recorded);
+  require_traceable(name, recorded, captured);
+  return CompiledCall(recorded, {}).run(recorded, none.leaves, captured).results;
+}
+
+class Differentiating {
+ public:
+  explicit Differentiating(TraceRoot& root) : root_(root) { ++root_.differentiations; }
+  Differentiating(const Differentiating&) = delete;
+  Differentiating& operator=(const Differentiating&) = delete;
+  ~Differentiating() { --root_.differentiations; }
+
+ private:
+  TraceRoot& root_;
+};
+
+Formula marked(const Formula& value) {
+  return plain_node(node::Mark{}, value->type, value->shape, {value});
+}
+
+/// A model that keeps no memory alive.
+Leaf bare(const Leaf& leaf) {
+  if (leaf.generator) return leaf;
+  const std::optional<Place> place = place_of_leaf(leaf);
+  Tensor tensor{place ? std::make_shared<Storage>(*place) : nullptr,
+                nullptr,
+                {type_of_leaf(leaf), shape_of_leaf(leaf), shape_of_leaf(leaf)}};
+  if (place || !leaf.formula) return leaf_of(leaf.kind, std::move(tensor));
+  return {leaf.kind, {}, zeros_like(leaf.formula)};
+}
+
+Tape run_forward(const char* name, Trace& trace, const Flat& x, Body body) {
+  Tape tape{name, {}, {}, {}, {}, {}};
+  Leaves given;
+  bool any_varies = false;
+  for (const Leaf& leaf : x.leaves) {
+    const Formula& mark =
+        tape.marks.emplace_back(leaf.generator ? nullptr : marked(value_of_leaf(trace, leaf)));
+    given.push_back(mark ? leaf_holding(trace, leaf, mark) : leaf);
+    given.back().tensor = Trace::lend(std::move(given.back().tensor));
+    tape.argument.push_back(bare(leaf));
+    any_varies = any_varies || (mark && can_vary(mark->type));
+  }
+  if (!any_varies)
+    throw TraceError(
+        text("{}: its argument holds no floating array, so there is no derivative. Pass an Array, "
+             "or tracked(x).",
+             name));
+  const Differentiating scope(trace.root());
+  const Outcome outcome = body(given.data());
+  tape.builder = outcome.builder;
+  tape.argument_keys = x.keys;
+  tape.result_keys = outcome.results.keys;
+  if (outcome.results.kept.empty()) tape.plain_results = outcome.results.plain;
+  trace.root().transcript.note_bytes(tape.plain_results.data(), tape.plain_results.size());
+  for (std::size_t i = 0; i < given.size() && i < outcome.arguments.leaves.size(); ++i) {
+    const GeneratorHandle& later = outcome.arguments.leaves[i].generator;
+    if (later && given[i].generator && trace.words_of(later) != trace.words_of(given[i].generator))
+      throw TraceError(
+          text("{}: the function draws from a Generator in its first argument, which is a copy, so "
+               "each call would draw the same. Pass the Generator as a later argument.",
+               name));
+  }
+  for (const Leaf& leaf : outcome.results.leaves) {
+    if (leaf.generator || is_record(type_of_leaf(leaf)))
+      throw Unsupported(
+          text("{}: the function's result must be arrays of numbers. Return the fields of structs.",
+               name));
+    tape.outputs.push_back(value_of_leaf(trace, leaf));
+    tape.result.push_back(bare(leaf));
+  }
+  return tape;
+}
+
+Formulas those_that_vary(Formulas nodes) {
+  std::erase_if(nodes, [](const Formula& node) { return !node || !can_vary(node->type); });
+  return nodes;
+}
+
+void add_leaves(Trace& trace, const Leaves& models, const Formulas& values, Leaves& leaves) {
+  for (std::size_t i = 0; i < models.size(); ++i)
+    leaves.push_back(values[i] ? leaf_holding(trace, models[i], values[i]) : models[i]);
+}
+
+/// What is not floating is copied, as a plain member is.
+Formulas gradients(const Formulas& outputs, const Formulas& cotangents, Formulas marks) {
+  const StructFields fields(outputs);
+  const Formulas found = backward(outputs, cotangents, those_that_vary(marks), {fields});
+  auto next = found.begin();
+  for (Formula& mark : marks) {
+    if (mark) mark = can_vary(mark->type) ? *next++ : mark->operands[0];
+  }
+  return marks;
+}
+
+/// The leaves of a tree that stands for a change in the models; null where one cannot change.
+Formulas seeds_in(Trace& trace, const Flat& tree, const Leaves& models, const std::string& keys,
+                  const char* name, const char* role) {
+  if (tree.leaves.size() != models.size())
+    throw ShapeError(text("{}: the {} holds {} arrays, and needs {}.", name, role,
+                          tree.leaves.size(), models.size()));
+  if (tree.keys != keys)
+    throw ShapeError(text("{}: the maps in the {} have other keys than they need.", name, role));
+  Formulas seeds(models.size());
+  for (std::size_t i = 0; i < models.size(); ++i) {
+    const Type type = type_of_leaf(models[i]);
+    if (models[i].generator || !can_vary(type)) continue;
+    const Leaf& leaf = tree.leaves[i];
+    if (leaf.generator || shape_of_leaf(leaf) != shape_of_leaf(models[i]) ||
+        kind_of(type_of_leaf(leaf)) > kind_of(type) ||
+        (is_record(type) && type_of_leaf(leaf) != type)) {
+      throw ShapeError(text("{}: array {} of the {} must be {} of the shape {}.", name, i + 1, role,
+                            name_of(type), to_string(shape_of_leaf(models[i]))));
+    }
+    seeds[i] = convert(value_of_leaf(trace, leaf), type);
+  }
+  return seeds;
+}
+
+/// The first leaves are the function's result, if it is wanted.
+Derivative split(const Computed& made, bool with_value) {
+  const Tape& tape = *made.tape;
+  const Leaves& all = made.leaves;
+  const auto end = all.begin() + (with_value ? std::ssize(tape.result) : 0);
+  return {{{all.begin(), end}, tape.builder}, {end, all.end()}, nullptr};
+}
+
+/// Parameters, and the marks of outer derivatives, on which the tape's own marks do not bear.
+Formulas frontier_of(const Formulas& roots, const Formulas& marks) {
+  std::unordered_set<const Node*> within;
+  for (const Formula& mark : marks) within.insert(mark.get());
+  for (const Formula& node : in_order(roots)) {
+    if (std::ranges::any_of(node->operands,
+                            [&](const Formula& it) { return within.contains(it.get()); }))
+      within.insert(node.get());
+  }
+  const auto is_edge = [&](const Node& node) {
+    return !within.contains(&node) &&
+           (node.as<node::Parameter>() != nullptr || node.as<node::Mark>() != nullptr);
+  };
+  Formulas edge = in_order(roots, is_edge);
+  std::erase_if(edge, [&](const Formula& node) { return !is_edge(*node); });
+  return edge;
+}
+
+Formulas roots_of(const Tape& tape) {
+  Formulas roots = tape.outputs;
+  std::ranges::copy_if(tape.marks, std::back_inserter(roots),
+                       [](const Formula& mark) { return mark != nullptr; });
+  return roots;
+}
+
+}  // namespace
+
+Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value) {
+  const Computed made = computed("grad", cache, [&](Trace& trace) {
+    const auto own = std::make_shared<Tape>(run_forward("grad", trace, x, body));
+    const Tape& tape = *own;
+    const Formula& y = tape.outputs[0];
+    if (count_of(y->shape) != 1 || kind_of(y->type) != Kind::floating) {
+      throw ShapeError(
+          text("grad: the function must give one real floating number, and gives {} of the shape "
+               "{}. Sum it, or use vjp.",
+               name_of(y->type), to_string(y->shape)));
+    }
+    Leaves leaves;
+    if (with_value) add_leaves(trace, tape.result, tape.outputs, leaves);
+    add_leaves(
+        trace, tape.argument,
+        gradients({y}, {broadcast(scalar(1, y->type, "grad"), y->shape, "grad")}, tape.marks),
+        leaves);
+    return Computed{leaves, own};
+  });
+  return split(made, with_value);
+}
+
+// The pullback is linear, and its own pullback is the derivative.
+Derivative tangent_of(TraceCache& cache, Flat& x, const Flat& direction, Body body) {
+  const Computed made = computed("jvp", cache, [&](Trace& trace) {
+    const auto own = std::make_shared<Tape>(run_forward("jvp", trace, x, body));
+    const Tape& tape = *own;
+    Formulas seeds;
+    for (const Formula& y : tape.outputs) seeds.push_back(marked(zeros_like(y)));
+    if (has_nonlinear_rule(tape.outputs))
+      throw TraceError(
+          "jvp: it needs the backward function of each custom_vjp to be linear in the cotangent, "
+          "and one is not. Use vjp or grad.");
+    const StructFields fields(tape.outputs);
+    // A tangent that is not chosen is dropped by selection, so the pullback needs no masks. Those
+    // of its transpose keep an absent tangent from an infinite slope, as in `sqrt(maximum(x, 0))`.
+    const Formulas pulled = backward(tape.outputs, seeds, those_that_vary(tape.marks),
+                                     {fields, Sweep::Guards::nothing});
+    const Formulas tangents =
+        backward(pulled,
+                 those_that_vary(seeds_in(trace, direction, tape.argument, tape.argument_keys,
+                                          "jvp", "direction")),
+                 seeds, {fields, Sweep::Guards::elementwise_slopes});
+    Leaves leaves;
+    add_leaves(trace, tape.result, tape.outputs, leaves);
+    add_leaves(trace, tape.result, tangents, leaves);
+    return Computed{leaves, own};
+  });
+  return split(made, true);
+}
+
+Derivative tape_of(TraceCache& cache, Flat& x, Body body) {
+  const Computed made = computed("vjp", cache, [&](Trace& trace) {
+    const auto tape = std::make_shared<Tape>(run_forward("vjp", trace, x, body));
+    tape->frontier = frontier_of(roots_of(*tape), tape->marks);
+    Leaves leaves;
+    add_leaves(trace, tape->result, tape->outputs, leaves);
+    const Trial::Unobserved depends_on_the_trial(trace.root().trial);
+    for (const Formula& value : tape->frontier)
+      leaves.push_back(leaf_holding(trace, {Leaf::Kind::formula, {}, zeros_like(value)}, value));
+    return Computed{leaves, tape};
+  });
+  Derivative found = split(made, true);
+  made.tape->saved = std::move(found.leaves);
+  return {found.value, {}, made.tape};
+}
+
+Leaves pulled_back(const Tape& tape, const Flat& cotangent) {
+  return computed_from_tape("vjp", [&](Trace& trace) {
+    Formulas saved;
+    for (const Leaf& leaf : tape.saved) {
+      const Trial::Unobserved depends_on_the_trial(trace.root().trial);
+      saved.push_back(value_of_leaf(trace, leaf));
+    }
+    const Formulas roots = substituted(roots_of(tape), tape.frontier, saved);
+    auto next = roots.begin() + std::ssize(tape.outputs);
+    const Formulas outputs(roots.begin(), next);
+    Formulas marks = tape.marks;
+    for (Formula& mark : marks) mark = mark ? *next++ : nullptr;
+    Leaves leaves;
+    add_leaves(
+        trace, tape.argument,
+        gradients(outputs,
+                  seeds_in(trace, cotangent, tape.result, tape.result_keys, "vjp", "cotangent"),
+                  marks),
+        leaves);
+    return Computed{leaves, nullptr};
+  });
+}
+
+}  // namespace weft::detail

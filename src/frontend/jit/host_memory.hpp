@@ -1,0 +1,61 @@
+// Watches memory that a traced function reaches both as an array and through a pointer.
+//
+// Its array statements run only after it has returned. So the result would be wrong if it wrote
+// such memory through the pointer after a statement had used it, or read there what a statement
+// wrote.
+#pragma once
+
+#include <map>
+
+#include "device/runtime/storage.hpp"
+#include "frontend/recording/trial.hpp"
+#include "graph/dense_views.hpp"
+
+namespace weft::detail {
+
+class HostMemoryWatch {
+ public:
+  explicit HostMemoryWatch(Trial& trial);
+  HostMemoryWatch(const HostMemoryWatch&) = delete;
+  HostMemoryWatch& operator=(const HostMemoryWatch&) = delete;
+  ~HostMemoryWatch() { restore(); }
+
+  /// The cell stands for these elements, which are watched if the host may have a pointer to them.
+  /// Unless `has_same_layout` is set, the cell is their dense copy.
+  void add(std::size_t cell, const Tensor& elements, bool has_same_layout);
+
+  // These three throw TraceError if elements have changed since a statement first used them.
+  void note_use(std::size_t cell, const Window& window);
+  /// A perturbing trial also puts other values there for now. A function that reads them through a
+  /// pointer then records something else.
+  void note_write(std::size_t cell, const Window& window);
+  void finish();
+
+ private:
+  struct Source {
+    Tensor elements;  ///< without their storage, whose references the tracer counts
+    bool has_same_layout;
+  };
+  struct Used {
+    Tensor elements;
+    Hash first_seen;
+  };
+  struct Perturbed {
+    Tensor elements;
+    std::vector<std::byte> original;
+    Hash substitute;
+  };
+
+  /// None if the cell is not watched.
+  std::optional<Tensor> elements_at(std::size_t cell, const Window& window) const;
+  /// Puts back what was perturbed. False if the host wrote there meanwhile.
+  bool restore() noexcept;
+
+  Trial& trial_;
+  std::int64_t bytes_left_;
+  std::map<std::size_t, Source> sources_;
+  std::unordered_map<Hash, Used> used_;
+  std::vector<Perturbed> perturbed_;
+};
+
+}  // namespace weft::detail

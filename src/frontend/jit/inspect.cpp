@@ -1,0 +1,30 @@
+// A traced function as text: its plan, or its StableHLO.
+#include "frontend/jit/compiled_call.hpp"
+#include "stablehlo/stablehlo.hpp"
+#include "support/text.hpp"
+
+namespace weft::detail {
+namespace {
+
+Recorded record_for(const char* operation, Flat& arguments, Body body) {
+  return record_checked({text("the function of {}", operation), Subject::Language::arrays},
+                        CallArguments(arguments), body);
+}
+
+}  // namespace
+
+std::string explained(Flat& arguments, Body body) {
+  Recorded recorded = record_for("explain", arguments, body);
+  const Captured captured = take_captures(recorded);
+  const char* obstacle = obstacle_to(recorded, arguments.leaves, captured);
+  return obstacle == nullptr ? CompiledCall(recorded, {}).explain()
+                             : text("It runs untraced, a statement at a time: {}.\n", obstacle);
+}
+
+std::string exported(Flat& arguments, Body body) {
+  const Recorded recorded = record_for("to_stablehlo", arguments, body);
+  require_stateless(recorded, "to_stablehlo");
+  return stablehlo_of(with_constant_captures(recorded));
+}
+
+}  // namespace weft::detail

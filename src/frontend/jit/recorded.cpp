@@ -1,0 +1,343 @@
+// Traces a whole function.
+#include "frontend/jit/recorded.hpp"
+
+#include <algorithm>
+
+#include "core/layout.hpp"
+#include "exec/execute.hpp"
+#include "frontend/jit/leaves.hpp"
+#include "frontend/recording/host_state_check.hpp"
+#include "graph/indexing.hpp"
+#include "graph/key_writer.hpp"
+#include "graph/literals.hpp"
+#include "passes/simplify.hpp"
+#include "support/text.hpp"
+#include "weft/device.hpp"
+
+namespace weft::detail {
+namespace {
+
+using Among = Recorded::Location::Among;
+
+Port port_of(const Tensor& tensor, std::optional<std::size_t> region) {
+  return {tensor.layout, misalignment(tensor), false, region};
+}
+
+/// Covers how a call is bound too, so that one compiled form fits all recordings with its
+/// structure.
+void take_fingerprint(Recorded& recorded, const Hash& plain_results, int host_arrays) {
+  FunctionFingerprint graph = fingerprint_of(recorded.function);
+  KeyWriter structure;
+  const auto add_place = [&](const std::optional<Place>& place) {
+    structure.add(place.has_value());
+    if (place) structure.add(place->device.backend(), place->device.number(), place->memory);
+  };
+  const auto add_location = [&](const Recorded::Location& at) {
+    structure.add(at.among, at.index, at.word.value_or(-1));
+  };
+  const auto add_leaf = [&](const Leaf& leaf) {
+    structure.add(leaf.kind, leaf.tensor.layout.type);
+    structure.add_list(leaf.tensor.layout.shape);
+    add_place(place_of_leaf(leaf));
+  };
+  structure.add_hash(graph.structure);
+  structure.add(host_arrays);  // which a check that has passed without them did not cover
+  structure.add(recorded.devices.size(), recorded.results.size(), recorded.emptied.size());
+  for (const Device device : recorded.devices) add_place(device);
+  for (const std::vector<Port>* ports : {&recorded.ports.parameters, &recorded.ports.results}) {
+    for (const Port& port : *ports) {
+      structure.add(port.misalignment, port.is_scalar, port.region.value_or(SIZE_MAX));
+      structure.add_list(port.layout.strides);
+    }
+  }
+  std::ranges::for_each(recorded.sources, add_location);
+  for (const Recorded::Sink& sink : recorded.sinks) {
+    add_location(sink.location);
+    add_place(sink.place);
+  }
+  std::ranges::for_each(recorded.results, add_leaf);
+  for (const auto& [index, leaf] : recorded.emptied) {
+    structure.add(index);
+    add_leaf(leaf);
+  }
+
+  KeyWriter bindings;
+  bindings.add_hash(plain_results);
+  for (const Capture& it : recorded.captures)
+    bindings.add(reinterpret_cast<std::intptr_t>(it.whole.storage.get()));
+  for (const CapturedGenerator& it : recorded.generators)
+    bindings.add(reinterpret_cast<std::intptr_t>(it.state.get()));
+
+  recorded.fingerprint = {structure.hash(), std::move(graph.literals), bindings.hash()};
+  recorded.constants = std::move(graph.constants);
+  recorded.kernel_code = graph.kernel_code;
+}
+
+class Recorder {
+ public:
+  Recorder(const CallArguments& arguments, Trial& trial)
+      : arguments_(arguments), leaves_(arguments.flat().leaves), trace_(trial) {}
+
+  Recorded run(Body body) {
+    enter();
+    const Outcome outcome = body(given_.data());
+    const std::vector<bool> is_replaced =
+        settle(trace_, arguments_.flat(), given_, outcome.arguments, "argument");
+    for (const Leaf& leaf : outcome.results.leaves) {
+      add_new({Among::results, made_.results.size()}, leaf);
+      made_.results.push_back(emptied(leaf));
+    }
+    TraceRoot& root = trace_.root();
+    // A plan that the function makes is a new one each time.
+    const std::string& plain = outcome.results.plain;
+    const Hash plain_results = outcome.results.kept.empty() ? hash_text(plain) : Hash{};
+    root.transcript.note_bytes(&plain_results, sizeof plain_results);
+    root.transcript.close();
+    root.host_memory.finish();
+    for (std::size_t i = 0; i < given_.size(); ++i)
+      leave(i, is_replaced[i] ? &outcome.arguments.leaves[i] : nullptr);
+    add_captures();
+
+    made_.devices = root.devices.empty() ? std::vector{default_device()} : root.devices;
+    for (const std::size_t sink : placeless_) made_.sinks[sink].place = made_.devices[0];
+    made_.function.effects = trace_.effects;
+    made_.builder = outcome.builder;
+    made_.plain_results = plain;
+    made_.is_passing = root.is_passing;
+    take_fingerprint(made_, plain_results, root.trial.host_arrays);
+    return std::move(made_);
+  }
+
+ private:
+  static Leaf emptied(const Leaf& leaf) {
+    Leaf bare{leaf.kind, {nullptr, nullptr, dense_layout(type_of_leaf(leaf), shape_of_leaf(leaf))}};
+    if (leaf.generator)
+      bare.generator = std::make_shared<GeneratorState>(GeneratorState{{}, leaf.generator->place});
+    return bare;
+  }
+
+  const Formula& add_parameter(Formula parameter, Recorded::Location source, Port port) {
+    made_.sources.push_back(source);
+    made_.ports.parameters.push_back(std::move(port));
+    return made_.function.parameters.emplace_back(std::move(parameter));
+  }
+  Formula add_scalar(Formula parameter, Recorded::Location source) {
+    const Port port{dense_layout(parameter->type, {}), 0, true};
+    trace_.root().transcript.name(parameter);
+    return add_parameter(std::move(parameter), source, port);
+  }
+  void add_result(Formula value, Recorded::Sink sink,
+                  const std::optional<Port>& port = std::nullopt) {
+    made_.sinks.push_back(std::move(sink));
+    made_.ports.results.push_back(port.value_or(Port{dense_layout(value->type, value->shape)}));
+    made_.function.results.push_back(std::move(value));
+  }
+
+  void enter() {
+    std::map<std::size_t, std::vector<std::size_t>> groups;
+    for (std::size_t i = 0; i < leaves_.size(); ++i) {
+      const Leaf& leaf = leaves_[i];
+      numbers_.push_back(made_.sources.size());
+      given_.push_back({leaf.kind, leaf.tensor.storage ? Tensor() : Trace::lend(leaf.tensor)});
+      if (leaf.generator) {
+        Words words;
+        for (int word = 0; word < 3; ++word)
+          words[word] = add_scalar(trace_.new_scalar(Type::u64), {Among::arguments, i, word});
+        given_[i].generator = std::make_shared<GeneratorState>(*leaf.generator);
+        trace_.adopt(*given_[i].generator, words);
+      } else if (leaf.formula && !leaf.tensor.storage) {
+        given_[i].formula =
+            add_scalar(trace_.new_scalar(leaf.formula->type), {Among::arguments, i});
+      } else {
+        add_parameter(make_parameter(leaf.tensor.layout.type, leaf.tensor.layout.shape),
+                      {Among::arguments, i}, port_of(leaf.tensor, std::nullopt));
+        if (leaf.tensor.storage) groups[arguments_.leader_of(i)].push_back(i);
+      }
+    }
+    for (const auto& [leader, members] : groups) enter_group(members);
+  }
+
+  const Formula& parameter_of(std::size_t leaf) const {
+    return made_.function.parameters[numbers_[leaf]];
+  }
+
+  /// Arguments that share memory share a cell. Each has a storage of its own, which shows whether
+  /// it was written.
+  void enter_group(const std::vector<std::size_t>& members) {
+    const Tensor& first = leaves_[members[0]].tensor;
+    const bool are_alike = std::ranges::all_of(members, [&](std::size_t i) {
+      return leaves_[i].tensor.address == first.address && leaves_[i].tensor.layout == first.layout;
+    });
+    const std::vector<Tensor> views =
+        are_alike ? std::vector(members.size(),
+                                trace_.holding(parameter_of(members[0]), first.storage->place()))
+                  : views_of_hull(members);
+    Cell& cell = trace_.root().cells.back();
+    if (are_alike && !is_dense(first.layout)) cell.callers_strides = first.layout.strides;
+    // The first element of the cell, in the caller's memory.
+    std::byte* start = first.address - (views[0].address - cell.address);
+    trace_.root().host_memory.add(views[0].storage->traced().cell,
+                                  {first.storage, start, first.layout}, !cell.callers_strides);
+    for (std::size_t k = 0; k < members.size(); ++k) {
+      const Leaf& leaf = leaves_[members[k]];
+      const auto storage =
+          std::make_shared<Storage>(leaf.tensor.storage->place(), views[k].storage->traced());
+      given_[members[k]] =
+          leaf_of(leaf.kind, Trace::lend({storage, views[k].address, views[k].layout}));
+      if (members.size() > 1) cell.storages.push_back(storage);
+      made_.ports.parameters[numbers_[members[k]]].region =
+          are_alike ? numbers_[members[0]] : SIZE_MAX - 1 - members[0];
+    }
+  }
+
+  /// The cell is all the memory that the members span, and holds each one's parameter at its place.
+  std::vector<Tensor> views_of_hull(const std::vector<std::size_t>& members) {
+    const Tensor& first = leaves_[members[0]].tensor;
+    Extent hull{0, 0};
+    Type unit = first.layout.type;
+    for (const std::size_t i : members) {
+      const Tensor& tensor = leaves_[i].tensor;
+      const std::int64_t offset = tensor.address - first.address;
+      const Extent extent = extent_of(tensor.layout);
+      hull = {std::min(hull.begin, offset + extent.begin), std::max(hull.end, offset + extent.end)};
+      const auto is_off = [&](std::int64_t bytes) { return bytes % size_of(unit) != 0; };
+      if (tensor.layout.type != unit || is_off(offset) ||
+          std::ranges::any_of(tensor.layout.strides, is_off))
+        unit = integer_type(false, std::min(align_of(unit), align_of(tensor.layout.type)));
+    }
+    Formula whole = zeros_of(unit, {(hull.end - hull.begin) / size_of(unit)});
+    std::vector<std::pair<Window, Formula>> shortcuts;
+    for (const std::size_t i : members) {
+      Window window{leaves_[i].tensor.address - first.address - hull.begin,
+                    leaves_[i].tensor.layout};
+      Formula distinct = shortcuts.emplace_back(window, parameter_of(i)).second;
+      for (int axis = 0; axis < window.layout.shape.rank(); ++axis) {
+        if (window.layout.strides[axis] == 0)
+          distinct = part_along(distinct, axis, 0, window.layout.shape[axis] = 1);
+      }
+      whole = write_window(whole, window, distinct);
+    }
+    const Tensor all = trace_.holding(whole, first.storage->place());
+    trace_.root().cells.back().shortcuts = shortcuts;
+    std::vector<Tensor> views;
+    views.reserve(members.size());
+    for (const auto& [window, parameter] : shortcuts)
+      views.push_back({all.storage, all.address + window.offset, window.layout});
+    return views;
+  }
+
+  /// Gives the words that differ from `before`, if there is one, to the location.
+  void add_words(Recorded::Location location, const Words& words, const Formula* before) {
+    if (before != nullptr && std::equal(words.begin(), words.end(), before)) return;
+    for (int word = 0; word < 3; ++word) {
+      location.word = word;
+      placeless_.push_back(made_.sinks.size());
+      add_result(words[word], {location});
+    }
+  }
+
+  void add_new(Recorded::Location location, const Leaf& leaf) {
+    if (leaf.generator) return add_words(location, trace_.words_of(leaf.generator), nullptr);
+    const std::optional<Place> place = place_of_leaf(leaf);
+    if (!place && !leaf.formula) return;
+    // A formula of memory that the function wraps itself has a place, and reads no cell.
+    if (place) trace_.note_device(place->device);
+    else placeless_.push_back(made_.sinks.size());
+    add_result(value_of_leaf(trace_, leaf), {location, place});
+  }
+
+  void leave(std::size_t i, const Leaf* replacement) {
+    const Recorded::Location location{Among::arguments, i};
+    const Leaf& own = given_[i];
+    if (own.generator) return add_words(location, trace_.words_of(own.generator), &parameter_of(i));
+    if (own.tensor.storage && trace_.root().cells[own.tensor.storage->traced().cell].is_rebound)
+      made_.rebound.push_back(location);
+    if (replacement != nullptr) {
+      made_.emptied.emplace_back(i, emptied(*replacement));
+
+      return add_new(location, *replacement);
+    }
+    if (!own.tensor.storage || !own.tensor.storage->is_written) return;
+    check_writable(leaves_[i].tensor, "jit");
+    const Cell& cell = trace_.root().cells[own.tensor.storage->traced().cell];
+    const bool is_cell = is_dense(leaves_[i].tensor.layout) && own.tensor.address == cell.address;
+    add_result(trace_.read(own.tensor),
+               {location, std::nullopt, is_cell ? cell.written_parts : std::vector<Window>()},
+               port_of(leaves_[i].tensor, made_.ports.parameters[numbers_[i]].region));
+  }
+
+  void add_captures() {
+    made_.captures = trace_.root().captures;
+    made_.generators = trace_.root().generators;
+    for (const auto& [storage, watched] : trace_.root().watched) made_.watched.push_back(watched);
+    for (std::size_t i = 0; i < made_.captures.size(); ++i) {
+      const Capture& capture = made_.captures[i];
+      const Port port = port_of(capture.whole, made_.sources.size());
+      add_parameter(capture.parameter, {Among::captures, i}, port);
+      const Cell& cell = trace_.root().cells[capture.cell];
+      if (cell.is_rebound) made_.rebound.push_back({Among::captures, i});
+      if (trace_.value(capture.cell) != capture.parameter)
+        add_result(trace_.value(capture.cell),
+                   {{Among::captures, i}, std::nullopt, cell.written_parts}, port);
+    }
+    for (std::size_t i = 0; i < made_.generators.size(); ++i) {
+      const CapturedGenerator& it = made_.generators[i];
+      for (int word = 0; word < 3; ++word)
+        add_scalar(it.parameters[word], {Among::generators, i, word});
+      add_words({Among::generators, i}, trace_.words_of(it.state), it.parameters.data());
+    }
+  }
+
+  const CallArguments& arguments_;
+  const Leaves& leaves_;
+  Trace trace_;
+  Leaves given_;                      ///< to the function, in place of the arguments' own
+  std::vector<std::size_t> numbers_;  ///< of each leaf's first parameter
+  std::vector<std::size_t> placeless_;
+  Recorded made_;
+};
+
+}  // namespace
+
+Recorded record(const CallArguments& arguments, Body body, Trial& trial) {
+  return Recorder(arguments, trial).run(body);
+}
+
+Recorded record_checked(const Subject& subject, const CallArguments& arguments, Body body) {
+  Recorded recorded;
+  record_checked(subject, [&](Trial& trial) -> const Fingerprint& {
+    recorded = {};  // as the tracer counts the references to a capture
+    recorded = record(arguments, body, trial);
+    return recorded.fingerprint;
+  });
+  return recorded;
+}
+
+void require_stateless(const Recorded& recorded, const char* operation) {
+  const auto is_captured = [](const Recorded::Sink& sink) {
+    return sink.location.among == Among::captures;
+  };
+  if (!recorded.generators.empty() || std::ranges::any_of(recorded.sinks, is_captured)) {
+    throw TraceError(
+        text("{}: the function draws from a Generator, or writes to an array, that it captures. A "
+             "module has no state: pass that as an argument.",
+             operation));
+  }
+}
+
+Function with_constant_captures(const Recorded& recorded) {
+  Formulas captures;
+  Formulas constants;
+  for (const Capture& capture : recorded.captures) {
+    const Layout& layout = capture.whole.layout;
+    captures.push_back(capture.parameter);
+    constants.push_back(
+        make_constant(bytes_now(input_of(capture.whole)), layout.type, layout.shape));
+  }
+  const Function whole = simplified(recorded.function);
+  Function function = whole.with_roots(substituted(whole.roots(), captures, constants));
+  function.parameters.resize(function.parameters.size() - captures.size());
+  return function;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,366 @@
+// The tracer's cells.
+#include "frontend/jit/trace.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/layout.hpp"
+#include "exec/execute.hpp"
+#include "graph/indexing.hpp"
+#include "graph/walk.hpp"
+#include "passes/autodiff/smooth_squares.hpp"
+#include "weft/core/error.hpp"
+#include "weft/detail/tracing.hpp"
+
+namespace weft::detail {
+namespace {
+
+constinit thread_local Trace* innermost = nullptr;
+
+struct OpenLevels {
+  Mutex mutex;
+  std::uint64_t last = 0;
+  std::set<std::uint64_t> numbers;
+};
+
+OpenLevels& open_levels() {
+  return immortal([] { return new OpenLevels; });
+}
+
+std::uint64_t open_level() {
+  const std::lock_guard lock(open_levels().mutex);
+  return *open_levels().numbers.insert(++open_levels().last).first;
+}
+
+/// Only differences between the addresses of a cell's views mean anything.
+alignas(vector_bytes) std::byte made_up_address[vector_bytes];
+
+void restore_versions(const std::vector<RecordedWrite>& writes) {
+  for (auto write = writes.rbegin(); write != writes.rend(); ++write) {
+    const std::shared_ptr<Storage> storage = write->storage.lock();
+    if (!storage) continue;
+    if (storage->traced().level == 0) storage->versions().take_back(write->version_before);
+    else storage->versions().go_back_to(write->version_before);
+  }
+}
+
+Window window_in(const Cell& cell, const Tensor& tensor) {
+  return {reinterpret_cast<std::intptr_t>(tensor.address) -
+              reinterpret_cast<std::intptr_t>(cell.address),
+          tensor.layout};
+}
+
+void note_written_part(Cell& cell, const Window& window) {
+  constexpr std::size_t max_parts = 16;
+  std::vector<Window>& parts = cell.written_parts;
+  if (cell.is_written_whole || std::ranges::count(parts, window) > 0) return;
+  cell.is_written_whole = parts.size() == max_parts ||
+                          byte_count(window.layout) == count_of(cell.shape) * size_of(cell.type);
+  if (cell.is_written_whole) parts.clear();
+  else parts.push_back(window);
+}
+
+}  // namespace
+
+Trace::Trace(Trial& trial)
+    : number_(open_level()),
+      interrupted_(std::exchange(innermost, this)),
+      root_(std::make_shared<TraceRoot>(trial)),
+      outer_body_(std::exchange(body_level, 0)) {}
+
+Trace::Trace(Imports& imports)
+    : number_(open_level()),
+      interrupted_(std::exchange(innermost, this)),
+      outer_(interrupted_),
+      imports_(&imports),
+      root_(outer_->root_),
+      outer_body_(std::exchange(body_level, number_)) {}
+
+Trace::~Trace() {
+  innermost = interrupted_;
+  body_level = outer_body_;
+  if (outer_ == nullptr) {
+    // Nothing has been written yet, and the function may be recorded again first.
+    restore_versions(root_->writes);
+    for (const Capture& it : root_->captures) it.whole.storage->versions().end_recording();
+  }
+  const std::lock_guard lock(open_levels().mutex);
+  open_levels().numbers.erase(number_);
+}
+
+bool Trace::is_open(std::uint64_t level) {
+  const std::lock_guard lock(open_levels().mutex);
+  return open_levels().numbers.contains(level);
+}
+
+Trace* Trace::current() noexcept { return innermost; }
+bool is_tracing() noexcept { return innermost != nullptr; }
+bool is_differentiating() noexcept {
+  return innermost != nullptr && innermost->root().differentiations > 0;
+}
+
+Trace& Trace::outermost() { return outer_ == nullptr ? *this : outer_->outermost(); }
+bool Trace::knows(std::uint64_t level) const {
+  return level == number_ || (outer_ != nullptr && outer_->knows(level));
+}
+
+Formula Trace::new_scalar(Type type) const { return make_parameter(type, {}, number_); }
+
+CellNumber Trace::add_cell(Cell cell, Formula value) {
+  cell.level = number_;
+  root_->cells.push_back(std::move(cell));
+  values_[root_->cells.size() - 1] = std::move(value);
+  return root_->cells.size() - 1;
+}
+
+Tensor Trace::holding(Formula value, std::optional<Place> place) {
+  const Layout layout = dense_layout(value->type, value->shape);
+  const CellNumber cell = add_cell({layout.type, layout.shape, made_up_address,
+                                    place ? std::optional(place->device) : std::nullopt, 0},
+                                   std::move(value));
+  root_->cells[cell].name = root_->trial.new_name();
+  return {std::make_shared<Storage>(place.value_or(cpu()), Storage::Traced{number_, cell}),
+          made_up_address, layout};
+}
+
+Tensor Trace::allocate(Type type, const Shape& shape, Place place) {
+  return holding(plain_node(node::Undef{}, type, shape, {}), place);
+}
+
+Tensor Trace::alias(const Tensor& tensor) {
+  if (!tensor.storage) return lend(tensor);
+  const Storage::Traced same{number_, locate(tensor).first};
+  const auto storage = std::make_shared<Storage>(tensor.storage->place(), same);
+  std::vector<std::weak_ptr<Storage>>& all = root_->cells[same.cell].storages;
+  std::erase_if(all, [&](const auto& it) { return it.expired() || it.lock() == tensor.storage; });
+  all.insert(all.end(), {tensor.storage, storage});
+  return lend({storage, tensor.address, tensor.layout});
+}
+
+CellNumber Trace::capture(const Tensor& tensor) {
+  if (const auto known = root_->captured_cells.find(tensor.storage.get());
+      known != root_->captured_cells.end())
+    return known->second;
+  const Storage::Form& form = tensor.storage->form();
+  if (!form.is_known) {
+    throw TraceError(
+        "A traced function writes to memory that it wraps itself, or gives it to a kernel or a "
+        "loop. Wrap the memory outside, and pass the view in.");
+  }
+  watch(tensor);
+  const Formula parameter = make_parameter(form.type, form.shape);
+  const CellNumber cell = outermost().add_cell(
+      {form.type, form.shape, form.address, tensor.storage->place().device, 0}, parameter);
+  root_->cells[cell].captured = tensor.storage.get();
+  root_->cells[cell].name = reinterpret_cast<std::uintptr_t>(tensor.storage.get());
+  root_->captures.push_back(
+      {{tensor.storage, form.address, dense_layout(form.type, form.shape)}, cell, parameter});
+  root_->host_memory.add(cell, root_->captures.back().whole, true);
+  return root_->captured_cells[tensor.storage.get()] = cell;
+}
+
+void Trace::watch(const Tensor& tensor) {
+  const Storage* storage = tensor.storage.get();
+  // Nothing tells when an Array from outside that has no elements gets some.
+  if (storage == nullptr) root_->is_passing = root_->is_passing || tensor.address == nullptr;
+  else if (storage->traced().level == 0 && storage->form().is_known && !storage->is_borrowed())
+    root_->watched.try_emplace(storage,
+                               Watched{tensor.storage, storage->holder(), storage->form().shape});
+}
+
+Tensor Trace::lend(Tensor tensor) {
+  if (tensor.storage) tensor.storage->is_lent = true;
+  else tensor.address = made_up_address;
+  return tensor;
+}
+
+std::int64_t Trace::own_references(const Storage& storage) const {
+  return (storage.is_lent ? 1 : 0) +
+         static_cast<std::int64_t>(root_->captured_cells.count(&storage));
+}
+
+void Trace::note_device(Device device) {
+  if (std::ranges::count(root_->devices, device) == 0) root_->devices.push_back(device);
+}
+
+std::pair<CellNumber, Window> Trace::locate(const Tensor& tensor) {
+  const Storage::Traced& traced = tensor.storage->traced();
+  if (traced.level != 0 && !knows(traced.level)) throw_escaped();
+  const CellNumber number = traced.level != 0 ? traced.cell : capture(tensor);
+  const Cell& cell = root_->cells[number];
+  ++root_->visits[tensor.storage.get()];
+  if (cell.device) note_device(*cell.device);
+  const Window window = window_in(cell, tensor);
+  root_->host_memory.note_use(number, window);
+  return {number, window};
+}
+
+Formula Trace::value(CellNumber cell) {
+  if (const auto known = values_.find(cell); known != values_.end()) return known->second;
+  Formula& parameter = (*imports_)[cell];
+  if (!parameter) parameter = make_parameter(root_->cells[cell].type, root_->cells[cell].shape);
+  return values_[cell] = parameter;
+}
+
+void Trace::set(CellNumber cell, Formula value) {
+  if (this->value(cell) == value) return;
+  if (root_->cells[cell].level != number_) changed.insert(cell);
+  root_->cells[cell].shortcuts.clear();
+  values_[cell] = std::move(value);
+}
+
+Formula Trace::read(const Tensor& tensor) {
+  const Layout& layout = tensor.layout;
+  if (!tensor.storage) return zeros_of(layout.type, layout.shape);
+  // Memory that was wrapped within the function may be gone by the time that it runs.
+  if (tensor.storage->is_borrowed() && !tensor.storage->form().is_known &&
+      count_of(layout.shape) > 0) {
+    root_->is_passing = true;
+    std::vector<std::byte> bytes = bytes_now(input_of(tensor));
+    root_->transcript.note_bytes(bytes.data(), bytes.size());
+    return make_constant(std::move(bytes), layout.type, layout.shape);
+  }
+  if (count_of(layout.shape) == 0) {
+    if (!tensor.storage->is_borrowed()) locate(tensor);
+    return zeros_of(layout.type, layout.shape);
+  }
+  const auto [cell, window] = locate(tensor);
+  for (const auto& [known, formula] : root_->cells[cell].shortcuts) {
+    if (outer_ == nullptr && known == window) return formula;
+  }
+  return read_window(value(cell), window);
+}
+
+void Trace::write(const Tensor& tensor, const Formula& value) {
+  if (count_of(tensor.layout.shape) == 0) return;
+  const auto [cell, window] = locate(tensor);
+  set(cell, write_window(this->value(cell), window, value));
+  note_write(tensor);
+}
+
+void Trace::note_write(const Tensor& tensor) {
+  Storage& storage = *tensor.storage;
+  const CellNumber number =
+      storage.traced().level != 0 ? storage.traced().cell : root_->captured_cells.at(&storage);
+  Cell& cell = root_->cells[number];
+  const Window window = window_in(cell, tensor);
+  root_->host_memory.note_write(number, window);
+  if (cell.level == outermost().number_) note_written_part(cell, window);
+  if (cell.captured != nullptr) cell.captured->versions().record_part(tensor);
+  if (storage.traced().level != 0) storage.is_written = true;
+  if (cell.level == number_ && cell.captured == nullptr && cell.storages.empty())
+    return storage.versions().note_write();
+  make_stale(tensor.storage);
+  for (const std::weak_ptr<Storage>& each : cell.storages) {
+    if (const auto other = each.lock(); other && other != tensor.storage) make_stale(other);
+  }
+}
+
+void Trace::make_stale(const std::shared_ptr<Storage>& storage) {
+  Versions& versions = storage->versions();
+  if (storage->traced().level == 0)
+    return root_->writes.push_back({storage, versions.record_write()});
+  root_->writes.push_back({storage, versions.current()});
+  versions.note_write();
+}
+
+std::vector<RecordedWrite> Trace::take_back_writes(std::size_t count) {
+  std::vector<RecordedWrite> later(root_->writes.begin() + count, root_->writes.end());
+  root_->writes.resize(count);
+  restore_versions(later);
+  return later;
+}
+
+Formula Trace::resolve(const Formula& formula) {
+  root_->transcript.note(formula);
+  const std::uint64_t first_level = outermost().number_;
+  return walk<Formula>({formula}, {}, [&](const Formula& node, std::span<Formula> operands) {
+    ++root_->trial.operations;
+    if (const auto* parameter = node->as<node::Parameter>()) {
+      if (parameter->trace != 0 && !knows(parameter->trace)) throw_escaped();
+      return node;
+    }
+    // An Expr that a body assigned to would otherwise keep that value, whether the body ran or not.
+    if (node->made_in > first_level && !knows(node->made_in)) throw_escaped();
+    const auto* input = node->as<node::Input>();
+    if (input == nullptr) {
+      const Formula resolved = with_operands(node, operands);
+      return root_->differentiations > 0 ? with_smooth_square(resolved) : resolved;
+    }
+    check_fresh(*input);
+    return read(input->tensor);
+  })[0];
+}
+
+void Trace::execute(const Tensor& destination, const Formula& formula) {
+  root_->transcript.note(destination);
+  Formula value = resolve(formula);
+  if (const auto* scatter = formula->as<node::Scatter>())
+    value = scattered(read(destination), value->operands[1], value->operands[0], scatter->axis,
+                      scatter->mode);
+  write(destination, value);
+}
+
+CellNumber Trace::cells_of(const GeneratorHandle& state) {
+  if (state->level != 0 && !knows(state->level)) throw_escaped();
+  if (state->level != 0) return state->cell;
+  for (const CapturedGenerator& known : root_->generators) {
+    if (known.state == state) return known.cell;
+  }
+  Trace& top = outermost();
+  const Words parameters{top.new_scalar(Type::u64), top.new_scalar(Type::u64),
+                         top.new_scalar(Type::u64)};
+  GeneratorState stand_in;
+  {
+    // Which body meets the Generator first depends on the trial.
+    const Trial::Unobserved unnamed(root_->trial);
+    top.adopt(stand_in, parameters);
+  }
+  root_->cells[stand_in.cell].name = reinterpret_cast<std::uintptr_t>(state.get());
+  root_->generators.push_back({state, stand_in.cell, parameters});
+  return stand_in.cell;
+}
+
+void Trace::adopt(GeneratorState& state, const Words& words) {
+  state.level = number_;
+  state.cell = root_->cells.size();
+  for (const Formula& word : words) add_cell({Type::u64, {}, nullptr, std::nullopt, 0}, word);
+  root_->cells[state.cell].name = root_->trial.new_name();
+}
+
+Words Trace::words_of(const GeneratorHandle& state) {
+  const CellNumber first = cells_of(state);
+  root_->transcript.note_number(root_->cells[first].name);
+  Words words{value(first), value(first + 1), value(first + 2)};
+  for (const Formula& word : words) root_->transcript.hide(word);
+  return words;
+}
+
+void Trace::set_words(const GeneratorHandle& state, const Words& words) {
+  const CellNumber first = cells_of(state);
+  root_->transcript.note_number(root_->cells[first].name);
+  for (std::size_t i = 0; i < words.size(); ++i) set(first + i, words[i]);
+}
+
+void Trace::check_repeatable() const {
+  root_->trial.repeat_refusal();
+  if (root_->has_broken_body) {
+    throw TraceError(
+        "An exception left the body of a cond or a loop, and the traced function went on. Bodies "
+        "are recorded whether or not they will run, so catch it within the body, or outside the "
+        "function.");
+  }
+  if (!moved_foreign_) return;
+  throw TraceError(
+      "A traced function or body swaps or moves from an Array that it captures, which a later run "
+      "would not repeat. Pass that Array as an argument, or as part of the state.");
+}
+
+std::vector<std::byte> bytes_now(const Formula& formula) {
+  const Layout layout = dense_layout(formula->type, formula->shape);
+  std::vector<std::byte> bytes(byte_count(layout));
+  execute(borrow_host(bytes.data(), layout), formula);
+  return bytes;
+}
+
+}  // namespace weft::detail

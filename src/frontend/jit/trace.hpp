@@ -1,0 +1,181 @@
+// The tracer: while one is active on a thread, statements change formulas rather than memory.
+//
+// Each block of memory is a cell, whose value is a formula of the trace's parameters. A view reads
+// or writes a window of its cell. The body of a cond or a loop is a level within the trace, in
+// which a cell from outside has a parameter of its own.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "device/runtime/storage.hpp"
+#include "frontend/jit/generator_state.hpp"
+#include "frontend/jit/host_memory.hpp"
+#include "frontend/jit/transcript.hpp"
+#include "graph/dense_views.hpp"
+
+namespace weft::detail {
+
+using CellNumber = std::size_t;
+
+struct Cell {
+  Type type;
+  Shape shape;
+  const std::byte* address;  ///< that its views count from
+  std::optional<Device> device;
+  std::uint64_t level;  ///< that made it
+  /// Windows whose values are known outright, until the cell changes.
+  std::vector<std::pair<Window, Formula>> shortcuts = {};
+  /// An Array that had it was given other memory, as by a swap. The trace writes the elements in
+  /// place instead, which is the same only if no other view could tell.
+  bool is_rebound = false;
+  Storage* captured = nullptr;
+  /// Of an argument that is not dense, as its cell is.
+  std::optional<Strides> callers_strides = std::nullopt;
+  std::uint64_t name = 0;  ///< in the transcript
+  /// If several storages stand for it: all of them. A write through one makes the formulas over
+  /// each stale, as they are one array when the function runs untraced.
+  std::vector<std::weak_ptr<Storage>> storages = {};
+  /// The windows that were written, if those are few and none is the whole.
+  std::vector<Window> written_parts = {};
+  bool is_written_whole = false;
+};
+
+/// Memory that the function reaches by itself.
+struct Capture {
+  Tensor whole;
+  CellNumber cell;
+  Formula parameter;
+};
+
+/// An Array from outside whose shape or elements were used, as it was then.
+struct Watched {
+  bool is_unchanged() const {
+    const std::shared_ptr<Storage> now = storage.lock();
+    return now && now->holder() == holder && now->form().shape == shape;
+  }
+
+  std::weak_ptr<Storage> storage;
+  std::uintptr_t holder;
+  Shape shape;
+};
+
+struct CapturedGenerator {
+  std::shared_ptr<GeneratorState> state;
+  CellNumber cell;
+  Words parameters;
+};
+
+struct RecordedWrite {
+  std::weak_ptr<Storage> storage;
+  std::uint64_t version_before;
+};
+
+/// What all levels of a trace share.
+struct TraceRoot {
+  explicit TraceRoot(Trial& own) : trial(own) {}
+
+  Trial& trial;
+  std::vector<Cell> cells;
+  Transcript transcript{trial, cells};
+  HostMemoryWatch host_memory{trial};
+  /// The writes to storages that outlive the level which wrote them.
+  std::vector<RecordedWrite> writes;
+  std::vector<Capture> captures;
+  std::unordered_map<const Storage*, CellNumber> captured_cells;
+  std::unordered_map<const Storage*, Watched> watched;
+  std::unordered_map<const Storage*, std::uint64_t> visits;  ///< by `locate`
+  std::vector<CapturedGenerator> generators;
+  std::vector<Device> devices;  ///< of the cells that were used
+  /// It read something that a later call cannot find again without running the function.
+  bool is_passing = false;
+  int differentiations = 0;
+  std::uint64_t prints = 0;
+  /// An exception left a body, which would otherwise have run in part, or not at all.
+  bool has_broken_body = false;
+};
+
+class Trace {
+ public:
+  /// The parameters that stand for outer cells in the bodies of one cond or loop.
+  using Imports = std::map<CellNumber, Formula>;
+
+  /// A whole trace, or a level within the current one. Either is current for its lifetime.
+  explicit Trace(Trial& trial);
+  explicit Trace(Imports& imports);
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+  ~Trace();
+
+  static Trace* current() noexcept;
+  /// Whether that level is being recorded, on any thread.
+  static bool is_open(std::uint64_t level);
+  TraceRoot& root() const { return *root_; }
+  /// A parameter that users' formulas may hold while this trace lasts.
+  Formula new_scalar(Type type) const;
+
+  /// A new cell. With no place it belongs to no device.
+  Tensor holding(Formula value, std::optional<Place> place);
+  Tensor allocate(Type type, const Shape& shape, Place place);
+  /// Another storage of this level, for the same cell; it is lent.
+  Tensor alias(const Tensor& tensor);
+  /// Marks a tensor that the tracer gives to a user's function, and keeps one copy of.
+  static Tensor lend(Tensor tensor);
+  std::int64_t own_references(const Storage& storage) const;
+  /// The trace holds only while the Array keeps its memory and its shape.
+  void watch(const Tensor& tensor);
+
+  /// In terms of the parameters, as things are now.
+  Formula resolve(const Formula& formula);
+  Formula read(const Tensor& tensor);
+  void write(const Tensor& tensor, const Formula& value);
+  void execute(const Tensor& destination, const Formula& formula);
+  /// Makes the formulas over the tensor's array stale.
+  void note_write(const Tensor& tensor);
+  void make_stale(const std::shared_ptr<Storage>& storage);
+  /// Gives the storages the versions that they had when `root().writes` had this size. Returns the
+  /// writes since then.
+  std::vector<RecordedWrite> take_back_writes(std::size_t count);
+
+  /// The function uses memory there.
+  void note_device(Device device);
+  std::pair<CellNumber, Window> locate(const Tensor& tensor);
+  Formula value(CellNumber cell);
+  void set(CellNumber cell, Formula value);
+
+  Words words_of(const std::shared_ptr<GeneratorState>& state);
+  void set_words(const std::shared_ptr<GeneratorState>& state, const Words& words);
+  /// The state gets cells of its own, in this level.
+  void adopt(GeneratorState& state, const Words& words);
+
+  /// Whether an Array with this storage may take another: only one of this level may.
+  bool owns(const Storage& storage) const { return storage.traced().level == number_; }
+  bool knows(std::uint64_t level) const;
+  void note_foreign_move() noexcept { moved_foreign_ = true; }
+  /// Throws TraceError if an Array from outside was moved from, or a body was left by an exception.
+  void check_repeatable() const;
+
+  /// The cells from outside that this level changed.
+  std::set<CellNumber> changed;
+  Formulas effects;
+
+ private:
+  CellNumber capture(const Tensor& tensor);
+  CellNumber cells_of(const std::shared_ptr<GeneratorState>& state);
+  CellNumber add_cell(Cell cell, Formula value);
+  Trace& outermost();
+
+  std::uint64_t number_;
+  Trace* interrupted_;
+  Trace* outer_ = nullptr;
+  Imports* imports_ = nullptr;
+  std::shared_ptr<TraceRoot> root_;
+  std::uint64_t outer_body_;
+  std::unordered_map<CellNumber, Formula> values_;
+  bool moved_foreign_ = false;
+};
+
+/// The formula's elements in host memory, whatever is being traced.
+std::vector<std::byte> bytes_now(const Formula& formula);
+
+}  // namespace weft::detail

@@ -1,0 +1,138 @@
+// The compiled forms of all users' kernels, in one bounded cache.
+#include "frontend/kernels/kernel_cache.hpp"
+
+#include "frontend/kernels/kernel_lowering.hpp"
+#include "frontend/kernels/kernel_recording.hpp"
+#include "frontend/recording/history.hpp"
+#include "graph/key_writer.hpp"
+#include "support/lru_cache.hpp"
+#include "support/settings.hpp"
+#include "support/text.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// The latest recording of a kernel.
+struct Taped {
+  const Fingerprint& record(const KernelCall& call, const KernelForm& form, const Target& target,
+                            Trial& trial) {
+    tape = KernelRecording(form, target.subgroup_width, trial).record(call.body);
+    return fingerprint = {tape.structure_from({}), tape.literals};
+  }
+
+  KernelTape tape;
+  Fingerprint fingerprint;
+};
+
+struct CachedKernel {
+  CompiledKernel kernel;
+  Fingerprint fingerprint;  ///< of the recording that it was made from
+};
+
+LruCache<Hash, const CachedKernel>& user_kernels() {
+  return immortal(
+      [] { return new LruCache<Hash, const CachedKernel>(1024, std::size_t{256} << 20); });
+}
+
+class KernelFinder {
+ public:
+  KernelFinder(const KernelCall& call, const KernelForm& form, Device device, Trial* outer)
+      : call_(call),
+        form_(form),
+        history_(*call.identity.history),
+        context_(context_of(device)),
+        target_(context_.driver().info().target),
+        outer_(outer) {}
+
+  FoundKernel following() {
+    const std::shared_ptr<const Specialization> specialization =
+        history_.follow([&](Trial& trial) -> const Fingerprint& { return record(trial); },
+                        outer_ != nullptr && !outer_->is_observed());
+    const Hash key = key_with(specialization->key);
+    std::shared_ptr<const CachedKernel> cached = user_kernels().find(key);
+    if (!cached) cached = compile(key, specialization->varies);
+    return {{cached, &cached->kernel},
+            std::make_shared<const Fingerprint>(std::move(taped_.fingerprint)),
+            key};
+  }
+
+  FoundKernel frozen() {
+    const Hash key =
+        key_with({history_.number(), reinterpret_cast<std::uintptr_t>(call_.signature)});
+    std::shared_ptr<const CachedKernel> cached = user_kernels().find(key);
+    if (!cached) {
+      record_checked(history_.subject(),
+                     [&](Trial& trial) -> const Fingerprint& { return record(trial); });
+      cached = compile(key, {});
+    } else if (checks_traces(context_.device())) {
+      Trial trial(history_.subject());
+      if (record(trial) != cached->fingerprint) {
+        throw TraceError(
+            text("{} records differently than it did before, and is frozen. Drop `frozen`, or for "
+                 "a number that changes, pass it to launch as a Val.",
+                 history_.subject().label));
+      }
+    }
+    return {{cached, &cached->kernel}, {cached, &cached->fingerprint}, key};
+  }
+
+ private:
+  const Fingerprint& record(Trial& trial) {
+    const Fingerprint& made = taped_.record(call_, form_, target_, trial);
+    if (outer_ != nullptr) outer_->operations += trial.operations;
+    return made;
+  }
+
+  Hash key_with(const Hash& recording) const {
+    KeyWriter writer;
+    writer.add_hash(recording);
+    writer.add(context_.device().backend(), context_.device().number(), outer_ != nullptr,
+               form_.narrow, form_.rank);
+    for (const ArgumentForm& it : form_.arguments)
+      writer.add(it.type, it.rank, it.unit_step, it.alignment);
+    if (form_.group) writer.add_list(*form_.group);
+    return writer.hash();
+  }
+
+  std::shared_ptr<const CachedKernel> compile(const Hash& key, const std::vector<bool>& varies) {
+    using Use = CompiledKernel::Use;
+    auto made = std::make_shared<const CachedKernel>(
+        CachedKernel{CompiledKernel(lower_kernel(taped_.tape, varies, form_, target_), call_,
+                                    context_, outer_ != nullptr ? Use::describe : Use::launch),
+                     taped_.fingerprint});
+    user_kernels().insert(key, made, made->kernel.bytes());
+    return made;
+  }
+
+  const KernelCall& call_;
+  const KernelForm& form_;
+  History& history_;
+  Context& context_;
+  const Target& target_;
+  Trial* outer_;
+  Taped taped_;
+};
+
+}  // namespace
+
+FoundKernel find_kernel(const KernelCall& call, const KernelForm& form, Device device,
+                        Trial* outer) {
+  KernelFinder finder(call, form, device, outer);
+  return call.identity.options.is_frozen ? finder.frozen() : finder.following();
+}
+
+LoweredKernel lower_kernel(const KernelCall& call, const Target& target) {
+  const KernelForm form = form_of(call);
+  Taped taped;
+  record_checked(call.identity.history->subject(), [&](Trial& trial) -> const Fingerprint& {
+    return taped.record(call, form, target, trial);
+  });
+  return lower_kernel(taped.tape, {}, form, target);
+}
+
+bool checks_traces(Device device) {
+  static const std::optional<int> chosen = integer_setting(Setting::check_traces);
+  return chosen ? *chosen == 1 : device.backend() == Backend::sim;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,57 @@
+// Arrays in a user's kernel: checked loads, stores and atomics.
+#pragma once
+
+#include "frontend/kernels/kernel_frame.hpp"
+
+namespace weft::detail {
+
+/// An argument, a local or private array, or a field of one.
+struct KernelArray {
+  Type type;
+  int number;  ///< of the argument; else `local_array_number` or `private_array_number`
+  ir::Value memory;
+  std::vector<ir::Value> extents;  ///< i64
+  std::vector<ir::Value> strides;  ///< in scalars of the memory
+  int alignment;                   ///< of each whole element
+  int offset = 0;                  ///< of the field, in bytes
+};
+
+struct KernelElement {
+  KernelArray array;
+  std::vector<ir::Value> indices;  ///< i64
+};
+
+class KernelMemory {
+ public:
+  explicit KernelMemory(KernelFrame& frame) : frame_(frame) {}
+
+  KernelArray argument(int number);
+  KernelArray declare(Scope scope, Type type, const Shape& shape);
+
+  /// Outside the array it gives `fallback` if there is one; else zero, and a report.
+  ir::Number load(const KernelElement& element, const std::optional<ir::Number>& fallback);
+  // These two act at `offset` bytes into the element.
+  void store(const KernelElement& element, int offset, const ir::Number& value);
+  ir::Value atomic(Atomic what, const KernelElement& element, int offset, ir::Value value,
+                   ir::Value expected);
+
+ private:
+  /// Where scalars of `type` begin, and how many one access may move.
+  struct Address {
+    ir::Value memory;
+    ir::Value index;
+    int pack;
+  };
+
+  Address address_of(const KernelElement& element, int offset, Type type);
+  /// Runs `access` if the indices are inside. `only_reads` lets all of it go if the value is
+  /// unused.
+  void guard(const KernelElement& element, bool reports, bool only_reads,
+             const ir::Builder::Body& access);
+  ir::Value extremum(Op op, const Address& address, ir::Value value);
+
+  KernelFrame& frame_;
+  std::map<Type, KernelArray> for_collectives_;
+};
+
+}  // namespace weft::detail

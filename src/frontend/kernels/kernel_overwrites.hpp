@@ -1,0 +1,14 @@
+// Which arguments of a user's kernel keep none of their old elements.
+#pragma once
+
+#include "frontend/kernels/kernel_form.hpp"
+#include "frontend/kernels/kernel_tape.hpp"
+
+namespace weft::detail {
+
+/// By argument: whether the kernel never reads it, and each item in the range stores the whole
+/// element at the item's own indices.
+std::vector<bool> overwritten_arguments(const KernelTape& tape, const KernelForm& form,
+                                        const LoweredKernel& lowered);
+
+}  // namespace weft::detail

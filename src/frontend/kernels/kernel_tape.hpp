@@ -1,0 +1,88 @@
+// What a kernel's function did, in order and for no particular target. It is cheap to write and to
+// compare, so each launch makes one; only a new one is lowered to kernel IR.
+#pragma once
+
+#include "support/fingerprint.hpp"
+#include "weft/core/element_type.hpp"
+#include "weft/core/shape.hpp"
+
+namespace weft::detail {
+
+struct KernelTape {
+  /// An entry, and the value, variable, array or element that it gives.
+  using Id = std::uint32_t;
+
+  /// The operands are in brackets.
+  enum class Code : std::uint8_t {
+    argument,  ///< `immediate` is its number
+    literal,   ///< the next of `literals`
+    apply,     ///< (values...): `kind` is the Op
+    convert,   ///< (value)
+    extract,   ///< (struct): the field at `immediate` bytes
+    insert,    ///< (struct, field)
+    draw,      ///< (words...): `kind` is the Distribution
+
+    variable,  ///< (initial value)
+    read,      ///< (variable or element)
+    read_or,   ///< (element, fallback)
+    store,     ///< (variable or element, value), at `immediate` bytes into it
+    atomic,    ///< (element, value, expected): `kind` is the Atomic, at `immediate` bytes
+
+    position,  ///< `kind` is the Position, and `immediate` the axis
+    in_range,
+    flat_local_index,
+    flat_item_index,
+
+    array,    ///< `kind` is the Scope; it has the next of `shapes`
+    field,    ///< (array): the field at `immediate` bytes into each element
+    extent,   ///< (array), along the axis `immediate`
+    count,    ///< (array)
+    element,  ///< (array, indices...)
+
+    // Each of these is followed by the entries of its body, and then by `end`.
+    when,       ///< (condition)
+    otherwise,  ///< (when)
+    loop,       ///< (begin, end), by the step `immediate`, or (begin, end, step); gives the counter
+    forever,
+    end,
+
+    jump,  ///< out of the loop if `immediate` is set, else to its next turn
+    barrier,
+    shuffle,  ///< (value, lane)
+    ballot,   ///< (condition)
+    print,    ///< (values...), in the next of `formats`
+  };
+
+  struct Entry {
+    Code code;
+    std::uint8_t kind = 0;
+    Type type = Type::b8;
+    std::uint32_t operand_count = 0;  ///< it takes the next so many of `operands`
+    std::int64_t immediate = 0;
+  };
+  static_assert(std::has_unique_object_representations_v<Entry>, "entries are hashed as bytes");
+
+  /// A place on the tape, as the count of each list before it.
+  struct Mark {
+    std::size_t entries = 0;
+    std::size_t operands = 0;
+    std::size_t literals = 0;
+    std::size_t shapes = 0;
+    std::size_t formats = 0;
+  };
+
+  Mark end() const;
+  void rewind(const Mark& mark);
+  /// Of all that follows the mark, but the values of the literals.
+  Hash structure_from(const Mark& mark) const;
+  /// Of the values of the literals that follow the mark.
+  Hash literals_from(const Mark& mark) const;
+
+  std::vector<Entry> entries;
+  std::vector<Id> operands;
+  LiteralTable literals;
+  std::vector<Shape> shapes;
+  std::vector<std::string> formats;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,57 @@
+// A user's kernel, compiled for one form of its arguments: binds it to their values, and launches
+// it.
+#pragma once
+
+#include "device/runtime/context.hpp"
+#include "frontend/kernels/kernel_form.hpp"
+#include "graph/function.hpp"
+#include "weft/detail/launch.hpp"
+
+namespace weft::detail {
+
+/// The call must have a range, and a group if it has groups. Throws ShapeError if those are wrong.
+KernelForm form_of(const KernelCall& call);
+
+class CompiledKernel {
+ public:
+  enum class Use : std::uint8_t {
+    launch,    ///< it is loaded on the device, and drops its IR
+    describe,  ///< it keeps its IR, for the plan of a traced function to load
+  };
+
+  CompiledKernel(LoweredKernel lowered, const KernelCall& call, Context& context, Use use);
+
+  /// `literals` are those of this launch's recording.
+  void launch(const KernelCall& call, const LiteralTable& literals) const;
+  /// With an operand for each argument, at the offset that its address gives, and then one for the
+  /// table of literals. It leaves the hashes unset.
+  KernelLaunch describe(const KernelCall& call, const LiteralTable& literals) const;
+
+  bool prints() const { return !formats_.empty(); }
+  std::size_t bytes() const { return bytes_; }
+
+ private:
+  void launch_as_given(const KernelCall& call, const LiteralTable& literals) const;
+  void check_writes(const KernelCall& call) const;
+  void fill_in(std::span<std::byte> arguments, const KernelCall& call,
+               const LiteralTable& literals) const;
+  std::int64_t number_for(const Supply& supply, const KernelCall& call, const Shape& steps) const;
+  std::int64_t groups_for(const KernelCall& call, const Shape& steps) const;
+  std::int64_t task_width(const Shape& steps) const { return std::min(steps.back(), task_items_); }
+  std::int64_t task_height(const Shape& steps) const { return task_items_ / task_width(steps); }
+  void submit(const KernelCall& call, const Launch& launch) const;
+
+  Context& context_;
+  std::shared_ptr<LoweredKernel> lowered_;
+  std::uint64_t label_;
+  std::optional<std::uint32_t> status_position_;  ///< in the arguments
+  std::shared_ptr<Module> module_;
+  std::vector<std::uint64_t> formats_;
+  std::int64_t task_items_ = 1;
+  std::size_t bytes_ = 0;
+};
+
+/// The words of the table, as a Constant node.
+Formula literal_table_of(const LiteralTable& literals);
+
+}  // namespace weft::detail

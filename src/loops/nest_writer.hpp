@@ -1,0 +1,131 @@
+// Writes the body of a loop nest at the points that a schedule chooses.
+#pragma once
+
+#include <map>
+
+#include "codegen/number.hpp"
+#include "loops/nest.hpp"
+#include "loops/step_writer.hpp"
+
+namespace weft::detail {
+
+/// A value for each loop counter. Counters that a instruction does not use may be unset.
+struct Point : std::vector<ir::Value> {
+  using vector::vector;
+
+  struct Shift {
+    Shape by;
+    ir::Id name;  ///< equal only for equal shifts
+  };
+
+  /// Further along each loop, by distances that do not enter the source.
+  Point shifted(const Shape& by, ir::Id name) const {
+    Point point = *this;
+    point.shift = {by, name};
+    return point;
+  }
+
+  std::optional<Shift> shift;
+};
+
+/// `width` points that follow each other along `loop`; the first is at a multiple of `width`.
+struct Run {
+  Point first;
+  int loop = 0;
+  int width = 1;
+
+  Point at(int lane) const;
+};
+
+class NestWriter : public StepWriter {
+ public:
+  /// Statements whose values the schedule supplies, the same for a whole run.
+  using Given = std::map<std::size_t, ir::Number>;
+
+  NestWriter(const Nest& nest, const std::string& name, int group_size, const Target& target);
+
+  const Nest& nest() const { return nest_; }
+  Point origin() const { return Point(nest_.extents.size()); }
+  Point zero() { return Point(nest_.extents.size(), index(0)); }
+  ir::Value extent(int loop) { return extent_divisor(loop).value; }
+  /// Sets the counters of the loops `[first, end)` from their joint row-major count.
+  void unravel(ir::Value count, int first, int end, Point& point);
+
+  /// Of one of the nest's forms.
+  ir::Value value_of(const Linear& form, const Point& point);
+  /// Of any form that has coefficients for the loops alone.
+  ir::Value offset_of(const Linear& form, const Point& point);
+  using Builder::load;
+  std::vector<ir::Number> load(const Access& access, const Run& run);
+  std::vector<ir::Number> evaluate(std::size_t wanted, const Run& run, const Given& given = {}) {
+    return evaluate_all({wanted}, run, given)[0];
+  }
+  std::vector<std::vector<ir::Number>> evaluate_all(const std::vector<std::size_t>& wanted,
+                                                    const Run& run, const Given& given = {});
+  void write(const Access& access, const Run& run, std::span<const ir::Number> values);
+  void write(const Run& run, std::span<const ir::Number> values) {
+    write(nest_.write, run, values);
+  }
+  /// All that the nest writes at each point: its result, or its outputs.
+  using Values = std::vector<std::vector<ir::Number>>;
+  /// The instruction `also`, if it is set, comes last.
+  Values evaluate_outputs(const Run& run, const Given& given = {},
+                          std::optional<std::size_t> also = {});
+  void write_outputs(const Run& run, const Values& values);
+  /// From now on a run is loaded once. All loads must then be in the outermost block.
+  void keep_loads(bool keeps) { keeps_loads_ = keeps; }
+  /// Of the write, at a point whose chosen counters have just been evaluated.
+  ir::Value write_offset(const Point& point);
+  ir::Value pointer(const Access& access, const Point& point = {});
+  /// Works out their offsets here, so that the branches that write them do not each do so.
+  void locate_outputs(const Point& point);
+  /// Brings the element's memory into the cache, and does not wait for it.
+  void prefetch(const Access& access, const Point& point);
+
+ private:
+  using Counters = std::map<std::size_t, ir::Value>;
+
+  const Divisor& extent_divisor(int loop);
+  std::vector<ir::Number> load_read(std::size_t slot, const Run& run);
+  ir::Value linear_part(const Linear& form, int unit, const Point& point, Counters& counters);
+
+  ir::Value offset_in(const Access& access, const Point& point);
+  ir::Value unshifted(const Linear& form, int unit, const Point& point, Counters& counters);
+  ir::Value with_constant(const Linear& form, const Point& point, Counters& counters);
+  ir::Value derived_counter(std::size_t index, const Point& point, Counters& counters);
+  ir::Number argument(const Instruction& instruction);
+  ir::Number compute(const Instruction& instruction, std::span<const ir::Number> operands,
+                     const Point& point);
+  const std::vector<ir::Value>& numbers_of(const Instruction& instruction);
+  ir::Value checked(const Instruction& instruction, ir::Value index);
+  ir::Value searched(const Instruction& instruction, const ir::Number& wanted);
+  /// Calls `visit(index, count)` for each memory access that together cover the run, in order.
+  void for_each_vector(const Access& access, const Run& run,
+                       const std::function<void(ir::Value, int)>& visit);
+
+  const Nest& nest_;
+  bool packs_;
+  bool keeps_loads_ = false;
+  std::map<std::tuple<std::size_t, std::vector<ir::Id>, int>, std::vector<ir::Number>> loads_;
+  std::map<int, Divisor> extents_;
+  std::map<std::size_t, Divisor> bounds_;
+  std::map<std::pair<Linear, int>, std::vector<ir::Value>> coefficients_;
+  std::map<const Linear*, ir::Value> constants_;
+  std::map<std::pair<ir::Id, std::vector<std::int64_t>>, ir::Value> shifts_;
+  std::map<std::pair<const Access*, std::optional<ir::Id>>, ir::Value> pointers_;
+  std::map<std::size_t, std::vector<ir::Value>> arguments_;
+  std::map<const Instruction*, std::vector<ir::Value>> numbers_;
+  /// The latest value of each chosen counter at each point.
+  std::map<std::pair<std::size_t, std::vector<ir::Id>>, ir::Value> chosen_;
+  std::optional<ir::Value> status_;
+};
+
+/// The largest power of two, up to `vector_bytes`, of which every address of a run's first point is
+/// a multiple. `loop` is the run's, or -1 for single points.
+int alignment_of(const Access& access, int loop);
+
+/// How many neighbours along `loop` an item should take so that `lead` moves in the widest packs;
+/// 1 if it is not contiguous and aligned there.
+int run_width(const Nest& nest, const Access& lead, int loop, bool tail_allowed);
+
+}  // namespace weft::detail

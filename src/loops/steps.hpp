@@ -1,0 +1,100 @@
+// A plan: the kernels that compute a graph on one target, and how to launch them.
+#pragma once
+
+#include <compare>
+
+#include "codegen/ir.hpp"
+#include "core/target.hpp"
+#include "graph/graph.hpp"
+#include "ops/fft/kernels/table.hpp"
+
+namespace weft::detail {
+
+/// Something whose address or value is known only when a plan runs.
+struct Slot {
+  /// An `argument` is a scalar of the graph, and a `literal` is a `RunTimeLiteral` of a user's
+  /// kernel.
+  enum class Role : std::uint8_t {
+    input,
+    argument,
+    literal,
+    temporary,
+    result,
+    status,
+    print_buffer,
+    table
+  };
+
+  Role role;
+  std::uint32_t index = 0;
+
+  auto operator<=>(const Slot&) const = default;
+};
+
+/// Writes the slot's address plus `offset`, or `size` bytes of its value from `offset`, at
+/// `position` in a launch's arguments.
+struct Binding {
+  Slot slot;
+  std::int64_t offset;
+  std::uint32_t position;
+  std::uint32_t size;
+};
+
+/// Elements that a step reads or writes, `offset` bytes from the slot's address.
+struct Touch {
+  Slot slot;
+  std::int64_t offset;
+  Layout layout;
+  bool writes;
+  bool wanders = false;  ///< while planning: its addresses are not linear, so only its count holds
+};
+
+/// One launch, one call of a library, or a cond or loop.
+struct Step {
+  std::size_t kernel = 0;
+  std::int64_t groups = 0;
+  std::vector<std::byte> arguments;  ///< extents and strides are filled in
+  std::vector<Binding> bindings;
+  std::optional<std::uint32_t> cleared = {};  ///< a bound temporary, which must be all zero first
+  /// If set, there is no kernel, and the bindings are the operands of this one of the plan's calls.
+  std::optional<std::size_t> call = {};
+  /// If set, there is no kernel either. The bindings are its operands and then the results that it
+  /// makes anew, each with the stride of its first axis as its offset.
+  std::shared_ptr<const ControlFlow> control = {};
+  std::optional<std::vector<Touch>> traffic = {};  ///< for profiles; none where it is unknown
+};
+
+struct Temporary {
+  std::int64_t bytes;
+  std::size_t last_step = 0;
+};
+
+/// What the steps since the last note do, for `explain`.
+struct Note {
+  std::size_t end_step;
+  std::vector<const char*> operations;
+  std::int64_t bytes_read;
+  std::int64_t bytes_written;
+};
+
+struct Plan {
+  std::vector<ir::Kernel> kernels;
+  std::vector<Step> steps;
+  std::vector<Temporary> temporaries;
+  /// These two only describe what each run takes from the device's cache.
+  std::vector<FourierTable> tables;
+  std::vector<LibraryCall> calls;
+  /// For each input: whether it may be the result itself, as each element is read only by the item
+  /// that then writes it.
+  std::vector<bool> in_place;
+  bool checks = false;  ///< whether a kernel may report an error in the data
+  bool prints = false;
+  std::vector<Note> notes;
+
+  Slot add_temporary(std::int64_t bytes) {
+    temporaries.push_back({bytes});
+    return {Slot::Role::temporary, static_cast<std::uint32_t>(temporaries.size() - 1)};
+  }
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,72 @@
+// Transforms without a plan, their frequencies, and the cache's controls.
+#include "weft/fft.hpp"
+
+#include "device/vendor/plan_cache.hpp"
+#include "graph/indexing.hpp"
+#include "ops/fft/setup.hpp"
+#include "support/float_mode.hpp"
+#include "support/text.hpp"
+
+namespace weft {
+namespace detail {
+namespace {
+
+/// Cut, or padded with zeros, at the end of each axis.
+Formula fitted(Formula formula, const Shape& shape, const char* operation) {
+  if (formula->shape == shape) return formula;
+  Shape widths;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (formula->shape[axis] > shape[axis]) formula = part_along(formula, axis, 0, shape[axis]);
+    widths.push_back(0);
+    widths.push_back(shape[axis] - formula->shape[axis]);
+  }
+  return pad(formula, widths, PadMode::constant, scalar(false, formula->type, operation));
+}
+
+}  // namespace
+
+Tensor transformed(Formula source, const FourierRequest& request) {
+  const Place place = place_of(source);
+  const FourierSetup setup(request, source->shape, source->type, place.device);
+  return evaluate(setup(fitted(std::move(source), setup.operand_shape(), request.name)), place);
+}
+
+Tensor frequencies(Type type, std::int64_t length, double spacing, bool real_samples, Place place) {
+  const DefaultFloatMode float_mode;
+  const char* name = real_samples ? "rfftfreq" : "fftfreq";
+  if (length < 1)
+    throw ShapeError(text("{}: it needs at least one sample, and n is {}.", name, length));
+  check_shape({length}, name);
+  if (spacing == 0) throw ShapeError(text("{}: the spacing is 0.", name));
+  Formula bins = iota(real_samples ? bins_of(length) : length);
+  if (!real_samples) {
+    bins = operate(Op::where, operate(Op::less, bins, Literal((length + 1) / 2)), bins,
+                   operate(Op::subtract, bins, Literal(length)));
+  }
+  const double step = 1 / (static_cast<double>(length) * spacing);
+  return evaluate(convert(operate(Op::multiply, bins, Literal(step)), type), place);
+}
+
+Tensor centred(Formula source, const std::optional<Axes>& axes, bool back) {
+  const Shape shape = source->shape;
+  const AxisSet chosen = axis_set(axes, shape.rank(), back ? "ifftshift" : "fftshift");
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (chosen[axis])
+      source = roll(std::move(source), {(back ? -1 : 1) * (shape[axis] / 2)}, Axes{axis});
+  }
+  return evaluate(source);
+}
+
+}  // namespace detail
+
+fft::CacheInfo fft::cache_info(Device device) {
+  const auto [kept, hits, misses, evictions] =
+      detail::PlanCache::of(detail::context_of(device)).figures();
+  return {kept.entries, kept.bytes, hits, misses, evictions, kept.max_entries, kept.max_bytes};
+}
+
+void fft::set_cache_limit(Device device, std::size_t plans, std::size_t bytes) {
+  detail::PlanCache::of(detail::context_of(device)).set_limits(plans, bytes);
+}
+
+}  // namespace weft

@@ -1,0 +1,26 @@
+// A user's request for a transform, checked and made definite.
+#pragma once
+
+#include "exec/provisions.hpp"
+#include "ops/fft/fourier.hpp"
+#include "weft/detail/fourier.hpp"
+
+namespace weft::detail {
+
+struct FourierSetup {
+  /// For an operand of the shape and type on the device. Throws ShapeError at bad axes or lengths.
+  FourierSetup(const FourierRequest& request, const Shape& shape, Type type, Device where);
+
+  Shape operand_shape() const { return transform.kind == FourierKind::irfft ? bins : samples; }
+  /// The operand has `operand_shape()`, and any type.
+  Formula operator()(Formula operand) const;
+
+  Transform transform;
+  Type real;
+  Device device;
+  Shape samples;
+  Shape bins;
+  std::optional<FftHabits> library;
+};
+
+}  // namespace weft::detail

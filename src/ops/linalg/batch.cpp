@@ -1,0 +1,76 @@
+// Matrices on their way to a solver, and back.
+#include "ops/linalg/batch.hpp"
+
+#include "support/text.hpp"
+
+namespace weft::detail {
+namespace {
+
+const char* solver_libraries(Backend backend) {
+  switch (backend) {
+    case Backend::cpu:
+    case Backend::sim: return "OpenBLAS, MKL or another LAPACK";
+    case Backend::cuda: return "cuBLAS and cuSOLVER";
+    case Backend::hip: return "hipBLAS and hipSOLVER";
+  }
+  throw_bug("a back end has no solver");
+}
+
+}  // namespace
+
+Batch::Batch(const char* operation, const Formula& matrices, const Formula& b)
+    : name(operation), place(result_place({matrices, b}, operation)) {
+  const Shape& whole = matrices->shape;
+  if (whole.rank() < 2)
+    throw ShapeError(text("{}: it takes matrices, and the shape is {}.", name, to_string(whole)));
+  shape = batch_of(whole);
+  rows = whole[whole.size() - 2];
+  columns = whole.back();
+  a = convert(reshape(matrices, {count_of(shape), rows, columns}),
+              solver_type(promote(matrices->type, b ? b->type : Type::b8)));
+  try {
+    library_status(Service::factorings, place.device.backend());
+  } catch (const Unsupported& error) {
+    throw Unsupported(text("{}: on {} it needs {}: {}.", name, place.device.name(),
+                           solver_libraries(place.device.backend()), error.what()));
+  }
+}
+
+void Batch::require_square() const {
+  if (rows != columns)
+    throw ShapeError(text("{}: it takes square matrices, and the shape is {}.", name,
+                          to_string(extended(shape, {rows, columns}))));
+}
+
+Formula Batch::restored(const Formula& flat) const {
+  return reshape(flat, taken_shape(flat->shape, shape, 0));
+}
+
+std::vector<Tensor> Batch::evaluated(Formulas flat) const {
+  for (Formula& result : flat) result = restored(result);
+  return evaluate_together(flat, place);
+}
+
+Formula Batch::spoiled(const Formula& flat, const Formula& is_bad) {
+  return operate(Op::where, laid_along(is_bad, 0, flat->shape.rank()), Literal(NAN), flat);
+}
+
+std::pair<Formula, Shape> right_side(const Batch& batch, const Formula& b) {
+  const bool is_vector = b->shape.rank() == 1;
+  if (b->shape.empty() || b->shape[is_vector ? 0 : b->shape.size() - 2] != batch.rows) {
+    throw ShapeError(text("{}: a has the shape {}, so b needs {} rows, and its shape is {}.{}",
+                          batch.name, to_string(extended(batch.shape, {batch.rows, batch.columns})),
+                          batch.rows, to_string(b->shape),
+                          b->shape.rank() > 1 && b->shape.back() == batch.rows
+                              ? " For a batch of vectors, pass b(ellipsis, newaxis)."
+                              : ""));
+  }
+  const Formula matrices = convert(is_vector ? reshape(b, {batch.rows, 1}) : b, batch.a->type);
+  Shape shape = extended(broadcast_shapes(batch.shape, batch_of(matrices->shape), batch.name),
+                         {batch.columns});
+  if (!is_vector) shape.push_back(b->shape.back());
+  check_shape(shape, batch.name);
+  return {matrices, shape};
+}
+
+}  // namespace weft::detail

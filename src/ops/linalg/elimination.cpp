@@ -1,0 +1,86 @@
+// Eliminations as loops, and convolutions without a library.
+#include "ops/linalg/elimination.hpp"
+
+#include "graph/term.hpp"
+#include "ops/conv/correlation.hpp"
+#include "ops/linalg/factoring.hpp"
+#include "passes/simplify.hpp"
+
+namespace weft::detail {
+namespace {
+
+Formula solved_by_triangles(bool adjoint, const Formula& b, const Formula& factors,
+                            const Formula& pivots) {
+  const auto by = [&](bool lower, const Formula& side) {
+    return factored({Factoring::Kind::triangular_solve, adjoint, lower, lower}, {side, factors})[0];
+  };
+  const Shape& shape = b->shape;
+  const Formula rows =
+      broadcast(reshape(pivoted_rows(pivots, shape[2]), {shape[0], 1, shape[2]}), shape, "solve");
+  if (adjoint) return gather_along(by(true, by(false, b)), rows, 2);
+  return by(false, by(true, scattered(zeros_like(b), rows, b, 2, node::Scatter::Mode::distinct)));
+}
+
+/// cuBLAS's batched LU is wrong, and says nothing, where the square of a complex pivot underflows.
+/// Larger matrices go to the solver one at a time.
+bool is_small_complex_batch(const Node& producer) {
+  const Node& matrices = *producer.operands[0];
+  return is_complex(matrices.type) && matrices.shape[0] > 1 && matrices.shape[2] <= 64;
+}
+
+}  // namespace
+
+Formulas lu_by_loop(const Formula& matrices) {
+  const Shape& shape = matrices->shape;
+  const Formula given = make_parameter(matrices->type, shape), step = make_parameter(Type::i64, {});
+  const Formula rows = iota(shape[2]), columns = laid_along(iota(shape[1]), 1, 3);
+  const Formula here = reshape(step, {1});
+  const Term sizes = choose(is_less(rows, step), -1, call(Op::abs, gather(given, here, 1)));
+  const Formula pivot = reduce(Reduction::argmax, sizes.formula, Axes{2}, 0);
+  const Term order = choose(is_equal(rows, step), pivot, choose(is_equal(rows, pivot), step, rows));
+  const Formula all = gather_along(given, order.formula, 2);
+  const Formula column = gather(all, here, 1);
+  const Formula corner = gather(column, here, 2);
+  const Term factors = Term(column) / choose(is_equal(corner, 0), 1, corner);
+  const Term later =
+      choose(is_equal(columns, step), factors, Term(all) - factors * gather(all, here, 2));
+  const Term next = choose(is_less(step, rows) & call(Op::less_equal, step, columns), later, all);
+  const Formula number = convert(flattened((Term(pivot) + 1).formula), Type::i32);
+  const std::int64_t steps = std::min(shape[1], shape[2]);
+  const Formulas made =
+      make_control(
+          {ControlFlow::Form::repeat, {{{given, step}, {next.formula, number}}}, 1, 1, steps},
+          {matrices, iota(steps)})
+          .results;
+  return {made[0], swapped(made[1])};
+}
+
+Formula without_lu(const Formula& node) {
+  const Formulas& in = node->operands;
+  if (const auto* picked = node->as<node::GetResult>();
+      picked != nullptr && in[0]->as<node::Tuple>() != nullptr)
+    return in[0]->operands[picked->index];
+  const auto* routine = node->as<Factoring>();
+  if (routine == nullptr || routine->kind > Factoring::Kind::lu_solve) return node;
+  if (routine->kind == Factoring::Kind::lu) {
+    const Formulas made = lu_by_loop(in[0]);
+    return make_multi_output(node::Tuple{}, {made[0], zeros_like(in[1]), made[1]});
+  }
+  return make_multi_output(
+      node::Tuple{},
+      {solved_by_triangles(routine->adjoint, in[0], in[2], in[3]), zeros_like(in[1])});
+}
+
+Function with_own_algebra(const Function& function, const Target& target) {
+  const Formulas roots = function.roots();
+  const Formulas plain = rewritten(roots, [&](const Formula& node) {
+    if (const auto* how = node->as<node::Correlate>())
+      return how->by_library ? node : without_library(node);
+    const bool stays =
+        node->as<Factoring>() != nullptr && !(target.has_groups() && is_small_complex_batch(*node));
+    return stays ? node : without_lu(node);
+  });
+  return plain == roots ? function : simplified(function.with_roots(plain));
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,44 @@
+// Scales the rows and columns of matrices by powers of two, which is exact, so that their pivots
+// are normal numbers with normal reciprocals. The libraries multiply by those reciprocals.
+#pragma once
+
+#include "ops/linalg/factoring.hpp"
+
+namespace weft::detail {
+
+/// `x` times real factors. The parts of a complex number do not mix, so an infinite one gives no
+/// NaN.
+Formula scaled_by(const Formula& x, const Formula& factors);
+/// `x` times two to the power of integers, which may lie beyond the range of its type.
+Formula scaled_by_power(const Formula& x, const Formula& exponents);
+/// The nearest integer to the binary logarithm of each size, as i32; 0 if that is not finite.
+Formula binary_exponents(const Formula& sizes);
+/// The powers of two that keep each column in range while `qr` reflects it, of the shape (batch, 1,
+/// columns). `squares_elements` is for a library that sums a column's squares without scaling.
+Formula exponents_for_reflections(const Formula& a, bool squares_elements);
+
+/// Matrices whose rows and columns have been multiplied by two to these powers.
+struct Equilibrated {
+  Formula matrices;
+  Formula rows, columns;  ///< i32, of the shapes (batch, rows, 1) and (batch, 1, columns)
+  Formula largest = {};   ///< by `for_elimination`: the size of each column before it was scaled
+
+  /// Powers of two, in the real type of the matrices. They must be normal numbers.
+  Formula factors(const Formula& exponents) const;
+  /// For the matrices as they were, or a right side.
+  Formula with_scaled_rows(const Formula& x) const;
+};
+
+Equilibrated unscaled(const Formula& a);
+/// For an LU factoring, whose pivots are not known yet. Scaling columns changes neither the choice
+/// of pivots nor `l`. Scaling rows does, and only those near underflow, or far
+/// smaller than another, are scaled; and no further than the right sides, if any, have room for.
+Equilibrated for_elimination(const Formula& a, bool scales_rows, const Formula& sides = nullptr);
+/// From the exponents of `for_elimination`, and the pivots that it led to, those that a solve by
+/// the factors needs. They are 0 for an ordinary pivot, so that the solution has its full range.
+Formula for_substitution(const Formula& columns, const Formula& pivots);
+/// Only the rows and columns with an extreme diagonal element change. The row's exponent and the
+/// column's are equal, so a Hermitian matrix stays so.
+Equilibrated by_diagonal(const Formula& a);
+
+}  // namespace weft::detail

@@ -1,0 +1,85 @@
+// The activations of neural networks.
+#include <numbers>
+
+#include "passes/autodiff/special_functions.hpp"
+#include "support/float_mode.hpp"
+#include "weft/detail/tracing.hpp"
+#include "weft/nn.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// Beyond this the normal density and its tail are 0 in double.
+constexpr double normal_reach = 40;
+
+Term decay_of(const Term& x) { return call(Op::exp, folded_down(x)); }
+
+/// The chain rule would find its curvature near 0 as a difference of two numbers near 1.
+Term sigmoid_slope(const Term& x) {
+  const Term slope = logistic_slope(decay_of(x));
+  return with_slope(slope, x, -slope * call(Op::tanh, 0.5 * x));
+}
+
+Term sigmoid_of(const Term& x) {
+  const Term value = logistic(x, decay_of(x));
+  return is_differentiating() ? with_slope(value, x, sigmoid_slope(x)) : value;
+}
+
+Term softplus_of(const Term& x) {
+  const Term value = call(Op::logaddexp, x, 0);
+  return is_differentiating() ? with_slope(value, x, sigmoid_of(x)) : value;
+}
+
+Term silu_of(const Term& x) {
+  const Term sigmoid = sigmoid_of(x);
+  Term value = choose(is_equal(sigmoid, 0), 0, x) * sigmoid;
+  if (!is_differentiating()) return value;
+  return with_slope(value, x, sigmoid + zero_if_infinite(x) * sigmoid_slope(x));
+}
+
+/// The probability that a standard normal number is below `x`, which is finite or positive.
+Term normal_probability(const Term& x) {
+  // In the lower tail `erfc(t)` magnifies the rounding of `t` by `2 * t * t`, so that is put back.
+  constexpr double rate = -std::numbers::sqrt2 / 2;
+  constexpr double rate_rounding = 4.833646656726457e-17;  // the true rate less this double
+  const double single_rounding = x.formula->type == Type::f32 ? rate - static_cast<float>(rate) : 0;
+  const Term tail = call(Op::minimum, x, 0);
+  const Term t = rate * tail;
+  const Term rounding = call(Op::fma, tail, rate, -t) + (rate_rounding + single_rounding) * tail;
+  return 0.5 * call(Op::erfc, rate * x) * detach(1 - 2 * t * rounding);
+}
+
+Term gelu_of(const Term& x) {
+  const Term bounded = call(Op::maximum, x, -normal_reach);
+  const Term probability = normal_probability(bounded);
+  Term value = bounded * probability;
+  if (!is_differentiating()) return value;
+  const Term near = call(Op::minimum, bounded, normal_reach);
+  const Term density = std::numbers::inv_sqrtpi / std::numbers::sqrt2 * gaussian(near, 0.5);
+  const Term curvature = call(Op::fma, -near, near, 2) * density;
+  return with_slope(value, x, with_slope(probability + near * density, x, curvature));
+}
+
+Term activation_of(const Term& x, Activation activation, double parameter) {
+  const Term is_off = call(Op::less_equal, x, 0);
+  switch (activation) {
+    case Activation::relu: return choose(is_off, 0, x);
+    case Activation::leaky_relu: return choose(is_off, parameter * x, x);
+    case Activation::elu:
+      return choose(is_off, parameter * call(Op::expm1, choose(is_off, x, 0)), x);
+    case Activation::gelu: return gelu_of(x);
+    case Activation::silu: return silu_of(x);
+    case Activation::sigmoid: return sigmoid_of(x);
+    default: return softplus_of(x);
+  }
+}
+
+}  // namespace
+
+Formula activated(const Formula& x, Activation activation, double parameter) {
+  const DefaultFloatMode float_mode;
+  const Formula wide = convert(x, promote(x->type, Type::f32));
+  return convert(activation_of(wide, activation, parameter).formula, x->type);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,167 @@
+// Writing at positions and under masks.
+#include "core/layout.hpp"
+#include "ops/common.hpp"
+#include "support/text.hpp"
+#include "weft/indexing.hpp"
+
+namespace weft::detail {
+
+using Mode = node::Scatter::Mode;
+
+namespace {
+
+/// `place_values` with no look at the mask, so that a wrong count is reported like a bad index.
+void place_unseen(const Tensor& destination, const Formula& mask, const Formula& values) {
+  const std::int64_t count = count_of(values->shape);
+  if (count == 1) return put_where(destination, mask, reshape(values, {}));
+  const Formula chosen =
+      flattened(convert(mask_for(destination.layout.shape, mask, "place"), Type::i64));
+  const Formula missing = operate(
+      Op::subtract, reshape(reduce(Reduction::sum, chosen, std::nullopt, 0), {}), Literal(count));
+  const Formula zero =
+      checked(missing, 1, false, "place: the mask chooses {} elements more than there are values.");
+  const Formula turns =
+      operate(Op::minimum, scan_along(chosen, 0, Reduction::sum, true), Literal(count - 1));
+  const Formula source =
+      count > 0 ? gather(flattened(values), reshape(turns, destination.layout.shape), 0)
+                : read(destination);
+  put_where(destination,
+            operate(Op::logical_and, reshape(chosen, destination.layout.shape),
+                    operate(Op::equal, zero, Literal(0))),
+            source);
+}
+
+/// Sums of 16-bit floats stall once a term is below half a unit in the last place, so the values
+/// for each element are added up as floats, and rounded once.
+void add_as_floats(const Tensor& destination, const Formula& positions, const Formula& values,
+                   const Shape& points, int axis) {
+  const Type type = destination.layout.type;
+  const std::int64_t extent = destination.layout.shape[axis];
+  const Formula terms = convert(broadcast(values, points, "scatter"), Type::f32);
+  // A copy of the destination costs less than a sort, unless it is far larger than the values. A
+  // scan of structs has no derivative.
+  if (extent <= 16 * points[axis] || is_differentiating()) {
+    const Tensor sums =
+        evaluate(convert(read(destination), Type::f32), Place(place_of(destination).device));
+    scatter_along(sums, positions, terms, axis, Mode::add);
+    return assign(destination, convert(read(sums), type));
+  }
+  const PositionRuns runs = runs_of(positions, extent, axis);
+  const Formula sums =
+      operate(Op::add, gather_along(read(destination), runs.ends, axis),
+              sums_of_runs(runs.sorted, gather_along(terms, runs.order, axis), axis));
+  scatter_along(destination, runs.ends, convert(sums, type), axis, Mode::distinct);
+}
+
+}  // namespace
+
+PositionRuns runs_of(const Formula& positions, std::int64_t extent, int axis) {
+  // The narrowest keys take the fewest passes. A position of -1 becomes the largest, and so ends no
+  // run.
+  int size = 1;
+  while (size < 8 && extent >> 8 * size != 0) size *= 2;
+  const Type type = integer_type(false, size);
+  const Formula keys = convert(positions, type);
+  const Formula order = sort_along(keys, axis, {true, false});
+  const Formula sorted = gather_along(keys, order, axis);
+  Shape widths;
+  widths.resize(2 * keys->shape.size());
+  widths[2 * axis + 1] = 1;
+  const Formula next = pad(part_along(sorted, axis, 1, keys->shape[axis]), widths,
+                           PadMode::constant, scalar(extreme_value(type, true), type, "scatter"));
+  return {order, sorted,
+          operate(Op::where, operate(Op::equal, sorted, next), Literal(-1),
+                  convert(sorted, Type::i64))};
+}
+
+void scatter_along(const Tensor& destination, Formula positions, Formula values, int axis,
+                   Mode mode) {
+  Shape points = destination.layout.shape;
+  points[axis] = positions->shape[axis];
+  if (count_of(points) == 0 || count_of(destination.layout.shape) == 0) return;
+  if (mode == Mode::add && is_half(destination.layout.type) && points[axis] > 1)
+    return add_as_floats(destination, positions, values, points, axis);
+  const Place place = place_of(destination);
+  for (Formula* operand : {&positions, &values}) {
+    if (!is_tracing() && may_read(*operand, destination))
+      *operand = read(evaluate(*operand, Place(place.device)));
+  }
+  if (mode == Mode::in_order && (!place.device.is_cpu() || is_tracing())) {
+    // Items run in no set order, and a derivative must count an element once. So of the values for
+    // one element all but the last are dropped first.
+    mode = Mode::distinct;
+    if (points[axis] > 1 && (count_of(values->shape) > 1 || is_differentiating())) {
+      const PositionRuns runs = runs_of(positions, destination.layout.shape[axis], axis);
+      values = gather_along(broadcast(values, points, "scatter"), runs.order, axis);
+      positions = runs.ends;
+    }
+  }
+  run_statement(
+      destination,
+      make_node(node::Scatter{axis, mode}, destination.layout.type, destination.layout.shape,
+                {broadcast(values, points, "scatter"), broadcast(positions, points, "scatter")},
+                "scatter"));
+}
+
+void scatter(Scattering kind, const Tensor& destination, Formula indices, Formula values,
+             Bound axis) {
+  constexpr const char* names[] = {"scatter", "scatter_add", "put_along_axis", "add_along_axis"};
+  const char* name = names[static_cast<int>(kind)];
+  check_writable(destination, name);
+  result_place({read(destination), indices, values}, name);
+  const Shape flat{count_of(destination.layout.shape)};
+  if (!axis && !reshaped_layout(destination.layout, flat)) {
+    const Tensor dense = evaluate(read(destination), Place(place_of(destination).device));
+    scatter(kind, dense, std::move(indices), std::move(values), axis);
+    return assign(destination, read(dense));
+  }
+  const Tensor target = axis ? destination : reshaped(destination, flat);
+  const Shape& whole = target.layout.shape;
+  const int along = normal_axis(axis.value_or(0), whole.rank(), name);
+
+  Shape points = whole;
+  if (kind == Scattering::put || kind == Scattering::add) {
+    points[along] = count_of(indices->shape);
+    const Shape taken = taken_shape(whole, indices->shape, along);
+    check_shape(taken, name);
+    const Formula each = broadcast(values, taken, name);
+    values = count_of(values->shape) == 1 ? reshape(values, {}) : reshape(each, points);
+    indices = laid_along(flattened(indices), along, whole.rank());
+  } else if (indices->shape.rank() != whole.rank()) {
+    throw ShapeError(text("{}: the indices {} need the rank of the array {}. Did you mean scatter?",
+                          name, to_string(indices->shape), to_string(whole)));
+  } else {
+    points[along] = indices->shape[along];
+    check_shape(points, name);
+    for (const Formula& operand : {indices, values}) broadcast_map(operand->shape, points, name);
+  }
+  const bool adds = kind == Scattering::add || kind == Scattering::add_along;
+  scatter_along(target, checked(indices, whole, along, false, name), values, along,
+                adds ? Mode::add : Mode::in_order);
+}
+
+void put_where(const Tensor& destination, const Formula& mask, const Formula& values) {
+  result_place({read(destination), mask, values}, "putmask");
+  assign(destination,
+         operate(Op::where, mask_for(destination.layout.shape, mask, "putmask"),
+                 broadcast(values, destination.layout.shape, "putmask"), read(destination)));
+}
+
+void place_values(const Tensor& destination, const Formula& mask, const Formula& values) {
+  check_writable(destination, "place");
+  const Place place = result_place({read(destination), mask, values}, "place");
+  if (is_tracing()) return place_unseen(destination, mask, values);
+  const Selection selection(mask_for(destination.layout.shape, mask, "place"), place);
+  const std::int64_t count = count_of(values->shape);
+  if (count != selection.count() && count != 1) {
+    throw ShapeError(text("place: the mask chooses {} elements, and there are {} values.",
+                          selection.count(), count));
+  }
+  if (selection.count() == 0) return;
+  const Formula turns =
+      convert(operate(Op::minimum, selection.ranks(), Literal(count - 1)), Type::i64);
+  put_where(destination, mask,
+            gather(flattened(values), reshape(turns, destination.layout.shape), 0));
+}
+
+}  // namespace weft::detail

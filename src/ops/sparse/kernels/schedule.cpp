@@ -1,0 +1,159 @@
+// A matrix in compressed rows, times a dense one. Each row is summed in a fixed order.
+#include "ops/matmul/kernels/schedule.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "loops/element_memory.hpp"
+#include "loops/schedules.hpp"
+#include "support/text.hpp"
+
+namespace weft::detail {
+namespace {
+
+using ir::Number;
+using ir::Value;
+
+bool is_narrow(const std::vector<BufferRef>& buffers) {
+  return std::ranges::all_of(buffers, [](const BufferRef& buffer) {
+    return count_of(buffer.layout.shape) * ir::parts_of(buffer.layout.type) < INT32_MAX - 4096;
+  });
+}
+
+class SparseProduct {
+ public:
+  SparseProduct(const std::vector<BufferRef>& buffers, const Target& target)
+      : type_(buffers[4].layout.type),
+        height_(buffers[4].layout.shape[0]),
+        width_(buffers[4].layout.shape[1]),
+        mean_(divide_up(buffers[2].layout.shape[0], height_)),
+        out_(text("sparse_matmul_{}", ir::short_name(type_)), target.has_groups() ? group_items : 1,
+             is_narrow(buffers), target),
+        starts_(out_, "starts", buffers[0]),
+        columns_(out_, "columns", buffers[1]),
+        values_(out_, "values", buffers[2]),
+        dense_(out_, "dense", buffers[3]),
+        result_(out_, "out", buffers[4], ir::Passing::write_pointer),
+        rows_(out_.number("rows", height_)),
+        across_(width_ == 1 ? out_.index(1) : out_.number("width", width_)) {}
+
+  void schedule(const Target& target, Plan& plan) {
+    if (!target.has_groups()) on_host();
+    else if (width_ == 1) by_chunks();
+    else by_elements();
+    out_.add_to(plan);
+  }
+
+ private:
+  Number widened(const Number& part) const { return ir::convert(part, wide_); }
+  Value start_of(Value row) { return out_.as_index(starts_.load(row).real); }
+  Number term(Value entry, Value column) {
+    return times(values_.load(entry),
+                 dense_.load(out_.as_index(columns_.load(entry).real) * across_ + column));
+  }
+
+  void write_element(Value row, Value column) {
+    const ir::NumberStore total("total", ir::zero_of(out_, wide_));
+    out_.counted_loop(start_of(row), start_of(row + 1), 1, [&](Value entry) {
+      total.assign(plus(total.read(), widened(term(entry, column))));
+    });
+    result_.store(row * across_ + column, ir::convert(total.read(), type_));
+  }
+
+  void by_elements() {
+    const Value item =
+        out_.as_index(out_.group_index()) * group_items + out_.as_index(out_.item_index());
+    out_.when(item < rows_ * across_, [&] { write_element(item / across_, item % across_); });
+    out_.add_launch(divide_up(height_ * width_, group_items));
+  }
+
+  /// A group takes neighbouring rows. All its items put their terms in local memory, so that reads
+  /// are contiguous whatever the rows' lengths; then a team sums each row.
+  void by_chunks() {
+    const int turns = size_of(type_) > 8 ? 4 : 8, chunk = turns * group_items;
+    const int team = static_cast<int>(std::bit_ceil(
+        static_cast<std::uint64_t>(std::min<std::int64_t>(divide_up(mean_, turns), 32))));
+    const int each = group_items / team;
+    const ir::NumberStore terms(out_, "terms", type_, chunk);
+    const ir::NumberStore total("total", ir::zero_of(out_, wide_));
+    const Value item = out_.as_index(out_.item_index()),
+                first = out_.as_index(out_.group_index()) * each;
+    const Value row = first + item / team;
+    const Value begin = start_of(ir::minimum(row, rows_)),
+                end = start_of(ir::minimum(row + 1, rows_));
+    const Value last = start_of(ir::minimum(first + each, rows_));
+    out_.loop(start_of(first), last, chunk, [&](Value base) {
+      std::vector<Number> own(turns);
+      for (int turn = 0; turn < turns; ++turn)
+        own[turn] = term(ir::minimum(base + item + turn * group_items, last - 1), out_.index(0));
+      for (int turn = 0; turn < turns; ++turn) terms.store(item + turn * group_items, own[turn]);
+      out_.barrier();
+      const ir::NumberStore part("part", ir::zero_of(out_, type_));
+      out_.loop(ir::maximum(begin - base, 0) + item % team, ir::minimum(end - base, chunk), team,
+                [&](Value at) { part.assign(plus(part.read(), terms.load(at))); });
+      total.assign(plus(total.read(), widened(part.read())));
+      out_.barrier();
+    });
+    Number sum = ir::convert(total.read(), type_);
+    for (int gap = 1; gap < team; gap *= 2) {
+      std::vector<Value> parts = sum.parts();
+      for (Value& part : parts) part = out_.shuffle(part, out_.item_index() ^ gap);
+      sum = plus(sum, Number(type_, parts));
+    }
+    out_.when((row < rows_) & ir::equal(item % team, 0), [&] { result_.store(row, sum); });
+    out_.add_launch(divide_up(height_, each));
+  }
+
+  void on_host() {
+    const std::int64_t each = divide_up(1 << 14, mean_ * width_);
+    const Value block = out_.number("per_block", each), first = out_.group_index() * block;
+    const Value count = ir::minimum(block, rows_ - first), half = (count + 1) / 2;
+    const auto write = [&](Value row) {
+      if (width_ >= 8) write_row(row);
+      else out_.loop(0, across_, 1, [&](Value column) { write_element(row, column); });
+    };
+    // Two streams keep twice as many lines on their way from memory.
+    out_.loop(0, half, 1, [&](Value turn) {
+      write(first + turn);
+      out_.when(half + turn < count, [&] { write(first + half + turn); });
+    });
+    out_.add_launch(divide_up(height_, each));
+  }
+
+  void write_row(Value row) {
+    constexpr int lanes = 256;
+    const ir::NumberStore totals(out_, "totals", wide_, lanes);
+    out_.loop(0, across_, lanes, [&](Value left) {
+      const Value count = ir::minimum(across_ - left, lanes);
+      out_.lanes(count, lanes, [&](Value lane) { totals.store(lane, ir::zero_of(out_, wide_)); });
+      out_.loop(start_of(row), start_of(row + 1), 1, [&](Value entry) {
+        const Number value = values_.load(entry);
+        const Value from = out_.as_index(columns_.load(entry).real) * across_ + left;
+        out_.lanes(count, lanes, [&](Value lane) {
+          totals.store(lane,
+                       plus(totals.load(lane), widened(times(value, dense_.load(from + lane)))));
+        });
+      });
+      out_.lanes(count, lanes, [&](Value lane) {
+        result_.store(row * across_ + left + lane, ir::convert(totals.load(lane), type_));
+      });
+    });
+  }
+
+  Type type_;
+  Type wide_ = kind_of(type_) >= Kind::floating ? wide_type(type_) : type_;  ///< of long sums
+  std::int64_t height_, width_;
+  std::int64_t mean_;  ///< of the rows' lengths
+  StepWriter out_;
+  ElementMemory starts_, columns_, values_, dense_, result_;
+  Value rows_, across_;
+};
+
+}  // namespace
+
+void schedule_sparse_product(const std::vector<BufferRef>& buffers, const Target& target,
+                             Plan& plan) {
+  SparseProduct(buffers, target).schedule(target, plan);
+}
+
+}  // namespace weft::detail

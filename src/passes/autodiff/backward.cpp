@@ -1,0 +1,168 @@
+// The backward sweep.
+#include "passes/autodiff/backward.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "support/float_mode.hpp"
+#include "weft/detail/formula.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// What the users of one array have given to it so far.
+class CotangentSum {
+ public:
+  void add(Cotangent more, const StructFields& fields) {
+    if (!first_.value) {
+      first_ = std::move(more);
+      return;
+    }
+    if (total_.empty()) total_ = fields.widened(first_.value);
+    total_ = fields.sum(std::move(total_), more.value);
+    first_.live.add(more.live);
+  }
+
+  Cotangent total(const StructFields& fields) const {
+    if (total_.empty()) return first_;
+    return {fields.finished(total_, first_.value->type), first_.live};
+  }
+
+ private:
+  Cotangent first_;  ///< with the liveness of all
+  Formulas total_;   ///< empty until there is a second
+};
+
+/// The worst that the cotangent of each varying node will meet, at the node or beyond it.
+ByNode<Hazard> hazards_in(const Formulas& order, const std::unordered_set<const Node*>& varying,
+                          ByNode<Hazard> of_sources, const Sweep& sweep) {
+  ByNode<Hazard> hazards = std::move(of_sources);
+  for (const Formula& node : order) {
+    if (!varying.contains(node.get()) || hazards.contains(node.get())) continue;
+    Hazard worst = is_multi_output(*node) ? sweep.hazard(*node, 0) : Hazard::none;
+    for (std::size_t i = 0; i < node->operands.size(); ++i) {
+      const auto operand = hazards.find(node->operands[i].get());
+      if (operand == hazards.end()) continue;
+      worst = std::max(
+          {worst, operand->second, is_multi_output(*node) ? worst : sweep.hazard(*node, i)});
+    }
+    hazards[node.get()] = worst;
+  }
+  return hazards;
+}
+
+/// Whether the node's rule takes a sum as it is. These are the nodes by which an array is updated,
+/// again and again, while each version of it adds to the same cotangent.
+bool takes_sum_type(const Node& node) {
+  if (const auto* apply = node.as<node::Apply>()) {
+    constexpr Op updates[] = {Op::add, Op::subtract, Op::multiply, Op::where};
+    return std::ranges::count(updates, apply->op) > 0;
+  }
+  return node.as<node::Update>() != nullptr || node.as<node::Scatter>() != nullptr ||
+         node.as<node::Reshape>() != nullptr || node.as<node::Mark>() != nullptr ||
+         node.as<node::Convert>() != nullptr;
+}
+
+Cotangents through_node(const BackwardStep& step, Cotangents cotangents) {
+  const Node& node = *step.node;
+  if (is_multi_output(node)) return through_multi_output(step, std::move(cotangents));
+  if (!takes_sum_type(node)) cotangents[0].value = convert(cotangents[0].value, node.type);
+  if (is_contraction(node) || node.as<node::Solution>() != nullptr)
+    return through_algebra(step, cotangents[0]);
+  if (node.as<node::Scan>() != nullptr || node.as<node::Recurrence>() != nullptr)
+    return through_scan(step, cotangents[0]);
+  return through_array_node(step, cotangents[0]);
+}
+
+}  // namespace
+
+Hazard Sweep::hazard(const Node& node, std::size_t operand) const {
+  if (guards == Guards::nothing) return Hazard::none;
+  const Hazard found = hazard_of(node, operand);
+  if (guards == Guards::all_slopes || found == Hazard::none) return found;
+  // In a pullback each slope is just a factor, so nothing tells which ones are singular.
+  return is_contraction(node) ? Hazard::none : Hazard::singular;
+}
+
+std::unordered_set<const Node*> varying_with(const Formulas& sources, const Formulas& order) {
+  std::unordered_set<const Node*> varying;
+  for (const Formula& source : sources) varying.insert(source.get());
+  const auto varies = [&](const Formula& node) { return varying.contains(node.get()); };
+  for (const Formula& node : order) {
+    const auto* mark = node->as<node::Mark>();
+    const bool passes =
+        is_multi_output(*node) || (can_vary(node->type) && count_of(node->shape) > 0);
+    if (passes && (mark == nullptr || !mark->stops) && std::ranges::any_of(node->operands, varies))
+      varying.insert(node.get());
+  }
+  return varying;
+}
+
+Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const Formulas& sources,
+                    const std::vector<Hazard>& beyond, const Sweep& sweep) {
+  const DefaultFloatMode float_mode;
+  const std::unordered_set<const Node*> is_source = varying_with(sources, {});
+  const Formulas order =
+      in_order(outputs, [&](const Node& node) { return is_source.contains(&node); });
+  const std::unordered_set<const Node*> varying = varying_with(sources, order);
+  const auto varies = [&](const Formula& node) { return varying.contains(node.get()); };
+  ByNode<Hazard> hazards;
+  for (std::size_t i = 0; i < sources.size(); ++i)
+    hazards[sources[i].get()] = beyond.empty() ? Hazard::none : beyond[i];
+  hazards = hazards_in(order, varying, std::move(hazards), sweep);
+  const auto hazard_at = [&](const Formula& node) {
+    const auto found = hazards.find(node.get());
+    return found == hazards.end() ? Hazard::none : found->second;
+  };
+
+  // A node of several results has a cotangent for each.
+  ByNode<std::vector<CotangentSum>> known;
+  const auto give = [&](const Formula& node, Cotangent cotangent, std::size_t index = 0) {
+    if (!cotangent.value || cotangent.live.is_dead() || !varies(node)) return;
+    if (hazard_at(node) == Hazard::none) cotangent.live = {};
+    std::vector<CotangentSum>& own = known[node.get()];
+    own.resize(std::max(own.size(), index + 1));
+    own[index].add(std::move(cotangent), sweep.fields);
+  };
+  for (std::size_t i = 0; i < outputs.size(); ++i) give(outputs[i], cotangents[i]);
+  for (auto each = order.rbegin(); each != order.rend(); ++each) {
+    const Formula& node = *each;
+    if (!known.contains(node.get()) || is_source.contains(node.get())) continue;
+    Cotangents own;
+    for (const CotangentSum& sum : known[node.get()]) own.push_back(sum.total(sweep.fields));
+    known.erase(node.get());
+    if (const auto* picked = node->as<node::GetResult>()) {
+      give(node->operands[0], std::move(own[0]), picked->index);
+      continue;
+    }
+    BackwardStep step{node, {}, {}, sweep};
+    for (const Formula& operand : node->operands) {
+      step.varies.push_back(varies(operand));
+      step.beyond.push_back(hazard_at(operand));
+    }
+    Cotangents given = through_node(step, std::move(own));
+    for (std::size_t i = 0; i < given.size(); ++i) give(node->operands[i], std::move(given[i]));
+  }
+
+  Cotangents found;
+  for (const Formula& source : sources) {
+    found.push_back(known.contains(source.get()) ? known[source.get()][0].total(sweep.fields)
+                                                 : Cotangent{});
+  }
+  return found;
+}
+
+Formulas backward(const Formulas& outputs, const Formulas& cotangents, const Formulas& sources,
+                  const Sweep& sweep) {
+  Cotangents seeds;
+  seeds.reserve(cotangents.size());
+  for (const Formula& value : cotangents) seeds.push_back({value});
+  Formulas found;
+  for (const Cotangent& it : backward(outputs, seeds, sources, {}, sweep)) {
+    const Formula& source = sources[found.size()];
+    found.push_back(it.value ? convert(it.value, source->type) : zeros_like(source));
+  }
+  return found;
+}
+
+}  // namespace weft::detail

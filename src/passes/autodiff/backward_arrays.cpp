@@ -1,0 +1,235 @@
+// What the cotangent of each kind of array node gives to its operands.
+#include "graph/dense_views.hpp"
+#include "graph/term.hpp"
+#include "ops/fft/fourier.hpp"
+#include "passes/autodiff/backward.hpp"
+#include "passes/autodiff/derivatives.hpp"
+#include "support/text.hpp"
+
+namespace weft::detail {
+namespace {
+
+using Mode = node::Scatter::Mode;
+
+/// How often each bin of a real transform stands in the whole spectrum: 1 or 2.
+Formula multiplicity(const std::vector<std::int64_t>& lengths, Type real) {
+  if (lengths.size() == 1) {
+    const Term bin = iota(bins_of(lengths[0]));
+    return convert(choose(is_equal(bin, 0) | is_equal(2 * bin, lengths[0]), 1, 2).formula, real);
+  }
+  std::vector<std::byte> counts;
+  for (const std::int64_t length : lengths) {
+    for (std::int64_t bin = 0; bin < bins_of(length); ++bin)
+      counts.push_back(bin == 0 || 2 * bin == length ? std::byte{1} : std::byte{2});
+  }
+  const Shape shape{counts.size()};
+  return convert(make_constant(std::move(counts), Type::u8, shape), real);
+}
+
+class ArrayRules {
+ public:
+  ArrayRules(const BackwardStep& step, const Cotangent& cotangent)
+      : step_(step),
+        node_(*step.node),
+        first_(node_.operands[0]),
+        g_(cotangent.value),
+        live_(cotangent.live) {}
+
+  template <class Action>
+  Formulas operator()(const Action& /*action*/) const {
+    throw_bug("a node that varies has no rule for its derivative");
+  }
+
+  Formulas operator()(const node::Mark& /*mark*/) const { return {g_}; }
+  Formulas operator()(const node::Convert& /*convert*/) const {
+    return {convert(g_, first_->type)};
+  }
+  Formulas operator()(const node::Reshape& /*reshape*/) const {
+    return {reshape(g_, first_->shape)};
+  }
+
+  Formulas operator()(const node::Apply& /*apply*/) const {
+    Formulas given(node_.operands.size());
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      if (step_.varies[i]) given[i] = operand_cotangent(step_.node, i, g_);
+      if (given[i]) given[i] = summed_to(where_live(given[i], i), node_.operands[i]->shape);
+    }
+    return given;
+  }
+
+  Formulas operator()(const node::Extract& part) const {
+    return {insert(scalar(false, first_->type, "grad"), part.offset, g_)};
+  }
+  Formulas operator()(const node::Insert& part) const {
+    const Formula& field = node_.operands[1];
+    return {
+        step_.varies[0]
+            ? summed_to(insert(g_, part.offset, scalar(false, field->type, "grad")), first_->shape)
+            : nullptr,
+        step_.varies[1] ? summed_to(extract(g_, part.offset, field->type), field->shape) : nullptr};
+  }
+
+  Formulas operator()(const node::Reindex& moved) const {
+    IndexMap map = moved.map;
+    Shape walked;
+    walked.resize(map.shape.size(), 1);
+    for (const IndexMap::Source& source : map.sources) {
+      if (source.step != 0) walked[source.axis] = map.shape[source.axis];
+    }
+    map.shape = walked;
+    const Formula part = summed_to(g_, walked);
+    if (!takes_box(map))
+      return {
+          plain_node(node::Update{map}, first_->type, first_->shape, {zeros_like(first_), part})};
+    // Unlike an update, a border of zeros fuses with the sum that it joins.
+    const auto [box, corner] = as_box(part, map);
+    Shape widths;
+    for (int axis = 0; axis < corner.rank(); ++axis) {
+      widths.push_back(corner[axis]);
+      widths.push_back(first_->shape[axis] - corner[axis] - box->shape[axis]);
+    }
+    return {pad(box, widths, PadMode::constant, scalar(false, box->type, "grad"))};
+  }
+
+  Formulas operator()(const node::Update& update) const {
+    return {plain_node(update, g_->type, node_.shape, {g_, zeros_of(g_->type, update.map.shape)}),
+            reindex(g_, update.map)};
+  }
+
+  Formulas operator()(const node::Extend& extend) const {
+    if (extend.mode == PadMode::wrap && node_.shape == first_->shape)
+      return {roll(g_, {-extend.shift}, Axes{extend.axis})};
+    const Formula positions =
+        laid_along(extended_positions(node_), extend.axis, node_.shape.rank());
+    return {added_at(broadcast(positions, node_.shape, "grad"), g_, extend.axis)};
+  }
+
+  Formulas operator()(const node::Concatenate& joined) const {
+    Formulas given;
+    for (std::int64_t start = 0; const Formula& part : node_.operands) {
+      given.push_back(part_along(g_, joined.axis, start, start + part->shape[joined.axis]));
+      start += part->shape[joined.axis];
+    }
+    return given;
+  }
+
+  Formulas operator()(const node::Gather& gather) const {
+    Shape points = first_->shape;
+    points[gather.axis] = count_of(node_.shape) / (count_of(points) / points[gather.axis]);
+    return {added_at(reshape(node_.operands[1], points), reshape(g_, points), gather.axis)};
+  }
+
+  Formulas operator()(const node::Scatter& scatter) const {
+    const Formula& positions = node_.operands[1];
+    const Formula zero = scalar(false, node_.type, "grad");
+    const Formula taken =
+        choose(is_less(positions, 0), zero, gather_along(g_, positions, scatter.axis)).formula;
+    if (scatter.mode == Mode::add) return {taken, nullptr, g_};
+    return {
+        taken, nullptr,
+        scattered(g_, positions, zeros_of(g_->type, first_->shape), scatter.axis, Mode::distinct)};
+  }
+
+  Formulas operator()(const node::Sort& sort) const {
+    const int axis = node_.shape.rank() - 1;
+    return {scattered(zeros_like(first_), sort_along(first_, axis, {true, sort.descending}), g_,
+                      axis, Mode::distinct)};
+  }
+
+  Formulas operator()(const node::Reduce& reduction) const {
+    const Formula g = convert(g_, first_->type);
+    if (reduction.reduction == Reduction::sum) return {broadcast(g, first_->shape, "grad")};
+    if (reduction.reduction == Reduction::prod)
+      return {where_live((Term(g) * call(Op::conj, product_of_others())).formula, 0)};
+    const Term is_chosen = is_equal(first_, step_.node) | call(Op::isnan, first_);
+    const Term ties = summed_to(convert(is_chosen.formula, first_->type), node_.shape);
+    return {choose(is_chosen, Term(g) / ties, 0).formula};
+  }
+
+  Formulas operator()(const node::Fourier& fourier) const {
+    const auto norm = static_cast<fft::Norm>(2 - static_cast<int>(fourier.norm));
+    return {adjoint(fourier.kind, fourier.axis, fourier.rows->lengths,
+                    node::Fourier{inverse_of(fourier.kind), norm, fourier.axis, fourier.rows})};
+  }
+  Formulas operator()(const node::LibraryFourier& fourier) const {
+    const int last = fourier.first_axis + fourier.axes - 1;
+    node::LibraryFourier inverse = fourier;
+    inverse.kind = inverse_of(fourier.kind);
+    return {adjoint(fourier.kind, last,
+                    {(fourier.kind == FourierKind::rfft ? *first_ : node_).shape[last]}, inverse)};
+  }
+
+ private:
+  /// The cotangent times the slope by an operand, but 0 for dead elements whatever the slope.
+  Formula where_live(const Formula& product, std::size_t operand) const {
+    if (live_.is_all() || step_.sweep.hazard(node_, operand) == Hazard::none) return product;
+    return live_.region(node_.shape).select(product);
+  }
+
+  /// Over the axes along which `shape` is broadcast.
+  Formula summed_to(const Formula& x, const Shape& shape) const {
+    const Shape whole = broadcast_shapes(x->shape, shape, "grad");
+    Axes axes;
+    for (int axis = 0, skipped = whole.rank() - shape.rank(); axis < whole.rank(); ++axis) {
+      if (whole[axis] != (axis < skipped ? 1 : shape[axis - skipped])) axes.push_back(axis);
+    }
+    const auto total = [&](const Formulas& one) { return reduce(Reduction::sum, one[0], axes, 0); };
+    const Formula all = broadcast(x, whole, "grad");
+    return reshape(axes.empty() ? all : step_.sweep.fields.linear({all}, total), shape);
+  }
+
+  Formula added_at(const Formula& positions, const Formula& values, int axis) const {
+    return step_.sweep.fields.linear({values}, [&](const Formulas& one) {
+      return scattered(zeros_of(one[0]->type, first_->shape), positions, one[0], axis, Mode::add);
+    });
+  }
+
+  /// From the products before and after each element, so that a zero needs no case of its own.
+  Formula product_of_others() const {
+    Axes order;
+    for (const bool reduced : {false, true}) {
+      for (int axis = 0; axis < node_.shape.rank(); ++axis) {
+        if ((node_.shape[axis] == 1) == reduced) order.push_back(axis);
+      }
+    }
+    const IndexMap map = permute_map(first_->shape, order);
+    const Formula rows = reshape(reindex(first_, map), {count_of(node_.shape), -1});
+    const Term others = Term(scan_along(rows, 1, Reduction::prod, true)) *
+                        flipped(scan_along(flipped(rows, 1), 1, Reduction::prod, true), 1);
+    return as_box(reshape(others.formula, map.shape), map).first;
+  }
+
+  /// `inverse` has the scale of the node's own transform.
+  Formula adjoint(FourierKind kind, int axis, const std::vector<std::int64_t>& lengths,
+                  const node::Action& inverse) const {
+    const auto apply = [&](const Formula& x) {
+      return plain_node(inverse, first_->type, first_->shape, {x});
+    };
+    if (!is_real(kind)) return apply(g_);
+    const Term counts =
+        laid_along(multiplicity(lengths, real_type(node_.type)), axis, node_.shape.rank());
+    return kind == FourierKind::rfft ? apply((Term(g_) * (1 / counts)).formula)
+                                     : (Term(apply(g_)) * counts).formula;
+  }
+
+  const BackwardStep& step_;
+  const Node& node_;
+  const Formula& first_;
+  const Formula& g_;
+  const Liveness& live_;
+};
+
+}  // namespace
+
+Cotangents through_array_node(const BackwardStep& step, const Cotangent& cotangent) {
+  Cotangents given;
+  for (const Formula& value : std::visit(ArrayRules(step, cotangent), step.node->action)) {
+    const std::size_t i = given.size();
+    const bool is_followed = value && step.beyond[i] != Hazard::none;
+    given.push_back(
+        {value, is_followed ? operand_liveness(step.node, i, cotangent.live) : Liveness()});
+  }
+  return given;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,135 @@
+// Derivatives of scans, which are linear recurrences that run the other way.
+#include <algorithm>
+
+#include "graph/term.hpp"
+#include "passes/autodiff/backward.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// Moved one place along the axis, up or down, with `filler` in the place that opens.
+Formula shifted(const Formula& x, int axis, bool up, const Formula& filler) {
+  Shape edge = x->shape;
+  edge[axis] = 1;
+  const Formula end = broadcast(filler, edge, "grad");
+  const Formula rest = part_along(x, axis, up ? 0 : 1, x->shape[axis] - (up ? 1 : 0));
+  return concatenate(up ? Formulas{end, rest} : Formulas{rest, end}, axis);
+}
+
+Formula shifted_down(const Formula& x, int axis) {
+  return shifted(x, axis, false, scalar(false, x->type, "grad"));
+}
+
+/// `h[i] = g[i] + conj(a[i + 1]) * h[i + 1]`, without the product where `i + 1` is not linked.
+Formula carried_back(const Formula& a, const Formula& g, const Region& links, int axis) {
+  const Type type = sum_type(g->type);
+  Formulas operands{flipped(shifted_down(convert(operate(Op::conj, a), type), axis), axis),
+                    flipped(convert(g, type), axis)};
+  if (!links.is_all()) operands.push_back(flipped(shifted_down(links.full_mask(), axis), axis));
+  return convert(flipped(plain_node(node::Recurrence{axis}, type, g->shape, operands), axis),
+                 g->type);
+}
+
+/// The totals that a live one depends on, if each depends on the one before it where it is linked.
+Region reaching(const Region& live, const Region& links, int axis) {
+  if (live.is_uniform_along(axis)) return live;
+  const Shape& shape = live.shape();
+  if (links.is_all() && live.is_static_along(axis)) return live.with_prefixes(axis);
+  if (links.is_all()) {
+    const Formula any = scan_along(flipped(live.mask(), axis), axis, Reduction::max, false);
+    return Region::all(shape) & Region::Condition{flipped(any, axis)};
+  }
+  const Formula paths = carried_back(broadcast(scalar(1, Type::f32, "grad"), shape, "grad"),
+                                     convert(live.full_mask(), Type::f32), links, axis);
+  return Region::all(shape) & Region::Condition{is_less(0, paths).formula};
+}
+
+/// The links that a live total's cotangent passes.
+Region live_links(const Region& links, const Region& reached) {
+  return reached.is_all() ? links : links & Region::Condition{reached.mask()};
+}
+
+Cotangents through_recurrence(const Formula& node, const Cotangent& g) {
+  const Formulas& in = node->operands;
+  const int axis = node->as<node::Recurrence>()->axis;
+  const Region all = Region::all(node->shape);
+  const Region links = in.size() > 2 ? all & Region::Condition{in[2]} : all;
+  const Region reached = reaching(g.live.region(node->shape), links, axis);
+  const Region passed = live_links(links, reached);
+  const Formula h = carried_back(in[0], g.value, passed, axis);
+  const Formula before = shifted(node, axis, true, scalar(false, node->type, "grad"));
+  return {{passed.select((Term(h) * call(Op::conj, before)).formula), {node->type, passed}},
+          {h, {node->type, reached}}};
+}
+
+/// `g` and `live` are those of the inclusive totals.
+Cotangent through_operation(const BackwardStep& step, const Formula& g, const Region& live) {
+  const Formula& node = step.node;
+  const node::Scan& scan = *node->as<node::Scan>();
+  const Formula& terms = node->operands[0];
+  const Formula& operation = node->operands[1];
+  const Type type = operation->type;
+  const Shape& shape = node->shape;
+  const bool has_start = node->operands.size() > 2;
+  // With no start the first total is the first term, and the operation's slopes there go unused.
+  const Formula start =
+      has_start ? convert(node->operands[2], node->type) : part_along(terms, scan.axis, 0, 1);
+  const Formula before = scan.exclusive ? node : shifted(node, scan.axis, true, start);
+  const Formulas sides{plain_node(node::Mark{}, type, shape, {convert(before, type)}),
+                       plain_node(node::Mark{}, type, shape, {convert(terms, type)})};
+  // Where a side is dead, the operation has not chosen it.
+  const Cotangents found = backward({with_sides(operation, sides[0], sides[1])},
+                                    {{broadcast(scalar(true, type, "grad"), shape, "grad")}}, sides,
+                                    {Hazard::singular, Hazard::singular}, {step.sweep.fields});
+  const auto slope = [&](int side) {
+    return found[side].value ? convert(found[side].value, type) : zeros_of(type, shape);
+  };
+  const Region links = found[0].liveness().region(shape);
+  const Region reached = reaching(live, links, scan.axis);
+  const Term h = carried_back(operate(Op::conj, slope(0)), convert(g, type),
+                              live_links(links, reached), scan.axis);
+  const Term is_first = is_equal(laid_along(iota(shape[scan.axis]), scan.axis, shape.rank()), 0);
+  Region chosen = found[1].liveness().region(shape);
+  if (!has_start) chosen = chosen | (Region::all(shape) & Region::Condition{is_first.formula});
+  chosen = live_links(chosen, reached);
+  const Term given = has_start ? h * slope(1) : choose(is_first, h, h * slope(1));
+  return {convert(chosen.select(given.formula), node->type), {node->type, chosen}};
+}
+
+}  // namespace
+
+Cotangents through_scan(const BackwardStep& step, const Cotangent& cotangent) {
+  const Formula& node = step.node;
+  const auto* scan = node->as<node::Scan>();
+  if (scan == nullptr) return through_recurrence(node, cotangent);
+  const Formula& operation = node->operands[1];
+  const Type type = operation->type;
+  const auto* apply = operation->as<node::Apply>();
+  const auto is_side = [](const Formula& side) { return side->as<node::Traced>() != nullptr; };
+  const bool is_plain = apply != nullptr && std::ranges::all_of(operation->operands, is_side) &&
+                        operation->operands.front()->as<node::Traced>()->index !=
+                            operation->operands.back()->as<node::Traced>()->index;
+  if (is_record(type) || (is_complex(type) && !is_plain) ||
+      std::ranges::count(step.varies, true) > (step.varies[0] ? 1 : 0))
+    throw Unsupported(
+        "grad: a scan has a derivative only by its terms, and those must be real numbers. Use "
+        "custom_vjp.");
+  const int axis = scan->axis;
+  const Shape& shape = node->shape;
+  Formula g = cotangent.value;
+  Region live = cotangent.live.region(shape);
+  if (scan->exclusive) {
+    if (shape[axis] == 1) return {};
+    g = shifted_down(g, axis);
+    IndexMap earlier = identity_map(shape);
+    --earlier.shape[axis];
+    IndexMap later = earlier;
+    later.sources[axis] = {1, 1, axis};
+    live = live.reindexed(later).placed(earlier, shape);
+  }
+  if (!is_plain || apply->op != Op::add) return {through_operation(step, g, live)};
+  return {{flipped(scan_along(flipped(g, axis), axis, Reduction::sum, false), axis),
+           {node->type, reaching(live, Region::all(shape), axis)}}};
+}
+
+}  // namespace weft::detail

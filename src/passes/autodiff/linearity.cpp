@@ -1,0 +1,139 @@
+// Which nodes are linear in which operands.
+#include "passes/autodiff/linearity.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace weft::detail {
+namespace {
+
+bool is_linear_in(Op op, const std::vector<bool>& depends) {
+  if (op == Op::multiply || op == Op::fma) return !depends[0] || !depends[1];
+  if (op == Op::divide || op == Op::true_divide || op == Op::ldexp) return !depends[1];
+  constexpr Op linear[] = {Op::add,          Op::subtract, Op::negative, Op::positive,
+                           Op::where,        Op::real,     Op::imag,     Op::conj,
+                           Op::make_complex, Op::deg2rad,  Op::rad2deg};
+  return std::ranges::count(linear, op) > 0;
+}
+
+Formulas parameters_that(const Function& body, const std::vector<bool>& depend) {
+  Formulas chosen;
+  for (std::size_t i = 0; i < body.parameters.size(); ++i) {
+    if (depend[i]) chosen.push_back(body.parameters[i]);
+  }
+  return chosen;
+}
+
+/// What a loop carries may come to depend on a later turn.
+std::vector<bool> on_any_turn(const ControlFlow& loop, std::vector<bool> depends) {
+  const Function& step = loop.bodies[0];
+  for (std::vector<bool> before; before != depends;) {
+    before = depends;
+    const Formulas sources = parameters_that(step, depends);
+    std::unordered_set<Formula> dependent(sources.begin(), sources.end());
+    const auto is_dependent = [&](const Formula& node) { return dependent.contains(node); };
+    for (const Formula& node : in_order(step.results)) {
+      if (std::ranges::any_of(node->operands, is_dependent)) dependent.insert(node);
+    }
+    for (std::size_t i = 0; i < loop.carried; ++i) {
+      if (kind_of(step.results[i]->type) >= Kind::floating && is_dependent(step.results[i]))
+        depends[i] = true;
+    }
+  }
+  return depends;
+}
+
+template <class Action, class... Kinds>
+concept AnyOf = (std::is_same_v<Action, Kinds> || ...);
+
+/// It has no default, so a new kind of node does not compile until it has its answer here.
+class Linearity {
+ public:
+  Linearity(const Node& whole, const std::vector<bool>& depends)
+      : node_(whole), depends_(depends) {}
+
+  /// Leaves depend on nothing.
+  template <AnyOf<node::Input, node::Argument, node::Iota, node::Traced, node::Parameter,
+                  node::Constant, node::Undef>
+                Action>
+  bool operator()(const Action& /*leaf*/) const {
+    return true;
+  }
+
+  template <AnyOf<node::Convert, node::Extract, node::Insert, node::Reindex, node::Reshape,
+                  node::Extend, node::Concatenate, node::Gather, node::Scatter, node::Update,
+                  node::Fourier, node::LibraryFourier, node::Mark>
+                Action>
+  bool operator()(const Action& /*linear*/) const {
+    return true;
+  }
+
+  /// These hide what they compute, and are given the benefit of the doubt.
+  template <AnyOf<node::GetResult, node::Tuple, node::UserKernel, node::Custom, Factoring> Action>
+  bool operator()(const Action& /*producer*/) const {
+    return true;
+  }
+
+  template <AnyOf<node::Check, node::Search, node::Sort, node::Draw> Action>
+  bool operator()(const Action& /*never_linear*/) const {
+    return false;
+  }
+
+  template <AnyOf<node::Product, node::SparseProduct, node::Correlate> Action>
+  bool operator()(const Action& /*contraction*/) const {
+    return std::ranges::count(depends_, true) == 1;
+  }
+
+  bool operator()(const node::Apply& apply) const { return is_linear_in(apply.op, depends_); }
+  bool operator()(const node::Reduce& reduce) const { return reduce.reduction == Reduction::sum; }
+  bool operator()(const node::Recurrence& /*recurrence*/) const { return !depends_[0]; }
+  bool operator()(const node::Solution& /*solution*/) const { return !depends_[1]; }
+
+  bool operator()(const node::Scan& /*scan*/) const {
+    const auto* operation = node_.operands[1]->as<node::Apply>();
+    return operation != nullptr && operation->op == Op::add;
+  }
+
+  bool operator()(const node::Control& control) const {
+    const ControlFlow& flow = *control.flow;
+    const bool loops =
+        flow.form == ControlFlow::Form::repeat || flow.form == ControlFlow::Form::while_loop;
+    const std::vector<bool> depends = loops ? on_any_turn(flow, depends_) : depends_;
+    return std::ranges::all_of(flow.bodies, [&](const Function& body) {
+      return is_linear(body.results, parameters_that(body, depends));
+    });
+  }
+
+ private:
+  const Node& node_;
+  const std::vector<bool>& depends_;
+};
+
+}  // namespace
+
+bool is_linear(const Formulas& results, const Formulas& parameters) {
+  std::unordered_set<Formula> dependent(parameters.begin(), parameters.end());
+  for (const Formula& node : in_order(results)) {
+    std::vector<bool> depends;
+    for (const Formula& operand : node->operands) depends.push_back(dependent.contains(operand));
+    if (std::ranges::count(depends, true) == 0) continue;
+    if (is_multi_output(*node) || kind_of(node->type) >= Kind::floating) {
+      if (!std::visit(Linearity(*node, depends), node->action)) return false;
+      dependent.insert(node);
+    } else if (node->as<node::GetResult>() == nullptr) {
+      return false;  // it rounds or compares
+    }
+  }
+  return true;
+}
+
+bool has_nonlinear_rule(const Formulas& roots) {
+  return std::ranges::any_of(in_order(roots), [](const Formula& node) {
+    if (const auto* custom = node->as<node::Custom>()) return !custom->rule->is_linear;
+    const auto* control = node->as<node::Control>();
+    return control != nullptr &&
+           std::ranges::any_of(control->flow->bodies, has_nonlinear_rule, &Function::results);
+  });
+}
+
+}  // namespace weft::detail

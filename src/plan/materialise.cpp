@@ -1,0 +1,197 @@
+// Which nodes get memory of their own.
+#include "plan/materialise.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace weft::detail {
+namespace {
+
+using Index = Graph::Index;
+constexpr Index no_node = ~Index{0};
+
+/// A fused concatenation reads every part at every position.
+constexpr std::size_t max_fused_parts = 8;
+
+void operator+=(FusionSize& total, const FusionSize& more) {
+  total = {total.operations + more.operations, total.arrays + more.arrays,
+           total.scalars + more.scalars};
+}
+
+/// A reduction's kernel also does the arithmetic with scalars that follows it, as in a mean.
+void store_reductions(const Graph& graph, std::vector<bool>& materialised) {
+  std::vector<Index> reduction(graph.size(), no_node);  // the one that a node merely finishes
+  std::vector<int> ends(graph.size());
+  for (Index index = 0; index < graph.size(); ++index) {
+    const auto operands = graph.operands(index);
+    if (graph[index].as<node::Reduce>() != nullptr) {
+      reduction[index] = index;
+    } else if (is_pointwise(graph[index])) {
+      const Index first =
+          reduction[*std::ranges::min_element(operands, {}, [&](Index i) { return reduction[i]; })];
+      const auto fits = [&](Index i) {
+        return reduction[i] == first || graph[i].as<node::Argument>() != nullptr;
+      };
+      if (std::ranges::all_of(operands, fits)) reduction[index] = first;
+    }
+    for (const Index operand : operands) {
+      if (reduction[operand] == no_node || reduction[operand] == reduction[index] ||
+          materialised[operand])
+        continue;
+      materialised[operand] = true;
+      // With two ends the reduction would run twice.
+      if (++ends[reduction[operand]] > 1) materialised[reduction[operand]] = true;
+    }
+  }
+}
+
+/// Scans, sorts and transforms write memory; sorts, searches and transforms read it.
+void materialise_around_passes(const Graph& graph, std::vector<bool>& materialised) {
+  for (Index index = 0; index < graph.size(); ++index) {
+    const bool sorts = graph[index].as<node::Sort>() != nullptr;
+    const bool transforms = graph[index].as<node::Fourier>() != nullptr ||
+                            graph[index].as<node::LibraryFourier>() != nullptr;
+    if (sorts || transforms || is_assembled(graph[index]) ||
+        graph[index].as<node::Scan>() != nullptr)
+      materialised[index] = true;
+    if (!sorts && !transforms && graph[index].as<node::Search>() == nullptr) continue;
+    const Index source = graph.operands(index)[0];
+    const auto* input = graph[source].as<node::Input>();
+    if (input == nullptr) materialised[source] = true;
+  }
+}
+
+/// A contraction reads and writes memory. It takes another shape, and a product a transpose, as a
+/// view.
+void store_around_contractions(const Graph& graph, std::vector<bool>& materialised) {
+  const auto is_in_memory = [&](Index i) {
+    return materialised[i] || graph[i].as<node::Input>() != nullptr;
+  };
+  const auto transposes = [&](const Node& node) {
+    const auto* moved = node.as<node::Reindex>();
+    return moved != nullptr && !moved->map.sources.empty() &&
+           count_of(node.shape) == count_of(node.operands[0]->shape) &&
+           moved->map.sources.back().step == 1 &&
+           moved->map.sources.back().axis >= node.shape.rank() - 2;
+  };
+  for (Index index = 0; index < graph.size(); ++index) {
+    if (!is_contraction(graph[index])) continue;
+    materialised[index] = true;
+    for (Index source : graph.operands(index)) {
+      const auto look_through = [&] {
+        const Index inner = graph.operands(source)[0];
+        if (!is_in_memory(source) && (is_in_memory(inner) || !graph[inner].operands.empty()))
+          source = inner;
+      };
+      if (graph[index].as<node::Product>() != nullptr && transposes(graph[source])) look_through();
+      if (keeps_order(graph[source])) look_through();
+      if (!is_in_memory(source)) materialised[source] = true;
+    }
+  }
+}
+
+class Sizer {
+ public:
+  Sizer(const Graph& graph, const FusionSize& limit, std::vector<bool>& materialised)
+      : graph_(graph),
+        limit_(limit),
+        materialised_(materialised),
+        sizes_(graph.size()),
+        seen_(graph.size()) {}
+
+  void run() {
+    const std::vector<bool> is_operation = scan_operations(graph_);
+    for (Index index = 0; index < graph_.size(); ++index) {
+      if (!is_assembled(graph_[index]) && !is_operation[index] && !is_multi_output(graph_[index]))
+        fit(index);
+    }
+  }
+
+ private:
+  bool fits(const FusionSize& size) const {
+    return size.operations <= limit_.operations && size.arrays <= limit_.arrays &&
+           size.scalars <= limit_.scalars;
+  }
+
+  FusionSize own_size(Index index) const {
+    const Node& node = graph_[index];
+    if (node.as<node::Input>() != nullptr) return {0, 1, 0};
+    if (node.as<node::Argument>() != nullptr) return {0, 0, 1};
+    return {is_complex(node.type) ? 4 : 1, 0, 0};
+  }
+
+  FusionSize as_operand(Index index) const {
+    return materialised_[index] ? FusionSize{0, 1, 0} : sizes_[index];
+  }
+
+  /// Counts a shared node once, unless a rearrangement reads it at other coordinates.
+  FusionSize counted_size(Index root) {
+    FusionSize size = own_size(root);
+    std::vector<Index> pending{root};
+    for (++visit_; !pending.empty();) {
+      const Index user = pending.back();
+      pending.pop_back();
+      for (const Index operand : graph_.operands(user)) {
+        if (std::exchange(seen_[operand], visit_) == visit_ && is_pointwise(graph_[user])) continue;
+        const bool expands =
+            !materialised_[operand] && is_pointwise(graph_[user]) && is_pointwise(graph_[operand]);
+        size += expands ? own_size(operand) : as_operand(operand);
+        if (expands) pending.push_back(operand);
+      }
+    }
+    return size;
+  }
+
+  /// Stores the node's largest operands until the rest fits in a kernel.
+  void fit(Index index) {
+    FusionSize& size = sizes_[index] = own_size(index);
+    const auto operands = graph_.operands(index);
+    if (operands.empty()) return;
+    for (const Index operand : operands) size += as_operand(operand);
+    while (!fits(size) && !fits(size = counted_size(index))) {
+      const Index largest = *std::ranges::max_element(
+          operands, {}, [&](Index i) { return as_operand(i).operations; });
+      if (as_operand(largest).operations == 0) return;
+      materialised_[largest] = true;
+    }
+  }
+
+  const Graph& graph_;
+  FusionSize limit_;
+  std::vector<bool>& materialised_;
+  std::vector<FusionSize> sizes_;  ///< never too small
+  std::vector<std::size_t> seen_;
+  std::size_t visit_ = 0;
+};
+
+}  // namespace
+
+bool is_assembled(const Node& node) {
+  return node.as<node::Concatenate>() != nullptr && node.operands.size() > max_fused_parts;
+}
+
+std::vector<bool> scan_operations(const Graph& graph) {
+  std::vector<bool> is_operation(graph.size());
+  for (Index index = 0; index < graph.size(); ++index) {
+    const auto is_part = [&](Index i) { return is_operation[i]; };
+    is_operation[index] =
+        graph[index].as<node::Traced>() != nullptr ||
+        (is_pointwise(graph[index]) && std::ranges::any_of(graph.operands(index), is_part));
+  }
+  return is_operation;
+}
+
+std::vector<bool> choose_materialised(const Graph& graph, const FusionSize& limit) {
+  std::vector<bool> materialised(graph.size());
+  store_reductions(graph, materialised);
+  materialise_around_passes(graph, materialised);
+  store_around_contractions(graph, materialised);
+  if (is_multi_output(graph[graph.root()])) {
+    materialise_around_changes(graph, materialised);
+    materialise_shared(graph, materialised);
+  }
+  Sizer(graph, limit, materialised).run();
+  return materialised;
+}
+
+}  // namespace weft::detail

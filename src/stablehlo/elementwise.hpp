@@ -1,0 +1,22 @@
+// Elementwise arithmetic in StableHLO, by Weft's own rules.
+//
+// An operation is first written in the kernel IR, so complex functions, struct fields and random
+// draws are exported from the very code that kernels run.
+#pragma once
+
+#include <span>
+
+#include "codegen/number.hpp"
+#include "stablehlo/parts.hpp"
+
+namespace weft::detail::hlo {
+
+using Computation = std::function<ir::Number(std::span<const ir::Number>)>;
+
+/// The operands all have one shape.
+Parts elementwise(const Arrays& operands, const Computation& compute);
+
+/// `direction` is `EQ`, `LT` and so on.
+Value compare(const char* direction, const Value& a, const Value& b);
+
+}  // namespace weft::detail::hlo

@@ -1,0 +1,150 @@
+// Files.
+#include "support/file.hpp"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <random>
+
+#include "support/text.hpp"
+
+namespace weft::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail(const char* action, const std::string& path) {
+  throw IoError(text("cannot {} \"{}\": {}.", action, path, error_text(errno)));
+}
+
+void check_name(const std::string& path) {
+  if (path.find('\0') != std::string::npos) throw IoError("a file name contains a null character.");
+}
+
+/// Whether it is a link such as `/dev/fd/3`, which stands for an open file rather than for a name.
+/// That file may have no name, and its holder would not see a new file that took the name.
+bool is_descriptor_link(const fs::path& path) {
+  std::error_code ignored;
+  struct statfs folder {};
+  return fs::is_symlink(path, ignored) &&
+         statfs(fs::absolute(path, ignored).parent_path().c_str(), &folder) == 0 &&
+         folder.f_type == PROC_SUPER_MAGIC;
+}
+
+/// Where a write to `path` would land, so that replacing a link's target keeps the link.
+std::string follow_links(const std::string& path) {
+  check_name(path);
+  fs::path target = path;
+  std::error_code ignored;
+  for (int depth = 0; depth < 40 && fs::is_symlink(target, ignored); ++depth) {
+    if (is_descriptor_link(target)) break;
+    target = target.parent_path() / fs::read_symlink(target, ignored);
+  }
+  return target;
+}
+
+/// Empty if the target must be written in place.
+std::string temporary_beside(const std::string& target) {
+  if (is_descriptor_link(target)) return "";
+  std::random_device random;
+  return fs::path(target).parent_path() /
+         text("{}{:08x}{:08x}", unpublished_prefix, random(), random());
+}
+
+int create_like(const std::string& target, const std::string& temporary) {
+  struct stat existing {};
+  const bool exists = stat(target.c_str(), &existing) == 0;
+  if (exists && !S_ISREG(existing.st_mode)) {
+    throw IoError(text("cannot write \"{}\": it is not a regular file.", target));
+  }
+  if (exists && access(target.c_str(), W_OK) != 0) fail("write", target);
+  const int descriptor =
+      temporary.empty() ? open(target.c_str(), O_WRONLY | O_CLOEXEC)
+                        : open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor < 0) fail("write", target);
+  if (exists && !temporary.empty()) fchmod(descriptor, existing.st_mode & 0777);
+  return descriptor;
+}
+
+}  // namespace
+
+File::~File() { close(descriptor_); }
+
+File File::open_to_read(const std::string& path) {
+  check_name(path);
+  struct stat status {};
+  if (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    throw IoError(text("cannot read \"{}\": it is not a regular file.", path));
+  }
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) fail("read", path);
+  return {descriptor, path};
+}
+
+std::int64_t File::size() const {
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0) fail("read", path_);
+  return status.st_size;
+}
+
+void File::read(void* bytes, std::size_t count) {
+  for (std::size_t done = 0; done < count;) {
+    const ssize_t got = ::read(descriptor_, static_cast<char*>(bytes) + done, count - done);
+    if (got == 0) throw IoError(text("cannot read \"{}\": the file ends too soon.", path_));
+    if (got > 0) done += got;
+    else if (errno != EINTR) fail("read", path_);
+  }
+}
+
+std::string File::read(std::size_t count) {
+  std::string bytes(count, '\0');
+  read(bytes.data(), count);
+  return bytes;
+}
+
+void File::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t put = ::write(descriptor_, bytes.data(), bytes.size());
+    if (put >= 0) bytes.remove_prefix(put);
+    else if (errno != EINTR) fail("write", path_);
+  }
+}
+
+void File::flush() {
+  if (fsync(descriptor_) != 0 && errno != EINVAL) fail("write", path_);
+}
+
+std::string read_file(const std::string& path) {
+  File file = File::open_to_read(path);
+  return file.read(file.size());
+}
+
+Replacement::Replacement(const std::string& path)
+    : target_(follow_links(path)),
+      temporary_(temporary_beside(target_)),
+      file_(create_like(target_, temporary_), path) {}
+
+Replacement::~Replacement() {
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void Replacement::publish() {
+  const int descriptor = file_.descriptor();
+  const int result = temporary_.empty() ? ftruncate(descriptor, lseek(descriptor, 0, SEEK_CUR))
+                                        : rename(temporary_.c_str(), target_.c_str());
+  if (result != 0) fail("write", target_);
+  temporary_.clear();
+}
+
+void write_file(const std::string& path, std::string_view bytes) {
+  Replacement replacement(path);
+  replacement.file().write(bytes);
+  replacement.publish();
+}
+
+}  // namespace weft::detail

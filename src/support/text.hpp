@@ -1,0 +1,36 @@
+// Formatting, and the error that reports a fault in Weft itself.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/for_parts.hpp"
+#include "weft/core/error.hpp"
+
+namespace weft::detail {
+
+WEFT_FOR_PARTS std::string format_text(fmt::string_view format, fmt::format_args arguments);
+
+/// `fmt::format`, with the library compiled in one place so that users need not link it.
+template <class... Arguments>
+std::string text(fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
+  return format_text(format, fmt::make_format_args(arguments...));
+}
+
+WEFT_FOR_PARTS std::string join(const std::vector<std::string>& parts, std::string_view separator);
+std::vector<std::string> split(std::string_view whole, char separator);
+std::string replace_all(std::string whole, std::string_view from, std::string_view to);
+/// The start of a user's text, in quotes. A byte that is not printable ASCII shows as `\xff`.
+std::string excerpt(std::string_view whole, std::size_t longest = 40);
+/// `512 B`, `1.5 GiB`.
+std::string byte_text(std::uint64_t bytes);
+/// The system's words for an `errno` value.
+std::string error_text(int code);
+
+[[noreturn]] void throw_bug(const std::string& what);
+
+}  // namespace weft::detail
