@@ -74,7 +74,7 @@ class Chart:
         element.text = "".join(c if c.isprintable() else " " for c in text)
 
     def mark(self, x: float, y: float) -> None:
-        """Dark within light, to show on any bar and on any page."""
+        """Draws a dark mark with a light outline, which is visible on any bar and page."""
         self.add("rect", x=x - 1.5, y=y - 7, width=3, height=14, fill="#24292f", stroke="#d0d7de")
 
     def bar(self, bar: Bar, y: float) -> None:
@@ -93,7 +93,7 @@ class Chart:
         self.add("text", verdict.strip(), x=RIGHT + 60, y=y + 4, fill=colour)
 
     def group(self, heading: str, bars: list[Bar], y: int) -> int:
-        """Gives the height at which the next may start."""
+        """Returns the y coordinate at which the next group may start."""
         self.add("text", heading, x=0, y=y + 14, font_size=13, font_weight="bold")
         top, bottom = y + 22, y + 22 + LINE * len(bars)
         for power in range(self.low, self.high + 1):

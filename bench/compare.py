@@ -86,7 +86,7 @@ def tables(
 
 
 def command_of(args: argparse.Namespace) -> str:
-    """One that repeats the run, with none of this machine's paths."""
+    """A command that repeats the run, without any of this machine's paths."""
     words = [f"--{name}" for name in ["cpu", "small", *SECTIONS] if getattr(args, name)]
     words += [f"--{n}={','.join(getattr(args, n))}" for n in ("only", "peers") if getattr(args, n)]
     return shlex.join(["scripts/bench", *words])

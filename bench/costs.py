@@ -13,7 +13,7 @@ STANDARD_HEADERS = ["complex", "vector", "map", "memory", "functional", "iostrea
 
 
 def bounded(title: str, figures: list[tuple[str, float, float]], is_least: bool = False) -> Table:
-    """Each figure comes with the most that it may be, or the least."""
+    """Each figure comes with its upper bound, or its lower bound if `is_least`."""
     rows: list[Row] = []
     for name, value, bound in figures:
         verdict = targets.verdict(value >= bound if is_least else value <= bound)
@@ -22,7 +22,7 @@ def bounded(title: str, figures: list[tuple[str, float, float]], is_least: bool 
 
 
 def compile_time_ratio() -> float:
-    """The least of five timings of each, taken in turn."""
+    """Uses the best of five timings of each program, taken alternately."""
     with tempfile.TemporaryDirectory() as folder:
         baseline = Path(folder) / "baseline.cpp"
         baseline.write_text(

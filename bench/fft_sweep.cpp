@@ -1,4 +1,4 @@
-// What ever-new FFT lengths cost, in time and in memory. Prints `figure value` rows.
+// Measures the time and memory that many different FFT lengths cost. Prints `figure value` rows.
 #include <sys/resource.h>
 
 #include <cstdio>
@@ -44,8 +44,8 @@ void sweep_lengths(Index count) {
   std::printf("lengths_host_mib %.1f\n", peak_host_mebibytes() - host_before);
 }
 
-/// Makes, uses and drops the library's plans, and gives how far the driver's own count of free
-/// memory moves once the cache is full.
+/// Creates, uses and drops library plans. Reports how much the driver's count of free memory varies
+/// once the cache is full.
 void sweep_plans(Index count) {
   setenv("WEFT_FFT", "vendor", 1);
   fft::set_cache_limit(default_device(), 32, fft::cache_info().byte_limit);

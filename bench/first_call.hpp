@@ -1,4 +1,4 @@
-// The formulas of `first_call`, which its floor compiles too.
+// The formulas of `first_call`. The measurement of its lower bound compiles them too.
 #pragma once
 
 #include <weft/weft.hpp>
@@ -7,7 +7,7 @@ namespace bench {
 
 inline constexpr std::int64_t first_call_edge = 1024;
 
-/// It makes the process load its compiler.
+/// Run this first, so that the process has already loaded its compiler.
 inline weft::Array<float> earlier_formula(const weft::Array<float>& x) { return cos(x) * x; }
 
 inline weft::Array<float> unseen_formula(const weft::Array<float>& x) {

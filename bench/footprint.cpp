@@ -1,4 +1,4 @@
-// Prints `name value` rows: peak memory over that of operands and result, and the kernels compiled.
+// Prints `name value` rows: peak memory relative to operands and result, and the kernels compiled.
 #include <cstdio>
 #include <weft/weft.hpp>
 
@@ -6,7 +6,7 @@ namespace {
 
 using namespace weft;
 
-/// The pool keeps what a statement frees, so all that it holds afterwards bounds the peak.
+/// The pool keeps every block that a statement frees, so its size afterwards bounds the peak.
 template <class Statement>
 void report(const char* name, std::int64_t operand_count, const Statement& statement) {
   reclaim();

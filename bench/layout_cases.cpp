@@ -14,7 +14,7 @@ using Index = std::int64_t;
 using Kind = Case::Kind;
 using Element = Case::Element;
 
-/// The standard's distributions differ between libraries; its engines do not.
+/// Standard distributions differ between C++ libraries and engines do not, so use only an engine.
 class Dice {
  public:
   explicit Dice(std::uint64_t seed) : engine_(seed) {}
@@ -27,7 +27,7 @@ class Dice {
   std::mt19937_64 engine_;
 };
 
-/// An axis is skinny one time in three, and the others share the count.
+/// Each axis is very short with probability 1/3. The other axes make up the element count.
 Numbers random_shape(Dice& dice, double count) {
   Numbers shape(1 + dice.below(5));
   const Index wide = dice.below(std::ssize(shape));
@@ -160,7 +160,7 @@ Case random_case(std::uint64_t seed, double least_bytes) {
   it.shape = random_shape(dice, least_bytes * std::pow(8, dice.fraction()) / widest);
   const Index rank = std::ssize(it.shape);
 
-  // Reducing a broadcast alone would touch little memory, so it comes as a weight.
+  // Reducing only a broadcast view would touch little memory, so use it to weight another source.
   const bool reduces = it.kind == Kind::sum || it.kind == Kind::max;
   it.sources.push_back(random_placement(dice, it.shape, !reduces && dice.one_in(6)));
   if (it.kind == Kind::formula || (reduces && dice.one_in(5)))

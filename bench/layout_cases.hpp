@@ -37,7 +37,7 @@ struct Case {
   std::string description() const;
 };
 
-/// Its largest view has from `least_bytes` to eight times as many.
+/// The case's largest view has between `least_bytes` and eight times that.
 Case random_case(std::uint64_t seed, double least_bytes);
 
 }  // namespace bench

@@ -27,7 +27,7 @@ constexpr bool is_three = requires(T it) {
 
 constexpr Index period = 8191;
 
-/// Small whole numbers, so that sums are exact. Where the type has a sign, a period's add up to 0.
+/// Small integers, so that sums are exact. For a signed type, each period sums to 0.
 template <class T>
 T element_at(Index position) {
   const Index i = position % period;
@@ -84,7 +84,7 @@ class Trial {
     use(memory_.back());
   }
 
-  /// Checks results all over the shape, as many as `max_terms` allow.
+  /// Checks results spread over the whole shape, as many as fit within `most_terms`.
   void check(Index max_terms) const {
     Numbers extents = case_.shape;
     Index terms = 1;
@@ -153,7 +153,7 @@ void with_trial(const Case& it, const Use& use) {
   }
 }
 
-/// On several threads, as most of the time goes to compiling.
+/// Uses several threads, because compilation takes most of the time.
 void check_all(const std::vector<Case>& cases) {
   std::atomic<std::size_t> next = 0;
   std::vector<std::future<void>> workers(std::clamp(std::thread::hardware_concurrency(), 1U, 12U));

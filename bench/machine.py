@@ -36,7 +36,7 @@ class Machine:
         return (self.binaries / program).exists()
 
     def lines(self, program: str, *arguments: str, **settings: str) -> list[str]:
-        """The kernel cache is an empty one, unless the settings name another."""
+        """Runs a program with an empty kernel cache, unless the settings name another."""
         is_script = program.endswith(".py")
         command = [sys.executable, HERE / program] if is_script else [self.binaries / program]
         with tempfile.TemporaryDirectory() as cache:
@@ -56,7 +56,7 @@ class Machine:
         return done.stdout.splitlines()
 
     def times(self, program: str, *arguments: str, **settings: str) -> Times:
-        """From lines of a workload, a side and a time. A library's own chatter is passed on."""
+        """Parses `workload side time` lines, and passes any other output through."""
         times: Times = {}
         for line in self.lines(program, *arguments, **settings):
             try:

@@ -1,5 +1,5 @@
-// `rings` as a CUDA user's best: a cuFFT plan for each length, on rings that are already packed by
-// length, replayed as one graph with parallel branches.
+// The best cuFFT version of `rings`: one plan for each length, on rings that are already packed by
+// length, launched as one CUDA graph with parallel branches.
 #include <cufft.h>
 
 #include <cstdlib>

@@ -14,7 +14,7 @@ Setup: TypeAlias = Callable[[], Call | None]
 
 
 def in_cuda_graphs(f: Callable[..., Any]) -> Callable[..., Any]:
-    """The next replay overwrites a graph's results, so they are copied."""
+    """Copies the results, because the next launch of the graph overwrites them."""
     import torch
 
     compiled = torch.compile(f, dynamic=False, mode="reduce-overhead")

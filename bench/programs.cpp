@@ -12,7 +12,7 @@ struct Program {
   std::function<void()> run;
 };
 
-/// A hash of `i` between -0.5 and 0.5, which any language can repeat to the bit.
+/// A hash of `i` between -0.5 and 0.5, which any language can reproduce exactly.
 float speckle(Index i) {
   auto bits = static_cast<std::uint32_t>(i + 1);
   bits *= 2654435761U;
@@ -27,7 +27,7 @@ Array<float> speckles(const Shape& shape) {
   return host.to(default_device());
 }
 
-/// The last `side` rows and columns of the picture, denoised as if they were all of it.
+/// Denoises the last `side` rows and columns of the picture, as if they were the whole picture.
 std::vector<double> denoised_corner(Index edge, Index side, int steps) {
   constexpr double step_size = demo::Denoising::step_size, weight = demo::Denoising::weight;
   const Index size = side * side, first = edge - side;
@@ -58,7 +58,7 @@ Program denoise(Index edge, int steps) {
   });
   Array<float> noisy = speckles({1, edge, edge});
   Array<float> clean = run(noisy)(0);
-  // A step reaches one pixel further, so these do not feel the corner's false border.
+  // Information travels one pixel per step, so the corner's artificial border cannot reach these.
   constexpr Index checked = 16;
   const Index side = std::min(edge, checked + steps), skipped = side - checked;
   const std::vector<double> corner = denoised_corner(edge, side, steps);
@@ -76,7 +76,7 @@ Program turbulence(Index edge, int steps) {
   });
   demo::Spectrum first = flow->stirred(speckles({edge, edge}));
   const demo::Spectrum last = run(first);
-  // Only viscosity takes energy, and in two dimensions it does so ever more slowly.
+  // Only viscosity removes energy, and in two dimensions the rate of loss only decreases.
   const double loss = (flow->energy(first) - flow->energy(last)) / steps;
   if (!(loss > 0.95 * flow->dissipation(last) && loss < 1.05 * flow->dissipation(first)))
     throw Error("the flow does not lose the energy that viscosity takes");
@@ -137,7 +137,7 @@ Program conjugate_gradients(Index edge, int steps) {
   return {std::move(x), [run, b = std::move(b)] { run(b); }};
 }
 
-/// Of a call that is warm. One of over 0.1 s is timed only three times.
+/// Times a call that is already warm. A call that takes over 0.1 s is timed only three times.
 double microseconds_for_long(const std::function<void()>& call) {
   synchronize();
   std::vector<double> seconds{seconds_for(call, 1)};

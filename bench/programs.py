@@ -31,7 +31,7 @@ def repeated(
 ) -> Call:
     """Gives the first part of the last state. JAX compiles the loop, and PyTorch the step.
 
-    The parts of a start share no memory, or PyTorch would compile again for the second step.
+    The initial arrays must not share memory, or PyTorch would recompile for the second step.
     """
     if p.name == "jax":
         import jax

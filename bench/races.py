@@ -31,7 +31,7 @@ class Races:
         if "first_call" in names:
             with tempfile.TemporaryDirectory() as folder:
                 self.times |= machine.times("weft_bare_compile", folder)
-        # Next to Weft's own run, while the machine is in the same state.
+        # Run these right beside Weft's run, while the machine is in the same state.
         if self.cpu and machine.has("weft_bench_host"):
             self.times |= machine.times("weft_bench_host", *sizes, "--only", ",".join(names))
         shared = ",".join(name for name in names if name in targets.WORKLOADS)

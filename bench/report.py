@@ -12,7 +12,7 @@ MET, AT_FLOOR, MISSED, FAILED = "met", "at floor", "missed", "failed"
 
 @dataclass
 class Table:
-    """A row's first cell names it. Of a row that has a `verdict`, the figure judged is `judged`."""
+    """The first cell names a row. A row's `verdict`, if any, applies to the figure `judged`."""
 
     title: str
     columns: list[str]

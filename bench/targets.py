@@ -2,7 +2,7 @@
 
 from report import AT_FLOOR, MET, MISSED
 
-# With the largest ratio that meets the GPU's target. 1.03 is level, where the peer is at the
+# Each has the largest ratio that meets the GPU's target. 1.03 is a tie with a peer that is at the
 # memory's limit.
 OPERATIONS = {
     "triad": ("`a + 2.5 * b`", 1.03),
@@ -47,7 +47,7 @@ WORKLOADS = {**OPERATIONS, **PROGRAMS}
 ON_CPU = {"small_add": 1.5, "small_step": 1.5, "fft": 1.1, "matmul": 1.1}
 AGAINST_HOST_CODE = 1.05
 AGAINST_FFT_GRAPH = 0.45
-# Of the time for an element, and for a node.
+# The most that the time per element, and the planning time per node, may grow with size.
 GROWTH, PLANNING_GROWTH = 1.1, 2.0
 LEAST_OF_LAYOUTS = {"layouts_median": 0.85, "layouts_least": 0.5}
 SWEEPS = {
@@ -75,7 +75,7 @@ def pinned_row(name: str) -> str | None:
 
 
 def gpu_floor(name: str, pinned: float | None, bare_compile: float | None) -> float:
-    """The microseconds within which a row also passes, whatever the peers take."""
+    """A row also passes if it takes at most this many microseconds, whatever the peers take."""
     if name == "first_call":
         return 1.3 * (bare_compile or 0)
     return 70 if name == "rings" else 1.5 * (pinned or 0)

@@ -7,7 +7,7 @@
 namespace bench {
 namespace {
 
-/// The real or imaginary part of bin `k` of so many samples.
+/// The real or imaginary part of bin `k` of a transform of `length` samples.
 double bin_part(Index length, Index k, bool imaginary,
                 const std::function<std::complex<double>(Index)>& sample) {
   return total(length, [&](Index j) {

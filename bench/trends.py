@@ -1,4 +1,4 @@
-"""The report's tables of how Weft's time follows the threads, the elements and the nodes."""
+"""The report's tables of how Weft's time scales with threads, elements and graph nodes."""
 
 import os
 import tempfile
@@ -7,7 +7,7 @@ import targets
 from machine import Machine, Times
 from report import FAILED, Row, Table
 
-# One of each way to walk memory. All thirteen would take over a minute.
+# One workload for each memory access pattern. All thirteen would take over a minute.
 SCALED = ["triad", "transpose_add", "stencil", "sum"]
 
 

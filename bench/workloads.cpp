@@ -77,7 +77,7 @@ double boost(Index n) {
                });
 }
 
-/// The sum of the noise up to and with element `i`, by way of its period.
+/// The sum of the noise up to and including element `i`, computed from its periodicity.
 double noise_up_to(Index i) {
   static const std::vector<double> totals = [] {
     std::vector<double> sums(noise_period);
@@ -154,8 +154,8 @@ double running_sum(Index n) {
   return timed([&] { return cumsum(a); }, noise_up_to);
 }
 
-/// The noise has a period, which would give equal keys; these are drawn afresh. To sort them on
-/// the host would take long, so the check counts the keys that belong before each sample.
+/// The noise is periodic and would give equal keys, so draw new ones. Sorting them on the host
+/// would be slow, so the check counts the keys that belong before each sample.
 double sort_all(Index n) {
   const Array<float> a = weft::random::Generator(1).normal<float>({n});
   const Array<float> sorted = sort(a);
@@ -182,7 +182,7 @@ double small_add() {
   return timed([&] { return eval(a + b); }, [](Index i) { return noise(i) + noise(i, 1); });
 }
 
-/// It means what it says only with an empty kernel cache.
+/// The result is meaningful only if the kernel cache is empty.
 double first_call() {
   constexpr Index edge = first_call_edge;
   const Array<float> x = random({edge, edge});
@@ -214,7 +214,7 @@ double transfer(Index m, const HostPart& part, bool upward) {
   return time;
 }
 
-/// The floor of the transfers.
+/// A copy to or from pinned memory, which is the lower bound for the transfers.
 double pinned_copy(Index m, bool upward) {
   Array<float> host = random({m * m / 2}, 0, {default_device(), Memory::pinned});
   Array<float> gpu = random(host.shape(), 1);

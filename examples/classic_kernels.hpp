@@ -10,7 +10,7 @@ using Index = Val<std::int64_t>;
 
 /// Launch with the range {(rows + 31) / 32 * 8, columns} and the group {8, 32}.
 inline constexpr auto tiled_transpose = [](GroupItem it, Ref<const float> in, Ref<float> out) {
-  const Ref<float> tile = it.local<float>({32, 33});  // the spare column spreads the banks
+  const Ref<float> tile = it.local<float>({32, 33});  // the extra column avoids bank conflicts
   const Index top = 32 * it.group_index(0), left = 32 * it.group_index(1);
   const Index y = it.local_index(0), x = it.local_index(1);
   for (int j = 0; j < 32; j += 8) tile(y + j, x) = in.get_or(0, top + y + j, left + x);

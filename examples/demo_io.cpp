@@ -41,7 +41,7 @@ Array<float> noisy_shapes() {
   return 0.2 + 0.1 * x + 0.4 * disc + 0.25 * box + array(noise, {1, size, size});
 }
 
-/// So that neither the data's units nor its offset cost a float any digits.
+/// Scales the data to [0, 1], so that its units and offset cost no precision as float.
 void take_scaled(const Expr<double>& planes, Job& job) {
   job.low = min(planes).item();
   job.spread = max(planes).item() - job.low;

@@ -23,7 +23,7 @@ int main() {
   const auto misfit = [&](const Array<double>& coefficient) {
     return mean(square(diffused(start, coefficient) - seen));
   };
-  // Newton's method, on the derivative and the derivative of that.
+  // Newton's method, with the first and second derivatives.
   const auto improve = jit([&](Array<double>& coefficient) {
     const auto [slope, curvature] = jvp(grad(misfit), coefficient, ones_like(coefficient));
     coefficient -= slope / curvature;

@@ -1,4 +1,5 @@
-// Heat in a periodic cube, cut over MPI ranks. Any number of them gives the same bits.
+// Heat diffusion in a periodic cube, split across MPI ranks. The result is bit-identical for any
+// number of ranks.
 //
 //   mpirun -n 4 heat [EDGE [STEPS]]
 #include <iostream>
@@ -27,7 +28,7 @@ void diffuse(Array<double>& next, const Array<double>& u, const Box& box) {
                                            at(0, 0, -1) + at(0, 0, 1) - 6 * at(0, 0, 0));
 }
 
-/// The core needs no ghosts, so it is updated while they travel. The shell follows.
+/// The interior needs no ghost cells, so update it during the halo exchange, and the shell after.
 void step(Array<double>& next, Array<double>& u, const Box& own, MPI_Comm grid) {
   Box core = own;
   std::vector<Box> shell;
@@ -44,7 +45,7 @@ void step(Array<double>& next, Array<double>& u, const Box& own, MPI_Comm grid) 
   std::swap(u, next);
 }
 
-/// Microseconds for one of `count` turns. The first, which compiles, is left out.
+/// Runs `count` times, and gives the mean microseconds. The first run compiles, and is not timed.
 template <class Action>
 double time_of(int count, MPI_Comm grid, const Action& action) {
   const auto now = [&] {
@@ -70,7 +71,7 @@ void solve(int edge, int steps) {
   if (edge < 2 * ranks[0] || steps < 2)
     throw Error("it takes two steps, and two cells a rank along each axis");
 
-  // A product of cosines keeps its form, and loses a fixed part at each step.
+  // A product of cosines keeps its shape, and decays by a fixed factor at each step.
   const double angle = 2 * std::numbers::pi / edge;
   Box own{{1, 1, 1}, {}};
   std::array<Array<double>, 3> waves;

@@ -9,7 +9,7 @@ struct Momentum {
   T e, x, y, z;
 };
 
-// Ordinary templates serve plain numbers and Vals alike.
+// Ordinary templates work on both plain numbers and Vals.
 template <class T>
 Momentum<T> operator+(const Momentum<T>& a, const Momentum<T>& b) {
   return {a.e + b.e, a.x + b.x, a.y + b.y, a.z + b.z};

@@ -1,4 +1,4 @@
-// Bodies on a ring attract each other. Leapfrog steps must keep their energy.
+// Bodies on a ring attract each other. Leapfrog steps must conserve their energy.
 #include <iostream>
 #include <weft/weft.hpp>
 

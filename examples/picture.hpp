@@ -6,7 +6,7 @@
 
 namespace demo {
 
-/// As PNG. The planes are (channel, y, x), one to four of them, with values from 0 to 1.
+/// Writes a PNG. `planes` has the axes (channel, y, x), 1 to 4 channels, and values from 0 to 1.
 void write_picture(const std::string& path, const weft::Expr<double>& planes);
 
 }  // namespace demo

@@ -12,7 +12,7 @@
 
 using namespace weft;
 
-/// Red where it turns one way, and blue where the other.
+/// Draws one sense of rotation in red, and the other in blue.
 void write_frame(const std::string& name, const Array<float>& vorticity) {
   const Array<double> shade = tanh(vorticity / (2.5 * stddev(vorticity)));
   const Array<double> red = array<double>({0.3, 0.9, 0.85})(all(), newaxis, newaxis);

@@ -18,20 +18,20 @@ class Flow {
         kx_(fft::rfftfreq<float>(size, 1.0 / size)),
         ky_(fft::fftfreq<float>(size, 1.0 / size)(all(), newaxis)),
         k2_(square(kx_) + square(ky_)),
-        // Products of waves below two thirds of the highest wavenumber alias onto none of them.
+        // The two-thirds rule: products of the kept modes cannot alias onto a kept mode.
         is_kept_((maximum(abs(kx_), abs(ky_)) < size / 3.0) & (k2_ > 0)),
         decay_(exp(-viscosity_ * dt_ / 2 * k2_)),
         forward_(fft::plan_rfft(empty<float>({size, size}), {0, 1}, fft::Norm::forward)),
         inverse_(forward_.inverse()) {}
 
-  /// Eddies of about a 32nd of the square, whose speed has a mean square of 1.
+  /// Makes eddies of about 1/32 of the domain's width, with a mean squared speed of 1.
   Spectrum stirred(const Array<float>& noise) const {
     const double peak = static_cast<double>(noise.shape(0)) / 32;
     const Spectrum w = forward_(noise) * is_kept_ * k2_ * exp(-k2_ / (peak * peak));
     return w / std::sqrt(2 * energy(w));
   }
 
-  /// Runge-Kutta of the fourth order, with the viscous decay solved exactly.
+  /// Fourth-order Runge-Kutta, with the viscous decay solved exactly.
   void step(Spectrum& w) const {
     const Spectrum a = advection(w);
     const Spectrum b = advection(decay_ * (w + dt_ / 2 * a));
@@ -44,7 +44,7 @@ class Flow {
   double energy(const Spectrum& w) const {
     return mean(vorticity(w) * inverse_(stream_function(w))).item() / 2;
   }
-  /// The energy that viscosity takes in a step.
+  /// The energy that viscosity dissipates in one step.
   double dissipation(const Spectrum& w) const {
     return dt_ * viscosity_ * mean(square(vorticity(w))).item();
   }

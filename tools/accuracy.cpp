@@ -1,5 +1,5 @@
-// The rungs for the device's math library, against the host's in long double. All the functions
-// of one type share a kernel, as compiling takes most of the time.
+// Checks the device's math library against the host's in long double. All the functions of one type
+// share a kernel, because compilation takes most of the time.
 #include <algorithm>
 #include <numbers>
 #include <random>
@@ -15,14 +15,14 @@ using Wide = long double;
 constexpr Wide pi = std::numbers::pi_v<Wide>;
 constexpr int points = 256;
 
-/// Where a function is tried, and how close it must come.
+/// The arguments at which a function is tested, and its error bound.
 struct Trial {
   double low;
   double high;
   /// Arguments at which math libraries go wrong.
   std::vector<double> hard_points = {};
   double max_ulps = 4;
-  /// The ulps are those of the result or of this, whichever is larger.
+  /// The error is measured in ulp of the result or of this value, whichever is larger.
   double min_scale = 0;
 };
 
@@ -112,7 +112,7 @@ double ulps_between(T value, Wide exact, double min_scale) {
   return static_cast<double>(std::abs(value - exact) / ulp);
 }
 
-/// A sentence about the function's worst point, or nothing if that is within its bound.
+/// Describes the function's largest error, or returns nothing if it is within the bound.
 template <class T>
 std::string complaint_about(const Function<T>& function, const T* x, const T* y, const T* results) {
   std::string complaint;

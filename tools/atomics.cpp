@@ -1,5 +1,5 @@
-// The rungs for atomics. AMD's hardware does some of them only on the card's own memory, and
-// elsewhere drops them in silence, so each operation is tried on each kind of memory.
+// Checks atomics. AMD hardware supports some of them only in the card's own memory, and silently
+// drops them elsewhere, so each operation is tested in each kind of memory.
 #include <algorithm>
 
 #include "expect.hpp"
@@ -11,7 +11,7 @@ namespace {
 
 enum Cell : std::uint8_t { total, least, greatest, exchanged, claimed, claims, cell_count };
 
-/// Every item applies each operation to that operation's cell, with its own number from 1 on.
+/// Each operation has one cell. Every item applies each operation with its own number, from 1 up.
 template <class T>
 void atomics(Memory memory, const char* type) {
   constexpr int items = 1000;
@@ -38,7 +38,7 @@ void atomics(Memory memory, const char* type) {
   compare("atomic_min", found[least], 1);
   compare("atomic_max", found[greatest], items);
   compare("the count of successes in atomic_compare_exchange", found[claims], 1);
-  // Each number was displaced once, but for the one that stayed.
+  // The exchanges must have returned each number once, except the one that is left in the cell.
   std::vector<T> numbers = displaced.to_vector();
   numbers.push_back(found[exchanged]);
   std::ranges::sort(numbers);

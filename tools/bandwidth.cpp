@@ -1,5 +1,5 @@
-// A few rates for a report, which show whether a device that works is also about as fast as it
-// should be.
+// A few bandwidth measurements for the report. They show whether a working device is also about as
+// fast as it should be.
 #include <chrono>
 #include <iostream>
 
@@ -33,7 +33,7 @@ void measure(int passes, Memory other_memory,
     Array<float> own = zeros<float>(shape);
     Array<float> other = zeros<float>(shape, {default_device(), other_memory});
     const Work once = [&] { work(own, other); };
-    once();  // which compiles
+    once();  // compiles the kernels
     const double seconds = seconds_of(once, repeats);
     if (seconds < enough_seconds && bytes * 8 <= max_bytes) continue;
     const double rate = static_cast<double>(passes * bytes) / seconds / 1e9;

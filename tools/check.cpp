@@ -1,5 +1,5 @@
-// The course of `weft check`. Each list of rungs runs in a child process, so that one which crashes
-// or hangs is still named and reported.
+// Runs `weft check`. A rung is one stage of the check. Each list of rungs runs in a child process,
+// so that a rung that crashes or hangs is still named and reported.
 #include "check.hpp"
 
 #include <unistd.h>
@@ -74,7 +74,7 @@ class Check {
     });
   }
 
-  /// They are off by default, so their failure is not the check's.
+  /// HIP graphs are off by default, so their failure does not fail the check.
   void try_graphs() {
     say("\nHIP graphs, which Weft uses only if WEFT_REPLAY is 1 or 2:\n");
     const int outcome = supervise([&] {

@@ -14,8 +14,8 @@ struct Options {
   int timeout_seconds = 300;
 };
 
-/// Climbs from allocation to the libraries, printing a line for each rung. If one fails, it says
-/// what to report. This process must not have started a device.
+/// Runs the stages from allocation up to the vendor libraries, and prints a line for each. If one
+/// fails, it says what to report. This process must not have initialised a device.
 bool check_device(const Options& options);
 
 }  // namespace weft::check

@@ -18,7 +18,7 @@
 namespace weft::check {
 namespace {
 
-/// Added to the body's result, to tell it from the status of a library that calls `exit`.
+/// Added to the body's result, to distinguish it from the status of a library that calls `exit`.
 constexpr int first_status = 96, status_count = 16;
 /// The standard output, and the standard error.
 constexpr std::array streams{STDOUT_FILENO, STDERR_FILENO};
@@ -37,7 +37,7 @@ void handle_interrupts(void (*handler)(int)) {
     dup2(pipes[i][1], streams[i]);
     for (const int end : pipes[i]) close(end);
   }
-  std::cout.clear();  // the parent's has failed if its reader has gone
+  std::cout.clear();  // the parent's stream is in a failed state if its pipe was closed
   std::cout << std::unitbuf;
   std::exit(first_status + body());
 }
@@ -75,7 +75,7 @@ Ending watch(pid_t child, std::span<pollfd> ends, const Listener& listener,
   while (waitpid(child, &status, WNOHANG) == 0) {
     if (relay(ends, listener, poll_milliseconds)) last_heard = Clock::now();
     if (!was_interrupted() && Clock::now() - last_heard < patience) continue;
-    // It is not waited for: one that hangs in the kernel's driver may never end.
+    // Do not wait for it: a process that hangs in the kernel driver may never exit.
     kill(child, SIGKILL);
     if (was_interrupted()) return {{}, "interrupted"};
     return {{}, detail::text("no answer in {} s; --timeout allows longer", patience.count())};
@@ -87,12 +87,12 @@ Ending watch(pid_t child, std::span<pollfd> ends, const Listener& listener,
 }  // namespace
 
 void prepare_to_supervise() {
-  // A file or a pipe would otherwise take the number of a standard stream that is closed.
+  // Occupy closed standard descriptors, or a file or pipe opened later would get their numbers.
   int spare = 0;
   while ((spare = open("/dev/null", O_RDWR)) >= 0 && spare <= STDERR_FILENO) continue;
   close(spare);
-  std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, as a parent may leave it, the status is lost
-  std::signal(SIGPIPE, SIG_IGN);  // a report is finished even if the screen's reader has gone
+  std::signal(SIGCHLD, SIG_DFL);  // an inherited SIG_IGN would discard the child's status
+  std::signal(SIGPIPE, SIG_IGN);  // finish the report even if the output pipe is closed
   handle_interrupts([](int /*number*/) { interrupted = 1; });
 }
 

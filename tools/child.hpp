@@ -1,4 +1,4 @@
-// Work in a child process, which a driver may crash or hang.
+// Runs work in a child process, because a driver may crash or hang it.
 #pragma once
 
 #include <chrono>
@@ -8,7 +8,7 @@
 
 namespace weft::check {
 
-/// Takes what the child prints, as it comes, with the descriptor that it was printed to.
+/// Receives the child's output as it arrives, with the descriptor that it was written to.
 using Listener = std::function<void(int descriptor, std::string_view bytes)>;
 
 struct Ending {
@@ -18,7 +18,7 @@ struct Ending {
   std::string accident = {};
 };
 
-/// Comes before any child. From then on Ctrl-C stops the child, and this process goes on.
+/// Call this before starting any child. Ctrl-C then stops the child, and this process continues.
 void prepare_to_supervise();
 
 /// The body gives a number from 0 to 15. The child is killed if it prints nothing for `patience`,

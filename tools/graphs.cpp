@@ -1,4 +1,4 @@
-// The rungs for a device's graphs, which on HIP are off until users have seen these pass.
+// Checks CUDA and HIP graphs. On HIP they are off by default until users have seen these pass.
 #include "expect.hpp"
 #include "rungs.hpp"
 #include "support/tally.hpp"
@@ -6,8 +6,8 @@
 namespace weft::check {
 namespace {
 
-/// Calls the traced function at ever-new addresses, and reads nothing until all the calls are
-/// queued, so that each update of the graph meets earlier runs. The function is linear.
+/// Calls the traced function with new addresses each time, and reads nothing until all calls are
+/// queued, so that graph updates overlap earlier launches. The function must be linear.
 void replay(Array<float> (*function)(const Array<float>&), int rows = 64) {
   constexpr int calls = 6;
   const std::int64_t replays = detail::tally.replays, failures = detail::tally.failed_replays;
@@ -39,7 +39,7 @@ Array<float> in_branches(const Array<float>& x) {
   return y;
 }
 
-/// A long scan clears its work area first.
+/// A long scan first clears its workspace, which adds a fill to the graph.
 Array<float> with_a_fill(const Array<float>& x) { return cumsum(reshape(x, {-1}) + max(x)); }
 
 /// With no scaling after it, the last transform writes the result. That has a new address at each
@@ -55,7 +55,7 @@ std::vector<Rung> graph_rungs() {
       {"a chain of kernels", [] { replay(in_a_chain); }, OnFailure::go_on},
       {"parallel branches", [] { replay(in_branches); }, OnFailure::go_on},
       {"captured fills", [] { replay(with_a_fill); }, OnFailure::go_on},
-      // So many rows go to the device's library, where that is installed.
+      // This many rows use the vendor's FFT library, if it is installed.
       {"captured FFTs", [] { replay(with_ffts, 300); }, OnFailure::go_on},
   };
 }

@@ -13,7 +13,7 @@
 namespace weft {
 namespace {
 
-/// Loading a damaged library can crash or hang the process that tries, so a child tries.
+/// Loading a damaged library can crash or hang a process, so do it in a child.
 void print_apart(const detail::InfoPart& part) {
   constexpr unsigned max_seconds = 120;
   const pid_t child = fork();

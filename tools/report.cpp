@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Whole names and no prefixes, since a variable such as `CUDA_LICENSE_KEY` must stay private.
+/// Exact names, not prefixes, because a variable such as `CUDA_LICENSE_KEY` must stay private.
 constexpr std::string_view gpu_variables[] = {"AMD_DIRECT_DISPATCH",
                                               "AMD_LOG_LEVEL",
                                               "AMD_SERIALIZE_COPY",
@@ -50,7 +50,7 @@ constexpr std::string_view gpu_variables[] = {"AMD_DIRECT_DISPATCH",
                                               "ROCM_PATH",
                                               "ROCR_VISIBLE_DEVICES"};
 
-/// The rest of the file's first line that begins so, or nothing.
+/// The rest of the first line in the file that begins with `start`, or an empty string.
 std::string line_of(const char* path, std::string_view start = "") {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {

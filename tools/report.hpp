@@ -7,7 +7,7 @@
 
 namespace weft::check {
 
-/// Each part reaches the file at once, so that it is of use however the check ends.
+/// Each part is written immediately, so that the file is useful even if the check crashes.
 class Report {
  public:
   /// Begins with the system and the settings. Throws IoError if the file cannot be written.
@@ -19,11 +19,11 @@ class Report {
   void begin_section(std::string_view title);
   void write(std::string_view words);
 
-  /// For the process that runs the rungs: has Weft save each kernel that it compiles from now on.
+  /// Call this in the process that runs the rungs. Weft then saves each kernel that it compiles.
   void collect_kernels() const;
-  /// Likewise: drops those of a rung that has passed, or sets aside those of one that has failed.
+  /// Call this in the same process. It deletes the rung's kernels if it passed, or else keeps them.
   void end_rung(bool has_passed) const;
-  /// Adds the sources that were not dropped, and so also those of a rung that never ended.
+  /// Adds the kernel sources that were kept, including those of a rung that never finished.
   void add_kernels();
 
  private:

@@ -1,4 +1,4 @@
-// The rungs of `weft check`. Each relies only on those before it, and on plain loops on the host.
+// The rungs (stages) of `weft check`. Each relies only on earlier ones, and on plain host loops.
 #include "rungs.hpp"
 
 #include <iostream>
@@ -125,7 +125,7 @@ void transforms(int rows, int length) {
   expect(round(fft::irfft(bins, length)), [=](int i) { return i % length; });
 }
 
-/// From the second call on it is a replay, where the device has those, at ever-new addresses.
+/// Later calls run as a CUDA or HIP graph, if the device uses them, with new addresses each time.
 void traces() {
   const auto centred_sums = jit([](const Array<int>& x) { return cumsum(x - min(x)); });
   std::vector<Array<int>> arguments;
@@ -192,7 +192,7 @@ void bounds_checks() {
     kernel([](Item it, Ref<int> x) { x(it.index(0)) = 7; }).launch({count}, a(range(1)));
     synchronize();
   } catch (const IndexError&) {
-    a(0) = 0;  // which clears the mark
+    a(0) = 0;  // overwriting clears the error mark
     return expect(a, [](int i) { return i; });
   }
   throw Error("an index outside an array was not reported");

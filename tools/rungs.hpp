@@ -9,7 +9,7 @@
 
 namespace weft::check {
 
-/// A rung that no later one relies on lets the check go on.
+/// The check continues after a failure only if no later rung relies on the failed one.
 enum class OnFailure : std::uint8_t { stop, go_on };
 
 struct Rung {
@@ -23,14 +23,14 @@ struct Rung {
 Rung opening_rung(const std::string& name);
 /// From allocation to the libraries, in the order in which to bring a driver up.
 std::vector<Rung> main_rungs();
-/// For a process in which replays are on. These fail if Weft falls back on plain launches.
+/// These need graphs to be on (`WEFT_REPLAY`). They fail if Weft falls back on plain launches.
 std::vector<Rung> graph_rungs();
-/// Each prints a rate.
+/// Each prints a bandwidth.
 std::vector<Rung> bandwidth_rungs();
 
 void integer_atomics(Memory memory);
 void floating_atomics(Memory memory);
-/// Holds each inexact function to its bound in docs/formulas.md. `T` is float or double.
+/// Checks each inexact function against its bound in docs/formulas.md. `T` is float or double.
 template <class T>
 void math_accuracy();
 

@@ -1,5 +1,5 @@
-// The floor of `first_call`: the compiler's and the driver's own time for the source that Weft
-// writes. It takes an empty folder for that source.
+// The lower bound for `first_call`: the time that the compiler and driver alone take on the source
+// that Weft generates. Its argument is an empty folder for that source.
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>

@@ -1,5 +1,5 @@
-// Times tracing and planning for graphs of several forms, each ten times as large as the last.
-// A row has the form, the microseconds a node at each size, and the last of those over the first.
+// Times tracing and planning for several kinds of graph, at sizes that grow tenfold. Each row has
+// the kind, the microseconds per node at each size, and the ratio of the last to the first.
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <ctime>
@@ -10,7 +10,7 @@ namespace {
 using namespace weft;
 using Values = Array<float>;
 
-/// Processor time, which leaves out a compiler that is another process.
+/// Measures this process's CPU time, which excludes a compiler that runs as another process.
 double seconds_for(const std::function<void()>& call) {
   const std::clock_t start = std::clock();
   call();
@@ -129,8 +129,7 @@ std::vector<Form> forms() {
   };
 }
 
-/// The least of three. Each has a new length, so it plans again and compiles nothing
-/// that the first did.
+/// The best of three runs. Each uses a new length, so it plans again but reuses the kernels.
 double microseconds_a_node(const Form& form, int nodes) {
   const int steps = nodes / form.nodes_a_step;
   double least = INFINITY;

@@ -25,7 +25,7 @@ auto list(Numbers... numbers) {
   return Eigen::array<Index, sizeof...(Numbers)>{numbers...};
 }
 
-// Eigen picks faster code for axes and extents that it knows as it compiles.
+// Eigen picks faster code for axes and extents that are known at compile time.
 template <int Number>
 using Fixed = Eigen::type2index<Number>;
 template <int Number>

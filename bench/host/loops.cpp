@@ -47,7 +47,7 @@ class LoopPeer final : public Peer {
     }
   }
 
-  /// A tile of `b` is copied first, as its rows would share a few sets of the cache.
+  /// Copies a tile of `b` first, because its rows would otherwise conflict in a few cache sets.
   void transpose_add(const float* a, const float* b, float* out, Index m) override {
     constexpr Index side = 128;
 #pragma omp parallel for collapse(2) num_threads(threads_)

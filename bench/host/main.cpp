@@ -1,5 +1,5 @@
-// Times the CPU's peers in C++, and prints `workload eigen|loop microseconds` rows. They work in
-// Weft's arrays, so that all sides have the same kind of pages, and must give Weft's results.
+// Times the C++ peers on the CPU, and prints `workload eigen|loop microseconds` rows. They use
+// Weft's arrays, so that all sides get the same kind of pages, and must match Weft's results.
 #include <CLI/CLI.hpp>
 #include <cstdio>
 

@@ -14,7 +14,7 @@ namespace {
 using namespace weft;
 using Object = std::unique_ptr<PyObject, decltype(&Py_DecRef)>;
 
-/// A capsule's name tells which of DLPack's two forms it holds, until its consumer renames it.
+/// A capsule's name says which of DLPack's two tensor types it holds, until a consumer renames it.
 template <class Managed>
 Managed* content_of(PyObject* capsule) {
   const char* name = std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
@@ -42,7 +42,7 @@ bool is_gpu(DLDevice device) {
   return device.device_type == kDLCUDA || device.device_type == kDLROCM;
 }
 
-/// The producer is told Weft's stream, and orders it after its own work.
+/// Passes Weft's stream to the producer, which makes that stream wait for its own work.
 template <class T>
 View<T> view_of(PyObject* tensor) {
   int kind = 0, number = 0;
@@ -64,7 +64,7 @@ View<T> view_of(PyObject* tensor) {
   return view;
 }
 
-/// What `smoothed` gives, and a consumer's `from_dlpack` takes.
+/// The object that `smoothed` returns, for a consumer's `from_dlpack`.
 struct Result {
   PyObject head;
   Array<float>* array;
