@@ -1,4 +1,4 @@
-// Array: elements that are a value.
+// Array: an N-dimensional array that owns its elements.
 #pragma once
 
 #include "weft/expr.hpp"
@@ -9,19 +9,19 @@ namespace weft {
 
 /// Owns dense row-major elements in one place. A copy is deep, and in the same place.
 ///
-/// Assignment writes elements and keeps the place. It takes the source's shape, and a scalar as a
-/// fill. Only an empty-handed Array (default-constructed or moved-from) takes the source's place,
-/// or one into which the result of `to` is moved.
+/// Assignment keeps the place and takes the source's shape; a scalar fills the array. The Array
+/// takes the source's place only if it is default-constructed or moved-from, or if the source is
+/// the result of `to`.
 template <class T>
 class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
   static_assert(!std::is_const_v<T>, "weft: write const Array<T> or View<const T>");
 
  public:
-  /// Of shape (0,), and in no place yet.
+  /// An empty array of shape (0,), which has no place yet.
   Array() noexcept : state_{{nullptr, nullptr, {detail::type_of<T>, {0}, {sizeof(T)}}}} {}
   Array(const Array& other) : Array() { *this = other; }
   Array(Array&& other) noexcept : state_{detail::release(other.state_), other.state_.made_by_to} {}
-  /// Runs a formula, or copies a view, in its own place.
+  /// Evaluates a formula, or copies a view, in the source's place.
   template <detail::ArrayLike Source>
   requires(detail::FitsWithoutCast<Source, T> && !std::is_base_of_v<Array, Source>)
       Array(const Source& source)
@@ -32,7 +32,7 @@ class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
     if (this != &other) detail::assign_array(state_, detail::read(other.state_));
     return *this;
   }
-  /// Takes the storage where no view could tell, and otherwise copies the elements.
+  /// Takes over the storage if no view could observe that, and otherwise copies the elements.
   // NOLINTNEXTLINE(performance-noexcept-move-constructor,bugprone-exception-escape)
   Array& operator=(Array&& other) {
     detail::move_array(state_, other.state_);
@@ -58,7 +58,7 @@ class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
   /// Makes room to grow to `count` elements, unless that would detach views.
   void reserve(detail::Int count) { detail::reserve(state_, count); }
 
-  // The rest are as a View's.
+  // The remaining members behave like those of View.
   template <detail::IsSubscript... Subscripts>
   View<T> operator()(Subscripts... subscripts) {
     return detail::sliced(*this, subscripts...);
@@ -93,8 +93,8 @@ class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
   detail::Owner state_;
 };
 
-/// An Array of one shape for life, and of one address until `to` moves it. The rule holds through
-/// an `Array<T>&` too. A default-constructed one takes its shape from its first assignment.
+/// An Array whose shape never changes, and whose address changes only if `to` moves it. This also
+/// holds through an `Array<T>&`. If default-constructed, its first assignment sets its shape.
 template <class T>
 class FixedArray : public Array<T> {
  public:

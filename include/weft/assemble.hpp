@@ -1,4 +1,4 @@
-// New Arrays from the elements of others. Each runs at once.
+// Functions that build a new Array from the elements of others. They run immediately.
 #pragma once
 
 #include "weft/creation.hpp"
@@ -17,20 +17,20 @@ Tensor appended(Formula first, Formula second, Bound axis);
 
 }  // namespace detail
 
-/// The whole array, so many times along each of the last axes.
+/// Repeats the whole array along each of the trailing axes.
 template <detail::ArrayLike A>
 [[nodiscard]] Array<detail::ValueOf<A>> tile(const A& a, const Shape& repeats) {
   return detail::make_array<detail::ValueOf<A>>(detail::tiled(detail::formula_of(a), repeats));
 }
 
-/// Each element `count` times along the axis; with no axis, as a vector.
+/// Repeats each element `count` times along the axis. With no axis, the array is flattened first.
 template <detail::ArrayLike A>
 [[nodiscard]] Array<detail::ValueOf<A>> repeat(const A& a, detail::Int count,
                                                detail::Bound axis = none) {
   return detail::make_array<detail::ValueOf<A>>(
       detail::repeated(detail::formula_of(a), count, axis));
 }
-/// The same with a count for each. Waits for their sum.
+/// The same with a count for each element. Waits for the device to sum the counts.
 template <detail::ArrayLike A, detail::ArrayLike Counts>
 [[nodiscard]] Array<detail::ValueOf<A>> repeat(const A& a, const Counts& counts,
                                                detail::Bound axis = none) {
@@ -41,7 +41,7 @@ template <detail::ArrayLike A, detail::ArrayLike Counts>
 /// With `xy` the first vector of `meshgrid` runs along the columns; with `ij`, along the rows.
 enum class Indexing : std::uint8_t { xy, ij };
 
-/// A tuple with each vector spread over the grid of all.
+/// A tuple of coordinate arrays, one for each vector.
 template <detail::ArrayLike... A>
 [[nodiscard]] auto meshgrid(Indexing indexing, const A&... vectors) {
   std::vector<detail::Tensor> all =
@@ -67,7 +67,7 @@ template <detail::ArrayLike A>
       detail::triangle(detail::formula_of(a), diagonal, false));
 }
 
-/// Each element less the one before it, `order` times over. For bool, whether they differ.
+/// The differences of adjacent elements, taken `order` times. For bool, whether they differ.
 template <detail::ArrayLike A>
 requires detail::Numeric<detail::ValueOf<A>>
 [[nodiscard]] Array<detail::ValueOf<A>> diff(const A& a, detail::Int order = 1,
@@ -76,7 +76,7 @@ requires detail::Numeric<detail::ValueOf<A>>
       detail::differences(detail::formula_of(a), order, axis));
 }
 
-/// `a` and then `more`, which may be one value, along the axis; with no axis, as a vector.
+/// Appends `more`, which may be one value, along the axis. With no axis, the result is flat.
 template <detail::ArrayLike A, class B>
 requires detail::ArrayLike<B> || detail::Plain<B>
 [[nodiscard]] auto append(const A& a, const B& more, detail::Bound axis = none) {
@@ -94,7 +94,7 @@ requires detail::ArrayLike<B> || detail::Plain<B>
   }
 }
 
-/// A braced list, as a vector.
+/// Appends a braced list. The result is flat.
 template <detail::ArrayLike A>
 [[nodiscard]] auto append(const A& a, std::initializer_list<detail::ValueOf<A>> more) {
   return append(a, array<detail::ValueOf<A>>(more, a.place()));

@@ -30,8 +30,8 @@ class When {
 
 }  // namespace detail
 
-// The host runs the body of a block to record it, whatever the data. So a body works on Vals and
-// Refs, returns nothing, and changes no plain value that the kernel reads.
+// The host runs the body of a block to record it, whatever the data. A body must therefore work on
+// Vals and Refs, return nothing, and not change any plain value that the kernel reads.
 
 /// `if`. It may be followed by `.otherwise(body)`.
 template <detail::Condition C, class Body>
@@ -41,8 +41,8 @@ detail::When when(const C& condition, Body body, const char* file = __builtin_FI
                                           detail::current<bool>(condition), [&] { body(); }));
 }
 
-/// `for`, from `begin` up to but without `end`, or down if `step` is negative. The bounds are read
-/// once, and `body` takes the counter as a `Val<std::int64_t>`.
+/// `for`, from `begin` up to but excluding `end`, or down if `step` is negative. The bounds are
+/// read once, and `body` takes the counter as a `Val<std::int64_t>`.
 template <detail::TracedIndex Begin, detail::TracedIndex End, class Body>
 void loop(Begin begin, End end, detail::Int step, Body body, const char* file = __builtin_FILE(),
           int line = __builtin_LINE()) {
@@ -52,7 +52,7 @@ void loop(Begin begin, End end, detail::Int step, Body body, const char* file = 
       detail::current<Counter>(end), step,
       [&](const detail::Formula& counter) { body(detail::make_val<Counter>(counter)); });
 }
-/// A step that is a Val counts up; unless it is positive, the loop makes no turn.
+/// With a Val as the step, the loop counts up, and does not run unless the step is positive.
 template <detail::TracedIndex Begin, detail::TracedIndex End, detail::TracedIndex Step, class Body>
 requires detail::Traced<Step>
 void loop(Begin begin, End end, Step step, Body body, const char* file = __builtin_FILE(),
@@ -72,10 +72,10 @@ requires(!detail::TracedIndex<Body>) void loop(Begin begin, End end, Body body,
 
 /// Leaves the innermost loop.
 inline void break_loop() { detail::record_jump(true); }
-/// Goes on to the innermost loop's next turn.
+/// Goes on to the innermost loop's next iteration.
 inline void continue_loop() { detail::record_jump(false); }
 
-/// `while`. The condition is a callable, so that it is computed again at each turn.
+/// `while`. The condition is a callable, so that it is evaluated at each iteration.
 template <class Test, class Body>
 void loop_while(Test test, Body body, const char* file = __builtin_FILE(),
                 int line = __builtin_LINE()) {

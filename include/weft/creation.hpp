@@ -17,8 +17,8 @@ Tensor evenly_spaced(Type type, double start, double stop, std::int64_t count, b
                      Place place);
 Tensor identity(Type type, std::int64_t rows, std::int64_t columns, std::int64_t diagonal,
                 Place place);
-/// `count` elements of `from` in host memory, as `type` and under `shape`.
-/// A trace compares the elements by their bytes, so it first applies `clean` to each, if given.
+/// Copies `count` host elements of type `from` into a tensor of `type` and `shape`. A trace
+/// compares elements by their bytes, so it first applies `clean` to each, if that is given.
 Tensor copied(const void* elements, std::size_t count, Type from, Type type, const Shape& shape,
               Place place, void (*clean)(void*) = nullptr);
 template <class From>
@@ -51,25 +51,25 @@ concept Real = Scalar<V> && !is_complex_number<V>;
 
 }  // namespace detail
 
-/// The elements are whatever the memory held.
+/// The elements are not initialised.
 template <class T = double>
 Array<T> empty(const Shape& shape, Place place = default_device()) {
   return detail::make_array<T>(detail::allocate(detail::type_of<T>, shape, place));
 }
 
-/// Of the value's type, unless `T` is given.
+/// The element type is that of the value, unless `T` is given.
 template <class T = void, detail::Plain V>
 requires detail::FitsWithoutCast<V, detail::Or<T, V>> Array<detail::Or<T, V>> full(
     const Shape& shape, V value, Place place = default_device()) {
   return detail::make_array<detail::Or<T, V>>(
       detail::filled(shape, detail::formula_as<detail::Or<T, V>>(value), place));
 }
-/// Of double unless `T` is given. A struct has zero in every field.
+/// The element type is double unless `T` is given. A struct gets zero in every field.
 template <class T = double>
 Array<T> zeros(const Shape& shape, Place place = default_device()) {
   return detail::make_array<T>(detail::filled(shape, detail::formula_as<T>(false), place));
 }
-/// Of double unless `T` is given, which cannot be a struct.
+/// The element type is double unless `T` is given. It cannot be a struct.
 template <class T = double>
 Array<T> ones(const Shape& shape, Place place = default_device()) {
   return full<T>(shape, true, place);
@@ -93,8 +93,8 @@ auto ones_like(const A& model) {
   return full_like<T>(model, true);
 }
 
-/// From `start` up to but without `stop`. Of int64 or double, by the arguments, unless `T` is
-/// given.
+/// The values from `start` up to but excluding `stop`. Unless `T` is given, the element type is
+/// int64 or double, depending on the arguments.
 template <class T = void, detail::Real Start, detail::Real Stop, detail::Real Step>
 auto arange(Start start, Stop stop, Step step, Place place = default_device()) {
   constexpr bool whole =
@@ -168,7 +168,8 @@ template <detail::Element T>
 Array<T> array(std::initializer_list<T> values, Place place = default_device()) {
   return array<T>(values, {values.size()}, place);
 }
-/// A matrix from its rows. For complex elements, inner braces are numbers; reshape instead.
+/// Builds a real matrix from its rows. For complex elements, inner braces would denote one number,
+/// so build a vector and reshape it instead.
 template <detail::Real T>
 Array<T> array(std::initializer_list<std::initializer_list<T>> rows,
                Place place = default_device()) {

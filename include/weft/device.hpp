@@ -1,4 +1,4 @@
-// Finding and choosing devices, and what Weft has done on them.
+// Finding and choosing devices, and counters of Weft's work.
 #pragma once
 
 #include <cstdint>
@@ -17,16 +17,16 @@ Device device(std::string_view name);
 /// The GPUs, then the CPU.
 std::vector<Device> devices();
 
-/// Where arrays go unless told: `WEFT_DEVICE`, else the first GPU, else the CPU.
+/// The device for new arrays: `WEFT_DEVICE`, else the first GPU, else the CPU.
 Device default_device();
-/// For all threads.
+/// Changes the default device for all threads.
 void set_default_device(Device device);
 
-/// Waits for the work on all of the device's streams, and then throws an error in the data of this
-/// thread's work, each once.
+/// Waits for all of the device's streams. If this thread's work met a bad index or matrix, it then
+/// throws that error. Each error is thrown once.
 void synchronize(Device device = default_device());
 
-/// Whether a copy between the two devices' own memories stays off the host, and so does not wait.
+/// Whether a copy between the memories of two devices bypasses the host, and so does not block it.
 bool copies_directly(Device from, Device to);
 
 /// Counts since the process began.

@@ -90,32 +90,32 @@ View<T> borrowed_as(Managed* managed) {
 
 }  // namespace detail
 
-/// Lends the elements until the tensor's deleter is called; a formula is run first. It waits for
-/// the work on them, so that any stream may use them.
+/// Exports the elements, which stay alive until the tensor's deleter is called. A formula is
+/// evaluated first. Waits for the work on the elements, so that any stream may use them.
 template <detail::ArrayLike A>
 [[nodiscard]] DLManagedTensor* to_dlpack(A&& array) {
   return detail::lent_as<DLManagedTensor>(array, nullptr);
 }
-/// The same with no wait for device memory: `consumer` is ordered after the work on the elements.
+/// The same, but for device memory the `consumer` stream waits for that work instead of the host.
 template <detail::ArrayLike A>
 [[nodiscard]] DLManagedTensor* to_dlpack(A&& array, const Stream& consumer) {
   return detail::lent_as<DLManagedTensor>(array, &consumer);
 }
 
 /// A view of the tensor's elements, which must be ready for work on the current stream. Weft calls
-/// the deleter when the last view has gone. If this throws, the tensor stays the caller's.
+/// the deleter when the last view is destroyed. If this throws, the caller still owns the tensor.
 template <class T>
 [[nodiscard]] View<T> from_dlpack(DLManagedTensor* tensor) {
   return detail::borrowed_as<T>(tensor);
 }
 
-/// Whether `from_dlpack<T>` is the one for this tensor.
+/// Whether the tensor has elements of type `T`, as `from_dlpack<T>` requires.
 template <class T>
 bool dlpack_holds(const DLTensor& tensor) {
   return detail::is_of_type(detail::dlpack_tensor_of(tensor), detail::type_of<T>);
 }
 
-/// DLPack's name for a place, and the place of such a name.
+/// These two convert between a Place and a DLDevice.
 inline DLDevice dlpack_device(Place place) {
   const auto [kind, number] = detail::dlpack_name_of(place);
   return {static_cast<DLDeviceType>(kind), number};
@@ -135,7 +135,7 @@ template <detail::ArrayLike A>
   return detail::lent_as<DLManagedTensorVersioned>(array, &consumer);
 }
 
-/// A read-only tensor takes a const `T`.
+/// `T` must be const for a read-only tensor.
 template <class T>
 [[nodiscard]] View<T> from_dlpack(DLManagedTensorVersioned* tensor) {
   return detail::borrowed_as<T>(tensor);

@@ -14,8 +14,8 @@ constexpr bool have_one_precision() {
   return real_type(type_of<Underlying<A>>) == real_type(type_of<Underlying<B>>);
 }
 
-/// Coefficients that may meet in one expression, beyond the pairs that Eigen allows by itself. As
-/// in Eigen, real and complex numbers mix, and precisions do not.
+/// Pairs of coefficient types that may be mixed in one expression, beyond those that Eigen allows.
+/// As in Eigen, real and complex numbers can be mixed, but precisions cannot.
 template <class A, class B>
 concept MixedCoefficients =
     ((TracedNumber<A> && (TracedNumber<B> || Numeric<B>)) || (Numeric<A> && TracedNumber<B>)) &&
@@ -27,7 +27,7 @@ concept HasValCoefficients = TracedNumber<typename Eigen::internal::traits<Expre
 
 }  // namespace weft::detail
 
-// This namespace holds no functions, because argument-dependent lookup searches that of a base.
+// Keep functions out of this namespace: argument-dependent lookup searches those of base classes.
 namespace weft::detail::eigen_bases {
 
 /// Stands between an expression of Vals and Eigen's base class, to replace the members that cannot
@@ -51,7 +51,7 @@ class Matrix : public Dense<Eigen::MatrixBase<Derived>> {
  public:
   using Dense<Eigen::MatrixBase<Derived>>::operator=;
 
-  /// Eigen branches to leave a zero vector as it is. These divide it by 1.
+  /// Eigen uses a branch to leave a zero vector unchanged. These divide it by 1 instead.
   Plain normalized() const {
     Plain result = this->derived();
     result.normalize();
@@ -81,8 +81,8 @@ struct Eigen::internal::dense_xpr_base<Derived, Eigen::ArrayXpr> {
   using type = weft::detail::eigen_bases::Dense<Eigen::ArrayBase<Derived>>;
 };
 
-/// Eigen gives large products to kernels that are blocked for a CPU's cache, which branch on values
-/// and mix no types. Recorded code is unrolled anyway, so each coefficient is a plain sum.
+/// Eigen computes large products with cache-blocked kernels, which branch on values and cannot mix
+/// types. Recorded code is unrolled anyway, so compute each coefficient as a plain sum.
 template <class Left, class Right>
 requires weft::detail::HasValCoefficients<Left> || weft::detail::HasValCoefficients<Right>
 struct Eigen::internal::product_type<Left, Right> {

@@ -6,8 +6,8 @@
 #pragma GCC visibility push(default)
 namespace weft {
 
-/// Keeps its operands alive, and runs each time that it is assigned or read. It throws then if an
-/// operand was assigned to since it was made.
+/// A lazy expression. It keeps its operands alive, and runs each time it is assigned or read.
+/// Running it throws if an operand has been assigned to since the Expr was made.
 template <class T>
 class Expr : public detail::Readable<Expr<T>, T>, detail::ExprTag {
  public:
@@ -15,7 +15,7 @@ class Expr : public detail::Readable<Expr<T>, T>, detail::ExprTag {
   Expr(const Source& operand) : state_(detail::formula_as<T>(operand)) {}
   // A move is a copy, so that no Expr is ever empty.
   Expr(const Expr&) = default;
-  /// Names another formula and writes no elements, so it needs a named left side.
+  /// Rebinds the Expr and writes no elements, so the left side must be an lvalue.
   Expr& operator=(const Expr&) & = default;
 
   const Shape& shape() const { return detail::shape_of(state_); }

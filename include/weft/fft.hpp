@@ -23,7 +23,7 @@ Formula fourier_operand(const A& x) {
   return formula_of(x);
 }
 
-/// An Array that has no place yet takes the result's.
+/// A destination Array that has no place yet takes the place of the result.
 template <Writable Destination>
 void write_transform(Destination& destination, const Formula& transform) {
   if constexpr (!IsView<Destination>) {
@@ -46,9 +46,9 @@ auto fourier_array(const char* name, const A& x, std::optional<Axes> axes,
 
 namespace fft {
 
-// `fft`, `ifft` and `rfft` go along one axis, by default the last; with `n`, that is first cut or
-// padded with zeros. Their `n` forms go over several, by default all, and their `2` forms over the
-// last two. `rfftn` halves the last of its axes.
+// `fft`, `ifft` and `rfft` transform one axis, by default the last; `n` first truncates or
+// zero-pads it. `fftn` and its relatives transform several axes, by default all, and `fft2` and its
+// relatives the last two. `rfftn` halves the last of its axes.
 #define WEFT_TRANSFORM(name)                                                                       \
   template <detail::ArrayLike A>                                                                   \
   [[nodiscard]] auto name(const A& x, detail::Int axis = -1, Norm norm = Norm::backward) {         \
@@ -86,7 +86,7 @@ WEFT_TRANSFORM(ifft)
 WEFT_TRANSFORM(rfft)
 #undef WEFT_TRANSFORM
 
-/// `n` real samples from their `n / 2 + 1` bins. It is never guessed, as two lengths have as many.
+/// `n` real samples from `n / 2 + 1` bins. `n` is required, as two lengths give that many bins.
 template <detail::ArrayLike A>
 [[nodiscard]] auto irfft(const A& bins, detail::Int n, detail::Int axis = -1,
                          Norm norm = Norm::backward) {
@@ -97,7 +97,7 @@ template <detail::ArrayLike A>
 [[nodiscard]] auto irfft(const A& bins, detail::Int n, Norm norm) {
   return irfft(bins, n, -1, norm);
 }
-/// By default over as many last axes as there are lengths.
+/// By default it transforms the trailing axes, one for each length.
 template <detail::ArrayLike A>
 [[nodiscard]] auto irfftn(const A& bins, const Shape& lengths, const detail::SomeAxes& axes = none,
                           Norm norm = Norm::backward) {
@@ -151,8 +151,8 @@ template <detail::ArrayLike A>
   return detail::make_array<detail::ValueOf<A>>(detail::centred(detail::formula_of(x), axes, true));
 }
 
-/// A transform for one shape on one device, in any layout. While it or a copy lives, running it
-/// plans nothing. Threads and streams may share it, and a traced function's argument may hold it.
+/// A transform for one shape on one device, in any layout. It is never planned again while it or a
+/// copy exists. Threads and streams may share it, and a traced function's argument may hold it.
 template <class In, class Out>
 class Plan : detail::HandleTag {
  public:
@@ -165,7 +165,7 @@ class Plan : detail::HandleTag {
     return detail::make_array<Out>(
         detail::evaluate(detail::by_plan(state_, detail::formula_of(x))));
   }
-  /// Into elements of the result's shape, which may be those of `x`.
+  /// Writes into a destination of the result's shape, which may be `x` itself.
   template <detail::ArrayLike A, detail::Writable Destination>
   requires detail::FitsWithoutCast<A, In> && std::is_same_v<detail::ValueOf<Destination>, Out>
   void operator()(const A& x, Destination&& result) const {
@@ -187,7 +187,7 @@ class Plan : detail::HandleTag {
   detail::PlanHandle state_;
 };
 
-/// For arrays of the shape and device of `x`, which is not read; by default over all axes.
+/// Plans a transform for the shape and device of `x`, which is not read. By default over all axes.
 template <detail::ArrayLike A>
 [[nodiscard]] auto plan_fft(const A& x, const detail::SomeAxes& axes = none,
                             Norm norm = Norm::backward) {
@@ -215,7 +215,7 @@ template <detail::ArrayLike A, std::same_as<Norm> Scaling>
 }
 
 /// Rows of different lengths, end to end along the last axis; the other axes are a batch. All are
-/// transformed together, each by its own length. It serves any device, and keeps its tables there.
+/// transformed together, each by its own length. It works on any device, and keeps tables there.
 template <class T>
 class Ragged : detail::HandleTag {
   static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
@@ -235,7 +235,7 @@ class Ragged : detail::HandleTag {
     for (const auto length : lengths) all.push_back(detail::to_index(length));
     state_ = detail::ragged_rows(all);
   }
-  // A move is a copy, so that none is ever empty.
+  // A move is a copy, so that there is no empty moved-from state.
   Ragged(const Ragged&) = default;
   Ragged& operator=(const Ragged&) = default;
 
@@ -277,7 +277,7 @@ class Ragged : detail::HandleTag {
   detail::RaggedHandle state_;
 };
 
-/// A device's cache of plans. The last three count from the start of the process.
+/// Statistics of a device's plan cache. Hits, misses and evictions count from the process's start.
 struct CacheInfo {
   std::size_t plans;
   std::size_t bytes;
@@ -289,7 +289,7 @@ struct CacheInfo {
 };
 CacheInfo cache_info(Device device = default_device());
 
-/// The least recently used plans go, at once, until both bounds hold.
+/// Immediately evicts the least recently used plans until both limits are met.
 void set_cache_limit(Device device, std::size_t plans, std::size_t bytes);
 
 }  // namespace fft

@@ -1,6 +1,6 @@
-// Branches and loops that a trace can hold. Each body changes its state in place, and may also
-// change the arrays that it captures. It may change no plain value that the function
-// reads. Outside a trace they are plain C++.
+// Branches and loops that can be traced. Each body modifies its state in place, and may also modify
+// the arrays that it captures. It must not change a plain value that the function reads. Outside a
+// trace they behave as plain C++.
 #pragma once
 
 #include "weft/jit.hpp"

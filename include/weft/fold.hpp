@@ -18,7 +18,8 @@ requires(!detail::ArrayLike<Init>)
   const auto combine = [&](const Val<T>& a, const Val<T>& b) {
     return detail::combined_by(op, a, b);
   };
-  // Each item folds a run, and each group scans its items; the last that had a run holds the total.
+  // Each item reduces a contiguous run of elements, and each group then scans its items' results.
+  // The last item that had a run holds the group's total.
   const auto fold = kernel(
       "reduce",
       [&](GroupItem it, Ref<const T> in, Ref<T> out, Index run, Val<T> first) {

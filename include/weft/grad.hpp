@@ -1,5 +1,5 @@
-// Derivatives of functions of trees. A complex number counts as a pair of reals: the gradient of a
-// real `L` by `x + iy` is `dL/dx + i dL/dy`, which points uphill.
+// Derivatives of functions of trees. A complex number is treated as a pair of reals: the gradient
+// of a real `L` with respect to `x + iy` is `dL/dx + i dL/dy`, the direction of steepest ascent.
 #pragma once
 
 #include "weft/jit.hpp"
@@ -13,8 +13,8 @@ constexpr void require_variable() {
   static_assert(!Scalar<X>, "weft: a plain number has no derivative; pass an Array, or tracked(x)");
 }
 
-/// Makes a derivative in the shape of the tree. Nothing is computed for a floating plain value, and
-/// a copy of it would pass for a result, so it is NaN.
+/// Builds a derivative with the structure of the tree. A plain floating-point value is not
+/// differentiated. It is set to NaN, because a copy of it could be mistaken for a result.
 template <class Model>
 auto derivative_builder(const Model& model) {
   Flat unused;
@@ -45,8 +45,8 @@ auto differentiated(TraceCache& cache, const Function& function, const X& x, Res
 
 }  // namespace detail
 
-/// The function that gives the gradient of a real number by the first argument, in that argument's
-/// own type. As with `jit`, it is recorded at each call and compiled when that recording is new.
+/// Returns a function that gives the gradient of a real result with respect to the first argument,
+/// in that argument's type. Like `jit`, it records at each call and compiles new recordings.
 template <class Function>
 [[nodiscard]] auto grad(Function function, const char* file = __builtin_FILE(),
                         int line = __builtin_LINE()) {
@@ -55,7 +55,7 @@ template <class Function>
     return detail::differentiated<false>(*cache, function, x, rest...);
   };
 }
-/// The same, with the number before it in a pair.
+/// Like `grad`, but the returned function gives a pair of the value and the gradient.
 template <class Function>
 [[nodiscard]] auto value_and_grad(Function function, const char* file = __builtin_FILE(),
                                   int line = __builtin_LINE()) {
@@ -65,7 +65,7 @@ template <class Function>
   };
 }
 
-/// `function(x)`, and its derivative in the direction, which is a tree like `x`.
+/// Returns `function(x)` and its directional derivative. The direction is a tree like `x`.
 template <class Function, class X, class Direction>
 [[nodiscard]] auto jvp(Function&& function, const X& x, const Direction& direction,
                        const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
@@ -80,8 +80,8 @@ template <class Function, class X, class Direction>
   return std::pair(std::move(value), std::move(tangent));
 }
 
-/// `function(x)`, and its pullback: from a tree like that result to one like `x`. The pullback
-/// keeps a copy of all that the function read, and may be called any number of times.
+/// Returns `function(x)` and its pullback, which maps a tree like the result to a tree like `x`.
+/// The pullback keeps a copy of all that the function read, and may be called many times.
 template <class Function, class X>
 [[nodiscard]] auto vjp(Function&& function, const X& x, const char* file = __builtin_FILE(),
                        int line = __builtin_LINE()) {
@@ -97,13 +97,13 @@ template <class Function, class X>
       detail::answer_as<detail::ResultOf<Function, X>>(found.value, found.value.results), pullback);
 }
 
-/// The same elements, as constants.
+/// Returns the same elements, which derivatives treat as constants.
 template <detail::ArrayLike A>
 [[nodiscard]] Array<detail::ValueOf<A>> stop_gradient(const A& x) {
   return detail::make_array<detail::ValueOf<A>>(detail::without_derivative(detail::formula_of(x)));
 }
 
-/// The same function, whose derivative runs it again rather than keep what it computed.
+/// Wraps a function so that the backward pass runs it again instead of storing its intermediates.
 template <class Function>
 [[nodiscard]] auto checkpoint(Function function) {
   return [function](auto&&... arguments) {
@@ -114,8 +114,8 @@ template <class Function>
   };
 }
 
-/// The same function with a derivative of your own. `backward(arguments..., cotangent)` gives an
-/// array for each array of the arguments, in any tree. Neither may change its arguments.
+/// Gives a function a custom derivative. `backward(arguments..., cotangent)` must return a tree
+/// with one gradient for each array in the arguments. Neither function may change its arguments.
 template <class Function, class Backward>
 [[nodiscard]] auto custom_vjp(Function function, Backward backward) {
   return [function, backward](const auto&... arguments) {

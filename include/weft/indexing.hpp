@@ -1,8 +1,8 @@
 // Reading and writing elements by index arrays and masks. They take elements of any type.
 //
-// Every index is checked: a bad one marks the result with an IndexError. With no axis,
-// indices count all elements in row-major order. Indices may also be one integer, or a braced list.
-// A mask is set where it is not zero, and has the rank or the size of its array.
+// Every index is checked: a bad one marks the result with an IndexError. With no axis, indices
+// refer to the flattened array. Indices may also be one integer or a braced list. A mask selects
+// where it is nonzero, and must have the rank or the size of its array.
 #pragma once
 
 #include "weft/creation.hpp"
@@ -43,7 +43,7 @@ template <detail::ArrayLike A, detail::Indices I = detail::IndexList>
   return detail::make_expr<detail::ValueOf<A>>(
       detail::take(detail::formula_of(x), detail::indices_beside(x.place(), indices), axis));
 }
-/// The same with indices of their own for each row, such as `argsort` gives. None is negative.
+/// Like `take`, with separate indices for each row, as from `argsort`. They cannot be negative.
 template <detail::ArrayLike A, detail::ArrayLike I>
 [[nodiscard]] Expr<detail::ValueOf<A>> take_along_axis(const A& x, const I& indices,
                                                        detail::Bound axis = -1) {
@@ -64,12 +64,12 @@ template <detail::ArrayLike A, detail::ArrayLike I>
                     detail::formula_as<detail::ValueOf<A>>(values), axis);                 \
   }
 
-/// Writes the elements that `take` reads; the values broadcast to its shape. Of values for one
-/// element the last stays. No index is negative, and a bad one writes nothing.
+/// Writes the elements that `take` would read, broadcasting the values. If an index repeats, the
+/// last value is kept. Indices cannot be negative, and a bad one writes nothing.
 WEFT_SCATTER(scatter, put, none)
 /// Adds every value. On a GPU it uses atomics, so floating sums may round differently at each run.
 WEFT_SCATTER(scatter_add, add, none)
-/// The same two for the elements that `take_along_axis` reads.
+/// `scatter` and `scatter_add` for the elements that `take_along_axis` would read.
 WEFT_SCATTER(put_along_axis, put_along, -1)
 WEFT_SCATTER(add_along_axis, add_along, -1)
 
@@ -82,7 +82,7 @@ void putmask(A&& x, const Mask& mask, const V& values) {
                     detail::formula_as<detail::ValueOf<A>>(values));
 }
 
-// The rest wait for the number of elements at which the mask is set.
+// The remaining functions wait for the device to count the elements that the mask selects.
 
 /// NumPy's `x[mask] = values`: one value for each of those elements in row-major order, or one for
 /// all.
@@ -98,7 +98,7 @@ template <detail::ArrayLike Mask, detail::ArrayLike A>
   return detail::make_array<detail::ValueOf<A>>(
       detail::extracted(detail::mask_of(mask), detail::formula_of(x)));
 }
-/// The parts along one axis that a vector of that length chooses.
+/// The slices along one axis that a 1-D mask of the same length selects.
 template <detail::ArrayLike Mask, detail::ArrayLike A>
 [[nodiscard]] Array<detail::ValueOf<A>> compress(const Mask& mask, const A& x,
                                                  detail::Bound axis = none) {
@@ -106,7 +106,7 @@ template <detail::ArrayLike Mask, detail::ArrayLike A>
       detail::compressed(detail::mask_of(mask), detail::formula_of(x), axis));
 }
 
-/// A vector of indices for each axis.
+/// The indices of the nonzero elements, as one vector for each axis.
 template <detail::ArrayLike Mask>
 [[nodiscard]] std::vector<detail::Positions<Mask>> nonzero(const Mask& mask) {
   std::vector<detail::Positions<Mask>> indices;
@@ -114,12 +114,12 @@ template <detail::ArrayLike Mask>
     indices.push_back(detail::make_positions<Mask>(std::move(one)));
   return indices;
 }
-/// Those as the columns of a matrix.
+/// The indices from `nonzero`, as the columns of a matrix.
 template <detail::ArrayLike Mask>
 [[nodiscard]] detail::Positions<Mask> argwhere(const Mask& mask) {
   return detail::make_positions<Mask>(detail::coordinate_rows(detail::mask_of(mask)));
 }
-/// The row-major positions.
+/// The flat row-major indices of the nonzero elements.
 template <detail::ArrayLike Mask>
 [[nodiscard]] detail::Positions<Mask> flatnonzero(const Mask& mask) {
   return detail::make_positions<Mask>(detail::flat_positions(detail::mask_of(mask)));

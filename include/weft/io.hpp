@@ -48,7 +48,7 @@ std::ostream& operator<<(std::ostream& stream, const A& a) {
   return detail::write_text(stream, weft::to_string(a));
 }
 
-/// Writes exactly `path`, which is replaced whole or, at any failure, not at all.
+/// Writes to exactly `path`. An existing file is replaced atomically, and kept on any failure.
 template <detail::ArrayLike A>
 void save(const std::string& path, const A& a) {
   static_assert(detail::Numeric<detail::ValueOf<A>>,

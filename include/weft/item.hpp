@@ -16,7 +16,7 @@ class Item {
   /// The extent of the range.
   Val<std::int64_t> range(detail::Int axis) const { return at(detail::Position::range, axis); }
 
-  /// This item's own, and zero at first. An item has 4 KiB in all.
+  /// An array that is private to this item, initialised to zero. An item has 4 KiB in total.
   template <class T>
   Ref<T> private_array(const Shape& shape) const {
     return detail::Internals::make<Ref<T>>(
@@ -41,7 +41,7 @@ class GroupItem : public Item {
  public:
   /// False for the items that rounding the range up has added.
   Val<bool> in_range() const { return detail::make_val<bool>(detail::is_in_range()); }
-  /// Along an axis: the place in the group, the place of the group, and the number of groups.
+  /// Along an axis: the item's index in its group, the group's index, and the number of groups.
   Val<std::int64_t> local_index(detail::Int axis) const {
     return at(detail::Position::local_index, axis);
   }
@@ -51,19 +51,19 @@ class GroupItem : public Item {
   Val<std::int64_t> group_count(detail::Int axis) const {
     return at(detail::Position::group_count, axis);
   }
-  /// A plain value: a kernel is recorded for each shape of group.
+  /// This is a plain value, because a kernel is recorded separately for each group shape.
   const Shape& group_shape() const { return detail::group_shape(); }
 
-  /// Shared by the group, and not initialised. A group has 48 KiB in all.
+  /// An uninitialised array in the group's local (shared) memory. A group has 48 KiB in total.
   template <class T>
   Ref<T> local(const Shape& shape) const {
     return detail::Internals::make<Ref<T>>(
         detail::declare_array(detail::Scope::group, detail::type_of<T>, shape));
   }
-  /// What each item wrote before it, in any memory, the group's others can read after it.
+  /// Waits for the whole group, and makes its earlier writes to any memory visible to its items.
   void barrier() const { detail::record_barrier(); }
 
-  /// `op` over the group's values in row-major order, for every item. It must be associative.
+  /// Reduces the group's values in row-major order, with an associative `op`, for every item.
   template <detail::Traced V, class Op>
   auto reduce(const V& value, Op op) const {
     using T = detail::Unlifted<V>;
@@ -75,7 +75,7 @@ class GroupItem : public Item {
     return detail::relifted(total);
   }
 
-  /// The same over this item's value and those before it.
+  /// An inclusive scan: combines this item's value with those of the items before it.
   template <detail::Traced V, class Op>
   auto scan(const V& value, Op op) const {
     using T = detail::Unlifted<V>;
@@ -92,11 +92,11 @@ class GroupItem : public Item {
     return detail::relifted(own);
   }
 
-  /// The device's own: 32 or 64. A group's last subgroup may have fewer items.
+  /// 32 or 64, depending on the device. A group's last subgroup may have fewer items.
   int subgroup_size() const { return detail::subgroup_width(); }
   /// Subgroups are runs of `subgroup_size()` items, in the row-major order of the group.
   Val<std::int32_t> subgroup_index() const;
-  /// The item's place in its subgroup.
+  /// The item's index in its subgroup.
   Val<std::int32_t> lane() const;
 
   /// The value of another lane; or this item's own, if there is no such lane.

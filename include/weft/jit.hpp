@@ -11,7 +11,7 @@ namespace detail {
 template <class Function, class... Arguments>
 using ResultOf = std::remove_cvref_t<std::invoke_result_t<Function&, Arguments&...>>;
 
-/// What a function gets for an argument. It differs where the argument only stands for a tree.
+/// The type that a function receives for an argument. It differs for a proxy such as a Resident.
 template <class Argument>
 struct Given {
   using type = Argument;
@@ -26,10 +26,10 @@ auto dissect_argument(const T& argument, Flat& into) {
   return build;
 }
 
-/// Calls a function on arguments of these types, and takes them and its result apart afterwards.
+/// Calls a function on arguments of these types, and then flattens them and its result to leaves.
 template <class... Arguments>
 struct Caller {
-  /// `more` follow the arguments.
+  /// `more` are passed after the arguments.
   template <class Function, class... More>
   static auto of(Function& function, More&... more) {
     return [&](Arguments&... arguments) {
@@ -45,7 +45,7 @@ struct Caller {
   }
 };
 
-/// Some arguments taken apart, and the ways to run a function on others like them.
+/// Arguments flattened to leaves. It can run a function on the same trees with different leaves.
 template <class... Arguments>
 class Dissected {
  public:
@@ -56,15 +56,15 @@ class Dissected {
     return [this, &function](const Leaf* next) { return run(function, next); };
   }
 
-  /// `more` follow the rebuilt arguments.
+  /// `more` are passed after the rebuilt arguments.
   template <class Function, class... More>
   Outcome run(Function& function, const Leaf*& next, More&&... more) const {
     auto own = rebuilt<std::remove_const_t<GivenFor<Arguments>>...>(next);
     return std::apply(Caller<GivenFor<Arguments>...>::of(function, more...), own);
   }
 
-  /// The arguments round other leaves. A model differs from its argument only as one kind of array
-  /// from another.
+  /// Rebuilds the arguments from different leaves. Each of `Models` is the argument's type, or
+  /// another kind of array in place of an array.
   template <class... Models>
   std::tuple<Models...> rebuilt(const Leaf*& next) const {
     const auto each = [&](const auto&... build) {
@@ -85,14 +85,14 @@ class Dissected {
   std::tuple<Builder<false, std::remove_const_t<Arguments>>...> builders_;
 };
 
-/// The tree of a function's result, round the leaves.
+/// Rebuilds the tree of a function's result from its leaves.
 template <class Result>
 auto answer_as(const Answer& answer, const Leaves& leaves) {
   if constexpr (!std::is_void_v<Result>)
     return built(*static_cast<const Builder<true, Result>*>(answer.builder.get()), leaves);
 }
 
-/// Calls the function as it is, and gives the type that tracing it would.
+/// Calls the function without tracing it, but returns the type that a traced call would.
 template <class Function, class... Arguments>
 auto call_plainly(Function& function, Arguments&... arguments) {
   using Result = ResultOf<Function, Arguments...>;
@@ -110,7 +110,7 @@ auto call_plainly(Function& function, Arguments&... arguments) {
   }
 }
 
-/// Braces keep a generic parameter from taking the number, and so its body from being compiled.
+/// The braces stop a generic parameter from deducing the number, which would instantiate the body.
 template <class Function, class All, std::size_t... Before, std::size_t... After>
 constexpr bool takes_formula(std::index_sequence<Before...> /*before*/,
                              std::index_sequence<After...> /*after*/) {
@@ -121,7 +121,7 @@ constexpr bool takes_formula(std::index_sequence<Before...> /*before*/,
   };
 }
 
-/// A number for an `Expr` or `Tracked` parameter becomes one, and so a run-time value.
+/// Converts a number that is passed for an `Expr` or `Tracked` parameter to a run-time value.
 template <class Function, std::size_t Index, class All, class A>
 decltype(auto) adapted(A& argument) {
   if constexpr (std::is_array_v<A>) {
@@ -175,7 +175,7 @@ struct SharedFunction {
 template <class Function>
 class Jit {
  public:
-  /// Gives what the function would, and changes the arguments as it would.
+  /// Returns the function's result, and modifies the arguments as the function would.
   template <class... Arguments>
   auto operator()(Arguments&&... arguments) const {
     return detail::with_adapted<Function>([&](auto&... all) { return call(all...); }, arguments...);
@@ -211,16 +211,16 @@ class Jit {
   std::shared_ptr<detail::TraceCache> cache_;
 };
 
-/// The function runs on the host at each call, to be recorded, and is compiled when that recording
-/// is new. It may read any host state, and may change none that it reads. A number that differs
+/// The function runs on the host at each call to be recorded, and each new recording is compiled.
+/// It may read any host state, but must not change host state that it reads. A number that differs
 /// between calls becomes a run-time value.
 template <class Function>
 [[nodiscard]] Jit<Function> jit(Function function, const char* file = __builtin_FILE(),
                                 int line = __builtin_LINE()) {
   return detail::Internals::make<Jit<Function>>(std::move(function), file, line, false);
 }
-/// The function runs only for new shapes, layouts, places, overlaps or plain values among its
-/// arguments. The elements of a captured array are still read at each call.
+/// The function is recorded again only if its arguments have new shapes, layouts, places, overlaps
+/// or plain values. The elements of a captured array are still read at each call.
 template <class Function>
 [[nodiscard]] Jit<Function> jit(Function function, Frozen /*promise*/,
                                 const char* file = __builtin_FILE(), int line = __builtin_LINE()) {

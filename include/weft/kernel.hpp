@@ -91,7 +91,7 @@ struct Passing<Ref<T>> {
 template <class A>
 concept LaunchArgument = ArrayLike<A> || IsGenerator<A> || Plain<std::remove_cvref_t<A>>;
 
-/// Looking at a kernel draws nothing, so it gets a copy of a Generator.
+/// Inspecting a kernel must not advance a Generator, so it is given a copy.
 template <class A>
 std::conditional_t<IsGenerator<A>, std::remove_const_t<A>, A&> unspent(A& argument) {
   return argument;
@@ -102,24 +102,24 @@ std::conditional_t<IsGenerator<A>, std::remove_const_t<A>, A&> unspent(A& argume
 struct Unchecked : detail::KernelOptions {
   constexpr explicit Unchecked() : KernelOptions{.is_unchecked = true} {}
 };
-/// Leaves out the bounds checks. An index outside an array then has any effect at all.
+/// Omits bounds checks. An index outside an array is then undefined behaviour.
 inline constexpr Unchecked unchecked{};
 
 struct Frozen : detail::KernelOptions {
   constexpr explicit Frozen() : KernelOptions{.is_frozen = true} {}
 };
-/// For `kernel` and `jit`: the promise that the function depends on nothing but its arguments and
-/// the arrays that it captures. A call that finds a recording then skips the function.
+/// An option of `kernel` and `jit`. It promises that the function depends only on its arguments and
+/// the arrays that it captures, so a call can reuse a recording without running the function.
 inline constexpr Frozen frozen{};
 
 struct Exact : detail::KernelOptions {
   constexpr explicit Exact() : KernelOptions{.is_exact = true} {}
 };
-/// Rounds each product and each sum of a kernel by itself, as formulas do.
+/// Rounds each product and sum in a kernel separately, as formulas do, with no implicit `fma`.
 inline constexpr Exact exact{};
 
-/// A function that is recorded at each launch, and compiled when that recording is new. It may read
-/// any host state, and may change none that it reads.
+/// A function that is recorded at each launch, and compiled when the recording is new. It may read
+/// any host state, but must not change host state that it reads.
 template <class Function>
 class Kernel {
  public:

@@ -1,5 +1,6 @@
-// Factorings and solves, of the matrices in the last two axes. Integers are taken as double, and
-// 16-bit floats as float. A matrix that cannot be factored marks the results with a LinalgError.
+// Factorisations and solves of the matrices in the last two axes. Integers are converted to double,
+// and 16-bit floats to float. A matrix that cannot be factored marks the results with a
+// LinalgError.
 #pragma once
 
 #include "weft/products.hpp"
@@ -9,7 +10,7 @@
 namespace weft {
 namespace linalg {
 
-/// Whether an orthogonal factor has only as many columns as the rank can be, or is square.
+/// Whether an orthogonal factor of an m by n matrix has min(m, n) columns, or is square.
 enum class Mode : std::uint8_t { reduced, complete };
 enum class Triangle : std::uint8_t { lower, upper };
 /// Whether `solve_triangular` reads the diagonal, or takes it as 1.
@@ -70,8 +71,8 @@ Parts struct_of(std::vector<Tensor> tensors) {
 
 }  // namespace detail
 
-/// Of the vectors along one axis, or the matrices along two; with none, of a whole vector or
-/// matrix.
+/// The norm of the vectors along one axis, or of the matrices along two. With no axes, it is the
+/// norm of a whole vector or matrix.
 template <detail::NumericArrays A>
 [[nodiscard]] auto norm(const A& a, detail::NormOrder order = none) {
   return detail::make_array<detail::ReducedType<detail::Reduction::var, A>>(
@@ -97,7 +98,7 @@ template <class T>
 struct Qr {
   Array<T> q, r;
 };
-/// The values ascend, and each column is the vector of one.
+/// The eigenvalues are in ascending order, and the eigenvectors are the columns.
 template <class T>
 struct Eigh {
   Array<detail::RealOf<T>> eigenvalues;
@@ -144,7 +145,7 @@ template <detail::NumericArrays A>
 [[nodiscard]] auto inv(const A& a) {
   return detail::make_array<detail::Solved<A>>(detail::inverse_matrix(detail::formula_of(a)));
 }
-/// By logarithms, so that only the result can overflow. A singular matrix gives 0, and no error.
+/// Uses logarithms, so that only the result can overflow. A singular matrix gives 0, not an error.
 template <detail::NumericArrays A>
 [[nodiscard]] auto det(const A& a) {
   return detail::make_array<detail::Solved<A>>(detail::determinant(detail::formula_of(a)));
@@ -195,8 +196,8 @@ template <detail::NumericArrays A>
       detail::singular_values(detail::formula_of(a)));
 }
 
-/// The shortest `x` that leaves the least residual. Singular values up to `rcond` times the largest
-/// count as 0.
+/// The minimum-norm least-squares solution. Singular values up to `rcond` times the largest count
+/// as 0.
 template <class A, class B>
 requires detail::NumericArrays<A, B>
 [[nodiscard]] auto lstsq(const A& a, const B& b, std::optional<double> rcond = std::nullopt) {

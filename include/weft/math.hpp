@@ -105,7 +105,7 @@ auto element_sample() {
 template <class A>
 using ElementIn = typename decltype(element_sample<A>())::type;
 
-/// What stands left of `+=`.
+/// The types that may be the left side of `+=`.
 template <class A>
 concept Updatable = Writable<A> || TracedNumber<A>;
 
@@ -225,7 +225,7 @@ WEFT_UNARY(angle)  WEFT_BINARY(make_complex)
 #undef WEFT_BINARY_AS
 #undef WEFT_UNARY_AS
 
-// Not for Vals, where these would promise to skip their right side.
+// Not defined for Vals, because readers would expect these operators to short-circuit.
 template <class A, class B>
 requires detail::Operands<A, B>
 [[nodiscard]] auto operator&&(const A& a, const B& b) { return logical_and(a, b); }

@@ -35,7 +35,7 @@ auto product_array(const A& a, const B& b, bool conjugates) {
 template <class A, class B>
 requires detail::NumericArrays<A, B>
 [[nodiscard]] auto dot(const A& a, const B& b) { return detail::product_array(a, b, false); }
-/// The same over all elements, with the conjugates of `a`.
+/// Like `dot`, but over all elements, and with `a` conjugated.
 template <class A, class B>
 requires detail::NumericArrays<A, B>
 [[nodiscard]] auto vdot(const A& a, const B& b) { return detail::product_array(a, b, true); }

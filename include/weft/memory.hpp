@@ -1,4 +1,4 @@
-// A device's memory pool: its figures and its limit.
+// The statistics and the limit of a device's memory pool.
 #pragma once
 
 #include <cstddef>
@@ -8,18 +8,18 @@
 #pragma GCC visibility push(default)
 namespace weft {
 
-/// In bytes. The first two and the last count device, pinned and unified memory together.
+/// In bytes. `used`, `cached` and `limit` cover device, pinned and unified memory together.
 struct MemoryInfo {
   std::size_t used;    ///< by live arrays
   std::size_t cached;  ///< idle in the pool, or holding FFT tables
-  std::size_t free;    ///< on the device, by its driver
+  std::size_t free;    ///< on the device, according to its driver
   std::size_t total;
   std::size_t limit;  ///< `total` unless one was set
 };
 MemoryInfo memory_info(Device device = default_device());
 
-/// Bounds `used + cached`; an allocation beyond it throws OutOfMemory. `total` lifts the limit, and
-/// more than `total` lets unified memory exceed the card's.
+/// Limits `used + cached`; an allocation beyond that throws OutOfMemory. Pass `total` to remove the
+/// limit, or more than `total` to let unified memory exceed the card's memory.
 void set_memory_limit(Device device, std::size_t bytes);
 
 /// Gives idle memory and idle FFT plans back to the driver.

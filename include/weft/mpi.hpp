@@ -15,7 +15,7 @@
 namespace weft {
 namespace detail::mpi {
 
-/// Tells apart structs of one size, which to the core are one type.
+/// Distinguishes structs of the same size, which the untyped core treats as one type.
 template <class T>
 constexpr std::uint64_t members_of() {
   constexpr std::uint64_t prime = 1099511628211;
@@ -64,11 +64,11 @@ Tensor allreduce_with(const Formula& source, Combine combine, Channel channel);
 
 namespace mpi {
 
-/// This rank's GPU: the ranks of a node take its GPUs in turn. `WEFT_DEVICE` overrides it, unless
-/// it is `gpu`; with no GPU it is the CPU. Every rank of `comm` calls it.
+/// This rank's GPU, or the CPU if there is none. A node's GPUs go to its ranks round-robin.
+/// `WEFT_DEVICE` overrides that, unless it is `gpu`. Every rank of `comm` must call it.
 [[nodiscard]] Device local_device(MPI_Comm comm);
 
-/// The same by the rank that the launcher puts in the environment, so it needs no running MPI.
+/// The same, from the local rank in the launcher's environment variables. It works before MPI_Init.
 [[nodiscard]] Device local_device();
 
 /// Makes `local_device()` the default device, and this thread's current one in CUDA or HIP, and
@@ -78,8 +78,8 @@ Device use_local_device();
 /// Whether MPI is given the device's own memory, rather than copies in pinned memory.
 bool is_gpu_aware(Device device = default_device());
 
-/// A message carries its shape and type, so only `receive` and `sendrecv` can take it. As MPI_Send
-/// may, it waits for them.
+/// The message carries its shape and type, so only `receive` and `sendrecv` can accept it. Like
+/// MPI_Send, this may block until they do.
 template <detail::ArrayLike A>
 void send(const A& x, int to, MPI_Comm comm, int tag = 0) {
   detail::mpi::send(detail::formula_of(x), {detail::mpi::channel_for<A>(comm), to, tag});
@@ -100,7 +100,7 @@ template <detail::Element T>
       detail::type_of<T>, place, {detail::mpi::channel_for<Array<T>>(comm), from, tag}));
 }
 
-/// Both at once, so that a ring cannot deadlock. The two arrays may overlap.
+/// Sends and receives concurrently, so that a ring cannot deadlock. The two arrays may overlap.
 template <detail::ArrayLike A, detail::Writable B>
 void sendrecv(const A& outgoing, int to, B&& incoming, int from, MPI_Comm comm, int tag = 0) {
   detail::mpi::sendrecv(detail::formula_of(outgoing), {detail::mpi::channel_for<A>(comm), to, tag},
@@ -108,7 +108,7 @@ void sendrecv(const A& outgoing, int to, B&& incoming, int from, MPI_Comm comm, 
                         {detail::mpi::channel_for<B>(comm), from, tag});
 }
 
-// Every rank calls these with one shape and type. If they differ, all of them throw ShapeError.
+// All ranks must call these with the same shape and type, or they all throw ShapeError.
 
 /// Writes the root's elements into `x` on the other ranks.
 template <detail::Writable A>
@@ -123,7 +123,7 @@ template <detail::ArrayLike A>
       detail::mpi::allgather(detail::formula_of(x), detail::mpi::channel_for<A>(comm)));
 }
 
-/// `x(r)` goes to rank `r`, and the result's `(r)` came from it.
+/// `x(r)` goes to rank `r`, and `result(r)` comes from rank `r`.
 template <detail::ArrayLike A>
 [[nodiscard]] auto alltoall(const A& x, MPI_Comm comm) {
   return detail::make_array<detail::ValueOf<A>>(
@@ -138,8 +138,8 @@ template <detail::ArrayLike A>
       detail::mpi::allreduce(detail::formula_of(x), op, detail::mpi::channel_for<A>(comm)));
 }
 
-/// The same by an associative function of two elements, as `map` takes. Its first is of lower
-/// ranks.
+/// The same with an associative function of two elements, written as for `map`. Its first argument
+/// comes from the lower ranks.
 template <detail::ArrayLike A, class Function>
 requires std::is_class_v<Function>
 [[nodiscard]] auto allreduce(const A& x, const Function& combine, MPI_Comm comm) {
@@ -166,7 +166,7 @@ class [[nodiscard]] Halos {
   Halos(Halos&& other) noexcept;
   /// Finishes its own exchange first.
   Halos& operator=(Halos&& other) noexcept;
-  /// Finishes, unless an exception is passing.
+  /// Finishes the exchange, unless an exception is propagating.
   ~Halos();
 
   /// Waits for the neighbours, and fills the ghost cells. A second call does nothing.
@@ -192,7 +192,7 @@ Halos start_halos(A&& x, const Shape& widths, MPI_Comm grid, Halo halo = Halo::w
                                         detail::mpi::channel_for<A>(grid), halo);
 }
 
-/// `start_halos` and `finish`, at once.
+/// Calls `start_halos` and then `finish`.
 template <detail::Writable A>
 void exchange_halos(A&& x, const Shape& widths, MPI_Comm grid, Halo halo = Halo::whole) {
   start_halos(x, widths, grid, halo).finish();

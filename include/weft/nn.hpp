@@ -1,5 +1,5 @@
-// The layers of neural networks, with PyTorch's meanings. A signal has the axes (batch, channels,
-// space...), with one to three axes of space.
+// Neural network layers, with PyTorch's definitions. An input has the axes (batch, channels),
+// followed by one to three spatial axes.
 #pragma once
 
 #include "weft/products.hpp"
@@ -8,7 +8,7 @@
 namespace weft {
 namespace nn {
 
-/// Each of the first three is one number, or one for each axis of space.
+/// Each of the first three is one number, or one for each spatial axis.
 struct ConvOptions {
   Shape stride = 1;
   Shape padding = 0;  ///< zeros on both sides
@@ -17,7 +17,7 @@ struct ConvOptions {
   Precision precision = Precision::full;
 };
 
-/// Each is one number, or one for each axis of space, as the window is.
+/// Each is one number, or one for each spatial axis, as is the window.
 struct PoolOptions {
   Shape stride = {};  ///< by default the window
   Shape padding = 0;  ///< at most half of the window
@@ -45,7 +45,8 @@ concept FloatingArrays = NumericArrays<A...> &&
 }  // namespace detail
 namespace nn {
 
-/// A correlation: the filter, of the axes (outputs, channels / groups, space...), is not flipped.
+/// A cross-correlation: the filter is not flipped. Its axes are (outputs, channels / groups),
+/// followed by the spatial axes.
 template <class X, class W>
 requires detail::NumericArrays<X, W>
 [[nodiscard]] auto conv(const X& x, const W& weight, const ConvOptions& options = {}) {
@@ -61,7 +62,7 @@ requires detail::NumericArrays<X, W, B>
       detail::formula_of(x), detail::formula_of(weight), detail::formula_of(bias), options));
 }
 
-/// Padding never wins, and NaN does. A window that would pass the padded end is left out.
+/// Ignores padding, and propagates NaN. A window that would extend past the padded end is omitted.
 template <detail::NumericArrays X>
 [[nodiscard]] auto max_pool(const X& x, const Shape& window, const PoolOptions& options = {}) {
   return detail::make_array<detail::ValueOf<X>>(
@@ -86,7 +87,7 @@ template <detail::FloatingArrays X>
   return detail::make_array<detail::ValueOf<X>>(detail::softmax(detail::formula_of(x), axis, true));
 }
 
-/// Over the last axes, which have the shape `last`, or that of the weight and the bias.
+/// Normalises over the trailing axes, which must match `last`, or the weight and the bias.
 template <detail::FloatingArrays X>
 [[nodiscard]] auto layer_norm(const X& x, const Shape& last, double epsilon = 1e-5) {
   return detail::make_array<detail::ValueOf<X>>(

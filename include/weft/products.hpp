@@ -64,7 +64,7 @@ requires detail::NumericArrays<A, B>
   return detail::make_array<detail::Common<A, B>>(
       detail::kronecker(detail::formula_of(a), detail::formula_of(b)));
 }
-/// Of all the elements of each.
+/// The outer product of the flattened arrays.
 template <class A, class B>
 requires detail::NumericArrays<A, B>
 [[nodiscard]] auto outer(const A& a, const B& b) {

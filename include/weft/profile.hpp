@@ -12,8 +12,8 @@
 #pragma GCC visibility push(default)
 namespace weft {
 
-/// Times the work that any thread queues on any device, from its construction until `stop` or its
-/// end. Profiles may nest and overlap. Reading one waits for the work that it has seen.
+/// Times the work that any thread queues on any device, from construction until `stop` or
+/// destruction. Profiles may nest and overlap. Reading one waits for the work that it has recorded.
 class Profile {
  public:
   /// All calls of one kernel, library routine or kind of copy on one device.
@@ -37,7 +37,7 @@ class Profile {
 
   /// Later work is not timed. What has been seen can still be read.
   void stop();
-  /// The longest first.
+  /// Sorted by total time, longest first.
   std::vector<Row> rows() const;
   /// The rows as text.
   std::string table() const;

@@ -9,7 +9,7 @@
 namespace weft {
 namespace random {
 
-/// All that a Generator remembers. The seed is Philox's key; the position and the stream are the
+/// The whole state of a Generator. The seed is Philox's key; the position and the stream are the
 /// low and the high half of its next counter.
 struct State {
   std::uint64_t seed = 0;
@@ -74,8 +74,8 @@ constexpr Type floating_draw() {
 
 namespace random {
 
-/// A value: a copy repeats the original's draws. Generators that differ in seed or stream are
-/// independent. Threads may draw from one at once, and each draw gets numbers of its own.
+/// A copy produces the same numbers as the original. Generators with different seeds or streams are
+/// independent. Threads may share one, and each draw gets different numbers.
 class Generator {
  public:
   explicit Generator(std::uint64_t seed, Place place = default_device())
@@ -86,7 +86,7 @@ class Generator {
   explicit Generator(const State& state, Place place = default_device())
       : state_(detail::new_generator(state, place)) {}
   Generator(const Generator& other) : state_(detail::copy_generator(other.state_)) {}
-  /// Unlike an Array's, it takes the source's place too.
+  /// Unlike assignment to an Array, this also takes the source's place.
   Generator& operator=(const Generator& other) {
     if (this != &other) detail::assign_generator(state_, other.state_);
     return *this;
@@ -120,7 +120,7 @@ class Generator {
     return normal<T>(0, 1, shape);
   }
 
-  /// From `low` up to but without `high`. Throws if that range is empty, or goes beyond `T`.
+  /// From `low` up to but excluding `high`. Throws if that range is empty, or goes beyond `T`.
   template <detail::Integer T = std::int64_t, detail::Integer Low, detail::Integer High>
   Array<T> integers(Low low, High high, const Shape& shape) {
     return detail::make_array<T>(
@@ -130,7 +130,7 @@ class Generator {
   Array<T> integers(High high, const Shape& shape) {
     return integers<T>(0, high, shape);
   }
-  /// True with the probability.
+  /// Each element is true with the given probability.
   template <std::same_as<bool> T = bool>
   Array<T> bernoulli(double probability, const Shape& shape) {
     return detail::make_array<T>(detail::random_bernoulli(state_, probability, shape, place()));
@@ -147,7 +147,7 @@ class Generator {
     return detail::make_array<detail::Later<std::int64_t, I>>(
         detail::random_order(state_, detail::to_index(count), place()));
   }
-  /// A copy, in the array's own place, with the parts along the axis in a random order.
+  /// A copy of `a`, in the same place, with its slices along the axis in random order.
   template <detail::ArrayLike A>
   Array<detail::ValueOf<A>> permutation(const A& a, detail::Int axis = 0) {
     return detail::make_array<detail::ValueOf<A>>(
@@ -169,8 +169,8 @@ class Generator {
   detail::GeneratorHandle state_;
 };
 
-/// A Generator as a kernel sees it. Each item has draws of its own, and each call gives the next.
-/// Copies share their place in that sequence.
+/// A Generator as a kernel parameter. Each item has its own sequence, and each call returns the
+/// next number. Copies of a Source share their position in that sequence.
 class Source {
  public:
   Source(const Source&) = default;
@@ -186,7 +186,7 @@ class Source {
   Val<T> normal() const {
     return detail::make_val<T>(detail::next_normal(state_, detail::floating_draw<T>()));
   }
-  /// From `low` up to but without `high`; `low` if there is no such number.
+  /// From `low` up to but excluding `high`; `low` if there is no such number.
   template <detail::Integer T = std::int64_t, detail::TracedIndex Low, detail::TracedIndex High>
   Val<T> integers(Low low, High high) const {
     const detail::Formula draw = detail::next_integer(state_, detail::integer_bound<T>(low, false),

@@ -1,5 +1,5 @@
-// Functions that move elements about and compute nothing. Those in the first part give a View of
-// an Array or View, and an Expr of an Expr. Those in the second always give an Expr.
+// Functions that rearrange elements. Those in the first part return a View when given an Array or
+// View, and an Expr when given an Expr. Those in the second part always return an Expr.
 #pragma once
 
 #include <initializer_list>
@@ -10,8 +10,8 @@
 #pragma GCC visibility push(default)
 namespace weft {
 
-/// The same elements in row-major order; one extent may be -1. Throws where a View cannot say it:
-/// `reshape(eval(view), shape)` copies. An Array that is about to die gives an Array.
+/// The same elements in row-major order; one extent may be -1. Throws if strides cannot express the
+/// result; `reshape(eval(view), shape)` copies first. An rvalue Array gives an Array.
 template <detail::ArrayLike A>
 [[nodiscard]] auto reshape(A&& a, const Shape& shape) {
   using T = detail::ValueOf<A>;
@@ -107,12 +107,12 @@ template <class T, detail::Stored A>
       detail::reinterpreted(detail::Internals::state(a), detail::type_of<T>));
 }
 
-/// Moves elements up along the axes, and those that fall off the end to the start.
+/// Shifts elements cyclically along the axes: those that pass the end wrap to the start.
 template <detail::ArrayLike A>
 [[nodiscard]] auto roll(const A& a, const Shape& shifts, const Axes& axes) {
   return detail::make_expr<detail::ValueOf<A>>(detail::roll(detail::formula_of(a), shifts, axes));
 }
-/// The same through all elements in row-major order.
+/// The same, as if the array were flattened in row-major order.
 template <detail::ArrayLike A>
 [[nodiscard]] auto roll(const A& a, detail::Int shift) {
   return detail::make_expr<detail::ValueOf<A>>(

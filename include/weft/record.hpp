@@ -28,7 +28,7 @@ struct Refused {
 };
 
 struct NoOverloadFits {};
-/// Adds an overload that takes whatever the function does not.
+/// Adds a fallback overload for any arguments that the function does not accept.
 template <class Function>
 struct WithFallback : Function {
   using Function::operator();
@@ -99,8 +99,8 @@ auto field(V&& value, detail::Int index) {
                                                         detail::offset_of_element<Whole>(index));
 }
 
-/// The formula that applies `function` to the broadcast elements. It is recorded now, with a Val or
-/// a struct of Vals for each; it has no loops or branches but `where`, and may give a struct.
+/// A formula that applies `function` to the broadcast elements. The function is recorded now, on
+/// Vals or structs of Vals. It cannot loop, or branch except with `where`. It may return a struct.
 template <class Function, detail::ArrayLike... A>
 [[nodiscard]] auto map(Function&& function, const A&... arrays) {
   static_assert(sizeof...(A) > 0, "weft: map takes at least one array");
@@ -109,7 +109,7 @@ template <class Function, detail::ArrayLike... A>
     return detail::mapped<detail::Lifted<detail::ValueOf<A>>...>(function, inputs);
   } else if constexpr (detail::FailsInItsBody<std::remove_cvref_t<Function>,
                                               detail::Lifted<detail::ValueOf<A>>...>) {
-    // Its result has no type, so the compiler says nothing more about the expression around map.
+    // This call has no valid type, which stops further errors in the expression around `map`.
     return decltype(function(std::declval<detail::Lifted<detail::ValueOf<A>>&>()...))();
   } else if constexpr (requires(Val<detail::ValueOf<A>> & ... x) { function(x...); }) {
     return detail::mapped<Val<detail::ValueOf<A>>...>(function, inputs);

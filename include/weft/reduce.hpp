@@ -1,4 +1,4 @@
-// Reductions. Each runs at once, with its argument's formula fused in, and gives an Array.
+// Reductions. Each runs immediately, fused with its argument's formula, and gives an Array.
 //
 // With no axes they reduce everything to a 0-d array. `keepdims` may follow as the last argument.
 #pragma once
@@ -14,7 +14,7 @@ struct KeepDims {
 /// Leaves the reduced axes in the result, with extent 1.
 inline constexpr KeepDims keepdims{};
 
-/// For `var`, `stddev` and `cov`: divide by the count less `degrees`. 1 gives the sample variance.
+/// For `var`, `stddev` and `cov`: divide by the count minus `degrees`; 1 is the sample variance.
 class ddof {  // NOLINT(readability-identifier-naming): reads as NumPy's keyword
  public:
   explicit ddof(double degrees) : state_(degrees) {}
@@ -82,15 +82,15 @@ WEFT_REDUCTION(any)
 WEFT_REDUCTION(all)
 /// As int64. NaN counts.
 WEFT_REDUCTION(count_nonzero)
-/// NaN wins, and no elements are a ShapeError. Axes go in braces.
+/// Propagates NaN. An empty input is a ShapeError. Axes go in braces.
 WEFT_REDUCTION(min)
 WEFT_REDUCTION(max)
 /// The first position of the extreme, or of NaN, counted row-major over the reduced axes.
 WEFT_REDUCTION(argmin)
 WEFT_REDUCTION(argmax)
 
-/// Of the elements that are not NaN. Where there are none, a sum is 0, a product 1, a position an
-/// IndexError, and the rest NaN.
+/// These ignore NaN. If all elements are NaN, a sum is 0, a product is 1, `nanargmin` and
+/// `nanargmax` give an IndexError, and the rest give NaN.
 WEFT_NAN_REDUCTION(sum)
 WEFT_NAN_REDUCTION(prod)
 WEFT_NAN_REDUCTION(mean)

@@ -18,11 +18,11 @@ class Ref {
   template <class Mutable>
   requires std::is_same_v<const Mutable, T> Ref(const Ref<Mutable>& other)
       : state_(detail::Internals::state(other)) {}
-  /// Which array a Ref names is settled while recording, so assigning one in a branch would
-  /// mislead.
+  /// A Ref is bound to its array during recording, so an assignment inside a recorded branch would
+  /// not depend on the condition.
   Ref& operator=(const Ref&) = delete;
 
-  /// Loads the element, here; assigning to the result stores it. Negative indices do not wrap.
+  /// Loads the element at this point. Assigning to the result stores. Negative indices do not wrap.
   template <class... Indices>
   detail::Accessed<Element, !std::is_const_v<T>> operator()(Indices... indices) const {
     const detail::Symbol element = at(indices...);
@@ -38,7 +38,7 @@ class Ref {
         detail::value_or(at(indices...), detail::current<Element>(fallback)));
   }
 
-  /// A plain value: a kernel is recorded for each rank.
+  /// This is a plain value, because a kernel is recorded separately for each rank.
   int rank() const { return detail::rank_of(state_); }
   Val<std::int64_t> shape(detail::Int axis) const {
     return detail::make_val<std::int64_t>(detail::extent_of(state_, axis));
@@ -86,13 +86,13 @@ Val<T> atomic_on(Atomic what, const Accessed<T>& element, const V& value,
 
 }  // namespace detail
 
-// Each takes an unnamed `x(i)` of an argument or of local memory, and gives the value that was
-// there. They order nothing else.
+// Each takes a temporary `x(i)` of an argument or of local memory, and returns the old value. They
+// use relaxed ordering: they do not order other memory accesses.
 template <class T, detail::BecomesWithoutCast<T> V>
 Val<T> atomic_add(detail::Accessed<T>&& element, const V& value) {
   return detail::atomic_on(detail::Atomic::add, element, value, false);
 }
-/// NaN wins, as in `minimum`.
+/// Propagates NaN, as `minimum` does.
 template <class T, detail::BecomesWithoutCast<T> V>
 Val<T> atomic_min(detail::Accessed<T>&& element, const V& value) {
   return detail::atomic_on(detail::Atomic::min, element, value, false);

@@ -1,8 +1,8 @@
-// The functions that let one template serve both plain numbers and Vals: Weft's choices on plain
-// numbers, and the standard library's functions on Vals, with the standard library's meanings.
+// Functions that let one template work on both plain numbers and Vals: Weft's `where`, `cast` and
+// the like for plain numbers, and the standard library's functions for Vals.
 //
-// Most have a last parameter pack that must be empty. It makes each the less specialised overload,
-// so a function of the same name from `std` or from the user's program is preferred, not ambiguous.
+// Most end in a parameter pack that must be empty. That makes them less specialised, so a function
+// of the same name in `std` or in the user's program is preferred instead of being ambiguous.
 #pragma once
 
 #include <cmath>
@@ -13,14 +13,14 @@
 namespace weft {
 namespace detail {
 
-/// No type is, so a pack of these must be empty.
+/// No type satisfies this, so a parameter pack that it constrains must be empty.
 template <class T>
 concept Absent = false;
 
 template <class T>
 concept Arithmetic = std::is_arithmetic_v<T>;
 
-/// Vals, and perhaps plain numbers beside them.
+/// At least one Val, and otherwise only Vals or plain numbers.
 template <class... A>
 concept Vals = ((TracedNumber<A> || Scalar<A>)&&...) && (TracedNumber<A> || ...);
 
@@ -136,14 +136,14 @@ requires detail::Vals<A, B>
 [[nodiscard]] auto ieee_remainder(const A& a, const B& b) {
   using T = detail::Inexact<A, B>;
   const T x(a), period = fabs(T(b));
-  // Taking out whole pairs of periods keeps the parity of `n`, which decides a tie.
+  // Reducing modulo twice the period preserves the parity of `n`, which breaks ties.
   const T in_pair = fmod(fabs(x), period + period), once = in_pair - period;
   const T rest =
       where(in_pair + in_pair > period, where(once + once >= period, once - period, once), in_pair);
   return where(signbit(x), -rest, rest);
 }
 
-// The rest are the functions of <cmath>, <complex> and <numeric> that NumPy has under no such name.
+// The rest are functions of <cmath>, <complex> and <numeric> that have no namesake in NumPy.
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define WEFT_OF_ONE_VAL(name, result)                          \
   template <detail::TracedNumber A, detail::Absent... Nothing> \
@@ -171,7 +171,7 @@ WEFT_OF_TWO_VALS(isunordered, isnan(x) | isnan(y))
 #undef WEFT_OF_TWO_VALS
 #undef WEFT_OF_ONE_VAL
 
-/// `std::norm`, the squared magnitude of one number. That of an array is its length.
+/// `std::norm`, the squared magnitude of one number. In contrast, `norm` of an array is its length.
 template <detail::TracedNumber A, detail::Absent... Nothing>
 [[nodiscard]] auto norm(const A& a, Nothing... /*unused*/) {
   const detail::Inexact<A> z(a);

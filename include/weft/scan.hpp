@@ -1,4 +1,4 @@
-// Running totals. Each runs at once, with its argument's formula fused in, and gives an Array.
+// Running totals. Each runs immediately, fused with its argument's formula, and gives an Array.
 // With no axis they go through all elements in row-major order, and give a vector.
 #pragma once
 
@@ -8,10 +8,10 @@
 #pragma GCC visibility push(default)
 namespace weft {
 
-/// Whether a result takes in the element at its own position.
+/// Whether each result includes the element at its own position.
 enum class Inclusion : std::uint8_t { inclusive, exclusive };
 inline constexpr Inclusion inclusive = Inclusion::inclusive;
-/// Each result is of the elements before it, and the first is the identity, or `init`.
+/// Each result covers only the elements before it. The first is the identity, or `init`.
 inline constexpr Inclusion exclusive = Inclusion::exclusive;
 
 namespace detail {
@@ -46,13 +46,13 @@ auto accumulate_array(const A& a, Bound axis, Inclusion inclusion) {
 /// double.
 WEFT_SCAN(cumsum, sum)
 WEFT_SCAN(cumprod, prod)
-/// From a NaN on, all are NaN.
+/// Every result from the first NaN onward is NaN.
 WEFT_SCAN(cummin, min)
 WEFT_SCAN(cummax, max)
 
 #undef WEFT_SCAN
 
-/// With NaN as 0, and as 1.
+/// `nancumsum` treats NaN as 0, and `nancumprod` treats it as 1.
 template <class T = void, detail::ArrayLike A, class... Options>
 [[nodiscard]] auto nancumsum(const A& a, Options... options) {
   return cumsum<T>(where(isnan(a), false, a), options...);

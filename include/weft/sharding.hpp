@@ -1,4 +1,4 @@
-// How `weft::xla` cuts arrays over devices.
+// How `weft::xla` shards arrays across devices.
 #pragma once
 
 #include <optional>
@@ -25,7 +25,7 @@ class Mesh {
   explicit Mesh(std::vector<Axis> axes);
 
   const std::vector<Axis>& axes() const { return axes_; }
-  /// Of devices.
+  /// The number of devices.
   int size() const { return size_; }
 
  private:
@@ -33,9 +33,9 @@ class Mesh {
   int size_ = 1;
 };
 
-/// For each leading axis of an array, the mesh's axis that cuts it, or `none`:
-/// `Sharding(mesh, {"x", none})`. It holds for every array of a tree, but one with fewer axes than
-/// it lists is whole on each device.
+/// For each leading axis of an array, the mesh axis along which it is split, or `none`:
+/// `Sharding(mesh, {"x", none})`. It applies to every array in a tree. An array with fewer axes
+/// than it lists is replicated on each device.
 class Sharding {
  public:
   struct Cut {
@@ -46,7 +46,7 @@ class Sharding {
     std::optional<std::string> along;
   };
 
-  /// Whole, on each device that takes part.
+  /// Replicates the array on every participating device.
   Sharding() = default;
   explicit Sharding(Mesh mesh) : mesh_(std::move(mesh)) {}
   Sharding(Mesh mesh, std::initializer_list<Cut> cuts)
@@ -76,14 +76,14 @@ struct CallShardings {
 
 namespace xla {
 
-/// One for each argument of a function. Unless told, an array of the result is cut as the first
-/// argument of its shape is, and is whole if there is none.
+/// One Sharding for each argument of a function. By default, a result array is sharded like the
+/// first argument of the same shape, or replicated if there is none.
 class Shardings {
  public:
   Shardings() = default;
   Shardings(std::initializer_list<Sharding> list) : state_{list, std::nullopt} {}
 
-  /// A copy that also says how every array of the result is cut.
+  /// A copy that also says how every array of the result is sharded.
   [[nodiscard]] Shardings returning(Sharding sharding) const {
     Shardings both = *this;
     both.state_.result = std::move(sharding);

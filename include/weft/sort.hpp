@@ -31,7 +31,7 @@ inline constexpr Order ascending = Order::ascending;
 /// Equal elements still keep their order.
 inline constexpr Order descending = Order::descending;
 
-/// On which side of its equals `searchsorted` puts a value.
+/// Whether `searchsorted` places a value before or after the elements that equal it.
 enum class Side : std::uint8_t { left, right };
 
 template <class Key, class T>
@@ -62,7 +62,7 @@ struct UniqueAll {
   detail::Positions<T> counts;
 };
 
-/// Along the last axis, or another; with `none`, all elements as a vector.
+/// Sorts along an axis, by default the last. With `none`, it sorts the flattened array.
 template <detail::ArrayLike A>
 [[nodiscard]] Array<detail::ValueOf<A>> sort(const A& a, detail::Bound axis = -1,
                                              Order order = ascending) {
@@ -74,7 +74,7 @@ template <detail::ArrayLike A>
   return sort(a, -1, order);
 }
 
-/// The positions from which `sort` takes its elements.
+/// The indices that would sort the array.
 template <detail::ArrayLike A>
 [[nodiscard]] detail::Positions<A> argsort(const A& a, detail::Bound axis = -1,
                                            Order order = ascending) {
@@ -86,8 +86,8 @@ template <detail::ArrayLike A>
   return argsort(a, -1, order);
 }
 
-/// Both in the order of the keys. The values may be of any type; the keys have their shape, or are
-/// a vector along the axis.
+/// Sorts keys and values by the keys. The values may be of any type. The keys must have the same
+/// shape as the values, or be a vector along the axis.
 template <detail::ArrayLike Keys, detail::ArrayLike A>
 [[nodiscard]] auto sort_by_key(const Keys& keys, const A& values, detail::Int axis = -1,
                                Order order = ascending) {
@@ -115,7 +115,7 @@ template <detail::ArrayLike A>
   return top_k(a, k, -1, order);
 }
 
-/// Where in the ascending vector each value, or the one scalar, would go.
+/// The index at which each value, or one scalar, would be inserted into an ascending vector.
 template <detail::ArrayLike A, detail::ArrayOrScalar Values>
 [[nodiscard]] detail::Positions<A> searchsorted(const A& sorted, const Values& values,
                                                 Side side = Side::left) {

@@ -1,4 +1,4 @@
-// Sparse matrices in compressed rows, with SciPy's names.
+// Sparse matrices in compressed sparse row (CSR) format, with SciPy's names.
 #pragma once
 
 #include "weft/device.hpp"
@@ -39,8 +39,8 @@ SparseFormulas formulas_of(const Matrix& a) {
 
 namespace sparse {
 
-/// A value, and a tree. Within a row the columns ascend, and none occurs twice. `Index` must hold
-/// both extents and the count of entries.
+/// A CSR matrix with value semantics, which can be passed to `jit`. Each row's column indices are
+/// sorted and unique. `Index` must be able to hold both extents and the number of entries.
 template <class T, class Index = std::int32_t>
 class Csr {
   static_assert(detail::Numeric<T>, "weft: a sparse matrix holds numbers");
@@ -151,7 +151,7 @@ template <detail::NumericArrays A, class T, class Index>
       detail::sparse_times(detail::formulas_of(b), detail::formula_of(a), false));
 }
 
-/// A new matrix and no view: it sorts the entries.
+/// Returns a new matrix rather than a view, because the entries must be sorted again.
 template <class T, class Index>
 [[nodiscard]] sparse::Csr<T, Index> transpose(const sparse::Csr<T, Index>& a) {
   return detail::Internals::make<sparse::Csr<T, Index>>(
@@ -172,7 +172,7 @@ template <class T, class Index>
 
 namespace sparse {
 
-/// An entry whose terms cancel stays, as a 0. These two wait for the count, and cannot be traced.
+/// Entries that cancel remain stored as 0. Both operators wait for the count and cannot be traced.
 template <class T, class U, class Index>
 [[nodiscard]] auto operator+(const Csr<T, Index>& a, const Csr<U, Index>& b) {
   return detail::Internals::make<Csr<detail::Common<Array<T>, Array<U>>, Index>>(
@@ -187,7 +187,7 @@ template <class T, class Index>
 [[nodiscard]] auto operator-(const Csr<T, Index>& a) {
   return a.with_data(-a.data());
 }
-/// Scaling changes only the stored entries, so the others stay 0 even beside a NaN or a 0 divisor.
+/// Only stored entries are scaled, so the others stay 0 even for a NaN factor or a zero divisor.
 template <class T, class Index, detail::Weak Number>
 [[nodiscard]] auto operator*(const Csr<T, Index>& a, const Number& factor) {
   return a.with_data(a.data() * factor);

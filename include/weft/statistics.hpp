@@ -1,4 +1,4 @@
-// Quantiles, and counts and sums in bins. Each gives the same bits at each run.
+// Quantiles, histograms and sums by segment. Results are bit-identical between runs.
 #pragma once
 
 #include "weft/creation.hpp"
@@ -30,7 +30,7 @@ struct QuantileOptions {
   std::optional<Axes> axes;
   bool keep;
   bool skips_nan;
-  double whole = 1;  ///< what the fractions are of
+  double whole = 1;  ///< the scale of `q`: 1 for quantiles, 100 for percentiles
 };
 Tensor quantiles(const Formula& values, const QuantileOptions& options);
 
@@ -80,12 +80,12 @@ using SumOf = ReducedType<Reduction::sum, A>;
     return detail::quantile_array<Options...>(a, #name, 1, 2, axes);                   \
   }
 
-/// Linear between neighbours, with axes and `keepdims` as for `mean`. A list of `q` adds a first
-/// axis. A NaN, or no elements, give NaN.
+/// Interpolates linearly. Axes and `keepdims` are as for `mean`. A list of `q` adds a leading axis.
+/// The result is NaN if the input is empty or contains NaN.
 WEFT_QUANTILE(quantile, 1)
 WEFT_QUANTILE(percentile, 100)
 WEFT_MEDIAN(median)
-/// Of the elements that are not NaN.
+/// These ignore NaN.
 WEFT_QUANTILE(nanquantile, 1)
 WEFT_QUANTILE(nanpercentile, 100)
 WEFT_MEDIAN(nanmedian)
@@ -109,7 +109,7 @@ template <detail::ArrayLike I>
   return detail::make_positions<I>(
       detail::bin_counts(detail::indices_of(bins), nullptr, minlength));
 }
-/// The sums of their weights, in double.
+/// The same, but sums the weights in each bin, in double.
 template <detail::ArrayLike I, detail::ArrayLike W>
 [[nodiscard]] auto bincount(const I& bins, const W& weights, detail::Int minlength = 0) {
   using T = detail::Native<detail::wide_type(detail::type_of<detail::ValueOf<W>>)>;
@@ -136,8 +136,8 @@ auto make_histogram(std::array<Tensor, 2> both) {
 
 }  // namespace detail
 
-/// Counts all elements in equal bins from the smallest to the largest, for which it waits. A bin
-/// holds its lower edge, and the last its upper one too. Weights of the same shape may follow.
+/// Counts the elements in equal bins between their minimum and maximum, for which it waits. A bin
+/// includes its lower edge, and the last also its upper edge. Weights of the same shape may follow.
 template <detail::ArrayLike A, detail::ArrayLike... Weights>
 [[nodiscard]] auto histogram(const A& a, detail::Int bins = 10, const Weights&... weights) {
   return detail::make_histogram<A, Weights...>(detail::even_histogram(

@@ -1,5 +1,5 @@
-// Streams and events. Arrays order their own uses between streams; events are for timing and for
-// work that Weft does not see.
+// Streams and events. Weft orders the uses of an array across streams automatically, so events are
+// needed only for timing and for work that Weft does not see.
 #pragma once
 
 #include <memory>
@@ -20,8 +20,8 @@ struct ScopeLink {
 
 class Event;
 
-/// An ordered queue of work on a device. Copies name the same stream, and the last one to go waits
-/// for its work.
+/// An ordered queue of work on a device. Copies refer to the same stream, and destroying the last
+/// one waits for its work.
 class Stream {
  public:
   explicit Stream(Device device = default_device());
@@ -34,7 +34,7 @@ class Stream {
   Device device() const;
   /// The `cudaStream_t` or `hipStream_t`; null on the CPU.
   void* native() const;
-  /// Waits for its work, and then throws an error in the data of this thread's work, each once.
+  /// Waits for its work, and then throws any bad index or matrix that this thread's work met, once.
   void synchronize() const;
   /// Later work on this stream waits for what the event has recorded. If the event is of another
   /// device, the host waits instead.
@@ -65,7 +65,7 @@ class StreamScope {
   detail::ScopeLink link_;
 };
 
-/// A point in a stream. Copies name the same event; one that was never recorded is done.
+/// A point in a stream. Copies refer to the same event. One that was never recorded counts as done.
 class Event {
  public:
   explicit Event(Device device = default_device());

@@ -6,9 +6,9 @@
 #pragma GCC visibility push(default)
 namespace weft {
 
-/// A formula of rank 0 that adapts to the arrays beside it, as a C++ scalar does. As an argument of
-/// a traced function, or a member of one, it is a run-time value from the first call on, even if
-/// the function is frozen.
+/// A 0-d formula that takes the precision of the arrays it is combined with, like a C++ scalar. As
+/// an argument of a traced function, or a member of one, it is a run-time value from the first
+/// call, even if the function is frozen.
 template <class T>
 class Tracked : public detail::Readable<Tracked<T>, T>, detail::TrackedTag {
  public:
@@ -16,7 +16,7 @@ class Tracked : public detail::Readable<Tracked<T>, T>, detail::TrackedTag {
   template <detail::FitsWithoutCast<T> Source>
   requires detail::Weak<Source> Tracked(const Source& number)
       : state_(detail::formula_as<T>(number)) {}
-  // A move is a copy, so that none is ever empty.
+  // A move is a copy, so that there is no empty moved-from state.
   Tracked(const Tracked&) = default;
   Tracked& operator=(const Tracked&) & = default;
 
@@ -30,7 +30,7 @@ class Tracked : public detail::Readable<Tracked<T>, T>, detail::TrackedTag {
   detail::Formula state_;
 };
 
-/// The number as a run-time value. A plain one is a constant of the trace until it changes.
+/// Makes the number a run-time value. A plain number is a compile-time constant until it changes.
 template <detail::Scalar T>
 [[nodiscard]] Tracked<detail::Native<detail::nearest_type<T>()>> tracked(T number) {
   return number;

@@ -1,5 +1,5 @@
-// Trees: any nesting of aggregates, tuples, containers and optionals, round arrays and plain
-// values.
+// Trees: any nesting of aggregates, tuples, containers and optionals whose leaves are arrays and
+// plain values.
 #pragma once
 
 #include "weft/array.hpp"
@@ -10,9 +10,9 @@
 #pragma GCC visibility push(default)
 namespace weft {
 
-/// Specialise it for a class that holds arrays and is no aggregate, with two static functions:
-/// `parts(const T&)` gives a tuple of its views and plain values, and `build` makes a `T` of those,
-/// taking an Array for each view.
+/// Specialise this for a class that holds arrays but is not an aggregate. It needs two static
+/// functions: `parts(const T&)` returns a tuple of the object's views and plain values, and `build`
+/// constructs a `T` from them, taking an Array for each view.
 template <class T>
 struct Tree;
 
@@ -69,8 +69,8 @@ auto members_of(S& object) {
   else return std::tuple();
 }
 
-/// Adds a tree's leaves and plain values to `flat`. Gives a builder: a function that makes such a
-/// tree round other leaves. With `Owns` it makes an Array of each View and Expr outside a struct.
+/// Adds a tree's leaves and plain values to `flat`. Returns a builder: a function that rebuilds the
+/// tree from different leaves. With `Owns`, each View and Expr outside a struct becomes an Array.
 template <bool Owns, class T>
 auto dissect(const T& tree, Flat& flat);
 
@@ -79,7 +79,7 @@ using Builder = decltype(dissect<Owns>(std::declval<const T&>(), std::declval<Fl
 template <bool Owns, class T>
 using Built = std::invoke_result_t<const Builder<Owns, T>&, const Leaf*&>;
 
-/// The builder gives the parts to `join`.
+/// The returned builder passes the rebuilt parts to `join`.
 template <bool Owns, class Parts, class Join>
 auto dissect_parts(const Parts& parts, Flat& flat, Join join) {
   const auto each = [&](const auto&... part) {
@@ -94,7 +94,7 @@ auto dissect_parts(const Parts& parts, Flat& flat, Join join) {
   };
 }
 
-/// An Array, a View or an Expr round the leaf.
+/// Wraps the leaf as an Array, a View or an Expr.
 template <bool Owns, class T>
 auto leaf_as(const Leaf& leaf) {
   if constexpr (IsExpr<T> && (!Owns || Weak<T>)) {
@@ -151,7 +151,7 @@ auto dissect_sequence(const T& list, Flat& flat) {
       } else {
         dissect<false>(element, key);
       }
-      // A key is no variable, and NaN would break the container's order.
+      // Keys keep their values: they are not differentiated, and NaN would break the ordering.
       flat.nan_from = std::max(flat.nan_from, flat.plain.size() + key.plain.size());
     }
     builders.push_back(dissect<changes>(element, flat));

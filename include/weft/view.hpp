@@ -1,4 +1,4 @@
-// View: elements that belong to something else.
+// View: a strided reference to the elements of an Array, or to external memory.
 #pragma once
 
 #include "weft/detail/readable.hpp"
@@ -6,8 +6,8 @@
 #pragma GCC visibility push(default)
 namespace weft {
 
-/// Aliases elements and keeps them alive. Like a pointer, a const View can be written through,
-/// and a `View<const T>` cannot. Assignment writes elements; a View never names others.
+/// Aliases elements and keeps them alive. As with a pointer, you can write through a const View,
+/// but not through a `View<const T>`. Assignment writes elements, and never rebinds the View.
 template <class T>
 class View : public detail::Readable<View<T>, std::remove_const_t<T>>, detail::ViewTag {
   static constexpr bool writable = !std::is_const_v<T>;
@@ -22,7 +22,7 @@ class View : public detail::Readable<View<T>, std::remove_const_t<T>>, detail::V
   View(const View&) = default;
 
   // NOLINTBEGIN(misc-unconventional-assign-operator)
-  /// Takes what broadcasts to the view's shape, from any place.
+  /// Accepts any source that broadcasts to the view's shape, from any place.
   template <detail::FitsWithoutCast<T> Source>
   requires(writable && !detail::IsView<Source>) const View& operator=(const Source& source) const& {
     return write(source);
@@ -30,14 +30,14 @@ class View : public detail::Readable<View<T>, std::remove_const_t<T>>, detail::V
   template <detail::FitsWithoutCast<T> Source>
   requires writable const View& operator=(const Source& source) && { return write(source); }
   const View& operator=(const View& source) && requires writable { return write(source); }
-  /// This would look like naming other elements. Write `copy(left, right)` or `left() = right`.
+  /// Deleted, because it would look like rebinding. Write `copy(left, right)` or `left() = right`.
   View& operator=(const View&) const& = delete;
   // NOLINTEND(misc-unconventional-assign-operator)
 
   const Shape& shape() const { return state_.layout.shape; }
   std::int64_t shape(detail::Int axis) const { return this->extent(axis); }
   Place place() const { return detail::place_of(state_); }
-  /// In elements. Throws Unsupported for a `field` whose strides cannot be so counted.
+  /// In elements. Throws Unsupported for a `field` view whose strides are not whole elements.
   Strides strides() const { return detail::strides_of(state_); }
   /// Whether the elements are in row-major order with no gaps.
   bool is_contiguous() const { return detail::is_dense(detail::true_layout(state_)); }
@@ -48,14 +48,14 @@ class View : public detail::Readable<View<T>, std::remove_const_t<T>>, detail::V
     return detail::sliced(*this, subscripts...);
   }
 
-  /// The first element, for work on the current stream and, in memory that it reaches, the host.
+  /// Points to the first element. Use it on the current stream, or on the host if that has access.
   T* data() const { return detail::pointer_to<T>(state_, detail::Exposure::both); }
   /// For the caller's own kernels on the current stream. Does not wait.
   template <int Rank>
   Span<T, Rank> span() const {
     return detail::span_of<T, Rank>(state_, detail::Exposure::stream);
   }
-  /// For the host. Waits, and refuses a GPU's device memory.
+  /// For host code. Waits for pending work, and throws for a GPU's device memory.
   template <int Rank>
   Span<T, Rank> host_span() const {
     return detail::span_of<T, Rank>(state_, detail::Exposure::host);

@@ -12,8 +12,8 @@
 namespace weft {
 namespace xla {
 
-/// A tree whose arrays are on a plugin's devices. It is a value, and a copy costs no memory. As an
-/// argument it stands for a `T`, and takes the changes that the function makes.
+/// A tree whose arrays are on a plugin's devices. It has value semantics, and copying it allocates
+/// no memory. Pass it in place of a `T`, and it receives the function's changes.
 template <class T>
 class Resident : detail::StandInTag {
  public:
@@ -21,7 +21,7 @@ class Resident : detail::StandInTag {
   [[nodiscard]] T get() const { return fetch(std::nullopt); }
   [[nodiscard]] T get(Place place) const { return fetch(place); }
 
-  // A move is a copy, so that none is ever empty.
+  // A move is a copy, so that there is no empty moved-from state.
   Resident(const Resident&) = default;
   Resident& operator=(const Resident&) = default;
 
@@ -60,7 +60,8 @@ struct Given<const weft::xla::Resident<T>> : Given<const T> {};
 
 namespace xla {
 
-/// The function of a Jit, or else a copy. One that can be neither copied nor moved is referred to.
+/// Shares the function of a Jit. Any other function is copied, or held by reference if it can be
+/// neither copied nor moved.
 template <class Given>
 auto share(Given&& function) {
   using Function = std::decay_t<Given>;
@@ -75,7 +76,7 @@ auto share(Given&& function) {
   }
 }
 
-/// A number becomes the formula that it was when the function was compiled.
+/// Converts a number to a formula if that argument was a formula when the function was compiled.
 template <class Model, class A>
 decltype(auto) fitted(A& argument) {
   using Plain = std::decay_t<GivenFor<A>>;
@@ -119,9 +120,9 @@ void take_changes(A& argument, const Leaf*& next) {
 
 namespace xla {
 
-/// A function, compiled for the shapes and plain values of some arguments. As with `jit`, each call
-/// records it and follows what it reads. A call returns when the work is done, and changes its
-/// arguments as the function would. Threads may share one.
+/// A function compiled for the shapes and plain values of given arguments. As with `jit`, each call
+/// records it again, and so sees changes to host state. A call returns when the work is done, and
+/// modifies its arguments as the function would. Threads may share one.
 template <class Result, class... Arguments>
 class Executable {
  public:
@@ -203,9 +204,9 @@ class Client {
         std::pair(std::move(flat), build));
   }
 
-  /// Traces the function and compiles it; the Executable keeps a copy of it. Give `jit(f, frozen)`
-  /// for calls that skip it. It runs on one device, or on those over which Residents among the
-  /// arguments are cut.
+  /// Traces and compiles the function; the Executable keeps a copy of it. Pass `jit(f, frozen)` to
+  /// skip recording at each call. It runs on one device, or on the devices across which any
+  /// Resident arguments are sharded.
   template <class Function, class... Arguments>
   requires(!(std::is_same_v<std::remove_cvref_t<Arguments>, Shardings> || ...))
       [[nodiscard]] auto compile(Function&& function, Arguments&&... arguments) const {
