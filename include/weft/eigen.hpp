@@ -11,7 +11,7 @@ namespace weft::detail {
 
 template <class A, class B>
 constexpr bool have_one_precision() {
-  return real_type(type_of<Underlying<A>>) == real_type(type_of<Underlying<B>>);
+  return real_type(static_type_of<Underlying<A>>) == real_type(static_type_of<Underlying<B>>);
 }
 
 /// Pairs of coefficient types that may be mixed in one expression, beyond those that Eigen allows.

@@ -11,14 +11,14 @@ namespace weft {
 namespace detail {
 
 template <class A>
-using FourierReal = Native<fourier_real(type_of<ValueOf<A>>)>;
+using FourierReal = Native<fourier_real(static_type_of<ValueOf<A>>)>;
 template <class A>
 using FourierComplex = std::complex<FourierReal<A>>;
 
 template <FourierKind Kind, class A>
 Formula fourier_operand(const A& x) {
   static_assert(Numeric<ValueOf<A>>, "weft: an FFT takes numbers; of structs, transform a field");
-  static_assert(Kind != FourierKind::rfft || !is_complex(type_of<ValueOf<A>>),
+  static_assert(Kind != FourierKind::rfft || !is_complex(static_type_of<ValueOf<A>>),
                 "weft: rfft takes real numbers; use fft, or rfft(real(x))");
   return formula_of(x);
 }

@@ -26,7 +26,7 @@ constexpr Type solver_type(Type type) {
 template <class... A>
 using Solved = Native<solver_type(common_of<A...>())>;
 template <class T>
-using RealOf = Native<real_type(type_of<T>)>;
+using RealOf = Native<real_type(static_type_of<T>)>;
 
 Tensor solution_of(const Formula& a, const Formula& b);
 Tensor triangular_solution_of(const Formula& a, const Formula& b, linalg::Triangle triangle,

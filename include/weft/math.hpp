@@ -28,7 +28,7 @@ Operand operand_of(const A& argument) {
 template <class A>
 constexpr Role argument_role() {
   if constexpr (ArrayOrScalar<A>) return role_of<A>();
-  else return {type_of<Underlying<A>>, false};
+  else return {static_type_of<Underlying<A>>, false};
 }
 
 /// A Val if any of the arguments is one, else an Expr. A `std::complex` of Vals stays one.

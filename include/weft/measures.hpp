@@ -18,7 +18,7 @@ concept NumericArrays = ((ArrayLike<A> && Numeric<ValueOf<A>>)&&...);
 template <class... A>
 constexpr Type common_of() {
   Type type = Type::b8;
-  ((type = promote(type, type_of<ValueOf<A>>)), ...);
+  ((type = promote(type, static_type_of<ValueOf<A>>)), ...);
   return type;
 }
 template <class... A>

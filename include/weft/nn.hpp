@@ -40,7 +40,7 @@ Formula activated(const Formula& x, Activation activation, double parameter);
 
 template <class... A>
 concept FloatingArrays = NumericArrays<A...> &&
-    ((kind_of(type_of<ValueOf<A>>) == Kind::floating) && ...);
+    ((kind_of(static_type_of<ValueOf<A>>) == Kind::floating) && ...);
 
 }  // namespace detail
 namespace nn {

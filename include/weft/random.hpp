@@ -65,7 +65,7 @@ Formula integer_bound(const V& bound, bool is_upper) {
 
 template <class T>
 constexpr Type floating_draw() {
-  static_assert(kind_of(type_of<T>) == Kind::floating,
+  static_assert(kind_of(static_type_of<T>) == Kind::floating,
                 "weft: uniform and normal give real floating numbers; see integers and bernoulli");
   return type_of<T>;
 }

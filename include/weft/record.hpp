@@ -35,15 +35,15 @@ struct WithFallback : Function {
   NoOverloadFits operator()(...) const volatile;
 };
 
-/// Whether the function's parameters take the arguments, but its body does not compile with them.
-/// The compiler has then reported that, and any message of ours would only mislead.
+/// Whether the function's parameters accept the arguments, but its body does not compile with them.
+/// The compiler has then reported the real error, and a second message would mislead.
 template <class Function, class... Arguments>
 concept FailsInItsBody = std::is_class_v<Function> && !std::is_final_v<Function> &&
                          !requires(WithFallback<Function> & probe, Arguments&... x) {
   probe(x...);
 };
 
-/// Records `function` on the elements, which it takes as the types `Parameters`.
+/// Records `function` on the elements, passing them as the types `Parameters`.
 template <class... Parameters, class Function>
 auto mapped(Function& function, std::span<const Formula> inputs) {
   using Given = decltype(function(std::declval<Parameters&>()...));

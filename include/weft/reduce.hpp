@@ -46,7 +46,7 @@ concept OptionOf = std::is_same_v<Option, KeepDims> || std::is_same_v<Option, No
 
 template <Reduction Kind, class A, class... Options>
 auto reduce_array(const A& a, const Axes* axes, bool skips_nan, Options... options) {
-  constexpr Type type = type_of<ValueOf<A>>;
+  constexpr Type type = static_type_of<ValueOf<A>>;
   static_assert(!is_record(type),
                 "weft: reduce one field(x, &S::m) of structs, or use reduce(x, init, op)");
   static_assert(!needs_order(Kind) || !is_complex(type),

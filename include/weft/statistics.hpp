@@ -112,7 +112,7 @@ template <detail::ArrayLike I>
 /// The same, but sums the weights in each bin, in double.
 template <detail::ArrayLike I, detail::ArrayLike W>
 [[nodiscard]] auto bincount(const I& bins, const W& weights, detail::Int minlength = 0) {
-  using T = detail::Native<detail::wide_type(detail::type_of<detail::ValueOf<W>>)>;
+  using T = detail::Native<detail::wide_type(detail::static_type_of<detail::ValueOf<W>>)>;
   return detail::make_array<T>(
       detail::bin_counts(detail::indices_of(bins), detail::formula_as<T>(weights), minlength));
 }

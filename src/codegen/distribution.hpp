@@ -22,9 +22,10 @@ constexpr Type draw_type(Distribution distribution) {
 }
 
 /// The struct of all the draws of a block.
-constexpr Type block_type(Distribution distribution) {
-  return record_type(distribution == Distribution::below ? 8 : 16,
-                     size_of(draw_type(distribution)));
+inline Type block_type(Distribution distribution) {
+  if (draw_type(distribution) == Type::f32) return type_of<std::array<float, 4>>;
+  if (draw_type(distribution) == Type::f64) return type_of<std::array<double, 2>>;
+  return record_type(distribution == Distribution::below ? 8 : 16, 8);
 }
 
 }  // namespace weft::detail::ir

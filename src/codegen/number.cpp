@@ -3,7 +3,7 @@
 
 namespace weft::detail::ir {
 
-Number::Number(Type whole, std::vector<Value> all_parts) {
+Number::Number(Type whole, std::vector<Value> all_parts) : record(whole) {
   if (is_complex(whole)) imaginary = all_parts[1];
   if (is_record(whole)) words = std::move(all_parts);
   else real = all_parts[0];
@@ -11,8 +11,7 @@ Number::Number(Type whole, std::vector<Value> all_parts) {
 
 Type Number::type() const {
   if (words.empty()) return is_pair() ? complex_type(real.type()) : real.type();
-  const int word = size_of(words[0].type());
-  return record_type(word * static_cast<int>(words.size()), word);
+  return record;
 }
 
 std::vector<Value> Number::parts() const {

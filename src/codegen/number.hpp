@@ -20,6 +20,7 @@ struct Number {
   Value real;
   Value imaginary;
   std::vector<Value> words;
+  Type record{};  ///< the struct's type, if there are `words`
 };
 
 /// The operands have the types that the operation's rule gives them. A 16-bit float is computed

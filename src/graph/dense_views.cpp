@@ -123,8 +123,9 @@ Formula part_of(const Formula& whole, int offset, Type type) {
   if (is_complex(whole->type) && type == real_type(whole->type))
     return operate(offset == 0 ? Op::real : Op::imag, whole);
   if (is_record(whole->type)) return extract(whole, offset, type);
-  const Type box =
-      record_type(size_of(whole->type), std::max(align_of(whole->type), align_of(type)));
+  const Type box = record_type(
+      record_type(size_of(whole->type), std::max(align_of(whole->type), align_of(type))),
+      fields_of(whole->type));
   return extract(insert(scalar(false, box, "reinterpret"), 0, whole), offset, type);
 }
 
@@ -132,7 +133,7 @@ Formula of_parts(const Formulas& parts, Type type) {
   const Type unit = parts[0]->type;
   if (is_complex(type) && unit == real_type(type))
     return operate(Op::make_complex, parts[0], parts[1]);
-  Formula whole = scalar(false, record_type(size_of(type), align_of(type)), "reinterpret");
+  Formula whole = scalar(false, is_record(type) ? type : record_of({&type, 1}), "reinterpret");
   for (std::size_t i = 0; i < parts.size(); ++i)
     whole = insert(whole, static_cast<int>(i) * size_of(unit), parts[i]);
   return is_record(type) ? whole : extract(whole, 0, type);
@@ -159,8 +160,11 @@ Formula joined(const Formula& units, Type type) {
 /// Into which both types split. It is floating where it can be, so that derivatives pass.
 Type common_unit(Type a, Type b) {
   const int size = std::min(align_of(a), align_of(b));
-  for (const Type type : {real_type(a), real_type(b)}) {
-    if (kind_of(type) == Kind::floating && size_of(type) == size) return type;
+  for (const Type whole : {a, b}) {
+    for (const RecordField& field : fields_of(whole)) {
+      const Type type = real_type(field.type);
+      if (kind_of(type) == Kind::floating && size_of(type) == size) return type;
+    }
   }
   return integer_type(false, size);
 }

@@ -159,7 +159,7 @@ Formula scan_along(Formula terms, int axis, Reduction reduction, bool exclusive)
 }
 
 Formula sums_of_runs(const Formula& keys, const Formula& values, int axis) {
-  const Type pair = record_type(8 + std::max(size_of(values->type), 8), 8);
+  const Type pair = record_of(std::array{Type::i64, values->type});
   const auto make = [&](const Formula& key, const Formula& value) {
     return insert(insert(scalar(false, pair, "segment_sum"), 0, key), 8, value);
   };

@@ -26,7 +26,7 @@ class KeyWriter {
   /// Its kind, type and shape, and the count of its operands.
   void add_outline(const Node& node) {
     add(node.action.index() | static_cast<std::size_t>(node.type) << 8 |
-        node.operands.size() << 24);
+        node.operands.size() << 40);
     add_list(node.shape);
   }
   /// All but its operands, and the value of a scalar.

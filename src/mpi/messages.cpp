@@ -20,7 +20,7 @@ struct Header {
   Header(const Layout& layout, Channel channel)
       : mark(own_mark),
         members(channel.members),
-        type(static_cast<std::int64_t>(layout.type)),
+        type(static_cast<std::int64_t>(without_fields(layout.type))),
         rank(layout.shape.rank()) {
     std::ranges::copy(layout.shape, extents.begin());
   }
@@ -106,7 +106,7 @@ class Message {
   void check_fit(const Layout& own) const {
     const Layout sent = sent_layout();
     if (header_ == Header(own, partner_)) return;
-    const bool looks_alike = sent.type == own.type && sent.shape == own.shape;
+    const bool looks_alike = sent.type == without_fields(own.type) && sent.shape == own.shape;
     throw ShapeError(
         text("{}: rank {} sent {}, and the destination is {}. The message was dropped.", operation_,
              partner_.rank, described(sent),
@@ -199,7 +199,7 @@ class Incoming final : public Message {
   void accept(const Layout& sent) {
     check_fit(place_ ? dense_layout(destination_.layout.type, sent.shape) : destination_.layout);
     if (!place_) return;
-    destination_ = allocate(sent.type, sent.shape, *place_);
+    destination_ = allocate(destination_.layout.type, sent.shape, *place_);
     make_first_rooms();
   }
 

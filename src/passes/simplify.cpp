@@ -20,7 +20,8 @@ Formula as_scan(const Formulas& operands, int axis) {
   const Type type = operands[1]->type;
   const int size = size_of(type);
   const bool has_links = operands.size() > 2;
-  const Type record = record_type(2 * size + (has_links ? align_of(type) : 0), align_of(type));
+  const Type fields[] = {type, type, Type::b8};
+  const Type record = record_of({fields, operands.size()});
   const auto make = [&](const Formula& factor, const Formula& term, const Formula& link) {
     const Formula pair = insert(insert(scalar(false, record, "scan"), 0, factor), size, term);
     return has_links ? insert(pair, 2 * size, link) : pair;

@@ -104,6 +104,47 @@ TEST(Grad, PassesThroughStructsAndReinterpreting) {
   EXPECT_ELEMENTS(grad(g)(array<double>({3, 4})), 8, 6);
 }
 
+struct Mixed {
+  double a;
+  float b, c;
+};
+
+TEST(Grad, TellsApartStructsOfOneSize) {
+  using Pair = Point<double>;
+  struct Model {
+    Array<Pair> pairs;
+    Array<Mixed> mixed;
+  };
+  const auto f = [](const Model& m) {
+    return sum(field(m.pairs, &Pair::x) * field(m.pairs, &Pair::y) * field(m.mixed, &Mixed::b) +
+               field(m.mixed, &Mixed::a) * square(field(m.mixed, &Mixed::c)));
+  };
+  const Model slope = grad(f)(Model{full({1}, Pair{2, 3}), full({1}, Mixed{5, 7, 11})});
+  EXPECT_ELEMENTS(field(slope.pairs, &Pair::x), 21);
+  EXPECT_ELEMENTS(field(slope.pairs, &Pair::y), 14);
+  EXPECT_ELEMENTS(field(slope.mixed, &Mixed::a), 121);
+  EXPECT_ELEMENTS(field(slope.mixed, &Mixed::b), 6);
+  EXPECT_ELEMENTS(field(slope.mixed, &Mixed::c), 110);
+}
+
+TEST(Grad, PassesBetweenStructsOfDifferentSizes) {
+  const auto f = [](const Array<Point<double>>& p) {
+    const auto whole = reinterpret<std::array<double, 4>>(p);
+    return sum(field(whole, 0) * field(whole, 3));
+  };
+  const Array<Point<double>> points = reinterpret<Point<double>>(array<double>({3, 4, 1, 2}));
+  EXPECT_ELEMENTS(reinterpret<double>(grad(f)(points)), 2, 0, 0, 3);
+}
+
+TEST(Grad, RefusesOneFloatingTypeReadAsAnother) {
+  const auto halves = [](const Array<double>& x) { return sum(reinterpret<float>(x)); };
+  EXPECT_REFUSED(grad(halves)(array<double>({3})), Unsupported, "between float64 and float32");
+  const auto other = [](const Array<Point<double>>& p) {
+    return sum(field(reinterpret<Mixed>(p), &Mixed::b));
+  };
+  EXPECT_REFUSED(grad(other)(full({1}, Point<double>{2, 3})), Unsupported, "no derivative");
+}
+
 TEST(Grad, AComplexGradientPointsUphill) {
   const Array<std::complex<double>> z = array<std::complex<double>>({std::complex(3.0, 4.0)});
   EXPECT_LT(distance(grad([](const auto& w) { return sum(square(abs(w))); })(z), 2 * z), 1e-14);

@@ -1,32 +1,62 @@
-// Element types as values, and the rules that promote them. Templates and the core share these.
+// Element types as run-time values, and their promotion rules. Both the templates and the compiled
+// library use them.
 #pragma once
 
+#include <atomic>
 #include <complex>
 #include <cstdint>
+#include <span>
 #include <type_traits>
 
 #include "weft/core/half.hpp"
 #include "weft/core/reflect.hpp"
+#include "weft/core/small_vector.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft::detail {
 
-/// The values beyond those named are structs, of which the core knows only size and alignment.
+/// Every value beyond the named ones is a struct, called a record here. Its low 16 bits encode the
+/// size and alignment, so that reading those needs no table. Its high 16 bits number an interned
+/// list of fields. That number depends on the order of first use, so it must never leave the
+/// process: write `without_fields(type)` or the fields themselves.
 // clang-format off
-enum class Type : std::uint16_t { b8, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, c64, c128 };
+enum class Type : std::uint32_t { b8, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, c64, c128 };
 // clang-format on
 inline constexpr int type_count = 15;
 
 inline constexpr int max_record_bytes = 2048;
+inline constexpr int field_list_shift = 16;
 
-/// A struct is words of its alignment, of at most 8 bytes.
+/// The struct whose fields are unsigned words as wide as its alignment, up to 8 bytes. Kernels load
+/// and store every struct as such words.
 constexpr Type record_type(int size, int alignment) {
   const int word_bits = (alignment > 1) + (alignment > 2) + (alignment > 4);
   return static_cast<Type>(16 + (size >> word_bits << 2) + word_bits);
 }
-constexpr bool is_record(Type type) { return static_cast<int>(type) >= type_count; }
+constexpr bool is_record(Type type) { return type > Type::c128; }
+/// For a struct, the struct of unsigned words with its size and alignment. A number is unchanged.
+constexpr Type without_fields(Type type) {
+  return static_cast<Type>(static_cast<std::uint32_t>(type) % (1U << field_list_shift));
+}
 
-/// Ordered: each kind of number can stand for the ones before it.
+/// A number in a struct. Nested structs and `std::array`s are flattened into their numbers.
+struct RecordField {
+  int offset;  ///< in bytes
+  Type type;
+
+  bool operator==(const RecordField&) const = default;
+};
+using RecordFields = SmallVector<RecordField, 8>;
+
+/// The struct with the size and alignment of `words` and these fields, which are in order of
+/// offset. Equal arguments give equal types.
+Type record_type(Type words, std::span<const RecordField> fields);
+/// The struct of these numbers, laid out as C++ would.
+Type record_of(std::span<const Type> numbers);
+/// The fields of a struct. A number is its own only field.
+RecordFields fields_of(Type type);
+
+/// In order of promotion: each kind of number can represent the kinds before it.
 enum class Kind : std::uint8_t { boolean, integer, floating, complex, record };
 
 constexpr Kind kind_of(Type type) {
@@ -43,11 +73,11 @@ constexpr bool is_complex(Type type) { return kind_of(type) == Kind::complex; }
 inline constexpr int number_sizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
 
 constexpr int size_of(Type type) {
-  const int code = static_cast<int>(type);
+  const int code = static_cast<int>(without_fields(type));
   return is_record(type) ? (code - 16) >> 2 << (code & 3) : number_sizes[code];
 }
 
-/// NumPy's name.
+/// NumPy's name for the type, or "struct".
 const char* name_of(Type type);
 
 constexpr Type integer_type(bool with_sign, int size) {
@@ -55,7 +85,7 @@ constexpr Type integer_type(bool with_sign, int size) {
   return static_cast<Type>(static_cast<int>(with_sign ? Type::i8 : Type::u8) + step);
 }
 
-/// The type of each part of a complex number; any other type itself.
+/// The type of a complex number's real part. Any other type is unchanged.
 constexpr Type real_type(Type type) {
   if (type == Type::c64) return Type::f32;
   return type == Type::c128 ? Type::f64 : type;
@@ -103,7 +133,7 @@ inline constexpr bool is_complex_number = false;
 template <class T>
 inline constexpr bool is_complex_number<std::complex<T>> = true;
 
-/// A C++ value that a formula takes beside arrays.
+/// A C++ number that can be an operand beside arrays.
 template <class T>
 concept Scalar = (std::is_arithmetic_v<T> && (sizeof(T) <= 8 || std::is_floating_point_v<T>)) ||
                  is_complex_number<T> || std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>;
@@ -149,12 +179,13 @@ template <class T>
 concept Element = is_element<T>();
 template <class T>
 concept Record = !Scalar<T> && Element<T>;
-/// A value on the host that can stand beside arrays or Vals.
+/// A host value that can be an operand beside arrays or Vals.
 template <class T>
 concept Plain = Scalar<T> || Record<T>;
 
+/// The `Type` of `T` for use in constant expressions. A struct's lacks its fields.
 template <class T>
-constexpr Type element_type() {
+constexpr Type static_type() {
   static_assert(Element<T>,
                 "weft: an element is a bool, an integer, float16, bfloat16, float, double or "
                 "std::complex; or a std::array or plain struct of those, with up to 32 fields and "
@@ -163,7 +194,39 @@ constexpr Type element_type() {
   else return record_type(sizeof(T), alignof(T));
 }
 template <class T>
-inline constexpr Type type_of = element_type<std::remove_cv_t<T>>();
+inline constexpr Type static_type_of = static_type<std::remove_cv_t<T>>();
+
+template <class Part, class Whole>
+void append_fields(const Part& part, const Whole& whole, RecordFields& fields) {
+  if constexpr (Numeric<Part>) fields.push_back({offset_in(whole, part), static_type_of<Part>});
+  else for_each_field(part, [&](const auto& inner) { append_fields(inner, whole, fields); });
+}
+
+/// Converts to the `Type` of the struct `T`, and interns its fields on first use.
+template <class T>
+struct LazyRecordType {
+  // Hidden, so that shared libraries with their own copies of Weft do not share the cached value.
+  [[gnu::visibility("hidden")]] operator Type() const {
+    // A guarded static could be inherited locked by a forked child. Racing threads store one value.
+    static constinit std::atomic<Type> cached = Type::b8;
+    if (cached.load(std::memory_order_acquire) == Type::b8) [[unlikely]] {
+      // Only addresses are needed, and constructing a `T` would run its member initialisers.
+      alignas(T) const std::byte bytes[sizeof(T)] = {};
+      const T& object = *static_cast<const T*>(static_cast<const void*>(bytes));
+      RecordFields fields;
+      append_fields(object, object, fields);
+      cached.store(record_type(static_type_of<T>, fields), std::memory_order_release);
+    }
+    return cached.load(std::memory_order_relaxed);
+  }
+};
+
+/// The `Type` of `T`. It is a constant for a number, and known only at run time for a struct.
+template <class T>
+inline constexpr auto type_of = static_type_of<T>;
+template <class T>
+requires Record<std::remove_cv_t<T>>
+inline constexpr auto type_of<T> = LazyRecordType<std::remove_cv_t<T>>();
 
 template <int Index, class First, class... Rest>
 struct Nth : Nth<Index - 1, Rest...> {};

@@ -18,7 +18,7 @@ struct ShapeError : Error {
 struct IndexError : Error {
   using Error::Error;
 };
-/// A device that is absent, or data in the wrong place.
+/// A device that does not exist, or data on the wrong device.
 struct PlaceError : Error {
   using Error::Error;
 };
@@ -26,7 +26,7 @@ struct PlaceError : Error {
 struct OutOfMemory : Error {
   using Error::Error;
 };
-/// A GPU that has failed for good. Every later use of it throws this again.
+/// A GPU that has failed permanently. Every later use of it throws this again.
 struct DeviceLost : Error {
   using Error::Error;
 };
@@ -42,7 +42,7 @@ struct TraceError : Error {
 struct IoError : Error {
   using Error::Error;
 };
-/// A request that this machine, or Weft, cannot serve.
+/// A request that this machine, or Weft, does not support.
 struct Unsupported : Error {
   using Error::Error;
 };

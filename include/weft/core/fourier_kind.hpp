@@ -7,15 +7,15 @@
 namespace weft {
 namespace fft {
 
-/// The direction that divides by the number of points, as in NumPy; with `ortho`, each divides by
-/// its square root.
+/// Which direction of the transform divides by the number of points, as in NumPy. With `ortho`,
+/// both divide by its square root.
 enum class Norm : std::uint8_t { backward, ortho, forward };
 
 }  // namespace fft
 
 namespace detail {
 
-/// In pairs, each beside its inverse.
+/// Each transform is followed by its inverse; `inverse_of` relies on that.
 enum class FourierKind : std::uint8_t { fft, ifft, rfft, irfft };
 
 constexpr bool is_real(FourierKind kind) { return kind >= FourierKind::rfft; }

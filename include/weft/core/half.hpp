@@ -22,7 +22,7 @@ class Half {
   noexcept : bits_(round_to_half(static_cast<double>(value), FractionBits)) {}
   operator float() const noexcept { return widen_half(bits_, FractionBits); }
 
-  /// From the low 16 bits, with no conversion.
+  /// Takes the low 16 bits as the representation, with no conversion.
   static constexpr Half from_bits(unsigned bits) noexcept {
     Half result{};
     result.bits_ = static_cast<std::uint16_t>(bits);
@@ -38,7 +38,7 @@ class Half {
 
 /// IEEE binary16.
 using float16 = detail::Half<10>;
-/// The upper half of a float.
+/// The upper 16 bits of a float: the same range, with less precision.
 using bfloat16 = detail::Half<7>;
 
 }  // namespace weft

@@ -1,4 +1,4 @@
-// What goes between the parentheses of `a(...)`, and the index maps that views are made of.
+// The subscripts of `a(...)`, and the index maps that describe views.
 #pragma once
 
 #include <array>
@@ -28,7 +28,7 @@ struct Bound : std::optional<std::int64_t> {
   constexpr Bound(I value) : optional(to_index(value)) {}
 };
 
-/// An open end is a bound that lies beyond any axis.
+/// An open end is stored as a bound beyond any extent.
 struct RangeParts {
   std::int64_t start = INT64_MIN;
   std::int64_t stop = INT64_MAX;
@@ -39,7 +39,7 @@ struct Subscript;
 
 }  // namespace detail
 
-/// What `range` and `all()` give; by default a whole axis.
+/// The result of `range` and `all()`. The default is a whole axis.
 class Range {
   friend struct detail::Subscript;
   friend constexpr Range range(detail::Bound start, detail::Bound stop, detail::Int step);
@@ -78,10 +78,11 @@ struct Subscript {
   RangeParts range;
 };
 
-/// Says which element of a source each element of a rearrangement is. It applies alike to the
-/// strides of a view and to the coordinates of a formula.
+/// Maps the coordinates of a view, such as a slice or a transpose, to those of its source. The same
+/// map is applied to the strides of an array in memory and to the coordinates of a formula.
 struct IndexMap {
-  /// The source's coordinate is `start + step * coordinate[axis]`; `axis` means nothing at step 0.
+  /// The source's coordinate is `start + step * coordinate[axis]`. If `step` is 0, `axis` is
+  /// unused.
   struct Source {
     std::int64_t start;
     std::int64_t step;
@@ -92,7 +93,7 @@ struct IndexMap {
   SmallVector<Source, 6> sources;  ///< one for each axis of the source
 };
 
-// Each takes the source's shape first, and throws ShapeError or IndexError at bad arguments.
+// Each takes the source's shape first, and throws ShapeError or IndexError for a bad argument.
 IndexMap slice_map(const Shape& shape, std::span<const Subscript> subscripts);
 IndexMap permute_map(const Shape& shape, const Axes& order);
 IndexMap transpose_map(const Shape& shape);
@@ -108,7 +109,8 @@ IndexMap diagonal_map(const Shape& shape, std::int64_t offset, std::int64_t firs
 
 [[noreturn]] void refuse_broadcast(const Shape& shape, const Shape& target, const char* operation);
 
-/// `axis` as a number from 0 to `rank - 1`; throws ShapeError, naming `operation`.
+/// Converts `axis`, which may be negative, to 0 to `rank - 1`. Throws a ShapeError that names
+/// `operation` if it is out of range.
 int normal_axis(std::int64_t axis, int rank, const char* operation);
 
 /// The number of elements of a valid shape.

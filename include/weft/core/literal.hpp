@@ -30,8 +30,8 @@ class Literal {
   bool equals(double value) const { return real_ == value && imaginary_ == 0; }
   /// False for an integer outside the range of an integer `type`.
   bool fits(Type type) const;
-  /// The value as an element. Throws if it does not fit, naming `operation`.
-  /// `false` is the zero of every type, structs too.
+  /// Converts the value to an element of `type`. If it does not fit, throws an error that names
+  /// `operation`. `false` converts to the zero of every type, including structs.
   Bits as(Type type, const char* operation) const;
 
  private:
@@ -41,7 +41,7 @@ class Literal {
   double imaginary_ = 0;
 };
 
-/// The highest or lowest value of a real type; infinite where it can be.
+/// The highest or lowest value of a real type, which is an infinity for a floating type.
 Literal extreme_value(Type type, bool highest);
 
 }  // namespace weft::detail

@@ -1,7 +1,7 @@
-// Types that only the library defines.
+// Forward declarations of types that are defined inside the library.
 //
-// The other headers give what they declare default visibility, which is what makes the shared
-// library export it. These stand apart so that their members stay hidden.
+// The other headers give their declarations default visibility, so that the shared library exports
+// them. These types are declared here instead, so that their members stay hidden.
 #pragma once
 
 namespace weft::detail {
@@ -13,7 +13,7 @@ struct EventState;
 struct ProfileLog;
 struct PlanState;
 struct RaggedState;
-/// A trace knows a captured Generator by this, which it keeps for life.
+/// A trace identifies a captured Generator by the address of this state, which never changes.
 struct GeneratorState;
 class History;
 class TraceCache;

@@ -8,9 +8,9 @@
 #pragma GCC visibility push(default)
 namespace weft::detail {
 
-// Name, arity, how operands convert, the result's type, and the types that it then takes:
-// b bool, i integer, h 16-bit floating, f float and double, c complex, r struct.
-// src/codegen/spelling.cpp has a row for each, in this order.
+// The columns are the name, the arity, the `OperandRule`, the `ResultRule`, and the types accepted
+// after conversion: b bool, i integer, h 16-bit floating, f float and double, c complex, r struct.
+// src/codegen/spelling.cpp has a row for each operation, in this order.
 // clang-format off
 #define WEFT_OPERATIONS(X)                         \
   X(add,           2, common,   same,    "bihfc")  \
@@ -106,10 +106,11 @@ namespace weft::detail {
   X(angle,         1, floating, real,    "hfc")    \
   X(make_complex,  2, ratio,    complex, "f")
 
-// Annotations, which users do not call. Each gives its first operand, and changes only derivatives:
-// - detach(v) has none.
-// - with_slope(v, x, s) has that of `v`, plus `s` times that of `x`.
-// - with_square(v, s) has that of `v`. It says that `v * v` is `s`, which is smooth where `v` is 0.
+// Annotations are internal. Each returns its first operand, and changes only the derivative:
+// - detach(v) has no derivative.
+// - with_slope(v, x, s) has the derivative of `v`, plus `s` times that of `x`.
+// - with_square(v, s) has the derivative of `v`, and records that `v * v` equals `s`. The square
+//   can then be differentiated where `v` is 0, even if `v` cannot.
 #define WEFT_ANNOTATIONS(Y)                        \
   Y(detach,        1, common,   same,    "bihfc")  \
   Y(with_slope,    3, common,   same,    "hfc")    \
@@ -126,13 +127,13 @@ constexpr bool is_annotation(Op op) { return op >= Op::detach; }
 
 /// The type to which an operation converts its operands.
 enum class OperandRule : std::uint8_t {
-  common,    ///< their promotion
-  numeric,   ///< the same, with bool as int8
-  floating,  ///< the same, with integers as the smallest floating type that holds them
-  ratio,     ///< the same, with integers as double
-  compared,  ///< their promotion, but integers compare by value whatever their types
+  common,    ///< their promoted type
+  numeric,   ///< as `common`, but bool becomes int8
+  floating,  ///< as `common`, but integers become the smallest floating type that holds them
+  ratio,     ///< as `common`, but integers become double
+  compared,  ///< as `common`, but integers compare by value whatever their types
   truth,     ///< bool
-  choice,    ///< the first to bool, the others to their promotion
+  choice,    ///< bool for the first, and the promoted type for the others
   scaled,    ///< the floating type of the first; the second is an integer
 };
 enum class ResultRule : std::uint8_t { same, boolean, real, complex, count };
@@ -156,7 +157,8 @@ inline constexpr OpRule op_rules[] = {
 
 constexpr const OpRule& rule_of(Op op) { return op_rules[static_cast<int>(op)]; }
 
-/// An operand as the type rules see it. A C++ scalar is weak: only its kind counts.
+/// An operand as the promotion rules see it. A C++ scalar is weak, as a Python scalar is in NumPy
+/// 2: its kind affects the result's type, but its width does not.
 struct Role {
   Type type;
   bool weak;

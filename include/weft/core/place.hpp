@@ -16,14 +16,14 @@ class Device {
  public:
   /// The CPU.
   constexpr Device() = default;
-  /// For Weft itself: it does not check that there is such a device.
+  /// For internal use. It does not check that the device exists.
   constexpr explicit Device(Backend backend, int number) : backend_(backend), number_(number) {}
 
   constexpr Backend backend() const { return backend_; }
   /// The part of the name after the colon: a GPU's ordinal, or the simulator's subgroup width.
   constexpr int number() const { return number_; }
   constexpr bool is_cpu() const { return backend_ == Backend::cpu; }
-  /// `cpu`, `cuda:0`, `hip:1`, `sim:32`: what `device(name)` takes.
+  /// The name that `device(name)` accepts, such as `cpu`, `cuda:0`, `hip:1` or `sim:32`.
   std::string name() const;
 
   friend constexpr bool operator==(Device, Device) = default;
@@ -36,7 +36,7 @@ class Device {
 constexpr Device cpu() { return {}; }
 
 enum class Memory : std::uint8_t {
-  device,   ///< the device's own
+  device,   ///< the device's own memory
   pinned,   ///< host memory that the device reaches directly
   unified,  ///< migrates between host and device on demand
 };
@@ -52,7 +52,7 @@ struct Place {
   Memory memory = Memory::device;
 };
 
-/// `cuda:0`, or `cuda:0 (pinned)`.
+/// For example `cuda:0`, or `cuda:0 (pinned)`.
 std::string to_string(Place place);
 std::ostream& operator<<(std::ostream& stream, Device device);
 std::ostream& operator<<(std::ostream& stream, Memory memory);

@@ -39,7 +39,8 @@ constexpr std::size_t count_initialisers() {
   }
 }
 
-/// A C array takes an initialiser for each element, but only one pair of braces.
+/// Detects C arrays. Brace elision makes each of their elements count as an initialiser, but `{}`
+/// initialises the whole array, which leaves too many initialisers after it.
 template <class S, std::size_t... Before, std::size_t... After>
 constexpr bool takes_braces_at(std::index_sequence<Before...> /*before*/,
                                std::index_sequence<After...> /*after*/) {

@@ -19,7 +19,8 @@ namespace detail {
 template <class T>
 concept Integer = std::is_integral_v<T> && !std::is_same_v<std::remove_cv_t<T>, bool>;
 
-/// Saturates, so that an unsigned value that wrapped is out of range and never counts from the end.
+/// Saturates, so that an unsigned value that has wrapped around is out of range, instead of
+/// becoming a negative index that counts from the end.
 template <Integer I>
 constexpr std::int64_t to_index(I value) noexcept {
   if constexpr (std::is_unsigned_v<I> && sizeof(I) >= sizeof(std::int64_t)) {
@@ -28,7 +29,7 @@ constexpr std::int64_t to_index(I value) noexcept {
   return static_cast<std::int64_t>(value);
 }
 
-/// A parameter that takes any integer type and no floating one.
+/// A parameter that accepts any integer type, but no floating type.
 struct Int {
   template <Integer I>
   constexpr Int(I number) noexcept : value(to_index(number)) {}
@@ -64,7 +65,7 @@ using Strides = Shape;
 /// Axis numbers; a negative one counts from the last.
 using Axes = Shape;
 
-/// As a Python tuple: `(3, 4)`, `(5,)`, `()`.
+/// Formats the shape as a Python tuple: `(3, 4)`, `(5,)`, `()`.
 std::string to_string(const Shape& shape);
 std::ostream& operator<<(std::ostream& stream, const Shape& shape);
 

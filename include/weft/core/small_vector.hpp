@@ -1,4 +1,4 @@
-// A vector of plain values that allocates only when it outgrows its inline room.
+// A vector of trivially copyable values that allocates only when it outgrows its inline buffer.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +18,7 @@ class SmallVector {
   using const_iterator = const T*;
 
   SmallVector() noexcept {
-    if constexpr (copies_whole) std::memset(static_cast<void*>(room_), 0, sizeof room_);
+    if constexpr (copies_whole) std::memset(static_cast<void*>(buffer_), 0, sizeof buffer_);
   }
   SmallVector(const SmallVector& other) : SmallVector() { assign(other); }
   SmallVector(SmallVector&& other) noexcept : SmallVector() { take(other); }
@@ -73,12 +73,12 @@ class SmallVector {
   }
 
  private:
-  /// A small room is copied whole, which is quicker than counting.
+  /// An inline buffer of up to a cache line is copied whole, which is faster than a loop.
   static constexpr bool copies_whole = sizeof(T[Inline]) <= 64;
 
   void assign(const SmallVector& other) {
     if (copies_whole && other.capacity_ == Inline) {
-      std::memcpy(static_cast<void*>(data_), other.room_, sizeof room_);
+      std::memcpy(static_cast<void*>(data_), other.buffer_, sizeof buffer_);
       size_ = other.size_;
     } else {
       size_ = 0;
@@ -98,7 +98,7 @@ class SmallVector {
   }
   void release() noexcept {
     if (capacity_ > Inline) delete[] data_;
-    data_ = room_;
+    data_ = buffer_;
     capacity_ = Inline;
   }
   void take(SmallVector& other) noexcept {
@@ -106,20 +106,20 @@ class SmallVector {
     if (other.capacity_ > Inline) {
       data_ = other.data_;
       capacity_ = other.capacity_;
-      other.data_ = other.room_;
+      other.data_ = other.buffer_;
       other.capacity_ = Inline;
     } else if constexpr (copies_whole) {
-      std::memcpy(static_cast<void*>(room_), other.room_, sizeof room_);
+      std::memcpy(static_cast<void*>(buffer_), other.buffer_, sizeof buffer_);
     } else {
-      for (std::size_t i = 0; i < size_ && i < Inline; ++i) room_[i] = other.room_[i];
+      for (std::size_t i = 0; i < size_ && i < Inline; ++i) buffer_[i] = other.buffer_[i];
     }
     other.size_ = 0;
   }
 
-  T* data_ = room_;
+  T* data_ = buffer_;
   std::size_t size_ = 0;
   std::size_t capacity_ = Inline;
-  T room_[Inline];
+  T buffer_[Inline];
 };
 
 }  // namespace weft::detail

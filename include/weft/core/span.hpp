@@ -1,4 +1,4 @@
-// A raw strided window on elements. This header is C++17 and stands alone, for nvcc and hipcc.
+// A raw strided view. This header needs only C++17 and no other of Weft's, for nvcc and hipcc.
 #pragma once
 
 #include <cstdint>

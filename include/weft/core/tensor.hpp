@@ -1,4 +1,4 @@
-// The untyped forms of a view and of a formula, which every layer of the core passes around.
+// The untyped forms of a view and of a formula, which all layers of the library use.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@
 #pragma GCC visibility push(default)
 namespace weft::detail {
 
-/// Where each element lies, relative to the first.
+/// The type of the elements, and their positions relative to the first.
 struct Layout {
   Type type = Type::u8;
   Shape shape;
@@ -19,8 +19,8 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
-/// Elements in memory. Only the empty array that is default-constructed or moved-from has no
-/// storage.
+/// A view of elements in memory. `storage` is null only for a default-constructed or moved-from
+/// array, which is empty.
 struct Tensor {
   std::shared_ptr<Storage> storage;
   std::byte* address = nullptr;

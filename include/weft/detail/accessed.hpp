@@ -26,7 +26,7 @@ constexpr bool can_hold(Type outer, Type inner) {
 /// Stores into each target the part of the value that overlaps it.
 template <class T>
 void store_into(const Overlaps<T>& targets, const Formula& value) {
-  constexpr Type type = type_of<T>;
+  const Type type = type_of<T>;
   for (const auto& [location, offset, target_type] : targets) {
     if (offset >= size_of(type) || offset + size_of(target_type) <= 0) continue;
     if (can_hold(target_type, type)) store(location.symbol, location.offset - offset, value);

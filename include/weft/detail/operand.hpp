@@ -55,11 +55,11 @@ using ElementOf = std::remove_pointer_t<decltype(std::declval<A&>().data())>;
 template <class A>
 concept Writable = Stored<A> && !std::is_const_v<ElementOf<A>>;
 template <Reduction Kind, class A>
-using ReducedType = Native<result_type(Kind, type_of<ValueOf<A>>)>;
+using ReducedType = Native<result_type(Kind, static_type_of<ValueOf<A>>)>;
 
 template <class A>
 constexpr Role role_of() {
-  if constexpr (ArrayLike<A>) return {type_of<ValueOf<A>>, IsTracked<A>};
+  if constexpr (ArrayLike<A>) return {static_type_of<ValueOf<A>>, IsTracked<A>};
   else return {nearest_type<std::remove_cvref_t<A>>(), true};
 }
 

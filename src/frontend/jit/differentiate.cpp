@@ -161,8 +161,7 @@ void add_leaves(Trace& trace, const Leaves& models, const Formulas& values, Leav
 
 /// What is not floating is copied, as a plain member is.
 Formulas gradients(const Formulas& outputs, const Formulas& cotangents, Formulas marks) {
-  const StructFields fields(outputs);
-  const Formulas found = backward(outputs, cotangents, those_that_vary(marks), {fields});
+  const Formulas found = backward(outputs, cotangents, those_that_vary(marks), {});
   auto next = found.begin();
   for (Formula& mark : marks) {
     if (mark) mark = can_vary(mark->type) ? *next++ : mark->operands[0];
@@ -262,16 +261,15 @@ Derivative tangent_of(TraceCache& cache, Flat& x, const Flat& direction, Body bo
       throw TraceError(
           "jvp: it needs the backward function of each custom_vjp to be linear in the cotangent, "
           "and one is not. Use vjp or grad.");
-    const StructFields fields(tape.outputs);
     // A tangent that is not chosen is dropped by selection, so the pullback needs no masks. Those
     // of its transpose keep an absent tangent from an infinite slope, as in `sqrt(maximum(x, 0))`.
-    const Formulas pulled = backward(tape.outputs, seeds, those_that_vary(tape.marks),
-                                     {fields, Sweep::Guards::nothing});
+    const Formulas pulled =
+        backward(tape.outputs, seeds, those_that_vary(tape.marks), {Sweep::Guards::nothing});
     const Formulas tangents =
         backward(pulled,
                  those_that_vary(seeds_in(trace, direction, tape.argument, tape.argument_keys,
                                           "jvp", "direction")),
-                 seeds, {fields, Sweep::Guards::elementwise_slopes});
+                 seeds, {Sweep::Guards::elementwise_slopes});
     Leaves leaves;
     add_leaves(trace, tape.result, tape.outputs, leaves);
     add_leaves(trace, tape.result, tangents, leaves);

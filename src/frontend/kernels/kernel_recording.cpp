@@ -38,7 +38,7 @@ KernelTape KernelRecording::record(Callback<void(const Symbol*)> body) && {
 }
 
 KernelTape::Id KernelRecording::append(Entry entry, std::span<const Id> operands) {
-  entry.operand_count = static_cast<std::uint32_t>(operands.size());
+  entry.operand_count = static_cast<std::uint16_t>(operands.size());
   tape_.entries.push_back(entry);
   tape_.operands.insert(tape_.operands.end(), operands.begin(), operands.end());
   ++trial_.operations;
@@ -71,7 +71,7 @@ void KernelRecording::OwnMemory::add(Scope scope, Type type, const Shape& shape)
 KernelTape::Id KernelRecording::append_array(Scope scope, Type type, const Shape& shape) {
   own_memory_.add(scope, type, shape);
   trial_.note(hash_words(tape_.shapes.emplace_back(shape)));
-  return append({Code::array, static_cast<std::uint8_t>(scope), type});
+  return append({.code = Code::array, .kind = static_cast<std::uint8_t>(scope), .type = type});
 }
 
 void KernelRecording::append_print(std::string_view format, std::span<const Id> values) {

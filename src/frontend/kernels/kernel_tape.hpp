@@ -56,8 +56,8 @@ struct KernelTape {
   struct Entry {
     Code code;
     std::uint8_t kind = 0;
+    std::uint16_t operand_count = 0;  ///< it takes the next so many of `operands`
     Type type = Type::b8;
-    std::uint32_t operand_count = 0;  ///< it takes the next so many of `operands`
     std::int64_t immediate = 0;
   };
   static_assert(std::has_unique_object_representations_v<Entry>, "entries are hashed as bytes");

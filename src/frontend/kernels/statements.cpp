@@ -45,7 +45,7 @@ BlockSite site_of(const KernelBlock& block, bool is_loop) {
 }  // namespace
 
 Formula position(Position what, std::int64_t axis) {
-  return appended({TapeCode::position, static_cast<std::uint8_t>(what), Type::i64, 0, axis});
+  return appended({TapeCode::position, static_cast<std::uint8_t>(what), 0, Type::i64, axis});
 }
 Formula is_in_range() { return appended({.code = TapeCode::in_range, .type = Type::b8}); }
 Formula flat_local_index() {
@@ -108,7 +108,7 @@ Formula atomic(Atomic what, Symbol element, int offset, const Formula& value,
     throw TraceError(
         "An atomic takes an element of an array, as in atomic_add(x(i), v), not a variable.");
   }
-  return appended({TapeCode::atomic, static_cast<std::uint8_t>(what), value->type, 0, offset},
+  return appended({TapeCode::atomic, static_cast<std::uint8_t>(what), 0, value->type, offset},
                   {id_of(element), id_of(value), id_of(expected)});
 }
 

@@ -38,8 +38,7 @@ Tensor draws(const GeneratorHandle& state, Distribution distribution, std::uint6
   const auto [seed, stream, position] = words_of(state);
   const Formula counter = operate(Op::add, convert(iota(count), Type::u64), position);
   const Formula raw = block(distribution, {counter, stream, seed, word(below)});
-  Formula blocks =
-      finish ? scalar(false, record_type(per_block * size_of(type), size_of(type)), "random") : raw;
+  Formula blocks = finish ? scalar(false, record_of(std::vector(per_block, type)), "random") : raw;
   for (int i = 0; finish && i < per_block; ++i)
     blocks = insert(blocks, i * size_of(type),
                     convert(finish(extract(raw, i * size_of(drawn), drawn)), type));

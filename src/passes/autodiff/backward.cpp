@@ -13,19 +13,19 @@ namespace {
 /// What the users of one array have given to it so far.
 class CotangentSum {
  public:
-  void add(Cotangent more, const StructFields& fields) {
+  void add(Cotangent more) {
     if (!first_.value) {
       first_ = std::move(more);
       return;
     }
-    if (total_.empty()) total_ = fields.widened(first_.value);
-    total_ = fields.sum(std::move(total_), more.value);
+    if (total_.empty()) total_ = start_sum(first_.value);
+    total_ = add_to_sum(std::move(total_), more.value);
     first_.live.add(more.live);
   }
 
-  Cotangent total(const StructFields& fields) const {
+  Cotangent total() const {
     if (total_.empty()) return first_;
-    return {fields.finished(total_, first_.value->type), first_.live};
+    return {finish_sum(total_, first_.value->type), first_.live};
   }
 
  private:
@@ -122,14 +122,14 @@ Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const
     if (hazard_at(node) == Hazard::none) cotangent.live = {};
     std::vector<CotangentSum>& own = known[node.get()];
     own.resize(std::max(own.size(), index + 1));
-    own[index].add(std::move(cotangent), sweep.fields);
+    own[index].add(std::move(cotangent));
   };
   for (std::size_t i = 0; i < outputs.size(); ++i) give(outputs[i], cotangents[i]);
   for (auto each = order.rbegin(); each != order.rend(); ++each) {
     const Formula& node = *each;
     if (!known.contains(node.get()) || is_source.contains(node.get())) continue;
     Cotangents own;
-    for (const CotangentSum& sum : known[node.get()]) own.push_back(sum.total(sweep.fields));
+    for (const CotangentSum& sum : known[node.get()]) own.push_back(sum.total());
     known.erase(node.get());
     if (const auto* picked = node->as<node::GetResult>()) {
       give(node->operands[0], std::move(own[0]), picked->index);
@@ -146,8 +146,7 @@ Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const
 
   Cotangents found;
   for (const Formula& source : sources) {
-    found.push_back(known.contains(source.get()) ? known[source.get()][0].total(sweep.fields)
-                                                 : Cotangent{});
+    found.push_back(known.contains(source.get()) ? known[source.get()][0].total() : Cotangent{});
   }
   return found;
 }

@@ -13,36 +13,20 @@ constexpr bool can_vary(Type type) { return kind_of(type) >= Kind::floating; }
 /// The type in which cotangents are added up.
 constexpr Type sum_type(Type type) { return is_half(type) ? Type::f32 : type; }
 
-/// The floating fields of struct types, by offset. The core knows a struct by its size alone, so
-/// they are those that the program reads or writes.
-class StructFields {
- public:
-  using Fields = std::vector<std::pair<int, Type>>;
+/// Applies a linear function of numbers to numbers, or to each floating field of structs.
+Formula apply_linear(const Formulas& operands,
+                     const std::function<Formula(const Formulas&)>& apply);
+/// Throws if a part of type `part`, at `offset` bytes into a struct, reads a floating field as a
+/// different floating type. Such a reinterpretation has no derivative.
+void check_same_floats(Type record, int offset, Type part);
 
-  explicit StructFields(Formulas roots) : unread_(std::move(roots)) {}
-
-  /// Applies a linear function of numbers to numbers, or to each floating field of structs.
-  Formula linear(const Formulas& operands,
-                 const std::function<Formula(const Formulas&)>& apply) const;
-
-  /// A running sum is a list of arrays: `x` itself, or if that holds 16-bit floats, each of its
-  /// floating fields as a float or wider.
-  Formulas widened(const Formula& x) const;
-  /// Adds to a running sum, which may be empty.
-  Formulas sum(Formulas total, const Formula& x) const;
-  /// The sum as one array, of the `sum_type`.
-  Formula finished(const Formulas& total, Type type) const;
-
- private:
-  void learn(const Formulas& roots) const;
-  Fields floating_fields(Type type) const;
-  /// All the floating fields if one has 16 bits, and otherwise none.
-  Fields fields_to_widen(Type type) const;
-
-  // The graph is read when the first struct comes.
-  mutable Formulas unread_;
-  mutable std::unordered_map<Type, Fields> fields_;
-};
+/// A running sum is a list of arrays. It is `x` itself, unless `x` holds 16-bit floats; then it has
+/// one array for each floating field, as float or wider, so that rounding errors do not build up.
+Formulas start_sum(const Formula& x);
+/// Adds to a running sum, which may be empty.
+Formulas add_to_sum(Formulas total, const Formula& x);
+/// The running sum as one array, of the `sum_type`.
+Formula finish_sum(const Formulas& total, Type type);
 
 /// The nodes among those in order that vary with the sources, which are among them too.
 std::unordered_set<const Node*> varying_with(const Formulas& sources, const Formulas& order);
@@ -58,7 +42,6 @@ struct Cotangent {
 using Cotangents = std::vector<Cotangent>;
 
 struct Sweep {
-  const StructFields& fields;
   /// What dead elements are kept from. Forward mode needs less than the default.
   enum class Guards : std::uint8_t { nothing, elementwise_slopes, all_slopes };
   Guards guards = Guards::all_slopes;

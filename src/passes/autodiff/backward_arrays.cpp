@@ -58,10 +58,12 @@ class ArrayRules {
   }
 
   Formulas operator()(const node::Extract& part) const {
+    check_same_floats(first_->type, part.offset, node_.type);
     return {insert(scalar(false, first_->type, "grad"), part.offset, g_)};
   }
   Formulas operator()(const node::Insert& part) const {
     const Formula& field = node_.operands[1];
+    if (step_.varies[1]) check_same_floats(node_.type, part.offset, field->type);
     return {
         step_.varies[0]
             ? summed_to(insert(g_, part.offset, scalar(false, field->type, "grad")), first_->shape)
@@ -175,11 +177,11 @@ class ArrayRules {
     }
     const auto total = [&](const Formulas& one) { return reduce(Reduction::sum, one[0], axes, 0); };
     const Formula all = broadcast(x, whole, "grad");
-    return reshape(axes.empty() ? all : step_.sweep.fields.linear({all}, total), shape);
+    return reshape(axes.empty() ? all : apply_linear({all}, total), shape);
   }
 
   Formula added_at(const Formula& positions, const Formula& values, int axis) const {
-    return step_.sweep.fields.linear({values}, [&](const Formulas& one) {
+    return apply_linear({values}, [&](const Formulas& one) {
       return scattered(zeros_of(one[0]->type, first_->shape), positions, one[0], axis, Mode::add);
     });
   }

@@ -130,7 +130,6 @@ class LoopReversal {
     sweep_body();
     drop_unread_masks();
     const Formulas& own = body_.parameters;
-    const StructFields& fields = step_.sweep.fields;
     Function turn;
     Formulas operands;
     for (std::size_t k = 0; k < states_.size(); ++k) {
@@ -142,12 +141,12 @@ class LoopReversal {
     std::vector<MaskPorts> exits;
     std::vector<std::size_t> sum_sizes;
     for (const std::size_t i : constants_) {
-      const Formulas zeros = fields.widened(zeros_like(own[i]));
+      const Formulas zeros = start_sum(zeros_like(own[i]));
       const Formulas sums = parameters_like(zeros);
       sum_sizes.push_back(sums.size());
       append(operands, zeros);
       append(turn.parameters, sums);
-      append(turn.results, fields.sum(sums, value_or_zeros(found_[i], own[i])));
+      append(turn.results, add_to_sum(sums, value_or_zeros(found_[i], own[i])));
       for (const Formula& mask : exits.emplace_back(exit_for(i)).masks_of(found_[i].liveness())) {
         operands.push_back(zeros_like(mask));
         turn.parameters.push_back(make_parameter(mask->type, mask->shape));
@@ -179,8 +178,7 @@ class LoopReversal {
       const Formula& model = own[constants_[k]];
       const Formulas sums(next, next + static_cast<std::ptrdiff_t>(sum_sizes[k]));
       next += std::ssize(sums);
-      result[constants_[k]] = {fields.finished(sums, model->type),
-                               exit++->read(next, model->shape)};
+      result[constants_[k]] = {finish_sum(sums, model->type), exit++->read(next, model->shape)};
     }
     for (const std::size_t i : slices_) result[i] = unpacked(next, *exit++);
     return result;

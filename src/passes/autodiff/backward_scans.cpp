@@ -80,7 +80,7 @@ Cotangent through_operation(const BackwardStep& step, const Formula& g, const Re
   // Where a side is dead, the operation has not chosen it.
   const Cotangents found = backward({with_sides(operation, sides[0], sides[1])},
                                     {{broadcast(scalar(true, type, "grad"), shape, "grad")}}, sides,
-                                    {Hazard::singular, Hazard::singular}, {step.sweep.fields});
+                                    {Hazard::singular, Hazard::singular}, {});
   const auto slope = [&](int side) {
     return found[side].value ? convert(found[side].value, type) : zeros_of(type, shape);
   };
