@@ -30,6 +30,13 @@ std::int64_t traces_of(const Action& action) {
   return added(&Counters::traces, action);
 }
 
+template <class Action>
+std::string warnings_of(const Action& action) {
+  testing::internal::CaptureStderr();
+  action();
+  return testing::internal::GetCapturedStderr();
+}
+
 }  // namespace test
 
 template <>

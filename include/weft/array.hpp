@@ -20,7 +20,7 @@ class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
   /// An empty array of shape (0,), which has no place yet.
   Array() noexcept : state_{{nullptr, nullptr, {detail::type_of<T>, {0}, {sizeof(T)}}}} {}
   Array(const Array& other) : Array() { *this = other; }
-  Array(Array&& other) noexcept : state_{detail::release(other.state_), other.state_.made_by_to} {}
+  Array(Array&& other) noexcept : state_{detail::release(other.state_), other.state_.imposes} {}
   /// Evaluates a formula, or copies a view, in the source's place.
   template <detail::ArrayLike Source>
   requires(detail::FitsWithoutCast<Source, T> && !std::is_base_of_v<Array, Source>)

@@ -66,7 +66,9 @@ void repeat_n(detail::Int count, Step&& body, State&&... state) {
   detail::require_body<Step, State...>();
   if (count > 0 && detail::is_tracing()) {
     detail::Dissected dissected(state...);
-    return detail::trace_repeat(count, dissected.flat, dissected.body(body));
+    detail::trace_repeat(count, dissected.flat, dissected.body(body));
+    [[maybe_unused]] const detail::Leaf* next = dissected.flat.leaves.data();
+    return (detail::write_back(state, next), ...);
   }
   for (std::int64_t turn = 0; turn < count; ++turn) body(state...);
 }

@@ -111,7 +111,7 @@ auto leaf_as(const Leaf& leaf) {
 template <bool Owns, class T>
 auto dissect_leaf(const T& array, Flat& flat) {
   if constexpr (IsExpr<T>) flat.leaves.push_back({Leaf::Kind::formula, {}, formula_of(array)});
-  else flat.leaves.push_back({Leaf::Kind::array, Internals::state(array)});
+  else flat.leaves.push_back({.tensor = Internals::state(array), .is_owner = !IsView<T>});
   return [](const Leaf*& next) { return leaf_as<Owns, T>(*next++); };
 }
 
@@ -210,10 +210,12 @@ auto dissect(const T& tree, Flat& flat) {
   } else if constexpr (HasTree<T>) {
     // The class may check its plain parts, so they keep their values.
     const std::size_t nan_from = std::exchange(flat.nan_from, SIZE_MAX);
+    std::size_t part = flat.leaves.size();
     auto build = dissect_parts<true>(Tree<T>::parts(tree), flat, [](auto&&... parts) -> T {
       return Tree<T>::build(std::move(parts)...);
     });
     flat.nan_from = nan_from;
+    for (; part < flat.leaves.size(); ++part) flat.leaves[part].is_owner = false;
     return build;
   } else if constexpr (ArrayLike<T>) {
     return dissect_leaf<Owns>(tree, flat);

@@ -71,7 +71,7 @@ class View : public detail::Readable<View<T>, std::remove_const_t<T>>, detail::V
     return *this;
   }
 
-  detail::Tensor state_;
+  detail::Viewer state_;
 };
 
 /// Writes `source`, broadcast, into the elements of `destination`, between any layouts and places.

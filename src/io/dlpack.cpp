@@ -48,10 +48,7 @@ void check_type(const DlpackTensor& described, Type wanted) {
 class Lent : public DlpackTensor {
  public:
   Lent(const Tensor& tensor, bool writes)
-      : DlpackTensor{},
-        storage_(tensor.storage),
-        shape_(tensor.layout.shape),
-        strides_(strides_of(tensor)) {
+      : DlpackTensor{}, view_(tensor), shape_(tensor.layout.shape), strides_(strides_of(tensor)) {
     address = count_of(shape_) == 0 ? nullptr : tensor.address;
     std::tie(device_kind, device_number) = dlpack_name_of(place_of(tensor));
     type_code = code_of(tensor.layout.type);
@@ -68,7 +65,7 @@ class Lent : public DlpackTensor {
   // A consumer calls the deleter with work still queued, on streams of which it says nothing.
   ~Lent() {
     try {
-      if (storage_) storage_->context().driver().wait_for_foreign_streams();
+      if (view_.storage) view_.storage->context().driver().wait_for_foreign_streams();
     } catch (const Error&) {
       // A device that has failed says so again at its next call.
     }
@@ -78,7 +75,7 @@ class Lent : public DlpackTensor {
   void hold(const Stream& consumer) { consumer_ = consumer; }
 
  private:
-  std::shared_ptr<Storage> storage_;
+  Viewer view_;
   std::optional<Stream> consumer_;
   Shape shape_;
   Strides strides_;

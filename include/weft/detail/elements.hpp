@@ -11,8 +11,26 @@ namespace weft::detail {
 
 /// An Array's state.
 struct Owner : Tensor {
-  bool made_by_to = false;  ///< moving it into an Array takes the place along
-  bool fixed = false;       ///< it is a FixedArray's
+  /// What move-assigning this Array forces the destination to take, besides the elements.
+  enum class Imposes : std::uint8_t {
+    nothing,
+    place,    ///< it is the result of `to`
+    storage,  ///< a traced function swapped or replaced the destination's storage
+  };
+
+  Imposes imposes = Imposes::nothing;
+  bool fixed = false;  ///< it belongs to a FixedArray
+};
+
+/// Adds to the storage's count of live Views.
+void count_views(const Tensor& tensor, int change) noexcept;
+
+/// A View's state. It is counted, so that a trace can tell whether a swap could be observed.
+struct Viewer : Tensor {
+  explicit Viewer(Tensor tensor) : Tensor(std::move(tensor)) { count_views(*this, 1); }
+  Viewer(const Viewer& other) : Tensor(other) { count_views(*this, 1); }
+  Viewer& operator=(const Viewer&) = delete;
+  ~Viewer() { count_views(*this, -1); }
 };
 
 /// A trace notes that it was asked.

@@ -38,7 +38,7 @@ class Readable {
   /// A copy in another place. Assigning it to an Array moves that Array there.
   [[nodiscard]] Array<T> to(Place place) const {
     Array<T> moved = make_array<T>(evaluate(formula_of(self()), place));
-    Internals::state(moved).made_by_to = true;
+    Internals::state(moved).imposes = Owner::Imposes::place;
     return moved;
   }
 

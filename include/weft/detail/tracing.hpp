@@ -8,17 +8,24 @@
 #pragma GCC visibility push(default)
 namespace weft::detail {
 
-/// What a tree holds besides plain values. One of the first three is set; or of the result of a
-/// formula, the first two.
+/// An array, a formula or a Generator in a tree. A formula that has been evaluated also has a
+/// tensor.
 struct Leaf {
   enum class Kind : std::uint8_t { array, formula, generator };
+  /// What a call did to an argument.
+  enum class Fate : std::uint8_t {
+    kept,
+    changed,   ///< it was written in place
+    replaced,  ///< the leaf is a new array, to be assigned to the argument
+    rebound,   ///< the argument must take the leaf's storage, and leave its views behind
+  };
 
   Kind kind = Kind::array;
   Tensor tensor = {};
   Formula formula = {};
   std::shared_ptr<GeneratorState> generator = {};
-  /// After a call: it was written in place, or it is another array, to be moved in.
-  enum class Fate : std::uint8_t { kept, changed, replaced } fate = Fate::kept;
+  Fate fate = Fate::kept;
+  bool is_owner = false;  ///< it is an Array, and not a View or a part of a user's class
 };
 using Leaves = std::vector<Leaf>;
 

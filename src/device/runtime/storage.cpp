@@ -17,10 +17,16 @@ Storage::~Storage() {
     context_.pool().give_back(std::move(block_), place_.memory, holder_);
 }
 
-// With no Array it gets a number that it never had, and that is no address.
 void Storage::pass_to(const void* array) noexcept {
-  array_.store(array != nullptr ? reinterpret_cast<std::uintptr_t>(array) : 2 * ++releases_ + 1,
-               std::memory_order_relaxed);
+  array_.store(reinterpret_cast<std::uintptr_t>(array), std::memory_order_relaxed);
+}
+
+// Without a known Array, the holder is an odd number that it has not had before, which cannot equal
+// an Array's address. During a swap, another Array may have taken the storage already.
+void Storage::take_from(const void* array) noexcept {
+  const std::uintptr_t now = holder();
+  if (now == 0 || now % 2 == 1 || now == reinterpret_cast<std::uintptr_t>(array))
+    array_.store(2 * ++releases_ + 1, std::memory_order_relaxed);
 }
 
 bool Storage::has_more_than(const Tensor& tensor) const {

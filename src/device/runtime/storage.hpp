@@ -19,10 +19,11 @@ class Keeper {
 
 class Storage {
  public:
-  /// The level of a trace that made it, or 0, and its cell there. Such a storage has no memory.
+  /// Identifies a storage that a trace made, which has no memory. The trace keeps all its state.
   struct Traced {
-    std::uint64_t level = 0;
+    std::uint64_t level = 0;  ///< 0 for a real storage
     std::size_t cell = 0;
+    std::size_t number = 0;  ///< tells apart the storages that share a cell
   };
   /// Dense elements within which all its views lie: what a trace that captures it takes.
   struct Form {
@@ -62,11 +63,10 @@ class Storage {
   /// other memory.
   std::uintptr_t holder() const { return array_.load(std::memory_order_relaxed); }
   void pass_to(const void* array) noexcept;
+  void take_from(const void* array) noexcept;
 
-  /// The tracer made it for an argument or a state, and holds one reference.
-  bool is_lent = false;
-  /// A traced statement has written through it.
-  bool is_written = false;
+  /// The number of live Views, and of exports through DLPack.
+  std::atomic<int> views = 0;
   /// The user was given a pointer to its elements.
   std::atomic<bool> is_exposed = false;
 

@@ -10,7 +10,11 @@
 namespace weft::detail {
 namespace {
 
-bool has_views(const Tensor& array) { return array.storage.use_count() > 1; }
+using Imposes = Owner::Imposes;
+
+/// Whether the storage can be reused or handed over without any view or formula noticing. This only
+/// saves a copy: a false answer is always safe, and gives the same elements.
+bool is_unshared(const Tensor& array) { return !is_tracing() && array.storage.use_count() == 1; }
 
 void check_fixed(const Owner& array, const Shape& shape) {
   if (!array.fixed || !array.storage || shape == array.layout.shape) return;
@@ -28,7 +32,7 @@ void take(Owner& array, Tensor tensor) {
   disown(array);
 
   static_cast<Tensor&>(array) = std::move(tensor);
-  array.made_by_to = false;
+  array.imposes = Imposes::nothing;
   if (!array.storage) return;
   array.storage->pass_to(&array);
   array.storage->set_form(array.address, array.layout.type, array.layout.shape);
@@ -65,7 +69,11 @@ Tensor moved_to_room(const Tensor& array, std::int64_t capacity, std::int64_t co
 }  // namespace
 
 void disown(const Tensor& array) noexcept {
-  if (array.storage) array.storage->pass_to(nullptr);
+  if (array.storage) array.storage->take_from(&array);
+}
+
+void count_views(const Tensor& tensor, int change) noexcept {
+  if (tensor.storage) tensor.storage->views.fetch_add(change, std::memory_order_relaxed);
 }
 
 Tensor release(Tensor& source) noexcept {
@@ -80,7 +88,7 @@ Tensor release(Tensor& source) noexcept {
 
 void assign_array(Owner& array, const Formula& formula) {
   forget_if_escaped(array);
-  array.made_by_to = false;
+  array.imposes = Imposes::nothing;
   if (!array.storage) {
     if (formula->place || formula->shape != array.layout.shape) take(array, evaluate(formula));
     return;
@@ -89,8 +97,7 @@ void assign_array(Owner& array, const Formula& formula) {
   check_fixed(array, formula->shape);
   // Unlike `resize`, it gives back a block that would be mostly empty.
   const std::int64_t count = count_of(formula->shape);
-  if (is_tracing() || has_views(array) || count > capacity_of(array) ||
-      count < capacity_of(array) / 4)
+  if (!is_unshared(array) || count > capacity_of(array) || count < capacity_of(array) / 4)
     return take(array, evaluate(formula, place_of(array)));
   Tensor reshaped{array.storage, array.address, dense_layout(formula->type, formula->shape)};
   run_statement(reshaped, formula);
@@ -102,15 +109,16 @@ void move_array(Owner& array, Owner& source) {
   forget_if_escaped(array);
   if (!array.storage) {
     take(array, release(source));
-    array.made_by_to = source.made_by_to;
+    if (source.imposes == Imposes::place) array.imposes = Imposes::place;
     return;
   }
   check_fixed(array, source.layout.shape);
   const bool same_place = source.storage && place_of(source) == place_of(array);
-  const bool changes_place = source.storage && source.made_by_to && !same_place;
-  const bool watched = array.fixed || ((has_views(array) || is_tracing()) &&
-                                       source.layout.shape == array.layout.shape);
-  if (changes_place || (same_place && !watched && !has_views(source)))
+  const bool changes_place = source.storage && source.imposes == Imposes::place && !same_place;
+  const bool keeps_address =
+      array.fixed || (!is_unshared(array) && source.layout.shape == array.layout.shape);
+  if (source.imposes == Imposes::storage || changes_place ||
+      (same_place && !keeps_address && is_unshared(source)))
     return take(array, release(source));
   assign_array(array, read(source));
   release(source);
@@ -122,8 +130,7 @@ void resize(Owner& array, const Shape& shape) {
   check_fixed(array, shape);
   const std::int64_t count = count_of(shape);
   const std::int64_t kept = std::min(count, count_of(array.layout.shape));
-  const bool stays =
-      array.storage && !is_tracing() && !has_views(array) && count <= capacity_of(array);
+  const bool stays = is_unshared(array) && count <= capacity_of(array);
   Tensor room = array;
   if (!stays) {
     try {
@@ -140,7 +147,8 @@ void resize(Owner& array, const Shape& shape) {
 
 void reserve(Owner& array, std::int64_t count) {
   check_shape({count}, "reserve");
-  if (count <= capacity_of(array) || array.fixed || has_views(array) || is_tracing()) return;
+  if (count <= capacity_of(array) || array.fixed || is_tracing()) return;
+  if (array.storage && !is_unshared(array)) return;
   Tensor room = moved_to_room(array, count, count_of(array.layout.shape));
   room.layout = array.layout;
   take(array, std::move(room));

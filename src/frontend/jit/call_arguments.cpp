@@ -11,7 +11,8 @@
 
 namespace weft::detail {
 
-CallArguments::CallArguments(Flat& flat) : flat_(flat), leaders_(flat.leaves.size()) {
+CallArguments::CallArguments(Flat& flat, Swaps swaps)
+    : flat_(flat), swaps_(swaps), leaders_(flat.leaves.size()) {
   for (Leaf& leaf : flat.leaves) {
     if (leaf.generator) numbers_now(leaf.generator);
     if (leaf.tensor.storage) check_real(leaf.tensor);

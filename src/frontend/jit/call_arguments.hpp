@@ -9,9 +9,16 @@ namespace weft::detail {
 
 class CallArguments {
  public:
-  /// Runs each formula among the leaves, which is then a scalar or has a tensor.
-  WEFT_FOR_PARTS explicit CallArguments(Flat& flat);
+  /// How an Array argument gets the other storage that the function gave it, as by a swap.
+  enum class Swaps : std::uint8_t {
+    by_copy,      ///< the elements are copied, since an exported module has only values
+    by_rebinding  ///< the caller's Array takes that storage, as it would without tracing
+  };
 
+  /// Runs each formula among the leaves, which is then a scalar or has a tensor.
+  WEFT_FOR_PARTS explicit CallArguments(Flat& flat, Swaps swaps = Swaps::by_copy);
+
+  Swaps swaps() const { return swaps_; }
   Flat& flat() const { return flat_; }
   /// The first of the leaves that may share memory with this one, directly or through others.
   std::size_t leader_of(std::size_t leaf) const { return leaders_[leaf]; }
@@ -22,6 +29,7 @@ class CallArguments {
   void find_overlaps();
 
   Flat& flat_;
+  Swaps swaps_;
   std::vector<std::size_t> leaders_;
 };
 

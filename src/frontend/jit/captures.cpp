@@ -27,6 +27,21 @@ bool captures_may_meet(const Leaves& arguments, const Captured& captured) {
   return wraps_memory(captured) || std::ranges::any_of(arguments, is_suspect, &Leaf::tensor);
 }
 
+// The trace has a separate Array object for each way of reaching one, and only one of those
+// changed.
+bool rebinds_an_alias(const Recorded& recorded, const Leaves& arguments) {
+  const auto has_alias = [&](const Recorded::Location& at) {
+    if (at.among != Recorded::Location::Among::arguments) return false;
+    const std::shared_ptr<Storage>& storage = arguments[at.index].tensor.storage;
+    const auto owns = [&](const Leaf& it) { return it.is_owner && it.tensor.storage == storage; };
+    const auto watches = [&](const Watched& it) { return it.storage.lock() == storage; };
+    return storage && (std::ranges::count_if(arguments, owns) > 1 ||
+                       std::ranges::any_of(recorded.watched, watches));
+  };
+  return std::ranges::any_of(recorded.swapped_by_copy, has_alias) ||
+         std::ranges::any_of(recorded.rebindings, has_alias, &Recorded::Rebinding::to);
+}
+
 }  // namespace
 
 Captured take_captures(Recorded& recorded) {
@@ -64,11 +79,12 @@ const char* obstacle_to(const Recorded& recorded, const Leaves& arguments,
   const auto tensor_at = [&](const Recorded::Location& at) -> const Tensor& {
     return at.among == Among::captures ? captured.arrays[at.index] : arguments[at.index].tensor;
   };
-  // One reference is the Array's, and one this call's.
-  for (const Recorded::Location& at : recorded.rebound) {
-    if (tensor_at(at).storage.use_count() > 2)
-      return "it swaps or resizes an Array of which there are other views";
+  for (const Recorded::Location& at : recorded.swapped_by_copy) {
+    if (tensor_at(at).storage->views > 0)
+      return "it swaps an Array that has a View, within a block or a class";
   }
+  if (rebinds_an_alias(recorded, arguments))
+    return "it swaps or resizes an Array that it reaches in two ways";
   // Captures are distinct blocks, so two of them can meet only if one is wrapped memory.
   const bool wraps = wraps_memory(captured);
   const bool may_meet = captures_may_meet(arguments, captured);

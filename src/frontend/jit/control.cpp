@@ -21,41 +21,57 @@ void require_one(const Formula& condition, const char* operation) {
 
 class ControlTracer {
  public:
-  ControlTracer(const char* name, Flat& state)
-      : name_(name), outer_(*Trace::current()), trial_(outer_.root().trial), state_(state) {
+  /// `count` is how often the body runs, or 0 if the device decides that.
+  ControlTracer(const char* name, Flat& state, std::int64_t count = 0)
+      : name_(name),
+        outer_(*Trace::current()),
+        trial_(outer_.root().trial),
+        state_(state),
+        count_(count) {
     for (const Leaf& leaf : state.leaves) outer_.root().transcript.note(leaf.tensor);
   }
 
-  /// Gives what the body returned, whose values follow the carried ones if `keeps_results` is set.
+  /// Records one body, and returns what it returned. If `keeps_results` is set, those values become
+  /// results of the block, after the carried ones.
   Outcome add_body(Body body, bool keeps_results) try {
     const std::vector<std::uint64_t> visits = visits_to_state();
     Trace level(imports_);
     Leaves given = state_.leaves;
     for (Leaf& leaf : given) leaf.tensor = level.alias(leaf.tensor);
+    std::vector<std::uint64_t> users(given.size());
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      if (Cell* cell = cell_of(given[i]))
+        users[i] = std::exchange(cell->outermost_user, UINT64_MAX);
+    }
     Outcome outcome = body(given.data());
-    const std::vector<bool> is_replaced =
-        settle(level, state_, given, outcome.arguments, "the state's part");
+    check_structure(level, state_, outcome.arguments, "the state's part");
+    const std::vector<Change> changes = settle(level, given, outcome.arguments,
+                                               std::vector<bool>(given.size()), "the state's part");
+    find_final_origins(level, given, outcome.arguments);
     const std::vector<std::uint64_t> later = visits_to_state();
     for (std::size_t i = 0; i < given.size(); ++i) {
-      if (is_replaced[i]) {
+      if (changes[i] == Change::replaced) {
         throw TraceError(
             text("{}: an array of the state goes from the shape {} to {}, or to another place. It "
                  "must keep both.",
                  name_, to_string(shape_of_leaf(given[i])),
                  to_string(shape_of_leaf(outcome.arguments.leaves[i]))));
       }
-      const std::shared_ptr<Storage>& storage = state_.leaves[i].tensor.storage;
-      if (!storage) continue;
-      if (given[i].tensor.storage->is_written && storage->traced().level != 0)
-        storage->is_written = true;
-      // The Array and the state refer to it, and making the alias visited it.
-      const bool is_seen =
-          storage.use_count() > 2 + level.own_references(*storage) || later[i] > visits[i] + 1;
-      if (is_seen && level.root().cells[given[i].tensor.storage->traced().cell].is_rebound) {
-        throw TraceError(text(
-            "{}: its body swaps an Array of the state, which is also captured, or has a view or a "
-            "formula outside. Those would not follow the swap. Copy the elements instead.",
-            name_));
+      Cell* cell = cell_of(given[i]);
+      if (cell == nullptr) continue;
+      cell->outermost_user = std::min(cell->outermost_user, users[i]);
+      const Storage& storage = *state_.leaves[i].tensor.storage;
+      if (level.is_written(*given[i].tensor.storage) && storage.traced().level != 0)
+        level.root().is_written[storage.traced().number] = true;
+      if (changes[i] == Change::swapped && (final_origins_.empty() || !given[i].is_owner))
+        cell->is_swapped_by_copy = true;
+      // Making the alias was one visit.
+      const bool is_seen = storage.views > 0 || later[i] > visits[i] + 1;
+      if (is_seen && cell->is_swapped_by_copy) {
+        throw TraceError(
+            text("{}: its body swaps an Array of the state, which is also captured, or has a view "
+                 "outside. Those would not follow the swap. Copy the elements instead.",
+                 name_));
       }
     }
     TracedBody& traced = bodies_.emplace_back(TracedBody{{}, {}, level.effects});
@@ -91,17 +107,17 @@ class ControlTracer {
   }
 
   /// Adds a loop's bodies by `add_turn(runs_body)`, and records them again to see that later turns
-  /// do the same. `count` is its own, or 0 if the device decides it.
-  void add_loop(std::int64_t count, Body body, Callback<void(bool)> add_turn) {
+  /// do the same.
+  void add_loop(Body body, Callback<void(bool)> add_turn) {
     TraceRoot& root = outer_.root();
     const Trial::Block block = trial_.begin_block({name_, true});
     const std::uint64_t prints = root.prints;
     const std::int64_t before = trial_.operations;
-    if (count == 0 && !trial_.records(block, 0, body.type())) {
+    if (count_ == 0 && !trial_.records(block, 0, body.type())) {
       const Trial::Unobserved only_the_test(trial_);
       return add_turn(false);
     }
-    const Trial::Inside inside(trial_, block, 0, count);
+    const Trial::Inside inside(trial_, block, 0, count_);
     add_turn(true);
     const std::int64_t turns = trial_.turns_for(block, trial_.operations - before);
     if (turns == 1) return;
@@ -125,6 +141,21 @@ class ControlTracer {
     bodies_ = std::move(first);
   }
 
+  /// Call it after `finish`. The loop carries values, and leaves each in its Array's original
+  /// storage. This moves them to the storages that real swaps would have given the Arrays.
+  void rebind_state() {
+    const Leaves before = state_.leaves;
+    std::vector<std::pair<std::size_t, Formula>> values;
+    for (std::size_t i = 0; i < final_origins_.size(); ++i) {
+      if (final_origins_[i] != i) values.emplace_back(i, outer_.read(before[i].tensor));
+    }
+    for (const auto& [i, value] : values) {
+      state_.leaves[i].tensor = before[final_origins_[i]].tensor;
+      state_.leaves[i].fate = Leaf::Fate::rebound;
+      outer_.write(state_.leaves[i].tensor, value);
+    }
+  }
+
   /// In place of one that the trial does not record.
   void skip_body() { bodies_.emplace_back(); }
 
@@ -140,7 +171,7 @@ class ControlTracer {
   }
 
   /// Gives the results that follow the carried ones.
-  Formulas finish(Form form, std::int64_t count = 0, const Formula& predicate = nullptr) {
+  Formulas finish(Form form, const Formula& predicate = nullptr) {
     Formulas parameters;
     Formulas operands;
     for (const bool is_carried : {true, false}) {
@@ -150,7 +181,7 @@ class ControlTracer {
         operands.push_back(outer_.value(cell));
       }
     }
-    ControlFlow flow{form, {}, changed_.size(), 0, count};
+    ControlFlow flow{form, {}, changed_.size(), 0, count_};
     for (const TracedBody& body : bodies_) {
       Function& function = flow.bodies.emplace_back(Function{parameters, {}, body.effects});
       for (const CellNumber cell : body.is_test ? std::set<CellNumber>() : changed_)
@@ -199,6 +230,35 @@ class ControlTracer {
     return all;
   }
 
+  Cell* cell_of(const Leaf& alias) const {
+    const Storage* storage = alias.tensor.storage.get();
+    return storage != nullptr ? &outer_.root().cells[storage->traced().cell] : nullptr;
+  }
+
+  /// Works out whose storage each Array of the state has after the last iteration. That is possible
+  /// if the count is known, the body only exchanges storages within the state, and it reaches the
+  /// exchanged ones in no other way. Otherwise `final_origins_` is left empty.
+  void find_final_origins(const Trace& level, const Leaves& given, const Flat& after) {
+    final_origins_.clear();
+    const Origins origins = origins_of(state_, given, after);
+    if (count_ == 0 || std::count(origins.begin(), origins.end(), std::nullopt) > 0) return;
+    const auto next = [&](std::size_t i) { return origins[i].value_or(i); };
+    std::vector<std::size_t> found;
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      std::int64_t period = 1;
+      for (std::size_t k = next(i); k != i; k = next(k)) ++period;
+      std::size_t& last = found.emplace_back(i);
+      for (std::int64_t step = 0; step < count_ % period; ++step) last = next(last);
+      if (period == 1) continue;
+      const Cell* cell = cell_of(given[i]);
+      const auto shares_cell = [&](const Leaf& other) { return cell_of(other) == cell; };
+      if (cell->outermost_user < level.number() || std::ranges::count_if(given, shares_cell) > 1 ||
+          (last != i && !outer_.owns(*state_.leaves[i].tensor.storage)))
+        return;
+    }
+    final_origins_ = std::move(found);
+  }
+
   std::vector<std::uint64_t> visits_to_state() const {
     std::vector<std::uint64_t> counts;
     for (const Leaf& leaf : state_.leaves)
@@ -210,6 +270,8 @@ class ControlTracer {
   Trace& outer_;
   Trial& trial_;
   Flat& state_;
+  std::int64_t count_;
+  std::vector<std::size_t> final_origins_;
   Trace::Imports imports_;
   std::vector<TracedBody> bodies_;
   std::set<CellNumber> changed_;
@@ -229,12 +291,12 @@ void trace_cond(const Formula& predicate, Flat& state, Body if_true, Body if_fal
   const Formula choice = reshape(Trace::current()->resolve(predicate), {});
   ControlTracer tracer("cond", state);
   tracer.add_branches(if_true, if_false);
-  tracer.finish(Form::branch, 0, choice);
+  tracer.finish(Form::branch, choice);
 }
 
 void trace_while(Flat& state, Body keep_going, Body body) {
   ControlTracer tracer("while_loop", state);
-  tracer.add_loop(0, body, [&](bool runs_body) {
+  tracer.add_loop(body, [&](bool runs_body) {
     if (runs_body) tracer.add_body(body, false);
     else tracer.skip_body();
     tracer.add_body(keep_going, true);
@@ -244,11 +306,12 @@ void trace_while(Flat& state, Body keep_going, Body body) {
 }
 
 void trace_repeat(std::int64_t count, Flat& state, Body body) {
-  ControlTracer tracer("repeat_n", state);
+  ControlTracer tracer("repeat_n", state, count);
   Trace::current()->root().transcript.note_number(count);
   if (count == 1) tracer.add_body(body, false);
-  else tracer.add_loop(count, body, [&](bool /*runs_body*/) { tracer.add_body(body, false); });
-  tracer.finish(Form::repeat, count);
+  else tracer.add_loop(body, [&](bool /*runs_body*/) { tracer.add_body(body, false); });
+  tracer.finish(Form::repeat);
+  tracer.rebind_state();
 }
 
 Answer trace_checkpoint(Body body) {

@@ -114,7 +114,7 @@ Tape run_forward(const char* name, Trace& trace, const Flat& x, Body body) {
     const Formula& mark =
         tape.marks.emplace_back(leaf.generator ? nullptr : marked(value_of_leaf(trace, leaf)));
     given.push_back(mark ? leaf_holding(trace, leaf, mark) : leaf);
-    given.back().tensor = Trace::lend(std::move(given.back().tensor));
+    given.back().tensor = Trace::as_argument(std::move(given.back().tensor));
     tape.argument.push_back(bare(leaf));
     any_varies = any_varies || (mark && can_vary(mark->type));
   }

@@ -33,7 +33,7 @@ class HostMemoryWatch {
 
  private:
   struct Source {
-    Tensor elements;  ///< without their storage, whose references the tracer counts
+    Tensor elements;
     bool has_same_layout;
   };
   struct Used {

@@ -6,15 +6,16 @@
 namespace weft::detail {
 namespace {
 
-Recorded record_for(const char* operation, Flat& arguments, Body body) {
+Recorded record_for(const char* operation, const CallArguments& arguments, Body body) {
   return record_checked({text("the function of {}", operation), Subject::Language::arrays},
-                        CallArguments(arguments), body);
+                        arguments, body);
 }
 
 }  // namespace
 
 std::string explained(Flat& arguments, Body body) {
-  Recorded recorded = record_for("explain", arguments, body);
+  Recorded recorded =
+      record_for("explain", CallArguments(arguments, CallArguments::Swaps::by_rebinding), body);
   const Captured captured = take_captures(recorded);
   const char* obstacle = obstacle_to(recorded, arguments.leaves, captured);
   return obstacle == nullptr ? CompiledCall(recorded, {}).explain()
@@ -22,7 +23,7 @@ std::string explained(Flat& arguments, Body body) {
 }
 
 std::string exported(Flat& arguments, Body body) {
-  const Recorded recorded = record_for("to_stablehlo", arguments, body);
+  const Recorded recorded = record_for("to_stablehlo", CallArguments(arguments), body);
   require_stateless(recorded, "to_stablehlo");
   return stablehlo_of(with_constant_captures(recorded));
 }

@@ -54,7 +54,9 @@ std::vector<std::size_t> order_of_arguments(const Flat& flat) {
 }
 
 Owner owned(const Leaf& leaf) {
-  Owner array{leaf.tensor, leaf.fate == Leaf::Fate::replaced};
+  Owner array{leaf.tensor};
+  if (leaf.fate == Leaf::Fate::replaced) array.imposes = Owner::Imposes::place;
+  if (leaf.fate == Leaf::Fate::rebound) array.imposes = Owner::Imposes::storage;
   if (leaf.formula && !leaf.tensor.storage) return {evaluate(leaf.formula)};
   if (!is_dense(array.layout)) return {evaluate(read(array))};
   array.layout = dense_layout(array.layout.type, array.layout.shape);
@@ -107,20 +109,41 @@ Leaf leaf_holding(Trace& trace, const Leaf& model, Formula value) {
           plain_node(node::Input{tensor, 0}, tensor.layout.type, tensor.layout.shape, {})};
 }
 
-std::vector<bool> settle(Trace& trace, const Flat& before, const Leaves& given, const Flat& after,
-                         const char* what) {
+void check_structure(Trace& trace, const Flat& before, const Flat& after, const char* what) {
   trace.check_repeatable();
   check_plain(before, after, what);
-  std::vector<bool> is_replaced(given.size());
-  const auto note_rebound = [&](const Tensor& old) {
-    trace.root().cells[trace.locate(old).first].is_rebound = true;
-  };
+}
+
+Origins origins_of(const Flat& before, const Leaves& given, const Flat& after) {
+  Origins origins(given.size());
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const Tensor& now = after.leaves[i].tensor;
+    const auto holds = [&](std::size_t k) { return given[k].tensor.storage == now.storage; };
+    if (!before.leaves[i].is_owner ||
+        (holds(i) && given[i].tensor.layout.shape == now.layout.shape))
+      origins[i] = i;
+    for (std::size_t k = 0; k < given.size() && now.storage && !origins[i]; ++k) {
+      if (before.leaves[k].is_owner && holds(k)) origins[i] = k;
+    }
+  }
+  return origins;
+}
+
+void note_swap_by_copy(Trace& trace, const Tensor& tensor) {
+  if (tensor.storage && trace.owns(*tensor.storage))
+    trace.root().cells[tensor.storage->traced().cell].is_swapped_by_copy = true;
+}
+
+std::vector<Change> settle(Trace& trace, const Leaves& given, const Flat& after,
+                           const std::vector<bool>& is_rebound, const char* what) {
+  std::vector<Change> changes(given.size());
   // All are read before any is written, as in a swap.
   std::vector<std::function<void()>> writes;
   for (std::size_t i = 0; i < given.size(); ++i) {
     const Leaf& old = given[i];
     const Leaf& now = after.leaves[i];
     trace.root().transcript.note(now.tensor);
+    if (is_rebound[i]) continue;
     if (old.generator) {
       writes.emplace_back(
           [&, words = trace.words_of(now.generator)] { trace.set_words(old.generator, words); });
@@ -133,17 +156,17 @@ std::vector<bool> settle(Trace& trace, const Flat& before, const Leaves& given, 
           what));
     } else if (old.tensor.layout.shape != now.tensor.layout.shape ||
                place_of_leaf(old) != place_of_leaf(now)) {
-      is_replaced[i] = true;
-      if (old.tensor.storage) note_rebound(old.tensor);
+      changes[i] = Change::replaced;
     } else if (!is_same_view(old.tensor, now.tensor)) {
       const Formula value = trace.read(now.tensor);
-      if (are_equal(value, trace.read(old.tensor))) continue;
-      writes.emplace_back([&, value] { trace.write(old.tensor, value); });
-      if (old.tensor.storage != now.tensor.storage) note_rebound(old.tensor);
+      const bool is_same = are_equal(value, trace.read(old.tensor));
+      if (!is_same) writes.emplace_back([&, value] { trace.write(old.tensor, value); });
+      if (old.tensor.storage != now.tensor.storage && (now.is_owner || !is_same))
+        changes[i] = Change::swapped;
     }
   }
   for (const auto& write : writes) write();
-  return is_replaced;
+  return changes;
 }
 
 }  // namespace weft::detail

@@ -19,10 +19,26 @@ Leaf leaf_holding(Trace& trace, const Leaf& model, Formula value);
 /// A leaf of the kind round the elements.
 WEFT_FOR_PARTS Leaf leaf_of(Leaf::Kind kind, Tensor tensor);
 
-/// Carries what a function did to its arguments over to the `given` leaves from which those were
-/// built. Gives, for each, whether it has become an array of another shape or place instead.
-/// Throws TraceError if the function changed a plain value or a formula.
-std::vector<bool> settle(Trace& trace, const Flat& before, const Leaves& given, const Flat& after,
-                         const char* what);
+/// Throws TraceError if the function changed a plain value or the size of a container, or did
+/// something else that a later run would not repeat. Call it before the two functions below.
+void check_structure(Trace& trace, const Flat& before, const Flat& after, const char* what);
+
+/// For each argument, the one whose storage it holds after the function: usually its own. There is
+/// none if an Array holds some other storage. Only an Array can take another's storage.
+using Origins = std::vector<std::optional<std::size_t>>;
+Origins origins_of(const Flat& before, const Leaves& given, const Flat& after);
+
+enum class Change : std::uint8_t {
+  none,     ///< or only in its elements
+  swapped,  ///< it has other memory, whose elements were copied to its own
+  replaced  ///< it has another shape or place
+};
+/// Carries the function's changes to its arguments over to `given`, the leaves from which those
+/// arguments were built, by copying elements where necessary. It skips the Arrays for which
+/// `is_rebound` holds.
+std::vector<Change> settle(Trace& trace, const Leaves& given, const Flat& after,
+                           const std::vector<bool>& is_rebound, const char* what);
+/// Sets `Cell::is_swapped_by_copy`.
+void note_swap_by_copy(Trace& trace, const Tensor& tensor);
 
 }  // namespace weft::detail

@@ -51,6 +51,12 @@ void take_fingerprint(Recorded& recorded, const Hash& plain_results, int host_ar
     }
   }
   std::ranges::for_each(recorded.sources, add_location);
+  structure.add(recorded.rebindings.size(), recorded.swapped_by_copy.size());
+  std::ranges::for_each(recorded.swapped_by_copy, add_location);
+  for (const Recorded::Rebinding& it : recorded.rebindings) {
+    add_location(it.to);
+    structure.add(it.from.value_or(SIZE_MAX));
+  }
   for (const Recorded::Sink& sink : recorded.sinks) {
     add_location(sink.location);
     add_place(sink.place);
@@ -81,12 +87,19 @@ class Recorder {
   Recorded run(Body body) {
     enter();
     const Outcome outcome = body(given_.data());
-    const std::vector<bool> is_replaced =
-        settle(trace_, arguments_.flat(), given_, outcome.arguments, "argument");
-    for (const Leaf& leaf : outcome.results.leaves) {
-      add_new({Among::results, made_.results.size()}, leaf);
-      made_.results.push_back(emptied(leaf));
+    check_structure(trace_, arguments_.flat(), outcome.arguments, "argument");
+    const bool rebinds = arguments_.swaps() == CallArguments::Swaps::by_rebinding;
+    if (rebinds) origins_ = origins_of(arguments_.flat(), given_, outcome.arguments);
+    std::vector<bool> is_rebound(given_.size());
+    for (std::size_t i = 0; i < origins_.size(); ++i) is_rebound[i] = origins_[i] != i;
+    const std::vector<Change> changes =
+        settle(trace_, given_, outcome.arguments, is_rebound, "argument");
+    for (std::size_t i = 0; i < given_.size(); ++i) {
+      if (changes[i] == Change::none) continue;
+      note_swap_by_copy(trace_, given_[i].tensor);
+      note_swap_by_copy(trace_, outcome.arguments.leaves[i].tensor);
     }
+    for (const Leaf& leaf : outcome.results.leaves) add_returned(leaf);
     TraceRoot& root = trace_.root();
     // A plan that the function makes is a new one each time.
     const std::string& plain = outcome.results.plain;
@@ -94,8 +107,15 @@ class Recorder {
     root.transcript.note_bytes(&plain_results, sizeof plain_results);
     root.transcript.close();
     root.host_memory.finish();
-    for (std::size_t i = 0; i < given_.size(); ++i)
-      leave(i, is_replaced[i] ? &outcome.arguments.leaves[i] : nullptr);
+    for (std::size_t i = 0; i < given_.size(); ++i) {
+      if (changes[i] != Change::replaced) leave(i);
+      if (is_rebound[i]) made_.rebindings.push_back({{Among::arguments, i}, origins_[i]});
+      if (changes[i] == Change::replaced || (is_rebound[i] && !origins_[i]))
+        replace(i, outcome.arguments.leaves[i]);
+      const Storage* storage = given_[i].tensor.storage.get();
+      if (storage != nullptr && root.cells[storage->traced().cell].is_swapped_by_copy)
+        made_.swapped_by_copy.push_back({Among::arguments, i});
+    }
     add_captures();
 
     made_.devices = root.devices.empty() ? std::vector{default_device()} : root.devices;
@@ -138,7 +158,8 @@ class Recorder {
     for (std::size_t i = 0; i < leaves_.size(); ++i) {
       const Leaf& leaf = leaves_[i];
       numbers_.push_back(made_.sources.size());
-      given_.push_back({leaf.kind, leaf.tensor.storage ? Tensor() : Trace::lend(leaf.tensor)});
+      given_.push_back(
+          {leaf.kind, leaf.tensor.storage ? Tensor() : Trace::as_argument(leaf.tensor)});
       if (leaf.generator) {
         Words words;
         for (int word = 0; word < 3; ++word)
@@ -181,9 +202,8 @@ class Recorder {
     for (std::size_t k = 0; k < members.size(); ++k) {
       const Leaf& leaf = leaves_[members[k]];
       const auto storage =
-          std::make_shared<Storage>(leaf.tensor.storage->place(), views[k].storage->traced());
-      given_[members[k]] =
-          leaf_of(leaf.kind, Trace::lend({storage, views[k].address, views[k].layout}));
+          trace_.new_storage(leaf.tensor.storage->place(), views[k].storage->traced().cell);
+      given_[members[k]] = leaf_of(leaf.kind, {storage, views[k].address, views[k].layout});
       if (members.size() > 1) cell.storages.push_back(storage);
       made_.ports.parameters[numbers_[members[k]]].region =
           are_alike ? numbers_[members[0]] : SIZE_MAX - 1 - members[0];
@@ -246,18 +266,34 @@ class Recorder {
     add_result(value_of_leaf(trace_, leaf), {location, place});
   }
 
-  void leave(std::size_t i, const Leaf* replacement) {
+  /// A returned Array that was moved out of an argument takes the caller's storage along.
+  void add_returned(const Leaf& leaf) {
+    const Recorded::Location location{Among::results, made_.results.size()};
+    made_.results.push_back(emptied(leaf));
+    for (std::size_t i = 0; i < origins_.size() && leaf.tensor.storage; ++i) {
+      if (given_[i].tensor.storage != leaf.tensor.storage || std::ranges::count(origins_, i) > 0)
+        continue;
+      if (!leaf.is_owner) {
+        note_swap_by_copy(trace_, leaf.tensor);
+        continue;
+      }
+      trace_.root().transcript.note(leaf.tensor);
+      return made_.rebindings.push_back({location, i});
+    }
+    add_new(location, leaf);
+  }
+
+  void replace(std::size_t i, const Leaf& replacement) {
+    made_.emptied.emplace_back(i, emptied(replacement));
+    add_new({Among::arguments, i}, replacement);
+  }
+
+  /// Adds the results that update an argument's original memory, even if its Array gave that up.
+  void leave(std::size_t i) {
     const Recorded::Location location{Among::arguments, i};
     const Leaf& own = given_[i];
     if (own.generator) return add_words(location, trace_.words_of(own.generator), &parameter_of(i));
-    if (own.tensor.storage && trace_.root().cells[own.tensor.storage->traced().cell].is_rebound)
-      made_.rebound.push_back(location);
-    if (replacement != nullptr) {
-      made_.emptied.emplace_back(i, emptied(*replacement));
-
-      return add_new(location, *replacement);
-    }
-    if (!own.tensor.storage || !own.tensor.storage->is_written) return;
+    if (!own.tensor.storage || !trace_.is_written(*own.tensor.storage)) return;
     check_writable(leaves_[i].tensor, "jit");
     const Cell& cell = trace_.root().cells[own.tensor.storage->traced().cell];
     const bool is_cell = is_dense(leaves_[i].tensor.layout) && own.tensor.address == cell.address;
@@ -275,7 +311,7 @@ class Recorder {
       const Port port = port_of(capture.whole, made_.sources.size());
       add_parameter(capture.parameter, {Among::captures, i}, port);
       const Cell& cell = trace_.root().cells[capture.cell];
-      if (cell.is_rebound) made_.rebound.push_back({Among::captures, i});
+      if (cell.is_swapped_by_copy) made_.swapped_by_copy.push_back({Among::captures, i});
       if (trace_.value(capture.cell) != capture.parameter)
         add_result(trace_.value(capture.cell),
                    {{Among::captures, i}, std::nullopt, cell.written_parts}, port);
@@ -294,6 +330,7 @@ class Recorder {
   Leaves given_;                      ///< to the function, in place of the arguments' own
   std::vector<std::size_t> numbers_;  ///< of each leaf's first parameter
   std::vector<std::size_t> placeless_;
+  Origins origins_;  ///< empty if swaps are done by copying
   Recorded made_;
 };
 
@@ -306,7 +343,6 @@ Recorded record(const CallArguments& arguments, Body body, Trial& trial) {
 Recorded record_checked(const Subject& subject, const CallArguments& arguments, Body body) {
   Recorded recorded;
   record_checked(subject, [&](Trial& trial) -> const Fingerprint& {
-    recorded = {};  // as the tracer counts the references to a capture
     recorded = record(arguments, body, trial);
     return recorded.fingerprint;
   });

@@ -24,6 +24,12 @@ struct Recorded {
     /// What changes of a dense location, if not all of it may.
     std::vector<Window> parts = {};
   };
+  /// After the call, the Array at `to` takes the storage of the argument `from`, or if there is
+  /// none, the new memory of its sink.
+  struct Rebinding {
+    Location to;
+    std::optional<std::size_t> from;
+  };
 
   Function function;  ///< as it was recorded, and not yet simplified
   Ports ports;
@@ -39,8 +45,9 @@ struct Recorded {
   std::vector<Capture> captures;
   std::vector<CapturedGenerator> generators;
   std::vector<Watched> watched;
-  std::vector<Location> rebound;  ///< see `Cell::is_rebound`
-  std::vector<Device> devices;    ///< at least one
+  std::vector<Rebinding> rebindings;
+  std::vector<Location> swapped_by_copy;  ///< see `Cell::is_swapped_by_copy`
+  std::vector<Device> devices;            ///< at least one
   bool is_passing = false;
 
   Fingerprint fingerprint;

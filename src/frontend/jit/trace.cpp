@@ -119,8 +119,13 @@ Tensor Trace::holding(Formula value, std::optional<Place> place) {
                                     place ? std::optional(place->device) : std::nullopt, 0},
                                    std::move(value));
   root_->cells[cell].name = root_->trial.new_name();
-  return {std::make_shared<Storage>(place.value_or(cpu()), Storage::Traced{number_, cell}),
-          made_up_address, layout};
+  return {new_storage(place.value_or(cpu()), cell), made_up_address, layout};
+}
+
+std::shared_ptr<Storage> Trace::new_storage(Place place, CellNumber cell) {
+  root_->is_written.push_back(false);
+  return std::make_shared<Storage>(place,
+                                   Storage::Traced{number_, cell, root_->is_written.size() - 1});
 }
 
 Tensor Trace::allocate(Type type, const Shape& shape, Place place) {
@@ -128,13 +133,13 @@ Tensor Trace::allocate(Type type, const Shape& shape, Place place) {
 }
 
 Tensor Trace::alias(const Tensor& tensor) {
-  if (!tensor.storage) return lend(tensor);
-  const Storage::Traced same{number_, locate(tensor).first};
-  const auto storage = std::make_shared<Storage>(tensor.storage->place(), same);
-  std::vector<std::weak_ptr<Storage>>& all = root_->cells[same.cell].storages;
+  if (!tensor.storage) return as_argument(tensor);
+  const CellNumber cell = locate(tensor).first;
+  const std::shared_ptr<Storage> storage = new_storage(tensor.storage->place(), cell);
+  std::vector<std::weak_ptr<Storage>>& all = root_->cells[cell].storages;
   std::erase_if(all, [&](const auto& it) { return it.expired() || it.lock() == tensor.storage; });
   all.insert(all.end(), {tensor.storage, storage});
-  return lend({storage, tensor.address, tensor.layout});
+  return {storage, tensor.address, tensor.layout};
 }
 
 CellNumber Trace::capture(const Tensor& tensor) {
@@ -168,15 +173,9 @@ void Trace::watch(const Tensor& tensor) {
                                Watched{tensor.storage, storage->holder(), storage->form().shape});
 }
 
-Tensor Trace::lend(Tensor tensor) {
-  if (tensor.storage) tensor.storage->is_lent = true;
-  else tensor.address = made_up_address;
+Tensor Trace::as_argument(Tensor tensor) {
+  if (!tensor.storage) tensor.address = made_up_address;
   return tensor;
-}
-
-std::int64_t Trace::own_references(const Storage& storage) const {
-  return (storage.is_lent ? 1 : 0) +
-         static_cast<std::int64_t>(root_->captured_cells.count(&storage));
 }
 
 void Trace::note_device(Device device) {
@@ -187,8 +186,12 @@ std::pair<CellNumber, Window> Trace::locate(const Tensor& tensor) {
   const Storage::Traced& traced = tensor.storage->traced();
   if (traced.level != 0 && !knows(traced.level)) throw_escaped();
   const CellNumber number = traced.level != 0 ? traced.cell : capture(tensor);
-  const Cell& cell = root_->cells[number];
-  ++root_->visits[tensor.storage.get()];
+  Cell& cell = root_->cells[number];
+  cell.outermost_user = std::min(cell.outermost_user, traced.level);
+  if (outer_ != nullptr) {
+    if (const auto state = root_->visits.find(tensor.storage.get()); state != root_->visits.end())
+      ++state->second;
+  }
   if (cell.device) note_device(*cell.device);
   const Window window = window_in(cell, tensor);
   root_->host_memory.note_use(number, window);
@@ -247,7 +250,7 @@ void Trace::note_write(const Tensor& tensor) {
   root_->host_memory.note_write(number, window);
   if (cell.level == outermost().number_) note_written_part(cell, window);
   if (cell.captured != nullptr) cell.captured->versions().record_part(tensor);
-  if (storage.traced().level != 0) storage.is_written = true;
+  if (storage.traced().level != 0) root_->is_written[storage.traced().number] = true;
   if (cell.level == number_ && cell.captured == nullptr && cell.storages.empty())
     return storage.versions().note_write();
   make_stale(tensor.storage);

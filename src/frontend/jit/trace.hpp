@@ -26,9 +26,11 @@ struct Cell {
   std::uint64_t level;  ///< that made it
   /// Windows whose values are known outright, until the cell changes.
   std::vector<std::pair<Window, Formula>> shortcuts = {};
-  /// An Array that had it was given other memory, as by a swap. The trace writes the elements in
-  /// place instead, which is the same only if no other view could tell.
-  bool is_rebound = false;
+  /// An Array gave this memory up, as in a swap, and the trace copies elements to the same effect.
+  /// That is right only if the memory has no views, which would have followed the swap.
+  bool is_swapped_by_copy = false;
+  /// The outermost level whose storages have reached it, since a block that has it as state began.
+  std::uint64_t outermost_user = 0;
   Storage* captured = nullptr;
   /// Of an argument that is not dense, as its cell is.
   std::optional<Strides> callers_strides = std::nullopt;
@@ -84,7 +86,10 @@ struct TraceRoot {
   std::vector<Capture> captures;
   std::unordered_map<const Storage*, CellNumber> captured_cells;
   std::unordered_map<const Storage*, Watched> watched;
-  std::unordered_map<const Storage*, std::uint64_t> visits;  ///< by `locate`
+  /// Whether a statement wrote through each storage that the trace made, by its number.
+  std::vector<bool> is_written;
+  /// How often `locate` was given each storage that has been the state of a block.
+  std::unordered_map<const Storage*, std::uint64_t> visits;
   std::vector<CapturedGenerator> generators;
   std::vector<Device> devices;  ///< of the cells that were used
   /// It read something that a later call cannot find again without running the function.
@@ -110,6 +115,7 @@ class Trace {
   static Trace* current() noexcept;
   /// Whether that level is being recorded, on any thread.
   static bool is_open(std::uint64_t level);
+  std::uint64_t number() const { return number_; }
   TraceRoot& root() const { return *root_; }
   /// A parameter that users' formulas may hold while this trace lasts.
   Formula new_scalar(Type type) const;
@@ -117,11 +123,13 @@ class Trace {
   /// A new cell. With no place it belongs to no device.
   Tensor holding(Formula value, std::optional<Place> place);
   Tensor allocate(Type type, const Shape& shape, Place place);
-  /// Another storage of this level, for the same cell; it is lent.
+  std::shared_ptr<Storage> new_storage(Place place, CellNumber cell);
+  /// Returns a tensor for the same elements, with a new storage that belongs to this level.
   Tensor alias(const Tensor& tensor);
-  /// Marks a tensor that the tracer gives to a user's function, and keeps one copy of.
-  static Tensor lend(Tensor tensor);
-  std::int64_t own_references(const Storage& storage) const;
+  /// Marks an empty Array as one that was passed in, so that `watch` does not take it for a
+  /// capture.
+  static Tensor as_argument(Tensor tensor);
+  bool is_written(const Storage& traced) const { return root_->is_written[traced.traced().number]; }
   /// The trace holds only while the Array keeps its memory and its shape.
   void watch(const Tensor& tensor);
 

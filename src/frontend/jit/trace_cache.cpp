@@ -114,17 +114,16 @@ class TraceCache {
         free = variant;
         break;
       }
-      // The tracer counts the references to a capture, so none may be held while it runs.
-      if (checks_traces(entry->recorded.devices[0]) && entry->captures.lock(entry->recorded))
+      std::optional<Captured> captured = entry->captures.lock(entry->recorded);
+      if (!captured) continue;
+      if (checks_traces(entry->recorded.devices[0]))
         check_promise(entry->recorded, arguments, body);
-      if (std::optional<Captured> captured = entry->captures.lock(entry->recorded))
-        return {{entry, &entry->recorded}, std::move(*captured), entry->code};
+      return {{entry, &entry->recorded}, std::move(*captured), entry->code};
     }
 
     Recorded recorded = record_checked(history_.subject(), arguments, body);
     if (recorded.is_passing) {
       skips_function_ = false;
-      recorded = {};
       return prepare_following(arguments, body, compile);
     }
     const CompiledCode compiled = compile(recorded, {});
@@ -203,13 +202,25 @@ TracedCall prepare_call(TraceCache& cache, const void* signature, const CallArgu
 }
 
 Answer run_prepared(const TracedCall& call, Leaves& arguments) {
-  return static_cast<const CompiledCall*>(call.code.get())
-      ->run(*call.recorded, arguments, call.captured);
+  const std::vector<Recorded::Rebinding>& rebindings = call.recorded->rebindings;
+  std::vector<Tensor> moved;
+  for (const Recorded::Rebinding& it : rebindings)
+    moved.push_back(it.from ? arguments[*it.from].tensor : Tensor());
+  Answer answer = static_cast<const CompiledCall*>(call.code.get())
+                      ->run(*call.recorded, arguments, call.captured);
+  for (std::size_t i = 0; i < rebindings.size(); ++i) {
+    const bool is_result = rebindings[i].to.among == Recorded::Location::Among::results;
+    Leaf& leaf = (is_result ? answer.results : arguments)[rebindings[i].to.index];
+    if (rebindings[i].from) leaf.tensor = std::move(moved[i]);
+    if (!is_result) leaf.fate = Leaf::Fate::rebound;
+  }
+  return answer;
 }
 
 std::optional<Answer> call_traced(TraceCache& cache, const void* signature, Flat& arguments,
                                   Body body) {
-  const TracedCall call = prepare_call(cache, signature, CallArguments(arguments), body);
+  const TracedCall call = prepare_call(
+      cache, signature, CallArguments(arguments, CallArguments::Swaps::by_rebinding), body);
   const char* obstacle = obstacle_to(*call.recorded, arguments.leaves, call.captured);
   if (obstacle == nullptr) return run_prepared(call, arguments.leaves);
   cache.say_untraced(obstacle);

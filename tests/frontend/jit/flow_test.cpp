@@ -163,7 +163,13 @@ TEST(TraceErrors, ASwapInABodyThatAViewOrACaptureWouldFollow) {
   refused([&](Array<double>& u, Array<double>& v) {
     const View<double> head = u(0);
     repeat_n(
-        2, [&](auto&... state) { repeat_n(3, swap, state...); }, u, v);
+        2, [&](auto&... state) { repeat_n(full<int>({}, 3), swap, state...); }, u, v);
+  });
+  refused([&](Array<double>& u, Array<double>& v) {
+    const View<double> head = u(0);
+    const auto step = [&](Array<double>& a, Array<double>& b) { swap(a, b), b += head; };
+    repeat_n(
+        2, [&](auto&... state) { repeat_n(2, step, state...); }, u, v);
   });
   refused([&](Array<double>& u, Array<double>& v) {
     repeat_n(

@@ -14,13 +14,6 @@ using Index = Val<std::int64_t>;
 double global_step = 1;
 
 /// What the action writes to standard error.
-template <class Action>
-std::string warnings_of(const Action& action) {
-  testing::internal::CaptureStderr();
-  action();
-  return testing::internal::GetCapturedStderr();
-}
-
 /// `step(u)` must add `dt` to each element. The values include those that a compiler folds.
 template <class Step>
 void expect_follows(double& dt, const Step& step) {

@@ -174,6 +174,95 @@ TEST(Jit, ViewsAndAliasesFollowASwap) {
   EXPECT_ELEMENTS(b, 7);
 }
 
+/// Calls `f` three times on three Arrays while the caller holds a view of each, with and without
+/// jit. Then it writes through the views, which shows which Array each one has followed.
+template <class Function>
+void expect_views_as_untraced(Function f, bool is_traced = true) {
+  const auto history = [](const auto& call) {
+    Array<int> a = array<int>({1, 2}), b = array<int>({10, 20}), c = array<int>({100, 200});
+    std::vector<std::vector<int>> seen;
+    for (int round = 0; round < 3; ++round) {
+      const View<int> views[] = {a(all()), b(all()), c(all())};
+      const Array<int> result = call(a, b, c);
+      for (int mark = 0; const View<int>& view : views) {
+        seen.push_back(view.to_vector());
+        view += ++mark;
+      }
+      for (const auto* each : {&std::as_const(a), &std::as_const(b), &std::as_const(c), &result})
+        seen.push_back(each->to_vector());
+      for (Array<int>* each : {&a, &b, &c}) each->resize({2});
+    }
+    return seen;
+  };
+  const auto expected = history(f);
+  const std::string warnings = warnings_of([&] {
+    EXPECT_EQ(history(jit(f)), expected);
+    EXPECT_EQ(history(jit(f, frozen)), expected);
+  });
+  if (is_traced) {
+    EXPECT_EQ(warnings, "");
+  }
+  Array<int> a = ones<int>({2}), b = a, c = a;
+  const View<int> live = a(all());
+  EXPECT_EQ(explain(f, a, b, c).find("untraced") == std::string::npos, is_traced);
+}
+
+TEST(Jit, ALiveViewDoesNotStopTracing) {
+  using A = Array<int>;
+  expect_views_as_untraced([](A& a, A& b, A& c) {
+    b = 2 * a + c;
+    std::swap(a, b), std::swap(b, c);
+    return eval(c += 1);
+  });
+  expect_views_as_untraced([](A& a, A& b, A& c) {
+    a += 1;
+    a.resize({3});
+    a *= 2;
+    A next = b + c;
+    std::swap(b, next);
+    next -= 5;
+    return eval(a);
+  });
+  expect_views_as_untraced([](A& a, A& b, A& c) {
+    c += 1;
+    b = std::move(c);
+    return std::move(a += b);
+  });
+  for (const int count : {1, 2, 3, 17}) {
+    expect_views_as_untraced([count](A& a, A& b, A& c) {
+      const View<int> inside = a(0);
+      const auto step = [](A& p, A& q, A& r) { r += p, std::swap(p, q), std::swap(q, r); };
+      repeat_n(count, step, a, b, c);
+      return eval(inside + a);
+    });
+  }
+}
+
+TEST(Jit, ViewsFollowASwapThatTheDeviceDecides) {
+  using A = Array<int>;
+  const auto swap = [](A& p, A& q) { std::swap(p, q); };
+  const auto f = [&](A& a, A& b, A& c) {
+    cond(
+        sum(a) < sum(b), swap, [](A&, A&) {}, a, b);
+    return c;
+  };
+  expect_views_as_untraced(f, false);
+  // A formula is no view, so it does not stop tracing.
+  A a = array<int>({1}), b = array<int>({2}), c = a;
+  const Expr<int> unrelated = a + 1;
+  EXPECT_THAT(explain(f, a, b, c), testing::Not(testing::HasSubstr("untraced")));
+}
+
+TEST(Jit, ASwapLaunchesNothingOfItsOwn) {
+  const auto step = jit([](Array<int>& u, Array<int>& v) { v = u + 1, v *= 2, std::swap(u, v); });
+  Array<int> u = ones<int>({4}), v = zeros<int>({4});
+  const View<int> first = u(0);
+  EXPECT_EQ(traces_of([&] { step(u, v), step(u, v); }), 1);
+  EXPECT_EQ(added(&Counters::launches, [&] { step(u, v); }), 1);
+  EXPECT_EQ(u(0).item(), 22);
+  EXPECT_EQ(first.item(), 10);
+}
+
 TEST(Jit, NoticesANewShapeOfACaptureThatItNeverReads) {
   Array<int> counted_only = zeros<int>({0}), absent;
   const auto f = jit([&](const Array<int>& x) { return x + counted_only.size(); });
