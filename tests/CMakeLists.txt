@@ -27,9 +27,11 @@ add_executable(weft_surroundings system/surroundings.cpp)
 target_link_libraries(weft_surroundings PRIVATE weft::weft ${CMAKE_DL_LIBS})
 target_compile_options(weft_surroundings PRIVATE -O0)
 
-add_executable(weft_kernel_samples system/kernel_samples.cpp)
-target_link_libraries(weft_kernel_samples PRIVATE weft::weft)
-target_compile_options(weft_kernel_samples PRIVATE -O0)
+foreach(name corpus kernel_samples)
+  add_executable(weft_${name} system/${name}.cpp)
+  target_link_libraries(weft_${name} PRIVATE weft::weft)
+  target_compile_options(weft_${name} PRIVATE -O0)
+endforeach()
 
 add_subdirectory(fuzz)
 
@@ -204,6 +206,7 @@ weft_suite(neighbours NEEDS numpy jax mpi pjrt dlpack interop stand-in SETTINGS 
 weft_suite(gpu.tensors NEEDS gpu pytorch interop SETTINGS WEFT_DEVICE=gpu COMMAND ${unittest} test_tensors)
 weft_suite(vendors NEEDS vendors COMMAND ${unittest} test_vendors)
 weft_suite(rocm_versions NEEDS vendors rocm6.1 rocm7 COMMAND ${unittest} test_rocm_versions)
+weft_suite(corpus NEEDS vendors COMMAND ${unittest} test_corpus)
 weft_suite(generated_code NEEDS vendors COMMAND ${unittest} test_generated_code)
 weft_suite(check SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_check.OnTheHost)
 weft_suite(gpu.pytorch NEEDS gpu numpy jax pytorch SETTINGS WEFT_DEVICE=gpu COMMAND ${unittest} test_pytorch)
