@@ -3,12 +3,29 @@
 import contextlib
 import dataclasses
 import os
+import pathlib
 
 import jax
 import jax.extend.backend
+import jaxlib
 import numpy as np
 from jax._src.lib import xla_client
 from session import Case, Handle, kind, plain, spell
+
+# XLA compiles thousands of programs here and runs each once, so its quickest code generator saves
+# most of its time. Each flag has XLA's own value, and then the quick one.
+XLA_FLAGS = {
+    "xla_backend_optimization_level": (3, 0),
+    "xla_cpu_use_fusion_emitters": (True, False),
+    "xla_llvm_disable_expensive_passes": (False, True),
+}
+# XLA aborts at a flag that it does not know, so only the pinned version gets any.
+REQUIREMENTS = pathlib.Path(__file__).parents[1] / "requirements.txt"
+if f"jaxlib=={jaxlib.__version__}" not in REQUIREMENTS.read_text().split():
+    XLA_FLAGS = {}
+os.environ.setdefault(
+    "XLA_FLAGS", " ".join(f"--{name}={quick}".lower() for name, (_, quick) in XLA_FLAGS.items())
+)
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_platforms", "cpu")
@@ -17,11 +34,14 @@ jax.config.update("jax_compilation_cache_dir", os.environ["WEFT_BUILD"] + "/jax-
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def run_module(text, arguments):
+def run_module(text, arguments, optimised=True):
     """jaxlib verifies the text as it compiles it."""
     client = jax.extend.backend.get_backend("cpu")
     devices = xla_client.DeviceList(tuple(client.local_devices()[:1]))
-    program = client.compile_and_load(text, devices, xla_client.CompileOptions())
+    options = xla_client.CompileOptions()
+    if optimised:
+        options.env_option_overrides = [(name, own) for name, (own, _) in XLA_FLAGS.items()]
+    program = client.compile_and_load(text, devices, options)
     return [np.asarray(each) for each in program.execute([jax.device_put(a) for a in arguments])]
 
 
@@ -73,9 +93,9 @@ class Programs(Case):
             return bytes.fromhex(reply[1:]).decode()
         return [self.get(Handle(word)) for word in reply.split()]
 
-    def by_xla(self, how, function, arguments=()):
+    def by_xla(self, how, function, arguments=(), optimised=False):
         text = self.replay([*how, "export"], function, arguments)
-        return run_module(text, [self.get(handle) for handle in arguments])
+        return run_module(text, [self.get(handle) for handle in arguments], optimised)
 
     def assert_alike(self, actual, expected, roundings=100, note=""):
         """Integers exactly, and each other element within so many roundings of itself.

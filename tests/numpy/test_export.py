@@ -22,6 +22,8 @@ def is_ordinary(values):
 
 
 class Operations(Programs):
+    """These compare single roundings, so XLA optimises the modules as it does for users."""
+
     def check_type(self, dtype):
         rng = next(self.rounds(1))
         inputs = {str(arity): samples(rng, dtype, arity) for arity in (1, 2, 3)}
@@ -35,7 +37,7 @@ class Operations(Programs):
         with self.recording(itertools.chain(*handles.values())) as function:
             function.results = [self.op(name, *handles[key]) for name, key in rows]
         traced = self.replay(["jit"], function, function.parameters)
-        exported = self.by_xla([], function, function.parameters)
+        exported = self.by_xla([], function, function.parameters, optimised=True)
         inexact = [[], [], [*INEXACT, "fma"], COMPLEX_INEXACT][kind(dtype)]
         self.log = []
         for (name, key), handle, ours, theirs in zip(
@@ -72,7 +74,7 @@ class Operations(Programs):
             values = samples(rng, old, 1)[0]
             with self.recording([self.put(values)]) as function:
                 function.results = [self.make("cast", function.parameters[0], new) for new in TYPES]
-            exported = self.by_xla([], function, function.parameters)
+            exported = self.by_xla([], function, function.parameters, optimised=True)
             for handle, theirs in zip(function.results, exported, strict=True):
                 ours = self.get(handle)
                 good = (theirs == ours) | (np.isnan(theirs) & np.isnan(ours))
