@@ -4,6 +4,8 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${WEFT_BUILD:-$root/build}
 extras=$build/extras
+# With this, ccache does not preprocess a source a second time when it misses.
+export CCACHE_DEPEND=1
 build_packages=(g++ cmake ninja-build libfmt-dev libxxhash-dev libcli11-dev libstb-dev)
 test_packages=(libgtest-dev libgmock-dev pkg-config git file dpkg-dev python3 universal-ctags
   libfftw3-double3 libfftw3-single3 libopenblas0-pthread)
@@ -71,11 +73,19 @@ END
   mv rocm7 "$1"
 )
 
-# configure OPTION...: keeps the generator and the options of a build folder that exists.
+# configure OPTION...: a new build folder gets Ninja, and ccache if that is installed. One that
+# exists keeps its generator and its options.
 configure() {
-  local generator=()
-  [ -e "$build/CMakeCache.txt" ] || generator=(-G Ninja)
-  cmake -S "$root" -B "$build" "${generator[@]}" "$@" >/dev/null
+  local defaults=()
+  if [ ! -e "$build/CMakeCache.txt" ]; then
+    defaults=(-G Ninja)
+    if command -v ccache >/dev/null; then defaults+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
+  fi
+  cmake -S "$root" -B "$build" "${defaults[@]}" "$@" >/dev/null
+}
+
+configure_tests() {
+  configure -DWEFT_BUILD_TESTS=ON -DWEFT_TEST_FULL="${WEFT_TEST_FULL:-0}" "$@"
 }
 
 build_targets() {
@@ -96,7 +106,7 @@ configure_sanitized() {
   ln -sfn ../{extras,kernel-cache,jax-cache} "$build/$1"
   build=$build/$1
   # Optimising takes longer than it saves in these runs.
-  configure -DWEFT_BUILD_TESTS=ON -DWEFT_WARNINGS_AS_ERRORS=ON -DWEFT_SANITIZE=$sanitizers -DCMAKE_CXX_COMPILER="$clang" \
+  configure_tests -DWEFT_WARNINGS_AS_ERRORS=ON -DWEFT_SANITIZE=$sanitizers -DCMAKE_CXX_COMPILER="$clang" \
     -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
   # Some tests ask for more memory than there is, and some start threads in a forked child.
   export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1

@@ -88,8 +88,18 @@ add_library(weft_watched_blas OBJECT EXCLUDE_FROM_ALL system/watched_blas.cpp)
 add_library(weft_user OBJECT EXCLUDE_FROM_ALL system/user/job.cpp system/user/main.cpp system/user/parts.cpp)
 target_link_libraries(weft_user PRIVATE weft::weft $<TARGET_NAME_IF_EXISTS:weft_mpi>)
 
+option(WEFT_TEST_FULL "Run every suite whole, where by default the devices share the work" OFF)
+
+# SHARE lists the settings that narrow a suite to its share of the work, and FULL_ONLY leaves the
+# suite out. Neither has any effect with WEFT_TEST_FULL.
 function(weft_suite name)
-  cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "NEEDS;SETTINGS;COMMAND")
+  cmake_parse_arguments(PARSE_ARGV 1 suite FULL_ONLY "" "NEEDS;SETTINGS;SHARE;COMMAND")
+  if(NOT WEFT_TEST_FULL)
+    if(suite_FULL_ONLY)
+      return()
+    endif()
+    list(APPEND suite_SETTINGS ${suite_SHARE})
+  endif()
   list(JOIN suite_NEEDS "," needs)
   add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/needs nothing,${needs} ${suite_COMMAND})
   set(settings
@@ -106,77 +116,133 @@ set(unittest python3 -m unittest)
 set(on_hip ${PROJECT_SOURCE_DIR}/scripts/on-hip)
 set(bin ${PROJECT_BINARY_DIR}/bin)
 
-# One body of tests, for every device.
-function(weft_device_suites label needs settings)
-  weft_suite(${label}.arrays NEEDS ${needs} SETTINGS ${settings} COMMAND $<TARGET_FILE:weft_tests> --gtest_brief=1)
-  # Optimising the simulator's kernels would take most of the time of the rest.
-  set(quickly WEFT_CC=${CMAKE_CURRENT_SOURCE_DIR}/quick-cc WEFT_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache/quick)
-  if(settings MATCHES sim:)
-    list(APPEND settings ${quickly})
+# Optimising the kernels would take most of the time of the suites that use this.
+set(quickly WEFT_CC=${CMAKE_CURRENT_SOURCE_DIR}/quick-cc WEFT_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache/quick)
+
+# The CPU has its own schedules, so it runs every test. The two simulators split the tests, and so
+# do the two stand-ins. Subgroups have 32 items on sim:32 and gfx1100, and 64 on the other two, so
+# each test runs at both widths. A real GPU has no share, and runs everything.
+set(first_half WEFT_TEST_SHARD=0/2 GTEST_SHARD_INDEX=0 GTEST_TOTAL_SHARDS=2)
+set(second_half WEFT_TEST_SHARD=1/2 GTEST_SHARD_INDEX=1 GTEST_TOTAL_SHARDS=2)
+set(sim32_tests ${first_half})
+set(sim64_tests ${second_half})
+set(gfx942_tests ${first_half})
+set(gfx1100_tests ${second_half})
+
+# Together these run every random round.
+set(cpu_rounds WEFT_TEST_PART=0/2)
+set(sim32_rounds WEFT_TEST_PART=1/4)
+set(sim64_rounds WEFT_TEST_PART=3/4)
+# Where rounds are slow, they run half of them.
+set(cpu_slow_rounds WEFT_TEST_PART=0/4)
+set(sim32_slow_rounds WEFT_TEST_PART=1/8)
+set(sim64_slow_rounds WEFT_TEST_PART=3/8)
+
+# Derivatives and exported modules are made before a schedule is chosen, so one device is enough
+# for each of their tests.
+set(cpu_graphs ${first_half} WEFT_TEST_PART=0/2 ${quickly})
+set(sim32_graphs ${second_half} WEFT_TEST_PART=1/2)
+
+# The launch of 2^32 items takes half a minute, so it is a suite of its own.
+function(weft_array_suites label)
+  cmake_parse_arguments(PARSE_ARGV 1 device "" "" "NEEDS;SETTINGS;LAUNCHER")
+  set(suite NEEDS ${device_NEEDS} SETTINGS ${device_SETTINGS}
+            COMMAND ${device_LAUNCHER} ${bin}/weft_tests --gtest_brief=1)
+  weft_suite(${label}.arrays SHARE ${${label}_tests} ${suite} --gtest_filter=-Kernel.CountsBeyond32Bits)
+  if(label MATCHES "^(sim|gfx1100)")
+    list(PREPEND suite FULL_ONLY)
   endif()
-  foreach(topic formulas functions reductions text_and_files scans sorts indexing statistics assembling)
-    weft_suite(${label}.${topic} NEEDS ${needs} numpy SETTINGS ${settings} ${${label}_part} COMMAND ${unittest} test_${topic})
-  endforeach()
-  foreach(topic products sparse)
-    weft_suite(${label}.${topic} NEEDS ${needs} numpy jax SETTINGS ${settings} ${${label}_part} COMMAND ${unittest} test_${topic})
-  endforeach()
-  set(share ${${label}_part} ${${label}_long_part})
-  weft_suite(${label}.transforms NEEDS ${needs} numpy SETTINGS ${settings} ${share} COMMAND ${unittest} test_transforms)
-  weft_suite(${label}.programs NEEDS ${needs} numpy jax SETTINGS ${settings} ${share} COMMAND ${unittest} test_programs)
-  # These add no kind of kernel, so one simulator is enough for them.
-  if(NOT settings MATCHES sim:64)
-    foreach(topic export gradients linalg nn)
-      weft_suite(${label}.${topic} NEEDS ${needs} numpy jax SETTINGS ${settings} ${share} COMMAND ${unittest} test_${topic})
-    endforeach()
-    foreach(topic slopes liveness)
-      weft_suite(${label}.${topic} NEEDS ${needs} numpy jax SETTINGS ${settings} ${quickly} COMMAND ${unittest} test_${topic})
-    endforeach()
-  endif()
+  weft_suite(${label}.large_launch ${suite} --gtest_filter=Kernel.CountsBeyond32Bits)
 endfunction()
 
-# Both of these run on sim:64, so they share the random rounds.
-set(sim64_part WEFT_TEST_PART=0/2)
-set(cross_part WEFT_TEST_PART=1/2)
-# These two share the rounds of the longest topics only.
-set(cpu_long_part WEFT_TEST_PART=0/2)
-set(sim32_long_part WEFT_TEST_PART=1/2)
+# The topics of tests/numpy, on one device.
+function(weft_topic_suites label needs settings)
+  if(settings MATCHES sim:)
+    list(APPEND settings ${quickly})
+    # The CPU runs the functions' C code, and the stand-in runs them and the factorings on the
+    # GPU's schedules.
+    set(covered_elsewhere FULL_ONLY)
+  endif()
+  set(by_numpy NEEDS ${needs} numpy SETTINGS ${settings})
+  set(by_jax NEEDS ${needs} numpy jax SETTINGS ${settings})
+  set(share SHARE ${${label}_tests} ${${label}_rounds})
+  set(slow_share SHARE ${${label}_tests} ${${label}_slow_rounds})
+
+  weft_suite(${label}.functions ${covered_elsewhere} ${by_numpy} COMMAND ${unittest} test_functions)
+  foreach(topic formulas reductions text_and_files scans sorts indexing statistics assembling)
+    weft_suite(${label}.${topic} ${by_numpy} ${share} COMMAND ${unittest} test_${topic})
+  endforeach()
+  foreach(topic products sparse)
+    weft_suite(${label}.${topic} ${by_jax} ${share} COMMAND ${unittest} test_${topic})
+  endforeach()
+  weft_suite(${label}.transforms ${by_numpy} ${slow_share} COMMAND ${unittest} test_transforms)
+  weft_suite(${label}.programs ${by_jax} ${slow_share} COMMAND ${unittest} test_programs)
+
+  # The rest add no kind of kernel, so one simulator is enough for them.
+  if(settings MATCHES sim:64)
+    return()
+  endif()
+  weft_suite(${label}.linalg ${covered_elsewhere} ${by_jax} SHARE ${${label}_slow_rounds} COMMAND ${unittest} test_linalg)
+  weft_suite(${label}.nn ${by_jax} SHARE ${${label}_slow_rounds} COMMAND ${unittest} test_nn)
+  foreach(topic export gradients)
+    weft_suite(${label}.${topic} ${by_jax} SHARE ${${label}_graphs} COMMAND ${unittest} test_${topic})
+  endforeach()
+  foreach(topic slopes liveness)
+    weft_suite(${label}.${topic} ${by_jax} ${quickly} SHARE ${${label}_graphs} COMMAND ${unittest} test_${topic})
+  endforeach()
+endfunction()
 
 # One simulator hands MPI its own memory, and the other goes through pinned buffers.
 set(sim64_mpi WEFT_MPI_GPU_AWARE=1)
 foreach(device cpu sim:32 sim:64 gpu)
   string(REPLACE ":" "" label ${device})
   string(REGEX MATCH gpu needs ${device})
-  weft_device_suites(${label} "${needs}" WEFT_DEVICE=${device})
-  weft_suite(${label}.processes NEEDS ${needs} SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_cache.KernelCache test_profile test_examples test_unseen)
-  weft_suite(${label}.lifetime NEEDS ${needs} SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_lifetime)
-  weft_suite(${label}.soak NEEDS ${needs} SETTINGS WEFT_DEVICE=${device} COMMAND ${bin}/weft_soak --operations 4000)
-  weft_suite(${label}.demo NEEDS ${needs} scikit-image SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_demo test_turbulence)
+  weft_array_suites(${label} NEEDS ${needs} SETTINGS WEFT_DEVICE=${device})
+  weft_topic_suites(${label} "${needs}" WEFT_DEVICE=${device})
   weft_suite(${label}.mpi NEEDS ${needs} mpi SETTINGS WEFT_DEVICE=${device} ${${label}_mpi}
              COMMAND mpirun -n 4 ${bin}/weft_mpi_tests --gtest_brief=1 --gtest_filter=-Large.*)
-  weft_suite(${label}.heat NEEDS ${needs} mpi SETTINGS WEFT_DEVICE=${device} COMMAND ${unittest} test_ranks)
-  weft_suite(${label}.xla NEEDS ${needs} pjrt SETTINGS WEFT_DEVICE=${device} COMMAND ${bin}/weft_xla_tests --gtest_brief=1)
-  weft_suite(${label}.dlpack NEEDS ${needs} dlpack SETTINGS WEFT_DEVICE=${device} COMMAND ${bin}/weft_dlpack_tests --gtest_brief=1)
-  weft_suite(${label}.eigen NEEDS ${needs} eigen SETTINGS WEFT_DEVICE=${device} COMMAND ${bin}/weft_eigen_tests --gtest_brief=1)
+
+  set(on_device SETTINGS WEFT_DEVICE=${device})
+  if(device STREQUAL sim:64)
+    list(APPEND on_device FULL_ONLY)
+  endif()
+  weft_suite(${label}.processes NEEDS ${needs} ${on_device} COMMAND ${unittest} test_cache.KernelCache test_profile test_examples test_unseen)
+  weft_suite(${label}.lifetime NEEDS ${needs} ${on_device} COMMAND ${unittest} test_lifetime)
+  weft_suite(${label}.soak NEEDS ${needs} ${on_device} COMMAND ${bin}/weft_soak --operations 4000)
+  weft_suite(${label}.demo NEEDS ${needs} scikit-image ${on_device} COMMAND ${unittest} test_demo test_turbulence)
+  weft_suite(${label}.heat NEEDS ${needs} mpi ${on_device} COMMAND ${unittest} test_ranks)
+  weft_suite(${label}.xla NEEDS ${needs} pjrt ${on_device} COMMAND ${bin}/weft_xla_tests --gtest_brief=1)
+  weft_suite(${label}.dlpack NEEDS ${needs} dlpack ${on_device} COMMAND ${bin}/weft_dlpack_tests --gtest_brief=1)
+  weft_suite(${label}.eigen NEEDS ${needs} eigen ${on_device} COMMAND ${bin}/weft_eigen_tests --gtest_brief=1)
 endforeach()
 
-# The same again, with every kernel also put through NVRTC.
-weft_device_suites(cross vendors "WEFT_DEVICE=sim:64;WEFT_CROSS_COMPILE=sm_90")
+# These run on sim:64 again, and also put every kernel through NVRTC. The `corpus` suite is their
+# short form.
+if(WEFT_TEST_FULL)
+  set(crossing WEFT_DEVICE=sim:64 WEFT_CROSS_COMPILE=sm_90)
+  weft_array_suites(cross NEEDS vendors SETTINGS ${crossing})
+  weft_topic_suites(cross vendors "${crossing}")
+endif()
 
-# On the stand-in for AMD's GPUs. A wave has 64 lanes on gfx942, and 32 on gfx1100.
-function(weft_hip_topics target part)
-  foreach(topic ${ARGN})
-    weft_suite(${target}.${topic} NEEDS stand-in numpy jax SETTINGS WEFT_TEST_PART=${part}
+# These run on the stand-in for AMD's GPUs. Arguments other than TOPICS go to `weft_suite`.
+function(weft_hip_topics target)
+  cmake_parse_arguments(PARSE_ARGV 1 hip "" "" TOPICS)
+  foreach(topic ${hip_TOPICS})
+    weft_suite(${target}.${topic} ${hip_UNPARSED_ARGUMENTS} NEEDS stand-in numpy jax
                COMMAND ${on_hip} ${target} ${unittest} test_${topic})
   endforeach()
 endfunction()
-weft_hip_topics(gfx942 0/8 functions reductions scans sorts programs products linalg slopes)
-weft_hip_topics(gfx1100 1/8 functions reductions scans sorts formulas indexing statistics transforms sparse)
-# This test takes half a minute to pass HIP's limit on a launch, which is the same for both.
-set(gfx1100_filter --gtest_filter=-Kernel.CountsBeyond32Bits)
+weft_hip_topics(gfx942 SHARE WEFT_TEST_PART=0/8 ${gfx942_tests} TOPICS functions reductions scans sorts)
+weft_hip_topics(gfx942 SHARE WEFT_TEST_PART=0/8 TOPICS programs products linalg)
+weft_hip_topics(gfx942 FULL_ONLY TOPICS slopes)
+weft_hip_topics(gfx1100 SHARE WEFT_TEST_PART=1/8 ${gfx1100_tests} TOPICS functions reductions scans sorts)
+weft_hip_topics(gfx1100 SHARE WEFT_TEST_PART=1/8 TOPICS formulas indexing statistics sparse)
+weft_hip_topics(gfx1100 SHARE WEFT_TEST_PART=1/16 TOPICS transforms)
 foreach(target gfx942 gfx1100)
-  weft_suite(${target}.arrays NEEDS stand-in COMMAND ${on_hip} ${target} ${bin}/weft_tests --gtest_brief=1 ${${target}_filter})
-  weft_suite(${target}.check NEEDS stand-in COMMAND ${on_hip} ${target} ${bin}/weft check)
+  weft_array_suites(${target} NEEDS stand-in LAUNCHER ${on_hip} ${target})
 endforeach()
+weft_suite(gfx942.check NEEDS stand-in COMMAND ${on_hip} gfx942 ${bin}/weft check)
+weft_suite(gfx1100.check FULL_ONLY NEEDS stand-in COMMAND ${on_hip} gfx1100 ${bin}/weft check)
 weft_suite(gfx942.replays NEEDS stand-in SETTINGS WEFT_REPLAY=2
            COMMAND ${on_hip} gfx942 ${bin}/weft_tests --gtest_brief=1 --gtest_filter=*Replay*:Jit*)
 weft_suite(gfx942.report NEEDS stand-in COMMAND ${unittest} test_check.OnHip)
@@ -198,7 +264,11 @@ foreach(device cpu sim:32 sim:64)
   weft_suite(${label}.layouts SETTINGS WEFT_DEVICE=${device} COMMAND ${bin}/weft_layouts --small --cases 40)
 endforeach()
 weft_suite(cache NEEDS mounts SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_cache.OtherMachine test_cache.FileSystems)
-weft_suite(failures SETTINGS WEFT_DEVICE=sim:32 COMMAND ${bin}/weft_failures)
+# Each failed call takes a process of its own, which is twenty times slower under a sanitizer.
+if(WEFT_SANITIZE)
+  set(fewer_failures GTEST_FILTER=-Failures.ACallThatFails*:Failures.AfterAFatalOne*)
+endif()
+weft_suite(failures SETTINGS WEFT_DEVICE=sim:32 SHARE ${fewer_failures} COMMAND ${bin}/weft_failures)
 weft_suite(gpu.layouts NEEDS gpu SETTINGS WEFT_DEVICE=gpu COMMAND ${bin}/weft_layouts --cases 40)
 weft_suite(mpi_large NEEDS mpi SETTINGS WEFT_DEVICE=cpu COMMAND mpirun -n 2 ${bin}/weft_mpi_tests --gtest_filter=Large.AreSent)
 weft_suite(gpu.mpi_large NEEDS gpu large mpi SETTINGS WEFT_DEVICE=gpu COMMAND mpirun -n 2 ${bin}/weft_mpi_tests --gtest_filter=Large.*)
@@ -206,8 +276,8 @@ weft_suite(neighbours NEEDS numpy jax mpi pjrt dlpack interop stand-in SETTINGS 
 weft_suite(gpu.tensors NEEDS gpu pytorch interop SETTINGS WEFT_DEVICE=gpu COMMAND ${unittest} test_tensors)
 weft_suite(vendors NEEDS vendors COMMAND ${unittest} test_vendors)
 weft_suite(rocm_versions NEEDS vendors rocm6.1 rocm7 COMMAND ${unittest} test_rocm_versions)
-weft_suite(corpus NEEDS vendors COMMAND ${unittest} test_corpus)
-weft_suite(generated_code NEEDS vendors COMMAND ${unittest} test_generated_code)
+weft_suite(corpus NEEDS vendors SETTINGS ${quickly} COMMAND ${unittest} test_corpus)
+weft_suite(generated_code NEEDS vendors SHARE WEFT_TEST_TARGETS=gfx942 COMMAND ${unittest} test_generated_code)
 weft_suite(check SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_check.OnTheHost)
 weft_suite(gpu.pytorch NEEDS gpu numpy jax pytorch SETTINGS WEFT_DEVICE=gpu COMMAND ${unittest} test_pytorch)
 weft_suite(gpu.native NEEDS gpu nvcc COMMAND ${bin}/native)
@@ -218,7 +288,7 @@ weft_suite(surroundings SETTINGS WEFT_DEVICE=cpu
            COMMAND ${unittest} test_surroundings.Modes test_surroundings.Pinning test_surroundings.OpenBlas)
 weft_suite(surroundings.cgroups NEEDS mounts SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_surroundings.Cgroups)
 weft_suite(surroundings.openblas NEEDS openblas-builds SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_surroundings.OtherBuilds)
-weft_suite(serial_blas NEEDS serial-blas numpy jax SETTINGS WEFT_DEVICE=cpu WEFT_TEST_PART=0/4 COMMAND ${unittest} test_linalg)
+weft_suite(serial_blas NEEDS serial-blas numpy jax SETTINGS WEFT_DEVICE=cpu SHARE WEFT_TEST_PART=0/8 COMMAND ${unittest} test_linalg)
 set_tests_properties(serial_blas PROPERTIES DEPENDS cpu.linalg)  # which compiles its kernels
 weft_suite(project COMMAND ${unittest} test_project test_manual)
 weft_suite(eigen_messages NEEDS eigen SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_eigen)
@@ -231,6 +301,12 @@ set(clang ${WEFT_EXTRAS}/clang/bin/clang++-22)
 weft_package_suite(packages "" ${CMAKE_CXX_COMPILER} Tarball Installing Embedding)
 weft_package_suite(packages.deb dpkg ${CMAKE_CXX_COMPILER} Deb)
 weft_package_suite(packages.parts "mpi;pjrt" ${CMAKE_CXX_COMPILER} Parts)
-weft_package_suite(packages.clang "clang;dpkg;mpi;pjrt" ${clang} Tarball Deb Fetching)
+if(WEFT_TEST_FULL)
+  weft_package_suite(packages.clang "clang;dpkg;mpi;pjrt" ${clang} Tarball Deb Fetching)
+endif()
 weft_suite(headers NEEDS clang mpi pjrt dlpack eigen SETTINGS WEFT_CLANG=${clang} COMMAND ${unittest} test_headers)
 weft_suite(benchmark NEEDS numpy jax SETTINGS WEFT_DEVICE=sim:32 COMMAND ${unittest} test_benchmark)
+
+# The longest suites start first, so that no processor waits for one of them at the end.
+set_tests_properties(cpu.arrays gfx942.arrays gfx1100.arrays gfx942.linalg corpus generated_code headers project
+                     rocm_versions PROPERTIES COST 100)

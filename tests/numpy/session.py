@@ -4,6 +4,7 @@ import ast
 import os
 import subprocess
 import unittest
+import zlib
 
 import ml_dtypes
 import numpy as np
@@ -18,6 +19,7 @@ PAD_MODES = ["constant", "edge", "wrap", "reflect", "symmetric"]
 SEED = int(os.environ.get("WEFT_TEST_SEED", "1"))
 ROUNDS = float(os.environ.get("WEFT_TEST_ROUNDS", "1"))
 PART, PARTS = map(int, os.environ.get("WEFT_TEST_PART", "0/1").split("/"))
+SHARD, SHARDS = map(int, os.environ.get("WEFT_TEST_SHARD", "0/1").split("/"))
 
 
 class WeftError(Exception):
@@ -125,7 +127,12 @@ class Case(unittest.TestCase):
         self.log = []
 
     def numbered_rounds(self, count):
-        """Each round's number in the whole run, whatever part this is, and its own generator."""
+        """Each round's number in the whole run, whatever part this is, and its own generator.
+
+        A test of one round cannot be cut into parts, so its name assigns it to one shard.
+        """
+        if count == 1 and zlib.crc32(self._testMethodName.encode()) % SHARDS != SHARD:
+            self.skipTest("another shard runs it")
         indices = range(int(count * ROUNDS))
         for index in indices[PART::PARTS] or indices:
             self.ask("clear")

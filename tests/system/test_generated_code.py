@@ -7,7 +7,8 @@ from harness import BIN, Case
 from test_examples import EXAMPLES
 
 LLVM = os.environ["WEFT_LLVM"]
-AMD = ["gfx90a", "gfx942", "gfx1100"]
+TARGETS = os.environ.get("WEFT_TEST_TARGETS", "sm_90,gfx90a,gfx942,gfx1100").split(",")
+AMD = [target for target in TARGETS if target.startswith("gfx")]
 UNIT_LOCAL_BYTES = 64 << 10
 WIDE = r"global_%s_(dwordx4|b128)"
 
@@ -23,15 +24,14 @@ class Vendors(Case):
         self.assertEqual(notes["vgpr_spill_count"], 0, name)
 
     def test_the_examples_compile_without_spills_and_stream_in_wide_accesses(self):
-        targets = ["sm_90", *AMD]
         settings = {
             "WEFT_DEVICE": "sim:64",
             "WEFT_DUMP": self.folder,
-            "WEFT_CROSS_COMPILE": ",".join(targets),
+            "WEFT_CROSS_COMPILE": ",".join(TARGETS),
         }
         for command in [*([name] for name in [*EXAMPLES, "tour"]), ["weft", "check"]]:
             self.output(BIN / command[0], *command[1:], **settings)
-        counts = {len(list(self.folder.glob(f"*.{target}.bin"))) for target in targets}
+        counts = {len(list(self.folder.glob(f"*.{target}.bin"))) for target in TARGETS}
         self.assertGreater(min(counts), 40)
         for target in AMD:
             for binary in self.folder.glob(f"*.{target}.bin"):
