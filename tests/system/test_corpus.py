@@ -62,9 +62,9 @@ INSTRUCTIONS = {
     "assign": [r"(?m)^ +\w+ = \w+;"],
     "load": [r"= args\.\w+\[\w+\];"],
     "store": [r"(?m)^ +args\.\w+\[\w+\] = "],
-    "load_pack": [r"= \*\(const \w+x\d+\*\)"],
+    "load_vector": [r"= \*\(const \w+x\d+\*\)"],
     "element": [r"\.at\[\d+\];"],
-    "store_pack": [r"(?m)^ +\*\(\w+x\d+\*\)\(.*\) = "],
+    "store_vector": [r"(?m)^ +\*\(\w+x\d+\*\)\(.*\) = "],
     "atomic": [
         r"atomicAdd|atomic_fetch_add",
         r"atomicExch|atomic_exchange",
@@ -140,7 +140,7 @@ class Corpus(Case):
                 self.check_instructions("".join(text for _, text in sources))
 
     def test_every_instruction_has_patterns(self):
-        self.assertEqual(enumerators("src", "load_pack"), {*INSTRUCTIONS, *HOST_INSTRUCTIONS})
+        self.assertEqual(enumerators("src", "item_index"), {*INSTRUCTIONS, *HOST_INSTRUCTIONS})
 
     def test_it_calls_every_elementwise_operation(self):
         header = (ROOT / "include/weft/core/operation.hpp").read_text()
