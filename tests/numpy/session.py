@@ -156,7 +156,7 @@ class Case(unittest.TestCase):
         return Handle(self.ask(*words))
 
     def tool(self, name, *arguments):
-        """An untyped function that the interpreter lists as a TOOL; gives its result, or a list of several."""
+        """Calls one of the interpreter's TOOL functions, and gives its result or a list of them."""
         results = [Handle(word) for word in self.ask("tool", name, *arguments).split()]
         return results[0] if len(results) == 1 else results
 
