@@ -1,4 +1,4 @@
-// Whole elements of a buffer, for the kernels that address memory by themselves.
+// Loads and stores of whole elements, for kernels that are written without a loop nest.
 #pragma once
 
 #include "codegen/number.hpp"

@@ -1,4 +1,5 @@
-// A node as a loop nest: coordinates flow down from the root, and instructions come back up.
+// Lowering walks down from each output, turning a node's coordinates into those of its operands,
+// and adds the node's instructions on the way back.
 #include "loops/lowering.hpp"
 
 #include <algorithm>
@@ -14,49 +15,58 @@ namespace {
 
 using Index = Graph::Index;
 using Coordinates = std::vector<Linear>;
+using Writes = std::vector<std::pair<Index, BufferRef>>;
 
 class Lowering {
  public:
   Lowering(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers)
       : graph_(graph), buffers_(buffers) {}
 
-  Nest run(Index root, const BufferRef& destination) {
+  Nest lower_one(Index root, const BufferRef& destination) {
     // A node that has a buffer is only copied.
     const auto* scan = buffers_[root] ? nullptr : graph_[root].as<node::Scan>();
     const auto* scatter = buffers_[root] ? nullptr : graph_[root].as<node::Scatter>();
     if (scan != nullptr) lower_scan(*scan, root, destination);
     else if (scatter != nullptr) lower_scatter(*scatter, root, destination);
-    else lower_formula(root, destination);
+    else lower_outputs({{root, destination}}, graph_[root].shape, find_reduced_shape(root));
     return std::move(nest_);
   }
 
-  Nest run(const std::vector<std::pair<Index, BufferRef>>& writes, const Shape& shape,
-           const Shape& kept) {
-    keep_loops(kept);
-    if (kept != shape) add_reduced_loops(shape, kept);
-    Coordinates row;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      row.push_back(kept[axis] == 1 ? number(0) : counter(1 + axis));
-      whole_.push_back(kept[axis] == shape[axis] ? row.back() : counter(nest_.kept + 1 + axis));
-    }
-    for (const auto& [index, buffer] : writes) {
-      const bool is_per_row = graph_[index].shape != shape;
-      const Coordinates& at = is_per_row ? row : whole_;
-      nest_.outputs.push_back({access(buffer, at), value(index, at), is_per_row});
-    }
-    nest_.write = nest_.outputs.back().access;
-    nest_.result = nest_.outputs.back().instruction;
+  Nest lower_several(const Writes& writes, const Shape& shape, const Shape& kept) {
+    nest_.is_fusion = true;
+    lower_outputs(writes, kept, kept != shape ? &shape : nullptr);
     return std::move(nest_);
   }
 
  private:
+  /// The reductions, if there are any, go from the shape `reduced` to `kept`.
+  void lower_outputs(const Writes& writes, const Shape& kept, const Shape* reduced) {
+    keep_loops(kept);
+    if (reduced != nullptr) add_reduced_loops(*reduced, kept);
+    Coordinates row;
+    for (int axis = 0; axis < kept.rank(); ++axis) {
+      // In a fusion an axis of extent 1 has the coordinate 0, as it has under a broadcast, so that
+      // a node is computed once however it is reached. Elsewhere it keeps its counter, so that an
+      // extent of 1 needs no kernel of its own.
+      row.push_back(nest_.is_fusion && kept[axis] == 1 ? number(0) : counter(1 + axis));
+      point_.push_back(row.back());
+      if (reduced != nullptr && !(nest_.is_fusion && (*reduced)[axis] == kept[axis]))
+        point_.back().add(counter(nest_.kept + 1 + axis), 1);
+    }
+    for (const auto& [index, buffer] : writes) {
+      const bool is_per_row = reduced != nullptr && graph_[index].shape == kept;
+      const Coordinates& at = is_per_row ? row : point_;
+      nest_.outputs.push_back({access(buffer, at), value(index, at), is_per_row});
+    }
+  }
+
   void add_reduced_loops(const Shape& whole, const Shape& kept) {
     nest_.extents.push_back(1);
     for (int axis = 0; axis < kept.rank(); ++axis)
       nest_.extents.push_back(kept[axis] == 1 ? whole[axis] : 1);
   }
 
-  /// A leading loop of one turn stands in for the kept loops of a 0-d result.
+  /// The extra leading loop, of one iteration, gives a 0-d result a kept loop.
   void keep_loops(const Shape& shape) {
     nest_.extents = {1};
     nest_.extents.append(shape.data(), shape.size());
@@ -75,8 +85,7 @@ class Lowering {
     Coordinates at = kept_counters();
     at[scan.axis] = counter(nest_.kept);
     const auto operands = graph_.operands(root);
-    nest_.write = access(destination, at);
-    nest_.result = nest_.term = value(operands[0], at);
+    nest_.outputs.push_back({access(destination, at), value(operands[0], at)});
     NestScan parts{scan.exclusive, value(operands[1], {}), std::nullopt};
     if (operands.size() > 2) parts.start = value(operands[2], {});
     nest_.scan = parts;
@@ -87,35 +96,26 @@ class Lowering {
     keep_loops(graph_[operands[0]].shape);
     const Coordinates at = kept_counters();
     const Shape& shape = graph_[root].shape;
-    nest_.result = value(operands[0], at);
+    const std::size_t update = value(operands[0], at);
     const std::size_t position = value(operands[1], at);
-    nest_.write = access(destination, chosen_along(scatter.axis, shape, position, at));
+    nest_.outputs.push_back(
+        {access(destination, indirect_along(scatter.axis, shape, position, at)), update});
     nest_.scatter = {scatter.mode, position, nest_.program.size() - 1,
                      is_dense(destination.layout) ? count_of(shape) : 0};
   }
 
-  void lower_formula(Index root, const BufferRef& destination) {
-    const Shape& shape = graph_[root].shape;
-    keep_loops(shape);
-    if (const auto reduction = find_reduction(root))
-      add_reduced_loops(graph_[source_of(*reduction)].shape, shape);
-    const Coordinates at = kept_counters();
-    nest_.write = access(destination, at);
-    nest_.result = value(root, at);
-  }
-
-  /// The reduction that `root` finishes, if any. No other can be fused into it.
-  std::optional<Index> find_reduction(Index root) const {
+  /// The shape of the operand of the reduction that is fused into `root`, or null if there is none.
+  const Shape* find_reduced_shape(Index root) const {
     std::vector<Index> pending{root};
     std::set<Index> seen;
     while (!pending.empty()) {
       const Index index = pending.back();
       pending.pop_back();
       if (buffers_[index] || !seen.insert(index).second) continue;
-      if (graph_[index].as<node::Reduce>() != nullptr) return index;
+      if (graph_[index].as<node::Reduce>() != nullptr) return &graph_[source_of(index)].shape;
       for (const Index operand : graph_.operands(index)) pending.push_back(operand);
     }
-    return std::nullopt;
+    return nullptr;
   }
 
   Linear number(std::int64_t constant) const {
@@ -164,27 +164,27 @@ class Lowering {
     return nest_.program.size() - 1;
   }
 
-  /// The instructions that set the chosen counters of the form.
-  std::vector<std::size_t> choices_in(const Linear& form) const {
+  /// The instructions that set the indirect counters on which the form depends.
+  std::vector<std::size_t> setters_of(const Linear& form) const {
     std::vector<std::int64_t> used = form.derived;
-    std::vector<std::size_t> statements;
+    std::vector<std::size_t> setters;
     for (std::size_t i = used.size(); i-- > 0;) {
       const Derived& known = nest_.derived[i];
       if (used[i] == 0) continue;
-      if (known.form == Derived::Form::chosen) statements.push_back(known.bound);
+      if (known.form == Derived::Form::indirect) setters.push_back(known.bound);
       for (std::size_t k = 0; k < known.of.derived.size(); ++k) used[k] |= known.of.derived[k];
     }
-    return statements;
+    return setters;
   }
 
-  /// Coordinates in `shape`: along `axis` the instruction `position`, and else the first and last
-  /// of `at`.
-  Coordinates chosen_along(int axis, const Shape& shape, std::size_t position,
-                           const Coordinates& at) {
+  /// Coordinates in `shape`. The one along `axis` is the value of the instruction `position`. Those
+  /// before it are the first ones of `at`, and those after it the last ones.
+  Coordinates indirect_along(int axis, const Shape& shape, std::size_t position,
+                             const Coordinates& at) {
     const std::size_t instruction =
         add({Instruction::Form::counter, Type::i64, nest_.derived.size(), Op::add, {position}});
     Coordinates inner(at.begin(), at.begin() + axis);
-    inner.push_back(derive({Derived::Form::chosen, number(0),
+    inner.push_back(derive({Derived::Form::indirect, number(0),
                             static_cast<std::int64_t>(instruction), shape[axis] - 1}));
     inner.insert(inner.end(), at.end() - (shape.rank() - axis - 1), at.end());
     return inner;
@@ -202,7 +202,7 @@ class Lowering {
       nest_.reads.push_back(access(*buffer, at));
       return entry->second =
                  add({Instruction::Form::load, graph_[index].type, nest_.reads.size() - 1, Op::add,
-                      choices_in(nest_.reads.back().offset)});
+                      setters_of(nest_.reads.back().offset)});
     }
     return entry->second =
                std::visit([&](const auto& action) { return compute(action, index, at); },
@@ -228,13 +228,13 @@ class Lowering {
 
   template <class Action>
   static std::size_t compute(const Action& /*action*/, Index /*index*/, const Coordinates& /*at*/) {
-    throw_bug("a node that cannot be fused has no home");
+    throw_bug("a node that cannot be fused has no buffer");
   }
   std::size_t compute(const node::Argument& /*argument*/, Index index, const Coordinates& /*at*/) {
     return add({Instruction::Form::argument, graph_[index].type, graph_.slot(index)});
   }
-  std::size_t compute(const node::Iota& /*counting*/, Index /*index*/, const Coordinates& at) {
-    return add({Instruction::Form::index, Type::i64, add_index(at[0]), Op::add, choices_in(at[0])});
+  std::size_t compute(const node::Iota& /*iota*/, Index /*index*/, const Coordinates& at) {
+    return add({Instruction::Form::index, Type::i64, add_index(at[0]), Op::add, setters_of(at[0])});
   }
   std::size_t compute(const node::Apply& apply, Index index, const Coordinates& at) {
     return pointwise(Instruction::Form::apply, apply.op, index, at);
@@ -268,7 +268,7 @@ class Lowering {
     const std::size_t position = value(graph_.operands(index)[1], at);
     const Index source = source_of(index);
     const std::size_t element =
-        value(source, chosen_along(gather.axis, graph_[source].shape, position, at));
+        value(source, indirect_along(gather.axis, graph_[source].shape, position, at));
     return add({Instruction::Form::first, graph_[index].type, 0, Op::add, {element, position}});
   }
 
@@ -328,14 +328,15 @@ class Lowering {
     phase.add(quotient(phase, graph_[index].shape[extend.axis] + lead, period), -period);
     coordinate = phase;
     if (extend.mode != PadMode::wrap) {
-      // Up to the turning point the two clamps add to twice the phase; beyond it they are constant.
+      // The two clamps sum to twice the phase up to the mirror, and are constant beyond it. So
+      // their sum minus the phase rises, and then falls.
       coordinate = clamp(phase, extent - 1);
       coordinate.add(clamp(phase, period / 2), 1).add(phase, -1);
     }
     return value(source_of(index), at);
   }
 
-  // Each part is read at its nearest element, so no access needs a guard.
+  // Every part is read at a clamped coordinate and one value is selected, so no load needs a guard.
   std::size_t compute(const node::Concatenate& concatenate, Index index, const Coordinates& at) {
     const auto [low, high] = nest_.range_of(at[concatenate.axis]);
     std::optional<std::size_t> earlier;
@@ -350,7 +351,7 @@ class Lowering {
       std::size_t chosen = value(part, inner);
       if (earlier) {
         const std::size_t is_before = add({Instruction::Form::negative, Type::b8, add_index(within),
-                                           Op::add, choices_in(within)});
+                                           Op::add, setters_of(within)});
         chosen = add({Instruction::Form::apply,
                       graph_[index].type,
                       0,
@@ -362,43 +363,38 @@ class Lowering {
     return earlier.value();
   }
 
-  std::size_t compute(const node::Reduce& reduce, Index index, Coordinates at) {
-    Shape reduced = graph_[index].shape;
+  std::size_t compute(const node::Reduce& reduce, Index index, const Coordinates& /*at*/) {
+    Shape extents;
     Coordinates within;
-    for (int axis = 0; axis < reduced.rank(); ++axis) {
-      within.push_back(counter(nest_.kept + 1 + axis));
-      at[axis].add(within.back(), 1);
-      reduced[axis] = nest_.extents[nest_.kept + 1 + axis];
+    for (int loop = nest_.kept + 1; loop < nest_.rank(); ++loop) {
+      within.push_back(counter(loop));
+      extents.push_back(nest_.extents[loop]);
     }
-    Stage stage{reduce.reduction, value(source_of(index), whole_.empty() ? at : whole_)};
+    NestReduction reduction{reduce.reduction, value(source_of(index), point_)};
     if (reduce.reduction == Reduction::argmin || reduce.reduction == Reduction::argmax)
-      stage.position = add_index(flatten(reduced, within));
-    stage.instruction = add({Instruction::Form::reduced, graph_[index].type});
-    if (whole_.empty())
-      std::tie(nest_.reduction, nest_.term, nest_.position) =
-          std::tie(stage.reduction, stage.term, stage.position);
-    else nest_.stages.push_back(stage);
-    return stage.instruction;
+      reduction.position = add_index(flatten(extents, within));
+    reduction.result = add({Instruction::Form::reduced, graph_[index].type});
+    nest_.reductions.push_back(reduction);
+    return reduction.result;
   }
 
   const Graph& graph_;
   const std::vector<std::optional<BufferRef>>& buffers_;
   std::map<std::pair<Index, Coordinates>, std::size_t> known_;
   Nest nest_;
-  Coordinates whole_;  ///< of a point, where several nodes share the nest
+  Coordinates point_;  ///< the coordinates of a term of the reductions
 };
 
 }  // namespace
 
 Nest lower_together(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers,
-                    const std::vector<std::pair<Index, BufferRef>>& writes, const Shape& shape,
-                    const Shape& kept) {
-  return Lowering(graph, buffers).run(writes, shape, kept);
+                    const Writes& writes, const Shape& shape, const Shape& kept) {
+  return Lowering(graph, buffers).lower_several(writes, shape, kept);
 }
 
 Nest lower(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers, Index root,
            const BufferRef& destination) {
-  return Lowering(graph, buffers).run(root, destination);
+  return Lowering(graph, buffers).lower_one(root, destination);
 }
 
 }  // namespace weft::detail

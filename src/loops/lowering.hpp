@@ -1,4 +1,4 @@
-// A node, with all that is fused into it, as a loop nest.
+// Lowers nodes of a graph, with all that is fused into them, to a loop nest.
 #pragma once
 
 #include "loops/nest.hpp"
@@ -18,14 +18,15 @@ inline bool is_plain(const BufferRef& buffer) {
   return is_dense(buffer.layout) && buffer.misalignment == 0;
 }
 
-/// Nodes that have a buffer are read from it. Recursion is bounded by the size of a fused group.
-Nest lower(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers,
-           Graph::Index root, const BufferRef& destination);
-
-/// Several nodes, each of the shape or of `kept`, in one nest. Any reductions among them and what
-/// they fuse go from the one shape to the other, and are read only at their own rows.
+/// A nest with an output for each of the `writes`, which have either `shape` or `kept`. Nodes that
+/// have a buffer are loaded from it, and the others are fused. Each fused reduction must go from
+/// `shape` to `kept`, and be used only within its own row.
 Nest lower_together(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers,
                     const std::vector<std::pair<Graph::Index, BufferRef>>& writes,
                     const Shape& shape, const Shape& kept);
+
+/// The case of one output and at most one reduction. The root may also be a scan or a scatter.
+Nest lower(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers,
+           Graph::Index root, const BufferRef& destination);
 
 }  // namespace weft::detail

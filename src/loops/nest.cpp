@@ -1,4 +1,4 @@
-// Questions about a loop nest, and the rewrites of its loops.
+// Analyses and rewrites of a loop nest.
 #include "loops/nest.hpp"
 
 #include <algorithm>
@@ -13,7 +13,6 @@ namespace {
 
 template <class NestType, class Visit>
 void for_each_form(NestType& nest, const Visit& visit) {
-  visit(nest.write.offset);
   for (auto& output : nest.outputs) visit(output.access.offset);
   for (auto& read : nest.reads) visit(read.offset);
   for (auto& index : nest.indices) visit(index);
@@ -28,7 +27,8 @@ const Linear* form_of(const Nest& nest, const Instruction& instruction) {
   return is_index ? &nest.indices[instruction.slot] : nullptr;
 }
 
-/// Where terms cancelled, as in the reshape of a dense array, a counter must not block a merge.
+/// A derived counter whose uses cancelled out, as in the reshape of a dense array, must not keep
+/// loops from being coalesced.
 void clear_unused_counters(Nest& nest) {
   std::vector<bool> used(nest.derived.size());
   const auto mark = [&](const Linear& form) {
@@ -42,8 +42,8 @@ void clear_unused_counters(Nest& nest) {
   }
 }
 
-/// Appends the loops of `[first, end)` that turn more than once, the longest stride first. Loops
-/// along which the guide does not move keep their place.
+/// Appends the loops of `[first, end)` that have more than one iteration, by descending stride of
+/// `guide`. Loops along which the guide is constant keep their place.
 void append_sorted(const Nest& nest, const Linear& guide, int first, int end, Axes& order) {
   const std::size_t start = order.size();
   const auto stride = [&](std::size_t i) { return std::abs(guide.loops[order[i]]); };
@@ -59,7 +59,7 @@ void append_sorted(const Nest& nest, const Linear& guide, int first, int end, Ax
   }
 }
 
-bool runs_on(const Nest& nest, int outer) {
+bool can_coalesce(const Nest& nest, int outer) {
   bool joins = true;
   for_each_form(nest, [&](const Linear& form) {
     joins = joins && form.loops[outer] == form.loops[outer + 1] * nest.extents[outer + 1];
@@ -110,17 +110,17 @@ bool Nest::varies_along(const Linear& form, int loop) const {
       found = found || (linear.derived[i] != 0 && varies[i]);
     return found;
   };
-  std::vector<bool> values;  // of the instructions, as far as a chosen counter has needed them
+  std::vector<bool> values;  // whether each instruction varies; filled in on demand
   for (std::size_t i = 0; i < form.derived.size(); ++i) {
-    const bool is_chosen = derived[i].form == Derived::Form::chosen;
-    while (is_chosen && std::ssize(values) <= derived[i].bound) {
+    const bool is_indirect = derived[i].form == Derived::Form::indirect;
+    while (is_indirect && std::ssize(values) <= derived[i].bound) {
       const Instruction& instruction = program[values.size()];
       const Linear* own = form_of(*this, instruction);
       values.push_back(
           (own != nullptr && test(*own)) ||
           std::ranges::any_of(instruction.operands, [&](std::size_t k) { return values[k]; }));
     }
-    varies.push_back(is_chosen ? values[derived[i].bound] : test(derived[i].of));
+    varies.push_back(is_indirect ? values[derived[i].bound] : test(derived[i].of));
   }
   return test(form);
 }
@@ -131,10 +131,10 @@ bool Nest::is_contiguous(const Access& access, int loop) const {
   return !varies_along(rest, loop);
 }
 
-bool Nest::is_narrow() const {
+bool Nest::fits_32_bits() const {
   // The margin covers the items of a last group that lie beyond the range.
   constexpr double limit = 0x1p31 - 0x1p24;
-  bool narrow = static_cast<double>(std::max(count(0, kept), count(kept, rank()))) < limit;
+  bool narrow = static_cast<double>(std::max(row_count(), row_length())) < limit;
   const auto check = [&](const Linear& form, std::int64_t constant) {
     const auto span = [](std::int64_t coefficient, std::int64_t largest) {
       return std::fabs(static_cast<double>(coefficient)) *
@@ -146,7 +146,7 @@ bool Nest::is_narrow() const {
       reach += span(form.derived[i], derived[i].largest);
     narrow = narrow && reach < limit;
   };
-  check(write.offset, 0);  // an access's constant goes into its pointer
+  // An access's constant is added to its pointer, so it need not fit.
   for (const Output& output : outputs) check(output.access.offset, 0);
   for (const Access& read : reads) check(read.offset, 0);
   for (const Linear& index : indices) check(index, index.constant);
@@ -156,7 +156,8 @@ bool Nest::is_narrow() const {
 }
 
 int Nest::cost() const {
-  int total = 4 * static_cast<int>(derived.size());
+  constexpr int per_counter = 4;  // a division by multiplying, or a clamp
+  int total = per_counter * static_cast<int>(derived.size());
   for (const Instruction& instruction : program) {
     if (instruction.form == Instruction::Form::search ||
         instruction.form == Instruction::Form::draw)
@@ -169,6 +170,20 @@ int Nest::cost() const {
   return total;
 }
 
+bool Nest::has_fused_rows() const {
+  // One group would take too long over a single row that is longer than this.
+  constexpr std::int64_t max_lone_row = 1 << 15;
+  if (reductions.empty()) return false;
+  if (reductions.size() > 1 || std::ranges::count(outputs, true, &Output::is_per_row) != 1)
+    return true;
+  return is_fusion && (row_count() > 1 || row_length() <= max_lone_row);
+}
+
+const Output& Nest::main_output() const {
+  if (reductions.empty() || has_fused_rows()) return outputs.back();
+  return *std::ranges::find(outputs, true, &Output::is_per_row);
+}
+
 const Access& Nest::main_read() const {
   const auto bytes = [&](const Access& access) {
     double total = size_of(access.type);
@@ -177,7 +192,7 @@ const Access& Nest::main_read() const {
     }
     return total;
   };
-  return reads.empty() ? write : *std::ranges::max_element(reads, {}, bytes);
+  return reads.empty() ? main_write() : *std::ranges::max_element(reads, {}, bytes);
 }
 
 std::optional<std::int64_t> Nest::stride_along(const Access& access, int loop) const {
@@ -216,8 +231,7 @@ void Nest::reorder(const Axes& order) {
 
 void simplify(Nest& nest) {
   clear_unused_counters(nest);
-  const Linear& guide =
-      nest.reduction || !nest.stages.empty() ? nest.main_read().offset : nest.write.offset;
+  const Linear& guide = (nest.reductions.empty() ? nest.main_write() : nest.main_read()).offset;
   Axes order;
   append_sorted(nest, guide, 0, nest.kept, order);
   const int kept = order.rank();
@@ -225,43 +239,25 @@ void simplify(Nest& nest) {
   nest.reorder(order);
   nest.kept = kept;
   for (int outer = nest.rank() - 2; outer >= 0; --outer) {
-    if (outer + 1 != nest.kept) merge_if_possible(nest, outer);
+    if (outer + 1 != nest.kept) coalesce_if_possible(nest, outer);
   }
 }
 
-void make_stage_the_reduction(Nest& nest) {
-  const Stage stage = std::exchange(nest.stages, {}).front();
-  std::tie(nest.reduction, nest.term, nest.position) =
-      std::tie(stage.reduction, stage.term, stage.position);
-  const Output& total = *std::ranges::find(nest.outputs, true, &Output::is_per_row);
-  nest.write = total.access;
-  nest.result = total.instruction;
-}
-
-void merge_if_possible(Nest& nest, int outer) {
-  if (nest.extents[outer] != 1 && !runs_on(nest, outer)) return;
+void coalesce_if_possible(Nest& nest, int outer) {
+  if (nest.extents[outer] != 1 && !can_coalesce(nest, outer)) return;
   nest.extents[outer + 1] *= nest.extents[outer];
   remove_loop(nest, outer);
 }
 
-std::vector<std::size_t> expose_transpose(Nest& nest) {
-  constexpr std::int64_t shortest_edge = 16;
-  const int inner = nest.rank() - 1;
-  std::vector<std::size_t> reads;
-  int across = inner;
-  for (std::size_t i = 0; i < nest.reads.size() && nest.extents[inner] >= shortest_edge; ++i) {
-    const int fastest = nest.fastest_loop(nest.reads[i]).value_or(inner);
-    if (fastest == inner || nest.extents[fastest] < shortest_edge ||
-        !nest.varies_along(nest.reads[i].offset, inner))
-      continue;
-    if (reads.empty()) across = fastest;
-    if (fastest == across) reads.push_back(i);
+Nest copy_of_words(Nest nest) {
+  nest.extents.push_back(ir::parts_of(nest.reads[0].type));
+  ++nest.kept;
+  for (Access* access : {&nest.outputs[0].access, nest.reads.data()}) {
+    access->type = nest.program[0].type = ir::memory_type(access->type);
+    access->offset.loops.push_back(1);
   }
-  if (reads.empty()) return reads;
-  Axes order = natural_order(nest.rank());
-  std::rotate(&order[across], &order[across + 1], &order[inner]);
-  nest.reorder(order);
-  return reads;
+  simplify(nest);
+  return nest;
 }
 
 }  // namespace weft::detail

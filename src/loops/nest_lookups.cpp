@@ -31,7 +31,7 @@ Value NestWriter::checked(const Instruction& instruction, Value index) {
   return ir::select(inside, position, -1);
 }
 
-// The number of turns depends on the length alone, so the items of a subgroup stay in step.
+// The number of iterations depends only on the length, so the items of a subgroup never diverge.
 Value NestWriter::searched(const Instruction& instruction, const Number& wanted) {
   const std::vector<Value>& given = numbers_of(instruction);
   const Access& sorted = nest_.reads[instruction.slot];

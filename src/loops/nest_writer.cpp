@@ -20,7 +20,8 @@ std::vector<ir::Id> ids_of(const Point& point) {
   return ids;
 }
 
-/// None if it is along loops on which the form does not depend, so that equal loads become one.
+/// How much the point's shift adds to the form. It is empty if the form does not depend on the
+/// shifted loops, so that equal loads can be merged.
 std::optional<std::int64_t> shift_of(const Linear& form, const Point& point) {
   std::optional<std::int64_t> total;
   for (std::size_t loop = 0; point.shift && loop < form.loops.size(); ++loop) {
@@ -48,30 +49,24 @@ int alignment_of(const Access& access, int loop) {
   return lowest_bit(low_bits);
 }
 
-int run_width(const Nest& nest, const Access& lead, int loop, bool tail_allowed) {
-  constexpr int max_cost = 400;  // of a run, as the compiler's time grows with it
-  if (!nest.is_contiguous(lead, loop)) return 1;
-  // Elements of 12 bytes fill whole packs in fours, as those of 4 bytes do.
-  const auto grain = [](const Access& access) {
-    return lowest_bit(size_of(access.type) | vector_bytes);
-  };
-  int widest = grain(lead);
-  for (const Access& read : nest.reads) {
-    if (nest.varies_along(read.offset, loop)) widest = std::max(widest, grain(read));
-  }
-  int width = std::max(std::min(vector_bytes / widest, alignment_of(lead, loop) / grain(lead)), 1);
-  while (width > 1 &&
-         (width * nest.cost() > max_cost || (!tail_allowed && nest.extents[loop] % width != 0)))
-    width /= 2;
-  return width;
+std::string map_name(const Nest& nest) {
+  const Instruction& last = nest.program[nest.main_output().value];
+  if (last.form == Instruction::Form::apply) return text("map_{}", rule_of(last.op).name);
+  if (last.form == Instruction::Form::convert) return "cast";
+  if (last.form == Instruction::Form::first) return "take";
+  if (last.form == Instruction::Form::search) return "search";
+  if (last.form == Instruction::Form::draw) return "draw";
+  if (last.form == Instruction::Form::extract || last.form == Instruction::Form::insert)
+    return "map";
+  return last.form == Instruction::Form::load ? "copy" : "fill";
 }
 
 NestWriter::NestWriter(const Nest& nest, const std::string& name, int group_size,
                        const Target& target)
-    : StepWriter(text("{}_{}", name, ir::short_name(nest.write.type)), group_size, nest.is_narrow(),
-                 target),
+    : StepWriter(text("{}_{}", name, ir::short_name(nest.main_write().type)), group_size,
+                 nest.fits_32_bits(), target),
       nest_(nest),
-      packs_(target.has_groups()) {}
+      has_vector_accesses_(target.has_groups()) {}
 
 const Divisor& NestWriter::extent_divisor(int loop) {
   if (!extents_.contains(loop)) extents_[loop] = divisor("extent", nest_.extents[loop]);
@@ -136,7 +131,7 @@ Value NestWriter::with_constant(const Linear& form, const Point& point, Counters
 Value NestWriter::derived_counter(std::size_t index, const Point& point, Counters& counters) {
   if (counters.contains(index)) return counters[index];
   const Derived& counter = nest_.derived[index];
-  if (counter.form == Derived::Form::chosen) return chosen_.at({index, ids_of(point)});
+  if (counter.form == Derived::Form::indirect) return indirect_.at({index, ids_of(point)});
   const bool divides = counter.form == Derived::Form::quotient;
   if (!bounds_.contains(index)) {
     bounds_[index] = divides ? divisor("period", counter.bound)
@@ -152,7 +147,7 @@ Value NestWriter::value_of(const Linear& form, const Point& point) {
   return with_constant(form, point, counters);
 }
 
-// Each shift has a pointer of its own, so that one instruction makes an address.
+// Each shift gets its own pointer argument, so that an address takes one instruction.
 Value NestWriter::pointer(const Access& access, const Point& point) {
   const std::optional<std::int64_t> shift = shift_of(access.offset, point);
   const auto [known, is_new] = pointers_.try_emplace(
@@ -170,7 +165,7 @@ Value NestWriter::pointer(const Access& access, const Point& point) {
 }
 
 void NestWriter::locate_outputs(const Point& point) {
-  offset_in(nest_.write, point);
+  write_offset(point);
   for (const Output& output : nest_.outputs) offset_in(output.access, point);
 }
 
@@ -186,7 +181,7 @@ void NestWriter::for_each_vector(const Access& access, const Run& run,
   const int scalars = together ? run.width * parts : parts;
   const int aligned =
       alignment_of(access, together ? run.loop : -1) / size_of(ir::memory_type(access.type));
-  const int count = packs_ ? std::min(lowest_bit(scalars), aligned) : 1;
+  const int count = has_vector_accesses_ ? std::min(lowest_bit(scalars), aligned) : 1;
   for (int lane = 0; lane < (together ? 1 : run.width); ++lane) {
     const Value offset = offset_in(access, run.at(lane));
     for (int done = 0; done < scalars; done += count) visit(offset + done, count);
@@ -220,16 +215,14 @@ std::vector<Number> NestWriter::load_read(std::size_t slot, const Run& run) {
 NestWriter::Values NestWriter::evaluate_outputs(const Run& run, const Given& given,
                                                 std::optional<std::size_t> also) {
   std::vector<std::size_t> wanted;
-  if (nest_.outputs.empty() && !nest_.reduction) wanted.push_back(nest_.result);
   for (const Output& output : nest_.outputs) {
-    if (!output.is_per_row) wanted.push_back(output.instruction);
+    if (!output.is_per_row) wanted.push_back(output.value);
   }
   if (also) wanted.push_back(*also);
   return wanted.empty() ? Values() : evaluate_all(wanted, run, given);
 }
 
 void NestWriter::write_outputs(const Run& run, const Values& values) {
-  if (nest_.outputs.empty() && !nest_.reduction) return write(run, values[0]);
   for (std::size_t next = 0; const Output& output : nest_.outputs) {
     if (!output.is_per_row) write(output.access, run, values[next++]);
   }
@@ -256,7 +249,7 @@ Number NestWriter::argument(const Instruction& instruction) {
   return ir::from_memory(instruction.type, parts);
 }
 
-Value NestWriter::write_offset(const Point& point) { return offset_in(nest_.write, point); }
+Value NestWriter::write_offset(const Point& point) { return offset_in(nest_.main_write(), point); }
 
 Number NestWriter::compute(const Instruction& instruction, std::span<const Number> operands,
                            const Point& point) {
@@ -272,12 +265,12 @@ Number NestWriter::compute(const Instruction& instruction, std::span<const Numbe
     case Form::convert: return ir::convert(operands[0], instruction.type);
     case Form::check: return checked(instruction, operands[0].real);
     case Form::counter:
-      return chosen_[{instruction.slot, ids_of(point)}] =
+      return indirect_[{instruction.slot, ids_of(point)}] =
                  ir::maximum(as_index(operands[0].real), 0);
     case Form::first: return operands[0];
     case Form::search: return searched(instruction, operands[0]);
     case Form::draw: return ir::draw(static_cast<ir::Distribution>(slot), operands);
-    default: throw_bug("a schedule did not supply a value that only it knows");
+    default: throw_bug("an emitter did not supply a reduction's result or a scan's operand");
   }
 }
 

@@ -9,16 +9,16 @@
 
 namespace weft::detail {
 
-/// A value for each loop counter. Counters that a instruction does not use may be unset.
+/// A value for each loop counter. Counters that the evaluated instructions do not use may be unset.
 struct Point : std::vector<ir::Value> {
   using vector::vector;
 
   struct Shift {
     Shape by;
-    ir::Id name;  ///< equal only for equal shifts
+    ir::Id name;  ///< identifies the shift, whose distances must not affect the source
   };
 
-  /// Further along each loop, by distances that do not enter the source.
+  /// This point, moved along each loop. The distances are folded into kernel arguments.
   Point shifted(const Shape& by, ir::Id name) const {
     Point point = *this;
     point.shift = {by, name};
@@ -28,7 +28,7 @@ struct Point : std::vector<ir::Value> {
   std::optional<Shift> shift;
 };
 
-/// `width` points that follow each other along `loop`; the first is at a multiple of `width`.
+/// The points of a vector: `width` consecutive ones along `loop`, from a multiple of `width`.
 struct Run {
   Point first;
   int loop = 0;
@@ -39,7 +39,7 @@ struct Run {
 
 class NestWriter : public StepWriter {
  public:
-  /// Statements whose values the schedule supplies, the same for a whole run.
+  /// Instructions whose values the emitter supplies. Each is the same for all points of a run.
   using Given = std::map<std::size_t, ir::Number>;
 
   NestWriter(const Nest& nest, const std::string& name, int group_size, const Target& target);
@@ -51,9 +51,9 @@ class NestWriter : public StepWriter {
   /// Sets the counters of the loops `[first, end)` from their joint row-major count.
   void unravel(ir::Value count, int first, int end, Point& point);
 
-  /// Of one of the nest's forms.
+  /// The form must be one of the nest's own.
   ir::Value value_of(const Linear& form, const Point& point);
-  /// Of any form that has coefficients for the loops alone.
+  /// The value of any form that has no constant and no derived counter.
   ir::Value offset_of(const Linear& form, const Point& point);
   using Builder::load;
   std::vector<ir::Number> load(const Access& access, const Run& run);
@@ -64,20 +64,20 @@ class NestWriter : public StepWriter {
                                                     const Run& run, const Given& given = {});
   void write(const Access& access, const Run& run, std::span<const ir::Number> values);
   void write(const Run& run, std::span<const ir::Number> values) {
-    write(nest_.write, run, values);
+    write(nest_.main_write(), run, values);
   }
-  /// All that the nest writes at each point: its result, or its outputs.
+  /// The values of several instructions, at each point of a run.
   using Values = std::vector<std::vector<ir::Number>>;
-  /// The instruction `also`, if it is set, comes last.
+  /// Evaluates the outputs that are not per row, and then the instruction `also`.
   Values evaluate_outputs(const Run& run, const Given& given = {},
                           std::optional<std::size_t> also = {});
   void write_outputs(const Run& run, const Values& values);
-  /// From now on a run is loaded once. All loads must then be in the outermost block.
+  /// Whether to reuse earlier loads of the same run. All loads must then be in the outermost block.
   void keep_loads(bool keeps) { keeps_loads_ = keeps; }
-  /// Of the write, at a point whose chosen counters have just been evaluated.
+  /// The offset of the main write. Its indirect counters must have just been evaluated at `point`.
   ir::Value write_offset(const Point& point);
   ir::Value pointer(const Access& access, const Point& point = {});
-  /// Works out their offsets here, so that the branches that write them do not each do so.
+  /// Hoists the outputs' offsets to here, out of the branches that store them.
   void locate_outputs(const Point& point);
   /// Brings the element's memory into the cache, and does not wait for it.
   void prefetch(const Access& access, const Point& point);
@@ -99,12 +99,12 @@ class NestWriter : public StepWriter {
   const std::vector<ir::Value>& numbers_of(const Instruction& instruction);
   ir::Value checked(const Instruction& instruction, ir::Value index);
   ir::Value searched(const Instruction& instruction, const ir::Number& wanted);
-  /// Calls `visit(index, count)` for each memory access that together cover the run, in order.
+  /// Covers the run with the widest aligned accesses, and calls `visit(offset, scalars)` for each.
   void for_each_vector(const Access& access, const Run& run,
                        const std::function<void(ir::Value, int)>& visit);
 
   const Nest& nest_;
-  bool packs_;
+  bool has_vector_accesses_;
   bool keeps_loads_ = false;
   std::map<std::tuple<std::size_t, std::vector<ir::Id>, int>, std::vector<ir::Number>> loads_;
   std::map<int, Divisor> extents_;
@@ -115,17 +115,16 @@ class NestWriter : public StepWriter {
   std::map<std::pair<const Access*, std::optional<ir::Id>>, ir::Value> pointers_;
   std::map<std::size_t, std::vector<ir::Value>> arguments_;
   std::map<const Instruction*, std::vector<ir::Value>> numbers_;
-  /// The latest value of each chosen counter at each point.
-  std::map<std::pair<std::size_t, std::vector<ir::Id>>, ir::Value> chosen_;
+  /// The latest value of each indirect counter at each point.
+  std::map<std::pair<std::size_t, std::vector<ir::Id>>, ir::Value> indirect_;
   std::optional<ir::Value> status_;
 };
 
-/// The largest power of two, up to `vector_bytes`, of which every address of a run's first point is
-/// a multiple. `loop` is the run's, or -1 for single points.
+/// The alignment in bytes, up to `vector_bytes`, that the start of every run along `loop` is known
+/// to have. For single points `loop` is -1.
 int alignment_of(const Access& access, int loop);
 
-/// How many neighbours along `loop` an item should take so that `lead` moves in the widest packs;
-/// 1 if it is not contiguous and aligned there.
-int run_width(const Nest& nest, const Access& lead, int loop, bool tail_allowed);
+/// A map kernel's name: `copy`, `fill`, or `map_` and the last operation.
+std::string map_name(const Nest& nest);
 
 }  // namespace weft::detail

@@ -1,7 +1,7 @@
 // The arithmetic of reductions.
 #include "loops/reducer.hpp"
 
-#include <algorithm>
+#include <bit>
 
 #include "support/text.hpp"
 
@@ -11,7 +11,6 @@ namespace {
 using ir::Number;
 using ir::Value;
 
-Reduction reduction_of(const Nest& nest) { return nest.reduction.value_or(Reduction::sum); }
 bool finds_position(Reduction reduction) {
   return reduction == Reduction::argmin || reduction == Reduction::argmax;
 }
@@ -19,7 +18,7 @@ bool is_compensated(Reduction reduction, Type term) {
   return reduction == Reduction::sum && real_type(term) == Type::f64;
 }
 
-/// The parts of the total come first; then their errors, or the position.
+/// The scalars of the total come first, and then their rounding errors or the position.
 std::vector<Type> state_types(Reduction reduction, Type term) {
   if (finds_position(reduction)) return {term, Type::i64};
   if (needs_order(reduction)) return {term};
@@ -47,36 +46,33 @@ State state_of(const Number& total) {
 
 }  // namespace
 
-Reducer::Reducer(const Nest& nest, NestWriter& out)
-    : Reducer(nest, out, {reduction_of(nest), nest.term, nest.position}) {}
-
-Reducer::Reducer(const Nest& nest, NestWriter& out, const Stage& stage)
-    : nest_(nest),
+Reducer::Reducer(NestWriter& out, const NestReduction& reduction)
+    : nest_(out.nest()),
       out_(out),
-      reduction_(stage.reduction),
-      position_(stage.position),
-      term_type_(nest.program[stage.term].type),
-      types_(state_types(reduction_, term_type_)) {}
+      reduction_(reduction),
+      term_type_(nest_.program[reduction.term].type),
+      types_(state_types(reduction.kind, term_type_)) {}
 
 int Reducer::state_bytes(const Nest& nest) {
-  return 8 * static_cast<int>(state_types(reduction_of(nest), nest.program[nest.term].type).size());
+  const NestReduction& first = nest.reductions[0];
+  return 8 * static_cast<int>(state_types(first.kind, nest.program[first.term].type).size());
 }
 
 State Reducer::identity() {
   State state;
   for (const Type type : types_) state.push_back(out_.constant(type, false));
-  state[0] = out_.constant(types_[0], identity_of(reduction_, types_[0]));
-  if (finds_position(reduction_)) state[1] = out_.constant(Type::i64, INT64_MAX);
+  state[0] = out_.constant(types_[0], identity_of(reduction_.kind, types_[0]));
+  if (finds_position(reduction_.kind)) state[1] = out_.constant(Type::i64, INT64_MAX);
   return state;
 }
 
 State Reducer::lift(std::vector<Number> terms, const std::vector<Point>& points,
                     const std::vector<Value>& counted) {
-  const bool is_folded = reduction_ == Reduction::sum && kind_of(term_type_) >= Kind::floating;
+  const bool is_folded = reduction_.kind == Reduction::sum && kind_of(term_type_) >= Kind::floating;
   if (is_folded) {
     for (std::size_t i = 0; i < counted.size(); ++i)
       terms[i] = ir::choose(counted[i], terms[i], ir::zero_of(out_, term_type_));
-    // One wide addition serves the whole batch: many GPUs are slow in double.
+    // Add these few terms in their own type and widen once, as many GPUs are slow in double.
     terms = {fold_pairwise(terms, [](const Number& a, const Number& b) {
       return ir::apply(Op::add, std::array{a, b});
     })};
@@ -84,8 +80,9 @@ State Reducer::lift(std::vector<Number> terms, const std::vector<Point>& points,
   std::vector<State> states;
   for (std::size_t i = 0; i < terms.size(); ++i) {
     State state = state_of(ir::convert(terms[i], is_complex(term_type_) ? Type::c128 : types_[0]));
-    if (finds_position(reduction_))
-      state.push_back(out_.convert(out_.value_of(nest_.indices[position_], points[i]), Type::i64));
+    if (finds_position(reduction_.kind))
+      state.push_back(
+          out_.convert(out_.value_of(nest_.indices[reduction_.position], points[i]), Type::i64));
     while (state.size() < types_.size()) state.push_back(out_.constant(Type::f64, -0.0));
     states.push_back(is_folded || counted.empty() ? state : only_if(counted[i], state));
   }
@@ -100,19 +97,19 @@ State Reducer::only_if(Value counts, State state) {
 }
 
 State Reducer::combine(const State& a, const State& b) {
-  if (finds_position(reduction_)) {
-    // NaN wins, and of equals the first does, whatever the order of combining.
+  if (finds_position(reduction_.kind)) {
+    // NaN wins, and ties go to the earlier position, so the order of combining does not matter.
     const Value a_is_nan = ir::call(Op::isnan, {a[0]});
     const Value b_is_nan = ir::call(Op::isnan, {b[0]});
     const Value better =
-        (seeks_least(reduction_) ? b[0] < a[0] : b[0] > a[0]) | (b_is_nan & !a_is_nan);
+        (seeks_least(reduction_.kind) ? b[0] < a[0] : b[0] > a[0]) | (b_is_nan & !a_is_nan);
     const Value take = better | ((ir::equal(a[0], b[0]) | (a_is_nan & b_is_nan)) & (b[1] < a[1]));
     return {ir::select(take, b[0], a[0]), ir::select(take, b[1], a[1])};
   }
-  State state = state_of(ir::apply(operation_of(reduction_),
+  State state = state_of(ir::apply(operation_of(reduction_.kind),
                                    std::array{total_of(a, term_type_), total_of(b, term_type_)}));
   const std::size_t parts = state.size();
-  for (std::size_t i = 0; parts + i < types_.size(); ++i) {  // Knuth's exact error of a sum
+  for (std::size_t i = 0; parts + i < types_.size(); ++i) {  // Knuth's TwoSum
     const Value share = state[i] - a[i];
     state.push_back(a[parts + i] + b[parts + i] + ((a[i] - (state[i] - share)) + (b[i] - share)));
   }
@@ -122,19 +119,20 @@ State Reducer::combine(const State& a, const State& b) {
 Number Reducer::finish(const State& state) {
   State total = state;
   for (std::size_t i = 0, parts = state.size() / 2;
-       is_compensated(reduction_, term_type_) && i < parts; ++i) {
+       is_compensated(reduction_.kind, term_type_) && i < parts; ++i) {
     total[i] = ir::select(ir::call(Op::isfinite, {state[parts + i]}), state[i] + state[parts + i],
                           state[i]);
   }
-  return finds_position(reduction_) ? Number(state[1]) : total_of(total, term_type_);
+  return finds_position(reduction_.kind) ? Number(state[1]) : total_of(total, term_type_);
 }
 
 Number Reducer::result(const State& state, const Point& point) {
-  const auto reduced =
-      std::ranges::find(nest_.program, Instruction::Form::reduced, &Instruction::form);
+  return out_.evaluate(nest_.main_output().value, {point}, {{reduction_.result, finish(state)}})[0];
+}
 
-  return out_.evaluate(nest_.result, {point},
-                       {{reduced - nest_.program.begin(), finish(state)}})[0];
+State Reducer::shuffle(State state, Value item) {
+  for (Value& value : state) value = out_.shuffle(value, item);
+  return state;
 }
 
 State Reducer::variables(State initial) {
@@ -161,14 +159,13 @@ State Reducer::arrays(std::int64_t count) {
 }
 
 Slot Reducer::add_partials(const Nest& nest, std::int64_t splits, Plan& plan) {
-  // In one piece the kernel never touches them, and any address will do.
-  return splits > 1 ? plan.add_temporary(state_bytes(nest) * splits * nest.count(0, nest.kept))
-                    : nest.write.slot;
+  // Without a split the kernel never touches them, so any address will do.
+  return splits > 1 ? plan.add_temporary(state_bytes(nest) * splits * nest.row_count())
+                    : nest.main_write().slot;
 }
 
 State Reducer::partial_arrays(Slot slot, std::int64_t splits) {
-  const std::int64_t bytes = 8 * splits * nest_.count(0, nest_.kept);
-
+  const std::int64_t bytes = 8 * splits * nest_.row_count();
   State result;
   for (const Type type : types_) {
     result.push_back(out_.bound("partial", ir::memory_type(type), ir::Passing::write_pointer, slot,
@@ -189,16 +186,23 @@ void Reducer::store(const State& arrays, Value index, const State& state) {
     out_.store(arrays[i], index, out_.convert(state[i], arrays[i].type()));
 }
 
-std::string reduction_name(const Nest& nest, bool by_columns) {
-  return text("{}_{}", name_of(reduction_of(nest)), by_columns ? "columns" : "rows");
+void Reducer::absorb(const State& arrays, Value index, const State& more) {
+  store(arrays, index, combine(load(arrays, index), more));
 }
 
-std::int64_t split_count(const Nest& nest, std::int64_t groups, std::int64_t wanted,
-                         std::int64_t shortest) {
-  shortest = std::max<std::int64_t>(
-      shortest, 128 * Reducer::state_bytes(nest) / size_of(nest.main_read().type));
-  return std::max<std::int64_t>(
-      std::min(divide_up(wanted, groups), nest.count(nest.kept, nest.rank()) / shortest), 1);
+void Reducer::clear_lanes(const State& arrays, Value count, int lanes) {
+  out_.lanes(count, lanes, [&](Value lane) { store(arrays, lane, identity()); });
+}
+
+void Reducer::fold_lanes(const State& arrays, int lanes) {
+  out_.loop(out_.index(1), std::bit_width(static_cast<unsigned>(lanes)), 1, [&](Value level) {
+    const Value half = out_.index(lanes) >> level;
+    out_.lanes(half, lanes, [&](Value lane) { absorb(arrays, lane, load(arrays, lane + half)); });
+  });
+}
+
+std::string reduction_name(const Nest& nest, bool by_columns) {
+  return text("{}_{}", name_of(nest.reductions[0].kind), by_columns ? "columns" : "rows");
 }
 
 }  // namespace weft::detail

@@ -5,36 +5,37 @@
 
 namespace weft::detail {
 
-/// The total of some neighbouring terms. An operation need have no identity, so there may be none.
+/// The total of some consecutive terms. The operation may have no identity, so the total of no
+/// terms is marked as absent.
 struct Total {
   ir::Number value;
   ir::Value exists;
 };
 
-/// Structs, which have one type for terms and totals, have no conversion.
+/// Converts only if the types differ, since a struct has no conversion even to itself.
 inline ir::Number as(Type type, const ir::Number& number) {
   return number.type() == type ? number : ir::convert(number, type);
 }
 
 class Scanner {
  public:
-  Scanner(const Nest& nest, NestWriter& out);
+  explicit Scanner(NestWriter& out);
 
-  /// Of totals; terms and results have the type of the nest's write.
+  /// The type of totals. Terms and results have the type of the nest's output.
   Type type() const { return type_; }
   Total nothing() { return {ir::zero_of(out_, type_), out_.constant(Type::b8, false)}; }
 
   ir::Number combine(const ir::Number& left, const ir::Number& right);
   ir::Number extended(const Total& left, const ir::Number& right);
 
-  /// Takes in a term, which may be the first of its row. Gives the new total, and what is written
-  /// at the term's place.
+  /// Absorbs a term, which may be the first of its row. Returns the new total, and the result to
+  /// store at the term's position.
   std::pair<ir::Number, ir::Number> step(Total before, const ir::Number& term,
                                          ir::Value starts_row);
-  /// Takes in `count` neighbouring terms from `first` on, at least one, and gives the new total. If
-  /// it `keeps` the results, they take the terms' places.
+  /// Absorbs `count` terms from `first` on, at least one, and returns the new total. If it
+  /// `stores`, the results overwrite the terms.
   ir::Number walk(const ir::NumberStore& terms, ir::Value first, ir::Value count,
-                  const Total& before, ir::Value starts_row, bool keeps);
+                  const Total& before, ir::Value starts_row, bool stores);
 
  private:
   const Nest& nest_;
@@ -57,13 +58,15 @@ class RunningTotal {
   ir::NumberStore exists_;
 };
 
-/// A total for each piece of each row, in memory.
-class PieceTotals {
+/// A total for each part of each split row, in memory.
+class SplitTotals {
  public:
-  PieceTotals(NestWriter& out, Type type, Slot slot, std::int64_t rows);
+  /// Reserves memory for `count` totals.
+  static Slot add_to(Plan& plan, const Nest& nest, std::int64_t count);
+  SplitTotals(NestWriter& out, Type type, Slot slot, std::int64_t rows);
 
-  ir::Number load(ir::Value piece, ir::Value row) const;
-  void store(ir::Value piece, ir::Value row, const ir::Number& total) const;
+  ir::Number load(ir::Value split, ir::Value row) const;
+  void store(ir::Value split, ir::Value row, const ir::Number& total) const;
 
  private:
   NestWriter& out_;
@@ -72,20 +75,16 @@ class PieceTotals {
   ir::Value totals_;
 };
 
-/// For `workers` that could each take whole rows, where the device has room for `wanted`.
-std::int64_t piece_length(const Nest& nest, std::int64_t workers, std::int64_t wanted,
-                          std::int64_t shortest);
-
-/// Scans each row in pieces, by three launches of one kernel: for the total of each piece, for the
-/// running totals of those, and for the results. In one piece the last is enough.
-class Pieces {
+/// Reduce-then-scan, by three launches of one kernel. The first totals each part of each row, the
+/// second scans those totals, and the third writes the results. Unsplit rows need only the third.
+class SplitScan {
  public:
-  /// Each piece but the last has `length` terms.
-  Pieces(const Nest& nest, NestWriter& out, Scanner& scanner, std::int64_t length, Plan& plan);
+  /// Each part of a row but the last has `length` terms.
+  SplitScan(NestWriter& out, Scanner& scanner, std::int64_t length, Plan& plan);
 
-  /// Writes the kernel: `merge` calls `merge_row` for the rows of a block, and `sweep` goes through
-  /// a piece of them. Each item takes one block. Adds the launches, but for the second if there is
-  /// no `merge`.
+  /// Writes the kernel and adds its launches. Each item takes one of the `blocks` of rows: `sweep`
+  /// goes through one part of each, and `merge` calls `merge_row` for each. With no `merge` the
+  /// second launch is left to the caller.
   void write(std::int64_t blocks, const ir::Builder::LoopBody& merge,
              const ir::Builder::LoopBody& sweep);
   void merge_row(ir::Value row);
@@ -93,13 +92,13 @@ class Pieces {
   Slot slot() const { return slot_; }
 
   // For `sweep`.
-  ir::Value begin() const { return piece_ * length_; }
+  ir::Value begin() const { return split_ * length_; }
   ir::Value end() const { return ir::minimum(begin() + length_, terms_); }
   /// Whether this launch writes results; if not, it must `keep` each row's total.
   ir::Value is_last_launch() const { return ir::equal(launch_, 2); }
-  ir::Value has_total_before() const { return is_last_launch() & (piece_ > 0); }
+  ir::Value has_total_before() const { return is_last_launch() & (split_ > 0); }
   ir::Number total_before(ir::Value row);
-  void keep(ir::Value row, const ir::Number& total) { totals_.store(piece_, row, total); }
+  void keep(ir::Value row, const ir::Number& total) { totals_.store(split_, row, total); }
 
  private:
   NestWriter& out_;
@@ -109,8 +108,8 @@ class Pieces {
   ir::Value launch_;
   ir::Value length_;
   ir::Value terms_;
-  PieceTotals totals_;
-  ir::Value piece_;
+  SplitTotals totals_;
+  ir::Value split_;
 };
 
 }  // namespace weft::detail

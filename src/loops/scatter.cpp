@@ -1,8 +1,6 @@
-// Kernels that write, or add, at positions which they compute.
-#include <algorithm>
-
+// Emits scatters: kernels that store or add at positions which depend on data.
+#include "loops/emitters.hpp"
 #include "loops/nest_writer.hpp"
-#include "loops/schedules.hpp"
 
 namespace weft::detail {
 namespace {
@@ -13,15 +11,16 @@ using ir::Value;
 using Mode = node::Scatter::Mode;
 
 /// What one point does to the destination.
-struct Update {
+struct ScatterUpdate {
   Value is_wanted;
   Value offset;
   Number value;
 };
 
-Update update_at(const Nest& nest, const NestScatter& scatter, NestWriter& out,
-                 const Point& point) {
-  const auto values = out.evaluate_all({nest.result, scatter.position, scatter.counter}, {point});
+ScatterUpdate update_at(NestWriter& out, const Point& point) {
+  const NestScatter& scatter = out.nest().scatter.value();
+  const auto values = out.evaluate_all(
+      {out.nest().main_output().value, scatter.position, scatter.counter}, {point});
   return {values[1][0].real >= 0, out.write_offset(point), values[0][0]};
 }
 
@@ -34,74 +33,63 @@ Type atomic_type(Type part) {
   return kind_of(part) == Kind::floating ? part : integer_type(false, size_of(part));
 }
 
-class GroupScatter {
+class GpuScatterEmitter {
  public:
-  GroupScatter(const Nest& nest, const Target& target)
+  GpuScatterEmitter(const Nest& nest, const Target& target)
       : nest_(nest),
-        scatter_(nest.scatter.value_or(NestScatter{})),
-        unit_(ir::memory_type(nest.write.type)),
+        scatter_(nest.scatter.value()),
+        unit_(ir::memory_type(nest.main_write().type)),
         out_(nest, scatter_.mode == Mode::add ? "scatter_add" : "scatter", group_items, target) {}
 
-  void schedule(const Target& target, Plan& plan) {
-    const std::int64_t count = nest_.count(0, nest_.rank());
-    const int batch = nest_.cost() <= 100 ? 4 : 1;
-    const std::int64_t sweep = std::int64_t{batch} * group_items;
-    // Many additions to few elements would queue at them, so each group first adds up its own.
-    const std::int64_t cells = scatter_.dense_count * ir::parts_of(nest_.write.type);
-    const bool gathers = scatter_.mode == Mode::add && size_of(unit_) >= 4 && cells > 0 &&
-                         cells <= max_cells &&
-                         count >= 64 * std::max<std::int64_t>(cells, group_items);
-    const std::int64_t span =
-        gathers ? std::clamp(count / target.parallel_groups / 2, 8 * cells, std::int64_t{1} << 22) /
-                          sweep * sweep +
-                      sweep
-                : sweep;
-
-    const Value length = out_.number("span", span);
+  void emit(const GpuScatter& schedule, Plan& plan) {
+    const std::int64_t count = nest_.point_count();
+    const int unroll = schedule.unroll;
+    const Value length = out_.number("span", schedule.points_per_group);
     const Value begin = out_.as_index(out_.group_index()) * length;
     const Value end = ir::minimum(begin + length, out_.number("count", count));
-    const auto update_all = [&](const std::function<void(const Update&)>& apply) {
-      out_.loop(begin + out_.as_index(out_.item_index()), end, sweep, [&](Value first) {
-        std::vector<Update> updates;
-        for (int i = 0; i < batch; ++i) {
-          Point point = out_.origin();
-          out_.unravel(ir::minimum(first + i * group_items, end - 1), 0, nest_.rank(), point);
-          updates.push_back(update_at(nest_, scatter_, out_, point));
-        }
-        for (int i = 0; i < batch; ++i)
-          out_.when(updates[i].is_wanted & (first + i * group_items < end),
-                    [&] { apply(updates[i]); });
-      });
+    const auto update_all = [&](const std::function<void(const ScatterUpdate&)>& apply) {
+      out_.loop(begin + out_.as_index(out_.item_index()), end, std::int64_t{unroll} * group_items,
+                [&](Value first) {
+                  std::vector<ScatterUpdate> updates;
+                  for (int i = 0; i < unroll; ++i) {
+                    Point point = out_.origin();
+                    out_.unravel(ir::minimum(first + i * group_items, end - 1), 0, nest_.rank(),
+                                 point);
+                    updates.push_back(update_at(out_, point));
+                  }
+                  for (int i = 0; i < unroll; ++i)
+                    out_.when(updates[i].is_wanted & (first + i * group_items < end),
+                              [&] { apply(updates[i]); });
+                });
     };
-    const Value memory = out_.pointer(nest_.write);
-    if (gathers) {
-      gather_locally(cells, memory, [&](Value sums) {
-        update_all([&](const Update& update) { add(sums, update); });
-      });
+    const Value memory = out_.pointer(nest_.main_write());
+    if (schedule.privatises) {
+      privatise(
+          scatter_.dense_count * ir::parts_of(nest_.main_write().type), memory,
+          [&](Value sums) { update_all([&](const ScatterUpdate& update) { add(sums, update); }); });
     } else if (scatter_.mode != Mode::add) {
-      update_all(
-          [&](const Update& update) { store_parts(out_, memory, update.offset, update.value); });
+      update_all([&](const ScatterUpdate& update) {
+        store_parts(out_, memory, update.offset, update.value);
+      });
     } else if (size_of(unit_) >= 4) {
-      update_all([&](const Update& update) { add(memory, update); });
+      update_all([&](const ScatterUpdate& update) { add(memory, update); });
     } else {
-      const std::int64_t bytes = nest_.write.offset.constant * size_of(unit_);
-      const std::int64_t skipped = (nest_.write.misalignment + bytes) & 3;
+      const std::int64_t bytes = nest_.main_write().offset.constant * size_of(unit_);
+      const std::int64_t skipped = (nest_.main_write().misalignment + bytes) & 3;
       const Value words = out_.bound("words", Type::u32, ir::Passing::write_pointer,
-                                     nest_.write.slot, bytes - skipped);
+                                     nest_.main_write().slot, bytes - skipped);
       const Value start = out_.number("skipped", skipped, Type::i64);
-      update_all([&](const Update& update) {
+      update_all([&](const ScatterUpdate& update) {
         add_within_word(words, start + out_.convert(update.offset, Type::i64) * size_of(unit_),
                         update.value);
       });
     }
-    out_.add_launch(divide_up(count, span));
+    out_.add_launch(divide_up(count, schedule.points_per_group));
     out_.add_to(plan);
   }
 
  private:
-  static constexpr int max_cells = 4096;
-
-  void add(Value memory, const Update& update) {
+  void add(Value memory, const ScatterUpdate& update) {
     const std::vector<Value> parts = update.value.parts();
     for (std::size_t i = 0; i < parts.size(); ++i) {
       out_.atomic(AtomicKind::add, out_.alias(memory, atomic_type(unit_)), update.offset + i,
@@ -109,12 +97,13 @@ class GroupScatter {
     }
   }
 
-  void gather_locally(std::int64_t cells, Value memory, const ir::Builder::LoopBody& fill) {
+  /// Lets `fill` add into a zeroed copy of the destination, and then adds that to `memory`.
+  void privatise(std::int64_t cells, Value memory, const ir::Builder::LoopBody& fill) {
     const Type type = atomic_type(unit_);
     const Type bits = integer_type(false, size_of(type));
     const Value zero =
         kind_of(type) == Kind::floating ? out_.constant(type, -0.0) : out_.constant(type, 0);
-    const Value sums = out_.array("sums", type, max_cells);
+    const Value sums = out_.array("sums", type, GpuScatter::max_private_scalars);
     const Value count = out_.number("cells", cells, Type::i32);
     out_.loop(out_.item_index(), count, group_items,
               [&](Value cell) { out_.store(sums, cell, zero); });
@@ -129,7 +118,7 @@ class GroupScatter {
     });
   }
 
-  /// GPUs have no narrow atomics. The word's other bytes are written back as they are found.
+  /// GPUs lack atomics for 8 and 16 bits, so this updates the enclosing word by compare-and-swap.
   void add_within_word(Value words, Value byte, const Number& value) {
     const Type bits = integer_type(false, size_of(unit_));
     const Value shift = out_.convert(byte & 3, Type::u32) * 8;
@@ -157,20 +146,16 @@ class GroupScatter {
 
 }  // namespace
 
-void schedule_group_scatter(Nest& nest, const Target& target, Plan& plan) {
-  GroupScatter(nest, target).schedule(target, plan);
+void emit_kernels(const Nest& nest, const GpuScatter& schedule, const Target& target, Plan& plan) {
+  GpuScatterEmitter(nest, target).emit(schedule, plan);
 }
 
-// Points that may meet stay with one thread, in order, so the result is that of a plain loop.
-void schedule_host_scatter(Nest& nest, const Target& target, Plan& plan) {
-  const NestScatter scatter = nest.scatter.value_or(NestScatter{});
-  const Type type = nest.write.type;
-  const std::int64_t count = nest.count(0, nest.rank());
-  std::int64_t together = nest.write.offset.loops[0] != 0 ? count / nest.extents[0] : count;
-  if (scatter.mode == Mode::distinct) together = 1;
-  const std::int64_t span = divide_up(host_task_points(nest), together) * together;
-  const int inner = nest.rank() - 1;
-  const int lanes = host_lanes_with_array(nest);
+// The offsets and values are computed in vector lanes, and then applied one by one, in order.
+void emit_kernels(const Nest& nest, const CpuScatter& schedule, const Target& target, Plan& plan) {
+  const NestScatter& scatter = nest.scatter.value();
+  const Type type = nest.main_write().type;
+  const std::int64_t count = nest.point_count(), span = schedule.points_per_task;
+  const int inner = nest.rank() - 1, lanes = schedule.lanes;
 
   NestWriter out(nest, scatter.mode == Mode::add ? "scatter_add" : "scatter", 1, target);
   const Value length = out.number("span", span);
@@ -178,7 +163,7 @@ void schedule_host_scatter(Nest& nest, const Target& target, Plan& plan) {
   const Value end = ir::minimum(out.read(next) + length, out.number("count", count));
   const Value offsets = out.array("offsets", Type::i64, lanes);
   const ir::NumberStore values(out, "values", type, lanes);
-  const Value memory = out.pointer(nest.write);
+  const Value memory = out.pointer(nest.main_write());
   constexpr std::int64_t nowhere = INT64_MIN;
   out.forever([&] {
     const Value first = out.read(next);
@@ -189,7 +174,7 @@ void schedule_host_scatter(Nest& nest, const Target& target, Plan& plan) {
     const Value run = ir::minimum(ir::minimum(end - first, out.extent(inner) - column), lanes);
     out.lanes(run, lanes, [&](Value lane) {
       point[inner] = column + lane;
-      const Update update = update_at(nest, scatter, out, point);
+      const ScatterUpdate update = update_at(out, point);
       out.store(offsets, lane, ir::select(update.is_wanted, update.offset, nowhere));
       values.store(lane, update.value);
     });

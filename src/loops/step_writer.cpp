@@ -9,7 +9,7 @@ namespace weft::detail {
 
 using ir::Value;
 
-/// Above those of any count or offset.
+/// Every count and offset fits in this many bits.
 constexpr int wide_bits = 57;
 
 Value Divisor::divide(Value number) const {
@@ -19,8 +19,8 @@ Value Divisor::divide(Value number) const {
     return builder.convert(builder.convert(part, Type::u32), Type::u64);
   };
   if (magic_and_shift->first.type() == Type::u64) {
-    // The upper half of a product of 128 bits. Neither factor has 64, so the middle cannot
-    // overflow.
+    // The upper half of a 128-bit product. Both factors are well below 2^64, so the sum of the
+    // middle terms cannot overflow.
     const Value a = builder.convert(number, Type::u64) << (64 - wide_bits),
                 b = magic_and_shift->first;
     const Value middle =
@@ -52,9 +52,9 @@ void StepWriter::set(Value number, std::int64_t value) {
   std::memcpy(&next_.arguments[field.offset], &value, size_of(field.type));
 }
 
-int power_below(std::int64_t count, int most) {
+int power_below(std::int64_t count, int limit) {
   return static_cast<int>(
-      std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, most))));
+      std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, limit))));
 }
 
 int division_shift(std::int64_t divisor) {

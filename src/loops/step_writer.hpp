@@ -6,10 +6,10 @@
 
 namespace weft::detail {
 
-/// A run-time divisor of numbers that are not negative.
+/// A divisor that is a kernel argument. The dividends must not be negative.
 struct Divisor {
   ir::Value value;
-  /// Below 2^31, and on a GPU, a quotient is a multiplication by `magic` and a shift.
+  /// Set where division is by a multiplication and a shift: below 2^31, and on any GPU.
   std::optional<std::pair<ir::Value, ir::Value>> magic_and_shift;
 
   ir::Value divide(ir::Value number) const;
@@ -19,8 +19,8 @@ struct Divisor {
 int division_shift(std::int64_t divisor);
 std::int64_t division_magic(std::int64_t divisor);
 
-/// The largest power of two up to `count` and to `most`, and at least 1.
-int power_below(std::int64_t count, int most);
+/// The largest power of two that exceeds neither `count` nor `limit`, and at least 1.
+int power_below(std::int64_t count, int limit);
 
 /// i32 where that is safe and faster, else i64.
 inline Type index_type_for(bool narrow, const Target& target) {
@@ -37,23 +37,24 @@ class StepWriter : public ir::Builder {
 
   ir::Value as_index(ir::Value value) { return convert(value, index_type_); }
 
-  /// An argument that has `value` at this launch, and is no part of the source.
+  /// A kernel argument with this value. It is not in the source, so a new value needs no compile.
   ir::Value number(const std::string& name, std::int64_t value) {
     return number(name, value, index_type_);
   }
   ir::Value number(const std::string& name, std::int64_t value, Type type);
   Divisor divisor(const std::string& name, std::int64_t value);
+  /// A kernel argument that takes the slot's address or value when the plan runs.
   ir::Value bound(const std::string& name, Type type, ir::Passing passing, Slot slot,
                   std::int64_t offset);
 
   /// The group's number, counted from the end of the launch if it runs `backward`.
   ir::Value group_number(bool backward);
 
-  /// Changes a number for the launches that follow.
+  /// Changes a `number` for the launches that are added later.
   void set(ir::Value number, std::int64_t value);
-  /// The same for the slot of an address.
+  /// Changes the slot of a `bound` pointer likewise.
   void rebind(ir::Value pointer, Slot slot);
-  /// The launches that follow find the temporary all zero.
+  /// Zeroes the temporary before each launch that is added later.
   void clear_first(Slot temporary) { next_.cleared = temporary.index; }
   void add_launch(std::int64_t groups);
   void add_to(Plan& plan);
@@ -62,7 +63,7 @@ class StepWriter : public ir::Builder {
   bool narrow_;
   bool has_groups_;
   Type index_type_;
-  std::optional<ir::Value> last_group_;  ///< of a launch that runs backward
+  std::optional<ir::Value> last_group_;  ///< the argument that a backward launch counts down from
   Step next_;
   std::vector<Step> launches_;
 };

@@ -1,4 +1,4 @@
-// What steps read and write.
+// Derives the traffic of steps from their nests or buffers.
 #include "loops/traffic.hpp"
 
 #include <algorithm>
@@ -24,11 +24,11 @@ Touch touch_of(const Nest& nest, const Access& access, bool writes) {
 
 bool depends_on_data(const Nest& nest) {
   return nest.scatter ||
-         std::ranges::count(nest.derived, Derived::Form::chosen, &Derived::form) > 0 ||
+         std::ranges::count(nest.derived, Derived::Form::indirect, &Derived::form) > 0 ||
          std::ranges::count(nest.program, Instruction::Form::search, &Instruction::form) > 0;
 }
 
-/// Whether it reads a slice of a pad or a join that leaves out much of an operand.
+/// Whether it reads a slice of a pad or concatenation that leaves out over 1/32 of an operand.
 bool skips_part(const Nest& nest) {
   return std::ranges::any_of(nest.derived, [&](const Derived& counter) {
     const auto [low, high] = nest.range_of(counter.of);
@@ -47,7 +47,6 @@ void note_traffic(const Nest& nest, std::size_t first, Plan& plan) {
   for (const Access& read : nest.reads)
     plan.steps[first].traffic->push_back(touch_of(nest, read, false));
   std::vector<Touch>& last = *plan.steps.back().traffic;
-  if (nest.outputs.empty()) last.push_back(touch_of(nest, nest.write, true));
   for (const Output& output : nest.outputs) last.push_back(touch_of(nest, output.access, true));
 }
 

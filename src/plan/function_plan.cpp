@@ -210,9 +210,7 @@ class FunctionPlanner {
       if (is_result_[member] || last_read_[member] > now_)
         writes.emplace_back(member, new_buffer(member, member, false));
     }
-    Nest nest = lower_together(graph_, planner_.buffers, writes, group.shape, group.kept);
-    if (group.form == FusionGroup::Form::whole) make_stage_the_reduction(nest);
-    planner_.schedule(std::move(nest));
+    planner_.schedule(lower_together(graph_, planner_.buffers, writes, group.shape, group.kept));
     for (const auto& [member, buffer] : writes) planner_.buffers[member] = buffer;
   }
 

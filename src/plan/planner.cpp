@@ -126,24 +126,17 @@ void Planner::compute(Graph::Index index, const BufferRef& buffer) {
 }
 
 void Planner::schedule(Nest nest) {
+  const Access& write = nest.main_write();
   for (const Access& read : nest.reads) {
-    if (nest.write.slot.role != Slot::Role::result || read.slot.role != Slot::Role::input) continue;
-    if (nest.reduction || nest.scan || read.offset != nest.write.offset)
+    if (write.slot.role != Slot::Role::result || read.slot.role != Slot::Role::input) continue;
+    if (!nest.reductions.empty() || nest.scan || read.offset != write.offset)
       plan.in_place[read.slot.index] = false;
   }
   simplify(nest);
-  const bool groups = target_.has_groups();
-  nest.backward = groups && backward_;
+  nest.backward = target_.has_groups() && backward_;
   if (nest.count(0, nest.rank()) > 1) backward_ = !backward_;
   const std::size_t first = plan.steps.size();
-  if (nest.scan) schedule_scan(nest, target_, plan);
-  else if (nest.scatter)
-    (groups ? schedule_group_scatter : schedule_host_scatter)(nest, target_, plan);
-  else if (nest.reduction)
-    (groups ? schedule_group_reduction : schedule_host_reduction)(nest, target_, plan);
-  else if (!nest.stages.empty())
-    (groups ? schedule_group_rows : schedule_host_rows)(nest, target_, plan);
-  else (groups ? schedule_group_map : schedule_host_map)(nest, target_, plan);
+  emit(nest, choose_schedule(nest, target_), target_, plan);
   note_traffic(nest, first, plan);
 }
 

@@ -1,9 +1,6 @@
-// Scans for the CPU: a lane, or a whole task, walks along a piece of a row. The pieces depend on
-// the shape alone.
-#include <algorithm>
-
+// Emits scans for the CPU.
+#include "loops/emitters.hpp"
 #include "loops/scanner.hpp"
-#include "loops/schedules.hpp"
 
 namespace weft::detail {
 namespace {
@@ -12,17 +9,12 @@ using ir::Number;
 using ir::Value;
 
 /// Each vector lane keeps the total of one row.
-void scan_host_columns(const Nest& nest, const Target& target, Plan& plan) {
-  const int loop = nest.kept - 1;
-  const int lanes = host_lanes_with_array(nest);
-  const std::int64_t width = std::min<std::int64_t>(nest.extents[loop], lanes);
+void scan_by_columns(const Nest& nest, const CpuScan& schedule, const Target& target, Plan& plan) {
+  const int loop = nest.kept - 1, lanes = schedule.lanes;
   const std::int64_t blocks = nest.count(0, loop) * divide_up(nest.extents[loop], lanes);
   NestWriter out(nest, "scan_columns", 1, target);
-  Scanner scanner(nest, out);
-  Pieces pieces(nest, out, scanner,
-                piece_length(nest, blocks, target.parallel_groups / 2,
-                             divide_up(host_task_points(nest), width)),
-                plan);
+  Scanner scanner(out);
+  SplitScan splits(out, scanner, schedule.split_length, plan);
 
   const Value across = (out.extent(loop) + (lanes - 1)) / lanes;
   const auto left_of = [&](Value block) { return block % across * lanes; };
@@ -35,23 +27,23 @@ void scan_host_columns(const Nest& nest, const Target& target, Plan& plan) {
     });
   };
   const auto merge = [&](Value block) {
-    for_each_row(block, [&](Value /*lane*/, Value row) { pieces.merge_row(row); });
+    for_each_row(block, [&](Value /*lane*/, Value row) { splits.merge_row(row); });
   };
-  pieces.write(blocks, merge, [&](Value block) {
+  splits.write(blocks, merge, [&](Value block) {
     const ir::NumberStore totals(out, "totals", scanner.type(), lanes);
     for_each_row(block,
-                 [&](Value lane, Value row) { totals.store(lane, pieces.total_before(row)); });
+                 [&](Value lane, Value row) { totals.store(lane, splits.total_before(row)); });
     Run run{out.origin()};
     out.unravel(block / across, 0, loop, run.first);
     const Value left = left_of(block);
     const auto sweep = [&](bool writes) {
-      out.loop(pieces.begin(), pieces.end(), 1, [&](Value position) {
-        const Value exists = pieces.has_total_before() | (position > pieces.begin());
+      out.loop(splits.begin(), splits.end(), 1, [&](Value position) {
+        const Value exists = splits.has_total_before() | (position > splits.begin());
         const Value starts_row = ir::equal(position, 0);
         out.lanes(count_of(block), lanes, [&](Value lane) {
           run.first[loop] = left + lane;
           run.first.back() = position;
-          const Number term = out.evaluate(nest.term, run)[0];
+          const Number term = out.evaluate(nest.main_output().value, run)[0];
           const auto [total, result] = scanner.step({totals.load(lane), exists}, term, starts_row);
           totals.store(lane, total);
           if (writes) out.write(run, {&result, 1});
@@ -59,48 +51,42 @@ void scan_host_columns(const Nest& nest, const Target& target, Plan& plan) {
       });
     };
     out.when(
-        pieces.is_last_launch(), [&] { sweep(true); },
+        splits.is_last_launch(), [&] { sweep(true); },
         [&] {
           sweep(false);
-          for_each_row(block, [&](Value lane, Value row) { pieces.keep(row, totals.load(lane)); });
+          for_each_row(block, [&](Value lane, Value row) { splits.keep(row, totals.load(lane)); });
         });
   });
   out.add_to(plan);
 }
 
-/// Takes in the terms from 2 up to `end`; if it `keeps`, the totals take their places. A batch is
-/// scanned by itself first, so the processor waits for the total once a batch.
-void take_in_batches(NestWriter& out, Scanner& scanner, const ir::NumberStore& terms, Value end,
-                     const RunningTotal& total, int batch, bool keeps) {
-  const auto take_in = [&](Value first, int count) {
+/// Absorbs the terms `[2, end)`; if it `stores`, the running totals overwrite them. Each batch of
+/// `unroll` terms is first scanned by itself, which shortens the chain of dependent operations.
+void absorb_in_batches(NestWriter& out, Scanner& scanner, const ir::NumberStore& terms, Value end,
+                       const RunningTotal& total, int unroll, bool stores) {
+  const auto absorb = [&](Value first, int count) {
     const Number before = total.read().value;
     Number own;
     for (int i = 0; i < count; ++i) {
       own = i == 0 ? terms.load(first) : scanner.combine(own, terms.load(first + i));
-      if (keeps) terms.store(first + i, scanner.combine(before, own));
+      if (stores) terms.store(first + i, scanner.combine(before, own));
     }
     total.assign(scanner.combine(before, own));
   };
-  const Value whole = end - (end - 2) % batch;
-  out.loop(2, whole, batch, [&](Value first) { take_in(first, batch); });
-  if (batch > 1) out.loop(whole, end, 1, [&](Value first) { take_in(first, 1); });
+  const Value whole = end - (end - 2) % unroll;
+  out.loop(2, whole, unroll, [&](Value first) { absorb(first, unroll); });
+  if (unroll > 1) out.loop(whole, end, 1, [&](Value first) { absorb(first, 1); });
 }
 
-/// The terms are computed in vector lanes, and then taken in one after another.
-void scan_host_rows(const Nest& nest, const Target& target, Plan& plan) {
-  const int lanes = host_lanes_with_array(nest);
-  const std::int64_t rows = nest.count(0, nest.kept);
-  const std::int64_t height = divide_up(host_task_points(nest) / 4, nest.extents.back());
+/// Vector lanes compute the terms and store the results. A serial scan of a buffer lies between.
+void scan_by_rows(const Nest& nest, const CpuScan& schedule, const Target& target, Plan& plan) {
+  const int lanes = schedule.lanes, unroll = schedule.unroll;
+  const std::int64_t rows = nest.row_count(), height = schedule.rows_per_task;
   const std::int64_t blocks = divide_up(rows, height);
   NestWriter out(nest, "scan_rows", 1, target);
-  Scanner scanner(nest, out);
-  Pieces pieces(nest, out, scanner,
-                piece_length(nest, blocks, target.parallel_groups / 2, host_task_points(nest)),
-                plan);
+  Scanner scanner(out);
+  SplitScan splits(out, scanner, schedule.split_length, plan);
 
-  // A row that is not cut keeps the plain order.
-  const int batch =
-      pieces.count() > 1 && size_of(scanner.type()) <= 16 && nest.cost() <= 50 ? 4 : 1;
   const Value per_block = out.number("height", height);
   const Value row_count = out.number("rows", rows);
   const auto for_each_row = [&](Value block, const ir::Builder::LoopBody& visit) {
@@ -110,12 +96,12 @@ void scan_host_rows(const Nest& nest, const Target& target, Plan& plan) {
   const auto sweep_row = [&](Value row) {
     Run run{out.origin()};
     out.unravel(row, 0, nest.kept, run.first);
-    const RunningTotal total({pieces.total_before(row), pieces.has_total_before()});
-    out.loop(pieces.begin(), pieces.end(), lanes, [&](Value first) {
-      const Value count = ir::minimum(pieces.end() - first, lanes);
+    const RunningTotal total({splits.total_before(row), splits.has_total_before()});
+    out.loop(splits.begin(), splits.end(), lanes, [&](Value first) {
+      const Value count = ir::minimum(splits.end() - first, lanes);
       out.lanes(count, lanes, [&](Value lane) {
         run.first.back() = first + lane;
-        totals.store(lane + 1, as(scanner.type(), out.evaluate(nest.term, run)[0]));
+        totals.store(lane + 1, as(scanner.type(), out.evaluate(nest.main_output().value, run)[0]));
       });
       const auto [after, result] =
           scanner.step(total.read(), totals.load(out.index(1)), ir::equal(first, 0));
@@ -123,30 +109,28 @@ void scan_host_rows(const Nest& nest, const Target& target, Plan& plan) {
       totals.store(out.index(1), after);
       total.assign(after);
       const auto write = [&] {
-        take_in_batches(out, scanner, totals, count + 1, total, batch, true);
+        absorb_in_batches(out, scanner, totals, count + 1, total, unroll, true);
         out.lanes(count, lanes, [&](Value lane) {
           run.first.back() = first + lane;
-          out.write(run, std::array{as(nest.write.type,
+          out.write(run, std::array{as(nest.main_write().type,
                                        totals.load(lane + (nest.scan.value().exclusive ? 0 : 1)))});
         });
       };
-      out.when(pieces.is_last_launch(), write,
-               [&] { take_in_batches(out, scanner, totals, count + 1, total, batch, false); });
+      out.when(splits.is_last_launch(), write,
+               [&] { absorb_in_batches(out, scanner, totals, count + 1, total, unroll, false); });
     });
-    out.when(!pieces.is_last_launch(), [&] { pieces.keep(row, total.read().value); });
+    out.when(!splits.is_last_launch(), [&] { splits.keep(row, total.read().value); });
   };
-  pieces.write(
-      blocks, [&](Value block) { for_each_row(block, [&](Value row) { pieces.merge_row(row); }); },
+  splits.write(
+      blocks, [&](Value block) { for_each_row(block, [&](Value row) { splits.merge_row(row); }); },
       [&](Value block) { for_each_row(block, sweep_row); });
   out.add_to(plan);
 }
 
 }  // namespace
 
-void schedule_host_scan(const Nest& nest, const Target& target, Plan& plan) {
-  const bool runs_across = nest.fastest_loop(nest.write).value_or(nest.kept) < nest.kept &&
-                           nest.extents[nest.kept - 1] >= 4;
-  (runs_across ? scan_host_columns : scan_host_rows)(nest, target, plan);
+void emit_kernels(const Nest& nest, const CpuScan& schedule, const Target& target, Plan& plan) {
+  (schedule.by_columns ? scan_by_columns : scan_by_rows)(nest, schedule, target, plan);
 }
 
 }  // namespace weft::detail

@@ -1,56 +1,47 @@
-// Boxes in local memory, through which items change from one order of the points to another.
+// Tiles in local memory, through which a group changes from one thread layout to another.
 #pragma once
 
 #include "loops/gpu/tile_writer.hpp"
+#include "loops/schedules.hpp"
 
 namespace weft::detail {
 
-class Tile {
+class LocalTile {
  public:
-  /// As for a TileLayout; no box has more than `points`.
-  Tile(NestWriter& out, Type type, const Shape& box, const Axes& loops,
-       std::span<const Front> fronts, int points);
-
-  /// The elements that a tile has for so many points, with the gaps that spread them over banks.
-  static int capacity(int points) { return points + points / 4; }
+  /// The last two are as for a LocalLayout.
+  LocalTile(NestWriter& out, Type type, const Tiling& tiling, const Axes& loops,
+            std::span<const ThreadLayout> users);
 
   const ir::NumberStore& elements() const { return elements_; }
   ir::Value place(const Point& local) const { return out_.offset_of(layout_.place, local); }
-  ir::Number load(const Visit& visit) const { return elements_.load(place(visit.local)); }
-  void fill(std::size_t instruction, const std::vector<Visit>& visits) const;
+  ir::Number load(const TilePoint& at) const { return elements_.load(place(at.local)); }
+  /// Evaluates the instruction at each point, and stores its value there.
+  void fill(std::size_t instruction, const TilePoints& points) const;
 
  private:
   NestWriter& out_;
-  TileLayout layout_;
+  LocalLayout layout_;
   ir::NumberStore elements_;
 };
 
-/// The loads that cross the order in which a kernel computes. Each is read in its own, into a tile.
-class Crossings {
+/// A tile's transposed loads. Each is read in its own access order, so that it is coalesced.
+class TransposedLoads {
  public:
-  /// The tiles take at most `local_bytes` of local memory.
-  Crossings(const Nest& nest, const Route& lead, std::int64_t local_bytes);
+  /// Reads them into local memory, for a kernel that computes in the order `lead`. If there are
+  /// any, this ends with a barrier.
+  TransposedLoads(NestWriter& out, const Tiling& tiling, const Axes& lead,
+                  const TileOrigin& origin);
 
-  bool empty() const { return loads_.empty(); }
-  /// The lead, and then the others.
-  const std::vector<Route>& routes() const { return routes_; }
-  /// At most so many, and few enough for the tiles to fit.
-  int steps(int most) const;
-  /// A box that each route covers in that many steps, and that `fits`. The lead's runs get `favour`
-  /// times the length of the others.
-  Shape box(int steps, int favour, const std::function<bool(const Shape&)>& fits) const;
-
-  /// Ends with a barrier, if there are any.
-  void fill(NestWriter& out, const Shape& box, const Corner& corner, int steps);
-  NestWriter::Given at(const Visit& visit) const;
+  NestWriter::Given at(const TilePoint& point) const;
 
  private:
-  const Nest& nest_;
-  std::vector<Route> routes_;
-  std::map<std::size_t, std::size_t> loads_;  ///< the route of each instruction
-  std::map<std::size_t, Tile> tiles_;
-  std::int64_t tile_bytes_;  ///< of all tiles together, without their gaps
-  int point_bytes_ = 0;
+  std::map<std::size_t, LocalTile> tiles_;  ///< by instruction
 };
+
+/// The totals that a tiled reduction has room for in local memory, with padding against bank
+/// conflicts, if each item accumulates so many outputs.
+inline std::int64_t local_total_count(std::int64_t outputs_per_item) {
+  return outputs_per_item * group_items * 9 / 8 + group_items;
+}
 
 }  // namespace weft::detail

@@ -1,63 +1,16 @@
-// Elementwise kernels for GPUs that stream through memory in packs.
-#include <algorithm>
-
-#include "loops/gpu/tile_writer.hpp"
-#include "loops/schedules.hpp"
-#include "support/text.hpp"
+// Emits maps for GPUs.
+#include "loops/emitters.hpp"
+#include "loops/gpu/local_tiles.hpp"
 
 namespace weft::detail {
-namespace {
 
 using ir::Value;
 
-/// Runs for each item, so that it has enough loads in flight to hide their latency.
-int runs_per_item(const Nest& nest, int width) {
-  constexpr int wanted_bytes = 16;
-  constexpr int max_cost = 200;
-  int bytes = 0, streams = 0;
-  for (const Access& read : nest.reads) {
-    if (route_of(nest, read, nest.rank()).moving < nest.rank()) continue;
-    bytes += width * size_of(read.type);
-    ++streams;
-  }
-  // Many reads are most likely views of one array, as a stencil's, and mostly come from the cache.
-  if (streams > 4) bytes = width * size_of(nest.main_read().type);
-  int runs = 1;
-  while (runs < 4 && runs * bytes < wanted_bytes && 2 * runs * width * nest.cost() <= max_cost)
-    runs *= 2;
-  return runs;
-}
-
-/// How often the outermost loop goes through a read that is too large to stay in the cache.
-std::int64_t repeats_of_large_read(const Nest& nest) {
-  constexpr std::int64_t max_repeats = 64, large_bytes = 8 << 20;
-  const auto repeats = [&](const Access& read) {
-    return !nest.varies_along(read.offset, 0) &&
-           route_of(nest, read, nest.rank()).points_in(nest.extents) * size_of(read.type) >=
-               large_bytes;
-  };
-  return nest.extents[0] <= max_repeats && std::ranges::any_of(nest.reads, repeats)
-             ? nest.extents[0]
-             : 1;
-}
-
-/// A GPU is slow to write parts of lines that its cache lacks, where it writes few of their bytes.
-bool writes_scraps(const Nest& nest) {
-  constexpr std::int64_t sector = 32, longest = 128;
+void emit_kernels(const Nest& given, const GpuMap& schedule, const Target& target, Plan& plan) {
+  const Nest nest = schedule.copies_words ? copy_of_words(given) : given;
   const int inner = nest.rank() - 1;
-  const bool has_runs = nest.is_contiguous(nest.write, inner);
-  if (has_runs && inner == 0) return false;
-  const std::int64_t run = (has_runs ? nest.extents[inner] : 1) * size_of(nest.write.type);
-  const std::int64_t pitch =
-      std::abs(nest.write.offset.loops[has_runs ? inner - 1 : inner]) * align_of(nest.write.type);
-  return run <= longest && pitch >= run + sector && (run % sector != 0 || pitch % sector != 0);
-}
-
-void stream(const Nest& nest, const Target& target, Plan& plan) {
-  const int inner = nest.rank() - 1;
-  const std::int64_t count = nest.count(0, nest.rank());
-  const int width = run_width(nest, nest.write, inner, inner == 0);
-  const int runs = runs_per_item(nest, width);
+  const std::int64_t count = nest.point_count(), interleave = schedule.interleave;
+  const int width = schedule.vector_width, runs = schedule.vectors_per_item;
   const int spacing = group_items * width;
 
   NestWriter out(nest, map_name(nest), group_items, target);
@@ -66,12 +19,10 @@ void stream(const Nest& nest, const Target& target, Plan& plan) {
     out.unravel(position, 0, nest.rank(), run.first);
     return run;
   };
-  const std::int64_t repeats = repeats_of_large_read(nest);
-  const std::int64_t share = divide_up(divide_up(count, std::int64_t{spacing} * runs), repeats);
+  const std::int64_t share = divide_up(divide_up(count, std::int64_t{spacing} * runs), interleave);
   Value group = out.group_number(nest.backward);
-  if (repeats > 1) {
-    // The groups that read the same memory run together.
-    const Divisor times = out.divisor("repeats", repeats);
+  if (interleave > 1) {
+    const Divisor times = out.divisor("repeats", interleave);
     const Value place = times.divide(group);
     group = (group - place * times.value) * out.number("share", share) + place;
   }
@@ -79,13 +30,13 @@ void stream(const Nest& nest, const Target& target, Plan& plan) {
   const Value whole = out.number("whole", count / width * width);
   const Value first = out.named("first", group * (spacing * runs) + item * width);
   out.when(first < whole, [&] {
-    // All loads come before any store, which might alias them. A run beyond the end repeats the
-    // first.
+    // All loads come before any store, which might alias them. A vector past the end repeats the
+    // first one, and is not stored.
     std::vector<std::pair<Run, NestWriter::Values>> results;
     for (int i = 0; i < runs; ++i) {
       const Value position = first + i * spacing;
       const Run run = run_at(i == 0 ? first : ir::select(position < whole, position, first), width);
-      if (fills_device(nest, target) && writes_scraps(nest)) out.prefetch(nest.write, run.first);
+      if (schedule.prefetches_output) out.prefetch(nest.main_write(), run.first);
       results.emplace_back(run, out.evaluate_outputs(run));
     }
     out.write_outputs(results[0].first, results[0].second);
@@ -100,26 +51,35 @@ void stream(const Nest& nest, const Target& target, Plan& plan) {
       out.write_outputs(run, out.evaluate_outputs(run));
     });
   }
-  out.add_launch(share * repeats);
+  out.add_launch(share * interleave);
   out.add_to(plan);
 }
 
-}  // namespace
+void emit_kernels(const Nest& given, const GpuTiledMap& schedule, const Target& target,
+                  Plan& plan) {
+  const Nest nest = schedule.copies_words ? copy_of_words(given) : given;
+  const Tiling& tiling = schedule.tiling;
+  NestWriter out(nest, (tiling.transposed.empty() ? "" : "tiled_") + map_name(nest), group_items,
+                 target);
+  out.set_resident_groups(resident_tiles);
+  const TileGrid grid(out, tiling.tile, tiling.grid_order);
+  TileOrigin origin(out);
+  grid.locate(out.group_number(nest.backward), origin);
 
-std::string map_name(const Nest& nest) {
-  const Instruction& last = nest.program[nest.result];
-  if (last.form == Instruction::Form::apply) return text("map_{}", rule_of(last.op).name);
-  if (last.form == Instruction::Form::convert) return "cast";
-  if (last.form == Instruction::Form::first) return "take";
-  if (last.form == Instruction::Form::search) return "search";
-  if (last.form == Instruction::Form::draw) return "draw";
-  if (last.form == Instruction::Form::extract || last.form == Instruction::Form::insert)
-    return "map";
-  return last.form == Instruction::Form::load ? "copy" : "fill";
-}
-
-void schedule_group_map(Nest& nest, const Target& target, Plan& plan) {
-  if (!schedule_box_map(nest, target, plan)) stream(nest, target, plan);
+  const Axes order = AccessOrder(nest, nest.main_write()).loops;
+  const TileWalk writing(out, tiling.tile, ThreadLayout(tiling.tile, order, group_items));
+  const TransposedLoads transposed(out, tiling, order, origin);
+  writing.visit(origin, [&](const TilePoints& points) {
+    // All loads come before any store, which might alias them.
+    std::vector<NestWriter::Values> values(points.size());
+    for (std::size_t i = 0; i < points.size(); ++i)
+      values[i] = out.evaluate_outputs({points[i].point}, transposed.at(points[i]));
+    out.locate_outputs(points[0].point);
+    for (std::size_t i = 0; i < points.size(); ++i)
+      out.when(points[i].is_owner, [&] { out.write_outputs({points[i].point}, values[i]); });
+  });
+  out.add_launch(grid.count());
+  out.add_to(plan);
 }
 
 }  // namespace weft::detail

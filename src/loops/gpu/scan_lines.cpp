@@ -1,4 +1,4 @@
-// A group's scan of a few lines.
+// Writes a group's scan of a few lines, and the kernel that scans the totals of split rows.
 #include "loops/gpu/scan_lines.hpp"
 
 #include <algorithm>
@@ -9,7 +9,7 @@ namespace weft::detail {
 using ir::Number;
 using ir::Value;
 
-Lines::Lines(NestWriter& out, Scanner& scanner, std::int64_t count, std::int64_t length)
+LineScan::LineScan(NestWriter& out, Scanner& scanner, std::int64_t count, std::int64_t length)
     : out_(out), scanner_(scanner), sums_(out, "sums", scanner.type(), 2L * group_items) {
   // An odd length puts neighbouring segments in different banks.
   const std::int64_t part = divide_up(length, std::max<std::int64_t>(group_items / count, 1)) | 1;
@@ -23,8 +23,8 @@ Lines::Lines(NestWriter& out, Scanner& scanner, std::int64_t count, std::int64_t
       out.number("levels", std::bit_width(static_cast<std::uint64_t>(std::max(segments - 2, 0L))));
 }
 
-void Lines::scan(Value length, const RunningTotal& before, Value writes, const Walk& walk,
-                 const std::function<void(Value, const Number&)>& keep) const {
+void LineScan::scan(Value length, const RunningTotal& before, Value writes, const Walk& walk,
+                    const std::function<void(Value, const Number&)>& keep) const {
   const Value begin = segment_ * part_;
   const Value end = ir::minimum(begin + part_, length);
   out_.when(last_ > 0, [&] {
@@ -50,25 +50,25 @@ void Lines::scan(Value length, const RunningTotal& before, Value writes, const W
   });
 }
 
-void insert_scan_of_totals(const Nest& nest, Slot slot, std::int64_t rows, std::int64_t pieces,
+void insert_scan_of_totals(const Nest& nest, Slot slot, std::int64_t rows, std::int64_t splits,
                            const Target& target, Plan& plan) {
-  if (pieces < 2) return;
+  if (splits < 2) return;
   NestWriter out(nest, "scan_totals", group_items, target);
-  Scanner scanner(nest, out);
-  const PieceTotals totals(out, scanner.type(), slot, rows);
-  const std::int64_t per_group = divide_up(group_items, pieces);
-  const Lines lines(out, scanner, per_group, pieces);
+  Scanner scanner(out);
+  const SplitTotals totals(out, scanner.type(), slot, rows);
+  const std::int64_t per_group = divide_up(group_items, splits);
+  const LineScan lines(out, scanner, per_group, splits);
   const Value first = out.as_index(out.group_index()) * out.number("lines", per_group);
   const Value row_count = out.number("rows", rows);
-  const auto walk = [&](Value line, Value begin, Value end, const Total& before, bool keeps) {
+  const auto walk = [&](Value line, Value begin, Value end, const Total& before, bool stores) {
     const RunningTotal total(before);
-    out.loop(begin, ir::select(first + line < row_count, end, begin), 1, [&](Value piece) {
-      total.assign(scanner.extended(total.read(), totals.load(piece, first + line)));
-      if (keeps) totals.store(piece, first + line, total.read().value);
+    out.loop(begin, ir::select(first + line < row_count, end, begin), 1, [&](Value split) {
+      total.assign(scanner.extended(total.read(), totals.load(split, first + line)));
+      if (stores) totals.store(split, first + line, total.read().value);
     });
     return total.read().value;
   };
-  lines.scan(out.number("pieces", pieces), RunningTotal(scanner.nothing()),
+  lines.scan(out.number("pieces", splits), RunningTotal(scanner.nothing()),
              out.constant(Type::b8, true), walk, [](Value /*line*/, const Number& /*total*/) {});
   out.add_launch(divide_up(rows, per_group));
   out.add_to(plan);

@@ -1,70 +1,58 @@
-// The shape of the box of points that one group takes.
-//
-// A box has an edge along each loop. It is made so that every access finds long runs of memory in
-// it, whatever the ranks, extents and orders, and its items may go through it in each access's
-// order.
+// The geometry of tiles. A tile is the block of points that one group takes at a time. It has an
+// extent along every loop, so that each access can find long contiguous runs in it, at any rank.
 #pragma once
-
-#include <functional>
 
 #include "loops/nest.hpp"
 
 namespace weft::detail {
 
-/// The order in which an access lies in memory.
-struct Route {
-  Axes loops;  ///< the fastest first, and last those along which it does not move
-  int moving;  ///< how many come before those
-  int bytes;   ///< of an element; a route that counts more of them gets shorter runs
+/// The order in which the loops move through an access's memory.
+struct AccessOrder {
+  /// Over the nest's first `loop_count` loops.
+  AccessOrder(const Nest& nest, const Access& access, int loop_count);
+  AccessOrder(const Nest& nest, const Access& access) : AccessOrder(nest, access, nest.rank()) {}
 
-  /// The points of the box that follow each other in memory.
-  std::int64_t run_in(const Shape& box, const Shape& extents) const;
-  /// The distinct points of the box.
-  std::int64_t points_in(const Shape& box) const;
+  /// How many points of the tile are consecutive in this order, in a nest with these extents.
+  std::int64_t run_in(const Shape& tile, const Shape& extents) const;
+  /// How many distinct elements the access touches in the tile.
+  std::int64_t points_in(const Shape& tile) const;
+
+  Axes loops;       ///< by ascending stride, and then those along which the address is constant
+  int varying = 0;  ///< how many of them move the address
+  int bytes;        ///< the element size; scaling it up makes `grow_tile` settle for shorter runs
 };
 
-/// Over the nest's first `loops` loops.
-Route route_of(const Nest& nest, const Access& access, int loops);
+/// How a group's items cover a tile. They lie side by side in a block of `spans`, with the first
+/// loop of `order` fastest, and that block is repeated over the tile.
+struct ThreadLayout {
+  /// Deals the items out to `loops` in turn, and leaves the other spans at 1.
+  ThreadLayout(const Shape& tile, Axes loops, std::int64_t items);
 
-/// Whether items that follow each other in the order of `lead` would scatter over `other`'s memory.
-bool crosses(const Route& other, const Route& lead, const Shape& extents);
-
-Shape unit_box(const Nest& nest);
-/// At most `wanted`, and such that the last box along the loop is not nearly empty.
-std::int64_t even_edge(std::int64_t extent, std::int64_t wanted);
-
-/// Lengthens the shortest run, and then any edge, for as long as the box `fits`.
-Shape grown(Shape box, const Shape& extents, std::span<const Route> routes,
-            const std::function<bool(const Shape&)>& fits);
-
-/// The routes' loops, in an order in which boxes that share lines of memory follow each other soon.
-Axes box_order(const Shape& box, const Shape& extents, std::span<const Route> routes);
-
-/// How a group's items lie in a box: side by side over `spans`, with the first of `order` fastest.
-/// They cover the rest in steps.
-struct Front {
-  /// Fills the spans of `order` in turn, and leaves the other loops at 1.
-  Front(const Shape& box, Axes loops, std::int64_t items);
-
-  /// Along the loops `[first, end)` alone.
-  Front part(int first, int end) const;
-  std::int64_t step_count(const Shape& box) const;
-  /// How far each step is from the first.
-  std::vector<Shape> steps(const Shape& box) const;
+  /// The layout along the loops `[first, end)` only.
+  ThreadLayout part(int first, int end) const;
+  std::int64_t points_per_item(const Shape& tile) const;
+  /// The offset of each of an item's points from its first.
+  std::vector<Shape> offsets(const Shape& tile) const;
 
   Axes order;
   Shape spans;
 };
 
-/// Where the points of a box lie in local memory.
-struct TileLayout {
-  /// In the order of `loops`, with such gaps as `capacity` allows so that the fronts meet few
-  /// conflicts between banks. `unit` is the size of an element of the arrays.
-  TileLayout(const Shape& box, const Axes& loops, std::span<const Front> fronts, int unit,
-             std::int64_t capacity);
+/// Where the points of a tile lie in local memory.
+struct LocalLayout {
+  /// Lays the tile out in the order of `loops`, and pads it within `capacity` elements of `unit`
+  /// bytes so that the thread layouts that will access it meet few bank conflicts.
+  LocalLayout(const Shape& tile, const Axes& loops, std::span<const ThreadLayout> users, int unit,
+              std::int64_t capacity);
+
+  /// The capacity to give a tile of so many points: up to a quarter more goes to padding.
+  static int padded(int points) { return points + points / 4; }
 
   Linear place;
   std::int64_t size = 0;
 };
+
+/// How many tiles cover each loop.
+Shape tile_counts(const Shape& tile, Shape extents);
 
 }  // namespace weft::detail

@@ -1,8 +1,9 @@
-// Writes the code that finds a group's box, and each item's points in it.
+// Writes the code that finds a group's tile, and each item's points in it.
 //
-// An item works out one point. Its others are the same steps away for every item, so each address
-// takes one addition of an argument, however many loops there are. A box or a step that would pass
-// the end slides back, so loads need no guard, and some points are visited twice.
+// An item computes the coordinates of its first point only. Its other points are at offsets that
+// all items share, so each further address takes one addition, however many loops there are. A tile
+// or an offset that would pass the end of a loop is shifted back. Loads then need no guard, but
+// some points are visited twice.
 #pragma once
 
 #include "loops/gpu/tile.hpp"
@@ -10,10 +11,10 @@
 
 namespace weft::detail {
 
-/// Numbers the cells of a grid whose first loop in `order` is fastest.
-class Grid {
+/// Unravels an index into coordinates in a grid of `counts`. The first loop of `order` is fastest.
+class IndexGrid {
  public:
-  Grid(NestWriter& out, const Shape& counts, const Axes& order);
+  IndexGrid(NestWriter& out, const Shape& counts, const Axes& order);
 
   std::int64_t count() const { return count_; }
   /// Sets the counters of the grid's loops.
@@ -26,56 +27,58 @@ class Grid {
   std::int64_t count_ = 1;
 };
 
-struct Corner {
-  explicit Corner(NestWriter& out) : first(out.zero()), slid(first) {}
+struct TileOrigin {
+  explicit TileOrigin(NestWriter& out) : first(out.zero()), overlap(first) {}
 
   Point first;
-  Point slid;  ///< by how many points the box reaches into the one before
+  Point overlap;  ///< how far the tile was shifted back into its predecessor
 };
 
-/// The boxes along the loops of `order`.
-class Boxes {
+/// The tiles along the loops of `order`.
+class TileGrid {
  public:
-  Boxes(NestWriter& out, const Shape& box, const Axes& order);
+  TileGrid(NestWriter& out, const Shape& tile, const Axes& order);
 
   std::int64_t count() const { return grid_.count(); }
-  /// Sets those loops of the corner.
-  void locate(ir::Value number, Corner& corner) const;
+  /// Sets the origin along those loops.
+  void locate(ir::Value number, TileOrigin& origin) const;
 
  private:
-  struct Edge {
+  struct TiledLoop {
     std::int64_t loop;
-    ir::Value length;
+    ir::Value extent;
     ir::Value last_start;
   };
 
-  Grid grid_;
-  std::vector<Edge> edges_;
+  IndexGrid grid_;
+  std::vector<TiledLoop> loops_;
 };
 
-/// One of an item's points.
-struct Visit {
+struct TilePoint {
   Point point;
-  Point local;       ///< counted from the corner
-  ir::Value counts;  ///< true for exactly one visit of each point
+  Point local;         ///< relative to the tile's origin
+  ir::Value is_owner;  ///< true in exactly one of the visits to each point
 };
+using TilePoints = std::vector<TilePoint>;
 
-class Sweep {
+/// Takes each item through its points of a tile.
+class TileWalk {
  public:
-  Sweep(NestWriter& out, const Shape& box, const Front& front, const std::vector<Shape>& steps);
-  Sweep(NestWriter& out, const Shape& box, const Front& front)
-      : Sweep(out, box, front, front.steps(box)) {}
+  TileWalk(NestWriter& out, const Shape& tile, const ThreadLayout& layout,
+           const std::vector<Shape>& offsets);
+  TileWalk(NestWriter& out, const Shape& tile, const ThreadLayout& layout)
+      : TileWalk(out, tile, layout, layout.offsets(tile)) {}
 
-  /// Runs `body` for the items that have points.
-  void visit(const Corner& corner,
-             const std::function<void(const std::vector<Visit>&)>& body) const;
+  /// Runs `body` in the items that have points.
+  void visit(const TileOrigin& origin, const std::function<void(const TilePoints&)>& body) const;
 
  private:
-  /// Whether a visit counts is asked of all slides at once. Each has a field in a word, to which
-  /// the item and the step add, and which overflows into a guard bit if the point came before.
+  /// A shifted tile or offset overlaps its predecessor. To store each element once, all loops are
+  /// tested for overlap with one addition. Each possible overlap has a bit field in a word, to
+  /// which the item and the offset both add. It carries into a guard bit at a repeated point.
   struct Field {
     std::int64_t loop;
-    bool is_for_box;
+    bool is_for_tile;  ///< or else for an offset
     ir::Value unit;
   };
 
@@ -84,19 +87,11 @@ class Sweep {
   ir::Value has_points_;
   std::vector<Field> fields_;
   ir::Value guards_;
-  std::vector<std::pair<Shape, ir::Value>> steps_;  ///< with what each adds to the word
+  std::vector<std::pair<Shape, ir::Value>> offsets_;  ///< with what each adds to the word
 };
 
-/// Whether the nest is so large that the way in which it goes through memory matters.
-inline bool fills_device(const Nest& nest, const Target& target) {
-  return nest.count(0, nest.rank()) >= 256 * std::int64_t{target.parallel_groups};
-}
-
-/// Left to itself, NVIDIA's compiler saves registers by waiting for some loads before it starts
-/// others.
-inline constexpr int resident_boxes = 4;
-
-/// The steps of an item that keep `bytes` in flight, within what a compiler does quickly.
-int steps_for(const Nest& nest, int bytes, int most);
+/// The groups of a tiled kernel that should fit on a compute unit. With no such bound, NVIDIA's
+/// compiler saves registers by waiting for some loads before it issues others.
+inline constexpr int resident_tiles = 4;
 
 }  // namespace weft::detail

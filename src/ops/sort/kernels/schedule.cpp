@@ -49,8 +49,8 @@ Nest running_counts(Slot counts, Type type, std::int64_t rows, std::int64_t leng
   Nest nest;
   nest.extents = {rows, length};
   nest.kept = 1;
-  nest.write = {counts, type, {0, {length, 1}, {}}};
-  nest.reads = {nest.write};
+  nest.reads = {{counts, type, {0, {length, 1}, {}}}};
+  nest.outputs = {{nest.reads[0], 0}};
   nest.indices = {{0, {0, 0}, {}}};
   nest.program = {{Form::load, type},
                   {Form::side, type, 0},
@@ -109,8 +109,9 @@ void sort_by_radix(const SortTask& task, Slot keys, Slot result, const Target& t
     return;
   }
   const std::vector<Step> counting = launches_of(RadixPass::Job::count);
-  Nest sums = running_counts(counts, count_type, task.rows, tiles * digit_count);
-  const std::vector<Step> summing = steps_of(plan, [&] { schedule_scan(sums, target, plan); });
+  const Nest sums = running_counts(counts, count_type, task.rows, tiles * digit_count);
+  const std::vector<Step> summing =
+      steps_of(plan, [&] { emit(sums, choose_schedule(sums, target), target, plan); });
   for (std::size_t pass = 0; pass < passes.size(); ++pass) {
     plan.steps.push_back(counting[pass]);
     plan.steps.insert(plan.steps.end(), summing.begin(), summing.end());
