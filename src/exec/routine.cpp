@@ -131,6 +131,7 @@ std::string Routine::explain(const std::string& indent) const {
       const Step& it = loaded.plan.steps[step];
       if (!it.control) {
         names.emplace_back(loaded.name_of(it));
+        if (!it.schedule.empty()) names.back() += text(" [{}]", it.schedule);
         continue;
       }
       bodies = text("{}  {}:\n", indent, title_of(*it.control));

@@ -79,7 +79,9 @@ Schedule choose_schedule(const Nest& nest, const Target& target) {
 }
 
 void emit(const Nest& nest, const Schedule& schedule, const Target& target, Plan& plan) {
+  const std::size_t first = plan.steps.size();
   std::visit([&](const auto& it) { emit_kernels(nest, it, target, plan); }, schedule);
+  if (first < plan.steps.size()) plan.steps[first].schedule = to_string(schedule);
 }
 
 std::string to_string(const Schedule& schedule) { return std::visit(SchedulePrinter{}, schedule); }

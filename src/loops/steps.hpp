@@ -62,6 +62,7 @@ struct Step {
   /// makes anew, each with the stride of its first axis as its offset.
   std::shared_ptr<const ControlFlow> control = {};
   std::optional<std::vector<Touch>> traffic = {};  ///< for profiles; none where it is unknown
+  std::string schedule = {};  ///< for `explain`; set in the first step of a loop nest
 };
 
 struct Temporary {

@@ -33,10 +33,12 @@ TEST(JitPlan, SoftmaxAndLayerNormAreOneKernel) {
 }
 
 TEST(JitPlan, ExplainSaysWhatFusedAndWhatMoves) {
-  EXPECT_EQ(
-      explain(softmax, ones<float>({64, 256})),
-      "1 kernel, 128.0 KiB moved, 0 B of temporaries\n"
-      "  fused_rows_f32: max, subtract, exp, sum, cast, divide; reads 64.0 KiB, writes 64.0 KiB\n");
+  const std::string schedule = default_device().is_cpu() ? "lanes=32 rows=[0-9]+ cached=1"
+                                                         : "vector=4 threads=(32|64) registers";
+  EXPECT_THAT(explain(softmax, ones<float>({64, 256})),
+              testing::MatchesRegex(
+                  "1 kernel, 128.0 KiB moved, 0 B of temporaries\n  fused_rows_f32 \\[" + schedule +
+                  "\\]: max, subtract, exp, sum, cast, divide; reads 64.0 KiB, writes 64.0 KiB\n"));
 }
 
 TEST(JitPlan, SiblingsShareAKernelAndWhatTheyHaveInCommon) {
