@@ -1,5 +1,5 @@
-// Arrays so large, and laid out so awkwardly, that a GPU takes them in boxes. No extent is a
-// multiple of a box's edge, so the last boxes slide back over points that others have.
+// Arrays so large, and laid out so awkwardly, that a GPU takes them in tiles. No extent is a
+// multiple of a tile's, so the last tiles are shifted back and overlap their neighbours.
 #include "support.hpp"
 
 namespace test {
@@ -15,7 +15,7 @@ Array<int> scrambled_array(const Shape& shape) {
 
 int transposed(int i) { return i % width * height + i / width; }
 
-TEST(Boxes, AnUpdateInPlaceTouchesEachPointOnce) {
+TEST(Tiles, AnUpdateInPlaceTouchesEachPointOnce) {
   Array<int> a = counted<int>({height, width});
   a += transpose(scrambled_array({width, height}));
   EXPECT_EQ(a.to_vector(), listed(size, [](int i) { return i + scrambled(transposed(i)); }));
@@ -27,26 +27,26 @@ TEST(Boxes, AnUpdateInPlaceTouchesEachPointOnce) {
             }));
 }
 
-TEST(Boxes, IndicesThatAreOverwrittenAreNotCheckedAgain) {
+TEST(Tiles, IndicesThatAreOverwrittenAreNotCheckedAgain) {
   Array<int> a = scrambled_array({height, width});
   a = take(counted<int>({1000}), a) + 5000 + transpose(zeros<int>({width, height}));
   EXPECT_EQ(a.to_vector(), listed(size, [](int i) { return scrambled(i) + 5000; }));
 }
 
-TEST(Boxes, ShortRunsLeaveTheirGaps) {
+TEST(Tiles, ShortRunsLeaveTheirGaps) {
   Array<int> a = counted<int>({size / 3, 13});
   a(all(), range(2, 5)) = -1;
   EXPECT_EQ(a.to_vector(),
             listed(a.size(), [](int i) { return i % 13 >= 2 && i % 13 < 5 ? -1 : i; }));
 }
 
-TEST(Boxes, ALargeOperandIsRepeatedForEveryRow) {
+TEST(Tiles, ALargeOperandIsRepeatedForEveryRow) {
   constexpr int length = (2 << 20) + 77;
   const Array<int> sums = counted<int>({length}) + counted<int>({3, 1});
   EXPECT_EQ(sums.to_vector(), listed(sums.size(), [](int i) { return i % length + i / length; }));
 }
 
-TEST(Boxes, ReductionsCountEachTermOnce) {
+TEST(Tiles, ReductionsCountEachTermOnce) {
   const Array<int> a = scrambled_array({height, width}), b = counted<int>({width, height});
   std::vector<std::int64_t> rows(height), columns(width);
   for (int i = 0; i < size; ++i) {
@@ -57,14 +57,14 @@ TEST(Boxes, ReductionsCountEachTermOnce) {
   EXPECT_EQ(cast<std::int64_t>(sum(eval(cast<std::uint8_t>(a)), 0)).to_vector(), columns);
 }
 
-TEST(Boxes, TilesAndTotalsFitInLocalMemoryTogether) {
+TEST(Tiles, TilesAndTotalsFitInLocalMemoryTogether) {
   const Array<double> a = counted<double>({2, 512, 512}), b = ones_like(a), c = 2 * b, d = 3 * b;
   const auto turned = [](const Array<double>& x) { return permute(x, {0, 2, 1}); };
   EXPECT_EQ(sum(a * turned(b) * turned(c) * turned(d), 0).to_vector(),
             listed(1 << 18, [](int i) { return 6.0 * (2 * i + (1 << 18)); }));
 }
 
-TEST(Boxes, TheFirstOfEqualExtremesWins) {
+TEST(Tiles, TheFirstOfEqualExtremesWins) {
   const auto value = [](int i) { return static_cast<std::int8_t>(scrambled(i) % 100); };
   const std::vector<std::int8_t> values = listed(size, value);
   const auto first_in_row = [&](int row) {
@@ -79,7 +79,7 @@ struct Affine {
   T scale, shift;
 };
 
-TEST(Boxes, ScansKeepTheirOrder) {
+TEST(Tiles, ScansKeepTheirOrder) {
   using Map = Affine<std::uint32_t>;
   const auto then = [](auto a, auto b) {
     return decltype(a){a.scale * b.scale, a.shift * b.scale + b.shift};
@@ -102,10 +102,10 @@ TEST(Boxes, ScansKeepTheirOrder) {
     }
     EXPECT_EQ(wrong, 0) << rows << " by " << columns << ", along " << axis;
   };
-  check(size / 3, 3, 0, false);    // few long rows, in pieces
+  check(size / 3, 3, 0, false);    // few long rows, split
   check(size / 37, 37, 1, false);  // short ones, whole
   check(height, width, 1, true);   // read across the write
-  check(size / 19, 19, 0, false);  // an item for each piece
+  check(size / 19, 19, 0, false);  // an item for each part of a row
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ class Vendors(Case):
             self.check_residence(notes, binary.name)
             if notes["group_segment_fixed_size"] > UNIT_LOCAL_BYTES / 4:
                 tiled.add(binary.name.rpartition("_")[0])
-        schedules = "scan_rows scan_boxes radix_move fft tiled_map_add sum_rows scatter_add matmul"
+        schedules = "scan_rows scan_tiles radix_move fft tiled_map_add sum_rows scatter_add matmul"
         self.assertLessEqual(set(schedules.split()), tiled)
 
     def test_remainders_by_constants_stay_inline(self):

@@ -21,7 +21,7 @@ class TiledScanEmitter {
         tile_(tiling.tile),
         along_(nest.rank() - 1),
         lines_(count_of(tile_) / tile_[along_]),
-        out_(nest, "scan_boxes", group_items, target),
+        out_(nest, "scan_tiles", group_items, target),
         scanner_(out_),
         blocks_(out_, tile_, tiling.grid_order),
         iterations_(out_, tile_, {along_}) {}
