@@ -15,35 +15,9 @@
 namespace weft {
 namespace detail::mpi {
 
-/// Distinguishes structs of the same size, which the untyped core treats as one type.
-template <class T>
-constexpr std::uint64_t members_of() {
-  constexpr std::uint64_t prime = 1099511628211;
-  if constexpr (Numeric<T>) {
-    return 1 + static_cast<std::uint64_t>(type_of<T>);
-  } else if constexpr (is_std_array<T>) {
-    return members_of<typename T::value_type>() * prime + std::tuple_size_v<T>;
-  } else {
-    return []<class... Fields>(const std::tuple<Fields&...>* /*fields*/) {
-      std::uint64_t all = 0;
-      ((all = (all + members_of<Fields>()) * prime), ...);
-      return all;
-    }(static_cast<const FieldsOf<T>*>(nullptr));
-  }
-}
-
-/// A communicator, and the `members_of` the elements that travel.
-struct Channel {
-  MPI_Comm comm;
-  std::uint64_t members;
-};
-template <class A>
-Channel channel_for(MPI_Comm comm) {
-  return {comm, members_of<ValueOf<A>>()};
-}
-
 /// The other end of a message.
-struct Partner : Channel {
+struct Partner {
+  MPI_Comm comm;
   int rank;
   int tag;
 };
@@ -54,11 +28,11 @@ int receive(const Tensor& destination, Partner from);
 Tensor receive_new(Type type, Place place, Partner from);
 void sendrecv(const Formula& source, Partner to, const Tensor& destination, Partner from);
 
-void broadcast(const Tensor& tensor, int root, Channel channel);
-Tensor allgather(const Formula& source, Channel channel);
-Tensor alltoall(const Formula& source, Channel channel);
-Tensor allreduce(const Formula& source, MPI_Op op, Channel channel);
-Tensor allreduce_with(const Formula& source, Combine combine, Channel channel);
+void broadcast(const Tensor& tensor, int root, MPI_Comm comm);
+Tensor allgather(const Formula& source, MPI_Comm comm);
+Tensor alltoall(const Formula& source, MPI_Comm comm);
+Tensor allreduce(const Formula& source, MPI_Op op, MPI_Comm comm);
+Tensor allreduce_with(const Formula& source, Combine combine, MPI_Comm comm);
 
 }  // namespace detail::mpi
 
@@ -82,30 +56,28 @@ bool is_gpu_aware(Device device = default_device());
 /// MPI_Send, this may block until they do.
 template <detail::ArrayLike A>
 void send(const A& x, int to, MPI_Comm comm, int tag = 0) {
-  detail::mpi::send(detail::formula_of(x), {detail::mpi::channel_for<A>(comm), to, tag});
+  detail::mpi::send(detail::formula_of(x), {comm, to, tag});
 }
 
 /// Gives the sender's rank. A message of another shape or type is dropped, with a ShapeError.
 template <detail::Writable A>
 int receive(A&& x, int from, MPI_Comm comm, int tag = 0) {
-  return detail::mpi::receive(detail::Internals::state(x),
-                              {detail::mpi::channel_for<A>(comm), from, tag});
+  return detail::mpi::receive(detail::Internals::state(x), {comm, from, tag});
 }
 
 /// Into a new Array, of the shape that was sent.
 template <detail::Element T>
 [[nodiscard]] Array<T> receive(int from, MPI_Comm comm, int tag = 0,
                                Place place = default_device()) {
-  return detail::make_array<T>(detail::mpi::receive_new(
-      detail::type_of<T>, place, {detail::mpi::channel_for<Array<T>>(comm), from, tag}));
+  return detail::make_array<T>(
+      detail::mpi::receive_new(detail::type_of<T>, place, {comm, from, tag}));
 }
 
 /// Sends and receives concurrently, so that a ring cannot deadlock. The two arrays may overlap.
 template <detail::ArrayLike A, detail::Writable B>
 void sendrecv(const A& outgoing, int to, B&& incoming, int from, MPI_Comm comm, int tag = 0) {
-  detail::mpi::sendrecv(detail::formula_of(outgoing), {detail::mpi::channel_for<A>(comm), to, tag},
-                        detail::Internals::state(incoming),
-                        {detail::mpi::channel_for<B>(comm), from, tag});
+  detail::mpi::sendrecv(detail::formula_of(outgoing), {comm, to, tag},
+                        detail::Internals::state(incoming), {comm, from, tag});
 }
 
 // All ranks must call these with the same shape and type, or they all throw ShapeError.
@@ -113,21 +85,20 @@ void sendrecv(const A& outgoing, int to, B&& incoming, int from, MPI_Comm comm, 
 /// Writes the root's elements into `x` on the other ranks.
 template <detail::Writable A>
 void broadcast(A&& x, int root, MPI_Comm comm) {
-  detail::mpi::broadcast(detail::Internals::state(x), root, detail::mpi::channel_for<A>(comm));
+  detail::mpi::broadcast(detail::Internals::state(x), root, comm);
 }
 
 /// Every rank's `x`, stacked along a new first axis.
 template <detail::ArrayLike A>
 [[nodiscard]] auto allgather(const A& x, MPI_Comm comm) {
   return detail::make_array<detail::ValueOf<A>>(
-      detail::mpi::allgather(detail::formula_of(x), detail::mpi::channel_for<A>(comm)));
+      detail::mpi::allgather(detail::formula_of(x), comm));
 }
 
 /// `x(r)` goes to rank `r`, and `result(r)` comes from rank `r`.
 template <detail::ArrayLike A>
 [[nodiscard]] auto alltoall(const A& x, MPI_Comm comm) {
-  return detail::make_array<detail::ValueOf<A>>(
-      detail::mpi::alltoall(detail::formula_of(x), detail::mpi::channel_for<A>(comm)));
+  return detail::make_array<detail::ValueOf<A>>(detail::mpi::alltoall(detail::formula_of(x), comm));
 }
 
 /// The ranks' arrays, combined element by element into a new one, with the same bits on all. `op`
@@ -135,7 +106,7 @@ template <detail::ArrayLike A>
 template <detail::ArrayLike A>
 [[nodiscard]] auto allreduce(const A& x, MPI_Op op, MPI_Comm comm) {
   return detail::make_array<detail::ValueOf<A>>(
-      detail::mpi::allreduce(detail::formula_of(x), op, detail::mpi::channel_for<A>(comm)));
+      detail::mpi::allreduce(detail::formula_of(x), op, comm));
 }
 
 /// The same with an associative function of two elements, written as for `map`. Its first argument
@@ -150,8 +121,7 @@ requires std::is_class_v<Function>
                   "weft: the function of allreduce gives the type that it takes");
     return detail::formula_of(both);
   };
-  return detail::make_array<T>(detail::mpi::allreduce_with(detail::formula_of(x), formula,
-                                                           detail::mpi::channel_for<A>(comm)));
+  return detail::make_array<T>(detail::mpi::allreduce_with(detail::formula_of(x), formula, comm));
 }
 
 /// Which ghost cells an exchange fills.
@@ -174,8 +144,8 @@ class [[nodiscard]] Halos {
 
  private:
   friend struct detail::Internals;
-  Halos(detail::Internals /*tag*/, const detail::Tensor& field, const Shape& widths,
-        detail::mpi::Channel grid, Halo halo);
+  Halos(detail::Internals /*tag*/, const detail::Tensor& field, const Shape& widths, MPI_Comm grid,
+        Halo halo);
 
   std::unique_ptr<detail::mpi::HaloExchange> exchange_;
 };
@@ -188,8 +158,7 @@ class [[nodiscard]] Halos {
 /// are left alone.
 template <detail::Writable A>
 Halos start_halos(A&& x, const Shape& widths, MPI_Comm grid, Halo halo = Halo::whole) {
-  return detail::Internals::make<Halos>(detail::Internals::state(x), widths,
-                                        detail::mpi::channel_for<A>(grid), halo);
+  return detail::Internals::make<Halos>(detail::Internals::state(x), widths, grid, halo);
 }
 
 /// Calls `start_halos` and then `finish`.

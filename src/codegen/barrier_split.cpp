@@ -1,4 +1,4 @@
-// Cuts a loop over lanes at its barriers.
+// Loop fission: splits a loop over lanes at its barriers, so that one thread can run a group.
 #include <algorithm>
 #include <map>
 #include <optional>
@@ -18,14 +18,14 @@ class Splitter {
     const Block body = std::exchange(kernel_[loop_].body, {});
     const Block pieces = cut(body);
     for (const Id id : pieces) find_crossings(id, std::nullopt);
-    Block result = mend(pieces);
+    Block result = rewrite(pieces);
     for (auto& [id, instruction] : pending_) kernel_[id] = std::move(instruction);
     return result;
   }
 
  private:
-  /// A jump is a cut if its loop holds one; `in_loop` is set within a loop that is not yet known
-  /// to.
+  /// Whether the loop must be split at or inside this instruction. A jump is a cut only if its loop
+  /// contains another cut; `in_loop` is set inside a loop that is not yet known to contain one.
   bool holds_cut(Id id, bool in_loop = false) const {
     const Instruction& instruction = kernel_[id];
     const auto holds = [&](Id inner) {
@@ -57,19 +57,20 @@ class Splitter {
         result.push_back(*segment);
       }
       kernel_[*segment].body.push_back(id);
-      home_[id] = *segment;
+      defining_segment_[id] = *segment;
     }
     return result;
   }
 
   bool crosses(Id value, std::optional<Id> segment) const {
-    const auto home = home_.find(value);
-    return home != home_.end() && home->second != segment;
+    const auto found = defining_segment_.find(value);
+    return found != defining_segment_.end() && found->second != segment;
   }
 
-  /// Index arithmetic is done again rather than stored, so that accesses stay visibly contiguous.
+  /// Index arithmetic is recomputed instead of spilled, so that the C compiler still sees that
+  /// accesses are contiguous.
   bool is_repeatable(Id value) {
-    if (!home_.contains(value)) return true;
+    if (!defining_segment_.contains(value)) return true;
     if (kernel_[value].code != Code::arithmetic) return false;
     if (const auto known = repeatable_.find(value); known != repeatable_.end())
       return known->second;
@@ -89,12 +90,12 @@ class Splitter {
     for (const Id inner : instruction.otherwise) find_crossings(inner, segment);
   }
 
-  /// Outside a segment a value is the same for all lanes, and lane 0 speaks for them.
+  /// Outside a segment a value is the same for all lanes, so lane 0's copy is read.
   Id lane_in(std::optional<Id> segment) {
     return segment ? *segment : kernel_.add({Code::constant, kernel_[loop_].type});
   }
 
-  /// `value` as `segment` sees it; whatever that takes goes at the end of `block`.
+  /// Makes `value` available in `segment`, appending any reload or recomputation to `block`.
   Id fetch(Id value, std::optional<Id> segment, Block& block, std::map<Id, Id>& fetched) {
     if (value == loop_) return lane_in(segment);
     if (!crosses(value, segment)) return value;
@@ -109,15 +110,15 @@ class Splitter {
     return fetched[value] = block.back();
   }
 
-  Block mend(const Block& block, std::optional<Id> segment = std::nullopt) {
+  Block rewrite(const Block& block, std::optional<Id> segment = std::nullopt) {
     Block result;
     std::map<Id, Id> fetched;
     for (const Id id : block) {
       Instruction instruction = kernel_[id];
       if (segment) redirect_variable(id, instruction);
       for (Id& operand : instruction.operands) operand = fetch(operand, segment, result, fetched);
-      instruction.body = mend(instruction.body, segments_.contains(id) ? id : segment);
-      instruction.otherwise = mend(instruction.otherwise, segment);
+      instruction.body = rewrite(instruction.body, segments_.contains(id) ? id : segment);
+      instruction.otherwise = rewrite(instruction.otherwise, segment);
       result.push_back(id);
       if (spills_.contains(id) && instruction.code != Code::store) {
         result.push_back(kernel_.add(
@@ -128,7 +129,7 @@ class Splitter {
     return result;
   }
 
-  /// A variable that lives across a cut is an element of its array instead.
+  /// Replaces a variable that is live across a cut by an element of its spill array.
   void redirect_variable(Id id, Instruction& instruction) const {
     const bool is_access = instruction.code == Code::read || instruction.code == Code::assign;
     if (!is_access && instruction.code != Code::variable) return;
@@ -143,10 +144,10 @@ class Splitter {
   Kernel& kernel_;
   Id loop_;
   std::set<Id> segments_;
-  std::map<Id, Id> home_;    ///< the segment at whose top level a value is defined
-  std::map<Id, Id> spills_;  ///< the array that carries a value across cuts
+  std::map<Id, Id> defining_segment_;  ///< the segment at whose top level a value is defined
+  std::map<Id, Id> spills_;            ///< the array that carries a value across cuts
   std::map<Id, bool> repeatable_;
-  /// Mended instructions wait here, so that repeating one copies its original operands.
+  /// Rewritten instructions are applied at the end, so that recomputing copies original operands.
   std::vector<std::pair<Id, Instruction>> pending_;
 };
 

@@ -1,4 +1,4 @@
-// Ranges of integers, found in one pass, as operands are numbered before their users.
+// Interval analysis of integers. One pass is enough, as operands are numbered before their users.
 #include "codegen/bounds.hpp"
 
 #include <algorithm>
@@ -9,6 +9,9 @@ namespace weft::detail::ir {
 namespace {
 
 __extension__ using Wide = __int128;
+
+/// How many nested `minimum`s are searched for a loop's bound. The search doubles with each.
+constexpr int max_minimum_depth = 4;
 
 struct Interval {
   Wide low = 0;
@@ -25,7 +28,7 @@ class Prover {
   explicit Prover(Kernel& kernel) : kernel_(kernel), ranges_(kernel.instructions.size()) {}
 
   void run() {
-    // Folding may have numbered a constant after its users.
+    // Constants go first, because folding may have numbered one after its users.
     for (Id id = 0; id < ranges_.size(); ++id) {
       if (kernel_[id].code == Code::constant) measure(id);
     }
@@ -43,7 +46,7 @@ class Prover {
  private:
   bool is_integer(Id id) const { return kind_of(kernel_[id].type) == Kind::integer; }
 
-  /// A result that may wrap can be any value of its type.
+  /// A result that may wrap around can be any value of its type.
   void measure(Id id) {
     if (!is_integer(id)) return;
     const Interval whole = whole_range(kernel_[id].type);
@@ -85,8 +88,8 @@ class Prover {
             std::ranges::any_of(instruction.operands, either));
   }
 
-  /// A bounds check compares two signed numbers as unsigned ones. That holds for a counter which
-  /// starts at 0 or above and stops at the extent.
+  /// A bounds check compares a signed index and extent as unsigned numbers. It always passes for a
+  /// loop counter that starts at 0 or above and stops at or before the extent.
   bool is_below(Id a, Id b) const {
     if (ranges_[a].high < ranges_[b].low) return true;
     if (kernel_[a].code != Code::convert || kernel_[b].code != Code::convert ||
@@ -94,7 +97,7 @@ class Prover {
       return false;
     const Id counter = kernel_[a].operands[0];
     return counts_up(kernel_[counter]) && ranges_[counter].low >= 0 &&
-           is_at_most(kernel_[counter].operands[1], kernel_[b].operands[0], 4);
+           is_at_most(kernel_[counter].operands[1], kernel_[b].operands[0], max_minimum_depth);
   }
 
   Kernel& kernel_;

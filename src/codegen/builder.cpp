@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "support/integers.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail::ir {
@@ -53,7 +54,7 @@ Builder::Builder(std::string name, int group_size) : scopes_(1) {
 
 Kernel Builder::finish() {
   kernel_.body = std::move(scopes_.front().block);
-  kernel_.argument_bytes = (kernel_.argument_bytes + 7) / 8 * 8;
+  kernel_.argument_bytes = static_cast<std::uint32_t>(round_up(kernel_.argument_bytes, 8));
   return std::move(kernel_);
 }
 
@@ -103,7 +104,7 @@ Value Builder::constant_at(Type type, const void* bytes) {
 
 Value Builder::parameter(const std::string& name, Type type, Passing passing) {
   const std::uint32_t size = passing == Passing::value ? size_of(type) : sizeof(void*);
-  const std::uint32_t offset = (kernel_.argument_bytes + size - 1) / size * size;
+  const auto offset = static_cast<std::uint32_t>(round_up(kernel_.argument_bytes, size));
   const std::size_t number = kernel_.parameters.size();
   kernel_.parameters.push_back({text("{}_{}", name, number), type, passing, offset});
   kernel_.argument_bytes = offset + size;
@@ -143,11 +144,11 @@ Value Builder::convert(Value value, Type type) {
   if (value.type() == type) return value;
   if (is_half(value.type()) && type != Type::f32) return convert(convert(value, Type::f32), type);
   if (is_half(type) && value.type() != Type::f32) {
-    // Rounding to odd first makes the second rounding the only one that counts.
+    // Round to odd in the conversion to float, which avoids the error of rounding twice.
     const Value wide = convert(value, Type::f64);
     if (type == Type::f16) {
-      // Its values are all normal floats, so the cut falls at one bit; conversions are slow on a
-      // GPU.
+      // Every f16 is a normal float, so rounding to odd is a fixed mask on the bits. That saves
+      // conversions, which are slow on a GPU.
       constexpr std::uint64_t dropped = (1 << 29) - 1;
       const Value bits = bitcast(wide, Type::u64);
       const Value odd = (bits | ((bits & dropped) + dropped)) & ~dropped;
@@ -188,11 +189,11 @@ void Builder::store(Value memory, Value index, Value value) {
 
 std::vector<Value> Builder::load_vector(Value memory, Value index, int count) {
   if (count == 1) return {load(memory, index)};
-  const Value pack = append(
+  const Value vector = append(
       {Code::load_vector, memory.type(), ids({memory, index}), static_cast<std::uint64_t>(count)});
   std::vector<Value> values(count);
   for (std::size_t i = 0; i < values.size(); ++i)
-    values[i] = pure({Code::element, memory.type(), ids({pack}), i});
+    values[i] = pure({Code::element, memory.type(), ids({vector}), i});
   return values;
 }
 
@@ -252,9 +253,9 @@ void Builder::loop(Term begin, Term end, Term step, const LoopBody& body) {
   kernel_[counter.id].body = std::move(block);
 }
 
-void Builder::lanes(Value count, int most, const LoopBody& body) {
-  const Value lane = named(
-      "lane", append({Code::lanes, count.type(), ids({count}), static_cast<std::uint64_t>(most)}));
+void Builder::lanes(Value count, int max_count, const LoopBody& body) {
+  const Value lane = named("lane", append({Code::lanes, count.type(), ids({count}),
+                                           static_cast<std::uint64_t>(max_count)}));
   Block block = record([&] { body(lane); });
   kernel_[lane.id].body = std::move(block);
 }

@@ -20,7 +20,7 @@ struct Value {
   Type type() const;
 };
 
-/// A value, or a C++ number that takes the type of the value beside it.
+/// An operand: a value, or a C++ number that takes the type of the other operand.
 struct Term {
   Term(Value known) : value(known) {}
   template <Scalar T>
@@ -44,7 +44,7 @@ class Builder {
   void set_resident_groups(int count) { kernel_.resident_groups = count; }
 
   Value constant(Type type, Literal value);
-  /// From the bytes of a value in host memory.
+  /// A constant read from host memory.
   Value constant_at(Type type, const void* bytes);
   Value parameter(const std::string& name, Type type, Passing passing);
   Value array(std::string name, Type type, std::int64_t count);
@@ -56,7 +56,7 @@ class Builder {
 
   Value apply(Op op, std::span<const Value> operands);
   Value arithmetic(Op op, Value a, Value b);
-  /// Of a float from 2^-100 to 2^100, which needs no special cases.
+  /// A faster square root for a float from 2^-100 to 2^100, which needs no special cases.
   Value plain_sqrt(Value value) {
     return pure({Code::operation, Type::f32, operand_list({value.id}), 1, Op::sqrt});
   }
@@ -75,20 +75,20 @@ class Builder {
 
   Id when(Value condition, const Body& body, const Body& if_not = {});
   void otherwise(Id branch, const Body& body);
-  /// See `Code::when`.
+  /// Marks a branch whose `otherwise` only reports an error; see `Code::when`.
   void mark_as_guard(Id branch) { kernel_[branch].immediate = 1; }
   Id forever(const Body& body);
   void jump(bool leaves_loop) { append({Code::jump, Type::b8, {}, leaves_loop ? 1U : 0U}); }
-  /// A user's loop: it counts down at a negative literal step, and the compiler may unroll it.
+  /// A user's loop. It counts down if the step is a negative literal, and may be unrolled.
   void counted_loop(Term begin, Term end, Term step, const LoopBody& body);
   void loop(Term begin, Term end, Term step, const LoopBody& body);
-  /// A GPU unrolls it whole, so that a private array which the i32 counter indexes is registers.
+  /// A GPU unrolls it fully, so that private arrays indexed by its i32 counter stay in registers.
   void unrolled(int count, const LoopBody& body);
-  void lanes(Value count, int most, const LoopBody& body);
+  void lanes(Value count, int max_count, const LoopBody& body);
   void barrier() { append({Code::barrier}); }
   /// All items of the group must reach it, but only those of a subgroup wait for each other.
   void subgroup_barrier() { append({Code::barrier, Type::b8, {}, 1}); }
-  /// The `value` of another item of this subgroup, which is named by its index in the group.
+  /// Reads `value` from another item of this subgroup. `item` is that item's index in the group.
   Value shuffle(Value value, Value item);
   Value ballot(Value condition) {
     return append({Code::ballot, Type::u64, operand_list({condition.id})});
@@ -104,7 +104,7 @@ class Builder {
   };
 
   Value append(Instruction instruction);
-  /// Reuses an equal instruction that is in sight.
+  /// Appends an instruction with no side effects, or reuses an equal one that is in scope.
   Value pure(Instruction instruction);
   Block record(const Body& body);
   bool is_constant(Value value, std::uint64_t bits) const;
@@ -118,7 +118,7 @@ class Builder {
 Value call(Op op, std::initializer_list<Term> terms);
 Value select(Value condition, Term if_true, Term if_false);
 
-// On integers the five arithmetic operators are C's: the caller rules out overflow.
+// On integers the five arithmetic operators are C's, so the caller must rule out overflow.
 Value operator+(Term a, Term b);
 Value operator-(Term a, Term b);
 Value operator*(Term a, Term b);

@@ -52,7 +52,7 @@ Number divide(const Number& a, const Number& b) {
                 quotient);
 }
 
-/// A power of four that brings the modulus of `z` clear of overflow and of the subnormals.
+/// A power of four that scales the modulus of `z` away from overflow and from the subnormal range.
 Value safe_scale(const Number& z) {
   const Value size = larger_part(z);
   return select(size > like(size, 1e37, 1e307), 0.0625,
@@ -88,15 +88,15 @@ Number log1p(const Number& z) {
   return {select(larger_part(z) < 0.5, near, far.real), far.imaginary};
 }
 
-/// The product, in which a zero factor wins over an infinite or undefined one.
+/// A product in which a zero factor gives zero, even if the other is infinite or NaN.
 Value keep_zero(Value a, Value b) {
   const Value product = a * b;
   return select(of(Op::isnan, product), select(equal(a, 0), a, select(equal(b, 0), b, product)),
                 product);
 }
 
-/// `exp(x) * weight * (cosine, sine)`, which overflows only where the result does.
-Number grown(Value x, double weight, const Number& turn) {
+/// Computes `exp(x) * weight * (cosine, sine)`, and overflows only if the result does.
+Number scaled_exp(Value x, double weight, const Number& turn) {
   const Value large = x > like(x, 80, 700);
   const Value first = of(Op::exp, select(large, x * 0.5, x));
   const Value second = select(large, first, 1);
@@ -104,8 +104,8 @@ Number grown(Value x, double weight, const Number& turn) {
   return {grow(turn.real), grow(turn.imaginary)};
 }
 
-Number turn_of(Value angle) { return {of(Op::cos, angle), of(Op::sin, angle)}; }
-Number exp(const Number& z) { return grown(z.real, 1, turn_of(z.imaginary)); }
+Number cis(Value angle) { return {of(Op::cos, angle), of(Op::sin, angle)}; }
+Number exp(const Number& z) { return scaled_exp(z.real, 1, cis(z.imaginary)); }
 
 Number expm1(const Number& z) {
   const Number far = exp(z);
@@ -116,10 +116,10 @@ Number expm1(const Number& z) {
 
 /// cosh, or sinh if `odd`.
 Number hyperbolic(const Number& z, bool odd) {
-  const Number turn = turn_of(z.imaginary);
+  const Number turn = cis(z.imaginary);
   const Number near{keep_zero(of(odd ? Op::sinh : Op::cosh, z.real), turn.real),
                     keep_zero(of(odd ? Op::cosh : Op::sinh, z.real), turn.imaginary)};
-  Number far = grown(magnitude(z.real), 0.5, turn);
+  Number far = scaled_exp(magnitude(z.real), 0.5, turn);
   Value& signed_part = odd ? far.real : far.imaginary;
   signed_part = signed_part * with_sign(1, z.real);
   return choose(magnitude(z.real) > 40, far, near);
@@ -138,21 +138,21 @@ Number tanh(const Number& z) {
   return choose(magnitude(z.real) > like(sine, 11, 22), far, near);
 }
 
-/// Where 1 vanishes beside `z * z`, the inverse functions take their asymptotes.
-Value is_vast(const Number& z) { return larger_part(z) > like(z.real, 1e8, 1e16); }
+/// Whether 1 is negligible beside `z * z`, so that inverse functions can use asymptotic forms.
+Value is_huge(const Number& z) { return larger_part(z) > like(z.real, 1e8, 1e16); }
 
-/// The imaginary part of asin, given the roots of `1 - z` and `1 + z`; acos has its negative.
+/// The imaginary part of asin, from the square roots of `1 - z` and `1 + z`. acos has its negative.
 Value arc_height(const Number& z, const Number& left, const Number& right) {
   const Value far = of(Op::log, hypot(z.real * 0.25, z.imaginary * 0.25)) + 3 * ln2;
   const Value near = of(Op::asinh, left.real * right.imaginary - left.imaginary * right.real);
-  return with_sign(select(is_vast(z), far, near), z.imaginary);
+  return with_sign(select(is_huge(z), far, near), z.imaginary);
 }
 
 Number asin(const Number& z) {
   const Number left = sqrt({1 - z.real, -z.imaginary});
   const Number right = sqrt({z.real + 1, z.imaginary});
   const Value base = left.real * right.real - left.imaginary * right.imaginary;
-  return {atan2(z.real, select(is_vast(z), magnitude(z.imaginary), base)),
+  return {atan2(z.real, select(is_huge(z), magnitude(z.imaginary), base)),
           arc_height(z, left, right)};
 }
 
@@ -160,7 +160,7 @@ Number acos(const Number& z) {
   const Number left = sqrt({1 - z.real, -z.imaginary});
   const Number right = sqrt({z.real + 1, z.imaginary});
   return {
-      select(is_vast(z), atan2(magnitude(z.imaginary), z.real), atan2(left.real, right.real) * 2),
+      select(is_huge(z), atan2(magnitude(z.imaginary), z.real), atan2(left.real, right.real) * 2),
       -arc_height(z, left, right)};
 }
 
@@ -173,17 +173,17 @@ Number atanh(const Number& z) {
   const Value x = magnitude(z.real);
   const Value y = z.imaginary;
   const Value gap = hypot(1 - x, y);
-  // So near the pole, `|1 + z|` is 2 to the last bit, and the square of the gap may underflow.
+  // This close to the pole, `|1 + z|` rounds to 2, and the square of the gap may underflow.
   const Value across = select(gap < 0x1p-60, (ln2 - of(Op::log, gap)) * 0.5,
                               of(Op::log1p, x * 4 / (gap * gap)) * 0.25);
   const Number near{across, atan2(y * 2, (1 - x) * (x + 1) - y * y) * 0.5};
   const Number far{select(of(Op::isinf, gap), 0, x / gap / gap),
                    select(of(Op::isnan, y), y, with_sign(pi / 2, y))};
-  const Number arc = choose(is_vast(z), far, near);
+  const Number arc = choose(is_huge(z), far, near);
   return {with_sign(arc.real, z.real), arc.imaginary};
 }
 
-/// In double, as the rounding of the angle grows with the imaginary part.
+/// Computed in double, as the angle's rounding error grows with the imaginary part.
 Number exp2(const Number& narrow) {
   const Number z = convert(narrow, Type::c128);
   const Value whole = select(magnitude(z.real) < 1022, of(Op::rint, z.real), 0);
@@ -191,15 +191,15 @@ Number exp2(const Number& narrow) {
   return convert(scaled(rest, call(Op::ldexp, {1, whole})), narrow.type());
 }
 
-/// `z` times `i` to a whole power, which is exact.
+/// Multiplies `z` by an integer power of `i`, which is exact.
 Number rotated(const Number& z, Value quarter_turns) {
   const Value turns = quarter_turns - of(Op::floor, quarter_turns * 0.25) * 4;
   const Number odd = choose(equal(turns, 1) | equal(turns, 3), {0 - z.imaginary, z.real}, z);
   return choose(turns >= 2, {0 - odd.real, 0 - odd.imaginary}, odd);
 }
 
-/// The angle of the base is a number of quarter turns and a rest, and only the rest is rounded. So
-/// the powers of a number on an axis lie exactly on an axis, where they should.
+/// Splits the base's angle into whole quarter turns and a remainder, and rounds only the remainder.
+/// So a power that should lie on an axis, such as (-1)^0.5, lies exactly on it.
 Number polar_power(const Number& base, const Number& exponent) {
   const Value quarters =
       select(magnitude(base.imaginary) > magnitude(base.real), with_sign(1, base.imaginary),
@@ -211,22 +211,23 @@ Number polar_power(const Number& base, const Number& exponent) {
   const Value whole_turns = of(Op::rint, turns);
   const Value angle = exponent.real * rest + keep_zero(exponent.imaginary, log_size) +
                       (turns - whole_turns) * (pi / 2);
-  const Number turn = rotated(turn_of(angle), whole_turns);
+  const Number turn = rotated(cis(angle), whole_turns);
 
-  // The real `pow` does not magnify the rounding of a large logarithm, but its factor may overflow
-  // where the result does not.
+  // Prefer the real `pow`, which does not magnify the rounding error of a large logarithm. It
+  // cannot be used where its factor would overflow although the result does not.
   const Value decay = exponent.imaginary * (rest + quarters * (pi / 2));
   const Value modulus = hypot(base.real, base.imaginary);
   const Value growth = exponent.real * log_size;
   const Value is_direct = (magnitude(log_size) < 708) & (magnitude(growth) < 708) &
                           (magnitude(decay) < 708) & (magnitude(growth - decay) < 708);
   const Value factor = select(is_direct, call(Op::pow, {modulus, exponent.real}), 1);
-  return scaled(grown(select(is_direct, -decay, growth - decay), 1, turn), factor);
+  return scaled(scaled_exp(select(is_direct, -decay, growth - decay), 1, turn), factor);
 }
 
+/// Integer exponents below 2 to this power use squaring. Each further bit adds two products.
 constexpr int whole_exponent_bits = 7;
 
-/// By repeated squaring, which is exact wherever the products are.
+/// Uses repeated squaring, which is exact whenever the products are.
 Number whole_power(Number base, Value exponent) {
   const Value bits = exponent.builder->convert(magnitude(exponent), Type::i32);
   Number power = one_like(base);
@@ -235,7 +236,7 @@ Number whole_power(Number base, Value exponent) {
   return choose(exponent < 0, divide(one_like(base), power), power);
 }
 
-/// In double throughout, as the error grows with the exponent.
+/// Computed in double, as the error grows with the exponent.
 Number pow(const Number& base, const Number& exponent) {
   const Number z = convert(base, Type::c128);
   const Number w = convert(exponent, Type::c128);
@@ -252,12 +253,12 @@ Number pow(const Number& base, const Number& exponent) {
 }
 
 Number sign(const Number& z) {
-  const Value endless = of(Op::isinf, z.real) | of(Op::isinf, z.imaginary);
+  const Value is_infinite = of(Op::isinf, z.real) | of(Op::isinf, z.imaginary);
   const auto direction = [](Value part) {
     return with_sign(select(of(Op::isinf, part), like(part, 1), 0), part);
   };
   const Number w =
-      choose(endless, {direction(z.real), direction(z.imaginary)}, scaled(z, safe_scale(z)));
+      choose(is_infinite, {direction(z.real), direction(z.imaginary)}, scaled(z, safe_scale(z)));
   const Value modulus = select(is_zero(z), 1, hypot(w.real, w.imaginary));
   return {w.real / modulus, w.imaginary / modulus};
 }

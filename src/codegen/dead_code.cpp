@@ -1,4 +1,4 @@
-// Passes that make recorded code as plain as written code.
+// Copy propagation and dead code elimination.
 #include "codegen/dead_code.hpp"
 
 #include <numeric>
@@ -25,7 +25,8 @@ class Liveness {
   bool operator[](Id id) const { return live_[id]; }
 
  private:
-  /// An effect within a `condition` matters only if that is live for another reason.
+  /// `condition` is the enclosing guard, if any. An effect in a guard's error branch is live only
+  /// if the guard is live for another reason.
   void survey(const Block& block, std::optional<Id> parent, std::optional<Id> condition) {
     for (const Id id : block) {
       const Instruction& instruction = kernel_[id];
@@ -41,7 +42,7 @@ class Liveness {
 
   const Kernel& kernel_;
   std::vector<bool> live_;
-  std::vector<std::vector<Id>> implied_;  ///< what else is live if an instruction is
+  std::vector<std::vector<Id>> implied_;  ///< for each instruction, what else it keeps live
   std::vector<Id> pending_;
 };
 

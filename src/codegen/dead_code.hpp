@@ -1,4 +1,4 @@
-// Passes that make recorded code as plain as written code.
+// Copy propagation and dead code elimination, which make recorded code as simple as written code.
 #pragma once
 
 #include "codegen/ir.hpp"
@@ -6,10 +6,10 @@
 namespace weft::detail::ir {
 
 /// Replaces each variable that is never assigned to by its initial value, and folds the bit casts
-/// of constants that this uncovers.
+/// of constants that this exposes.
 void forward_variables(Kernel& kernel);
 
-/// Drops what no store, atomic or barrier depends on, variables and branches included.
+/// Removes all that no store, atomic or barrier depends on, including variables and branches.
 void eliminate_dead_code(Kernel& kernel);
 
 }  // namespace weft::detail::ir

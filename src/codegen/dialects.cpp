@@ -1,4 +1,4 @@
-// A table of words for each dialect.
+// The source text of each dialect's built-ins.
 #include "codegen/dialects.hpp"
 
 #include "support/text.hpp"
@@ -50,7 +50,7 @@ constexpr Words cuda_words{
     .subgroup_barrier = "__syncwarp();",
     .shuffle = "__shfl_sync(0xffffffffu, a, b)",
     .ballot = "(u64)__ballot_sync(0xffffffffu, a)",
-    // Written in C, it takes twice the instructions.
+    // Inline PTX takes half as many instructions as the same code in C.
     .agreement =
         "u32 votes;\nasm volatile(\"{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0; "
         "vote.sync.ballot.b32 %0, set, -1; @!set not.b32 %0, %0; }\" : \"=&r\"(votes) : \"r\"(a), "
@@ -58,7 +58,8 @@ constexpr Words cuda_words{
     .count_bits = {"__popc(a)", "__popcll(a)"},
     .atomics = {"atomicAdd(a, b)", "atomicAdd(a, b)", "atomicExch(a, b)", "atomicCAS(a, c, b)",
                 "*(volatile T*)a"},
-    // The hardware takes subnormal numbers as zero, which no term from 2^-100 up could show.
+    // The hardware's add flushes subnormal numbers to zero. That cannot affect a sum whose term is
+    // at least 2^-100, so only smaller terms take a compare-and-swap loop.
     .atomic_add_f32 =
         "[](f32* total, f32 term) { "
         "if (!(fabsf(term) < 0x1p-100f)) return atomicAdd(total, term); "
@@ -68,7 +69,7 @@ constexpr Words cuda_words{
         "const u32 old = seen, sum = __float_as_uint(__uint_as_float(old) + term); "
         "if (sum == old || (seen = atomicCAS(bits, old, sum)) == old) return __uint_as_float(old); "
         "} }(a, b)",
-    // The steps of sqrtf, which round correctly, without its branch.
+    // The correctly rounded sequence of sqrtf, without its branch for special cases.
     .plain_sqrt =
         "f32 inverse;\nasm(\"rsqrt.approx.ftz.f32 %0, %1;\" : \"=f\"(inverse) : \"f\"(a));\n"
         "const f32 root = a * inverse;\nreturn fmaf(fmaf(-root, root, a), 0.5f * inverse, root);",
@@ -93,8 +94,8 @@ constexpr Words hip_words{
     .ballot = "(u64)__builtin_amdgcn_ballot_wWAVE(a)",
     .agreement = "(__builtin_amdgcn_ballot_wWAVE((a & b) != 0) ^ ((a & b) != 0 ? 0 : -1))",
     .count_bits = {"__builtin_popcount(a)", "__builtin_popcountll(a)"},
-    // Scope 4 is the whole device. Minima and maxima are compare-and-swap loops, so only the
-    // floating sum is beyond what PCIe carries to the host's memory.
+    // Scope 4 is the whole device. Minima and maxima are compare-and-swap loops, so the floating
+    // add is the only atomic here that PCIe does not support on host memory.
     .atomics =
         {"__hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4)",
          "({ T old; ON_ANY_MEMORY { old = __hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4); } "
@@ -103,8 +104,8 @@ constexpr Words hip_words{
          "({ T old = c; __hip_atomic_compare_exchange_strong(a, &old, b, __ATOMIC_RELAXED, "
          "__ATOMIC_RELAXED, 4); old; })",
          "__hip_atomic_load(a, __ATOMIC_RELAXED, 4)"},
-    // From ROCm 7, clang takes an atomic's memory to be the card's own unless it is told otherwise.
-    // On gfx90a and gfx11 it then picks a floating sum that fails on pinned and unified memory.
+    // From ROCm 7, clang assumes by default that an atomic's address is in the GPU's own memory. On
+    // gfx90a and gfx11 it then picks a floating add that fails on pinned and unified memory.
     .before_floating_atomics =
         "#if __has_extension(clang_atomic_attributes)\n"
         "#define ON_ANY_MEMORY "

@@ -8,7 +8,7 @@
 
 namespace weft::detail::ir {
 
-/// The words in which the dialects differ. `a`, `b` are operands, as in a spelling.
+/// The source text that differs among dialects. `a`, `b` and `c` are operands; see spelling.hpp.
 struct Words {
   std::string_view boolean;
   std::string_view function;
@@ -19,16 +19,16 @@ struct Words {
   std::string_view subgroup_barrier;
   std::string_view shuffle;
   std::string_view ballot;
-  /// A bit for each lane that agrees with this one in the bit `b` of `a`.
+  /// A mask of the lanes whose `a & b` equals this lane's, where `b` has one bit set.
   std::string_view agreement;
-  /// Of an unsigned number of up to 32 bits, and of 64; empty where the table's spelling serves.
+  /// Population count for up to 32 bits, and for 64. Empty if the generic spelling is used.
   std::array<std::string_view, 2> count_bits;
-  /// At the address `a`: an integer sum, a floating sum, an exchange, one if `c` is there, and a
-  /// load.
+  /// Atomics at the address `a`: integer add, floating add, exchange, compare-and-swap with the
+  /// expected value `c`, and load.
   std::array<std::string_view, 5> atomics;
-  /// What the floating sum needs defined.
+  /// Definitions that the floating add needs.
   std::string_view before_floating_atomics = {};
-  /// Where the sum of floats differs from that of doubles. `c` is whether the old value is used.
+  /// The add for floats, if it differs from that for doubles. `c` says whether the result is used.
   std::string_view atomic_add_f32 = {};
   std::string_view plain_sqrt;
   std::string_view widen_f16;

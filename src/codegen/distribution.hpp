@@ -1,4 +1,4 @@
-// What one block of random bits can become.
+// The distributions into which one Philox block of 128 random bits can be turned.
 #pragma once
 
 #include "weft/core/element_type.hpp"
@@ -21,7 +21,7 @@ constexpr Type draw_type(Distribution distribution) {
              : Type::f64;
 }
 
-/// The struct of all the draws of a block.
+/// The struct that holds all the draws of one block.
 inline Type block_type(Distribution distribution) {
   if (draw_type(distribution) == Type::f32) return type_of<std::array<float, 4>>;
   if (draw_type(distribution) == Type::f64) return type_of<std::array<double, 2>>;

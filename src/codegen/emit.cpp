@@ -13,13 +13,13 @@
 namespace weft::detail::ir {
 namespace {
 
-/// Beyond this many uses, inlining a long function costs a GPU compiler more than it gains.
+/// With more uses than this, inlining a long function costs more compile time than it is worth.
 constexpr int max_inlined_uses = 10;
 
-/// The caller's thread runs host kernels too, and its stack may be small.
+/// Larger arrays go on the heap, as the caller's thread runs kernels and may have a small stack.
 constexpr std::uint64_t max_stack_bytes = 64 << 10;
 
-/// From sm_90 on, the driver lets a kernel start before the one ahead of it has finished.
+/// From sm_90 on, a kernel may start before the previous one has finished, and must wait for it.
 constexpr const char* await_earlier_work =
     "#if __CUDA_ARCH__ >= 900\n  asm volatile(\"griddepcontrol.wait;\" ::: \"memory\");\n#endif\n";
 
@@ -34,7 +34,7 @@ const char* c_operator(Op op) {
   }
 }
 
-/// Those in use, whether shared or private.
+/// The local and private arrays that the kernel uses.
 std::set<Id> arrays_of(const Kernel& kernel) {
   std::set<Id> arrays;
   walk(kernel, kernel.body, [&](Id id) {
@@ -47,7 +47,7 @@ std::set<Id> arrays_of(const Kernel& kernel) {
   return arrays;
 }
 
-/// So that the simulator refuses what NVIDIA's compiler would.
+/// Checked for every GPU target, so that the simulator refuses what NVIDIA's compiler would.
 void check_local_memory(const Kernel& kernel) {
   if (const std::int64_t bytes = local_bytes(kernel); bytes > max_local_bytes)
     throw_bug(text("the kernel {} has {} bytes of local memory", kernel.name, bytes));
@@ -78,12 +78,12 @@ class Emitter {
   }
 
  private:
-  /// Whether it is an operation of many instructions. With a constant on the right, as in `i % 32`,
-  /// one on integers folds into a few, but only where it is inlined.
+  /// Whether the operation takes many instructions, and so may be called out of line. An integer
+  /// operation by a constant, such as `i % 32`, is cheap, but only if it is inlined.
   bool is_long(const Instruction& instruction) const {
     if (instruction.code != Code::operation) return false;
     const Instruction& last = kernel_[instruction.operands.back()];
-    return cost_of(instruction.op, last.type) > 8 &&
+    return cost_of(instruction.op, last.type) > division_cost &&
            (last.code != Code::constant || kind_of(last.type) != Kind::integer);
   }
 
@@ -182,7 +182,8 @@ class Emitter {
     }
   }
 
-  /// NVIDIA's compiler would branch around it, and work out its address again in the branch.
+  /// Whether the branch holds only a store to an argument. That becomes a predicated store, because
+  /// NVIDIA's compiler would branch around it and recompute its address inside the branch.
   bool is_guarded_store(const Instruction& branch) const {
     if (dialect_ != Dialect::cuda || branch.code != Code::when || branch.body.size() != 1 ||
         !branch.otherwise.empty())
@@ -211,7 +212,7 @@ class Emitter {
     } else if (instruction.code == Code::forever) {
       open("for (;;)");
     } else if (instruction.code == Code::loop) {
-      // Schedules unroll by themselves; the compiler's own unrolling would only cost time.
+      // Schedules do their own unrolling, so the compiler's would only add compile time.
       const auto unrolling = static_cast<Unrolling>(instruction.immediate);
       if (!on_host_ && unrolling != Unrolling::allowed)
         line(unrolling == Unrolling::never ? "#pragma unroll 1" : "#pragma unroll");
@@ -230,7 +231,7 @@ class Emitter {
     close();
   }
 
-  /// The pack at `in[0] + in[1]`. The simulator stops at a misaligned one, as a GPU would.
+  /// The vector at `in[0] + in[1]`. The simulator traps if it is misaligned, as a GPU would.
   std::string vector_at(const Instruction& instruction, const std::vector<std::string>& in) {
     const std::string type = prelude_.vector_type(instruction.type, instruction.immediate);
     if (on_host_)
@@ -241,16 +242,18 @@ class Emitter {
 
   void write_statement(Id id, const std::vector<std::string>& in) {
     const Instruction& instruction = kernel_[id];
-    const auto pack = [&] { return prelude_.vector_type(instruction.type, instruction.immediate); };
+    const auto vector = [&] {
+      return prelude_.vector_type(instruction.type, instruction.immediate);
+    };
     switch (instruction.code) {
       case Code::variable:
         return line(text("{} {} = {};", short_name(instruction.type), name(id), in[0]));
       case Code::assign: return line(text("{} = {};", in[0], in[1]));
       case Code::store: return line(text("{}[{}] = {};", in[0], in[1], in[2]));
       case Code::load_vector:
-        return line(text("const {} {} = {};", pack(), name(id), vector_at(instruction, in)));
+        return line(text("const {} {} = {};", vector(), name(id), vector_at(instruction, in)));
       case Code::store_vector:
-        line(text("const {} {} = {{{{{}}}}};", pack(), name(id),
+        line(text("const {} {} = {{{{{}}}}};", vector(), name(id),
                   join({in.begin() + 2, in.end()}, ", ")));
         return line(text("{} = {};", vector_at(instruction, in), name(id)));
       case Code::jump: return line(instruction.immediate != 0 ? "break;" : "continue;");

@@ -10,7 +10,7 @@
 namespace weft::detail::ir {
 namespace {
 
-/// In elements. Vector calls pad their arrays to a multiple of it.
+/// The most elements in a host vector. Vector calls pad their arrays to a multiple of this.
 constexpr std::uint64_t widest_vector = 16;
 
 class HostLowering {
@@ -39,8 +39,8 @@ class HostLowering {
     kernel_.body = {loop};
   }
 
-  /// `loop` is the enclosing loop over lanes or items. Control within it may differ between lanes,
-  /// so only the math of its own block, where `in_step` is set, goes to the vector library.
+  /// `loop` is the enclosing loop over lanes or items. Nested control flow may differ between
+  /// lanes, so only math directly in that loop, where `in_step` is set, becomes vector calls.
   Block rewrite(const Block& block, std::optional<Id> loop, bool in_step) {
     Block result;
     for (const Id id : block) {
@@ -80,7 +80,7 @@ class HostLowering {
     return block.back();
   }
 
-  /// The private arrays of all lanes lie end to end in one.
+  /// The private arrays of all lanes are concatenated into one, so offset the index by the lane's.
   void move_to_own_part(Id id, Id loop, Block& block) {
     const Operands operands = kernel_[id].operands;
     const Id array = memory_of(kernel_, operands[0]);
@@ -97,7 +97,7 @@ class HostLowering {
     kernel_[id].operands[1] = index;
   }
 
-  /// An array in which all lanes can read each other's `value`.
+  /// Stores each lane's `value` in an array, between barriers, so that all lanes can read it.
   Id publish(Id value, Id loop, Block& block) {
     append({Code::barrier}, block);
     const Id array = share(value, 0, loop, block);
@@ -112,7 +112,7 @@ class HostLowering {
     return std::ranges::count(target_.vector_functions, name) > 0;
   }
 
-  /// Stores `value` in a scratch array at the lane's position, and gives the array.
+  /// Stores `value` in a scratch array at the lane's position, and returns the array.
   Id share(Id value, std::size_t slot, Id loop, Block& block) {
     const Type type = kernel_[value].type;
     const std::uint64_t size = kernel_[loop].immediate;
@@ -122,7 +122,7 @@ class HostLowering {
     return entry->second;
   }
 
-  // As on a GPU, only the low bits of the source's index count: it is in the reader's subgroup.
+  // As on a GPU, only the low bits of the source's index count, so it is in the reader's subgroup.
   void shuffle_through_array(Id id, Id loop, Block& block) {
     const auto add = [&](Code code, Op op, Id a, Id b) {
       return append({code, Type::i32, operand_list({a, b}), 0, op}, block);
@@ -137,7 +137,7 @@ class HostLowering {
     kernel_[id] = {Code::load, Type::u32, operand_list({array, source})};
   }
 
-  // Every element goes through the same vector function, so its bits never depend on its position.
+  // Every element goes through the same vector function, so its result never depends on position.
   void call_on_arrays(Id id, Id loop, Block& block) {
     const Instruction operation = kernel_[id];
     Instruction call{Code::vector_call, operation.type, kernel_[loop].operands, 0, operation.op};

@@ -6,13 +6,13 @@
 
 namespace weft::detail::ir {
 
-/// Wraps a group's code in a loop over its items, sends shuffles through an array and math in lane
-/// loops to the vector library, and then cuts those loops wherever all lanes must have arrived.
+/// Wraps a group's code in a loop over its items, turns shuffles into array accesses, and turns
+/// math in loops over lanes into vector calls. Then it splits the loops wherever lanes synchronise.
 void lower_for_host(Kernel& kernel, const Target& target);
 
-/// Cuts the `lanes` or `items` loop `loop` at each barrier and vector call inside it, and returns
-/// what replaces it. Control around a cut must be the same for all lanes. Values that live across
-/// a cut move to arrays with an element a lane.
+/// Splits the `lanes` or `items` loop at each barrier and vector call inside it, and returns its
+/// replacement. Control flow around a split must be the same for all lanes. Values that are live
+/// across a split are spilled to arrays with one element for each lane.
 Block split_at_barriers(Kernel& kernel, Id loop);
 
 }  // namespace weft::detail::ir

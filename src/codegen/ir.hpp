@@ -10,7 +10,7 @@
 
 namespace weft::detail::ir {
 
-/// An instruction, and the value that it gives.
+/// Identifies an instruction, and the value that it produces.
 using Id = std::uint32_t;
 using Block = std::vector<Id>;
 
@@ -35,25 +35,25 @@ enum class Code : std::uint8_t {
   load,          ///< (memory, index)
   store,         ///< (memory, index, value)
   load_vector,   ///< (memory, index): `immediate` adjacent elements in one aligned access
-  element,       ///< (pack): the one at `immediate`
+  element,       ///< (vector): its element at `immediate`
   store_vector,  ///< (memory, index, values...)
 
-  atomic,  ///< (memory, index[, value[, expected]]): gives the old value; see AtomicKind
+  atomic,  ///< (memory, index[, value[, expected]]): returns the old value; see AtomicKind
 
-  /// (condition): `body`, else `otherwise`. If `immediate` is set, `otherwise` only reports that
-  /// `body` could not run, and goes if the body's results are unused.
+  /// (condition): runs `body`, or else `otherwise`. If `immediate` is set it is a guard:
+  /// `otherwise` only reports an error, and is removed if the body's results are unused.
   when,
   forever,
-  /// (begin, end, step): `body` while `op` of the counter and the end holds; its value is the
-  /// counter. `immediate` is an Unrolling.
+  /// (begin, end, step): runs `body` while the comparison `op` of the counter and the end holds.
+  /// Its value is the counter. `immediate` is an Unrolling.
   loop,
   lanes,  ///< (count): `body` for independent lanes, at most `immediate`; its value is the lane
   items,  ///< as `lanes`, for a group's items on the host; never vectorised
 
-  jump,     ///< out of the innermost loop if `immediate` is set, else to its next turn
+  jump,     ///< `break` from the innermost loop if `immediate` is set, else `continue`
   barrier,  ///< for the subgroup alone if `immediate` is set
   ballot,   ///< (condition): a bit for each item of the subgroup; on the host, (array, item)
-  match,  ///< (u32 below 256): a bit for each item of the subgroup that holds the same; as `ballot`
+  match,    ///< (u32 below 256): a bit for each item of the subgroup with that value; see `ballot`
 
   shuffle,      ///< (32-bit value, item): the value that an item of the same subgroup holds
   vector_call,  ///< (count, arrays...): `op` of whole arrays by the vector library, into the first
@@ -83,14 +83,14 @@ struct Instruction {
   Operands operands = {};
   std::uint64_t immediate = 0;
   Op op = Op::add;
-  std::string name = {};  ///< a hint for readers of the source
+  std::string name = {};  ///< makes the generated source easier to read
   Block body = {};
   Block otherwise = {};
 };
 
 enum class Passing : std::uint8_t { value, read_pointer, write_pointer };
 
-/// A field of the one struct that a kernel takes.
+/// A field of the struct in which a kernel takes all its arguments.
 struct Parameter {
   std::string name;
   Type type;
@@ -98,14 +98,14 @@ struct Parameter {
   std::uint32_t offset;
 };
 
-/// The struct begins with the i64 number of the launch's first group, so that a driver can cut a
-/// range that exceeds its grid into several launches.
+/// The struct begins with the i64 index of the launch's first group, so that a driver can split a
+/// range that exceeds its grid limit into several launches.
 inline constexpr std::uint32_t argument_header_bytes = 8;
 
 struct Kernel {
   std::string name;
   int group_size = 1;
-  /// If not 0, NVIDIA's compiler saves registers so that so many groups fit on a processor.
+  /// If not 0, NVIDIA's compiler limits registers so that this many groups fit a multiprocessor.
   int resident_groups = 0;
   std::vector<Parameter> parameters;
   std::uint32_t argument_bytes = argument_header_bytes;
@@ -120,16 +120,16 @@ struct Kernel {
   const Instruction& operator[](Id id) const { return instructions[id]; }
 };
 
-/// `f32`, `i64`: the name of a type in source, and in kernel names.
+/// The name of a type in source and in kernel names, such as `f32` or `i64`.
 const char* short_name(Type type);
 
-/// Throws, as a bug in Weft, at a value used outside its block or with the wrong type.
+/// Reports a bug in Weft if a value is used outside its block or with the wrong type.
 void check(const Kernel& kernel);
 
-/// Equal for kernels that give the same code, at a small part of the cost of writing it.
+/// A hash that is equal for kernels with the same source, and much cheaper than emitting it.
 Hash fingerprint(const Kernel& kernel);
 
-/// The parameter or array behind an alias; any other value itself.
+/// The parameter or array that an alias refers to. Any other value is returned unchanged.
 inline Id memory_of(const Kernel& kernel, Id id) {
   return kernel[id].code == Code::alias ? kernel[id].operands[0] : id;
 }

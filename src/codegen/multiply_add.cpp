@@ -1,4 +1,4 @@
-// Contracts products and sums, in the order of the program.
+// Contracts products and sums, in program order.
 #include "codegen/multiply_add.hpp"
 
 #include <algorithm>
@@ -30,7 +30,7 @@ class Contraction {
   }
 
  private:
-  /// What a value is, or has among its terms. A later one includes those before it.
+  /// The kind of product that a value is or has among its terms. The largest kind present counts.
   enum class Held : std::uint8_t { no_product, contracted_product, rounded_product };
 
   bool is_floating(Id id, std::initializer_list<Op> ops) const {
@@ -45,7 +45,7 @@ class Contraction {
                                [&](Id factor) { return is_floating(factor, {Op::negative}); });
   }
 
-  /// Makes the instruction an `fma` if it may be one. A negation that this needs joins the block.
+  /// Turns the instruction into an `fma` if that is allowed, appending any negation to `block`.
   bool fuse(Id id, Block& block) {
     if (!is_floating(id, {Op::add, Op::subtract})) return false;
     const Instruction sum = kernel_[id];
@@ -69,7 +69,7 @@ class Contraction {
     return false;
   }
 
-  /// A product is held through sums, signs, choices, variables and a struct's words.
+  /// Propagates `Held` through sums, signs, selections, variables and the words of structs.
   void note_products(Id id) {
     const Instruction& it = kernel_[id];
     Held given = Held::no_product;

@@ -10,8 +10,8 @@ Number::Number(Type whole, std::vector<Value> all_parts) : record(whole) {
 }
 
 Type Number::type() const {
-  if (words.empty()) return is_pair() ? complex_type(real.type()) : real.type();
-  return record;
+  if (!words.empty()) return record;
+  return is_pair() ? complex_type(real.type()) : real.type();
 }
 
 std::vector<Value> Number::parts() const {
@@ -117,7 +117,7 @@ Value sort_key(Value part, Type type) {
       sign -
       (std::uint64_t{1} << fraction_bits[static_cast<int>(type) - static_cast<int>(Type::f16)]);
   const Value magnitude = bits & (sign - 1);
-  // With a choice by sign, a host compiler may branch, and half of its guesses would fail.
+  // Negate without selecting on the sign: a host compiler may branch, and mispredict half the time.
   const Value negates = -(bits >> (8 * size - 1));
   return select(magnitude > infinite_bits, sign - 1 + sign, (magnitude ^ negates) - negates + sign);
 }

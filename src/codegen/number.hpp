@@ -5,12 +5,13 @@
 
 namespace weft::detail::ir {
 
-/// A complex number is a pair of values, and a struct is its words; any other has only `real`.
+/// An element of any type. A complex number is a pair of values, a struct is its `words`, and any
+/// other number has only `real`.
 struct Number {
   Number() = default;
   Number(Value only) : real(only) {}
   Number(Value real_part, Value imaginary_part) : real(real_part), imaginary(imaginary_part) {}
-  /// From what `parts` gives.
+  /// The inverse of `parts`.
   Number(Type whole, std::vector<Value> all_parts);
 
   bool is_pair() const { return imaginary.builder != nullptr; }
@@ -23,14 +24,14 @@ struct Number {
   Type record{};  ///< the struct's type, if there are `words`
 };
 
-/// The operands have the types that the operation's rule gives them. A 16-bit float is computed
-/// as float and rounded back.
+/// The operands must have the types that the operation's rule gives them. A 16-bit float is
+/// computed as float and rounded back.
 Number apply(Op op, std::span<const Number> operands);
 /// Complex to real drops the imaginary part. Floating to integer truncates and saturates, and
 /// takes NaN to 0.
 Number convert(const Number& number, Type type);
 
-/// The scalars in which elements of `type` lie in memory, and how many make one element.
+/// An element lies in memory as `parts_of(type)` scalars of `memory_type(type)`: its memory parts.
 constexpr Type memory_type(Type type) {
   return type == Type::b8 || is_record(type) ? integer_type(false, align_of(type))
                                              : real_type(type);
@@ -44,7 +45,7 @@ Number zero_of(Builder& builder, Type type);
 
 Number choose(Value condition, const Number& if_true, const Number& if_false);
 
-/// Elements of one type in local memory, or in variables, with a place for each memory part.
+/// Elements of one type in local memory or in variables, with one array or variable for each part.
 class NumberStore {
  public:
   /// An array of `count` elements that the group shares.
@@ -62,11 +63,11 @@ class NumberStore {
   std::vector<Value> places_;
 };
 
-/// Unsigned bits, at least 32, that order the memory part of an element as sorts do: zeros are
-/// equal, and every NaN is last.
+/// Maps an element's memory part to an unsigned key of at least 32 bits, in the order of sorts:
+/// both zeros are equal, and every NaN is last.
 Value sort_key(Value part, Type type);
 
-/// The field at `offset` bytes into a struct, and the struct with that field replaced.
+/// These read and replace the field at `offset` bytes into a struct.
 Number extract(const Number& record, int offset, Type type);
 Number insert(Number record, int offset, const Number& field);
 

@@ -146,7 +146,8 @@ std::string Prelude::conversion(Type from, Type to, const std::string& operand) 
   } else if (kind_of(from) == Kind::floating && kind_of(to) == Kind::integer) {
     const int bits = 8 * size_of(to) - (is_signed(to) ? 1 : 0);
     const std::uint64_t largest = ~std::uint64_t{0} >> (64 - bits);
-    // Fractions become 0 first, or GCC would turn a cast back into `trunc`, which may give -0.
+    // Fractions are replaced by 0 first. Otherwise GCC turns a cast to an integer and back into
+    // `trunc`, which may give -0.
     spelling = text(
         "const T low = {1};\nreturn a >= (T)0x1p{2} ? ({0}){3:#x} : ({0})(a > 0 ? a : a <= -1 ? "
         "(a > low ? a : low) : (T)0);",
@@ -180,7 +181,7 @@ std::string Prelude::ballot(Operands operands, int group_size) {
 
 std::string Prelude::match(Operands operands, int group_size) {
   if (operands.size() == 2) return ballot_on_host("(a[k] == a[b])", operands, group_size);
-  // A vote for each bit. NVIDIA's own instruction takes time for each distinct value.
+  // One ballot for each bit. NVIDIA's own match instruction takes time for each distinct value.
   const std::string names[] = {"a", "bit"};
   return invoke("match",
                 text("u{0} peers = -1;\n#pragma unroll\nfor (u32 bit = 1; bit < 256; bit *= 2) "

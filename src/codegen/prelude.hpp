@@ -1,5 +1,5 @@
-// Operations as expressions of a dialect, and the types and helper functions that precede a kernel.
-// No dialect needs a header.
+// Operations as source expressions, and the types and helper functions that precede a kernel.
+// Generated source includes no header, in any dialect.
 #pragma once
 
 #include <set>
@@ -22,7 +22,7 @@ class Prelude {
   const std::string& source() const { return source_; }
 
   std::string literal(Type type, std::uint64_t bits);
-  /// `out_of_line` shares one copy of a long function among its callers.
+  /// With `out_of_line`, all uses of a long function call one copy of it.
   std::string operation(Op op, Type type, Operands operands, bool out_of_line);
   std::string conversion(Type from, Type to, const std::string& operand);
   std::string bitcast(Type from, Type to, const std::string& operand);
@@ -40,7 +40,7 @@ class Prelude {
 
  private:
   std::string expand(std::string_view spelling, Type type, Operands operands);
-  /// Expands a spelling in place, or as a call of a helper if it is a function body.
+  /// Expands a spelling in place, or calls a helper function if the spelling is a function body.
   std::string invoke(const std::string& name, std::string_view spelling, Type type, Type result,
                      Operands operands, std::string_view attributes = "inline");
   std::string ballot_on_host(std::string_view vote, Operands operands, int group_size);

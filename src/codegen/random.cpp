@@ -1,4 +1,4 @@
-// Random bits to draws.
+// Turns random bits into draws from each distribution.
 #include "codegen/random.hpp"
 
 #include <numbers>
@@ -22,14 +22,14 @@ Value high_product(Value a, Value b) {
   return (a >> 32) * (b >> 32) + (middle >> 32) + (other >> 32);
 }
 
-/// The whole part of `count` times a fraction of 128 bits, whose bias is below 2^-64.
+/// The integer part of `count` times a 128-bit fraction. The bias is below 2^-64.
 Value below(Value low, Value high, Value count) {
   const Value rest = high * count;
   const Value carry = as(Type::u64, rest + high_product(low, count) < rest);
   return select(equal(count, 0), high, high_product(high, count) + carry);
 }
 
-/// The highest power comes first.
+/// Horner's rule. The coefficient of the highest power comes first.
 Value polynomial(Value x, std::initializer_list<float> coefficients) {
   Value total = x.builder->constant(Type::f32, *coefficients.begin());
   for (const float next : std::span(coefficients).subspan(1))
@@ -37,13 +37,13 @@ Value polynomial(Value x, std::initializer_list<float> coefficients) {
   return total;
 }
 
-// Box and Muller's method. The arguments have known ranges, so short polynomials do for the math
+// The Box-Muller transform. The arguments have known ranges, so short polynomials replace the math
 // library at half its cost, and give the same bits on every device. They are least-squares fits at
-// Chebyshev points, each good to 5e-8.
+// Chebyshev points, each accurate to 5e-8.
 Pair normal_singles(Value for_radius, Value for_angle) {
-  // Above 0 and below 1.
+  // Strictly between 0 and 1.
   const Value unit = call(Op::fma, {as(Type::f32, for_radius), 0x1.fffffep-33, 0x1p-33});
-  // unit = 2^exponent (1 + rest), with the rest within a third of 0.
+  // Write `unit` as 2^exponent (1 + rest), where |rest| is at most 1/3.
   const Value exponent = (bits_as(Type::u32, unit) - 0x3f2aaaabU) & 0xff800000U;
   const Value rest = bits_as(Type::f32, bits_as(Type::u32, unit) - exponent) - 1;
   const Value logarithm =
@@ -53,8 +53,7 @@ Pair normal_singles(Value for_radius, Value for_angle) {
       unit.builder->plain_sqrt(call(Op::fma, {as(Type::f32, bits_as(Type::i32, exponent)),
                                               -std::numbers::ln2 * 0x1p-22, logarithm}));
 
-  // The middle bits give an angle within an eighth of a turn of 0, and the two outer ones the
-  // quarter.
+  // The middle bits give an angle within 45 degrees of 0. The outer two choose the quadrant.
   const Value angle =
       as(Type::f32, bits_as(Type::i32, for_angle * 2)) * (std::numbers::pi * 0x1p-33);
   const Value square = angle * angle;

@@ -1,4 +1,4 @@
-// Philox4x32-10, and the distributions made of it.
+// Philox4x32-10 in kernel IR, and the distributions drawn from it.
 #pragma once
 
 #include "codegen/distribution.hpp"

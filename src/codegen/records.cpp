@@ -1,10 +1,10 @@
-// Struct elements in kernels: words of the struct's alignment, from which fields are cut.
+// Struct elements in kernels. They are held as words, and fields are extracted with shifts.
 #include "codegen/number.hpp"
 
 namespace weft::detail::ir {
 namespace {
 
-/// Calls `visit(part, word, shift)` with the place of each memory part of a field.
+/// Calls `visit(part, word, shift)` with the position of each memory part of a field.
 template <class Visit>
 void for_each_part(Type record, int offset, Type type, const Visit& visit) {
   const int word_size = size_of(memory_type(record));

@@ -26,14 +26,14 @@ constexpr std::string_view floating_mod =
     "if (rest == 0) return @copysign((T)0, b);\n"
     "return (b < 0) != (rest < 0) ? rest + b : rest;";
 
-/// The whole part comes off exactly, before the product with pi is rounded.
+/// Removes the integer part, which is exact, before multiplying by pi, which rounds.
 constexpr std::string_view sinc_function =
     "const T pi = (T)3.141592653589793, whole = @rint(a);\n"
     "const T sine = @sin((whole == 2 * @rint(whole / 2) ? a - whole : whole - a) * pi);\n"
     "return a == 0 ? (T)1 : sine / (a * pi);";
 
-/// Near its poles from -2 to -23, the GPUs' lgamma is the difference of two much larger numbers.
-/// This steps up to a positive argument, and keeps the product of the steps to twice the precision.
+/// Near its poles from -2 to -23, the GPUs' lgamma loses digits to cancellation. This uses the
+/// recurrence to reach a positive argument, and keeps the product of the steps in double length.
 constexpr std::string_view lgamma_by_recurrence =
     "const b8 steps = a < -2 && a > -32;\n"
     "T high = 1, low = 0;\n"
@@ -208,9 +208,9 @@ int cost_of(Op op, Type type) {
       op == Op::gcd || op == Op::lcm || (op >= Op::floor_divide && op <= Op::pow);
   const bool dividing =
       op == Op::divide || op == Op::true_divide || op == Op::sqrt || op == Op::rsqrt;
-  int cost = dividing ? 8 : 1;
-  if (transcendental || iterative || op == Op::angle) cost = 30;
-  return is_complex(type) ? 6 * cost : cost;
+  int cost = dividing ? division_cost : 1;
+  if (transcendental || iterative || op == Op::angle) cost = library_call_cost;
+  return is_complex(type) ? complex_cost_factor * cost : cost;
 }
 
 }  // namespace weft::detail::ir

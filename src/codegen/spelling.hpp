@@ -1,9 +1,9 @@
-// How each scalar operation is written in C, for every dialect at once.
+// The spelling of each scalar operation: its source text, which is shared by all dialects.
 //
-// A spelling is an expression in `a`, `b` and `c`, or a function body if it says `return`.
-// `T` is the operands' type, `U` an unsigned type in which T's arithmetic wraps, `BITS` the width
-// of T, `LARGEST` its largest finite value, and `@sin` the math library's function for T.
-// `@sin_f64` is the one for doubles.
+// A spelling is an expression in `a`, `b` and `c`, or a function body if it contains `return`. `T`
+// is the operands' type, `U` an unsigned type in which T's arithmetic wraps, `BITS` the width of T,
+// and `LARGEST` its largest finite value. `@sin` is the math library's function for T, and
+// `@sin_f64` the one for doubles.
 #pragma once
 
 #include <string>
@@ -16,14 +16,14 @@ namespace weft::detail::ir {
 
 std::string_view spelling_of(Op op, Type type);
 
-/// What takes its place where a vendor's function misses the manual's bound on its error; else
-/// empty.
+/// A replacement for a vendor's function that exceeds the manual's error bound. Otherwise empty.
 std::string_view corrected_spelling_of(Op op, Type type, Dialect dialect);
 
-/// The math library's name, such as `sin`, if the operation is just a call of it; else empty.
+/// The math library's function, such as `sin`, if the operation is only a call of it. Else empty.
 std::string_view library_function(Op op, Type type);
 
-/// Roughly the machine instructions that the operation takes.
+inline constexpr int division_cost = 8, library_call_cost = 30, complex_cost_factor = 6;
+/// A rough count of the machine instructions that the operation takes.
 int cost_of(Op op, Type type);
 
 }  // namespace weft::detail::ir

@@ -1,4 +1,4 @@
-// Spreads "may differ between items" from the item's index until nothing changes.
+// Propagates "may differ between items" from the item's index to a fixed point.
 #include "codegen/uniformity.hpp"
 
 #include <algorithm>
@@ -14,7 +14,7 @@ class Divergence {
     for (Id id = 0; id < varies_.size(); ++id) {
       varies_[id] = kernel[id].code == Code::item_index || kernel[id].code == Code::private_array;
     }
-    // Another group may write an argument between two items' loads of one element.
+    // A written argument varies, as another group may write it between two items' loads.
     walk(kernel, kernel.body, [&](Id id) {
       const Code code = kernel[id].code;
       if (code != Code::store && code != Code::store_vector && code != Code::atomic) return;
@@ -33,7 +33,7 @@ class Divergence {
     varies_[id] = true;
   }
 
-  /// A loop or branch "varies" if items may go different ways in it.
+  /// A loop or a branch varies if items may take different paths through it.
   void visit(const Block& block, bool divergent, Id loop) {
     for (const Id id : block) {
       const Instruction& instruction = kernel_[id];

@@ -1,4 +1,4 @@
-// Which control is the same for all items of a group.
+// Uniformity analysis: which control flow is the same for all items of a group.
 #pragma once
 
 #include "codegen/ir.hpp"
@@ -7,7 +7,7 @@ namespace weft::detail::ir {
 
 /// Whether a barrier, shuffle or ballot may be reached by only some items of a group.
 bool has_divergent_collective(const Kernel& kernel);
-/// By instruction: whether all the items of a group reach it and go the same way in it.
+/// For each instruction, whether all items of a group reach it and take the same path through it.
 std::vector<bool> uniform_control(const Kernel& kernel);
 
 }  // namespace weft::detail::ir

@@ -1,4 +1,4 @@
-// Views as boxes, and the volume of their union.
+// Treats each view as a box in a space of bytes, and measures the volume of their union.
 #include "core/footprint.hpp"
 
 #include <algorithm>
@@ -13,14 +13,14 @@ namespace {
 
 using Numbers = std::vector<std::int64_t>;
 
-/// The strides ascend from 1, so axis 0 is a run of bytes.
+/// The strides ascend from 1, so axis 0 is a contiguous run of bytes.
 struct Box {
   std::int64_t begin, end;
   Numbers strides, counts;
   Numbers corner = {};
 };
 
-/// Axes that run on from each other or overlap, as those of sliding windows do, become one.
+/// Merges axes that are contiguous with each other, or that overlap as in sliding windows.
 Box box_of(const Footprint& view) {
   const Layout& layout = view.layout;
   const Extent extent = extent_of(layout);
@@ -41,7 +41,7 @@ Box box_of(const Footprint& view) {
   return box;
 }
 
-/// Over the first `axes`: cuts the last of them wherever a box begins or ends.
+/// The volume in the first `axes` axes, found by cutting the last of them at every box's edges.
 std::int64_t union_volume(const std::vector<const Box*>& boxes, std::size_t axes) {
   if (boxes.empty() || axes == 0) return boxes.empty() ? 0 : 1;
   const std::size_t axis = axes - 1;
@@ -62,7 +62,7 @@ std::int64_t union_volume(const std::vector<const Box*>& boxes, std::size_t axes
   return volume;
 }
 
-/// The boxes are sorted, so none begins before the first that has its strides.
+/// The boxes are sorted by address, so the first one with given strides is the origin for the rest.
 std::int64_t cluster_volume(std::span<Box> boxes) {
   std::map<Numbers, std::vector<const Box*>> alike;
   for (Box& box : boxes) {

@@ -1,4 +1,4 @@
-// The distinct bytes that several strided views cover.
+// Counts the distinct bytes that several strided views cover, for the profiler's bandwidth.
 #pragma once
 
 #include <span>
@@ -12,9 +12,9 @@ struct Footprint {
   Layout layout;
 };
 
-/// Exact for a view, for views that lie apart, and for copies of one view that are shifted by less
-/// than half a row, as in a stencil. Where views of unlike strides meet, it is their sum, but at
-/// most the bytes that they span.
+/// The count is exact for one view, for disjoint views, and for copies of one view that are shifted
+/// by less than half a row, as in a stencil. For overlapping views with different strides it is the
+/// sum of their sizes, capped at the range of addresses that they span.
 std::int64_t distinct_bytes(std::span<const Footprint> views);
 
 }  // namespace weft::detail

@@ -1,4 +1,4 @@
-// What the compiler and the libraries both need to know of a Fourier transform.
+// The description of a Fourier transform that the planner and the FFT libraries share.
 #pragma once
 
 #include "weft/core/element_type.hpp"
@@ -7,11 +7,11 @@
 
 namespace weft::detail {
 
-/// The spectrum of so many real samples has this many bins; the rest are their conjugates.
+/// The number of bins in the spectrum of real samples. The omitted bins are their conjugates.
 constexpr std::int64_t bins_of(std::int64_t samples) { return samples / 2 + 1; }
 
-/// What a library's plan is made for: dense data of the shape `(outer, lengths..., inner)`. A real
-/// transform halves the last of the lengths, and has an `inner` of 1.
+/// A transform of dense data of the shape `(outer, lengths..., inner)`, as a library plans it. A
+/// real transform halves the last of the lengths, and has an `inner` of 1.
 struct LibraryFft {
   FourierKind kind;
   Type real;
@@ -20,11 +20,11 @@ struct LibraryFft {
   std::int64_t inner;
 };
 
-/// What a device's FFT library is best given.
+/// What a device's FFT library can do, which decides how a transform is passed to it.
 struct FftHabits {
-  /// Otherwise it gets one axis at a time, as dense rows, which threads can share out.
+  /// Whether it takes several axes at once. If not, it gets dense rows that threads can share.
   bool takes_blocks;
-  /// Whether the source outlasts each transform but the inverse real one, which none spares.
+  /// Whether it leaves its input unchanged. No library does so for an inverse real transform.
   bool preserves_source;
 };
 

@@ -10,9 +10,11 @@
 namespace weft::detail {
 namespace {
 
+/// Larger tasks hide the cost of scheduling better, and smaller ones balance better.
 constexpr std::int64_t task_bytes = std::int64_t{128} << 10;
+/// The columns in a transposed tile. Wider tiles write longer runs, but need more cache lines.
 constexpr std::int64_t transpose_edge = 64;
-constexpr std::int64_t round_stride = 512;
+constexpr std::int64_t aliasing_stride = 512;
 
 struct Axis {
   std::int64_t extent = 1;
@@ -20,7 +22,7 @@ struct Axis {
   std::int64_t from = 0;
 };
 
-/// For rows so short that a loop along one would cost more than its copies.
+/// Copies rows so short that the overhead of an inner loop would exceed the copying.
 template <std::int64_t Size, int Width>
 void copy_short_rows(std::byte* to, const std::byte* from, Axis rows, Axis columns) {
   if (columns.to == Size && rows.to == Width * Size && rows.from == Size) {
@@ -39,7 +41,7 @@ void copy_short_rows(std::byte* to, const std::byte* from, Axis rows, Axis colum
   }
 }
 
-/// `Known` is the size of an element, or 0 if only `size` says it.
+/// `Known` is the element size if it is a compile-time constant, and otherwise 0.
 template <std::int64_t Known>
 void copy_rows(std::byte* to, const std::byte* from, Axis rows, Axis columns, std::int64_t size) {
   if constexpr (Known > 0) {
@@ -67,13 +69,13 @@ void copy_rows(std::byte* to, const std::byte* from, Axis rows, Axis columns, st
   }
 }
 
-/// A tile whose columns are runs of the source is first gathered in a buffer, if their stride is
-/// so round that they would share a few sets of the cache.
+/// Columns whose stride is a multiple of `aliasing_stride` map to the same few cache sets and evict
+/// each other. So a transposed tile with such columns is first gathered in a padded buffer.
 template <std::int64_t Known>
 void copy_tile(std::byte* to, const std::byte* from, Axis rows, Axis columns, std::int64_t size) {
   constexpr std::int64_t run_bytes = 256, pitch = run_bytes + 64;
-  if (Known == 0 || rows.from != size || columns.from % round_stride != 0 || columns.extent < 16 ||
-      columns.extent > transpose_edge)
+  if (Known == 0 || rows.from != size || columns.from % aliasing_stride != 0 ||
+      columns.extent < 16 || columns.extent > transpose_edge)
     return copy_rows<Known>(to, from, rows, columns, size);
   alignas(64) std::byte buffer[transpose_edge * pitch];
   for (std::int64_t top = 0; top < rows.extent; top += run_bytes / size) {
@@ -110,7 +112,7 @@ void host_copy(Tensor destination, Tensor source) {
   const Axis columns = outer.back();
   outer.pop_back();
 
-  // Where the source is fastest along another axis, small tiles of the two keep both in cache.
+  // If the source is contiguous along another axis, copy in small tiles so that both stay in cache.
   const auto pace = [](const Axis& axis) {
     return axis.from == 0 ? INT64_MAX : std::abs(axis.from);
   };

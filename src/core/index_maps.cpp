@@ -9,7 +9,7 @@ namespace {
 
 using Form = Subscript::Form;
 
-/// Appends an axis to the result that walks the next axis of the source.
+/// Appends an axis to the result that steps along the next axis of the source.
 void walk(IndexMap& map, std::int64_t extent, std::int64_t start = 0, std::int64_t step = 1) {
   map.sources.push_back({start, step, map.shape.rank()});
   map.shape.push_back(extent);
@@ -27,7 +27,7 @@ void walk_range(IndexMap& map, const RangeParts& range, std::int64_t extent) {
   };
   const std::int64_t start = clip(range.start);
   const std::int64_t stop = clip(range.stop);
-  // A step beyond the axis picks one element; clamping it keeps strides from overflowing.
+  // A step beyond the extent selects one element. Clamping it keeps strides from overflowing.
   const std::int64_t step = std::clamp(range.step, -extent - 1, extent + 1);
   const std::int64_t distance = forward ? stop - start : start - stop;
   const std::int64_t count = distance > 0 ? divide_up(distance, std::abs(step)) : 0;

@@ -19,7 +19,7 @@ Axes axes_by_stride(const Layout& layout) {
   return order;
 }
 
-/// The span of the axes whose strides are no multiple of `period`; of all axes at period 0.
+/// The extent of the axes whose strides are not multiples of `period`, or of all axes if it is 0.
 Extent extent_within(const Layout& layout, std::int64_t period) {
   Extent extent{0, size_of(layout.type)};
   for (int axis = 0; axis < layout.shape.rank(); ++axis) {
@@ -35,7 +35,7 @@ std::int64_t distance(const Tensor& from, const Tensor& to) {
          reinterpret_cast<std::intptr_t>(from.address);
 }
 
-/// Whether the two keep to different parts of every `period` bytes, as two columns of a matrix do.
+/// Whether the two occupy different parts of every `period` bytes, as two columns of a matrix do.
 bool interleave(const Tensor& a, const Tensor& b, std::int64_t period) {
   if (period == 0) return false;
   const Extent first = extent_within(a.layout, period);
@@ -85,7 +85,7 @@ Tensor reindexed(const Tensor& tensor, const IndexMap& map) {
 std::optional<Layout> reshaped_layout(const Layout& layout, const Shape& shape) {
   Layout result = dense_layout(layout.type, shape);
   if (is_dense(layout)) return result;
-  // Walk both from the last axis. `left` elements remain of an evenly strided run of the source.
+  // Match axes from the last. `left` elements remain in the source's current evenly strided run.
   int source = layout.shape.rank();
   std::int64_t left = 1;
   std::int64_t stride = size_of(layout.type);
@@ -163,16 +163,16 @@ void collapse_together(Tensor& leader, Tensor& follower) {
   leader.layout = std::move(lead);
 }
 
-void for_each_slab(const Shape& shape, std::int64_t most,
+void for_each_slab(const Shape& shape, std::int64_t max_elements,
                    const std::function<void(const IndexMap&)>& visit) {
   IndexMap slab = identity_map(shape);
   if (count_of(shape) == 0) return;
-  if (count_of(shape) <= most) return visit(slab);
+  if (count_of(shape) <= max_elements) return visit(slab);
 
   int cut = shape.rank() - 1;
   std::int64_t inner = 1;
-  for (; inner * shape[cut] <= most; --cut) inner *= shape[cut];
-  const std::int64_t thickness = most / inner;
+  for (; inner * shape[cut] <= max_elements; --cut) inner *= shape[cut];
+  const std::int64_t thickness = max_elements / inner;
   for (std::int64_t outer = 0; outer < count_of(shape) / (inner * shape[cut]); ++outer) {
     std::int64_t rest = outer;
     for (int axis = cut; axis-- > 0; rest /= shape[axis]) {

@@ -1,4 +1,4 @@
-// What a plan asks of a vendor's library. The compiler writes these, and the libraries read them.
+// Descriptions of calls to vendor libraries. The planner writes them, and device/vendor runs them.
 #pragma once
 
 #include <array>
@@ -9,18 +9,18 @@
 
 namespace weft::detail {
 
-/// No call of a library takes more arrays.
+/// The most arrays that any library call takes.
 inline constexpr int max_library_operands = 8;
 
 /// `c = a b` for each matrix of a batch. The operands are `a`, `b` and `c`, which is dense.
 struct LibraryProduct {
   struct Matrices {
     bool is_row_major;
-    std::int64_t leading;  ///< elements from one row to the next; or column, if not row-major
-    Shape steps;           ///< elements along each axis of the batch; never negative
+    std::int64_t leading;  ///< elements between rows, or between columns if not row-major
+    Shape steps;           ///< the batch strides, in elements; never negative
   };
 
-  /// The distance in elements of a matrix from the first, by its place in row-major order.
+  /// The offset in elements of the matrix with that row-major `number` in the batch.
   std::int64_t offset_of(const Matrices& matrices, std::int64_t number) const {
     std::int64_t offset = 0;
     for (std::size_t axis = batch.size(); axis-- > 0; number /= batch[axis])
@@ -36,7 +36,8 @@ struct LibraryProduct {
 };
 
 /// One of LAPACK's routines, on dense batches of column-major matrices. Operand 0 is a matrix that
-/// it changes, and operand 1 takes an i32 status for each. Those before the bar are written too.
+/// it overwrites, and operand 1 receives an i32 status for each matrix. The comments below list the
+/// other operands: outputs before the bar, and inputs or conditions after it.
 struct Factoring {
   enum class Kind : std::uint8_t {
     lu,                ///< pivots, as i32 rows from 1 |
@@ -78,7 +79,8 @@ struct LibraryFactoring : Factoring {
   bool has_addresses;
 };
 
-/// A correlation ties three arrays together, and any two of them give the third.
+/// A correlation relates a signal, a filter and an output. Any two of them give the third: the
+/// output by the forward pass, and either of the others as a gradient.
 struct Correlation {
   enum Role : std::uint8_t { signal, filter, output };
 

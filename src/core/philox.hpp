@@ -8,7 +8,7 @@
 
 namespace weft::detail {
 
-/// `multiply(word, factor)` gives the low and the high word of the product.
+/// `multiply(word, factor)` returns the low and the high word of the product.
 template <class Word, class Multiply>
 std::array<Word, 4> philox(std::array<Word, 4> counter, std::array<Word, 2> key,
                            const Multiply& multiply) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "support/fork.hpp"
+#include "support/integers.hpp"
 #include "support/text.hpp"
 #include "weft/core/element_type.hpp"
 #include "weft/core/error.hpp"
@@ -54,15 +55,13 @@ Type record_of(std::span<const Type> numbers) {
   RecordFields fields;
   int size = 0;
   int alignment = 1;
-  const auto pad_to = [&](int multiple) { size = (size + multiple - 1) / multiple * multiple; };
   for (const Type number : numbers) {
-    pad_to(align_of(number));
+    size = static_cast<int>(round_up(size, align_of(number)));
     fields.push_back({size, number});
     size += size_of(number);
     alignment = std::max(alignment, align_of(number));
   }
-  pad_to(alignment);
-  return record_type(record_type(size, alignment), fields);
+  return record_type(record_type(static_cast<int>(round_up(size, alignment)), alignment), fields);
 }
 
 RecordFields fields_of(Type type) {

@@ -1,4 +1,4 @@
-// The host's side of a kernel's reports.
+// Decodes the faults and printed lines that kernels report.
 #include "core/reports.hpp"
 
 #include <bit>
@@ -11,8 +11,8 @@
 namespace weft::detail {
 namespace {
 
-/// Numbers up to `Most` distinct values, from 1.
-template <class T, std::size_t Most>
+/// Numbers up to `Capacity` distinct values, from 1.
+template <class T, std::size_t Capacity>
 class Numbering {
  public:
   static Numbering& instance() {
@@ -21,7 +21,7 @@ class Numbering {
 
   std::optional<std::uint64_t> number_of(const T& value) {
     const std::lock_guard lock(mutex_);
-    if (values_.size() == Most && !numbers_.contains(value)) return std::nullopt;
+    if (values_.size() == Capacity && !numbers_.contains(value)) return std::nullopt;
     const auto [entry, is_new] = numbers_.try_emplace(value, values_.size() + 1);
     if (is_new) values_.push_back(&entry->first);
     return entry->second;
@@ -38,11 +38,12 @@ class Numbering {
   std::vector<const T*> values_;
 };
 
+/// A label has 12 bits. 0 is unused, and the last number is for all labels that do not fit.
 constexpr std::size_t max_labels = 4094;
 using Labels = Numbering<std::pair<std::string, Fault>, max_labels>;
 using Formats = Numbering<PrintFormat, 65536>;
 
-/// Takes the value's words from the front of `words`.
+/// Formats one value, and removes its words from the front of `words`.
 std::string value_text(const std::string& field, Type type, std::span<const std::uint64_t>& words) {
   const auto show = [&](auto value) { return format_text(field, fmt::make_format_args(value)); };
   if (is_complex(type)) {

@@ -1,4 +1,4 @@
-// How a running kernel reports to the host: the layout of the words that both sides reach.
+// The layout of the pinned memory through which kernels print and report errors to the host.
 #pragma once
 
 #include <cstdint>
@@ -11,36 +11,36 @@
 
 namespace weft::detail {
 
-/// A device's print buffer has the count of the words that `print` has asked for, and then those
-/// words.
+/// A print buffer starts with the number of words that `print` has requested; the words follow.
 inline constexpr std::int64_t printed_word = 0;
 inline constexpr std::int64_t first_print_word = 1;
 inline constexpr std::int64_t report_words = std::int64_t{1} << 17;
 
-/// Work that checks its data has a status word, which is 0 until a kernel stores the first fault.
-/// That is one word, so that items which race to report cannot mix theirs: from the top,
-/// the kernel's label (12 bits), the array (7), the axis (5), and the index, saturated (40).
+/// Work that checks its data has a status word, which is 0 until a kernel stores the first fault. A
+/// fault is a single word, so that items which race to report cannot mix their reports. From the
+/// top it holds the kernel's label (12 bits), the array (7), the axis (5) and the saturated index
+/// (40).
 inline constexpr int fault_label_shift = 52;
 inline constexpr int fault_array_shift = 45;
 inline constexpr int fault_axis_shift = 40;
 inline constexpr std::int64_t largest_fault_index = (std::int64_t{1} << 39) - 1;
-/// Arguments are numbered from 0. With this number the label is the whole message, and `{}` in it
-/// stands for the index.
+/// Arrays are numbered by argument, from 0. This special number means that the label is the whole
+/// message, in which `{}` stands for the index.
 inline constexpr int message_array_number = 125;
-/// These stand for the kernel's own arrays.
+/// These stand for arrays that the kernel declares itself.
 inline constexpr int local_array_number = 126;
 inline constexpr int private_array_number = 127;
 
 enum class Fault : std::uint8_t {
   index,
-  matrix,  ///< a LinalgError, whose index is one more than the matrix's
+  matrix,  ///< a LinalgError; the index is the matrix's number plus 1
 };
-/// The number, from 1, by which a running kernel names itself.
+/// Interns a label, and returns the number, from 1, that a kernel stores in its faults.
 std::uint64_t label_number(const std::string& label, Fault kind = Fault::index);
 [[noreturn]] WEFT_FOR_PARTS void throw_fault(std::uint64_t fault);
 
-/// A `print` statement. Its text stays on the host; a kernel writes its number, and then a word for
-/// each value: an integer's 64 bits, or those of a double for each floating part.
+/// A `print` statement. Its text stays on the host. A kernel writes the format's number, and then a
+/// word for each value: an integer's 64 bits, or those of a double for each floating part.
 struct PrintFormat {
   std::string text;
   std::vector<Type> types;
@@ -48,9 +48,9 @@ struct PrintFormat {
   auto operator<=>(const PrintFormat&) const = default;
 };
 
-/// From 1. Throws TraceError if the text does not fit the types.
+/// Interns a format, numbered from 1. Throws TraceError if the text does not match the types.
 std::uint64_t format_number(const PrintFormat& format);
-/// The lines in `words`, which end at the first 0 where a number belongs.
+/// Formats the lines in `words`, up to the first format number that is 0.
 std::string printed_text(std::span<const std::uint64_t> words);
 
 }  // namespace weft::detail

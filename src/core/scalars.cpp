@@ -21,7 +21,7 @@ std::uint16_t round_to_half(double value, int fraction_bits) noexcept {
     bits |= 1 << (fraction_bits - 1);
   } else if (magnitude < std::ldexp(2.0, bias)) {
     const int exponent = magnitude == 0 ? 1 - bias : std::max(std::ilogb(magnitude), 1 - bias);
-    // The leading bit of the significand, and any carry from rounding, add into the exponent.
+    // Adding the significand carries its leading bit, and any rounding overflow, into the exponent.
     const double significand = std::nearbyint(std::ldexp(magnitude, fraction_bits - exponent));
     bits = ((exponent + bias - 1) << fraction_bits) + static_cast<int>(significand);
   }

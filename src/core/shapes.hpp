@@ -19,7 +19,7 @@ inline Shape filled_shape(std::size_t rank, std::int64_t value) {
   return shape;
 }
 
-/// With more extents after its own.
+/// Returns `shape` with `more` appended.
 inline Shape extended(Shape shape, const Shape& more) {
   shape.append(more.data(), more.size());
   return shape;
@@ -32,20 +32,20 @@ inline Axes natural_order(int rank) {
   return order;
 }
 
-/// Refuses a negative extent, a rank above the limit, and more than 2^50 elements, so that no
-/// later product of extents and byte strides overflows.
+/// Refuses a negative extent, a rank above the limit, and more than 2^50 elements, so that no later
+/// product of extents and byte strides overflows.
 void check_shape(const Shape& shape, const char* operation);
 
-/// The given axes, or all of them; refuses a repeated one.
+/// The given axes, or all axes if none are given. Throws if one is repeated.
 AxisSet axis_set(const std::optional<Axes>& axes, int rank, const char* operation);
 
 Shape broadcast_shapes(const Shape& a, const Shape& b, const char* operation);
 
-/// `wanted` with its -1, if it has one, worked out from the number of elements in `shape`.
+/// Replaces a -1 in `wanted` by the extent that keeps the number of elements in `shape`.
 Shape resolve_reshape(const Shape& shape, Shape wanted);
 
 WEFT_FOR_PARTS IndexMap identity_map(const Shape& shape);
-/// Whether the map gives an array of the shape as it is.
+/// Whether the map leaves an array of this shape unchanged.
 bool is_identity(const IndexMap& map, const Shape& shape);
 
 }  // namespace weft::detail

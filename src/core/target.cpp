@@ -30,7 +30,7 @@ void describe_processor(Target& target) {
 }
 
 void find_vector_math(Target& target) {
-  // Kernels link to nothing, so the math libraries must be in the global scope when they load.
+  // Kernels are linked against no library, so the math libraries must be in the global scope.
   dlopen("libm.so.6", RTLD_NOW | RTLD_GLOBAL);
   void* library =
       target.vector_bytes > 0 ? dlopen("libmvec.so.1", RTLD_NOW | RTLD_GLOBAL) : nullptr;
@@ -60,7 +60,7 @@ std::string vector_symbol(const std::string& function, int vector_bytes) {
 const Target& host_target() {
   return immortal([] {
     auto* host = new Target;
-    // Fixed, so that a reduction's bits do not depend on the number of threads.
+    // A constant, so that a reduction's result does not depend on the number of threads.
     host->parallel_groups = 256;
     describe_processor(*host);
     find_vector_math(*host);

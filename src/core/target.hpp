@@ -1,5 +1,4 @@
-// What the compiler knows of a processor. Drivers make these values; schedules and emitters read
-// them.
+// The description of a processor. Drivers fill it in, and schedules and emitters read it.
 #pragma once
 
 #include <algorithm>
@@ -12,21 +11,21 @@ namespace weft::detail {
 
 enum class Dialect : std::uint8_t { c, cuda, hip };
 
-/// No launch has more bytes of arguments: CUDA's limit.
+/// The limit on a launch's arguments. It is CUDA's, and applies to every device.
 inline constexpr std::size_t max_argument_bytes = 4096;
-/// The local memory that every GPU grants a group, so that a kernel which fits one fits all.
+/// The local memory that every GPU grants a group, so that a kernel which fits one GPU fits all.
 inline constexpr std::int64_t max_local_bytes = 48 << 10;
 
 struct Target {
   Dialect dialect = Dialect::c;
   /// As compilers name it: `x86-64-v3`, `sm_90`, `gfx942:sramecc+:xnack-`.
   std::string architecture;
-  /// False on the CPU, whose own schedules have no groups of items; it only emulates a user's.
+  /// False on the CPU, whose own schedules have no groups. It emulates those of users' kernels.
   bool runs_groups = false;
   int subgroup_width = 32;
-  /// How many groups run side by side, to the order of magnitude; reductions split to fill them.
+  /// Roughly how many groups run concurrently. Reductions are split until they have this many.
   int parallel_groups = 1;
-  /// The local memory that the groups on one compute unit share, at least.
+  /// A lower bound on the local memory that the groups on one compute unit share.
   std::int64_t unit_local_bytes = 96 << 10;
   /// The width of the vector math functions in bytes, and the ones that exist (`sinf`, `pow`).
   int vector_bytes = 0;
@@ -40,8 +39,8 @@ struct Target {
 
 /// This machine's processor, by CPUID.
 const Target& host_target();
-/// A GPU architecture by name: `sm_90`, `gfx90a`. Throws Unsupported at any other text. Whether a
-/// compiler knows the name shows only when it compiles.
+/// The target for an architecture such as `sm_90` or `gfx90a`. Throws Unsupported for a malformed
+/// name. Whether the compiler supports the architecture is found only when it compiles.
 Target gpu_target(std::string_view architecture);
 
 /// The symbol in glibc's libmvec of a math function, such as `sinf`.

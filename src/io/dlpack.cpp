@@ -1,4 +1,4 @@
-// Lends elements to other libraries, and borrows theirs.
+// Exports and imports tensors through DLPack.
 #include "weft/detail/dlpack.hpp"
 
 #include <algorithm>
@@ -6,6 +6,7 @@
 #include "core/layout.hpp"
 #include "device/runtime/marked_work.hpp"
 #include "frontend/arrays/statements.hpp"
+#include "support/noncopyable.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
@@ -45,9 +46,9 @@ void check_type(const DlpackTensor& described, Type wanted) {
            described.type_code, described.bits, described.lanes));
 }
 
-class Lent : public DlpackTensor {
+class ExportedTensor : public DlpackTensor, NonCopyable {
  public:
-  Lent(const Tensor& tensor, bool writes)
+  ExportedTensor(const Tensor& tensor, bool writes)
       : DlpackTensor{}, view_(tensor), shape_(tensor.layout.shape), strides_(strides_of(tensor)) {
     address = count_of(shape_) == 0 ? nullptr : tensor.address;
     std::tie(device_kind, device_number) = dlpack_name_of(place_of(tensor));
@@ -59,19 +60,17 @@ class Lent : public DlpackTensor {
     strides = strides_.data();
     is_read_only = !writes || may_overlap_itself(tensor.layout);
   }
-  Lent(const Lent&) = delete;
-  Lent& operator=(const Lent&) = delete;
 
-  // A consumer calls the deleter with work still queued, on streams of which it says nothing.
-  ~Lent() {
+  // A consumer may call the deleter with work still queued, on streams that it does not name.
+  ~ExportedTensor() {
     try {
       if (view_.storage) view_.storage->context().driver().wait_for_foreign_streams();
     } catch (const Error&) {
-      // A device that has failed says so again at its next call.
+      // A lost device reports that again at its next call.
     }
   }
 
-  /// Dropping the last copy of a Stream would wait for it.
+  /// Keeps the stream alive, because destroying the last copy of a Stream would wait for it.
   void hold(const Stream& consumer) { consumer_ = consumer; }
 
  private:
@@ -81,21 +80,16 @@ class Lent : public DlpackTensor {
   Strides strides_;
 };
 
-class Lender final : public Keeper {
- public:
-  Lender(void* owner, void (*give_back)(void*)) : owner_(owner), give_back_(give_back) {}
-  Lender(const Lender&) = delete;
-  Lender& operator=(const Lender&) = delete;
-  ~Lender() override { give_back_(owner_); }
+/// Calls the producer's deleter when the storage is destroyed.
+struct Producer final : Keeper {
+  Producer(void* tensor, void (*deleter)(void*)) : owner(tensor, deleter) {}
 
- private:
-  void* owner_;
-  void (*give_back_)(void*);
+  std::unique_ptr<void, void (*)(void*)> owner;
 };
 
 }  // namespace
 
-// DLPack numbers no memory that the host reaches.
+// In DLPack, memory that the host can reach always has the device number 0.
 std::pair<int, int> dlpack_name_of(Place place) {
   const auto [device, memory] = place;
   switch (device.backend()) {
@@ -137,7 +131,7 @@ Place place_named(int kind, int number) {
 std::shared_ptr<const DlpackTensor> lend(const Tensor& tensor, bool writes,
                                          const Stream* consumer) {
   refuse_while_tracing("An array is lent (by to_dlpack)");
-  const auto described = std::make_shared<Lent>(tensor, writes);
+  const auto described = std::make_shared<ExportedTensor>(tensor, writes);
   if (!tensor.storage) return described;
   Storage& storage = *tensor.storage;
   check_real(tensor);
@@ -153,7 +147,7 @@ std::shared_ptr<const DlpackTensor> lend(const Tensor& tensor, bool writes,
   }
   wait_and_raise_if_marked(tensor);
   described->hold(*consumer);
-  // The caller's own work on borrowed memory left no record.
+  // The caller's own work on borrowed memory is unrecorded, so record a write in its place.
   if (storage.is_borrowed()) Submission(storage.context()).use(storage, Intent::write);
   const StreamScope scope(*consumer);
   expose(tensor, Exposure::both, !described->is_read_only, -1);
@@ -166,7 +160,7 @@ bool is_of_type(const DlpackTensor& described, Type type) {
 }
 
 Tensor borrow(const DlpackTensor& described, Type type, bool writes, void* owner,
-              void (*give_back)(void*)) {
+              void (*deleter)(void*)) {
   refuse_while_tracing("A tensor is borrowed (by from_dlpack)");
   check_type(described, type);
   if (writes && described.is_read_only)
@@ -185,9 +179,9 @@ Tensor borrow(const DlpackTensor& described, Type type, bool writes, void* owner
   Tensor tensor =
       wrapped(described.address, type, shape, is_strided ? &strides : nullptr,
               place_named(described.device_kind, described.device_number), "from_dlpack");
-  // The producer has ordered the current stream after its own work. Others then follow that one.
+  // The producer has ordered the current stream after its work. A write makes other streams follow.
   Submission(tensor.storage->context()).use(*tensor.storage, Intent::write);
-  tensor.storage->keeper = std::make_unique<Lender>(owner, give_back);
+  tensor.storage->keeper = std::make_unique<Producer>(owner, deleter);
   return tensor;
 }
 

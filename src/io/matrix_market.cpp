@@ -19,7 +19,7 @@ namespace {
 enum class Field : std::uint8_t { pattern, integer, real, complex };
 enum class Symmetry : std::uint8_t { general, symmetric, skew, hermitian };
 
-/// The words of each line in turn, whichever of LF, CRLF and CR ends it.
+/// Splits a file into lines of words. A line may end with LF, CRLF or CR.
 class Lines {
  public:
   explicit Lines(const std::string& path)
@@ -28,7 +28,7 @@ class Lines {
     if (buffer_.starts_with("\xEF\xBB\xBF")) start_ = 3;
   }
 
-  /// Skips blank lines; and comments, if it is told to. False at the end.
+  /// Moves to the next line, skipping blank ones and optionally comments. Returns false at the end.
   bool advance(bool skips_comments = true) {
     words.clear();
     while (words.empty() && (start_ < buffer_.size() || unread_ > 0)) {
@@ -54,10 +54,10 @@ class Lines {
   std::vector<std::string_view> words;
 
  private:
-  static constexpr std::size_t longest_line = std::size_t{1} << 20;
+  static constexpr std::size_t max_line_bytes = std::size_t{1} << 20;
 
   void refill() {
-    const std::size_t count = std::min(unread_, longest_line);
+    const std::size_t count = std::min(unread_, max_line_bytes);
     buffer_.erase(0, std::exchange(start_, 0)) += file_.read(count);
     unread_ -= count;
   }
@@ -67,8 +67,8 @@ class Lines {
       const std::string_view rest = std::string_view(buffer_).substr(start_);
       const std::size_t end =
           std::ranges::find_if(rest, [](char c) { return c == '\n' || c == '\r'; }) - rest.begin();
-      if (end > longest_line)
-        refuse(text("the line is too long; the limit is {} bytes", longest_line));
+      if (end > max_line_bytes)
+        refuse(text("the line is too long; the limit is {} bytes", max_line_bytes));
       // The byte after a CR tells whether it is half of a CRLF.
       if (unread_ > 0 && end + 1 >= rest.size()) continue;
       start_ += std::min(end + (rest.substr(end).starts_with("\r\n") ? 2 : 1), rest.size());
@@ -140,12 +140,12 @@ class MarketReader : public MarketEntries {
   void read_sizes() {
     if (!lines_.advance()) lines_.refuse("the file ends before the line of sizes");
     lines_.require_words(is_dense_ ? 2 : 3, "the line of sizes");
-    const std::int64_t most = std::int64_t{1} << (is_dense_ ? 31 : 50);
-    shape = {whole_number(0, 0, most, "count of rows"),
-             whole_number(1, 0, most, "count of columns")};
+    const std::int64_t max_count = std::int64_t{1} << (is_dense_ ? 31 : 50);
+    shape = {whole_number(0, 0, max_count, "count of rows"),
+             whole_number(1, 0, max_count, "count of columns")};
     if (symmetry_ != Symmetry::general && shape[0] != shape[1])
       lines_.refuse("only a square matrix can have a symmetry");
-    if (!is_dense_) count_ = whole_number(2, 0, most, "count of entries");
+    if (!is_dense_) count_ = whole_number(2, 0, max_count, "count of entries");
     else if (symmetry_ == Symmetry::general) count_ = shape[0] * shape[1];
     else count_ = shape[0] * (shape[0] + (symmetry_ == Symmetry::skew ? -1 : 1)) / 2;
     next_row_ = symmetry_ == Symmetry::skew ? 1 : 0;
@@ -158,12 +158,12 @@ class MarketReader : public MarketEntries {
     return end == word.end() ? error : std::errc::invalid_argument;
   }
 
-  std::int64_t whole_number(std::size_t place, std::int64_t least, std::int64_t most,
+  std::int64_t whole_number(std::size_t place, std::int64_t min, std::int64_t max,
                             const char* what) const {
     std::int64_t value = 0;
-    if (parse(lines_.words[place], value) != std::errc() || value < least || value > most)
+    if (parse(lines_.words[place], value) != std::errc() || value < min || value > max)
       lines_.refuse(text("the {} is {}, and must be a whole number from {} to {}", what,
-                         excerpt(lines_.words[place]), least, most));
+                         excerpt(lines_.words[place]), min, max));
     return value;
   }
 
@@ -172,7 +172,7 @@ class MarketReader : public MarketEntries {
     double value = 0;
     std::errc error = parse(word, value);
     if (error != std::errc()) {
-      // Fortran writes 1.5D+00; and what is too small for a double is 0.
+      // Fortran writes exponents as in 1.5D+00, and a number too small for a double becomes 0.
       std::string plain(word);
       std::ranges::replace_if(
           plain, [](char c) { return c == 'd' || c == 'D' || c == 'E'; }, 'e');
@@ -196,7 +196,7 @@ class MarketReader : public MarketEntries {
     return value;
   }
 
-  /// The value from the word at `place` on, and that of its mirror image.
+  /// Parses the value that starts at word `place`, and returns it and its mirror image.
   std::pair<Literal, Literal> value_at(std::size_t place) const {
     lines_.require_words(place + (field_ == Field::pattern   ? 0
                                   : field_ == Field::complex ? 2
@@ -246,7 +246,7 @@ class MarketReader : public MarketEntries {
     add_both(row, column, value);
   }
 
-  /// An array lists its columns in turn.
+  /// A dense file lists its elements in column-major order.
   void read_next_element() {
     const std::pair<Literal, Literal> value = value_at(0);
     if (!value.first.equals(0)) add_both(next_row_, next_column_, value);

@@ -9,14 +9,14 @@
 
 namespace weft::detail {
 
-/// In the file's order, each followed by its mirror image if there is a symmetry.
+/// Entries in the file's order. If the file has a symmetry, each is followed by its mirror image.
 struct MarketEntries {
   Shape shape;
   std::vector<std::int64_t> rows, columns;  ///< from 0
   std::vector<std::byte> values;
 };
 
-/// Its memory grows with the entries that it finds, whatever the file declares.
+/// Allocates for the entries that it finds, not for the count that the file declares.
 MarketEntries read_market(const std::string& path, Type type);
 
 }  // namespace weft::detail

@@ -11,10 +11,9 @@ namespace weft::detail {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr std::size_t longest_header = std::size_t{1} << 16;
+constexpr std::size_t max_header_bytes = std::size_t{1} << 16;
 
-/// NumPy has no bfloat16. Its users' ml_dtypes package saves one as two raw bytes, and so does
-/// Weft.
+/// NumPy has no bfloat16. The ml_dtypes package saves one as two raw bytes, and so does Weft.
 std::string type_code(Type type) {
   if (type == Type::bf16) return "V2";
   return text("{}{}", is_unsigned(type) ? 'u' : "bifc"[static_cast<int>(kind_of(type))],
@@ -25,8 +24,7 @@ std::string type_code(Type type) {
   throw IoError(text("cannot load \"{}\": {}.", path, cause));
 }
 
-/// The header's Python dictionary. No general literal is evaluated: only these three keys are
-/// known.
+/// Parses the header's Python dictionary. It evaluates no general literal, only the three keys.
 class HeaderParser {
  public:
   HeaderParser(std::string_view source, const std::string& path)
@@ -138,8 +136,8 @@ NpyHeader read_npy_header(File& file, const std::string& path) {
   const std::string digits = next(version[0] == 1 ? 2 : 4);
   std::size_t length = 0;
   for (std::size_t i = digits.size(); i-- > 0;) length = length * 256 + (digits[i] & 0xff);
-  if (length > longest_header)
-    refuse(path, text("its header claims {} bytes, and the limit is {}", length, longest_header));
+  if (length > max_header_bytes)
+    refuse(path, text("its header claims {} bytes, and the limit is {}", length, max_header_bytes));
 
   NpyHeader header = HeaderParser(next(length), path).parse();
   try {

@@ -13,7 +13,7 @@ struct NpyHeader {
   Shape shape;
 };
 
-/// Leaves `file` at the first element, having checked that all elements follow.
+/// Checks that the file holds all its elements, and leaves `file` at the first of them.
 NpyHeader read_npy_header(File& file, const std::string& path);
 
 /// Version 1.0, little-endian, row-major.

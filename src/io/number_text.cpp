@@ -27,7 +27,7 @@ double rounded_to(Type type, double value) {
   return type == Type::f32 ? static_cast<float>(value) : value;
 }
 
-/// A finite number, cut at its point and at its `e`.
+/// A finite number's text, split at its decimal point and its `e`.
 struct Digits {
   std::string whole;
   std::string fraction;
@@ -57,17 +57,18 @@ double shortest(double value, Type type) {
   }
 }
 
-/// The shortest digits, or the exact value rounded to `most` decimals if they are more.
-Digits digits_of(double value, Type type, bool scientific, std::size_t most) {
+/// The shortest digits, or the exact value rounded to `max_decimals` if that is shorter.
+Digits digits_of(double value, Type type, bool scientific, std::size_t max_decimals) {
   std::array<char, 400> buffer{};
   const auto notation = scientific ? std::chars_format::scientific : std::chars_format::fixed;
   Digits digits = digits_of(std::string(
       buffer.begin(),
       std::to_chars(buffer.begin(), buffer.end(), shortest(value, type), notation).ptr));
-  if (!scientific && value == std::trunc(value) && most <= shown_digits)
+  if (!scientific && value == std::trunc(value) && max_decimals <= shown_digits)
     return digits_of(text("{:.0f}", value));
-  if (digits.fraction.size() <= most) return digits;
-  return digits_of(scientific ? text("{:.{}e}", value, most) : text("{:.{}f}", value, most));
+  if (digits.fraction.size() <= max_decimals) return digits;
+  return digits_of(scientific ? text("{:.{}e}", value, max_decimals)
+                              : text("{:.{}f}", value, max_decimals));
 }
 
 std::string special_word(double value, bool with_sign) {
@@ -81,15 +82,16 @@ double positional_limit(Type type, double for_double) {
 }
 
 bool needs_exponents(const std::vector<double>& values, Type type) {
-  double least = INFINITY;
-  double most = 0;
+  double smallest = INFINITY;
+  double largest = 0;
   for (const double value : values) {
     if (!std::isfinite(value) || value == 0) continue;
-    least = std::min(least, std::fabs(value));
-    most = std::max(most, std::fabs(value));
+    smallest = std::min(smallest, std::fabs(value));
+    largest = std::max(largest, std::fabs(value));
   }
-  return most > 0 && (most >= positional_limit(type, 1e8) || least < rounded_to(type, 1e-4) ||
-                      rounded_to(type, most / least) > 1000);
+  return largest > 0 &&
+         (largest >= positional_limit(type, 1e8) || smallest < rounded_to(type, 1e-4) ||
+          rounded_to(type, largest / smallest) > 1000);
 }
 
 void align_right(std::vector<std::string>& words) {
@@ -116,7 +118,7 @@ std::vector<std::string> floating_words(const std::vector<double>& values, Type 
       words.push_back(special_word(values[i], with_sign));
       continue;
     }
-    // With exponents every number shows all the decimals, and they are its exact ones.
+    // In scientific notation every number shows all the decimals, with exact digits and not zeros.
     const bool is_short = scientific && all[i].fraction.size() < decimals;
     const Digits digits = is_short ? digits_of(text("{:.{}e}", values[i], decimals)) : all[i];
     std::string word = text("{}{}.{}", with_sign && !std::signbit(values[i]) ? "+" : "",
@@ -140,8 +142,7 @@ std::string floating_word(double value, Type type, bool with_sign, bool with_poi
               scientific ? text("e{:+03}", digits.exponent) : "");
 }
 
-/// The values of a floating type; of a complex one, the real parts if `first` is 0, else the
-/// imaginary.
+/// The values of a floating type, or the real (`first` is 0) or imaginary parts of a complex one.
 std::vector<double> part_values(Type type, const std::byte* elements, std::size_t count,
                                 std::size_t first) {
   std::vector<double> values(count);

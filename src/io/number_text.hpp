@@ -8,10 +8,10 @@
 
 namespace weft::detail {
 
-/// One word for each element, all of one width and in one notation.
+/// The text of each element, all with the same width and notation.
 std::vector<std::string> element_words(Type type, const std::byte* elements, std::size_t count);
 
-/// A 0-d array, with as many digits as tell it from its neighbours.
+/// The text of a 0-d array, with just enough digits to identify its value.
 std::string scalar_word(Type type, const std::byte* element);
 
 }  // namespace weft::detail

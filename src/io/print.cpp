@@ -10,8 +10,9 @@
 namespace weft::detail {
 namespace {
 
+/// NumPy's default `threshold`. `edge_items` and `line_width` are its defaults too.
 constexpr std::int64_t max_shown = 1000;
-/// Only long axes are shortened, so many short ones leave many elements.
+/// Only long axes are abbreviated, so an array with many short axes needs this separate limit.
 constexpr std::size_t max_printed = std::size_t{1} << 22;
 constexpr std::int64_t edge_items = 3;
 constexpr std::size_t line_width = 75;
@@ -23,7 +24,7 @@ Formula edges_of(Formula formula) {
   for (const std::int64_t extent : shape) shown.push_back(std::min(extent, 2 * edge_items));
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (shape[axis] == shown[axis]) continue;
-    // The last elements come round to the front, the first follow, and a second roll swaps the two.
+    // Roll the last elements to the front, keep both ends, and roll again to restore the order.
     IndexMap ends = identity_map(formula->shape);
     ends.shape[axis] = shown[axis];
     formula = roll(reindex(roll(std::move(formula), {edge_items}, Axes{axis}), ends), {edge_items},
@@ -32,7 +33,7 @@ Formula edges_of(Formula formula) {
   return formula;
 }
 
-/// Each field is formatted among the same field of the others.
+/// Formats each field as a column, so that it has the same width in every element.
 std::vector<std::string> record_words(Type record, const std::vector<std::byte>& elements,
                                       std::span<const PrintedPart> parts) {
   std::vector<std::string> words(elements.size() / size_of(record));
@@ -77,7 +78,7 @@ class Page {
     page_ += ']';
   }
 
-  /// Between two items along `axis`; on the last axis the second is `width` characters.
+  /// Separates two items along `axis`. On the last axis, `width` is the length of the second.
   void separate(int axis, std::size_t width) {
     const std::size_t rank = shown_.size();
     const std::size_t breaks = rank - 1 - axis;

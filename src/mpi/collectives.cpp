@@ -1,29 +1,30 @@
-// What all ranks do together. MPI moves the bytes, and Weft's own kernels do the arithmetic, so
-// every element type reduces, by the rules of its formulas.
+// Collective operations. MPI only moves the bytes, and Weft's own kernels do the arithmetic, so
+// every element type can be reduced, by the same rules as in formulas.
 #include <exception>
 
 #include "core/layout.hpp"
 #include "mpi/ranks.hpp"
 #include "mpi/stage.hpp"
 #include "support/hash.hpp"
+#include "support/integers.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail::mpi {
 namespace {
 
-/// Up to here each rank gathers all the others' elements, which takes one exchange rather than two.
+/// Up to this total, each rank gathers all elements: one exchange instead of two, but more bytes.
 constexpr std::int64_t max_gathered_bytes = 256 << 10;
 
-/// One call of all the ranks. Whatever can fail before an exchange is done in `together`, so that
-/// no rank is left waiting for one that has thrown.
+/// One collective call. Everything that can fail before an exchange runs in `together`, so that no
+/// rank is left waiting for one that has thrown.
 class Collective : public Ranks {
  public:
   /// `detail` is what the ranks must agree on besides the elements and the shape.
-  Collective(Channel channel, const char* name, Type type, const Shape& shape,
+  Collective(MPI_Comm communicator, const char* name, Type type, const Shape& shape,
              const std::string& detail = "")
-      : Ranks(channel.comm, name),
+      : Ranks(communicator, name),
         call_(text("{} of shape {}{}", name_of(type), to_string(shape), detail)) {
-    const std::string whole = text("{} {} {}", name, channel.members, call_);
+    const std::string whole = text("{} {} {}", name, type_signature(type), call_);
     key_ = static_cast<std::int64_t>(hash_text(whole).low >> 1);
   }
 
@@ -35,17 +36,16 @@ class Collective : public Ranks {
     } catch (...) {
       failure = std::current_exception();
     }
-    std::array<std::int64_t, 3> most{key_, -key_, failure ? own : -1};
-    check(MPI_Allreduce(MPI_IN_PLACE, most.data(), most.size(), MPI_INT64_T, MPI_MAX, comm),
+    std::array<std::int64_t, 3> maxima{key_, -key_, failure ? own : -1};
+    check(MPI_Allreduce(MPI_IN_PLACE, maxima.data(), maxima.size(), MPI_INT64_T, MPI_MAX, comm),
           operation);
     if (failure) std::rethrow_exception(failure);
-    if (most[0] != -most[1])
+    if (maxima[0] != -maxima[1])
       throw ShapeError(text("{}: the ranks' calls differ. Rank {} has {}.", operation, own, call_));
-    if (most[2] >= 0) throw Error(text("{}: it failed on rank {}.", operation, most[2]));
+    if (maxima[2] >= 0) throw Error(text("{}: it failed on rank {}.", operation, maxima[2]));
   }
 
-  /// After `prepare`, it stages and exchanges each piece. `incoming` then holds what arrived, if
-  /// any did.
+  /// Runs `prepare`, and then stages and exchanges each piece. Whatever arrives goes to `incoming`.
   void in_pieces(const std::vector<IndexMap>& pieces, Stage& incoming, Callback<void()> prepare,
                  Callback<void(const IndexMap&)> stage, Callback<int()> exchange) const {
     if (pieces.empty()) together(prepare);
@@ -66,7 +66,7 @@ class Collective : public Ranks {
   std::int64_t key_ = 0;
 };
 
-/// That piece of each of the tensor's rows.
+/// A view of the same piece in each of the tensor's rows.
 Tensor in_every_row(const Tensor& rows, const IndexMap& piece) {
   IndexMap map{extended({rows.layout.shape[0]}, piece.shape), {}};
   map.sources.push_back({0, 1, 0});
@@ -75,8 +75,9 @@ Tensor in_every_row(const Tensor& rows, const IndexMap& piece) {
   return reindexed(rows, map);
 }
 
-/// A new tensor with a row from each rank. If the formula that `make` gives has one more axis than
-/// a row, it has a row for each rank; otherwise it goes to all.
+/// Returns a new tensor with a row from each rank. If the formula from `make` has one more axis
+/// than a row, each rank gets its own row of it (alltoall); otherwise all get the whole
+/// (allgather).
 Tensor gathered_rows(const Collective& call, Type type, const Shape& row,
                      Callback<Formula()> make) {
   Tensor source;
@@ -101,8 +102,8 @@ Tensor gathered_rows(const Collective& call, Type type, const Shape& row,
     return (scatters ? MPI_Alltoall : MPI_Allgather)(sent, bytes, MPI_BYTE, room, bytes, MPI_BYTE,
                                                      call.comm);
   };
-  const std::int64_t most = std::max<std::int64_t>(slab_elements(type) / call.count, 1);
-  call.in_pieces(pieces_of(row, most), incoming, prepare, stage, exchange);
+  const std::int64_t max_elements = std::max<std::int64_t>(slab_elements(type) / call.count, 1);
+  call.in_pieces(pieces_of(row, max_elements), incoming, prepare, stage, exchange);
   return rows;
 }
 
@@ -126,17 +127,17 @@ Tensor folded(Tensor rows, Combine combine) {
   return rows;
 }
 
-Tensor reduce_over(Channel channel, const Formula& formula, Combine combine,
+Tensor reduce_over(MPI_Comm comm, const Formula& formula, Combine combine,
                    const std::string& detail) {
   const Type type = formula->type;
-  const Collective call(channel, "mpi::allreduce", type, formula->shape, detail);
+  const Collective call(comm, "mpi::allreduce", type, formula->shape, detail);
   const std::int64_t count = count_of(formula->shape);
   const bool gathers = call.count == 1 || count < call.count ||
                        count * size_of(type) <= max_gathered_bytes / call.count;
   // Otherwise each rank combines one share of the elements, and the shares are gathered.
-  const std::int64_t share = gathers ? count : (count + call.count - 1) / call.count;
+  const std::int64_t share = gathers ? count : divide_up(count, call.count);
   Tensor rows = gathered_rows(call, type, {share}, [&] {
-    // An operation that these elements lack throws here, on one rank too.
+    // If the elements do not support the operation, throw here, even with only one rank.
     combine(formula, formula);
     const Formula flat = reshape(formula, {count});
     return gathers ? flat
@@ -165,9 +166,9 @@ std::optional<Op> operation_for(MPI_Op op) {
 
 }  // namespace
 
-void broadcast(const Tensor& tensor, int root, Channel channel) {
+void broadcast(const Tensor& tensor, int root, MPI_Comm comm) {
   const Layout& layout = tensor.layout;
-  const Collective call(channel, "mpi::broadcast", layout.type, layout.shape,
+  const Collective call(comm, "mpi::broadcast", layout.type, layout.shape,
                         text(", and the root {}", root));
   const auto prepare = [&] {
     call.check_rank(root);
@@ -187,14 +188,14 @@ void broadcast(const Tensor& tensor, int root, Channel channel) {
                  [&] { return MPI_Bcast(address, bytes, MPI_BYTE, root, call.comm); });
 }
 
-Tensor allgather(const Formula& source, Channel channel) {
-  const Collective call(channel, "mpi::allgather", source->type, source->shape);
+Tensor allgather(const Formula& source, MPI_Comm comm) {
+  const Collective call(comm, "mpi::allgather", source->type, source->shape);
   return gathered_rows(call, source->type, source->shape, [&] { return source; });
 }
 
-Tensor alltoall(const Formula& source, Channel channel) {
+Tensor alltoall(const Formula& source, MPI_Comm comm) {
   const Shape& shape = source->shape;
-  const Collective call(channel, "mpi::alltoall", source->type, shape);
+  const Collective call(comm, "mpi::alltoall", source->type, shape);
   return gathered_rows(call, source->type, std::span(shape.begin() + !shape.empty(), shape.end()),
                        [&] {
                          if (shape.empty() || shape[0] != call.count) {
@@ -207,7 +208,7 @@ Tensor alltoall(const Formula& source, Channel channel) {
                        });
 }
 
-Tensor allreduce(const Formula& source, MPI_Op op, Channel channel) {
+Tensor allreduce(const Formula& source, MPI_Op op, MPI_Comm comm) {
   const std::optional<Op> own = operation_for(op);
   const auto combine = [&](const Formula& a, const Formula& b) {
     if (!own || is_record(a->type)) {
@@ -219,12 +220,12 @@ Tensor allreduce(const Formula& source, MPI_Op op, Channel channel) {
       throw Unsupported("mpi::allreduce: a sum of bool is no bool. Cast it, or use MPI_LOR.");
     return convert(operate(*own, a, b), a->type);
   };
-  return reduce_over(channel, source, combine,
+  return reduce_over(comm, source, combine,
                      text(", and the operation {}", own ? rule_of(*own).name : "of a user"));
 }
 
-Tensor allreduce_with(const Formula& source, Combine combine, Channel channel) {
-  return reduce_over(channel, source, combine, ", and a function");
+Tensor allreduce_with(const Formula& source, Combine combine, MPI_Comm comm) {
+  return reduce_over(comm, source, combine, ", and a function");
 }
 
 }  // namespace weft::detail::mpi

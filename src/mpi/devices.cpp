@@ -11,20 +11,20 @@
 namespace weft::mpi {
 namespace {
 
-/// Open MPI and MPICH answer through extensions that not every build has.
+/// Open MPI and MPICH report GPU support through extensions that not every build has.
 bool answers_yes(const char* query) {
   const auto ask = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, query));
   return ask != nullptr && ask() == 1;
 }
 
-/// Open MPI 4 answers for its build, even where this setting is off, as it is in conda-forge's.
+/// Open MPI 4 reports how it was built, even if this setting is off, as it is in conda-forge's.
 bool has_cuda_switched_off() {
   const auto* is_on = static_cast<const bool*>(dlsym(RTLD_DEFAULT, "opal_cuda_support"));
   return is_on != nullptr && !*is_on;
 }
 
-/// A launcher that runs under Slurm passes on Slurm's variable, which then numbers the launcher's
-/// own daemons. So that one comes last.
+/// A launcher that runs under Slurm inherits Slurm's variable, which then numbers the launcher's
+/// own daemons. So that variable comes last.
 constexpr std::array local_rank_variables{
     "OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
     "PALS_LOCAL_RANKID",          "FLUX_TASK_LOCAL_ID",        "SLURM_LOCALID"};
@@ -45,7 +45,7 @@ int launchers_local_rank() {
       "mpi::local_device(comm) after MPI_Init, or set WEFT_DEVICE for each rank.");
 }
 
-/// The rank is asked for only where there is a choice.
+/// `local_rank` is called only if there are several GPUs to choose from.
 Device device_of(detail::Callback<int()> local_rank) {
   if (const auto named = detail::setting(detail::Setting::device);
       named && device(*named).name() == *named)
@@ -85,7 +85,7 @@ bool is_gpu_aware(Device device) {
   if (const auto chosen = detail::integer_setting(detail::Setting::mpi_gpu_aware))
     return chosen == 1;
   if (device.backend() == Backend::sim) return false;
-  // Cray's MPICH has no query, and does not start if it lacks what this variable asks for.
+  // Cray's MPICH has no query, but it fails to start if it lacks what its variable asks for.
   const detail::mpi::Ranks running(MPI_COMM_SELF, "mpi::is_gpu_aware");
   static const bool is_cray = [] {
     std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> version{};

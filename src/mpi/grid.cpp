@@ -48,9 +48,7 @@ Grid::Grid(const Ranks& ranks) {
 }
 
 Grid::~Grid() {
-  int has_ended = 0;
-  MPI_Finalized(&has_ended);
-  if (has_ended == 0) MPI_Comm_free(&comm_);
+  if (!is_finalized()) MPI_Comm_free(&comm_);
 }
 
 bool Grid::has_neighbour(int axis, int step) const {
@@ -70,12 +68,12 @@ int Grid::neighbour(const Shape& steps) const {
 }
 
 int Grid::take_tags() {
-  const int turns = last_tag() / directions;
-  const int first = turn_ * directions;
+  const int blocks = last_tag() / directions;
+  const int first = next_block_ * directions;
   if (!taken_.insert(first).second)
     throw Error(text(
-        "mpi::start_halos: the exchange that began {} before this one is not finished.", turns));
-  turn_ = (turn_ + 1) % turns;
+        "mpi::start_halos: the exchange that began {} before this one is not finished.", blocks));
+  next_block_ = (next_block_ + 1) % blocks;
   return first;
 }
 

@@ -1,5 +1,5 @@
-// Ghost cells. Each neighbour, diagonal ones too, gets a message of its own, so one round fills the
-// corners and nothing is left to do between the start and the finish.
+// Halo exchange. Each neighbour, including diagonal ones, gets its own message, so one round fills
+// the corners and no work is needed between the start and the finish.
 #include <algorithm>
 #include <cstdio>
 #include <functional>
@@ -8,16 +8,16 @@
 #include "mpi/grid.hpp"
 #include "mpi/messages.hpp"
 #include "mpi/stage.hpp"
+#include "support/noncopyable.hpp"
 #include "support/text.hpp"
 
 namespace weft {
 namespace detail::mpi {
 
-class HaloExchange {
+class HaloExchange : NonCopyable {
  public:
-  HaloExchange(Tensor field, const Shape& widths, const Ranks& ranks, std::uint64_t members)
+  HaloExchange(Tensor field, const Shape& widths, const Ranks& ranks)
       : field_(std::move(field)),
-        members_(members),
         grid_(Grid::of(ranks)),
         own_(ranks.own),
         messages_(ranks.operation) {
@@ -25,13 +25,11 @@ class HaloExchange {
     set_widths(widths, ranks.operation);
     first_tag_ = grid_->take_tags();
   }
-  HaloExchange(const HaloExchange&) = delete;
-  HaloExchange& operator=(const HaloExchange&) = delete;
   ~HaloExchange() { grid_->give_back_tags(first_tag_); }
 
   void start(weft::mpi::Halo halo) {
     const Place place = staging_place(place_of(field_).device);
-    const Channel channel{grid_->comm(), members_};
+    MPI_Comm comm = grid_->comm();
     std::vector<std::function<void()>> swaps;
     std::vector<Tensor> packed;
     int directions = 1;
@@ -51,11 +49,11 @@ class HaloExchange {
       const Tensor incoming = allocate(field_.layout.type, ghosts.layout.shape, place);
       arrivals_.push_back({ghosts, incoming});
       swaps.emplace_back([=, this] {
-        messages_.swap(outgoing, {channel, rank, first_tag_ + direction}, incoming,
-                       {channel, rank, first_tag_ + opposite});
+        messages_.swap(outgoing, {comm, rank, first_tag_ + direction}, incoming,
+                       {comm, rank, first_tag_ + opposite});
       });
     }
-    // An error in the data is thrown here, before any neighbour hears of us.
+    // Throw any data error now, before a message is sent to any neighbour.
     for (const Tensor& outgoing : packed) wait_and_raise_if_marked(outgoing);
     for (const auto& swap : swaps) swap();
   }
@@ -66,7 +64,7 @@ class HaloExchange {
     for (const Arrival& arrival : arrivals_) assign(arrival.ghosts, read(arrival.copy));
   }
 
-  /// Of the exceptions that were passing when it began.
+  /// How many exceptions were propagating when the exchange began.
   const int exceptions = std::uncaught_exceptions();
 
  private:
@@ -112,9 +110,9 @@ class HaloExchange {
     return moves == 1 || (moves > 1 && halo == weft::mpi::Halo::whole);
   }
 
-  /// Towards a neighbour: the ghosts at depth 0, and the cells that it needs at depth 1. Along the
-  /// other axes they take in the ghosts of the domain's own boundary, which no other message
-  /// brings.
+  /// The cells facing a neighbour: the ghosts at depth 0, and the cells that it needs at depth 1.
+  /// Along the other axes they include the ghosts on the domain's boundary, which no other message
+  /// carries.
   Tensor cells(const Shape& steps, int depth) const {
     std::vector<Subscript> box;
     for (int axis = 0; axis < steps.rank(); ++axis) {
@@ -132,7 +130,6 @@ class HaloExchange {
   }
 
   Tensor field_;
-  std::uint64_t members_;
   std::shared_ptr<Grid> grid_;
   int own_;
   Shape widths_;
@@ -146,9 +143,9 @@ class HaloExchange {
 namespace mpi {
 
 Halos::Halos(detail::Internals /*tag*/, const detail::Tensor& field, const Shape& widths,
-             detail::mpi::Channel grid, Halo halo)
+             MPI_Comm grid, Halo halo)
     : exchange_(std::make_unique<detail::mpi::HaloExchange>(
-          field, widths, detail::mpi::Ranks(grid.comm, "mpi::exchange_halos"), grid.members)) {
+          field, widths, detail::mpi::Ranks(grid, "mpi::exchange_halos"))) {
   exchange_->start(halo);
 }
 

@@ -1,4 +1,4 @@
-// Each message has two pieces under way, so that one is packed while the other travels.
+// Messages are double-buffered: one piece is packed while the other is in flight.
 #include "mpi/messages.hpp"
 
 #include <algorithm>
@@ -14,12 +14,12 @@ namespace weft::detail::mpi {
 namespace {
 
 struct Header {
-  static constexpr std::int64_t own_mark = 0x31'74'66'65'77;  // "weft1"
+  static constexpr std::int64_t weft_magic = 0x31'74'66'65'77;  // "weft1"
 
   Header() = default;
-  Header(const Layout& layout, Channel channel)
-      : mark(own_mark),
-        members(channel.members),
+  explicit Header(const Layout& layout)
+      : magic(weft_magic),
+        signature(type_signature(layout.type)),
         type(static_cast<std::int64_t>(without_fields(layout.type))),
         rank(layout.shape.rank()) {
     std::ranges::copy(layout.shape, extents.begin());
@@ -27,8 +27,8 @@ struct Header {
 
   bool operator==(const Header&) const = default;
 
-  std::int64_t mark = 0;
-  std::uint64_t members = 0;
+  std::int64_t magic = 0;
+  std::uint64_t signature = 0;
   std::int64_t type = 0;
   std::int64_t rank = 0;
   std::array<std::int64_t, max_rank> extents{};
@@ -42,6 +42,7 @@ std::string described(const Layout& layout) {
 
 class Message {
  public:
+  /// A lane is one buffer and its request. The header has an extra lane.
   static constexpr std::size_t lanes = 2;
   static constexpr std::size_t header_lane = lanes;
 
@@ -52,18 +53,18 @@ class Message {
   virtual ~Message() = default;
 
   virtual void start() = 0;
-  /// The lane's request is done.
+  /// Called when the lane's request is done.
   virtual void advance(std::size_t lane, const MPI_Status& status) = 0;
-  /// One that has nothing more to post may end its requests here.
+  /// A message with nothing more to post may complete its requests here.
   virtual void wait_alone() {}
 
-  /// Gives up the requests. False if MPI may still use the memory.
+  /// Abandons the requests. Returns false if MPI may still use the memory.
   bool abandon() noexcept {
     const auto current = enter(device);
     bool is_idle = true;
     for (MPI_Request& request : requests) {
       if (request == MPI_REQUEST_NULL) continue;
-      // MPI cannot take a send back.
+      // MPI cannot cancel a send.
       if (!sends_) MPI_Cancel(&request);
       int is_done = 0;
       MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
@@ -73,10 +74,10 @@ class Message {
     return is_idle;
   }
 
-  /// Where the elements are.
+  /// The device that holds the elements.
   Device device;
   std::array<MPI_Request, lanes + 1> requests{};
-  /// Why the elements were dropped.
+  /// The reason why the elements were dropped, if they were.
   std::exception_ptr refusal;
 
  protected:
@@ -95,9 +96,9 @@ class Message {
   }
   void post_header() { post(header_lane, std::as_bytes(std::span(&header_, 1))); }
 
-  /// What the header that arrived describes.
+  /// The layout in the received header. A struct's type lacks its fields.
   Layout sent_layout() const {
-    if (header_.mark != Header::own_mark || header_.rank < 0 || header_.rank > max_rank)
+    if (header_.magic != Header::weft_magic || header_.rank < 0 || header_.rank > max_rank)
       throw Error(
           text("{}: the message from rank {} was not sent by Weft.", operation_, partner_.rank));
     return dense_layout(static_cast<Type>(header_.type),
@@ -105,7 +106,7 @@ class Message {
   }
   void check_fit(const Layout& own) const {
     const Layout sent = sent_layout();
-    if (header_ == Header(own, partner_)) return;
+    if (header_ == Header(own)) return;
     const bool looks_alike = sent.type == without_fields(own.type) && sent.shape == own.shape;
     throw ShapeError(
         text("{}: rank {} sent {}, and the destination is {}. The message was dropped.", operation_,
@@ -130,9 +131,9 @@ class Outgoing final : public Message {
       : Message(true, place_of(source).device, to, operation), source_(std::move(source)) {}
 
   void start() override {
-    header_ = Header(source_.layout, partner_);
+    header_ = Header(source_.layout);
     cut(source_.layout);
-    // What can fail does so before the partner hears of anything.
+    // Anything that can fail does so before the header is sent.
     wait_and_raise_if_marked(source_);
     std::array<std::span<const std::byte>, lanes> first;
     for (std::size_t lane = 0; lane < lanes; ++lane) first[lane] = pack(lane);
@@ -163,20 +164,20 @@ class Incoming final : public Message {
         place_(place) {}
 
   void start() override {
-    if (!place_) make_first_rooms();
+    if (!place_) prepare_first_buffers();
     post_header();
   }
 
   void advance(std::size_t lane, const MPI_Status& status) override {
     if (lane == header_lane) return open(status);
     if (!refusal) stages_[lane].received();
-    post(lane, room(lane));
+    post(lane, next_buffer(lane));
   }
 
  private:
-  void make_first_rooms() {
+  void prepare_first_buffers() {
     cut(destination_.layout);
-    for (std::size_t lane = 0; lane < lanes; ++lane) first_[lane] = room(lane);
+    for (std::size_t lane = 0; lane < lanes; ++lane) first_[lane] = next_buffer(lane);
   }
 
   void open(const MPI_Status& status) {
@@ -186,12 +187,12 @@ class Incoming final : public Message {
     try {
       accept(sent);
     } catch (const Error&) {
-      // The pieces are still taken, so that the sender goes on and the next message is whole.
+      // Still receive the pieces, so that the sender can finish and the next message is intact.
       refusal = std::current_exception();
       dropped_type_ = sent.type;
       next_ = 0;
       cut(sent);
-      for (std::size_t lane = 0; lane < lanes; ++lane) first_[lane] = room(lane);
+      for (std::size_t lane = 0; lane < lanes; ++lane) first_[lane] = next_buffer(lane);
     }
     for (std::size_t lane = 0; lane < lanes; ++lane) post(lane, first_[lane]);
   }
@@ -200,10 +201,10 @@ class Incoming final : public Message {
     check_fit(place_ ? dense_layout(destination_.layout.type, sent.shape) : destination_.layout);
     if (!place_) return;
     destination_ = allocate(destination_.layout.type, sent.shape, *place_);
-    make_first_rooms();
+    prepare_first_buffers();
   }
 
-  std::span<std::byte> room(std::size_t lane) {
+  std::span<std::byte> next_buffer(std::size_t lane) {
     if (next_ == pieces_.size()) return {};
     const IndexMap& map = pieces_[next_++];
     if (refusal) {
@@ -222,13 +223,13 @@ class Incoming final : public Message {
   Type dropped_type_ = Type::u8;
 };
 
-/// A message in one piece. Its receiver asks for that with the header, so it travels at once.
-class Parcel final : public Message {
+/// A message in one piece. Its receive is posted along with the header's, so it is sent at once.
+class SinglePiece final : public Message {
  public:
-  Parcel(bool sends, Tensor dense, Partner partner, const char* operation)
+  SinglePiece(bool sends, Tensor dense, Partner partner, const char* operation)
       : Message(sends, place_of(dense).device, partner, operation), dense_(std::move(dense)) {
     dense_.storage->wait_for_host(sends ? Intent::read : Intent::write);
-    if (sends) header_ = Header(dense_.layout, partner);
+    if (sends) header_ = Header(dense_.layout);
   }
 
   void start() override {
@@ -251,13 +252,13 @@ class Parcel final : public Message {
 
   void advance(std::size_t /*lane*/, const MPI_Status& /*status*/) override {}
 
-  // Of MPICH's waits, only that for one request leaves an error to its communicator's handler.
+  // In MPICH only the wait for a single request passes errors to the communicator's handler.
   void wait_alone() override {
     const auto current = enter(device);
     check(MPI_Wait(&requests[header_lane], MPI_STATUS_IGNORE), operation_);
     const int result = MPI_Wait(requests.data(), MPI_STATUS_IGNORE);
     try {
-      // One that is too long fails in MPI too, and the header says why.
+      // A message that is too long also fails in MPI, but the header gives the better explanation.
       if (!sends_) check_fit(dense_.layout);
       check(result, operation_);
     } catch (const Error&) {
@@ -274,11 +275,9 @@ class Parcel final : public Message {
 Messages::Messages(const char* operation) : operation_(operation) {}
 
 Messages::~Messages() {
-  int has_ended = 0;
-  MPI_Finalized(&has_ended);
-  if (has_ended != 0) return;
+  if (is_finalized()) return;
   for (std::unique_ptr<Message>& message : messages_) {
-    // The memory must outlast whatever MPI still does with it.
+    // Leak the memory if MPI may still use it.
     if (!message->abandon())
       static_cast<void>(message.release());  // NOLINT(bugprone-unused-return-value)
   }
@@ -295,8 +294,8 @@ void Messages::receive(Tensor& destination, Partner& from, std::optional<Place> 
 }
 
 void Messages::swap(const Tensor& outgoing, Partner to, const Tensor& incoming, Partner from) {
-  auto sent = std::make_unique<Parcel>(true, outgoing, to, operation_);
-  messages_.emplace_back(std::make_unique<Parcel>(false, incoming, from, operation_))->start();
+  auto sent = std::make_unique<SinglePiece>(true, outgoing, to, operation_);
+  messages_.emplace_back(std::make_unique<SinglePiece>(false, incoming, from, operation_))->start();
   messages_.emplace_back(std::move(sent))->start();
 }
 
@@ -307,7 +306,7 @@ void Messages::finish() {
     message->wait_alone();
     requests.insert(requests.end(), message->requests.begin(), message->requests.end());
   }
-  // One wait serves all the messages, and only one device can be current: the first GPU among them.
+  // One wait serves all the messages, and only one device can be current, so use the first GPU.
   std::unique_ptr<DeviceScope> current;
   for (const auto& message : messages_) {
     if (!current) current = enter(message->device);

@@ -1,6 +1,7 @@
 // Checks a communicator.
 #include "mpi/ranks.hpp"
 
+#include "support/hash.hpp"
 #include "support/text.hpp"
 #include "weft/detail/tracing.hpp"
 
@@ -21,10 +22,8 @@ Ranks::Ranks(MPI_Comm communicator, const char* name) : comm(communicator), oper
         name));
   }
   int has_begun = 0;
-  int has_ended = 0;
   MPI_Initialized(&has_begun);
-  MPI_Finalized(&has_ended);
-  if (has_begun == 0 || has_ended != 0)
+  if (has_begun == 0 || is_finalized())
     throw Error(text("{}: call it between MPI_Init and MPI_Finalize.", name));
   if (comm == MPI_COMM_NULL) throw Error(text("{}: the communicator is MPI_COMM_NULL.", name));
   int joins_two = 0;
@@ -40,12 +39,20 @@ void Ranks::check_rank(int rank) const {
     throw IndexError(text("{}: there is no rank {} among {}.", operation, rank, count));
 }
 
+bool is_finalized() {
+  int has_ended = 0;
+  MPI_Finalized(&has_ended);
+  return has_ended != 0;
+}
+
+std::uint64_t type_signature(Type type) { return hash_words(fields_of(type)).low; }
+
 int last_tag() {
-  constexpr int least_allowed = 32767;
+  constexpr int guaranteed_tag = 32767;
   int* last = nullptr;
   int is_known = 0;
   MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &last, &is_known);
-  return is_known != 0 ? *last : least_allowed;
+  return is_known != 0 ? *last : guaranteed_tag;
 }
 
 }  // namespace weft::detail::mpi

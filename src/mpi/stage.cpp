@@ -21,9 +21,9 @@ Tensor stored(const Formula& formula) {
   return input->tensor;
 }
 
-std::vector<IndexMap> pieces_of(const Shape& shape, std::int64_t most) {
+std::vector<IndexMap> pieces_of(const Shape& shape, std::int64_t max_elements) {
   std::vector<IndexMap> pieces;
-  for_each_slab(shape, most, [&](const IndexMap& piece) { pieces.push_back(piece); });
+  for_each_slab(shape, max_elements, [&](const IndexMap& piece) { pieces.push_back(piece); });
   return pieces;
 }
 

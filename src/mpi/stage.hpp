@@ -1,4 +1,4 @@
-// Dense memory that MPI can use, for elements in any layout and place.
+// Staging buffers: dense memory that MPI can use, for elements in any layout and place.
 #pragma once
 
 #include "exec/execute.hpp"
@@ -9,27 +9,27 @@ namespace weft::detail::mpi {
 /// Where copies for MPI are kept: on the device if MPI can read it, else in its pinned memory.
 Place staging_place(Device device);
 
-/// A GPU-aware MPI makes its streams and handles on the current device. So a call that may move a
-/// device's memory is made while this is held. The user's own choice returns afterwards.
+/// A GPU-aware MPI creates its streams and handles on the current device, so hold this during any
+/// call that may move a device's memory. The user's current device is restored afterwards.
 [[nodiscard]] std::unique_ptr<DeviceScope> enter(Device device);
 
-/// The formula's elements: its array if it only reads one, else a new one.
+/// The formula's elements in memory: the array itself if it only reads one, or else a new array.
 Tensor stored(const Formula& formula);
 
-/// The boxes in which such an array travels: each of at most `most` elements, so that no count
-/// passes an `int` and no buffer grows with the array.
-std::vector<IndexMap> pieces_of(const Shape& shape, std::int64_t most);
+/// The pieces in which an array of this shape is sent. Each has at most `max_elements`, so that no
+/// count overflows an `int` and no buffer grows with the array.
+std::vector<IndexMap> pieces_of(const Shape& shape, std::int64_t max_elements);
 
-/// Stands for one piece at a time, which has elements. It copies only where it must.
+/// Stages one non-empty piece at a time. It copies only if MPI cannot use the piece in place.
 class Stage {
  public:
-  /// The piece's elements, once the work on them is done.
+  /// Waits for the work on the piece, and returns its elements.
   const std::byte* to_send(const Tensor& piece);
-  /// Room for them, once that may be written.
+  /// Returns memory in which to receive the piece, once that may be written.
   std::byte* to_receive(const Tensor& piece);
-  /// They have arrived in that room. With no room open it does nothing.
+  /// Call when the elements have arrived. It does nothing unless `to_receive` came before.
   void received();
-  /// Of the last piece.
+  /// The device of the last piece.
   Device device() const { return place_of(dense_).device; }
 
  private:

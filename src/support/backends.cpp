@@ -14,8 +14,8 @@ bool made_of(std::string_view word, std::string_view letters, std::size_t shorte
          word.find_first_not_of(letters) == std::string_view::npos;
 }
 
-/// One processor, as `gfx90a`, or a family, as `gfx11-generic` or `gfx9-4-generic`. Those before
-/// gfx8 have no instruction that exchanges values between lanes.
+/// Accepts a processor such as `gfx90a`, or a family such as `gfx11-generic` or `gfx9-4-generic`.
+/// Processors before gfx8 are refused, because they have no shuffle instruction.
 bool is_amd_processor(std::string_view name) {
   if (!name.starts_with("gfx") || name.find_first_of("891", 3) != 3) return false;
   name.remove_prefix(3);
@@ -23,7 +23,7 @@ bool is_amd_processor(std::string_view name) {
   return made_of(name.substr(0, name.rfind('-')), "0123456789-", 1, 4);
 }
 
-/// A processor, and then at most one setting of each feature.
+/// Accepts a processor followed by at most one setting of each feature, as in `gfx942:xnack-`.
 bool is_amd_architecture(std::string_view architecture) {
   const std::vector<std::string> parts = split(architecture, ':');
   const auto settings_of = [&](const std::string& feature) {

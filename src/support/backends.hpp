@@ -5,7 +5,7 @@
 
 namespace weft::detail {
 
-/// As a device's name begins. Null beyond the last.
+/// The prefix of a device's name. Null for a value beyond the last back end.
 constexpr const char* backend_name(Backend backend) {
   switch (backend) {
     case Backend::cpu: return "cpu";
@@ -22,7 +22,7 @@ inline constexpr int backend_count = [] {
   return count;
 }();
 
-/// Whose GPU a name such as `sm_90` or `gfx942` is. Throws Unsupported for any other name.
+/// The back end for an architecture such as `sm_90` or `gfx942`. Throws Unsupported if it has none.
 Backend backend_of_architecture(std::string_view architecture);
 
 }  // namespace weft::detail

@@ -19,7 +19,7 @@ bool lists(std::string_view with_commas, const std::string& word) {
   return std::ranges::count(split(with_commas, ','), word) > 0;
 }
 
-/// The process's path in the v1 hierarchy of a controller; or, given none, in the v2 hierarchy.
+/// The process's path in a controller's v1 hierarchy, or in the v2 hierarchy if the name is empty.
 std::optional<std::string> own_cgroup(const std::string& controller) {
   std::ifstream file("/proc/self/cgroup");
   for (std::string id, controllers, path; std::getline(file, id, ':') &&
@@ -30,7 +30,7 @@ std::optional<std::string> own_cgroup(const std::string& controller) {
   return std::nullopt;
 }
 
-/// The folders of the process's group, and of those above it as far as they are mounted.
+/// The folders of the process's group and of those of its ancestors that are mounted.
 CgroupFolders cgroup_folders(const std::string& controller) {
   CgroupFolders folders;
   std::ifstream file("/proc/self/mountinfo");
@@ -61,7 +61,7 @@ const CgroupFolders& memory_cgroups() {
   return immortal([] { return new CgroupFolders(cgroup_folders("memory")); });
 }
 
-/// The number at that position in a file. "No limit" is spelled `max` or -1, and gives nothing.
+/// The number at `position` in a file, or nothing for "no limit", which is written `max` or -1.
 std::optional<std::uint64_t> cgroup_number(const std::filesystem::path& path, int position = 0) {
   std::ifstream file(path);
   std::int64_t number = -1;
@@ -80,7 +80,7 @@ std::optional<std::uint64_t> memory_statistic(const std::filesystem::path& folde
 }
 
 std::uint64_t memory_limit_in(const std::filesystem::path& folder) {
-  // The last covers the groups above a container's, which it cannot see.
+  // The hierarchical limit covers ancestor groups that a container cannot see.
   return std::min({cgroup_number(folder / "memory.max").value_or(UINT64_MAX),
                    cgroup_number(folder / "memory.limit_in_bytes").value_or(UINT64_MAX),
                    memory_statistic(folder, "hierarchical_memory_limit").value_or(UINT64_MAX)});

@@ -1,4 +1,4 @@
-// Files.
+// File input and output through POSIX descriptors.
 #include "support/file.hpp"
 
 #include <fcntl.h>
@@ -26,8 +26,8 @@ void check_name(const std::string& path) {
   if (path.find('\0') != std::string::npos) throw IoError("a file name contains a null character.");
 }
 
-/// Whether it is a link such as `/dev/fd/3`, which stands for an open file rather than for a name.
-/// That file may have no name, and its holder would not see a new file that took the name.
+/// Whether the path is a link to an open descriptor, such as `/dev/fd/3`. It cannot be replaced by
+/// renaming: the file may have no name, and the descriptor would still refer to the old file.
 bool is_descriptor_link(const fs::path& path) {
   std::error_code ignored;
   struct statfs folder {};
@@ -36,7 +36,7 @@ bool is_descriptor_link(const fs::path& path) {
          folder.f_type == PROC_SUPER_MAGIC;
 }
 
-/// Where a write to `path` would land, so that replacing a link's target keeps the link.
+/// Resolves symbolic links, so that a replacement changes a link's target and keeps the link.
 std::string follow_links(const std::string& path) {
   check_name(path);
   fs::path target = path;
@@ -48,7 +48,7 @@ std::string follow_links(const std::string& path) {
   return target;
 }
 
-/// Empty if the target must be written in place.
+/// A random name in the target's folder. Empty if the target must be written in place.
 std::string temporary_beside(const std::string& target) {
   if (is_descriptor_link(target)) return "";
   std::random_device random;

@@ -1,21 +1,21 @@
-// Files: whole reads and writes that report their cause of failure, and atomic replacement.
+// File input and output with descriptive errors, and atomic replacement of a file.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
 
+#include "support/noncopyable.hpp"
+
 namespace weft::detail {
 
 /// Owns a descriptor. Every failure is an IoError that names the path.
-class File {
+class File : NonCopyable {
  public:
   File(int descriptor, std::string path) : descriptor_(descriptor), path_(std::move(path)) {}
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
   ~File();
 
-  /// Refuses what is no regular file.
+  /// Throws unless the path names a regular file.
   static File open_to_read(const std::string& path);
 
   int descriptor() const { return descriptor_; }
@@ -33,16 +33,14 @@ class File {
 
 std::string read_file(const std::string& path);
 
-/// How the name of a `Replacement` begins until it is published.
+/// The prefix of a `Replacement`'s temporary name.
 inline constexpr std::string_view unpublished_prefix = ".weft-";
 
-/// A file that takes the place of `path` whole at `publish`, or leaves no trace. A path that
-/// names a descriptor, as `/dev/fd/3` does, is written in place.
-class Replacement {
+/// Writes a temporary file, which `publish` renames to `path`; if it is never published it is
+/// removed. A path that names a descriptor, such as `/dev/fd/3`, is written in place.
+class Replacement : NonCopyable {
  public:
   explicit Replacement(const std::string& path);
-  Replacement(const Replacement&) = delete;
-  Replacement& operator=(const Replacement&) = delete;
   ~Replacement();
 
   File& file() { return file_; }

@@ -6,7 +6,7 @@
 namespace weft::detail {
 namespace {
 
-/// Saving the whole environment takes a hundred cycles or more, and this only a few.
+/// This check takes a few cycles, whereas saving the whole environment takes a hundred or more.
 bool has_default_float_mode() {
   fpu_control_t control = 0;
   _FPU_GETCW(control);
@@ -19,7 +19,7 @@ bool has_default_float_mode() {
 
 }  // namespace
 
-// Inlined, these would let the compiler move arithmetic out of the scope.
+// If these were inlined, the compiler could move arithmetic out of the scope.
 [[gnu::noinline]] DefaultFloatMode::DefaultFloatMode() noexcept
     : switched_(!has_default_float_mode()) {
   if (!switched_) return;

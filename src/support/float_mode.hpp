@@ -3,15 +3,15 @@
 
 #include <cfenv>
 
+#include "support/noncopyable.hpp"
+
 namespace weft::detail {
 
-/// For a scope, this thread rounds to nearest, keeps subnormal numbers and traps on nothing. The
+/// While it exists, this thread rounds to nearest, keeps subnormal numbers and does not trap. The
 /// program may have chosen otherwise, with `fesetround`, `feenableexcept` or `-ffast-math`.
-class DefaultFloatMode {
+class DefaultFloatMode : NonCopyable {
  public:
   DefaultFloatMode() noexcept;
-  DefaultFloatMode(const DefaultFloatMode&) = delete;
-  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
   ~DefaultFloatMode();
 
  private:

@@ -1,7 +1,6 @@
-// Marks the internals that libweft.so exports because weft::mpi or weft::xla calls them.
+// Exports an internal function from libweft.so for the optional parts, weft::mpi and weft::xla.
 //
-// Only functions get the mark. A part must not touch an inline variable, as it would have a copy of
-// its own.
+// Only functions are exported. A part must not use an inline variable, as it would get a copy.
 #pragma once
 
 #define WEFT_FOR_PARTS __attribute__((visibility("default")))

@@ -1,4 +1,4 @@
-// A gate that `fork` and `exit` close, and then wait to be empty.
+// Fork safety is a gate that `fork` and `exit` close. They then wait for all threads to leave it.
 #include "support/fork.hpp"
 
 #include <pthread.h>
@@ -18,24 +18,24 @@ namespace {
 using GateClock = std::chrono::steady_clock;
 using std::chrono::seconds;
 
-/// The number of threads that delay forks, and the sign of one that waits to fork or to exit.
+/// Counts the threads that delay forks. The top bit is set while a thread waits to fork or exit.
 constinit std::atomic<unsigned> gate = 0;
 constexpr unsigned gate_closed = 1U << 31;
-/// Since when the gate has been closed and empty; 0 if it is not.
+/// When the closed gate became empty, or 0 if it is open or occupied.
 constinit std::atomic<GateClock::time_point> emptied_at{};
-/// How often a thread has tired of waiting, and opened it.
+/// How many times a waiting thread has timed out and opened the gate.
 constinit std::atomic<unsigned> times_forced = 0;
 
-// The program's own handlers and destructors may wait for a thread that waits at the gate, and a
-// thread inside may wait for a lock of the C library that `fork` holds. So no wait is endless.
-constexpr seconds patience_at_the_gate(5), patience_of_fork(60), patience_of_exit(10);
+// Every wait has a timeout, to break deadlocks. The program's own handlers and destructors may wait
+// for a thread at the gate, and a thread inside may wait for a C library lock that `fork` holds.
+constexpr seconds gate_timeout(5), fork_timeout(60), exit_timeout(10);
 
 constinit thread_local int own_delays = 0;
-/// The handlers that have run for this thread's fork; they are registered more than once.
+/// How many handlers have run for this thread's fork. They may be registered more than once.
 constinit thread_local int own_closings = 0;
 constinit thread_local unsigned times_forced_at_closing = 0;
 
-/// One for each library or singleton that has any.
+/// One entry for each library or singleton that has hooks.
 constinit std::array<ForkHooks, 8> fork_hooks{};
 constinit std::atomic<std::size_t> fork_hook_count = 0;
 
@@ -54,14 +54,13 @@ void open_gate() {
 
 void wait_at_gate() {
   const GateClock::time_point since = emptied_at;
-  if (since == GateClock::time_point() || GateClock::now() < since + patience_at_the_gate)
-    return nap();
+  if (since == GateClock::time_point() || GateClock::now() < since + gate_timeout) return nap();
   ++times_forced;
   open_gate();
 }
 
-void close_gate(seconds patience) {
-  const GateClock::time_point deadline = GateClock::now() + patience;
+void close_gate(seconds timeout) {
+  const GateClock::time_point deadline = GateClock::now() + timeout;
   while ((gate.fetch_or(gate_closed) & gate_closed) != 0 && GateClock::now() < deadline) nap();
   const unsigned own = own_delays > 0 ? 1 : 0;
   while ((gate & ~gate_closed) != own && GateClock::now() < deadline) nap();
@@ -72,11 +71,11 @@ void close_gate(seconds patience) {
 void before_fork() {
   if (own_closings++ > 0) {
     if (times_forced == times_forced_at_closing) return;
-    // One of the program's handlers stalled, and threads have been let in since.
+    // One of the program's handlers stalled and the gate was forced open, so close it again.
     --own_delays;
   }
   times_forced_at_closing = times_forced;
-  close_gate(patience_of_fork);
+  close_gate(fork_timeout);
   run_fork_hooks(&ForkHooks::before);
 }
 
@@ -95,9 +94,9 @@ void after_fork_in_child() {
 
 [[maybe_unused]] const bool is_registered = (delay_forks_first(), true);
 
-/// It runs after the program's globals are destroyed, and before the libraries that Weft opened
-/// are: OpenBLAS hangs or crashes if it is at work then.
-[[gnu::destructor(101)]] void before_libraries_end() { close_gate(patience_of_exit); }
+/// Runs after the program's globals are destroyed, and before the libraries that Weft loaded shut
+/// down. OpenBLAS hangs or crashes if it is shut down during a call.
+[[gnu::destructor(101)]] void before_libraries_end() { close_gate(exit_timeout); }
 
 }  // namespace
 
@@ -116,11 +115,11 @@ void ForkDelay::unlock() noexcept {
 
 void exempt_from_fork_delays() { ++own_delays; }
 
-// Handlers that prepare run in reverse.
+// `prepare` handlers run in reverse order of registration, so the newest runs first.
 void delay_forks_first() { pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child); }
 
-// A thread that forks is either on its way to Weft's handler, and then not asleep, or has closed
-// the gate. Workers never fork.
+// A forking thread has either closed the gate, or is on its way to Weft's handler and so is not
+// asleep. Workers never fork.
 bool no_fork_is_under_way() {
   std::error_code failure;
   const auto own = std::filesystem::read_symlink("/proc/thread-self", failure).filename();

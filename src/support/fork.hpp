@@ -1,5 +1,6 @@
-// Keeps `fork` from copying Weft's state while another thread is changing it, which would leave the
-// child a lock that nobody releases; and `exit` from ending a library that one is in.
+// Fork safety. A child that was forked while another thread held a lock would inherit a lock that
+// nobody releases, so `fork` waits until no thread is changing Weft's state. `exit` waits too, so
+// that no library is shut down while a thread is inside it.
 #pragma once
 
 #include <atomic>
@@ -7,43 +8,42 @@
 #include <thread>
 
 #include "support/for_parts.hpp"
+#include "support/noncopyable.hpp"
 
 namespace weft::detail {
 
-/// From `lock` to `unlock`, a fork or an exit in another thread waits. Any number of threads may
-/// hold it, and each any number of times.
+/// Between `lock` and `unlock`, a fork or an exit in another thread waits. It is shared and
+/// recursive: any number of threads may hold it, each any number of times.
 struct WEFT_FOR_PARTS ForkDelay {
   static void lock() noexcept;
   static void unlock() noexcept;
 };
 
-/// A `ForkDelay` for a scope.
-class NoFork {
+/// Holds a `ForkDelay` for a scope.
+class NoFork : NonCopyable {
  public:
   NoFork() { ForkDelay::lock(); }
-  NoFork(const NoFork&) = delete;
-  NoFork& operator=(const NoFork&) = delete;
   ~NoFork() { ForkDelay::unlock(); }
 };
 
-/// For a worker that runs only while some other thread delays forks for it.
+/// Stops this thread from delaying forks. For a worker whose caller already delays them.
 void exempt_from_fork_delays();
-/// Call after loading a library that has handlers for fork, so that they run after the wait.
+/// Call this after loading a library that has fork handlers, so that they run after Weft's wait.
 void delay_forks_first();
 
-/// True only if no other thread can be within `fork`. A fork runs only the handlers that were there
-/// when it began, so after `delay_forks_first` this shows that every fork will wait before it
-/// reaches the library's handler. The caller must delay forks.
+/// True only if no other thread can be inside `fork`. A fork runs only the handlers that were
+/// registered when it began. So after `delay_forks_first`, a true result shows that every fork will
+/// wait before it reaches the library's handler. The caller must hold a `ForkDelay`.
 bool no_fork_is_under_way();
 
 struct ForkHooks {
-  void (*before)() = nullptr;  ///< runs when no other thread delays the fork
+  void (*before)() = nullptr;  ///< runs once no other thread delays the fork
   void (*in_child)() = nullptr;
 };
-/// Unlike those of `pthread_atfork`, they also serve a fork that is waiting already.
+/// Unlike handlers from `pthread_atfork`, these also run for a fork that is already waiting.
 void add_fork_hooks(ForkHooks hooks);
 
-/// A mutex that no other thread holds at a fork. All of Weft's are of this kind.
+/// A mutex that also delays forks, so that a child never inherits it locked. Weft uses no other.
 template <class Inner>
 class ForkSafe {
  public:
@@ -61,7 +61,7 @@ class ForkSafe {
 };
 using Mutex = ForkSafe<std::mutex>;
 
-/// One atomic instruction, where a mutex takes two.
+/// Takes one atomic instruction to lock and unlock, where a mutex takes two.
 class SpinLock {
  public:
   void lock() {
@@ -72,11 +72,11 @@ class SpinLock {
  private:
   std::atomic<bool> is_held_ = false;
 };
-/// For a few instructions that each statement runs.
+/// For critical sections of a few instructions on the path of every statement.
 using BriefMutex = ForkSafe<SpinLock>;
 
-/// What the lambda's first call that returns has made with `new`. It is never destroyed, so that
-/// exit takes nothing from a thread that still runs, or from a global's destructor.
+/// A singleton that `make` allocates with `new` on first use; if `make` throws, the next call tries
+/// again. It is never destroyed, because other threads and global destructors may use it at exit.
 template <class Make>
 auto& immortal(const Make& make) {
   using Pointer = decltype(make());
@@ -88,11 +88,11 @@ auto& immortal(const Make& make) {
   return *made;
 }
 
-/// The same, but a forked child abandons its parent's and gets a new one.
+/// Like `immortal`, but a forked child abandons its parent's object and gets a new one.
 template <class T>
 T& immortal_in_this_process() {
   struct Generation {
-    const Generation* parents;  ///< so that a leak checker finds it
+    const Generation* parents;  ///< keeps it reachable for leak checkers
     T value{};
   };
   static constinit Generation* own = nullptr;

@@ -20,7 +20,7 @@ struct Hash {
 
 WEFT_FOR_PARTS Hash hash_bytes(const void* bytes, std::size_t count);
 inline Hash hash_text(std::string_view text) { return hash_bytes(text.data(), text.size()); }
-/// Of a contiguous list of integers.
+/// Hashes a contiguous list of integers.
 template <class List>
 Hash hash_words(const List& words) {
   return hash_bytes(words.data(), words.size() * sizeof words[0]);

@@ -1,4 +1,4 @@
-// The one cache type: least recently used out first, bounded in entries and in bytes.
+// A least-recently-used cache, bounded in entries and in bytes.
 #pragma once
 
 #include <list>
@@ -9,7 +9,7 @@
 
 namespace weft::detail {
 
-/// Safe across threads. Values are shared, so one that is in use outlives its eviction.
+/// Thread-safe. Values are shared, so one that is in use outlives its eviction.
 template <class Key, class Value>
 class LruCache {
  public:
@@ -32,7 +32,7 @@ class LruCache {
     return found->second->value;
   }
 
-  /// Keeps the first value of a key, when threads race to make it.
+  /// Does nothing if the key is present, so the first value wins when threads race to make it.
   void insert(const Key& key, std::shared_ptr<Value> value, std::size_t bytes) {
     Evicted evicted;
     const std::lock_guard lock(mutex_);
@@ -66,7 +66,7 @@ class LruCache {
     }
   }
 
-  /// Of the values that are not in use. False if there is none.
+  /// Evicts the oldest value that is not in use. Returns false if there is none.
   bool drop_oldest() {
     Evicted evicted;
     const std::lock_guard lock(mutex_);
@@ -89,7 +89,7 @@ class LruCache {
     std::shared_ptr<Value> value;
     std::size_t bytes;
   };
-  /// Destroyed after the lock is released, as that may wait for a device.
+  /// Evicted entries are destroyed after the lock is released, as that may wait for a device.
   using Evicted = std::list<Entry>;
 
   void trim(Evicted& evicted) {

@@ -23,16 +23,16 @@ enum class Takes : std::uint8_t {
   program,
   output_folder,
   output_file,
-  cache_folder,    ///< one that cannot be used costs only time
-  search_folders,  ///< absent ones are passed over, as in PATH
+  cache_folder,    ///< not checked: an unusable cache only costs time
+  search_folders,  ///< not checked: missing folders are skipped, as in PATH
 };
 
 struct SettingRule {
   Setting which;
   const char* name;
   Takes takes;
-  int least = 0;
-  int most = 0;
+  int min = 0;
+  int max = 0;
 };
 
 constexpr SettingRule setting_rules[setting_count] = {
@@ -58,13 +58,12 @@ static_assert(std::ranges::all_of(setting_rules, [](const SettingRule& rule) {
 
 const SettingRule& rule_for(Setting which) { return setting_rules[static_cast<int>(which)]; }
 
-constexpr std::size_t longest_shown_value = 200;
+constexpr std::size_t max_shown_length = 200;
 
 [[noreturn]] void refuse_value(Setting which, std::string_view value,
                                const std::string& cause = "") {
-  throw Error(text("{} is {}; it takes {}.{}{}", name_of(which),
-                   excerpt(value, longest_shown_value), choices_of(which),
-                   cause.empty() ? "" : " But ", cause));
+  throw Error(text("{} is {}; it takes {}.{}{}", name_of(which), excerpt(value, max_shown_length),
+                   choices_of(which), cause.empty() ? "" : " But ", cause));
 }
 
 std::optional<int> whole_number_in(std::string_view value) {
@@ -90,8 +89,8 @@ void check_architectures(Setting which, std::string_view value) {
   }
 }
 
-/// Throws an Error that names the variable, the value and the choices, unless the value is spelled
-/// as one of them. It looks at no file and no device.
+/// Checks only the syntax of a value, with no access to files or devices. The Error names the
+/// variable, the value and the choices.
 void check_spelling(Setting which, std::string_view value) {
   const SettingRule& rule = rule_for(which);
   if (rule.takes == Takes::device && !may_be_a_device(value)) refuse_value(which, value);
@@ -100,10 +99,10 @@ void check_spelling(Setting which, std::string_view value) {
   if (rule.takes == Takes::architectures) check_architectures(which, value);
   if (rule.takes != Takes::number) return;
   const std::optional<int> number = whole_number_in(value);
-  if (!number || *number < rule.least || *number > rule.most) refuse_value(which, value);
+  if (!number || *number < rule.min || *number > rule.max) refuse_value(which, value);
 }
 
-/// Whether `posix_spawnp` would find it.
+/// Whether `posix_spawnp` would find the program.
 bool is_program(const std::string& name) {
   const auto runs = [](const std::filesystem::path& path) {
     std::error_code ignored;
@@ -115,7 +114,7 @@ bool is_program(const std::string& name) {
                              [&](const std::string& folder) { return runs(folder + "/" + name); });
 }
 
-/// Whether files can be put in it, once any missing folders are made. It makes none.
+/// Whether the folder could be created, if need be, and written to. Nothing is created.
 bool can_fill(const std::string& folder) {
   std::error_code failure;
   std::filesystem::path path = std::filesystem::absolute(folder, failure);
@@ -142,13 +141,13 @@ void check_setting(const SettingRule& rule) {
 std::string describe_setting(std::string_view name, std::string_view value) {
   const auto* rule = std::ranges::find(setting_rules, name, &SettingRule::name);
   if (rule == std::end(setting_rules))
-    return text("unknown: {} is none of Weft's settings", excerpt(name, longest_shown_value));
+    return text("unknown: {} is none of Weft's settings", excerpt(name, max_shown_length));
   try {
     check_setting(*rule);
   } catch (const Error& error) {
     return text("bad: {}", error.what());
   }
-  return text("{} is {}", name, excerpt(value, longest_shown_value));
+  return text("{} is {}", name, excerpt(value, max_shown_length));
 }
 
 }  // namespace
@@ -168,8 +167,8 @@ std::string choices_of(Setting which) {
     case Takes::search_folders: return "folders with colons";
     case Takes::number: break;
   }
-  return rule.most == rule.least + 1 ? text("{} or {}", rule.least, rule.most)
-                                     : text("a whole number from {} to {}", rule.least, rule.most);
+  return rule.max == rule.min + 1 ? text("{} or {}", rule.min, rule.max)
+                                  : text("a whole number from {} to {}", rule.min, rule.max);
 }
 
 std::optional<std::string> setting(const char* name) {

@@ -1,4 +1,4 @@
-// Environment variables: Weft's own, which one table describes, and those of others.
+// Reads and checks environment variables: Weft's own settings, and those of other software.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,7 @@
 
 namespace weft::detail {
 
-/// Each stands for `WEFT_` and its name in capitals.
+/// Each stands for the variable `WEFT_` followed by its name in capitals.
 enum class Setting : std::uint8_t {
   device,
   threads,
@@ -32,22 +32,22 @@ enum class Setting : std::uint8_t {
 inline constexpr int setting_count = static_cast<int>(Setting::cross_compile) + 1;
 
 const char* name_of(Setting which);
-/// The values that it takes, in words.
+/// Describes the values that the setting accepts.
 std::string choices_of(Setting which);
 
-/// The present value, unless it is unset or empty. Throws Error if it is misspelled.
+/// The current value, or nothing if it is unset or empty. Throws Error if it is malformed.
 WEFT_FOR_PARTS std::optional<std::string> setting(Setting which);
 WEFT_FOR_PARTS std::optional<int> integer_setting(Setting which);
-/// The same for a variable that is not Weft's, such as `HOME`, with no check.
+/// Reads a variable that is not Weft's, such as `HOME`, with no check.
 WEFT_FOR_PARTS std::optional<std::string> setting(const char* name);
 
-/// Throws at the first bad value, or at a program, folder or file that cannot be used. It runs
-/// before any device opens, so that no later reader is the first to find one.
+/// Throws for the first malformed value, or unusable program, folder or file. It runs before any
+/// device is opened, so that a bad setting is reported at the start and not at its first use.
 void check_settings();
-/// A line for each `WEFT_*` variable that is set, which says so if it is bad or unknown.
+/// A line for each `WEFT_*` variable that is set, with a note if it is bad or unknown.
 std::vector<std::string> describe_settings();
 
-/// The device that `Device::name` spells so, whether or not it exists.
+/// Parses a name in the form of `Device::name`. The device need not exist.
 std::optional<Device> spelled_device(std::string_view name);
 
 }  // namespace weft::detail

@@ -17,7 +17,7 @@
 namespace weft::detail {
 namespace {
 
-/// The empty folder stands for the loader's own search.
+/// An empty folder name stands for the loader's own search path.
 std::vector<std::string> search_folders(Vendor vendor) {
   if (vendor == Vendor::host) return {""};
   const bool is_nvidia = vendor == Vendor::nvidia;
@@ -32,8 +32,8 @@ std::string path_in(const std::string& folder, const std::string& name) {
   return folder.empty() ? name : text("{}/{}", folder, name);
 }
 
-/// The loader takes a name that it knows for the library that it has, and descriptors are reused.
-/// So each load spells its path anew: the bits of a counter, as `./` and `/`.
+/// The loader returns the library that it already has for a path it has seen, and descriptor
+/// numbers are reused. So each load gets a new path, by writing a counter's bits as `./` and `/`.
 std::string unique_path(int descriptor) {
   static std::atomic<std::uint64_t> loads = 0;
   std::string path = "/proc/self/fd/";
@@ -48,8 +48,8 @@ Record elf_record(const std::string& binary, std::size_t offset) {
   return record;
 }
 
-/// Turns the library's `DT_SONAME` entry into `DT_SYMBOLIC`. With no soname, the loader gives it to
-/// nobody else; and a symbolic library uses its own functions and variables ahead of the program's.
+/// Turns the library's `DT_SONAME` entry into `DT_SYMBOLIC`. Without a soname it is never given to
+/// another caller of `dlopen`, and a symbolic library prefers its own symbols to the program's.
 void make_private(std::string& binary) {
   const auto header = elf_record<Elf64_Ehdr>(binary, 0);
   for (std::size_t i = 0; i < header.e_phnum; ++i) {
@@ -120,7 +120,7 @@ bool SharedLibrary::open(const std::string& folder, const std::string& name, int
   return true;
 }
 
-// `dlmopen` would also load a second C library, which `fork` and ending threads do not know of.
+// `dlmopen` would also load a second C library, which `fork` and thread exit would not know about.
 SharedLibrary SharedLibrary::private_copy() const {
   std::string binary = read_file(path_);
   make_private(binary);

@@ -11,7 +11,7 @@ struct Tally {
   std::atomic<std::int64_t> compiles = 0;
   std::atomic<std::int64_t> traces = 0;
   std::atomic<std::int64_t> allocations = 0;
-  // A replay that fails gives way to plain launches in silence. These let `weft check` tell.
+  // A failed command graph silently falls back on plain launches. These let `weft check` see that.
   std::atomic<std::int64_t> replays = 0;
   std::atomic<std::int64_t> failed_replays = 0;
 };

@@ -20,7 +20,12 @@ namespace {
 
 using Body = std::function<void(std::int64_t, std::int64_t)>;
 
-/// The part of a loop that one thread begins with.
+/// More ranges balance uneven work better, but each one costs an atomic operation.
+constexpr std::int64_t ranges_per_thread = 32;
+/// Spinning longer saves waking a worker between loops, but takes time from other processes.
+constexpr std::chrono::microseconds spin_time(200);
+
+/// The part of a loop that is first assigned to one thread.
 struct alignas(64) Share {
   std::atomic<std::int64_t> next = 0;
   std::int64_t end = 0;
@@ -28,14 +33,14 @@ struct alignas(64) Share {
 
 class ThreadPool {
  public:
-  /// False, with nothing done, if another thread has the workers.
+  /// Returns false, having done nothing, if another thread is using the pool.
   bool run(std::int64_t count, std::int64_t grain, const Body& body) {
     const std::int64_t threads = std::ssize(shares_);
     if (taken_.exchange(true)) return false;
     const NoFork for_the_workers;
     if (!started_) start();
     body_ = &body;
-    step_ = std::max(grain, count / (32 * threads));
+    step_ = std::max(grain, count / (ranges_per_thread * threads));
     const std::int64_t steps = divide_up(count, step_);
     for (std::int64_t i = 0; i < threads; ++i) {
       shares_[i].next.store(divide_up(steps * i, threads) * step_, std::memory_order_relaxed);
@@ -45,7 +50,7 @@ class ThreadPool {
     ++generation_;
     generation_.notify_all();
     take_ranges(0);
-    // Only workers that joined are waited for, so a sleeping or descheduled one delays nothing.
+    // Wait only for workers that joined in, so that a sleeping or descheduled one delays nothing.
     open_ = false;
     for (int left = helpers_; left != 0;) left = await_change(helpers_, left);
     taken_ = false;
@@ -56,9 +61,9 @@ class ThreadPool {
   void start() {
     started_ = true;
     const WorkerSetup inherited;
-    // A std::thread keeps its state on the heap, which a leak checker reports in a forked child.
+    // A std::thread would keep its state on the heap, which leak checkers report in a forked child.
     const auto enter = [](void* pool) -> void* { static_cast<ThreadPool*>(pool)->serve(); };
-    // The threads that do start, or the caller alone, do all the work.
+    // If a thread cannot be created, the others and the caller do all the work.
     pthread_t worker{};
     for (std::size_t i = 1;
          i < shares_.size() && pthread_create(&worker, nullptr, enter, this) == 0; ++i)
@@ -76,8 +81,8 @@ class ThreadPool {
     }
   }
 
-  /// A thread has the same share at each call, so it finds in its cache what it left there, and
-  /// reads memory in one long run. Then it helps with what remains of the others'.
+  /// A thread starts on the same share at each call, so it finds its data in its own cache and
+  /// reads memory in one long run. Then it steals ranges from the other shares.
   void take_ranges(std::size_t own) {
     for (std::size_t i = 0; i < shares_.size(); ++i) {
       Share& share = shares_[(own + i) % shares_.size()];
@@ -102,7 +107,7 @@ class ThreadPool {
 }  // namespace
 
 int await_change(const std::atomic<int>& word, int old) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+  const auto deadline = std::chrono::steady_clock::now() + spin_time;
   for (int spins = 1; word.load() == old; ++spins) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();

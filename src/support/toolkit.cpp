@@ -39,17 +39,18 @@ constexpr Toolkit rocm_toolkits[] = {
       "libhipfft.so.0"}},
 };
 
-/// Too old: the layout of a device's properties changed in ROCm 6. It is looked for only to say so.
+/// ROCm 5 is unsupported, as the layout of device properties changed in 6. It is detected only to
+/// give a clear error.
 constexpr Toolkit rocm_5 = {5, {"libamdhip64.so.5", "libhiprtc.so.5", "", "", ""}};
 
 bool has_a_loaded_part(const Toolkit& toolkit) {
-  // hipFFT has the same name in each version, so it tells nothing.
+  // hipFFT has the same file name in every version, so it cannot identify one.
   return std::ranges::any_of(toolkit.files, [](std::string_view file) {
     return !file.starts_with("libhipfft") && SharedLibrary::is_loaded(std::string(file));
   });
 }
 
-/// The one of these versions whose `part` the search finds first.
+/// The version among `choices` whose `part` the library search finds first.
 const Toolkit* toolkit_with(Vendor vendor, ToolkitPart part, Toolkits choices) try {
   std::vector<std::string> names;
   for (const Toolkit& toolkit : choices) names.emplace_back(toolkit.file_of(part));
@@ -59,8 +60,8 @@ const Toolkit* toolkit_with(Vendor vendor, ToolkitPart part, Toolkits choices) t
   return nullptr;
 }
 
-/// No kernel can be made without NVRTC, or run without HIP's runtime, so that part decides. Its
-/// search follows the usual order, but any loaded part of a version counts as that part does.
+/// NVRTC and HIP's runtime are indispensable, so they decide the version. The search follows the
+/// order of `SharedLibrary`, except that any loaded library of a version selects that version.
 const Toolkit* choose_toolkit(Vendor vendor, Toolkits all) {
   const ToolkitPart needed =
       vendor == Vendor::nvidia ? ToolkitPart::compiler : ToolkitPart::runtime;
@@ -75,7 +76,7 @@ const Toolkit* choose_toolkit(Vendor vendor, Toolkits all) {
     if (has_a_loaded_part(toolkit) && toolkit_with(vendor, needed, {&toolkit, 1})) return &toolkit;
   }
   if (const Toolkit* found = toolkit_with(vendor, needed, all)) return found;
-  // Kernels from the cache need no compiler, and then the next part decides.
+  // Cached kernels run without a compiler, so fall back on the next most important library.
   return toolkit_with(vendor, vendor == Vendor::nvidia ? ToolkitPart::blas : ToolkitPart::compiler,
                       all);
 }

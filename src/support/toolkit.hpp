@@ -1,5 +1,5 @@
-// The libraries of CUDA and ROCm. A process takes all of a vendor's from one major version, as they
-// call each other, and a driver may be too old for the newest that is installed.
+// Finds the libraries of CUDA and ROCm. All of a vendor's libraries come from one major version,
+// because they call each other, and the driver may be too old for the newest one installed.
 #pragma once
 
 #include <optional>
@@ -10,10 +10,10 @@ namespace weft::detail {
 
 enum class ToolkitPart { runtime, compiler, blas, solver, fft };
 
-/// Throws Unsupported if the chosen version lacks it.
+/// Throws Unsupported if the chosen version lacks the library.
 SharedLibrary toolkit_library(Vendor vendor, ToolkitPart part);
 
-/// The chosen major version of CUDA, if it has any.
+/// The chosen major version of CUDA, or nothing if none was found.
 std::optional<int> cuda_major_version();
 
 }  // namespace weft::detail

@@ -14,7 +14,7 @@
 namespace weft::detail {
 namespace {
 
-/// Of the calling thread, for 0.
+/// A `thread` of 0 means the calling thread.
 CpuMask affinity_of(pid_t thread) {
   CpuMask cpus;
   sched_getaffinity(thread, sizeof cpus, reinterpret_cast<cpu_set_t*>(&cpus));
@@ -50,15 +50,15 @@ CpuMask openmp_places() {
 CpuMask worker_cpus() {
   CpuMask cpus = affinity_of(0) | affinity_of(getpid());
   cpus |= openmp_places();
-  // A program that narrows its main thread's mask is taken to mean the whole process, as an MPI
-  // rank does, unless it also asks for more threads than fit there.
+  // A program that narrows its main thread's mask, as an MPI rank does, is taken to mean the whole
+  // process, unless `WEFT_THREADS` asks for more threads than fit in that mask.
   if (integer_setting(Setting::threads) > static_cast<int>(cpus.count())) cpus |= cpus_at_start;
   return cpus;
 }
 
 WorkerSetup::WorkerSetup() : cpus_(affinity_of(0)) {
   set_own_affinity(worker_cpus());
-  // The program's signals go to its own threads.
+  // Block asynchronous signals, so that they are delivered to the program's own threads.
   sigset_t blocked;
   sigfillset(&blocked);
   for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&blocked, fault);

@@ -1,5 +1,4 @@
-// Where worker threads run, and the state that they start with. This serves Weft's own workers and
-// those that a library starts for it.
+// The affinity and initial state of worker threads, both Weft's and those that a library starts.
 #pragma once
 
 #include <array>
@@ -7,10 +6,11 @@
 #include <csignal>
 
 #include "support/float_mode.hpp"
+#include "support/noncopyable.hpp"
 
 namespace weft::detail {
 
-/// An affinity mask. `cpu_set_t` ends at 1,024 processors, and Linux at 8,192.
+/// An affinity mask. `cpu_set_t` holds only 1,024 processors, but Linux supports 8,192.
 using CpuMask = std::bitset<8192>;
 
 /// The processors of the whole process, even if this thread is pinned to one of them.
@@ -18,13 +18,11 @@ CpuMask worker_cpus();
 
 inline constexpr const char* worker_name = "weft-worker";
 
-/// A new thread inherits its creator's affinity, floating-point mode, signal mask and name. For a
-/// scope, this gives the calling thread those of a worker.
-class WorkerSetup {
+/// A new thread inherits its creator's affinity, floating-point mode, signal mask and name. While
+/// this exists, the calling thread has those of a worker, so that threads which it starts get them.
+class WorkerSetup : NonCopyable {
  public:
   WorkerSetup();
-  WorkerSetup(const WorkerSetup&) = delete;
-  WorkerSetup& operator=(const WorkerSetup&) = delete;
   ~WorkerSetup();
 
  private:

@@ -28,7 +28,7 @@ std::optional<Comgr> Comgr::loaded_by(const SharedLibrary& hiprtc) {
   std::vector<SharedLibrary> all = SharedLibrary::loaded("libamd_comgr");
   std::erase_if(all, [](const SharedLibrary& one) { return !one.has("amd_comgr_get_isa_count"); });
   if (all.empty()) return std::nullopt;
-  // Another package in the process may have brought a second one.
+  // Another package may have loaded a second comgr, so prefer the one in hipRTC's folder.
   const auto beside = std::ranges::find(all, real_folder(hiprtc), real_folder);
   return Comgr(beside != all.end() ? *beside : all.front());
 }

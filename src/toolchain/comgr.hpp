@@ -1,4 +1,4 @@
-// Comgr, AMD's code object manager: the library with clang in it, which hipRTC drives.
+// Comgr, AMD's code object manager: the library that contains clang, and that hipRTC calls.
 #pragma once
 
 #include <optional>
@@ -11,13 +11,13 @@ namespace weft::detail {
 
 class Comgr {
  public:
-  /// The one that `hiprtc` has loaded, which it does for its first program. No search of folders
-  /// would do, as some package managers give each library a folder of its own.
+  /// Finds the comgr that `hiprtc` loaded for its first program. Searching folders could find
+  /// another, as some package managers give each library its own folder.
   static std::optional<Comgr> loaded_by(const SharedLibrary& hiprtc);
 
-  /// Its file's name and size, as some packages keep one name from release to release.
+  /// The file's name and size. Some packages keep the same name from release to release.
   std::string version() const;
-  /// Takes features too, as in `gfx942:xnack-`.
+  /// The architecture may include features, as in `gfx942:xnack-`.
   bool knows(const std::string& architecture) const;
   std::vector<std::string> architectures() const;
 

@@ -1,4 +1,4 @@
-// Source to a binary, by the compiler of the target's dialect. None of them needs a GPU.
+// Compiles source with the compiler of the target's dialect. No compiler needs a GPU.
 #pragma once
 
 #include <optional>
@@ -10,7 +10,7 @@
 
 namespace weft::detail {
 
-/// From the disk cache if it is there. Throws Unsupported if it is not and the compiler is missing.
+/// Uses the disk cache if it can. Throws Unsupported on a miss if there is no compiler.
 std::string binary_for(const std::string& source, const Target& target);
 
 class Compiler {
@@ -25,10 +25,10 @@ class Compiler {
   virtual Output compile(const std::string& source, const Target& target) const = 0;
 };
 
-/// Found on first use; throws Unsupported, saying what was tried.
+/// Finds the compiler on first use. Throws Unsupported, listing what was tried.
 const Compiler& compiler_for(Dialect dialect);
 
-// The options that decide what a binary computes. They are part of its key.
+// The options that affect what a binary computes. They are part of its cache key.
 std::vector<std::string> host_options(const Target& target);
 std::vector<std::string> rtc_options(const Target& target);
 

@@ -22,14 +22,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// An unpublished file that is older has lost its writer.
+/// A temporary file older than this is assumed to have been abandoned by its writer.
 constexpr std::chrono::hours longest_write(1);
 /// Trimming lists the folder, so only one write in this many does it.
 constexpr std::uint64_t trim_period = 128;
 constexpr std::size_t checksum_length = 32;
 constexpr std::string_view suffix = ".weft-kernel";
 
-/// The key is in the checksum, so an entry under another's name is damage too.
+/// The checksum covers the key, so an entry that was renamed counts as damaged.
 std::string checksum(const Hash& key, std::string_view content) {
   return hash_text(key.hex() + hash_text(content).hex()).hex();
 }
@@ -45,7 +45,7 @@ std::string chosen_folder() {
   throw IoError("none of WEFT_CACHE_DIR, XDG_CACHE_HOME and HOME is set");
 }
 
-/// Entries are code that this process runs. The group's bit also shows a grant by an access list.
+/// Entries are code that this process runs. The group's bit also reflects access control lists.
 bool others_can_write(const struct stat& status) {
   return (status.st_mode & (S_IWGRP | S_IWOTH)) != 0 ||
          (status.st_uid != geteuid() && status.st_uid != 0);
@@ -57,7 +57,7 @@ struct SharedFolder : IoError {
 
 struct CacheFile {
   std::string path;
-  bool is_entry;  ///< else it is unpublished
+  bool is_entry;  ///< otherwise it is a temporary file
   fs::file_time_type used;
   std::uint64_t bytes;
 };
@@ -126,7 +126,7 @@ void write_cached(const Hash& key, const CacheEntry& entry) try {
   const std::string content = entry.compiler_version + '\n' + entry.binary;
   if (key.low % trim_period == 0) trim_cache(cache_folder(), cache_bounds);
   const std::string path = entry_path(key);
-  unlink(path.c_str());  // a link would be followed, and a file's permissions kept
+  unlink(path.c_str());  // otherwise a link would be followed, and old permissions kept
   Replacement replacement(path);
   fchmod(replacement.file().descriptor(), 0644);
   replacement.file().write(checksum(key, content) + content);

@@ -1,4 +1,5 @@
-// Binaries on disk, a checksummed file each. A damaged, full or read-only cache costs only time.
+// The disk cache of binaries, with one checksummed file for each. A damaged, full or read-only
+// cache causes only recompilation.
 #pragma once
 
 #include <optional>
@@ -16,8 +17,7 @@ struct CacheEntry {
 std::optional<CacheEntry> read_cached(const Hash& key);
 void write_cached(const Hash& key, const CacheEntry& entry);
 
-/// The cache's folder, made if need be. Throws IoError if there is none, or others could write to
-/// it.
+/// Creates the folder if need be. Throws IoError if that fails, or if others can write to it.
 std::string cache_folder();
 
 struct CacheSize {
@@ -28,10 +28,10 @@ inline constexpr CacheSize cache_bounds{50000, std::uint64_t{1} << 30};
 
 CacheSize cache_size(const std::string& folder);
 
-/// Removes the entries that were used longest ago until the folder is within both bounds, and what
-/// writers that were killed have left. Files that are not Weft's stay.
+/// Removes the least recently used entries until the folder is within both bounds, and temporary
+/// files that killed writers have left. Files that are not Weft's are kept.
 void trim_cache(const std::string& folder, CacheSize bounds);
-/// Removes all of Weft's files. Throws IoError if one stays.
+/// Removes all of Weft's files. Throws IoError if one cannot be removed.
 void clear_cache(const std::string& folder);
 
 }  // namespace weft::detail

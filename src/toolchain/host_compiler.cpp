@@ -61,14 +61,15 @@ std::string architecture_options(const std::string& architecture) {
 }  // namespace
 
 std::vector<std::string> host_options(const Target& target) {
-  // Each operation rounds by itself, as in NumPy. The linker options keep a kernel to two mappings.
+  // Each operation rounds separately, as in NumPy. The linker options limit a loaded kernel to two
+  // memory mappings.
   std::vector<std::string> options = split(
       "-std=gnu11 -w -pipe -fPIC -shared -fopenmp-simd -ffp-contract=off -fno-math-errno "
       "-fno-trapping-math -fno-strict-aliasing -fno-stack-protector -nostdlib -s "
       "-Wl,-z,noseparate-code,-z,norelro",
       ' ');
-  options.emplace_back(target.has_groups() ? "-O1"
-                                           : "-O2");  // the simulator compiles more than it runs
+  // The simulator spends more time compiling than running, so it optimises less.
+  options.emplace_back(target.has_groups() ? "-O1" : "-O2");
   for (std::string& option : split(architecture_options(target.architecture), ' '))
     options.push_back(std::move(option));
   return options;

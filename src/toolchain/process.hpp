@@ -1,8 +1,10 @@
-// Runs a program with no shell, in a folder of its own.
+// Runs a program without a shell, and gives it a private temporary folder.
 #pragma once
 
 #include <string>
 #include <vector>
+
+#include "support/noncopyable.hpp"
 
 namespace weft::detail {
 
@@ -10,11 +12,9 @@ namespace weft::detail {
 std::string temporary_root();
 
 /// A new private folder that is removed with its contents.
-class TemporaryFolder {
+class TemporaryFolder : NonCopyable {
  public:
   TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();
 
   const std::string& path() const { return path_; }
@@ -24,12 +24,11 @@ class TemporaryFolder {
 };
 
 struct Finished {
-  bool failed;  ///< false also where the status is unknown, as when the caller ignores SIGCHLD
+  bool failed;  ///< also false if the status is unknown, as when SIGCHLD is ignored
   std::string output;
 };
 
-/// Waits for the program, whose own temporary files go to `folder`. Throws Unsupported if it cannot
-/// start.
+/// Runs the program with `folder` as its TMPDIR, and waits. Throws Unsupported if it cannot start.
 Finished run_program(const std::vector<std::string>& command, const TemporaryFolder& folder);
 
 }  // namespace weft::detail

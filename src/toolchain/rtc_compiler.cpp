@@ -29,13 +29,13 @@ class RtcLibrary {
     return numbers;
   }
 
-  /// `details` tell apart the releases that share a version number.
+  /// `details` distinguishes releases that share a version number.
   LibraryStatus status(const std::string& details) const {
     const auto [major, minor] = version();
     return {text("{}.{} ({})", major, minor, details), file_.path()};
   }
 
-  /// Makes the library load the others that it needs.
+  /// Makes the library load its dependencies.
   void warm_up() const {
     void* program = nullptr;
     if (create_(&program, "\n", "kernel.cu", 0, nullptr, nullptr) == 0) destroy_(&program);
@@ -81,7 +81,7 @@ class Nvrtc final : public Compiler {
 
   Output compile(const std::string& source, const Target& target) const override {
     std::vector<std::string> options = rtc_options(target);
-    // These two only save time: one leaves out built-ins that no kernel uses, one a second cache.
+    // These only save time, by skipping built-ins that no kernel uses and NVRTC's own cache.
     if (library_.version() >= std::pair(12, 4)) options.emplace_back("--minimal");
     if (library_.version() >= std::pair(12, 9)) options.emplace_back("--no-cache");
     Output output = library_.compile(source, options);
@@ -102,7 +102,7 @@ class Hiprtc final : public Compiler {
   Hiprtc() {
     library_.warm_up();
     comgr_ = Comgr::loaded_by(library_.file());
-    // hipRTC's own number stays the same from release to release; its files do not.
+    // hipRTC's version number is the same in many releases, so the files identify the release.
     status_ = library_.status(library_.file().real_name() +
                               (comgr_ ? ", " + comgr_->version() : std::string()));
   }
@@ -112,7 +112,7 @@ class Hiprtc final : public Compiler {
   Output compile(const std::string& source, const Target& target) const override {
     check_architecture(target.architecture);
     Output output = compile_without_header(source, rtc_options(target));
-    // Comgr lists the generic architectures even where it was built without their math library, and
+    // Comgr lists the generic architectures even if it was built without their math library, and
     // may then report success.
     if (mentions(output, "cannot find ROCm device library for gfx")) {
       throw Unsupported(text("hipRTC {} has no math library for the architecture {}.",
@@ -122,7 +122,7 @@ class Hiprtc final : public Compiler {
   }
 
  private:
-  /// hipRTC crashes at an architecture that it does not know.
+  /// hipRTC crashes when it is given an unknown architecture.
   void check_architecture(const std::string& architecture) const {
     if (!comgr_ || comgr_->knows(architecture)) return;
     const std::string processor = architecture.substr(0, architecture.find(':'));
@@ -134,7 +134,7 @@ class Hiprtc final : public Compiler {
   }
 
   /// No kernel needs hipRTC's header, and leaving it out saves time. ROCm 6.0 to 6.2 lack the
-  /// option, and AMD's source calls it temporary, so it is tried rather than chosen by the version.
+  /// option, and AMD's source calls it temporary, so it is tried instead of chosen by version.
   Output compile_without_header(const std::string& source, std::vector<std::string> options) const {
     constexpr const char* no_header = "--hiprtc-no-builtin-header";
     if (!insists_on_header_) {
@@ -165,7 +165,7 @@ std::vector<std::string> rtc_options(const Target& target) {
                                       "-fno-strict-aliasing",
                                       "-w",
                                       "-nogpuinc"};
-  // The earlier formats cannot name a generic architecture, and LLVM ends the process over that.
+  // Earlier code object versions cannot name a generic architecture, and LLVM would abort.
   if (target.architecture.find("-generic") != std::string::npos)
     options.emplace_back("-mcode-object-version=6");
   return options;

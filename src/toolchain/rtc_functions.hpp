@@ -1,4 +1,4 @@
-// The functions that Weft calls in NVRTC and hipRTC. Tests hold this list against the real headers.
+// The functions that Weft calls in NVRTC and hipRTC. Tests check them against the real headers.
 #pragma once
 
 #include <cstddef>

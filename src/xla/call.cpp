@@ -44,7 +44,7 @@ class Call {
     for (const auto& [index, leaf] : recorded_.emptied) check_change(index, Access::replace);
 
     std::vector<std::unique_ptr<Shards>> made = execute();
-    // All that can fail comes before the first argument changes.
+    // Everything that can fail comes before the first change to an argument.
     std::vector<Tensor> arrived;
     arrived.reserve(made.size());
     for (const Module::Slot& slot : module_.results)
@@ -56,7 +56,7 @@ class Call {
   }
 
  private:
-  /// The function gets arguments that are rebuilt from these, so they must fit its model first.
+  /// The function's arguments are rebuilt from these, so first check that they match its model.
   TracedCall prepare(Body body) const {
     check_plain_values();
     return compiled_.prepare(body);
@@ -108,7 +108,7 @@ class Call {
     }
   }
 
-  /// The trace knew of no overlap among the arguments.
+  /// The trace assumed that the arguments do not overlap, so a changed one must not.
   void check_change(std::size_t index, Access needed) const {
     const std::size_t argument = argument_of(index);
     if (passing_[argument].access < needed) {

@@ -1,4 +1,4 @@
-// Protobuf's wire format, by hand: so few fields are not worth that library and XLA's schemas.
+// Writes protobuf's wire format directly, to avoid depending on that library and XLA's schemas.
 #include "xla/compile_options.hpp"
 
 namespace weft::detail::xla {

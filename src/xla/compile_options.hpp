@@ -1,4 +1,4 @@
-// What XLA is told along with a module.
+// The options that XLA is given with a module.
 #pragma once
 
 #include <string>

@@ -23,7 +23,7 @@ Flat without_elements(Flat flat) {
   return flat;
 }
 
-/// A formula that was put, or kept as a result, is an Array in its tree, and may be written.
+/// A formula that was `put`, or kept as a result, is rebuilt as an Array, and so may be written.
 void settle_kinds(Flat& flat, Body rebuild) {
   Leaves rebuilt;
   record_checked({"compile", Subject::Language::arrays}, CallArguments(flat),

@@ -15,7 +15,7 @@ class Compiled {
   TracedCall prepare(Body body) const;
 
   const Placement placement;
-  /// The arguments for which it is traced, with no elements.
+  /// The arguments for which it is traced, without their elements.
   const Flat model;
 
   const std::string& text() const { return text_; }

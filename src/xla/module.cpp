@@ -1,4 +1,4 @@
-// Has XLA compile one recording, and runs it.
+// Compiles one recording with XLA, and runs it.
 #include "xla/module.hpp"
 
 #include <algorithm>

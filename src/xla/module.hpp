@@ -2,11 +2,12 @@
 #pragma once
 
 #include "frontend/jit/recorded.hpp"
+#include "support/noncopyable.hpp"
 #include "xla/shards.hpp"
 
 namespace weft::detail::xla {
 
-/// Where a function runs, and how its arrays are cut.
+/// Where a function runs, and how its arrays are sharded.
 struct Placement {
   std::shared_ptr<Engine> engine;
   int devices;
@@ -14,24 +15,22 @@ struct Placement {
   std::optional<weft::xla::Sharding> of_result;
 };
 
-class Module {
+class Module : NonCopyable {
  public:
-  /// An array that the module takes or gives.
+  /// A parameter or result of the module.
   struct Slot {
-    Recorded::Location location;  ///< it means nothing for a literal
+    Recorded::Location location;  ///< unused for a literal
     Type type;
     Tiling tiling;
-    /// Of a result in new memory; one with none is written in place.
+    /// The place of a result in new memory. A result with none is written in place.
     std::optional<Place> place = {};
   };
 
   /// `varies` is as for `with_run_time_literals`.
   Module(const Placement& placement, const Recorded& recorded, const std::vector<bool>& varies);
-  Module(const Module&) = delete;
-  Module& operator=(const Module&) = delete;
   ~Module();
 
-  /// Takes one for each parameter, and waits for the results. Throws an error in the data.
+  /// Takes the shards of each parameter, and waits for the results. Throws any data error.
   std::vector<std::unique_ptr<Shards>> execute(const std::vector<const Shards*>& given) const;
 
   const std::shared_ptr<Engine> engine;

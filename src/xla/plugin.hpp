@@ -4,15 +4,15 @@
 #include <array>
 #include <string>
 
-// The header is C, and has members that are named as their types.
+// The header is C, and has members with the same names as their types.
 __extension__ extern "C" {
 #include <pjrt_c_api.h>
 }
 
 namespace weft::detail::xla {
 
-/// A function's arguments. A plugin that is newer than the header reads more members than that
-/// declares, and takes zero for their defaults.
+/// A function's argument struct, padded with zeros. A plugin that is newer than the header reads
+/// more members than the header declares, and treats zero as their default.
 template <class Known>
 struct Padded : Known {
   Padded() : Known{} { this->struct_size = sizeof *this; }
@@ -21,16 +21,16 @@ struct Padded : Known {
 
 class Plugin {
  public:
-  /// Loads and starts it on first use, and never unloads it. Throws Unsupported.
+  /// Loads and initialises the plugin on first use, and never unloads it. Throws Unsupported.
   explicit Plugin(const std::string& path);
 
   const PJRT_Api* operator->() const { return api_; }
 
-  /// Throws Error or OutOfMemory with the plugin's words, unless `error` is null.
+  /// Throws Error or OutOfMemory with the plugin's message, unless `error` is null.
   void check(PJRT_Error* error, const char* action) const;
-  /// For a function that releases something.
+  /// Destroys an error without reporting it, for functions that release something.
   void ignore(PJRT_Error* error) const noexcept;
-  /// Waits for the event and destroys it; gives its error.
+  /// Waits for the event, destroys it, and returns its error.
   PJRT_Error* await(PJRT_Event* event) const noexcept;
 
  private:

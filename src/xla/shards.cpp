@@ -20,7 +20,7 @@ constexpr std::array<PJRT_Buffer_Type, type_count> buffer_types{
 /// No trace has this level, so a statement that meets a resident tensor throws.
 constexpr Storage::Traced elsewhere{UINT64_MAX, 0};
 
-/// Dense, and ready for the host.
+/// The value in dense host memory, ready to be read.
 Tensor on_host(const Formula& value) {
   const auto* input = value->as<node::Input>();
   if (input == nullptr || !input->tensor.storage->is_on_host() || !is_dense(input->tensor.layout))
@@ -32,7 +32,7 @@ Tensor on_host(const Formula& value) {
 }
 
 void read_buffer(const Plugin& plugin, PJRT_Buffer* buffer, const Tensor& dense) {
-  // A buffer may have any layout, and comes in that one unless another is named.
+  // A buffer may have any layout, and is returned in that layout unless another is requested.
   std::vector<std::int64_t> fastest_first;
   for (int axis = exported_layout(dense.layout.type, dense.layout.shape).shape.rank(); axis-- > 0;)
     fastest_first.push_back(axis);
@@ -53,10 +53,10 @@ void read_buffer(const Plugin& plugin, PJRT_Buffer* buffer, const Tensor& dense)
 
 }  // namespace
 
-Shards::Shards(std::shared_ptr<Engine> owner, Type element, Tiling boxes)
+Shards::Shards(std::shared_ptr<Engine> owner, Type element, Tiling tiles)
     : engine(std::move(owner)),
       type(element),
-      tiling(std::move(boxes)),
+      tiling(std::move(tiles)),
       buffers(tiling.devices()) {}
 
 Shards::~Shards() {
@@ -73,12 +73,12 @@ std::unique_ptr<Shards> Shards::upload(const std::shared_ptr<Engine>& engine, co
   const std::vector<PJRT_Device*> devices = engine->devices(tiling.devices());
   auto shards = std::make_unique<Shards>(engine, value->type, tiling);
   for (int device = 0; device < tiling.devices(); ++device) {
-    const Tensor box = on_host(reindex(value, tiling.box_of(device)));
-    raise_if_marked(box);
-    const Layout layout = exported_layout(box.layout.type, box.layout.shape);
+    const Tensor tile = on_host(reindex(value, tiling.tile_of(device)));
+    raise_if_marked(tile);
+    const Layout layout = exported_layout(tile.layout.type, tile.layout.shape);
     Padded<PJRT_Client_BufferFromHostBuffer_Args> arguments;
     arguments.client = engine->client;
-    arguments.data = box.address;
+    arguments.data = tile.address;
     arguments.type = buffer_types.at(static_cast<std::size_t>(layout.type));
     arguments.dims = layout.shape.data();
     arguments.num_dims = layout.shape.size();
@@ -95,11 +95,11 @@ Tensor Shards::download(Place place) const {
   Tensor whole = allocate_dense(type, tiling.shape(), place);
   for (int device = 0; device < tiling.devices() && count_of(tiling.shape()) > 0; ++device) {
     if (!tiling.is_first_holder(device)) continue;
-    const Tensor box = reindexed(whole, tiling.box_of(device));
-    const bool is_direct = place.device.is_cpu() && is_dense(box.layout);
-    const Tensor dense = is_direct ? box : allocate_dense(type, box.layout.shape, cpu());
+    const Tensor tile = reindexed(whole, tiling.tile_of(device));
+    const bool is_direct = place.device.is_cpu() && is_dense(tile.layout);
+    const Tensor dense = is_direct ? tile : allocate_dense(type, tile.layout.shape, cpu());
     read_buffer(engine->plugin, buffers[device], dense);
-    if (!is_direct) execute(box, input_of(dense));
+    if (!is_direct) execute(tile, input_of(dense));
   }
   return whole;
 }

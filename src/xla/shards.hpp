@@ -1,24 +1,23 @@
-// An array on a plugin's devices. Elements come and go through the host.
+// An array on a plugin's devices. Its elements are transferred through the host.
 #pragma once
 
 #include "device/runtime/storage.hpp"
+#include "support/noncopyable.hpp"
 #include "xla/engine.hpp"
 #include "xla/tiling.hpp"
 
 namespace weft::detail::xla {
 
-/// A buffer on each device, which never changes.
-class Shards final : public Keeper {
+/// One immutable buffer on each device.
+class Shards final : public Keeper, NonCopyable {
  public:
-  /// With null buffers, for the plugin to set.
-  Shards(std::shared_ptr<Engine> owner, Type element, Tiling boxes);
-  Shards(const Shards&) = delete;
-  Shards& operator=(const Shards&) = delete;
+  /// The buffers start out null, for the plugin to set.
+  Shards(std::shared_ptr<Engine> owner, Type element, Tiling tiles);
   ~Shards() override;
 
   static std::unique_ptr<Shards> upload(const std::shared_ptr<Engine>& engine, const Formula& value,
                                         const Tiling& tiling);
-  /// Into a new dense tensor.
+  /// Copies the elements into a new dense tensor.
   Tensor download(Place place) const;
 
   const std::shared_ptr<Engine> engine;
@@ -27,7 +26,7 @@ class Shards final : public Keeper {
   std::vector<PJRT_Buffer*> buffers;
 };
 
-/// A tensor with no memory that keeps the shards. `place` is where a download goes by default.
+/// A tensor with no memory that owns the shards. `place` is the default destination of a download.
 Tensor resident_tensor(std::unique_ptr<Shards> shards, Place place);
 /// Null for a leaf that is not resident.
 const Shards* shards_of(const Leaf& leaf);

@@ -1,4 +1,4 @@
-// From a mesh and its named axes to boxes.
+// Turns a mesh and its named axes into tiles.
 #include "xla/tiling.hpp"
 
 #include <algorithm>
@@ -70,14 +70,14 @@ Tiling::Tiling(Shape shape, int devices, const weft::xla::Sharding& sharding)
   for (const auto& axis : mesh.axes()) mesh_.push_back(axis.size);
 }
 
-IndexMap Tiling::box_of(int device) const {
-  IndexMap box = identity_map(shape_);
+IndexMap Tiling::tile_of(int device) const {
+  IndexMap map = identity_map(shape_);
   std::int64_t tile = tiles_[device];
   for (int axis = shape_.rank(); axis-- > 0; tile /= cuts_[axis]) {
-    box.shape[axis] /= cuts_[axis];
-    box.sources[axis].start = tile % cuts_[axis] * box.shape[axis];
+    map.shape[axis] /= cuts_[axis];
+    map.sources[axis].start = tile % cuts_[axis] * map.shape[axis];
   }
-  return box;
+  return map;
 }
 
 bool Tiling::is_first_holder(int device) const {

@@ -1,4 +1,4 @@
-// Which box of an array each device holds.
+// Which tile of a sharded array each device holds.
 #pragma once
 
 #include <map>
@@ -9,27 +9,26 @@ namespace weft::detail::xla {
 
 class Tiling {
  public:
-  /// Whole, on each of the devices.
+  /// The whole array is replicated on each device.
   Tiling(Shape shape, int devices);
-  /// A sharding with no mesh is whole on each of the devices. Throws ShapeError at an axis that its
-  /// cuts do not divide.
+  /// A sharding with no mesh replicates the array. Throws ShapeError for an uneven split.
   Tiling(Shape shape, int devices, const weft::xla::Sharding& sharding);
 
   const Shape& shape() const { return shape_; }
   int devices() const { return static_cast<int>(tiles_.size()); }
-  /// As a view of the array.
-  IndexMap box_of(int device) const;
-  /// Whether no earlier device holds the same box.
+  /// The device's tile, as a view of the array.
+  IndexMap tile_of(int device) const;
+  /// Whether no earlier device holds the same tile.
   bool is_first_holder(int device) const;
 
-  /// As `hlo::Shardings` takes them. The module's array has `rank` axes, and the extra ones are
-  /// whole.
+  /// The mesh and the attribute in the form of `hlo::Shardings`. The module's array has `rank`
+  /// axes, and those beyond the shape's are not sharded.
   std::string mesh() const;
   std::string attribute(int rank) const;
-  /// For messages.
+  /// Describes the tiling for error messages.
   std::string described() const;
 
-  /// By the boxes, whatever mesh gave them.
+  /// Compares the tiles, whatever mesh produced them.
   bool operator==(const Tiling& other) const {
     return shape_ == other.shape_ && cuts_ == other.cuts_ && tiles_ == other.tiles_;
   }
@@ -39,8 +38,8 @@ class Tiling {
 
   Shape shape_;
   Shape cuts_;                       ///< the number of tiles along each axis
-  std::vector<std::int64_t> tiles_;  ///< each device's, counted in row-major order
-  Shape mesh_;                       ///< its sizes; none if the array is whole
+  std::vector<std::int64_t> tiles_;  ///< each device's tile, numbered in row-major order
+  Shape mesh_;                       ///< the mesh's sizes; empty if the array is replicated
   std::map<int, int> along_;         ///< the axis of the mesh for each axis that is cut
 };
 

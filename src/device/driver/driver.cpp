@@ -1,4 +1,4 @@
-// What all drivers share: the memory of a fatal failure.
+// What all drivers share: the record of a fatal failure.
 #include "device/driver/driver.hpp"
 
 #include "support/text.hpp"

@@ -1,4 +1,4 @@
-// What a device must do. Everything above this interface is the same for all devices.
+// The interface that each device implements. Everything above it is the same for all devices.
 #pragma once
 
 #include <atomic>
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/target.hpp"
+#include "support/noncopyable.hpp"
 #include "weft/core/place.hpp"
 
 namespace weft::detail {
@@ -19,7 +20,7 @@ struct DeviceInfo {
   std::uint64_t total_memory = 0;
 };
 
-/// A loaded kernel. Dropping it must not disturb launches that are still queued.
+/// A loaded kernel. Destroying it must not disturb launches that are still queued.
 class Module {
  public:
   virtual ~Module() = default;
@@ -28,18 +29,19 @@ class Module {
 struct Launch {
   std::int64_t groups;
   int group_size;
-  std::span<std::byte>
-      arguments;  ///< copied before `launch` returns; the driver may change its header
+  /// Copied before `launch` returns. The driver may change its header.
+  std::span<std::byte> arguments;
 };
 
 using NativeStream = void*;
 using NativeEvent = void*;
 
-/// Pieces of work that the device takes as one, and runs in any order that their `after` allows.
+/// Work that is submitted to the device as a whole, like a CUDA graph. Its entries may run in any
+/// order that their `after` lists allow.
 class CommandGraph {
  public:
-  /// A launch; or with no module, whatever `queue` puts on the stream that it is given. That is
-  /// called at once and never kept, and the stream only records.
+  /// A launch if there is a module, and otherwise the work that `queue` puts on a stream. `queue`
+  /// is called at once, with a stream that only captures, and is not kept.
   struct Entry {
     std::shared_ptr<Module> module;
     Launch launch = {};
@@ -48,37 +50,34 @@ class CommandGraph {
   };
 
   virtual ~CommandGraph() = default;
-  /// Gives one entry other arguments, for the runs that follow; its `after` stays. If that fails,
-  /// the replay must not run again.
+  /// Changes the arguments of one entry for later runs, but not its `after`. If this returns false,
+  /// the graph must not run again.
   [[nodiscard]] virtual bool change(std::size_t index, const Entry& entry) = 0;
-  /// Each run is ordered after the one before, whatever their streams.
+  /// Each run is ordered after the previous one, even on another stream.
   virtual void run(NativeStream stream) = 0;
-  /// Whether its changes hold so much memory that it should be made anew.
+  /// Whether its changes have used so much memory that it should be rebuilt.
   virtual bool needs_rebuilding() const { return false; }
 };
 
-/// While it lasts, a GPU is the current one of the vendor's runtime on this thread.
-class DeviceScope {
+/// While it exists, a GPU is this thread's current device in the vendor's runtime.
+class DeviceScope : NonCopyable {
  public:
-  DeviceScope() = default;
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
   virtual ~DeviceScope() = default;
 };
 
 /// Any thread may call any function. Work that names a stream may run later, in that stream's
-/// order. A failure throws Error, but for the functions that release something.
+/// order. A failure throws Error, except in the functions that release something.
 class Driver {
  public:
   explicit Driver(Device device) : device_(device) {}
   virtual ~Driver() = default;
 
-  /// Throws DeviceLost if the device has failed for good. Nothing that was queued on it runs then.
+  /// Throws DeviceLost if the device has failed permanently. Its queued work then never runs.
   void check_alive() const {
     if (loss_.load(std::memory_order_acquire) != nullptr) [[unlikely]]
       throw_loss();
   }
-  /// The first cause is the one that is told.
+  /// Marks the device as lost. Only the first cause is reported.
   void note_loss(const std::string& cause);
 
   virtual const DeviceInfo& info() const = 0;
@@ -89,10 +88,10 @@ class Driver {
   virtual void deallocate(void* address, Memory memory) noexcept = 0;
   /// Whether kernels can use this address.
   virtual bool reaches(const void* address) = 0;
-  /// Tries to let `copy` write the peer's memory, and each one's streams wait for the other's
-  /// events.
+  /// Tries to enable peer access: `copy` can then write the peer's memory, and the streams of each
+  /// can wait for the other's events.
   virtual bool connect(Driver& /*peer*/) { return false; }
-  /// Both ranges are ones that the device reaches, but `to` may be a connected peer's.
+  /// The device must reach both ranges, except that `to` may be in a connected peer's memory.
   virtual void copy(void* to, const void* from, std::size_t bytes, NativeStream stream) = 0;
   virtual void fill(void* to, std::byte value, std::size_t bytes, NativeStream stream) = 0;
 
@@ -101,27 +100,27 @@ class Driver {
                       NativeStream stream) = 0;
 
   virtual bool has_command_graphs() const { return false; }
-  /// Whether they are used when `WEFT_REPLAY` is unset.
+  /// Whether command graphs are used when `WEFT_REPLAY` is unset.
   virtual bool command_graphs_by_default() const { return true; }
-  /// Null if the device cannot make this one.
+  /// Null if the device cannot make a graph of these entries.
   virtual std::unique_ptr<CommandGraph> make_command_graph(
       std::span<const CommandGraph::Entry> /*entries*/) {
     return nullptr;
   }
   /// Calls a library that queues its own work on `stream`, with the device current. The simulator's
-  /// libraries work at once, so it holds the call itself back.
+  /// libraries are synchronous, so it queues the call itself.
   virtual void call_library(const std::function<void()>& call, NativeStream stream) = 0;
 
-  /// For calls of other code, such as MPI, that uses the current device. Null if there is no such
-  /// notion. It works on a lost device too.
+  /// Makes the device current for other code, such as MPI. Null if the back end has no current
+  /// device. It works on a lost device too.
   virtual std::unique_ptr<DeviceScope> enter() { return nullptr; }
-  /// The same for good, as `hipSetDevice` and `cudaSetDevice` do it.
+  /// Makes the device current permanently, like `hipSetDevice` and `cudaSetDevice`.
   virtual void make_current() {}
 
   virtual NativeStream create_stream() = 0;
   virtual void destroy_stream(NativeStream stream) noexcept = 0;
   virtual void wait_for_stream(NativeStream stream) = 0;
-  /// For the streams that other code in this process has made on the device.
+  /// Waits for the streams that other code in this process has created on the device.
   virtual void wait_for_foreign_streams() {}
 
   virtual NativeEvent create_event(bool timed) = 0;
@@ -141,11 +140,9 @@ class Driver {
   std::unique_ptr<const std::string> kept_loss_;
 };
 
-/// An event that is destroyed with this.
-struct OwnedEvent {
+/// Owns an event, and destroys it.
+struct OwnedEvent : NonCopyable {
   OwnedEvent(Driver& owner, bool timed) : driver(owner), native(owner.create_event(timed)) {}
-  OwnedEvent(const OwnedEvent&) = delete;
-  OwnedEvent& operator=(const OwnedEvent&) = delete;
   ~OwnedEvent() { driver.destroy_event(native); }
 
   Driver& driver;

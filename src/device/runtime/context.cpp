@@ -1,4 +1,4 @@
-// All that Weft keeps for one device.
+// Opens devices, and keeps their contexts.
 #include "device/runtime/context.hpp"
 
 #include "device/driver/gpu/vendor_api.hpp"
@@ -12,7 +12,7 @@
 namespace weft::detail {
 namespace {
 
-constexpr int max_numbers = 128;
+constexpr int max_device_number = 128;
 
 std::unique_ptr<Driver> open_driver(Device device) {
   if (device == cpu()) return make_cpu_driver();
@@ -86,8 +86,8 @@ bool Context::writes_to(Context& peer) {
 }
 
 Context& context_of(Device device) {
-  static std::atomic<Context*> contexts[backend_count][max_numbers];
-  if (device.number() < 0 || device.number() >= max_numbers)
+  static std::atomic<Context*> contexts[backend_count][max_device_number];
+  if (device.number() < 0 || device.number() >= max_device_number)
     throw PlaceError(text("There is no device {}.", device.name()));
   std::atomic<Context*>& known = contexts[static_cast<int>(device.backend())][device.number()];
   if (Context* context = known.load(std::memory_order_acquire)) {

@@ -1,4 +1,4 @@
-// All that Weft keeps for one device. Contexts are never destroyed, so nothing runs at exit.
+// The state that Weft keeps for one device. Contexts are never destroyed, so nothing runs at exit.
 #pragma once
 
 #include <map>
@@ -8,6 +8,7 @@
 #include "device/runtime/staging.hpp"
 #include "support/for_parts.hpp"
 #include "support/fork.hpp"
+#include "support/noncopyable.hpp"
 #include "weft/stream.hpp"
 
 namespace weft::detail {
@@ -21,18 +22,18 @@ class Context {
   Pool& pool() { return pool_; }
   Staging& staging() { return staging_; }
   PrintBuffer& print_buffer() { return print_buffer_; }
-  /// See `Queue`.
+  /// Guards the tickets of the device's queues and the usage of its blocks; see `Queue`.
   Mutex& order() { return order_; }
 
   std::shared_ptr<StreamState> make_stream(std::optional<NativeStream> adopted);
-  /// That of this thread's innermost `StreamScope` for the device, else the one that threads share.
+  /// The stream of this thread's innermost `StreamScope` for the device, or the default stream.
   const std::shared_ptr<StreamState>& current_stream() const;
   Queue& current_queue() const;
   void finish_all();
-  /// Call after the user's `synchronize`: writes out what kernels printed, and throws an error in
-  /// the data of this thread's work.
+  /// Call after the user's `synchronize`. It writes out what kernels printed, and throws any data
+  /// error from this thread's work.
   void report();
-  /// Whether the driver can copy straight into the peer's memory. The first call arranges it.
+  /// Whether the driver can copy directly into the peer's memory. The first call enables that.
   bool writes_to(Context& peer);
 
  private:
@@ -52,7 +53,7 @@ class Context {
 /// Opens the device on first use. Throws PlaceError if this machine lacks it, or DeviceLost.
 WEFT_FOR_PARTS Context& context_of(Device device);
 
-/// The device's one `T`, made from its context on first use and never destroyed.
+/// The device's singleton `T`, constructed from its context on first use and never destroyed.
 template <class T>
 T& device_state(Context& context) {
   auto& states = immortal([] { return new std::map<const Context*, T>; });
@@ -62,18 +63,16 @@ T& device_state(Context& context) {
 }
 
 /// What the copies of a `Stream` share. The last of them closes the queue.
-struct StreamState {
-  StreamState(Context& owner, std::shared_ptr<Queue> line)
-      : context(owner), queue(std::move(line)) {}
-  StreamState(const StreamState&) = delete;
-  StreamState& operator=(const StreamState&) = delete;
+struct StreamState : NonCopyable {
+  StreamState(Context& owner, std::shared_ptr<Queue> own_queue)
+      : context(owner), queue(std::move(own_queue)) {}
   ~StreamState() { queue->close(); }
 
   Context& context;
   std::shared_ptr<Queue> queue;
 };
 
-/// This thread's innermost scope.
+/// This thread's innermost `StreamScope`.
 extern constinit thread_local ScopeLink* innermost_scope;
 
 }  // namespace weft::detail

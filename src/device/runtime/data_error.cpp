@@ -1,4 +1,4 @@
-// The record of errors in the data that are yet to be thrown.
+// The record of data errors that have yet to be thrown.
 #include "device/runtime/data_error.hpp"
 
 #include <algorithm>
@@ -15,17 +15,18 @@ namespace {
 
 constinit std::atomic<DataError::Clock> throws_so_far = 0;
 
-struct Unheard {
+struct Unreported {
+  /// Bounds the memory of a loop that fails at every iteration and never reads its results.
   static constexpr std::size_t max_kept = 1024;
   static constexpr std::size_t max_printed = 10;
 
   Mutex mutex;
   std::vector<std::shared_ptr<DataError>> errors;  ///< the oldest first
-  std::size_t dropped = 0;                         ///< for want of room, and unseen
+  std::size_t dropped = 0;  ///< errors that were never thrown and did not fit
 };
 
-/// A forked child does not answer for its parent's errors.
-Unheard& unheard() { return immortal_in_this_process<Unheard>(); }
+/// A forked child does not report its parent's errors.
+Unreported& unreported() { return immortal_in_this_process<Unreported>(); }
 
 }  // namespace
 
@@ -38,16 +39,16 @@ ThreadNumber this_thread_number() {
 
 DataError::Clock DataError::now() { return throws_so_far.load(std::memory_order_relaxed); }
 
-DataError::Owner DataError::Owner::this_thread() { return {this_thread_number(), &unheard()}; }
+DataError::Owner DataError::Owner::this_thread() { return {this_thread_number(), &unreported()}; }
 
 std::shared_ptr<DataError> DataError::report(std::uint64_t status, Owner owner) {
   auto error = std::make_shared<DataError>(status, owner.thread);
-  Unheard& record = unheard();
+  Unreported& record = unreported();
   if (owner.process != &record) return error;
   const std::lock_guard lock(record.mutex);
-  if (record.errors.size() == Unheard::max_kept) {
-    // The first errors tend to explain the rest, and the last may yet be asked for.
-    const auto middle = record.errors.begin() + Unheard::max_kept / 2;
+  if (record.errors.size() == Unreported::max_kept) {
+    // Drop from the middle: early errors tend to explain the rest, and late ones may yet be read.
+    const auto middle = record.errors.begin() + Unreported::max_kept / 2;
     record.dropped += (*middle)->is_unseen() ? 1 : 0;
     record.errors.erase(middle);
   }
@@ -58,14 +59,14 @@ void DataError::raise() {
   Clock unset = never;
   first_thrown_.compare_exchange_strong(unset, ++throws_so_far);
   if (owner_ == this_thread_number()) {
-    const std::lock_guard lock(unheard().mutex);
-    std::erase_if(unheard().errors, [&](const auto& error) { return error.get() == this; });
+    const std::lock_guard lock(unreported().mutex);
+    std::erase_if(unreported().errors, [&](const auto& error) { return error.get() == this; });
   }
   throw_fault(status_);
 }
 
 void DataError::raise_own() {
-  Unheard& record = unheard();
+  Unreported& record = unreported();
   std::unique_lock lock(record.mutex);
   const auto own = std::ranges::find(record.errors, this_thread_number(), &DataError::owner_);
   if (own == record.errors.end()) return;
@@ -76,10 +77,10 @@ void DataError::raise_own() {
 }
 
 void DataError::print_unseen() {
-  Unheard& record = unheard();
+  Unreported& record = unreported();
   const std::lock_guard lock(record.mutex);
   std::erase_if(record.errors, [](const auto& error) { return !error->is_unseen(); });
-  const std::size_t printed = std::min(record.errors.size(), Unheard::max_printed);
+  const std::size_t printed = std::min(record.errors.size(), Unreported::max_printed);
   for (std::size_t i = 0; i < printed; ++i) {
     try {
       throw_fault(record.errors[i]->status_);

@@ -1,4 +1,4 @@
-// Bad indices and matrices that kernels have reported, and who has heard of each.
+// Data errors: the bad indices and matrices that kernels report, and whether each has been thrown.
 #pragma once
 
 #include <atomic>
@@ -7,27 +7,27 @@
 
 namespace weft::detail {
 
-/// Unlike `std::thread::id`, it is never that of a thread which has ended.
+/// Identifies a thread. Unlike `std::thread::id`, it is never reused.
 enum class ThreadNumber : std::uint64_t {};
 ThreadNumber this_thread_number();
 
 class DataError {
  public:
-  /// Counts the throws of all errors.
+  /// A logical clock that advances whenever any data error is thrown.
   using Clock = std::uint64_t;
   static Clock now();
 
-  /// Who queued the work.
+  /// The thread and process that queued the work.
   struct Owner {
     static Owner this_thread();
 
     ThreadNumber thread;
-    const void* process;  ///< it differs in a forked child
+    const void* process;  ///< differs in a forked child
   };
 
-  /// It stays on record until `owner` has heard of it, and is printed at exit if no thread has.
+  /// Records an error until its owner throws it. If no thread does, it is printed at exit.
   static std::shared_ptr<DataError> report(std::uint64_t status, Owner owner);
-  /// Throws the oldest error of this thread's work that it has not heard of, if there is one.
+  /// Throws the oldest error from this thread's work that this thread has not yet thrown.
   static void raise_own();
   static void print_unseen();
 

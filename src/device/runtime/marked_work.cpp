@@ -1,4 +1,4 @@
-// Gives a piece of work its verdict, and its destinations their marks.
+// Gives a piece of work its error state, and marks its destinations with it.
 #include "device/runtime/marked_work.hpp"
 
 #include <algorithm>
@@ -10,21 +10,21 @@ namespace {
 
 bool has_elements(const Tensor& tensor) { return count_of(tensor.layout.shape) > 0; }
 
-Verdicts verdicts_on(const Tensor& tensor) {
-  Verdicts verdicts;
+Verdicts states_on(const Tensor& tensor) {
+  Verdicts states;
   if (tensor.storage && !tensor.storage->marks().is_empty() && has_elements(tensor))
-    tensor.storage->marks().collect(tensor, verdicts);
-  return verdicts;
+    tensor.storage->marks().collect(tensor, states);
+  return states;
 }
 
-void raise_first(std::span<const std::shared_ptr<Verdict>> verdicts) {
-  if (std::ranges::any_of(verdicts, &Verdict::is_pending)) Verdict::update_all();
-  for (const std::shared_ptr<Verdict>& verdict : verdicts) {
-    if (const auto error = verdict->error()) error->raise();
+void raise_first(std::span<const std::shared_ptr<Verdict>> states) {
+  if (std::ranges::any_of(states, &Verdict::is_pending)) Verdict::update_all();
+  for (const std::shared_ptr<Verdict>& state : states) {
+    if (const auto error = state->error()) error->raise();
   }
 }
 
-/// A statement that writes such memory is done with it when it returns.
+/// Whether the user can read the memory directly. A statement that writes it is synchronous.
 bool is_read_by_pointer(const Storage& storage) {
   return storage.is_borrowed() ? storage.is_reached_by_host()
                                : storage.is_exposed && storage.place().device.is_cpu();
@@ -36,7 +36,7 @@ void MarkedWork::collect(const Tensor& source) {
   if (!has_elements(source)) return;
   const std::size_t known = sources_.size();
   source.storage->marks().collect(source, sources_);
-  // Repeats do no harm, so only the cheap ones are sought.
+  // Duplicates are harmless, so only the one that is cheap to detect is removed.
   if (known > 0 && sources_.size() == known + 1 && sources_.back() == sources_.front())
     sources_.pop_back();
 }
@@ -48,8 +48,8 @@ void MarkedWork::writes(const Tensor& destination) {
     collect(crowded_.emplace_back(marks.hull(destination.storage)));
 }
 
-// A time loop that changes its state in place then keeps one verdict, and one status word.
-bool MarkedWork::joins_its_source() {
+// With this, a loop that updates its arrays in place keeps one error state and one status word.
+bool MarkedWork::reuses_source_state() {
   if (sources_.size() != 1 || !sources_[0]->is_pending()) return false;
   std::size_t marks = 0;
   for (const Tensor* destination : destinations_) {
@@ -64,68 +64,68 @@ bool MarkedWork::joins_its_source() {
 }
 
 void MarkedWork::start() {
-  is_doomed_ = std::ranges::any_of(sources_, &Verdict::has_failed);
+  reads_failed_input_ = std::ranges::any_of(sources_, &Verdict::has_failed);
   if (context_.device().is_cpu()) {
     if (checks_) status_ = &host_status_;
   } else if (checks_ || sources_.size() > 1) {
-    verdict_ = checks_ && joins_its_source()
-                   ? sources_[0]
-                   : Verdict::open(context_, std::move(sources_), checks_);
-    status_ = verdict_->status();
+    state_ = checks_ && reuses_source_state()
+                 ? sources_[0]
+                 : Verdict::open(context_, std::move(sources_), checks_);
+    status_ = state_->status();
     is_open_ = true;
   } else if (!sources_.empty()) {
-    verdict_ = sources_[0];
+    state_ = sources_[0];
   }
 }
 
 void MarkedWork::decide_on_host() {
-  if (context_.device().is_cpu() && !verdict_ && (host_status_ != 0 || !sources_.empty()))
-    verdict_ = Verdict::of_finished(host_status_, sources_);
+  if (context_.device().is_cpu() && !state_ && (host_status_ != 0 || !sources_.empty()))
+    state_ = Verdict::of_finished(host_status_, sources_);
 }
 
 void MarkedWork::finish() {
-  if (is_open_) verdict_->seal();
+  if (is_open_) state_->seal();
   decide_on_host();
-  for (const Tensor& hull : crowded_) hull.storage->marks().replace(hull, verdict_, began_at_);
+  for (const Tensor& hull : crowded_) hull.storage->marks().replace(hull, state_, began_at_);
   for (const Tensor* destination : destinations_) {
     Marks& marks = destination->storage->marks();
-    if (verdict_ || !marks.is_empty()) marks.replace(*destination, verdict_, began_at_);
+    if (state_ || !marks.is_empty()) marks.replace(*destination, state_, began_at_);
   }
 }
 
-// A destination may now hold old elements and new ones.
+// The work threw partway, so a destination may hold both old and new elements. Keep its old marks.
 void MarkedWork::abandon() {
-  if (is_open_) verdict_->seal();
+  if (is_open_) state_->seal();
   decide_on_host();
-  if (!verdict_) return;
+  if (!state_) return;
   for (const Tensor* destination : destinations_)
-    destination->storage->marks().add(*destination, verdict_);
+    destination->storage->marks().add(*destination, state_);
 }
 
 void MarkedWork::raise_if_due() const {
   const auto is_watched = [](const Tensor* it) { return is_read_by_pointer(*it->storage); };
-  if (verdict_ && (host_status_ != 0 || std::ranges::any_of(destinations_, is_watched)))
-    raise_first({&verdict_, 1});
+  if (state_ && (host_status_ != 0 || std::ranges::any_of(destinations_, is_watched)))
+    raise_first({&state_, 1});
 }
 
 void MarkedWork::raise_any() {
   if (!context_.device().is_cpu()) {
-    if (verdict_) raise_first({&verdict_, 1});
+    if (state_) raise_first({&state_, 1});
   } else if (host_status_ != 0) {
     decide_on_host();
-    raise_first({&verdict_, 1});
+    raise_first({&state_, 1});
   } else {
     raise_first(sources_);
   }
 }
 
-void raise_if_marked(const Tensor& tensor) { raise_first(verdicts_on(tensor)); }
+void raise_if_marked(const Tensor& tensor) { raise_first(states_on(tensor)); }
 
 void wait_and_raise_if_marked(const Tensor& tensor) {
-  const Verdicts verdicts = verdicts_on(tensor);
-  if (std::ranges::any_of(verdicts, &Verdict::is_pending))
+  const Verdicts states = states_on(tensor);
+  if (std::ranges::any_of(states, &Verdict::is_pending))
     tensor.storage->wait_for_streams(Intent::read);
-  raise_first(verdicts);
+  raise_first(states);
 }
 
 void clear_marks(const Tensor& tensor) {

@@ -1,23 +1,23 @@
-// Carries errors in the data from what one statement, launch or call reads to what it writes.
+// Propagates data errors from what one statement, launch or call reads to what it writes.
 #pragma once
 
 #include "device/runtime/storage.hpp"
+#include "support/noncopyable.hpp"
 #include "weft/core/small_vector.hpp"
 
 namespace weft::detail {
 
-/// Name all that the work reads and writes, and then `run` it.
-class MarkedWork {
+/// A piece of work whose results get error marks (see `ErrorMarks`) if it fails or reads marked
+/// elements. Declare all that it reads and writes, and then `run` it.
+class MarkedWork : NonCopyable {
  public:
-  /// It `checks` if a kernel of it may report.
+  /// `checks` says whether any of its kernels can report a data error.
   MarkedWork(Context& context, bool checks) : context_(context), checks_(checks) {}
-  MarkedWork(const MarkedWork&) = delete;
-  MarkedWork& operator=(const MarkedWork&) = delete;
 
   void reads(const Tensor& source) {
     if (!source.storage->marks().is_empty()) collect(source);
   }
-  /// What keeps some of its elements is read too. The tensor must outlast `run`.
+  /// The tensor must outlive `run`. If it keeps some old elements, declare it as read too.
   void writes(const Tensor& destination);
 
   template <class Body>
@@ -31,24 +31,24 @@ class MarkedWork {
     }
     finish();
   }
-  /// Call after `run`. Throws the work's own error on the CPU, and any error that has reached
-  /// memory which the user reads with no call to Weft.
+  /// Call after `run`. It throws the work's own error on the CPU, and any error that has reached
+  /// memory which the user can read through a pointer.
   void raise_if_due() const;
 
-  // While it runs:
-  /// Where its kernels report; null unless it checks.
+  // These are for use while the work runs.
+  /// The status word in which its kernels report. Null unless it checks.
   std::uint64_t* status() const { return status_; }
-  /// Whether its results are sure to be marked. It does not wait.
+  /// Whether its results are already certain to be marked. It does not wait.
   bool has_failed() const {
-    return is_doomed_ ||
+    return reads_failed_input_ ||
            (status_ != nullptr && std::atomic_ref(*status_).load(std::memory_order_relaxed) != 0);
   }
-  /// Call after a wait. Throws any error so far, also that of something which it reads.
+  /// Call after a wait. It throws any error so far, including one in the work's inputs.
   void raise_any();
 
  private:
   void collect(const Tensor& source);
-  bool joins_its_source();
+  bool reuses_source_state();
   void start();
   void decide_on_host();
   void finish();
@@ -57,21 +57,21 @@ class MarkedWork {
   Context& context_;
   bool checks_;
   Marks::Clock began_at_ = Marks::now();
-  bool is_doomed_ = false;  ///< it reads something that is known to have failed
+  bool reads_failed_input_ = false;  ///< an input is known to have failed
   Verdicts sources_;
   SmallVector<const Tensor*, 8> destinations_;
   std::vector<Tensor> crowded_;
-  std::shared_ptr<Verdict> verdict_;
+  std::shared_ptr<Verdict> state_;
   bool is_open_ = false;
   std::uint64_t* status_ = nullptr;
   std::uint64_t host_status_ = 0;
 };
 
-/// Call once the host has waited for the elements.
+/// Throws the error that marks the elements, if any. The host must have waited for them.
 WEFT_FOR_PARTS void raise_if_marked(const Tensor& tensor);
-/// The same where it has not. This waits only if nothing else could tell.
+/// Like `raise_if_marked`, but it waits for the elements itself if their work is still pending.
 WEFT_FOR_PARTS void wait_and_raise_if_marked(const Tensor& tensor);
-/// The elements were overwritten from outside Weft.
+/// Call when the elements have been overwritten from outside Weft.
 WEFT_FOR_PARTS void clear_marks(const Tensor& tensor);
 
 }  // namespace weft::detail

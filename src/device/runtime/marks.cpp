@@ -1,4 +1,4 @@
-// Keeps each verdict with the bytes that it is about.
+// Keeps each error state with the bytes that it applies to.
 #include "device/runtime/marks.hpp"
 
 #include <algorithm>
@@ -44,54 +44,54 @@ Tensor Marks::hull(std::shared_ptr<Storage> storage) {
   return {std::move(storage), begin, dense_layout(Type::u8, {end - begin})};
 }
 
-void Marks::collect(const Tensor& part, Verdicts& verdicts) {
+void Marks::collect(const Tensor& part, Verdicts& states) {
   const Region region(part);
   const std::lock_guard lock(mutex_);
-  std::erase_if(marks_, [](const Mark& mark) { return mark.verdict->is_clean(); });
+  std::erase_if(marks_, [](const Mark& mark) { return mark.state->is_clean(); });
   recount();
   for (const Mark& mark : marks_) {
-    if (region.may_overlap(mark.region)) verdicts.push_back(mark.verdict);
+    if (region.may_overlap(mark.region)) states.push_back(mark.state);
   }
 }
 
-std::size_t Marks::count_within(const Tensor& part, const Verdict& verdict) {
+std::size_t Marks::count_within(const Tensor& part, const Verdict& state) {
   const Region region(part);
   const std::lock_guard lock(mutex_);
   return std::ranges::count_if(marks_, [&](const Mark& mark) {
-    return mark.verdict.get() == &verdict && region.covers(mark.region);
+    return mark.state.get() == &state && region.covers(mark.region);
   });
 }
 
-void Marks::replace(const Tensor& part, std::shared_ptr<Verdict> verdict, Clock since) {
+void Marks::replace(const Tensor& part, std::shared_ptr<Verdict> state, Clock since) {
   Region region(part);
   const std::lock_guard lock(mutex_);
   erase(region, since);
-  if (verdict) append(std::move(region), std::move(verdict));
+  if (state) append(std::move(region), std::move(state));
   else recount();
 }
 
-void Marks::add(const Tensor& part, std::shared_ptr<Verdict> verdict) {
+void Marks::add(const Tensor& part, std::shared_ptr<Verdict> state) {
   Region region(part);
   const std::lock_guard lock(mutex_);
-  const auto makes_it_idle = [&](const Mark& mark) {
-    return mark.verdict->has_failed() && mark.region.covers(region);
+  const auto makes_it_redundant = [&](const Mark& mark) {
+    return mark.state->has_failed() && mark.region.covers(region);
   };
-  if (std::ranges::none_of(marks_, makes_it_idle)) append(std::move(region), std::move(verdict));
+  if (std::ranges::none_of(marks_, makes_it_redundant)) append(std::move(region), std::move(state));
 }
 
-// Work that began after the clock moved must not find the marks empty.
-void Marks::append(Region region, std::shared_ptr<Verdict> verdict) {
-  Mark& mark = marks_.emplace_back(Mark{std::move(region), std::move(verdict)});
+// The count is published before the clock advances, so that work which begins later sees the mark.
+void Marks::append(Region region, std::shared_ptr<Verdict> state) {
+  Mark& mark = marks_.emplace_back(Mark{std::move(region), std::move(state)});
   recount();
   mark.made_at = ++clock_;
 }
 
 void Marks::erase(const Region& region, Clock since) {
   std::erase_if(marks_, [&](const Mark& mark) {
-    return (mark.made_at <= since && region.covers(mark.region)) || mark.verdict->is_clean();
+    return (mark.made_at <= since && region.covers(mark.region)) || mark.state->is_clean();
   });
   if (region.strided) return;
-  // A run of bytes also cuts into the marks that it meets.
+  // A contiguous region also trims or splits the marks that it overlaps.
   std::vector<Mark> upper_parts;
   for (Mark& mark : marks_) {
     if (mark.made_at > since || !region.may_overlap(mark.region)) continue;

@@ -1,4 +1,4 @@
-// The source's stream makes the copy, between two events that tie it into the destination's.
+// The source's stream makes the copy, and two events order it within the destination's stream.
 #include "device/runtime/peer_copy.hpp"
 
 #include "core/layout.hpp"
@@ -14,7 +14,7 @@ void copy_to_peer(const Tensor& destination, const Tensor& source) try {
   const OwnedEvent arrived(from.driver(), false);
   to.print_buffer().follow(from.print_buffer());
 
-  // A submission locks its device, so two at once could deadlock with a copy the other way.
+  // A submission locks its device, so holding two could deadlock with an opposite copy.
   {
     Submission work(to);
     work.use(*destination.storage, Intent::write);
@@ -32,7 +32,7 @@ void copy_to_peer(const Tensor& destination, const Tensor& source) try {
   work.use(*destination.storage, Intent::write);
   to.driver().order_after(work.stream(), arrived.native);
 } catch (const Error&) {
-  // The copy may be queued with nothing to hold the destination's later work behind it.
+  // The copy may be queued without the event that makes the destination's later work wait for it.
   source.storage->settle();
   throw;
 }

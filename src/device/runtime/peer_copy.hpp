@@ -5,8 +5,8 @@
 
 namespace weft::detail {
 
-/// Both are dense, and the source's context `writes_to` the destination's. The copy is ordered
-/// within the current stream of each device, and the host does not wait.
+/// Both tensors must be dense, and the source's context must satisfy `writes_to` for the other. The
+/// copy is ordered within the current stream of each device, and the host does not wait.
 void copy_to_peer(const Tensor& destination, const Tensor& source);
 
 }  // namespace weft::detail

@@ -12,11 +12,12 @@
 namespace weft::detail {
 namespace {
 
+/// Bounds the time to find the oldest block, which is a linear search.
 constexpr std::size_t max_idle_blocks = 4096;
-/// How many idle blocks of a fitting size are examined for one that needs no wait.
+/// How many idle blocks that fit are examined for one that needs no wait, before taking the first.
 constexpr int max_candidates = 8;
 
-/// Up by less than 1%, so that arrays of nearly one size share their blocks.
+/// Rounds up to 256 bytes, or by less than 1% if that is more, so that similar sizes share blocks.
 std::size_t rounded(std::size_t bytes) {
   const std::size_t step = std::max<std::size_t>(std::bit_floor(bytes) / 256, 256);
   return (bytes + step - 1) / step * step;
@@ -31,8 +32,8 @@ std::uint64_t minus(std::uint64_t a, std::uint64_t b) { return a > b ? a - b : 0
 Block Pool::take(std::size_t bytes, Memory memory, const Queue* queue, Holder holder) {
   const auto attempt = [&] {
     const std::lock_guard lock(mutex_);
-    std::optional<Block> block = reuse(rounded(bytes), shelf_of(memory), queue);
-    if (!block) block = allocate(rounded(bytes), shelf_of(memory));
+    std::optional<Block> block = reuse(rounded(bytes), kind_for(memory), queue);
+    if (!block) block = allocate(rounded(bytes), kind_for(memory));
     if (!block) return block;
     used_ += block->bytes;
     peak_used_ = std::max(peak_used_, used_);
@@ -68,12 +69,12 @@ bool Pool::shrink_a_cache() {
 }
 
 std::optional<Block> Pool::reuse(std::size_t bytes, Memory memory, const Queue* queue) {
-  Shelf& shelf = shelves_[index_of(memory)];
-  const auto first = shelf.lower_bound(bytes);
-  // Under a limit no slack is lent out, so that whatever fits by its sizes is granted.
+  FreeList& list = free_lists_[index_of(memory)];
+  const auto first = list.lower_bound(bytes);
+  // A block may be an eighth too large, but not under a limit, where all that fits must succeed.
   const std::size_t largest = limit_ ? bytes : bytes + bytes / 8;
-  const auto fits = [&](Shelf::iterator idle) {
-    return idle != shelf.end() && idle->first <= largest;
+  const auto fits = [&](FreeList::iterator idle) {
+    return idle != list.end() && idle->first <= largest;
   };
   if (!fits(first)) return std::nullopt;
   auto chosen = first;
@@ -83,11 +84,11 @@ std::optional<Block> Pool::reuse(std::size_t bytes, Memory memory, const Queue* 
     ++chosen;
   if (!fits(chosen)) chosen = first;
   cached_ -= chosen->first;
-  spare_ = shelf.extract(chosen);
+  spare_ = list.extract(chosen);
   return std::move(spare_.mapped().block);
 }
 
-// The host and unified memory grant more than they have, and then kill the process or hang the GPU.
+// Host and unified memory are overcommitted, and running out kills the process or hangs the GPU.
 std::uint64_t Pool::room_for(Memory memory) {
   const std::uint64_t total = driver_.info().total_memory;
   const std::uint64_t held = held_[index_of(memory)];
@@ -113,7 +114,7 @@ std::optional<Block> Pool::allocate(std::size_t bytes, Memory memory) {
 }
 
 void Pool::give_back(Block block, Memory memory, Holder holder) noexcept {
-  const Memory kind = shelf_of(memory);
+  const Memory kind = kind_for(memory);
   const std::lock_guard lock(mutex_);
   const std::size_t bytes = block.bytes;
   used_ -= bytes;
@@ -122,45 +123,45 @@ void Pool::give_back(Block block, Memory memory, Holder holder) noexcept {
     return release(block, kind);
   }
   cached_ += bytes;
-  // In front of its equals, as the block that was used last is the likeliest to be in cache.
-  Shelf& shelf = shelves_[index_of(kind)];
+  // Insert before blocks of equal size, as the block used last is the likeliest to be in cache.
+  FreeList& list = free_lists_[index_of(kind)];
   if (spare_) {
     spare_.key() = bytes;
     spare_.mapped() = {std::move(block), ++clock_};
-    shelf.insert(shelf.lower_bound(bytes), std::exchange(spare_, {}));
+    list.insert(list.lower_bound(bytes), std::exchange(spare_, {}));
   } else {
-    shelf.emplace_hint(shelf.lower_bound(bytes), bytes, Idle{std::move(block), ++clock_});
+    list.emplace_hint(list.lower_bound(bytes), bytes, Idle{std::move(block), ++clock_});
   }
   while (cached_ > 0 && (cached_ > max_idle_bytes() || idle_count() > max_idle_blocks ||
                          used_ + cached_ > limit_.value_or(UINT64_MAX)))
     drop_oldest();
 }
 
-// An array that grows leaves blocks of sizes that never return, so the bound follows the peak. It
-// is a multiple of that, as the phases of a loop may each need blocks of other sizes.
+// A growing array leaves blocks of sizes that are never used again, so the bound follows the peak
+// use. It is a multiple of the peak, as each phase of a loop may need blocks of different sizes.
 std::uint64_t Pool::max_idle_bytes() const {
-  constexpr std::uint64_t always_allowed = 32 << 20;
+  constexpr std::uint64_t always_allowed = 32 << 20, peak_multiple = 4;
   // The host's memory is shared with everything else that the program does.
   const std::uint64_t share = driver_.info().total_memory / (device_.is_cpu() ? 4 : 2);
-  return std::min(share, std::max(4 * peak_used_, always_allowed));
+  return std::min(share, std::max(peak_multiple * peak_used_, always_allowed));
 }
 
 std::size_t Pool::idle_count() const {
-  return shelves_[0].size() + shelves_[1].size() + shelves_[2].size();
+  return free_lists_[0].size() + free_lists_[1].size() + free_lists_[2].size();
 }
 
 void Pool::drop_oldest() {
   std::size_t kind = 0;
-  std::optional<Shelf::iterator> oldest;
-  for (std::size_t i = 0; i < shelves_.size(); ++i) {
-    for (auto idle = shelves_[i].begin(); idle != shelves_[i].end(); ++idle) {
+  std::optional<FreeList::iterator> oldest;
+  for (std::size_t i = 0; i < free_lists_.size(); ++i) {
+    for (auto idle = free_lists_[i].begin(); idle != free_lists_[i].end(); ++idle) {
       if (oldest && (*oldest)->second.age < idle->second.age) continue;
       oldest = idle;
       kind = i;
     }
   }
   if (!oldest) return;
-  const Block block = std::move(shelves_[kind].extract(*oldest).mapped().block);
+  const Block block = std::move(free_lists_[kind].extract(*oldest).mapped().block);
   cached_ -= block.bytes;
   release(block, static_cast<Memory>(kind));
 }

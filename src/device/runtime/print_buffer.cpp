@@ -14,7 +14,7 @@ namespace weft::detail {
 
 namespace {
 
-/// On the CPU a launch ends before its statement does, so each thread can hear of its own alone.
+/// On the CPU a launch ends before its statement does, so each thread can have its own buffer.
 thread_local std::uint64_t* thread_words = nullptr;
 
 struct ThreadWordsOwner {
@@ -91,7 +91,7 @@ void PrintBuffer::deliver() {
       try {
         source->deliver_own();
       } catch (const DeviceLost&) {
-        // Copies from it may not have arrived. That is told once, as this device still works.
+        // Copies from the lost device may not have arrived. Report that once, as this device works.
         const std::lock_guard lock(mutex_);
         sources_.erase(source);
         throw;
@@ -106,7 +106,7 @@ void PrintBuffer::deliver_own() {
   std::uint64_t* words =
       context_.device().is_cpu() ? thread_words : words_.load(std::memory_order_acquire);
   if (words == nullptr || std::atomic_ref(words[printed_word]) == 0) return;
-  // Kernels on other streams may still be writing; none may start until the words are read.
+  // Kernels on other streams may still be printing. Wait for them, and let no others start.
   const std::unique_lock quiet(launches_);
   context_.finish_all();
   constexpr std::uint64_t room = report_words - first_print_word;

@@ -1,4 +1,4 @@
-// The pinned words in which a device's kernels print.
+// The pinned buffer into which a device's kernels print.
 #pragma once
 
 #include <atomic>
@@ -31,12 +31,12 @@ class PrintBuffer {
   /// Laid out as `core/reports.hpp` says. Allocated on first use.
   std::uint64_t* words();
 
-  /// To be held while launching a kernel that has the words.
+  /// Hold this while launching a kernel that prints, so that the buffer is not being read.
   std::shared_lock<SharedMutex> hold_open();
 
-  /// Call after any wait: writes out what kernels printed, and throws if the device is lost.
+  /// Call after any wait. It writes out what kernels printed, and throws if the device is lost.
   void deliver();
-  /// From now on `deliver` also speaks for a device whose data comes here with no wait between.
+  /// Makes `deliver` also flush `source`, whose device copies data here without the host waiting.
   void follow(PrintBuffer& source);
 
  private:

@@ -35,11 +35,11 @@ std::string microseconds(std::int64_t nanoseconds) {
 }  // namespace
 
 void ProfileLog::add(const TimedWork& work) {
-  const auto find = [&](const std::string& name, std::size_t most) {
+  const auto find = [&](const std::string& name, std::size_t limit) {
     for (auto [next, end] = places.equal_range(name); next != end; ++next) {
       if (totals[next->second].device == work.device) return next;
     }
-    if (totals.size() >= most) return places.end();
+    if (totals.size() >= limit) return places.end();
     totals.push_back({name, work.device});
     return places.emplace(name, totals.size() - 1);
   };
@@ -102,7 +102,7 @@ std::string ProfileLog::trace_json() const {
     const auto [entry, is_new] =
         tracks.try_emplace({row.device.name(), slice.track}, Track{tracks.size() + 1});
     Track& track = entry->second;
-    // Perfetto takes a thread's number to be unique across processes.
+    // Perfetto assumes that thread numbers are unique across processes.
     const std::string where = text(R"("pid":{},"tid":{})", process, process + track.number);
     if (is_new) {
       const std::string title = text("{} {} {}", row.device.name(),
@@ -110,7 +110,7 @@ std::string ProfileLog::trace_json() const {
       json += text(",\n{{\"ph\":\"M\",\"name\":\"thread_name\",{},\"args\":{{\"name\":{}}}}}",
                    where, json_string(title));
     }
-    // A device's clock is matched to the host's only roughly, and a track's slices may not overlap.
+    // The device's clock matches the host's only roughly, and a track's slices must not overlap.
     const std::int64_t start = std::max(slice.start, track.end);
     track.end = start + slice.nanoseconds;
     const std::string traffic = traffic_json(

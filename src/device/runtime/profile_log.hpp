@@ -1,4 +1,4 @@
-// What one profile has seen, in bounded memory, and its forms as rows, text and JSON.
+// The measurements of one profile, in bounded memory, and their output as rows, text and JSON.
 #pragma once
 
 #include <chrono>
@@ -21,6 +21,7 @@ struct TimedWork {
 };
 
 struct ProfileLog {
+  /// These bound a long run's memory. Further names share a row, and further slices are dropped.
   static constexpr std::size_t max_rows = 4096;
   static constexpr std::size_t max_slices = 250000;
 
@@ -40,10 +41,11 @@ struct ProfileLog {
 
   std::chrono::steady_clock::time_point origin = std::chrono::steady_clock::now();
   std::vector<Profile::Row> totals;
-  std::multimap<std::string, std::uint32_t> places;  ///< in `totals`, one for each device
+  /// Indices in `totals` by name, one for each device.
+  std::multimap<std::string, std::uint32_t> places;
   std::vector<Slice> slices;
-  std::int64_t dropped = 0;  ///< in the totals, but not among the slices
-  std::int64_t lost = 0;     ///< in neither, as the device failed to time them
+  std::int64_t dropped = 0;  ///< counted in the totals, but left out of the slices
+  std::int64_t lost = 0;     ///< in neither, because the device failed to time them
 };
 
 }  // namespace weft::detail

@@ -21,7 +21,7 @@ struct ProcessProfile {
 
 const ProcessProfile* process_profile = nullptr;
 
-/// As the launchers of Open MPI, MPICH and its kin, Cray and Slurm tell it.
+/// The rank from the environment that Open MPI, the MPICH family, Cray or Slurm sets.
 std::optional<std::string> mpi_rank() {
   for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK",
                            "PALS_RANKID", "SLURM_PROCID"}) {
@@ -31,7 +31,7 @@ std::optional<std::string> mpi_rank() {
   return std::nullopt;
 }
 
-/// Absolute, as the program may change its folder.
+/// The path is made absolute, as the program may change its working directory.
 std::string own_path(const std::string& pattern) {
   std::filesystem::path path = replace_all(pattern, "%p", std::to_string(getpid()));
   if (const auto rank = mpi_rank(); rank && path.has_filename())

@@ -1,4 +1,4 @@
-// Puts a pair of events round each piece of work, and reads them much later.
+// Records a pair of events around each piece of work, and reads them much later.
 #include "device/runtime/profiler.hpp"
 
 #include <algorithm>
@@ -14,14 +14,14 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Logs = std::vector<std::shared_ptr<ProfileLog>>;
 
-/// More than a GPU's queue holds, so the oldest is done by the time that it is read.
+/// This is more than a GPU's queue holds, so reading the oldest never has to wait.
 constexpr std::size_t max_pending = 1024;
 
 struct TimedEvent : OwnedEvent {
   explicit TimedEvent(Driver& owner) : OwnedEvent(owner, true) {}
 };
 
-/// An event whose time the host knows.
+/// An event whose time on the host's clock is known.
 struct Anchor : TimedEvent {
   using TimedEvent::TimedEvent;
   Clock::time_point time;
@@ -34,14 +34,14 @@ struct Pending {
   std::unique_ptr<TimedEvent> start, end;
 };
 
-/// The work that one device has been given, and whose time is not yet read.
+/// The work queued on one device whose times have not been read yet.
 class DeviceTimer {
  public:
   explicit DeviceTimer(Driver& driver) : driver_(driver), idle_stream_(driver.create_stream()) {}
 
   Pending prepare(TimedWork work, std::shared_ptr<const Logs> logs) {
     if (pending_.size() >= max_pending) read_oldest();
-    // Drivers give the time between two events as a float, which is precise only over seconds.
+    // Drivers return the time between events as a float, so renew the anchor to keep it precise.
     if (!anchor_ || Clock::now() - anchor_->time > std::chrono::seconds(1)) {
       const auto fresh = std::make_shared<Anchor>(driver_);
       driver_.record(fresh->native, idle_stream_);
@@ -105,10 +105,10 @@ struct Profiler {
   std::map<Driver*, DeviceTimer> timers;
 };
 
-/// A forked child starts afresh, as the parent's events are not its own.
+/// A forked child starts afresh, as it cannot use its parent's events.
 Profiler& profiler() { return immortal_in_this_process<Profiler>(); }
 
-// Handlers run in reverse, so this one reads the events before the device's driver shuts down.
+// Exit handlers run in reverse, so this one reads the events before the driver shuts down.
 DeviceTimer& timer_of(Profiler& all, Driver& driver) {
   const auto [entry, is_new] = all.timers.try_emplace(&driver, driver);
   if (is_new) {

@@ -11,18 +11,18 @@ inline bool is_profiling() { return any_profile_runs.load(std::memory_order_rela
 
 std::shared_ptr<ProfileLog> start_profile();
 void stop_profile(const ProfileLog& log);
-/// A copy of the log, once the work that is being timed is done.
+/// Waits for the work that is being timed, and returns a copy of the log.
 ProfileLog settled(const ProfileLog& log, bool with_slices);
 
-/// Starts the profile that `WEFT_PROFILE` asks for, which is written at exit. Throws IoError if it
-/// could not be.
+/// Starts the profile that `WEFT_PROFILE` asks for, which is written at exit. Throws IoError if its
+/// file cannot be written.
 void start_profile_by_setting();
 
-/// Null stands for the host's own work, which is done when `body` returns.
+/// A null `work` stands for work on the host, which is done when `body` returns.
 void run_timed(const Submission* work, std::string_view name, std::int64_t bytes,
                const std::function<void()>& body);
 
-/// Runs `body`, which queues one piece of work. Only a profile calls `count_bytes`.
+/// Runs `body`, which queues one piece of work. `count_bytes` is called only while profiling.
 template <class Count, class Body>
 void timed(const Submission* work, std::string_view name, const Count& count_bytes,
            const Body& body) {
@@ -31,7 +31,7 @@ void timed(const Submission* work, std::string_view name, const Count& count_byt
   else body();
 }
 
-/// A copy within a device reads and writes its bytes, and a transfer moves them once.
+/// `passes` is 1 for a transfer, and 2 for a copy within a device, which reads and writes.
 inline void timed_copy(const Submission& work, std::string_view name, void* to, const void* from,
                        std::int64_t bytes, int passes) {
   timed(

@@ -29,6 +29,7 @@ void Queue::note_finished(Ticket ticket) {
 }
 
 bool Queue::poll() {
+  // Polling more often frees status words sooner, but each poll is two driver calls.
   constexpr Ticket interval = 128;
   if (issued() < polled_at_ + interval) return false;
   const std::lock_guard lock(order_);
@@ -55,7 +56,7 @@ void Queue::settle() noexcept {
     try {
       return finish();
     } catch (const Error& error) {
-      // The user's own stream may refuse a wait on a sound device, as while it is captured.
+      // An adopted stream may refuse a wait although the device works, as during a capture.
       if (is_last_try && owned_) driver_.note_loss(error.what());
     }
   }

@@ -1,4 +1,4 @@
-// Streams, and the record of who last used a block that orders work between them.
+// Streams, and the record of each block's last uses that orders work between streams.
 #pragma once
 
 #include <atomic>
@@ -7,44 +7,43 @@
 
 #include "device/driver/driver.hpp"
 #include "support/fork.hpp"
+#include "support/noncopyable.hpp"
 
 namespace weft::detail {
 
 /// Numbers the pieces of work on one queue, from 1.
 using Ticket = std::uint64_t;
-/// For work that Weft cannot see, such as the user's own kernels: never known to be done.
+/// The ticket of work that Weft cannot see, such as the user's own kernels. It never finishes.
 inline constexpr Ticket open_ticket = UINT64_MAX;
 
-/// A stream, and how much of its work is known to be done. Tickets cost no driver call; an event
-/// is recorded only when another stream has to wait.
-class Queue : public std::enable_shared_from_this<Queue> {
+/// A stream, and how much of its work is known to be done. Tickets cost no driver call, and an
+/// event is recorded only when another stream has to wait.
+class Queue : public std::enable_shared_from_this<Queue>, NonCopyable {
  public:
   /// `order` guards the tickets of all the device's queues, and the usage of all its blocks.
   Queue(Driver& driver, Mutex& order, std::optional<NativeStream> adopted, std::uint32_t number);
-  Queue(const Queue&) = delete;
-  Queue& operator=(const Queue&) = delete;
   ~Queue();
 
   NativeStream native() const { return native_; }
-  /// Counts the device's streams, from 0 for the one that threads share.
+  /// The stream's number on its device. The default stream is 0.
   std::uint32_t number() const { return number_; }
   bool has_finished(Ticket ticket) const {
     return finished_.load(std::memory_order_acquire) >= ticket;
   }
 
   Ticket issued() const { return issued_.load(std::memory_order_relaxed); }
-  /// For a caller that has seen the end of work which came after the ticket's.
+  /// Call after seeing the end of work that was queued after the ticket's.
   void note_finished(Ticket ticket);
-  /// Learns how far the work has got, with no wait. It asks the driver only once in many tickets,
-  /// and gives whether it has learnt anything.
+  /// Checks the stream's progress without waiting, and returns whether it learnt anything. It asks
+  /// the driver only once in many tickets.
   bool poll();
 
   /// Waits for all work so far.
   void finish();
-  /// The same where nothing can be thrown. If the wait keeps failing, the device counts as lost,
-  /// since its work might yet touch memory that is about to be reused.
+  /// Like `finish`, but never throws. If the wait fails twice the device counts as lost, since its
+  /// work might still touch memory that is about to be reused.
   void settle() noexcept;
-  /// Waits, and promises no more work; an adopted stream is then never touched again.
+  /// Waits for all work; no more may be queued. An adopted stream is never touched again.
   void close() noexcept;
 
   // With `order` held:
@@ -62,7 +61,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   std::uint32_t number_;
   NativeEvent marker_ = nullptr;
   NativeEvent probe_ = nullptr;
-  Ticket probed_ = 0;  ///< the last ticket ahead of the probe
+  Ticket probed_ = 0;  ///< the last ticket before the probe event
   std::atomic<Ticket> polled_at_ = 0;
   std::atomic<Ticket> issued_ = 0;
   std::atomic<Ticket> finished_ = 0;
@@ -70,8 +69,8 @@ class Queue : public std::enable_shared_from_this<Queue> {
 
 enum class Intent : std::uint8_t { read, write };
 
-/// The queued work that touches one block. It stays with the block in the pool, so a block's next
-/// owner waits for its last, on whatever stream. Callers hold the device's `order`.
+/// The queued work that touches one block. It stays with the block in the pool, so the block's next
+/// owner waits for the previous one, on whatever stream. Callers must hold the device's `order`.
 class Usage {
  public:
   /// Orders `queue` after the work that conflicts with this use, and notes the use.

@@ -13,8 +13,10 @@
 namespace weft::detail {
 namespace {
 
-constexpr std::int64_t smallest_cut = std::int64_t{1} << 20;
-constexpr std::int64_t largest_chunk = std::int64_t{16} << 20;
+/// Smaller chunks overlap packing and copying better, but each costs driver calls. The largest size
+/// bounds the pinned memory.
+constexpr std::int64_t min_chunk_bytes = std::int64_t{1} << 20;
+constexpr std::int64_t max_chunk_bytes = std::int64_t{16} << 20;
 
 Tensor packed_like(const Tensor& part, std::byte* address) {
   return {nullptr, address, dense_layout(part.layout.type, part.layout.shape)};
@@ -23,10 +25,11 @@ Tensor packed_like(const Tensor& part, std::byte* address) {
 }  // namespace
 
 std::int64_t Staging::prepare(std::int64_t bytes) {
-  // Nothing overlaps the first chunk's packing, so a transfer takes at least sixteen where it can.
-  const std::int64_t size = std::min(bytes, std::clamp(bytes / 16, smallest_cut, largest_chunk));
+  // Nothing overlaps the packing of the first chunk, so use at least sixteen chunks if possible.
+  const std::int64_t size =
+      std::min(bytes, std::clamp(bytes / 16, min_chunk_bytes, max_chunk_bytes));
   for (std::size_t i = 0; i < (size == bytes ? 1 : ring_.size()); ++i)
-    grow(ring_[(turn_ + i) % ring_.size()], size);
+    grow(ring_[(next_chunk_ + i) % ring_.size()], size);
   return size;
 }
 
@@ -37,7 +40,7 @@ void Staging::reserve() {
 
 void Staging::grow(Chunk& chunk, std::int64_t bytes) {
   const std::size_t capacity = std::bit_ceil(std::max<std::size_t>(bytes, 4096));
-  if (chunk.travelled == nullptr) chunk.travelled = driver_.create_event(false);
+  if (chunk.copied == nullptr) chunk.copied = driver_.create_event(false);
   if (chunk.capacity >= capacity) return;
   wait_for(chunk);
   void* larger = driver_.allocate(capacity, Memory::pinned);
@@ -49,8 +52,8 @@ void Staging::grow(Chunk& chunk, std::int64_t bytes) {
 }
 
 void Staging::wait_for(Chunk& chunk) {
-  if (chunk.travelling) driver_.is_done(chunk.travelled, true);
-  chunk.travelling = false;
+  if (chunk.is_in_flight) driver_.is_done(chunk.copied, true);
+  chunk.is_in_flight = false;
 }
 
 void Staging::send(Chunk& chunk, const Tensor& device_part, bool upward) try {
@@ -58,10 +61,10 @@ void Staging::send(Chunk& chunk, const Tensor& device_part, bool upward) try {
   work.use(*device_part.storage, upward ? Intent::write : Intent::read);
   timed_copy(work, upward ? "upload" : "download", upward ? device_part.address : chunk.address,
              upward ? chunk.address : device_part.address, byte_count(device_part.layout), 1);
-  driver_.record(chunk.travelled, work.stream());
-  chunk.travelling = true;
+  driver_.record(chunk.copied, work.stream());
+  chunk.is_in_flight = true;
 } catch (const Error&) {
-  // The copy may be queued with no event behind it, and would meet the chunk's next load.
+  // The copy may be queued with no event after it, and would race with the chunk's next use.
   device_part.storage->settle();
   throw;
 }
@@ -70,7 +73,7 @@ void Staging::upload(const Tensor& dense, const Tensor& host) {
   const std::lock_guard lock(mutex_);
   const std::int64_t size = prepare(byte_count(dense.layout));
   for_each_slab(host.layout.shape, size / size_of(host.layout.type), [&](const IndexMap& slab) {
-    Chunk& chunk = ring_[turn_++ % ring_.size()];
+    Chunk& chunk = ring_[next_chunk_++ % ring_.size()];
     const Tensor part = reindexed(host, slab);
     wait_for(chunk);
     host_copy(packed_like(part, chunk.address), part);
@@ -90,7 +93,7 @@ void Staging::download(const Tensor& host, const Tensor& dense) {
   };
   for_each_slab(host.layout.shape, size / size_of(host.layout.type), [&](const IndexMap& slab) {
     if (arriving.size() == ring_.size()) unpack_first();
-    Chunk& chunk = ring_[turn_++ % ring_.size()];
+    Chunk& chunk = ring_[next_chunk_++ % ring_.size()];
     wait_for(chunk);
     send(chunk, reindexed(dense, slab), false);
     arriving.emplace_back(&chunk, reindexed(host, slab));
@@ -104,7 +107,7 @@ void Staging::release() {
   for (Chunk& chunk : ring_) {
     wait_for(chunk);
     if (chunk.address != nullptr) driver_.deallocate(chunk.address, Memory::pinned);
-    chunk = {.travelled = chunk.travelled};
+    chunk = {.copied = chunk.copied};
   }
 }
 

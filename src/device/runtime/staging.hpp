@@ -1,5 +1,5 @@
-// Transfers between strided host memory and a dense range of a device, through a ring of pinned
-// chunks. Host threads pack or unpack one chunk while others travel.
+// Transfers between strided host memory and a dense range on a device, through a ring of pinned
+// chunks. Host threads pack or unpack one chunk while the others are being copied.
 #pragma once
 
 #include <array>
@@ -14,12 +14,11 @@ class Staging {
  public:
   explicit Staging(Driver& driver) : driver_(driver) {}
 
-  // Both tensors have one shape and type, and `dense` is dense. Both return once the host's side
-  // is done with.
+  // The tensors must have one shape and type. Each call returns once it is done with `host`.
   void upload(const Tensor& dense, const Tensor& host);
   void download(const Tensor& host, const Tensor& dense);
 
-  /// Makes sure that small transfers allocate nothing.
+  /// Allocates the chunks now, so that small transfers allocate nothing.
   void reserve();
   /// Frees the chunks.
   void release();
@@ -28,11 +27,11 @@ class Staging {
   struct Chunk {
     std::byte* address = nullptr;
     std::size_t capacity = 0;
-    NativeEvent travelled = nullptr;
-    bool travelling = false;
+    NativeEvent copied = nullptr;
+    bool is_in_flight = false;
   };
 
-  /// Makes room for a whole transfer before any of it starts, and gives the bytes of a chunk.
+  /// Allocates all that a transfer needs before any of it starts, and returns the size of a chunk.
   std::int64_t prepare(std::int64_t bytes);
   void grow(Chunk& chunk, std::int64_t bytes);
   void wait_for(Chunk& chunk);
@@ -41,7 +40,7 @@ class Staging {
   Driver& driver_;
   Mutex mutex_;
   std::array<Chunk, 4> ring_;
-  std::size_t turn_ = 0;
+  std::size_t next_chunk_ = 0;
 };
 
 }  // namespace weft::detail

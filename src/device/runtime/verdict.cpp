@@ -1,4 +1,4 @@
-// The log of pending verdicts, and their status words.
+// The log of pending error states, and their status words.
 #include "device/runtime/verdict.hpp"
 
 #include <algorithm>
@@ -11,11 +11,11 @@
 
 namespace weft::detail {
 
-/// One serves all devices, since data passes between them with no wait.
+/// All devices share one log, since data passes between them without the host waiting.
 class Verdict::Log {
  public:
   struct Entry {
-    std::shared_ptr<Verdict> verdict;
+    std::shared_ptr<Verdict> state;
     std::shared_ptr<Queue> queue;
     Context* context;
   };
@@ -24,7 +24,7 @@ class Verdict::Log {
     return immortal([] { return new Log; });
   }
 
-  /// It is zero. The word freed last comes first, so a replay seldom has to be told of a new one.
+  /// Returns a zeroed word. The last freed is reused first, so command graphs seldom need updating.
   std::uint64_t* take_status(Context& context) {
     std::vector<std::uint64_t*>& spare = spare_[&context];
     if (spare.empty()) add_words(context, spare);
@@ -34,30 +34,31 @@ class Verdict::Log {
   }
 
   void update() {
-    // Work that has ended came after its sources, so they are looked at after it.
+    // Go from newest to oldest, so that sources are read after their user is seen to be done.
     for (const Entry& entry : std::views::reverse(pending)) {
-      entry.verdict->is_done_ = entry.queue->has_finished(entry.verdict->ticket_);
-      entry.verdict->look();
+      entry.state->is_done_ = entry.queue->has_finished(entry.state->ticket_);
+      entry.state->read_status();
     }
-    for (const Entry& entry : pending) entry.verdict->decide();
+    for (const Entry& entry : pending) entry.state->decide();
     std::erase_if(pending, [&](const Entry& entry) {
-      const Verdict& verdict = *entry.verdict;
-      if (verdict.is_done_ && verdict.status_ != nullptr) {
-        if (verdict.seen_status_ != 0) *verdict.status_ = 0;
-        spare_[entry.context].push_back(verdict.status_);
+      const Verdict& state = *entry.state;
+      if (state.is_done_ && state.status_ != nullptr) {
+        if (state.seen_status_ != 0) *state.status_ = 0;
+        spare_[entry.context].push_back(state.status_);
       }
-      return verdict.is_done_;
+      return state.is_done_;
     });
   }
 
-  /// Call once a device has started, so that this runs before its driver's own handler.
+  /// Call once a device has started, so that this runs before its driver's own exit handler.
   static void report_at_exit() { std::atexit(finish_and_report); }
 
   Mutex mutex;
-  std::vector<Entry> pending;  ///< sources come before what follows from them
+  std::vector<Entry> pending;  ///< sources come before the work that reads them
 
  private:
   static void add_words(Context& context, std::vector<std::uint64_t*>& spare) {
+    // Pinning memory is slow, so words are allocated many at a time.
     constexpr std::size_t count = 4096;
     auto* words = static_cast<std::uint64_t*>(
         context.driver().allocate(count * sizeof(std::uint64_t), Memory::pinned));
@@ -71,7 +72,7 @@ class Verdict::Log {
     const std::vector<Entry> entries = instance().pending;
     lock.unlock();
     for (const Entry& entry : entries) {
-      if (!entry.queue->has_finished(entry.verdict->ticket_)) entry.queue->settle();
+      if (!entry.queue->has_finished(entry.state->ticket_)) entry.queue->settle();
     }
     update_all();
     DataError::print_unseen();
@@ -83,24 +84,24 @@ class Verdict::Log {
 std::shared_ptr<Verdict> Verdict::open(Context& context, Verdicts sources, bool needs_status) {
   const std::shared_ptr<Queue>& queue = context.current_stream()->queue;
   if (queue->poll()) update_all();
-  auto verdict = std::make_shared<Verdict>(std::move(sources));
-  verdict->open_on_ = queue.get();
+  auto state = std::make_shared<Verdict>(std::move(sources));
+  state->open_on_ = queue.get();
   Log& log = Log::instance();
   const std::lock_guard lock(log.mutex);
-  if (needs_status) verdict->status_ = log.take_status(context);
-  log.pending.push_back({verdict, queue, &context});
-  return verdict;
+  if (needs_status) state->status_ = log.take_status(context);
+  log.pending.push_back({state, queue, &context});
+  return state;
 }
 
 std::shared_ptr<Verdict> Verdict::of_finished(std::uint64_t status, Verdicts sources) {
-  auto verdict = std::make_shared<Verdict>(std::move(sources));
-  verdict->seen_status_ = status;
-  verdict->is_done_ = true;
+  auto state = std::make_shared<Verdict>(std::move(sources));
+  state->seen_status_ = status;
+  state->is_done_ = true;
   Log& log = Log::instance();
   const std::lock_guard lock(log.mutex);
-  if (std::ranges::any_of(verdict->sources_, &Verdict::is_pending)) log.update();
-  verdict->decide();
-  return verdict;
+  if (std::ranges::any_of(state->sources_, &Verdict::is_pending)) log.update();
+  state->decide();
+  return state;
 }
 
 void Verdict::update_all() {
@@ -109,18 +110,17 @@ void Verdict::update_all() {
   log.update();
 }
 
-bool Verdict::reopen(const std::shared_ptr<Verdict>& verdict, Context& context,
-                     std::size_t holders) {
-  if (verdict->status_ == nullptr || verdict->owner_.thread != this_thread_number() ||
-      verdict->opened_at_ != DataError::now())
+bool Verdict::reopen(const std::shared_ptr<Verdict>& state, Context& context, std::size_t holders) {
+  if (state->status_ == nullptr || state->owner_.thread != this_thread_number() ||
+      state->opened_at_ != DataError::now())
     return false;
   const Queue& queue = context.current_queue();
   const std::lock_guard lock(Log::instance().mutex);
   constexpr std::size_t in_log = 1;
-  if (!verdict->is_pending() || verdict->open_on_ != &queue ||
-      std::cmp_not_equal(verdict.use_count(), holders + in_log))
+  if (!state->is_pending() || state->open_on_ != &queue ||
+      std::cmp_not_equal(state.use_count(), holders + in_log))
     return false;
-  verdict->ticket_.store(open_ticket, std::memory_order_relaxed);
+  state->ticket_.store(open_ticket, std::memory_order_relaxed);
   return true;
 }
 
@@ -130,21 +130,22 @@ std::shared_ptr<DataError> Verdict::error() const {
   return error_;
 }
 
-void Verdict::look() noexcept {
+void Verdict::read_status() noexcept {
   if (status_ != nullptr) seen_status_ = std::atomic_ref(*status_).load(std::memory_order_acquire);
 }
 
 void Verdict::decide() {
-  // An error that was thrown before this work began is old news. Any other may have caused its own.
-  const auto is_news = [&] { return error_ && !error_->was_thrown_by(opened_at_); };
+  // Prefer a source's error, which may have caused this work's own, unless it was already thrown
+  // before this work began.
+  const auto has_new_error = [&] { return error_ && !error_->was_thrown_by(opened_at_); };
   for (const std::shared_ptr<Verdict>& source : sources_) {
-    if (source->error_ && !is_news()) error_ = source->error_;
+    if (source->error_ && !has_new_error()) error_ = source->error_;
   }
-  if (seen_status_ != 0 && !is_news() && !std::exchange(has_reported_, true))
+  if (seen_status_ != 0 && !has_new_error() && !std::exchange(has_reported_, true))
     error_ = DataError::report(seen_status_, owner_);
   if (is_done_) sources_ = {};
   if (error_ || is_done_)
-    state_.store(error_ ? State::failed : State::clean, std::memory_order_release);
+    outcome_.store(error_ ? Outcome::failed : Outcome::clean, std::memory_order_release);
 }
 
 }  // namespace weft::detail

@@ -1,7 +1,7 @@
-// Whether a piece of work met an error in the data, or read the results of work that did.
+// The error state of a piece of work: whether it, or the work behind its inputs, met a data error.
 //
-// Work on a GPU is queued, so its verdict is pending at first. The host then only notes which
-// verdicts it follows from. Its kernels get a pinned status word of their own, which is read later.
+// Work on a GPU is queued, so its state is pending at first, and the host only notes the states of
+// its inputs, which are its sources. Its kernels get a pinned status word, which is read later.
 #pragma once
 
 #include <vector>
@@ -20,37 +20,37 @@ class Verdict {
   /// Use `open` or `of_finished`.
   explicit Verdict(Verdicts sources) : sources_(std::move(sources)) {}
 
-  /// For work that this thread is about to queue. Follow it with `seal`.
+  /// The state of work that this thread is about to queue. Call `seal` after queueing it.
   static std::shared_ptr<Verdict> open(Context& context, Verdicts sources, bool needs_status);
-  /// For work on the CPU that has ended with this status.
+  /// The state of work on the CPU that has ended with this status.
   static std::shared_ptr<Verdict> of_finished(std::uint64_t status, Verdicts sources);
   /// Reads the status words of all pending work, and frees those of the work known to be done.
   static void update_all();
 
-  /// Lets it stand for more work, whose only source it is, if nothing could tell the two apart:
-  /// it has no holders but `holders`, all of which that work overwrites.
-  static bool reopen(const std::shared_ptr<Verdict>& verdict, Context& context,
-                     std::size_t holders);
-  /// All its work is queued.
+  /// Reuses the state for further work whose only source it is, if nothing could tell the
+  /// difference: the state must have exactly `holders` references, all of which that work
+  /// overwrites.
+  static bool reopen(const std::shared_ptr<Verdict>& state, Context& context, std::size_t holders);
+  /// Call when all its work has been queued.
   void seal() noexcept { ticket_.store(open_on_->issued(), std::memory_order_release); }
 
   std::uint64_t* status() const { return status_; }
-  bool is_clean() const { return state_.load(std::memory_order_acquire) == State::clean; }
-  bool is_pending() const { return state_.load(std::memory_order_acquire) == State::pending; }
-  bool has_failed() const { return state_.load(std::memory_order_acquire) == State::failed; }
-  /// As of the last update. To be sure of it, wait for the data and then update.
+  bool is_clean() const { return outcome_.load(std::memory_order_acquire) == Outcome::clean; }
+  bool is_pending() const { return outcome_.load(std::memory_order_acquire) == Outcome::pending; }
+  bool has_failed() const { return outcome_.load(std::memory_order_acquire) == Outcome::failed; }
+  /// The error as of the last update. To be certain, wait for the data and then update.
   std::shared_ptr<DataError> error() const;
 
  private:
-  enum class State : std::uint8_t { pending, clean, failed };
+  enum class Outcome : std::uint8_t { pending, clean, failed };
   class Log;
 
-  void look() noexcept;
+  void read_status() noexcept;
   void decide();
 
   const DataError::Owner owner_ = DataError::Owner::this_thread();
   const DataError::Clock opened_at_ = DataError::now();
-  std::atomic<State> state_ = State::pending;
+  std::atomic<Outcome> outcome_ = Outcome::pending;
   std::atomic<Ticket> ticket_ = open_ticket;
   Queue* open_on_ = nullptr;
   std::uint64_t* status_ = nullptr;

@@ -1,4 +1,4 @@
-// Holds a writer back while another has elements that the two cannot share.
+// Makes a writer wait while another holds a conflicting lock.
 #include "device/runtime/write_turns.hpp"
 
 #include <algorithm>
@@ -9,28 +9,28 @@
 
 namespace weft::detail {
 
-void Writers::enter(std::span<const WriteTurn> turns) {
-  const auto is_in_the_way = [&](const WriteTurn* other) {
-    return std::ranges::any_of(turns, [&](const WriteTurn& own) {
-      return (own.is_alone || other->is_alone) && may_overlap(*own.part, *other->part);
+void Writers::enter(std::span<const WriteTurn> locks) {
+  const auto conflicts = [&](const WriteTurn* other) {
+    return std::ranges::any_of(locks, [&](const WriteTurn& own) {
+      return (own.is_exclusive || other->is_exclusive) && may_overlap(*own.part, *other->part);
     });
   };
   std::unique_lock lock(mutex_);
-  while (std::ranges::any_of(turns_, is_in_the_way)) {
+  while (std::ranges::any_of(locks_, conflicts)) {
     is_awaited_ = true;
     const std::uint32_t seen = wakings_;
     lock.unlock();
     wakings_.wait(seen);
     lock.lock();
   }
-  for (const WriteTurn& turn : turns) turns_.push_back(&turn);
+  for (const WriteTurn& own : locks) locks_.push_back(&own);
 }
 
-void Writers::leave(std::span<const WriteTurn> turns) noexcept {
+void Writers::leave(std::span<const WriteTurn> locks) noexcept {
   const std::lock_guard lock(mutex_);
-  for (const WriteTurn& turn : turns) {
-    *std::ranges::find(turns_, &turn) = turns_.back();
-    turns_.pop_back();
+  for (const WriteTurn& own : locks) {
+    *std::ranges::find(locks_, &own) = locks_.back();
+    locks_.pop_back();
   }
   if (!std::exchange(is_awaited_, false)) return;
   ++wakings_;
@@ -39,14 +39,14 @@ void Writers::leave(std::span<const WriteTurn> turns) noexcept {
 
 std::span<const WriteTurn> WriteTurns::group_at(std::size_t first) const {
   std::size_t end = first + 1;
-  while (end < turns_.size() && turns_[end].part->storage == turns_[first].part->storage) ++end;
-  return {&turns_[first], end - first};
+  while (end < locks_.size() && locks_[end].part->storage == locks_[first].part->storage) ++end;
+  return {&locks_[first], end - first};
 }
 
-// All threads take the storages in one order.
+// All threads lock storages in order of address, which prevents deadlock.
 void WriteTurns::wait() {
-  std::ranges::sort(turns_, {}, [](const WriteTurn& turn) { return turn.part->storage.get(); });
-  while (taken_ < turns_.size()) {
+  std::ranges::sort(locks_, {}, [](const WriteTurn& own) { return own.part->storage.get(); });
+  while (taken_ < locks_.size()) {
     const std::span<const WriteTurn> group = group_at(taken_);
     group[0].part->storage->writers().enter(group);
     taken_ += group.size();

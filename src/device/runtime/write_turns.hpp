@@ -1,12 +1,13 @@
-// A traced function that changes part of an array or view may store the rest back too. So it takes
-// those elements alone, while statements and kernels, which write only what they name, share
-// theirs.
+// Locks on the elements that work writes. A traced function that changes part of an array or view
+// may store the rest back too, so it locks those elements exclusively. Statements and kernels write
+// only the elements that they name, so they take shared locks.
 #pragma once
 
 #include <atomic>
 #include <vector>
 
 #include "support/fork.hpp"
+#include "support/noncopyable.hpp"
 #include "weft/core/small_vector.hpp"
 #include "weft/core/tensor.hpp"
 
@@ -14,40 +15,37 @@ namespace weft::detail {
 
 struct WriteTurn {
   const Tensor* part;
-  bool is_alone;
+  bool is_exclusive;
 };
 
-/// The turns that are being taken on one storage.
+/// The locks that are held on one storage.
 class Writers {
  public:
-  /// Waits until it can have all of them at once.
-  void enter(std::span<const WriteTurn> turns);
-  void leave(std::span<const WriteTurn> turns) noexcept;
+  /// Waits until it can take all the locks at once.
+  void enter(std::span<const WriteTurn> locks);
+  void leave(std::span<const WriteTurn> locks) noexcept;
 
  private:
   BriefMutex mutex_;
-  SmallVector<const WriteTurn*, 2> turns_;
+  SmallVector<const WriteTurn*, 2> locks_;
   bool is_awaited_ = false;
   std::atomic<std::uint32_t> wakings_ = 0;
 };
 
-/// Those of one statement, launch or call. The tensors must outlast it.
-class WriteTurns {
+/// The locks of one statement, launch or call. The tensors must outlive it.
+class WriteTurns : NonCopyable {
  public:
-  WriteTurns() = default;
-  WriteTurns(const WriteTurns&) = delete;
-  WriteTurns& operator=(const WriteTurns&) = delete;
   ~WriteTurns();
 
-  void ask_to_share(const Tensor& part) { turns_.push_back({&part, false}); }
-  void ask_to_be_alone(const Tensor& part) { turns_.push_back({&part, true}); }
+  void ask_to_share(const Tensor& part) { locks_.push_back({&part, false}); }
+  void ask_to_be_alone(const Tensor& part) { locks_.push_back({&part, true}); }
   void wait();
 
  private:
-  /// From `first`, those of its storage.
+  /// The run of locks, starting at `first`, that are on the same storage.
   std::span<const WriteTurn> group_at(std::size_t first) const;
 
-  SmallVector<WriteTurn, 8> turns_;
+  SmallVector<WriteTurn, 8> locks_;
   std::size_t taken_ = 0;
 };
 

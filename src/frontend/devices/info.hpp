@@ -1,5 +1,5 @@
-// The parts of `version_info()`. The `weft` command runs each in a process of its own, so that a
-// library which crashes as it loads is still only a row.
+// The parts of `version_info()`. The `weft` command runs each in its own process, so that a library
+// which crashes while loading spoils only its own row.
 #pragma once
 
 #include <functional>
@@ -10,7 +10,7 @@ namespace weft::detail {
 
 struct InfoPart {
   std::string label;
-  /// Whole lines. Never throws.
+  /// Returns whole lines, and never throws.
   std::function<std::string()> describe;
 };
 

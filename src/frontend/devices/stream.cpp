@@ -44,7 +44,7 @@ StreamScope::StreamScope(const Stream& stream) : link_{stream.state_, detail::in
   detail::innermost_scope = &link_;
 }
 
-// Scopes that are members or optionals may end in any order.
+// Scopes that are members or optionals may end in any order, so search the list for this one.
 StreamScope::~StreamScope() {
   detail::ScopeLink** link = &detail::innermost_scope;
   while (*link != nullptr && *link != &link_) link = &(*link)->outer;

@@ -1,4 +1,4 @@
-// The CPU as a device. Every call returns when its work is done, so streams have nothing to hold.
+// The CPU as a device. Every call returns when its work is done, so streams are empty.
 #include <cstdlib>
 #include <cstring>
 

@@ -65,20 +65,20 @@ void* host_allocate(std::size_t bytes) {
   return address;
 }
 
-// Once the C library has freed one large block it takes later ones from its heap, which keeps
-// their pages.
+// After glibc has freed one large block it serves later ones from its heap, which keeps their pages
+// when they are freed. So the pages of a large block are returned explicitly.
 void host_free(void* address) noexcept {
-  constexpr std::size_t least_returned = std::size_t{1} << 20;
+  // Returning a smaller block's pages would cost more in page faults than the memory is worth.
+  constexpr std::size_t min_returned_bytes = std::size_t{1} << 20;
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   void* pages = address;
   std::size_t bytes = malloc_usable_size(address);
-  if (bytes >= least_returned && std::align(page, page, pages, bytes) != nullptr)
+  if (bytes >= min_returned_bytes && std::align(page, page, pages, bytes) != nullptr)
     madvise(pages, bytes / page * page, MADV_DONTNEED);
   std::free(address);
 }
 
-// Loading from memory runs exactly the bytes that were checked, and needs no folder that allows
-// code.
+// Loading from memory runs exactly the bytes that were checked, and needs no executable folder.
 HostModule::HostModule(const std::string& binary, const std::string& name) {
   const NoFork loading;
   library_ = load_from_memory(binary, name);
@@ -96,7 +96,8 @@ HostModule::~HostModule() {
 
 void HostModule::run(const std::byte* arguments, std::int64_t groups) const {
   const DefaultFloatMode float_mode;
-  constexpr std::int64_t max_serial_groups = 4;  // waking workers would take longer than these
+  // Waking workers would take longer than running these.
+  constexpr std::int64_t max_serial_groups = 4;
   if (groups <= max_serial_groups) return entry_(arguments, 0, groups);
   parallel_for(groups, 1,
                [&](std::int64_t begin, std::int64_t end) { entry_(arguments, begin, end); });

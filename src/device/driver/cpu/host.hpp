@@ -4,13 +4,14 @@
 #include <chrono>
 
 #include "device/driver/driver.hpp"
+#include "support/noncopyable.hpp"
 
 namespace weft::detail {
 
 /// Physical memory, or the control groups' limit if that is less.
 std::uint64_t host_total_memory();
 std::uint64_t host_free_memory();
-/// Whether the address space, and the kernel's rules for overcommitting, allow so much more.
+/// Whether the address space, and the kernel's overcommit rules, allow mapping this much more.
 bool host_can_map(std::size_t bytes);
 std::string host_model();
 
@@ -18,11 +19,9 @@ std::string host_model();
 void* host_allocate(std::size_t bytes);
 void host_free(void* address) noexcept;
 
-class HostModule final : public Module {
+class HostModule final : public Module, NonCopyable {
  public:
   HostModule(const std::string& binary, const std::string& name);
-  HostModule(const HostModule&) = delete;
-  HostModule& operator=(const HostModule&) = delete;
   ~HostModule() override;
 
   /// Runs all groups on the thread pool, and returns when they are done.

@@ -1,17 +1,16 @@
-// A replay as a CUDA or HIP graph: a node for each launch, and a captured child graph for all else.
+// Command graphs in CUDA and HIP: a node for each launch, and a captured child graph for the rest.
 #include <algorithm>
 
 #include "device/driver/gpu/gpu_device.hpp"
+#include "support/noncopyable.hpp"
 
 namespace weft::detail {
 namespace {
 
-class GpuCommandGraph final : public CommandGraph {
+class GpuCommandGraph final : public CommandGraph, NonCopyable {
  public:
   explicit GpuCommandGraph(Gpu& gpu)
       : gpu_(gpu), call_(*gpu.api.graphs), rules_(gpu.api.graph_rules) {}
-  GpuCommandGraph(const GpuCommandGraph&) = delete;
-  GpuCommandGraph& operator=(const GpuCommandGraph&) = delete;
   ~GpuCommandGraph() override {
     release(gpu_, [&] {
       if (has_run_ && last_run_ != nullptr) gpu_.api.wait_for_event(last_run_);
@@ -22,7 +21,7 @@ class GpuCommandGraph final : public CommandGraph {
   }
 
   bool build(std::span<const Entry> entries) {
-    const Entered entered(gpu_);
+    const CheckedGpuScope scope(gpu_);
     if (call_.create(&graph_, 0) != 0) return false;
     if (!rules_.outlives_its_handle && gpu_.api.create_event(&last_run_, gpu::event_untimed) != 0)
       return false;
@@ -34,9 +33,9 @@ class GpuCommandGraph final : public CommandGraph {
     return call_.instantiate(&runnable_, graph_, 0) == 0;
   }
 
-  // Neither vendor lets an update reach the runs that are already queued.
+  // With both vendors, an update does not affect runs that are already queued.
   bool change(std::size_t index, const Entry& entry) override {
-    const Entered entered(gpu_);
+    const CheckedGpuScope scope(gpu_);
     ++updates_;
     if (!entry.module) {
       const Captured child = captured(entry);
@@ -48,7 +47,7 @@ class GpuCommandGraph final : public CommandGraph {
   }
 
   void run(NativeStream stream) override {
-    const Entered entered(gpu_);
+    const CheckedGpuScope scope(gpu_);
     gpu_.check(call_.launch(runnable_, stream), "launch a graph");
     if (last_run_ == nullptr) return;
     gpu_.check(gpu_.api.record(last_run_, stream), "record an event");
@@ -72,7 +71,7 @@ class GpuCommandGraph final : public CommandGraph {
   bool add(const Entry& entry, const std::vector<void*>& after) {
     void*& node = nodes_.emplace_back();
     if (!entry.module) {
-      // The node takes a copy.
+      // The node copies the child graph.
       const Captured child = captured(entry);
       return child && call_.add_child(&node, graph_, after.data(), after.size(), child.get()) == 0;
     }
@@ -91,15 +90,15 @@ class GpuCommandGraph final : public CommandGraph {
          gpu_.api.create_stream(&gpu_.recorder, gpu::stream_non_blocking) != 0) ||
         call_.begin_capture(gpu_.recorder, gpu::relaxed_capture) != 0)
       return child;
-    bool is_whole = true;
+    bool is_complete = true;
     try {
       entry.queue(gpu_.recorder);
     } catch (const std::exception&) {
-      is_whole = false;  // the plain call reports it, unless the capture was its cause
+      is_complete = false;  // a plain call will report the error, unless capturing caused it
     }
     void* graph = nullptr;
     if (call_.end_capture(gpu_.recorder, &graph) == 0) child.reset(graph);
-    if (!is_whole) child.reset();
+    if (!is_complete) child.reset();
     return child;
   }
 
@@ -116,7 +115,7 @@ class GpuCommandGraph final : public CommandGraph {
   std::vector<void*> nodes_;
   void* graph_ = nullptr;
   void* runnable_ = nullptr;
-  NativeEvent last_run_ = nullptr;  ///< only where the graph must end before it is destroyed
+  NativeEvent last_run_ = nullptr;  ///< only if the graph must finish before it is destroyed
   bool has_run_ = false;
   std::size_t updates_ = 0;
 };
@@ -125,8 +124,8 @@ class GpuCommandGraph final : public CommandGraph {
 
 std::unique_ptr<CommandGraph> make_gpu_command_graph(Gpu& gpu,
                                                      std::span<const CommandGraph::Entry> entries) {
-  auto replay = std::make_unique<GpuCommandGraph>(gpu);
-  return replay->build(entries) ? std::move(replay) : nullptr;
+  auto graph = std::make_unique<GpuCommandGraph>(gpu);
+  return graph->build(entries) ? std::move(graph) : nullptr;
 }
 
 }  // namespace weft::detail

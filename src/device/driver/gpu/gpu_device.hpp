@@ -1,9 +1,10 @@
-// What the GPU's driver and its replays share: the device, and the way to make it current.
+// What the GPU driver and its command graphs share: the device, and scopes that make it current.
 #pragma once
 
 #include "device/driver/driver.hpp"
 #include "device/driver/gpu/vendor_api.hpp"
 #include "support/fork.hpp"
+#include "support/noncopyable.hpp"
 #include "weft/core/error.hpp"
 
 namespace weft::detail {
@@ -16,7 +17,7 @@ struct Gpu {
   Mutex own_capture_lock = {};
   NativeStream recorder = nullptr;
 
-  /// Held while `recorder` captures, when a wait for the whole device would fail.
+  /// Held while `recorder` is capturing, because waiting for the whole device would then fail.
   Mutex& capture_lock() {
     Mutex* shared = api.graph_rules.capture_lock;
     return shared != nullptr ? *shared : own_capture_lock;
@@ -36,21 +37,19 @@ struct Gpu {
     api.check(result, action);
   }
 
-  /// The device is current.
+  /// The device must be current.
   int wait_for_device() {
     const std::lock_guard lock(capture_lock());
     return api.wait_for_device();
   }
 };
 
-/// Leaves the thread with no last error of Weft's or of a library's. If one of the user's own was
-/// pending, nothing is cleared, since HIP has no call to put an error back.
-class LastErrorGuard {
+/// Clears any last error that Weft or a library leaves on this thread. If one of the user's was
+/// already pending, nothing is cleared, because HIP has no call to restore an error.
+class LastErrorGuard : NonCopyable {
  public:
   explicit LastErrorGuard(const VendorApi& api)
       : api_(api), was_pending_(api.has_pending_error()) {}
-  LastErrorGuard(const LastErrorGuard&) = delete;
-  LastErrorGuard& operator=(const LastErrorGuard&) = delete;
   ~LastErrorGuard() {
     if (!was_pending_) api_.clear_pending_error();
   }
@@ -60,8 +59,7 @@ class LastErrorGuard {
   bool was_pending_;
 };
 
-/// Makes the device current on this thread. Afterwards the user's own current device and last error
-/// are as they were.
+/// Makes the device current on this thread, and then restores the user's device and last error.
 class GpuScope final : public DeviceScope {
  public:
   explicit GpuScope(const Gpu& gpu)
@@ -81,9 +79,9 @@ class GpuScope final : public DeviceScope {
 };
 
 /// A GpuScope that throws if the device cannot be used.
-class Entered {
+class CheckedGpuScope {
  public:
-  explicit Entered(const Gpu& gpu) : scope_(usable(gpu)) {}
+  explicit CheckedGpuScope(const Gpu& gpu) : scope_(usable(gpu)) {}
 
   [[noreturn]] static void refuse_fork() {
     throw Unsupported(
@@ -101,7 +99,8 @@ class Entered {
   GpuScope scope_;
 };
 
-/// Errors are ignored: they mean that the process is ending, or that a later call reports them.
+/// Runs `body`, which frees something. Its errors are ignored: either the process is ending, or a
+/// later call reports them.
 template <class Release>
 void release(const Gpu& gpu, const Release& body) noexcept {
   if (forked_after_gpu_start()) return;
@@ -109,10 +108,8 @@ void release(const Gpu& gpu, const Release& body) noexcept {
   body();
 }
 
-struct GpuModule final : Module {
+struct GpuModule final : Module, NonCopyable {
   explicit GpuModule(Gpu& owner) : gpu(owner) {}
-  GpuModule(const GpuModule&) = delete;
-  GpuModule& operator=(const GpuModule&) = delete;
   ~GpuModule() override {
     if (module == nullptr) return;
     release(gpu, [&] {

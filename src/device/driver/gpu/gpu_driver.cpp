@@ -13,7 +13,7 @@ namespace {
 class GpuDriver final : public Driver {
  public:
   GpuDriver(const VendorApi& api, Device device) : Driver(device), api_(api), gpu_{*this, api} {
-    if (forked_after_gpu_start()) Entered::refuse_fork();
+    if (forked_after_gpu_start()) CheckedGpuScope::refuse_fork();
     const LastErrorGuard last_error(api);
     api.check(api.find_device(&device_, device.number()), "find the device");
     std::array<char, 256> name{};
@@ -35,7 +35,7 @@ class GpuDriver final : public Driver {
   }
 
   void* allocate(std::size_t bytes, Memory memory) override {
-    const Entered entered(gpu_);
+    const CheckedGpuScope scope(gpu_);
     void* address = nullptr;
     const int result = attempt([&] {
       if (memory == Memory::device) return api_.allocate(&address, bytes);
@@ -53,7 +53,7 @@ class GpuDriver final : public Driver {
   }
 
   bool reaches(const void* address) override {
-    const Entered entered(gpu_);
+    const CheckedGpuScope scope(gpu_);
     void* seen = nullptr;
     const int result =
         attempt([&] { return api_.pointer_info(&seen, gpu::device_pointer, address); });
@@ -64,7 +64,7 @@ class GpuDriver final : public Driver {
   bool connect(Driver& peer) override {
     const auto* other = dynamic_cast<const GpuDriver*>(&peer);
     if (other == nullptr || &other->api_ != &api_) return false;
-    const Entered entered(gpu_);
+    const CheckedGpuScope scope(gpu_);
     int possible = 0;
     if (api_.can_reach_peer(&possible, device_, other->device_) != 0 || possible == 0) return false;
     const int result = attempt([&] { return api_.reach_peer(other->gpu_.current); });
@@ -72,7 +72,7 @@ class GpuDriver final : public Driver {
   }
 
   void copy(void* to, const void* from, std::size_t bytes, NativeStream stream) override {
-    const Entered entered(gpu_);
+    const CheckedGpuScope scope(gpu_);
     gpu_.check(api_.copy(to, from, bytes, stream), "copy");
   }
 
@@ -91,13 +91,13 @@ class GpuDriver final : public Driver {
 
   void launch(const std::shared_ptr<Module>& module, const Launch& launch,
               NativeStream stream) override {
-    const Entered entered(gpu_);
+    const CheckedGpuScope scope(gpu_);
     void* function = static_cast<const GpuModule&>(*module).function;
     void* arguments = launch.arguments.data();
-    const std::int64_t most = api_.max_groups(launch.group_size);
-    for (std::int64_t first = 0; first < launch.groups; first += most) {
+    const std::int64_t max_groups = api_.max_groups(launch.group_size);
+    for (std::int64_t first = 0; first < launch.groups; first += max_groups) {
       std::memcpy(arguments, &first, sizeof first);
-      const auto groups = static_cast<unsigned>(std::min(most, launch.groups - first));
+      const auto groups = static_cast<unsigned>(std::min(max_groups, launch.groups - first));
       gpu_.check(starts_early_
                      ? api_.launch_early(function, groups, launch.group_size, stream, &arguments)
                      : api_.launch(function, groups, 1, 1, launch.group_size, 1, 1, 0, stream,
@@ -114,11 +114,11 @@ class GpuDriver final : public Driver {
   }
 
   void call_library(const std::function<void()>& body, NativeStream /*stream*/) override {
-    const Entered entered(gpu_);
+    const CheckedGpuScope scope(gpu_);
     try {
       body();
     } catch (const Error&) {
-      // A library has no word of its own for a device that is lost.
+      // Libraries have no status for a lost device, so ask the driver whether that was the cause.
       std::size_t free = 0, total = 0;
       gpu_.check_fatal(api_.memory_info(&free, &total), "serve a library");
       throw;
@@ -129,7 +129,7 @@ class GpuDriver final : public Driver {
     return forked_after_gpu_start() ? nullptr : std::make_unique<GpuScope>(gpu_);
   }
   void make_current() override {
-    if (forked_after_gpu_start()) Entered::refuse_fork();
+    if (forked_after_gpu_start()) CheckedGpuScope::refuse_fork();
     const LastErrorGuard last_error(api_);
     VendorApi::Current wanted = gpu_.current;
     api_.exchange_current(wanted);
@@ -147,7 +147,7 @@ class GpuDriver final : public Driver {
     call("finish a stream's work", api_.wait_for_stream, stream);
   }
   void wait_for_foreign_streams() override {
-    const Entered entered(gpu_);
+    const CheckedGpuScope scope(gpu_);
     gpu_.check(gpu_.wait_for_device(), "finish the device's work");
   }
 
@@ -167,7 +167,7 @@ class GpuDriver final : public Driver {
   }
 
   bool is_done(NativeEvent event, bool wait) override {
-    const Entered entered(gpu_);
+    const CheckedGpuScope scope(gpu_);
     const int result = (wait ? api_.wait_for_event : api_.query_event)(event);
     if (result == gpu::not_ready) return false;
     gpu_.check(result, "finish an event's work");
@@ -184,12 +184,12 @@ class GpuDriver final : public Driver {
   template <class... Parameters>
   void call(const char* action, int (*function)(Parameters...),
             std::type_identity_t<Parameters>... arguments) {
-    const Entered entered(gpu_);
+    const CheckedGpuScope scope(gpu_);
     gpu_.check(function(arguments...), action);
   }
 
-  /// For a call whose failure is an ordinary answer. A failure would replace a pending error of the
-  /// user's, and errors belong to a thread, so while one is pending another thread makes the call.
+  /// Makes a call that is allowed to fail. Its failure would overwrite a pending error of the
+  /// user's, and errors are kept per thread, so while one is pending another thread makes the call.
   template <class Call>
   int attempt(const Call& body) {
     if (!api_.has_pending_error()) return body();

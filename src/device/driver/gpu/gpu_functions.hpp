@@ -1,5 +1,5 @@
 // The functions and constants that Weft uses from CUDA's driver API and from HIP (ROCm 6 and 7).
-// Tests hold these lists against the real headers and libraries.
+// Tests check these lists against the real headers and libraries.
 #pragma once
 
 #include <cstddef>
@@ -42,7 +42,7 @@
   X(wait_for_event,   cuEventSynchronize,    hipEventSynchronize,      (void*))                    \
   X(milliseconds,     cuEventElapsedTime,    hipEventElapsedTime,      (float*, void*, void*))
 
-// Member, symbol, parameters: where the two differ.
+// Member, symbol, parameters, for the functions in which CUDA and HIP differ.
 #define WEFT_CUDA_FUNCTIONS(X)                                                                     \
   X(attribute,      cuDeviceGetAttribute,     (int*, int, int))                                    \
   X(retain_context, cuDevicePrimaryCtxRetain, (void**, int))                                       \
@@ -61,7 +61,7 @@
   X(reach_peer, hipDeviceEnablePeerAccess,   (int, unsigned))                                      \
   X(copy,       hipMemcpyAsync,              (void*, const void*, std::size_t, int, void*))
 
-// Member, CUDA's symbol, HIP's symbol, parameters. Where one is missing, Weft launches plainly.
+// Member, CUDA's symbol, HIP's symbol, parameters. If any is missing, graphs are not used.
 #define WEFT_GPU_GRAPH_FUNCTIONS(X)                                                                \
   X(create,        cuGraphCreate,                hipGraphCreate,               (void**, unsigned)) \
   X(add_kernel,    cuGraphAddKernelNode_v2,      hipGraphAddKernelNode,        (void**, void*, void* const*, std::size_t, const void*)) \
@@ -127,7 +127,7 @@ struct CudaKernelNode {
 struct HipKernelNode {
   unsigned items[3];
   void** unused;
-  /// The header asks for a host function, but the runtime takes any other value as a hipFunction_t.
+  /// The header asks for a host function, but the runtime treats other values as a hipFunction_t.
   void* function;
   unsigned groups[3];
   void** arguments;

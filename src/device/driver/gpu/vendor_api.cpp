@@ -15,8 +15,6 @@ using gpu::LaunchOptions;
 
 std::atomic<bool> forked = false;
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define WEFT_DECLARE(member, symbol, parameters) int(*member) parameters = nullptr;
 #define WEFT_BIND(member, symbol, parameters) library.bind(own_.member, #symbol);
 
 /// None if the library lacks one of the functions.
@@ -31,8 +29,7 @@ std::optional<GraphFunctions> graph_functions(const SharedLibrary& library, Vend
   return std::nullopt;
 }
 
-/// Binds the shared functions and counts the devices. Any failure to start means that there are
-/// none.
+/// Binds the shared functions and counts the devices. A failure to initialise means no devices.
 void start(VendorApi& api, const SharedLibrary& library, Vendor vendor) {
 #define WEFT_BIND_SHARED(member, cuda, hip, parameters) \
   library.bind(api.member, vendor == Vendor::nvidia ? #cuda : #hip);
@@ -56,7 +53,7 @@ void start(VendorApi& api, const SharedLibrary& library, Vendor vendor) {
 class CudaApi final : public VendorApi {
  public:
   CudaApi() {
-    // The driver belongs to the system. A toolkit's folders hold at most a stub of it.
+    // The driver is a system library. A toolkit's folders hold at most a stub of it.
     const SharedLibrary library(Vendor::host, {"libcuda.so.1"});
     WEFT_CUDA_FUNCTIONS(WEFT_BIND)
     start(*this, library, Vendor::nvidia);
@@ -90,7 +87,7 @@ class CudaApi final : public VendorApi {
     return own_.copy(to, from, bytes, stream);
   }
   int reach_peer(Current peer) const override { return own_.reach_peer(peer.context, 0); }
-  // An older driver refuses such a launch in a stream that the user captures.
+  // A driver before 12.3 refuses such a launch on a stream that the user is capturing.
   bool starts_early(int device) const override {
     int major = 0, release = 0;
     return own_.attribute(&major, gpu::cuda_major, device) == 0 && major >= 9 &&
@@ -117,7 +114,7 @@ class CudaApi final : public VendorApi {
 
  private:
   struct {
-    WEFT_CUDA_FUNCTIONS(WEFT_DECLARE)
+    WEFT_CUDA_FUNCTIONS(WEFT_DECLARE_FUNCTION)
   } own_;
 };
 
@@ -130,14 +127,14 @@ class HipApi final : public VendorApi {
     int release = 0;
     errors_persist_ = version(&release) == 0 && release / 10000000 >= 7;
     graph_rules = {
-        // No AMD card has run Weft's graphs.
+        // Weft's command graphs have not been run on an AMD GPU.
         .on_by_default = false,
-        // How long HIP keeps one that still runs has changed from release to release.
+        // Whether HIP keeps a destroyed graph alive while it runs has varied between releases.
         .outlives_its_handle = false,
-        // ROCm 6.2 and early 6.3 drop the waits of a child graph that is itself a chain.
+        // ROCm 6.2 and early 6.3 ignore the dependencies of a child graph that is itself a chain.
         .children_in_branches = false,
-        // Each update takes new memory for the kernel's arguments, which only destroying the graph
-        // frees. Arguments take a few hundred bytes, so this many hold some megabytes.
+        // Each update allocates memory for the kernel's arguments, which only destroying the graph
+        // frees. Arguments take a few hundred bytes, so this many updates hold a few megabytes.
         .max_updates = 16384,
         .capture_lock = &capturing_,
     };
@@ -181,7 +178,7 @@ class HipApi final : public VendorApi {
 
  private:
   struct {
-    WEFT_HIP_FUNCTIONS(WEFT_DECLARE)
+    WEFT_HIP_FUNCTIONS(WEFT_DECLARE_FUNCTION)
   } own_;
   /// HIP 7 keeps a thread's last failure until it is read. HIP 6 keeps the last call's result.
   bool errors_persist_ = false;
@@ -189,7 +186,6 @@ class HipApi final : public VendorApi {
 };
 
 #undef WEFT_BIND
-#undef WEFT_DECLARE
 
 }  // namespace
 

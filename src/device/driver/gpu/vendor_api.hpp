@@ -12,13 +12,10 @@
 namespace weft::detail {
 
 struct GraphFunctions {
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define WEFT_DECLARE(member, nvidia, amd, parameters) int(*member) parameters = nullptr;
-  WEFT_GPU_GRAPH_FUNCTIONS(WEFT_DECLARE)
-#undef WEFT_DECLARE
+  WEFT_GPU_GRAPH_FUNCTIONS(WEFT_DECLARE_PAIR)
 };
 
-/// Where a vendor's graphs differ from CUDA's.
+/// The ways in which a vendor's graphs differ. The defaults are CUDA's.
 struct GraphRules {
   /// Whether they are used when `WEFT_REPLAY` is unset.
   bool on_by_default = true;
@@ -26,9 +23,9 @@ struct GraphRules {
   bool outlives_its_handle = true;
   /// Whether a child graph waits for the nodes that it depends on in other branches.
   bool children_in_branches = true;
-  /// How many updates an executable graph takes before it should be made anew.
+  /// How many updates an executable graph takes before it should be rebuilt.
   std::size_t max_updates = SIZE_MAX;
-  /// Set if a wait for any device spoils a capture on any other. All then share this lock.
+  /// Set if waiting for any device invalidates a capture on any other. All then share this lock.
   Mutex* capture_lock = nullptr;
 };
 
@@ -42,22 +39,20 @@ class VendorApi {
 
   virtual ~VendorApi() = default;
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define WEFT_DECLARE(member, nvidia, amd, parameters) int(*member) parameters = nullptr;
-  WEFT_GPU_FUNCTIONS(WEFT_DECLARE)
-#undef WEFT_DECLARE
+  WEFT_GPU_FUNCTIONS(WEFT_DECLARE_PAIR)
 
   virtual std::string architecture(int device) const = 0;
   virtual Current open(int device) const = 0;
-  /// Makes `wanted` current on this thread. True if it displaced another, which is then in
-  /// `wanted`.
+  /// Makes `wanted` current on this thread. If that displaces another device, it stores that one in
+  /// `wanted` and returns true.
   virtual bool exchange_current(Current& wanted) const = 0;
   virtual int copy(void* to, const void* from, std::size_t bytes, void* stream) const = 0;
   /// Lets the current device reach the peer's memory.
   virtual int reach_peer(Current peer) const = 0;
   /// Whether `launch_early` works on the device.
   virtual bool starts_early(int /*device*/) const { return false; }
-  /// The kernel may start before the one ahead has finished, and must wait for it by itself.
+  /// A programmatic dependent launch: the kernel may start before the previous one has finished,
+  /// and must wait for it itself.
   virtual int launch_early(void* function, unsigned groups, unsigned items, void* stream,
                            void** arguments) const {
     return launch(function, groups, 1, 1, items, 1, 1, 0, stream, arguments, nullptr);
@@ -70,11 +65,11 @@ class VendorApi {
   // HIP keeps a last error for each thread, which Weft's calls share with the user's own. CUDA
   // keeps it in its runtime API, which Weft does not call.
 
-  /// Whether the thread has an error that will outlast calls that succeed.
+  /// Whether the thread has a last error that successful calls do not clear.
   virtual bool has_pending_error() const { return false; }
   virtual void clear_pending_error() const {}
 
-  /// Whether the device can do nothing more after this result.
+  /// Whether this result means that the device is lost.
   virtual bool is_fatal(int result) const;
 
   void check(int result, const char* action) const {
@@ -93,8 +88,7 @@ class VendorApi {
   [[noreturn]] void fail(int result, const char* action) const;
 };
 
-/// Loads and starts the library on first use. Throws Unsupported if it is missing or lacks a
-/// symbol.
+/// Loads and initialises the library on first use. Throws Unsupported if it or a symbol is missing.
 const VendorApi& vendor_api(Backend backend);
 
 /// 0 where the library is missing or broken.

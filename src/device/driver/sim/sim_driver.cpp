@@ -1,6 +1,6 @@
-// A GPU's stand-in. It runs the GPU schedules on the host, in memory of its own that starts out
-// poisoned, and holds each stream's work back until something waits for it. So a missing wait or
-// an unwritten element gives a wrong result every time.
+// A simulated GPU. It runs the GPU schedules on the host, in memory that starts out poisoned, and
+// defers each stream's work until something waits for it. So a missing wait or an unwritten element
+// gives a wrong result every time.
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -18,12 +18,12 @@
 namespace weft::detail {
 namespace {
 
-/// NaN in every floating type.
+/// Bytes of this value make a NaN in every floating type.
 constexpr int poison = 0xff;
-/// A real driver's queue is finite too.
+/// Beyond this many entries the oldest runs, as a real driver's queue is finite too.
 constexpr std::size_t max_queued = 4096;
 
-struct Line {
+struct WorkQueue {
   const Driver& driver;
   std::deque<std::function<void()>> queued = {};
   std::uint64_t done = 0;
@@ -39,13 +39,13 @@ struct Line {
     }
   }
 };
-using SimStream = std::shared_ptr<Line>;
+using SimStream = std::shared_ptr<WorkQueue>;
 
 std::string failure_text(const char* action) {
   return text("The simulator failed to {}: the failure was injected.", action);
 }
 
-/// Whether this call is to fail. Throws if the device is lost, by this call or before.
+/// Whether this call must fail. Throws if the device is lost, by this call or an earlier one.
 bool is_refused(Driver& driver, const char* action, Callee callee = Callee::driver) {
   driver.check_alive();
   const Injected fate = fate_of_call(callee);
@@ -55,29 +55,29 @@ bool is_refused(Driver& driver, const char* action, Callee callee = Callee::driv
 }
 
 struct SimEvent {
-  SimStream line;
+  SimStream queue;
   std::uint64_t position = 0;
   std::shared_ptr<HostClock::time_point> time;
   bool polled = false;
 };
 
-/// As a GPU's, it keeps its own copy of the arguments, so one that is not told of a change is
-/// wrong. Of the entries that are ready it takes the last, and at every other run a random one, so
-/// a missing dependency shows too.
+/// Like a GPU's graph, it copies the arguments, so a forgotten `change` gives a wrong result. To
+/// expose missing dependencies, it runs the last ready entry first, or a random one on every other
+/// run.
 class SimCommandGraph final : public CommandGraph {
  public:
   SimCommandGraph(Driver& driver, std::span<const Entry> entries)
       : driver_(driver), nodes_(entries.size()) {
     for (std::size_t i = 0; i < entries.size(); ++i) {
-      is_whole = is_whole && change(i, entries[i]);
+      is_complete = is_complete && change(i, entries[i]);
       nodes_[i].awaited = entries[i].after.size();
       for (const std::size_t earlier : entries[i].after) nodes_[earlier].followers.push_back(i);
     }
   }
 
   bool change(std::size_t index, const Entry& entry) override {
-    if (is_refused(driver_, "change a replay")) return false;
-    SimStream recorder = std::make_shared<Line>(Line{driver_});
+    if (is_refused(driver_, "change a command graph")) return false;
+    SimStream recorder = std::make_shared<WorkQueue>(WorkQueue{driver_});
     if (entry.module) driver_.launch(entry.module, entry.launch, &recorder);
     else entry.queue(&recorder);
     nodes_[index].work.assign(recorder->queued.begin(), recorder->queued.end());
@@ -101,7 +101,7 @@ class SimCommandGraph final : public CommandGraph {
     }
   }
 
-  bool is_whole = true;
+  bool is_complete = true;
 
  private:
   struct Node {
@@ -189,8 +189,8 @@ class SimDriver final : public Driver {
   bool has_command_graphs() const override { return true; }
   std::unique_ptr<CommandGraph> make_command_graph(
       std::span<const CommandGraph::Entry> entries) override {
-    auto replay = std::make_unique<SimCommandGraph>(*this, entries);
-    return replay->is_whole ? std::move(replay) : nullptr;
+    auto graph = std::make_unique<SimCommandGraph>(*this, entries);
+    return graph->is_complete ? std::move(graph) : nullptr;
   }
 
   void call_library(const std::function<void()>& call, NativeStream stream) override {
@@ -200,7 +200,7 @@ class SimDriver final : public Driver {
 
   NativeStream create_stream() override {
     begin("create a stream");
-    return new SimStream(std::make_shared<Line>(Line{*this}));
+    return new SimStream(std::make_shared<WorkQueue>(WorkQueue{*this}));
   }
   void destroy_stream(NativeStream stream) noexcept override {
     delete static_cast<SimStream*>(stream);
@@ -208,7 +208,7 @@ class SimDriver final : public Driver {
   void wait_for_stream(NativeStream stream) override {
     begin("finish a stream's work");
     const std::lock_guard lock(mutex_);
-    line_of(stream)->run_until(line_of(stream)->end());
+    queue_of(stream)->run_until(queue_of(stream)->end());
   }
 
   NativeEvent create_event(bool /*timed*/) override {
@@ -221,21 +221,21 @@ class SimDriver final : public Driver {
     const std::lock_guard lock(mutex_);
     const auto time = std::make_shared<HostClock::time_point>();
     enqueue(stream, [time] { *time = HostClock::now(); });
-    event_of(event) = {line_of(stream), line_of(stream)->end(), time};
+    event_of(event) = {queue_of(stream), queue_of(stream)->end(), time};
   }
   void order_after(NativeStream stream, NativeEvent event) override {
     begin("order two streams");
     const std::lock_guard lock(mutex_);
-    enqueue(stream, [awaited = event_of(event)] { awaited.line->run_until(awaited.position); });
+    enqueue(stream, [awaited = event_of(event)] { awaited.queue->run_until(awaited.position); });
   }
-  // A first poll finds held work unfinished, and a second runs it, so that a polling loop ends.
+  // The first poll reports deferred work as unfinished. The second runs it, so polling loops end.
   bool is_done(NativeEvent event, bool wait) override {
     begin("finish an event's work");
     const std::lock_guard lock(mutex_);
     SimEvent& recorded = event_of(event);
-    if (wait || recorded.polled) recorded.line->run_until(recorded.position);
+    if (wait || recorded.polled) recorded.queue->run_until(recorded.position);
     recorded.polled = true;
-    return recorded.line->done >= recorded.position;
+    return recorded.queue->done >= recorded.position;
   }
   double seconds_between(NativeEvent start, NativeEvent end) override {
     begin("time two events");
@@ -248,7 +248,7 @@ class SimDriver final : public Driver {
     if (is_refused(*this, action)) throw Error(failure_text(action));
   }
 
-  static SimStream& line_of(NativeStream stream) {
+  static SimStream& queue_of(NativeStream stream) {
     if (stream == nullptr) throw PlaceError("the simulator has no null stream.");
     return *static_cast<SimStream*>(stream);
   }
@@ -264,12 +264,12 @@ class SimDriver final : public Driver {
 
   void enqueue(NativeStream stream, std::function<void()> work) {
     const std::lock_guard lock(mutex_);
-    Line& line = *line_of(stream);
-    line.queued.push_back(std::move(work));
-    if (line.queued.size() > max_queued) line.run_until(line.done + 1);
+    WorkQueue& queue = *queue_of(stream);
+    queue.queued.push_back(std::move(work));
+    if (queue.queued.size() > max_queued) queue.run_until(queue.done + 1);
   }
 
-  /// One for all simulators, since a wait on one may run the work of another.
+  /// Shared by all simulators, since a wait on one may run the work of another.
   static inline ForkSafe<std::recursive_mutex> mutex_;
   DeviceInfo info_;
   std::vector<SimDriver*> writable_{this};
