@@ -10,7 +10,7 @@ namespace {
 /// queued, so that graph updates overlap earlier launches. The function must be linear.
 void replay(Array<float> (*function)(const Array<float>&), int rows = 64) {
   constexpr int calls = 6;
-  const std::int64_t replays = detail::tally.replays, failures = detail::tally.failed_replays;
+  const std::int64_t replays = detail::tally.graph_launches, failures = detail::tally.failed_graphs;
   std::vector<Array<float>> arguments, results;
   for (int call = 1; call <= calls; ++call)
     arguments.emplace_back(cast<float>(reshape(counted(rows * 4096), {rows, 4096}) % 7 * call));
@@ -22,9 +22,9 @@ void replay(Array<float> (*function)(const Array<float>&), int rows = 64) {
   for (int call = 1; call <= calls; ++call)
     expect(
         results[call - 1], [&](int i) { return call * plain[i]; }, 1e-4);
-  if (detail::tally.failed_replays > failures)
+  if (detail::tally.failed_graphs > failures)
     throw Error("the runtime refused a graph, so Weft launched plainly");
-  if (detail::tally.replays == replays) throw Error("the runtime has no graphs");
+  if (detail::tally.graph_launches == replays) throw Error("the runtime has no graphs");
 }
 
 Array<float> in_a_chain(const Array<float>& x) {

@@ -30,8 +30,8 @@ Managed* lent_as(A& array, const Stream* consumer) {
     Managed managed = {};
   };
   std::shared_ptr<const DlpackTensor> described;
-  if constexpr (IsExpr<A>) described = lend(evaluate(formula_of(array)), true, consumer);
-  else described = lend(Internals::state(array), Writable<A>, consumer);
+  if constexpr (IsExpr<A>) described = export_tensor(evaluate(formula_of(array)), true, consumer);
+  else described = export_tensor(Internals::state(array), Writable<A>, consumer);
 
   auto* holder = new Holder{described};
   Managed& managed = holder->managed;

@@ -21,7 +21,7 @@ struct LibraryFft {
 };
 
 /// What a device's FFT library can do, which decides how a transform is passed to it.
-struct FftHabits {
+struct FftCapabilities {
   /// Whether it takes several axes at once. If not, it gets dense rows that threads can share.
   bool takes_blocks;
   /// Whether it leaves its input unchanged. No library does so for an inverse real transform.

@@ -90,13 +90,13 @@ bool CommandGraphs::run(const StepRange& stretch, const Call& call) {
   costly_runs_ = captures * launches_per_capture > steps.size() ? costly_runs_ + 1 : 0;
   if (costly_runs_ == max_costly_runs) replay_.reset();
   tally.launches.fetch_add(std::ssize(steps) * stretch.turns, std::memory_order_relaxed);
-  tally.replays.fetch_add(1, std::memory_order_relaxed);
+  tally.graph_launches.fetch_add(1, std::memory_order_relaxed);
   return true;
 }
 
 bool CommandGraphs::note_failure() {
   ++failures_;
-  tally.failed_replays.fetch_add(1, std::memory_order_relaxed);
+  tally.failed_graphs.fetch_add(1, std::memory_order_relaxed);
   return false;
 }
 

@@ -7,7 +7,7 @@
 #include "core/layout.hpp"
 #include "device/runtime/marked_work.hpp"
 #include "device/runtime/profiler.hpp"
-#include "device/runtime/write_turns.hpp"
+#include "device/runtime/write_locks.hpp"
 #include "exec/program.hpp"
 #include "weft/core/error.hpp"
 #include "weft/detail/formula.hpp"
@@ -132,8 +132,8 @@ void execute(const Tensor& destination, const Formula& formula) {
   if (count_of(formula->shape) == 0) return;
 
   const bool scatters = formula->as<node::Scatter>() != nullptr;
-  WriteTurns turns;
-  if (scatters || destination.storage->has_more_than(destination)) turns.ask_to_share(destination);
+  WriteLocks turns;
+  if (scatters || destination.storage->has_more_than(destination)) turns.add_shared(destination);
   turns.wait();
   const Tensor& first = graph.inputs().empty() ? destination : graph.inputs()[0]->tensor;
   MarkedWork work(first.storage->context(), graph.checks_indices());

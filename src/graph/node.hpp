@@ -148,7 +148,7 @@ struct LibraryFourier {
   FourierKind kind;
   int first_axis;
   int axes;
-  bool preserves_source;  ///< see `FftHabits`
+  bool preserves_source;  ///< see `FftCapabilities`
 
   bool overwrites_source() const { return kind == FourierKind::irfft || !preserves_source; }
 };

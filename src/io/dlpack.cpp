@@ -128,8 +128,8 @@ Place place_named(int kind, int number) {
   }
 }
 
-std::shared_ptr<const DlpackTensor> lend(const Tensor& tensor, bool writes,
-                                         const Stream* consumer) {
+std::shared_ptr<const DlpackTensor> export_tensor(const Tensor& tensor, bool writes,
+                                                  const Stream* consumer) {
   refuse_while_tracing("An array is lent (by to_dlpack)");
   const auto described = std::make_shared<ExportedTensor>(tensor, writes);
   if (!tensor.storage) return described;

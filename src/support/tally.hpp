@@ -12,8 +12,8 @@ struct Tally {
   std::atomic<std::int64_t> traces = 0;
   std::atomic<std::int64_t> allocations = 0;
   // A failed command graph silently falls back on plain launches. These let `weft check` see that.
-  std::atomic<std::int64_t> replays = 0;
-  std::atomic<std::int64_t> failed_replays = 0;
+  std::atomic<std::int64_t> graph_launches = 0;
+  std::atomic<std::int64_t> failed_graphs = 0;
 };
 
 inline constinit Tally tally;

@@ -24,7 +24,8 @@ struct DlpackTensor {
 
 /// The elements last until the loan is dropped. They are ready for work on `consumer`, or with
 /// none, for any use.
-std::shared_ptr<const DlpackTensor> lend(const Tensor& tensor, bool writes, const Stream* consumer);
+std::shared_ptr<const DlpackTensor> export_tensor(const Tensor& tensor, bool writes,
+                                                  const Stream* consumer);
 
 /// The kind and the number of a DLDevice.
 std::pair<int, int> dlpack_name_of(Place place);

@@ -77,7 +77,7 @@ class Driver {
     if (loss_.load(std::memory_order_acquire) != nullptr) [[unlikely]]
       throw_loss();
   }
-  /// Marks the device as lost. Only the first cause is reported.
+  /// ErrorMarks the device as lost. Only the first cause is reported.
   void note_loss(const std::string& cause);
 
   virtual const DeviceInfo& info() const = 0;

@@ -2,8 +2,8 @@
 #include "device/runtime/context.hpp"
 
 #include "device/driver/gpu/vendor_api.hpp"
+#include "device/runtime/error_state.hpp"
 #include "device/runtime/profiler.hpp"
-#include "device/runtime/verdict.hpp"
 #include "support/backends.hpp"
 #include "support/fork.hpp"
 #include "support/settings.hpp"
@@ -74,7 +74,7 @@ void Context::finish_all() {
 
 void Context::report() {
   print_buffer_.deliver();
-  Verdict::update_all();
+  ErrorState::update_all();
   DataError::raise_own();
 }
 

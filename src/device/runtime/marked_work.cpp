@@ -10,16 +10,16 @@ namespace {
 
 bool has_elements(const Tensor& tensor) { return count_of(tensor.layout.shape) > 0; }
 
-Verdicts states_on(const Tensor& tensor) {
-  Verdicts states;
+ErrorStates states_on(const Tensor& tensor) {
+  ErrorStates states;
   if (tensor.storage && !tensor.storage->marks().is_empty() && has_elements(tensor))
     tensor.storage->marks().collect(tensor, states);
   return states;
 }
 
-void raise_first(std::span<const std::shared_ptr<Verdict>> states) {
-  if (std::ranges::any_of(states, &Verdict::is_pending)) Verdict::update_all();
-  for (const std::shared_ptr<Verdict>& state : states) {
+void raise_first(std::span<const std::shared_ptr<ErrorState>> states) {
+  if (std::ranges::any_of(states, &ErrorState::is_pending)) ErrorState::update_all();
+  for (const std::shared_ptr<ErrorState>& state : states) {
     if (const auto error = state->error()) error->raise();
   }
 }
@@ -44,7 +44,7 @@ void MarkedWork::collect(const Tensor& source) {
 void MarkedWork::writes(const Tensor& destination) {
   if (!has_elements(destination)) return;
   destinations_.push_back(&destination);
-  if (Marks& marks = destination.storage->marks(); marks.is_crowded())
+  if (ErrorMarks& marks = destination.storage->marks(); marks.is_crowded())
     collect(crowded_.emplace_back(marks.hull(destination.storage)));
 }
 
@@ -60,17 +60,17 @@ bool MarkedWork::reuses_source_state() {
     if (std::ranges::any_of(destinations_, shares_storage)) return false;
     marks += destination->storage->marks().count_within(*destination, *sources_[0]);
   }
-  return Verdict::reopen(sources_[0], context_, marks + sources_.size());
+  return ErrorState::reopen(sources_[0], context_, marks + sources_.size());
 }
 
 void MarkedWork::start() {
-  reads_failed_input_ = std::ranges::any_of(sources_, &Verdict::has_failed);
+  reads_failed_input_ = std::ranges::any_of(sources_, &ErrorState::has_failed);
   if (context_.device().is_cpu()) {
     if (checks_) status_ = &host_status_;
   } else if (checks_ || sources_.size() > 1) {
     state_ = checks_ && reuses_source_state()
                  ? sources_[0]
-                 : Verdict::open(context_, std::move(sources_), checks_);
+                 : ErrorState::open(context_, std::move(sources_), checks_);
     status_ = state_->status();
     is_open_ = true;
   } else if (!sources_.empty()) {
@@ -80,7 +80,7 @@ void MarkedWork::start() {
 
 void MarkedWork::decide_on_host() {
   if (context_.device().is_cpu() && !state_ && (host_status_ != 0 || !sources_.empty()))
-    state_ = Verdict::of_finished(host_status_, sources_);
+    state_ = ErrorState::of_finished(host_status_, sources_);
 }
 
 void MarkedWork::finish() {
@@ -88,7 +88,7 @@ void MarkedWork::finish() {
   decide_on_host();
   for (const Tensor& hull : crowded_) hull.storage->marks().replace(hull, state_, began_at_);
   for (const Tensor* destination : destinations_) {
-    Marks& marks = destination->storage->marks();
+    ErrorMarks& marks = destination->storage->marks();
     if (state_ || !marks.is_empty()) marks.replace(*destination, state_, began_at_);
   }
 }
@@ -122,15 +122,15 @@ void MarkedWork::raise_any() {
 void raise_if_marked(const Tensor& tensor) { raise_first(states_on(tensor)); }
 
 void wait_and_raise_if_marked(const Tensor& tensor) {
-  const Verdicts states = states_on(tensor);
-  if (std::ranges::any_of(states, &Verdict::is_pending))
+  const ErrorStates states = states_on(tensor);
+  if (std::ranges::any_of(states, &ErrorState::is_pending))
     tensor.storage->wait_for_streams(Intent::read);
   raise_first(states);
 }
 
 void clear_marks(const Tensor& tensor) {
   if (!tensor.storage->marks().is_empty() && has_elements(tensor))
-    tensor.storage->marks().replace(tensor, nullptr, Marks::now());
+    tensor.storage->marks().replace(tensor, nullptr, ErrorMarks::now());
 }
 
 }  // namespace weft::detail

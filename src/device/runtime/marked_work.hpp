@@ -56,12 +56,12 @@ class MarkedWork : NonCopyable {
 
   Context& context_;
   bool checks_;
-  Marks::Clock began_at_ = Marks::now();
+  ErrorMarks::Clock began_at_ = ErrorMarks::now();
   bool reads_failed_input_ = false;  ///< an input is known to have failed
-  Verdicts sources_;
+  ErrorStates sources_;
   SmallVector<const Tensor*, 8> destinations_;
   std::vector<Tensor> crowded_;
-  std::shared_ptr<Verdict> state_;
+  std::shared_ptr<ErrorState> state_;
   bool is_open_ = false;
   std::uint64_t* status_ = nullptr;
   std::uint64_t host_status_ = 0;

@@ -7,7 +7,7 @@
 
 namespace weft::detail {
 
-Marks::Region::Region(const Tensor& part)
+ErrorMarks::Region::Region(const Tensor& part)
     : begin(part.address), end(part.address + byte_count(part.layout)) {
   if (is_dense(part.layout)) return;
   const Extent extent = extent_of(part.layout);
@@ -17,23 +17,23 @@ Marks::Region::Region(const Tensor& part)
     strided = Tensor{nullptr, part.address, part.layout};
 }
 
-Tensor Marks::Region::near(const Region& other) const {
+Tensor ErrorMarks::Region::near(const Region& other) const {
   if (strided) return *strided;
   std::byte* first = std::max(begin, other.begin);
   return {nullptr, first, dense_layout(Type::u8, {std::min(end, other.end) - first})};
 }
 
-bool Marks::Region::may_overlap(const Region& other) const {
+bool ErrorMarks::Region::may_overlap(const Region& other) const {
   if (other.end <= begin || end <= other.begin) return false;
   return (!strided && !other.strided) || detail::may_overlap(near(other), other.near(*this));
 }
 
-bool Marks::Region::covers(const Region& other) const {
+bool ErrorMarks::Region::covers(const Region& other) const {
   if (other.begin < begin || end < other.end) return false;
   return !strided || (other.strided && coincide(*strided, *other.strided));
 }
 
-Tensor Marks::hull(std::shared_ptr<Storage> storage) {
+Tensor ErrorMarks::hull(std::shared_ptr<Storage> storage) {
   const std::lock_guard lock(mutex_);
   std::byte* begin = nullptr;
   std::byte* end = nullptr;
@@ -44,7 +44,7 @@ Tensor Marks::hull(std::shared_ptr<Storage> storage) {
   return {std::move(storage), begin, dense_layout(Type::u8, {end - begin})};
 }
 
-void Marks::collect(const Tensor& part, Verdicts& states) {
+void ErrorMarks::collect(const Tensor& part, ErrorStates& states) {
   const Region region(part);
   const std::lock_guard lock(mutex_);
   std::erase_if(marks_, [](const Mark& mark) { return mark.state->is_clean(); });
@@ -54,7 +54,7 @@ void Marks::collect(const Tensor& part, Verdicts& states) {
   }
 }
 
-std::size_t Marks::count_within(const Tensor& part, const Verdict& state) {
+std::size_t ErrorMarks::count_within(const Tensor& part, const ErrorState& state) {
   const Region region(part);
   const std::lock_guard lock(mutex_);
   return std::ranges::count_if(marks_, [&](const Mark& mark) {
@@ -62,7 +62,7 @@ std::size_t Marks::count_within(const Tensor& part, const Verdict& state) {
   });
 }
 
-void Marks::replace(const Tensor& part, std::shared_ptr<Verdict> state, Clock since) {
+void ErrorMarks::replace(const Tensor& part, std::shared_ptr<ErrorState> state, Clock since) {
   Region region(part);
   const std::lock_guard lock(mutex_);
   erase(region, since);
@@ -70,7 +70,7 @@ void Marks::replace(const Tensor& part, std::shared_ptr<Verdict> state, Clock si
   else recount();
 }
 
-void Marks::add(const Tensor& part, std::shared_ptr<Verdict> state) {
+void ErrorMarks::add(const Tensor& part, std::shared_ptr<ErrorState> state) {
   Region region(part);
   const std::lock_guard lock(mutex_);
   const auto makes_it_redundant = [&](const Mark& mark) {
@@ -80,13 +80,13 @@ void Marks::add(const Tensor& part, std::shared_ptr<Verdict> state) {
 }
 
 // The count is published before the clock advances, so that work which begins later sees the mark.
-void Marks::append(Region region, std::shared_ptr<Verdict> state) {
+void ErrorMarks::append(Region region, std::shared_ptr<ErrorState> state) {
   Mark& mark = marks_.emplace_back(Mark{std::move(region), std::move(state)});
   recount();
   mark.made_at = ++clock_;
 }
 
-void Marks::erase(const Region& region, Clock since) {
+void ErrorMarks::erase(const Region& region, Clock since) {
   std::erase_if(marks_, [&](const Mark& mark) {
     return (mark.made_at <= since && region.covers(mark.region)) || mark.state->is_clean();
   });

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "device/runtime/verdict.hpp"
+#include "device/runtime/error_state.hpp"
 #include "weft/core/tensor.hpp"
 
 namespace weft::detail {
@@ -11,7 +11,7 @@ namespace weft::detail {
 /// An error mark ties a part of a storage to the `ErrorState` of the work that wrote it, so that
 /// reading the part can throw that work's error. A part with no mark is known to be good. Every
 /// part that is passed in must have at least one element.
-class Marks {
+class ErrorMarks {
  public:
   /// A logical clock that advances whenever a mark is made on any storage.
   using Clock = std::uint64_t;
@@ -24,15 +24,15 @@ class Marks {
   Tensor hull(std::shared_ptr<Storage> storage);
 
   /// Appends the states of the marks that may overlap the part, except those known to be clean.
-  void collect(const Tensor& part, Verdicts& states);
+  void collect(const Tensor& part, ErrorStates& states);
   /// How many marks with this state `replace` would remove.
-  std::size_t count_within(const Tensor& part, const Verdict& state);
-  /// Removes the part's marks, and then marks it with the state, if there is one. Marks made
+  std::size_t count_within(const Tensor& part, const ErrorState& state);
+  /// Removes the part's marks, and then marks it with the state, if there is one. ErrorMarks made
   /// `since` the work began are kept: another thread made them, writing other elements through the
   /// same view.
-  void replace(const Tensor& part, std::shared_ptr<Verdict> state, Clock since);
+  void replace(const Tensor& part, std::shared_ptr<ErrorState> state, Clock since);
   /// Adds a mark, unless the mark of a failure already covers the part.
-  void add(const Tensor& part, std::shared_ptr<Verdict> state);
+  void add(const Tensor& part, std::shared_ptr<ErrorState> state);
 
  private:
   /// Each access scans all the marks, but merging them spreads an error to the elements between.
@@ -53,13 +53,13 @@ class Marks {
   };
   struct Mark {
     Region region;
-    std::shared_ptr<Verdict> state;
+    std::shared_ptr<ErrorState> state;
     Clock made_at = 0;
   };
 
   void erase(const Region& region, Clock since);
   void recount() { count_.store(marks_.size(), std::memory_order_release); }
-  void append(Region region, std::shared_ptr<Verdict> state);
+  void append(Region region, std::shared_ptr<ErrorState> state);
 
   static inline constinit std::atomic<Clock> clock_ = 0;
   BriefMutex mutex_;

@@ -4,7 +4,7 @@
 #include "device/runtime/context.hpp"
 #include "device/runtime/marks.hpp"
 #include "device/runtime/versions.hpp"
-#include "device/runtime/write_turns.hpp"
+#include "device/runtime/write_locks.hpp"
 #include "support/for_parts.hpp"
 #include "support/fork.hpp"
 #include "weft/core/tensor.hpp"
@@ -74,7 +74,7 @@ class Storage {
   std::unique_ptr<Keeper> keeper;
 
   Versions& versions() { return versions_; }
-  Marks& marks() { return marks_; }
+  ErrorMarks& marks() { return marks_; }
   Writers& writers() { return writers_; }
   /// Whether the tensor, which is of this storage, leaves some of its elements out.
   bool has_more_than(const Tensor& tensor) const;
@@ -102,7 +102,7 @@ class Storage {
   std::atomic<std::uintptr_t> array_ = 0;
   std::uintptr_t releases_ = 0;
   Versions versions_;
-  Marks marks_;
+  ErrorMarks marks_;
   Writers writers_;
 };
 

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "device/runtime/write_turns.hpp"
+#include "device/runtime/write_locks.hpp"
 #include "exec/execute.hpp"
 #include "frontend/jit/leaves.hpp"
 #include "graph/literals.hpp"
@@ -92,9 +92,9 @@ class CompiledCall::Run {
     }
     const std::vector<Routine::Argument> literals = run_time_literals();
     const Routine& routine = call_.routine_.value();
-    WriteTurns turns;
+    WriteLocks turns;
     for (std::size_t i = 0; i < made.size(); ++i) {
-      if (!sink_of(i).place) turns.ask_to_be_alone(made[i]);
+      if (!sink_of(i).place) turns.add_exclusive(made[i]);
     }
     turns.wait();
     MarkedWork work(routine.context(), routine.checks());

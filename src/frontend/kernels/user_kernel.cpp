@@ -8,7 +8,7 @@
 #include "core/layout.hpp"
 #include "device/runtime/marked_work.hpp"
 #include "device/runtime/profiler.hpp"
-#include "device/runtime/write_turns.hpp"
+#include "device/runtime/write_locks.hpp"
 #include "exec/execute.hpp"
 #include "exec/kernels.hpp"
 #include "exec/routine.hpp"
@@ -140,10 +140,10 @@ void CompiledKernel::launch_as_given(const KernelCall& call, const LiteralTable&
   const std::span<std::byte> used(arguments, lowered_->kernel.argument_bytes);
   fill_in(used, call, literals);
 
-  WriteTurns turns;
+  WriteLocks turns;
   for (std::size_t i = 0; i < call.arguments.size(); ++i) {
     if (lowered_->writes[i] && call.arguments[i].array.storage)
-      turns.ask_to_share(call.arguments[i].array);
+      turns.add_shared(call.arguments[i].array);
   }
   turns.wait();
   // Nothing from here waits for another thread's call, and the locks within then cost less.

@@ -33,28 +33,29 @@ Formula times(Formula formula, double factor) {
 
 /// Over `count` axes that end at `last`, which has `length` samples.
 Formula library_node(Formula operand, FourierKind kind, int last, int count, std::int64_t length,
-                     const FftHabits& habits) {
+                     const FftCapabilities& capabilities) {
   Shape shape = operand->shape;
   shape[last] = kind == FourierKind::rfft ? bins_of(length) : length;
   const Type type = type_after(kind, operand->type);
 
-  return make_node(node::LibraryFourier{kind, last - count + 1, count, habits.preserves_source},
-                   type, shape, {std::move(operand)}, "fft");
+  return make_node(
+      node::LibraryFourier{kind, last - count + 1, count, capabilities.preserves_source}, type,
+      shape, {std::move(operand)}, "fft");
 }
 
 /// The transformed axes go last, and the library takes them from there a block at a time.
 class LibraryCutter {
  public:
-  LibraryCutter(Formula operand, const FftHabits& habits)
+  LibraryCutter(Formula operand, const FftCapabilities& capabilities)
       : formula_(std::move(operand)),
-        habits_(habits),
+        capabilities_(capabilities),
         order_(natural_order(formula_->shape.rank())) {}
 
   /// `length` is that of the last of the axes.
   void apply(FourierKind kind, const Axes& axes, std::int64_t length) {
     const auto is_chosen = [&](std::int64_t axis) { return std::ranges::count(axes, axis) > 0; };
     int last = order_.rank() - 1;
-    if (habits_.takes_blocks && !is_real(kind) && leads(axes)) {
+    if (capabilities_.takes_blocks && !is_real(kind) && leads(axes)) {
       last = position_of(axes.back());
     } else {
       Axes order;
@@ -64,7 +65,7 @@ class LibraryCutter {
       order.append(axes.data(), axes.size());
       arrange(order);
     }
-    formula_ = library_node(std::move(formula_), kind, last, axes.rank(), length, habits_);
+    formula_ = library_node(std::move(formula_), kind, last, axes.rank(), length, capabilities_);
   }
 
   void scale(double factor) { formula_ = times(std::move(formula_), factor); }
@@ -97,7 +98,7 @@ class LibraryCutter {
   }
 
   Formula formula_;
-  FftHabits habits_;
+  FftCapabilities capabilities_;
   Axes order_;  ///< the operand's axis that each of the formula's is
 };
 
@@ -129,12 +130,14 @@ std::vector<AxisBlock> blocks_of(const Transform& transform, int max_axes) {
   return blocks;
 }
 
-Formula by_library(Formula operand, const Transform& transform, const FftHabits& habits) {
+Formula by_library(Formula operand, const Transform& transform,
+                   const FftCapabilities& capabilities) {
   const DefaultFloatMode float_mode;
   const double factor =
       std::pow(count_of(transform.lengths), -0.5 * scale_power(transform.kind, transform.norm));
-  LibraryCutter cutter(std::move(operand), habits);
-  for (const AxisBlock& block : blocks_of(transform, habits.takes_blocks ? max_library_axes : 1)) {
+  LibraryCutter cutter(std::move(operand), capabilities);
+  for (const AxisBlock& block :
+       blocks_of(transform, capabilities.takes_blocks ? max_library_axes : 1)) {
     // Its operand has to be copied anyway.
     if (block.kind == FourierKind::irfft) cutter.scale(factor);
     cutter.apply(block.kind, block.axes, block.length);
@@ -158,7 +161,8 @@ int scale_power(FourierKind kind, fft::Norm norm) {
   return is_inverse(kind) == (norm == fft::Norm::backward) ? 2 : 0;
 }
 
-Formula fourier(Formula operand, const Transform& transform, std::optional<FftHabits> library) {
+Formula fourier(Formula operand, const Transform& transform,
+                std::optional<FftCapabilities> library) {
   if (library) return by_library(std::move(operand), transform, *library);
   for (const AxisBlock& block : blocks_of(transform, 1)) {
     operand =

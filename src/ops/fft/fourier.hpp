@@ -30,7 +30,8 @@ int scale_power(FourierKind kind, fft::Norm norm);
 
 /// The operand has the type and the extents that the transform takes. With no `library`, Weft's
 /// own kernel does it.
-Formula fourier(Formula operand, const Transform& transform, std::optional<FftHabits> library);
+Formula fourier(Formula operand, const Transform& transform,
+                std::optional<FftCapabilities> library);
 
 /// Each row along the axis by itself, in Weft's own kernel.
 Formula fourier_of_rows(Formula operand, FourierKind kind, int axis,

@@ -70,7 +70,8 @@ FourierSetup::FourierSetup(const FourierRequest& request, const Shape& shape, Ty
   check_shape(samples, request.name);
   bins = samples;
   if (is_real(request.kind)) bins[transform.axes.back()] = bins_of(transform.lengths.back());
-  if (uses_library(transform, samples, device.backend())) library = fft_habits(device.backend());
+  if (uses_library(transform, samples, device.backend()))
+    library = fft_capabilities(device.backend());
 }
 
 Formula FourierSetup::operator()(Formula operand) const {

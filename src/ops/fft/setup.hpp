@@ -20,7 +20,7 @@ struct FourierSetup {
   Device device;
   Shape samples;
   Shape bins;
-  std::optional<FftHabits> library;
+  std::optional<FftCapabilities> library;
 };
 
 }  // namespace weft::detail

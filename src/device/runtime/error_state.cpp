@@ -1,5 +1,5 @@
 // The log of pending error states, and their status words.
-#include "device/runtime/verdict.hpp"
+#include "device/runtime/error_state.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -12,10 +12,10 @@
 namespace weft::detail {
 
 /// All devices share one log, since data passes between them without the host waiting.
-class Verdict::Log {
+class ErrorState::Log {
  public:
   struct Entry {
-    std::shared_ptr<Verdict> state;
+    std::shared_ptr<ErrorState> state;
     std::shared_ptr<Queue> queue;
     Context* context;
   };
@@ -41,7 +41,7 @@ class Verdict::Log {
     }
     for (const Entry& entry : pending) entry.state->decide();
     std::erase_if(pending, [&](const Entry& entry) {
-      const Verdict& state = *entry.state;
+      const ErrorState& state = *entry.state;
       if (state.is_done_ && state.status_ != nullptr) {
         if (state.seen_status_ != 0) *state.status_ = 0;
         spare_[entry.context].push_back(state.status_);
@@ -81,10 +81,11 @@ class Verdict::Log {
   std::map<const Context*, std::vector<std::uint64_t*>> spare_;
 };
 
-std::shared_ptr<Verdict> Verdict::open(Context& context, Verdicts sources, bool needs_status) {
+std::shared_ptr<ErrorState> ErrorState::open(Context& context, ErrorStates sources,
+                                             bool needs_status) {
   const std::shared_ptr<Queue>& queue = context.current_stream()->queue;
   if (queue->poll()) update_all();
-  auto state = std::make_shared<Verdict>(std::move(sources));
+  auto state = std::make_shared<ErrorState>(std::move(sources));
   state->open_on_ = queue.get();
   Log& log = Log::instance();
   const std::lock_guard lock(log.mutex);
@@ -93,24 +94,25 @@ std::shared_ptr<Verdict> Verdict::open(Context& context, Verdicts sources, bool 
   return state;
 }
 
-std::shared_ptr<Verdict> Verdict::of_finished(std::uint64_t status, Verdicts sources) {
-  auto state = std::make_shared<Verdict>(std::move(sources));
+std::shared_ptr<ErrorState> ErrorState::of_finished(std::uint64_t status, ErrorStates sources) {
+  auto state = std::make_shared<ErrorState>(std::move(sources));
   state->seen_status_ = status;
   state->is_done_ = true;
   Log& log = Log::instance();
   const std::lock_guard lock(log.mutex);
-  if (std::ranges::any_of(state->sources_, &Verdict::is_pending)) log.update();
+  if (std::ranges::any_of(state->sources_, &ErrorState::is_pending)) log.update();
   state->decide();
   return state;
 }
 
-void Verdict::update_all() {
+void ErrorState::update_all() {
   Log& log = Log::instance();
   const std::lock_guard lock(log.mutex);
   log.update();
 }
 
-bool Verdict::reopen(const std::shared_ptr<Verdict>& state, Context& context, std::size_t holders) {
+bool ErrorState::reopen(const std::shared_ptr<ErrorState>& state, Context& context,
+                        std::size_t holders) {
   if (state->status_ == nullptr || state->owner_.thread != this_thread_number() ||
       state->opened_at_ != DataError::now())
     return false;
@@ -124,21 +126,21 @@ bool Verdict::reopen(const std::shared_ptr<Verdict>& state, Context& context, st
   return true;
 }
 
-std::shared_ptr<DataError> Verdict::error() const {
+std::shared_ptr<DataError> ErrorState::error() const {
   if (!has_failed()) return nullptr;
   const std::lock_guard lock(Log::instance().mutex);
   return error_;
 }
 
-void Verdict::read_status() noexcept {
+void ErrorState::read_status() noexcept {
   if (status_ != nullptr) seen_status_ = std::atomic_ref(*status_).load(std::memory_order_acquire);
 }
 
-void Verdict::decide() {
+void ErrorState::decide() {
   // Prefer a source's error, which may have caused this work's own, unless it was already thrown
   // before this work began.
   const auto has_new_error = [&] { return error_ && !error_->was_thrown_by(opened_at_); };
-  for (const std::shared_ptr<Verdict>& source : sources_) {
+  for (const std::shared_ptr<ErrorState>& source : sources_) {
     if (source->error_ && !has_new_error()) error_ = source->error_;
   }
   if (seen_status_ != 0 && !has_new_error() && !std::exchange(has_reported_, true))

@@ -13,7 +13,7 @@
 
 namespace weft::detail {
 
-struct WriteTurn {
+struct WriteLock {
   const Tensor* part;
   bool is_exclusive;
 };
@@ -22,30 +22,30 @@ struct WriteTurn {
 class Writers {
  public:
   /// Waits until it can take all the locks at once.
-  void enter(std::span<const WriteTurn> locks);
-  void leave(std::span<const WriteTurn> locks) noexcept;
+  void enter(std::span<const WriteLock> locks);
+  void leave(std::span<const WriteLock> locks) noexcept;
 
  private:
   BriefMutex mutex_;
-  SmallVector<const WriteTurn*, 2> locks_;
+  SmallVector<const WriteLock*, 2> locks_;
   bool is_awaited_ = false;
   std::atomic<std::uint32_t> wakings_ = 0;
 };
 
 /// The locks of one statement, launch or call. The tensors must outlive it.
-class WriteTurns : NonCopyable {
+class WriteLocks : NonCopyable {
  public:
-  ~WriteTurns();
+  ~WriteLocks();
 
-  void ask_to_share(const Tensor& part) { locks_.push_back({&part, false}); }
-  void ask_to_be_alone(const Tensor& part) { locks_.push_back({&part, true}); }
+  void add_shared(const Tensor& part) { locks_.push_back({&part, false}); }
+  void add_exclusive(const Tensor& part) { locks_.push_back({&part, true}); }
   void wait();
 
  private:
   /// The run of locks, starting at `first`, that are on the same storage.
-  std::span<const WriteTurn> group_at(std::size_t first) const;
+  std::span<const WriteLock> group_at(std::size_t first) const;
 
-  SmallVector<WriteTurn, 8> locks_;
+  SmallVector<WriteLock, 8> locks_;
   std::size_t taken_ = 0;
 };
 

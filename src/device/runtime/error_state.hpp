@@ -12,25 +12,26 @@
 namespace weft::detail {
 
 class Context;
-class Verdict;
-using Verdicts = std::vector<std::shared_ptr<Verdict>>;
+class ErrorState;
+using ErrorStates = std::vector<std::shared_ptr<ErrorState>>;
 
-class Verdict {
+class ErrorState {
  public:
   /// Use `open` or `of_finished`.
-  explicit Verdict(Verdicts sources) : sources_(std::move(sources)) {}
+  explicit ErrorState(ErrorStates sources) : sources_(std::move(sources)) {}
 
   /// The state of work that this thread is about to queue. Call `seal` after queueing it.
-  static std::shared_ptr<Verdict> open(Context& context, Verdicts sources, bool needs_status);
+  static std::shared_ptr<ErrorState> open(Context& context, ErrorStates sources, bool needs_status);
   /// The state of work on the CPU that has ended with this status.
-  static std::shared_ptr<Verdict> of_finished(std::uint64_t status, Verdicts sources);
+  static std::shared_ptr<ErrorState> of_finished(std::uint64_t status, ErrorStates sources);
   /// Reads the status words of all pending work, and frees those of the work known to be done.
   static void update_all();
 
   /// Reuses the state for further work whose only source it is, if nothing could tell the
   /// difference: the state must have exactly `holders` references, all of which that work
   /// overwrites.
-  static bool reopen(const std::shared_ptr<Verdict>& state, Context& context, std::size_t holders);
+  static bool reopen(const std::shared_ptr<ErrorState>& state, Context& context,
+                     std::size_t holders);
   /// Call when all its work has been queued.
   void seal() noexcept { ticket_.store(open_on_->issued(), std::memory_order_release); }
 
@@ -56,7 +57,7 @@ class Verdict {
   std::uint64_t* status_ = nullptr;
 
   // The log's lock guards the rest.
-  Verdicts sources_;
+  ErrorStates sources_;
   std::shared_ptr<DataError> error_;
   std::uint64_t seen_status_ = 0;
   bool is_done_ = false;
