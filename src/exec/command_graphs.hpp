@@ -1,70 +1,51 @@
-// Neighbouring steps of a function, recorded once and then replayed.
+// Captures consecutive steps as a CUDA or HIP graph, and launches that in their place.
 #pragma once
 
 #include "exec/dependencies.hpp"
+#include "exec/step_binding.hpp"
 
 namespace weft::detail {
 
 /// The values of `WEFT_REPLAY`.
-enum class ReplayMode : std::uint8_t { none, chains, branches };
-ReplayMode replay_mode(Context& context);
+enum class CommandGraphMode : std::uint8_t { none, chains, branches };
+CommandGraphMode command_graph_mode(Context& context);
 
-/// The steps `[first, end)`, so many times over.
+/// The steps `[first, end)`, repeated for a number of iterations.
 struct StepRange {
   std::size_t first;
   std::size_t end;
-  std::int64_t turns = 1;
+  std::int64_t iterations = 1;
 
   auto operator<=>(const StepRange&) const = default;
 };
 
-/// What `bind_step` takes.
-class StepSource {
+class CapturedSteps {
  public:
-  virtual ~StepSource() = default;
-  virtual Buffer buffer(Slot slot) const = 0;
-  virtual const std::byte* scalar(Slot slot) const = 0;
-  virtual std::uint64_t* status() const = 0;
-};
-
-class CommandGraphs {
- public:
-  /// One call of the function.
-  struct Call {
-    const LoadedPlan& loaded;
-    const Regions& regions;
-    const MemoryPlan& memory;
-    const WorkAreas& work_areas;
-    const Provisions& provisions;
-    Storage& workspace;
-    const StepSource& source;
-  };
-
-  /// Only the steps whose arguments changed are told so. False, with nothing queued, if the device
-  /// cannot replay them, or if it does not pay.
-  bool run(const StepRange& stretch, const Call& call);
+  /// Updates the entries whose arguments have changed, and launches the graph. Returns false, with
+  /// nothing queued, if the device cannot capture these steps or capturing does not pay.
+  bool run(const StepRange& range, const StepBinder& binder);
 
  private:
-  struct Recorded {
+  struct CapturedStep {
     std::vector<std::byte> arguments;
-    /// The serial of its library plan. The replay does not own that, so the FFT cache's bounds
-    /// hold.
+    /// The serial of its library plan. The graph does not own the plan, so that the bounds of the
+    /// FFT cache hold, and is captured again if the serial changes.
     std::uint64_t plan = 0;
-    std::size_t entry = 0;  ///< in the first turn
+    std::size_t entry = 0;  ///< its position in the graph, in the first iteration
   };
 
-  /// Gives false, for `run` to return.
+  /// Returns false, for `run` to return.
   bool note_failure();
-  static CommandGraph::Entry entry_for(const Step& step, Recorded& known, const Call& call,
-                                       Submission& work);
-  std::unique_ptr<CommandGraph> record(const StepRange& stretch, const Call& call,
-                                       Submission& work);
+  static CommandGraph::Entry entry_for(const Step& step, CapturedStep& known,
+                                       const StepBinder& binder, Submission& work);
+  std::unique_ptr<CommandGraph> capture(const StepRange& range, const StepBinder& binder,
+                                        Submission& work);
 
-  std::unique_ptr<CommandGraph> replay_;
-  std::vector<Recorded> steps_;
-  std::size_t turn_entries_ = 0;
+  std::unique_ptr<CommandGraph> graph_;
+  std::vector<CapturedStep> steps_;
+  std::size_t entries_per_iteration_ = 0;
   int failures_ = 0;
-  int costly_runs_ = 0;  ///< in a row
+  int costly_runs_ = 0;  ///< consecutive runs that had to capture many library calls again
 };
 
 }  // namespace weft::detail

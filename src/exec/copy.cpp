@@ -1,7 +1,7 @@
 // Plain copies between any two layouts in any two places.
 //
-// What crosses the bus is always dense. The host's side is packed by threads and the device's by
-// a copy kernel, a bounded slab at a time.
+// Only dense data crosses the bus. Threads pack the host's side and a copy kernel packs the
+// device's, one bounded slab at a time.
 #include <algorithm>
 
 #include "core/footprint.hpp"
@@ -20,7 +20,8 @@ void copy_on_device(Tensor destination, Tensor source) {
   collapse_together(destination, source);
   if (!is_dense(destination.layout) || !is_dense(source.layout)) {
     const Formula formula = input_of(source);
-    return compute(destination, Graph(formula), nullptr);
+    MarkedWork unchecked(destination.storage->context(), false);
+    return compute(destination, Graph(formula), unchecked);
   }
   Submission work(destination.storage->context());
   work.use(*source.storage, Intent::read);
@@ -87,7 +88,7 @@ void copy_between_devices(Tensor destination, Tensor source) {
                  });
 }
 
-/// Sends each distinct element of a broadcast source once, and repeats it on arrival.
+/// Sends each distinct element of a broadcast source once, and broadcasts it on arrival.
 bool send_distinct(const Tensor& destination, const Tensor& source) {
   Tensor distinct = source;
   for (int axis = 0; axis < source.layout.shape.rank(); ++axis) {
@@ -107,9 +108,10 @@ bool send_distinct(const Tensor& destination, const Tensor& source) {
 void copy_elements(const Tensor& destination, const Tensor& source) {
   if (coincide(destination, source)) return;
   if (may_overlap(destination, source)) {
-    const Tensor aside = allocate_dense(source.layout.type, source.layout.shape, device_of(source));
-    copy_elements(aside, source);
-    return copy_elements(destination, aside);
+    const Tensor temporary =
+        allocate_dense(source.layout.type, source.layout.shape, device_of(source));
+    copy_elements(temporary, source);
+    return copy_elements(destination, temporary);
   }
   if (destination.storage->is_on_host() && source.storage->is_on_host()) {
     source.storage->wait_for_host(Intent::read);

@@ -1,41 +1,33 @@
-// Which steps of a function must wait for which, so that the others can run side by side.
+// Finds which steps must wait for which, so that the others can run concurrently.
 #pragma once
 
-#include "exec/memory_plan.hpp"
-#include "exec/step_binding.hpp"
+#include "exec/loaded_plan.hpp"
 
 namespace weft::detail {
 
-/// By slot, the regions of a function's ports. Only slots with the same one may share memory.
-struct Regions {
-  std::vector<std::optional<std::size_t>> inputs;
-  std::vector<std::optional<std::size_t>> results;
-};
+/// An inclusive range that a step may read or write: bytes of the workspace, or else whole buffers.
+struct MemoryUse {
+  enum class Space : std::uint8_t { workspace, region, new_result, reports };
 
-/// A range in some memory, which a step may read or write.
-struct Claim {
-  enum class In : std::uint8_t { workspace, region, new_result, reports };
-
-  In in;
+  Space space;
   std::size_t first;
   std::size_t last;
   bool writes;
 };
-using Claims = std::vector<Claim>;
+using MemoryUses = std::vector<MemoryUse>;
 
-/// All that a launch or a library's call may touch, but for its work area and what no step writes.
-Claims claims_of(const Step& step, const LoadedPlan& loaded, const Regions& regions,
-                 const MemoryPlan& memory);
+/// Everything that the step may touch, except its work area and memory that no step writes.
+MemoryUses memory_uses_of(const Step& step, const LoadedPlan& loaded, const MemoryPlan& memory);
 
-/// For each step, the earlier ones that it must follow, less those that the others imply. Any order
-/// that obeys this gives the bits of the steps' own order.
+/// For each step, the earlier steps that it must follow, without those that are implied
+/// transitively. Any order that respects these gives the same bits as the sequential one.
 using Dependencies = std::vector<std::vector<std::size_t>>;
-Dependencies dependencies_of(const std::vector<Claims>& steps);
+Dependencies dependencies_of(const std::vector<MemoryUses>& steps);
 
-/// Whether the longest chain is enough shorter than the whole to pay for the branches.
+/// Whether enough steps are off the critical path to pay for forking and joining.
 bool is_wide(const Dependencies& steps);
 
-/// Spread only if that lets more steps run side by side.
-MemoryPlan memory_for_branches(const LoadedPlan& loaded, const Regions& regions);
+/// Spreads the temporaries only if that shortens the critical path.
+MemoryPlan memory_for_branches(const LoadedPlan& loaded);
 
 }  // namespace weft::detail

@@ -1,4 +1,4 @@
-// Kernel IR to loaded modules.
+// Turns kernel IR into loaded modules.
 #include "exec/kernels.hpp"
 
 #include <exception>
@@ -30,9 +30,10 @@ struct Job {
   std::exception_ptr failure = nullptr;
 };
 
-/// A loaded host kernel takes two of the process's 65,530 mappings.
+/// The count is bounded because a loaded host kernel takes two of the process's 65,530 mappings.
 LruCache<Hash, const Cached>& cache() {
-  return immortal([] { return new LruCache<Hash, const Cached>(2048, std::size_t{256} << 20); });
+  constexpr std::size_t max_modules = 2048, max_bytes = std::size_t{256} << 20;
+  return immortal([] { return new LruCache<Hash, const Cached>(max_modules, max_bytes); });
 }
 
 /// Also saves the source and the binary in the folder `WEFT_DUMP`, if that is set.
@@ -74,7 +75,8 @@ void build(Job& job, Context& context) noexcept try {
 
 }  // namespace
 
-LoadedKernels load_kernels(const std::vector<ir::Kernel>& kernels, Context& context) {
+std::vector<LoadedKernel> load_kernels(const std::vector<ir::Kernel>& kernels, Context& context,
+                                       std::size_t& bytes) {
   std::unordered_map<Hash, Job> jobs;
   std::vector<const Job*> order;
   std::vector<Job*> missing;
@@ -88,13 +90,19 @@ LoadedKernels load_kernels(const std::vector<ir::Kernel>& kernels, Context& cont
     for (std::int64_t i = begin; i < end; ++i) build(*missing[i], context);
   });
 
-  LoadedKernels result;
   for (const auto& [key, job] : jobs) {
     if (job.failure) std::rethrow_exception(job.failure);
-    result.bytes += job.loaded->bytes;
+    bytes += job.loaded->bytes;
   }
-  for (const Job* job : order) result.modules.push_back(job->loaded->module);
-  return result;
+  std::vector<LoadedKernel> loaded;
+  for (const Job* job : order) {
+    loaded.push_back({job->loaded->module, job->kernel->group_size, job->kernel->name, {}});
+    for (const ir::Parameter& parameter : job->kernel->parameters) {
+      if (parameter.passing == ir::Passing::read_pointer)
+        loaded.back().read_only.push_back(parameter.offset);
+    }
+  }
+  return loaded;
 }
 
 }  // namespace weft::detail

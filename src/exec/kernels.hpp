@@ -1,17 +1,46 @@
-// Kernel IR to loaded modules, through the cache in memory.
+// Compiles and loads kernels, through the cache of modules, and launches them.
 #pragma once
 
+#include <shared_mutex>
+
 #include "codegen/ir.hpp"
-#include "device/runtime/context.hpp"
+#include "device/runtime/profiler.hpp"
+#include "support/tally.hpp"
 
 namespace weft::detail {
 
-struct LoadedKernels {
-  std::vector<std::shared_ptr<Module>> modules;  ///< one for each kernel
-  std::size_t bytes = 0;                         ///< of the distinct binaries
+struct LoadedKernel {
+  /// Only a profile calls `count_bytes`.
+  template <class Count>
+  void launch(const Submission& work, std::int64_t groups, std::span<std::byte> arguments,
+              const Count& count_bytes) const {
+    tally.launches.fetch_add(1, std::memory_order_relaxed);
+    timed(&work, name, count_bytes, [&] {
+      work.context().driver().launch(module, {groups, group_size, arguments}, work.stream());
+    });
+  }
+
+  std::shared_ptr<Module> module;
+  int group_size = 0;
+  std::string name;
+  std::vector<std::uint32_t> read_only;  ///< where its pointers to const are among its arguments
 };
 
-/// Kernels that no cache has are compiled side by side, outside any lock.
-LoadedKernels load_kernels(const std::vector<ir::Kernel>& kernels, Context& context);
+/// Kernels that are in no cache are compiled in parallel, outside any lock. Adds the size of the
+/// distinct binaries to `bytes`.
+std::vector<LoadedKernel> load_kernels(const std::vector<ir::Kernel>& kernels, Context& context,
+                                       std::size_t& bytes);
+
+/// Holds the device's print buffer open while kernels that print are being queued.
+struct PrintScope {
+  PrintScope(Context& context, bool prints) {
+    if (!prints) return;
+    words = context.print_buffer().words();
+    lock = context.print_buffer().hold_open();
+  }
+
+  std::uint64_t* words = nullptr;
+  std::shared_lock<SharedMutex> lock;
+};
 
 }  // namespace weft::detail

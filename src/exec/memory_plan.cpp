@@ -3,21 +3,29 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
+#include <set>
 
 namespace weft::detail {
 namespace {
 
-/// Work on more than this fills a GPU by itself.
+/// A step with a larger buffer fills a GPU by itself, so it gains nothing from being spread.
 constexpr std::int64_t small_bytes = std::int64_t{2} << 20;
-/// For temporaries, and again for work areas. Both together fit a GPU's cache.
+/// The memory that spreading may add for temporaries, and again for work areas. Both together
+/// should fit in a GPU's L2 cache.
 constexpr std::int64_t max_spread_bytes = std::int64_t{8} << 20;
 
+/// Bounds the number of gaps that spreading adds, and so the time of the first-fit search.
+constexpr std::size_t max_idle = 256;
+
+/// Keeps each buffer as aligned as a GPU's own allocations are.
 std::int64_t rounded(std::int64_t bytes) {
-  constexpr std::int64_t grain = 256;
-  return divide_up(bytes, grain) * grain;
+  constexpr std::int64_t alignment = 256;
+  return divide_up(bytes, alignment) * alignment;
 }
 
-/// The end, by the start. They stay few when very many temporaries are alive, as in a gradient.
+/// Maps the start of each free range to its end. Searching the gaps rather than the temporaries
+/// stays fast when very many are alive, as in a gradient.
 using Gaps = std::map<std::int64_t, std::int64_t>;
 
 std::int64_t take_gap(Gaps& gaps, std::int64_t size) {
@@ -39,11 +47,10 @@ void add_gap(Gaps& gaps, std::int64_t start, std::int64_t end) {
 
 }  // namespace
 
-// Each temporary takes the first gap that is large enough when its first step comes.
+// First fit: at its first step, each temporary takes the lowest gap that is large enough.
 MemoryPlan::MemoryPlan(const Plan& plan, bool spreads)
     : offsets(plan.temporaries.size(), -1), is_spread(spreads) {
-  constexpr std::size_t max_idle = 256;
-  std::map<std::int64_t, std::int64_t> taken;  // the end, by the start
+  std::map<std::int64_t, std::int64_t> taken;  // from start to end
   std::deque<std::int64_t> idle;               // starts, the oldest first
   std::int64_t idle_bytes = 0;
   Gaps gaps{{0, INT64_MAX}};
@@ -79,9 +86,9 @@ MemoryPlan::MemoryPlan(const Plan& plan, bool spreads)
   }
 }
 
-WorkAreas::WorkAreas(const MemoryPlan& memory, const Provisions& provisions) : end(memory.bytes) {
+WorkAreas::WorkAreas(const MemoryPlan& memory, const PlanResources& resources) : end(memory.bytes) {
   std::int64_t next = 0;
-  for (const PreparedCall& call : provisions.calls) {
+  for (const PreparedCall& call : resources.calls) {
     const std::int64_t size = rounded(static_cast<std::int64_t>(call.work_bytes));
     if (!memory.is_spread || size > small_bytes || next + size > max_spread_bytes) next = 0;
     offsets.push_back(memory.bytes + next);

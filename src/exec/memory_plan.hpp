@@ -1,27 +1,28 @@
-// Where a function's temporaries and work areas lie in its workspace.
+// Lays out a plan's temporaries and its libraries' work areas in one block of memory.
 #pragma once
 
-#include "exec/provisions.hpp"
+#include "exec/plan_resources.hpp"
 
 namespace weft::detail {
 
-/// A place for each temporary in one block. Those whose lifetimes do not meet share memory.
+/// An offset for each temporary. Those whose lifetimes do not overlap share memory.
 struct MemoryPlan {
-  /// Sharing memory orders steps that could run side by side. So a plan that `spreads` leaves the
-  /// place of a small temporary idle for a while, at a bounded cost.
+  MemoryPlan() = default;
+  /// Steps that share memory cannot run concurrently. So with `spreads`, the memory of a small
+  /// temporary is left idle for a while before it is reused, at a bounded cost.
   explicit MemoryPlan(const Plan& plan, bool spreads = false);
 
   std::vector<std::int64_t> offsets;
   std::int64_t bytes = 0;
-  bool is_spread;
+  bool is_spread = false;
 };
 
-/// They follow the temporaries. All calls share one, but for small ones in a plan that is spread.
+/// The work areas follow the temporaries. All calls share one, except small ones in a spread plan.
 struct WorkAreas {
-  WorkAreas(const MemoryPlan& memory, const Provisions& provisions);
+  WorkAreas(const MemoryPlan& memory, const PlanResources& resources);
 
   SmallVector<std::int64_t, 32> offsets;  ///< by call
-  std::int64_t end;                       ///< of the workspace
+  std::int64_t end;                       ///< the size of the whole block
 };
 
 }  // namespace weft::detail

@@ -1,46 +1,98 @@
-// Loads a plan's kernels, and describes its steps.
+// Resolves slots to addresses and values, and launches steps.
 #include "exec/step_binding.hpp"
 
-#include <utility>
+#include <cstring>
 
 #include "core/footprint.hpp"
-#include "exec/kernels.hpp"
 
 namespace weft::detail {
+namespace {
 
-LoadedPlan::LoadedPlan(Plan whole, Context& context) : plan(std::move(whole)) {
-  const std::vector<ir::Kernel> kernels = std::exchange(plan.kernels, {});
-  const LoadedKernels loaded = load_kernels(kernels, context);
-  for (std::size_t i = 0; i < kernels.size(); ++i) {
-    kernels_.push_back({loaded.modules[i], kernels[i].group_size, kernels[i].name, {}});
-    for (const ir::Parameter& parameter : kernels[i].parameters) {
-      if (parameter.passing == ir::Passing::read_pointer)
-        kernels_.back().read_only.push_back(parameter.offset);
-    }
-  }
-  bytes = loaded.bytes;
-  for (const FourierTable& table : plan.tables)
-    bytes += table.rows->lengths.size() * sizeof(std::int64_t);
-  for (const Step& step : plan.steps) {
-    bytes += sizeof step + step.arguments.size() + step.bindings.size() * sizeof(Binding);
-    if (step.traffic) bytes += step.traffic->size() * sizeof(Touch);
-  }
-}
-
-std::string_view LoadedPlan::name_of(const Step& step) const {
-  constexpr std::string_view libraries[] = {"library_fft", "library_matmul", "library_solver",
-                                            "library_conv"};
-  return step.call ? libraries[plan.calls[*step.call].index()] : kernel_of(step).name;
-}
-
-std::int64_t traffic_of(const Step& step, const std::function<Buffer(Slot)>& buffer) {
+/// The distinct bytes that the step reads plus those that it writes, or `unknown_bytes`.
+std::int64_t traffic_of(const Step& step, const StepBinder& binder) {
   if (!step.traffic) return unknown_bytes;
   std::vector<Footprint> reads, writes;
   for (const Touch& touch : *step.traffic) {
-    const auto address = reinterpret_cast<std::intptr_t>(buffer(touch.slot).address);
+    const auto address = reinterpret_cast<std::intptr_t>(binder.buffer(touch.slot).address);
     (touch.writes ? writes : reads).push_back({address + touch.offset, touch.layout});
   }
   return distinct_bytes(reads) + distinct_bytes(writes);
+}
+
+}  // namespace
+
+Buffer StepBinder::buffer(Slot slot) const {
+  if (slot.role == Slot::Role::result) return values.results[slot.index];
+  if (slot.role == Slot::Role::temporary)
+    return {workspace, workspace->address() + loaded.memory.offsets[slot.index]};
+  if (slot.role == Slot::Role::table)
+    return {resources.tables[slot.index].get(), resources.tables[slot.index]->address()};
+  const PlanInput& input = loaded.plan.inputs[slot.index];
+  Buffer whole;
+  if (input.source < values.arguments.size()) {
+    whole = values.arguments[input.source].buffer;
+  } else {
+    const Constants::Array& array = constants.arrays[input.source - values.arguments.size()];
+    whole = array.literal ? values.literals[*array.literal].buffer : buffer_of(array.elements);
+  }
+  return {whole.storage, whole.address + input.offset};
+}
+
+const std::byte* StepBinder::scalar(Slot slot) const {
+  if (slot.role == Slot::Role::literal) return values.literals[slot.index].scalar;
+  const Constants::Scalar& it = constants.scalars[slot.index];
+  if (it.literal) return values.literals[*it.literal].scalar;
+  return it.parameter ? values.arguments[*it.parameter].scalar : it.bits.data();
+}
+
+void StepBinder::bind(const Step& step, const PrintScope& printing, Submission& work,
+                      std::byte* arguments) const {
+  using Role = Slot::Role;
+  if (!step.arguments.empty()) std::memcpy(arguments, step.arguments.data(), step.arguments.size());
+  for (const Binding& binding : step.bindings) {
+    const Role role = binding.slot.role;
+    std::byte* const field = arguments + binding.position;
+    if (role == Role::argument || role == Role::literal) {
+      std::memcpy(field, scalar(binding.slot) + binding.offset, binding.size);
+    } else if (role == Role::status || role == Role::print_buffer) {
+      std::memcpy(field, role == Role::status ? &status : &printing.words, sizeof status);
+    } else {
+      const Buffer bound = buffer(binding.slot);
+      work.use(*bound.storage,
+               role == Role::input || role == Role::table ? Intent::read : Intent::write);
+      // Add as integers: the base address of a rolled or padded access may lie outside the block.
+      const std::intptr_t pointer = reinterpret_cast<std::intptr_t>(bound.address) + binding.offset;
+      std::memcpy(field, &pointer, sizeof pointer);
+    }
+  }
+}
+
+void StepBinder::call_library(const Step& step, const std::byte* arguments,
+                              Submission& work) const {
+  void* operands[max_library_operands];
+  std::memcpy(operands, arguments, step.bindings.size() * sizeof(void*));
+  const std::size_t call = step.call.value();
+  resources.calls[call].run(operands, workspace->address() + work_areas.offsets[call], work);
+}
+
+void StepBinder::run(const Step& step) const {
+  alignas(16) std::byte arguments[max_argument_bytes];
+  const PrintScope printing(loaded.context, loaded.plan.prints);
+  Submission work(loaded.context);
+  bind(step, printing, work, arguments);
+  const auto count_bytes = [&] { return traffic_of(step, *this); };
+  if (step.call) {
+    tally.launches.fetch_add(1, std::memory_order_relaxed);
+    work.use(*workspace, Intent::write);
+    return timed(&work, loaded.name_of(step), count_bytes,
+                 [&] { call_library(step, arguments, work); });
+  }
+  if (step.cleared) {
+    timed_fill(work, buffer({Slot::Role::temporary, *step.cleared}).address, std::byte{},
+               loaded.plan.temporaries[*step.cleared].bytes);
+  }
+  loaded.kernels[step.kernel].launch(work, step.groups, {arguments, step.arguments.size()},
+                                     count_bytes);
 }
 
 }  // namespace weft::detail

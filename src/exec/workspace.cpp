@@ -1,4 +1,4 @@
-// Keeps workspaces.
+// The cache of idle workspaces on each device.
 #include "exec/workspace.hpp"
 
 #include "support/lru_cache.hpp"
@@ -6,9 +6,13 @@
 namespace weft::detail {
 namespace {
 
+/// Higher bounds spare more functions from capturing their graphs again, and hold more memory.
+constexpr std::size_t max_workspaces = 256;
+constexpr std::size_t device_memory_divisor = 4;
+
 struct IdleWorkspaces : LruCache<std::uint64_t, Workspace> {
   explicit IdleWorkspaces(Context& context)
-      : LruCache(256, context.driver().info().total_memory / 4) {
+      : LruCache(max_workspaces, context.driver().info().total_memory / device_memory_divisor) {
     context.pool().add_cache([this] { return drop_oldest(); });
   }
 };

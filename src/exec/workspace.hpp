@@ -1,14 +1,15 @@
-// What a compiled function keeps from call to call: the memory of its temporaries, and its replays.
+// What a function keeps between calls: the memory of its temporaries, and its command graphs.
 #pragma once
 
 #include "exec/command_graphs.hpp"
 
 namespace weft::detail {
 
-/// One thread has it at a time. An idle one lies in a bounded cache, and gives way to arrays.
+/// One thread uses it at a time. Idle ones stay in a bounded cache, and are freed when an array
+/// needs their memory.
 class Workspace {
  public:
-  /// That of the owner, unless another thread has it.
+  /// The owner's cached workspace, or a temporary one if another thread is using that.
   static std::shared_ptr<Workspace> take(std::uint64_t owner, std::int64_t bytes, Context& context);
   static void forget(std::uint64_t owner, Context& context);
 
@@ -16,8 +17,8 @@ class Workspace {
       : memory(context.device(), bytes, holder) {}
 
   Storage memory;
-  std::map<StepRange, CommandGraphs> replays;
-  /// Recording pays only for what runs again.
+  std::map<StepRange, CapturedSteps> captured;
+  /// Steps are captured on the second run, as capturing pays only for those that run again.
   bool has_run = false;
 
  private:

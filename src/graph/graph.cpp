@@ -8,7 +8,8 @@
 namespace weft::detail {
 namespace {
 
-/// How far back to look for another node that reads the same view.
+/// How many earlier inputs are searched for one that reads the same view. Merging those saves
+/// loads, and the bound keeps the search linear.
 constexpr std::size_t input_search_window = 64;
 
 }  // namespace

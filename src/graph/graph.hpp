@@ -1,4 +1,4 @@
-// A formula's nodes in a flat order, with its arrays and scalars numbered.
+// A formula's nodes in topological order, with its arrays and scalars numbered.
 #pragma once
 
 #include "graph/node.hpp"
@@ -7,10 +7,13 @@
 namespace weft::detail {
 
 /// Operands come before their users, and the root is last. It points into the formula, which must
-/// outlive it. Making one allocates nothing while the formula is small.
+/// outlive it. Building the graph of a small formula allocates nothing.
 class Graph {
  public:
   using Index = std::uint32_t;
+
+  /// The number of arrays, and of scalars, that fit without allocating.
+  static constexpr std::size_t inline_leaves = 16;
 
   explicit Graph(const Formula& root);
 
@@ -30,22 +33,23 @@ class Graph {
   /// Whether running it may report a bad index.
   bool checks_indices() const { return checks_; }
 
-  /// Covers all that a plan depends on: not addresses, but for their alignment, nor scalar values.
+  /// Covers everything that a statement's plan depends on. That includes the alignment of
+  /// addresses, but not the addresses themselves or the values of scalars.
   Hash key(const Tensor& result, Device device) const;
 
  private:
   struct Entry {
     const Node* node;
-    Index first;  ///< in `operands_`, or the slot of a leaf
+    Index first;  ///< where its operands start in `operands_`; for a leaf, its slot
   };
 
   Index add_leaf(const Node& node);
 
   SmallVector<Entry, 32> entries_;
   SmallVector<Index, 64> operands_;
-  SmallVector<const node::Input*, 16> inputs_;
-  SmallVector<Index, 16> input_entries_;
-  SmallVector<const node::Argument*, 16> arguments_;
+  SmallVector<const node::Input*, inline_leaves> inputs_;
+  SmallVector<Index, inline_leaves> input_entries_;
+  SmallVector<const node::Argument*, inline_leaves> arguments_;
   bool checks_ = false;
 };
 

@@ -43,6 +43,10 @@ class KeyWriter {
   }
 
   void operator()(const node::Input& input) { add_placement(input.tensor); }
+  void operator()(const node::ParameterView& view) {
+    add(view.source, view.offset, view.misalignment);
+    add_list(view.layout.strides);
+  }
   void operator()(const node::Extract& part) { add(part.offset); }
   void operator()(const node::Insert& part) { add(part.offset); }
   void operator()(const node::Traced& traced) { add(traced.index); }

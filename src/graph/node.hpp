@@ -179,6 +179,15 @@ struct Solution {
 struct Parameter {
   std::uint64_t trace;
 };
+/// Elements of a parameter or a constant whose layout is known. Binding a function for the planner
+/// makes these its only array leaves.
+struct ParameterView {
+  std::size_t source;   ///< the number of a parameter; constants are numbered after them
+  std::int64_t offset;  ///< in bytes, from the source's address
+  Layout layout;
+  int misalignment;                   ///< of its first element
+  std::optional<std::size_t> region;  ///< the source's; see `Port`
+};
 /// Dense elements that are part of the program.
 struct Constant {
   std::shared_ptr<const std::vector<std::byte>> bytes;
@@ -220,7 +229,7 @@ using Action = std::variant<Input, Argument, Iota, Apply, Convert, Extract, Inse
                             Reshape, Extend, Concatenate, Reduce, Check, Gather, Scatter, Search,
                             Scan, Sort, Draw, Fourier, LibraryFourier, Parameter, Constant, Undef,
                             Update, Mark, Recurrence, GetResult, Tuple, UserKernel, Control, Custom,
-                            Product, SparseProduct, Correlate, Solution, Factoring>;
+                            Product, SparseProduct, Correlate, Solution, Factoring, ParameterView>;
 
 }  // namespace node
 
@@ -249,6 +258,10 @@ struct Node {
   std::uint64_t made_in = body_level;
 };
 
+/// Whether it is a leaf whose elements are in memory already.
+inline bool is_array_leaf(const Node& node) {
+  return node.as<node::Input>() != nullptr || node.as<node::ParameterView>() != nullptr;
+}
 /// Whether each element is computed from those at the same place in the broadcast operands.
 bool is_pointwise(const Node& node);
 bool is_multi_output(const Node& node);

@@ -4,7 +4,7 @@
 #include "core/layout.hpp"
 #include "exec/execute.hpp"
 #include "io/npy_header.hpp"
-#include "plan/plan.hpp"
+#include "plan/pipeline.hpp"
 #include "support/text.hpp"
 #include "weft/io.hpp"
 

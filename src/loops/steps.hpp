@@ -78,7 +78,17 @@ struct Note {
   std::int64_t bytes_written;
 };
 
+/// Where the elements of an input slot are; see `node::ParameterView`.
+struct PlanInput {
+  std::size_t source;
+  std::int64_t offset;
+  std::optional<std::size_t> region;
+};
+
 struct Plan {
+  std::vector<PlanInput> inputs;
+  /// Only slots with the same region may share memory.
+  std::vector<std::optional<std::size_t>> result_regions;
   std::vector<ir::Kernel> kernels;
   std::vector<Step> steps;
   std::vector<Temporary> temporaries;

@@ -1,60 +1,111 @@
-// Gives a function's parameters their layouts.
+// Makes functions of statements, and binds a function's parameters to their layouts.
 #include "plan/bound_function.hpp"
 
 #include "core/layout.hpp"
 #include "graph/key_writer.hpp"
 #include "plan/grouping.hpp"
+#include "plan/planner.hpp"
 #include "weft/detail/formula.hpp"
 
 namespace weft::detail {
 namespace {
 
-/// Inputs have made-up addresses from here, and their source's number as their version.
-constexpr std::intptr_t nominal_address = std::intptr_t{1} << 60;
-
-/// A leaf cannot be stored, and its copy can.
+/// A leaf cannot be materialised, but this copy of it can.
 Formula copy_of(const Formula& node) {
   return plain_node(node::Reindex{identity_map(node->shape)}, node->type, node->shape, {node});
 }
 
-Formula input_node(Tensor tensor, std::uint64_t number) {
-  const Layout layout = tensor.layout;
-  return plain_node(node::Input{std::move(tensor), number}, layout.type, layout.shape, {});
+/// Rebuilds the graph's root, with each input replaced by a new parameter of `made`.
+Formula with_parameters(const Graph& graph, bool has_run_time_scalars, PortedFunction& made) {
+  Formulas images(graph.size());
+  for (Graph::Index index = 0; index < graph.size(); ++index) {
+    const Node& node = graph[index];
+    const auto* argument = node.as<node::Argument>();
+    if (const auto* input = node.as<node::Input>()) {
+      made.ports.parameters.push_back({input->tensor.layout, misalignment(input->tensor)});
+      const Formula& parameter =
+          made.function.parameters.emplace_back(make_parameter(node.type, node.shape));
+      images[index] = count_of(node.shape) == 0 ? zeros_like(parameter) : parameter;
+    } else if (argument != nullptr && has_run_time_scalars) {
+      images[index] =
+          plain_node(node::Argument{argument->bits, graph.slot(index)}, node.type, node.shape, {});
+    } else {
+      Formulas operands;
+      for (const Graph::Index operand : graph.operands(index)) operands.push_back(images[operand]);
+      images[index] = plain_node(node.action, node.type, node.shape, std::move(operands));
+    }
+  }
+  return images.back();
 }
 
 }  // namespace
 
+PortedFunction function_of_statement(const Graph& graph, Port destination) {
+  PortedFunction made;
+  Formula result = with_parameters(graph, true, made);
+  if (result->as<node::Scatter>() != nullptr) {
+    destination.region = made.ports.parameters.size();
+    made.ports.parameters.push_back(destination);
+    made.function.parameters.push_back(make_parameter(result->type, result->shape));
+    result =
+        remade(result, {result->operands[0], result->operands[1], made.function.parameters.back()});
+  }
+  made.function.results = {std::move(result)};
+  made.ports.results = {std::move(destination)};
+  return made;
+}
+
+PortedFunction function_of_tuple(const Graph& graph) {
+  PortedFunction made;
+  made.function.results = with_parameters(graph, false, made)->operands;
+  for (const Formula& result : made.function.results)
+    made.ports.results.push_back({dense_layout(result->type, result->shape)});
+  return made;
+}
+
 BoundFunction::BoundFunction(const Function& function, Ports ports)
     : ports_(std::move(ports)), root_(bind(function)), graph_(root_) {}
 
-Formula BoundFunction::input_for(std::size_t number, const Port& port) const {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  auto* const address = reinterpret_cast<std::byte*>(nominal_address + port.misalignment);
-  return input_node({nullptr, address, port.layout}, number);
+/// Equal views get one node, so that a kernel loads them once.
+Formula BoundFunction::view_node(node::ParameterView view) {
+  const Layout layout = view.layout;
+  const Formula made = plain_node(std::move(view), layout.type, layout.shape, {});
+  KeyWriter writer;
+  writer.add_node(*made);
+  return views_.try_emplace(writer.hash(), made).first->second;
 }
 
-Formula BoundFunction::bound(const Formula& node) {
+Formula BoundFunction::bind_node(const Formula& node) {
   if (node->as<node::Constant>() != nullptr) {
     constants_.push_back(node);
-    return input_for(ports_.parameters.size() + constants_.size() - 1,
-                     {dense_layout(node->type, node->shape)});
+    return view_node({ports_.parameters.size() + constants_.size() - 1, 0,
+                      dense_layout(node->type, node->shape), 0, std::nullopt});
   }
   if (node->operands.empty()) return node;
-  if (const auto* input = node->operands[0]->as<node::Input>()) {
-    Tensor view = input->tensor;
-    if (const auto* moved = node->as<node::Reindex>())
-      return input_node(reindexed(view, moved->map), input->version);
+  if (const auto* whole = node->operands[0]->as<node::ParameterView>()) {
+    node::ParameterView view = *whole;
+    if (const auto* moved = node->as<node::Reindex>()) {
+      const BufferRef part = part_of({{}, view.layout}, moved->map);
+      const std::int64_t shift = count_of(node->shape) > 0 ? part.offset : 0;
+      view.layout = part.layout;
+      view.offset += shift;
+      view.misalignment = static_cast<int>((view.misalignment + shift) & (vector_bytes - 1));
+      return view_node(std::move(view));
+    }
     if (auto layout = node->as<node::Reshape>() != nullptr
                           ? reshaped_layout(view.layout, node->shape)
-                          : std::nullopt)
-      return input_node({nullptr, view.address, std::move(*layout)}, input->version);
+                          : std::nullopt) {
+      view.layout = std::move(*layout);
+      return view_node(std::move(view));
+    }
   }
   if (!is_multi_output(*node) && !is_change(*node) && !is_contraction(*node)) return node;
+  // These nodes need their operands in memory, so a leaf that is not there is copied.
   Formulas operands = node->operands;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const bool takes_memory = !is_change(*node) || i == base_number(*node);
     const bool has_memory =
-        operands[i]->as<node::Input>() != nullptr || operands[i]->as<node::Undef>() != nullptr;
+        is_array_leaf(*operands[i]) || operands[i]->as<node::Undef>() != nullptr;
     if (operands[i]->operands.empty() && !is_multi_output(*operands[i]) &&
         !(takes_memory && has_memory))
       operands[i] = copy_of(operands[i]);
@@ -66,40 +117,34 @@ Formula BoundFunction::bind(const Function& function) {
   ByNode<Formula> given;
   for (const Port& port : ports_.parameters) {
     const std::size_t number = parameters_.size();
-    parameters_.push_back(port.is_scalar ? scalar(false, port.layout.type, "jit")
-                                         : input_for(number, port));
+    parameters_.push_back(
+        port.is_scalar ? scalar(false, port.layout.type, "jit")
+                       : view_node({number, 0, port.layout, port.misalignment, port.region}));
     if (port.is_scalar) scalars_[parameters_.back()->as<node::Argument>()] = number;
     given[function.parameters[number].get()] = parameters_.back();
   }
   const Formulas roots = rewritten(function.roots(), [&](const Formula& node) {
     const auto found = node->operands.empty() ? given.find(node.get()) : given.end();
-    return found != given.end() ? found->second : bound(node);
+    return found != given.end() ? found->second : bind_node(node);
   });
-  // Plain copies go first, before anything overwrites what they read.
+  // Results that only copy a leaf come first, before anything overwrites that leaf.
   Formulas operands;
   Formulas results(ports_.results.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
     const Port& port = ports_.results[i];
-    const bool stays =
+    const bool is_unchanged =
         port.region && *port.region < parameters_.size() && roots[i] == parameters_[*port.region];
-    if (stays || count_of(port.layout.shape) == 0) continue;
+    if (is_unchanged || count_of(port.layout.shape) == 0) continue;
     results[i] = roots[i];
     while (is_dense(port.layout) && keeps_order(*results[i])) results[i] = results[i]->operands[0];
     if (results[i]->operands.empty()) operands.push_back(results[i] = copy_of(results[i]));
   }
   for (const Formula& result : results) {
-    places_.push_back(result ? std::optional(operands.size()) : std::nullopt);
+    result_operands_.push_back(result ? std::optional(operands.size()) : std::nullopt);
     if (result) operands.push_back(result);
   }
   operands.insert(operands.end(), roots.begin() + std::ssize(results), roots.end());
   return make_multi_output(node::Tuple{}, std::move(operands));
-}
-
-BoundFunction::Source BoundFunction::source_of(const node::Input& input) const {
-  const int shift =
-      input.version < ports_.parameters.size() ? ports_.parameters[input.version].misalignment : 0;
-  return {input.version,
-          reinterpret_cast<std::intptr_t>(input.tensor.address) - nominal_address - shift};
 }
 
 std::optional<std::size_t> BoundFunction::parameter_of(const node::Argument* argument) const {
@@ -108,15 +153,24 @@ std::optional<std::size_t> BoundFunction::parameter_of(const node::Argument* arg
 }
 
 std::optional<Graph::Index> BoundFunction::result(std::size_t number) const {
-  const std::optional<std::size_t>& place = places_[number];
-  return place ? std::optional(graph_.operands(graph_.root())[*place]) : std::nullopt;
+  const std::optional<std::size_t>& position = result_operands_[number];
+  return position ? std::optional(graph_.operands(graph_.root())[*position]) : std::nullopt;
+}
+
+std::vector<std::optional<std::size_t>> BoundFunction::regions() const {
+  std::vector<std::optional<std::size_t>> all(graph_.size());
+  for (Graph::Index index = 0; index < graph_.size(); ++index) {
+    if (const auto* view = graph_[index].as<node::ParameterView>()) all[index] = view->region;
+  }
+  for (std::size_t number = 0; number < ports_.results.size(); ++number) {
+    if (const auto index = result(number)) all[*index] = ports_.results[number].region;
+  }
+  return all;
 }
 
 Hash BoundFunction::key(Device device) const {
   KeyWriter writer;
   writer.add_hash(graph_.key({}, device));
-  for (const node::Input* input : graph_.inputs())
-    writer.add(source_of(*input).number, source_of(*input).offset);
   for (const std::vector<Port>* ports : {&ports_.parameters, &ports_.results}) {
     writer.add(ports->size());
     for (const Port& port : *ports) {
@@ -125,7 +179,8 @@ Hash BoundFunction::key(Device device) const {
       writer.add_list(port.layout.strides);
     }
   }
-  for (const std::optional<std::size_t>& place : places_) writer.add(place.value_or(SIZE_MAX));
+  for (const std::optional<std::size_t>& position : result_operands_)
+    writer.add(position.value_or(SIZE_MAX));
   return writer.hash();
 }
 

@@ -1,4 +1,4 @@
-// A function as one graph whose leaves have layouts: what the planner takes.
+// The planner's input: a function as one graph whose array leaves are views with known layouts.
 #pragma once
 
 #include "graph/function.hpp"
@@ -6,13 +6,13 @@
 
 namespace weft::detail {
 
-/// How a parameter or a result lies in memory.
+/// How a parameter or a result is laid out in memory.
 struct Port {
   Layout layout;
   int misalignment = 0;
   bool is_scalar = false;  ///< a parameter that the host passes by value
-  /// Ports that may share memory have the same region; a new result has none. A result's is the
-  /// number of the parameter that it replaces, if no other parameter is in it.
+  /// Ports that may share memory have the same region, and a new result has none. If a result
+  /// replaces a parameter that overlaps no other, their region is that parameter's number.
   std::optional<std::size_t> region = {};
 };
 
@@ -21,39 +21,51 @@ struct Ports {
   std::vector<Port> results;
 };
 
+struct PortedFunction {
+  Function function;
+  Ports ports;
+};
+
+/// A statement as a function of one result. Parameter `i` is the graph's input `i`, and run-time
+/// literal `i` is its scalar `i`, so the plan holds no address and no value. A scatter updates its
+/// destination, which is then one more parameter.
+PortedFunction function_of_statement(const Graph& graph, Port destination);
+
+/// The same for a tuple of formulas, whose results are new and dense. Its scalars stay constants.
+PortedFunction function_of_tuple(const Graph& graph);
+
 class BoundFunction {
  public:
-  /// The function has been simplified.
+  /// The function must have been simplified.
   BoundFunction(const Function& function, Ports ports);
 
+  /// Its root is a Tuple of the results and effects.
   const Graph& graph() const { return graph_; }
   const Ports& ports() const { return ports_; }
-  /// Covers all that the plan depends on: no constant's value.
+  /// Covers everything that the plan depends on, which excludes the values of constants.
   Hash key(Device device) const;
 
-  /// Where an input of the graph lies: in a parameter, or beyond their count in a constant.
-  struct Source {
-    std::size_t number;
-    std::int64_t offset;
-  };
-  Source source_of(const node::Input& input) const;
+  /// The Constant nodes. Views number them after the parameters.
   const Formulas& constants() const { return constants_; }
-  /// The parameter that a scalar of the graph stands for, unless it is a constant.
+  /// The parameter that a scalar of the graph stands for, if any.
   std::optional<std::size_t> parameter_of(const node::Argument* argument) const;
 
-  /// The node of a result, which may have another shape if the port is dense. None if nothing
-  /// needs writing.
+  /// The node of a result, or none if nothing needs writing. If the port is dense, the node may
+  /// have another shape with the same elements.
   std::optional<Graph::Index> result(std::size_t number) const;
+  /// For each node, the region that it is a view of, or that it replaces as a result.
+  std::vector<std::optional<std::size_t>> regions() const;
 
  private:
   Formula bind(const Function& function);
-  Formula input_for(std::size_t number, const Port& port) const;
-  Formula bound(const Formula& node);
+  Formula bind_node(const Formula& node);
+  Formula view_node(node::ParameterView view);
 
   Ports ports_;
   Formulas constants_;
+  std::unordered_map<Hash, Formula> views_;
   std::unordered_map<const node::Argument*, std::size_t> scalars_;
-  std::vector<std::optional<std::size_t>> places_;  ///< of the results among the root's operands
+  std::vector<std::optional<std::size_t>> result_operands_;  ///< positions in the root's operands
   Formulas parameters_;
   Formula root_;
   Graph graph_;

@@ -40,7 +40,7 @@ bool suits_rows(const Shape& shape, const Shape& kept, const Target& target) {
 
 class Grouper {
  public:
-  explicit Grouper(const Grouping& rules)
+  explicit Grouper(const FusionRules& rules)
       : rules_(rules), graph_(rules.graph), group_of_(graph_.size()) {}
 
   std::vector<FusionGroup> run() {
@@ -92,7 +92,7 @@ class Grouper {
     groups_.push_back(std::move(one));
   }
 
-  const Grouping& rules_;
+  const FusionRules& rules_;
   const Graph& graph_;
   std::vector<FusionGroup> groups_;
   std::vector<std::optional<std::size_t>> group_of_;
@@ -135,13 +135,13 @@ std::int64_t bytes_read(const FusionGroup& group, const Graph& graph) {
   for (const Read& read : group.reads) {
     if (std::ranges::count(group.members, read.node) > 0) continue;
     const Node& node = graph[read.node];
-    const auto* input = node.as<node::Input>();
+    const auto* view = node.as<node::ParameterView>();
     std::int64_t bytes = count_of(node.shape) * size_of(node.type);
-    if (input != nullptr) {
-      const Extent span = extent_of(input->tensor.layout);
+    if (view != nullptr) {
+      const Extent span = extent_of(view->layout);
       bytes = std::min(bytes, span.end - span.begin);
     }
-    std::int64_t& size = sizes[{input != nullptr, input != nullptr ? input->version : read.node}];
+    std::int64_t& size = sizes[{view != nullptr, view != nullptr ? view->source : read.node}];
     size = std::max(size, bytes);
   }
   std::int64_t total = 0;
@@ -149,7 +149,7 @@ std::int64_t bytes_read(const FusionGroup& group, const Graph& graph) {
   return total;
 }
 
-std::vector<FusionGroup> Grouping::groups() const {
+std::vector<FusionGroup> FusionRules::fuse() const {
   std::vector<FusionGroup> all = Grouper(*this).run();
   sink_results(all, *this);
   // A CPU's vector loops suffer from the clamps of a stencil far more.
@@ -157,7 +157,7 @@ std::vector<FusionGroup> Grouping::groups() const {
   return all;
 }
 
-FusionGroup Grouping::describe(Index root) const {
+FusionGroup FusionRules::describe(Index root) const {
   const Node& node = graph[root];
   FusionGroup group{has_own_schedule(node) ? FusionGroup::Form::alone : FusionGroup::Form::map,
                     node.shape,
@@ -178,7 +178,7 @@ FusionGroup Grouping::describe(Index root) const {
     const Read next = pending.back();
     pending.pop_back();
     if (!seen.emplace(next.node, next.is_aligned).second) continue;
-    if (materialised[next.node] || graph[next.node].as<node::Input>() != nullptr) {
+    if (materialised[next.node] || is_array_leaf(graph[next.node])) {
       group.reads.push_back(next);
       continue;
     }
@@ -198,7 +198,7 @@ FusionGroup Grouping::describe(Index root) const {
   return group;
 }
 
-bool Grouping::fits(const FusionGroup& a, const FusionGroup& b) const {
+bool FusionRules::fits(const FusionGroup& a, const FusionGroup& b) const {
   const auto scalars = [&](const FusionGroup& group) {
     return std::ranges::count_if(group.fused,
                                  [&](Index i) { return graph[i].as<node::Argument>() != nullptr; });
@@ -209,15 +209,15 @@ bool Grouping::fits(const FusionGroup& a, const FusionGroup& b) const {
          scalars(a) + scalars(b) <= limit.scalars / 2;
 }
 
-bool Grouping::keeps_axes(const FusionGroup& group) const {
+bool FusionRules::keeps_axes(const FusionGroup& group) const {
   const auto keeps = [&](Index index) {
     std::vector<std::int64_t> ranks;  // of the axes along which it moves; they must ascend
     if (const auto* moved = graph[index].as<node::Reindex>()) {
       for (const IndexMap::Source& source : moved->map.sources) {
         if (source.step != 0) ranks.push_back(source.axis);
       }
-    } else if (const auto* input = graph[index].as<node::Input>()) {
-      const Layout& layout = input->tensor.layout;
+    } else if (const auto* view = graph[index].as<node::ParameterView>()) {
+      const Layout& layout = view->layout;
       for (int axis = 0; axis < layout.shape.rank(); ++axis) {
         if (layout.shape[axis] > 1 && layout.strides[axis] != 0)
           ranks.push_back(-std::abs(layout.strides[axis]));
@@ -229,12 +229,12 @@ bool Grouping::keeps_axes(const FusionGroup& group) const {
          std::ranges::all_of(group.reads, keeps, &Read::node);
 }
 
-bool Grouping::overwrites(const FusionGroup& writer, const FusionGroup& reader, bool at_all) const {
+bool FusionRules::overwrites(const FusionGroup& writer, const FusionGroup& reader,
+                             bool at_all) const {
   return std::ranges::any_of(reader.reads, [&](const Read& read) {
     const auto replaces = [&](Index member) { return regions[member] == regions[read.node]; };
-    return (at_all || !read.is_aligned) && graph[read.node].as<node::Input>() != nullptr &&
-           regions[read.node] && count_of(graph[read.node].shape) > 1 &&
-           std::ranges::any_of(writer.members, replaces);
+    return (at_all || !read.is_aligned) && is_array_leaf(graph[read.node]) && regions[read.node] &&
+           count_of(graph[read.node].shape) > 1 && std::ranges::any_of(writer.members, replaces);
   });
 }
 

@@ -36,9 +36,9 @@ FusionGroup joined(FusionGroup group, const FusionGroup& more);
 std::int64_t bytes_read(const FusionGroup& group, const Graph& graph);
 
 /// What decides which nodes may share a kernel.
-struct Grouping {
+struct FusionRules {
   /// A GetResult belongs to no group: its bundle writes it.
-  std::vector<FusionGroup> groups() const;
+  std::vector<FusionGroup> fuse() const;
 
   /// The group of one stored node.
   FusionGroup describe(Graph::Index root) const;

@@ -56,17 +56,14 @@ void materialise_around_passes(const Graph& graph, std::vector<bool>& materialis
       materialised[index] = true;
     if (!sorts && !transforms && graph[index].as<node::Search>() == nullptr) continue;
     const Index source = graph.operands(index)[0];
-    const auto* input = graph[source].as<node::Input>();
-    if (input == nullptr) materialised[source] = true;
+    if (!is_array_leaf(graph[source])) materialised[source] = true;
   }
 }
 
 /// A contraction reads and writes memory. It takes another shape, and a product a transpose, as a
 /// view.
 void store_around_contractions(const Graph& graph, std::vector<bool>& materialised) {
-  const auto is_in_memory = [&](Index i) {
-    return materialised[i] || graph[i].as<node::Input>() != nullptr;
-  };
+  const auto is_in_memory = [&](Index i) { return materialised[i] || is_array_leaf(graph[i]); };
   const auto transposes = [&](const Node& node) {
     const auto* moved = node.as<node::Reindex>();
     return moved != nullptr && !moved->map.sources.empty() &&
@@ -115,7 +112,7 @@ class Sizer {
 
   FusionSize own_size(Index index) const {
     const Node& node = graph_[index];
-    if (node.as<node::Input>() != nullptr) return {0, 1, 0};
+    if (is_array_leaf(node)) return {0, 1, 0};
     if (node.as<node::Argument>() != nullptr) return {0, 0, 1};
     return {is_complex(node.type) ? 4 : 1, 0, 0};
   }
@@ -181,17 +178,15 @@ std::vector<bool> scan_operations(const Graph& graph) {
   return is_operation;
 }
 
-std::vector<bool> choose_materialised(const Graph& graph, const FusionSize& limit) {
-  std::vector<bool> materialised(graph.size());
+void materialise_required(const Graph& graph, std::vector<bool>& materialised) {
   store_reductions(graph, materialised);
   materialise_around_passes(graph, materialised);
   store_around_contractions(graph, materialised);
-  if (is_multi_output(graph[graph.root()])) {
-    materialise_around_changes(graph, materialised);
-    materialise_shared(graph, materialised);
-  }
+}
+
+void materialise_to_fit(const Graph& graph, const FusionSize& limit,
+                        std::vector<bool>& materialised) {
   Sizer(graph, limit, materialised).run();
-  return materialised;
 }
 
 }  // namespace weft::detail

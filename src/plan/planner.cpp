@@ -21,15 +21,16 @@ BufferRef part_of(BufferRef buffer, const IndexMap& map) {
 
 Planner::Planner(const Graph& graph, const Target& target)
     : buffers(graph.size()), graph_(graph), target_(target), users_(graph.size()) {
-  plan.in_place.assign(graph.inputs().size(), true);
   plan.checks = graph.checks_indices();
   for (Graph::Index index = 0; index < graph.size(); ++index) {
     for (const Graph::Index operand : graph.operands(index)) ++users_[operand];
-    if (const auto* input = graph[index].as<node::Input>())
-      buffers[index] = {{Slot::Role::input, graph.slot(index)},
-                        input->tensor.layout,
-                        misalignment(input->tensor)};
+    const auto* view = graph[index].as<node::ParameterView>();
+    if (view == nullptr) continue;
+    const Slot slot{Slot::Role::input, static_cast<std::uint32_t>(plan.inputs.size())};
+    buffers[index] = {slot, view->layout, view->misalignment};
+    plan.inputs.push_back({view->source, view->offset, view->region});
   }
+  plan.in_place.assign(plan.inputs.size(), true);
 }
 
 BufferRef Planner::temporary_for(Graph::Index index) {
@@ -126,11 +127,12 @@ void Planner::compute(Graph::Index index, const BufferRef& buffer) {
 }
 
 void Planner::schedule(Nest nest) {
+  // An input can double as the result only if each element is read by the item that writes it.
   const Access& write = nest.main_write();
+  const bool combines_items = nest.scan || nest.main_output().is_per_row;
   for (const Access& read : nest.reads) {
     if (write.slot.role != Slot::Role::result || read.slot.role != Slot::Role::input) continue;
-    if (!nest.reductions.empty() || nest.scan || read.offset != write.offset)
-      plan.in_place[read.slot.index] = false;
+    if (combines_items || read.offset != write.offset) plan.in_place[read.slot.index] = false;
   }
   simplify(nest);
   nest.backward = target_.has_groups() && backward_;

@@ -24,7 +24,7 @@ std::vector<std::size_t> ends_of_use(const std::vector<FusionGroup>& groups, con
 /// Times in units of one instruction of one item, with the proportions of a current GPU.
 class Estimator {
  public:
-  Estimator(const std::vector<FusionGroup>& groups, const Grouping& rules)
+  Estimator(const std::vector<FusionGroup>& groups, const FusionRules& rules)
       : rules_(rules), ends_(ends_of_use(groups, rules.graph)), buffers_(rules.graph.size()) {
     for (const Index result : rules.graph.operands(rules.graph.root())) ends_[result] = SIZE_MAX;
   }
@@ -59,7 +59,7 @@ class Estimator {
   }
 
  private:
-  const Grouping& rules_;
+  const FusionRules& rules_;
   std::vector<std::size_t> ends_;
   std::vector<std::optional<BufferRef>> buffers_;
 };
@@ -72,7 +72,7 @@ bool reads_elsewhere(const FusionGroup& reader, const FusionGroup& writer) {
 
 }  // namespace
 
-void sink_results(std::vector<FusionGroup>& groups, const Grouping& rules) {
+void sink_results(std::vector<FusionGroup>& groups, const FusionRules& rules) {
   constexpr std::size_t farthest = 4;
   const std::vector<std::size_t> ends = ends_of_use(groups, rules.graph);
   const auto added_bytes = [&](const FusionGroup& group, const FusionGroup& one) {
@@ -108,7 +108,7 @@ void sink_results(std::vector<FusionGroup>& groups, const Grouping& rules) {
   }
 }
 
-void merge_by_recomputing(std::vector<FusionGroup>& groups, const Grouping& rules) {
+void merge_by_recomputing(std::vector<FusionGroup>& groups, const FusionRules& rules) {
   const auto searches = [&](Index index) {
     return rules.graph[index].as<node::Search>() != nullptr;
   };

@@ -1,5 +1,4 @@
-// Which more nodes of a whole function get memory: those that would be computed many times over,
-// and those around the nodes that change memory in place.
+// Materialises shared values that are costly to recompute, and the nodes around in-place updates.
 #include <algorithm>
 #include <unordered_set>
 
@@ -12,17 +11,33 @@ namespace {
 
 using Index = Graph::Index;
 
-/// Whether the formula, as far as it would be fused, reads the memory of `base`.
+/// A value is recomputed, unless it is evaluated at this many times its own number of elements.
+constexpr double min_reuse = 1.5;
+/// The instructions that recomputing an element may take before a store and a load are cheaper. A
+/// single number is allowed more, as storing it takes a launch that does nothing else.
+constexpr std::int64_t max_recomputed_instructions = 24;
+constexpr std::int64_t max_recomputed_scalar_instructions = 60;
+
+/// What one more launch and temporary cost a statement, in instructions. A GPU's figure is for each
+/// group that it runs at once. These are estimates: lower ones would slow small statements down.
+constexpr double host_launch_instructions = 3e4;
+constexpr double group_launch_instructions = 2e5;
+/// A statement materialises a larger shared value only if a kernel that reads it has
+/// `min_large_broadcast` times as many points, so that its peak memory hardly grows.
+constexpr std::int64_t max_small_bytes = std::int64_t{32} << 20;
+constexpr std::int64_t min_large_broadcast = 8;
+
+/// Whether `root`, or a node that would be fused into it, reads the memory of `base`.
 bool reads_base(const Graph& graph, const std::vector<bool>& materialised, Index root, Index base) {
-  const auto* own = graph[base].as<node::Input>();
+  const auto* own = graph[base].as<node::ParameterView>();
   std::unordered_set<Index> seen;
   for (std::vector<Index> pending{root}; !pending.empty();) {
     const Index index = pending.back();
     pending.pop_back();
-    const auto* input = graph[index].as<node::Input>();
-    if (index == base || (own != nullptr && input != nullptr && input->version == own->version))
+    const auto* view = graph[index].as<node::ParameterView>();
+    if (index == base || (own != nullptr && view != nullptr && view->source == own->source))
       return true;
-    // What comes before a computed base cannot read it.
+    // A node that precedes a computed base in the graph cannot depend on it.
     if (materialised[index] || (own == nullptr && index < base) || !seen.insert(index).second)
       continue;
     pending.insert(pending.end(), graph.operands(index).begin(), graph.operands(index).end());
@@ -30,41 +45,48 @@ bool reads_base(const Graph& graph, const std::vector<bool>& materialised, Index
   return false;
 }
 
-/// Of one element, with all that is fused into it.
+/// The cost of one element of a node, including every node that is fused into it.
 struct Work {
   std::int64_t instructions = 0;
   std::int64_t loads = 0;
 };
 
-/// A node is computed once at each point of each context: a kernel, seen through some
-/// rearrangements.
+/// A node is evaluated once at each point of each context. A context is a kernel together with the
+/// chain of rearrangements through which it reads the node.
 struct Use {
   std::uint64_t context;
   std::int64_t points;
 };
 
-class StoreChooser {
+class SharingAnalysis {
  public:
-  StoreChooser(const Graph& graph, std::vector<bool>& materialised)
-      : graph_(graph), materialised_(materialised), work_(graph.size()), uses_(graph.size()) {}
+  SharingAnalysis(const Graph& graph, const Target& target, bool is_statement,
+                  std::vector<bool>& materialised)
+      : graph_(graph),
+        target_(target),
+        is_statement_(is_statement),
+        materialised_(materialised),
+        work_(graph.size()),
+        uses_(graph.size()) {}
 
   void run() {
     const std::vector<bool> is_operation = scan_operations(graph_);
     for (Index index = 0; index < graph_.size(); ++index) weigh(index);
     std::vector<bool> chosen(graph_.size());
     for (Index index = graph_.size(); index-- > 0;) {
-      if (!materialised_[index] && !is_operation[index] && is_worth_storing(index))
+      if (!materialised_[index] && !is_operation[index] && is_worth_materialising(index))
         materialised_[index] = chosen[index] = true;
-      pass_uses_on(index);
+      propagate_uses(index);
     }
-    // With its operands in memory, a node may have become cheap.
+    // Reconsider each choice, as a node may have become cheap now that its operands are in memory.
     for (Index index = 0; index < graph_.size(); ++index) {
       weigh(index);
-      if (chosen[index]) materialised_[index] = is_worth_storing(index);
+      if (chosen[index]) materialised_[index] = is_worth_materialising(index);
     }
   }
 
  private:
+  /// Costs saturate here, and a node keeps this many uses, so that deep graphs take linear time.
   static constexpr std::int64_t plenty = 1 << 20;
   static constexpr std::size_t max_uses = 16;
 
@@ -78,7 +100,7 @@ class StoreChooser {
       total.instructions = 100;
     else if (!node.operands.empty() && node.as<node::Reindex>() == nullptr) total.instructions = 1;
     for (const Index operand : graph_.operands(index)) {
-      const bool is_loaded = materialised_[operand] || graph_[operand].as<node::Input>() != nullptr;
+      const bool is_loaded = materialised_[operand] || is_array_leaf(graph_[operand]);
       const Work more = is_loaded ? Work{0, 1} : work_[operand];
       total.instructions = std::min(total.instructions + more.instructions, plenty);
       // A broadcast operand stays in the cache.
@@ -89,39 +111,55 @@ class StoreChooser {
     work_[index] = total;
   }
 
-  bool is_worth_storing(Index index) const {
+  bool is_worth_materialising(Index index) const {
     const Node& node = graph_[index];
     if (node.operands.empty() || node.as<node::Reindex>() != nullptr ||
         node.as<node::Reshape>() != nullptr)
       return false;
     double points = 0;
     for (const Use& use : uses_[index]) points += static_cast<double>(use.points);
-    if (points < 1.5 * static_cast<double>(count_of(node.shape))) return false;
+    const std::int64_t count = count_of(node.shape);
+    if (points < min_reuse * static_cast<double>(count)) return false;
+    if (is_statement_ && !repays_statement(index, points - static_cast<double>(count)))
+      return false;
     const Work& work = work_[index];
-    if (count_of(node.shape) == 1) return work.instructions > 60;
+    if (count == 1) return work.instructions > max_recomputed_scalar_instructions;
     const auto repeats = std::ssize(uses_[index]) - 1;
     return (repeats > 0 && work.loads > 1) ||
-           std::max<std::int64_t>(repeats, 1) * work.instructions > 24;
+           std::max<std::int64_t>(repeats, 1) * work.instructions > max_recomputed_instructions;
   }
 
-  void pass_uses_on(Index index) {
+  /// Whether saving this many evaluations of the node is worth a launch and a temporary.
+  bool repays_statement(Index index, double evaluations) const {
+    const double launch = target_.has_groups() ? group_launch_instructions * target_.parallel_groups
+                                               : host_launch_instructions;
+    if (evaluations * static_cast<double>(work_[index].instructions) <= launch) return false;
+    const std::int64_t count = count_of(graph_[index].shape);
+    return count <= max_small_bytes / size_of(graph_[index].type) ||
+           count <= std::ranges::max(uses_[index], {}, &Use::points).points / min_large_broadcast;
+  }
+
+  void propagate_uses(Index index) {
     const Node& node = graph_[index];
     const std::vector<Use> own =
         materialised_[index] ? std::vector<Use>{{index, count_of(node.shape)}} : uses_[index];
     for (const Index operand : graph_.operands(index)) {
-      std::vector<Use>& theirs = uses_[operand];
+      std::vector<Use>& operand_uses = uses_[operand];
       for (Use use : own) {
         if (!is_aligned(node, graph_[operand]))
           use.context = (use.context + 1) * 0x9E3779B97F4A7C15 + index;
         if (node.as<node::Reduce>() != nullptr || is_change(node))
           use.points = count_of(graph_[operand].shape);
-        if (theirs.size() < max_uses && std::ranges::count(theirs, use.context, &Use::context) == 0)
-          theirs.push_back(use);
+        if (operand_uses.size() < max_uses &&
+            std::ranges::count(operand_uses, use.context, &Use::context) == 0)
+          operand_uses.push_back(use);
       }
     }
   }
 
   const Graph& graph_;
+  const Target& target_;
+  bool is_statement_;
   std::vector<bool>& materialised_;
   std::vector<Work> work_;
   std::vector<std::vector<Use>> uses_;
@@ -129,27 +167,27 @@ class StoreChooser {
 
 }  // namespace
 
-void materialise_around_changes(const Graph& graph, std::vector<bool>& materialised) {
-  const auto store = [&](Index index) {
-    materialised[index] = graph[index].as<node::Input>() == nullptr;
-  };
+void materialise_around_updates(const Graph& graph, std::vector<bool>& materialised) {
+  const auto materialise = [&](Index index) { materialised[index] = !is_array_leaf(graph[index]); };
   for (Index index = 0; index < graph.size(); ++index) {
     const Node& node = graph[index];
     const auto operands = graph.operands(index);
-    if (is_multi_output(node) || is_change(node) || node.as<node::Undef>() != nullptr) store(index);
-    if (is_multi_output(node)) std::ranges::for_each(operands, store);
+    if (is_multi_output(node) || is_change(node) || node.as<node::Undef>() != nullptr)
+      materialise(index);
+    if (is_multi_output(node)) std::ranges::for_each(operands, materialise);
     if (!is_change(node) || node.as<node::GetResult>() != nullptr) continue;
     const Index base = operands[base_number(node)];
-    store(base);
-    // Keeping the values aside costs less than a copy of the whole base.
+    materialise(base);
+    // If the new values read the base, a temporary for them is cheaper than a copy of the base.
     for (const Index operand : operands) {
-      if (operand != base && reads_base(graph, materialised, operand, base)) store(operand);
+      if (operand != base && reads_base(graph, materialised, operand, base)) materialise(operand);
     }
   }
 }
 
-void materialise_shared(const Graph& graph, std::vector<bool>& materialised) {
-  StoreChooser(graph, materialised).run();
+void materialise_shared(const Graph& graph, const Target& target, bool is_statement,
+                        std::vector<bool>& materialised) {
+  SharingAnalysis(graph, target, is_statement, materialised).run();
 }
 
 }  // namespace weft::detail

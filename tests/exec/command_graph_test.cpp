@@ -105,13 +105,13 @@ TEST(Replay, RunsEveryTurnOfALoopWhateverItsArrays) {
 }
 
 TEST(Dependencies, OrderEveryConflictAndNothingElseNearby) {
-  using detail::Claim;
+  using detail::MemoryUse;
   constexpr std::size_t count = 700;
   std::minstd_rand random(1);
-  std::vector<detail::Claims> steps(count);
-  for (detail::Claims& step : steps) {
+  std::vector<detail::MemoryUses> steps(count);
+  for (detail::MemoryUses& step : steps) {
     const std::size_t first = random() % 200;
-    step = {{Claim::In::workspace, first, first + random() % 4, random() % 2 == 0}};
+    step = {{MemoryUse::Space::workspace, first, first + random() % 4, random() % 2 == 0}};
   }
   const detail::Dependencies found = detail::dependencies_of(steps);
   std::vector follows(count, std::vector<char>(count));
@@ -121,7 +121,7 @@ TEST(Dependencies, OrderEveryConflictAndNothingElseNearby) {
       for (std::size_t j = 0; j < earlier; ++j) follows[i][j] |= follows[earlier][j];
     }
     for (std::size_t j = 0; j < i; ++j) {
-      const Claim &a = steps[i][0], &b = steps[j][0];
+      const MemoryUse &a = steps[i][0], &b = steps[j][0];
       const bool meet =
           (a.writes || b.writes) && std::max(a.first, b.first) <= std::min(a.last, b.last);
       ASSERT_TRUE(!meet || follows[i][j]) << i << " after " << j;

@@ -123,7 +123,8 @@ std::vector<T> run_by(const Schedule& schedule, const Formula& formula) {
   Context& context = context_of(default_device());
   Plan plan;
   emit(nest_of(formula), schedule, context.driver().info().target, plan);
-  const LoadedKernels loaded = load_kernels(plan.kernels, context);
+  std::size_t bytes = 0;
+  const std::vector<LoadedKernel> loaded = load_kernels(plan.kernels, context, bytes);
 
   const Graph graph(formula);
   const Array<T> result = zeros<T>(formula->shape);
@@ -146,9 +147,7 @@ std::vector<T> run_by(const Schedule& schedule, const Formula& formula) {
     }
     Submission work(context);
     for (const Tensor& tensor : tensors) work.use(*tensor.storage, Intent::write);
-    context.driver().launch(loaded.modules[step.kernel],
-                            {step.groups, plan.kernels[step.kernel].group_size, step.arguments},
-                            work.stream());
+    loaded[step.kernel].launch(work, step.groups, step.arguments, [] { return unknown_bytes; });
   }
   return result.to_vector();
 }

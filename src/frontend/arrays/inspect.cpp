@@ -4,7 +4,7 @@
 #include "codegen/emit.hpp"
 #include "core/layout.hpp"
 #include "frontend/kernels/kernel_cache.hpp"
-#include "plan/plan.hpp"
+#include "plan/pipeline.hpp"
 #include "support/text.hpp"
 #include "toolchain/compiler.hpp"
 #include "weft/kernel.hpp"
@@ -47,8 +47,11 @@ std::string inspect_kernel(const KernelCall& call, std::string_view name, Produc
 std::string inspect_formula(const Formula& formula, std::string_view name, Product product) {
   const Target target = named_target(name);
   if (count_of(formula->shape) == 0) throw ShapeError("An empty formula has no kernel.");
-  const Plan plan = make_plan(
-      Graph(formula), {nullptr, nullptr, dense_layout(formula->type, formula->shape)}, target);
+  const PlanOptions options{.target = target, .is_statement = true};
+  auto [function, ports] =
+      function_of_statement(Graph(formula), {dense_layout(formula->type, formula->shape)});
+  const Plan plan =
+      make_plan(optimise_and_bind(std::move(function), std::move(ports), options), options);
   if (product == Product::binary && plan.kernels.size() > 1) {
     throw Unsupported(
         text("binary: this formula takes {} kernels. WEFT_DUMP saves each.", plan.kernels.size()));

@@ -6,7 +6,6 @@
 #include "core/layout.hpp"
 #include "device/driver/cpu/host.hpp"
 #include "device/runtime/marked_work.hpp"
-#include "exec/together.hpp"
 #include "frontend/jit/trace.hpp"
 #include "support/text.hpp"
 #include "weft/detail/elements.hpp"

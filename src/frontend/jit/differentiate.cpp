@@ -1,7 +1,7 @@
 // grad, jvp and vjp. Each works within a trace, and outside one makes its own for the one call.
 #include <unordered_set>
 
-#include "frontend/jit/compiled_call.hpp"
+#include "frontend/jit/call_binding.hpp"
 #include "frontend/jit/leaves.hpp"
 #include "frontend/jit/trace_cache.hpp"
 #include "graph/indexing.hpp"
@@ -77,7 +77,7 @@ Leaves computed_from_tape(const char* name, Work work) {
   ++tally.traces;
   const Captured captured = take_captures(recorded);
   require_traceable(name, recorded, captured);
-  return CompiledCall(recorded, {}).run(recorded, none.leaves, captured).results;
+  return CallBinding(recorded, {}).run(recorded, none.leaves, captured).results;
 }
 
 class Differentiating {

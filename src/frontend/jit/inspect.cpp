@@ -1,5 +1,5 @@
 // A traced function as text: its plan, or its StableHLO.
-#include "frontend/jit/compiled_call.hpp"
+#include "frontend/jit/call_binding.hpp"
 #include "stablehlo/stablehlo.hpp"
 #include "support/text.hpp"
 
@@ -18,7 +18,7 @@ std::string explained(Flat& arguments, Body body) {
       record_for("explain", CallArguments(arguments, CallArguments::Swaps::by_rebinding), body);
   const Captured captured = take_captures(recorded);
   const char* obstacle = obstacle_to(recorded, arguments.leaves, captured);
-  return obstacle == nullptr ? CompiledCall(recorded, {}).explain()
+  return obstacle == nullptr ? CallBinding(recorded, {}).explain()
                              : text("It runs untraced, a statement at a time: {}.\n", obstacle);
 }
 

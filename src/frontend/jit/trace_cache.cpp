@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "frontend/jit/compiled_call.hpp"
+#include "frontend/jit/call_binding.hpp"
 #include "frontend/kernels/kernel_cache.hpp"
 #include "frontend/recording/history.hpp"
 #include "graph/key_writer.hpp"
@@ -195,7 +195,7 @@ TracedCall prepare_call(TraceCache& cache, const void* signature, const CallArgu
 TracedCall prepare_call(TraceCache& cache, const void* signature, const CallArguments& arguments,
                         Body body) {
   const auto compile = [](const Recorded& recorded, const std::vector<bool>& varies) {
-    const auto call = std::make_shared<const CompiledCall>(recorded, varies);
+    const auto call = std::make_shared<const CallBinding>(recorded, varies);
     return CompiledCode{call, call->bytes()};
   };
   return cache.prepare(signature, arguments, body, compile);
@@ -206,7 +206,7 @@ Answer run_prepared(const TracedCall& call, Leaves& arguments) {
   std::vector<Tensor> moved;
   for (const Recorded::Rebinding& it : rebindings)
     moved.push_back(it.from ? arguments[*it.from].tensor : Tensor());
-  Answer answer = static_cast<const CompiledCall*>(call.code.get())
+  Answer answer = static_cast<const CallBinding*>(call.code.get())
                       ->run(*call.recorded, arguments, call.captured);
   for (std::size_t i = 0; i < rebindings.size(); ++i) {
     const bool is_result = rebindings[i].to.among == Recorded::Location::Among::results;

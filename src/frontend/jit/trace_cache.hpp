@@ -24,7 +24,7 @@ struct TracedCall {
 WEFT_FOR_PARTS TracedCall prepare_call(TraceCache& cache, const void* signature,
                                        const CallArguments& arguments, Body body, Compile compile);
 
-/// With a `CompiledCall` as its code.
+/// With a `CallBinding` as its code.
 TracedCall prepare_call(TraceCache& cache, const void* signature, const CallArguments& arguments,
                         Body body);
 Answer run_prepared(const TracedCall& call, Leaves& arguments);

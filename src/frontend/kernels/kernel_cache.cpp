@@ -1,11 +1,11 @@
 // The compiled forms of all users' kernels, in one bounded cache.
 #include "frontend/kernels/kernel_cache.hpp"
 
+#include "exec/code_cache.hpp"
 #include "frontend/kernels/kernel_lowering.hpp"
 #include "frontend/kernels/kernel_recording.hpp"
 #include "frontend/recording/history.hpp"
 #include "graph/key_writer.hpp"
-#include "support/lru_cache.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
 
@@ -25,14 +25,11 @@ struct Taped {
 };
 
 struct CachedKernel {
+  std::size_t bytes() const { return kernel.bytes(); }
+
   CompiledKernel kernel;
   Fingerprint fingerprint;  ///< of the recording that it was made from
 };
-
-LruCache<Hash, const CachedKernel>& user_kernels() {
-  return immortal(
-      [] { return new LruCache<Hash, const CachedKernel>(1024, std::size_t{256} << 20); });
-}
 
 class KernelFinder {
  public:
@@ -49,7 +46,7 @@ class KernelFinder {
         history_.follow([&](Trial& trial) -> const Fingerprint& { return record(trial); },
                         outer_ != nullptr && !outer_->is_observed());
     const Hash key = key_with(specialization->key);
-    std::shared_ptr<const CachedKernel> cached = user_kernels().find(key);
+    std::shared_ptr<const CachedKernel> cached = CodeCache<CachedKernel>::find(key);
     if (!cached) cached = compile(key, specialization->varies);
     return {{cached, &cached->kernel},
             std::make_shared<const Fingerprint>(std::move(taped_.fingerprint)),
@@ -59,7 +56,7 @@ class KernelFinder {
   FoundKernel frozen() {
     const Hash key =
         key_with({history_.number(), reinterpret_cast<std::uintptr_t>(call_.signature)});
-    std::shared_ptr<const CachedKernel> cached = user_kernels().find(key);
+    std::shared_ptr<const CachedKernel> cached = CodeCache<CachedKernel>::find(key);
     if (!cached) {
       record_checked(history_.subject(),
                      [&](Trial& trial) -> const Fingerprint& { return record(trial); });
@@ -96,12 +93,10 @@ class KernelFinder {
 
   std::shared_ptr<const CachedKernel> compile(const Hash& key, const std::vector<bool>& varies) {
     using Use = CompiledKernel::Use;
-    auto made = std::make_shared<const CachedKernel>(
-        CachedKernel{CompiledKernel(lower_kernel(taped_.tape, varies, form_, target_), call_,
-                                    context_, outer_ != nullptr ? Use::describe : Use::launch),
-                     taped_.fingerprint});
-    user_kernels().insert(key, made, made->kernel.bytes());
-    return made;
+    return CodeCache<CachedKernel>::emplace(
+        key, CachedKernel{CompiledKernel(lower_kernel(taped_.tape, varies, form_, target_), call_,
+                                         context_, outer_ != nullptr ? Use::describe : Use::launch),
+                          taped_.fingerprint});
   }
 
   const KernelCall& call_;

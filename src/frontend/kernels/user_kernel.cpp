@@ -7,14 +7,11 @@
 #include "codegen/number.hpp"
 #include "core/layout.hpp"
 #include "device/runtime/marked_work.hpp"
-#include "device/runtime/profiler.hpp"
 #include "device/runtime/write_locks.hpp"
+#include "exec/executable.hpp"
 #include "exec/execute.hpp"
-#include "exec/kernels.hpp"
-#include "exec/routine.hpp"
 #include "frontend/recording/history.hpp"
 #include "loops/step_writer.hpp"
-#include "support/tally.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
@@ -117,9 +114,8 @@ CompiledKernel::CompiledKernel(LoweredKernel lowered, const KernelCall& call, Co
   }
   for (const PrintFormat& format : lowered_->formats) formats_.push_back(format_number(format));
   if (use == Use::describe) return;
-  const LoadedKernels loaded = load_kernels({lowered_->kernel}, context);
-  module_ = loaded.modules[0];
-  bytes_ = loaded.bytes;
+  bytes_ = 0;
+  loaded_ = load_kernels({lowered_->kernel}, context, bytes_)[0];
   lowered_->kernel.instructions = std::vector<ir::Instruction>();
 }
 
@@ -140,12 +136,12 @@ void CompiledKernel::launch_as_given(const KernelCall& call, const LiteralTable&
   const std::span<std::byte> used(arguments, lowered_->kernel.argument_bytes);
   fill_in(used, call, literals);
 
-  WriteLocks turns;
+  WriteLocks locks;
   for (std::size_t i = 0; i < call.arguments.size(); ++i) {
     if (lowered_->writes[i] && call.arguments[i].array.storage)
-      turns.add_shared(call.arguments[i].array);
+      locks.add_shared(call.arguments[i].array);
   }
-  turns.wait();
+  locks.wait();
   // Nothing from here waits for another thread's call, and the locks within then cost less.
   std::optional<NoFork> one_delay;
   if (!context_.device().is_cpu()) one_delay.emplace();
@@ -165,7 +161,7 @@ void CompiledKernel::launch_as_given(const KernelCall& call, const LiteralTable&
   const auto launch = [&] {
     std::uint64_t* const status = work.status();
     if (status_position_) std::memcpy(&used[*status_position_], &status, sizeof status);
-    submit(call, {groups_for(call, steps), lowered_->kernel.group_size, used});
+    submit(call, groups_for(call, steps), used);
   };
   as_statement(for_each_storage, [&] { work.run(launch); });
   if (prints() && context_.device().is_cpu()) context_.print_buffer().deliver();
@@ -268,9 +264,9 @@ std::int64_t CompiledKernel::number_for(const Supply& supply, const KernelCall& 
   }
 }
 
-void CompiledKernel::submit(const KernelCall& call, const Launch& launch) const {
-  std::shared_lock<SharedMutex> open;
-  if (prints()) open = context_.print_buffer().hold_open();
+void CompiledKernel::submit(const KernelCall& call, std::int64_t groups,
+                            std::span<std::byte> arguments) const {
+  const PrintScope printing(context_, prints());
   Submission work(context_);
   for (std::size_t i = 0; i < call.arguments.size(); ++i) {
     const Tensor& array = call.arguments[i].array;
@@ -278,10 +274,7 @@ void CompiledKernel::submit(const KernelCall& call, const Launch& launch) const 
     work.use(*array.storage, lowered_->writes[i] ? Intent::write : Intent::read);
     if (lowered_->writes[i]) array.storage->note_write(array);
   }
-  timed(
-      &work, lowered_->kernel.name, [] { return unknown_bytes; },
-      [&] { context_.driver().launch(module_, launch, work.stream()); });
-  ++tally.launches;
+  loaded_.launch(work, groups, arguments, [] { return unknown_bytes; });
 }
 
 }  // namespace weft::detail

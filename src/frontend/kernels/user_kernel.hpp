@@ -2,7 +2,7 @@
 // it.
 #pragma once
 
-#include "device/runtime/context.hpp"
+#include "exec/kernels.hpp"
 #include "frontend/kernels/kernel_form.hpp"
 #include "graph/function.hpp"
 #include "weft/detail/launch.hpp"
@@ -39,13 +39,13 @@ class CompiledKernel {
   std::int64_t groups_for(const KernelCall& call, const Shape& steps) const;
   std::int64_t task_width(const Shape& steps) const { return std::min(steps.back(), task_items_); }
   std::int64_t task_height(const Shape& steps) const { return task_items_ / task_width(steps); }
-  void submit(const KernelCall& call, const Launch& launch) const;
+  void submit(const KernelCall& call, std::int64_t groups, std::span<std::byte> arguments) const;
 
   Context& context_;
   std::shared_ptr<LoweredKernel> lowered_;
   std::uint64_t label_;
   std::optional<std::uint32_t> status_position_;  ///< in the arguments
-  std::shared_ptr<Module> module_;
+  LoadedKernel loaded_;
   std::vector<std::uint64_t> formats_;
   std::int64_t task_items_ = 1;
   std::size_t bytes_ = 0;

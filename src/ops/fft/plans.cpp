@@ -2,8 +2,8 @@
 #include <map>
 
 #include "core/layout.hpp"
+#include "exec/executable.hpp"
 #include "exec/execute.hpp"
-#include "exec/program.hpp"
 #include "ops/fft/setup.hpp"
 #include "support/fork.hpp"
 #include "support/text.hpp"
@@ -28,14 +28,15 @@ void check_transform_fits(const Shape& shape, Type type, Device device, const ch
 }
 
 /// Compiles and plans all that the transform takes, and does not run it.
-std::optional<Provisions> prepared(const FourierSetup& setup) {
+std::optional<PlanResources> prepared(const FourierSetup& setup) {
   if (count_of(setup.samples) == 0) return std::nullopt;
   const Type type =
       setup.transform.kind == FourierKind::rfft ? setup.real : complex_type(setup.real);
   const Formula formula = setup(input_of(stand_in(type, setup.operand_shape(), setup.device)));
   check_transform_fits(formula->shape, formula->type, setup.device, "fft::Plan");
   const Tensor result = stand_in(formula->type, formula->shape, setup.device);
-  return Provisions(Program::find(Graph(formula), result)->plan(), context_of(setup.device));
+  return PlanResources(Executable::of_statement(Graph(formula), result)->plan(),
+                       context_of(setup.device));
 }
 
 const PlanState& state_of(const PlanHandle& plan) {
@@ -49,7 +50,7 @@ struct PlanState {
   explicit PlanState(FourierSetup definite) : setup(std::move(definite)), held(prepared(setup)) {}
 
   FourierSetup setup;
-  std::optional<Provisions> held;
+  std::optional<PlanResources> held;
 };
 
 PlanHandle plan_transform(const Formula& model, const FourierRequest& request) {

@@ -1,7 +1,7 @@
 // A user's request for a transform, checked and made definite.
 #pragma once
 
-#include "exec/provisions.hpp"
+#include "exec/plan_resources.hpp"
 #include "ops/fft/fourier.hpp"
 #include "weft/detail/fourier.hpp"
 

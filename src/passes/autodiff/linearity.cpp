@@ -54,7 +54,7 @@ class Linearity {
 
   /// Leaves depend on nothing.
   template <AnyOf<node::Input, node::Argument, node::Iota, node::Traced, node::Parameter,
-                  node::Constant, node::Undef>
+                  node::ParameterView, node::Constant, node::Undef>
                 Action>
   bool operator()(const Action& /*leaf*/) const {
     return true;

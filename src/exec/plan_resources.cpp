@@ -1,5 +1,5 @@
 // Finds or makes a plan's tables, and prepares its library calls.
-#include "exec/provisions.hpp"
+#include "exec/plan_resources.hpp"
 
 #include "core/layout.hpp"
 #include "device/vendor/plan_cache.hpp"
@@ -32,7 +32,7 @@ std::shared_ptr<Storage> table_on(Context& context, const FourierTable& table) t
   throw OutOfMemory("fft: the host has too little memory for the tables of this length.");
 }
 
-Provisions::Provisions(const Plan& plan, Context& context) {
+PlanResources::PlanResources(const Plan& plan, Context& context) {
   for (const FourierTable& table : plan.tables) tables.push_back(table_on(context, table));
   for (const LibraryCall& call : plan.calls) calls.push_back(prepare(call, context));
 }

@@ -1,29 +1,27 @@
-// Gives each stored node of a function its memory, and each group its steps.
-#include "plan/function_plan.hpp"
+// Chooses the buffer of each materialised node, group by group.
+#include "plan/buffer_assignment.hpp"
 
 #include <algorithm>
 #include <map>
 
 #include "core/layout.hpp"
 #include "ops/matmul/kernels/schedule.hpp"
-#include "plan/grouping.hpp"
 #include "plan/multi_output_steps.hpp"
 #include "plan/planner.hpp"
-#include "support/float_mode.hpp"
 
 namespace weft::detail {
 namespace {
 
 using Index = Graph::Index;
 
-class FunctionPlanner {
+class BufferAssigner {
  public:
-  FunctionPlanner(const BoundFunction& function, const Target& target, const FusionSize& limit)
+  BufferAssigner(const BoundFunction& function, std::vector<FusionGroup> groups,
+                 const Target& target)
       : function_(function),
         graph_(function.graph()),
         planner_(graph_, target),
-        groups_(Grouping{graph_, choose_materialised(graph_, limit), regions(), limit, target}
-                    .groups()),
+        groups_(std::move(groups)),
         last_read_(graph_.size()),
         is_result_(graph_.size()),
         preferred_(graph_.size()) {}
@@ -31,10 +29,10 @@ class FunctionPlanner {
   Plan run() {
     note_reads();
     note_preferred_buffers();
-    for (now_ = 0; now_ < groups_.size(); ++now_) {
-      written_ = 0;
-      add_steps(groups_[now_]);
-      add_note(groups_[now_]);
+    for (current_ = 0; current_ < groups_.size(); ++current_) {
+      bytes_written_ = 0;
+      add_steps(groups_[current_]);
+      add_note(groups_[current_]);
     }
     for (std::size_t number = 0; number < results().size(); ++number) {
       const std::optional<Index> node = function_.result(number);
@@ -43,6 +41,8 @@ class FunctionPlanner {
       const std::int64_t bytes = byte_count(results()[number].layout);
       planner_.plan.notes.push_back({planner_.plan.steps.size(), {}, bytes, bytes});
     }
+    restrict_in_place();
+    for (const Port& port : results()) planner_.plan.result_regions.push_back(port.region);
     return planner_.finish();
   }
 
@@ -51,21 +51,24 @@ class FunctionPlanner {
   const BufferRef& buffer_of(Index index) const { return planner_.buffers[index].value(); }
 
   std::optional<std::size_t> region_of(Index index) const {
-    const auto* input = graph_[index].as<node::Input>();
-    const std::vector<Port>& parameters = function_.ports().parameters;
-    return input != nullptr && input->version < parameters.size()
-               ? parameters[input->version].region
-               : std::nullopt;
+    const auto* view = graph_[index].as<node::ParameterView>();
+    return view != nullptr ? view->region : std::nullopt;
   }
 
-  std::vector<std::optional<std::size_t>> regions() const {
-    std::vector<std::optional<std::size_t>> all(graph_.size());
-    for (Index index = 0; index < graph_.size(); ++index) all[index] = region_of(index);
-    for (std::size_t number = 0; number < results().size(); ++number) {
-      if (const std::optional<Index> node = function_.result(number))
-        all[*node] = results()[number].region;
+  /// `Planner::schedule` checks each loop nest by itself. Across groups, a parameter can double as
+  /// the result only if it is viewed whole, and no later group reads it once the result is written.
+  void restrict_in_place() {
+    const std::vector<Port>& parameters = function_.ports().parameters;
+    for (Index index = 0; index < graph_.size(); ++index) {
+      const auto* view = graph_[index].as<node::ParameterView>();
+      if (view == nullptr || view->source >= parameters.size()) continue;
+      const std::size_t last = last_read_[index];
+      const Node& reader = graph_[groups_[last].members[0]];
+      const bool updates = is_change(reader) || is_multi_output(reader);
+      if (view->offset != 0 || view->layout != parameters[view->source].layout ||
+          last > first_result_write_ || (last == first_result_write_ && updates))
+        planner_.plan.in_place[buffer_of(index).slot.index] = false;
     }
-    return all;
   }
 
   void note_reads() {
@@ -79,7 +82,8 @@ class FunctionPlanner {
     }
   }
 
-  /// A result wishes for its own memory, and so does the chain of bases that becomes it.
+  /// Compute each result directly in its output buffer, and pass that preference back through
+  /// in-place updates, to avoid a final copy.
   void note_preferred_buffers() {
     std::map<std::size_t, int> writers;
     for (const Port& port : results()) {
@@ -92,8 +96,8 @@ class FunctionPlanner {
       if (node && (!region || writers[*region] == 1)) preferred_[*node] = number;
     }
     for (Index index = graph_.size(); index-- > 0;) {
-      if (const auto* picked = graph_[index].as<node::GetResult>())
-        picks_[{graph_.operands(index)[0], picked->index}] = index;
+      if (const auto* output = graph_[index].as<node::GetResult>())
+        get_results_[{graph_.operands(index)[0], output->index}] = index;
     }
     for (std::size_t number = groups_.size(); number-- > 0;) {
       const Index root = groups_[number].members[0];
@@ -103,17 +107,18 @@ class FunctionPlanner {
       if (is_change(graph_[root])) pass_on(root, groups_[number].bases[0]);
       for (std::size_t i = 0; is_multi_output(graph_[root]) && i < graph_.operands(root).size();
            ++i) {
-        if (changes_operand(graph_[root], i)) pass_on(pick_of(root, i), graph_.operands(root)[i]);
+        if (changes_operand(graph_[root], i))
+          pass_on(get_result_of(root, i), graph_.operands(root)[i]);
       }
     }
   }
 
-  std::optional<Index> pick_of(Index producer, std::size_t number) const {
-    const auto found = picks_.find({producer, number});
-    return found == picks_.end() ? std::nullopt : std::optional(found->second);
+  std::optional<Index> get_result_of(Index producer, std::size_t number) const {
+    const auto found = get_results_.find({producer, number});
+    return found == get_results_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  /// Whether the group that changes the base is the last to need it, and needs it only so.
+  /// Whether group `number` may overwrite the base: it is the last user, and does not also read it.
   bool is_reusable(Index base, std::size_t number) const {
     const FusionGroup& group = groups_[number];
     const std::optional<std::size_t> region = region_of(base);
@@ -134,23 +139,23 @@ class FunctionPlanner {
             port.misalignment};
   }
 
-  /// Whether the input is exactly the memory of the buffer.
+  /// Whether the node is a view of exactly the memory of this result buffer.
   bool coincides(Index index, const BufferRef& buffer) const {
-    const auto* input = graph_[index].as<node::Input>();
-    if (input == nullptr || input->version != results()[buffer.slot.index].region ||
-        function_.source_of(*input).offset != 0)
+    const auto* view = graph_[index].as<node::ParameterView>();
+    if (view == nullptr || view->source != results()[buffer.slot.index].region || view->offset != 0)
       return false;
-    const Layout& layout = input->tensor.layout;
+    const Layout& layout = view->layout;
     return layout == buffer.layout ||
            (layout.shape == buffer.layout.shape && is_dense(layout) && is_dense(buffer.layout));
   }
 
+  /// Whether the current group can write this result buffer without destroying a later read.
   bool may_write(const BufferRef& buffer) const {
     const std::optional<std::size_t>& region = results()[buffer.slot.index].region;
     const auto last = region ? last_region_read_.find(*region) : last_region_read_.end();
-    if (last == last_region_read_.end() || last->second != now_)
-      return last == last_region_read_.end() || last->second < now_;
-    const FusionGroup& group = groups_[now_];
+    if (last == last_region_read_.end() || last->second != current_)
+      return last == last_region_read_.end() || last->second < current_;
+    const FusionGroup& group = groups_[current_];
     const auto is_safe = [&](const Read& read) {
       return region_of(read.node) != region || (read.is_aligned && coincides(read.node, buffer));
     };
@@ -165,19 +170,21 @@ class FunctionPlanner {
   }
 
   BufferRef new_buffer(std::optional<Index> index, Index model, bool needs_plain) {
-    const std::optional<BufferRef> wished = preferred_buffer(index, needs_plain);
-    written_ += count_of(graph_[model].shape) * size_of(graph_[model].type);
-    return wished && may_write(*wished) ? *wished : planner_.temporary_for(model);
+    const std::optional<BufferRef> preferred = preferred_buffer(index, needs_plain);
+    bytes_written_ += count_of(graph_[model].shape) * size_of(graph_[model].type);
+    if (!preferred || !may_write(*preferred)) return planner_.temporary_for(model);
+    first_result_write_ = std::min(first_result_write_, current_);
+    return *preferred;
   }
 
-  /// Memory that holds the base's elements, and may be changed.
+  /// A buffer that holds the base's elements and may be overwritten: its own, or else a copy.
   BufferRef buffer_to_change(std::optional<Index> change, Index base, bool needs_plain) {
     if (graph_[base].as<node::Undef>() != nullptr) return new_buffer(change, base, needs_plain);
     const BufferRef& own = buffer_of(base);
-    if (is_reusable(base, now_) && (!needs_plain || is_plain(own))) {
+    if (is_reusable(base, current_) && (!needs_plain || is_plain(own))) {
       if (own.slot.role != Slot::Role::input) return own;
-      const std::optional<BufferRef> wished = preferred_buffer(change, needs_plain);
-      if (wished && coincides(base, *wished)) return *wished;
+      const std::optional<BufferRef> preferred = preferred_buffer(change, needs_plain);
+      if (preferred && coincides(base, *preferred)) return *preferred;
     }
     BufferRef buffer = new_buffer(change, base, needs_plain);
     planner_.compute(base, buffer);
@@ -199,7 +206,7 @@ class FunctionPlanner {
     if (const auto* update = node.as<node::Update>())
       planner_.compute(graph_.operands(root)[1], part_of(buffer, update->map));
     else planner_.compute(root, buffer);
-    if (is_change(node)) written_ += count_of(node.operands[1]->shape) * size_of(node.type);
+    if (is_change(node)) bytes_written_ += count_of(node.operands[1]->shape) * size_of(node.type);
     planner_.buffers[root] = buffer;
   }
 
@@ -207,7 +214,7 @@ class FunctionPlanner {
   void add_shared_kernel(const FusionGroup& group) {
     std::vector<std::pair<Index, BufferRef>> writes;
     for (const Index member : group.members) {
-      if (is_result_[member] || last_read_[member] > now_)
+      if (is_result_[member] || last_read_[member] > current_)
         writes.emplace_back(member, new_buffer(member, member, false));
     }
     planner_.schedule(lower_together(graph_, planner_.buffers, writes, group.shape, group.kept));
@@ -219,10 +226,10 @@ class FunctionPlanner {
     std::vector<BufferRef> buffers;
     for (std::size_t i = 0; i < operands.size(); ++i) {
       const bool is_changed = changes_operand(graph_[root], i);
-      buffers.push_back(is_changed ? buffer_to_change(pick_of(root, i), operands[i], true)
+      buffers.push_back(is_changed ? buffer_to_change(get_result_of(root, i), operands[i], true)
                                    : buffer_to_read(graph_[root], i, operands[i], planner_));
-      if (const auto picked = is_changed ? pick_of(root, i) : std::nullopt)
-        planner_.buffers[*picked] = buffers.back();
+      if (const auto output = is_changed ? get_result_of(root, i) : std::nullopt)
+        planner_.buffers[*output] = buffers.back();
     }
     if (const auto* user = graph_[root].as<node::UserKernel>())
       return add_kernel_step(*user->launch, buffers, planner_.plan);
@@ -231,12 +238,13 @@ class FunctionPlanner {
     const std::shared_ptr<const ControlFlow>& flow = graph_[root].as<node::Control>()->flow;
     const std::vector<BufferRef> made = add_control_step(flow, buffers, planner_.plan);
     for (std::size_t i = 0; i < made.size(); ++i) {
-      if (const auto picked = pick_of(root, flow->carried + i)) planner_.buffers[*picked] = made[i];
+      if (const auto output = get_result_of(root, flow->carried + i))
+        planner_.buffers[*output] = made[i];
     }
   }
 
   void add_note(const FusionGroup& group) {
-    Note note{planner_.plan.steps.size(), {}, bytes_read(group, graph_), written_};
+    Note note{planner_.plan.steps.size(), {}, bytes_read(group, graph_), bytes_written_};
     std::vector<Index> fused = group.fused;
     std::ranges::sort(fused);
     fused.erase(std::unique(fused.begin(), fused.end()), fused.end());
@@ -253,20 +261,20 @@ class FunctionPlanner {
   std::vector<std::size_t> last_read_;  ///< by node, the last group that reads it
   std::map<std::size_t, std::size_t> last_region_read_;
   std::vector<bool> is_result_;
-  std::vector<std::optional<std::size_t>>
-      preferred_;  ///< by node, the result whose memory it would take
-  std::map<std::pair<Index, std::size_t>, Index> picks_;
-  std::size_t now_ = 0;
-  std::int64_t written_ = 0;
+  /// For each node, the result in whose buffer it should be computed.
+  std::vector<std::optional<std::size_t>> preferred_;
+  /// The GetResult nodes, by their producer and the number of the result.
+  std::map<std::pair<Index, std::size_t>, Index> get_results_;
+  std::size_t first_result_write_ = SIZE_MAX;  ///< the first group that is given a result's buffer
+  std::size_t current_ = 0;
+  std::int64_t bytes_written_ = 0;
 };
 
 }  // namespace
 
-Plan make_plan(const BoundFunction& function, const Target& target) {
-  const DefaultFloatMode float_mode;
-  if (function.graph().size() == 1) return {};
-  return plan_within_limits(
-      [&](const FusionSize& limit) { return FunctionPlanner(function, target, limit).run(); });
+Plan assign_buffers_and_schedule(const BoundFunction& function, std::vector<FusionGroup> groups,
+                                 const Target& target) {
+  return BufferAssigner(function, std::move(groups), target).run();
 }
 
 }  // namespace weft::detail

@@ -1,5 +1,5 @@
 // Compiles a recorded function, and binds each call to it.
-#include "frontend/jit/compiled_call.hpp"
+#include "frontend/jit/call_binding.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -14,8 +14,6 @@
 namespace weft::detail {
 namespace {
 
-using Among = Recorded::Location::Among;
-
 void note_write(const Tensor& whole, const std::vector<Window>& parts) {
   if (parts.empty()) return whole.storage->note_write(whole);
   for (const Window& part : parts)
@@ -24,7 +22,7 @@ void note_write(const Tensor& whole, const std::vector<Window>& parts) {
 
 }  // namespace
 
-CompiledCall::CompiledCall(const Recorded& recorded, std::vector<bool> varies)
+CallBinding::CallBinding(const Recorded& recorded, std::vector<bool> varies)
     : varies_(std::move(varies)) {
   if (recorded.devices.size() > 1) return;
   if (std::ranges::count(varies_, true) == 0) varies_.clear();
@@ -40,13 +38,13 @@ CompiledCall::CompiledCall(const Recorded& recorded, std::vector<bool> varies)
     function.results.push_back(whole.results[i]);
     ports.results.push_back(recorded.ports.results[i]);
   }
-  routine_.emplace(function, std::move(ports), context_of(recorded.devices[0]));
+  executable_.emplace(function, std::move(ports), context_of(recorded.devices[0]));
 }
 
-// Otherwise the word is computed on the device, and each call waits for it.
-std::optional<CompiledCall::HostWord> CompiledCall::host_word(const Function& function,
-                                                              std::size_t result,
-                                                              const Recorded::Location& location) {
+// A word that is not of this form is computed on the device, and each call then waits for it.
+std::optional<CallBinding::HostWord> CallBinding::host_word(const Function& function,
+                                                            std::size_t result,
+                                                            const Recorded::Location& location) {
   if (!location.word) return std::nullopt;
   const Formula& value = function.results[result];
   const auto* apply = value->as<node::Apply>();
@@ -63,9 +61,9 @@ std::optional<CompiledCall::HostWord> CompiledCall::host_word(const Function& fu
   return word;
 }
 
-class CompiledCall::Run {
+class CallBinding::Run {
  public:
-  Run(const CompiledCall& call, const Recorded& recorded, Leaves& arguments,
+  Run(const CallBinding& call, const Recorded& recorded, Leaves& arguments,
       const Captured& captured)
       : call_(call),
         recorded_(recorded),
@@ -78,7 +76,7 @@ class CompiledCall::Run {
   }
 
   Answer run() {
-    std::vector<Routine::Argument> inputs;
+    std::vector<ArgumentValue> inputs;
     inputs.reserve(recorded_.sources.size());
     for (const Recorded::Location& source : recorded_.sources) inputs.push_back(input_at(source));
     std::vector<Tensor> made;
@@ -88,25 +86,25 @@ class CompiledCall::Run {
       const Layout& layout = recorded_.ports.results[number].layout;
       made.push_back(sink.place ? allocate_dense(layout.type, layout.shape, *sink.place)
                                 : tensor_at(sink.location));
-      outputs.push_back({made.back().storage.get(), made.back().address});
+      outputs.push_back(buffer_of(made.back()));
     }
-    const std::vector<Routine::Argument> literals = run_time_literals();
-    const Routine& routine = call_.routine_.value();
-    WriteLocks turns;
+    const std::vector<ArgumentValue> literals = run_time_literals();
+    const Executable& executable = call_.executable_.value();
+    WriteLocks locks;
     for (std::size_t i = 0; i < made.size(); ++i) {
-      if (!sink_of(i).place) turns.add_exclusive(made[i]);
+      if (!sink_of(i).place) locks.add_exclusive(made[i]);
     }
-    turns.wait();
-    MarkedWork work(routine.context(), routine.checks());
+    locks.wait();
+    MarkedWork work(executable.loaded().context, executable.plan().checks);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i].buffer.storage != nullptr && routine.reads(i))
+      if (inputs[i].buffer.storage != nullptr && executable.reads(i))
         work.reads(tensor_at(recorded_.sources[i]));
     }
     for (std::size_t i = 0; i < made.size(); ++i) {
       note_write(made[i], sink_of(i).parts);
       work.writes(made[i]);
     }
-    routine.run(work, inputs, outputs, literals);
+    executable.run(work, {inputs, outputs, literals});
 
     deliver_words(inputs, made);
     deliver_arrays(made);
@@ -115,16 +113,18 @@ class CompiledCall::Run {
   }
 
  private:
-  /// By number, with nothing for those that are constants of the routine.
-  std::vector<Routine::Argument> run_time_literals() {
+  using Among = Recorded::Location::Among;
+
+  /// Indexed by number. The executable ignores the entries of literals that it holds as constants.
+  std::vector<ArgumentValue> run_time_literals() {
     const std::vector<bool>& varies = call_.varies_;
-    std::vector<Routine::Argument> values(varies.size());
+    std::vector<ArgumentValue> values(varies.size());
     for (std::size_t i = 0; i < values.size(); ++i)
       values[i].scalar = recorded_.fingerprint.literals.bytes_of(i);
     for (const auto& [number, constant] : recorded_.constants) {
       if (varies.empty() || !varies[number]) continue;
       const Tensor& there = uploads_.emplace_back(uploaded(constant, recorded_.devices[0]));
-      values[number].buffer = {there.storage.get(), there.address};
+      values[number].buffer = buffer_of(there);
     }
     return values;
   }
@@ -144,15 +144,14 @@ class CompiledCall::Run {
     return numbers_of(state->numbers)[at.word.value_or(0)];
   }
 
-  Routine::Argument input_at(const Recorded::Location& at) {
+  ArgumentValue input_at(const Recorded::Location& at) {
     if (at.word) return {{}, reinterpret_cast<const std::byte*>(word_at(at))};
     const Tensor& tensor = tensor_at(at);
-    if (tensor.storage || !leaf_at(at).formula) return {{tensor.storage.get(), tensor.address}};
+    if (tensor.storage || !leaf_at(at).formula) return {buffer_of(tensor)};
     return {{}, leaf_at(at).formula->as<node::Argument>()->bits.data()};
   }
 
-  void deliver_words(const std::vector<Routine::Argument>& inputs,
-                     const std::vector<Tensor>& made) {
+  void deliver_words(const std::vector<ArgumentValue>& inputs, const std::vector<Tensor>& made) {
     std::vector<std::pair<std::uint64_t*, std::uint64_t>> values;
     for (const HostWord& word : call_.host_words_) {
       std::uint64_t start = 0;
@@ -181,7 +180,7 @@ class CompiledCall::Run {
     }
   }
 
-  const CompiledCall& call_;
+  const CallBinding& call_;
   const Recorded& recorded_;
   Leaves& arguments_;
   const Captured& captured_;
@@ -189,8 +188,8 @@ class CompiledCall::Run {
   Answer answer_;
 };
 
-Answer CompiledCall::run(const Recorded& recorded, Leaves& arguments,
-                         const Captured& captured) const {
+Answer CallBinding::run(const Recorded& recorded, Leaves& arguments,
+                        const Captured& captured) const {
   const GeneratorLocks locks(arguments, captured.generators);
   return Run(*this, recorded, arguments, captured).run();
 }

@@ -1,0 +1,43 @@
+// A plan made ready to run on one device.
+#pragma once
+
+#include <map>
+
+#include "exec/kernels.hpp"
+#include "exec/memory_plan.hpp"
+
+namespace weft::detail {
+
+class Executable;
+
+/// It has its kernels loaded and their IR dropped. Functions that differ only in the values of
+/// their constants share one.
+class LoadedPlan {
+ public:
+  LoadedPlan(Plan unloaded, Context& owner, bool of_statement);
+  LoadedPlan(const LoadedPlan&) = delete;
+  LoadedPlan& operator=(const LoadedPlan&) = delete;
+  ~LoadedPlan();
+
+  /// The name of the step's kernel or library call.
+  std::string_view name_of(const Step& step) const;
+  /// A line for each kernel, with the operations fused into it and the bytes that it moves.
+  std::string explain(const std::string& indent = "") const;
+  std::size_t bytes() const { return bytes_; }
+
+  Context& context;
+  /// A statement keeps nothing between runs. A function keeps a `Workspace`.
+  bool is_statement;
+  std::uint64_t serial;
+  Plan plan;  ///< its `checks` and `prints` cover the bodies too
+  std::vector<LoadedKernel> kernels;
+  MemoryPlan memory;
+  std::map<std::size_t, std::vector<Executable>> bodies;  ///< of conds and loops, by step
+
+ private:
+  void compile_bodies(std::size_t step, const ControlFlow& flow);
+
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,77 @@
+// Every pass between a function and its plan, in order. Statements take the same path.
+#include "plan/pipeline.hpp"
+
+#include <algorithm>
+
+#include "ops/linalg/elimination.hpp"
+#include "passes/simplify.hpp"
+#include "passes/unroll.hpp"
+#include "plan/buffer_assignment.hpp"
+#include "support/float_mode.hpp"
+#include "weft/core/error.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// Larger kernels move less memory, but take longer to compile and run out of registers.
+constexpr FusionSize max_kernel_size{.operations = 1000, .arrays = 64, .scalars = 100};
+
+Plan plan_with_limit(const BoundFunction& function, const PlanOptions& options,
+                     const FusionSize& limit) {
+  const Graph& graph = function.graph();
+
+  // Materialise: choose the nodes that get a buffer. The rest are computed inside their users.
+  std::vector<bool> materialised(graph.size());
+  materialise_required(graph, materialised);
+  materialise_around_updates(graph, materialised);
+  materialise_shared(graph, options.target, options.is_statement, materialised);
+  materialise_to_fit(graph, limit, materialised);
+
+  // Fuse: put materialised nodes together in kernels, and order the kernels.
+  std::vector<FusionGroup> groups =
+      FusionRules{graph, std::move(materialised), function.regions(), limit, options.target}.fuse();
+
+  // Assign buffers, lower and schedule: give each group its memory, in place where that is safe,
+  // turn it into a loop nest, and write the kernel for that nest.
+  return assign_buffers_and_schedule(function, std::move(groups), options.target);
+}
+
+}  // namespace
+
+BoundFunction optimise_and_bind(Function function, Ports ports, const PlanOptions& options) {
+  // Simplify: share common subexpressions, and fold constants and chains of views.
+  if (!options.is_simplified) function = simplified(function);
+
+  // Select implementations: decompose the operations that the device has no library for.
+  function = with_own_algebra(function, options.target);
+
+  // Unroll long loops by two, so that consecutive iterations fuse and copy no state.
+  function = unrolled_by_two(function, options.max_unrolled_bytes);
+
+  // Bind: give the parameters their layouts, and fold rearrangements of them into views.
+  return {function, std::move(ports)};
+}
+
+Plan make_plan(const BoundFunction& function, const PlanOptions& options) {
+  const DefaultFloatMode float_mode;
+  if (function.graph().size() == 1) return {};  // an empty tuple of results
+
+  // The size of a kernel's arguments is known only once its loops are merged. If some kernel's are
+  // too large, plan again with smaller kernels.
+  const auto fits = [](const Step& step) { return step.arguments.size() <= max_argument_bytes; };
+  for (FusionSize limit = max_kernel_size; limit.operations > 0;
+       limit = {limit.operations / 2, limit.arrays / 2, limit.scalars / 2}) {
+    Plan plan = plan_with_limit(function, options, limit);
+    if (std::ranges::all_of(plan.steps, fits)) return plan;
+  }
+  throw Unsupported("an operation has more strides or scalars than a kernel can take.");
+}
+
+bool fuses_whole(const Graph& graph) {
+  std::vector<bool> materialised(graph.size());
+  materialise_required(graph, materialised);
+  materialise_to_fit(graph, max_kernel_size, materialised);
+  return std::find(materialised.begin(), materialised.end(), true) == materialised.end();
+}
+
+}  // namespace weft::detail

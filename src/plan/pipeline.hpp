@@ -1,0 +1,30 @@
+// The passes that turn a function or a statement into a plan.
+#pragma once
+
+#include "loops/steps.hpp"
+#include "plan/bound_function.hpp"
+
+namespace weft::detail {
+
+struct PlanOptions {
+  const Target& target;
+  /// A statement's kernels are launched one by one, and its user expects it to need little memory.
+  /// So a shared value must save more work before it is materialised.
+  bool is_statement = false;
+  /// The caller has already run the simplifier.
+  bool is_simplified = false;
+  /// The largest loop state that unrolling may keep a second copy of.
+  std::int64_t max_unrolled_bytes = 0;
+};
+
+/// The first half of the pipeline. The key of its result identifies the plan.
+BoundFunction optimise_and_bind(Function function, Ports ports, const PlanOptions& options);
+
+/// The second half, which a hit in the plan cache skips.
+Plan make_plan(const BoundFunction& function, const PlanOptions& options);
+
+/// Whether the formula can be computed with no temporary, so that computing it slab by slab does
+/// not repeat a reduction, a sort or the like.
+bool fuses_whole(const Graph& graph);
+
+}  // namespace weft::detail
