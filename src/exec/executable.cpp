@@ -16,6 +16,7 @@ constexpr std::size_t unrolled_memory_divisor = 16;
 PlanOptions options_for(Context& context, bool is_statement) {
   const DeviceInfo& device = context.driver().info();
   return {.target = device.target,
+          .device = context.device(),
           .is_statement = is_statement,
           .is_simplified = !is_statement,
           .max_unrolled_bytes =

@@ -54,8 +54,7 @@ LoadedPlan::LoadedPlan(Plan unloaded, Context& owner, bool of_statement)
   memory = !is_statement && command_graph_mode(context) == CommandGraphMode::branches
                ? memory_for_branches(*this)
                : MemoryPlan(plan);
-  for (const FourierTable& table : plan.tables)
-    bytes_ += table.rows->lengths.size() * sizeof(std::int64_t);
+  for (const ConstantTable& table : plan.tables) bytes_ += table.recipe_bytes;
   for (std::size_t number = 0; number < plan.steps.size(); ++number) {
     const Step& step = plan.steps[number];
     bytes_ += sizeof step + step.arguments.size() + step.bindings.size() * sizeof(Binding);

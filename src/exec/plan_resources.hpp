@@ -7,7 +7,7 @@
 namespace weft::detail {
 
 /// Finds the table in the device's cache, or computes and uploads it.
-std::shared_ptr<Storage> table_on(Context& context, const FourierTable& table);
+std::shared_ptr<Storage> table_on(Context& context, const ConstantTable& table);
 
 /// Holding this keeps the resources alive, even if the device's cache evicts them.
 struct PlanResources {

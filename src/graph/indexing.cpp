@@ -185,13 +185,4 @@ Formula with_sides(const Formula& operation, const Formula& left, const Formula&
   return broadcast(applied, left->shape, "scan");
 }
 
-Formula sort_along(Formula keys, int axis, node::Sort sort) {
-  const Type type = sort.gives_positions ? Type::i64 : keys->type;
-  if (count_of(keys->shape) == 0) return make_filled(*keys, false, type, keys->shape);
-  const bool is_last = axis == keys->shape.rank() - 1;
-  if (!is_last) keys = reindex(keys, move_axis_map(keys->shape, axis, -1));
-  const Formula sorted = make_node(sort, type, keys->shape, {keys}, "sort");
-  return is_last ? sorted : reindex(sorted, move_axis_map(sorted->shape, -1, axis));
-}
-
 }  // namespace weft::detail

@@ -40,8 +40,6 @@ Formula sums_of_runs(const Formula& keys, const Formula& values, int axis);
 /// A scan's operation, applied to two arrays of one shape.
 Formula with_sides(const Formula& operation, const Formula& left, const Formula& right);
 
-Formula sort_along(Formula keys, int axis, node::Sort sort);
-
 // Rearrangements that these are used with.
 Formula flattened(Formula formula);
 Formula broadcast(Formula formula, const Shape& shape, const char* operation);

@@ -1,9 +1,11 @@
 // Writes down what tells nodes apart, to be hashed.
 #pragma once
 
+#include <typeinfo>
+
 #include "graph/function.hpp"
 #include "graph/graph.hpp"
-#include "ops/fft/fourier.hpp"
+#include "graph/op_def.hpp"
 
 namespace weft::detail {
 
@@ -23,6 +25,10 @@ class KeyWriter {
   }
 
   void add_hash(const Hash& hash) { add(hash.low, hash.high); }
+  void add_op(const OpDef& op) {
+    add(reinterpret_cast<std::intptr_t>(&typeid(op)));
+    op.write_attributes(*this);
+  }
   /// Its kind, type and shape, and the count of its operands.
   void add_outline(const Node& node) {
     add(node.action.index() | static_cast<std::size_t>(node.type) << 8 |
@@ -61,30 +67,8 @@ class KeyWriter {
   void operator()(const node::Scatter& scatter) { add(scatter.axis, scatter.mode); }
   void operator()(const node::Search& search) { add(search.with_equals); }
   void operator()(const node::Scan& scan) { add(scan.axis, scan.exclusive); }
-  void operator()(const node::Sort& sort) { add(sort.gives_positions, sort.descending); }
   void operator()(const node::Draw& draw) { add(draw.distribution); }
-  void operator()(const node::Fourier& fourier) {
-    add(fourier.kind, fourier.norm, fourier.axis, fourier.rows->hash.low, fourier.rows->hash.high);
-  }
-  void operator()(const node::LibraryFourier& fourier) {
-    add(fourier.kind, fourier.first_axis, fourier.axes, fourier.preserves_source);
-  }
-  void operator()(const ProductMethod& it) {
-    add(it.has_library, it.takes_halves, it.has_groups, it.allows_tf32);
-  }
-  void operator()(const Factoring& it) {
-    add(it.kind, it.adjoint, it.lower, it.unit_diagonal, it.with_vectors, it.complete);
-  }
-  void operator()(const node::Product& product) {
-    add(product.by_library, product.method.allows_tf32);
-  }
-  void operator()(const node::Solution& solution) { (*this)(solution.routine); }
-  void operator()(const node::Correlate& how) {
-    const Correlation& it = how.geometry;
-    (*this)(how.method);
-    add(how.by_library, it.groups, it.result);
-    for (const Shape* list : {&it.stride, &it.padding, &it.dilation}) add_list(*list);
-  }
+  void operator()(const node::Primitive& primitive) { add_op(*primitive.op); }
   void operator()(const node::Constant& constant) { add_literal(constant.literal, constant.hash); }
   void operator()(const node::Mark& mark) { add(mark.stops); }
   void operator()(const node::Recurrence& recurrence) { add(recurrence.axis); }

@@ -1,6 +1,7 @@
 // Makes and frees nodes, and tells their kinds apart.
 #include "graph/node.hpp"
 
+#include "graph/key_writer.hpp"
 #include "support/text.hpp"
 #include "weft/detail/formula.hpp"
 
@@ -15,12 +16,7 @@ bool is_pointwise(const Node& node) {
 bool is_multi_output(const Node& node) {
   return node.as<node::Tuple>() != nullptr || node.as<node::UserKernel>() != nullptr ||
          node.as<node::Control>() != nullptr || node.as<node::Custom>() != nullptr ||
-         node.as<Factoring>() != nullptr;
-}
-
-bool is_contraction(const Node& node) {
-  return node.as<node::Product>() != nullptr || node.as<node::SparseProduct>() != nullptr ||
-         node.as<node::Correlate>() != nullptr;
+         (op_of(node) != nullptr && op_of(node)->traits().updated_operands > 0);
 }
 
 bool is_broadcast(const Node& node) {
@@ -64,23 +60,24 @@ Literal identity_of(Reduction reduction, Type type) {
 const char* operation_name(const Node& node) {
   if (const auto* apply = node.as<node::Apply>()) return rule_of(apply->op).name;
   if (const auto* reduction = node.as<node::Reduce>()) return name_of(reduction->reduction);
-  if (const auto* routine = node.as<Factoring>()) return routine->name();
-  const std::pair<bool, const char*> names[] = {
-      {node.as<node::Correlate>() != nullptr, "conv"},
-      {is_contraction(node), "matmul"},
-      {node.as<node::Convert>() != nullptr, "cast"},
-      {node.as<node::Gather>() != nullptr, "take"},
-      {node.as<node::Scatter>() != nullptr, "scatter"},
-      {node.as<node::Search>() != nullptr, "search"},
-      {node.as<node::Scan>() != nullptr, "scan"},
-      {node.as<node::Sort>() != nullptr, "sort"},
-      {node.as<node::Draw>() != nullptr, "draw"},
-      {node.as<node::UserKernel>() != nullptr, "kernel"},
-      {node.as<node::Fourier>() != nullptr || node.as<node::LibraryFourier>() != nullptr, "fft"}};
+  if (const OpDef* op = op_of(node)) return op->name();
+  const std::pair<bool, const char*> names[] = {{node.as<node::Convert>() != nullptr, "cast"},
+                                                {node.as<node::Gather>() != nullptr, "take"},
+                                                {node.as<node::Scatter>() != nullptr, "scatter"},
+                                                {node.as<node::Search>() != nullptr, "search"},
+                                                {node.as<node::Scan>() != nullptr, "scan"},
+                                                {node.as<node::Draw>() != nullptr, "draw"},
+                                                {node.as<node::UserKernel>() != nullptr, "kernel"}};
   for (const auto& [holds, name] : names) {
     if (holds) return name;
   }
   return nullptr;
+}
+
+Hash OpDef::hash() const {
+  KeyWriter key;
+  key.add_op(*this);
+  return key.hash();
 }
 
 void throw_escaped() {

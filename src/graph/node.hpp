@@ -7,11 +7,9 @@
 #include <vector>
 
 #include "codegen/distribution.hpp"
-#include "core/library_call.hpp"
 #include "core/shapes.hpp"
 #include "support/for_parts.hpp"
 #include "support/hash.hpp"
-#include "weft/core/fourier_kind.hpp"
 #include "weft/core/literal.hpp"
 #include "weft/core/operation.hpp"
 #include "weft/core/place.hpp"
@@ -21,17 +19,9 @@ namespace weft::detail {
 
 struct ControlFlow;
 struct CustomRule;
-struct FourierRows;
 struct KernelLaunch;
+class OpDef;
 class PartReader;
-
-/// What a device has for products of matrices, and what the user allows.
-struct ProductMethod {
-  bool has_library = false;
-  bool takes_halves = false;
-  bool has_groups = false;
-  bool allows_tf32 = false;
-};
 
 /// If set, each call of the function supplies the value: it is the literal of this number in that
 /// call's recording. The value in the node is then only an example, and nothing may be folded by
@@ -107,7 +97,7 @@ struct Gather {
 struct Scatter {
   enum class Mode : std::uint8_t {
     distinct,  ///< no element gets two different values
-    in_order,  ///< the last value stays; for the CPU only
+    in_order,  ///< the last value stays; only a CPU has a schedule for it
     add,
   };
 
@@ -125,55 +115,17 @@ struct Scan {
   int axis;
   bool exclusive;
 };
-/// Stable, along the last axis, with NaN as the largest.
-struct Sort {
-  bool gives_positions;
-  bool descending;
-};
 /// (counter, stream, seed[, count]), all u64: one block of Philox, as a struct of draws.
 struct Draw {
   ir::Distribution distribution;
 };
 
-/// Each of the rows that lie end to end along the axis, by Weft's own kernel.
-struct Fourier {
-  FourierKind kind;
-  fft::Norm norm;
-  int axis;
-  std::shared_ptr<const FourierRows> rows;
+/// An operation that is defined in ops/.
+struct Primitive {
+  std::shared_ptr<const OpDef> op;
 };
-/// Over one to three neighbouring axes, by the device's library, and not scaled. If other axes
-/// follow them, it is complex, and any that precede them have extent 1.
-struct LibraryFourier {
-  FourierKind kind;
-  int first_axis;
-  int axes;
-  bool preserves_source;  ///< see `FftCapabilities`
-
-  bool overwrites_source() const { return kind == FourierKind::irfft || !preserves_source; }
-};
-
-/// (a, b), of one rank, whose batch axes broadcast; by the library, or else by Weft's own tiles.
-struct Product {
-  ProductMethod method;
-  bool by_library;
-};
-/// (starts, columns, values, dense matrix); see `SparseRows`.
-struct SparseProduct {};
 
 // The rest occur only in functions.
-
-struct Correlate {
-  Correlation geometry;
-  ProductMethod method;
-  bool by_library;
-};
-/// (value, a[, b[, factors...]]): the value itself, with the derivative of the routine that gave
-/// it.
-struct Solution {
-  Factoring routine;
-  ProductMethod method;
-};
 
 /// Known by its address. One that a user's formula can hold has the number of its trace.
 struct Parameter {
@@ -209,7 +161,7 @@ struct Mark {
 struct Recurrence {
   int axis;
 };
-/// One result of a bundle: a Factoring, or any of the four kinds that follow.
+/// One result of a multi-output operation: a Primitive, or any of the four kinds that follow.
 struct GetResult {
   std::size_t index;
 };
@@ -225,11 +177,11 @@ struct Custom {
   std::shared_ptr<const CustomRule> rule;
 };
 
-using Action = std::variant<Input, Argument, Iota, Apply, Convert, Extract, Insert, Traced, Reindex,
-                            Reshape, Extend, Concatenate, Reduce, Check, Gather, Scatter, Search,
-                            Scan, Sort, Draw, Fourier, LibraryFourier, Parameter, Constant, Undef,
-                            Update, Mark, Recurrence, GetResult, Tuple, UserKernel, Control, Custom,
-                            Product, SparseProduct, Correlate, Solution, Factoring, ParameterView>;
+using Action =
+    std::variant<Input, Argument, Iota, Apply, Convert, Extract, Insert, Traced, Reindex, Reshape,
+                 Extend, Concatenate, Reduce, Check, Gather, Scatter, Search, Scan, Draw, Primitive,
+                 Parameter, Constant, Undef, Update, Mark, Recurrence, GetResult, Tuple, UserKernel,
+                 Control, Custom, ParameterView>;
 
 }  // namespace node
 
@@ -265,8 +217,6 @@ inline bool is_array_leaf(const Node& node) {
 /// Whether each element is computed from those at the same place in the broadcast operands.
 bool is_pointwise(const Node& node);
 bool is_multi_output(const Node& node);
-/// Whether it is a Product, a SparseProduct or a Correlate, which read and write whole arrays.
-bool is_contraction(const Node& node);
 /// Whether it is a Reindex that only broadcasts, as a pointwise node would by itself.
 bool is_broadcast(const Node& node);
 /// Whether it only gives its operand's elements another shape.

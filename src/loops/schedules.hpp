@@ -189,8 +189,4 @@ void emit(const Nest& nest, const Schedule& schedule, const Target& target, Plan
 /// The schedule's main parameters, such as `vector=4 unroll=2 threads=32 splits=1`.
 std::string to_string(const Schedule& schedule);
 
-/// Both buffers are dense.
-void schedule_sort(const node::Sort& sort, const BufferRef& keys, const BufferRef& result,
-                   const Target& target, Plan& plan);
-
 }  // namespace weft::detail

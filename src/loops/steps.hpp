@@ -2,11 +2,12 @@
 #pragma once
 
 #include <compare>
+#include <functional>
 
 #include "codegen/ir.hpp"
+#include "core/library_call.hpp"
 #include "core/target.hpp"
 #include "graph/graph.hpp"
-#include "ops/fft/kernels/table.hpp"
 
 namespace weft::detail {
 
@@ -65,6 +66,16 @@ struct Step {
   std::string schedule = {};  ///< for `explain`; set in the first step of a loop nest
 };
 
+/// Words that the host computes and kernels read, such as an FFT's roots of unity. A device's cache
+/// keeps them under the key.
+struct ConstantTable {
+  Hash key;
+  const char* operation;     ///< for errors
+  std::size_t recipe_bytes;  ///< the host memory that `words` holds on to
+  /// Computes them. It first tells its argument their size in bytes, which may throw.
+  std::function<std::vector<std::int64_t>(const std::function<void(std::size_t)>&)> words;
+};
+
 struct Temporary {
   std::int64_t bytes;
   std::size_t last_step = 0;
@@ -93,7 +104,7 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<Temporary> temporaries;
   /// These two only describe what each run takes from the device's cache.
-  std::vector<FourierTable> tables;
+  std::vector<ConstantTable> tables;
   std::vector<LibraryCall> calls;
   /// For each input: whether it may be the result itself, as each element is read only by the item
   /// that then writes it.

@@ -30,14 +30,6 @@ T reduce_to_host(Reduction reduction, const Formula& formula, Place place) {
 void scatter_along(const Tensor& destination, Formula positions, Formula values, int axis,
                    node::Scatter::Mode mode);
 
-/// Positions along an axis, sorted so that equal ones are neighbours.
-struct PositionRuns {
-  Formula order;   ///< where each was before
-  Formula sorted;  ///< as unsigned numbers
-  Formula ends;    ///< the position at the last of each run; elsewhere -1
-};
-PositionRuns runs_of(const Formula& positions, std::int64_t extent, int axis);
-
 /// As bool, and of the shape. A lower rank is refused: NumPy's brackets would align it with the
 /// first axes, and broadcasting with the last.
 Formula mask_for(const Shape& shape, const Formula& mask, const char* operation);

@@ -43,8 +43,7 @@ Formula as_scan(const Formulas& operands, int axis) {
 
 Formula without_derivative_nodes(const Formula& node) {
   const Formulas& operands = node->operands;
-  if (node->as<node::Mark>() != nullptr || node->as<node::Solution>() != nullptr)
-    return operands[0];
+  if (node->as<node::Mark>() != nullptr) return operands[0];
   if (const auto* apply = node->as<node::Apply>(); apply != nullptr && is_annotation(apply->op))
     return operands[0];
   if (const auto* recurrence = node->as<node::Recurrence>())

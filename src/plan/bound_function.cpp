@@ -99,7 +99,7 @@ Formula BoundFunction::bind_node(const Formula& node) {
       return view_node(std::move(view));
     }
   }
-  if (!is_multi_output(*node) && !is_change(*node) && !is_contraction(*node)) return node;
+  if (!is_multi_output(*node) && !is_change(*node) && op_of(*node) == nullptr) return node;
   // These nodes need their operands in memory, so a leaf that is not there is copied.
   Formulas operands = node->operands;
   for (std::size_t i = 0; i < operands.size(); ++i) {

@@ -5,7 +5,6 @@
 #include <map>
 
 #include "core/layout.hpp"
-#include "ops/matmul/kernels/schedule.hpp"
 #include "plan/multi_output_steps.hpp"
 #include "plan/planner.hpp"
 
@@ -200,9 +199,8 @@ class BufferAssigner {
       planner_.buffers[root] = planner_.temporary_for(root);
       return;
     }
-    const BufferRef buffer = is_change(node)
-                                 ? buffer_to_change(root, group.bases[0], false)
-                                 : new_buffer(root, root, node.as<node::Sort>() != nullptr);
+    const BufferRef buffer = is_change(node) ? buffer_to_change(root, group.bases[0], false)
+                                             : new_buffer(root, root, false);
     if (const auto* update = node.as<node::Update>())
       planner_.compute(graph_.operands(root)[1], part_of(buffer, update->map));
     else planner_.compute(root, buffer);
@@ -233,8 +231,8 @@ class BufferAssigner {
     }
     if (const auto* user = graph_[root].as<node::UserKernel>())
       return add_kernel_step(*user->launch, buffers, planner_.plan);
-    if (const auto* routine = graph_[root].as<Factoring>())
-      return schedule_factoring(*routine, buffers, planner_.target(), planner_.plan);
+    if (const OpDef* op = op_of(graph_[root]))
+      return op->schedule(buffers, planner_.target(), planner_.plan);
     const std::shared_ptr<const ControlFlow>& flow = graph_[root].as<node::Control>()->flow;
     const std::vector<BufferRef> made = add_control_step(flow, buffers, planner_.plan);
     for (std::size_t i = 0; i < made.size(); ++i) {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "core/layout.hpp"
-#include "graph/function.hpp"
+#include "graph/op_def.hpp"
 #include "plan/regrouping.hpp"
 
 namespace weft::detail {
@@ -18,10 +18,8 @@ constexpr std::size_t max_members = 12;
 constexpr std::size_t max_candidates = 8;
 
 bool has_own_schedule(const Node& node) {
-  return is_multi_output(node) || is_change(node) || is_assembled(node) || is_contraction(node) ||
-         node.as<node::Scan>() != nullptr || node.as<node::Sort>() != nullptr ||
-         node.as<node::Fourier>() != nullptr || node.as<node::LibraryFourier>() != nullptr ||
-         node.as<node::Undef>() != nullptr;
+  return is_multi_output(node) || is_change(node) || is_assembled(node) || op_of(node) != nullptr ||
+         node.as<node::Scan>() != nullptr || node.as<node::Undef>() != nullptr;
 }
 
 /// A row belongs to one group of items, so there must be many rows, or little work in all.
@@ -112,7 +110,7 @@ bool is_change(const Node& node) {
 
 bool changes_operand(const Node& producer, std::size_t number) {
   if (const auto* user = producer.as<node::UserKernel>()) return user->launch->writes[number];
-  if (const auto* routine = producer.as<Factoring>()) return number < routine->written();
+  if (const OpDef* op = op_of(producer)) return number < op->traits().updated_operands;
   const auto* control = producer.as<node::Control>();
   return control != nullptr && number < control->flow->carried;
 }

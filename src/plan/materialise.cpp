@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/op_def.hpp"
+
 namespace weft::detail {
 namespace {
 
@@ -45,24 +47,21 @@ void store_reductions(const Graph& graph, std::vector<bool>& materialised) {
   }
 }
 
-/// Scans, sorts and transforms write memory; sorts, searches and transforms read it.
+/// A scan, or a concatenation of many parts, writes memory, and a search reads its sorted vector
+/// from memory.
 void materialise_around_passes(const Graph& graph, std::vector<bool>& materialised) {
   for (Index index = 0; index < graph.size(); ++index) {
-    const bool sorts = graph[index].as<node::Sort>() != nullptr;
-    const bool transforms = graph[index].as<node::Fourier>() != nullptr ||
-                            graph[index].as<node::LibraryFourier>() != nullptr;
-    if (sorts || transforms || is_assembled(graph[index]) ||
-        graph[index].as<node::Scan>() != nullptr)
+    if (is_assembled(graph[index]) || graph[index].as<node::Scan>() != nullptr)
       materialised[index] = true;
-    if (!sorts && !transforms && graph[index].as<node::Search>() == nullptr) continue;
+    if (graph[index].as<node::Search>() == nullptr) continue;
     const Index source = graph.operands(index)[0];
     if (!is_array_leaf(graph[source])) materialised[source] = true;
   }
 }
 
-/// A contraction reads and writes memory. It takes another shape, and a product a transpose, as a
-/// view.
-void store_around_contractions(const Graph& graph, std::vector<bool>& materialised) {
+/// The kernels of a primitive read and write memory. They get a reshaped operand as a view, and a
+/// transposed one too if they ask for that.
+void materialise_around_ops(const Graph& graph, std::vector<bool>& materialised) {
   const auto is_in_memory = [&](Index i) { return materialised[i] || is_array_leaf(graph[i]); };
   const auto transposes = [&](const Node& node) {
     const auto* moved = node.as<node::Reindex>();
@@ -72,7 +71,8 @@ void store_around_contractions(const Graph& graph, std::vector<bool>& materialis
            moved->map.sources.back().axis >= node.shape.rank() - 2;
   };
   for (Index index = 0; index < graph.size(); ++index) {
-    if (!is_contraction(graph[index])) continue;
+    const OpDef* op = op_of(graph[index]);
+    if (op == nullptr || is_multi_output(graph[index])) continue;
     materialised[index] = true;
     for (Index source : graph.operands(index)) {
       const auto look_through = [&] {
@@ -80,7 +80,7 @@ void store_around_contractions(const Graph& graph, std::vector<bool>& materialis
         if (!is_in_memory(source) && (is_in_memory(inner) || !graph[inner].operands.empty()))
           source = inner;
       };
-      if (graph[index].as<node::Product>() != nullptr && transposes(graph[source])) look_through();
+      if (op->traits().reads_transposes && transposes(graph[source])) look_through();
       if (keeps_order(graph[source])) look_through();
       if (!is_in_memory(source)) materialised[source] = true;
     }
@@ -181,7 +181,7 @@ std::vector<bool> scan_operations(const Graph& graph) {
 void materialise_required(const Graph& graph, std::vector<bool>& materialised) {
   store_reductions(graph, materialised);
   materialise_around_passes(graph, materialised);
-  store_around_contractions(graph, materialised);
+  materialise_around_ops(graph, materialised);
 }
 
 void materialise_to_fit(const Graph& graph, const FusionSize& limit,

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "ops/linalg/elimination.hpp"
+#include "passes/select_implementation.hpp"
 #include "passes/simplify.hpp"
 #include "passes/unroll.hpp"
 #include "plan/buffer_assignment.hpp"
@@ -42,8 +42,9 @@ BoundFunction optimise_and_bind(Function function, Ports ports, const PlanOption
   // Simplify: share common subexpressions, and fold constants and chains of views.
   if (!options.is_simplified) function = simplified(function);
 
-  // Select implementations: decompose the operations that the device has no library for.
-  function = with_own_algebra(function, options.target);
+  // Select implementations: replace each primitive by a library call, kernels of its own, or its
+  // decomposition. No earlier pass knows the device.
+  function = select_implementation(function, options.device);
 
   // Unroll long loops by two, so that consecutive iterations fuse and copy no state.
   function = unrolled_by_two(function, options.max_unrolled_bytes);

@@ -8,6 +8,7 @@ namespace weft::detail {
 
 struct PlanOptions {
   const Target& target;
+  Device device = {};  ///< chooses the libraries; a plain formula needs none
   /// A statement's kernels are launched one by one, and its user expects it to need little memory.
   /// So a shared value must save more work before it is materialised.
   bool is_statement = false;

@@ -4,11 +4,19 @@
 #include "core/layout.hpp"
 #include "loops/schedules.hpp"
 #include "loops/traffic.hpp"
-#include "ops/fft/kernels/schedule.hpp"
-#include "ops/matmul/kernels/schedule.hpp"
 #include "plan/materialise.hpp"
+#include "support/text.hpp"
 
 namespace weft::detail {
+
+bool OpDef::accepts(std::span<const BufferRef> buffers, const Target& /*target*/) const {
+  return is_plain(buffers.back()) && buffers.back().offset == 0;
+}
+
+void OpDef::schedule(const std::vector<BufferRef>& /*buffers*/, const Target& /*target*/,
+                     Plan& /*plan*/) const {
+  throw_bug("an operation has neither a decomposition nor a schedule");
+}
 
 BufferRef part_of(BufferRef buffer, const IndexMap& map) {
   for (std::size_t axis = 0; axis < map.sources.size(); ++axis)
@@ -38,28 +46,6 @@ BufferRef Planner::temporary_for(Graph::Index index) {
   return {plan.add_temporary(byte_count(layout)), layout};
 }
 
-/// Goes through dense copies at the ends that do not suit it.
-template <class Action>
-void Planner::transform(const Action& fourier, bool overwrites, Graph::Index index,
-                        const BufferRef& buffer) {
-  const Graph::Index operand = graph_.operands(index)[0];
-  BufferRef source = buffers[operand].value();
-  const bool is_reusable = source.slot.role == Slot::Role::temporary && users_[operand] == 1;
-  const BufferRef dense{buffer.slot, dense_layout(buffer.layout.type, buffer.layout.shape)};
-  if ((overwrites && !is_reusable) || !suits(fourier, source, dense)) {
-    source = temporary_for(operand);
-    compute(operand, source);
-  }
-  const bool is_direct = suits(fourier, source, buffer);
-  const BufferRef result = is_direct ? buffer : temporary_for(index);
-  const std::size_t first = plan.steps.size();
-  schedule_fourier(fourier, source, result, target_, plan);
-  note_traffic({source, result}, first, plan);
-  if (is_direct) return;
-  buffers[index] = result;
-  compute(index, buffer);
-}
-
 std::optional<BufferRef> Planner::viewed(Graph::Index index) const {
   const Node& node = graph_[index];
   const auto* moved = node.as<node::Reindex>();
@@ -73,29 +59,30 @@ std::optional<BufferRef> Planner::viewed(Graph::Index index) const {
   return BufferRef{whole->slot, *layout, whole->misalignment, whole->offset};
 }
 
-void Planner::contract(Graph::Index index, const BufferRef& buffer) {
-  const auto* product = graph_[index].as<node::Product>();
-  const auto is_whole = [](const BufferRef& it) {
-    return is_plain(it) && it.offset % vector_bytes == 0;
-  };
+bool Planner::is_last_use(Graph::Index index) const {
+  return users_[index] == 1 && (buffers[index] || is_last_use(graph_.operands(index)[0]));
+}
+
+void Planner::compute_op(const OpDef& op, Graph::Index index, const BufferRef& buffer) {
   std::vector<BufferRef> all;
   for (const Graph::Index operand : graph_.operands(index)) {
-    std::optional<BufferRef> own = viewed(operand);
-    if (own && own->slot.role == Slot::Role::input) plan.in_place[own->slot.index] = false;
-    const bool needs_rows =
-        product != nullptr && !product->by_library && !target_.has_groups() && all.size() == 1;
-    if (!own || !(product != nullptr && !needs_rows ? suits_product(*own) : is_whole(*own)))
-      compute(operand, own.emplace(temporary_for(operand)));
-    all.push_back(*own);
+    if (const std::optional<BufferRef> own = viewed(operand)) {
+      if (own->slot.role == Slot::Role::input && !op.traits().runs_in_place)
+        plan.in_place[own->slot.index] = false;
+      const bool is_reusable = own->slot.role == Slot::Role::temporary && is_last_use(operand);
+      all.push_back(*own);
+      if (op.accepts(all, target_) && (is_reusable || !op.traits().clobbers_operands)) continue;
+      all.pop_back();
+    }
+    compute(operand, all.emplace_back(temporary_for(operand)));
   }
-  all.push_back(is_whole(buffer) ? buffer : temporary_for(index));
+  all.push_back(buffer);
+  const bool is_direct = op.accepts(all, target_);
+  if (!is_direct) all.back() = temporary_for(index);
   const std::size_t first = plan.steps.size();
-  if (product != nullptr) schedule_product(*product, all[0], all[1], all[2], target_, plan);
-  else if (const auto* how = graph_[index].as<node::Correlate>())
-    schedule_correlation(*how, all, plan);
-  else schedule_sparse_product(all, target_, plan);
-  if (graph_[index].as<node::SparseProduct>() == nullptr) note_traffic(all, first, plan);
-  if (is_whole(buffer)) return;
+  op.schedule(all, target_, plan);
+  if (op.traits().has_known_traffic) note_traffic(all, first, plan);
+  if (is_direct) return;
   buffers[index] = all.back();
   compute(index, buffer);
 }
@@ -103,19 +90,7 @@ void Planner::contract(Graph::Index index, const BufferRef& buffer) {
 void Planner::compute(Graph::Index index, const BufferRef& buffer) {
   const Node& node = graph_[index];
   if (buffers[index]) return schedule(lower(graph_, buffers, index, buffer));
-  if (is_contraction(node)) return contract(index, buffer);
-  if (const auto* own = node.as<node::Fourier>()) return transform(*own, false, index, buffer);
-  if (const auto* call = node.as<node::LibraryFourier>())
-    return transform(*call, call->overwrites_source(), index, buffer);
-  if (const auto* sort = node.as<node::Sort>()) {
-    const Graph::Index operand = graph_.operands(index)[0];
-    BufferRef keys = buffers[operand].value();
-    if (keys.slot.role == Slot::Role::input) plan.in_place[keys.slot.index] = false;
-    if (!is_dense(keys.layout)) compute(operand, keys = temporary_for(operand));
-    const std::size_t first = plan.steps.size();
-    schedule_sort(*sort, keys, buffer, target_, plan);
-    return note_traffic({keys, buffer}, first, plan);
-  }
+  if (const OpDef* op = op_of(node)) return compute_op(*op, index, buffer);
   if (!is_assembled(node)) return schedule(lower(graph_, buffers, index, buffer));
   const int axis = node.as<node::Concatenate>()->axis;
   BufferRef piece = buffer;

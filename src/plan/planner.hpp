@@ -1,6 +1,7 @@
 // Turns nodes into steps of a plan, given where each is to be written.
 #pragma once
 
+#include "graph/op_def.hpp"
 #include "loops/lowering.hpp"
 
 namespace weft::detail {
@@ -23,11 +24,10 @@ class Planner {
   Plan plan;
 
  private:
-  template <class Action>
-  void transform(const Action& fourier, bool overwrites, Graph::Index index,
-                 const BufferRef& buffer);
-
-  void contract(Graph::Index index, const BufferRef& buffer);
+  /// Goes through dense copies of the buffers that the operation does not accept as they lie.
+  void compute_op(const OpDef& op, Graph::Index index, const BufferRef& buffer);
+  /// Whether nothing else reads the node, or the memory of which it is a view.
+  bool is_last_use(Graph::Index index) const;
   /// Where the node lies, if it is in memory or is a view of what is.
   std::optional<BufferRef> viewed(Graph::Index index) const;
 

@@ -7,7 +7,7 @@
 #include "core/layout.hpp"
 #include "graph/dense_views.hpp"
 #include "graph/term.hpp"
-#include "ops/fft/fourier.hpp"
+#include "passes/select_implementation.hpp"
 #include "passes/simplify.hpp"
 #include "support/text.hpp"
 
@@ -35,17 +35,6 @@ Formula scattered_flat(const Formula& base, const Formula& positions, const Form
                        node::Scatter::Mode mode) {
   return reshape(scattered(flattened(base), flattened(positions), flattened(values), 0, mode),
                  base->shape);
-}
-
-Formula one_transform(const Formula& source, FourierKind kind, int axis, std::int64_t length,
-                      int power) {
-  const int last = source->shape.rank() - 1;
-  Term result =
-      fourier_of_rows(reindex(source, move_axis_map(source->shape, axis, last)), kind, last,
-                      std::make_shared<FourierRows>(std::vector{length}), fft::Norm::backward);
-  power -= scale_power(kind, fft::Norm::backward);
-  if (power != 0) result = result * std::pow(length, -0.5 * power);
-  return reindex(result.formula, move_axis_map(result.formula->shape, last, axis));
 }
 
 class Expander {
@@ -167,34 +156,19 @@ class Expander {
     return convert(part_along(totals, scan.axis, start, start + extent), node_.type);
   }
 
-  Formula operator()(const node::Fourier& fourier) const {
-    Formulas rows;
-    for (std::int64_t start = 0; const std::int64_t length : fourier.rows->lengths) {
-      const std::int64_t end =
-          start + (fourier.kind == FourierKind::irfft ? bins_of(length) : length);
-      rows.push_back(one_transform(part_along(in_[0], fourier.axis, start, end), fourier.kind,
-                                   fourier.axis, length, scale_power(fourier.kind, fourier.norm)));
-      start = end;
-    }
-    return concatenate(std::move(rows), fourier.axis);
-  }
-
-  Formula operator()(const node::LibraryFourier& fourier) const {
-    const Shape& samples = (fourier.kind == FourierKind::rfft ? *in_[0] : node_).shape;
-    const int last = fourier.first_axis + fourier.axes - 1;
-    const bool inverts = is_inverse(fourier.kind);
-    Formula result = inverts ? in_[0] : one_transform(in_[0], fourier.kind, last, samples[last], 0);
-    for (int axis = fourier.first_axis; axis < last; ++axis)
-      result = one_transform(result, inverts ? FourierKind::ifft : FourierKind::fft, axis,
-                             samples[axis], 0);
-    return inverts ? one_transform(result, fourier.kind, last, samples[last], 0) : result;
-  }
-
  private:
   const Formula& whole_;
   const Node& node_;
   const Formulas& in_;
 };
+
+/// Null if the node has a StableHLO form of its own.
+Formula exportable(const OpDef& op, const Formula& node) {
+  if (op.has_hlo(*node)) return nullptr;
+  if (Formula image = op.decompose(node)) return image;
+  throw Unsupported(text(
+      "to_stablehlo: {} has no form in StableHLO. Compute it outside, and pass it in.", op.name()));
+}
 
 Formula expanded(const Formula& node) {
   const bool is_empty = count_of(node->shape) == 0 && !is_multi_output(*node) &&
@@ -215,7 +189,7 @@ Formula nan_found_apart(const Formula& node) {
 }  // namespace
 
 Function expanded_for_export(const Function& function) {
-  Function plain = rewritten_deeply(simplified(function), [] { return with_plain_algebra; });
+  Function plain = rewritten_deeply(simplified(function), [] { return replacing_ops(exportable); });
   plain = simplified(rewritten_deeply(plain, [] { return expanded; }));
   // Two views may have merged into a diagonal.
   return rewritten_deeply(plain, [] {

@@ -5,15 +5,12 @@
 
 namespace weft::detail {
 
-/// Afterwards there is no Extend, Check, Search, Scan or LibraryFourier, and no reduction to a
-/// position. Gathers and scatters are of vectors, an Update is of a box in the operand's own order,
-/// no Reindex takes a diagonal, and a Fourier has one row, along the last axis, with NumPy's scale.
+/// Afterwards there is no Extend, Check, Search or Scan, no argmin or argmax, and no primitive that
+/// lacks a StableHLO form. Gathers and scatters are of vectors, an Update is of a box in the
+/// operand's own order, and no Reindex takes a diagonal.
 Function expanded_for_export(const Function& function);
 
 /// For a function that XLA partitions, whose minima and maxima among devices would drop a NaN.
 Function with_nan_found_apart(const Function& expanded);
-
-/// The first of its rules. What it gives may hold any node but those of algebra that it replaces.
-Formula with_plain_algebra(const Formula& node);
 
 }  // namespace weft::detail

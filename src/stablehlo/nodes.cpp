@@ -4,8 +4,7 @@
 #include <algorithm>
 
 #include "codegen/random.hpp"
-#include "ops/fft/fourier.hpp"
-#include "ops/linalg/export.hpp"
+#include "graph/op_def.hpp"
 #include "stablehlo/control.hpp"
 #include "stablehlo/elementwise.hpp"
 #include "support/text.hpp"
@@ -39,21 +38,14 @@ class Printer {
 
  private:
   Arrays results_of(const Node& node) {
-    if (const auto* control = node.as<node::Control>()) {
-      Arrays operands(node.operands.size());
-      for (std::size_t i = 0; i < operands.size(); ++i) operands[i] = operand(node, i);
-      return print_control(out_, *control->flow, std::move(operands));
-    }
-    const auto* routine = node.as<Factoring>();
-    if (routine == nullptr && !is_contraction(node))
+    const auto* control = node.as<node::Control>();
+    const OpDef* op = op_of(node);
+    if (control == nullptr && op == nullptr)
       return {std::visit([&](const auto& action) { return print(action, node); }, node.action)};
-    Values whole;
-    for (std::size_t i = 0; i < node.operands.size(); ++i)
-      whole.push_back(packed(operand(node, i)));
-    const Value made =
-        routine != nullptr ? triangular(*routine, whole) : contraction(node, whole[0], whole[1]);
-    // A factoring's status stays 0, and a failure shows as NaN.
-    return {unpacked(made, made.type, made.shape), operand(node, 1)};
+    Arrays operands(node.operands.size());
+    for (std::size_t i = 0; i < operands.size(); ++i) operands[i] = operand(node, i);
+    return op != nullptr ? op->to_hlo(node, operands)
+                         : print_control(out_, *control->flow, std::move(operands));
   }
 
   Parts at_shape(const Formula& node, const Shape& shape) {
@@ -218,34 +210,6 @@ class Printer {
     return each_part(totals, [&](const Value& value) { return out_.reshape(value, node.shape); });
   }
 
-  Parts print(const node::Sort& sort, const Node& node) {
-    const Parts values = operand(node, 0);
-    const std::string last = text("dimension = {} : i64", node.shape.rank() - 1);
-    const Value keys = elementwise({values}, [&](Numbers in) {
-                         return ir::sort_key(ir::memory_parts(in[0])[0], values.type);
-                       }).values[0];
-    const Value load = sort.gives_positions
-                           ? out_.op("iota", {}, Type::i64, node.shape, "iota_" + last)
-                           : values.values[0];
-    const Value key = out_.like(keys.type, {});
-    const Value one = out_.like(load.type, {});
-    const Region precedes = [&](const Values& in) {
-      return Values{compare(sort.descending ? "GT" : "LT", in[0], in[1])};
-    };
-    return {node.type,
-            {out_.op("sort", {keys, load}, {keys, load}, last + ", is_stable = true",
-                     {key, key, one, one}, {precedes})[1]}};
-  }
-
-  Parts print(const node::Fourier& fourier, const Node& node) {
-    constexpr const char* kinds[] = {"FFT", "IFFT", "RFFT", "IRFFT"};
-    const std::string attributes =
-        text("fft_type = #stablehlo<fft_type {}>, fft_length = {}",
-             kinds[static_cast<int>(fourier.kind)], array_attribute({fourier.rows->samples}));
-    return unpacked(out_.op("fft", {packed(operand(node, 0))}, node.type, node.shape, attributes),
-                    node.type, node.shape);
-  }
-
   Writer& out_;
   ByNode<Arrays> known_;
 };
@@ -257,3 +221,8 @@ Arrays print_function(Writer& out, const Function& function, const Arrays& argum
 }
 
 }  // namespace weft::detail::hlo
+
+weft::detail::hlo::Arrays weft::detail::OpDef::to_hlo(const Node& /*node*/,
+                                                      const hlo::Arrays& /*operands*/) const {
+  throw_bug("an operation claims a StableHLO form, and has none");
+}

@@ -131,9 +131,9 @@ TEST(Linalg, ScalingARowDoesNotOverflowItsRightSide) {
 }
 
 TEST(Linalg, QrTakesHugeTinyAndGradedColumns) {
-  const auto has_size = [](float size) {
+  const auto has_size = [](float magnitude) {
     return testing::ResultOf([](float x) { return std::abs(x); },
-                             testing::FloatNear(size, 2e-6F * size));
+                             testing::FloatNear(magnitude, 2e-6F * magnitude));
   };
   // The columns are multiples of (3, 4) and (4, 3), whose `r` is (5, 4.8; 0, 1.4) but for signs.
   for (const auto& [left, right] : {std::pair(1e30F, 1e-30F), std::pair(6e37F, 1.0F)}) {

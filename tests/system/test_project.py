@@ -138,7 +138,7 @@ def layer_of(name):
 class Layers(Case):
     def test_a_folder_includes_only_those_above_it(self):
         for path in (ROOT / "src").rglob("*.[ch]pp"):
-            used = {layer_of(name) for name in includes(path)} - {None, "ops"}
+            used = {layer_of(name) for name in includes(path)} - {None}
             own = layer_of(path.relative_to(ROOT / "src").as_posix())
             self.assertLessEqual(used, set(LAYERS[own]), path)
 

@@ -5,7 +5,7 @@
 
 #include "core/layout.hpp"
 #include "ops/common.hpp"
-#include "ops/matmul/products.hpp"
+#include "ops/matmul/matrices.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {

@@ -1,6 +1,7 @@
 // Convolutions and pooling.
 #include <algorithm>
 
+#include "graph/windows.hpp"
 #include "ops/conv/correlation.hpp"
 #include "ops/linalg/batch.hpp"
 #include "support/text.hpp"
@@ -72,12 +73,8 @@ Tensor convolved(const Formula& x, const Formula& weight, const Formula& bias,
     throw ShapeError(text("conv: the bias {} needs one element for each of the {} outputs.",
                           to_string(bias->shape), weight->shape[0]));
   const Type type = promote(promote(x->type, weight->type), bias ? bias->type : Type::b8);
-  const auto is_countable = [](const Shape& shape) { return count_of(shape) <= INT32_MAX; };
-  const bool by_library = kind_of(type) == Kind::floating &&
-                          std::ranges::all_of(geometry.shapes, is_countable) &&
-                          chooses_library(Setting::conv, Service::correlations, place);
-  const node::Correlate how{
-      geometry, method_for(by_library ? Type::b8 : type, place, options.precision), by_library};
+  const Convolution how{
+      geometry, preference_of(Setting::conv), {options.precision == Precision::tf32}};
   const Type computed = type == Type::b8 ? Type::i32 : type;
   Formula y = convert(correlated(how, convert(x, computed), convert(weight, computed)), type);
   if (bias) y = operate(Op::add, y, laid_along(bias, 1, y->shape.rank()));

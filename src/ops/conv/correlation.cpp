@@ -1,42 +1,27 @@
-// Convolutions as nodes, and in terms of other nodes.
+// The rules of a convolution. Its output, signal and filter are each a convolution of the other
+// two, so its derivatives are convolutions too.
 #include "ops/conv/correlation.hpp"
 
 #include <algorithm>
-#include <cstring>
+#include <array>
 #include <utility>
 
-#include "graph/indexing.hpp"
+#include "ops/matmul/contraction.hpp"
 
 namespace weft::detail {
 namespace {
-
-/// Of the matrix of windows, at a time.
-constexpr std::int64_t max_window_elements = 1 << 26;
-
-Shape space_of(const Shape& shape) {
-  Shape space;
-  space.append(shape.data() + 2, shape.size() - 2);
-  return space;
-}
 
 Formula with_axes_swapped(const Formula& x, int first, int second) {
   return reindex(x, swap_axes_map(x->shape, first, second));
 }
 
-Formula forward(node::Correlate how, const Formula& signal, const Formula& filter) {
-  Correlation& it = how.geometry;
-  it.shapes = {signal->shape, filter->shape, Shape{signal->shape[0], filter->shape[0]}};
-  for (int axis = 0; axis < it.stride.rank(); ++axis) {
-    const std::int64_t room = signal->shape[axis + 2] + 2 * it.padding[axis] -
-                              (filter->shape[axis + 2] - 1) * it.dilation[axis];
-    it.shapes[Correlation::output].push_back(divide_up(room, it.stride[axis]));
-  }
-  it.result = Correlation::output;
+Formula forward(Convolution how, const Formula& signal, const Formula& filter) {
+  how.geometry = forward_geometry(how.geometry, signal->shape, filter->shape);
   return correlated(how, signal, filter);
 }
 
 /// The output, spread out by the stride, meets the filter turned round.
-Formula signal_from(node::Correlate how, const Formula& filter, const Formula& output) {
+Formula signal_from(Convolution how, const Formula& filter, const Formula& output) {
   Correlation& it = how.geometry;
   const Shape& signal = it.shapes[Correlation::signal];
   Shape spread = output->shape;
@@ -64,7 +49,7 @@ Formula signal_from(node::Correlate how, const Formula& filter, const Formula& o
 }
 
 /// The batch and the channels change places, and so do the stride and the dilation.
-Formula filter_from(node::Correlate how, const Formula& signal, const Formula& output) {
+Formula filter_from(Convolution how, const Formula& signal, const Formula& output) {
   Correlation& it = how.geometry;
   const Shape filter = it.shapes[Correlation::filter], space = space_of(signal->shape);
   const Formula grouped =
@@ -77,228 +62,132 @@ Formula filter_from(node::Correlate how, const Formula& signal, const Formula& o
   return with_axes_swapped(all, 0, 1);
 }
 
-/// A sum of shifted views, one for each tap. The signal is padded.
-Formula directly(const Correlation& it, Formula signal, Formula filter) {
-  const Type type = signal->type;
-  const Shape& output = it.shapes[Correlation::output];
-  const Shape taps = extended({filter->shape[1]}, space_of(filter->shape));
-  const Shape shape = extended({output[0], it.groups, output[1] / it.groups}, space_of(output));
-  signal = convert(signal, is_half(type) ? Type::f32 : type);
-  filter = reshape(convert(filter, signal->type), {it.groups, shape[2], -1});
-  Shape per_output{it.groups, shape[2]};
-  per_output.resize(shape.size() - 1, 1);
-  Formula total;
-  for (std::int64_t tap = 0; tap < count_of(taps); ++tap) {
-    IndexMap shifted{shape, {}};
-    shifted.sources.resize(signal->shape.size(), {0, 1, 0});
-    std::int64_t rest = tap;
-    for (int axis = taps.rank() - 1; axis > 0; rest /= taps[axis--])
-      shifted.sources[axis + 1] = {rest % taps[axis] * it.dilation[axis - 1], it.stride[axis - 1],
-                                   axis + 2};
-    shifted.sources[1] = {rest, taps[0], 1};
-    const Formula weights = reshape(part_along(filter, 2, tap, tap + 1), per_output);
-    const Formula term = operate(Op::multiply, reindex(signal, shifted), weights);
-    total = total ? operate(Op::add, total, term) : term;
-  }
-  return reshape(convert(total, type), output);
+/// The array in the role `wanted`, from the node's result or its cotangent, and the third array.
+Formula correlated_for(Convolution how, Correlation::Role wanted, const Formula& result,
+                       const Formula& third) {
+  const int given = std::exchange(how.geometry.result, wanted);
+  return given < 3 - wanted - given ? correlated(how, result, third)
+                                    : correlated(how, third, result);
 }
 
-Formula by_host_kernel(node::Correlate how, Formula signal, const Formula& filter) {
-  Shape& padding = how.geometry.padding;
-  const Type given = signal->type, type = promote(given, Type::f32);
-  signal = convert(signal, type);
-  if (std::ranges::max(padding) > 0) {
-    // A fill and a copy run in vectors, which the clamped reads of `pad` do not.
-    Shape shape = signal->shape;
-    IndexMap inside = identity_map(shape);
-    for (int axis = 2; axis < shape.rank(); ++axis) {
-      inside.sources[axis] = {padding[axis - 2], 1, axis};
-      shape[axis] += 2 * std::exchange(padding[axis - 2], 0);
-    }
-    check_shape(shape, "conv");
-    signal = plain_node(node::Update{inside}, type, shape, {zeros_of(type, shape), signal});
-  }
-  return convert(forward(std::move(how), signal, convert(filter, type)), given);
-}
-
-/// How many samples' windows to hold at a time.
-std::int64_t samples_at_once(const Correlation& it) {
-  const Shape& filter = it.shapes[Correlation::filter];
-  return max_window_elements / (count_of(space_of(it.shapes[Correlation::output])) * it.groups *
-                                (count_of(filter) / filter[0]));
-}
-
-/// The signal is padded.
-Formula by_products(node::Correlate how, const Formula& signal, const Formula& filter) {
+/// The elements of the operand in a role that a region of the result reads. They are found by a
+/// correlation of the mask with ones, in which the channels that need not be told apart are one.
+Region correlation_reads(Convolution how, Correlation::Role role, const Region& live) {
   Correlation& it = how.geometry;
-  const Shape output = it.shapes[Correlation::output];
-  const std::int64_t each = samples_at_once(it);
-  const int cut = output[0] > std::max<std::int64_t>(each, 1) ? 0
-                  : each == 0 && output[2] > 1                ? 2
-                                                              : -1;
-  if (cut >= 0) {
-    const std::int64_t step = cut == 0 ? 1 : it.stride[0],
-                       reach = cut == 0 ? 1 : (filter->shape[2] - 1) * it.dilation[0] + 1;
-    const std::int64_t size = cut == 0 ? std::max<std::int64_t>(each, 1) : divide_up(output[2], 2);
-    Formulas parts;
-    for (std::int64_t first = 0; first < output[cut]; first += size) {
-      const std::int64_t count = it.shapes[Correlation::output][cut] =
-          std::min(size, output[cut] - first);
-      parts.push_back(by_products(
-          how, part_along(signal, cut, first * step, (first + count - 1) * step + reach), filter));
+  const Shape whole = it.shapes[role];
+  const std::int64_t groups = it.groups;
+  // The extents of the batch, and of a group's input and output channels. Two arrays have each.
+  const auto grouped = [&](int of, const std::array<std::int64_t, 3>& sizes) {
+    Shape shape = of == Correlation::filter ? Shape{groups, sizes[2], sizes[1]}
+                                            : Shape{sizes[0], groups, sizes[1 + of / 2]};
+    shape.append(it.shapes[of].data() + 2, it.shapes[of].size() - 2);
+    return shape;
+  };
+  const Shape& filter = it.shapes[Correlation::filter];
+  const std::array sizes{it.shapes[Correlation::signal][0], filter[1], filter[0] / groups};
+  const int third = 3 - role - it.result;
+  const int shared = third == Correlation::filter ? 0 : third == Correlation::output ? 1 : 2;
+  std::array<std::int64_t, 3> few{1, 1, 1};
+  few[shared] = sizes[shared];
+  const Region given = live.reshaped(grouped(it.result, sizes)).reduced_to(grouped(it.result, few));
+  const Shape found = grouped(role, few), spread = grouped(role, sizes);
+  it.shapes[Correlation::signal][0] = it.shapes[Correlation::output][0] = few[0];
+  it.shapes[Correlation::signal][1] = groups * few[1];
+  it.shapes[Correlation::filter][1] = few[1];
+  it.shapes[Correlation::filter][0] = it.shapes[Correlation::output][1] = groups * few[2];
+  how.preference = Preference::own;
+  const Formula counts = correlated_for(
+      how, role, reshape(convert(given.full_mask(), Type::f32), it.shapes[it.result]),
+      broadcast(scalar(1, Type::f32, "grad"), it.shapes[third], "grad"));
+  return (Region::all(spread) & Region::Condition{reshape(is_less(0, counts).formula, found)})
+      .reshaped(whole);
+}
+
+class ConvolutionOp final : public ContractionOp<Convolution> {
+ public:
+  using ContractionOp::ContractionOp;
+
+  const char* name() const override { return "conv"; }
+  Inferred infer(std::span<const Formula> in) const override {
+    return {in[0]->type, geometry.shapes[geometry.result]};
+  }
+  Formula select_implementation(const Formula& node, Device device) const override {
+    return convolution_on(device, *this, node->operands[0], node->operands[1]);
+  }
+
+  Cotangents vjp(const BackwardStep& step, const Cotangents& g) const override {
+    const LineLiveness live(step, g[0]);
+    const auto reads = [&](int role) {
+      return [this, role](const Region& region) {
+        return correlation_reads(*this, static_cast<Correlation::Role>(role), region);
+      };
+    };
+    Cotangents given;
+    for (int role = 0; role < 3; ++role) {
+      if (role == geometry.result) continue;
+      const std::size_t i = given.size();
+      const Formula other =
+          operate(Op::conj, live.operand(1 - i, reads(3 - role - geometry.result)));
+      given.push_back(live.cotangent(
+          i, correlated_for(*this, static_cast<Correlation::Role>(role), g[0].value, other),
+          reads(role)));
     }
-    return concatenate(std::move(parts), cut);
+    return given;
   }
-  const int rank = it.stride.rank();
-  Axes order{0, 1};
-  for (int axis = 0; axis < 2 * rank; ++axis)
-    order.push_back(axis < rank ? 3 + 2 * axis : 2 + 2 * (axis - rank));
-  Formula windows = signal;
-  for (int axis = rank - 1; axis >= 0; --axis)
-    windows = windows_along(windows, axis + 2, filter->shape[axis + 2], it.stride[axis],
-                            it.dilation[axis]);
-  windows = reshape(reindex(windows, permute_map(windows->shape, order)),
-                    {output[0], it.groups, -1, count_of(space_of(output))});
-  return reshape(
-      matrix_product(reshape(filter, {it.groups, output[1] / it.groups, -1}), windows, how.method),
-      output);
-}
 
-/// The reverse of `windows_along`, for the axes (tap, window) of the given axis of space: each
-/// place sums the taps that met it.
-Formula overlaid(const Correlation& it, const Formula& windows, int space) {
-  const int axis = space + 2;
-  const std::int64_t taps = windows->shape[axis], count = windows->shape[axis + 1],
-                     stride = it.stride[space];
-  const Formula tap = laid_along(iota(taps), 0, 2);
-  const Formula start = operate(
-      Op::subtract,
-      operate(Op::add, iota(it.shapes[Correlation::signal][axis]), Literal(it.padding[space])),
-      operate(Op::multiply, tap, Literal(it.dilation[space])));
-  const Formula window =
-      operate(Op::maximum,
-              operate(Op::minimum, operate(Op::divide, start, Literal(stride)), Literal(count - 1)),
-              Literal(0));
-  const Formula meets = operate(Op::equal, operate(Op::multiply, window, Literal(stride)), start);
-  const Shape others = taken_shape(windows->shape, {}, axis);
-  const Formula all =
-      gather(reshape(windows, taken_shape(others, {taps * count}, axis)),
-             operate(Op::add, operate(Op::multiply, tap, Literal(count)), window), axis);
-  Shape aligned = meets->shape;
-  aligned.resize(all->shape.size() - axis, 1);
-  const Formula sums =
-      reduce(Reduction::sum, operate(Op::where, reshape(meets, aligned), all, Literal(false)),
-             Axes{axis}, 0);
-  return reshape(convert(sums, windows->type), taken_shape(all->shape, {}, axis));
-}
-
-/// With a stride, `signal_from` would multiply mostly zeros.
-Formula signal_by_products(const node::Correlate& how, const Formula& filter,
-                           const Formula& output) {
-  const Correlation& it = how.geometry;
-  const int rank = it.stride.rank();
-  const Type type = is_half(filter->type) ? Type::f32 : filter->type;
-  const Formula weights =
-      swapped(reshape(convert(filter, type), {it.groups, filter->shape[0] / it.groups, -1}));
-  Axes order{0, 1};
-  for (int axis = 0; axis < 2 * rank; ++axis) order.push_back(2 + axis / 2 + axis % 2 * rank);
-  const std::int64_t each = std::max<std::int64_t>(samples_at_once(it), 1);
-  Formulas parts;
-  for (std::int64_t first = 0; first < output->shape[0]; first += each) {
-    const Formula some =
-        convert(part_along(output, 0, first, std::min(first + each, output->shape[0])), type);
-    Formula windows = matrix_product(
-        weights, reshape(some, {some->shape[0], it.groups, weights->shape[2], -1}), how.method);
-    windows = reshape(windows, extended(extended({some->shape[0], -1}, space_of(filter->shape)),
-                                        space_of(output->shape)));
-    windows = reindex(windows, permute_map(windows->shape, order));
-    for (int space = 0; space < rank; ++space) windows = overlaid(it, windows, space);
-    parts.push_back(convert(windows, filter->type));
+  Formula decompose(const Formula& node) const override {
+    return has_hlo(*node) ? nullptr : as_forward(*this, node->operands[0], node->operands[1]);
   }
-  return concatenate(std::move(parts), 0);
-}
+  bool has_hlo(const Node& /*node*/) const override {
+    return geometry.result == Correlation::output;
+  }
+  hlo::Arrays to_hlo(const Node& node, const hlo::Arrays& in) const override {
+    std::vector<std::string> pairs;
+    for (const std::int64_t width : geometry.padding) pairs.push_back(text("[{0}, {0}]", width));
+    const auto write = [&](const hlo::Value& signal, const hlo::Value& filter,
+                           const auto& precision) {
+      return signal.writer->op(
+          "convolution", {signal, filter}, signal.type, node.shape,
+          text("window_strides = {0}, rhs_dilation = {1}, padding = dense<[{2}]> : "
+               "tensor<{3}x2xi64>, "
+               "dimension_numbers = #stablehlo.conv<[b, f, {4}]x[o, i, {4}]->[b, f, {4}]>, "
+               "feature_group_count = {5} : i64, batch_group_count = 1 : i64, {6}",
+               hlo::array_attribute(geometry.stride), hlo::array_attribute(geometry.dilation),
+               join(pairs, ", "), pairs.size(), listed(natural_order(geometry.stride.rank())),
+               geometry.groups, precision));
+    };
+    return export_contraction(node, in, products.allows_tf32, write);
+  }
+};
 
 }  // namespace
 
-Formula correlated(const node::Correlate& how, const Formula& first, const Formula& second) {
-  const Shape& shape = how.geometry.shapes[how.geometry.result];
+Formula correlated(const Convolution& how, const Formula& first, const Formula& second) {
   if (count_of(first->shape) == 0 || count_of(second->shape) == 0)
-    return zeros_of(first->type, shape);
-  return plain_node(how, first->type, shape, {first, second});
+    return zeros_of(first->type, how.geometry.shapes[how.geometry.result]);
+  return make_op<ConvolutionOp>(how, {first, second});
 }
 
-Formula as_forward(const Formula& node) {
-  const node::Correlate& how = *node->as<node::Correlate>();
-  if (how.geometry.result == Correlation::output) return node;
-  return (how.geometry.result == Correlation::signal ? signal_from : filter_from)(
-      how, node->operands[0], node->operands[1]);
-}
-
-Formula without_library(const Formula& node) {
-  const node::Correlate& how = *node->as<node::Correlate>();
-  const Correlation& it = how.geometry;
-  if (it.result == Correlation::signal && std::ranges::max(it.stride) > 1)
-    return signal_by_products(how, node->operands[0], node->operands[1]);
-  if (it.result != Correlation::output) {
-    // Stand-ins keep the rewrite from walking all that the operands come from.
-    const Formulas own{make_parameter(node->type, node->operands[0]->shape),
-                       make_parameter(node->type, node->operands[1]->shape)};
-    const Formulas plain = rewritten({as_forward(remade(node, own))}, [](const Formula& part) {
-      return part->as<node::Correlate>() != nullptr ? without_library(part) : part;
-    });
-    return substituted(plain, own, node->operands)[0];
+Correlation forward_geometry(Correlation it, const Shape& signal, const Shape& filter) {
+  it.shapes = {signal, filter, Shape{signal[0], filter[0]}};
+  for (int axis = 0; axis < it.stride.rank(); ++axis) {
+    const std::int64_t room =
+        signal[axis + 2] + 2 * it.padding[axis] - (filter[axis + 2] - 1) * it.dilation[axis];
+    it.shapes[Correlation::output].push_back(divide_up(room, it.stride[axis]));
   }
-  const Formula signal = padded_in_space(node->operands[0], it.padding, false);
-  const Formula& filter = node->operands[1];
-  const bool is_small =
-      count_of(filter->shape) <= (filter->shape[0] == it.groups ? 256 : 32) * filter->shape[0] &&
-      filter->shape[0] <= 4 * it.groups;
-  if (is_small) return directly(it, signal, filter);
-  // The host's kernel copies the filter, and a product the windows, unless there is one tap.
-  const bool has_few_windows = count_of(node->shape) / node->shape[1] < node->shape[1] / it.groups;
-  const bool is_product =
-      how.method.has_library && (has_few_windows || count_of(space_of(filter->shape)) == 1);
-  if (!how.method.has_groups && kind_of(node->type) == Kind::floating && !is_product)
-    return by_host_kernel(how, node->operands[0], filter);
-  return by_products(how, signal, filter);
+  it.result = Correlation::output;
+  return it;
 }
 
-Formula windows_along(const Formula& x, int axis, std::int64_t size, std::int64_t stride,
-                      std::int64_t dilation) {
-  const std::int64_t count = divide_up(x->shape[axis] - (size - 1) * dilation, stride);
-  if (size == stride && dilation == 1)
-    return reshape(part_along(x, axis, 0, count * size),
-                   taken_shape(x->shape, {count, size}, axis));
-  return gather(
-      x,
-      operate(Op::add, operate(Op::multiply, laid_along(iota(count), 0, 2), Literal(stride)),
-              operate(Op::multiply, iota(size), Literal(dilation))),
-      axis);
+Formula as_forward(const Convolution& how, const Formula& first, const Formula& second) {
+  return (how.geometry.result == Correlation::signal ? signal_from : filter_from)(how, first,
+                                                                                  second);
 }
 
-std::optional<std::int64_t> reach_of_windows(const Node& gather) {
-  const auto skip_moves = [](const Node* node) {
-    while (is_broadcast(*node) || keeps_order(*node)) node = node->operands[0].get();
-    return node;
-  };
-  const auto is_apply = [](const Node& node, Op op) {
-    return node.as<node::Apply>() != nullptr && node.as<node::Apply>()->op == op;
-  };
-  const Node& positions = *skip_moves(gather.operands[1].get());
-  if (!is_apply(positions, Op::add)) return std::nullopt;
-  std::array<std::int64_t, 2> counts{}, steps{};
-  for (std::size_t i = 0; i < 2; ++i) {
-    const Node& term = *positions.operands[i];
-    if (!is_apply(term, Op::multiply)) return std::nullopt;
-    const auto* step = term.operands[1]->as<node::Argument>();
-    if (step == nullptr || skip_moves(term.operands[0].get())->as<node::Iota>() == nullptr)
-      return std::nullopt;
-    counts[i] = count_of(term.shape);
-    std::memcpy(&steps[i], step->bits.data(), sizeof steps[i]);
-  }
-  if (positions.shape != Shape{counts[0], counts[1]} || steps[1] != 1 || steps[0] > counts[1])
-    return std::nullopt;
-  return (counts[0] - 1) * steps[0] + counts[1];
+Shape space_of(const Shape& shape) {
+  Shape space;
+  space.append(shape.data() + 2, shape.size() - 2);
+  return space;
 }
 
 Formula padded_in_space(const Formula& x, const Shape& widths, Literal border) {

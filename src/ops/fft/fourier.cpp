@@ -1,150 +1,113 @@
-// Cuts a transform over any axes into nodes that Weft's own kernel or a library can take.
+// The rules of an FFT: its shape, its derivative and its StableHLO form.
 #include "ops/fft/fourier.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "support/float_mode.hpp"
-#include "weft/detail/formula.hpp"
+#include "ops/op.hpp"
+#include "support/text.hpp"
 
 namespace weft::detail {
 namespace {
 
-constexpr int max_library_axes = 3;
-
-Type type_after(FourierKind kind, Type type) {
-  return kind == FourierKind::irfft ? real_type(type) : complex_type(real_type(type));
+/// How often each bin of a real transform occurs in the full spectrum: 1 or 2.
+Formula multiplicity(const std::vector<std::int64_t>& lengths, Type real) {
+  if (lengths.size() == 1) {
+    const Term bin = iota(bins_of(lengths[0]));
+    return convert(choose(is_equal(bin, 0) | is_equal(2 * bin, lengths[0]), 1, 2).formula, real);
+  }
+  std::vector<std::byte> counts;
+  for (const std::int64_t length : lengths) {
+    for (std::int64_t bin = 0; bin < bins_of(length); ++bin)
+      counts.push_back(bin == 0 || 2 * bin == length ? std::byte{1} : std::byte{2});
+  }
+  const Shape shape{counts.size()};
+  return convert(make_constant(std::move(counts), Type::u8, shape), real);
 }
 
-Formula permuted(Formula formula, const Axes& order) {
-  if (std::ranges::is_sorted(order)) return formula;
-  IndexMap map = permute_map(formula->shape, order);
-  return reindex(std::move(formula), std::move(map));
-}
-
-Formula times(Formula formula, double factor) {
-  if (factor == 1) return formula;
-  // A complex product would turn an infinite part into NaN.
-  const auto part = [&](Op op) {
-    return operate(Op::multiply, operate(op, formula), Literal(factor));
-  };
-  return operate(Op::make_complex, part(Op::real), part(Op::imag));
-}
-
-/// Over `count` axes that end at `last`, which has `length` samples.
-Formula library_node(Formula operand, FourierKind kind, int last, int count, std::int64_t length,
-                     const FftCapabilities& capabilities) {
-  Shape shape = operand->shape;
-  shape[last] = kind == FourierKind::rfft ? bins_of(length) : length;
-  const Type type = type_after(kind, operand->type);
-
-  return make_node(
-      node::LibraryFourier{kind, last - count + 1, count, capabilities.preserves_source}, type,
-      shape, {std::move(operand)}, "fft");
-}
-
-/// The transformed axes go last, and the library takes them from there a block at a time.
-class LibraryCutter {
+class FourierOp final : public OpDefWith<Transform> {
  public:
-  LibraryCutter(Formula operand, const FftCapabilities& capabilities)
-      : formula_(std::move(operand)),
-        capabilities_(capabilities),
-        order_(natural_order(formula_->shape.rank())) {}
+  using OpDefWith::OpDefWith;
 
-  /// `length` is that of the last of the axes.
-  void apply(FourierKind kind, const Axes& axes, std::int64_t length) {
-    const auto is_chosen = [&](std::int64_t axis) { return std::ranges::count(axes, axis) > 0; };
-    int last = order_.rank() - 1;
-    if (capabilities_.takes_blocks && !is_real(kind) && leads(axes)) {
-      last = position_of(axes.back());
-    } else {
-      Axes order;
-      for (const std::int64_t axis : order_) {
-        if (!is_chosen(axis)) order.push_back(axis);
-      }
-      order.append(axes.data(), axes.size());
-      arrange(order);
-    }
-    formula_ = library_node(std::move(formula_), kind, last, axes.rank(), length, capabilities_);
+  const char* name() const override { return "fft"; }
+  Inferred infer(std::span<const Formula> in) const override {
+    return transformed_like(*this, *in[0]);
+  }
+  Formula select_implementation(const Formula& node, Device device) const override {
+    return fourier_on(device, *this, node->operands[0]);
   }
 
-  void scale(double factor) { formula_ = times(std::move(formula_), factor); }
+  Hazard hazard() const override { return Hazard::none; }
+  bool is_linear(const Formula& /*node*/, const std::vector<bool>& /*depends*/) const override {
+    return true;
+  }
+  Cotangents vjp(const BackwardStep& step, const Cotangents& g) const override {
+    const Shape& shape = step.node->operands[0]->shape;
+    return {cotangent_of(step, 0, adjoint(g[0].value), g[0], [&](const Region& live) {
+      Shape lines = live.shape();
+      for (const std::int64_t axis : axes) lines[axis] = 1;
+      return live.reduced_to(lines).broadcast_to(shape);
+    })};
+  }
 
-  Formula finish() {
-    Axes order = order_;
-    std::ranges::sort(order);
-    arrange(order);
-    return formula_;
+  /// Into transforms that `has_hlo` accepts.
+  Formula decompose(const Formula& node) const override {
+    Formula x = node->operands[0];
+    for (const Transform& step : axis_by_axis(*this, x->shape)) {
+      const int axis = static_cast<int>(step.axes[0]);
+      Formulas parts;
+      for (std::int64_t start = 0; const std::int64_t length : step.rows->lengths) {
+        const std::int64_t end =
+            start + (step.kind == FourierKind::irfft ? bins_of(length) : length);
+        parts.push_back(one_row(part_along(x, axis, start, end), step, length));
+        start = end;
+      }
+      x = concatenate(std::move(parts), axis);
+    }
+    return x;
+  }
+  bool has_hlo(const Node& node) const override {
+    return axes == Axes{node.shape.rank() - 1} && rows->lengths.size() == 1 &&
+           norm == fft::Norm::backward;
+  }
+  hlo::Arrays to_hlo(const Node& node, const hlo::Arrays& in) const override {
+    constexpr const char* kinds[] = {"FFT", "IFFT", "RFFT", "IRFFT"};
+    const hlo::Value source = hlo::packed(in[0]);
+    const std::string options =
+        text("fft_type = #stablehlo<fft_type {}>, fft_length = {}", kinds[static_cast<int>(kind)],
+             hlo::array_attribute({rows->samples}));
+    return {hlo::unpacked(source.writer->op("fft", {source}, node.type, node.shape, options),
+                          node.type, node.shape)};
   }
 
  private:
-  int position_of(std::int64_t axis) const {
-    return static_cast<int>(std::ranges::find(order_, axis) - order_.begin());
+  /// The inverse transform with this one's scale. A real transform holds some bins for two.
+  Formula adjoint(const Formula& g) const {
+    Transform inverse = *this;
+    inverse.kind = inverse_of(kind);
+    inverse.norm = static_cast<fft::Norm>(2 - static_cast<int>(norm));
+    if (!is_real(kind)) return fourier(g, inverse);
+    const Term counts = laid_along(multiplicity(rows->lengths, real_type(g->type)),
+                                   static_cast<int>(axes.back()), g->shape.rank());
+    return kind == FourierKind::rfft ? fourier((Term(g) * (1 / counts)).formula, inverse)
+                                     : (Term(fourier(g, inverse)) * counts).formula;
   }
 
-  /// Whether the axes are neighbours with no batch before them, so that one stride describes them.
-  bool leads(const Axes& axes) const {
-    const int first = position_of(axes[0]);
-    return first + axes.rank() <= order_.rank() &&
-           std::equal(axes.begin(), axes.end(), order_.begin() + first) &&
-           std::count(formula_->shape.begin(), formula_->shape.begin() + first, 1) == first;
+  /// A single-axis transform of one row, moved to the last axis and scaled afterwards.
+  static Formula one_row(const Formula& source, const Transform& step, std::int64_t length) {
+    const std::int64_t axis = step.axes[0], last = source->shape.rank() - 1;
+    Term result = fourier(reindex(source, move_axis_map(source->shape, axis, last)),
+                          {step.kind,
+                           fft::Norm::backward,
+                           {last},
+                           std::make_shared<FourierRows>(std::vector{length}),
+                           step.preference});
+    const int power =
+        scale_power(step.kind, step.norm) - scale_power(step.kind, fft::Norm::backward);
+    if (power != 0) result = result * std::pow(length, -0.5 * power);
+    return reindex(result.formula, move_axis_map(result.formula->shape, last, axis));
   }
-
-  void arrange(const Axes& order) {
-    Axes moves;
-    for (const std::int64_t axis : order) moves.push_back(position_of(axis));
-    formula_ = permuted(std::move(formula_), moves);
-    order_ = order;
-  }
-
-  Formula formula_;
-  FftCapabilities capabilities_;
-  Axes order_;  ///< the operand's axis that each of the formula's is
 };
-
-struct AxisBlock {
-  FourierKind kind;
-  Axes axes;
-  std::int64_t length;  ///< of the last of the axes
-};
-
-/// In the order in which they run: a real one is the first of a forward transform, and the last of
-/// an inverse one.
-std::vector<AxisBlock> blocks_of(const Transform& transform, int max_axes) {
-  std::vector<std::pair<std::int64_t, std::int64_t>> axes;
-  for (int i = 0; i < transform.axes.rank(); ++i) {
-    const bool halves = is_real(transform.kind) && i == transform.axes.rank() - 1;
-    if (transform.lengths[i] > 1 || halves)
-      axes.emplace_back(transform.axes[i], transform.lengths[i]);
-  }
-  std::sort(axes.begin(), axes.end() - (is_real(transform.kind) ? 1 : 0));
-  const FourierKind plain = is_inverse(transform.kind) ? FourierKind::ifft : FourierKind::fft;
-  std::vector<AxisBlock> blocks;
-  for (auto end = std::ssize(axes); end > 0; end -= max_axes) {
-    AxisBlock block{blocks.empty() ? transform.kind : plain, {}, axes[end - 1].second};
-    for (auto i = std::max<std::ptrdiff_t>(end - max_axes, 0); i < end; ++i)
-      block.axes.push_back(axes[i].first);
-    blocks.push_back(std::move(block));
-  }
-  if (transform.kind == FourierKind::irfft) std::ranges::reverse(blocks);
-  return blocks;
-}
-
-Formula by_library(Formula operand, const Transform& transform,
-                   const FftCapabilities& capabilities) {
-  const DefaultFloatMode float_mode;
-  const double factor =
-      std::pow(count_of(transform.lengths), -0.5 * scale_power(transform.kind, transform.norm));
-  LibraryCutter cutter(std::move(operand), capabilities);
-  for (const AxisBlock& block :
-       blocks_of(transform, capabilities.takes_blocks ? max_library_axes : 1)) {
-    // Its operand has to be copied anyway.
-    if (block.kind == FourierKind::irfft) cutter.scale(factor);
-    cutter.apply(block.kind, block.axes, block.length);
-  }
-  if (transform.kind != FourierKind::irfft) cutter.scale(factor);
-  return cutter.finish();
-}
 
 }  // namespace
 
@@ -161,24 +124,18 @@ int scale_power(FourierKind kind, fft::Norm norm) {
   return is_inverse(kind) == (norm == fft::Norm::backward) ? 2 : 0;
 }
 
-Formula fourier(Formula operand, const Transform& transform,
-                std::optional<FftCapabilities> library) {
-  if (library) return by_library(std::move(operand), transform, *library);
-  for (const AxisBlock& block : blocks_of(transform, 1)) {
-    operand =
-        fourier_of_rows(std::move(operand), block.kind, static_cast<int>(block.axes[0]),
-                        std::make_shared<FourierRows>(std::vector{block.length}), transform.norm);
-  }
-  return operand;
+OpDef::Inferred transformed_like(const Transform& transform, const Node& operand) {
+  Shape shape = operand.shape;
+  const FourierRows& rows = *transform.rows;
+  shape[transform.axes.back()] = transform.kind == FourierKind::rfft ? rows.bins : rows.samples;
+  return {type_after(transform.kind, operand.type), shape};
 }
 
-Formula fourier_of_rows(Formula operand, FourierKind kind, int axis,
-                        std::shared_ptr<const FourierRows> rows, fft::Norm norm) {
-  Shape shape = operand->shape;
-  shape[axis] = kind == FourierKind::rfft ? rows->bins : rows->samples;
-  const Type type = type_after(kind, operand->type);
-  return make_node(node::Fourier{kind, norm, axis, std::move(rows)}, type, shape,
-                   {std::move(operand)}, "fft");
+Formula fourier(Formula operand, Transform transform) {
+  const auto has_one_point = [&](std::int64_t axis) { return operand->shape[axis] == 1; };
+  if (!is_real(transform.kind) && std::ranges::all_of(transform.axes, has_one_point))
+    return operand;
+  return make_op<FourierOp>(std::move(transform), {std::move(operand)});
 }
 
 }  // namespace weft::detail

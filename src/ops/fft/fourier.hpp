@@ -1,8 +1,9 @@
-// Fourier transforms as nodes. An axis here counts from 0, and has been checked.
+// The FFT operation. An axis here counts from 0, and has been checked.
 #pragma once
 
 #include "core/fourier.hpp"
-#include "graph/node.hpp"
+#include "graph/op_def.hpp"
+#include "ops/libraries.hpp"
 #include "support/hash.hpp"
 
 namespace weft::detail {
@@ -17,24 +18,28 @@ struct FourierRows {
   std::int64_t bins = 0;     ///< of all rows, if the samples are real
 };
 
-/// A transform over distinct axes, of which a real one halves the last.
+/// A transform over distinct axes. A real one halves the last of them.
 struct Transform {
   FourierKind kind;
-  Axes axes;
-  Shape lengths;  ///< in samples, for each of the axes
   fft::Norm norm;
+  Axes axes;
+  /// Along the last of the axes. There are several only if that is the one axis.
+  std::shared_ptr<const FourierRows> rows;
+  Preference preference;
 };
 
+constexpr Type type_after(FourierKind kind, Type type) {
+  return kind == FourierKind::irfft ? real_type(type) : complex_type(real_type(type));
+}
 /// How many times a transform is divided by the square root of its points: 0, 1 or 2.
 int scale_power(FourierKind kind, fft::Norm norm);
+/// The type and the shape of the result, for an operand that has those which the transform takes.
+OpDef::Inferred transformed_like(const Transform& transform, const Node& operand);
+Formula fourier(Formula operand, Transform transform);
 
-/// The operand has the type and the extents that the transform takes. With no `library`, Weft's
-/// own kernel does it.
-Formula fourier(Formula operand, const Transform& transform,
-                std::optional<FftCapabilities> library);
-
-/// Each row along the axis by itself, in Weft's own kernel.
-Formula fourier_of_rows(Formula operand, FourierKind kind, int axis,
-                        std::shared_ptr<const FourierRows> rows, fft::Norm norm);
+/// The transform as single-axis transforms, in the order in which they must run.
+std::vector<Transform> axis_by_axis(const Transform& transform, const Shape& operand);
+/// The transform as calls of the device's library, or as launches of Weft's own kernel.
+Formula fourier_on(Device device, const Transform& transform, Formula operand);
 
 }  // namespace weft::detail

@@ -4,6 +4,7 @@
 #include "core/layout.hpp"
 #include "exec/executable.hpp"
 #include "exec/execute.hpp"
+#include "ops/fft/kernels/table.hpp"
 #include "ops/fft/setup.hpp"
 #include "support/fork.hpp"
 #include "support/text.hpp"
@@ -132,9 +133,11 @@ Formula by_rows(const RaggedHandle& rows, Formula source, FourierKind kind, fft:
     check_transform_fits(source->shape, source->type, context.device(), "fft::Ragged");
     const std::lock_guard lock(rows->mutex);
     std::shared_ptr<Storage>& table = rows->tables[{&context, is_real(kind)}];
-    if (!table) table = table_on(context, {rows->rows, real_type(source->type), is_real(kind)});
+    if (!table)
+      table = table_on(
+          context, FourierTable{rows->rows, real_type(source->type), is_real(kind)}.constants());
   }
-  return fourier_of_rows(std::move(source), kind, axis, rows->rows, norm);
+  return fourier(std::move(source), {kind, norm, {axis}, rows->rows, Preference::own});
 }
 
 }  // namespace weft::detail

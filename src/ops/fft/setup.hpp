@@ -1,7 +1,6 @@
 // A user's request for a transform, checked and made definite.
 #pragma once
 
-#include "exec/plan_resources.hpp"
 #include "ops/fft/fourier.hpp"
 #include "weft/detail/fourier.hpp"
 
@@ -20,7 +19,6 @@ struct FourierSetup {
   Device device;
   Shape samples;
   Shape bins;
-  std::optional<FftCapabilities> library;
 };
 
 }  // namespace weft::detail

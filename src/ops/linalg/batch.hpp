@@ -1,20 +1,11 @@
 // What the sources of products, factorings, sparse matrices and layers share.
 #pragma once
 
-#include "device/vendor/calls.hpp"
 #include "ops/common.hpp"
 #include "ops/linalg/factoring.hpp"
-#include "support/settings.hpp"
 #include "weft/linalg.hpp"
 
 namespace weft::detail {
-
-/// Loads the device's BLAS, if the type is one that it takes.
-ProductMethod method_for(Type type, Place place, Precision precision = Precision::full);
-/// The same, but a thin product loads nothing.
-ProductMethod method_for(const Formula& a, const Formula& b, Place place, Precision precision);
-/// Whether the setting, `own` or `vendor` or else absent, leaves the work to the device's library.
-bool chooses_library(Setting which, Service service, Place place);
 
 /// Matrices as the nodes of factorings take them, and the way back.
 class Batch {

@@ -1,13 +1,10 @@
-// Eliminations as loops, and convolutions without a library.
+// Gaussian elimination as a loop of formulas, and its solve as two triangular solves.
 #include "ops/linalg/elimination.hpp"
 
 #include "graph/term.hpp"
-#include "ops/conv/correlation.hpp"
 #include "ops/linalg/factoring.hpp"
-#include "passes/simplify.hpp"
 
 namespace weft::detail {
-namespace {
 
 Formula solved_by_triangles(bool adjoint, const Formula& b, const Formula& factors,
                             const Formula& pivots) {
@@ -20,15 +17,6 @@ Formula solved_by_triangles(bool adjoint, const Formula& b, const Formula& facto
   if (adjoint) return gather_along(by(true, by(false, b)), rows, 2);
   return by(false, by(true, scattered(zeros_like(b), rows, b, 2, node::Scatter::Mode::distinct)));
 }
-
-/// cuBLAS's batched LU is wrong, and says nothing, where the square of a complex pivot underflows.
-/// Larger matrices go to the solver one at a time.
-bool is_small_complex_batch(const Node& producer) {
-  const Node& matrices = *producer.operands[0];
-  return is_complex(matrices.type) && matrices.shape[0] > 1 && matrices.shape[2] <= 64;
-}
-
-}  // namespace
 
 Formulas lu_by_loop(const Formula& matrices) {
   const Shape& shape = matrices->shape;
@@ -53,34 +41,6 @@ Formulas lu_by_loop(const Formula& matrices) {
           {matrices, iota(steps)})
           .results;
   return {made[0], swapped(made[1])};
-}
-
-Formula without_lu(const Formula& node) {
-  const Formulas& in = node->operands;
-  if (const auto* picked = node->as<node::GetResult>();
-      picked != nullptr && in[0]->as<node::Tuple>() != nullptr)
-    return in[0]->operands[picked->index];
-  const auto* routine = node->as<Factoring>();
-  if (routine == nullptr || routine->kind > Factoring::Kind::lu_solve) return node;
-  if (routine->kind == Factoring::Kind::lu) {
-    const Formulas made = lu_by_loop(in[0]);
-    return make_multi_output(node::Tuple{}, {made[0], zeros_like(in[1]), made[1]});
-  }
-  return make_multi_output(
-      node::Tuple{},
-      {solved_by_triangles(routine->adjoint, in[0], in[2], in[3]), zeros_like(in[1])});
-}
-
-Function with_own_algebra(const Function& function, const Target& target) {
-  const Formulas roots = function.roots();
-  const Formulas plain = rewritten(roots, [&](const Formula& node) {
-    if (const auto* how = node->as<node::Correlate>())
-      return how->by_library ? node : without_library(node);
-    const bool stays =
-        node->as<Factoring>() != nullptr && !(target.has_groups() && is_small_complex_batch(*node));
-    return stays ? node : without_lu(node);
-  });
-  return plain == roots ? function : simplified(function.with_roots(plain));
 }
 
 }  // namespace weft::detail

@@ -1,7 +1,6 @@
-// The algebra that no library is to do, in terms of other nodes.
+// LU in terms of other nodes, for export and where a library cannot be trusted.
 #pragma once
 
-#include "core/target.hpp"
 #include "graph/function.hpp"
 
 namespace weft::detail {
@@ -10,11 +9,8 @@ namespace weft::detail {
 /// column, row).
 Formulas lu_by_loop(const Formula& matrices);
 
-/// A rule that replaces `lu` by a loop, and `lu_solve` by two triangular solves.
-Formula without_lu(const Formula& node);
-
-/// The last rewrite before planning; until then each was one node, to be differentiated and
-/// exported as such. Bodies are not entered.
-Function with_own_algebra(const Function& function, const Target& target);
+/// As the routine `lu_solve`, by a permutation and two triangular solves.
+Formula solved_by_triangles(bool adjoint, const Formula& b, const Formula& factors,
+                            const Formula& pivots);
 
 }  // namespace weft::detail

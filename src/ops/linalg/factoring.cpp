@@ -1,11 +1,82 @@
-// Factorings and solves as nodes.
+// The rules of the factorisations and solves that LAPACK and its counterparts compute.
 #include "ops/linalg/factoring.hpp"
 
 #include "core/reports.hpp"
-#include "graph/indexing.hpp"
+#include "ops/linalg/elimination.hpp"
+#include "ops/linalg/kernels/schedule.hpp"
+#include "ops/op.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
+namespace {
+
+/// cuBLAS's batched LU is wrong, and says nothing, where the square of a complex pivot underflows.
+/// Larger matrices go to the solver one at a time.
+bool is_small_complex_batch(const Node& node) {
+  const Node& matrices = *node.operands[0];
+  return is_complex(matrices.type) && matrices.shape[0] > 1 && matrices.shape[2] <= 64;
+}
+
+/// One of LAPACK's routines, on the operands that `Factoring` lists.
+class FactoringOp final : public OpDefWith<Factoring> {
+ public:
+  using OpDefWith::OpDefWith;
+
+  const char* name() const override { return Factoring::name(); }
+  Inferred infer(std::span<const Formula> /*in*/) const override { return {Type::u8, {0}}; }
+  Traits traits() const override { return {.updated_operands = written()}; }
+
+  Formula decompose(const Formula& node) const override {
+    const auto& in = node->operands;
+    if (kind == Kind::lu_solve)
+      return make_multi_output(
+          node::Tuple{}, {solved_by_triangles(adjoint, in[0], in[2], in[3]), zeros_like(in[1])});
+    if (kind != Kind::lu) return nullptr;
+    const Formulas made = lu_by_loop(in[0]);
+    return make_multi_output(node::Tuple{}, {made[0], zeros_like(in[1]), made[1]});
+  }
+
+  /// A solve or a Cholesky factor gets its derivative from the node that wraps it; see
+  /// solution.cpp.
+  Cotangents vjp(const BackwardStep& /*step*/, const Cotangents& /*results*/) const override {
+    const char* others = kind == Kind::lu    ? ", det or slogdet"
+                         : kind >= Kind::svd ? ", or of what uses it"
+                                             : "";
+    throw Unsupported(
+        text("grad: Weft has no derivative of {}{}. Give it one with custom_vjp.", name(), others));
+  }
+  /// That wrapping node decides this too.
+  bool is_linear(const Formula& /*node*/, const std::vector<bool>& /*depends*/) const override {
+    return true;
+  }
+
+  Formula select_implementation(const Formula& node, Device device) const override {
+    return !device.is_cpu() && is_small_complex_batch(*node) ? decompose(node) : nullptr;
+  }
+  void schedule(const std::vector<BufferRef>& buffers, const Target& target,
+                Plan& plan) const override {
+    schedule_factoring(*this, buffers, target, plan);
+  }
+
+  bool has_hlo(const Node& /*node*/) const override {
+    return kind == Kind::cholesky || kind == Kind::triangular_solve;
+  }
+  /// Each operand is the transpose of the matrix that it stands for, so left and right change
+  /// places, as do upper and lower. The status stays 0, and a failure shows as NaN.
+  hlo::Arrays to_hlo(const Node& /*node*/, const hlo::Arrays& in) const override {
+    const hlo::Value x = hlo::packed(in[0]);
+    const std::string options = text(
+        "left_side = false, lower = {}, unit_diagonal = {}, transpose_a = #stablehlo<transpose {}>",
+        !lower, unit_diagonal, adjoint ? "ADJOINT" : "NO_TRANSPOSE");
+    const hlo::Value made =
+        kind == Kind::cholesky
+            ? x.writer->op("cholesky", {x}, x.type, x.shape, "lower = false")
+            : x.writer->op("triangular_solve", {hlo::packed(in[2]), x}, x.type, x.shape, options);
+    return {hlo::unpacked(made, made.type, made.shape), in[1]};
+  }
+};
+
+}  // namespace
 
 Formula diagonals_of(const Formula& matrices) {
   return reindex(matrices, diagonal_map(matrices->shape, 0, -2, -1));
@@ -25,7 +96,7 @@ Formulas factored(const Factoring& routine, Formulas operands) {
     check_shape(own, routine.name());
   }
   operands.insert(operands.begin() + 1, blank(Type::i32, {shape[0]}));
-  const Formula whole = make_multi_output(routine, operands);
+  const Formula whole = make_op<FactoringOp>(routine, operands);
   Formulas results;
   for (std::size_t i = 0; i < routine.written(); ++i)
     results.push_back(count_of(shape) == 0
@@ -56,37 +127,6 @@ Formula pivoted_rows(const Formula& pivots, std::int64_t rows) {
   return make_control({ControlFlow::Form::repeat, {{{row, step, pivot}, {next}}}, 1, 2, steps},
                       {start, iota(steps), swapped(pivots)})
       .results[0];
-}
-
-Formula solved(const node::Solution& how, const Formula& a, const Formula& b,
-               const Formulas& factors) {
-  Formula x;
-  if (factors.empty() && !is_complex(a->type)) {
-    // As it lies, the matrix is its own transpose, and needs no copy.
-    Factoring turned = how.routine;
-    turned.adjoint = !turned.adjoint;
-    turned.lower = !turned.lower;
-    x = factored(turned, {swapped(b), a})[0];
-  } else if (factors.empty()) {
-    x = factored(how.routine, {swapped(b), swapped(a)})[0];
-  } else {
-    x = factored(how.routine, {swapped(b), factors[0], factors[1]})[0];
-  }
-  Formulas operands{swapped(x), a, b};
-  operands.insert(operands.end(), factors.begin(), factors.end());
-  return plain_node(how, b->type, b->shape, std::move(operands));
-}
-
-Formulas cholesky_of(const Formula& a, const ProductMethod& method) {
-  const Factoring routine{Factoring::Kind::cholesky};
-  const Formulas all = factored(routine, {swapped(a)});
-  // Only derivatives use it. They are those of a function that reads the lower triangle alone.
-  const Formula below = masked(a, Op::less, 0);
-  const Formula hermitian = operate(Op::add, operate(Op::add, below, adjoint_of(below)),
-                                    masked(operate(Op::real, a), Op::equal, 0));
-  return {plain_node(node::Solution{routine, method}, a->type, a->shape,
-                     {masked(swapped(all[0]), Op::less_equal, 0), hermitian}),
-          all[1]};
 }
 
 Formula reported(const Formula& is_bad, const char* operation, const char* fault) {

@@ -19,10 +19,10 @@ Formulas lu_factors(const Formula& a);
 Formula pivoted_rows(const Formula& pivots, std::int64_t rows);
 
 /// With a derivative by `a` and `b`. `factors` are those of `a`, or none if it is triangular.
-Formula solved(const node::Solution& how, const Formula& a, const Formula& b,
+Formula solved(const Factoring& routine, const Formula& a, const Formula& b,
                const Formulas& factors);
 /// The lower factor, with a derivative, and the status.
-Formulas cholesky_of(const Formula& a, const ProductMethod& method);
+Formulas cholesky_of(const Formula& a);
 
 /// The same truths, one for each matrix. Using them reports the first that holds as a LinalgError:
 /// "<operation>: the matrix <fault>".

@@ -81,7 +81,6 @@ LinearSystem triangular_system(const Formula& a, bool has_unit_diagonal) {
 Tensor solve_by(const Batch& batch, const Factoring& routine, const Formula& b) {
   batch.require_square();
   const auto [sides, shape] = right_side(batch, b);
-  const node::Solution how{routine, method_for(batch.a->type, batch.place)};
 
   // Each matrix takes all its right sides at once, so the axes along which it is broadcast join the
   // columns.
@@ -104,7 +103,7 @@ Tensor solve_by(const Batch& batch, const Factoring& routine, const Formula& b) 
                              ? system.is_singular
                              : reported(system.is_singular, batch.name, "is singular.");
   const Formula found =
-      scaled_by(solved(how, scaled.matrices, scaled.with_scaled_rows(flat), system.factors),
+      scaled_by(solved(routine, scaled.matrices, scaled.with_scaled_rows(flat), system.factors),
                 swapped(scaled.factors(scaled.columns)));
   const Formula x = reshape(swapped(with_nan_where(found, is_bad)), turned->shape);
   Axes back = order;
@@ -219,7 +218,7 @@ Tensor cholesky_factor(const Formula& a) {
   const Batch batch("cholesky", a);
   batch.require_square();
   const Equilibrated scaled = by_diagonal(batch.a);
-  const Formulas made = cholesky_of(scaled.matrices, method_for(batch.a->type, batch.place));
+  const Formulas made = cholesky_of(scaled.matrices);
   // Not every library notices a NaN.
   const Term is_bad =
       call(Op::not_equal, made[1], 0) |

@@ -173,10 +173,9 @@ Tensor pseudo_inverse(const Formula& a, std::optional<double> cutoff) {
   const DefaultFloatMode float_mode;
   const Batch batch("pinv", a);
   const Inverted it(batch, cutoff);
-  return evaluate_together({convert(matrix_product(it.left, (Term(it.right) / it.divisors).formula,
-                                                   method_for(batch.a->type, batch.place)),
-                                    batch.a->type)},
-                           batch.place)[0];
+  return evaluate_together(
+      {convert(matrix_product(it.left, (Term(it.right) / it.divisors).formula), batch.a->type)},
+      batch.place)[0];
 }
 
 std::vector<Tensor> least_squares(const Formula& a, const Formula& b,
@@ -185,12 +184,10 @@ std::vector<Tensor> least_squares(const Formula& a, const Formula& b,
   const auto [sides, shape] = right_side(batch, b);
   const Inverted it(batch, cutoff);
   const Type type = batch.a->type, wide = wide_type(type);
-  const ProductMethod method = method_for(type, batch.place);
   const Formula x = matrix_product(
-      it.left, (Term(matrix_product(it.right, convert(sides, wide), method)) / it.divisors).formula,
-      method);
-  const Term misses = call(
-      Op::abs, Term(matrix_product(convert(batch.restored(batch.a), wide), x, method)) - sides);
+      it.left, (Term(matrix_product(it.right, convert(sides, wide))) / it.divisors).formula);
+  const Term misses =
+      call(Op::abs, Term(matrix_product(convert(batch.restored(batch.a), wide), x)) - sides);
   const Formula residuals = reduce(Reduction::sum, call(Op::square, misses).formula, Axes{-2}, 0);
   return evaluate_together(
       {reshape(convert(x, type), shape),

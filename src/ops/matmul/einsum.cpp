@@ -150,9 +150,9 @@ class Contraction {
                      extended(stack, {count_of(shape_for(first)), count_of(shape_for(second))}));
     };
     const Formula left = as_matrices(a, rows, summed), right = as_matrices(b, summed, columns);
-    return {reshape(matrix_product(left, right, method_for(left, right, place_, precision_)),
-                    shape_for(labels)),
-            labels};
+    return {
+        reshape(matrix_product(left, right, {precision_ == Precision::tf32}), shape_for(labels)),
+        labels};
   }
 
   /// Joins the pair that frees the most memory, of those that share a label if any do.

@@ -1,37 +1,9 @@
 // matmul, kron and cov.
 #include "graph/deviations.hpp"
 #include "ops/linalg/batch.hpp"
-#include "support/settings.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
-
-bool chooses_library(Setting which, Service service, Place place) {
-  const std::optional<std::string> choice = setting(which);
-  if (!choice) return has_library(service, place.device.backend());
-  if (choice == "own") return false;
-  try {
-    library_status(service, place.device.backend());
-  } catch (const Unsupported& error) {
-    throw Unsupported(
-        text("{} is vendor, and the library is absent: {}", name_of(which), error.what()));
-  }
-  return true;
-}
-
-ProductMethod method_for(Type type, Place place, Precision precision) {
-  const Backend backend = place.device.backend();
-  return {.has_library = kind_of(type) >= Kind::floating &&
-                         chooses_library(Setting::matmul, Service::products, place),
-          .takes_halves = backend == Backend::cuda || backend == Backend::hip,
-          .has_groups = backend != Backend::cpu,
-          .allows_tf32 = precision == Precision::tf32};
-}
-
-ProductMethod method_for(const Formula& a, const Formula& b, Place place, Precision precision) {
-  const bool is_thin = is_thin_product(a->shape, b->shape, !place.device.is_cpu());
-  return method_for(is_thin ? Type::b8 : promote(a->type, b->type), place, precision);
-}
 
 Tensor matmul(Formula a, Formula b, Precision precision) {
   const Place place = result_place({a, b}, "matmul");
@@ -57,8 +29,7 @@ Tensor matmul(Formula a, Formula b, Precision precision) {
         count_of(side->shape) / std::max<std::int64_t>(left.back(), 1) < count_of(shape);
     return is_reused ? stored(convert(side, type), place) : convert(side, type);
   };
-  const ProductMethod method = method_for(a, b, place, precision);
-  Formula product = matrix_product(ready(a), ready(b), method);
+  Formula product = matrix_product(ready(a), ready(b), {precision == Precision::tf32});
   if (product->as<node::Reshape>() != nullptr) product = product->operands[0];
   return reshaped(evaluate(product, place), shape);
 }

@@ -1,12 +1,18 @@
-// Chooses the form of a product.
+// The rules of a matrix product, and the choice of its form on a device.
 #include "ops/matmul/products.hpp"
 
 #include <algorithm>
 
-#include "graph/indexing.hpp"
+#include "ops/matmul/contraction.hpp"
+#include "ops/matmul/kernels/schedule.hpp"
 
 namespace weft::detail {
 namespace {
+
+/// A product this shallow is written as a sum of its terms, which fuses with its neighbours.
+constexpr std::int64_t max_unrolled_depth = 8;
+/// On a GPU, matrices of at most so many elements would leave most of a tile empty.
+constexpr std::int64_t max_untiled_elements = 64;
 
 Formula with_rank(Formula x, int rank) {
   const Shape shape = extended(filled_shape(rank - x->shape.rank(), 1), x->shape);
@@ -32,7 +38,7 @@ Formula as_formula(Formula a, Formula b, const Shape& shape) {
   a = convert(a, computed);
   b = convert(b, computed);
   const std::int64_t depth = b->shape[b->shape.size() - 2];
-  if (depth == 0 || depth > 8)
+  if (depth == 0 || depth > max_unrolled_depth)
     return reshape(convert(reduce(Reduction::sum, operate(Op::multiply, a, b), Axes{-2}, 0), type),
                    shape);
   Formula total;
@@ -44,107 +50,157 @@ Formula as_formula(Formula a, Formula b, const Shape& shape) {
   return reshape(convert(total, type), shape);
 }
 
-}  // namespace
-
-Shape batch_of(const Shape& shape) {
-  Shape batch;
-  batch.append(shape.data(), shape.size() - 2);
-  return batch;
-}
-
-Formula swapped(Formula matrices) {
-  IndexMap map = swap_axes_map(matrices->shape, -1, -2);
-  return reindex(std::move(matrices), std::move(map));
-}
-
-Formula adjoint_of(Formula matrices) {
-  if (is_complex(matrices->type)) matrices = operate(Op::conj, matrices);
-  return swapped(std::move(matrices));
-}
-
-Formula diagonal_numbers(std::int64_t rows, std::int64_t columns) {
-  return operate(Op::subtract, iota(columns), laid_along(iota(rows), 0, 2));
-}
-
-Formula masked(const Formula& matrices, Op relation, std::int64_t diagonal) {
-  const Shape& shape = matrices->shape;
-  const Formula numbers = diagonal_numbers(shape[std::max(shape.rank() - 2, 0)], shape.back());
-  return operate(Op::where, operate(relation, numbers, Literal(diagonal)), matrices,
-                 scalar(false, matrices->type, "triu"));
-}
-
-Formula identity_matrix(Type type, std::int64_t rows, std::int64_t columns) {
-  return convert(operate(Op::equal, diagonal_numbers(rows, columns), Literal(0)), type);
-}
-
-bool is_thin_product(const Shape& a, const Shape& b, bool has_groups) {
-  const std::int64_t depth = a.back();
+/// The rows or the columns of the result, whichever are fewer, after merging a batch that shares
+/// one operand.
+std::int64_t shorter_side(const Shape& a, const Shape& b) {
   const std::int64_t rows =
       count_of(batch_of(b)) == 1 ? count_of(batch_of(a)) * a[a.size() - 2] : a[a.size() - 2];
   const std::int64_t columns =
       count_of(batch_of(a)) == 1 && b.back() == 1 ? count_of(batch_of(b)) : b.back();
-  const std::int64_t side = std::min(rows, columns);
-  return std::min(side, depth) <= 1 || (has_groups && side * depth <= 64) || count_of(a) == 0 ||
-         count_of(b) == 0;
+  return std::min(rows, columns);
 }
 
-Formula matrix_product(Formula a, Formula b, const ProductMethod& method) {
-  const Type type = a->type;
-  const std::int64_t rows = a->shape[a->shape.size() - 2], depth = a->shape.back(),
-                     columns = b->shape.back();
-  const Shape batch = broadcast_shapes(batch_of(a->shape), batch_of(b->shape), "matmul");
-  const Shape shape = extended(batch, {rows, columns});
+Shape product_shape(const Shape& a, const Shape& b) {
+  return extended(broadcast_shapes(batch_of(a), batch_of(b), "matmul"),
+                  {a[a.size() - 2], b.back()});
+}
+
+/// The elements of an operand that a region reads, if each reads all along the region's own axis.
+auto lines_of(const Formula& operand, int axis) {
+  return [&operand, axis](const Region& live) {
+    const Shape& shape = operand->shape;
+    Shape lines = live.shape();
+    for (int i = 0; i < lines.rank(); ++i) lines[i] = i == axis || shape[i] == 1 ? 1 : lines[i];
+    return live.reduced_to(lines).broadcast_to(shape);
+  };
+}
+
+/// The product, summed over the batch axes along which the operand is broadcast. Those axes join
+/// the inner one, so that no product of the whole batch is stored.
+Formula product_like(const Formula& operand, const Formula& x, const Formula& y,
+                     const ProductOptions& options) {
+  const int rank = operand->shape.rank();
+  Axes kept, summed;
+  for (int axis = 0; axis < rank - 2; ++axis)
+    (operand->shape[axis] == 1 ? summed : kept).push_back(axis);
+  const auto as_rows = [&](const Formula& matrices) {
+    const Shape& whole = matrices->shape;
+    Shape shape;
+    for (const std::int64_t axis : kept) shape.push_back(whole[axis]);
+    const IndexMap map =
+        permute_map(whole, extended(extended(extended(kept, {rank - 2}), summed), {rank - 1}));
+    return reshape(reindex(matrices, map), extended(shape, {whole[rank - 2], -1}));
+  };
+  if (std::ranges::all_of(summed, [&](std::int64_t axis) { return x->shape[axis] == 1; }))
+    return matrix_product(x, y, options);
+  return reshape(matrix_product(as_rows(x), swapped(as_rows(swapped(y))), options), operand->shape);
+}
+
+/// (a, b), of one rank, by the device's BLAS or by Weft's own tiles.
+class ProductCallOp final : public OpDefWith<ProductCall> {
+ public:
+  using OpDefWith::OpDefWith;
+
+  const char* name() const override { return "matmul"; }
+  Inferred infer(std::span<const Formula> in) const override {
+    return {in[0]->type, product_shape(in[0]->shape, in[1]->shape)};
+  }
+  Traits traits() const override { return {.reads_transposes = true}; }
+  bool accepts(std::span<const BufferRef> buffers, const Target& target) const override {
+    // The CPU's own kernel runs its vectors along the rows of `b`.
+    const bool needs_rows = buffers.size() == 2 && !by_library && !target.has_groups();
+    return buffers.size() == 3 || needs_rows ? OpDef::accepts(buffers, target)
+                                             : suits_product(buffers.back());
+  }
+  void schedule(const std::vector<BufferRef>& buffers, const Target& target,
+                Plan& plan) const override {
+    schedule_product(*this, buffers[0], buffers[1], buffers[2], target, plan);
+  }
+};
+
+/// (a, b), of one rank.
+class ProductOp final : public ContractionOp<ProductOptions> {
+ public:
+  using ContractionOp::ContractionOp;
+
+  const char* name() const override { return "matmul"; }
+  Inferred infer(std::span<const Formula> in) const override {
+    return {in[0]->type, product_shape(in[0]->shape, in[1]->shape)};
+  }
+
+  Cotangents vjp(const BackwardStep& step, const Cotangents& results) const override {
+    const auto& in = step.node->operands;
+    const Formula& g = results[0].value;
+    const LineLiveness live(step, results[0]);
+    const auto rows = lines_of(in[0], g->shape.rank() - 1);
+    const auto columns = lines_of(in[1], g->shape.rank() - 2);
+    return {live.cotangent(0, product_like(in[0], g, adjoint_of(live.operand(1, columns)), *this),
+                           rows),
+            live.cotangent(1, product_like(in[1], adjoint_of(live.operand(0, rows)), g, *this),
+                           columns)};
+  }
+
+  Formula select_implementation(const Formula& node, Device device) const override {
+    const Formula &a = node->operands[0], &b = node->operands[1];
+    if (!device.is_cpu() &&
+        shorter_side(a->shape, b->shape) * a->shape.back() <= max_untiled_elements)
+      return as_formula(a, b, node->shape);
+    const bool by_library = kind_of(node->type) >= Kind::floating &&
+                            chooses_library(preference, Setting::matmul, Service::products, device);
+    const bool takes_halves = device.backend() == Backend::cuda || device.backend() == Backend::hip;
+    if (is_half(node->type) && !(by_library && takes_halves))
+      return convert(matrix_product(convert(a, Type::f32), convert(b, Type::f32), *this),
+                     node->type);
+    return make_op<ProductCallOp>({by_library, allows_tf32}, {a, b});
+  }
+
+  bool has_hlo(const Node& /*node*/) const override { return true; }
+  hlo::Arrays to_hlo(const Node& node, const hlo::Arrays& in) const override {
+    const int rank = node.shape.rank();
+    const auto whole = [&](const hlo::Value& x) {
+      return x.writer->broadcast(
+          x, natural_order(rank),
+          extended(batch_of(node.shape), {x.shape[rank - 2], x.shape[rank - 1]}));
+    };
+    const std::string batch =
+        rank == 2 ? ""
+                  : text("lhs_batching_dimensions = [{0}], rhs_batching_dimensions = [{0}], ",
+                         listed(natural_order(rank - 2)));
+    return export_contraction(
+        node, in, allows_tf32, [&](const auto& a, const auto& b, const auto& precision) {
+          return a.writer->op(
+              "dot_general", {whole(a), whole(b)}, a.type, node.shape,
+              text("dot_dimension_numbers = #stablehlo.dot<{}lhs_contracting_dimensions = [{}], "
+                   "rhs_contracting_dimensions = [{}]>, {}",
+                   batch, rank - 1, rank - 2, precision));
+        });
+  }
+};
+
+}  // namespace
+
+Formula matrix_product(Formula a, Formula b, const ProductOptions& options) {
+  const Shape shape = product_shape(a->shape, b->shape);
   check_shape(shape, "matmul");
-  const bool is_floating = kind_of(type) >= Kind::floating;
-  const bool by_library = method.has_library && is_floating;
-  const std::int64_t count = count_of(batch);
-  if (is_thin_product(a->shape, b->shape, method.has_groups) ||
+  const std::int64_t rows = shape[shape.size() - 2], depth = a->shape.back(),
+                     columns = shape.back();
+  const std::int64_t count = count_of(batch_of(shape));
+  // A product with a vector is bound by memory on every device, so a plain formula does as well.
+  if (std::min(shorter_side(a->shape, b->shape), depth) <= 1 || count == 0 ||
       std::max({rows, depth, columns}) > INT32_MAX)
     return as_formula(std::move(a), std::move(b), shape);
-  if (type == Type::b8 || (is_half(type) && !(by_library && method.takes_halves))) {
-    const Type wide = is_floating ? Type::f32 : Type::i32;
-    return convert(matrix_product(convert(a, wide), convert(b, wide), method), type);
-  }
+  if (a->type == Type::b8)
+    return convert(matrix_product(convert(a, Type::i32), convert(b, Type::i32), options), Type::b8);
   // A batch that shares one side is one tall product.
   if (count > 1 && count_of(batch_of(b->shape)) == 1)
     return reshape(
-        matrix_product(reshape(a, {count * rows, depth}), reshape(b, {depth, columns}), method),
+        matrix_product(reshape(a, {count * rows, depth}), reshape(b, {depth, columns}), options),
         shape);
   if (count > 1 && columns == 1)
     return reshape(
-        matrix_product(reshape(b, {count, depth}), swapped(reshape(a, {rows, depth})), method),
+        matrix_product(reshape(b, {count, depth}), swapped(reshape(a, {rows, depth})), options),
         shape);
-  return make_node(node::Product{method, by_library}, type, shape,
-                   {with_rank(a, shape.rank()), with_rank(b, shape.rank())}, "matmul");
-}
-
-Formula SparseRows::rows() const {
-  const std::int64_t count = columns->shape[0];
-  return count == 0 ? zeros_of(Type::i64, {0})
-                    : search(part_along(starts, 0, 1, height()), iota(count), true);
-}
-
-Formula sparse_product(const SparseRows& matrix, const Formula& dense) {
-  const Type type = dense->type;
-  const Shape shape{matrix.height(), dense->shape[1]};
-  check_shape(shape, "matmul");
-  if (count_of(shape) == 0 || matrix.values->shape[0] == 0)
-    return make_filled(*dense, false, type, shape);
-  const Type computed = is_half(type) ? Type::f32 : type;
-  return convert(make_node(node::SparseProduct{}, computed, shape,
-                           {matrix.starts, matrix.columns, convert(matrix.values, computed),
-                            convert(dense, computed)},
-                           "matmul"),
-                 type);
-}
-
-Formula scattered_product(const Formula& values, const Formula& dense, const Formula& from,
-                          const Formula& to, std::int64_t rows) {
-  const Formula terms =
-      operate(Op::multiply, laid_along(values, 0, 2), gather(dense, convert(from, Type::i64), 0));
-  return scattered(zeros_of(terms->type, {rows, dense->shape[1]}),
-                   broadcast(laid_along(convert(to, Type::i64), 0, 2), terms->shape, "matmul"),
-                   terms, 0, node::Scatter::Mode::add);
+  return make_op<ProductOp>(options, {with_rank(a, shape.rank()), with_rank(b, shape.rank())});
 }
 
 }  // namespace weft::detail

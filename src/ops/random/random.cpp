@@ -8,6 +8,7 @@
 #include "core/philox.hpp"
 #include "frontend/jit/generator_state.hpp"
 #include "ops/common.hpp"
+#include "ops/sort/op.hpp"
 #include "support/float_mode.hpp"
 #include "support/text.hpp"
 

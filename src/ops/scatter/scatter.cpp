@@ -1,6 +1,7 @@
 // Writing at positions and under masks.
 #include "core/layout.hpp"
 #include "ops/common.hpp"
+#include "ops/scatter/ordered.hpp"
 #include "support/text.hpp"
 #include "weft/indexing.hpp"
 
@@ -55,25 +56,6 @@ void add_as_floats(const Tensor& destination, const Formula& positions, const Fo
 
 }  // namespace
 
-PositionRuns runs_of(const Formula& positions, std::int64_t extent, int axis) {
-  // The narrowest keys take the fewest passes. A position of -1 becomes the largest, and so ends no
-  // run.
-  int size = 1;
-  while (size < 8 && extent >> 8 * size != 0) size *= 2;
-  const Type type = integer_type(false, size);
-  const Formula keys = convert(positions, type);
-  const Formula order = sort_along(keys, axis, {true, false});
-  const Formula sorted = gather_along(keys, order, axis);
-  Shape widths;
-  widths.resize(2 * keys->shape.size());
-  widths[2 * axis + 1] = 1;
-  const Formula next = pad(part_along(sorted, axis, 1, keys->shape[axis]), widths,
-                           PadMode::constant, scalar(extreme_value(type, true), type, "scatter"));
-  return {order, sorted,
-          operate(Op::where, operate(Op::equal, sorted, next), Literal(-1),
-                  convert(sorted, Type::i64))};
-}
-
 void scatter_along(const Tensor& destination, Formula positions, Formula values, int axis,
                    Mode mode) {
   Shape points = destination.layout.shape;
@@ -86,21 +68,25 @@ void scatter_along(const Tensor& destination, Formula positions, Formula values,
     if (!is_tracing() && may_read(*operand, destination))
       *operand = read(evaluate(*operand, Place(place.device)));
   }
-  if (mode == Mode::in_order && (!place.device.is_cpu() || is_tracing())) {
-    // Items run in no set order, and a derivative must count an element once. So of the values for
-    // one element all but the last are dropped first.
+  // Repeated positions do no harm if all values are one, but a derivative must count each once.
+  const bool may_conflict =
+      points[axis] > 1 && (count_of(values->shape) > 1 || is_differentiating());
+  if (mode == Mode::in_order && !may_conflict && (is_tracing() || !place.device.is_cpu()))
     mode = Mode::distinct;
-    if (points[axis] > 1 && (count_of(values->shape) > 1 || is_differentiating())) {
-      const PositionRuns runs = runs_of(positions, destination.layout.shape[axis], axis);
-      values = gather_along(broadcast(values, points, "scatter"), runs.order, axis);
-      positions = runs.ends;
-    }
+  values = broadcast(values, points, "scatter");
+  if (mode == Mode::in_order && is_tracing()) {
+    return run_statement(destination,
+                         scattered_in_order(read(destination), positions, values, axis));
+  }
+  if (mode == Mode::in_order && !place.device.is_cpu()) {
+    const PositionRuns runs = runs_of(positions, destination.layout.shape[axis], axis);
+    return scatter_along(destination, runs.ends, gather_along(values, runs.order, axis), axis,
+                         Mode::distinct);
   }
   run_statement(
       destination,
       make_node(node::Scatter{axis, mode}, destination.layout.type, destination.layout.shape,
-                {broadcast(values, points, "scatter"), broadcast(positions, points, "scatter")},
-                "scatter"));
+                {values, broadcast(positions, points, "scatter")}, "scatter"));
 }
 
 void scatter(Scattering kind, const Tensor& destination, Formula indices, Formula values,

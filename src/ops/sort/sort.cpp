@@ -5,6 +5,7 @@
 
 #include "core/layout.hpp"
 #include "ops/common.hpp"
+#include "ops/sort/op.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {

@@ -3,6 +3,8 @@
 
 #include "graph/term.hpp"
 #include "ops/linalg/batch.hpp"
+#include "ops/sort/op.hpp"
+#include "ops/sparse/product.hpp"
 #include "support/text.hpp"
 #include "weft/statistics.hpp"
 

@@ -3,6 +3,7 @@
 
 #include "core/layout.hpp"
 #include "ops/common.hpp"
+#include "ops/sort/op.hpp"
 #include "support/float_mode.hpp"
 #include "support/text.hpp"
 #include "weft/creation.hpp"

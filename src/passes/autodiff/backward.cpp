@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/op_def.hpp"
 #include "support/float_mode.hpp"
+#include "support/text.hpp"
 #include "weft/detail/formula.hpp"
 
 namespace weft::detail {
@@ -63,12 +65,41 @@ bool takes_sum_type(const Node& node) {
          node.as<node::Convert>() != nullptr;
 }
 
+/// Uses the operation's own rule, or else differentiates its decomposition.
+Cotangents through_op(const OpDef& op, const BackwardStep& step, Cotangents cotangents) {
+  Cotangents narrowed = cotangents;
+  if (!is_multi_output(*step.node)) narrowed[0].value = convert(narrowed[0].value, step.node->type);
+  if (Cotangents given = op.vjp(step, narrowed); !given.empty()) return given;
+
+  // A Mark makes each operand a source of its own, even if it occurs twice.
+  Formulas operands(step.node->operands.begin(), step.node->operands.end()), sources;
+  std::vector<Hazard> beyond;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    operands[i] = plain_node(node::Mark{}, operands[i]->type, operands[i]->shape, {operands[i]});
+    if (!step.varies[i]) continue;
+    sources.push_back(operands[i]);
+    beyond.push_back(step.beyond[i]);
+  }
+  const Formula image = op.decompose(remade(step.node, operands));
+  if (!image) {
+    throw Unsupported(
+        text("grad: Weft has no derivative of {}. Give it one with custom_vjp.", op.name()));
+  }
+  Formulas outputs{image};
+  if (is_multi_output(*image)) outputs.assign(image->operands.begin(), image->operands.end());
+  cotangents.resize(outputs.size());
+  const Cotangents found = backward(outputs, cotangents, sources, beyond, step.sweep);
+  Cotangents given;
+  for (auto next = found.begin(); const bool varies : step.varies)
+    given.push_back(varies ? *next++ : Cotangent{});
+  return given;
+}
+
 Cotangents through_node(const BackwardStep& step, Cotangents cotangents) {
   const Node& node = *step.node;
+  if (const OpDef* op = op_of(node)) return through_op(*op, step, std::move(cotangents));
   if (is_multi_output(node)) return through_multi_output(step, std::move(cotangents));
   if (!takes_sum_type(node)) cotangents[0].value = convert(cotangents[0].value, node.type);
-  if (is_contraction(node) || node.as<node::Solution>() != nullptr)
-    return through_algebra(step, cotangents[0]);
   if (node.as<node::Scan>() != nullptr || node.as<node::Recurrence>() != nullptr)
     return through_scan(step, cotangents[0]);
   return through_array_node(step, cotangents[0]);
@@ -76,12 +107,16 @@ Cotangents through_node(const BackwardStep& step, Cotangents cotangents) {
 
 }  // namespace
 
+Cotangents OpDef::vjp(const BackwardStep& /*step*/, const Cotangents& /*results*/) const {
+  return {};
+}
+
 Hazard Sweep::hazard(const Node& node, std::size_t operand) const {
   if (guards == Guards::nothing) return Hazard::none;
   const Hazard found = hazard_of(node, operand);
   if (guards == Guards::all_slopes || found == Hazard::none) return found;
   // In a pullback each slope is just a factor, so nothing tells which ones are singular.
-  return is_contraction(node) ? Hazard::none : Hazard::singular;
+  return op_of(node) != nullptr && found == Hazard::operands ? Hazard::none : Hazard::singular;
 }
 
 std::unordered_set<const Node*> varying_with(const Formulas& sources, const Formulas& order) {

@@ -70,8 +70,6 @@ struct BackwardStep {
 Cotangents through_array_node(const BackwardStep& step, const Cotangent& cotangent);
 /// For a Scan or a Recurrence.
 Cotangents through_scan(const BackwardStep& step, const Cotangent& cotangent);
-/// For a contraction or a Solution.
-Cotangents through_algebra(const BackwardStep& step, const Cotangent& cotangent);
 /// `cotangents` are those of the node's results, as far as the last that has one.
 Cotangents through_multi_output(const BackwardStep& step, Cotangents cotangents);
 Cotangents through_custom(const BackwardStep& step, const Cotangents& cotangents);

@@ -1,7 +1,6 @@
 // What the cotangent of each kind of array node gives to its operands.
 #include "graph/dense_views.hpp"
 #include "graph/term.hpp"
-#include "ops/fft/fourier.hpp"
 #include "passes/autodiff/backward.hpp"
 #include "passes/autodiff/derivatives.hpp"
 #include "support/text.hpp"
@@ -10,21 +9,6 @@ namespace weft::detail {
 namespace {
 
 using Mode = node::Scatter::Mode;
-
-/// How often each bin of a real transform stands in the whole spectrum: 1 or 2.
-Formula multiplicity(const std::vector<std::int64_t>& lengths, Type real) {
-  if (lengths.size() == 1) {
-    const Term bin = iota(bins_of(lengths[0]));
-    return convert(choose(is_equal(bin, 0) | is_equal(2 * bin, lengths[0]), 1, 2).formula, real);
-  }
-  std::vector<std::byte> counts;
-  for (const std::int64_t length : lengths) {
-    for (std::int64_t bin = 0; bin < bins_of(length); ++bin)
-      counts.push_back(bin == 0 || 2 * bin == length ? std::byte{1} : std::byte{2});
-  }
-  const Shape shape{counts.size()};
-  return convert(make_constant(std::move(counts), Type::u8, shape), real);
-}
 
 class ArrayRules {
  public:
@@ -132,12 +116,6 @@ class ArrayRules {
         scattered(g_, positions, zeros_of(g_->type, first_->shape), scatter.axis, Mode::distinct)};
   }
 
-  Formulas operator()(const node::Sort& sort) const {
-    const int axis = node_.shape.rank() - 1;
-    return {scattered(zeros_like(first_), sort_along(first_, axis, {true, sort.descending}), g_,
-                      axis, Mode::distinct)};
-  }
-
   Formulas operator()(const node::Reduce& reduction) const {
     const Formula g = convert(g_, first_->type);
     if (reduction.reduction == Reduction::sum) return {broadcast(g, first_->shape, "grad")};
@@ -146,19 +124,6 @@ class ArrayRules {
     const Term is_chosen = is_equal(first_, step_.node) | call(Op::isnan, first_);
     const Term ties = summed_to(convert(is_chosen.formula, first_->type), node_.shape);
     return {choose(is_chosen, Term(g) / ties, 0).formula};
-  }
-
-  Formulas operator()(const node::Fourier& fourier) const {
-    const auto norm = static_cast<fft::Norm>(2 - static_cast<int>(fourier.norm));
-    return {adjoint(fourier.kind, fourier.axis, fourier.rows->lengths,
-                    node::Fourier{inverse_of(fourier.kind), norm, fourier.axis, fourier.rows})};
-  }
-  Formulas operator()(const node::LibraryFourier& fourier) const {
-    const int last = fourier.first_axis + fourier.axes - 1;
-    node::LibraryFourier inverse = fourier;
-    inverse.kind = inverse_of(fourier.kind);
-    return {adjoint(fourier.kind, last,
-                    {(fourier.kind == FourierKind::rfft ? *first_ : node_).shape[last]}, inverse)};
   }
 
  private:
@@ -199,19 +164,6 @@ class ArrayRules {
     const Term others = Term(scan_along(rows, 1, Reduction::prod, true)) *
                         flipped(scan_along(flipped(rows, 1), 1, Reduction::prod, true), 1);
     return as_box(reshape(others.formula, map.shape), map).first;
-  }
-
-  /// `inverse` has the scale of the node's own transform.
-  Formula adjoint(FourierKind kind, int axis, const std::vector<std::int64_t>& lengths,
-                  const node::Action& inverse) const {
-    const auto apply = [&](const Formula& x) {
-      return plain_node(inverse, first_->type, first_->shape, {x});
-    };
-    if (!is_real(kind)) return apply(g_);
-    const Term counts =
-        laid_along(multiplicity(lengths, real_type(node_.type)), axis, node_.shape.rank());
-    return kind == FourierKind::rfft ? apply((Term(g_) * (1 / counts)).formula)
-                                     : (Term(apply(g_)) * counts).formula;
   }
 
   const BackwardStep& step_;

@@ -311,12 +311,6 @@ Cotangents through_multi_output(const BackwardStep& step, Cotangents cotangents)
   if (const auto* user = step.node->as<node::UserKernel>())
     throw TraceError(
         text("grad: {} has no derivative. Give it one with custom_vjp.", user->launch->label));
-  if (const auto* routine = step.node->as<Factoring>())
-    throw Unsupported(text("grad: Weft has no derivative of {}{}. Give it one with custom_vjp.",
-                           routine->name(),
-                           routine->kind == Factoring::Kind::lu    ? ", det or slogdet"
-                           : routine->kind >= Factoring::Kind::svd ? ", or of what uses it"
-                                                                   : ""));
   const ControlFlow& flow = *step.node->as<node::Control>()->flow;
   if (flow.form == Form::while_loop)
     throw TraceError(

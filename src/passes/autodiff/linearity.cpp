@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graph/op_def.hpp"
+
 namespace weft::detail {
 namespace {
 
@@ -49,7 +51,7 @@ concept AnyOf = (std::is_same_v<Action, Kinds> || ...);
 /// It has no default, so a new kind of node does not compile until it has its answer here.
 class Linearity {
  public:
-  Linearity(const Node& whole, const std::vector<bool>& depends)
+  Linearity(const Formula& whole, const std::vector<bool>& depends)
       : node_(whole), depends_(depends) {}
 
   /// Leaves depend on nothing.
@@ -60,37 +62,32 @@ class Linearity {
     return true;
   }
 
-  template <AnyOf<node::Convert, node::Extract, node::Insert, node::Reindex, node::Reshape,
-                  node::Extend, node::Concatenate, node::Gather, node::Scatter, node::Update,
-                  node::Fourier, node::LibraryFourier, node::Mark>
-                Action>
+  template <
+      AnyOf<node::Convert, node::Extract, node::Insert, node::Reindex, node::Reshape, node::Extend,
+            node::Concatenate, node::Gather, node::Scatter, node::Update, node::Mark>
+          Action>
   bool operator()(const Action& /*linear*/) const {
     return true;
   }
 
   /// These hide what they compute, and are given the benefit of the doubt.
-  template <AnyOf<node::GetResult, node::Tuple, node::UserKernel, node::Custom, Factoring> Action>
+  template <AnyOf<node::GetResult, node::Tuple, node::UserKernel, node::Custom> Action>
   bool operator()(const Action& /*producer*/) const {
     return true;
   }
 
-  template <AnyOf<node::Check, node::Search, node::Sort, node::Draw> Action>
+  template <AnyOf<node::Check, node::Search, node::Draw> Action>
   bool operator()(const Action& /*never_linear*/) const {
     return false;
-  }
-
-  template <AnyOf<node::Product, node::SparseProduct, node::Correlate> Action>
-  bool operator()(const Action& /*contraction*/) const {
-    return std::ranges::count(depends_, true) == 1;
   }
 
   bool operator()(const node::Apply& apply) const { return is_linear_in(apply.op, depends_); }
   bool operator()(const node::Reduce& reduce) const { return reduce.reduction == Reduction::sum; }
   bool operator()(const node::Recurrence& /*recurrence*/) const { return !depends_[0]; }
-  bool operator()(const node::Solution& /*solution*/) const { return !depends_[1]; }
+  bool operator()(const node::Primitive& it) const { return it.op->is_linear(node_, depends_); }
 
   bool operator()(const node::Scan& /*scan*/) const {
-    const auto* operation = node_.operands[1]->as<node::Apply>();
+    const auto* operation = node_->operands[1]->as<node::Apply>();
     return operation != nullptr && operation->op == Op::add;
   }
 
@@ -105,7 +102,7 @@ class Linearity {
   }
 
  private:
-  const Node& node_;
+  const Formula& node_;
   const std::vector<bool>& depends_;
 };
 
@@ -118,13 +115,23 @@ bool is_linear(const Formulas& results, const Formulas& parameters) {
     for (const Formula& operand : node->operands) depends.push_back(dependent.contains(operand));
     if (std::ranges::count(depends, true) == 0) continue;
     if (is_multi_output(*node) || kind_of(node->type) >= Kind::floating) {
-      if (!std::visit(Linearity(*node, depends), node->action)) return false;
+      if (!std::visit(Linearity(node, depends), node->action)) return false;
       dependent.insert(node);
     } else if (node->as<node::GetResult>() == nullptr) {
       return false;  // it rounds or compares
     }
   }
   return true;
+}
+
+bool OpDef::is_linear(const Formula& node, const std::vector<bool>& depends) const {
+  Formulas operands, parameters;
+  for (const Formula& operand : node->operands) {
+    operands.push_back(make_parameter(operand->type, operand->shape));
+    if (depends[operands.size() - 1]) parameters.push_back(operands.back());
+  }
+  const Formula image = decompose(remade(node, operands));
+  return image && detail::is_linear({image}, parameters);
 }
 
 bool has_nonlinear_rule(const Formulas& roots) {

@@ -43,7 +43,7 @@ enum class Hazard : std::uint8_t {
 /// Of the slope of the node by one operand. For control flow it is that of anything in the bodies.
 Hazard hazard_of(const Node& node, std::size_t operand);
 
-/// For the nodes that are not contractions, solves, scans or bundles.
+/// For the core kinds of node, except scans and multi-output operations.
 Liveness operand_liveness(const Formula& node, std::size_t operand, const Liveness& live);
 
 /// The elements of an array of the shape that the region's positions name along the axis.

@@ -4,8 +4,9 @@
 #include <cstring>
 
 #include "graph/dense_views.hpp"
+#include "graph/op_def.hpp"
 #include "graph/term.hpp"
-#include "ops/conv/correlation.hpp"
+#include "graph/windows.hpp"
 #include "passes/autodiff/liveness.hpp"
 #include "weft/core/half.hpp"
 
@@ -214,12 +215,6 @@ class RegionRules {
     return live_ & Condition{written.mask(), false};
   }
 
-  Region operator()(const node::Sort& sort) const {
-    const int axis = shape_.rank() - 1;
-    if (live_.is_uniform_along(axis)) return live_;
-    return gathered_from(live_, sort_along(own_, axis, {true, sort.descending}), axis, shape_);
-  }
-
   Region operator()(const node::Reduce& reduction) const {
     Region spread = live_.broadcast_to(shape_);
     if (!needs_order(reduction.reduction)) return spread;
@@ -229,15 +224,6 @@ class RegionRules {
     }
     return spread &
            Condition{(is_equal(own_, node_) | call(Op::isnan, own_)).formula, true, true, axes};
-  }
-
-  Region operator()(const node::Fourier& fourier) const {
-    return live_.reduced_along(fourier.axis).broadcast_to(shape_);
-  }
-  Region operator()(const node::LibraryFourier& fourier) const {
-    Shape lines = node_->shape;
-    std::fill_n(lines.begin() + fourier.first_axis, fourier.axes, 1);
-    return live_.reduced_to(lines).broadcast_to(shape_);
   }
 
  private:
@@ -289,9 +275,7 @@ std::vector<std::pair<int, int>> operand_bytes(const Node& node, std::size_t ope
     if (apply->op == Op::imag && is_complex(type)) return {{size / 2, size}};
     if (apply->op != Op::where) return {{0, size}};
   }
-  const bool mixes = type != node.type || node.as<node::Reduce>() != nullptr ||
-                     node.as<node::Fourier>() != nullptr ||
-                     node.as<node::LibraryFourier>() != nullptr;
+  const bool mixes = type != node.type || node.as<node::Reduce>() != nullptr;
   return {mixes ? std::pair(0, size) : std::pair(begin, end)};
 }
 
@@ -307,10 +291,12 @@ Hazard hazard_of(const Node& node, std::size_t operand) {
     const auto* operation = node.operands[1]->as<node::Apply>();
     return operation != nullptr && operation->op == Op::add ? Hazard::none : Hazard::singular;
   }
-  if (is_contraction(node) || node.as<node::Recurrence>() != nullptr) return Hazard::operands;
-  return is_multi_output(node) || node.as<node::Solution>() != nullptr ? Hazard::singular
-                                                                       : Hazard::none;
+  if (const OpDef* op = op_of(node)) return op->hazard();
+  if (node.as<node::Recurrence>() != nullptr) return Hazard::operands;
+  return is_multi_output(node) ? Hazard::singular : Hazard::none;
 }
+
+Hazard OpDef::hazard() const { return Hazard::singular; }
 
 Liveness operand_liveness(const Formula& node, std::size_t operand, const Liveness& live) {
   Liveness made = Liveness::dead();

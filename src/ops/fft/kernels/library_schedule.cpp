@@ -47,21 +47,16 @@ void drop_asymmetry(const LibraryFft& fft, Slot bins, const Target& target, Plan
 
 }  // namespace
 
-bool suits(const node::LibraryFourier& /*fourier*/, const BufferRef& source,
-           const BufferRef& result) {
-  return is_plain(source) && is_plain(result);
-}
-
-void schedule_fourier(const node::LibraryFourier& fourier, const BufferRef& source,
+void schedule_fourier(const LibraryTransform& transform, const BufferRef& source,
                       const BufferRef& result, const Target& target, Plan& plan) {
-  const Shape& samples = (fourier.kind == FourierKind::irfft ? result : source).layout.shape;
-  LibraryFft fft{fourier.kind, real_type(source.layout.type), {}, 1, 1};
+  const Shape& samples = (transform.kind == FourierKind::irfft ? result : source).layout.shape;
+  LibraryFft fft{transform.kind, real_type(source.layout.type), {}, 1, 1};
   for (int axis = 0; axis < samples.rank(); ++axis) {
-    if (axis < fourier.first_axis) fft.outer *= samples[axis];
-    else if (axis < fourier.first_axis + fourier.axes) fft.lengths.push_back(samples[axis]);
+    if (axis < transform.first_axis) fft.outer *= samples[axis];
+    else if (axis < transform.first_axis + transform.axes) fft.lengths.push_back(samples[axis]);
     else fft.inner *= samples[axis];
   }
-  if (fourier.kind == FourierKind::irfft) drop_asymmetry(fft, source.slot, target, plan);
+  if (transform.kind == FourierKind::irfft) drop_asymmetry(fft, source.slot, target, plan);
   add_library_step(std::move(fft), {source, result}, plan);
 }
 

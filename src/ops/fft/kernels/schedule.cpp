@@ -106,18 +106,18 @@ void share_in_scratch(FourierLaunch& launch, const SizeClass& sizes, const Targe
     launch.team_groups = divide_up(launch.room, 8 * group_items);
 }
 
-FourierLaunch launch_for(const node::Fourier& fourier, const Layout& source, const Layout& result) {
-  std::vector<BatchAxis> axes = batch_axes(fourier.axis, source, result);
+FourierLaunch launch_for(const Transform& transform, const Layout& source, const Layout& result) {
+  std::vector<BatchAxis> axes = batch_axes(transform.axes[0], source, result);
   axes.resize(2);
   // Tasks of very few short lines would leave most items idle.
   if (axes[0].extent < 8 && axes[1].extent > axes[0].extent) std::swap(axes[0], axes[1]);
   const std::int64_t unit = size_of(real_type(source.type));
 
-  return {fourier.kind,
-          scale_power(fourier.kind, fourier.norm),
-          {source.strides[fourier.axis] / unit, axes[0].source_stride / unit,
+  return {transform.kind,
+          scale_power(transform.kind, transform.norm),
+          {source.strides[transform.axes[0]] / unit, axes[0].source_stride / unit,
            axes[1].source_stride / unit},
-          {result.strides[fourier.axis] / unit, axes[0].result_stride / unit,
+          {result.strides[transform.axes[0]] / unit, axes[0].result_stride / unit,
            axes[1].result_stride / unit},
           axes[1].extent,
           axes[0].extent};
@@ -125,18 +125,18 @@ FourierLaunch launch_for(const node::Fourier& fourier, const Layout& source, con
 
 }  // namespace
 
-bool suits(const node::Fourier& fourier, const BufferRef& source, const BufferRef& result) {
-  return batch_axes(fourier.axis, source.layout, result.layout).size() <= 2;
+bool has_few_batch_axes(const Transform& transform, const Layout& source, const Layout& result) {
+  return batch_axes(transform.axes[0], source, result).size() <= 2;
 }
 
-void schedule_fourier(const node::Fourier& fourier, const BufferRef& source,
-                      const BufferRef& result, const Target& target, Plan& plan) {
-  const FourierTable table{fourier.rows, real_type(source.layout.type), is_real(fourier.kind)};
+void schedule_fourier(const Transform& transform, const BufferRef& source, const BufferRef& result,
+                      const Target& target, Plan& plan) {
+  const FourierTable table{transform.rows, real_type(source.layout.type), is_real(transform.kind)};
   const std::int64_t local = target.has_groups() ? local_room(table.real) : 0;
   std::vector<FourierLaunch> launches;
   std::int64_t scratch_numbers = 0;
   for (const SizeClass& sizes : size_classes(table, local)) {
-    FourierLaunch launch = launch_for(fourier, source.layout, result.layout);
+    FourierLaunch launch = launch_for(transform, source.layout, result.layout);
     launch.first_row = sizes.first_row;
     launch.rows = sizes.rows;
     launch.is_local = sizes.largest <= local;
@@ -156,7 +156,7 @@ void schedule_fourier(const node::Fourier& fourier, const BufferRef& source,
   const Slot scratch = scratch_numbers == 0
                            ? result.slot
                            : plan.add_temporary(scratch_numbers * 2 * size_of(table.real));
-  plan.tables.push_back(table);
+  plan.tables.push_back(table.constants());
   const Slot numbers{Slot::Role::table, static_cast<std::uint32_t>(plan.tables.size() - 1)};
   add_fourier_launches(launches, {source.slot, result.slot, numbers, scratch}, table.real, target,
                        plan);

@@ -212,10 +212,11 @@ class TableWriter {
 
 }  // namespace
 
-Hash FourierTable::key() const {
+ConstantTable FourierTable::constants() const {
   const std::uint64_t words[] = {rows->hash.low, rows->hash.high, static_cast<std::uint64_t>(real),
                                  real_samples ? 1U : 0U};
-  return hash_bytes(words, sizeof words);
+  return {hash_bytes(words, sizeof words), "fft", rows->lengths.size() * sizeof(std::int64_t),
+          [table = *this](const auto& reserve) { return table_words(table, reserve); }};
 }
 
 std::vector<RowOutline> outline(const FourierTable& table) {

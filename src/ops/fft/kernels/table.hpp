@@ -6,6 +6,7 @@
 #include <array>
 #include <functional>
 
+#include "loops/steps.hpp"
 #include "ops/fft/fourier.hpp"
 
 namespace weft::detail {
@@ -15,7 +16,7 @@ struct FourierTable {
   Type real;
   bool real_samples;
 
-  Hash key() const;
+  ConstantTable constants() const;
 };
 
 /// The words of a row's record. An address counts words for `stages`, and else complex numbers.

@@ -3,6 +3,7 @@
 
 #include "codegen/number.hpp"
 #include "loops/step_writer.hpp"
+#include "ops/sort/op.hpp"
 
 namespace weft::detail {
 
@@ -14,7 +15,7 @@ struct SortTask {
   Type type;
   std::int64_t rows;
   std::int64_t length;
-  node::Sort sort;
+  Sort sort;
 
   bool is_narrow() const { return rows * length < (std::int64_t{1} << 31) - (1 << 24); }
   /// In which positions travel between passes.

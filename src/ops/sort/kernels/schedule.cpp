@@ -1,4 +1,6 @@
 // Stable sorts of dense rows: short ones by counting, and the rest by radix, lowest digit first.
+#include "ops/sort/kernels/schedule.hpp"
+
 #include "codegen/number.hpp"
 #include "loops/schedules.hpp"
 #include "ops/sort/kernels/radix_pass.hpp"
@@ -121,9 +123,8 @@ void sort_by_radix(const SortTask& task, Slot keys, Slot result, const Target& t
 
 }  // namespace
 
-void schedule_sort(const node::Sort& sort, const BufferRef& keys, const BufferRef& result,
+void schedule_sort(const Sort& sort, const BufferRef& keys, const BufferRef& result,
                    const Target& target, Plan& plan) {
-  if (!is_dense(result.layout)) throw_bug("a sort's result has gaps");
   const std::int64_t length = keys.layout.shape.back();
   const SortTask task{keys.layout.type, count_of(keys.layout.shape) / length, length, sort};
   const bool is_short = length <= (target.has_groups() ? group_items : 8 * size_of(task.type));

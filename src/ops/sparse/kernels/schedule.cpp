@@ -1,5 +1,5 @@
 // A matrix in compressed rows, times a dense one. Each row is summed in a fixed order.
-#include "ops/matmul/kernels/schedule.hpp"
+#include "ops/sparse/kernels/schedule.hpp"
 
 #include <algorithm>
 #include <bit>

@@ -1,0 +1,94 @@
+// Solves and Cholesky factors, with derivatives in closed form.
+#include "ops/linalg/factoring.hpp"
+#include "ops/op.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// I. Murray, "Differentiation of the Cholesky decomposition" (2016).
+Formula through_cholesky(const Formula& factor, const Formula& g) {
+  const Formula lower = masked(matrix_product(adjoint_of(factor), g), Op::less_equal, 0);
+  const Term middle = 0.5 * (Term(lower) + adjoint_of(masked(lower, Op::less, 0)));
+  const Factoring by_adjoint{Factoring::Kind::triangular_solve, true, true};
+  return adjoint_of(
+      solved(by_adjoint, factor, adjoint_of(solved(by_adjoint, factor, middle.formula, {})), {}));
+}
+
+/// Each column of the solution depends on its own right side, and on all of its matrix.
+Cotangents through_solve(const Factoring& routine, const Formula& node, const Cotangent& g) {
+  const auto& in = node->operands;
+  const Region columns = g.live.region(node->shape).reduced_along(1);
+  const Formula x = columns.select(node);
+  Factoring by_adjoint = routine;
+  by_adjoint.adjoint = !routine.adjoint;
+  const Formula by_b =
+      columns.select(solved(by_adjoint, in[1], g.value, {in.begin() + 3, in.end()}));
+  Formula by_a = operate(Op::negative, routine.adjoint ? matrix_product(x, adjoint_of(by_b))
+                                                       : matrix_product(by_b, adjoint_of(x)));
+  Region read = columns.reduced_along(2).broadcast_to(in[1]->shape);
+  if (routine.kind == Factoring::Kind::triangular_solve) {
+    const int gap = routine.unit_diagonal ? 1 : 0;
+    const Term numbers = diagonal_numbers(x->shape[1], x->shape[1]);
+    const Term is_read = routine.lower ? is_less(numbers, 1 - gap) : is_less(gap - 1, numbers);
+    by_a = choose(is_read, by_a, 0).formula;
+    read = read & Region::Condition{is_read.formula};
+  }
+  return {{}, {by_a, {x->type, read}}, {by_b, {x->type, columns.broadcast_to(x->shape)}}};
+}
+
+/// (value, a[, b[, factors...]]): the value itself, with the derivative of the routine that gave
+/// it.
+class SolutionOp final : public OpDefWith<Factoring> {
+ public:
+  using OpDefWith::OpDefWith;
+
+  const char* name() const override { return Factoring::name(); }
+  Inferred infer(std::span<const Formula> in) const override { return {in[0]->type, in[0]->shape}; }
+  Formula decompose(const Formula& node) const override { return node->operands[0]; }
+
+  bool is_linear(const Formula& /*node*/, const std::vector<bool>& depends) const override {
+    return !depends[1];
+  }
+  Cotangents vjp(const BackwardStep& step, const Cotangents& g) const override {
+    const Formula& node = step.node;
+    if (kind != Kind::cholesky) return through_solve(*this, node, g[0]);
+    const Region matrices = g[0].live.region(node->shape).reduced_to({node->shape[0], 1, 1});
+    return {{},
+            {matrices.select(through_cholesky(node, g[0].value)),
+             {node->type, matrices.broadcast_to(node->shape)}}};
+  }
+};
+
+}  // namespace
+
+Formula solved(const Factoring& routine, const Formula& a, const Formula& b,
+               const Formulas& factors) {
+  Formula x;
+  if (factors.empty() && !is_complex(a->type)) {
+    // As it lies, the matrix is its own transpose, and needs no copy.
+    Factoring transposed = routine;
+    transposed.adjoint = !transposed.adjoint;
+    transposed.lower = !transposed.lower;
+    x = factored(transposed, {swapped(b), a})[0];
+  } else if (factors.empty()) {
+    x = factored(routine, {swapped(b), swapped(a)})[0];
+  } else {
+    x = factored(routine, {swapped(b), factors[0], factors[1]})[0];
+  }
+  Formulas operands{swapped(x), a, b};
+  operands.insert(operands.end(), factors.begin(), factors.end());
+  return make_op<SolutionOp>(routine, std::move(operands));
+}
+
+Formulas cholesky_of(const Formula& a) {
+  const Factoring routine{Factoring::Kind::cholesky};
+  const Formulas all = factored(routine, {swapped(a)});
+  // Only derivatives use it. They are those of a function that reads the lower triangle alone.
+  const Formula below = masked(a, Op::less, 0);
+  const Formula hermitian = operate(Op::add, operate(Op::add, below, adjoint_of(below)),
+                                    masked(operate(Op::real, a), Op::equal, 0));
+  return {make_op<SolutionOp>(routine, {masked(swapped(all[0]), Op::less_equal, 0), hermitian}),
+          all[1]};
+}
+
+}  // namespace weft::detail

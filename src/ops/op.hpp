@@ -1,0 +1,54 @@
+// What a folder of ops/ needs to define a primitive operation. The rules are those of `OpDef`.
+#pragma once
+
+#include <utility>
+
+#include "graph/key_writer.hpp"
+#include "graph/term.hpp"
+#include "loops/lowering.hpp"
+#include "passes/autodiff/backward.hpp"
+#include "stablehlo/parts.hpp"
+#include "weft/core/reflect.hpp"
+
+namespace weft::detail {
+
+/// Adds a number, an enum, a shape, or a struct or array of those, field by field.
+template <class T>
+void add_attribute(KeyWriter& key, const T& value) {
+  if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) key.add(value);
+  else if constexpr (std::is_same_v<T, Shape>) key.add_list(value);
+  else if constexpr (requires { key.add_hash(value->hash); }) key.add_hash(value->hash);
+  else if constexpr (!std::is_empty_v<T>)
+    for_each_field(value, [&](const auto& field) { add_attribute(key, field); });
+}
+
+/// The base of an operation whose attributes are the fields of a plain struct. Every field goes
+/// into the key of a plan, so two operations that differ can never share one.
+template <class Fields>
+class OpDefWith : public OpDef, public Fields {
+ public:
+  using Attributes = Fields;
+
+  explicit OpDefWith(Attributes values) : Attributes(std::move(values)) {}
+  const Attributes& attributes() const { return *this; }
+  void write_attributes(KeyWriter& key) const final { add_attribute(key, attributes()); }
+};
+
+template <class Def>
+Formula make_op(typename Def::Attributes attributes, Formulas operands) {
+  const std::shared_ptr<const OpDef> op = std::make_shared<Def>(std::move(attributes));
+  const auto [type, shape] = op->infer(operands);
+  return make_node(node::Primitive{op}, type, shape, std::move(operands), op->name());
+}
+
+/// The cotangent of an operand. `reads` takes a region of the result to the elements of the
+/// operand that it depends on, and is called only if a slope further on needs to know them.
+template <class Reads>
+Cotangent cotangent_of(const BackwardStep& step, std::size_t operand, Formula value,
+                       const Cotangent& result, const Reads& reads) {
+  if (step.beyond[operand] == Hazard::none) return {std::move(value)};
+  return {std::move(value),
+          {step.node->operands[operand]->type, reads(result.live.region(step.node->shape))}};
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,96 @@
+// The rules of a sparse product.
+#include "ops/sparse/product.hpp"
+
+#include <variant>
+
+#include "ops/matmul/contraction.hpp"
+#include "ops/sparse/kernels/schedule.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// (starts, columns, values, dense matrix).
+class SparseProductOp final : public ContractionOp<std::monostate> {
+ public:
+  using ContractionOp::ContractionOp;
+
+  const char* name() const override { return "matmul"; }
+  Inferred infer(std::span<const Formula> in) const override {
+    return {in[3]->type, {in[0]->shape[0] - 1, in[3]->shape[1]}};
+  }
+
+  /// Adds each value, times a row of the dense matrix, to a row of the result.
+  Formula decompose(const Formula& node) const override {
+    const auto& in = node->operands;
+    const Formula terms =
+        operate(Op::multiply, laid_along(in[2], 0, 2), gather(in[3], convert(in[1], Type::i64), 0));
+    const Formula rows = laid_along(SparseRows{in[0], in[1], in[2]}.rows(), 0, 2);
+    return scattered(zeros_like(node), broadcast(rows, terms->shape, "matmul"), terms, 0,
+                     node::Scatter::Mode::add);
+  }
+
+  Cotangents vjp(const BackwardStep& step, const Cotangents& results) const override {
+    const Cotangent& g = results[0];
+    const auto& in = step.node->operands;
+    const Formula rows = SparseRows{in[0], in[1], in[2]}.rows(),
+                  columns = convert(in[1], Type::i64);
+    const Shape shape{rows->shape[0], g.value->shape[1]};
+    // A term is the product of an entry with an element of the dense matrix.
+    const auto terms_of = [&](const Region& live) {
+      if (live.is_uniform_along(0)) return live.reduced_along(0).broadcast_to(shape);
+      return Region::all(shape) & Region::Condition{gather(live.mask(), rows, 0)};
+    };
+    const Region live = g.live.region(g.value->shape), terms = terms_of(live);
+    const Term by_row = gather(g.value, rows, 0);
+    const Formula by_values = reduce(
+        Reduction::sum, terms.select((by_row * call(Op::conj, gather(in[3], columns, 0))).formula),
+        Axes{1}, 0);
+    const Formula targets = laid_along(columns, 0, 2);
+    const Formula by_dense =
+        scattered(zeros_like(in[3]), broadcast(targets, shape, "grad"),
+                  terms.select((call(Op::conj, laid_along(in[2], 0, 2)) * by_row).formula), 0,
+                  node::Scatter::Mode::add);
+    const Type type = step.node->type;
+    Cotangents given{{}, {}, {flattened(by_values)}, {by_dense}};
+    const auto terms_for = [&](std::size_t i) {
+      return step.beyond[i] == Hazard::singular ? terms : terms_of(live.without_comparisons());
+    };
+    if (step.beyond[2] != Hazard::none)
+      given[2].live = {type, terms_for(2).reduced_along(1).reshaped(in[2]->shape)};
+    if (step.beyond[3] != Hazard::none)
+      given[3].live = {type, gathered_from(terms_for(3), targets, 0, in[3]->shape)};
+    return given;
+  }
+
+  Formula select_implementation(const Formula& /*node*/, Device /*device*/) const override {
+    return nullptr;
+  }
+  Traits traits() const override { return {.has_known_traffic = false}; }
+  void schedule(const std::vector<BufferRef>& buffers, const Target& target,
+                Plan& plan) const override {
+    schedule_sparse_product(buffers, target, plan);
+  }
+};
+
+}  // namespace
+
+Formula SparseRows::rows() const {
+  const std::int64_t count = columns->shape[0];
+  return count == 0 ? zeros_of(Type::i64, {0})
+                    : search(part_along(starts, 0, 1, height()), iota(count), true);
+}
+
+Formula sparse_product(const SparseRows& matrix, const Formula& dense) {
+  const Type type = dense->type;
+  const Shape shape{matrix.height(), dense->shape[1]};
+  check_shape(shape, "matmul");
+  if (count_of(shape) == 0 || matrix.values->shape[0] == 0)
+    return make_filled(*dense, false, type, shape);
+  const Type computed = is_half(type) ? Type::f32 : type;
+  return convert(
+      make_op<SparseProductOp>({}, {matrix.starts, matrix.columns, convert(matrix.values, computed),
+                                    convert(dense, computed)}),
+      type);
+}
+
+}  // namespace weft::detail
