@@ -63,7 +63,8 @@ class View : public detail::Readable<View<T>, std::remove_const_t<T>>, detail::V
 
  private:
   friend struct detail::Internals;
-  View(detail::Internals /*tag*/, detail::Tensor tensor) : state_(std::move(tensor)) {}
+  View(detail::Internals /*tag*/, const detail::Tensor& tensor) : state_(tensor) {}
+  View(detail::Internals /*tag*/, detail::Tensor&& tensor) : state_(std::move(tensor)) {}
 
   template <class Source>
   const View& write(const Source& source) const {

@@ -1,5 +1,5 @@
 // Elementwise nodes: promotion and broadcasting.
-#include "graph/node.hpp"
+#include "graph/new_node.hpp"
 #include "support/text.hpp"
 #include "weft/detail/formula.hpp"
 
@@ -13,12 +13,17 @@ Formula as_type(Operand& operand, Type type, const char* operation) {
 
 Formula make_apply(Op op, std::vector<Formula> operands) {
   const char* name = rule_of(op).name;
-  Shape shape = operands[0]->shape;
-  for (std::size_t i = 1; i < operands.size(); ++i) {
-    if (operands[i]->shape != shape) shape = broadcast_shapes(shape, operands[i]->shape, name);
-  }
   const Type type = result_type(op, operands.back()->type);
-  return make_node(node::Apply{op}, type, shape, std::move(operands), name);
+  auto made = new_node(node::Apply{op}, type, operands[0]->shape);
+  for (std::size_t i = 1; i < operands.size(); ++i) {
+    const Shape& shape = operands[i]->shape;
+    if (made->shape.empty()) made->shape = shape;
+    else if (!shape.empty() && shape != made->shape)
+      made->shape = broadcast_shapes(made->shape, shape, name);
+  }
+  made->place = joint_place(operands, name);
+  made->operands = std::move(operands);
+  return made;
 }
 
 /// Compares integers that have no common integer type, by value.

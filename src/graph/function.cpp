@@ -7,6 +7,7 @@
 
 #include "graph/indexing.hpp"
 #include "graph/key_writer.hpp"
+#include "graph/new_node.hpp"
 #include "graph/walk.hpp"
 
 namespace weft::detail {
@@ -27,6 +28,14 @@ Formulas Function::roots() const {
   return all;
 }
 
+Formulas Function::parameters_and_roots() const {
+  Formulas all;
+  all.reserve(parameters.size() + results.size() + effects.size());
+  for (const Formulas* part : {&parameters, &results, &effects})
+    all.insert(all.end(), part->begin(), part->end());
+  return all;
+}
+
 Function Function::with_roots(Formulas roots) const {
   const auto end = roots.begin() + std::ssize(results);
   return {parameters, {roots.begin(), end}, {end, roots.end()}};
@@ -34,9 +43,7 @@ Function Function::with_roots(Formulas roots) const {
 
 Hash hash_of(const Function& function) {
   KeyWriter writer;
-  Formulas all = function.parameters;
-  const Formulas roots = function.roots();
-  all.insert(all.end(), roots.begin(), roots.end());
+  const Formulas all = function.parameters_and_roots();
   std::size_t count = 0;
   const auto add = [&](const Formula& node, std::span<std::size_t> operands) {
     writer.add_node(*node);
@@ -93,7 +100,7 @@ Controlled make_control(ControlFlow flow, Formulas operands, const Formula& pred
 }
 
 Formula plain_node(node::Action action, Type type, const Shape& shape, Formulas operands) {
-  auto node = std::make_shared<Node>(std::move(action), type, shape);
+  auto node = new_node(std::move(action), type, shape);
   node->operands = std::move(operands);
   return node;
 }

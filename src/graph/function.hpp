@@ -19,6 +19,7 @@ struct Function {
 
   /// The results, and then the effects.
   Formulas roots() const;
+  Formulas parameters_and_roots() const;
   /// The same with other roots.
   Function with_roots(Formulas roots) const;
 };

@@ -5,6 +5,7 @@
 
 #include "core/reports.hpp"
 #include "graph/function.hpp"
+#include "graph/new_node.hpp"
 #include "support/text.hpp"
 #include "weft/detail/formula.hpp"
 
@@ -138,7 +139,7 @@ Formula search(const Formula& sorted, Formula values, bool with_equals) {
 }
 
 Formula scan_side(int side, Type type) {
-  return std::make_shared<Node>(node::Traced{static_cast<std::size_t>(side)}, type, Shape{});
+  return new_node(node::Traced{static_cast<std::size_t>(side)}, type, Shape{});
 }
 
 Formula scan_along(Formula terms, int axis, Formula operation, Formula start, bool exclusive) {

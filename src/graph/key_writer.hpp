@@ -13,7 +13,8 @@ class KeyWriter {
  public:
   template <class... Words>
   void add(Words... words) {
-    (words_.push_back(static_cast<std::int64_t>(words)), ...);
+    const std::int64_t all[] = {static_cast<std::int64_t>(words)...};
+    words_.append(all, sizeof...(words));
   }
   void add_list(const Shape& list) {
     add(list.size());
@@ -88,6 +89,7 @@ class KeyWriter {
   requires std::is_empty_v<Action>
   void operator()(const Action& /*action*/) {}
 
+  std::span<const std::int64_t> words() const { return words_; }
   Hash hash() const { return hash_words(words_); }
 
  private:

@@ -10,55 +10,30 @@
 namespace weft::detail {
 namespace {
 
-class FingerprintWriter {
- public:
-  FunctionFingerprint run(const Function& function) {
-    add_function(function);
-    found_.structure = structure_.hash();
-    found_.kernel_code = code_.hash();
-    return std::move(found_);
-  }
-
- private:
-  void add_function(const Function& function) {
-    Formulas all = function.parameters;
-    all.insert(all.end(), function.results.begin(), function.results.end());
-    all.insert(all.end(), function.effects.begin(), function.effects.end());
-    std::size_t count = 0;
-    const auto visit = [&](const Formula& node, std::span<std::size_t> operands) {
-      add_node(node);
-      for (const std::size_t operand : operands) structure_.add(operand);
-      return count++;
-    };
-    structure_.add(function.parameters.size(), function.results.size(), function.effects.size());
-    for (const std::size_t number : walk<std::size_t>(all, {}, visit)) structure_.add(number);
-  }
-
-  void add_node(const Formula& node) {
-    structure_.add_outline(*node);
-    if (const auto* scalar = node->as<node::Argument>()) {
-      found_.literals.add(scalar->bits.data(), size_of(node->type));
-    } else if (const auto* constant = node->as<node::Constant>()) {
-      found_.constants.emplace_back(found_.literals.size(), node);
-      found_.literals.add(&constant->hash, sizeof constant->hash);
+void add_structure(const Function& function, KeyWriter& structure, Formulas& literals) {
+  std::size_t count = 0;
+  const auto visit = [&](const Formula& node, std::span<std::size_t> operands) {
+    structure.add_outline(*node);
+    if (node->as<node::Argument>() != nullptr || node->as<node::Constant>() != nullptr) {
+      literals.push_back(node);
     } else if (const auto* user = node->as<node::UserKernel>()) {
-      structure_.add_hash(user->launch->structure);
-      code_.add_hash(user->launch->code);
-      found_.literals.append(user->launch->literals);
+      structure.add_hash(user->launch->structure);
+      literals.push_back(node);
     } else if (const auto* control = node->as<node::Control>()) {
       const ControlFlow& flow = *control->flow;
-      structure_.add(flow.form, flow.carried, flow.sliced, flow.count, flow.backward);
-      for (const Function& body : flow.bodies) add_function(body);
+      structure.add(flow.form, flow.carried, flow.sliced, flow.count, flow.backward);
+      for (const Function& body : flow.bodies) add_structure(body, structure, literals);
     } else if (node->as<node::Custom>() == nullptr) {
       // A custom rule has been applied by now, or never will be.
-      std::visit(structure_, node->action);
+      std::visit(structure, node->action);
     }
-  }
-
-  KeyWriter structure_;
-  KeyWriter code_;
-  FunctionFingerprint found_;
-};
+    for (const std::size_t operand : operands) structure.add(operand);
+    return count++;
+  };
+  structure.add(function.parameters.size(), function.results.size(), function.effects.size());
+  for (const std::size_t number : walk<std::size_t>(function.parameters_and_roots(), {}, visit))
+    structure.add(number);
+}
 
 RunTimeLiteral run_time_literal_of(const Node& node) {
   if (const auto* scalar = node.as<node::Argument>()) return scalar->literal;
@@ -87,8 +62,32 @@ Formulas with_parameters(const Formulas& roots, std::map<std::size_t, Formula>& 
 
 }  // namespace
 
-FunctionFingerprint fingerprint_of(const Function& function) {
-  return FingerprintWriter().run(function);
+Hash structure_of(const Function& function, Formulas& literals) {
+  KeyWriter structure;
+  add_structure(function, structure, literals);
+  return structure.hash();
+}
+
+FunctionFingerprint fingerprint_of(const Hash& structure, std::span<const Formula> literals) {
+  FunctionFingerprint found{structure, {}, {}, {}};
+  found.literals.reserve(literals.size());
+  KeyWriter code;
+  for (const Formula& node : literals) {
+    if (const auto* scalar = node->as<node::Argument>()) {
+      found.literals.add(scalar->bits.data(), size_of(node->type));
+    } else if (const auto* constant = node->as<node::Constant>()) {
+      // A copy, because a later recording may write other elements into a tape's node.
+      found.constants.emplace_back(found.literals.size(),
+                                   plain_node(*constant, node->type, node->shape, {}));
+      found.literals.add(&constant->hash, sizeof constant->hash);
+    } else {
+      const KernelLaunch& launch = *node->as<node::UserKernel>()->launch;
+      code.add_hash(launch.code);
+      found.literals.append(launch.literals);
+    }
+  }
+  found.kernel_code = code.hash();
+  return found;
 }
 
 Function with_run_time_literals(const Function& function, const std::vector<bool>& varies) {

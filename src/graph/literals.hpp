@@ -15,7 +15,9 @@ struct FunctionFingerprint {
   /// Of the users' kernels as compiled, which changes when one of their literals begins to vary.
   Hash kernel_code;
 };
-FunctionFingerprint fingerprint_of(const Function& function);
+/// Hashes all but the values of the literals, and adds the nodes that hold those to `literals`.
+Hash structure_of(const Function& function, Formulas& literals);
+FunctionFingerprint fingerprint_of(const Hash& structure, std::span<const Formula> literals);
 
 /// The function with a `RunTimeLiteral` for each literal that varies. `varies` may be empty.
 WEFT_FOR_PARTS Function with_run_time_literals(const Function& function,

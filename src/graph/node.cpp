@@ -2,6 +2,7 @@
 #include "graph/node.hpp"
 
 #include "graph/key_writer.hpp"
+#include "graph/new_node.hpp"
 #include "support/text.hpp"
 #include "weft/detail/formula.hpp"
 
@@ -103,56 +104,69 @@ std::optional<Place> joint_place(const std::vector<Formula>& operands, const cha
 
 Node::~Node() {
   if (operands.empty()) return;
-  // The outermost destructor on this thread frees what the inner ones hand to it.
-  thread_local std::vector<Formula>* orphans = nullptr;
-  if (orphans != nullptr) {
-    for (Formula& operand : operands) orphans->push_back(std::move(operand));
+  // Below this depth, a destructor hands its operands to the outermost one. A larger depth would
+  // need more stack, and a smaller one would make ordinary formulas allocate that list.
+  constexpr int max_depth = 32;
+  struct Freeing {
+    std::vector<Formula> orphans;
+    int depth = 0;
+  };
+  thread_local Freeing* outermost = nullptr;
+  if (Freeing* freeing = outermost) {
+    if (++freeing->depth < max_depth) operands.clear();
+    for (Formula& operand : operands) freeing->orphans.push_back(std::move(operand));
+    --freeing->depth;
     return;
   }
-  orphans = &operands;
-  while (!operands.empty()) {
-    const Formula last = std::move(operands.back());
-    operands.pop_back();
+  Freeing own{std::move(operands)};
+  outermost = &own;
+  while (!own.orphans.empty()) {
+    const Formula last = std::move(own.orphans.back());
+    own.orphans.pop_back();
   }
-  orphans = nullptr;
+  outermost = nullptr;
 }
 
 Formula make_node(node::Action action, Type type, const Shape& shape, std::vector<Formula> operands,
                   const char* operation) {
-  auto node = std::make_shared<Node>(std::move(action), type, shape);
+  auto node = new_node(std::move(action), type, shape);
   node->place = joint_place(operands, operation);
   node->operands = std::move(operands);
   return node;
 }
 
-Formula make_input(const Tensor& tensor, Place place, std::uint64_t version,
+Formula make_input(const Tensor& tensor, const std::optional<Place>& place, std::uint64_t version,
                    std::shared_ptr<const PartReader> reader) {
-  // Not through the constructor, which would copy the shape and the strides once more.
-  auto node = std::make_shared<Node>(node::Undef{}, tensor.layout.type, tensor.layout.shape);
-  node->action.emplace<node::Input>(node::Input{tensor, version, std::move(reader)});
+  // Converts to an Input directly in the node, which saves a copy of the shape and the strides.
+  struct InPlace {
+    operator node::Input() const { return {tensor, version, std::move(reader)}; }
+    const Tensor& tensor;
+    std::uint64_t version;
+    std::shared_ptr<const PartReader>& reader;
+  };
+  auto node = new_node(node::Undef{}, tensor.layout.type, tensor.layout.shape);
+  node->action.emplace<node::Input>(InPlace{tensor, version, reader});
   node->place = place;
   return node;
 }
 
 Formula make_filled(const Node& model, Literal value, Type type, const Shape& shape) {
-  auto node = std::make_shared<Node>(node::Argument{value.as(type, "fill")}, type, Shape{});
+  auto node = new_node(node::Argument{value.as(type, "fill")}, type, Shape{});
   node->place = model.place;
   return reindex(node, broadcast_map({}, shape, "fill"));
 }
 
 Formula scalar(Literal value, Type type, const char* operation) {
-  return std::make_shared<Node>(node::Argument{value.as(type, operation)}, type, Shape{});
+  return new_node(node::Argument{value.as(type, operation)}, type, Shape{});
 }
 
 Formula scalar_at(const void* element, Type type) {
   Bits bits;
   bits.append(static_cast<const std::byte*>(element), size_of(type));
-  return std::make_shared<Node>(node::Argument{std::move(bits)}, type, Shape{});
+  return new_node(node::Argument{std::move(bits)}, type, Shape{});
 }
 
-Formula iota(std::int64_t count) {
-  return std::make_shared<Node>(node::Iota{}, Type::i64, Shape{count});
-}
+Formula iota(std::int64_t count) { return new_node(node::Iota{}, Type::i64, Shape{count}); }
 
 const Shape& shape_of(const Formula& formula) { return formula->shape; }
 Type element_type_of(const Formula& formula) { return formula->type; }

@@ -189,11 +189,12 @@ using Action =
 inline constinit thread_local std::uint64_t body_level = 0;
 
 struct Node {
-  Node(node::Action&& what, Type element, const Shape& extents)
-      : action(std::move(what)), type(element), shape(extents) {}
+  template <class Action>
+  Node(Action&& what, Type element, const Shape& extents)
+      : action(std::forward<Action>(what)), type(element), shape(extents) {}
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
-  /// Does not recurse, however long a chain it frees.
+  /// Its depth of recursion is bounded, however long a chain it frees.
   ~Node();
 
   template <class Action>
@@ -240,7 +241,7 @@ std::optional<Place> joint_place(const std::vector<Formula>& operands, const cha
 /// Gives the node the place of its operands.
 Formula make_node(node::Action action, Type type, const Shape& shape, std::vector<Formula> operands,
                   const char* operation);
-Formula make_input(const Tensor& tensor, Place place, std::uint64_t version,
+Formula make_input(const Tensor& tensor, const std::optional<Place>& place, std::uint64_t version,
                    std::shared_ptr<const PartReader> reader);
 /// An array with no elements, or with all elements `value`, in the place of `model`.
 Formula make_filled(const Node& model, Literal value, Type type, const Shape& shape);

@@ -72,8 +72,7 @@ void require_parts(const std::vector<Formula>& parts, const char* operation) {
 
 Formula reindex(Formula formula, IndexMap map) {
   if (const auto* input = formula->as<node::Input>()) {
-    return make_input(reindexed(input->tensor, map), *formula->place, input->version,
-                      input->reader);
+    return make_input(reindexed(input->tensor, map), formula->place, input->version, input->reader);
   }
   const Shape shape = map.shape;
   const Type type = formula->type;
@@ -86,7 +85,7 @@ Formula reshape(Formula formula, const Shape& shape) {
   if (const auto* input = formula->as<node::Input>()) {
     if (auto layout = reshaped_layout(input->tensor.layout, resolved)) {
       return make_input({input->tensor.storage, input->tensor.address, std::move(*layout)},
-                        *formula->place, input->version, input->reader);
+                        formula->place, input->version, input->reader);
     }
   }
   const Type type = formula->type;

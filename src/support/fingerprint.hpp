@@ -12,6 +12,7 @@ namespace weft::detail {
 class LiteralTable {
  public:
   void add(const void* bytes, std::size_t count);
+  void reserve(std::size_t count) { words_.reserve(count), ends_.reserve(count); }
   void append(const LiteralTable& more);
   /// Keeps only the first `count`.
   void truncate(std::size_t count);

@@ -27,7 +27,8 @@ void count_views(const Tensor& tensor, int change) noexcept;
 
 /// A View's state. It is counted, so that a trace can tell whether a swap could be observed.
 struct Viewer : Tensor {
-  explicit Viewer(Tensor tensor) : Tensor(std::move(tensor)) { count_views(*this, 1); }
+  explicit Viewer(const Tensor& tensor) : Tensor(tensor) { count_views(*this, 1); }
+  explicit Viewer(Tensor&& tensor) : Tensor(std::move(tensor)) { count_views(*this, 1); }
   Viewer(const Viewer& other) : Tensor(other) { count_views(*this, 1); }
   Viewer& operator=(const Viewer&) = delete;
   ~Viewer() { count_views(*this, -1); }

@@ -166,7 +166,8 @@ class ControlTracer {
       throw TraceError(
           "while_loop: its test changes an array or a Generator. Do that in the body.");
     require_one(test.results[0], name_);
-    test.results[0] = reshape(test.results[0], {});
+    const Formula one = test.results[0];
+    test.results[0] = outer_.window_of(one, {0, {one->type, {}, {}}});
     test.is_test = true;
   }
 
@@ -190,11 +191,22 @@ class ControlTracer {
       function.results.insert(function.results.end(), body.results.begin(), body.results.end());
     }
     const bool has_effects = flow.has_effects();
-    const Controlled made = make_control(std::move(flow), operands, predicate);
-    if (has_effects) outer_.effects.push_back(made.node);
-    auto next = made.results.begin();
+    TraceTape::Key key(TraceTape::Step::control, form, flow.carried, count_, operands.size());
+    Formulas inputs = operands;
+    inputs.push_back(predicate);
+    for (const Function& body : flow.bodies) {
+      key.add(body.results.size(), body.effects.size());
+      std::ranges::move(body.parameters_and_roots(), std::back_inserter(inputs));
+    }
+    const Formulas made = outer_.tape().step(key, inputs, [&] {
+      Controlled control = make_control(std::move(flow), operands, predicate);
+      control.results.push_back(control.node);
+      return control.results;
+    });
+    if (has_effects) outer_.effects.push_back(made.back());
+    auto next = made.begin();
     for (const CellNumber cell : changed_) outer_.set(cell, *next++);
-    return {next, made.results.end()};
+    return {next, made.end() - 1};
   }
 
  private:
@@ -211,18 +223,19 @@ class ControlTracer {
     }
   };
 
-  static Formulas parameters_of(const std::vector<TracedBody>& bodies) {
+  Formulas parameters_of(const std::vector<TracedBody>& bodies) const {
     Formulas roots;
     for (const TracedBody& body : bodies)
       std::ranges::copy(body.as_function({}).roots(), std::back_inserter(roots));
-    return free_parameters(roots, {});
+    return outer_.tape().step(TraceTape::Key(TraceTape::Step::parameters), roots,
+                              [&] { return free_parameters(roots, {}); });
   }
   /// A parameter beyond those given shows as one more node, so it makes a fingerprint differ too.
-  static std::vector<Fingerprint> fingerprints_of(const std::vector<TracedBody>& bodies,
-                                                  const Formulas& parameters) {
+  std::vector<Fingerprint> fingerprints_of(const std::vector<TracedBody>& bodies,
+                                           const Formulas& parameters) const {
     std::vector<Fingerprint> all;
     for (const TracedBody& body : bodies) {
-      FunctionFingerprint found = fingerprint_of(body.as_function(parameters));
+      FunctionFingerprint found = outer_.tape().fingerprint(body.as_function(parameters));
       KeyWriter cells;
       for (const auto& [cell, value] : body.changes) cells.add(cell);
       all.push_back({found.structure, std::move(found.literals), cells.hash()});
@@ -288,7 +301,7 @@ bool truth_of(const Formula& condition, const char* operation) {
 
 void trace_cond(const Formula& predicate, Flat& state, Body if_true, Body if_false) {
   require_one(predicate, "cond");
-  const Formula choice = reshape(Trace::current()->resolve(predicate), {});
+  const Formula choice = Trace::current()->resolve(reshape(predicate, {}));
   ControlTracer tracer("cond", state);
   tracer.add_branches(if_true, if_false);
   tracer.finish(Form::branch, choice);

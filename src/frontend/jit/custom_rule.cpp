@@ -8,10 +8,6 @@
 namespace weft::detail {
 namespace {
 
-Formula stopped(const Formula& value) {
-  return plain_node(node::Mark{true}, value->type, value->shape, {value});
-}
-
 /// Within it, a function with a rule of its own is just that function, so a rule may call itself.
 class NoRules {
  public:
@@ -32,7 +28,7 @@ Leaves parameters_for(Trace& level, const Leaves& models, Formulas& parameters) 
   for (const Leaf& model : models)
     leaves.push_back(leaf_holding(
         level, model,
-        parameters.emplace_back(make_parameter(type_of_leaf(model), shape_of_leaf(model)))));
+        parameters.emplace_back(level.new_parameter(type_of_leaf(model), shape_of_leaf(model)))));
   return leaves;
 }
 
@@ -66,8 +62,9 @@ Formulas gradients_in(Trace& level, const Leaves& given, const Leaves& arguments
 
 Tensor without_derivative(const Formula& formula) {
   Trace* trace = Trace::current();
-  return trace == nullptr ? evaluate(formula)
-                          : trace->holding(stopped(trace->resolve(formula)), place_of(formula));
+  return trace == nullptr
+             ? evaluate(formula)
+             : trace->holding(trace->marked(trace->resolve(formula), true), place_of(formula));
 }
 
 Answer trace_custom(Flat& arguments, Body forward,
@@ -79,7 +76,8 @@ Answer trace_custom(Flat& arguments, Body forward,
   Leaves given;
   for (const Leaf& leaf : arguments.leaves)
     given.push_back(leaf_holding(
-        trace, leaf, stops.emplace_back(stopped(inputs.emplace_back(value_of_leaf(trace, leaf))))));
+        trace, leaf,
+        stops.emplace_back(trace.marked(inputs.emplace_back(value_of_leaf(trace, leaf)), true))));
   const Outcome outcome = forward(given.data());
   const Leaves& results = outcome.results.leaves;
   refuse_generators(results);
@@ -99,27 +97,39 @@ Answer trace_custom(Flat& arguments, Body forward,
     refuse_generators(reverse.results.leaves);
     rule.backward.results = gradients_in(level, reverse.results.leaves, arguments.leaves);
   }
-  for (const auto& [cell, parameter] : imports) {
-    parameters.push_back(parameter);
-    // What the forward function left for the backward one varies with the arguments.
-    inputs.push_back(substituted({trace.value(cell)}, stops, inputs)[0]);
-  }
-  Formulas known = parameters;
-  known.insert(known.end(), cotangents.begin(), cotangents.end());
-  for (const Formula& outer : free_parameters(rule.backward.results, known))
-    parameters.push_back(inputs.emplace_back(outer));
-  parameters.insert(parameters.end(), cotangents.begin(), cotangents.end());
-  rule.is_linear = is_linear(rule.backward.results, cotangents);
-
   Formulas operands;
   for (const Leaf& leaf : results) operands.push_back(value_of_leaf(trace, leaf));
-  operands.insert(operands.end(), inputs.begin(), inputs.end());
-  const Formula whole =
-      make_multi_output(node::Custom{std::make_shared<CustomRule>(std::move(rule))}, operands);
+  Formulas imported;
+  for (const auto& [cell, parameter] : imports) {
+    parameters.push_back(parameter);
+    imported.push_back(trace.value(cell));
+  }
+
+  const auto make_results = [&] {
+    // What the forward function left for the backward one varies with the arguments.
+    for (const Formula& value : imported) inputs.push_back(substituted({value}, stops, inputs)[0]);
+    Formulas known = parameters;
+    known.insert(known.end(), cotangents.begin(), cotangents.end());
+    for (const Formula& outer : free_parameters(rule.backward.results, known))
+      parameters.push_back(inputs.emplace_back(outer));
+    parameters.insert(parameters.end(), cotangents.begin(), cotangents.end());
+    rule.is_linear = is_linear(rule.backward.results, cotangents);
+    operands.insert(operands.end(), inputs.begin(), inputs.end());
+    const Formula whole =
+        make_multi_output(node::Custom{std::make_shared<CustomRule>(std::move(rule))}, operands);
+    Formulas made;
+    for (std::size_t i = 0; i < results.size(); ++i)
+      made.push_back(get_result(whole, i, operands[i]->type, operands[i]->shape));
+    return made;
+  };
+  Formulas used = rule.backward.parameters_and_roots();
+  for (const Formulas* part : {&stops, &imported, &cotangents, &operands})
+    used.insert(used.end(), part->begin(), part->end());
+  trace.tape().depend_on_literals();
+  const TraceTape::Key key(TraceTape::Step::custom_rule, stops.size(), results.size());
   Answer answer{{}, outcome.builder};
-  for (std::size_t i = 0; i < results.size(); ++i)
-    answer.results.push_back(leaf_holding(
-        trace, results[i], get_result(whole, i, operands[i]->type, operands[i]->shape)));
+  for (const Formula& value : trace.tape().step(key, used, make_results))
+    answer.results.push_back(leaf_holding(trace, results[answer.results.size()], value));
   return answer;
 }
 

@@ -91,10 +91,6 @@ class Differentiating {
   TraceRoot& root_;
 };
 
-Formula marked(const Formula& value) {
-  return plain_node(node::Mark{}, value->type, value->shape, {value});
-}
-
 /// A model that keeps no memory alive.
 Leaf bare(const Leaf& leaf) {
   if (leaf.generator) return leaf;
@@ -111,8 +107,8 @@ Tape run_forward(const char* name, Trace& trace, const Flat& x, Body body) {
   Leaves given;
   bool any_varies = false;
   for (const Leaf& leaf : x.leaves) {
-    const Formula& mark =
-        tape.marks.emplace_back(leaf.generator ? nullptr : marked(value_of_leaf(trace, leaf)));
+    const Formula& mark = tape.marks.emplace_back(
+        leaf.generator ? nullptr : trace.marked(value_of_leaf(trace, leaf), false));
     given.push_back(mark ? leaf_holding(trace, leaf, mark) : leaf);
     given.back().tensor = Trace::as_argument(std::move(given.back().tensor));
     tape.argument.push_back(bare(leaf));
@@ -226,6 +222,34 @@ Formulas roots_of(const Tape& tape) {
   return roots;
 }
 
+/// A step of the trace's tape that differentiates what the function computed.
+Formulas derivative_step(Trace& trace, TraceTape::Step step, const Tape& tape, Formulas seeds,
+                         Callback<Formulas()> make) {
+  const TraceTape::Key key(step, seeds.size(), tape.marks.size());
+  seeds.insert(seeds.end(), tape.marks.begin(), tape.marks.end());
+  seeds.insert(seeds.end(), tape.outputs.begin(), tape.outputs.end());
+  trace.tape().depend_on_literals();
+  return trace.tape().step(key, seeds, make);
+}
+
+// The pullback is linear, and its own pullback is the derivative.
+Formulas tangents_of(const Tape& tape, const Formulas& direction) {
+  Formulas seeds;
+  for (const Formula& y : tape.outputs)
+    seeds.push_back(plain_node(node::Mark{}, y->type, y->shape, {zeros_like(y)}));
+  if (has_nonlinear_rule(tape.outputs))
+    throw TraceError(
+        "jvp: it needs the backward function of each custom_vjp to be linear in the cotangent, "
+        "and one is not. Use vjp or grad.");
+  const StructFields fields(tape.outputs);
+  // A tangent that is not chosen is dropped by selection, so the pullback needs no masks. Those
+  // of its transpose keep an absent tangent from an infinite slope, as in `sqrt(maximum(x, 0))`.
+  const Formulas pulled =
+      backward(tape.outputs, seeds, those_that_vary(tape.marks), {fields, Sweep::Guards::nothing});
+  return backward(pulled, those_that_vary(direction), seeds,
+                  {fields, Sweep::Guards::elementwise_slopes});
+}
+
 }  // namespace
 
 Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value) {
@@ -241,35 +265,23 @@ Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value) {
     }
     Leaves leaves;
     if (with_value) add_leaves(trace, tape.result, tape.outputs, leaves);
-    add_leaves(
-        trace, tape.argument,
-        gradients({y}, {broadcast(scalar(1, y->type, "grad"), y->shape, "grad")}, tape.marks),
-        leaves);
+    const Formulas found = derivative_step(trace, TraceTape::Step::gradient, tape, {}, [&] {
+      return gradients({y}, {broadcast(scalar(1, y->type, "grad"), y->shape, "grad")}, tape.marks);
+    });
+    add_leaves(trace, tape.argument, found, leaves);
     return Computed{leaves, own};
   });
   return split(made, with_value);
 }
 
-// The pullback is linear, and its own pullback is the derivative.
 Derivative tangent_of(TraceCache& cache, Flat& x, const Flat& direction, Body body) {
   const Computed made = computed("jvp", cache, [&](Trace& trace) {
     const auto own = std::make_shared<Tape>(run_forward("jvp", trace, x, body));
     const Tape& tape = *own;
-    Formulas seeds;
-    for (const Formula& y : tape.outputs) seeds.push_back(marked(zeros_like(y)));
-    if (has_nonlinear_rule(tape.outputs))
-      throw TraceError(
-          "jvp: it needs the backward function of each custom_vjp to be linear in the cotangent, "
-          "and one is not. Use vjp or grad.");
-    // A tangent that is not chosen is dropped by selection, so the pullback needs no masks. Those
-    // of its transpose keep an absent tangent from an infinite slope, as in `sqrt(maximum(x, 0))`.
-    const Formulas pulled =
-        backward(tape.outputs, seeds, those_that_vary(tape.marks), {Sweep::Guards::nothing});
-    const Formulas tangents =
-        backward(pulled,
-                 those_that_vary(seeds_in(trace, direction, tape.argument, tape.argument_keys,
-                                          "jvp", "direction")),
-                 seeds, {Sweep::Guards::elementwise_slopes});
+    const Formulas seeds =
+        seeds_in(trace, direction, tape.argument, tape.argument_keys, "jvp", "direction");
+    const Formulas tangents = derivative_step(trace, TraceTape::Step::tangent, tape, seeds,
+                                              [&] { return tangents_of(tape, seeds); });
     Leaves leaves;
     add_leaves(trace, tape.result, tape.outputs, leaves);
     add_leaves(trace, tape.result, tangents, leaves);
@@ -280,6 +292,8 @@ Derivative tangent_of(TraceCache& cache, Flat& x, const Flat& direction, Body bo
 
 Derivative tape_of(TraceCache& cache, Flat& x, Body body) {
   const Computed made = computed("vjp", cache, [&](Trace& trace) {
+    // The pullback keeps nodes of the graph, which must not change afterwards.
+    trace.tape().retire();
     const auto tape = std::make_shared<Tape>(run_forward("vjp", trace, x, body));
     tape->frontier = frontier_of(roots_of(*tape), tape->marks);
     Leaves leaves;

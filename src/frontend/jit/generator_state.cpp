@@ -10,11 +10,26 @@
 namespace weft::detail {
 namespace {
 
+/// In a trace, they are nodes of its graph.
 Words as_words(random::State numbers) {
-  if (const Trace* trace = Trace::current())
-    trace->root().transcript.note_bytes(&numbers, sizeof numbers);
-  const auto word = [&](int i) { return scalar_at(numbers_of(numbers)[i], Type::u64); };
+  Trace* trace = Trace::current();
+  const auto word = [&](int i) {
+    const Formula literal = scalar_at(numbers_of(numbers)[i], Type::u64);
+    return trace != nullptr ? trace->resolve(literal) : literal;
+  };
   return {word(0), word(1), word(2)};
+}
+
+/// Sums the steps, so that a long run of draws makes no long chain of additions.
+Formula advanced(const Formula& position, std::uint64_t blocks) {
+  const auto* apply = position->as<node::Apply>();
+  const auto* step = apply != nullptr && apply->op == Op::add
+                         ? position->operands[1]->as<node::Argument>()
+                         : nullptr;
+  if (step == nullptr) return operate(Op::add, position, Literal(blocks));
+  std::uint64_t before = 0;
+  std::memcpy(&before, step->bits.data(), sizeof before);
+  return operate(Op::add, position->operands[0], Literal(blocks + before));
 }
 
 }  // namespace
@@ -71,7 +86,10 @@ Place place_of(const GeneratorHandle& state) { return state->place; }
 
 Words words_of(const GeneratorHandle& state) {
   Trace* trace = Trace::current();
-  return trace != nullptr ? trace->words_of(state) : as_words(numbers_now(state));
+  if (trace == nullptr) return as_words(numbers_now(state));
+  Words words = trace->words_of(state);
+  for (Formula& word : words) word = trace->stand_in_for(word);
+  return words;
 }
 
 void move_on(const GeneratorHandle& state, std::uint64_t blocks) {
@@ -82,17 +100,8 @@ void move_on(const GeneratorHandle& state, std::uint64_t blocks) {
   }
   trace->root().transcript.note_number(blocks);
   Words words = trace->words_of(state);
-  // Steps are summed here, so that a long run of draws makes no long chain.
-  const auto* apply = words[2]->as<node::Apply>();
-  if (const auto* step = apply != nullptr && apply->op == Op::add
-                             ? words[2]->operands[1]->as<node::Argument>()
-                             : nullptr) {
-    std::uint64_t before = 0;
-    std::memcpy(&before, step->bits.data(), sizeof before);
-    blocks += before;
-    words[2] = words[2]->operands[0];
-  }
-  words[2] = operate(Op::add, words[2], Literal(blocks));
+  words[2] = trace->tape().step(TraceTape::Key(TraceTape::Step::advance, blocks), {&words[2], 1},
+                                [&] { return advanced(words[2], blocks); });
   trace->set_words(state, words);
 }
 

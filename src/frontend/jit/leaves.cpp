@@ -159,10 +159,9 @@ std::vector<Change> settle(Trace& trace, const Leaves& given, const Flat& after,
       changes[i] = Change::replaced;
     } else if (!is_same_view(old.tensor, now.tensor)) {
       const Formula value = trace.read(now.tensor);
-      const bool is_same = are_equal(value, trace.read(old.tensor));
+      const bool is_same = !now.is_owner && are_equal(value, trace.read(old.tensor));
       if (!is_same) writes.emplace_back([&, value] { trace.write(old.tensor, value); });
-      if (old.tensor.storage != now.tensor.storage && (now.is_owner || !is_same))
-        changes[i] = Change::swapped;
+      if (old.tensor.storage != now.tensor.storage && !is_same) changes[i] = Change::swapped;
     }
   }
   for (const auto& write : writes) write();

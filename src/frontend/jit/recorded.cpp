@@ -25,8 +25,8 @@ Port port_of(const Tensor& tensor, std::optional<std::size_t> region) {
 
 /// Covers how a call is bound too, so that one compiled form fits all recordings with its
 /// structure.
-void take_fingerprint(Recorded& recorded, const Hash& plain_results, int host_arrays) {
-  FunctionFingerprint graph = fingerprint_of(recorded.function);
+void take_fingerprint(Recorded& recorded, const Hash& plain_results, const TraceRoot& root) {
+  FunctionFingerprint graph = root.tape.fingerprint(recorded.function);
   KeyWriter structure;
   const auto add_place = [&](const std::optional<Place>& place) {
     structure.add(place.has_value());
@@ -41,7 +41,8 @@ void take_fingerprint(Recorded& recorded, const Hash& plain_results, int host_ar
     add_place(place_of_leaf(leaf));
   };
   structure.add_hash(graph.structure);
-  structure.add(host_arrays);  // which a check that has passed without them did not cover
+  structure.add(
+      root.trial.host_arrays);  // which a check that has passed without them did not cover
   structure.add(recorded.devices.size(), recorded.results.size(), recorded.emptied.size());
   for (const Device device : recorded.devices) add_place(device);
   for (const std::vector<Port>* ports : {&recorded.ports.parameters, &recorded.ports.results}) {
@@ -81,8 +82,8 @@ void take_fingerprint(Recorded& recorded, const Hash& plain_results, int host_ar
 
 class Recorder {
  public:
-  Recorder(const CallArguments& arguments, Trial& trial)
-      : arguments_(arguments), leaves_(arguments.flat().leaves), trace_(trial) {}
+  Recorder(const CallArguments& arguments, Trial& trial, TraceTape& tape)
+      : arguments_(arguments), leaves_(arguments.flat().leaves), trace_(trial, tape) {}
 
   Recorded run(Body body) {
     enter();
@@ -124,7 +125,7 @@ class Recorder {
     made_.builder = outcome.builder;
     made_.plain_results = plain;
     made_.is_passing = root.is_passing;
-    take_fingerprint(made_, plain_results, root.trial.host_arrays);
+    take_fingerprint(made_, plain_results, root);
     return std::move(made_);
   }
 
@@ -143,7 +144,6 @@ class Recorder {
   }
   Formula add_scalar(Formula parameter, Recorded::Location source) {
     const Port port{dense_layout(parameter->type, {}), 0, true};
-    trace_.root().transcript.name(parameter);
     return add_parameter(std::move(parameter), source, port);
   }
   void add_result(Formula value, Recorded::Sink sink,
@@ -163,14 +163,15 @@ class Recorder {
       if (leaf.generator) {
         Words words;
         for (int word = 0; word < 3; ++word)
-          words[word] = add_scalar(trace_.new_scalar(Type::u64), {Among::arguments, i, word});
+          words[word] = add_scalar(trace_.new_parameter(Type::u64), {Among::arguments, i, word});
         given_[i].generator = std::make_shared<GeneratorState>(*leaf.generator);
         trace_.adopt(*given_[i].generator, words);
       } else if (leaf.formula && !leaf.tensor.storage) {
-        given_[i].formula =
-            add_scalar(trace_.new_scalar(leaf.formula->type), {Among::arguments, i});
+        given_[i].formula = trace_.stand_in_for(
+            add_scalar(trace_.new_parameter(leaf.formula->type), {Among::arguments, i}));
+        trace_.root().transcript.name(given_[i].formula);
       } else {
-        add_parameter(make_parameter(leaf.tensor.layout.type, leaf.tensor.layout.shape),
+        add_parameter(trace_.new_parameter(leaf.tensor.layout.type, leaf.tensor.layout.shape),
                       {Among::arguments, i}, port_of(leaf.tensor, std::nullopt));
         if (leaf.tensor.storage) groups[arguments_.leader_of(i)].push_back(i);
       }
@@ -225,7 +226,7 @@ class Recorder {
           std::ranges::any_of(tensor.layout.strides, is_off))
         unit = integer_type(false, std::min(align_of(unit), align_of(tensor.layout.type)));
     }
-    Formula whole = zeros_of(unit, {(hull.end - hull.begin) / size_of(unit)});
+    Formula whole = trace_.zeros(unit, {(hull.end - hull.begin) / size_of(unit)});
     std::vector<std::pair<Window, Formula>> shortcuts;
     for (const std::size_t i : members) {
       Window window{leaves_[i].tensor.address - first.address - hull.begin,
@@ -235,7 +236,7 @@ class Recorder {
         if (window.layout.strides[axis] == 0)
           distinct = part_along(distinct, axis, 0, window.layout.shape[axis] = 1);
       }
-      whole = write_window(whole, window, distinct);
+      whole = trace_.with_window(whole, window, distinct);
     }
     const Tensor all = trace_.holding(whole, first.storage->place());
     trace_.root().cells.back().shortcuts = shortcuts;
@@ -336,8 +337,9 @@ class Recorder {
 
 }  // namespace
 
-Recorded record(const CallArguments& arguments, Body body, Trial& trial) {
-  return Recorder(arguments, trial).run(body);
+Recorded record(const CallArguments& arguments, Body body, Trial& trial, TraceTape* tape) {
+  TraceTape inactive;
+  return Recorder(arguments, trial, tape != nullptr ? *tape : inactive).run(body);
 }
 
 Recorded record_checked(const Subject& subject, const CallArguments& arguments, Body body) {

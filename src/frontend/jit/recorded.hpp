@@ -58,7 +58,7 @@ struct Recorded {
 
 /// The parameters are the leaves of the arguments in order, and then the captures. The results are
 /// the leaves of the function's own, then the arguments that changed, then the captures that did.
-Recorded record(const CallArguments& arguments, Body body, Trial& trial);
+Recorded record(const CallArguments& arguments, Body body, Trial& trial, TraceTape* tape = nullptr);
 /// Also checks the function's use of host state.
 WEFT_FOR_PARTS Recorded record_checked(const Subject& subject, const CallArguments& arguments,
                                        Body body);

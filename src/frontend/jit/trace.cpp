@@ -15,6 +15,8 @@
 namespace weft::detail {
 namespace {
 
+using Step = TraceTape::Step;
+
 constinit thread_local Trace* innermost = nullptr;
 
 struct OpenLevels {
@@ -50,6 +52,24 @@ Window window_in(const Cell& cell, const Tensor& tensor) {
           tensor.layout};
 }
 
+bool is_all_of(const Node& whole, const Window& window) {
+  return window.offset == 0 && window.layout.type == whole.type &&
+         window.layout.shape == whole.shape && is_dense(window.layout);
+}
+
+struct WindowKey : TraceTape::Key {
+  WindowKey(Step step, const Window& window) : Key(step, window.offset, window.layout.type) {
+    add_list(window.layout.shape);
+    add_list(window.layout.strides);
+  }
+};
+
+/// Whether a node of a user's formula stands for a value that the statement's key leaves out.
+bool is_statement_input(const Node& node) {
+  return node.as<node::Input>() != nullptr || node.as<node::Argument>() != nullptr ||
+         node.as<node::Constant>() != nullptr || node.as<node::Parameter>() != nullptr;
+}
+
 void note_written_part(Cell& cell, const Window& window) {
   constexpr std::size_t max_parts = 16;
   std::vector<Window>& parts = cell.written_parts;
@@ -62,10 +82,10 @@ void note_written_part(Cell& cell, const Window& window) {
 
 }  // namespace
 
-Trace::Trace(Trial& trial)
+Trace::Trace(Trial& trial, TraceTape& tape)
     : number_(open_level()),
       interrupted_(std::exchange(innermost, this)),
-      root_(std::make_shared<TraceRoot>(trial)),
+      root_(&own_root_.emplace(trial, tape)),
       outer_body_(std::exchange(body_level, 0)) {}
 
 Trace::Trace(Imports& imports)
@@ -104,19 +124,54 @@ bool Trace::knows(std::uint64_t level) const {
   return level == number_ || (outer_ != nullptr && outer_->knows(level));
 }
 
-Formula Trace::new_scalar(Type type) const { return make_parameter(type, {}, number_); }
+Trace& Trace::level_that_made(const Node& node) {
+  return outer_ == nullptr || node.made_in == number_ ? *this : outer_->level_that_made(node);
+}
+
+Formula Trace::new_parameter(Type type, const Shape& shape) const {
+  return tape().node_like(Node(node::Parameter{0}, type, shape));
+}
+
+Formula Trace::zeros(Type type, const Shape& shape) const {
+  TraceTape::Key key(Step::zeros, type);
+  key.add_list(shape);
+  return tape().step(key, {}, [&] { return zeros_of(type, shape); });
+}
+
+Formula Trace::marked(const Formula& value, bool stops) const {
+  return tape().node_like(Node(node::Mark{stops}, value->type, value->shape), {&value, 1});
+}
+
+Formula Trace::window_of(const Formula& whole, const Window& window) const {
+  if (is_all_of(*whole, window)) return whole;
+  return tape().step(WindowKey(Step::read, window), {&whole, 1},
+                     [&] { return read_window(whole, window); });
+}
+
+Formula Trace::with_window(const Formula& whole, const Window& window,
+                           const Formula& values) const {
+  if (is_all_of(*whole, window) && values->shape == whole->shape) return values;
+  return tape().step(WindowKey(Step::write, window), std::array{whole, values},
+                     [&] { return write_window(whole, window, values); });
+}
+
+Formula Trace::stand_in_for(const Formula& value) {
+  Formula leaf = make_parameter(value->type, value->shape, number_);
+  images_.emplace(leaf, value);
+  return leaf;
+}
 
 CellNumber Trace::add_cell(Cell cell, Formula value) {
   cell.level = number_;
+  cell.value = std::move(value);
   root_->cells.push_back(std::move(cell));
-  values_[root_->cells.size() - 1] = std::move(value);
   return root_->cells.size() - 1;
 }
 
 Tensor Trace::holding(Formula value, std::optional<Place> place) {
   const Layout layout = dense_layout(value->type, value->shape);
   const CellNumber cell = add_cell({layout.type, layout.shape, made_up_address,
-                                    place ? std::optional(place->device) : std::nullopt, 0},
+                                    place ? std::optional(place->device) : std::nullopt},
                                    std::move(value));
   root_->cells[cell].name = root_->trial.new_name();
   return {new_storage(place.value_or(cpu()), cell), made_up_address, layout};
@@ -129,7 +184,7 @@ std::shared_ptr<Storage> Trace::new_storage(Place place, CellNumber cell) {
 }
 
 Tensor Trace::allocate(Type type, const Shape& shape, Place place) {
-  return holding(plain_node(node::Undef{}, type, shape, {}), place);
+  return holding(tape().node_like(Node(node::Undef{}, type, shape)), place);
 }
 
 Tensor Trace::alias(const Tensor& tensor) {
@@ -153,9 +208,9 @@ CellNumber Trace::capture(const Tensor& tensor) {
         "loop. Wrap the memory outside, and pass the view in.");
   }
   watch(tensor);
-  const Formula parameter = make_parameter(form.type, form.shape);
+  const Formula parameter = new_parameter(form.type, form.shape);
   const CellNumber cell = outermost().add_cell(
-      {form.type, form.shape, form.address, tensor.storage->place().device, 0}, parameter);
+      {form.type, form.shape, form.address, tensor.storage->place().device}, parameter);
   root_->cells[cell].captured = tensor.storage.get();
   root_->cells[cell].name = reinterpret_cast<std::uintptr_t>(tensor.storage.get());
   root_->captures.push_back(
@@ -168,9 +223,10 @@ void Trace::watch(const Tensor& tensor) {
   const Storage* storage = tensor.storage.get();
   // Nothing tells when an Array from outside that has no elements gets some.
   if (storage == nullptr) root_->is_passing = root_->is_passing || tensor.address == nullptr;
-  else if (storage->traced().level == 0 && storage->form().is_known && !storage->is_borrowed())
-    root_->watched.try_emplace(storage,
-                               Watched{tensor.storage, storage->holder(), storage->form().shape});
+  else if (storage->traced().level == 0 && storage->form().is_known && !storage->is_borrowed() &&
+           !root_->watched.contains(storage))
+    root_->watched.emplace(storage,
+                           Watched{tensor.storage, storage->holder(), storage->form().shape});
 }
 
 Tensor Trace::as_argument(Tensor tensor) {
@@ -198,46 +254,48 @@ std::pair<CellNumber, Window> Trace::locate(const Tensor& tensor) {
   return {number, window};
 }
 
-Formula Trace::value(CellNumber cell) {
-  if (const auto known = values_.find(cell); known != values_.end()) return known->second;
+const Formula& Trace::value(CellNumber cell) {
+  const Cell& own = root_->cells[cell];
+  if (own.level == number_) return own.value;
+  Formula& known = outer_values_[cell];
+  if (known) return known;
   Formula& parameter = (*imports_)[cell];
-  if (!parameter) parameter = make_parameter(root_->cells[cell].type, root_->cells[cell].shape);
-  return values_[cell] = parameter;
+  if (!parameter) parameter = new_parameter(own.type, own.shape);
+  return known = parameter;
 }
 
 void Trace::set(CellNumber cell, Formula value) {
   if (this->value(cell) == value) return;
-  if (root_->cells[cell].level != number_) changed.insert(cell);
-  root_->cells[cell].shortcuts.clear();
-  values_[cell] = std::move(value);
+  Cell& own = root_->cells[cell];
+  if (own.level != number_) changed.insert(cell);
+  own.shortcuts.clear();
+  (own.level == number_ ? own.value : outer_values_[cell]) = std::move(value);
 }
 
 Formula Trace::read(const Tensor& tensor) {
   const Layout& layout = tensor.layout;
-  if (!tensor.storage) return zeros_of(layout.type, layout.shape);
+  if (!tensor.storage) return zeros(layout.type, layout.shape);
   // Memory that was wrapped within the function may be gone by the time that it runs.
   if (tensor.storage->is_borrowed() && !tensor.storage->form().is_known &&
       count_of(layout.shape) > 0) {
     root_->is_passing = true;
-    std::vector<std::byte> bytes = bytes_now(input_of(tensor));
-    root_->transcript.note_bytes(bytes.data(), bytes.size());
-    return make_constant(std::move(bytes), layout.type, layout.shape);
+    return resolve(make_constant(bytes_now(input_of(tensor)), layout.type, layout.shape));
   }
   if (count_of(layout.shape) == 0) {
     if (!tensor.storage->is_borrowed()) locate(tensor);
-    return zeros_of(layout.type, layout.shape);
+    return zeros(layout.type, layout.shape);
   }
   const auto [cell, window] = locate(tensor);
   for (const auto& [known, formula] : root_->cells[cell].shortcuts) {
     if (outer_ == nullptr && known == window) return formula;
   }
-  return read_window(value(cell), window);
+  return window_of(value(cell), window);
 }
 
 void Trace::write(const Tensor& tensor, const Formula& value) {
   if (count_of(tensor.layout.shape) == 0) return;
   const auto [cell, window] = locate(tensor);
-  set(cell, write_window(this->value(cell), window, value));
+  set(cell, with_window(this->value(cell), window, value));
   note_write(tensor);
 }
 
@@ -274,33 +332,75 @@ std::vector<RecordedWrite> Trace::take_back_writes(std::size_t count) {
   return later;
 }
 
+Formula Trace::resolve_leaf(const Formula& leaf) {
+  if (const auto* input = leaf->as<node::Input>()) {
+    check_fresh(*input);
+    return read(input->tensor);
+  }
+  const auto* parameter = leaf->as<node::Parameter>();
+  if (parameter != nullptr && parameter->trace != 0 && !knows(parameter->trace)) throw_escaped();
+  Formula& image = level_that_made(*leaf).images_[leaf];
+  if (!image) image = parameter != nullptr ? leaf : tape().node_like(*leaf);
+  return image;
+}
+
+// The first pass checks the formula, resolves its leaves and writes its key. A warm call ends
+// there. The second pass meets the leaves in the same order, and builds the nodes above them.
 Formula Trace::resolve(const Formula& formula) {
   root_->transcript.note(formula);
   const std::uint64_t first_level = outermost().number_;
-  return walk<Formula>({formula}, {}, [&](const Formula& node, std::span<Formula> operands) {
-    ++root_->trial.operations;
-    if (const auto* parameter = node->as<node::Parameter>()) {
-      if (parameter->trace != 0 && !knows(parameter->trace)) throw_escaped();
-      return node;
+  const bool differentiates = root_->differentiations > 0;
+  TraceTape::Key key(Step::statement, differentiates);
+  Formulas leaves;
+  leaves.reserve(16);
+  std::int64_t count = 0;
+  SmallVector<const Formula*, 32> pending;
+  ByNode<std::int64_t> shared;
+  for (pending.push_back(&formula); !pending.empty();) {
+    const Formula& node = *pending.back();
+    pending.pop_back();
+    // A node with one owner cannot be met twice.
+    if (count > 0 && node.use_count() > 1) {
+      if (const auto [known, is_new] = shared.emplace(node.get(), count); !is_new) {
+        key.add(-known->second - 1);
+        continue;
+      }
     }
+    ++count;
     // An Expr that a body assigned to would otherwise keep that value, whether the body ran or not.
     if (node->made_in > first_level && !knows(node->made_in)) throw_escaped();
-    const auto* input = node->as<node::Input>();
-    if (input == nullptr) {
-      const Formula resolved = with_operands(node, operands);
-      return root_->differentiations > 0 ? with_smooth_square(resolved) : resolved;
+    if (is_statement_input(*node)) {
+      key.add(-1);
+      leaves.push_back(resolve_leaf(node));
+      continue;
     }
-    check_fresh(*input);
-    return read(input->tensor);
-  })[0];
+    if (tape().is_active()) key.add_node(*node);
+    for (std::size_t i = node->operands.size(); i-- > 0;) pending.push_back(&node->operands[i]);
+  }
+  root_->trial.operations += count;
+  if (is_statement_input(*formula)) return leaves[0];
+
+  if (differentiates) tape().depend_on_literals();
+  auto next_leaf = leaves.begin();
+  const auto build = [&](const Formula& node, std::span<Formula> operands) {
+    if (is_statement_input(*node)) return *next_leaf++;
+    const Formula made =
+        plain_node(node->action, node->type, node->shape,
+                   {std::move_iterator(operands.begin()), std::move_iterator(operands.end())});
+    return differentiates ? with_smooth_square(made) : made;
+  };
+  return tape().step(key, leaves, [&] { return walk<Formula>({formula}, {}, build)[0]; });
 }
 
 void Trace::execute(const Tensor& destination, const Formula& formula) {
   root_->transcript.note(destination);
   Formula value = resolve(formula);
-  if (const auto* scatter = formula->as<node::Scatter>())
-    value = scattered(read(destination), value->operands[1], value->operands[0], scatter->axis,
-                      scatter->mode);
+  if (const auto* scatter = formula->as<node::Scatter>()) {
+    const Formula base = read(destination);
+    value = tape().step(TraceTape::Key(Step::scatter), std::array{base, value}, [&] {
+      return scattered(base, value->operands[1], value->operands[0], scatter->axis, scatter->mode);
+    });
+  }
   write(destination, value);
 }
 
@@ -310,14 +410,13 @@ CellNumber Trace::cells_of(const GeneratorHandle& state) {
   for (const CapturedGenerator& known : root_->generators) {
     if (known.state == state) return known.cell;
   }
-  Trace& top = outermost();
-  const Words parameters{top.new_scalar(Type::u64), top.new_scalar(Type::u64),
-                         top.new_scalar(Type::u64)};
+  const Words parameters{new_parameter(Type::u64), new_parameter(Type::u64),
+                         new_parameter(Type::u64)};
   GeneratorState stand_in;
   {
     // Which body meets the Generator first depends on the trial.
     const Trial::Unobserved unnamed(root_->trial);
-    top.adopt(stand_in, parameters);
+    outermost().adopt(stand_in, parameters);
   }
   root_->cells[stand_in.cell].name = reinterpret_cast<std::uintptr_t>(state.get());
   root_->generators.push_back({state, stand_in.cell, parameters});
@@ -327,16 +426,14 @@ CellNumber Trace::cells_of(const GeneratorHandle& state) {
 void Trace::adopt(GeneratorState& state, const Words& words) {
   state.level = number_;
   state.cell = root_->cells.size();
-  for (const Formula& word : words) add_cell({Type::u64, {}, nullptr, std::nullopt, 0}, word);
+  for (const Formula& word : words) add_cell({Type::u64, {}, nullptr, std::nullopt}, word);
   root_->cells[state.cell].name = root_->trial.new_name();
 }
 
 Words Trace::words_of(const GeneratorHandle& state) {
   const CellNumber first = cells_of(state);
   root_->transcript.note_number(root_->cells[first].name);
-  Words words{value(first), value(first + 1), value(first + 2)};
-  for (const Formula& word : words) root_->transcript.hide(word);
-  return words;
+  return {value(first), value(first + 1), value(first + 2)};
 }
 
 void Trace::set_words(const GeneratorHandle& state, const Words& words) {

@@ -6,11 +6,13 @@
 #pragma once
 
 #include <map>
+#include <memory_resource>
 #include <set>
 
 #include "device/runtime/storage.hpp"
 #include "frontend/jit/generator_state.hpp"
 #include "frontend/jit/host_memory.hpp"
+#include "frontend/jit/tape.hpp"
 #include "frontend/jit/transcript.hpp"
 #include "graph/dense_views.hpp"
 
@@ -23,7 +25,8 @@ struct Cell {
   Shape shape;
   const std::byte* address;  ///< that its views count from
   std::optional<Device> device;
-  std::uint64_t level;  ///< that made it
+  std::uint64_t level = 0;  ///< that made it
+  Formula value = {};       ///< in that level
   /// Windows whose values are known outright, until the cell changes.
   std::vector<std::pair<Window, Formula>> shortcuts = {};
   /// An Array gave this memory up, as in a swap, and the trace copies elements to the same effect.
@@ -75,9 +78,10 @@ struct RecordedWrite {
 
 /// What all levels of a trace share.
 struct TraceRoot {
-  explicit TraceRoot(Trial& own) : trial(own) {}
+  TraceRoot(Trial& own_trial, TraceTape& own_tape) : trial(own_trial), tape(own_tape) {}
 
   Trial& trial;
+  TraceTape& tape;
   std::vector<Cell> cells;
   Transcript transcript{trial, cells};
   HostMemoryWatch host_memory{trial};
@@ -106,7 +110,7 @@ class Trace {
   using Imports = std::map<CellNumber, Formula>;
 
   /// A whole trace, or a level within the current one. Either is current for its lifetime.
-  explicit Trace(Trial& trial);
+  Trace(Trial& trial, TraceTape& tape);
   explicit Trace(Imports& imports);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
@@ -117,8 +121,18 @@ class Trace {
   static bool is_open(std::uint64_t level);
   std::uint64_t number() const { return number_; }
   TraceRoot& root() const { return *root_; }
-  /// A parameter that users' formulas may hold while this trace lasts.
-  Formula new_scalar(Type type) const;
+  TraceTape& tape() const { return root_->tape; }
+
+  // These five build nodes of the graph, as steps of the tape.
+  Formula new_parameter(Type type, const Shape& shape = {}) const;
+  Formula zeros(Type type, const Shape& shape) const;
+  /// Marks the value as one to differentiate by, or as one that derivatives do not pass.
+  Formula marked(const Formula& value, bool stops) const;
+  Formula window_of(const Formula& whole, const Window& window) const;
+  Formula with_window(const Formula& whole, const Window& window, const Formula& values) const;
+
+  /// Returns a leaf that stands for a node of the graph in users' formulas, while this level lasts.
+  Formula stand_in_for(const Formula& value);
 
   /// A new cell. With no place it belongs to no device.
   Tensor holding(Formula value, std::optional<Place> place);
@@ -148,7 +162,7 @@ class Trace {
   /// The function uses memory there.
   void note_device(Device device);
   std::pair<CellNumber, Window> locate(const Tensor& tensor);
-  Formula value(CellNumber cell);
+  const Formula& value(CellNumber cell);
   void set(CellNumber cell, Formula value);
 
   Words words_of(const std::shared_ptr<GeneratorState>& state);
@@ -172,14 +186,21 @@ class Trace {
   CellNumber cells_of(const std::shared_ptr<GeneratorState>& state);
   CellNumber add_cell(Cell cell, Formula value);
   Trace& outermost();
+  Trace& level_that_made(const Node& node);
+  Formula resolve_leaf(const Formula& leaf);
 
   std::uint64_t number_;
   Trace* interrupted_;
   Trace* outer_ = nullptr;
   Imports* imports_ = nullptr;
-  std::shared_ptr<TraceRoot> root_;
+  std::optional<TraceRoot> own_root_;
+  TraceRoot* root_;
   std::uint64_t outer_body_;
-  std::unordered_map<CellNumber, Formula> values_;
+  std::unordered_map<CellNumber, Formula> outer_values_;  ///< of the cells that other levels made
+  std::pmr::monotonic_buffer_resource arena_;
+  /// The node of the graph for each literal and stand-in that was made in this level. A literal
+  /// that several statements use must stay one, so that they can share what is computed from it.
+  std::pmr::unordered_map<Formula, Formula> images_{&arena_};
   bool moved_foreign_ = false;
 };
 

@@ -74,12 +74,24 @@ class TraceCache {
  private:
   const std::string& label() const { return history_.subject().label; }
 
+  std::unique_ptr<TraceTape> take_tape() {
+    const std::lock_guard lock(mutex_);
+    if (idle_tapes_.empty()) idle_tapes_.push_back(std::make_unique<TraceTape>());
+    std::unique_ptr<TraceTape> tape = std::move(idle_tapes_.back());
+    idle_tapes_.pop_back();
+    tape->rewind();
+    return tape;
+  }
+
   TracedCall prepare_following(const CallArguments& arguments, Body body, Compile compile) {
     std::shared_ptr<Recorded> recorded;
+    std::unique_ptr<TraceTape> tape;
     const std::shared_ptr<const Specialization> specialization =
         history_.follow([&](Trial& trial) -> const Fingerprint& {
+          // Only a warm call's first recording keeps no digests. The check's own are built afresh.
+          tape = trial.keeps_digests() ? nullptr : take_tape();
           recorded.reset();
-          recorded = std::make_shared<Recorded>(record(arguments, body, trial));
+          recorded = std::make_shared<Recorded>(record(arguments, body, trial, tape.get()));
           return recorded->fingerprint;
         });
     KeyWriter writer;
@@ -93,6 +105,10 @@ class TraceCache {
       note_trace(arguments, *recorded);
       entry = std::make_shared<const Entry>(Entry{history_.number(), compiled.code});
       entries().insert(key, entry, compiled.bytes);
+    } else if (tape && tape->finish()) {
+      // Compiled code may share the graph's nodes, so a tape that was compiled is not kept.
+      const std::lock_guard lock(mutex_);
+      idle_tapes_.push_back(std::move(tape));
     }
     Captured captured = take_captures(*recorded);
     return {std::move(recorded), std::move(captured), entry->code};
@@ -178,6 +194,8 @@ class TraceCache {
   std::atomic<bool> skips_function_;
   std::atomic<std::uint64_t> traces_ = 0;
   Mutex mutex_;
+  /// At most one for each thread that has been in a call at the same time.
+  std::vector<std::unique_ptr<TraceTape>> idle_tapes_;
   int restructurings_ = 0;
   Hash last_structure_;
   std::vector<Hash> last_keys_;

@@ -13,7 +13,7 @@ namespace weft::detail {
 namespace {
 
 /// Of all that the launch does, but for its literals and the memory that it is given.
-Hash structure_of(const KernelCall& call, const Fingerprint& recording) {
+Hash launch_structure(const KernelCall& call, const Fingerprint& recording) {
   KeyWriter writer;
   writer.add_hash(call.identity.history->origin());
   writer.add_hash(recording.structure);
@@ -62,7 +62,8 @@ void trace_kernel(Trace& trace, const KernelCall& call, Device device) {
   // Whether or not the kernel reads it yet, so that the trace keeps its structure when it does.
   if (may_need_literal_table(literals.words().size_bytes(), form)) {
     operand_of.back() = operands.size();
-    operands.push_back(literal_table_of(literals));
+    const Trial::Unobserved noted_below(trial);
+    operands.push_back(trace.resolve(literal_table_of(literals)));
   }
   const std::vector<bool> written =
       std::exchange(launch.writes, std::vector<bool>(operands.size()));
@@ -77,7 +78,7 @@ void trace_kernel(Trace& trace, const KernelCall& call, Device device) {
     pointer.operand = operand_of[pointer.operand].value_or(0);
 
   KeyWriter writer;
-  writer.add_hash(structure_of(placed, *found.fingerprint));
+  writer.add_hash(launch_structure(placed, *found.fingerprint));
   for (const std::optional<std::size_t>& operand : operand_of)
     writer.add(operand.value_or(SIZE_MAX));
   trial.note(writer.hash());
@@ -88,10 +89,12 @@ void trace_kernel(Trace& trace, const KernelCall& call, Device device) {
   launch.code = found.key;
 
   const auto shared = std::make_shared<const KernelLaunch>(std::move(launch));
-  const Formula whole = make_multi_output(node::UserKernel{shared}, operands);
+  const Formula whole =
+      trace.tape().node_like(Node(node::UserKernel{shared}, Type::u8, {0}), operands);
   for (std::size_t i = 0; i < cells.size(); ++i) {
-    if (shared->writes[i])
-      trace.set(cells[i], get_result(whole, i, operands[i]->type, operands[i]->shape));
+    if (!shared->writes[i]) continue;
+    const Node result(node::GetResult{i}, operands[i]->type, operands[i]->shape);
+    trace.set(cells[i], trace.tape().node_like(result, {&whole, 1}));
   }
   if (prints) trace.effects.push_back(whole);
 }

@@ -30,9 +30,6 @@ void Transcript::note(const Tensor& tensor) {
 // Each node is hashed with its operands' hashes, so that it does not matter which nodes are shared.
 void Transcript::note(const Formula& formula) {
   if (!is_kept()) return;
-  const auto is_named = [&](const Node& node) {
-    return names_.contains(Formula(Formula(), &node));
-  };
   const auto visit = [&](const Formula& node, std::span<Hash> operands) {
     if (const auto named = names_.find(node); named != names_.end()) return Hash{named->second, 0};
     if (const auto* input = node->as<node::Input>()) return hash_of_view(input->tensor);
@@ -42,7 +39,7 @@ void Transcript::note(const Formula& formula) {
     for (const Hash& operand : operands) writer.add_hash(operand);
     return writer.hash();
   };
-  trial_.note(walk<Hash>({formula}, is_named, visit)[0]);
+  trial_.note(walk<Hash>({formula}, {}, visit)[0]);
 }
 
 void Transcript::note_bytes(const void* bytes, std::size_t count) {
@@ -51,10 +48,6 @@ void Transcript::note_bytes(const void* bytes, std::size_t count) {
 
 void Transcript::name(const Formula& parameter) {
   if (is_kept()) names_[parameter] = trial_.new_name();
-}
-
-void Transcript::hide(const Formula& value) {
-  if (is_kept()) names_[value] = 0;
 }
 
 }  // namespace weft::detail

@@ -27,9 +27,6 @@ class Transcript {
 
   /// Gives a scalar parameter a name of its own.
   void name(const Formula& parameter);
-  /// The node is a cell's value that a user's formula will hold, as a Generator's words are. What
-  /// it was computed from stays out of the transcript.
-  void hide(const Formula& value);
   /// Nothing enters it from now on. What is left to record follows from the graph.
   void close() { is_closed_ = true; }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/key_writer.hpp"
+#include "graph/new_node.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
@@ -109,7 +110,7 @@ KernelTape::Id KernelRecording::append_formula(const Formula& formula) {
 }
 
 Formula KernelRecording::formula_of(Id id) const {
-  return std::make_shared<Node>(node::Traced{id}, tape_.entries[id].type, Shape{});
+  return new_node(node::Traced{id}, tape_.entries[id].type, Shape{});
 }
 
 Symbol KernelRecording::define(const Meaning& meaning) {

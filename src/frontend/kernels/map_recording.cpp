@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "graph/key_writer.hpp"
+#include "graph/new_node.hpp"
 #include "graph/walk.hpp"
 #include "weft/core/error.hpp"
 
@@ -126,8 +127,8 @@ Formula record_map(std::span<const Formula> inputs, Callback<Formula()> body) {
         "pass it as an argument, such as arange(n).");
   }
   if (result->shape == shape && result->place == place) return result;
-  auto whole = std::make_shared<Node>(node::Reindex{broadcast_map(result->shape, shape, "map")},
-                                      result->type, shape);
+  auto whole =
+      new_node(node::Reindex{broadcast_map(result->shape, shape, "map")}, result->type, shape);
   whole->place = place;
   whole->operands = {std::move(result)};
   return whole;
