@@ -1,4 +1,5 @@
-// Reads and writes of strided views, as rearrangements where those can say it and else as gathers.
+// Reads and writes strided views by index maps where possible, and otherwise by gathers and
+// scatters.
 #include "graph/dense_views.hpp"
 
 #include <algorithm>
@@ -27,7 +28,7 @@ std::optional<Grid> grid_of(const Window& window, int unit) {
   return grid;
 }
 
-/// If each axis of the grid walks within one axis of the shape.
+/// Succeeds if each axis of the grid stays within one axis of the shape.
 std::optional<IndexMap> map_onto(const Shape& shape, const Grid& grid) {
   const Shape dense = dense_layout(Type::u8, shape).strides;
   IndexMap map{grid.shape, {}};
@@ -46,7 +47,7 @@ std::optional<IndexMap> map_onto(const Shape& shape, const Grid& grid) {
   return map;
 }
 
-/// The shape under which so many elements would have the grid's strides.
+/// A shape for `count` dense elements whose strides include those of the grid.
 std::optional<Shape> shape_for(const Grid& grid, std::int64_t count) {
   std::vector<std::int64_t> strides;
   for (const std::int64_t stride : grid.strides) {
@@ -63,7 +64,7 @@ std::optional<Shape> shape_for(const Grid& grid, std::int64_t count) {
   return shape;
 }
 
-/// The grid is a map of the whole under `shape`, and then a reshape.
+/// How to get the grid: reshape the whole to `shape`, apply the map, and reshape again.
 struct Route {
   Shape shape;
   IndexMap map;
@@ -117,7 +118,7 @@ Formula write_grid(const Formula& whole, const Grid& grid, const Formula& values
                  whole->shape);
 }
 
-/// Of any type, so that structs, complex numbers and their bits have fields alike.
+/// Extracts a field from elements of any type: structs, complex numbers, or the bits of numbers.
 Formula part_of(const Formula& whole, int offset, Type type) {
   if (whole->type == type) return whole;
   if (is_complex(whole->type) && type == real_type(whole->type))
@@ -139,7 +140,7 @@ Formula of_parts(const Formulas& parts, Type type) {
   return is_record(type) ? whole : extract(whole, 0, type);
 }
 
-/// With a new last axis of the units.
+/// Splits each element into units, along a new last axis.
 Formula split(const Formula& formula, Type unit) {
   Formulas parts;
   for (int offset = 0; offset < size_of(formula->type); offset += size_of(unit))
@@ -157,7 +158,7 @@ Formula joined(const Formula& units, Type type) {
   return units->type == type ? parts[0] : of_parts(parts, type);
 }
 
-/// Into which both types split. It is floating where it can be, so that derivatives pass.
+/// A type into which both types can be split. It is floating if possible, so that derivatives pass.
 Type common_unit(Type a, Type b) {
   const int size = std::min(align_of(a), align_of(b));
   for (const Type whole : {a, b}) {
@@ -175,7 +176,7 @@ Grid grid_of_units(Window window, Type unit) {
   return grid_of(window, size_of(unit)).value_or(Grid{});
 }
 
-/// If each element of the window is the same part of one element of the whole.
+/// Succeeds if each element of the window is the same field of one element of the whole.
 std::optional<Grid> grid_of_fields(const Formula& whole, const Window& window) {
   const int size = size_of(whole->type);
   const bool is_within = window.offset % size + size_of(window.layout.type) <= size;
@@ -227,10 +228,10 @@ Formula extended_positions(const Node& node) {
   if (extend.mode == PadMode::edge)
     return operate(Op::minimum, operate(Op::maximum, at, Literal(0)), Literal(extent - 1));
   if (extend.mode == PadMode::wrap) return operate(Op::mod, at, Literal(extent));
-  const std::int64_t turn = 2 * extent - (extend.mode == PadMode::reflect ? 2 : 1);
+  const std::int64_t mirror = 2 * extent - (extend.mode == PadMode::reflect ? 2 : 1);
   const Formula phase =
-      operate(Op::mod, at, Literal(extend.mode == PadMode::reflect ? turn : turn + 1));
-  return operate(Op::minimum, phase, operate(Op::subtract, Literal(turn), phase));
+      operate(Op::mod, at, Literal(extend.mode == PadMode::reflect ? mirror : mirror + 1));
+  return operate(Op::minimum, phase, operate(Op::subtract, Literal(mirror), phase));
 }
 
 bool takes_box(const IndexMap& map) {

@@ -1,4 +1,4 @@
-// Strided memory as pure functions: what a view of a dense array reads, and what writing it gives.
+// Expresses reads and writes of a strided view as pure functions of the dense array that it views.
 #pragma once
 
 #include "graph/function.hpp"
@@ -15,7 +15,7 @@ struct Window {
 
 /// The window has elements, and may be of another type than the whole.
 Formula read_window(const Formula& whole, const Window& window);
-/// Of the type and shape of `whole`. `values` has those of the window.
+/// Returns `whole` with `values` in the window. `values` has the window's type and shape.
 Formula write_window(const Formula& whole, const Window& window, const Formula& values);
 
 /// The place in row-major order, within an array of `shape`, of each element that the map takes.

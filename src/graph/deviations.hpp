@@ -1,4 +1,4 @@
-// What a variance is made of.
+// The deviations from the mean, and the divisor, from which a variance is computed.
 #pragma once
 
 #include "graph/node.hpp"

@@ -20,7 +20,7 @@ struct Function {
   /// The results, and then the effects.
   Formulas roots() const;
   Formulas parameters_and_roots() const;
-  /// The same with other roots.
+  /// Returns a copy with other roots.
   Function with_roots(Formulas roots) const;
 };
 
@@ -31,11 +31,12 @@ Hash hash_of(const Function& function);
 /// parameters: first those that a loop carries, then those that it slices, then the rest.
 struct ControlFlow {
   enum class Form : std::uint8_t {
-    call,        ///< of one body, which a derivative runs again rather than keep its values
-    branch,      ///< of two bodies, by one more operand: the first if that is true
+    call,        ///< one body, which a derivative recomputes instead of saving its values
+    branch,      ///< two bodies; the first runs if an extra last operand is true
     while_loop,  ///< a step and a test
-    /// One body, which gives what is carried and then more results. Those are stacked along a new
-    /// first axis, along which the sliced operands are taken too.
+    /// One body, which returns the carried values and then any others. Those others are stacked
+    /// along a new first axis, and each iteration takes one slice of each sliced operand along that
+    /// axis.
     repeat,
   };
 
@@ -59,7 +60,8 @@ struct Controlled {
 /// Parameters of outer functions that the bodies use become operands, and unused ones are dropped.
 Controlled make_control(ControlFlow flow, Formulas operands, const Formula& predicate = nullptr);
 
-/// A user's kernel, bound but for the addresses of its operands, which are dense and aligned.
+/// A launch of a user's kernel, complete except for the addresses of its operands, which are dense
+/// and aligned.
 struct KernelLaunch {
   struct Pointer {
     std::size_t operand;
@@ -90,7 +92,7 @@ struct KernelLaunch {
 
   LiteralTable literals;  ///< those of the kernel's function, and then its scalar arguments
   std::vector<RunTimeLiteral> run_time;  ///< by literal; empty if none is
-  Hash structure;                        ///< of what it does, but for the values of the literals
+  Hash structure;                        ///< covers everything but the values of the literals
   Hash code;  ///< of the compiled kernel, in which some literals are constants
 };
 
@@ -103,15 +105,15 @@ struct CustomRule {
 
 Formula make_parameter(Type type, const Shape& shape, std::uint64_t trace = 0);
 Formula make_constant(std::vector<std::byte> bytes, Type type, const Shape& shape);
-/// A node of several results, which have to be picked.
+/// A node with several results, which are read with `get_result`.
 Formula make_multi_output(node::Action action, Formulas operands);
 Formula get_result(const Formula& producer, std::size_t index, Type type, const Shape& shape);
 Formula zeros_of(Type type, const Shape& shape);
 inline Formula zeros_like(const Formula& model) { return zeros_of(model->type, model->shape); }
 
-/// A node that has no place, as all in a function are.
+/// Makes a node with no place. No node in a function has one.
 Formula plain_node(node::Action action, Type type, const Shape& shape, Formulas operands);
-/// The node itself if it has these operands.
+/// Returns a copy of the node with these operands, or the node itself if it already has them.
 Formula remade(const Formula& node, Formulas operands);
 
 /// Each node once, after its operands. The operands of a node at which `stops` holds are left out.

@@ -1,5 +1,4 @@
-// Nodes whose addresses come from data, and those that pass along an axis. An axis here counts
-// from 0 and has been checked.
+// Builds gathers, scatters and scans. Each axis given here has been checked, and is not negative.
 #pragma once
 
 #include <string>
@@ -9,7 +8,8 @@
 
 namespace weft::detail {
 
-/// Integers as i64 positions below `extent`, or -1 with a report. `{}` in the message is the index.
+/// Converts indices to i64 positions below `extent`. A bad one gives -1, and is reported with the
+/// message, in which `{}` stands for the index.
 Formula checked(Formula indices, std::int64_t extent, bool wraps, const std::string& message);
 /// The same with the usual message. Throws at once if no index can be inside.
 Formula checked(Formula indices, const Shape& shape, int axis, bool wraps, const char* operation);
@@ -21,8 +21,8 @@ Formula gather(Formula source, Formula positions, int axis);
 /// NumPy's `take_along_axis`: both have one rank, and broadcast but for `axis`.
 Formula gather_along(Formula source, Formula positions, int axis);
 
-/// The base, changed at the positions along the axis. Those have the shape of the values. 16-bit
-/// floats are added up as floats.
+/// Returns the base with the values scattered to the positions along the axis. Positions and values
+/// have the same shape. 16-bit floats are summed in single precision.
 Formula scattered(Formula base, Formula positions, Formula values, int axis,
                   node::Scatter::Mode mode);
 
@@ -40,7 +40,7 @@ Formula sums_of_runs(const Formula& keys, const Formula& values, int axis);
 /// A scan's operation, applied to two arrays of one shape.
 Formula with_sides(const Formula& operation, const Formula& left, const Formula& right);
 
-// Rearrangements that these are used with.
+// Common rearrangements.
 Formula flattened(Formula formula);
 Formula broadcast(Formula formula, const Shape& shape, const char* operation);
 Formula part_along(Formula formula, int axis, std::int64_t begin, std::int64_t end);

@@ -1,4 +1,4 @@
-// Writes down what tells nodes apart, to be hashed.
+// Collects the words that distinguish nodes, for hashing or comparison.
 #pragma once
 
 #include <typeinfo>
@@ -30,13 +30,13 @@ class KeyWriter {
     add(reinterpret_cast<std::intptr_t>(&typeid(op)));
     op.write_attributes(*this);
   }
-  /// Its kind, type and shape, and the count of its operands.
+  /// Adds the node's kind, type, shape and number of operands.
   void add_outline(const Node& node) {
     add(node.action.index() | static_cast<std::size_t>(node.type) << 8 |
         node.operands.size() << 40);
     add_list(node.shape);
   }
-  /// All but its operands, and the value of a scalar.
+  /// Adds everything about the node except its operands and the value of a scalar.
   void add_node(const Node& node) {
     add_outline(node);
     std::visit(*this, node.action);

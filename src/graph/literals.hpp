@@ -12,7 +12,8 @@ struct FunctionFingerprint {
   LiteralTable literals;
   /// The constant arrays, each with its number.
   std::vector<std::pair<std::size_t, Formula>> constants;
-  /// Of the users' kernels as compiled, which changes when one of their literals begins to vary.
+  /// A hash of the users' kernels as compiled. It changes when one of their literals begins to
+  /// vary.
   Hash kernel_code;
 };
 /// Hashes all but the values of the literals, and adds the nodes that hold those to `literals`.

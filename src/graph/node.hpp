@@ -23,9 +23,8 @@ struct KernelLaunch;
 class OpDef;
 class PartReader;
 
-/// If set, each call of the function supplies the value: it is the literal of this number in that
-/// call's recording. The value in the node is then only an example, and nothing may be folded by
-/// it.
+/// If set, this is the number of the literal that supplies the value at each call. The value in the
+/// node is then only an example, and must not be used for constant folding.
 using RunTimeLiteral = std::optional<std::uint32_t>;
 
 namespace node {
@@ -34,7 +33,8 @@ namespace node {
 struct Input {
   Tensor tensor;
   std::uint64_t version;
-  /// If it reads only a part: that may be as it was in a later version too.
+  /// Set if it reads only part of the storage. It then stays valid when another thread writes a
+  /// different part.
   std::shared_ptr<const PartReader> reader = {};
 };
 /// A scalar that reaches kernels as an argument, so that a new value compiles nothing.
@@ -56,8 +56,8 @@ struct Extract {
 struct Insert {
   int offset;
 };
-/// A value in the kernel that is being recorded; or in a scan's operation, its left (0) or right
-/// (1) side.
+/// A value in the kernel that is being recorded. In a scan's operation, it is the left (0) or right
+/// (1) operand.
 struct Traced {
   std::size_t index;
 };
@@ -65,7 +65,7 @@ struct Reindex {
   IndexMap map;
 };
 struct Reshape {};
-/// The operand moved up by `shift` along `axis`, and continued past both its ends by `mode`.
+/// The operand shifted up by `shift` along `axis`, and padded at both ends according to `mode`.
 struct Extend {
   int axis;
   std::int64_t shift;
@@ -75,13 +75,14 @@ struct Extend {
 struct Concatenate {
   int axis;
 };
-/// Over the axes on which the node has extent 1; `sum` to `argmax` only, and never of nothing.
-/// A floating sum or product has the wide type in which it accumulates.
+/// Reduces the axes on which the node has extent 1, which are never empty in the operand. Only
+/// `sum` to `argmax` occur. A floating sum or product has the wide type in which it accumulates.
 struct Reduce {
   Reduction reduction;
 };
 
-/// An integer as an i64 in `[0, extent)`. Any other is reported under `label`, and gives -1.
+/// Converts an index to an i64 in `[0, extent)`. One outside is reported under `label`, and gives
+/// -1.
 struct Check {
   std::int64_t extent;
   bool wraps;  ///< a negative one counts from the end
@@ -127,7 +128,8 @@ struct Primitive {
 
 // The rest occur only in functions.
 
-/// Known by its address. One that a user's formula can hold has the number of its trace.
+/// A parameter is identified by its address. `trace` is 0, except in a stand-in that users'
+/// formulas hold, where it is the level in which the stand-in is valid.
 struct Parameter {
   std::uint64_t trace;
 };
@@ -148,11 +150,12 @@ struct Constant {
 };
 /// Elements that were never written.
 struct Undef {};
-/// (base, values): the base, with the values where the map would read.
+/// (base, values): a copy of the base, with the values at the elements that the map selects.
 struct Update {
   IndexMap map;
 };
-/// Its operand, as a point by which to differentiate, or one that derivatives do not pass.
+/// Equals its operand. It marks a value to differentiate by, or with `stops`, one that derivatives
+/// do not pass.
 struct Mark {
   bool stops = false;
 };
@@ -227,11 +230,11 @@ bool keeps_order(const Node& node);
 constexpr bool seeks_least(Reduction reduction) {
   return reduction == Reduction::min || reduction == Reduction::argmin;
 }
-/// What combines two values, and the value that leaves the other as it is.
+/// The reduction's binary operation, and its identity element.
 Op operation_of(Reduction reduction);
 Literal identity_of(Reduction reduction, Type type);
 
-/// As a user knows it; null for a leaf, or a node that only moves elements.
+/// The operation's public name. It is null for a leaf, and for a node that only moves elements.
 const char* operation_name(const Node& node);
 
 [[noreturn]] WEFT_FOR_PARTS void throw_escaped();

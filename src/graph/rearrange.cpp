@@ -59,7 +59,7 @@ Formula join_parts(std::vector<Formula> parts, std::int64_t given_axis, const ch
   auto whole = std::const_pointer_cast<Node>(
       make_node(node::Concatenate{axis}, type, shape, std::move(parts), operation));
   if (count_of(shape) == 0) return make_filled(*whole, false, type, shape);
-  // Empty parts have had their say in the type and the place.
+  // Empty parts affect only the type and the place, which are now known.
   std::erase_if(whole->operands, [&](const Formula& part) { return part->shape[axis] == 0; });
   return whole;
 }

@@ -1,4 +1,4 @@
-// Each reduction, in terms of the six that kernels know.
+// Expresses each reduction in terms of the six that kernels implement.
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -58,11 +58,11 @@ class Reducing {
     if (align_of(formula->type) == align_of(Type::f64) && count_ > 0)
       wide = operate(Op::subtract, wide, operate(Op::detach, origin(wide, missing)));
     const Formula deviation = operate(Op::subtract, wide, mean(wide, missing));
-    // A NaN that is squared would spoil the derivative, though it is left out after.
+    // Squaring a NaN would spoil the derivative, even if the square is masked afterwards.
     return missing ? operate(Op::where, missing, Literal(false), deviation) : deviation;
   }
 
-  /// Two passes, in double, so that a large mean costs no digits.
+  /// Takes two passes in double precision, so that a large mean loses no digits.
   Formula variance(const Formula& formula, const Formula& missing, double ddof) const {
     const Formula deviation = deviations(formula, missing);
     Formula squares = operate(Op::square, operate(Op::real, deviation));
@@ -71,7 +71,7 @@ class Reducing {
     return mean(std::move(squares), missing, ddof);
   }
 
-  /// Where it is 0 it has a kink, and its slope is taken as 0.
+  /// It is not differentiable where it is 0, and its slope there is taken as 0.
   Formula standard_deviation(const Formula& formula, const Formula& missing, double ddof) const {
     const Formula squared = variance(formula, missing, ddof);
     const Formula root = operate(Op::sqrt, squared);
@@ -84,8 +84,8 @@ class Reducing {
   }
 
  private:
-  /// One element of each reduction. Doubles have no wider type for their mean, whose rounding may
-  /// exceed their spread, so they are measured from one of their own.
+  /// Picks one element of each reduction, to subtract from the rest. There is no wider type for the
+  /// mean of doubles, so its rounding error could otherwise exceed their spread.
   Formula origin(Formula formula, const Formula& missing) const {
     if (!missing) {
       for (int axis = 0; axis < kept_.rank(); ++axis)

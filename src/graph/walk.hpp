@@ -8,9 +8,9 @@
 
 namespace weft::detail {
 
-/// Gives `visit` each node once, with the values that it gave for the node's operands, and returns
-/// those of the roots. A large graph is far beyond the processor's caches, so this passes over it
-/// once, and keeps in a table only the nodes that have a second owner.
+/// Calls `visit` once for each node, with the values that it returned for the node's operands, and
+/// returns the roots' values. A large graph does not fit the processor's caches, so this makes one
+/// pass, and puts in its table only the nodes that have several owners.
 template <class Value, class Visit>
 std::vector<Value> walk(const Formulas& roots, const std::function<bool(const Node&)>& stops,
                         const Visit& visit) {
@@ -48,7 +48,7 @@ std::vector<Value> walk(const Formulas& roots, const std::function<bool(const No
   return values;
 }
 
-/// As `remade`, for a visitor. It moves from the operands.
+/// Like `remade`, but moves from the operands.
 Formula with_operands(const Formula& node, std::span<Formula> operands);
 
 }  // namespace weft::detail

@@ -64,15 +64,16 @@ auto part_of(const std::remove_reference_t<V>& whole, int offset) {
       std::move(targets), extract(current<Whole>(whole), offset, type_of<Member>));
 }
 
-/// A place that can be written: an array's element, or a field of one or of a variable. It reads as
-/// the value that was there when it was made, and can be assigned to only while it has no name.
+/// A writable reference to an array's element, or to a field of an element or a variable. Reading
+/// it gives the value from when it was made. It can be assigned to only as a temporary.
 template <class T, bool Writable>
 class Accessed : public Lifted<T> {
  public:
   Accessed(Overlaps<T> targets, const Formula& value)
       : Lifted<T>(lift<T>(value)), state_(std::move(targets)) {}
   Accessed(const Accessed&) = default;
-  /// A struct's own member functions change only this copy; the recording says so if that is lost.
+  /// A struct's member functions change only this copy. The recording throws if that change is
+  /// lost.
   ~Accessed() {
     if constexpr (!IsVal<Lifted<T>> || is_std_array<T>) {
       SmallVector<Later<Symbol, T>, 8> symbols;
@@ -102,7 +103,7 @@ class Accessed : public Lifted<T> {
   }
   // NOLINTEND(misc-unconventional-assign-operator)
 
-  /// `x(i)[k]` of a `std::array` is a place too. In every other case `[]` is the copy's own.
+  /// `x(i)[k]` of a `std::array` is writable too. Otherwise `[]` applies to the copy.
   template <class Index>
   decltype(auto) operator[](const Index& index) && {
     if constexpr (is_std_array<T>) {

@@ -34,23 +34,23 @@ struct Viewer : Tensor {
   ~Viewer() { count_views(*this, -1); }
 };
 
-/// A trace notes that it was asked.
+/// A trace notes the call, since a frozen function then depends on the shape.
 const Shape& shape_of(const Owner& array);
 Place place_of(const Tensor& tensor);
 Place place_of(const Formula& formula);
 Formula read(const Tensor& tensor);
 
-/// Dense, and not initialised.
+/// Allocates dense elements, without initialising them.
 Tensor allocate(Type type, const Shape& shape, Place place);
-/// Into a new dense tensor, by default in the formula's own place.
+/// Evaluates into a new dense tensor, by default in the formula's own place.
 Tensor evaluate(const Formula& formula, std::optional<Place> place = std::nullopt);
 /// Refuses elements that may share memory with each other.
 void check_writable(const Tensor& destination, const char* operation);
-/// The formula, broadcast and converted, into the elements.
+/// Broadcasts and converts the formula, and writes it to the destination.
 void assign(const Tensor& destination, Formula formula);
 /// Throws OutOfMemory if the host cannot give a container so many bytes.
 void require_host_room(std::size_t bytes, const char* operation);
-/// All elements, in row-major order, to host memory.
+/// Copies all elements to host memory, in row-major order.
 void read_out(const Formula& formula, void* elements);
 void read_item(const Formula& formula, void* element);
 
@@ -61,7 +61,7 @@ void resize(Owner& array, const Shape& shape);
 void reserve(Owner& array, std::int64_t count);
 /// Leaves `source` empty, with no place.
 Tensor release(Tensor& source) noexcept;
-/// The Array is about to go, while views may stay.
+/// Call it when an Array gives up its storage, which views may still use.
 void disown(const Tensor& array) noexcept;
 
 Tensor slice_of(const Tensor& tensor, std::span<const Subscript> subscripts);
@@ -73,7 +73,7 @@ Tensor wrapped(const void* address, Type type, const Shape& shape, const Strides
 Strides column_major_strides(const Shape& shape);
 
 Strides strides_of(const Tensor& tensor);
-/// As it is outside a trace, within which an argument is dense.
+/// The layout that the caller sees. Within a trace, each argument appears to be dense.
 Layout true_layout(const Tensor& tensor);
 
 enum class Exposure : std::uint8_t {

@@ -19,9 +19,9 @@ struct SomeAxes : std::optional<Axes> {
 struct FourierRequest {
   const char* name;
   FourierKind kind;
-  /// With none: the last so many as there are lengths, or else all.
+  /// By default, the last axes, one for each length; or all axes if there are no lengths.
   std::optional<Axes> axes;
-  /// In samples. The operand is cut or padded to suit them.
+  /// Counted in samples. The operand is truncated or padded to these lengths.
   std::optional<Shape> lengths;
   fft::Norm norm;
 };

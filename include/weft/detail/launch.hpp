@@ -37,7 +37,7 @@ struct KernelCall {
   /// Tells apart the C++ types with which a generic function is called.
   const void* signature;
   bool has_groups;
-  /// Both are unset where only the source is wanted and the caller gave neither.
+  /// Both are null if the caller only wants the source, and gave neither.
   const Shape* range;
   const Shape* group;
 };

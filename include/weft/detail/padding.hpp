@@ -1,4 +1,4 @@
-// Zeroes the bytes of an object that are no part of its value, so that equal values compare equal.
+// Zeroes an object's padding, so that equal values have equal bytes.
 #pragma once
 
 #include <array>

@@ -12,7 +12,7 @@ namespace weft::detail::xla {
 /// storage keeps the buffers.
 void put_leaves(const std::shared_ptr<Engine>& engine, Leaves& leaves,
                 const weft::xla::Sharding& sharding);
-/// By default, into the places from which they came.
+/// Copies the leaves back, by default to the places that they came from.
 Leaves fetched(const Leaves& leaves, std::optional<Place> place);
 void append(Flat& whole, const Flat& part);
 

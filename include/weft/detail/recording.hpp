@@ -1,5 +1,5 @@
 // The untyped functions behind Val and the kernel language. They act on this thread's recording,
-// and throw TraceError if there is none. A value on its way between them is a 0-d formula.
+// and throw TraceError if there is none. Values are passed between them as 0-d formulas.
 #pragma once
 
 #include <string_view>
@@ -35,7 +35,7 @@ class Callback<Result(Arguments...)> {
   Result (*call_)(const void*, Arguments...);
 };
 
-/// Its address stands for the types.
+/// Its address identifies the list of types.
 template <class... Types>
 inline char signature_tag = 0;
 
@@ -44,13 +44,13 @@ inline char signature_tag = 0;
 Formula record_map(std::span<const Formula> inputs, Callback<Formula()> body);
 
 Symbol declare(const Formula& initial);
-/// Of a variable, or of an element.
+/// Reads a variable or an element.
 Formula value_of(Symbol symbol);
 /// Writes at `offset` bytes into a variable or an element.
 void store(Symbol symbol, int offset, const Formula& value);
 
-/// A copy of an element, in these variables, is gone. If the last thing done to it was a change,
-/// the user meant to change the element, and the recording fails at its end.
+/// Notes that a copy of an element, held in these variables, was destroyed. If it was last changed
+/// and not used, the user meant to change the element, so the recording fails at its end.
 void retire_copy(std::span<const Symbol> fields) noexcept;
 
 // The rest is for kernels only.
@@ -76,7 +76,7 @@ Symbol element_of(Symbol array, std::span<const Formula> indices);
 Formula value_or(Symbol element, const Formula& fallback);
 
 enum class Atomic : std::uint8_t { add, min, max, exchange, compare_exchange };
-/// Gives the old value. `expected` counts for `compare_exchange` alone.
+/// Returns the old value. Only `compare_exchange` uses `expected`.
 Formula atomic(Atomic what, Symbol element, int offset, const Formula& value,
                const Formula& expected);
 
@@ -85,7 +85,7 @@ struct KernelBlock {
   const char* name;
   const char* file;
   int line;
-  bool returns_value;  ///< its body does, which is refused
+  bool returns_value;  ///< a body that returns a value is refused
 };
 /// Gives the statement, for `record_otherwise`.
 Symbol record_when(const KernelBlock& block, const Formula& condition, Callback<void()> body);

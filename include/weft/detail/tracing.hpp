@@ -29,10 +29,10 @@ struct Leaf {
 };
 using Leaves = std::vector<Leaf>;
 
-/// Some trees, taken apart.
+/// Trees that have been flattened to leaves and plain values.
 struct Flat {
   void add_bytes(const void* bytes, std::size_t count);
-  /// Tells one argument from the next, for messages.
+  /// Marks the end of an argument, for error messages.
   void end_argument();
 
   Leaves leaves;
@@ -51,13 +51,13 @@ std::vector<std::size_t> order_of_arguments(const Flat& flat);
 Owner owned(const Leaf& leaf);
 void move_leaves(Leaves& leaves, Place place);
 
-/// What running a user's function gave.
+/// The flattened arguments and result of one run of a user's function.
 struct Outcome {
-  Flat arguments;  ///< as it left them
+  Flat arguments;  ///< after the run
   Flat results;
-  std::shared_ptr<const void> builder;  ///< makes its result from such leaves
+  std::shared_ptr<const void> builder;  ///< rebuilds the result from leaves
 };
-/// Runs the user's function on arguments that are rebuilt round the leaves.
+/// Runs the user's function on arguments that are rebuilt from the leaves.
 using Body = Callback<Outcome(const Leaf*)>;
 
 struct Answer {
@@ -76,7 +76,7 @@ struct TracedFunction {
   bool is_frozen = false;
 };
 std::shared_ptr<TraceCache> make_trace_cache(const TracedFunction& function);
-/// Sets the fate of each argument. With no answer, the function has to run as it is.
+/// Sets the fate of each argument. If it returns nothing, the function must be run untraced.
 std::optional<Answer> call_traced(TraceCache& cache, const void* signature, Flat& arguments,
                                   Body body);
 std::string explained(Flat& arguments, Body body);

@@ -74,7 +74,7 @@ class Variable {
     return declared_as<Struct>(current<T>(*this));
   }
 
-  // The other conversions exist only to refuse a slip with one short message.
+  // The other conversions exist only to reject a mistake with one short message.
   explicit operator bool() const {
     static_assert(sizeof(T) == 0,
                   "weft: a Val has no value while it is recorded. Write when(condition, [&] {...}) "

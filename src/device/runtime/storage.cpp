@@ -57,7 +57,7 @@ void Storage::settle() noexcept {
 void Storage::wait_for_host(Intent intent) {
   if (place_.device.is_cpu()) return;
   wait_for_streams(intent);
-  // The caller's own work on borrowed memory left no record.
+  // Weft has no record of the caller's own work on borrowed memory.
   if (borrowed_) context_.current_queue().finish();
   context_.print_buffer().deliver();
 }

@@ -11,7 +11,7 @@
 
 namespace weft::detail {
 
-/// Something outside Weft that lasts as long as a storage does.
+/// An external resource that must live as long as a storage does.
 class Keeper {
  public:
   virtual ~Keeper() = default;
@@ -25,7 +25,8 @@ class Storage {
     std::size_t cell = 0;
     std::size_t number = 0;  ///< tells apart the storages that share a cell
   };
-  /// Dense elements within which all its views lie: what a trace that captures it takes.
+  /// A dense array that contains all views of the storage. A trace that captures it takes all of
+  /// this.
   struct Form {
     bool is_known = false;
     std::byte* address = nullptr;
@@ -35,9 +36,9 @@ class Storage {
 
   Storage(Place place, Traced traced)
       : context_(context_of(place.device)), place_(place), traced_(traced) {}
-  /// From the pool.
+  /// Allocates from the pool.
   WEFT_FOR_PARTS Storage(Place place, std::size_t bytes, Holder holder = Holder::array);
-  /// The caller's memory.
+  /// Stands for memory that the caller owns.
   explicit Storage(Place place)
       : context_(context_of(place.device)), place_(place), borrowed_(true) {}
   Storage(const Storage&) = delete;
@@ -59,8 +60,8 @@ class Storage {
   void set_form(std::byte* address, Type type, const Shape& shape) {
     form_ = {true, address, type, shape};
   }
-  /// Changes when it passes from one Array to another, so that a trace can tell that it captured
-  /// other memory.
+  /// Changes whenever the storage passes to another Array, so that a frozen trace can tell that a
+  /// captured Array now has other memory.
   std::uintptr_t holder() const { return array_.load(std::memory_order_relaxed); }
   void pass_to(const void* array) noexcept;
   void take_from(const void* array) noexcept;
@@ -80,11 +81,11 @@ class Storage {
   bool has_more_than(const Tensor& tensor) const;
   WEFT_FOR_PARTS void note_write(const Tensor& tensor);
 
-  /// Waits until the host may use it so.
+  /// Waits until the host may read or write it.
   WEFT_FOR_PARTS void wait_for_host(Intent intent);
-  /// The same for the work that Weft queued alone.
+  /// Waits only for the work that Weft itself queued.
   void wait_for_streams(Intent intent);
-  /// Waits for all that Weft queued on it, where nothing can be thrown.
+  /// Waits for all work that Weft queued on it, and ignores errors.
   void settle() noexcept;
 
  private:
@@ -118,7 +119,7 @@ class Submission {
   NativeStream stream() const { return stream_; }
   std::uint32_t stream_number() const { return queue_.number(); }
 
-  /// Calls `body` with `stream()` giving a stream that only records, for a replay that this
+  /// Calls `body` while `stream()` is a capturing stream, to build a command graph that this
   /// submission then runs.
   void divert(NativeStream recorder, const std::function<void()>& body);
 

@@ -12,24 +12,24 @@ namespace weft::detail {
 
 class PartReader;
 
-/// Each statement that writes a storage gives it a version that it has never had. That outdates
-/// every formula of it, but those of other threads which read other parts.
+/// Each statement that writes a storage gives it a new version. That makes all formulas of it
+/// stale, except other threads' formulas that read other parts.
 class Versions {
  public:
-  /// As this thread sees it.
+  /// The version that this thread sees, which includes the writes that it has traced.
   std::uint64_t current() const { return is_recorded_ ? recorded_or_real() : real(); }
   void note_write();
   void note_write_to_part(const Tensor& part);
-  /// For the trace that made the storage.
+  /// Only for a storage that a trace made.
   void go_back_to(std::uint64_t version) { real_.store(version, std::memory_order_relaxed); }
 
-  // A trace that captures the storage only records its writes. Their versions are its thread's own.
+  // A trace that captures the storage only records writes. Other threads do not see their versions.
 
-  /// Gives what `take_back` needs to undo it.
+  /// Returns the value with which `take_back` undoes the write.
   std::uint64_t record_write();
   void take_back(std::uint64_t before);
   void record_part(const Tensor& part);
-  /// Once all its writes are taken back.
+  /// Call it after taking back all of this thread's writes.
   void end_recording();
   /// Whether a write to some of the part has been recorded, on any thread.
   bool is_behind_a_trace(const Tensor& part) const {
@@ -60,7 +60,7 @@ class Versions {
   std::vector<Recording> recordings_;
 };
 
-/// A formula's claim on a part of a storage, which must outlive it.
+/// Registers a formula as reading only a part of a storage. The storage must outlive it.
 class PartReader {
  public:
   PartReader(Versions& versions, const Tensor& part);
@@ -78,7 +78,7 @@ class PartReader {
   Tensor part_;  ///< with no storage
   ThreadNumber thread_ = this_thread_number();
   std::uint64_t first_version_;
-  std::uint64_t last_version_;  ///< the latest in which the part is as it was
+  std::uint64_t last_version_;  ///< the latest version in which the part is unchanged
   PartReader* previous_ = nullptr;
   PartReader* next_;
 };

@@ -1,4 +1,4 @@
-// Arrays from nothing, as formulas of a counter.
+// Creates filled arrays, ranges, identity matrices, and copies of host data.
 #include "weft/creation.hpp"
 
 #include <algorithm>

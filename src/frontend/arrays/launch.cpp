@@ -17,7 +17,7 @@ bool is_computed(const KernelArgument& argument) {
   return argument.scalar && argument.scalar->as<node::Argument>() == nullptr;
 }
 
-/// A scalar that the host does not know goes as a 0-d array, which the kernel loads first.
+/// A scalar that is computed on the device is passed as a 0-d array, which the kernel loads first.
 void launch_with_computed_scalars(const KernelCall& call, Device device) {
   std::vector<KernelArgument> arguments(call.arguments.begin(), call.arguments.end());
   for (KernelArgument& argument : arguments) {

@@ -38,7 +38,7 @@ void take(Owner& array, Tensor tensor) {
   array.storage->set_form(array.address, array.layout.type, array.layout.shape);
 }
 
-/// What a finished trace left in an Array is nothing, and may be assigned over.
+/// An Array that a finished trace left behind has no elements, but may be assigned to.
 void forget_if_escaped(Owner& array) {
   const std::uint64_t level = array.storage ? array.storage->traced().level : 0;
   if (level == 0 || (Trace::current() != nullptr && Trace::current()->knows(level))) return;
@@ -95,7 +95,7 @@ void assign_array(Owner& array, const Formula& formula) {
   }
   if (formula->shape == array.layout.shape) return run_statement(array, formula);
   check_fixed(array, formula->shape);
-  // Unlike `resize`, it gives back a block that would be mostly empty.
+  // Unlike `resize`, assignment does not keep a block of which it would use less than a quarter.
   const std::int64_t count = count_of(formula->shape);
   if (!is_unshared(array) || count > capacity_of(array) || count < capacity_of(array) / 4)
     return take(array, evaluate(formula, place_of(array)));

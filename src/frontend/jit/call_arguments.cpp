@@ -1,4 +1,4 @@
-// The arguments of a call.
+// Evaluates a call's arguments, groups those that overlap, and hashes them.
 #include "frontend/jit/call_arguments.hpp"
 
 #include <algorithm>

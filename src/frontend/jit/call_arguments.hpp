@@ -1,4 +1,4 @@
-// The arguments of a call from outside any trace: what they share, and their key.
+// The arguments of a call that is made outside any trace: which of them overlap, and their hashes.
 #pragma once
 
 #include "support/for_parts.hpp"
@@ -15,14 +15,14 @@ class CallArguments {
     by_rebinding  ///< the caller's Array takes that storage, as it would without tracing
   };
 
-  /// Runs each formula among the leaves, which is then a scalar or has a tensor.
+  /// Evaluates each formula among the leaves, to a scalar or a tensor.
   WEFT_FOR_PARTS explicit CallArguments(Flat& flat, Swaps swaps = Swaps::by_copy);
 
   Swaps swaps() const { return swaps_; }
   Flat& flat() const { return flat_; }
   /// The first of the leaves that may share memory with this one, directly or through others.
   std::size_t leader_of(std::size_t leaf) const { return leaders_[leaf]; }
-  /// One for each argument, of all that a frozen trace depends on.
+  /// For each argument, a hash of everything that a frozen trace depends on.
   std::vector<Hash> keys() const;
 
  private:

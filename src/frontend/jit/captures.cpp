@@ -14,8 +14,8 @@ bool wraps_memory(const Captured& captured) {
                              [](const Tensor& it) { return it.storage->is_borrowed(); });
 }
 
-// Mostly they cannot, and then no call has to compare each capture with each argument.
-bool captures_may_meet(const Leaves& arguments, const Captured& captured) {
+// A quick test that usually fails, and then saves comparing each capture with each argument.
+bool captures_may_overlap(const Leaves& arguments, const Captured& captured) {
   if (captured.arrays.empty()) return false;
   SmallVector<const Storage*, 32> storages;
   for (const Tensor& it : captured.arrays) storages.push_back(it.storage.get());
@@ -85,11 +85,11 @@ const char* obstacle_to(const Recorded& recorded, const Leaves& arguments,
   }
   if (rebinds_an_alias(recorded, arguments))
     return "it swaps or resizes an Array that it reaches in two ways";
-  // Captures are distinct blocks, so two of them can meet only if one is wrapped memory.
+  // Captures are distinct blocks, so two of them can overlap only if one is wrapped memory.
   const bool wraps = wraps_memory(captured);
-  const bool may_meet = captures_may_meet(arguments, captured);
+  const bool may_clash = captures_may_overlap(arguments, captured);
   for (const Recorded::Sink& sink : recorded.sinks) {
-    if (!may_meet || sink.location.word || sink.location.among == Among::results) continue;
+    if (!may_clash || sink.location.word || sink.location.among == Among::results) continue;
     const Tensor& written = tensor_at(sink.location);
     const bool is_capture = sink.location.among == Among::captures;
     const auto meets = [&](const Tensor& other) {

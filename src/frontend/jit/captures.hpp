@@ -1,17 +1,16 @@
-// The arrays and Generators that a traced function reaches by itself, at one call and at later
-// ones.
+// The arrays and Generators that a traced function captures.
 #pragma once
 
 #include "frontend/jit/recorded.hpp"
 
 namespace weft::detail {
 
-/// Keeps them alive for one call.
+/// Keeps the captures alive during one call.
 struct Captured {
   std::vector<Tensor> arrays;
   std::vector<GeneratorHandle> generators;
 };
-/// The recording then keeps none of them alive.
+/// Moves the captures out of the recording, so that caching it keeps none of them alive.
 Captured take_captures(Recorded& recorded);
 
 /// Finds the captures of a frozen function again, without running it or keeping them alive.
@@ -20,7 +19,7 @@ class WeakCaptures {
   WeakCaptures() = default;
   explicit WeakCaptures(const Captured& captured);
 
-  /// None if one is gone, or its Array has other memory or another shape.
+  /// Returns nothing if a capture was destroyed, or its Array has other memory or another shape.
   std::optional<Captured> lock(const Recorded& recorded) const;
 
  private:

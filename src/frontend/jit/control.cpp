@@ -96,7 +96,8 @@ class ControlTracer {
       const Trial::Inside inside(trial_, block, side);
       add_body(body, false);
     };
-    // The second side does not come after the first, so what that wrote leaves its formulas fresh.
+    // Only one branch runs, so the first one's writes must not make the second one's formulas
+    // stale.
     const std::size_t earlier_writes = outer_.root().writes.size();
     add_side(0, if_true);
     const std::vector<RecordedWrite> first_writes = outer_.take_back_writes(earlier_writes);
@@ -106,36 +107,36 @@ class ControlTracer {
     }
   }
 
-  /// Adds a loop's bodies by `add_turn(runs_body)`, and records them again to see that later turns
-  /// do the same.
-  void add_loop(Body body, Callback<void(bool)> add_turn) {
+  /// Adds a loop's bodies by calling `add_iteration(runs_body)`. It then records them again, to
+  /// check that later iterations do the same.
+  void add_loop(Body body, Callback<void(bool)> add_iteration) {
     TraceRoot& root = outer_.root();
     const Trial::Block block = trial_.begin_block({name_, true});
     const std::uint64_t prints = root.prints;
     const std::int64_t before = trial_.operations;
     if (count_ == 0 && !trial_.records(block, 0, body.type())) {
       const Trial::Unobserved only_the_test(trial_);
-      return add_turn(false);
+      return add_iteration(false);
     }
     const Trial::Inside inside(trial_, block, 0, count_);
-    add_turn(true);
-    const std::int64_t turns = trial_.turns_for(block, trial_.operations - before);
-    if (turns == 1) return;
+    add_iteration(true);
+    const std::int64_t iterations = trial_.iterations_for(block, trial_.operations - before);
+    if (iterations == 1) return;
 
     std::vector<TracedBody> first = std::move(bodies_);
     const Formulas parameters = parameters_of(first);
     const std::vector<Fingerprint> expected = fingerprints_of(first, parameters);
     const Trial::Unobserved repeats(trial_);
     const std::size_t cells = root.cells.size();
-    for (std::int64_t turn = 2; turn <= turns; ++turn) {
+    for (std::int64_t iteration = 2; iteration <= iterations; ++iteration) {
       bodies_.clear();
       root.prints = prints;
       const std::size_t captures = root.captures.size() + root.generators.size();
-      add_turn(true);
+      add_iteration(true);
       if (fingerprints_of(bodies_, parameters) != expected ||
           root.captures.size() + root.generators.size() != captures)
-        trial_.refuse_turn(block, turn);
-      // The cells that the turn made went with its level.
+        trial_.refuse_iteration(block, iteration);
+      // The cells that the iteration made ended with its level.
       root.cells.resize(cells);
     }
     bodies_ = std::move(first);
@@ -156,10 +157,10 @@ class ControlTracer {
     }
   }
 
-  /// In place of one that the trial does not record.
+  /// Adds an empty body in place of one that the trial skips.
   void skip_body() { bodies_.emplace_back(); }
 
-  /// Takes the last body as a loop's test.
+  /// Makes the last body the loop's test.
   void make_last_a_test() {
     TracedBody& test = bodies_.back();
     if (!test.changes.empty())
@@ -171,7 +172,7 @@ class ControlTracer {
     test.is_test = true;
   }
 
-  /// Gives the results that follow the carried ones.
+  /// Adds the block to the outer level, and returns the results that follow the carried ones.
   Formulas finish(Form form, const Formula& predicate = nullptr) {
     Formulas parameters;
     Formulas operands;
@@ -230,7 +231,7 @@ class ControlTracer {
     return outer_.tape().step(TraceTape::Key(TraceTape::Step::parameters), roots,
                               [&] { return free_parameters(roots, {}); });
   }
-  /// A parameter beyond those given shows as one more node, so it makes a fingerprint differ too.
+  /// A body that uses any other parameter has an extra node, so its fingerprint differs too.
   std::vector<Fingerprint> fingerprints_of(const std::vector<TracedBody>& bodies,
                                            const Formulas& parameters) const {
     std::vector<Fingerprint> all;

@@ -1,4 +1,4 @@
-// Traces a function that has a derivative of the user's own.
+// Traces a function that has a user-defined derivative.
 #include <utility>
 
 #include "frontend/jit/leaves.hpp"
@@ -8,7 +8,7 @@
 namespace weft::detail {
 namespace {
 
-/// Within it, a function with a rule of its own is just that function, so a rule may call itself.
+/// While it lasts, custom rules are ignored, so that a rule can call its own function.
 class NoRules {
  public:
   explicit NoRules(TraceRoot& root)
@@ -22,7 +22,7 @@ class NoRules {
   int before_;
 };
 
-/// Leaves like the models, each round a new parameter.
+/// Returns leaves like the models, each holding a new parameter.
 Leaves parameters_for(Trace& level, const Leaves& models, Formulas& parameters) {
   Leaves leaves;
   for (const Leaf& model : models)
@@ -106,7 +106,7 @@ Answer trace_custom(Flat& arguments, Body forward,
   }
 
   const auto make_results = [&] {
-    // What the forward function left for the backward one varies with the arguments.
+    // Values that the forward function saved for the backward one depend on the arguments.
     for (const Formula& value : imported) inputs.push_back(substituted({value}, stops, inputs)[0]);
     Formulas known = parameters;
     known.insert(known.end(), cotangents.begin(), cotangents.end());

@@ -1,4 +1,4 @@
-// grad, jvp and vjp. Each works within a trace, and outside one makes its own for the one call.
+// grad, jvp and vjp. Each adds to the current trace, or if there is none, makes one for the call.
 #include <unordered_set>
 
 #include "frontend/jit/call_binding.hpp"
@@ -12,7 +12,8 @@
 
 namespace weft::detail {
 
-/// What a function computed, from marks that stand for the leaves of its argument.
+/// A forward pass: the function's outputs, as formulas of marks that stand for its argument's
+/// leaves.
 struct Tape {
   const char* name;
   Leaves argument;  ///< for their kinds and places
@@ -36,11 +37,11 @@ struct Computed {
 };
 using Work = Callback<Computed(Trace&)>;
 
-/// The work as a function of no arguments. The tape takes the place of its result's builder.
+/// Runs the work as a function of no arguments. The tape is returned in place of a builder.
 Outcome outcome_of_work(Work work) {
   Trace& trace = *Trace::current();
   Computed made = work(trace);
-  // What a pullback keeps depends on which bodies a trial recorded.
+  // The values that a pullback saves depend on which bodies the trial recorded.
   trace.root().transcript.close();
   Outcome outcome;
   outcome.results.leaves = std::move(made.leaves);
@@ -91,7 +92,7 @@ class Differentiating {
   TraceRoot& root_;
 };
 
-/// A model that keeps no memory alive.
+/// Returns a leaf of the same kind, shape and place that keeps no memory alive.
 Leaf bare(const Leaf& leaf) {
   if (leaf.generator) return leaf;
   const std::optional<Place> place = place_of_leaf(leaf);
@@ -155,7 +156,7 @@ void add_leaves(Trace& trace, const Leaves& models, const Formulas& values, Leav
     leaves.push_back(values[i] ? leaf_holding(trace, models[i], values[i]) : models[i]);
 }
 
-/// What is not floating is copied, as a plain member is.
+/// A leaf that is not floating gets a copy of its value, as a plain member does.
 Formulas gradients(const Formulas& outputs, const Formulas& cotangents, Formulas marks) {
   const Formulas found = backward(outputs, cotangents, those_that_vary(marks), {});
   auto next = found.begin();
@@ -165,7 +166,8 @@ Formulas gradients(const Formulas& outputs, const Formulas& cotangents, Formulas
   return marks;
 }
 
-/// The leaves of a tree that stands for a change in the models; null where one cannot change.
+/// Checks a tangent or cotangent against the models, and returns its values. Those of leaves that
+/// cannot vary are null.
 Formulas seeds_in(Trace& trace, const Flat& tree, const Leaves& models, const std::string& keys,
                   const char* name, const char* role) {
   if (tree.leaves.size() != models.size())
@@ -197,7 +199,8 @@ Derivative split(const Computed& made, bool with_value) {
   return {{{all.begin(), end}, tape.builder}, {end, all.end()}, nullptr};
 }
 
-/// Parameters, and the marks of outer derivatives, on which the tape's own marks do not bear.
+/// Finds the values that a pullback must save: the parameters, and the marks of outer derivatives,
+/// that do not depend on `marks`.
 Formulas frontier_of(const Formulas& roots, const Formulas& marks) {
   std::unordered_set<const Node*> within;
   for (const Formula& mark : marks) within.insert(mark.get());
@@ -242,8 +245,9 @@ Formulas tangents_of(const Tape& tape, const Formulas& direction) {
         "jvp: it needs the backward function of each custom_vjp to be linear in the cotangent, "
         "and one is not. Use vjp or grad.");
   const StructFields fields(tape.outputs);
-  // A tangent that is not chosen is dropped by selection, so the pullback needs no masks. Those
-  // of its transpose keep an absent tangent from an infinite slope, as in `sqrt(maximum(x, 0))`.
+  // `where` drops the tangent that it does not choose, so the pullback needs no masks. Its
+  // transpose does, to avoid multiplying a zero tangent by an infinite slope, as in
+  // `sqrt(maximum(x, 0))`.
   const Formulas pulled =
       backward(tape.outputs, seeds, those_that_vary(tape.marks), {fields, Sweep::Guards::nothing});
   return backward(pulled, those_that_vary(direction), seeds,

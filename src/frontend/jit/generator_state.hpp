@@ -24,13 +24,12 @@ struct GeneratorState {
   mutable ForkSafe<std::recursive_mutex> mutex;
   random::State numbers;
   Place place;
-  /// If a trace made it: the level that did, and the first of its three cells.
+  /// If a trace made the Generator, these are its level and the first of its three cells.
   std::uint64_t level = 0;
   std::size_t cell = 0;
 };
 
-/// Holds the Generators of a traced call. It locks them in the order of their addresses, so that
-/// two calls cannot wait for each other.
+/// Locks the Generators of a traced call, in the order of their addresses to avoid deadlock.
 class WEFT_FOR_PARTS GeneratorLocks {
  public:
   GeneratorLocks(const Leaves& arguments, std::vector<GeneratorHandle> captured);
@@ -46,8 +45,8 @@ inline std::array<std::uint64_t*, 3> numbers_of(random::State& state) {
   return {&state.seed, &state.stream, &state.position};
 }
 
-// Hold the state's mutex from the one to the other.
+// A draw must hold the state's mutex from before `words_of` until after `advance`.
 Words words_of(const GeneratorHandle& state);
-void move_on(const GeneratorHandle& state, std::uint64_t blocks);
+void advance(const GeneratorHandle& state, std::uint64_t blocks);
 
 }  // namespace weft::detail

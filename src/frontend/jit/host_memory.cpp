@@ -13,13 +13,14 @@ namespace {
 
 using MemoryCheck = Trial::MemoryCheck;
 
-/// The bytes that a trial watches: at every call a few microseconds' worth, and in the check of a
-/// new recording a few tenths of a second's.
+/// How many bytes a trial hashes, in a warm call and in the check of a new recording. Higher limits
+/// would catch writes to larger arrays, and take more time.
 constexpr std::int64_t quick_watch_bytes = 64 << 10;
 constexpr std::int64_t full_watch_bytes = 1 << 30;
-/// A window up to this size is hashed again at each use, and a larger one only at the end.
+/// A window up to this size is hashed at each use, which also catches a write that is later undone.
+/// A larger one is hashed only at the end, to save time.
 constexpr std::int64_t small_window_bytes = 4 << 10;
-/// Hashing copies so many elements at a time, and of a larger window only so many are perturbed.
+/// Bounds the temporary copies that are made to hash a strided window, or to perturb any window.
 constexpr std::int64_t elements_at_once = 1 << 16;
 
 Tensor dense_at(std::byte* address, const Layout& like) {
@@ -49,7 +50,8 @@ Hash key_of_window(const Tensor& elements) {
   return writer.hash();
 }
 
-/// Zeros become ones and the rest zeros: harmless as indices or counts, and far apart in a test.
+/// Turns zeros into ones and all else into zeros. Both are harmless as indices or counts, and are
+/// likely to change the outcome of a comparison.
 std::vector<std::byte> other_values(std::vector<std::byte> bytes, Type type) {
   const Type unit = is_record(type) ? Type::u8 : type;
   const Bits one = Literal(true).as(unit, "jit");
@@ -92,7 +94,7 @@ std::optional<Tensor> HostMemoryWatch::elements_at(std::size_t cell, const Windo
 void HostMemoryWatch::note_use(std::size_t cell, const Window& window) {
   std::optional<Tensor> elements = elements_at(cell, window);
   if (!elements) return;
-  // An axis that only repeats elements needs no second look.
+  // A broadcast axis only repeats elements, so hash them once.
   Layout& layout = elements->layout;
   for (int axis = 0; axis < layout.shape.rank(); ++axis) {
     if (layout.strides[axis] == 0) layout.shape[axis] = 1;

@@ -1,8 +1,8 @@
 // Watches memory that a traced function reaches both as an array and through a pointer.
 //
-// Its array statements run only after it has returned. So the result would be wrong if it wrote
-// such memory through the pointer after a statement had used it, or read there what a statement
-// wrote.
+// Array statements run only after the function has returned. The result would therefore be wrong if
+// the function wrote such memory through the pointer after a statement used it, or read through the
+// pointer what a statement wrote.
 #pragma once
 
 #include <map>
@@ -20,14 +20,14 @@ class HostMemoryWatch {
   HostMemoryWatch& operator=(const HostMemoryWatch&) = delete;
   ~HostMemoryWatch() { restore(); }
 
-  /// The cell stands for these elements, which are watched if the host may have a pointer to them.
-  /// Unless `has_same_layout` is set, the cell is their dense copy.
+  /// Watches the cell's elements if the host may have a pointer to them. Unless `has_same_layout`
+  /// is set, the cell is a dense copy of them.
   void add(std::size_t cell, const Tensor& elements, bool has_same_layout);
 
   // These three throw TraceError if elements have changed since a statement first used them.
   void note_use(std::size_t cell, const Window& window);
-  /// A perturbing trial also puts other values there for now. A function that reads them through a
-  /// pointer then records something else.
+  /// A perturbing trial also overwrites the elements temporarily, so that a function which reads
+  /// them through a pointer records something different.
   void note_write(std::size_t cell, const Window& window);
   void finish();
 
@@ -48,7 +48,7 @@ class HostMemoryWatch {
 
   /// None if the cell is not watched.
   std::optional<Tensor> elements_at(std::size_t cell, const Window& window) const;
-  /// Puts back what was perturbed. False if the host wrote there meanwhile.
+  /// Restores the perturbed elements. Returns false if the host wrote to them meanwhile.
   bool restore() noexcept;
 
   Trial& trial_;

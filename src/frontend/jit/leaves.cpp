@@ -1,4 +1,4 @@
-// The leaves of trees.
+// Converts the leaves of trees to and from a trace's values, and applies changes to arguments.
 #include "frontend/jit/leaves.hpp"
 
 #include <algorithm>
@@ -17,7 +17,7 @@ bool is_same_view(const Tensor& a, const Tensor& b) {
           (a.address == b.address && is_dense(a.layout) && is_dense(b.layout)));
 }
 
-/// A user's container may copy or transpose its parts, and so hand back equal ones in other memory.
+/// A user's class may copy or transpose its parts, and so return equal values in other memory.
 bool are_equal(const Formula& a, const Formula& b) {
   const Formulas both = simplified({{}, {a, b}}).results;
   return both[0] == both[1];
@@ -137,7 +137,7 @@ void note_swap_by_copy(Trace& trace, const Tensor& tensor) {
 std::vector<Change> settle(Trace& trace, const Leaves& given, const Flat& after,
                            const std::vector<bool>& is_rebound, const char* what) {
   std::vector<Change> changes(given.size());
-  // All are read before any is written, as in a swap.
+  // Read all values before writing any, because they may have been swapped.
   std::vector<std::function<void()>> writes;
   for (std::size_t i = 0; i < given.size(); ++i) {
     const Leaf& old = given[i];

@@ -12,11 +12,11 @@ WEFT_FOR_PARTS const Shape& shape_of_leaf(const Leaf& leaf);
 /// None for a formula that reads no array, and for an Array that has no place yet.
 WEFT_FOR_PARTS std::optional<Place> place_of_leaf(const Leaf& leaf);
 
-/// Of an array or a formula, in terms of the trace's parameters.
+/// The value of an array or a formula, as a node of the trace's graph.
 Formula value_of_leaf(Trace& trace, const Leaf& leaf);
 /// A leaf of the model's kind and place, which holds the value.
 Leaf leaf_holding(Trace& trace, const Leaf& model, Formula value);
-/// A leaf of the kind round the elements.
+/// Wraps the tensor as a leaf of the given kind.
 WEFT_FOR_PARTS Leaf leaf_of(Leaf::Kind kind, Tensor tensor);
 
 /// Throws TraceError if the function changed a plain value or the size of a container, or did

@@ -23,8 +23,8 @@ Port port_of(const Tensor& tensor, std::optional<std::size_t> region) {
   return {tensor.layout, misalignment(tensor), false, region};
 }
 
-/// Covers how a call is bound too, so that one compiled form fits all recordings with its
-/// structure.
+/// The structure also covers how the call's arrays are bound, so that one compiled function serves
+/// every recording that has it.
 void take_fingerprint(Recorded& recorded, const Hash& plain_results, const TraceRoot& root) {
   FunctionFingerprint graph = root.tape.fingerprint(recorded.function);
   KeyWriter structure;
@@ -41,8 +41,7 @@ void take_fingerprint(Recorded& recorded, const Hash& plain_results, const Trace
     add_place(place_of_leaf(leaf));
   };
   structure.add_hash(graph.structure);
-  structure.add(
-      root.trial.host_arrays);  // which a check that has passed without them did not cover
+  structure.add(root.trial.host_arrays);  // a check that passed without them does not cover them
   structure.add(recorded.devices.size(), recorded.results.size(), recorded.emptied.size());
   for (const Device device : recorded.devices) add_place(device);
   for (const std::vector<Port>* ports : {&recorded.ports.parameters, &recorded.ports.results}) {
@@ -102,7 +101,7 @@ class Recorder {
     }
     for (const Leaf& leaf : outcome.results.leaves) add_returned(leaf);
     TraceRoot& root = trace_.root();
-    // A plan that the function makes is a new one each time.
+    // An FFT plan that the function makes has a new address each time, so it cannot be compared.
     const std::string& plain = outcome.results.plain;
     const Hash plain_results = outcome.results.kept.empty() ? hash_text(plain) : Hash{};
     root.transcript.note_bytes(&plain_results, sizeof plain_results);
@@ -124,7 +123,7 @@ class Recorder {
     made_.function.effects = trace_.effects;
     made_.builder = outcome.builder;
     made_.plain_results = plain;
-    made_.is_passing = root.is_passing;
+    made_.needs_rerun = root.needs_rerun;
     take_fingerprint(made_, plain_results, root);
     return std::move(made_);
   }
@@ -183,8 +182,7 @@ class Recorder {
     return made_.function.parameters[numbers_[leaf]];
   }
 
-  /// Arguments that share memory share a cell. Each has a storage of its own, which shows whether
-  /// it was written.
+  /// Arguments that overlap share a cell. Each gets its own storage, to show which were written.
   void enter_group(const std::vector<std::size_t>& members) {
     const Tensor& first = leaves_[members[0]].tensor;
     const bool are_alike = std::ranges::all_of(members, [&](std::size_t i) {
@@ -193,7 +191,7 @@ class Recorder {
     const std::vector<Tensor> views =
         are_alike ? std::vector(members.size(),
                                 trace_.holding(parameter_of(members[0]), first.storage->place()))
-                  : views_of_hull(members);
+                  : views_of_shared_cell(members);
     Cell& cell = trace_.root().cells.back();
     if (are_alike && !is_dense(first.layout)) cell.callers_strides = first.layout.strides;
     // The first element of the cell, in the caller's memory.
@@ -211,25 +209,27 @@ class Recorder {
     }
   }
 
-  /// The cell is all the memory that the members span, and holds each one's parameter at its place.
-  std::vector<Tensor> views_of_hull(const std::vector<std::size_t>& members) {
+  /// Makes one cell for all the memory that the members span, with each one's parameter at its
+  /// offset.
+  std::vector<Tensor> views_of_shared_cell(const std::vector<std::size_t>& members) {
     const Tensor& first = leaves_[members[0]].tensor;
-    Extent hull{0, 0};
+    Extent bounds{0, 0};
     Type unit = first.layout.type;
     for (const std::size_t i : members) {
       const Tensor& tensor = leaves_[i].tensor;
       const std::int64_t offset = tensor.address - first.address;
       const Extent extent = extent_of(tensor.layout);
-      hull = {std::min(hull.begin, offset + extent.begin), std::max(hull.end, offset + extent.end)};
+      bounds = {std::min(bounds.begin, offset + extent.begin),
+                std::max(bounds.end, offset + extent.end)};
       const auto is_off = [&](std::int64_t bytes) { return bytes % size_of(unit) != 0; };
       if (tensor.layout.type != unit || is_off(offset) ||
           std::ranges::any_of(tensor.layout.strides, is_off))
         unit = integer_type(false, std::min(align_of(unit), align_of(tensor.layout.type)));
     }
-    Formula whole = trace_.zeros(unit, {(hull.end - hull.begin) / size_of(unit)});
+    Formula whole = trace_.zeros(unit, {(bounds.end - bounds.begin) / size_of(unit)});
     std::vector<std::pair<Window, Formula>> shortcuts;
     for (const std::size_t i : members) {
-      Window window{leaves_[i].tensor.address - first.address - hull.begin,
+      Window window{leaves_[i].tensor.address - first.address - bounds.begin,
                     leaves_[i].tensor.layout};
       Formula distinct = shortcuts.emplace_back(window, parameter_of(i)).second;
       for (int axis = 0; axis < window.layout.shape.rank(); ++axis) {
@@ -247,7 +247,7 @@ class Recorder {
     return views;
   }
 
-  /// Gives the words that differ from `before`, if there is one, to the location.
+  /// Adds a Generator's words as results, unless they equal `before`, which may be null.
   void add_words(Recorded::Location location, const Words& words, const Formula* before) {
     if (before != nullptr && std::equal(words.begin(), words.end(), before)) return;
     for (int word = 0; word < 3; ++word) {
@@ -261,7 +261,7 @@ class Recorder {
     if (leaf.generator) return add_words(location, trace_.words_of(leaf.generator), nullptr);
     const std::optional<Place> place = place_of_leaf(leaf);
     if (!place && !leaf.formula) return;
-    // A formula of memory that the function wraps itself has a place, and reads no cell.
+    // A formula of memory that the function wraps has a place, although it reads no cell.
     if (place) trace_.note_device(place->device);
     else placeless_.push_back(made_.sinks.size());
     add_result(value_of_leaf(trace_, leaf), {location, place});
@@ -328,7 +328,7 @@ class Recorder {
   const CallArguments& arguments_;
   const Leaves& leaves_;
   Trace trace_;
-  Leaves given_;                      ///< to the function, in place of the arguments' own
+  Leaves given_;                      ///< what the function gets in place of the arguments' leaves
   std::vector<std::size_t> numbers_;  ///< of each leaf's first parameter
   std::vector<std::size_t> placeless_;
   Origins origins_;  ///< empty if swaps are done by copying

@@ -19,9 +19,9 @@ struct Recorded {
   };
   struct Sink {
     Location location;
-    /// For new memory; with none, the location is written in place.
+    /// Where to allocate the result. If there is no place, the location is written in place.
     std::optional<Place> place = {};
-    /// What changes of a dense location, if not all of it may.
+    /// The parts of a dense location that are written, or empty if all of it may be.
     std::vector<Window> parts = {};
   };
   /// After the call, the Array at `to` takes the storage of the argument `from`, or if there is
@@ -36,7 +36,7 @@ struct Recorded {
   std::vector<Location> sources;  ///< by parameter
   std::vector<Sink> sinks;        ///< by result
 
-  /// The leaves of the result and of the replaced arguments, as far as no sink fills them.
+  /// The leaves of the result and of the replaced arguments, without elements. Sinks fill them in.
   Leaves results;
   std::vector<std::pair<std::size_t, Leaf>> emptied;
   std::shared_ptr<const void> builder;
@@ -48,7 +48,7 @@ struct Recorded {
   std::vector<Rebinding> rebindings;
   std::vector<Location> swapped_by_copy;  ///< see `Cell::is_swapped_by_copy`
   std::vector<Device> devices;            ///< at least one
-  bool is_passing = false;
+  bool needs_rerun = false;
 
   Fingerprint fingerprint;
   // As in `FunctionFingerprint`.

@@ -1,4 +1,4 @@
-// The tracer's cells.
+// Reads and writes the tracer's cells, and translates users' formulas to the graph.
 #include "frontend/jit/trace.hpp"
 
 #include <algorithm>
@@ -34,8 +34,8 @@ std::uint64_t open_level() {
   return *open_levels().numbers.insert(++open_levels().last).first;
 }
 
-/// Only differences between the addresses of a cell's views mean anything.
-alignas(vector_bytes) std::byte made_up_address[vector_bytes];
+/// A traced array has no memory. Only the offsets of its views from this address matter.
+alignas(vector_bytes) std::byte traced_address[vector_bytes];
 
 void restore_versions(const std::vector<RecordedWrite>& writes) {
   for (auto write = writes.rbegin(); write != writes.rend(); ++write) {
@@ -71,6 +71,8 @@ bool is_statement_input(const Node& node) {
 }
 
 void note_written_part(Cell& cell, const Window& window) {
+  // More parts would leave more of other threads' formulas valid, and each costs time in every
+  // call.
   constexpr std::size_t max_parts = 16;
   std::vector<Window>& parts = cell.written_parts;
   if (cell.is_written_whole || std::ranges::count(parts, window) > 0) return;
@@ -170,11 +172,11 @@ CellNumber Trace::add_cell(Cell cell, Formula value) {
 
 Tensor Trace::holding(Formula value, std::optional<Place> place) {
   const Layout layout = dense_layout(value->type, value->shape);
-  const CellNumber cell = add_cell({layout.type, layout.shape, made_up_address,
+  const CellNumber cell = add_cell({layout.type, layout.shape, traced_address,
                                     place ? std::optional(place->device) : std::nullopt},
                                    std::move(value));
   root_->cells[cell].name = root_->trial.new_name();
-  return {new_storage(place.value_or(cpu()), cell), made_up_address, layout};
+  return {new_storage(place.value_or(cpu()), cell), traced_address, layout};
 }
 
 std::shared_ptr<Storage> Trace::new_storage(Place place, CellNumber cell) {
@@ -221,8 +223,8 @@ CellNumber Trace::capture(const Tensor& tensor) {
 
 void Trace::watch(const Tensor& tensor) {
   const Storage* storage = tensor.storage.get();
-  // Nothing tells when an Array from outside that has no elements gets some.
-  if (storage == nullptr) root_->is_passing = root_->is_passing || tensor.address == nullptr;
+  // An empty Array has no storage to watch, so a frozen trace would not notice it being filled.
+  if (storage == nullptr) root_->needs_rerun = root_->needs_rerun || tensor.address == nullptr;
   else if (storage->traced().level == 0 && storage->form().is_known && !storage->is_borrowed() &&
            !root_->watched.contains(storage))
     root_->watched.emplace(storage,
@@ -230,7 +232,7 @@ void Trace::watch(const Tensor& tensor) {
 }
 
 Tensor Trace::as_argument(Tensor tensor) {
-  if (!tensor.storage) tensor.address = made_up_address;
+  if (!tensor.storage) tensor.address = traced_address;
   return tensor;
 }
 
@@ -278,7 +280,7 @@ Formula Trace::read(const Tensor& tensor) {
   // Memory that was wrapped within the function may be gone by the time that it runs.
   if (tensor.storage->is_borrowed() && !tensor.storage->form().is_known &&
       count_of(layout.shape) > 0) {
-    root_->is_passing = true;
+    root_->needs_rerun = true;
     return resolve(make_constant(bytes_now(input_of(tensor)), layout.type, layout.shape));
   }
   if (count_of(layout.shape) == 0) {
@@ -414,7 +416,7 @@ CellNumber Trace::cells_of(const GeneratorHandle& state) {
                          new_parameter(Type::u64)};
   GeneratorState stand_in;
   {
-    // Which body meets the Generator first depends on the trial.
+    // Which body first uses the Generator depends on the trial, so this must not take a name.
     const Trial::Unobserved unnamed(root_->trial);
     outermost().adopt(stand_in, parameters);
   }

@@ -23,11 +23,11 @@ using CellNumber = std::size_t;
 struct Cell {
   Type type;
   Shape shape;
-  const std::byte* address;  ///< that its views count from
+  const std::byte* address;  ///< the origin of its views' offsets
   std::optional<Device> device;
   std::uint64_t level = 0;  ///< that made it
   Formula value = {};       ///< in that level
-  /// Windows whose values are known outright, until the cell changes.
+  /// Values of windows that can be read without slicing the cell, until it is written.
   std::vector<std::pair<Window, Formula>> shortcuts = {};
   /// An Array gave this memory up, as in a swap, and the trace copies elements to the same effect.
   /// That is right only if the memory has no views, which would have followed the swap.
@@ -35,25 +35,25 @@ struct Cell {
   /// The outermost level whose storages have reached it, since a block that has it as state began.
   std::uint64_t outermost_user = 0;
   Storage* captured = nullptr;
-  /// Of an argument that is not dense, as its cell is.
+  /// The strides of an argument that is not dense. Its cell is always dense.
   std::optional<Strides> callers_strides = std::nullopt;
   std::uint64_t name = 0;  ///< in the transcript
-  /// If several storages stand for it: all of them. A write through one makes the formulas over
-  /// each stale, as they are one array when the function runs untraced.
+  /// All the storages for this cell, if there are several. A write through one makes the formulas
+  /// of all of them stale, because without tracing they are one array.
   std::vector<std::weak_ptr<Storage>> storages = {};
-  /// The windows that were written, if those are few and none is the whole.
+  /// The windows that were written, unless there are many or one covers the whole cell.
   std::vector<Window> written_parts = {};
   bool is_written_whole = false;
 };
 
-/// Memory that the function reaches by itself.
+/// An array that the function uses without receiving it as an argument.
 struct Capture {
   Tensor whole;
   CellNumber cell;
   Formula parameter;
 };
 
-/// An Array from outside whose shape or elements were used, as it was then.
+/// A captured Array's identity and shape, from when the function used it.
 struct Watched {
   bool is_unchanged() const {
     const std::shared_ptr<Storage> now = storage.lock();
@@ -96,11 +96,11 @@ struct TraceRoot {
   std::unordered_map<const Storage*, std::uint64_t> visits;
   std::vector<CapturedGenerator> generators;
   std::vector<Device> devices;  ///< of the cells that were used
-  /// It read something that a later call cannot find again without running the function.
-  bool is_passing = false;
+  /// The function read something that only running it can find, so it cannot be frozen.
+  bool needs_rerun = false;
   int differentiations = 0;
   std::uint64_t prints = 0;
-  /// An exception left a body, which would otherwise have run in part, or not at all.
+  /// An exception left a body, which is therefore only partly recorded.
   bool has_broken_body = false;
 };
 
@@ -109,7 +109,8 @@ class Trace {
   /// The parameters that stand for outer cells in the bodies of one cond or loop.
   using Imports = std::map<CellNumber, Formula>;
 
-  /// A whole trace, or a level within the current one. Either is current for its lifetime.
+  /// The first starts a trace, and the second a level within the current one. Either is this
+  /// thread's current trace until it is destroyed.
   Trace(Trial& trial, TraceTape& tape);
   explicit Trace(Imports& imports);
   Trace(const Trace&) = delete;
@@ -134,7 +135,7 @@ class Trace {
   /// Returns a leaf that stands for a node of the graph in users' formulas, while this level lasts.
   Formula stand_in_for(const Formula& value);
 
-  /// A new cell. With no place it belongs to no device.
+  /// Returns a tensor for a new cell. If there is no place, the cell belongs to no device.
   Tensor holding(Formula value, std::optional<Place> place);
   Tensor allocate(Type type, const Shape& shape, Place place);
   std::shared_ptr<Storage> new_storage(Place place, CellNumber cell);
@@ -144,10 +145,11 @@ class Trace {
   /// capture.
   static Tensor as_argument(Tensor tensor);
   bool is_written(const Storage& traced) const { return root_->is_written[traced.traced().number]; }
-  /// The trace holds only while the Array keeps its memory and its shape.
+  /// Notes that a frozen trace is valid only while this Array keeps its memory and its shape.
   void watch(const Tensor& tensor);
 
-  /// In terms of the parameters, as things are now.
+  /// Translates a user's formula to the graph, in which each array is replaced by its current
+  /// value.
   Formula resolve(const Formula& formula);
   Formula read(const Tensor& tensor);
   void write(const Tensor& tensor, const Formula& value);
@@ -155,11 +157,10 @@ class Trace {
   /// Makes the formulas over the tensor's array stale.
   void note_write(const Tensor& tensor);
   void make_stale(const std::shared_ptr<Storage>& storage);
-  /// Gives the storages the versions that they had when `root().writes` had this size. Returns the
-  /// writes since then.
+  /// Restores the versions that the storages had when `root().writes` had this size, and returns
+  /// the writes since then.
   std::vector<RecordedWrite> take_back_writes(std::size_t count);
 
-  /// The function uses memory there.
   void note_device(Device device);
   std::pair<CellNumber, Window> locate(const Tensor& tensor);
   const Formula& value(CellNumber cell);
@@ -167,10 +168,10 @@ class Trace {
 
   Words words_of(const std::shared_ptr<GeneratorState>& state);
   void set_words(const std::shared_ptr<GeneratorState>& state, const Words& words);
-  /// The state gets cells of its own, in this level.
+  /// Creates three cells in this level for the Generator's words.
   void adopt(GeneratorState& state, const Words& words);
 
-  /// Whether an Array with this storage may take another: only one of this level may.
+  /// Whether this level made the storage. Only then may its Array be given another.
   bool owns(const Storage& storage) const { return storage.traced().level == number_; }
   bool knows(std::uint64_t level) const;
   void note_foreign_move() noexcept { moved_foreign_ = true; }

@@ -15,8 +15,10 @@
 namespace weft::detail {
 namespace {
 
-/// Frozen traces that differ only in their captures, as when a caller swaps a few buffers in turn.
+/// How many frozen traces are kept that differ only in their captures, as when a caller rotates a
+/// few buffers. More would allow longer rotations, and make each look-up slower.
 constexpr std::uint64_t frozen_variants = 4;
+/// High enough that a program which uses a few shapes gets no warning.
 constexpr int traces_before_warning = 16;
 
 struct Entry {
@@ -28,8 +30,12 @@ struct Entry {
   std::vector<std::shared_ptr<const void>> kept = {};
 };
 
+/// Larger limits would recompile less in programs with many shapes, and hold more memory.
+constexpr std::size_t max_traces = 1024;
+constexpr std::size_t max_trace_bytes = 256 << 20;
+
 LruCache<Hash, const Entry>& entries() {
-  return immortal([] { return new LruCache<Hash, const Entry>(1024, std::size_t{256} << 20); });
+  return immortal([] { return new LruCache<Hash, const Entry>(max_traces, max_trace_bytes); });
 }
 
 void notify(const std::string& message) {
@@ -62,7 +68,7 @@ class TraceCache {
                            : prepare_following(arguments, body, compile);
   }
 
-  /// Once for the line that made the function, however often that line runs.
+  /// Warns once for the source line that made the function, however often that line runs.
   void say_untraced(const char* obstacle) {
     auto& said = immortal([] { return new LruCache<Hash, const bool>(1024, SIZE_MAX); });
     const auto own = std::make_shared<const bool>(true);
@@ -138,7 +144,7 @@ class TraceCache {
     }
 
     Recorded recorded = record_checked(history_.subject(), arguments, body);
-    if (recorded.is_passing) {
+    if (recorded.needs_rerun) {
       skips_function_ = false;
       return prepare_following(arguments, body, compile);
     }
@@ -190,7 +196,7 @@ class TraceCache {
   }
 
   History history_;
-  /// It is frozen, and has read nothing that only running it can find.
+  /// The function is frozen, and has read nothing that only running it can find.
   std::atomic<bool> skips_function_;
   std::atomic<std::uint64_t> traces_ = 0;
   Mutex mutex_;

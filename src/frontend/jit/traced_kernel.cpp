@@ -12,7 +12,7 @@
 namespace weft::detail {
 namespace {
 
-/// Of all that the launch does, but for its literals and the memory that it is given.
+/// Hashes everything about the launch except its literals and its memory.
 Hash launch_structure(const KernelCall& call, const Fingerprint& recording) {
   KeyWriter writer;
   writer.add_hash(call.identity.history->origin());
@@ -59,7 +59,7 @@ void trace_kernel(Trace& trace, const KernelCall& call, Device device) {
 
   Formulas operands;
   for (const CellNumber cell : cells) operands.push_back(trace.value(cell));
-  // Whether or not the kernel reads it yet, so that the trace keeps its structure when it does.
+  // Pass the table even if it is unused, so that the structure stays the same when it is used.
   if (may_need_literal_table(literals.words().size_bytes(), form)) {
     operand_of.back() = operands.size();
     const Trial::Unobserved noted_below(trial);

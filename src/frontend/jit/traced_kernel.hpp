@@ -6,7 +6,7 @@
 
 namespace weft::detail {
 
-/// The kernel gets whole cells, so arguments that share memory still do.
+/// The kernel's operands are whole cells, so that arguments which overlap still do.
 void trace_kernel(Trace& trace, const KernelCall& call, Device device);
 
 }  // namespace weft::detail

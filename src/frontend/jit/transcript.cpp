@@ -12,7 +12,7 @@ Hash Transcript::hash_of_view(const Tensor& tensor) const {
   writer.add(tensor.layout.type);
   writer.add_list(tensor.layout.shape);
   const Storage* storage = tensor.storage.get();
-  // Memory that the function wraps itself may be elsewhere next time; its elements are noted.
+  // Memory that the function wraps itself may move between trials, so only its elements are noted.
   if (storage == nullptr || (storage->traced().level == 0 && !storage->form().is_known))
     return writer.hash();
   writer.add_list(tensor.layout.strides);

@@ -1,7 +1,8 @@
-// Tells a trial what a traced function does, statement by statement.
+// Reports each statement of a traced function to its trial.
 //
-// The graph would not do for comparing trials: skipping a body changes every value that depends on
-// it. The transcript names arrays rather than their values, so only the host's choices show in it.
+// Trials cannot be compared by their graphs, because skipping a body changes every value that
+// depends on it. The transcript refers to arrays by name and not by value, so it shows only the
+// host's choices.
 #pragma once
 
 #include <unordered_map>
@@ -13,21 +14,21 @@ namespace weft::detail {
 
 struct Cell;
 
-/// All of it does nothing unless the trial keeps digests.
+/// Does nothing unless the trial keeps digests.
 class Transcript {
  public:
   Transcript(Trial& trial, const std::vector<Cell>& cells) : trial_(trial), cells_(cells) {}
 
-  /// A formula as the user made it, over arrays and not yet over the trace's parameters.
+  /// Notes a user's formula, before it is resolved.
   void note(const Formula& formula);
-  /// Which elements of which array.
+  /// Notes which elements of which array the tensor covers.
   void note(const Tensor& tensor);
   void note_bytes(const void* bytes, std::size_t count);
   void note_number(std::uint64_t number) { note_bytes(&number, sizeof number); }
 
   /// Gives a scalar parameter a name of its own.
   void name(const Formula& parameter);
-  /// Nothing enters it from now on. What is left to record follows from the graph.
+  /// Ignores everything from now on, because the rest of the recording follows from the graph.
   void close() { is_closed_ = true; }
 
  private:

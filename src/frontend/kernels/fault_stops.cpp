@@ -1,4 +1,4 @@
-// An item keeps a flag, and a group votes on its items' flags now and then.
+// Each item keeps a flag for its faults, and a group periodically votes on its items' flags.
 #include "frontend/kernels/fault_stops.hpp"
 
 #include <algorithm>
@@ -24,14 +24,16 @@ ir::Id FaultStops::forever(const ir::Builder::Body& body) {
       body();
     });
   }
-  constexpr int turns_per_vote = 256;
-  const ir::Value turns_left = frame_.variable("turns", frame_.constant(Type::i32, turns_per_vote));
+  // A vote costs three barriers. Voting less often only delays the end of a loop that has failed.
+  constexpr int iterations_per_vote = 256;
+  const ir::Value iterations_left =
+      frame_.variable("turns", frame_.constant(Type::i32, iterations_per_vote));
   return frame_.forever([&] {
-    frame_.when(ir::equal(frame_.read(turns_left), 0), [&] {
-      frame_.assign(turns_left, frame_.constant(Type::i32, turns_per_vote));
+    frame_.when(ir::equal(frame_.read(iterations_left), 0), [&] {
+      frame_.assign(iterations_left, frame_.constant(Type::i32, iterations_per_vote));
       leave_if(has_any_item_faulted());
     });
-    frame_.assign(turns_left, frame_.read(turns_left) - 1);
+    frame_.assign(iterations_left, frame_.read(iterations_left) - 1);
     body();
   });
 }

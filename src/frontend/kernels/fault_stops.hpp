@@ -1,4 +1,5 @@
-// Ends a kernel's open-ended loops after a bad index. That reads zero, so the loop might never end.
+// Ends a kernel's open-ended loops after a bad index. Such a read gives zero, so the loop might
+// otherwise never end.
 #pragma once
 
 #include "frontend/kernels/kernel_frame.hpp"
@@ -7,16 +8,16 @@ namespace weft::detail {
 
 enum class FaultStop : std::uint8_t {
   none,
-  by_item,   ///< an item leaves at its first turn after its own fault
+  by_item,   ///< an item leaves at its first iteration after its own fault
   by_group,  ///< all the group's items leave together, so that they still meet at its barriers
 };
 
 class FaultStops {
  public:
-  /// One for each of the kernel's open-ended loops, in order. Make it at the start of an item.
+  /// `stops` has an entry for each open-ended loop, in order. Construct it at the start of an item.
   FaultStops(KernelFrame& frame, std::vector<FaultStop> stops);
 
-  /// Writes the next loop, and gives its instruction.
+  /// Emits the next loop, and returns its instruction.
   ir::Id forever(const ir::Builder::Body& body);
 
  private:
@@ -30,7 +31,7 @@ class FaultStops {
   ir::Value vote_;
 };
 
-/// For a kernel with collectives, lowered with no stops: those that keep its control uniform.
+/// Chooses stops that keep control flow uniform, given the kernel as lowered without any.
 std::vector<FaultStop> uniform_stops(const ir::Kernel& kernel, const std::vector<ir::Id>& loops);
 
 }  // namespace weft::detail

@@ -1,4 +1,4 @@
-// The members of GroupItem that are no templates.
+// The members of GroupItem that are not templates.
 #include <bit>
 
 #include "weft/kernel.hpp"

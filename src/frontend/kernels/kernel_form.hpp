@@ -12,10 +12,10 @@ struct ArgumentForm {
   Type type;
   int rank = -1;           ///< -1 for a scalar
   bool unit_step = false;  ///< neighbours along the last axis are neighbours in memory
-  int alignment = 0;       ///< of every element, up to the widest pack
+  int alignment = 0;       ///< of every element, up to the widest vector access
 };
 
-/// Extents, strides and scalars are not in it: they are arguments.
+/// It leaves out extents, strides and scalars, which are passed at run time.
 struct KernelForm {
   std::string name;
   bool checked = true;
@@ -61,11 +61,12 @@ struct LoweredKernel {
   std::vector<bool> overwrites;  ///< see `overwritten_arguments`
   std::vector<PrintFormat> formats;
   int axes_used = 0;  ///< of the range
-  /// It finds its run-time literals in one more argument, the words of the tape's table.
+  /// The kernel reads its run-time literals from a table, which is one more array argument.
   bool reads_literal_table = false;
 };
 
-/// The items of a group, where the user gives no groups.
+/// The group size if the user gives none. Larger groups launch fewer, but waste more items at the
+/// end of a small range.
 inline constexpr int default_group_items = 256;
 
 }  // namespace weft::detail

@@ -1,4 +1,4 @@
-// What surrounds a user's code.
+// Emits the code around a user's kernel body.
 #include "frontend/kernels/kernel_frame.hpp"
 
 #include "codegen/bounds.hpp"
@@ -151,7 +151,7 @@ Value KernelFrame::position(Position what, std::int64_t given_axis) {
   }
   const int axis = static_cast<int>(given_axis);
   result_.axes_used = std::max(result_.axes_used, axis + 1);
-  // Through an unsigned type, which shows that it is not negative.
+  // Convert through an unsigned type, so that compilers know that it is not negative.
   const Value step = convert(
       index_type() == Type::i32 ? convert(steps_[axis], Type::u32) : steps_[axis], Type::i64);
   switch (what) {

@@ -1,5 +1,5 @@
-// What surrounds a user's code: the kernel's parameters, the item's place in the range, and
-// reports.
+// Emits the code around a user's kernel body: its parameters, each item's indices, and the
+// reporting of faults and prints.
 #pragma once
 
 #include <map>
@@ -20,7 +20,7 @@ class KernelFrame : public ir::Builder {
   Type index_type() const { return index_type_for(form_.narrow, target_); }
   int subgroup_width() const { return target_.subgroup_width; }
 
-  /// Writes the loops or guard that give each item its place, around `body`.
+  /// Emits `body` inside the loops or the guard that give each item its indices.
   LoweredKernel around(const Body& body);
 
   ir::Value supplied(const char* name, Supply supply, Type type,
@@ -38,7 +38,7 @@ class KernelFrame : public ir::Builder {
  private:
   using Of = Supply::Of;
 
-  /// Sets the steps along the first `count` axes from their joint row-major count.
+  /// Splits a row-major index into the steps along the first `count` axes.
   void unravel(ir::Value flat, int count);
   void sweep_on_host(const Body& body);
   void with_fault_lanes(int count, const Body& body);

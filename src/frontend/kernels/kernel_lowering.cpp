@@ -1,4 +1,4 @@
-// Replays a kernel's tape into a frame.
+// Emits kernel IR for each entry of a kernel's tape.
 #include "frontend/kernels/kernel_lowering.hpp"
 
 #include <algorithm>
@@ -49,10 +49,10 @@ class TapeLowering {
     Type type;
     std::vector<Value> parts;
   };
-  /// That of a `when` is its instruction.
+  /// What an entry is lowered to. For a `when`, that is the id of its instruction.
   using Result = std::variant<std::monostate, Number, Variable, KernelArray, KernelElement, ir::Id>;
 
-  /// Up to the next `end` at this depth, or the end of the tape.
+  /// Lowers the entries up to the next `end` at this depth, or to the end of the tape.
   void lower_body() {
     while (next_.entries < tape_.entries.size()) {
       const std::size_t id = next_.entries++;

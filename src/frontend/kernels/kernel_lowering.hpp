@@ -1,4 +1,4 @@
-// A kernel's tape to kernel IR, for one target and one form of its arguments.
+// Lowers a kernel's tape to kernel IR, for one target and one form of its arguments.
 #pragma once
 
 #include "frontend/kernels/kernel_form.hpp"
@@ -10,7 +10,7 @@ namespace weft::detail {
 LoweredKernel lower_kernel(const KernelTape& tape, const std::vector<bool>& varies,
                            const KernelForm& form, const Target& target);
 
-/// Whether literals of so many bytes may be too many to go with the kernel's arguments.
+/// Whether literals of this size might not fit among the kernel's launch arguments.
 bool may_need_literal_table(std::size_t bytes, const KernelForm& form);
 
 }  // namespace weft::detail

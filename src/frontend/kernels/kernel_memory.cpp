@@ -67,10 +67,10 @@ KernelMemory::Address KernelMemory::address_of(const KernelElement& element, int
         index + frame_.convert(element.indices[axis], frame_.index_type()) * array.strides[axis];
   }
   const int unit = size_of(ir::memory_type(type));
-  const bool packs = frame_.target().has_groups() && array.number != private_array_number;
+  const bool uses_vectors = frame_.target().has_groups() && array.number != private_array_number;
   return {frame_.alias(array.memory, ir::memory_type(type)),
           index * (size_of(array.memory.type()) / unit) + offset / unit,
-          packs ? lowest_bit(array.alignment | offset | size_of(type)) / unit : 1};
+          uses_vectors ? lowest_bit(array.alignment | offset | size_of(type)) / unit : 1};
 }
 
 void KernelMemory::guard(const KernelElement& element, bool reports, bool only_reads,
@@ -102,9 +102,9 @@ Number KernelMemory::load(const KernelElement& element, const std::optional<Numb
   const auto fetch = [&] {
     const Address address = address_of(element, 0, type);
     std::vector<Value> parts;
-    for (int done = 0; done < ir::parts_of(type); done += address.pack) {
+    for (int done = 0; done < ir::parts_of(type); done += address.width) {
       for (const Value& part :
-           frame_.load_vector(address.memory, address.index + done, address.pack))
+           frame_.load_vector(address.memory, address.index + done, address.width))
         parts.push_back(part);
     }
     return parts;
@@ -128,14 +128,14 @@ void KernelMemory::store(const KernelElement& element, int offset, const Number&
   const std::vector<Value> parts = ir::memory_parts(value);
   guard(element, true, false, [&] {
     const Address address = address_of(element, offset, value.type());
-    for (int done = 0; done < std::ssize(parts); done += address.pack) {
+    for (int done = 0; done < std::ssize(parts); done += address.width) {
       frame_.store_vector(address.memory, address.index + done,
-                          std::span(parts).subspan(done, address.pack));
+                          std::span(parts).subspan(done, address.width));
     }
   });
 }
 
-// Most candidates lose, and then nothing is written.
+// An atomic minimum or maximum. Most values do not improve on the old one, and then write nothing.
 Value KernelMemory::extremum(Op op, const Address& address, Value value) {
   const Value old = frame_.variable("old", frame_.load(address.memory, address.index));
   const auto leave_if = [&](Value condition) {

@@ -28,7 +28,8 @@ class KernelMemory {
   KernelArray argument(int number);
   KernelArray declare(Scope scope, Type type, const Shape& shape);
 
-  /// Outside the array it gives `fallback` if there is one; else zero, and a report.
+  /// For an index outside the array, returns `fallback`, or if there is none, reports it and gives
+  /// zero.
   ir::Number load(const KernelElement& element, const std::optional<ir::Number>& fallback);
   // These two act at `offset` bytes into the element.
   void store(const KernelElement& element, int offset, const ir::Number& value);
@@ -40,12 +41,12 @@ class KernelMemory {
   struct Address {
     ir::Value memory;
     ir::Value index;
-    int pack;
+    int width;
   };
 
   Address address_of(const KernelElement& element, int offset, Type type);
-  /// Runs `access` if the indices are inside. `only_reads` lets all of it go if the value is
-  /// unused.
+  /// Emits `access` under a bounds check. With `only_reads`, the check is removed along with the
+  /// access if the value is unused.
   void guard(const KernelElement& element, bool reports, bool only_reads,
              const ir::Builder::Body& access);
   ir::Value extremum(Op op, const Address& address, ir::Value value);

@@ -42,7 +42,7 @@ class StoreSearch {
 
   Code code_of(Id id) const { return tape_.entries[id].code; }
 
-  /// The entry whose value this one only passes on.
+  /// Follows copies and wide integer conversions back to the entry that computed the value.
   Id origin_of(Id id) const {
     const Type type = tape_.entries[id].type;
     if (code_of(id) == Code::convert && kind_of(type) == Kind::integer && size_of(type) >= 4)

@@ -1,4 +1,4 @@
-// Which arguments of a user's kernel keep none of their old elements.
+// Finds the arguments that a user's kernel overwrites completely.
 #pragma once
 
 #include "frontend/kernels/kernel_form.hpp"

@@ -10,6 +10,7 @@
 namespace weft::detail {
 namespace {
 
+/// A GPU reserves this much for every resident item, so a higher limit would cost much memory.
 constexpr std::int64_t max_private_bytes = 4 << 10;
 
 }  // namespace
@@ -33,7 +34,7 @@ KernelTape KernelRecording::record(Callback<void(const Symbol*)> body) && {
   }
   in_block([&] { body(arguments.data()); });
   trial_.repeat_refusal();
-  // A body that was skipped may be what uses the copy.
+  // If a body was skipped, it may have been the one that uses the copy.
   if (!trial_.is_altered()) check_nothing_lost();
   return std::move(tape_);
 }
@@ -62,10 +63,10 @@ void KernelRecording::OwnMemory::add(Scope scope, Type type, const Shape& shape)
   std::int64_t& total = is_local ? local_bytes : private_bytes;
   const std::int64_t bytes = std::max<std::int64_t>(count_of(shape) * size_of(type), 1);
   total += divide_up(bytes, vector_bytes) * vector_bytes;
-  if (const std::int64_t most = is_local ? max_local_bytes : max_private_bytes; total > most) {
+  if (const std::int64_t limit = is_local ? max_local_bytes : max_private_bytes; total > limit) {
     throw TraceError(
         text("{}: the kernel's arrays of this kind{} take {} bytes, and the limit is {}.", name,
-             is_local ? ", with those of reduce and scan," : "", total, most));
+             is_local ? ", with those of reduce and scan," : "", total, limit));
   }
 }
 
@@ -140,7 +141,7 @@ Formula KernelRecording::value_of(Symbol symbol) {
 void KernelRecording::store(Symbol symbol, int offset, const Formula& value) {
   const Id target = meaning_of(symbol).id;
   append({.code = Code::store, .immediate = offset}, {target, append_formula(value)});
-  // A later turn of a loop may read what is stored in a variable from outside it.
+  // A later iteration of a loop may read what is stored in a variable from outside it.
   note_access(symbol, symbols_[symbol.index].loops == loops_ ? Access::change : Access::use);
 }
 
@@ -195,7 +196,7 @@ void KernelRecording::loop_body(const BlockSite& site, std::int64_t count, std::
     const KernelTape::Mark start = tape_.end();
     const OwnMemory memory_before = own_memory_;
     const std::int64_t before = trial_.operations;
-    const auto turn = [&] {
+    const auto iteration = [&] {
       tape_.rewind(start);
       own_memory_ = memory_before;
       ++loops_;
@@ -203,17 +204,17 @@ void KernelRecording::loop_body(const BlockSite& site, std::int64_t count, std::
       --loops_;
       return std::pair(tape_.structure_from(start), tape_.literals_from(start));
     };
-    const auto first = turn();
-    const std::int64_t turns = trial_.turns_for(block, trial_.operations - before);
+    const auto first = iteration();
+    const std::int64_t iterations = trial_.iterations_for(block, trial_.operations - before);
     const Trial::Unobserved repeats(trial_);
-    for (std::int64_t number = 2; number <= turns; ++number) {
-      if (turn() != first) trial_.refuse_turn(block, number);
+    for (std::int64_t number = 2; number <= iterations; ++number) {
+      if (iteration() != first) trial_.refuse_iteration(block, number);
     }
   }
   append({Code::end});
 }
 
-// An empty first body is fine if `otherwise` follows, so this waits until none can.
+// An empty first body is allowed if `otherwise` follows, so this is called once none can.
 void KernelRecording::refuse_if_branch_is_empty() {
   const std::optional<Branch> branch = std::exchange(branch_, std::nullopt);
   if (branch && branch->is_empty) refuse_empty(branch->block);

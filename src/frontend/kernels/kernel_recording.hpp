@@ -21,7 +21,7 @@ class KernelRecording final : public Recording {
     Id id;
     Type type;
     int rank = 0;                      ///< of an array
-    std::optional<int> argument = {};  ///< that an array is, or is a field of
+    std::optional<int> argument = {};  ///< the argument that an array belongs to
   };
 
   KernelRecording(const KernelForm& form, int subgroup_width, Trial& trial)
@@ -58,8 +58,8 @@ class KernelRecording final : public Recording {
 
   Symbol when(Id condition, const BlockSite& site, Callback<void()> body);
   void otherwise(Symbol when, Callback<void()> body);
-  /// Records the body of the loop that was just appended. `count` is its own, or 0 if the device
-  /// decides it, and `body_type` is that of the user's body.
+  /// Records the body of the loop that was just appended. `count` is its number of iterations, or 0
+  /// if the device decides it. `body_type` identifies the user's body.
   void loop_body(const BlockSite& site, std::int64_t count, std::uintptr_t body_type,
                  Callback<void()> body);
   bool is_in_loop() const { return loops_ > 0; }
@@ -90,7 +90,7 @@ class KernelRecording final : public Recording {
 
   /// Records `body` as a block whose symbols end with it.
   void in_block(Callback<void()> body);
-  /// Gives whether the side was recorded, and recorded nothing.
+  /// Returns true if the body was run and recorded nothing.
   bool record_side(const Trial::Block& block, int side, Callback<void()> body);
   void refuse_if_branch_is_empty();
   [[noreturn]] void refuse_empty(const Trial::Block& block) const;

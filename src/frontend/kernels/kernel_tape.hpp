@@ -46,7 +46,7 @@ struct KernelTape {
     forever,
     end,
 
-    jump,  ///< out of the loop if `immediate` is set, else to its next turn
+    jump,  ///< out of the loop if `immediate` is set, else to its next iteration
     barrier,
     shuffle,  ///< (value, lane)
     ballot,   ///< (condition)
@@ -62,7 +62,7 @@ struct KernelTape {
   };
   static_assert(std::has_unique_object_representations_v<Entry>, "entries are hashed as bytes");
 
-  /// A place on the tape, as the count of each list before it.
+  /// A position on the tape, as the length of each list at that point.
   struct Mark {
     std::size_t entries = 0;
     std::size_t operands = 0;
@@ -73,9 +73,9 @@ struct KernelTape {
 
   Mark end() const;
   void rewind(const Mark& mark);
-  /// Of all that follows the mark, but the values of the literals.
+  /// Hashes everything after the mark, except the values of the literals.
   Hash structure_from(const Mark& mark) const;
-  /// Of the values of the literals that follow the mark.
+  /// Hashes the values of the literals after the mark.
   Hash literals_from(const Mark& mark) const;
 
   std::vector<Entry> entries;

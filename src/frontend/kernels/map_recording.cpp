@@ -1,5 +1,4 @@
-// This thread's recording, and that of `map`, in which a variable is just the formula that it
-// holds.
+// Tracks this thread's current recording, and records `map`, in which a variable is just a formula.
 #include "frontend/kernels/map_recording.hpp"
 
 #include <algorithm>
@@ -38,7 +37,7 @@ class MapRecording final : public Recording {
   std::vector<Formula> variables_;
 };
 
-/// Of the formula down to the inputs, with the values of its scalars.
+/// Hashes the formula down to the inputs, including the values of its scalars.
 Hash hash_above(std::span<const Formula> inputs, const Formula& formula) {
   const auto position_of = [&](const Node& node) {
     return std::ranges::find(inputs, &node, &Formula::get) - inputs.begin();

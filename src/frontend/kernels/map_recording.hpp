@@ -1,4 +1,4 @@
-// This thread's recording: what gives a Val its meaning.
+// The base of the recordings of kernels and of `map`, which hold the variables behind Vals.
 #pragma once
 
 #include "graph/node.hpp"
@@ -6,7 +6,7 @@
 
 namespace weft::detail {
 
-/// Current for its lifetime.
+/// It is this thread's current recording until it is destroyed.
 class Recording {
  public:
   Recording();

@@ -23,8 +23,8 @@ Formula appended(KernelTape::Entry entry, std::initializer_list<TapeId> operands
 TapeId id_of(const Formula& formula) { return in_kernel().append_formula(formula); }
 TapeId id_of(Symbol symbol) { return in_kernel().meaning_of(symbol).id; }
 
-/// The turns of a loop whose bounds are plain numbers, or else 0.
-std::int64_t known_turns(const Formula& begin, const Formula& end, std::int64_t step) {
+/// The iterations of a loop whose bounds are plain numbers, or else 0.
+std::int64_t known_iterations(const Formula& begin, const Formula& end, std::int64_t step) {
   const auto* first = begin->as<node::Argument>();
   const auto* last = end->as<node::Argument>();
   if (first == nullptr || last == nullptr) return 0;
@@ -129,7 +129,8 @@ void record_loop(const KernelBlock& block, const Formula& begin, const Formula& 
   const BlockSite site = site_of(block, true);
   const Formula counter = appended({.code = TapeCode::loop, .type = Type::i64, .immediate = step},
                                    {id_of(begin), id_of(end)});
-  recording.loop_body(site, known_turns(begin, end, step), body.type(), [&] { body(counter); });
+  recording.loop_body(site, known_iterations(begin, end, step), body.type(),
+                      [&] { body(counter); });
 }
 
 void record_loop(const KernelBlock& block, const Formula& begin, const Formula& end,

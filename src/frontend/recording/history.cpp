@@ -11,17 +11,23 @@
 namespace weft::detail {
 namespace {
 
-/// A function whose structure keeps changing would spend its time in thorough checks.
+/// Later recordings get only the brief check. Otherwise a function whose structure keeps changing
+/// would spend most of its time in checks.
 constexpr std::size_t max_thorough_checks = 16;
-/// As many as the caches of compiled functions hold.
+/// Matches the capacity of the caches of compiled functions, so that a cached one is rarely
+/// rechecked.
 constexpr std::size_t max_verdicts = 1024;
+/// A function whose specialization is evicted must find out again which of its literals vary.
+constexpr std::size_t max_specializations = 4096;
+constexpr std::size_t max_specialization_bytes = 64 << 20;
 
 std::atomic<std::uint64_t> function_count = 0;
 
 /// By origin and structure.
 LruCache<Hash, const Specialization>& specializations() {
-  return immortal(
-      [] { return new LruCache<Hash, const Specialization>(4096, std::size_t{64} << 20); });
+  return immortal([] {
+    return new LruCache<Hash, const Specialization>(max_specializations, max_specialization_bytes);
+  });
 }
 
 bool serves(const Specialization& known, const LiteralTable& literals) {
@@ -79,8 +85,8 @@ std::shared_ptr<const Specialization> History::follow(RecordOnce record, bool is
   return fitting;
 }
 
-// A body that has run once may have set a flag for good, so that a second check would pass. Its
-// refusal is therefore kept.
+// A body that has run once may have set a flag permanently, so that a second check would pass. Such
+// a refusal is therefore remembered.
 void History::verify(HostStateCheck& check, const Hash& key, bool is_novel) {
   const bool has_new_bodies = check.has_met_new_bodies();
   std::unique_lock lock(mutex_);

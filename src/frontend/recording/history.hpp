@@ -14,19 +14,19 @@ namespace weft::detail {
 struct Specialization {
   std::vector<bool> varies;
   LiteralTable literals;  ///< as they were when it was made
-  Hash key;               ///< equal for recordings that one compiled form serves
+  Hash key;               ///< equal for recordings that can share compiled code
 };
 
 /// One for each object that `jit`, `kernel` or `grad` makes. Safe across threads.
 class History {
  public:
-  /// Functions of one `origin` share what is known of their literals. So one that is made anew at
-  /// each step, around a new number, is not compiled anew.
+  /// Functions with the same `origin` share the knowledge of which literals vary. A function that
+  /// is created at each time step, capturing a new number, is therefore not compiled each time.
   History(Subject subject, const Hash& origin);
 
   const Subject& subject() const { return subject_; }
   const Hash& origin() const { return origin_; }
-  /// No other function has it.
+  /// Unique to this function.
   std::uint64_t number() const { return number_; }
 
   /// Records the function once, and checks it unless such a recording has passed before. A literal
@@ -41,12 +41,12 @@ class History {
   const Hash origin_;
   const std::uint64_t number_;
   Mutex mutex_;
-  /// By the key of a specialization: nothing if it passed the check, or else the refusal.
+  /// For each specialization's key: the error message, or nothing if it passed the check.
   std::unordered_map<Hash, std::optional<std::string>> verdicts_;
   std::shared_ptr<const BodyTypes> bodies_ = std::make_shared<BodyTypes>();  ///< that have passed
 };
 
-/// Of the functions with one C++ type that are made at one line.
+/// Identifies the functions of one C++ type that are created on one source line.
 Hash origin_of(const void* type, const char* file, int line);
 
 }  // namespace weft::detail

@@ -12,12 +12,13 @@ namespace {
 using Course = Trial::Course;
 using MemoryCheck = Trial::MemoryCheck;
 
-/// What the loops at one depth may record in all: under a second's worth, or in a brief check,
-/// which a function that is made anew at each step pays every time, a few milliseconds'.
+/// How many operations the loops at one depth may record in total. Higher limits catch counters
+/// with longer periods, and delay the first call. A function that is created at each time step pays
+/// for the brief check every time.
 constexpr std::int64_t thorough_operations = 500'000;
 constexpr std::int64_t brief_operations = 2'000;
 /// A time loop often counts its steps across calls, and acts on every hundredth or thousandth.
-constexpr std::int64_t thorough_turns = 1000;
+constexpr std::int64_t thorough_iterations = 1000;
 
 std::vector<Trial::Block> blocks_at(const Trial& trial, std::size_t depth) {
   std::vector<Trial::Block> blocks = trial.blocks();
@@ -32,7 +33,7 @@ const Trial::Block& same_block_in(const Trial& trial, const Trial::Block& block)
 
 }  // namespace
 
-// An exception that only an altered course brings about shows a dependence on that course.
+// If only an altered trial throws, the function depends on which bodies ran.
 HostStateCheck::Probe HostStateCheck::probe(const Trial::Plan& plan) {
   Probe made{Trial(subject_, plan)};
   try {
@@ -56,7 +57,7 @@ const Fingerprint& HostStateCheck::record(const BodyTypes* known, bool is_warm) 
       return *latest_;
     }
   }
-  // Each round runs the bodies that the one before skipped, and so meets those within them.
+  // Each round runs the bodies that the previous round skipped, and so finds those nested in them.
   for (bodies_ = *known;;) {
     Probe round =
         probe({.keeps_digests = true, .memory = MemoryCheck::full, .known_bodies = &bodies_});
@@ -77,7 +78,7 @@ void HostStateCheck::probe_blocks(std::size_t depth, Effort effort) {
 
   Trial::Plan most = least;
   most.course = Course::most;
-  most.min_turns = is_thorough ? thorough_turns : 0;
+  most.min_iterations = is_thorough ? thorough_iterations : 0;
   const auto loops = std::ranges::count_if(blocks, &BlockSite::is_loop, &Trial::Block::site);
   most.max_operations =
       (is_thorough ? thorough_operations : brief_operations) / std::max<std::int64_t>(loops, 1);

@@ -8,25 +8,25 @@
 
 namespace weft::detail {
 
-/// Records the function once, in place of the recording that the call before gave.
+/// Records the function once, and discards the previous recording.
 using RecordOnce = Callback<const Fingerprint&(Trial&)>;
 
-/// After each of its steps, the latest recording is one that took the usual course.
+/// After each step, the latest recording is one that took the usual course, and can be compiled.
 class HostStateCheck {
  public:
   enum class Effort : std::uint8_t {
     thorough,
-    brief,  ///< for a function much like one that has passed: few turns, and no combinations
+    brief,  ///< for a function like one that has passed: few iterations, and no combinations
   };
 
   HostStateCheck(const Subject& subject, RecordOnce record) : subject_(subject), record_(record) {}
 
-  /// The first step, and the only one of a warm call. A body that is not among `known` is first
-  /// skipped, since a flag that it sets for good would not show once it has run. `is_warm` says
-  /// that none is expected; `known` may then be null, to run every body.
+  /// The first step, and the only one in a warm call. A body that is not in `known` is first
+  /// skipped, because a flag that it sets permanently would not show once it has run. `is_warm`
+  /// says that no such body is expected; `known` may then be null, to run every body.
   const Fingerprint& record(const BodyTypes* known, bool is_warm);
   bool has_met_new_bodies() const { return !probes_.empty(); }
-  /// Those that were known, and the new ones.
+  /// The known bodies and the new ones.
   const BodyTypes& bodies() const { return bodies_; }
   /// The second step. Throws TraceError if the function breaks the rule.
   void verify(Effort effort);

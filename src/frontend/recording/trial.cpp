@@ -9,8 +9,9 @@
 namespace weft::detail {
 namespace {
 
-/// Opening and comparing a turn costs about as much as recording so many operations.
-constexpr std::int64_t operations_around_a_turn = 8;
+/// The fixed cost of recording and comparing an iteration, in operations. It stops an almost empty
+/// body from being repeated too often.
+constexpr std::int64_t iteration_overhead = 8;
 
 std::uint64_t joined(std::uint64_t path, std::uint64_t step) {
   const std::uint64_t both[] = {path, step};
@@ -58,15 +59,16 @@ bool Trial::records(const Block& block, int side, std::uintptr_t body_type) {
   return false;
 }
 
-std::int64_t Trial::turns_for(const Block& loop, std::int64_t first_turn) const {
-  // Only the first turn follows the plan, so a later one would differ around an altered block.
+std::int64_t Trial::iterations_for(const Block& loop, std::int64_t first_iteration) const {
+  // Only the first iteration follows the plan, so a later one would differ around an altered block.
   if (!is_observed() || plan_.depth > loop.depth || loop.course == Course::least) return 1;
   if (loop.course == Course::usual) return 2;
-  const std::int64_t affordable = plan_.max_operations / (first_turn + operations_around_a_turn);
-  const double wanted = std::max(current_.runs, static_cast<double>(plan_.min_turns));
-  const auto turns = static_cast<std::int64_t>(std::min(wanted, static_cast<double>(affordable)));
-  // An odd count shows what two turns undo, such as a swap.
-  return std::max<std::int64_t>(turns, 3) | 1;
+  const std::int64_t affordable = plan_.max_operations / (first_iteration + iteration_overhead);
+  const double wanted = std::max(current_.runs, static_cast<double>(plan_.min_iterations));
+  const auto iterations =
+      static_cast<std::int64_t>(std::min(wanted, static_cast<double>(affordable)));
+  // An odd count reveals changes that two iterations undo, such as a swap.
+  return std::max<std::int64_t>(iterations, 3) | 1;
 }
 
 void Trial::note(const Hash& statement) {
@@ -134,11 +136,12 @@ void Trial::refuse_function() {
               kinds.empty() ? "" : ", perhaps in the body of a " + join(kinds, " or "), cure()));
 }
 
-void Trial::refuse_turn(const Block& loop, std::int64_t turn) {
+void Trial::refuse_iteration(const Block& loop, std::int64_t iteration) {
   refuse(
       text("The body of {} does something else on {}, as when it changes a plain value, a pointer "
            "or a container that it reads. {}",
-           name_of(loop), turn == 2 ? "a second turn" : text("turn {}", turn), cure()));
+           name_of(loop), iteration == 2 ? "a second iteration" : text("iteration {}", iteration),
+           cure()));
 }
 
 void Trial::refuse_what_follows(const Block& block) {

@@ -1,4 +1,4 @@
-// One run of a user's function under a recorder, and the way that it takes through its blocks.
+// A trial is one recording of a user's function, with a plan for which bodies to skip or repeat.
 //
 // A block is a branch or a loop that the device decides. The host runs its body whatever the data,
 // so a recording is right only if running the body more or less often would change nothing else.
@@ -40,9 +40,9 @@ using BodyTypes = std::set<std::uintptr_t>;
 class Trial {
  public:
   enum class Course : std::uint8_t {
-    usual,  ///< both sides of a branch, or two turns of a loop
-    least,  ///< only the second side, or as few turns as the loop can make
-    most,   ///< only the first side, or more turns than usual
+    usual,  ///< both sides of a branch, or two iterations of a loop
+    least,  ///< only the second side, or as few iterations as the loop can make
+    most,   ///< only the first side, or more iterations than usual
   };
   /// How closely a trace watches host memory that the function can also reach by a pointer.
   enum class MemoryCheck : std::uint8_t { quick, full, perturbing };
@@ -55,13 +55,13 @@ class Trial {
     /// The blocks at this depth of nesting leave the usual course; the outermost have depth 0.
     std::optional<std::size_t> depth = {};
     Course course = Course::least;
-    /// Those whose position at that depth has one of these bits take the opposite course.
+    /// Blocks whose position at that depth has one of these bits set take the opposite course.
     std::size_t opposite_bits = 0;
-    /// Those from this position on keep the usual course.
+    /// Blocks from this position on keep the usual course.
     std::size_t end = SIZE_MAX;
-    /// On `Course::most` a loop makes as many turns as in a whole call, and at least `min_turns`,
-    /// as far as `max_operations` allow.
-    std::int64_t min_turns = 0;
+    /// On `Course::most`, a loop records as many iterations as one call runs, and at least
+    /// `min_iterations`, within the limit of `max_operations`.
+    std::int64_t min_iterations = 0;
     std::int64_t max_operations = 0;
   };
 
@@ -76,7 +76,7 @@ class Trial {
   /// While it lasts, what is recorded belongs to one side of the block.
   class Inside {
    public:
-    /// `count` is a loop's own, or 0 if the device decides it.
+    /// `count` is the loop's number of iterations, or 0 if the device decides it.
     Inside(Trial& trial, const Block& block, int side, std::int64_t count = 0);
     Inside(const Inside&) = delete;
     Inside& operator=(const Inside&) = delete;
@@ -86,7 +86,7 @@ class Trial {
     Trial& trial_;
   };
 
-  /// While it lasts, nothing enters the digests, and each loop records one turn.
+  /// While it lasts, nothing enters the digests, and each loop records one iteration.
   class Unobserved {
    public:
     explicit Unobserved(Trial& trial) : trial_(trial) { ++trial_.unobserved_; }
@@ -110,15 +110,14 @@ class Trial {
 
   Block begin_block(const BlockSite& site);
   /// Whether to run a body. Side 0 is the first body of a branch, or the body of a loop that may
-  /// make no turn.
+  /// make no iteration.
   bool records(const Block& block, int side, std::uintptr_t body_type);
-  /// Those that were skipped as unknown, and their blocks.
+  /// The bodies that were skipped because they were unknown, and their blocks.
   const BodyTypes& new_bodies() const { return new_bodies_; }
   const std::vector<Block>& blocks_with_new_bodies() const { return blocks_with_new_bodies_; }
-  /// How many turns of the loop that this is inside to record in all, if the first took so many
-  /// operations.
-  std::int64_t turns_for(const Block& loop, std::int64_t first_turn) const;
-  /// Counts the operations that were recorded, which measure the cost of a turn.
+  /// How many iterations of the current loop to record, given the operations in its first.
+  std::int64_t iterations_for(const Block& loop, std::int64_t first_iteration) const;
+  /// Counts the operations that were recorded, which measure the cost of an iteration.
   std::int64_t operations = 0;
 
   bool is_observed() const { return unobserved_ == 0; }
@@ -134,17 +133,17 @@ class Trial {
 
   /// How many of the function's arrays are host memory that it could also reach by a pointer.
   int host_arrays = 0;
-  /// For each window of that memory that was watched, its elements as the function left them.
+  /// A hash of each watched window of that memory, from when the function returned.
   std::unordered_map<Hash, Hash> memory_digests;
 
-  /// Throws a TraceError that the function cannot get rid of by catching it.
+  /// Throws a TraceError. If the function catches it, `repeat_refusal` throws it again.
   [[noreturn]] void refuse(std::string message);
   bool was_refused() const { return !refusal_.empty(); }
-  /// For when the function has returned: throws again what it was refused for, if anything.
+  /// Call it after the function has returned.
   void repeat_refusal() const;
   // Each of these refuses one way of changing host state.
   [[noreturn]] void refuse_function();
-  [[noreturn]] void refuse_turn(const Block& loop, std::int64_t turn);
+  [[noreturn]] void refuse_iteration(const Block& loop, std::int64_t iteration);
   [[noreturn]] void refuse_what_follows(const Block& block);
   [[noreturn]] void refuse_host_memory();
   /// `the when at pairs.cpp:31 in the kernel at pairs.cpp:27`.

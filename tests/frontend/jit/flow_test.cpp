@@ -143,7 +143,7 @@ TEST(TraceErrors, ABodyThatChangesWhatIsNoArray) {
       },
       "escaped");
   refused([](Array<double>& x) { repeat_n(3, [&, time = 0.0]() mutable { x += ++time; }); },
-          "second turn");
+          "second iteration");
   refused(
       [](Array<double>& x) {
         std::vector<Array<double>> now{x}, next{x};
@@ -152,7 +152,7 @@ TEST(TraceErrors, ABodyThatChangesWhatIsNoArray) {
           std::swap(now, next);
         });
       },
-      "second turn");
+      "second iteration");
 }
 
 TEST(TraceErrors, ASwapInABodyThatAViewOrACaptureWouldFollow) {

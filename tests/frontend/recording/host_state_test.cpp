@@ -92,8 +92,8 @@ TEST(HostState, ACounterInAnArrayLoop) {
       repeat_n(count, body, u);
     };
   };
-  expect_traced_refused(halving(20, 10), "repeat_n number 2 in .* on turn 10");
-  expect_refused(jit(halving(3000, 2500)), "on turn 2500", "0-d Array");
+  expect_traced_refused(halving(20, 10), "repeat_n number 2 in .* on iteration 10");
+  expect_refused(jit(halving(3000, 2500)), "on iteration 2500", "0-d Array");
   int steps = 0;
   expect_refused(jit([&](A& u) { repeat_n(5, [&] { u *= ++steps % 500 == 0 ? 2 : 3; }); }),
                  "repeat_n", "0-d Array");
@@ -110,7 +110,7 @@ TEST(HostState, ACounterThatStartsAtALaterCall) {
   A u = zeros({1});
   for (int call = 1; call < 4; ++call) t = call, f(u);
   dt = 1;
-  EXPECT_REFUSED(f(u), TraceError, "second turn");
+  EXPECT_REFUSED(f(u), TraceError, "second iteration");
   EXPECT_ELEMENTS(u, 18);
 }
 
@@ -213,13 +213,13 @@ TEST(HostState, ACounterInAKernelsLoop) {
         double t = 0;
         loop(0, 4, [&](Index) { t += 0.5, y(0) += t; });
       },
-      "the loop at host_state_test.cpp:[0-9]+ in the kernel .* second turn");
+      "the loop at host_state_test.cpp:[0-9]+ in the kernel .* second iteration");
   expect_kernel_refused(
       [](Index i, Ref<double> y) {
         int turn = 0;
         loop_while([&] { return y(i) < 9; }, [&] { y(i) += ++turn % 4 == 0 ? 1 : 2; });
       },
-      "the loop_while at .* turn 4");
+      "the loop_while at .* iteration 4");
   expect_kernel_refused(
       [](Index i, Ref<double> y) {
         int turns = 0;
@@ -286,7 +286,7 @@ TEST(HostState, ARefusedFunctionRunsOnceItKeepsTheRule) {
     int step = 0;
     repeat_n(20, [&] { u += counts && ++step % 10 == 0 ? 2 : 1; });
   });
-  expect_refused(f, "turn 10", "0-d Array");
+  expect_refused(f, "iteration 10", "0-d Array");
   counts = false;
   A u = zeros({1});
   f(u);
