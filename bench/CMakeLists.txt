@@ -22,6 +22,9 @@ target_link_libraries(weft_fft_sweep PRIVATE weft::weft)
 add_executable(weft_footprint footprint.cpp)
 target_link_libraries(weft_footprint PRIVATE weft::weft)
 
+add_executable(weft_recording recording.cpp)
+target_link_libraries(weft_recording PRIVATE weft::weft)
+
 add_executable(weft_layouts layouts.cpp layout_cases.cpp)
 target_link_libraries(weft_layouts PRIVATE weft::weft)
 weft_use_headers(weft_layouts CLI/CLI.hpp libcli11-dev)

@@ -129,7 +129,7 @@ class HaloExchange : NonCopyable {
     return slice_of(field_, box);
   }
 
-  Tensor field_;
+  Viewer field_;
   std::shared_ptr<Grid> grid_;
   int own_;
   Shape widths_;

@@ -244,14 +244,12 @@ Formulas tangents_of(const Tape& tape, const Formulas& direction) {
     throw TraceError(
         "jvp: it needs the backward function of each custom_vjp to be linear in the cotangent, "
         "and one is not. Use vjp or grad.");
-  const StructFields fields(tape.outputs);
   // `where` drops the tangent that it does not choose, so the pullback needs no masks. Its
   // transpose does, to avoid multiplying a zero tangent by an infinite slope, as in
   // `sqrt(maximum(x, 0))`.
   const Formulas pulled =
-      backward(tape.outputs, seeds, those_that_vary(tape.marks), {fields, Sweep::Guards::nothing});
-  return backward(pulled, those_that_vary(direction), seeds,
-                  {fields, Sweep::Guards::elementwise_slopes});
+      backward(tape.outputs, seeds, those_that_vary(tape.marks), {Sweep::Guards::nothing});
+  return backward(pulled, those_that_vary(direction), seeds, {Sweep::Guards::elementwise_slopes});
 }
 
 }  // namespace

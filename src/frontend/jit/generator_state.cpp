@@ -92,7 +92,7 @@ Words words_of(const GeneratorHandle& state) {
   return words;
 }
 
-void advance(const GeneratorHandle& state, std::uint64_t blocks) {
+void skip_blocks(const GeneratorHandle& state, std::uint64_t blocks) {
   Trace* trace = Trace::current();
   if (trace == nullptr) {
     state->numbers.position += blocks;

@@ -45,8 +45,8 @@ inline std::array<std::uint64_t*, 3> numbers_of(random::State& state) {
   return {&state.seed, &state.stream, &state.position};
 }
 
-// A draw must hold the state's mutex from before `words_of` until after `advance`.
+// A draw must hold the state's mutex from before `words_of` until after `skip_blocks`.
 Words words_of(const GeneratorHandle& state);
-void advance(const GeneratorHandle& state, std::uint64_t blocks);
+void skip_blocks(const GeneratorHandle& state, std::uint64_t blocks);
 
 }  // namespace weft::detail

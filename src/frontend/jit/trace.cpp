@@ -15,7 +15,7 @@
 namespace weft::detail {
 namespace {
 
-using Step = TraceTape::Step;
+using TapeStep = TraceTape::Step;
 
 constinit thread_local Trace* innermost = nullptr;
 
@@ -58,7 +58,7 @@ bool is_all_of(const Node& whole, const Window& window) {
 }
 
 struct WindowKey : TraceTape::Key {
-  WindowKey(Step step, const Window& window) : Key(step, window.offset, window.layout.type) {
+  WindowKey(TapeStep step, const Window& window) : Key(step, window.offset, window.layout.type) {
     add_list(window.layout.shape);
     add_list(window.layout.strides);
   }
@@ -135,7 +135,7 @@ Formula Trace::new_parameter(Type type, const Shape& shape) const {
 }
 
 Formula Trace::zeros(Type type, const Shape& shape) const {
-  TraceTape::Key key(Step::zeros, type);
+  TraceTape::Key key(TapeStep::zeros, type);
   key.add_list(shape);
   return tape().step(key, {}, [&] { return zeros_of(type, shape); });
 }
@@ -146,14 +146,14 @@ Formula Trace::marked(const Formula& value, bool stops) const {
 
 Formula Trace::window_of(const Formula& whole, const Window& window) const {
   if (is_all_of(*whole, window)) return whole;
-  return tape().step(WindowKey(Step::read, window), {&whole, 1},
+  return tape().step(WindowKey(TapeStep::read, window), {&whole, 1},
                      [&] { return read_window(whole, window); });
 }
 
 Formula Trace::with_window(const Formula& whole, const Window& window,
                            const Formula& values) const {
   if (is_all_of(*whole, window) && values->shape == whole->shape) return values;
-  return tape().step(WindowKey(Step::write, window), std::array{whole, values},
+  return tape().step(WindowKey(TapeStep::write, window), std::array{whole, values},
                      [&] { return write_window(whole, window, values); });
 }
 
@@ -352,7 +352,7 @@ Formula Trace::resolve(const Formula& formula) {
   root_->transcript.note(formula);
   const std::uint64_t first_level = outermost().number_;
   const bool differentiates = root_->differentiations > 0;
-  TraceTape::Key key(Step::statement, differentiates);
+  TraceTape::Key key(TapeStep::statement, differentiates);
   Formulas leaves;
   leaves.reserve(16);
   std::int64_t count = 0;
@@ -399,7 +399,7 @@ void Trace::execute(const Tensor& destination, const Formula& formula) {
   Formula value = resolve(formula);
   if (const auto* scatter = formula->as<node::Scatter>()) {
     const Formula base = read(destination);
-    value = tape().step(TraceTape::Key(Step::scatter), std::array{base, value}, [&] {
+    value = tape().step(TraceTape::Key(TapeStep::scatter), std::array{base, value}, [&] {
       return scattered(base, value->operands[1], value->operands[0], scatter->axis, scatter->mode);
     });
   }

@@ -45,7 +45,7 @@ Tensor draws(const GeneratorHandle& state, Distribution distribution, std::uint6
                     convert(finish(extract(raw, i * size_of(drawn), drawn)), type));
   Tensor result = evaluate(blocks, place);
   result.layout = dense_layout(type, shape);
-  advance(state, count);
+  skip_blocks(state, count);
   if (is_tracing()) return evaluate(read(result), place);
   result.storage->set_form(result.address, type, shape);
   return result;
@@ -208,11 +208,11 @@ Formula launch_source(const GeneratorHandle& generator) {
   const std::lock_guard lock(generator->mutex);
   if (is_tracing()) {
     const auto [seed, stream, position] = words_of(generator);
-    advance(generator, 1);
+    skip_blocks(generator, 1);
     return block(Distribution::bits, {position, stream, seed, word(0)});
   }
   const random::State state = numbers_now(generator);
-  advance(generator, 1);
+  skip_blocks(generator, 1);
   using Word = std::uint32_t;
   const auto low = [](std::uint64_t both) { return static_cast<Word>(both); };
   const auto multiply = [&](std::uint64_t a, Word b) {
