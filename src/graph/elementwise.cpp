@@ -7,8 +7,9 @@ namespace weft::detail {
 namespace {
 
 Formula as_type(Operand& operand, Type type, const char* operation) {
-  return operand.formula ? convert(std::move(operand.formula), type)
-                         : scalar(operand.literal, type, operation);
+  if (!operand.formula) return scalar(operand.literal, type, operation);
+  if (operand.formula->type == type) return std::move(operand.formula);
+  return convert(std::move(operand.formula), type);
 }
 
 Formula make_apply(Op op, std::vector<Formula> operands) {

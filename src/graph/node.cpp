@@ -91,13 +91,13 @@ void throw_escaped() {
 std::optional<Place> joint_place(const std::vector<Formula>& operands, const char* operation) {
   std::optional<Place> joint;
   for (const Formula& operand : operands) {
-    if (!operand->place) continue;
+    if (!operand->place || joint == operand->place) continue;
     if (joint && joint->device != operand->place->device) {
       throw PlaceError(
           text("{}: one operand is on {} and another is on {}. Move one with b.to(a.place()).",
                operation, joint->device.name(), operand->place->device.name()));
     }
-    joint = !joint || joint == operand->place ? operand->place : Place(joint->device);
+    joint = joint ? Place(joint->device) : operand->place;
   }
   return joint;
 }

@@ -90,7 +90,7 @@ struct IndexMap {
   };
 
   Shape shape;
-  SmallVector<Source, 6> sources;  ///< one for each axis of the source
+  SmallVector<Source, 5> sources;  ///< one for each axis of the source
 };
 
 // Each takes the source's shape first, and throws ShapeError or IndexError for a bad argument.

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
+#include <new>
 #include <type_traits>
 
 #pragma GCC visibility push(default)
@@ -17,10 +19,16 @@ class SmallVector {
   using iterator = T*;
   using const_iterator = const T*;
 
-  SmallVector() noexcept {
-    if constexpr (copies_whole) std::memset(static_cast<void*>(buffer_), 0, sizeof buffer_);
+  SmallVector() noexcept { clear_buffer(); }
+  SmallVector(const SmallVector& other) {
+    if (copies_whole && other.capacity_ == Inline) {
+      std::memcpy(static_cast<void*>(buffer_), other.buffer_, sizeof buffer_);
+      size_ = other.size_;
+    } else {
+      clear_buffer();
+      append(other.data_, other.size_);
+    }
   }
-  SmallVector(const SmallVector& other) : SmallVector() { assign(other); }
   SmallVector(SmallVector&& other) noexcept : SmallVector() { take(other); }
   SmallVector& operator=(const SmallVector& other) {
     if (this != &other) assign(other);
@@ -33,7 +41,9 @@ class SmallVector {
     }
     return *this;
   }
-  ~SmallVector() { release(); }
+  ~SmallVector() {
+    if (capacity_ > Inline) delete[] data_;
+  }
 
   std::size_t size() const noexcept { return size_; }
   bool empty() const noexcept { return size_ == 0; }
@@ -56,12 +66,12 @@ class SmallVector {
   void append(const T* values, std::size_t count) {
     reserve(size_ + count);
     for (std::size_t i = 0; i < count; ++i) data_[size_ + i] = values[i];
-    size_ += count;
+    size_ += static_cast<std::uint32_t>(count);
   }
   void resize(std::size_t count, T value = T{}) {
     reserve(count);
     for (std::size_t i = size_; i < count; ++i) data_[i] = value;
-    size_ = count;
+    size_ = static_cast<std::uint32_t>(count);
   }
 
   friend bool operator==(const SmallVector& a, const SmallVector& b) noexcept {
@@ -76,6 +86,9 @@ class SmallVector {
   /// An inline buffer of up to a cache line is copied whole, which is faster than a loop.
   static constexpr bool copies_whole = sizeof(T[Inline]) <= 64;
 
+  void clear_buffer() noexcept {
+    if constexpr (copies_whole) std::memset(static_cast<void*>(buffer_), 0, sizeof buffer_);
+  }
   void assign(const SmallVector& other) {
     if (copies_whole && other.capacity_ == Inline) {
       std::memcpy(static_cast<void*>(data_), other.buffer_, sizeof buffer_);
@@ -90,11 +103,12 @@ class SmallVector {
       grow(2 * count);
   }
   [[gnu::noinline]] void grow(std::size_t capacity) {
+    if (capacity > UINT32_MAX) throw std::bad_alloc();
     T* larger = new T[capacity];
     for (std::size_t i = 0; i < size_; ++i) larger[i] = data_[i];
     release();
     data_ = larger;
-    capacity_ = capacity;
+    capacity_ = static_cast<std::uint32_t>(capacity);
   }
   void release() noexcept {
     if (capacity_ > Inline) delete[] data_;
@@ -117,8 +131,8 @@ class SmallVector {
   }
 
   T* data_ = buffer_;
-  std::size_t size_ = 0;
-  std::size_t capacity_ = Inline;
+  std::uint32_t size_ = 0;
+  std::uint32_t capacity_ = Inline;
   T buffer_[Inline];
 };
 

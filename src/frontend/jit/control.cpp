@@ -168,7 +168,7 @@ class ControlTracer {
           "while_loop: its test changes an array or a Generator. Do that in the body.");
     require_one(test.results[0], name_);
     const Formula one = test.results[0];
-    test.results[0] = outer_.window_of(one, {0, {one->type, {}, {}}});
+    test.results[0] = outer_.window_of(one, 0, {one->type, {}, {}});
     test.is_test = true;
   }
 

@@ -24,6 +24,8 @@ class HostMemoryWatch {
   /// is set, the cell is a dense copy of them.
   void add(std::size_t cell, const Tensor& elements, bool has_same_layout);
 
+  bool is_watching() const { return !sources_.empty(); }
+
   // These three throw TraceError if elements have changed since a statement first used them.
   void note_use(std::size_t cell, const Window& window);
   /// A perturbing trial also overwrites the elements temporarily, so that a function which reads

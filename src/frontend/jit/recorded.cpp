@@ -236,7 +236,7 @@ class Recorder {
         if (window.layout.strides[axis] == 0)
           distinct = part_along(distinct, axis, 0, window.layout.shape[axis] = 1);
       }
-      whole = trace_.with_window(whole, window, distinct);
+      whole = trace_.with_window(whole, window.offset, window.layout, distinct);
     }
     const Tensor all = trace_.holding(whole, first.storage->place());
     trace_.root().cells.back().shortcuts = shortcuts;

@@ -46,21 +46,21 @@ void restore_versions(const std::vector<RecordedWrite>& writes) {
   }
 }
 
-Window window_in(const Cell& cell, const Tensor& tensor) {
-  return {reinterpret_cast<std::intptr_t>(tensor.address) -
-              reinterpret_cast<std::intptr_t>(cell.address),
-          tensor.layout};
+std::int64_t offset_in(const Cell& cell, const Tensor& tensor) {
+  return reinterpret_cast<std::intptr_t>(tensor.address) -
+         reinterpret_cast<std::intptr_t>(cell.address);
 }
 
-bool is_all_of(const Node& whole, const Window& window) {
-  return window.offset == 0 && window.layout.type == whole.type &&
-         window.layout.shape == whole.shape && is_dense(window.layout);
+bool is_all_of(const Node& whole, std::int64_t offset, const Layout& layout) {
+  return offset == 0 && layout.type == whole.type && layout.shape == whole.shape &&
+         is_dense(layout);
 }
 
 struct WindowKey : TraceTape::Key {
-  WindowKey(TapeStep step, const Window& window) : Key(step, window.offset, window.layout.type) {
-    add_list(window.layout.shape);
-    add_list(window.layout.strides);
+  WindowKey(TapeStep step, std::int64_t offset, const Layout& layout)
+      : Key(step, offset, layout.type) {
+    add_list(layout.shape);
+    add_list(layout.strides);
   }
 };
 
@@ -75,7 +75,7 @@ void note_written_part(Cell& cell, const Window& window) {
   // call.
   constexpr std::size_t max_parts = 16;
   std::vector<Window>& parts = cell.written_parts;
-  if (cell.is_written_whole || std::ranges::count(parts, window) > 0) return;
+  if (std::ranges::count(parts, window) > 0) return;
   cell.is_written_whole = parts.size() == max_parts ||
                           byte_count(window.layout) == count_of(cell.shape) * size_of(cell.type);
   if (cell.is_written_whole) parts.clear();
@@ -144,17 +144,19 @@ Formula Trace::marked(const Formula& value, bool stops) const {
   return tape().node_like(Node(node::Mark{stops}, value->type, value->shape), {&value, 1});
 }
 
-Formula Trace::window_of(const Formula& whole, const Window& window) const {
-  if (is_all_of(*whole, window)) return whole;
-  return tape().step(WindowKey(TapeStep::read, window), {&whole, 1},
-                     [&] { return read_window(whole, window); });
+Formula Trace::window_of(const Formula& whole, std::int64_t offset, const Layout& layout) const {
+  if (is_all_of(*whole, offset, layout)) return whole;
+  return tape().step(WindowKey(TapeStep::read, offset, layout), {&whole, 1}, [&] {
+    return read_window(whole, {offset, layout});
+  });
 }
 
-Formula Trace::with_window(const Formula& whole, const Window& window,
+Formula Trace::with_window(const Formula& whole, std::int64_t offset, const Layout& layout,
                            const Formula& values) const {
-  if (is_all_of(*whole, window) && values->shape == whole->shape) return values;
-  return tape().step(WindowKey(TapeStep::write, window), std::array{whole, values},
-                     [&] { return write_window(whole, window, values); });
+  if (is_all_of(*whole, offset, layout) && values->shape == whole->shape) return values;
+  return tape().step(WindowKey(TapeStep::write, offset, layout), std::array{whole, values}, [&] {
+    return write_window(whole, {offset, layout}, values);
+  });
 }
 
 Formula Trace::stand_in_for(const Formula& value) {
@@ -237,10 +239,11 @@ Tensor Trace::as_argument(Tensor tensor) {
 }
 
 void Trace::note_device(Device device) {
-  if (std::ranges::count(root_->devices, device) == 0) root_->devices.push_back(device);
+  if (std::ranges::find(root_->devices, device) == root_->devices.end())
+    root_->devices.push_back(device);
 }
 
-std::pair<CellNumber, Window> Trace::locate(const Tensor& tensor) {
+std::pair<CellNumber, std::int64_t> Trace::locate(const Tensor& tensor) {
   const Storage::Traced& traced = tensor.storage->traced();
   if (traced.level != 0 && !knows(traced.level)) throw_escaped();
   const CellNumber number = traced.level != 0 ? traced.cell : capture(tensor);
@@ -251,9 +254,10 @@ std::pair<CellNumber, Window> Trace::locate(const Tensor& tensor) {
       ++state->second;
   }
   if (cell.device) note_device(*cell.device);
-  const Window window = window_in(cell, tensor);
-  root_->host_memory.note_use(number, window);
-  return {number, window};
+  const std::int64_t offset = offset_in(cell, tensor);
+  if (root_->host_memory.is_watching())
+    root_->host_memory.note_use(number, {offset, tensor.layout});
+  return {number, offset};
 }
 
 const Formula& Trace::value(CellNumber cell) {
@@ -287,17 +291,17 @@ Formula Trace::read(const Tensor& tensor) {
     if (!tensor.storage->is_borrowed()) locate(tensor);
     return zeros(layout.type, layout.shape);
   }
-  const auto [cell, window] = locate(tensor);
+  const auto [cell, offset] = locate(tensor);
   for (const auto& [known, formula] : root_->cells[cell].shortcuts) {
-    if (outer_ == nullptr && known == window) return formula;
+    if (outer_ == nullptr && known == Window{offset, layout}) return formula;
   }
-  return window_of(value(cell), window);
+  return window_of(value(cell), offset, layout);
 }
 
 void Trace::write(const Tensor& tensor, const Formula& value) {
   if (count_of(tensor.layout.shape) == 0) return;
-  const auto [cell, window] = locate(tensor);
-  set(cell, with_window(this->value(cell), window, value));
+  const auto [cell, offset] = locate(tensor);
+  set(cell, with_window(this->value(cell), offset, tensor.layout, value));
   note_write(tensor);
 }
 
@@ -306,9 +310,11 @@ void Trace::note_write(const Tensor& tensor) {
   const CellNumber number =
       storage.traced().level != 0 ? storage.traced().cell : root_->captured_cells.at(&storage);
   Cell& cell = root_->cells[number];
-  const Window window = window_in(cell, tensor);
-  root_->host_memory.note_write(number, window);
-  if (cell.level == outermost().number_) note_written_part(cell, window);
+  const std::int64_t offset = offset_in(cell, tensor);
+  if (root_->host_memory.is_watching())
+    root_->host_memory.note_write(number, {offset, tensor.layout});
+  if (cell.level == outermost().number_ && !cell.is_written_whole)
+    note_written_part(cell, {offset, tensor.layout});
   if (cell.captured != nullptr) cell.captured->versions().record_part(tensor);
   if (storage.traced().level != 0) root_->is_written[storage.traced().number] = true;
   if (cell.level == number_ && cell.captured == nullptr && cell.storages.empty())
@@ -353,8 +359,7 @@ Formula Trace::resolve(const Formula& formula) {
   const std::uint64_t first_level = outermost().number_;
   const bool differentiates = root_->differentiations > 0;
   TraceTape::Key key(TapeStep::statement, differentiates);
-  Formulas leaves;
-  leaves.reserve(16);
+  const std::size_t first_leaf = root_->leaves.size();
   std::int64_t count = 0;
   SmallVector<const Formula*, 32> pending;
   ByNode<std::int64_t> shared;
@@ -373,25 +378,30 @@ Formula Trace::resolve(const Formula& formula) {
     if (node->made_in > first_level && !knows(node->made_in)) throw_escaped();
     if (is_statement_input(*node)) {
       key.add(-1);
-      leaves.push_back(resolve_leaf(node));
+      Formula leaf = resolve_leaf(node);
+      root_->leaves.push_back(std::move(leaf));
       continue;
     }
     if (tape().is_active()) key.add_node(*node);
     for (std::size_t i = node->operands.size(); i-- > 0;) pending.push_back(&node->operands[i]);
   }
   root_->trial.operations += count;
-  if (is_statement_input(*formula)) return leaves[0];
 
   if (differentiates) tape().depend_on_literals();
+  const auto leaves = TraceTape::Nodes(root_->leaves).subspan(first_leaf);
   auto next_leaf = leaves.begin();
   const auto build = [&](const Formula& node, std::span<Formula> operands) {
     if (is_statement_input(*node)) return *next_leaf++;
-    const Formula made =
+    const Formula copy =
         plain_node(node->action, node->type, node->shape,
                    {std::move_iterator(operands.begin()), std::move_iterator(operands.end())});
-    return differentiates ? with_smooth_square(made) : made;
+    return differentiates ? with_smooth_square(copy) : copy;
   };
-  return tape().step(key, leaves, [&] { return walk<Formula>({formula}, {}, build)[0]; });
+  Formula made = is_statement_input(*formula) ? leaves[0] : tape().step(key, leaves, [&] {
+    return walk<Formula>({formula}, {}, build)[0];
+  });
+  root_->leaves.resize(first_leaf);
+  return made;
 }
 
 void Trace::execute(const Tensor& destination, const Formula& formula) {

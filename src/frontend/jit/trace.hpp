@@ -78,7 +78,9 @@ struct RecordedWrite {
 
 /// What all levels of a trace share.
 struct TraceRoot {
-  TraceRoot(Trial& own_trial, TraceTape& own_tape) : trial(own_trial), tape(own_tape) {}
+  TraceRoot(Trial& own_trial, TraceTape& own_tape) : trial(own_trial), tape(own_tape) {
+    cells.reserve(8);
+  }
 
   Trial& trial;
   TraceTape& tape;
@@ -87,6 +89,7 @@ struct TraceRoot {
   HostMemoryWatch host_memory{trial};
   /// The writes to storages that outlive the level which wrote them.
   std::vector<RecordedWrite> writes;
+  Formulas leaves;  ///< of the formulas that `resolve` is in, kept here to save allocations
   std::vector<Capture> captures;
   std::unordered_map<const Storage*, CellNumber> captured_cells;
   std::unordered_map<const Storage*, Watched> watched;
@@ -129,8 +132,9 @@ class Trace {
   Formula zeros(Type type, const Shape& shape) const;
   /// Marks the value as one to differentiate by, or as one that derivatives do not pass.
   Formula marked(const Formula& value, bool stops) const;
-  Formula window_of(const Formula& whole, const Window& window) const;
-  Formula with_window(const Formula& whole, const Window& window, const Formula& values) const;
+  Formula window_of(const Formula& whole, std::int64_t offset, const Layout& layout) const;
+  Formula with_window(const Formula& whole, std::int64_t offset, const Layout& layout,
+                      const Formula& values) const;
 
   /// Returns a leaf that stands for a node of the graph in users' formulas, while this level lasts.
   Formula stand_in_for(const Formula& value);
@@ -162,7 +166,8 @@ class Trace {
   std::vector<RecordedWrite> take_back_writes(std::size_t count);
 
   void note_device(Device device);
-  std::pair<CellNumber, Window> locate(const Tensor& tensor);
+  /// Notes that the function uses these elements. Returns their cell, and their offset in it.
+  std::pair<CellNumber, std::int64_t> locate(const Tensor& tensor);
   const Formula& value(CellNumber cell);
   void set(CellNumber cell, Formula value);
 

@@ -40,13 +40,12 @@ void trace_kernel(Trace& trace, const KernelCall& call, Device device) {
       array.address = nullptr;
       continue;
     }
-    const auto [cell, window] = trace.locate(array);
+    const auto [cell, offset] = trace.locate(array);
     trace.root().transcript.note(array);
     operand_of[i] = std::ranges::find(cells, cell) - cells.begin();
     if (operand_of[i] == cells.size()) cells.push_back(cell);
     // A cell's memory will be aligned, so its offset has the alignment that its address will have.
-    array.address =
-        reinterpret_cast<std::byte*>(window.offset);  // NOLINT(performance-no-int-to-ptr)
+    array.address = reinterpret_cast<std::byte*>(offset);  // NOLINT(performance-no-int-to-ptr)
   }
   KernelCall placed = call;
   placed.arguments = arguments;
