@@ -212,15 +212,12 @@ void Executable::enqueue(MarkedWork& work, const CallValues& values) const {
 }
 
 void Executable::run(MarkedWork& work, const CallValues& values) const {
-  SharedState shared{work};
-  reserve_before_writing(*loaded_, shared);
   const auto for_each_storage = [&](const auto& visit) {
     for (const ArgumentValue& argument : values.arguments) {
       if (argument.buffer.storage != nullptr) visit(*argument.buffer.storage);
     }
   };
-  as_statement(for_each_storage,
-               [&] { work.run([&] { Invocation::run(*this, values, shared); }); });
+  as_statement(for_each_storage, [&] { work.run([&] { enqueue(work, values); }); });
   if (plan().prints && loaded_->context.device().is_cpu())
     loaded_->context.print_buffer().deliver();
 }

@@ -27,7 +27,7 @@ Buffer StepBinder::buffer(Slot slot) const {
     return {workspace, workspace->address() + loaded.memory.offsets[slot.index]};
   if (slot.role == Slot::Role::table)
     return {resources.tables[slot.index].get(), resources.tables[slot.index]->address()};
-  const PlanInput& input = loaded.plan.inputs[slot.index];
+  const node::ParameterView& input = loaded.plan.inputs[slot.index];
   Buffer whole;
   if (input.source < values.arguments.size()) {
     whole = values.arguments[input.source].buffer;

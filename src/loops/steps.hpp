@@ -47,20 +47,21 @@ struct Touch {
   std::int64_t offset;
   Layout layout;
   bool writes;
-  bool wanders = false;  ///< while planning: its addresses are not linear, so only its count holds
+  bool is_irregular =
+      false;  ///< its addresses are not linear, so `finish_traffic` must replace the layout
 };
 
-/// One launch, one call of a library, or a cond or loop.
+/// A kernel launch, a library call, or a whole cond or loop.
 struct Step {
   std::size_t kernel = 0;
   std::int64_t groups = 0;
-  std::vector<std::byte> arguments;  ///< extents and strides are filled in
+  std::vector<std::byte> arguments;  ///< extents and strides are already filled in
   std::vector<Binding> bindings;
-  std::optional<std::uint32_t> cleared = {};  ///< a bound temporary, which must be all zero first
-  /// If set, there is no kernel, and the bindings are the operands of this one of the plan's calls.
+  std::optional<std::uint32_t> cleared = {};  ///< a temporary to zero before the launch
+  /// For a library call, its index in `Plan::calls`. The bindings are then its operands.
   std::optional<std::size_t> call = {};
-  /// If set, there is no kernel either. The bindings are its operands and then the results that it
-  /// makes anew, each with the stride of its first axis as its offset.
+  /// For a cond or a loop. The bindings are its operands and then its new results, and each
+  /// binding's offset is the stride of that array's first axis.
   std::shared_ptr<const ControlFlow> control = {};
   std::optional<std::vector<Touch>> traffic = {};  ///< for profiles; none where it is unknown
   std::string schedule = {};  ///< for `explain`; set in the first step of a loop nest
@@ -89,25 +90,18 @@ struct Note {
   std::int64_t bytes_written;
 };
 
-/// Where the elements of an input slot are; see `node::ParameterView`.
-struct PlanInput {
-  std::size_t source;
-  std::int64_t offset;
-  std::optional<std::size_t> region;
-};
-
 struct Plan {
-  std::vector<PlanInput> inputs;
+  std::vector<node::ParameterView> inputs;  ///< one for each input slot
   /// Only slots with the same region may share memory.
   std::vector<std::optional<std::size_t>> result_regions;
   std::vector<ir::Kernel> kernels;
   std::vector<Step> steps;
   std::vector<Temporary> temporaries;
-  /// These two only describe what each run takes from the device's cache.
+  /// Tables and calls are only descriptions. Each run takes the real ones from the device's cache.
   std::vector<ConstantTable> tables;
   std::vector<LibraryCall> calls;
-  /// For each input: whether it may be the result itself, as each element is read only by the item
-  /// that then writes it.
+  /// For each input, whether a statement's result may be written over it. This is decided after
+  /// planning, so that `a += b` and `c = a + b` share a plan.
   std::vector<bool> in_place;
   bool checks = false;  ///< whether a kernel may report an error in the data
   bool prints = false;

@@ -13,7 +13,7 @@ namespace {
 Touch touch_of(const Nest& nest, const Access& access, bool writes) {
   const std::int64_t unit = size_of(ir::memory_type(access.type));
   Touch touch{access.slot, access.offset.constant * unit, {access.type, {}, {}}, writes};
-  touch.wanders = !access.offset.derived.empty();
+  touch.is_irregular = !access.offset.derived.empty();
   for (int loop = 0; loop < nest.rank(); ++loop) {
     if (!nest.varies_along(access.offset, loop)) continue;
     touch.layout.shape.push_back(nest.extents[loop]);
@@ -68,7 +68,7 @@ void finish_traffic(const std::vector<std::optional<BufferRef>>& buffers, Plan& 
       known = &*buffer;
   }
   const auto settle = [&](Touch& touch) {
-    if (!touch.wanders) return true;
+    if (!touch.is_irregular) return true;
     const BufferRef* whole = largest[touch.slot];
     if (whole == nullptr || byte_count(touch.layout) < byte_count(whole->layout)) return false;
     touch = {touch.slot, whole->offset, whole->layout, touch.writes};

@@ -1,4 +1,4 @@
-// Each stored node joins the latest kernel that can take it, or begins a new one.
+// The rules of fusion, and the greedy pass that applies them.
 #include "plan/grouping.hpp"
 
 #include <algorithm>
@@ -7,22 +7,32 @@
 
 #include "core/layout.hpp"
 #include "graph/op_def.hpp"
-#include "plan/regrouping.hpp"
 
 namespace weft::detail {
 namespace {
 
 using Index = Graph::Index;
+/// Each member adds stores and live registers to the kernel.
 constexpr std::size_t max_members = 12;
-/// How far back a node looks for siblings.
+/// How many recent groups a node tries to join. The bound keeps fusion linear in the graph's size.
 constexpr std::size_t max_candidates = 8;
+
+// A fused row is reduced by one group or thread, which saves passes through memory but limits
+// parallelism to the number of rows.
+/// With this few points, saving a launch matters more than parallelism.
+constexpr std::int64_t max_serial_points = 1 << 15;
+constexpr std::int64_t min_rows = 16;
+/// Shorter rows do not fill the CPU's vectors.
+constexpr std::int64_t min_host_row_length = 16;
+/// Longer rows must be enough to occupy a quarter of the GPU.
+constexpr std::int64_t max_short_row_length = 1 << 14;
 
 bool has_own_schedule(const Node& node) {
   return is_multi_output(node) || is_change(node) || is_assembled(node) || op_of(node) != nullptr ||
          node.as<node::Scan>() != nullptr || node.as<node::Undef>() != nullptr;
 }
 
-/// A row belongs to one group of items, so there must be many rows, or little work in all.
+/// Whether the reduced axes are the last ones, and their rows are worth fusing.
 bool suits_rows(const Shape& shape, const Shape& kept, const Target& target) {
   const std::int64_t rows = count_of(kept);
   const std::int64_t length = count_of(shape) / rows;
@@ -31,9 +41,9 @@ bool suits_rows(const Shape& shape, const Shape& kept, const Target& target) {
     if (is_reducing && kept[axis] > 1) return false;
     is_reducing = is_reducing || kept[axis] < shape[axis];
   }
-  if (!is_reducing || count_of(shape) <= 1 << 15) return is_reducing;
-  if (!target.has_groups()) return rows >= 16 && length >= 16;
-  return rows >= (length <= 1 << 14 ? 16 : target.parallel_groups / 4);
+  if (!is_reducing || count_of(shape) <= max_serial_points) return is_reducing;
+  if (!target.has_groups()) return rows >= min_rows && length >= min_host_row_length;
+  return rows >= (length <= max_short_row_length ? min_rows : target.parallel_groups / 4);
 }
 
 class Grouper {
@@ -147,13 +157,7 @@ std::int64_t bytes_read(const FusionGroup& group, const Graph& graph) {
   return total;
 }
 
-std::vector<FusionGroup> FusionRules::fuse() const {
-  std::vector<FusionGroup> all = Grouper(*this).run();
-  sink_results(all, *this);
-  // A CPU's vector loops suffer from the clamps of a stencil far more.
-  if (target.has_groups()) merge_by_recomputing(all, *this);
-  return all;
-}
+std::vector<FusionGroup> fuse_greedily(const FusionRules& rules) { return Grouper(rules).run(); }
 
 FusionGroup FusionRules::describe(Index root) const {
   const Node& node = graph[root];
@@ -196,6 +200,7 @@ FusionGroup FusionRules::describe(Index root) const {
   return group;
 }
 
+// Joining groups is optional, so it may use only part of the limit that a single formula may reach.
 bool FusionRules::fits(const FusionGroup& a, const FusionGroup& b) const {
   const auto scalars = [&](const FusionGroup& group) {
     return std::ranges::count_if(group.fused,
@@ -209,7 +214,7 @@ bool FusionRules::fits(const FusionGroup& a, const FusionGroup& b) const {
 
 bool FusionRules::keeps_axes(const FusionGroup& group) const {
   const auto keeps = [&](Index index) {
-    std::vector<std::int64_t> ranks;  // of the axes along which it moves; they must ascend
+    std::vector<std::int64_t> ranks;  // the source axes in reading order, which must ascend
     if (const auto* moved = graph[index].as<node::Reindex>()) {
       for (const IndexMap::Source& source : moved->map.sources) {
         if (source.step != 0) ranks.push_back(source.axis);

@@ -1,4 +1,4 @@
-// Which nodes get memory of their own.
+// Materialises the nodes that cannot be fused, and those that would make a kernel too large.
 #include "plan/materialise.hpp"
 
 #include <algorithm>
@@ -12,7 +12,8 @@ namespace {
 using Index = Graph::Index;
 constexpr Index no_node = ~Index{0};
 
-/// A fused concatenation reads every part at every position.
+/// A fused concatenation reads every part at every position, so with more parts it is cheaper to
+/// launch a kernel for each.
 constexpr std::size_t max_fused_parts = 8;
 
 void operator+=(FusionSize& total, const FusionSize& more) {
@@ -20,9 +21,10 @@ void operator+=(FusionSize& total, const FusionSize& more) {
            total.scalars + more.scalars};
 }
 
-/// A reduction's kernel also does the arithmetic with scalars that follows it, as in a mean.
-void store_reductions(const Graph& graph, std::vector<bool>& materialised) {
-  std::vector<Index> reduction(graph.size(), no_node);  // the one that a node merely finishes
+/// A reduction's kernel also runs its epilogue: the arithmetic with scalars that follows it, as in
+/// a mean. So it is the end of the epilogue that is materialised.
+void materialise_reductions(const Graph& graph, std::vector<bool>& materialised) {
+  std::vector<Index> reduction(graph.size(), no_node);  // the one whose epilogue the node is in
   std::vector<int> ends(graph.size());
   for (Index index = 0; index < graph.size(); ++index) {
     const auto operands = graph.operands(index);
@@ -41,7 +43,7 @@ void store_reductions(const Graph& graph, std::vector<bool>& materialised) {
           materialised[operand])
         continue;
       materialised[operand] = true;
-      // With two ends the reduction would run twice.
+      // With two epilogues the reduction would run twice, so materialise it too.
       if (++ends[reduction[operand]] > 1) materialised[reduction[operand]] = true;
     }
   }
@@ -139,7 +141,7 @@ class Sizer {
     return size;
   }
 
-  /// Stores the node's largest operands until the rest fits in a kernel.
+  /// Materialises the node's largest operands until the rest fits in a kernel.
   void fit(Index index) {
     FusionSize& size = sizes_[index] = own_size(index);
     const auto operands = graph_.operands(index);
@@ -156,7 +158,7 @@ class Sizer {
   const Graph& graph_;
   FusionSize limit_;
   std::vector<bool>& materialised_;
-  std::vector<FusionSize> sizes_;  ///< never too small
+  std::vector<FusionSize> sizes_;  ///< upper bounds
   std::vector<std::size_t> seen_;
   std::size_t visit_ = 0;
 };
@@ -179,7 +181,7 @@ std::vector<bool> scan_operations(const Graph& graph) {
 }
 
 void materialise_required(const Graph& graph, std::vector<bool>& materialised) {
-  store_reductions(graph, materialised);
+  materialise_reductions(graph, materialised);
   materialise_around_passes(graph, materialised);
   materialise_around_ops(graph, materialised);
 }

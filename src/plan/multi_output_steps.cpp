@@ -8,7 +8,8 @@
 namespace weft::detail {
 namespace {
 
-/// Rows of the shape, each dense and aligned, so that one compiled body takes any of them.
+/// A stack of `count` arrays, each dense and aligned, so that one compiled body can take any of
+/// them.
 Layout stack_layout(Type type, std::int64_t count, const Shape& shape) {
   const Layout row = dense_layout(type, shape);
   Layout layout{type, {count}, {divide_up(byte_count(row), vector_bytes) * vector_bytes}};
@@ -70,7 +71,7 @@ std::vector<BufferRef> add_control_step(const std::shared_ptr<const ControlFlow>
                                         const std::vector<BufferRef>& operands, Plan& plan) {
   std::vector<BufferRef> made;
   const Formulas& results = flow->bodies.back().results;
-  // A while loop's last body is its test, whose result needs a place too.
+  // A while loop's last body is its test, whose result needs a buffer too.
   for (std::size_t i = flow->form == ControlFlow::Form::while_loop ? 0 : flow->carried;
        i < results.size(); ++i) {
     const Layout layout = dense_layout(results[i]->type, results[i]->shape);

@@ -6,14 +6,15 @@
 
 namespace weft::detail {
 
-/// Where the bundle can read its operand of this number: its own buffer, or else a copy.
+/// A buffer from which the multi-output node can read its operand `number`: the operand's own if
+/// the layout suits, or else a copy.
 BufferRef buffer_to_read(const Node& producer, std::size_t number, Graph::Index operand,
                          Planner& planner);
 
 void add_kernel_step(const KernelLaunch& launch, const std::vector<BufferRef>& operands,
                      Plan& plan);
 
-/// Gives the buffers of the results that are not carried.
+/// Returns new buffers for the results that the loop does not carry.
 std::vector<BufferRef> add_control_step(const std::shared_ptr<const ControlFlow>& flow,
                                         const std::vector<BufferRef>& operands, Plan& plan);
 

@@ -28,8 +28,12 @@ Plan plan_with_limit(const BoundFunction& function, const PlanOptions& options,
   materialise_to_fit(graph, limit, materialised);
 
   // Fuse: put materialised nodes together in kernels, and order the kernels.
-  std::vector<FusionGroup> groups =
-      FusionRules{graph, std::move(materialised), function.regions(), limit, options.target}.fuse();
+  const FusionRules rules{graph, std::move(materialised), function.regions(), limit,
+                          options.target};
+  std::vector<FusionGroup> groups = fuse_greedily(rules);
+  sink_results(groups, rules);
+  // The CPU does not recompute, as the clamped indices of a stencil slow its vector loops far more.
+  if (options.target.has_groups()) merge_by_recomputing(groups, rules);
 
   // Assign buffers, lower and schedule: give each group its memory, in place where that is safe,
   // turn it into a loop nest, and write the kernel for that nest.

@@ -1,4 +1,4 @@
-// Chooses the schedule for each kind of node.
+// Lowers a node to a loop nest and schedules it, or calls on the schedule of its operation.
 #include "plan/planner.hpp"
 
 #include "core/layout.hpp"
@@ -36,7 +36,7 @@ Planner::Planner(const Graph& graph, const Target& target)
     if (view == nullptr) continue;
     const Slot slot{Slot::Role::input, static_cast<std::uint32_t>(plan.inputs.size())};
     buffers[index] = {slot, view->layout, view->misalignment};
-    plan.inputs.push_back({view->source, view->offset, view->region});
+    plan.inputs.push_back(*view);
   }
   plan.in_place.assign(plan.inputs.size(), true);
 }

@@ -1,4 +1,4 @@
-// Turns nodes into steps of a plan, given where each is to be written.
+// Appends to a plan the steps that compute a node into a given buffer.
 #pragma once
 
 #include "graph/op_def.hpp"
@@ -6,15 +6,16 @@
 
 namespace weft::detail {
 
+/// The elements of the buffer that the map selects.
 BufferRef part_of(BufferRef buffer, const IndexMap& map);
 
 class Planner {
  public:
-  /// Inputs have their buffers from the start.
+  /// Each view of a parameter gets an input slot as its buffer.
   Planner(const Graph& graph, const Target& target);
 
   BufferRef temporary_for(Graph::Index index);
-  /// Computes the node, with all that is fused into it, or copies it if it has a buffer already.
+  /// Computes the node and everything fused into it. A node that already has a buffer is copied.
   void compute(Graph::Index index, const BufferRef& buffer);
   void schedule(Nest nest);
   Plan finish();
@@ -28,11 +29,12 @@ class Planner {
   void compute_op(const OpDef& op, Graph::Index index, const BufferRef& buffer);
   /// Whether nothing else reads the node, or the memory of which it is a view.
   bool is_last_use(Graph::Index index) const;
-  /// Where the node lies, if it is in memory or is a view of what is.
+  /// The buffer of the node, if it has one or is a strided view of a node that has.
   std::optional<BufferRef> viewed(Graph::Index index) const;
 
   const Graph& graph_;
   const Target& target_;
+  /// Kernels alternate direction, so that each starts with what the last one left in the cache.
   bool backward_ = false;
   std::vector<int> users_;
 };

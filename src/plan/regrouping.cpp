@@ -1,17 +1,28 @@
-// Changes to finished groups.
-#include "plan/regrouping.hpp"
-
+// Rearranges finished fusion groups so that they move less memory.
 #include <algorithm>
 #include <cmath>
 
 #include "core/layout.hpp"
 #include "loops/lowering.hpp"
+#include "plan/grouping.hpp"
 
 namespace weft::detail {
 namespace {
 
 using Index = Graph::Index;
-/// By node, the first group from which on nothing reads it.
+
+// The cost model of recomputing. Its unit is one instruction of one item, and its proportions are
+// those of a current GPU.
+constexpr double per_byte = 10, per_load = 3;
+constexpr double per_launch = 3e4;  ///< for each group that the device runs at once
+/// With fewer points than this for each such group, a kernel is bound by latency and runs no
+/// faster.
+constexpr double min_group_points = 128;
+
+/// How many groups ahead a result may sink. Its operands stay alive for that much longer.
+constexpr std::size_t max_sink_distance = 4;
+
+/// For each node, one past the last group that reads it, or 0.
 std::vector<std::size_t> ends_of_use(const std::vector<FusionGroup>& groups, const Graph& graph) {
   std::vector<std::size_t> last(graph.size());
   for (std::size_t number = 0; number < groups.size(); ++number) {
@@ -21,7 +32,6 @@ std::vector<std::size_t> ends_of_use(const std::vector<FusionGroup>& groups, con
   return last;
 }
 
-/// Times in units of one instruction of one item, with the proportions of a current GPU.
 class Estimator {
  public:
   Estimator(const std::vector<FusionGroup>& groups, const FusionRules& rules)
@@ -29,9 +39,8 @@ class Estimator {
     for (const Index result : rules.graph.operands(rules.graph.root())) ends_[result] = SIZE_MAX;
   }
 
-  /// Of a group that ends at the place `number`. Endless if its kernel would be too large.
+  /// The time of a group that runs at position `number`, or infinity if its kernel is too large.
   double time(const FusionGroup& group, std::size_t number) {
-    constexpr double per_byte = 10, per_load = 3, per_launch = 3e4;
     const Graph& graph = rules_.graph;
     const auto model = [&](Index index) {
       return BufferRef{{Slot::Role::temporary},
@@ -50,9 +59,9 @@ class Estimator {
     if (std::ssize(nest.reads) > rules_.limit.arrays / 2 ||
         nest.cost() > rules_.limit.operations / 2)
       return INFINITY;
-    // Fewer points than these leave the device waiting for each instruction.
     const double groups = rules_.target.parallel_groups;
-    const double points = std::max(static_cast<double>(count_of(group.shape)), 128 * groups);
+    const double points =
+        std::max(static_cast<double>(count_of(group.shape)), min_group_points * groups);
     const double instructions =
         points * (nest.cost() + per_load * static_cast<double>(nest.reads.size()));
     return per_launch * groups + std::hypot(per_byte * static_cast<double>(bytes), instructions);
@@ -73,7 +82,6 @@ bool reads_elsewhere(const FusionGroup& reader, const FusionGroup& writer) {
 }  // namespace
 
 void sink_results(std::vector<FusionGroup>& groups, const FusionRules& rules) {
-  constexpr std::size_t farthest = 4;
   const std::vector<std::size_t> ends = ends_of_use(groups, rules.graph);
   const auto added_bytes = [&](const FusionGroup& group, const FusionGroup& one) {
     return bytes_read(joined(group, one), rules.graph) - bytes_read(group, rules.graph);
@@ -86,7 +94,8 @@ void sink_results(std::vector<FusionGroup>& groups, const FusionRules& rules) {
         rest = rest ? joined(*rest, rules.describe(other)) : rules.describe(other);
     }
     if (one.form != FusionGroup::Form::map || !rest) return;
-    for (std::size_t later = number; later < std::min(number + farthest, groups.size()); ++later) {
+    for (std::size_t later = number; later < std::min(number + max_sink_distance, groups.size());
+         ++later) {
       FusionGroup& group = groups[later];
       if (later > number && group.form == FusionGroup::Form::map && group.shape == one.shape &&
           rules.fits(group, one) && !rules.needs_copy(joined(group, one)) &&
@@ -95,7 +104,7 @@ void sink_results(std::vector<FusionGroup>& groups, const FusionRules& rules) {
         groups[number] = std::move(*rest);
         return;
       }
-      // What it reads must last until then.
+      // It cannot sink past a group that overwrites what it reads.
       if (group.form == FusionGroup::Form::alone ||
           rules.overwrites(later == number ? *rest : group, one, true))
         return;

@@ -21,7 +21,7 @@ std::string produce(const ir::Kernel& kernel, const Target& target, Product prod
   return product == Product::source ? source : binary_for(source, target);
 }
 
-/// Of `default_group_items`, as square as the last two axes allow.
+/// A group of `default_group_items` that is square in the last two axes.
 Shape default_group(int rank) {
   Shape group = filled_shape(rank, 1);
   group.back() = rank == 1 ? default_group_items : 16;

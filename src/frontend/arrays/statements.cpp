@@ -1,4 +1,4 @@
-// Reading and writing elements.
+// The untyped functions behind reading, evaluating and assigning arrays.
 #include "frontend/arrays/statements.hpp"
 
 #include <sys/mman.h>
@@ -63,7 +63,7 @@ Place place_of(const Formula& formula) {
 Formula read(const Tensor& tensor) {
   if (Trace* trace = Trace::current()) trace->watch(tensor);
   if (tensor.storage) return input_of(tensor);
-  // An array that has no place yet joins any other, and imposes none.
+  // An array with no storage yet has no place, so it can be combined with an array on any device.
   return reindex(scalar(false, tensor.layout.type, "read"),
                  broadcast_map({}, tensor.layout.shape, "read"));
 }
@@ -99,8 +99,9 @@ void assign(const Tensor& destination, Formula formula) {
 }
 
 void require_host_room(std::size_t bytes, const char* operation) {
-  constexpr std::size_t least_checked = std::size_t{16} << 20;
-  if (bytes < least_checked) return;
+  // The probe takes two system calls, which only a large request can afford.
+  constexpr std::size_t min_checked_bytes = std::size_t{16} << 20;
+  if (bytes < min_checked_bytes) return;
   // The system may grant more than it has, and then kill the process as the container is filled.
   void* trial = bytes > host_total_memory() ? MAP_FAILED
                                             : mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
@@ -116,7 +117,7 @@ void read_out(const Formula& formula, void* elements) {
   refuse_while_tracing("An array is read (by item, to_vector, printing or save)");
   execute(borrow_host(elements, dense_layout(formula->type, formula->shape)), formula);
   if (formula->type != Type::b8) return;
-  // A reinterpreted byte may be neither 0 nor 1, which no C++ bool is.
+  // A reinterpreted byte may be neither 0 nor 1, and such a C++ bool is undefined behaviour.
   const std::span bytes(static_cast<unsigned char*>(elements), count_of(formula->shape));
   for (unsigned char& byte : bytes) byte = byte != 0 ? 1 : 0;
 }

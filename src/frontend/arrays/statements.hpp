@@ -1,4 +1,4 @@
-// Where every statement ends: in this thread's trace, or else on a device.
+// Sends each statement to this thread's trace if there is one, or else to a device.
 #pragma once
 
 #include "exec/execute.hpp"
@@ -9,10 +9,10 @@ namespace weft::detail {
 /// `what` begins the message of the TraceError.
 WEFT_FOR_PARTS void refuse_while_tracing(const char* what);
 
-/// As `execute`.
+/// Records the statement, or calls `execute`.
 void run_statement(const Tensor& destination, const Formula& formula);
 
-/// As `execute_together`.
+/// Records the formulas, or calls `execute_together`.
 std::vector<Tensor> evaluate_together(const std::vector<Formula>& results, Place place);
 
 }  // namespace weft::detail

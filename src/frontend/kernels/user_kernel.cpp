@@ -20,12 +20,13 @@ namespace {
 using Of = Supply::Of;
 
 constexpr std::int64_t max_group_items = 1024;
+/// Below this, indices fit in 32 bits, with a margin for the items that overhang the range.
 constexpr std::int64_t narrow_limit = (std::int64_t{1} << 31) - (1 << 20);
 
 /// A range of rank 0 is one item.
 Shape at_least_one_axis(const Shape& shape) { return shape.empty() ? Shape{1} : shape; }
 
-/// Groups along each axis if there are groups, else items.
+/// The extents of the grid: in groups if the kernel has groups, or else in items.
 Shape steps_of(const KernelCall& call) {
   Shape steps = at_least_one_axis(*call.range);
   for (int axis = 0; call.has_groups && axis < call.group->rank(); ++axis)
@@ -42,18 +43,21 @@ ArgumentForm array_form(const Tensor& array) {
           lowest_bit(low_bits)};
 }
 
-/// The items that one task takes on the CPU. A task should last some microseconds, and a loop is
-/// taken to turn a few hundred times.
+/// The number of items in one task of the CPU's thread pool. A task should last some microseconds:
+/// a shorter one is mostly overhead, and a longer one balances the threads worse.
 std::int64_t task_items_for(const ir::Kernel& kernel) {
+  constexpr std::int64_t task_instructions = 1 << 20;
+  constexpr std::int64_t loop_instructions = 10000;  // a guess of a few hundred iterations
+  constexpr std::int64_t vector_items = 16;
   std::int64_t cost = 1;
   walk(kernel, kernel.body, [&](ir::Id id) {
     const ir::Instruction& instruction = kernel[id];
     cost += instruction.code == ir::Code::forever ||
                     (instruction.code == ir::Code::loop && instruction.immediate != 0)
-                ? 10000
+                ? loop_instructions
                 : 1;
   });
-  return std::max<std::int64_t>((1 << 20) / cost / 16, 1) * 16;
+  return std::max<std::int64_t>(task_instructions / cost / vector_items, 1) * vector_items;
 }
 
 const Bits& bits_of(const KernelArgument& argument) {
@@ -72,7 +76,7 @@ KernelForm form_of(const KernelCall& call) {
                   std::nullopt,
                   {}};
   if (call.has_groups) {
-    double items = 1;  // which cannot overflow
+    double items = 1;  // a double, so that the product cannot overflow
     for (const std::int64_t extent : *call.group)
       items *= extent > 0 ? static_cast<double>(extent) : 0;
     if (call.group->rank() != call.range->rank() || !(items >= 1 && items <= max_group_items)) {
@@ -142,9 +146,10 @@ void CompiledKernel::launch_as_given(const KernelCall& call, const LiteralTable&
       locks.add_shared(call.arguments[i].array);
   }
   locks.wait();
-  // Nothing from here waits for another thread's call, and the locks within then cost less.
-  std::optional<NoFork> one_delay;
-  if (!context_.device().is_cpu()) one_delay.emplace();
+  // Delay `fork` once, which makes each lock below cheaper. That is safe because nothing from here
+  // on waits for another thread.
+  std::optional<NoFork> no_fork;
+  if (!context_.device().is_cpu()) no_fork.emplace();
   MarkedWork work(context_, status_position_.has_value());
   for (std::size_t i = 0; i < call.arguments.size(); ++i) {
     const Tensor& array = call.arguments[i].array;

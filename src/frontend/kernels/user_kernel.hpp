@@ -1,4 +1,4 @@
-// A user's kernel, compiled for one form of its arguments: binds it to their values, and launches
+// A user's kernel, compiled for one `KernelForm`. It fills in each launch's arguments and queues
 // it.
 #pragma once
 
@@ -23,8 +23,8 @@ class CompiledKernel {
 
   /// `literals` are those of this launch's recording.
   void launch(const KernelCall& call, const LiteralTable& literals) const;
-  /// With an operand for each argument, at the offset that its address gives, and then one for the
-  /// table of literals. It leaves the hashes unset.
+  /// The launch as a node of a traced function. It has an operand for each argument, whose address
+  /// is taken as an offset, and one more for the table of literals. The hashes are left unset.
   KernelLaunch describe(const KernelCall& call, const LiteralTable& literals) const;
 
   bool prints() const { return !formats_.empty(); }
