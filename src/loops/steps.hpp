@@ -47,8 +47,8 @@ struct Touch {
   std::int64_t offset;
   Layout layout;
   bool writes;
-  bool is_irregular =
-      false;  ///< its addresses are not linear, so `finish_traffic` must replace the layout
+  /// Its addresses are not linear, so `finish_traffic` must replace the layout.
+  bool is_irregular = false;
 };
 
 /// A kernel launch, a library call, or a whole cond or loop.
