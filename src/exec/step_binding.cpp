@@ -47,19 +47,19 @@ const std::byte* StepBinder::scalar(Slot slot) const {
 
 void StepBinder::bind(const Step& step, const PrintScope& printing, Submission& work,
                       std::byte* arguments) const {
-  using Role = Slot::Role;
   if (!step.arguments.empty()) std::memcpy(arguments, step.arguments.data(), step.arguments.size());
   for (const Binding& binding : step.bindings) {
-    const Role role = binding.slot.role;
+    const Slot::Role role = binding.slot.role;
     std::byte* const field = arguments + binding.position;
-    if (role == Role::argument || role == Role::literal) {
+    if (role == Slot::Role::argument || role == Slot::Role::literal) {
       std::memcpy(field, scalar(binding.slot) + binding.offset, binding.size);
-    } else if (role == Role::status || role == Role::print_buffer) {
-      std::memcpy(field, role == Role::status ? &status : &printing.words, sizeof status);
+    } else if (role == Slot::Role::status || role == Slot::Role::print_buffer) {
+      std::memcpy(field, role == Slot::Role::status ? &status : &printing.words, sizeof status);
     } else {
       const Buffer bound = buffer(binding.slot);
-      work.use(*bound.storage,
-               role == Role::input || role == Role::table ? Intent::read : Intent::write);
+      work.use(*bound.storage, role == Slot::Role::input || role == Slot::Role::table
+                                   ? Intent::read
+                                   : Intent::write);
       // Add as integers: the base address of a rolled or padded access may lie outside the block.
       const std::intptr_t pointer = reinterpret_cast<std::intptr_t>(bound.address) + binding.offset;
       std::memcpy(field, &pointer, sizeof pointer);
