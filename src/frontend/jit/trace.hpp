@@ -79,7 +79,7 @@ struct RecordedWrite {
 /// What all levels of a trace share.
 struct TraceRoot {
   TraceRoot(Trial& own_trial, TraceTape& own_tape) : trial(own_trial), tape(own_tape) {
-    cells.reserve(8);
+    cells.reserve(8);  // a Cell is costly to move, and most functions need a few
   }
 
   Trial& trial;

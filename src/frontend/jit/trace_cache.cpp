@@ -70,7 +70,7 @@ class TraceCache {
 
   /// Warns once for the source line that made the function, however often that line runs.
   void say_untraced(const char* obstacle) {
-    auto& said = immortal([] { return new LruCache<Hash, const bool>(1024, SIZE_MAX); });
+    auto& said = immortal([] { return new LruCache<Hash, const bool>(max_traces, SIZE_MAX); });
     const auto own = std::make_shared<const bool>(true);
     said.insert(history_.origin(), own, 0);
     if (said.find(history_.origin()) == own)
