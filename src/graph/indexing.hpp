@@ -21,6 +21,12 @@ Formula gather(Formula source, Formula positions, int axis);
 /// NumPy's `take_along_axis`: both have one rank, and broadcast but for `axis`.
 Formula gather_along(Formula source, Formula positions, int axis);
 
+/// Sliding windows. The axis becomes two: the index of a window, and the index within it.
+Formula windows_along(const Formula& x, int axis, std::int64_t size, std::int64_t stride,
+                      std::int64_t dilation);
+/// If `windows_along` made the Gather and its windows skip nothing, how many elements they cover.
+std::optional<std::int64_t> reach_of_windows(const Node& gather);
+
 /// Returns the base with the values scattered to the positions along the axis. Positions and values
 /// have the same shape. 16-bit floats are summed in single precision.
 Formula scattered(Formula base, Formula positions, Formula values, int axis,

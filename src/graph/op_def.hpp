@@ -25,7 +25,7 @@ class OpDef {
  public:
   virtual ~OpDef() = default;
 
-  /// As users know it, for errors and `explain`.
+  /// The name that users know it by, for errors and `explain`.
   virtual const char* name() const = 0;
   virtual void write_attributes(KeyWriter& key) const = 0;
   /// Equal for operations of one class with equal attributes.
@@ -40,15 +40,15 @@ class OpDef {
   virtual Inferred infer(std::span<const Formula> operands) const = 0;
 
   /// The same result in terms of other nodes, on any device; null if there is no such form. A
-  /// multi-output operation gives a Tuple. It cannot add a Check, as a statement reserves the word
-  /// for its errors before it is planned.
+  /// multi-output operation gives a Tuple. It must not add a Check, because a statement reserves
+  /// its error word before it is planned.
   virtual Formula decompose(const Formula& /*node*/) const { return nullptr; }
 
   /// The cotangent of each operand, from that of each result. The default gives none, and the
   /// decomposition is then differentiated.
   virtual std::vector<Cotangent> vjp(const BackwardStep& step,
                                      const std::vector<Cotangent>& results) const;
-  /// Whether its slopes can be NaN or infinite. The default assumes that they can.
+  /// Whether its derivatives can be NaN or infinite. The default assumes that they can.
   virtual Hazard hazard() const;
   /// Whether the result is linear in the operands that `depends` marks, taken together.
   virtual bool is_linear(const Formula& node, const std::vector<bool>& depends) const;
@@ -60,7 +60,7 @@ class OpDef {
   }
 
   struct Traits {
-    /// If not 0, this is a multi-output operation that updates so many leading operands in place.
+    /// If not 0, this is a multi-output operation that updates that many leading operands in place.
     /// `GetResult{i}` is the new value of operand `i`.
     std::size_t updated_operands = 0;
     /// Its kernels destroy their operands, so they get a copy of any that is still needed.
@@ -73,9 +73,9 @@ class OpDef {
     bool has_known_traffic = true;
   };
   virtual Traits traits() const { return {}; }
-  /// Whether `schedule` can use the last of these buffers as it lies; if not, the planner goes
-  /// through a dense copy. It is asked for each operand in order, and then for the result. The
-  /// default accepts dense, aligned buffers.
+  /// Whether `schedule` can use the last of these buffers with its present layout; if not, the
+  /// planner goes through a dense copy. The planner asks for each operand in order, and then for
+  /// the result. The default accepts dense, aligned buffers.
   virtual bool accepts(std::span<const BufferRef> buffers, const Target& target) const;
   /// Adds the steps that compute it. The buffers are the operands', and then the result's.
   virtual void schedule(const std::vector<BufferRef>& buffers, const Target& target,

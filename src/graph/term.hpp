@@ -1,4 +1,4 @@
-// Formulas with operators, for the rules that write many.
+// Shorthand for the rules that build many formulas: operators, and a few common idioms.
 #pragma once
 
 #include "graph/function.hpp"
@@ -12,6 +12,8 @@ struct Term : Operand {
   Term(double number) : Operand(Literal(number)) {}
   Term(int number) : Operand(Literal(number)) {}
   Term(std::int64_t number) : Operand(Literal(number)) {}
+
+  operator Formula() const { return formula; }
 };
 
 template <class... Terms>
@@ -32,10 +34,32 @@ inline Term choose(const Term& condition, const Term& a, const Term& b) {
   return call(Op::where, condition, a, b);
 }
 
-/// The same elements, as constants.
+inline Term clamped(const Term& x, const Term& low, const Term& high) {
+  return call(Op::minimum, call(Op::maximum, x, low), high);
+}
+/// Applies a function of reals to each part of a complex `x`. Scaling by parts keeps an infinite
+/// part from turning the other into NaN, as a complex product would.
+template <class Scale>
+Formula by_parts(const Formula& x, const Scale& scale) {
+  if (!is_complex(x->type)) return scale(x);
+  return call(Op::make_complex, scale(call(Op::real, x)), scale(call(Op::imag, x)));
+}
+
+inline bool is_apply(const Formula& node, Op op) {
+  return node->as<node::Apply>() != nullptr && node->as<node::Apply>()->op == op;
+}
+inline Formula permuted(const Formula& x, const Axes& order) {
+  return order == natural_order(order.rank()) ? x : reindex(x, permute_map(x->shape, order));
+}
+/// Prepends axes of extent 1.
+inline Formula with_rank(const Formula& x, int rank) {
+  return reshape(x, extended(filled_shape(rank - x->shape.rank(), 1), x->shape));
+}
+
+/// The same elements, which derivatives treat as constants.
 inline Term detach(const Term& value) { return call(Op::detach, value); }
-/// `value`, whose derivative by `x` is `slope`, however it was computed. Higher derivatives are
-/// those of `slope`. The slope of a complex `x` is a cotangent: `d/dx + i d/dy`.
+/// `value`, with `slope` as its derivative with respect to `x`. Higher derivatives are those of
+/// `slope`. The slope for a complex `x` is a cotangent: `d/dx + i d/dy`.
 inline Term with_slope(const Term& value, const Term& x, const Term& slope) {
   return call(Op::with_slope, detach(value), x, slope);
 }
@@ -44,7 +68,7 @@ inline Term with_slopes(const Term& value, const Term& a, const Term& by_a, cons
                         const Term& by_b) {
   return call(Op::with_slope, with_slope(value, a, by_a), b, by_b);
 }
-/// `value`, with the derivatives of `model`. The model is not computed for its own sake.
+/// `value`, with the derivatives of `model`. The model is computed only if a derivative needs it.
 inline Term with_derivatives_of(const Term& value, const Term& model) {
   return with_slope(value, model, 1);
 }

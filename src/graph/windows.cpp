@@ -1,10 +1,8 @@
 // Builds sliding windows as a gather, and recognises such a gather again.
-#include "graph/windows.hpp"
-
 #include <array>
 #include <cstring>
 
-#include "graph/indexing.hpp"
+#include "graph/term.hpp"
 
 namespace weft::detail {
 
@@ -14,34 +12,27 @@ Formula windows_along(const Formula& x, int axis, std::int64_t size, std::int64_
   if (size == stride && dilation == 1)
     return reshape(part_along(x, axis, 0, count * size),
                    taken_shape(x->shape, {count, size}, axis));
-  return gather(
-      x,
-      operate(Op::add, operate(Op::multiply, laid_along(iota(count), 0, 2), Literal(stride)),
-              operate(Op::multiply, iota(size), Literal(dilation))),
-      axis);
+  return gather(x, laid_along(iota(count), 0, 2) * stride + iota(size) * dilation, axis);
 }
 
 std::optional<std::int64_t> reach_of_windows(const Node& gather) {
-  const auto skip_moves = [](const Node* node) {
-    while (is_broadcast(*node) || keeps_order(*node)) node = node->operands[0].get();
+  const auto source_of = [](Formula node) {
+    while (is_broadcast(*node) || keeps_order(*node)) node = node->operands[0];
     return node;
   };
-  const auto is_apply = [](const Node& node, Op op) {
-    return node.as<node::Apply>() != nullptr && node.as<node::Apply>()->op == op;
-  };
-  const Node& positions = *skip_moves(gather.operands[1].get());
+  const Formula positions = source_of(gather.operands[1]);
   if (!is_apply(positions, Op::add)) return std::nullopt;
   std::array<std::int64_t, 2> counts{}, steps{};
   for (std::size_t i = 0; i < 2; ++i) {
-    const Node& term = *positions.operands[i];
+    const Formula& term = positions->operands[i];
     if (!is_apply(term, Op::multiply)) return std::nullopt;
-    const auto* step = term.operands[1]->as<node::Argument>();
-    if (step == nullptr || skip_moves(term.operands[0].get())->as<node::Iota>() == nullptr)
+    const auto* step = term->operands[1]->as<node::Argument>();
+    if (step == nullptr || source_of(term->operands[0])->as<node::Iota>() == nullptr)
       return std::nullopt;
-    counts[i] = count_of(term.shape);
+    counts[i] = count_of(term->shape);
     std::memcpy(&steps[i], step->bits.data(), sizeof steps[i]);
   }
-  if (positions.shape != Shape{counts[0], counts[1]} || steps[1] != 1 || steps[0] > counts[1])
+  if (positions->shape != Shape{counts[0], counts[1]} || steps[1] != 1 || steps[0] > counts[1])
     return std::nullopt;
   return (counts[0] - 1) * steps[0] + counts[1];
 }

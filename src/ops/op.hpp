@@ -30,8 +30,7 @@ class OpDefWith : public OpDef, public Fields {
   using Attributes = Fields;
 
   explicit OpDefWith(Attributes values) : Attributes(std::move(values)) {}
-  const Attributes& attributes() const { return *this; }
-  void write_attributes(KeyWriter& key) const final { add_attribute(key, attributes()); }
+  void write_attributes(KeyWriter& key) const final { add_attribute<Attributes>(key, *this); }
 };
 
 template <class Def>
@@ -41,8 +40,8 @@ Formula make_op(typename Def::Attributes attributes, Formulas operands) {
   return make_node(node::Primitive{op}, type, shape, std::move(operands), op->name());
 }
 
-/// The cotangent of an operand. `reads` takes a region of the result to the elements of the
-/// operand that it depends on, and is called only if a slope further on needs to know them.
+/// The cotangent of an operand, with its liveness. `reads` maps a region of the result to the
+/// elements of the operand that it depends on, and is called only if the sweep will need those.
 template <class Reads>
 Cotangent cotangent_of(const BackwardStep& step, std::size_t operand, Formula value,
                        const Cotangent& result, const Reads& reads) {

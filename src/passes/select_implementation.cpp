@@ -11,19 +11,15 @@
 namespace weft::detail {
 namespace {
 
-class OpReplacer {
- public:
-  explicit OpReplacer(std::function<Formula(const OpDef&, const Formula&)> replace)
-      : replace_(std::move(replace)) {}
-
+struct OpReplacer {
   Formula operator()(const Formula& node) {
     const auto* result = node->as<node::GetResult>();
     if (result != nullptr && node->operands[0]->as<node::Tuple>() != nullptr)
       return node->operands[0]->operands[result->index];
     const OpDef* op = op_of(*node);
-    const Formula image = op != nullptr ? replace_(*op, node) : nullptr;
-    if (!image) return finished_[node.get()] = node;
-    const auto is_finished = [&](const Node& part) { return finished_.contains(&part); };
+    const Formula image = op != nullptr ? replace(*op, node) : nullptr;
+    if (!image) return finished[node.get()] = node;
+    const auto is_finished = [&](const Node& part) { return finished.contains(&part); };
     return walk<Formula>({image}, is_finished, [&](const Formula& part, auto operands) {
       if (is_finished(*part)) return part;
       if (part->as<node::Check>() != nullptr) throw_bug("a decomposition checks an index");
@@ -31,16 +27,15 @@ class OpReplacer {
     })[0];
   }
 
- private:
-  std::function<Formula(const OpDef&, const Formula&)> replace_;
+  std::function<Formula(const OpDef&, const Formula&)> replace;
   /// Walks stop at these. They are held, so that no new node takes the address of one.
-  ByNode<Formula> finished_;
+  ByNode<Formula> finished = {};
 };
 
 }  // namespace
 
 Rule replacing_ops(std::function<Formula(const OpDef&, const Formula&)> replace) {
-  return OpReplacer(std::move(replace));
+  return OpReplacer{std::move(replace)};
 }
 
 Function select_implementation(const Function& function, Device device) {

@@ -2,15 +2,13 @@
 #include "passes/simplify.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <memory_resource>
 
 #include "graph/dense_views.hpp"
-#include "graph/indexing.hpp"
 #include "graph/key_writer.hpp"
+#include "graph/term.hpp"
 #include "support/float_mode.hpp"
-#include "weft/detail/formula.hpp"
 
 namespace weft::detail {
 namespace {
@@ -22,8 +20,8 @@ Formula as_scan(const Formulas& operands, int axis) {
   const bool has_links = operands.size() > 2;
   const Type fields[] = {type, type, Type::b8};
   const Type record = record_of({fields, operands.size()});
-  const auto make = [&](const Formula& factor, const Formula& term, const Formula& link) {
-    const Formula pair = insert(insert(scalar(false, record, "scan"), 0, factor), size, term);
+  const auto make = [&](const Formula& a, const Formula& b, const Formula& link) {
+    const Formula pair = insert(insert(scalar(false, record, "scan"), 0, a), size, b);
     return has_links ? insert(pair, 2 * size, link) : pair;
   };
   const auto factor_of = [&](const Formula& all) { return extract(all, 0, type); };
@@ -31,12 +29,11 @@ Formula as_scan(const Formulas& operands, int axis) {
   const auto link_of = [&](const Formula& all) { return extract(all, 2 * size, Type::b8); };
   const Formula left = scan_side(0, record);
   const Formula right = scan_side(1, record);
-  const Formula term =
-      operate(Op::add, operate(Op::multiply, term_of(left), factor_of(right)), term_of(right));
-  const Formula step =
-      make(operate(Op::multiply, factor_of(left), factor_of(right)),
-           has_links ? operate(Op::where, link_of(right), term, term_of(right)) : term,
-           has_links ? operate(Op::logical_and, link_of(left), link_of(right)) : nullptr);
+  const Formula term = term_of(left) * factor_of(right) + term_of(right);
+  const Formula factor = factor_of(left) * factor_of(right);
+  const Formula step = has_links ? make(factor, choose(link_of(right), term, term_of(right)),
+                                        link_of(left) & link_of(right))
+                                 : make(factor, term, nullptr);
   return term_of(
       scan_along(make(operands[0], operands[1], operands.back()), axis, step, nullptr, false));
 }
@@ -54,7 +51,7 @@ Formula without_derivative_nodes(const Formula& node) {
   return node;
 }
 
-/// An axis of extent 1 is walked by nothing.
+/// Gives all sources that do not advance one form, so that equal maps compare equal.
 IndexMap canonical(IndexMap map) {
   for (IndexMap::Source& source : map.sources) {
     if (source.step == 0 || map.shape[source.axis] == 1) source = {source.start, 0, 0};
@@ -63,11 +60,13 @@ IndexMap canonical(IndexMap map) {
 }
 
 bool are_equal(const IndexMap& a, const IndexMap& b) {
-  const auto tie = [](const IndexMap::Source& it) { return std::tie(it.start, it.step, it.axis); };
+  const auto tie = [](const IndexMap::Source& source) {
+    return std::tie(source.start, source.step, source.axis);
+  };
   return a.shape == b.shape && std::ranges::equal(a.sources, b.sources, {}, tie, tie);
 }
 
-/// If the two shapes differ only in axes of extent 1.
+/// The reshape as an index map, if the two shapes differ only in axes of extent 1.
 std::optional<IndexMap> unit_axes_map(const Shape& from, const Shape& to) {
   IndexMap map{to, {}};
   int next = 0;
@@ -210,7 +209,7 @@ class Simplifier {
     return make(model.action, model.type, shape, std::move(operands));
   }
 
-  /// Null if nothing is known.
+  /// Applies algebraic identities. Null if none matches.
   Formula applied(Op op, const Formulas& operands) {
     const Formula& a = operands[0];
     if (op == Op::positive || ((op == Op::real || op == Op::conj) && !is_complex(a->type)))
@@ -233,17 +232,12 @@ class Simplifier {
     return computed(op, a, b);
   }
 
-  static bool is_apply(const Formula& node, Op op) {
-    const auto* apply = node->as<node::Apply>();
-    return apply != nullptr && apply->op == op;
-  }
-
   static bool is_number(const Formula& node, int number) {
     const Bits* bits = constant_bits(node);
     return bits != nullptr && *bits == Literal(number != 0).as(node->type, "constant");
   }
 
-  /// The host rounds the four basic operations as every device does.
+  /// Folds only the four basic operations, which the host rounds as every device does.
   Formula computed(Op op, const Formula& a, const Formula& b) {
     if (constant_bits(a) == nullptr || constant_bits(b) == nullptr || op > Op::divide)
       return nullptr;
@@ -263,8 +257,8 @@ class Simplifier {
     return is_word && op != Op::divide ? as(std::uint64_t{0}) : nullptr;
   }
 
-  /// Entries among the nodes on the heap would leave it in small pieces, which slows all that
-  /// follows.
+  /// The table has an arena, because entries allocated among the nodes would fragment the heap, and
+  /// slow all that follows.
   std::pmr::monotonic_buffer_resource arena_;
   std::pmr::unordered_map<Hash, Formula> known_{&arena_};
 };
@@ -275,7 +269,9 @@ Function simplified(const Function& function) {
   const DefaultFloatMode float_mode;
   const Function bare = rewritten_deeply(function, [] { return without_derivative_nodes; });
   return rewritten_deeply(bare, [] {
-    return [own = std::make_shared<Simplifier>()](const Formula& node) { return (*own)(node); };
+    return [simplifier = std::make_shared<Simplifier>()](const Formula& node) {
+      return (*simplifier)(node);
+    };
   });
 }
 

@@ -1,6 +1,4 @@
 // Control flow as StableHLO's `if` and `while`, whose regions are the bodies.
-#include "stablehlo/control.hpp"
-
 #include <algorithm>
 
 #include "stablehlo/elementwise.hpp"
@@ -9,7 +7,7 @@
 namespace weft::detail::hlo {
 namespace {
 
-/// The loop's state is what it carries, then what it stacks, then the count of its turns.
+/// The loop's state is what it carries, then what it stacks, then the iteration number.
 Arrays counted_loop(Writer& out, const ControlFlow& flow, const Arrays& arguments) {
   const Function& body = flow.bodies[0];
   const auto index = [&](std::int64_t value) { return out.number(value, Type::i64, {}); };
@@ -21,12 +19,12 @@ Arrays counted_loop(Writer& out, const ControlFlow& flow, const Arrays& argument
   }
   state.push_back({Type::i64, {index(0)}});
   const Region goes_on = [&](const Values& in) {
-    const Value has_turns = compare("LT", in.back(), index(flow.count));
-    if (!flow.stops_at_status) return Values{has_turns};
-    const Value is_sound = compare("EQ", in[0], out.number(0, Type::u64, {}));
-    return Values{out.op("and", {has_turns, is_sound}, Type::b8, {})};
+    const Value has_more = compare("LT", in.back(), index(flow.count));
+    if (!flow.stops_at_status) return Values{has_more};
+    const Value has_no_error = compare("EQ", in[0], out.number(0, Type::u64, {}));
+    return Values{out.op("and", {has_more, has_no_error}, Type::b8, {})};
   };
-  const Region turn = [&](const Values& in) {
+  const Region iteration = [&](const Values& in) {
     Arrays next = grouped(in, state);
     const Value at = flow.backward
                          ? out.op("subtract", {index(flow.count - 1), in.back()}, Type::i64, {})
@@ -59,7 +57,7 @@ Arrays counted_loop(Writer& out, const ControlFlow& flow, const Arrays& argument
     next.back().values[0] = out.op("add", {in.back(), index(1)}, Type::i64, {});
     return flat(next);
   };
-  return grouped(out.op("while", flat(state), flat(state), "", flat(state), {goes_on, turn}),
+  return grouped(out.op("while", flat(state), flat(state), "", flat(state), {goes_on, iteration}),
                  state);
 }
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
+#include <map>
 #include <numbers>
 
 #include "support/text.hpp"
@@ -58,8 +58,8 @@ std::array<Value, 2> halves_of(const Value& a) {
   return {high, a - high};
 }
 
-/// StableHLO has no such operation. The products of the halves are exact, so it makes no difference
-/// whether XLA fuses them, and the sum of the five terms keeps its rounding errors.
+/// StableHLO has no fused multiply-add. The products of the halves are exact, so it makes no
+/// difference whether XLA fuses them, and the five terms are added by compensated summation.
 Value multiply_add(const Value& a, const Value& b, const Value& c) {
   const Value plain = as(a, Type::f64) * as(b, Type::f64) + as(c, Type::f64);
   if (a.type != Type::f64) return as(plain, a.type);
@@ -75,7 +75,7 @@ Value multiply_add(const Value& a, const Value& b, const Value& c) {
     }
   }
   total = total + lost;
-  // The plain one has the sign of a zero, and the infinities.
+  // The unfused result has the right sign for a zero, and the right infinities.
   const Value is_zero = is(total, 0) & is(plain, 0);
   return select(is_zero, plain, select(as(total, Type::b8, "is_finite"), total, plain));
 }
@@ -85,54 +85,32 @@ Value needs_flooring(const Value& rest, const Value& b) {
   return compare("NE", rest, like(rest, 0)) & compare("NE", is_negative(rest), is_negative(b));
 }
 
-/// Those that are one operation for every type that takes them.
+/// The name of the StableHLO operation, if one serves for every type; else null.
 const char* direct_name(Op op) {
-  static constexpr std::pair<Op, const char*> names[] = {{Op::add, "add"},
-                                                         {Op::subtract, "subtract"},
-                                                         {Op::multiply, "multiply"},
-                                                         {Op::true_divide, "divide"},
-                                                         {Op::minimum, "minimum"},
-                                                         {Op::maximum, "maximum"},
-                                                         {Op::where, "select"},
-                                                         {Op::logical_and, "and"},
-                                                         {Op::logical_or, "or"},
-                                                         {Op::logical_xor, "xor"},
-                                                         {Op::logical_not, "not"},
-                                                         {Op::bitwise_and, "and"},
-                                                         {Op::bitwise_or, "or"},
-                                                         {Op::bitwise_xor, "xor"},
-                                                         {Op::bitwise_not, "not"},
-                                                         {Op::fabs, "abs"},
-                                                         {Op::rint, "round_nearest_even"},
-                                                         {Op::sqrt, "sqrt"},
-                                                         {Op::rsqrt, "rsqrt"},
-                                                         {Op::cbrt, "cbrt"},
-                                                         {Op::exp, "exponential"},
-                                                         {Op::expm1, "exponential_minus_one"},
-                                                         {Op::log, "log"},
-                                                         {Op::log1p, "log_plus_one"},
-                                                         {Op::sin, "sine"},
-                                                         {Op::cos, "cosine"},
-                                                         {Op::tan, "tan"},
-                                                         {Op::atan2, "atan2"},
-                                                         {Op::tanh, "tanh"},
-                                                         {Op::asin, "chlo.asin"},
-                                                         {Op::acos, "chlo.acos"},
-                                                         {Op::atan, "chlo.atan"},
-                                                         {Op::sinh, "chlo.sinh"},
-                                                         {Op::cosh, "chlo.cosh"},
-                                                         {Op::asinh, "chlo.asinh"},
-                                                         {Op::acosh, "chlo.acosh"},
-                                                         {Op::atanh, "chlo.atanh"},
-                                                         {Op::erf, "chlo.erf"},
-                                                         {Op::erfc, "chlo.erfc"},
-                                                         {Op::lgamma, "chlo.lgamma"},
-                                                         {Op::nextafter, "chlo.next_after"}};
+  // clang-format off
+  static constexpr std::pair<Op, const char*> names[] = {
+      {Op::add, "add"}, {Op::subtract, "subtract"}, {Op::multiply, "multiply"},
+      {Op::true_divide, "divide"}, {Op::fabs, "abs"}, {Op::rint, "round_nearest_even"},
+      {Op::minimum, "minimum"}, {Op::maximum, "maximum"}, {Op::where, "select"},
+      {Op::logical_and, "and"}, {Op::bitwise_and, "and"},
+      {Op::logical_or, "or"},   {Op::bitwise_or, "or"},
+      {Op::logical_xor, "xor"}, {Op::bitwise_xor, "xor"},
+      {Op::logical_not, "not"}, {Op::bitwise_not, "not"},
+      {Op::sqrt, "sqrt"}, {Op::rsqrt, "rsqrt"}, {Op::cbrt, "cbrt"},
+      {Op::exp, "exponential"}, {Op::expm1, "exponential_minus_one"},
+      {Op::log, "log"},         {Op::log1p, "log_plus_one"},
+      {Op::sin, "sine"},         {Op::cos, "cosine"},       {Op::tan, "tan"},
+      {Op::asin, "chlo.asin"},   {Op::acos, "chlo.acos"},   {Op::atan, "chlo.atan"},
+      {Op::sinh, "chlo.sinh"},   {Op::cosh, "chlo.cosh"},   {Op::tanh, "tanh"},
+      {Op::asinh, "chlo.asinh"}, {Op::acosh, "chlo.acosh"}, {Op::atanh, "chlo.atanh"},
+      {Op::erf, "chlo.erf"}, {Op::erfc, "chlo.erfc"}, {Op::lgamma, "chlo.lgamma"},
+      {Op::atan2, "atan2"}, {Op::nextafter, "chlo.next_after"}};
+  // clang-format on
   const auto* found = std::ranges::find(names, op, &std::pair<Op, const char*>::first);
   return found == std::end(names) ? nullptr : found->second;
 }
 
-/// XLA's own quotient by 0 is -1, and its remainder the dividend.
+/// Division by 0 gives 0 in Weft, while XLA's quotient is -1 and its remainder is the dividend.
 Value integer_division(Op op, const Value& a, const Value& b) {
   const Value zero = like(a, 0);
   const Value is_flip = is_signed(a.type) ? is(b, -1) : is(b, 0);
@@ -207,7 +185,7 @@ Value floating_mod(const Value& a, const Value& b) {
                 select(needs_flooring(rest, b), rest + b, rest));
 }
 
-/// In three factors, each of which is a normal number.
+/// `ldexp`, as a product with three powers of two, each of which is a normal number.
 Value scaled_by_power(const Value& a, const Value& b) {
   const int fraction = a.type == Type::f32 ? 23 : 52;
   const int bias = a.type == Type::f32 ? 127 : 1023;
@@ -315,7 +293,7 @@ Value operation(Op op, const Values& in) {
   return a.type == Type::b8 || (op >= Op::floor && op <= Op::round) ? a : of_integers(op, a, b);
 }
 
-/// To an integer it saturates, and NaN gives 0.
+/// A conversion to an integer saturates, and NaN gives 0.
 Value converted(const Value& a, Type type) {
   if (type == Type::b8) return compare("NE", a, like(a, 0));
   Value plain = as(a, type);
@@ -327,33 +305,24 @@ Value converted(const Value& a, Type type) {
   return select(is_nan(a), like(plain, 0), plain);
 }
 
-class Translator {
- public:
-  Translator(const ir::Kernel& kernel, Value model) : kernel_(kernel), model_(std::move(model)) {}
-
-  void give(ir::Id id, const Value& value) { known_[id] = value; }
-
-  Value value_of(ir::Id id) {
-    if (known_.contains(id)) return known_[id];
-    const ir::Instruction& it = kernel_[id];
-    Values in;
-    for (const ir::Id operand : it.operands) in.push_back(value_of(operand));
-    switch (it.code) {
-      case ir::Code::constant:
-        return known_[id] = model_.writer->splat(&it.immediate, it.type, model_.shape);
-      case ir::Code::operation:
-      case ir::Code::arithmetic: return known_[id] = operation(it.op, in);
-      case ir::Code::convert: return known_[id] = converted(in[0], it.type);
-      case ir::Code::bitcast: return known_[id] = as(in[0], it.type, "bitcast_convert");
-      default: throw_bug("an elementwise operation has control or memory");
-    }
+/// Writes an instruction and its operands, unless `known`. Constants take the shape of `model`.
+Value translated(const ir::Kernel& kernel, ir::Id id, const Value& model,
+                 std::map<ir::Id, Value>& known) {
+  if (known.contains(id)) return known[id];
+  const ir::Instruction& step = kernel[id];
+  Values in;
+  for (const ir::Id operand : step.operands)
+    in.push_back(translated(kernel, operand, model, known));
+  switch (step.code) {
+    case ir::Code::constant:
+      return known[id] = model.writer->splat(&step.immediate, step.type, model.shape);
+    case ir::Code::operation:
+    case ir::Code::arithmetic: return known[id] = operation(step.op, in);
+    case ir::Code::convert: return known[id] = converted(in[0], step.type);
+    case ir::Code::bitcast: return known[id] = as(in[0], step.type, "bitcast_convert");
+    default: throw_bug("an elementwise operation has control or memory");
   }
-
- private:
-  const ir::Kernel& kernel_;
-  Value model_;
-  std::map<ir::Id, Value> known_;
-};
+}
 
 }  // namespace
 
@@ -370,20 +339,20 @@ Value compare(const char* direction, const Value& a, const Value& b) {
 
 Parts elementwise(const Arrays& operands, const Computation& compute) {
   ir::Builder builder("elementwise", 1);
-  Translator translator(builder.kernel(), operands[0].values[0]);
+  std::map<ir::Id, Value> known;
   std::vector<ir::Number> numbers;
   for (const Parts& operand : operands) {
     std::vector<ir::Value> parts;
     for (const Value& value : operand.values) {
       parts.push_back(builder.parameter("part", value.type, ir::Passing::value));
-      translator.give(parts.back().id, value);
+      known[parts.back().id] = value;
     }
     numbers.emplace_back(operand.type, std::move(parts));
   }
   const ir::Number number = compute(numbers);
   Parts result{number.type(), {}};
   for (const ir::Value& part : number.parts())
-    result.values.push_back(translator.value_of(part.id));
+    result.values.push_back(translated(builder.kernel(), part.id, operands[0].values[0], known));
   return result;
 }
 

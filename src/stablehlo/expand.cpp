@@ -1,7 +1,4 @@
 // Nodes that StableHLO lacks, in terms of those that it has.
-#include "stablehlo/expand.hpp"
-
-#include <algorithm>
 #include <cmath>
 
 #include "core/layout.hpp"
@@ -9,9 +6,10 @@
 #include "graph/term.hpp"
 #include "passes/select_implementation.hpp"
 #include "passes/simplify.hpp"
+#include "stablehlo/nodes.hpp"
 #include "support/text.hpp"
 
-namespace weft::detail {
+namespace weft::detail::hlo {
 namespace {
 
 /// Turns positions along an axis of `shape` into positions in row-major order. The other axes of
@@ -19,11 +17,11 @@ namespace {
 Formula flat_along(const Formula& positions, const Shape& shape, int axis) {
   const Shape dense = dense_layout(Type::u8, shape).strides;
   IndexMap others{positions->shape, {}};
-  for (int own = 0; own < shape.rank(); ++own) {
-    const int theirs = own < axis ? own : own + positions->shape.rank() - shape.rank();
-    others.sources.push_back({0, own == axis ? 0 : 1, own == axis ? 0 : theirs});
+  for (int i = 0; i < shape.rank(); ++i) {
+    const int in_positions = i < axis ? i : i + positions->shape.rank() - shape.rank();
+    others.sources.push_back({0, i == axis ? 0 : 1, i == axis ? 0 : in_positions});
   }
-  return (Term(positions) * dense[axis] + flat_positions_of(others, shape)).formula;
+  return positions * dense[axis] + flat_positions_of(others, shape);
 }
 
 Formula gathered(const Formula& source, const Formula& flat_positions) {
@@ -92,18 +90,17 @@ class Expander {
                 Type::i64);
     const Term position =
         check.wraps ? choose(is_less(index, 0), index + check.extent, index) : index;
-    return choose(is_less(-1, position) & is_less(position, check.extent), position, -1).formula;
+    return choose(is_less(-1, position) & is_less(position, check.extent), position, -1);
   }
 
   Formula operator()(const node::Gather& gather) const {
-    return gathered(in_[0],
-                    flat_along(call(Op::maximum, in_[1], 0).formula, in_[0]->shape, gather.axis));
+    return gathered(in_[0], flat_along(call(Op::maximum, in_[1], 0), in_[0]->shape, gather.axis));
   }
 
   Formula operator()(const node::Scatter& scatter) const {
     const Term positions = choose(is_less(in_[1], 0), count_of(node_.shape),
                                   flat_along(in_[1], node_.shape, scatter.axis));
-    return scattered_flat(in_[2], positions.formula, in_[0], scatter.mode);
+    return scattered_flat(in_[2], positions, in_[0], scatter.mode);
   }
 
   Formula operator()(const node::Search& search) const {
@@ -111,15 +108,14 @@ class Expander {
     Term first = zeros_like(whole_);
     for (std::int64_t candidates = in_[0]->shape[0] + 1; candidates > 1;
          candidates -= candidates / 2) {
-      const Term other =
-          convert(gathered(in_[0], (first + (candidates / 2 - 1)).formula), in_[1]->type);
+      const Term other = convert(gathered(in_[0], first + (candidates / 2 - 1)), in_[1]->type);
       const Term is_before =
           search.with_equals
               ? call(Op::less_equal, other, wanted) | call(Op::isnan, wanted)
               : is_less(other, wanted) | (call(Op::isnan, wanted) & is_equal(other, other));
       first = choose(is_before, first + candidates / 2, first);
     }
-    return first.formula;
+    return first;
   }
 
   Formula operator()(const node::Reduce& reduction) const {
@@ -133,10 +129,10 @@ class Expander {
                    terms->type, node_.shape, {terms});
     const Term places = choose(is_equal(terms, extreme) | call(Op::isnan, terms),
                                reshape(iota(count_of(reduced)), reduced), INT64_MAX);
-    return plain_node(node::Reduce{Reduction::min}, Type::i64, node_.shape, {places.formula});
+    return plain_node(node::Reduce{Reduction::min}, Type::i64, node_.shape, {places});
   }
 
-  /// Each round combines totals that are twice as far apart.
+  /// The Hillis-Steele scan: each round combines totals that are twice as far apart.
   Formula operator()(const node::Scan& scan) const {
     const std::int64_t extent = node_.shape[scan.axis];
     Formula totals = convert(in_[0], in_[1]->type);
@@ -177,13 +173,13 @@ Formula expanded(const Formula& node) {
   return std::visit(Expander(node), node->action);
 }
 
-Formula nan_found_apart(const Formula& node) {
+Formula separate_nan_test(const Formula& node) {
   const auto* reduce = node->as<node::Reduce>();
   if (reduce == nullptr || !needs_order(reduce->reduction) || kind_of(node->type) != Kind::floating)
     return node;
   const Formula has_nan = plain_node(node::Reduce{Reduction::max}, Type::b8, node->shape,
-                                     {call(Op::isnan, node->operands[0]).formula});
-  return choose(has_nan, std::nan(""), node).formula;
+                                     {call(Op::isnan, node->operands[0])});
+  return choose(has_nan, std::nan(""), node);
 }
 
 }  // namespace
@@ -199,8 +195,8 @@ Function expanded_for_export(const Function& function) {
   });
 }
 
-Function with_nan_found_apart(const Function& expanded) {
-  return rewritten_deeply(expanded, [] { return nan_found_apart; });
+Function with_separate_nan_test(const Function& expanded) {
+  return rewritten_deeply(expanded, [] { return separate_nan_test; });
 }
 
-}  // namespace weft::detail
+}  // namespace weft::detail::hlo

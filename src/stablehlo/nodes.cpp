@@ -5,7 +5,6 @@
 
 #include "codegen/random.hpp"
 #include "graph/op_def.hpp"
-#include "stablehlo/control.hpp"
 #include "stablehlo/elementwise.hpp"
 #include "support/text.hpp"
 
@@ -89,7 +88,7 @@ class Printer {
   Parts print(const node::GetResult& picked, const Node& node) {
     return known_.at(node.operands[0].get())[picked.index];
   }
-  Parts print(const node::Iota& /*counting*/, const Node& node) {
+  Parts print(const node::Iota& /*iota*/, const Node& node) {
     return {node.type, {out_.op("iota", {}, node.type, node.shape, "iota_dimension = 0 : i64")}};
   }
 
@@ -165,7 +164,7 @@ class Printer {
     });
   }
 
-  /// A region of two scalars of the type.
+  /// Writes an operation whose region combines two scalars of the result's type.
   Values combining(const char* name, const Values& operands, const Parts& result,
                    const std::string& attributes, const Computation& combine) {
     const Parts one =

@@ -20,18 +20,18 @@ Parts each_part(Parts parts, const Change& change) {
   return parts;
 }
 
-/// All their parts in one list, and the way back.
+/// Lists the parts of all the arrays, and regroups such a list like the models.
 Values flat(const Arrays& arrays);
 Arrays grouped(const Values& values, Arrays models);
 
-/// An array as one tensor, as `@main` and the FFT take it, and the way back.
+/// Converts to and from one tensor, as `@main` and the FFT take an array.
 Value packed(const Parts& parts);
 Parts unpacked(const Value& whole, Type type, const Shape& shape);
 
-/// With one element everywhere.
+/// An array filled with one element.
 Parts uniform_parts(Writer& out, const Bits& element, Type type, const Shape& shape);
 
-/// With the box written at the corner, which is a scalar for each axis.
+/// Writes the box into the base at the corner, which has a scalar for each axis.
 Parts updated(Parts base, const Parts& box, const Values& corner);
 
 }  // namespace weft::detail::hlo

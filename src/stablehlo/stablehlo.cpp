@@ -3,7 +3,6 @@
 
 #include "codegen/number.hpp"
 #include "core/layout.hpp"
-#include "stablehlo/expand.hpp"
 #include "stablehlo/nodes.hpp"
 #include "support/float_mode.hpp"
 
@@ -17,18 +16,18 @@ Layout exported_layout(Type type, const Shape& shape) {
 
 std::string stablehlo_of(const Function& function, const hlo::Shardings& shardings) {
   const DefaultFloatMode float_mode;
-  Function plain = expanded_for_export(function);
-  if (!shardings.meshes.empty()) plain = with_nan_found_apart(plain);
+  Function plain = hlo::expanded_for_export(function);
+  if (!shardings.meshes.empty()) plain = hlo::with_separate_nan_test(plain);
   hlo::Writer out;
   hlo::Values arguments;
-  for (const Formula& it : plain.parameters) {
-    const Layout layout = exported_layout(it->type, it->shape);
+  for (const Formula& parameter : plain.parameters) {
+    const Layout layout = exported_layout(parameter->type, parameter->shape);
     arguments.push_back(out.like(layout.type, layout.shape));
   }
   const auto body = [&](const hlo::Values& given) {
     hlo::Arrays arrays;
-    for (const Formula& it : plain.parameters)
-      arrays.push_back(hlo::unpacked(given[arrays.size()], it->type, it->shape));
+    for (const Formula& parameter : plain.parameters)
+      arrays.push_back(hlo::unpacked(given[arrays.size()], parameter->type, parameter->shape));
     hlo::Values results;
     for (const hlo::Parts& result : hlo::print_function(out, plain, arrays))
       results.push_back(hlo::packed(result));

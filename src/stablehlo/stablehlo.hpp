@@ -1,15 +1,31 @@
 // A function as StableHLO text.
 #pragma once
 
+#include <set>
 #include <string>
+#include <vector>
 
 #include "graph/function.hpp"
-#include "stablehlo/shardings.hpp"
 #include "support/for_parts.hpp"
 
 namespace weft::detail {
 
-/// How a module takes and gives such an array, densely: a struct is a last axis of unsigned words.
+namespace hlo {
+/// How a module's arrays are split over devices, in the notation of Shardy, XLA's partitioner.
+struct Shardings {
+  /// As `@grid = <["a"=2]>`.
+  std::set<std::string> meshes;
+  /// As `@grid, [{"a"}, {}]`. A list is empty, or has one for each array.
+  std::vector<std::string> parameters;
+  std::vector<std::string> results;
+};
+}  // namespace hlo
+
+/// StableHLO cannot report an error, so a function that checks its data gets one more result: its
+/// status word, a 0-d u64 as in `core/reports.hpp`. Its loops then end at the first error.
+WEFT_FOR_PARTS Function with_status(const Function& function);
+
+/// The dense layout of an argument or a result. A struct becomes a last axis of unsigned words.
 WEFT_FOR_PARTS Layout exported_layout(Type type, const Shape& shape);
 
 /// Throws Unsupported at a user's kernel.

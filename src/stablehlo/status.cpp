@@ -1,10 +1,9 @@
-// Makes a word of each check, and passes the first that is not 0 out of bodies and loops.
-#include "stablehlo/status.hpp"
-
+// Turns each check into a status word, and passes the first that is not 0 out of bodies and loops.
 #include <algorithm>
 
 #include "core/reports.hpp"
 #include "graph/term.hpp"
+#include "stablehlo/stablehlo.hpp"
 
 namespace weft::detail {
 namespace {
@@ -20,23 +19,21 @@ bool checks_data(const Function& function) {
 Formula no_fault() { return zeros_of(Type::u64, {}); }
 
 Formula first_fault(const Formula& earlier, const Formula& later) {
-  return choose(is_equal(earlier, 0), later, earlier).formula;
+  return choose(is_equal(earlier, 0), later, earlier);
 }
 
 Formula fault_of(const Formula& check) {
   const Formula& given = check->operands[0];
   const Term index = convert(
       given->type == Type::u64 ? call(Op::minimum, given, INT64_MAX).formula : given, Type::i64);
-  const Term near =
-      call(Op::minimum, call(Op::maximum, index, -largest_fault_index), largest_fault_index);
+  const Term near = clamped(index, -largest_fault_index, largest_fault_index);
   const std::uint64_t name = check->as<node::Check>()->label << fault_label_shift |
                              std::uint64_t{message_array_number} << fault_array_shift;
-  const Term word =
-      call(Op::bitwise_or,
-           convert(call(Op::bitwise_and, near, 2 * largest_fault_index + 1).formula, Type::u64),
-           scalar_at(&name, Type::u64));
+  const Term word = call(
+      Op::bitwise_or, convert(call(Op::bitwise_and, near, 2 * largest_fault_index + 1), Type::u64),
+      scalar_at(&name, Type::u64));
   const auto over_all = [](Reduction reduction, const Term& terms) {
-    return reshape(reduce(reduction, terms.formula, std::nullopt, 0), {});
+    return reshape(reduce(reduction, terms, std::nullopt, 0), {});
   };
   const std::int64_t count = count_of(check->shape);
   const Formula places = reshape(iota(count), check->shape);
@@ -85,7 +82,7 @@ class StatusWriter {
     }
     if (flow.form == Form::while_loop) {
       Formulas& results = flow.bodies[1].results;
-      results = {(is_equal(results[0], 0) & results[1]).formula};
+      results = {is_equal(results[0], 0) & results[1]};
     }
     if (flow.form == Form::while_loop || flow.form == Form::repeat) ++flow.carried;
     flow.stops_at_status = flow.form == Form::repeat;
@@ -96,7 +93,7 @@ class StatusWriter {
     Controlled made = make_control(std::move(flow), std::move(given), predicate);
     status_ = made.results[0];
     if (form == Form::while_loop) {
-      // A test gives only its truth, so the last one runs again for its status.
+      // A loop's test returns only a bool, so the last test runs again for its status.
       std::copy(made.results.begin() + 1, made.results.end(), operands.begin());
       const Formula last = rewrite(test, no_fault()).results[0];
       status_ = first_fault(status_, substituted({last}, test.parameters, operands)[0]);

@@ -4,21 +4,22 @@
 #include <algorithm>
 #include <cstring>
 
+#include "stablehlo/stablehlo.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail::hlo {
 namespace {
 
-std::string listed(const Values& values, std::string (*spell)(const Value&)) {
+std::string spelled(const Values& values, std::string (*spell)(const Value&)) {
   std::vector<std::string> words;
   for (const Value& value : values) words.push_back(spell(value));
   return join(words, ", ");
 }
 std::string names(const Values& values) {
-  return listed(values, [](const Value& value) { return value.name; });
+  return spelled(values, [](const Value& value) { return value.name; });
 }
 std::string types(const Values& values) {
-  return listed(values, [](const Value& value) { return value.spelled_type(); });
+  return spelled(values, [](const Value& value) { return value.spelled_type(); });
 }
 
 std::string head(const std::string& name, const Values& operands) {
@@ -41,10 +42,14 @@ std::string Value::spelled_type() const {
   return text("tensor<{}{}>", extents, elements[static_cast<int>(type)]);
 }
 
-std::string array_attribute(const Shape& numbers) {
+std::string listed(const Shape& numbers) {
   std::vector<std::string> words;
   for (const std::int64_t number : numbers) words.push_back(std::to_string(number));
-  return text("array<i64{}{}>", words.empty() ? "" : ": ", join(words, ", "));
+  return join(words, ", ");
+}
+
+std::string array_attribute(const Shape& numbers) {
+  return text("array<i64{}{}>", numbers.empty() ? "" : ": ", listed(numbers));
 }
 
 Value Writer::op(const std::string& name, const Values& operands, Type type, const Shape& shape,
@@ -59,7 +64,7 @@ Value Writer::op(const std::string& name, const Values& operands, Type type, con
 
 std::string Writer::declare(Values& values) {
   for (Value& value : values) value.name = text("%arg{}", arguments_++);
-  return listed(
+  return spelled(
       values, [](const Value& value) { return text("{}: {}", value.name, value.spelled_type()); });
 }
 
@@ -87,10 +92,11 @@ Values Writer::op(const std::string& name, const Values& operands, Values result
 Value Writer::splat(const void* element, Type type, const Shape& shape) {
   std::uint64_t bits = 0;
   std::memcpy(&bits, element, size_of(type));
-  const int spare = 64 - 8 * size_of(type);
+  const int unused_bits = 64 - 8 * size_of(type);
   std::string digits = text("{}", bits);
   if (type == Type::b8) digits = bits != 0 ? "true" : "false";
-  if (is_signed(type)) digits = text("{}", static_cast<std::int64_t>(bits << spare) >> spare);
+  if (is_signed(type))
+    digits = text("{}", static_cast<std::int64_t>(bits << unused_bits) >> unused_bits);
   if (kind_of(type) == Kind::floating) digits = text("0x{:0{}X}", bits, 2 * size_of(type));
   return op("constant", {}, type, shape,
             text("value = dense<{}> : {}", digits, like(type, shape).spelled_type()));
@@ -139,11 +145,11 @@ std::string Writer::module(Values arguments, const Region& body, const Shardings
   declare(arguments);
   const Values results = body(arguments);
   line(results.empty() ? "return" : text("return {} : {}", names(results), types(results)));
-  const auto ports = [](const Values& values, const std::vector<std::string>& cuts, bool named) {
+  const auto ports = [](const Values& values, const std::vector<std::string>& specs, bool named) {
     std::vector<std::string> all;
     for (const Value& value : values) {
       const std::string attribute =
-          cuts.empty() ? "" : text(" {{sdy.sharding = #sdy.sharding<{}>}}", cuts[all.size()]);
+          specs.empty() ? "" : text(" {{sdy.sharding = #sdy.sharding<{}>}}", specs[all.size()]);
       all.push_back((named ? value.name + ": " : "") + value.spelled_type() + attribute);
     }
     return join(all, ", ");

@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "stablehlo/shardings.hpp"
 #include "weft/core/literal.hpp"
 #include "weft/core/shape.hpp"
 
 namespace weft::detail::hlo {
 
 class Writer;
+struct Shardings;
 
 struct Value {
   Writer* writer = nullptr;
@@ -30,7 +30,7 @@ using Region = std::function<Values(const Values&)>;
 
 class Writer {
  public:
-  /// A model of a value, for the lists of results and arguments.
+  /// A value with a type and no name yet, for the lists of results and arguments.
   Value like(Type type, const Shape& shape) { return {this, "", type, shape}; }
 
   /// `name` is the operation's, after `stablehlo.` unless it has a dialect of its own.
@@ -40,7 +40,7 @@ class Writer {
   Values op(const std::string& name, const Values& operands, Values results,
             const std::string& attributes, const Values& block, const std::vector<Region>& regions);
 
-  /// Of one element's bytes, or of all.
+  /// Constants: from the bytes of one element, from those of all, and from a number.
   Value splat(const void* element, Type type, const Shape& shape);
   Value constant(const std::vector<std::byte>& bytes, Type type, const Shape& shape);
   Value number(Literal value, Type type, const Shape& shape);
@@ -63,10 +63,12 @@ class Writer {
   std::size_t depth_ = 2;
   std::size_t values_ = 0;
   std::size_t arguments_ = 0;
-  /// For each open region, the operations without regions that it holds, by their text.
+  /// For each open region, its operations by their text, so that equal ones are written once.
   std::vector<std::map<std::string, std::string>> known_{1};
 };
 
+/// `1, 2`.
+std::string listed(const Shape& numbers);
 /// `array<i64: 1, 2>`.
 std::string array_attribute(const Shape& numbers);
 

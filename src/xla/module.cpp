@@ -8,7 +8,6 @@
 #include "graph/literals.hpp"
 #include "passes/simplify.hpp"
 #include "stablehlo/stablehlo.hpp"
-#include "stablehlo/status.hpp"
 #include "xla/compile_options.hpp"
 
 namespace weft::detail::xla {

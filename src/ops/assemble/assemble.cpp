@@ -4,16 +4,16 @@
 #include <algorithm>
 
 #include "core/layout.hpp"
-#include "ops/common.hpp"
+#include "ops/evaluation.hpp"
 #include "ops/matmul/matrices.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
 namespace {
 
-/// Each element `inner[axis]` times, and then each axis `outer[axis]` times.
-Tensor spread(const Formula& source, const Shape& outer, const Shape& inner,
-              const char* operation) {
+/// Repeats each element `inner[axis]` times, and then each whole axis `outer[axis]` times.
+Tensor repeated_along_axes(const Formula& source, const Shape& outer, const Shape& inner,
+                           const char* operation) {
   IndexMap map;
   Shape shape;
   for (int axis = 0; axis < source->shape.rank(); ++axis) {
@@ -34,17 +34,13 @@ Tensor spread(const Formula& source, const Shape& outer, const Shape& inner,
   return result;
 }
 
-Shape with_rank(const Shape& shape, int rank) {
-  return extended(filled_shape(std::max(rank - shape.rank(), 0), 1), shape);
-}
-
 }  // namespace
 
 Tensor tiled(Formula source, Shape repeats) {
   check_shape(repeats, "tile");
-  repeats = with_rank(repeats, source->shape.rank());
-  source = reshape(source, with_rank(source->shape, repeats.rank()));
-  return spread(source, repeats, filled_shape(repeats.rank(), 1), "tile");
+  const int rank = std::max(source->shape.rank(), repeats.rank());
+  repeats = extended(filled_shape(rank - repeats.rank(), 1), repeats);
+  return repeated_along_axes(with_rank(source, rank), repeats, filled_shape(rank, 1), "tile");
 }
 
 Tensor repeated(Formula source, std::int64_t count, Bound axis) {
@@ -52,7 +48,7 @@ Tensor repeated(Formula source, std::int64_t count, Bound axis) {
   if (count < 0) throw ShapeError(text("repeat: the count {} is negative.", count));
   Shape inner = filled_shape(source->shape.rank(), 1);
   inner[along] = count;
-  return spread(source, filled_shape(inner.rank(), 1), inner, "repeat");
+  return repeated_along_axes(source, filled_shape(inner.rank(), 1), inner, "repeat");
 }
 
 Tensor repeated_by(Formula source, const Formula& counts, Bound axis) {
@@ -60,15 +56,15 @@ Tensor repeated_by(Formula source, const Formula& counts, Bound axis) {
   const int along = axis_or_flatten(source, axis, "repeat");
   const Formula each = broadcast(convert(counts, Type::i64), {source->shape[along]}, "repeat");
   // In double the total cannot wrap, and a negative count turns it into NaN.
-  const Formula terms = operate(Op::where, operate(Op::less, each, Literal(0)), Literal(NAN),
-                                convert(each, Type::f64));
+  const Formula terms = choose(is_less(each, 0), NAN, convert(each, Type::f64));
   const auto total = reduce_to_host<double>(Reduction::sum, terms, place);
   if (!(total < 0x1p53))
     throw ShapeError("repeat: a count is negative, or their sum is too large; the limit is 2^50.");
   const Formula ends = scan_along(each, 0, Reduction::sum, false);
   const Shape length{static_cast<std::int64_t>(total)};
   check_shape(length, "repeat");
-  return evaluate(gather(source, stored(search(ends, iota(length[0]), true), place), along), place);
+  return evaluate(gather(source, materialised(search(ends, iota(length[0]), true), place), along),
+                  place);
 }
 
 std::vector<Tensor> grids(const std::vector<Formula>& vectors, bool swaps_first_axes) {
@@ -93,13 +89,14 @@ Tensor triangle(const Formula& source, std::int64_t diagonal, bool upper) {
 }
 
 Tensor differences(Formula source, std::int64_t order, std::int64_t axis) {
+  // Each fused order doubles the reads for an element, so the result is materialised now and then.
   constexpr std::int64_t max_fused = 4;
   if (order < 0) throw ShapeError(text("diff: the order {} is negative.", order));
   const Place place = place_of(source);
   const int along = normal_axis(axis, source->shape.rank(), "diff");
   if (order >= source->shape[along]) return evaluate(part_along(source, along, 0, 0));
   for (std::int64_t done = 0; done < order; ++done) {
-    if (done > 0 && done % max_fused == 0) source = stored(source, place);
+    if (done > 0 && done % max_fused == 0) source = materialised(source, place);
     const std::int64_t extent = source->shape[along];
     source =
         operate(source->type == Type::b8 ? Op::not_equal : Op::subtract,

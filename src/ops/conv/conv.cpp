@@ -1,9 +1,8 @@
 // Convolutions and pooling.
 #include <algorithm>
 
-#include "graph/windows.hpp"
 #include "ops/conv/correlation.hpp"
-#include "ops/linalg/batch.hpp"
+#include "ops/evaluation.hpp"
 #include "support/text.hpp"
 #include "weft/nn.hpp"
 
@@ -17,22 +16,21 @@ int space_rank(const Formula& x, const char* operation) {
       operation, to_string(x->shape)));
 }
 
-Shape for_each_axis(Shape given, int rank, std::int64_t least, const char* operation,
+Shape for_each_axis(Shape given, int rank, std::int64_t lowest, const char* operation,
                     const char* option) {
-  const auto is_bad = [&](std::int64_t number) { return number < least || number >> 30 != 0; };
+  const auto is_bad = [&](std::int64_t number) { return number < lowest || number >> 30 != 0; };
   if ((given.rank() != 1 && given.rank() != rank) || std::ranges::any_of(given, is_bad))
     throw ShapeError(text("{}: the {} is {}, and must be one number or {}, from {} and below 2^30.",
-                          operation, option, to_string(given), rank, least));
+                          operation, option, to_string(given), rank, lowest));
   const std::int64_t first = given[0];
   given.resize(rank, first);
   return given;
 }
 
-std::int64_t places_along(const Shape& signal, int axis, std::int64_t padding, std::int64_t taps,
-                          std::int64_t dilation, const char* operation) {
+void check_window(const Shape& signal, int axis, std::int64_t padding, std::int64_t taps,
+                  std::int64_t dilation, const char* operation) {
   const std::int64_t padded = signal[axis + 2] + 2 * padding;
-  if (taps > 0 && taps - 1 <= (padded - 1) / dilation && padded > 0)
-    return padded - (taps - 1) * dilation;
+  if (taps > 0 && taps - 1 <= (padded - 1) / dilation && padded > 0) return;
   throw ShapeError(
       text("{}: a window of {}, dilated by {}, does not fit axis {} of the shape {}, padded by {}.",
            operation, taps, dilation, axis + 2, to_string(signal), padding));
@@ -49,18 +47,18 @@ Correlation geometry_for(const Formula& x, const Shape& filter, const nn::ConvOp
              "groups, space...), with outputs a multiple of groups; its shape is {}.",
              to_string(signal), groups, to_string(filter)));
   }
-  Correlation it{{signal, filter, Shape{signal[0], filter[0]}},
-                 for_each_axis(options.stride, rank, 1, "conv", "stride"),
-                 for_each_axis(options.padding, rank, 0, "conv", "padding"),
-                 for_each_axis(options.dilation, rank, 1, "conv", "dilation"),
-                 groups,
-                 Correlation::output};
+  Correlation geometry{{},
+                       for_each_axis(options.stride, rank, 1, "conv", "stride"),
+                       for_each_axis(options.padding, rank, 0, "conv", "padding"),
+                       for_each_axis(options.dilation, rank, 1, "conv", "dilation"),
+                       groups,
+                       Correlation::output};
   for (int axis = 0; axis < rank; ++axis)
-    it.shapes[Correlation::output].push_back(divide_up(
-        places_along(signal, axis, it.padding[axis], filter[axis + 2], it.dilation[axis], "conv"),
-        it.stride[axis]));
-  check_shape(it.shapes[Correlation::output], "conv");
-  return it;
+    check_window(signal, axis, geometry.padding[axis], filter[axis + 2], geometry.dilation[axis],
+                 "conv");
+  geometry = forward_geometry(geometry, signal, filter);
+  check_shape(geometry.shapes[Correlation::output], "conv");
+  return geometry;
 }
 
 }  // namespace
@@ -73,11 +71,11 @@ Tensor convolved(const Formula& x, const Formula& weight, const Formula& bias,
     throw ShapeError(text("conv: the bias {} needs one element for each of the {} outputs.",
                           to_string(bias->shape), weight->shape[0]));
   const Type type = promote(promote(x->type, weight->type), bias ? bias->type : Type::b8);
-  const Convolution how{
+  const Convolution conv{
       geometry, preference_of(Setting::conv), {options.precision == Precision::tf32}};
   const Type computed = type == Type::b8 ? Type::i32 : type;
-  Formula y = convert(correlated(how, convert(x, computed), convert(weight, computed)), type);
-  if (bias) y = operate(Op::add, y, laid_along(bias, 1, y->shape.rank()));
+  Formula y = convert(correlated(conv, convert(x, computed), convert(weight, computed)), type);
+  if (bias) y = y + laid_along(bias, 1, y->shape.rank());
   return evaluate_together({y}, place)[0];
 }
 
@@ -96,8 +94,8 @@ Tensor pooled(const Formula& x, Reduction reduction, const Shape& window,
     if (2 * padding[axis] > sizes[axis])
       throw ShapeError(text("{}: the padding {} is more than half of the window {}.", name,
                             to_string(padding), to_string(sizes)));
-    shape.push_back(
-        divide_up(places_along(x->shape, axis, padding[axis], sizes[axis], 1, name), stride[axis]));
+    check_window(x->shape, axis, padding[axis], sizes[axis], 1, name);
+    shape.push_back((x->shape[axis + 2] + 2 * padding[axis] - sizes[axis]) / stride[axis] + 1);
     within.push_back(3 + 2 * axis);
   }
   Formula windows =

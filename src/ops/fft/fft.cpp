@@ -2,7 +2,7 @@
 #include "weft/fft.hpp"
 
 #include "device/vendor/plan_cache.hpp"
-#include "graph/indexing.hpp"
+#include "graph/term.hpp"
 #include "ops/fft/setup.hpp"
 #include "support/float_mode.hpp"
 #include "support/text.hpp"
@@ -11,7 +11,7 @@ namespace weft {
 namespace detail {
 namespace {
 
-/// Cut, or padded with zeros, at the end of each axis.
+/// Truncates each axis to the shape, or pads its end with zeros.
 Formula fitted(Formula formula, const Shape& shape, const char* operation) {
   if (formula->shape == shape) return formula;
   Shape widths;
@@ -39,12 +39,9 @@ Tensor frequencies(Type type, std::int64_t length, double spacing, bool real_sam
   check_shape({length}, name);
   if (spacing == 0) throw ShapeError(text("{}: the spacing is 0.", name));
   Formula bins = iota(real_samples ? bins_of(length) : length);
-  if (!real_samples) {
-    bins = operate(Op::where, operate(Op::less, bins, Literal((length + 1) / 2)), bins,
-                   operate(Op::subtract, bins, Literal(length)));
-  }
+  if (!real_samples) bins = choose(is_less(bins, (length + 1) / 2), bins, bins - length);
   const double step = 1 / (static_cast<double>(length) * spacing);
-  return evaluate(convert(operate(Op::multiply, bins, Literal(step)), type), place);
+  return evaluate(convert(bins * step, type), place);
 }
 
 Tensor centred(Formula source, const std::optional<Axes>& axes, bool back) {

@@ -14,7 +14,7 @@ namespace {
 Formula multiplicity(const std::vector<std::int64_t>& lengths, Type real) {
   if (lengths.size() == 1) {
     const Term bin = iota(bins_of(lengths[0]));
-    return convert(choose(is_equal(bin, 0) | is_equal(2 * bin, lengths[0]), 1, 2).formula, real);
+    return convert(choose(is_equal(bin, 0) | is_equal(2 * bin, lengths[0]), 1, 2), real);
   }
   std::vector<std::byte> counts;
   for (const std::int64_t length : lengths) {
@@ -50,7 +50,7 @@ class FourierOp final : public OpDefWith<Transform> {
     })};
   }
 
-  /// Into transforms that `has_hlo` accepts.
+  /// Splits it into transforms that `has_hlo` accepts.
   Formula decompose(const Formula& node) const override {
     Formula x = node->operands[0];
     for (const Transform& step : axis_by_axis(*this, x->shape)) {
@@ -81,7 +81,8 @@ class FourierOp final : public OpDefWith<Transform> {
   }
 
  private:
-  /// The inverse transform with this one's scale. A real transform holds some bins for two.
+  /// The inverse transform with this one's scale. Most bins of a real transform stand for two, so
+  /// they are weighted.
   Formula adjoint(const Formula& g) const {
     Transform inverse = *this;
     inverse.kind = inverse_of(kind);
@@ -89,23 +90,20 @@ class FourierOp final : public OpDefWith<Transform> {
     if (!is_real(kind)) return fourier(g, inverse);
     const Term counts = laid_along(multiplicity(rows->lengths, real_type(g->type)),
                                    static_cast<int>(axes.back()), g->shape.rank());
-    return kind == FourierKind::rfft ? fourier((Term(g) * (1 / counts)).formula, inverse)
-                                     : (Term(fourier(g, inverse)) * counts).formula;
+    if (kind == FourierKind::rfft) return fourier(g * (1 / counts), inverse);
+    return fourier(g, inverse) * counts;
   }
 
   /// A single-axis transform of one row, moved to the last axis and scaled afterwards.
   static Formula one_row(const Formula& source, const Transform& step, std::int64_t length) {
     const std::int64_t axis = step.axes[0], last = source->shape.rank() - 1;
-    Term result = fourier(reindex(source, move_axis_map(source->shape, axis, last)),
-                          {step.kind,
-                           fft::Norm::backward,
-                           {last},
-                           std::make_shared<FourierRows>(std::vector{length}),
-                           step.preference});
+    const auto row = std::make_shared<FourierRows>(std::vector{length});
+    Formula result = fourier(reindex(source, move_axis_map(source->shape, axis, last)),
+                             {step.kind, fft::Norm::backward, {last}, row, step.preference});
     const int power =
         scale_power(step.kind, step.norm) - scale_power(step.kind, fft::Norm::backward);
     if (power != 0) result = result * std::pow(length, -0.5 * power);
-    return reindex(result.formula, move_axis_map(result.formula->shape, last, axis));
+    return reindex(result, move_axis_map(result->shape, last, axis));
   }
 };
 

@@ -23,7 +23,7 @@ struct Transform {
   FourierKind kind;
   fft::Norm norm;
   Axes axes;
-  /// Along the last of the axes. There are several only if that is the one axis.
+  /// The rows along the last of the axes. Only a single-axis transform can have several.
   std::shared_ptr<const FourierRows> rows;
   Preference preference;
 };
@@ -31,9 +31,9 @@ struct Transform {
 constexpr Type type_after(FourierKind kind, Type type) {
   return kind == FourierKind::irfft ? real_type(type) : complex_type(real_type(type));
 }
-/// How many times a transform is divided by the square root of its points: 0, 1 or 2.
+/// How often the result is divided by the square root of the number of points: 0, 1 or 2.
 int scale_power(FourierKind kind, fft::Norm norm);
-/// The type and the shape of the result, for an operand that has those which the transform takes.
+/// The type and the shape of the result.
 OpDef::Inferred transformed_like(const Transform& transform, const Node& operand);
 Formula fourier(Formula operand, Transform transform);
 
@@ -41,5 +41,19 @@ Formula fourier(Formula operand, Transform transform);
 std::vector<Transform> axis_by_axis(const Transform& transform, const Shape& operand);
 /// The transform as calls of the device's library, or as launches of Weft's own kernel.
 Formula fourier_on(Device device, const Transform& transform, Formula operand);
+
+/// A single-axis transform by Weft's own kernel.
+Formula own_fourier(Formula operand, Transform transform);
+
+/// An unscaled transform over one to three neighbouring axes. If other axes follow them, it is
+/// complex, and any axes that precede them have extent 1.
+struct LibraryTransform {
+  FourierKind kind;
+  int first_axis;
+  int axes;
+  std::int64_t length;    ///< of the last of the axes, in samples
+  bool preserves_source;  ///< see `FftCapabilities`
+};
+Formula library_fourier(Formula operand, const LibraryTransform& transform);
 
 }  // namespace weft::detail

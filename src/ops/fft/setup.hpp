@@ -1,4 +1,4 @@
-// A user's request for a transform, checked and made definite.
+// A user's request for a transform, checked and with its defaults filled in.
 #pragma once
 
 #include "ops/fft/fourier.hpp"
@@ -7,7 +7,7 @@
 namespace weft::detail {
 
 struct FourierSetup {
-  /// For an operand of the shape and type on the device. Throws ShapeError at bad axes or lengths.
+  /// For an operand of that shape and type. Throws ShapeError at bad axes or lengths.
   FourierSetup(const FourierRequest& request, const Shape& shape, Type type, Device where);
 
   Shape operand_shape() const { return transform.kind == FourierKind::irfft ? bins : samples; }

@@ -1,4 +1,4 @@
-// Matrices on their way to a solver, and back.
+// Checks the operands of a factorisation or a solve, and merges their batch axes.
 #include "ops/linalg/batch.hpp"
 
 #include "support/text.hpp"
@@ -49,10 +49,6 @@ Formula Batch::restored(const Formula& flat) const {
 std::vector<Tensor> Batch::evaluated(Formulas flat) const {
   for (Formula& result : flat) result = restored(result);
   return evaluate_together(flat, place);
-}
-
-Formula Batch::spoiled(const Formula& flat, const Formula& is_bad) {
-  return operate(Op::where, laid_along(is_bad, 0, flat->shape.rank()), Literal(NAN), flat);
 }
 
 std::pair<Formula, Shape> right_side(const Batch& batch, const Formula& b) {

@@ -1,25 +1,22 @@
-// What the sources of products, factorings, sparse matrices and layers share.
+// Prepares a user's matrices for a solver, and shapes its results.
 #pragma once
 
-#include "ops/common.hpp"
-#include "ops/linalg/factoring.hpp"
+#include "ops/evaluation.hpp"
+#include "ops/linalg/factorisation.hpp"
 #include "weft/linalg.hpp"
 
 namespace weft::detail {
 
-/// Matrices as the nodes of factorings take them, and the way back.
+/// Matrices with their batch axes merged into one, as the factorisations take them.
 class Batch {
  public:
-  /// Checks the rank, and that the device has a solver. `b`, if there is one, joins in the type
-  /// and the place.
+  /// Checks the rank, and that the device has a solver. `b` helps to choose the type and the place.
   Batch(const char* operation, const Formula& matrices, const Formula& b = nullptr);
 
   void require_square() const;
-  /// With the axes of the batch again.
+  /// Restores the batch axes of a result.
   Formula restored(const Formula& flat) const;
   std::vector<Tensor> evaluated(Formulas flat) const;
-  /// NaN for each matrix that is bad.
-  static Formula spoiled(const Formula& flat, const Formula& is_bad);
 
   const char* name;
   Place place;
@@ -28,15 +25,10 @@ class Batch {
   Formula a;  ///< with one batch axis, and in the solver's type
 };
 
-/// The right side of a solve, as matrices; and the shape of the solution.
+/// The right-hand side of a solve as matrices, and the shape of the solution.
 std::pair<Formula, Shape> right_side(const Batch& batch, const Formula& b);
 
-/// As the norm of the deviations, which is scaled, since the squares of doubles may be out of
-/// range.
-Formula stddev_of_doubles(const Formula& x, const std::optional<Axes>& axes, double ddof,
-                          bool skips_nan);
-
-/// For each matrix, descending.
+/// The singular values of each matrix, in descending order.
 Formula singular_values_of(const Batch& batch);
 
 }  // namespace weft::detail

@@ -19,30 +19,19 @@ ExponentRange exponent_range(Type type) {
   return {DBL_MIN_EXP - 1, DBL_MAX_EXP - 1, DBL_MANT_DIG};
 }
 
-/// A number this far below the largest has a normal reciprocal, even if it is complex.
+/// A number this many bits below the largest has a normal reciprocal, even if it is complex.
 constexpr int reciprocal_bits = 3;
-/// The room that a column which is scaled up keeps for the growth of its elements in elimination.
+/// The headroom that a scaled-up column keeps for the growth of its elements during elimination.
 constexpr int growth_bits = 12;
 
 /// Within a factor of two of the magnitudes, and free of overflow.
 Formula rough_sizes(const Formula& x) {
   if (!is_complex(x->type)) return operate(Op::abs, x);
-  return call(Op::maximum, call(Op::abs, call(Op::real, x)), call(Op::abs, call(Op::imag, x)))
-      .formula;
+  return call(Op::maximum, call(Op::abs, call(Op::real, x)), call(Op::abs, call(Op::imag, x)));
 }
 
 Formula largest_along(const Formula& a, int axis) {
   return reduce(Reduction::max, rough_sizes(a), Axes{axis}, 0);
-}
-
-Term clamped(const Term& x, const Term& low, const Term& high) {
-  return call(Op::minimum, call(Op::maximum, x, low), high);
-}
-
-template <class Scale>
-Formula by_parts(const Formula& x, const Scale& scale) {
-  if (!is_complex(x->type)) return scale(x).formula;
-  return call(Op::make_complex, scale(call(Op::real, x)), scale(call(Op::imag, x))).formula;
 }
 
 }  // namespace
@@ -58,17 +47,17 @@ Formula scaled_by_power(const Formula& x, const Formula& exponents) {
 
 Formula binary_exponents(const Formula& sizes) {
   const Term logarithm = call(Op::rint, call(Op::log2, sizes));
-  return convert(choose(call(Op::isfinite, logarithm), logarithm, 0).formula, Type::i32);
+  return convert(choose(call(Op::isfinite, logarithm), logarithm, 0), Type::i32);
 }
 
 Formula exponents_for_reflections(const Formula& a, bool squares_elements) {
-  // A reflection's sums reach a few times the column's length, which grows with the rows' root.
+  // A reflection's sums reach a few times the column's norm, which grows as `sqrt(rows)`.
   const int margin = 4 + std::bit_width(static_cast<std::uint64_t>(a->shape[1])) / 2;
   const int highest = exponent_range(a->type).highest;
   const Term sizes = binary_exponents(largest_along(a, 1));
   // As high as is safe, so that the squares of a column's small elements do not vanish either.
-  if (squares_elements) return (highest / 2 - margin - sizes).formula;
-  return call(Op::minimum, highest - margin - sizes, 0).formula;
+  if (squares_elements) return highest / 2 - margin - sizes;
+  return call(Op::minimum, highest - margin - sizes, 0);
 }
 
 Formula Equilibrated::factors(const Formula& exponents) const {
@@ -76,15 +65,15 @@ Formula Equilibrated::factors(const Formula& exponents) const {
   const Type real = real_type(matrices->type);
   const ExponentRange range = exponent_range(real);
   const int size = size_of(real);
-  const Term biased = convert((Term(exponents) + range.highest).formula, integer_type(true, size));
-  const Formula bits = call(Op::left_shift, biased, range.digits - 1).formula;
+  const Term biased = convert(exponents + range.highest, integer_type(true, size));
+  const Formula bits = call(Op::left_shift, biased, range.digits - 1);
   return extract(insert(scalar(false, record_type(size, size), "solve"), 0, bits), 0, real);
 }
 
 Formula Equilibrated::with_scaled_rows(const Formula& x) const {
   // In two steps, as the whole factor may be beyond the range.
   const Term half = call(Op::right_shift, rows, 1);
-  return scaled_by(scaled_by(x, factors(half.formula)), factors((Term(rows) - half).formula));
+  return scaled_by(scaled_by(x, factors(half)), factors(rows - half));
 }
 
 Equilibrated unscaled(const Formula& a) {
@@ -94,53 +83,52 @@ Equilibrated unscaled(const Formula& a) {
 }
 
 Equilibrated for_elimination(const Formula& a, bool scales_rows, const Formula& sides) {
-  Equilibrated it = unscaled(a);
-  if (count_of(a->shape) == 0) return it;
+  Equilibrated scaled = unscaled(a);
+  if (count_of(a->shape) == 0) return scaled;
   const ExponentRange range = exponent_range(a->type);
   if (scales_rows) {
-    // A row is lifted so that its multipliers do not underflow, nor its own elements.
+    // A row is scaled up so that neither its multipliers nor its own elements underflow.
     const Formula sizes = largest_along(a, 2);
     const Term top = binary_exponents(reduce(Reduction::max, sizes, Axes{1}, 0));
-    const Term least =
+    const Term min_exponent =
         call(Op::maximum, top + (range.lowest + range.digits), range.lowest + range.digits);
-    it.rows = call(Op::maximum, least - binary_exponents(sizes), 0).formula;
+    scaled.rows = call(Op::maximum, min_exponent - binary_exponents(sizes), 0);
     if (sides && count_of(sides->shape) > 0) {
-      const Term room =
-          range.highest - reciprocal_bits - Term(binary_exponents(largest_along(sides, 2)));
-      it.rows = clamped(room, 0, it.rows).formula;
+      const Term headroom =
+          range.highest - reciprocal_bits - binary_exponents(largest_along(sides, 2));
+      scaled.rows = clamped(headroom, 0, scaled.rows);
     }
-    it.matrices = it.with_scaled_rows(a);
+    scaled.matrices = scaled.with_scaled_rows(a);
   }
-  // Each column goes up far enough for any subnormal pivot to become normal, if it has the room.
-  it.largest = largest_along(it.matrices, 1);
-  const Term exponents = binary_exponents(it.largest);
+  // Each column is scaled up until any subnormal pivot would be normal, if it has the headroom.
+  scaled.largest = largest_along(scaled.matrices, 1);
+  const Term exponents = binary_exponents(scaled.largest);
   const Term wanted = clamped(-exponents, range.digits, range.highest - reciprocal_bits);
   const Term up = clamped(range.highest - growth_bits - exponents, 0, wanted);
-  it.columns = call(Op::minimum, up, range.highest - reciprocal_bits - exponents).formula;
-  it.matrices = scaled_by(it.matrices, it.factors(it.columns));
-  return it;
+  scaled.columns = call(Op::minimum, up, range.highest - reciprocal_bits - exponents);
+  scaled.matrices = scaled_by(scaled.matrices, scaled.factors(scaled.columns));
+  return scaled;
 }
 
 Formula for_substitution(const Formula& columns, const Formula& pivots) {
   const ExponentRange range = exponent_range(pivots->type);
   const Term unscaled_pivots =
-      Term(reshape(binary_exponents(rough_sizes(pivots)), columns->shape)) - columns;
-  return call(Op::minimum, call(Op::maximum, range.lowest + 1 - unscaled_pivots, 0), columns)
-      .formula;
+      reshape(binary_exponents(rough_sizes(pivots)), columns->shape) - columns;
+  return call(Op::minimum, call(Op::maximum, range.lowest + 1 - unscaled_pivots, 0), columns);
 }
 
 Equilibrated by_diagonal(const Formula& a) {
-  Equilibrated it = unscaled(a);
-  if (count_of(a->shape) == 0) return it;
+  Equilibrated scaled = unscaled(a);
+  if (count_of(a->shape) == 0) return scaled;
   const ExponentRange range = exponent_range(a->type);
   const Term exponents = binary_exponents(rough_sizes(diagonals_of(a)));
   const Term change =
       clamped(exponents, range.lowest + 2, range.highest - reciprocal_bits - 1) - exponents;
-  const Formula half = (change / 2).formula;
-  it.rows = reshape(half, it.rows->shape);
-  it.columns = reshape(half, it.columns->shape);
-  it.matrices = scaled_by(it.with_scaled_rows(a), it.factors(it.columns));
-  return it;
+  const Formula half = change / 2;
+  scaled.rows = reshape(half, scaled.rows->shape);
+  scaled.columns = reshape(half, scaled.columns->shape);
+  scaled.matrices = scaled_by(scaled.with_scaled_rows(a), scaled.factors(scaled.columns));
+  return scaled;
 }
 
 }  // namespace weft::detail

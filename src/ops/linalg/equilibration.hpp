@@ -2,12 +2,11 @@
 // are normal numbers with normal reciprocals. The libraries multiply by those reciprocals.
 #pragma once
 
-#include "ops/linalg/factoring.hpp"
+#include "ops/linalg/factorisation.hpp"
 
 namespace weft::detail {
 
-/// `x` times real factors. The parts of a complex number do not mix, so an infinite one gives no
-/// NaN.
+/// `x` times real factors, by parts.
 Formula scaled_by(const Formula& x, const Formula& factors);
 /// `x` times two to the power of integers, which may lie beyond the range of its type.
 Formula scaled_by_power(const Formula& x, const Formula& exponents);
@@ -25,17 +24,17 @@ struct Equilibrated {
 
   /// Powers of two, in the real type of the matrices. They must be normal numbers.
   Formula factors(const Formula& exponents) const;
-  /// For the matrices as they were, or a right side.
+  /// Applies the row scaling to the original matrices, or to a right-hand side.
   Formula with_scaled_rows(const Formula& x) const;
 };
 
 Equilibrated unscaled(const Formula& a);
-/// For an LU factoring, whose pivots are not known yet. Scaling columns changes neither the choice
-/// of pivots nor `l`. Scaling rows does, and only those near underflow, or far
-/// smaller than another, are scaled; and no further than the right sides, if any, have room for.
+/// Scaling for an LU factorisation, whose pivots are not known yet. Scaling columns changes neither
+/// the choice of pivots nor `l`. Scaling rows does, so a row is scaled only if it is near underflow
+/// or far smaller than another, and never so far that the right-hand `sides` overflow.
 Equilibrated for_elimination(const Formula& a, bool scales_rows, const Formula& sides = nullptr);
-/// From the exponents of `for_elimination`, and the pivots that it led to, those that a solve by
-/// the factors needs. They are 0 for an ordinary pivot, so that the solution has its full range.
+/// The column exponents for a solve by the factors, given those of `for_elimination` and the
+/// resulting pivots. They are 0 for an ordinary pivot, so that the solution keeps its full range.
 Formula for_substitution(const Formula& columns, const Formula& pivots);
 /// Only the rows and columns with an extreme diagonal element change. The row's exponent and the
 /// column's are equal, so a Hermitian matrix stays so.

@@ -1,4 +1,6 @@
 // Norms of vectors and matrices.
+#include "ops/linalg/norms.hpp"
+
 #include <cmath>
 #include <limits>
 
@@ -31,8 +33,7 @@ Formula of_matrices(const Formula& a, const NormOrder& order, int row_axis, int 
   for (int axis = 0; axis < a->shape.rank(); ++axis) {
     if (axis != row_axis && axis != column_axis) last.push_back(axis);
   }
-  const Batch batch("norm",
-                    reindex(a, permute_map(a->shape, extended(last, {row_axis, column_axis}))));
+  const Batch batch("norm", permuted(a, extended(last, {row_axis, column_axis})));
   return reduce(order.named ? Reduction::sum : extreme, singular_values_of(batch), Axes{1}, 0);
 }
 
@@ -46,21 +47,21 @@ class PowerNorm {
     root_ = root_of_sum(scaled(sizes_of(a)));
   }
 
-  Formula formula() const {
-    const Term norm = scale_ ? Term(root_) * scale_ : root_;
-    if (!is_differentiating()) return norm.formula;
-    // The slope's own derivative needs that of the root, which is given in the same way.
+  Formula norm() const {
+    const Formula value = scale_ ? operate(Op::multiply, root_, scale_) : root_;
+    if (!is_differentiating()) return value;
+    // The second derivative goes through the root, so that gets its gradient in closed form too.
     const Term unit = scaled(x_);
     const Term root = with_gradient(root_, unit, gradient(unit, root_));
-    const Term result = with_gradient(norm, x_, gradient(unit, root));
-    if (order_ != 2) return result.formula;
-    return call(Op::with_square, result, total(squared_magnitude(x_))).formula;
+    const Term result = with_gradient(value, x_, gradient(unit, root));
+    if (order_ != 2) return result;
+    return call(Op::with_square, result, total(squared_magnitude(x_)));
   }
 
  private:
-  Term total(const Term& terms) const { return reduce(Reduction::sum, terms.formula, axes_, 0); }
+  Term total(const Term& terms) const { return reduce(Reduction::sum, terms, axes_, 0); }
 
-  /// Near the element that matters most. The norm does not depend on it, so it has no derivative.
+  /// A scale near the dominant element. The norm does not depend on it, so it has no derivative.
   Formula scale() const {
     const Term extreme =
         detach(reduce(order_ > 0 ? Reduction::max : Reduction::min, sizes_of(x_), axes_, 0));
@@ -76,7 +77,8 @@ class PowerNorm {
     return (order_ == 2 ? call(Op::sqrt, sum) : call(Op::pow, sum, 1 / order_)).formula;
   }
 
-  /// By `x`, of its norm `root`. It is 0 at a kink, and an infinite element has all of it.
+  /// The gradient of `root`, which is the norm of `x`. It is 0 at a kink, and an infinite element
+  /// takes all of it.
   Term gradient(const Term& x, const Term& root) const {
     const Term inverse =
         1 / choose(is_equal(root, 0), std::numeric_limits<double>::infinity(), root);
@@ -89,7 +91,7 @@ class PowerNorm {
     if (order_ < 0) return finite;
     const Term direction =
         is_complex(x.formula->type) ? call(Op::sign, x) : call(Op::copysign, 1, x);
-    // The guard on the operand serves only the curvature.
+    // Only the second derivative needs `finite`, in which infinite elements are masked.
     const Term value = order_ == 2 ? x * inverse : finite;
     return with_derivatives_of(choose(call(Op::isinf, x), direction, value), finite);
   }
@@ -105,13 +107,13 @@ class PowerNorm {
   Formula root_;   ///< the norm of the scaled elements
 };
 
-/// In double, keeping the axes.
+/// A vector norm in double. The reduced axes stay, with extent 1.
 Formula of_vectors(const Formula& a, double order, const std::optional<Axes>& axes) {
   if (order == 0) return reduce(Reduction::count_nonzero, sizes_of(a), axes, 0);
   if (order == 1) return reduce(Reduction::sum, sizes_of(a), axes, 0);
   if (std::isinf(order))
     return reduce(order > 0 ? Reduction::max : Reduction::min, sizes_of(a), axes, 0);
-  return PowerNorm(a, order, axes).formula();
+  return PowerNorm(a, order, axes).norm();
 }
 
 }  // namespace
@@ -122,10 +124,10 @@ Formula stddev_of_doubles(const Formula& x, const std::optional<Axes>& axes, dou
   const auto [deviations, divisor] = deviations_of(x, axes, ddof, skips_nan);
   const Term count =
       divisor.formula ? divisor.formula : scalar(divisor.literal, Type::f64, "stddev");
-  const Term spread = Term(PowerNorm(deviations, 2, axes).formula()) / call(Op::sqrt, count);
-  if (!is_differentiating()) return spread.formula;
+  const Term spread = PowerNorm(deviations, 2, axes).norm() / call(Op::sqrt, count);
+  if (!is_differentiating()) return spread;
   const Formula variance = (skips_nan ? reduce_without_nan : reduce)(Reduction::var, x, axes, ddof);
-  return call(Op::with_square, spread, variance).formula;
+  return call(Op::with_square, spread, variance);
 }
 
 Tensor norm_over(const Formula& a, const NormOrder& order, const std::optional<Axes>& axes,
@@ -140,10 +142,7 @@ Tensor norm_over(const Formula& a, const NormOrder& order, const std::optional<A
     throw ShapeError(text("norm: it takes two axes{}, and got {} of the shape {}.",
                           order.named ? "" : " or one", chosen.count(), to_string(a->shape)));
   }
-  Shape shape;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (keep || !chosen[axis]) shape.push_back(chosen[axis] ? 1 : a->shape[axis]);
-  }
+  const Shape shape = reduced_shape(a->shape, chosen, keep);
   const Type type = result_type(Reduction::var, a->type);
   const double number = order.number.value_or(2);
   Formula norms = zeros_of(type, shape);

@@ -1,5 +1,5 @@
 // Solves and Cholesky factors, with derivatives in closed form.
-#include "ops/linalg/factoring.hpp"
+#include "ops/linalg/factorisation.hpp"
 #include "ops/op.hpp"
 
 namespace weft::detail {
@@ -8,13 +8,13 @@ namespace {
 /// I. Murray, "Differentiation of the Cholesky decomposition" (2016).
 Formula through_cholesky(const Formula& factor, const Formula& g) {
   const Formula lower = masked(matrix_product(adjoint_of(factor), g), Op::less_equal, 0);
-  const Term middle = 0.5 * (Term(lower) + adjoint_of(masked(lower, Op::less, 0)));
+  const Term middle = 0.5 * (lower + adjoint_of(masked(lower, Op::less, 0)));
   const Factoring by_adjoint{Factoring::Kind::triangular_solve, true, true};
   return adjoint_of(
-      solved(by_adjoint, factor, adjoint_of(solved(by_adjoint, factor, middle.formula, {})), {}));
+      solved(by_adjoint, factor, adjoint_of(solved(by_adjoint, factor, middle, {})), {}));
 }
 
-/// Each column of the solution depends on its own right side, and on all of its matrix.
+/// Each column of the solution depends on its own right-hand side, and on all of its matrix.
 Cotangents through_solve(const Factoring& routine, const Formula& node, const Cotangent& g) {
   const auto& in = node->operands;
   const Region columns = g.live.region(node->shape).reduced_along(1);
@@ -30,14 +30,13 @@ Cotangents through_solve(const Factoring& routine, const Formula& node, const Co
     const int gap = routine.unit_diagonal ? 1 : 0;
     const Term numbers = diagonal_numbers(x->shape[1], x->shape[1]);
     const Term is_read = routine.lower ? is_less(numbers, 1 - gap) : is_less(gap - 1, numbers);
-    by_a = choose(is_read, by_a, 0).formula;
-    read = read & Region::Condition{is_read.formula};
+    by_a = choose(is_read, by_a, 0);
+    read = read & Region::Condition{is_read};
   }
   return {{}, {by_a, {x->type, read}}, {by_b, {x->type, columns.broadcast_to(x->shape)}}};
 }
 
-/// (value, a[, b[, factors...]]): the value itself, with the derivative of the routine that gave
-/// it.
+/// (value, a[, b[, factors...]]): the value itself, with the derivative of its routine.
 class SolutionOp final : public OpDefWith<Factoring> {
  public:
   using OpDefWith::OpDefWith;
@@ -65,15 +64,15 @@ Formula solved(const Factoring& routine, const Formula& a, const Formula& b,
                const Formulas& factors) {
   Formula x;
   if (factors.empty() && !is_complex(a->type)) {
-    // As it lies, the matrix is its own transpose, and needs no copy.
+    // Read as column-major, the matrix is its own transpose, so it needs no copy.
     Factoring transposed = routine;
     transposed.adjoint = !transposed.adjoint;
     transposed.lower = !transposed.lower;
-    x = factored(transposed, {swapped(b), a})[0];
+    x = call_routine(transposed, {swapped(b), a})[0];
   } else if (factors.empty()) {
-    x = factored(routine, {swapped(b), swapped(a)})[0];
+    x = call_routine(routine, {swapped(b), swapped(a)})[0];
   } else {
-    x = factored(routine, {swapped(b), factors[0], factors[1]})[0];
+    x = call_routine(routine, {swapped(b), factors[0], factors[1]})[0];
   }
   Formulas operands{swapped(x), a, b};
   operands.insert(operands.end(), factors.begin(), factors.end());
@@ -82,11 +81,10 @@ Formula solved(const Factoring& routine, const Formula& a, const Formula& b,
 
 Formulas cholesky_of(const Formula& a) {
   const Factoring routine{Factoring::Kind::cholesky};
-  const Formulas all = factored(routine, {swapped(a)});
-  // Only derivatives use it. They are those of a function that reads the lower triangle alone.
+  const Formulas all = call_routine(routine, {swapped(a)});
+  // Only derivatives use `hermitian`, which makes them those of a function of the lower triangle.
   const Formula below = masked(a, Op::less, 0);
-  const Formula hermitian = operate(Op::add, operate(Op::add, below, adjoint_of(below)),
-                                    masked(operate(Op::real, a), Op::equal, 0));
+  const Formula hermitian = below + adjoint_of(below) + masked(operate(Op::real, a), Op::equal, 0);
   return {make_op<SolutionOp>(routine, {masked(swapped(all[0]), Op::less_equal, 0), hermitian}),
           all[1]};
 }

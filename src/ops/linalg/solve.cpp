@@ -1,27 +1,26 @@
-// Solves, and the factorings by elimination.
+// Solves, inverses, determinants, and the LU and Cholesky factorisations.
 #include <cfloat>
 #include <cmath>
 #include <numbers>
 
-#include "graph/term.hpp"
 #include "ops/linalg/batch.hpp"
-#include "ops/linalg/elimination.hpp"
 #include "ops/linalg/equilibration.hpp"
+#include "ops/linalg/factorisation.hpp"
 
 namespace weft::detail {
 namespace {
 
 using Routine = Factoring::Kind;
 
-/// For each matrix.
+/// Whether any flag is set in each row, where a row stands for a matrix.
 Formula holds_any(const Term& truths) {
-  return flattened(reduce(Reduction::any, truths.formula, Axes{1}, 0));
+  return flattened(reduce(Reduction::any, truths, Axes{1}, 0));
 }
 
-/// NaN for each matrix that is bad. It is a factor and not a choice, so the gradient is NaN too.
+/// Fills each bad matrix with NaN. It multiplies rather than selects, so the gradient is NaN too.
 Formula with_nan_where(const Formula& matrices, const Formula& is_bad) {
   const Formula nan = scalar(NAN, real_type(matrices->type), "solve");
-  return scaled_by(matrices, choose(laid_along(is_bad, 0, 3), nan, 1).formula);
+  return scaled_by(matrices, choose(laid_along(is_bad, 0, 3), nan, 1));
 }
 
 Term is_subnormal_or_zero(const Formula& x) {
@@ -33,18 +32,17 @@ struct ScaledLu {
   ScaledLu(const Formula& a, bool scales_rows, const Formula& sides = nullptr)
       : scaled(for_elimination(a, scales_rows, sides)), factors(lu_factors(scaled.matrices)) {}
 
-  /// In a matrix of low rank the pivots may dwindle until they underflow in spite of the scaling,
-  /// after which a library's factors may be NaN. This tells for each matrix whether that happened.
-  Formula has_vanished() const {
+  /// Whether each matrix's pivots underflowed. In a matrix of low rank they may do so in spite of
+  /// the scaling, and a library's factors may then be NaN.
+  Formula has_underflowed() const {
     const Formula pivots = diagonals_of(factors[0]);
     const std::int64_t count = pivots->shape[0];
     if (count_of(pivots->shape) == 0) return zeros_of(Type::b8, {count});
     const auto holds_non_finite = [&](const Formula& x) {
       return Term(holds_any(call(Op::logical_not, call(Op::isfinite, reshape(x, {count, -1})))));
     };
-    return (Term(holds_any(is_subnormal_or_zero(pivots))) & holds_non_finite(pivots) &
-            call(Op::logical_not, holds_non_finite(scaled.largest)))
-        .formula;
+    return holds_any(is_subnormal_or_zero(pivots)) & holds_non_finite(pivots) &
+           call(Op::logical_not, holds_non_finite(scaled.largest));
   }
 
   Equilibrated scaled;
@@ -60,17 +58,17 @@ struct LinearSystem {
 
 LinearSystem general_system(const Formula& a, const Formula& sides) {
   const ScaledLu lu(a, true, sides);
-  LinearSystem it{lu.scaled, lu.factors,
-                  holds_any(is_subnormal_or_zero(diagonals_of(lu.factors[0])))};
-  if (count_of(a->shape) == 0) return it;
-  Equilibrated& scaled = it.scaled;
+  LinearSystem system{lu.scaled, lu.factors,
+                      holds_any(is_subnormal_or_zero(diagonals_of(lu.factors[0])))};
+  if (count_of(a->shape) == 0) return system;
+  Equilibrated& scaled = system.scaled;
   scaled.columns = for_substitution(lu.scaled.columns, diagonals_of(lu.factors[0]));
   scaled.matrices = scaled_by(scaled.with_scaled_rows(a), scaled.factors(scaled.columns));
   // The factors are column-major, and only `u` has the scales of the columns.
-  const Formula back = swapped(scaled.factors((Term(scaled.columns) - lu.scaled.columns).formula));
+  const Formula back = swapped(scaled.factors(scaled.columns - lu.scaled.columns));
   const Term is_of_l = is_less(0, diagonal_numbers(a->shape[1], a->shape[1]));
-  it.factors[0] = scaled_by(lu.factors[0], choose(is_of_l, 1, back).formula);
-  return it;
+  system.factors[0] = scaled_by(lu.factors[0], choose(is_of_l, 1, back));
+  return system;
 }
 
 LinearSystem triangular_system(const Formula& a, bool has_unit_diagonal) {
@@ -82,18 +80,18 @@ Tensor solve_by(const Batch& batch, const Factoring& routine, const Formula& b) 
   batch.require_square();
   const auto [sides, shape] = right_side(batch, b);
 
-  // Each matrix takes all its right sides at once, so the axes along which it is broadcast join the
-  // columns.
+  // Each matrix takes all its right-hand sides at once, so the axes along which it is broadcast
+  // join the columns.
   const Shape all = broadcast_shapes(batch.shape, batch_of(sides->shape), batch.name);
-  Axes own, shared;
+  Axes distinct, shared;
   for (int axis = 0, skipped = all.rank() - batch.shape.rank(); axis < all.rank(); ++axis)
-    (axis >= skipped && batch.shape[axis - skipped] != 1 ? own : shared).push_back(axis);
+    (axis >= skipped && batch.shape[axis - skipped] != 1 ? distinct : shared).push_back(axis);
   const Shape whole = extended(all, {batch.rows, sides->shape.back()});
-  const Axes order = extended(extended(own, shared), {all.rank() + 1, all.rank()});
-  const Formula turned = reindex(broadcast(sides, whole, batch.name), permute_map(whole, order));
+  const Axes order = extended(extended(distinct, shared), {all.rank() + 1, all.rank()});
+  const Formula arranged = permuted(broadcast(sides, whole, batch.name), order);
   std::int64_t width = whole.back();
   for (const std::int64_t axis : shared) width *= all[axis];
-  const Formula flat = swapped(reshape(turned, {batch.a->shape[0], width, batch.rows}));
+  const Formula flat = swapped(reshape(arranged, {batch.a->shape[0], width, batch.rows}));
 
   const LinearSystem system = routine.kind == Routine::lu_solve
                                   ? general_system(batch.a, flat)
@@ -105,11 +103,10 @@ Tensor solve_by(const Batch& batch, const Factoring& routine, const Formula& b) 
   const Formula found =
       scaled_by(solved(routine, scaled.matrices, scaled.with_scaled_rows(flat), system.factors),
                 swapped(scaled.factors(scaled.columns)));
-  const Formula x = reshape(swapped(with_nan_where(found, is_bad)), turned->shape);
+  const Formula x = reshape(swapped(with_nan_where(found, is_bad)), arranged->shape);
   Axes back = order;
   for (int axis = 0; axis < order.rank(); ++axis) back[order[axis]] = axis;
-  return evaluate_together({reshape(reindex(x, permute_map(x->shape, back)), shape)},
-                           batch.place)[0];
+  return evaluate_together({reshape(permuted(x, back), shape)}, batch.place)[0];
 }
 
 /// `sign * exp(logarithm) * 2^exponent`, in double. No partial product overflows, and the powers of
@@ -118,41 +115,41 @@ struct Determinant {
   explicit Determinant(const Batch& batch) {
     batch.require_square();
     const ScaledLu lu(batch.a, true);
-    const Formula pivots = choose(laid_along(lu.has_vanished(), 0, 2), 0,
-                                  convert(diagonals_of(lu.factors[0]), wide_type(batch.a->type)))
-                               .formula;
+    const Formula pivots = choose(laid_along(lu.has_underflowed(), 0, 2), 0,
+                                  convert(diagonals_of(lu.factors[0]), wide_type(batch.a->type)));
     const Formula exponents = binary_exponents(operate(Op::abs, pivots));
     const Formula fractions = scaled_by_power(pivots, operate(Op::negative, exponents));
-    const Term is_in_place = is_equal(lu.factors[1], Term(iota(batch.rows)) + 1);
+    const Term is_in_place = is_equal(lu.factors[1], iota(batch.rows) + 1);
     const auto over_pivots = [](Reduction reduction, const Term& terms) {
-      return flattened(reduce(reduction, terms.formula, Axes{1}, 0));
+      return flattened(reduce(reduction, terms, Axes{1}, 0));
     };
     sign = over_pivots(Reduction::prod, call(Op::sign, fractions) * choose(is_in_place, 1, -1));
     logarithm = over_pivots(Reduction::sum, call(Op::log, call(Op::abs, fractions)));
-    exponent =
-        over_pivots(Reduction::sum, Term(exponents) - reshape(lu.scaled.rows, pivots->shape) -
-                                        reshape(lu.scaled.columns, pivots->shape));
+    exponent = over_pivots(Reduction::sum, exponents - reshape(lu.scaled.rows, pivots->shape) -
+                                               reshape(lu.scaled.columns, pivots->shape));
   }
 
   Formula sign, logarithm, exponent;
 };
 
-/// The library's factors, unless their pivots have vanished: then those of Weft's own loop, which
-/// divides by each pivot. cuBLAS's routine for batches also goes wrong after a pivot of exactly 0.
-Formulas sound_factors(const ScaledLu& lu, Device device) {
+/// The library's factors, unless their pivots underflowed: then those of Weft's own loop, which
+/// divides by each pivot. cuBLAS's batched routine also goes wrong after a pivot of exactly 0.
+Formulas reliable_factors(const ScaledLu& lu, Device device) {
   const Formula& a = lu.scaled.matrices;
   if (count_of(a->shape) == 0) return lu.factors;
   const Formulas operands{lu.factors[0], lu.factors[1], a};
-  Formulas own;
-  for (const Formula& it : operands) own.push_back(make_parameter(it->type, it->shape));
+  Formulas parameters;
+  for (const Formula& operand : operands)
+    parameters.push_back(make_parameter(operand->type, operand->shape));
   const Formula is_unsound = !device.is_cpu() && a->shape[0] > 1
                                  ? holds_any(is_subnormal_or_zero(diagonals_of(lu.factors[0])))
-                                 : lu.has_vanished();
-  const Formula has_vanished = reshape(reduce(Reduction::any, is_unsound, Axes{0}, 0), {});
+                                 : lu.has_underflowed();
+  const Formula has_underflowed = reshape(reduce(Reduction::any, is_unsound, Axes{0}, 0), {});
   return make_control({ControlFlow::Form::branch,
-                       {{own, lu_by_loop(swapped(own[2]))}, {own, {own[0], own[1]}}},
+                       {{parameters, lu_by_loop(swapped(parameters[2]))},
+                        {parameters, {parameters[0], parameters[1]}}},
                        2},
-                      operands, has_vanished)
+                      operands, has_underflowed)
       .results;
 }
 
@@ -178,21 +175,20 @@ Tensor inverse_matrix(const Formula& a) {
 
 std::vector<Tensor> log_determinant(const Formula& a) {
   const Batch batch("slogdet", a);
-  const Determinant it(batch);
-  const Term logarithm = Term(it.logarithm) + Term(it.exponent) * std::numbers::ln2;
+  const Determinant det(batch);
+  const Term logarithm = det.logarithm + det.exponent * std::numbers::ln2;
   return batch.evaluated(
-      {convert(it.sign, batch.a->type), convert(logarithm.formula, real_type(batch.a->type))});
+      {convert(det.sign, batch.a->type), convert(logarithm, real_type(batch.a->type))});
 }
 
 Tensor determinant(const Formula& a) {
   const Batch batch("det", a);
-  const Determinant it(batch);
+  const Determinant det(batch);
   // Many fractions together may leave the range too.
-  const Term twos = call(Op::rint, Term(it.logarithm) / std::numbers::ln2);
-  const Term more = convert(choose(call(Op::isfinite, twos), twos, 0).formula, Type::i64);
-  const Term fraction = call(Op::exp, Term(it.logarithm) - more * std::numbers::ln2);
-  const Formula value =
-      scaled_by_power(scaled_by(it.sign, fraction.formula), (more + it.exponent).formula);
+  const Term twos = call(Op::rint, det.logarithm / std::numbers::ln2);
+  const Term more = convert(choose(call(Op::isfinite, twos), twos, 0), Type::i64);
+  const Term fraction = call(Op::exp, det.logarithm - more * std::numbers::ln2);
+  const Formula value = scaled_by_power(scaled_by(det.sign, fraction), more + det.exponent);
   return batch.evaluated({convert(value, batch.a->type)})[0];
 }
 
@@ -200,18 +196,17 @@ std::vector<Tensor> lu_parts(const Formula& a) {
   const Batch batch("lu", a);
   const Type type = batch.a->type;
   const ScaledLu lu(batch.a, false);
-  const Formulas factors = sound_factors(lu, batch.place.device);
+  const Formulas factors = reliable_factors(lu, batch.place.device);
   const Formula both = swapped(factors[0]);
   const Formula upper =
       scaled_by(both, lu.scaled.factors(operate(Op::negative, lu.scaled.columns)));
   const std::int64_t rank = std::min(batch.rows, batch.columns);
   const Formula places =
       reshape(pivoted_rows(factors[1], batch.rows), {both->shape[0], batch.rows, 1});
-  return batch.evaluated({convert(is_equal(places, iota(batch.rows)).formula, real_type(type)),
-                          (Term(masked(part_along(both, 2, 0, rank), Op::less, 0)) +
-                           identity_matrix(type, batch.rows, rank))
-                              .formula,
-                          masked(part_along(upper, 1, 0, rank), Op::greater_equal, 0)});
+  return batch.evaluated(
+      {convert(is_equal(places, iota(batch.rows)), real_type(type)),
+       masked(part_along(both, 2, 0, rank), Op::less, 0) + identity_matrix(type, batch.rows, rank),
+       masked(part_along(upper, 1, 0, rank), Op::greater_equal, 0)});
 }
 
 Tensor cholesky_factor(const Formula& a) {
@@ -224,8 +219,8 @@ Tensor cholesky_factor(const Formula& a) {
       call(Op::not_equal, made[1], 0) |
       holds_any(call(Op::logical_not, is_less(0, call(Op::real, diagonals_of(made[0])))));
   const Formula factor = scaled_by(made[0], scaled.factors(operate(Op::negative, scaled.rows)));
-  return batch.evaluated({with_nan_where(
-      factor, reported(is_bad.formula, "cholesky", "is not positive definite."))})[0];
+  return batch.evaluated(
+      {with_nan_where(factor, reported(is_bad, "cholesky", "is not positive definite."))})[0];
 }
 
 }  // namespace weft::detail

@@ -1,8 +1,7 @@
-// The orthogonal factorings, and least squares.
+// The orthogonal factorisations, and least squares.
 #include <cfloat>
 #include <cmath>
 
-#include "graph/term.hpp"
 #include "ops/linalg/batch.hpp"
 #include "ops/linalg/equilibration.hpp"
 #include "support/float_mode.hpp"
@@ -13,35 +12,36 @@ namespace {
 
 using Routine = Factoring::Kind;
 
-/// Matrices that are safe to iterate on. Each is scaled by a power of two to a size near 1, as not
-/// every library guards against overflow; and one that is not finite is zero.
-class Tamed {
+/// Matrices that are safe for an iterative routine. Each is scaled by a power of two to a size near
+/// 1, as not every library guards against overflow. One that is not finite is replaced by zeros.
+class ScaledMatrices {
  public:
-  Tamed(const Formula& given, const char* name)
+  ScaledMatrices(const Formula& given, const char* name)
       : matrices(given), name_(name), is_bad_(zeros_of(Type::b8, {given->shape[0]})) {
     const Type real = real_type(given->type);
     scale_ = scalar(1, real, name);
     if (count_of(given->shape) == 0) return;
     const Term sizes = call(Op::maximum, call(Op::abs, call(Op::real, given)),
                             call(Op::abs, call(Op::imag, given)));
-    const Formula largest = reduce(Reduction::max, sizes.formula, Axes{1, 2}, 0);
+    const Formula largest = reduce(Reduction::max, sizes, Axes{1, 2}, 0);
     const int limit = (real == Type::f64 ? DBL_MAX_EXP : FLT_MAX_EXP) - 2;
     const Term power =
         call(Op::maximum, call(Op::minimum, convert(operate(Op::log2, largest), Type::i32), limit),
              -limit);
-    const Formula scale = call(Op::ldexp, scale_, power).formula;
-    matrices = choose(call(Op::isfinite, largest), Term(given) * (1 / Term(scale)), 0).formula;
+    const Formula scale = call(Op::ldexp, scale_, power);
+    matrices = choose(call(Op::isfinite, largest), given * (1 / scale), 0);
     scale_ = reshape(scale, {-1, 1});
-    is_bad_ = flattened(call(Op::logical_not, call(Op::isfinite, largest)).formula);
+    is_bad_ = flattened(call(Op::logical_not, call(Op::isfinite, largest)));
   }
 
   void note_status(const Formula& status) {
-    is_bad_ = (Term(reported(is_bad_, name_, "holds a NaN or an infinity.")) |
-               reported(call(Op::not_equal, status, 0).formula, name_, "did not converge."))
-                  .formula;
+    is_bad_ = reported(is_bad_, name_, "holds a NaN or an infinity.") |
+              reported(call(Op::not_equal, status, 0), name_, "did not converge.");
   }
-  Formula vectors(const Formula& found) const { return Batch::spoiled(found, is_bad_); }
-  Formula values(const Formula& found) const { return vectors((Term(found) * scale_).formula); }
+  Formula vectors(const Formula& found) const {
+    return choose(laid_along(is_bad_, 0, found->shape.rank()), NAN, found);
+  }
+  Formula values(const Formula& found) const { return vectors(found * scale_); }
 
   Formula matrices;
 
@@ -61,55 +61,57 @@ bool has_accurate_jacobi_svd(Device device) {
   return !device.is_cpu() && device.backend() != Backend::hip;
 }
 
-/// `u`, `s` and `vh`; with no mode, only `s` means anything.
-Formulas decomposed(const Batch& batch, std::optional<linalg::Mode> mode) {
+/// Gives `u`, `s` and `vh`. With no mode, `u` and `vh` are null.
+Formulas svd_of(const Batch& batch, std::optional<linalg::Mode> mode) {
   const bool is_wide = batch.columns > batch.rows, is_complete = mode == linalg::Mode::complete;
   const std::int64_t count = batch.a->shape[0];
   const auto [rank, height] = std::minmax(batch.rows, batch.columns);
   const std::int64_t width = is_complete ? height : rank;
   const Type type = batch.a->type;
-  Tamed tamed(batch.a, batch.name);
-  const bool by_jacobi = count > 1 && height <= 32 && has_accurate_jacobi_svd(batch.place.device);
+  ScaledMatrices input(batch.a, batch.name);
+  constexpr std::int64_t max_jacobi_rows = 32;  // the limit of cuSOLVER's batched routine
+  const bool by_jacobi =
+      count > 1 && height <= max_jacobi_rows && has_accurate_jacobi_svd(batch.place.device);
   const Factoring routine{.kind = by_jacobi ? Routine::jacobi_svd : Routine::svd,
                           .with_vectors = mode.has_value(),
                           .complete = is_complete || by_jacobi};
-  const auto space = [&](std::int64_t columns, std::int64_t rows) {
-    return blank(type, mode || by_jacobi ? Shape{count, columns, rows} : Shape{count, 1, 1});
+  const auto output_for = [&](std::int64_t columns, std::int64_t rows) {
+    return undefined(type, mode || by_jacobi ? Shape{count, columns, rows} : Shape{count, 1, 1});
   };
-  // A wide matrix, as it lies, is the column-major form of its transpose.
-  const Formulas made =
-      factored(routine, {is_wide ? tamed.matrices : swapped(tamed.matrices),
-                         blank(real_type(type), {count, rank}),
-                         space(routine.complete ? height : rank, height), space(rank, rank)});
-  tamed.note_status(made[1]);
-  if (!mode) return {nullptr, tamed.values(made[2]), nullptr};
+  // Read as column-major, a wide matrix is its tall transpose.
+  const Formulas made = call_routine(
+      routine, {is_wide ? input.matrices : swapped(input.matrices),
+                undefined(real_type(type), {count, rank}),
+                output_for(routine.complete ? height : rank, height), output_for(rank, rank)});
+  input.note_status(made[1]);
+  if (!mode) return {nullptr, input.values(made[2]), nullptr};
   const Formula tall = rank == 0 ? identities(batch, width, height)
-                                 : tamed.vectors(part_along(made[3], 1, 0, width));
-  const Formula square = tamed.vectors(by_jacobi ? adjoint_of(made[4]) : made[4]);
-  return {is_wide ? square : swapped(tall), tamed.values(made[2]),
+                                 : input.vectors(part_along(made[3], 1, 0, width));
+  const Formula square = input.vectors(by_jacobi ? adjoint_of(made[4]) : made[4]);
+  return {is_wide ? square : swapped(tall), input.values(made[2]),
           is_wide ? tall : swapped(square)};
 }
 
 /// The pseudo-inverse as two factors, and the parts of `Lstsq` that depend on `a` alone.
-struct Inverted {
-  Inverted(Batch batch, std::optional<double> cutoff) {
+struct PseudoInverse {
+  PseudoInverse(Batch batch, std::optional<double> cutoff) {
     if (cutoff && !(*cutoff >= 0))
       throw Error(text("{}: rcond is {}, and must not be negative.", batch.name, *cutoff));
-    const auto [least, most] = std::minmax(batch.rows, batch.columns);
-    // Floats are taken as double, so only their own rounding hides a singular value.
+    const auto [short_side, long_side] = std::minmax(batch.rows, batch.columns);
+    // Floats are decomposed in double, so only their own rounding can hide a singular value.
     const double noise = real_type(batch.a->type) == Type::f64
-                             ? DBL_EPSILON * static_cast<double>(most)
-                             : FLT_EPSILON * std::sqrt(least);
+                             ? DBL_EPSILON * static_cast<double>(long_side)
+                             : FLT_EPSILON * std::sqrt(short_side);
     batch.a = convert(batch.a, wide_type(batch.a->type));
-    const Formulas parts = decomposed(batch, linalg::Mode::reduced);
+    const Formulas parts = svd_of(batch, linalg::Mode::reduced);
     const Formula largest =
         part_along(parts[1], 1, 0, std::min<std::int64_t>(parts[1]->shape[1], 1));
-    const Term counts = is_less(Term(largest) * cutoff.value_or(noise), parts[1]);
-    const Formula scales = choose(counts, parts[1], INFINITY).formula;
+    const Term is_kept = is_less(largest * cutoff.value_or(noise), parts[1]);
+    const Formula scales = choose(is_kept, parts[1], INFINITY);
     left = batch.restored(adjoint_of(parts[2]));
     divisors = batch.restored(reshape(scales, extended(scales->shape, {1})));
     right = batch.restored(adjoint_of(parts[0]));
-    rank = batch.restored(flattened(reduce(Reduction::sum, counts.formula, Axes{1}, 0)));
+    rank = batch.restored(flattened(reduce(Reduction::sum, is_kept, Axes{1}, 0)));
     values = batch.restored(parts[1]);
   }
 
@@ -122,19 +124,21 @@ std::vector<Tensor> qr_parts(const Formula& a, linalg::Mode mode) {
   const Batch batch("qr", a);
   const std::int64_t count = batch.a->shape[0], rank = std::min(batch.rows, batch.columns);
   const std::int64_t width = mode == linalg::Mode::complete ? batch.rows : rank;
-  // Scaling the columns leaves `q` as it is, and scales those of `r`. rocSOLVER needs the most.
+  // Scaling the columns leaves `q` as it is, and scales the columns of `r`. rocSOLVER sums squares
+  // without scaling them, so it needs a narrower range.
   const bool scales = count_of(batch.a->shape) > 0;
   const Formula exponents =
       scales ? exponents_for_reflections(batch.a, batch.place.device.backend() == Backend::hip)
              : nullptr;
   const Formula scaled = scales ? scaled_by_power(batch.a, exponents) : batch.a;
   const Formulas made =
-      factored({Routine::qr}, {swapped(scaled), blank(batch.a->type, {count, rank})});
+      call_routine({Routine::qr}, {swapped(scaled), undefined(batch.a->type, {count, rank})});
   const Formula reflectors = concatenate(
       {part_along(made[0], 1, 0, rank), zeros_of(batch.a->type, {count, width - rank, batch.rows})},
       1);
-  const Formula q = rank == 0 ? identities(batch, batch.rows, width)
-                              : swapped(factored({Routine::qr_basis}, {reflectors, made[2]})[0]);
+  const Formula q = rank == 0
+                        ? identities(batch, batch.rows, width)
+                        : swapped(call_routine({Routine::qr_basis}, {reflectors, made[2]})[0]);
   const Formula r = masked(part_along(swapped(made[0]), 1, 0, width), Op::greater_equal, 0);
   return batch.evaluated({q, scales ? scaled_by_power(r, operate(Op::negative, exponents)) : r});
 }
@@ -144,20 +148,21 @@ std::vector<Tensor> eigh_parts(const Formula& a, bool with_vectors) {
   batch.require_square();
   // Not every library ignores the other triangle, or the imaginary part of the diagonal.
   const Term numbers = diagonal_numbers(batch.rows, batch.rows);
-  Tamed tamed(choose(is_less(numbers, 0), batch.a,
-                     choose(is_less(0, numbers), adjoint_of(batch.a), call(Op::real, batch.a)))
-                  .formula,
-              "eigh");
-  const Formulas made = factored(
-      {.kind = Routine::eigh, .with_vectors = with_vectors},
-      {swapped(tamed.matrices), blank(real_type(batch.a->type), {batch.a->shape[0], batch.rows})});
-  tamed.note_status(made[1]);
-  Formulas results{tamed.values(made[2])};
-  if (with_vectors) results.push_back(tamed.vectors(swapped(made[0])));
+  ScaledMatrices input(
+      choose(is_less(numbers, 0), batch.a,
+             choose(is_less(0, numbers), adjoint_of(batch.a), call(Op::real, batch.a))),
+      "eigh");
+  const Formulas made =
+      call_routine({.kind = Routine::eigh, .with_vectors = with_vectors},
+                   {swapped(input.matrices),
+                    undefined(real_type(batch.a->type), {batch.a->shape[0], batch.rows})});
+  input.note_status(made[1]);
+  Formulas results{input.values(made[2])};
+  if (with_vectors) results.push_back(input.vectors(swapped(made[0])));
   return batch.evaluated(results);
 }
 
-Formula singular_values_of(const Batch& batch) { return decomposed(batch, std::nullopt)[1]; }
+Formula singular_values_of(const Batch& batch) { return svd_of(batch, std::nullopt)[1]; }
 
 Tensor singular_values(const Formula& a) {
   const Batch batch("svdvals", a);
@@ -166,15 +171,15 @@ Tensor singular_values(const Formula& a) {
 
 std::vector<Tensor> svd_parts(const Formula& a, linalg::Mode mode) {
   const Batch batch("svd", a);
-  return batch.evaluated(decomposed(batch, mode));
+  return batch.evaluated(svd_of(batch, mode));
 }
 
 Tensor pseudo_inverse(const Formula& a, std::optional<double> cutoff) {
   const DefaultFloatMode float_mode;
   const Batch batch("pinv", a);
-  const Inverted it(batch, cutoff);
+  const PseudoInverse inverse(batch, cutoff);
   return evaluate_together(
-      {convert(matrix_product(it.left, (Term(it.right) / it.divisors).formula), batch.a->type)},
+      {convert(matrix_product(inverse.left, inverse.right / inverse.divisors), batch.a->type)},
       batch.place)[0];
 }
 
@@ -182,17 +187,17 @@ std::vector<Tensor> least_squares(const Formula& a, const Formula& b,
                                   std::optional<double> cutoff) {
   const Batch batch("lstsq", a, b);
   const auto [sides, shape] = right_side(batch, b);
-  const Inverted it(batch, cutoff);
+  const PseudoInverse inverse(batch, cutoff);
   const Type type = batch.a->type, wide = wide_type(type);
   const Formula x = matrix_product(
-      it.left, (Term(matrix_product(it.right, convert(sides, wide))) / it.divisors).formula);
-  const Term misses =
-      call(Op::abs, Term(matrix_product(convert(batch.restored(batch.a), wide), x)) - sides);
-  const Formula residuals = reduce(Reduction::sum, call(Op::square, misses).formula, Axes{-2}, 0);
+      inverse.left, matrix_product(inverse.right, convert(sides, wide)) / inverse.divisors);
+  const Term errors =
+      call(Op::abs, matrix_product(convert(batch.restored(batch.a), wide), x) - sides);
+  const Formula residuals = reduce(Reduction::sum, call(Op::square, errors), Axes{-2}, 0);
   return evaluate_together(
       {reshape(convert(x, type), shape),
        reshape(convert(residuals, real_type(type)), taken_shape(shape, {}, x->shape.rank() - 2)),
-       it.rank, convert(it.values, real_type(type))},
+       inverse.rank, convert(inverse.values, real_type(type))},
       batch.place);
 }
 

@@ -18,11 +18,11 @@ class ContractionOp : public OpDefWith<Fields> {
   }
 };
 
-/// For a node of which each element reads whole lines of its operands, such as a product.
+/// Liveness for a node in which each element reads whole lines of its operands, such as a product.
 ///
 /// If a line holds a NaN, so does every element that reads it. The lines that only dead elements
-/// read are therefore set to 0 before they meet the cotangent. Finding those takes a pass over the
-/// mask, which is saved where a rectifier or a pool made it, as these never drop a NaN.
+/// read are therefore zeroed before they multiply the cotangent. Finding them takes a pass over the
+/// mask. That pass is skipped if a ReLU or a max pool made the mask, as those never drop a NaN.
 class LineLiveness {
  public:
   LineLiveness(const BackwardStep& step, const Cotangent& cotangent)
@@ -50,13 +50,6 @@ class LineLiveness {
   const BackwardStep& step_;
   Region exact_, coarse_;
 };
-
-/// `1, 2, 3`, for a StableHLO attribute.
-inline std::string listed(const Shape& numbers) {
-  std::vector<std::string> words;
-  for (const std::int64_t number : numbers) words.push_back(std::to_string(number));
-  return join(words, ", ");
-}
 
 /// Exports a contraction of two operands. `write(a, b, precision)` writes its StableHLO operation.
 template <class Write>

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <bit>
 
-#include "ops/linalg/batch.hpp"
+#include "ops/evaluation.hpp"
 #include "ops/matmul/einsum_subscripts.hpp"
+#include "ops/matmul/products.hpp"
 #include "support/text.hpp"
+#include "weft/linalg.hpp"
 
 namespace weft::detail {
 namespace {
@@ -32,7 +34,7 @@ struct Factor {
     Axes axes;
     for (const std::int64_t label : order)
       axes.push_back(std::ranges::find(labels, label) - labels.begin());
-    return reindex(formula, permute_map(formula->shape, axes));
+    return permuted(formula, axes);
   }
 };
 
@@ -61,7 +63,7 @@ class Contraction {
       return (set_of(factors_[i].labels) & ~needed_beyond(i, i)).none();
     };
     if (is_half(type) && !(factors_.size() == 2 && is_ready(0) && is_ready(1))) type_ = Type::f32;
-    for (Factor& it : factors_) it.formula = convert(it.formula, type_);
+    for (Factor& factor : factors_) factor.formula = convert(factor.formula, type_);
     for (std::size_t i = 0; i < factors_.size(); ++i) sum_unshared(i);
     while (factors_.size() > max_searched) join_greedily();
     search_orders();
@@ -70,7 +72,7 @@ class Contraction {
   }
 
  private:
-  /// All orders of so many factors are tried.
+  /// Trying every order of n factors takes 3^n steps, so more than this are first joined greedily.
   static constexpr std::size_t max_searched = 8;
 
   void note_extents(const Labels& labels, const Shape& shape, std::size_t operand) {
@@ -101,19 +103,19 @@ class Contraction {
 
   /// Takes the diagonal of a repeated label, and drops the axes that broadcast.
   Factor distinct(const Formula& operand, const Labels& labels) const {
-    Labels own;
+    Labels kept;
     IndexMap map;
     for (int axis = 0; axis < labels.rank(); ++axis) {
       const bool is_kept = operand->shape[axis] == extents_[labels[axis]];
-      if (is_kept && std::ranges::count(own, labels[axis]) == 0) own.push_back(labels[axis]);
+      if (is_kept && std::ranges::count(kept, labels[axis]) == 0) kept.push_back(labels[axis]);
       map.sources.push_back(
-          {0, is_kept ? 1 : 0, is_kept ? std::ranges::find(own, labels[axis]) - own.begin() : 0});
+          {0, is_kept ? 1 : 0, is_kept ? std::ranges::find(kept, labels[axis]) - kept.begin() : 0});
     }
-    map.shape = shape_for(own);
-    return {reindex(operand, map), own};
+    map.shape = shape_for(kept);
+    return {reindex(operand, map), kept};
   }
 
-  /// The labels of the output, and of the factors but those two.
+  /// The labels of the output, and of all factors but those two.
   LabelSet needed_beyond(std::size_t first, std::size_t second) const {
     LabelSet needed = set_of(output_);
     for (std::size_t i = 0; i < factors_.size(); ++i) {
@@ -123,16 +125,16 @@ class Contraction {
   }
 
   void sum_unshared(std::size_t number) {
-    Factor& it = factors_[number];
+    Factor& factor = factors_[number];
     const LabelSet needed = needed_beyond(number, number);
     Axes axes;
-    for (int axis = 0; axis < it.labels.rank(); ++axis) {
-      if (!needed[it.labels[axis]]) axes.push_back(axis);
+    for (int axis = 0; axis < factor.labels.rank(); ++axis) {
+      if (!needed[factor.labels[axis]]) axes.push_back(axis);
     }
-    it.labels = those_in(it.labels, needed);
+    factor.labels = those_in(factor.labels, needed);
     if (!axes.empty())
-      it.formula = reshape(convert(reduce(Reduction::sum, it.formula, axes, 0), type_),
-                           shape_for(it.labels));
+      factor.formula = reshape(convert(reduce(Reduction::sum, factor.formula, axes, 0), type_),
+                               shape_for(factor.labels));
   }
 
   Factor joined(const Factor& a, const Factor& b, const LabelSet& needed) const {
@@ -142,11 +144,11 @@ class Contraction {
     const Labels rows = those_in(a.labels, ~shared), columns = those_in(b.labels, ~shared);
     const Labels labels = extended(extended(batch, rows), columns);
     check_shape(shape_for(labels), name_);
-    // Merging the batch's axes may take a copy, so it is done only where two more would not fit.
+    // Merging the batch axes may take a copy, so it is done only to stay within the rank limit.
     Shape stack = shape_for(batch);
     if (stack.rank() + 2 > max_rank) stack = {count_of(stack)};
-    const auto as_matrices = [&](const Factor& it, const Labels& first, const Labels& second) {
-      return reshape(it.in_order(extended(extended(batch, first), second)),
+    const auto as_matrices = [&](const Factor& factor, const Labels& first, const Labels& second) {
+      return reshape(factor.in_order(extended(extended(batch, first), second)),
                      extended(stack, {count_of(shape_for(first)), count_of(shape_for(second))}));
     };
     const Formula left = as_matrices(a, rows, summed), right = as_matrices(b, summed, columns);
@@ -159,11 +161,11 @@ class Contraction {
   void join_greedily() {
     std::vector<LabelSet> sets;
     LabelSet once = set_of(output_), twice, thrice;
-    for (const Factor& it : factors_) {
-      const LabelSet& own = sets.emplace_back(set_of(it.labels));
-      thrice |= twice & own;
-      twice |= once & own;
-      once |= own;
+    for (const Factor& factor : factors_) {
+      const LabelSet& labels = sets.emplace_back(set_of(factor.labels));
+      thrice |= twice & labels;
+      twice |= once & labels;
+      once |= labels;
     }
     std::tuple<bool, double, std::size_t, std::size_t> best{true, INFINITY, 0, 1};
     for (std::size_t i = 0; i < sets.size(); ++i) {
@@ -179,8 +181,8 @@ class Contraction {
     factors_.erase(factors_.begin() + static_cast<std::ptrdiff_t>(j));
   }
 
-  /// For each subset of the factors, by its bits: the labels of its product, and the split of it
-  /// that takes the fewest multiplications.
+  /// Dynamic programming over the subsets of the factors, as bit masks. For each it finds the
+  /// labels of its product, and the split that takes the fewest multiplications.
   void search_orders() {
     const std::size_t count = std::size_t{1} << factors_.size();
     std::vector<LabelSet> within(count);

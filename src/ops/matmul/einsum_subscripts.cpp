@@ -14,15 +14,16 @@ constexpr std::string_view letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnop
 /// The search for an order takes cubic time.
 constexpr std::size_t max_einsum_operands = 64;
 /// Room for that many terms of the largest rank, with spaces.
-constexpr std::size_t longest_subscripts = 8192;
+constexpr std::size_t max_subscripts_length = 8192;
 
 class Parser {
  public:
   explicit Parser(std::string_view whole) : whole_(whole) {}
 
   Subscripts run(const std::vector<Shape>& shapes) {
-    if (whole_.size() > longest_subscripts)
-      refuse(text("it has {} characters, and the limit is {}", whole_.size(), longest_subscripts));
+    if (whole_.size() > max_subscripts_length)
+      refuse(
+          text("it has {} characters, and the limit is {}", whole_.size(), max_subscripts_length));
     if (shapes.size() > max_einsum_operands)
       refuse(
           text("there are {} operands, and the limit is {}", shapes.size(), max_einsum_operands));
@@ -47,13 +48,12 @@ class Parser {
     throw ShapeError(text("einsum: {}: {}.", excerpt(whole_, 200), reason));
   }
 
-  /// An ellipsis stands for so many axes.
-  Labels labels_of(const std::string& term, std::int64_t spread) const {
+  Labels labels_of(const std::string& term, std::int64_t ellipsis_rank) const {
     Labels labels;
     const std::size_t dots = term.find("...");
     for (std::size_t at = 0; at < term.size(); at += at == dots ? 3 : 1) {
       if (at == dots) {
-        for (std::int64_t left = spread; left > 0; --left) labels.push_back(max_rank - left);
+        for (std::int64_t left = ellipsis_rank; left > 0; --left) labels.push_back(max_rank - left);
       } else if (const std::size_t letter = letters.find(term[at]);
                  letter != std::string_view::npos) {
         labels.push_back(max_rank + static_cast<std::int64_t>(letter));
@@ -96,7 +96,7 @@ class Parser {
   }
 
   std::string_view whole_;
-  int widest_ = 0;  ///< of the ellipses
+  int widest_ = 0;  ///< the most axes that an ellipsis stands for
   std::array<int, label_count> uses_ = {};
 };
 

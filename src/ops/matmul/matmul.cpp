@@ -1,7 +1,10 @@
-// matmul, kron and cov.
+// matmul, dot, kron and cov.
 #include "graph/deviations.hpp"
-#include "ops/linalg/batch.hpp"
+#include "ops/evaluation.hpp"
+#include "ops/matmul/products.hpp"
 #include "support/text.hpp"
+#include "weft/linalg.hpp"
+#include "weft/measures.hpp"
 
 namespace weft::detail {
 
@@ -27,11 +30,27 @@ Tensor matmul(Formula a, Formula b, Precision precision) {
   const auto ready = [&](const Formula& side) {
     const bool is_reused =
         count_of(side->shape) / std::max<std::int64_t>(left.back(), 1) < count_of(shape);
-    return is_reused ? stored(convert(side, type), place) : convert(side, type);
+    return is_reused ? materialised(convert(side, type), place) : convert(side, type);
   };
   Formula product = matrix_product(ready(a), ready(b), {precision == Precision::tf32});
   if (product->as<node::Reshape>() != nullptr) product = product->operands[0];
   return reshaped(evaluate(product, place), shape);
+}
+
+Tensor inner_product(Formula a, const Formula& b, bool conjugates) {
+  const char* name = conjugates ? "vdot" : "dot";
+  const Place place = result_place({a, b}, name);
+  if (conjugates ? count_of(a->shape) != count_of(b->shape)
+                 : a->shape.rank() != 1 || a->shape != b->shape) {
+    throw ShapeError(text("{}: it takes two {} of one size, and got {} and {}.", name,
+                          conjugates ? "arrays" : "vectors", to_string(a->shape),
+                          to_string(b->shape)));
+  }
+  const Type type = promote(a->type, b->type);
+  a = convert(flattened(a), is_half(type) ? Type::f32 : type);
+  if (conjugates && is_complex(type)) a = operate(Op::conj, a);
+  const Formula total = reduce(Reduction::sum, a * convert(flattened(b), a->type), std::nullopt, 0);
+  return reshaped(evaluate(convert(total, type), place), {});
 }
 
 Tensor kronecker(const Formula& a, const Formula& b) {
@@ -55,8 +74,7 @@ Tensor kronecker(const Formula& a, const Formula& b) {
   }
   check_shape(shape, "kron");
   check_shape(outer, "kron");
-  return reshaped(evaluate(operate(Op::multiply, reshape(a, outer), reshape(b, inner)), place),
-                  shape);
+  return reshaped(evaluate(reshape(a, outer) * reshape(b, inner), place), shape);
 }
 
 Tensor covariance(const Formula& samples, double lost_degrees) {
@@ -69,10 +87,9 @@ Tensor covariance(const Formula& samples, double lost_degrees) {
   const Formula wide =
       convert(reshape(samples, {shape.rank() == 1 ? 1 : shape[0], shape.back()}), wide_type(type));
   const Formula centred =
-      stored(convert(deviations_of(wide, Axes{1}, 0, false).values, type), place);
+      materialised(convert(deviations_of(wide, Axes{1}, 0, false).values, type), place);
   const Formula sums = read(matmul(centred, adjoint_of(centred), Precision::full));
-  const Formula means = operate(
-      Op::divide, sums, Literal(std::max(static_cast<double>(shape.back()) - lost_degrees, 0.0)));
+  const Formula means = sums / std::max(static_cast<double>(shape.back()) - lost_degrees, 0.0);
   const Tensor result =
       evaluate(convert(means, result_type(Reduction::mean, samples->type)), place);
   return shape.rank() == 1 ? reshaped(result, {}) : result;

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "graph/indexing.hpp"
+#include "graph/term.hpp"
 
 namespace weft::detail {
 
@@ -11,6 +11,11 @@ Shape batch_of(const Shape& shape) {
   Shape batch;
   batch.append(shape.data(), shape.size() - 2);
   return batch;
+}
+
+Shape product_shape(const Shape& a, const Shape& b) {
+  return extended(broadcast_shapes(batch_of(a), batch_of(b), "matmul"),
+                  {a[a.size() - 2], b.back()});
 }
 
 Formula swapped(Formula matrices) {
@@ -24,18 +29,17 @@ Formula adjoint_of(Formula matrices) {
 }
 
 Formula diagonal_numbers(std::int64_t rows, std::int64_t columns) {
-  return operate(Op::subtract, iota(columns), laid_along(iota(rows), 0, 2));
+  return iota(columns) - laid_along(iota(rows), 0, 2);
 }
 
 Formula masked(const Formula& matrices, Op relation, std::int64_t diagonal) {
   const Shape& shape = matrices->shape;
   const Formula numbers = diagonal_numbers(shape[std::max(shape.rank() - 2, 0)], shape.back());
-  return operate(Op::where, operate(relation, numbers, Literal(diagonal)), matrices,
-                 scalar(false, matrices->type, "triu"));
+  return choose(call(relation, numbers, diagonal), matrices, scalar(false, matrices->type, "triu"));
 }
 
 Formula identity_matrix(Type type, std::int64_t rows, std::int64_t columns) {
-  return convert(operate(Op::equal, diagonal_numbers(rows, columns), Literal(0)), type);
+  return convert(is_equal(diagonal_numbers(rows, columns), 0), type);
 }
 
 }  // namespace weft::detail

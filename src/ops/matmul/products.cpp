@@ -4,20 +4,14 @@
 #include <algorithm>
 
 #include "ops/matmul/contraction.hpp"
-#include "ops/matmul/kernels/schedule.hpp"
 
 namespace weft::detail {
 namespace {
 
 /// A product this shallow is written as a sum of its terms, which fuses with its neighbours.
 constexpr std::int64_t max_unrolled_depth = 8;
-/// On a GPU, matrices of at most so many elements would leave most of a tile empty.
+/// On a GPU, an operand of at most this many elements would leave most of a tile empty.
 constexpr std::int64_t max_untiled_elements = 64;
-
-Formula with_rank(Formula x, int rank) {
-  const Shape shape = extended(filled_shape(rank - x->shape.rank(), 1), x->shape);
-  return reshape(std::move(x), shape);
-}
 
 Formula as_formula(Formula a, Formula b, const Shape& shape) {
   const Type type = a->type;
@@ -33,25 +27,21 @@ Formula as_formula(Formula a, Formula b, const Shape& shape) {
     const Shape flat{count_of(batch), shape[max_rank - 2], shape.back()};
     return reshape(as_formula(stacked(a), stacked(b), flat), shape);
   }
-  a = reindex(a, expand_dims_map(a->shape, {-1}));
-  b = reindex(b, expand_dims_map(b->shape, {-3}));
-  a = convert(a, computed);
-  b = convert(b, computed);
+  a = convert(reindex(a, expand_dims_map(a->shape, {-1})), computed);
+  b = convert(reindex(b, expand_dims_map(b->shape, {-3})), computed);
   const std::int64_t depth = b->shape[b->shape.size() - 2];
   if (depth == 0 || depth > max_unrolled_depth)
-    return reshape(convert(reduce(Reduction::sum, operate(Op::multiply, a, b), Axes{-2}, 0), type),
-                   shape);
+    return reshape(convert(reduce(Reduction::sum, a * b, Axes{-2}, 0), type), shape);
   Formula total;
   for (std::int64_t k = 0; k < depth; ++k) {
-    const Formula term = operate(Op::multiply, part_along(a, a->shape.rank() - 2, k, k + 1),
-                                 part_along(b, b->shape.rank() - 2, k, k + 1));
+    const Formula term =
+        part_along(a, a->shape.rank() - 2, k, k + 1) * part_along(b, b->shape.rank() - 2, k, k + 1);
     total = total ? operate(Op::add, total, term) : term;
   }
   return reshape(convert(total, type), shape);
 }
 
-/// The rows or the columns of the result, whichever are fewer, after merging a batch that shares
-/// one operand.
+/// The fewer of the result's rows and columns, once a batch that shares one operand is merged.
 std::int64_t shorter_side(const Shape& a, const Shape& b) {
   const std::int64_t rows =
       count_of(batch_of(b)) == 1 ? count_of(batch_of(a)) * a[a.size() - 2] : a[a.size() - 2];
@@ -60,12 +50,7 @@ std::int64_t shorter_side(const Shape& a, const Shape& b) {
   return std::min(rows, columns);
 }
 
-Shape product_shape(const Shape& a, const Shape& b) {
-  return extended(broadcast_shapes(batch_of(a), batch_of(b), "matmul"),
-                  {a[a.size() - 2], b.back()});
-}
-
-/// The elements of an operand that a region reads, if each reads all along the region's own axis.
+/// Maps a region of the result to the lines of an operand that it reads, which run along `axis`.
 auto lines_of(const Formula& operand, int axis) {
   return [&operand, axis](const Region& live) {
     const Shape& shape = operand->shape;
@@ -76,7 +61,7 @@ auto lines_of(const Formula& operand, int axis) {
 }
 
 /// The product, summed over the batch axes along which the operand is broadcast. Those axes join
-/// the inner one, so that no product of the whole batch is stored.
+/// the inner one, so that the product of the whole batch is never materialised.
 Formula product_like(const Formula& operand, const Formula& x, const Formula& y,
                      const ProductOptions& options) {
   const int rank = operand->shape.rank();
@@ -87,36 +72,13 @@ Formula product_like(const Formula& operand, const Formula& x, const Formula& y,
     const Shape& whole = matrices->shape;
     Shape shape;
     for (const std::int64_t axis : kept) shape.push_back(whole[axis]);
-    const IndexMap map =
-        permute_map(whole, extended(extended(extended(kept, {rank - 2}), summed), {rank - 1}));
-    return reshape(reindex(matrices, map), extended(shape, {whole[rank - 2], -1}));
+    const Axes order = extended(extended(extended(kept, {rank - 2}), summed), {rank - 1});
+    return reshape(permuted(matrices, order), extended(shape, {whole[rank - 2], -1}));
   };
   if (std::ranges::all_of(summed, [&](std::int64_t axis) { return x->shape[axis] == 1; }))
     return matrix_product(x, y, options);
   return reshape(matrix_product(as_rows(x), swapped(as_rows(swapped(y))), options), operand->shape);
 }
-
-/// (a, b), of one rank, by the device's BLAS or by Weft's own tiles.
-class ProductCallOp final : public OpDefWith<ProductCall> {
- public:
-  using OpDefWith::OpDefWith;
-
-  const char* name() const override { return "matmul"; }
-  Inferred infer(std::span<const Formula> in) const override {
-    return {in[0]->type, product_shape(in[0]->shape, in[1]->shape)};
-  }
-  Traits traits() const override { return {.reads_transposes = true}; }
-  bool accepts(std::span<const BufferRef> buffers, const Target& target) const override {
-    // The CPU's own kernel runs its vectors along the rows of `b`.
-    const bool needs_rows = buffers.size() == 2 && !by_library && !target.has_groups();
-    return buffers.size() == 3 || needs_rows ? OpDef::accepts(buffers, target)
-                                             : suits_product(buffers.back());
-  }
-  void schedule(const std::vector<BufferRef>& buffers, const Target& target,
-                Plan& plan) const override {
-    schedule_product(*this, buffers[0], buffers[1], buffers[2], target, plan);
-  }
-};
 
 /// (a, b), of one rank.
 class ProductOp final : public ContractionOp<ProductOptions> {
@@ -151,7 +113,7 @@ class ProductOp final : public ContractionOp<ProductOptions> {
     if (is_half(node->type) && !(by_library && takes_halves))
       return convert(matrix_product(convert(a, Type::f32), convert(b, Type::f32), *this),
                      node->type);
-    return make_op<ProductCallOp>({by_library, allows_tf32}, {a, b});
+    return product_call(a, b, by_library, allows_tf32);
   }
 
   bool has_hlo(const Node& /*node*/) const override { return true; }
@@ -165,7 +127,7 @@ class ProductOp final : public ContractionOp<ProductOptions> {
     const std::string batch =
         rank == 2 ? ""
                   : text("lhs_batching_dimensions = [{0}], rhs_batching_dimensions = [{0}], ",
-                         listed(natural_order(rank - 2)));
+                         hlo::listed(natural_order(rank - 2)));
     return export_contraction(
         node, in, allows_tf32, [&](const auto& a, const auto& b, const auto& precision) {
           return a.writer->op(
@@ -185,7 +147,7 @@ Formula matrix_product(Formula a, Formula b, const ProductOptions& options) {
   const std::int64_t rows = shape[shape.size() - 2], depth = a->shape.back(),
                      columns = shape.back();
   const std::int64_t count = count_of(batch_of(shape));
-  // A product with a vector is bound by memory on every device, so a plain formula does as well.
+  // A product with a vector is memory-bound on every device, so a plain formula is as fast.
   if (std::min(shorter_side(a->shape, b->shape), depth) <= 1 || count == 0 ||
       std::max({rows, depth, columns}) > INT32_MAX)
     return as_formula(std::move(a), std::move(b), shape);

@@ -1,18 +1,25 @@
 // The matrix product operation.
 #pragma once
 
+#include "graph/op_def.hpp"
 #include "ops/libraries.hpp"
 #include "ops/matmul/matrices.hpp"
 
 namespace weft::detail {
 
-/// What the user has asked of a product, and of those in its derivative.
+/// The user's choices for a product, which the products in its derivative inherit.
 struct ProductOptions {
   bool allows_tf32 = false;
   Preference preference = preference_of(Setting::matmul);
 };
 
-/// Of (..., m, k) and (..., k, n), which have one type and whose batch axes broadcast.
+/// The product of (..., m, k) and (..., k, n), which have one type and whose batch axes broadcast.
 Formula matrix_product(Formula a, Formula b, const ProductOptions& options = {});
+
+/// A product of operands of one rank, by the device's BLAS or else by Weft's own kernel.
+Formula product_call(Formula a, Formula b, bool by_library, bool allows_tf32);
+/// Weft's own kernel. On the CPU `b` must be row-major.
+void schedule_tiled_product(const LibraryProduct& product, const std::vector<BufferRef>& buffers,
+                            const Target& target, Plan& plan);
 
 }  // namespace weft::detail

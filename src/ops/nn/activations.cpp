@@ -14,7 +14,7 @@ constexpr double normal_reach = 40;
 
 Term decay_of(const Term& x) { return call(Op::exp, folded_down(x)); }
 
-/// The chain rule would find its curvature near 0 as a difference of two numbers near 1.
+/// The second derivative is given in closed form, because the chain rule would cancel near 0.
 Term sigmoid_slope(const Term& x) {
   const Term slope = logistic_slope(decay_of(x));
   return with_slope(slope, x, -slope * call(Op::tanh, 0.5 * x));
@@ -39,9 +39,9 @@ Term silu_of(const Term& x) {
 
 /// The probability that a standard normal number is below `x`, which is finite or positive.
 Term normal_probability(const Term& x) {
-  // In the lower tail `erfc(t)` magnifies the rounding of `t` by `2 * t * t`, so that is put back.
+  // Corrects for the rounding of `t`, which `erfc(t)` magnifies by `2 * t * t` in the lower tail.
   constexpr double rate = -std::numbers::sqrt2 / 2;
-  constexpr double rate_rounding = 4.833646656726457e-17;  // the true rate less this double
+  constexpr double rate_rounding = 4.833646656726457e-17;  // the exact rate minus this double
   const double single_rounding = x.formula->type == Type::f32 ? rate - static_cast<float>(rate) : 0;
   const Term tail = call(Op::minimum, x, 0);
   const Term t = rate * tail;
@@ -79,7 +79,7 @@ Term activation_of(const Term& x, Activation activation, double parameter) {
 Formula activated(const Formula& x, Activation activation, double parameter) {
   const DefaultFloatMode float_mode;
   const Formula wide = convert(x, promote(x->type, Type::f32));
-  return convert(activation_of(wide, activation, parameter).formula, x->type);
+  return convert(activation_of(wide, activation, parameter), x->type);
 }
 
 }  // namespace weft::detail

@@ -4,7 +4,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "ops/linalg/batch.hpp"
+#include "ops/evaluation.hpp"
 #include "passes/autodiff/special_functions.hpp"
 #include "support/float_mode.hpp"
 #include "support/text.hpp"
@@ -16,25 +16,23 @@ namespace {
 
 Formula as_float(const Formula& x) { return convert(x, promote(x->type, Type::f32)); }
 
-Term row_sum(const Term& terms, const Axes& axes) {
-  return reduce(Reduction::sum, terms.formula, axes, 0);
-}
+Term row_sum(const Term& terms, const Axes& axes) { return reduce(Reduction::sum, terms, axes, 0); }
 Term row_mean(const Term& terms, const Axes& axes) {
-  return reduce(Reduction::mean, terms.formula, axes, 0);
+  return reduce(Reduction::mean, terms, axes, 0);
 }
 
 /// Two sums in one pass over memory, as the parts of a complex one. They stay in double.
 std::pair<Term, Term> row_sums(const Term& first, const Term& second, const Axes& axes) {
-  const Formula terms = call(Op::make_complex, first, second).formula;
+  const Formula terms = call(Op::make_complex, first, second);
   Shape kept = terms->shape;
   for (const std::int64_t axis : axes) kept[axis] = 1;
   const Term sums = make_node(node::Reduce{Reduction::sum}, Type::c128, kept, {terms}, "sum");
   return {call(Op::real, sums), call(Op::imag, sums)};
 }
 
-/// `shifted` is the logits less their largest. Where one logit has most of the probability, the
+/// `shifted` is the logits minus their maximum. Where one logit has most of the probability, the
 /// chain rule finds its derivative as a difference of nearly equal numbers. This gives it as minus
-/// the sum of the others', which is the same, since a common shift changes nothing.
+/// the sum of the other derivatives, which is equal, since a common shift changes nothing.
 Term relative_to_dominant(const Term& shifted, const Term& logits, const Term& has_dominant,
                           const Axes& axes) {
   const Term is_dominant = has_dominant & is_equal(shifted, 0);
@@ -57,12 +55,12 @@ Term log_softmax_of(const Term& logits, const Term& shifted, const Axes& axes) {
   const Term is_largest = is_equal(powers, 1);
   const auto [rest, ties] =
       row_sums(choose(is_largest, 0, powers), choose(is_largest, powers, 0), axes);
-  const Term excess = convert((rest + (ties - 1)).formula, type);
+  const Term excess = convert(rest + (ties - 1), type);
   Term value = shifted - call(Op::log1p, excess);
   if (!is_differentiating()) return value;
   const Term relative = relative_to_dominant(shifted, logits, is_less(excess, 1), axes);
   const Term total = with_derivatives_of(1 + excess, row_sum(call(Op::exp, relative), axes));
-  // Each element takes the slope, so that the cotangent's sum shares a kernel with the rest.
+  // The slope is attached to each element, so that the sum of the cotangent fuses with the rest.
   return with_slopes(value, relative, 1, total, -1 / total);
 }
 
@@ -73,30 +71,31 @@ struct Standardised {
 };
 
 /// The first pass finds a rough mean, and a power of two that keeps the squares in range. The
-/// second finds the variance, and what the rough mean missed: with a large offset, that may be more
-/// than the spread.
+/// second finds the variance and the error of the rough mean, which can exceed the spread when the
+/// mean is large.
 Standardised standardise(const Term& x, const Axes& axes, double epsilon) {
   const Type type = x.formula->type;
-  const auto narrow = [&](const Term& wide) -> Term { return convert(wide.formula, type); };
+  const auto narrow = [&](const Term& wide) -> Term { return convert(wide, type); };
   std::int64_t count = 1;
   for (const std::int64_t axis : axes) count *= x.formula->shape[axis];
 
-  const auto room = static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(count)));
-  const Term part = x * (0.5 / room);
+  const auto padded_count = static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(count)));
+  const Term part = x * (0.5 / padded_count);
   const auto [sum, sizes] = row_sums(part, call(Op::abs, part), axes);
   const double smallest = type == Type::f32 ? FLT_MIN : DBL_MIN;
   const Term size = call(Op::maximum, narrow(sizes), std::sqrt(std::max(epsilon, 0.0)) + smallest);
   const Term scale = 1 / power_of_two_near(size);
-  const Term rough = x * scale - narrow(sum * scale * (2 * room / static_cast<double>(count)));
+  const Term rough =
+      x * scale - narrow(sum * scale * (2 * padded_count / static_cast<double>(count)));
 
-  const auto [misses, squares] = row_sums(rough, call(Op::square, rough), axes);
-  const Term miss = misses / count;
-  const Term variance = narrow(squares - miss * misses) * (1 / static_cast<double>(count));
+  const auto [offsets, squares] = row_sums(rough, call(Op::square, rough), axes);
+  const Term offset = offsets / count;
+  const Term variance = narrow(squares - offset * offsets) * (1 / static_cast<double>(count));
   const Term total = variance + epsilon * scale * scale;
   // In a constant row of large numbers, the scaled epsilon underflows.
   const Term is_constant = is_less(total, epsilon > 0 ? smallest : -HUGE_VAL);
   const Term inverse = call(Op::rsqrt, choose(is_constant, 1, total));
-  return {(rough - narrow(miss)) * inverse,
+  return {(rough - narrow(offset)) * inverse,
           choose(is_constant, 1 / std::sqrt(epsilon), inverse * scale)};
 }
 
@@ -122,9 +121,9 @@ Tensor softmax(const Formula& x, std::int64_t axis, bool as_logarithm) {
   const Axes along{normal_axis(axis, x->shape.rank(), as_logarithm ? "log_softmax" : "softmax")};
   if (count_of(x->shape) == 0) return evaluate(x);
   const Term logits = as_float(x);
-  const Term shifted = logits - detach(reduce(Reduction::max, logits.formula, along, 0));
+  const Term shifted = logits - detach(reduce(Reduction::max, logits, along, 0));
   const Term y = (as_logarithm ? log_softmax_of : softmax_of)(logits, shifted, along);
-  return evaluate_together({convert(y.formula, x->type)}, place_of(x))[0];
+  return evaluate_together({convert(y, x->type)}, place_of(x))[0];
 }
 
 Tensor normalised(const Formula& x, const Shape& last, const Formula& weight, const Formula& bias,
@@ -144,7 +143,7 @@ Tensor normalised(const Formula& x, const Shape& last, const Formula& weight, co
   Term y = as_float(convert(x, type));
   if (count_of(x->shape) > 0) y = layer_norm_of(y, axes, epsilon);
   if (weight) y = y * weight + bias;
-  return evaluate_together({convert(y.formula, type)}, place)[0];
+  return evaluate_together({convert(y, type)}, place)[0];
 }
 
 }  // namespace weft::detail

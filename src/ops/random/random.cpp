@@ -7,7 +7,7 @@
 #include "core/layout.hpp"
 #include "core/philox.hpp"
 #include "frontend/jit/generator_state.hpp"
-#include "ops/common.hpp"
+#include "ops/evaluation.hpp"
 #include "ops/sort/op.hpp"
 #include "support/float_mode.hpp"
 #include "support/text.hpp"
@@ -27,8 +27,8 @@ Formula block(Distribution distribution, std::vector<Formula> operands) {
                    "random");
 }
 
-/// A point computes one block, and writes all its draws as a struct; the result views those as
-/// elements.
+/// Each item computes one Philox block, and writes all its draws as a struct. The result views
+/// those structs as elements.
 Tensor draws(const GeneratorHandle& state, Distribution distribution, std::uint64_t below,
              Type type, const Shape& shape, Place place, const Finish& finish) {
   check_shape(shape, "random");
@@ -37,7 +37,7 @@ Tensor draws(const GeneratorHandle& state, Distribution distribution, std::uint6
   const std::int64_t count = divide_up(count_of(shape), per_block);
   const std::lock_guard lock(state->mutex);
   const auto [seed, stream, position] = words_of(state);
-  const Formula counter = operate(Op::add, convert(iota(count), Type::u64), position);
+  const Formula counter = convert(iota(count), Type::u64) + position;
   const Formula raw = block(distribution, {counter, stream, seed, word(below)});
   Formula blocks = finish ? scalar(false, record_of(std::vector(per_block, type)), "random") : raw;
   for (int i = 0; finish && i < per_block; ++i)
@@ -58,10 +58,6 @@ Distribution normal_for(Type type) {
   return type == Type::f64 ? Distribution::normal_double : Distribution::normal_single;
 }
 
-Formula scaled(const Formula& draw, double offset, double factor) {
-  return operate(Op::add, operate(Op::multiply, draw, Literal(factor)), Literal(offset));
-}
-
 double value_of_bits(const Bits& bits, Type type) {
   return with_native(type, [&]<class T>(T element) {
     std::memcpy(static_cast<void*>(&element), bits.data(), sizeof element);
@@ -74,7 +70,7 @@ bool is_finite_as(double value, Type type) {
   return std::isfinite(value_of_bits(Literal(value).as(type, "uniform"), type));
 }
 
-/// The least number of the type that is not below `value`.
+/// The smallest number of the type that is not below `value`.
 double rounded_up(double value, Type type) {
   Bits bits = Literal(value).as(type, "uniform");
   if (value_of_bits(bits, type) < value) {
@@ -86,26 +82,24 @@ double rounded_up(double value, Type type) {
   return value_of_bits(bits, type);
 }
 
-/// To a 16-bit type. Rounding to the nearest would reach the upper end of a range once in a few
-/// hundred draws.
+/// Rounds down to a 16-bit type. Rounding to nearest would reach the upper end of a range once in a
+/// few hundred draws.
 Formula rounded_down(const Formula& draw, Type type) {
   const auto same_bits = [](const Formula& value, Type other) {
     return extract(insert(scalar(false, record_type(2, 2), "uniform"), 0, value), 0, other);
   };
   const Formula near = convert(draw, type);
-  const Formula step =
-      convert(operate(Op::where, operate(Op::greater, draw, Literal(0)), Literal(-1), Literal(1)),
-              Type::i16);
-  const Formula lower = same_bits(operate(Op::add, same_bits(near, Type::i16), step), type);
-  return operate(Op::where, operate(Op::greater, near, draw), lower, near);
+  const Formula step = convert(choose(call(Op::greater, draw, 0), -1, 1), Type::i16);
+  const Formula lower = same_bits(same_bits(near, Type::i16) + step, type);
+  return choose(call(Op::greater, near, draw), lower, near);
 }
 
-/// A draw that rounding takes out of the range becomes its least number.
+/// A draw that rounds to outside the range becomes the range's lowest number.
 Formula kept_within(const Formula& draw, Type type, double low, double high) {
-  const Literal least = rounded_up(low, type);
+  const double lowest = rounded_up(low, type);
   const Formula rounded = is_half(type) ? rounded_down(draw, type) : draw;
-  return operate(Op::where, operate(Op::less, rounded, Literal(rounded_up(high, type))),
-                 operate(Op::maximum, rounded, least), least);
+  return choose(is_less(rounded, rounded_up(high, type)), call(Op::maximum, rounded, lowest),
+                lowest);
 }
 
 Wide whole_number(const Literal& literal) {
@@ -115,11 +109,11 @@ Wide whole_number(const Literal& literal) {
   return with_sign ? Wide{static_cast<std::int64_t>(bits)} : Wide{bits};
 }
 
-/// The item's next block. `source` is a variable that holds a key and a counter.
+/// Draws from the item's next block. `source` is a variable that holds a key and a counter.
 Formula next_draw(Symbol source, Distribution distribution, const Formula& below) {
   const Formula state = value_of(source);
   const Formula counter = extract(state, 8, Type::u64);
-  store(source, 8, operate(Op::add, counter, Literal(1)));
+  store(source, 8, counter + 1);
   const Formula raw = block(distribution, {counter, convert(flat_item_index(), Type::u64),
                                            extract(state, 0, Type::u64), below});
   return value_of(declare(extract(raw, 0, draw_type(distribution))));
@@ -141,7 +135,7 @@ Tensor random_uniform(const GeneratorHandle& state, Type type, double low, doubl
                      high, name_of(type)));
   }
   const Finish finish = [&](const Formula& draw) {
-    return kept_within(scaled(draw, low, high - low), type, low, high);
+    return kept_within(draw * (high - low) + low, type, low, high);
   };
   return draws(state, distribution, 0, type, shape, place,
                low == 0 && high == 1 && !is_half(type) ? Finish() : finish);
@@ -151,7 +145,7 @@ Tensor random_normal(const GeneratorHandle& state, Type type, double mean, doubl
                      const Shape& shape, Place place) {
   const DefaultFloatMode float_mode;
   if (!(deviation >= 0)) throw Error(text("normal: the standard deviation is {}.", deviation));
-  const Finish finish = [&](const Formula& draw) { return scaled(draw, mean, deviation); };
+  const Finish finish = [&](const Formula& draw) { return draw * deviation + mean; };
   return draws(state, normal_for(type), 0, type, shape, place,
                mean == 0 && deviation == 1 && !is_half(type) ? Finish() : finish);
 }
@@ -168,9 +162,8 @@ Tensor random_integers(const GeneratorHandle& state, Type type, Literal low, Lit
              first, last + 1, name_of(type)));
   }
   return draws(state, Distribution::below, static_cast<std::uint64_t>(last - first + 1), type,
-               shape, place, [&](const Formula& draw) {
-                 return operate(Op::add, draw, word(static_cast<std::uint64_t>(first)));
-               });
+               shape, place,
+               [&](const Formula& draw) { return draw + word(static_cast<std::uint64_t>(first)); });
 }
 
 Tensor random_bernoulli(const GeneratorHandle& state, double probability, const Shape& shape,
@@ -179,7 +172,7 @@ Tensor random_bernoulli(const GeneratorHandle& state, double probability, const 
   if (!(probability >= 0 && probability <= 1))
     throw Error(text("bernoulli: the probability {} is not from 0 to 1.", probability));
   return draws(state, Distribution::uniform_double, 0, Type::b8, shape, place,
-               [&](const Formula& draw) { return operate(Op::less, draw, Literal(probability)); });
+               [&](const Formula& draw) { return is_less(draw, probability); });
 }
 
 // Keys of 64 bits tie too rarely for the stable order of ties to show.
@@ -246,9 +239,8 @@ void check_bound(Type type, Literal bound, bool is_upper) {
 
 Formula next_integer(Symbol source, const Formula& low, const Formula& high) {
   const Formula first = convert(low, Type::u64);
-  const Formula count = operate(Op::where, operate(Op::less, low, high),
-                                operate(Op::subtract, convert(high, Type::u64), first), Literal(1));
-  return operate(Op::add, next_draw(source, Distribution::below, count), first);
+  const Formula count = choose(is_less(low, high), convert(high, Type::u64) - first, 1);
+  return next_draw(source, Distribution::below, count) + first;
 }
 
 }  // namespace weft::detail

@@ -1,7 +1,7 @@
 // Running totals along an axis, by a reduction or by a user's operation.
 #include "weft/scan.hpp"
 
-#include "ops/common.hpp"
+#include "ops/evaluation.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {

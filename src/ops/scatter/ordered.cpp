@@ -1,7 +1,6 @@
 // The rules of a scatter that keeps the last value for each element.
-#include "ops/scatter/ordered.hpp"
-
 #include "ops/op.hpp"
+#include "ops/scatter/scatter.hpp"
 #include "ops/sort/op.hpp"
 
 namespace weft::detail {
@@ -41,8 +40,8 @@ class OrderedScatterOp final : public OpDefWith<ScatterAxis> {
 }  // namespace
 
 PositionRuns runs_of(const Formula& positions, std::int64_t extent, int axis) {
-  // The narrowest keys take the fewest passes. A position of -1 becomes the largest, and so ends no
-  // run.
+  // Narrower keys take fewer radix passes. A position of -1 becomes the largest key, which equals
+  // the padding below, so it never ends a run.
   int size = 1;
   while (size < 8 && extent >> 8 * size != 0) size *= 2;
   const Type type = integer_type(false, size);
@@ -54,9 +53,7 @@ PositionRuns runs_of(const Formula& positions, std::int64_t extent, int axis) {
   widths[2 * axis + 1] = 1;
   const Formula next = pad(part_along(sorted, axis, 1, keys->shape[axis]), widths,
                            PadMode::constant, scalar(extreme_value(type, true), type, "scatter"));
-  return {order, sorted,
-          operate(Op::where, operate(Op::equal, sorted, next), Literal(-1),
-                  convert(sorted, Type::i64))};
+  return {order, sorted, choose(is_equal(sorted, next), -1, convert(sorted, Type::i64))};
 }
 
 Formula scattered_in_order(Formula base, Formula positions, Formula values, int axis) {

@@ -1,7 +1,8 @@
 // Writing at positions and under masks.
+#include "ops/scatter/scatter.hpp"
+
 #include "core/layout.hpp"
-#include "ops/common.hpp"
-#include "ops/scatter/ordered.hpp"
+#include "ops/evaluation.hpp"
 #include "support/text.hpp"
 #include "weft/indexing.hpp"
 
@@ -11,24 +12,20 @@ using Mode = node::Scatter::Mode;
 
 namespace {
 
-/// `place_values` with no look at the mask, so that a wrong count is reported like a bad index.
-void place_unseen(const Tensor& destination, const Formula& mask, const Formula& values) {
+/// In a trace the mask is not known yet, so a wrong count is reported like a bad index.
+void place_traced(const Tensor& destination, const Formula& mask, const Formula& values) {
   const std::int64_t count = count_of(values->shape);
   if (count == 1) return put_where(destination, mask, reshape(values, {}));
   const Formula chosen =
       flattened(convert(mask_for(destination.layout.shape, mask, "place"), Type::i64));
-  const Formula missing = operate(
-      Op::subtract, reshape(reduce(Reduction::sum, chosen, std::nullopt, 0), {}), Literal(count));
-  const Formula zero =
-      checked(missing, 1, false, "place: the mask chooses {} elements more than there are values.");
-  const Formula turns =
-      operate(Op::minimum, scan_along(chosen, 0, Reduction::sum, true), Literal(count - 1));
+  const Formula surplus = reshape(reduce(Reduction::sum, chosen, std::nullopt, 0), {}) - count;
+  const Formula checked_zero =
+      checked(surplus, 1, false, "place: the mask chooses {} elements more than there are values.");
+  const Formula ranks = call(Op::minimum, scan_along(chosen, 0, Reduction::sum, true), count - 1);
   const Formula source =
-      count > 0 ? gather(flattened(values), reshape(turns, destination.layout.shape), 0)
+      count > 0 ? gather(flattened(values), reshape(ranks, destination.layout.shape), 0)
                 : read(destination);
-  put_where(destination,
-            operate(Op::logical_and, reshape(chosen, destination.layout.shape),
-                    operate(Op::equal, zero, Literal(0))),
+  put_where(destination, reshape(chosen, destination.layout.shape) & is_equal(checked_zero, 0),
             source);
 }
 
@@ -39,18 +36,18 @@ void add_as_floats(const Tensor& destination, const Formula& positions, const Fo
   const Type type = destination.layout.type;
   const std::int64_t extent = destination.layout.shape[axis];
   const Formula terms = convert(broadcast(values, points, "scatter"), Type::f32);
-  // A copy of the destination costs less than a sort, unless it is far larger than the values. A
-  // scan of structs has no derivative.
-  if (extent <= 16 * points[axis] || is_differentiating()) {
+  // A float copy of the destination costs less than a sort, unless the destination is far larger
+  // than the values. The sort's segmented sum is a scan of structs, which has no derivative.
+  constexpr std::int64_t max_copied_per_value = 16;
+  if (extent <= max_copied_per_value * points[axis] || is_differentiating()) {
     const Tensor sums =
         evaluate(convert(read(destination), Type::f32), Place(place_of(destination).device));
     scatter_along(sums, positions, terms, axis, Mode::add);
     return assign(destination, convert(read(sums), type));
   }
   const PositionRuns runs = runs_of(positions, extent, axis);
-  const Formula sums =
-      operate(Op::add, gather_along(read(destination), runs.ends, axis),
-              sums_of_runs(runs.sorted, gather_along(terms, runs.order, axis), axis));
+  const Formula sums = gather_along(read(destination), runs.ends, axis) +
+                       sums_of_runs(runs.sorted, gather_along(terms, runs.order, axis), axis);
   scatter_along(destination, runs.ends, convert(sums, type), axis, Mode::distinct);
 }
 
@@ -68,7 +65,7 @@ void scatter_along(const Tensor& destination, Formula positions, Formula values,
     if (!is_tracing() && may_read(*operand, destination))
       *operand = read(evaluate(*operand, Place(place.device)));
   }
-  // Repeated positions do no harm if all values are one, but a derivative must count each once.
+  // Repeated positions do no harm if all values are equal, but a derivative must count each once.
   const bool may_conflict =
       points[axis] > 1 && (count_of(values->shape) > 1 || is_differentiating());
   if (mode == Mode::in_order && !may_conflict && (is_tracing() || !place.device.is_cpu()))
@@ -129,14 +126,14 @@ void scatter(Scattering kind, const Tensor& destination, Formula indices, Formul
 void put_where(const Tensor& destination, const Formula& mask, const Formula& values) {
   result_place({read(destination), mask, values}, "putmask");
   assign(destination,
-         operate(Op::where, mask_for(destination.layout.shape, mask, "putmask"),
-                 broadcast(values, destination.layout.shape, "putmask"), read(destination)));
+         choose(mask_for(destination.layout.shape, mask, "putmask"),
+                broadcast(values, destination.layout.shape, "putmask"), read(destination)));
 }
 
 void place_values(const Tensor& destination, const Formula& mask, const Formula& values) {
   check_writable(destination, "place");
   const Place place = result_place({read(destination), mask, values}, "place");
-  if (is_tracing()) return place_unseen(destination, mask, values);
+  if (is_tracing()) return place_traced(destination, mask, values);
   const Selection selection(mask_for(destination.layout.shape, mask, "place"), place);
   const std::int64_t count = count_of(values->shape);
   if (count != selection.count() && count != 1) {
@@ -144,10 +141,9 @@ void place_values(const Tensor& destination, const Formula& mask, const Formula&
                           selection.count(), count));
   }
   if (selection.count() == 0) return;
-  const Formula turns =
-      convert(operate(Op::minimum, selection.ranks(), Literal(count - 1)), Type::i64);
+  const Formula ranks = convert(call(Op::minimum, selection.ranks(), count - 1), Type::i64);
   put_where(destination, mask,
-            gather(flattened(values), reshape(turns, destination.layout.shape), 0));
+            gather(flattened(values), reshape(ranks, destination.layout.shape), 0));
 }
 
 }  // namespace weft::detail

@@ -1,12 +1,13 @@
 // Picking elements by a mask.
-#include "ops/common.hpp"
+#include "ops/evaluation.hpp"
+#include "ops/scatter/scatter.hpp"
 #include "support/text.hpp"
 #include "weft/indexing.hpp"
 
 namespace weft::detail {
 namespace {
 
-/// A formula for each axis, of where the mask is set.
+/// The coordinates at which the mask is set, as one formula for each axis.
 std::vector<Formula> coordinate_formulas(const Formula& mask, const char* operation) {
   if (mask->shape.empty())
     throw ShapeError(text("{}: a 0-d array has no axis. Use flatnonzero.", operation));
@@ -14,8 +15,8 @@ std::vector<Formula> coordinate_formulas(const Formula& mask, const char* operat
   Formula rest = read(Selection(mask, place).positions(place.device));
   std::vector<Formula> formulas(mask->shape.size());
   for (std::size_t axis = formulas.size() - 1; axis > 0; --axis) {
-    formulas[axis] = operate(Op::fmod, rest, Literal(mask->shape[axis]));
-    rest = operate(Op::divide, rest, Literal(mask->shape[axis]));
+    formulas[axis] = call(Op::fmod, rest, mask->shape[axis]);
+    rest = rest / mask->shape[axis];
   }
   formulas[0] = rest;
   return formulas;
@@ -35,16 +36,16 @@ Formula mask_for(const Shape& shape, const Formula& mask, const char* operation)
 }
 
 Selection::Selection(const Formula& mask, Place place)
-    : mask_(flattened(stored(convert(mask, Type::b8), place))),
+    : mask_(flattened(materialised(convert(mask, Type::b8), place))),
       count_(reduce_to_host<std::int64_t>(Reduction::sum, mask_, place)) {
   const Type type = count_ >> 31 == 0 ? Type::i32 : Type::i64;
-  ranks_ = stored(scan_along(convert(mask_, type), 0, Reduction::sum, true), place);
+  ranks_ = materialised(scan_along(convert(mask_, type), 0, Reduction::sum, true), place);
 }
 
 Tensor Selection::pick(const Formula& source, Place place) const {
   Tensor picked = allocate(source->type, {count_}, place);
-  scatter_along(picked, operate(Op::where, mask_, convert(ranks_, Type::i64), Literal(-1)),
-                flattened(source), 0, node::Scatter::Mode::distinct);
+  scatter_along(picked, choose(mask_, convert(ranks_, Type::i64), -1), flattened(source), 0,
+                node::Scatter::Mode::distinct);
   return picked;
 }
 

@@ -2,7 +2,6 @@
 #include "ops/sort/op.hpp"
 
 #include "ops/op.hpp"
-#include "ops/sort/kernels/schedule.hpp"
 #include "stablehlo/elementwise.hpp"
 #include "support/text.hpp"
 
@@ -47,16 +46,16 @@ class SortOp final : public OpDefWith<Sort> {
       return ir::sort_key(ir::memory_parts(element[0])[0], in[0].type);
     };
     const hlo::Value keys = hlo::elementwise(in, key_of).values[0];
-    const hlo::Value load = gives_positions
-                                ? out.op("iota", {}, Type::i64, node.shape, "iota_" + last)
-                                : in[0].values[0];
-    const hlo::Value key = out.like(keys.type, {}), one = out.like(load.type, {});
+    const hlo::Value payload = gives_positions
+                                   ? out.op("iota", {}, Type::i64, node.shape, "iota_" + last)
+                                   : in[0].values[0];
+    const hlo::Value key = out.like(keys.type, {}), value = out.like(payload.type, {});
     const hlo::Region precedes = [&](const hlo::Values& pair) {
       return hlo::Values{hlo::compare(descending ? "GT" : "LT", pair[0], pair[1])};
     };
     const hlo::Values sorted =
-        out.op("sort", {keys, load}, {keys, load}, last + ", is_stable = true",
-               {key, key, one, one}, {precedes});
+        out.op("sort", {keys, payload}, {keys, payload}, last + ", is_stable = true",
+               {key, key, value, value}, {precedes});
     return {{node.type, {sorted[1]}}};
   }
 };

@@ -1,7 +1,7 @@
 // The sort operation.
 #pragma once
 
-#include "graph/node.hpp"
+#include "graph/op_def.hpp"
 
 namespace weft::detail {
 
@@ -12,5 +12,9 @@ struct Sort {
 };
 /// The axis counts from 0, and has been checked.
 Formula sort_along(Formula keys, int axis, Sort sort);
+
+/// Sorts each row. Both buffers are dense.
+void schedule_sort(const Sort& sort, const BufferRef& keys, const BufferRef& result,
+                   const Target& target, Plan& plan);
 
 }  // namespace weft::detail

@@ -1,10 +1,11 @@
-// Sorts, and what follows from sorted elements.
+// Sorts, and the operations on sorted elements: top_k, searchsorted and unique.
 #include "weft/sort.hpp"
 
 #include <algorithm>
 
 #include "core/layout.hpp"
-#include "ops/common.hpp"
+#include "ops/evaluation.hpp"
+#include "ops/scatter/scatter.hpp"
 #include "ops/sort/op.hpp"
 #include "support/text.hpp"
 
@@ -21,10 +22,8 @@ void require_order(const Formula& keys, const char* operation) {
 Formula starts_of_runs(const Formula& keys) {
   const Formula before = pad(part_along(keys, 0, 0, keys->shape[0] - 1), {1, 0}, PadMode::constant,
                              scalar(false, keys->type, "unique"));
-  const Formula alike =
-      operate(Op::logical_or, operate(Op::equal, keys, before), operate(Op::isnan, before));
-  return operate(Op::logical_or, operate(Op::logical_not, alike),
-                 operate(Op::equal, iota(keys->shape[0]), Literal(0)));
+  const Term alike = is_equal(keys, before) | call(Op::isnan, before);
+  return call(Op::logical_not, alike) | is_equal(iota(keys->shape[0]), 0);
 }
 
 }  // namespace
@@ -48,9 +47,9 @@ std::array<Tensor, 2> sorted_by_key(const Formula& keys, const Formula& values, 
         "{}: the keys {} need the shape of the values {}, or to be a vector as long as axis {}.",
         name, to_string(keys->shape), to_string(values->shape), along));
   }
-  const Formula known = stored(keys, place);
+  const Formula known = materialised(keys, place);
   const int key_axis = are_alike ? along : 0;
-  const Formula order = stored(sort_along(known, key_axis, {true, descending}), place);
+  const Formula order = materialised(sort_along(known, key_axis, {true, descending}), place);
   return {evaluate(gather_along(known, order, key_axis), place),
           evaluate((are_alike ? gather_along : gather)(values, order, along), place)};
 }
@@ -64,7 +63,7 @@ std::array<Tensor, 2> top_k(const Formula& keys, std::int64_t count, std::int64_
     throw ShapeError(text("top_k: k is {}, and axis {} of {} has {} elements.", count, along,
                           to_string(keys->shape), keys->shape[along]));
   }
-  const Formula known = stored(keys, place);
+  const Formula known = materialised(keys, place);
   const Tensor positions =
       evaluate(part_along(sort_along(known, along, {true, descending}), along, 0, count), place);
   return {evaluate(gather_along(known, read(positions), along), place), positions};
@@ -82,11 +81,10 @@ Tensor searched(const Formula& sorted, const Formula& values, bool with_equals) 
     // No type holds both uint64 and signed numbers, but a value beyond the vector's type is beyond
     // the vector.
     const bool has_sign = is_signed(sorted->type);
-    const Formula beyond = has_sign ? operate(Op::greater, values, Literal(INT64_MAX))
-                                    : operate(Op::less, values, Literal(0));
+    const Term beyond = has_sign ? call(Op::greater, values, INT64_MAX) : is_less(values, 0);
     return evaluate(
-        operate(Op::where, beyond, Literal(has_sign ? sorted->shape[0] : 0),
-                search(sorted, convert(values, integer_type(has_sign, 8)), with_equals)));
+        choose(beyond, has_sign ? sorted->shape[0] : 0,
+               search(sorted, convert(values, integer_type(has_sign, 8)), with_equals)));
   }
   if (!widens(sorted->type, type) || !widens(values->type, type)) type = Type::f64;
   return evaluate(search(sorted, convert(values, type), with_equals));
@@ -102,18 +100,17 @@ UniqueParts unique_parts(const Formula& keys, bool with_positions, bool with_cou
   }
   const Formula flat = flattened(keys);
   const Formula order =
-      with_positions ? stored(sort_along(flat, 0, {true, false}), place) : nullptr;
+      with_positions ? materialised(sort_along(flat, 0, {true, false}), place) : nullptr;
   const Formula in_order =
-      stored(order ? gather(flat, order, 0) : sort_along(flat, 0, {false, false}), place);
-  const Formula starts = stored(starts_of_runs(in_order), place);
+      materialised(order ? gather(flat, order, 0) : sort_along(flat, 0, {false, false}), place);
+  const Formula starts = materialised(starts_of_runs(in_order), place);
   const Selection selection(starts, place);
 
   UniqueParts parts{selection.pick(in_order, place), {}, {}, {}};
   if (with_positions) {
     parts.indices = selection.pick(order, place);
     parts.inverse = allocate(Type::i64, {count}, place);
-    const Formula runs = operate(Op::subtract, convert(selection.ranks(), Type::i64),
-                                 operate(Op::logical_not, starts));
+    const Formula runs = convert(selection.ranks(), Type::i64) - call(Op::logical_not, starts);
     scatter_along(parts.inverse, order, runs, 0, node::Scatter::Mode::distinct);
     parts.inverse.layout = dense_layout(Type::i64, keys->shape);
   }
@@ -121,7 +118,7 @@ UniqueParts unique_parts(const Formula& keys, bool with_positions, bool with_cou
     const Formula begins = read(selection.positions(place.device));
     const Formula ends = pad(part_along(begins, 0, 1, selection.count()), {0, 1}, PadMode::constant,
                              scalar(count, Type::i64, "unique"));
-    parts.counts = evaluate(operate(Op::subtract, ends, begins), place);
+    parts.counts = evaluate(ends - begins, place);
   }
   return parts;
 }

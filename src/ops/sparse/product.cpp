@@ -4,7 +4,6 @@
 #include <variant>
 
 #include "ops/matmul/contraction.hpp"
-#include "ops/sparse/kernels/schedule.hpp"
 
 namespace weft::detail {
 namespace {
@@ -22,8 +21,7 @@ class SparseProductOp final : public ContractionOp<std::monostate> {
   /// Adds each value, times a row of the dense matrix, to a row of the result.
   Formula decompose(const Formula& node) const override {
     const auto& in = node->operands;
-    const Formula terms =
-        operate(Op::multiply, laid_along(in[2], 0, 2), gather(in[3], convert(in[1], Type::i64), 0));
+    const Formula terms = laid_along(in[2], 0, 2) * gather(in[3], convert(in[1], Type::i64), 0);
     const Formula rows = laid_along(SparseRows{in[0], in[1], in[2]}.rows(), 0, 2);
     return scattered(zeros_like(node), broadcast(rows, terms->shape, "matmul"), terms, 0,
                      node::Scatter::Mode::add);
@@ -42,13 +40,13 @@ class SparseProductOp final : public ContractionOp<std::monostate> {
     };
     const Region live = g.live.region(g.value->shape), terms = terms_of(live);
     const Term by_row = gather(g.value, rows, 0);
-    const Formula by_values = reduce(
-        Reduction::sum, terms.select((by_row * call(Op::conj, gather(in[3], columns, 0))).formula),
-        Axes{1}, 0);
+    const Formula by_values =
+        reduce(Reduction::sum, terms.select(by_row * call(Op::conj, gather(in[3], columns, 0))),
+               Axes{1}, 0);
     const Formula targets = laid_along(columns, 0, 2);
     const Formula by_dense =
         scattered(zeros_like(in[3]), broadcast(targets, shape, "grad"),
-                  terms.select((call(Op::conj, laid_along(in[2], 0, 2)) * by_row).formula), 0,
+                  terms.select(call(Op::conj, laid_along(in[2], 0, 2)) * by_row), 0,
                   node::Scatter::Mode::add);
     const Type type = step.node->type;
     Cotangents given{{}, {}, {flattened(by_values)}, {by_dense}};

@@ -1,11 +1,11 @@
 // The product of a sparse matrix with a dense one.
 #pragma once
 
-#include "graph/function.hpp"
+#include "graph/op_def.hpp"
 
 namespace weft::detail {
 
-/// A matrix in compressed rows. Its positions are never outside it, and each occurs once.
+/// A CSR matrix. Its column indices are in range, and no position occurs twice.
 struct SparseRows {
   Formula starts;  ///< one more than the rows
   Formula columns;
@@ -17,5 +17,9 @@ struct SparseRows {
 };
 /// `dense` is a matrix of the values' type.
 Formula sparse_product(const SparseRows& matrix, const Formula& dense);
+
+/// The buffers are dense: the starts, columns and values, the dense matrix, and the result.
+void schedule_sparse_product(const std::vector<BufferRef>& buffers, const Target& target,
+                             Plan& plan);
 
 }  // namespace weft::detail

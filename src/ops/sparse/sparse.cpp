@@ -1,8 +1,9 @@
-// Sparse matrices: made by sorting, and used through one kernel and the toolbox.
+// Sparse matrices, which are built by sorting. Only their product has a kernel of its own.
 #include "weft/sparse.hpp"
 
-#include "graph/term.hpp"
-#include "ops/linalg/batch.hpp"
+#include "ops/evaluation.hpp"
+#include "ops/matmul/matrices.hpp"
+#include "ops/scatter/scatter.hpp"
 #include "ops/sort/op.hpp"
 #include "ops/sparse/product.hpp"
 #include "support/text.hpp"
@@ -50,10 +51,9 @@ void refuse_in_trace(const char* operation) {
 SparseTensors from_keys(const Formula& keys, const Formula& values, const Shape& shape, Type index,
                         Place place) {
   check_fits(keys->shape[0], index);
-  const Formula starts = search(keys, (Term(iota(shape[0] + 1)) * shape[1]).formula, false);
+  const Formula starts = search(keys, iota(shape[0] + 1) * shape[1], false);
   return {shape, evaluate(convert(starts, index), place),
-          evaluate(convert(call(Op::fmod, keys, shape[1]).formula, index), place),
-          evaluate(values, place)};
+          evaluate(convert(call(Op::fmod, keys, shape[1]), index), place), evaluate(values, place)};
 }
 
 SparseTensors from_unsorted(const Formula& unsorted, const Formula& given, const Shape& shape,
@@ -61,9 +61,9 @@ SparseTensors from_unsorted(const Formula& unsorted, const Formula& given, const
   const std::int64_t count = unsorted->shape[0];
   if (count == 0) return from_keys(unsorted, given, shape, index, place);
   refuse_in_trace(operation);
-  Formula keys = stored(unsorted, place);
-  const Formula order = stored(sort_along(keys, 0, {true, false}), place);
-  keys = stored(gather(keys, order, 0), place);
+  Formula keys = materialised(unsorted, place);
+  const Formula order = materialised(sort_along(keys, 0, {true, false}), place);
+  keys = materialised(gather(keys, order, 0), place);
   Formula values = gather(given, order, 0);
   const Formula changes =
       operate(Op::not_equal, part_along(keys, 0, 1, count), part_along(keys, 0, 0, count - 1));
@@ -75,16 +75,14 @@ SparseTensors from_unsorted(const Formula& unsorted, const Formula& given, const
   return from_keys(read(distinct.pick(keys, place)), values, shape, index, place);
 }
 
-Formula keys_of(const SparseFormulas& a) {
-  return (Term(rows_of(a).rows()) * a.shape[1] + a.columns).formula;
-}
+Formula keys_of(const SparseFormulas& a) { return rows_of(a).rows() * a.shape[1] + a.columns; }
 
 SparseRows transposed(const SparseFormulas& a) {
-  const SparseRows own = rows_of(a);
+  const SparseRows matrix = rows_of(a);
   const Type index = a.starts->type;
   const Formula order = sort_along(a.columns, 0, {true, false});
   return {convert(search(gather(a.columns, order, 0), iota(a.shape[1] + 1), false), index),
-          convert(gather(own.rows(), order, 0), index), gather(a.values, order, 0)};
+          convert(gather(matrix.rows(), order, 0), index), gather(a.values, order, 0)};
 }
 
 Tensor placed_values(const SparseFormulas& a, const Formula& positions, const Shape& shape,
@@ -108,10 +106,9 @@ SparseTensors compressed_triplets(const Formula& values, const Formula& rows,
         "Csr: the values, rows and columns must be vectors of one length, and are {}, {} and {}.",
         to_string(values->shape), to_string(rows->shape), to_string(columns->shape)));
   }
-  const Term keys =
-      Term(checked(rows, shape[0], false, "Csr: the matrix has no row {}.")) * shape[1] +
-      checked(columns, shape[1], false, "Csr: the matrix has no column {}.");
-  return from_unsorted(keys.formula, values, shape, index, place, "Csr");
+  const Term keys = checked(rows, shape[0], false, "Csr: the matrix has no row {}.") * shape[1] +
+                    checked(columns, shape[1], false, "Csr: the matrix has no column {}.");
+  return from_unsorted(keys, values, shape, index, place, "Csr");
 }
 
 SparseTensors compressed_dense(const Formula& dense, Type index) {
@@ -123,9 +120,9 @@ SparseTensors compressed_dense(const Formula& dense, Type index) {
 }
 
 SparseTensors sparse_transpose(const SparseFormulas& a) {
-  const SparseRows turned = transposed(a);
+  const SparseRows matrix = transposed(a);
   const std::vector<Tensor> parts = evaluate_together(
-      {turned.starts, turned.columns, turned.values}, place_of_all(a, nullptr, "transpose"));
+      {matrix.starts, matrix.columns, matrix.values}, place_of_all(a, nullptr, "transpose"));
   return {{a.shape[1], a.shape[0]}, parts[0], parts[1], parts[2]};
 }
 
@@ -178,7 +175,7 @@ Tensor sparse_to_dense(const SparseFormulas& a) {
 
 Tensor sparse_diagonal(const SparseFormulas& a) {
   const Formula rows = rows_of(a).rows();
-  return placed_values(a, choose(is_equal(rows, a.columns), rows, -1).formula,
+  return placed_values(a, choose(is_equal(rows, a.columns), rows, -1),
                        {std::min(a.shape[0], a.shape[1])}, "diagonal");
 }
 

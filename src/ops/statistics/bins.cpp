@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/common.hpp"
+#include "ops/evaluation.hpp"
+#include "ops/scatter/scatter.hpp"
 #include "support/float_mode.hpp"
 #include "support/text.hpp"
 #include "weft/creation.hpp"
@@ -23,7 +24,7 @@ Tensor sums_in_bins(const Formula& positions, const Formula& values, std::int64_
   shape[0] = bins;
   const Tensor sums = filled(shape, scalar(false, terms->type, "segment_sum"), place.device);
   const Formula targets = laid_along(positions, 0, shape.rank());
-  // A scan of structs has no derivative.
+  // The sorted path sums by a scan of structs, which has no derivative.
   if (is_exact || place.device.is_cpu() || is_differentiating()) {
     scatter_along(sums, targets, terms, 0, node::Scatter::Mode::add);
   } else if (count_of(values->shape) > 0) {
@@ -82,14 +83,14 @@ Tensor segment_sums(const Formula& values, const Formula& segments, std::int64_t
                       values, count, place);
 }
 
-Tensor bin_counts(const Formula& bins, const Formula& weights, std::int64_t least_length) {
+Tensor bin_counts(const Formula& bins, const Formula& weights, std::int64_t min_length) {
   const Place place = result_place({bins, weights}, "bincount");
   if (bins->shape.rank() != 1)
     throw ShapeError(text("bincount: it takes a vector, and the shape is {}. Use ravel.",
                           to_string(bins->shape)));
   check_weights(bins, weights, "bincount");
-  check_shape({least_length}, "bincount");
-  std::int64_t length = least_length;
+  check_shape({min_length}, "bincount");
+  std::int64_t length = min_length;
   if (bins->shape[0] > 0) {
     // A negative number wraps to a huge one, so one pass finds both.
     const auto top = reduce_to_host<std::uint64_t>(Reduction::max, convert(bins, Type::u64), place);
@@ -115,20 +116,16 @@ std::array<Tensor, 2> even_histogram(const Formula& values, std::int64_t bins,
   if (width < 0x1p-48 * std::max({std::abs(low), std::abs(high), 0x1p-900}))
     return histogram_between(values, read(edges), weights);
 
-  // Bins this wide make arithmetic right to within one, and the edges settle that.
+  // Arithmetic finds such a wide bin to within one, and comparing with the edges settles it.
   const Formula wide = convert(flattened(values), Type::f64);
-  const Formula scaled =
-      operate(Op::multiply, operate(Op::subtract, wide, Literal(low)), Literal(1 / width));
-  const Formula guess = operate(
-      Op::minimum, operate(Op::maximum, convert(scaled, Type::i64), Literal(0)), Literal(bins - 1));
+  const Term guess = clamped(convert((wide - low) * (1 / width), Type::i64), 0, bins - 1);
   const auto reaches = [&](int edge) {
-    return operate(Op::greater_equal, wide,
-                   gather(part_along(read(edges), 0, edge, bins + edge), guess, 0));
+    return call(Op::greater_equal, wide,
+                gather(part_along(read(edges), 0, edge, bins + edge), guess, 0));
   };
-  const Formula bin = operate(
-      Op::add, operate(Op::subtract, guess, operate(Op::logical_not, reaches(0))), reaches(1));
-  const Formula inside = operate(Op::where, operate(Op::less_equal, wide, Literal(high)),
-                                 operate(Op::minimum, bin, Literal(bins - 1)), Literal(-1));
+  const Term bin = guess - call(Op::logical_not, reaches(0)) + reaches(1);
+  const Term inside =
+      choose(call(Op::less_equal, wide, high), call(Op::minimum, bin, bins - 1), -1);
   return {counts_in_bins(inside, weights, bins, place), edges};
 }
 
@@ -144,21 +141,19 @@ std::array<Tensor, 2> histogram_between(const Formula& values, const Formula& ed
   const std::int64_t bins = edges->shape[0] - 1;
   const Formula lower = part_along(read(kept), 0, 0, bins);
   const Formula ascends = operate(Op::less_equal, lower, part_along(read(kept), 0, 1, bins + 1));
-  Operand first = Literal(1);
+  Term first = 1;
   if (is_tracing()) {
-    // Reported like a bad index; otherwise it is 0.
+    // Edges that do not ascend are reported like a bad index. Otherwise the check gives 0.
     const Formula faults = reshape(
         reduce(Reduction::count_nonzero, operate(Op::logical_not, ascends), std::nullopt, 0), {});
-    first = operate(Op::add,
-                    checked(faults, 1, false, "histogram: the edges must ascend, and {} do not."),
-                    Literal(1));
+    first = checked(faults, 1, false, "histogram: the edges must ascend, and {} do not.") + 1;
   } else if (!reduce_to_host<bool>(Reduction::all, ascends, place)) {
     throw Error("histogram: the edges must ascend, and hold no NaN.");
   }
   const Formula wide = convert(flattened(values), Type::f64);
-  const Formula bin = operate(Op::subtract, search(lower, wide, true), first);
+  const Formula bin = search(lower, wide, true) - first;
   const Formula inside = operate(Op::less_equal, wide, part_along(read(kept), 0, bins, bins + 1));
-  return {counts_in_bins(operate(Op::where, inside, bin, Literal(-1)), weights, bins, place), kept};
+  return {counts_in_bins(choose(inside, bin, -1), weights, bins, place), kept};
 }
 
 }  // namespace weft::detail

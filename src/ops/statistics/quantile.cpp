@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "core/layout.hpp"
-#include "ops/common.hpp"
+#include "ops/evaluation.hpp"
 #include "ops/sort/op.hpp"
 #include "support/float_mode.hpp"
 #include "support/text.hpp"
@@ -23,23 +23,16 @@ Formula as_rows(const Formula& values, const AxisSet& reduced) {
       shape[is_reduced ? 1 : 0] *= values->shape[axis];
     }
   }
-  return reshape(reindex(values, permute_map(values->shape, order)), shape);
+  return reshape(permuted(values, order), shape);
 }
 
-/// NumPy's formula, which never leaves `[low, high]`; but between infinities, or where the
-/// difference overflows, the weighted mean.
-Formula between(const Formula& low, const Formula& high, const Formula& share) {
-  const Formula rest = operate(Op::subtract, Literal(1), share);
-  const Formula gap = operate(Op::subtract, high, low);
-  const Formula near = operate(Op::where, operate(Op::less, share, Literal(0.5)),
-                               operate(Op::add, low, operate(Op::multiply, gap, share)),
-                               operate(Op::subtract, high, operate(Op::multiply, gap, rest)));
-  const Formula mean =
-      operate(Op::add, operate(Op::multiply, low, rest), operate(Op::multiply, high, share));
-  const Formula is_plain = operate(Op::logical_and, operate(Op::isfinite, gap),
-                                   operate(Op::not_equal, share, Literal(0.5)));
-  return operate(Op::where, operate(Op::equal, low, high), low,
-                 operate(Op::where, is_plain, near, mean));
+/// Interpolates by NumPy's formula, which never leaves `[low, high]`. Between infinities, or where
+/// the difference overflows, it takes the weighted mean.
+Formula between(const Term& low, const Term& high, const Term& share) {
+  const Term rest = 1 - share, gap = high - low;
+  const Term near = choose(is_less(share, 0.5), low + gap * share, high - gap * rest);
+  const Term is_plain = call(Op::isfinite, gap) & call(Op::not_equal, share, 0.5);
+  return choose(is_equal(low, high), low, choose(is_plain, near, low * rest + high * share));
 }
 
 /// The result's axes are the fractions, the rows, and one of extent 1.
@@ -51,17 +44,14 @@ Formula quantiles_of_rows(const Formula& rows, const Formula& fractions, bool sk
   const Formula count =
       skips_nan ? reduce(Reduction::sum, operate(Op::equal, sorted, sorted), Axes{last}, 0)
                 : scalar(length, Type::i64, "quantile");
-  const Formula top = operate(Op::maximum, operate(Op::subtract, count, Literal(1)), Literal(0));
-  const Formula exact = operate(Op::multiply, fractions, top);
+  const Term exact = fractions * call(Op::maximum, count - 1, 0);
   const auto at = [&](Op rounding) {
-    return convert(gather_along(sorted, convert(operate(rounding, exact), Type::i64), last),
+    return convert(gather_along(sorted, convert(call(rounding, exact), Type::i64), last),
                    Type::f64);
   };
-  Formula result =
-      between(at(Op::floor), at(Op::ceil), operate(Op::subtract, exact, operate(Op::floor, exact)));
+  Formula result = between(at(Op::floor), at(Op::ceil), exact - call(Op::floor, exact));
   if (skips_nan) return result;
-  return operate(Op::where, operate(Op::isnan, part_along(sorted, last, length - 1, length)),
-                 Literal(NAN), result);
+  return choose(call(Op::isnan, part_along(sorted, last, length - 1, length)), NAN, result);
 }
 
 }  // namespace
@@ -80,16 +70,14 @@ Tensor quantiles(const Formula& values, const QuantileOptions& options) {
   const Place place = place_of(values);
   const Type type = result_type(Reduction::mean, values->type);
   const AxisSet reduced = axis_set(options.axes, values->shape.rank(), options.name);
-  Shape shape = options.is_list ? Shape{options.fractions.size()} : Shape{};
-  for (int axis = 0; axis < values->shape.rank(); ++axis) {
-    if (!reduced[axis] || options.keep) shape.push_back(reduced[axis] ? 1 : values->shape[axis]);
-  }
+  const Shape count{options.fractions.size()};
+  const Shape shape = extended(options.is_list ? count : Shape{},
+                               reduced_shape(values->shape, reduced, options.keep));
   check_shape(shape, options.name);
   if (count_of(values->shape) == 0 || options.fractions.empty())
     return filled(shape, scalar(NAN, type, options.name), place);
 
   const Formula rows = as_rows(values, reduced);
-  const Shape count{options.fractions.size()};
   const Formula fractions =
       options.is_list
           ? read(copied(shares.data(), shares.size(), Type::f64, Type::f64, count, place.device))

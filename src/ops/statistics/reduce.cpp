@@ -1,8 +1,11 @@
-// The entry point of sum, max, mean, stddev and the other reductions.
+// The entry points of sum, max, mean, stddev and the other reductions, and of array_equal.
 #include "weft/reduce.hpp"
 
 #include "core/layout.hpp"
-#include "ops/linalg/batch.hpp"
+#include "ops/evaluation.hpp"
+#include "ops/linalg/norms.hpp"
+#include "weft/creation.hpp"
+#include "weft/measures.hpp"
 
 namespace weft::detail {
 
@@ -18,12 +21,19 @@ Tensor reduced(Reduction reduction, const Formula& formula, const ReduceOptions&
                                                                     options.lost_degrees));
   if (options.keep) return result;
   const AxisSet axes = axis_set(given, whole.rank(), name_of(reduction));
-  Shape kept;
-  for (int axis = 0; axis < whole.rank(); ++axis) {
-    if (!axes[axis]) kept.push_back(whole[axis]);
-  }
-  result.layout = dense_layout(result.layout.type, kept);
+  result.layout = dense_layout(result.layout.type, reduced_shape(whole, axes, false));
   return result;
+}
+
+Tensor are_equal(const Formula& a, const Formula& b, bool equal_nan) {
+  const Place place = result_place({a, b}, "array_equal");
+  if (a->shape != b->shape) return filled({}, scalar(false, Type::b8, "array_equal"), place);
+  // Integers are not rounded to a narrow floating type, which would make different ones equal.
+  const Type common = promote(a->type, b->type);
+  const bool rounds = !widens(a->type, common) || !widens(b->type, common);
+  Formula alike = operate(Op::equal, rounds ? convert(a, wide_type(common)) : a, b);
+  if (equal_nan) alike = alike | (call(Op::isnan, a) & call(Op::isnan, b));
+  return reshaped(evaluate(reduce(Reduction::all, alike, std::nullopt, 0), place), {});
 }
 
 }  // namespace weft::detail

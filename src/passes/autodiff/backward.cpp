@@ -12,7 +12,7 @@
 namespace weft::detail {
 namespace {
 
-/// What the users of one array have given to it so far.
+/// The sum of the cotangents that the users of one array have given it so far.
 class CotangentSum {
  public:
   void add(Cotangent more) {
@@ -35,7 +35,7 @@ class CotangentSum {
   Formulas total_;   ///< empty until there is a second
 };
 
-/// The worst that the cotangent of each varying node will meet, at the node or beyond it.
+/// The worst hazard that the cotangent of each varying node will meet, at the node or further back.
 ByNode<Hazard> hazards_in(const Formulas& order, const std::unordered_set<const Node*>& varying,
                           ByNode<Hazard> of_sources, const Sweep& sweep) {
   ByNode<Hazard> hazards = std::move(of_sources);
@@ -53,8 +53,9 @@ ByNode<Hazard> hazards_in(const Formulas& order, const std::unordered_set<const 
   return hazards;
 }
 
-/// Whether the node's rule takes a sum as it is. These are the nodes by which an array is updated,
-/// again and again, while each version of it adds to the same cotangent.
+/// Whether the node's rule takes a cotangent in the `sum_type`. These nodes update an array
+/// repeatedly, and each version adds to the same cotangent, so rounding it each time would lose
+/// digits.
 bool takes_sum_type(const Node& node) {
   if (const auto* apply = node.as<node::Apply>()) {
     constexpr Op updates[] = {Op::add, Op::subtract, Op::multiply, Op::where};
@@ -150,24 +151,24 @@ Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const
     return found == hazards.end() ? Hazard::none : found->second;
   };
 
-  // A node of several results has a cotangent for each.
+  // A multi-output node has a cotangent for each result.
   ByNode<std::vector<CotangentSum>> known;
   const auto give = [&](const Formula& node, Cotangent cotangent, std::size_t index = 0) {
     if (!cotangent.value || cotangent.live.is_dead() || !varies(node)) return;
     if (hazard_at(node) == Hazard::none) cotangent.live = {};
-    std::vector<CotangentSum>& own = known[node.get()];
-    own.resize(std::max(own.size(), index + 1));
-    own[index].add(std::move(cotangent));
+    std::vector<CotangentSum>& sums = known[node.get()];
+    sums.resize(std::max(sums.size(), index + 1));
+    sums[index].add(std::move(cotangent));
   };
   for (std::size_t i = 0; i < outputs.size(); ++i) give(outputs[i], cotangents[i]);
   for (auto each = order.rbegin(); each != order.rend(); ++each) {
     const Formula& node = *each;
     if (!known.contains(node.get()) || is_source.contains(node.get())) continue;
-    Cotangents own;
-    for (const CotangentSum& sum : known[node.get()]) own.push_back(sum.total());
+    Cotangents totals;
+    for (const CotangentSum& sum : known[node.get()]) totals.push_back(sum.total());
     known.erase(node.get());
     if (const auto* picked = node->as<node::GetResult>()) {
-      give(node->operands[0], std::move(own[0]), picked->index);
+      give(node->operands[0], std::move(totals[0]), picked->index);
       continue;
     }
     BackwardStep step{node, {}, {}, sweep};
@@ -175,7 +176,7 @@ Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const
       step.varies.push_back(varies(operand));
       step.beyond.push_back(hazard_at(operand));
     }
-    Cotangents given = through_node(step, std::move(own));
+    Cotangents given = through_node(step, std::move(totals));
     for (std::size_t i = 0; i < given.size(); ++i) give(node->operands[i], std::move(given[i]));
   }
 
@@ -192,9 +193,9 @@ Formulas backward(const Formulas& outputs, const Formulas& cotangents, const For
   seeds.reserve(cotangents.size());
   for (const Formula& value : cotangents) seeds.push_back({value});
   Formulas found;
-  for (const Cotangent& it : backward(outputs, seeds, sources, {}, sweep)) {
+  for (const Cotangent& cotangent : backward(outputs, seeds, sources, {}, sweep)) {
     const Formula& source = sources[found.size()];
-    found.push_back(it.value ? convert(it.value, source->type) : zeros_like(source));
+    found.push_back(cotangent.value ? convert(cotangent.value, source->type) : zeros_like(source));
   }
   return found;
 }

@@ -28,11 +28,11 @@ Formulas add_to_sum(Formulas total, const Formula& x);
 /// The running sum as one array, of the `sum_type`.
 Formula finish_sum(const Formulas& total, Type type);
 
-/// The nodes among those in order that vary with the sources, which are among them too.
+/// The sources, and the nodes of `order` that vary with them.
 std::unordered_set<const Node*> varying_with(const Formulas& sources, const Formulas& order);
 
-/// The value is 0 outside the live elements. A null one is 0, and dead, everywhere. It has the type
-/// of its array, or the `sum_type` of that.
+/// The value is 0 outside the live elements, and a null one is 0 and dead everywhere. It has the
+/// type of its array, or the `sum_type` of that.
 struct Cotangent {
   Formula value;
   Liveness live = {};
@@ -42,28 +42,28 @@ struct Cotangent {
 using Cotangents = std::vector<Cotangent>;
 
 struct Sweep {
-  /// What dead elements are kept from. Forward mode needs less than the default.
+  /// The slopes that must be masked at dead elements. Forward mode needs fewer than the default.
   enum class Guards : std::uint8_t { nothing, elementwise_slopes, all_slopes };
   Guards guards = Guards::all_slopes;
 
-  /// As `hazard_of`, for what it guards.
+  /// As `hazard_of`, but `none` for the slopes that this sweep does not guard.
   Hazard hazard(const Node& node, std::size_t operand) const;
 };
 
-/// The cotangent of each source, given one for each output. `beyond` holds what each source's
-/// cotangent will meet later; it is empty if that is nothing. Throws TraceError or Unsupported
-/// where something that varies has no derivative.
+/// The cotangent of each source, given one for each output. `beyond` holds the hazard that each
+/// source's cotangent will meet later, and is empty if there is none. Throws TraceError or
+/// Unsupported where something that varies has no derivative.
 Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const Formulas& sources,
                     const std::vector<Hazard>& beyond, const Sweep& sweep);
 /// For a whole function. All elements of the cotangents are live, and no result is null.
 Formulas backward(const Formulas& outputs, const Formulas& cotangents, const Formulas& sources,
                   const Sweep& sweep);
 
-/// These give a cotangent for each operand; `varies` says which are wanted.
+/// One node of the sweep. The rules below give a cotangent for each operand that `varies` marks.
 struct BackwardStep {
   Formula node;
   std::vector<bool> varies;
-  /// By operand, what its cotangent will meet. Where that is nothing, it may be given as all live.
+  /// The hazard that each operand's cotangent will meet. With none, its liveness is not needed.
   std::vector<Hazard> beyond;
   const Sweep& sweep;
 };

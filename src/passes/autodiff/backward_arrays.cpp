@@ -1,4 +1,4 @@
-// What the cotangent of each kind of array node gives to its operands.
+// The reverse-mode rule of each core kind of array node.
 #include "graph/dense_views.hpp"
 #include "graph/term.hpp"
 #include "passes/autodiff/backward.hpp"
@@ -109,7 +109,7 @@ class ArrayRules {
     const Formula& positions = node_.operands[1];
     const Formula zero = scalar(false, node_.type, "grad");
     const Formula taken =
-        choose(is_less(positions, 0), zero, gather_along(g_, positions, scatter.axis)).formula;
+        choose(is_less(positions, 0), zero, gather_along(g_, positions, scatter.axis));
     if (scatter.mode == Mode::add) return {taken, nullptr, g_};
     return {
         taken, nullptr,
@@ -120,10 +120,10 @@ class ArrayRules {
     const Formula g = convert(g_, first_->type);
     if (reduction.reduction == Reduction::sum) return {broadcast(g, first_->shape, "grad")};
     if (reduction.reduction == Reduction::prod)
-      return {where_live((Term(g) * call(Op::conj, product_of_others())).formula, 0)};
+      return {where_live(g * call(Op::conj, product_of_others()), 0)};
     const Term is_chosen = is_equal(first_, step_.node) | call(Op::isnan, first_);
-    const Term ties = summed_to(convert(is_chosen.formula, first_->type), node_.shape);
-    return {choose(is_chosen, Term(g) / ties, 0).formula};
+    const Term ties = summed_to(convert(is_chosen, first_->type), node_.shape);
+    return {choose(is_chosen, g / ties, 0)};
   }
 
  private:
@@ -133,7 +133,7 @@ class ArrayRules {
     return live_.region(node_.shape).select(product);
   }
 
-  /// Over the axes along which `shape` is broadcast.
+  /// Sums over the axes along which `shape` is broadcast.
   Formula summed_to(const Formula& x, const Shape& shape) const {
     const Shape whole = broadcast_shapes(x->shape, shape, "grad");
     Axes axes;
@@ -151,7 +151,8 @@ class ArrayRules {
     });
   }
 
-  /// From the products before and after each element, so that a zero needs no case of its own.
+  /// For each element, the product of all the others. It comes from prefix and suffix products, so
+  /// a zero needs no special case.
   Formula product_of_others() const {
     Axes order;
     for (const bool reduced : {false, true}) {
@@ -161,9 +162,9 @@ class ArrayRules {
     }
     const IndexMap map = permute_map(first_->shape, order);
     const Formula rows = reshape(reindex(first_, map), {count_of(node_.shape), -1});
-    const Term others = Term(scan_along(rows, 1, Reduction::prod, true)) *
+    const Term others = scan_along(rows, 1, Reduction::prod, true) *
                         flipped(scan_along(flipped(rows, 1), 1, Reduction::prod, true), 1);
-    return as_box(reshape(others.formula, map.shape), map).first;
+    return as_box(reshape(others, map.shape), map).first;
   }
 
   const BackwardStep& step_;

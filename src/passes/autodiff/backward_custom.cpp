@@ -9,8 +9,9 @@
 namespace weft::detail {
 namespace {
 
-/// Follows dead elements forward through a backward function that is linear, as far as that is made
-/// of elementwise operations, rearrangements and sums, and keeps them 0 where they meet a slope.
+/// Propagates dead elements forward through a linear backward function, as far as that consists of
+/// elementwise operations, rearrangements and sums. It keeps them 0 where they are multiplied by a
+/// slope.
 class RuleLiveness {
  public:
   void know(const Formula& node, const Region& region) { regions_.emplace(node, region); }
@@ -31,7 +32,8 @@ class RuleLiveness {
  private:
   std::optional<Region> region_from_operands(const Node& node) const {
     const Formulas& in = node.operands;
-    if (std::ranges::none_of(in, [&](const Formula& it) { return regions_.contains(it); }) ||
+    if (std::ranges::none_of(in,
+                             [&](const Formula& operand) { return regions_.contains(operand); }) ||
         kind_of(node.type) < Kind::floating || count_of(node.shape) == 0)
       return std::nullopt;
     Region first = region_of(in[0]);
@@ -59,7 +61,7 @@ class RuleLiveness {
     return constant != nullptr && constant->bits == Literal(false).as(node->type, "grad");
   }
 
-  std::unordered_map<Formula, Region> regions_;  ///< outside which the nodes are 0
+  std::unordered_map<Formula, Region> regions_;  ///< each node is 0 outside its region
 };
 
 }  // namespace
@@ -78,10 +80,10 @@ Cotangents through_custom(const BackwardStep& step, const Cotangents& cotangents
   live.reserve(operands.size());
   for (const Formula& argument : arguments) live.push_back(Region::all(argument->shape));
   for (std::size_t i = 0; i < rule.results; ++i) {
-    const Cotangent own = i < cotangents.size() ? cotangents[i] : Cotangent{};
-    arguments.push_back(own.value ? convert(own.value, operands[i]->type)
-                                  : zeros_like(operands[i]));
-    live.push_back((rule.is_linear ? own.liveness() : Liveness()).region(operands[i]->shape));
+    const Cotangent cotangent = i < cotangents.size() ? cotangents[i] : Cotangent{};
+    arguments.push_back(cotangent.value ? convert(cotangent.value, operands[i]->type)
+                                        : zeros_like(operands[i]));
+    live.push_back((rule.is_linear ? cotangent.liveness() : Liveness()).region(operands[i]->shape));
   }
 
   const Formulas& parameters = rule.backward.parameters;
@@ -91,9 +93,9 @@ Cotangents through_custom(const BackwardStep& step, const Cotangents& cotangents
     const std::size_t i = std::ranges::find(parameters, node) - parameters.begin();
     if (live[i].is_all()) return arguments[i];
     // Two cotangents may be one formula, and yet differ in liveness.
-    Formula own = plain_node(node::Mark{}, node->type, node->shape, {arguments[i]});
-    liveness.know(own, live[i]);
-    return own;
+    Formula marked = plain_node(node::Mark{}, node->type, node->shape, {arguments[i]});
+    liveness.know(marked, live[i]);
+    return marked;
   };
   Cotangents given(rule.results);
   for (const Formula& value : walk<Formula>(rule.backward.results, {}, apply))

@@ -7,7 +7,7 @@
 namespace weft::detail {
 namespace {
 
-/// Moved one place along the axis, up or down, with `filler` in the place that opens.
+/// Shifts by one position along the axis, up or down, and fills the gap with `filler`.
 Formula shifted(const Formula& x, int axis, bool up, const Formula& filler) {
   Shape edge = x->shape;
   edge[axis] = 1;
@@ -30,7 +30,7 @@ Formula carried_back(const Formula& a, const Formula& g, const Region& links, in
                  g->type);
 }
 
-/// The totals that a live one depends on, if each depends on the one before it where it is linked.
+/// The totals that the live ones depend on. Each depends on the one before it where it is linked.
 Region reaching(const Region& live, const Region& links, int axis) {
   if (live.is_uniform_along(axis)) return live;
   const Shape& shape = live.shape();
@@ -41,10 +41,10 @@ Region reaching(const Region& live, const Region& links, int axis) {
   }
   const Formula paths = carried_back(broadcast(scalar(1, Type::f32, "grad"), shape, "grad"),
                                      convert(live.full_mask(), Type::f32), links, axis);
-  return Region::all(shape) & Region::Condition{is_less(0, paths).formula};
+  return Region::all(shape) & Region::Condition{is_less(0, paths)};
 }
 
-/// The links that a live total's cotangent passes.
+/// The links that the cotangent of a live total passes through.
 Region live_links(const Region& links, const Region& reached) {
   return reached.is_all() ? links : links & Region::Condition{reached.mask()};
 }
@@ -58,7 +58,7 @@ Cotangents through_recurrence(const Formula& node, const Cotangent& g) {
   const Region passed = live_links(links, reached);
   const Formula h = carried_back(in[0], g.value, passed, axis);
   const Formula before = shifted(node, axis, true, scalar(false, node->type, "grad"));
-  return {{passed.select((Term(h) * call(Op::conj, before)).formula), {node->type, passed}},
+  return {{passed.select(h * call(Op::conj, before)), {node->type, passed}},
           {h, {node->type, reached}}};
 }
 
@@ -90,10 +90,10 @@ Cotangent through_operation(const BackwardStep& step, const Formula& g, const Re
                               live_links(links, reached), scan.axis);
   const Term is_first = is_equal(laid_along(iota(shape[scan.axis]), scan.axis, shape.rank()), 0);
   Region chosen = found[1].liveness().region(shape);
-  if (!has_start) chosen = chosen | (Region::all(shape) & Region::Condition{is_first.formula});
+  if (!has_start) chosen = chosen | (Region::all(shape) & Region::Condition{is_first});
   chosen = live_links(chosen, reached);
   const Term given = has_start ? h * slope(1) : choose(is_first, h, h * slope(1));
-  return {convert(chosen.select(given.formula), node->type), {node->type, chosen}};
+  return {convert(chosen.select(given), node->type), {node->type, chosen}};
 }
 
 }  // namespace

@@ -1,23 +1,16 @@
 // The chain rule for each elementwise operation.
 #include "passes/autodiff/derivatives.hpp"
 
-#include "passes/autodiff/slopes.hpp"
 #include "passes/autodiff/special_functions.hpp"
 
 namespace weft::detail {
 namespace {
 
-Term as_type_of(const Term& x, const Term& model) {
-  return convert(x.formula, model.formula->type);
-}
+Term as_type_of(const Term& x, const Term& model) { return convert(x, model.formula->type); }
 
 /// Operands that tie share the cotangent.
-Term of_extreme(const Term& own, const Term& other, const Term& y, const Term& g) {
-  return choose(is_equal(own, y), choose(is_equal(other, y), 0.5 * g, g), 0);
-}
-
-Term times_i(const Term& z) {
-  return call(Op::make_complex, -call(Op::imag, z), call(Op::real, z));
+Term of_extreme(const Term& operand, const Term& other, const Term& y, const Term& g) {
+  return choose(is_equal(operand, y), choose(is_equal(other, y), 0.5 * g, g), 0);
 }
 
 /// For `imag`, `angle` and `sign`.
@@ -48,14 +41,14 @@ Term scaled_cotangent(const Formula& node, bool first, const Term& g) {
                   node->operands.size() == 1 ? slope_of(op, a, y) : slope_of(op, first, a, b, y));
 }
 
-/// A 16-bit operation is done again in float. Its slope then neither overflows nor rounds before it
-/// meets the cotangent, and does not depend on the rounded result.
+/// A 16-bit operation is recomputed in float. Its slope then neither overflows nor rounds before it
+/// is multiplied by the cotangent, and does not depend on the rounded result.
 Formula scaled_cotangent_in_float(const Formula& node, bool first, const Formula& cotangent) {
-  if (!is_half(node->type)) return scaled_cotangent(node, first, cotangent).formula;
+  if (!is_half(node->type)) return scaled_cotangent(node, first, cotangent);
   Formulas operands = node->operands;
   for (Formula& operand : operands) operand = convert(operand, Type::f32);
   const Formula wide = plain_node(node->action, Type::f32, node->shape, std::move(operands));
-  return convert(scaled_cotangent(wide, first, convert(cotangent, Type::f32)).formula, node->type);
+  return convert(scaled_cotangent(wide, first, convert(cotangent, Type::f32)), node->type);
 }
 
 }  // namespace
@@ -72,15 +65,15 @@ Formula operand_cotangent(const Formula& node, std::size_t operand, const Formul
   switch (op) {
     case Op::add: case Op::positive: return cotangent;
     case Op::subtract:     return first ? cotangent : (-g).formula;
-    case Op::negative:     return (-g).formula;
-    case Op::multiply:     return (g * call(Op::conj, all[1 - operand])).formula;
+    case Op::negative:     return -g;
+    case Op::multiply:     return g * call(Op::conj, all[1 - operand]);
     case Op::fmod: case Op::mod:
                            return first ? cotangent : scaled_cotangent_in_float(node, first, cotangent);
     case Op::fma:          return operand == 2 ? cotangent : (g * all[1 - operand]).formula;
     case Op::abs: case Op::fabs:
-                           return (g * call(Op::sign, a)).formula;
+                           return g * call(Op::sign, a);
     case Op::minimum: case Op::maximum: case Op::fmin: case Op::fmax:
-                           return of_extreme(all[operand], all[1 - operand], y, g).formula;
+                           return of_extreme(all[operand], all[1 - operand], y, g);
     case Op::where: {
       const Formula zero = scalar(false, node->type, "where");
       return (operand == 1 ? choose(a, g, zero) : choose(a, zero, g)).formula;
@@ -90,8 +83,8 @@ Formula operand_cotangent(const Formula& node, std::size_t operand, const Formul
     case Op::ldexp:        return first ? plain_node(node::Apply{op}, node->type, node->shape, {cotangent, all[1]}) : nullptr;
     case Op::heaviside:    return first ? nullptr : choose(is_equal(a, 0), g, 0).formula;
     case Op::deg2rad: case Op::rad2deg: case Op::conj:
-                           return call(op, g).formula;
-    case Op::real:         return as_type_of(g, a).formula;
+                           return call(op, g);
+    case Op::real:         return as_type_of(g, a);
     case Op::imag: case Op::angle: case Op::sign:
                            return is_complex(all[0]->type) ? of_complex_part(op, a, y, g).formula : nullptr;
     case Op::make_complex: return call(first ? Op::real : Op::imag, g).formula;

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "graph/op_def.hpp"
+#include "graph/term.hpp"
 
 namespace weft::detail {
 namespace {
@@ -26,8 +27,8 @@ Formulas parameters_that(const Function& body, const std::vector<bool>& depend) 
   return chosen;
 }
 
-/// What a loop carries may come to depend on a later turn.
-std::vector<bool> on_any_turn(const ControlFlow& loop, std::vector<bool> depends) {
+/// A carried value may become dependent only in a later iteration, so this finds a fixed point.
+std::vector<bool> in_any_iteration(const ControlFlow& loop, std::vector<bool> depends) {
   const Function& step = loop.bodies[0];
   for (std::vector<bool> before; before != depends;) {
     before = depends;
@@ -70,7 +71,7 @@ class Linearity {
     return true;
   }
 
-  /// These hide what they compute, and are given the benefit of the doubt.
+  /// These hide what they compute, and are assumed to be linear.
   template <AnyOf<node::GetResult, node::Tuple, node::UserKernel, node::Custom> Action>
   bool operator()(const Action& /*producer*/) const {
     return true;
@@ -84,18 +85,19 @@ class Linearity {
   bool operator()(const node::Apply& apply) const { return is_linear_in(apply.op, depends_); }
   bool operator()(const node::Reduce& reduce) const { return reduce.reduction == Reduction::sum; }
   bool operator()(const node::Recurrence& /*recurrence*/) const { return !depends_[0]; }
-  bool operator()(const node::Primitive& it) const { return it.op->is_linear(node_, depends_); }
+  bool operator()(const node::Primitive& primitive) const {
+    return primitive.op->is_linear(node_, depends_);
+  }
 
   bool operator()(const node::Scan& /*scan*/) const {
-    const auto* operation = node_->operands[1]->as<node::Apply>();
-    return operation != nullptr && operation->op == Op::add;
+    return is_apply(node_->operands[1], Op::add);
   }
 
   bool operator()(const node::Control& control) const {
     const ControlFlow& flow = *control.flow;
     const bool loops =
         flow.form == ControlFlow::Form::repeat || flow.form == ControlFlow::Form::while_loop;
-    const std::vector<bool> depends = loops ? on_any_turn(flow, depends_) : depends_;
+    const std::vector<bool> depends = loops ? in_any_iteration(flow, depends_) : depends_;
     return std::ranges::all_of(flow.bodies, [&](const Function& body) {
       return is_linear(body.results, parameters_that(body, depends));
     });

@@ -1,4 +1,4 @@
-// Sets of live elements, and their way into and out of bodies.
+// Sets of live elements, and the masks that carry them into and out of control flow.
 #include "passes/autodiff/liveness.hpp"
 
 #include <algorithm>
@@ -35,8 +35,9 @@ std::vector<Liveness::Part> Liveness::parts_of(Type type, const Shape& shape) co
 
 void Liveness::add(Part part) {
   if (!parts || part.begin >= part.end || part.region.is_empty()) return;
-  const auto same = std::ranges::find_if(
-      *parts, [&](const Part& own) { return own.begin == part.begin && own.end == part.end; });
+  const auto same = std::ranges::find_if(*parts, [&](const Part& known) {
+    return known.begin == part.begin && known.end == part.end;
+  });
   if (same == parts->end()) parts->push_back(std::move(part));
   else same->region = same->region | part.region;
 }

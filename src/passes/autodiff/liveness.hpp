@@ -1,8 +1,8 @@
 // Which elements of an array reach the result that is differentiated.
 //
 // An element is dead if every path from it ends in a branch that is not chosen, or is sliced away
-// or overwritten. Its cotangent is 0, and stays 0 whatever slope it meets. A live element's
-// cotangent is multiplied by the slope even if it happens to be 0.
+// or overwritten. Its cotangent is 0, and stays 0 even if its slope is NaN or infinite. A live
+// element's cotangent is multiplied by the slope even if it happens to be 0.
 #pragma once
 
 #include "passes/autodiff/region.hpp"
@@ -24,7 +24,7 @@ struct Liveness {
   bool is_dead() const { return parts && parts->empty(); }
   /// Where any of these bytes is live.
   Region region(const Shape& shape, int begin = 0, int end = INT32_MAX) const;
-  /// The parts, of which there is one if all is live.
+  /// The parts. If everything is live, that is one part.
   std::vector<Part> parts_of(Type type, const Shape& shape) const;
 
   void add(Part part);
@@ -33,20 +33,21 @@ struct Liveness {
   std::optional<std::vector<Part>> parts;  ///< absent if everything is live
 };
 
-/// What the backward sweep may meet at a node or beyond it, and so what it needs to know there.
+/// The worst kind of slope that a cotangent may be multiplied by, which decides how exactly the
+/// sweep must track its liveness.
 enum class Hazard : std::uint8_t {
-  none,      ///< only finite constants, so liveness is not followed
+  none,      ///< only finite constants, so liveness is not tracked
   operands,  ///< slopes that are finite wherever the result is, as that of a product
   singular,  ///< slopes that may be infinite at a finite result, as that of `sqrt`
 };
 
-/// Of the slope of the node by one operand. For control flow it is that of anything in the bodies.
+/// The hazard of the slope with respect to one operand. For control flow, the worst in its bodies.
 Hazard hazard_of(const Node& node, std::size_t operand);
 
 /// For the core kinds of node, except scans and multi-output operations.
 Liveness operand_liveness(const Formula& node, std::size_t operand, const Liveness& live);
 
-/// The elements of an array of the shape that the region's positions name along the axis.
+/// The elements of an array of `shape` that a gather reads for a region of its result.
 Region gathered_from(const Region& region, const Formula& positions, int axis, const Shape& shape);
 
 /// Carries liveness into or out of a body, as masks with fixed shapes that suit all the cases.
@@ -55,8 +56,8 @@ class MaskPorts {
   MaskPorts(Type type, Shape shape, const std::vector<Liveness>& cases);
 
   Formulas masks_of(const Liveness& live) const;
-  /// The reverse; it advances past the masks. They may have a leading axis more, as `shape` then
-  /// has.
+  /// The inverse of `masks_of`; it advances past the masks. They and `shape` may have an extra
+  /// leading axis.
   Liveness read(Formulas::const_iterator& masks, const Shape& shape) const;
 
   bool operator==(const MaskPorts&) const = default;

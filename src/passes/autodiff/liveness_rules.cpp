@@ -6,39 +6,27 @@
 #include "graph/dense_views.hpp"
 #include "graph/op_def.hpp"
 #include "graph/term.hpp"
-#include "graph/windows.hpp"
 #include "passes/autodiff/liveness.hpp"
-#include "weft/core/half.hpp"
+#include "weft/core/element_type.hpp"
 
 namespace weft::detail {
 namespace {
 
 using Condition = Region::Condition;
 
-template <class T>
-double magnitude_of(const Bits& bits, int parts) {
-  double size = 0;
-  for (int i = 0; i < parts; ++i) {
-    T part;
-    std::memcpy(static_cast<void*>(&part), bits.data() + i * sizeof part, sizeof part);
-    size += std::abs(static_cast<double>(part));
-  }
-  return size;
-}
-
-/// NaN unless all elements are one floating constant.
+/// The magnitude of the floating constant that fills the node; NaN if there is none.
 double constant_magnitude(const Formula& node) {
   if (node->as<node::Reindex>() != nullptr) return constant_magnitude(node->operands[0]);
   const auto* constant = node->as<node::Argument>();
-  if (constant == nullptr || constant->literal) return NAN;
-  const int parts = is_complex(node->type) ? 2 : 1;
-  switch (real_type(node->type)) {
-    case Type::f16: return magnitude_of<float16>(constant->bits, parts);
-    case Type::bf16: return magnitude_of<bfloat16>(constant->bits, parts);
-    case Type::f32: return magnitude_of<float>(constant->bits, parts);
-    case Type::f64: return magnitude_of<double>(constant->bits, parts);
-    default: return NAN;
-  }
+  if (constant == nullptr || constant->literal || is_record(node->type) ||
+      kind_of(node->type) < Kind::floating)
+    return NAN;
+  return with_native(node->type, [&]<class T>(T number) -> double {
+    std::memcpy(static_cast<void*>(&number), constant->bits.data(), sizeof number);
+    if constexpr (is_complex_number<T>)
+      return std::abs(double{number.real()}) + std::abs(number.imag());
+    else return std::abs(static_cast<double>(number));
+  });
 }
 
 Hazard hazard_of_operation(Op op, const Formulas& operands, std::size_t operand) {
@@ -80,18 +68,11 @@ Hazard hazard_within(const ControlFlow& flow) {
   return worst;
 }
 
-/// With extent 1 along the axes on which it is only broadcast.
+/// Gives extent 1 to the axes along which `x` is only broadcast.
 Formula unbroadcast(const Formula& x) {
   const auto* moved = x->as<node::Reindex>();
   if (moved == nullptr) return x;
-  const Formula source = unbroadcast(x->operands[0]);
-  IndexMap map{filled_shape(x->shape.rank(), 1), moved->map.sources};
-  for (int axis = 0; axis < source->shape.rank(); ++axis) {
-    IndexMap::Source& it = map.sources[axis];
-    if (source->shape[axis] == 1) it = {0, 0, 0};
-    if (it.step != 0) map.shape[it.axis] = x->shape[it.axis];
-  }
-  return reindex(source, map);
+  return reindex_without_broadcast(unbroadcast(x->operands[0]), moved->map);
 }
 
 /// The evenly spaced elements that an Extend reads from the position `at` on, and their count.
@@ -100,13 +81,13 @@ std::pair<IndexMap::Source, std::int64_t> run_of(const node::Extend& extend, std
   const int axis = extend.axis;
   if (extend.mode == PadMode::edge && at < 0) return {{0, 0, axis}, -at};
   if (extend.mode == PadMode::edge && at >= extent) return {{extent - 1, 0, axis}, INT64_MAX};
-  const std::int64_t turn = 2 * extent - (extend.mode == PadMode::reflect ? 2 : 1);
-  const std::int64_t period = extend.mode == PadMode::reflect     ? turn
-                              : extend.mode == PadMode::symmetric ? turn + 1
+  const std::int64_t mirror = 2 * extent - (extend.mode == PadMode::reflect ? 2 : 1);
+  const std::int64_t period = extend.mode == PadMode::reflect     ? mirror
+                              : extend.mode == PadMode::symmetric ? mirror + 1
                                                                   : extent;
   const std::int64_t phase = (at % period + period) % period;
   if (phase < extent) return {{phase, 1, axis}, extent - phase};
-  return {{turn - phase, -1, axis}, period - phase};
+  return {{mirror - phase, -1, axis}, period - phase};
 }
 
 Formula filled_truth(bool truth, const Shape& shape) {
@@ -119,8 +100,8 @@ class RegionRules {
   RegionRules(const Formula& node, std::size_t operand, const Region& live)
       : node_(node),
         operand_(operand),
-        own_(node->operands[operand]),
-        shape_(own_->shape),
+        input_(node->operands[operand]),
+        shape_(input_->shape),
         live_(live) {}
 
   template <class Action>
@@ -160,7 +141,9 @@ class RegionRules {
              Condition{roll(live_.mask(), {-extend.shift}, Axes{axis}), true, live_.keeps_nan()};
     }
     const std::int64_t length = node_->shape[axis];
-    if (length > 3 * shape_[axis] && extend.mode != PadMode::edge) {
+    // Each period adds a box to the region, so many periods take a mask instead.
+    constexpr std::int64_t max_periods = 3;
+    if (length > max_periods * shape_[axis] && extend.mode != PadMode::edge) {
       return gathered_from(live_, laid_along(extended_positions(*node_), axis, shape_.rank()), axis,
                            shape_);
     }
@@ -179,7 +162,7 @@ class RegionRules {
 
   Region operator()(const node::Gather& gather) const {
     const int axis = gather.axis, end = axis + node_->shape.rank() - shape_.rank() + 1;
-    // The axes that stand for the source's one are merged.
+    // The axes that replace the gathered one are merged.
     const Formula positions = unbroadcast(node_->operands[1]);
     Shape spread = positions->shape, flat, points = shape_;
     points[axis] = 1;
@@ -207,7 +190,7 @@ class RegionRules {
           live_.is_uniform_along(axis)
               ? live_.reduced_along(axis).broadcast_to(shape_)
               : Region::all(shape_) & Condition{gather_along(live_.mask(), positions, axis)};
-      return read & Condition{is_less(unbroadcast(positions), 0).formula, false};
+      return read & Condition{is_less(unbroadcast(positions), 0), false};
     }
     if (scatter.mode == node::Scatter::Mode::add) return live_;
     const Region written =
@@ -222,8 +205,7 @@ class RegionRules {
     for (int axis = 0; axis < shape_.rank(); ++axis) {
       if (node_->shape[axis] != shape_[axis]) axes.push_back(axis - shape_.rank());
     }
-    return spread &
-           Condition{(is_equal(own_, node_) | call(Op::isnan, own_)).formula, true, true, axes};
+    return spread & Condition{is_equal(input_, node_) | call(Op::isnan, input_), true, true, axes};
   }
 
  private:
@@ -234,22 +216,23 @@ class RegionRules {
       const auto* test = all[0]->as<node::Apply>();
       const bool compares_it = test != nullptr && test->op >= Op::less &&
                                test->op <= Op::greater_equal &&
-                               std::ranges::count(all[0]->operands, own_) > 0;
+                               std::ranges::count(all[0]->operands, input_) > 0;
       return Condition{all[0], operand_ == 1, operand_ == 2 && compares_it};
     }
     if (op == Op::maximum || op == Op::minimum) {
-      return Condition{operate(op == Op::maximum ? Op::less : Op::greater, own_, all[1 - operand_]),
-                       false, true};
+      return Condition{
+          operate(op == Op::maximum ? Op::less : Op::greater, input_, all[1 - operand_]), false,
+          true};
     }
     if (op == Op::fmax || op == Op::fmin)
-      return Condition{(is_equal(own_, node_) | call(Op::isnan, node_)).formula};
-    if (op == Op::heaviside) return Condition{is_equal(all[0], 0).formula};
+      return Condition{is_equal(input_, node_) | call(Op::isnan, node_)};
+    if (op == Op::heaviside) return Condition{is_equal(all[0], 0)};
     return std::nullopt;
   }
 
   const Formula& node_;
   std::size_t operand_;
-  const Formula& own_;
+  const Formula& input_;
   const Shape& shape_;
   const Region& live_;
 };
@@ -287,10 +270,8 @@ Hazard hazard_of(const Node& node, std::size_t operand) {
   if (const auto* control = node.as<node::Control>()) return hazard_within(*control->flow);
   if (const auto* reduction = node.as<node::Reduce>())
     return reduction->reduction == Reduction::prod ? Hazard::operands : Hazard::none;
-  if (node.as<node::Scan>() != nullptr) {
-    const auto* operation = node.operands[1]->as<node::Apply>();
-    return operation != nullptr && operation->op == Op::add ? Hazard::none : Hazard::singular;
-  }
+  if (node.as<node::Scan>() != nullptr)
+    return is_apply(node.operands[1], Op::add) ? Hazard::none : Hazard::singular;
   if (const OpDef* op = op_of(node)) return op->hazard();
   if (node.as<node::Recurrence>() != nullptr) return Hazard::operands;
   return is_multi_output(node) ? Hazard::singular : Hazard::none;

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "graph/dense_views.hpp"
-#include "graph/term.hpp"
 
 namespace weft::detail {
 namespace {
@@ -12,7 +11,9 @@ namespace {
 using Conditions = std::vector<Region::Condition>;
 using Boxes = std::vector<Region::Box>;
 
-/// Enough for the faces and the inside of a stencil in three dimensions.
+/// Beyond these counts, boxes become a mask and conditions are merged, which loses what is known
+/// statically. There are enough boxes for the faces and the inside of a stencil in three
+/// dimensions.
 constexpr std::size_t max_boxes = 16;
 constexpr std::size_t max_conditions = 6;
 
@@ -75,8 +76,8 @@ Formula conjunction(const Formula& a, const Formula& b) {
 
 Formula conjunction(const Conditions& conditions) {
   Formula all;
-  for (const Region::Condition& it : conditions)
-    all = conjunction(all, it.expected ? it.truth : operate(Op::logical_not, it.truth));
+  for (const Region::Condition& each : conditions)
+    all = conjunction(all, each.expected ? each.truth : operate(Op::logical_not, each.truth));
   return all;
 }
 
@@ -85,8 +86,8 @@ bool all_keep_nan(const Conditions& conditions) {
 }
 
 bool includes(const Conditions& conditions, const Formula& truth, bool expected) {
-  return std::ranges::any_of(conditions, [&](const Region::Condition& it) {
-    return it.truth == truth && it.expected == expected;
+  return std::ranges::any_of(conditions, [&](const Region::Condition& each) {
+    return each.truth == truth && each.expected == expected;
   });
 }
 
@@ -135,7 +136,7 @@ bool Region::boxes_span(int axis) const {
 
 bool Region::is_static_along(int axis) const {
   return std::ranges::all_of(
-      conditions_, [&](const Condition& it) { return aligned(it.truth)->shape[axis] == 1; });
+      conditions_, [&](const Condition& each) { return aligned(each.truth)->shape[axis] == 1; });
 }
 
 bool Region::is_uniform_along(int axis) const { return boxes_span(axis) && is_static_along(axis); }
@@ -163,11 +164,6 @@ void Region::add(const Box& box) {
   if (volume == volume_of(grown)) boxes_ = {grown};
 }
 
-Formula Region::aligned(const Formula& truth) const {
-  return reshape(truth,
-                 extended(filled_shape(shape_.rank() - truth->shape.rank(), 1), truth->shape));
-}
-
 Formula Region::box_mask() const {
   if (covers()) return nullptr;
   Formula any;
@@ -175,10 +171,8 @@ Formula Region::box_mask() const {
     Formula inside;
     for (int axis = 0; axis < shape_.rank(); ++axis) {
       const Term at = laid_along(iota(shape_[axis]), axis, shape_.rank());
-      if (box.begin[axis] > 0)
-        inside = conjunction(inside, is_less(box.begin[axis] - 1, at).formula);
-      if (box.end[axis] < shape_[axis])
-        inside = conjunction(inside, is_less(at, box.end[axis]).formula);
+      if (box.begin[axis] > 0) inside = conjunction(inside, is_less(box.begin[axis] - 1, at));
+      if (box.end[axis] < shape_[axis]) inside = conjunction(inside, is_less(at, box.end[axis]));
     }
     any = any ? operate(Op::logical_or, any, inside) : inside;
   }
@@ -208,7 +202,8 @@ Region Region::bounded() const {
   Region made = boxes_.size() > max_boxes ? with_boxes_as_condition() : *this;
   if (made.conditions_.size() <= max_conditions) return made;
   Conditions comparisons, others;
-  for (const Condition& it : made.conditions_) (it.keeps_nan ? comparisons : others).push_back(it);
+  for (const Condition& each : made.conditions_)
+    (each.keeps_nan ? comparisons : others).push_back(each);
   made.conditions_.clear();
   if (!comparisons.empty()) made.conditions_.push_back({conjunction(comparisons), true, true});
   if (!others.empty()) made.conditions_.push_back({conjunction(others)});
@@ -225,37 +220,37 @@ Region Region::operator&(const Condition& condition) const {
 Region Region::operator|(const Region& other) const {
   if (is_all() || other.is_empty()) return *this;
   if (other.is_all() || is_empty()) return other;
-  Region made(shape_), own = *this, theirs = other;
+  Region made(shape_), ours = *this, theirs = other;
   made.boxes_ = boxes_;
   for (const Box& box : other.boxes_) made.add(box);
-  for (const Condition& it : conditions_) {
-    if (includes(other.conditions_, it.truth, it.expected)) made.conditions_.push_back(it);
+  for (const Condition& each : conditions_) {
+    if (includes(other.conditions_, each.truth, each.expected)) made.conditions_.push_back(each);
   }
-  const auto is_shared = [&](const Condition& it) {
-    return includes(made.conditions_, it.truth, it.expected);
+  const auto is_shared = [&](const Condition& each) {
+    return includes(made.conditions_, each.truth, each.expected);
   };
-  for (Region* side : {&own, &theirs}) {
+  for (Region* side : {&ours, &theirs}) {
     std::erase_if(side->conditions_, is_shared);
     Boxes beyond = made.boxes_;
     for (const Box& box : side->boxes_) beyond = subtracted(beyond, box);
     if (beyond.empty()) side->boxes_ = {whole_box(shape_)};
   }
-  if (own.is_all() || theirs.is_all() || (own.conditions_.empty() && theirs.conditions_.empty()))
+  if (ours.is_all() || theirs.is_all() || (ours.conditions_.empty() && theirs.conditions_.empty()))
     return made.bounded();
   const bool are_opposite =
-      own.covers() && theirs.covers() && own.conditions_.size() == 1 &&
+      ours.covers() && theirs.covers() && ours.conditions_.size() == 1 &&
       theirs.conditions_.size() == 1 &&
-      includes(theirs.conditions_, own.conditions_[0].truth, !own.conditions_[0].expected);
+      includes(theirs.conditions_, ours.conditions_[0].truth, !ours.conditions_[0].expected);
   if (are_opposite) return made;
   const auto compares = [](const Region& side) { return all_keep_nan(side.conditions_); };
   return made &
-         Condition{operate(Op::logical_or, own.mask(), theirs.mask()), true,
-                   own.keeps_nan() || theirs.keeps_nan() || (compares(own) && compares(theirs))};
+         Condition{operate(Op::logical_or, ours.mask(), theirs.mask()), true,
+                   ours.keeps_nan() || theirs.keeps_nan() || (compares(ours) && compares(theirs))};
 }
 
 Region Region::without_comparisons() const {
   Region made = *this;
-  std::erase_if(made.conditions_, [](const Condition& it) { return it.keeps_nan; });
+  std::erase_if(made.conditions_, [](const Condition& each) { return each.keeps_nan; });
   return made;
 }
 
@@ -287,10 +282,11 @@ Region Region::reduced_to(const Shape& shape) const {
     made.add(box);
   }
   Conditions varying;
-  for (const Condition& it : conditions_) {
-    const Shape own = aligned(it.truth)->shape;
-    const bool varies = std::ranges::any_of(axes, [&](std::int64_t axis) { return own[axis] > 1; });
-    (varies ? varying : made.conditions_).push_back(it);
+  for (const Condition& each : conditions_) {
+    const Shape extents = aligned(each.truth)->shape;
+    const bool varies =
+        std::ranges::any_of(axes, [&](std::int64_t axis) { return extents[axis] > 1; });
+    (varies ? varying : made.conditions_).push_back(each);
   }
   const auto is_reduced = [&](std::int64_t axis) { return made.shape_[shape_.rank() + axis] == 1; };
   const bool always_holds = varying.size() == 1 && spans && !varying[0].holds_along.empty() &&
@@ -335,8 +331,8 @@ Region Region::reshaped(const Shape& shape) const {
     }
     made.add(moved);
   }
-  for (const Condition& it : conditions_) {
-    const Formula truth = aligned(it.truth);
+  for (const Condition& each : conditions_) {
+    const Formula truth = aligned(each.truth);
     Shape before = truth->shape, after = filled_shape(shape.rank(), 1);
     for (const AxisRun& run : runs) {
       if (std::all_of(before.begin() + run.from, before.begin() + run.from_end,
@@ -346,7 +342,7 @@ Region Region::reshaped(const Shape& shape) const {
       for (int axis = run.to; axis < run.to_end; ++axis) after[axis] = shape[axis];
     }
     made.conditions_.push_back(
-        {reshape(broadcast(truth, before, "grad"), after), it.expected, it.keeps_nan});
+        {reshape(broadcast(truth, before, "grad"), after), each.expected, each.keeps_nan});
   }
   return made;
 }
@@ -369,16 +365,9 @@ Region Region::reindexed(const IndexMap& map) const {
     }
     if (is_met) made.add(moved);
   }
-  for (const Condition& it : conditions_) {
-    const Formula truth = aligned(it.truth);
-    IndexMap own{filled_shape(map.shape.rank(), 1), map.sources};
-    for (int axis = 0; axis < shape_.rank(); ++axis) {
-      IndexMap::Source& source = own.sources[axis];
-      if (truth->shape[axis] == 1) source = {0, 0, 0};
-      if (source.step != 0) own.shape[source.axis] = map.shape[source.axis];
-    }
-    made.conditions_.push_back({reindex(truth, own), it.expected, it.keeps_nan});
-  }
+  for (const Condition& each : conditions_)
+    made.conditions_.push_back(
+        {reindex_without_broadcast(aligned(each.truth), map), each.expected, each.keeps_nan});
   return made;
 }
 
@@ -390,35 +379,34 @@ Region Region::placed(const IndexMap& map, const Shape& shape) const {
     walk.shape[source.axis] = shape_[source.axis];
     ++walkers;
   }
-  const Region own = reduced_to(walk.shape);
+  const Region reduced = reduced_to(walk.shape);
   Region made(shape);
-  for (const Box& box : own.boxes_) made.add(image_of(box, walk));
+  for (const Box& box : reduced.boxes_) made.add(image_of(box, walk));
   const bool is_diagonal = walkers > walk.shape.rank() - std::ranges::count(walk.shape, 1);
-  if (is_diagonal || (!takes_box(walk) && !own.is_all())) {
+  if (is_diagonal || (!takes_box(walk) && !reduced.is_all())) {
     const Formula inside = plain_node(node::Update{walk}, Type::b8, shape,
-                                      {zeros_of(Type::b8, shape), own.full_mask()});
+                                      {zeros_of(Type::b8, shape), reduced.full_mask()});
     return made & Condition{inside};
   }
   for (int axis = 0; axis < shape.rank(); ++axis) {
     const IndexMap::Source& source = walk.sources[axis];
     if (std::abs(source.step) <= 1 || walk.shape[source.axis] == 1) continue;
     const Term at = laid_along(iota(shape[axis]), axis, shape.rank());
-    made.conditions_.push_back(
-        {is_equal(call(Op::fmod, at - source.start, source.step), 0).formula});
+    made.conditions_.push_back({is_equal(call(Op::fmod, at - source.start, source.step), 0)});
   }
   const Box hull = image_of(whole_box(walk.shape), walk);
-  for (const Condition& it : own.conditions_) {
-    const Formula truth = aligned(it.truth);
-    const Formula turned = as_box(truth, {truth->shape, walk.sources}).first;
+  for (const Condition& each : reduced.conditions_) {
+    const Formula truth = aligned(each.truth);
+    const Formula arranged = as_box(truth, {truth->shape, walk.sources}).first;
     Shape widths;
     for (int axis = 0; axis < shape.rank(); ++axis) {
-      const bool varies = turned->shape[axis] > 1;
+      const bool varies = arranged->shape[axis] > 1;
       widths.push_back(varies ? hull.begin[axis] : 0);
       widths.push_back(varies ? shape[axis] - hull.end[axis] : 0);
     }
     made.conditions_.push_back(
-        {pad(turned, widths, PadMode::constant, scalar(false, Type::b8, "grad")), it.expected,
-         it.keeps_nan});
+        {pad(arranged, widths, PadMode::constant, scalar(false, Type::b8, "grad")), each.expected,
+         each.keeps_nan});
   }
   return made;
 }
@@ -428,6 +416,16 @@ Region Region::without(const IndexMap& map) const {
   Region made = *this;
   made.boxes_ = subtracted(boxes_, image_of(whole_box(map.shape), map));
   return made.bounded();
+}
+
+Formula reindex_without_broadcast(const Formula& x, const IndexMap& map) {
+  IndexMap narrow{filled_shape(map.shape.rank(), 1), map.sources};
+  for (int axis = 0; axis < x->shape.rank(); ++axis) {
+    IndexMap::Source& source = narrow.sources[axis];
+    if (x->shape[axis] == 1) source = {0, 0, 0};
+    if (source.step != 0) narrow.shape[source.axis] = map.shape[source.axis];
+  }
+  return reindex(x, narrow);
 }
 
 }  // namespace weft::detail

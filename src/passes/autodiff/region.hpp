@@ -1,12 +1,12 @@
 // A subset of an array's elements.
 #pragma once
 
-#include "graph/function.hpp"
+#include "graph/term.hpp"
 
 namespace weft::detail {
 
-/// The elements that lie in one of some boxes, and at which some conditions all hold. The boxes are
-/// known while recording, so slices that together cover an array need no mask at run time.
+/// The elements that lie in a union of boxes, and at which a list of conditions all hold. The boxes
+/// are known while recording, so slices that together cover an array need no mask at run time.
 class Region {
  public:
   struct Condition {
@@ -14,7 +14,7 @@ class Region {
     bool expected = true;
     /// It drops only elements that lost a comparison, as `maximum` does, and so never a NaN.
     bool keeps_nan = false;
-    /// Axes, counted from the end, over which it holds at least once wherever the others stand.
+    /// Axes, counted from the end, along which it is known to hold at least once in every line.
     Axes holds_along = {};
   };
   struct Box {
@@ -30,10 +30,10 @@ class Region {
   /// Whether only its boxes, and no condition, vary along the axis.
   bool is_static_along(int axis) const;
   bool is_uniform_along(int axis) const;
-  /// Whether all that it lacks is due to conditions that keep NaN.
+  /// Whether every element outside it was dropped by a condition that keeps NaN.
   bool keeps_nan() const;
 
-  /// Of the region's rank, with extent 1 along the axes on which it does not depend.
+  /// A bool array of the region's rank, with extent 1 along the axes on which it does not depend.
   Formula mask() const;
   Formula full_mask() const;
   /// The values inside the region, and 0 outside it.
@@ -44,7 +44,7 @@ class Region {
   /// The larger region that has none of the conditions that keep NaN.
   Region without_comparisons() const;
 
-  /// With all that comes before its elements along an axis on which it is static.
+  /// Adds everything that precedes its elements along an axis, on which it must be static.
   Region with_prefixes(int axis) const;
 
   /// The reverse of broadcasting: an element is inside if any of its copies is.
@@ -52,9 +52,9 @@ class Region {
   Region reduced_along(int axis) const;
   Region broadcast_to(const Shape& shape) const;
   Region reshaped(const Shape& shape) const;
-  /// As a Reindex moves it.
+  /// The region after a Reindex by the map.
   Region reindexed(const IndexMap& map) const;
-  /// The reverse: the elements of an array of the shape from which the map takes this region.
+  /// The inverse: the elements of an array of `shape` that the map reads for this region.
   Region placed(const IndexMap& map, const Shape& shape) const;
   /// Without the elements that the map takes.
   Region without(const IndexMap& map) const;
@@ -65,15 +65,18 @@ class Region {
   bool covers() const;
   bool boxes_span(int axis) const;
   void add(const Box& box);
-  Formula aligned(const Formula& truth) const;
+  Formula aligned(const Formula& truth) const { return with_rank(truth, shape_.rank()); }
   Formula box_mask() const;
   Region with_boxes_as_condition() const;
-  /// With few enough boxes and conditions that a long program takes linear time.
+  /// Merges boxes and conditions beyond a fixed count, so that a long program takes linear time.
   Region bounded() const;
 
   Shape shape_;
   std::vector<Box> boxes_;  ///< disjoint, and none is empty
   std::vector<Condition> conditions_;
 };
+
+/// As `reindex`, but an axis of the result keeps extent 1 unless `x` varies along it.
+Formula reindex_without_broadcast(const Formula& x, const IndexMap& map);
 
 }  // namespace weft::detail

@@ -1,12 +1,11 @@
 // The table of slopes.
 //
-// A slope must not cancel, and must not overflow on the way to a result that fits. Nor may its own
-// derivative: where the chain rule would do either, the curvature is given with the slope.
-#include "passes/autodiff/slopes.hpp"
-
+// A slope must not cancel, and must not overflow on the way to a result that fits. The same holds
+// for its own derivative, so where the chain rule would fail, the second derivative is given too.
 #include <cstring>
 #include <numbers>
 
+#include "passes/autodiff/derivatives.hpp"
 #include "passes/autodiff/special_functions.hpp"
 #include "support/text.hpp"
 
@@ -64,23 +63,20 @@ Term complex_tanh_slope(const Term& z, const Term& y) {
   return choose(is_far, 4 * logistic_slope(call(Op::exp, 2 * left)), (1 - y) * (1 + y));
 }
 
-/// For the functions whose real slopes need an order, and so do not serve complex numbers.
+/// For the functions whose real slopes compare numbers, and so do not work for complex ones.
 std::optional<Term> complex_slope(Op op, const Term& z, const Term& y) {
-  const auto turned = [](const Term& w) -> Term {
-    return call(Op::make_complex, -call(Op::imag, w), call(Op::real, w));
-  };
-  // Each factor by itself, so that no product overflows.
+  // Dividing by each factor in turn keeps their product from overflowing.
   const auto arc = [](const Term& w) { return 1 / root(1 - w) / root(1 + w); };
   const auto area = [](const Term& w) { return 1 / (1 - w) / (1 + w); };
   // clang-format off
   switch (op) {
-    case Op::tan:   return complex_tanh_slope(turned(z), turned(y));
+    case Op::tan:   return complex_tanh_slope(times_i(z), times_i(y));
     case Op::tanh:  return complex_tanh_slope(z, y);
     case Op::asin:  return arc(z);
     case Op::acos:  return -arc(z);
-    case Op::asinh: return arc(turned(z));
+    case Op::asinh: return arc(times_i(z));
     case Op::acosh: return 1 / root(z - 1) / root(z + 1);
-    case Op::atan:  return area(turned(z));
+    case Op::atan:  return area(times_i(z));
     case Op::atanh: return area(z);
     default:        return std::nullopt;
   }
@@ -103,35 +99,35 @@ struct ScaledPoint {
   Term squared_length;  ///< from 1 to 2; 1 at the origin
 };
 
-Term hypot_slope(const Term& own, const Term& other) {
-  const ScaledPoint point(own, other);
+Term hypot_slope(const Term& x, const Term& other) {
+  const ScaledPoint point(x, other);
   const Term length = root(point.squared_length);
   const Term bend = point.v / (length * point.squared_length);
-  return with_slopes(point.u / length, own, bend / point.scale * point.v, other,
+  return with_slopes(point.u / length, x, bend / point.scale * point.v, other,
                      -bend * point.u / point.scale);
 }
 
-/// Of `atan2(own, other)`.
-Term atan2_slope(const Term& own, const Term& other) {
-  const ScaledPoint point(own, other);
-  const auto over_squares = [&](const Term& x) {
-    return x / square(point.squared_length) / point.scale / point.scale;
+/// The derivative of `atan2(x, other)` with respect to `x`.
+Term atan2_slope(const Term& x, const Term& other) {
+  const ScaledPoint point(x, other);
+  const auto over_squares = [&](const Term& value) {
+    return value / square(point.squared_length) / point.scale / point.scale;
   };
   // `u * u - v * v`, from the coordinates themselves, which have not been rounded.
-  const Term a = 0.5 * zero_if_infinite(own);
+  const Term a = 0.5 * zero_if_infinite(x);
   const Term b = 0.5 * zero_if_infinite(other);
   const Term difference = 4 * ((a - b) / point.scale) * ((a + b) / point.scale);
-  return with_slopes(point.v / point.squared_length / point.scale, own,
+  return with_slopes(point.v / point.squared_length / point.scale, x,
                      over_squares(-2 * point.u * point.v), other, over_squares(difference));
 }
 
 /// The logistic function of the difference. `power` is `exp` or `exp2`.
-Term logaddexp_slope(const Term& own, const Term& other, Op power) {
+Term logaddexp_slope(const Term& x, const Term& other, Op power) {
   const double base_log = power == Op::exp ? 1 : ln2;
-  const Term gap = choose(call(Op::isinf, own) & is_equal(own, other), 0, own - other);
-  // The exponential magnifies the rounding of the difference, so Knuth's two-sum puts that back.
-  const Term share = gap - own;
-  const Term rounding = (own - (gap - share)) - (other + share);
+  const Term gap = choose(call(Op::isinf, x) & is_equal(x, other), 0, x - other);
+  // The exponential magnifies the difference's rounding error, so Knuth's two-sum recovers it.
+  const Term share = gap - x;
+  const Term rounding = (x - (gap - share)) - (other + share);
   const Term lost = choose(is_less(call(Op::abs, rounding), 1), rounding, 0);
   const Term decay =
       call(power, folded_down(gap)) * detach(1 + base_log * choose(is_less(gap, 0), lost, -lost));
@@ -139,7 +135,7 @@ Term logaddexp_slope(const Term& own, const Term& other, Op power) {
 }
 
 /// From here on, subtracting 1 rounds.
-double largest_odd(Type type) { return type == Type::f32 ? 0x1p24 : 0x1p53; }
+double exact_integer_limit(Type type) { return type == Type::f32 ? 0x1p24 : 0x1p53; }
 
 /// Whether it is a constant such as 3, whose power needs no care.
 bool is_simple_exponent(const Formula& exponent) {
@@ -150,15 +146,15 @@ bool is_simple_exponent(const Formula& exponent) {
     return number;
   };
   const double value = exponent->type == Type::f32 ? read(0.0F) : read(0.0);
-  return value >= 0.5 && value < largest_odd(exponent->type);
+  return value >= 0.5 && value < exact_integer_limit(exponent->type);
 }
 
 /// `factor * pow(a, b - 1)`. Where `b - 1` would round, it is `factor * pow(a, b) / a`.
 Term times_lower_power(const Term& factor, const Term& a, const Term& b) {
-  // A vast exponent leaves only a base near 1 in range.
-  const Term is_vast =
-      is_less(largest_odd(b.formula->type), b) & is_less(call(Op::abs, call(Op::abs, a) - 1), 1e-3);
-  const Term divides = (is_less(b, 0.5) & call(Op::isfinite, a) & a) | is_vast;
+  // With a huge exponent, only a base near 1 gives a result in range.
+  const Term is_huge = is_less(exact_integer_limit(b.formula->type), b) &
+                       is_less(call(Op::abs, call(Op::abs, a) - 1), 1e-3);
+  const Term divides = (is_less(b, 0.5) & call(Op::isfinite, a) & a) | is_huge;
   const Term base = choose(is_equal(factor, 0), one_if_zero(a), a);
   const Term power = call(Op::pow, base, choose(divides, b, b - 1));
   return choose(is_equal(power, 0), zero_if_infinite(factor), factor) * power /
@@ -170,7 +166,7 @@ Term pow_slope(bool first, const Term& a, const Term& b, const Term& y) {
     return first ? b * call(Op::pow, choose(is_equal(b, 0), one_if_zero(a), a), b - 1)
                  : y * call(Op::log, one_if_zero(a));
   }
-  if (first && is_simple_exponent(b.formula)) return b * call(Op::pow, a, b - 1);
+  if (first && is_simple_exponent(b)) return b * call(Op::pow, a, b - 1);
   if (first) return times_lower_power(b, a, b);
   const Term logarithm =
       call(Op::log, choose(is_equal(y, 0) & call(Op::isinf, a), 1, one_if_zero(a)));
@@ -221,15 +217,15 @@ Term slope_of(Op op, const Term& x, const Term& y) {
 }
 
 Term slope_of(Op op, bool first, const Term& a, const Term& b, const Term& y) {
-  const Term& own = first ? a : b;
+  const Term& x = first ? a : b;
   const Term& other = first ? b : a;
   // clang-format off
   switch (op) {
     case Op::pow:        return pow_slope(first, a, b, y);
-    case Op::hypot:      return hypot_slope(own, other);
+    case Op::hypot:      return hypot_slope(x, other);
     case Op::atan2:      return first ? atan2_slope(a, b) : -atan2_slope(b, a);
-    case Op::logaddexp:  return logaddexp_slope(own, other, Op::exp);
-    case Op::logaddexp2: return logaddexp_slope(own, other, Op::exp2);
+    case Op::logaddexp:  return logaddexp_slope(x, other, Op::exp);
+    case Op::logaddexp2: return logaddexp_slope(x, other, Op::exp2);
     default:             throw_no_slope(op);
   }
   // clang-format on

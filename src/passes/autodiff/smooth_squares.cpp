@@ -9,13 +9,8 @@
 namespace weft::detail {
 namespace {
 
-bool is_apply(const Formula& node, Op op) {
-  const auto* apply = node->as<node::Apply>();
-  return apply != nullptr && apply->op == op;
-}
-
-/// In `type` or a wider one. Null unless the node is a length, perhaps rearranged, converted or
-/// multiplied by something.
+/// The sum of squares whose root the node is, in `type` or a wider one. Null unless the node is a
+/// length, perhaps rearranged, converted or scaled.
 Formula sum_of_squares_under(const Formula& length, Type type) {
   if (kind_of(length->type) != Kind::floating) return nullptr;
   const Formulas& operands = length->operands;
@@ -28,18 +23,19 @@ Formula sum_of_squares_under(const Formula& length, Type type) {
     if (size_of(real_type(x->type)) >= size_of(type)) return squared_magnitude(x);
     return squared_magnitude(convert(x, is_complex(x->type) ? wide_type(x->type) : type));
   };
-  if (is_apply(length, Op::abs) || is_apply(length, Op::fabs)) return squared(operands[0]).formula;
-  if (is_apply(length, Op::hypot)) return (squared(operands[0]) + squared(operands[1])).formula;
+  if (is_apply(length, Op::abs) || is_apply(length, Op::fabs)) return squared(operands[0]);
+  if (is_apply(length, Op::hypot)) return squared(operands[0]) + squared(operands[1]);
   if (is_apply(length, Op::with_square)) return operands[1];
   for (std::size_t i = 0; is_apply(length, Op::multiply) && i < 2; ++i) {
     if (count_of(operands[1 - i]->shape) != 1) continue;
     if (const Formula inner = sum_of_squares_under(operands[i], type))
-      return (squared(operands[1 - i]) * inner).formula;
+      return squared(operands[1 - i]) * inner;
   }
   return nullptr;
 }
 
-/// Each read of an array, and each `norm(x)` in `norm(x) * norm(x)`, makes nodes of its own.
+/// Compares by structure, because each read of an array, and each `norm(x)` in `norm(x) * norm(x)`,
+/// makes nodes of its own. It gives up on large formulas, to bound the time of recording.
 bool is_same_formula(const Formula& a, const Formula& b) {
   constexpr std::size_t max_compared = 1000;
   const auto key_of = [](const Node& node) {
@@ -75,8 +71,7 @@ Formula smooth_form_of(const Formula& node) {
   if (is_same_formula(in[0], in[1])) return squares;
   // As in `0.5 * norm(x) * norm(x)`.
   for (std::size_t i = 0; is_apply(in[0], Op::multiply) && i < 2; ++i) {
-    if (is_same_formula(in[0]->operands[i], in[1]))
-      return (Term(in[0]->operands[1 - i]) * squares).formula;
+    if (is_same_formula(in[0]->operands[i], in[1])) return in[0]->operands[1 - i] * squares;
   }
   return nullptr;
 }

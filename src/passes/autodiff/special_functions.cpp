@@ -10,8 +10,8 @@ Term squared_magnitude(const Term& x) {
   return call(Op::square, call(Op::real, x)) + call(Op::square, call(Op::imag, x));
 }
 
-// Added to a far larger multiple of itself, a number is rounded to one bit, or to none if it had
-// only one. Unlike `log2` and `ldexp` this calls no library, so compilers lift it out of loops.
+// Adding a number to a far larger multiple of itself rounds it to one bit, or to zero if it had
+// only one. Unlike `log2` and `ldexp` this calls no library, so compilers hoist it out of loops.
 Term power_of_two_near(const Term& x) {
   const Term is_large = is_less(1, x);
   const Term one = scalar(1, x.formula->type, "scale");
@@ -22,15 +22,15 @@ Term power_of_two_near(const Term& x) {
 }
 
 Term gaussian(const Term& x, double rate) {
-  // The exponential magnifies the rounding of the square hundreds of times, so that is put back.
+  // The exponential magnifies the square's rounding error hundreds of times, so that is corrected.
   const Term squared = call(Op::square, x);
   const Term rounding = choose(is_less(squared, 1e4), call(Op::fma, x, x, -squared), 0);
   return call(Op::exp, -rate * squared) * detach(1 - rate * rounding);
 }
 
 Term logistic(const Term& x, const Term& decay) {
-  // A factor, since a choice made after the exponential would keep the CPU's loop from vectorising.
-  const Term step = convert(is_less(0, x).formula, x.formula->type);
+  // This multiplies, because a select after the exponential would keep the CPU from vectorising.
+  const Term step = convert(is_less(0, x), x.formula->type);
   return (step + (1 - step) * decay) / (1 + decay);
 }
 
@@ -50,8 +50,8 @@ Term digamma(const Term& x) {
   Term steps = series + 0.5 * inverse;
   for (int step = 9; step >= 0; --step) steps = steps + 1 / (start + step);
   const Term total = call(Op::log, far) - steps;
-  const Term turn = choose(is_reflected, x - call(Op::rint, x), 0.25);
-  return choose(is_reflected, total - pi / call(Op::tan, pi * turn), total);
+  const Term fraction = choose(is_reflected, x - call(Op::rint, x), 0.25);
+  return choose(is_reflected, total - pi / call(Op::tan, pi * fraction), total);
 }
 
 Term sinc_slope(const Term& x) {

@@ -47,10 +47,10 @@ Formula apply_linear(const Formulas& operands,
 }
 
 void check_same_floats(Type record, int offset, Type part) {
-  const std::vector<RecordField> stored = floating_fields(record);
+  const std::vector<RecordField> materialised = floating_fields(record);
   for (const RecordField& read : floating_fields(part)) {
     const int start = offset + read.offset;
-    for (const auto& [own_start, own] : stored) {
+    for (const auto& [own_start, own] : materialised) {
       if (own != read.type && start < own_start + size_of(own) &&
           own_start < start + size_of(read.type)) {
         throw Unsupported(

@@ -14,12 +14,12 @@ std::complex<double> root_of(std::int64_t k, std::int64_t order) {
 
 Phasor times_root(Phasor a, std::int64_t k, std::int64_t order) {
   if (k == 0) return a;
-  if (4 * k >= order) return turned(times_root(a, k - order / 4, order));
+  if (4 * k >= order) return times_minus_i(times_root(a, k - order / 4, order));
   const std::complex<double> root = root_of(k, order);
-  return multiply_add(a, root.real(), turned(a) * -root.imag());
+  return multiply_add(a, root.real(), times_minus_i(a) * -root.imag());
 }
 
-std::vector<Phasor> by_halves(const std::vector<Phasor>& points) {
+std::vector<Phasor> radix_2_split(const std::vector<Phasor>& points) {
   const std::int64_t half = std::ssize(points) / 2;
   std::vector<Phasor> sums;
   std::vector<Phasor> differences;
@@ -35,7 +35,7 @@ std::vector<Phasor> by_halves(const std::vector<Phasor>& points) {
 }
 
 /// Bins `k` and `-k` share their products, as do points `j` and `-j`.
-std::vector<Phasor> by_mirror(const std::vector<Phasor>& points) {
+std::vector<Phasor> odd_radix_dft(const std::vector<Phasor>& points) {
   const std::int64_t count = std::ssize(points);
   std::vector<Phasor> bins(count, points[0]);
   for (std::int64_t k = 1; k <= count / 2; ++k) {
@@ -48,8 +48,8 @@ std::vector<Phasor> by_mirror(const std::vector<Phasor>& points) {
       odd = j == 1 ? difference * root.imag() : multiply_add(difference, root.imag(), odd);
     }
     bins[0] = bins[0] + (points[k] + points[count - k]);
-    bins[k] = even - turned(odd);
-    bins[count - k] = even + turned(odd);
+    bins[k] = even - times_minus_i(odd);
+    bins[count - k] = even + times_minus_i(odd);
   }
   return bins;
 }
@@ -66,7 +66,7 @@ Phasor multiply_add(Phasor a, ir::Term b, Phasor c) {
 }
 
 std::vector<Phasor> butterfly(const std::vector<Phasor>& points) {
-  return points.size() % 2 == 0 ? by_halves(points) : by_mirror(points);
+  return points.size() % 2 == 0 ? radix_2_split(points) : odd_radix_dft(points);
 }
 
 }  // namespace weft::detail

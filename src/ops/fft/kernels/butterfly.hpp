@@ -1,5 +1,5 @@
-// Complex arithmetic for Fourier kernels, and transforms of a few points held in registers. Unlike
-// a formula's, this arithmetic fuses its products and has no cases for infinities.
+// Complex arithmetic for the FFT kernel, and transforms of a few points held in registers. Unlike a
+// formula's arithmetic, it fuses its products and has no special cases for infinities.
 #pragma once
 
 #include "codegen/builder.hpp"
@@ -18,10 +18,9 @@ Phasor operator*(Phasor a, Phasor b);
 /// `a * b + c`.
 Phasor multiply_add(Phasor a, ir::Term b, Phasor c);
 inline Phasor conjugate(Phasor a) { return {a.real, -a.imaginary}; }
-/// Times -i.
-inline Phasor turned(Phasor a) { return {a.imaginary, -a.real}; }
+inline Phasor times_minus_i(Phasor a) { return {a.imaginary, -a.real}; }
 
-/// The forward transform of a power of two, or of an odd number, of points.
+/// The forward transform. The number of points is a power of two, or odd.
 std::vector<Phasor> butterfly(const std::vector<Phasor>& points);
 
 }  // namespace weft::detail

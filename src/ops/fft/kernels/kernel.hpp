@@ -1,18 +1,19 @@
-// Weft's own FFT: one kernel for each precision, which does what a table says.
+// Weft's own FFT: one kernel for each precision, which interprets a table.
 //
-// A line is one signal, and a task is some neighbouring lines of one row. Its points pass between
-// two buffers, a stage at a time, with the lines interleaved: Stockham's order, which needs no
-// permutation. Only forward transforms are written; an inverse one conjugates at both ends.
+// A line is one signal, and a task is a few neighbouring lines of one row. Each stage moves the
+// task's points from one buffer to another, with the lines interleaved. This is Stockham's
+// algorithm, which needs no bit reversal. An inverse transform is a forward one with a conjugation
+// at both ends.
 #pragma once
 
 #include "loops/step_writer.hpp"
 
 namespace weft::detail {
 
-/// The complex numbers that a buffer in a group's local memory holds.
-inline std::int64_t local_room(Type real) { return 8192 / size_of(real); }
+/// How many complex numbers fit each of a group's two local buffers, which take 16 KiB each.
+inline std::int64_t local_capacity(Type real) { return 8192 / size_of(real); }
 
-/// How the source or the result lies in memory. Strides count real numbers.
+/// The layout of the source or the result. Strides count real numbers.
 struct FourierSide {
   std::int64_t point_stride;
   std::int64_t line_stride;
@@ -25,19 +26,19 @@ struct FourierLaunch {
   FourierSide source;
   FourierSide result;
 
-  /// Each row has `sheets` times `lines` lines, and no task spans two sheets.
+  /// The two batch axes: each row has `sheets` sheets of `lines` lines. No task spans two sheets.
   std::int64_t sheets;
   std::int64_t lines;
   std::int64_t task_lines = 1;
   std::int64_t first_row = 0;
   std::int64_t rows = 0;
 
-  /// Whether the buffers are in local memory, or else in the scratch: two of `room` for each team.
+  /// Whether the buffers are in local memory. If not, each cluster has two in scratch memory.
   bool is_local = false;
-  std::int64_t room = 0;
-  /// Teams take tasks in turn. One of several groups has one task, and a launch for each stage.
-  std::int64_t teams = 0;
-  std::int64_t team_groups = 1;
+  std::int64_t capacity = 0;  ///< of a buffer, in complex numbers
+  /// A cluster is the groups that work on one task together. Clusters take the tasks round-robin.
+  std::int64_t clusters = 0;
+  std::int64_t cluster_groups = 1;
   std::int64_t first_stage = 0;
   std::int64_t end_stage = 0;
 

@@ -2,7 +2,8 @@
 #include "loops/library_step.hpp"
 #include "loops/schedules.hpp"
 #include "loops/step_writer.hpp"
-#include "ops/fft/kernels/schedule.hpp"
+#include "ops/fft/fourier.hpp"
+#include "ops/op.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
@@ -10,9 +11,9 @@ namespace {
 
 using ir::Value;
 
-/// The first and last bins along the halved axis of a real signal's spectrum mirror themselves over
-/// the other axes. NumPy ignores whatever in them does not, and a library's result is then
-/// undefined. So each such bin and its mirror image are replaced by their mean.
+/// In the spectrum of a real signal, the first and last bins along the halved axis are Hermitian
+/// symmetric over the other axes. NumPy ignores any part of them that is not, but a library's
+/// result is then undefined. So each such bin and its mirror image are replaced by their mean.
 void drop_asymmetry(const LibraryFft& fft, Slot bins, const Target& target, Plan& plan) {
   StepWriter out(text("fft_mirror_{}", ir::short_name(fft.real)), group_items, false, target);
   const int rank = fft.lengths.rank();
@@ -45,19 +46,38 @@ void drop_asymmetry(const LibraryFft& fft, Slot bins, const Target& target, Plan
   out.add_to(plan);
 }
 
+class LibraryFourierOp final : public OpDefWith<LibraryTransform> {
+ public:
+  using OpDefWith::OpDefWith;
+
+  const char* name() const override { return "fft"; }
+  Inferred infer(std::span<const Formula> in) const override {
+    Shape shape = in[0]->shape;
+    shape[first_axis + axes - 1] = kind == FourierKind::rfft ? bins_of(length) : length;
+    return {type_after(kind, in[0]->type), shape};
+  }
+  Traits traits() const override {
+    return {.clobbers_operands = kind == FourierKind::irfft || !preserves_source,
+            .runs_in_place = true};
+  }
+  void schedule(const std::vector<BufferRef>& buffers, const Target& target,
+                Plan& plan) const override {
+    const Layout& samples = buffers[kind == FourierKind::irfft ? 1 : 0].layout;
+    LibraryFft fft{kind, real_type(samples.type), {}, 1, 1};
+    for (int axis = 0; axis < samples.shape.rank(); ++axis) {
+      if (axis < first_axis) fft.outer *= samples.shape[axis];
+      else if (axis < first_axis + axes) fft.lengths.push_back(samples.shape[axis]);
+      else fft.inner *= samples.shape[axis];
+    }
+    if (kind == FourierKind::irfft) drop_asymmetry(fft, buffers[0].slot, target, plan);
+    add_library_step(std::move(fft), buffers, plan);
+  }
+};
+
 }  // namespace
 
-void schedule_fourier(const LibraryTransform& transform, const BufferRef& source,
-                      const BufferRef& result, const Target& target, Plan& plan) {
-  const Shape& samples = (transform.kind == FourierKind::irfft ? result : source).layout.shape;
-  LibraryFft fft{transform.kind, real_type(source.layout.type), {}, 1, 1};
-  for (int axis = 0; axis < samples.rank(); ++axis) {
-    if (axis < transform.first_axis) fft.outer *= samples[axis];
-    else if (axis < transform.first_axis + transform.axes) fft.lengths.push_back(samples[axis]);
-    else fft.inner *= samples[axis];
-  }
-  if (transform.kind == FourierKind::irfft) drop_asymmetry(fft, source.slot, target, plan);
-  add_library_step(std::move(fft), {source, result}, plan);
+Formula library_fourier(Formula operand, const LibraryTransform& transform) {
+  return make_op<LibraryFourierOp>(transform, {std::move(operand)});
 }
 
 }  // namespace weft::detail

@@ -16,7 +16,7 @@ std::complex<Wide> unit_root(std::int64_t k, std::int64_t order) {
   const Wide angle = std::numbers::pi_v<Wide> / 2 * static_cast<Wide>(4 * k - quarters * order) /
                      static_cast<Wide>(order);
   std::complex<Wide> root(std::cos(angle), -std::sin(angle));
-  for (std::int64_t turn = 0; turn < quarters; ++turn) root = {root.imag(), -root.real()};
+  for (std::int64_t quarter = 0; quarter < quarters; ++quarter) root = {root.imag(), -root.real()};
   return root;
 }
 
@@ -45,8 +45,9 @@ std::vector<std::complex<Wide>> spectrum_of(std::vector<std::complex<Wide>> valu
   return values;
 }
 
-/// For Bluestein's method: `exp(-pi i k^2 / points)` for each point, and after those the spectrum
-/// of their conjugates on a circle of the radices' size, divided by that size.
+/// For Bluestein's algorithm. First comes the chirp, `exp(-pi i k^2 / points)` for each point. Then
+/// comes the filter: the spectrum of the conjugate chirp, wrapped to the product of the radices and
+/// divided by that size.
 template <class Wide>
 std::vector<std::complex<Wide>> chirp_and_filter(std::int64_t points,
                                                  const std::vector<int>& radices) {

@@ -1,11 +1,11 @@
-// Shares the rows and lines of a transform out among launches of Weft's own kernel.
-#include "ops/fft/kernels/schedule.hpp"
-
+// Divides the rows and lines of a transform among launches of Weft's own kernel.
 #include <algorithm>
 
+#include "core/layout.hpp"
 #include "loops/schedules.hpp"
 #include "ops/fft/kernels/kernel.hpp"
 #include "ops/fft/kernels/table.hpp"
+#include "ops/op.hpp"
 #include "support/thread_pool.hpp"
 
 namespace weft::detail {
@@ -18,7 +18,7 @@ struct BatchAxis {
   std::int64_t result_stride = 0;
 };
 
-/// Merged where they run on from each other, with the result's fastest first.
+/// The batch axes, merged where they are contiguous, with the result's fastest first.
 std::vector<BatchAxis> batch_axes(int along, const Layout& source, const Layout& result) {
   std::vector<BatchAxis> axes;
   for (int axis = 0; axis < source.shape.rank(); ++axis) {
@@ -39,7 +39,7 @@ std::vector<BatchAxis> batch_axes(int along, const Layout& source, const Layout&
   return merged;
 }
 
-/// Rows of a like size, which share their launches.
+/// Rows of similar size, which share their launches.
 struct SizeClass {
   std::int64_t first_row;
   std::int64_t rows = 0;
@@ -48,10 +48,11 @@ struct SizeClass {
   std::int64_t stages = 0;
 };
 
-/// Beyond `local` the classes only keep small rows from taking as much scratch as huge ones.
+/// All rows that fit `local` form one class. Larger ones are classed by powers of 8, so that small
+/// rows do not take as much scratch memory as huge ones.
 std::vector<SizeClass> size_classes(const FourierTable& table, std::int64_t local) {
   const auto ceiling = [&](std::int64_t size) {
-    std::int64_t bound = largest_plain_size;
+    std::int64_t bound = max_plain_size;
     while (bound < size) bound *= 8;
     return size <= local ? local : bound;
   };
@@ -68,7 +69,7 @@ std::vector<SizeClass> size_classes(const FourierTable& table, std::int64_t loca
   return classes;
 }
 
-/// The lines that are worth taking together, because they share their accesses to memory.
+/// How many lines a task should take so that its accesses coalesce, when lines lie side by side.
 std::int64_t adjacent_lines(const FourierLaunch& launch) {
   const auto is_across = [](const FourierSide& side) {
     return std::abs(side.line_stride) < std::abs(side.point_stride);
@@ -77,62 +78,67 @@ std::int64_t adjacent_lines(const FourierLaunch& launch) {
 }
 
 void share_on_host(FourierLaunch& launch, const SizeClass& sizes) {
-  // Eight lines fill a vector in every pass; fewer keep long ones within the cache.
+  // Eight lines fill a vector in every pass. A task takes more if they are short, to repay its
+  // overhead, and fewer if they are long, to stay within the cache.
+  constexpr std::int64_t vector_lines = 8, min_task_points = 1024, max_task_points = 32768;
   const std::int64_t lines =
-      std::max(1024 / sizes.largest, std::clamp<std::int64_t>(32768 / sizes.largest, 1, 8));
+      std::max(min_task_points / sizes.largest,
+               std::clamp<std::int64_t>(max_task_points / sizes.largest, 1, vector_lines));
   launch.task_lines = std::min(lines, launch.lines);
-  launch.room = launch.task_lines * sizes.largest;
-  constexpr std::int64_t team_points = 2048;
-  const std::int64_t busy_teams = divide_up(launch.tasks() * launch.room, team_points);
-  launch.teams = std::min({launch.tasks(), busy_teams, std::int64_t{8} * thread_count()});
+  launch.capacity = launch.task_lines * sizes.largest;
+  // More clusters balance the threads better, but each needs scratch memory and enough work.
+  constexpr std::int64_t min_cluster_points = 2048, clusters_per_thread = 8;
+  const std::int64_t busy = divide_up(launch.tasks() * launch.capacity, min_cluster_points);
+  launch.clusters = std::min({launch.tasks(), busy, clusters_per_thread * thread_count()});
 }
 
 void share_in_local_memory(FourierLaunch& launch, const SizeClass& sizes, const Target& target) {
-  const std::int64_t fit = launch.room / sizes.largest;
-  const std::int64_t plenty = launch.rows * launch.sheets * launch.lines / target.parallel_groups;
-  const std::int64_t least =
+  // A task takes the lines that spread the work over the device, but at least two points for each
+  // item. It may take more than fit at once, for the sake of the class's smallest rows.
+  constexpr std::int64_t max_task_lines = 16;
+  const std::int64_t fit = launch.capacity / sizes.largest;
+  const std::int64_t even = launch.rows * launch.sheets * launch.lines / target.parallel_groups;
+  const std::int64_t min_lines =
       std::min(std::max(2 * group_items / sizes.largest, adjacent_lines(launch)), fit);
-  const std::int64_t most = std::max(fit, std::min<std::int64_t>(launch.room / sizes.smallest, 16));
-  launch.task_lines =
-      std::min(std::clamp(plenty, std::max<std::int64_t>(least, 1), most), launch.lines);
-  launch.teams = launch.tasks();
+  const std::int64_t max_lines =
+      std::max(fit, std::min(launch.capacity / sizes.smallest, max_task_lines));
+  launch.task_lines = std::min(std::clamp(even, min_lines, max_lines), launch.lines);
+  launch.clusters = launch.tasks();
 }
 
 void share_in_scratch(FourierLaunch& launch, const SizeClass& sizes, const Target& target) {
   launch.task_lines = std::min(adjacent_lines(launch), launch.lines);
-  launch.room = launch.task_lines * sizes.largest;
-  launch.teams = std::min<std::int64_t>(launch.tasks(), target.parallel_groups / 2);
-  if (sizes.largest > largest_plain_size && launch.teams == launch.tasks())
-    launch.team_groups = divide_up(launch.room, 8 * group_items);
+  launch.capacity = launch.task_lines * sizes.largest;
+  launch.clusters = std::min<std::int64_t>(launch.tasks(), target.parallel_groups / 2);
+  // A few long lines would leave the device idle, so each is spread over several groups.
+  constexpr int points_per_item = 8;
+  if (sizes.largest > max_plain_size && launch.clusters == launch.tasks())
+    launch.cluster_groups = divide_up(launch.capacity, points_per_item * group_items);
 }
 
 FourierLaunch launch_for(const Transform& transform, const Layout& source, const Layout& result) {
   std::vector<BatchAxis> axes = batch_axes(transform.axes[0], source, result);
   axes.resize(2);
-  // Tasks of very few short lines would leave most items idle.
-  if (axes[0].extent < 8 && axes[1].extent > axes[0].extent) std::swap(axes[0], axes[1]);
+  // A task takes lines from the first axis only, so very few there would leave most items idle.
+  constexpr std::int64_t few_lines = 8;
+  if (axes[0].extent < few_lines && axes[1].extent > axes[0].extent) std::swap(axes[0], axes[1]);
   const std::int64_t unit = size_of(real_type(source.type));
-
+  const auto side_of = [&](const Layout& layout, std::int64_t BatchAxis::*stride) {
+    return FourierSide{layout.strides[transform.axes[0]] / unit, axes[0].*stride / unit,
+                       axes[1].*stride / unit};
+  };
   return {transform.kind,
           scale_power(transform.kind, transform.norm),
-          {source.strides[transform.axes[0]] / unit, axes[0].source_stride / unit,
-           axes[1].source_stride / unit},
-          {result.strides[transform.axes[0]] / unit, axes[0].result_stride / unit,
-           axes[1].result_stride / unit},
+          side_of(source, &BatchAxis::source_stride),
+          side_of(result, &BatchAxis::result_stride),
           axes[1].extent,
           axes[0].extent};
-}
-
-}  // namespace
-
-bool has_few_batch_axes(const Transform& transform, const Layout& source, const Layout& result) {
-  return batch_axes(transform.axes[0], source, result).size() <= 2;
 }
 
 void schedule_fourier(const Transform& transform, const BufferRef& source, const BufferRef& result,
                       const Target& target, Plan& plan) {
   const FourierTable table{transform.rows, real_type(source.layout.type), is_real(transform.kind)};
-  const std::int64_t local = target.has_groups() ? local_room(table.real) : 0;
+  const std::int64_t local = target.has_groups() ? local_capacity(table.real) : 0;
   std::vector<FourierLaunch> launches;
   std::int64_t scratch_numbers = 0;
   for (const SizeClass& sizes : size_classes(table, local)) {
@@ -140,14 +146,14 @@ void schedule_fourier(const Transform& transform, const BufferRef& source, const
     launch.first_row = sizes.first_row;
     launch.rows = sizes.rows;
     launch.is_local = sizes.largest <= local;
-    launch.room = local;
+    launch.capacity = local;
     if (launch.is_local) share_in_local_memory(launch, sizes, target);
     else if (target.has_groups()) share_in_scratch(launch, sizes, target);
     else share_on_host(launch, sizes);
     if (!launch.is_local)
-      scratch_numbers = std::max(scratch_numbers, 2 * launch.teams * launch.room);
-    // Groups cannot wait for each other within a launch.
-    const std::int64_t step = launch.team_groups > 1 ? 1 : sizes.stages;
+      scratch_numbers = std::max(scratch_numbers, 2 * launch.clusters * launch.capacity);
+    // Groups cannot wait for each other, so a cluster of several takes a launch for each stage.
+    const std::int64_t step = launch.cluster_groups > 1 ? 1 : sizes.stages;
     for (; launch.first_stage < sizes.stages; launch.first_stage += step) {
       launch.end_stage = launch.first_stage + step;
       launches.push_back(launch);
@@ -160,6 +166,35 @@ void schedule_fourier(const Transform& transform, const BufferRef& source, const
   const Slot numbers{Slot::Role::table, static_cast<std::uint32_t>(plan.tables.size() - 1)};
   add_fourier_launches(launches, {source.slot, result.slot, numbers, scratch}, table.real, target,
                        plan);
+}
+
+class OwnFourierOp final : public OpDefWith<Transform> {
+ public:
+  using OpDefWith::OpDefWith;
+
+  const char* name() const override { return "fft"; }
+  Inferred infer(std::span<const Formula> in) const override {
+    return transformed_like(*this, *in[0]);
+  }
+  Traits traits() const override { return {.runs_in_place = true}; }
+  /// The other axes must merge into at most two. An operand is tried against a dense result, which
+  /// the planner can always supply.
+  bool accepts(std::span<const BufferRef> buffers, const Target& /*target*/) const override {
+    const Layout& source = buffers[0].layout;
+    const Layout result =
+        buffers.size() > 1 ? buffers[1].layout : dense_layout(source.type, source.shape);
+    return buffers.back().offset == 0 && batch_axes(axes[0], source, result).size() <= 2;
+  }
+  void schedule(const std::vector<BufferRef>& buffers, const Target& target,
+                Plan& plan) const override {
+    schedule_fourier(*this, buffers[0], buffers[1], target, plan);
+  }
+};
+
+}  // namespace
+
+Formula own_fourier(Formula operand, Transform transform) {
+  return make_op<OwnFourierOp>(std::move(transform), {std::move(operand)});
 }
 
 }  // namespace weft::detail

@@ -137,7 +137,7 @@ class StageWriter {
     });
   }
 
-  /// For an odd radix, an item sums bins `k` and `-k` of one butterfly.
+  /// A direct DFT for an odd radix with no butterfly. An item computes bins `k` and `-k`.
   void pass_of_any_radix(Value radix) {
     const Value done = as_index(stage_word(StageField::done));
     const Value weights = stage_word(StageField::weights);
@@ -160,13 +160,14 @@ class StageWriter {
           even.assign(multiply_add(a + b, weight.real, even.read()));
           odd.assign(multiply_add(a - b, weight.imaginary, odd.read()));
         });
-        put((p * radix + mirror) * run + q, (even.read() + turned(odd.read())) * mirror_twiddle);
-        put((p * radix + k) * run + q, (even.read() - turned(odd.read())) * twiddle);
+        put((p * radix + mirror) * run + q,
+            (even.read() + times_minus_i(odd.read())) * mirror_twiddle);
+        put((p * radix + k) * run + q, (even.read() - times_minus_i(odd.read())) * twiddle);
       };
     });
   }
 
-  /// The conjugate makes the passes that follow an inverse transform.
+  /// Bluestein's filter. Conjugating here turns the passes that follow into an inverse transform.
   void filter() {
     const Value filter = word(RowField::filter);
     each(row_.size, work_.lines, [&](Value k) {
@@ -176,8 +177,8 @@ class StageWriter {
     });
   }
 
-  /// What loading and storing know of a row.
-  struct Ends {
+  /// What the load and store stages need to know about a row.
+  struct RowAccess {
     Value length;
     Value points;
     Value is_paired;
@@ -187,7 +188,7 @@ class StageWriter {
     Value start;  ///< of the first line, in the side's memory
   };
 
-  Ends ends_of(const StageSide& side, Value holds_bins) {
+  RowAccess access_for(const StageSide& side, Value holds_bins) {
     const Value length = as_index(word(RowField::length));
     const Value points = as_index(word(RowField::points));
     const Value first =
@@ -202,90 +203,91 @@ class StageWriter {
                 work_.first_line * side.line_stride};
   }
 
-  Value address(const StageSide& side, const Ends& ends, Value point, Value line) {
-    return ends.start + wide(point) * side.point_stride + wide(line) * side.line_stride;
+  Value address(const StageSide& side, const RowAccess& access, Value point, Value line) {
+    return access.start + wide(point) * side.point_stride + wide(line) * side.line_stride;
   }
 
   /// A real signal's first bin is real, as is the last if its length is even.
-  Phasor made_real_at_ends(Phasor bin, Value k, const Ends& ends) {
+  Phasor made_real_at_ends(Phasor bin, Value k, const RowAccess& access) {
     return {bin.real,
-            ir::select(ir::equal(k, 0) | ir::equal(2 * k, ends.length), 0, bin.imaginary)};
+            ir::select(ir::equal(k, 0) | ir::equal(2 * k, access.length), 0, bin.imaginary)};
   }
 
-  /// Between the spectrum of real samples and that of the same taken in pairs, in either direction.
-  Phasor untangled(Phasor a, Phasor b, Value k, const Ends& ends) {
-    return a + b + turned((a - b) * root(ends.half_roots, k));
+  /// Converts between the spectrum of real samples and that of the same samples paired as complex
+  /// numbers. The same formula serves both directions.
+  Phasor untangled(Phasor a, Phasor b, Value k, const RowAccess& access) {
+    return a + b + times_minus_i((a - b) * root(access.half_roots, k));
   }
 
-  Phasor sample(const Ends& ends, Value k, Value line) {
+  Phasor sample(const RowAccess& access, Value k, Value line) {
     const StageSide& side = setting_.source;
-    const Value is_lone = has_real_samples() & !ends.is_paired;
-    const Value at = address(side, ends, ir::select(ends.is_paired, 2 * k, k), line);
-    const Value gap = ir::select(ends.is_paired, side.point_stride, wide(!is_lone));
+    const Value is_lone = has_real_samples() & !access.is_paired;
+    const Value at = address(side, access, ir::select(access.is_paired, 2 * k, k), line);
+    const Value gap = ir::select(access.is_paired, side.point_stride, wide(!is_lone));
     return {out_.load(side.memory, at),
             ir::select(is_lone, 0, out_.load(side.memory, at + gap) * sign())};
   }
 
-  void load_from_bins(const Ends& ends, Value k, Value line, const PhasorVariable& point) {
+  void load_from_bins(const RowAccess& access, Value k, Value line, const PhasorVariable& point) {
     const auto bin = [&](Value index) {
-      const Value at = address(setting_.source, ends, index, line);
+      const Value at = address(setting_.source, access, index, line);
       const Value memory = setting_.source.memory;
-      return made_real_at_ends({out_.load(memory, at), out_.load(memory, at + 1)}, index, ends);
+      return made_real_at_ends({out_.load(memory, at), out_.load(memory, at + 1)}, index, access);
     };
     out_.when(
-        ends.is_paired,
-        [&] { point.assign(untangled(conjugate(bin(k)), bin(ends.points - k), k, ends)); },
+        access.is_paired,
+        [&] { point.assign(untangled(conjugate(bin(k)), bin(access.points - k), k, access)); },
         [&] {
-          const Phasor known = bin(ir::minimum(k, ends.length - k));
+          const Phasor known = bin(ir::minimum(k, access.length - k));
           point.assign(
-              {known.real, ir::select(2 * k < ends.length, -known.imaginary, known.imaginary)});
+              {known.real, ir::select(2 * k < access.length, -known.imaginary, known.imaginary)});
         });
   }
 
   void load() {
-    const Ends ends = ends_of(setting_.source, is_kind(FourierKind::irfft));
+    const RowAccess access = access_for(setting_.source, is_kind(FourierKind::irfft));
     each_point(setting_.source, row_.size, [&](Value k, Value line) {
       const PhasorVariable point({real(0), real(0)});
-      out_.when(k < ends.points, [&] {
+      out_.when(k < access.points, [&] {
         out_.when(
-            is_kind(FourierKind::irfft), [&] { load_from_bins(ends, k, line, point); },
-            [&] { point.assign(sample(ends, k, line)); });
-        out_.when(ends.is_padded, [&] { point.assign(point.read() * number(ends.chirp, k)); });
+            is_kind(FourierKind::irfft), [&] { load_from_bins(access, k, line, point); },
+            [&] { point.assign(sample(access, k, line)); });
+        out_.when(access.is_padded, [&] { point.assign(point.read() * number(access.chirp, k)); });
       });
       put(k * work_.lines + line, point.read());
     });
   }
 
-  Phasor transformed(const Ends& ends, Value k, Value line) {
+  Phasor transformed(const RowAccess& access, Value k, Value line) {
     const PhasorVariable point(get(k * work_.lines + line));
-    out_.when(ends.is_padded,
-              [&] { point.assign(conjugate(point.read()) * number(ends.chirp, k)); });
+    out_.when(access.is_padded,
+              [&] { point.assign(conjugate(point.read()) * number(access.chirp, k)); });
     return point.read();
   }
 
   void store() {
     const StageSide& side = setting_.result;
-    const Ends ends = ends_of(side, is_kind(FourierKind::rfft));
+    const RowAccess access = access_for(side, is_kind(FourierKind::rfft));
     const Value scale = number(word(RowField::scales), setting_.scale).real;
     const auto store_bins = [&] {
-      each_point(side, (ends.length >> 1) + 1, [&](Value k, Value line) {
-        const PhasorVariable bin(transformed(ends, ir::select(k < ends.points, k, 0), line));
-        out_.when(ends.is_paired, [&] {
-          const Phasor mirror = transformed(ends, ir::select(k > 0, ends.points - k, 0), line);
-          bin.assign(untangled(bin.read() * 0.5, conjugate(mirror) * 0.5, k, ends));
+      each_point(side, (access.length >> 1) + 1, [&](Value k, Value line) {
+        const PhasorVariable bin(transformed(access, ir::select(k < access.points, k, 0), line));
+        out_.when(access.is_paired, [&] {
+          const Phasor mirror = transformed(access, ir::select(k > 0, access.points - k, 0), line);
+          bin.assign(untangled(bin.read() * 0.5, conjugate(mirror) * 0.5, k, access));
         });
-        const Phasor value = made_real_at_ends(bin.read() * scale, k, ends);
-        out_.store(side.memory, address(side, ends, k, line), value.real);
-        out_.store(side.memory, address(side, ends, k, line) + 1, value.imaginary);
+        const Phasor value = made_real_at_ends(bin.read() * scale, k, access);
+        out_.store(side.memory, address(side, access, k, line), value.real);
+        out_.store(side.memory, address(side, access, k, line) + 1, value.imaginary);
       });
     };
     out_.when(is_kind(FourierKind::rfft), store_bins, [&] {
-      each_point(side, ends.points, [&](Value k, Value line) {
-        const Phasor value = transformed(ends, k, line) * scale;
-        const Value at = address(side, ends, ir::select(ends.is_paired, 2 * k, k), line);
+      each_point(side, access.points, [&](Value k, Value line) {
+        const Phasor value = transformed(access, k, line) * scale;
+        const Value at = address(side, access, ir::select(access.is_paired, 2 * k, k), line);
         out_.store(side.memory, at, value.real);
-        out_.when(ends.is_paired | !has_real_samples(), [&] {
-          out_.store(side.memory, at + ir::select(ends.is_paired, side.point_stride, 1),
+        out_.when(access.is_paired | !has_real_samples(), [&] {
+          out_.store(side.memory, at + ir::select(access.is_paired, side.point_stride, 1),
                      value.imaginary * sign());
         });
       });

@@ -5,10 +5,10 @@
 
 namespace weft::detail {
 
-/// How a buffer in local memory keeps items with a stride of 16 numbers in different banks.
+/// How a buffer in local memory avoids bank conflicts when items access it with a stride of 16.
 enum class Banking : std::uint8_t {
-  padded,    ///< a gap follows each 16 numbers
-  swizzled,  ///< each 16 numbers have another order, which takes an instruction more, and no room
+  padded,    ///< a gap follows every 16 numbers
+  swizzled,  ///< every 16 numbers are permuted, which costs an instruction and no memory
 };
 
 template <class Index>
@@ -22,7 +22,7 @@ struct StageSide {
   ir::Value point_stride;
   ir::Value line_stride;
   ir::Value sheet_stride;
-  ir::Value by_points;  ///< 1 if neighbouring items should take points, and 0 if lines
+  ir::Value by_points;  ///< 1 if neighbouring items take neighbouring points; 0 if lines
 };
 
 /// What all stages share.
@@ -37,7 +37,8 @@ struct StageSetting {
   bool has_groups = false;
   bool is_local = false;
   Banking banking = Banking::padded;
-  /// Which of how many items share a task. Indices within a buffer have their type.
+  /// This item's index among those that share the task, and their count. Indices into a buffer have
+  /// the same type.
   ir::Value worker;
   ir::Value workers;
 };

@@ -14,9 +14,8 @@
 namespace weft::detail {
 namespace {
 
-/// A pass of a prime radix costs in proportion to it. Beyond this one, Bluestein's method is
-/// faster.
-constexpr int largest_radix = 61;
+/// The cost of a pass grows with its prime radix. Beyond this one, Bluestein's algorithm is faster.
+constexpr int max_radix = 61;
 
 /// None if a prime factor is too large.
 std::optional<std::vector<int>> radices_of(std::int64_t size) {
@@ -25,20 +24,22 @@ std::optional<std::vector<int>> radices_of(std::int64_t size) {
     for (; size % radix == 0; size /= radix) radices.push_back(radix);
   };
   for (const int radix : butterfly_radices) take_out(radix);
-  for (int radix = 7; radix <= largest_radix; radix += 2) take_out(radix);
+  for (int radix = 7; radix <= max_radix; radix += 2) take_out(radix);
   return size == 1 ? std::optional(radices) : std::nullopt;
 }
 
-/// Of the sizes from `least` to the next power of two, the one whose passes move the least.
-std::int64_t padded_size(std::int64_t least) {
-  const auto most = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(least)));
+/// The product of 2s, 3s and 5s, from `min_size` to the next power of two, whose stages move the
+/// fewest points.
+std::int64_t padded_size(std::int64_t min_size) {
+  const auto power_of_two =
+      static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(min_size)));
   const auto cost = [](std::int64_t size) { return size * (2 + std::ssize(*radices_of(size))); };
-  std::int64_t best = most;
-  for (std::int64_t fives = 1; fives < most; fives *= 5) {
-    for (std::int64_t odd = fives; odd < most; odd *= 3) {
+  std::int64_t best = power_of_two;
+  for (std::int64_t fives = 1; fives < power_of_two; fives *= 5) {
+    for (std::int64_t odd = fives; odd < power_of_two; odd *= 3) {
       std::int64_t size = odd;
-      while (size < least) size *= 2;
-      if (size < most && cost(size) < cost(best)) best = size;
+      while (size < min_size) size *= 2;
+      if (size < power_of_two && cost(size) < cost(best)) best = size;
     }
   }
   return best;
@@ -57,7 +58,7 @@ struct Recipe {
     return is_padded() ? 2 * std::ssize(radices) + 3 : std::ssize(radices) + 2;
   }
   int shift() const {
-    return size <= largest_plain_size
+    return size <= max_plain_size
                ? 0
                : static_cast<int>(std::bit_width(static_cast<std::uint64_t>(size))) / 2;
   }
@@ -152,28 +153,27 @@ class TableWriter {
   std::int64_t weights_of(int radix) {
     if (std::ranges::count(butterfly_radices, radix) > 0) return 0;
     const int half = radix / 2;
-    const auto [known, is_new] = weights_.try_emplace(radix);
-    if (!is_new) return known->second;
-    return known->second = add_numbers((half + 1) * half, [=] {
-             Numbers weights;
-             for (int k = 0; k <= half; ++k) {
-               for (int j = 1; j <= half; ++j) weights.push_back(unit_root<Wide>(j * k, radix));
-             }
-             return weights;
-           });
+    if (weights_.contains(radix)) return weights_[radix];
+    const auto compute = [=] {
+      Numbers weights;
+      for (int k = 0; k <= half; ++k) {
+        for (int j = 1; j <= half; ++j) weights.push_back(unit_root<Wide>(j * k, radix));
+      }
+      return weights;
+    };
+    return weights_[radix] = add_numbers((half + 1) * half, compute);
   }
 
-  /// Roots 0 to `last` of the order.
+  /// Adds roots 0 to `last` of that order, and gives the address of the coarse ones.
   std::int64_t add_roots(std::int64_t order, std::int64_t last, int shift) {
     const std::int64_t step = std::int64_t{1} << shift;
-    return step + add_numbers(step + last / step + 1, [=] {
-             Numbers roots;
-             for (std::int64_t k = 0; k < step; ++k)
-               roots.push_back(unit_root<Wide>(k, order) - Wide{1});
-             for (std::int64_t k = 0; k <= last; k += step)
-               roots.push_back(unit_root<Wide>(k, order));
-             return roots;
-           });
+    const auto compute = [=] {
+      Numbers roots;
+      for (std::int64_t k = 0; k < step; ++k) roots.push_back(unit_root<Wide>(k, order) - Wide{1});
+      for (std::int64_t k = 0; k <= last; k += step) roots.push_back(unit_root<Wide>(k, order));
+      return roots;
+    };
+    return step + add_numbers(step + last / step + 1, compute);
   }
 
   std::int64_t add_numbers(std::int64_t count, std::function<Numbers()> compute) {
@@ -216,7 +216,10 @@ ConstantTable FourierTable::constants() const {
   const std::uint64_t words[] = {rows->hash.low, rows->hash.high, static_cast<std::uint64_t>(real),
                                  real_samples ? 1U : 0U};
   return {hash_bytes(words, sizeof words), "fft", rows->lengths.size() * sizeof(std::int64_t),
-          [table = *this](const auto& reserve) { return table_words(table, reserve); }};
+          [table = *this](const auto& reserve) {
+            if (table.real == Type::f32) return TableWriter<float, double>(table).run(reserve);
+            return TableWriter<double, long double>(table).run(reserve);
+          }};
 }
 
 std::vector<RowOutline> outline(const FourierTable& table) {
@@ -228,12 +231,6 @@ std::vector<RowOutline> outline(const FourierTable& table) {
   }
   std::ranges::stable_sort(rows, std::greater(), &RowOutline::size);
   return rows;
-}
-
-std::vector<std::int64_t> table_words(const FourierTable& table,
-                                      const std::function<void(std::size_t)>& reserve) {
-  if (table.real == Type::f32) return TableWriter<float, double>(table).run(reserve);
-  return TableWriter<double, long double>(table).run(reserve);
 }
 
 }  // namespace weft::detail

@@ -1,10 +1,10 @@
 // The table that drives Weft's own FFT kernel: what to do for each row, and the roots of unity.
 //
-// A table is 8-byte words: a record for each row, the largest first, and then what those point to.
+// A table consists of 8-byte words: a record for each row, largest first, and then the data that
+// the records point to.
 #pragma once
 
 #include <array>
-#include <functional>
 
 #include "loops/steps.hpp"
 #include "ops/fft/fourier.hpp"
@@ -19,14 +19,14 @@ struct FourierTable {
   ConstantTable constants() const;
 };
 
-/// The words of a row's record. An address counts words for `stages`, and else complex numbers.
+/// The words of a row's record. Addresses count complex numbers, but `stages` counts words.
 enum class RowField : std::uint8_t {
   first_sample,
   first_bin,
   length,
-  /// Of the complex transform. An even number of real samples is taken in pairs.
+  /// The length of the complex transform. An even number of real samples is taken in pairs.
   points,
-  /// Of the passes. It exceeds `points` where Bluestein's method pads a large prime.
+  /// The length that the passes work on. It exceeds `points` where Bluestein's algorithm pads.
   size,
   stages,
   stage_count,
@@ -55,19 +55,16 @@ inline constexpr int filter_stage = 1;
 /// The radices that have butterflies of their own, in the order in which they are used.
 inline constexpr std::array<int, 5> butterfly_radices{8, 4, 2, 3, 5};
 
-/// Up to this size, `shift` is 0.
-inline constexpr std::int64_t largest_plain_size = 1 << 13;
+/// Up to this size the table holds every root, and `shift` is 0. Beyond it, two short lists save
+/// memory at the cost of a product for each root.
+inline constexpr std::int64_t max_plain_size = 1 << 13;
 
 struct RowOutline {
   std::size_t row;  ///< in `FourierRows::lengths`
   std::int64_t size;
   std::int64_t stage_count;
 };
-/// In the order of the records, at a small part of the cost of the table.
+/// The rows in the order of their records. This costs far less than the table.
 std::vector<RowOutline> outline(const FourierTable& table);
-
-/// `reserve` is told the bytes before any is computed, and may throw.
-std::vector<std::int64_t> table_words(const FourierTable& table,
-                                      const std::function<void(std::size_t)>& reserve);
 
 }  // namespace weft::detail

@@ -1,10 +1,9 @@
 // Describes a factorisation or a solve to the libraries.
-#include "ops/linalg/kernels/schedule.hpp"
-
 #include "core/layout.hpp"
 #include "loops/library_step.hpp"
 #include "loops/schedules.hpp"
 #include "loops/step_writer.hpp"
+#include "ops/linalg/factorisation.hpp"
 
 namespace weft::detail {
 namespace {
@@ -32,8 +31,8 @@ BufferRef list_addresses(const LibraryFactoring& call, const std::vector<BufferR
 
 }  // namespace
 
-void schedule_factoring(const Factoring& routine, std::vector<BufferRef> buffers,
-                        const Target& target, Plan& plan) {
+void schedule_factorisation(const Factoring& routine, std::vector<BufferRef> buffers,
+                            const Target& target, Plan& plan) {
   using Routine = Factoring::Kind;
   const Layout layout = buffers[0].layout;
   const auto narrow = [](std::int64_t extent) { return static_cast<int>(extent); };
@@ -47,8 +46,10 @@ void schedule_factoring(const Factoring& routine, std::vector<BufferRef> buffers
                         false};
   for (const BufferRef& buffer : buffers)
     call.steps.push_back(byte_count(buffer.layout) / call.batch);
-  // Beyond this size a matrix fills the device by itself, unless there are very many.
-  const bool is_small = call.rows <= (call.batch < 16 ? 128 : 512);
+  // A larger matrix fills the device by itself, so batched routines gain only if there are many.
+  constexpr int many_matrices = 16, max_rows_of_few = 128, max_rows_of_many = 512;
+  const bool is_small =
+      call.rows <= (call.batch < many_matrices ? max_rows_of_few : max_rows_of_many);
   call.has_addresses =
       target.has_groups() && call.batch > 1 && is_small &&
       routine.kind <= Routine::triangular_solve &&

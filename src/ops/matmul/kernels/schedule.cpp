@@ -1,11 +1,13 @@
 // Describes a product to BLAS, or to Weft's own kernel.
-#include "ops/matmul/kernels/schedule.hpp"
-
-#include "core/layout.hpp"
 #include "loops/library_step.hpp"
+#include "ops/matmul/products.hpp"
+#include "ops/op.hpp"
 
 namespace weft::detail {
 
+namespace {
+
+/// Whether BLAS can take the matrices with their present layout.
 bool suits_product(const BufferRef& matrices) {
   const Layout& layout = matrices.layout;
   const int size = size_of(layout.type), last = layout.shape.rank() - 1;
@@ -21,34 +23,68 @@ bool suits_product(const BufferRef& matrices) {
          (runs_along(last, last - 1) || runs_along(last - 1, last));
 }
 
-void schedule_product(const ProductCall& product, const BufferRef& a, const BufferRef& b,
-                      const BufferRef& result, const Target& target, Plan& plan) {
-  const Shape& shape = result.layout.shape;
-  const int size = size_of(result.layout.type), last = shape.rank() - 1;
+/// Merges the batch axes that are contiguous with each other in both operands.
+LibraryProduct describe_product(const Layout& a, const Layout& b, const Layout& result,
+                                bool allows_tf32) {
+  const Shape& shape = result.shape;
+  const int size = size_of(result.type), last = shape.rank() - 1;
   const auto matrices = [&](const Layout& layout) -> LibraryProduct::Matrices {
     const bool is_row_major = layout.strides[last] == size;
     return {is_row_major, layout.strides[is_row_major ? last - 1 : last] / size, {0}};
   };
-  LibraryProduct call{result.layout.type, product.allows_tf32,  shape[last - 1],
-                      shape[last],        a.layout.shape[last], {1},
-                      matrices(a.layout), matrices(b.layout)};
+  LibraryProduct call{result.type,   allows_tf32, shape[last - 1], shape[last],
+                      a.shape[last], {1},         matrices(a),     matrices(b)};
   for (int axis = 0; axis < last - 1; ++axis) {
     if (shape[axis] == 1) continue;
     const auto step_of = [&](const Layout& layout) {
       return layout.shape[axis] == 1 ? 0 : layout.strides[axis] / size;
     };
-    const std::int64_t a_step = step_of(a.layout), b_step = step_of(b.layout);
-    const bool runs_on =
+    const std::int64_t a_step = step_of(a), b_step = step_of(b);
+    const bool is_contiguous =
         call.a.steps.back() == a_step * shape[axis] && call.b.steps.back() == b_step * shape[axis];
-    if (!runs_on && call.batch.back() > 1) {
+    if (!is_contiguous && call.batch.back() > 1) {
       for (Shape* list : {&call.batch, &call.a.steps, &call.b.steps}) list->push_back(1);
     }
     call.batch.back() *= shape[axis];
     call.a.steps.back() = a_step;
     call.b.steps.back() = b_step;
   }
-  if (product.by_library) add_library_step(call, {a, b, result}, plan);
-  else schedule_tiled_product(call, {a, b, result}, target, plan);
+  return call;
+}
+
+struct ProductCall {
+  bool by_library;
+  bool allows_tf32;
+};
+
+class ProductCallOp final : public OpDefWith<ProductCall> {
+ public:
+  using OpDefWith::OpDefWith;
+
+  const char* name() const override { return "matmul"; }
+  Inferred infer(std::span<const Formula> in) const override {
+    return {in[0]->type, product_shape(in[0]->shape, in[1]->shape)};
+  }
+  Traits traits() const override { return {.reads_transposes = true}; }
+  bool accepts(std::span<const BufferRef> buffers, const Target& target) const override {
+    // The CPU's own kernel runs its vectors along the rows of `b`.
+    const bool needs_rows = buffers.size() == 2 && !by_library && !target.has_groups();
+    return buffers.size() == 3 || needs_rows ? OpDef::accepts(buffers, target)
+                                             : suits_product(buffers.back());
+  }
+  void schedule(const std::vector<BufferRef>& buffers, const Target& target,
+                Plan& plan) const override {
+    const LibraryProduct product =
+        describe_product(buffers[0].layout, buffers[1].layout, buffers[2].layout, allows_tf32);
+    if (by_library) add_library_step(product, buffers, plan);
+    else schedule_tiled_product(product, buffers, target, plan);
+  }
+};
+
+}  // namespace
+
+Formula product_call(Formula a, Formula b, bool by_library, bool allows_tf32) {
+  return make_op<ProductCallOp>({by_library, allows_tf32}, {std::move(a), std::move(b)});
 }
 
 }  // namespace weft::detail

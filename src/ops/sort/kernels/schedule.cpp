@@ -1,7 +1,6 @@
 // Stable sorts of dense rows: short ones by counting, and the rest by radix, lowest digit first.
-#include "ops/sort/kernels/schedule.hpp"
-
 #include "codegen/number.hpp"
+#include "loops/lowering.hpp"
 #include "loops/schedules.hpp"
 #include "ops/sort/kernels/radix_pass.hpp"
 #include "support/text.hpp"
@@ -25,7 +24,7 @@ void sort_by_counting(const SortTask& task, Slot keys, Slot result, const Target
   const Value size = ir::minimum(out.number("count", task.rows * task.length) - start, per_group);
   const Value element = out.load(out.bound("keys", bits, ir::Passing::read_pointer, keys, 0),
                                  start + ir::minimum(out.as_index(item), size - 1));
-  const Value key = KeyOrder(task, out)(element);
+  const Value key = ordered_key(task, element);
   const Value shared = out.array("keys", key.type(), group_items);
   out.store(shared, item, key);
   out.barrier();
@@ -63,7 +62,7 @@ Nest running_counts(Slot counts, Type type, std::int64_t rows, std::int64_t leng
   return nest;
 }
 
-/// Takes the steps that `add` gives the plan.
+/// Removes from the plan the steps that `add` appends to it, and gives them.
 std::vector<Step> steps_of(Plan& plan, const std::function<void()>& add) {
   const auto known = std::ssize(plan.steps);
   add();
@@ -94,23 +93,20 @@ std::vector<PassSlots> slots_of_passes(const SortTask& task, Slot keys, Slot res
 
 void sort_by_radix(const SortTask& task, Slot keys, Slot result, const Target& target, Plan& plan) {
   const std::vector<PassSlots> passes = slots_of_passes(task, keys, result, plan);
-  const std::int64_t tiles = RadixPass::tiles_per_row(task, target);
+  const std::int64_t tiles = tiles_per_row(task, target);
   const Type count_type = index_type_for(task.is_narrow(), target);
   const Slot counts =
       tiles > 1 ? plan.add_temporary(task.rows * tiles * digit_count * size_of(count_type))
                 : result;
-  const auto launches_of = [&](RadixPass::Job job) {
-    RadixPass kernel(job, task, counts, target);
-    for (std::size_t pass = 0; pass < passes.size(); ++pass)
-      kernel.add_launch(static_cast<int>(pass), passes[pass]);
-    return steps_of(plan, [&] { kernel.add_to(plan); });
+  const auto launches_of = [&](RadixJob job) {
+    return steps_of(plan, [&] { add_radix_launches(job, task, counts, passes, target, plan); });
   };
-  const std::vector<Step> moving = launches_of(RadixPass::Job::move);
+  const std::vector<Step> moving = launches_of(RadixJob::move);
   if (tiles == 1) {
     plan.steps.insert(plan.steps.end(), moving.begin(), moving.end());
     return;
   }
-  const std::vector<Step> counting = launches_of(RadixPass::Job::count);
+  const std::vector<Step> counting = launches_of(RadixJob::count);
   const Nest sums = running_counts(counts, count_type, task.rows, tiles * digit_count);
   const std::vector<Step> summing =
       steps_of(plan, [&] { emit(sums, choose_schedule(sums, target), target, plan); });
@@ -127,6 +123,7 @@ void schedule_sort(const Sort& sort, const BufferRef& keys, const BufferRef& res
                    const Target& target, Plan& plan) {
   const std::int64_t length = keys.layout.shape.back();
   const SortTask task{keys.layout.type, count_of(keys.layout.shape) / length, length, sort};
+  // Counting takes quadratic time, which is still less than the radix passes over a short row.
   const bool is_short = length <= (target.has_groups() ? group_items : 8 * size_of(task.type));
   (is_short ? sort_by_counting : sort_by_radix)(task, keys.slot, result.slot, target, plan);
 }

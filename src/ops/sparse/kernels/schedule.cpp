@@ -1,11 +1,10 @@
-// A matrix in compressed rows, times a dense one. Each row is summed in a fixed order.
-#include "ops/sparse/kernels/schedule.hpp"
-
+// A CSR matrix times a dense one. Each row is summed in a fixed order.
 #include <algorithm>
 #include <bit>
 
 #include "loops/element_memory.hpp"
 #include "loops/schedules.hpp"
+#include "ops/sparse/product.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
@@ -26,7 +25,7 @@ class SparseProduct {
       : type_(buffers[4].layout.type),
         height_(buffers[4].layout.shape[0]),
         width_(buffers[4].layout.shape[1]),
-        mean_(divide_up(buffers[2].layout.shape[0], height_)),
+        mean_length_(divide_up(buffers[2].layout.shape[0], height_)),
         out_(text("sparse_matmul_{}", ir::short_name(type_)), target.has_groups() ? group_items : 1,
              is_narrow(buffers), target),
         starts_(out_, "starts", buffers[0]),
@@ -67,57 +66,63 @@ class SparseProduct {
     out_.add_launch(divide_up(height_ * width_, group_items));
   }
 
-  /// A group takes neighbouring rows. All its items put their terms in local memory, so that reads
-  /// are contiguous whatever the rows' lengths; then a team sums each row.
+  /// For a product with a vector. A group takes neighbouring rows, and all its items put terms in
+  /// local memory, so that reads coalesce whatever the rows' lengths. Then `row_items` items sum
+  /// each row.
   void by_chunks() {
-    const int turns = size_of(type_) > 8 ? 4 : 8, chunk = turns * group_items;
-    const int team = static_cast<int>(std::bit_ceil(
-        static_cast<std::uint64_t>(std::min<std::int64_t>(divide_up(mean_, turns), 32))));
-    const int each = group_items / team;
+    // More loads in flight hide latency, and take local memory. A row's items combine their sums by
+    // shuffles, so they must fit the narrowest subgroup.
+    constexpr std::int64_t max_row_items = 32;
+    const int loads = size_of(type_) > 8 ? 4 : 8, chunk = loads * group_items;
+    const int row_items = static_cast<int>(
+        std::bit_ceil<std::uint64_t>(std::min(divide_up(mean_length_, loads), max_row_items)));
+    const int group_rows = group_items / row_items;
     const ir::NumberStore terms(out_, "terms", type_, chunk);
     const ir::NumberStore total("total", ir::zero_of(out_, wide_));
     const Value item = out_.as_index(out_.item_index()),
-                first = out_.as_index(out_.group_index()) * each;
-    const Value row = first + item / team;
+                first = out_.as_index(out_.group_index()) * group_rows;
+    const Value row = first + item / row_items;
     const Value begin = start_of(ir::minimum(row, rows_)),
                 end = start_of(ir::minimum(row + 1, rows_));
-    const Value last = start_of(ir::minimum(first + each, rows_));
+    const Value last = start_of(ir::minimum(first + group_rows, rows_));
     out_.loop(start_of(first), last, chunk, [&](Value base) {
-      std::vector<Number> own(turns);
-      for (int turn = 0; turn < turns; ++turn)
-        own[turn] = term(ir::minimum(base + item + turn * group_items, last - 1), out_.index(0));
-      for (int turn = 0; turn < turns; ++turn) terms.store(item + turn * group_items, own[turn]);
+      std::vector<Number> loaded(loads);
+      for (int load = 0; load < loads; ++load)
+        loaded[load] = term(ir::minimum(base + item + load * group_items, last - 1), out_.index(0));
+      for (int load = 0; load < loads; ++load) terms.store(item + load * group_items, loaded[load]);
       out_.barrier();
       const ir::NumberStore part("part", ir::zero_of(out_, type_));
-      out_.loop(ir::maximum(begin - base, 0) + item % team, ir::minimum(end - base, chunk), team,
-                [&](Value at) { part.assign(plus(part.read(), terms.load(at))); });
+      out_.loop(ir::maximum(begin - base, 0) + item % row_items, ir::minimum(end - base, chunk),
+                row_items, [&](Value at) { part.assign(plus(part.read(), terms.load(at))); });
       total.assign(plus(total.read(), widened(part.read())));
       out_.barrier();
     });
     Number sum = ir::convert(total.read(), type_);
-    for (int gap = 1; gap < team; gap *= 2) {
+    for (int gap = 1; gap < row_items; gap *= 2) {
       std::vector<Value> parts = sum.parts();
       for (Value& part : parts) part = out_.shuffle(part, out_.item_index() ^ gap);
       sum = plus(sum, Number(type_, parts));
     }
-    out_.when((row < rows_) & ir::equal(item % team, 0), [&] { result_.store(row, sum); });
-    out_.add_launch(divide_up(height_, each));
+    out_.when((row < rows_) & ir::equal(item % row_items, 0), [&] { result_.store(row, sum); });
+    out_.add_launch(divide_up(height_, group_rows));
   }
 
   void on_host() {
-    const std::int64_t each = divide_up(1 << 14, mean_ * width_);
-    const Value block = out_.number("per_block", each), first = out_.group_index() * block;
+    // A task has enough terms to repay its overhead. Wide rows are computed in vectors.
+    constexpr std::int64_t task_terms = 1 << 14, min_vector_width = 8;
+    const std::int64_t task_rows = divide_up(task_terms, mean_length_ * width_);
+    const Value block = out_.number("per_block", task_rows), first = out_.group_index() * block;
     const Value count = ir::minimum(block, rows_ - first), half = (count + 1) / 2;
     const auto write = [&](Value row) {
-      if (width_ >= 8) write_row(row);
+      if (width_ >= min_vector_width) write_row(row);
       else out_.loop(0, across_, 1, [&](Value column) { write_element(row, column); });
     };
-    // Two streams keep twice as many lines on their way from memory.
-    out_.loop(0, half, 1, [&](Value turn) {
-      write(first + turn);
-      out_.when(half + turn < count, [&] { write(first + half + turn); });
+    // Working on two halves at once keeps twice as many cache lines in flight.
+    out_.loop(0, half, 1, [&](Value i) {
+      write(first + i);
+      out_.when(half + i < count, [&] { write(first + half + i); });
     });
-    out_.add_launch(divide_up(height_, each));
+    out_.add_launch(divide_up(height_, task_rows));
   }
 
   void write_row(Value row) {
@@ -143,7 +148,7 @@ class SparseProduct {
   Type type_;
   Type wide_ = kind_of(type_) >= Kind::floating ? wide_type(type_) : type_;  ///< of long sums
   std::int64_t height_, width_;
-  std::int64_t mean_;  ///< of the rows' lengths
+  std::int64_t mean_length_;  ///< of a row
   StepWriter out_;
   ElementMemory starts_, columns_, values_, dense_, result_;
   Value rows_, across_;

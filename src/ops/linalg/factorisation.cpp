@@ -1,24 +1,23 @@
 // The rules of the factorisations and solves that LAPACK and its counterparts compute.
-#include "ops/linalg/factoring.hpp"
+#include "ops/linalg/factorisation.hpp"
 
 #include "core/reports.hpp"
-#include "ops/linalg/elimination.hpp"
-#include "ops/linalg/kernels/schedule.hpp"
 #include "ops/op.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
 namespace {
 
-/// cuBLAS's batched LU is wrong, and says nothing, where the square of a complex pivot underflows.
-/// Larger matrices go to the solver one at a time.
+/// cuBLAS's batched LU is silently wrong where the square of a complex pivot underflows, so small
+/// complex batches take Weft's loop. Larger matrices go to the solver one at a time.
 bool is_small_complex_batch(const Node& node) {
+  constexpr std::int64_t max_loop_rows = 64;
   const Node& matrices = *node.operands[0];
-  return is_complex(matrices.type) && matrices.shape[0] > 1 && matrices.shape[2] <= 64;
+  return is_complex(matrices.type) && matrices.shape[0] > 1 && matrices.shape[2] <= max_loop_rows;
 }
 
 /// One of LAPACK's routines, on the operands that `Factoring` lists.
-class FactoringOp final : public OpDefWith<Factoring> {
+class FactorisationOp final : public OpDefWith<Factoring> {
  public:
   using OpDefWith::OpDefWith;
 
@@ -36,8 +35,7 @@ class FactoringOp final : public OpDefWith<Factoring> {
     return make_multi_output(node::Tuple{}, {made[0], zeros_like(in[1]), made[1]});
   }
 
-  /// A solve or a Cholesky factor gets its derivative from the node that wraps it; see
-  /// solution.cpp.
+  /// A solve or a Cholesky factor gets its derivative from the SolutionOp that wraps it.
   Cotangents vjp(const BackwardStep& /*step*/, const Cotangents& /*results*/) const override {
     const char* others = kind == Kind::lu    ? ", det or slogdet"
                          : kind >= Kind::svd ? ", or of what uses it"
@@ -45,7 +43,7 @@ class FactoringOp final : public OpDefWith<Factoring> {
     throw Unsupported(
         text("grad: Weft has no derivative of {}{}. Give it one with custom_vjp.", name(), others));
   }
-  /// That wrapping node decides this too.
+  /// The wrapping node decides linearity too.
   bool is_linear(const Formula& /*node*/, const std::vector<bool>& /*depends*/) const override {
     return true;
   }
@@ -55,14 +53,14 @@ class FactoringOp final : public OpDefWith<Factoring> {
   }
   void schedule(const std::vector<BufferRef>& buffers, const Target& target,
                 Plan& plan) const override {
-    schedule_factoring(*this, buffers, target, plan);
+    schedule_factorisation(*this, buffers, target, plan);
   }
 
   bool has_hlo(const Node& /*node*/) const override {
     return kind == Kind::cholesky || kind == Kind::triangular_solve;
   }
-  /// Each operand is the transpose of the matrix that it stands for, so left and right change
-  /// places, as do upper and lower. The status stays 0, and a failure shows as NaN.
+  /// Each operand is the transpose of the matrix that it stands for, so left and right are swapped,
+  /// as are upper and lower. The status stays 0, and a failure shows as NaN.
   hlo::Arrays to_hlo(const Node& /*node*/, const hlo::Arrays& in) const override {
     const hlo::Value x = hlo::packed(in[0]);
     const std::string options = text(
@@ -82,21 +80,21 @@ Formula diagonals_of(const Formula& matrices) {
   return reindex(matrices, diagonal_map(matrices->shape, 0, -2, -1));
 }
 
-Formulas factored(const Factoring& routine, Formulas operands) {
+Formulas call_routine(const Factoring& routine, Formulas operands) {
   const Shape shape = operands[0]->shape;
   for (const Formula& operand : operands) {
     // A complete factor may be far larger than its matrix.
-    const Shape& own = operand->shape;
-    if (own.rank() != 3 || (operand != operands[0] && operand->as<node::Undef>() == nullptr))
+    const Shape& extents = operand->shape;
+    if (extents.rank() != 3 || (operand != operands[0] && operand->as<node::Undef>() == nullptr))
       continue;
-    if (own[1] > INT32_MAX / std::max<std::int64_t>(own[2], 1))
+    if (extents[1] > INT32_MAX / std::max<std::int64_t>(extents[2], 1))
       throw Unsupported(text(
           "{}: the libraries take matrices of fewer than 2^31 elements, and these are {} by {}.",
-          routine.name(), own[2], own[1]));
-    check_shape(own, routine.name());
+          routine.name(), extents[2], extents[1]));
+    check_shape(extents, routine.name());
   }
-  operands.insert(operands.begin() + 1, blank(Type::i32, {shape[0]}));
-  const Formula whole = make_op<FactoringOp>(routine, operands);
+  operands.insert(operands.begin() + 1, undefined(Type::i32, {shape[0]}));
+  const Formula whole = make_op<FactorisationOp>(routine, operands);
   Formulas results;
   for (std::size_t i = 0; i < routine.written(); ++i)
     results.push_back(count_of(shape) == 0
@@ -108,8 +106,8 @@ Formulas factored(const Factoring& routine, Formulas operands) {
 Formulas lu_factors(const Formula& a) {
   const Shape& shape = a->shape;
   const Formulas all =
-      factored({Factoring::Kind::lu},
-               {swapped(a), blank(Type::i32, {shape[0], std::min(shape[1], shape[2])})});
+      call_routine({Factoring::Kind::lu},
+                   {swapped(a), undefined(Type::i32, {shape[0], std::min(shape[1], shape[2])})});
   return {all[0], all[2]};
 }
 
@@ -120,10 +118,8 @@ Formula pivoted_rows(const Formula& pivots, std::int64_t rows) {
   if (count_of(pivots->shape) == 0) return start;
   const Formula row = make_parameter(Type::i64, shape), step = make_parameter(Type::i64, {});
   const Formula pivot = make_parameter(Type::i32, {shape[0]});
-  const Formula other =
-      laid_along(operate(Op::subtract, convert(pivot, Type::i64), Literal(1)), 0, 2);
-  const Formula next = operate(Op::where, operate(Op::equal, row, step), other,
-                               operate(Op::where, operate(Op::equal, row, other), step, row));
+  const Formula other = laid_along(convert(pivot, Type::i64) - 1, 0, 2);
+  const Formula next = choose(is_equal(row, step), other, choose(is_equal(row, other), step, row));
   return make_control({ControlFlow::Form::repeat, {{{row, step, pivot}, {next}}}, 1, 2, steps},
                       {start, iota(steps), swapped(pivots)})
       .results[0];
@@ -132,16 +128,14 @@ Formula pivoted_rows(const Formula& pivots, std::int64_t rows) {
 Formula reported(const Formula& is_bad, const char* operation, const char* fault) {
   const std::int64_t count = is_bad->shape[0];
   if (count == 0) return is_bad;
-  const Formula first = reduce(
-      Reduction::min, operate(Op::where, is_bad, iota(count), Literal(count)), std::nullopt, 0);
-  const Formula number = operate(Op::where, operate(Op::less, first, Literal(count)),
-                                 operate(Op::add, first, Literal(1)), Literal(0));
+  const Term first = reduce(Reduction::min, choose(is_bad, iota(count), count), std::nullopt, 0);
+  const Formula number = choose(is_less(first, count), first + 1, 0);
   const std::string message = text(
       "{}: {} {}", operation,
       count == 1 ? "the matrix" : "matrix {} of the batch (from 0, in row-major order)", fault);
   const Formula check = plain_node(node::Check{1, false, label_number(message, Fault::matrix)},
                                    Type::i64, {1}, {number});
-  return operate(Op::logical_and, is_bad, operate(Op::less, check, Literal(0)));
+  return is_bad & is_less(check, 0);
 }
 
 }  // namespace weft::detail

@@ -1,5 +1,5 @@
-// Where the parts of an operation in several statements go.
-#include "ops/common.hpp"
+// Chooses the place of a result, and materialises intermediate values.
+#include "ops/evaluation.hpp"
 
 #include "weft/core/error.hpp"
 #include "weft/device.hpp"
@@ -12,6 +12,14 @@ Place result_place(std::vector<Formula> operands, const char* operation) {
   return joint ? *joint : default_device();
 }
 
+Shape reduced_shape(const Shape& shape, const AxisSet& axes, bool keep) {
+  Shape reduced;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (keep || !axes[axis]) reduced.push_back(axes[axis] ? 1 : shape[axis]);
+  }
+  return reduced;
+}
+
 void refuse_size_from_data() {
   throw TraceError(
       "A size or a range that depends on data cannot be traced, as in nonzero, extract, compress, "
@@ -19,7 +27,7 @@ void refuse_size_from_data() {
       "where, putmask, segment_sum, or a given range.");
 }
 
-Formula stored(const Formula& formula, Place place) {
+Formula materialised(const Formula& formula, Place place) {
   return formula->as<node::Input>() != nullptr ? formula
                                                : read(evaluate(formula, Place(place.device)));
 }

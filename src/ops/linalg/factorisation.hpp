@@ -1,0 +1,42 @@
+// Factorisations and solves. All matrices here have one batch axis, and one of BLAS's types.
+#pragma once
+
+#include "ops/matmul/products.hpp"
+
+namespace weft::detail {
+
+/// Calls a routine, and gives the new value of each operand that it writes. The graph sees a
+/// column-major matrix as its transpose. Operand 1, the status, is added here.
+Formulas call_routine(const Factoring& routine, Formulas operands);
+/// Adds the library call. The buffers are the routine's operands, and are dense.
+void schedule_factorisation(const Factoring& routine, std::vector<BufferRef> buffers,
+                            const Target& target, Plan& plan);
+/// For an operand that a routine only writes.
+inline Formula undefined(Type type, const Shape& shape) {
+  return plain_node(node::Undef{}, type, shape, {});
+}
+
+/// The column-major factors, and the pivots.
+Formulas lu_factors(const Formula& a);
+/// The same with no library, by a loop with partial pivoting. The matrices are column-major.
+Formulas lu_by_loop(const Formula& matrices);
+/// The routine `lu_solve`, as a permutation and two triangular solves.
+Formula solved_by_triangles(bool adjoint, const Formula& b, const Formula& factors,
+                            const Formula& pivots);
+/// The pivots as a permutation: for each row of the matrix, its row in the factors, as i64.
+Formula pivoted_rows(const Formula& pivots, std::int64_t rows);
+
+/// A solve that can be differentiated with respect to `a` and `b`. `factors` are the LU factors of
+/// `a`, or empty if it is triangular.
+Formula solved(const Factoring& routine, const Formula& a, const Formula& b,
+               const Formulas& factors);
+/// The lower factor, which can be differentiated, and the status.
+Formulas cholesky_of(const Formula& a);
+
+/// Gives `is_bad`, which has a flag for each matrix. Computing it reports the first that is set as
+/// a LinalgError: "<operation>: the matrix <fault>".
+Formula reported(const Formula& is_bad, const char* operation, const char* fault);
+
+Formula diagonals_of(const Formula& matrices);
+
+}  // namespace weft::detail
