@@ -118,5 +118,32 @@ TEST(OpDef, ExportDoesNotDependOnTheDeviceOrItsLibraries) {
   EXPECT_EQ(exported(default_device()), usual);
 }
 
+TEST(OpDef, AnEmptyTransformIsExportedAsAnEmptyArray) {
+  const fft::Ragged<double> no_rows{std::vector<int>()};
+  const auto ragged = [&](const Array<double>& x) { return no_rows.rfft(x); };
+  EXPECT_THAT(to_stablehlo(ragged, ones({3, 0})), testing::HasSubstr("tensor<3x0xcomplex<f64>>"));
+  const auto no_batch = [](const Array<double>& x) { return fft::rfft(x); };
+  EXPECT_THAT(to_stablehlo(no_batch, ones({0, 6})), testing::Not(testing::HasSubstr("fft")));
+}
+
+TEST(OpDef, AProductThatBecomesAFormulaIsOneKernel) {
+  // A GPU reduces this product, which is too narrow for its tiles, straight into the result.
+  const Array<float> a = ones<float>({100, 16}), b = 2 * ones<float>({16, 4});
+  Array<float> c;
+  EXPECT_LE(added(&Counters::launches, [&] { c = matmul(a, b); }), 1);
+  EXPECT_EQ(c.to_vector(), std::vector(400, 32.0F));
+}
+
+TEST(OpDef, OnlyTheLastValueOfARepeatedPositionHasAGradient) {
+  const Array<int> at = array({1, 0, 1});
+  const auto total = [&](const Array<double>& values) {
+    Array<double> y = zeros<double>({2});
+    scatter(y, at, sqrt(values));
+    return sum(y);
+  };
+  // The overwritten value has an infinite slope, which must not reach the gradient.
+  EXPECT_ELEMENTS(grad(total)(array({0.0, 4.0, 16.0})), 0, 0.25, 0.125);
+}
+
 }  // namespace
 }  // namespace test

@@ -130,6 +130,10 @@ OpDef::Inferred transformed_like(const Transform& transform, const Node& operand
 }
 
 Formula fourier(Formula operand, Transform transform) {
+  if (count_of(operand->shape) == 0 && !transform.axes.empty()) {
+    const auto [type, shape] = transformed_like(transform, *operand);
+    return make_filled(*operand, false, type, shape);
+  }
   const auto has_one_point = [&](std::int64_t axis) { return operand->shape[axis] == 1; };
   if (!is_real(transform.kind) && std::ranges::all_of(transform.axes, has_one_point))
     return operand;
