@@ -1,8 +1,8 @@
 // Makes and frees nodes, and tells their kinds apart.
 #include "graph/node.hpp"
 
-#include "graph/key_writer.hpp"
 #include "graph/new_node.hpp"
+#include "graph/op_def.hpp"
 #include "support/text.hpp"
 #include "weft/detail/formula.hpp"
 
@@ -73,12 +73,6 @@ const char* operation_name(const Node& node) {
     if (holds) return name;
   }
   return nullptr;
-}
-
-Hash OpDef::hash() const {
-  KeyWriter key;
-  key.add_op(*this);
-  return key.hash();
 }
 
 void throw_escaped() {

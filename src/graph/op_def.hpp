@@ -28,8 +28,6 @@ class OpDef {
   /// The name that users know it by, for errors and `explain`.
   virtual const char* name() const = 0;
   virtual void write_attributes(KeyWriter& key) const = 0;
-  /// Equal for operations of one class with equal attributes.
-  Hash hash() const;
 
   struct Inferred {
     Type type;
