@@ -7,6 +7,7 @@
 #include "ops/sort/op.hpp"
 #include "ops/sparse/product.hpp"
 #include "support/text.hpp"
+#include "weft/indexing.hpp"
 #include "weft/statistics.hpp"
 
 namespace weft::detail {

@@ -3,6 +3,7 @@
 
 #include "graph/term.hpp"
 #include "passes/autodiff/backward.hpp"
+#include "weft/core/error.hpp"
 
 namespace weft::detail {
 namespace {
