@@ -1,5 +1,5 @@
 add_executable(weft_command accuracy.cpp atomics.cpp bandwidth.cpp check.cpp child.cpp graphs.cpp info.cpp
-               report.cpp rungs.cpp weft.cpp)
+               report.cpp stages.cpp weft.cpp)
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft UNITY_BUILD ${WEFT_UNITY_BUILD})
 target_compile_definitions(weft_command PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_command PRIVATE weft)

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "expect.hpp"
-#include "rungs.hpp"
+#include "stages.hpp"
 #include "support/text.hpp"
 
 namespace weft::check {

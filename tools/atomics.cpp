@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "expect.hpp"
-#include "rungs.hpp"
+#include "stages.hpp"
 #include "support/text.hpp"
 
 namespace weft::check {

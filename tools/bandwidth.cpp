@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "expect.hpp"
-#include "rungs.hpp"
+#include "stages.hpp"
 #include "support/text.hpp"
 
 namespace weft::check {
@@ -44,18 +44,18 @@ void measure(int passes, Memory other_memory,
 
 }  // namespace
 
-std::vector<Rung> bandwidth_rungs() {
-  const auto rung = [](const char* title, int passes, Memory memory, auto work) {
-    return Rung{title, [=] { measure(passes, memory, work); }, OnFailure::go_on};
+std::vector<Stage> bandwidth_stages() {
+  const auto stage = [](const char* title, int passes, Memory memory, auto work) {
+    return Stage{title, [=] { measure(passes, memory, work); }, OnFailure::go_on};
   };
   using Floats = Array<float>&;
   return {
-      rung("copy", 2, Memory::device, [](Floats a, Floats b) { copy(a, b); }),
-      rung("formula", 3, Memory::device, [](Floats a, Floats b) { a += 2 * b; }),
-      rung("reduction", 1, Memory::device, [](Floats a, Floats b) { a(0) = sum(b); }),
-      rung("scan", 2, Memory::device, [](Floats a, Floats b) { a = cumsum(b); }),
-      rung("pinned to device", 1, Memory::pinned, [](Floats a, Floats host) { copy(a, host); }),
-      rung("device to pinned", 1, Memory::pinned, [](Floats a, Floats host) { copy(host, a); }),
+      stage("copy", 2, Memory::device, [](Floats a, Floats b) { copy(a, b); }),
+      stage("formula", 3, Memory::device, [](Floats a, Floats b) { a += 2 * b; }),
+      stage("reduction", 1, Memory::device, [](Floats a, Floats b) { a(0) = sum(b); }),
+      stage("scan", 2, Memory::device, [](Floats a, Floats b) { a = cumsum(b); }),
+      stage("pinned to device", 1, Memory::pinned, [](Floats a, Floats host) { copy(a, host); }),
+      stage("device to pinned", 1, Memory::pinned, [](Floats a, Floats host) { copy(host, a); }),
   };
 }
 

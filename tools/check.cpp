@@ -1,5 +1,5 @@
-// Runs `weft check`. A rung is one stage of the check. Each list of rungs runs in a child process,
-// so that a rung that crashes or hangs is still named and reported.
+// Runs `weft check`. Each list of stages runs in a child process,
+// so that a stage that crashes or hangs is still named and reported.
 #include "check.hpp"
 
 #include <unistd.h>
@@ -9,7 +9,7 @@
 #include "child.hpp"
 #include "info.hpp"
 #include "report.hpp"
-#include "rungs.hpp"
+#include "stages.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
 #include "weft/core/error.hpp"
@@ -36,7 +36,7 @@ class Check {
 
   bool run() {
     if (report_) add_info();
-    const int outcome = run_main_rungs();
+    const int outcome = run_main_stages();
     const bool has_passed = (outcome & failed) == 0;
     if ((outcome & stopped_early) == 0) {
       if ((outcome & is_hip) != 0) try_graphs();
@@ -63,12 +63,12 @@ class Check {
     if (!ending.result) report_->write(ending.accident + "\n");
   }
 
-  int run_main_rungs() {
-    if (report_) report_->begin_section("Rungs");
+  int run_main_stages() {
+    if (report_) report_->begin_section("Stages");
     return supervise([&] {
       if (report_) report_->collect_kernels();
-      if (!passes(opening_rung(options_.device))) return failed | stopped_early | has_no_device;
-      const int outcome = climb(main_rungs());
+      if (!passes(opening_stage(options_.device))) return failed | stopped_early | has_no_device;
+      const int outcome = run_stages(main_stages());
       if (outcome == 0) std::cout << "Weft works on " << default_device() << ".\n";
       return outcome | (default_device().backend() == Backend::hip ? is_hip : 0);
     });
@@ -80,7 +80,7 @@ class Check {
     const int outcome = supervise([&] {
       if (report_) report_->collect_kernels();
       setenv("WEFT_REPLAY", "2", 1);
-      return climb_afresh(graph_rungs());
+      return run_afresh(graph_stages());
     });
     if (was_interrupted()) return;
     say(outcome == 0 ? "Graphs work here.\n"
@@ -89,7 +89,7 @@ class Check {
 
   void measure_bandwidth() {
     say("\nBandwidth:\n");
-    supervise([&] { return climb_afresh(bandwidth_rungs()); });
+    supervise([&] { return run_afresh(bandwidth_stages()); });
   }
 
   void advise(bool has_passed) const {
@@ -105,7 +105,7 @@ class Check {
         body, [&](int descriptor, std::string_view bytes) { say(bytes, descriptor); },
         std::chrono::seconds(options_.timeout_seconds));
     if (!ending.result) say("FAILED: " + ending.accident + "\n");
-    if (report_) report_->end_rung(false);
+    if (report_) report_->end_stage(false);
     return ending.result.value_or(failed | stopped_early);
   }
 
@@ -116,35 +116,35 @@ class Check {
 
   // The rest runs in a child.
 
-  int climb_afresh(std::vector<Rung> rungs) const {
-    rungs.insert(rungs.begin(), opening_rung(options_.device));
-    return climb(rungs);
+  int run_afresh(std::vector<Stage> stages) const {
+    stages.insert(stages.begin(), opening_stage(options_.device));
+    return run_stages(stages);
   }
 
-  int climb(const std::vector<Rung>& rungs) const {
+  int run_stages(const std::vector<Stage>& stages) const {
     int outcome = 0;
-    for (const Rung& rung : rungs) {
-      if (passes(rung)) continue;
-      if (rung.on_failure == OnFailure::stop) return failed | stopped_early;
+    for (const Stage& stage : stages) {
+      if (passes(stage)) continue;
+      if (stage.on_failure == OnFailure::stop) return failed | stopped_early;
       outcome = failed;
     }
     return outcome;
   }
 
-  bool passes(const Rung& rung) const {
+  bool passes(const Stage& stage) const {
     // The title comes first, so that it is on the screen even if a driver crashes or hangs.
-    std::cout << detail::text("{:<22}", rung.title);
+    std::cout << detail::text("{:<22}", stage.title);
     const auto start = std::chrono::steady_clock::now();
     bool has_passed = true;
     try {
-      rung.run();
+      stage.run();
       const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
       std::cout << detail::text("ok  {:.1f} s\n", time.count());
     } catch (const std::exception& error) {
       std::cout << "FAILED: " << error.what() << '\n';
       has_passed = false;
     }
-    if (report_) report_->end_rung(has_passed);
+    if (report_) report_->end_stage(has_passed);
     return has_passed;
   }
 

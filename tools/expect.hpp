@@ -1,4 +1,4 @@
-// What the rungs of `weft check` share. A rung fails by throwing.
+// What the stages of `weft check` share. A stage fails by throwing.
 #pragma once
 
 #include <cmath>

@@ -1,6 +1,6 @@
 // Checks CUDA and HIP graphs. On HIP they are off by default until users have seen these pass.
 #include "expect.hpp"
-#include "rungs.hpp"
+#include "stages.hpp"
 #include "support/tally.hpp"
 
 namespace weft::check {
@@ -50,7 +50,7 @@ Array<float> with_ffts(const Array<float>& x) {
 
 }  // namespace
 
-std::vector<Rung> graph_rungs() {
+std::vector<Stage> graph_stages() {
   return {
       {"a chain of kernels", [] { replay(in_a_chain); }, OnFailure::go_on},
       {"parallel branches", [] { replay(in_branches); }, OnFailure::go_on},

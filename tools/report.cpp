@@ -1,4 +1,4 @@
-// What a report says besides the output of the rungs.
+// What a report says besides the output of the stages.
 #include "report.hpp"
 
 #include <gnu/libc-version.h>
@@ -115,13 +115,13 @@ void Report::add_environment() {
 }
 
 void Report::collect_kernels() const {
-  if (!kernels_.empty()) setenv("WEFT_DUMP", (kernels_ / "rung").c_str(), 1);
+  if (!kernels_.empty()) setenv("WEFT_DUMP", (kernels_ / "stage").c_str(), 1);
 }
 
-void Report::end_rung(bool has_passed) const {
+void Report::end_stage(bool has_passed) const {
   if (kernels_.empty()) return;
   std::error_code ignored;
-  for (const fs::path& file : files_in(kernels_ / "rung")) {
+  for (const fs::path& file : files_in(kernels_ / "stage")) {
     if (has_passed) fs::remove(file, ignored);
     else fs::rename(file, kernels_ / file.filename(), ignored);
   }
@@ -129,7 +129,7 @@ void Report::end_rung(bool has_passed) const {
 
 void Report::add_kernels() {
   if (kernels_.empty()) return;
-  end_rung(false);
+  end_stage(false);
   for (const fs::path& file : files_in(kernels_)) {
     if (!fs::is_regular_file(file)) continue;
     if (file.extension() != ".bin") {

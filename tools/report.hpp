@@ -19,11 +19,11 @@ class Report {
   void begin_section(std::string_view title);
   void write(std::string_view words);
 
-  /// Call this in the process that runs the rungs. Weft then saves each kernel that it compiles.
+  /// Call this in the process that runs the stages. Weft then saves each kernel that it compiles.
   void collect_kernels() const;
-  /// Call this in the same process. It deletes the rung's kernels if it passed, or else keeps them.
-  void end_rung(bool has_passed) const;
-  /// Adds the kernel sources that were kept, including those of a rung that never finished.
+  /// Call this in the same process. It deletes the stage's kernels if it passed, or else keeps them.
+  void end_stage(bool has_passed) const;
+  /// Adds the kernel sources that were kept, including those of a stage that never finished.
   void add_kernels();
 
  private:

@@ -37,7 +37,7 @@ int main(int argc, char** argv) try {
   check->add_option("device", options.device, "Such as hip:0; by default, the default device");
   check->add_option("--report", options.report, "Save all that a bug report needs in this file")
       ->type_name("FILE");
-  check->add_option("--timeout", options.timeout_seconds, "Give up on a rung after this long")
+  check->add_option("--timeout", options.timeout_seconds, "Give up on a stage after this long")
       ->type_name("SECONDS")
       ->check(CLI::Range(1, 1000000))
       ->capture_default_str();

@@ -59,12 +59,12 @@ class OnTheHost(CheckCase):
         self.assertIn("`weft info` lists the devices", output)
         self.assertNotIn("--report", output)
 
-    def test_a_failure_names_its_rung_and_the_way_to_report(self):
+    def test_a_failure_names_its_stage_and_the_way_to_report(self):
         output = self.failure(*CHECK, "cpu", WEFT_CC="false", WEFT_CACHE_DIR=self.folder / "cache")
         self.assertRegex(output, r"transfers +ok(.*\n)+.* +FAILED: ")
         self.assertIn("weft check cpu --report ", output)
 
-    def test_an_inaccurate_function_is_named_and_hides_no_other_rung(self):
+    def test_an_inaccurate_function_is_named_and_hides_no_other_stage(self):
         compiler = self.folder / "cc"
         compiler.write_text(
             f'#!/bin/sh\nexec {ROOT}/tests/quick-cc -D__builtin_tgammaf=__builtin_expf "$@"\n'

@@ -42,5 +42,5 @@ class Examples(Case):
         (self.folder / "a.mtx").write_text(banner + "2 2 1\n2 1 1\n")
         self.assertIn("did not converge", self.refusal(BIN / "conjugate_gradients", "a.mtx"))
 
-    def test_every_rung_of_the_check_holds(self):
+    def test_every_stage_of_the_check_holds(self):
         self.assertRegex(self.output(BIN / "weft", "check"), r"convolutions +ok .*\nWeft works on")

@@ -9,10 +9,10 @@
 
 namespace weft::check {
 
-/// The check continues after a failure only if no later rung relies on the failed one.
+/// The check continues after a failure only if no later stage relies on the failed one.
 enum class OnFailure : std::uint8_t { stop, go_on };
 
-struct Rung {
+struct Stage {
   const char* title;
   /// Throws if the device fails it.
   std::function<void()> run;
@@ -20,13 +20,13 @@ struct Rung {
 };
 
 /// Makes the named device the default, unless the name is empty.
-Rung opening_rung(const std::string& name);
+Stage opening_stage(const std::string& name);
 /// From allocation to the libraries, in the order in which to bring a driver up.
-std::vector<Rung> main_rungs();
+std::vector<Stage> main_stages();
 /// These need graphs to be on (`WEFT_REPLAY`). They fail if Weft falls back on plain launches.
-std::vector<Rung> graph_rungs();
+std::vector<Stage> graph_stages();
 /// Each prints a bandwidth.
-std::vector<Rung> bandwidth_rungs();
+std::vector<Stage> bandwidth_stages();
 
 void integer_atomics(Memory memory);
 void floating_atomics(Memory memory);

@@ -1,5 +1,5 @@
-// The rungs (stages) of `weft check`. Each relies only on earlier ones, and on plain host loops.
-#include "rungs.hpp"
+// The stages of `weft check`. Each relies only on earlier ones, and on plain host loops.
+#include "stages.hpp"
 
 #include <iostream>
 #include <numbers>
@@ -233,12 +233,12 @@ void all_atomics(Memory memory) {
 
 }  // namespace
 
-Rung opening_rung(const std::string& name) {
+Stage opening_stage(const std::string& name) {
   return {"open the device",
           [=] { set_default_device(name.empty() ? default_device() : device(name)); }};
 }
 
-std::vector<Rung> main_rungs() {
+std::vector<Stage> main_stages() {
   return {
       {"allocation", allocation},
       {"transfers", transfers},
