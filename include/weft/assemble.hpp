@@ -7,7 +7,7 @@
 namespace weft {
 namespace detail {
 
-Tensor tiled(Formula source, Shape repeats);
+Tensor tiled(const Formula& source, Shape repeats);
 Tensor repeated(Formula source, std::int64_t count, Bound axis);
 Tensor repeated_by(Formula source, const Formula& counts, Bound axis);
 std::vector<Tensor> grids(const std::vector<Formula>& vectors, bool swaps_first_axes);

@@ -10,7 +10,7 @@ namespace detail {
 
 // Sums into bins. `weights` may be null.
 Tensor segment_sums(const Formula& values, const Formula& segments, std::int64_t count);
-Tensor bin_counts(const Formula& bins, const Formula& weights, std::int64_t least_length);
+Tensor bin_counts(const Formula& bins, const Formula& weights, std::int64_t min_length);
 
 struct Interval {
   double low;

@@ -36,19 +36,19 @@ struct LibraryProduct {
 };
 
 /// One of LAPACK's routines, on dense batches of column-major matrices. Operand 0 is a matrix that
-/// it overwrites, and operand 1 receives an i32 status for each matrix. The comments below list the
-/// other operands: outputs before the bar, and inputs or conditions after it.
+/// it overwrites, and operand 1 receives an i32 status for each matrix. The other operands follow,
+/// with outputs before inputs.
 struct Factoring {
   enum class Kind : std::uint8_t {
-    lu,                ///< pivots, as i32 rows from 1 |
-    lu_solve,          ///< | the factors, their pivots
-    cholesky,          ///< | of the lower triangle
-    triangular_solve,  ///< | the triangle
-    qr,                ///< the reflectors' scales |
-    qr_basis,          ///< | the reflectors' scales
-    eigh,              ///< the values | of the lower triangle
-    svd,               ///< the values, `u`, `vh` | of no more columns than rows
-    jacobi_svd,        ///< the values, `u`, `v` | complete, and of at most 32 rows
+    lu,                ///< writes the pivots, as i32 row numbers from 1
+    lu_solve,          ///< reads the factors and their pivots
+    cholesky,          ///< uses the lower triangle
+    triangular_solve,  ///< reads the triangle
+    qr,                ///< writes the reflectors' scales
+    qr_basis,          ///< reads the reflectors' scales
+    eigh,              ///< uses the lower triangle, and writes the values
+    svd,               ///< writes the values, `u` and `vh`; needs at least as many rows as columns
+    jacobi_svd,        ///< writes the values and the complete `u` and `v`; takes at most 32 rows
   };
 
   std::size_t written() const {

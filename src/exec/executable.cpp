@@ -18,7 +18,6 @@ PlanOptions options_for(Context& context, bool is_statement) {
   return {.target = device.target,
           .device = context.device(),
           .is_statement = is_statement,
-          .is_simplified = !is_statement,
           .max_unrolled_bytes =
               static_cast<std::int64_t>(device.total_memory / unrolled_memory_divisor)};
 }

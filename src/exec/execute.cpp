@@ -43,7 +43,7 @@ bool fill_directly(const Tensor& destination, Bits value) {
   return true;
 }
 
-/// Computes on the operands' device and sends the result, slab by slab if that repeats no work.
+/// Computes on the operands' device and sends the result, slab by slab if the formula allows.
 void compute_elsewhere(const Tensor& destination, const Formula& formula, const Graph& graph,
                        Device device, MarkedWork& work) {
   const auto overlaps = [&](const node::Input* input) {

@@ -126,7 +126,7 @@ struct Primitive {
   std::shared_ptr<const OpDef> op;
 };
 
-// The rest occur only in functions.
+// The rest occur only in traces and inside the planner, and never in a formula that runs untraced.
 
 /// A parameter is identified by its address. `trace` is 0, except in a stand-in that users'
 /// formulas hold, where it is the level in which the stand-in is valid.

@@ -136,6 +136,7 @@ Formula BoundFunction::bind(const Function& function) {
         port.region && *port.region < parameters_.size() && roots[i] == parameters_[*port.region];
     if (is_unchanged || count_of(port.layout.shape) == 0) continue;
     results[i] = roots[i];
+    // Dense memory can be written in any shape, so a final reshape needs no kernel.
     while (is_dense(port.layout) && keeps_order(*results[i])) results[i] = results[i]->operands[0];
     if (results[i]->operands.empty()) operands.push_back(results[i] = copy_of(results[i]));
   }

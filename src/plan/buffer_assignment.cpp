@@ -54,8 +54,10 @@ class BufferAssigner {
     return view != nullptr ? view->region : std::nullopt;
   }
 
-  /// `Planner::schedule` checks each loop nest by itself. Across groups, a parameter can double as
-  /// the result only if it is viewed whole, and no later group reads it once the result is written.
+  /// Narrows `Plan::in_place`, which tells a statement whether its result may be one of its inputs.
+  /// `Planner::schedule` has checked each loop nest by itself. Across groups, the input must be
+  /// viewed whole, and not be read once the result is written. An update or a multi-output
+  /// operation may copy its base to the result first, so its own reads come too late.
   void restrict_in_place() {
     const std::vector<Port>& parameters = function_.ports().parameters;
     for (Index index = 0; index < graph_.size(); ++index) {

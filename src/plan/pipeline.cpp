@@ -24,7 +24,8 @@ Plan plan_with_limit(const BoundFunction& function, const PlanOptions& options,
   std::vector<bool> materialised(graph.size());
   materialise_required(graph, materialised);
   materialise_around_updates(graph, materialised);
-  materialise_shared(graph, options.target, options.is_statement, materialised);
+  if (options.materialises_shared)
+    materialise_shared(graph, options.target, options.is_statement, materialised);
   materialise_to_fit(graph, limit, materialised);
 
   // Fuse: put materialised nodes together in kernels, and order the kernels.
@@ -43,8 +44,9 @@ Plan plan_with_limit(const BoundFunction& function, const PlanOptions& options,
 }  // namespace
 
 BoundFunction optimise_and_bind(Function function, Ports ports, const PlanOptions& options) {
-  // Simplify: share common subexpressions, and fold constants and chains of views.
-  if (!options.is_simplified) function = simplified(function);
+  // Simplify: share common subexpressions, and fold constants and chains of views. Other functions
+  // arrive simplified, because their callers need to know which parameters remain.
+  if (options.is_statement) function = simplified(function);
 
   // Select implementations: replace each primitive by a library call, kernels of its own, or its
   // decomposition. No earlier pass knows the device.

@@ -12,8 +12,8 @@ struct PlanOptions {
   /// A statement's kernels are launched one by one, and its user expects it to need little memory.
   /// So a shared value must save more work before it is materialised.
   bool is_statement = false;
-  /// The caller has already run the simplifier.
-  bool is_simplified = false;
+  /// If not set, a shared value is always recomputed, so a formula stays one kernel.
+  bool materialises_shared = true;
   /// The largest loop state that unrolling may keep a second copy of.
   std::int64_t max_unrolled_bytes = 0;
 };
@@ -24,8 +24,8 @@ BoundFunction optimise_and_bind(Function function, Ports ports, const PlanOption
 /// The second half, which a hit in the plan cache skips.
 Plan make_plan(const BoundFunction& function, const PlanOptions& options);
 
-/// Whether the formula can be computed with no temporary, so that computing it slab by slab does
-/// not repeat a reduction, a sort or the like.
+/// Whether no node of the formula must have a buffer. Computing it slab by slab then does not
+/// repeat a reduction, a sort or the like.
 bool fuses_whole(const Graph& graph);
 
 }  // namespace weft::detail

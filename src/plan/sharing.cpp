@@ -22,10 +22,10 @@ constexpr std::int64_t max_recomputed_scalar_instructions = 60;
 /// group that it runs at once. These are estimates: lower ones would slow small statements down.
 constexpr double host_launch_instructions = 3e4;
 constexpr double group_launch_instructions = 2e5;
-/// A statement materialises a larger shared value only if a kernel that reads it has
-/// `min_large_broadcast` times as many points, so that its peak memory hardly grows.
-constexpr std::int64_t max_small_bytes = std::int64_t{32} << 20;
-constexpr std::int64_t min_large_broadcast = 8;
+/// A statement's shared values may take this many bytes in all. Beyond that, together they may have
+/// this fraction of the points of the kernels that read them. So its peak memory hardly grows.
+constexpr std::int64_t max_shared_bytes = std::int64_t{32} << 20;
+constexpr double max_shared_fraction = 0.125;
 
 /// Whether `root`, or a node that would be fused into it, reads the memory of `base`.
 bool reads_base(const Graph& graph, const std::vector<bool>& materialised, Index root, Index base) {
@@ -49,6 +49,7 @@ bool reads_base(const Graph& graph, const std::vector<bool>& materialised, Index
 struct Work {
   std::int64_t instructions = 0;
   std::int64_t loads = 0;
+  bool checks_indices = false;
 };
 
 /// A node is evaluated once at each point of each context. A context is a kernel together with the
@@ -56,6 +57,7 @@ struct Work {
 struct Use {
   std::uint64_t context;
   std::int64_t points;
+  bool reads_all = true;  ///< false if a rearrangement may skip some of the elements
 };
 
 class SharingAnalysis {
@@ -74,7 +76,8 @@ class SharingAnalysis {
     for (Index index = 0; index < graph_.size(); ++index) weigh(index);
     std::vector<bool> chosen(graph_.size());
     for (Index index = graph_.size(); index-- > 0;) {
-      if (!materialised_[index] && !is_operation[index] && is_worth_materialising(index))
+      if (!materialised_[index] && !is_operation[index] && is_worth_materialising(index) &&
+          (!is_statement_ || reserve_memory(index)))
         materialised_[index] = chosen[index] = true;
       propagate_uses(index);
     }
@@ -92,7 +95,7 @@ class SharingAnalysis {
 
   void weigh(Index index) {
     const Node& node = graph_[index];
-    Work total;
+    Work total{.checks_indices = node.as<node::Check>() != nullptr};
     if (const auto* apply = node.as<node::Apply>())
       total.instructions = ir::cost_of(apply->op, node.operands.back()->type);
     else if (node.as<node::Reduce>() != nullptr) total.instructions = plenty;
@@ -103,6 +106,7 @@ class SharingAnalysis {
       const bool is_loaded = materialised_[operand] || is_array_leaf(graph_[operand]);
       const Work more = is_loaded ? Work{0, 1} : work_[operand];
       total.instructions = std::min(total.instructions + more.instructions, plenty);
+      total.checks_indices |= more.checks_indices;
       // A broadcast operand stays in the cache.
       if (2 * count_of(graph_[operand].shape) > count_of(node.shape) ||
           node.as<node::Concatenate>() != nullptr)
@@ -120,23 +124,37 @@ class SharingAnalysis {
     for (const Use& use : uses_[index]) points += static_cast<double>(use.points);
     const std::int64_t count = count_of(node.shape);
     if (points < min_reuse * static_cast<double>(count)) return false;
-    if (is_statement_ && !repays_statement(index, points - static_cast<double>(count)))
-      return false;
     const Work& work = work_[index];
+    if (is_statement_) {
+      if (!repays_launch(work, points - static_cast<double>(count))) return false;
+      // Computing elements that the statement never reads could report a bad index in them.
+      if (work.checks_indices && std::ranges::none_of(uses_[index], &Use::reads_all)) return false;
+    }
     if (count == 1) return work.instructions > max_recomputed_scalar_instructions;
     const auto repeats = std::ssize(uses_[index]) - 1;
     return (repeats > 0 && work.loads > 1) ||
            std::max<std::int64_t>(repeats, 1) * work.instructions > max_recomputed_instructions;
   }
 
-  /// Whether saving this many evaluations of the node is worth a launch and a temporary.
-  bool repays_statement(Index index, double evaluations) const {
+  /// Whether saving this many evaluations is worth a launch and a temporary.
+  bool repays_launch(const Work& work, double evaluations) const {
     const double launch = target_.has_groups() ? group_launch_instructions * target_.parallel_groups
                                                : host_launch_instructions;
-    if (evaluations * static_cast<double>(work_[index].instructions) <= launch) return false;
-    const std::int64_t count = count_of(graph_[index].shape);
-    return count <= max_small_bytes / size_of(graph_[index].type) ||
-           count <= std::ranges::max(uses_[index], {}, &Use::points).points / min_large_broadcast;
+    return evaluations * static_cast<double>(work.instructions) > launch;
+  }
+
+  /// Takes the node's buffer out of a statement's allowance, if that still has room.
+  bool reserve_memory(Index index) {
+    const std::int64_t count = count_of(graph_[index].shape), size = size_of(graph_[index].type);
+    if (count <= bytes_left_ / size) {
+      bytes_left_ -= count * size;
+      return true;
+    }
+    const std::int64_t points = std::ranges::max(uses_[index], {}, &Use::points).points;
+    const double fraction = static_cast<double>(count) / static_cast<double>(points);
+    if (fraction > fraction_left_) return false;
+    fraction_left_ -= fraction;
+    return true;
   }
 
   void propagate_uses(Index index) {
@@ -146,8 +164,10 @@ class SharingAnalysis {
     for (const Index operand : graph_.operands(index)) {
       std::vector<Use>& operand_uses = uses_[operand];
       for (Use use : own) {
-        if (!is_aligned(node, graph_[operand]))
+        if (!is_aligned(node, graph_[operand])) {
           use.context = (use.context + 1) * 0x9E3779B97F4A7C15 + index;
+          use.reads_all = use.reads_all && keeps_order(node);
+        }
         if (node.as<node::Reduce>() != nullptr || is_change(node))
           use.points = count_of(graph_[operand].shape);
         if (operand_uses.size() < max_uses &&
@@ -163,6 +183,8 @@ class SharingAnalysis {
   std::vector<bool>& materialised_;
   std::vector<Work> work_;
   std::vector<std::vector<Use>> uses_;
+  std::int64_t bytes_left_ = max_shared_bytes;
+  double fraction_left_ = max_shared_fraction;
 };
 
 }  // namespace

@@ -63,6 +63,7 @@ TEST(RecordTypes, RunNoMemberInitialiser) {
 TEST(RecordTypes, AgreeAmongThreads) {
   std::array<std::vector<Type>, 4> found;
   std::vector<std::thread> threads;
+  threads.reserve(found.size());
   for (std::vector<Type>& own : found) {
     threads.emplace_back([&own] {
       for (int count = 1; count <= 100; ++count)

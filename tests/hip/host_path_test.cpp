@@ -1,5 +1,5 @@
 // What is particular to Weft's HIP path, on the stand-in with two devices of 256 MiB.
-#include "../fft_support.hpp"
+#include "../ops/fft_support.hpp"
 #include "support.hpp"
 
 namespace test {

@@ -1,7 +1,7 @@
 // More than 2^32 elements, and small views with offsets beyond 2^32. For a card of 80 GB.
 #include <cmath>
 
-#include "../fft_support.hpp"
+#include "../ops/fft_support.hpp"
 
 namespace test {
 namespace {

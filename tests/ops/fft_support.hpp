@@ -1,7 +1,7 @@
 // What the tests of Fourier transforms share.
 #pragma once
 
-#include "support.hpp"
+#include "../support.hpp"
 
 namespace test {
 

@@ -41,6 +41,34 @@ TEST(StatementPlan, ALargeSharedValueIsRecomputedToSaveMemory) {
   EXPECT_EQ(kernels(1 << 24), 1);
 }
 
+TEST(StatementPlan, SharedValuesAreBoundedTogether) {
+  // Each value takes 12 MiB, so two fit.
+  const Expr<float> x = +broadcast_to(ones<float>({1}), {3 << 20});
+  const auto term = [](const Expr<float>& shared) { return shared * roll(shared, 1, 0); };
+  const std::string text =
+      (term(exp(sin(x))) + term(exp(cos(x))) + term(log(tan(x))) + term(tan(exp(x)))).source("cpu");
+  const std::string first_line = text.substr(0, text.find('\n'));
+  int kernels = 0;
+  for (auto at = text.find(first_line); at != std::string::npos; at = text.find(first_line, at + 1))
+    ++kernels;
+  EXPECT_THAT(kernels, testing::AllOf(testing::Ge(2), testing::Le(3)));
+}
+
+TEST(StatementPlan, SharingChecksNoIndexThatTheStatementDoesNotRead) {
+  const int n = default_device().backend() <= Backend::sim ? 100'000 : 3'000'000;
+  const Array<double> x = zeros({n});
+  const Array<int> next = arange<int>(n) + 1, first = zeros<int>({n});
+  const Expr<double> e = exp(sin(take(x, next)));  // only its last element has a bad index
+  EXPECT_TRUE(all_equal(e(range(1, n - 1)) - e(range(0, n - 2)), 0));
+  EXPECT_TRUE(all_equal(take(exp(take(x, {0, 1, n})), first), 1));
+  EXPECT_THROW((void)(e + roll(e, 1, 0)).to_vector(), IndexError);
+}
+
+TEST(StatementPlan, TheBinaryOfAFormulaIsOneKernelAtAnySize) {
+  const Array<float> m = ones<float>({1000, 1000}), row = ones<float>({1000});
+  EXPECT_THAT((m * sin(row)).binary("cpu"), testing::StartsWith("\177ELF"));
+}
+
 TEST(StatementPlan, RowsAreNormalisedInPlaceByOneKernel) {
   Array<double> x = counted<double>({20, 32});
   const auto normalise = [&] { x /= row_sums(x); };

@@ -212,7 +212,7 @@ struct LazyRecordType {
     if (cached.load(std::memory_order_acquire) == Type::b8) [[unlikely]] {
       // Only addresses are needed, and constructing a `T` would run its member initialisers.
       alignas(T) const std::byte bytes[sizeof(T)] = {};
-      const T& object = *static_cast<const T*>(static_cast<const void*>(bytes));
+      const T& object = *reinterpret_cast<const T*>(bytes);
       RecordFields fields;
       append_fields(object, object, fields);
       cached.store(record_type(static_type_of<T>, fields), std::memory_order_release);

@@ -32,9 +32,9 @@ std::pair<int, int> dlpack_name_of(Place place);
 Place place_named(int kind, int number);
 
 bool is_of_type(const DlpackTensor& described, Type type);
-/// `give_back(owner)` is called once Weft is done with the elements, and never if this throws.
+/// `deleter(owner)` is called once Weft is done with the elements, and never if this throws.
 Tensor borrow(const DlpackTensor& described, Type type, bool writes, void* owner,
-              void (*give_back)(void*));
+              void (*deleter)(void*));
 
 }  // namespace weft::detail
 #pragma GCC visibility pop

@@ -47,7 +47,9 @@ std::string inspect_kernel(const KernelCall& call, std::string_view name, Produc
 std::string inspect_formula(const Formula& formula, std::string_view name, Product product) {
   const Target target = named_target(name);
   if (count_of(formula->shape) == 0) throw ShapeError("An empty formula has no kernel.");
-  const PlanOptions options{.target = target, .is_statement = true};
+  // A binary holds one kernel, so it has no separate one for a shared value.
+  const PlanOptions options{
+      .target = target, .is_statement = true, .materialises_shared = product != Product::binary};
   auto [function, ports] =
       function_of_statement(Graph(formula), {dense_layout(formula->type, formula->shape)});
   const Plan plan =

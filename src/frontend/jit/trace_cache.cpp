@@ -228,6 +228,7 @@ TracedCall prepare_call(TraceCache& cache, const void* signature, const CallArgu
 Answer run_prepared(const TracedCall& call, Leaves& arguments) {
   const std::vector<Recorded::Rebinding>& rebindings = call.recorded->rebindings;
   std::vector<Tensor> moved;
+  moved.reserve(rebindings.size());
   for (const Recorded::Rebinding& it : rebindings)
     moved.push_back(it.from ? arguments[*it.from].tensor : Tensor());
   Answer answer = static_cast<const CallBinding*>(call.code.get())

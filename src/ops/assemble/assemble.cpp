@@ -36,7 +36,7 @@ Tensor repeated_along_axes(const Formula& source, const Shape& outer, const Shap
 
 }  // namespace
 
-Tensor tiled(Formula source, Shape repeats) {
+Tensor tiled(const Formula& source, Shape repeats) {
   check_shape(repeats, "tile");
   const int rank = std::max(source->shape.rank(), repeats.rank());
   repeats = extended(filled_shape(rank - repeats.rank(), 1), repeats);

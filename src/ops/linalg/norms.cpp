@@ -48,7 +48,7 @@ class PowerNorm {
   }
 
   Formula norm() const {
-    const Formula value = scale_ ? operate(Op::multiply, root_, scale_) : root_;
+    Formula value = scale_ ? operate(Op::multiply, root_, scale_) : root_;
     if (!is_differentiating()) return value;
     // The second derivative goes through the root, so that gets its gradient in closed form too.
     const Term unit = scaled(x_);

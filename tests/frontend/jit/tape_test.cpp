@@ -51,7 +51,8 @@ TEST(Tape, AWarmRecordingBuildsNoNewGraph) {
     return detail::record(detail::CallArguments(dissected.flat), dissected.body(f), trial, used);
   };
   const detail::Recorded first = record(&tape);
-  for (dt = 2; dt < 5; ++dt) {
+  for (int call = 2; call < 5; ++call) {
+    dt = call;
     ASSERT_TRUE(tape.finish());
     const detail::Recorded warm = record(&tape);
     EXPECT_EQ(warm.function.results, first.function.results);
