@@ -87,11 +87,11 @@ template <class Function, class X>
                        int line = __builtin_LINE()) {
   detail::require_variable<X>();
   detail::Dissected<X> dissected(const_cast<X&>(x));
-  const detail::Derivative found = detail::tape_of(*detail::cache_for<Function>("vjp", file, line),
-                                                   dissected.flat, dissected.body(function));
-  const auto pullback = [tape = found.tape,
+  const detail::Derivative found = detail::forward_pass_of(
+      *detail::cache_for<Function>("vjp", file, line), dissected.flat, dissected.body(function));
+  const auto pullback = [pass = found.pass,
                          build = detail::derivative_builder(x)](const auto& cotangent) {
-    return detail::built(build, detail::pulled_back(*tape, detail::Dissected(cotangent).flat));
+    return detail::built(build, detail::pulled_back(*pass, detail::Dissected(cotangent).flat));
   };
   return std::pair(
       detail::answer_as<detail::ResultOf<Function, X>>(found.value, found.value.results), pullback);

@@ -110,8 +110,14 @@ auto leaf_as(const Leaf& leaf) {
 
 template <bool Owns, class T>
 auto dissect_leaf(const T& array, Flat& flat) {
-  if constexpr (IsExpr<T>) flat.leaves.push_back({Leaf::Kind::formula, {}, formula_of(array)});
-  else flat.leaves.push_back({.tensor = Internals::state(array), .is_owner = !IsView<T>});
+  if constexpr (IsExpr<T>) {
+    flat.leaves.push_back({Leaf::Kind::formula, {}, formula_of(array)});
+  } else if constexpr (IsView<T>) {
+    flat.leaves.push_back({.tensor = Internals::state(array)});
+  } else {
+    const Owner& own = Internals::state(array);
+    flat.leaves.push_back({.tensor = own, .is_owner = true, .is_fixed = own.fixed, .object = &own});
+  }
   return [](const Leaf*& next) { return leaf_as<Owns, T>(*next++); };
 }
 
@@ -215,7 +221,10 @@ auto dissect(const T& tree, Flat& flat) {
       return Tree<T>::build(std::move(parts)...);
     });
     flat.nan_from = nan_from;
-    for (; part < flat.leaves.size(); ++part) flat.leaves[part].is_owner = false;
+    for (; part < flat.leaves.size(); ++part) {
+      flat.leaves[part].is_owner = false;
+      flat.leaves[part].is_part = true;
+    }
     return build;
   } else if constexpr (ArrayLike<T>) {
     return dissect_leaf<Owns>(tree, flat);

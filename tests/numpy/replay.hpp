@@ -58,7 +58,7 @@ inline Script differentiated(const std::string& how, const Script& script, std::
     if (how == "grad")
       return tensors_of(gradient_of(*cache, x, body_of(script, count), false).leaves);
     if (how == "jvp") return tensors_of(tangent_of(*cache, x, rest, body_of(script, count)).leaves);
-    return tensors_of(pulled_back(*tape_of(*cache, x, body_of(script, count)).tape, rest));
+    return tensors_of(pulled_back(*forward_pass_of(*cache, x, body_of(script, count)).pass, rest));
   };
 }
 

@@ -17,7 +17,7 @@ struct RaggedState;
 struct GeneratorState;
 class History;
 class TraceCache;
-struct Tape;
+struct ForwardPass;
 
 namespace mpi {
 class HaloExchange;

@@ -26,6 +26,10 @@ struct Leaf {
   std::shared_ptr<GeneratorState> generator = {};
   Fate fate = Fate::kept;
   bool is_owner = false;  ///< it is an Array, and not a View or a part of a user's class
+  bool is_part = false;   ///< it is part of a user's class
+  bool is_fixed = false;  ///< it is a FixedArray
+  /// The Array's address, which identifies it even if it has no storage. Never dereferenced.
+  const void* object = nullptr;
 };
 using Leaves = std::vector<Leaf>;
 
@@ -98,12 +102,12 @@ Tensor without_derivative(const Formula& formula);
 struct Derivative {
   Answer value;
   Leaves leaves;  ///< a gradient or a tangent
-  std::shared_ptr<const Tape> tape;
+  std::shared_ptr<const ForwardPass> pass;
 };
 Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value);
 Derivative tangent_of(TraceCache& cache, Flat& x, const Flat& direction, Body body);
-Derivative tape_of(TraceCache& cache, Flat& x, Body body);
-Leaves pulled_back(const Tape& tape, const Flat& cotangent);
+Derivative forward_pass_of(TraceCache& cache, Flat& x, Body body);
+Leaves pulled_back(const ForwardPass& pass, const Flat& cotangent);
 
 }  // namespace weft::detail
 #pragma GCC visibility pop

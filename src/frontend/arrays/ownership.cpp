@@ -13,7 +13,7 @@ namespace {
 using Imposes = Owner::Imposes;
 
 /// Whether the storage can be reused or handed over without any view or formula noticing. This only
-/// saves a copy: a false answer is always safe, and gives the same elements.
+/// saves a copy: returning false is always safe, and gives the same elements.
 bool is_unshared(const Tensor& array) { return !is_tracing() && array.storage.use_count() == 1; }
 
 void check_fixed(const Owner& array, const Shape& shape) {

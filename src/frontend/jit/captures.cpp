@@ -32,14 +32,35 @@ bool captures_may_overlap(const Leaves& arguments, const Captured& captured) {
 bool rebinds_an_alias(const Recorded& recorded, const Leaves& arguments) {
   const auto has_alias = [&](const Recorded::Location& at) {
     if (at.among != Recorded::Location::Among::arguments) return false;
-    const std::shared_ptr<Storage>& storage = arguments[at.index].tensor.storage;
-    const auto owns = [&](const Leaf& it) { return it.is_owner && it.tensor.storage == storage; };
+    const Leaf& leaf = arguments[at.index];
+    const std::shared_ptr<Storage>& storage = leaf.tensor.storage;
+    if (!storage) {
+      return leaf.object != nullptr &&
+             (std::ranges::count(arguments, leaf.object, &Leaf::object) > 1 ||
+              std::ranges::count(recorded.empty_arrays, leaf.object) > 0);
+    }
+    const auto holds = [&](const Leaf& it) {
+      return (it.is_owner || (it.is_part && leaf.is_owner)) && it.tensor.storage == storage;
+    };
     const auto watches = [&](const Watched& it) { return it.storage.lock() == storage; };
-    return storage && (std::ranges::count_if(arguments, owns) > 1 ||
-                       std::ranges::any_of(recorded.watched, watches));
+    return std::ranges::count_if(arguments, holds) > (leaf.is_owner ? 1 : 0) ||
+           std::ranges::any_of(recorded.watched, watches);
+  };
+  const auto is_replaced_alias = [&](const auto& it) {
+    return has_alias({Recorded::Location::Among::arguments, it.first});
   };
   return std::ranges::any_of(recorded.swapped_by_copy, has_alias) ||
-         std::ranges::any_of(recorded.rebindings, has_alias, &Recorded::Rebinding::to);
+         std::ranges::any_of(recorded.rebindings, has_alias, &Recorded::Rebinding::to) ||
+         std::ranges::any_of(recorded.emptied, is_replaced_alias);
+}
+
+// Whether that is allowed depends on how the function does it, which the trace does not keep.
+bool reshapes_a_fixed_array(const Recorded& recorded, const Leaves& arguments) {
+  return std::ranges::any_of(recorded.rebindings, [&](const Recorded::Rebinding& it) {
+    if (it.to.among != Recorded::Location::Among::arguments) return false;
+    const Leaf& leaf = arguments[it.to.index];
+    return leaf.is_fixed && leaf.tensor.storage && it.layout.shape != leaf.tensor.layout.shape;
+  });
 }
 
 }  // namespace
@@ -85,6 +106,7 @@ const char* obstacle_to(const Recorded& recorded, const Leaves& arguments,
   }
   if (rebinds_an_alias(recorded, arguments))
     return "it swaps or resizes an Array that it reaches in two ways";
+  if (reshapes_a_fixed_array(recorded, arguments)) return "it changes the shape of a FixedArray";
   // Captures are distinct blocks, so two of them can overlap only if one is wrapped memory.
   const bool wraps = wraps_memory(captured);
   const bool may_clash = captures_may_overlap(arguments, captured);

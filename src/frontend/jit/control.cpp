@@ -65,7 +65,7 @@ class ControlTracer {
         level.root().is_written[storage.traced().number] = true;
       if (changes[i] == Change::swapped && (final_origins_.empty() || !given[i].is_owner))
         cell->is_swapped_by_copy = true;
-      // Making the alias was one visit.
+      // `level.alias` visited the outer storage once. Any further visit was through a capture.
       const bool is_seen = storage.views > 0 || later[i] > visits[i] + 1;
       if (is_seen && cell->is_swapped_by_copy) {
         throw TraceError(
@@ -151,7 +151,8 @@ class ControlTracer {
       if (final_origins_[i] != i) values.emplace_back(i, outer_.read(before[i].tensor));
     }
     for (const auto& [i, value] : values) {
-      state_.leaves[i].tensor = before[final_origins_[i]].tensor;
+      const Tensor& origin = before[final_origins_[i]].tensor;
+      state_.leaves[i].tensor = {origin.storage, origin.address, before[i].tensor.layout};
       state_.leaves[i].fate = Leaf::Fate::rebound;
       outer_.write(state_.leaves[i].tensor, value);
     }
@@ -251,7 +252,8 @@ class ControlTracer {
 
   /// Works out whose storage each Array of the state has after the last iteration. That is possible
   /// if the count is known, the body only exchanges storages within the state, and it reaches the
-  /// exchanged ones in no other way. Otherwise `final_origins_` is left empty.
+  /// exchanged ones in no other way, nor swaps them by copying. Otherwise `final_origins_` is left
+  /// empty.
   void find_final_origins(const Trace& level, const Leaves& given, const Flat& after) {
     final_origins_.clear();
     const Origins origins = origins_of(state_, given, after);
@@ -266,7 +268,8 @@ class ControlTracer {
       if (period == 1) continue;
       const Cell* cell = cell_of(given[i]);
       const auto shares_cell = [&](const Leaf& other) { return cell_of(other) == cell; };
-      if (cell->outermost_user < level.number() || std::ranges::count_if(given, shares_cell) > 1 ||
+      if (cell->is_swapped_by_copy || cell->outermost_user < level.number() ||
+          std::ranges::count_if(given, shares_cell) > 1 ||
           (last != i && !outer_.owns(*state_.leaves[i].tensor.storage)))
         return;
     }

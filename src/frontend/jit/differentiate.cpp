@@ -12,9 +12,8 @@
 
 namespace weft::detail {
 
-/// A forward pass: the function's outputs, as formulas of marks that stand for its argument's
-/// leaves.
-struct Tape {
+/// The function's outputs, as formulas of marks that stand for its argument's leaves.
+struct ForwardPass {
   const char* name;
   Leaves argument;  ///< for their kinds and places
   Formulas marks;   ///< null for a Generator
@@ -30,14 +29,14 @@ struct Tape {
 
 namespace {
 
-/// The leaves that a derivative gives, and the tape that they came from.
+/// The leaves that a derivative gives, and the forward pass that they came from.
 struct Computed {
   Leaves leaves;
-  std::shared_ptr<Tape> tape;
+  std::shared_ptr<ForwardPass> pass;
 };
 using Work = Callback<Computed(Trace&)>;
 
-/// Runs the work as a function of no arguments. The tape is returned in place of a builder.
+/// Runs the work as a function of no arguments. The forward pass is returned in place of a builder.
 Outcome outcome_of_work(Work work) {
   Trace& trace = *Trace::current();
   Computed made = work(trace);
@@ -45,8 +44,8 @@ Outcome outcome_of_work(Work work) {
   trace.root().transcript.close();
   Outcome outcome;
   outcome.results.leaves = std::move(made.leaves);
-  if (made.tape) outcome.results.plain = made.tape->plain_results;
-  outcome.builder = std::move(made.tape);
+  if (made.pass) outcome.results.plain = made.pass->plain_results;
+  outcome.builder = std::move(made.pass);
   return outcome;
 }
 
@@ -64,10 +63,11 @@ Computed computed(const char* name, TraceCache& cache, Work work) {
   require_traceable(name, *call.recorded, call.captured);
   Answer answer = run_prepared(call, none.leaves);
   return {std::move(answer.results),
-          std::const_pointer_cast<Tape>(std::static_pointer_cast<const Tape>(answer.builder))};
+          std::const_pointer_cast<ForwardPass>(
+              std::static_pointer_cast<const ForwardPass>(answer.builder))};
 }
 
-/// For work that only reads a tape, and so has no host state to check.
+/// For work that only reads a forward pass, and so has no host state to check.
 Leaves computed_from_tape(const char* name, Work work) {
   if (Trace* trace = Trace::current()) return work(*trace).leaves;
   Flat none;
@@ -103,16 +103,16 @@ Leaf bare(const Leaf& leaf) {
   return {leaf.kind, {}, zeros_like(leaf.formula)};
 }
 
-Tape run_forward(const char* name, Trace& trace, const Flat& x, Body body) {
-  Tape tape{name, {}, {}, {}, {}, {}};
+ForwardPass run_forward(const char* name, Trace& trace, const Flat& x, Body body) {
+  ForwardPass pass{name, {}, {}, {}, {}, {}};
   Leaves given;
   bool any_varies = false;
   for (const Leaf& leaf : x.leaves) {
-    const Formula& mark = tape.marks.emplace_back(
+    const Formula& mark = pass.marks.emplace_back(
         leaf.generator ? nullptr : trace.marked(value_of_leaf(trace, leaf), false));
     given.push_back(mark ? leaf_holding(trace, leaf, mark) : leaf);
     given.back().tensor = Trace::as_argument(std::move(given.back().tensor));
-    tape.argument.push_back(bare(leaf));
+    pass.argument.push_back(bare(leaf));
     any_varies = any_varies || (mark && can_vary(mark->type));
   }
   if (!any_varies)
@@ -122,11 +122,11 @@ Tape run_forward(const char* name, Trace& trace, const Flat& x, Body body) {
              name));
   const Differentiating scope(trace.root());
   const Outcome outcome = body(given.data());
-  tape.builder = outcome.builder;
-  tape.argument_keys = x.keys;
-  tape.result_keys = outcome.results.keys;
-  if (outcome.results.kept.empty()) tape.plain_results = outcome.results.plain;
-  trace.root().transcript.note_bytes(tape.plain_results.data(), tape.plain_results.size());
+  pass.builder = outcome.builder;
+  pass.argument_keys = x.keys;
+  pass.result_keys = outcome.results.keys;
+  if (outcome.results.kept.empty()) pass.plain_results = outcome.results.plain;
+  trace.root().transcript.note_bytes(pass.plain_results.data(), pass.plain_results.size());
   for (std::size_t i = 0; i < given.size() && i < outcome.arguments.leaves.size(); ++i) {
     const GeneratorHandle& later = outcome.arguments.leaves[i].generator;
     if (later && given[i].generator && trace.words_of(later) != trace.words_of(given[i].generator))
@@ -140,10 +140,10 @@ Tape run_forward(const char* name, Trace& trace, const Flat& x, Body body) {
       throw Unsupported(
           text("{}: the function's result must be arrays of numbers. Return the fields of structs.",
                name));
-    tape.outputs.push_back(value_of_leaf(trace, leaf));
-    tape.result.push_back(bare(leaf));
+    pass.outputs.push_back(value_of_leaf(trace, leaf));
+    pass.result.push_back(bare(leaf));
   }
-  return tape;
+  return pass;
 }
 
 Formulas those_that_vary(Formulas nodes) {
@@ -193,10 +193,10 @@ Formulas seeds_in(Trace& trace, const Flat& tree, const Leaves& models, const st
 
 /// The first leaves are the function's result, if it is wanted.
 Derivative split(const Computed& made, bool with_value) {
-  const Tape& tape = *made.tape;
+  const ForwardPass& pass = *made.pass;
   const Leaves& all = made.leaves;
-  const auto end = all.begin() + (with_value ? std::ssize(tape.result) : 0);
-  return {{{all.begin(), end}, tape.builder}, {end, all.end()}, nullptr};
+  const auto end = all.begin() + (with_value ? std::ssize(pass.result) : 0);
+  return {{{all.begin(), end}, pass.builder}, {end, all.end()}, nullptr};
 }
 
 /// Finds the values that a pullback must save: the parameters, and the marks of outer derivatives,
@@ -218,29 +218,29 @@ Formulas frontier_of(const Formulas& roots, const Formulas& marks) {
   return edge;
 }
 
-Formulas roots_of(const Tape& tape) {
-  Formulas roots = tape.outputs;
-  std::ranges::copy_if(tape.marks, std::back_inserter(roots),
+Formulas roots_of(const ForwardPass& pass) {
+  Formulas roots = pass.outputs;
+  std::ranges::copy_if(pass.marks, std::back_inserter(roots),
                        [](const Formula& mark) { return mark != nullptr; });
   return roots;
 }
 
 /// A step of the trace's tape that differentiates what the function computed.
-Formulas derivative_step(Trace& trace, TraceTape::Step step, const Tape& tape, Formulas seeds,
-                         Callback<Formulas()> make) {
-  const TraceTape::Key key(step, seeds.size(), tape.marks.size());
-  seeds.insert(seeds.end(), tape.marks.begin(), tape.marks.end());
-  seeds.insert(seeds.end(), tape.outputs.begin(), tape.outputs.end());
+Formulas derivative_step(Trace& trace, TraceTape::Step step, const ForwardPass& pass,
+                         Formulas seeds, Callback<Formulas()> make) {
+  const TraceTape::Key key(step, seeds.size(), pass.marks.size());
+  seeds.insert(seeds.end(), pass.marks.begin(), pass.marks.end());
+  seeds.insert(seeds.end(), pass.outputs.begin(), pass.outputs.end());
   trace.tape().depend_on_literals();
   return trace.tape().step(key, seeds, make);
 }
 
 // The pullback is linear, and its own pullback is the derivative.
-Formulas tangents_of(const Tape& tape, const Formulas& direction) {
+Formulas tangents_of(const ForwardPass& pass, const Formulas& direction) {
   Formulas seeds;
-  for (const Formula& y : tape.outputs)
+  for (const Formula& y : pass.outputs)
     seeds.push_back(plain_node(node::Mark{}, y->type, y->shape, {zeros_like(y)}));
-  if (has_nonlinear_rule(tape.outputs))
+  if (has_nonlinear_rule(pass.outputs))
     throw TraceError(
         "jvp: it needs the backward function of each custom_vjp to be linear in the cotangent, "
         "and one is not. Use vjp or grad.");
@@ -248,7 +248,7 @@ Formulas tangents_of(const Tape& tape, const Formulas& direction) {
   // transpose does, to avoid multiplying a zero tangent by an infinite slope, as in
   // `sqrt(maximum(x, 0))`.
   const Formulas pulled =
-      backward(tape.outputs, seeds, those_that_vary(tape.marks), {Sweep::Guards::nothing});
+      backward(pass.outputs, seeds, those_that_vary(pass.marks), {Sweep::Guards::nothing});
   return backward(pulled, those_that_vary(direction), seeds, {Sweep::Guards::elementwise_slopes});
 }
 
@@ -256,9 +256,9 @@ Formulas tangents_of(const Tape& tape, const Formulas& direction) {
 
 Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value) {
   const Computed made = computed("grad", cache, [&](Trace& trace) {
-    const auto own = std::make_shared<Tape>(run_forward("grad", trace, x, body));
-    const Tape& tape = *own;
-    const Formula& y = tape.outputs[0];
+    const auto own = std::make_shared<ForwardPass>(run_forward("grad", trace, x, body));
+    const ForwardPass& pass = *own;
+    const Formula& y = pass.outputs[0];
     if (count_of(y->shape) != 1 || kind_of(y->type) != Kind::floating) {
       throw ShapeError(
           text("grad: the function must give one real floating number, and gives {} of the shape "
@@ -266,11 +266,11 @@ Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value) {
                name_of(y->type), to_string(y->shape)));
     }
     Leaves leaves;
-    if (with_value) add_leaves(trace, tape.result, tape.outputs, leaves);
-    const Formulas found = derivative_step(trace, TraceTape::Step::gradient, tape, {}, [&] {
-      return gradients({y}, {broadcast(scalar(1, y->type, "grad"), y->shape, "grad")}, tape.marks);
+    if (with_value) add_leaves(trace, pass.result, pass.outputs, leaves);
+    const Formulas found = derivative_step(trace, TraceTape::Step::gradient, pass, {}, [&] {
+      return gradients({y}, {broadcast(scalar(1, y->type, "grad"), y->shape, "grad")}, pass.marks);
     });
-    add_leaves(trace, tape.argument, found, leaves);
+    add_leaves(trace, pass.argument, found, leaves);
     return Computed{leaves, own};
   });
   return split(made, with_value);
@@ -278,55 +278,55 @@ Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value) {
 
 Derivative tangent_of(TraceCache& cache, Flat& x, const Flat& direction, Body body) {
   const Computed made = computed("jvp", cache, [&](Trace& trace) {
-    const auto own = std::make_shared<Tape>(run_forward("jvp", trace, x, body));
-    const Tape& tape = *own;
+    const auto own = std::make_shared<ForwardPass>(run_forward("jvp", trace, x, body));
+    const ForwardPass& pass = *own;
     const Formulas seeds =
-        seeds_in(trace, direction, tape.argument, tape.argument_keys, "jvp", "direction");
-    const Formulas tangents = derivative_step(trace, TraceTape::Step::tangent, tape, seeds,
-                                              [&] { return tangents_of(tape, seeds); });
+        seeds_in(trace, direction, pass.argument, pass.argument_keys, "jvp", "direction");
+    const Formulas tangents = derivative_step(trace, TraceTape::Step::tangent, pass, seeds,
+                                              [&] { return tangents_of(pass, seeds); });
     Leaves leaves;
-    add_leaves(trace, tape.result, tape.outputs, leaves);
-    add_leaves(trace, tape.result, tangents, leaves);
+    add_leaves(trace, pass.result, pass.outputs, leaves);
+    add_leaves(trace, pass.result, tangents, leaves);
     return Computed{leaves, own};
   });
   return split(made, true);
 }
 
-Derivative tape_of(TraceCache& cache, Flat& x, Body body) {
+Derivative forward_pass_of(TraceCache& cache, Flat& x, Body body) {
   const Computed made = computed("vjp", cache, [&](Trace& trace) {
     // The pullback keeps nodes of the graph, which must not change afterwards.
     trace.tape().retire();
-    const auto tape = std::make_shared<Tape>(run_forward("vjp", trace, x, body));
-    tape->frontier = frontier_of(roots_of(*tape), tape->marks);
+    const auto pass = std::make_shared<ForwardPass>(run_forward("vjp", trace, x, body));
+    pass->frontier = frontier_of(roots_of(*pass), pass->marks);
     Leaves leaves;
-    add_leaves(trace, tape->result, tape->outputs, leaves);
+    add_leaves(trace, pass->result, pass->outputs, leaves);
     const Trial::Unobserved depends_on_the_trial(trace.root().trial);
-    for (const Formula& value : tape->frontier)
+    for (const Formula& value : pass->frontier)
       leaves.push_back(leaf_holding(trace, {Leaf::Kind::formula, {}, zeros_like(value)}, value));
-    return Computed{leaves, tape};
+    return Computed{leaves, pass};
   });
   Derivative found = split(made, true);
-  made.tape->saved = std::move(found.leaves);
-  return {found.value, {}, made.tape};
+  made.pass->saved = std::move(found.leaves);
+  return {found.value, {}, made.pass};
 }
 
-Leaves pulled_back(const Tape& tape, const Flat& cotangent) {
+Leaves pulled_back(const ForwardPass& pass, const Flat& cotangent) {
   return computed_from_tape("vjp", [&](Trace& trace) {
     Formulas saved;
-    for (const Leaf& leaf : tape.saved) {
+    for (const Leaf& leaf : pass.saved) {
       const Trial::Unobserved depends_on_the_trial(trace.root().trial);
       saved.push_back(value_of_leaf(trace, leaf));
     }
-    const Formulas roots = substituted(roots_of(tape), tape.frontier, saved);
-    auto next = roots.begin() + std::ssize(tape.outputs);
+    const Formulas roots = substituted(roots_of(pass), pass.frontier, saved);
+    auto next = roots.begin() + std::ssize(pass.outputs);
     const Formulas outputs(roots.begin(), next);
-    Formulas marks = tape.marks;
+    Formulas marks = pass.marks;
     for (Formula& mark : marks) mark = mark ? *next++ : nullptr;
     Leaves leaves;
     add_leaves(
-        trace, tape.argument,
+        trace, pass.argument,
         gradients(outputs,
-                  seeds_in(trace, cotangent, tape.result, tape.result_keys, "vjp", "cotangent"),
+                  seeds_in(trace, cotangent, pass.result, pass.result_keys, "vjp", "cotangent"),
                   marks),
         leaves);
     return Computed{leaves, nullptr};

@@ -20,7 +20,7 @@ Leaf leaf_holding(Trace& trace, const Leaf& model, Formula value);
 WEFT_FOR_PARTS Leaf leaf_of(Leaf::Kind kind, Tensor tensor);
 
 /// Throws TraceError if the function changed a plain value or the size of a container, or did
-/// something else that a later run would not repeat. Call it before the two functions below.
+/// something else that a later run would not repeat. Call it before `origins_of` and `settle`.
 void check_structure(Trace& trace, const Flat& before, const Flat& after, const char* what);
 
 /// For each argument, the one whose storage it holds after the function: usually its own. There is

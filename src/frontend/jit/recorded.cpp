@@ -55,7 +55,8 @@ void take_fingerprint(Recorded& recorded, const Hash& plain_results, const Trace
   std::ranges::for_each(recorded.swapped_by_copy, add_location);
   for (const Recorded::Rebinding& it : recorded.rebindings) {
     add_location(it.to);
-    structure.add(it.from.value_or(SIZE_MAX));
+    structure.add(it.from.value_or(SIZE_MAX), it.layout.type);
+    structure.add_list(it.layout.shape);
   }
   for (const Recorded::Sink& sink : recorded.sinks) {
     add_location(sink.location);
@@ -91,13 +92,17 @@ class Recorder {
     const bool rebinds = arguments_.swaps() == CallArguments::Swaps::by_rebinding;
     if (rebinds) origins_ = origins_of(arguments_.flat(), given_, outcome.arguments);
     std::vector<bool> is_rebound(given_.size());
-    for (std::size_t i = 0; i < origins_.size(); ++i) is_rebound[i] = origins_[i] != i;
+    const Leaves& after = outcome.arguments.leaves;
+    for (std::size_t i = 0; i < origins_.size(); ++i) {
+      const bool is_reshaped = after[i].tensor.layout.shape != given_[i].tensor.layout.shape;
+      is_rebound[i] = origins_[i] != i || (leaves_[i].is_owner && is_reshaped);
+    }
     const std::vector<Change> changes =
         settle(trace_, given_, outcome.arguments, is_rebound, "argument");
     for (std::size_t i = 0; i < given_.size(); ++i) {
       if (changes[i] == Change::none) continue;
       note_swap_by_copy(trace_, given_[i].tensor);
-      note_swap_by_copy(trace_, outcome.arguments.leaves[i].tensor);
+      note_swap_by_copy(trace_, after[i].tensor);
     }
     for (const Leaf& leaf : outcome.results.leaves) add_returned(leaf);
     TraceRoot& root = trace_.root();
@@ -109,9 +114,9 @@ class Recorder {
     root.host_memory.finish();
     for (std::size_t i = 0; i < given_.size(); ++i) {
       if (changes[i] != Change::replaced) leave(i);
-      if (is_rebound[i]) made_.rebindings.push_back({{Among::arguments, i}, origins_[i]});
-      if (changes[i] == Change::replaced || (is_rebound[i] && !origins_[i]))
-        replace(i, outcome.arguments.leaves[i]);
+      if (is_rebound[i])
+        made_.rebindings.push_back({{Among::arguments, i}, origins_[i], after[i].tensor.layout});
+      if (changes[i] == Change::replaced || (is_rebound[i] && !origins_[i])) replace(i, after[i]);
       const Storage* storage = given_[i].tensor.storage.get();
       if (storage != nullptr && root.cells[storage->traced().cell].is_swapped_by_copy)
         made_.swapped_by_copy.push_back({Among::arguments, i});
@@ -279,7 +284,7 @@ class Recorder {
         continue;
       }
       trace_.root().transcript.note(leaf.tensor);
-      return made_.rebindings.push_back({location, i});
+      return made_.rebindings.push_back({location, i, leaf.tensor.layout});
     }
     add_new(location, leaf);
   }
@@ -306,6 +311,7 @@ class Recorder {
   void add_captures() {
     made_.captures = trace_.root().captures;
     made_.generators = trace_.root().generators;
+    made_.empty_arrays = trace_.root().empty_arrays;
     for (const auto& [storage, watched] : trace_.root().watched) made_.watched.push_back(watched);
     for (std::size_t i = 0; i < made_.captures.size(); ++i) {
       const Capture& capture = made_.captures[i];

@@ -29,6 +29,7 @@ struct Recorded {
   struct Rebinding {
     Location to;
     std::optional<std::size_t> from;
+    Layout layout;  ///< the Array's, which differs from the source's after a reshape
   };
 
   Function function;  ///< as it was recorded, and not yet simplified
@@ -45,6 +46,7 @@ struct Recorded {
   std::vector<Capture> captures;
   std::vector<CapturedGenerator> generators;
   std::vector<Watched> watched;
+  std::vector<const void*> empty_arrays;  ///< as in `TraceRoot`
   std::vector<Rebinding> rebindings;
   std::vector<Location> swapped_by_copy;  ///< see `Cell::is_swapped_by_copy`
   std::vector<Device> devices;            ///< at least one

@@ -10,8 +10,10 @@ namespace {
 /// up the recording of larger functions, and hold more memory. This allows about 100,000
 /// operations.
 constexpr std::size_t max_tape_words = 1 << 20;
+/// The same for the elements of its constant arrays, which take longer to copy than to record.
+constexpr std::size_t max_constant_bytes = 1 << 20;
 
-/// Of two nodes that are equal but for the values of their literals.
+/// The two nodes must be equal in everything else.
 bool have_same_literals(const Node& a, const Node& b) {
   if (const auto* scalar = a.as<node::Argument>())
     return scalar->bits == b.as<node::Argument>()->bits;
@@ -25,6 +27,7 @@ bool have_same_literals(const Node& a, const Node& b) {
 
 void TraceTape::rewind() {
   next_ = 0;
+  constant_bytes_ = 0;
   is_active_ = true;
   has_new_literals_ = false;
 }
@@ -69,6 +72,8 @@ void TraceTape::truncate() {
 }
 
 Formula TraceTape::node_like(const Node& model, Nodes operands) {
+  if (const auto* constant = model.as<node::Constant>()) constant_bytes_ += constant->bytes->size();
+  if (constant_bytes_ > max_constant_bytes) retire();
   Key key(Step::node);
   if (const auto* user = model.as<node::UserKernel>()) {
     key.add_hash(user->launch->structure);

@@ -7,7 +7,8 @@
 // step therefore costs only time: it matches nothing, so all later steps are built again.
 //
 // The value of a literal is not compared, but written into the node on the tape. Those nodes must
-// therefore never reach the user or outlive the recording, unless the tape is retired.
+// therefore never reach the user or outlive the recording, unless the tape is retired. The hash of
+// a reused cond or loop still covers the old values, until the simplifier computes it again.
 #pragma once
 
 #include "graph/key_writer.hpp"
@@ -100,6 +101,7 @@ class TraceTape {
   /// Holds the inputs too, so that no other node can take the address of one.
   Formulas nodes_;
   std::size_t next_ = 0;
+  std::size_t constant_bytes_ = 0;
   bool is_active_ = false;
   bool has_new_literals_ = false;
 };

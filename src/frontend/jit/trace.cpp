@@ -64,7 +64,8 @@ struct WindowKey : TraceTape::Key {
   }
 };
 
-/// Whether a node of a user's formula stands for a value that the statement's key leaves out.
+/// Whether the node is a leaf of a user's formula that the tape compares as an input, instead of by
+/// the statement's key.
 bool is_statement_input(const Node& node) {
   return node.as<node::Input>() != nullptr || node.as<node::Argument>() != nullptr ||
          node.as<node::Constant>() != nullptr || node.as<node::Parameter>() != nullptr;
@@ -225,12 +226,16 @@ CellNumber Trace::capture(const Tensor& tensor) {
 
 void Trace::watch(const Tensor& tensor) {
   const Storage* storage = tensor.storage.get();
-  // An empty Array has no storage to watch, so a frozen trace would not notice it being filled.
-  if (storage == nullptr) root_->needs_rerun = root_->needs_rerun || tensor.address == nullptr;
-  else if (storage->traced().level == 0 && storage->form().is_known && !storage->is_borrowed() &&
-           !root_->watched.contains(storage))
+  if (storage == nullptr) {
+    if (tensor.address != nullptr) return;  // see `as_argument`
+    // An empty Array has no storage to watch, so a frozen trace would not notice it being filled.
+    root_->needs_rerun = true;
+    root_->empty_arrays.push_back(&tensor);
+  } else if (storage->traced().level == 0 && storage->form().is_known && !storage->is_borrowed() &&
+             !root_->watched.contains(storage)) {
     root_->watched.emplace(storage,
                            Watched{tensor.storage, storage->holder(), storage->form().shape});
+  }
 }
 
 Tensor Trace::as_argument(Tensor tensor) {

@@ -32,7 +32,8 @@ struct Cell {
   /// An Array gave this memory up, as in a swap, and the trace copies elements to the same effect.
   /// That is right only if the memory has no views, which would have followed the swap.
   bool is_swapped_by_copy = false;
-  /// The outermost level whose storages have reached it, since a block that has it as state began.
+  /// Shows whether a block reaches its state through a capture too. The block resets this, and each
+  /// use lowers it to the level that made the storage in use.
   std::uint64_t outermost_user = 0;
   Storage* captured = nullptr;
   /// The strides of an argument that is not dense. Its cell is always dense.
@@ -93,6 +94,8 @@ struct TraceRoot {
   std::vector<Capture> captures;
   std::unordered_map<const Storage*, CellNumber> captured_cells;
   std::unordered_map<const Storage*, Watched> watched;
+  /// The addresses of the Arrays without storage that the function used, other than its arguments.
+  std::vector<const void*> empty_arrays;
   /// Whether a statement wrote through each storage that the trace made, by its number.
   std::vector<bool> is_written;
   /// How often `locate` was given each storage that has been the state of a block.

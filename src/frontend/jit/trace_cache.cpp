@@ -94,7 +94,7 @@ class TraceCache {
     std::unique_ptr<TraceTape> tape;
     const std::shared_ptr<const Specialization> specialization =
         history_.follow([&](Trial& trial) -> const Fingerprint& {
-          // Only a warm call's first recording keeps no digests. The check's own are built afresh.
+          // Trials that keep digests belong to the host-state check, and use no tape.
           tape = trial.keeps_digests() ? nullptr : take_tape();
           recorded.reset();
           recorded = std::make_shared<Recorded>(record(arguments, body, trial, tape.get()));
@@ -236,7 +236,8 @@ Answer run_prepared(const TracedCall& call, Leaves& arguments) {
   for (std::size_t i = 0; i < rebindings.size(); ++i) {
     const bool is_result = rebindings[i].to.among == Recorded::Location::Among::results;
     Leaf& leaf = (is_result ? answer.results : arguments)[rebindings[i].to.index];
-    if (rebindings[i].from) leaf.tensor = std::move(moved[i]);
+    if (rebindings[i].from)
+      leaf.tensor = {std::move(moved[i].storage), moved[i].address, rebindings[i].layout};
     if (!is_result) leaf.fate = Leaf::Fate::rebound;
   }
   return answer;

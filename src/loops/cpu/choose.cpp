@@ -110,7 +110,7 @@ CpuFusedRows choose_cpu_rows(const Nest& nest) {
   // Each reduction clears and folds all of its lanes, which only a long row repays.
   constexpr int long_row = 1024, long_row_lanes = 256, short_row_lanes = 32;
   constexpr int max_recomputed_cost = 8;  // a cheaper term is recomputed rather than cached
-  CpuFusedRows schedule{nest.extents.back() >= long_row ? long_row_lanes : short_row_lanes,
+  CpuFusedRows schedule{nest.row_length() >= long_row ? long_row_lanes : short_row_lanes,
                         divide_up(task_points(nest), nest.row_length())};
   for (const NestReduction& reduction : nest.reductions) {
     const Instruction& term = nest.program[reduction.term];
