@@ -21,7 +21,7 @@ class Report {
 
   /// Call this in the process that runs the stages. Weft then saves each kernel that it compiles.
   void collect_kernels() const;
-  /// Call this in the same process. It deletes the stage's kernels if it passed, or else keeps them.
+  /// Call this in the same process. It keeps the stage's kernels only if the stage failed.
   void end_stage(bool has_passed) const;
   /// Adds the kernel sources that were kept, including those of a stage that never finished.
   void add_kernels();

@@ -21,7 +21,8 @@ bool is_compensated(Reduction reduction, Type term) {
 /// The scalars of the total come first, and then their rounding errors or the position.
 std::vector<Type> state_types(Reduction reduction, Type term) {
   if (finds_position(reduction)) return {term, Type::i64};
-  if (needs_order(reduction)) return {term};
+  // AMD keeps a bool as a mask in scalar registers, and a loop that carries such masks spills them.
+  if (needs_order(reduction)) return {term == Type::b8 ? Type::u8 : term};
   if (kind_of(term) < Kind::floating) return {result_type(reduction, term)};
   const std::size_t count = ir::parts_of(term);
   std::vector<Type> types(is_compensated(reduction, term) ? 2 * count : count, Type::f64);
@@ -123,7 +124,9 @@ Number Reducer::finish(const State& state) {
     total[i] = ir::select(ir::call(Op::isfinite, {state[parts + i]}), state[i] + state[parts + i],
                           state[i]);
   }
-  return finds_position(reduction_.kind) ? Number(state[1]) : total_of(total, term_type_);
+  if (finds_position(reduction_.kind)) return state[1];
+  if (needs_order(reduction_.kind)) return out_.convert(state[0], term_type_);
+  return total_of(total, term_type_);
 }
 
 Number Reducer::result(const State& state, const Point& point) {
