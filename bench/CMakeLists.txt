@@ -1,6 +1,14 @@
+# One unity batch instantiates the templates that the suite's programs share only once.
+file(GLOB suite CONFIGURE_DEPENDS suite/*.cpp)
+add_library(weft_bench_suite OBJECT ${suite})
+set_target_properties(weft_bench_suite PROPERTIES UNITY_BUILD ${WEFT_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
+target_link_libraries(weft_bench_suite PRIVATE weft::weft)
+# A loop's body gives its parameters the names of the state that it is passed.
+target_compile_options(weft_bench_suite PRIVATE -Wno-shadow)
+
 add_executable(weft_bench main.cpp workloads.cpp kernels.cpp transforms.cpp algebra.cpp programs.cpp)
 target_include_directories(weft_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
-target_link_libraries(weft_bench PRIVATE weft::weft)
+target_link_libraries(weft_bench PRIVATE weft::weft weft_bench_suite)
 weft_use_headers(weft_bench CLI/CLI.hpp libcli11-dev)
 
 if(WEFT_NVCC)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-from report import AT_FLOOR, MET, MISSED, Report, number_text
+from report import AT_FLOOR, FAILED, MET, MISSED, Report, number_text
 
 # Middle tones on no background, which can be read on a light page and on a dark one.
 INK = "#7b828c"
@@ -22,7 +22,7 @@ LEAST, MOST = 1 / 32, 32
 class Bar:
     name: str
     ratio: float
-    target: float
+    target: float | None
     verdict: str
 
 
@@ -32,10 +32,15 @@ def groups_of(report: Report) -> list[tuple[str, list[Bar]]]:
     groups = []
     for table in report.tables:
         bars = [
-            Bar(str(row["workload"]), ratio, target, str(row["verdict"]))
+            Bar(
+                str(row["workload"]),
+                ratio,
+                target if isinstance(target := row.get("target"), int | float) else None,
+                str(row.get("verdict", "")),
+            )
             for row in (table.rows if table.is_charted else [])
-            if isinstance(ratio := row.get("ratio"), int | float)
-            and isinstance(target := row.get("target"), int | float)
+            # A rival that failed might have been the best.
+            if isinstance(ratio := row.get("ratio"), int | float) and FAILED not in row.values()
         ]
         if bars:
             groups.append((f"{table.title} ({model})", bars))
@@ -46,7 +51,9 @@ class Chart:
     """Bars start at a ratio of 1, so a loss is as long as a win by the same factor."""
 
     def __init__(self, groups: list[tuple[str, list[Bar]]]) -> None:
-        values = [value for _, bars in groups for bar in bars for value in (bar.ratio, bar.target)]
+        values = [
+            value for _, bars in groups for bar in bars for value in (bar.ratio, bar.target or 1)
+        ]
         self.low = math.floor(math.log2(max(min(*values, 0.5), LEAST)))
         self.high = math.ceil(math.log2(min(max(*values, 2), MOST)))
         self.svg = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", role="img")
@@ -78,19 +85,20 @@ class Chart:
         self.add("rect", x=x - 1.5, y=y - 7, width=3, height=14, fill="#24292f", stroke="#d0d7de")
 
     def bar(self, bar: Bar, y: float) -> None:
-        colour = COLOURS[bar.verdict]
+        colour = COLOURS.get(bar.verdict, INK)
         start, end = sorted((self.x(1), self.x(bar.ratio)))
         self.add("text", bar.name, x=LEFT - 16, y=y + 4, text_anchor="end")
         self.add("rect", x=start, y=y - 5, width=max(end - start, 1), height=10, fill=colour)
         if not LEAST <= bar.ratio <= MOST:
             tip = -9 if bar.ratio < 1 else 9
             self.add("path", d=f"M{self.x(bar.ratio):g} {y - 7:g}l{tip} 7l{-tip} 7z", fill=colour)
-        if LEAST <= bar.target <= MOST:
+        if bar.target and LEAST <= bar.target <= MOST:
             self.mark(self.x(bar.target), y)
         ratio = number_text(bar.ratio)
         self.add("text", ratio, x=RIGHT + 50, y=y + 4, text_anchor="end", fill=colour)
-        verdict = f"{bar.verdict} {'' if bar.verdict == AT_FLOOR else format(bar.target, 'g')}"
-        self.add("text", verdict.strip(), x=RIGHT + 60, y=y + 4, fill=colour)
+        shows_target = bar.target and bar.verdict != AT_FLOOR
+        verdict = f"{bar.verdict} {bar.target:g}" if shows_target else bar.verdict or "no target"
+        self.add("text", verdict, x=RIGHT + 60, y=y + 4, fill=colour)
 
     def group(self, heading: str, bars: list[Bar], y: int) -> int:
         """Returns the y coordinate at which the next group may start."""
@@ -116,7 +124,7 @@ def main() -> None:
         except (OSError, ValueError, KeyError, TypeError) as error:
             sys.exit(f"{path} is not a file that scripts/bench --json saved: {error}")
     if not groups:
-        sys.exit("The files hold no ratio that has a target.")
+        sys.exit("The files hold no ratio.")
     svg = Chart(groups).svg
     ElementTree.indent(svg)
     sys.stdout.buffer.write(ElementTree.tostring(svg) + b"\n")

@@ -19,7 +19,31 @@ MODULES = {
     "jax": "jax",
 }
 Times = dict[tuple[str, str], float | None]
-"""Microseconds by workload and side, or None for a failure."""
+"""Microseconds by workload and side, or None for a failure. A side such as `jax.checksum` holds
+that other figure of a run."""
+
+
+def parse_times(lines: list[str]) -> Times:
+    """Parses `workload side time` lines, skips comments, and passes any other line through."""
+    times: Times = {}
+    for line in lines:
+        if line.startswith("# "):
+            continue
+        try:
+            name, side, value = line.split()
+            times[name, side] = None if value == "failed" else float(value)
+        except ValueError:
+            print(line, file=sys.stderr)
+    return times
+
+
+def described(info: dict[str, str]) -> dict[str, str]:
+    """The hardware and the versions that `weft info` found, with no paths."""
+    return {
+        label: value.partition(", /")[0]
+        for label, value in info.items()
+        if label and label != "kernel cache" and not value.startswith("not found")
+    }
 
 
 class Machine:
@@ -56,15 +80,7 @@ class Machine:
         return done.stdout.splitlines()
 
     def times(self, program: str, *arguments: str, **settings: str) -> Times:
-        """Parses `workload side time` lines, and passes any other output through."""
-        times: Times = {}
-        for line in self.lines(program, *arguments, **settings):
-            try:
-                name, side, value = line.split()
-                times[name, side] = None if value == "failed" else float(value)
-            except ValueError:
-                print(line, file=sys.stderr)
-        return times
+        return parse_times(self.lines(program, *arguments, **settings))
 
     def figures(self, program: str, *arguments: str, **settings: str) -> dict[str, float]:
         lines = self.lines(program, *arguments, **settings)
@@ -82,12 +98,7 @@ class Machine:
         ]
 
     def description(self, peers: list[str]) -> dict[str, str]:
-        """The hardware and the versions, with no paths."""
-        found = {
-            label: value.partition(", /")[0]
-            for label, value in self.info.items()
-            if label and label != "kernel cache" and not value.startswith("not found")
-        }
+        found = described(self.info)
         found["Python"] = platform.python_version()
         packages = importlib.metadata.packages_distributions() if peers else {}
         for module in sorted({MODULES[peer] for peer in peers} & set(packages)):

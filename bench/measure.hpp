@@ -1,17 +1,17 @@
-// What the workloads share: their data, the timing method, and checks of a result by a plain loop.
+// What the workloads share: their data, and checks of a result by a plain loop.
 #pragma once
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <functional>
 #include <random>
 #include <weft/weft.hpp>
 
+#include "timing.hpp"
+
 namespace bench {
 
 using namespace weft;
-using Clock = std::chrono::steady_clock;
 using Index = std::int64_t;
 
 inline constexpr Index noise_period = (Index{1} << 22) + 1;
@@ -40,23 +40,6 @@ Array<T> random(const Shape& shape, int seed = 0, Place place = default_device()
   reshape(ravel(result)(range(periods * noise_period)), {periods, noise_period}) = period;
   ravel(result)(range(periods * noise_period, none)) = period(range(result.size() % noise_period));
   return result;
-}
-
-inline double seconds_for(const std::function<void()>& call, Index count) {
-  const auto start = Clock::now();
-  for (Index i = 0; i < count; ++i) call();
-  synchronize();
-  return std::chrono::duration<double>(Clock::now() - start).count() / static_cast<double>(count);
-}
-
-/// The median of five batches, with one wait a batch, after a warm-up.
-inline double microseconds_for(const std::function<void()>& call) {
-  seconds_for(call, 1);
-  const auto count = static_cast<Index>(std::clamp(0.03 / seconds_for(call, 1), 1.0, 2000.0));
-  std::vector<double> batches(5);
-  for (double& batch : batches) batch = seconds_for(call, count);
-  std::ranges::sort(batches);
-  return 1e6 * batches[2];
 }
 
 using Expected = std::function<double(Index)>;

@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -49,6 +50,8 @@ class Peer:
                 os.environ["JAX_PLATFORMS"] = "cpu"
             import jax
 
+            if not cpu and jax.default_backend() == "cpu":
+                raise RuntimeError("JAX found no GPU. Use --cpu to time it on the CPU.")
             jax.config.update("jax_enable_x64", True)
             jax.config.update("jax_default_matmul_precision", "highest")
             self.xp, self.put = jax.numpy, jax.device_put
@@ -67,6 +70,19 @@ class Peer:
                 self.compile = in_cuda_graphs
         self.torch = name in ("torch", "inductor", "graphs")
         self.noise = np.random.default_rng(1).standard_normal(2**22 + 1, dtype=np.float32)
+
+    def description(self) -> str:
+        """The library's version and its device."""
+        version = sys.modules[self.xp.__name__.partition(".")[0]].__version__
+        if self.cpu or self.name == "numpy":
+            device = "cpu"
+        elif self.torch:
+            device = self.xp.cuda.get_device_name()
+        elif self.name == "jax":
+            device = sys.modules["jax"].devices()[0].device_kind
+        else:
+            device = self.xp.cuda.runtime.getDeviceProperties(0)["name"].decode()
+        return f"{version} on {device}"
 
     def host(self, *shape: int, dtype: type = np.float32) -> Array:
         return np.resize(self.noise.astype(dtype), shape)
@@ -99,9 +115,15 @@ def seconds_for(p: Peer, run: Call, count: int) -> float:
 
 
 def measure(p: Peer, run: Call) -> float:
-    """Microseconds: the median of five batches, or of three calls if one takes over 0.1 s."""
     p.sync(run())
+    return measure_warm(p, run)
+
+
+def measure_warm(p: Peer, run: Call) -> float:
+    """Microseconds: the median of five batches, or of three calls over 0.1 s, or one over 2 s."""
     first = seconds_for(p, run, 1)
+    if first > 2:
+        return first * 1e6
     if first > 0.1:
         return statistics.median([first, seconds_for(p, run, 1), seconds_for(p, run, 1)]) * 1e6
     count = max(1, min(2000, int(0.03 / first)))

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times the peers on the benchmark's workloads. Prints `workload peer microseconds` rows.
 
-    peers.py [--cpu] [--peers cupy,torch,inductor,graphs,jax] [--only triad,softmax]
+    peers.py [--cpu] [--peers cupy,torch,inductor,graphs,jax] [--only triad,softmax] [--suite]
 
 Each peer runs in a process of its own, with empty compile caches. A figure is the median of five
 batches of calls, wall clock, with one synchronisation a batch, after a warm-up. A workload that
@@ -21,6 +21,7 @@ from functools import partial
 
 import numpy as np
 import programs
+import suite
 from peer import Array, Call, Peer, Setup, measure
 
 # The rows on which PyTorch may gain by CUDA graphs.
@@ -191,12 +192,15 @@ def first_call(p: Peer) -> float:
     return (time.perf_counter() - start) * 1e6
 
 
-def print_time(p: Peer, name: str, table: dict[str, Setup]) -> bool:
+def print_time(p: Peer, name: str, table: dict[str, Setup], args: argparse.Namespace) -> bool:
     try:
         if p.name == "graphs" and name not in LAUNCH_BOUND:
             return True
         if name == "first_call":
             print(f"{name} {p.name} {first_call(p):.1f}", flush=True)
+        elif name in suite.PROGRAMS:
+            for side, figure in suite.figures(p, name, args.small, args.once).items():
+                print(f"{name} {side} {figure:.12g}", flush=True)
         elif run := table[name]():
             print(f"{name} {p.name} {measure(p, run):.2f}", flush=True)
     except Exception:
@@ -211,6 +215,9 @@ def main() -> int:
     parser.add_argument("--cpu", action="store_true")
     parser.add_argument("--peers")
     parser.add_argument("--only")
+    parser.add_argument("--suite", action="store_true", help="run the suite of programs")
+    parser.add_argument("--small", action="store_true", help="the suite at small sizes")
+    parser.add_argument("--once", action="store_true", help="one call, for the suite's checksums")
     args = parser.parse_args()
     peers = (args.peers or ("numpy" if args.cpu else "cupy,graphs") + ",torch,inductor,jax").split(
         ","
@@ -232,10 +239,14 @@ def main() -> int:
     p = Peer(peers[0], args.cpu)
     table = {**workloads(p), **programs.workloads(p)}
     usual = [name for name in table if not (p.cpu and name in programs.EDGES)]
-    names = args.only.split(",") if args.only else ["first_call", *usual]
-    if unknown := set(names) - {"first_call", *table}:
+    unasked = list(suite.PROGRAMS) if args.suite else ["first_call", *usual]
+    # A name such as vadv.unrolled is another spelling in Weft, with the same peers.
+    chosen = [name.partition(".")[0] for name in args.only.split(",")] if args.only else unasked
+    names = list(dict.fromkeys(chosen))
+    if unknown := set(names) - {"first_call", *table, *suite.PROGRAMS}:
         parser.error(f"there is no workload {min(unknown)}")
-    return 0 if all([print_time(p, name, table) for name in names]) else 1
+    print(f"# {p.name:16}{p.description()}", flush=True)
+    return 0 if all([print_time(p, name, table, args) for name in names]) else 1
 
 
 if __name__ == "__main__":

@@ -137,16 +137,6 @@ Program conjugate_gradients(Index edge, int steps) {
   return {std::move(x), [run, b = std::move(b)] { run(b); }};
 }
 
-/// Times a call that is already warm. A call that takes over 0.1 s is timed only three times.
-double microseconds_for_long(const std::function<void()>& call) {
-  synchronize();
-  std::vector<double> seconds{seconds_for(call, 1)};
-  if (seconds[0] <= 0.1) return microseconds_for(call);
-  while (seconds.size() < 3) seconds.push_back(seconds_for(call, 1));
-  std::ranges::sort(seconds);
-  return 1e6 * seconds[1];
-}
-
 }  // namespace
 
 void add_programs(const Options& options, std::vector<Workload>& table) {

@@ -1,10 +1,13 @@
 """The report's tables that set Weft's time beside another's."""
 
+import math
+import statistics
 import tempfile
+from collections.abc import Mapping
 
 import targets
 from machine import Machine, Times
-from report import FAILED, Row, Table
+from report import FAILED, WRONG, Row, Table, number_text
 
 TITLES = {
     "weft": "Weft",
@@ -19,33 +22,62 @@ TITLES = {
 }
 
 
-class Races:
+def run_all(
+    machine: Machine, names: list[str], peers: list[str], small: bool, untraced: bool = False
+) -> Times:
     """Times the workloads on every side, each of which starts once."""
+    sizes = ["--small"] if small else []
+    floors = sorted(set(filter(None, map(targets.pinned_row, names))) - set(names))
+    times: Times = {(name, "weft"): None for name in names}
+    options = [*sizes, *["--untraced"] * untraced, "--only", ",".join(names + floors)]
+    times |= machine.times("weft_bench", *options)
+    if "first_call" in names:
+        with tempfile.TemporaryDirectory() as folder:
+            times |= machine.times("weft_bare_compile", folder)
+    # Run these right beside Weft's run, while the machine is in the same state.
+    if machine.cpu and machine.has("weft_bench_host") and set(names) & set(targets.OPERATIONS):
+        times |= machine.times("weft_bench_host", *sizes, "--only", ",".join(names))
+    # Only the suite has small sizes for the peers.
+    shared = ",".join(n for n in names if n in (targets.SUITE if small else targets.WORKLOADS))
+    if shared and peers:
+        options = ["--cpu"] * machine.cpu + [*sizes, "--peers", ",".join(peers), "--only", shared]
+        times |= machine.times("peers.py", *options)
+    if machine.cpu or small:
+        return times
+    if any(name.startswith("kernel_") for name in names) and machine.has("weft_bench_native"):
+        for (name, side), time in machine.times("weft_bench_native").items():
+            times[name, side] = times[name + "_unchecked", side] = time
+    if "rings" in names and machine.has("weft_bench_rings"):
+        for (_, side), time in machine.times("weft_bench_rings").items():
+            times["rings", side] = time
+    return times
 
-    def __init__(self, machine: Machine, names: list[str], peers: list[str], small: bool) -> None:
-        self.cpu, self.names, self.peers = machine.cpu, names, peers
-        sizes = ["--small"] if small else []
-        floors = sorted(set(filter(None, map(targets.pinned_row, names))) - set(names))
-        self.times: Times = {(name, "weft"): None for name in names}
-        self.times |= machine.times("weft_bench", *sizes, "--only", ",".join(names + floors))
-        if "first_call" in names:
-            with tempfile.TemporaryDirectory() as folder:
-                self.times |= machine.times("weft_bare_compile", folder)
-        # Run these right beside Weft's run, while the machine is in the same state.
-        if self.cpu and machine.has("weft_bench_host"):
-            self.times |= machine.times("weft_bench_host", *sizes, "--only", ",".join(names))
-        shared = ",".join(name for name in names if name in targets.WORKLOADS)
-        if shared and peers:
-            options = ["--cpu"] * self.cpu + ["--peers", ",".join(peers), "--only", shared]
-            self.times |= machine.times("peers.py", *options)
-        if self.cpu or small:
-            return
-        if any(name.startswith("kernel_") for name in names) and machine.has("weft_bench_native"):
-            for (name, side), time in machine.times("weft_bench_native").items():
-                self.times[name, side] = self.times[name + "_unchecked", side] = time
-        if "rings" in names and machine.has("weft_bench_rings"):
-            for (_, side), time in machine.times("weft_bench_rings").items():
-                self.times["rings", side] = time
+
+class Races:
+    """Makes the tables from the times of all sides, and lists the rows whose results differ."""
+
+    def __init__(self, times: Times, names: list[str], peers: list[str], cpu: bool) -> None:
+        self.times, self.names, self.peers, self.cpu = dict(times), names, peers, cpu
+        for name in names:
+            base = targets.base_of(name)
+            for (other, side), figure in times.items():
+                if other == base and side.partition(".")[0] in peers:
+                    self.times[name, side] = figure
+        self.differing = [name for name in names if not self.agrees(name)]
+
+    def checksum_difference(self, name: str) -> float | None:
+        """The largest relative difference between Weft's checksum and any other side's."""
+        ours = self.times.get((name, "weft.checksum"))
+        others = (self.times.get((name, f"{side}.checksum")) for side in ["untraced", *self.peers])
+        theirs = [checksum for checksum in others if checksum is not None]
+        if ours is None or not theirs:
+            return None
+        if not all(map(math.isfinite, [ours, *theirs])):
+            return math.inf
+        return max(abs(ours - other) / (max(ours, other) or 1) for other in theirs)
+
+    def agrees(self, name: str) -> bool:
+        return (self.checksum_difference(name) or 0) <= targets.checksum_tolerance(name)
 
     def row(self, name: str, rivals: list[str], target: float | None, floor: float = 0) -> Row:
         row: Row = {"workload": name}
@@ -55,7 +87,9 @@ class Races:
                 row[TITLES.get(side, side)] = FAILED if time is None else time
         ours = self.times[name, "weft"]
         best = min(filter(None, (self.times.get((name, side)) for side in rivals)), default=None)
-        if ours is not None and best is not None:
+        if name in self.differing:
+            row["verdict"] = WRONG
+        elif ours is not None and best is not None:
             row["ratio"] = ours / best
             # A rival that failed might have been the best.
             if target is not None and FAILED not in row.values():
@@ -70,7 +104,7 @@ class Races:
         columns = ["workload", *what, *sides, "ratio", "target", "verdict"]
         return Table(title, columns, rows, is_charted=True)
 
-    def against_peers(self, title: str, workloads: dict[str, tuple[str, float]]) -> Table:
+    def against_peers(self, title: str, workloads: Mapping[str, tuple[str, object]]) -> Table:
         names = [name for name in workloads if name in self.names]
         peers = [peer for peer in self.peers if any((name, peer) in self.times for name in names)]
         bare = self.times.get(("first_call", "bare"))
@@ -85,6 +119,35 @@ class Races:
     def against(self, title: str, rivals: list[str], target: float) -> Table:
         names = [name for name in self.names if (name, rivals[0]) in self.times]
         return self.table(title, rivals, [self.row(name, rivals, target) for name in names])
+
+    def suite(self) -> Table:
+        table = self.against_peers("The suite of programs", targets.SUITE)
+        for row in table.rows:
+            name = str(row["workload"])
+            difference = self.checksum_difference(name)
+            launches = self.times.get((name, "weft.launches"))
+            row["untraced"] = self.times.get((name, "untraced"))
+            row["launches"] = None if launches is None else int(launches)
+            row["first call, s"] = self.times.get((name, "weft.cold"))
+            row["checksums differ by"] = "unchecked" if difference is None else f"{difference:.0e}"
+        if any(row["untraced"] for row in table.rows):
+            table.columns.insert(table.columns.index("Weft") + 1, "untraced")
+        table.columns += ["launches", "first call, s", "checksums differ by"]
+        ratios = [
+            ratio
+            for row in table.rows
+            if isinstance(ratio := row.get("ratio"), float) and "." not in str(row["workload"])
+        ]
+        if ratios:
+            mean, largest = statistics.geometric_mean(ratios), max(ratios)
+            table.notes.append(
+                f"Over {len(ratios)} programs, the geometric mean of the ratios is "
+                f"{number_text(mean)}, and the largest is {number_text(largest)}."
+            )
+            if not self.cpu:
+                bounds = f"{targets.SUITE_MEAN} and {targets.SUITE_LARGEST}"
+                table.notes.append(f"The targets for those are {bounds}.")
+        return table
 
     def tables(self) -> list[Table]:
         operations = self.against_peers("Operations", targets.OPERATIONS)
@@ -104,6 +167,7 @@ class Races:
         return [
             operations,
             self.against_peers("Whole programs, 100 steps", targets.PROGRAMS),
+            self.suite(),
             self.against("Eigen and a threaded loop", ["eigen", "loop"], targets.AGAINST_HOST_CODE),
             self.against("A graph of cuFFT plans", ["cufft"], targets.AGAINST_FFT_GRAPH),
             self.table("A user's kernels and CUDA C++", ["nvcc"], kernels),

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 Cell: TypeAlias = str | float | None
 Row: TypeAlias = dict[str, Cell]
-MET, AT_FLOOR, MISSED, FAILED = "met", "at floor", "missed", "failed"
+MET, AT_FLOOR, MISSED, FAILED, WRONG = "met", "at floor", "missed", "failed", "wrong result"
 
 
 @dataclass
@@ -49,6 +49,8 @@ def cell_text(table: Table, row: Row, column: str) -> str:
     value = row.get(column)
     if value is None or isinstance(value, str):
         return (value or "").replace("|", r"\|")
+    if column == "launches":
+        return f"{value:,}"
     text = f"{value:g}" if column == "target" else number_text(value)
     return f"**{text}**" if column == table.judged and row.get("verdict") == MISSED else text
 

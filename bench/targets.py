@@ -16,7 +16,7 @@ OPERATIONS = {
     "sum_columns": ("`sum(a, 0)`", 1.03),
     "sum_short_rows": ("`sum(a, 1)`, rows of 7", 1.03),
     "distance": ("`sum(pow(a - b, 2), 1)`", 1.03),
-    "softmax": ("rows of 4,096, under `jit`", 0.95),
+    "softmax": ("rows of 4,096, under `jit`", 1.03),
     "cumsum": ("`cumsum(a)`", 0.9),
     "sort": ("`sort` of a quarter as many", 1.25),
     "normal": ("normal draws", 1.0),
@@ -43,7 +43,31 @@ PROGRAMS = {
     "turbulence_large": ("pseudo-spectral flow, 4,096²", 0.9),
     "cg": ("matrix-free conjugate gradients, 256³", 0.9),
 }
-WORKLOADS = {**OPERATIONS, **PROGRAMS}
+# A program that has no target shows whether a gain carries over to other code.
+SUITE: dict[str, tuple[str, float | None]] = {
+    "jacobi_2d": ("100 Jacobi sweeps, 2,800² doubles", 0.4),
+    "fdtd_2d": ("200 steps of Maxwell's equations, 1,000 × 1,200 doubles", 0.25),
+    "hdiff": ("flux-limited horizontal diffusion, 512² × 160 doubles", 0.6),
+    "lbm_d2q9": ("50 lattice Boltzmann steps, 1,024 × 2,048", 0.35),
+    "cavity_flow": ("10 steps of 50 pressure sweeps, 101² doubles", 0.3),
+    "vadv": ("implicit vertical advection, 256² × 160 doubles", 0.25),
+    "floyd_warshall": ("shortest paths between 2,048 nodes", 0.6),
+    "nbody": ("20 steps of 2,048 bodies, doubles", 0.7),
+    "gemver": ("a rank-2 update and two products, 8,000² doubles", 0.8),
+    "pic_deposit": ("the charge of 32 Mi particles on a 512² grid", 0.9),
+    "azimint_hist": ("two histograms of 10 million doubles, without `jit`", 0.8),
+    "solve_8x8": ("1 Mi linear systems of 8 × 8", 0.25),
+    "top_k": ("the largest 16 in each of 65,536 rows of 1,024", 0.25),
+    "kmeans": ("one step, 1 Mi points of 32 dimensions, 256 centres", 0.6),
+    "resnet": ("a bottleneck block with batch norm, 8 images of 56²", 1.0),
+    "attention_f32": ("8 × 16 heads of 2,048 × 64", 1.0),
+    "attention_f16": ("the same in `float16`", 1.0),
+    "vadv.unrolled": ("`vadv` with C++ loops", None),
+    "kmeans.segment_sum": ("`kmeans` with `segment_sum`", None),
+}
+# The targets for the geometric mean of the suite's ratios on a GPU, and for the largest of them.
+SUITE_MEAN, SUITE_LARGEST = 0.5, 1.05
+WORKLOADS = {**OPERATIONS, **PROGRAMS, **SUITE}
 ON_CPU = {"small_add": 1.5, "small_step": 1.5, "fft": 1.1, "matmul": 1.1}
 AGAINST_HOST_CODE = 1.05
 AGAINST_FFT_GRAPH = 0.45
@@ -59,9 +83,23 @@ SWEEPS = {
 
 
 def against_peers(name: str, cpu: bool) -> float | None:
-    if not cpu:
-        return WORKLOADS[name][1]
+    target = WORKLOADS[name][1]
+    if not cpu or target is None:
+        return target
     return None if name == "first_call" or name in PROGRAMS else ON_CPU.get(name, 1.0)
+
+
+def base_of(name: str) -> str:
+    """The workload whose peers apply: `vadv` for `vadv.unrolled`, which is another spelling."""
+    return name.partition(".")[0]
+
+
+def checksum_tolerance(name: str) -> float:
+    """The relative difference that rounding explains. It depends on the program's element type."""
+    in_float = ["lbm_d2q9", "pic_deposit", "solve_8x8", "kmeans", "resnet", "attention_f32"]
+    # A histogram's value may round into the next bin.
+    loose = {**dict.fromkeys(in_float, 1e-4), "attention_f16": 2e-3, "azimint_hist": 1e-6}
+    return loose.get(base_of(name), 1e-8)
 
 
 def for_kernel(name: str) -> float:

@@ -274,6 +274,7 @@ std::vector<Workload> workloads(const Options& options) {
     add_kernels(m, table);
   }
   add_programs(options, table);
+  add_suite(options, table);
   return table;
 }
 

@@ -14,12 +14,18 @@ struct Workload {
   /// Microseconds for a call on the default device. Throws if the result is wrong.
   std::function<double()> measure;
   bool runs_unasked = true;
+  bool in_suite = false;
 };
 
 struct Options {
   int shrink = 1;       ///< divides each edge, for a quick check
   int growth = 1;       ///< multiplies the first axis, and leaves out what does not stream
   std::string results;  ///< a folder for the whole programs' results, or empty
+  // These apply only to the suite.
+  bool untraced = false;  ///< also time each program without `jit`
+  bool once = false;      ///< make one call, for its checksum
+  bool explain = false;   ///< print each program's plan, and do not run it
+  bool profile = false;   ///< print the profile of a warm call
 };
 
 /// Those that apply to the default device.
@@ -36,5 +42,8 @@ void add_kernels(std::int64_t m, std::vector<Workload>& table);
 
 /// The denoiser, the turbulence solver and conjugate gradients. programs.py has their peers.
 void add_programs(const Options& options, std::vector<Workload>& table);
+
+/// The programs of the folder `suite`, whose results compare.py checks against the peers'.
+void add_suite(const Options& options, std::vector<Workload>& table);
 
 }  // namespace bench

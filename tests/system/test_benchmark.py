@@ -10,11 +10,14 @@ from harness import BIN, ROOT, Case
 sys.path.insert(0, str(ROOT / "bench"))
 
 import programs  # noqa: E402
+import targets  # noqa: E402
 from peer import Peer  # noqa: E402
-from races import Races  # noqa: E402
+from races import Races, run_all  # noqa: E402
 from report import Report, markdown  # noqa: E402
 
-COMPARE, CHART = ((sys.executable, ROOT / "bench" / name) for name in ("compare.py", "chart.py"))
+COMPARE, CHART, PEERS = (
+    (sys.executable, ROOT / "bench" / f"{name}.py") for name in ("compare", "chart", "peers")
+)
 
 
 class Recorded:
@@ -67,10 +70,87 @@ class Programs(Case):
                     np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, strict=True)
 
 
+class Suite(Case):
+    WEFT = """\
+# default device  cuda:0
+# cuda:0          Card A, sm_90
+hdiff weft.checksum 1000
+hdiff weft 50
+vadv weft.checksum 1000
+vadv untraced.checksum 1000
+vadv untraced 700
+vadv weft 200
+vadv.unrolled weft.checksum 1000
+vadv.unrolled weft 300
+"""
+    JAX = """\
+# jax             1.0 on Card A
+hdiff jax.checksum 1000
+hdiff jax 400
+vadv jax.checksum 1000.000001
+vadv jax 100
+"""
+
+    def saved(self, **texts):
+        for name, text in texts.items():
+            (self.folder / name).write_text(text)
+        return [*COMPARE, "--load", *texts]
+
+    def test_every_program_has_the_checksum_of_numpys(self):
+        options = ["--suite", "--small", "--once"]
+        weft = self.output(BIN / "weft_bench", *options, WEFT_CC=ROOT / "tests/quick-cc")
+        numpy = self.output(*PEERS, *options, "--cpu", "--peers", "numpy")
+        self.output(*self.saved(weft=weft, numpy=numpy), "--json", "saved.json")
+        (table,) = Report.load(self.folder / "saved.json").tables
+        self.assertEqual([row["workload"] for row in table.rows], list(targets.SUITE))
+        for row in table.rows:
+            tolerance = targets.checksum_tolerance(row["workload"])
+            self.assertLessEqual(float(row["checksums differ by"]), tolerance, row)
+
+    def test_a_program_runs_untraced_and_is_explained_and_profiled(self):
+        options = ["--small", "--only", "hdiff"]
+        printed = self.output(
+            *COMPARE, "--binaries", BIN, *options, "--cpu", "--untraced", "--peers=numpy"
+        )
+        self.assertRegex(
+            printed, r"\| Weft \| untraced \| NumPy \|.*\n.*\n\| hdiff .*e[-+]\d+ \|\n"
+        )
+        self.assertIn("Plan of hdiff", self.output(BIN / "weft_bench", *options, "--explain"))
+        self.output(BIN / "weft_bench", *options, "--profile")
+        self.assertRegex(self.errors, r"Profile of hdiff.*\n.*GB/s")
+
+    def test_saved_runs_are_judged_and_charted(self):
+        printed = self.output(*self.saved(weft=self.WEFT, jax=self.JAX), "--json", "saved.json")
+        for text in [
+            "| 50.0 |  | 400 | 0.12 | 0.6 | met |",
+            "| 200 | 700 | 100 | **2.00** | 0.25 | missed |",
+            "| 300 |  | 100 | 3.00 |  |  |",
+            "Over 2 programs, the geometric mean of the ratios is 0.50, and the largest is 2.00.",
+        ]:
+            self.assertIn(text, printed)
+        self.assertNotIn("another device", printed)
+        chart = set(ElementTree.fromstring(self.output(*CHART, "saved.json")).itertext())
+        self.assertLessEqual({"hdiff", "met 0.6", "vadv.unrolled", "no target"}, chart)
+        printed = self.output(*self.saved(weft=self.WEFT, jax=self.JAX.replace("Card A", "cpu")))
+        self.assertIn("jax ran on another device: cpu", printed)
+
+    def test_a_wrong_or_missing_result_is_refused(self):
+        for line, message in [
+            ("hdiff jax.checksum 1001", "checksums of hdiff differ"),
+            ("hdiff weft.checksum nan", "checksums of hdiff differ"),
+            ("vadv untraced.checksum 0", "checksums of vadv differ"),
+            ("vadv jax failed", "vadv failed in jax"),
+        ]:
+            command = self.saved(weft=self.WEFT, jax=self.JAX, later=line)
+            self.assertIn(message, self.refusal(*command))
+        self.assertIn("None of the files", self.refusal(*self.saved(jax=self.JAX)))
+
+
 class Reports(Case):
     def tables(self):
         names = [name for name, _ in Recorded.TIMES["weft_bench"]] + ["cg"]
-        return Races(Recorded(), names, ["cupy", "jax"], small=False).tables()
+        peers = ["cupy", "jax"]
+        return Races(run_all(Recorded(), names, peers, small=False), names, peers, False).tables()
 
     def test_a_row_is_judged_by_the_best_peer_and_by_its_floor(self):
         text = "".join(map(markdown, self.tables()))
