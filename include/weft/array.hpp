@@ -67,6 +67,14 @@ class Array : public detail::Readable<Array<T>, T>, detail::ArrayTag {
   View<const T> operator()(Subscripts... subscripts) const {
     return detail::sliced(*this, subscripts...);
   }
+  template <class... Subscripts>
+  requires detail::ArraySubscripts<Subscripts...> Indexed<T>
+  operator()(const Subscripts&... subscripts) { return detail::indexed(*this, subscripts...); }
+  template <class... Subscripts>
+  requires detail::ArraySubscripts<Subscripts...> Expr<T>
+  operator()(const Subscripts&... subscripts) const {
+    return detail::indexed(*this, subscripts...);
+  }
   T* data() { return detail::pointer_to<T>(state_, detail::Exposure::both); }
   const T* data() const { return detail::pointer_to<const T>(state_, detail::Exposure::both); }
   template <int Rank>

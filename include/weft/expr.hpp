@@ -28,6 +28,11 @@ class Expr : public detail::Readable<Expr<T>, T>, detail::ExprTag {
   Expr operator()(Subscripts... subscripts) const {
     return detail::sliced(*this, subscripts...);
   }
+  template <class... Subscripts>
+  requires detail::ArraySubscripts<Subscripts...> Expr
+  operator()(const Subscripts&... subscripts) const {
+    return detail::indexed(*this, subscripts...);
+  }
 
   /// The source of its kernels for `cpu`, `sm_90`, `gfx942` and so on; no GPU is needed.
   std::string source(std::string_view target) const {

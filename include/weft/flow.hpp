@@ -87,5 +87,22 @@ void repeat_n(const Count& count, Step&& body, State&&... state) {
              state...);
 }
 
+/// `repeat_n` with the iteration's number, from 0, as the body's first argument: a 0-d
+/// `Expr<std::int64_t>`. The count is an integer, or an array of one.
+template <class Count, class Step, class... State>
+void for_n(const Count& count, Step&& body, State&&... state) {
+  using Number = Expr<detail::Later<std::int64_t, Count>>;
+  detail::require_body<Step, Number, State...>();
+  detail::LoopCounter counter;
+  repeat_n(
+      count,
+      [&](auto&... own) {
+        auto k = detail::Internals::make<Number>(counter.value());
+        body(k, own...);
+        counter.advance();
+      },
+      state...);
+}
+
 }  // namespace weft
 #pragma GCC visibility pop

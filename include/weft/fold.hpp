@@ -4,9 +4,17 @@
 #include "weft/creation.hpp"
 #include "weft/kernel.hpp"
 #include "weft/rearrange.hpp"
+#include "weft/reduce.hpp"
+#include "weft/scan.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
+namespace detail {
+
+Tensor folded(Formula terms, const Axes& axes, bool keep, const Formula& start,
+              const Formula& operation);
+
+}  // namespace detail
 
 /// `op(...op(op(init, x[0]), x[1])...)` over all elements in row-major order, as a 0-d Array. `op`
 /// is recorded like a kernel, and must be associative; `init` is used once.
@@ -53,6 +61,19 @@ requires(!detail::ArrayLike<Init>)
   if (!rest) rest.emplace(pass(eval(x)));
   while (rest->size() > 1) rest.emplace(pass(*rest));
   return reshape(std::move(*rest), {});
+}
+
+/// The same along the axes, in row-major order over them; `init` is used once for each result. `op`
+/// is recorded as the function of `map` is. `keepdims` may follow.
+template <detail::ArrayLike A, detail::FitsWithoutCast<detail::ValueOf<A>> Init, class Op,
+          std::same_as<KeepDims>... Keep>
+requires(!detail::ArrayLike<Init>)
+    [[nodiscard]] Array<detail::ValueOf<A>> reduce(const A& x, const Init& init, Op op,
+                                                   const Axes& axes, Keep... /*keep*/) {
+  using T = detail::ValueOf<A>;
+  return detail::make_array<T>(detail::folded(detail::formula_of(x), axes, sizeof...(Keep) > 0,
+                                              detail::formula_as<T>(init),
+                                              detail::binary_operation<T>(op)));
 }
 
 }  // namespace weft

@@ -107,15 +107,22 @@ using ElementIn = typename decltype(element_sample<A>())::type;
 
 /// The types that may be the left side of `+=`.
 template <class A>
-concept Updatable = Writable<A> || TracedNumber<A>;
+concept Updatable = Writable<A> || IsIndexed<A> || TracedNumber<A>;
 
 template <Op Operation, class Destination, class B>
 Destination&& update(Destination&& destination, const B& b) {
-  const auto result = call<Operation>(destination, b);
-  constexpr bool fits = widens_to<ElementIn<decltype(result)>, ElementIn<Destination>>();
+  using Result = decltype(call<Operation>(destination, b));
+  constexpr bool fits = widens_to<ElementIn<Result>, ElementIn<Destination>>();
   static_assert(fits, "weft: the result is wider than the left side; cast the right side");
-  if constexpr (fits && Traced<Destination>) static_cast<Destination&&>(destination) = result;
-  else if constexpr (fits && !Traced<B>) copy(destination, result);
+  static_assert(!IsIndexed<Destination> || !std::is_reference_v<Destination>,
+                "weft: assign to a(indices) itself, or store its elements in an Array");
+  if constexpr (fits && IsIndexed<Destination> && !Traced<B>) {
+    Internals::state(destination).update(Operation, operand_of(b));
+  } else if constexpr (fits) {
+    const Result result = call<Operation>(destination, b);
+    if constexpr (Traced<Destination>) static_cast<Destination&&>(destination) = result;
+    else if constexpr (!Traced<B>) copy(destination, result);
+  }
   return static_cast<Destination&&>(destination);
 }
 

@@ -29,6 +29,17 @@ auto accumulate_array(const A& a, Bound axis, Inclusion inclusion) {
   return make_array<T>(accumulated(Kind, formula_as<T>(a), axis, inclusion == exclusive));
 }
 
+/// Records a user's operation on two elements, as a formula of the two `scan_side`s.
+template <class T, class Op>
+Formula binary_operation(Op& op) {
+  const Formula sides[] = {scan_side(0, type_of<T>), scan_side(1, type_of<T>)};
+  const auto body = [&] {
+    const Val<T> total = op(lift<T>(sides[0]), lift<T>(sides[1]));
+    return current<T>(total);
+  };
+  return record_map(sides, body);
+}
+
 }  // namespace detail
 
 #define WEFT_SCAN(name, reduction)                                                        \
@@ -70,15 +81,9 @@ requires(!detail::ArrayLike<Init>)
                                                  detail::Bound axis = none,
                                                  Inclusion inclusion = inclusive) {
   using T = detail::ValueOf<A>;
-  const detail::Formula sides[] = {detail::scan_side(0, detail::type_of<T>),
-                                   detail::scan_side(1, detail::type_of<T>)};
-  const auto body = [&] {
-    const Val<T> total = op(detail::lift<T>(sides[0]), detail::lift<T>(sides[1]));
-    return detail::current<T>(total);
-  };
   return detail::make_array<T>(
       detail::scanned(detail::formula_of(x), axis, detail::formula_as<T>(init),
-                      detail::record_map(sides, body), inclusion == exclusive));
+                      detail::binary_operation<T>(op), inclusion == exclusive));
 }
 template <detail::ArrayLike A, class Init, class Op>
 [[nodiscard]] auto scan(const A& x, const Init& init, Op op, Inclusion inclusion) {

@@ -136,8 +136,9 @@ auto make_histogram(std::array<Tensor, 2> both) {
 
 }  // namespace detail
 
-/// Counts the elements in equal bins between their minimum and maximum, for which it waits. A bin
-/// includes its lower edge, and the last also its upper edge. Weights of the same shape may follow.
+/// Counts the elements in equal bins between their minimum and maximum. Untraced, it waits for
+/// those. A bin includes its lower edge, and the last also its upper edge. Weights of the same
+/// shape may follow.
 template <detail::ArrayLike A, detail::ArrayLike... Weights>
 [[nodiscard]] auto histogram(const A& a, detail::Int bins = 10, const Weights&... weights) {
   return detail::make_histogram<A, Weights...>(detail::even_histogram(

@@ -1,7 +1,7 @@
 // View: a strided reference to the elements of an Array, or to external memory.
 #pragma once
 
-#include "weft/detail/readable.hpp"
+#include "weft/indexed.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
@@ -46,6 +46,12 @@ class View : public detail::Readable<View<T>, std::remove_const_t<T>>, detail::V
   template <detail::IsSubscript... Subscripts>
   View operator()(Subscripts... subscripts) const {
     return detail::sliced(*this, subscripts...);
+  }
+  /// With arrays of integers or masks among them, gives an Indexed, or an Expr if `T` is const.
+  template <class... Subscripts>
+  requires detail::ArraySubscripts<Subscripts...>
+  auto operator()(const Subscripts&... subscripts) const {
+    return detail::indexed(*this, subscripts...);
   }
 
   /// Points to the first element. Use it on the current stream, or on the host if that has access.

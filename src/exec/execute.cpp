@@ -197,10 +197,14 @@ std::vector<Tensor> execute_together(const Formulas& results, Place place) {
     buffers.push_back(
         buffer_of(made.emplace_back(allocate_dense(result->type, result->shape, place))));
 
-  // The scalars are constants that the simplifier may fold, so their values belong in the key.
+  // Most scalars are constants that the simplifier may fold, so their values belong in the key.
   KeyWriter writer;
   writer.add_hash(graph.key({}, place.device));
-  for (const node::Argument* scalar : graph.arguments()) writer.add_hash(hash_words(scalar->bits));
+  ArgumentList scalars;
+  for (const node::Argument* scalar : graph.arguments()) {
+    writer.add_hash(scalar->varies ? Hash{} : hash_words(scalar->bits));
+    scalars.push_back({{}, scalar->bits.data()});
+  }
   const Hash key = writer.hash();
   Context& context = context_of(place.device);
   std::shared_ptr<const Executable> executable = CodeCache<Executable>::find(key);
@@ -214,7 +218,7 @@ std::vector<Tensor> execute_together(const Formulas& results, Place place) {
   for (const node::Input* input : graph.inputs()) work.reads(input->tensor);
   for (const Tensor& tensor : made) work.writes(tensor);
   const ArgumentList arguments = inputs_of(graph);
-  executable->run(work, {arguments, buffers});
+  executable->run(work, {arguments, buffers, scalars});
   work.raise_if_due();
   return made;
 }

@@ -65,7 +65,12 @@ class KeyWriter {
   void operator()(const node::Reduce& reduce) { add(reduce.reduction); }
   void operator()(const node::Check& check) { add(check.extent, check.wraps, check.label); }
   void operator()(const node::Gather& gather) { add(gather.axis); }
-  void operator()(const node::Scatter& scatter) { add(scatter.axis, scatter.mode); }
+  void operator()(const node::Scatter& scatter) {
+    add(scatter.axis, scatter.mode, scatter.window ? scatter.window->offset : -1);
+    if (!scatter.window) return;
+    add_list(scatter.window->shape);
+    add_list(scatter.window->strides);
+  }
   void operator()(const node::Search& search) { add(search.with_equals); }
   void operator()(const node::Scan& scan) { add(scan.axis, scan.exclusive); }
   void operator()(const node::Draw& draw) { add(draw.distribution); }

@@ -41,6 +41,8 @@ struct Input {
 struct Argument {
   Bits bits;
   RunTimeLiteral literal = {};
+  /// It is known to differ between runs, so even `execute_together` does not fold it.
+  bool varies = false;
 };
 /// 0, 1, 2, ... along its one axis.
 struct Iota {};
@@ -102,8 +104,17 @@ struct Scatter {
     add,
   };
 
+  /// A view of the base. Its offset and strides count the base's elements in row-major order.
+  struct Window {
+    std::int64_t offset;
+    Shape shape;
+    Shape strides;
+  };
+
   int axis;
   Mode mode;
+  /// If set, the axis and the positions refer to this view. It occurs only inside the planner.
+  std::optional<Window> window = {};
 };
 /// (sorted vector, values): how many of the vector come before each value, and `with_equals`, those
 /// that equal it too. The vector is compared in the type of the values.

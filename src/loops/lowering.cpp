@@ -95,13 +95,20 @@ class Lowering {
     const auto operands = graph_.operands(root);
     keep_loops(graph_[operands[0]].shape);
     const Coordinates at = kept_counters();
-    const Shape& shape = graph_[root].shape;
+    const Shape& shape = scatter.window ? scatter.window->shape : graph_[root].shape;
     const std::size_t update = value(operands[0], at);
     const std::size_t position = value(operands[1], at);
-    nest_.outputs.push_back(
-        {access(destination, indirect_along(scatter.axis, shape, position, at)), update});
+    Coordinates target = indirect_along(scatter.axis, shape, position, at);
+    bool has_gaps = !is_dense(destination.layout);
+    if (const auto& window = scatter.window) {
+      Linear flat = number(window->offset);
+      for (int axis = 0; axis < shape.rank(); ++axis) flat.add(target[axis], window->strides[axis]);
+      target = unflatten(graph_[root].shape, flat);
+      has_gaps = has_gaps || !is_dense({Type::u8, shape, window->strides});
+    }
+    nest_.outputs.push_back({access(destination, target), update});
     nest_.scatter = {scatter.mode, position, nest_.program.size() - 1,
-                     is_dense(destination.layout) ? count_of(shape) : 0};
+                     has_gaps ? 0 : count_of(shape)};
   }
 
   /// The shape of the operand of the reduction that is fused into `root`, or null if there is none.
@@ -295,15 +302,18 @@ class Lowering {
   }
 
   std::size_t compute(const node::Reshape& /*reshape*/, Index index, const Coordinates& at) {
-    const Shape& shape = graph_[source_of(index)].shape;
-    const Linear flat = flatten(graph_[index].shape, at);
+    const Index source = source_of(index);
+    return value(source, unflatten(graph_[source].shape, flatten(graph_[index].shape, at)));
+  }
+
+  Coordinates unflatten(const Shape& shape, const Linear& flat) {
     Coordinates inner(shape.size());
     std::int64_t below = 1;
     for (int axis = shape.rank(); axis-- > 0; below *= shape[axis]) {
       inner[axis] = quotient(flat, count_of(shape), below);
       inner[axis].add(quotient(flat, count_of(shape), below * shape[axis]), -shape[axis]);
     }
-    return value(source_of(index), inner);
+    return inner;
   }
 
   Linear flatten(const Shape& shape, const Coordinates& at) const {

@@ -3,6 +3,7 @@
 
 #include "core/layout.hpp"
 #include "graph/key_writer.hpp"
+#include "passes/scatter_windows.hpp"
 #include "plan/grouping.hpp"
 #include "plan/planner.hpp"
 #include "weft/detail/formula.hpp"
@@ -26,7 +27,7 @@ Formula with_parameters(const Graph& graph, bool has_run_time_scalars, PortedFun
       const Formula& parameter =
           made.function.parameters.emplace_back(make_parameter(node.type, node.shape));
       images[index] = count_of(node.shape) == 0 ? zeros_like(parameter) : parameter;
-    } else if (argument != nullptr && has_run_time_scalars) {
+    } else if (argument != nullptr && (has_run_time_scalars || argument->varies)) {
       images[index] =
           plain_node(node::Argument{argument->bits, graph.slot(index)}, node.type, node.shape, {});
     } else {
@@ -64,7 +65,7 @@ PortedFunction function_of_tuple(const Graph& graph) {
 }
 
 BoundFunction::BoundFunction(const Function& function, Ports ports)
-    : ports_(std::move(ports)), root_(bind(function)), graph_(root_) {}
+    : ports_(std::move(ports)), root_(bind(with_scatter_windows(function))), graph_(root_) {}
 
 /// Equal views get one node, so that a kernel loads them once.
 Formula BoundFunction::view_node(node::ParameterView view) {

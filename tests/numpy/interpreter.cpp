@@ -52,6 +52,15 @@ class Interpreter {
     } else if (command == "assign") {
       const Tensor destination = std::get<Tensor>(value());
       assign(destination, formula());
+    } else if (command == "assign_at") {
+      const Tensor destination = std::get<Tensor>(value());
+      const Formula values = formula();
+      assign_at(destination, keys(), values);
+    } else if (command == "update_at") {
+      const Tensor destination = std::get<Tensor>(value());
+      const Op op = next_op();
+      const Operand values = operand();
+      update_at(destination, keys(), op, values);
     } else if (command == "tool") {
       return kept(run_tool(word()));
     } else if (command == "save") {
@@ -226,16 +235,27 @@ class Interpreter {
     return range(start, stop, number());
   }
 
+  /// Takes the rest of the line.
+  Keys keys() {
+    Keys all;
+    for (std::string form = word(); !form.empty(); form = word()) {
+      if (form == "value") all.emplace_back(formula());
+      else if (form == "at") all.emplace_back(number());
+      else if (form == "range") all.emplace_back(next_range());
+      else if (form == "newaxis") all.emplace_back(newaxis);
+      else all.emplace_back(ellipsis);
+    }
+    return all;
+  }
+
   IndexMap slice(const Shape& shape) {
     std::vector<Subscript> subscripts;
-
-    for (std::string form = word(); !form.empty(); form = word()) {
-      if (form == "at") subscripts.emplace_back(number());
-      else if (form == "range") subscripts.emplace_back(next_range());
-      else if (form == "newaxis") subscripts.emplace_back(newaxis);
-      else subscripts.emplace_back(ellipsis);
-    }
+    for (const Key& key : keys()) subscripts.push_back(key.plain);
     return slice_map(shape, subscripts);
+  }
+
+  Op next_op() {
+    return named<Op>(word(), std::size(op_rules), [](Op known) { return rule_of(known).name; });
   }
 
   IndexMap index_map(const std::string& command, const Shape& shape) {
@@ -260,8 +280,7 @@ class Interpreter {
     }
     if (command == "held") return host_->container.at(number() % host_->container.size());
     if (command == "op") {
-      const Op op =
-          named<Op>(word(), std::size(op_rules), [](Op known) { return rule_of(known).name; });
+      const Op op = next_op();
       std::vector<Operand> operands;
       while (std::ssize(operands) < rule_of(op).arity) operands.push_back(operand());
       return elementwise(op, operands);
@@ -284,6 +303,7 @@ class Interpreter {
       return command == "take" ? detail::take(whole, indices, axis())
                                : detail::take_along_axis(whole, indices, axis());
     }
+    if (command == "elements_at") return elements_at(whole, keys());
     if (command == "cast") return convert(whole, type());
     if (command == "reinterpret") return reinterpreted(std::get<Tensor>(source), type());
     if (command == "reshape")
@@ -379,7 +399,7 @@ class Interpreter {
     TOOL(coordinates) TOOL(coordinate_rows) TOOL(segment_sums) TOOL(bin_counts) TOOL(even_histogram)
     TOOL(histogram_between) TOOL(quantiles) TOOL(tiled) TOOL(repeated) TOOL(repeated_by)
     TOOL(grids) TOOL(triangle) TOOL(differences) TOOL(appended) TOOL(inner_product) TOOL(vector_norm)
-    TOOL(are_equal) TOOL(are_close) TOOL(sums_without_nan) TOOL(running_xor)
+    TOOL(are_equal) TOOL(are_close) TOOL(sums_without_nan) TOOL(running_xor) TOOL(compound_growth)
     TOOL(transform_of) TOOL(by_plan_into) TOOL(by_ragged) TOOL(frequencies_of) TOOL(centred)
     DETAIL_TOOL(matmul) TOOL(by_labels) TOOL(summed_over_axes) TOOL(summed_over_last) TOOL(kronecker) TOOL(covariance)
     TOOL(solution_of) TOOL(triangular_solution_of) TOOL(inverse_matrix) TOOL(determinant) TOOL(log_determinant)
@@ -390,7 +410,8 @@ class Interpreter {
     TOOL(sparse_times) TOOL(sparse_to_dense) TOOL(sparse_diagonal) TOOL(sparse_totals)
     // clang-format on
 #undef TOOL
-                                                if (name == "scatter") return call(detail::scatter);
+                                                                if (name == "scatter") return call(
+                                                                    detail::scatter);
 
     throw std::invalid_argument("unknown tool " + name);
   }

@@ -53,6 +53,8 @@ def operand(value):
 
 
 def subscript(key):
+    if isinstance(key, Handle):
+        return operand(key)
     if isinstance(key, slice):
         return f"range {key.start} {key.stop} {key.step or 1}"
     return "newaxis" if key is None else "ellipsis" if key is ... else f"at {key}"

@@ -3,6 +3,7 @@
 
 #include "weft/detail/elements.hpp"
 #include "weft/detail/padding.hpp"
+#include "weft/detail/subscripts.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
@@ -15,6 +16,8 @@ template <class T>
 class Expr;
 template <class T>
 class Tracked;
+template <class T>
+class Indexed;
 
 namespace detail {
 
@@ -22,6 +25,7 @@ struct ArrayTag {};
 struct ViewTag : ArrayTag {};
 struct ExprTag : ArrayTag {};
 struct TrackedTag : ExprTag {};
+struct IndexedTag : ExprTag {};
 /// Of an immutable object that a shared pointer stands for, as an FFT plan is.
 struct HandleTag {};
 /// Of a tree whose elements are elsewhere, and which is kept taken apart.
@@ -36,6 +40,8 @@ template <class A>
 concept IsExpr = std::is_base_of_v<ExprTag, std::remove_cvref_t<A>>;
 template <class A>
 concept IsTracked = std::is_base_of_v<TrackedTag, std::remove_cvref_t<A>>;
+template <class A>
+concept IsIndexed = std::is_base_of_v<IndexedTag, std::remove_cvref_t<A>>;
 /// Only its kind counts in promotion.
 template <class A>
 concept Weak = IsTracked<A> || Scalar<std::remove_cvref_t<A>>;
@@ -97,7 +103,8 @@ struct Internals {
 
 template <ArrayLike A>
 decltype(auto) formula_of(const A& array) {
-  if constexpr (IsExpr<A>) return Internals::state(array);
+  if constexpr (IsIndexed<A>) return Internals::state(array).elements();
+  else if constexpr (IsExpr<A>) return Internals::state(array);
   else return read(Internals::state(array));
 }
 
@@ -172,6 +179,31 @@ auto sliced(A& array, Subscripts... subscripts) {
 
 template <class S>
 concept IsSubscript = std::is_constructible_v<Subscript, S>;
+template <class S>
+concept AnySubscript = IsSubscript<S> || ArrayLike<S>;
+/// Subscripts of which at least one is an array.
+template <class... S>
+concept ArraySubscripts = (AnySubscript<S> && ...) && (ArrayLike<S> || ...);
+
+template <class S>
+Key as_key(const S& subscript) {
+  if constexpr (ArrayLike<S>) {
+    static_assert(Integer<ValueOf<S>> || std::is_same_v<ValueOf<S>, bool>,
+                  "weft: an array in a subscript holds integers, or bool for a mask");
+    return formula_of(subscript);
+  } else {
+    return Subscript(subscript);
+  }
+}
+
+/// An Indexed if the elements can be written, and otherwise an Expr.
+template <ArrayLike A, class... Subscripts>
+auto indexed(A& array, const Subscripts&... subscripts) {
+  Keys keys{as_key(subscripts)...};
+  if constexpr (Writable<A>)
+    return Internals::make<Indexed<ValueOf<A>>>(Internals::state(array), std::move(keys));
+  else return make_expr<ValueOf<A>>(elements_at(formula_of(array), keys));
+}
 
 }  // namespace detail
 }  // namespace weft

@@ -95,6 +95,19 @@ Answer trace_checkpoint(Body body);
 Answer trace_custom(Flat& arguments, Body forward,
                     Callback<Outcome(const Leaf*, const Answer&)> backward);
 
+/// The iteration's number in `for_n`. It belongs to no device. In a trace it is an ordinary 0-d
+/// array that the loop carries, and otherwise a scalar that kernels take as an argument.
+class LoopCounter {
+ public:
+  LoopCounter();
+  Formula value() const;
+  void advance();
+
+ private:
+  Tensor traced_;
+  std::int64_t number_ = 0;
+};
+
 /// Checks that a condition has one element, and waits for it.
 bool truth_of(const Formula& condition, const char* operation);
 Tensor without_derivative(const Formula& formula);
