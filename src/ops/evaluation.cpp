@@ -22,9 +22,8 @@ Shape reduced_shape(const Shape& shape, const AxisSet& axes, bool keep) {
 
 void refuse_size_from_data() {
   throw TraceError(
-      "A size or a range that depends on data cannot be traced, as in nonzero, extract, compress, "
-      "unique, bincount, repeat by counts, or histogram with no range. Keep the shape fixed: use "
-      "where, putmask, segment_sum, or a given range.");
+      "A size that depends on data cannot be traced, as in nonzero, extract, compress, unique, "
+      "bincount, or repeat by counts. Keep the shape fixed: use where, putmask or segment_sum.");
 }
 
 Formula materialised(const Formula& formula, Place place) {

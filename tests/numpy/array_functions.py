@@ -188,3 +188,9 @@ WITHOUT_DERIVATIVE = {
         lambda x: np.histogram(x, 7, (-3, 4))[0],
     ),
 }
+OF_FINITE = {
+    "histogram_of_its_range": (
+        lambda c, x: c.tool("even_histogram", x, 7, False, None)[0],
+        lambda x: np.histogram(x, 7)[0],
+    ),
+}

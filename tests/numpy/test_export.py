@@ -99,7 +99,9 @@ class Functions(Programs):
 
     def test_reals(self):
         values = next(self.rounds(1)).normal(size=table.SHAPE)
-        self.check(values, table.OF_ANY | table.OF_REALS | table.WITHOUT_DERIVATIVE)
+        self.check(
+            values, table.OF_ANY | table.OF_REALS | table.WITHOUT_DERIVATIVE | table.OF_FINITE
+        )
 
     def test_complexes(self):
         self.check(random_values(next(self.rounds(1)), TYPES[-1], table.SHAPE) / 4, table.OF_ANY)

@@ -36,6 +36,7 @@ SCHEDULES = {
     "radix sort's move": r"radix_move_",
     "scatter": r"scatter_f32",
     "scatter that adds": r"scatter_add_",
+    "sums in bins": r"bin_sums_",
     "matrix product": r"matmul_",
     "sparse product": r"sparse_matmul_",
     "addresses for a batched solver": r"list_addresses",

@@ -1,9 +1,10 @@
 // Counts and sums in bins: segment sums, bincount and histograms.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "ops/evaluation.hpp"
-#include "ops/scatter/scatter.hpp"
+#include "ops/statistics/bin_sums.hpp"
 #include "support/float_mode.hpp"
 #include "support/text.hpp"
 #include "weft/creation.hpp"
@@ -14,50 +15,112 @@ namespace weft::detail {
 namespace {
 
 /// Adds each part along the first axis of `values` to the bin at its position, unless that is -1.
-/// Floating sums take no atomics, so their bits are the same at each run.
+/// The sums accumulate in `working`, and are then converted to `type`.
+Tensor sums_in_bins(const Formula& positions, const Formula& values, std::int64_t bins,
+                    Type working, Type type, Place place) {
+  Shape shape = values->shape;
+  shape[0] = bins;
+  check_shape(shape, "segment_sum");
+  if (count_of(values->shape) == 0) return filled(shape, scalar(false, type, "segment_sum"), place);
+  const Formula sums = bin_sums(positions, reshape(values, {values->shape[0], -1}), bins, working);
+  return evaluate(reshape(convert(sums, type), shape), place);
+}
+
 Tensor sums_in_bins(const Formula& positions, const Formula& values, std::int64_t bins,
                     Place place) {
   const Type type = result_type(Reduction::sum, values->type);
-  const bool is_exact = kind_of(type) < Kind::floating;
-  const Formula terms = convert(values, is_exact ? type : wide_type(type));
-  Shape shape = values->shape;
-  shape[0] = bins;
-  const Tensor sums = filled(shape, scalar(false, terms->type, "segment_sum"), place.device);
-  const Formula targets = laid_along(positions, 0, shape.rank());
-  // The sorted path sums by a scan of structs, which has no derivative.
-  if (is_exact || place.device.is_cpu() || is_differentiating()) {
-    scatter_along(sums, targets, terms, 0, node::Scatter::Mode::add);
-  } else if (count_of(values->shape) > 0) {
-    const PositionRuns runs = runs_of(targets, bins, 0);
-    scatter_along(sums, runs.ends, sums_of_runs(runs.sorted, gather_along(terms, runs.order, 0), 0),
-                  0, node::Scatter::Mode::distinct);
-  }
-  return terms->type == type && place == Place(place.device)
-             ? sums
-             : evaluate(convert(read(sums), type), place);
+  return sums_in_bins(positions, values, bins,
+                      kind_of(type) < Kind::floating ? type : wide_type(type), type, place);
 }
 
 Tensor counts_in_bins(const Formula& positions, const Formula& weights, std::int64_t bins,
                       Place place) {
   if (weights) return sums_in_bins(positions, flattened(weights), bins, place);
   // Atomics of 32 bits are the fast ones.
-  const Type type = positions->shape[0] >> 32 == 0 ? Type::u32 : Type::u64;
-  const Tensor counts = filled({bins}, scalar(0, type, "bincount"), place.device);
-  scatter_along(counts, positions, scalar(1, type, "bincount"), 0, node::Scatter::Mode::add);
-  return evaluate(convert(read(counts), Type::i64), place);
+  const Type working = positions->shape[0] >> 32 == 0 ? Type::u32 : Type::u64;
+  const Formula ones = broadcast(scalar(1, working, "bincount"), positions->shape, "bincount");
+  return sums_in_bins(positions, ones, bins, working, Type::i64, place);
 }
 
-Interval range_for(const Formula& values, const std::optional<Interval>& given, Place place) {
-  Interval range = given.value_or(Interval{0, 1});
-  if (!given && count_of(values->shape) > 0)
-    range = {reduce_to_host<double>(Reduction::min, values, place),
-             reduce_to_host<double>(Reduction::max, values, place)};
+/// Equal bins. The numbers are 0-d formulas of doubles, and edge `i` is `i * width + low`.
+struct EvenBins {
+  Term low, high, width;
+  /// `1 / width`, if the bins are known to be much wider than the gaps between doubles.
+  Formula scale = nullptr;
+};
+
+/// The minimum and the maximum, in a vector of doubles.
+Formula extremes_of(const Formula& values) {
+  const auto extreme = [&](Reduction reduction) {
+    return reshape(convert(reduce(reduction, values, std::nullopt, 0), Type::f64), {1});
+  };
+  return concatenate({extreme(Reduction::min), extreme(Reduction::max)}, 0);
+}
+
+EvenBins bins_in(Interval range, std::int64_t count) {
   if (!std::isfinite(range.high - range.low) || range.low > range.high) {
     throw Error(
         text("histogram: the range from {} to {} is not finite and ascending. Give one that is.",
              range.low, range.high));
   }
-  return range.low == range.high ? Interval{range.low - 0.5, range.high + 0.5} : range;
+  if (range.low == range.high) range = {range.low - 0.5, range.high + 0.5};
+  const double width = (range.high - range.low) / static_cast<double>(count);
+  const bool is_wide =
+      width >= 0x1p-48 * std::max({std::abs(range.low), std::abs(range.high), 0x1p-900});
+  const auto number = [](double value) { return scalar(value, Type::f64, "histogram"); };
+  return {number(range.low), number(range.high), number(width),
+          is_wide ? number(1 / width) : nullptr};
+}
+
+/// The bins between the extremes of the values. A trace does the arithmetic of `bins_in` on the
+/// device, and reports a range that is not finite like a bad index.
+EvenBins bins_around(const Formula& values, std::int64_t count, Place place) {
+  if (count_of(values->shape) == 0) return bins_in({0, 1}, count);
+  const Formula extremes = materialised(extremes_of(values), place);
+  if (!is_tracing()) {
+    std::array<double, 2> both{};
+    read_out(extremes, both.data());
+    return bins_in({both[0], both[1]}, count);
+  }
+  const Term least = reshape(part_along(extremes, 0, 0, 1), {});
+  const Term most = reshape(part_along(extremes, 0, 1, 2), {});
+  const Term fault = convert(call(Op::logical_not, call(Op::isfinite, most - least)), Type::i64);
+  const Term zero =
+      checked(fault, 1, false, "histogram: the range is not finite. Give one that is.");
+  const Term is_point = is_equal(least, most);
+  const Term low = choose(is_equal(zero, 0), choose(is_point, least - 0.5, least), std::nan(""));
+  const Term high = choose(is_point, most + 0.5, most);
+  return {low, high, (high - low) / count};
+}
+
+Formula edges_of(const EvenBins& bins, std::int64_t count) {
+  // A subnormal width may have been rounded up by so much that the edges pass the end.
+  const Term edges =
+      call(Op::minimum, convert(iota(count + 1), Type::f64) * bins.width + bins.low, bins.high);
+  return choose(is_less(iota(count + 1), count), edges, bins.high);
+}
+
+/// The last bin whose lower edge each value reaches, or -1 for one outside the range. Arithmetic
+/// finds it to within one, and comparing with the edges settles it.
+Formula positions_in(const EvenBins& bins, std::int64_t count, const Term& x) {
+  const auto last = static_cast<double>(count - 1);
+  Term quotient = x - bins.low;
+  if (bins.scale) {
+    quotient = quotient * bins.scale;
+  } else {
+    // Many edges may round to one number: all those up to half the gap above it.
+    const Term gap = call(Op::nextafter, x, std::numeric_limits<double>::infinity()) - x;
+    quotient = (quotient + gap * 0.5) / bins.width;
+  }
+  const Term guess = call(Op::floor, choose(is_less(quotient, last), quotient, last));
+  const auto is_below = [&](const Term& edge) { return is_less(x, edge * bins.width + bins.low); };
+  const Term bin =
+      choose(is_below(guess), guess - 1, choose(is_below(guess + 1), guess, guess + 1));
+  const Term inside = choose(is_less(x, bins.high) & is_less(bin, last), bin, last);
+  const Term position =
+      choose(call(Op::less_equal, bins.low, x) & call(Op::less_equal, x, bins.high), inside, -1);
+  // Few processors have a vector instruction that converts doubles to int64.
+  return convert(convert(position, count >> 31 == 0 ? Type::i32 : Type::i64), Type::i64);
 }
 
 void check_weights(const Formula& values, const Formula& weights, const char* operation) {
@@ -110,23 +173,10 @@ std::array<Tensor, 2> even_histogram(const Formula& values, std::int64_t bins,
   if (bins < 1) throw ShapeError(text("histogram: it needs at least one bin, and got {}.", bins));
   check_shape({bins}, "histogram");
   check_shape({bins + 1}, "histogram");
-  const auto [low, high] = range_for(values, range, place);
-  const Tensor edges = evenly_spaced(Type::f64, low, high, bins + 1, true, place);
-  const double width = (high - low) / static_cast<double>(bins);
-  if (width < 0x1p-48 * std::max({std::abs(low), std::abs(high), 0x1p-900}))
-    return histogram_between(values, read(edges), weights);
-
-  // Arithmetic finds such a wide bin to within one, and comparing with the edges settles it.
-  const Formula wide = convert(flattened(values), Type::f64);
-  const Term guess = clamped(convert((wide - low) * (1 / width), Type::i64), 0, bins - 1);
-  const auto reaches = [&](int edge) {
-    return call(Op::greater_equal, wide,
-                gather(part_along(read(edges), 0, edge, bins + edge), guess, 0));
-  };
-  const Term bin = guess - call(Op::logical_not, reaches(0)) + reaches(1);
-  const Term inside =
-      choose(call(Op::less_equal, wide, high), call(Op::minimum, bin, bins - 1), -1);
-  return {counts_in_bins(inside, weights, bins, place), edges};
+  const EvenBins even = range ? bins_in(*range, bins) : bins_around(values, bins, place);
+  const Tensor edges = evaluate(edges_of(even, bins), place);
+  const Formula positions = positions_in(even, bins, convert(flattened(values), Type::f64));
+  return {counts_in_bins(positions, weights, bins, place), edges};
 }
 
 std::array<Tensor, 2> histogram_between(const Formula& values, const Formula& edges,
