@@ -260,6 +260,14 @@ void Builder::lanes(Value count, int max_count, const LoopBody& body) {
   kernel_[lane.id].body = std::move(block);
 }
 
+Value Builder::adopt(Instruction instruction, const LoopBody& body, const Body& otherwise) {
+  const Value made = append(std::move(instruction));
+  Block first = record([&] { body(made); }), second = record(otherwise);
+  kernel_[made.id].body = std::move(first);
+  kernel_[made.id].otherwise = std::move(second);
+  return made;
+}
+
 Value Builder::shuffle(Value value, Value item) {
   const Type type = value.type();
   const auto word = [&](Value part) {

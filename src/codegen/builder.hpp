@@ -96,6 +96,10 @@ class Builder {
 
   Value match(Value byte) { return append({Code::match, Type::u64, operand_list({byte.id})}); }
 
+  /// Appends a copy of another kernel's instruction, whose operands have been replaced by values of
+  /// this one. The two functions write its blocks.
+  Value adopt(Instruction instruction, const LoopBody& body, const Body& otherwise);
+
  private:
   using Key = std::array<std::uint64_t, 4>;
   struct Scope {

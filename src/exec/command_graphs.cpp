@@ -18,27 +18,6 @@ constexpr int max_failures = 3;
 constexpr std::size_t launches_per_capture = 4;
 constexpr int max_costly_runs = 8;
 
-Dependencies dependencies_in(const StepRange& range, const StepBinder& binder) {
-  std::vector<MemoryUses> uses;
-  for (std::size_t number = range.first; number < range.end; ++number) {
-    const Step& step = binder.loaded.plan.steps[number];
-    uses.push_back(memory_uses_of(step, binder.loaded, binder.loaded.memory));
-    if (const std::size_t bytes = step.call ? binder.resources.calls[*step.call].work_bytes : 0) {
-      const std::size_t first = binder.work_areas.offsets[*step.call];
-      uses.back().push_back({MemoryUse::Space::workspace, first, first + bytes - 1, true});
-    }
-  }
-  std::vector<MemoryUses> unrolled;
-  for (std::int64_t iteration = 0; iteration < range.iterations; ++iteration)
-    unrolled.insert(unrolled.end(), uses.begin(), uses.end());
-  if (command_graph_mode(binder.loaded.context) == CommandGraphMode::branches) {
-    if (Dependencies branches = dependencies_of(unrolled); is_wide(branches)) return branches;
-  }
-  Dependencies chain(unrolled.size());
-  for (std::size_t i = 1; i < chain.size(); ++i) chain[i] = {i - 1};
-  return chain;
-}
-
 }  // namespace
 
 CommandGraphMode command_graph_mode(Context& context) {
@@ -49,48 +28,56 @@ CommandGraphMode command_graph_mode(Context& context) {
   return driver.command_graphs_by_default() ? CommandGraphMode::branches : CommandGraphMode::none;
 }
 
-bool CapturedSteps::run(const StepRange& range, const StepBinder& binder) {
+void StepList::add(const Step& step, const StepBinder& binder) {
+  BoundStep& bound = count_ < steps_.size() ? steps_[count_] : steps_.emplace_back();
+  ++count_;
+  bound.step = &step;
+  bound.loaded = &binder.loaded;
+  bound.is_fenced = std::exchange(is_fenced_, false);
+  if (step.call || step.cleared) work_.use(*binder.workspace, Intent::write);
+  if (step.cleared) {
+    std::byte* const cleared = binder.buffer({Slot::Role::temporary, *step.cleared}).address;
+    if (std::exchange(bound.cleared, cleared) != cleared) needs_capture_ = true;
+  }
+  if (step.call) {
+    bound.call = &binder.resources.calls[*step.call];
+    bound.work_offset = binder.work_areas.offsets[*step.call];
+    bound.work_area = binder.workspace->address() + bound.work_offset;
+    LibraryPlan& plan = *bound.call->plan;
+    plan.outlive(work_);
+    if (std::exchange(bound.plan, plan.serial) != plan.serial) needs_capture_ = true;
+  }
+  alignas(16) std::byte now[max_argument_bytes];
+  binder.bind(step, printing_, work_, now);
+  const std::size_t size = step.call ? step.bindings.size() * sizeof(void*) : step.arguments.size();
+  bound.has_changed =
+      bound.arguments.size() != size || std::memcmp(bound.arguments.data(), now, size) != 0;
+  if (bound.has_changed) bound.arguments.assign(now, now + size);
+}
+
+bool CapturedSteps::run(Context& context, bool prints, Callback<void(StepList&)> list) {
   if (failures_ == max_failures || costly_runs_ == max_costly_runs) return false;
-  Context& context = binder.loaded.context;
-  const PrintScope printing(context, binder.loaded.plan.prints);
+  const PrintScope printing(context, prints);
   Submission work(context);
-  work.use(*binder.workspace, Intent::write);
 
   // Take the graph out, so that an exception drops it and does not leave it half updated.
   std::unique_ptr<CommandGraph> graph = std::move(graph_);
-  if (graph && graph->needs_rebuilding()) graph.reset();
-  steps_.resize(range.end - range.first);
-  const std::span steps(&binder.loaded.plan.steps[range.first], steps_.size());
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    if (!steps[i].call) continue;
-    LibraryPlan& plan = *binder.resources.calls[*steps[i].call].plan;
-    plan.outlive(work);
-    if (std::exchange(steps_[i].plan, plan.serial) != plan.serial) graph.reset();
-  }
+  StepList listed(steps_, printing, work);
+  list(listed);
+  if (steps_.empty()) return true;
+  if (graph && (listed.needs_capture_ || graph->needs_rebuilding())) graph.reset();
   std::size_t captures = 0;
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    const Step& step = steps[i];
-    alignas(16) std::byte now[max_argument_bytes];
-    binder.bind(step, printing, work, now);
-    CapturedStep& known = steps_[i];
-    const std::size_t size =
-        step.call ? step.bindings.size() * sizeof(void*) : step.arguments.size();
-    if (graph && std::memcmp(known.arguments.data(), now, size) == 0) continue;
-    known.arguments.assign(now, now + size);
-    if (step.call) ++captures;
-    for (std::int64_t iteration = 0; graph && iteration < range.iterations; ++iteration) {
-      if (graph->change(known.entry + iteration * entries_per_iteration_,
-                        entry_for(step, known, binder, work)))
-        continue;
-      return note_failure();
-    }
+  for (BoundStep& bound : steps_) {
+    if (graph && !bound.has_changed) continue;
+    if (bound.call != nullptr) ++captures;
+    if (graph && !graph->change(bound.entry, entry_for(bound, work))) return note_failure();
   }
-  graph_ = graph ? std::move(graph) : capture(range, binder, work);
+  graph_ = graph ? std::move(graph) : capture(work);
   if (!graph_) return note_failure();
   graph_->run(work.stream());
-  costly_runs_ = captures * launches_per_capture > steps.size() ? costly_runs_ + 1 : 0;
+  costly_runs_ = captures * launches_per_capture > steps_.size() ? costly_runs_ + 1 : 0;
   if (costly_runs_ == max_costly_runs) graph_.reset();
-  tally.launches.fetch_add(std::ssize(steps) * range.iterations, std::memory_order_relaxed);
+  tally.launches.fetch_add(std::ssize(steps_), std::memory_order_relaxed);
   tally.graph_launches.fetch_add(1, std::memory_order_relaxed);
   return true;
 }
@@ -101,42 +88,56 @@ bool CapturedSteps::note_failure() {
   return false;
 }
 
-CommandGraph::Entry CapturedSteps::entry_for(const Step& step, CapturedStep& known,
-                                             const StepBinder& binder, Submission& work) {
-  if (!step.call) {
-    const LoadedKernel& kernel = binder.loaded.kernels[step.kernel];
-    return {kernel.module, {step.groups, kernel.group_size, known.arguments}};
+CommandGraph::Entry CapturedSteps::entry_for(BoundStep& bound, Submission& work) {
+  if (bound.call == nullptr) {
+    const LoadedKernel& kernel = bound.loaded->kernels[bound.step->kernel];
+    return {kernel.module, {bound.step->groups, kernel.group_size, bound.arguments}};
   }
   const auto queue = [&](NativeStream recorder) {
-    work.divert(recorder, [&] { binder.call_library(step, known.arguments.data(), work); });
+    work.divert(recorder,
+                [&] { call_library(*bound.call, bound.arguments, bound.work_area, work); });
   };
   return {nullptr, {}, queue};
 }
 
-std::unique_ptr<CommandGraph> CapturedSteps::capture(const StepRange& range,
-                                                     const StepBinder& binder, Submission& work) {
+Dependencies CapturedSteps::dependencies(Context& context) const {
+  if (command_graph_mode(context) == CommandGraphMode::branches) {
+    std::vector<MemoryUses> uses;
+    for (const BoundStep& bound : steps_) {
+      MemoryUses& own =
+          uses.emplace_back(memory_uses_of(*bound.step, *bound.loaded, bound.loaded->memory));
+      own.push_back({MemoryUse::Space::fence, 0, 0, bound.is_fenced});
+      if (const std::size_t bytes = bound.call != nullptr ? bound.call->work_bytes : 0) {
+        own.push_back(
+            {MemoryUse::Space::workspace, bound.work_offset, bound.work_offset + bytes - 1, true});
+      }
+    }
+    if (Dependencies branches = dependencies_of(uses); is_wide(branches)) return branches;
+  }
+  Dependencies chain(steps_.size());
+  for (std::size_t i = 1; i < chain.size(); ++i) chain[i] = {i - 1};
+  return chain;
+}
+
+std::unique_ptr<CommandGraph> CapturedSteps::capture(Submission& work) {
   Driver& driver = work.context().driver();
-  const Dependencies dependencies = dependencies_in(range, binder);
+  Dependencies all = dependencies(work.context());
   std::vector<CommandGraph::Entry> entries;
-  std::vector<std::size_t> last_entries;  // of each step
-  for (std::size_t i = 0; i < dependencies.size(); ++i) {
-    const Step& step = binder.loaded.plan.steps[range.first + i % steps_.size()];
-    CapturedStep& known = steps_[i % steps_.size()];
-    std::vector<std::size_t> after = dependencies[i];
-    for (std::size_t& earlier : after) earlier = last_entries[earlier];
-    if (step.cleared) {
-      const auto clear = [&](NativeStream recorder) {
-        driver.fill(binder.buffer({Slot::Role::temporary, *step.cleared}).address, std::byte{},
-                    binder.loaded.plan.temporaries[*step.cleared].bytes, recorder);
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
+    BoundStep& bound = steps_[i];
+    std::vector<std::size_t>& after = all[i];
+    for (std::size_t& earlier : after) earlier = steps_[earlier].entry;
+    if (const std::optional<std::uint32_t> cleared = bound.step->cleared) {
+      const std::int64_t bytes = bound.loaded->plan.temporaries[*cleared].bytes;
+      const auto clear = [&, bytes](NativeStream recorder) {
+        driver.fill(bound.cleared, std::byte{}, bytes, recorder);
       };
       entries.push_back({nullptr, {}, clear, after});
       after = {entries.size() - 1};
     }
-    if (i < steps_.size()) known.entry = entries.size();
-    last_entries.push_back(entries.size());
-    entries.emplace_back(entry_for(step, known, binder, work)).after = std::move(after);
+    bound.entry = entries.size();
+    entries.emplace_back(entry_for(bound, work)).after = std::move(after);
   }
-  entries_per_iteration_ = entries.size() / range.iterations;
   return driver.make_command_graph(entries);
 }
 

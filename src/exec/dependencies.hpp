@@ -7,7 +7,7 @@ namespace weft::detail {
 
 /// An inclusive range that a step may read or write: bytes of the workspace, or else whole buffers.
 struct MemoryUse {
-  enum class Space : std::uint8_t { workspace, region, new_result, reports };
+  enum class Space : std::uint8_t { workspace, region, new_result, reports, fence };
 
   Space space;
   std::size_t first;

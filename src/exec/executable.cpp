@@ -6,6 +6,7 @@
 #include "core/layout.hpp"
 #include "exec/code_cache.hpp"
 #include "exec/execute.hpp"
+#include "graph/key_writer.hpp"
 
 namespace weft::detail {
 namespace {
@@ -24,12 +25,22 @@ PlanOptions options_for(Context& context, bool is_statement) {
 
 std::shared_ptr<const LoadedPlan> find_plan(const BoundFunction& function,
                                             const PlanOptions& options, Context& context) {
+  const auto planned = [&] { return plan_bodies(make_plan(function, options), options); };
   // A statement's whole executable is cached, so its plan needs no entry of its own.
-  if (options.is_statement)
-    return std::make_shared<const LoadedPlan>(make_plan(function, options), context, true);
+  if (options.is_statement) return std::make_shared<const LoadedPlan>(planned(), context, true);
   const Hash key = function.key(context.device());
   if (auto known = CodeCache<LoadedPlan>::find(key)) return known;
-  return CodeCache<LoadedPlan>::emplace(key, make_plan(function, options), context, false);
+  return CodeCache<LoadedPlan>::emplace(key, planned(), context, false);
+}
+
+std::shared_ptr<const LoadedPlan> find_body(const PlannedBody& body, const Predicates& predicates,
+                                            Context& context) {
+  KeyWriter writer;
+  writer.add_hash(body.function.key(context.device()));
+  for (const Predicate predicate : predicates) writer.add(predicate);
+  const Hash key = writer.hash();
+  if (auto known = CodeCache<LoadedPlan>::find(key)) return known;
+  return CodeCache<LoadedPlan>::emplace(key, body.plan, context, false, predicates);
 }
 
 }  // namespace
@@ -51,7 +62,13 @@ Executable::Executable(const Function& function, Ports ports, Context& context)
                  options_for(context, false), context) {}
 
 Executable::Executable(const BoundFunction& function, const PlanOptions& options, Context& context)
-    : loaded_(find_plan(function, options, context)),
+    : Executable(function, find_plan(function, options, context)) {}
+
+Executable::Executable(const PlannedBody& body, const Predicates& predicates, Context& context)
+    : Executable(body.function, find_body(body, predicates, context)) {}
+
+Executable::Executable(const BoundFunction& function, std::shared_ptr<const LoadedPlan> loaded)
+    : loaded_(std::move(loaded)),
       reads_(function.ports().parameters.size()),
       can_overwrite_(reads_.size(), true),
       bytes_(loaded_->bytes()) {
@@ -67,7 +84,7 @@ Executable::Executable(const BoundFunction& function, const PlanOptions& options
   for (const Formula& formula : function.constants()) {
     const RunTimeLiteral literal = formula->as<node::Constant>()->literal;
     constants_.arrays.push_back(
-        {literal, literal ? Tensor{} : uploaded(formula, context.device())});
+        {literal, literal ? Tensor{} : uploaded(formula, loaded_->context.device())});
     if (!literal) bytes_ += byte_count(constants_.arrays.back().elements.layout);
   }
 }

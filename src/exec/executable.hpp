@@ -18,10 +18,11 @@ class Executable {
   /// The function must have been simplified. Its plan comes from the cache if it is there.
   Executable(const Function& function, Ports ports, Context& context);
   Executable(const BoundFunction& function, const PlanOptions& options, Context& context);
+  Executable(const PlannedBody& body, const Predicates& predicates, Context& context);
 
   /// Starts `work`, which has been told what is read and written, and queues the steps on the
-  /// current stream. It waits only for the flag of a cond or a loop, and for wrapped host memory.
-  /// If memory runs out, no argument has changed.
+  /// current stream. It waits only for the flags of some conds and loops, and for wrapped host
+  /// memory. If memory runs out, no argument has changed.
   void run(MarkedWork& work, const CallValues& values) const;
   /// Only queues the steps, as part of work that has already started.
   void enqueue(MarkedWork& work, const CallValues& values) const;
@@ -36,6 +37,8 @@ class Executable {
   std::size_t bytes() const { return bytes_; }
 
  private:
+  Executable(const BoundFunction& function, std::shared_ptr<const LoadedPlan> loaded);
+
   std::shared_ptr<const LoadedPlan> loaded_;
   Constants constants_;
   std::vector<bool> reads_;

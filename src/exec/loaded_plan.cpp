@@ -5,27 +5,15 @@
 #include <atomic>
 #include <utility>
 
-#include "core/layout.hpp"
 #include "exec/executable.hpp"
 #include "exec/workspace.hpp"
+#include "plan/loop_outline.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
 namespace {
 
 std::atomic<std::uint64_t> last_serial = 0;
-
-/// Every port of a body is dense and aligned, and the carried values are updated in place.
-Ports ports_of_body(const Function& body, std::size_t carried) {
-  Ports ports;
-  const auto add = [&](std::vector<Port>& list, const Formula& node) {
-    list.push_back({dense_layout(node->type, node->shape)});
-    if (list.size() <= carried) list.back().region = list.size() - 1;
-  };
-  for (const Formula& parameter : body.parameters) add(ports.parameters, parameter);
-  for (const Formula& result : body.results) add(ports.results, result);
-  return ports;
-}
 
 /// For example `exp, multiply (3), add`.
 std::string operation_list(const std::vector<const char*>& operations) {
@@ -40,16 +28,14 @@ std::string operation_list(const std::vector<const char*>& operations) {
   return names.empty() ? "copy" : join(names, ", ");
 }
 
-std::string title_of(const ControlFlow& flow) {
-  if (flow.form == ControlFlow::Form::repeat) return text("repeat {} times", flow.count);
-  if (flow.form == ControlFlow::Form::call) return "checkpoint";
-  return flow.form == ControlFlow::Form::branch ? "cond" : "while_loop, the body and then the test";
-}
-
 }  // namespace
 
-LoadedPlan::LoadedPlan(Plan unloaded, Context& owner, bool of_statement)
-    : context(owner), is_statement(of_statement), serial(++last_serial), plan(std::move(unloaded)) {
+LoadedPlan::LoadedPlan(Plan unloaded, Context& owner, bool of_statement,
+                       const Predicates& predicates)
+    : context(owner),
+      is_statement(of_statement),
+      serial(++last_serial),
+      plan(predicated(std::move(unloaded), predicates)) {
   kernels = load_kernels(std::exchange(plan.kernels, {}), context, bytes_);
   memory = !is_statement && command_graph_mode(context) == CommandGraphMode::branches
                ? memory_for_branches(*this)
@@ -59,7 +45,7 @@ LoadedPlan::LoadedPlan(Plan unloaded, Context& owner, bool of_statement)
     const Step& step = plan.steps[number];
     bytes_ += sizeof step + step.arguments.size() + step.bindings.size() * sizeof(Binding);
     if (step.traffic) bytes_ += step.traffic->size() * sizeof(Touch);
-    if (step.control) compile_bodies(number, *step.control);
+    if (step.control) load_bodies(number, predicates);
   }
 }
 
@@ -67,14 +53,16 @@ LoadedPlan::~LoadedPlan() {
   if (!is_statement) Workspace::forget(serial, context);
 }
 
-void LoadedPlan::compile_bodies(std::size_t step, const ControlFlow& flow) {
-  for (std::size_t i = 0; i < flow.bodies.size(); ++i) {
-    const bool is_test = flow.form == ControlFlow::Form::while_loop && i == 1;
-    const Executable& body = bodies[step].emplace_back(
-        flow.bodies[i], ports_of_body(flow.bodies[i], is_test ? 0 : flow.carried), context);
-    bytes_ += body.bytes();
-    plan.checks = plan.checks || body.plan().checks;
-    plan.prints = plan.prints || body.plan().prints;
+void LoadedPlan::load_bodies(std::size_t step, const Predicates& outer) {
+  const std::shared_ptr<const ControlPlan> planned = std::move(plan.steps[step].control_plan);
+  const bool is_loop = plan.steps[step].control->form == ControlFlow::Form::while_loop;
+  LoadedControl& control = controls[step];
+  control.schedule = planned->schedule;
+  for (const PlannedBody& body : planned->bodies) {
+    Predicates predicates = outer;
+    const Predicate side = control.bodies.empty() ? Predicate::if_set : Predicate::if_clear;
+    if (control.schedule.is_predicated) predicates.push_back(is_loop ? Predicate::while_set : side);
+    bytes_ += control.bodies.emplace_back(body, predicates, context).bytes();
   }
 }
 
@@ -98,8 +86,8 @@ std::string LoadedPlan::explain(const std::string& indent) const {
         if (!it.schedule.empty()) names.back() += text(" [{}]", it.schedule);
         continue;
       }
-      nested = text("{}  {}:\n", indent, title_of(*it.control));
-      for (const Executable& body : bodies.at(step))
+      nested = text("{}  {}:\n", indent, title_of(*it.control, controls.at(step).schedule));
+      for (const Executable& body : controls.at(step).bodies)
         nested += body.loaded().explain(indent + "    ");
     }
     if (!names.empty()) {

@@ -5,16 +5,24 @@
 
 #include "exec/kernels.hpp"
 #include "exec/memory_plan.hpp"
+#include "plan/control_plan.hpp"
+#include "plan/predication.hpp"
 
 namespace weft::detail {
 
 class Executable;
 
+struct LoadedControl {
+  std::vector<Executable> bodies;
+  ControlSchedule schedule;
+};
+
 /// It has its kernels loaded and their IR dropped. Functions that differ only in the values of
 /// their constants share one.
 class LoadedPlan {
  public:
-  LoadedPlan(Plan unloaded, Context& owner, bool of_statement);
+  /// The plan has been through `plan_bodies`.
+  LoadedPlan(Plan unloaded, Context& owner, bool of_statement, const Predicates& predicates = {});
   LoadedPlan(const LoadedPlan&) = delete;
   LoadedPlan& operator=(const LoadedPlan&) = delete;
   ~LoadedPlan();
@@ -32,10 +40,10 @@ class LoadedPlan {
   Plan plan;  ///< its `checks` and `prints` cover the bodies too
   std::vector<LoadedKernel> kernels;
   MemoryPlan memory;
-  std::map<std::size_t, std::vector<Executable>> bodies;  ///< of conds and loops, by step
+  std::map<std::size_t, LoadedControl> controls;  ///< conds and loops, by step
 
  private:
-  void compile_bodies(std::size_t step, const ControlFlow& flow);
+  void load_bodies(std::size_t step, const Predicates& outer);
 
   std::size_t bytes_ = 0;
 };

@@ -19,10 +19,18 @@ std::int64_t traffic_of(const Step& step, const StepBinder& binder) {
   return distinct_bytes(reads) + distinct_bytes(writes);
 }
 
+const std::byte* literal_in(const CallValues& values, std::uint32_t literal) {
+  if (literal < first_iteration_literal) return values.literals[literal].scalar;
+  const Iteration* loop = values.iteration;
+  while (loop->literal != literal) loop = loop->outer;
+  return reinterpret_cast<const std::byte*>(&loop->number);
+}
+
 }  // namespace
 
 Buffer StepBinder::buffer(Slot slot) const {
   if (slot.role == Slot::Role::result) return values.results[slot.index];
+  if (slot.role == Slot::Role::flag) return values.flags[slot.index];
   if (slot.role == Slot::Role::temporary)
     return {workspace, workspace->address() + loaded.memory.offsets[slot.index]};
   if (slot.role == Slot::Role::table)
@@ -39,9 +47,10 @@ Buffer StepBinder::buffer(Slot slot) const {
 }
 
 const std::byte* StepBinder::scalar(Slot slot) const {
-  if (slot.role == Slot::Role::literal) return values.literals[slot.index].scalar;
+  if (slot.role == Slot::Role::outlook) return reinterpret_cast<const std::byte*>(&outlook);
+  if (slot.role == Slot::Role::literal) return literal_in(values, slot.index);
   const Constants::Scalar& it = constants.scalars[slot.index];
-  if (it.literal) return values.literals[*it.literal].scalar;
+  if (it.literal) return literal_in(values, *it.literal);
   return it.parameter ? values.arguments[*it.parameter].scalar : it.bits.data();
 }
 
@@ -51,15 +60,16 @@ void StepBinder::bind(const Step& step, const PrintScope& printing, Submission& 
   for (const Binding& binding : step.bindings) {
     const Slot::Role role = binding.slot.role;
     std::byte* const field = arguments + binding.position;
-    if (role == Slot::Role::argument || role == Slot::Role::literal) {
+    if (role == Slot::Role::argument || role == Slot::Role::literal ||
+        role == Slot::Role::outlook) {
       std::memcpy(field, scalar(binding.slot) + binding.offset, binding.size);
     } else if (role == Slot::Role::status || role == Slot::Role::print_buffer) {
       std::memcpy(field, role == Slot::Role::status ? &status : &printing.words, sizeof status);
     } else {
       const Buffer bound = buffer(binding.slot);
-      work.use(*bound.storage, role == Slot::Role::input || role == Slot::Role::table
-                                   ? Intent::read
-                                   : Intent::write);
+      // A loop's flags are written too, but the step that computes its test records that.
+      const bool writes = role == Slot::Role::temporary || role == Slot::Role::result;
+      work.use(*bound.storage, writes ? Intent::write : Intent::read);
       // Add as integers: the base address of a rolled or padded access may lie outside the block.
       const std::intptr_t pointer = reinterpret_cast<std::intptr_t>(bound.address) + binding.offset;
       std::memcpy(field, &pointer, sizeof pointer);
@@ -67,12 +77,11 @@ void StepBinder::bind(const Step& step, const PrintScope& printing, Submission& 
   }
 }
 
-void StepBinder::call_library(const Step& step, const std::byte* arguments,
-                              Submission& work) const {
+void call_library(const PreparedCall& call, std::span<const std::byte> arguments,
+                  std::byte* work_area, Submission& work) {
   void* operands[max_library_operands];
-  std::memcpy(operands, arguments, step.bindings.size() * sizeof(void*));
-  const std::size_t call = step.call.value();
-  resources.calls[call].run(operands, workspace->address() + work_areas.offsets[call], work);
+  std::memcpy(operands, arguments.data(), arguments.size());
+  call.run(operands, work_area, work);
 }
 
 void StepBinder::run(const Step& step) const {
@@ -84,8 +93,10 @@ void StepBinder::run(const Step& step) const {
   if (step.call) {
     tally.launches.fetch_add(1, std::memory_order_relaxed);
     work.use(*workspace, Intent::write);
-    return timed(&work, loaded.name_of(step), count_bytes,
-                 [&] { call_library(step, arguments, work); });
+    return timed(&work, loaded.name_of(step), count_bytes, [&] {
+      call_library(resources.calls[*step.call], {arguments, step.bindings.size() * sizeof(void*)},
+                   workspace->address() + work_areas.offsets[*step.call], work);
+    });
   }
   if (step.cleared) {
     timed_fill(work, buffer({Slot::Role::temporary, *step.cleared}).address, std::byte{},

@@ -19,11 +19,21 @@ struct ArgumentValue {
   const std::byte* scalar = nullptr;
 };
 
+/// How many iterations of a loop are done, for the bodies that read it as a literal.
+struct Iteration {
+  std::uint32_t literal = 0;
+  std::int64_t number = 0;
+  const Iteration* outer = nullptr;
+};
+
 /// What the caller supplies for one run.
 struct CallValues {
   std::span<const ArgumentValue> arguments;
   std::span<const Buffer> results;
   std::span<const ArgumentValue> literals = {};  ///< indexed by `RunTimeLiteral`
+  // These are set only for a body.
+  const Iteration* iteration = nullptr;  ///< of the innermost loop
+  std::span<const Buffer> flags = {};
 };
 
 /// The scalars and constant arrays of a bound function: their values, or where a run finds them.
@@ -42,6 +52,10 @@ struct Constants {
   std::vector<Array> arrays;
 };
 
+/// Queues a library step whose arguments have been bound.
+void call_library(const PreparedCall& call, std::span<const std::byte> arguments,
+                  std::byte* work_area, Submission& work);
+
 /// Resolves the slots of a plan for one run.
 struct StepBinder {
   Buffer buffer(Slot slot) const;
@@ -50,8 +64,6 @@ struct StepBinder {
   /// Writes the step's arguments, and records in `work` each storage that it uses.
   void bind(const Step& step, const PrintScope& printing, Submission& work,
             std::byte* arguments) const;
-  /// Queues a library step whose arguments have been bound.
-  void call_library(const Step& step, const std::byte* arguments, Submission& work) const;
   /// Binds and queues a kernel or a library call.
   void run(const Step& step) const;
 
@@ -62,6 +74,7 @@ struct StepBinder {
   const WorkAreas& work_areas;
   Storage* workspace;     ///< holds the temporaries and work areas; may be null if there are none
   std::uint64_t* status;  ///< where kernels report errors in the data
+  Outlook outlook;
 };
 
 }  // namespace weft::detail

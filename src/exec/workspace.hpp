@@ -17,7 +17,7 @@ class Workspace {
       : memory(context.device(), bytes, holder) {}
 
   Storage memory;
-  std::map<StepRange, CapturedSteps> captured;
+  std::map<GraphKey, CapturedSteps> captured;
   /// Steps are captured on the second run, as capturing pays only for those that run again.
   bool has_run = false;
 

@@ -15,7 +15,8 @@ namespace {
 
 void seal(ControlFlow& flow) {
   KeyWriter writer;
-  writer.add(flow.form, flow.carried, flow.sliced, flow.count, flow.backward);
+  writer.add(flow.form, flow.carried, flow.sliced, flow.count, flow.backward,
+             flow.iteration.value_or(0));
   for (const Function& body : flow.bodies) writer.add_hash(hash_of(body));
   flow.hash = writer.hash();
 }

@@ -27,6 +27,9 @@ struct Function {
 /// Equal for functions that compute the same.
 Hash hash_of(const Function& function);
 
+/// Run-time literals from this number on come from an enclosing loop, instead of from the caller.
+inline constexpr std::uint32_t first_iteration_literal = 1U << 31;
+
 /// The operands of a Control node are the arguments of its bodies, which all have the same
 /// parameters: first those that a loop carries, then those that it slices, then the rest.
 struct ControlFlow {
@@ -48,6 +51,8 @@ struct ControlFlow {
   bool backward = false;  ///< it slices and stacks from the end
   /// For export alone: a repeat ends early once the first value that it carries is not 0.
   bool stops_at_status = false;
+  /// The literal through which a repeat's body reads how many iterations are done, as an i64.
+  RunTimeLiteral iteration = {};
   Hash hash = {};
 
   bool has_effects() const;

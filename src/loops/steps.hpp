@@ -14,7 +14,8 @@ namespace weft::detail {
 /// Something whose address or value is known only when a plan runs.
 struct Slot {
   /// An `argument` is a scalar of the graph, and a `literal` is a `RunTimeLiteral` of a user's
-  /// kernel.
+  /// kernel or of a body. A `flag` decides whether a predicated kernel runs, and `outlook` is the
+  /// value of an `Outlook`.
   enum class Role : std::uint8_t {
     input,
     argument,
@@ -23,7 +24,9 @@ struct Slot {
     result,
     status,
     print_buffer,
-    table
+    table,
+    flag,
+    outlook
   };
 
   Role role;
@@ -31,6 +34,11 @@ struct Slot {
 
   auto operator<=>(const Slot&) const = default;
 };
+
+/// What a kernel that runs a whole loop must know of errors in the data, in order to stop at one.
+enum class Outlook : std::uint8_t { nothing_checks, see_status, has_failed };
+
+struct ControlPlan;
 
 /// Writes the slot's address plus `offset`, or `size` bytes of its value from `offset`, at
 /// `position` in a launch's arguments.
@@ -63,7 +71,8 @@ struct Step {
   /// For a cond or a loop. The bindings are its operands and then its new results, and each
   /// binding's offset is the stride of that array's first axis.
   std::shared_ptr<const ControlFlow> control = {};
-  std::optional<std::vector<Touch>> traffic = {};  ///< for profiles; none where it is unknown
+  std::shared_ptr<const ControlPlan> control_plan = {};  ///< set by `plan_bodies`, until loading
+  std::optional<std::vector<Touch>> traffic = {};        ///< for profiles; none where it is unknown
   std::string schedule = {};  ///< for `explain`; set in the first step of a loop nest
 };
 
@@ -105,6 +114,7 @@ struct Plan {
   std::vector<bool> in_place;
   bool checks = false;  ///< whether a kernel may report an error in the data
   bool prints = false;
+  bool has_while_kernel = false;  ///< whether some kernel runs a whole while_loop
   std::vector<Note> notes;
 
   Slot add_temporary(std::int64_t bytes) {

@@ -70,10 +70,10 @@ void add_kernel_step(const KernelLaunch& launch, const std::vector<BufferRef>& o
 std::vector<BufferRef> add_control_step(const std::shared_ptr<const ControlFlow>& flow,
                                         const std::vector<BufferRef>& operands, Plan& plan) {
   std::vector<BufferRef> made;
-  const Formulas& results = flow->bodies.back().results;
-  // A while loop's last body is its test, whose result needs a buffer too.
-  for (std::size_t i = flow->form == ControlFlow::Form::while_loop ? 0 : flow->carried;
-       i < results.size(); ++i) {
+  const Formulas& results = flow->bodies[0].results;
+  if (flow->form == ControlFlow::Form::while_loop)
+    made.push_back({plan.add_temporary(2 * flag_spacing), dense_layout(Type::b8, {})});
+  for (std::size_t i = flow->carried; i < results.size(); ++i) {
     const Layout layout = dense_layout(results[i]->type, results[i]->shape);
     made.push_back(flow->form == ControlFlow::Form::repeat
                        ? new_stack(layout.type, flow->count, layout.shape, plan)

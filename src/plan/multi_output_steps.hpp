@@ -14,6 +14,9 @@ BufferRef buffer_to_read(const Node& producer, std::size_t number, Graph::Index 
 void add_kernel_step(const KernelLaunch& launch, const std::vector<BufferRef>& operands,
                      Plan& plan);
 
+/// A while loop's test writes two flags in turn, which lie this many bytes apart in one buffer.
+inline constexpr std::int64_t flag_spacing = vector_bytes;
+
 /// Returns new buffers for the results that the loop does not carry.
 std::vector<BufferRef> add_control_step(const std::shared_ptr<const ControlFlow>& flow,
                                         const std::vector<BufferRef>& operands, Plan& plan);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "passes/loop_operands.hpp"
 #include "passes/select_implementation.hpp"
 #include "passes/simplify.hpp"
 #include "passes/unroll.hpp"
@@ -54,6 +55,9 @@ BoundFunction optimise_and_bind(Function function, Ports ports, const PlanOption
 
   // Unroll long loops by two, so that consecutive iterations fuse and copy no state.
   function = unrolled_by_two(function, options.max_unrolled_bytes);
+
+  // Take counters out of the state of loops, and constant arrays out of their bodies.
+  function = with_constants_as_operands(without_counters(function));
 
   // Bind: give the parameters their layouts, and fold rearrangements of them into views.
   return {function, std::move(ports)};

@@ -200,6 +200,14 @@ void cover_algebra() {
   compute(linalg::inv(broadcast_to(eye<float>(4), {32, 4, 4})));
 }
 
+void cover_loops() {
+  const auto halve = [](Array<float>& x) {
+    while_loop([&] { return max(x) > 1; }, [&] { x /= 2; });
+  };
+  jit(halve)(zeros<float>({100}));
+  jit(halve)(zeros<float>({1 << 18}));
+}
+
 /// Each precision takes one of the two ways to transform.
 void cover_transforms() {
   setenv("WEFT_FFT", "own", 1);
@@ -220,6 +228,7 @@ int main() try {
   cover_sorts();
   cover_scatters();
   cover_algebra();
+  cover_loops();
   cover_transforms();
   synchronize();
 } catch (const Error& error) {

@@ -42,6 +42,7 @@ SCHEDULES = {
     "addresses for a batched solver": r"list_addresses",
     "Fourier transform": r"fft_f32",
     "symmetry for a library's transform": r"fft_mirror_",
+    "whole loop": r"while_loop",
     "user's kernel": r"kernel_",
 }
 

@@ -65,6 +65,7 @@ bool MarkedWork::reuses_source_state() {
 
 void MarkedWork::start() {
   reads_failed_input_ = std::ranges::any_of(sources_, &ErrorState::has_failed);
+  has_doubtful_input_ = !std::ranges::all_of(sources_, &ErrorState::is_clean);
   if (context_.device().is_cpu()) {
     if (checks_) status_ = &host_status_;
   } else if (checks_ || sources_.size() > 1) {

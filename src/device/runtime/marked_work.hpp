@@ -43,6 +43,8 @@ class MarkedWork : NonCopyable {
     return reads_failed_input_ ||
            (status_ != nullptr && std::atomic_ref(*status_).load(std::memory_order_relaxed) != 0);
   }
+  /// Whether the work behind some input has failed, or may yet fail.
+  bool has_doubtful_input() const { return has_doubtful_input_; }
   /// Call after a wait. It throws any error so far, including one in the work's inputs.
   void raise_any();
 
@@ -58,6 +60,7 @@ class MarkedWork : NonCopyable {
   bool checks_;
   ErrorMarks::Clock began_at_ = ErrorMarks::now();
   bool reads_failed_input_ = false;  ///< an input is known to have failed
+  bool has_doubtful_input_ = false;
   ErrorStates sources_;
   SmallVector<const Tensor*, 8> destinations_;
   std::vector<Tensor> crowded_;

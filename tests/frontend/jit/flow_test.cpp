@@ -63,7 +63,7 @@ TEST(Flow, ATraceHoldsALoopsBodyOnce) {
   };
   // The plan takes two turns at a time.
   EXPECT_THAT(explain(f, ones<float>({8})),
-              testing::HasSubstr("  repeat 500000 times:\n    1 kernel, 64 B moved"));
+              testing::HasSubstr("[one kernel for repeat 500000 times (map_sin_f32)]"));
 }
 
 TEST(TraceErrors, ReadingAValue) {
