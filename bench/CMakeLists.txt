@@ -7,6 +7,7 @@ target_link_libraries(weft_bench_suite PRIVATE weft::weft)
 target_compile_options(weft_bench_suite PRIVATE -Wno-shadow)
 
 add_executable(weft_bench main.cpp workloads.cpp kernels.cpp transforms.cpp algebra.cpp programs.cpp)
+set_target_properties(weft_bench PROPERTIES UNITY_BUILD ${WEFT_UNITY_BUILD})
 target_include_directories(weft_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(weft_bench PRIVATE weft::weft weft_bench_suite)
 weft_use_headers(weft_bench CLI/CLI.hpp libcli11-dev)

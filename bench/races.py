@@ -53,6 +53,10 @@ def run_all(
     return times
 
 
+def difference_text(difference: float | None) -> str:
+    return "unchecked" if difference is None else f"{difference:.0e}" if difference else "0"
+
+
 class Races:
     """Makes the tables from the times of all sides, and lists the rows whose results differ."""
 
@@ -129,7 +133,7 @@ class Races:
             row["untraced"] = self.times.get((name, "untraced"))
             row["launches"] = None if launches is None else int(launches)
             row["first call, s"] = self.times.get((name, "weft.cold"))
-            row["checksums differ by"] = "unchecked" if difference is None else f"{difference:.0e}"
+            row["checksums differ by"] = difference_text(difference)
         if any(row["untraced"] for row in table.rows):
             table.columns.insert(table.columns.index("Weft") + 1, "untraced")
         table.columns += ["launches", "first call, s", "checksums differ by"]

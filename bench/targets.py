@@ -62,6 +62,12 @@ SUITE: dict[str, tuple[str, float | None]] = {
     "resnet": ("a bottleneck block with batch norm, 8 images of 56²", 1.0),
     "attention_f32": ("8 × 16 heads of 2,048 × 64", 1.0),
     "attention_f16": ("the same in `float16`", 1.0),
+    "wave_3d": ("60 steps of the wave equation, 256³", None),
+    "reaction_diffusion": ("200 Gray-Scott steps, periodic, 1,536² doubles", None),
+    "black_scholes": ("400 explicit steps, 16,384 options of 128 prices, doubles", None),
+    "kalman_bank": ("50 steps of 128 Ki Kalman filters of 4 states, doubles", None),
+    "multigrid": ("10 V-cycles, 1,025² doubles", None),
+    "mandelbrot": ("200 iterations, 1,536 × 2,048 complex doubles", None),
     "vadv.unrolled": ("`vadv` with C++ loops", None),
     "kmeans.segment_sum": ("`kmeans` with `segment_sum`", None),
 }
@@ -96,9 +102,10 @@ def base_of(name: str) -> str:
 
 def checksum_tolerance(name: str) -> float:
     """The relative difference that rounding explains. It depends on the program's element type."""
-    in_float = ["lbm_d2q9", "pic_deposit", "solve_8x8", "kmeans", "resnet", "attention_f32"]
-    # A histogram's value may round into the next bin.
-    loose = {**dict.fromkeys(in_float, 1e-4), "attention_f16": 2e-3, "azimint_hist": 1e-6}
+    in_float = "lbm_d2q9 pic_deposit solve_8x8 kmeans resnet attention_f32 wave_3d".split()
+    loose = {**dict.fromkeys(in_float, 1e-4), "attention_f16": 2e-3}
+    # Rounding may move a value into the next bin, or change the iteration at which a point escapes.
+    loose |= {"azimint_hist": 1e-6, "mandelbrot": 1e-4}
     return loose.get(base_of(name), 1e-8)
 
 

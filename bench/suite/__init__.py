@@ -5,12 +5,12 @@ import time
 
 from peer import Peer, measure_warm
 
-from . import library, particles, recurrences, stencils
+from . import library, models, particles, recurrences, stencils
 from .backends import backend_for
 
 PROGRAMS = {
     program.__name__: program
-    for module in (stencils, recurrences, particles, library)
+    for module in (stencils, recurrences, particles, library, models)
     for program in module.PROGRAMS
 }
 

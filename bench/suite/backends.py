@@ -107,13 +107,13 @@ class Backend:
     def put_at(self, x: Array, k: Array, value: Array, axis: int) -> Array:
         return self.put(x, (ALL,) * axis + (k,), value)
 
-    def loop(self, n: int, body: Function, *state: Array) -> State:
-        """`body(*state)` returns the next state."""
+    def loop(self, n: int, body: Function, *state: Array, unroll: int = 1) -> State:
+        """`body(*state)` returns the next state. Only JAX, which compiles the loop, unrolls it."""
         for _ in range(n):
             state = body(*state)
         return state
 
-    def counted(self, n: int, body: Function, *state: Array) -> State:
+    def counted(self, n: int, body: Function, *state: Array, unroll: int = 1) -> State:
         """`body(k, *state)` returns the next state."""
         for k in range(n):
             state = body(k, *state)
@@ -187,11 +187,11 @@ class Jax(Backend):
     def put_at(self, x: Array, k: Array, value: Array, axis: int) -> Array:
         return self.lax.dynamic_update_index_in_dim(x, value, k, axis)
 
-    def loop(self, n: int, body: Function, *state: Array) -> State:
-        return self.counted(n, lambda _, *s: body(*s), *state)
+    def loop(self, n: int, body: Function, *state: Array, unroll: int = 1) -> State:
+        return self.counted(n, lambda _, *s: body(*s), *state, unroll=unroll)
 
-    def counted(self, n: int, body: Function, *state: Array) -> State:
-        return tuple(self.lax.fori_loop(0, n, lambda k, s: body(k, *s), state))
+    def counted(self, n: int, body: Function, *state: Array, unroll: int = 1) -> State:
+        return tuple(self.lax.fori_loop(0, n, lambda k, s: body(k, *s), state, unroll=unroll))
 
     def top_k(self, x: Array, k: int) -> State:
         return tuple(self.lax.top_k(x, k))
@@ -246,7 +246,7 @@ class Torch(Backend):
     def put_at(self, x: Array, k: Array, value: Array, axis: int) -> Array:
         return x.index_copy_(axis, k, value.unsqueeze(axis))
 
-    def counted(self, n: int, body: Function, *state: Array) -> State:
+    def counted(self, n: int, body: Function, *state: Array, unroll: int = 1) -> State:
         """The counter is a tensor of one element, so that the body compiles only once."""
         self.counters += [self.array([k], "int64") for k in range(len(self.counters), n)]
         for k in self.counters[:n]:

@@ -59,7 +59,7 @@ void Row::print_plan(const std::string& plan) const {
 
 void bench::add_suite(const Options& options, std::vector<Workload>& table) {
   using namespace suite;
-  for (const auto& programs : {stencils(), recurrences(), particles(), library()}) {
+  for (const auto& programs : {stencils(), recurrences(), particles(), library(), models()}) {
     for (const Program& program : programs) {
       const auto measure = [=] {
         Row row(program.name, options);

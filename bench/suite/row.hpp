@@ -114,5 +114,6 @@ std::vector<Program> stencils();
 std::vector<Program> recurrences();
 std::vector<Program> particles();
 std::vector<Program> library();
+std::vector<Program> models();
 
 }  // namespace bench::suite

@@ -113,7 +113,7 @@ vadv jax 100
             *COMPARE, "--binaries", BIN, *options, "--cpu", "--untraced", "--peers=numpy"
         )
         self.assertRegex(
-            printed, r"\| Weft \| untraced \| NumPy \|.*\n.*\n\| hdiff .*e[-+]\d+ \|\n"
+            printed, r"\| Weft \| untraced \| NumPy \|.*\n.*\n\| hdiff .* (0|\de-\d+) \|\n"
         )
         self.assertIn("Plan of hdiff", self.output(BIN / "weft_bench", *options, "--explain"))
         self.output(BIN / "weft_bench", *options, "--profile")
