@@ -69,6 +69,7 @@ SUITE: dict[str, tuple[str, float | None]] = {
     "multigrid": ("10 V-cycles, 1,025² doubles", None),
     "mandelbrot": ("200 iterations, 1,536 × 2,048 complex doubles", None),
     "vadv.unrolled": ("`vadv` with C++ loops", None),
+    "azimint_hist.traced": ("`azimint_hist` under `jit`", None),
     "kmeans.segment_sum": ("`kmeans` with `segment_sum`", None),
 }
 # The targets for the geometric mean of the suite's ratios on a GPU, and for the largest of them.

@@ -38,12 +38,13 @@ void nbody(Row& row) {
              row.noise({n}, 3, 0, 2.0 / static_cast<double>(n)));
 }
 
-void azimint_hist(Row& row) {
+void azimint_hist(Row& row, bool under_jit) {
   const Long n = row.size(10000000, 600), bins = row.size(1000, 17);
   auto run = [=](const D& data, const D& radius) {
     return eval(histogram(radius, bins, data).counts / histogram(radius, bins).counts);
   };
-  row.untraced(run, row.noise({n}, 1), row.noise({n}, 2));
+  const D data = row.noise({n}, 1), radius = row.noise({n}, 2);
+  under_jit ? row.traced(run, data, radius) : row.untraced(run, data, radius);
 }
 
 void pic_deposit(Row& row) {
@@ -68,7 +69,8 @@ void pic_deposit(Row& row) {
 std::vector<Program> particles() {
   return {
       {"nbody", nbody},
-      {"azimint_hist", azimint_hist},
+      {"azimint_hist", [](Row& row) { azimint_hist(row, false); }},
+      {"azimint_hist.traced", [](Row& row) { azimint_hist(row, true); }},
       {"pic_deposit", pic_deposit},
   };
 }
