@@ -87,21 +87,35 @@ void repeat_n(const Count& count, Step&& body, State&&... state) {
              state...);
 }
 
-/// `repeat_n` with the iteration's number, from 0, as the body's first argument: a 0-d
-/// `Expr<std::int64_t>`. The count is an integer, or an array of one.
+namespace detail {
+
 template <class Count, class Step, class... State>
-void for_n(const Count& count, Step&& body, State&&... state) {
-  using Number = Expr<detail::Later<std::int64_t, Count>>;
-  detail::require_body<Step, Number, State...>();
-  detail::LoopCounter counter;
+void repeat_numbered(const Count& count, Step& body, State&... state) {
+  using Number = Expr<Later<std::int64_t, Count>>;
+  require_body<Step, Number, State...>();
+  LoopCounter counter;
   repeat_n(
       count,
       [&](auto&... own) {
-        auto k = detail::Internals::make<Number>(counter.value());
+        auto k = Internals::make<Number>(counter.value());
         body(k, own...);
         counter.advance();
       },
       state...);
+}
+
+}  // namespace detail
+
+/// `repeat_n` with the iteration's number, from 0, as the body's first argument: a 0-d
+/// `Expr<std::int64_t>`.
+template <class Step, class... State>
+void for_n(detail::Int count, Step&& body, State&&... state) {
+  detail::repeat_numbered(count, body, state...);
+}
+template <detail::ArrayLike Count, class Step, class... State>
+requires detail::Integer<detail::ValueOf<Count>>
+void for_n(const Count& count, Step&& body, State&&... state) {
+  detail::repeat_numbered(count, body, state...);
 }
 
 }  // namespace weft

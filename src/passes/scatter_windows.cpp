@@ -129,13 +129,12 @@ Function with_scatter_windows(const Function& function) {
   return function.with_roots(walk<Formula>(roots, {}, [&](const Formula& old, auto operands) {
     const Formula node = with_operands(old, operands);
     if (!chosen.contains(old.get())) return without_write_back(node);
-    const Formulas& in = node->operands;
+    Formulas in = node->operands;
     const NodeView base = node_view(in[2]);
+    const Formula view = std::exchange(in[2], base.whole);
     node::Scatter scatter = *node->as<node::Scatter>();
     scatter.window = base.window;
-    return same_view(
-        in[2], base.whole,
-        plain_node(scatter, node->type, base.whole->shape, {in[0], in[1], base.whole}));
+    return same_view(view, base.whole, plain_node(scatter, node->type, base.whole->shape, in));
   }));
 }
 

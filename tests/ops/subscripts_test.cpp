@@ -62,6 +62,13 @@ TEST(Subscripts, KeptInAutoAreFormulas) {
   EXPECT_REFUSED(unread.to_vector(), Error, "was assigned to after");
 }
 
+TEST(Subscripts, OfAnArrayWithNoStorage) {
+  Array<float> empty;
+  empty(empty > 0) = 1;
+  empty(zeros<int>({0})) += 1;
+  EXPECT_EQ(empty(empty > 0).shape(), Shape({0}));
+}
+
 TEST(Subscripts, BadOnesAreReported) {
   Array<int> a = counted<int>({3, 4});
   const Array<int> two = array({0, 1}), far = array({1, 4});
@@ -179,6 +186,31 @@ TEST(ForN, Differentiates) {
     return sum(state.history);
   };
   EXPECT_ELEMENTS(grad(loss)(array<double>({2, 3, 5, 7})), 1 + 3 + 15, 2 + 10, 6, 0);
+}
+
+TEST(ForN, AddsTheSlopesOfSlicesInPlace) {
+  constexpr int n = 300;
+  const auto slopes = jit(grad([](const Array<double>& x) {
+    Array<double> total = zeros({n});
+    for_n(3, [&](const Expr<std::int64_t>& k) { total += x(k) + 2 * x(k + 1); });
+    return sum(total);
+  }));
+  const Array<double> x = zeros({n, n});
+  // There is room for the result, and not for a second array of that size.
+  const MemoryLimit limit(sizeof(double) * n * n * 3 / 2);
+  EXPECT_ELEMENTS(slopes(x)(range(5), 7), 1, 3, 3, 2, 0);
+}
+
+TEST(ForN, ADerivativeKeepsNoCopiesOfAnArrayThatIsOnlyFilled) {
+  constexpr int steps = 50, n = 200;
+  const auto slopes = jit(grad([](Array<double> u) {
+    Array<double> history = zeros({steps, n});
+    for_n(steps, [&](const Expr<std::int64_t>& k) { history(k) = u * u; });
+    return sum(history);
+  }));
+  const Array<double> u = counted<double>({n});
+  const MemoryLimit limit(sizeof(double) * steps * n * 10);
+  EXPECT_ELEMENTS(slopes(u)(range(3)), 0, 2 * steps, 4 * steps);
 }
 
 /// The map from x to `scale * x + shift`.

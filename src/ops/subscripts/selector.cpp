@@ -240,11 +240,11 @@ void Selector::write(const Tensor& destination, const Formula& values,
                      node::Scatter::Mode mode) const {
   const Tensor view = reindexed(destination, view_);
   check_writable(view, subscript_name);
-  if (indices_.empty()) return assign(view, values);
   const Shape selected = shape();
   check_shape(selected, subscript_name);
   const Formula each = broadcast(values, selected, subscript_name);
   if (count_of(selected) == 0) return;
+  if (indices_.empty()) return assign(view, each);
 
   // The indexed axes become one, along which the values are scattered.
   const Tensor target = reindexed(view, permute_map(view_.shape, order()));

@@ -162,7 +162,7 @@ class LoopReversal {
     append(iteration.parameters, stack_parameters_);
     append(iteration.parameters, inputs);
     append(operands, stack_operands_);
-    append(operands, history());
+    append(operands, history(free_parameters(iteration.results, {})));
     const Formulas& given = step_.node->operands;
     operands.insert(operands.end(), given.begin() + static_cast<std::ptrdiff_t>(flow_.carried),
                     given.end());
@@ -286,15 +286,23 @@ class LoopReversal {
     return indices_where(0, flow_.carried, holds);
   }
 
-  Formulas history() const {
+  /// Each state's values at the start of all iterations. Those that are not among the `needed`
+  /// parameters, such as an array that the loop only fills, are not stored, and are given as zeros.
+  Formulas history(const Formulas& needed) const {
+    const Formulas& inputs = body_.parameters;
+    const std::vector<std::size_t> stored = indices_where(
+        0, flow_.carried, [&](std::size_t i) { return std::ranges::count(needed, inputs[i]) > 0; });
     ControlFlow again = flow_;
     Function& iteration = again.bodies[0];
     iteration.effects.clear();
     iteration.results.resize(flow_.carried);
-    for (std::size_t i = 0; i < flow_.carried; ++i)
-      iteration.results.push_back(iteration.parameters[i]);
+    append(iteration.results, chosen(inputs, stored));
     const Formulas all = make_control(std::move(again), step_.node->operands).results;
-    return {all.begin() + static_cast<std::ptrdiff_t>(flow_.carried), all.end()};
+    Formulas stacks;
+    for (std::size_t i = 0; i < flow_.carried; ++i)
+      stacks.push_back(zeros_of(inputs[i]->type, extended({flow_.count}, inputs[i]->shape)));
+    for (std::size_t k = 0; k < stored.size(); ++k) stacks[stored[k]] = all[flow_.carried + k];
+    return stacks;
   }
 
   const BackwardStep& step_;

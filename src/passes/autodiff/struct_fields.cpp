@@ -28,6 +28,28 @@ std::vector<RecordField> fields_to_widen(Type type) {
   return fields;
 }
 
+/// The cotangent of dynamic slices is zeros with those slices added. If `x` has that form, this
+/// adds them to `total` instead, so that a loop does not pass over the whole array in each
+/// iteration. Otherwise it gives null.
+Formula plus_slices(const Formula& total, const Formula& x) {
+  Formulas slices;
+  Formula base = x;
+  for (; const auto* scatter = base->as<node::Scatter>(); base = base->operands[2]) {
+    if (scatter->mode != node::Scatter::Mode::add || base->operands[0]->shape[scatter->axis] != 1)
+      return nullptr;
+    slices.push_back(base);
+  }
+  if (slices.empty() || total->shape != x->shape || base->as<node::Reindex>() == nullptr)
+    return nullptr;
+  const auto* filler = base->operands[0]->as<node::Argument>();
+  if (filler == nullptr || filler->literal || filler->bits != Literal(false).as(x->type, "grad"))
+    return nullptr;
+  Formula sum = total;
+  for (; !slices.empty(); slices.pop_back())
+    sum = remade(slices.back(), {slices.back()->operands[0], slices.back()->operands[1], sum});
+  return sum;
+}
+
 }  // namespace
 
 Formula apply_linear(const Formulas& operands,
@@ -74,7 +96,8 @@ Formulas add_to_sum(Formulas total, const Formula& x) {
   if (total.empty()) return parts;
   for (std::size_t i = 0; i < total.size(); ++i) {
     total[i] = apply_linear({total[i], parts[i]}, [](const Formulas& both) {
-      return operate(Op::add, both[0], both[1]);
+      const Formula sum = plus_slices(both[0], both[1]);
+      return sum ? sum : operate(Op::add, both[0], both[1]);
     });
   }
   return total;
