@@ -23,12 +23,12 @@ inline Tensor running_xor(const Formula& terms, std::int64_t start, Bound axis) 
   const auto totals = scan(make_expr<std::int64_t>(terms), start, std::bit_xor(), axis);
   return Internals::state(totals);
 }
-/// Folds by `(1 + a) (1 + b) - 1`, from 1.
-inline Tensor compound_growth(const Formula& terms, const Axes& axes, bool keep) {
+/// Folds by `-a b`, from 3.
+inline Tensor negated_products(const Formula& terms, const Axes& axes, bool keep) {
   const Type type = element_type_of(terms);
   const Formula a = scan_side(0, type), b = scan_side(1, type);
-  return folded(terms, axes, keep, scalar(1, type, "reduce"),
-                operate(Op::add, operate(Op::add, a, b), operate(Op::multiply, a, b)));
+  return folded(terms, axes, keep, scalar(3, type, "reduce"),
+                operate(Op::negative, operate(Op::multiply, a, b)));
 }
 
 inline Tensor transform_of(const Formula& source, FourierKind kind, const std::optional<Axes>& axes,

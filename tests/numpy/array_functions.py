@@ -120,14 +120,14 @@ OF_ANY = {
     "sum": reduced("sum", (0, 2), jnp.sum),
     "prod": reduced("prod", (0, 2), jnp.prod),
     "fold": (
-        tool("compound_growth", [0, 2], True),
-        lambda x: 2 * jnp.prod(1 + x, (0, 2), keepdims=True) - 1,
+        tool("negated_products", [0, 2], True),
+        lambda x: 3 * jnp.prod(-x, (0, 2), keepdims=True),
     ),
     "long_fold": (
         lambda c, x: c.tool(
-            "compound_growth", c.make("reshape", c.make("lazy", x), [12, 12]), [0], False
+            "negated_products", c.make("reshape", c.make("lazy", x), [12, 12]), [0], False
         ),
-        lambda x: 2 * jnp.prod(1 + x.reshape(12, 12), 0) - 1,
+        lambda x: 3 * jnp.prod(-x.reshape(12, 12), 0),
     ),
     "mean": reduced("mean", None, jnp.mean),
     "var": reduced("var", (1,), jnp.var),
