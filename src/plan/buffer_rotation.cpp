@@ -82,35 +82,31 @@ std::int64_t BufferRotation::period() const {
   return period;
 }
 
-BufferRotation rotate_buffers(const ControlFlow& flow, const Function& body, PlannedBody& planned,
+BufferRotation rotate_buffers(std::size_t carried, const Function& body, PlannedBody& planned,
                               const std::function<PlannedBody(Ports)>& replan) {
-  // A shorter loop would not repay the copies at its end. Each iteration of a period may need a
-  // command graph of its own.
-  constexpr std::int64_t min_iterations = 16, max_period = 12;
-  if (flow.form != ControlFlow::Form::while_loop && flow.count < min_iterations) return {};
-  Targets best(flow.carried);
+  constexpr std::int64_t max_period = 12;  // each of its iterations may need its own command graph
+  Targets best(carried);
   std::iota(best.begin(), best.end(), 0);
   BufferRotation rotation;
   const auto consider = [&](const Targets& targets) {
     if (targets == best || BufferRotation{targets, {}}.period() > max_period) return;
     Ports ports = planned.function.ports();
-    for (std::size_t i = 0; i < flow.carried; ++i)
-      ports.results[i].region =
-          targets[i] < flow.carried ? std::optional(targets[i]) : std::nullopt;
+    for (std::size_t i = 0; i < carried; ++i)
+      ports.results[i].region = targets[i] < carried ? std::optional(targets[i]) : std::nullopt;
     PlannedBody candidate = replan(std::move(ports));
     if (candidate.plan.steps.size() >= planned.plan.steps.size()) return;
     planned = std::move(candidate);
     rotation.targets = best = targets;
   };
-  consider(targets_by_origin(body, flow.carried));
+  consider(targets_by_origin(body, carried));
   consider(with_spares(best, planned.plan));
 
   const std::vector<Port>& ports = planned.function.ports().parameters;
   for (std::size_t i = 0; i < rotation.targets.size(); ++i) {
-    rotation.bytes.push_back(byte_count(ports[i < flow.carried ? i : best[i]].layout));
+    rotation.bytes.push_back(byte_count(ports[i < carried ? i : best[i]].layout));
     // Two values may end up in each other's buffers, unless the only other buffer is a spare.
-    const bool is_alone = best[i] == i || (best[i] >= flow.carried && best[best[i]] == i);
-    if (i < flow.carried && !is_alone)
+    const bool is_alone = best[i] == i || (best[i] >= carried && best[best[i]] == i);
+    if (i < carried && !is_alone)
       rotation.exchange_bytes = std::max(rotation.exchange_bytes, rotation.bytes[i]);
   }
   return rotation;

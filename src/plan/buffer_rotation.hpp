@@ -7,7 +7,7 @@ namespace weft::detail {
 
 /// `planned` is the loop's step `body`, with each value in its own buffer. If a rotation needs
 /// fewer steps, this returns it, and replaces `planned` by what `replan` made for its ports.
-BufferRotation rotate_buffers(const ControlFlow& flow, const Function& body, PlannedBody& planned,
+BufferRotation rotate_buffers(std::size_t carried, const Function& body, PlannedBody& planned,
                               const std::function<PlannedBody(Ports)>& replan);
 
 /// Appends the rotation's spare buffers to the bindings of a loop's step, and then the one for

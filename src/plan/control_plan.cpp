@@ -6,7 +6,9 @@
 #include "core/layout.hpp"
 #include "graph/op_def.hpp"
 #include "passes/simplify.hpp"
+#include "passes/tiny_primitives.hpp"
 #include "plan/buffer_rotation.hpp"
+#include "plan/joined_steps.hpp"
 #include "plan/loop_kernel.hpp"
 
 namespace weft::detail {
@@ -20,6 +22,9 @@ using Form = ControlFlow::Form;
 constexpr double max_skipped_branch_microseconds = 40, max_skipped_iteration_microseconds = 200;
 /// A short repeat joins the command graph around it, which then keeps its temporaries for longer.
 constexpr double max_joined_microseconds = 100;
+
+/// A shorter loop would not repay further kernels to compile, or copies at its end.
+constexpr std::int64_t min_long_iterations = 16;
 
 /// Every port of a body is dense and aligned, and the carried values are updated in place.
 Ports ports_of_body(const Function& body, std::size_t carried) {
@@ -145,26 +150,39 @@ class ControlPlanner {
   Outcome plan_control(const ControlFlow& flow) {
     const auto control = std::make_shared<ControlPlan>();
     const bool is_while = flow.form == Form::while_loop;
-    const std::optional<Function> fused = is_while ? step_with_test(flow) : std::nullopt;
-    control->schedule.step_tests = fused.has_value();
-    const Function& first = fused ? *fused : flow.bodies[0];
-    for (std::size_t i = 0; i < flow.bodies.size(); ++i) {
-      const Function& body = i == 0 ? first : flow.bodies[i];
-      const std::size_t carried = is_while && i == 1 ? 0 : flow.carried;
+    const bool is_long = is_while || flow.count >= min_long_iterations;
+    std::vector<Function> functions = flow.bodies;
+    if (std::optional<Function> fused = is_while ? step_with_test(flow) : std::nullopt) {
+      functions[0] = std::move(*fused);
+      control->schedule.step_tests = true;
+    }
+    for (Function& body : functions) {
+      if (is_long) body = with_tiny_primitives_decomposed(body);
+      const std::size_t carried = is_while && !control->bodies.empty() ? 0 : flow.carried;
       control->bodies.push_back(plan_body(body, ports_of_body(body, carried)));
     }
-    PlannedBody in_place = control->bodies[0];
+    const PlannedBody in_place = control->bodies[0];
     for (PlannedBody& body : control->bodies) plan_steps(body.plan);
     if (std::optional<Plan> kernel = loop_kernel(flow, *control, options_.target))
       return {control, std::move(kernel)};
-    control->schedule.rotation = rotate_buffers(
-        flow, first, in_place, [&](Ports ports) { return plan_body(first, std::move(ports)); });
-    if (!control->schedule.rotation.targets.empty()) {
-      plan_steps(in_place.plan);
-      control->bodies[0] = std::move(in_place);
-    }
+    if (is_long) shorten_iterations(flow.carried, functions[0], in_place, *control);
     if (options_.target.has_groups()) choose_queueing(flow, *control);
     return {control};
+  }
+
+  /// `step` is the plan of the loop's first body, before its own bodies were planned.
+  void shorten_iterations(std::size_t carried, const Function& body, PlannedBody step,
+                          ControlPlan& control) {
+    control.schedule.rotation = rotate_buffers(
+        carried, body, step, [&](Ports ports) { return plan_body(body, std::move(ports)); });
+    if (!control.schedule.rotation.targets.empty()) {
+      plan_steps(step.plan);
+      control.bodies[0] = std::move(step);
+    }
+    if (!options_.target.has_groups()) return;
+    join_short_steps(control.bodies[0].plan, options_.target);
+    if (control.bodies.size() > 1 && !control.schedule.step_tests)
+      join_short_steps(control.bodies[1].plan, options_.target);
   }
 
   PlanOptions options_;

@@ -336,11 +336,7 @@ void replace_by_loop_kernel(Step& step, const Plan& kernel, Plan& plan) {
       slot.index = static_cast<std::uint32_t>(plan.tables.size() - 1);
     }
   }
-  Note& note = *std::ranges::upper_bound(plan.notes, number, {}, &Note::end_step);
-  const Note& inner = kernel.notes[0];
-  note.operations.insert(note.operations.end(), inner.operations.begin(), inner.operations.end());
-  note.bytes_read += inner.bytes_read;
-  note.bytes_written += inner.bytes_written;
+  add_to_note(*std::ranges::upper_bound(plan.notes, number, {}, &Note::end_step), kernel.notes[0]);
   if (step.control->form == ControlFlow::Form::while_loop) plan.has_while_kernel = true;
   step = std::move(launch);
 }

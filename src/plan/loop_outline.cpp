@@ -42,6 +42,12 @@ std::string outline_of(const ControlFlow& flow, const ControlPlan& control) {
   return outline;
 }
 
+void add_to_note(Note& note, const Note& more) {
+  note.operations.insert(note.operations.end(), more.operations.begin(), more.operations.end());
+  note.bytes_read += more.bytes_read;
+  note.bytes_written += more.bytes_written;
+}
+
 Note note_on_loop(const ControlFlow& flow, const ControlPlan& control) {
   Note note{1, {}, 0, 0};
   add_operations(control, note.operations);

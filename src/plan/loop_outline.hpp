@@ -11,6 +11,8 @@ std::string title_of(const ControlFlow& flow, const ControlSchedule& schedule);
 /// The title and the names of the steps, on one line.
 std::string outline_of(const ControlFlow& flow, const ControlPlan& control);
 
+void add_to_note(Note& note, const Note& more);
+
 /// The operations of a loop that runs as one kernel. Each of its arrays counts as moved once.
 Note note_on_loop(const ControlFlow& flow, const ControlPlan& control);
 

@@ -14,8 +14,10 @@ namespace {
 /// group for a load and a barrier. The CPU's launch includes what constant extents save.
 struct StepTimes {
   double launch, group, instruction;
+  std::int64_t max_serial_groups;  ///< a launch runs more than this in parallel
+  double fork;                     ///< what that adds
 };
-constexpr StepTimes gpu_step_times{2000, 120, 3}, cpu_step_times{250, 5, 0.3};
+constexpr StepTimes gpu_step_times{2000, 120, 3, 1, 0}, cpu_step_times{500, 5, 0.3, 4, 4000};
 
 /// The kernel is compiled for its exact shapes, as one piece. So it must replace this many
 /// launches, take at most this share of their time, and stay below this size.
@@ -65,9 +67,11 @@ struct Surveyor {
     };
     const double first = group_time(few_iterations);
     launches += times;
-    apart += times * (cost.launch + first);
-    together +=
-        times * (first + static_cast<double>(step.groups - 1) * group_time(many_iterations));
+    const double serial =
+        first + static_cast<double>(step.groups - 1) * group_time(many_iterations);
+    apart += times *
+             (cost.launch + (step.groups <= cost.max_serial_groups ? serial : cost.fork + first));
+    together += times * serial;
     instructions += kernel.instructions.size();
     survey.group_size = std::max(survey.group_size, kernel.group_size);
     survey.scratch_bytes = std::max(survey.scratch_bytes, ir::scratch_bytes(kernel));
@@ -100,6 +104,11 @@ std::optional<LoopSurvey> survey_small_loop(const ControlFlow& flow, const Contr
       is_while || all.launches * static_cast<double>(flow.count) >= min_replaced_launches;
   if (!fits || !is_long || all.together > max_time_share * all.apart) return std::nullopt;
   return all.survey;
+}
+
+bool is_shorter_than_a_launch(const Step& step, const ir::Kernel& kernel) {
+  const double length = ir::path_length(kernel, known_integers(step, kernel), many_iterations);
+  return gpu_step_times.instruction * length < gpu_step_times.launch;
 }
 
 }  // namespace weft::detail

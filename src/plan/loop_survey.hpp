@@ -15,4 +15,7 @@ struct LoopSurvey {
 std::optional<LoopSurvey> survey_small_loop(const ControlFlow& flow, const ControlPlan& control,
                                             const Target& target);
 
+/// Whether one group of the step takes less time on a GPU than a launch does.
+bool is_shorter_than_a_launch(const Step& step, const ir::Kernel& kernel);
+
 }  // namespace weft::detail

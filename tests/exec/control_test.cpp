@@ -133,6 +133,17 @@ TEST(WhileLoops, NeitherWaitForEachIterationNorCopyTheirState) {
   EXPECT_TRUE(u.to_vector() == plain.to_vector());
 }
 
+TEST(WhileLoops, PrintOnceForEachIteration) {
+  const auto say = kernel([](Item /*it*/, Ref<const Long> n) { print("{};", n()); });
+  auto count_down = jit(
+      [&](Longs& n) { while_loop([&] { return n > 0; }, [&] { say.launch({1}, n), n -= 1; }); });
+  testing::internal::CaptureStdout();
+  count_down(full<Long>({}, 3));
+  synchronize();
+  std::fflush(stdout);
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "3;\n2;\n1;\n");
+}
+
 TEST(WhileLoops, StopAtABadIndexWhateverTheirSize) {
   const Longs table = ones<Long>({3});
   auto endless = jit([&](Longs& x, Longs& at) {
@@ -145,7 +156,7 @@ TEST(WhileLoops, StopAtABadIndexWhateverTheirSize) {
 }
 
 /// It has a reduction, a scan, a gather, a constant, a user's kernel with a barrier, and a cond.
-void stir(Array<double>& x, Array<double>& history, int count) {
+void stir(Array<double>& x, Array<double>& history) {
   static const auto reverse = kernel([](GroupItem it, Ref<double> y) {
     const Val<std::int64_t> i = it.index(0), size = y.shape(0);
     Val<double> other = 0.0;
@@ -154,7 +165,7 @@ void stir(Array<double>& x, Array<double>& history, int count) {
     when(i < size, [&] { y(i) = other; });
   });
   Longs k = zeros<Long>({});
-  repeat_n(count, [&] {
+  repeat_n(history.size(), [&] {
     const Array<double> weights = array({0.25, 0.5, 0.125});
     x = sin(x + max(x)) + cumsum(x) * take(weights, k % 3) / 64;
     if (!x.device().is_cpu()) reverse.launch({256}, {256}, x);
@@ -168,15 +179,23 @@ void stir(Array<double>& x, Array<double>& history, int count) {
 TEST(SmallLoops, AreOneLaunchWithTheBitsOfTheirStatements) {
   std::mt19937 random = seeded_for_loops();
   const Long size = 5 + static_cast<Long>(random() % 30) * 2;
-  auto traced = jit(stir);
-  for (const int count : {300, 37}) {
-    Array<double> x = array(listed(size, [&](int) { return random() % 1000 / 999.0; })), y = x;
-    Array<double> history = zeros({300}), expected = history;
-    EXPECT_EQ(added(&Counters::launches, [&] { traced(x, history, count); }), 1);
-    stir(y, expected, count);
-    EXPECT_EQ(x.to_vector(), y.to_vector());
-    EXPECT_EQ(history.to_vector(), expected.to_vector());
-  }
+  Array<double> x = array(listed(size, [&](int) { return random() % 1000 / 999.0; })), y = x;
+  Array<double> history = zeros({37}), expected = history;
+  EXPECT_EQ(added(&Counters::launches, [&] { jit(stir)(x, history); }), 1);
+  stir(y, expected);
+  EXPECT_EQ(x.to_vector(), y.to_vector());
+  EXPECT_EQ(history.to_vector(), expected.to_vector());
+}
+
+TEST(SmallLoops, NeedNoLibraryForTinyProducts) {
+  const auto fibonacci = [](Array<double>& power, const Array<double>& factor) {
+    repeat_n(70, [&] { power = matmul(power, factor); });
+  };
+  const Array<double> factor = reshape(array({1.0, 1.0, 1.0, 0.0}), {2, 2});
+  Array<double> power = array(std::vector{1.0, 0.0, 0.0, 1.0}, {2, 2});
+  EXPECT_TRUE(is_one_kernel(explain(fibonacci, power, factor)));
+  jit(fibonacci)(power, factor);
+  EXPECT_ELEMENTS(power, 308061521170129, 190392490709135, 190392490709135, 117669030460994);
 }
 
 // The forward loop stacks its states, and the backward one slices them from the end.

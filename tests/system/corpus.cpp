@@ -202,7 +202,8 @@ void cover_algebra() {
 
 void cover_loops() {
   const auto halve = [](Array<float>& x) {
-    while_loop([&] { return max(x) > 1; }, [&] { x /= 2; });
+    Array<float> peak = full<float>({}, 2);
+    while_loop([&] { return peak > 1; }, [&] { x /= 2, peak = max(x); });
   };
   jit(halve)(zeros<float>({100}));
   jit(halve)(zeros<float>({1 << 18}));

@@ -102,11 +102,14 @@ class ProductOp final : public ContractionOp<ProductOptions> {
                            columns)};
   }
 
+  Formula decompose(const Formula& node) const override {
+    return as_formula(node->operands[0], node->operands[1], node->shape);
+  }
   Formula select_implementation(const Formula& node, Device device) const override {
     const Formula &a = node->operands[0], &b = node->operands[1];
     if (!device.is_cpu() &&
         shorter_side(a->shape, b->shape) * a->shape.back() <= max_untiled_elements)
-      return as_formula(a, b, node->shape);
+      return decompose(node);
     const bool by_library = kind_of(node->type) >= Kind::floating &&
                             chooses_library(preference, Setting::matmul, Service::products, device);
     const bool takes_halves = device.backend() == Backend::cuda || device.backend() == Backend::hip;
