@@ -87,7 +87,7 @@ class BinSumsOp final : public OpDefWith<BinsAndType> {
         std::min({rows * width / min_values, rows / bins / min_rows_per_bin, max_chunks});
     if (chunks < 2) return decompose(node);
     const std::int64_t length = rows / chunks, even = chunks * length;
-    const Formula sums = sum_of_chunks(
+    Formula sums = sum_of_chunks(
         added_to_bins(zeros_of(type, {chunks, bins, width}),
                       reshape(part_along(positions, 0, 0, even), {chunks, length}),
                       reshape(part_along(values, 0, 0, even), {chunks, length, width})));
