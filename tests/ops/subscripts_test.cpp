@@ -192,13 +192,16 @@ TEST(ForN, AddsTheSlopesOfSlicesInPlace) {
   constexpr int n = 300;
   const auto slopes = jit(grad([](const Array<double>& x) {
     Array<double> total = zeros({n});
-    for_n(3, [&](const Expr<std::int64_t>& k) { total += x(k) + 2 * x(k + 1); });
+    for_n(3, [&](const Expr<std::int64_t>& k) {
+      total += x(k) + 2 * x(k + 1);
+      total(range(1, none)) += 10 * x(k, range(-1)) + 100 * x(range(1, none), k + 6);
+    });
     return sum(total);
   }));
   const Array<double> x = zeros({n, n});
   // There is room for the result, and not for a second array of that size.
   const MemoryLimit limit(sizeof(double) * n * n * 3 / 2);
-  EXPECT_ELEMENTS(slopes(x)(range(5), 7), 1, 3, 3, 2, 0);
+  EXPECT_ELEMENTS(slopes(x)(range(5), 7), 11, 113, 113, 102, 100);
 }
 
 TEST(ForN, ADerivativeKeepsNoCopiesOfAnArrayThatIsOnlyFilled) {

@@ -1,6 +1,7 @@
 // The reverse-mode rule of each core kind of array node.
 #include "graph/dense_views.hpp"
 #include "graph/term.hpp"
+#include "passes/autodiff/added_slices.hpp"
 #include "passes/autodiff/backward.hpp"
 #include "passes/autodiff/derivatives.hpp"
 #include "support/text.hpp"
@@ -64,6 +65,7 @@ class ArrayRules {
     }
     map.shape = walked;
     const Formula part = summed_to(g_, walked);
+    if (Formula slices = slices_in_view(first_, map, part)) return {std::move(slices)};
     if (!takes_box(map))
       return {
           plain_node(node::Update{map}, first_->type, first_->shape, {zeros_like(first_), part})};

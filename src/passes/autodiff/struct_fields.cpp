@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "passes/autodiff/added_slices.hpp"
 #include "passes/autodiff/backward.hpp"
 #include "support/text.hpp"
 #include "weft/core/error.hpp"
@@ -26,28 +27,6 @@ std::vector<RecordField> fields_to_widen(Type type) {
   std::vector<RecordField> fields = floating_fields(type);
   if (std::ranges::none_of(fields, is_half, &RecordField::type)) fields.clear();
   return fields;
-}
-
-/// The cotangent of dynamic slices is zeros with those slices added. If `x` has that form, this
-/// adds them to `total` instead, so that a loop does not pass over the whole array in each
-/// iteration. Otherwise it gives null.
-Formula plus_slices(const Formula& total, const Formula& x) {
-  Formulas slices;
-  Formula base = x;
-  for (; const auto* scatter = base->as<node::Scatter>(); base = base->operands[2]) {
-    if (scatter->mode != node::Scatter::Mode::add || base->operands[0]->shape[scatter->axis] != 1)
-      return nullptr;
-    slices.push_back(base);
-  }
-  if (slices.empty() || total->shape != x->shape || base->as<node::Reindex>() == nullptr)
-    return nullptr;
-  const auto* filler = base->operands[0]->as<node::Argument>();
-  if (filler == nullptr || filler->literal || filler->bits != Literal(false).as(x->type, "grad"))
-    return nullptr;
-  Formula sum = total;
-  for (; !slices.empty(); slices.pop_back())
-    sum = remade(slices.back(), {slices.back()->operands[0], slices.back()->operands[1], sum});
-  return sum;
 }
 
 }  // namespace
