@@ -47,7 +47,7 @@ class Invocation : NonCopyable {
   /// Which steps may go into a command graph.
   enum class Capture : std::uint8_t { nothing, launches, everything };
 
-  bool may_capture(std::size_t step, Capture capture) const;
+  bool may_capture(std::size_t number, Capture capture) const;
   void run_steps(std::size_t first, std::size_t last, Capture capture);
   void list_steps(std::size_t first, std::size_t last, StepList& list) const;
 

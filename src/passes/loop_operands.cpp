@@ -178,7 +178,7 @@ Function without_counters(const Function& function) {
 
 Function with_constants_as_operands(const Function& function) {
   if (!has_control(function)) return function;
-  const Rule rule = [](const Formula& node) {
+  const auto rule = [](const Formula& node) {
     if (node->as<node::Control>() == nullptr) return node;
     OpenControl control(*node);
     Formulas constants, parameters;

@@ -36,7 +36,7 @@ Formula decomposed_if_tiny(const Formula& node) {
 
 Function with_tiny_primitives_decomposed(const Function& function) {
   bool has_changed = false;
-  const Rule rule = [&](const Formula& node) {
+  const auto rule = [&](const Formula& node) {
     Formula image = decomposed_if_tiny(node);
     has_changed = has_changed || image != node;
     return image;

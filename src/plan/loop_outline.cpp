@@ -33,6 +33,7 @@ std::string outline_of(const ControlFlow& flow, const ControlPlan& control) {
   std::string outline = title_of(flow, {.step_tests = control.schedule.step_tests});
   for (const PlannedBody& body : control.bodies) {
     std::vector<std::string> names;
+    names.reserve(body.plan.steps.size());
     for (const Step& step : body.plan.steps) {
       names.push_back(step.control ? outline_of(*step.control, *step.control_plan)
                                    : body.plan.kernels[step.kernel].name);

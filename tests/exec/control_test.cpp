@@ -47,11 +47,12 @@ TEST(Counters, CostNoLaunchAndWrapAsTheyWould) {
       EXPECT_LE(added(&Counters::launches, [&] { k = traced(x, small, by); }), 75 + 4);
       EXPECT_EQ(k.item(), 75 * stride);
       EXPECT_EQ(small.item(), static_cast<std::int8_t>(100 - 75 * 7));
-      EXPECT_TRUE(x.to_vector() == listed(size, [&](Long y) {
-                    for (int i = 0; i < 75; ++i)
-                      y = y * 3 % 1009 + i * stride + static_cast<std::int8_t>(100 - i * 7);
-                    return y;
-                  }));
+      const auto expected = listed(size, [&](Long y) {
+        for (int i = 0; i < 75; ++i)
+          y = y * 3 % 1009 + i * stride + static_cast<std::int8_t>(100 - i * 7);
+        return y;
+      });
+      EXPECT_TRUE(x.to_vector() == expected);
     }
   }
 }
@@ -68,12 +69,13 @@ TEST(Counters, ReachNestedBodies) {
   for (const Long size : {Long{5}, wide, wide}) {
     Longs x = counted<Long>({size});
     EXPECT_LE(added(&Counters::launches, [&] { traced(x); }), 33);
-    EXPECT_TRUE(x.to_vector() == listed(size, [](Long y) {
-                  for (Long i = 0; i < 11; ++i) {
-                    for (Long j = i; j < i + 6; j += 2) y = y * 5 % 1009 + i * j;
-                  }
-                  return y;
-                }));
+    const auto expected = listed(size, [](Long y) {
+      for (Long i = 0; i < 11; ++i) {
+        for (Long j = i; j < i + 6; j += 2) y = y * 5 % 1009 + i * j;
+      }
+      return y;
+    });
+    EXPECT_TRUE(x.to_vector() == expected);
   }
 }
 
@@ -230,11 +232,12 @@ TEST(SmallLoops, NestAndLeaveWhatDoesNotFitInGlobalMemory) {
   });
   Longs found = zeros<Long>({wide});
   EXPECT_EQ(added(&Counters::launches, [&] { lengths(found); }), 1);
-  EXPECT_TRUE(found.to_vector() == listed(wide, [](Long n) {
-                Long steps = 0;
-                for (n = n <= 40 ? n : 1; n > 1; ++steps) n = n % 2 == 0 ? n / 2 : 3 * n + 1;
-                return steps;
-              }));
+  const auto expected = listed(wide, [](Long n) {
+    Long steps = 0;
+    for (n = n <= 40 ? n : 1; n > 1; ++steps) n = n % 2 == 0 ? n / 2 : 3 * n + 1;
+    return steps;
+  });
+  EXPECT_TRUE(found.to_vector() == expected);
 }
 
 }  // namespace
