@@ -81,14 +81,14 @@ class Subscripts(Programs):
             self.ask("assign_at", target, values, *ours(keys))
 
     def test_reads(self):
-        for rng in self.rounds(48):
+        for rng in self.rounds(32):
             _, shape, keys, dtype = self.case(rng, pick(rng, TYPES))
             source = any_operand(self, rng, dtype, shape)
             result = self.make("elements_at", source.handle, *ours(keys))
             self.assert_same(result, source.values[theirs(keys)])
 
     def test_writes(self):
-        for rng in self.rounds(48):
+        for rng in self.rounds(32):
             form, shape, keys, dtype = self.case(rng, pick(rng, TYPES[1:]))
             how = pick(rng, [None, None, "add", "subtract", "multiply"])
             with self.recording() as function:

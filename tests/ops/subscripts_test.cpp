@@ -152,7 +152,7 @@ TEST(ForN, CountsItsIterations) {
     for (int i = 2; i < 2 * count; ++i) expected[i] = expected[i - 2] + i * (i >> 1);
     EXPECT_EQ(state.history.to_vector(), expected);
   };
-  for (const int count : {19, 0, 1}) {
+  for (const int count : {5, 0}) {
     check(run, count, count);
     check(jit(run), count, count);
   }

@@ -38,6 +38,14 @@ Formula fold_of_runs(const Formula& operation, const Formula& terms, int axis) {
   return parts[0];
 }
 
+/// The result of a pass, in memory. A trace records it as an update of a new array, because the
+/// planner would otherwise fuse several passes into one large kernel with scattered loads.
+Formula stored(const Formula& pass, Place place) {
+  if (!is_tracing()) return materialised(pass, place);
+  const Formula room = read(allocate(pass->type, pass->shape, place.device));
+  return plain_node(node::Update{identity_map(pass->shape)}, pass->type, pass->shape, {room, pass});
+}
+
 }  // namespace
 
 Tensor folded(Formula terms, const Axes& axes, bool keep, const Formula& start,
@@ -50,7 +58,7 @@ Tensor folded(Formula terms, const Axes& axes, bool keep, const Formula& start,
   bool is_first_pass = true;
   for (int axis = terms->shape.rank(); axis-- > 0;) {
     while (reduced[axis] && terms->shape[axis] > 1) {
-      if (!std::exchange(is_first_pass, false)) terms = materialised(terms, place);
+      if (!std::exchange(is_first_pass, false)) terms = stored(terms, place);
       terms = fold_of_runs(operation, terms, axis);
     }
   }
