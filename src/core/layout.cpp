@@ -36,12 +36,11 @@ std::int64_t distance(const Tensor& from, const Tensor& to) {
 }
 
 /// Whether the two occupy different parts of every `period` bytes, as two columns of a matrix do.
-bool interleave(const Tensor& a, const Tensor& b, std::int64_t period) {
+bool interleave(const Layout& a, const Layout& b, std::int64_t offset, std::int64_t period) {
   if (period == 0) return false;
-  const Extent first = extent_within(a.layout, period);
-  const Extent second = extent_within(b.layout, period);
-  const std::int64_t gap =
-      ((distance(a, b) + second.begin - first.begin) % period + period) % period;
+  const Extent first = extent_within(a, period);
+  const Extent second = extent_within(b, period);
+  const std::int64_t gap = ((offset + second.begin - first.begin) % period + period) % period;
   return gap >= first.end - first.begin && gap + second.end - second.begin <= period;
 }
 
@@ -115,15 +114,19 @@ bool may_overlap_itself(const Layout& layout) {
   return false;
 }
 
+bool may_overlap(const Layout& a, const Layout& b, std::int64_t offset) {
+  const Extent first = extent_of(a);
+  const Extent second = extent_of(b);
+  if (offset + second.begin >= first.end || offset + second.end <= first.begin) return false;
+  if (count_of(a.shape) == 0 || count_of(b.shape) == 0) return false;
+  const auto separates = [&](std::int64_t stride) {
+    return interleave(a, b, offset, std::abs(stride));
+  };
+  return std::ranges::none_of(a.strides, separates) && std::ranges::none_of(b.strides, separates);
+}
+
 bool may_overlap(const Tensor& a, const Tensor& b) {
-  const Extent first = extent_of(a.layout);
-  const Extent second = extent_of(b.layout);
-  if (distance(a, b) + second.begin >= first.end || distance(a, b) + second.end <= first.begin)
-    return false;
-  if (count_of(a.layout.shape) == 0 || count_of(b.layout.shape) == 0) return false;
-  const auto separates = [&](std::int64_t stride) { return interleave(a, b, std::abs(stride)); };
-  return std::ranges::none_of(a.layout.strides, separates) &&
-         std::ranges::none_of(b.layout.strides, separates);
+  return may_overlap(a.layout, b.layout, distance(a, b));
 }
 
 bool coincide(const Tensor& a, const Tensor& b) {

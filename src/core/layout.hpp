@@ -29,6 +29,8 @@ std::optional<Layout> reshaped_layout(const Layout& layout, const Shape& shape);
 bool may_overlap_itself(const Layout& layout);
 /// Conservative: false only if the two tensors share no byte.
 bool may_overlap(const Tensor& a, const Tensor& b);
+/// The same, where the first element of `b` lies `offset` bytes after that of `a`.
+bool may_overlap(const Layout& a, const Layout& b, std::int64_t offset);
 /// Whether each element of `a` occupies exactly the bytes of the same element of `b`.
 bool coincide(const Tensor& a, const Tensor& b);
 

@@ -7,6 +7,7 @@
 
 #include "exec/executable.hpp"
 #include "exec/workspace.hpp"
+#include "loops/traffic.hpp"
 #include "plan/loop_outline.hpp"
 #include "support/text.hpp"
 
@@ -72,35 +73,59 @@ std::string_view LoadedPlan::name_of(const Step& step) const {
   return step.call ? libraries[plan.calls[*step.call].index()] : kernels[step.kernel].name;
 }
 
+double LoadedPlan::bytes_moved() const {
+  auto total = static_cast<double>(cost_of(plan).bytes);
+  for (const auto& [step, control] : controls) {
+    const ControlFlow& flow = *plan.steps[step].control;
+    double once = 0;
+    for (const Executable& body : control.bodies) {
+      const double own = body.loaded().bytes_moved();
+      once = flow.form == ControlFlow::Form::branch ? std::max(once, own) : once + own;
+    }
+    total += flow.form == ControlFlow::Form::repeat ? static_cast<double>(flow.count) * once : once;
+  }
+  return total;
+}
+
 std::string LoadedPlan::explain(const std::string& indent) const {
   std::string lines;
-  std::size_t launches = 0;
-  std::int64_t moved = 0;
   for (std::size_t step = 0; const Note& note : plan.notes) {
     std::vector<std::string> names;
+    std::vector<const Step*> firsts;  // the first launch of each kernel
+    std::vector<int> counts;
     std::string nested;
     for (; step < note.end_step; ++step) {
       const Step& it = plan.steps[step];
-      if (!it.control) {
-        names.emplace_back(name_of(it));
-        if (!it.schedule.empty()) names.back() += text(" [{}]", it.schedule);
+      if (it.control) {
+        nested = text("{}  {}:\n", indent, title_of(*it.control, controls.at(step).schedule));
+        for (const Executable& body : controls.at(step).bodies)
+          nested += body.loaded().explain(indent + "    ");
         continue;
       }
-      nested = text("{}  {}:\n", indent, title_of(*it.control, controls.at(step).schedule));
-      for (const Executable& body : controls.at(step).bodies)
-        nested += body.loaded().explain(indent + "    ");
+      const std::size_t number = std::ranges::find(names, name_of(it)) - names.begin();
+      if (number == names.size()) {
+        names.emplace_back(name_of(it));
+        firsts.push_back(&it);
+        counts.push_back(0);
+      }
+      ++counts[number];
+    }
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (!firsts[i]->schedule.empty()) names[i] += text(" [{}]", firsts[i]->schedule);
+      if (counts[i] > 1) names[i] += text(" x {}", counts[i]);
     }
     if (!names.empty()) {
       lines += text("{}  {}: {}; reads {}, writes {}\n", indent, join(names, " + "),
                     operation_list(note.operations), byte_text(note.bytes_read),
                     byte_text(note.bytes_written));
-      moved += note.bytes_read + note.bytes_written;
     }
     lines += nested;
-    launches += names.size();
   }
+  const std::int64_t launches = cost_of(plan).launches;
   return text("{}{} kernel{}, {} moved, {} of temporaries\n{}", indent, launches,
-              launches == 1 ? "" : "s", byte_text(moved), byte_text(memory.bytes), lines);
+              launches == 1 ? "" : "s",
+              byte_text(static_cast<std::uint64_t>(std::min(bytes_moved(), 0x1p63))),
+              byte_text(memory.bytes), lines);
 }
 
 }  // namespace weft::detail

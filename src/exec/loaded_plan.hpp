@@ -31,6 +31,9 @@ class LoadedPlan {
   std::string_view name_of(const Step& step) const;
   /// A line for each kernel, with the operations fused into it and the bytes that it moves.
   std::string explain(const std::string& indent = "") const;
+  /// The bytes that one run reads and writes. That counts every iteration of a `repeat_n`, one of a
+  /// `while_loop`, and the costlier branch of a `cond`.
+  double bytes_moved() const;
   std::size_t bytes() const { return bytes_; }
 
   Context& context;

@@ -234,6 +234,13 @@ Formula extended_positions(const Node& node) {
   return operate(Op::minimum, phase, operate(Op::subtract, Literal(mirror), phase));
 }
 
+bool are_equal(const IndexMap& a, const IndexMap& b) {
+  const auto tie = [](const IndexMap::Source& source) {
+    return std::tie(source.start, source.step, source.axis);
+  };
+  return a.shape == b.shape && std::ranges::equal(a.sources, b.sources, {}, tie, tie);
+}
+
 bool takes_box(const IndexMap& map) {
   Shape walkers;
   walkers.resize(map.shape.size());

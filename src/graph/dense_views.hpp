@@ -23,6 +23,7 @@ Formula flat_positions_of(const IndexMap& map, const Shape& shape);
 /// For each position along the axis of an Extend node, the position in its operand.
 Formula extended_positions(const Node& node);
 
+bool are_equal(const IndexMap& a, const IndexMap& b);
 /// Whether the map takes a box of its source: no element twice, and none skipped within the box.
 bool takes_box(const IndexMap& map);
 /// For such a map: its result with the source's order and direction of axes, and where that begins.

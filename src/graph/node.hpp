@@ -97,6 +97,7 @@ struct Gather {
 };
 /// (values, positions[, base]), the first two of one shape: the reverse of Gather. It changes only
 /// the elements that it names, of the base or else of a statement's destination. -1 names none.
+/// Inside the planner, more pairs of values and positions may follow the base.
 struct Scatter {
   enum class Mode : std::uint8_t {
     distinct,  ///< no element gets two different values
@@ -109,6 +110,8 @@ struct Scatter {
     std::int64_t offset;
     Shape shape;
     Shape strides;
+
+    bool operator==(const Window&) const = default;
   };
 
   int axis;

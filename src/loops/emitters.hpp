@@ -19,6 +19,7 @@ void emit_kernels(const Nest&, const CpuReduction&, const Target&, Plan&);
 void emit_kernels(const Nest&, const CpuFusedRows&, const Target&, Plan&);
 void emit_kernels(const Nest&, const CpuScan&, const Target&, Plan&);
 void emit_kernels(const Nest&, const CpuScatter&, const Target&, Plan&);
+void emit_kernels(const Nest&, const CpuBucketedScatter&, const Target&, Plan&);
 
 /// Finishes a reduction whose `splits` partial results for each row are in `partials`.
 void emit_merge(const Nest& nest, const GpuMerge& merge, Slot partials, std::int64_t splits,

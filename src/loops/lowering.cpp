@@ -32,8 +32,10 @@ class Lowering {
     return std::move(nest_);
   }
 
-  Nest lower_several(const Writes& writes, const Shape& shape, const Shape& kept) {
+  Nest lower_several(const Writes& writes, const Shape& shape, const Shape& kept, bool may_push) {
     nest_.is_fusion = true;
+    const auto rolls = [&](const auto& write) { return roll_at(write.first) != nullptr; };
+    pushes_rolls_ = may_push && kept == shape && std::ranges::count_if(writes, rolls) > 1;
     lower_outputs(writes, kept, kept != shape ? &shape : nullptr);
     return std::move(nest_);
   }
@@ -56,8 +58,33 @@ class Lowering {
     for (const auto& [index, buffer] : writes) {
       const bool is_per_row = reduced != nullptr && graph_[index].shape == kept;
       const Coordinates& at = is_per_row ? row : point_;
-      nest_.outputs.push_back({access(buffer, at), value(index, at), is_per_row});
+      Coordinates target = at;
+      const Index source = pushes_rolls_ ? pushed_through_rolls(index, target) : index;
+      nest_.outputs.push_back({access(buffer, target), value(source, at), is_per_row});
     }
+  }
+
+  /// The node, if it is a roll that has no buffer.
+  const node::Extend* roll_at(Index index) const {
+    const auto* extend = buffers_[index] ? nullptr : graph_[index].as<node::Extend>();
+    const bool is_roll = extend != nullptr && extend->mode == PadMode::wrap &&
+                         graph_[index].shape == graph_[source_of(index)].shape;
+    return is_roll ? extend : nullptr;
+  }
+
+  /// Returns the operand under the node's rolls, and moves `at` to where that element lands.
+  Index pushed_through_rolls(Index index, Coordinates& at) {
+    for (; const node::Extend* roll = roll_at(index); index = source_of(index)) {
+      const std::int64_t extent = graph_[index].shape[roll->axis];
+      const std::int64_t lead = (roll->shift % extent + extent) % extent;
+      at[roll->axis] = wrapped(at[roll->axis].plus(lead), extent + lead, extent);
+    }
+    return index;
+  }
+
+  /// `of` modulo the period, where `of` is in `[0, end)`.
+  Linear wrapped(Linear of, std::int64_t end, std::int64_t period) {
+    return of.add(quotient(of, end, period), -period);
   }
 
   void add_reduced_loops(const Shape& whole, const Shape& kept) {
@@ -95,20 +122,25 @@ class Lowering {
     const auto operands = graph_.operands(root);
     keep_loops(graph_[operands[0]].shape);
     const Coordinates at = kept_counters();
-    const Shape& shape = scatter.window ? scatter.window->shape : graph_[root].shape;
-    const std::size_t update = value(operands[0], at);
-    const std::size_t position = value(operands[1], at);
-    Coordinates target = indirect_along(scatter.axis, shape, position, at);
-    bool has_gaps = !is_dense(destination.layout);
-    if (const auto& window = scatter.window) {
-      Linear flat = number(window->offset);
-      for (int axis = 0; axis < shape.rank(); ++axis) flat.add(target[axis], window->strides[axis]);
-      target = unflatten(graph_[root].shape, flat);
-      has_gaps = has_gaps || !is_dense({Type::u8, shape, window->strides});
+    const std::optional<node::Scatter::Window>& window = scatter.window;
+    const Shape& shape = window ? window->shape : graph_[root].shape;
+    const bool has_gaps =
+        !is_dense(destination.layout) || (window && !is_dense({Type::u8, shape, window->strides}));
+    NestScatter parts{scatter.mode, has_gaps ? 0 : count_of(shape)};
+    for (std::size_t i = 0; i + 1 < operands.size(); i += i == 0 ? 3 : 2) {
+      const std::size_t update = value(operands[i], at);
+      const std::size_t position = value(operands[i + 1], at);
+      Coordinates target = indirect_along(scatter.axis, shape, position, at);
+      parts.places.push_back({position, nest_.program.size() - 1});
+      if (window) {
+        Linear flat = number(window->offset);
+        for (int axis = 0; axis < shape.rank(); ++axis)
+          flat.add(target[axis], window->strides[axis]);
+        target = unflatten(graph_[root].shape, flat);
+      }
+      nest_.outputs.push_back({access(destination, target), update});
     }
-    nest_.outputs.push_back({access(destination, target), update});
-    nest_.scatter = {scatter.mode, position, nest_.program.size() - 1,
-                     has_gaps ? 0 : count_of(shape)};
+    nest_.scatter = std::move(parts);
   }
 
   /// The shape of the operand of the reduction that is fused into `root`, or null if there is none.
@@ -205,15 +237,30 @@ class Lowering {
   std::size_t value(Index index, const Coordinates& at) {
     const auto [entry, is_new] = known_.try_emplace({index, at});
     if (!is_new) return entry->second;
-    if (const std::optional<BufferRef>& buffer = buffers_[index]) {
-      nest_.reads.push_back(access(*buffer, at));
-      return entry->second =
-                 add({Instruction::Form::load, graph_[index].type, nest_.reads.size() - 1, Op::add,
-                      setters_of(nest_.reads.back().offset)});
-    }
+    if (const std::optional<BufferRef>& buffer = buffers_[index])
+      return entry->second = load(graph_[index], access(*buffer, at));
     return entry->second =
                std::visit([&](const auto& action) { return compute(action, index, at); },
                           graph_[index].action);
+  }
+
+  /// Different views of a parameter load an element once, as stencils of stencils often need.
+  std::size_t load(const Node& node, Access read) {
+    std::optional<std::size_t> own;
+    std::optional<std::size_t>* known = &own;
+    const auto* view = node.as<node::ParameterView>();
+    if (view != nullptr && read.slot.role == Slot::Role::input) {
+      const Linear& offset = read.offset;
+      const std::int64_t bytes =
+          view->offset + offset.constant * size_of(ir::memory_type(read.type));
+      known = &view_loads_[{view->source, read.type, offset.plus(bytes - offset.constant)}];
+    }
+    if (!*known) {
+      nest_.reads.push_back(std::move(read));
+      *known = add({Instruction::Form::load, node.type, nest_.reads.size() - 1, Op::add,
+                    setters_of(nest_.reads.back().offset)});
+    }
+    return known->value();
   }
 
   Index source_of(Index index) const { return graph_.operands(index)[0]; }
@@ -334,8 +381,8 @@ class Lowering {
     if (extend.mode != PadMode::wrap)
       period = 2 * extent - (extend.mode == PadMode::reflect ? 2 : 0);
     const std::int64_t lead = (period - extend.shift % period) % period;
-    Linear phase = coordinate.plus(lead);
-    phase.add(quotient(phase, graph_[index].shape[extend.axis] + lead, period), -period);
+    const Linear phase =
+        wrapped(coordinate.plus(lead), graph_[index].shape[extend.axis] + lead, period);
     coordinate = phase;
     if (extend.mode != PadMode::wrap) {
       // The two clamps sum to twice the phase up to the mirror, and are constant beyond it. So
@@ -391,6 +438,8 @@ class Lowering {
   const Graph& graph_;
   const std::vector<std::optional<BufferRef>>& buffers_;
   std::map<std::pair<Index, Coordinates>, std::size_t> known_;
+  std::map<std::tuple<std::size_t, Type, Linear>, std::optional<std::size_t>> view_loads_;
+  bool pushes_rolls_ = false;
   Nest nest_;
   Coordinates point_;  ///< the coordinates of a term of the reductions
 };
@@ -398,8 +447,8 @@ class Lowering {
 }  // namespace
 
 Nest lower_together(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers,
-                    const Writes& writes, const Shape& shape, const Shape& kept) {
-  return Lowering(graph, buffers).lower_several(writes, shape, kept);
+                    const Writes& writes, const Shape& shape, const Shape& kept, bool may_push) {
+  return Lowering(graph, buffers).lower_several(writes, shape, kept, may_push);
 }
 
 Nest lower(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers, Index root,

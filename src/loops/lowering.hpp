@@ -20,10 +20,11 @@ inline bool is_plain(const BufferRef& buffer) {
 
 /// A nest with an output for each of the `writes`, which have either `shape` or `kept`. Nodes that
 /// have a buffer are loaded from it, and the others are fused. Each fused reduction must go from
-/// `shape` to `kept`, and be used only within its own row.
+/// `shape` to `kept`, and be used only within its own row. With `may_push`, outputs that are rolls
+/// are computed unshifted and stored at shifted places, so that they share their work.
 Nest lower_together(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers,
                     const std::vector<std::pair<Graph::Index, BufferRef>>& writes,
-                    const Shape& shape, const Shape& kept);
+                    const Shape& shape, const Shape& kept, bool may_push = false);
 
 /// The case of one output and at most one reduction. The root may also be a scan or a scatter.
 Nest lower(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers,

@@ -34,6 +34,7 @@ void clear_unused_counters(Nest& nest) {
   const auto mark = [&](const Linear& form) {
     for (std::size_t i = 0; i < form.derived.size(); ++i) used[i] = used[i] || form.derived[i] != 0;
   };
+  for (const Output& output : nest.outputs) mark(output.access.offset);
   for (const Access& read : nest.reads) mark(read.offset);
   for (const Linear& index : nest.indices) mark(index);
   for (std::size_t i = used.size(); i-- > 0;) {
@@ -170,17 +171,26 @@ int Nest::cost() const {
   return total;
 }
 
-bool Nest::has_fused_rows() const {
-  // One group would take too long over a single row that is longer than this.
-  constexpr std::int64_t max_lone_row = 1 << 15;
-  if (reductions.empty()) return false;
-  if (reductions.size() > 1 || std::ranges::count(outputs, true, &Output::is_per_row) != 1)
-    return true;
-  return is_fusion && (row_count() > 1 || row_length() <= max_lone_row);
+std::vector<std::span<const NestReduction>> Nest::independent_reductions() const {
+  constexpr std::size_t max_run = 8;  // each keeps its total in registers during the sweep
+  std::vector<std::size_t> needed(program.size());  // how many reductions must have finished
+  for (std::size_t i = 0; i < reductions.size(); ++i) needed[reductions[i].result] = i + 1;
+  for (std::size_t i = 0; i < program.size(); ++i) {
+    for (const std::size_t operand : program[i].operands)
+      needed[i] = std::max(needed[i], needed[operand]);
+  }
+  std::vector<std::span<const NestReduction>> runs;
+  for (std::size_t first = 0, end = 0; first < reductions.size(); first = end) {
+    while (end < std::min(reductions.size(), first + max_run) &&
+           needed[reductions[end].term] <= first)
+      ++end;
+    runs.emplace_back(&reductions[first], end - first);
+  }
+  return runs;
 }
 
 const Output& Nest::main_output() const {
-  if (reductions.empty() || has_fused_rows()) return outputs.back();
+  if (reductions.empty() || has_fused_rows) return outputs.back();
   return *std::ranges::find(outputs, true, &Output::is_per_row);
 }
 

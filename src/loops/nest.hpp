@@ -94,12 +94,16 @@ struct NestScan {
   std::optional<std::size_t> start;  ///< the instruction that gives the initial total
 };
 
-/// The address of the nest's only output depends on data.
+/// The addresses of the nest's outputs, which all go to one array, depend on data.
 struct NestScatter {
+  struct Place {
+    std::size_t position;  ///< the instruction that is negative where nothing is written
+    std::size_t counter;   ///< the instruction that sets the address's indirect counter
+  };
+
   node::Scatter::Mode mode;
-  std::size_t position;      ///< the instruction that is negative where nothing is written
-  std::size_t counter;       ///< the instruction that sets the address's indirect counter
-  std::int64_t dense_count;  ///< the elements of the destination, or 0 if it has gaps
+  std::int64_t dense_count;        ///< the elements of the destination, or 0 if it has gaps
+  std::vector<Place> places = {};  ///< one for each output; only a GPU takes several
 };
 
 struct Nest {
@@ -118,6 +122,9 @@ struct Nest {
   std::vector<NestReduction> reductions;  ///< each may use the results of earlier ones
   std::optional<NestScan> scan;
   std::optional<NestScatter> scatter;
+  /// Whether each row stays within one group or task, which runs all of its reductions in turn.
+  /// Otherwise only outputs that are per row use the results, and a schedule may split the rows.
+  bool has_fused_rows = false;
 
   // Hints from the planner, which affect only speed.
   /// Run the groups from last to first, as the previous kernel left that end in the cache.
@@ -132,9 +139,8 @@ struct Nest {
   std::int64_t row_count() const { return count(0, kept); }
   std::int64_t row_length() const { return count(kept, rank()); }
 
-  /// Whether each row should stay within one group or task, which runs all of its reductions in
-  /// turn. Otherwise the nest has at most one reduction, and a schedule may split its rows.
-  bool has_fused_rows() const;
+  /// Cuts the reductions into runs, within which none needs another's result.
+  std::vector<std::span<const NestReduction>> independent_reductions() const;
   /// The result of a reduction that may be split, or else the last output.
   const Output& main_output() const;
   const Access& main_write() const { return main_output().access; }

@@ -165,7 +165,7 @@ Value NestWriter::pointer(const Access& access, const Point& point) {
 }
 
 void NestWriter::locate_outputs(const Point& point) {
-  write_offset(point);
+  offset_in(nest_.main_write(), point);
   for (const Output& output : nest_.outputs) offset_in(output.access, point);
 }
 
@@ -213,12 +213,12 @@ std::vector<Number> NestWriter::load_read(std::size_t slot, const Run& run) {
 }
 
 NestWriter::Values NestWriter::evaluate_outputs(const Run& run, const Given& given,
-                                                std::optional<std::size_t> also) {
+                                                const std::vector<std::size_t>& also) {
   std::vector<std::size_t> wanted;
   for (const Output& output : nest_.outputs) {
     if (!output.is_per_row) wanted.push_back(output.value);
   }
-  if (also) wanted.push_back(*also);
+  wanted.insert(wanted.end(), also.begin(), also.end());
   return wanted.empty() ? Values() : evaluate_all(wanted, run, given);
 }
 
@@ -248,8 +248,6 @@ Number NestWriter::argument(const Instruction& instruction) {
   }
   return ir::from_memory(instruction.type, parts);
 }
-
-Value NestWriter::write_offset(const Point& point) { return offset_in(nest_.main_write(), point); }
 
 Number NestWriter::compute(const Instruction& instruction, std::span<const Number> operands,
                            const Point& point) {

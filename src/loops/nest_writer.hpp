@@ -68,14 +68,14 @@ class NestWriter : public StepWriter {
   }
   /// The values of several instructions, at each point of a run.
   using Values = std::vector<std::vector<ir::Number>>;
-  /// Evaluates the outputs that are not per row, and then the instruction `also`.
+  /// Evaluates the outputs that are not per row, and then the instructions `also`.
   Values evaluate_outputs(const Run& run, const Given& given = {},
-                          std::optional<std::size_t> also = {});
+                          const std::vector<std::size_t>& also = {});
   void write_outputs(const Run& run, const Values& values);
   /// Whether to reuse earlier loads of the same run. All loads must then be in the outermost block.
   void keep_loads(bool keeps) { keeps_loads_ = keeps; }
-  /// The offset of the main write. Its indirect counters must have just been evaluated at `point`.
-  ir::Value write_offset(const Point& point);
+  /// The access's indirect counters must have just been evaluated at `point`.
+  ir::Value offset_in(const Access& access, const Point& point);
   ir::Value pointer(const Access& access, const Point& point = {});
   /// Hoists the outputs' offsets to here, out of the branches that store them.
   void locate_outputs(const Point& point);
@@ -88,8 +88,6 @@ class NestWriter : public StepWriter {
   const Divisor& extent_divisor(int loop);
   std::vector<ir::Number> load_read(std::size_t slot, const Run& run);
   ir::Value linear_part(const Linear& form, int unit, const Point& point, Counters& counters);
-
-  ir::Value offset_in(const Access& access, const Point& point);
   ir::Value unshifted(const Linear& form, int unit, const Point& point, Counters& counters);
   ir::Value with_constant(const Linear& form, const Point& point, Counters& counters);
   ir::Value derived_counter(std::size_t index, const Point& point, Counters& counters);

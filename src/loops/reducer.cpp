@@ -45,34 +45,70 @@ State state_of(const Number& total) {
   return total.is_pair() ? State{total.real, total.imaginary} : State{total.real};
 }
 
+void append(State& state, const State& more) {
+  state.insert(state.end(), more.begin(), more.end());
+}
+
+State selected(Value condition, State state, const State& otherwise) {
+  for (std::size_t i = 0; i < state.size(); ++i)
+    state[i] = ir::select(condition, state[i], otherwise[i]);
+  return state;
+}
+
 }  // namespace
 
-Reducer::Reducer(NestWriter& out, const NestReduction& reduction)
-    : nest_(out.nest()),
-      out_(out),
-      reduction_(reduction),
-      term_type_(nest_.program[reduction.term].type),
-      types_(state_types(reduction.kind, term_type_)) {}
+Reducer::Reducer(NestWriter& out, std::span<const NestReduction> reductions)
+    : nest_(out.nest()), out_(out) {
+  for (const NestReduction& reduction : reductions) {
+    const Type term = nest_.program[reduction.term].type;
+    const std::ptrdiff_t first = std::ssize(types_);
+    for (const Type type : state_types(reduction.kind, term)) types_.push_back(type);
+    parts_.push_back({reduction, term, first, std::ssize(types_)});
+  }
+}
 
 int Reducer::state_bytes(const Nest& nest) {
-  const NestReduction& first = nest.reductions[0];
-  return 8 * static_cast<int>(state_types(first.kind, nest.program[first.term].type).size());
+  std::size_t scalars = 0;
+  for (const NestReduction& it : nest.reductions)
+    scalars += state_types(it.kind, nest.program[it.term].type).size();
+  return 8 * static_cast<int>(scalars);
+}
+
+std::vector<std::size_t> Reducer::terms() const {
+  std::vector<std::size_t> all;
+  all.reserve(parts_.size());
+  for (const Part& part : parts_) all.push_back(part.term);
+  return all;
+}
+
+State Reducer::identity(const Part& part) {
+  State state;
+  for (auto i = part.first; i < part.end; ++i) state.push_back(out_.constant(types_[i], false));
+  state[0] = out_.constant(types_[part.first], identity_of(part.kind, types_[part.first]));
+  if (finds_position(part.kind)) state[1] = out_.constant(Type::i64, INT64_MAX);
+  return state;
 }
 
 State Reducer::identity() {
   State state;
-  for (const Type type : types_) state.push_back(out_.constant(type, false));
-  state[0] = out_.constant(types_[0], identity_of(reduction_.kind, types_[0]));
-  if (finds_position(reduction_.kind)) state[1] = out_.constant(Type::i64, INT64_MAX);
+  for (const Part& part : parts_) append(state, identity(part));
   return state;
 }
 
-State Reducer::lift(std::vector<Number> terms, const std::vector<Point>& points,
+State Reducer::lift(std::span<const std::vector<Number>> terms, const std::vector<Point>& points,
                     const std::vector<Value>& counted) {
-  const bool is_folded = reduction_.kind == Reduction::sum && kind_of(term_type_) >= Kind::floating;
+  State state;
+  for (std::size_t i = 0; i < parts_.size(); ++i)
+    append(state, lift(parts_[i], terms[i], points, counted));
+  return state;
+}
+
+State Reducer::lift(const Part& part, std::vector<Number> terms, const std::vector<Point>& points,
+                    const std::vector<Value>& counted) {
+  const bool is_folded = part.kind == Reduction::sum && kind_of(part.term_type) >= Kind::floating;
   if (is_folded) {
     for (std::size_t i = 0; i < counted.size(); ++i)
-      terms[i] = ir::choose(counted[i], terms[i], ir::zero_of(out_, term_type_));
+      terms[i] = ir::choose(counted[i], terms[i], ir::zero_of(out_, part.term_type));
     // Add these few terms in their own type and widen once, as many GPUs are slow in double.
     terms = {fold_pairwise(terms, [](const Number& a, const Number& b) {
       return ir::apply(Op::add, std::array{a, b});
@@ -80,57 +116,81 @@ State Reducer::lift(std::vector<Number> terms, const std::vector<Point>& points,
   }
   std::vector<State> states;
   for (std::size_t i = 0; i < terms.size(); ++i) {
-    State state = state_of(ir::convert(terms[i], is_complex(term_type_) ? Type::c128 : types_[0]));
-    if (finds_position(reduction_.kind))
+    State state = state_of(
+        ir::convert(terms[i], is_complex(part.term_type) ? Type::c128 : types_[part.first]));
+    if (finds_position(part.kind))
       state.push_back(
-          out_.convert(out_.value_of(nest_.indices[reduction_.position], points[i]), Type::i64));
-    while (state.size() < types_.size()) state.push_back(out_.constant(Type::f64, -0.0));
-    states.push_back(is_folded || counted.empty() ? state : only_if(counted[i], state));
+          out_.convert(out_.value_of(nest_.indices[part.position], points[i]), Type::i64));
+    while (std::ssize(state) < part.end - part.first)
+      state.push_back(out_.constant(Type::f64, -0.0));
+    states.push_back(is_folded || counted.empty() ? state
+                                                  : selected(counted[i], state, identity(part)));
   }
-  return fold_pairwise(states, [&](const State& a, const State& b) { return combine(a, b); });
+  return fold_pairwise(states, [&](const State& a, const State& b) { return combine(part, a, b); });
 }
 
 State Reducer::only_if(Value counts, State state) {
-  const State nothing = identity();
-  for (std::size_t i = 0; i < state.size(); ++i)
-    state[i] = ir::select(counts, state[i], nothing[i]);
-  return state;
+  return selected(counts, std::move(state), identity());
 }
 
 State Reducer::combine(const State& a, const State& b) {
-  if (finds_position(reduction_.kind)) {
+  State state;
+  for (const Part& part : parts_) append(state, combine(part, part.of(a), part.of(b)));
+  return state;
+}
+
+State Reducer::combine(const Part& part, const State& a, const State& b) {
+  if (finds_position(part.kind)) {
     // NaN wins, and ties go to the earlier position, so the order of combining does not matter.
     const Value a_is_nan = ir::call(Op::isnan, {a[0]});
     const Value b_is_nan = ir::call(Op::isnan, {b[0]});
     const Value better =
-        (seeks_least(reduction_.kind) ? b[0] < a[0] : b[0] > a[0]) | (b_is_nan & !a_is_nan);
+        (seeks_least(part.kind) ? b[0] < a[0] : b[0] > a[0]) | (b_is_nan & !a_is_nan);
     const Value take = better | ((ir::equal(a[0], b[0]) | (a_is_nan & b_is_nan)) & (b[1] < a[1]));
     return {ir::select(take, b[0], a[0]), ir::select(take, b[1], a[1])};
   }
-  State state = state_of(ir::apply(operation_of(reduction_.kind),
-                                   std::array{total_of(a, term_type_), total_of(b, term_type_)}));
+  State state =
+      state_of(ir::apply(operation_of(part.kind),
+                         std::array{total_of(a, part.term_type), total_of(b, part.term_type)}));
   const std::size_t parts = state.size();
-  for (std::size_t i = 0; parts + i < types_.size(); ++i) {  // Knuth's TwoSum
+  for (std::size_t i = 0; parts + i < a.size(); ++i) {  // Knuth's TwoSum
     const Value share = state[i] - a[i];
     state.push_back(a[parts + i] + b[parts + i] + ((a[i] - (state[i] - share)) + (b[i] - share)));
   }
   return state;
 }
 
-Number Reducer::finish(const State& state) {
+Number Reducer::finish(const Part& part, const State& state) {
   State total = state;
   for (std::size_t i = 0, parts = state.size() / 2;
-       is_compensated(reduction_.kind, term_type_) && i < parts; ++i) {
+       is_compensated(part.kind, part.term_type) && i < parts; ++i) {
     total[i] = ir::select(ir::call(Op::isfinite, {state[parts + i]}), state[i] + state[parts + i],
                           state[i]);
   }
-  if (finds_position(reduction_.kind)) return state[1];
-  if (needs_order(reduction_.kind)) return out_.convert(state[0], term_type_);
-  return total_of(total, term_type_);
+  if (finds_position(part.kind)) return state[1];
+  if (needs_order(part.kind)) return out_.convert(state[0], part.term_type);
+  return total_of(total, part.term_type);
 }
 
-Number Reducer::result(const State& state, const Point& point) {
-  return out_.evaluate(nest_.main_output().value, {point}, {{reduction_.result, finish(state)}})[0];
+NestWriter::Given Reducer::finish(const State& state) {
+  NestWriter::Given results;
+  for (const Part& part : parts_) results[part.result] = finish(part, part.of(state));
+  return results;
+}
+
+void Reducer::write_results(std::span<const State> states, const Run& run) {
+  std::vector<const Output*> outputs;
+  std::vector<std::size_t> wanted;
+  for (const Output& output : nest_.outputs) {
+    if (output.is_per_row) wanted.push_back(outputs.emplace_back(&output)->value);
+  }
+  // All loads come before any store, which might alias them.
+  NestWriter::Values values(wanted.size());
+  for (int lane = 0; lane < run.width; ++lane) {
+    const NestWriter::Values own = out_.evaluate_all(wanted, {run.at(lane)}, finish(states[lane]));
+    for (std::size_t i = 0; i < own.size(); ++i) values[i].push_back(own[i][0]);
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) out_.write(outputs[i]->access, run, values[i]);
 }
 
 State Reducer::shuffle(State state, Value item) {

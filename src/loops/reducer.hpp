@@ -8,25 +8,29 @@ namespace weft::detail {
 /// A partial result of a reduction, as a few real scalars.
 using State = std::vector<ir::Value>;
 
-/// Floats accumulate in double, and doubles use compensated summation, so that the error of a sum
-/// does not grow with its length.
+/// Runs some reductions side by side, with one state for all. Floats accumulate in double, and
+/// doubles use compensated summation, so that the error of a sum does not grow with its length.
 class Reducer {
  public:
-  Reducer(NestWriter& out, const NestReduction& reduction);
+  Reducer(NestWriter& out, std::span<const NestReduction> reductions);
 
-  /// The size in memory of a state of the nest's first reduction.
+  /// The size in memory of a state of all the nest's reductions.
   static int state_bytes(const Nest& nest);
 
+  /// The instruction that each reduction reduces.
+  std::vector<std::size_t> terms() const;
   State identity();
-  /// Reduces terms, each at its point, to a state. `counted`, if given, masks the terms.
-  State lift(std::vector<ir::Number> terms, const std::vector<Point>& points,
+  /// Reduces terms, each at its point, to a state. There is a list of them for each reduction.
+  /// `counted`, if given, masks the terms.
+  State lift(std::span<const std::vector<ir::Number>> terms, const std::vector<Point>& points,
              const std::vector<ir::Value>& counted = {});
   /// The state where `counts` holds, and the identity elsewhere.
   State only_if(ir::Value counts, State state);
   State combine(const State& a, const State& b);
-  ir::Number finish(const State& state);
-  /// Finishes a state, and evaluates the nest's main output from it at `point`.
-  ir::Number result(const State& state, const Point& point);
+  /// The result of each reduction, by its `reduced` instruction.
+  NestWriter::Given finish(const State& state);
+  /// Finishes a state for each point of the run, and writes the outputs that are per row.
+  void write_results(std::span<const State> states, const Run& run);
   /// The state that another item of the subgroup holds.
   State shuffle(State state, ir::Value item);
 
@@ -50,10 +54,23 @@ class Reducer {
   void fold_lanes(const State& arrays, int lanes);
 
  private:
+  /// One of the reductions, whose scalars are `[first, end)` of a state.
+  struct Part : NestReduction {
+    Type term_type;
+    std::ptrdiff_t first, end;
+
+    State of(const State& all) const { return {all.begin() + first, all.begin() + end}; }
+  };
+
+  State identity(const Part& part);
+  State lift(const Part& part, std::vector<ir::Number> terms, const std::vector<Point>& points,
+             const std::vector<ir::Value>& counted);
+  static State combine(const Part& part, const State& a, const State& b);
+  ir::Number finish(const Part& part, const State& state);
+
   const Nest& nest_;
   NestWriter& out_;
-  NestReduction reduction_;
-  Type term_type_;
+  std::vector<Part> parts_;
   std::vector<Type> types_;
 };
 

@@ -47,8 +47,8 @@ struct SchedulePrinter {
     return text("{} tiles_per_split={}", tile(it.tiling), it.tiles_per_split);
   }
   std::string operator()(const GpuScatter& it) const {
-    return text("unroll={} points={}{}", it.unroll, it.points_per_group,
-                flag(it.privatises, "privatised"));
+    return text("unroll={} points={}{}{}", it.unroll, it.points_per_group,
+                flag(it.privatises, "privatised"), flag(it.interleaves, "interleaved"));
   }
   std::string operator()(const CpuMap& it) const {
     return text("lanes={} block=({}, {}){}{}", it.lanes, it.height, it.width,
@@ -65,6 +65,9 @@ struct SchedulePrinter {
   }
   std::string operator()(const CpuScatter& it) const {
     return text("lanes={} points={}", it.lanes, it.points_per_task);
+  }
+  std::string operator()(const CpuBucketedScatter& it) const {
+    return text("lanes={} points={} buckets={}", it.lanes, it.points_per_task, it.buckets);
   }
 };
 

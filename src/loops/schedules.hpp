@@ -122,6 +122,9 @@ struct GpuScatter {
   int unroll = 1;
   /// Whether each group first adds into its own copy of the destination, in local memory.
   bool privatises = false;
+  /// Whether neighbouring items issue the several updates of one point, which they exchange through
+  /// local memory. Atomics that fall in one sector then go to the cache as one request.
+  bool interleaves = false;
 
   bool operator==(const GpuScatter&) const = default;
 };
@@ -149,7 +152,7 @@ struct CpuReduction {
   bool operator==(const CpuReduction&) const = default;
 };
 
-/// A task sweeps each of its rows once for each reduction, and once more for the outputs.
+/// A task sweeps each of its rows once for each run of reductions, and once more for the outputs.
 struct CpuFusedRows {
   /// The longest row of terms that can be cached, so that it stays in the L1 cache.
   static constexpr int max_cached_bytes = 32 << 10;
@@ -179,9 +182,20 @@ struct CpuScatter {
   bool operator==(const CpuScatter&) const = default;
 };
 
+/// Tasks sort the updates of their points into buckets, each a range of the dense destination. A
+/// task for each bucket then applies its updates in their original order.
+struct CpuBucketedScatter {
+  int points_per_task;
+  std::int64_t tasks_per_batch;  ///< whose updates are held in memory at once
+  int buckets;
+  int lanes = 1;
+
+  bool operator==(const CpuBucketedScatter&) const = default;
+};
+
 using Schedule = std::variant<GpuMap, GpuTiledMap, GpuReduction, GpuTiledReduction, GpuFusedRows,
                               GpuChainedScan, GpuColumnScan, GpuTiledScan, GpuScatter, CpuMap,
-                              CpuReduction, CpuFusedRows, CpuScan, CpuScatter>;
+                              CpuReduction, CpuFusedRows, CpuScan, CpuScatter, CpuBucketedScatter>;
 
 Schedule choose_schedule(const Nest& nest, const Target& target);
 /// Adds the nest's kernels, launches and temporaries to the plan.

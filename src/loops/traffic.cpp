@@ -79,4 +79,14 @@ void finish_traffic(const std::vector<std::optional<BufferRef>>& buffers, Plan& 
   }
 }
 
+PlanCost cost_of(const Plan& plan) {
+  PlanCost cost;
+  for (std::size_t step = 0; const Note& note : plan.notes) {
+    const std::int64_t before = cost.launches;
+    for (; step < note.end_step; ++step) cost.launches += plan.steps[step].control ? 0 : 1;
+    if (cost.launches > before) cost.bytes += note.bytes_read + note.bytes_written;
+  }
+  return cost;
+}
+
 }  // namespace weft::detail

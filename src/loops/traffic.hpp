@@ -16,4 +16,11 @@ void note_traffic(const std::vector<BufferRef>& buffers, std::size_t first, Plan
 /// Gives a layout to each access whose addresses are not linear, once all buffers are known.
 void finish_traffic(const std::vector<std::optional<BufferRef>>& buffers, Plan& plan);
 
+/// The work of one run of a plan, by its notes. The bodies of conds and loops are not counted.
+struct PlanCost {
+  std::int64_t launches = 0;
+  std::int64_t bytes = 0;  ///< read and written
+};
+PlanCost cost_of(const Plan& plan);
+
 }  // namespace weft::detail

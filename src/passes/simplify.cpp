@@ -59,13 +59,6 @@ IndexMap canonical(IndexMap map) {
   return map;
 }
 
-bool are_equal(const IndexMap& a, const IndexMap& b) {
-  const auto tie = [](const IndexMap::Source& source) {
-    return std::tie(source.start, source.step, source.axis);
-  };
-  return a.shape == b.shape && std::ranges::equal(a.sources, b.sources, {}, tie, tie);
-}
-
 /// The reshape as an index map, if the two shapes differ only in axes of extent 1.
 std::optional<IndexMap> unit_axes_map(const Shape& from, const Shape& to) {
   IndexMap map{to, {}};
@@ -142,8 +135,6 @@ class Simplifier {
     }
     map = canonical(std::move(map));
     if (is_identity(map, source->shape)) return source;
-    const auto* update = source->as<node::Update>();
-    if (update != nullptr && are_equal(update->map, map)) return source->operands[1];
     const Formula result = plain_node(node::Reindex{map}, source->type, map.shape, {source});
     return source->as<node::Reshape>() != nullptr && keeps_order(*result)
                ? reshaped(source, map.shape)

@@ -3,8 +3,7 @@
 
 #include "core/layout.hpp"
 #include "graph/key_writer.hpp"
-#include "passes/scatter_windows.hpp"
-#include "plan/grouping.hpp"
+#include "passes/in_place.hpp"
 #include "plan/planner.hpp"
 #include "weft/detail/formula.hpp"
 
@@ -65,7 +64,7 @@ PortedFunction function_of_tuple(const Graph& graph) {
 }
 
 BoundFunction::BoundFunction(const Function& function, Ports ports)
-    : ports_(std::move(ports)), root_(bind(with_scatter_windows(function))), graph_(root_) {}
+    : ports_(std::move(ports)), root_(bind(function)), graph_(root_) {}
 
 /// Equal views get one node, so that a kernel loads them once.
 Formula BoundFunction::view_node(node::ParameterView view) {
@@ -110,6 +109,12 @@ Formula BoundFunction::bind_node(const Formula& node) {
     if (operands[i]->operands.empty() && !is_multi_output(*operands[i]) &&
         !(takes_memory && has_memory))
       operands[i] = copy_of(operands[i]);
+    // Each update of a constant array gets its own fill, instead of a copy of a shared one.
+    const bool is_base =
+        is_multi_output(*node) ? changes_operand(*node, i) : is_change(*node) && takes_memory;
+    const Node& operand = *operands[i];
+    if (is_base && operand.as<node::Reindex>() != nullptr && operand.operands[0]->shape.empty())
+      operands[i] = plain_node(operand.action, operand.type, operand.shape, operand.operands);
   }
   return remade(node, std::move(operands));
 }
@@ -157,17 +162,6 @@ std::optional<std::size_t> BoundFunction::parameter_of(const node::Argument* arg
 std::optional<Graph::Index> BoundFunction::result(std::size_t number) const {
   const std::optional<std::size_t>& position = result_operands_[number];
   return position ? std::optional(graph_.operands(graph_.root())[*position]) : std::nullopt;
-}
-
-std::vector<std::optional<std::size_t>> BoundFunction::regions() const {
-  std::vector<std::optional<std::size_t>> all(graph_.size());
-  for (Graph::Index index = 0; index < graph_.size(); ++index) {
-    if (const auto* view = graph_[index].as<node::ParameterView>()) all[index] = view->region;
-  }
-  for (std::size_t number = 0; number < ports_.results.size(); ++number) {
-    if (const auto index = result(number)) all[*index] = ports_.results[number].region;
-  }
-  return all;
 }
 
 Hash BoundFunction::key(Device device) const {

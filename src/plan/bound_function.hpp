@@ -53,8 +53,6 @@ class BoundFunction {
   /// The node of a result, or none if nothing needs writing. If the port is dense, the node may
   /// have another shape with the same elements.
   std::optional<Graph::Index> result(std::size_t number) const;
-  /// For each node, the region that it is a view of, or that it replaces as a result.
-  std::vector<std::optional<std::size_t>> regions() const;
 
  private:
   Formula bind(const Function& function);

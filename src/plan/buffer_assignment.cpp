@@ -16,29 +16,29 @@ using Index = Graph::Index;
 class BufferAssigner {
  public:
   BufferAssigner(const BoundFunction& function, std::vector<FusionGroup> groups,
-                 const Target& target)
+                 const FusionRules& rules)
       : function_(function),
         graph_(function.graph()),
-        planner_(graph_, target),
+        rules_(rules),
+        planner_(graph_, rules.target),
         groups_(std::move(groups)),
         last_read_(graph_.size()),
         is_result_(graph_.size()),
-        preferred_(graph_.size()) {}
+        preferred_(graph_.size()),
+        regions_(graph_.size()) {}
 
   Plan run() {
     note_reads();
     note_preferred_buffers();
     for (current_ = 0; current_ < groups_.size(); ++current_) {
-      bytes_written_ = 0;
+      planner_.note = note_for(groups_[current_]);
       add_steps(groups_[current_]);
-      add_note(groups_[current_]);
+      planner_.end_note();
     }
     for (std::size_t number = 0; number < results().size(); ++number) {
       const std::optional<Index> node = function_.result(number);
       if (!node || buffer_of(*node).slot == result_buffer(number, *node).slot) continue;
-      planner_.compute(*node, result_buffer(number, *node));
-      const std::int64_t bytes = byte_count(results()[number].layout);
-      planner_.plan.notes.push_back({planner_.plan.steps.size(), {}, bytes, bytes});
+      planner_.copy(*node, result_buffer(number, *node));
     }
     restrict_in_place();
     for (const Port& port : results()) planner_.plan.result_regions.push_back(port.region);
@@ -49,11 +49,6 @@ class BufferAssigner {
   const std::vector<Port>& results() const { return function_.ports().results; }
   const BufferRef& buffer_of(Index index) const { return planner_.buffers[index].value(); }
 
-  std::optional<std::size_t> region_of(Index index) const {
-    const auto* view = graph_[index].as<node::ParameterView>();
-    return view != nullptr ? view->region : std::nullopt;
-  }
-
   /// Narrows `Plan::in_place`, which tells a statement whether its result may be one of its inputs.
   /// `Planner::schedule` has checked each loop nest by itself. Across groups, the input must be
   /// viewed whole, and not be read once the result is written. An update or a multi-output
@@ -62,10 +57,12 @@ class BufferAssigner {
     const std::vector<Port>& parameters = function_.ports().parameters;
     for (Index index = 0; index < graph_.size(); ++index) {
       const auto* view = graph_[index].as<node::ParameterView>();
-      if (view == nullptr || view->source >= parameters.size()) continue;
+      if (view == nullptr || view->source >= parameters.size() ||
+          buffer_of(index).slot.role != Slot::Role::input)
+        continue;
       const std::size_t last = last_read_[index];
-      const Node& reader = graph_[groups_[last].members[0]];
-      const bool updates = is_change(reader) || is_multi_output(reader);
+      const bool updates =
+          !groups_[last].bases.empty() || is_multi_output(graph_[groups_[last].members[0]]);
       if (view->offset != 0 || view->layout != parameters[view->source].layout ||
           last > first_result_write_ || (last == first_result_write_ && updates))
         planner_.plan.in_place[buffer_of(index).slot.index] = false;
@@ -74,13 +71,17 @@ class BufferAssigner {
 
   void note_reads() {
     for (std::size_t number = 0; number < groups_.size(); ++number) {
-      const auto note = [&](Index index) {
-        last_read_[index] = number;
-        if (const auto region = region_of(index)) last_region_read_[*region] = number;
-      };
-      for (const Read& read : groups_[number].reads) note(read.node);
-      std::ranges::for_each(groups_[number].bases, note);
+      for (const Index source : sources_of(groups_[number])) last_read_[source] = number;
     }
+    for (Index index = 0; index < graph_.size(); ++index) {
+      const auto* view = graph_[index].as<node::ParameterView>();
+      if (view != nullptr && view->region) add_to_region(index, *view->region);
+    }
+  }
+
+  void add_to_region(Index index, std::size_t region) {
+    regions_[index] = region;
+    tenants_[region].push_back(index);
   }
 
   /// Compute each result directly in its output buffer, and pass that preference back through
@@ -94,7 +95,13 @@ class BufferAssigner {
       const std::optional<Index> node = function_.result(number);
       const std::optional<std::size_t>& region = results()[number].region;
       if (node) is_result_[*node] = true;
-      if (node && (!region || writers[*region] == 1)) preferred_[*node] = number;
+      if (!node) continue;
+      if (region && writers[*region] > 1) {
+        has_results_without_buffers_ = true;
+        continue;
+      }
+      preferred_[*node] = number;
+      if (region) result_in_[*region] = number;
     }
     for (Index index = graph_.size(); index-- > 0;) {
       if (const auto* output = graph_[index].as<node::GetResult>())
@@ -103,9 +110,12 @@ class BufferAssigner {
     for (std::size_t number = groups_.size(); number-- > 0;) {
       const Index root = groups_[number].members[0];
       const auto pass_on = [&](std::optional<Index> change, Index base) {
-        if (change && is_reusable(base, number)) preferred_[base] = preferred_[*change];
+        if (change && is_last_use(base, number)) preferred_[base] = preferred_[*change];
       };
-      if (is_change(graph_[root])) pass_on(root, groups_[number].bases[0]);
+      for (std::size_t i = groups_[number].members.size(); i-- > 0;) {
+        const Index member = groups_[number].members[i];
+        if (is_change(graph_[member])) pass_on(member, base_of(member));
+      }
       for (std::size_t i = 0; is_multi_output(graph_[root]) && i < graph_.operands(root).size();
            ++i) {
         if (changes_operand(graph_[root], i))
@@ -119,17 +129,50 @@ class BufferAssigner {
     return found == get_results_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  /// Whether group `number` may overwrite the base: it is the last user, and does not also read it.
-  bool is_reusable(Index base, std::size_t number) const {
+  Index base_of(Index change) const { return graph_.operands(change)[base_number(graph_[change])]; }
+
+  /// Whether group `number` is the last user of the base, and updating it spoils none of its reads.
+  bool is_last_use(Index base, std::size_t number) const {
     const FusionGroup& group = groups_[number];
-    const std::optional<std::size_t> region = region_of(base);
-    const auto shares = [&](Index other) {
-      return other == base || (region && region_of(other) == region);
-    };
-    return !is_result_[base] &&
-           (region ? last_region_read_.at(*region) : last_read_[base]) == number &&
-           std::ranges::count_if(group.bases, shares) == 1 &&
-           std::ranges::none_of(group.reads, shares, &Read::node);
+    return !is_result_[base] && last_read_[base] == number &&
+           std::ranges::count(group.bases, base) == 1 &&
+           std::ranges::none_of(group.reads, [&](const Read& read) {
+             return read.node == base && rules_.is_spoiled(read, group);
+           });
+  }
+
+  /// Prepares for the current group to overwrite a region, where `is_spoiled` tells which of its
+  /// own reads that would harm. The views that are still needed are copied out, if they have fewer
+  /// than `max_elements` in all. Otherwise it returns false, and does nothing.
+  template <class IsSpoiled>
+  bool vacate(std::size_t region, std::optional<Index> base, std::int64_t max_elements,
+              const IsSpoiled& is_spoiled) {
+    const FusionGroup& group = groups_[current_];
+    std::vector<Index>& tenants = tenants_[region];
+    std::erase_if(tenants, [&](Index it) { return last_read_[it] < current_ || !regions_[it]; });
+    std::vector<Index> needed;
+    for (const Index tenant : tenants) {
+      const auto harms = [&](const Read& read) { return read.node == tenant && is_spoiled(read); };
+      if (tenant == base ||
+          (last_read_[tenant] == current_ && std::ranges::none_of(group.reads, harms) &&
+           std::ranges::count(group.bases, tenant) == 0))
+        continue;
+      max_elements -= count_of(graph_[tenant].shape);
+      // The group's bases, and a multi-output node's operands, may already have their buffers.
+      if (max_elements <= 0 || !is_array_leaf(graph_[tenant]) ||
+          std::ranges::count(group.bases, tenant) > 0 ||
+          (is_multi_output(graph_[group.members[0]]) &&
+           std::ranges::count(group.reads, tenant, &Read::node) > 0))
+        return false;
+      needed.push_back(tenant);
+    }
+    for (const Index view : needed) {
+      const BufferRef saved = planner_.temporary_for(view);
+      planner_.copy(view, saved);
+      planner_.buffers[view] = saved;
+      regions_[view].reset();
+    }
+    return true;
   }
 
   BufferRef result_buffer(std::size_t number, Index index) const {
@@ -140,28 +183,28 @@ class BufferAssigner {
             port.misalignment};
   }
 
-  /// Whether the node is a view of exactly the memory of this result buffer.
+  /// Whether the node lies in exactly the memory of this result buffer.
   bool coincides(Index index, const BufferRef& buffer) const {
+    const Layout& layout = buffer_of(index).layout;
     const auto* view = graph_[index].as<node::ParameterView>();
-    if (view == nullptr || view->source != results()[buffer.slot.index].region || view->offset != 0)
+    if (view == nullptr ? buffer_of(index).slot != buffer.slot
+                        : view->source != results()[buffer.slot.index].region || view->offset != 0)
       return false;
-    const Layout& layout = view->layout;
     return layout == buffer.layout ||
            (layout.shape == buffer.layout.shape && is_dense(layout) && is_dense(buffer.layout));
   }
 
-  /// Whether the current group can write this result buffer without destroying a later read.
-  bool may_write(const BufferRef& buffer) const {
+  /// Whether the current group can write this result buffer without destroying a later read. If the
+  /// write `is_direct`, each point of the group's kernel stores one element.
+  bool may_write(const BufferRef& buffer, bool is_direct) {
     const std::optional<std::size_t>& region = results()[buffer.slot.index].region;
-    const auto last = region ? last_region_read_.find(*region) : last_region_read_.end();
-    if (last == last_region_read_.end() || last->second != current_)
-      return last == last_region_read_.end() || last->second < current_;
     const FusionGroup& group = groups_[current_];
-    const auto is_safe = [&](const Read& read) {
-      return region_of(read.node) != region || (read.is_aligned && coincides(read.node, buffer));
-    };
-    return group.form != FusionGroup::Form::alone && buffer.layout.shape == group.shape &&
-           std::ranges::all_of(group.reads, is_safe);
+    const Shape& shape = buffer.layout.shape;
+    is_direct = is_direct && group.form != FusionGroup::Form::alone &&
+                (shape == group.shape || group.form == FusionGroup::Form::split);
+    return !region || vacate(*region, std::nullopt, count_of(shape) / 2, [&](const Read& read) {
+      return !is_direct || !read.is_aligned || !coincides(read.node, buffer);
+    });
   }
 
   std::optional<BufferRef> preferred_buffer(std::optional<Index> index, bool needs_plain) const {
@@ -172,23 +215,45 @@ class BufferAssigner {
 
   BufferRef new_buffer(std::optional<Index> index, Index model, bool needs_plain) {
     const std::optional<BufferRef> preferred = preferred_buffer(index, needs_plain);
-    bytes_written_ += count_of(graph_[model].shape) * size_of(graph_[model].type);
-    if (!preferred || !may_write(*preferred)) return planner_.temporary_for(model);
+    if (!preferred || !may_write(*preferred, index == model)) return planner_.temporary_for(model);
     first_result_write_ = std::min(first_result_write_, current_);
     return *preferred;
+  }
+
+  /// The base's own memory, if the current group may update it there. A parameter's memory is
+  /// written as the result that replaces it, and may hold other values until that result is due.
+  std::optional<BufferRef> reused_buffer(std::optional<Index> change, Index base,
+                                         bool needs_plain) {
+    if (!is_last_use(base, current_) || (needs_plain && !is_plain(buffer_of(base))))
+      return std::nullopt;
+    const std::optional<std::size_t> region = regions_[base];
+    if (!region) {
+      if (buffer_of(base).slot.role == Slot::Role::input) return std::nullopt;
+      return buffer_of(base);
+    }
+    const auto result = result_in_.find(*region);
+    if (result == result_in_.end()) return std::nullopt;
+    // A value that stays in the wrong result's memory would be lost when that result is written.
+    const bool is_bound_elsewhere = change && preferred_[*change]
+                                        ? preferred_[*change] != result->second
+                                        : has_results_without_buffers_;
+    const BufferRef buffer = result_buffer(result->second, base);
+    const auto is_spoiled = [&](const Read& read) {
+      return rules_.is_spoiled(read, groups_[current_]);
+    };
+    if (is_bound_elsewhere || !coincides(base, buffer) ||
+        !vacate(*region, base, count_of(graph_[base].shape), is_spoiled))
+      return std::nullopt;
+    if (change) add_to_region(*change, *region);
+    return buffer;
   }
 
   /// A buffer that holds the base's elements and may be overwritten: its own, or else a copy.
   BufferRef buffer_to_change(std::optional<Index> change, Index base, bool needs_plain) {
     if (graph_[base].as<node::Undef>() != nullptr) return new_buffer(change, base, needs_plain);
-    const BufferRef& own = buffer_of(base);
-    if (is_reusable(base, current_) && (!needs_plain || is_plain(own))) {
-      if (own.slot.role != Slot::Role::input) return own;
-      const std::optional<BufferRef> preferred = preferred_buffer(change, needs_plain);
-      if (preferred && coincides(base, *preferred)) return *preferred;
-    }
+    if (std::optional<BufferRef> own = reused_buffer(change, base, needs_plain)) return *own;
     BufferRef buffer = new_buffer(change, base, needs_plain);
-    planner_.compute(base, buffer);
+    planner_.copy(base, buffer);
     return buffer;
   }
 
@@ -206,19 +271,37 @@ class BufferAssigner {
     if (const auto* update = node.as<node::Update>())
       planner_.compute(graph_.operands(root)[1], part_of(buffer, update->map));
     else planner_.compute(root, buffer);
-    if (is_change(node)) bytes_written_ += count_of(node.operands[1]->shape) * size_of(node.type);
     planner_.buffers[root] = buffer;
   }
 
   /// A member that only its own group reads stays in registers.
+  bool is_stored(Index member) const {
+    return is_result_[member] || last_read_[member] > current_ || is_change(graph_[member]) ||
+           groups_[current_].members.size() == 1;
+  }
+
   void add_shared_kernel(const FusionGroup& group) {
-    std::vector<std::pair<Index, BufferRef>> writes;
+    std::vector<std::pair<Index, BufferRef>> writes, made;
     for (const Index member : group.members) {
-      if (is_result_[member] || last_read_[member] > current_)
-        writes.emplace_back(member, new_buffer(member, member, false));
+      const auto* update = graph_[member].as<node::Update>();
+      if (update == nullptr) continue;
+      // An earlier Update of the group has not been written yet, so it cannot be copied.
+      const Index base = base_of(member);
+      const bool continues = std::ranges::count(group.members, base) > 0;
+      if (continues && regions_[base]) add_to_region(member, regions_[base].value());
+      planner_.buffers[member] =
+          continues ? buffer_of(base) : buffer_to_change(member, base, false);
+      writes.emplace_back(stored_node(member, graph_), part_of(buffer_of(member), update->map));
     }
-    planner_.schedule(lower_together(graph_, planner_.buffers, writes, group.shape, group.kept));
-    for (const auto& [member, buffer] : writes) planner_.buffers[member] = buffer;
+    for (const Index member : group.members) {
+      if (is_stored(member) && !is_change(graph_[member]))
+        writes.push_back(made.emplace_back(member, new_buffer(member, member, false)));
+    }
+    Nest nest = lower_together(graph_, planner_.buffers, writes, group.shape, group.kept,
+                               planner_.target().has_groups());
+    nest.has_fused_rows = group.form == FusionGroup::Form::rows;
+    planner_.schedule(std::move(nest));
+    for (const auto& [member, buffer] : made) planner_.buffers[member] = buffer;
   }
 
   void add_multi_output(Index root) {
@@ -243,38 +326,45 @@ class BufferAssigner {
     }
   }
 
-  void add_note(const FusionGroup& group) {
-    Note note{planner_.plan.steps.size(), {}, bytes_read(group, graph_), bytes_written_};
+  Note note_for(const FusionGroup& group) const {
+    Note note{0, {}, bytes_read(group, graph_), 0};
+    for (const Index member : group.members) {
+      if (is_stored(member)) note.bytes_written += bytes_written(member, graph_);
+    }
     std::vector<Index> fused = group.fused;
     std::ranges::sort(fused);
     fused.erase(std::unique(fused.begin(), fused.end()), fused.end());
     for (const Index index : fused) {
       if (const char* name = operation_name(graph_[index])) note.operations.push_back(name);
     }
-    planner_.plan.notes.push_back(std::move(note));
+    return note;
   }
 
   const BoundFunction& function_;
   const Graph& graph_;
+  const FusionRules& rules_;
   Planner planner_;
   std::vector<FusionGroup> groups_;
   std::vector<std::size_t> last_read_;  ///< by node, the last group that reads it
-  std::map<std::size_t, std::size_t> last_region_read_;
   std::vector<bool> is_result_;
   /// For each node, the result in whose buffer it should be computed.
   std::vector<std::optional<std::size_t>> preferred_;
+  /// For each node, the region in whose memory it lies; and for each region, those nodes.
+  std::vector<std::optional<std::size_t>> regions_;
+  std::map<std::size_t, std::vector<Index>> tenants_;
+  std::map<std::size_t, std::size_t> result_in_;  ///< by region, the only result that replaces it
+  bool has_results_without_buffers_ = false;      ///< as they overlap, and are copied at the end
   /// The GetResult nodes, by their producer and the number of the result.
   std::map<std::pair<Index, std::size_t>, Index> get_results_;
   std::size_t first_result_write_ = SIZE_MAX;  ///< the first group that is given a result's buffer
   std::size_t current_ = 0;
-  std::int64_t bytes_written_ = 0;
 };
 
 }  // namespace
 
 Plan assign_buffers_and_schedule(const BoundFunction& function, std::vector<FusionGroup> groups,
-                                 const Target& target) {
-  return BufferAssigner(function, std::move(groups), target).run();
+                                 const FusionRules& rules) {
+  return BufferAssigner(function, std::move(groups), rules).run();
 }
 
 }  // namespace weft::detail

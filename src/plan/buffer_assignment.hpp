@@ -10,6 +10,6 @@ namespace weft::detail {
 /// A result that replaces a parameter is written in place if nothing reads the old elements later.
 /// Otherwise it is computed in a temporary, and copied at the end.
 Plan assign_buffers_and_schedule(const BoundFunction& function, std::vector<FusionGroup> groups,
-                                 const Target& target);
+                                 const FusionRules& rules);
 
 }  // namespace weft::detail

@@ -1,11 +1,9 @@
-// The rules of fusion, and the greedy pass that applies them.
+// The rules of fusion: what each materialised node reads, and which may share a kernel.
 #include "plan/grouping.hpp"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
-#include "core/layout.hpp"
 #include "graph/op_def.hpp"
 
 namespace weft::detail {
@@ -14,8 +12,8 @@ namespace {
 using Index = Graph::Index;
 /// Each member adds stores and live registers to the kernel.
 constexpr std::size_t max_members = 12;
-/// How many recent groups a node tries to join. The bound keeps fusion linear in the graph's size.
-constexpr std::size_t max_candidates = 8;
+/// Updates may be more, as each would otherwise take a launch.
+constexpr std::size_t max_updates = 32;
 
 // A fused row is reduced by one group or thread, which saves passes through memory but limits
 // parallelism to the number of rows.
@@ -27,9 +25,35 @@ constexpr std::int64_t min_host_row_length = 16;
 /// Longer rows must be enough to occupy a quarter of the GPU.
 constexpr std::int64_t max_short_row_length = 1 << 14;
 
+/// A split reduction stores and shares its terms only if they lie in runs of this many. Shorter
+/// runs need the schedules that serve one reduction alone.
+constexpr std::int64_t min_split_run = 32;
+
+bool ascends(const IndexMap& map) {
+  Axes axes;
+  for (const IndexMap::Source& source : map.sources) {
+    if (source.step != 0) axes.push_back(source.axis);
+  }
+  return std::ranges::is_sorted(axes);
+}
+
 bool has_own_schedule(const Node& node) {
-  return is_multi_output(node) || is_change(node) || is_assembled(node) || op_of(node) != nullptr ||
+  if (const auto* update = node.as<node::Update>()) return !ascends(update->map);
+  return is_multi_output(node) || is_change(node) || op_of(node) != nullptr ||
          node.as<node::Scan>() != nullptr || node.as<node::Undef>() != nullptr;
+}
+
+bool suits_splitting(const Shape& shape, const Shape& kept) {
+  std::int64_t reduced_run = 1, kept_run = 1;
+  for (int axis = shape.rank(); axis-- > 0 && kept[axis] == 1;) reduced_run *= shape[axis];
+  for (int axis = shape.rank(); axis-- > 0 && kept[axis] == shape[axis];) kept_run *= shape[axis];
+  return kept != shape && std::max(reduced_run, kept_run) >= min_split_run;
+}
+
+template <class T>
+void sort_uniquely(std::vector<T>& list) {
+  std::ranges::sort(list);
+  list.erase(std::unique(list.begin(), list.end()), list.end());
 }
 
 /// Whether the reduced axes are the last ones, and their rows are worth fusing.
@@ -46,65 +70,34 @@ bool suits_rows(const Shape& shape, const Shape& kept, const Target& target) {
   return rows >= (length <= max_short_row_length ? min_rows : target.parallel_groups / 4);
 }
 
-class Grouper {
- public:
-  explicit Grouper(const FusionRules& rules)
-      : rules_(rules), graph_(rules.graph), group_of_(graph_.size()) {}
-
-  std::vector<FusionGroup> run() {
-    for (Index index = 0; index < graph_.root(); ++index) {
-      if (graph_[index].as<node::GetResult>() != nullptr)
-        group_of_[index] = group_of_[graph_.operands(index)[0]];
-      else if (rules_.materialised[index]) place(rules_.describe(index));
+/// Follows each path from the root's operands down to memory.
+void find_reads(std::vector<Read> pending, const FusionRules& rules, FusionGroup& group) {
+  const Graph& graph = rules.graph;
+  std::set<std::pair<Index, bool>> computed;
+  for (std::set<Read> seen; !pending.empty();) {
+    Read next = pending.back();
+    pending.pop_back();
+    const Node& node = graph[next.node];
+    const bool is_in_memory = rules.materialised[next.node] || is_array_leaf(node);
+    if (!is_in_memory)
+      std::tie(next.view, next.is_view_aligned) = std::tie(next.node, next.is_aligned);
+    if (!seen.insert(next).second) continue;
+    if (is_in_memory) {
+      group.reads.push_back(next);
+      continue;
     }
-    return std::move(groups_);
+    if (computed.emplace(next.node, next.is_aligned).second) group.fused.push_back(next.node);
+    for (const Index operand : graph.operands(next.node)) {
+      const bool aligned = next.is_aligned && is_aligned(node, graph[operand]);
+      Read& inner = pending.emplace_back(Read{operand, aligned, operand, aligned, operand});
+      if (node.as<node::Reindex>() != nullptr)
+        std::tie(inner.view, inner.is_view_aligned) = std::tie(next.node, next.is_aligned);
+      if (node.as<node::Reduce>() == nullptr &&
+          count_of(graph[next.narrowest].shape) <= count_of(graph[operand].shape))
+        inner.narrowest = next.narrowest;
+    }
   }
-
- private:
-  bool can_join(const FusionGroup& one, std::size_t number) const {
-    const FusionGroup& group = groups_[number];
-    if (one.form == FusionGroup::Form::alone || group.form == FusionGroup::Form::alone ||
-        !rules_.fits(group, one) || rules_.overwrites(one, group, false))
-      return false;
-    bool is_related = false, reads_total = false;
-    for (const Read& read : one.reads) {
-      if (group_of_[read.node] == number && !read.is_aligned) return false;
-      reads_total =
-          reads_total || (group_of_[read.node] == number && graph_[read.node].shape != group.shape);
-      is_related = is_related || group_of_[read.node] == number ||
-                   std::ranges::count(group.reads, read.node, &Read::node) > 0;
-    }
-    if (one.form == FusionGroup::Form::whole || group.form == FusionGroup::Form::whole) {
-      const FusionGroup& map = one.form == FusionGroup::Form::whole ? group : one;
-      return is_related && !reads_total && map.form == FusionGroup::Form::map &&
-             one.shape == group.shape && rules_.keeps_axes(map);
-    }
-    if (one.form == FusionGroup::Form::map && group.form == FusionGroup::Form::map)
-      return one.shape == group.shape;
-    if (one.form == FusionGroup::Form::map)
-      return is_related && (one.shape == group.shape || one.shape == group.kept);
-    return is_related && one.shape == group.shape &&
-           (group.form == FusionGroup::Form::map || one.kept == group.kept);
-  }
-
-  void place(FusionGroup one) {
-    std::size_t first = groups_.size() - std::min(groups_.size(), max_candidates);
-    for (const Read& read : one.reads) first = std::max(first, group_of_[read.node].value_or(0));
-    for (std::size_t number = first; number < groups_.size(); ++number) {
-      if (!can_join(one, number)) continue;
-      groups_[number] = joined(std::move(groups_[number]), one);
-      group_of_[one.members[0]] = number;
-      return;
-    }
-    group_of_[one.members[0]] = groups_.size();
-    groups_.push_back(std::move(one));
-  }
-
-  const FusionRules& rules_;
-  const Graph& graph_;
-  std::vector<FusionGroup> groups_;
-  std::vector<std::optional<std::size_t>> group_of_;
-};
+}
 
 }  // namespace
 
@@ -113,89 +106,68 @@ bool is_aligned(const Node& node, const Node& operand) {
          (node.as<node::Reindex>() != nullptr && count_of(operand.shape) == 1);
 }
 
-bool is_change(const Node& node) {
-  return node.as<node::Update>() != nullptr || node.as<node::Scatter>() != nullptr ||
-         node.as<node::GetResult>() != nullptr;
-}
-
-bool changes_operand(const Node& producer, std::size_t number) {
-  if (const auto* user = producer.as<node::UserKernel>()) return user->launch->writes[number];
-  if (const OpDef* op = op_of(producer)) return number < op->traits().updated_operands;
-  const auto* control = producer.as<node::Control>();
-  return control != nullptr && number < control->flow->carried;
-}
-
-std::size_t base_number(const Node& change) {
-  return change.as<node::Scatter>() != nullptr ? 2 : 0;
+Index stored_node(Index member, const Graph& graph) {
+  return graph[member].as<node::Update>() != nullptr ? graph.operands(member)[1] : member;
 }
 
 FusionGroup joined(FusionGroup group, const FusionGroup& more) {
   if (more.form != FusionGroup::Form::map)
     std::tie(group.form, group.kept) = std::tie(more.form, more.kept);
-  group.members.insert(group.members.end(), more.members.begin(), more.members.end());
-  group.reads.insert(group.reads.end(), more.reads.begin(), more.reads.end());
-  group.fused.insert(group.fused.end(), more.fused.begin(), more.fused.end());
+  const auto append = [&](auto FusionGroup::*list) {
+    (group.*list).insert((group.*list).end(), (more.*list).begin(), (more.*list).end());
+  };
+  append(&FusionGroup::members);
+  append(&FusionGroup::reads);
+  append(&FusionGroup::bases);
+  append(&FusionGroup::fused);
+  append(&FusionGroup::overwritten);
   return group;
 }
 
-std::int64_t bytes_read(const FusionGroup& group, const Graph& graph) {
-  std::map<std::pair<bool, std::size_t>, std::int64_t> sizes;
-  for (const Read& read : group.reads) {
-    if (std::ranges::count(group.members, read.node) > 0) continue;
-    const Node& node = graph[read.node];
-    const auto* view = node.as<node::ParameterView>();
-    std::int64_t bytes = count_of(node.shape) * size_of(node.type);
-    if (view != nullptr) {
-      const Extent span = extent_of(view->layout);
-      bytes = std::min(bytes, span.end - span.begin);
-    }
-    std::int64_t& size = sizes[{view != nullptr, view != nullptr ? view->source : read.node}];
-    size = std::max(size, bytes);
-  }
-  std::int64_t total = 0;
-  for (const auto& [source, size] : sizes) total += size;
-  return total;
+std::vector<Index> sources_of(const FusionGroup& group) {
+  std::vector<Index> sources = group.bases;
+  for (const Read& read : group.reads) sources.push_back(read.node);
+  sort_uniquely(sources);
+  return sources;
 }
 
-std::vector<FusionGroup> fuse_greedily(const FusionRules& rules) { return Grouper(rules).run(); }
-
 FusionGroup FusionRules::describe(Index root) const {
+  using Form = FusionGroup::Form;
   const Node& node = graph[root];
-  FusionGroup group{has_own_schedule(node) ? FusionGroup::Form::alone : FusionGroup::Form::map,
-                    node.shape,
-                    node.shape,
-                    {root},
-                    {},
-                    {},
-                    {root}};
-  std::vector<Read> pending;
+  const Shape& shape = graph[stored_node(root, graph)].shape;
+  FusionGroup group{has_own_schedule(node) ? Form::alone : Form::map, shape, shape, {root}};
+  group.fused = {root};
+  const auto overwrite = [&](Aliasing::Key key, Index model) {
+    if (key != Aliasing::none) group.overwritten.emplace_back(key, count_of(graph[model].shape));
+  };
+  overwrite(aliasing.replaced(root), root);
+  std::vector<Read> starts;
   const auto operands = graph.operands(root);
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    const bool is_base = is_multi_output(node) ? changes_operand(node, i)
-                                               : is_change(node) && i == base_number(node);
-    if (is_base) group.bases.push_back(operands[i]);
-    else pending.push_back({operands[i], is_aligned(node, graph[operands[i]])});
-  }
-  for (std::set<std::pair<Index, bool>> seen; !pending.empty();) {
-    const Read next = pending.back();
-    pending.pop_back();
-    if (!seen.emplace(next.node, next.is_aligned).second) continue;
-    if (materialised[next.node] || is_array_leaf(graph[next.node])) {
-      group.reads.push_back(next);
+    const Index operand = operands[i];
+    if (is_multi_output(node) ? changes_operand(node, i)
+                              : is_change(node) && i == base_number(node)) {
+      group.bases.push_back(operand);
+      overwrite(aliasing.version(operand), operand);
       continue;
     }
-    group.fused.push_back(next.node);
-    for (const Index operand : graph.operands(next.node))
-      pending.push_back({operand, next.is_aligned && is_aligned(graph[next.node], graph[operand])});
+    const bool aligned = node.as<node::Update>() != nullptr || is_aligned(node, graph[operand]);
+    Read& start = starts.emplace_back(Read{operand, aligned, operand, aligned, operand});
+    if (node.as<node::Reindex>() != nullptr)
+      std::tie(start.view, start.is_view_aligned) = std::pair(root, true);
+    if (group.form == Form::map && node.as<node::Reduce>() == nullptr &&
+        count_of(shape) < count_of(graph[operand].shape))
+      start.narrowest = root;
   }
+  find_reads(std::move(starts), *this, group);
+  if (spoils(group, group)) group.form = Form::alone;
   for (const Index index : group.fused) {
     if (graph[index].as<node::Reduce>() == nullptr) continue;
     group.shape = graph[index].operands[0]->shape;
-    const bool is_whole = target.has_groups() && count_of(group.kept) == 1 &&
-                          count_of(group.shape) > 1 && keeps_axes(group);
-    group.form = suits_rows(group.shape, group.kept, target) ? FusionGroup::Form::rows
-                 : is_whole                                  ? FusionGroup::Form::whole
-                                                             : FusionGroup::Form::alone;
+    if (suits_rows(group.shape, group.kept, target)) group.form = Form::rows;
+    else if (suits_splitting(group.shape, group.kept) && keeps_axes(group))
+      group.form = Form::split;
+    else group.form = Form::alone;
   }
   return group;
 }
@@ -206,20 +178,21 @@ bool FusionRules::fits(const FusionGroup& a, const FusionGroup& b) const {
     return std::ranges::count_if(group.fused,
                                  [&](Index i) { return graph[i].as<node::Argument>() != nullptr; });
   };
-  return a.members.size() + b.members.size() <= max_members &&
-         std::ssize(a.fused) + std::ssize(b.fused) <= limit.operations / 4 &&
-         std::ssize(a.reads) + std::ssize(b.reads) <= limit.arrays / 2 &&
-         scalars(a) + scalars(b) <= limit.scalars / 2;
+  std::set<Index> arrays;
+  for (const FusionGroup* group : {&a, &b}) {
+    for (const Read& read : group->reads) arrays.insert(read.node);
+  }
+  const bool updates = !b.bases.empty();
+  return a.members.size() + b.members.size() <= (updates ? max_updates : max_members) &&
+         std::ssize(a.fused) + std::ssize(b.fused) <= limit.operations / (updates ? 2 : 4) &&
+         std::ssize(arrays) <= limit.arrays / 2 && scalars(a) + scalars(b) <= limit.scalars / 2;
 }
 
 bool FusionRules::keeps_axes(const FusionGroup& group) const {
   const auto keeps = [&](Index index) {
-    std::vector<std::int64_t> ranks;  // the source axes in reading order, which must ascend
-    if (const auto* moved = graph[index].as<node::Reindex>()) {
-      for (const IndexMap::Source& source : moved->map.sources) {
-        if (source.step != 0) ranks.push_back(source.axis);
-      }
-    } else if (const auto* view = graph[index].as<node::ParameterView>()) {
+    if (const auto* moved = graph[index].as<node::Reindex>()) return ascends(moved->map);
+    Shape ranks;  // the source axes in reading order, which must ascend
+    if (const auto* view = graph[index].as<node::ParameterView>()) {
       const Layout& layout = view->layout;
       for (int axis = 0; axis < layout.shape.rank(); ++axis) {
         if (layout.shape[axis] > 1 && layout.strides[axis] != 0)
@@ -232,12 +205,37 @@ bool FusionRules::keeps_axes(const FusionGroup& group) const {
          std::ranges::all_of(group.reads, keeps, &Read::node);
 }
 
+std::vector<Aliasing::Key> FusionRules::memory_read(const FusionGroup& group) const {
+  std::vector<Aliasing::Key> keys;
+  for (const Index source : sources_of(group)) {
+    if (aliasing.version(source) != Aliasing::none) keys.push_back(aliasing.version(source));
+    if (aliasing.is_region(aliasing.storage(source))) keys.push_back(aliasing.storage(source));
+  }
+  sort_uniquely(keys);
+  return keys;
+}
+
+bool FusionRules::is_spoiled(const Read& read, const FusionGroup& writer) const {
+  if (writer.bases.empty()) return false;
+  if (is_multi_output(graph[writer.members[0]])) return true;
+  return std::ranges::any_of(writer.members, [&](Index member) {
+    return is_change(graph[member]) && aliasing.is_clobbered(read, member);
+  });
+}
+
+bool FusionRules::spoils(const FusionGroup& writer, const FusionGroup& reader) const {
+  return std::ranges::any_of(reader.reads,
+                             [&](const Read& read) { return is_spoiled(read, writer); });
+}
+
 bool FusionRules::overwrites(const FusionGroup& writer, const FusionGroup& reader,
                              bool at_all) const {
-  return std::ranges::any_of(reader.reads, [&](const Read& read) {
-    const auto replaces = [&](Index member) { return regions[member] == regions[read.node]; };
-    return (at_all || !read.is_aligned) && is_array_leaf(graph[read.node]) && regions[read.node] &&
-           count_of(graph[read.node].shape) > 1 && std::ranges::any_of(writer.members, replaces);
+  return std::ranges::any_of(writer.members, [&](Index member) {
+    const Aliasing::Key key = aliasing.replaced(member);
+    return key != Aliasing::none && std::ranges::any_of(reader.reads, [&](const Read& read) {
+             return aliasing.storage(read.node) == key && count_of(graph[read.node].shape) > 1 &&
+                    (at_all || !aliasing.reads_own_element(read, member));
+           });
   });
 }
 

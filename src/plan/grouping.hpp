@@ -2,38 +2,40 @@
 #pragma once
 
 #include "core/target.hpp"
+#include "plan/aliasing.hpp"
 #include "plan/materialise.hpp"
 
 namespace weft::detail {
 
-/// A materialised node or a view of a parameter that a kernel reads.
-struct Read {
-  Graph::Index node;
-  bool is_aligned;  ///< each point reads only its own element, or one broadcast to it
-};
-
 struct FusionGroup {
   enum class Form : std::uint8_t {
-    map,    ///< elementwise nodes that all have `shape`
-    rows,   ///< reductions from `shape` to `kept`, and elementwise nodes of either shape
-    whole,  ///< one full reduction, and elementwise nodes of `shape` that do not read it
+    map,   ///< elementwise nodes that have `shape`, and Updates whose values have it
+    rows,  ///< reductions from `shape` to `kept`, and elementwise nodes of either shape
+    /// The same, but only nodes of the shape `kept` read the totals, so a schedule may split rows.
+    split,
     alone,  ///< one node with a schedule of its own
   };
 
   Form form;
   Shape shape;
   Shape kept;
-  std::vector<Graph::Index> members;  ///< the materialised nodes that it computes
-  std::vector<Read> reads;            ///< these may be members, but exclude the bases
-  std::vector<Graph::Index> bases;    ///< the operands that it updates in place
-  std::vector<Graph::Index> fused;    ///< every node that it computes
+  std::vector<Graph::Index> members;     ///< the materialised nodes that it computes
+  std::vector<Read> reads = {};          ///< these may be members, but exclude the bases
+  std::vector<Graph::Index> bases = {};  ///< the operands that it updates in place
+  std::vector<Graph::Index> fused = {};  ///< every node that it computes
+  /// The memory that it overwrites if it can, with the elements that it must otherwise copy.
+  std::vector<std::pair<Aliasing::Key, std::int64_t>> overwritten = {};
 };
 
 /// One group with the members of both.
 FusionGroup joined(FusionGroup group, const FusionGroup& more);
+/// The nodes that it reads, and its bases, each once.
+std::vector<Graph::Index> sources_of(const FusionGroup& group);
 
-/// Views of one parameter, such as a stencil's, count once.
+/// Views of one array, such as a stencil's, count their union.
 std::int64_t bytes_read(const FusionGroup& group, const Graph& graph);
+/// An Update or a Scatter writes only the elements that it names.
+std::int64_t bytes_written(Graph::Index member, const Graph& graph);
 
 /// The facts that decide which nodes may share a kernel.
 struct FusionRules {
@@ -42,35 +44,41 @@ struct FusionRules {
   bool fits(const FusionGroup& a, const FusionGroup& b) const;
   /// Whether the group reads no operand transposed.
   bool keeps_axes(const FusionGroup& group) const;
-  /// Whether a member of `writer` overwrites memory that `reader` reads. Aligned reads count only
-  /// with `at_all`. A single number never counts, as copying it costs nothing.
+  /// The keys of all that it reads and that another group could overwrite.
+  std::vector<Aliasing::Key> memory_read(const FusionGroup& group) const;
+  /// Whether the read would go wrong in the kernel of `writer`, if that updated its bases in place.
+  bool is_spoiled(const Read& read, const FusionGroup& writer) const;
+  bool spoils(const FusionGroup& writer, const FusionGroup& reader) const;
+  /// Whether a result in `writer` replaces memory that `reader` reads. Reads of a point's own
+  /// element count only with `at_all`. A single number never counts, as copying it costs nothing.
   bool overwrites(const FusionGroup& writer, const FusionGroup& reader, bool at_all) const;
-  /// Whether a result would have to go to a temporary, and be copied to its own buffer later.
-  bool needs_copy(const FusionGroup& group) const { return overwrites(group, group, false); }
+  /// Whether a base would have to be copied, or a result to go through a temporary.
+  bool needs_copy(const FusionGroup& group) const {
+    return overwrites(group, group, false) || spoils(group, group);
+  }
 
   const Graph& graph;
   std::vector<bool> materialised;
-  std::vector<std::optional<std::size_t>> regions;  ///< see `BoundFunction::regions`
+  Aliasing aliasing;
   FusionSize limit;
   const Target& target;
 };
 
-/// Each materialised node joins the first of the recent groups that can take it, or starts a new
-/// one. A GetResult belongs to no group, as its producer writes it.
-std::vector<FusionGroup> fuse_greedily(const FusionRules& rules);
+/// A group for each materialised node, with the readers of an array before its overwriting. Where
+/// that cannot be, it materialises the little that they need. A GetResult belongs to no group, as
+/// its producer writes it.
+std::vector<FusionGroup> order_around_overwrites(FusionRules& rules);
+/// Each of the single nodes joins the first of the recent groups that can take it, or starts one.
+std::vector<FusionGroup> fuse_greedily(std::vector<FusionGroup> singles, const FusionRules& rules);
 /// Moves a result that nothing reads into a later kernel that already loads more of its operands.
 void sink_results(std::vector<FusionGroup>& groups, const FusionRules& rules);
-/// Merges an elementwise kernel into the next one, which reads its results at other points, if
+/// Merges elementwise kernels into the next one, which reads their results at other points, if
 /// recomputing them is estimated to be faster than a pass through memory.
 void merge_by_recomputing(std::vector<FusionGroup>& groups, const FusionRules& rules);
 
 /// Whether the node reads the operand elementwise, broadcasts it, or reduces it.
 bool is_aligned(const Node& node, const Node& operand);
-/// Whether the node may update an operand's buffer in place: an Update, a Scatter or a GetResult.
-bool is_change(const Node& node);
-/// The position of that operand, the base. For a GetResult it is the producer.
-std::size_t base_number(const Node& change);
-/// Whether the multi-output node updates its operand `number` in place.
-bool changes_operand(const Node& producer, std::size_t number);
+/// The node whose elements a member's kernel stores: an Update's values, or else the member.
+Graph::Index stored_node(Graph::Index member, const Graph& graph);
 
 }  // namespace weft::detail

@@ -12,10 +12,6 @@ namespace {
 using Index = Graph::Index;
 constexpr Index no_node = ~Index{0};
 
-/// A fused concatenation reads every part at every position, so with more parts it is cheaper to
-/// launch a kernel for each.
-constexpr std::size_t max_fused_parts = 8;
-
 void operator+=(FusionSize& total, const FusionSize& more) {
   total = {total.operations + more.operations, total.arrays + more.arrays,
            total.scalars + more.scalars};
@@ -49,12 +45,10 @@ void materialise_reductions(const Graph& graph, std::vector<bool>& materialised)
   }
 }
 
-/// A scan, or a concatenation of many parts, writes memory, and a search reads its sorted vector
-/// from memory.
+/// A scan writes memory, and a search reads its sorted vector from memory.
 void materialise_around_passes(const Graph& graph, std::vector<bool>& materialised) {
   for (Index index = 0; index < graph.size(); ++index) {
-    if (is_assembled(graph[index]) || graph[index].as<node::Scan>() != nullptr)
-      materialised[index] = true;
+    if (graph[index].as<node::Scan>() != nullptr) materialised[index] = true;
     if (graph[index].as<node::Search>() == nullptr) continue;
     const Index source = graph.operands(index)[0];
     if (!is_array_leaf(graph[source])) materialised[source] = true;
@@ -101,8 +95,7 @@ class Sizer {
   void run() {
     const std::vector<bool> is_operation = scan_operations(graph_);
     for (Index index = 0; index < graph_.size(); ++index) {
-      if (!is_assembled(graph_[index]) && !is_operation[index] && !is_multi_output(graph_[index]))
-        fit(index);
+      if (!is_operation[index] && !is_multi_output(graph_[index])) fit(index);
     }
   }
 
@@ -164,10 +157,6 @@ class Sizer {
 };
 
 }  // namespace
-
-bool is_assembled(const Node& node) {
-  return node.as<node::Concatenate>() != nullptr && node.operands.size() > max_fused_parts;
-}
 
 std::vector<bool> scan_operations(const Graph& graph) {
   std::vector<bool> is_operation(graph.size());

@@ -29,7 +29,4 @@ void materialise_to_fit(const Graph& graph, const FusionSize& limit,
 /// The nodes of scans' operations. They have no value outside their kernel, so they get no buffer.
 std::vector<bool> scan_operations(const Graph& graph);
 
-/// Whether the node concatenates so many arrays that each is better written by its own launch.
-bool is_assembled(const Node& node);
-
 }  // namespace weft::detail

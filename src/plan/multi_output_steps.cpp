@@ -39,7 +39,7 @@ BufferRef buffer_to_read(const Node& producer, std::size_t number, Graph::Index 
     if (is_plain(buffer)) return buffer;
     buffer = planner.temporary_for(operand);
   }
-  planner.compute(operand, buffer);
+  planner.copy(operand, buffer);
   return buffer;
 }
 

@@ -4,10 +4,13 @@
 #include <algorithm>
 
 #include "passes/loop_operands.hpp"
+#include "passes/scatter_windows.hpp"
 #include "passes/select_implementation.hpp"
+#include "passes/short_reductions.hpp"
 #include "passes/simplify.hpp"
 #include "passes/unroll.hpp"
 #include "plan/buffer_assignment.hpp"
+#include "plan/updates.hpp"
 #include "support/float_mode.hpp"
 #include "weft/core/error.hpp"
 
@@ -30,16 +33,14 @@ Plan plan_with_limit(const BoundFunction& function, const PlanOptions& options,
   materialise_to_fit(graph, limit, materialised);
 
   // Fuse: put materialised nodes together in kernels, and order the kernels.
-  const FusionRules rules{graph, std::move(materialised), function.regions(), limit,
-                          options.target};
-  std::vector<FusionGroup> groups = fuse_greedily(rules);
+  FusionRules rules{graph, std::move(materialised), Aliasing(function), limit, options.target};
+  std::vector<FusionGroup> groups = fuse_greedily(order_around_overwrites(rules), rules);
   sink_results(groups, rules);
-  // The CPU does not recompute, as the clamped indices of a stencil slow its vector loops far more.
-  if (options.target.has_groups()) merge_by_recomputing(groups, rules);
+  merge_by_recomputing(groups, rules);
 
   // Assign buffers, lower and schedule: give each group its memory, in place where that is safe,
   // turn it into a loop nest, and write the kernel for that nest.
-  return assign_buffers_and_schedule(function, std::move(groups), options.target);
+  return assign_buffers_and_schedule(function, std::move(groups), rules);
 }
 
 }  // namespace
@@ -58,6 +59,15 @@ BoundFunction optimise_and_bind(Function function, Ports ports, const PlanOption
 
   // Take counters out of the state of loops, and constant arrays out of their bodies.
   function = with_constants_as_operands(without_counters(function));
+
+  // Write short reductions as formulas, so that they fuse with their users.
+  if (!options.is_statement) function = with_short_reductions_unrolled(function, options.target);
+
+  // Let a scatter into a view write the whole array in place.
+  function = with_scatter_windows(function);
+
+  // Choose how each slice update and concatenation is written: in place, or into a new array.
+  function = with_updates_arranged(function, ports, options.target);
 
   // Bind: give the parameters their layouts, and fold rearrangements of them into views.
   return {function, std::move(ports)};
@@ -80,6 +90,8 @@ Plan make_plan(const BoundFunction& function, const PlanOptions& options) {
 
 bool fuses_whole(const Graph& graph) {
   std::vector<bool> materialised(graph.size());
+  for (Graph::Index index = 0; index < graph.size(); ++index)
+    materialised[index] = has_many_parts(graph[index]);
   materialise_required(graph, materialised);
   materialise_to_fit(graph, max_kernel_size, materialised);
   return std::find(materialised.begin(), materialised.end(), true) == materialised.end();

@@ -4,7 +4,6 @@
 #include "core/layout.hpp"
 #include "loops/schedules.hpp"
 #include "loops/traffic.hpp"
-#include "plan/materialise.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
@@ -74,7 +73,7 @@ void Planner::compute_op(const OpDef& op, Graph::Index index, const BufferRef& b
       if (op.accepts(all, target_) && (is_reusable || !op.traits().clobbers_operands)) continue;
       all.pop_back();
     }
-    compute(operand, all.emplace_back(temporary_for(operand)));
+    copy(operand, all.emplace_back(temporary_for(operand)));
   }
   all.push_back(buffer);
   const bool is_direct = op.accepts(all, target_);
@@ -84,21 +83,26 @@ void Planner::compute_op(const OpDef& op, Graph::Index index, const BufferRef& b
   if (op.traits().has_known_traffic) note_traffic(all, first, plan);
   if (is_direct) return;
   buffers[index] = all.back();
-  compute(index, buffer);
+  copy(index, buffer);
 }
 
 void Planner::compute(Graph::Index index, const BufferRef& buffer) {
-  const Node& node = graph_[index];
-  if (buffers[index]) return schedule(lower(graph_, buffers, index, buffer));
-  if (const OpDef* op = op_of(node)) return compute_op(*op, index, buffer);
-  if (!is_assembled(node)) return schedule(lower(graph_, buffers, index, buffer));
-  const int axis = node.as<node::Concatenate>()->axis;
-  BufferRef piece = buffer;
-  for (const Graph::Index part : graph_.operands(index)) {
-    piece.layout.shape = graph_[part].shape;
-    schedule(lower(graph_, buffers, part, piece));
-    piece.offset += piece.layout.shape[axis] * piece.layout.strides[axis];
-  }
+  const OpDef* op = buffers[index] ? nullptr : op_of(graph_[index]);
+  if (op != nullptr) compute_op(*op, index, buffer);
+  else schedule(lower(graph_, buffers, index, buffer));
+}
+
+void Planner::copy(Graph::Index index, const BufferRef& buffer) {
+  end_note();
+  schedule(lower(graph_, buffers, index, buffer));
+  const std::int64_t bytes = byte_count(buffer.layout);
+  plan.notes.push_back({plan.steps.size(), {}, bytes, bytes});
+}
+
+void Planner::end_note() {
+  note.end_step = plan.steps.size();
+  if (note.end_step > (plan.notes.empty() ? 0 : plan.notes.back().end_step))
+    plan.notes.push_back(note);
 }
 
 void Planner::schedule(Nest nest) {

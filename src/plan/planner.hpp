@@ -17,12 +17,18 @@ class Planner {
   BufferRef temporary_for(Graph::Index index);
   /// Computes the node and everything fused into it. A node that already has a buffer is copied.
   void compute(Graph::Index index, const BufferRef& buffer);
+  /// The same for a node that is in memory, or is a view of one. The copy gets its own note.
+  void copy(Graph::Index index, const BufferRef& buffer);
   void schedule(Nest nest);
+  /// Describes the steps since the last note by `note`. So if an operation's schedule ends with a
+  /// note of its own, that one stands.
+  void end_note();
   Plan finish();
   const Target& target() const { return target_; }
 
   std::vector<std::optional<BufferRef>> buffers;
   Plan plan;
+  Note note = {};  ///< for the group whose steps are being added
 
  private:
   /// Goes through dense copies of the buffers that the operation does not accept as they lie.

@@ -1,6 +1,5 @@
 // Materialises shared values that are costly to recompute, and the nodes around in-place updates.
 #include <algorithm>
-#include <unordered_set>
 
 #include "codegen/spelling.hpp"
 #include "plan/grouping.hpp"
@@ -27,23 +26,9 @@ constexpr double group_launch_instructions = 2e5;
 constexpr std::int64_t max_shared_bytes = std::int64_t{32} << 20;
 constexpr double max_shared_fraction = 0.125;
 
-/// Whether `root`, or a node that would be fused into it, reads the memory of `base`.
-bool reads_base(const Graph& graph, const std::vector<bool>& materialised, Index root, Index base) {
-  const auto* own = graph[base].as<node::ParameterView>();
-  std::unordered_set<Index> seen;
-  for (std::vector<Index> pending{root}; !pending.empty();) {
-    const Index index = pending.back();
-    pending.pop_back();
-    const auto* view = graph[index].as<node::ParameterView>();
-    if (index == base || (own != nullptr && view != nullptr && view->source == own->source))
-      return true;
-    // A node that precedes a computed base in the graph cannot depend on it.
-    if (materialised[index] || (own == nullptr && index < base) || !seen.insert(index).second)
-      continue;
-    pending.insert(pending.end(), graph.operands(index).begin(), graph.operands(index).end());
-  }
-  return false;
-}
+/// A row or a column that is taken from an array, and broadcast to this many times its size, is
+/// stored if the kernel has enough points to repay a launch.
+constexpr double min_taken_reuse = 16, min_taken_points = 1 << 20;
 
 /// The cost of one element of a node, including every node that is fused into it.
 struct Work {
@@ -131,6 +116,9 @@ class SharingAnalysis {
       if (work.checks_indices && std::ranges::none_of(uses_[index], &Use::reads_all)) return false;
     }
     if (count == 1) return work.instructions > max_recomputed_scalar_instructions;
+    if (!is_statement_ && node.as<node::Gather>() != nullptr &&
+        points >= std::max(min_taken_points, min_taken_reuse * static_cast<double>(count)))
+      return true;
     const auto repeats = std::ssize(uses_[index]) - 1;
     return (repeats > 0 && work.loads > 1) ||
            std::max<std::int64_t>(repeats, 1) * work.instructions > max_recomputed_instructions;
@@ -198,12 +186,7 @@ void materialise_around_updates(const Graph& graph, std::vector<bool>& materiali
       materialise(index);
     if (is_multi_output(node)) std::ranges::for_each(operands, materialise);
     if (!is_change(node) || node.as<node::GetResult>() != nullptr) continue;
-    const Index base = operands[base_number(node)];
-    materialise(base);
-    // If the new values read the base, a temporary for them is cheaper than a copy of the base.
-    for (const Index operand : operands) {
-      if (operand != base && reads_base(graph, materialised, operand, base)) materialise(operand);
-    }
+    materialise(operands[base_number(node)]);
   }
 }
 

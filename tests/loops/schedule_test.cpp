@@ -100,7 +100,7 @@ TEST(ScheduleChoice, AScanDependsOnTheLengthAndDirectionOfItsRows) {
   EXPECT_TRUE(std::get<CpuScan>(on_cpu(scanned(wide, 0))).by_columns);
 }
 
-TEST(ScheduleChoice, FusedRowsStayWholeUnlessThereIsOneLongRow) {
+TEST(ScheduleChoice, RowsAreSplitUnlessTheyAreFused) {
   const auto for_terms_and_sums = [](const Shape& shape) {
     const Formula sums = summed(formula_of(-unset<std::int64_t>(shape)), 1);
     const Graph graph(sums);
@@ -109,6 +109,7 @@ TEST(ScheduleChoice, FusedRowsStayWholeUnlessThereIsOneLongRow) {
         graph, input_buffers(graph),
         {{terms, dense_result(graph[terms])}, {graph.root(), dense_result(*sums, 1)}}, shape,
         sums->shape);
+    nest.has_fused_rows = shape[0] > 1;
     simplify(nest);
     return choose_schedule(nest, gpu_target("sm_90"));
   };
@@ -236,7 +237,9 @@ TEST(ForcedSchedule, ScattersWithAndWithoutAPrivateCopy) {
                    sums,
                    {GpuScatter{.points_per_group = 300},
                     GpuScatter{.points_per_group = 5000, .unroll = 2, .privatises = true}},
-                   {CpuScatter{.points_per_task = count, .lanes = 24}});
+                   {CpuScatter{.points_per_task = count, .lanes = 24},
+                    CpuBucketedScatter{
+                        .points_per_task = 700, .tasks_per_batch = 3, .buckets = 5, .lanes = 24}});
 }
 
 }  // namespace

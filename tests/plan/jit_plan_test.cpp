@@ -123,7 +123,7 @@ TEST(JitPlan, ArgumentsAreUpdatedInPlaceWhereThatIsSafe) {
   };
   EXPECT_THAT(explain(pointwise, u, v), StartsWith("1 kernel, 1.4 MiB moved, 0 B of"));
   EXPECT_THAT(explain([](Array<float>& a) { a(0) = a(-1) + 1; }, u),
-              StartsWith("2 kernels, 4.7 KiB moved"));
+              StartsWith("1 kernel, 2.3 KiB moved"));
   EXPECT_THAT(explain([](Array<float>& a) { a = roll(a, 1, 0) + a; }, u), StartsWith("2 kernels"));
 }
 

@@ -1,9 +1,11 @@
-// Chooses the CPU's schedules. They depend on the shape, and never on the number of threads.
+// Chooses the CPU's schedules. The order of their arithmetic depends on the shape, and never on the
+// number of threads.
 #include "loops/choose.hpp"
 
 #include <algorithm>
 
 #include "codegen/spelling.hpp"
+#include "support/thread_pool.hpp"
 
 namespace weft::detail {
 namespace {
@@ -150,10 +152,27 @@ CpuScan choose_cpu_scan(const Nest& nest, const Target& target) {
 }
 
 /// Points that may collide stay in one task, so the result is that of a sequential loop.
-CpuScatter choose_cpu_scatter(const Nest& nest) {
+Schedule choose_cpu_scatter(const Nest& nest) {
+  // Sorting updates into buckets takes a few times the work of applying them, so it needs several
+  // threads, and a destination in which buckets share no cache lines.
+  constexpr int min_threads = 4, max_value_bytes = 16;
+  constexpr std::int64_t min_points = 1 << 18, min_destination_bytes = 16 << 10;
+  // More buckets would occupy more threads, but shorten the runs that each reads from the others'
+  // caches. A batch stays in the last-level cache, unless that would take too many launches.
+  constexpr int buckets = 32, span = 1 << 14;
+  constexpr std::int64_t batch_tasks = 128, max_batches = 64;
+
+  const NestScatter& scatter = nest.scatter.value();
   std::int64_t colliding = nest.count(nest.main_write().offset.loops[0] != 0 ? 1 : 0, nest.rank());
-  if (nest.scatter->mode == node::Scatter::Mode::distinct) colliding = 1;
-  return {divide_up(task_points(nest), colliding) * colliding, buffered_lanes_for(nest)};
+  if (scatter.mode == node::Scatter::Mode::distinct) colliding = 1;
+  const int size = size_of(nest.main_write().type);
+  if (colliding == nest.point_count() && colliding >= min_points && size <= max_value_bytes &&
+      scatter.dense_count * size >= min_destination_bytes &&
+      scatter.dense_count * size <= INT32_MAX && thread_count() >= min_threads) {
+    return CpuBucketedScatter{span, std::max(batch_tasks, divide_up(colliding, span * max_batches)),
+                              buckets, lanes_for(nest)};
+  }
+  return CpuScatter{divide_up(task_points(nest), colliding) * colliding, buffered_lanes_for(nest)};
 }
 
 }  // namespace
@@ -161,7 +180,7 @@ CpuScatter choose_cpu_scatter(const Nest& nest) {
 Schedule choose_cpu_schedule(const Nest& nest, const Target& target) {
   if (nest.scan) return choose_cpu_scan(nest, target);
   if (nest.scatter) return choose_cpu_scatter(nest);
-  if (nest.has_fused_rows()) return choose_cpu_rows(nest);
+  if (nest.has_fused_rows) return choose_cpu_rows(nest);
   if (!nest.reductions.empty()) return choose_cpu_reduction(nest, target);
   return choose_cpu_map(nest);
 }

@@ -6,7 +6,6 @@
 namespace weft::detail {
 namespace {
 
-using ir::Number;
 using ir::Value;
 
 class CpuReductionEmitter {
@@ -17,7 +16,7 @@ class CpuReductionEmitter {
         lanes_(schedule.lanes),
         unroll_(schedule.unroll),
         out_(nest, reduction_name(nest, schedule.by_columns), 1, target),
-        reducer_(out_, nest.reductions[0]) {}
+        reducer_(out_, nest.reductions) {}
 
   void emit(Plan& plan) {
     const std::int64_t results = nest_.row_count(), terms = nest_.row_length();
@@ -54,15 +53,18 @@ class CpuReductionEmitter {
   }
 
  private:
-  /// Each lane i below `count` absorbs the terms that lie i steps along `loop` from the points.
+  /// Each lane i below `count` absorbs the terms that lie i steps along `loop` from the points, and
+  /// writes the outputs there.
   void absorb_terms(const std::vector<Point>& points, int loop, Value count) {
     out_.lanes(count, lanes_, [&](Value lane) {
       State total = reducer_.load(totals_, lane);
       for (const Point& point : points) {
         Run run{point};
         run.first[loop] = point[loop] + lane;
+        const NestWriter::Values values = out_.evaluate_outputs(run, {}, reducer_.terms());
+        out_.write_outputs(run, values);
         total = reducer_.combine(
-            total, reducer_.lift(out_.evaluate(nest_.reductions[0].term, run), {run.first}));
+            total, reducer_.lift(std::span(values).last(nest_.reductions.size()), {run.first}));
       }
       reducer_.store(totals_, lane, total);
     });
@@ -82,8 +84,7 @@ class CpuReductionEmitter {
     const auto finish = [&](Value lane) {
       Run run{point};
       run.first[nest_.kept - 1] = point[nest_.kept - 1] + lane;
-      const Number value = reducer_.result(reducer_.load(totals_, lane), run.first);
-      out_.write(run, {&value, 1});
+      reducer_.write_results(std::array{reducer_.load(totals_, lane)}, run);
     };
     out_.when(
         splits_ > 1, [&] { out_.lanes(count, lanes_, keep_partial); },

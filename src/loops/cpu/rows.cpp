@@ -1,5 +1,5 @@
-// Emits fused rows for the CPU: reductions, with the formulas before, between and after them. Each
-// reduction sweeps the row again, while it is still in the cache.
+// Emits fused rows for the CPU: reductions, with the formulas before, between and after them. One
+// that needs another's result sweeps the row again, while it is still in the cache.
 #include <algorithm>
 
 #include "loops/emitters.hpp"
@@ -27,7 +27,7 @@ class CpuRowsEmitter {
       point_ = out_.origin();
       out_.unravel(row, 0, nest_.kept, point_);
       for (int loop = nest_.kept; loop < nest_.rank(); ++loop) point_[loop] = out_.index(0);
-      for (const NestReduction& reduction : nest_.reductions) reduce(reduction);
+      for (const auto reductions : nest_.independent_reductions()) reduce(reductions);
       for (const Output& output : nest_.outputs) {
         if (!output.is_per_row) continue;
         out_.lanes(out_.index(1), lanes_, [&](Value /*lane*/) {
@@ -64,23 +64,27 @@ class CpuRowsEmitter {
     });
   }
 
-  void reduce(const NestReduction& reduction) {
-    Reducer reducer(out_, reduction);
+  void reduce(std::span<const NestReduction> reductions) {
+    Reducer reducer(out_, reductions);
     const State totals = reducer.arrays(lanes_);
     reducer.clear_lanes(totals, out_.index(lanes_), lanes_);
-    const Type type = nest_.program[reduction.term].type;
-    std::optional<ir::NumberStore> row;
-    if (std::ranges::count(schedule_.cached, reduction.term) > 0 &&
-        !cached_.contains(reduction.term))
-      row.emplace(out_, "terms", type, CpuFusedRows::max_cached_bytes / size_of(type));
+    const std::vector<std::size_t> terms = reducer.terms();
+    std::map<std::size_t, ir::NumberStore> rows;
+    for (const std::size_t term : terms) {
+      const Type type = nest_.program[term].type;
+      if (std::ranges::count(schedule_.cached, term) > 0 && !cached_.contains(term))
+        rows.try_emplace(term, out_, "terms", type, CpuFusedRows::max_cached_bytes / size_of(type));
+    }
     sweep([&](const Run& run, Value lane, Value place) {
-      const std::vector<ir::Number> term = out_.evaluate(reduction.term, run, known_at(place));
-      if (row) row->store(place, term[0]);
-      reducer.absorb(totals, lane, reducer.lift(term, {run.first}));
+      const NestWriter::Values values = out_.evaluate_all(terms, run, known_at(place));
+      for (std::size_t i = 0; i < terms.size(); ++i) {
+        if (rows.contains(terms[i])) rows.at(terms[i]).store(place, values[i][0]);
+      }
+      reducer.absorb(totals, lane, reducer.lift(values, {run.first}));
     });
-    if (row) cached_.emplace(reduction.term, *row);
+    cached_.merge(rows);
     reducer.fold_lanes(totals, lanes_);
-    known_[reduction.result] = reducer.finish(reducer.load(totals, out_.index(0)));
+    known_.merge(reducer.finish(reducer.load(totals, out_.index(0))));
     hoist_row_values();
   }
 

@@ -118,14 +118,19 @@ Schedule choose_gpu_scatter(const Nest& nest, const Target& target) {
   constexpr std::int64_t min_contention = 64, min_points_per_scalar = 8;
   constexpr std::int64_t max_points = 1 << 22;  // longer groups would balance the load badly
 
-  const int unroll = max_unroll * nest.cost() <= max_unrolled_cost ? max_unroll : 1;
+  const auto updates = std::ssize(nest.outputs);
+  const bool interleaves =
+      updates > 1 &&
+      updates * group_items * (size_of(Type::i64) + size_of(nest.main_write().type)) <=
+          target.group_local_bytes();
+  const int unroll = updates == 1 && max_unroll * nest.cost() <= max_unrolled_cost ? max_unroll : 1;
   const std::int64_t sweep = std::int64_t{unroll} * group_items, count = nest.point_count();
   const Type type = nest.main_write().type;
   const std::int64_t scalars = nest.scatter->dense_count * ir::parts_of(type);
   if (nest.scatter->mode != node::Scatter::Mode::add || size_of(ir::memory_type(type)) < 4 ||
       scalars == 0 || scalars > GpuScatter::max_private_scalars ||
       count < min_contention * std::max<std::int64_t>(scalars, group_items))
-    return GpuScatter{sweep, unroll};
+    return GpuScatter{sweep, unroll, false, interleaves};
   const std::int64_t points =
       std::clamp(count / target.parallel_groups / 2, min_points_per_scalar * scalars, max_points);
   return GpuScatter{points / sweep * sweep + sweep, unroll, true};

@@ -32,7 +32,8 @@ int threads_per_output(const Nest& nest, const GpuReduction& schedule, const Tar
 }
 
 GpuReduction choose_plain_reduction(const Nest& nest, const Target& target) {
-  constexpr int max_column_width = 4;  // each lane keeps totals in registers and local memory
+  constexpr int max_column_width = 4;   // each lane keeps totals in registers and local memory
+  constexpr int max_total_bytes = 128;  // for each item, which is 32 KiB of local memory
   constexpr int max_unroll = 4, max_terms = 32;  // more terms would spill an AMD GPU's registers
   // Splits aim at this many points for each group, in 2 to 32 waves of groups. Fewer, longer groups
   // would leave the device half empty while the last ones finish.
@@ -43,7 +44,8 @@ GpuReduction choose_plain_reduction(const Nest& nest, const Target& target) {
   const int width =
       widest_vector(nest, nest.main_read(), it.by_columns ? nest.kept - 1 : nest.rank() - 1,
                     !it.by_columns && nest.rank() == nest.kept + 1);
-  it.vector_width = it.by_columns ? std::min(width, max_column_width) : width;
+  const int columns = power_below(max_total_bytes / Reducer::state_bytes(nest), max_column_width);
+  it.vector_width = it.by_columns ? std::min(width, columns) : width;
   // A fusion replaces several kernels, so it may take longer to compile.
   it.unroll = power_below((nest.is_fusion ? 2 : 1) * max_unrolled_cost / (width * nest.cost()),
                           std::min(max_terms / width, max_unroll));
@@ -212,7 +214,7 @@ GpuFusedRows choose_fused_rows(const Nest& nest, const Target& target) {
 }  // namespace
 
 Schedule choose_gpu_reduction(const Nest& nest, const Target& target) {
-  if (nest.has_fused_rows()) return choose_fused_rows(nest, target);
+  if (nest.has_fused_rows) return choose_fused_rows(nest, target);
   if (fills_device(nest, target) && !nest.is_fusion) {
     const std::int64_t total_bytes =
         local_total_count(max_outputs_per_item(nest, true)) * Reducer::state_bytes(nest);

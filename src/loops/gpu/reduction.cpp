@@ -9,7 +9,6 @@
 namespace weft::detail {
 namespace {
 
-using ir::Number;
 using ir::Value;
 
 int log2_of(int power) { return std::countr_zero(static_cast<unsigned>(power)); }
@@ -24,7 +23,7 @@ class GpuReductionEmitter {
         only_merges_(only_merges),
         out_(nest, (only_merges ? "merge_" : "") + reduction_name(nest, by_columns_), group_items,
              target),
-        reducer_(out_, nest.reductions[0]) {}
+        reducer_(out_, nest.reductions) {}
 
   void emit(Plan& plan) {
     const std::int64_t terms = nest_.row_length();
@@ -96,11 +95,7 @@ class GpuReductionEmitter {
         for (int i = 0; i < result_width_; ++i)
           reducer_.store(partials, split * results + result + i, states[i]);
       };
-      out_.when(splits_ > 1, keep_partial, [&] {
-        std::vector<Number> values(result_width_);
-        for (int i = 0; i < result_width_; ++i) values[i] = reducer_.result(states[i], kept.at(i));
-        out_.write(kept, values);
-      });
+      out_.when(splits_ > 1, keep_partial, [&] { reducer_.write_results(states, kept); });
     });
   }
 
@@ -117,17 +112,20 @@ class GpuReductionEmitter {
   }
 
   void absorb_terms(const Run& kept, Value position, Value spacing, int runs, int width) {
-    std::vector<std::vector<Number>> terms(result_width_);
+    const std::size_t count = nest_.reductions.size();
+    std::vector<NestWriter::Values> terms(result_width_, NestWriter::Values(count));
     std::vector<std::vector<Point>> points(result_width_);
     std::vector<std::pair<Run, NestWriter::Values>> outputs;
     for (int i = 0; i < runs; ++i) {
       Run run{kept.first, loop_, result_width_ * width};
       out_.unravel(position + spacing * i, nest_.kept, nest_.rank(), run.first);
-      const std::vector<Number>& values =
-          outputs.emplace_back(run, out_.evaluate_outputs(run, {}, nest_.reductions[0].term))
-              .second.back();
+      const auto values =
+          std::span(
+              outputs.emplace_back(run, out_.evaluate_outputs(run, {}, reducer_.terms())).second)
+              .last(count);
       for (int lane = 0; lane < run.width; ++lane) {
-        terms[lane % result_width_].push_back(values[lane]);
+        for (std::size_t k = 0; k < count; ++k)
+          terms[lane % result_width_][k].push_back(values[k][lane]);
         points[lane % result_width_].push_back(run.at(lane));
       }
     }

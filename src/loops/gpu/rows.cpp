@@ -1,5 +1,5 @@
-// Emits fused rows for GPUs: reductions, with the formulas before, between and after them. After
-// each reduction, every thread of the row holds its result.
+// Emits fused rows for GPUs: reductions, with the formulas before, between and after them. Those
+// that are independent share a sweep, after which every thread of the row holds their results.
 #include <algorithm>
 
 #include "loops/emitters.hpp"
@@ -33,7 +33,7 @@ class GpuRowsEmitter {
     out_.unravel(ir::minimum(row, rows - 1), 0, nest_.kept, point_);
     for (int loop = nest_.kept; loop < nest_.rank(); ++loop) point_[loop] = out_.index(0);
     out_.keep_loads(in_registers_);
-    for (const NestReduction& reduction : nest_.reductions) reduce(reduction);
+    for (const auto reductions : nest_.independent_reductions()) reduce(reductions);
 
     // All loads come before any store, which might alias them.
     std::vector<std::function<void()>> stores;
@@ -72,13 +72,13 @@ class GpuRowsEmitter {
       take(thread_ + i * threads_, (i + 1) * threads_ <= vectors_);
   }
 
-  void reduce(const NestReduction& reduction) {
-    Reducer reducer(out_, reduction);
+  void reduce(std::span<const NestReduction> reductions) {
+    Reducer reducer(out_, reductions);
     const State total = reducer.variables();
     sweep([&](const Run& run, Value is_inside) {
       std::vector<Point> points(width_);
       for (int lane = 0; lane < width_; ++lane) points[lane] = run.at(lane);
-      const State state = reducer.lift(out_.evaluate(reduction.term, run, known_), points);
+      const State state = reducer.lift(out_.evaluate_all(reducer.terms(), run, known_), points);
       reducer.absorb(total, reducer.only_if(is_inside, state));
     });
     State state = across_lanes(reducer, reducer.read(total), std::min(threads_, lanes_));
@@ -91,7 +91,7 @@ class GpuRowsEmitter {
       state = across_lanes(
           reducer, reducer.load(shared, item / threads_ * subgroups + item % subgroups), subgroups);
     }
-    known_[reduction.result] = reducer.finish(state);
+    known_.merge(reducer.finish(state));
   }
 
   /// A butterfly reduction of each `count` neighbouring items. The first one's result is then

@@ -26,7 +26,7 @@ class TiledReductionEmitter {
         threads_(reading_.part(nest.kept, nest.rank())),
         output_offsets_(reading_.part(0, nest.kept).offsets(tile_)),
         out_(nest, reduction_name(nest, reading_.order[0] < nest.kept), group_items, target),
-        reducer_(out_, nest.reductions[0]) {}
+        reducer_(out_, nest.reductions) {}
 
   void emit(const Target& target, Plan& plan) {
     out_.set_resident_groups(resident_tiles);
@@ -54,7 +54,9 @@ class TiledReductionEmitter {
     combine_threads(origin, [&](const Point& point, const State& state) {
       out_.when(
           is_split, [&] { reducer_.store(kept, first + out_.offset_of(number, point), state); },
-          [&] { out_.write({point}, std::array{reducer_.result(state, point)}); });
+          [&] {
+            reducer_.write_results({&state, 1}, {point});
+          });
     });
     out_.add_launch(blocks.count() * splits);
     out_.add_to(plan);
@@ -88,7 +90,7 @@ class TiledReductionEmitter {
             // A minimum or maximum is unchanged by a repeated term, so it needs no mask.
             if (!needs_order(nest_.reductions[0].kind)) counted.push_back(visit->is_owner);
           }
-          reducer_.absorb(total, reducer_.lift(terms, positions, counted));
+          reducer_.absorb(total, reducer_.lift({&terms, 1}, positions, counted));
         }
       });
       if (!schedule_.tiling.transposed.empty()) out_.barrier();

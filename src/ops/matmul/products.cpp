@@ -27,6 +27,13 @@ Formula as_formula(Formula a, Formula b, const Shape& shape) {
     const Shape flat{count_of(batch), shape[max_rank - 2], shape.back()};
     return reshape(as_formula(stacked(a), stacked(b), flat), shape);
   }
+  // With a vector, the terms keep the matrix's shape, so they can share a kernel with its formula.
+  if (a->shape.back() > max_unrolled_depth && (shape.back() == 1 || shape[shape.size() - 2] == 1)) {
+    a = convert(a, computed), b = convert(b, computed);
+    const Formula total = shape.back() == 1 ? reduce(Reduction::sum, a * swapped(b), Axes{-1}, 0)
+                                            : reduce(Reduction::sum, swapped(a) * b, Axes{-2}, 0);
+    return reshape(convert(total, type), shape);
+  }
   a = convert(reindex(a, expand_dims_map(a->shape, {-1})), computed);
   b = convert(reindex(b, expand_dims_map(b->shape, {-3})), computed);
   const std::int64_t depth = b->shape[b->shape.size() - 2];
