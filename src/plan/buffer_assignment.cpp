@@ -298,7 +298,7 @@ class BufferAssigner {
         writes.push_back(made.emplace_back(member, new_buffer(member, member, false)));
     }
     Nest nest = lower_together(graph_, planner_.buffers, writes, group.shape, group.kept,
-                               planner_.target().has_groups());
+                               rules_.may_push(group));
     nest.has_fused_rows = group.form == FusionGroup::Form::rows;
     planner_.schedule(std::move(nest));
     for (const auto& [member, buffer] : made) planner_.buffers[member] = buffer;

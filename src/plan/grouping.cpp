@@ -228,6 +228,16 @@ bool FusionRules::spoils(const FusionGroup& writer, const FusionGroup& reader) c
                              [&](const Read& read) { return is_spoiled(read, writer); });
 }
 
+bool FusionRules::may_push(const FusionGroup& group) const {
+  const auto is_updated = [&](const Read& read) {
+    return std::ranges::any_of(group.members, [&](Index member) {
+      return is_change(graph[member]) && aliasing.storage(member) == aliasing.storage(read.node);
+    });
+  };
+  return target.has_groups() && !overwrites(group, group, true) &&
+         std::ranges::none_of(group.reads, is_updated);
+}
+
 bool FusionRules::overwrites(const FusionGroup& writer, const FusionGroup& reader,
                              bool at_all) const {
   return std::ranges::any_of(writer.members, [&](Index member) {

@@ -52,6 +52,9 @@ struct FusionRules {
   /// Whether a result in `writer` replaces memory that `reader` reads. Reads of a point's own
   /// element count only with `at_all`. A single number never counts, as copying it costs nothing.
   bool overwrites(const FusionGroup& writer, const FusionGroup& reader, bool at_all) const;
+  /// Whether its points may store at other points' places, which needs a GPU's scattered stores,
+  /// and that it reads nothing that it writes.
+  bool may_push(const FusionGroup& group) const;
   /// Whether a base would have to be copied, or a result to go through a temporary.
   bool needs_copy(const FusionGroup& group) const {
     return overwrites(group, group, false) || spoils(group, group);

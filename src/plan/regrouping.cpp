@@ -61,8 +61,8 @@ class Estimator {
       writes.emplace_back(stored, model(stored));
       bytes += bytes_written(member, graph);
     }
-    const bool is_gpu = rules_.target.has_groups();
-    const Nest nest = lower_together(graph, buffers_, writes, group.shape, group.kept, is_gpu);
+    const Nest nest =
+        lower_together(graph, buffers_, writes, group.shape, group.kept, rules_.may_push(group));
     const auto is_stream = [&](const Access& read) {
       const auto [low, high] = nest.range_of(read.offset);
       return low < high;
@@ -72,7 +72,7 @@ class Estimator {
         nest.cost() > rules_.limit.operations / 2)
       return INFINITY;
     // Clamped and wrapped indices slow a CPU's vector loops far more than their count suggests.
-    if (!is_gpu && !nest.derived.empty()) return INFINITY;
+    if (!rules_.target.has_groups() && !nest.derived.empty()) return INFINITY;
     const CostModel cost = cost_model(rules_.target);
     const double points = std::max(static_cast<double>(count_of(group.shape)), cost.min_points);
     const double instructions =

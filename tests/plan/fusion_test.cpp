@@ -126,6 +126,16 @@ TEST(Fusion, AShortLeadingAxisFusesWithItsSumsAndRolls) {
               StartsWith(default_device().is_cpu() ? "4 kernels" : "2 kernels"));
 }
 
+TEST(Fusion, RollsDoNotOverwriteWhatTheirKernelStillReads) {
+  const auto f = [](Ints& a, Ints& b, Ints& old, const Ints& x) {
+    old = a + b;
+    a = roll(x, 700, 0);
+    b = roll(x, -900, 0);
+  };
+  checked_plan(f, scrambled({5003}, 1), scrambled({5003}, 2), zeros<int>({5003}),
+               scrambled({5003}, 3));
+}
+
 TEST(Fusion, SiblingReductionsShareTheirTermsAlongAnyAxis) {
   for (const int axis : {0, 1}) {
     const auto f = [axis](Ints& a, Longs& total, Ints& largest, Longs& where) {

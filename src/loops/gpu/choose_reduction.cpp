@@ -192,9 +192,12 @@ bool is_reduction_bound_by_indexing(const Nest& nest) {
 }
 
 GpuFusedRows choose_fused_rows(const Nest& nest, const Target& target) {
-  constexpr std::int64_t max_threads = 1024;        // the largest group of any GPU
-  constexpr int max_points = 16;                    // that an item keeps in registers
-  constexpr int max_cost = 10 * max_unrolled_cost;  // larger, as it saves whole passes over the row
+  constexpr std::int64_t max_threads = 1024;  // the largest group of any GPU
+  constexpr int max_points = 16;              // that an item keeps in registers
+  // A costly row is worth its registers only if that saves whole passes over it.
+  const bool is_swept_once = nest.independent_reductions().size() == 1 &&
+                             std::ranges::all_of(nest.outputs, &Output::is_per_row);
+  const int max_cost = (is_swept_once ? 1 : 10) * max_unrolled_cost;
   const auto enough_for = [&](std::int64_t count) {
     return static_cast<int>(
         std::bit_ceil(static_cast<std::uint64_t>(std::min(count, max_threads))));
