@@ -37,7 +37,7 @@ std::shared_ptr<const LoadedPlan> find_body(const PlannedBody& body, const Predi
                                             Context& context) {
   KeyWriter writer;
   writer.add_hash(body.function.key(context.device()));
-  for (const Predicate predicate : predicates) writer.add(predicate);
+  for (const LaunchPredicate predicate : predicates) writer.add(predicate);
   const Hash key = writer.hash();
   if (auto known = CodeCache<LoadedPlan>::find(key)) return known;
   return CodeCache<LoadedPlan>::emplace(key, body.plan, context, false, predicates);

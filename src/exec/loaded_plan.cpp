@@ -61,8 +61,10 @@ void LoadedPlan::load_bodies(std::size_t step, const Predicates& outer) {
   control.schedule = planned->schedule;
   for (const PlannedBody& body : planned->bodies) {
     Predicates predicates = outer;
-    const Predicate side = control.bodies.empty() ? Predicate::if_set : Predicate::if_clear;
-    if (control.schedule.is_predicated) predicates.push_back(is_loop ? Predicate::while_set : side);
+    const LaunchPredicate side =
+        control.bodies.empty() ? LaunchPredicate::if_set : LaunchPredicate::if_clear;
+    if (control.schedule.is_predicated)
+      predicates.push_back(is_loop ? LaunchPredicate::while_set : side);
     bytes_ += control.bodies.emplace_back(body, predicates, context).bytes();
   }
 }

@@ -36,13 +36,14 @@ void predicate_kernel(ir::Kernel& kernel, const Predicates& predicates) {
   };
   const Id first = constant(Type::i32, 0), one = constant(Type::u8, 1);
   Id runs = constant(Type::b8, 1);
-  for (const Predicate predicate : predicates) {
+  for (const LaunchPredicate predicate : predicates) {
     const Id flag =
         append({Code::load, Type::u8, operand_list({add_flag(ir::Passing::read_pointer), first})});
     const Id bit = apply(Op::bitwise_and, flag, one);
-    runs = apply(Op::bitwise_and, runs,
-                 apply(predicate == Predicate::if_clear ? Op::not_equal : Op::equal, bit, one));
-    if (predicate != Predicate::while_set) continue;
+    runs =
+        apply(Op::bitwise_and, runs,
+              apply(predicate == LaunchPredicate::if_clear ? Op::not_equal : Op::equal, bit, one));
+    if (predicate != LaunchPredicate::while_set) continue;
     const Id group = kernel.add({Code::group_index, Type::i64});
     const Id item = kernel.add({Code::item_index, Type::i32});
     Id passes_on = apply(Op::not_equal, bit, one);
@@ -61,7 +62,7 @@ void predicate_kernel(ir::Kernel& kernel, const Predicates& predicates) {
 Plan predicated(Plan plan, const Predicates& predicates) {
   if (predicates.empty()) return plan;
   const std::size_t flags =
-      predicates.size() + std::ranges::count(predicates, Predicate::while_set);
+      predicates.size() + std::ranges::count(predicates, LaunchPredicate::while_set);
   for (Step& step : plan.steps) {
     if (step.control) continue;
     std::uint32_t position = plan.kernels[step.kernel].argument_bytes;

@@ -6,7 +6,7 @@
 namespace weft::detail {
 
 /// A condition on the lowest bit of a flag. Each takes the next `Slot::Role::flag`.
-enum class Predicate : std::uint8_t {
+enum class LaunchPredicate : std::uint8_t {
   if_set,
   if_clear,
   /// As `if_set`, but it also takes the flag of the next iteration. A kernel that returns early
@@ -15,7 +15,7 @@ enum class Predicate : std::uint8_t {
   while_set,
 };
 /// Those of all the enclosing bodies, the outermost first.
-using Predicates = std::vector<Predicate>;
+using Predicates = std::vector<LaunchPredicate>;
 
 /// Makes each kernel run only if all the predicates hold.
 Plan predicated(Plan plan, const Predicates& predicates);

@@ -17,7 +17,7 @@ std::mt19937 seeded_for_loops() {
 }
 
 /// So many elements that a step has too many groups, or on the CPU too much work, for one kernel.
-constexpr Long wide = 20011;
+constexpr Long long_row = 20011;
 
 bool is_one_kernel(const std::string& plan) {
   return plan.find("[one kernel") != std::string::npos;
@@ -37,7 +37,7 @@ TEST(Counters, CostNoLaunchAndWrapAsTheyWould) {
     return k;
   };
   auto traced = jit(f);
-  for (const Long size : {Long{5}, wide}) {
+  for (const Long size : {Long{5}, long_row}) {
     for (const int stride : {2, -3}) {
       Longs x = counted<Long>({size});
       Array<std::int8_t> small = full<std::int8_t>({}, 100);
@@ -66,7 +66,7 @@ TEST(Counters, ReachNestedBodies) {
       i += 1;
     });
   });
-  for (const Long size : {Long{5}, wide, wide}) {
+  for (const Long size : {Long{5}, long_row, long_row}) {
     Longs x = counted<Long>({size});
     EXPECT_LE(added(&Counters::launches, [&] { traced(x); }), 33);
     const auto expected = listed(size, [](Long y) {
@@ -96,7 +96,7 @@ TEST(WhileLoops, RunExactlyAsManyIterationsAsAHostLoop) {
     repeat_n(count, churn, a, b, c, d, odd);
   });
   std::mt19937 random = seeded_for_loops();
-  for (const Long size : {Long{7}, wide}) {
+  for (const Long size : {Long{7}, long_row}) {
     for (int round = 0; round < 6; ++round) {
       const Long count = round < 2 ? round : static_cast<Long>(random() % (8 * round));
       const auto drawn = [&] { return listed(size, [&](int) -> Long { return random() % 997; }); };
@@ -122,7 +122,7 @@ TEST(WhileLoops, NeitherWaitForEachIterationNorCopyTheirState) {
                [&] { u = 0.4 * (roll(u, 1, 0) + roll(u, -1, 0)), steps += 1; });
   };
   auto traced = jit(relax);
-  Array<double> plain = 1 / (counted<double>({wide}) + 1) * 1e6, u = plain;
+  Array<double> plain = 1 / (counted<double>({long_row}) + 1) * 1e6, u = plain;
   Array<int> expected = zeros<int>({}), steps = expected;
   const std::string plan = explain(relax, u, steps);
   EXPECT_THAT(plan, HasSubstr("rotating buffers"));
@@ -151,7 +151,7 @@ TEST(WhileLoops, StopAtABadIndexWhateverTheirSize) {
   auto endless = jit([&](Longs& x, Longs& at) {
     while_loop([&] { return at >= 0; }, [&] { x += take(table, at), at += 1; });
   });
-  for (const Long size : {Long{2}, 8 * wide}) {
+  for (const Long size : {Long{2}, 8 * long_row}) {
     Longs x = zeros<Long>({size}), at = zeros<Long>({});
     EXPECT_REFUSED((endless(x, at), at.item()), IndexError, "index 3 ");
   }
@@ -230,9 +230,9 @@ TEST(SmallLoops, NestAndLeaveWhatDoesNotFitInGlobalMemory) {
       start += 1;
     });
   });
-  Longs found = zeros<Long>({wide});
+  Longs found = zeros<Long>({long_row});
   EXPECT_EQ(added(&Counters::launches, [&] { lengths(found); }), 1);
-  const auto expected = listed(wide, [](Long n) {
+  const auto expected = listed(long_row, [](Long n) {
     Long steps = 0;
     for (n = n <= 40 ? n : 1; n > 1; ++steps) n = n % 2 == 0 ? n / 2 : 3 * n + 1;
     return steps;
