@@ -88,9 +88,11 @@ Value StepWriter::bound(const std::string& name, Type type, ir::Passing passing,
   return result;
 }
 
-void StepWriter::rebind(Value pointer, Slot slot) {
+void StepWriter::rebind(Value pointer, Slot slot, std::optional<std::int64_t> offset) {
   const std::uint32_t position = kernel().parameters[kernel()[pointer.id].immediate].offset;
-  std::ranges::find(next_.bindings, position, &Binding::position)->slot = slot;
+  Binding& binding = *std::ranges::find(next_.bindings, position, &Binding::position);
+  binding.slot = slot;
+  binding.offset = offset.value_or(binding.offset);
 }
 
 Value StepWriter::group_number(bool backward) {

@@ -53,7 +53,7 @@ class StepWriter : public ir::Builder {
   /// Changes a `number` for the launches that are added later.
   void set(ir::Value number, std::int64_t value);
   /// Changes the slot of a `bound` pointer likewise.
-  void rebind(ir::Value pointer, Slot slot);
+  void rebind(ir::Value pointer, Slot slot, std::optional<std::int64_t> offset = {});
   /// Zeroes the temporary before each launch that is added later.
   void clear_first(Slot temporary) { next_.cleared = temporary.index; }
   void add_launch(std::int64_t groups);

@@ -97,6 +97,7 @@ struct Note {
   std::vector<const char*> operations;
   std::int64_t bytes_read;
   std::int64_t bytes_written;
+  std::optional<double> microseconds = {};  ///< an estimate, if the steps' schedule made one
 };
 
 struct Plan {

@@ -10,6 +10,7 @@
 #include "passes/simplify.hpp"
 #include "passes/unroll.hpp"
 #include "plan/buffer_assignment.hpp"
+#include "plan/tiling.hpp"
 #include "plan/updates.hpp"
 #include "support/float_mode.hpp"
 #include "weft/core/error.hpp"
@@ -53,6 +54,10 @@ BoundFunction optimise_and_bind(Function function, Ports ports, const PlanOption
   // Select implementations: replace each primitive by a library call, kernels of its own, or its
   // decomposition. No earlier pass knows the device.
   function = select_implementation(function, options.device);
+
+  // Tile: run loops and chains of stencils in tiles, many steps in each launch, where that pays.
+  if (!options.is_statement && options.tiles_stencils)
+    function = with_tiled_stencils(function, ports, options);
 
   // Unroll long loops by two, so that consecutive iterations fuse and copy no state.
   function = unrolled_by_two(function, options.max_unrolled_bytes);

@@ -14,6 +14,7 @@ struct PlanOptions {
   bool is_statement = false;
   /// If not set, a shared value is always recomputed, so a formula stays one kernel.
   bool materialises_shared = true;
+  bool tiles_stencils = true;
   /// The largest loop state that unrolling may keep a second copy of.
   std::int64_t max_unrolled_bytes = 0;
 };

@@ -14,6 +14,7 @@ COMPILER = [
     "passes",
     "stablehlo",
     "loops",
+    "stencil",
     "plan",
     "toolchain",
 ]
