@@ -26,18 +26,6 @@ constexpr double max_joined_microseconds = 100;
 /// A shorter loop would not repay further kernels to compile, or copies at its end.
 constexpr std::int64_t min_long_iterations = 16;
 
-/// Every port of a body is dense and aligned, and the carried values are updated in place.
-Ports ports_of_body(const Function& body, std::size_t carried) {
-  Ports ports;
-  const auto add = [&](std::vector<Port>& list, const Formula& node) {
-    list.push_back({dense_layout(node->type, node->shape)});
-    if (list.size() <= carried) list.back().region = list.size() - 1;
-  };
-  for (const Formula& parameter : body.parameters) add(ports.parameters, parameter);
-  for (const Formula& result : body.results) add(ports.results, result);
-  return ports;
-}
-
 /// A while loop's step, with the next test as one more result. It is empty if the test has to stay
 /// apart. Fusing may reorder a floating sum, and so change the number of iterations.
 std::optional<Function> step_with_test(const ControlFlow& flow) {
@@ -196,6 +184,17 @@ double LaunchCount::skipped_microseconds() const {
   constexpr double for_each_launch = 1.5, for_each_group = 0.0007;
   return for_each_launch * static_cast<double>(launches) +
          for_each_group * static_cast<double>(groups);
+}
+
+Ports ports_of_body(const Function& body, std::size_t carried) {
+  Ports ports;
+  const auto add = [&](std::vector<Port>& list, const Formula& node) {
+    list.push_back({dense_layout(node->type, node->shape)});
+    if (list.size() <= carried) list.back().region = list.size() - 1;
+  };
+  for (const Formula& parameter : body.parameters) add(ports.parameters, parameter);
+  for (const Formula& result : body.results) add(ports.results, result);
+  return ports;
 }
 
 Plan plan_bodies(Plan plan, const PlanOptions& options) {

@@ -52,6 +52,9 @@ struct ControlPlan {
   ControlSchedule schedule = {};
 };
 
+/// Every port of a body is dense and aligned, and the carried values are updated in place.
+Ports ports_of_body(const Function& body, std::size_t carried);
+
 /// Gives each control step its `control_plan`, and the buffers of its rotation as further bindings.
 /// A loop of tiny steps becomes a single launch instead.
 Plan plan_bodies(Plan plan, const PlanOptions& options);

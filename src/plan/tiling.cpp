@@ -1,7 +1,7 @@
 // Plans a function or a body without tiles, for the stencil passes to compare with.
 #include "plan/tiling.hpp"
 
-#include "core/layout.hpp"
+#include "plan/control_plan.hpp"
 #include "stencil/passes.hpp"
 
 namespace weft::detail {
@@ -14,14 +14,7 @@ Function with_tiled_stencils(const Function& function, const Ports& ports, PlanO
   const stencil::PassOptions given{
       options.target, options.device,
       [&](const Function& body, std::size_t carried) {
-        Ports own;
-        const auto add = [&](std::vector<Port>& list, const Formula& node) {
-          list.push_back({dense_layout(node->type, node->shape)});
-          if (list.size() <= carried) list.back().region = list.size() - 1;
-        };
-        for (const Formula& parameter : body.parameters) add(own.parameters, parameter);
-        for (const Formula& result : body.results) add(own.results, result);
-        return plan_of(body, own);
+        return plan_of(body, ports_of_body(body, carried));
       },
       [&](const Function& version) { return plan_of(version, ports); }};
   return stencil::with_tiled_chains(stencil::with_tiled_loops(function, given), given);

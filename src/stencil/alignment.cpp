@@ -37,7 +37,7 @@ class Aligner {
       is_shared_[id] = it.form == Form::variable ||
                        (it.form == Form::load && shares_loads && it.varies == old_.axes()) ||
                        std::ranges::any_of(it.operands, [&](Id k) { return is_shared_[k]; });
-      if (it.form == Form::store) want(id, {});
+      if (it.form == Form::store) want(id, offset_for(it));
     }
     for (const Variable& variable : old_.variables) want(variable.next, {});
   }
@@ -61,6 +61,18 @@ class Aligner {
       if (!has_axis(old_[id].varies, axis)) offset[axis] = 0;
     }
     return {id, offset};
+  }
+
+  /// A value that is only shifted and then stored is stored at the other point instead, as the
+  /// streaming step of a lattice Boltzmann method is. That needs no exchange and no halo.
+  Vector offset_for(const Instruction& store) const {
+    Vector offset = resolved(store.operands[0], {}).second;
+    for (int axis = 0; axis < grid_rank; ++axis) {
+      const bool may_move = store.operands.size() == 1 && has_axis(axes_of(store.at), axis) &&
+                            store.box[axis].covers(old_.extents[axis]);
+      offset[axis] *= may_move ? -1 : 0;
+    }
+    return offset;
   }
 
   void want(Id id, const Vector& offset) {
@@ -142,6 +154,8 @@ Program unrolled(const Program& program, std::int64_t steps) {
 Program aligned(const Program& program, bool shares_loads) {
   return Aligner(program, shares_loads, false).run();
 }
+
+Program single_step(const Program& program) { return aligned(unrolled(program, 1), true); }
 
 Program streamed(const Program& program, std::int64_t steps) {
   return Aligner(unrolled(program, steps), true, true).run();

@@ -128,8 +128,16 @@ std::optional<Reach> Halos::of(int axis, std::int64_t steps) const {
 }
 
 std::optional<Choice> choose(const Program& program, std::int64_t steps, const Target& target) {
-  std::optional<Choice> choice =
-      target.has_groups() ? choose_for_gpu(program, steps, target) : choose_for_cpu(program, steps);
+  const auto search = [&](const Program& form, std::int64_t count) {
+    return target.has_groups() ? choose_for_gpu(form, count, target) : choose_for_cpu(form, count);
+  };
+  std::optional<Choice> choice = search(program, steps);
+  const auto keep_better = [&](std::optional<Choice> other) {
+    if (other && (!choice || other->microseconds < choice->microseconds)) choice = std::move(other);
+  };
+  if (!program.variables.empty() && program.has(Instruction::Form::shift))
+    keep_better(search(single_step(program), 1));
+  if (target.has_groups()) keep_better(choose_stream_for_gpu(program, steps, target));
   if (!choice) return choice;
   // Only writing the kernel tells how many arguments it takes.
   Plan plan;

@@ -9,7 +9,7 @@
 namespace weft::detail::stencil {
 
 struct Choice {
-  Program program;  ///< the one that was given, or its streamed form
+  Program program;  ///< the one that was given, or its single step, or its streamed form
   Schedule schedule;
   double microseconds;  ///< for each step
 };
@@ -18,6 +18,8 @@ struct Choice {
 std::optional<Choice> choose(const Program& program, std::int64_t steps, const Target& target);
 std::optional<Choice> choose_for_gpu(const Program& program, std::int64_t steps,
                                      const Target& target);
+std::optional<Choice> choose_stream_for_gpu(const Program& program, std::int64_t steps,
+                                            const Target& target);
 std::optional<Choice> choose_for_cpu(const Program& program, std::int64_t steps);
 
 /// The time of the plan's steps, without the bodies of control flow.

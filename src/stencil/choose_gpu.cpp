@@ -162,6 +162,15 @@ class GpuSearch {
         each_step_(traffic_of(program, 1)) {
     each_step_ = {each_step_.read - once_.read, each_step_.written - once_.written};
     candidate_.streams = streams;
+    double accesses = 0, unaligned = 0;
+    const auto count = [&](const Instruction& it) {
+      if (it.form == Form::index || !has_axis(axes_of(it.at), last_axis)) return;
+      ++accesses;
+      if (it.at.back().axis != last_axis || it.at.back().offset % 2 != 0) ++unaligned;
+    };
+    std::ranges::for_each(program.code, count);
+    std::ranges::for_each(program.variables, count, &Variable::first);
+    unaligned_share_ = unaligned / std::max(accesses, 1.0);
     for (const Operand& array : program.arrays) {
       if (count_of(array.shape) * 4 >= product_of(program.extents))
         element_bytes_ = std::max(element_bytes_, size_of(array.type));
@@ -291,20 +300,30 @@ class GpuSearch {
         static_cast<std::int64_t>(std::bit_floor(std::max(16U / element_bytes_, 1U))));
   }
 
+  /// The factors here were fitted to sweeps of schedules on an H200.
   double memory_time(double tiles) const {
-    // A halo mostly comes from the L2 cache, and so do the other elements of a sector.
-    constexpr double halo_share = 0.4, sector_bytes = 32, strided_share = 0.25;
+    // A halo comes partly from the L2 cache, and a short run wastes parts of sectors at its ends.
+    constexpr double halo_share = 0.7, wasted_bytes = 40;
+    // Narrow accesses keep fewer bytes in flight. Those that a block makes one after another to
+    // neighbouring elements each touch the same sectors.
+    constexpr double per_halving = 0.2, per_repeat = 0.4;
     const auto steps = static_cast<double>(candidate_.steps);
     const double overlap = tiles * static_cast<double>(product_of(candidate_.tile)) /
                            static_cast<double>(product_of(program_.extents));
-    const auto run = static_cast<double>(candidate_.owned(last_axis) * element_bytes_);
-    const bool is_row = candidate_.owned(last_axis) >= program_.extents[last_axis];
-    const std::int64_t accesses = candidate_.block[last_axis] / vector_points();
-    const double waste = (is_row ? 1 : 1 + sector_bytes / run) *
-                         (1 + strided_share * static_cast<double>(accesses - 1));
-    return waste * model_.memory_time((once_.read + steps * each_step_.read) *
-                                          (1 + halo_share * (overlap - 1)) +
-                                      once_.written + steps * each_step_.written);
+    const std::int64_t owned = candidate_.owned(last_axis), block = candidate_.block[last_axis];
+    const double ends = owned >= program_.extents[last_axis]
+                            ? 0
+                            : wasted_bytes / static_cast<double>(owned * element_bytes_);
+    const auto slowdown = [&](std::int64_t width) {
+      const double halvings =
+          std::max(std::log2(16.0 / static_cast<double>(width * element_bytes_)), 0.0);
+      return 1 + per_halving * halvings +
+             per_repeat * static_cast<double>(block - width) / static_cast<double>(width);
+    };
+    return (1 + ends) * std::lerp(slowdown(vector_points()), slowdown(1), unaligned_share_) *
+           model_.memory_time((once_.read + steps * each_step_.read) *
+                                  (1 + halo_share * (overlap - 1)) +
+                              once_.written + steps * each_step_.written);
   }
 
   /// Returns false if the launch would be too long.
@@ -366,6 +385,7 @@ class GpuSearch {
   Region interior_;
   Traffic once_, each_step_;
   int element_bytes_ = 1;
+  double unaligned_share_ = 0;  ///< of the accesses, those that cannot be vectors
   Schedule candidate_;
   std::optional<Schedule> best_;
   double best_time_ = 0;
@@ -375,7 +395,12 @@ class GpuSearch {
 
 std::optional<Choice> choose_for_gpu(const Program& program, std::int64_t steps,
                                      const Target& target) {
-  std::optional<Choice> best = GpuSearch(program, steps, false, target).run();
+  return GpuSearch(program, steps, false, target).run();
+}
+
+std::optional<Choice> choose_stream_for_gpu(const Program& program, std::int64_t steps,
+                                            const Target& target) {
+  std::optional<Choice> best;
   const auto shifts_planes = [](const Instruction& it) { return it.by[0] != 0; };
   if (std::ranges::none_of(program.code, shifts_planes)) return best;
   for (std::int64_t each = 1; each <= std::min(steps, max_streamed_steps); ++each) {

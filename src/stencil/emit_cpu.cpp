@@ -242,7 +242,7 @@ class CpuEmitter {
       else visit(out_.index(0));
     };
     const bool splits =
-        has_axis(axes, last_axis) && (work.needs_columns || (roots.empty() && store == nullptr));
+        has_axis(axes, last_axis) && (work.needs_columns || roots.empty() == (store == nullptr));
     const auto write_row = [&] {
       sweep_row(begin[last_axis], end[last_axis], splits, work.cost, site, body);
     };

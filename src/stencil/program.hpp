@@ -135,6 +135,9 @@ struct Program {
 /// that goes for loads too, and otherwise each point loads its neighbours' elements itself.
 Program aligned(const Program& program, bool shares_loads);
 
+/// The same step, from the variables' arrays straight to their results.
+Program single_step(const Program& program);
+
 /// A program with no variables, which makes `steps` steps at once by streaming along axis 0. Each
 /// of its shifts either has 0 along that axis, or is a delay: exactly -1 along it.
 Program streamed(const Program& program, std::int64_t steps);
