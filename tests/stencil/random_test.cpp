@@ -54,7 +54,6 @@ void check_programs(int rank, bool in_loop, unsigned count) {
   unsigned tiled = 0;
   for (unsigned round = 0; round < count && !testing::Test::HasFailure(); ++round)
     tiled += check_program(first + round, rank, in_loop) ? 1 : 0;
-  std::printf("TILED %u/%u\n", tiled, count);
   EXPECT_GT(tiled, 0U);
 }
 
