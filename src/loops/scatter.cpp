@@ -13,6 +13,7 @@ std::vector<ScatterUpdate> updates_at(NestWriter& out, const Point& point) {
     wanted.insert(wanted.end(), {nest.outputs[i++].value, position, counter});
   const auto values = out.evaluate_all(wanted, {point});
   std::vector<ScatterUpdate> updates;
+  updates.reserve(nest.outputs.size());
   for (std::size_t i = 0; i < nest.outputs.size(); ++i) {
     updates.push_back({values[3 * i + 1][0].real >= 0, out.offset_in(nest.outputs[i].access, point),
                        values[3 * i][0]});

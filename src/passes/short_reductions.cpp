@@ -15,7 +15,8 @@ constexpr std::int64_t min_plane_run = 32;
 bool is_short(const Node& node, Reduction reduction) {
   const Shape& whole = node.operands[0]->shape;
   std::int64_t run = 1;
-  for (int axis = whole.rank(); axis-- > 0 && node.shape[axis] == whole[axis];) run *= whole[axis];
+  for (int axis = whole.rank() - 1; axis >= 0 && node.shape[axis] == whole[axis]; --axis)
+    run *= whole[axis];
   return reduction != Reduction::argmin && reduction != Reduction::argmax && run >= min_plane_run &&
          count_of(whole) <= max_planes * count_of(node.shape);
 }

@@ -237,7 +237,7 @@ class BufferAssigner {
     const bool is_bound_elsewhere = change && preferred_[*change]
                                         ? preferred_[*change] != result->second
                                         : has_results_without_buffers_;
-    const BufferRef buffer = result_buffer(result->second, base);
+    BufferRef buffer = result_buffer(result->second, base);
     const auto is_spoiled = [&](const Read& read) {
       return rules_.is_spoiled(read, groups_[current_]);
     };

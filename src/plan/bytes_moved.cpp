@@ -55,6 +55,7 @@ std::int64_t bytes_read(const FusionGroup& group, const Graph& graph) {
   std::int64_t total = 0;
   for (const auto& [source, array] : arrays) {
     std::vector<Footprint> views;
+    views.reserve(array.views.size());
     for (const auto& [index, view] : array.views) views.push_back(view);
     total += std::min(array.max_bytes, distinct_bytes(views));
   }

@@ -14,6 +14,10 @@ using Index = Graph::Index;
 constexpr std::size_t max_members = 12;
 /// Updates may be more, as each would otherwise take a launch.
 constexpr std::size_t max_updates = 32;
+/// The planes of one array often fall in the same sets of a CPU's caches, which then thrash. So it
+/// writes only a few at once, unless they are so small that launches cost more.
+constexpr std::size_t max_host_updates = 2;
+constexpr std::int64_t min_host_stream_points = 1 << 12;
 
 // A fused row is reduced by one group or thread, which saves passes through memory but limits
 // parallelism to the number of rows.
@@ -45,8 +49,10 @@ bool has_own_schedule(const Node& node) {
 
 bool suits_splitting(const Shape& shape, const Shape& kept) {
   std::int64_t reduced_run = 1, kept_run = 1;
-  for (int axis = shape.rank(); axis-- > 0 && kept[axis] == 1;) reduced_run *= shape[axis];
-  for (int axis = shape.rank(); axis-- > 0 && kept[axis] == shape[axis];) kept_run *= shape[axis];
+  for (int axis = shape.rank() - 1; axis >= 0 && kept[axis] == 1; --axis)
+    reduced_run *= shape[axis];
+  for (int axis = shape.rank() - 1; axis >= 0 && kept[axis] == shape[axis]; --axis)
+    kept_run *= shape[axis];
   return kept != shape && std::max(reduced_run, kept_run) >= min_split_run;
 }
 
@@ -183,6 +189,9 @@ bool FusionRules::fits(const FusionGroup& a, const FusionGroup& b) const {
     for (const Read& read : group->reads) arrays.insert(read.node);
   }
   const bool updates = !b.bases.empty();
+  if (!target.has_groups() && count_of(b.shape) >= min_host_stream_points &&
+      a.bases.size() + b.bases.size() > max_host_updates)
+    return false;
   return a.members.size() + b.members.size() <= (updates ? max_updates : max_members) &&
          std::ssize(a.fused) + std::ssize(b.fused) <= limit.operations / (updates ? 2 : 4) &&
          std::ssize(arrays) <= limit.arrays / 2 && scalars(a) + scalars(b) <= limit.scalars / 2;

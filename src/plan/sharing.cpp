@@ -30,6 +30,10 @@ constexpr double max_shared_fraction = 0.125;
 /// stored if the kernel has enough points to repay a launch.
 constexpr double min_taken_reuse = 16, min_taken_points = 1 << 20;
 
+/// A wrapped or clamped index keeps a CPU's loop from being vectorised. So a value that is read
+/// through one is stored there if it takes more instructions than this.
+constexpr std::int64_t max_scalar_instructions = 16;
+
 /// The cost of one element of a node, including every node that is fused into it.
 struct Work {
   std::int64_t instructions = 0;
@@ -42,7 +46,8 @@ struct Work {
 struct Use {
   std::uint64_t context;
   std::int64_t points;
-  bool reads_all = true;  ///< false if a rearrangement may skip some of the elements
+  bool reads_all = true;     ///< false if a rearrangement may skip some of the elements
+  bool is_extended = false;  ///< read through a roll or a pad
 };
 
 class SharingAnalysis {
@@ -108,8 +113,12 @@ class SharingAnalysis {
     double points = 0;
     for (const Use& use : uses_[index]) points += static_cast<double>(use.points);
     const std::int64_t count = count_of(node.shape);
-    if (points < min_reuse * static_cast<double>(count)) return false;
     const Work& work = work_[index];
+    if (!target_.has_groups() && !is_statement_ && count > 1 &&
+        points >= static_cast<double>(count) && work.instructions > max_scalar_instructions &&
+        std::ranges::any_of(uses_[index], &Use::is_extended))
+      return true;
+    if (points < min_reuse * static_cast<double>(count)) return false;
     if (is_statement_) {
       if (!repays_launch(work, points - static_cast<double>(count))) return false;
       // Computing elements that the statement never reads could report a bad index in them.
@@ -155,6 +164,7 @@ class SharingAnalysis {
         if (!is_aligned(node, graph_[operand])) {
           use.context = (use.context + 1) * 0x9E3779B97F4A7C15 + index;
           use.reads_all = use.reads_all && keeps_order(node);
+          use.is_extended = use.is_extended || node.as<node::Extend>() != nullptr;
         }
         if (node.as<node::Reduce>() != nullptr || is_change(node))
           use.points = count_of(graph_[operand].shape);

@@ -220,9 +220,10 @@ class UpdateArranger {
 
   static bool is_cheap(const Node& node, const Node& base, int& nodes_left) {
     if (&node == &base || !is_elementwise(node)) return true;
-    return --nodes_left >= 0 && std::ranges::all_of(node.operands, [&](const Formula& operand) {
-      return is_cheap(*operand, base, nodes_left);
-    });
+    --nodes_left;
+    return nodes_left >= 0 && std::ranges::all_of(node.operands, [&](const Formula& operand) {
+             return is_cheap(*operand, base, nodes_left);
+           });
   }
 
   /// Equal parts share one kernel, in which each point computes one element of each.

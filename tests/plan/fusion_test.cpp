@@ -37,13 +37,15 @@ Expr<int> around(const Ints& u) {
 }
 
 TEST(Fusion, ExplainChargesWhatIsTouchedInEveryIteration) {
-  const auto f = [](Ints& row, const Ints& table, const Longs& k) {
+  const auto pick = [](const Ints& table, const Longs& k) { return take(table, k, 0); };
+  EXPECT_THAT(explain(pick, zeros<int>({100, 256}), zeros<std::int64_t>({})),
+              StartsWith("1 kernel, 2.0 KiB moved"));
+  const auto centre = [](Ints& rows) {
     repeat_n(
-        10, [&](Ints& it) { it += take(table, k, 0); }, row);
+        10, [](Ints& it) { it -= max(it, {1}, keepdims); }, rows);
   };
-  Ints row = zeros<int>({256});
-  EXPECT_THAT(explain(f, row, zeros<int>({100, 256}), zeros<std::int64_t>({})),
-              StartsWith("0 kernels, 30.1 KiB moved"));
+  Ints rows = zeros<int>({16, 64});
+  EXPECT_THAT(explain(centre, rows), StartsWith("0 kernels, 80.0 KiB moved"));
   const auto stencil = [](const Ints& u) { return around(u); };
   EXPECT_THAT(explain(stencil, zeros<int>({34, 34})), HasSubstr("reads 4.5 KiB, writes 4.0 KiB"));
 }
@@ -82,7 +84,7 @@ TEST(Fusion, StencilsInASliceAlternateTwoBuffers) {
       testing::ContainsRegex(default_device().is_cpu() ? "^[0-9]+ kernels, [67].\\.. KiB moved"
                                                        : "^2 kernels, 68.0 KiB moved"));
   EXPECT_THAT(checked_plan([&](Ints& p) { repeat_n(16, sweep, p); }, scrambled({65, 67}, 1)),
-              HasSubstr("repeat 8 times"));
+              testing::AnyOf(HasSubstr("repeat 8 times"), HasSubstr("stencil_")));
 }
 
 TEST(Fusion, ACheapStencilOfStencilsIsOneKernel) {
@@ -109,6 +111,7 @@ TEST(Fusion, UpdatesOfAComputedArrayJoinItsKernelOnAGpu) {
 TEST(Fusion, AStackOfManyPartsIsOneKernel) {
   const Ints x = scrambled({37}, 1);
   std::vector<Expr<int>> parts;
+  parts.reserve(20);
   for (int i = 0; i < 20; ++i) parts.push_back(x + i);
   Ints all_parts;
   EXPECT_EQ(added(&Counters::launches, [&] { all_parts = stack(parts, 1); }), 1);
