@@ -45,6 +45,17 @@ constexpr std::string_view lgamma_by_recurrence =
     "const T base = @lgamma(a);\n"
     "return steps ? base - @log(@fabs(high + low)) : base;";
 
+/// A GPU's pow takes several times as long as a root and a division. Physics mostly asks for small
+/// multiples of a half, which take at most four roundings this way, and cannot overflow here.
+constexpr std::string_view power_by_halves =
+    "const T size = @fabs(b), whole = @floor(size);\n"
+    "const T limit = sizeof(T) == 8 ? (T)0x1p120 : (T)0x1p40;\n"
+    "const b8 is_simple = size <= 3 && (size == whole || size == whole + (T)0.5);\n"
+    "if (!(is_simple && a > 1 / limit && a < limit)) return @pow(a, b);\n"
+    "T power = whole == 0 ? (T)1 : whole == 1 ? a : whole == 2 ? a * a : a * a * a;\n"
+    "if (size != whole) power *= @sqrt(a);\n"
+    "return b < 0 ? 1 / power : power;";
+
 constexpr std::string_view signed_mod =
     "if (b == 0 || b == -1) return 0;\n"
     "const T rest = a % b;\n"
@@ -190,6 +201,8 @@ std::string_view spelling_of(Op op, Type type) {
 
 std::string_view corrected_spelling_of(Op op, Type type, Dialect dialect) {
   if (op == Op::lgamma && dialect != Dialect::c) return lgamma_by_recurrence;
+  if (op == Op::pow && kind_of(type) == Kind::floating && dialect != Dialect::c)
+    return power_by_halves;
   // AMD's gamma of a float misses its bound at negative arguments, and is 0 below -30.
   if (op == Op::gamma && type == Type::f32 && dialect == Dialect::hip) return "(T)@tgamma_f64(a)";
   return {};

@@ -16,7 +16,8 @@ namespace weft::detail::ir {
 
 std::string_view spelling_of(Op op, Type type);
 
-/// A replacement for a vendor's function that exceeds the manual's error bound. Otherwise empty.
+/// A replacement for a vendor's function that exceeds the manual's error bound, or is slow for
+/// common arguments. Otherwise empty.
 std::string_view corrected_spelling_of(Op op, Type type, Dialect dialect);
 
 /// The math library's function, such as `sin`, if the operation is only a call of it. Else empty.

@@ -2,6 +2,7 @@
 #include "passes/simplify.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <memory_resource>
 
@@ -215,12 +216,27 @@ class Simplifier {
     const bool is_exact = kind_of(a->type) == Kind::integer;
     if ((op == Op::multiply || op == Op::divide) && is_number(b, 1)) return a;
     if (op == Op::multiply && is_number(a, 1)) return b;
+    if (op == Op::divide && constant_bits(a) == nullptr && has_exact_reciprocal(b)) {
+      const Formula factor = computed(op, intern(scalar(1, b->type, "divide")), b);
+      return make(node::Apply{Op::multiply}, a->type, a->shape, {a, factor});
+    }
     if ((op == Op::subtract || (op == Op::add && is_exact)) && is_number(b, 0)) return a;
     if (op == Op::add && is_exact && is_apply(a, op)) {
       if (const Formula sum = computed(op, a->operands[1], b))
         return make(node::Apply{op}, a->type, a->shape, {a->operands[0], sum});
     }
     return computed(op, a, b);
+  }
+
+  /// Whether it is a power of two, by which dividing and multiplying by the reciprocal round alike.
+  static bool has_exact_reciprocal(const Formula& node) {
+    const auto as = [&]<class T>(T value) {
+      std::memcpy(&value, constant_bits(node)->data(), sizeof value);
+      int exponent = 0;
+      return std::abs(std::frexp(value, &exponent)) == 0.5 && std::isnormal(1 / value);
+    };
+    return constant_bits(node) != nullptr &&
+           (node->type == Type::f32 ? as(0.0F) : node->type == Type::f64 && as(0.0));
   }
 
   static bool is_number(const Formula& node, int number) {

@@ -45,6 +45,11 @@ std::optional<Function> step_with_test(const ControlFlow& flow) {
   return simplified(both);
 }
 
+double expected_runs(const ControlFlow& flow) {
+  if (flow.form == Form::while_loop) return min_long_iterations;
+  return flow.form == Form::repeat ? static_cast<double>(flow.count) : 1;
+}
+
 void add_launches(LaunchCount& total, const LaunchCount& part) {
   total = {total.launches + part.launches, total.groups + part.groups,
            std::max(total.argument_bytes, part.argument_bytes)};
@@ -108,7 +113,12 @@ class ControlPlanner {
       if (!step.control) continue;
       const auto [entry, is_new] = known_.try_emplace(step.control->hash);
       Outcome& outcome = entry->second;
-      if (is_new) outcome = plan_control(*step.control);
+      if (is_new) {
+        const double outer_runs = options_.runs;
+        options_.runs *= expected_runs(*step.control);
+        outcome = plan_control(*step.control);
+        options_.runs = outer_runs;
+      }
       for (const PlannedBody& body : outcome.control->bodies) {
         plan.checks = plan.checks || body.plan.checks;
         plan.prints = plan.prints || body.plan.prints;

@@ -15,6 +15,8 @@ struct PlanOptions {
   /// If not set, a shared value is always recomputed, so a formula stays one kernel.
   bool materialises_shared = true;
   bool tiles_stencils = true;
+  /// About how often the function runs in one call, if it is the body of loops.
+  double runs = 1;
   /// The largest loop state that unrolling may keep a second copy of.
   std::int64_t max_unrolled_bytes = 0;
 };

@@ -23,13 +23,20 @@ Vector median_of(const std::set<Vector>& offsets) {
   return std::ranges::min(offsets, {}, distance);
 }
 
+enum class Placement : std::uint8_t {
+  early,  ///< a value is computed where its users need it, so only those with several are shifted
+  late,   ///< a value is computed where its operands are, so only those that meet are shifted
+  streamed,  ///< the shifts stay, but those along axis 0 become delays
+};
+
 class Aligner {
  public:
-  Aligner(const Program& program, bool shares_loads, bool streams)
+  Aligner(const Program& program, bool shares_loads, Placement placement)
       : old_(program),
         made_(program.emptied()),
-        streams_(streams),
+        placement_(placement),
         is_shared_(program.size()),
+        homes_(program.size()),
         wanted_(program.size()),
         computed_(program.size()) {
     for (Id id = 0; id < old_.size(); ++id) {
@@ -37,7 +44,8 @@ class Aligner {
       is_shared_[id] = it.form == Form::variable ||
                        (it.form == Form::load && shares_loads && it.varies == old_.axes()) ||
                        std::ranges::any_of(it.operands, [&](Id k) { return is_shared_[k]; });
-      if (it.form == Form::store) want(id, offset_for(it));
+      if (placement == Placement::late && it.form != Form::shift) homes_[id] = home_of(it);
+      if (it.form == Form::store) want(id, homes_[id]);
     }
     for (const Variable& variable : old_.variables) want(variable.next, {});
   }
@@ -63,16 +71,24 @@ class Aligner {
     return {id, offset};
   }
 
-  /// A value that is only shifted and then stored is stored at the other point instead, as the
-  /// streaming step of a lattice Boltzmann method is. That needs no exchange and no halo.
-  Vector offset_for(const Instruction& store) const {
-    Vector offset = resolved(store.operands[0], {}).second;
-    for (int axis = 0; axis < grid_rank; ++axis) {
-      const bool may_move = store.operands.size() == 1 && has_axis(axes_of(store.at), axis) &&
-                            store.box[axis].covers(old_.extents[axis]);
-      offset[axis] *= may_move ? -1 : 0;
+  /// The offset at which the instruction needs no shift, if there is one. Even a store may move, as
+  /// in the streaming step of a lattice Boltzmann method, which then needs no exchange and no halo.
+  Vector home_of(const Instruction& it) const {
+    std::optional<Vector> home;
+    for (const Id operand : it.operands) {
+      auto [source, wanted] = resolved(operand, {});
+      if (!is_shared_[source] || old_[source].varies == 0) continue;
+      for (int axis = 0; axis < grid_rank; ++axis)
+        wanted[axis] = homes_[source][axis] - wanted[axis];
+      if (wanted != home.value_or(wanted)) return {};
+      home = wanted;
     }
-    return offset;
+    for (int axis = 0; axis < grid_rank && home && it.form == Form::store; ++axis) {
+      if (it.operands.size() > 1 || !has_axis(axes_of(it.at), axis) ||
+          !it.box[axis].covers(old_.extents[axis]))
+        (*home)[axis] = 0;
+    }
+    return home.value_or(Vector{});
   }
 
   void want(Id id, const Vector& offset) {
@@ -84,9 +100,10 @@ class Aligner {
     const Instruction& it = old_[id];
     std::set<Vector> offsets = wanted_[id];
     if (is_shared_[id] && !offsets.empty()) {
-      Vector own = it.form == Form::variable ? Vector{} : median_of(offsets);
+      Vector own = placement_ == Placement::early && it.form != Form::variable ? median_of(offsets)
+                                                                               : homes_[id];
       // A stream can only look back. A load runs one plane further ahead, which hides its latency.
-      if (streams_ && has_axis(it.varies, 0))
+      if (placement_ == Placement::streamed && has_axis(it.varies, 0))
         own[0] = (*offsets.rbegin())[0] + (it.form == Form::load ? 1 : 0);
       offsets = {own};
     }
@@ -110,7 +127,7 @@ class Aligner {
     if (!is_shared_[source]) return computed_[source].at(by);
     auto [own, image] = std::pair<Vector, Id>(*computed_[source].begin());
     for (int axis = 0; axis < grid_rank; ++axis) by[axis] -= own[axis];
-    for (; streams_ && by[0] < 0; ++by[0]) {
+    for (; placement_ == Placement::streamed && by[0] < 0; ++by[0]) {
       image = made_.add(
           {.form = Form::shift, .type = made_[image].type, .operands = {image}, .by = {-1, 0, 0}});
     }
@@ -119,9 +136,10 @@ class Aligner {
 
   const Program& old_;
   Program made_;
-  bool streams_;
+  Placement placement_;
   /// Whether the value is computed at one offset, and shifted to the others.
   std::vector<bool> is_shared_;
+  std::vector<Vector> homes_;
   std::vector<std::set<Vector>> wanted_;
   std::vector<std::map<Vector, Id>> computed_;
 };
@@ -152,13 +170,18 @@ Program unrolled(const Program& program, std::int64_t steps) {
 }  // namespace
 
 Program aligned(const Program& program, bool shares_loads) {
-  return Aligner(program, shares_loads, false).run();
+  Program early = Aligner(program, shares_loads, Placement::early).run();
+  Program late = Aligner(early, shares_loads, Placement::late).run();
+  const auto shifts_in = [](const Program& it) {
+    return std::ranges::count(it.code, Form::shift, &Instruction::form);
+  };
+  return shifts_in(late) < shifts_in(early) ? std::move(late) : std::move(early);
 }
 
 Program single_step(const Program& program) { return aligned(unrolled(program, 1), true); }
 
 Program streamed(const Program& program, std::int64_t steps) {
-  return Aligner(unrolled(program, steps), true, true).run();
+  return Aligner(aligned(unrolled(program, steps), true), true, Placement::streamed).run();
 }
 
 }  // namespace weft::detail::stencil

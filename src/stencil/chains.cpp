@@ -12,22 +12,29 @@ namespace weft::detail::stencil {
 namespace {
 
 /// The stages of a smaller chain stay in the cache, and their launches cost too little to matter.
-std::int64_t min_points() { return forced_ranking != nullptr ? 2 * max_components : 1 << 14; }
+std::int64_t min_points() { return forced_ranking != nullptr ? 2 * max_components : 1 << 10; }
 /// Each further shift in a chain widens the halo. Tiles are narrower in three dimensions.
 constexpr int max_chain = 8, max_solid_chain = 4;
+/// The values of a sparse update are computed at every point, so its steps must be small.
+constexpr std::int64_t max_step = 2;
 /// Each chain that is judged by itself costs a plan of the whole function.
 constexpr std::size_t max_judged_chains = 4;
 
-bool has_unit_steps(const IndexMap& map) {
+bool has_steps_up_to(const IndexMap& map, std::int64_t most) {
   return std::ranges::all_of(map.sources,
-                             [](const auto& it) { return it.step == 0 || it.step == 1; });
+                             [&](const auto& it) { return it.step >= 0 && it.step <= most; });
+}
+
+/// Whether it updates only every few points, as a red-black sweep or a prolongation does.
+bool is_sparse_update(const Node& node) {
+  return node.as<node::Update>() != nullptr && !has_steps_up_to(node.as<node::Update>()->map, 1);
 }
 
 bool may_be_in_chain(const Node& node) {
   const std::int64_t count = count_of(node.shape);
   if (count == 0) return false;
-  if (const auto* moved = node.as<node::Reindex>()) return has_unit_steps(moved->map);
-  if (const auto* update = node.as<node::Update>()) return has_unit_steps(update->map);
+  if (const auto* moved = node.as<node::Reindex>()) return has_steps_up_to(moved->map, 1);
+  if (const auto* update = node.as<node::Update>()) return has_steps_up_to(update->map, max_step);
   if (const auto* picked = node.as<node::Gather>())
     return node.operands[0]->shape[picked->axis] <= max_components;
   if (const auto* reduce = node.as<node::Reduce>()) {
@@ -37,6 +44,14 @@ bool may_be_in_chain(const Node& node) {
   if (node.as<node::Check>() != nullptr) return count <= max_components;
   return is_pointwise(node) || node.as<node::Extend>() != nullptr ||
          node.as<node::Concatenate>() != nullptr;
+}
+
+/// The values of a sparse update may read strided slices of its grid. What else they read has a
+/// coarser grid, and is left to another chain.
+bool may_be_in_sparse_values(const Node& node) {
+  const auto* moved = node.as<node::Reindex>();
+  return moved != nullptr ? has_steps_up_to(moved->map, max_step)
+                          : is_pointwise(node) && may_be_in_chain(node);
 }
 
 /// Whether the node may read its operand at other points than its own.
@@ -68,6 +83,7 @@ class ChainFinder {
     for (std::size_t i = 0; i < nodes_.size(); ++i) numbers_[nodes_[i].get()] = i;
     std::iota(leaders_.begin(), leaders_.end(), 0);
     is_root_.resize(nodes_.size());
+    may_join_.resize(nodes_.size());
     for (const Formula& root : roots) is_root_[number_of(root)] = true;
   }
 
@@ -79,7 +95,7 @@ class ChainFinder {
       const Formula& node = nodes_[i];
       const bool is_output = is_read_outside_[i] || is_root_[i];
       const bool is_member =
-          may_be_in_chain(*node) && (is_read_inside[i] || is_output) &&
+          may_join_[i] && (is_read_inside[i] || is_output) &&
           !(is_output && is_better_outside(*node, is_stored[i] || is_read_inside[i]));
       if (is_member) chains[leader_of(i)].members.insert(node.get());
       if (is_member && is_output) chains[leader_of(i)].outputs.push_back(node);
@@ -107,17 +123,26 @@ class ChainFinder {
   void connect() {
     struct Position {
       int stage = 0;
-      int shifts = 0;  ///< between it and the end of its stage
+      int shifts = 0;          ///< between it and the end of its stage
+      bool is_sparse = false;  ///< whether it is among the values of a sparse update
       auto operator<=>(const Position&) const = default;
+    };
+    const auto fits = [](const Node& node, const Position& at) {
+      return at.is_sparse ? may_be_in_sparse_values(node) : may_be_in_chain(node);
     };
     std::vector<Position> positions(nodes_.size());
     for (std::size_t i = nodes_.size(); i-- > 0;) {
       const Node& node = *nodes_[i];
+      const Position& own = positions[i];
+      may_join_[i] = fits(node, own);
+      const bool ends_sparse = own.is_sparse && node.as<node::Reindex>() != nullptr;
       for (const Formula& operand : node.operands) {
-        Position next{positions[i].stage, positions[i].shifts + (is_shift(node) ? 1 : 0)};
-        const bool is_cut = !may_be_in_chain(node) ||
-                            (next.shifts > (node.shape.rank() < 3 ? max_chain : max_solid_chain));
-        if (is_cut || !may_be_in_chain(*operand)) next = {next.stage + 1, 0};
+        Position next{
+            own.stage, own.shifts + (is_shift(node) ? 1 : 0),
+            own.is_sparse ? !ends_sparse : is_sparse_update(node) && operand == node.operands[1]};
+        if (!may_join_[i] || !fits(*operand, next) || (ends_sparse && may_be_in_chain(node)) ||
+            next.shifts > (node.shape.rank() < 3 ? max_chain : max_solid_chain))
+          next = {own.stage + 1};
         positions[number_of(operand)] = std::max(positions[number_of(operand)], next);
       }
     }
@@ -147,6 +172,7 @@ class ChainFinder {
   ByNode<std::size_t> numbers_;
   std::vector<std::size_t> leaders_;
   std::vector<bool> is_root_;
+  std::vector<bool> may_join_;
   std::vector<bool> is_read_outside_;
 };
 
@@ -263,7 +289,8 @@ Function with_tiled_chains(const Function& function, const PassOptions& options)
     const Function version = with_chains(function, more);
     const double time = time_of(version);
     for (std::size_t i = accepted.size(); i < more.size(); ++i) own_time += more[i].microseconds;
-    if (!is_worthwhile(own_time, own_time + best_time - time)) continue;
+    if (!is_worthwhile(options.runs * own_time, options.runs * (own_time + best_time - time)))
+      continue;
     best = version;
     best_time = time;
     accepted = std::move(more);

@@ -21,6 +21,8 @@ double cycles_of(const ir::Kernel& kernel, const GpuModel& model) {
     if (it.code == ir::Code::load || it.code == ir::Code::load_vector) {
       total += per_loaded_byte * size_of(it.type) *
                static_cast<double>(std::max<std::uint64_t>(it.immediate, 1));
+    } else if (it.code == ir::Code::arithmetic) {
+      total += 1;
     } else if (it.code == ir::Code::operation) {
       total += model.cost_of(it.op, kernel[it.operands.back()].type);
     }
@@ -67,7 +69,9 @@ double microseconds_of(const Plan& plan, const Target& target) {
       if (groups > CpuModel::max_serial_tasks) threads = std::min(groups, CpuModel::max_threads);
       if (it.call || it.control || note.microseconds || !target.has_groups()) continue;
       const ir::Kernel& kernel = plan.kernels[it.kernel];
-      cycles += cycles_of(kernel, gpu) * kernel.group_size * groups;
+      const double each = cycles_of(kernel, gpu);
+      cycles += each * kernel.group_size * groups;
+      launches += GpuModel::issue_latency * each / GpuModel::cycles_per_microsecond;
     }
     if (launches == 0) continue;
     const auto bytes = static_cast<double>(note.bytes_read + note.bytes_written);

@@ -62,7 +62,8 @@ struct GpuModel {
 
   static constexpr double launch_time = 2.5;
   static constexpr double cycles_per_microsecond = 1600;
-  static constexpr double lanes = 128;  ///< of a compute unit
+  static constexpr double issue_latency = 2;  ///< in cycles, of an item that has the unit to itself
+  static constexpr double lanes = 128;        ///< of a compute unit
   double units;
   double double_cost;  ///< of an addition of doubles
 };

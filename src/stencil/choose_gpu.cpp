@@ -84,6 +84,14 @@ struct Demands {
       cycles[it.varies] += cost;
       if (is_live_inside[id] && operands_within(interior, program, id) == it.operands)
         interior_cycles[it.varies] += cost;
+      // Each access and test of a stream finds its plane anew.
+      constexpr double per_plane = 8;
+      if (streams && (!it.at.empty() || it.form == Form::choose)) {
+        cycles[0] += per_plane;
+        interior_cycles[0] += per_plane;
+        // The address or the test within the plane is kept too.
+        state[it.varies] += 0.5;
+      }
       waits_for_loads = waits_for_loads || (it.form == Form::load && it.varies != 0);
     }
     for (Id id = 0; id < program.size(); ++id) {
@@ -300,27 +308,35 @@ class GpuSearch {
         static_cast<std::int64_t>(std::bit_floor(std::max(16U / element_bytes_, 1U))));
   }
 
-  /// The factors here were fitted to sweeps of schedules on an H200.
+  /// The factors here were fitted to sweeps of schedules on an H100 and an H200.
   double memory_time(double tiles) const {
     // A halo comes partly from the L2 cache, and a short run wastes parts of sectors at its ends.
     constexpr double halo_share = 0.7, wasted_bytes = 40;
+    constexpr std::int64_t sector_bytes = 32;
     // Narrow accesses keep fewer bytes in flight. Those that a block makes one after another to
     // neighbouring elements each touch the same sectors.
-    constexpr double per_halving = 0.2, per_repeat = 0.4;
+    constexpr double per_halving = 0.2, per_repeat = 0.4, per_unaligned_repeat = 1.5;
     const auto steps = static_cast<double>(candidate_.steps);
     const double overlap = tiles * static_cast<double>(product_of(candidate_.tile)) /
                            static_cast<double>(product_of(program_.extents));
     const std::int64_t owned = candidate_.owned(last_axis), block = candidate_.block[last_axis];
-    const double ends = owned >= program_.extents[last_axis]
+    const bool has_whole_sectors =
+        (owned | candidate_.before[last_axis] | program_.extents[last_axis]) * element_bytes_ %
+            sector_bytes ==
+        0;
+    const double ends = owned >= program_.extents[last_axis] ||
+                                (has_whole_sectors && owned * element_bytes_ >= 4 * sector_bytes)
                             ? 0
                             : wasted_bytes / static_cast<double>(owned * element_bytes_);
-    const auto slowdown = [&](std::int64_t width) {
+    const auto slowdown = [&](std::int64_t width, double repeat) {
       const double halvings =
           std::max(std::log2(16.0 / static_cast<double>(width * element_bytes_)), 0.0);
       return 1 + per_halving * halvings +
-             per_repeat * static_cast<double>(block - width) / static_cast<double>(width);
+             repeat * static_cast<double>(block - width) / static_cast<double>(width);
     };
-    return (1 + ends) * std::lerp(slowdown(vector_points()), slowdown(1), unaligned_share_) *
+    return (1 + ends) *
+           std::lerp(slowdown(vector_points(), per_repeat), slowdown(1, per_unaligned_repeat),
+                     unaligned_share_) *
            model_.memory_time((once_.read + steps * each_step_.read) *
                                   (1 + halo_share * (overlap - 1)) +
                               once_.written + steps * each_step_.written);
@@ -328,8 +344,8 @@ class GpuSearch {
 
   /// Returns false if the launch would be too long.
   bool consider(const ItemCosts& costs, std::int64_t launches) {
-    // In cycles: of a dependent instruction, a barrier, and a load from global memory.
-    constexpr double issue_latency = 2, barrier_latency = 60, load_latency = 900;
+    // In cycles: of a barrier, and of a load from global memory.
+    constexpr double barrier_latency = 60, load_latency = 900;
     constexpr double min_interior_share = 0.5, min_interior_gain = 1.1;
     const Vector counts = candidate_.tile_counts(program_.extents);
     const auto tiles = static_cast<double>(product_of(counts));
@@ -349,7 +365,7 @@ class GpuSearch {
     const double per_unit = std::ceil(tiles / model_.units);
     const double resident = std::min(costs.resident, per_unit), waves = per_unit / resident;
     const auto slots = static_cast<double>(round_up(product_of(candidate_.items()), 32));
-    const double latency = issue_latency * cycles + barrier_latency * costs.barriers +
+    const double latency = GpuModel::issue_latency * cycles + barrier_latency * costs.barriers +
                            (demands_.waits_for_loads ? load_latency : 0);
     const auto iterations =
         static_cast<double>(candidate_.streams ? candidate_.tile[0] : candidate_.steps);

@@ -4,8 +4,9 @@
 
 #include "core/shapes.hpp"
 #include "graph/indexing.hpp"
+#include "graph/op_def.hpp"
 #include "graph/term.hpp"
-#include "passes/select_implementation.hpp"
+#include "graph/walk.hpp"
 #include "passes/simplify.hpp"
 #include "stencil/lowering.hpp"
 #include "stencil/op.hpp"
@@ -142,17 +143,25 @@ class LoopTiler {
  public:
   LoopTiler(const ControlFlow& flow, const Formulas& operands, const PassOptions& options)
       : flow_(flow), options_(options), loop_(with_counter(flow, operands)) {
-    const Function& body = loop_.body = select_implementation(loop_.body, options.device);
+    const Function& body = loop_.body;
     for (std::size_t i = 0; i < body.results.size(); ++i) {
       if (body.results[i] == body.parameters[i] || count_of(body.results[i]->shape) == 0) continue;
       changing_.push_back({i, history_axis(body.results[i], body.parameters[i])});
-      fields_.insert(body.parameters[i].get());
     }
-    for (const Formula& node : in_order(body.results)) {
-      if (std::ranges::any_of(node->operands,
-                              [&](const Formula& x) { return fields_.contains(x.get()); }))
-        fields_.insert(node.get());
-    }
+    find_fields();
+    // A small product, for one, is a formula of a point's components.
+    bool has_primitives = false;
+    const Formulas results = walk<Formula>(body.results, {}, [&](const Formula& node, auto in) {
+      const Formula same = with_operands(node, in);
+      const OpDef* op =
+          fields_.contains(node.get()) && !is_multi_output(*node) ? op_of(*node) : nullptr;
+      const Formula image = op != nullptr ? op->decompose(same) : nullptr;
+      has_primitives = has_primitives || image;
+      return image ? image : same;
+    });
+    if (!has_primitives) return;
+    loop_.body = simplified(body.with_roots(results));
+    find_fields();
   }
 
   /// A value for each of the loop's results, if tiling it is worthwhile.
@@ -170,7 +179,7 @@ class LoopTiler {
       moved = std::move(axes);
     }
     if (!best) return std::nullopt;
-    const auto count = static_cast<double>(flow_.count);
+    const double count = options_.runs * static_cast<double>(flow_.count);
     const Plan otherwise = options_.plan_body(flow_.bodies[0], flow_.carried);
     if (!is_worthwhile(count * best->microseconds,
                        count * microseconds_of(otherwise, options_.target)))
@@ -200,6 +209,15 @@ class LoopTiler {
     std::size_t number;
     std::optional<int> history_axis;
   };
+
+  void find_fields() {
+    fields_.clear();
+    for (const Changing& it : changing_) fields_.insert(loop_.body.parameters[it.number].get());
+    const auto is_field = [&](const Formula& x) { return fields_.contains(x.get()); };
+    for (const Formula& node : in_order(loop_.body.results)) {
+      if (std::ranges::any_of(node->operands, is_field)) fields_.insert(node.get());
+    }
+  }
 
   std::vector<Lowered> lowerings() const {
     const Function& body = loop_.body;

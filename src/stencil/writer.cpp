@@ -110,6 +110,12 @@ Value StencilWriter::position(const Site& site, int axis, std::int64_t offset) {
   offset = wrapped(known.begin + offset, extent) - known.begin;
   const Value moved = site.at[axis] + size(offset);
   if (known.end + offset <= extent) return moved;
+  if (known.end + offset <= 3 * extent) {
+    const Value once = moved - ir::select(moved >= size(extent), size(extent), 0);
+    return known.end + offset <= 2 * extent
+               ? once
+               : once - ir::select(once >= size(extent), size(extent), 0);
+  }
   if (!extents_.contains(axis)) extents_[axis] = divisor("extent", extent);
   return moved - extents_[axis].divide(moved) * extents_[axis].value;
 }
@@ -120,7 +126,8 @@ Value StencilWriter::coordinate(const Coordinate& c, const Site& site) {
 
 Value StencilWriter::is_in(const Box& box, const Site& site) {
   std::optional<Value> all;
-  for (int axis = 0; axis < grid_rank; ++axis) {
+  // A stream moves along axis 0. With that test last, the others are the same for all planes.
+  for (int axis = grid_rank; axis-- > 0;) {
     const Span& span = box[axis];
     if (is_inside(site.region[axis], span, program_.extents[axis]) == true) continue;
     const Value within = position(site, axis, -span.begin);

@@ -46,8 +46,8 @@ TEST(TiledLoops, MakeManyStepsInALaunchByDefault) {
 }
 
 TEST(TiledLoops, LeaveALoopThatTouchesLittleOfItsState) {
-  auto edge = jit([](Reals& u) { repeat_n(20, [](Reals& v) { v(0) = 0.5 * (v(0) + v(1)); }, u); });
-  Reals u = empty({1500, 1500});
+  auto edge = jit([](Reals& u) { repeat_n(2, [](Reals& v) { v(0) = 0.5 * (v(0) + v(1)); }, u); });
+  Reals u = empty({2000, 2000});
   EXPECT_FALSE(is_tiled(explain(edge, u)));
 }
 
