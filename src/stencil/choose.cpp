@@ -52,7 +52,7 @@ double GpuModel::cost_of(Op op, Type type) const {
 
 double CpuModel::memory_time(double bytes, double threads) {
   // In bytes for each microsecond: of a thread from its own caches and from memory, and of all.
-  constexpr double own_cache = 40e3, own_memory = 12e3, all_memory = 120e3, cached_bytes = 1e6;
+  constexpr double own_cache = 40e3, own_memory = 12e3, all_memory = 80e3, cached_bytes = 1e6;
   if (bytes < cached_bytes * threads) return bytes / threads / own_cache;
   return bytes / std::min(threads * own_memory, all_memory);
 }
@@ -66,7 +66,7 @@ double microseconds_of(const Plan& plan, const Target& target) {
       const Step& it = plan.steps[step];
       const auto groups = static_cast<double>(it.groups);
       launches += target.has_groups() ? GpuModel::launch_time : CpuModel::launch_time(groups);
-      if (groups > CpuModel::max_serial_tasks) threads = std::min(groups, CpuModel::max_threads);
+      threads = std::max(threads, CpuModel::threads_for(groups));
       if (it.call || it.control || note.microseconds || !target.has_groups()) continue;
       const ir::Kernel& kernel = plan.kernels[it.kernel];
       const double each = cycles_of(kernel, gpu);

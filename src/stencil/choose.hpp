@@ -12,6 +12,8 @@ struct Choice {
   Program program;  ///< the one that was given, or its single step, or its streamed form
   Schedule schedule;
   double microseconds;  ///< for each step
+  /// The time that any plan needs for a step's arithmetic, if `microseconds_of` leaves that out.
+  double arithmetic = 0;
 };
 
 /// The fastest way to make `steps` steps of an aligned program, if any fits the target.
@@ -70,6 +72,9 @@ struct GpuModel {
 
 struct CpuModel {
   static double launch_time(double tasks) { return tasks > max_serial_tasks ? 3 : 0.2; }
+  static double threads_for(double tasks) {
+    return tasks > max_serial_tasks ? std::min(tasks, max_threads) : 1;
+  }
   static double memory_time(double bytes, double threads);
 
   static constexpr double max_threads = 16;

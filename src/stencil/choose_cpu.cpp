@@ -1,4 +1,4 @@
-// CpuSearches for the CPU's tile. A larger one wastes less on its halo, but must fit the cache, and
+// Searches for the CPU's tile. A larger one wastes less on its halo, but must fit the cache, and
 // leave enough tasks for the threads.
 #include <algorithm>
 #include <cmath>
@@ -26,6 +26,8 @@ class CpuSearch {
         once_(traffic_of(program, 0)),
         each_step_(traffic_of(program, 1)) {
     each_step_ = {each_step_.read - once_.read, each_step_.written - once_.written};
+    for (const Operand& array : program.arrays)
+      footprint_ += static_cast<double>(count_of(array.shape) * size_of(array.type));
     const Stages stages(program);
     sweeps_ = 1 + std::ranges::max(stages.depths);
     for (Id id = 0; id < program.size(); ++id) {
@@ -34,8 +36,8 @@ class CpuSearch {
       const auto* call = std::get_if<node::Apply>(&it.action);
       const Type type = call != nullptr ? program[it.operands.back()].type : it.type;
       const double cost = call != nullptr ? ir::cost_of(call->op, type) : 1;
-      // Two vector instructions start in each cycle.
-      cycles_ += cost * std::max(size_of(real_type(type)), 4) / register_bytes / 2;
+      // Up to two vector instructions start in each cycle.
+      cycles_ += cost * std::max(size_of(real_type(type)), 4) / register_bytes / 1.7;
       if (stages.is_buffered[id]) buffer_bytes_ += size_of(it.type);
       if (it.form == Form::load) loaded_bytes_ += size_of(it.type);
     }
@@ -48,7 +50,10 @@ class CpuSearch {
   std::optional<Choice> run() {
     lay_out(last_axis, std::max(2 * state_bytes_ + buffer_bytes_ + loaded_bytes_, 1.0));
     if (!best_) return std::nullopt;
-    return Choice{program_, *best_, best_time_ / static_cast<double>(steps_)};
+    const auto tasks = static_cast<double>(product_of(best_->tile_counts(program_.extents)));
+    return Choice{program_, *best_, best_time_ / static_cast<double>(steps_),
+                  cycles_ * static_cast<double>(product_of(program_.extents)) /
+                      cycles_per_microsecond / CpuModel::threads_for(tasks)};
   }
 
  private:
@@ -59,7 +64,7 @@ class CpuSearch {
     // 1, 2, 3, 4, 6, 8, 12, ...
     for (std::int64_t room = 1; room < useful; room += room % 3 == 0 ? room / 3 : (room + 1) / 2) {
       if (bytes * static_cast<double>(room) > max_tile_bytes) break;
-      candidate_.block[axis] = room;
+      candidate_.room[axis] = room;
       lay_out(axis - 1, bytes * static_cast<double>(room));
     }
   }
@@ -68,7 +73,7 @@ class CpuSearch {
     for (const std::int64_t steps : halos_.step_counts()) {
       candidate_.steps = steps;
       for (int axis = 0; axis < grid_rank; ++axis) {
-        const std::int64_t room = candidate_.block[axis], extent = program_.extents[axis];
+        const std::int64_t room = candidate_.room[axis], extent = program_.extents[axis];
         const std::optional<Reach> reach =
             room >= extent && halos_.is_closed(axis) ? Reach{} : halos_.of(axis, steps);
         const std::int64_t halo = reach ? reach->before + reach->after : room;
@@ -98,15 +103,14 @@ class CpuSearch {
     const double copies = 2 * (state_bytes_ * points * per_far_byte + row_cycles * points / length);
     const double work = (steps * step + copies) / cycles_per_microsecond;
 
-    const double threads =
-        tasks > CpuModel::max_serial_tasks ? std::min(tasks, CpuModel::max_threads) : 1;
+    const double threads = CpuModel::threads_for(tasks);
     const double overlap = tasks * points / static_cast<double>(product_of(program_.extents));
     const bool is_row = candidate_.owned(last_axis) >= program_.extents[last_axis];
     const double bytes = (once_.read + steps * each_step_.read) * (1 + 0.5 * (overlap - 1)) +
                          once_.written + steps * each_step_.written;
-    const double launch =
-        CpuModel::launch_time(tasks) + std::ceil(tasks / threads) * work +
-        CpuModel::memory_time(bytes, threads) * (is_row ? 1 : 1 + run_overhead_points / length);
+    const double launch = CpuModel::launch_time(tasks) + std::ceil(tasks / threads) * work +
+                          CpuModel::memory_time(footprint_, threads) * bytes / footprint_ *
+                              (is_row ? 1 : 1 + run_overhead_points / length);
     if (launch > max_launch_microseconds && candidate_.steps > 32) return false;
     const auto launches = static_cast<double>(divide_up(steps_, candidate_.steps));
     // Work in halos costs more on a machine with fewer cores.
@@ -124,6 +128,8 @@ class CpuSearch {
   std::int64_t steps_;
   Halos halos_;
   Traffic once_, each_step_;
+  double footprint_ =
+      0;  ///< the bytes of all the arrays, which decide whether they stay in the cache
   // For each point.
   double cycles_ = 0, state_bytes_ = 0, buffer_bytes_ = 0, loaded_bytes_ = 0;
   double sweeps_ = 0;

@@ -377,8 +377,11 @@ class GpuSearch {
     // A group that keeps state loads, computes and stores in turn, and only others overlap that.
     const double overlap =
         program_.variables.empty() || demands_.waits_for_loads ? 0.2 : 1 / resident;
+    // The parts add up to more than the measured times, by at least this much.
+    constexpr double calibration = 0.8;
     const double launch =
-        GpuModel::launch_time + std::max(compute, memory) + overlap * std::min(compute, memory);
+        GpuModel::launch_time +
+        calibration * (std::max(compute, memory) + overlap * std::min(compute, memory));
     if (launch > max_launch_microseconds && candidate_.steps > 32) return false;
     // Of nearly equal choices, the one with less code compiles faster.
     const double time = ranked(static_cast<double>(launches) * launch *

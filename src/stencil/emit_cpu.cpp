@@ -23,7 +23,7 @@ class CpuEmitter {
         stages_(program),
         origin_(out.tile_origin()),
         whole_(out.whole_region()),
-        interior_(interior_of(program)[last_axis]) {
+        interior_(interior_of(program)) {
     for (int axis = 0; axis < grid_rank; ++axis) {
       const std::int64_t end = program.extents[axis] + schedule.after[axis];
       whole_[axis].end = end;
@@ -71,8 +71,7 @@ class CpuEmitter {
   }
 
  private:
-  /// In elements. Rows start at multiples of this, and are this much longer than a power of two, so
-  /// that they fall in different sets of the cache.
+  /// In elements. Rows are padded by this much, so that they fall in different sets of the cache.
   static constexpr std::int64_t alignment = 16;
 
   /// A variable's buffer has two halves, which the steps read and write in turn.
@@ -102,7 +101,7 @@ class CpuEmitter {
     for (int axis = grid_rank; axis-- > 0;) {
       if (!has_axis(axes, axis)) continue;
       strides[axis] = strides.back();
-      strides.back() *= schedule_.block[axis] + (axis == last_axis ? alignment : 0);
+      strides.back() *= schedule_.room[axis] + (axis == last_axis ? alignment : 0);
     }
     return strides;
   }
@@ -185,7 +184,8 @@ class CpuEmitter {
     /// These are the same along a row. Calls of the math library are not among them, as only those
     /// in the loop over the lanes become vector calls, and the scalar ones round differently.
     std::vector<Id> once_a_row;
-    bool needs_columns = false;  ///< whether anything depends on the position along the last axis
+    std::vector<const Instruction*> by_lanes;
+    bool needs_position = false;  ///< whether any of those depends on where the point is
     int cost = 0;
   };
 
@@ -210,8 +210,9 @@ class CpuEmitter {
             std::ranges::all_of(it.operands, [&](Id k) { return is_uniform[k]; })));
       if (is_uniform[id]) work.once_a_row.push_back(id);
       work.cost += cost;
-      work.needs_columns |=
-          has_axis(it.varies, last_axis) && it.form != Form::compute && !is_ready(id);
+      if (is_uniform[id] || is_ready(id)) continue;
+      work.by_lanes.push_back(&it);
+      work.needs_position = work.needs_position || it.form != Form::compute;
     }
     return work;
   }
@@ -232,7 +233,8 @@ class CpuEmitter {
       end[axis] = ir::minimum(out_.size(schedule_.tile[axis] - schedule_.after[axis]),
                               out_.size(stored.end) - origin_[axis]);
     }
-    const Work work = work_of(roots);
+    Work work = work_of(roots);
+    if (store != nullptr) work.by_lanes.push_back(store);
     const auto along = [&](int axis, const std::function<void()>& inner) {
       const auto visit = [&](Value within) {
         site.at[axis] = origin_[axis] + (within_[axis] = within);
@@ -241,17 +243,20 @@ class CpuEmitter {
       if (has_axis(axes, axis)) out_.loop(begin[axis], end[axis], 1, visit);
       else visit(out_.index(0));
     };
-    const bool splits =
-        has_axis(axes, last_axis) && (work.needs_columns || roots.empty() == (store == nullptr));
+    // A variable's first load may wrap around, and so may any store but a variable's last.
+    const bool may_wrap = store == nullptr ? roots.empty() : !roots.empty();
+    const bool splits = has_axis(axes, last_axis) && (work.needs_position || may_wrap);
     const auto write_row = [&] {
       sweep_row(begin[last_axis], end[last_axis], splits, work.cost, site, body);
     };
     along(0, [&] {
       along(1, [&] {
         values_.clear();
+        row_values_.clear();
         site.at[last_axis] = origin_[last_axis] + (within_[last_axis] = out_.index(0));
         for (const Id id : work.once_a_row) value(id, site);
         row_values_ = values_;
+        for (const Instruction* it : work.by_lanes) prepare_row(*it, site);
         const bool has_index = store != nullptr && store->operands.size() > 1;
         const auto index = has_index ? row_values_.find(store->operands[1]) : row_values_.end();
         if (index == row_values_.end()) write_row();
@@ -260,14 +265,15 @@ class CpuEmitter {
     });
   }
 
-  /// With `splits`, the interior of the row gets a loop of its own, in which nothing wraps around.
+  /// With `splits`, the part of the row that is in the interior gets a loop of its own, in which
+  /// nothing wraps around and no boundary condition is tested.
   void sweep_row(Value begin, Value end, bool splits, int cost, Site site,
                  const std::function<void(const Site&)>& body) {
     // As in a loop nest, a costly body gets fewer lanes, since its values may be kept in arrays.
     const int lanes = cost <= 200 ? 512 : 64;
-    const Interval all = site.region[last_axis];
-    const auto run = [&](Value from, Value to, const Interval& known) {
-      site.region[last_axis] = known;
+    const Region all = site.region;
+    const auto run = [&](Value from, Value to, const Region& known) {
+      site.region = known;
       out_.loop(from, to, lanes, [&](Value column) {
         out_.lanes(ir::minimum(to - column, lanes), lanes, [&](Value lane) {
           values_ = row_values_;
@@ -276,17 +282,64 @@ class CpuEmitter {
         });
       });
     };
-    const Interval inner{std::max(all.begin, interior_.begin), std::min(all.end, interior_.end)};
-    if (!splits || inner == all || inner.begin >= inner.end) return run(begin, end, all);
+    Region inner = all;
+    for (int axis = 0; axis < grid_rank && splits; ++axis) {
+      const Interval both{std::max(all[axis].begin, interior_[axis].begin),
+                          std::min(all[axis].end, interior_[axis].end)};
+      if (both.begin < both.end) inner[axis] = both;
+    }
+    if (inner == all) return run(begin, end, all);
+    Value is_inner_row = out_.constant(Type::b8, true);
+    for (int axis = 0; axis < last_axis; ++axis) {
+      is_inner_row = is_inner_row & (site.at[axis] >= out_.size(inner[axis].begin)) &
+                     (site.at[axis] < out_.size(inner[axis].end));
+    }
     const auto clamped = [&](std::int64_t position) {
-      return ir::minimum(ir::maximum(out_.size(position) - origin_[last_axis], begin), end);
+      const Value within = ir::maximum(out_.size(position) - origin_[last_axis], begin);
+      return ir::select(is_inner_row, ir::minimum(within, end), end);
     };
-    const Value left = clamped(inner.begin), right = clamped(inner.end);
+    const Value left = clamped(inner[last_axis].begin), right = clamped(inner[last_axis].end);
     run(left, right, inner);
     out_.loop(out_.index(0), 2, 1, [&](Value side) {
       const Value is_left = ir::equal(side, 0);
       run(ir::select(is_left, begin, right), ir::select(is_left, left, end), all);
     });
+  }
+
+  // A compiler does not vectorise a loop that branches on something that is the same in all lanes.
+  // So such tests are made before the loop, and their results applied as masks of bits.
+
+  /// All ones if the row passes the box's tests along the other axes.
+  Value row_mask(Box box, const Site& site) {
+    box[last_axis] = program_.whole_grid()[last_axis];
+    return mask_of(out_.is_in(box, site));
+  }
+
+  Value mask_of(Value condition) { return -out_.convert(condition, Type::i32); }
+
+  Number blended(Value mask, const Number& if_set, const Number& otherwise) {
+    std::vector<Value> parts = ir::memory_parts(if_set);
+    const std::vector<Value> others = ir::memory_parts(otherwise);
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      const Type bits = integer_type(true, size_of(parts[i].type()));
+      const Value a = out_.bitcast(parts[i], bits), b = out_.bitcast(others[i], bits);
+      parts[i] = out_.bitcast(((a ^ b) & out_.convert(mask, bits)) ^ b, parts[i].type());
+    }
+    return ir::from_memory(if_set.type(), parts);
+  }
+
+  bool selects_by_row(const Instruction& it) const {
+    const auto* call = std::get_if<node::Apply>(&it.action);
+    return call != nullptr && call->op == Op::where && row_values_.contains(it.operands[0]);
+  }
+
+  /// The builder finds these values again when the loop asks for them.
+  void prepare_row(const Instruction& it, const Site& site) {
+    for (const Coordinate& c : it.at) {
+      if (c.is_mapped() && c.axis != last_axis) out_.coordinate(c, site);
+    }
+    if (it.form == Form::choose) row_mask(it.box, site);
+    if (selects_by_row(it)) mask_of(row_values_.at(it.operands[0]).real);
   }
 
   Number buffered(Id id, const Values& within) {
@@ -307,7 +360,14 @@ class CpuEmitter {
     std::vector<Number> operands;
     for (const Id operand : operands_within(site.region, program_, id))
       operands.push_back(value(operand, site));
-    return values_[id] = out_.evaluate(it, operands, site);
+    if (selects_by_row(it))
+      return values_[id] = blended(mask_of(operands[0].real), operands[1], operands[2]);
+    if (it.form != Form::choose || operands.size() == 1)
+      return values_[id] = out_.evaluate(it, operands, site);
+    Box columns = program_.whole_grid();
+    columns[last_axis] = it.box[last_axis];
+    const Value mask = row_mask(it.box, site) & mask_of(out_.is_in(columns, site));
+    return values_[id] = blended(mask, operands[0], operands[1]);
   }
 
   const Program& program_;
@@ -317,7 +377,7 @@ class CpuEmitter {
   Values origin_;
   Values lengths_;
   Region whole_;
-  Interval interior_;
+  Region interior_;
   std::int64_t margin_ = 0;
   std::vector<Buffer> state_;
   std::map<Id, Buffer> buffers_;

@@ -1,5 +1,6 @@
 // Turns a loop into a stencil program that makes many of its iterations in each launch.
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 #include "core/shapes.hpp"
@@ -166,7 +167,10 @@ class LoopTiler {
 
   /// A value for each of the loop's results, if tiling it is worthwhile.
   std::optional<Formulas> run() {
-    if (changing_.empty() || fields_.size() > max_body_nodes) return std::nullopt;
+    // A program with no variable makes only one step.
+    const auto is_history = [](const Changing& it) { return it.history_axis.has_value(); };
+    if (std::ranges::all_of(changing_, is_history) || fields_.size() > max_body_nodes)
+      return std::nullopt;
     std::optional<Choice> best;
     Lowered chosen;
     std::vector<int> moved;
@@ -180,9 +184,8 @@ class LoopTiler {
     }
     if (!best) return std::nullopt;
     const double count = options_.runs * static_cast<double>(flow_.count);
-    const Plan otherwise = options_.plan_body(flow_.bodies[0], flow_.carried);
     if (!is_worthwhile(count * best->microseconds,
-                       count * microseconds_of(otherwise, options_.target)))
+                       count * std::hypot(plain_time(), best->arithmetic)))
       return std::nullopt;
 
     Formulas operands = substituted(chosen.operands, loop_.body.parameters, loop_.operands);
@@ -209,6 +212,16 @@ class LoopTiler {
     std::size_t number;
     std::optional<int> history_axis;
   };
+
+  /// Of one iteration without tiles. Its buffers rotate, if that saves copying the state back.
+  double plain_time() const {
+    const Function& body = flow_.bodies[0];
+    Function rotating = body;
+    std::erase_if(rotating.results,
+                  [](const Formula& x) { return x->as<node::Parameter>() != nullptr; });
+    return std::min(microseconds_of(options_.plan_body(body, flow_.carried), options_.target),
+                    microseconds_of(options_.plan_body(rotating, 0), options_.target));
+  }
 
   void find_fields() {
     fields_.clear();
@@ -265,7 +278,8 @@ Function with_tiled_loops(const Function& function, const PassOptions& options) 
     }
     const auto* control = node->as<node::Control>();
     if (control == nullptr || control->flow->form != ControlFlow::Form::repeat ||
-        control->flow->count < 2 || control->flow->has_effects())
+        control->flow->count < 2 || control->flow->count > INT64_MAX / 4 ||
+        control->flow->has_effects())
       return node;
     if (std::optional<Formulas> results = LoopTiler(*control->flow, node->operands, options).run())
       replaced[held.emplace_back(node).get()] = std::move(*results);

@@ -18,7 +18,7 @@ constexpr int max_depth = 400;
 
 Coordinate fixed_at(std::int64_t index) { return {Coordinate::fixed, index}; }
 
-/// Whether it may index part of an axis. Only a reshape makes any other kind.
+/// A reshape gives a coordinate a scale and a base. No slice can be taken along such an axis.
 bool is_plain(const Coordinate& c) { return c.scale == 1 && c.base == 0; }
 
 /// The `count` indices from `first` on, `step` apart, as positions on the grid.
@@ -195,6 +195,7 @@ Id Lowering::history_element(const Formula& node, Coordinates at, Id index) {
     at[history.axis].axis = Coordinate::dynamic;
     return load(history.array, at, {index});
   }
+  if (scatter->axis != history.axis || node->operands[0]->shape != slice) throw NoStencil{};
   const Id before = history_element(node->operands[2], at, index);
   Id written = value(node->operands[0], at, {});
   if (scatter->mode == node::Scatter::Mode::add) written = apply(Op::add, {before, written});

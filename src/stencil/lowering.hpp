@@ -33,8 +33,11 @@ class Lowering {
     std::int64_t position;
   };
 
-  /// The program must compute a field, and must load a stored node. For the rest it may choose.
-  enum class Role : std::uint8_t { field, stored, given };
+  enum class Role : std::uint8_t {
+    field,   ///< it depends on the loop's state, or belongs to the chain, so it must be computed
+    stored,  ///< another kernel writes it, so it must be loaded
+    given,   ///< it may be computed or loaded
+  };
   using RoleOf = std::function<Role(const Node&)>;
 
   /// Tries `build` for each way to tell the short axes of the shapes from the grid's, and on as
@@ -79,9 +82,6 @@ class Lowering {
   /// The pattern with each value of its short axes, in row-major order.
   std::vector<Coordinates> components_of(const Shape& shape) const;
   Instruction store_of(std::size_t array, const Coordinates& at, const Pins& pins) const;
-  /// Whether the points of a halo could report a bad index that no real point has, or see another
-  /// tile's stores.
-  bool is_unsafe() const;
 
   // In lowering.cpp.
   bool is_field(const Node& node) const { return role_of_(node) == Role::field; }

@@ -19,7 +19,7 @@ class StencilOp final : public OpDef {
     key.add_hash(hash_);
     key.add(steps_, it.steps, it.streams, it.specialises, it.resident_groups);
     for (int axis = 0; axis < grid_rank; ++axis)
-      key.add(it.tile[axis], it.before[axis], it.after[axis], it.block[axis]);
+      key.add(it.tile[axis], it.before[axis], it.after[axis], it.block[axis], it.room[axis]);
   }
 
   Inferred infer(std::span<const Formula> /*operands*/) const override { return {Type::u8, {0}}; }
@@ -27,7 +27,8 @@ class StencilOp final : public OpDef {
 
   void schedule(const std::vector<BufferRef>& buffers, const Target& target,
                 Plan& plan) const override {
-    const auto& [program, schedule, step_time] = choice_;
+    const Program& program = choice_.program;
+    const Schedule& schedule = choice_.schedule;
     emit(program, schedule, steps_, buffers, target, plan);
     const std::int64_t launches = divide_up(steps_, schedule.steps);
     const Traffic each = traffic_of(program, schedule.streams ? 1 : divide_up(steps_, launches));
@@ -35,7 +36,7 @@ class StencilOp final : public OpDef {
               {},
               launches * static_cast<std::int64_t>(each.read),
               launches * static_cast<std::int64_t>(each.written)};
-    note.microseconds = step_time * static_cast<double>(steps_);
+    note.microseconds = choice_.microseconds * static_cast<double>(steps_);
     for (const Instruction& it : program.code) {
       if (const char* operation = operation_name(Node(it.action, it.type, {})))
         note.operations.push_back(operation);

@@ -103,7 +103,7 @@ struct Operand {
   std::optional<std::size_t> initial = {};
 };
 
-/// In each step, every load comes before every store.
+/// In each step, every load comes before every store. With no variables, it makes one step.
 struct Program {
   /// Appends the instruction, unless there is an equal one.
   Id add(Instruction instruction);

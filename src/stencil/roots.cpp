@@ -18,6 +18,42 @@ Shape long_extents(const Shape& shape, std::int64_t short_extent) {
   return extents;
 }
 
+using Form = Instruction::Form;
+
+bool reads_history(const Program& program, const Instruction& it) {
+  return it.form == Form::load && it.slot < program.written;
+}
+
+/// Whether one point may read or write an element of a history that another point writes. Nothing
+/// orders those.
+bool has_race(const Program& program) {
+  const auto is_moved = [](const Coordinate& c) { return c.offset != 0; };
+  std::map<std::pair<std::size_t, Coordinates>, Box> writers;
+  return std::ranges::any_of(program.code, [&](const Instruction& it) {
+    if (reads_history(program, it))
+      return program.has(Form::shift) || std::ranges::any_of(it.at, is_moved);
+    return it.form == Form::store &&
+           writers.try_emplace({it.slot, it.at}, it.box).first->second != it.box;
+  });
+}
+
+/// Whether an index that differs between points is checked at a point where it has no meaning.
+bool may_report_falsely(const Program& program) {
+  const auto checks_points = [](const Instruction& it) { return it.is_check() && it.varies != 0; };
+  const auto has_idle_points = [&](const Instruction& it) {
+    return it.form == Form::shift || it.form == Form::choose || reads_history(program, it) ||
+           (it.form == Form::store && it.box != program.whole_grid());
+  };
+  const auto is_smaller = [&](const Variable& variable) {
+    return std::ranges::any_of(variable.last.at, [&](const Coordinate& c) {
+      return c.is_mapped() && !variable.last.box[c.axis].covers(program.extents[c.axis]);
+    });
+  };
+  return std::ranges::any_of(program.code, checks_points) &&
+         (std::ranges::any_of(program.code, has_idle_points) ||
+          std::ranges::any_of(program.variables, is_smaller));
+}
+
 /// The smallest grid that holds the arrays with the most long axes.
 std::optional<Vector> grid_for(const std::vector<Shape>& shapes, std::int64_t short_extent) {
   int rank = 0;
@@ -60,7 +96,8 @@ std::vector<Lowered> Lowering::attempts(const std::vector<Shape>& shapes, const 
         build(lowering);
         Program& program = lowering.program_;
         program = aligned(program, program.variables.empty());
-        if (!lowering.is_unsafe()) found.push_back(std::move(lowering.made_));
+        if (!has_race(program) && !may_report_falsely(program))
+          found.push_back(std::move(lowering.made_));
       } catch (const NeedsGrid& need) {
         grid[need.axis] = need.extent;
         if (need.extent <= (*smallest)[need.axis] + max_margin) continue;
@@ -71,29 +108,6 @@ std::vector<Lowered> Lowering::attempts(const std::vector<Shape>& shapes, const 
     }
   }
   return found;
-}
-
-bool Lowering::is_unsafe() const {
-  using Form = Instruction::Form;
-  const auto reads_history = [&](const Instruction& it) {
-    return it.form == Form::load && it.slot < program_.written;
-  };
-  const auto checks_points = [](const Instruction& it) { return it.is_check() && it.varies != 0; };
-  const bool has_history_loads = std::ranges::any_of(program_.code, reads_history);
-  if (has_history_loads && program_.has(Form::shift)) return true;
-  if (std::ranges::none_of(program_.code, checks_points)) return false;
-  // Without any of these, every point that a kernel computes is a real one, or a copy of one.
-  const auto is_partial = [&](const Instruction& it) {
-    return std::ranges::any_of(it.at, [&](const Coordinate& c) {
-      return c.is_mapped() && !it.box[c.axis].covers(program_.extents[c.axis]);
-    });
-  };
-  const auto is_partial_store = [&](const Instruction& it) {
-    return it.form == Form::store && is_partial(it);
-  };
-  return has_history_loads || program_.has(Form::shift) || program_.has(Form::choose) ||
-         std::ranges::any_of(program_.variables, is_partial, &Variable::last) ||
-         std::ranges::any_of(program_.code, is_partial_store);
 }
 
 // An array with fewer long axes than the grid takes the last axes that have its extents.

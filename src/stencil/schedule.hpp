@@ -24,10 +24,10 @@ struct Schedule {
   /// within it, or if the tile covers the grid and the axis is closed.
   Vector before = {};
   Vector after = {};
-  /// On a GPU, the points that each item keeps in its registers. It divides the tile.
-  /// On the CPU, the tile that the buffers have room for.
-  Vector block = {1, 1, 1};
-  std::int64_t steps = 1;  ///< the most that one launch makes
+  Vector block = {1, 1,
+                  1};  ///< the points that a GPU's item keeps in registers; it divides the tile
+  Vector room = {1, 1, 1};  ///< the largest tile that the CPU's buffers hold
+  std::int64_t steps = 1;   ///< the most that one launch makes
   /// Whether the program is `streamed`. A group then holds one plane of its tile at a time.
   bool streams = false;
   /// Whether a GPU's tiles in the interior get code of their own, without the boundary conditions.

@@ -132,7 +132,9 @@ Value StencilWriter::is_in(const Box& box, const Site& site) {
     if (is_inside(site.region[axis], span, program_.extents[axis]) == true) continue;
     const Value within = position(site, axis, -span.begin);
     Value inside = within < size(span.length);
-    if (span.step > 1) inside = inside & ir::equal(within % span.step, 0);
+    if (std::has_single_bit(static_cast<std::uint64_t>(span.step)) && span.step > 1)
+      inside = inside & ir::equal(within & (span.step - 1), 0);
+    else if (span.step > 1) inside = inside & ir::equal(within % span.step, 0);
     all = all ? *all & inside : inside;
   }
   return all ? *all : constant(Type::b8, true);

@@ -32,6 +32,7 @@ class StencilWriter : public StepWriter {
   /// Any instruction but a variable, a shift or a store. The operands are `operands_within`'s.
   ir::Number evaluate(const Instruction& it, const std::vector<ir::Number>& operands,
                       const Site& site);
+  ir::Value coordinate(const Coordinate& c, const Site& site);
   ir::Value is_in(const Box& box, const Site& site);
   /// The most consecutive points along the last axis, up to `limit`, that one aligned access
   /// covers.
@@ -47,7 +48,7 @@ class StencilWriter : public StepWriter {
 
  private:
   ir::Value position(const Site& site, int axis, std::int64_t offset);
-  ir::Value coordinate(const Coordinate& c, const Site& site);
+
   ir::Value offset_of(const Instruction& access, const Site& site, ir::Value index);
   ir::Value pointer(std::size_t array);
   ir::Number scalar(const Instruction& it);

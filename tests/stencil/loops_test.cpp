@@ -55,12 +55,15 @@ TEST(TiledLoops, StaggeredFieldsOfDifferentShapes) {
   const RandomSchedules forced(1);
   const auto run = [](const Reals& ex0, const Reals& ey0, const Reals& hz0, const Reals& source) {
     Reals ex = ex0, ey = ey0, hz = hz0;
-    for_n(7, [&](Expr<Long> k, Reals& x, Reals& y, Reals& z) {
-      y(0) = source(k);
-      y(in) -= 0.5 * (z(tail) - z(head));
-      x(all(), in) -= 0.5 * (z(all(), tail) - z(all(), head));
-      z -= 0.7 * (x(all(), tail) - x(all(), head) + y(tail) - y(head));
-    }, ex, ey, hz);
+    for_n(
+        7,
+        [&](const Expr<Long>& k, Reals& x, Reals& y, Reals& z) {
+          y(0) = source(k);
+          y(in) -= 0.5 * (z(tail) - z(head));
+          x(all(), in) -= 0.5 * (z(all(), tail) - z(all(), head));
+          z -= 0.7 * (x(all(), tail) - x(all(), head) + y(tail) - y(head));
+        },
+        ex, ey, hz);
     return eval(concatenate(std::tuple(ravel(ex), ravel(ey), ravel(hz))));
   };
   expect_same_bits(run, noise({37, 42}, 1), noise({38, 41}, 2), noise({37, 41}, 3), noise({7}, 4));
@@ -70,15 +73,20 @@ TEST(TiledLoops, ComponentsAlongAShortAxis) {
   const Array<Long> opposite = array<Long>({0, 2, 1});
   const auto run = [&](const Array<int>& start, const Array<bool>& solid) {
     Array<int> f = start;
-    repeat_n(5, [&](Array<int>& g) {
-      Array<int> out = where(solid, take(g, opposite, 0), cast<int>(sum(g, 0) + max(g, {0})) % 101 - g);
-      for (int q = 0; q < 3; ++q) g(q) = roll(out(q), {q - 1, q % 2}, {0, 1});
-    }, f);
+    repeat_n(
+        5,
+        [&](Array<int>& g) {
+          Array<int> out =
+              where(solid, take(g, opposite, 0), cast<int>(sum(g, 0) + max(g, {0})) % 101 - g);
+          for (int q = 0; q < 3; ++q) g(q) = roll(out(q), {q - 1, q % 2}, {0, 1});
+        },
+        f);
     return f;
   };
   for (const unsigned seed : {1, 2}) {
     const RandomSchedules forced(seed);
-    expect_same_bits(run, Array<int>(cast<int>(100 * noise({3, 35, 34}, 1))), Array<bool>(noise({35, 34}, 2) < 0.7));
+    expect_same_bits(run, Array<int>(cast<int>(100 * noise({3, 35, 34}, 1))),
+                     Array<bool>(noise({35, 34}, 2) < 0.7));
   }
 }
 
@@ -88,11 +96,14 @@ TEST(TiledLoops, ComplexAndHalfElementsAndTheMathLibrary) {
     Array<std::complex<double>> z = make_complex(start, -start);
     Array<float16> w = cast<float16>(weight);
     Reals time = zeros({});
-    repeat_n(4, [](auto& y, auto& v, Reals& t) {
-      y = 0.1 * y * roll(y, 1) + sin(t) * cast<double>(v) + exp(-abs(y));
-      v = (v + roll(v, -1)) / 3;
-      t += 0.3;
-    }, z, w, time);
+    repeat_n(
+        4,
+        [](auto& y, auto& v, Reals& t) {
+          y = 0.1 * y * roll(y, 1) + sin(t) * cast<double>(v) + exp(-abs(y));
+          v = (v + roll(v, -1)) / 3;
+          t += 0.3;
+        },
+        z, w, time);
     return z;
   };
   expect_same_bits(run, noise({131}, 1), noise<float>({131}, 2));
@@ -102,7 +113,12 @@ TEST(TiledLoops, ColumnsThatWalkTheLastAxisAndReadWhatTheyWrote) {
   const Long levels = 9;
   const auto solve = [&](const Reals& lower, const Reals& right) {
     Reals x = right;
-    for_n(levels - 1, [&](Expr<Long> k, Reals& y) { y(ellipsis, k + 1) -= lower(ellipsis, k) * y(ellipsis, k); }, x);
+    for_n(
+        levels - 1,
+        [&](const Expr<Long>& k, Reals& y) {
+          y(ellipsis, k + 1) -= lower(ellipsis, k) * y(ellipsis, k);
+        },
+        x);
     return x;
   };
   const Reals lower = noise({5, 41, levels}, 1), right = noise({5, 41, levels}, 2);
@@ -121,10 +137,14 @@ TEST(TiledLoops, ABankOfSmallMatrices) {
   const RandomSchedules forced(5);
   const auto run = [](const Array<int>& start, const Array<int>& a) {
     Array<int> p = start;
-    repeat_n(4, [&](Array<int>& q) { q = (matmul(matmul(a, q), transpose(a)) + swapaxes(q, 1, 2)) % 97; }, p);
+    repeat_n(
+        4,
+        [&](Array<int>& q) { q = (matmul(matmul(a, q), transpose(a)) + swapaxes(q, 1, 2)) % 97; },
+        p);
     return p;
   };
-  expect_same_bits(run, Array<int>(cast<int>(9 * noise({77, 3, 3}, 1))), Array<int>(cast<int>(9 * noise({3, 3}, 2))));
+  expect_same_bits(run, Array<int>(cast<int>(9 * noise({77, 3, 3}, 1))),
+                   Array<int>(cast<int>(9 * noise({3, 3}, 2))));
 }
 
 TEST(TiledLoops, FollowANumberThatChangesBetweenCalls) {
@@ -150,10 +170,13 @@ TEST(TiledLoops, MakeMoreLaunchesThanOnePlanHolds) {
   detail::stencil::forced_ranking = &fewest_steps;
   const auto run = [](const Array<unsigned>& start) {
     Array<unsigned> u = start, log = zeros<unsigned>({201});
-    for_n(201, [](Expr<Long> k, auto& v, auto& w) {
-      v = 3 * v + roll(v, 1);
-      w(k) = v(17);
-    }, u, log);
+    for_n(
+        201,
+        [](const Expr<Long>& k, auto& v, auto& w) {
+          v = 3 * v + roll(v, 1);
+          w(k) = v(17);
+        },
+        u, log);
     return eval(concatenate(std::tuple(u, log)));
   };
   EXPECT_THAT(explain(jit(run), counted<unsigned>({70})), testing::HasSubstr("repeat 3 times"));
@@ -163,7 +186,7 @@ TEST(TiledLoops, MakeMoreLaunchesThanOnePlanHolds) {
 TEST(TiledLoops, ReportABadIndexButNoneInAHalo) {
   const RandomSchedules forced(7);
   auto forcing = jit([](Reals& u, const Reals& table) {
-    for_n(8, [&](Expr<Long> k, Reals& v) { v = roll(v, 1) + table(k); }, u);
+    for_n(8, [&](const Expr<Long>& k, Reals& v) { v = roll(v, 1) + table(k); }, u);
   });
   Reals u = noise({50}, 1);
   EXPECT_TRUE(is_tiled(explain(forcing, u, noise({7}, 2))));
@@ -178,6 +201,56 @@ TEST(TiledLoops, ReportABadIndexButNoneInAHalo) {
   const Array<int> start = pad(counted<int>({40}) - 1000, 1) + 1000;
   const Array<int> next = roll(counted<int>({40}), 3);
   EXPECT_EQ(jit(walk)(start, next).to_vector(), walk(start, next).to_vector());
+}
+
+TEST(TiledLoops, LeaveHistoriesWhoseOrderTilesWouldChange) {
+  using Words = Array<unsigned>;
+  const RandomSchedules forced(10);
+  const Array<Long> row = full<Long>({}, 2);
+  const std::function<void(const Expr<Long>&, Words&, Words&)> steps[] = {
+      [](const Expr<Long>& k, Words& h, Words& /*u*/) { h(k + 1) = roll(h(k), 1); },
+      [](const Expr<Long>& k, Words& h, Words& /*u*/) {
+        Words copy = h;
+        copy(all(), k) = 7U;
+        h(k + 1) = copy(k) + h(k);
+      },
+      [](const Expr<Long>& k, Words& h, Words& u) {
+        u = 3 * u + roll(u, 1);
+        h(k) = u(65);
+        h(k) = u(3);
+      }};
+  const auto expect_as_untraced = [](const auto& run, const Words& start) {
+    EXPECT_EQ(jit(run)(start).to_vector(), run(start).to_vector());
+  };
+  for (const auto& step : steps) {
+    const auto run = [&](const Words& start) {
+      Words h = start, u = counted<unsigned>({70});
+      for_n(5, step, h, u);
+      return h;
+    };
+    expect_as_untraced(run, counted<unsigned>(&step == &steps[2] ? Shape{6} : Shape{6, 70}));
+  }
+  const auto without_variables = [&](const Words& start) {
+    Words h = start;
+    repeat_n(5, [&](Words& g) { g(row) += 1U; }, h);
+    return h;
+  };
+  expect_as_untraced(without_variables, counted<unsigned>({6, 70}));
+
+  // Only element 3 is a valid index.
+  const auto probe = [](const Words& table) {
+    Array<int> x = 1000 * abs(counted<int>({70}) - 3);
+    Words h = zeros<unsigned>({5});
+    for_n(
+        5,
+        [&](const Expr<Long>& k, Array<int>& y, Words& g) {
+          y = y ^ 1;
+          g(k) = take(table, y(3));
+        },
+        x, h);
+    return h;
+  };
+  expect_as_untraced(probe, counted<unsigned>({6}));
 }
 
 TEST(TiledLoops, GradientOfADiffusion) {
@@ -209,13 +282,27 @@ TEST(TiledLoops, GradientOfADiffusion) {
   EXPECT_THAT(gradient(start).to_vector(), testing::Pointwise(testing::DoubleNear(1e-12), slopes));
 }
 
+TEST(TiledChains, InterpolateFromACoarserGrid) {
+  const RandomSchedules forced(11);
+  const auto correct = [](const Reals& fine, const Reals& coarse) {
+    const Range even = range(none, none, 2), odd = range(1, none, 2);
+    Reals u = fine;
+    u(even, even) += coarse;
+    u(odd, even) += 0.5 * (coarse(head) + coarse(tail));
+    u(in, in) += (u(lo, in) + u(in, hi)) / 4;
+    return u;
+  };
+  expect_same_bits(correct, noise({35, 41}, 1), noise({18, 21}, 2));
+}
+
 TEST(TiledChains, ComputeEachStageOnce) {
   const RandomSchedules forced(9);
   const auto diffuse = [](const Reals& u, const Reals& coefficient) {
     auto c = u(in, in);
     auto lap = 4 * c - (u(hi, in) + u(lo, in) + u(in, hi) + u(in, lo));
     auto fx = lap(tail, in) - lap(head, in), fy = lap(in, tail) - lap(in, head);
-    return eval(c(in, in) - coefficient * (fx(tail) - fx(head) + fy(all(), tail) - fy(all(), head)));
+    return eval(c(in, in) -
+                coefficient * (fx(tail) - fx(head) + fy(all(), tail) - fy(all(), head)));
   };
   expect_same_bits(diffuse, noise({21, 19, 6}, 1), noise({17, 15, 6}, 2));
 }
