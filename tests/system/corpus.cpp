@@ -209,6 +209,24 @@ void cover_loops() {
   jit(halve)(zeros<float>({1 << 18}));
 }
 
+/// A tile in registers, a streamed tile, and independent columns.
+void cover_stencils() {
+  const auto diffuse = [](Array<double>& u) {
+    repeat_n(
+        12,
+        [](Array<double>& v) {
+          Array<double> total = v;
+          for (int axis = 0; axis < v.rank(); ++axis) total += roll(v, 1, axis) + roll(v, -1, axis);
+          v(range(1, -1)) = total(range(1, -1));
+        },
+        u);
+  };
+  jit(diffuse)(zeros<double>({300, 200}));
+  jit(diffuse)(zeros<double>({70, 70, 70}));
+  jit([](Array<float>& x) { repeat_n(50, [](Array<float>& y) { y = y * y + 1; }, x); })(
+      zeros<float>({9000}));
+}
+
 /// Each precision takes one of the two ways to transform.
 void cover_transforms() {
   setenv("WEFT_FFT", "own", 1);
@@ -230,6 +248,7 @@ int main() try {
   cover_scatters();
   cover_algebra();
   cover_loops();
+  cover_stencils();
   cover_transforms();
   synchronize();
 } catch (const Error& error) {

@@ -43,6 +43,8 @@ SCHEDULES = {
     "Fourier transform": r"fft_f32",
     "symmetry for a library's transform": r"fft_mirror_",
     "whole loop": r"while_loop",
+    "tiled stencil": r"stencil_",
+    "independent columns": r"columns_f32",
     "steps that share a launch": r"max_rows_f32_and_",
     "user's kernel": r"kernel_",
 }
