@@ -59,8 +59,10 @@ BoundFunction optimise_and_bind(Function function, Ports ports, const PlanOption
   if (!options.is_statement && options.tiles_stencils)
     function = with_tiled_stencils(function, ports, options);
 
-  // Unroll long loops by two, so that consecutive iterations fuse and copy no state.
+  // Unroll long loops by two, so that consecutive iterations fuse and copy no state. An odd
+  // iteration moves out of its loop, with primitives whose implementations are yet to be selected.
   function = unrolled_by_two(function, options.max_unrolled_bytes);
+  function = select_implementation(function, options.device);
 
   // Take counters out of the state of loops, and constant arrays out of their bodies.
   function = with_constants_as_operands(without_counters(function));

@@ -79,6 +79,16 @@ TEST(Counters, ReachNestedBodies) {
   }
 }
 
+// The loop is unrolled by two, which leaves one iteration outside it.
+TEST(OddLoops, MayHoldPrimitives) {
+  auto traced = jit([](Array<double>& x, const Array<double>& turn) {
+    repeat_n(17, [&] { x = matmul(x, turn); });
+  });
+  Array<double> x = array<double>({{1, 2, 4}});
+  traced(x, array<double>({{0, 1, 0}, {0, 0, 1}, {1, 0, 0}}));
+  EXPECT_ELEMENTS(x, 2, 4, 1);
+}
+
 /// Three arrays change places and a fourth reads its own neighbours, so that all four rotate. The
 /// cond writes the array that it takes its condition from.
 void churn(Longs& a, Longs& b, Longs& c, Longs& d, Array<bool>& odd) {
