@@ -13,15 +13,9 @@ namespace {
 using Targets = std::vector<std::size_t>;
 
 /// The value that this one is, or that it would overwrite if every update were in place.
-const Formula& first_version(const Formula& value) {
-  const Formula* node = &value;
-  for (;;) {
-    const auto* result = (*node)->as<node::GetResult>();
-    if (is_change(**node)) node = &(*node)->operands[base_number(**node)];
-    else if (result != nullptr && changes_operand(*(*node)->operands[0], result->index))
-      node = &(*node)->operands[0]->operands[result->index];
-    else return *node;
-  }
+Formula first_version(Formula value) {
+  while (Formula base = updated_base(*value)) value = std::move(base);
+  return value;
 }
 
 /// Leaves each value in the buffer that it came from, as swapping Arrays does. The new values take

@@ -76,8 +76,9 @@ class TileWriter {
       out_.for_each_step([&](Value /*step*/) { write_step(); });
     }
     for (std::size_t i = 0; i < program_.variables.size(); ++i) {
-      store(program_.variables[i].last,
-            [&](const Vector& point) { return state_.at({i, point}).read(); });
+      store(program_.variables[i].last, [&](const Vector& point) {
+        return state_.at({i, point}).read();
+      });
     }
   }
 
@@ -236,7 +237,9 @@ class TileWriter {
     if (it.form != Form::load)
       return values_[{id, point}] = out_.evaluate(it, operands, site_of(point));
     load_run(it, point, operands.empty() ? Value{} : operands[0].real,
-             [&](const Vector& at, const Number& element) { values_[{id, at}] = element; });
+             [&](const Vector& at, const Number& element) {
+               values_[{id, at}] = element;
+             });
     return values_.at({id, point});
   }
 
@@ -321,7 +324,8 @@ void write_for_gpu(const Program& program, const Schedule& schedule, const Targe
     is_interior = is_interior & (origin[axis] >= out.size(interior[axis].begin)) &
                   (origin[axis] <= out.size(interior[axis].end - schedule.tile[axis]));
   }
-  out.when(is_interior, [&] { write(interior); }, [&] { write(whole); });
+  out.when(
+      is_interior, [&] { write(interior); }, [&] { write(whole); });
 }
 
 }  // namespace weft::detail::stencil

@@ -20,11 +20,9 @@ bool fits_32_bits(const Program& program) {
   // A position may be a few extents beyond the grid before it wraps around.
   constexpr std::int64_t max_scalars = std::int64_t{1} << 31, max_extent = max_scalars / 8;
   return std::ranges::max(program.extents) < max_extent &&
-         std::ranges::all_of(
-             program.arrays,
-             [](const Operand& array) {
-               return count_of(array.shape) * ir::parts_of(array.type) < max_scalars;
-             });
+         std::ranges::all_of(program.arrays, [](const Operand& array) {
+           return count_of(array.shape) * ir::parts_of(array.type) < max_scalars;
+         });
 }
 
 std::string kernel_name(const Program& program) {

@@ -31,7 +31,8 @@ TEST(TiledLoops, MakeManyStepsInALaunchByDefault) {
   const Long n = 203, steps = 101;
   const auto diffuse = [&](const Reals& start) {
     Reals u = start;
-    repeat_n(steps, [](Reals& v) { v(in) = 0.25 * (v(lo) + v(hi)) + 0.5 * v(in); }, u);
+    repeat_n(
+        steps, [](Reals& v) { v(in) = 0.25 * (v(lo) + v(hi)) + 0.5 * v(in); }, u);
     return u;
   };
   const Reals start = noise({n}, 1);
@@ -46,7 +47,10 @@ TEST(TiledLoops, MakeManyStepsInALaunchByDefault) {
 }
 
 TEST(TiledLoops, LeaveALoopThatTouchesLittleOfItsState) {
-  auto edge = jit([](Reals& u) { repeat_n(2, [](Reals& v) { v(0) = 0.5 * (v(0) + v(1)); }, u); });
+  auto edge = jit([](Reals& u) {
+    repeat_n(
+        2, [](Reals& v) { v(0) = 0.5 * (v(0) + v(1)); }, u);
+  });
   Reals u = empty({2000, 2000});
   EXPECT_FALSE(is_tiled(explain(edge, u)));
 }
@@ -152,7 +156,8 @@ TEST(TiledLoops, FollowANumberThatChangesBetweenCalls) {
   double rate = 0;
   const auto run = [&](const Reals& start) {
     Reals u = start;
-    repeat_n(6, [&](Reals& v) { v += rate * (roll(v, 1) - v); }, u);
+    repeat_n(
+        6, [&](Reals& v) { v += rate * (roll(v, 1) - v); }, u);
     return u;
   };
   auto traced = jit(run);
@@ -186,7 +191,8 @@ TEST(TiledLoops, MakeMoreLaunchesThanOnePlanHolds) {
 TEST(TiledLoops, ReportABadIndexButNoneInAHalo) {
   const RandomSchedules forced(7);
   auto forcing = jit([](Reals& u, const Reals& table) {
-    for_n(8, [&](const Expr<Long>& k, Reals& v) { v = roll(v, 1) + table(k); }, u);
+    for_n(
+        8, [&](const Expr<Long>& k, Reals& v) { v = roll(v, 1) + table(k); }, u);
   });
   Reals u = noise({50}, 1);
   EXPECT_TRUE(is_tiled(explain(forcing, u, noise({7}, 2))));
@@ -195,7 +201,8 @@ TEST(TiledLoops, ReportABadIndexButNoneInAHalo) {
   // The first and last elements are no valid indices, and are never used as such.
   const auto walk = [](const Array<int>& start, const Array<int>& next) {
     Array<int> at = start;
-    repeat_n(5, [&](Array<int>& a) { a(in) = take(next, a(in)); }, at);
+    repeat_n(
+        5, [&](Array<int>& a) { a(in) = take(next, a(in)); }, at);
     return at;
   };
   const Array<int> start = pad(counted<int>({40}) - 1000, 1) + 1000;
@@ -232,7 +239,8 @@ TEST(TiledLoops, LeaveHistoriesWhoseOrderTilesWouldChange) {
   }
   const auto without_variables = [&](const Words& start) {
     Words h = start;
-    repeat_n(5, [&](Words& g) { g(row) += 1U; }, h);
+    repeat_n(
+        5, [&](Words& g) { g(row) += 1U; }, h);
     return h;
   };
   expect_as_untraced(without_variables, counted<unsigned>({6, 70}));
@@ -258,7 +266,8 @@ TEST(TiledLoops, GradientOfADiffusion) {
   const Reals weights = noise({n}, 2);
   const auto loss = [&](const Reals& start) {
     Reals u = start;
-    repeat_n(steps, [](Reals& v) { v(in) += 0.25 * v(lo) * v(hi); }, u);
+    repeat_n(
+        steps, [](Reals& v) { v(in) += 0.25 * v(lo) * v(hi); }, u);
     return sum(u * weights);
   };
   const Reals start = 0.3 * noise({n}, 1);

@@ -223,8 +223,10 @@ void cover_stencils() {
   };
   jit(diffuse)(zeros<double>({300, 200}));
   jit(diffuse)(zeros<double>({70, 70, 70}));
-  jit([](Array<float>& x) { repeat_n(50, [](Array<float>& y) { y = y * y + 1; }, x); })(
-      zeros<float>({9000}));
+  jit([](Array<float>& x) {
+    repeat_n(
+        50, [](Array<float>& y) { y = y * y + 1; }, x);
+  })(zeros<float>({9000}));
 }
 
 /// Each precision takes one of the two ways to transform.
