@@ -85,6 +85,12 @@ double microseconds_of(const Plan& plan, const Target& target) {
   return total;
 }
 
+double copy_time(const Node& array, const Target& target) {
+  const auto bytes = static_cast<double>(2 * count_of(array.shape) * size_of(array.type));
+  return target.has_groups() ? GpuModel::launch_time + GpuModel(target).memory_time(bytes)
+                             : CpuModel::memory_time(bytes, CpuModel::max_threads);
+}
+
 Traffic traffic_of(const Program& program, std::int64_t steps) {
   using Form = Instruction::Form;
   Traffic total;

@@ -27,6 +27,9 @@ std::optional<Choice> choose_for_cpu(const Program& program, std::int64_t steps)
 /// The time of the plan's steps, without the bodies of control flow.
 double microseconds_of(const Plan& plan, const Target& target);
 
+/// The time of a launch that copies an array.
+double copy_time(const Node& array, const Target& target);
+
 /// The least that one launch reads and writes in global memory.
 struct Traffic {
   double read = 0;

@@ -184,7 +184,14 @@ class LoopTiler {
     }
     if (!best) return std::nullopt;
     const double count = options_.runs * static_cast<double>(flow_.count);
-    if (!is_worthwhile(count * best->microseconds,
+    // What the program does not compute itself, or wants transposed, takes a pass before it.
+    double preparation = 0;
+    for (std::size_t i = 0; i < moved.size(); ++i) {
+      const Node& operand = *chosen.operands[i];
+      if (!operand.operands.empty() || moved[i] > 0)
+        preparation += copy_time(operand, options_.target);
+    }
+    if (!is_worthwhile(options_.runs * preparation + count * best->microseconds,
                        count * std::hypot(plain_time(), best->arithmetic)))
       return std::nullopt;
 

@@ -83,6 +83,14 @@ void Lowering::map_pinned_axes(const Formula& node, Coordinates& at, const Pins&
   }
 }
 
+void Lowering::require_grid_for(const Shape& shape, const Coordinates& at) const {
+  for (std::size_t own = 0; own < at.size(); ++own) {
+    const Coordinate& c = at[own];
+    const std::int64_t needed = (shape[own] - 1 - c.base) / c.scale * c.step + 1;
+    if (c.is_mapped() && needed > program_.extents[c.axis]) throw NeedsGrid{c.axis, needed};
+  }
+}
+
 // Each node is lowered once with no offset, and then shifted to where it is needed.
 Id Lowering::value(const Formula& node, Coordinates at, Pins pins) {
   if (depth_ > max_depth || program_.size() > max_instructions || count_of(node->shape) == 0)
@@ -93,11 +101,9 @@ Id Lowering::value(const Formula& node, Coordinates at, Pins pins) {
   if (is_field(*node)) map_pinned_axes(node, at, pins);
   else pins = {};
   Vector by{};
-  for (std::size_t own = 0; own < at.size(); ++own) {
-    const Coordinate& c = at[own];
+  require_grid_for(node->shape, at);
+  for (const Coordinate& c : at) {
     if (!c.is_mapped()) continue;
-    const std::int64_t needed = (node->shape[own] - 1 - c.base) / c.scale * c.step + 1;
-    if (needed > program_.extents[c.axis]) throw NeedsGrid{c.axis, needed};
     by[c.axis] = c.offset;
     pins[c.axis].reset();
   }
@@ -129,7 +135,10 @@ std::optional<Id> Lowering::computed(const Formula& formula, const Coordinates& 
     return at[0].is_mapped() ? program_.add({.form = Form::index, .type = Type::i64, .at = at})
                              : number(Type::i64, at[0].base);
   }
-  if (node.as<node::Reindex>() != nullptr) return reindexed(node, at, pins);
+  if (node.as<node::Reindex>() != nullptr) {
+    const std::optional<Coordinates> inner = reindexed(node, at);
+    return inner ? std::optional(value(node.operands[0], *inner, pins)) : std::nullopt;
+  }
   if (node.as<node::Reshape>() != nullptr) return reshaped(node, at, pins);
   if (!is_field(node)) {
     // Anything more than light arithmetic is better done once, before the kernel.
@@ -211,7 +220,7 @@ Id Lowering::pointwise(const Node& node, const Coordinates& at, const Pins& pins
   return program_.add({Form::compute, node.type, std::move(operands), node.action});
 }
 
-std::optional<Id> Lowering::reindexed(const Node& node, const Coordinates& at, const Pins& pins) {
+std::optional<Coordinates> Lowering::reindexed(const Node& node, const Coordinates& at) const {
   const Formula& source = node.operands[0];
   Coordinates inner;
   for (const IndexMap::Source& it : node.as<node::Reindex>()->map.sources) {
@@ -230,7 +239,26 @@ std::optional<Id> Lowering::reindexed(const Node& node, const Coordinates& at, c
       return std::nullopt;
     inner.push_back(c);
   }
-  return value(source, inner, pins);
+  return inner;
+}
+
+// A slice of an array, as in `forcing(k, range(1, -1))`, is read where it lies.
+Id Lowering::load_at_index(const Formula& source, Coordinates at, int axis, Id index) {
+  at[axis].axis = Coordinate::dynamic;
+  const auto* view = source->as<node::Reindex>();
+  std::optional<Coordinates> inner = view != nullptr ? reindexed(*source, at) : std::nullopt;
+  if (!inner || std::ranges::count(*inner, Coordinate::dynamic, &Coordinate::axis) != 1)
+    return load(array_for(source), at, {index});
+  const Formula& whole = source->operands[0];
+  require_grid_for(whole->shape, *inner);
+  const auto picked = std::ranges::find(*inner, Coordinate::dynamic, &Coordinate::axis);
+  const std::int64_t step = view->map.sources[picked - inner->begin()].step;
+  if (picked->base != 0 || step != 1) {
+    index = apply(Op::multiply,
+                  {apply(Op::maximum, {index, number(Type::i64, 0)}), number(Type::i64, step)});
+    index = apply(Op::add, {index, number(Type::i64, std::exchange(picked->base, 0))});
+  }
+  return load(array_for(whole), *inner, {index});
 }
 
 // This covers merging an axis of the grid with short ones, and splitting them again.
@@ -351,10 +379,7 @@ std::optional<Id> Lowering::gathered(const Node& node, const Coordinates& at, co
   if (const History* history = history_of(*source))
     return history->axis == axis ? std::optional(history_element(source, inner, index))
                                  : std::nullopt;
-  if (!is_field(*source) && !is_broadcast(*source)) {
-    inner[axis].axis = Coordinate::dynamic;
-    return load(array_for(source), inner, {index});
-  }
+  if (!is_field(*source)) return load_at_index(source, inner, axis, index);
   if (source->shape[axis] > max_components) return std::nullopt;
   // A tree of selections by the bits of the index. A bad index takes element 0, as everywhere.
   std::vector<Id> parts;

@@ -87,13 +87,16 @@ class Lowering {
   bool is_field(const Node& node) const { return role_of_(node) == Role::field; }
   std::size_t array_for(const Formula& node);
   Id value(const Formula& node, Coordinates at, Pins pins);
+  void require_grid_for(const Shape& shape, const Coordinates& at) const;
   void map_pinned_axes(const Formula& node, Coordinates& at, const Pins& pins) const;
   std::optional<Id> computed(const Formula& node, const Coordinates& at, const Pins& pins);
   Id load(std::size_t array, const Coordinates& at, std::vector<Id> index = {});
   Id variable(const Node& parameter, const Coordinates& at);
   Id history_element(const Formula& node, Coordinates at, Id index);
   Id pointwise(const Node& node, const Coordinates& at, const Pins& pins);
-  std::optional<Id> reindexed(const Node& node, const Coordinates& at, const Pins& pins);
+  /// The coordinates in a Reindex node's operand.
+  std::optional<Coordinates> reindexed(const Node& node, const Coordinates& at) const;
+  Id load_at_index(const Formula& source, Coordinates at, int axis, Id index);
   std::optional<Id> reshaped(const Node& node, const Coordinates& at, const Pins& pins);
   std::optional<Id> extended(const Node& node, const Coordinates& at, const Pins& pins);
   std::optional<Id> pieced(const std::vector<Piece>& pieces, int axis, const Coordinates& at,

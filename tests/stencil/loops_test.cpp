@@ -137,6 +137,22 @@ TEST(TiledLoops, ColumnsThatWalkTheLastAxisAndReadWhatTheyWrote) {
   EXPECT_EQ(traced(lower, right).to_vector(), expected);
 }
 
+TEST(TiledLoops, ReadSlicesOfViewsWhereTheyLie) {
+  const RandomSchedules forced(12);
+  const auto run = [](const Reals& start, const Reals& table) {
+    Reals u = start;
+    for_n(
+        4,
+        [&](const Expr<Long>& k, Reals& v) {
+          v(in) += v(lo) * table(k, hi) - table(range(none, none, -2))(k, in) +
+                   transpose(table)(lo, tail)(all(), k);
+        },
+        u);
+    return u;
+  };
+  expect_same_bits(run, noise({53}, 1), noise({9, 53}, 2));
+}
+
 TEST(TiledLoops, ABankOfSmallMatrices) {
   const RandomSchedules forced(5);
   const auto run = [](const Array<int>& start, const Array<int>& a) {
