@@ -61,7 +61,6 @@ TEST(Flow, ATraceHoldsALoopsBodyOnce) {
     repeat_n(
         1000000, [](Array<float>& y) { y = sin(y); }, x);
   };
-  // The plan takes two turns at a time.
   EXPECT_THAT(explain(f, ones<float>({8})), testing::HasSubstr(": sin; reads"));
 }
 
