@@ -23,6 +23,8 @@ constexpr StepTimes gpu_step_times{2000, 120, 3, 1, 0}, cpu_step_times{500, 5, 0
 /// launches, take at most this share of their time, and stay below this size.
 constexpr double min_replaced_launches = 32, max_time_share = 0.9;
 constexpr std::size_t max_spliced_instructions = 12000;
+/// A GPU's compiler moves a step's addresses out of the loop. Those of a longer step would spill.
+constexpr std::size_t max_gpu_step_instructions = 1500;
 
 /// A loop within a kernel may have any length. It is taken as short where that only adds to both
 /// ways, and as long in the groups that would no longer run in parallel.
@@ -73,6 +75,7 @@ struct Surveyor {
              (cost.launch + (step.groups <= cost.max_serial_groups ? serial : cost.fork + first));
     together += times * serial;
     instructions += kernel.instructions.size();
+    longest_step = std::max(longest_step, kernel.instructions.size());
     survey.group_size = std::max(survey.group_size, kernel.group_size);
     survey.scratch_bytes = std::max(survey.scratch_bytes, ir::scratch_bytes(kernel));
     if (ir::has_collectives(kernel))
@@ -83,7 +86,7 @@ struct Surveyor {
   StepTimes cost;
   LoopSurvey survey = {};
   int smallest_collective = INT32_MAX;  ///< the least group size of the kernels that need all items
-  std::size_t instructions = 0;
+  std::size_t instructions = 0, longest_step = 0;
   double launches = 0, apart = 0, together = 0;
 };
 
@@ -98,6 +101,7 @@ std::optional<LoopSurvey> survey_small_loop(const ControlFlow& flow, const Contr
       (is_while && !all.add(control.bodies[1].plan, control.schedule.step_tests ? 0 : 1)))
     return std::nullopt;
   const bool fits = target.has_groups() ? all.survey.group_size <= all.smallest_collective &&
+                                              all.longest_step <= max_gpu_step_instructions &&
                                               all.survey.scratch_bytes < target.group_local_bytes()
                                         : all.survey.group_size == 1;
   const bool is_long =

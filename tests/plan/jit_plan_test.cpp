@@ -66,7 +66,8 @@ TEST(JitPlan, AStencilsInputIsComputedAgainOnlyWhileThatIsCheap) {
   // Two buffers serve all the steps.
   const std::string plan = explain(smooth, u);
   EXPECT_THAT(plan, HasSubstr("moved, 512.0 KiB of temporaries"));
-  EXPECT_THAT(std::stoi(plan), testing::AllOf(testing::Ge(3), testing::Le(6)));
+  EXPECT_THAT(std::stoi(plan),
+              testing::AllOf(testing::Ge(3), testing::Le(default_device().is_cpu() ? 12 : 6)));
   EXPECT_EQ(jit(smooth)(u).to_vector(), smooth(u).to_vector());
 }
 

@@ -207,6 +207,10 @@ void cover_loops() {
   };
   jit(halve)(zeros<float>({100}));
   jit(halve)(zeros<float>({1 << 18}));
+  const auto log_peaks = [](Array<float>& x, Array<float>& peaks) {
+    for_n(17, [&](const Expr<std::int64_t>& k) { x /= 3, peaks(k) = max(x); });
+  };
+  jit(log_peaks)(zeros<float>({1 << 18}), zeros<float>({17}));
 }
 
 /// A tile in registers, a streamed tile, and independent columns.

@@ -1,6 +1,7 @@
 // The untyped functions behind `a(...)` when a subscript is an array of indices or a mask.
 #pragma once
 
+#include "weft/core/place.hpp"
 #include "weft/detail/formula.hpp"
 
 #pragma GCC visibility push(default)
