@@ -46,12 +46,12 @@ GpuReduction choose_plain_reduction(const Nest& nest, const Target& target) {
                     !it.by_columns && nest.rank() == nest.kept + 1);
   const int columns = power_below(max_total_bytes / Reducer::state_bytes(nest), max_column_width);
   it.vector_width = it.by_columns ? std::min(width, columns) : width;
-  // A fusion replaces several kernels, so it may take longer to compile. But the divisors of many
-  // derived counters already fill an AMD GPU's scalar registers.
-  constexpr std::size_t max_derived = 3;
-  const bool may_grow = nest.is_fusion && nest.derived.size() <= max_derived;
-  it.unroll = power_below((may_grow ? 2 : 1) * max_unrolled_cost / (width * nest.cost()),
+  // A fusion replaces several kernels, so it may take longer to compile.
+  it.unroll = power_below((nest.is_fusion ? 2 : 1) * max_unrolled_cost / (width * nest.cost()),
                           std::min(max_terms / width, max_unroll));
+  // Its stores and the divisors of many derived counters already fill AMD's scalar registers.
+  constexpr std::size_t max_derived = 3;
+  if (nest.is_fusion && nest.derived.size() > max_derived) it.unroll = 1;
   it.threads_per_output = threads_per_output(nest, it, target);
 
   const int outputs_per_item = it.by_columns ? it.vector_width : 1;
