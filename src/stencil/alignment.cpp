@@ -8,8 +8,6 @@
 namespace weft::detail::stencil {
 namespace {
 
-using Form = Instruction::Form;
-
 /// The offset that is nearest to all the others.
 Vector median_of(const std::set<Vector>& offsets) {
   const auto distance = [&](const Vector& from) {

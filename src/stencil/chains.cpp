@@ -107,6 +107,7 @@ class ChainFinder {
       }
     }
     std::vector<Chain> found;
+    found.reserve(chains.size());
     for (auto& [leader, chain] : chains) found.push_back(std::move(chain));
     return found;
   }

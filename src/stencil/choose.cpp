@@ -92,7 +92,6 @@ double copy_time(const Node& array, const Target& target) {
 }
 
 Traffic traffic_of(const Program& program, std::int64_t steps) {
-  using Form = Instruction::Form;
   Traffic total;
   std::set<std::tuple<std::size_t, Coordinates, std::vector<Id>>> seen;
   const auto count = [&](const Instruction& it, std::int64_t times) {

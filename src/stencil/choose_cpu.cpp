@@ -11,8 +11,6 @@
 namespace weft::detail::stencil {
 namespace {
 
-using Form = Instruction::Form;
-
 /// A tile's buffers should fit in the smallest L2 cache of a current core. They are faster in L1.
 constexpr double max_tile_bytes = 512 << 10, first_cache_bytes = 28 << 10;
 constexpr double cycles_per_microsecond = 3000, register_bytes = 32;

@@ -11,8 +11,6 @@
 namespace weft::detail::stencil {
 namespace {
 
-using Form = Instruction::Form;
-
 constexpr std::int64_t max_items = 1024, max_block = 32;
 /// The instructions of one step of an item. More would take over a second to compile.
 constexpr double max_code = 5000;

@@ -11,7 +11,6 @@ namespace {
 
 using ir::Number;
 using ir::Value;
-using Form = Instruction::Form;
 using Values = std::array<Value, grid_rank>;
 
 class CpuEmitter {

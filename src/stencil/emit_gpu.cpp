@@ -10,7 +10,6 @@ namespace {
 
 using ir::Number;
 using ir::Value;
-using Form = Instruction::Form;
 using Values = std::array<Value, grid_rank>;
 
 /// Local memory with an element for each item. The code for the interior and for the edges share
@@ -157,6 +156,7 @@ class TileWriter {
       if (published_.size() > before) out_.barrier();
     }
     std::vector<std::pair<const ir::NumberStore*, Number>> next;
+    next.reserve(state_.size() + delays_.size());
     for (const auto& [key, state] : state_)
       next.emplace_back(&state, value(program_.variables[key.first].next, key.second));
     for (const auto& [key, delayed] : delays_)

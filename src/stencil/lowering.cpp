@@ -10,8 +10,6 @@
 namespace weft::detail::stencil {
 namespace {
 
-using Form = Instruction::Form;
-
 /// These bound the time that a kernel takes to compile, and the stack that lowering needs.
 constexpr std::size_t max_instructions = 6000;
 constexpr int max_depth = 400;

@@ -89,7 +89,7 @@ class Lowering {
   Id value(const Formula& node, Coordinates at, Pins pins);
   void require_grid_for(const Shape& shape, const Coordinates& at) const;
   void map_pinned_axes(const Formula& node, Coordinates& at, const Pins& pins) const;
-  std::optional<Id> computed(const Formula& node, const Coordinates& at, const Pins& pins);
+  std::optional<Id> computed(const Formula& formula, const Coordinates& at, const Pins& pins);
   Id load(std::size_t array, const Coordinates& at, std::vector<Id> index = {});
   Id variable(const Node& parameter, const Coordinates& at);
   Id history_element(const Formula& node, Coordinates at, Id index);

@@ -30,7 +30,6 @@ AxisBits axes_of(const Coordinates& at) {
 }
 
 Id Program::add(Instruction it) {
-  using Form = Instruction::Form;
   for (Coordinate& c : it.at) {
     if (c.is_mapped()) c.offset = nearest(c.offset, c.axis);
   }

@@ -88,6 +88,8 @@ struct Instruction {
   bool is_check() const { return std::holds_alternative<node::Check>(action); }
 };
 
+using Form = Instruction::Form;
+
 /// A value that each point carries from step to step: one component of an array of the state.
 struct Variable {
   Instruction first;  ///< the load of its value before the first step
@@ -106,7 +108,7 @@ struct Operand {
 /// In each step, every load comes before every store. With no variables, it makes one step.
 struct Program {
   /// Appends the instruction, unless there is an equal one.
-  Id add(Instruction instruction);
+  Id add(Instruction it);
   /// Appends a shift, if that changes anything.
   Id shifted(Id value, Vector by);
   /// The same grid, arrays and variables, with no instructions.

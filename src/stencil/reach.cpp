@@ -10,7 +10,6 @@
 namespace weft::detail::stencil {
 namespace {
 
-using Form = Instruction::Form;
 using Reaches = std::vector<Reach>;
 
 /// Beyond this many updates of a position, the analysis would slow planning down noticeably.

@@ -18,8 +18,6 @@ Shape long_extents(const Shape& shape, std::int64_t short_extent) {
   return extents;
 }
 
-using Form = Instruction::Form;
-
 bool reads_history(const Program& program, const Instruction& it) {
   return it.form == Form::load && it.slot < program.written;
 }

@@ -7,8 +7,6 @@
 
 namespace weft::detail::stencil {
 
-using Form = Instruction::Form;
-
 Vector Schedule::tile_counts(const Vector& extents) const {
   return {divide_up(extents[0], owned(0)), divide_up(extents[1], owned(1)),
           divide_up(extents[2], owned(2))};

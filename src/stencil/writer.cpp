@@ -14,7 +14,6 @@ namespace {
 
 using ir::Number;
 using ir::Value;
-using Form = Instruction::Form;
 
 bool fits_32_bits(const Program& program) {
   // A position may be a few extents beyond the grid before it wraps around.

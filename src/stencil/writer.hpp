@@ -30,17 +30,17 @@ class StencilWriter : public StepWriter {
   void for_each_step(const LoopBody& body);
 
   /// Any instruction but a variable, a shift or a store. The operands are `operands_within`'s.
-  ir::Number evaluate(const Instruction& it, const std::vector<ir::Number>& operands,
-                      const Site& site);
+  ir::Number evaluate(const Instruction& it, const std::vector<ir::Number>& in, const Site& site);
   ir::Value coordinate(const Coordinate& c, const Site& site);
   ir::Value is_in(const Box& box, const Site& site);
   /// The most consecutive points along the last axis, up to `limit`, that one aligned access
   /// covers.
   int vector_width(const Instruction& access, int limit) const;
-  /// These access `count` or `values.size()` points from the site on. `index` is the dynamic one.
-  std::vector<ir::Number> load_points(const Instruction& it, const Site& site, ir::Value index,
+  /// These access `count` or `values.size()` points from the site on. `dynamic` is the index, if
+  /// any.
+  std::vector<ir::Number> load_points(const Instruction& it, const Site& site, ir::Value dynamic,
                                       int count);
-  void store_points(const Instruction& it, const Site& site, ir::Value index,
+  void store_points(const Instruction& it, const Site& site, ir::Value dynamic,
                     const std::vector<ir::Number>& values);
 
   /// Adds the kernel and its launches. State alternates between its result and a temporary.
@@ -49,10 +49,10 @@ class StencilWriter : public StepWriter {
  private:
   ir::Value position(const Site& site, int axis, std::int64_t offset);
 
-  ir::Value offset_of(const Instruction& access, const Site& site, ir::Value index);
+  ir::Value offset_of(const Instruction& access, const Site& site, ir::Value dynamic);
   ir::Value pointer(std::size_t array);
   ir::Number scalar(const Instruction& it);
-  ir::Value checked(const node::Check& check, ir::Value index);
+  ir::Value checked(const node::Check& check, ir::Value given);
 
   const Program& program_;
   const Schedule& schedule_;
