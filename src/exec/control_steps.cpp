@@ -12,6 +12,10 @@ namespace {
 /// fewer launches, but takes longer to build and to update.
 constexpr std::int64_t max_batch_steps = 64;
 
+/// If a batch that may fail takes longer than this, the host waits for it. Otherwise an error would
+/// be found only after all the batches that the driver's queue can hold.
+constexpr double max_unwatched_microseconds = 1e4;
+
 /// A profile should show only the work that was done, so it waits for each flag.
 bool runs_ahead(const LoadedControl& control) {
   return control.schedule.is_predicated && !is_profiling();
@@ -31,9 +35,12 @@ class LoopRun {
     const std::optional<LaunchCount>& each = control_.schedule.iteration;
     const std::int64_t batch =
         whole_periods(each ? max_batch_steps / std::max<std::int64_t>(each->launches, 1) : 1);
-    const bool is_empty = control_.bodies[0].plan().steps.empty();
-    for (std::int64_t done = 0; done < count && !is_empty; done += batch) {
+    const Plan& plan = control_.bodies[0].plan();
+    const bool waits = plan.checks && static_cast<double>(batch) * plan.tiled_microseconds() >
+                                          max_unwatched_microseconds;
+    for (std::int64_t done = 0; done < count && !plan.steps.empty(); done += batch) {
       run_batch(done, std::min(batch, count - done));
+      if (waits && count - done > batch) context_.current_queue().finish();
       if (shared_.work.has_failed()) return;  // the results will carry the error
     }
     values_.restore_state(count);

@@ -118,6 +118,13 @@ struct Plan {
   bool has_while_kernel = false;  ///< whether some kernel runs a whole while_loop
   std::vector<Note> notes;
 
+  /// The estimated time of its tiled loops and chains.
+  double tiled_microseconds() const {
+    double total = 0;
+    for (const Note& note : notes) total += note.microseconds.value_or(0);
+    return total;
+  }
+
   Slot add_temporary(std::int64_t bytes) {
     temporaries.push_back({bytes});
     return {Slot::Role::temporary, static_cast<std::uint32_t>(temporaries.size() - 1)};

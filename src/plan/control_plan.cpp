@@ -14,8 +14,6 @@
 namespace weft::detail {
 namespace {
 
-using Form = ControlFlow::Form;
-
 /// A wait for a flag idles a GPU for about ten microseconds, and ends a command graph. So a cond is
 /// predicated if skipping a branch costs about as much. A loop skips only a few iterations, at its
 /// end, and saves a wait in each of the others.
@@ -46,8 +44,8 @@ std::optional<Function> step_with_test(const ControlFlow& flow) {
 }
 
 double expected_runs(const ControlFlow& flow) {
-  if (flow.form == Form::while_loop) return min_long_iterations;
-  return flow.form == Form::repeat ? static_cast<double>(flow.count) : 1;
+  if (flow.form == ControlFlow::Form::while_loop) return min_long_iterations;
+  return flow.form == ControlFlow::Form::repeat ? static_cast<double>(flow.count) : 1;
 }
 
 void add_launches(LaunchCount& total, const LaunchCount& part) {
@@ -76,19 +74,19 @@ void choose_queueing(const ControlFlow& flow, ControlPlan& control) {
   ControlSchedule& schedule = control.schedule;
   const std::span<const PlannedBody> bodies = control.bodies;
   const std::optional<LaunchCount> all = count_launches(bodies);
-  if (!all || flow.form == Form::call) return;
+  if (!all || flow.form == ControlFlow::Form::call) return;
   const auto skips_within = [&](std::span<const PlannedBody> some, double microseconds) {
     return count_launches(some).value().skipped_microseconds() <= microseconds;
   };
   const bool may_predicate = all->argument_bytes + 2 * sizeof(void*) <= max_argument_bytes &&
                              !bodies.front().plan.prints && !bodies.back().plan.prints;
-  if (flow.form == Form::branch) {
+  if (flow.form == ControlFlow::Form::branch) {
     schedule.is_predicated = may_predicate &&
                              skips_within(bodies.first(1), max_skipped_branch_microseconds) &&
                              skips_within(bodies.last(1), max_skipped_branch_microseconds);
     if (schedule.is_predicated)
       schedule.whole = {all->launches, all->groups, all->argument_bytes + sizeof(void*)};
-  } else if (flow.form == Form::while_loop) {
+  } else if (flow.form == ControlFlow::Form::while_loop) {
     const std::span repeated = bodies.first(schedule.step_tests ? 1 : 2);
     schedule.iteration = count_launches(repeated);
     schedule.is_predicated =
@@ -147,7 +145,7 @@ class ControlPlanner {
 
   Outcome plan_control(const ControlFlow& flow) {
     const auto control = std::make_shared<ControlPlan>();
-    const bool is_while = flow.form == Form::while_loop;
+    const bool is_while = flow.form == ControlFlow::Form::while_loop;
     const bool is_long = is_while || flow.count >= min_long_iterations;
     std::vector<Function> functions = flow.bodies;
     if (std::optional<Function> fused = is_while ? step_with_test(flow) : std::nullopt) {

@@ -45,6 +45,10 @@ std::vector<std::optional<std::int64_t>> known_integers(const Step& step,
 struct Surveyor {
   /// Adds a body that runs so many times in each iteration. False if it cannot be part of a kernel.
   bool add(const Plan& plan, double times) {
+    // A tiled loop takes as long either way, and its kernel does not show how long that is.
+    const double tiled = times * 1000 * plan.tiled_microseconds();
+    apart += tiled;
+    together += tiled;
     return !plan.prints && std::ranges::all_of(plan.steps, [&](const Step& step) {
       return !step.call && (step.control ? add_nested(step, times)
                                          : add_launch(step, plan.kernels[step.kernel], times));

@@ -52,7 +52,10 @@ StencilWriter::StencilWriter(const Program& program, const Schedule& schedule,
                  fits_32_bits(program), target),
       program_(program),
       schedule_(schedule),
-      buffers_(buffers) {}
+      buffers_(buffers) {
+  if (target.has_groups() && std::ranges::any_of(program.code, &Instruction::is_check))
+    has_reported_ = variable("reported", constant(Type::b8, false));
+}
 
 Value StencilWriter::size(std::int64_t value) {
   constexpr std::int64_t max_constant = 4;
@@ -234,11 +237,16 @@ Value StencilWriter::checked(const node::Check& check, Value given) {
   const Value inside = convert(position, Type::u64) < convert(extent, Type::u64);
   if (!status_)
     status_ = bound("status", Type::u64, ir::Passing::write_pointer, {Slot::Role::status}, 0);
-  when(!inside, [&] {
+  const auto report = [&] {
     const Value label = convert(size(static_cast<std::int64_t>(check.label)), Type::u64);
     ir::store_first_fault(*status_, label << fault_label_shift |
                                         std::uint64_t{message_array_number} << fault_array_shift |
                                         ir::fault_index_bits(given));
+  };
+  when(!inside, [&] {
+    if (!has_reported_) return report();
+    when(!read(*has_reported_), report);
+    assign(*has_reported_, constant(Type::b8, true));
   });
   return ir::select(inside, position, -1);
 }

@@ -59,6 +59,9 @@ class StencilWriter : public StepWriter {
   const std::vector<BufferRef>& buffers_;
   std::optional<ir::Value> steps_;
   std::optional<ir::Value> status_;
+  /// A GPU's item reports one error at most, since the status word lies in the host's memory and
+  /// each further step would wait for it.
+  std::optional<ir::Value> has_reported_;
   std::map<std::int64_t, ir::Value> sizes_;
   std::map<int, Divisor> extents_;
   std::map<std::size_t, ir::Value> pointers_;

@@ -204,6 +204,18 @@ TEST(TiledLoops, MakeMoreLaunchesThanOnePlanHolds) {
   expect_same_bits(run, counted<unsigned>({70}));
 }
 
+// Joined into one kernel, they would run for minutes before it looked for an error.
+TEST(TiledLoops, KeepLongLaunchesApart) {
+  const auto count_up = [](Array<unsigned>& n) {
+    repeat_n(
+        Long{1} << 40, [](Array<unsigned>& m) { m = 3 * m + 1; }, n);
+  };
+  Array<unsigned> n = zeros<unsigned>({});
+  const std::string plan = explain(count_up, n);
+  EXPECT_TRUE(is_tiled(plan)) << plan;
+  EXPECT_THAT(plan, testing::Not(testing::HasSubstr("one kernel for")));
+}
+
 TEST(TiledLoops, ReportABadIndexButNoneInAHalo) {
   const RandomSchedules forced(7);
   auto forcing = jit([](Reals& u, const Reals& table) {
