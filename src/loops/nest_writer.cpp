@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "codegen/random.hpp"
+#include "loops/skipped_arms.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
@@ -66,7 +67,7 @@ NestWriter::NestWriter(const Nest& nest, const std::string& name, int group_size
     : StepWriter(text("{}_{}", name, ir::short_name(nest.main_write().type)), group_size,
                  nest.fits_32_bits(), target),
       nest_(nest),
-      has_vector_accesses_(target.has_groups()) {}
+      has_groups_(target.has_groups()) {}
 
 const Divisor& NestWriter::extent_divisor(int loop) {
   if (!extents_.contains(loop)) extents_[loop] = divisor("extent", nest_.extents[loop]);
@@ -181,7 +182,7 @@ void NestWriter::for_each_vector(const Access& access, const Run& run,
   const int scalars = together ? run.width * parts : parts;
   const int aligned =
       alignment_of(access, together ? run.loop : -1) / size_of(ir::memory_type(access.type));
-  const int count = has_vector_accesses_ ? std::min(lowest_bit(scalars), aligned) : 1;
+  const int count = has_groups_ ? std::min(lowest_bit(scalars), aligned) : 1;
   for (int lane = 0; lane < (together ? 1 : run.width); ++lane) {
     const Value offset = offset_in(access, run.at(lane));
     for (int done = 0; done < scalars; done += count) visit(offset + done, count);
@@ -275,26 +276,49 @@ Number NestWriter::compute(const Instruction& instruction, std::span<const Numbe
 std::vector<std::vector<Number>> NestWriter::evaluate_all(const std::vector<std::size_t>& wanted,
                                                           const Run& run, const Given& given) {
   const std::size_t count = std::ranges::max(wanted) + 1;
-  std::vector<bool> needed(count);
-  for (const std::size_t instruction : wanted) needed[instruction] = true;
+  std::vector<int> uses(count);
+  for (const std::size_t instruction : wanted) ++uses[instruction];
   for (std::size_t i = count; i-- > 0;) {
-    if (!needed[i] || given.contains(i)) continue;
-    for (const std::size_t operand : nest_.program[i].operands) needed[operand] = true;
+    if (given.contains(i)) uses[i] = 0;
+    if (uses[i] == 0) continue;
+    for (const std::size_t operand : nest_.program[i].operands) ++uses[operand];
+  }
+  // The CPU's loops must stay free of branches, to use vector instructions.
+  const SkippedArms arms = has_groups_ ? find_skipped_arms(nest_, uses) : SkippedArms();
+  for (const auto& [choice, arm] : arms) {
+    for (const std::size_t i : arm) uses[i] = 0;
   }
 
-  std::vector<std::vector<Number>> values(count);
+  Values values(count);
+  const auto compute_lane = [&](std::size_t i, int lane) {
+    const Instruction& instruction = nest_.program[i];
+    std::vector<Number> operands;
+    operands.reserve(instruction.operands.size());
+    for (const std::size_t operand : instruction.operands)
+      operands.push_back(values[operand][lane]);
+    values[i].push_back(compute(instruction, operands, run.at(lane)));
+  };
+  const auto compute_arm = [&](const std::vector<std::size_t>& arm, int lane, Value is_chosen) {
+    const ir::NumberStore result("arm", ir::zero_of(*this, nest_.program[arm.back()].type));
+    when(is_chosen, [&] {
+      for (const std::size_t i : arm) compute_lane(i, lane);
+      result.assign(values[arm.back()][lane]);
+    });
+    values[arm.back()][lane] = result.read();
+  };
   for (std::size_t i = 0; i < count; ++i) {
     const Instruction& instruction = nest_.program[i];
-    if (!needed[i]) continue;
     if (given.contains(i)) values[i].assign(run.width, given.at(i));
-    else if (instruction.form == Instruction::Form::load)
-      values[i] = load_read(instruction.slot, run);
+    if (uses[i] == 0) continue;
+    if (instruction.form == Instruction::Form::load) values[i] = load_read(instruction.slot, run);
     for (int lane = static_cast<int>(values[i].size()); lane < run.width; ++lane) {
-      std::vector<Number> operands;
-      operands.reserve(instruction.operands.size());
-      for (const std::size_t operand : instruction.operands)
-        operands.push_back(values[operand][lane]);
-      values[i].push_back(compute(instruction, operands, run.at(lane)));
+      for (const std::size_t side : {1, 2}) {
+        const auto arm = arms.find({i, side});
+        if (arm == arms.end()) continue;
+        const Value condition = values[instruction.operands[0]][lane].real;
+        compute_arm(arm->second, lane, side == 1 ? condition : !condition);
+      }
+      compute_lane(i, lane);
     }
   }
   std::vector<std::vector<Number>> results(wanted.size());

@@ -102,7 +102,7 @@ class NestWriter : public StepWriter {
                        const std::function<void(ir::Value, int)>& visit);
 
   const Nest& nest_;
-  bool has_vector_accesses_;
+  bool has_groups_;
   bool keeps_loads_ = false;
   std::map<std::tuple<std::size_t, std::vector<ir::Id>, int>, std::vector<ir::Number>> loads_;
   std::map<int, Divisor> extents_;

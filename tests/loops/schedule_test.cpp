@@ -176,6 +176,22 @@ TEST(ForcedSchedule, MapsOfADenseLayout) {
                    {CpuMap{.lanes = 24, .height = 1, .width = 1000}});
 }
 
+// The root serves both sides, and each quotient only one, which a GPU computes under a branch.
+TEST(ForcedSchedule, MapsWhoseCostlyArmsAreSkipped) {
+  const Array<double> x = cast<double>(noisy({rows, columns})) + 1;
+  const auto root = sqrt(x);
+  expect_from_each(formula_of(triu(3 / root, 2) - tril(root / (x + 1), 5)),
+                   listed(count,
+                          [](int i) {
+                            const double value = noise(i) + 1, own = std::sqrt(value);
+                            const int diagonal = i % columns - i / columns;
+                            return (diagonal >= 2 ? 3 / own : 0) -
+                                   (diagonal <= 5 ? own / (value + 1) : 0);
+                          }),
+                   {GpuMap{.vectors_per_item = 3}, GpuMap{.vector_width = 2}},
+                   {CpuMap{.lanes = 24, .height = 1, .width = 1000}});
+}
+
 TEST(ForcedSchedule, MapsOfATransposedLayout) {
   const Array<int> x = noisy({rows, columns}), y = noisy({columns, rows});
   expect_from_each(
