@@ -45,6 +45,8 @@ struct Sweep {
   /// The slopes that must be masked at dead elements. Forward mode needs fewer than the default.
   enum class Guards : std::uint8_t { nothing, elementwise_slopes, all_slopes };
   Guards guards = Guards::all_slopes;
+  /// The bytes that the derivative of one loop or kernel may store in order to run it in reverse.
+  std::int64_t memory = std::int64_t{1} << 30;
 
   /// As `hazard_of`, but `none` for the slopes that this sweep does not guard.
   Hazard hazard(const Node& node, std::size_t operand) const;
