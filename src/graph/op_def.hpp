@@ -11,6 +11,7 @@ namespace weft::detail {
 class KeyWriter;
 enum class Hazard : std::uint8_t;
 struct BackwardStep;
+struct BatchStep;
 struct BufferRef;
 struct Cotangent;
 struct Plan;
@@ -50,6 +51,10 @@ class OpDef {
   virtual Hazard hazard() const;
   /// Whether the result is linear in the operands that `depends` marks, taken together.
   virtual bool is_linear(const Formula& node, const std::vector<bool>& depends) const;
+
+  /// Each result for a whole batch of replicas, stacked along a new first axis. The default gives
+  /// none, and the decomposition is then batched. See passes/batching/batch_step.hpp.
+  virtual Formulas batch(const BatchStep& /*step*/) const { return {}; }
 
   /// What replaces the node on this device; null to keep it, and call `schedule`. This is the only
   /// rule that may look at a device, so derivatives and export see a portable graph.
