@@ -53,6 +53,38 @@ class Products(Derivatives):
             dtype = np.dtype(pick(rng, ["float32", "float32", "complex128", "int32", "float16"]))
             self.check_matmul(rng, dtype, left, right)
 
+    def test_a_real_operand_with_a_complex_one(self):
+        for rng in self.rounds(24):
+            self.ask("setting", "WEFT_MATMUL", pick(rng, ["own", "vendor", "vendor"]))
+            m, k, n = (pick(rng, [1, 2, 9, 17, 33, 65]) for _ in range(3))
+            left, right = (pick(rng, [(), (), (1,), (3,)]) for _ in range(2))
+            types = [pick(rng, ["float32", "float64"]), pick(rng, ["complex64", "complex128"])]
+            first, second = map(np.dtype, rng.permutation(types))
+            self.check_matmul(rng, first, (*left, m, k), (*right, k, n), second)
+
+    def test_a_real_operand_stays_real(self):
+        """Cast to complex, its zero imaginary part would turn an infinity into NaN."""
+        rng = next(self.rounds(1))
+        a, z = np.abs(noise(rng, "float64", (2, 12, 12))), noise(rng, "complex128", (2, 12, 12))
+        z.real = np.inf
+        ours = [self.put(a), self.put(z)]
+        for result, wanted in [
+            (self.tool("matmul", *ours, 0), a @ z.imag),
+            (self.tool("matmul", *ours[::-1], 0), z.imag @ a),
+            (self.tool("by_labels", b"bji,bkj->bik", ours), a.mT @ z.imag.mT),
+        ]:
+            self.assert_alike([self.get(result).imag], [wanted], 1000)
+
+    def test_mixed_products_export_and_differentiate(self):
+        rng = next(self.rounds(1))
+        for shapes, types in [
+            ([(2, 9, 10), (2, 10, 11)], ["float64", "complex128"]),
+            ([(2, 1, 9, 10), (3, 10, 11)], ["complex64", "float32"]),
+            ([(9, 10), (10,)], ["float64", "complex128"]),
+        ]:
+            inputs = [noise(rng, dtype, shape) for dtype, shape in zip(types, shapes, strict=True)]
+            self.check_all_ways(rng, lambda c, *x: c.tool("matmul", *x, 0), jnp.matmul, inputs)
+
     def test_more_matrices_than_one_call_takes(self):
         rng = next(self.rounds(1))
         a, b = random_values(rng, np.dtype("int8"), (2, 7, 9, 9)).astype("float32")

@@ -53,7 +53,7 @@ class Contraction {
     }
     check_shape(shape_for(output_), name);
     for (std::size_t i = 0; i < operands.size(); ++i)
-      factors_.push_back(distinct(convert(operands[i], type_), subscripts.operands[i]));
+      factors_.push_back(distinct(as_factor(operands[i], type_), subscripts.operands[i]));
   }
 
   Tensor run() {
@@ -63,7 +63,7 @@ class Contraction {
       return (set_of(factors_[i].labels) & ~needed_beyond(i, i)).none();
     };
     if (is_half(type) && !(factors_.size() == 2 && is_ready(0) && is_ready(1))) type_ = Type::f32;
-    for (Factor& factor : factors_) factor.formula = convert(factor.formula, type_);
+    for (Factor& factor : factors_) factor.formula = as_factor(factor.formula, type_);
     for (std::size_t i = 0; i < factors_.size(); ++i) sum_unshared(i);
     while (factors_.size() > max_searched) join_greedily();
     search_orders();
@@ -133,7 +133,7 @@ class Contraction {
     }
     factor.labels = those_in(factor.labels, needed);
     if (!axes.empty())
-      factor.formula = reshape(convert(reduce(Reduction::sum, factor.formula, axes, 0), type_),
+      factor.formula = reshape(as_factor(reduce(Reduction::sum, factor.formula, axes, 0), type_),
                                shape_for(factor.labels));
   }
 

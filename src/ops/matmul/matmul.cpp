@@ -30,7 +30,7 @@ Tensor matmul(Formula a, Formula b, Precision precision) {
   const auto ready = [&](const Formula& side) {
     const bool is_reused =
         count_of(side->shape) / std::max<std::int64_t>(left.back(), 1) < count_of(shape);
-    return is_reused ? materialised(convert(side, type), place) : convert(side, type);
+    return is_reused ? materialised(as_factor(side, type), place) : as_factor(side, type);
   };
   Formula product = matrix_product(ready(a), ready(b), {precision == Precision::tf32});
   if (product->as<node::Reshape>() != nullptr) product = product->operands[0];

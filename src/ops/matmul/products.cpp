@@ -13,9 +13,17 @@ constexpr std::int64_t max_unrolled_depth = 8;
 /// On a GPU, an operand of at most this many elements would leave most of a tile empty.
 constexpr std::int64_t max_untiled_elements = 64;
 
+/// The elementwise product. A real factor scales each part of a complex one.
+Formula times(const Formula& a, const Formula& b) {
+  if (a->type == b->type) return a * b;
+  return is_complex(a->type) ? by_parts(a, [&](const Term& part) { return part * b; })
+                             : times(b, a);
+}
+
+Formula widened_if_half(const Formula& x) { return is_half(x->type) ? convert(x, Type::f32) : x; }
+
 Formula as_formula(Formula a, Formula b, const Shape& shape) {
-  const Type type = a->type;
-  const Type computed = is_half(type) ? Type::f32 : type;
+  const Type type = promote(a->type, b->type);
   if (shape.rank() == max_rank) {
     // The terms take one more axis, so those of the batch are merged.
     const Shape batch = batch_of(shape);
@@ -29,20 +37,21 @@ Formula as_formula(Formula a, Formula b, const Shape& shape) {
   }
   // With a vector, the terms keep the matrix's shape, so they can share a kernel with its formula.
   if (a->shape.back() > max_unrolled_depth && (shape.back() == 1 || shape[shape.size() - 2] == 1)) {
-    a = convert(a, computed), b = convert(b, computed);
-    const Formula total = shape.back() == 1 ? reduce(Reduction::sum, a * swapped(b), Axes{-1}, 0)
-                                            : reduce(Reduction::sum, swapped(a) * b, Axes{-2}, 0);
+    a = widened_if_half(a), b = widened_if_half(b);
+    const Formula total = shape.back() == 1
+                              ? reduce(Reduction::sum, times(a, swapped(b)), Axes{-1}, 0)
+                              : reduce(Reduction::sum, times(swapped(a), b), Axes{-2}, 0);
     return reshape(convert(total, type), shape);
   }
-  a = convert(reindex(a, expand_dims_map(a->shape, {-1})), computed);
-  b = convert(reindex(b, expand_dims_map(b->shape, {-3})), computed);
+  a = widened_if_half(reindex(a, expand_dims_map(a->shape, {-1})));
+  b = widened_if_half(reindex(b, expand_dims_map(b->shape, {-3})));
   const std::int64_t depth = b->shape[b->shape.size() - 2];
   if (depth == 0 || depth > max_unrolled_depth)
-    return reshape(convert(reduce(Reduction::sum, a * b, Axes{-2}, 0), type), shape);
+    return reshape(convert(reduce(Reduction::sum, times(a, b), Axes{-2}, 0), type), shape);
   Formula total;
   for (std::int64_t k = 0; k < depth; ++k) {
-    const Formula term =
-        part_along(a, a->shape.rank() - 2, k, k + 1) * part_along(b, b->shape.rank() - 2, k, k + 1);
+    const Formula term = times(part_along(a, a->shape.rank() - 2, k, k + 1),
+                               part_along(b, b->shape.rank() - 2, k, k + 1));
     total = total ? operate(Op::add, total, term) : term;
   }
   return reshape(convert(total, type), shape);
@@ -72,6 +81,11 @@ auto lines_of(const Formula& operand, int axis) {
 Formula product_like(const Formula& operand, const Formula& x, const Formula& y,
                      const ProductOptions& options) {
   const int rank = operand->shape.rank();
+  if (!is_complex(operand->type) && is_complex(x->type)) {
+    // The real part of the product is a real product of twice the depth.
+    return product_like(operand, concatenate({call(Op::real, x), call(Op::imag, x)}, rank - 1),
+                        concatenate({call(Op::real, y), -call(Op::imag, y)}, rank - 2), options);
+  }
   Axes kept, summed;
   for (int axis = 0; axis < rank - 2; ++axis)
     (operand->shape[axis] == 1 ? summed : kept).push_back(axis);
@@ -94,7 +108,7 @@ class ProductOp final : public ContractionOp<ProductOptions> {
 
   const char* name() const override { return "matmul"; }
   Inferred infer(std::span<const Formula> in) const override {
-    return {in[0]->type, product_shape(in[0]->shape, in[1]->shape)};
+    return {promote(in[0]->type, in[1]->type), product_shape(in[0]->shape, in[1]->shape)};
   }
 
   Cotangents vjp(const BackwardStep& step, const Cotangents& results) const override {
@@ -123,6 +137,8 @@ class ProductOp final : public ContractionOp<ProductOptions> {
     if (is_half(node->type) && !(by_library && takes_halves))
       return convert(matrix_product(convert(a, Type::f32), convert(b, Type::f32), *this),
                      node->type);
+    if (is_complex(a->type) && !is_complex(b->type))
+      return swapped(product_call(swapped(b), swapped(a), by_library, allows_tf32));
     return product_call(a, b, by_library, allows_tf32);
   }
 
@@ -138,18 +154,30 @@ class ProductOp final : public ContractionOp<ProductOptions> {
         rank == 2 ? ""
                   : text("lhs_batching_dimensions = [{0}], rhs_batching_dimensions = [{0}], ",
                          hlo::listed(natural_order(rank - 2)));
-    return export_contraction(
-        node, in, allows_tf32, [&](const auto& a, const auto& b, const auto& precision) {
-          return a.writer->op(
-              "dot_general", {whole(a), whole(b)}, a.type, node.shape,
-              text("dot_dimension_numbers = #stablehlo.dot<{}lhs_contracting_dimensions = [{}], "
-                   "rhs_contracting_dimensions = [{}]>, {}",
-                   batch, rank - 1, rank - 2, precision));
-        });
+    const auto write = [&](const auto& a, const auto& b, const auto& precision) {
+      return a.writer->op(
+          "dot_general", {whole(a), whole(b)}, a.type, node.shape,
+          text("dot_dimension_numbers = #stablehlo.dot<{}lhs_contracting_dimensions = [{}], "
+               "rhs_contracting_dimensions = [{}]>, {}",
+               batch, rank - 1, rank - 2, precision));
+    };
+    if (in[0].type == in[1].type) return export_contraction(node, in, allows_tf32, write);
+    // The real operand multiplies each part of the complex one.
+    const std::size_t complex = is_complex(in[0].type) ? 0 : 1;
+    const Node real(node::Undef{}, real_type(node.type), node.shape);
+    return {hlo::each_part(in[complex], [&](const hlo::Value& part) {
+      hlo::Arrays reals = in;
+      reals[complex] = {real.type, {part}};
+      return export_contraction(real, reals, allows_tf32, write)[0].values[0];
+    })};
   }
 };
 
 }  // namespace
+
+Formula as_factor(const Formula& x, Type type) {
+  return convert(x, is_complex(x->type) ? type : real_type(type));
+}
 
 Formula matrix_product(Formula a, Formula b, const ProductOptions& options) {
   const Shape shape = product_shape(a->shape, b->shape);
@@ -159,7 +187,7 @@ Formula matrix_product(Formula a, Formula b, const ProductOptions& options) {
   const std::int64_t count = count_of(batch_of(shape));
   // A product with a vector is memory-bound on every device, so a plain formula is as fast.
   if (std::min(shorter_side(a->shape, b->shape), depth) <= 1 || count == 0 ||
-      std::max({rows, depth, columns}) > INT32_MAX)
+      std::max({rows, depth, columns}) > INT32_MAX / (a->type == b->type ? 1 : 2))
     return as_formula(std::move(a), std::move(b), shape);
   if (a->type == Type::b8)
     return convert(matrix_product(convert(a, Type::i32), convert(b, Type::i32), options), Type::b8);

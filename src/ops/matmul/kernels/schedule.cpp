@@ -23,6 +23,15 @@ bool suits_product(const BufferRef& matrices) {
          (runs_along(last, last - 1) || runs_along(last - 1, last));
 }
 
+/// Row-major complex matrices, as real ones with twice the columns.
+BufferRef as_reals(BufferRef matrices) {
+  Layout& layout = matrices.layout;
+  layout.type = real_type(layout.type);
+  layout.shape.back() *= 2;
+  layout.strides.back() = size_of(layout.type);
+  return matrices;
+}
+
 /// Merges the batch axes that are contiguous with each other in both operands.
 LibraryProduct describe_product(const Layout& a, const Layout& b, const Layout& result,
                                 bool allows_tf32) {
@@ -63,10 +72,15 @@ class ProductCallOp final : public OpDefWith<ProductCall> {
 
   const char* name() const override { return "matmul"; }
   Inferred infer(std::span<const Formula> in) const override {
-    return {in[0]->type, product_shape(in[0]->shape, in[1]->shape)};
+    return {in[1]->type, product_shape(in[0]->shape, in[1]->shape)};
   }
   Traits traits() const override { return {.reads_transposes = true}; }
   bool accepts(std::span<const BufferRef> buffers, const Target& target) const override {
+    if (buffers.size() == 2 && buffers[0].layout.type != buffers[1].layout.type) {
+      const Layout& b = buffers[1].layout;
+      if (b.strides.back() != size_of(b.type) || !suits_product(as_reals(buffers[1]))) return false;
+      if (by_library || target.has_groups()) return true;
+    }
     // The CPU's own kernel runs its vectors along the rows of `b`.
     const bool needs_rows = buffers.size() == 2 && !by_library && !target.has_groups();
     return buffers.size() == 3 || needs_rows ? OpDef::accepts(buffers, target)
@@ -74,6 +88,8 @@ class ProductCallOp final : public OpDefWith<ProductCall> {
   }
   void schedule(const std::vector<BufferRef>& buffers, const Target& target,
                 Plan& plan) const override {
+    if (buffers[0].layout.type != buffers[1].layout.type)
+      return schedule({buffers[0], as_reals(buffers[1]), as_reals(buffers[2])}, target, plan);
     const LibraryProduct product =
         describe_product(buffers[0].layout, buffers[1].layout, buffers[2].layout, allows_tf32);
     if (by_library) add_library_step(product, buffers, plan);
