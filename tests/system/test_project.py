@@ -15,6 +15,7 @@ COMPILER = [
     "stablehlo",
     "loops",
     "stencil",
+    "kernel",
     "plan",
     "toolchain",
 ]

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "frontend/kernels/kernel_cache.hpp"
-#include "frontend/kernels/kernel_lowering.hpp"
 #include "frontend/recording/history.hpp"
 #include "graph/key_writer.hpp"
+#include "kernel/lowering.hpp"
 
 namespace weft::detail {
 namespace {

@@ -2,10 +2,10 @@
 #include "frontend/kernels/kernel_cache.hpp"
 
 #include "exec/code_cache.hpp"
-#include "frontend/kernels/kernel_lowering.hpp"
 #include "frontend/kernels/kernel_recording.hpp"
 #include "frontend/recording/history.hpp"
 #include "graph/key_writer.hpp"
+#include "kernel/lowering.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
 

@@ -3,10 +3,10 @@
 
 #include <set>
 
-#include "frontend/kernels/kernel_form.hpp"
-#include "frontend/kernels/kernel_tape.hpp"
 #include "frontend/kernels/map_recording.hpp"
 #include "frontend/recording/trial.hpp"
+#include "kernel/form.hpp"
+#include "kernel/tape.hpp"
 
 namespace weft::detail {
 

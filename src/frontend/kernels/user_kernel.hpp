@@ -3,8 +3,8 @@
 #pragma once
 
 #include "exec/kernels.hpp"
-#include "frontend/kernels/kernel_form.hpp"
 #include "graph/function.hpp"
+#include "kernel/form.hpp"
 #include "weft/detail/launch.hpp"
 
 namespace weft::detail {

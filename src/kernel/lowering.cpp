@@ -1,13 +1,13 @@
 // Emits kernel IR for each entry of a kernel's tape.
-#include "frontend/kernels/kernel_lowering.hpp"
+#include "kernel/lowering.hpp"
 
 #include <algorithm>
 #include <variant>
 
 #include "codegen/random.hpp"
-#include "frontend/kernels/fault_stops.hpp"
-#include "frontend/kernels/kernel_memory.hpp"
-#include "frontend/kernels/kernel_overwrites.hpp"
+#include "kernel/fault_stops.hpp"
+#include "kernel/memory.hpp"
+#include "kernel/overwrites.hpp"
 #include "support/tally.hpp"
 #include "support/text.hpp"
 

@@ -1,5 +1,5 @@
 // Rewinds a kernel's tape, and hashes parts of it.
-#include "frontend/kernels/kernel_tape.hpp"
+#include "kernel/tape.hpp"
 
 #include "graph/key_writer.hpp"
 

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "codegen/number.hpp"
-#include "frontend/kernels/kernel_form.hpp"
+#include "kernel/form.hpp"
 #include "loops/step_writer.hpp"
 
 namespace weft::detail {

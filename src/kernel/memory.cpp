@@ -1,5 +1,5 @@
 // Arrays in a user's kernel.
-#include "frontend/kernels/kernel_memory.hpp"
+#include "kernel/memory.hpp"
 
 #include "core/layout.hpp"
 #include "graph/graph.hpp"

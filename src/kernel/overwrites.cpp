@@ -1,5 +1,5 @@
 // Follows the item's indices through a tape, to the stores that every item reaches.
-#include "frontend/kernels/kernel_overwrites.hpp"
+#include "kernel/overwrites.hpp"
 
 #include <algorithm>
 

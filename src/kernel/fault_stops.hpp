@@ -2,7 +2,7 @@
 // otherwise never end.
 #pragma once
 
-#include "frontend/kernels/kernel_frame.hpp"
+#include "kernel/frame.hpp"
 
 namespace weft::detail {
 

@@ -1,5 +1,5 @@
 // Each item keeps a flag for its faults, and a group periodically votes on its items' flags.
-#include "frontend/kernels/fault_stops.hpp"
+#include "kernel/fault_stops.hpp"
 
 #include <algorithm>
 

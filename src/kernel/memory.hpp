@@ -1,7 +1,7 @@
 // Arrays in a user's kernel: checked loads, stores and atomics.
 #pragma once
 
-#include "frontend/kernels/kernel_frame.hpp"
+#include "kernel/frame.hpp"
 
 namespace weft::detail {
 

@@ -1,8 +1,8 @@
 // Finds the arguments that a user's kernel overwrites completely.
 #pragma once
 
-#include "frontend/kernels/kernel_form.hpp"
-#include "frontend/kernels/kernel_tape.hpp"
+#include "kernel/form.hpp"
+#include "kernel/tape.hpp"
 
 namespace weft::detail {
 

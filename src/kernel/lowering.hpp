@@ -1,8 +1,8 @@
 // Lowers a kernel's tape to kernel IR, for one target and one form of its arguments.
 #pragma once
 
-#include "frontend/kernels/kernel_form.hpp"
-#include "frontend/kernels/kernel_tape.hpp"
+#include "kernel/form.hpp"
+#include "kernel/tape.hpp"
 
 namespace weft::detail {
 

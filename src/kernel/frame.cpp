@@ -1,5 +1,5 @@
 // Emits the code around a user's kernel body.
-#include "frontend/kernels/kernel_frame.hpp"
+#include "kernel/frame.hpp"
 
 #include "codegen/bounds.hpp"
 #include "codegen/dead_code.hpp"
