@@ -1,20 +1,12 @@
 // Kernels of the user's own, written once for every device.
 #pragma once
 
-#include "weft/detail/launch.hpp"
+#include "weft/detail/passing.hpp"
 #include "weft/item.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
-namespace random {
-class Generator;
-class Source;
-}  // namespace random
-
 namespace detail {
-
-template <class A>
-concept IsGenerator = std::is_same_v<std::remove_cvref_t<A>, random::Generator>;
 
 /// The parameter types of a function that is not generic.
 template <class Function>
@@ -36,65 +28,11 @@ concept HasSignature = requires {
   typename ParametersOf<Function>::List;
 };
 
-template <class Argument>
-auto natural_parameter() {
-  if constexpr (Stored<Argument>) return std::type_identity<Ref<ElementOf<Argument>>>();
-  else if constexpr (IsTracked<Argument>) return std::type_identity<Val<ValueOf<Argument>>>();
-  else if constexpr (IsExpr<Argument>) return std::type_identity<Ref<const ValueOf<Argument>>>();
-  else if constexpr (IsGenerator<Argument>) return std::type_identity<random::Source>();
-  else return std::type_identity<Lifted<Underlying<Argument>>>();
-}
-
 template <class Function, class... Arguments>
 auto parameter_list() {
   if constexpr (HasSignature<Function>)
     return std::type_identity<typename ParametersOf<Function>::List>();
-  else
-    return std::type_identity<
-        std::tuple<typename decltype(natural_parameter<Arguments>())::type...>>();
-}
-
-/// How a launch's argument becomes a parameter.
-template <class Parameter>
-struct Passing {
-  static_assert(Traced<Parameter>,
-                "weft: after its item, a kernel takes only Ref<T>, Val<T>, structs of Vals and "
-                "random::Source. "
-                "Capture a plain value instead");
-  using T = Unlifted<Parameter>;
-
-  template <class A>
-  static KernelArgument send(const A& argument) {
-    static_assert(!Stored<A> && FitsWithoutCast<A, T>,
-                  "weft: a Val parameter takes a number of no higher kind, or a struct; an array "
-                  "needs a Ref");
-    return {{}, formula_as<T>(argument)};
-  }
-  static Parameter receive(Symbol symbol) { return Parameter(lift<T>(value_of(symbol))); }
-};
-
-template <class T>
-struct Passing<Ref<T>> {
-  template <class A>
-  static KernelArgument send(A&& argument) {
-    static_assert(
-        requires { requires std::is_same_v<ValueOf<A>, std::remove_const_t<T>> && ArrayLike<A>; },
-        "weft: a Ref<T> parameter takes an array of exactly T");
-    static_assert(std::is_const_v<T> || Writable<A>,
-                  "weft: a const array or a formula needs a Ref<const T> parameter");
-    if constexpr (IsExpr<A>) return {evaluate(formula_of(argument)), {}};
-    else return {Internals::state(argument), {}};
-  }
-  static Ref<T> receive(Symbol symbol) { return Internals::make<Ref<T>>(symbol); }
-};
-
-template <class A>
-concept LaunchArgument = ArrayLike<A> || IsGenerator<A> || Plain<std::remove_cvref_t<A>>;
-
-/// Inspecting a kernel must not advance a Generator, so it is given a copy.
-template <class A>
-std::conditional_t<IsGenerator<A>, std::remove_const_t<A>, A&> unspent(A& argument) {
-  return argument;
+  else return std::type_identity<std::tuple<NaturalParameter<Arguments>...>>();
 }
 
 }  // namespace detail
@@ -126,12 +64,12 @@ class Kernel {
   /// Runs one `Item` for each point of `range`, on the device of the arrays.
   template <detail::LaunchArgument... Arguments>
   void launch(const Shape& range, Arguments&&... arguments) const {
-    call<Item>(&range, nullptr, detail::launch_kernel, arguments...);
+    call<Item, true>(&range, nullptr, detail::launch_kernel, arguments...);
   }
   /// Runs `GroupItem`s in groups of the shape `group`, which has at most 1,024 items.
   template <detail::LaunchArgument... Arguments>
   void launch(const Shape& range, const Shape& group, Arguments&&... arguments) const {
-    call<GroupItem>(&range, &group, detail::launch_kernel, arguments...);
+    call<GroupItem, true>(&range, &group, detail::launch_kernel, arguments...);
   }
 
   /// The source for `cpu`, `sm_90`, `gfx942` and so on; no GPU is needed. The range has the rank
@@ -170,10 +108,10 @@ class Kernel {
     const auto show = [&](const detail::KernelCall& made) {
       return detail::inspect_kernel(made, target, product);
     };
-    return call<It>(group, group, show, detail::unspent(arguments)...);
+    return call<It, false>(group, group, show, arguments...);
   }
 
-  template <class It, class Use, class... Arguments>
+  template <class It, bool IsLaunch, class Use, class... Arguments>
   auto call(const Shape* range, const Shape* group, const Use& use,
             Arguments&&... arguments) const {
     using List =
@@ -186,22 +124,29 @@ class Kernel {
     static_assert(
         std::tuple_size_v<List> == sizeof...(Arguments),
         "weft: the launch needs one argument for each of the kernel's parameters after its item");
-    return [&]<std::size_t... Index>(std::index_sequence<Index...> /*parameters*/) {
-      const std::array<detail::KernelArgument, sizeof...(Index)> sent{
-          detail::Passing<std::tuple_element_t<Index, List>>::send(arguments)...};
-      const auto body = [&]([[maybe_unused]] const detail::Symbol* symbols) {
-        List parameters{
-            detail::Passing<std::tuple_element_t<Index, List>>::receive(symbols[Index])...};
-        It item = detail::Internals::make<It>();
-        static_assert(
-            std::is_invocable_v<const Function&, It&, std::tuple_element_t<Index, List>&...>,
-            "weft: a kernel cannot be mutable; and if any parameter is `auto`, each scalar must "
-            "have exactly its parameter's type");
-        function_(item, std::get<Index>(parameters)...);
-      };
-      return use({identity_, sent, body, &detail::signature_tag<List>, has_groups, range, group});
-    }
-    (std::index_sequence_for<Arguments...>());
+    using Rule = detail::PassingList<List, List, detail::Passing>;
+    const auto given = std::tie(arguments...);
+    std::array<detail::KernelArgument, Rule::count> sent;
+    detail::ArgumentSink<IsLaunch> sink{sent.data()};
+    if constexpr (std::tuple_size_v<List> == sizeof...(Arguments)) Rule::send(given, sink, 0);
+    const auto body = [&]([[maybe_unused]] const detail::Symbol* symbols) {
+      if constexpr (Rule::template takes<decltype(given)>) {
+        List parameters = Rule::receive(given, symbols);
+        run<It>(parameters, std::index_sequence_for<Arguments...>());
+      }
+    };
+    return use({identity_, sent, body, &detail::signature_tag<List>, has_groups, range, group});
+  }
+
+  template <class It, class List, std::size_t... Index>
+  void run([[maybe_unused]] List& parameters, std::index_sequence<Index...> /*all*/) const {
+    It item = detail::Internals::make<It>();
+    constexpr bool is_callable =
+        std::is_invocable_v<const Function&, It&, std::tuple_element_t<Index, List>&...>;
+    static_assert(is_callable,
+                  "weft: a kernel cannot be mutable; and if any parameter is `auto`, each scalar "
+                  "and struct must have exactly the type that `auto` would give it");
+    if constexpr (is_callable) function_(item, std::get<Index>(parameters)...);
   }
 
   detail::KernelIdentity identity_;

@@ -214,13 +214,28 @@ class Source {
 
 template <>
 struct detail::Passing<random::Source> {
+  static constexpr std::size_t count = 1;
   template <class A>
-  static KernelArgument send(A& argument) {
-    static_assert(std::is_same_v<A, random::Generator>,
-                  "weft: a random::Source parameter takes a Generator that is not const");
-    return {{}, launch_source(Internals::state(argument))};
+  static constexpr bool takes = IsGenerator<A>;
+
+  template <class A, class Sink>
+  static void send(A& argument, Sink& sink, std::uint64_t path) {
+    static_assert(takes<A>, "weft: a random::Source parameter takes a Generator");
+    if constexpr (takes<A>) sink.add({{}, source_of(argument, sink)}, path);
   }
-  static random::Source receive(Symbol symbol) { return Internals::make<random::Source>(symbol); }
+  static random::Source receive(const random::Generator& /*argument*/, const Symbol*& next) {
+    return Internals::make<random::Source>(*next++);
+  }
+
+ private:
+  template <class A, bool IsLaunch>
+  static Formula source_of(A& generator, const ArgumentSink<IsLaunch>& /*sink*/) {
+    static_assert(!IsLaunch || !std::is_const_v<A>,
+                  "weft: a random::Source parameter takes a Generator that is not const");
+    // Inspecting a kernel must not advance the Generator.
+    std::conditional_t<IsLaunch && !std::is_const_v<A>, A&, random::Generator> used = generator;
+    return launch_source(Internals::state(used));
+  }
 };
 
 }  // namespace weft

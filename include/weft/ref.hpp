@@ -63,6 +63,10 @@ class Ref {
   detail::Symbol state_;
 };
 
+/// For a struct that is a template over its kind of array, as in `Particles<ConstRef>`.
+template <class T>
+using ConstRef = Ref<const T>;
+
 /// One field of each element.
 template <class T, class Member, class Struct>
 requires std::is_same_v<std::remove_const_t<T>, Struct>
@@ -74,23 +78,52 @@ auto field(Ref<T> array, Member Struct::*member) {
 
 namespace detail {
 
+template <class T>
+inline constexpr bool has_atomics = std::is_arithmetic_v<T> && sizeof(T) >= 4;
+
+/// Acts on the `Part` that is `offset` bytes into the element.
+template <class Part, class T, class V, class Expected>
+Val<Part> atomic_on_part(Atomic what, const Accessed<T>& element, int offset, const V& value,
+                         const Expected& expected) {
+  const Overlap& target = Internals::state(element)[0];
+  return make_val<Part>(atomic(what, target.location.symbol, offset - target.offset,
+                               current<Part>(value), current<Part>(expected)));
+}
+
 template <class T, class V, class Expected>
 Val<T> atomic_on(Atomic what, const Accessed<T>& element, const V& value,
                  const Expected& expected) {
-  static_assert(std::is_arithmetic_v<T> && sizeof(T) >= 4,
-                "weft: atomics take integers of 32 or 64 bits, float and double");
-  const Overlap& target = Internals::state(element)[0];
-  return make_val<T>(atomic(what, target.location.symbol, -target.offset, current<T>(value),
-                            current<T>(expected)));
+  static_assert(has_atomics<T>,
+                "weft: atomics take integers of 32 or 64 bits, float and double; atomic_add also "
+                "takes complex numbers");
+  return atomic_on_part<T>(what, element, 0, value, expected);
+}
+
+template <class T, class V>
+Val<T> bitwise_atomic_on(Atomic what, const Accessed<T>& element, const V& value) {
+  static_assert(has_atomics<T> && std::is_integral_v<T>,
+                "weft: atomic_and, atomic_or and atomic_xor take integers of 32 or 64 bits");
+  return atomic_on_part<T>(what, element, 0, value, false);
 }
 
 }  // namespace detail
 
 // Each takes a temporary `x(i)` of an argument or of local memory, and returns the old value. They
 // use relaxed ordering: they do not order other memory accesses.
+
+/// Each part of a complex number is atomic by itself. So the final sum is right, but the parts of
+/// the old value may come from different moments.
 template <class T, detail::BecomesWithoutCast<T> V>
 Val<T> atomic_add(detail::Accessed<T>&& element, const V& value) {
-  return detail::atomic_on(detail::Atomic::add, element, value, false);
+  constexpr detail::Atomic add = detail::Atomic::add;
+  if constexpr (detail::is_complex_number<T>) {
+    using Part = typename T::value_type;
+    const Val<T> term = value;
+    const Val<Part> old_real = detail::atomic_on_part<Part>(add, element, 0, term.real(), false);
+    return {old_real, detail::atomic_on_part<Part>(add, element, sizeof(Part), term.imag(), false)};
+  } else {
+    return detail::atomic_on(add, element, value, false);
+  }
 }
 /// Propagates NaN, as `minimum` does.
 template <class T, detail::BecomesWithoutCast<T> V>
@@ -100,6 +133,18 @@ Val<T> atomic_min(detail::Accessed<T>&& element, const V& value) {
 template <class T, detail::BecomesWithoutCast<T> V>
 Val<T> atomic_max(detail::Accessed<T>&& element, const V& value) {
   return detail::atomic_on(detail::Atomic::max, element, value, false);
+}
+template <class T, detail::BecomesWithoutCast<T> V>
+Val<T> atomic_and(detail::Accessed<T>&& element, const V& value) {
+  return detail::bitwise_atomic_on(detail::Atomic::bit_and, element, value);
+}
+template <class T, detail::BecomesWithoutCast<T> V>
+Val<T> atomic_or(detail::Accessed<T>&& element, const V& value) {
+  return detail::bitwise_atomic_on(detail::Atomic::bit_or, element, value);
+}
+template <class T, detail::BecomesWithoutCast<T> V>
+Val<T> atomic_xor(detail::Accessed<T>&& element, const V& value) {
+  return detail::bitwise_atomic_on(detail::Atomic::bit_xor, element, value);
 }
 template <class T, detail::BecomesWithoutCast<T> V>
 Val<T> atomic_exchange(detail::Accessed<T>&& element, const V& value) {

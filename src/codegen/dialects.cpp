@@ -22,7 +22,10 @@ constexpr Words c_words{
                 "({ T old = *a, sum; do sum = old + b; while (!__atomic_compare_exchange(a, &old, "
                 "&sum, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED)); old; })",
                 "__atomic_exchange_n(a, b, __ATOMIC_RELAXED)",
-                "__sync_val_compare_and_swap(a, c, b)", "__atomic_load_n(a, __ATOMIC_RELAXED)"},
+                "__sync_val_compare_and_swap(a, c, b)", "__atomic_load_n(a, __ATOMIC_RELAXED)",
+                "__atomic_fetch_and(a, b, __ATOMIC_RELAXED)",
+                "__atomic_fetch_or(a, b, __ATOMIC_RELAXED)",
+                "__atomic_fetch_xor(a, b, __ATOMIC_RELAXED)"},
     .plain_sqrt = "@sqrt(a)",
     // Scaling by 2^112 moves the exponent's bias, and normalises subnormals.
     .widen_f16 =
@@ -57,7 +60,7 @@ constexpr Words cuda_words{
         "\"r\"(b));\nreturn votes;",
     .count_bits = {"__popc(a)", "__popcll(a)"},
     .atomics = {"atomicAdd(a, b)", "atomicAdd(a, b)", "atomicExch(a, b)", "atomicCAS(a, c, b)",
-                "*(volatile T*)a"},
+                "*(volatile T*)a", "atomicAnd(a, b)", "atomicOr(a, b)", "atomicXor(a, b)"},
     // The hardware's add flushes subnormal numbers to zero. That cannot affect a sum whose term is
     // at least 2^-100, so only smaller terms take a compare-and-swap loop.
     .atomic_add_f32 =
@@ -94,8 +97,8 @@ constexpr Words hip_words{
     .ballot = "(u64)__builtin_amdgcn_ballot_wWAVE(a)",
     .agreement = "(__builtin_amdgcn_ballot_wWAVE((a & b) != 0) ^ ((a & b) != 0 ? 0 : -1))",
     .count_bits = {"__builtin_popcount(a)", "__builtin_popcountll(a)"},
-    // Scope 4 is the whole device. Minima and maxima are compare-and-swap loops, so the floating
-    // add is the only atomic here that PCIe does not support on host memory.
+    // Scope 4 is the whole device. PCIe does not support the floating add on host memory, nor the
+    // bitwise atomics, for which see `Target::has_bitwise_atomics`.
     .atomics =
         {"__hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4)",
          "({ T old; ON_ANY_MEMORY { old = __hip_atomic_fetch_add(a, b, __ATOMIC_RELAXED, 4); } "
@@ -103,7 +106,10 @@ constexpr Words hip_words{
          "__hip_atomic_exchange(a, b, __ATOMIC_RELAXED, 4)",
          "({ T old = c; __hip_atomic_compare_exchange_strong(a, &old, b, __ATOMIC_RELAXED, "
          "__ATOMIC_RELAXED, 4); old; })",
-         "__hip_atomic_load(a, __ATOMIC_RELAXED, 4)"},
+         "__hip_atomic_load(a, __ATOMIC_RELAXED, 4)",
+         "__hip_atomic_fetch_and(a, b, __ATOMIC_RELAXED, 4)",
+         "__hip_atomic_fetch_or(a, b, __ATOMIC_RELAXED, 4)",
+         "__hip_atomic_fetch_xor(a, b, __ATOMIC_RELAXED, 4)"},
     // From ROCm 7, clang assumes by default that an atomic's address is in the GPU's own memory. On
     // gfx90a and gfx11 it then picks a floating add that fails on pinned and unified memory.
     .before_floating_atomics =
@@ -111,6 +117,10 @@ constexpr Words hip_words{
         "#define ON_ANY_MEMORY "
         "[[clang::atomic(fine_grained_memory, remote_memory, no_ignore_denormal_mode)]]\n"
         "#else\n#define ON_ANY_MEMORY\n#endif\n",
+    .bitwise_atomic_loop =
+        "({ T old = __hip_atomic_load(a, __ATOMIC_RELAXED, 4); "
+        "while ((old c b) != old && !__hip_atomic_compare_exchange_strong(a, &old, old c b, "
+        "__ATOMIC_RELAXED, __ATOMIC_RELAXED, 4)) {} old; })",
     .plain_sqrt = "@sqrt(a)",
     .widen_f16 = "(f32)__builtin_bit_cast(_Float16, a)",
     // The empty asm keeps the compiler from merging this rounding with the operation before it.

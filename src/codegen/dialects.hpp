@@ -24,12 +24,14 @@ struct Words {
   /// Population count for up to 32 bits, and for 64. Empty if the generic spelling is used.
   std::array<std::string_view, 2> count_bits;
   /// Atomics at the address `a`: integer add, floating add, exchange, compare-and-swap with the
-  /// expected value `c`, and load.
-  std::array<std::string_view, 5> atomics;
+  /// expected value `c`, load, and the bitwise and, or and xor.
+  std::array<std::string_view, 8> atomics;
   /// Definitions that the floating add needs.
   std::string_view before_floating_atomics = {};
   /// The add for floats, if it differs from that for doubles. `c` says whether the result is used.
   std::string_view atomic_add_f32 = {};
+  /// A bitwise atomic, whose operator is `c`, where `Target::has_bitwise_atomics` is false.
+  std::string_view bitwise_atomic_loop = {};
   std::string_view plain_sqrt;
   std::string_view widen_f16;
   std::string_view narrow_f16;

@@ -289,8 +289,10 @@ class Emitter {
       case Code::atomic: {
         std::vector<std::string> operands(in.begin() + 1, in.end());
         operands[0] = text("({} + {})", in[0], in[1]);
-        return prelude_.atomic(static_cast<AtomicKind>(instruction.immediate), instruction.type,
-                               operands, used_atomics_.contains(&instruction));
+        return prelude_.atomic(
+            static_cast<AtomicKind>(instruction.immediate), instruction.type, operands,
+            used_atomics_.contains(&instruction),
+            kernel_[memory_of(kernel_, instruction.operands[0])].code == Code::parameter);
       }
       case Code::shuffle: return prelude_.shuffle(in);
       default:

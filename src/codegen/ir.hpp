@@ -59,7 +59,15 @@ enum class Code : std::uint8_t {
   vector_call,  ///< (count, arrays...): `op` of whole arrays by the vector library, into the first
 };
 
-enum class AtomicKind : std::uint8_t { add, exchange, compare_exchange, load };
+enum class AtomicKind : std::uint8_t {
+  add,
+  exchange,
+  compare_exchange,
+  load,
+  bit_and,
+  bit_or,
+  bit_xor
+};
 enum class Unrolling : std::uint8_t { never, allowed, always };
 
 constexpr bool has_effect(Code code) {

@@ -191,7 +191,13 @@ std::string Prelude::match(Operands operands, int group_size) {
                 Type::u32, Type::u64, operands);
 }
 
-std::string Prelude::atomic(AtomicKind kind, Type type, Operands operands, bool is_used) {
+std::string Prelude::atomic(AtomicKind kind, Type type, Operands operands, bool is_used,
+                            bool is_global) {
+  if (kind >= AtomicKind::bit_and && is_global && !target_.has_bitwise_atomics()) {
+    const char* symbol = kind == AtomicKind::bit_and ? "&" : kind == AtomicKind::bit_or ? "|" : "^";
+    const std::string all[] = {operands[0], operands[1], symbol};
+    return expand(words_.bitwise_atomic_loop, type, all);
+  }
   const bool adds_integers = kind == AtomicKind::add && kind_of(type) == Kind::integer;
   if (kind == AtomicKind::add && !adds_integers && is_new("floating atomics"))
     source_ += words_.before_floating_atomics;

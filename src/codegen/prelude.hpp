@@ -32,7 +32,7 @@ class Prelude {
   std::string shuffle(Operands operands);
   std::string ballot(Operands operands, int group_size);
   std::string match(Operands operands, int group_size);
-  std::string atomic(AtomicKind kind, Type type, Operands operands, bool is_used);
+  std::string atomic(AtomicKind kind, Type type, Operands operands, bool is_used, bool is_global);
   /// The function that applies `op` to whole arrays: `(count, first[, second])`, into `first`.
   std::string vector_function(Op op, Type type);
   /// The struct of `count` elements that one aligned access moves.

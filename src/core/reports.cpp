@@ -38,9 +38,17 @@ class Numbering {
   std::vector<const T*> values_;
 };
 
+struct Label {
+  std::string text;
+  Fault kind;
+  std::vector<std::uint64_t> paths;
+
+  auto operator<=>(const Label&) const = default;
+};
+
 /// A label has 12 bits. 0 is unused, and the last number is for all labels that do not fit.
 constexpr std::size_t max_labels = 4094;
-using Labels = Numbering<std::pair<std::string, Fault>, max_labels>;
+using Labels = Numbering<Label, max_labels>;
 using Formats = Numbering<PrintFormat, 65536>;
 
 /// Formats one value, and removes its words from the front of `words`.
@@ -83,24 +91,35 @@ std::string line_of(const PrintFormat& format, std::span<const std::uint64_t>& w
 
 }  // namespace
 
-std::uint64_t label_number(const std::string& label, Fault kind) {
-  return Labels::instance().number_of({label, kind}).value_or(max_labels + 1);
+std::uint64_t label_number(const std::string& label, Fault kind,
+                           std::span<const std::uint64_t> paths) {
+  return Labels::instance()
+      .number_of({label, kind, {paths.begin(), paths.end()}})
+      .value_or(max_labels + 1);
+}
+
+std::string argument_name(std::uint64_t path, std::size_t number) {
+  std::string name;
+  for (; path > 255; path >>= 8) name += text("member {} of ", path & 255);
+  return text("{}argument {}", name, path != 0 ? path : number + 1);
 }
 
 void throw_fault(std::uint64_t fault) {
   const auto* known = Labels::instance().find(fault >> fault_label_shift);
-  const std::string* label = known != nullptr ? &known->first : nullptr;
+  const std::string* label = known != nullptr ? &known->text : nullptr;
   const std::uint64_t array = fault >> fault_array_shift & 127;
   const std::int64_t index =
       static_cast<std::int64_t>(fault << (64 - fault_axis_shift)) >> (64 - fault_axis_shift);
   const std::string number =
       text("{}{}", index, std::abs(index) == largest_fault_index ? " or beyond" : "");
-  if (known != nullptr && known->second == Fault::matrix)
-    throw LinalgError(replace_all(known->first, "{}", std::to_string(index - 1)));
+  if (known != nullptr && known->kind == Fault::matrix)
+    throw LinalgError(replace_all(known->text, "{}", std::to_string(index - 1)));
   if (array == message_array_number)
     throw IndexError(
         replace_all(label != nullptr ? *label : "index {} is outside an array.", "{}", number));
-  std::string what = text("argument {} (counted from 1, after the item)", array + 1);
+  const bool has_path = known != nullptr && array < known->paths.size();
+  std::string what = argument_name(has_path ? known->paths[array] : 0, array) +
+                     " (counted from 1, after the item)";
   if (array >= local_array_number)
     what = array == local_array_number ? "a local array" : "a private array";
   throw IndexError(text("{}: index {} is outside axis {} of {}.",

@@ -36,7 +36,11 @@ enum class Fault : std::uint8_t {
   matrix,  ///< a LinalgError; the index is the matrix's number plus 1
 };
 /// Interns a label, and returns the number, from 1, that a kernel stores in its faults.
-std::uint64_t label_number(const std::string& label, Fault kind = Fault::index);
+/// `paths` has the `KernelArgument::path` of each array, if they are not simply counted.
+std::uint64_t label_number(const std::string& label, Fault kind = Fault::index,
+                           std::span<const std::uint64_t> paths = {});
+/// Such as "member 2 of argument 1". `number` counts from 0, and serves if the path is 0.
+std::string argument_name(std::uint64_t path, std::size_t number);
 [[noreturn]] WEFT_FOR_PARTS void throw_fault(std::uint64_t fault);
 
 /// A `print` statement. Its text stays on the host. A kernel writes the format's number, and then a

@@ -32,6 +32,12 @@ struct Target {
   std::vector<std::string> vector_functions;
 
   bool has_groups() const { return runs_groups; }
+  /// Whether the instructions for atomic and, or and xor work on all global memory. Most AMD GPUs
+  /// pass an atomic on pinned memory to PCIe, which has only add, exchange and compare-and-swap.
+  bool has_bitwise_atomics() const {
+    return dialect != Dialect::hip || architecture.starts_with("gfx94") ||
+           architecture.starts_with("gfx95") || architecture.starts_with("gfx12");
+  }
   /// The local memory that a schedule may give one group. Two groups then fit a compute unit, so
   /// that one can work while the other waits at a barrier.
   std::int64_t group_local_bytes() const { return std::min(unit_local_bytes / 2, max_local_bytes); }

@@ -13,6 +13,7 @@ struct ArgumentForm {
   int rank = -1;           ///< -1 for a scalar
   bool unit_step = false;  ///< neighbours along the last axis are neighbours in memory
   int alignment = 0;       ///< of every element, up to the widest vector access
+  std::uint64_t path = 0;  ///< see `KernelArgument`
 };
 
 /// It leaves out extents, strides and scalars, which are passed at run time.

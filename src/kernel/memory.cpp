@@ -12,6 +12,17 @@ using ir::AtomicKind;
 using ir::Number;
 using ir::Value;
 
+AtomicKind instruction_for(Atomic what) {
+  switch (what) {
+    case Atomic::add: return AtomicKind::add;
+    case Atomic::exchange: return AtomicKind::exchange;
+    case Atomic::bit_and: return AtomicKind::bit_and;
+    case Atomic::bit_or: return AtomicKind::bit_or;
+    case Atomic::bit_xor: return AtomicKind::bit_xor;
+    default: return AtomicKind::compare_exchange;
+  }
+}
+
 }  // namespace
 
 KernelArray KernelMemory::argument(int number) {
@@ -168,13 +179,10 @@ Value KernelMemory::atomic(Atomic what, const KernelElement& element, int offset
       return frame_.assign(
           old, extremum(what == Atomic::min ? Op::minimum : Op::maximum, address, value));
     }
-    AtomicKind kind = what == Atomic::add ? AtomicKind::add : AtomicKind::exchange;
     std::vector<Value> operands{frame_.bitcast(value, bits)};
-    if (what == Atomic::compare_exchange) {
-      kind = AtomicKind::compare_exchange;
-      operands.push_back(frame_.bitcast(expected, bits));
-    }
-    frame_.assign(old, frame_.atomic(kind, address.memory, address.index, operands));
+    if (what == Atomic::compare_exchange) operands.push_back(frame_.bitcast(expected, bits));
+    frame_.assign(old,
+                  frame_.atomic(instruction_for(what), address.memory, address.index, operands));
   });
   return frame_.bitcast(frame_.read(old), value.type());
 }

@@ -104,6 +104,8 @@ template <class T>
 void apply_atomics(Ref<T>& x) {
   const Val<T> old = atomic_add(x(0), 1) + atomic_min(x(1), 1) + atomic_max(x(2), 1);
   atomic_add(x(3), atomic_exchange(x(4), old) + atomic_compare_exchange(x(5), old, 1));
+  if constexpr (std::is_integral_v<T>)
+    atomic_xor(x(0), atomic_and(x(1), old) + atomic_or(x(2), old));
 }
 
 /// Applies each atomic to each of the types, in global memory and in local memory.
@@ -121,6 +123,19 @@ void cover_atomics() {
     (apply_in_both(x), ...);
   });
   std::apply([&](auto&... each) { atomics.launch({64}, {64}, each...); }, arrays);
+}
+
+template <template <class> class A>
+struct Modes {
+  A<std::complex<float>> narrow;
+  A<std::complex<double>> wide;
+};
+
+void cover_complex_atomics() {
+  Modes<Array> modes{zeros<std::complex<float>>({1}), zeros<std::complex<double>>({1})};
+  kernel("complex_atomics", [](Item /*it*/, Modes<Ref> m) {
+    atomic_add(m.wide(0), atomic_add(m.narrow(0), std::complex<float>(1, 2)));
+  }).launch({64}, modes);
 }
 
 void cover_control_flow() {
@@ -246,6 +261,7 @@ void cover_transforms() {
 int main() try {
   cover_types(ElementTypes{});
   cover_atomics<std::int32_t, std::int64_t, std::uint32_t, std::uint64_t, float, double>();
+  cover_complex_atomics();
   cover_control_flow();
   cover_maps();
   cover_reductions();

@@ -160,6 +160,8 @@ void launch_atomics() {
   const auto all_on = [](auto& x) {
     const auto old = atomic_add(x(0), 1) + atomic_min(x(1), 1) + atomic_max(x(2), 1);
     atomic_add(x(3), atomic_exchange(x(4), old) + atomic_compare_exchange(x(5), old, 1));
+    if constexpr (std::is_integral_v<typename decltype(old)::value_type>)
+      atomic_xor(x(0), atomic_and(x(1), old) + atomic_or(x(2), old));
   };
   const auto launch = [](const auto& body) {
     Array<std::int32_t> a = zeros<std::int32_t>({6});

@@ -41,7 +41,7 @@ class Compiler(Case):
         """`hardware_sums` has, for each target, the types that may skip the loop in global memory.
 
         Only gfx942 and gfx12 can add floats in the host's memory, and they keep subnormal numbers.
-        PCIe itself carries integer sums, exchanges and compare-and-swaps.
+        PCIe itself carries integer sums, exchanges and compare-and-swaps, but no bitwise atomics.
         """
         self.output(*self.loader, SCENARIOS, "atomics", **self.settings(*hardware_sums))
         for target, types in hardware_sums.items():
@@ -49,7 +49,9 @@ class Compiler(Case):
             with self.subTest(target):
                 found = set(re.findall(r"\w_atomic_([a-z]+)(_f\d\d)?", code))
                 floating = {("add", f"_{name}") for name in types}
-                self.assertEqual(found, {("add", ""), ("swap", ""), ("cmpswap", ""), *floating})
+                bitwise = ["and", "or", "xor"] if target in ("gfx942", "gfx1201") else []
+                whole = {(name, "") for name in ["add", "swap", "cmpswap", *bitwise]}
+                self.assertEqual(found, whole | floating)
                 local = set(re.findall(r"ds_add_(?:rtn_)?(\w+)", code))
                 doubles = {"f64"} if target.startswith("gfx9") else set()
                 self.assertEqual(local, {"u32", "u64", "f32", *doubles})

@@ -27,7 +27,16 @@ KernelIdentity identify_kernel(std::string name, const void* type, const char* f
 struct KernelArgument {
   Tensor array;
   Formula scalar;
+  /// Where the user wrote it, for errors: a byte for the number of the launch's argument, and then
+  /// one for that of each member on the way. All count from 1.
+  std::uint64_t path = 0;
+  /// The function gets the scalar as a plain value, so a frozen kernel is specialised on it.
+  bool is_plain = false;
 };
+/// A path has room for eight levels, and leaves out any below those.
+constexpr std::uint64_t member_path(std::uint64_t path, std::size_t index) {
+  return path >> 56 != 0 ? path : path << 8 | ((index + 1) & 255);
+}
 
 struct KernelCall {
   const KernelIdentity& identity;

@@ -75,7 +75,16 @@ Formula count_of(Symbol array);
 Symbol element_of(Symbol array, std::span<const Formula> indices);
 Formula value_or(Symbol element, const Formula& fallback);
 
-enum class Atomic : std::uint8_t { add, min, max, exchange, compare_exchange };
+enum class Atomic : std::uint8_t {
+  add,
+  min,
+  max,
+  exchange,
+  compare_exchange,
+  bit_and,
+  bit_or,
+  bit_xor
+};
 /// Returns the old value. Only `compare_exchange` uses `expected`.
 Formula atomic(Atomic what, Symbol element, int offset, const Formula& value,
                const Formula& expected);

@@ -26,7 +26,7 @@ void launch_with_computed_scalars(const KernelCall& call, Device device) {
       throw ShapeError(text(
           "launch: a Val parameter takes one number, and got the shape {}. An array needs a Ref.",
           to_string(argument.scalar->shape)));
-    argument = {evaluate(argument.scalar, Place(device)), nullptr};
+    argument = {evaluate(argument.scalar, Place(device)), nullptr, argument.path};
   }
   const auto body = [&](const Symbol* symbols) {
     std::vector<Symbol> all(symbols, symbols + arguments.size());

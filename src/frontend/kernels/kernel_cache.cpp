@@ -54,8 +54,13 @@ class KernelFinder {
   }
 
   FoundKernel frozen() {
-    const Hash key =
-        key_with({history_.number(), reinterpret_cast<std::uintptr_t>(call_.signature)});
+    KeyWriter writer;
+    writer.add(history_.number(), reinterpret_cast<std::uintptr_t>(call_.signature));
+    for (const KernelArgument& argument : call_.arguments) {
+      if (argument.is_plain)
+        writer.add_hash(hash_words(argument.scalar->as<node::Argument>()->bits));
+    }
+    const Hash key = key_with(writer.hash());
     std::shared_ptr<const CachedKernel> cached = CodeCache<CachedKernel>::find(key);
     if (!cached) {
       record_checked(history_.subject(),
@@ -86,7 +91,7 @@ class KernelFinder {
     writer.add(context_.device().backend(), context_.device().number(), outer_ != nullptr,
                form_.narrow, form_.rank);
     for (const ArgumentForm& it : form_.arguments)
-      writer.add(it.type, it.rank, it.unit_step, it.alignment);
+      writer.add(it.type, it.rank, it.unit_step, it.alignment, it.path);
     if (form_.group) writer.add_list(*form_.group);
     return writer.hash();
   }

@@ -1,5 +1,6 @@
 // The kernel language's untyped statements, each of which goes on the tape.
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <cstring>
 
@@ -85,10 +86,13 @@ Symbol element_of(Symbol array, std::span<const Formula> indices) {
   KernelRecording& recording = in_kernel();
   const KernelRecording::Meaning whole = recording.meaning_of(array);
   if (std::ssize(indices) != whole.rank) {
-    throw TraceError(
-        text("{} has rank {}, and the kernel gives it {} indices.",
-             whole.argument ? text("Argument {}", *whole.argument + 1) : "The kernel's own array",
-             whole.rank, indices.size()));
+    std::string name = "The kernel's own array";
+    if (whole.argument) {
+      name = argument_name(recording.form().arguments[*whole.argument].path, *whole.argument);
+      name[0] = static_cast<char>(std::toupper(name[0]));
+    }
+    throw TraceError(text("{} has rank {}, and the kernel gives it {} indices.", name, whole.rank,
+                          indices.size()));
   }
   TapeIds operands;
   operands.push_back(whole.id);

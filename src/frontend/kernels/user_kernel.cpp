@@ -60,6 +60,13 @@ std::int64_t task_items_for(const ir::Kernel& kernel) {
   return std::max<std::int64_t>(task_instructions / cost / vector_items, 1) * vector_items;
 }
 
+std::uint64_t label_of(const KernelCall& call) {
+  std::vector<std::uint64_t> paths;
+  paths.reserve(call.arguments.size());
+  for (const KernelArgument& argument : call.arguments) paths.push_back(argument.path);
+  return label_number(call.identity.history->subject().label, Fault::index, paths);
+}
+
 const Bits& bits_of(const KernelArgument& argument) {
   return argument.scalar->as<node::Argument>()->bits;
 }
@@ -87,12 +94,15 @@ KernelForm form_of(const KernelCall& call) {
     form.group = at_least_one_axis(*call.group);
   }
   if (call.arguments.size() > message_array_number)
-    throw TraceError(text("launch: a kernel takes at most {} arguments.", message_array_number));
+    throw TraceError(text(
+        "launch: a kernel takes at most {} arguments, counting each member of a struct of arrays.",
+        message_array_number));
   form.narrow = count_of(steps_of(call)) < narrow_limit;
   form.arguments.reserve(call.arguments.size());
   for (const KernelArgument& argument : call.arguments) {
     form.arguments.push_back(argument.scalar ? ArgumentForm{argument.scalar->type}
                                              : array_form(argument.array));
+    form.arguments.back().path = argument.path;
     const Extent extent = extent_of(argument.array.layout);
     form.narrow = form.narrow && extent.end - extent.begin < narrow_limit;
   }
@@ -108,7 +118,7 @@ CompiledKernel::CompiledKernel(LoweredKernel lowered, const KernelCall& call, Co
                                Use use)
     : context_(context),
       lowered_(std::make_shared<LoweredKernel>(std::move(lowered))),
-      label_(label_number(call.identity.history->subject().label) << fault_label_shift),
+      label_(label_of(call) << fault_label_shift),
       task_items_(task_items_for(lowered_->kernel)),
       bytes_(lowered_->kernel.instructions.size() * sizeof(ir::Instruction)) {
   lowered_->writes.push_back(false);  // for the table of literals
@@ -231,8 +241,8 @@ void CompiledKernel::check_writes(const KernelCall& call) const {
   for (std::size_t i = 0; i < call.arguments.size(); ++i) {
     if (!lowered_->writes[i] || !may_overlap_itself(call.arguments[i].array.layout)) continue;
     throw ShapeError(
-        text("{}: it writes argument {}, whose elements may share memory, as in a broadcast view.",
-             call.identity.history->subject().label, i + 1));
+        text("{}: it writes {}, whose elements may share memory, as in a broadcast view.",
+             call.identity.history->subject().label, argument_name(call.arguments[i].path, i)));
   }
 }
 

@@ -281,6 +281,59 @@ TEST(Kernel, Atomics) {
   EXPECT_ELEMENTS(extremes, -99, testing::IsNan());
 }
 
+template <class T>
+void check_bitwise_atomics() {
+  constexpr int bits = 8 * sizeof(T), count = 100 * bits + 3;
+  Array<T> cells = array<T>({0, static_cast<T>(-1), 0});
+  Array<int> firsts = zeros<int>({bits});
+  kernel([](Item it, Ref<T> x, Ref<int> first) {
+    const Index position = it.index(0) % bits;
+    const Val<T> bit = Val<T>(1) << cast<T>(position);
+    when((atomic_or(x(0), bit) & bit) == 0, [&] { first(position) += 1; });
+    when(position != 2, [&] { atomic_and(x(1), ~bit); });
+    atomic_xor(x(2), bit);
+  }).launch({count}, cells, firsts);
+  EXPECT_ELEMENTS(cells, static_cast<T>(-1), 4, 7);
+  EXPECT_TRUE(all_equal(firsts, 1));
+
+  kernel([](GroupItem it, Ref<T> x) {
+    Ref<T> flags = it.local<T>({3});
+    const Index i = it.index(0);
+    when(i < 3, [&] { flags(i) = 255; });
+    it.barrier();
+    atomic_or(flags(0), cast<T>(i * 16));
+    atomic_and(flags(1), cast<T>(i + 64));
+    atomic_xor(flags(2), cast<T>(i));
+    it.barrier();
+    when(i < 3, [&] { x(i) = flags(i); });
+  }).launch({63}, {63}, cells);
+  EXPECT_ELEMENTS(cells, 1023, 64, 255 - 63);
+}
+
+TEST(Kernel, BitwiseAtomics) {
+  check_bitwise_atomics<int>();
+  check_bitwise_atomics<std::uint64_t>();
+}
+
+TEST(Kernel, AtomicsAddEachPartOfAComplexNumber) {
+  using Complex = std::complex<float>;
+  struct Mode {
+    double weight;
+    std::complex<double> amplitude;
+  };
+  Array<Complex> sums = array<Complex>({{1, 2}, {3, 4}, {5, 6}, {0, 0}});
+  Array<Mode> modes = full({1}, Mode{7, {0, 0}});
+  kernel([](Item it, Ref<Complex> x, Ref<Mode> m) {
+    atomic_add(x(0), make_complex(cast<float>(it.index(0)), -1.0F));
+    atomic_add(x(1), 1);
+    when(it.index(0) == 9, [&] { x(3) = atomic_add(x(2), Complex(1, 1)); });
+    atomic_add(field(m(0), &Mode::amplitude), Complex(2, 3));
+  }).launch({1000}, sums, modes);
+  EXPECT_ELEMENTS(sums, Complex(499501, -998), Complex(1003, 4), Complex(6, 7), Complex(5, 6));
+  EXPECT_ELEMENTS(field(modes, &Mode::amplitude), std::complex<double>(2000, 3000));
+  EXPECT_ELEMENTS(field(modes, &Mode::weight), 7);
+}
+
 TEST(Kernel, PrintsAtTheNextWait) {
   const auto say = kernel([](Item it, Val<float> x) {
     when(it.index(0) == 2, [&] {
