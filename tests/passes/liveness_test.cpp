@@ -153,6 +153,44 @@ TEST(Liveness, DataThatAMaskDropsStayOutOfProducts) {
                   {0, 0, 2});
 }
 
+/// Rows 1 and 7 of each matrix are dropped. The gradient is the sum of the others, weighted.
+template <class T>
+void expect_thin_product_to_skip_dropped_rows(bool is_left) {
+  constexpr int batch = 3, size = 40, width = 2;
+  random::Generator g(5);
+  Doubles data = g.normal<double>({batch, size, size});
+  data(0, 1, 3) = NAN;
+  data(2, 7, all()) = INFINITY;
+  data(1, 4, 9) = INFINITY;  // this row is kept
+  const Doubles weights = g.uniform<double>(1, 2, {batch, size, width});
+  const Array<bool> is_kept = (arange(size) != 1) & (arange(size) != 7);
+  const auto slope = grad([&](const Array<T>& x) {
+    const Array<T> y =
+        is_left ? matmul(data, x)
+                : Array<T>(swapaxes(matmul(swapaxes(x, 1, 2), swapaxes(data, 1, 2)), 1, 2));
+    return sum(where(is_kept(all(), newaxis), real(y), 0) * weights);
+  });
+  const Array<T> x = ones<T>({batch, size, width});
+  EXPECT_THAT(explain(slope, x), testing::HasSubstr("resum"));
+
+  const std::vector<double> a = data.to_vector(), w = weights.to_vector();
+  std::vector<double> expected(w.size());
+  for (int row = 0; row < batch * size; ++row) {
+    if (row % size == 1 || row % size == 7) continue;
+    for (int k = 0; k < size * width; ++k)
+      expected[row / size * size * width + k] +=
+          a[row * size + k / width] * w[row * width + k % width];
+  }
+  EXPECT_THAT(real(slope(x)).to_vector(), testing::Pointwise(testing::DoubleNear(1e-12), expected));
+}
+
+TEST(Liveness, AThinProductDoesNotCopyItsDataToMaskThem) {
+  for (const bool is_left : {true, false}) {
+    expect_thin_product_to_skip_dropped_rows<double>(is_left);
+    expect_thin_product_to_skip_dropped_rows<std::complex<double>>(is_left);
+  }
+}
+
 TEST(Liveness, StencilsAndRectifiersCarryNoMask) {
   const auto steps = [](const Array<float>& start) {
     Array<float> u = start;

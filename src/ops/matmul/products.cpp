@@ -131,6 +131,7 @@ class ProductOp final : public ContractionOp<ProductOptions> {
     if (!device.is_cpu() &&
         shorter_side(a->shape, b->shape) * a->shape.back() <= max_untiled_elements)
       return decompose(node);
+    if (Formula product = thin_masked_product(a, b, *this)) return product;
     const bool by_library = kind_of(node->type) >= Kind::floating &&
                             chooses_library(preference, Setting::matmul, Service::products, device);
     const bool takes_halves = device.backend() == Backend::cuda || device.backend() == Backend::hip;

@@ -20,6 +20,10 @@ Formula as_factor(const Formula& x, Type type);
 /// one is complex and the other has the type of its parts.
 Formula matrix_product(Formula a, Formula b, const ProductOptions& options = {});
 
+/// The product of operands of one rank, without a copy of a large one that has masked lines. Null
+/// if neither is such an operand.
+Formula thin_masked_product(const Formula& a, const Formula& b, const ProductOptions& options);
+
 /// A product of operands of one rank, by the device's BLAS or else by Weft's own kernel. If
 /// their types differ, `b` is the complex one.
 Formula product_call(Formula a, Formula b, bool by_library, bool allows_tf32);
