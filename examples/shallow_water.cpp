@@ -1,0 +1,138 @@
+// Three experiments with a spectral shallow-water model of the atmosphere.
+//
+//   shallow_water [steady|jet|recover [TRUNCATION [OUTPUT]]]
+//
+// `jet` and `recover` draw the vorticity in OUTPUT.png, and save their states in OUTPUT.npy.
+#include "shallow_water.hpp"
+
+#include <iostream>
+
+#include "globe.hpp"
+#include "picture.hpp"
+#include "progress.hpp"
+
+using namespace demo;
+
+void run(const ShallowWater& model, Spectra& state, int hours, const std::string& label) {
+  const auto advance = jit([&](Spectra& s) { model.advance_an_hour(s); });
+  with_progress(label, hours, [&](int) { advance(state); });
+}
+
+/// Saves the states, and draws them side by side.
+void write(const ShallowWater& model, const std::vector<Spectra>& states, const std::string& name) {
+  std::vector<Array<double>> globes;
+  for (const Spectra& state : states) {
+    const auto [u, v, zeta, h] = model.on_grid(state);
+    globes.push_back(globe(model.sphere, zeta / 1e-4, 0, 400));
+  }
+  write_picture(name + ".png", concatenate(globes, 2));
+  save(name + ".npy", stack(states));
+}
+
+/// Case 2 of Williamson and others (1992): a flow in geostrophic balance, which must not change.
+/// With a tilted axis, it crosses the poles of the grid.
+void steady(int truncation) {
+  for (const double tilt : {0.0, pi / 4, pi / 2 - 0.05}) {
+    const ShallowWater model(truncation, 0, tilt);
+    const Sphere& sphere = model.sphere;
+    const Fields &lat = sphere.latitude, &lon = sphere.longitude;
+    const double speed = 2 * pi * radius / (12 * day);
+    const double dip = (radius * rotation + speed / 2) * speed;
+    const Fields exact = (2.94e4 - dip * square(model.coriolis / (2 * rotation))) / gravity;
+    Spectra state =
+        model.state_of(speed * (cos(lat) * std::cos(tilt) + cos(lon) * sin(lat) * std::sin(tilt)),
+                       -speed * sin(lon) * std::sin(tilt), exact);
+    run(model, state, 5 * 24, "five days");
+
+    const auto [u, v, zeta, h] = model.on_grid(state);
+    const Fields error = abs(h - exact);
+    std::cout << "tilt " << tilt << ": height errors l1 "
+              << (sphere.average(error) / sphere.average(exact)).item() << ", l2 "
+              << sqrt(sphere.average(square(error)) / sphere.average(square(exact))).item()
+              << ", max " << (max(error) / max(exact)).item() << std::endl;
+  }
+}
+
+/// A barotropic instability rolls the jet up into vortices. The picture shows days 4, 5 and 6.
+void jet(int truncation, const std::string& output) {
+  const ShallowWater model(truncation);
+  Spectra state = model.unstable_jet();
+  std::vector<Spectra> states;
+  for (int days = 0; days <= 6; ++days) {
+    if (days > 0) run(model, state, 24, "day " + std::to_string(days));
+    if (days >= 4) states.push_back(state);
+    const auto [u, v, zeta, h] = model.on_grid(state);
+    std::cout << "day " << days << ": mean height " << model.sphere.average(h).item()
+              << " m, energy " << model.sphere.average(h * (u * u + v * v + gravity * h) / 2).item()
+              << " m^3/s^2, fastest northward wind " << max(v).item() << " m/s" << std::endl;
+  }
+  write(model, states, output);
+}
+
+/// Variational data assimilation: finds a state, with its height, from the winds of the next six
+/// hours. The picture shows the first guess, the result and the truth.
+void recover(int truncation, const std::string& output) {
+  constexpr int hours = 6, rounds = 30;
+  const ShallowWater model(truncation);
+  const Sphere& sphere = model.sphere;
+  const auto winds = [&](const Spectra& state) -> Fields {
+    const auto [u, v, zeta, h] = model.on_grid(state);
+    return stack(std::tie(u, v));
+  };
+
+  const Spectra first_guess = model.unstable_jet();
+  Spectra truth = first_guess;
+  run(model, truth, 5 * 24, "the truth");
+  Fields seen = empty({hours, 2, sphere.rings.samples()});
+  Spectra later = truth;
+  for (int k = 0; k < hours; ++k) {
+    run(model, later, 1, "observing");
+    seen(k) = winds(later);
+  }
+
+  const auto misfit = [&](Spectra state) {
+    Array<double> total = zeros({});
+    for_n(hours, [&](const Expr<std::int64_t>& k) {
+      model.advance_an_hour(state);
+      total += sum(sphere.average(square(winds(state) - seen(k)))) / (2 * hours);
+    });
+    return total;
+  };
+  // Steepest descent, with distance measured by energy. The flow nearly conserves that, so one
+  // step length suits all fields and scales. An order above 0 also stands for its negative.
+  const Array<double> per_energy = stack(
+      std::tuple(-model.laplacian, -model.laplacian, full_like(model.laplacian, 1e4 / gravity)));
+  const Array<double> rate =
+      per_energy(all(), newaxis) * model.is_kept * where(sphere.order > 0, 0.5, 1.0);
+  const auto improve = jit([&](Spectra& state) { state -= rate * grad(misfit)(state); });
+  Spectra guess = first_guess;
+  with_progress("descending", rounds, [&](int) { improve(guess); });
+
+  const auto report = [&](const char* name, const Spectra& state) {
+    const auto [u, v, zeta, h] = model.on_grid(state - truth);
+    std::cout << name << ": misfit " << misfit(state).item() << ", wind error "
+              << sqrt(sphere.average(u * u + v * v)).item() << " m/s, height error "
+              << sqrt(sphere.average(h * h)).item() << " m\n";
+  };
+  report("first guess", first_guess);
+  report("recovered", guess);
+  write(model, {first_guess, guess, truth}, output);
+}
+
+int main(int argc, char** argv) try {
+  const std::string experiment = argc > 1 ? argv[1] : "jet";
+  const int truncation = argc > 2 ? std::atoi(argv[2]) : experiment == "jet" ? 85 : 42;
+  const std::string output = argc > 3 ? argv[3] : experiment;
+  const char* usage =
+      "usage: shallow_water [steady|jet|recover [TRUNCATION [OUTPUT]]], with a truncation from 5 "
+      "to 1000";
+  if (argc > 4 || truncation < 5 || truncation > 1000) throw Error(usage);
+
+  if (experiment == "steady") steady(truncation);
+  else if (experiment == "jet") jet(truncation, output);
+  else if (experiment == "recover") recover(truncation, output);
+  else throw Error(usage);
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
