@@ -2,6 +2,7 @@
 file(GLOB suite CONFIGURE_DEPENDS suite/*.cpp)
 add_library(weft_bench_suite OBJECT ${suite})
 set_target_properties(weft_bench_suite PROPERTIES UNITY_BUILD ${WEFT_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
+target_include_directories(weft_bench_suite PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(weft_bench_suite PRIVATE weft::weft)
 # A loop's body gives its parameters the names of the state that it is passed.
 target_compile_options(weft_bench_suite PRIVATE -Wno-shadow)

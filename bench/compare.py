@@ -4,7 +4,7 @@
 A time is in microseconds, and a ratio is Weft's time over the best rival's. With no section named,
 it runs --operations, --programs (on a GPU), --kernels and --costs.
 
-The sides of the suite can also run separately, and be compared later:
+The sides of the suite, or of --gradients, can also run separately, and be compared later:
 
     weft_bench --suite > weft.txt
     bench/peers.py --suite --peers jax > jax.txt
@@ -32,6 +32,7 @@ SECTIONS = {
     "operations": "single operations; on the CPU, also against Eigen and a threaded loop",
     "programs": "whole programs",
     "suite": "the suite of programs: time loops, stencils, particles, algebra and networks",
+    "gradients": "gradients against JAX's, and those of kernels against their forward time",
     "kernels": "a user's kernels, against CUDA C++",
     "grow": "the time for an element at ten times the size",
     "scaling": "Weft and a threaded loop on 1 to 16 threads of the CPU",
@@ -73,7 +74,7 @@ def chosen_sections(args: argparse.Namespace, cpu: bool) -> list[str]:
     if named := [name for name in SECTIONS if getattr(args, name)]:
         return named
     if args.only:
-        return ["operations", "programs", "suite", "kernels"]
+        return ["operations", "programs", "suite", "gradients", "kernels"]
     return ["operations", "costs"] if cpu else ["operations", "programs", "kernels", "costs"]
 
 
@@ -82,6 +83,8 @@ def section_of(workload: str) -> str:
         return "kernels"
     if workload in targets.SUITE:
         return "suite"
+    if workload in targets.GRADIENTS or workload in targets.PULLBACKS:
+        return "gradients"
     return "programs" if workload in targets.PROGRAMS else "operations"
 
 
@@ -132,7 +135,8 @@ def publish(report: Report, new_tables: Iterable[Table], path: Path | None) -> N
 def compare_saved(args: argparse.Namespace) -> list[str]:
     """Returns what went wrong."""
     saved = SavedRuns(args.load)
-    names = [name for name in args.only or targets.SUITE if (name, "weft") in saved.times]
+    known = [*targets.SUITE, *targets.GRADIENTS, *targets.PULLBACKS]
+    names = [name for name in args.only or known if (name, "weft") in saved.times]
     if missing := set(args.only) - set(names):
         sys.exit(f"The files have no time of Weft's for {min(missing)}.")
     peers = [peer for peer in saved.peers if not args.peers or peer in args.peers]
@@ -144,7 +148,8 @@ def compare_saved(args: argparse.Namespace) -> list[str]:
     found = judged(Races(saved.times, names, peers, saved.cpu), failures)
     for table in found:
         table.notes += saved.warnings if table.rows else []
-    command = "scripts/bench --suite" + " --cpu" * saved.cpu
+    flags = [*dict.fromkeys(map(section_of, names)), *["cpu"] * saved.cpu]
+    command = " --".join(["scripts/bench", *flags])
     publish(Report(command, today(), saved.description), found, args.json)
     return failures
 

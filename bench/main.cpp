@@ -37,6 +37,7 @@ int main(int argc, char** argv) try {
   bool grow = false;
   bool list = false;
   bool suite = false;
+  bool gradients = false;
   bench::Options options;
   app.add_option("--only", only, "The workloads to run")->delimiter(',');
   app.add_flag("--cpu", on_cpu, "Run on the CPU");
@@ -46,7 +47,8 @@ int main(int argc, char** argv) try {
   app.add_option("--results", options.results, "Save each whole program's result in this folder")
       ->check(CLI::ExistingDirectory);
   app.add_flag("--suite", suite, "Run the suite of programs, and not the other workloads");
-  CLI::Option_group& ways = *app.add_option_group("For the suite's programs");
+  app.add_flag("--gradients", gradients, "Run the gradients, and not the other workloads");
+  CLI::Option_group& ways = *app.add_option_group("For the suite and the gradients");
   ways.add_flag("--untraced", options.untraced, "Also time each without jit");
   CLI::Option* once = ways.add_flag("--once", options.once, "Make one call, for its checksum");
   ways.add_flag("--explain", options.explain, "Print each plan, and do not run it");
@@ -58,8 +60,13 @@ int main(int argc, char** argv) try {
   options.shrink = small ? 32 : 1;
   options.growth = grow ? 10 : 1;
   std::vector<bench::Workload> all = bench::workloads(options);
-  if (suite || options.explain)
-    std::erase_if(all, [](const bench::Workload& workload) { return !workload.in_suite; });
+  const auto is_program = [](const bench::Workload& workload) {
+    return workload.section != bench::Section::other;
+  };
+  std::erase_if(all, [&](const bench::Workload& workload) {
+    if (!is_program(workload)) return suite || gradients || options.explain;
+    return suite != gradients && suite != (workload.section == bench::Section::suite);
+  });
   std::string names;
   for (const bench::Workload& workload : all) names += " " + workload.name;
   if (list) return std::puts(names.c_str() + (all.empty() ? 0 : 1)) < 0 ? 1 : 0;
@@ -71,9 +78,9 @@ int main(int argc, char** argv) try {
   }
   std::erase_if(all, [&](const bench::Workload& workload) {
     if (!only.empty()) return std::ranges::count(only, workload.name) == 0;
-    return !suite && !options.explain && !workload.runs_unasked;
+    return !suite && !gradients && !options.explain && !workload.runs_unasked;
   });
-  if (!options.explain && std::ranges::any_of(all, &bench::Workload::in_suite)) print_machine();
+  if (!options.explain && std::ranges::any_of(all, is_program)) print_machine();
   bool all_ran = true;
   for (const bench::Workload& workload : all) {
     all_ran &= print_time(workload, options);

@@ -196,9 +196,11 @@ def print_time(p: Peer, name: str, table: dict[str, Setup], args: argparse.Names
     try:
         if p.name == "graphs" and name not in LAUNCH_BOUND:
             return True
+        if p.name != "jax" and name in suite.GRADIENTS:
+            return True
         if name == "first_call":
             print(f"{name} {p.name} {first_call(p):.1f}", flush=True)
-        elif name in suite.PROGRAMS:
+        elif name in suite.ALL:
             for side, figure in suite.figures(p, name, args.small, args.once).items():
                 print(f"{name} {side} {figure:.12g}", flush=True)
         elif run := table[name]():
@@ -216,6 +218,7 @@ def main() -> int:
     parser.add_argument("--peers")
     parser.add_argument("--only")
     parser.add_argument("--suite", action="store_true", help="run the suite of programs")
+    parser.add_argument("--gradients", action="store_true", help="run the gradients, in JAX")
     parser.add_argument("--small", action="store_true", help="the suite at small sizes")
     parser.add_argument("--once", action="store_true", help="one call, for the suite's checksums")
     args = parser.parse_args()
@@ -239,11 +242,12 @@ def main() -> int:
     p = Peer(peers[0], args.cpu)
     table = {**workloads(p), **programs.workloads(p)}
     usual = [name for name in table if not (p.cpu and name in programs.EDGES)]
-    unasked = list(suite.PROGRAMS) if args.suite else ["first_call", *usual]
+    asked = [*suite.PROGRAMS] * args.suite + [*suite.GRADIENTS] * args.gradients
+    unasked = asked or ["first_call", *usual]
     # A name such as vadv.unrolled is another spelling in Weft, with the same peers.
     chosen = [name.partition(".")[0] for name in args.only.split(",")] if args.only else unasked
     names = list(dict.fromkeys(chosen))
-    if unknown := set(names) - {"first_call", *table, *suite.PROGRAMS}:
+    if unknown := set(names) - {"first_call", *table, *suite.ALL}:
         parser.error(f"there is no workload {min(unknown)}")
     print(f"# {p.name:16}{p.description()}", flush=True)
     return 0 if all([print_time(p, name, table, args) for name in names]) else 1

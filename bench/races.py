@@ -37,8 +37,9 @@ def run_all(
     # Run these right beside Weft's run, while the machine is in the same state.
     if machine.cpu and machine.has("weft_bench_host") and set(names) & set(targets.OPERATIONS):
         times |= machine.times("weft_bench_host", *sizes, "--only", ",".join(names))
-    # Only the suite has small sizes for the peers.
-    shared = ",".join(n for n in names if n in (targets.SUITE if small else targets.WORKLOADS))
+    # Only the suite and the gradients have small sizes for the peers.
+    known = {**targets.SUITE, **targets.GRADIENTS} if small else targets.WORKLOADS
+    shared = ",".join(name for name in names if name in known)
     if shared and peers:
         options = ["--cpu"] * machine.cpu + [*sizes, "--peers", ",".join(peers), "--only", shared]
         times |= machine.times("peers.py", *options)
@@ -124,8 +125,9 @@ class Races:
         names = [name for name in self.names if (name, rivals[0]) in self.times]
         return self.table(title, rivals, [self.row(name, rivals, target) for name in names])
 
-    def suite(self) -> Table:
-        table = self.against_peers("The suite of programs", targets.SUITE)
+    def checked(self, title: str, workloads: Mapping[str, tuple[str, object]]) -> Table:
+        """For the programs that have checksums."""
+        table = self.against_peers(title, workloads)
         for row in table.rows:
             name = str(row["workload"])
             difference = self.checksum_difference(name)
@@ -137,6 +139,18 @@ class Races:
         if any(row["untraced"] for row in table.rows):
             table.columns.insert(table.columns.index("Weft") + 1, "untraced")
         table.columns += ["launches", "first call, s", "checksums differ by"]
+        return table
+
+    def pullbacks(self) -> Table:
+        rows: list[Row] = [
+            {**self.row(name, ["forward"], targets.PULLBACK_COST), "what": what}
+            for name, what in targets.PULLBACKS.items()
+            if name in self.names
+        ]
+        return self.table("A kernel's gradient over its forward time", ["forward"], rows)
+
+    def suite(self) -> Table:
+        table = self.checked("The suite of programs", targets.SUITE)
         ratios = [
             ratio
             for row in table.rows
@@ -172,6 +186,8 @@ class Races:
             operations,
             self.against_peers("Whole programs, 100 steps", targets.PROGRAMS),
             self.suite(),
+            self.checked("Gradients", targets.GRADIENTS),
+            self.pullbacks(),
             self.against("Eigen and a threaded loop", ["eigen", "loop"], targets.AGAINST_HOST_CODE),
             self.against("A graph of cuFFT plans", ["cufft"], targets.AGAINST_FFT_GRAPH),
             self.table("A user's kernels and CUDA C++", ["nvcc"], kernels),

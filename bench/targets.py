@@ -74,7 +74,27 @@ SUITE: dict[str, tuple[str, float | None]] = {
 }
 # The targets for the geometric mean of the suite's ratios on a GPU, and for the largest of them.
 SUITE_MEAN, SUITE_LARGEST = 0.5, 1.05
-WORKLOADS = {**OPERATIONS, **PROGRAMS, **SUITE}
+# Only JAX runs these, and they are not in the suite's mean.
+GRADIENTS = {
+    "sphere_gradient": ("20 steps of shallow water at degree 191, doubles", 0.7),
+    "sphere_gradient_dense": ("the same, with padded matrices in place of JAX's FFTs", 0.7),
+    "listed_pairs_gradient": ("Lennard-Jones, 110,592 particles with 80 neighbours", 0.7),
+    "all_pairs_gradient": ("Lennard-Jones, all pairs of 8,000 particles", 0.7),
+}
+# Kernels in double, each against its own pullback, which may take PULLBACK_COST times as long.
+PULLBACKS = {
+    "elementwise_pullback": "32 Mi elements, and two `Tracked` parameters",
+    "stencil_pullback": "a 5-point stencil, 6,000²",
+    "listed_pairs_pullback": "262,144 particles with 80 neighbours",
+    "all_pairs_pullback": "all pairs of 13,824 particles",
+    "tiled_pairs_pullback": "the same, through local memory",
+    "deposit_pullback": "`atomic_add` of 16 Mi particles to a 512² grid",
+    "ode_pullback": "1 Mi pendulums, for 200 to 400 steps each",
+    "thomas_pullback": "256 Ki tridiagonal systems of 64, in private arrays",
+    "group_sum_pullback": "the norms of 128 Ki groups of 256",
+}
+PULLBACK_COST = 5.0
+WORKLOADS = {**OPERATIONS, **PROGRAMS, **SUITE, **GRADIENTS}
 ON_CPU = {"small_add": 1.5, "small_step": 1.5, "fft": 1.1, "matmul": 1.1}
 AGAINST_HOST_CODE = 1.05
 AGAINST_FFT_GRAPH = 0.45
@@ -104,6 +124,7 @@ def base_of(name: str) -> str:
 def checksum_tolerance(name: str) -> float:
     """The relative difference that rounding explains. It depends on the program's element type."""
     in_float = "lbm_d2q9 pic_deposit solve_8x8 kmeans resnet attention_f32 wave_3d".split()
+    in_float += ["listed_pairs_gradient", "all_pairs_gradient"]
     loose = {**dict.fromkeys(in_float, 1e-4), "attention_f16": 2e-3}
     # Rounding may move a value into the next bin, or change the iteration at which a point escapes.
     loose |= {"azimint_hist": 1e-6, "mandelbrot": 1e-4}

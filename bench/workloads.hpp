@@ -9,12 +9,15 @@
 
 namespace bench {
 
+/// `--suite` and `--gradients` each choose a section of the programs in the folder `suite`.
+enum class Section { other, suite, gradients };
+
 struct Workload {
   std::string name;
   /// Microseconds for a call on the default device. Throws if the result is wrong.
   std::function<double()> measure;
   bool runs_unasked = true;
-  bool in_suite = false;
+  Section section = Section::other;
 };
 
 struct Options {

@@ -2,17 +2,21 @@
 
 import gc
 import time
+from collections.abc import Callable
 
 from peer import Peer, measure_warm
 
-from . import library, models, particles, recurrences, stencils
-from .backends import backend_for
+from . import gradients, library, models, particles, recurrences, stencils
+from .backends import Program, backend_for
 
 PROGRAMS = {
     program.__name__: program
     for module in (stencils, recurrences, particles, library, models)
     for program in module.PROGRAMS
 }
+GRADIENTS = {program.__name__: program for program in gradients.PROGRAMS}
+"""Only JAX runs these."""
+ALL: dict[str, Callable[..., Program]] = {**PROGRAMS, **GRADIENTS}
 
 
 def figures(peer: Peer, name: str, small: bool, once: bool) -> dict[str, float]:
@@ -20,7 +24,7 @@ def figures(peer: Peer, name: str, small: bool, once: bool) -> dict[str, float]:
     backend = backend_for(peer, small)
     gc.collect()
     backend.release()
-    run, *arguments = PROGRAMS[name](backend)
+    run, *arguments = ALL[name](backend)
     peer.sync(arguments)
     start = time.perf_counter()
     result = run(*arguments)

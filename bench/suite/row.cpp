@@ -47,8 +47,8 @@ double Row::measure(const char* side, const Call& call) const {
   return microseconds;
 }
 
-void Row::compare_untraced(const Call& call) const {
-  std::printf("%s untraced %.2f\n", name_.c_str(), measure("untraced", call));
+void Row::print_time(const char* side, const Call& call) const {
+  std::printf("%s %s %.2f\n", name_.c_str(), side, measure(side, call));
 }
 
 void Row::print_plan(const std::string& plan) const {
@@ -59,7 +59,7 @@ void Row::print_plan(const std::string& plan) const {
 
 void bench::add_suite(const Options& options, std::vector<Workload>& table) {
   using namespace suite;
-  for (const auto& programs : {stencils(), recurrences(), particles(), library(), models()}) {
+  const auto add = [&](const std::vector<Program>& programs, Section section) {
     for (const Program& program : programs) {
       const auto measure = [=] {
         Row row(program.name, options);
@@ -67,7 +67,10 @@ void bench::add_suite(const Options& options, std::vector<Workload>& table) {
         return row.microseconds();
       };
       table.push_back(
-          {.name = program.name, .measure = measure, .runs_unasked = false, .in_suite = true});
+          {.name = program.name, .measure = measure, .runs_unasked = false, .section = section});
     }
-  }
+  };
+  for (const auto& programs : {stencils(), recurrences(), particles(), library(), models()})
+    add(programs, Section::suite);
+  for (const auto& programs : {gradients(), pullbacks()}) add(programs, Section::gradients);
 }

@@ -69,7 +69,7 @@ class Row {
     const auto compiled = jit(function);
     if (options_.explain) return print_plan(explain(compiled, arguments...));
     microseconds_ = measure("weft", bound(compiled, arguments...));
-    if (options_.untraced) compare_untraced(bound(function, arguments...));
+    if (options_.untraced) print_time("untraced", bound(function, arguments...));
   }
 
   /// Times a program that is written without `jit`.
@@ -78,6 +78,14 @@ class Row {
     if (options_.explain) return print_plan("This program does not use jit.\n");
     microseconds_ = measure("weft", bound(function, arguments...));
   }
+
+  /// Times another function under `jit`, which the report compares with this row's as `side`.
+  template <class Function, class... A>
+  void baseline(const char* side, const Function& function, const A&... arguments) const {
+    if (!options_.explain) print_time(side, bound(jit(function), arguments...));
+  }
+
+  bool only_explains() const { return options_.explain; }
 
   /// The time of a call, once the program has been run.
   double microseconds() const { return microseconds_; }
@@ -96,7 +104,7 @@ class Row {
 
   static Expr<double> hashed(const Shape& shape, Long seed, double low, double high);
   double measure(const char* side, const Call& call) const;
-  void compare_untraced(const Call& call) const;
+  void print_time(const char* side, const Call& call) const;
   void print_plan(const std::string& plan) const;
 
   std::string name_;
@@ -115,5 +123,7 @@ std::vector<Program> recurrences();
 std::vector<Program> particles();
 std::vector<Program> library();
 std::vector<Program> models();
+std::vector<Program> gradients();
+std::vector<Program> pullbacks();
 
 }  // namespace bench::suite

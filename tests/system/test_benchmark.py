@@ -107,6 +107,19 @@ vadv jax 100
             tolerance = targets.checksum_tolerance(row["workload"])
             self.assertLessEqual(float(row["checksums differ by"]), tolerance, row)
 
+    def test_gradients_are_judged_apart_from_the_suite(self):
+        weft = (
+            self.WEFT
+            + "all_pairs_gradient weft 10\node_pullback forward 10\node_pullback weft 60\n"
+        )
+        printed = self.output(*self.saved(weft=weft, jax=self.JAX + "all_pairs_gradient jax 20\n"))
+        for text in [
+            "| 10.0 | 20.0 | 0.50 | 0.7 | met |",
+            "| 60.0 | 10.0 | **6.00** | 5 | missed |",
+            "Over 2 programs, the geometric mean of the ratios is 0.50",
+        ]:
+            self.assertIn(text, printed)
+
     def test_a_program_runs_untraced_and_is_explained_and_profiled(self):
         options = ["--small", "--only", "hdiff"]
         printed = self.output(
