@@ -89,18 +89,16 @@ class Sphere {
   /// The mean over the sphere.
   Array<double> average(const Expr<double>& fields) const { return sum(area * fields, -1); }
 
-  int truncation;
   fft::Ragged<double> rings;
   Fields latitude, longitude, area;
   Array<double> order, degree;  ///< these broadcast against Spectra
 
  private:
-  Sphere(int highest, const std::vector<Ring>& circles)
-      : truncation(highest),
-        rings(lengths_of(circles)),
-        order(arange<double>(highest + 1)(all(), newaxis)),
-        degree(arange<double>(highest + 2)) {
-    const int orders = highest + 1, count = static_cast<int>(circles.size());
+  Sphere(int truncation, const std::vector<Ring>& circles)
+      : rings(lengths_of(circles)),
+        order(arange<double>(truncation + 1)(all(), newaxis)),
+        degree(arange<double>(truncation + 2)) {
+    const int orders = truncation + 1, count = static_cast<int>(circles.size());
     std::vector<double> latitudes, longitudes, areas, table, factors, weights;
     std::vector<int> waves, bins;
     std::vector<std::uint8_t> is_wave;

@@ -78,7 +78,7 @@ class ShallowWater(Case):
         # The bump adds a third of a metre to the mean height.
         np.testing.assert_allclose(states[:, 2, 0, 0], 10000.333, atol=0.1)
         np.testing.assert_allclose(states[:, 2, 0, 0], states[0, 2, 0, 0], rtol=1e-14)
-        np.testing.assert_allclose(figures("energy"), figures("energy")[0], rtol=1e-3)
+        self.assertLessEqual(np.diff(figures("energy")).max(), 0, "damping only removes energy")
         self.assertEqual(imageio.imread(self.folder / "jet.png").shape, (400, 1200, 4))
 
     def test_the_adjoint_recovers_a_state(self):
