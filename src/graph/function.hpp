@@ -65,6 +65,8 @@ struct Controlled {
 /// Parameters of outer functions that the bodies use become operands, and unused ones are dropped.
 Controlled make_control(ControlFlow flow, Formulas operands, const Formula& predicate = nullptr);
 
+struct KernelSource;
+
 /// A launch of a user's kernel, complete except for the addresses of its operands, which are dense
 /// and aligned.
 struct KernelLaunch {
@@ -99,7 +101,12 @@ struct KernelLaunch {
   std::vector<RunTimeLiteral> run_time;  ///< by literal; empty if none is
   Hash structure;                        ///< covers everything but the values of the literals
   Hash code;  ///< of the compiled kernel, in which some literals are constants
+  std::shared_ptr<const KernelSource> source;  ///< null once implementations are selected
 };
+
+/// A UserKernel node is lowered for one device already. This gives the same launch as a portable
+/// primitive, and the new value of each operand. It is defined with that primitive, in ops/kernel.
+Controlled as_operation(const Formula& user_kernel);
 
 /// `backward` takes the node's operands after the results, and then a cotangent for each result.
 struct CustomRule {

@@ -25,6 +25,8 @@ struct KernelForm {
   int rank = 0;        ///< of the range
   std::optional<Shape> group;
   std::vector<ArgumentForm> arguments;
+  /// It was rewritten from a kernel whose barriers and collectives passed the check for divergence.
+  bool is_rewritten = false;
 };
 
 /// Where a launch gets the value of one of the kernel's parameters.

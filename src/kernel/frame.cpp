@@ -126,7 +126,7 @@ LoweredKernel KernelFrame::around(const Body& body) {
   fold_proven_comparisons(whole);
   eliminate_dead_code(whole);
   if (!form_.exact) fuse_multiply_add(whole);
-  if (has_divergent_collective(whole)) {
+  if (!form_.is_rewritten && has_divergent_collective(whole)) {
     throw TraceError(
         "A barrier or collective is under a branch, loop, break or continue that may differ "
         "between the items of a group, so some might never reach it. Move it out, and put only the "
@@ -186,9 +186,17 @@ Value KernelFrame::flag_faults() {
 }
 
 void KernelFrame::report_fault(int array, Value axis, Value index) {
-  const Value fault = supplied("label", {Of::label}, Type::u64) |
-                      (static_cast<std::uint64_t>(array) << fault_array_shift) |
-                      (axis << fault_axis_shift) | fault_index_bits(index);
+  store_fault(supplied("label", {Of::label}, Type::u64) |
+              (static_cast<std::uint64_t>(array) << fault_array_shift) |
+              (axis << fault_axis_shift) | fault_index_bits(index));
+}
+
+void KernelFrame::report_fault(const std::string& message) {
+  store_fault(constant(Type::u64, label_number(message) << fault_label_shift |
+                                      std::uint64_t{message_array_number} << fault_array_shift));
+}
+
+void KernelFrame::store_fault(Value fault) {
   if (faults_) store(*faults_, lane_, fault);
   else store_first_fault(pinned_words("status", Of::status), fault);
   if (has_faulted_) assign(*has_faulted_, constant(Type::b8, true));

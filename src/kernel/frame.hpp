@@ -33,6 +33,7 @@ class KernelFrame : public ir::Builder {
   /// Declares a variable of the item, which each later fault sets.
   ir::Value flag_faults();
   void report_fault(int array, ir::Value axis, ir::Value index);
+  void report_fault(const std::string& message);
   void print(std::string_view format, const std::vector<ir::Number>& values);
 
  private:
@@ -40,6 +41,7 @@ class KernelFrame : public ir::Builder {
 
   /// Splits a row-major index into the steps along the first `count` axes.
   void unravel(ir::Value flat, int count);
+  void store_fault(ir::Value fault);
   void sweep_on_host(const Body& body);
   void with_fault_lanes(int count, const Body& body);
   ir::Value pinned_words(const char* name, Of of) {

@@ -105,11 +105,11 @@ class TapeLowering {
 
       case Code::array:
         return memory_.declare(static_cast<Scope>(entry.kind), entry.type,
-                               tape_.shapes[next_.shapes++]);
+                               tape_.shapes[next_.shapes++], immediate == 0);
       case Code::field: return field(get<KernelArray>(in[0]), immediate, entry.type);
       case Code::extent: return Number(get<KernelArray>(in[0]).extents[immediate]);
       case Code::count: return Number(count(get<KernelArray>(in[0])));
-      case Code::element: return element(get<KernelArray>(in[0]), in.subspan(1));
+      case Code::element: return element(get<KernelArray>(in[0]), in.subspan(1), entry.kind != 0);
 
       case Code::when: return frame_.when(real(in[0]), body);
       case Code::otherwise: frame_.otherwise(get<ir::Id>(in[0]), body); break;
@@ -121,6 +121,7 @@ class TapeLowering {
       case Code::barrier: frame_.barrier(); break;
       case Code::shuffle: return shuffle(number(in[0]), real(in[1]));
       case Code::ballot: return Number(frame_.ballot(real(in[0])));
+      case Code::fault: frame_.report_fault(tape_.formats[next_.formats++]); break;
       case Code::print: frame_.print(tape_.formats[next_.formats++], numbers(in)); break;
     }
     return {};
@@ -198,8 +199,8 @@ class TapeLowering {
     return product;
   }
 
-  KernelElement element(const KernelArray& array, Ids indices) const {
-    KernelElement made{array, {}};
+  KernelElement element(const KernelArray& array, Ids indices, bool is_inside) const {
+    KernelElement made{array, {}, is_inside};
     for (const KernelTape::Id index : indices) made.indices.push_back(real(index));
     return made;
   }

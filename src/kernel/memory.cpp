@@ -41,10 +41,10 @@ KernelArray KernelMemory::argument(int number) {
   return array;
 }
 
-KernelArray KernelMemory::declare(Scope scope, Type type, const Shape& shape) {
+KernelArray KernelMemory::declare(Scope scope, Type type, const Shape& shape, bool is_zeroed) {
   if (scope == Scope::collective) {
     if (!for_collectives_.contains(type))
-      for_collectives_.emplace(type, declare(Scope::group, type, shape));
+      for_collectives_.emplace(type, declare(Scope::group, type, shape, false));
     return for_collectives_.at(type);
   }
   const bool is_local = scope == Scope::group;
@@ -53,7 +53,7 @@ KernelArray KernelMemory::declare(Scope scope, Type type, const Shape& shape) {
   const std::int64_t count = std::max<std::int64_t>(byte_count(layout) / size_of(unit), 1);
   const Value memory =
       is_local ? frame_.array("local", unit, count) : frame_.private_array(unit, count);
-  if (!is_local) {
+  if (!is_local && is_zeroed) {
     frame_.counted_loop(frame_.constant(Type::i32, 0), count, 1,
                         [&](Value i) { frame_.store(memory, i, frame_.constant(unit, false)); });
   }
@@ -86,7 +86,8 @@ KernelMemory::Address KernelMemory::address_of(const KernelElement& element, int
 
 void KernelMemory::guard(const KernelElement& element, bool reports, bool only_reads,
                          const ir::Builder::Body& access) {
-  if (element.indices.empty() || (reports && !frame_.form().checked)) return access();
+  if (element.indices.empty() || element.is_inside || (reports && !frame_.form().checked))
+    return access();
   std::vector<Value> inside;
   inside.reserve(element.indices.size());
   for (std::size_t axis = 0; axis < element.indices.size(); ++axis) {
@@ -120,7 +121,8 @@ Number KernelMemory::load(const KernelElement& element, const std::optional<Numb
     }
     return parts;
   };
-  if (!fallback && !frame_.form().checked) return ir::from_memory(type, fetch());
+  if (element.is_inside || (!fallback && !frame_.form().checked))
+    return ir::from_memory(type, fetch());
 
   std::vector<Value> parts;
   if (fallback) ir::append_memory_parts(*fallback, parts);

@@ -19,6 +19,7 @@ struct KernelArray {
 struct KernelElement {
   KernelArray array;
   std::vector<ir::Value> indices;  ///< i64
+  bool is_inside = false;          ///< its indices need no check
 };
 
 class KernelMemory {
@@ -26,7 +27,8 @@ class KernelMemory {
   explicit KernelMemory(KernelFrame& frame) : frame_(frame) {}
 
   KernelArray argument(int number);
-  KernelArray declare(Scope scope, Type type, const Shape& shape);
+  /// Only a private array can be zeroed.
+  KernelArray declare(Scope scope, Type type, const Shape& shape, bool is_zeroed);
 
   /// For an index outside the array, returns `fallback`, or if there is none, reports it and gives
   /// zero.

@@ -33,11 +33,11 @@ struct KernelTape {
     flat_local_index,
     flat_item_index,
 
-    array,    ///< `kind` is the Scope; it has the next of `shapes`
-    field,    ///< (array): the field at `immediate` bytes into each element
-    extent,   ///< (array), along the axis `immediate`
-    count,    ///< (array)
-    element,  ///< (array, indices...)
+    array,   ///< `kind` is the Scope; has the next of `shapes`; `immediate` leaves it uninitialised
+    field,   ///< (array): the field at `immediate` bytes into each element
+    extent,  ///< (array), along the axis `immediate`
+    count,   ///< (array)
+    element,  ///< (array, indices...): `kind` is set if they are known to be inside
 
     // Each of these is followed by the entries of its body, and then by `end`.
     when,       ///< (condition)
@@ -51,6 +51,7 @@ struct KernelTape {
     shuffle,  ///< (value, lane)
     ballot,   ///< (condition)
     print,    ///< (values...), in the next of `formats`
+    fault,    ///< reports the next of `formats`, as an IndexError
   };
 
   struct Entry {

@@ -86,6 +86,13 @@ void trace_kernel(Trace& trace, const KernelCall& call, Device device) {
   writer.add(prints ? ++trace.root().prints : 0);
   launch.structure = writer.hash();
   launch.code = found.key;
+  KernelSource source{found.recorded, *call.range, {}};
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const Tensor& array = arguments[i].array;
+    source.arguments.push_back(
+        {operand_of[i], {reinterpret_cast<std::intptr_t>(array.address), array.layout}});
+  }
+  launch.source = std::make_shared<const KernelSource>(std::move(source));
 
   const auto shared = std::make_shared<const KernelLaunch>(std::move(launch));
   const Formula whole =

@@ -25,11 +25,20 @@ struct Taped {
 };
 
 struct CachedKernel {
-  std::size_t bytes() const { return kernel.bytes(); }
+  std::size_t bytes() const {
+    return kernel.bytes() +
+           (recorded ? recorded->tape.entries.size() * sizeof(KernelTape::Entry) : 0);
+  }
 
   CompiledKernel kernel;
-  Fingerprint fingerprint;  ///< of the recording that it was made from
+  Fingerprint fingerprint;                 ///< of the recording that it was made from
+  std::optional<RecordedKernel> recorded;  ///< for a traced launch
 };
+
+std::shared_ptr<const RecordedKernel> recorded_in(
+    const std::shared_ptr<const CachedKernel>& cached) {
+  return {cached, cached->recorded ? &*cached->recorded : nullptr};
+}
 
 class KernelFinder {
  public:
@@ -50,7 +59,8 @@ class KernelFinder {
     if (!cached) cached = compile(key, specialization->varies);
     return {{cached, &cached->kernel},
             std::make_shared<const Fingerprint>(std::move(taped_.fingerprint)),
-            key};
+            key,
+            recorded_in(cached)};
   }
 
   FoundKernel frozen() {
@@ -75,7 +85,7 @@ class KernelFinder {
                  history_.subject().label));
       }
     }
-    return {{cached, &cached->kernel}, {cached, &cached->fingerprint}, key};
+    return {{cached, &cached->kernel}, {cached, &cached->fingerprint}, key, recorded_in(cached)};
   }
 
  private:
@@ -98,10 +108,12 @@ class KernelFinder {
 
   std::shared_ptr<const CachedKernel> compile(const Hash& key, const std::vector<bool>& varies) {
     using Use = CompiledKernel::Use;
+    std::optional<RecordedKernel> recorded;
+    if (outer_ != nullptr) recorded = {taped_.tape, varies, form_, target_.subgroup_width};
     return CodeCache<CachedKernel>::emplace(
         key, CachedKernel{CompiledKernel(lower_kernel(taped_.tape, varies, form_, target_), call_,
                                          context_, outer_ != nullptr ? Use::describe : Use::launch),
-                          taped_.fingerprint});
+                          taped_.fingerprint, std::move(recorded)});
   }
 
   const KernelCall& call_;

@@ -3,6 +3,7 @@
 
 #include "frontend/kernels/user_kernel.hpp"
 #include "frontend/recording/trial.hpp"
+#include "kernel/source.hpp"
 
 namespace weft::detail {
 
@@ -10,6 +11,7 @@ struct FoundKernel {
   std::shared_ptr<const CompiledKernel> kernel;
   std::shared_ptr<const Fingerprint> fingerprint;  ///< of this launch's recording
   Hash key;                                        ///< identifies the compiled code
+  std::shared_ptr<const RecordedKernel> recorded;  ///< null unless a function is being traced
 };
 
 /// `outer` is the trial of the function that is being traced around the launch, if any is.

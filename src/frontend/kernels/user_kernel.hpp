@@ -27,6 +27,9 @@ class CompiledKernel {
   /// is taken as an offset, and one more for the table of literals. The hashes are left unset.
   KernelLaunch describe(const KernelCall& call, const LiteralTable& literals) const;
 
+  /// On the CPU, makes each item a task of its own. That suits a few items that each run long.
+  void use_a_task_for_each_item() { task_items_ = 1; }
+
   bool prints() const { return !formats_.empty(); }
   std::size_t bytes() const { return bytes_; }
 

@@ -1,0 +1,73 @@
+// Lowers a KernelOp for a device, which makes it a UserKernel node.
+#include "core/layout.hpp"
+#include "device/runtime/context.hpp"
+#include "frontend/kernels/user_kernel.hpp"
+#include "frontend/recording/history.hpp"
+#include "kernel/lowering.hpp"
+#include "kernel/to_tape.hpp"
+#include "ops/kernel/op.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// Gives the new value of each updated operand.
+Controlled lowered_launch(const Formula& node, Context& context) {
+  const auto& op = static_cast<const KernelOp&>(*op_of(*node));
+  const portable::Program& program = op.program();
+  std::vector<KernelArgument> arguments;
+  std::vector<bool> is_scalar;
+  Formulas arrays;
+  std::vector<std::size_t> array_number;
+  std::vector<RunTimeLiteral> run_time;
+  for (std::size_t i = 0; i < node->operands.size(); ++i) {
+    const Formula& operand = node->operands[i];
+    const auto* constant = i >= op.updated ? operand->as<node::Argument>() : nullptr;
+    arguments.push_back({{nullptr, nullptr, dense_layout(operand->type, operand->shape)},
+                         constant != nullptr ? operand : nullptr,
+                         program.arrays[i].path});
+    is_scalar.push_back(constant != nullptr);
+    array_number.push_back(arrays.size());
+    if (constant != nullptr) run_time.push_back(constant->literal);
+    else arrays.push_back(operand);
+  }
+
+  const KernelIdentity identity{
+      std::make_shared<History>(Subject{program.label, Subject::Language::kernel}, Hash{}),
+      program.name,
+      {.is_exact = program.is_exact}};
+  const auto no_body = [](const Symbol* /*arguments*/) {};
+  const portable::Grid& grid = program.grid;
+  const KernelCall call{identity,          arguments,   no_body,    nullptr,
+                        grid.has_groups(), &grid.range, &grid.group};
+  KernelForm form = form_of(call);
+  form.is_rewritten = true;
+  const Target& target = context.driver().info().target;
+  CompiledKernel kernel(lower_kernel(to_tape(program, is_scalar), {}, form, target), call, context,
+                        CompiledKernel::Use::describe);
+  KernelLaunch launch = kernel.describe(call, {});
+  for (KernelLaunch::Pointer& pointer : launch.pointers)
+    pointer.operand = array_number[pointer.operand];
+  launch.writes.assign(arrays.size(), false);
+  std::fill_n(launch.writes.begin(), op.updated, true);
+  launch.run_time = std::move(run_time);
+  KeyWriter structure;
+  structure.add_hash(op.code->hash);
+  for (const bool it : is_scalar) structure.add(it);
+  launch.structure = structure.hash();
+
+  Controlled made{
+      make_multi_output(node::UserKernel{std::make_shared<const KernelLaunch>(std::move(launch))},
+                        arrays),
+      {}};
+  for (std::size_t i = 0; i < op.updated; ++i)
+    made.results.push_back(get_result(made.node, i, arrays[i]->type, arrays[i]->shape));
+  return made;
+}
+
+}  // namespace
+
+Formula KernelOp::select_implementation(const Formula& node, Device device) const {
+  return lowered_launch(node, context_of(device)).node;
+}
+
+}  // namespace weft::detail
