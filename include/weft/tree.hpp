@@ -22,6 +22,16 @@ class Generator;
 
 namespace detail {
 
+/// The result of `unbatched`. `T` is a reference, unless it was given a temporary.
+template <class T>
+struct Unbatched {
+  T value;
+};
+template <class T>
+constexpr bool is_unbatched = false;
+template <class T>
+constexpr bool is_unbatched<Unbatched<T>> = true;
+
 template <class T>
 concept HasTree = requires(const T& object) {
   Tree<T>::parts(object);
@@ -213,6 +223,10 @@ template <bool Owns, class T>
 auto dissect(const T& tree, Flat& flat) {
   if constexpr (StandsIn<T>) {
     return Internals::state(tree).add_to(flat);
+  } else if constexpr (is_unbatched<T>) {
+    return [build = dissect<Owns>(tree.value, flat)](const Leaf*& next) {
+      return Unbatched<decltype(build(next))>{build(next)};
+    };
   } else if constexpr (HasTree<T>) {
     // The class may check its plain parts, so they keep their values.
     const std::size_t nan_from = std::exchange(flat.nan_from, SIZE_MAX);
@@ -280,6 +294,8 @@ void write_back(T& tree, const Leaf*& next) {
     if constexpr (!std::is_const_v<T> && !IsView<T> && !IsExpr<T>) {
       if (differs) tree = build(first);
     }
+  } else if constexpr (is_unbatched<T>) {
+    write_back(tree.value, next);
   } else if constexpr (TupleLike<T>) {
     std::apply(each, tree);
   } else if constexpr (Optional<T>) {

@@ -31,3 +31,4 @@
 #include "weft/sparse.hpp"
 #include "weft/statistics.hpp"
 #include "weft/stream.hpp"
+#include "weft/vmap.hpp"

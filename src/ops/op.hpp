@@ -7,6 +7,7 @@
 #include "graph/term.hpp"
 #include "loops/lowering.hpp"
 #include "passes/autodiff/backward.hpp"
+#include "passes/batching/batch_step.hpp"
 #include "stablehlo/parts.hpp"
 #include "weft/core/reflect.hpp"
 

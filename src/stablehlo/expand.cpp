@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/layout.hpp"
+#include "graph/bisection.hpp"
 #include "graph/dense_views.hpp"
 #include "graph/term.hpp"
 #include "passes/select_implementation.hpp"
@@ -104,18 +105,7 @@ class Expander {
   }
 
   Formula operator()(const node::Search& search) const {
-    const Term wanted = in_[1];
-    Term first = zeros_like(whole_);
-    for (std::int64_t candidates = in_[0]->shape[0] + 1; candidates > 1;
-         candidates -= candidates / 2) {
-      const Term other = convert(gathered(in_[0], first + (candidates / 2 - 1)), in_[1]->type);
-      const Term is_before =
-          search.with_equals
-              ? call(Op::less_equal, other, wanted) | call(Op::isnan, wanted)
-              : is_less(other, wanted) | (call(Op::isnan, wanted) & is_equal(other, other));
-      first = choose(is_before, first + candidates / 2, first);
-    }
-    return first;
+    return search_by_gathers(in_[0], in_[1], search.with_equals);
   }
 
   Formula operator()(const node::Reduce& reduction) const {

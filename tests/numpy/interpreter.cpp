@@ -148,7 +148,8 @@ class Interpreter {
         if (!cache) cache = make_trace_cache({"jit", nullptr, __FILE__, __LINE__});
         return kept(replay::traced(*cache, script, arguments));
       }
-      script = replay::differentiated(how, script, parameters.size());
+      script = how.starts_with("vmap_") ? replay::vmapped(how.substr(5), script)
+                                        : replay::differentiated(how, script, parameters.size());
     }
     return kept(script(arguments));
   }

@@ -62,4 +62,16 @@ inline Script differentiated(const std::string& how, const Script& script, std::
   };
 }
 
+/// `marks` has a character for each argument: `b` if it is batched, and `u` if not.
+inline Script vmapped(const std::string& marks, const Script& script) {
+  return [=](const Tensors& all) {
+    SmallVector<bool, 8> is_shared;
+    for (const char mark : marks) is_shared.push_back(mark == 'u');
+    Flat flat = flat_of(all);
+    return tensors_of(call_batched(*make_trace_cache({"vmap", nullptr}), flat,
+                                   {is_shared.data(), all.size()}, body_of(script, all.size()))
+                          .results);
+  };
+}
+
 }  // namespace replay

@@ -35,6 +35,8 @@ class TraceTape {
     gradient,
     tangent,
     custom_rule,
+    batch,
+    jacobian,
   };
   /// Holds everything that a step depends on, besides its input nodes.
   struct Key : KeyWriter {

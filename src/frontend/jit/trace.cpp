@@ -121,6 +121,7 @@ bool is_tracing() noexcept { return innermost != nullptr; }
 bool is_differentiating() noexcept {
   return innermost != nullptr && innermost->root().differentiations > 0;
 }
+bool is_batching() noexcept { return innermost != nullptr && innermost->root().batchings > 0; }
 
 Trace& Trace::outermost() { return outer_ == nullptr ? *this : outer_->outermost(); }
 bool Trace::knows(std::uint64_t level) const {
@@ -443,7 +444,8 @@ CellNumber Trace::cells_of(const GeneratorHandle& state) {
 void Trace::adopt(GeneratorState& state, const Words& words) {
   state.level = number_;
   state.cell = root_->cells.size();
-  for (const Formula& word : words) add_cell({Type::u64, {}, nullptr, std::nullopt}, word);
+  for (int word = 0; word < 3; ++word)
+    root_->cells[add_cell({Type::u64, {}, nullptr, std::nullopt}, words[word])].word = word;
   root_->cells[state.cell].name = root_->trial.new_name();
 }
 

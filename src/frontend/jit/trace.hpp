@@ -45,6 +45,7 @@ struct Cell {
   /// The windows that were written, unless there are many or one covers the whole cell.
   std::vector<Window> written_parts = {};
   bool is_written_whole = false;
+  std::optional<int> word = std::nullopt;  ///< which of a Generator's `Words` it holds
 };
 
 /// An array that the function uses without receiving it as an argument.
@@ -105,10 +106,26 @@ struct TraceRoot {
   /// The function read something that only running it can find, so it cannot be frozen.
   bool needs_rerun = false;
   int differentiations = 0;
+  int open_jvp_rules = 0;  ///< the rules of `custom_jvp` that are being recorded
+  int batchings = 0;       ///< the calls of `vmap` and `jacobian` that are being recorded
   std::uint64_t prints = 0;
   /// An exception left a body, which is therefore only partly recorded.
   bool has_broken_body = false;
 };
+
+/// While it lasts, what is recorded will be batched.
+class Batching {
+ public:
+  explicit Batching(TraceRoot& root) : root_(root) { ++root_.batchings; }
+  Batching(const Batching&) = delete;
+  Batching& operator=(const Batching&) = delete;
+  ~Batching() { --root_.batchings; }
+
+ private:
+  TraceRoot& root_;
+};
+/// Operations may then record a form that suits a batch better than one replica.
+bool is_batching() noexcept;
 
 class Trace {
  public:

@@ -140,6 +140,28 @@ class ConvolutionOp final : public ContractionOp<Convolution> {
     return given;
   }
 
+  /// Replicas that share the filter make a larger batch. Otherwise each has groups of its own.
+  Formulas batch(const BatchStep& step) const override {
+    const std::size_t filter = geometry.result == Correlation::signal ? 0 : 1;
+    const bool shares_filter = geometry.result != Correlation::filter && !step.is_batched[filter];
+    const auto axis_of = [&](int role) {
+      return shares_filter || role == Correlation::filter ? 0 : 1;
+    };
+    Convolution all = *this;
+    if (!shares_filter) all.geometry.groups *= step.count;
+    Formulas in;
+    for (int role = 0; role < 3; ++role) {
+      if (shares_filter && role == Correlation::filter) {
+        in.push_back(step.operands[filter]);
+        continue;
+      }
+      all.geometry.shapes[role][axis_of(role)] *= step.count;
+      if (role != geometry.result)
+        in.push_back(merged_into(step.batched(in.size()), axis_of(role)));
+    }
+    return {split_from(correlated(all, in[0], in[1]), axis_of(geometry.result), step.count)};
+  }
+
   Formula decompose(const Formula& node) const override {
     return has_hlo(*node) ? nullptr : as_forward(*this, node->operands[0], node->operands[1]);
   }

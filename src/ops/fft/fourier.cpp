@@ -50,6 +50,12 @@ class FourierOp final : public OpDefWith<Transform> {
     })};
   }
 
+  Formulas batch(const BatchStep& step) const override {
+    Transform moved = *this;
+    for (std::int64_t& axis : moved.axes) ++axis;
+    return {fourier(step.operands[0], moved)};
+  }
+
   /// Splits it into transforms that `has_hlo` accepts.
   Formula decompose(const Formula& node) const override {
     Formula x = node->operands[0];

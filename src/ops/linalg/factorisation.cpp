@@ -48,6 +48,21 @@ class FactorisationOp final : public OpDefWith<Factoring> {
     return true;
   }
 
+  /// Replicas that share the matrix of a solve give it more right-hand sides.
+  Formulas batch(const BatchStep& step) const override {
+    const bool solves = kind == Kind::lu_solve || kind == Kind::triangular_solve;
+    const bool shares =
+        solves && std::count(step.is_batched.begin() + 1, step.is_batched.end(), true) == 0;
+    const int axis = shares ? 1 : 0;
+    Formulas in{merged_into(step.batched(0), axis)};
+    for (std::size_t i = 2; i < step.operands.size(); ++i)
+      in.push_back(shares ? step.operands[i] : merged_into(step.batched(i), 0));
+    Formulas results = call_routine(*this, in);
+    for (std::size_t i = 0; i < (shares ? 1 : results.size()); ++i)
+      results[i] = split_from(results[i], axis, step.count);
+    return results;
+  }
+
   Formula select_implementation(const Formula& node, Device device) const override {
     return !device.is_cpu() && is_small_complex_batch(*node) ? decompose(node) : nullptr;
   }

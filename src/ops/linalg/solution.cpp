@@ -45,6 +45,20 @@ class SolutionOp final : public OpDefWith<Factoring> {
   Inferred infer(std::span<const Formula> in) const override { return {in[0]->type, in[0]->shape}; }
   Formula decompose(const Formula& node) const override { return node->operands[0]; }
 
+  /// Replicas that share the matrix of a solve give it more right-hand sides.
+  Formulas batch(const BatchStep& step) const override {
+    const auto is_side = [](std::size_t i) { return i == 0 || i == 2; };
+    bool shares = kind != Kind::cholesky;
+    for (std::size_t i = 0; i < step.operands.size(); ++i)
+      shares = shares && (is_side(i) || !step.is_batched[i]);
+    const int axis = shares ? 2 : 0;
+    Formulas in = step.operands;
+    for (std::size_t i = 0; i < in.size(); ++i) {
+      if (!shares || is_side(i)) in[i] = merged_into(step.batched(i), axis);
+    }
+    return {split_from(make_op<SolutionOp>(*this, in), axis, step.count)};
+  }
+
   bool is_linear(const Formula& /*node*/, const std::vector<bool>& depends) const override {
     return !depends[1];
   }

@@ -123,6 +123,10 @@ class ProductOp final : public ContractionOp<ProductOptions> {
                            columns)};
   }
 
+  Formulas batch(const BatchStep& step) const override {
+    return {matrix_product(step.operands[0], step.operands[1], *this)};
+  }
+
   Formula decompose(const Formula& node) const override {
     return as_formula(node->operands[0], node->operands[1], node->shape);
   }

@@ -28,6 +28,12 @@ class OrderedScatterOp final : public OpDefWith<ScatterAxis> {
                      gather_along(in[0], runs.order, axis), axis, node::Scatter::Mode::distinct);
   }
 
+  /// Positions that the replicas share are sorted once.
+  Formulas batch(const BatchStep& step) const override {
+    const Formula positions = with_rank(step.operands[1], step.shape().rank());
+    return {scattered_in_order(step.batched(2), positions, step.batched(0), axis + 1)};
+  }
+
   /// A CPU simply writes the values in order. A GPU's items run in no fixed order.
   Formula select_implementation(const Formula& node, Device device) const override {
     const auto& in = node->operands;

@@ -30,6 +30,10 @@ class SortOp final : public OpDefWith<Sort> {
     })};
   }
 
+  Formulas batch(const BatchStep& step) const override {
+    return {make_op<SortOp>(*this, step.operands)};
+  }
+
   bool accepts(std::span<const BufferRef> buffers, const Target& /*target*/) const override {
     return is_dense(buffers.back().layout) && buffers.back().offset == 0;
   }

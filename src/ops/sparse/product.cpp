@@ -60,6 +60,24 @@ class SparseProductOp final : public ContractionOp<std::monostate> {
     return given;
   }
 
+  /// Replicas that share the matrix give it more columns to multiply. Otherwise their matrices are
+  /// the blocks on the diagonal of one.
+  Formulas batch(const BatchStep& step) const override {
+    const auto& in = step.operands;
+    const std::int64_t count = step.count;
+    if (!step.is_batched[0] && !step.is_batched[1] && !step.is_batched[2])
+      return {split_from(sparse_product({in[0], in[1], in[2]}, merged_into(in[3], 1)), 1, count)};
+    const std::int64_t entries = in[2]->shape.back(), width = step.node->operands[3]->shape[0];
+    const Type index = count * std::max(entries, width) > INT32_MAX ? Type::i64 : in[0]->type;
+    const auto moved = [&](const Formula& indices, std::int64_t gap) {
+      return flattened(convert(indices + laid_along(iota(count), 0, 2) * gap, index));
+    };
+    const Formula ends = part_along(step.batched(0), 1, 1, in[0]->shape.back());
+    const SparseRows blocks{concatenate({zeros_of(index, {1}), moved(ends, entries)}, 0),
+                            moved(in[1], width), flattened(step.batched(2))};
+    return {split_from(sparse_product(blocks, merged_into(step.batched(3), 0)), 0, count)};
+  }
+
   Formula select_implementation(const Formula& /*node*/, Device /*device*/) const override {
     return nullptr;
   }

@@ -61,6 +61,19 @@ class BinSumsOp final : public OpDefWith<BinsAndType> {
     return added_to_bins(zeros_like(node), node->operands[0], node->operands[1]);
   }
 
+  /// Replicas that share their positions make the rows wider. Others get bins of their own.
+  Formulas batch(const BatchStep& step) const override {
+    const std::int64_t count = step.count;
+    if (!step.is_batched[0]) {
+      const Formula wide = merged_into(step.operands[1], 1);
+      return {split_from(bin_sums(step.operands[0], wide, bins, type), 1, count)};
+    }
+    const Term own = convert(step.operands[0], Type::i64);
+    const Term positions = choose(is_less(own, 0), -1, own + laid_along(iota(count), 0, 2) * bins);
+    const Formula values = merged_into(step.batched(1), 0);
+    return {split_from(bin_sums(flattened(positions), values, count * bins, type), 0, count)};
+  }
+
   /// On a GPU the decomposition uses atomics, whose order would show in a floating sum.
   Formula select_implementation(const Formula& node, Device device) const override {
     if (device.is_cpu()) return by_tasks(node);
