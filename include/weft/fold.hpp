@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/creation.hpp"
+#include "weft/detail/tracing.hpp"
 #include "weft/kernel.hpp"
 #include "weft/rearrange.hpp"
 #include "weft/reduce.hpp"
@@ -13,6 +14,9 @@ namespace detail {
 
 Tensor folded(Formula terms, const Axes& axes, bool keep, const Formula& start,
               const Formula& operation);
+/// The fold of all the terms, as formulas. Nothing if the operation is not straight-line code.
+std::optional<Tensor> folded_if_formula(const Formula& terms, const Formula& start,
+                                        Callback<Formula()> record_operation);
 
 }  // namespace detail
 
@@ -26,6 +30,14 @@ requires(!detail::ArrayLike<Init>)
   const auto combine = [&](const Val<T>& a, const Val<T>& b) {
     return detail::combined_by(op, a, b);
   };
+  // A derivative cannot follow the user's operation through a group's scan. It takes a tree of
+  // formulas, or if the operation has branches or loops, a kernel in which each item works alone.
+  const bool avoids_groups = !std::is_integral_v<T> && detail::is_differentiating();
+  if (avoids_groups) {
+    auto total = detail::folded_if_formula(detail::formula_of(x), detail::formula_as<T>(init),
+                                           [&] { return detail::binary_operation<T>(op); });
+    if (total) return detail::make_array<T>(std::move(*total));
+  }
   // Each item reduces a contiguous run of elements, and each group then scans its items' results.
   // The last item that had a run holds the group's total.
   const auto fold = kernel(
@@ -35,6 +47,11 @@ requires(!detail::ArrayLike<Init>)
         const Index end = minimum(begin + run, in.size());
         Val<T> total = in(begin);
         loop(begin + 1, end, [&](Index i) { total = combine(total, in(i)); });
+        if (avoids_groups) {
+          when(run >= in.size(), [&] { total = combine(first, total); });
+          out(it.index(0)) = total;
+          return;
+        }
         total = it.scan(total, combine);
         const Index group = it.group_index(0);
         const Index last = minimum((group + 1) * it.group_shape()[0], it.range(0)) - 1;
@@ -47,10 +64,10 @@ requires(!detail::ArrayLike<Init>)
 
   if (x.size() == 0) return full<T>({}, init, x.place());
   const std::int64_t items = x.device().is_cpu() ? 1 : 256;
-  const std::int64_t run = 2048 / items;
+  const std::int64_t run = avoids_groups ? 8 : 2048 / items;
   const auto pass = [&](const View<const T>& in) {
     const std::int64_t runs = (in.size() + run - 1) / run;
-    Array<T> out = empty<T>({(runs + items - 1) / items}, x.place());
+    Array<T> out = empty<T>({avoids_groups ? runs : (runs + items - 1) / items}, x.place());
     fold.launch({runs}, {items}, ravel(in), out, run, init);
     return out;
   };

@@ -387,8 +387,6 @@ class Factorings(Checks):
                 function.results = self.tool(name, *function.parameters, *more)
             expected = [self.get(each) for each in function.results]
             self.assert_alike(self.replay(["jit"], function, function.parameters), expected)
-            with self.assertRaisesRegex(WeftError, "no derivative of (lu|qr|svd|eigh)"):
-                self.replay(["jvp"], function, function.parameters * 2)
             if name in ("lu_parts", "log_determinant"):
                 self.assert_alike(self.by_xla([], function, function.parameters), expected)
                 continue

@@ -136,10 +136,9 @@ ForwardPass run_forward(const char* name, Trace& trace, const Flat& x, Body body
                name));
   }
   for (const Leaf& leaf : outcome.results.leaves) {
-    if (leaf.generator || is_record(type_of_leaf(leaf)))
+    if (leaf.generator)
       throw Unsupported(
-          text("{}: the function's result must be arrays of numbers. Return the fields of structs.",
-               name));
+          text("{}: the function's result holds a Generator. Return only arrays.", name));
     pass.outputs.push_back(value_of_leaf(trace, leaf));
     pass.result.push_back(bare(leaf));
   }
@@ -235,11 +234,27 @@ Formulas derivative_step(Trace& trace, TraceTape::Step step, const ForwardPass& 
   return trace.tape().step(key, seeds, make);
 }
 
+/// Elements with no pattern. Most pullbacks ignore the cotangent at which they are transposed, but
+/// that of `eigh` or `svd` looks at it to tell whether the function depends on a choice of basis.
+Formula irregular_like(const Formula& model, std::size_t number) {
+  if (!can_vary(model->type)) return zeros_like(model);
+  const Term at = reshape(convert(iota(count_of(model->shape)), Type::f64), model->shape);
+  Term phase = call(Op::square, at + static_cast<double>(number + 1) / 7);
+  return apply_linear({zeros_like(model)}, [&](const Formulas& field) {
+    phase = phase * 1.5;
+    const Type type = field[0]->type;
+    return convert(is_complex(type)
+                       ? call(Op::make_complex, call(Op::sin, phase), call(Op::cos, phase))
+                       : call(Op::sin, phase),
+                   type);
+  });
+}
+
 // The pullback is linear, and its own pullback is the derivative.
 Formulas tangents_of(const ForwardPass& pass, const Formulas& direction) {
   Formulas seeds;
   for (const Formula& y : pass.outputs)
-    seeds.push_back(plain_node(node::Mark{}, y->type, y->shape, {zeros_like(y)}));
+    seeds.push_back(plain_node(node::Mark{}, y->type, y->shape, {irregular_like(y, seeds.size())}));
   if (has_nonlinear_rule(pass.outputs))
     throw TraceError(
         "jvp: it needs the backward function of each custom_vjp to be linear in the cotangent, "

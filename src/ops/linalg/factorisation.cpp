@@ -35,13 +35,9 @@ class FactorisationOp final : public OpDefWith<Factoring> {
     return make_multi_output(node::Tuple{}, {made[0], zeros_like(in[1]), made[1]});
   }
 
-  /// A solve or a Cholesky factor gets its derivative from the SolutionOp that wraps it.
+  /// The results get their derivative from the SolutionOp or MatrixRuleOp that wraps them.
   Cotangents vjp(const BackwardStep& /*step*/, const Cotangents& /*results*/) const override {
-    const char* others = kind == Kind::lu    ? ", det or slogdet"
-                         : kind >= Kind::svd ? ", or of what uses it"
-                                             : "";
-    throw Unsupported(
-        text("grad: Weft has no derivative of {}{}. Give it one with custom_vjp.", name(), others));
+    throw_bug("a derivative reached a factorisation that has no rule around it");
   }
   /// The wrapping node decides linearity too.
   bool is_linear(const Formula& /*node*/, const std::vector<bool>& /*depends*/) const override {

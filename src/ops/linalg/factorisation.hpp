@@ -33,6 +33,12 @@ Formula solved(const Factoring& routine, const Formula& a, const Formula& b,
 /// The lower factor, which can be differentiated, and the status.
 Formulas cholesky_of(const Formula& a);
 
+/// The inverses, which can be differentiated. That of a singular matrix is NaN, and is not
+/// reported.
+Formula inverses_of(const Formula& a);
+/// In the wide type, and with no derivative.
+Formula determinants_of(const Formula& a);
+
 /// Gives `is_bad`, which has a flag for each matrix. Computing it reports the first that is set as
 /// a LinalgError: "<operation>: the matrix <fault>".
 Formula reported(const Formula& is_bad, const char* operation, const char* fault);

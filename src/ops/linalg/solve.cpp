@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "ops/linalg/batch.hpp"
+#include "ops/linalg/derivatives/rules.hpp"
 #include "ops/linalg/equilibration.hpp"
 #include "ops/linalg/factorisation.hpp"
 
@@ -51,6 +52,11 @@ struct ScaledLu {
 
 /// What a solve hands to the library, and whether each matrix is singular.
 struct LinearSystem {
+  Formula solution(const Factoring& routine, const Formula& sides) const {
+    return scaled_by(solved(routine, scaled.matrices, scaled.with_scaled_rows(sides), factors),
+                     swapped(scaled.factors(scaled.columns)));
+  }
+
   Equilibrated scaled;
   Formulas factors;
   Formula is_singular;
@@ -96,13 +102,10 @@ Tensor solve_by(const Batch& batch, const Factoring& routine, const Formula& b) 
   const LinearSystem system = routine.kind == Routine::lu_solve
                                   ? general_system(batch.a, flat)
                                   : triangular_system(batch.a, routine.unit_diagonal);
-  const Equilibrated& scaled = system.scaled;
   const Formula is_bad = routine.unit_diagonal
                              ? system.is_singular
                              : reported(system.is_singular, batch.name, "is singular.");
-  const Formula found =
-      scaled_by(solved(routine, scaled.matrices, scaled.with_scaled_rows(flat), system.factors),
-                swapped(scaled.factors(scaled.columns)));
+  const Formula found = system.solution(routine, flat);
   const Formula x = reshape(swapped(with_nan_where(found, is_bad)), arranged->shape);
   Axes back = order;
   for (int axis = 0; axis < order.rank(); ++axis) back[order[axis]] = axis;
@@ -112,14 +115,13 @@ Tensor solve_by(const Batch& batch, const Factoring& routine, const Formula& b) 
 /// `sign * exp(logarithm) * 2^exponent`, in double. No partial product overflows, and the powers of
 /// two are kept apart so that large ones cost the logarithm no digits.
 struct Determinant {
-  explicit Determinant(const Batch& batch) {
-    batch.require_square();
-    const ScaledLu lu(batch.a, true);
+  explicit Determinant(const Formula& a) {
+    const ScaledLu lu(a, true);
     const Formula pivots = choose(laid_along(lu.has_underflowed(), 0, 2), 0,
-                                  convert(diagonals_of(lu.factors[0]), wide_type(batch.a->type)));
+                                  convert(diagonals_of(lu.factors[0]), wide_type(a->type)));
     const Formula exponents = binary_exponents(operate(Op::abs, pivots));
     const Formula fractions = scaled_by_power(pivots, operate(Op::negative, exponents));
-    const Term is_in_place = is_equal(lu.factors[1], iota(batch.rows) + 1);
+    const Term is_in_place = is_equal(lu.factors[1], iota(a->shape[1]) + 1);
     const auto over_pivots = [](Reduction reduction, const Term& terms) {
       return flattened(reduce(reduction, terms, Axes{1}, 0));
     };
@@ -155,6 +157,22 @@ Formulas reliable_factors(const ScaledLu& lu, Device device) {
 
 }  // namespace
 
+Formula inverses_of(const Formula& a) {
+  const Formula sides =
+      broadcast(identity_matrix(a->type, a->shape[1], a->shape[1]), a->shape, "inv");
+  const LinearSystem system = general_system(a, nullptr);
+  return with_nan_where(system.solution({Routine::lu_solve}, sides), system.is_singular);
+}
+
+Formula determinants_of(const Formula& a) {
+  const Determinant det(a);
+  // Many fractions together may leave the range too.
+  const Term twos = call(Op::rint, det.logarithm / std::numbers::ln2);
+  const Term more = convert(choose(call(Op::isfinite, twos), twos, 0), Type::i64);
+  const Term fraction = call(Op::exp, det.logarithm - more * std::numbers::ln2);
+  return scaled_by_power(scaled_by(det.sign, fraction), more + det.exponent);
+}
+
 Tensor solution_of(const Formula& a, const Formula& b) {
   return solve_by(Batch("solve", a, b), {Routine::lu_solve}, b);
 }
@@ -175,20 +193,18 @@ Tensor inverse_matrix(const Formula& a) {
 
 std::vector<Tensor> log_determinant(const Formula& a) {
   const Batch batch("slogdet", a);
-  const Determinant det(batch);
+  batch.require_square();
+  const Determinant det(batch.a);
   const Term logarithm = det.logarithm + det.exponent * std::numbers::ln2;
-  return batch.evaluated(
-      {convert(det.sign, batch.a->type), convert(logarithm, real_type(batch.a->type))});
+  return batch.evaluated(with_rule(
+      MatrixRule::slogdet,
+      {convert(det.sign, batch.a->type), convert(logarithm, real_type(batch.a->type))}, {batch.a}));
 }
 
 Tensor determinant(const Formula& a) {
   const Batch batch("det", a);
-  const Determinant det(batch);
-  // Many fractions together may leave the range too.
-  const Term twos = call(Op::rint, det.logarithm / std::numbers::ln2);
-  const Term more = convert(choose(call(Op::isfinite, twos), twos, 0), Type::i64);
-  const Term fraction = call(Op::exp, det.logarithm - more * std::numbers::ln2);
-  const Formula value = scaled_by_power(scaled_by(det.sign, fraction), more + det.exponent);
+  batch.require_square();
+  const Formula value = with_rule(MatrixRule::det, {determinants_of(batch.a)}, {batch.a})[0];
   return batch.evaluated({convert(value, batch.a->type)})[0];
 }
 
@@ -197,16 +213,19 @@ std::vector<Tensor> lu_parts(const Formula& a) {
   const Type type = batch.a->type;
   const ScaledLu lu(batch.a, false);
   const Formulas factors = reliable_factors(lu, batch.place.device);
-  const Formula both = swapped(factors[0]);
+  const Formula scaled = swapped(factors[0]);
   const Formula upper =
-      scaled_by(both, lu.scaled.factors(operate(Op::negative, lu.scaled.columns)));
+      scaled_by(scaled, lu.scaled.factors(operate(Op::negative, lu.scaled.columns)));
   const std::int64_t rank = std::min(batch.rows, batch.columns);
   const Formula places =
-      reshape(pivoted_rows(factors[1], batch.rows), {both->shape[0], batch.rows, 1});
+      reshape(pivoted_rows(factors[1], batch.rows), {scaled->shape[0], batch.rows, 1});
+  const Term is_of_l = is_less(diagonal_numbers(batch.rows, batch.columns), 0);
+  const Formula both =
+      with_rule(MatrixRule::lu, {choose(is_of_l, scaled, upper)}, {batch.a, places})[0];
   return batch.evaluated(
       {convert(is_equal(places, iota(batch.rows)), real_type(type)),
        masked(part_along(both, 2, 0, rank), Op::less, 0) + identity_matrix(type, batch.rows, rank),
-       masked(part_along(upper, 1, 0, rank), Op::greater_equal, 0)});
+       masked(part_along(both, 1, 0, rank), Op::greater_equal, 0)});
 }
 
 Tensor cholesky_factor(const Formula& a) {

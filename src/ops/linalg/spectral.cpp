@@ -3,7 +3,9 @@
 #include <cmath>
 
 #include "ops/linalg/batch.hpp"
+#include "ops/linalg/derivatives/rules.hpp"
 #include "ops/linalg/equilibration.hpp"
+#include "passes/autodiff/special_functions.hpp"
 #include "support/float_mode.hpp"
 #include "support/text.hpp"
 
@@ -61,8 +63,17 @@ bool has_accurate_jacobi_svd(Device device) {
   return !device.is_cpu() && device.backend() != Backend::hip;
 }
 
-/// Gives `u`, `s` and `vh`. With no mode, `u` and `vh` are null.
+/// The phase of a complex vector is free. LAPACK chooses the one that makes its first element real,
+/// and derivatives rely on that choice. These factors, one for each column, make it on any device.
+Formula phase_factors(const Formula& vectors) {
+  const Formula first = part_along(vectors, 1, 0, 1);
+  return choose(is_equal(call(Op::imag, first), 0), 1, conjugated(call(Op::sign, first)));
+}
+
+/// Gives `u`, `s` and `vh`. With no mode, `u` and `vh` may be null.
 Formulas svd_of(const Batch& batch, std::optional<linalg::Mode> mode) {
+  // The derivative of the values needs the vectors.
+  if (!mode && is_differentiating()) mode = linalg::Mode::reduced;
   const bool is_wide = batch.columns > batch.rows, is_complete = mode == linalg::Mode::complete;
   const std::int64_t count = batch.a->shape[0];
   const auto [rank, height] = std::minmax(batch.rows, batch.columns);
@@ -88,8 +99,17 @@ Formulas svd_of(const Batch& batch, std::optional<linalg::Mode> mode) {
   const Formula tall = rank == 0 ? identities(batch, width, height)
                                  : input.vectors(part_along(made[3], 1, 0, width));
   const Formula square = input.vectors(by_jacobi ? adjoint_of(made[4]) : made[4]);
-  return {is_wide ? square : swapped(tall), input.values(made[2]),
-          is_wide ? tall : swapped(square)};
+  // The library decomposed the matrix, or its transpose if it is wide, as `u s vᴴ`.
+  Formula u = swapped(tall), v = conjugated(square);
+  if (is_complex(type) && rank > 0) {
+    const Formula phases = phase_factors(v);
+    v = v * phases;
+    u = u * pad(phases, {0, 0, 0, 0, 0, width - rank}, PadMode::constant, scalar(1, type, "svd"));
+  }
+  const Formulas parts = with_rule(MatrixRule::svd, {u, input.values(made[2]), v},
+                                   {is_wide ? swapped(batch.a) : batch.a});
+  if (is_wide) return {conjugated(parts[2]), parts[1], swapped(parts[0])};
+  return {parts[0], parts[1], adjoint_of(parts[2])};
 }
 
 /// The pseudo-inverse as two factors, and the parts of `Lstsq` that depend on `a` alone.
@@ -113,9 +133,20 @@ struct PseudoInverse {
     right = batch.restored(adjoint_of(parts[0]));
     rank = batch.restored(flattened(reduce(Reduction::sum, is_kept, Axes{1}, 0)));
     values = batch.restored(parts[1]);
+
+    // The rule takes the adjoint of a wide matrix.
+    const bool is_wide = batch.columns > batch.rows;
+    const auto upright = [&](const Formula& x) { return is_wide ? adjoint_of(x) : x; };
+    const Formula u = parts[0], v = adjoint_of(parts[2]);
+    Formulas inputs{upright(batch.a)};
+    // The default cutoff drops only rounding errors, which add nothing to the derivative.
+    if (cutoff) inputs.insert(inputs.end(), {is_wide ? v : u, parts[1], is_wide ? u : v, is_kept});
+    const Formula product = matrix_product(v, adjoint_of(u) / as_column(scales));
+    matrices = batch.restored(upright(with_rule(MatrixRule::pinv, {upright(product)}, inputs)[0]));
   }
 
   Formula left, divisors, right, rank, values;
+  Formula matrices;  ///< the product of the factors
 };
 
 }  // namespace
@@ -140,7 +171,9 @@ std::vector<Tensor> qr_parts(const Formula& a, linalg::Mode mode) {
                         ? identities(batch, batch.rows, width)
                         : swapped(call_routine({Routine::qr_basis}, {reflectors, made[2]})[0]);
   const Formula r = masked(part_along(swapped(made[0]), 1, 0, width), Op::greater_equal, 0);
-  return batch.evaluated({q, scales ? scaled_by_power(r, operate(Op::negative, exponents)) : r});
+  return batch.evaluated(
+      with_rule(MatrixRule::qr,
+                {q, scales ? scaled_by_power(r, operate(Op::negative, exponents)) : r}, {batch.a}));
 }
 
 std::vector<Tensor> eigh_parts(const Formula& a, bool with_vectors) {
@@ -148,17 +181,22 @@ std::vector<Tensor> eigh_parts(const Formula& a, bool with_vectors) {
   batch.require_square();
   // Not every library ignores the other triangle, or the imaginary part of the diagonal.
   const Term numbers = diagonal_numbers(batch.rows, batch.rows);
-  ScaledMatrices input(
+  const Formula hermitian =
       choose(is_less(numbers, 0), batch.a,
-             choose(is_less(0, numbers), adjoint_of(batch.a), call(Op::real, batch.a))),
-      "eigh");
+             choose(is_less(0, numbers), adjoint_of(batch.a), call(Op::real, batch.a)));
+  ScaledMatrices input(hermitian, "eigh");
+  // The derivative of the values needs the vectors.
+  const bool finds_vectors = with_vectors || is_differentiating();
   const Formulas made =
-      call_routine({.kind = Routine::eigh, .with_vectors = with_vectors},
+      call_routine({.kind = Routine::eigh, .with_vectors = finds_vectors},
                    {swapped(input.matrices),
                     undefined(real_type(batch.a->type), {batch.a->shape[0], batch.rows})});
   input.note_status(made[1]);
-  Formulas results{input.values(made[2])};
-  if (with_vectors) results.push_back(input.vectors(swapped(made[0])));
+  if (!finds_vectors) return batch.evaluated({input.values(made[2])});
+  Formula vectors = input.vectors(swapped(made[0]));
+  if (is_complex(vectors->type) && batch.rows > 0) vectors = vectors * phase_factors(vectors);
+  Formulas results = with_rule(MatrixRule::eigh, {input.values(made[2]), vectors}, {hermitian});
+  results.resize(with_vectors ? 2 : 1);
   return batch.evaluated(results);
 }
 
@@ -178,9 +216,7 @@ Tensor pseudo_inverse(const Formula& a, std::optional<double> cutoff) {
   const DefaultFloatMode float_mode;
   const Batch batch("pinv", a);
   const PseudoInverse inverse(batch, cutoff);
-  return evaluate_together(
-      {convert(matrix_product(inverse.left, inverse.right / inverse.divisors), batch.a->type)},
-      batch.place)[0];
+  return evaluate_together({convert(inverse.matrices, batch.a->type)}, batch.place)[0];
 }
 
 std::vector<Tensor> least_squares(const Formula& a, const Formula& b,
@@ -189,11 +225,12 @@ std::vector<Tensor> least_squares(const Formula& a, const Formula& b,
   const auto [sides, shape] = right_side(batch, b);
   const PseudoInverse inverse(batch, cutoff);
   const Type type = batch.a->type, wide = wide_type(type);
-  const Formula x = matrix_product(
+  Formula x = matrix_product(
       inverse.left, matrix_product(inverse.right, convert(sides, wide)) / inverse.divisors);
-  const Term errors =
-      call(Op::abs, matrix_product(convert(batch.restored(batch.a), wide), x) - sides);
-  const Formula residuals = reduce(Reduction::sum, call(Op::square, errors), Axes{-2}, 0);
+  if (is_differentiating())
+    x = with_derivatives_of(x, matrix_product(inverse.matrices, convert(sides, wide)));
+  const Term errors = matrix_product(convert(batch.restored(batch.a), wide), x) - sides;
+  const Formula residuals = reduce(Reduction::sum, squared_magnitude(errors), Axes{-2}, 0);
   return evaluate_together(
       {reshape(convert(x, type), shape),
        reshape(convert(residuals, real_type(type)), taken_shape(shape, {}, x->shape.rank() - 2)),

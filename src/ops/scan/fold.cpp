@@ -66,4 +66,16 @@ Tensor folded(Formula terms, const Axes& axes, bool keep, const Formula& start,
   return evaluate(reshape(total, shape), place);
 }
 
+std::optional<Tensor> folded_if_formula(const Formula& terms, const Formula& start,
+                                        Callback<Formula()> record_operation) {
+  Formula operation;
+  try {
+    operation = record_operation();
+  } catch (const TraceError&) {
+    // Recording it as a kernel reports any fault other than a branch or a loop.
+    return std::nullopt;
+  }
+  return folded(flattened(terms), {0}, false, start, operation);
+}
+
 }  // namespace weft::detail

@@ -97,6 +97,51 @@ Cotangent through_operation(const BackwardStep& step, const Formula& g, const Re
   return {convert(chosen.select(given), node->type), {node->type, chosen}};
 }
 
+/// An inclusive scan as a tree of elementwise formulas: it combines pairs, scans those, and fills
+/// in the totals between. That applies the operation fewer than twice for each term.
+Formula scan_by_pairs(const Formula& operation, const Formula& terms, int axis) {
+  const std::int64_t extent = terms->shape[axis];
+  if (extent == 1) return terms;
+  const auto alternate = [&](std::int64_t first, std::int64_t count) {
+    IndexMap map = identity_map(terms->shape);
+    map.shape[axis] = count;
+    map.sources[axis] = {first, 2, axis};
+    return map;
+  };
+  const auto updated = [&](const Formula& base, const IndexMap& map, const Formula& values) {
+    return plain_node(node::Update{map}, terms->type, terms->shape, {base, values});
+  };
+  const IndexMap odd = alternate(1, extent / 2), even = alternate(2, (extent - 1) / 2);
+  const Formula pairs =
+      with_sides(operation, reindex(terms, alternate(0, extent / 2)), reindex(terms, odd));
+  const Formula totals = scan_by_pairs(operation, pairs, axis);
+  const Formula partial = updated(terms, odd, totals);
+  if (extent == 2) return partial;
+  return updated(
+      partial, even,
+      with_sides(operation, part_along(totals, axis, 0, even.shape[axis]), reindex(terms, even)));
+}
+
+/// Differentiates the scan as a tree, for an operation whose slope is not one number.
+Cotangents through_tree(const BackwardStep& step, const Cotangent& cotangent) {
+  const Formulas& in = step.node->operands;
+  const node::Scan& scan = *step.node->as<node::Scan>();
+  const Type type = in[1]->type;
+  const Formula source = plain_node(node::Mark{}, in[0]->type, in[0]->shape, {in[0]});
+  Formula terms = convert(source, type);
+  if (in.size() > 2) {
+    const std::int64_t extent = terms->shape[scan.axis];
+    const Formula first = part_along(terms, scan.axis, 0, 1);
+    const Formula start = broadcast(convert(in[2], type), first->shape, "grad");
+    terms = scan.exclusive ? shifted(terms, scan.axis, true, start)
+                           : concatenate({with_sides(in[1], start, first),
+                                          part_along(terms, scan.axis, 1, extent)},
+                                         scan.axis);
+  }
+  const Formula totals = convert(scan_by_pairs(in[1], terms, scan.axis), step.node->type);
+  return backward({totals}, {cotangent}, {source}, {step.beyond[0]}, step.sweep);
+}
+
 }  // namespace
 
 Cotangents through_scan(const BackwardStep& step, const Cotangent& cotangent) {
@@ -110,11 +155,11 @@ Cotangents through_scan(const BackwardStep& step, const Cotangent& cotangent) {
   const bool is_plain = apply != nullptr && std::ranges::all_of(operation->operands, is_side) &&
                         operation->operands.front()->as<node::Traced>()->index !=
                             operation->operands.back()->as<node::Traced>()->index;
-  if (is_record(type) || (is_complex(type) && !is_plain) ||
-      std::ranges::count(step.varies, true) > (step.varies[0] ? 1 : 0))
+  if (step.varies[1])
     throw Unsupported(
-        "grad: a scan has a derivative only by its terms, and those must be real numbers. Use "
-        "custom_vjp.");
+        "grad: the operation of a scan captures a value that is being differentiated. Scan structs "
+        "that hold it as a field.");
+  if (is_record(type) || (is_complex(type) && !is_plain)) return through_tree(step, cotangent);
   const int axis = scan->axis;
   const Shape& shape = node->shape;
   Formula g = cotangent.value;

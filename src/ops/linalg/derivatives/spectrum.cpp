@@ -1,0 +1,210 @@
+// Shares the derivatives of repeated values, and takes limits where gaps vanish.
+#include "ops/linalg/derivatives/spectrum.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "passes/autodiff/linearity.hpp"
+#include "weft/core/error.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// The libraries compute equal values, and cotangents that cancel, to within this many epsilons of
+/// the largest. More would merge values that are truly distinct.
+constexpr double spectrum_roundings = 16;
+
+/// Set while a numerator is differentiated. If that meets a later factorisation, it takes no limits
+/// there, or the graph would double with each factorisation in a chain.
+thread_local bool is_taking_limit = false;
+
+struct TakingLimit {
+  TakingLimit() { is_taking_limit = true; }
+  TakingLimit(const TakingLimit&) = delete;
+  TakingLimit& operator=(const TakingLimit&) = delete;
+  ~TakingLimit() { is_taking_limit = false; }
+};
+
+Formula gaps_of(const Formula& values, Spectrum::Gap gap) {
+  if (gap == Spectrum::Gap::value) return as_row(values);
+  return call(gap == Spectrum::Gap::sum ? Op::add : Op::subtract, as_row(values),
+              as_column(values));
+}
+
+Formula averaged(const Formula& g, const Formula& weights) {
+  const Term terms = choose(is_equal(weights, 0), 0, weights * as_row(g));
+  return reshape(convert(reduce(Reduction::sum, terms, Axes{2}, 0), g->type), g->shape);
+}
+
+/// The results if the condition holds, and otherwise zeros. Only the nodes that are not among the
+/// `known` are computed inside the branch.
+Formulas computed_if(const Formula& condition, const Formulas& results, const Formulas& known) {
+  // Constants are left inside, and so is the operation of a scan, which is not an array.
+  const std::unordered_set<Formula> is_known(known.begin(), known.end());
+  std::unordered_set<const Node*> data, of_sides, outside;
+  for (const Formula& node : in_order(results)) {
+    const auto reads = [&](const std::unordered_set<const Node*>& set) {
+      return std::ranges::any_of(node->operands,
+                                 [&](const Formula& each) { return set.contains(each.get()); });
+    };
+    if (node->as<node::Traced>() != nullptr ||
+        (node->as<node::Scan>() == nullptr && reads(of_sides))) {
+      of_sides.insert(node.get());
+    }
+    if (node->as<node::Parameter>() != nullptr || node->as<node::Mark>() != nullptr || reads(data))
+      data.insert(node.get());
+    const Formula& source = node->as<node::GetResult>() != nullptr ? node->operands[0] : node;
+    if (is_known.contains(source) && data.contains(node.get()) && !of_sides.contains(node.get()) &&
+        !is_multi_output(*node))
+      outside.insert(node.get());
+  }
+  const auto is_outside = [&](const Node& node) { return outside.contains(&node); };
+  Formulas operands = in_order(results, is_outside), parameters, zeros;
+  std::erase_if(operands, [&](const Formula& node) { return !is_outside(*node); });
+  for (const Formula& node : operands)
+    parameters.push_back(make_parameter(node->type, node->shape));
+  for (const Formula& result : results) zeros.push_back(zeros_like(result));
+  return make_control(
+             {ControlFlow::Form::branch,
+              {{parameters, substituted(results, operands, parameters)}, {parameters, zeros}}},
+             operands, condition)
+      .results;
+}
+
+}  // namespace
+
+Spectrum::Spectrum(const MatrixStep& step, std::size_t index, bool are_singular_values)
+    : step_(step),
+      index_(index),
+      are_singular_values_(are_singular_values),
+      values_(step.results[index]),
+      largest_(largest_size(as_row(values_))),
+      epsilon_(epsilon_of(values_->type)) {}
+
+Term Spectrum::is_within(const Formula& gaps, double tolerance) const {
+  return call(Op::less_equal, call(Op::abs, gaps), largest_ * tolerance);
+}
+
+Formula Spectrum::sharing() const {
+  const double tolerance = spectrum_roundings * epsilon_;
+  const Formula ties =
+      convert(is_within(gaps_of(values_, Gap::difference), tolerance), values_->type);
+  const Formula counts = convert(reduce(Reduction::sum, ties, Axes{2}, 0), values_->type);
+  // Taking the larger count of each pair keeps the weights symmetric, and the rest stays in place.
+  const Formula shares = ties / call(Op::maximum, counts, swapped(counts));
+  const Formula rest = 1 - convert(reduce(Reduction::sum, shares, Axes{2}, 0), values_->type);
+  const Formula weights = shares + diagonal_matrices(reshape(rest, values_->shape));
+  if (!are_singular_values_) return weights;
+  return choose(is_within(as_row(values_), tolerance) | is_within(as_column(values_), tolerance), 0,
+                weights);
+}
+
+Formula Spectrum::shared() const {
+  const Formula g = step_.cotangent(index_), weights = sharing();
+  return with_inner_rule(MatrixRule::shared, averaged(g, weights), {values_, g, weights});
+}
+
+/// The inputs are the values, the cotangent and the weights. Sharing is linear and symmetric in the
+/// cotangent. But once the values move they no longer tie, and each has its own cotangent again.
+Formulas through_shared(const MatrixStep& step) {
+  const Formula g = step.cotangent(0);
+  if (step.first_input_varies) return {nullptr, g};
+  const Formula& weights = step.inputs[2];
+  return {nullptr,
+          with_inner_rule(MatrixRule::shared, averaged(g, weights), {step.inputs[0], g, weights})};
+}
+
+/// The inputs are the gaps, the limits, and where they are taken. The derivative of a limit by the
+/// values is not that of its quotient, so it is NaN.
+Formulas through_limit(const MatrixStep& step) {
+  const Formula g = step.cotangent(0);
+  const Formula &gaps = step.inputs[0], &is_taken = step.inputs[2];
+  const Formula by_gaps = call(Op::real, g) * choose(is_taken, scalar(NAN, gaps->type, "grad"), 0);
+  if (step.first_input_varies && is_taking_limit) return {by_gaps};
+  return {by_gaps, with_inner_rule(MatrixRule::limit, g, {gaps, g, is_taken})};
+}
+
+Formulas Spectrum::slopes_of(const Formulas& numerators, const Formula& rates,
+                             const Formula& is_needed) const {
+  const Formulas known = in_order(numerators);
+  Formulas sources;
+  std::ranges::copy_if(known, std::back_inserter(sources), [&](const Formula& node) {
+    const auto* result = node->as<node::GetResult>();
+    return result != nullptr && result->index == index_ && node->operands[0] == step_.node;
+  });
+  if (sources.empty()) return {};
+
+  Formulas seeds, unknown;
+  for (const Formula& x : numerators) {
+    seeds.push_back(plain_node(node::Mark{}, x->type, x->shape, {zeros_like(x)}));
+    unknown.push_back(broadcast(scalar(NAN, x->type, "grad"), x->shape, "grad"));
+  }
+  if (is_taking_limit || has_nonlinear_rule(numerators)) return unknown;
+  const TakingLimit scope;
+  Sweep first = step_.sweep, second = step_.sweep;
+  first.guards = Sweep::Guards::nothing;
+  second.guards = Sweep::Guards::elementwise_slopes;
+  try {
+    const Formulas pulled = backward(numerators, seeds, sources, first);
+    return computed_if(is_needed, backward(pulled, Formulas(sources.size(), rates), seeds, second),
+                       known);
+  } catch (const Unsupported&) {
+    // The loss has no second derivative, which matters only if some values do repeat.
+    return unknown;
+  }
+}
+
+Formulas Spectrum::divided(const std::vector<Quotient>& quotients, const Formula& scale) const {
+  const Type real = values_->type;
+  const double tie = spectrum_roundings * epsilon_;
+  // Dividing by a gap below this would leave less than a third of the digits.
+  const double near = std::pow(epsilon_, 2.0 / 3);
+  // Any rates will do that are positive and distinct.
+  const Formula rates =
+      broadcast(convert(iota(values_->shape[1]) + 1, real), values_->shape, "grad");
+
+  Formulas numerators, gaps;
+  Formula is_any_near = scalar(false, Type::b8, "grad");
+  for (const Quotient& each : quotients) {
+    numerators.push_back(each.numerator);
+    gaps.push_back(choose(each.is_used, gaps_of(values_, each.gap), INFINITY));
+    is_any_near =
+        is_any_near |
+        Term(reshape(reduce(Reduction::any, is_within(gaps.back(), near), std::nullopt, 0), {}));
+  }
+  const Formulas slopes = slopes_of(numerators, rates, is_any_near);
+
+  Formulas found;
+  for (std::size_t i = 0; i < quotients.size(); ++i) {
+    const Formula &numerator = numerators[i], &gap = gaps[i];
+    const Term is_tie = is_within(gap, tie);
+    const Formula limit =
+        slopes.empty()
+            ? zeros_like(numerator)
+            : (slopes[i] * (1 / choose(quotients[i].is_used, gaps_of(rates, quotients[i].gap), 1)))
+                  .formula;
+    // Beyond a tie the limit is taken only if it explains the numerator to within its rounding.
+    const Term allowed = choose(is_tie, scale * std::sqrt(epsilon_), scale * tie);
+    const Formula is_taken = is_within(gap, near) &
+                             call(Op::less_equal, call(Op::abs, numerator - gap * limit), allowed);
+    const Term factor = choose(is_taken, 0, choose(is_tie, NAN, 1 / choose(is_tie, 1, gap)));
+    found.push_back(numerator * factor);
+    if (slopes.empty()) continue;
+    const Formula taken = choose(is_taken, limit, 0);
+    found.back() =
+        found.back() + with_inner_rule(MatrixRule::limit, taken,
+                                       {broadcast(gap, taken->shape, "grad"), taken, is_taken});
+  }
+
+  Formula g = step_.cotangent(index_);
+  if (slopes.empty() && step_.has(index_)) {
+    // With no limits to make up for it, treating equal values differently has no derivative.
+    const Term allowed = reshape(largest_size(as_row(g)), {-1, 1}) * std::sqrt(epsilon_);
+    const Term is_uneven = is_less(allowed, call(Op::abs, g - averaged(g, sharing())));
+    g = g * choose(is_uneven, scalar(NAN, real, "grad"), 1);
+  }
+  found.push_back(g);
+  return found;
+}
+
+}  // namespace weft::detail
