@@ -5,6 +5,7 @@
 #include "weft/assemble.hpp"
 #include "weft/core/error.hpp"
 #include "weft/creation.hpp"
+#include "weft/custom_jvp.hpp"
 #include "weft/device.hpp"
 #include "weft/fft.hpp"
 #include "weft/flow.hpp"

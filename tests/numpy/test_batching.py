@@ -57,7 +57,7 @@ def subscripted(c, base, at, values):
 
 # Each has the shapes of its arguments, any of which may be unbatched.
 OF_SEVERAL = {
-    "broadcasting": (lambda c, a, b: c.op("arctan2", a, b), [(3,), (2, 1)]),
+    "broadcasting": (lambda c, a, b: c.op("atan2", a, b), [(3,), (2, 1)]),
     "concatenate": (lambda c, a, b: c.make("concatenate", [a, b], 1), [(2, 3), (2, 1)]),
     "take": (lambda c, a, i: c.make("take", a, indices(c, i, 3), 0), [(3, 2), (4, 5)]),
     "take_inner": (lambda c, a, i: c.make("take", a, indices(c, i, 3), 1), [(2, 3, 2), (4,)]),
@@ -81,7 +81,7 @@ OF_SEVERAL = {
     "conv": (conv([2, 1], [1, 0], [1, 2], 2), [(2, 4, 5, 6), (6, 2, 3, 2)]),
     "max_pool": (tool("max_pooled", [3, 3], [2, 2], [1, 1]), [(2, 2, 5, 6)]),
     "softmax": (tool("softmax", 0, False), [(3, 4)]),
-    "layer_norm": (lambda c, x, w: c.tool("normalised", x, [4], w, None, 0.01), [(3, 4), (4,)]),
+    "layer_norm": (lambda c, x, w: c.tool("normalised", x, [4], w, w, 0.01), [(3, 4), (4,)]),
     "sparse": (sparse(True), [(5,), (4, 2)]),
     "sparse_on_right": (sparse(False), [(5,), (3,)]),
     "solve": (lambda c, a, b: c.tool("solution_of", positive(c, a), b), [(2, 4, 4), (2, 4, 3)]),

@@ -1,24 +1,28 @@
-// Traces a function that has a user-defined derivative.
+// Traces a function that has a user-defined derivative. A rule for tangents is transposed into one
+// for cotangents, so the graph has only one kind.
+#include <algorithm>
 #include <utility>
 
 #include "frontend/jit/leaves.hpp"
+#include "passes/autodiff/backward.hpp"
 #include "passes/autodiff/linearity.hpp"
 #include "support/text.hpp"
+#include "weft/custom_jvp.hpp"
 
 namespace weft::detail {
 namespace {
 
-/// While it lasts, custom rules are ignored, so that a rule can call its own function.
-class NoRules {
+/// Gives one of a trace's counters another value, for a scope.
+class ScopedCount {
  public:
-  explicit NoRules(TraceRoot& root)
-      : root_(root), before_(std::exchange(root.differentiations, 0)) {}
-  NoRules(const NoRules&) = delete;
-  NoRules& operator=(const NoRules&) = delete;
-  ~NoRules() { root_.differentiations = before_; }
+  ScopedCount(int& counter, int value)
+      : counter_(counter), before_(std::exchange(counter, value)) {}
+  ScopedCount(const ScopedCount&) = delete;
+  ScopedCount& operator=(const ScopedCount&) = delete;
+  ~ScopedCount() { counter_ = before_; }
 
  private:
-  TraceRoot& root_;
+  int& counter_;
   int before_;
 };
 
@@ -32,12 +36,12 @@ Leaves parameters_for(Trace& level, const Leaves& models, Formulas& parameters) 
   return leaves;
 }
 
-void refuse_generators(const Leaves& leaves) {
+void refuse_generators(const char* name, const Leaves& leaves) {
   for (const Leaf& leaf : leaves) {
     if (leaf.generator)
-      throw TraceError(
-          "custom_vjp: its functions cannot take or give a Generator. Draw outside, and pass the "
-          "draws.");
+      throw TraceError(text(
+          "{}: its functions cannot take or give a Generator. Draw outside, and pass the draws.",
+          name));
   }
 }
 
@@ -58,19 +62,10 @@ Formulas gradients_in(Trace& level, const Leaves& given, const Leaves& arguments
   return gradients;
 }
 
-}  // namespace
-
-Tensor without_derivative(const Formula& formula) {
-  Trace* trace = Trace::current();
-  return trace == nullptr
-             ? evaluate(formula)
-             : trace->holding(trace->marked(trace->resolve(formula), true), place_of(formula));
-}
-
-Answer trace_custom(Flat& arguments, Body forward,
-                    Callback<Outcome(const Leaf*, const Answer&)> backward) {
+Answer traced_with_rule(const char* name, Flat& arguments, Body forward,
+                        Callback<Outcome(const Leaf*, const Answer&)> backward) {
   Trace& trace = *Trace::current();
-  refuse_generators(arguments.leaves);
+  refuse_generators(name, arguments.leaves);
   Formulas inputs;
   Formulas stops;
   Leaves given;
@@ -80,21 +75,22 @@ Answer trace_custom(Flat& arguments, Body forward,
         stops.emplace_back(trace.marked(inputs.emplace_back(value_of_leaf(trace, leaf)), true))));
   const Outcome outcome = forward(given.data());
   const Leaves& results = outcome.results.leaves;
-  refuse_generators(results);
+  refuse_generators(name, results);
 
   CustomRule rule{results.size(), {}};
   Formulas& parameters = rule.backward.parameters;
   Formulas cotangents;
   Trace::Imports imports;
   {
-    const NoRules plain(trace.root());
+    // Custom rules are ignored within a rule, so that it can call its own function.
+    const ScopedCount no_rules(trace.root().differentiations, 0);
     Trace level(imports);
     const Leaves own = parameters_for(level, arguments.leaves, parameters);
     const Outcome reverse =
         backward(own.data(), {parameters_for(level, results, cotangents), outcome.builder});
     if (!level.changed.empty())
-      throw TraceError("custom_vjp: its backward function changes an array that it captures.");
-    refuse_generators(reverse.results.leaves);
+      throw TraceError(text("{}: its rule changes an array that it captures.", name));
+    refuse_generators(name, reverse.results.leaves);
     rule.backward.results = gradients_in(level, reverse.results.leaves, arguments.leaves);
   }
   Formulas operands;
@@ -131,6 +127,106 @@ Answer trace_custom(Flat& arguments, Body forward,
   for (const Formula& value : trace.tape().step(key, used, make_results))
     answer.results.push_back(leaf_holding(trace, results[answer.results.size()], value));
   return answer;
+}
+
+/// The tangents among what a rule of `custom_jvp` gave, which may start with the function's value.
+Formulas tangents_in(Trace& level, const Leaves& given, const Leaves& results) {
+  refuse_generators("custom_jvp", given);
+  if (given.size() != results.size() && given.size() != 2 * results.size()) {
+    throw TraceError(
+        text("custom_jvp: the result holds {} arrays, and the rule gives {}. Return the result's "
+             "tangent, or a pair of the result and its tangent.",
+             results.size(), given.size()));
+  }
+  Formulas tangents;
+  for (const Leaf& result : results) {
+    const Leaf& tangent = given[given.size() - results.size() + tangents.size()];
+    if (shape_of_leaf(tangent) != shape_of_leaf(result)) {
+      throw ShapeError(
+          text("custom_jvp: array {} of the result has the shape {}, and its tangent {}.",
+               tangents.size() + 1, to_string(shape_of_leaf(result)),
+               to_string(shape_of_leaf(tangent))));
+    }
+    tangents.push_back(value_of_leaf(level, tangent));
+  }
+  return tangents;
+}
+
+/// Records the rule, and pulls the cotangents back through it to the arguments' tangents. The rule
+/// is linear in those, so their values do not matter.
+Outcome transposed_rule(const Leaves& arguments, const Leaves& cotangents, Body rule) {
+  Trace& level = *Trace::current();
+  Leaves given = arguments;
+  Formulas marks;
+  for (const Leaf& leaf : arguments) {
+    marks.push_back(level.marked(level.zeros(type_of_leaf(leaf), shape_of_leaf(leaf)), false));
+    given.push_back(leaf_holding(level, leaf, marks.back()));
+  }
+  const Formulas tangents = tangents_in(level, rule(given.data()).results.leaves, cotangents);
+  Formulas inputs = marks;
+  inputs.insert(inputs.end(), tangents.begin(), tangents.end());
+  for (const Leaf& leaf : cotangents) inputs.push_back(value_of_leaf(level, leaf));
+
+  const auto pull_back = [&] {
+    Formulas sources = marks, outputs, seeds;
+    std::erase_if(sources, [](const Formula& mark) { return !can_vary(mark->type); });
+    for (auto seed = inputs.end() - std::ssize(tangents); const Formula& tangent : tangents) {
+      const Formula& cotangent = *seed++;
+      if (!can_vary(cotangent->type)) continue;
+      outputs.push_back(convert(tangent, cotangent->type));
+      seeds.push_back(cotangent);
+    }
+    if (!is_linear(outputs, sources)) {
+      throw TraceError(
+          "custom_jvp: its rule must be linear in the tangents, and must not compare them. If it "
+          "passes them to an iterative solver, give that solver a custom_vjp.");
+    }
+    const Formulas found = backward(outputs, seeds, sources, {});
+    Formulas gradients;
+    for (auto next = found.begin(); const Formula& mark : marks)
+      gradients.push_back(can_vary(mark->type) ? *next++ : zeros_like(mark));
+    return gradients;
+  };
+  level.tape().depend_on_literals();
+  const TraceTape::Key key(TraceTape::Step::transposed_rule, marks.size());
+  Outcome outcome;
+  for (const Formula& value : level.tape().step(key, inputs, pull_back)) {
+    Leaves& gradients = outcome.results.leaves;
+    gradients.push_back(leaf_holding(level, arguments[gradients.size()], value));
+  }
+  return outcome;
+}
+
+}  // namespace
+
+Tensor without_derivative(const Formula& formula) {
+  Trace* trace = Trace::current();
+  return trace == nullptr
+             ? evaluate(formula)
+             : trace->holding(trace->marked(trace->resolve(formula), true), place_of(formula));
+}
+
+Answer trace_custom(Flat& arguments, Body forward,
+                    Callback<Outcome(const Leaf*, const Answer&)> backward) {
+  return traced_with_rule("custom_vjp", arguments, forward, backward);
+}
+
+// Each order of derivative needs one more rule within a rule. That ends the recursion of a rule
+// that calls its own function.
+bool needs_jvp_rule() noexcept {
+  const Trace* trace = Trace::current();
+  return trace != nullptr && trace->root().differentiations > trace->root().open_jvp_rules;
+}
+
+Answer trace_custom_jvp(Flat& arguments, Body forward, Body rule) {
+  TraceRoot& root = Trace::current()->root();
+  const int order = root.differentiations;
+  const auto reverse = [&](const Leaf* own, const Answer& cotangent) {
+    const ScopedCount with_rules(root.differentiations, order);
+    const ScopedCount open(root.open_jvp_rules, root.open_jvp_rules + 1);
+    return transposed_rule({own, own + arguments.leaves.size()}, cotangent.results, rule);
+  };
+  return traced_with_rule("custom_jvp", arguments, forward, reverse);
 }
 
 }  // namespace weft::detail

@@ -35,6 +35,7 @@ class TraceTape {
     gradient,
     tangent,
     custom_rule,
+    transposed_rule,
     batch,
     jacobian,
   };

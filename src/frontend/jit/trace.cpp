@@ -121,7 +121,7 @@ bool is_tracing() noexcept { return innermost != nullptr; }
 bool is_differentiating() noexcept {
   return innermost != nullptr && innermost->root().differentiations > 0;
 }
-bool is_batching() noexcept { return innermost != nullptr && innermost->root().batchings > 0; }
+bool is_batching() noexcept { return innermost != nullptr && innermost->root().replicas > 0; }
 
 Trace& Trace::outermost() { return outer_ == nullptr ? *this : outer_->outermost(); }
 bool Trace::knows(std::uint64_t level) const {

@@ -107,7 +107,8 @@ struct TraceRoot {
   bool needs_rerun = false;
   int differentiations = 0;
   int open_jvp_rules = 0;  ///< the rules of `custom_jvp` that are being recorded
-  int batchings = 0;       ///< the calls of `vmap` and `jacobian` that are being recorded
+  /// How many replicas will run what is being recorded. It is 0 outside `vmap` and `jacobian`.
+  std::int64_t replicas = 0;
   std::uint64_t prints = 0;
   /// An exception left a body, which is therefore only partly recorded.
   bool has_broken_body = false;
@@ -116,13 +117,16 @@ struct TraceRoot {
 /// While it lasts, what is recorded will be batched.
 class Batching {
  public:
-  explicit Batching(TraceRoot& root) : root_(root) { ++root_.batchings; }
+  Batching(TraceRoot& root, std::int64_t count) : root_(root), before_(root.replicas) {
+    root.replicas = std::max<std::int64_t>(before_, 1) * std::max<std::int64_t>(count, 1);
+  }
   Batching(const Batching&) = delete;
   Batching& operator=(const Batching&) = delete;
-  ~Batching() { --root_.batchings; }
+  ~Batching() { root_.replicas = before_; }
 
  private:
   TraceRoot& root_;
+  std::int64_t before_;
 };
 /// Operations may then record a form that suits a batch better than one replica.
 bool is_batching() noexcept;

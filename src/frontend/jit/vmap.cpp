@@ -120,7 +120,7 @@ class BatchTracer {
     Trace::Imports imports;
     Outcome outcome;
     {
-      const Batching scope(outer_.root());
+      const Batching scope(outer_.root(), count_);
       Trace level(imports);
       const Leaves given = leaves_for_replica(level);
       outcome = body(given.data());

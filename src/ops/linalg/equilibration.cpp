@@ -3,8 +3,10 @@
 
 #include <bit>
 #include <cfloat>
+#include <variant>
 
-#include "graph/term.hpp"
+#include "frontend/jit/trace.hpp"
+#include "ops/op.hpp"
 
 namespace weft::detail {
 namespace {
@@ -33,6 +35,23 @@ Formula rough_sizes(const Formula& x) {
 Formula largest_along(const Formula& a, int axis) {
   return reduce(Reduction::max, rough_sizes(a), Axes{axis}, 0);
 }
+
+/// (headroom, matrices): the headroom itself. Replicas of `vmap` that share the matrices get the
+/// least of theirs, as the columns of one right-hand side do, and so share the factors too.
+class HeadroomOp final : public OpDefWith<std::monostate> {
+ public:
+  using OpDefWith::OpDefWith;
+
+  const char* name() const override { return "solve"; }
+  Inferred infer(std::span<const Formula> in) const override { return {in[0]->type, in[0]->shape}; }
+  Formula decompose(const Formula& node) const override { return node->operands[0]; }
+  Formulas batch(const BatchStep& step) const override {
+    Formula headroom = step.batched(0);
+    if (!step.is_batched[1])
+      headroom = reshape(reduce(Reduction::min, headroom, Axes{0}, 0), step.node->shape);
+    return {make_op<HeadroomOp>({}, {headroom, step.operands[1]})};
+  }
+};
 
 }  // namespace
 
@@ -94,8 +113,9 @@ Equilibrated for_elimination(const Formula& a, bool scales_rows, const Formula& 
         call(Op::maximum, top + (range.lowest + range.digits), range.lowest + range.digits);
     scaled.rows = call(Op::maximum, min_exponent - binary_exponents(sizes), 0);
     if (sides && count_of(sides->shape) > 0) {
-      const Term headroom =
+      Formula headroom =
           range.highest - reciprocal_bits - binary_exponents(largest_along(sides, 2));
+      if (is_batching()) headroom = make_op<HeadroomOp>({}, {headroom, a});
       scaled.rows = clamped(headroom, 0, scaled.rows);
     }
     scaled.matrices = scaled.with_scaled_rows(a);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "frontend/jit/trace.hpp"
 #include "ops/matmul/contraction.hpp"
 
 namespace weft::detail {
@@ -132,8 +133,8 @@ class ProductOp final : public ContractionOp<ProductOptions> {
   }
   Formula select_implementation(const Formula& node, Device device) const override {
     const Formula &a = node->operands[0], &b = node->operands[1];
-    if (!device.is_cpu() &&
-        shorter_side(a->shape, b->shape) * a->shape.back() <= max_untiled_elements)
+    const std::int64_t shorter = shorter_side(a->shape, b->shape);
+    if (shorter == 1 || (!device.is_cpu() && shorter * a->shape.back() <= max_untiled_elements))
       return decompose(node);
     if (Formula product = thin_masked_product(a, b, *this)) return product;
     const bool by_library = kind_of(node->type) >= Kind::floating &&
@@ -190,6 +191,13 @@ Formula matrix_product(Formula a, Formula b, const ProductOptions& options) {
   const std::int64_t rows = shape[shape.size() - 2], depth = a->shape.back(),
                      columns = shape.back();
   const std::int64_t count = count_of(batch_of(shape));
+  const auto as_op = [&] {
+    return make_op<ProductOp>(options, {with_rank(a, shape.rank()), with_rank(b, shape.rank())});
+  };
+  // The vectors of many replicas make a matrix, so the product must still be known as one.
+  if (is_batching() && shorter_side(a->shape, b->shape) == 1 && count > 0 &&
+      std::min(depth, std::max(rows, columns)) > max_unrolled_depth)
+    return as_op();
   // A product with a vector is memory-bound on every device, so a plain formula is as fast.
   if (std::min(shorter_side(a->shape, b->shape), depth) <= 1 || count == 0 ||
       std::max({rows, depth, columns}) > INT32_MAX / (a->type == b->type ? 1 : 2))
@@ -205,7 +213,7 @@ Formula matrix_product(Formula a, Formula b, const ProductOptions& options) {
     return reshape(
         matrix_product(reshape(b, {count, depth}), swapped(reshape(a, {rows, depth})), options),
         shape);
-  return make_op<ProductOp>(options, {with_rank(a, shape.rank()), with_rank(b, shape.rank())});
+  return as_op();
 }
 
 }  // namespace weft::detail

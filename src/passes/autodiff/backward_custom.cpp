@@ -72,8 +72,8 @@ Cotangents through_custom(const BackwardStep& step, const Cotangents& cotangents
   const auto results = static_cast<std::ptrdiff_t>(rule.results);
   if (std::count(step.varies.begin(), step.varies.begin() + results, true) > 0) {
     throw TraceError(
-        "custom_vjp: its function captures an array that is being differentiated. Pass that array "
-        "as an argument.");
+        "custom_jvp or custom_vjp: its function captures an array that is being differentiated. "
+        "Pass that array as an argument.");
   }
   Formulas arguments(operands.begin() + results, operands.end());
   std::vector<Region> live;
