@@ -6,7 +6,19 @@
 
 #pragma GCC visibility push(default)
 namespace weft {
+
+struct GradOptions {
+  /// The bytes that loops may store for the backward pass. A loop that needs more recomputes. By
+  /// default it is a quarter of the device's memory, or of its limit.
+  std::optional<std::int64_t> memory = {};
+};
+
 namespace detail {
+
+/// The result of a function that `grad` takes: the loss, or a tuple that starts with it.
+template <class Result>
+concept HasLoss = ArrayLike<Result> ||
+    (TupleLike<Result>&& ArrayLike<std::remove_cvref_t<std::tuple_element_t<0, Result>>>);
 
 template <class X>
 constexpr void require_variable() {
@@ -28,15 +40,17 @@ std::shared_ptr<TraceCache> cache_for(const char* operation, const char* file, i
 }
 
 template <bool WithValue, class Function, class X, class... Rest>
-auto differentiated(TraceCache& cache, const Function& function, const X& x, Rest&... rest) {
+auto differentiated(TraceCache& cache, const GradOptions& options, const Function& function,
+                    const X& x, Rest&... rest) {
   require_variable<X>();
   const auto of_first = [&](X& first) { return function(first, rest...); };
   using Result = ResultOf<decltype(of_first), X>;
-  static_assert(
-      ArrayLike<Result>,
-      "weft: grad takes a function that gives one number, as an array; for others see vjp");
+  static_assert(HasLoss<Result>,
+                "weft: grad takes a function that gives one number, as an array, or a tuple that "
+                "starts with one; for others see vjp");
   Dissected<X> dissected(const_cast<X&>(x));
-  const Derivative found = gradient_of(cache, dissected.flat, dissected.body(of_first), WithValue);
+  const Derivative found =
+      gradient_of(cache, dissected.flat, dissected.body(of_first), WithValue, options.memory);
   auto gradient = built(derivative_builder(x), found.leaves);
   if constexpr (WithValue)
     return std::pair(answer_as<Result>(found.value, found.value.results), std::move(gradient));
@@ -46,22 +60,24 @@ auto differentiated(TraceCache& cache, const Function& function, const X& x, Res
 }  // namespace detail
 
 /// Returns a function that gives the gradient of a real result with respect to the first argument,
-/// in that argument's type. Like `jit`, it records at each call and compiles new recordings.
+/// in that argument's type. Like `jit`, it records at each call and compiles new recordings. If
+/// the function returns a tuple, its first part is differentiated.
 template <class Function>
-[[nodiscard]] auto grad(Function function, const char* file = __builtin_FILE(),
-                        int line = __builtin_LINE()) {
-  return [function, cache = detail::cache_for<Function>("grad", file, line)](const auto& x,
-                                                                             auto&&... rest) {
-    return detail::differentiated<false>(*cache, function, x, rest...);
+[[nodiscard]] auto grad(Function function, GradOptions options = {},
+                        const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  return [function, options, cache = detail::cache_for<Function>("grad", file, line)](
+             const auto& x, auto&&... rest) {
+    return detail::differentiated<false>(*cache, options, function, x, rest...);
   };
 }
-/// Like `grad`, but the returned function gives a pair of the value and the gradient.
+/// Like `grad`, but the returned function gives a pair of the whole result and the gradient.
 template <class Function>
-[[nodiscard]] auto value_and_grad(Function function, const char* file = __builtin_FILE(),
+[[nodiscard]] auto value_and_grad(Function function, GradOptions options = {},
+                                  const char* file = __builtin_FILE(),
                                   int line = __builtin_LINE()) {
-  return [function, cache = detail::cache_for<Function>("value_and_grad", file, line)](
+  return [function, options, cache = detail::cache_for<Function>("value_and_grad", file, line)](
              const auto& x, auto&&... rest) {
-    return detail::differentiated<true>(*cache, function, x, rest...);
+    return detail::differentiated<true>(*cache, options, function, x, rest...);
   };
 }
 
@@ -83,12 +99,13 @@ template <class Function, class X, class Direction>
 /// Returns `function(x)` and its pullback, which maps a tree like the result to a tree like `x`.
 /// The pullback keeps a copy of all that the function read, and may be called many times.
 template <class Function, class X>
-[[nodiscard]] auto vjp(Function&& function, const X& x, const char* file = __builtin_FILE(),
-                       int line = __builtin_LINE()) {
+[[nodiscard]] auto vjp(Function&& function, const X& x, GradOptions options = {},
+                       const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
   detail::require_variable<X>();
   detail::Dissected<X> dissected(const_cast<X&>(x));
-  const detail::Derivative found = detail::forward_pass_of(
-      *detail::cache_for<Function>("vjp", file, line), dissected.flat, dissected.body(function));
+  const detail::Derivative found =
+      detail::forward_pass_of(*detail::cache_for<Function>("vjp", file, line), dissected.flat,
+                              dissected.body(function), options.memory);
   const auto pullback = [pass = found.pass,
                          build = detail::derivative_builder(x)](const auto& cotangent) {
     return detail::built(build, detail::pulled_back(*pass, detail::Dissected(cotangent).flat));

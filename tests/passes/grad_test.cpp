@@ -283,12 +283,6 @@ TEST(Grad, RefusesWhereThereIsNoDerivative) {
                  "as a later argument");
 
   refused(
-      [](Array<double> a) {
-        while_loop([&] { return a(0) < 9; }, [&] { a *= 2; });
-        return sum(a);
-      },
-      "Use repeat_n");
-  refused(
       [](const Array<double>& a) {
         return sum(custom_vjp([&](const Array<double>& b) { return a * b; },
                               [](const auto& /*b*/, const auto& g) { return g; })(a));

@@ -117,9 +117,11 @@ struct Derivative {
   Leaves leaves;  ///< a gradient or a tangent
   std::shared_ptr<const ForwardPass> pass;
 };
-Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value);
+Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value,
+                       std::optional<std::int64_t> memory);
 Derivative tangent_of(TraceCache& cache, Flat& x, const Flat& direction, Body body);
-Derivative forward_pass_of(TraceCache& cache, Flat& x, Body body);
+Derivative forward_pass_of(TraceCache& cache, Flat& x, Body body,
+                           std::optional<std::int64_t> memory);
 Leaves pulled_back(const ForwardPass& pass, const Flat& cotangent);
 
 }  // namespace weft::detail

@@ -194,6 +194,11 @@ void Pool::set_limit(std::uint64_t bytes) {
   while (cached_ > minus(bytes, used_)) drop_oldest();
 }
 
+std::uint64_t Pool::limit() {
+  const std::lock_guard lock(mutex_);
+  return limit_.value_or(driver_.info().total_memory);
+}
+
 MemoryInfo Pool::info() {
   const std::lock_guard lock(mutex_);
   const std::uint64_t total = driver_.info().total_memory;

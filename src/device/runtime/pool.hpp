@@ -36,6 +36,8 @@ class Pool {
   void add_cache(std::function<bool()> drop_one);
 
   MemoryInfo info();
+  /// The device's memory, unless a limit was set.
+  std::uint64_t limit();
   void set_limit(std::uint64_t bytes);
   /// Returns to the driver all idle blocks, and all blocks that the caches can release.
   void drop_idle();

@@ -1,11 +1,13 @@
 // grad, jvp and vjp. Each adds to the current trace, or if there is none, makes one for the call.
 #include <unordered_set>
 
+#include "device/runtime/context.hpp"
 #include "frontend/jit/call_binding.hpp"
 #include "frontend/jit/leaves.hpp"
 #include "frontend/jit/trace_cache.hpp"
 #include "graph/indexing.hpp"
-#include "passes/autodiff/backward.hpp"
+#include "passes/autodiff/bodies.hpp"
+#include "passes/autodiff/forward.hpp"
 #include "passes/autodiff/linearity.hpp"
 #include "support/tally.hpp"
 #include "support/text.hpp"
@@ -25,6 +27,7 @@ struct ForwardPass {
   Leaves saved = {};
   std::string argument_keys = {}, result_keys = {};
   std::string plain_results = {};
+  std::int64_t memory = 0;  ///< the budget of a pullback
 };
 
 namespace {
@@ -155,14 +158,21 @@ void add_leaves(Trace& trace, const Leaves& models, const Formulas& values, Leav
     leaves.push_back(values[i] ? leaf_holding(trace, models[i], values[i]) : models[i]);
 }
 
-/// A leaf that is not floating gets a copy of its value, as a plain member does.
-Formulas gradients(const Formulas& outputs, const Formulas& cotangents, Formulas marks) {
-  const Formulas found = backward(outputs, cotangents, those_that_vary(marks), {});
+/// Returns the values, taken from the forward passes that the gradient runs, and then a gradient
+/// for each mark. A leaf that is not floating gets a copy of its value, as a plain member does.
+Formulas gradients(const Formulas& outputs, const Formulas& cotangents, Formulas marks,
+                   std::int64_t memory, const Formulas& values = {}) {
+  Replacements replacements;
+  const Formulas found = replacements.applied_to(
+      listed(values, backward(outputs, cotangents, those_that_vary(marks),
+                              {.memory = memory, .replacements = &replacements})),
+      those_that_vary(cotangents));
   auto next = found.begin();
+  const Formulas first = next_formulas(next, values.size());
   for (Formula& mark : marks) {
     if (mark) mark = can_vary(mark->type) ? *next++ : mark->operands[0];
   }
-  return marks;
+  return listed(first, marks);
 }
 
 /// Checks a tangent or cotangent against the models, and returns its values. Those of leaves that
@@ -225,51 +235,49 @@ Formulas roots_of(const ForwardPass& pass) {
 }
 
 /// A step of the trace's tape that differentiates what the function computed.
-Formulas derivative_step(Trace& trace, TraceTape::Step step, const ForwardPass& pass,
-                         Formulas seeds, Callback<Formulas()> make) {
-  const TraceTape::Key key(step, seeds.size(), pass.marks.size());
+Formulas derivative_step(Trace& trace, TraceTape::Key key, const ForwardPass& pass, Formulas seeds,
+                         Callback<Formulas()> make) {
+  key.add(seeds.size(), pass.marks.size());
   seeds.insert(seeds.end(), pass.marks.begin(), pass.marks.end());
   seeds.insert(seeds.end(), pass.outputs.begin(), pass.outputs.end());
   trace.tape().depend_on_literals();
   return trace.tape().step(key, seeds, make);
 }
 
-/// Elements with no pattern. Most pullbacks ignore the cotangent at which they are transposed, but
-/// that of `eigh` or `svd` looks at it to tell whether the function depends on a choice of basis.
-Formula irregular_like(const Formula& model, std::size_t number) {
-  if (!can_vary(model->type)) return zeros_like(model);
-  const Term at = reshape(convert(iota(count_of(model->shape)), Type::f64), model->shape);
-  Term phase = call(Op::square, at + static_cast<double>(number + 1) / 7);
-  return apply_linear({zeros_like(model)}, [&](const Formulas& field) {
-    phase = phase * 1.5;
-    const Type type = field[0]->type;
-    return convert(is_complex(type)
-                       ? call(Op::make_complex, call(Op::sin, phase), call(Op::cos, phase))
-                       : call(Op::sin, phase),
-                   type);
-  });
-}
-
-// The pullback is linear, and its own pullback is the derivative.
+/// The outputs, and then their tangents.
 Formulas tangents_of(const ForwardPass& pass, const Formulas& direction) {
-  Formulas seeds;
-  for (const Formula& y : pass.outputs)
-    seeds.push_back(plain_node(node::Mark{}, y->type, y->shape, {irregular_like(y, seeds.size())}));
   if (has_nonlinear_rule(pass.outputs))
     throw TraceError(
         "jvp: it needs the backward function of each custom_vjp to be linear in the cotangent, "
         "and one is not. Use vjp or grad.");
-  // `where` drops the tangent that it does not choose, so the pullback needs no masks. Its
-  // transpose does, to avoid multiplying a zero tangent by an infinite slope, as in
-  // `sqrt(maximum(x, 0))`.
-  const Formulas pulled =
-      backward(pass.outputs, seeds, those_that_vary(pass.marks), {Sweep::Guards::nothing});
-  return backward(pulled, those_that_vary(direction), seeds, {Sweep::Guards::elementwise_slopes});
+  Cotangents given;
+  for (const Formula& value : those_that_vary(direction)) given.push_back({value});
+  Replacements replacements;
+  const Cotangents found = forward(pass.outputs, those_that_vary(pass.marks), given, Hazard::none,
+                                   {.replacements = &replacements});
+  Formulas all = pass.outputs;
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const Formula& y = pass.outputs[i];
+    all.push_back(found[i].value ? convert(found[i].value, y->type) : zeros_like(y));
+  }
+  return replacements.applied_to(all, those_that_vary(direction));
+}
+
+/// The budget that was asked for, or else a share of the memory of the device that the trace uses.
+std::int64_t memory_budget(Trace& trace, const char* name, std::optional<std::int64_t> memory) {
+  constexpr std::uint64_t default_divisor = 4;
+  if (memory && *memory < 0)
+    throw Error(text("{}: the memory is a number of bytes, and is {}.", name, *memory));
+  if (memory) return *memory;
+  const std::vector<Device>& devices = trace.root().devices;
+  Context& context = context_of(devices.empty() ? default_device() : devices.front());
+  return static_cast<std::int64_t>(context.pool().limit() / default_divisor);
 }
 
 }  // namespace
 
-Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value) {
+Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value,
+                       std::optional<std::int64_t> memory) {
   const Computed made = computed("grad", cache, [&](Trace& trace) {
     const auto own = std::make_shared<ForwardPass>(run_forward("grad", trace, x, body));
     const ForwardPass& pass = *own;
@@ -280,12 +288,15 @@ Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value) {
                "{}. Sum it, or use vjp.",
                name_of(y->type), to_string(y->shape)));
     }
-    Leaves leaves;
-    if (with_value) add_leaves(trace, pass.result, pass.outputs, leaves);
-    const Formulas found = derivative_step(trace, TraceTape::Step::gradient, pass, {}, [&] {
-      return gradients({y}, {broadcast(scalar(1, y->type, "grad"), y->shape, "grad")}, pass.marks);
+    const std::int64_t budget = memory_budget(trace, "grad", memory);
+    const TraceTape::Key key(TraceTape::Step::gradient, budget, with_value);
+    const Formulas found = derivative_step(trace, key, pass, {}, [&] {
+      return gradients({y}, {broadcast(scalar(1, y->type, "grad"), y->shape, "grad")}, pass.marks,
+                       budget, with_value ? pass.outputs : Formulas());
     });
-    add_leaves(trace, pass.argument, found, leaves);
+    Leaves leaves;
+    if (with_value) add_leaves(trace, pass.result, found, leaves);
+    add_leaves(trace, pass.argument, {found.end() - std::ssize(pass.marks), found.end()}, leaves);
     return Computed{leaves, own};
   });
   return split(made, with_value);
@@ -297,21 +308,23 @@ Derivative tangent_of(TraceCache& cache, Flat& x, const Flat& direction, Body bo
     const ForwardPass& pass = *own;
     const Formulas seeds =
         seeds_in(trace, direction, pass.argument, pass.argument_keys, "jvp", "direction");
-    const Formulas tangents = derivative_step(trace, TraceTape::Step::tangent, pass, seeds,
-                                              [&] { return tangents_of(pass, seeds); });
+    const Formulas found = derivative_step(trace, TraceTape::Key(TraceTape::Step::tangent), pass,
+                                           seeds, [&] { return tangents_of(pass, seeds); });
     Leaves leaves;
-    add_leaves(trace, pass.result, pass.outputs, leaves);
-    add_leaves(trace, pass.result, tangents, leaves);
+    add_leaves(trace, pass.result, found, leaves);
+    add_leaves(trace, pass.result, {found.begin() + std::ssize(pass.outputs), found.end()}, leaves);
     return Computed{leaves, own};
   });
   return split(made, true);
 }
 
-Derivative forward_pass_of(TraceCache& cache, Flat& x, Body body) {
+Derivative forward_pass_of(TraceCache& cache, Flat& x, Body body,
+                           std::optional<std::int64_t> memory) {
   const Computed made = computed("vjp", cache, [&](Trace& trace) {
     // The pullback keeps nodes of the graph, which must not change afterwards.
     trace.tape().retire();
     const auto pass = std::make_shared<ForwardPass>(run_forward("vjp", trace, x, body));
+    pass->memory = memory_budget(trace, "vjp", memory);
     pass->frontier = frontier_of(roots_of(*pass), pass->marks);
     Leaves leaves;
     add_leaves(trace, pass->result, pass->outputs, leaves);
@@ -342,7 +355,7 @@ Leaves pulled_back(const ForwardPass& pass, const Flat& cotangent) {
         trace, pass.argument,
         gradients(outputs,
                   seeds_in(trace, cotangent, pass.result, pass.result_keys, "vjp", "cotangent"),
-                  marks),
+                  marks, pass.memory),
         leaves);
     return Computed{leaves, nullptr};
   });

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/op_def.hpp"
+#include "passes/autodiff/bodies.hpp"
 #include "support/float_mode.hpp"
 #include "support/text.hpp"
 #include "weft/detail/formula.hpp"
@@ -25,14 +26,22 @@ class CotangentSum {
     first_.live.add(more.live);
   }
 
+  /// These are added last, in place.
+  void add_at(const SparseAccess& read, Cotangent more) {
+    of_reads_.emplace_back(&read, std::move(more));
+  }
+
   Cotangent total() const {
-    if (total_.empty()) return first_;
-    return {finish_sum(total_, first_.value->type), first_.live};
+    Cotangent sum = first_;
+    if (!total_.empty()) sum.value = finish_sum(total_, first_.value->type);
+    for (const auto& [read, more] : of_reads_) sum = written_at(*read, sum, more);
+    return sum;
   }
 
  private:
   Cotangent first_;  ///< with the liveness of all
   Formulas total_;   ///< empty until there is a second
+  std::vector<std::pair<const SparseAccess*, Cotangent>> of_reads_;
 };
 
 /// The worst hazard that the cotangent of each varying node will meet, at the node or further back.
@@ -153,13 +162,30 @@ Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const
 
   // A multi-output node has a cotangent for each result.
   ByNode<std::vector<CotangentSum>> known;
-  const auto give = [&](const Formula& node, Cotangent cotangent, std::size_t index = 0) {
+  const SparseAccesses none;
+  const SparseAccesses& sparse = sweep.body != nullptr ? sweep.body->accesses : none;
+  const auto give = [&](Formula node, Cotangent cotangent, std::size_t index = 0) {
     if (!cotangent.value || cotangent.live.is_dead() || !varies(node)) return;
     if (hazard_at(node) == Hazard::none) cotangent.live = {};
+    if (const auto version = sparse.versions.find(node.get()); version != sparse.versions.end()) {
+      node = version->second;
+      cotangent = reshaped(cotangent, node->shape);
+    }
     std::vector<CotangentSum>& sums = known[node.get()];
     sums.resize(std::max(sums.size(), index + 1));
     sums[index].add(std::move(cotangent));
   };
+  const auto take_earlier = [&](const Formula& node) -> Cotangent {
+    const auto version = sparse.versions.find(node.get());
+    if (version == sparse.versions.end() || !known.contains(version->second.get())) return {};
+    return reshaped(known.extract(version->second.get()).mapped()[0].total(), node->shape);
+  };
+  // The residuals of all loops are held at the same time.
+  Sweep shared = sweep;
+  shared.memory /= std::max<std::int64_t>(1, std::ranges::count_if(order, [&](const Formula& it) {
+                                            return varies(it) && holds_loop(*it);
+                                          }));
+
   for (std::size_t i = 0; i < outputs.size(); ++i) give(outputs[i], cotangents[i]);
   for (auto each = order.rbegin(); each != order.rend(); ++each) {
     const Formula& node = *each;
@@ -171,8 +197,25 @@ Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const
       give(node->operands[0], std::move(totals[0]), picked->index);
       continue;
     }
-    BackwardStep step{node, {}, {}, sweep};
+    if (const auto read = sparse.reads.find(node.get()); read != sparse.reads.end()) {
+      std::vector<CotangentSum>& sums = known[read->second.whole.get()];
+      sums.resize(1);
+      sums[0].add_at(read->second, std::move(totals[0]));
+      continue;
+    }
+    if (const auto write = sparse.writes.find(node.get()); write != sparse.writes.end()) {
+      const SparseAccess& access = write->second;
+      give(access.values, read_at(access, totals[0], access.values->shape));
+      give(access.whole, written_at(access, totals[0], {}));
+      continue;
+    }
+    const auto* control = node->as<node::Control>();
+    BackwardStep step{node, {}, {}, control != nullptr ? shared : sweep};
     for (const Formula& operand : node->operands) {
+      if (control != nullptr) {
+        const bool is_read = step.earlier.size() >= control->flow->carried;
+        step.earlier.push_back(is_read ? take_earlier(operand) : Cotangent{});
+      }
       step.varies.push_back(varies(operand));
       step.beyond.push_back(hazard_at(operand));
     }

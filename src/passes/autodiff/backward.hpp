@@ -41,12 +41,19 @@ struct Cotangent {
 };
 using Cotangents = std::vector<Cotangent>;
 
+struct BodyFacts;
+class Replacements;
+
 struct Sweep {
   /// The slopes that must be masked at dead elements. Forward mode needs fewer than the default.
   enum class Guards : std::uint8_t { nothing, elementwise_slopes, all_slopes };
   Guards guards = Guards::all_slopes;
   /// The bytes that the derivative of one loop or kernel may store in order to run it in reverse.
   std::int64_t memory = std::int64_t{1} << 30;
+  /// Null outside the bodies of control flow.
+  const BodyFacts* body = nullptr;
+  /// If set, the rules note here each forward pass that can take the place of the original.
+  Replacements* replacements = nullptr;
 
   /// As `hazard_of`, but `none` for the slopes that this sweep does not guard.
   Hazard hazard(const Node& node, std::size_t operand) const;
@@ -68,12 +75,17 @@ struct BackwardStep {
   /// The hazard that each operand's cotangent will meet. With none, its liveness is not needed.
   std::vector<Hazard> beyond;
   const Sweep& sweep;
+  /// For control flow, by operand: what other users have given a sparse array that it only reads.
+  /// The rule adds to that in place, and gives the total.
+  Cotangents earlier = {};
 };
 Cotangents through_array_node(const BackwardStep& step, const Cotangent& cotangent);
 /// For a Scan or a Recurrence.
 Cotangents through_scan(const BackwardStep& step, const Cotangent& cotangent);
 /// `cotangents` are those of the node's results, as far as the last that has one.
 Cotangents through_multi_output(const BackwardStep& step, Cotangents cotangents);
+Cotangents through_loop(const BackwardStep& step, Cotangents cotangents);
+Cotangents through_branches(const BackwardStep& step, Cotangents cotangents);
 Cotangents through_custom(const BackwardStep& step, const Cotangents& cotangents);
 
 }  // namespace weft::detail

@@ -50,12 +50,14 @@ void Liveness::add(const Liveness& more) {
 MaskPorts::MaskPorts(Type type, Shape shape, const std::vector<Liveness>& cases)
     : type_(type), shape_(std::move(shape)) {
   if (count_of(shape_) == 0) return;
-  std::set<std::pair<int, int>> ranges;
+  // The ports do not overlap, so that each mask can be updated by itself.
+  std::set<int> edges;
   for (const Liveness& live : cases) {
     for (const Liveness::Part& part : live.parts_of(type_, shape_))
-      ranges.emplace(part.begin, part.end);
+      edges.insert({part.begin, part.end});
   }
-  for (const auto& [begin, end] : ranges) {
+  for (auto edge = edges.begin(); edge != edges.end() && *edge != *edges.rbegin(); ++edge) {
+    const int begin = *edge, end = *std::next(edge);
     Port& port = ports_.emplace_back(Port{begin, end, std::nullopt, true});
     for (const Liveness& live : cases) {
       const Region region = live.region(shape_, begin, end);
