@@ -23,10 +23,10 @@ inline Array<double> interpolated(const Sphere& sphere, const Fields& field,
   });
 }
 
-/// An orthographic view from above 55 degrees north, as red, green, blue and opacity. Values of 1
+/// An orthographic view from above 65 degrees north, as red, green, blue and opacity. Values of 1
 /// are deep red, and values of -1 deep blue.
 inline Array<double> globe(const Sphere& sphere, const Fields& field, double longitude, int size) {
-  const double sine = std::sin(55 * pi / 180), cosine = std::cos(55 * pi / 180);
+  const double sine = std::sin(65 * pi / 180), cosine = std::cos(65 * pi / 180);
   const Array<double> x = linspace(-1.04, 1.04, size), y = -x(all(), newaxis);
   const Array<double> r = hypot(x, y), z = sqrt(maximum(1 - r * r, 0));
   const Array<double> value = interpolated(sphere, field, asin(clip(z * sine + y * cosine, -1, 1)),

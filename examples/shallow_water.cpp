@@ -23,7 +23,7 @@ void write(const ShallowWater& model, const std::vector<Spectra>& states, const 
   std::vector<Array<double>> globes;
   for (const Spectra& state : states) {
     const auto [u, v, zeta, h] = model.on_grid(state);
-    globes.push_back(globe(model.sphere, zeta / 1e-4, 0, 400));
+    globes.push_back(globe(model.sphere, zeta / 1e-4, 0.4 * pi, 400));
   }
   write_picture(name + ".png", concatenate(globes, 2));
   save(name + ".npy", stack(states));

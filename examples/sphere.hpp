@@ -46,7 +46,8 @@ inline std::vector<Ring> octahedral_rings(int count) {
     double mu = std::cos(pi * (j + 0.75) / (count + 0.5)), squares = 0;
     for (int round = 0; round < 5; ++round) {
       const std::vector<double> p = legendre(0, count, mu);
-      mu -= p[count] * (1 - mu * mu) / ((2 * count + 1) * epsilon(0, count) * p[count - 1]);
+      const double below = (2 * count + 1) * epsilon(0, count) * p[count - 1];
+      mu -= p[count] * (1 - mu * mu) / (below - count * mu * p[count]);
     }
     for (const double p : legendre(0, count - 1, mu)) squares += p * p;
     rings.push_back({mu, 1 / squares, 20 + 4 * std::min(j, count - 1 - j)});
