@@ -108,13 +108,14 @@ void run_on_device(const ControlBlock& block, ControlState& state, const Array<s
   }
 }
 
+unsigned long control_setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::strtoul(value, nullptr, 10) : 1;
+}
+
 TEST(RandomControl, AgreesWithTheHostAtEverySize) {
-  const auto setting = [](const char* name) {
-    const char* value = std::getenv(name);
-    return value != nullptr ? std::strtoul(value, nullptr, 10) : 1;
-  };
-  for (unsigned long round = 0; round < setting("WEFT_TEST_ROUNDS"); ++round) {
-    std::mt19937 random(setting("WEFT_TEST_SEED") + 1000 * round);
+  for (unsigned long round = 0; round < control_setting("WEFT_TEST_ROUNDS"); ++round) {
+    std::mt19937 random(control_setting("WEFT_TEST_SEED") + 1000 * round);
     const ControlBlock block = random_control_block(random, 0, 80);
     auto traced =
         jit([&](ControlState& state) { run_on_device(block, state, zeros<std::int64_t>({})); });
@@ -131,6 +132,27 @@ TEST(RandomControl, AgreesWithTheHostAtEverySize) {
           ASSERT_TRUE(state[i].to_vector() == expected[i])
               << "round " << round << ", size " << size;
       }
+    }
+  }
+}
+
+TEST(RandomControl, AgreesWithTheHostUnderVmap) {
+  constexpr std::int64_t replicas = 5, size = 7;
+  for (unsigned long round = 0; round < 2 * control_setting("WEFT_TEST_ROUNDS"); ++round) {
+    std::mt19937 random(control_setting("WEFT_TEST_SEED") + 1000 * round);
+    const ControlBlock block = random_control_block(random, 0, 40);
+    ControlState state;
+    for (Array<std::int64_t>& part : state)
+      part = array(listed(replicas * size, [&](int) -> std::int64_t { return random() % 1000; }),
+                   {replicas, size});
+    const ControlState before = state;
+    vmap([&](ControlState& own) { run_on_device(block, own, zeros<std::int64_t>({})); })(state);
+    for (std::int64_t replica = 0; replica < replicas; ++replica) {
+      std::vector<std::vector<std::int64_t>> expected;
+      for (const Array<std::int64_t>& part : before) expected.push_back(part(replica).to_vector());
+      run_on_host(block, expected, 0);
+      for (std::size_t i = 0; i < state.size(); ++i)
+        ASSERT_EQ(state[i](replica).to_vector(), expected[i]) << "round " << round;
     }
   }
 }

@@ -318,6 +318,29 @@ TEST(Vmap, TakesStructsAndUsersOperations) {
       noise({2, 11}) / 2);
 }
 
+TEST(Vmap, ScansFromEachReplicasOwnStart) {
+  // A gradient is the only tracked number that can differ between replicas.
+  const auto total_of = [](const Reals& y) {
+    return grad([&](const Tracked<double>& t) { return sum(y * t); })(tracked(1.0));
+  };
+  const auto add = [](auto a, auto b) { return a + b; };
+  const Reals x = counted<double>({2, 2});
+  EXPECT_ELEMENTS(vmap([&](const Reals& y) { return scan(y, total_of(y), add); })(x), 1, 2, 7, 10);
+  EXPECT_ELEMENTS(vmap([&](const Reals& y) { return scan(y, total_of(y), add, exclusive); })(x), 1,
+                  1, 5, 7);
+}
+
+TEST(Vmap, CopiesNoMatrixThatReplicasShare) {
+  const Reals a = noise({64, 64}), x = noise({256, 64});
+  const auto f = [&](const Reals& y) { return linalg::solve(a, matmul(a, y)); };
+  const auto batched = vmap(f);
+  // A copy of the matrix for each replica would take 8 MiB.
+  const MemoryLimit limit(4 << 20);
+  expect_close(batched(x), x);
+  EXPECT_THAT(explain(vmap([&](const Reals& y) { return matmul(a, y); }), x),
+              ::testing::Not(::testing::HasSubstr("sum")));
+}
+
 TEST(Vmap, ReportsABadMatrix) {
   const Reals a = stack(std::vector<Reals>{eye(2), zeros({2, 2})});
   EXPECT_REFUSED(vmap([](const Reals& m) { return linalg::inv(m); })(a).to_vector(), LinalgError,
