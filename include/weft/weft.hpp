@@ -13,6 +13,7 @@
 #include "weft/grad.hpp"
 #include "weft/indexing.hpp"
 #include "weft/io.hpp"
+#include "weft/jacobian.hpp"
 #include "weft/jit.hpp"
 #include "weft/kernel.hpp"
 #include "weft/linalg.hpp"

@@ -318,16 +318,13 @@ TEST(Vmap, TakesStructsAndUsersOperations) {
       noise({2, 11}) / 2);
 }
 
-TEST(Vmap, ScansFromEachReplicasOwnStart) {
-  // A gradient is the only tracked number that can differ between replicas.
-  const auto total_of = [](const Reals& y) {
-    return grad([&](const Tracked<double>& t) { return sum(y * t); })(tracked(1.0));
+TEST(Vmap, RefusesAScanWhoseOperationDiffersByReplica) {
+  const auto f = [](const Reals& y) {
+    // A gradient is the only tracked number that can differ between replicas.
+    const auto total = grad([&](const Tracked<double>& t) { return sum(y * t); })(tracked(1.0));
+    return scan(y, 0.0, [&](auto a, auto b) { return a + b + total; });
   };
-  const auto add = [](auto a, auto b) { return a + b; };
-  const Reals x = counted<double>({2, 2});
-  EXPECT_ELEMENTS(vmap([&](const Reals& y) { return scan(y, total_of(y), add); })(x), 1, 2, 7, 10);
-  EXPECT_ELEMENTS(vmap([&](const Reals& y) { return scan(y, total_of(y), add, exclusive); })(x), 1,
-                  1, 5, 7);
+  EXPECT_REFUSED(vmap(f)(ones({2, 2})), Unsupported, "a field of the elements");
 }
 
 TEST(Vmap, CopiesNoMatrixThatReplicasShare) {

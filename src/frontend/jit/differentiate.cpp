@@ -1,4 +1,6 @@
 // grad, jvp and vjp. Each adds to the current trace, or if there is none, makes one for the call.
+#include "frontend/jit/differentiate.hpp"
+
 #include <unordered_set>
 
 #include "device/runtime/context.hpp"
@@ -14,30 +16,7 @@
 
 namespace weft::detail {
 
-/// The function's outputs, as formulas of marks that stand for its argument's leaves.
-struct ForwardPass {
-  const char* name;
-  Leaves argument;  ///< for their kinds and places
-  Formulas marks;   ///< null for a Generator
-  Leaves result;
-  Formulas outputs;
-  std::shared_ptr<const void> builder;
-  /// For a pullback: the values from outside that the outputs use, and copies of them.
-  Formulas frontier = {};
-  Leaves saved = {};
-  std::string argument_keys = {}, result_keys = {};
-  std::string plain_results = {};
-  std::int64_t memory = 0;  ///< the budget of a pullback
-};
-
 namespace {
-
-/// The leaves that a derivative gives, and the forward pass that they came from.
-struct Computed {
-  Leaves leaves;
-  std::shared_ptr<ForwardPass> pass;
-};
-using Work = Callback<Computed(Trace&)>;
 
 /// Runs the work as a function of no arguments. The forward pass is returned in place of a builder.
 Outcome outcome_of_work(Work work) {
@@ -55,19 +34,6 @@ Outcome outcome_of_work(Work work) {
 void require_traceable(const char* name, const Recorded& recorded, const Captured& captured) {
   if (const char* obstacle = obstacle_to(recorded, {}, captured))
     throw Unsupported(text("{}: it cannot trace this function: {}.", name, obstacle));
-}
-
-/// For work that runs the user's function.
-Computed computed(const char* name, TraceCache& cache, Work work) {
-  if (Trace* trace = Trace::current()) return work(*trace);
-  Flat none;
-  const TracedCall call = prepare_call(cache, nullptr, CallArguments(none),
-                                       [&](const Leaf* /*none*/) { return outcome_of_work(work); });
-  require_traceable(name, *call.recorded, call.captured);
-  Answer answer = run_prepared(call, none.leaves);
-  return {std::move(answer.results),
-          std::const_pointer_cast<ForwardPass>(
-              std::static_pointer_cast<const ForwardPass>(answer.builder))};
 }
 
 /// For work that only reads a forward pass, and so has no host state to check.
@@ -106,48 +72,6 @@ Leaf bare(const Leaf& leaf) {
   return {leaf.kind, {}, zeros_like(leaf.formula)};
 }
 
-ForwardPass run_forward(const char* name, Trace& trace, const Flat& x, Body body) {
-  ForwardPass pass{name, {}, {}, {}, {}, {}};
-  Leaves given;
-  bool any_varies = false;
-  for (const Leaf& leaf : x.leaves) {
-    const Formula& mark = pass.marks.emplace_back(
-        leaf.generator ? nullptr : trace.marked(value_of_leaf(trace, leaf), false));
-    given.push_back(mark ? leaf_holding(trace, leaf, mark) : leaf);
-    given.back().tensor = Trace::as_argument(std::move(given.back().tensor));
-    pass.argument.push_back(bare(leaf));
-    any_varies = any_varies || (mark && can_vary(mark->type));
-  }
-  if (!any_varies)
-    throw TraceError(
-        text("{}: its argument holds no floating array, so there is no derivative. Pass an Array, "
-             "or tracked(x).",
-             name));
-  const Differentiating scope(trace.root());
-  const Outcome outcome = body(given.data());
-  pass.builder = outcome.builder;
-  pass.argument_keys = x.keys;
-  pass.result_keys = outcome.results.keys;
-  if (outcome.results.kept.empty()) pass.plain_results = outcome.results.plain;
-  trace.root().transcript.note_bytes(pass.plain_results.data(), pass.plain_results.size());
-  for (std::size_t i = 0; i < given.size() && i < outcome.arguments.leaves.size(); ++i) {
-    const GeneratorHandle& later = outcome.arguments.leaves[i].generator;
-    if (later && given[i].generator && trace.words_of(later) != trace.words_of(given[i].generator))
-      throw TraceError(
-          text("{}: the function draws from a Generator in its first argument, which is a copy, so "
-               "each call would draw the same. Pass the Generator as a later argument.",
-               name));
-  }
-  for (const Leaf& leaf : outcome.results.leaves) {
-    if (leaf.generator)
-      throw Unsupported(
-          text("{}: the function's result holds a Generator. Return only arrays.", name));
-    pass.outputs.push_back(value_of_leaf(trace, leaf));
-    pass.result.push_back(bare(leaf));
-  }
-  return pass;
-}
-
 Formulas those_that_vary(Formulas nodes) {
   std::erase_if(nodes, [](const Formula& node) { return !node || !can_vary(node->type); });
   return nodes;
@@ -156,23 +80,6 @@ Formulas those_that_vary(Formulas nodes) {
 void add_leaves(Trace& trace, const Leaves& models, const Formulas& values, Leaves& leaves) {
   for (std::size_t i = 0; i < models.size(); ++i)
     leaves.push_back(values[i] ? leaf_holding(trace, models[i], values[i]) : models[i]);
-}
-
-/// Returns the values, taken from the forward passes that the gradient runs, and then a gradient
-/// for each mark. A leaf that is not floating gets a copy of its value, as a plain member does.
-Formulas gradients(const Formulas& outputs, const Formulas& cotangents, Formulas marks,
-                   std::int64_t memory, const Formulas& values = {}) {
-  Replacements replacements;
-  const Formulas found = replacements.applied_to(
-      listed(values, backward(outputs, cotangents, those_that_vary(marks),
-                              {.memory = memory, .replacements = &replacements})),
-      those_that_vary(cotangents));
-  auto next = found.begin();
-  const Formulas first = next_formulas(next, values.size());
-  for (Formula& mark : marks) {
-    if (mark) mark = can_vary(mark->type) ? *next++ : mark->operands[0];
-  }
-  return listed(first, marks);
 }
 
 /// Checks a tangent or cotangent against the models, and returns its values. Those of leaves that
@@ -234,7 +141,77 @@ Formulas roots_of(const ForwardPass& pass) {
   return roots;
 }
 
-/// A step of the trace's tape that differentiates what the function computed.
+}  // namespace
+
+Computed computed(const char* name, TraceCache& cache, Work work) {
+  if (Trace* trace = Trace::current()) return work(*trace);
+  Flat none;
+  const TracedCall call = prepare_call(cache, nullptr, CallArguments(none),
+                                       [&](const Leaf* /*none*/) { return outcome_of_work(work); });
+  require_traceable(name, *call.recorded, call.captured);
+  Answer answer = run_prepared(call, none.leaves);
+  return {std::move(answer.results),
+          std::const_pointer_cast<ForwardPass>(
+              std::static_pointer_cast<const ForwardPass>(answer.builder))};
+}
+
+ForwardPass run_forward(const char* name, Trace& trace, const Flat& x, Body body) {
+  ForwardPass pass{name, {}, {}, {}, {}, {}};
+  Leaves given;
+  bool any_varies = false;
+  for (const Leaf& leaf : x.leaves) {
+    const Formula& mark = pass.marks.emplace_back(
+        leaf.generator ? nullptr : trace.marked(value_of_leaf(trace, leaf), false));
+    given.push_back(mark ? leaf_holding(trace, leaf, mark) : leaf);
+    given.back().tensor = Trace::as_argument(std::move(given.back().tensor));
+    pass.argument.push_back(bare(leaf));
+    any_varies = any_varies || (mark && can_vary(mark->type));
+  }
+  if (!any_varies)
+    throw TraceError(
+        text("{}: its argument holds no floating array, so there is no derivative. Pass an Array, "
+             "or tracked(x).",
+             name));
+  const Differentiating scope(trace.root());
+  const Outcome outcome = body(given.data());
+  pass.builder = outcome.builder;
+  pass.argument_keys = x.keys;
+  pass.result_keys = outcome.results.keys;
+  if (outcome.results.kept.empty()) pass.plain_results = outcome.results.plain;
+  trace.root().transcript.note_bytes(pass.plain_results.data(), pass.plain_results.size());
+  for (std::size_t i = 0; i < given.size() && i < outcome.arguments.leaves.size(); ++i) {
+    const GeneratorHandle& later = outcome.arguments.leaves[i].generator;
+    if (later && given[i].generator && trace.words_of(later) != trace.words_of(given[i].generator))
+      throw TraceError(
+          text("{}: the function draws from a Generator in its first argument, which is a copy, so "
+               "each call would draw the same. Pass the Generator as a later argument.",
+               name));
+  }
+  for (const Leaf& leaf : outcome.results.leaves) {
+    if (leaf.generator)
+      throw Unsupported(
+          text("{}: the function's result holds a Generator. Return only arrays.", name));
+    pass.outputs.push_back(value_of_leaf(trace, leaf));
+    pass.result.push_back(bare(leaf));
+  }
+  return pass;
+}
+
+Formulas gradients(const Formulas& outputs, const Formulas& cotangents, Formulas marks,
+                   std::int64_t memory, const Formulas& values) {
+  Replacements replacements;
+  const Formulas found = replacements.applied_to(
+      listed(values, backward(outputs, cotangents, those_that_vary(marks),
+                              {.memory = memory, .replacements = &replacements})),
+      those_that_vary(cotangents));
+  auto next = found.begin();
+  const Formulas first = next_formulas(next, values.size());
+  for (Formula& mark : marks) {
+    if (mark) mark = can_vary(mark->type) ? *next++ : mark->operands[0];
+  }
+  return listed(first, marks);
+}
+
 Formulas derivative_step(Trace& trace, TraceTape::Key key, const ForwardPass& pass, Formulas seeds,
                          Callback<Formulas()> make) {
   key.add(seeds.size(), pass.marks.size());
@@ -244,7 +221,6 @@ Formulas derivative_step(Trace& trace, TraceTape::Key key, const ForwardPass& pa
   return trace.tape().step(key, seeds, make);
 }
 
-/// The outputs, and then their tangents.
 Formulas tangents_of(const ForwardPass& pass, const Formulas& direction) {
   if (has_nonlinear_rule(pass.outputs))
     throw TraceError(
@@ -263,18 +239,16 @@ Formulas tangents_of(const ForwardPass& pass, const Formulas& direction) {
   return replacements.applied_to(all, those_that_vary(direction));
 }
 
-/// The budget that was asked for, or else a share of the memory of the device that the trace uses.
 std::int64_t memory_budget(Trace& trace, const char* name, std::optional<std::int64_t> memory) {
   constexpr std::uint64_t default_divisor = 4;
   if (memory && *memory < 0)
     throw Error(text("{}: the memory is a number of bytes, and is {}.", name, *memory));
-  if (memory) return *memory;
+  const std::int64_t replicas = std::max<std::int64_t>(trace.root().replicas, 1);
+  if (memory) return *memory / replicas;
   const std::vector<Device>& devices = trace.root().devices;
   Context& context = context_of(devices.empty() ? default_device() : devices.front());
-  return static_cast<std::int64_t>(context.pool().limit() / default_divisor);
+  return static_cast<std::int64_t>(context.pool().limit() / default_divisor) / replicas;
 }
-
-}  // namespace
 
 Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value,
                        std::optional<std::int64_t> memory) {

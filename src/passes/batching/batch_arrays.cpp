@@ -58,25 +58,14 @@ class ArrayBatchRules {
     return search_by_gathers(in_[0], step_.batched(1), search.with_equals);
   }
 
+  /// Its start is always a plain number.
   Formula operator()(const node::Scan& scan) const {
     if (step_.is_batched[1]) {
       throw Unsupported(
           "vmap: the operation of a scan captures a value that differs between replicas. Make that "
           "value a field of the elements.");
     }
-    const int axis = scan.axis + 1;
-    Formulas operands = in_;
-    operands[0] = step_.batched(0);
-    if (in_.size() == 2 || !step_.is_batched[2])
-      return made(node::Scan{axis, scan.exclusive}, operands);
-    // A scan has one start, so each replica's becomes its first term.
-    Shape edge = step_.shape();
-    const std::int64_t extent = std::exchange(edge[axis], 1), first = scan.exclusive ? 0 : 1;
-    const Type type = in_[1]->type;
-    const Formula start = broadcast(aligned_to(convert(in_[2], type), edge.rank()), edge, "vmap");
-    const Formula totals = scan_along(concatenate({start, convert(operands[0], type)}, axis), axis,
-                                      in_[1], nullptr, false);
-    return convert(part_along(totals, axis, first, first + extent), node_.type);
+    return made(node::Scan{scan.axis + 1, scan.exclusive}, in_);
   }
 
  private:
