@@ -56,9 +56,10 @@ inline Script differentiated(const std::string& how, const Script& script, std::
     const Flat rest = flat_of({middle, all.end()});
     const auto cache = make_trace_cache({"a derivative", nullptr});
     if (how == "grad")
-      return tensors_of(gradient_of(*cache, x, body_of(script, count), false).leaves);
+      return tensors_of(gradient_of(*cache, x, body_of(script, count), false, {}).leaves);
     if (how == "jvp") return tensors_of(tangent_of(*cache, x, rest, body_of(script, count)).leaves);
-    return tensors_of(pulled_back(*forward_pass_of(*cache, x, body_of(script, count)).pass, rest));
+    return tensors_of(
+        pulled_back(*forward_pass_of(*cache, x, body_of(script, count), {}).pass, rest));
   };
 }
 
