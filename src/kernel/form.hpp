@@ -14,6 +14,7 @@ struct ArgumentForm {
   bool unit_step = false;  ///< neighbours along the last axis are neighbours in memory
   int alignment = 0;       ///< of every element, up to the widest vector access
   std::uint64_t path = 0;  ///< see `KernelArgument`
+  int replica_axes = 0;    ///< see `portable::Array`
 };
 
 /// It leaves out extents, strides and scalars, which are passed at run time.

@@ -88,23 +88,26 @@ void KernelMemory::guard(const KernelElement& element, bool reports, bool only_r
                          const ir::Builder::Body& access) {
   if (element.indices.empty() || element.is_inside || (reports && !frame_.form().checked))
     return access();
+  const int number = element.array.number;
+  const int hidden = number < local_array_number ? frame_.form().arguments[number].replica_axes : 0;
+  const std::span<const Value> indices = std::span(element.indices).subspan(hidden);
   std::vector<Value> inside;
-  inside.reserve(element.indices.size());
-  for (std::size_t axis = 0; axis < element.indices.size(); ++axis) {
-    inside.push_back(frame_.convert(element.indices[axis], Type::u64) <
-                     frame_.convert(element.array.extents[axis], Type::u64));
+  inside.reserve(indices.size());
+  for (std::size_t axis = 0; axis < indices.size(); ++axis) {
+    inside.push_back(frame_.convert(indices[axis], Type::u64) <
+                     frame_.convert(element.array.extents[hidden + axis], Type::u64));
   }
   Value all_inside = inside[0];
   for (std::size_t axis = 1; axis < inside.size(); ++axis) all_inside = all_inside & inside[axis];
   const ir::Id branch = frame_.when(all_inside, access, [&] {
     if (!reports) return;
     Value first_axis = frame_.constant(Type::u64, inside.size() - 1);
-    Value index = element.indices.back();
+    Value index = indices.back();
     for (std::size_t axis = inside.size() - 1; axis-- > 0;) {
       first_axis = ir::select(inside[axis], first_axis, axis);
-      index = ir::select(inside[axis], index, element.indices[axis]);
+      index = ir::select(inside[axis], index, indices[axis]);
     }
-    frame_.report_fault(element.array.number, first_axis, index);
+    frame_.report_fault(number, first_axis, index);
   });
   if (only_reads) frame_.mark_as_guard(branch);
 }

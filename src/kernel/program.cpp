@@ -30,7 +30,7 @@ class ProgramHasher {
       for (const Formula& position : *positions) define(position);
     }
     for (const Array& array : program.arrays) {
-      key_.add(array.space, array.type, array.path);
+      key_.add(array.space, array.type, array.path, array.replica_axes);
       key_.add_list(array.shape);
     }
     add(program.body);

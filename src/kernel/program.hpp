@@ -30,6 +30,7 @@ struct Array {
   Type type;
   Shape shape;
   std::uint64_t path = 0;  ///< of the user's argument that errors name; see `KernelArgument`
+  int replica_axes = 0;    ///< leading axes that `vmap` added, which errors do not count
 };
 
 /// One real scalar, at `offset` bytes into an element.

@@ -60,7 +60,7 @@ struct Passing {
   static constexpr std::size_t count = 1;
   template <class A>
   static constexpr bool takes = requires {
-    requires !Stored<A> && FitsWithoutCast<A, Unlifted<Parameter>>;
+    requires FitsWithoutCast<A, Unlifted<Parameter>>;
   };
 
   template <class A, class Sink>
@@ -70,8 +70,8 @@ struct Passing {
                   "weft: after its item, a kernel takes only Ref<T>, Val<T>, random::Source and "
                   "structs of those. Capture a plain value instead");
     static_assert(!is_traced || takes<A>,
-                  "weft: a Val parameter takes a number of no higher kind, or a struct; an array "
-                  "needs a Ref");
+                  "weft: a Val parameter takes a number of no higher kind, a struct, or a 0-d "
+                  "array whose type widens to its own");
     if constexpr (takes<A>) sink.add({{}, formula_as<Unlifted<Parameter>>(argument)}, path);
   }
   template <class A>

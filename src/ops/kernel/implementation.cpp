@@ -41,6 +41,8 @@ Controlled lowered_launch(const Formula& node, Context& context) {
                         grid.has_groups(), &grid.range, &grid.group};
   KernelForm form = form_of(call);
   form.is_rewritten = true;
+  for (std::size_t i = 0; i < form.arguments.size(); ++i)
+    form.arguments[i].replica_axes = program.arrays[i].replica_axes;
   const Target& target = context.driver().info().target;
   CompiledKernel kernel(lower_kernel(to_tape(program, is_scalar), {}, form, target), call, context,
                         CompiledKernel::Use::describe);

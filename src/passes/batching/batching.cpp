@@ -31,6 +31,17 @@ BatchedResults batch_decomposition(const OpDef& op, const BatchStep& step) {
   return batched_call(function, operands_of(step), step.count, step.active);
 }
 
+BatchedResults batch_user_kernel(const BatchStep& step) {
+  Function function;
+  for (const Formula& operand : step.node->operands)
+    function.parameters.push_back(make_parameter(operand->type, operand->shape));
+  const Controlled portable = as_operation(remade(step.node, function.parameters));
+  function.results = portable.results;
+  if (step.node->as<node::UserKernel>()->launch->print_buffer_position)
+    function.effects = {portable.node};
+  return batched_call(function, operands_of(step), step.count, step.active);
+}
+
 /// Uses the operation's own rule, or else batches its decomposition.
 BatchedResults batch_op(const OpDef& op, const BatchStep& step) {
   const Formulas given = op.batch(step);
@@ -103,8 +114,7 @@ class BatchSweep {
     if (const OpDef* op = op_of(node)) return batch_op(*op, step);
     if (node.as<node::Control>() != nullptr) return batch_control(step, used_[&node]);
     if (node.as<node::Custom>() != nullptr) return batch_custom(step);
-    if (const auto* user = node.as<node::UserKernel>())
-      throw Unsupported(text("vmap: Weft cannot batch {}.", user->launch->label));
+    if (node.as<node::UserKernel>() != nullptr) return batch_user_kernel(step);
     return {operands_of(step)};  // a Tuple
   }
 
