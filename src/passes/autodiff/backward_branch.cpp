@@ -4,6 +4,7 @@
 
 #include "passes/autodiff/bodies.hpp"
 #include "passes/autodiff/residuals.hpp"
+#include "passes/autodiff/silent.hpp"
 #include "passes/unused_results.hpp"
 
 namespace weft::detail {

@@ -5,6 +5,7 @@
 #include "passes/autodiff/bodies.hpp"
 #include "passes/autodiff/checkpoints.hpp"
 #include "passes/autodiff/residuals.hpp"
+#include "passes/autodiff/silent.hpp"
 #include "passes/unused_results.hpp"
 
 namespace weft::detail {

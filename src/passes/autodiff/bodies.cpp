@@ -1,48 +1,13 @@
-// Questions about bodies, their silent copies, and the ports for cotangents.
+// Questions about bodies, the replacement of forward passes, and the ports for cotangents.
 #include "passes/autodiff/bodies.hpp"
 
 #include <algorithm>
 
 #include "graph/indexing.hpp"
-#include "graph/key_writer.hpp"
+#include "passes/autodiff/silent.hpp"
 #include "passes/unused_results.hpp"
 
 namespace weft::detail {
-namespace {
-
-/// A print reserves its words by an atomic addition, and writes nothing if the buffer is full. In
-/// the copy, the buffer always seems full.
-std::shared_ptr<const KernelLaunch> silent_launch(KernelLaunch launch) {
-  ir::Kernel kernel = *launch.kernel;
-  const ir::Id full = kernel.add({ir::Code::constant, Type::u64, {}, UINT32_MAX});
-  for (ir::Instruction& instruction : kernel.instructions) {
-    if (instruction.code != ir::Code::atomic) continue;
-    const ir::Instruction& memory = kernel[ir::memory_of(kernel, instruction.operands[0])];
-    if (memory.code == ir::Code::parameter &&
-        kernel.parameters[memory.immediate].offset == launch.print_buffer_position)
-      instruction = {ir::Code::convert, Type::u64, ir::operand_list({full})};
-  }
-  launch.kernel = std::make_shared<const ir::Kernel>(std::move(kernel));
-  launch.print_buffer_position.reset();
-  KeyWriter writer;
-  writer.add_hash(launch.structure);
-  launch.structure = writer.hash();
-  return std::make_shared<const KernelLaunch>(std::move(launch));
-}
-
-Formula silent_node(const Formula& node) {
-  if (const auto* user = node->as<node::UserKernel>();
-      user != nullptr && user->launch->print_buffer_position)
-    return make_multi_output(node::UserKernel{silent_launch(*user->launch)}, node->operands);
-  const auto* control = node->as<node::Control>();
-  if (control == nullptr || !control->flow->has_effects()) return node;
-  const bool is_branch = control->flow->form == ControlFlow::Form::branch;
-  return make_control(without_prints(*control->flow), node->operands,
-                      is_branch ? node->operands.back() : nullptr)
-      .node;
-}
-
-}  // namespace
 
 Formulas parameters_like(const Formulas& models) {
   Formulas made;
@@ -92,17 +57,11 @@ std::vector<bool> varying_parameters(const ControlFlow& flow, std::vector<bool> 
   return operands;
 }
 
-ControlFlow without_prints(ControlFlow flow) {
-  for (Function& body : flow.bodies) {
-    if (!body.effects.empty()) body = {body.parameters, rewritten(body.results, silent_node)};
-  }
-  return flow;
-}
-
 // A replacement may itself read results that are replaced, so the walk goes on through it.
 Formulas Replacements::applied_to(const Formulas& roots, const Formulas& kept) const {
   if (results_.empty()) return roots;
   ByNode<Formula> images;
+  Silencer silenced;
   for (const Formula& node : kept) images[node.get()] = node;
   for (Formulas pending = roots; !pending.empty();) {
     const Formula node = pending.back();
@@ -124,7 +83,7 @@ Formulas Replacements::applied_to(const Formulas& roots, const Formulas& kept) c
     // A node that prints stays among the effects of its function, so its copy must not print too.
     images[node.get()] = is_replaced                ? inputs[0]
                          : inputs == node->operands ? node
-                                                    : silent_node(remade(node, inputs));
+                                                    : silenced(remade(node, inputs));
   }
   Formulas made;
   for (const Formula& root : roots) made.push_back(images[root.get()]);

@@ -57,9 +57,6 @@ inline bool holds_loop(const Node& node) {
 /// The operands that vary, and the values that a loop carries which come to vary in some iteration.
 std::vector<bool> varying_parameters(const ControlFlow& flow, std::vector<bool> operands);
 
-/// The same control flow, except that it prints nothing. A derivative runs only such copies.
-ControlFlow without_prints(ControlFlow flow);
-
 /// A derivative runs a loop again with more results. Its copy then takes the place of the original,
 /// so that the loop runs only once.
 class Replacements {

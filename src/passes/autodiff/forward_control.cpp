@@ -3,6 +3,7 @@
 
 #include "passes/autodiff/bodies.hpp"
 #include "passes/autodiff/forward.hpp"
+#include "passes/autodiff/silent.hpp"
 
 namespace weft::detail {
 namespace {
