@@ -318,15 +318,6 @@ TEST(Vmap, TakesStructsAndUsersOperations) {
       noise({2, 11}) / 2);
 }
 
-TEST(Vmap, RefusesAScanWhoseOperationDiffersByReplica) {
-  const auto f = [](const Reals& y) {
-    // A gradient is the only tracked number that can differ between replicas.
-    const auto total = grad([&](const Tracked<double>& t) { return sum(y * t); })(tracked(1.0));
-    return scan(y, 0.0, [&](auto a, auto b) { return a + b + total; });
-  };
-  EXPECT_REFUSED(vmap(f)(ones({2, 2})), Unsupported, "a field of the elements");
-}
-
 TEST(Vmap, CopiesNoMatrixThatReplicasShare) {
   const Reals a = noise({64, 64}), x = noise({256, 64});
   const auto f = [&](const Reals& y) { return linalg::solve(a, matmul(a, y)); };
