@@ -121,7 +121,7 @@ void recover(int truncation, const std::string& output) {
 
 int main(int argc, char** argv) try {
   const std::string experiment = argc > 1 ? argv[1] : "jet";
-  const int truncation = argc > 2 ? std::atoi(argv[2]) : experiment == "jet" ? 85 : 42;
+  const int truncation = argc > 2 ? std::atoi(argv[2]) : experiment == "jet" ? 85 : 21;
   const std::string output = argc > 3 ? argv[3] : experiment;
   const char* usage =
       "usage: shallow_water [steady|jet|recover [TRUNCATION [OUTPUT]]], with a truncation from 5 "
