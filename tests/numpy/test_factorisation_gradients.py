@@ -204,6 +204,14 @@ class Degenerate(Checks):
         self.check_first(rng, spanned_by(s[1:]), a)
         self.check_second(rng, spanned_by(s[:1]), a)
 
+    def test_vmap_keeps_the_rules(self):
+        rng = next(self.rounds(1))
+        a = np.stack([hermitian_with(rng, "float64", values) for values in ([1, 1, 2], [0, 1, 2])])
+        stacked = self.call(["grad"], self.loss_of(exponential, [a]), a)
+        loss = self.loss_of(exponential, [a[0]])
+        self.assert_close(self.call(["grad", "vmap_b"], loss, a), stacked, 1e-12)
+        self.assert_close(self.call(["vmap_b", "vjp"], loss, a, np.ones(2)), stacked, 1e-12)
+
     def test_ties_share_their_derivative(self):
         """Central differences do the same for a pair, and give 0 at a singular value of 0."""
         rng = next(self.rounds(1))

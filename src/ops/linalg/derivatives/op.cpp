@@ -27,7 +27,6 @@ constexpr MatrixRuleRow matrix_rules[] = {
     {"eigh", 2, through_eigh},
     {"svd", 3, through_svd},
     {"pinv", 1, through_pinv},
-    {"eigh or svd", 1, through_shared},
     {"eigh or svd", 1, through_limit},
 };
 
@@ -108,6 +107,9 @@ class MatrixRuleOp final : public OpDefWith<MatrixRuleAttributes> {
 };
 
 Formulas ruled(MatrixRule rule, Formulas operands, const Formulas& inputs) {
+  // No derivative follows the way in which the results were computed.
+  for (Formula& result : operands)
+    result = plain_node(node::Mark{.stops = true}, result->type, result->shape, {result});
   operands.insert(operands.end(), inputs.begin(), inputs.end());
   return MatrixRuleOp({rule}).results_of(make_op<MatrixRuleOp>({rule}, std::move(operands)));
 }

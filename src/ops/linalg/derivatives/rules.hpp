@@ -20,7 +20,6 @@ enum class MatrixRule : std::uint8_t {
   eigh,            ///< values, vectors; the matrices are Hermitian
   svd,             ///< u, s, v; the matrices are not wide
   pinv,            ///< the inverse; if the user gave a cutoff: u, s, v, and which values are kept
-  shared,          ///< see `Spectrum::shared`
   limit,           ///< see `Spectrum::divided`
 };
 
@@ -54,7 +53,6 @@ Formulas through_qr(const MatrixStep& step);
 Formulas through_eigh(const MatrixStep& step);
 Formulas through_svd(const MatrixStep& step);
 Formulas through_pinv(const MatrixStep& step);
-Formulas through_shared(const MatrixStep& step);
 Formulas through_limit(const MatrixStep& step);
 
 inline double epsilon_of(Type type) {

@@ -5,7 +5,9 @@
 #include <cmath>
 
 #include "passes/autodiff/linearity.hpp"
+#include "passes/autodiff/special_functions.hpp"
 #include "weft/core/error.hpp"
+#include "weft/detail/tracing.hpp"
 
 namespace weft::detail {
 namespace {
@@ -100,18 +102,9 @@ Formula Spectrum::sharing() const {
 }
 
 Formula Spectrum::shared() const {
-  const Formula g = step_.cotangent(index_), weights = sharing();
-  return with_inner_rule(MatrixRule::shared, averaged(g, weights), {values_, g, weights});
-}
-
-/// The inputs are the values, the cotangent and the weights. Sharing is linear and symmetric in the
-/// cotangent. But once the values move they no longer tie, and each has its own cotangent again.
-Formulas through_shared(const MatrixStep& step) {
-  const Formula g = step.cotangent(0);
-  if (step.first_input_varies) return {nullptr, g};
-  const Formula& weights = step.inputs[2];
-  return {nullptr,
-          with_inner_rule(MatrixRule::shared, averaged(g, weights), {step.inputs[0], g, weights})};
+  const Formula g = step_.cotangent(index_), even = averaged(g, sharing());
+  // Once the values move they no longer tie, so an enclosing derivative must see each one's own.
+  return is_differentiating() ? with_derivatives_of(even, g).formula : even;
 }
 
 /// The inputs are the gaps, the limits, and where they are taken. The derivative of a limit by the
@@ -141,15 +134,17 @@ Formulas Spectrum::slopes_of(const Formulas& numerators, const Formula& rates,
   }
   if (is_taking_limit || has_nonlinear_rule(numerators)) return unknown;
   const TakingLimit scope;
-  Sweep first = step_.sweep, second = step_.sweep;
-  first.guards = Sweep::Guards::nothing;
-  second.guards = Sweep::Guards::elementwise_slopes;
+  // Unlike `forward`, two transpositions enter only the control flow that a cotangent reaches.
+  const Sweep first{Sweep::Guards::nothing, step_.sweep.memory};
+  const Sweep second{Sweep::Guards::elementwise_slopes, step_.sweep.memory};
   try {
     const Formulas pulled = backward(numerators, seeds, sources, first);
     return computed_if(is_needed, backward(pulled, Formulas(sources.size(), rates), seeds, second),
                        known);
   } catch (const Unsupported&) {
     // The loss has no second derivative, which matters only if some values do repeat.
+    return unknown;
+  } catch (const TraceError&) {
     return unknown;
   }
 }
@@ -199,7 +194,8 @@ Formulas Spectrum::divided(const std::vector<Quotient>& quotients, const Formula
   Formula g = step_.cotangent(index_);
   if (slopes.empty() && step_.has(index_)) {
     // With no limits to make up for it, treating equal values differently has no derivative.
-    const Term allowed = reshape(largest_size(as_row(g)), {-1, 1}) * std::sqrt(epsilon_);
+    const Term size = call(Op::maximum, largest_size(as_row(g)), scale / one_if_zero(largest_));
+    const Term allowed = reshape(size, {-1, 1}) * std::sqrt(epsilon_);
     const Term is_uneven = is_less(allowed, call(Op::abs, g - averaged(g, sharing())));
     g = g * choose(is_uneven, scalar(NAN, real, "grad"), 1);
   }
