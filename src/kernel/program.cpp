@@ -17,6 +17,14 @@ Formulas new_positions(int rank) {
   return made;
 }
 
+void remove_prints(Block& block) {
+  std::erase_if(block, [](const Statement& it) { return it.code == Statement::Code::print; });
+  for (Statement& it : block) {
+    remove_prints(it.body);
+    remove_prints(it.otherwise);
+  }
+}
+
 class ProgramHasher {
  public:
   explicit ProgramHasher(const Program& program) {
@@ -145,6 +153,11 @@ std::vector<bool> Program::written() const {
     if (it.writes()) found[it.access.array] = true;
   });
   return found;
+}
+
+Program without_prints(Program program) {
+  remove_prints(program.body);
+  return program;
 }
 
 Hash hash_of(const Program& program) { return ProgramHasher(program).hash(); }

@@ -128,6 +128,8 @@ bool any_within(const Statement& statement, const std::function<bool(const State
 /// Whether all the items of a group must reach the statement together.
 bool holds_collective(const Statement& statement);
 
+Program without_prints(Program program);
+
 /// Equal for programs that do the same.
 Hash hash_of(const Program& program);
 

@@ -26,6 +26,7 @@ class Builder {
   /// How many blocks are open, and how many were when the value was defined.
   std::size_t depth() const { return open_.size(); }
   std::size_t depth_of(const Formula& formula);
+  bool is_visible(const Formula& value) const { return find(*value) != nullptr; }
 
   /// Begins a private array in the open block at `at_depth`, by default the innermost. `fill` is a
   /// constant, or null to leave the array uninitialised.

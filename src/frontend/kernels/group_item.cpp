@@ -18,6 +18,7 @@ Val<std::int32_t> GroupItem::subgroup_index() const {
 }
 Val<std::int32_t> GroupItem::lane() const { return flat_index() & (subgroup_size() - 1); }
 Val<std::int32_t> GroupItem::last_lane() const {
+  if (items() % subgroup_size() == 0) return subgroup_size() - 1;
   return minimum(items() - 1 - (flat_index() - lane()), subgroup_size() - 1);
 }
 Val<bool> GroupItem::is_last_lane() const { return lane() == last_lane(); }

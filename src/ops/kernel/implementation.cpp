@@ -3,15 +3,17 @@
 #include "device/runtime/context.hpp"
 #include "frontend/kernels/user_kernel.hpp"
 #include "frontend/recording/history.hpp"
+#include "kernel/autodiff/replicas.hpp"
+#include "kernel/autodiff/shadows.hpp"
 #include "kernel/lowering.hpp"
 #include "kernel/to_tape.hpp"
 #include "ops/kernel/op.hpp"
+#include "support/thread_pool.hpp"
 
 namespace weft::detail {
 namespace {
 
-/// Gives the new value of each updated operand.
-Controlled lowered_launch(const Formula& node, Context& context) {
+Formula lowered_launch(const Formula& node, Context& context, bool items_are_tasks) {
   const auto& op = static_cast<const KernelOp&>(*op_of(*node));
   const portable::Program& program = op.program();
   std::vector<KernelArgument> arguments;
@@ -46,6 +48,7 @@ Controlled lowered_launch(const Formula& node, Context& context) {
   const Target& target = context.driver().info().target;
   CompiledKernel kernel(lower_kernel(to_tape(program, is_scalar), {}, form, target), call, context,
                         CompiledKernel::Use::describe);
+  if (items_are_tasks) kernel.use_a_task_for_each_item();
   KernelLaunch launch = kernel.describe(call, {});
   for (KernelLaunch::Pointer& pointer : launch.pointers)
     pointer.operand = array_number[pointer.operand];
@@ -57,19 +60,35 @@ Controlled lowered_launch(const Formula& node, Context& context) {
   for (const bool it : is_scalar) structure.add(it);
   launch.structure = structure.hash();
 
-  Controlled made{
-      make_multi_output(node::UserKernel{std::make_shared<const KernelLaunch>(std::move(launch))},
-                        arrays),
-      {}};
-  for (std::size_t i = 0; i < op.updated; ++i)
-    made.results.push_back(get_result(made.node, i, arrays[i]->type, arrays[i]->shape));
-  return made;
+  return make_multi_output(
+      node::UserKernel{std::make_shared<const KernelLaunch>(std::move(launch))}, std::move(arrays));
 }
 
 }  // namespace
 
 Formula KernelOp::select_implementation(const Formula& node, Device device) const {
-  return lowered_launch(node, context_of(device)).node;
+  Context& context = context_of(device);
+  const std::optional<portable::Replicated> spread =
+      !program().is_derived ? std::nullopt
+      : device.is_cpu()     ? portable::replicated_for_threads(program(), thread_count())
+                            : portable::replicated_for_lanes(program());
+  if (!spread) return lowered_launch(node, context, false);
+
+  Formulas operands = node->operands;
+  for (const auto& [id, axis] : spread->axes) {
+    const portable::Array& copies = spread->program.arrays[id];
+    operands[id] = portable::dead_shadow(copies.type, copies.shape, true);
+  }
+  const auto spread_code = std::make_shared<const HashedProgram>(spread->program);
+  const Formula launch =
+      lowered_launch(make_op<KernelOp>({spread_code, updated}, operands), context, device.is_cpu());
+  Formulas results;
+  for (std::size_t i = 0; i < updated; ++i) {
+    results.push_back(get_result(launch, i, operands[i]->type, operands[i]->shape));
+    if (spread->axes.contains(i))
+      results[i] = portable::plus_replicas(node->operands[i], results[i], spread->axes.at(i));
+  }
+  return make_multi_output(node::Tuple{}, std::move(results));
 }
 
 }  // namespace weft::detail

@@ -34,6 +34,7 @@ class KernelOp final : public OpDefWith<KernelAttributes> {
   bool is_linear(const Formula& /*node*/, const std::vector<bool>& /*depends*/) const override {
     return true;  // it is assumed, as for a UserKernel
   }
+  Cotangents vjp(const BackwardStep& step, const Cotangents& results) const override;
   Formulas batch(const BatchStep& step) const override;
   Formula select_implementation(const Formula& node, Device device) const override;
 };

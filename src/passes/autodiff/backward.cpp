@@ -6,6 +6,7 @@
 
 #include "graph/op_def.hpp"
 #include "passes/autodiff/bodies.hpp"
+#include "passes/unused_results.hpp"
 #include "support/float_mode.hpp"
 #include "support/text.hpp"
 #include "weft/detail/formula.hpp"
@@ -75,12 +76,9 @@ bool takes_sum_type(const Node& node) {
          node.as<node::Convert>() != nullptr;
 }
 
-/// Uses the operation's own rule, or else differentiates its decomposition.
-Cotangents through_op(const OpDef& op, const BackwardStep& step, Cotangents cotangents) {
-  Cotangents narrowed = cotangents;
-  if (!is_multi_output(*step.node)) narrowed[0].value = convert(narrowed[0].value, step.node->type);
-  if (Cotangents given = op.vjp(step, narrowed); !given.empty()) return given;
-
+/// Differentiates other nodes, which `rewrite` makes, that give the same results.
+Cotangents through_equivalent(const BackwardStep& step, Cotangents cotangents,
+                              const std::function<Formulas(const Formula&)>& rewrite) {
   // A Mark makes each operand a source of its own, even if it occurs twice.
   Formulas operands(step.node->operands.begin(), step.node->operands.end()), sources;
   std::vector<Hazard> beyond;
@@ -90,13 +88,7 @@ Cotangents through_op(const OpDef& op, const BackwardStep& step, Cotangents cota
     sources.push_back(operands[i]);
     beyond.push_back(step.beyond[i]);
   }
-  const Formula image = op.decompose(remade(step.node, operands));
-  if (!image) {
-    throw Unsupported(
-        text("grad: Weft has no derivative of {}. Give it one with custom_vjp.", op.name()));
-  }
-  Formulas outputs{image};
-  if (is_multi_output(*image)) outputs.assign(image->operands.begin(), image->operands.end());
+  const Formulas outputs = rewrite(remade(step.node, operands));
   cotangents.resize(outputs.size());
   const Cotangents found = backward(outputs, cotangents, sources, beyond, step.sweep);
   Cotangents given;
@@ -105,10 +97,33 @@ Cotangents through_op(const OpDef& op, const BackwardStep& step, Cotangents cota
   return given;
 }
 
+/// Uses the operation's own rule, or else differentiates its decomposition.
+Cotangents through_op(const OpDef& op, const BackwardStep& step, Cotangents cotangents) {
+  Cotangents narrowed = cotangents;
+  if (!is_multi_output(*step.node)) narrowed[0].value = convert(narrowed[0].value, step.node->type);
+  if (Cotangents given = op.vjp(step, narrowed); !given.empty()) return given;
+  return through_equivalent(step, std::move(cotangents), [&](const Formula& node) {
+    const Formula image = op.decompose(node);
+    if (!image) {
+      throw Unsupported(
+          text("grad: Weft has no derivative of {}. Give it one with custom_vjp.", op.name()));
+    }
+    return is_multi_output(*image) ? image->operands : Formulas{image};
+  });
+}
+
 Cotangents through_node(const BackwardStep& step, Cotangents cotangents) {
   const Node& node = *step.node;
+  if (node.as<node::UserKernel>() != nullptr) {
+    return through_equivalent(step, std::move(cotangents),
+                              [](const Formula& launch) { return as_operation(launch).results; });
+  }
   if (const OpDef* op = op_of(node)) return through_op(*op, step, std::move(cotangents));
-  if (is_multi_output(node)) return through_multi_output(step, std::move(cotangents));
+  if (node.as<node::Custom>() != nullptr) return through_custom(step, cotangents);
+  if (const auto* control = node.as<node::Control>()) {
+    return is_loop(*control->flow) ? through_loop(step, std::move(cotangents))
+                                   : through_branches(step, std::move(cotangents));
+  }
   if (!takes_sum_type(node)) cotangents[0].value = convert(cotangents[0].value, node.type);
   if (node.as<node::Scan>() != nullptr || node.as<node::Recurrence>() != nullptr)
     return through_scan(step, cotangents[0]);

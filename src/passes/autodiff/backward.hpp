@@ -83,7 +83,6 @@ Cotangents through_array_node(const BackwardStep& step, const Cotangent& cotange
 /// For a Scan or a Recurrence.
 Cotangents through_scan(const BackwardStep& step, const Cotangent& cotangent);
 /// `cotangents` are those of the node's results, as far as the last that has one.
-Cotangents through_multi_output(const BackwardStep& step, Cotangents cotangents);
 Cotangents through_loop(const BackwardStep& step, Cotangents cotangents);
 Cotangents through_branches(const BackwardStep& step, Cotangents cotangents);
 Cotangents through_custom(const BackwardStep& step, const Cotangents& cotangents);
