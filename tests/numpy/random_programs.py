@@ -9,9 +9,8 @@ from session import HostNumber, kind, random_values
 class Author:
     """Writes a program. Each array has a NumPy twin, of which only the shape and strides count."""
 
-    def __init__(self, case, rng, dtype, arrays, smooth=False):
+    def __init__(self, case, rng, dtype, arrays):
         self.case, self.rng, self.dtype, self.arrays = case, rng, dtype, list(arrays)
-        self.smooth = smooth
 
     def view(self):
         pair = pick(self.rng, self.arrays)
@@ -69,7 +68,7 @@ class Author:
 
     def body(self, depth):
         with self.case.body() as function:
-            inner = type(self)(self.case, self.rng, self.dtype, self.arrays, self.smooth)
+            inner = type(self)(self.case, self.rng, self.dtype, self.arrays)
             for _ in range(self.rng.integers(1, 3)):
                 inner.statement(depth - 1)
         return script(function.lines)
@@ -77,7 +76,7 @@ class Author:
     def statement(self, depth=2):
         case, rng = self.case, self.rng
         kinds = ["assign"] * 4 + ["new"] * 2 + ["scatter"]
-        flows = ["repeat", "cond"] + ([] if self.smooth else ["while"])
+        flows = ["repeat", "cond", "while"]
         choice = pick(rng, kinds + (flows if depth else []))
         handle, values = self.view()
         if choice == "new" or not values.flags.writeable:

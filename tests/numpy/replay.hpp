@@ -48,15 +48,17 @@ inline Tensors traced(TraceCache& cache, const Script& script, const Tensors& ar
 }
 
 /// These three give scripts, so that they nest. For `jvp` the directions follow the arguments, and
-/// for `vjp` the cotangents.
+/// for `vjp` the cotangents. `grad_100` is `grad` with a memory of 100 bytes.
 inline Script differentiated(const std::string& how, const Script& script, std::size_t count) {
   return [=](const Tensors& all) {
     const auto middle = all.begin() + static_cast<std::ptrdiff_t>(count);
     Flat x = flat_of({all.begin(), middle});
     const Flat rest = flat_of({middle, all.end()});
     const auto cache = make_trace_cache({"a derivative", nullptr});
-    if (how == "grad")
-      return tensors_of(gradient_of(*cache, x, body_of(script, count), false, {}).leaves);
+    if (how.starts_with("grad")) {
+      const auto memory = how == "grad" ? std::nullopt : std::optional(std::stoll(how.substr(5)));
+      return tensors_of(gradient_of(*cache, x, body_of(script, count), false, memory).leaves);
+    }
     if (how == "jvp") return tensors_of(tangent_of(*cache, x, rest, body_of(script, count)).leaves);
     return tensors_of(
         pulled_back(*forward_pass_of(*cache, x, body_of(script, count), {}).pass, rest));

@@ -6,8 +6,10 @@ import jax.numpy as jnp
 import jax.scipy.special
 import numpy as np
 from derivatives import Derivatives, noise
+from programs import script
 from random_programs import Author, arguments_for
 from random_views import Pair
+from session import operand
 from test_functions import ROWS
 
 THEIRS = {
@@ -94,6 +96,41 @@ class Rules(Derivatives):
                 self.assert_alike(actual, expected, 1e4, name)
 
 
+class Loops(Derivatives):
+    STEPS = 23
+
+    def trajectory(self, form, count, forcing):
+        """Each step reads a row of the forcing, and adds to a row of the history."""
+        history, k = self.make("evaluate", self.op("sin", forcing)), self.put(np.array(0))
+        with self.body() as step:
+            before = self.make("elements_at", history, "value", self.op("subtract", k, 1))
+            force = self.make("elements_at", forcing, "value", k)
+            term = self.op("sin", self.op("multiply", before, force))
+            self.ask("update_at", history, "add", operand(term), "value", k)
+            self.ask("assign", k, self.op("add", k, 1))
+        self.ask(form, count, script(step.lines))
+        return self.make("reduce", self.op("square", history), "sum", None, 0, 0)
+
+    def test_checkpoints_match_jax_when_exported(self):
+        def theirs(forcing):
+            def step(k, history):
+                return history.at[k].add(jnp.sin(history[k - 1] * forcing[k]))
+
+            return jnp.sum(jax.lax.fori_loop(0, self.STEPS, step, jnp.sin(forcing)) ** 2)
+
+        rng = next(self.rounds(1))
+        x, direction = noise(rng, "float64", (2, self.STEPS + 1, 2))
+        slope, curvature = jax.jit(lambda a, d: jax.jvp(jax.grad(theirs), [a], [d]))(x, direction)
+        for form, how in [("repeat", "grad"), ("while", "grad"), ("while", "grad_128")]:
+            with self.recording([self.put(x)]) as function:
+                count = self.STEPS if form == "repeat" else self.put(np.array(self.STEPS))
+                function.results = [self.trajectory(form, count, *function.parameters)]
+            self.assert_alike(self.replay([how], function, function.parameters), [slope], 1000)
+            self.assert_alike(self.by_xla([how], function, function.parameters), [slope], 1000)
+            arguments = [*function.parameters, self.put(direction)]
+            self.assert_alike(self.by_xla([how, "jvp"], function, arguments), [curvature], 1e4)
+
+
 class RandomPrograms(Derivatives):
     def test_against_finite_differences(self):
         dtype = np.dtype("float64")
@@ -102,7 +139,7 @@ class RandomPrograms(Derivatives):
             inputs = [noise(rng, dtype, view.values.shape) for view in views]
             own = [Pair(self.put(values), values) for values in inputs]
             with self.recording([pair.handle for pair in own]) as function:
-                author = Author(self, rng, dtype, own, smooth=True)
+                author = Author(self, rng, dtype, own)
                 for _ in range(rng.integers(2, 6)):
                     author.statement()
                 total = 0.0

@@ -118,7 +118,7 @@ class Liveness(Derivatives):
 
             def program(c, *handles, seed=seed, inputs=inputs):
                 own = [Pair(*each) for each in zip(handles, inputs, strict=True)]
-                author = Author(c, np.random.default_rng(seed), dtype, own, smooth=True)
+                author = Author(c, np.random.default_rng(seed), dtype, own)
                 for _ in range(4):
                     author.statement()
                 parts = [c.op("sin", author.view().handle) for _ in range(2)]
