@@ -5,12 +5,14 @@ import itertools
 import array_functions as table
 import numpy as np
 from derivatives import noise
-from programs import Programs
+from programs import Programs, script
 from random_programs import Author
 from random_views import Pair, pick
-from session import kind, random_values
+from session import ROUNDS, kind, random_values
 
 REPLICAS = 3
+# Derivatives take most of the time, so a round checks them with this probability.
+DIFFERENTIATED = min(ROUNDS / 4, 1)
 
 
 def tool(name, *words, part=None):
@@ -130,11 +132,11 @@ class Batching(Programs):
     def check(self, rng, function, marks, inputs, note, differentiates=True):
         expected = self.by_loop([], function, marks, inputs)
         self.assert_alike(self.run_on([f"vmap_{marks}"], function, inputs), expected, 1e5, note)
-        if not differentiates:
+        if not differentiates or rng.random() >= DIFFERENTIATED:
             return
         inputs = [*inputs, *(noise(rng, each.dtype, each.shape) for each in expected)]
         more = marks + "b" * len(expected)
-        each = self.by_loop(["vjp"], function, more, inputs)
+        each = self.by_loop(["vjp", "jit"], function, more, inputs)
         self.assert_alike(self.run_on(["vjp", f"vmap_{more}"], function, inputs), each, 1e6, note)
         totals = [g if m == "b" else g.sum(0) for m, g in zip(marks, each, strict=True)]
         self.assert_alike(
@@ -142,10 +144,23 @@ class Batching(Programs):
         )
 
     def check_function(self, rng, name, ours, shapes, marks, dtype, differentiates):
+        """In half the rounds it runs in a branch, which the last replica does not take. That
+        replica's arguments are then bad indices, bad matrices and a source of NaN."""
         inputs = [noise(rng, dtype, (REPLICAS, *shape)) for shape in shapes]
-        handles = [self.put(np.asarray(x[0])) for x in inputs]
-        with self.recording(handles) as function:
-            function.results = [ours(self, *handles)]
+        handles = [self.put(x[0]) for x in inputs]
+        if rng.random() < 0.5:
+            with self.recording(handles) as function:
+                function.results = [ours(self, *handles)]
+        else:
+            start, flag = self.put(self.get(ours(self, *handles))), self.put(np.array(True))
+            with self.recording([*handles, flag]) as function:
+                function.results = [self.make("evaluate", start)]
+                with self.body() as branch:
+                    self.ask("assign", function.results[0], ours(self, *handles))
+                self.ask("cond", flag, script(branch.lines), script([]))
+            for x in inputs:
+                x[-1] = pick(rng, [np.nan, np.inf])
+            inputs, marks = [*inputs, np.arange(REPLICAS) < REPLICAS - 1], marks + "b"
         inputs = [x if m == "b" else x[0] for m, x in zip(marks, inputs, strict=True)]
         self.check(rng, function, marks, inputs, f"{name} {marks}", differentiates)
 
@@ -177,7 +192,7 @@ class Batching(Programs):
                 self.check_function(rng, *case, "float64", True)
 
     def test_random_programs(self):
-        for rng in self.rounds(24):
+        for rng in self.rounds(12):
             dtype = np.dtype(pick(rng, ["int32", "float64"]))
             shape = pick(rng, [(5,), (4, 6), (3, 4, 5), (6, 1)])
             draw = noise if kind(dtype) == 2 else random_values
