@@ -85,6 +85,8 @@ OF_SEVERAL = {
     "softmax": (tool("softmax", 0, False), [(3, 4)]),
     "layer_norm": (lambda c, x, w: c.tool("normalised", x, [4], w, w, 0.01), [(3, 4), (4,)]),
     "sparse": (sparse(True), [(5,), (4, 2)]),
+    "sparse_vector": (sparse(True), [(5,), (4,)]),
+    "sparse_wide": (sparse(True), [(5,), (4, 9)]),
     "sparse_on_right": (sparse(False), [(5,), (3,)]),
     "solve": (lambda c, a, b: c.tool("solution_of", positive(c, a), b), [(2, 4, 4), (2, 4, 3)]),
     "solve_triangular": (

@@ -329,6 +329,15 @@ TEST(Vmap, CopiesNoMatrixThatReplicasShare) {
               ::testing::Not(::testing::HasSubstr("sum")));
 }
 
+TEST(Vmap, MultipliesBySparseMatricesInOneLaunch) {
+  const sparse::Csr<double> a(Reals(triu(noise({300, 70}), -40)));
+  const Reals x = noise({2, 3, 70}, 2), values = noise({3, a.data().size()}, 3);
+  const auto f = [&](const Reals& own, const Reals& y) { return matmul(a.with_data(own), y); };
+  const Reals expected = by_loop(6, [&](auto i) { return f(values(i % 3), x(i / 3, i % 3)); });
+  expect_close(reshape(vmap(vmap(f))(unbatched(values), x), {6, 300}), expected);
+  EXPECT_EQ(added(&Counters::launches, [&] { static_cast<void>(vmap(f)(values, x(0))); }), 1);
+}
+
 TEST(Vmap, ReportsABadMatrix) {
   const Reals a = stack(std::vector<Reals>{eye(2), zeros({2, 2})});
   EXPECT_REFUSED(vmap([](const Reals& m) { return linalg::inv(m); })(a).to_vector(), LinalgError,

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "frontend/jit/trace.hpp"
 #include "ops/linalg/batch.hpp"
 #include "ops/linalg/derivatives/rules.hpp"
 #include "ops/linalg/equilibration.hpp"
@@ -143,7 +144,7 @@ Formulas reliable_factors(const ScaledLu& lu, Device device) {
   Formulas parameters;
   for (const Formula& operand : operands)
     parameters.push_back(make_parameter(operand->type, operand->shape));
-  const Formula is_unsound = !device.is_cpu() && a->shape[0] > 1
+  const Formula is_unsound = !device.is_cpu() && (a->shape[0] > 1 || is_batching())
                                  ? holds_any(is_subnormal_or_zero(diagonals_of(lu.factors[0])))
                                  : lu.has_underflowed();
   const Formula has_underflowed = reshape(reduce(Reduction::any, is_unsound, Axes{0}, 0), {});

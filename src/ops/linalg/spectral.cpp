@@ -2,6 +2,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "frontend/jit/trace.hpp"
 #include "ops/linalg/batch.hpp"
 #include "ops/linalg/derivatives/rules.hpp"
 #include "ops/linalg/equilibration.hpp"
@@ -81,8 +82,8 @@ Formulas svd_of(const Batch& batch, std::optional<linalg::Mode> mode) {
   const Type type = batch.a->type;
   ScaledMatrices input(batch.a, batch.name);
   constexpr std::int64_t max_jacobi_rows = 32;  // the limit of cuSOLVER's batched routine
-  const bool by_jacobi =
-      count > 1 && height <= max_jacobi_rows && has_accurate_jacobi_svd(batch.place.device);
+  const bool by_jacobi = (count > 1 || is_batching()) && height <= max_jacobi_rows &&
+                         has_accurate_jacobi_svd(batch.place.device);
   const Factoring routine{.kind = by_jacobi ? Routine::jacobi_svd : Routine::svd,
                           .with_vectors = mode.has_value(),
                           .complete = is_complete || by_jacobi};

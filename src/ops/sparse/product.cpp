@@ -8,6 +8,52 @@
 namespace weft::detail {
 namespace {
 
+/// The products of all replicas as one. If they share the sparse matrix, it multiplies more
+/// columns. Otherwise their matrices are the blocks on a diagonal.
+Formula as_one_product(const BatchStep& step) {
+  const auto& in = step.operands;
+  const std::int64_t count = step.count;
+  if (!step.is_batched[0] && !step.is_batched[1] && !step.is_batched[2])
+    return split_from(sparse_product({in[0], in[1], in[2]}, merged_into(in[3], 1)), 1, count);
+  const Formula dense = step.batched(3);
+  const std::int64_t entries = in[2]->shape.back(), width = dense->shape[1];
+  const Type index = count * std::max(entries, width) > INT32_MAX ? Type::i64 : in[0]->type;
+  const auto moved = [&](const Formula& indices, std::int64_t gap) {
+    return flattened(convert(indices + laid_along(iota(count), 0, 2) * gap, index));
+  };
+  const Formula ends = part_along(step.batched(0), 1, 1, in[0]->shape.back());
+  const SparseRows blocks{concatenate({zeros_of(index, {1}), moved(ends, entries)}, 0),
+                          moved(in[1], width), flattened(step.batched(2))};
+  return split_from(sparse_product(blocks, merged_into(dense, 0)), 0, count);
+}
+
+/// A batch of products with one pattern, which takes one launch and copies nothing. The values, the
+/// dense matrix or both have a further first axis. Its other rules are those of its decomposition.
+class SparseProductsOp final : public ContractionOp<std::monostate> {
+ public:
+  using ContractionOp::ContractionOp;
+
+  const char* name() const override { return "matmul"; }
+  Inferred infer(std::span<const Formula> in) const override {
+    const std::int64_t count = in[in[3]->shape.rank() == 3 ? 3 : 2]->shape[0];
+    return {in[3]->type, {count, in[0]->shape[0] - 1, in[3]->shape.back()}};
+  }
+  Formula decompose(const Formula& node) const override {
+    const auto& in = node->operands;
+    const std::vector is_batched{false, false, in[2]->shape.rank() == 2, in[3]->shape.rank() == 3};
+    return as_one_product({nullptr, in, is_batched, node->shape[0], nullptr});
+  }
+
+  Formula select_implementation(const Formula& /*node*/, Device /*device*/) const override {
+    return nullptr;
+  }
+  Traits traits() const override { return {.has_known_traffic = false}; }
+  void schedule(const std::vector<BufferRef>& buffers, const Target& target,
+                Plan& plan) const override {
+    schedule_sparse_product(buffers, target, plan);
+  }
+};
+
 /// (starts, columns, values, dense matrix).
 class SparseProductOp final : public ContractionOp<std::monostate> {
  public:
@@ -60,22 +106,9 @@ class SparseProductOp final : public ContractionOp<std::monostate> {
     return given;
   }
 
-  /// Replicas that share the matrix give it more columns to multiply. Otherwise their matrices are
-  /// the blocks on the diagonal of one.
   Formulas batch(const BatchStep& step) const override {
-    const auto& in = step.operands;
-    const std::int64_t count = step.count;
-    if (!step.is_batched[0] && !step.is_batched[1] && !step.is_batched[2])
-      return {split_from(sparse_product({in[0], in[1], in[2]}, merged_into(in[3], 1)), 1, count)};
-    const std::int64_t entries = in[2]->shape.back(), width = step.node->operands[3]->shape[0];
-    const Type index = count * std::max(entries, width) > INT32_MAX ? Type::i64 : in[0]->type;
-    const auto moved = [&](const Formula& indices, std::int64_t gap) {
-      return flattened(convert(indices + laid_along(iota(count), 0, 2) * gap, index));
-    };
-    const Formula ends = part_along(step.batched(0), 1, 1, in[0]->shape.back());
-    const SparseRows blocks{concatenate({zeros_of(index, {1}), moved(ends, entries)}, 0),
-                            moved(in[1], width), flattened(step.batched(2))};
-    return {split_from(sparse_product(blocks, merged_into(step.batched(3), 0)), 0, count)};
+    if (step.is_batched[0] || step.is_batched[1]) return {as_one_product(step)};
+    return {make_op<SparseProductsOp>({}, step.operands)};
   }
 
   Formula select_implementation(const Formula& /*node*/, Device /*device*/) const override {

@@ -18,7 +18,8 @@ struct SparseRows {
 /// `dense` is a matrix of the values' type.
 Formula sparse_product(const SparseRows& matrix, const Formula& dense);
 
-/// The buffers are dense: the starts, columns and values, the dense matrix, and the result.
+/// The buffers are dense: the starts, columns and values, the dense matrix, and the result. For
+/// a batch, the result has a further first axis, and so may the values and the dense matrix.
 void schedule_sparse_product(const std::vector<BufferRef>& buffers, const Target& target,
                              Plan& plan);
 

@@ -23,9 +23,10 @@ class SparseProduct {
  public:
   SparseProduct(const std::vector<BufferRef>& buffers, const Target& target)
       : type_(buffers[4].layout.type),
-        height_(buffers[4].layout.shape[0]),
-        width_(buffers[4].layout.shape[1]),
-        mean_length_(divide_up(buffers[2].layout.shape[0], height_)),
+        replicas_(buffers[4].layout.shape.rank() == 3 ? buffers[4].layout.shape[0] : 1),
+        height_(buffers[0].layout.shape[0] - 1),
+        width_(buffers[4].layout.shape.back()),
+        mean_length_(divide_up(buffers[1].layout.shape[0], height_)),
         out_(text("sparse_matmul_{}", ir::short_name(type_)), target.has_groups() ? group_items : 1,
              is_narrow(buffers), target),
         starts_(out_, "starts", buffers[0]),
@@ -34,7 +35,19 @@ class SparseProduct {
         dense_(out_, "dense", buffers[3]),
         result_(out_, "out", buffers[4], ir::Passing::write_pointer),
         rows_(out_.number("rows", height_)),
-        across_(width_ == 1 ? out_.index(1) : out_.number("width", width_)) {}
+        across_(width_ == 1 ? out_.index(1) : out_.number("width", width_)),
+        group_(out_.as_index(out_.group_index())) {
+    if (replicas_ == 1) return;
+    // Neighbouring groups take the same rows for each replica, which are then in the cache.
+    const Value count = out_.number("replicas", replicas_), replica = group_ % count;
+    group_ = group_ / count;
+    const auto start_in = [&](const char* name, const BufferRef& buffer) {
+      return replica * out_.number(name, count_of(buffer.layout.shape) / replicas_);
+    };
+    if (buffers[2].layout.shape.rank() == 2) first_value_ = start_in("values_step", buffers[2]);
+    if (buffers[3].layout.shape.rank() == 3) first_dense_ = start_in("dense_step", buffers[3]);
+    first_result_ = start_in("out_step", buffers[4]);
+  }
 
   void schedule(const Target& target, Plan& plan) {
     if (!target.has_groups()) on_host();
@@ -46,9 +59,15 @@ class SparseProduct {
  private:
   Number widened(const Number& part) const { return ir::convert(part, wide_); }
   Value start_of(Value row) { return out_.as_index(starts_.load(row).real); }
+  static Value after(const std::optional<Value>& first, Value at) {
+    return first ? *first + at : at;
+  }
+  Number value_at(Value entry) { return values_.load(after(first_value_, entry)); }
+  Number dense_at(Value at) { return dense_.load(after(first_dense_, at)); }
+  void store_result(Value at, const Number& sum) { result_.store(after(first_result_, at), sum); }
   Number term(Value entry, Value column) {
-    return times(values_.load(entry),
-                 dense_.load(out_.as_index(columns_.load(entry).real) * across_ + column));
+    return times(value_at(entry),
+                 dense_at(out_.as_index(columns_.load(entry).real) * across_ + column));
   }
 
   void write_element(Value row, Value column) {
@@ -56,14 +75,13 @@ class SparseProduct {
     out_.counted_loop(start_of(row), start_of(row + 1), 1, [&](Value entry) {
       total.assign(plus(total.read(), widened(term(entry, column))));
     });
-    result_.store(row * across_ + column, ir::convert(total.read(), type_));
+    store_result(row * across_ + column, ir::convert(total.read(), type_));
   }
 
   void by_elements() {
-    const Value item =
-        out_.as_index(out_.group_index()) * group_items + out_.as_index(out_.item_index());
+    const Value item = group_ * group_items + out_.as_index(out_.item_index());
     out_.when(item < rows_ * across_, [&] { write_element(item / across_, item % across_); });
-    out_.add_launch(divide_up(height_ * width_, group_items));
+    out_.add_launch(replicas_ * divide_up(height_ * width_, group_items));
   }
 
   /// For a product with a vector. A group takes neighbouring rows, and all its items put terms in
@@ -79,8 +97,7 @@ class SparseProduct {
     const int group_rows = group_items / row_items;
     const ir::NumberStore terms(out_, "terms", type_, chunk);
     const ir::NumberStore total("total", ir::zero_of(out_, wide_));
-    const Value item = out_.as_index(out_.item_index()),
-                first = out_.as_index(out_.group_index()) * group_rows;
+    const Value item = out_.as_index(out_.item_index()), first = group_ * group_rows;
     const Value row = first + item / row_items;
     const Value begin = start_of(ir::minimum(row, rows_)),
                 end = start_of(ir::minimum(row + 1, rows_));
@@ -103,15 +120,15 @@ class SparseProduct {
       for (Value& part : parts) part = out_.shuffle(part, out_.item_index() ^ gap);
       sum = plus(sum, Number(type_, parts));
     }
-    out_.when((row < rows_) & ir::equal(item % row_items, 0), [&] { result_.store(row, sum); });
-    out_.add_launch(divide_up(height_, group_rows));
+    out_.when((row < rows_) & ir::equal(item % row_items, 0), [&] { store_result(row, sum); });
+    out_.add_launch(replicas_ * divide_up(height_, group_rows));
   }
 
   void on_host() {
     // A task has enough terms to repay its overhead. Wide rows are computed in vectors.
     constexpr std::int64_t task_terms = 1 << 14, min_vector_width = 8;
     const std::int64_t task_rows = divide_up(task_terms, mean_length_ * width_);
-    const Value block = out_.number("per_block", task_rows), first = out_.group_index() * block;
+    const Value block = out_.number("per_block", task_rows), first = group_ * block;
     const Value count = ir::minimum(block, rows_ - first), half = (count + 1) / 2;
     const auto write = [&](Value row) {
       if (width_ >= min_vector_width) write_row(row);
@@ -122,7 +139,7 @@ class SparseProduct {
       write(first + i);
       out_.when(half + i < count, [&] { write(first + half + i); });
     });
-    out_.add_launch(divide_up(height_, task_rows));
+    out_.add_launch(replicas_ * divide_up(height_, task_rows));
   }
 
   void write_row(Value row) {
@@ -132,26 +149,28 @@ class SparseProduct {
       const Value count = ir::minimum(across_ - left, lanes);
       out_.lanes(count, lanes, [&](Value lane) { totals.store(lane, ir::zero_of(out_, wide_)); });
       out_.loop(start_of(row), start_of(row + 1), 1, [&](Value entry) {
-        const Number value = values_.load(entry);
+        const Number value = value_at(entry);
         const Value from = out_.as_index(columns_.load(entry).real) * across_ + left;
         out_.lanes(count, lanes, [&](Value lane) {
-          totals.store(lane,
-                       plus(totals.load(lane), widened(times(value, dense_.load(from + lane)))));
+          totals.store(lane, plus(totals.load(lane), widened(times(value, dense_at(from + lane)))));
         });
       });
       out_.lanes(count, lanes, [&](Value lane) {
-        result_.store(row * across_ + left + lane, ir::convert(totals.load(lane), type_));
+        store_result(row * across_ + left + lane, ir::convert(totals.load(lane), type_));
       });
     });
   }
 
   Type type_;
   Type wide_ = kind_of(type_) >= Kind::floating ? wide_type(type_) : type_;  ///< of long sums
-  std::int64_t height_, width_;
+  std::int64_t replicas_, height_, width_;
   std::int64_t mean_length_;  ///< of a row
   StepWriter out_;
   ElementMemory starts_, columns_, values_, dense_, result_;
   Value rows_, across_;
+  Value group_;  ///< among those of one replica
+  /// Where this replica's elements start, in the arrays that are batched.
+  std::optional<Value> first_value_, first_dense_, first_result_;
 };
 
 }  // namespace
