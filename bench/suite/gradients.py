@@ -10,6 +10,7 @@ from .backends import Jax, Program, State
 
 RADIUS, ROTATION, GRAVITY, HOUR = 6.37122e6, 7.292e-5, 9.80616, 3600
 SPACING, CUTOFF = 1.1, 2.5
+SHIFT = 2 * (CUTOFF**-12 - CUTOFF**-6)
 
 
 def legendre_table(mu: Array, epsilon: Array) -> Array:
@@ -175,7 +176,7 @@ def pair_energy(lib: Jax, gaps: list[Array], side: int) -> Array:
     r2 = sum(xp.square(d - box * xp.rint(d * (1 / box))) for d in gaps)
     is_near = (r2 > 0) & (r2 < CUTOFF**2)
     attraction = 1 / xp.where(is_near, r2, 1) ** 3
-    return xp.where(is_near, 2 * attraction * (attraction - 1), 0).sum()
+    return xp.where(is_near, 2 * attraction * (attraction - 1) - SHIFT, 0).sum()
 
 
 def listed_pairs_gradient(lib: Jax) -> Program:

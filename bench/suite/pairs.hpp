@@ -84,6 +84,8 @@ class Crystal {
  private:
   using Point = std::array<Val<T>, 3>;
   static constexpr double spacing = 1.1, cutoff = 2.5;
+  /// Makes the energy continuous at the cutoff, which a check by differences needs.
+  static inline const double shift = 2 * (std::pow(cutoff, -12) - std::pow(cutoff, -6));
   static constexpr Long span = 256;
 
   static Point point(const auto& x, const Subscript& i) { return {x(i, 0), x(i, 1), x(i, 2)}; }
@@ -98,7 +100,7 @@ class Crystal {
     }
     when((r2 > 0) & (r2 < cutoff * cutoff), [&] {
       const Val<T> attraction = 1 / (r2 * r2 * r2);
-      total += 2 * attraction * (attraction - 1);
+      total += 2 * attraction * (attraction - 1) - shift;
     });
   }
 

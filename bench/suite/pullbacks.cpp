@@ -30,7 +30,9 @@ void time_pullback(Row& row, const Forward& forward, const Input&... inputs) {
     return std::apply([](auto&&... part) { return std::tuple(D(std::move(part))...); },
                       vjp(whole, std::tuple(at...)).second(cotangent));
   };
-  const D cotangent = row.noise(forward(inputs...).shape(), 9);
+  Shape shape;  // of the result, which tracing finds without running anything
+  (void)explain([&](const Input&... at) { shape = forward(at...).shape(); }, inputs...);
+  const D cotangent = row.noise(shape, 9);
   row.baseline("forward", forward, inputs...);
   row.traced(pullback, cotangent, inputs...);
   if (row.only_explains()) return;

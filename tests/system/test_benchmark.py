@@ -107,6 +107,19 @@ vadv jax 100
             tolerance = targets.checksum_tolerance(row["workload"])
             self.assertLessEqual(float(row["checksums differ by"]), tolerance, row)
 
+    def test_every_gradient_has_the_checksum_of_jaxs(self):
+        options = ["--gradients", "--small", "--once"]
+        weft = self.output(BIN / "weft_bench", *options, WEFT_CC=ROOT / "tests/quick-cc")
+        jax = self.output(*PEERS, *options, "--cpu", "--peers", "jax")
+        self.output(*self.saved(weft=weft, jax=jax), "--json", "saved.json")
+        gradients, pullbacks = Report.load(self.folder / "saved.json").tables
+        self.assertEqual([row["workload"] for row in gradients.rows], list(targets.GRADIENTS))
+        for row in gradients.rows:
+            tolerance = targets.checksum_tolerance(row["workload"])
+            self.assertLessEqual(float(row["checksums differ by"]), tolerance, row)
+        timed = [row["workload"] for row in pullbacks.rows if "ratio" in row]
+        self.assertEqual(timed, list(targets.PULLBACKS))
+
     def test_gradients_are_judged_apart_from_the_suite(self):
         weft = (
             self.WEFT
