@@ -84,9 +84,9 @@ int main(int argc, char** argv) try {
   with_progress("running free", rounds / 4, [&](int) { ensemble = advance(ensemble); });
   std::cout << "energies " << energy(ensemble) << " after running free\n";
 
-  std::vector<Array<double>> pictures;
+  std::vector<Array<double>> pictures(chosen.size());
   for (int k = 0; k < temperatures.size(); ++k)
-    pictures.push_back(drawn({ensemble.positions(k), ensemble.velocities(k)}, width));
+    pictures[k] = drawn({ensemble.positions(k), ensemble.velocities(k)}, width);
   write_picture(output + ".png", concatenate(pictures, 2));
   const Array<double> forces =
       vmap([&](const Array<double>& x) { return box.forces(x); })(ensemble.positions);

@@ -51,10 +51,11 @@ void time_pullback(Row& row, const Forward& forward, const Input&... inputs) {
 }
 
 void elementwise_pullback(Row& row) {
-  const auto pulse = kernel("pulse", [](Item it, In x, Real height, Real sharpness, Out y) {
-    const Real value = x(it.index(0));
-    y(it.index(0)) = height * exp(-sharpness * value * value);
-  });
+  const auto pulse =
+      kernel("pulse", [](Item it, In x, Val<double> height, Val<double> sharpness, Out y) {
+        const Real value = x(it.index(0));
+        y(it.index(0)) = height * exp(-sharpness * value * value);
+      });
   const auto forward = [&](const D& x, const Tracked<double>& a, const Tracked<double>& b) {
     D y = empty_like(x);
     pulse.launch(x.shape(), x, a, b, y);
