@@ -45,12 +45,6 @@ class Expander {
     return whole_;
   }
 
-  Formula operator()(const node::UserKernel& user) const {
-    throw Unsupported(
-        text("to_stablehlo: {} has no form in StableHLO. Write it with formulas or map.",
-             user.launch->label));
-  }
-
   Formula operator()(const node::Reindex& moved) const {
     AxisSet walked;
     for (const IndexMap::Source& source : moved.map.sources) {

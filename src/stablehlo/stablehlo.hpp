@@ -21,6 +21,11 @@ struct Shardings {
 };
 }  // namespace hlo
 
+/// Replaces each user's kernel by formulas over its range. Their index checks become effects, which
+/// only `with_status` reads. Throws Unsupported at a kernel that has groups, or prints. It is
+/// defined with the kernel primitive, in ops/kernel.
+WEFT_FOR_PARTS Function with_kernels_as_formulas(const Function& function);
+
 /// StableHLO cannot report an error, so a function that checks its data gets one more result: its
 /// status word, a 0-d u64 as in `core/reports.hpp`. Its loops then end at the first error.
 WEFT_FOR_PARTS Function with_status(const Function& function);
@@ -28,7 +33,7 @@ WEFT_FOR_PARTS Function with_status(const Function& function);
 /// The dense layout of an argument or a result. A struct becomes a last axis of unsigned words.
 WEFT_FOR_PARTS Layout exported_layout(Type type, const Shape& shape);
 
-/// Throws Unsupported at a user's kernel.
+/// The function has no kernels left.
 WEFT_FOR_PARTS std::string stablehlo_of(const Function& function,
                                         const hlo::Shardings& shardings = {});
 

@@ -46,8 +46,12 @@ class StatusWriter {
   /// The function with its status before its other results, given that of what came earlier.
   static Function rewrite(const Function& function, Formula earlier) {
     StatusWriter writer(std::move(earlier));
-    Function changed = function.with_roots(
-        rewritten(function.roots(), [&](const Formula& node) { return writer.visit(node); }));
+    // The effects go first, so that a kernel's fault is found before those that it causes.
+    Formulas roots = function.roots();
+    std::ranges::rotate(roots, roots.begin() + std::ssize(function.results));
+    roots = rewritten(roots, [&](const Formula& node) { return writer.visit(node); });
+    Function changed{function.parameters,
+                     {roots.begin() + std::ssize(function.effects), roots.end()}};
     changed.results.insert(changed.results.begin(), writer.status_);
     return changed;
   }

@@ -36,7 +36,8 @@ Module::Module(const Placement& placement, const Recorded& recorded,
   const std::vector<Tiling>& tilings = placement.tilings;
   const std::optional<weft::xla::Sharding>& of_result = placement.of_result;
   const Function function = with_literals_as_parameters(
-      simplified(with_run_time_literals(recorded.function, varies)), literals);
+      simplified(with_kernels_as_formulas(with_run_time_literals(recorded.function, varies))),
+      literals);
   for (const Formula& it : function.parameters) {
     const std::size_t number = parameters.size();
     const Recorded::Location at = number < recorded.sources.size()

@@ -13,6 +13,18 @@ TEST(KernelBatches, TheWholeLanguage) {
   }
 }
 
+TEST(KernelBatches, InEitherOrderWithGrad) {
+  const Doubles x = random_input(4, {2, 6, 5});
+  for (const Sample& sample : all_samples()) {
+    if (!sample.has_derivative) continue;
+    SCOPED_TRACE(sample.name);
+    const auto one = gradient_of(sample.run);
+    const Doubles expected = stack(std::tuple(one(Doubles(x(0))), one(Doubles(x(1)))));
+    expect_close(vmap(one)(x), expected);
+    expect_close(gradient_of(vmap(sample.run))(x), expected);
+  }
+}
+
 /// The sum of each whole group, times a shared weight. The last group overhangs the range.
 Doubles weighted_group_sums(const Doubles& values, const Doubles& weights) {
   Doubles sums = zeros<double>({3});
@@ -37,6 +49,29 @@ TEST(KernelBatches, GroupsNest) {
   for (int i = 0; i < 2; ++i) {
     for (int j = 0; j < 3; ++j) expect_close(found(i, j), weighted_group_sums(x(i, j), weights(i)));
   }
+}
+
+TEST(KernelBatches, ASharedOperandSumsTheGradientsOfTheActiveReplicas) {
+  const auto if_positive = [](const Doubles& weights, const Doubles& values) {
+    Doubles sums = ones<double>({3});
+    cond(
+        values(0) > 0, [&](Doubles& y) { y = weighted_group_sums(values / 40, weights); },
+        [](Doubles& /*y*/) {}, sums);
+    return sums;
+  };
+  Doubles x = random_input(1, {3, 100});
+  x(all(), 0) = array({0.5, -0.5, 0.25});
+  const Doubles weights = random_input(2, {3});
+  Doubles by_weights = zeros_like(weights);
+  for (int i = 0; i < 3; ++i) by_weights += gradient_of(if_positive)(weights, Doubles(x(i)));
+  expect_close(
+      gradient_of([&](const Doubles& w) { return vmap(if_positive)(unbatched(w), x); })(weights),
+      by_weights);
+  expect_close(sum(vmap(gradient_of(if_positive))(unbatched(weights), x), 0), by_weights);
+
+  const auto of_values = [&](const Doubles& values) { return if_positive(weights, values); };
+  const Doubles found = gradient_of(vmap(of_values))(x);
+  for (int i = 0; i < 3; ++i) expect_close(found(i), gradient_of(of_values)(Doubles(x(i))));
 }
 
 TEST(KernelBatches, TakeOneLaunchAndCopyNothingShared) {

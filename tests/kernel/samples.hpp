@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "../support.hpp"
+#include "support.hpp"
 
 namespace test::samples {
 
@@ -192,6 +192,13 @@ inline std::vector<Sample> all_samples() {
           {"structs_and_complex_numbers", structs_and_complex_numbers},
           {"views", views},
           {"in_control_flow", in_control_flow}};
+}
+
+/// The gradient of a number to which each element of the function's result adds.
+template <class Function>
+auto gradient_of(const Function& function) {
+  return grad(
+      [function](const Doubles& x, const auto&... rest) { return sum(sin(function(x, rest...))); });
 }
 
 inline Doubles random_input(std::uint64_t seed, const Shape& shape = {6, 5}) {

@@ -126,6 +126,14 @@ class Functions(Programs):
 
 
 class State(harness.Case):
+    def test_a_kernel(self):
+        text = self.output(harness.BIN / "weft_scenarios", "export_kernel")
+        x = np.random.default_rng(1).normal(size=40)
+        bins = np.random.default_rng(2).integers(0, 4, 40, "int32")
+        (sums,) = run_module(text, [x, bins])
+        terms = np.where(x > 0, x * np.append(x[1:], 1), 0)
+        np.testing.assert_allclose(sums, np.bincount(bins, terms), 1e-13)
+
     def test_draws_and_structs(self):
         text = self.output(harness.BIN / "weft_scenarios", "export")
         normal, seed, stream, position, samples = run_module(

@@ -212,14 +212,14 @@ TEST(StableHlo, ReturnsResultsAndThenWhatChanged) {
   EXPECT_TRUE(all_equal(b, 1));
 }
 
-TEST(StableHlo, HoldsNoSampledNumbersAndNoKernels) {
+TEST(StableHlo, HoldsNoSampledNumbersAndNoGroups) {
   const auto draw = [](random::Generator& g) { return g.normal({8}); };
   random::Generator first(1), second(2);
   EXPECT_EQ(to_stablehlo(draw, first), to_stablehlo(draw, second));
   EXPECT_THAT(to_stablehlo(draw, first), Not(HasSubstr("dense<\"")));
   EXPECT_REFUSED(to_stablehlo([&] { return draw(first); }), TraceError, "pass that as an argument");
-  const auto clear = kernel("clear", [](Item it, Ref<int> x) { x(it.index(0)) = 0; });
-  EXPECT_REFUSED(to_stablehlo([&](Array<int>& x) { clear.launch({1}, x); }, ones<int>({1})),
+  const auto clear = kernel("clear", [](GroupItem it, Ref<int> x) { x(it.index(0)) = 0; });
+  EXPECT_REFUSED(to_stablehlo([&](Array<int>& x) { clear.launch({1}, {1}, x); }, ones<int>({1})),
                  Unsupported, "the kernel clear");
 }
 

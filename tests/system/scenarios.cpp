@@ -182,6 +182,18 @@ void launch_atomics() {
   });
 }
 
+void export_kernel() {
+  const auto binned = [](const Array<double>& values, const Array<int>& bins) {
+    Array<double> sums = zeros<double>({4});
+    kernel([](Item it, Ref<const double> x, Ref<const int> bin, Ref<double> total) {
+      const Val<std::int64_t> i = it.index(0);
+      when(x(i) > 0, [&] { atomic_add(total(bin(i)), x(i) * x.get_or(1, i + 1)); });
+    }).launch(values.shape(), values, bins, sums);
+    return sums;
+  };
+  std::cout << to_stablehlo(binned, zeros<double>({40}), zeros<int>({40}));
+}
+
 /// Leaves plans in the cache, one in a global alone, and work in the queue.
 void transform_on_two_threads() {
   const Array<float> x = ones<float>({64, 1 << 15});
@@ -246,6 +258,7 @@ void run(const std::string& scenario) {
   }
   if (scenario == "lose") lose_the_gpu();
   if (scenario == "kernel") launch_kernels();
+  if (scenario == "export_kernel") export_kernel();
   if (scenario == "atomics") launch_atomics();
   if (scenario == "built_ins") global_array = sort(cumsum(sin(arange<float>(1 << 16))));
   if (scenario == "transform") transform_on_two_threads();

@@ -25,7 +25,7 @@ std::string explained(Flat& arguments, Body body) {
 std::string exported(Flat& arguments, Body body) {
   const Recorded recorded = record_for("to_stablehlo", CallArguments(arguments), body);
   require_stateless(recorded, "to_stablehlo");
-  return stablehlo_of(with_constant_captures(recorded));
+  return stablehlo_of(with_kernels_as_formulas(with_constant_captures(recorded)));
 }
 
 }  // namespace weft::detail
