@@ -11,7 +11,7 @@ Reals noise(const Shape& shape, std::uint64_t seed = 1) {
   return random::Generator(seed).normal(shape);
 }
 
-void expect_close(const Reals& actual, const Reals& expected) {
+void expect_alike(const Reals& actual, const Reals& expected) {
   ASSERT_EQ(actual.shape(), expected.shape());
   EXPECT_THAT(actual.to_vector(),
               ::testing::Pointwise(::testing::DoubleNear(1e-10), expected.to_vector()));
@@ -29,11 +29,11 @@ Reals by_loop(std::int64_t count, const Call& call) {
 template <class Function>
 void expect_as_loop(const Function& f, const Reals& x) {
   const std::int64_t count = x.shape()[0];
-  expect_close(vmap(f)(x), by_loop(count, [&](auto i) { return f(Reals(x(i))); }));
+  expect_alike(vmap(f)(x), by_loop(count, [&](auto i) { return f(Reals(x(i))); }));
   const auto slope = grad([&](const Reals& one) { return sum(sin(f(one))); });
   const Reals slopes = by_loop(count, [&](auto i) { return slope(Reals(x(i))); });
-  expect_close(vmap(slope)(x), slopes);
-  expect_close(grad([&](const Reals& all) { return sum(sin(vmap(f)(all))); })(x), slopes);
+  expect_alike(vmap(slope)(x), slopes);
+  expect_alike(grad([&](const Reals& all) { return sum(sin(vmap(f)(all))); })(x), slopes);
 }
 
 struct Replica {
@@ -198,7 +198,7 @@ TEST(Vmap, KeepsNanOfOtherBranchesOutOfSharedGradients) {
               w = array({{1.0, 2.0}, {3.0, 4.0}});
   const Reals each =
       by_loop(3, [&](auto i) { return grad([&](const Reals& v) { return f(x(i), v); })(w); });
-  expect_close(grad([&](const Reals& v) { return sum(vmap(f)(x, unbatched(v))); })(w),
+  expect_alike(grad([&](const Reals& v) { return sum(vmap(f)(x, unbatched(v))); })(w),
                sum(each, 0));
 }
 
@@ -245,12 +245,12 @@ TEST(Vmap, GivesForwardDerivativesInEitherOrder) {
   const auto tangent = [&](const Reals& y, const Reals& t) { return jvp(f, y, t).second; };
   const auto pulled = [&](const Reals& y, const Reals& t) { return vjp(f, y).second(t); };
   const Reals tangents = by_loop(3, [&](auto i) { return tangent(x(i), direction(i)); });
-  expect_close(vmap(tangent)(x, direction), tangents);
-  expect_close(jvp(vmap(f), x, direction).second, tangents);
+  expect_alike(vmap(tangent)(x, direction), tangents);
+  expect_alike(jvp(vmap(f), x, direction).second, tangents);
   const Reals cotangents = by_loop(3, [&](auto i) { return pulled(x(i), direction(i)); });
-  expect_close(vmap(pulled)(x, direction), cotangents);
-  expect_close(vjp(vmap(f), x).second(direction), cotangents);
-  expect_close(vmap(vjp(f, Reals(x(0))).second)(direction),
+  expect_alike(vmap(pulled)(x, direction), cotangents);
+  expect_alike(vjp(vmap(f), x).second(direction), cotangents);
+  expect_alike(vmap(vjp(f, Reals(x(0))).second)(direction),
                by_loop(3, [&](auto i) { return pulled(x(0), direction(i)); }));
 }
 
@@ -266,8 +266,8 @@ TEST(Vmap, DrawsWhatALoopOfCallsWould) {
   const auto with_capture = jit(vmap([&](const Reals& y) { return f(y, captured); }));
   for (int call = 0; call < 2; ++call) {
     const Reals draws = by_loop(6, [&](auto i) { return f(x(i / 3, i % 3), expected); });
-    expect_close(reshape(nested(x, given), {6, 3}), draws);
-    expect_close(with_capture(reshape(x, {6, 3})), draws);
+    expect_alike(reshape(nested(x, given), {6, 3}), draws);
+    expect_alike(with_capture(reshape(x, {6, 3})), draws);
   }
   EXPECT_EQ(given.state(), expected.state());
   EXPECT_EQ(captured.state(), expected.state());
@@ -282,7 +282,7 @@ TEST(Vmap, DrawsIndependentlyWhereTheCountDependsOnData) {
   };
   const Counts counts = array<std::int64_t>({2, 2, 0, 3});
   const std::vector<std::uint64_t> words = keys.bits({8}).to_vector();
-  expect_close(vmap(f)(counts, generator), by_loop(4, [&](auto i) {
+  expect_alike(vmap(f)(counts, generator), by_loop(4, [&](auto i) {
                  random::Generator own(words[2 * i], words[2 * i + 1]);
                  return f(counts(i), own);
                }));
@@ -324,7 +324,7 @@ TEST(Vmap, CopiesNoMatrixThatReplicasShare) {
   const auto batched = vmap(f);
   // A copy of the matrix for each replica would take 8 MiB.
   const MemoryLimit limit(4 << 20);
-  expect_close(batched(x), x);
+  expect_alike(batched(x), x);
   EXPECT_THAT(explain(vmap([&](const Reals& y) { return matmul(a, y); }), x),
               ::testing::Not(::testing::HasSubstr("sum")));
 }
@@ -334,7 +334,7 @@ TEST(Vmap, MultipliesBySparseMatricesInOneLaunch) {
   const Reals x = noise({2, 3, 70}, 2), values = noise({3, a.data().size()}, 3);
   const auto f = [&](const Reals& own, const Reals& y) { return matmul(a.with_data(own), y); };
   const Reals expected = by_loop(6, [&](auto i) { return f(values(i % 3), x(i / 3, i % 3)); });
-  expect_close(reshape(vmap(vmap(f))(unbatched(values), x), {6, 300}), expected);
+  expect_alike(reshape(vmap(vmap(f))(unbatched(values), x), {6, 300}), expected);
   EXPECT_EQ(added(&Counters::launches, [&] { static_cast<void>(vmap(f)(values, x(0))); }), 1);
 }
 
