@@ -1,5 +1,6 @@
 // `vmap` of a kernel gives what a loop of launches gives.
-#include "samples.hpp"
+#include "kernel/recorded_run.hpp"
+#include "kernel/samples.hpp"
 
 namespace test::samples {
 namespace {
@@ -13,15 +14,34 @@ TEST(KernelBatches, TheWholeLanguage) {
   }
 }
 
+template <class Function>
+void expect_gradients_of_a_loop(const Function& function, const Doubles& x) {
+  const auto one = gradient_of(function);
+  const Doubles expected = stack(std::tuple(one(Doubles(x(0))), one(Doubles(x(1)))));
+  expect_close(vmap(one)(x), expected);
+  expect_close(gradient_of(vmap(function))(x), expected);
+}
+
 TEST(KernelBatches, InEitherOrderWithGrad) {
-  const Doubles x = random_input(4, {2, 6, 5});
-  for (const Sample& sample : all_samples()) {
-    if (!sample.has_derivative) continue;
-    SCOPED_TRACE(sample.name);
-    const auto one = gradient_of(sample.run);
-    const Doubles expected = stack(std::tuple(one(Doubles(x(0))), one(Doubles(x(1)))));
-    expect_close(vmap(one)(x), expected);
-    expect_close(gradient_of(vmap(sample.run))(x), expected);
+  for (const auto& run : {std::function(structs_and_complex_numbers), std::function(views)})
+    expect_gradients_of_a_loop(run, random_input(4, {2, 6, 5}));
+}
+
+template <class It>
+void check_random_batch(unsigned seed) {
+  SCOPED_TRACE(seed);
+  const auto steps = random_kernel::Generator(seed, std::is_same_v<It, GroupItem>).kernel();
+  const Array<int> lengths = random::Generator(seed).integers<int>(0, 8, {random_kernel::items});
+  const auto loss = [&](const Doubles& x) {
+    return random_kernel::launched_loss<It>(steps, x, lengths, random::Generator(seed));
+  };
+  expect_gradients_of_a_loop(loss, random_input(seed, {2, random_kernel::numbers}));
+}
+
+TEST(KernelBatches, OfRandomKernels) {
+  for (unsigned seed = 0; seed < seed_count(1); ++seed) {
+    check_random_batch<Item>(seed);
+    check_random_batch<GroupItem>(seed);
   }
 }
 

@@ -16,7 +16,6 @@ using Out = Ref<double>;
 struct Sample {
   const char* name;
   std::function<Doubles(const Doubles&)> run;
-  bool has_derivative = true;
 };
 
 /// Launches the function on `x` and an array of zeros.
@@ -187,8 +186,8 @@ inline std::vector<Sample> all_samples() {
           {"ragged_loops", launch_into({6}, {6, 6}, ragged_loops)},
           {"private_arrays", launch_into({6}, {6}, private_arrays)},
           {"gathers_and_sums", launch_into({6, 5}, {4, 5}, gathers_and_sums)},
-          {"extremes", launch_into({6, 5}, {5, 5}, extremes), false},
-          {"tickets_and_bits", tickets_and_bits, false},
+          {"extremes", launch_into({6, 5}, {5, 5}, extremes)},
+          {"tickets_and_bits", tickets_and_bits},
           {"structs_and_complex_numbers", structs_and_complex_numbers},
           {"views", views},
           {"in_control_flow", in_control_flow}};
@@ -199,6 +198,11 @@ template <class Function>
 auto gradient_of(const Function& function) {
   return grad(
       [function](const Doubles& x, const auto&... rest) { return sum(sin(function(x, rest...))); });
+}
+
+inline unsigned seed_count(unsigned usual) {
+  const char* given = std::getenv("WEFT_TEST_SEEDS");
+  return given != nullptr ? std::stoul(given) : usual;
 }
 
 inline Doubles random_input(std::uint64_t seed, const Shape& shape = {6, 5}) {

@@ -11,11 +11,6 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-unsigned seed_count(unsigned usual) {
-  const char* given = std::getenv("WEFT_TEST_SEEDS");
-  return given != nullptr ? std::stoul(given) : usual;
-}
-
 TEST(XlaKernels, TheWholeLanguage) {
   for (const Sample& sample : all_samples()) {
     SCOPED_TRACE(sample.name);
