@@ -49,7 +49,7 @@ requires(!detail::ArrayLike<Init>)
         loop(begin + 1, end, [&](Index i) { total = combine(total, in(i)); });
         if (avoids_groups) {
           when(run >= in.size(), [&] { total = combine(first, total); });
-          out(it.index(0)) = total;
+          when(it.index(0) < it.range(0), [&] { out(it.index(0)) = total; });
           return;
         }
         total = it.scan(total, combine);

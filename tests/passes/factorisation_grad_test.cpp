@@ -32,6 +32,20 @@ TEST(FactorisationGrad, AMatrixFunctionOfTheIdentityDifferentiatesInALoop) {
       1e-14);
 }
 
+TEST(FactorisationGrad, ALoopMayRunInTheEigenbasis) {
+  // This is the sum of the cube of the symmetric matrix, whose slope at 1 is thrice the direction.
+  const auto cubed = [](const Array<double>& a) {
+    const auto parts = linalg::eigh(a);
+    Array<double> scaled = parts.eigenvectors;
+    repeat_n(3, [&] { scaled *= parts.eigenvalues; });
+    return sum(matmul(scaled, transpose(parts.eigenvectors)));
+  };
+  const Array<double> one = eye<double>(2), distinct = array({{1.0, 0.0}, {0.0, 2.0}});
+  EXPECT_LT(largest_difference(grad(cubed)(one), array({{3.0, 0.0}, {6.0, 3.0}})), 1e-13);
+  const Array<double> curvature = jvp(grad(cubed), distinct, one).second;
+  EXPECT_LT(largest_difference(curvature, array({{6.0, 0.0}, {18.0, 12.0}})), 1e-12);
+}
+
 TEST(FactorisationGrad, AMatrixThatIsNotSelectedContributesNothing) {
   const Array<double> both = reshape(array<double>({0, 0, 0, 0, 2, 0, 0, 4}), {2, 2, 2});
   const auto last = [](const Array<double>& a) { return eval(linalg::slogdet(a).logabsdet(1)); };

@@ -1,4 +1,5 @@
 // Derivatives of reductions and scans by a user's operation, against finite differences of loops.
+#include <algorithm>
 #include <complex>
 
 #include "trace_support.hpp"
@@ -92,6 +93,18 @@ TEST(FoldGrad, AScanOfStructsDifferentiates) {
       return total;
     });
   }
+}
+
+TEST(FoldGrad, AReductionMayBranch) {
+  const auto larger = [](const Val<double>& a, const Val<double>& b) {
+    Val<double> chosen = a;
+    when(abs(b) > abs(a), [&] { chosen = b; });
+    return chosen;
+  };
+  const auto loss = [&](const Array<double>& x) { return reduce(x * x * x, 0.0, larger); };
+  expect_slopes_of_loop(21, loss, [](const std::vector<double>& x) {
+    return std::pow(std::ranges::max(x, {}, [](double each) { return std::abs(each); }), 3);
+  });
 }
 
 TEST(FoldGrad, AResultMayHoldStructs) {

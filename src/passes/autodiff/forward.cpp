@@ -66,6 +66,7 @@ class ForwardSweep {
     std::unordered_set<const Node*> needed;
     for (const Formula& output : outputs) needed.insert(output.get());
     is_output_ = needed;
+    const Formulas all = order;
     std::erase_if(order, [&](const Formula& node) {
       return !varying_.contains(node.get()) || tangents_.contains(node.get());
     });
@@ -73,8 +74,15 @@ class ForwardSweep {
       if (!needed.contains(node->get())) continue;
       for (const Formula& input : inputs_of(**node)) needed.insert(input.get());
     }
-    for (const Formula& node : order) {
-      if (needed.contains(node.get())) add_to_stage(node);
+    // A node also waits for what it reads without a tangent, as through a comparison. Otherwise an
+    // earlier stage could read the results of control flow that needs that stage's tangents.
+    for (const Formula& node : all) {
+      if (tangents_.contains(node.get())) continue;
+      std::size_t stage = 0;
+      for (const Formula& operand : node->operands)
+        stage = std::max(stage, stage_of_[operand.get()]);
+      stage_of_[node.get()] = stage;
+      if (needed.contains(node.get()) && varying_.contains(node.get())) add_to_stage(node);
     }
   }
 
@@ -110,7 +118,7 @@ class ForwardSweep {
   /// A node with a rule comes in the stage after its inputs. Any other joins the latest of theirs.
   void add_to_stage(const Formula& node) {
     const Formulas inputs = inputs_of(*node);
-    std::size_t stage = 0;
+    std::size_t stage = stage_of_[node.get()];
     for (const Formula& input : inputs) stage = std::max(stage, stage_of_[input.get()]);
     if (has_rule(*node) && node->as<node::GetResult>() == nullptr) ++stage;
     for (const Formula& input : inputs) {
