@@ -95,7 +95,7 @@ Formula Spectrum::sharing() const {
   // Taking the larger count of each pair keeps the weights symmetric, and the rest stays in place.
   const Formula shares = ties / call(Op::maximum, counts, swapped(counts));
   const Formula rest = 1 - convert(reduce(Reduction::sum, shares, Axes{2}, 0), values_->type);
-  const Formula weights = shares + diagonal_matrices(reshape(rest, values_->shape));
+  Formula weights = shares + diagonal_matrices(reshape(rest, values_->shape));
   if (!are_singular_values_) return weights;
   return choose(is_within(as_row(values_), tolerance) | is_within(as_column(values_), tolerance), 0,
                 weights);
