@@ -6,9 +6,9 @@
 namespace test {
 namespace {
 
-using Reals = Array<double>;
+using RealArray = Array<double>;
 
-void expect_close(const Reals& found, const Reals& expected, double tolerance = 1e-11) {
+void expect_slopes(const RealArray& found, const RealArray& expected, double tolerance = 1e-11) {
   const std::vector<double> wanted = expected.to_vector();
   EXPECT_THAT(found.to_vector(), testing::Pointwise(testing::DoubleNear(tolerance), wanted));
 }
@@ -22,13 +22,13 @@ double slope_of_drift(double u, std::int64_t count, double rate) {
 
 TEST(LoopGrad, AWhileLoopHasDerivativesOfEveryOrder) {
   // It squares until it passes 100: three times from 2, once from 20, and never from 200.
-  const auto f = [](Reals x) {
+  const auto f = [](RealArray x) {
     while_loop([&] { return x < 100; }, [&] { x *= x; });
     return x;
   };
   const auto at = [](double x) { return full({}, x); };
   const auto slope = jit(value_and_grad(f));
-  const auto curvature = jit([&](const Reals& x) { return jvp(grad(f), x, at(1)).second; });
+  const auto curvature = jit([&](const RealArray& x) { return jvp(grad(f), x, at(1)).second; });
   const auto reverse_curvature = grad(grad(f));
   for (const auto& [x, power] : {std::pair(2.0, 8), {20.0, 2}, {200.0, 1}}) {
     const auto [value, found] = slope(at(x));
@@ -41,9 +41,9 @@ TEST(LoopGrad, AWhileLoopHasDerivativesOfEveryOrder) {
 }
 
 TEST(LoopGrad, ALoopThatNeverRunsLeavesItsInvariantsDead) {
-  const auto f = [](const Reals& x, const Array<int>& count) {
-    const Reals root = sqrt(x);
-    Reals total = x;
+  const auto f = [](const RealArray& x, const Array<int>& count) {
+    const RealArray root = sqrt(x);
+    RealArray total = x;
     repeat_n(count, [&] { total += root; });
     return sum(total);
   };
@@ -52,7 +52,7 @@ TEST(LoopGrad, ALoopThatNeverRunsLeavesItsInvariantsDead) {
 }
 
 TEST(LoopGrad, EveryCountIsReversedFromFewCheckpoints) {
-  const auto f = [](Reals u, const Array<std::int64_t>& count) {
+  const auto f = [](RealArray u, const Array<std::int64_t>& count) {
     repeat_n(count, [&] { u += 0.01 * sin(u); });
     return sum(u);
   };
@@ -61,36 +61,36 @@ TEST(LoopGrad, EveryCountIsReversedFromFewCheckpoints) {
   for (const std::int64_t count : {0, 1, 2, 3, 7, 8, 9, 10, 11, 30, 201}) {
     const std::vector<double> expected{slope_of_drift(1, count, 0.01),
                                        slope_of_drift(2, count, 0.01)};
-    expect_close(slope(array<double>({1, 2}), full({}, count)), array(expected));
+    expect_slopes(slope(array<double>({1, 2}), full({}, count)), array(expected));
   }
 }
 
 TEST(LoopGrad, ReplicasMayTakeDifferentCounts) {
-  const auto f = [](Reals u, const Array<std::int64_t>& count) {
+  const auto f = [](RealArray u, const Array<std::int64_t>& count) {
     for_n(count, [&](const auto& /*k*/) { u += 0.01 * sin(u); });
     return u;
   };
   const std::vector<std::int64_t> counts{0, 3, 16, 100};
   const auto expected = listed(4, [&](int i) { return slope_of_drift(i + 1, counts[i], 0.01); });
-  expect_close(vmap(grad(f, {.memory = 1024}))(arange<double>(4) + 1, array(counts)),
+  expect_slopes(vmap(grad(f, {.memory = 1024}))(arange<double>(4) + 1, array(counts)),
                array(expected));
 }
 
 TEST(LoopGrad, ALongLoopStaysWithinItsBudget) {
   constexpr std::int64_t count = 1009, size = 1024, state = size * sizeof(double);
-  const Reals x = ones({size}), expected = full({size}, slope_of_drift(1, count, 0.001));
+  const RealArray x = ones({size}), expected = full({size}, slope_of_drift(1, count, 0.001));
   const auto check = [&](const auto& steps, std::int64_t states) {
-    const auto f = [&](Reals u) {
+    const auto f = [&](RealArray u) {
       repeat_n(steps, [&] { u += 0.001 * sin(u); });
       return sum(u);
     };
     // The limit leaves room for working copies, and for the pool's rounding.
     const MemoryLimit limit((states + states / 4 + 24) * state);
-    expect_close(grad(f, {.memory = states * state})(x), expected);
+    expect_slopes(grad(f, {.memory = states * state})(x), expected);
   };
   for (const std::int64_t states : {80, 45, 16}) check(count, states);
   check(full({}, count), 32);
-  EXPECT_REFUSED(grad([](const Reals& u) { return sum(u); }, {.memory = -1})(x), Error,
+  EXPECT_REFUSED(grad([](const RealArray& u) { return sum(u); }, {.memory = -1})(x), Error,
                  "number of bytes");
 }
 
@@ -102,52 +102,52 @@ double bytes_explained(const std::string& plan, const std::string& word) {
          std::pow(1024, found[2] == "" ? 0 : std::string("KMGT").find(found[2]) + 1);
 }
 
-std::ptrdiff_t occurrences(const std::string& text, const std::string& pattern) {
+std::ptrdiff_t matches_in(const std::string& text, const std::string& pattern) {
   const std::regex wanted(pattern);
   return std::distance(std::sregex_iterator(text.begin(), text.end(), wanted), {});
 }
 
 TEST(LoopGrad, TheDefaultBudgetFollowsTheLimit) {
-  const auto f = [](Reals u) {
+  const auto f = [](RealArray u) {
     repeat_n(40, [&] { repeat_n(50, [&] { u += 0.001 * sin(u); }); });
     return sum(u);
   };
-  const Reals x = ones({1024});
+  const RealArray x = ones({1024});
   const MemoryLimit limit(4 << 20);  // all the states would take 16 MiB
-  expect_close(grad(f)(x), full({1024}, slope_of_drift(1, 2000, 0.001)));
+  expect_slopes(grad(f)(x), full({1024}, slope_of_drift(1, 2000, 0.001)));
 }
 
 TEST(LoopGrad, AShortWhileLoopTakesLittleOfItsBudget) {
-  const auto f = [](Reals u) {
+  const auto f = [](RealArray u) {
     repeat_n(full({}, 3), [&] { u += 0.5 * sin(u); });
     return sum(u);
   };
   const MemoryLimit limit(20 << 20);
-  expect_close(grad(f, {.memory = std::int64_t{1} << 40})(ones({1024})),
+  expect_slopes(grad(f, {.memory = std::int64_t{1} << 40})(ones({1024})),
                full({1024}, slope_of_drift(1, 3, 0.5)));
 }
 
 TEST(LoopGrad, WhatFitsIsComputedOnce) {
-  const Reals x = empty({1 << 16});
-  const auto f = [](Reals u) {
+  const RealArray x = empty({1 << 16});
+  const auto f = [](RealArray u) {
     repeat_n(100, [&] { u = sin(fft::irfft(square(fft::rfft(u)), u.size())); });
     return sum(u * u);
   };
   const std::string plan = explain(value_and_grad(f), x);
-  EXPECT_EQ(occurrences(plan, "repeat 100 times"), 2) << plan;
-  EXPECT_EQ(occurrences(plan, ": fft;"), 4) << plan;
+  EXPECT_EQ(matches_in(plan, "repeat 100 times"), 2) << plan;
+  EXPECT_EQ(matches_in(plan, ": fft;"), 4) << plan;
   // With room for the states alone, the reverse step repeats the transforms.
   const std::string lean = explain(value_and_grad(f, {.memory = 110 * x.size() * 8}), x);
-  EXPECT_EQ(occurrences(lean, "repeat 100 times"), 2) << lean;
-  EXPECT_GT(occurrences(lean, ": fft;"), 4) << lean;
+  EXPECT_EQ(matches_in(lean, "repeat 100 times"), 2) << lean;
+  EXPECT_GT(matches_in(lean, ": fft;"), 4) << lean;
 
-  const std::string tangent = explain([&](const Reals& u) { return jvp(f, u, u); }, x);
-  EXPECT_EQ(occurrences(tangent, "repeat \\d+ times"), 1) << tangent;
+  const std::string tangent = explain([&](const RealArray& u) { return jvp(f, u, u); }, x);
+  EXPECT_EQ(matches_in(tangent, "repeat \\d+ times"), 1) << tangent;
   EXPECT_LT(bytes_explained(tangent, "of temporaries"), 8 * x.size() * 8) << tangent;
 }
 
 TEST(LoopGrad, TheRestOfATupleIsReturnedAsItIs) {
-  const auto f = [](Reals u) {
+  const auto f = [](RealArray u) {
     Array<int> steps = zeros<int>({});
     while_loop([&] { return sum(u) < 20; }, [&] { u *= 2, steps += 1; });
     return std::tuple(sum(u * u), u, steps, 7);
@@ -159,12 +159,12 @@ TEST(LoopGrad, TheRestOfATupleIsReturnedAsItIs) {
   EXPECT_EQ(steps.item(), 3);
   EXPECT_EQ(plain, 7);
   EXPECT_ELEMENTS(slope, 128, 256);
-  EXPECT_ELEMENTS(grad([](const Reals& u) { return std::pair(sum(u * u), 3 * u); })(ones({1})), 2);
+  EXPECT_ELEMENTS(grad([](const RealArray& u) { return std::pair(sum(u * u), 3 * u); })(ones({1})), 2);
 }
 
 TEST(LoopGrad, DrawsAreReplayed) {
   // The result is linear in the start, so it equals the slope at 1.
-  const auto f = [](Reals u, random::Generator& generator, const auto& count) {
+  const auto f = [](RealArray u, random::Generator& generator, const auto& count) {
     repeat_n(count, [&] { u *= 0.5 + generator.uniform({2}); });
     return sum(u);
   };
@@ -172,7 +172,7 @@ TEST(LoopGrad, DrawsAreReplayed) {
     random::Generator plain(5), traced(5);
     const double expected = f(ones({2}), plain, count).item();
     const auto slope =
-        grad([&](const Reals& u) { return sum(square(f(u, traced, count))); }, {.memory = 128});
+        grad([&](const RealArray& u) { return sum(square(f(u, traced, count))); }, {.memory = 128});
     EXPECT_NEAR(sum(slope(ones({2}))).item(), 2 * expected * expected, 1e-12 * expected * expected);
     EXPECT_EQ(traced.uniform({2}).to_vector(), plain.uniform({2}).to_vector());
   };
@@ -185,7 +185,7 @@ TEST(LoopGrad, PrintsAreNotRepeated) {
     time(0) = time(0) + 1;
     print("{}", time(0));
   });
-  const auto f = [&](Reals u) {
+  const auto f = [&](RealArray u) {
     Array<int> time = zeros<int>({1});
     repeat_n(full({}, 4), [&] { tick.launch({1}, time), u *= time; });
     return sum(u * u);
@@ -201,8 +201,8 @@ TEST(LoopGrad, PrintsAreNotRepeated) {
 
 TEST(LoopGrad, AnOverwrittenSliceIsDead) {
   // The first row gets an infinite slope, and is overwritten when the ring comes round.
-  const auto f = [](const Reals& x) {
-    Reals ring = zeros({8, 1});
+  const auto f = [](const RealArray& x) {
+    RealArray ring = zeros({8, 1});
     for_n(9, [&](const auto& k) { ring(k % 8) = sqrt(x * k * k + x - 1); });
     return sum(ring);
   };
@@ -213,9 +213,9 @@ TEST(LoopGrad, AnOverwrittenSliceIsDead) {
 }
 
 TEST(LoopGrad, AnUnreadSliceIsDead) {
-  const auto f = [](const Reals& x) {
-    const Reals roots = sqrt(x);
-    Reals total = zeros({});
+  const auto f = [](const RealArray& x) {
+    const RealArray roots = sqrt(x);
+    RealArray total = zeros({});
     for_n(2,
           [&](const auto& k) { for_n(2, [&](const auto& j) { total += roots(4 * k + j + 1); }); });
     return total;
@@ -224,24 +224,24 @@ TEST(LoopGrad, AnUnreadSliceIsDead) {
                   0);
 }
 
-struct Body {
+struct PointMass {
   double position, mass;
 };
 
 TEST(LoopGrad, AHistoryMayHoldStructsOrComplexNumbers) {
-  const auto of_structs = [](const Reals& x) {
-    Array<Body> history = zeros<Body>({8, 1});
-    field(history, &Body::position) = x;
+  const auto of_structs = [](const RealArray& x) {
+    Array<PointMass> history = zeros<PointMass>({8, 1});
+    field(history, &PointMass::position) = x;
     for_n(3, [&](const auto& k) {
-      Array<Body> next = history(k);
-      field(next, &Body::mass) = sqrt(field(next, &Body::position) - 2);
-      field(next, &Body::position) *= x;
+      Array<PointMass> next = history(k);
+      field(next, &PointMass::mass) = sqrt(field(next, &PointMass::position) - 2);
+      field(next, &PointMass::position) *= x;
       history(k + 1) = next;
     });
-    return sum(field(history, &Body::position));
+    return sum(field(history, &PointMass::position));
   };
   EXPECT_ELEMENTS(grad(of_structs)(full({1}, 2.0)), 5 + 4 + 12 + 32);
-  const auto of_complex = [](const Reals& x) {
+  const auto of_complex = [](const RealArray& x) {
     Array<std::complex<double>> history = ones<std::complex<double>>({8, 1});
     for_n(3, [&](const auto& k) { history(k + 1) = history(k) * x * std::complex<double>(0, 1); });
     return sum(imag(history));
@@ -252,7 +252,7 @@ TEST(LoopGrad, AHistoryMayHoldStructsOrComplexNumbers) {
 
 TEST(LoopGrad, ATrajectoryTakesLinearTraffic) {
   using Index = Array<std::int64_t>;
-  using Step = std::function<void(const Index&, Reals& u, Reals& history, const Reals& forcing)>;
+  using Step = std::function<void(const Index&, RealArray& u, RealArray& history, const RealArray& forcing)>;
   const std::vector<Step> steps{
       [](auto& k, auto& u, auto& h, auto& f) { h(k) = u = sin(u * f(k) + h(k - 1)); },
       [](auto& k, auto& u, auto& h, auto& f) { h(k) += u * f(k, k), h(k - 1) *= u * h(0, 0); },
@@ -273,8 +273,8 @@ TEST(LoopGrad, ATrajectoryTakesLinearTraffic) {
       },
   };
   for (std::size_t number = 0; number < steps.size(); ++number) {
-    const auto f = [&](const Reals& forcing) {
-      Reals u = forcing(0), history = zeros_like(forcing);
+    const auto f = [&](const RealArray& forcing) {
+      RealArray u = forcing(0), history = zeros_like(forcing);
       // The sum keeps the loop from becoming one kernel, whose traffic would not be counted.
       for_n(forcing.shape()[0],
             [&](const auto& k) { steps[number](k, u /= sum(u), history, forcing); });
@@ -288,25 +288,25 @@ TEST(LoopGrad, ATrajectoryTakesLinearTraffic) {
     };
     check(grad(f, {.memory = std::int64_t{1} << 40}));
     if (number % 3 == 0)
-      check([&](const Reals& x) { return jvp(grad(f, {.memory = std::int64_t{1} << 40}), x, x); });
+      check([&](const RealArray& x) { return jvp(grad(f, {.memory = std::int64_t{1} << 40}), x, x); });
   }
 }
 
 TEST(LoopGrad, ATrajectoryTakesLinearMemory) {
   constexpr std::int64_t count = 512, size = 256;
-  const Reals forcing = full({count, size}, 0.5);
+  const RealArray forcing = full({count, size}, 0.5);
   std::vector<double> slopes(count), u(count + 1);
   for (int k = 0; k < count; ++k) u[k + 1] = std::sin(u[k] + 0.5);
   for (int k = count; k-- > 0;)
     slopes[k] = (1 + (k + 1 < count ? slopes[k + 1] : 0)) * std::cos(u[k] + 0.5);
   const auto check = [&](const auto& steps) {
-    const auto f = [&](const Reals& x) {
-      Reals history = zeros({size, count + 1});
+    const auto f = [&](const RealArray& x) {
+      RealArray history = zeros({size, count + 1});
       for_n(steps, [&](const auto& k) { history(all(), k + 1) = sin(history(all(), k) + x(k)); });
       return sum(history);
     };
     const MemoryLimit limit(16 * count * size * sizeof(double));
-    expect_close(grad(f, {.memory = std::int64_t{1} << 40})(forcing)(all(), 7), array(slopes));
+    expect_slopes(grad(f, {.memory = std::int64_t{1} << 40})(forcing)(all(), 7), array(slopes));
   };
   check(count);
   check(full({}, count));
