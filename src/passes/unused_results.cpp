@@ -67,6 +67,9 @@ ResultUses::Mask ResultUses::operands_for(const Node& control, Mask results) {
 
 Formulas ResultUses::pruned(const Formulas& roots) {
   const Formulas order = in_order(roots);
+  if (std::ranges::none_of(order,
+                           [](const Formula& it) { return it->as<node::Control>() != nullptr; }))
+    return roots;
   ByNode<Mask> needed = needed_by(roots, order);
   ByNode<Formula> images;
   for (const Formula& node : order) {

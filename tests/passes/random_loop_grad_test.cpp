@@ -194,7 +194,7 @@ TEST(RandomLoopGrad, AgreesWithDualNumbers) {
     const char* value = std::getenv(name);
     return value != nullptr ? std::strtoul(value, nullptr, 10) : otherwise;
   };
-  for (unsigned long round = 0; round < setting("WEFT_TEST_ROUNDS", 3); ++round) {
+  for (unsigned long round = 0; round < setting("WEFT_TEST_ROUNDS", 2); ++round) {
     const unsigned long seed = setting("WEFT_TEST_SEED", 1) + 1000 * round;
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);

@@ -107,6 +107,10 @@ Formulas seeds_in(Trace& trace, const Flat& tree, const Leaves& models, const st
   return seeds;
 }
 
+/// An altered trial is compared by its statements and then discarded, so any values of the right
+/// shapes serve as its derivatives. Not so within a body, whose recordings are compared as graphs.
+bool is_probe(Trace& trace) { return body_level == 0 && trace.root().trial.is_altered(); }
+
 /// The first leaves are the function's result, if it is wanted.
 Derivative split(const Computed& made, bool with_value) {
   const ForwardPass& pass = *made.pass;
@@ -264,10 +268,12 @@ Derivative gradient_of(TraceCache& cache, Flat& x, Body body, bool with_value,
     }
     const std::int64_t budget = memory_budget(trace, "grad", memory);
     const TraceTape::Key key(TraceTape::Step::gradient, budget, with_value);
-    const Formulas found = derivative_step(trace, key, pass, {}, [&] {
-      return gradients({y}, {broadcast(scalar(1, y->type, "grad"), y->shape, "grad")}, pass.marks,
-                       budget, with_value ? pass.outputs : Formulas());
-    });
+    const Formulas values = with_value ? pass.outputs : Formulas();
+    const Formulas found =
+        is_probe(trace) ? listed(values, pass.marks) : derivative_step(trace, key, pass, {}, [&] {
+          return gradients({y}, {broadcast(scalar(1, y->type, "grad"), y->shape, "grad")},
+                           pass.marks, budget, values);
+        });
     Leaves leaves;
     if (with_value) add_leaves(trace, pass.result, found, leaves);
     add_leaves(trace, pass.argument, {found.end() - std::ssize(pass.marks), found.end()}, leaves);
@@ -282,8 +288,10 @@ Derivative tangent_of(TraceCache& cache, Flat& x, const Flat& direction, Body bo
     const ForwardPass& pass = *own;
     const Formulas seeds =
         seeds_in(trace, direction, pass.argument, pass.argument_keys, "jvp", "direction");
-    const Formulas found = derivative_step(trace, TraceTape::Key(TraceTape::Step::tangent), pass,
-                                           seeds, [&] { return tangents_of(pass, seeds); });
+    const Formulas found =
+        is_probe(trace) ? listed(pass.outputs, pass.outputs)
+                        : derivative_step(trace, TraceTape::Key(TraceTape::Step::tangent), pass,
+                                          seeds, [&] { return tangents_of(pass, seeds); });
     Leaves leaves;
     add_leaves(trace, pass.result, found, leaves);
     add_leaves(trace, pass.result, {found.begin() + std::ssize(pass.outputs), found.end()}, leaves);

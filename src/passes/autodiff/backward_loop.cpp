@@ -4,6 +4,7 @@
 #include "graph/term.hpp"
 #include "passes/autodiff/bodies.hpp"
 #include "passes/autodiff/checkpoints.hpp"
+#include "passes/autodiff/hoisted_reads.hpp"
 #include "passes/autodiff/residuals.hpp"
 #include "passes/autodiff/silent.hpp"
 #include "passes/unused_results.hpp"
@@ -31,7 +32,7 @@ struct PlainLoop {
 /// Result `i` stays result `i`.
 PlainLoop plain_loop(const BackwardStep& step, const ControlFlow& flow, Cotangents cotangents) {
   PlainLoop loop{without_prints(flow), {}};
-  const Function body = loop.flow.bodies[0];
+  const Function body = loop.flow.bodies[0] = with_reads_hoisted(loop.flow.bodies[0]);
   cotangents.resize(body.results.size());
   Formulas parameters, images;
   const auto add = [&](LoopOperand operand) {
@@ -166,6 +167,7 @@ class LoopReversal {
     std::vector<std::size_t> targets = carried_;
     targets.insert(targets.end(), summed_.begin(), summed_.end());
     std::vector<Hazard> beyond;
+    beyond.reserve(targets.size());
     for (const std::size_t i : targets)
       beyond.push_back(i < flow_.carried ? worst : operands_[i].beyond);
     Formulas outputs;

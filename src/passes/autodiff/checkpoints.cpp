@@ -227,9 +227,9 @@ CheckpointSchedule nested_schedule(const ReversibleStep& step, std::int64_t coun
         std::pow(static_cast<double>(count) * std::pow(ratio, levels - 1), 1.0 / levels);
     // A length that leaves few iterations over saves memory, and one that leaves none saves code.
     const auto cost = [&](std::int64_t length) {
+      const std::int64_t segments = count / length;
       return static_cast<double>(length + count % length) +
-             (levels - 1) * ratio *
-                 std::pow(static_cast<double>(count / length), 1.0 / (levels - 1));
+             (levels - 1) * ratio * std::pow(static_cast<double>(segments), 1.0 / (levels - 1));
     };
     const auto within = [&](double length) {
       return static_cast<std::int64_t>(std::clamp(length, 1.0, static_cast<double>(count)));
@@ -251,7 +251,7 @@ CheckpointSchedule schedule_for(const ReversibleStep& step, std::int64_t count,
   // Another checkpoint saves more passes than a longer segment does, so those get most memory.
   const std::int64_t length = std::clamp<std::int64_t>(memory / 8 / row_bytes(step), 1, count);
   const std::int64_t rest = memory - (length + count % length) * row_bytes(step);
-  const CheckpointSchedule binomial{
+  CheckpointSchedule binomial{
       {length}, std::max(rest / std::max<std::int64_t>(step.checkpoint_bytes, 1), min_checkpoints)};
   const double limit = std::max(static_cast<double>(memory), bytes_stored(step, count, binomial));
   for (int levels = 1; levels <= max_levels; ++levels) {
