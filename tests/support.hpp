@@ -80,6 +80,11 @@ class MemoryLimit {
   Device device_;
 };
 
+inline unsigned from_environment(const char* name, unsigned otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::stoul(value) : otherwise;
+}
+
 /// Sets a variable of the environment for a scope.
 class ScopedSetting {
  public:

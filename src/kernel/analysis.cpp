@@ -151,6 +151,14 @@ Linear Analysis::linear(const Formula& value) const {
   return {{{value.get(), 1}}};
 }
 
+bool Analysis::is_always_inside(const Access& access) const {
+  return std::ranges::equal(access.indices, program_.arrays[access.array].shape,
+                            [&](const Formula& index, std::int64_t extent) {
+                              const Interval range = range_of(*index);
+                              return range.low >= 0 && range.high < static_cast<double>(extent);
+                            });
+}
+
 bool Analysis::is_invariant(const Formula& value, const Statement& loop) const {
   const auto depth = loop_depths_.find(value.get());
   return depth == loop_depths_.end() || depth->second <= loops_around(loop).size();

@@ -38,6 +38,7 @@ class Analysis {
 
   Interval range_of(const Node& value) const;
   Linear linear(const Formula& value) const;
+  bool is_always_inside(const Access& access) const;
   Iterations iterations_of(const Statement& loop) const;
 
   /// The loops around a statement, from the outermost.

@@ -66,18 +66,15 @@ void check_random_kernel(unsigned seed) {
   }
 }
 
-unsigned kernel_seeds() {
-  const char* given = std::getenv("WEFT_TEST_SEEDS");
-  return given != nullptr ? std::stoul(given) : 6;
+template <class It>
+void check_random_kernels() {
+  const unsigned first = 1000 * from_environment("WEFT_TEST_SEED", 0);
+  for (unsigned seed = 0; seed < 6 * from_environment("WEFT_TEST_ROUNDS", 1); ++seed)
+    check_random_kernel<It>(first + seed);
 }
 
-TEST(RandomKernels, MatchDualNumbersAndFiniteDifferences) {
-  for (unsigned seed = 0; seed < kernel_seeds(); ++seed) check_random_kernel<Item>(seed);
-}
-
-TEST(RandomKernels, MatchThemWithGroups) {
-  for (unsigned seed = 0; seed < kernel_seeds(); ++seed) check_random_kernel<GroupItem>(seed);
-}
+TEST(RandomKernels, MatchDualNumbersAndFiniteDifferences) { check_random_kernels<Item>(); }
+TEST(RandomKernels, MatchThemWithGroups) { check_random_kernels<GroupItem>(); }
 
 }  // namespace
 }  // namespace test::random_kernel

@@ -5,11 +5,6 @@
 namespace test::random_stencils {
 namespace {
 
-unsigned from_environment(const char* name, unsigned otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? std::stoul(value) : otherwise;
-}
-
 /// Returns whether the program was tiled.
 bool check_program(unsigned seed, int rank, bool in_loop) {
   Maker maker(seed, rank);

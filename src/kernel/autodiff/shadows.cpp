@@ -53,6 +53,7 @@ Shadow Shadow::operand(Builder& out, const Array& primal, const Shape& shape, bo
   Shadow made(out, primal.type,
               out.add_array({Array::Space::operand, shadow_type(primal.type), shape, primal.path}));
   made.is_encoded_ = is_encoded;
+  made.is_broadcast_ = shape != primal.shape;
   return made;
 }
 
@@ -60,7 +61,7 @@ Access Shadow::place_of(const Access& at) const {
   const Array own = out_->array(values_);
   Access place{values_, {}, at.offset, at.is_checked && !own.shape.empty()};
   for (int axis = 0; axis < own.shape.rank(); ++axis)
-    place.indices.push_back(own.shape[axis] == 1 ? integer(0) : at.indices[axis]);
+    place.indices.push_back(is_broadcast_ && own.shape[axis] == 1 ? integer(0) : at.indices[axis]);
   if (is_record(primal_) && own.type != primal_) {
     const std::vector<RecordField> reals = reals_of(primal_);
     const auto found = std::ranges::find(reals, at.offset, &RecordField::offset);

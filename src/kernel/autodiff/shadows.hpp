@@ -12,7 +12,7 @@ class Shadow {
   static Shadow declared(Builder& out, Type type, const Shape& shape);
   /// For a local array. The whole group must reach this, and a barrier before it uses the shadow.
   static Shadow local(Builder& out, Type type, const Shape& shape);
-  /// A new operand. An axis of extent 1 is broadcast, and so is a 0-d shadow. Unless it is encoded,
+  /// A new operand. Its shape is the primal's, or one that broadcasts to it, of that rank or 0-d. Unless it is encoded,
   /// all of it counts as live.
   static Shadow operand(Builder& out, const Array& primal, const Shape& shape, bool is_encoded);
 
@@ -37,6 +37,7 @@ class Shadow {
   Type primal_;
   ArrayId values_;
   bool is_encoded_ = true;
+  bool is_broadcast_ = false;
   /// A variable keeps its liveness in another, which compilers can often prove constant.
   std::optional<ArrayId> flag_;
 };

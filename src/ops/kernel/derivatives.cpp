@@ -126,7 +126,13 @@ class AdjointLauncher {
         count_active(id, Code::load) == 0 &&
         (count_active(id, Code::store) == 0 || (!is_input && analysis_.is_touched_once(id)));
     if (!keeps_cotangent) return add_shadow(id, {in_form(cotangent, true), true}, Use::update);
-    add_shadow(id, {without_copies(cotangent.value), cotangent.is_encoded}, Use::read);
+    // Only a whole shadow reports a bad index.
+    const bool needs_checks =
+        std::ranges::any_of(analysis_.accesses_of(id), [&](const portable::Statement* it) {
+          return it->access.is_checked && !analysis_.is_always_inside(it->access);
+        });
+    const Formula shadow = needs_checks ? cotangent.value : without_copies(cotangent.value);
+    add_shadow(id, {shadow, cotangent.is_encoded}, Use::read);
     if (is_input) gradients_[id] = in_form(cotangent, inputs_.at(id));
   }
 
