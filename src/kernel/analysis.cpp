@@ -86,6 +86,10 @@ void Analysis::survey(const Block& block, Statements& loops) {
       if (found.low >= limits.low && found.high <= limits.high) ranges_[it.value.get()] = found;
       else may_wrap_.insert(it.value.get());
     }
+    if (it.code == Statement::Code::branch) {
+      for (const Block* side : {&it.body, &it.otherwise})
+        for_each_in(*side, [&](const Statement& inner) { conditional_.insert(&inner); });
+    }
     survey(it.body, loops);
     survey(it.otherwise, loops);
     if (is_loop) loops.pop_back();
@@ -157,6 +161,17 @@ bool Analysis::is_always_inside(const Access& access) const {
                               const Interval range = range_of(*index);
                               return range.low >= 0 && range.high < static_cast<double>(extent);
                             });
+}
+
+double Analysis::certain_runs(const Statement& access) const {
+  if (conditional_.contains(&access) || !is_always_inside(access.access)) return 0;
+  auto runs = static_cast<double>(count_of(program_.grid.items()));
+  for (const Statement* loop : loops_around(access)) {
+    const Formula &count = loop->operands[0], &stop = loop->operands[1];
+    runs *=
+        stop ? 0 : static_cast<double>(std::max<std::int64_t>(integer_of(count).value_or(0), 0));
+  }
+  return runs;
 }
 
 bool Analysis::is_invariant(const Formula& value, const Statement& loop) const {

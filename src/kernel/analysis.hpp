@@ -41,6 +41,9 @@ class Analysis {
   bool is_always_inside(const Access& access) const;
   Iterations iterations_of(const Statement& loop) const;
 
+  /// How often the whole launch runs an access within its array, or 0 if that is not certain.
+  double certain_runs(const Statement& access) const;
+
   /// The loops around a statement, from the outermost.
   const Statements& loops_around(const Statement& statement) const { return loops_.at(&statement); }
   /// Whether a value that is visible in the loop's body is defined outside it.
@@ -78,6 +81,7 @@ class Analysis {
   std::unordered_set<const Node*> varying_;
   std::vector<bool> array_varies_;
   std::unordered_set<const Statement*> divergent_;
+  std::unordered_set<const Statement*> conditional_;
 };
 
 /// The value under any conversions between integers.

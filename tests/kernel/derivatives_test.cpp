@@ -31,7 +31,8 @@ void expect_gradient(const auto& loss, const A& x, double tolerance = 1e-6) {
   const A direction = reshape(sin(3.7 * arange<double>(x.size()) + 1), x.shape());
   constexpr double step = 1e-6;
   const double expected =
-      (A(loss(A(x + step * direction))).item() - A(loss(A(x - step * direction))).item()) / (2 * step);
+      (A(loss(A(x + step * direction))).item() - A(loss(A(x - step * direction))).item()) /
+      (2 * step);
   tolerance *= 1 + std::abs(expected);
   EXPECT_NEAR(sum(grad(loss)(x) * direction).item(), expected, tolerance);
   EXPECT_NEAR(jvp(loss, x, direction).second.item(), expected, tolerance);
@@ -57,31 +58,55 @@ TEST(KernelDerivatives, AreRightInALoopThatOverwritesItsVariable) {
   EXPECT_ELEMENTS(grad(summed(grad(summed(grad(f)))))(x), 0, 0, 0, 6, 48);
   EXPECT_ELEMENTS(diagonal(hessian(f)(x)), 0, 0, 2, 12, 48);
   const auto batched = summed(vmap(grad(f)));
-  EXPECT_ELEMENTS(grad(batched)(A(x * array({1.0, 0.5})(all(), newaxis))), 0, 0, 2, 12, 48, 0, 0, 2, 6, 12);
+  EXPECT_ELEMENTS(grad(batched)(A(x * array({1.0, 0.5})(all(), newaxis))), 0, 0, 2, 12, 48, 0, 0, 2,
+                  6, 12);
 }
 
 TEST(KernelDerivatives, CheckpointLongLoopsWithinAnyBudget) {
   const auto swing = kernel([](Item it, In x, Out y, Val<int> steps) {
     Real angle = x(it.index(0)), speed = 0;
-    loop(0, steps + it.index(0), [&](const Int& /*k*/) {
-      speed -= 0.001 * sin(angle);
+    loop(0, steps + it.index(0), [&](const Int& k) {
+      speed -= 0.001 * sin(angle) * x(k % 3);
       angle += 0.001 * speed;
     });
     y(it.index(0)) = angle;
   });
-  for (const auto& [steps, memory] : {std::pair(40000, 1 << 30), {511, 1 << 30}, {62, 1}, {700, 1200}}) {
-    const auto expected = listed(3, [&, count = steps](int i) {
-      Dual angle(0.5, 1), speed;
-      for (int k = 0; k < count + i; ++k) {
-        speed = speed - 0.001 * sin(angle);
-        angle = angle + 0.001 * speed;
+  for (const auto& [steps, memory] :
+       {std::pair(40000, 1 << 30), {511, 1 << 30}, {62, 1}, {700, 1200}}) {
+    const auto expected = listed(3, [&, count = steps](int by) {
+      const auto x = listed(3, [&](int i) { return Dual(0.5, i == by ? 1 : 0); });
+      double total = 0;
+      for (int i = 0; i < 3; ++i) {
+        Dual angle = x[i], speed;
+        for (int k = 0; k < count + i; ++k) {
+          speed = speed - 0.001 * sin(angle) * x[k % 3];
+          angle = angle + 0.001 * speed;
+        }
+        total += angle.by_u;
       }
-      return angle.by_u;
+      return total;
     });
     EXPECT_THAT(grad(summed(applied(swing, steps)), {.memory = memory})(full({3}, 0.5)).to_vector(),
                 Pointwise(DoubleNear(1e-9), expected))
         << steps;
   }
+}
+
+TEST(KernelDerivatives, CarryTheJacobianOfASmallRecurrence) {
+  const auto settle = kernel([](Item it, In x, Out y) {
+    const Real rate = exp(x(0) - 4);
+    Real level = x(it.index(0)), unused = sqrt(x(1) - 9), work = 0;
+    loop_while(
+        [&] { return work < 1; },
+        [&] {
+          when(level > 0.3, [&] { level -= rate * level * x(2); }).otherwise([&] { level += 0.1; });
+          work += 0.01 + 0.01 * square(level);
+          level = where(level > 100, unused, level);
+        });
+    y(it.index(0)) = level * work;
+  });
+  expect_gradient(summed(applied(settle)), waves({6}));
+  expect_gradient(summed(grad(summed(applied(settle)))), waves({6}));
 }
 
 TEST(KernelDerivatives, FollowALinkedListAndTheDrawsInALoop) {
@@ -93,7 +118,8 @@ TEST(KernelDerivatives, FollowALinkedListAndTheDrawsInALoop) {
                  y(it.index(0)) += x(at) * x(it.index(0));
                  at = next(at);
                });
-    loop(0, 20, [&](const Int& /*k*/) { position += 0.1 * position * x(0) * source.normal<double>(); });
+    loop(0, 20,
+         [&](const Int& /*k*/) { position += 0.1 * position * x(0) * source.normal<double>(); });
     y(it.index(0)) += position;
   });
   const Array<int> next = array({3, -1, 0, 4, 1});
@@ -122,9 +148,11 @@ TEST(KernelDerivatives, IgnoreWhatIsNotChosenButNotACotangentThatIsZero) {
   const auto of_roots = [&](const A& a) { return sum(applied(last)(sqrt(a))); };
   EXPECT_ELEMENTS(grad(of_roots)(x), 0, 0, 0.75);
 
-  const auto plain = kernel([](Item it, In from, Out y) { y(it.index(0)) = sqrt(from(it.index(0))); });
+  const auto plain =
+      kernel([](Item it, In from, Out y) { y(it.index(0)) = sqrt(from(it.index(0))); });
   EXPECT_ELEMENTS(grad([&](const A& a) { return eval(applied(plain)(a)(2)); })(x), 0, 0, 0.25);
-  EXPECT_TRUE(std::isnan(grad([&](const A& a) { return sum(-square(applied(plain)(a))); })(x).to_vector()[1]));
+  EXPECT_TRUE(std::isnan(
+      grad([&](const A& a) { return sum(-square(applied(plain)(a))); })(x).to_vector()[1]));
 }
 
 template <class T>
@@ -191,7 +219,8 @@ TEST(KernelDerivatives, FollowNumbersThatChangeBetweenCalls) {
   }));
   for (const double slope : {1.0, 2.0, 3.0}) {
     shift += 1;
-    EXPECT_EQ(A(by_slope(tracked(slope), tracked(-slope))).item(), -10000 * slope * (slope + shift));
+    EXPECT_EQ(A(by_slope(tracked(slope), tracked(-slope))).item(),
+              -10000 * slope * (slope + shift));
   }
 }
 
@@ -225,7 +254,8 @@ TEST(KernelDerivatives, LogAnArgumentThatALoopUpdatesInPlace) {
     return sum(u * u);
   };
   expect_gradient(loss, waves({3, 6}));
-  EXPECT_REFUSED(grad(loss, {.memory = 4000})(waves({3, 6})).to_vector(), IndexError, "room to log");
+  EXPECT_REFUSED(grad(loss, {.memory = 4000})(waves({3, 6})).to_vector(), IndexError,
+                 "room to log");
 }
 
 TEST(KernelDerivatives, PassThroughASolveInPrivateArrays) {
@@ -255,7 +285,8 @@ TEST(KernelDerivatives, PassThroughTilesInLocalMemory) {
       loop(0, n, group, [&](const Int& first) {
         when(first + own < n, [&] { tile(own) = x(first + own); });
         it.barrier();
-        loop(0, minimum(n - first, group), [&](const Int& j) { total += exp(-square(here - tile(j))); });
+        loop(0, minimum(n - first, group),
+             [&](const Int& j) { total += exp(-square(here - tile(j))); });
         it.barrier();
       });
       const Real largest = it.reduce(total, [](auto a, auto b) { return maximum(a, b); });
@@ -293,14 +324,17 @@ TEST(KernelDerivatives, RefuseWhatDependsOnTheOrderOfTheItems) {
     y(it.index(0)) = atomic_add(y(0), from(it.index(0)));
   });
   EXPECT_REFUSED(grad(summed(applied(running)))(x), TraceError, "the kernel running at");
-  const auto swap = kernel([](Item it, In from, Out y) { atomic_compare_exchange(y(0), 0.0, from(it.index(0))); });
+  const auto swap = kernel(
+      [](Item it, In from, Out y) { atomic_compare_exchange(y(0), 0.0, from(it.index(0))); });
   EXPECT_REFUSED(grad(summed(applied(swap)))(x), TraceError, "atomic_compare_exchange");
 }
 
 TEST(KernelDerivatives, ReportABadIndexAndPrintOnce) {
   const auto stray = kernel([](Item it, In x, Out y) { y(it.index(0)) = 2 * x(it.index(0) + 1); });
-  EXPECT_REFUSED(grad(summed(applied(stray)))(ones({3})).to_vector(), IndexError, "index 3 is outside axis 0 of argument 1");
-  EXPECT_REFUSED(grad(summed(applied(stray)))(ones({1})).to_vector(), IndexError, "index 1 is outside axis 0 of argument 1");
+  EXPECT_REFUSED(grad(summed(applied(stray)))(ones({3})).to_vector(), IndexError,
+                 "index 3 is outside axis 0 of argument 1");
+  EXPECT_REFUSED(grad(summed(applied(stray)))(ones({1})).to_vector(), IndexError,
+                 "index 1 is outside axis 0 of argument 1");
 
   const auto loud = kernel([](Item it, In x, Out y) {
     y(it.index(0)) = square(x(it.index(0)));

@@ -201,7 +201,7 @@ TEST(Grad, StopsAndCheckpoints) {
   EXPECT_EQ(checkpoint(chain)(x).to_vector(), chain(x).to_vector());
 }
 
-TEST(Grad, ACustomRuleGivesAKernelADerivative) {
+TEST(Grad, ACustomRuleReplacesAKernelsDerivative) {
   const auto times = kernel("times", [](Item it, Ref<double> x, Ref<const double> y) {
     x(it.index(0)) *= y(it.index(0));
   });
@@ -210,8 +210,7 @@ TEST(Grad, ACustomRuleGivesAKernelADerivative) {
     return a;
   };
   const Array<double> x = array<double>({2, 3});
-  EXPECT_REFUSED(grad([&](const Array<double>& a) { return sum(product(a, a)); })(x), TraceError,
-                 "the kernel times");
+  EXPECT_ELEMENTS(grad([&](const Array<double>& a) { return sum(product(a, a)); })(x), 4, 6);
   EXPECT_ELEMENTS(grad([&](const Array<double>& a) { return sum(a * product(x, x)); })(x), 4, 9);
 
   const Array<double> one = ones({2});

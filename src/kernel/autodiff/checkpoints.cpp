@@ -14,6 +14,8 @@ namespace {
 constexpr int digit_bits = 3;
 /// A loop this short keeps every state, and is never repeated.
 constexpr double max_single_level = 32;
+/// So does a longer one whose states take no more bytes than this.
+constexpr double max_single_level_bytes = 1024;
 /// The levels cover this many bits of an unknown count, or for a large state the second number.
 constexpr int small_state_bits = 24, large_state_bits = 15;
 constexpr double small_state_bytes = 64;
@@ -91,7 +93,8 @@ Checkpoints::Levels Checkpoints::levels_for(double state_bytes, double most, dou
   const int assumed = state_bytes <= small_state_bytes ? small_state_bits : large_state_bits;
   const int needed =
       std::max(static_cast<int>(std::min<double>(std::ceil(std::log2(most)), assumed)), 1);
-  if (most <= max_single_level && std::exp2(needed) <= slots) return {needed, 1, true};
+  const bool is_short = most <= max_single_level || most * state_bytes <= max_single_level_bytes;
+  if (is_short && std::exp2(needed) <= slots) return {needed, 1, true};
   Levels best{1, 1, false};
   for (int bits = 1; bits <= digit_bits; ++bits) {
     const double count =
@@ -134,34 +137,50 @@ void Checkpoints::run_backward(const std::vector<ArrayId>& state, const Formula&
                                const Iteration& advance, const Iteration& reverse) const {
   Builder& out = *out_;
   const std::int64_t last_digit = levels_.radix() - 1;
-  out.loop(count, [&](const Formula& done) {
-    const Formula counter = out.place(count - Term(1) - done);
+  // A GPU's lanes refill together only if their counters have the same lower digits. Each therefore
+  // starts from its count rounded up at its highest digit, and idles until it reaches the count.
+  Term unit = integer(1);
+  for (int level = 1; level < levels_.count; ++level) {
+    const std::int64_t size = std::int64_t{1} << (level * levels_.bits);
+    unit = choose(is_less(size, count), size, unit);
+  }
+  const Term end = call(Op::bitwise_and, count + unit - 1, -unit);
+  out.loop(end, [&](const Formula& done) {
+    const Formula counter = out.place(end - 1 - done);
     const Formula lowest = call(Op::bitwise_and, counter, last_digit);
-    const Term has_run_out = is_equal(lowest, last_digit) & is_less(0, done);
-    out.when(levels_.hold_all ? truth(false) : has_run_out.formula, [&] {
-      // Refill from the first level whose digit has not just wrapped round.
-      const ArrayId found = out.variable(integer(levels_.count));
-      out.loop_until(integer(levels_.count - 1), [&](const Formula& below) {
-        const Formula level = below + Term(1);
-        const Formula holds = call(Op::not_equal, digit(counter, level), last_digit);
-        out.when(holds, [&] { out.assign(found, level); });
-        return holds;
-      });
-      const Term level = out.read(found), shift = level * levels_.bits;
-      const Term restarts = is_equal(level, levels_.count);
-      const Term start =
-          choose(restarts, 0, call(Op::left_shift, call(Op::right_shift, counter, shift), shift));
-      slots_.restore(state, {level * levels_.radix() + choose(restarts, 0, digit(counter, level))});
-      out.loop(counter - start, [&](const Formula& step) {
-        const Formula position = out.place(start + step);
-        save(state, position);
-        advance(position);
-      });
-      slots_.save(state, {integer(last_digit)});
+    const Term has_run_out = is_equal(lowest, last_digit) & is_less(counter + Term(1), count);
+    out.when(levels_.hold_all ? truth(false) : has_run_out.formula,
+             [&] { refill(state, counter, advance); });
+    out.when(levels_.count == 1 ? truth(true) : is_less(counter, count).formula, [&] {
+      slots_.restore(state, {lowest});
+      reverse(counter);
     });
-    slots_.restore(state, {lowest});
-    reverse(counter);
   });
+}
+
+// It starts from the first level whose digit has not just wrapped round.
+void Checkpoints::refill(const std::vector<ArrayId>& state, const Formula& counter,
+                         const Iteration& advance) const {
+  Builder& out = *out_;
+  const std::int64_t last_digit = levels_.radix() - 1;
+  const ArrayId found = out.variable(integer(levels_.count));
+  out.loop_until(integer(levels_.count - 1), [&](const Formula& below) {
+    const Formula level = below + Term(1);
+    const Formula holds = call(Op::not_equal, digit(counter, level), last_digit);
+    out.when(holds, [&] { out.assign(found, level); });
+    return holds;
+  });
+  const Term level = out.read(found), shift = level * levels_.bits;
+  const Term restarts = is_equal(level, levels_.count);
+  const Term start =
+      choose(restarts, 0, call(Op::left_shift, call(Op::right_shift, counter, shift), shift));
+  slots_.restore(state, {level * levels_.radix() + choose(restarts, 0, digit(counter, level))});
+  out.loop(counter - start, [&](const Formula& step) {
+    const Formula position = out.place(start + step);
+    save(state, position);
+    advance(position);
+  });
+  slots_.save(state, {integer(last_digit)});
 }
 
 }  // namespace weft::detail::portable

@@ -55,6 +55,9 @@ class Checkpoints {
   };
 
   static Levels levels_for(double state_bytes, double most, double bytes);
+  /// Runs up to the counter, and saves the states on the way.
+  void refill(const std::vector<ArrayId>& state, const Formula& counter,
+              const Iteration& advance) const;
   Formula digit(const Formula& counter, const Formula& level) const;
 
   Builder* out_;

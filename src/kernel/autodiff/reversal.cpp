@@ -199,7 +199,8 @@ class Reversal {
       if (it.code == Code::load && activity_.is_active(it) &&
           !analysis_.is_written(it.access.array) &&
           program_.arrays[it.access.array].space == Array::Space::operand &&
-          is_invariant(it, loop) && hoisted_for(it) == nullptr)
+          is_invariant(it, loop) && hoisted_for(it) == nullptr &&
+          shadows_.at(it.access.array).use == Use::update)
         hoisted_.push_back({&it, Shadow::declared(out_, it.value->type, {})});
     });
     const int is_staggered = should_stagger(loop) ? 1 : 0;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "kernel/autodiff/preaccumulation.hpp"
 #include "kernel/autodiff/preparation.hpp"
 #include "kernel/autodiff/reversal.hpp"
 #include "kernel/autodiff/tangent.hpp"
@@ -81,7 +82,8 @@ class AdjointLauncher {
     adjoint.name = adjoint.name.empty() ? "grad" : adjoint.name + "_grad";
     const Formulas results = launch_derived(adjoint, operands_, outputs);
     for (const auto& [id, is_encoded] : computed_)
-      gradients_[id] = in_form({results[shadows_.at(id).shadow.array()], is_encoded}, inputs_.at(id));
+      gradients_[id] =
+          in_form({results[shadows_.at(id).shadow.array()], is_encoded}, inputs_.at(id));
     return gradients_;
   }
 
@@ -90,8 +92,8 @@ class AdjointLauncher {
   using Code = portable::Statement::Code;
 
   void add_shadow(portable::ArrayId id, const ShadowArray& initial, Use use) {
-    const portable::Shadow shadow = portable::Shadow::operand(out_, program_.arrays[id],
-                                                              initial.value->shape, initial.is_encoded);
+    const portable::Shadow shadow = portable::Shadow::operand(
+        out_, program_.arrays[id], initial.value->shape, initial.is_encoded);
     shadows_.emplace(id, portable::OperandShadow{shadow, use});
     operands_.resize(shadow.array());
     operands_.push_back(initial.value);
@@ -106,20 +108,28 @@ class AdjointLauncher {
 
   void add_read(portable::ArrayId id) {
     const portable::Array& array = program_.arrays[id];
-    const bool is_own = promoted_.operands.contains(id);
-    const bool is_all_written = is_own && !is_record(array.type) &&
-                                count_active(id, Code::load) == (is_complex(array.type) ? 2 : 1);
-    const Formula initial = is_all_written
-                                ? unwritten({array.space, portable::shadow_type(array.type), array.shape})
-                                : gradients_.at(id);
-    add_shadow(id, {initial, inputs_.at(id)}, is_own ? Use::write : Use::update);
+    const bool is_once = promoted_.operands.contains(id) || analysis_.is_touched_once(id);
+    double loaded = 0;
+    for (const portable::Statement* it : analysis_.accesses_of(id)) {
+      if (!activity_.is_active(*it)) continue;
+      loaded += promoted_.operands.contains(id) ? static_cast<double>(count_of(array.shape))
+                                                : analysis_.certain_runs(*it);
+    }
+    const bool is_all_written =
+        is_once && !is_record(array.type) &&
+        loaded == static_cast<double>(count_of(array.shape) * (is_complex(array.type) ? 2 : 1));
+    const Formula initial =
+        is_all_written ? unwritten({array.space, portable::shadow_type(array.type), array.shape})
+                       : gradients_.at(id);
+    add_shadow(id, {initial, inputs_.at(id)}, is_once ? Use::write : Use::update);
   }
 
   void add_written(portable::ArrayId id) {
     const portable::Array& array = program_.arrays[id];
     const auto given = cotangents_.find(id);
     if (given == cotangents_.end())
-      return add_shadow(id, {portable::dead_shadow(array.type, array.shape, true), true}, Use::update);
+      return add_shadow(id, {portable::dead_shadow(array.type, array.shape, true), true},
+                        Use::update);
     const ShadowArray& cotangent = given->second;
     const bool is_input = inputs_.contains(id);
     const bool keeps_cotangent =
@@ -155,12 +165,14 @@ std::map<portable::ArrayId, Formula> launch_adjoint(const portable::Program& pro
                                                     Formulas operands, ShadowArrays cotangents,
                                                     const std::map<portable::ArrayId, bool>& inputs,
                                                     std::int64_t memory) {
-  const portable::Promoted promoted = with_own_elements_promoted(
+  portable::Promoted promoted = with_own_elements_promoted(
       prepared(with_extrema_decided(program, operands), arrays_in(cotangents)));
   for (const auto& [id, result] : promoted.operands) {
     auto entry = result ? cotangents.extract(id) : ShadowArrays::node_type();
     if (entry) cotangents.emplace(result.value_or(0), std::move(entry.mapped()));
   }
+  const portable::Activity activity(promoted.program, arrays_in(inputs), arrays_in(cotangents));
+  promoted.program = with_jacobians_of_loops(promoted.program, activity);
   return AdjointLauncher(promoted, std::move(operands), cotangents, inputs).run(memory);
 }
 
