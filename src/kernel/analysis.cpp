@@ -132,6 +132,13 @@ Interval Analysis::computed_range(const Node& value) const {
 }
 
 Linear Analysis::linear(const Formula& value) const {
+  if (const auto known = linear_forms_.find(value); known != linear_forms_.end())
+    return known->second;
+  Linear found = computed_linear(value);
+  return linear_forms_[value] = std::move(found);
+}
+
+Linear Analysis::computed_linear(const Formula& value) const {
   if (const std::optional<std::int64_t> number = integer_of(value))
     return {{}, static_cast<double>(*number)};
   const Grid& grid = program_.grid;

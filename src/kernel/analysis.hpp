@@ -67,6 +67,7 @@ class Analysis {
  private:
   void survey(const Block& block, Statements& loops);
   Interval computed_range(const Node& value) const;
+  Linear computed_linear(const Formula& value) const;
   bool spread_variation(const Block& block, bool is_divergent);
   bool determines(const Statements& accesses, Formulas unknown) const;
   Formulas positions_for(ArrayId array) const;
@@ -77,6 +78,7 @@ class Analysis {
   std::unordered_map<const Statement*, Statements> loops_;
   ByNode<std::size_t> loop_depths_;
   ByNode<Interval> ranges_;
+  mutable std::unordered_map<Formula, Linear> linear_forms_;
   std::unordered_set<const Node*> may_wrap_;
   std::unordered_set<const Node*> varying_;
   std::vector<bool> array_varies_;

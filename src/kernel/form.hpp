@@ -15,6 +15,8 @@ struct ArgumentForm {
   int alignment = 0;       ///< of every element, up to the widest vector access
   std::uint64_t path = 0;  ///< see `KernelArgument`
   int replica_axes = 0;    ///< see `portable::Array`
+  /// An earlier argument with the same layout, whose extents and strides serve for this one too.
+  std::optional<int> twin = {};
 };
 
 /// It leaves out extents, strides and scalars, which are passed at run time.
@@ -64,7 +66,8 @@ struct LoweredKernel {
   std::vector<bool> writes;      ///< by argument
   std::vector<bool> overwrites;  ///< see `overwritten_arguments`
   std::vector<PrintFormat> formats;
-  int axes_used = 0;  ///< of the range
+  std::vector<std::uint64_t> paths;  ///< of the arrays, by the numbers that faults give them
+  int axes_used = 0;                 ///< of the range
   /// The kernel reads its run-time literals from a table, which is one more array argument.
   bool reads_literal_table = false;
 };

@@ -1,6 +1,8 @@
 // Emits the code around a user's kernel body.
 #include "kernel/frame.hpp"
 
+#include <algorithm>
+
 #include "codegen/bounds.hpp"
 #include "codegen/dead_code.hpp"
 #include "codegen/multiply_add.hpp"
@@ -36,6 +38,8 @@ KernelFrame::KernelFrame(const KernelForm& form, const Target& target)
       target_(target),
       steps_(form.rank) {
   result_.writes.resize(form.arguments.size());
+  if (form.is_rewritten) return;
+  for (const ArgumentForm& argument : form.arguments) result_.paths.push_back(argument.path);
 }
 
 Value KernelFrame::supplied(const char* name, Supply supply, Type type, ir::Passing passing) {
@@ -183,6 +187,17 @@ Value KernelFrame::is_in_range() {
 
 Value KernelFrame::flag_faults() {
   return has_faulted_.emplace(variable("has_faulted", constant(Type::b8, false)));
+}
+
+// A rewritten kernel may have more arguments than a fault can number. But each either stands for
+// one of the user's, and has its path, or holds the kernel's own arrays.
+int KernelFrame::fault_number(int argument) {
+  if (!form_.is_rewritten) return argument;
+  const std::uint64_t path = form_.arguments[argument].path;
+  if (path == 0) return private_array_number;
+  std::vector<std::uint64_t>& paths = result_.paths;
+  if (std::ranges::count(paths, path) == 0) paths.push_back(path);
+  return static_cast<int>(std::ranges::find(paths, path) - paths.begin());
 }
 
 void KernelFrame::report_fault(int array, Value axis, Value index) {

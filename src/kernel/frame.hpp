@@ -32,6 +32,8 @@ class KernelFrame : public ir::Builder {
 
   /// Declares a variable of the item, which each later fault sets.
   ir::Value flag_faults();
+  /// The number by which a fault names the argument.
+  int fault_number(int argument);
   void report_fault(int array, ir::Value axis, ir::Value index);
   void report_fault(const std::string& message);
   void print(std::string_view format, const std::vector<ir::Number>& values);

@@ -165,7 +165,7 @@ class TapeReader {
     switch (entry.code) {
       case Tape::argument: {
         const Binding& binding = bindings_.arguments[immediate];
-        if (binding.is_scalar) return whole(binding.array);
+        if (binding.is_scalar) return whole({binding.array});
         return Memory{entry.type, binding.shape, &binding};
       }
       case Tape::literal: return literal(notes_[id].number, entry.type);
@@ -242,14 +242,14 @@ class TapeReader {
     return {};
   }
 
-  Scalars whole(ArrayId operand) {
-    return each_scalar(out_.array(operand).type, [&](const RecordField& field) {
-      return out_.load({operand, {}, field.offset}, field.type);
+  Scalars whole(const Access& element) {
+    return each_scalar(out_.array(element.array).type, [&](const RecordField& field) {
+      return out_.load({element.array, element.indices, field.offset}, field.type);
     });
   }
 
   Scalars literal(std::size_t index, Type type) {
-    if (const std::optional<ArrayId> operand = bindings_.literals[index]) return whole(*operand);
+    if (const std::optional<Access>& element = bindings_.literals[index]) return whole(*element);
     return each_scalar(type, [&](const RecordField& field) {
       return scalar_at(tape_.literals.bytes_of(index) + field.offset, field.type);
     });

@@ -19,8 +19,8 @@ struct Binding {
 
 struct Bindings {
   std::vector<Binding> arguments;
-  /// For each literal of the tape, the 0-d operand that holds it, or none if it is a constant.
-  std::vector<std::optional<ArrayId>> literals;
+  /// For each literal of the tape, the element that holds it, or none if it is a constant.
+  std::vector<std::optional<Access>> literals;
   bool is_checked = true;
 };
 

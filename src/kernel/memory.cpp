@@ -30,13 +30,14 @@ KernelArray KernelMemory::argument(int number) {
   const Value memory = frame_.supplied("array", {Supply::Of::address, number},
                                        ir::memory_type(form.type), ir::Passing::write_pointer);
   KernelArray array{form.type, number, memory, {}, {}, form.alignment};
+  const int model = form.twin.value_or(number);
   for (int axis = 0; axis < form.rank; ++axis) {
     array.extents.push_back(
-        frame_.supplied("extent", {Supply::Of::extent, number, axis}, Type::i64));
+        frame_.supplied("extent", {Supply::Of::extent, model, axis}, Type::i64));
     array.strides.push_back(
         form.unit_step && axis + 1 == form.rank
             ? frame_.constant(frame_.index_type(), ir::parts_of(form.type))
-            : frame_.supplied("stride", {Supply::Of::stride, number, axis}, frame_.index_type()));
+            : frame_.supplied("stride", {Supply::Of::stride, model, axis}, frame_.index_type()));
   }
   return array;
 }
@@ -57,7 +58,7 @@ KernelArray KernelMemory::declare(Scope scope, Type type, const Shape& shape, bo
     frame_.counted_loop(frame_.constant(Type::i32, 0), count, 1,
                         [&](Value i) { frame_.store(memory, i, frame_.constant(unit, false)); });
   }
-  KernelArray array{type,   is_local ? local_array_number : private_array_number,
+  KernelArray array{type,   is_local ? KernelArray::local : KernelArray::private_to_item,
                     memory, {},
                     {},     lowest_bit(size_of(type) | vector_bytes)};
   for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -78,7 +79,8 @@ KernelMemory::Address KernelMemory::address_of(const KernelElement& element, int
         index + frame_.convert(element.indices[axis], frame_.index_type()) * array.strides[axis];
   }
   const int unit = size_of(ir::memory_type(type));
-  const bool uses_vectors = frame_.target().has_groups() && array.number != private_array_number;
+  const bool uses_vectors =
+      frame_.target().has_groups() && array.argument != KernelArray::private_to_item;
   return {frame_.alias(array.memory, ir::memory_type(type)),
           index * (size_of(array.memory.type()) / unit) + offset / unit,
           uses_vectors ? lowest_bit(array.alignment | offset | size_of(type)) / unit : 1};
@@ -88,8 +90,8 @@ void KernelMemory::guard(const KernelElement& element, bool reports, bool only_r
                          const ir::Builder::Body& access) {
   if (element.indices.empty() || element.is_inside || (reports && !frame_.form().checked))
     return access();
-  const int number = element.array.number;
-  const int hidden = number < local_array_number ? frame_.form().arguments[number].replica_axes : 0;
+  const int argument = element.array.argument;
+  const int hidden = argument >= 0 ? frame_.form().arguments[argument].replica_axes : 0;
   const std::span<const Value> indices = std::span(element.indices).subspan(hidden);
   std::vector<Value> inside;
   inside.reserve(indices.size());
@@ -107,6 +109,9 @@ void KernelMemory::guard(const KernelElement& element, bool reports, bool only_r
       first_axis = ir::select(inside[axis], first_axis, axis);
       index = ir::select(inside[axis], index, indices[axis]);
     }
+    const int number = argument >= 0                    ? frame_.fault_number(argument)
+                       : argument == KernelArray::local ? local_array_number
+                                                        : private_array_number;
     frame_.report_fault(number, first_axis, index);
   });
   if (only_reads) frame_.mark_as_guard(branch);
@@ -140,7 +145,7 @@ Number KernelMemory::load(const KernelElement& element, const std::optional<Numb
 }
 
 void KernelMemory::store(const KernelElement& element, int offset, const Number& value) {
-  if (element.array.number < local_array_number) frame_.note_write(element.array.number);
+  if (element.array.argument >= 0) frame_.note_write(element.array.argument);
   const std::vector<Value> parts = ir::memory_parts(value);
   guard(element, true, false, [&] {
     const Address address = address_of(element, offset, value.type());
@@ -172,9 +177,9 @@ Value KernelMemory::extremum(Op op, const Address& address, Value value) {
 
 Value KernelMemory::atomic(Atomic what, const KernelElement& element, int offset, Value value,
                            Value expected) {
-  if (element.array.number == private_array_number)
+  if (element.array.argument == KernelArray::private_to_item)
     throw TraceError("A private array is one item's own, and takes no atomics. Use = or +=.");
-  if (element.array.number < local_array_number) frame_.note_write(element.array.number);
+  if (element.array.argument >= 0) frame_.note_write(element.array.argument);
   const bool adds_floats = what == Atomic::add && kind_of(value.type()) == Kind::floating;
   const Type bits = adds_floats ? value.type() : integer_type(false, size_of(value.type()));
   const Value old = frame_.variable("old", frame_.constant(bits, 0));

@@ -8,12 +8,14 @@ namespace weft::detail {
 /// An argument, a local or private array, or a field of one.
 struct KernelArray {
   Type type;
-  int number;  ///< of the argument; else `local_array_number` or `private_array_number`
+  int argument;  ///< its number, or one of the two below
   ir::Value memory;
   std::vector<ir::Value> extents;  ///< i64
   std::vector<ir::Value> strides;  ///< in scalars of the memory
   int alignment;                   ///< of each whole element
   int offset = 0;                  ///< of the field, in bytes
+
+  static constexpr int local = -1, private_to_item = -2;
 };
 
 struct KernelElement {

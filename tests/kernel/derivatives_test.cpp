@@ -239,6 +239,67 @@ TEST(KernelDerivatives, PassThroughViewsThatShareMemory) {
       waves({7}));
 }
 
+TEST(KernelDerivatives, KeepAViewThatIsApartFromTwoThatOverlap) {
+  const auto mix = kernel([](Item it, Out apart, Out a, In b) {
+    const Int i = it.index(0);
+    apart(i) *= apart(i);
+    a(2 * i) = 3 * b(2 * i);
+  });
+  const auto f = [&](A x) {
+    mix.launch({2}, x(range(5, 7)), x(range(0, 4)), x(range(1, 5)));
+    return x;
+  };
+  const A x = arange<double>(7);
+  EXPECT_ELEMENTS(grad(summed(f))(x), 0, 4, 0, 4, 1, 10, 12);
+  EXPECT_ELEMENTS(vmap(f)(reshape(x, {1, 7})), 3, 1, 9, 3, 4, 25, 36);
+}
+
+TEST(KernelDerivatives, TakeManyNumbersThatChangeBetweenCalls) {
+  constexpr int steps = 140;
+  double rate = 1;
+  const auto grow = kernel([&](Item it, In x, Out y) {
+    Real value = x(it.index(0));
+    for (int step = 0; step < steps; ++step) value = value * rate;
+    y(it.index(0)) = value;
+  });
+  const auto slope = jit(grad(summed(applied(grow))));
+  for (const double next : {1.01, 1.02, 1.03}) {
+    rate = next;
+    EXPECT_NEAR(slope(ones({1})).item(), std::pow(rate, steps), 1e-10);
+  }
+}
+
+TEST(KernelDerivatives, TakeManyArraysAndNameTheLastInAnError) {
+  constexpr int count = 70;
+  const auto total = kernel([](Item it, std::array<In, count> terms, Out y, Int shift) {
+    const Int i = it.index(0);
+    for (int k = 0; k < count; ++k) y(i) += square(terms[k](i, k + 1 == count ? shift : Int(0)));
+  });
+  const auto gradient = [&](int shift) {
+    return grad([&](const A& x) {
+      std::array<A, count> terms;
+      for (int k = 0; k < count; ++k) terms[k] = (k + 1) * x;
+      A y = zeros({2});
+      total.launch({2}, terms, y, shift);
+      return sum(y);
+    })(ones({2, 1}));
+  };
+  constexpr double squares = count * (count + 1) * (2 * count + 1) / 6.0;
+  EXPECT_ELEMENTS(gradient(0), 2 * squares, 2 * squares);
+  EXPECT_REFUSED(gradient(1).to_vector(), IndexError, "axis 1 of member 70 of argument 1");
+}
+
+TEST(KernelDerivatives, RoundAsAnExactKernelDoes) {
+  const auto rounded = kernel(
+      [](Item it, In x, Out y) {
+        Real whole = floor(4 * x(it.index(0))) / 4;
+        loop(0, 2, [&](const Int& /*k*/) { whole = whole + 0x1.8p52 - 0x1.8p52; });
+        y(it.index(0)) = whole * x(it.index(0));
+      },
+      exact);
+  EXPECT_ELEMENTS(grad(summed(applied(rounded)))(array({1.3, 2.8})), 1, 3);
+}
+
 TEST(KernelDerivatives, LogAnArgumentThatALoopUpdatesInPlace) {
   const auto sweep = kernel([](Item it, Out u, Val<int> length) {
     const Int i = it.index(0);

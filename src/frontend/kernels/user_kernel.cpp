@@ -60,20 +60,13 @@ std::int64_t task_items_for(const ir::Kernel& kernel) {
   return std::max<std::int64_t>(task_instructions / cost / vector_items, 1) * vector_items;
 }
 
-std::uint64_t label_of(const KernelCall& call) {
-  std::vector<std::uint64_t> paths;
-  paths.reserve(call.arguments.size());
-  for (const KernelArgument& argument : call.arguments) paths.push_back(argument.path);
-  return label_number(call.identity.history->subject().label, Fault::index, paths);
-}
-
 const Bits& bits_of(const KernelArgument& argument) {
   return argument.scalar->as<node::Argument>()->bits;
 }
 
 }  // namespace
 
-KernelForm form_of(const KernelCall& call) {
+KernelForm form_of(const KernelCall& call, bool is_rewritten) {
   check_shape(*call.range, "launch");
   KernelForm form{call.identity.name,
                   !call.identity.options.is_unchecked,
@@ -81,7 +74,8 @@ KernelForm form_of(const KernelCall& call) {
                   true,
                   std::max(call.range->rank(), 1),
                   std::nullopt,
-                  {}};
+                  {},
+                  is_rewritten};
   if (call.has_groups) {
     double items = 1;  // a double, so that the product cannot overflow
     for (const std::int64_t extent : *call.group)
@@ -93,7 +87,7 @@ KernelForm form_of(const KernelCall& call) {
     }
     form.group = at_least_one_axis(*call.group);
   }
-  if (call.arguments.size() > message_array_number)
+  if (!is_rewritten && call.arguments.size() > message_array_number)
     throw TraceError(text(
         "launch: a kernel takes at most {} arguments, counting each member of a struct of arrays.",
         message_array_number));
@@ -118,7 +112,8 @@ CompiledKernel::CompiledKernel(LoweredKernel lowered, const KernelCall& call, Co
                                Use use)
     : context_(context),
       lowered_(std::make_shared<LoweredKernel>(std::move(lowered))),
-      label_(label_of(call) << fault_label_shift),
+      label_(label_number(call.identity.history->subject().label, Fault::index, lowered_->paths)
+             << fault_label_shift),
       task_items_(task_items_for(lowered_->kernel)),
       bytes_(lowered_->kernel.instructions.size() * sizeof(ir::Instruction)) {
   lowered_->writes.push_back(false);  // for the table of literals

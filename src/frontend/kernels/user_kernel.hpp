@@ -10,7 +10,7 @@
 namespace weft::detail {
 
 /// The call must have a range, and a group if it has groups. Throws ShapeError if those are wrong.
-KernelForm form_of(const KernelCall& call);
+KernelForm form_of(const KernelCall& call, bool is_rewritten = false);
 
 class CompiledKernel {
  public:

@@ -20,14 +20,13 @@ ByNode<int> use_counts(const Program& program) {
   return counts;
 }
 
-bool is_same_scalar(const Access& a, const Access& b) {
-  return a.array == b.array && a.offset == b.offset && a.indices == b.indices;
-}
-
 class Preparer final : public Copier {
  public:
   Preparer(Builder& builder, const Program& program)
-      : Copier(builder), is_written_(program.written()), uses_(use_counts(program)) {
+      : Copier(builder),
+        is_exact_(program.is_exact),
+        is_written_(program.written()),
+        uses_(use_counts(program)) {
     find_accumulations(program.body);
   }
 
@@ -48,21 +47,23 @@ class Preparer final : public Copier {
 
  private:
   void find_accumulations(const Block& block) {
-    std::vector<const Statement*> loads;  // whose scalars cannot have changed since
+    // By array and offset, and then by indices: the loads whose scalars cannot have changed since.
+    std::map<std::pair<ArrayId, int>, std::map<Formulas, Formulas>> loads;
     for (const Statement& it : block) {
       find_accumulations(it.body);
       find_accumulations(it.otherwise);
-      if (it.code == Statement::Code::load) loads.push_back(&it);
-      std::erase_if(loads, [&](const Statement* load) {
-        if (it.code == Statement::Code::store && is_same_scalar(load->access, it.access) &&
-            kind_of(load->value->type) == Kind::floating && load->value != it.operands[0] &&
-            is_term_of(it.operands[0], load->value))
-          old_values_[&it] = load->value;
-        return any_within(it, [&](const Statement& inner) {
-          return inner.code == Statement::Code::barrier ||
-                 (inner.writes() && inner.access.array == load->access.array &&
-                  inner.access.offset == load->access.offset);
-        });
+      const Access& at = it.access;
+      if (it.code == Statement::Code::load && kind_of(it.value->type) == Kind::floating)
+        loads[{at.array, at.offset}][at.indices].push_back(it.value);
+      if (it.code == Statement::Code::store) {
+        for (const Formula& old : loads[{at.array, at.offset}][at.indices]) {
+          if (old != it.operands[0] && is_term_of(it.operands[0], old)) old_values_[&it] = old;
+        }
+      }
+      any_within(it, [&](const Statement& inner) {
+        if (inner.code == Statement::Code::barrier) loads.clear();
+        if (inner.writes()) loads.erase({inner.access.array, inner.access.offset});
+        return false;
       });
     }
   }
@@ -74,11 +75,12 @@ class Preparer final : public Copier {
     return is_apply(value, Op::fma) ? std::vector<std::size_t>{2} : std::vector<std::size_t>{};
   }
 
-  /// Whether `old` is a term of the sum, and is used for nothing else.
+  /// Whether `old` is a term of the sum, and is used for nothing else. Taking it out of an
+  /// inner sum changes the rounding, which an exact kernel forbids.
   bool is_term_of(const Formula& sum, const Formula& old) const {
-    if (uses_.at(sum.get()) > 1) return false;
+    if (uses_.at(sum.get()) > 1 || (is_exact_ && is_apply(sum, Op::fma))) return false;
     return sum == old || std::ranges::any_of(terms_of(sum), [&](std::size_t i) {
-             return is_term_of(sum->operands[i], old);
+             return (!is_exact_ || sum->operands[i] == old) && is_term_of(sum->operands[i], old);
            });
   }
 
@@ -99,20 +101,17 @@ class Preparer final : public Copier {
   /// The derivative then makes one addition to the element, instead of one for each load.
   void share_load(const Statement& it) {
     const Access access = image(it.access);
-    for (const auto& [earlier, value] : loads_) {
-      if (is_same_scalar(earlier, access) && out.is_visible(value)) {
-        values[it.value.get()] = value;
-        return;
-      }
-    }
-    Copier::copy(it);
-    loads_.emplace_back(access, image(it.value));
+    Formula& earlier = loads_[{access.array, access.offset, access.indices}];
+    if (earlier && out.is_visible(earlier)) values[it.value.get()] = earlier;
+    else Copier::copy(it);
+    earlier = image(it.value);
   }
 
+  bool is_exact_;
   std::vector<bool> is_written_;
   ByNode<int> uses_;
   std::unordered_map<const Statement*, Formula> old_values_;  ///< by the store that adds to it
-  std::vector<std::pair<Access, Formula>> loads_;
+  std::map<std::tuple<ArrayId, int, Formulas>, Formula> loads_;
   bool is_annotated_ = false;
 };
 

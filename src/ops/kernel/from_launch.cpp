@@ -1,5 +1,6 @@
 // Turns a traced launch into a KernelOp. Each view that it was given becomes a dense operand.
 #include <algorithm>
+#include <map>
 
 #include "core/layout.hpp"
 #include "kernel/from_tape.hpp"
@@ -9,6 +10,9 @@
 
 namespace weft::detail {
 namespace {
+
+/// More than these might not fit among the arguments of the kernel's derivatives.
+constexpr std::ptrdiff_t max_separate_literals = 128;
 
 class LaunchReader {
  public:
@@ -26,16 +30,8 @@ class LaunchReader {
 
   Controlled run() {
     const KernelTape& tape = source_.kernel->tape;
-    const std::vector<bool>& varies = source_.kernel->varies;
-    portable::Bindings bindings{.arguments = {}, .literals = {}, .is_checked = form_.checked};
-    std::size_t literal = 0;
-    for (const KernelTape::Entry& entry : tape.entries) {
-      if (entry.code != KernelTape::Code::literal) continue;
-      bindings.literals.emplace_back();
-      if (!varies.empty() && varies[literal])
-        bindings.literals.back() = add_operand(literal_value(literal, entry.type), 0);
-      ++literal;
-    }
+    portable::Bindings bindings{{}, bound_literals(), form_.checked};
+    std::size_t literal = bindings.literals.size();
     for (std::size_t i = 0; i < form_.arguments.size(); ++i) {
       const ArgumentForm& form = form_.arguments[i];
       const std::uint64_t path = form.path != 0 ? form.path : i + 1;
@@ -80,6 +76,31 @@ class LaunchReader {
     return plain_node(value, type, {}, {});
   }
 
+  /// Each literal that varies is a 0-d operand, or if there are many, an element of a vector.
+  std::vector<std::optional<portable::Access>> bound_literals() {
+    const std::vector<bool>& varies = source_.kernel->varies;
+    const bool are_many = std::ranges::count(varies, true) > max_separate_literals;
+    std::vector<std::optional<portable::Access>> places;
+    std::map<Type, std::vector<std::size_t>> tables;
+    for (const KernelTape::Entry& entry : source_.kernel->tape.entries) {
+      if (entry.code != KernelTape::Code::literal) continue;
+      const std::size_t number = places.size();
+      places.emplace_back();
+      if (varies.empty() || !varies[number]) continue;
+      if (are_many) tables[entry.type].push_back(number);
+      else places.back() = {add_operand(literal_value(number, entry.type), 0)};
+    }
+    for (const auto& [type, numbers] : tables) {
+      Formulas values;
+      for (const std::size_t number : numbers) {
+        places[number] = {operands_.size(), {portable::integer(std::ssize(values))}};
+        values.push_back(literal_value(number, type));
+      }
+      add_operand(stack(std::move(values), 0), 0);
+    }
+    return places;
+  }
+
   portable::ArrayId viewed(std::size_t cell, const Window& window, std::uint64_t path) {
     for (const View& known : views_) {
       if (known.cell == cell && known.window == window) return known.array;
@@ -88,12 +109,15 @@ class LaunchReader {
     return views_.back().array;
   }
 
-  /// An item may read through one view what it wrote through another.
-  bool overlaps_in_part(const KernelSource::Argument& argument) const {
-    const Window& own = argument.window;
-    return std::ranges::any_of(source_.arguments, [&](const KernelSource::Argument& other) {
-      return other.operand == argument.operand && other.window != own &&
-             may_overlap(own.layout, other.window.layout, other.window.offset - own.offset);
+  /// Whether an item may read through one view of the cell what it wrote through another.
+  bool has_overlapping_views(std::size_t cell) const {
+    return std::ranges::any_of(source_.arguments, [&](const KernelSource::Argument& one) {
+      const Window& own = one.window;
+      const auto overlaps = [&](const KernelSource::Argument& other) {
+        return other.operand == cell && other.window != own &&
+               may_overlap(own.layout, other.window.layout, other.window.offset - own.offset);
+      };
+      return one.operand == cell && std::ranges::any_of(source_.arguments, overlaps);
     });
   }
 
@@ -102,10 +126,10 @@ class LaunchReader {
     if (!argument.operand)
       return {add_operand(zeros_of(layout.type, layout.shape), path), layout.shape};
     const std::size_t cell = *argument.operand;
-    if (!launch_.writes[cell] || !overlaps_in_part(argument))
+    if (!launch_.writes[cell] || !has_overlapping_views(cell))
       return {viewed(cell, argument.window, path), layout.shape};
 
-    // Such views share one operand: the whole array, as a vector.
+    // All its views then share one operand: the whole array, as a vector.
     const Node& whole = *cells_[cell];
     const std::int64_t size = size_of(whole.type), offset = argument.window.offset;
     portable::Binding made{

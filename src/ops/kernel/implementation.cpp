@@ -41,10 +41,14 @@ Formula lowered_launch(const Formula& node, Context& context, bool items_are_tas
   const portable::Grid& grid = program.grid;
   const KernelCall call{identity,          arguments,   no_body,    nullptr,
                         grid.has_groups(), &grid.range, &grid.group};
-  KernelForm form = form_of(call);
-  form.is_rewritten = true;
-  for (std::size_t i = 0; i < form.arguments.size(); ++i)
+  KernelForm form = form_of(call, true);
+  for (std::size_t i = 0; i < form.arguments.size(); ++i) {
     form.arguments[i].replica_axes = program.arrays[i].replica_axes;
+    for (int other = 0; other < static_cast<int>(i) && !form.arguments[i].twin; ++other) {
+      if (arguments[other].array.layout == arguments[i].array.layout)
+        form.arguments[i].twin = other;
+    }
+  }
   const Target& target = context.driver().info().target;
   CompiledKernel kernel(lower_kernel(to_tape(program, is_scalar), {}, form, target), call, context,
                         CompiledKernel::Use::describe);
