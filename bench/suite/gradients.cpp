@@ -22,15 +22,15 @@ void sphere_gradient(Row& row) {
 
 void listed_pairs_gradient(Row& row) {
   const Crystal<float> crystal(row.size(48, 5));
-  const auto energy = [&](const F& x, const Array<int>& lists) {
-    return sum(crystal.listed_energies(x, lists));
-  };
+  const auto energies = crystal.listed_energies();
+  const auto energy = [&](const F& x, const Array<int>& lists) { return sum(energies(x, lists)); };
   row.traced(grad(energy), crystal.positions(row), crystal.neighbours());
 }
 
 void all_pairs_gradient(Row& row) {
   const Crystal<float> crystal(row.size(20, 7));
-  const auto energy = [&](const F& x) { return sum(crystal.all_energies(x)); };
+  const auto energies = crystal.all_energies();
+  const auto energy = [&](const F& x) { return sum(energies(x)); };
   row.traced(grad(energy), crystal.positions(row));
 }
 

@@ -7,7 +7,8 @@ namespace bench::suite {
 
 using Subscript = Val<Long>;
 
-/// `side`^3 particles near the sites of a cubic lattice. Each energy has one element for each item.
+/// `side`^3 particles near the sites of a cubic lattice. Each `energies` returns a function of the
+/// positions, which gives an element for each item.
 template <class T>
 class Crystal {
  public:
@@ -32,7 +33,7 @@ class Crystal {
     return cube((squared > 0) & (squared <= 6));
   }
 
-  Array<T> listed_energies(const Array<T>& positions, const Array<int>& lists) const {
+  auto listed_energies() const {
     const auto body = [this](Item it, Ref<const T> x, Ref<const int> near, Ref<T> out) {
       const Subscript i = it.index(0);
       const Point own = point(x, i);
@@ -41,13 +42,16 @@ class Crystal {
            [&](const Subscript& k) { add_pair(total, own, point(x, near(k, i))); });
       out(i) = total;
     };
-    Array<T> energies = empty<T>({count_});
-    kernel("listed_pairs", body).launch({count_}, positions, lists, energies);
-    return energies;
+    return
+        [this, pairs = kernel("listed_pairs", body)](const Array<T>& x, const Array<int>& lists) {
+          Array<T> energies = empty<T>({count_});
+          pairs.launch({count_}, x, lists, energies);
+          return energies;
+        };
   }
 
   /// An item takes one particle and one span of its partners, so that there are enough items.
-  Array<T> all_energies(const Array<T>& positions) const {
+  auto all_energies() const {
     const auto body = [this](Item it, Ref<const T> x, Ref<T> out) {
       const Subscript i = it.index(1), first = span * it.index(0);
       const Point own = point(x, i);
@@ -56,13 +60,15 @@ class Crystal {
            [&](const Subscript& j) { add_pair(total, own, point(x, j)); });
       out(it.index(0), i) = total;
     };
-    Array<T> energies = empty<T>({(count_ + span - 1) / span, count_});
-    kernel("all_pairs", body).launch(energies.shape(), positions, energies);
-    return energies;
+    return [this, pairs = kernel("all_pairs", body)](const Array<T>& x) {
+      Array<T> energies = empty<T>({(count_ + span - 1) / span, count_});
+      pairs.launch(energies.shape(), x, energies);
+      return energies;
+    };
   }
 
   /// The same, with a group's span of partners in local memory.
-  Array<T> tiled_energies(const Array<T>& positions) const {
+  auto tiled_energies() const {
     const auto body = [this](GroupItem it, Ref<const T> x, Ref<T> out) {
       const Ref<T> tile = it.local<T>({span, 3});
       const Subscript i = it.index(1), lane = it.local_index(1), first = span * it.index(0);
@@ -76,9 +82,11 @@ class Crystal {
         out(it.index(0), i) = total;
       });
     };
-    Array<T> energies = empty<T>({(count_ + span - 1) / span, count_});
-    kernel("tiled_pairs", body).launch(energies.shape(), {1, span}, positions, energies);
-    return energies;
+    return [this, pairs = kernel("tiled_pairs", body)](const Array<T>& x) {
+      Array<T> energies = empty<T>({(count_ + span - 1) / span, count_});
+      pairs.launch(energies.shape(), {1, span}, x, energies);
+      return energies;
+    };
   }
 
  private:

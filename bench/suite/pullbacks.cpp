@@ -82,20 +82,19 @@ void stencil_pullback(Row& row) {
 void listed_pairs_pullback(Row& row) {
   const Crystal<double> crystal(row.size(64, 5));
   const Array<int> lists = crystal.neighbours();
+  const auto energies = crystal.listed_energies();
   time_pullback(
-      row, [&](const D& x) { return crystal.listed_energies(x, lists); }, crystal.positions(row));
+      row, [&](const D& x) { return energies(x, lists); }, crystal.positions(row));
 }
 
 void all_pairs_pullback(Row& row) {
   const Crystal<double> crystal(row.size(24, 7));
-  time_pullback(
-      row, [&](const D& x) { return crystal.all_energies(x); }, crystal.positions(row));
+  time_pullback(row, crystal.all_energies(), crystal.positions(row));
 }
 
 void tiled_pairs_pullback(Row& row) {
   const Crystal<double> crystal(row.size(24, 7));
-  time_pullback(
-      row, [&](const D& x) { return crystal.tiled_energies(x); }, crystal.positions(row));
+  time_pullback(row, crystal.tiled_energies(), crystal.positions(row));
 }
 
 void deposit_pullback(Row& row) {

@@ -284,7 +284,7 @@ bool Analysis::is_owned(ArrayId array) const {
   return determines(accesses_[array], positions_for(array));
 }
 
-bool Analysis::is_touched_once(ArrayId array) const {
+bool Analysis::touch_once(const Statements& accesses) const {
   const auto are_apart = [&](const Access& a, const Access& b) {
     bool apart = a.offset != b.offset;
     for (std::size_t axis = 0; axis < a.indices.size(); ++axis) {
@@ -293,11 +293,10 @@ bool Analysis::is_touched_once(ArrayId array) const {
     }
     return apart;
   };
-  return std::ranges::all_of(accesses_[array], [&](const Statement* it) {
-    Formulas unknown = positions_for(array);
+  return std::ranges::all_of(accesses, [&](const Statement* it) {
+    Formulas unknown = positions_for(it->access.array);
     for (const Statement* loop : loops_around(*it)) unknown.push_back(loop->value);
-    return determines({it}, unknown) &&
-           std::ranges::all_of(accesses_[array], [&](const Statement* other) {
+    return determines({it}, unknown) && std::ranges::all_of(accesses, [&](const Statement* other) {
              return other == it || are_apart(it->access, other->access);
            });
   });

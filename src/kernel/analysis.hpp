@@ -59,8 +59,8 @@ class Analysis {
 
   /// Whether no two items access one element.
   bool is_owned(ArrayId array) const;
-  /// Whether no scalar of the array is accessed twice.
-  bool is_touched_once(ArrayId array) const;
+  /// Whether these accesses to one array reach no scalar twice.
+  bool touch_once(const Statements& accesses) const;
   /// Whether the array has the shape of the range, and each item accesses only its own element.
   bool is_elementwise(ArrayId array) const;
 

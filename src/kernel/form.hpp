@@ -13,10 +13,10 @@ struct ArgumentForm {
   int rank = -1;           ///< -1 for a scalar
   bool unit_step = false;  ///< neighbours along the last axis are neighbours in memory
   int alignment = 0;       ///< of every element, up to the widest vector access
+  /// If set, the array is dense with this shape, and the kernel takes no extents or strides.
+  std::optional<Shape> shape = {};
   std::uint64_t path = 0;  ///< see `KernelArgument`
   int replica_axes = 0;    ///< see `portable::Array`
-  /// An earlier argument with the same layout, whose extents and strides serve for this one too.
-  std::optional<int> twin = {};
 };
 
 /// It leaves out extents, strides and scalars, which are passed at run time.

@@ -30,14 +30,14 @@ KernelArray KernelMemory::argument(int number) {
   const Value memory = frame_.supplied("array", {Supply::Of::address, number},
                                        ir::memory_type(form.type), ir::Passing::write_pointer);
   KernelArray array{form.type, number, memory, {}, {}, form.alignment};
-  const int model = form.twin.value_or(number);
+  if (form.shape) return with_dense_shape(std::move(array), *form.shape);
   for (int axis = 0; axis < form.rank; ++axis) {
     array.extents.push_back(
-        frame_.supplied("extent", {Supply::Of::extent, model, axis}, Type::i64));
+        frame_.supplied("extent", {Supply::Of::extent, number, axis}, Type::i64));
     array.strides.push_back(
         form.unit_step && axis + 1 == form.rank
             ? frame_.constant(frame_.index_type(), ir::parts_of(form.type))
-            : frame_.supplied("stride", {Supply::Of::stride, model, axis}, frame_.index_type()));
+            : frame_.supplied("stride", {Supply::Of::stride, number, axis}, frame_.index_type()));
   }
   return array;
 }
@@ -61,10 +61,15 @@ KernelArray KernelMemory::declare(Scope scope, Type type, const Shape& shape, bo
   KernelArray array{type,   is_local ? KernelArray::local : KernelArray::private_to_item,
                     memory, {},
                     {},     lowest_bit(size_of(type) | vector_bytes)};
+  return with_dense_shape(std::move(array), shape);
+}
+
+KernelArray KernelMemory::with_dense_shape(KernelArray array, const Shape& shape) {
+  const Layout layout = dense_layout(array.type, shape);
+  const int unit = size_of(ir::memory_type(array.type));
   for (int axis = 0; axis < shape.rank(); ++axis) {
     array.extents.push_back(frame_.constant(Type::i64, shape[axis]));
-    array.strides.push_back(
-        frame_.constant(frame_.index_type(), layout.strides[axis] / size_of(unit)));
+    array.strides.push_back(frame_.constant(frame_.index_type(), layout.strides[axis] / unit));
   }
   return array;
 }

@@ -48,6 +48,7 @@ class KernelMemory {
     int width;
   };
 
+  KernelArray with_dense_shape(KernelArray array, const Shape& shape);
   Address address_of(const KernelElement& element, int offset, Type type);
   /// Emits `access` under a bounds check. With `only_reads`, the check is removed along with the
   /// access if the value is unused.

@@ -144,8 +144,8 @@ Formula Builder::shuffle(const Formula& value, const Formula& lane) {
 
 void Builder::barrier() { append({Code::barrier}); }
 
-Block Builder::within(bool is_loop, const Body& body) {
-  open_.push_back({++blocks_, is_loop});
+Block Builder::within(Open block, const Body& body) {
+  open_.push_back(std::move(block));
   body();
   Block statements = std::move(open_.back().statements);
   open_.pop_back();
@@ -159,15 +159,29 @@ void Builder::when(const Formula& condition, const Body& body, const Body& other
   Statement made{Code::branch, nullptr, {place(condition)}};
   if (const std::optional<std::int64_t> known = integer_of(made.operands[0]))
     return *known != 0 ? body() : otherwise();
-  made.body = within(false, body);
-  made.otherwise = within(false, otherwise);
-  if (!made.body.empty() || !made.otherwise.empty())
-    open_.back().statements.push_back(std::move(made));
+  const std::size_t number = ++blocks_;
+  made.body = within({number, false}, body);
+  made.otherwise = within({++blocks_, false}, otherwise);
+  if (made.body.empty() && made.otherwise.empty()) return;
+  open_.back().statements.push_back(std::move(made));
+  open_.back().last_branch = number;
+}
+
+void Builder::also_when(const Formula& condition, const Body& body) {
+  const Formula known = place(condition);
+  Block& statements = open_.back().statements;
+  if (statements.empty() || statements.back().code != Code::branch ||
+      statements.back().operands[0] != known)
+    return when(known, body);
+  Statement last = std::move(statements.back());
+  statements.pop_back();
+  last.body = within({open_.back().last_branch, false, std::move(last.body)}, body);
+  open_.back().statements.push_back(std::move(last));
 }
 
 void Builder::loop_until(const Formula& count, const std::function<Formula(const Formula&)>& body) {
   Statement made{Code::loop, make_parameter(Type::i64, {}), {count ? place(count) : nullptr, {}}};
-  made.body = within(true, [&] {
+  made.body = within({++blocks_, true}, [&] {
     if (const Formula stop = body(define(made.value, depth()))) made.operands[1] = place(stop);
   });
   if (!made.body.empty()) open_.back().statements.push_back(std::move(made));

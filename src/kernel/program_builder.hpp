@@ -46,6 +46,8 @@ class Builder {
 
   void when(
       const Formula& condition, const Body& body, const Body& otherwise = [] {});
+  /// Adds to the last statement, if that is a branch on this condition, and so shares its values.
+  void also_when(const Formula& condition, const Body& body);
   /// `body` takes the counter, and returns the condition to stop, or null. `count` may be null.
   void loop_until(const Formula& count, const std::function<Formula(const Formula&)>& body);
   void loop(const Formula& count, const std::function<void(const Formula&)>& body);
@@ -56,6 +58,7 @@ class Builder {
     bool is_loop;
     Block statements = {};
     std::map<ArrayId, Formula> variables = {};  ///< the values that they are known to hold
+    std::size_t last_branch = 0;  ///< the number of the first block of its last branch
   };
   struct Placed {
     Formula formula;  ///< keeps the key's address in use
@@ -67,7 +70,7 @@ class Builder {
   const Placed* find(const Node& formula) const;
   Formula define(Formula value, std::size_t at_depth);
   Formula place_node(const Formula& node);
-  Block within(bool is_loop, const Body& body);
+  Block within(Open block, const Body& body);
 
   Program program_;
   std::vector<Open> open_;

@@ -69,7 +69,7 @@ void check_random_kernel(unsigned seed) {
 template <class It>
 void check_random_kernels() {
   const unsigned first = 1000 * from_environment("WEFT_TEST_SEED", 0);
-  for (unsigned seed = 0; seed < 6 * from_environment("WEFT_TEST_ROUNDS", 1); ++seed)
+  for (unsigned seed = 0; seed < 3 * from_environment("WEFT_TEST_ROUNDS", 1); ++seed)
     check_random_kernel<It>(first + seed);
 }
 

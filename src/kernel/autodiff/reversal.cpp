@@ -13,7 +13,7 @@ namespace {
 class Reversal {
  public:
   Reversal(Builder& out, const Program& program, const Analysis& analysis, const Activity& activity,
-           const std::map<ArrayId, OperandShadow>& operands, std::int64_t memory)
+           const std::map<ArrayId, ArrayShadow>& operands, std::int64_t memory)
       : out_(out),
         program_(program),
         analysis_(analysis),
@@ -31,8 +31,7 @@ class Reversal {
       if (!activity_.is_active(id)) continue;
       if (!analysis_.is_owned(id)) shared_arrays_.insert(id);
       if (array.space != Array::Space::local) continue;
-      shadows_.emplace(id,
-                       OperandShadow{Shadow::local(out_, array.type, array.shape), Use::update});
+      shadows_.emplace(id, ArrayShadow{Shadow::local(out_, array.type, array.shape)});
       out_.barrier();
     }
     const Formula has_room = replay_.run_first();
@@ -43,7 +42,6 @@ class Reversal {
 
  private:
   using Code = Statement::Code;
-  using Use = OperandShadow::Use;
 
   /// The sum of the cotangents of all of a loop's loads of one scalar.
   struct Hoisted {
@@ -63,6 +61,13 @@ class Reversal {
       find_shared_values(it.body);
       find_shared_values(it.otherwise);
     }
+  }
+
+  /// Whether no scalar is loaded twice, or else none is written twice.
+  bool is_once(ArrayId array, Code code) const {
+    Analysis::Statements some = analysis_.accesses_of(array);
+    std::erase_if(some, [&](const Statement* it) { return it->reads() != (code == Code::load); });
+    return analysis_.touch_once(some);
   }
 
   void give(const Formula& value, const Signal& cotangent) {
@@ -86,8 +91,10 @@ class Reversal {
       const ArrayId id = it.access.array;
       if (it.code == Code::declare && activity_.is_active(id)) {
         const Array& array = program_.arrays[id];
-        shadows_.insert_or_assign(
-            id, OperandShadow{Shadow::declared(out_, array.type, array.shape), Use::update});
+        shadows_.insert_or_assign(id, ArrayShadow{Shadow::declared(out_, array.type, array.shape),
+                                                  !array.is_variable() && is_once(id, Code::store),
+                                                  !array.is_variable() && is_once(id, Code::load) &&
+                                                      is_once(id, Code::store)});
       }
       if (activity_.is_active(it.value) && shared_values_.contains(it.value.get()))
         variables_.emplace(it.value.get(), Shadow::declared(out_, it.value->type, {}));
@@ -132,10 +139,10 @@ class Reversal {
   }
 
   void reverse_write(const Statement& it) {
-    const auto& [shadow, use] = shadows_.at(it.access.array);
+    const auto& [shadow, is_stored_once, is_loaded_once] = shadows_.at(it.access.array);
     const Access at = replay_.image(it.access);
     const Formula& value = it.operands[0];
-    if (it.code == Code::store && use == Use::update)
+    if (it.code == Code::store && !is_stored_once)
       give(value, shadow.take(at, value->type, shared_arrays_.contains(it.access.array)));
     else give(value, shadow.read(at, value->type));
   }
@@ -155,9 +162,9 @@ class Reversal {
     const Signal cotangent = take(it.value);
     if (const Hoisted* hoisted = hoisted_for(it)) return hoisted->total.add({}, cotangent, false);
     const ArrayId array = it.access.array;
-    const auto& [shadow, use] = shadows_.at(array);
+    const auto& [shadow, is_stored_once, is_loaded_once] = shadows_.at(array);
     const Access at = replay_.image(it.access);
-    if (use == Use::write) return shadow.write(at, it.value->type, cotangent);
+    if (is_loaded_once) return shadow.write(at, it.value->type, cotangent);
     const bool is_broadcast = program_.arrays[array].space == Array::Space::local &&
                               analysis_.is_uniform(it) && has_uniform_indices(it);
     if (!cotangent.value || !is_broadcast || staggered_loops_ > 0)
@@ -200,7 +207,7 @@ class Reversal {
           !analysis_.is_written(it.access.array) &&
           program_.arrays[it.access.array].space == Array::Space::operand &&
           is_invariant(it, loop) && hoisted_for(it) == nullptr &&
-          shadows_.at(it.access.array).use == Use::update)
+          !shadows_.at(it.access.array).is_loaded_once)
         hoisted_.push_back({&it, Shadow::declared(out_, it.value->type, {})});
     });
     const int is_staggered = should_stagger(loop) ? 1 : 0;
@@ -219,7 +226,7 @@ class Reversal {
   const Program& program_;
   const Analysis& analysis_;
   const Activity& activity_;
-  std::map<ArrayId, OperandShadow> shadows_;
+  std::map<ArrayId, ArrayShadow> shadows_;
   const ReplayPlan plan_;
   Replay replay_;
   std::set<ArrayId> shared_arrays_;  ///< several items may access one of their elements
@@ -233,7 +240,7 @@ class Reversal {
 }  // namespace
 
 void emit_reversal(Builder& out, const Program& program, const Analysis& analysis,
-                   const Activity& activity, const std::map<ArrayId, OperandShadow>& operands,
+                   const Activity& activity, const std::map<ArrayId, ArrayShadow>& operands,
                    std::int64_t memory) {
   Reversal(out, program, analysis, activity, operands, memory).run();
 }

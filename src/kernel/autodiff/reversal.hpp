@@ -7,21 +7,16 @@
 
 namespace weft::detail::portable {
 
-/// The shadow of an active operand, and how the reverse pass may use it.
-struct OperandShadow {
-  enum class Use : std::uint8_t {
-    update,  ///< a load adds to it, and a store takes from it
-    read,    ///< no cotangent is read twice, so a store need not clear it
-    write,   ///< each scalar is loaded once, so the shadow need not be cleared beforehand
-  };
-
+/// The shadow of an active array, and what the reverse pass can leave out.
+struct ArrayShadow {
   Shadow shadow;
-  Use use;
+  bool is_stored_once = false;  ///< no cotangent is read twice, so a store need not clear it
+  bool is_loaded_once = false;  ///< a load can write its cotangent, instead of adding it
 };
 
 /// Emits the first run of the program, and then its reverse. `memory` is the budget, in bytes.
 void emit_reversal(Builder& out, const Program& program, const Analysis& analysis,
-                   const Activity& activity, const std::map<ArrayId, OperandShadow>& operands,
+                   const Activity& activity, const std::map<ArrayId, ArrayShadow>& operands,
                    std::int64_t memory);
 
 }  // namespace weft::detail::portable

@@ -91,9 +91,12 @@ void Shadow::write(const Access& at, Type type, const Signal& signal) const {
 void Shadow::add(const Access& at, const Signal& signal, bool is_shared) const {
   if (!signal.value) return;
   const Type type = signal.value->type;
-  if (flag_) return write(at, type, sum_of(*out_, read(at, type), signal));
-  const Formula term = out_->place(stored({signal.value, truth(true)}, type));
-  out_->when(signal.is_live, [&] { out_->add(place_of(at), term, is_shared); });
+  // The slopes are computed in this branch too, so a dead signal costs nothing.
+  out_->also_when(signal.is_live, [&] {
+    const Signal term{signal.value, truth(true)};
+    if (flag_) write(at, type, sum_of(*out_, read(at, type), term));
+    else out_->add(place_of(at), stored(term, type), is_shared);
+  });
 }
 
 Signal Shadow::take(const Access& at, Type type, bool is_shared) const {

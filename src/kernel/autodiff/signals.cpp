@@ -24,12 +24,12 @@ Signal scaled(Builder& out, const Formula& value, std::size_t operand, const Sig
   if (is_apply(value, Op::where)) {
     const Formula& condition = value->operands[0];
     const Term is_chosen = operand == 1 ? Term(condition) : call(Op::logical_not, condition);
-    return {signal.value, out.place(signal.is_live & is_chosen), false};
+    return {out.place(signal.value), out.place(signal.is_live & is_chosen), false};
   }
-  Formula is_live = signal.is_live;
   const Region chosen = operand_liveness(value, operand, {}).region({});
-  if (!chosen.is_all()) is_live = out.place(is_live & Term(chosen.mask()));
-  return {apply(), is_live, signal.is_masked && hazard_of(*value, operand) == Hazard::none};
+  const bool is_masked = signal.is_masked && hazard_of(*value, operand) == Hazard::none;
+  if (chosen.is_all()) return {apply(), signal.is_live, is_masked};
+  return {out.place(apply()), out.place(signal.is_live & Term(chosen.mask())), is_masked};
 }
 
 /// The transpose of `operand_cotangent`, with complex numbers taken as pairs of reals.
@@ -58,7 +58,7 @@ Signal sum_of(Builder& out, const Signal& a, const Signal& b) {
   if (!a.value || !b.value) return a.value ? a : b;
   if (out.place(a.is_live) == out.place(b.is_live))
     return {a.value + Term(b.value), a.is_live, a.is_masked && b.is_masked};
-  return {a.masked() + Term(b.masked()), out.place(a.is_live | Term(b.is_live))};
+  return {out.place(a.masked() + Term(b.masked())), out.place(a.is_live | Term(b.is_live))};
 }
 
 Signal pulled(Builder& out, const Formula& value, std::size_t operand, const Signal& cotangent) {

@@ -7,7 +7,8 @@ namespace weft::detail::portable {
 
 /// A tangent or a cotangent. It is dead where nothing flows, as into the side that `where` does not
 /// choose, and then counts as 0 even after a slope that is NaN or infinite. One with no `value` is
-/// always dead.
+/// always dead. The value is placed when it is stored or its liveness changes, so that a chain of
+/// slopes can stand in one branch on that liveness.
 struct Signal {
   /// The value, or 0 where it is dead.
   Formula masked() const;

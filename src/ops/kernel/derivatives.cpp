@@ -88,13 +88,14 @@ class AdjointLauncher {
   }
 
  private:
-  using Use = portable::OperandShadow::Use;
+  /// The kernel updates the shadow, only reads it, or only writes it.
+  enum class Use : std::uint8_t { update, read, write };
   using Code = portable::Statement::Code;
 
   void add_shadow(portable::ArrayId id, const ShadowArray& initial, Use use) {
     const portable::Shadow shadow = portable::Shadow::operand(
         out_, program_.arrays[id], initial.value->shape, initial.is_encoded);
-    shadows_.emplace(id, portable::OperandShadow{shadow, use});
+    shadows_.emplace(id, portable::ArrayShadow{shadow, use == Use::read, use == Use::write});
     operands_.resize(shadow.array());
     operands_.push_back(initial.value);
     if (use != Use::read && inputs_.contains(id)) computed_[id] = initial.is_encoded;
@@ -108,7 +109,8 @@ class AdjointLauncher {
 
   void add_read(portable::ArrayId id) {
     const portable::Array& array = program_.arrays[id];
-    const bool is_once = promoted_.operands.contains(id) || analysis_.is_touched_once(id);
+    const bool is_once =
+        promoted_.operands.contains(id) || analysis_.touch_once(analysis_.accesses_of(id));
     double loaded = 0;
     for (const portable::Statement* it : analysis_.accesses_of(id)) {
       if (!activity_.is_active(*it)) continue;
@@ -132,9 +134,9 @@ class AdjointLauncher {
                         Use::update);
     const ShadowArray& cotangent = given->second;
     const bool is_input = inputs_.contains(id);
-    const bool keeps_cotangent =
-        count_active(id, Code::load) == 0 &&
-        (count_active(id, Code::store) == 0 || (!is_input && analysis_.is_touched_once(id)));
+    const bool keeps_cotangent = count_active(id, Code::load) == 0 &&
+                                 (count_active(id, Code::store) == 0 ||
+                                  (!is_input && analysis_.touch_once(analysis_.accesses_of(id))));
     if (!keeps_cotangent) return add_shadow(id, {in_form(cotangent, true), true}, Use::update);
     // Only a whole shadow reports a bad index.
     const bool needs_checks =
@@ -154,7 +156,7 @@ class AdjointLauncher {
   const portable::Analysis analysis_;
   const portable::Activity activity_;
   portable::Builder out_;
-  std::map<portable::ArrayId, portable::OperandShadow> shadows_;
+  std::map<portable::ArrayId, portable::ArrayShadow> shadows_;
   std::map<portable::ArrayId, bool> computed_;  ///< whether the kernel leaves that gradient encoded
   std::map<portable::ArrayId, Formula> gradients_;
 };

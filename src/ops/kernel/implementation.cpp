@@ -44,10 +44,7 @@ Formula lowered_launch(const Formula& node, Context& context, bool items_are_tas
   KernelForm form = form_of(call, true);
   for (std::size_t i = 0; i < form.arguments.size(); ++i) {
     form.arguments[i].replica_axes = program.arrays[i].replica_axes;
-    for (int other = 0; other < static_cast<int>(i) && !form.arguments[i].twin; ++other) {
-      if (arguments[other].array.layout == arguments[i].array.layout)
-        form.arguments[i].twin = other;
-    }
+    form.arguments[i].shape = program.arrays[i].shape;
   }
   const Target& target = context.driver().info().target;
   CompiledKernel kernel(lower_kernel(to_tape(program, is_scalar), {}, form, target), call, context,
