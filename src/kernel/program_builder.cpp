@@ -167,12 +167,26 @@ void Builder::when(const Formula& condition, const Body& body, const Body& other
   open_.back().last_branch = number;
 }
 
-void Builder::also_when(const Formula& condition, const Body& body) {
+std::size_t Builder::repeats_in(const Formula& formula) const {
+  std::size_t count = 0;
+  const auto is_placed = [&](const Node& node) { return find(node) != nullptr; };
+  walk<Formula>({formula}, is_placed, [&](const Formula& node, std::span<Formula> /*operands*/) {
+    if (placed_.contains(node.get()) && !is_placed(*node)) ++count;
+    return node;
+  });
+  return count;
+}
+
+void Builder::also_when(const Formula& condition, const Formula& needed, const Body& body) {
+  // Without a limit, each of n branches along a chain of values would compute all those before it.
+  constexpr std::size_t max_repeats = 48;
   const Formula known = place(condition);
   Block& statements = open_.back().statements;
   if (statements.empty() || statements.back().code != Code::branch ||
-      statements.back().operands[0] != known)
+      statements.back().operands[0] != known) {
+    if (repeats_in(needed) > max_repeats) place(needed);
     return when(known, body);
+  }
   Statement last = std::move(statements.back());
   statements.pop_back();
   last.body = within({open_.back().last_branch, false, std::move(last.body)}, body);

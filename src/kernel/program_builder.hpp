@@ -47,7 +47,8 @@ class Builder {
   void when(
       const Formula& condition, const Body& body, const Body& otherwise = [] {});
   /// Adds to the last statement, if that is a branch on this condition, and so shares its values.
-  void also_when(const Formula& condition, const Body& body);
+  /// The body places `needed`, unless that would repeat much of what earlier branches computed.
+  void also_when(const Formula& condition, const Formula& needed, const Body& body);
   /// `body` takes the counter, and returns the condition to stop, or null. `count` may be null.
   void loop_until(const Formula& count, const std::function<Formula(const Formula&)>& body);
   void loop(const Formula& count, const std::function<void(const Formula&)>& body);
@@ -69,6 +70,8 @@ class Builder {
 
   const Placed* find(const Node& formula) const;
   Formula define(Formula value, std::size_t at_depth);
+  /// How many of the formula's nodes were placed in blocks that have ended.
+  std::size_t repeats_in(const Formula& formula) const;
   Formula place_node(const Formula& node);
   Block within(Open block, const Body& body);
 

@@ -92,7 +92,7 @@ void Shadow::add(const Access& at, const Signal& signal, bool is_shared) const {
   if (!signal.value) return;
   const Type type = signal.value->type;
   // The slopes are computed in this branch too, so a dead signal costs nothing.
-  out_->also_when(signal.is_live, [&] {
+  out_->also_when(signal.is_live, signal.value, [&] {
     const Signal term{signal.value, truth(true)};
     if (flag_) write(at, type, sum_of(*out_, read(at, type), term));
     else out_->add(place_of(at), stored(term, type), is_shared);
