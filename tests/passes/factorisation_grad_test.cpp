@@ -46,6 +46,73 @@ TEST(FactorisationGrad, ALoopMayRunInTheEigenbasis) {
   EXPECT_LT(largest_difference(curvature, array({{6.0, 0.0}, {18.0, 12.0}})), 1e-12);
 }
 
+Array<double> sum_of_function(const Array<double>& values, const Array<double>& vectors) {
+  return sum(matmul(vectors * values, transpose(vectors)));
+}
+
+/// The loss is the sum of the matrix's logarithm, whose slope holds a divided difference.
+template <class Loss>
+void expect_nan_only_at_a_tie(const Loss& loss) {
+  const auto slope = grad(loss);
+  const Array<double> at_tie = slope(eye<double>(2)),
+                      apart = slope(array({{1.0, 0.0}, {0.0, 2.0}}));
+  EXPECT_TRUE(std::isnan(at_tie(1, 0).item())) << at_tie;
+  EXPECT_LT(largest_difference(apart, array({{1.0, 0.0}, {2 * std::log(2.0), 0.5}})), 1e-14);
+}
+
+TEST(FactorisationGrad, ALimitThroughValuesFromElsewhereIsNaN) {
+  expect_nan_only_at_a_tie([](const Array<double>& a) {
+    return sum_of_function(log(linalg::eigvalsh(a)), linalg::eigh(a).eigenvectors);
+  });
+  expect_nan_only_at_a_tie([](const Array<double>& a) {
+    const Array<double> v = linalg::eigh(a).eigenvectors, whole = tril(a) + transpose(tril(a, -1));
+    return sum_of_function(log(sum(v * matmul(whole, v), 0)), v);
+  });
+  const auto turned = [](const Array<double>& a) {
+    return sum(matmul(linalg::svd(a).u * linalg::svdvals(a), linalg::svd(a).vh));
+  };
+  EXPECT_TRUE(any(isnan(grad(turned)(eye<double>(2)))).item());
+}
+
+TEST(FactorisationGrad, ALimitThatCrossesControlFlowIsNaN) {
+  expect_nan_only_at_a_tie([](const Array<double>& a) {
+    Array<double> w = zeros({2}), v = zeros({2, 2});
+    cond(
+        a(0, 0) > 0,
+        [&] {
+          const auto parts = linalg::eigh(a);
+          w = parts.eigenvalues, v = parts.eigenvectors;
+        },
+        [] {});
+    return sum_of_function(log(w), v);
+  });
+}
+
+TEST(FactorisationGrad, ALossThatIsOnlyStationaryInTheBasisHasNoDerivative) {
+  const auto loss = [](const Array<double>& a) { return sum(abs(linalg::eigh(a).eigenvectors)); };
+  EXPECT_TRUE(std::isnan(grad(loss)(eye<double>(2))(1, 0).item()));
+}
+
+TEST(FactorisationGrad, AProjectorMayMeetItsMatrixAgain) {
+  // This is the sum of the two lowest eigenvalues.
+  const Array<double> occupied = array({1.0, 1.0, 0.0});
+  const auto energy = [&](const Array<double>& a) {
+    const Array<double> v = linalg::eigh(a).eigenvectors;
+    return sum(matmul(v * occupied, transpose(v)) * a);
+  };
+  const Array<double> a = eye<double>(3) * array({2.0, 2.0, 5.0});
+  EXPECT_LT(largest_difference(grad(energy)(a), eye<double>(3) * occupied), 1e-14);
+}
+
+TEST(FactorisationGrad, AMatrixFunctionMayVanishAtARoundedTie) {
+  const auto loss = [](const Array<double>& a) {
+    const auto [w, v] = linalg::eigh(a);
+    return sum(matmul(v * (sqrt(w) - 1), transpose(v)) * a);
+  };
+  const Array<double> a = array({{1.0, 0.0}, {5e-16, 1.0}});
+  EXPECT_LT(largest_difference(grad(loss)(a), 0.5 * eye<double>(2)), 1e-14);
+}
+
 TEST(FactorisationGrad, AMatrixThatIsNotSelectedContributesNothing) {
   const Array<double> both = reshape(array<double>({0, 0, 0, 0, 2, 0, 0, 4}), {2, 2, 2});
   const auto last = [](const Array<double>& a) { return eval(linalg::slogdet(a).logabsdet(1)); };

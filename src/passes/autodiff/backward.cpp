@@ -164,7 +164,11 @@ Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const
   const std::unordered_set<const Node*> is_source = varying_with(sources, {});
   const Formulas order =
       in_order(outputs, [&](const Node& node) { return is_source.contains(&node); });
-  const std::unordered_set<const Node*> varying = varying_with(sources, order);
+  Variation variation{varying_with(sources, order), is_source};
+  for (const Cotangent& cotangent : cotangents) {
+    if (sweep.body != nullptr && cotangent.value) variation.origins.insert(cotangent.value.get());
+  }
+  const std::unordered_set<const Node*>& varying = variation.nodes;
   const auto varies = [&](const Formula& node) { return varying.contains(node.get()); };
   ByNode<Hazard> hazards;
   for (std::size_t i = 0; i < sources.size(); ++i)
@@ -225,7 +229,7 @@ Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const
       continue;
     }
     const auto* control = node->as<node::Control>();
-    BackwardStep step{node, {}, {}, control != nullptr ? shared : sweep};
+    BackwardStep step{node, {}, {}, control != nullptr ? shared : sweep, variation};
     for (const Formula& operand : node->operands) {
       if (control != nullptr) {
         const bool is_read = step.earlier.size() >= control->flow->carried;

@@ -68,6 +68,13 @@ Cotangents backward(const Formulas& outputs, const Cotangents& cotangents, const
 Formulas backward(const Formulas& outputs, const Formulas& cotangents, const Formulas& sources,
                   const Sweep& sweep);
 
+/// What changes when the differentiated argument does, as far as one sweep can tell.
+struct Variation {
+  std::unordered_set<const Node*> nodes;  ///< as from `varying_with`
+  /// The sources. In a body, also the cotangents that enter it, which may depend on anything.
+  std::unordered_set<const Node*> origins;
+};
+
 /// One node of the sweep. The rules below give a cotangent for each operand that `varies` marks.
 struct BackwardStep {
   Formula node;
@@ -75,6 +82,7 @@ struct BackwardStep {
   /// The hazard that each operand's cotangent will meet. With none, its liveness is not needed.
   std::vector<Hazard> beyond;
   const Sweep& sweep;
+  const Variation& variation;
   /// For control flow, by operand: what other users have given a sparse array that it only reads.
   /// The rule adds to that in place, and gives the total.
   Cotangents earlier = {};

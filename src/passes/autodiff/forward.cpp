@@ -12,27 +12,13 @@
 namespace weft::detail {
 namespace {
 
-/// Elements with no pattern. Most pullbacks ignore the cotangent at which they are transposed, but
-/// that of `eigh` or `svd` looks at it to tell whether the function depends on a choice of basis.
-Formula irregular_like(const Formula& model, std::size_t number) {
-  if (!can_vary(model->type)) return zeros_like(model);
-  const Term at = reshape(convert(iota(count_of(model->shape)), Type::f64), model->shape);
-  Term phase = call(Op::square, at + static_cast<double>(number + 1) / 7);
-  return apply_linear({zeros_like(model)}, [&](const Formulas& field) {
-    phase = phase * 1.5;
-    const Type type = field[0]->type;
-    return convert(is_complex(type)
-                       ? call(Op::make_complex, call(Op::sin, phase), call(Op::cos, phase))
-                       : call(Op::sin, phase),
-                   type);
-  });
-}
-
 Cotangents transposed_twice(const Formulas& outputs, const Formulas& sources,
                             const Cotangents& tangents, const std::vector<Hazard>& beyond,
                             Sweep sweep) {
   Formulas marks;
   Cotangents seeds;
+  // Most pullbacks ignore the cotangent at which they are transposed, but that of `eigh` or `svd`
+  // looks at it to tell whether the function depends on a choice of basis.
   for (const Formula& y : outputs)
     seeds.push_back({marks.emplace_back(
         plain_node(node::Mark{}, y->type, y->shape, {irregular_like(y, marks.size())}))});
@@ -189,6 +175,20 @@ class ForwardSweep {
 };
 
 }  // namespace
+
+Formula irregular_like(const Formula& model, std::size_t number) {
+  if (!can_vary(model->type)) return zeros_like(model);
+  const Term at = reshape(convert(iota(count_of(model->shape)), Type::f64), model->shape);
+  Term phase = call(Op::square, at + static_cast<double>(number + 1) / 7);
+  return apply_linear({zeros_like(model)}, [&](const Formulas& field) {
+    phase = phase * 1.5;
+    const Type type = field[0]->type;
+    return convert(is_complex(type)
+                       ? call(Op::make_complex, call(Op::sin, phase), call(Op::cos, phase))
+                       : call(Op::sin, phase),
+                   type);
+  });
+}
 
 Cotangents forward(const Formulas& outputs, const Formulas& sources, const Cotangents& tangents,
                    Hazard beyond, const Sweep& sweep) {

@@ -16,4 +16,7 @@ Cotangents forward(const Formulas& outputs, const Formulas& sources, const Cotan
 Cotangents forward_through_control(const Formula& control, const Cotangents& tangents,
                                    Hazard beyond, const Sweep& sweep);
 
+/// Elements with no pattern, of at most 1 in size. Each `number` gives different ones.
+Formula irregular_like(const Formula& model, std::size_t number);
+
 }  // namespace weft::detail

@@ -72,7 +72,8 @@ class MatrixRuleOp final : public OpDefWith<MatrixRuleAttributes> {
                    {in.begin() + static_cast<std::ptrdiff_t>(count), in.end()},
                    results,
                    step.varies[count],
-                   step.sweep};
+                   step.sweep,
+                   step.variation};
     own.g.resize(count);
     const Shape batch{in[0]->shape[0]};
     Region live = Region::none(batch);

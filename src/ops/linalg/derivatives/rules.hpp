@@ -41,6 +41,7 @@ struct MatrixStep {
   Cotangents g;  ///< one for each result
   bool first_input_varies;
   const Sweep& sweep;
+  const Variation& variation;
 };
 
 // Each gives the cotangents of the first inputs; a null one is 0.

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/autodiff/bodies.hpp"
+#include "passes/autodiff/forward.hpp"
 #include "passes/autodiff/linearity.hpp"
 #include "passes/autodiff/special_functions.hpp"
 #include "weft/core/error.hpp"
@@ -73,6 +75,40 @@ Formulas computed_if(const Formula& condition, const Formulas& results, const Fo
       .results;
 }
 
+/// The derivatives of the arrays as the sources move at the rates, computed only if `is_needed`
+/// holds. They are NaN if they cannot be found.
+Formulas derivatives_if(const Formula& is_needed, const Formulas& arrays, const Formulas& sources,
+                        const Formulas& rates, std::int64_t memory) {
+  Formulas seeds, unknown;
+  for (const Formula& x : arrays) {
+    seeds.push_back(plain_node(node::Mark{}, x->type, x->shape, {zeros_like(x)}));
+    unknown.push_back(broadcast(scalar(NAN, x->type, "grad"), x->shape, "grad"));
+  }
+  if (is_taking_limit || has_nonlinear_rule(arrays)) return unknown;
+  const TakingLimit scope;
+  // Unlike `forward`, two transpositions enter only the control flow that a cotangent reaches.
+  try {
+    const Formulas pulled = backward(arrays, seeds, sources, {Sweep::Guards::nothing, memory});
+    return computed_if(is_needed,
+                       backward(pulled, rates, seeds, {Sweep::Guards::elementwise_slopes, memory}),
+                       in_order(arrays));
+  } catch (const Unsupported&) {
+    // The loss has no second derivative, which matters only if some values do repeat.
+    return unknown;
+  } catch (const TraceError&) {
+    return unknown;
+  }
+}
+
+/// A change with no pattern, of about the size of the largest element.
+Formula irregular_change(const Formula& x, std::size_t number) {
+  const Formula direction = irregular_like(x, number);
+  if (is_record(x->type)) return direction;
+  const Formula size = reduce(Reduction::max, call(Op::abs, x), std::nullopt, 0);
+  const Term factor = choose(call(Op::isfinite, size), one_if_zero(size), 1);
+  return reshape(convert(direction * factor, x->type), x->shape);
+}
+
 }  // namespace
 
 Spectrum::Spectrum(const MatrixStep& step, std::size_t index, bool are_singular_values)
@@ -102,6 +138,8 @@ Formula Spectrum::sharing() const {
 }
 
 Formula Spectrum::shared() const {
+  // A limit is taken along a path on which the values part.
+  if (is_taking_limit) return step_.cotangent(index_);
   const Formula g = step_.cotangent(index_), even = averaged(g, sharing());
   // Once the values move they no longer tie, so an enclosing derivative must see each one's own.
   return is_differentiating() ? with_derivatives_of(even, g).formula : even;
@@ -117,36 +155,50 @@ Formulas through_limit(const MatrixStep& step) {
   return {by_gaps, with_inner_rule(MatrixRule::limit, g, {gaps, g, is_taken})};
 }
 
-Formulas Spectrum::slopes_of(const Formulas& numerators, const Formula& rates,
+bool Spectrum::is_own(const Node& node) const {
+  return node.as<node::GetResult>() != nullptr && node.operands[0] == step_.node;
+}
+
+Formulas Spectrum::slopes_of(const Formulas& arrays, const Formula& rates,
                              const Formula& is_needed) const {
-  const Formulas known = in_order(numerators);
-  Formulas sources;
-  std::ranges::copy_if(known, std::back_inserter(sources), [&](const Formula& node) {
-    const auto* result = node->as<node::GetResult>();
-    return result != nullptr && result->index == index_ && node->operands[0] == step_.node;
+  Formulas sources = in_order(arrays);
+  std::erase_if(sources, [&](const Formula& node) {
+    return !is_own(*node) || node->as<node::GetResult>()->index != index_;
   });
   if (sources.empty()) return {};
+  return derivatives_if(is_needed, arrays, sources, Formulas(sources.size(), rates),
+                        step_.sweep.memory);
+}
 
-  Formulas seeds, unknown;
-  for (const Formula& x : numerators) {
-    seeds.push_back(plain_node(node::Mark{}, x->type, x->shape, {zeros_like(x)}));
-    unknown.push_back(broadcast(scalar(NAN, x->type, "grad"), x->shape, "grad"));
+Formula Spectrum::turning(const Formula& vectors) const {
+  const Formula gaps = gaps_of(values_, Gap::difference);
+  const Formula angles =
+      choose(is_within(gaps, spectrum_roundings * epsilon_), skew_part(irregular_like(gaps, 0)), 0);
+  const std::int64_t rank = values_->shape[1];
+  const Formula first =
+      matrix_product(part_along(vectors, 2, 0, rank), convert(angles, vectors->type));
+  if (rank == vectors->shape[2]) return first;
+  return concatenate({first, zeros_like(part_along(vectors, 2, rank, vectors->shape[2]))}, 2);
+}
+
+Formulas Spectrum::drifts_of(const Formulas& arrays, const Formula& is_needed) const {
+  const Variation& variation = step_.variation;
+  const std::unordered_set<const Node*> later = depending_on({step_.node}, in_order(arrays));
+  // The results of other loops and factorisations count as inputs, to keep the derivative small.
+  const auto is_input = [&](const Node& node) {
+    return is_own(node) || variation.origins.contains(&node) ||
+           (node.as<node::GetResult>() != nullptr && variation.nodes.contains(&node) &&
+            !later.contains(&node));
+  };
+  Formulas sources, rates;
+  for (const Formula& node : in_order(arrays, is_input)) {
+    if (!is_input(*node) || !can_vary(node->type) || count_of(node->shape) == 0) continue;
+    sources.push_back(node);
+    if (!is_own(*node)) rates.push_back(irregular_change(node, sources.size()));
+    else if (node->as<node::GetResult>()->index != index_) rates.push_back(turning(node));
+    else rates.push_back(zeros_like(node));
   }
-  if (is_taking_limit || has_nonlinear_rule(numerators)) return unknown;
-  const TakingLimit scope;
-  // Unlike `forward`, two transpositions enter only the control flow that a cotangent reaches.
-  const Sweep first{Sweep::Guards::nothing, step_.sweep.memory};
-  const Sweep second{Sweep::Guards::elementwise_slopes, step_.sweep.memory};
-  try {
-    const Formulas pulled = backward(numerators, seeds, sources, first);
-    return computed_if(is_needed, backward(pulled, Formulas(sources.size(), rates), seeds, second),
-                       known);
-  } catch (const Unsupported&) {
-    // The loss has no second derivative, which matters only if some values do repeat.
-    return unknown;
-  } catch (const TraceError&) {
-    return unknown;
-  }
+  return derivatives_if(is_needed, arrays, sources, rates, step_.sweep.memory);
 }
 
 Formulas Spectrum::divided(const std::vector<Quotient>& quotients, const Formula& scale) const {
@@ -167,7 +219,23 @@ Formulas Spectrum::divided(const std::vector<Quotient>& quotients, const Formula
         is_any_near |
         Term(reshape(reduce(Reduction::any, is_within(gaps.back(), near), std::nullopt, 0), {}));
   }
-  const Formulas slopes = slopes_of(numerators, rates, is_any_near);
+  // The derivatives of the vectors' cotangents tell the size of the rounding errors in those of the
+  // numerators. The cotangents themselves do not: they vanish at a tie for `log` at 1.
+  Formulas watched = numerators;
+  for (std::size_t i = 0; i < step_.results.size(); ++i) {
+    if (i != index_ && step_.has(i)) watched.push_back(step_.cotangent(i));
+  }
+  const Formulas slopes = slopes_of(watched, rates, is_any_near);
+  const Formulas drifts = is_taking_limit ? Formulas() : drifts_of(watched, is_any_near);
+  Formula drift_scale = scale, column_scales = zeros_like(values_);
+  for (std::size_t i = numerators.size(); i < watched.size(); ++i) {
+    const double root_of_rows = std::sqrt(watched[i]->shape[1]);
+    if (!drifts.empty()) drift_scale = drift_scale + largest_size(drifts[i]) * root_of_rows;
+    if (slopes.empty()) continue;
+    const Term sizes = call(Op::abs, detach(part_along(slopes[i], 2, 0, values_->shape[1])));
+    const Term by_column = reduce(Reduction::max, sizes, Axes{1}, 0);
+    column_scales = column_scales + reshape(by_column * largest_ * root_of_rows, values_->shape);
+  }
 
   Formulas found;
   for (std::size_t i = 0; i < quotients.size(); ++i) {
@@ -178,10 +246,16 @@ Formulas Spectrum::divided(const std::vector<Quotient>& quotients, const Formula
             ? zeros_like(numerator)
             : (slopes[i] * (1 / choose(quotients[i].is_used, gaps_of(rates, quotients[i].gap), 1)))
                   .formula;
+    const Term of_values =
+        gaps_of(column_scales, quotients[i].gap == Gap::value ? Gap::value : Gap::sum);
     // Beyond a tie the limit is taken only if it explains the numerator to within its rounding.
-    const Term allowed = choose(is_tie, scale * std::sqrt(epsilon_), scale * tie);
-    const Formula is_taken = is_within(gap, near) &
-                             call(Op::less_equal, call(Op::abs, numerator - gap * limit), allowed);
+    const Term allowed = choose(is_tie, scale * std::sqrt(epsilon_) + of_values * tie, scale * tie);
+    Formula is_taken = is_within(gap, near) &
+                       call(Op::less_equal, call(Op::abs, numerator - gap * limit), allowed);
+    if (!drifts.empty()) {
+      is_taken = is_taken & call(Op::less_equal, call(Op::abs, drifts[i]),
+                                 drift_scale * std::sqrt(epsilon_) + of_values * near);
+    }
     const Term factor = choose(is_taken, 0, choose(is_tie, NAN, 1 / choose(is_tie, 1, gap)));
     found.push_back(numerator * factor);
     if (slopes.empty()) continue;

@@ -33,6 +33,8 @@ class Spectrum {
   /// Where a gap vanishes, the loss has a derivative only if the numerator vanishes too, and the
   /// quotient is otherwise NaN. Its limit need not be 0: for `v f(values) vᴴ` it holds the slope of
   /// `f`. L'Hôpital's rule finds it, by differentiating the numerator with respect to the values.
+  /// That is the whole limit only if nothing else moves the numerator from 0, so the quotient is
+  /// NaN too if something does, such as the values of another call.
   Formulas divided(const std::vector<Quotient>& quotients, const Formula& scale) const;
 
  private:
@@ -40,10 +42,16 @@ class Spectrum {
   Term is_within(const Formula& gaps, double tolerance) const;
   /// The weights by which `shared` averages.
   Formula sharing() const;
-  /// The derivatives of the numerators as the values move at the rates, or none if they do not
+  /// Whether the node is one of this call's results.
+  bool is_own(const Node& node) const;
+  /// The derivatives of the arrays as the values move at the rates, or none if they do not
   /// depend on the values. They are computed only if `is_needed` holds.
-  Formulas slopes_of(const Formulas& numerators, const Formula& rates,
-                     const Formula& is_needed) const;
+  Formulas slopes_of(const Formulas& arrays, const Formula& rates, const Formula& is_needed) const;
+  /// The derivatives of the arrays as all else moves: the vectors of equal values turn, and each
+  /// other input that varies changes by about its own size.
+  Formulas drifts_of(const Formulas& arrays, const Formula& is_needed) const;
+  /// The rate of change of vectors, as those of equal values turn within their span.
+  Formula turning(const Formula& vectors) const;
 
   const MatrixStep& step_;
   std::size_t index_;
