@@ -111,7 +111,10 @@ Formula write_grid(const Formula& whole, const Grid& grid, const Formula& values
                    whole->shape);
   }
   const Formula part = reshape(values, route->map.shape);
-  if (count_of(part->shape) == count_of(whole->shape))
+  // A scatter into a rearranged view stays an update, which runs in place.
+  const bool scatters =
+      values->as<node::Scatter>() != nullptr && !is_identity(route->map, route->shape);
+  if (count_of(part->shape) == count_of(whole->shape) && !scatters)
     return reshape(as_box(part, route->map).first, whole->shape);
   return reshape(plain_node(node::Update{route->map}, whole->type, route->shape,
                             {reshape(whole, route->shape), part}),
@@ -207,6 +210,24 @@ Formula write_window(const Formula& whole, const Window& window, const Formula& 
   const Type unit = common_unit(whole->type, type);
   return joined(write_grid(split(whole, unit), grid_of_units(window, unit), split(values, unit)),
                 whole->type);
+}
+
+Formula below_reshapes(Formula node) {
+  while (node->as<node::Reshape>() != nullptr) node = node->operands[0];
+  return node;
+}
+
+ScatterIntoView scatter_into_view(const Node& update) {
+  const Formula scatter = below_reshapes(update.operands[1]);
+  if (scatter->as<node::Scatter>() == nullptr) return {};
+  const Formula view = below_reshapes(scatter->operands[2]);
+  const auto* moved = view->as<node::Reindex>();
+  if (moved == nullptr || view->operands[0]->shape != update.shape ||
+      update.operands[1]->shape != view->shape ||
+      !are_equal(moved->map, update.as<node::Update>()->map) ||
+      below_reshapes(view->operands[0]) != below_reshapes(update.operands[0]))
+    return {};
+  return {scatter, view};
 }
 
 Formula flat_positions_of(const IndexMap& map, const Shape& shape) {

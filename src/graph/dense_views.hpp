@@ -18,6 +18,15 @@ Formula read_window(const Formula& whole, const Window& window);
 /// Returns `whole` with `values` in the window. `values` has the window's type and shape.
 Formula write_window(const Formula& whole, const Window& window, const Formula& values);
 
+Formula below_reshapes(Formula node);
+
+/// A scatter into a view is traced as the view, the scatter, and an Update that writes it back.
+struct ScatterIntoView {
+  Formula scatter, view;
+};
+/// Both are null unless the Update has that form.
+ScatterIntoView scatter_into_view(const Node& update);
+
 /// The place in row-major order, within an array of `shape`, of each element that the map takes.
 Formula flat_positions_of(const IndexMap& map, const Shape& shape);
 /// For each position along the axis of an Extend node, the position in its operand.

@@ -287,6 +287,8 @@ TEST(LoopGrad, ATrajectoryTakesLinearTraffic) {
         repeat_n(k % 3, [&] { u *= sum(u) * h(k - 1); });
         h(k) = u;
       },
+      [](auto& k, auto& u, auto& h, auto& f) { transpose(h)(all(), k) = u *= f(k) * h(k - 1); },
+      [](auto& k, auto& u, auto& h, auto& f) { flip(h, 0)(k) += u *= f(k); },
   };
   for (std::size_t number = 0; number < steps.size(); ++number) {
     const auto f = [&](const RealArray& forcing) {
@@ -308,6 +310,34 @@ TEST(LoopGrad, ATrajectoryTakesLinearTraffic) {
         return jvp(grad(f, {.memory = std::int64_t{1} << 40}), x, x);
       });
   }
+}
+
+TEST(LoopGrad, ReplicasWriteTheirHistoriesThroughViewsInPlace) {
+  // Each step that a replica takes writes its forcing twice, so the gradient is 4 times that.
+  const auto f = [](const RealArray& forcing) {
+    RealArray turned = zeros_like(forcing), wide = zeros({forcing.shape(0), forcing.shape(1) + 1});
+    for_n(forcing.shape(0), [&](const auto& k) {
+      cond(
+          sum(forcing(k)) > 0,
+          [&] {
+            transpose(turned)(all(), k) = forcing(k);
+            wide(k, range(1, none)) += forcing(k);
+          },
+          [] {});
+    });
+    return eval(sum(square(turned)) + sum(square(wide)));
+  };
+  const RealArray x = reshape(sin(arange<double>(2 * 9 * 3)), {2, 9, 3});
+  const auto check = [&](const auto& derivative) {
+    expect_slopes(derivative(x), where(expand_dims(sum(x, 2), 2) > 0, 4 * x, 0));
+    const auto moved = [&](std::int64_t count) {
+      return bytes_explained(explain(jit(derivative), empty({2, count, 1 << 16})), "moved");
+    };
+    EXPECT_LT(moved(128) / moved(64), 2.1);
+  };
+  check(vmap(grad(f, {.memory = std::int64_t{1} << 40})));
+  check(grad([&](const RealArray& each) { return sum(vmap(f)(each)); },
+             {.memory = std::int64_t{1} << 40}));
 }
 
 TEST(LoopGrad, ATrajectoryTakesLinearMemory) {

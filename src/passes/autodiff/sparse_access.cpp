@@ -16,11 +16,6 @@ namespace {
 /// access has a fixed position, it must be larger than a launch could cover in the same time.
 constexpr std::int64_t min_sparsity = 4, min_static_elements = 1 << 16;
 
-Formula below_reshapes(Formula node) {
-  while (node->as<node::Reshape>() != nullptr) node = node->operands[0];
-  return node;
-}
-
 /// The one position that an array of positions holds everywhere. Null if it may hold several.
 Formula only_position(Formula positions) {
   while (count_of(positions->shape) > 1 &&
@@ -123,24 +118,6 @@ struct FoundWrite {
   Formulas parts = {};
 };
 
-/// A scatter into a view is traced as the view, the scatter, and a node that writes the view back.
-/// This returns the scatter, if `values` is one, and the view below it.
-std::pair<Formula, Formula> scatter_into_view(const Formula& values) {
-  const Formula scatter = below_reshapes(values);
-  if (scatter->as<node::Scatter>() == nullptr) return {};
-  const Formula view = below_reshapes(scatter->operands[2]);
-  return view->as<node::Reindex>() != nullptr ? std::pair(scatter, view)
-                                              : std::pair<Formula, Formula>();
-}
-
-/// Whether the Reindex puts back all the elements of an array that `map` has rearranged.
-bool undoes(const Formula& moved, const IndexMap& map) {
-  if (!takes_box(map) || count_of(map.shape) != count_of(moved->shape)) return false;
-  const Formula back = as_box(moved->operands[0], map).first;
-  return back != moved->operands[0] &&
-         are_equal(back->as<node::Reindex>()->map, moved->as<node::Reindex>()->map);
-}
-
 /// The write that makes this node from the array `access.whole`, if it has the form of one.
 std::optional<FoundWrite> write_of(const Formula& node) {
   if (const auto* scatter = node->as<node::Scatter>()) {
@@ -150,21 +127,13 @@ std::optional<FoundWrite> write_of(const Formula& node) {
                        node->operands[0], scatter->mode}};
   }
   const auto* update = node->as<node::Update>();
-  if (update == nullptr && node->as<node::Reindex>() == nullptr) return std::nullopt;
+  if (update == nullptr) return std::nullopt;
   const Formula& values = node->operands.back();
-  if (const auto [scatter, view] = scatter_into_view(values); scatter) {
-    const Formula whole = below_reshapes(view->operands[0]);
-    const IndexMap& map = view->as<node::Reindex>()->map;
-    const bool writes_back =
-        view->operands[0]->shape == node->shape && values->shape == view->shape &&
-        (update != nullptr
-             ? below_reshapes(node->operands[0]) == whole && are_equal(update->map, map)
-             : undoes(node, map));
+  if (const auto [scatter, view] = scatter_into_view(*node); scatter) {
     const node::Scatter& how = *scatter->as<node::Scatter>();
     std::optional<SparseAccess> access =
-        writes_back ? ViewedElements(scatter->operands[1], how.axis, how.axis + 1)
-                          .access_through(scatter->operands[2], whole)
-                    : std::nullopt;
+        ViewedElements(scatter->operands[1], how.axis, how.axis + 1)
+            .access_through(scatter->operands[2], below_reshapes(node->operands[0]));
     if (access) {
       access->values = scatter->operands[0];
       access->mode = how.mode;
@@ -174,7 +143,6 @@ std::optional<FoundWrite> write_of(const Formula& node) {
       return found;
     }
   }
-  if (update == nullptr) return std::nullopt;
   return FoundWrite{{below_reshapes(node->operands[0]),
                      {count_of(node->shape)},
                      0,

@@ -4,6 +4,7 @@
 // Otherwise a body runs for all replicas under a mask, and the inactive ones keep their state.
 #include <algorithm>
 
+#include "graph/dense_views.hpp"
 #include "graph/term.hpp"
 #include "passes/batching/batching.hpp"
 
@@ -20,9 +21,11 @@ Formula within(const Formula& active, const Formula& flags) {
   return active ? operate(Op::logical_and, active, flags) : flags;
 }
 
-/// `next` with the writes of inactive replicas left out, if it is made from `old` by writes to
-/// parts of it, and otherwise null. A loop that fills a history then still updates it in place.
-Formula with_masked_writes(const Formula& active, const Formula& next, const Formula& old) {
+/// The writes to parts of `old` that make `next`, applied to `made` for the active replicas alone.
+/// Null if `next` is not made by such writes. A loop that fills a history then still updates it in
+/// place.
+Formula with_masked_writes(const Formula& active, const Formula& next, const Formula& old,
+                           Formula made) {
   Formulas chain;
   for (Formula link = next; link != old;) {
     const bool scatters = link->as<node::Scatter>() != nullptr;
@@ -31,14 +34,16 @@ Formula with_masked_writes(const Formula& active, const Formula& next, const For
     if (link->shape.empty() || link->shape[0] != active->shape[0]) return nullptr;
     link = chain.emplace_back(link)->operands[scatters ? 2 : 0];
   }
-  Formula made = old;
   for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
     const Formulas& in = (*link)->operands;
     if (const auto* update = (*link)->as<node::Update>()) {
       const IndexMap::Source& first = update->map.sources[0];
       if (first.step != 1 || first.axis != 0 || in[1]->shape[0] != active->shape[0]) return nullptr;
       const Replicas kept{reindex(made, update->map), true};
-      made = remade(*link, {made, chosen_by_replica(active, {in[1], true}, kept)});
+      const Formula view = scatter_into_view(**link).view;
+      const Formula masked = view ? with_masked_writes(active, in[1], view, kept.value) : nullptr;
+      made =
+          remade(*link, {made, masked ? masked : chosen_by_replica(active, {in[1], true}, kept)});
     } else if (const auto* scatter = (*link)->as<node::Scatter>()) {
       if (scatter->axis == 0) return nullptr;
       const Replicas nowhere{scalar(-1, Type::i64, "vmap")};
@@ -53,7 +58,7 @@ Formula with_masked_writes(const Formula& active, const Formula& next, const For
 /// Each replica's state after a body that only the active ones run.
 Formula advanced_where(const Formula& active, const Replicas& next, const Replicas& old) {
   const Formula masked = next.is_batched && old.is_batched
-                             ? with_masked_writes(active, next.value, old.value)
+                             ? with_masked_writes(active, next.value, old.value, old.value)
                              : nullptr;
   return masked ? masked : chosen_by_replica(active, next, old);
 }
