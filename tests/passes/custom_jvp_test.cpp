@@ -70,6 +70,42 @@ TEST(CustomJvp, DifferentiatesAnIterationImplicitly) {
                   near(1));
 }
 
+/// A backward function is itself differentiated, so what it calls must keep its own derivative.
+TEST(CustomVjp, ASecondDerivativePassesThroughTheBackwardFunction) {
+  using Doubles = Array<double>;
+  const auto volume = custom_vjp([](const Doubles& a) { return linalg::det(a); },
+                                 [](const Doubles& a, const Doubles& g) {
+                                   return g * linalg::det(a) * transpose(linalg::inv(a));
+                                 });
+  EXPECT_ELEMENTS(jvp(grad(volume), eye<double>(2), array({{1.0, 2.0}, {3.0, 4.0}})).second, 4, -3,
+                  -2, 1);
+  const auto curvature = [](const auto& slope) {
+    const auto f = custom_vjp([](const Doubles& x) { return sum(x); },
+                              [&](const Doubles& x, const Doubles& g) { return g * slope(x); });
+    return jvp(grad(f), zeros({1}), ones({1})).second;
+  };
+  EXPECT_ELEMENTS(curvature(opaque_growth), 2);
+  EXPECT_ELEMENTS(curvature([](const Doubles& x) { return eval(nn::softplus(x)); }), 0.5);
+}
+
+TEST(CustomVjp, ForwardModeTransposesTheBackwardFunction) {
+  using Doubles = Array<double>;
+  const auto tangent = [](const auto& backward) {
+    const auto f = custom_vjp([](const Doubles& x) { return eval(x); }, backward);
+    return jvp(f, ones({2}), array({2.0, 4.0})).second;
+  };
+  EXPECT_ELEMENTS(tangent([](const Doubles&, const Doubles& g) {
+                    Doubles pulled = zeros({2});
+                    pulled(array({1, 1})) = g(0);
+                    return pulled;
+                  }),
+                  4, 0);
+  EXPECT_ELEMENTS(tangent([](const Doubles&, const Doubles& g) {
+                    return linalg::lstsq(2 * eye<double>(2), g).x;
+                  }),
+                  1, 2);
+}
+
 TEST(CustomJvp, RefusesABadRule) {
   const auto with = [](const auto& rule) {
     const auto f = custom_jvp([](const Array<double>& y) { return y * y; }, rule);

@@ -12,18 +12,16 @@
 namespace weft::detail {
 namespace {
 
-/// Gives one of a trace's counters another value, for a scope.
-class ScopedCount {
+/// Counts a rule for as long as it is being recorded.
+class OpenRule {
  public:
-  ScopedCount(int& counter, int value)
-      : counter_(counter), before_(std::exchange(counter, value)) {}
-  ScopedCount(const ScopedCount&) = delete;
-  ScopedCount& operator=(const ScopedCount&) = delete;
-  ~ScopedCount() { counter_ = before_; }
+  explicit OpenRule(int& count) : count_(count) { ++count_; }
+  OpenRule(const OpenRule&) = delete;
+  OpenRule& operator=(const OpenRule&) = delete;
+  ~OpenRule() { --count_; }
 
  private:
-  int& counter_;
-  int before_;
+  int& count_;
 };
 
 /// Returns leaves like the models, each holding a new parameter.
@@ -62,7 +60,7 @@ Formulas gradients_in(Trace& level, const Leaves& given, const Leaves& arguments
   return gradients;
 }
 
-Answer traced_with_rule(const char* name, Flat& arguments, Body forward,
+Answer traced_with_rule(const char* name, int& open_rules, Flat& arguments, Body forward,
                         Callback<Outcome(const Leaf*, const Answer&)> backward) {
   Trace& trace = *Trace::current();
   refuse_generators(name, arguments.leaves);
@@ -82,8 +80,7 @@ Answer traced_with_rule(const char* name, Flat& arguments, Body forward,
   Formulas cotangents;
   Trace::Imports imports;
   {
-    // Custom rules are ignored within a rule, so that it can call its own function.
-    const ScopedCount no_rules(trace.root().differentiations, 0);
+    const OpenRule open(open_rules);
     Trace level(imports);
     const Leaves own = parameters_for(level, arguments.leaves, parameters);
     const Outcome reverse =
@@ -206,27 +203,31 @@ Tensor without_derivative(const Formula& formula) {
              : trace->holding(trace->marked(trace->resolve(formula), true), place_of(formula));
 }
 
+// Each order of derivative needs one more rule within a rule. That ends the recursion of a rule
+// that calls its own function. A rule for tangents is transposed, which takes the rules of
+// `custom_vjp` within it even at the first order.
+
 Answer trace_custom(Flat& arguments, Body forward,
                     Callback<Outcome(const Leaf*, const Answer&)> backward) {
-  return traced_with_rule("custom_vjp", arguments, forward, backward);
+  TraceRoot& root = Trace::current()->root();
+  if (root.differentiations > root.open_vjp_rules)
+    return traced_with_rule("custom_vjp", root.open_vjp_rules, arguments, forward, backward);
+  const Outcome outcome = forward(arguments.leaves.data());
+  return {outcome.results.leaves, outcome.builder};
 }
 
-// Each order of derivative needs one more rule within a rule. That ends the recursion of a rule
-// that calls its own function.
 bool needs_jvp_rule() noexcept {
-  const Trace* trace = Trace::current();
-  return trace != nullptr && trace->root().differentiations > trace->root().open_jvp_rules;
+  if (Trace::current() == nullptr) return false;
+  const TraceRoot& root = Trace::current()->root();
+  return root.differentiations > root.open_jvp_rules + root.open_vjp_rules;
 }
 
 Answer trace_custom_jvp(Flat& arguments, Body forward, Body rule) {
-  TraceRoot& root = Trace::current()->root();
-  const int order = root.differentiations;
   const auto reverse = [&](const Leaf* own, const Answer& cotangent) {
-    const ScopedCount with_rules(root.differentiations, order);
-    const ScopedCount open(root.open_jvp_rules, root.open_jvp_rules + 1);
     return transposed_rule({own, own + arguments.leaves.size()}, cotangent.results, rule);
   };
-  return traced_with_rule("custom_jvp", arguments, forward, reverse);
+  return traced_with_rule("custom_jvp", Trace::current()->root().open_jvp_rules, arguments, forward,
+                          reverse);
 }
 
 }  // namespace weft::detail

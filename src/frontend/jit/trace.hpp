@@ -106,7 +106,8 @@ struct TraceRoot {
   /// The function read something that only running it can find, so it cannot be frozen.
   bool needs_rerun = false;
   int differentiations = 0;
-  int open_jvp_rules = 0;  ///< the rules of `custom_jvp` that are being recorded
+  /// The rules of `custom_jvp` and of `custom_vjp` that are being recorded.
+  int open_jvp_rules = 0, open_vjp_rules = 0;
   /// How many replicas will run what is being recorded. It is 0 outside `vmap` and `jacobian`.
   std::int64_t replicas = 0;
   std::uint64_t prints = 0;

@@ -13,9 +13,10 @@ namespace {
 bool is_linear_in(Op op, const std::vector<bool>& depends) {
   if (op == Op::multiply || op == Op::fma) return !depends[0] || !depends[1];
   if (op == Op::divide || op == Op::true_divide || op == Op::ldexp) return !depends[1];
+  if (op == Op::with_slope) return !depends[2];
   constexpr Op linear[] = {Op::add,          Op::subtract, Op::negative, Op::positive,
                            Op::where,        Op::real,     Op::imag,     Op::conj,
-                           Op::make_complex, Op::deg2rad,  Op::rad2deg};
+                           Op::make_complex, Op::deg2rad,  Op::rad2deg,  Op::detach};
   return std::ranges::count(linear, op) > 0;
 }
 
