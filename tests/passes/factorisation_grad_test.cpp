@@ -104,6 +104,18 @@ TEST(FactorisationGrad, AProjectorMayMeetItsMatrixAgain) {
   EXPECT_LT(largest_difference(grad(energy)(a), eye<double>(3) * occupied), 1e-14);
 }
 
+TEST(FactorisationGrad, ProjectorsMayFollowEachOther) {
+  // The projector on the first two axes turns by a(2, 0) / (2 - 4), and the second call keeps it.
+  const auto lowest = [](const Array<double>& a) {
+    const Array<double> v = linalg::eigh(a).eigenvectors(all(), range(0, 2));
+    return matmul(v, transpose(v));
+  };
+  const auto loss = [&](const Array<double>& a) { return eval(lowest(-lowest(a))(2, 0)); };
+  EXPECT_LT(largest_difference(grad(loss)(eye<double>(3) * array({2.0, 2.0, 4.0})),
+                               array({{0.0, 0.0, 0.0}, {0.0, 0.0, 0.0}, {-0.5, 0.0, 0.0}})),
+            1e-14);
+}
+
 TEST(FactorisationGrad, AMatrixFunctionMayVanishAtARoundedTie) {
   const auto loss = [](const Array<double>& a) {
     const auto [w, v] = linalg::eigh(a);

@@ -18,15 +18,20 @@ namespace {
 /// the largest. More would merge values that are truly distinct.
 constexpr double spectrum_roundings = 16;
 
-/// Set while a numerator is differentiated. If that meets a later factorisation, it takes no limits
+/// Why a numerator is being differentiated. If that meets a later factorisation, it takes no limits
 /// there, or the graph would double with each factorisation in a chain.
-thread_local bool is_taking_limit = false;
+enum class Probe : std::uint8_t {
+  none,
+  slope,  ///< it must be exact, so those limits are NaN
+  drift,  ///< it is only compared with 0, so those limits are left out
+};
+thread_local Probe running_probe = Probe::none;
 
-struct TakingLimit {
-  TakingLimit() { is_taking_limit = true; }
-  TakingLimit(const TakingLimit&) = delete;
-  TakingLimit& operator=(const TakingLimit&) = delete;
-  ~TakingLimit() { is_taking_limit = false; }
+struct Probing {
+  explicit Probing(Probe probe) { running_probe = probe; }
+  Probing(const Probing&) = delete;
+  Probing& operator=(const Probing&) = delete;
+  ~Probing() { running_probe = Probe::none; }
 };
 
 Formula gaps_of(const Formula& values, Spectrum::Gap gap) {
@@ -77,15 +82,15 @@ Formulas computed_if(const Formula& condition, const Formulas& results, const Fo
 
 /// The derivatives of the arrays as the sources move at the rates, computed only if `is_needed`
 /// holds. They are NaN if they cannot be found.
-Formulas derivatives_if(const Formula& is_needed, const Formulas& arrays, const Formulas& sources,
-                        const Formulas& rates, std::int64_t memory) {
+Formulas derivatives_if(const Formula& is_needed, Probe probe, const Formulas& arrays,
+                        const Formulas& sources, const Formulas& rates, std::int64_t memory) {
   Formulas seeds, unknown;
   for (const Formula& x : arrays) {
     seeds.push_back(plain_node(node::Mark{}, x->type, x->shape, {zeros_like(x)}));
     unknown.push_back(broadcast(scalar(NAN, x->type, "grad"), x->shape, "grad"));
   }
-  if (is_taking_limit || has_nonlinear_rule(arrays)) return unknown;
-  const TakingLimit scope;
+  if (running_probe != Probe::none || has_nonlinear_rule(arrays)) return unknown;
+  const Probing scope(probe);
   // Unlike `forward`, two transpositions enter only the control flow that a cotangent reaches.
   try {
     const Formulas pulled = backward(arrays, seeds, sources, {Sweep::Guards::nothing, memory});
@@ -139,7 +144,7 @@ Formula Spectrum::sharing() const {
 
 Formula Spectrum::shared() const {
   // A limit is taken along a path on which the values part.
-  if (is_taking_limit) return step_.cotangent(index_);
+  if (running_probe != Probe::none) return step_.cotangent(index_);
   const Formula g = step_.cotangent(index_), even = averaged(g, sharing());
   // Once the values move they no longer tie, so an enclosing derivative must see each one's own.
   return is_differentiating() ? with_derivatives_of(even, g).formula : even;
@@ -148,10 +153,11 @@ Formula Spectrum::shared() const {
 /// The inputs are the gaps, the limits, and where they are taken. The derivative of a limit by the
 /// values is not that of its quotient, so it is NaN.
 Formulas through_limit(const MatrixStep& step) {
+  if (running_probe == Probe::drift) return {};
   const Formula g = step.cotangent(0);
   const Formula &gaps = step.inputs[0], &is_taken = step.inputs[2];
   const Formula by_gaps = call(Op::real, g) * choose(is_taken, scalar(NAN, gaps->type, "grad"), 0);
-  if (step.first_input_varies && is_taking_limit) return {by_gaps};
+  if (step.first_input_varies && running_probe == Probe::slope) return {by_gaps};
   return {by_gaps, with_inner_rule(MatrixRule::limit, g, {gaps, g, is_taken})};
 }
 
@@ -166,7 +172,7 @@ Formulas Spectrum::slopes_of(const Formulas& arrays, const Formula& rates,
     return !is_own(*node) || node->as<node::GetResult>()->index != index_;
   });
   if (sources.empty()) return {};
-  return derivatives_if(is_needed, arrays, sources, Formulas(sources.size(), rates),
+  return derivatives_if(is_needed, Probe::slope, arrays, sources, Formulas(sources.size(), rates),
                         step_.sweep.memory);
 }
 
@@ -198,10 +204,23 @@ Formulas Spectrum::drifts_of(const Formulas& arrays, const Formula& is_needed) c
     else if (node->as<node::GetResult>()->index != index_) rates.push_back(turning(node));
     else rates.push_back(zeros_like(node));
   }
-  return derivatives_if(is_needed, arrays, sources, rates, step_.sweep.memory);
+  return derivatives_if(is_needed, Probe::drift, arrays, sources, rates, step_.sweep.memory);
+}
+
+Formulas Spectrum::divided_without_limits(const std::vector<Quotient>& quotients) const {
+  Formulas found;
+  for (const Quotient& each : quotients) {
+    const Formula gap = gaps_of(values_, each.gap);
+    const Term is_apart =
+        each.is_used & call(Op::logical_not, is_within(gap, spectrum_roundings * epsilon_));
+    found.push_back(each.numerator * (1 / choose(is_apart, gap, INFINITY)));
+  }
+  found.push_back(step_.cotangent(index_));
+  return found;
 }
 
 Formulas Spectrum::divided(const std::vector<Quotient>& quotients, const Formula& scale) const {
+  if (running_probe == Probe::drift) return divided_without_limits(quotients);
   const Type real = values_->type;
   const double tie = spectrum_roundings * epsilon_;
   // Dividing by a gap below this would leave less than a third of the digits.
@@ -226,7 +245,8 @@ Formulas Spectrum::divided(const std::vector<Quotient>& quotients, const Formula
     if (i != index_ && step_.has(i)) watched.push_back(step_.cotangent(i));
   }
   const Formulas slopes = slopes_of(watched, rates, is_any_near);
-  const Formulas drifts = is_taking_limit ? Formulas() : drifts_of(watched, is_any_near);
+  const Formulas drifts =
+      running_probe == Probe::slope ? Formulas() : drifts_of(watched, is_any_near);
   Formula drift_scale = scale, column_scales = zeros_like(values_);
   for (std::size_t i = numerators.size(); i < watched.size(); ++i) {
     const double root_of_rows = std::sqrt(watched[i]->shape[1]);

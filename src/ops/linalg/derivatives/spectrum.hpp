@@ -42,6 +42,8 @@ class Spectrum {
   Term is_within(const Formula& gaps, double tolerance) const;
   /// The weights by which `shared` averages.
   Formula sharing() const;
+  /// As `divided`, with 0 where a gap vanishes.
+  Formulas divided_without_limits(const std::vector<Quotient>& quotients) const;
   /// Whether the node is one of this call's results.
   bool is_own(const Node& node) const;
   /// The derivatives of the arrays as the values move at the rates, or none if they do not
