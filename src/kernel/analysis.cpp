@@ -310,7 +310,9 @@ bool Analysis::is_elementwise(ArrayId array) const {
   return program_.arrays[array].space == Array::Space::operand &&
          program_.arrays[array].shape == grid.range &&
          std::ranges::all_of(accesses_[array], [&](const Statement* it) {
-           return std::ranges::equal(it->access.indices, grid.index, is_own);
+           // Without a guard, the items beyond the range must report their indices.
+           return std::ranges::equal(it->access.indices, grid.index, is_own) &&
+                  (grid.items() == grid.range || conditional_.contains(it));
          });
 }
 

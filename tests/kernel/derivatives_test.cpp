@@ -206,6 +206,33 @@ TEST(KernelDerivatives, PassThroughStructsComplexNumbersAndHalves) {
   EXPECT_EQ(by_scale.item(), bfloat16(3000));
 }
 
+TEST(KernelDerivatives, GatherVectorsAndStructsFromLargeArrays) {
+  constexpr int count = 1100;
+  const auto springs =
+      kernel([](Item it, In x, Ref<const Body<double>> bodies, In field_values, Out y) {
+        const Int i = it.index(0);
+        loop(1, 10, [&](const Int& k) {
+          const Int j = (i + k * k * k) % count;
+          const Body<Real> other = bodies(j);
+          y(i) += sin(x(j, 0) * other.x) * x(j, 1) + other.v * x(i, 1);
+        });
+        y(i) *= field_values(i) * field_values((i + 500) % count);
+      });
+  expect_gradient(
+      [&](const A& x) {
+        A y = zeros({count});
+        springs.launch({count}, x,
+                       map(
+                           [](auto a, auto b) {
+                             return Body<Real>{a, b};
+                           },
+                           x(all(), 1), x(all(), 0)),
+                       x(all(), 0), y);
+        return sum(y);
+      },
+      waves({count, 2}));
+}
+
 TEST(KernelDerivatives, FollowNumbersThatChangeBetweenCalls) {
   double shift = 1;
   const auto line = kernel([&](Item it, In x, Out y, Real slope, Real tilt) {

@@ -1,25 +1,50 @@
-// Many items often add to one element of a gradient, such as that of a parameter. Atomics would
-// take them one at a time, so these rewrites give the items several replicas to add to.
+// A gradient is summed with atomics, which are slow if items contend for an element or scatter over
+// many cache lines. These rewrites let the items add to a stand-in whose layout suits the device.
 #pragma once
 
-#include <map>
-
-#include "kernel/program.hpp"
+#include "kernel/analysis.hpp"
+#include "kernel/program_builder.hpp"
 
 namespace weft::detail::portable {
 
-struct Replicated {
-  Program program;
-  /// The operands that have a new axis of replicas, and where it is. Each must begin as dead.
-  std::map<ArrayId, int> axes;
+/// Takes the place of an operand, and must begin as dead.
+struct StandIn {
+  Array array;
+  /// Emits an addition that the program made to the operand.
+  std::function<void(Builder&, Access, const Formula& term)> add;
+  /// The operand's new value, from its old one and the stand-in's.
+  std::function<Formula(const Formula& old, const Formula& sums)> merge;
 };
 
-/// For a GPU: neighbouring items get neighbouring replicas. None if no operand would gain.
+struct Replicated {
+  Program program;
+  std::map<ArrayId, StandIn> stand_ins;
+};
+
+/// For a GPU. None if no operand would gain.
 std::optional<Replicated> replicated_for_lanes(const Program& program);
-/// For the CPU: each new item runs a share of the old ones, and needs no atomics for its replica.
+/// For the CPU: each new item runs a share of the old ones, and adds to its own part without
+/// atomics.
 std::optional<Replicated> replicated_for_threads(const Program& program, int threads);
 
-/// Adds the replicas to the array, and leaves its elements as they are where all of them are dead.
+// What those two share.
+
+/// No stand-in has more replicas than make up this many elements.
+inline constexpr double max_replica_elements = 1 << 26;
+
+/// About how many atomic additions go to the operand, or 0 if it cannot have a stand-in.
+double additions_to(const Program& program, const Analysis& analysis, ArrayId id);
+/// Adds the replicas along an axis to the array, and leaves an element as it is if all are dead.
 Formula plus_replicas(const Formula& array, const Formula& replicas, int axis);
+
+class StandInCopier final : public Copier {
+ public:
+  StandInCopier(Builder& builder, const std::map<ArrayId, StandIn>& stand_ins)
+      : Copier(builder), stand_ins_(stand_ins) {}
+  void copy(const Statement& it) override;
+
+ private:
+  const std::map<ArrayId, StandIn>& stand_ins_;
+};
 
 }  // namespace weft::detail::portable

@@ -8,12 +8,6 @@
 namespace weft::detail::portable {
 namespace {
 
-std::vector<RecordField> reals_of(Type type) {
-  std::vector<RecordField> found = scalars_of(type);
-  std::erase_if(found, [](const RecordField& field) { return !can_vary(field.type); });
-  return found;
-}
-
 Formulas reals_in(const Formula& array) {
   if (is_complex(array->type)) return {call(Op::real, array), call(Op::imag, array)};
   if (!is_record(array->type)) return {array};
@@ -119,6 +113,12 @@ void share_out(Builder& out, const Shape& shape,
     out.when(count % items == 0 ? truth(true) : is_less(position, count).formula,
              [&] { visit(number, unraveled(position, shape)); });
   });
+}
+
+std::vector<RecordField> reals_of(Type type) {
+  std::vector<RecordField> found = scalars_of(type);
+  std::erase_if(found, [](const RecordField& field) { return !can_vary(field.type); });
+  return found;
 }
 
 Type shadow_type(Type type) {

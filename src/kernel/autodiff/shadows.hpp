@@ -12,8 +12,8 @@ class Shadow {
   static Shadow declared(Builder& out, Type type, const Shape& shape);
   /// For a local array. The whole group must reach this, and a barrier before it uses the shadow.
   static Shadow local(Builder& out, Type type, const Shape& shape);
-  /// A new operand. Its shape is the primal's, or one that broadcasts to it, of that rank or 0-d. Unless it is encoded,
-  /// all of it counts as live.
+  /// A new operand. Its shape is the primal's, or one that broadcasts to it, of that rank or 0-d.
+  /// Unless it is encoded, all of it counts as live.
   static Shadow operand(Builder& out, const Array& primal, const Shape& shape, bool is_encoded);
 
   ArrayId array() const { return values_; }
@@ -49,6 +49,8 @@ void share_out(Builder& out, const Shape& shape,
 
 // Shadows of operands, as arrays of the graph.
 
+/// The floating scalars in an element.
+std::vector<RecordField> reals_of(Type type);
 /// The element type itself, or one with floats in place of its 16-bit floats.
 Type shadow_type(Type type);
 /// The shadow that holds this derivative of an array of `type`. It is encoded unless all is live.
@@ -58,7 +60,7 @@ Cotangent from_shadow(const Formula& shadow, Type type, bool is_encoded);
 /// Turns each -0 into +0, which changes an all-live shadow between its two forms.
 Formula recoded(const Formula& shadow);
 Formula dead_shadow(Type type, const Shape& shape, bool is_encoded);
-/// Computes each real of a shadow from those at its place in others. They may change shape.
+/// Computes each real of a shadow from those at its place in others. It visits them in order.
 Formula each_real(const Formulas& shadows, const std::function<Formula(const Formulas&)>& compute);
 
 }  // namespace weft::detail::portable

@@ -76,18 +76,16 @@ Formula KernelOp::select_implementation(const Formula& node, Device device) cons
   if (!spread) return lowered_launch(node, context, false);
 
   Formulas operands = node->operands;
-  for (const auto& [id, axis] : spread->axes) {
-    const portable::Array& copies = spread->program.arrays[id];
-    operands[id] = portable::dead_shadow(copies.type, copies.shape, true);
-  }
+  for (const auto& [id, stand_in] : spread->stand_ins)
+    operands[id] = portable::dead_shadow(stand_in.array.type, stand_in.array.shape, true);
   const auto spread_code = std::make_shared<const HashedProgram>(spread->program);
   const Formula launch =
       lowered_launch(make_op<KernelOp>({spread_code, updated}, operands), context, device.is_cpu());
   Formulas results;
   for (std::size_t i = 0; i < updated; ++i) {
     results.push_back(get_result(launch, i, operands[i]->type, operands[i]->shape));
-    if (spread->axes.contains(i))
-      results[i] = portable::plus_replicas(node->operands[i], results[i], spread->axes.at(i));
+    if (spread->stand_ins.contains(i))
+      results[i] = spread->stand_ins.at(i).merge(node->operands[i], results[i]);
   }
   return make_multi_output(node::Tuple{}, std::move(results));
 }
