@@ -107,7 +107,7 @@ Formulas derivatives_if(const Formula& is_needed, Probe probe, const Formulas& a
 
 /// A change with no pattern, of about the size of the largest element.
 Formula irregular_change(const Formula& x, std::size_t number) {
-  const Formula direction = irregular_like(x, number);
+  Formula direction = irregular_like(x, number);
   if (is_record(x->type)) return direction;
   const Formula size = reduce(Reduction::max, call(Op::abs, x), std::nullopt, 0);
   const Term factor = choose(call(Op::isfinite, size), one_if_zero(size), 1);
@@ -181,8 +181,7 @@ Formula Spectrum::turning(const Formula& vectors) const {
   const Formula angles =
       choose(is_within(gaps, spectrum_roundings * epsilon_), skew_part(irregular_like(gaps, 0)), 0);
   const std::int64_t rank = values_->shape[1];
-  const Formula first =
-      matrix_product(part_along(vectors, 2, 0, rank), convert(angles, vectors->type));
+  Formula first = matrix_product(part_along(vectors, 2, 0, rank), convert(angles, vectors->type));
   if (rank == vectors->shape[2]) return first;
   return concatenate({first, zeros_like(part_along(vectors, 2, rank, vectors->shape[2]))}, 2);
 }
