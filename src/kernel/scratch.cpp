@@ -53,9 +53,10 @@ class ScratchMover final : public Copier {
     if (is_valid) index = choose(is_valid, index, -1);
     const Grid& grid = out.grid();
     const bool is_local = out.array(id).space == Array::Space::local;
-    return {operand,
-            is_local ? Formulas{grid.flat_group_index(), index} : Formulas{index, grid.flat_index()},
-            0, is_valid != nullptr};
+    return {
+        operand,
+        is_local ? Formulas{grid.flat_group_index(), index} : Formulas{index, grid.flat_index()}, 0,
+        is_valid != nullptr};
   }
 
   const std::map<ArrayId, Part>& parts_;

@@ -21,7 +21,8 @@ Formula marked_copy(const Formula& value) {
 /// the cotangent of each output. Gradients and cotangents are shadows.
 class KernelPullback final : public OpDef {
  public:
-  KernelPullback(KernelAttributes kernel, ShadowForms inputs, ShadowForms outputs, std::int64_t memory)
+  KernelPullback(KernelAttributes kernel, ShadowForms inputs, ShadowForms outputs,
+                 std::int64_t memory)
       : kernel_(std::move(kernel)),
         inputs_(std::move(inputs)),
         outputs_(std::move(outputs)),
@@ -43,8 +44,9 @@ class KernelPullback final : public OpDef {
 
   Formula decompose(const Formula& node) const override {
     Formulas gradients;
-    for (const auto& [id, gradient] : launch_adjoint(program(), primals_in(node->operands),
-                                                     cotangents_in(node->operands), inputs_, memory_))
+    for (const auto& [id, gradient] :
+         launch_adjoint(program(), primals_in(node->operands), cotangents_in(node->operands),
+                        inputs_, memory_))
       gradients.push_back(gradient);
     return make_multi_output(node::Tuple{}, std::move(gradients));
   }
@@ -53,7 +55,8 @@ class KernelPullback final : public OpDef {
     ShadowArrays directions;
     for (std::size_t i = 0; const auto& [id, is_encoded] : inputs_) {
       if (i < results.size() && results[i].value)
-        directions[id] = {portable::as_shadow(results[i], shadow_type_of(id)), !results[i].live.is_all()};
+        directions[id] = {portable::as_shadow(results[i], shadow_type_of(id)),
+                          !results[i].live.is_all()};
       ++i;
     }
     Formulas primals = primals_in(step.node->operands), sources;
@@ -75,7 +78,8 @@ class KernelPullback final : public OpDef {
       if (!tangents.contains(id)) continue;
       given.back() = portable::from_shadow(tangents.at(id), shadow_type_of(id), true);
       seeded.push_back(tangents.at(id));
-      seeds.push_back(portable::from_shadow(cotangent.value, shadow_type_of(id), cotangent.is_encoded));
+      seeds.push_back(
+          portable::from_shadow(cotangent.value, shadow_type_of(id), cotangent.is_encoded));
     }
     const Cotangents found = backward(seeded, seeds, sources, beyond, step.sweep);
     auto next = found.begin();
@@ -88,7 +92,8 @@ class KernelPullback final : public OpDef {
   /// It is the pullback of the batched kernel, in which each replica has its own inputs.
   Formulas batch(const BatchStep& step) const override {
     const Formula one = make_op<KernelOp>(kernel_, primals_in(step.node->operands));
-    BatchStep forward{one, primals_in(step.operands), primals_in(step.is_batched), step.count, step.active};
+    BatchStep forward{one, primals_in(step.operands), primals_in(step.is_batched), step.count,
+                      step.active};
     Formulas sources;
     std::vector<Hazard> beyond;
     for (const auto& [id, is_encoded] : inputs_) {
@@ -99,7 +104,8 @@ class KernelPullback final : public OpDef {
     const Formulas results = op_of(*one)->batch(forward);
     Formulas outputs;
     Cotangents seeds;
-    for (std::size_t i = step.operands.size() - outputs_.size(); const auto& [id, is_encoded] : outputs_) {
+    for (std::size_t i = step.operands.size() - outputs_.size();
+         const auto& [id, is_encoded] : outputs_) {
       outputs.push_back(results[id]);
       seeds.push_back(portable::from_shadow(step.batched(i++), results[id]->type, is_encoded));
     }
@@ -108,9 +114,11 @@ class KernelPullback final : public OpDef {
     for (const auto& [id, is_encoded] : inputs_) {
       const Node& source = *sources[gradients.size()];
       const Cotangent& gradient = found[gradients.size()];
-      Formula shadow = gradient.value ? portable::as_shadow(gradient, source.type)
-                                      : portable::dead_shadow(source.type, source.shape, is_encoded);
-      if (gradient.value && gradient.live.is_all() == is_encoded) shadow = portable::recoded(shadow);
+      Formula shadow = gradient.value
+                           ? portable::as_shadow(gradient, source.type)
+                           : portable::dead_shadow(source.type, source.shape, is_encoded);
+      if (gradient.value && gradient.live.is_all() == is_encoded)
+        shadow = portable::recoded(shadow);
       gradients.push_back(std::move(shadow));
     }
     return gradients;
@@ -160,8 +168,9 @@ Cotangents KernelOp::vjp(const BackwardStep& step, const Cotangents& results) co
       operands);
   Cotangents given(primals.size());
   for (std::size_t i = 0; const auto& [id, is_encoded] : inputs) {
-    given[id] = portable::from_shadow(get_result(pullback, i, operands[i]->type, operands[i]->shape),
-                                      primals[id]->type, is_encoded);
+    given[id] =
+        portable::from_shadow(get_result(pullback, i, operands[i]->type, operands[i]->shape),
+                              primals[id]->type, is_encoded);
     ++i;
   }
   return given;
