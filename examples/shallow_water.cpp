@@ -38,18 +38,18 @@ void steady(int truncation) {
     const Fields &lat = sphere.latitude, &lon = sphere.longitude;
     const double speed = 2 * pi * radius / (12 * day);
     const double dip = (radius * rotation + speed / 2) * speed;
-    const Fields exact = (2.94e4 - dip * square(model.coriolis / (2 * rotation))) / gravity;
+    const Fields steady_height = (2.94e4 - dip * square(model.coriolis / (2 * rotation))) / gravity;
     Spectra state =
         model.state_of(speed * (cos(lat) * std::cos(tilt) + cos(lon) * sin(lat) * std::sin(tilt)),
-                       -speed * sin(lon) * std::sin(tilt), exact);
+                       -speed * sin(lon) * std::sin(tilt), steady_height);
     run(model, state, 5 * 24, "five days");
 
     const auto [u, v, zeta, h] = model.on_grid(state);
-    const Fields error = abs(h - exact);
+    const Fields error = abs(h - steady_height);
     std::cout << "tilt " << tilt << ": height errors l1 "
-              << (sphere.average(error) / sphere.average(exact)).item() << ", l2 "
-              << sqrt(sphere.average(square(error)) / sphere.average(square(exact))).item()
-              << ", max " << (max(error) / max(exact)).item() << std::endl;
+              << (sphere.average(error) / sphere.average(steady_height)).item() << ", l2 "
+              << sqrt(sphere.average(square(error)) / sphere.average(square(steady_height))).item()
+              << ", max " << (max(error) / max(steady_height)).item() << std::endl;
   }
 }
 

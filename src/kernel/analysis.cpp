@@ -29,7 +29,8 @@ Interval product_range(const Interval& a, const Interval& b) {
 Linear combined(Linear sum, const Linear& more, double factor) {
   sum.constant += factor * more.constant;
   for (const auto& [value, multiple] : more.terms) {
-    if ((sum.terms[value] += factor * multiple) == 0) sum.terms.erase(value);
+    sum.terms[value] += factor * multiple;
+    if (sum.terms[value] == 0) sum.terms.erase(value);
   }
   return sum;
 }

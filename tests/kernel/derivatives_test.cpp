@@ -235,7 +235,7 @@ TEST(KernelDerivatives, GatherVectorsAndStructsFromLargeArrays) {
 
 TEST(KernelDerivatives, FollowNumbersThatChangeBetweenCalls) {
   double shift = 1;
-  const auto line = kernel([&](Item it, In x, Out y, Real slope, Real tilt) {
+  const auto line = kernel([&](Item it, In x, Out y, const Real& slope, const Real& tilt) {
     y(it.index(0)) = tilt * square(slope * x(it.index(0)) + shift);
   });
   const A x = ones({5000});
@@ -298,7 +298,7 @@ TEST(KernelDerivatives, TakeManyNumbersThatChangeBetweenCalls) {
 
 TEST(KernelDerivatives, TakeManyArraysAndNameTheLastInAnError) {
   constexpr int count = 70;
-  const auto total = kernel([](Item it, std::array<In, count> terms, Out y, Int shift) {
+  const auto total = kernel([](Item it, std::array<In, count> terms, Out y, const Int& shift) {
     const Int i = it.index(0);
     for (int k = 0; k < count; ++k) y(i) += square(terms[k](i, k + 1 == count ? shift : Int(0)));
   });

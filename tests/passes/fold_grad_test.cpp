@@ -4,15 +4,15 @@
 
 #include "trace_support.hpp"
 
-namespace test {
+namespace test::fold_derivatives {
 namespace {
 
 /// The map `y -> scale * y + shift`. Composing two is associative, and does not commute.
 template <class T>
-struct LineOf {
+struct Affine {
   T scale, shift;
 };
-using LinearMap = LineOf<double>;
+using LinearMap = Affine<double>;
 
 const auto then = [](auto f, auto g) {
   return decltype(f){f.scale * g.scale, f.shift * g.scale + g.shift};
@@ -129,4 +129,4 @@ TEST(FoldGrad, AReductionHasASecondDerivative) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::fold_derivatives

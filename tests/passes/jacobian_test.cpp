@@ -96,8 +96,8 @@ TEST(Jacobian, KeepsTheStructureOfTrees) {
   ASSERT_EQ(rows.size(), 3U);
   EXPECT_ELEMENTS(rows[1].weights, 6, 6);
   EXPECT_EQ(rows[1].shift.item(), 6);
-  EXPECT_ELEMENTS(jacobian([&](Tracked<double> t) { return fit.weights * t * t; })(tracked(3.0)), 6,
-                  12);
+  EXPECT_ELEMENTS(
+      jacobian([&](const Tracked<double>& t) { return fit.weights * t * t; })(tracked(3.0)), 6, 12);
 }
 
 TEST(Jacobian, TakesComplexNumbersOnOneSide) {

@@ -21,6 +21,7 @@ void expect_alike(const Reals& actual, const Reals& expected) {
 template <class Call>
 Reals by_loop(std::int64_t count, const Call& call) {
   std::vector<Reals> all;
+  all.reserve(count);
   for (std::int64_t i = 0; i < count; ++i) all.emplace_back(call(i));
   return stack(all);
 }
@@ -44,7 +45,8 @@ struct Replica {
 
 TEST(Vmap, MapsTreesAndPassesNumbersThrough) {
   const Replica all{counted<double>({2, 3}), {array({10.0, 20.0})}, 2};
-  const auto f = [](const Replica& one, const Reals& grid, int shift, Tracked<double> scale) {
+  const auto f = [](const Replica& one, const Reals& grid, int shift,
+                    const Tracked<double>& scale) {
     EXPECT_EQ(one.u.shape(), Shape{3});
     return std::tuple(one.u * one.rate + one.tracers[0] + grid, sum(grid) * scale + shift, 7);
   };

@@ -60,12 +60,12 @@ void Replay::copy(const Statement& it) {
   if (it.code == Code::loop) {
     if (keeping_depth_ != 0 && plan_.loops.contains(&it)) return run_loop(it, plan_.loops.at(&it));
     const std::size_t outer = std::exchange(keeping_depth_, 0);
-    Copier::copy(it);
+    SliceCopier::copy(it);
     keeping_depth_ = outer;
     return;
   }
   if (const auto log = plan_.logs.find(&it); log != plan_.logs.end()) run_logged(it, log->second);
-  else Copier::copy(it);
+  else SliceCopier::copy(it);
 
   if (keeping_depth_ == 0 || !it.value || it.code == Code::compute) return;
   const Formula value = image(it.value);
@@ -82,7 +82,7 @@ void Replay::run_logged(const Statement& load, const LogPlan& log) {
     entry.indices.push_back(image(loop->value));
   const Formula fits = log.may_overflow ? is_inside(entry.indices, log.shape) : truth(true);
   if (is_first_run_) {
-    Copier::copy(load);
+    SliceCopier::copy(load);
     return out.when(
         fits, [&] { out.store(entry, image(load.value)); },
         [&] { out.assign(has_room_, truth(false)); });
@@ -117,7 +117,7 @@ void Replay::run_loop(const Statement& loop, const LoopPlan& plan) {
 void Replay::revisit(const Block& side) {
   for (const Statement& it : side) {
     if (!slice->keeps(it)) continue;
-    if (it.code == Statement::Code::compute) Copier::copy(it);
+    if (it.code == Statement::Code::compute) SliceCopier::copy(it);
     else if (const auto kept = kept_values_.find(it.value.get()); kept != kept_values_.end())
       values[it.value.get()] = out.read(kept->second);
   }

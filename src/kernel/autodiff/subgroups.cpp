@@ -10,7 +10,7 @@ namespace {
 /// Whether the item's subgroup has that lane.
 Term has_lane(const Grid& grid, const Term& lane) {
   const std::int64_t items = count_of(grid.group);
-  const Term is_a_lane = is_inside({lane}, {grid.subgroup_width});
+  Term is_a_lane = is_inside({lane}, {grid.subgroup_width});
   if (items % grid.subgroup_width == 0) return is_a_lane;
   return is_a_lane &
          is_less(raveled(grid.local_index, grid.group) - Term(lane_of(grid)) + lane, items);

@@ -138,7 +138,8 @@ struct PseudoInverse {
     // The rule takes the adjoint of a wide matrix.
     const bool is_wide = batch.columns > batch.rows;
     const auto upright = [&](const Formula& x) { return is_wide ? adjoint_of(x) : x; };
-    const Formula u = parts[0], v = adjoint_of(parts[2]);
+    const Formula& u = parts[0];
+    const Formula v = adjoint_of(parts[2]);
     Formulas inputs{upright(batch.a)};
     // The default cutoff drops only rounding errors, which add nothing to the derivative.
     if (cutoff) inputs.insert(inputs.end(), {is_wide ? v : u, parts[1], is_wide ? u : v, is_kept});

@@ -115,7 +115,7 @@ Formula scan_by_pairs(const Formula& operation, const Formula& terms, int axis) 
   const Formula pairs =
       with_sides(operation, reindex(terms, alternate(0, extent / 2)), reindex(terms, odd));
   const Formula totals = scan_by_pairs(operation, pairs, axis);
-  const Formula partial = updated(terms, odd, totals);
+  Formula partial = updated(terms, odd, totals);
   if (extent == 2) return partial;
   return updated(
       partial, even,
