@@ -49,7 +49,7 @@ MISUSES = {
     "auto y = fft::plan_rfft(x)(cast<double>(x));": "FitsWithoutCast",
     "fft::Ragged<int> rows({4});": "write Ragged<float>",
     "auto g = grad([](auto y) { return y * y; })(2.0);": r"pass an Array, or tracked\(x\)",
-    "auto g = grad([](auto y) { return std::pair(y, y); })(x);": "for others see vjp",
+    "auto g = grad([](auto y) { return std::pair(1, y); })(x);": "for others see vjp",
     "class C { Array<float> a; } c; jit([](C&) {})(c);": "specialise weft::Tree",
     "while_loop([](auto& y) { return sum(y); }, [](auto&) {}, x);": "gives one bool",
     "repeat_n(2, [](auto y) { return y * 2; }, x);": "changes its state in place",
