@@ -30,10 +30,9 @@ requires(!detail::ArrayLike<Init>)
   const auto combine = [&](const Val<T>& a, const Val<T>& b) {
     return detail::combined_by(op, a, b);
   };
-  // A derivative cannot follow the user's operation through a group's scan. It takes a tree of
-  // formulas, or if the operation has branches or loops, a kernel in which each item works alone.
-  const bool avoids_groups = !std::is_integral_v<T> && detail::is_differentiating();
-  if (avoids_groups) {
+  // Under a derivative it is a tree of formulas, which can be exported too, unless the operation
+  // has branches or loops.
+  if (!std::is_integral_v<T> && detail::is_differentiating()) {
     auto total = detail::folded_if_formula(detail::formula_of(x), detail::formula_as<T>(init),
                                            [&] { return detail::binary_operation<T>(op); });
     if (total) return detail::make_array<T>(std::move(*total));
@@ -47,11 +46,6 @@ requires(!detail::ArrayLike<Init>)
         const Index end = minimum(begin + run, in.size());
         Val<T> total = in(begin);
         loop(begin + 1, end, [&](Index i) { total = combine(total, in(i)); });
-        if (avoids_groups) {
-          when(run >= in.size(), [&] { total = combine(first, total); });
-          when(it.index(0) < it.range(0), [&] { out(it.index(0)) = total; });
-          return;
-        }
         total = it.scan(total, combine);
         const Index group = it.group_index(0);
         const Index last = minimum((group + 1) * it.group_shape()[0], it.range(0)) - 1;
@@ -64,10 +58,10 @@ requires(!detail::ArrayLike<Init>)
 
   if (x.size() == 0) return full<T>({}, init, x.place());
   const std::int64_t items = x.device().is_cpu() ? 1 : 256;
-  const std::int64_t run = avoids_groups ? 8 : 2048 / items;
+  const std::int64_t run = 2048 / items;
   const auto pass = [&](const View<const T>& in) {
     const std::int64_t runs = (in.size() + run - 1) / run;
-    Array<T> out = empty<T>({avoids_groups ? runs : (runs + items - 1) / items}, x.place());
+    Array<T> out = empty<T>({(runs + items - 1) / items}, x.place());
     fold.launch({runs}, {items}, ravel(in), out, run, init);
     return out;
   };

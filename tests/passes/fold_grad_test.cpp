@@ -105,6 +105,13 @@ TEST(FoldGrad, AReductionMayBranch) {
   expect_slopes_of_loop(21, loss, [](const std::vector<double>& x) {
     return std::pow(std::ranges::max(x, {}, [](double each) { return std::abs(each); }), 3);
   });
+
+  // This many elements take several groups, and a second pass.
+  Array<double> x = ones({5000});
+  x(3210) = -2;
+  const Array<double> slope = grad(loss)(x);
+  EXPECT_EQ(slope(3210).item(), 12);
+  EXPECT_EQ(sum(abs(slope)).item(), 12);
 }
 
 TEST(FoldGrad, AResultMayHoldStructs) {
