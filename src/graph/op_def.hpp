@@ -9,6 +9,7 @@
 namespace weft::detail {
 
 class KeyWriter;
+class Neighbours;
 enum class Hazard : std::uint8_t;
 struct BackwardStep;
 struct BatchStep;
@@ -20,6 +21,12 @@ namespace hlo {
 struct Parts;
 }
 
+/// A node of a function, and another with the same value that takes its place.
+struct Substitution {
+  Formula node;
+  Formula image;
+};
+
 /// An operation needs a name, a shape rule, and either a decomposition or a schedule. Each other
 /// rule falls back on the decomposition. Derive from `OpDefWith` in ops/op.hpp.
 class OpDef {
@@ -28,6 +35,8 @@ class OpDef {
 
   /// The name that users know it by, for errors and `explain`.
   virtual const char* name() const = 0;
+  /// What `explain` lists for it, which includes the operations of its side formulas.
+  virtual std::vector<const char*> operations() const { return {name()}; }
   virtual void write_attributes(KeyWriter& key) const = 0;
 
   struct Inferred {
@@ -56,10 +65,17 @@ class OpDef {
   /// none, and the decomposition is then batched. See passes/batching/batch_step.hpp.
   virtual Formulas batch(const BatchStep& /*step*/) const { return {}; }
 
-  /// What replaces the node on this device; null to keep it, and call `schedule`. This is the only
-  /// rule that may look at a device, so derivatives and export see a portable graph.
+  /// What replaces the node on this device; null to keep it, and call `schedule`. Only this rule
+  /// and the next may look at a device, so derivatives and export see a portable graph.
   virtual Formula select_implementation(const Formula& node, Device /*device*/) const {
     return decompose(node);
+  }
+
+  /// Takes the work of neighbouring nodes into its own kernels, by replacing this node or later
+  /// ones. It is asked both before and after implementations are selected.
+  virtual std::vector<Substitution> fuse(const Formula& /*node*/,
+                                         const Neighbours& /*around*/) const {
+    return {};
   }
 
   struct Traits {
@@ -74,6 +90,9 @@ class OpDef {
     bool reads_transposes = false;
     /// It reads and writes each element once, so a profile can count its bytes.
     bool has_known_traffic = true;
+    /// Its kernels evaluate side formulas. So a scalar operand is passed by value, as a buffer in
+    /// an `argument` slot, and by default it accepts every layout. It must have a single output.
+    bool evaluates_formulas = false;
   };
   virtual Traits traits() const { return {}; }
   /// Whether `schedule` can use the last of these buffers with its present layout; if not, the
@@ -95,6 +114,11 @@ class OpDef {
 inline const OpDef* op_of(const Node& node) {
   const auto* primitive = node.as<node::Primitive>();
   return primitive != nullptr ? primitive->op.get() : nullptr;
+}
+
+/// Whether the operation takes this operand as an argument of its kernels, and not from memory.
+inline bool is_passed_by_value(const Node& operand, const OpDef& op) {
+  return operand.as<node::Argument>() != nullptr && op.traits().evaluates_formulas;
 }
 
 }  // namespace weft::detail

@@ -40,7 +40,82 @@ class Lowering {
     return std::move(nest_);
   }
 
+  SideNest lower_sides(const BufferRef& destination) {
+    SideNest sides;
+    std::vector<std::vector<Index>> paths;
+    for (const Index root : graph_.operands(graph_.root())) {
+      const Shape& shape = graph_[paths.emplace_back(views_of_given(root)).back()].shape;
+      nest_.kept = std::max({nest_.kept, shape.rank(), 1});
+    }
+    Shape largest(nest_.kept, 1);
+    for (const std::vector<Index>& path : paths) {
+      Coordinates at;
+      nest_.extents = Shape(nest_.kept, 1);
+      for (int axis = 0; const std::int64_t extent : graph_[path.back()].shape) {
+        largest[axis] = std::max(largest[axis], nest_.extents[axis] = extent);
+        at.push_back(counter(axis++));
+      }
+      sides.margins.clear();
+      for (std::size_t i = path.size() - 1; i-- > 0;) at = pushed(path[i], at, sides.margins);
+      sides.values.push_back(value(graph_.operands(graph_.root())[sides.values.size()], at));
+      if (&path == &paths.back())
+        nest_.outputs.push_back({access(destination, at), sides.values.back()});
+    }
+    nest_.extents = largest;
+    sides.nest = std::move(nest_);
+    return sides;
+  }
+
  private:
+  /// The views on the way down from a consumer's root to the primitive's value, and then that
+  /// value. For a producer it is just the root.
+  std::vector<Index> views_of_given(Index root) const {
+    std::vector<bool> depends(root + 1);
+    const auto is_on_path = [&](Index index) { return depends[index]; };
+    for (Index index = 0; index <= root; ++index) {
+      depends[index] = (graph_[index].as<node::Traced>() != nullptr && !buffers_[index]) ||
+                       std::ranges::any_of(graph_.operands(index), is_on_path);
+    }
+    std::vector<Index> path;
+    for (; depends[root] && !graph_.operands(root).empty();
+         root = *std::ranges::find_if(graph_.operands(root), is_on_path)) {
+      if (!is_pointwise(graph_[root])) path.push_back(root);
+    }
+    path.push_back(root);
+    return path;
+  }
+
+  /// Where a roll, a reshape or a slice of step 1 puts the element `at` of its operand.
+  Coordinates pushed(Index view, Coordinates at, std::vector<std::size_t>& margins) {
+    const Shape &from = graph_[source_of(view)].shape, &to = graph_[view].shape;
+    if (const node::Extend* roll = roll_at(view)) {
+      const std::int64_t extent = to[roll->axis], lead = (roll->shift % extent + extent) % extent;
+      at[roll->axis] = wrapped(at[roll->axis].plus(lead), extent + lead, extent);
+      return at;
+    }
+    if (const auto* slice = graph_[view].as<node::Reindex>()) {
+      Coordinates moved(to.size(), number(0));
+      for (int axis = 0; const IndexMap::Source& source : slice->map.sources) {
+        const std::int64_t extent = source.step == 0 ? 1 : to[source.axis];
+        const Linear within = at[axis].plus(-source.start);
+        if (extent > 1) moved[source.axis] = within;
+        if (source.start > 0) margins.push_back(add_index(within));
+        if (source.start + extent < from[axis++])
+          margins.push_back(add_index(number(extent - 1).add(within, -1)));
+      }
+      return moved;
+    }
+    // The last axes that a reshape keeps need no division.
+    Shape leading_from = from, leading_to = to;
+    Coordinates trailing;
+    for (; !leading_from.empty() && !leading_to.empty() && leading_from.back() == leading_to.back();
+         leading_from.pop_back(), leading_to.pop_back())
+      trailing.push_back(at[leading_from.size() - 1]);
+    at = unflatten(leading_to, flatten(leading_from, at));
+    at.insert(at.end(), trailing.rbegin(), trailing.rend());
+    return at;
+  }
+
   /// The reductions, if there are any, go from the shape `reduced` to `kept`.
   void lower_outputs(const Writes& writes, const Shape& kept, const Shape* reduced) {
     keep_loops(kept);
@@ -246,6 +321,8 @@ class Lowering {
 
   /// Different views of a parameter load an element once, as stencils of stencils often need.
   std::size_t load(const Node& node, Access read) {
+    if (read.slot.role == Slot::Role::argument)
+      return add({Instruction::Form::argument, node.type, read.slot.index});
     std::optional<std::size_t> own;
     std::optional<std::size_t>* known = &own;
     const auto* view = node.as<node::ParameterView>();
@@ -454,6 +531,11 @@ Nest lower_together(const Graph& graph, const std::vector<std::optional<BufferRe
 Nest lower(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers, Index root,
            const BufferRef& destination) {
   return Lowering(graph, buffers).lower_one(root, destination);
+}
+
+SideNest lower_sides(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers,
+                     const BufferRef& destination) {
+  return Lowering(graph, buffers).lower_sides(destination);
 }
 
 }  // namespace weft::detail

@@ -30,4 +30,17 @@ Nest lower_together(const Graph& graph, const std::vector<std::optional<BufferRe
 Nest lower(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers,
            Graph::Index root, const BufferRef& destination);
 
+/// The side formulas of a primitive, in one nest whose loop `i` is axis `i` of whichever is being
+/// evaluated. For a consumer, those are the axes of the primitive's own value, which its `side`
+/// instructions stand for. The last formula is the nest's output.
+struct SideNest {
+  Nest nest;
+  std::vector<std::size_t> values = {};  ///< the last instruction of each formula
+  /// The `indices` of which one is negative where a slice in the last formula drops the element.
+  std::vector<std::size_t> margins = {};
+};
+/// The graph's root is a Tuple of the formulas. A buffer may be a scalar in an `argument` slot.
+SideNest lower_sides(const Graph& graph, const std::vector<std::optional<BufferRef>>& buffers,
+                     const BufferRef& destination);
+
 }  // namespace weft::detail

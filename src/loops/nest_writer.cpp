@@ -274,7 +274,8 @@ Number NestWriter::compute(const Instruction& instruction, std::span<const Numbe
 }
 
 std::vector<std::vector<Number>> NestWriter::evaluate_all(const std::vector<std::size_t>& wanted,
-                                                          const Run& run, const Given& given) {
+                                                          const Run& run, const Given& given,
+                                                          std::span<const Number> sides) {
   const std::size_t count = std::ranges::max(wanted) + 1;
   std::vector<int> uses(count);
   for (const std::size_t instruction : wanted) ++uses[instruction];
@@ -309,6 +310,8 @@ std::vector<std::vector<Number>> NestWriter::evaluate_all(const std::vector<std:
   for (std::size_t i = 0; i < count; ++i) {
     const Instruction& instruction = nest_.program[i];
     if (given.contains(i)) values[i].assign(run.width, given.at(i));
+    else if (instruction.form == Instruction::Form::side)
+      values[i].assign(sides.begin(), sides.end());
     if (uses[i] == 0) continue;
     if (instruction.form == Instruction::Form::load) values[i] = load_read(instruction.slot, run);
     for (int lane = static_cast<int>(values[i].size()); lane < run.width; ++lane) {

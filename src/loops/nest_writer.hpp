@@ -60,8 +60,10 @@ class NestWriter : public StepWriter {
   std::vector<ir::Number> evaluate(std::size_t wanted, const Run& run, const Given& given = {}) {
     return evaluate_all({wanted}, run, given)[0];
   }
+  /// The `side` instructions that are not given take `sides`, one for each point of the run.
   std::vector<std::vector<ir::Number>> evaluate_all(const std::vector<std::size_t>& wanted,
-                                                    const Run& run, const Given& given = {});
+                                                    const Run& run, const Given& given = {},
+                                                    std::span<const ir::Number> sides = {});
   void write(const Access& access, const Run& run, std::span<const ir::Number> values);
   void write(const Run& run, std::span<const ir::Number> values) {
     write(nest_.main_write(), run, values);

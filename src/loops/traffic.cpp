@@ -54,8 +54,10 @@ void note_traffic(const std::vector<BufferRef>& buffers, std::size_t first, Plan
   if (first == plan.steps.size() || (first + 1 < plan.steps.size() && !plan.steps.back().call))
     return;
   std::vector<Touch>& all = plan.steps.back().traffic.emplace();
-  for (const BufferRef& buffer : buffers)
-    all.push_back({buffer.slot, buffer.offset, buffer.layout, &buffer == &buffers.back()});
+  for (const BufferRef& buffer : buffers) {
+    if (buffer.slot.role != Slot::Role::argument)
+      all.push_back({buffer.slot, buffer.offset, buffer.layout, &buffer == &buffers.back()});
+  }
 }
 
 // A roll, a pad or a reshape reads all of its operand, unless it has too few points for that.

@@ -103,6 +103,7 @@ Formula BoundFunction::bind_node(const Formula& node) {
   // These nodes need their operands in memory, so a leaf that is not there is copied.
   Formulas operands = node->operands;
   for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (op_of(*node) != nullptr && is_passed_by_value(*operands[i], *op_of(*node))) continue;
     const bool takes_memory = !is_change(*node) || i == base_number(*node);
     const bool has_memory =
         is_array_leaf(*operands[i]) || operands[i]->as<node::Undef>() != nullptr;

@@ -335,7 +335,9 @@ class BufferAssigner {
     std::ranges::sort(fused);
     fused.erase(std::unique(fused.begin(), fused.end()), fused.end());
     for (const Index index : fused) {
-      if (const char* name = operation_name(graph_[index])) note.operations.push_back(name);
+      if (const OpDef* op = op_of(graph_[index]))
+        std::ranges::copy(op->operations(), std::back_inserter(note.operations));
+      else if (const char* name = operation_name(graph_[index])) note.operations.push_back(name);
     }
     return note;
   }

@@ -71,6 +71,7 @@ void materialise_around_ops(const Graph& graph, std::vector<bool>& materialised)
     if (op == nullptr || is_multi_output(graph[index])) continue;
     materialised[index] = true;
     for (Index source : graph.operands(index)) {
+      if (is_passed_by_value(graph[source], *op)) continue;
       const auto look_through = [&] {
         const Index inner = graph.operands(source)[0];
         if (!is_in_memory(source) && (is_in_memory(inner) || !graph[inner].operands.empty()))

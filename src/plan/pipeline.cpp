@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "passes/fuse_primitives.hpp"
 #include "passes/loop_operands.hpp"
 #include "passes/scatter_windows.hpp"
 #include "passes/select_implementation.hpp"
@@ -51,8 +52,12 @@ BoundFunction optimise_and_bind(Function function, Ports ports, const PlanOption
   // arrive simplified, because their callers need to know which parameters remain.
   if (options.is_statement) function = simplified(function);
 
+  // Fuse primitives: let each take the formulas around it into its own kernels, where that beats
+  // a library call. No earlier pass knows the device.
+  function = with_fused_primitives(function, options.device, options.target);
+
   // Select implementations: replace each primitive by a library call, kernels of its own, or its
-  // decomposition. No earlier pass knows the device.
+  // decomposition.
   function = select_implementation(function, options.device);
 
   // Tile: run loops and chains of stencils in tiles, many steps in each launch, where that pays.
@@ -69,6 +74,9 @@ BoundFunction optimise_and_bind(Function function, Ports ports, const PlanOption
 
   // Write short reductions as formulas, so that they fuse with their users.
   if (!options.is_statement) function = with_short_reductions_unrolled(function, options.target);
+
+  // Fuse primitives again, for those that were selected.
+  function = with_fused_primitives(function, options.device, options.target);
 
   // Let a scatter into a view write the whole array in place.
   function = with_scatter_windows(function);

@@ -9,7 +9,7 @@
 namespace weft::detail {
 
 bool OpDef::accepts(std::span<const BufferRef> buffers, const Target& /*target*/) const {
-  return is_plain(buffers.back()) && buffers.back().offset == 0;
+  return traits().evaluates_formulas || (is_plain(buffers.back()) && buffers.back().offset == 0);
 }
 
 void OpDef::schedule(const std::vector<BufferRef>& /*buffers*/, const Target& /*target*/,
@@ -65,6 +65,11 @@ bool Planner::is_last_use(Graph::Index index) const {
 void Planner::compute_op(const OpDef& op, Graph::Index index, const BufferRef& buffer) {
   std::vector<BufferRef> all;
   for (const Graph::Index operand : graph_.operands(index)) {
+    if (is_passed_by_value(graph_[operand], op)) {
+      all.push_back(
+          {{Slot::Role::argument, graph_.slot(operand)}, dense_layout(graph_[operand].type, {})});
+      continue;
+    }
     if (const std::optional<BufferRef> own = viewed(operand)) {
       if (own->slot.role == Slot::Role::input && !op.traits().runs_in_place)
         plan.in_place[own->slot.index] = false;
