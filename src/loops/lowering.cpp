@@ -47,10 +47,12 @@ class Lowering {
       const Shape& shape = graph_[paths.emplace_back(views_of_given(root)).back()].shape;
       nest_.kept = std::max({nest_.kept, shape.rank(), 1});
     }
-    Shape largest(nest_.kept, 1);
+    Shape ones;
+    while (ones.rank() < nest_.kept) ones.push_back(1);
+    Shape largest = ones;
     for (const std::vector<Index>& path : paths) {
       Coordinates at;
-      nest_.extents = Shape(nest_.kept, 1);
+      nest_.extents = ones;
       for (int axis = 0; const std::int64_t extent : graph_[path.back()].shape) {
         largest[axis] = std::max(largest[axis], nest_.extents[axis] = extent);
         at.push_back(counter(axis++));

@@ -8,11 +8,12 @@
 
 namespace weft::detail {
 
-Function with_fused_primitives(const Function& function, Device device, const Target& target) {
+Function with_fused_primitives(const Function& function, Device device, const Target& target,
+                               bool is_statement) {
   const auto is_op = [](const Formula& node) { return op_of(*node) != nullptr; };
   if (std::ranges::none_of(in_order(function.roots()), is_op)) return function;
 
-  Neighbours around(function, device, target);
+  Neighbours around(function, device, target, is_statement);
   ByNode<Formula> replaced;
   for (const Formula& node : around.nodes()) {
     if (!is_op(node) || around.is_taken(node)) continue;

@@ -7,6 +7,7 @@
 namespace weft::detail {
 
 /// Offers each primitive its neighbours, through `OpDef::fuse`. Bodies are not entered.
-Function with_fused_primitives(const Function& function, Device device, const Target& target);
+Function with_fused_primitives(const Function& function, Device device, const Target& target,
+                               bool is_statement);
 
 }  // namespace weft::detail

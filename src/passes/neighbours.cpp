@@ -60,8 +60,12 @@ bool is_among(const Node& node, Views views) {
 
 }  // namespace
 
-Neighbours::Neighbours(const Function& function, Device device, const Target& target)
-    : device_(device), target_(target), nodes_(in_order(function.roots())) {
+Neighbours::Neighbours(const Function& function, Device device, const Target& target,
+                       bool is_statement)
+    : device_(device),
+      target_(target),
+      is_statement_(is_statement),
+      nodes_(in_order(function.roots())) {
   for (std::size_t position = 0; const Formula& node : nodes_) {
     Facts own{.position = position++, .is_fusable = is_side_node(*node)};
     own.instructions = own.is_fusable ? own_instructions(*node) : 0;

@@ -22,10 +22,12 @@ class Neighbours {
   /// would slow the compiler, and take registers from the primitive.
   static constexpr int default_instructions = 160;
 
-  Neighbours(const Function& function, Device device, const Target& target);
+  Neighbours(const Function& function, Device device, const Target& target, bool is_statement);
 
   Device device() const { return device_; }
   const Target& target() const { return target_; }
+  /// Whether the function is one untraced statement.
+  bool is_statement() const { return is_statement_; }
   /// Each after its operands.
   const Formulas& nodes() const { return nodes_; }
 
@@ -70,6 +72,7 @@ class Neighbours {
 
   Device device_;
   const Target& target_;
+  bool is_statement_;
   Formulas nodes_;
   ByNode<Facts> facts_;
 };

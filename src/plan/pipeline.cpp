@@ -54,7 +54,7 @@ BoundFunction optimise_and_bind(Function function, Ports ports, const PlanOption
 
   // Fuse primitives: let each take the formulas around it into its own kernels, where that beats
   // a library call. No earlier pass knows the device.
-  function = with_fused_primitives(function, options.device, options.target);
+  function = with_fused_primitives(function, options.device, options.target, options.is_statement);
 
   // Select implementations: replace each primitive by a library call, kernels of its own, or its
   // decomposition.
@@ -76,7 +76,7 @@ BoundFunction optimise_and_bind(Function function, Ports ports, const PlanOption
   if (!options.is_statement) function = with_short_reductions_unrolled(function, options.target);
 
   // Fuse primitives again, for those that were selected.
-  function = with_fused_primitives(function, options.device, options.target);
+  function = with_fused_primitives(function, options.device, options.target, options.is_statement);
 
   // Let a scatter into a view write the whole array in place.
   function = with_scatter_windows(function);
