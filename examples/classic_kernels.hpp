@@ -1,4 +1,4 @@
-// Three kernels that every GPU course has. kernels.cpp runs them, and the benchmark times them.
+// Kernels that every GPU course has. kernels.cpp runs them, and the benchmark times them.
 #pragma once
 
 #include <weft/weft.hpp>
@@ -36,6 +36,36 @@ inline constexpr auto tiled_matmul = [](GroupItem it, Ref<const float> a, Ref<co
     it.barrier();
   });
   when(it.in_range(), [&] { c(row, column) = total; });
+};
+
+/// A product of 16-bit floats on tensor cores. A group computes 128 x 128 elements of `c`, and
+/// loads the next tiles of `a` and `b` while it multiplies the last. Launch with the range
+/// {(rows + 127) / 128, columns} and the group {1, 128}.
+inline constexpr auto tensor_matmul = [](GroupItem it, Ref<const float16> a, Ref<const float16> b,
+                                         Ref<float16> c) {
+  constexpr int edge = 128, depth = 32;
+  const Ref<float16> from_a = it.local<float16>({2, edge, depth});
+  const Ref<float16> from_b = it.local<float16>({2, depth, edge});
+  const Index i = it.group_index(0), j = it.group_index(1);
+  const auto load = [&](const Index& k) {
+    it.copy(from_a.tile({edge, depth}, k % 2, 0, 0), a.tile({edge, depth}, i, k));
+    it.copy(from_b.tile({depth, edge}, k % 2, 0, 0), b.tile({depth, edge}, k, j));
+  };
+
+  // Four subgroups of 32 items take a quarter each, and two of 64 take a half.
+  const int rows = 2 * it.subgroup_size(), columns = edge / 2;
+  const Index y = it.subgroup_index() >> 1, x = it.subgroup_index() & 1;
+  TileAccumulator total = it.accumulator({rows, columns});
+
+  const Index steps = floor_divide(a.shape(1) + depth - 1, depth);
+  load(0);
+  loop(0, steps, [&](const Index& k) {
+    it.barrier();
+    when(k + 1 < steps, [&] { load(k + 1); });
+    total.add_product(from_a.tile({rows, depth}, k % 2, y, 0),
+                      from_b.tile({depth, columns}, k % 2, 0, x));
+  });
+  total.store(c.tile({rows, columns}, i * (edge / rows) + y, 2 * j + x));
 };
 
 /// Adds to 256 counts. Launch with the range {(size + 63) / 64} and the group {256}.

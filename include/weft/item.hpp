@@ -63,6 +63,18 @@ class GroupItem : public Item {
   /// Waits for the whole group, and makes its earlier writes to any memory visible to its items.
   void barrier() const { detail::record_barrier(); }
 
+  /// The group's items copy a tile together. It is complete only after the next barrier, so a GPU
+  /// can compute while it loads.
+  template <class T, class From>
+  void copy(const MatrixTile<T>& to, const MatrixTile<From>& from) const {
+    static_assert(std::is_same_v<T, std::remove_const_t<From>>,
+                  "weft: copy takes a tile that can be written, and one of the same element type");
+    detail::copy_tile(detail::Internals::state(to), detail::Internals::state(from));
+  }
+  /// A matrix of zeros for each subgroup, to add products of tiles to. Its extents are multiples of
+  /// 16, and the group's size is a multiple of 64.
+  TileAccumulator accumulator(const Shape& shape) const { return TileAccumulator(shape); }
+
   /// Reduces the group's values in row-major order, with an associative `op`, for every item.
   template <detail::Traced V, class Op>
   auto reduce(const V& value, Op op) const {

@@ -1,7 +1,7 @@
 // Ref: an array as a kernel sees it, and atomic operations on its elements.
 #pragma once
 
-#include "weft/val.hpp"
+#include "weft/tiles.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
@@ -36,6 +36,16 @@ class Ref {
   detail::Lifted<Element> get_or(V fallback, Indices... indices) const {
     return detail::lift<Element>(
         detail::value_or(at(indices...), detail::current<Element>(fallback)));
+  }
+
+  /// One of the tiles of this shape into which the last two axes divide. There is an index for each
+  /// axis, and the last two count tiles. Where a tile reaches past the end of an argument, it reads
+  /// as zero and is not written.
+  template <detail::TracedIndex... Indices>
+  MatrixTile<T> tile(const Shape& shape, const Indices&... indices) const {
+    const std::array<detail::Formula, sizeof...(Indices)> list{
+        detail::current<std::int64_t>(indices)...};
+    return detail::Internals::make<MatrixTile<T>>(detail::tile_of(state_, shape, list));
   }
 
   /// This is a plain value, because a kernel is recorded separately for each rank.

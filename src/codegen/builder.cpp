@@ -189,11 +189,16 @@ void Builder::store(Value memory, Value index, Value value) {
 
 std::vector<Value> Builder::load_vector(Value memory, Value index, int count) {
   if (count == 1) return {load(memory, index)};
-  const Value vector = append(
-      {Code::load_vector, memory.type(), ids({memory, index}), static_cast<std::uint64_t>(count)});
+  return elements_of(
+      {Code::load_vector, memory.type(), ids({memory, index}), static_cast<std::uint64_t>(count)},
+      count);
+}
+
+std::vector<Value> Builder::elements_of(Instruction instruction, int count) {
+  const Value vector = append(std::move(instruction));
   std::vector<Value> values(count);
   for (std::size_t i = 0; i < values.size(); ++i)
-    values[i] = pure({Code::element, memory.type(), ids({vector}), i});
+    values[i] = pure({Code::element, vector.type(), ids({vector}), i});
   return values;
 }
 
@@ -232,7 +237,7 @@ Id Builder::forever(const Body& body) {
 
 void Builder::counted_loop(Term begin, Term end, Term step, const LoopBody& body) {
   loop(begin, end, step, [&](Value counter) {
-    kernel_[counter.id].immediate = static_cast<std::uint64_t>(Unrolling::allowed);
+    set_unrolling(counter, Unrolling::allowed);
     if (!step.literal.fits(Type::u64)) kernel_[counter.id].op = Op::greater;
     body(counter);
   });
@@ -240,7 +245,7 @@ void Builder::counted_loop(Term begin, Term end, Term step, const LoopBody& body
 
 void Builder::unrolled(int count, const LoopBody& body) {
   loop(constant(Type::i32, 0), count, 1, [&](Value counter) {
-    kernel_[counter.id].immediate = static_cast<std::uint64_t>(Unrolling::always);
+    set_unrolling(counter, Unrolling::always);
     body(counter);
   });
 }

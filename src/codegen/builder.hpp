@@ -70,6 +70,16 @@ class Builder {
   void store(Value memory, Value index, Value value);
   std::vector<Value> load_vector(Value memory, Value index, int count);
   void store_vector(Value memory, Value index, std::span<const Value> values);
+  /// Starts a copy of 16 aligned bytes, which ends by the group's next barrier.
+  void copy_to_local(Value local, Value to, Value memory, Value from) {
+    append(
+        {Code::copy_to_local, local.type(), operand_list({local.id, to.id, memory.id, from.id})});
+  }
+  Value address(Value memory, Value index) {
+    return pure({Code::address, Type::u64, operand_list({memory.id, index.id})});
+  }
+  /// Appends an instruction that gives a vector, and takes that apart.
+  std::vector<Value> elements_of(Instruction instruction, int count);
 
   Value atomic(AtomicKind kind, Value memory, Value index, const std::vector<Value>& operands);
 
@@ -84,6 +94,9 @@ class Builder {
   void loop(Term begin, Term end, Term step, const LoopBody& body);
   /// A GPU unrolls it fully, so that private arrays indexed by its i32 counter stay in registers.
   void unrolled(int count, const LoopBody& body);
+  void set_unrolling(Value counter, Unrolling unrolling) {
+    kernel_[counter.id].immediate = static_cast<std::uint64_t>(unrolling);
+  }
   void lanes(Value count, int max_count, const LoopBody& body);
   void barrier() { append({Code::barrier}); }
   /// All items of the group must reach it, but only those of a subgroup wait for each other.

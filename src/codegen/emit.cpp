@@ -23,6 +23,8 @@ constexpr std::uint64_t max_stack_bytes = 64 << 10;
 constexpr const char* await_earlier_work =
     "#if __CUDA_ARCH__ >= 900\n  asm volatile(\"griddepcontrol.wait;\" ::: \"memory\");\n#endif\n";
 
+constexpr const char* await_copies = R"(asm volatile("cp.async.wait_all;" ::: "memory");)";
+
 const char* c_operator(Op op) {
   switch (op) {
     case Op::add: return "+";
@@ -59,18 +61,21 @@ class Emitter {
       : kernel_(kernel),
         on_host_(target.dialect == Dialect::c),
         simulated_(on_host_ && target.has_groups()),
+        can_copy_asynchronously_(target.dialect == Dialect::cuda && target.has_tensor_cores()),
         dialect_(target.dialect),
         prelude_(target) {}
 
   std::string run() {
     walk(kernel_, kernel_.body, [&](Id id) {
       if (is_long(kernel_[id])) ++uses_[{kernel_[id].op, kernel_[id].type}];
+      if (kernel_[id].code == Code::copy_to_local) has_pending_copies_ = can_copy_asynchronously_;
       for (const Id operand : kernel_[id].operands) {
         if (kernel_[operand].code == Code::atomic) used_atomics_.insert(&kernel_[operand]);
       }
     });
     open_function();
     write(kernel_.body);
+    if (has_pending_copies_) line(await_copies);
     if (on_host_) close();
     if (on_heap_) line("__builtin_free(heap);");
     close();
@@ -240,6 +245,24 @@ class Emitter {
                 in[0], in[1]);
   }
 
+  void write_copy(const std::vector<std::string>& in) {
+    const std::string to = text("({} + {})", in[0], in[1]), from = text("({} + {})", in[2], in[3]);
+    if (on_host_) {
+      line(text("if (((u64){} | (u64){}) % 16 != 0) __builtin_trap();", to, from));
+      line(text("__builtin_memcpy({}, {}, 16);", to, from));
+    } else if (can_copy_asynchronously_) {
+      line(text(
+          R"(asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"((u32)__cvta_generic_to_shared{}), "l"{} : "memory");)",
+          to, from));
+    } else {
+      line(text("*({0}*){1} = *(const {0}*){2};", prelude_.vector_type(Type::u32, 4), to, from));
+    }
+  }
+
+  void define(const std::string& type, Id id, const std::string& value) {
+    line(text("const {} {} = {};", type, name(id), value));
+  }
+
   void write_statement(Id id, const std::vector<std::string>& in) {
     const Instruction& instruction = kernel_[id];
     const auto vector = [&] {
@@ -250,22 +273,27 @@ class Emitter {
         return line(text("{} {} = {};", short_name(instruction.type), name(id), in[0]));
       case Code::assign: return line(text("{} = {};", in[0], in[1]));
       case Code::store: return line(text("{}[{}] = {};", in[0], in[1], in[2]));
-      case Code::load_vector:
-        return line(text("const {} {} = {};", vector(), name(id), vector_at(instruction, in)));
+      case Code::load_vector: return define(vector(), id, vector_at(instruction, in));
       case Code::store_vector:
         line(text("const {} {} = {{{{{}}}}};", vector(), name(id),
                   join({in.begin() + 2, in.end()}, ", ")));
         return line(text("{} = {};", vector_at(instruction, in), name(id)));
       case Code::jump: return line(instruction.immediate != 0 ? "break;" : "continue;");
+      case Code::copy_to_local: return write_copy(in);
+      case Code::multiply_fragments:
+        return define(prelude_.vector_type(Type::f32, 4), id,
+                      prelude_.fragment_product(static_cast<Type>(instruction.immediate), in));
+      case Code::load_fragments:
+        return define(prelude_.vector_type(Type::u32, 4), id,
+                      prelude_.fragment_load(instruction.immediate != 0, in));
       case Code::barrier:
+        if (has_pending_copies_ && instruction.immediate == 0) line(await_copies);
         return line(std::string(instruction.immediate != 0 ? prelude_.words().subgroup_barrier
                                                            : prelude_.words().barrier));
       case Code::vector_call:
         return line(text("{}({});", prelude_.vector_function(instruction.op, instruction.type),
                          join(in, ", ")));
-      default:
-        return line(text("const {} {} = {};", short_name(instruction.type), name(id),
-                         expression(instruction, in)));
+      default: return define(short_name(instruction.type), id, expression(instruction, in));
     }
   }
 
@@ -283,6 +311,7 @@ class Emitter {
       case Code::bitcast: return prelude_.bitcast(from, instruction.type, in[0]);
       case Code::read: return in[0];
       case Code::load: return text("{}[{}]", in[0], in[1]);
+      case Code::address: return text("(u64)({} + {})", in[0], in[1]);
       case Code::element: return text("{}.at[{}]", in[0], instruction.immediate);
       case Code::ballot: return prelude_.ballot(in, kernel_.group_size);
       case Code::match: return prelude_.match(in, kernel_.group_size);
@@ -303,6 +332,8 @@ class Emitter {
   const Kernel& kernel_;
   bool on_host_;
   bool simulated_;
+  bool can_copy_asynchronously_;  ///< from sm_80 on
+  bool has_pending_copies_ = false;
   bool on_heap_ = false;
   Dialect dialect_;
   Prelude prelude_;

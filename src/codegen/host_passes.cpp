@@ -68,6 +68,8 @@ class HostLowering {
     } else if (code == Code::ballot || code == Code::match) {
       const Id votes = publish(kernel_[id].operands[0], loop, block);
       kernel_[id].operands = operand_list({votes, loop});
+    } else if (code == Code::multiply_fragments || code == Code::load_fragments) {
+      publish_fragments(id, loop, block);
     } else if (code == Code::load || code == Code::store) {
       move_to_own_part(id, loop, block);
     } else if (in_step && has_vector_form(kernel_[id])) {
@@ -103,6 +105,22 @@ class HostLowering {
     const Id array = share(value, 0, loop, block);
     append({Code::barrier}, block);
     return array;
+  }
+
+  /// Replaces each operand that other lanes need, a word or an index, by an array of it.
+  void publish_fragments(Id id, Id loop, Block& block) {
+    Operands operands = kernel_[id].operands;
+    const bool is_load = kernel_[id].code == Code::load_fragments;
+    append({Code::barrier}, block);
+    if (is_load)
+      operands[1] = append({Code::convert, Type::i32, operand_list({operands[1]})}, block);
+    for (std::size_t slot = is_load ? 1 : 0; slot < operands.size(); ++slot) {
+      if (kernel_[operands[slot]].type != Type::f32)
+        operands[slot] = share(operands[slot], slot, loop, block);
+    }
+    append({Code::barrier}, block);
+    operands.push_back(loop);
+    kernel_[id].operands = std::move(operands);
   }
 
   bool has_vector_form(const Instruction& instruction) const {

@@ -15,9 +15,13 @@ std::int64_t padded_bytes(const Instruction& array) {
   return round_up(static_cast<std::int64_t>(array.immediate) * size_of(array.type), alignment);
 }
 
-bool accesses_memory(Code code) {
-  return code == Code::load || code == Code::store || code == Code::load_vector ||
-         code == Code::store_vector || code == Code::atomic;
+/// How many leading operands are pairs of a memory and an index.
+std::size_t address_operands(Code code) {
+  if (code == Code::copy_to_local) return 4;
+  const bool has_one = code == Code::load || code == Code::store || code == Code::load_vector ||
+                       code == Code::store_vector || code == Code::atomic ||
+                       code == Code::address || code == Code::load_fragments;
+  return has_one ? 2 : 0;
 }
 
 class Inliner {
@@ -30,15 +34,15 @@ class Inliner {
     for (const Id id : block) {
       const Instruction& old = kernel_[id];
       Instruction made{old.code, old.type, old.operands, old.immediate, old.op, old.name};
-      const bool is_access = accesses_memory(old.code);
-      for (std::size_t i = is_access ? 1 : 0; i < old.operands.size(); ++i)
+      const std::size_t addresses = address_operands(old.code);
+      for (std::size_t i = addresses; i < old.operands.size(); ++i)
         made.operands[i] = value_of(old.operands[i]).id;
-      if (is_access) {
+      for (std::size_t i = 0; i < addresses; i += 2) {
         const auto [memory, index] =
-            address_of(old.operands[0])
-                .element(kernel_[old.operands[0]].type, value_of(old.operands[1]));
-        made.operands[0] = memory.id;
-        made.operands[1] = index.id;
+            address_of(old.operands[i])
+                .element(kernel_[old.operands[i]].type, value_of(old.operands[i + 1]));
+        made.operands[i] = memory.id;
+        made.operands[i + 1] = index.id;
       }
       const auto body = [&](Value own) {
         values_[id] = own;
@@ -106,8 +110,7 @@ std::int64_t scratch_bytes(const Kernel& kernel) {
 
 bool has_collectives(const Kernel& kernel) {
   return std::ranges::any_of(kernel.instructions, [](const Instruction& it) {
-    return it.code == Code::array || it.code == Code::barrier || it.code == Code::ballot ||
-           it.code == Code::match || it.code == Code::shuffle;
+    return it.code == Code::array || is_collective(it.code);
   });
 }
 

@@ -38,6 +38,11 @@ enum class Code : std::uint8_t {
   element,       ///< (vector): its element at `immediate`
   store_vector,  ///< (memory, index, values...)
 
+  /// (local memory, index, memory, index): 16 aligned bytes, which arrive by the group's next
+  /// barrier
+  copy_to_local,
+  address,  ///< (memory, index): as a u64, to test its alignment
+
   atomic,  ///< (memory, index[, value[, expected]]): returns the old value; see AtomicKind
 
   /// (condition): runs `body`, or else `otherwise`. If `immediate` is set it is a guard:
@@ -57,6 +62,11 @@ enum class Code : std::uint8_t {
 
   shuffle,      ///< (32-bit value, item): the value that an item of the same subgroup holds
   vector_call,  ///< (count, arrays...): `op` of whole arrays by the vector library, into the first
+
+  // These two give vectors of four; see tensor_cores.hpp. On the host, what differs among items is
+  // in arrays, and the item is the last operand.
+  multiply_fragments,  ///< (words..., sums...): `immediate` is the Type of the factors
+  load_fragments,      ///< (local memory, index), transposed if `immediate` is set
 };
 
 enum class AtomicKind : std::uint8_t {
@@ -72,7 +82,13 @@ enum class Unrolling : std::uint8_t { never, allowed, always };
 
 constexpr bool has_effect(Code code) {
   return code == Code::store || code == Code::store_vector || code == Code::atomic ||
-         code == Code::jump || code == Code::barrier || code == Code::vector_call;
+         code == Code::jump || code == Code::barrier || code == Code::vector_call ||
+         code == Code::copy_to_local;
+}
+/// Whether the items of a subgroup must reach it together.
+constexpr bool is_collective(Code code) {
+  return code == Code::barrier || code == Code::ballot || code == Code::match ||
+         code == Code::shuffle || code == Code::multiply_fragments || code == Code::load_fragments;
 }
 constexpr bool is_global(Code code) { return code <= Code::item_index; }
 constexpr bool has_body(Code code) { return code >= Code::when && code <= Code::items; }

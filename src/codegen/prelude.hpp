@@ -32,6 +32,9 @@ class Prelude {
   std::string shuffle(Operands operands);
   std::string ballot(Operands operands, int group_size);
   std::string match(Operands operands, int group_size);
+  // These two are in tensor_cores.cpp.
+  std::string fragment_product(Type type, Operands operands);
+  std::string fragment_load(bool transposes, Operands operands);
   std::string atomic(AtomicKind kind, Type type, Operands operands, bool is_used, bool is_global);
   /// The function that applies `op` to whole arrays: `(count, first[, second])`, into `first`.
   std::string vector_function(Op op, Type type);
@@ -43,6 +46,9 @@ class Prelude {
   /// Expands a spelling in place, or calls a helper function if the spelling is a function body.
   std::string invoke(const std::string& name, std::string_view spelling, Type type, Type result,
                      Operands operands, std::string_view attributes = "inline");
+  std::string define_and_call(const std::string& signature, std::string_view body,
+                              const std::string& name, Operands operands);
+  std::string plain_fragment_product(Type type, int left_words);
   std::string ballot_on_host(std::string_view vote, Operands operands, int group_size);
   std::string math_function(std::string_view name, Type type);
   bool is_new(const std::string& name) { return defined_.insert(name).second; }

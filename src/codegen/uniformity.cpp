@@ -38,14 +38,12 @@ class Divergence {
     for (const Id id : block) {
       const Instruction& instruction = kernel_[id];
       const Code code = instruction.code;
-      const bool is_collective =
-          code == Code::barrier || code == Code::shuffle || code == Code::ballot;
       const bool depends = std::ranges::any_of(
           instruction.operands, [&](Id operand) { return varies_[memory_of(kernel_, operand)]; });
-      if (depends || is_collective || code == Code::atomic) mark(id);
+      if (depends || is_collective(code) || code == Code::atomic) mark(id);
       if (code == Code::assign && (depends || divergent)) mark(instruction.operands[0]);
       if (code == Code::jump && divergent) mark(loop);
-      found_ = found_ || (is_collective && divergent);
+      found_ = found_ || (is_collective(code) && divergent);
       is_uniform_[id] = !divergent && !varies_[id];
       visit(instruction.body, divergent || varies_[id], code == Code::when ? loop : id);
       visit(instruction.otherwise, divergent || varies_[id], loop);

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "support/backends.hpp"
 #include "support/fork.hpp"
@@ -55,6 +56,16 @@ std::string vector_symbol(const std::string& function, int vector_bytes) {
       function.starts_with("atan2") || function.starts_with("pow") || function.starts_with("hypot");
   return text("_ZGV{}N{}{}_{}", "bde"[vector_bytes / 32], vector_bytes / (single ? 4 : 8),
               binary ? "vv" : "v", function);
+}
+
+bool Target::has_tensor_cores() const {
+  switch (dialect) {
+    case Dialect::c: return runs_groups;
+    case Dialect::cuda: return std::stoi(architecture.substr(std::strlen("sm_"))) >= 80;
+    case Dialect::hip:
+      return architecture.starts_with("gfx94") || architecture.starts_with("gfx95");
+  }
+  return false;
 }
 
 const Target& host_target() {

@@ -38,6 +38,11 @@ struct Target {
     return dialect != Dialect::hip || architecture.starts_with("gfx94") ||
            architecture.starts_with("gfx95") || architecture.starts_with("gfx12");
   }
+  /// Whether a subgroup multiplies matrices of 16-bit floats in one instruction, or the simulator
+  /// imitates that. gfx90a has such instructions too, but they flush subnormal numbers to zero.
+  bool has_tensor_cores() const;
+  /// Whether it also has NVIDIA's instruction that loads their operands from local memory.
+  bool loads_fragments() const { return has_tensor_cores() && subgroup_width == 32; }
   /// The local memory that a schedule may give one group. Two groups then fit a compute unit, so
   /// that one can work while the other waits at a barrier.
   std::int64_t group_local_bytes() const { return std::min(unit_local_bytes / 2, max_local_bytes); }

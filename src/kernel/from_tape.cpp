@@ -25,7 +25,7 @@ class TapeReader {
       rest = rest.subspan(entry.operand_count);
       if (entry.code == Tape::literal) note.number = next.literals++;
       if (entry.code == Tape::array) note.number = next.shapes++;
-      if (entry.code == Tape::print) note.number = next.formats++;
+      if (entry.code == Tape::print || entry.code == Tape::fault) note.number = next.formats++;
       if (entry.code == Tape::store) notes_[note.in[0]].is_assigned = true;
       if (entry.code >= Tape::when && entry.code < Tape::end) open.push_back(id);
       if (entry.code == Tape::end) notes_[open.back()].end = id, open.pop_back();
@@ -237,7 +237,12 @@ class TapeReader {
                      .operands = numbers(in),
                      .text = tape_.formats[notes_[id].number]});
         break;
-      default: throw_bug("a recorded kernel has an entry that only a rewritten one may have");
+      case Tape::fault:
+        out_.append({.code = Statement::Code::fault, .text = tape_.formats[notes_[id].number]});
+        break;
+      case Tape::copy_tile:
+      case Tape::multiply_tiles: return split(truth(true));
+      default: throw_bug("a recorded kernel has a block where a statement belongs");
     }
     return {};
   }

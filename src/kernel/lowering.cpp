@@ -2,12 +2,14 @@
 #include "kernel/lowering.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <variant>
 
 #include "codegen/random.hpp"
 #include "kernel/fault_stops.hpp"
 #include "kernel/memory.hpp"
 #include "kernel/overwrites.hpp"
+#include "kernel/tiles.hpp"
 #include "support/tally.hpp"
 #include "support/text.hpp"
 
@@ -25,6 +27,9 @@ class TapeLowering {
     std::size_t bytes = 0;
     for (std::size_t i = 0; i < varies.size(); ++i)
       bytes += varies[i] ? tape.literals[i].size_bytes() : 0;
+    if (target.loads_fragments() &&
+        std::ranges::count(tape.entries, Code::multiply_tiles, &Entry::code) > 0)
+      memory_.swizzle_half_arrays();
     reads_table_ = bytes > 0 && may_need_literal_table(bytes, form);
   }
 
@@ -113,7 +118,7 @@ class TapeLowering {
 
       case Code::when: return frame_.when(real(in[0]), body);
       case Code::otherwise: frame_.otherwise(get<ir::Id>(in[0]), body); break;
-      case Code::loop: loop(id, entry.immediate, in); break;
+      case Code::loop: loop(id, entry, in); break;
       case Code::forever: forever(); break;
       case Code::end: break;
 
@@ -123,6 +128,14 @@ class TapeLowering {
       case Code::ballot: return Number(frame_.ballot(real(in[0])));
       case Code::fault: frame_.report_fault(tape_.formats[next_.formats++]); break;
       case Code::print: frame_.print(tape_.formats[next_.formats++], numbers(in)); break;
+
+      case Code::copy_tile:
+        return Number(attempt_copy(frame_, memory_, std::bit_cast<TileGeometry>(entry.immediate),
+                                   get<KernelElement>(in[0]), get<KernelElement>(in[1])));
+      case Code::multiply_tiles:
+        return Number(attempt_product(frame_, memory_, std::bit_cast<TileGeometry>(entry.immediate),
+                                      get<KernelElement>(in[0]), get<KernelElement>(in[1]),
+                                      get<KernelArray>(in[2])));
     }
     return {};
   }
@@ -205,8 +218,10 @@ class TapeLowering {
     return made;
   }
 
-  void loop(std::size_t id, std::int64_t step, Ids bounds) {
+  void loop(std::size_t id, const Entry& entry, Ids bounds) {
+    const std::int64_t step = entry.immediate;
     const auto body = [&](Value counter) {
+      if (entry.kind != 0) frame_.set_unrolling(counter, ir::Unrolling::always);
       results_[id] = Number(counter);
       lower_body();
     };

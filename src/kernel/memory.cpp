@@ -1,6 +1,8 @@
 // Arrays in a user's kernel.
 #include "kernel/memory.hpp"
 
+#include <bit>
+
 #include "core/layout.hpp"
 #include "graph/graph.hpp"
 #include "weft/core/error.hpp"
@@ -71,7 +73,25 @@ KernelArray KernelMemory::with_dense_shape(KernelArray array, const Shape& shape
     array.extents.push_back(frame_.constant(Type::i64, shape[axis]));
     array.strides.push_back(frame_.constant(frame_.index_type(), layout.strides[axis] / unit));
   }
+  array.shape = shape;
   return array;
+}
+
+// The banks hold eight vectors. Rows that begin in the same bank get different masks.
+Value KernelMemory::swizzled_column(const KernelElement& element) {
+  constexpr int banks = 8, vector = 8;
+  const KernelArray& array = element.array;
+  const auto index = [&](int from_end) {
+    return frame_.convert(element.indices.end()[-from_end], frame_.index_type());
+  };
+  if (!swizzles_ || array.argument != KernelArray::local || !is_half(array.whole_type) ||
+      array.extents.size() < 2)
+    return index(1);
+  const std::int64_t columns = array.shape.value()[array.shape.value().rank() - 1];
+  const int masks = lowest_bit(static_cast<int>(columns) | (banks * vector)) / vector;
+  if (masks < 2) return index(1);
+  const int shift = std::countr_zero(static_cast<unsigned>(banks / masks));
+  return index(1) ^ (((index(2) >> shift) & (masks - 1)) * vector);
 }
 
 KernelMemory::Address KernelMemory::address_of(const KernelElement& element, int offset,
@@ -80,8 +100,10 @@ KernelMemory::Address KernelMemory::address_of(const KernelElement& element, int
   offset += array.offset;
   Value index = frame_.constant(frame_.index_type(), 0);
   for (std::size_t axis = 0; axis < array.strides.size(); ++axis) {
-    index =
-        index + frame_.convert(element.indices[axis], frame_.index_type()) * array.strides[axis];
+    const Value along = axis + 1 == array.strides.size()
+                            ? swizzled_column(element)
+                            : frame_.convert(element.indices[axis], frame_.index_type());
+    index = index + along * array.strides[axis];
   }
   const int unit = size_of(ir::memory_type(type));
   const bool uses_vectors =

@@ -10,10 +10,12 @@ struct KernelArray {
   Type type;
   int argument;  ///< its number, or one of the two below
   ir::Value memory;
-  std::vector<ir::Value> extents;  ///< i64
-  std::vector<ir::Value> strides;  ///< in scalars of the memory
-  int alignment;                   ///< of each whole element
-  int offset = 0;                  ///< of the field, in bytes
+  std::vector<ir::Value> extents;   ///< i64
+  std::vector<ir::Value> strides;   ///< in scalars of the memory
+  int alignment;                    ///< of each whole element
+  int offset = 0;                   ///< of the field, in bytes
+  Type whole_type = type;           ///< of the elements that the field is part of
+  std::optional<Shape> shape = {};  ///< if it is dense, and its shape is in the source
 
   static constexpr int local = -1, private_to_item = -2;
 };
@@ -40,16 +42,21 @@ class KernelMemory {
   ir::Value atomic(Atomic what, const KernelElement& element, int offset, ir::Value value,
                    ir::Value expected);
 
- private:
   /// Where scalars of `type` begin, and how many one access may move.
   struct Address {
     ir::Value memory;
     ir::Value index;
     int width;
   };
-
-  KernelArray with_dense_shape(KernelArray array, const Shape& shape);
   Address address_of(const KernelElement& element, int offset, Type type);
+
+  /// Permutes the vectors within each row of the local arrays of 16-bit floats, so that the same
+  /// vector of eight consecutive rows lies in different banks. Call it before any access.
+  void swizzle_half_arrays() { swizzles_ = true; }
+
+ private:
+  KernelArray with_dense_shape(KernelArray array, const Shape& shape);
+  ir::Value swizzled_column(const KernelElement& element);
   /// Emits `access` under a bounds check. With `only_reads`, the check is removed along with the
   /// access if the value is unused.
   void guard(const KernelElement& element, bool reports, bool only_reads,
@@ -58,6 +65,7 @@ class KernelMemory {
 
   KernelFrame& frame_;
   std::map<Type, KernelArray> for_collectives_;
+  bool swizzles_ = false;
 };
 
 }  // namespace weft::detail

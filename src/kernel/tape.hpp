@@ -42,7 +42,9 @@ struct KernelTape {
     // Each of these is followed by the entries of its body, and then by `end`.
     when,       ///< (condition)
     otherwise,  ///< (when)
-    loop,       ///< (begin, end), by the step `immediate`, or (begin, end, step); gives the counter
+    /// (begin, end), by the step `immediate`, or (begin, end, step); gives the counter. If `kind`
+    /// is set, a GPU unrolls it.
+    loop,
     forever,
     end,
 
@@ -52,6 +54,11 @@ struct KernelTape {
     ballot,   ///< (condition)
     print,    ///< (values...), in the next of `formats`
     fault,    ///< reports the next of `formats`, as an IndexError
+
+    // Attempts at the hardware's instructions, whose `immediate` is a TileGeometry. Each gives true
+    // if it has done nothing. A `when` follows, which then does the same work.
+    copy_tile,       ///< (first element to write, first element to read)
+    multiply_tiles,  ///< (first element of each factor, array of sums)
   };
 
   struct Entry {

@@ -159,6 +159,21 @@ void cover_control_flow() {
   }).launch({256}, {256}, a, generator);
 }
 
+template <class T>
+void cover_tiles() {
+  const auto square = kernel([](GroupItem it, Ref<T> x) {
+    const MatrixTile<T> tile = it.local<T>({16, 16}).tile({16, 16}, 0, 0);
+    it.copy(tile, x.tile({16, 16}, 0, 0));
+    it.barrier();
+    TileAccumulator sums = it.accumulator({16, 16});
+    sums.add_product(tile, tile);
+    sums.store(x.tile({16, 16}, 0, 0));
+  });
+  Array<T> a = zeros<T>({16, 16});
+  square.launch({64}, {64}, a);
+  square.binary("sm_90", {64}, a);  // with the instructions for subgroups of 32
+}
+
 void cover_maps() {
   const Array<float> a = zeros<float>({256, 256});
   compute(full({256}, 3.0F));
@@ -263,6 +278,8 @@ int main() try {
   cover_atomics<std::int32_t, std::int64_t, std::uint32_t, std::uint64_t, float, double>();
   cover_complex_atomics();
   cover_control_flow();
+  cover_tiles<float16>();
+  cover_tiles<bfloat16>();
   cover_maps();
   cover_reductions();
   cover_scans();

@@ -87,8 +87,12 @@ INSTRUCTIONS = {
     "ballot": [r"= \(u64\)__\w*ballot"],
     "match": [r"= match\("],
     "shuffle": [r"__shfl_sync|ds_bpermute"],
+    "copy_to_local": [r"cp\.async\.cg|\*\(u32x4\*\)\(local"],
+    "address": [r"= \(u64\)\(args\.\w+ \+"],
+    "multiply_fragments": [r"= multiply_fragments_f16\(", r"= multiply_fragments_bf16\("],
 }
-HOST_INSTRUCTIONS = {"lanes", "items", "vector_call"}
+# The corpus runs with subgroups of 64, and the last is only for those of 32.
+OTHER_INSTRUCTIONS = {"lanes", "items", "vector_call", "load_fragments"}
 
 
 def enumerators(folder, member):
@@ -148,7 +152,7 @@ class Corpus(Case):
                 self.check_instructions("".join(text for _, text in sources))
 
     def test_every_instruction_has_patterns(self):
-        self.assertEqual(enumerators("src", "item_index"), {*INSTRUCTIONS, *HOST_INSTRUCTIONS})
+        self.assertEqual(enumerators("src", "item_index"), {*INSTRUCTIONS, *OTHER_INSTRUCTIONS})
 
     def test_it_calls_every_elementwise_operation(self):
         header = (ROOT / "include/weft/core/operation.hpp").read_text()

@@ -81,6 +81,11 @@ void KernelRecording::append_print(std::string_view format, std::span<const Id> 
   append({Code::print}, values);
 }
 
+void KernelRecording::append_fault(std::string_view message) {
+  trial_.note(hash_text(tape_.formats.emplace_back(message)));
+  append({Code::fault});
+}
+
 // Each operation on Vals declares a variable, so formulas here are shallow but for a struct's
 // fields.
 KernelTape::Id KernelRecording::append_formula(const Formula& formula) {
@@ -211,6 +216,12 @@ void KernelRecording::loop_body(const BlockSite& site, std::int64_t count, std::
       if (iteration() != first) trial_.refuse_iteration(block, number);
     }
   }
+  append({Code::end});
+}
+
+void KernelRecording::own_body(Callback<void()> body) {
+  refuse_if_branch_is_empty();
+  in_block(body);
   append({Code::end});
 }
 

@@ -22,6 +22,7 @@ class KernelRecording final : public Recording {
     Type type;
     int rank = 0;                      ///< of an array
     std::optional<int> argument = {};  ///< the argument that an array belongs to
+    bool is_private = false;           ///< whether each item has its own array
   };
 
   KernelRecording(const KernelForm& form, int subgroup_width, Trial& trial)
@@ -46,6 +47,7 @@ class KernelRecording final : public Recording {
   }
   Id append_array(Scope scope, Type type, const Shape& shape);
   void append_print(std::string_view format, std::span<const Id> values);
+  void append_fault(std::string_view message);
   /// Puts a formula of earlier values on the tape.
   Id append_formula(const Formula& formula);
   /// The formula that stands for an entry's value.
@@ -62,6 +64,9 @@ class KernelRecording final : public Recording {
   /// if the device decides it. `body_type` identifies the user's body.
   void loop_body(const BlockSite& site, std::int64_t count, std::uintptr_t body_type,
                  Callback<void()> body);
+  /// Records the body of the branch or loop that was just appended. It is Weft's own code, which
+  /// needs no check of host state.
+  void own_body(Callback<void()> body);
   bool is_in_loop() const { return loops_ > 0; }
   [[noreturn]] void refuse_result(const BlockSite& site) const;
 

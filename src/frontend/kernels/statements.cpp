@@ -59,7 +59,8 @@ const Shape& group_shape() { return *in_kernel().form().group; }
 int subgroup_width() { return in_kernel().subgroup_width(); }
 
 Symbol declare_array(Scope scope, Type type, const Shape& shape) {
-  return in_kernel().define({in_kernel().append_array(scope, type, shape), type, shape.rank()});
+  const TapeId id = in_kernel().append_array(scope, type, shape);
+  return in_kernel().define({id, type, shape.rank(), std::nullopt, scope == Scope::item});
 }
 
 Symbol field_of(Symbol array, int offset, Type type) {

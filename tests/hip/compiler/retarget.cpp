@@ -33,9 +33,9 @@ constexpr std::pair<std::string_view, std::string_view> replacements[] = {
 };
 
 /// The intrinsics at which items meet.
-constexpr std::string_view meetings[] = {"@amdgcn.s.barrier", "@amdgcn.wave.barrier",
+constexpr std::string_view meetings[] = {"@amdgcn.s.barrier",   "@amdgcn.wave.barrier",
                                          "@amdgcn.ds.bpermute", "@amdgcn.readlane.",
-                                         "@amdgcn.ballot."};
+                                         "@amdgcn.ballot.",     "@amdgcn.mfma."};
 
 bool has(std::string_view line, std::string_view part) { return line.find(part) != line.npos; }
 

@@ -44,6 +44,37 @@ bool bit_of_two_over_pi(int position) {
   return position < 1201 && (words[position / 64] >> (63 - position % 64) & 1) != 0;
 }
 
+using FourHalves = std::uint16_t __attribute__((vector_size(8)));
+using FourFloats = float __attribute__((vector_size(16)));
+
+float from_float16(std::uint16_t bits) {
+  const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  const float finite = std::ldexp(static_cast<float>(exponent > 0 ? 1024 + fraction : fraction),
+                                  std::max(exponent, 1) - 25);
+  const float size = exponent < 31 ? finite : fraction == 0 ? INFINITY : NAN;
+  return bits >> 15 != 0 ? -size : size;
+}
+
+float from_bfloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+
+/// A 16 x 16 x 16 product. Element `k % 4` of lane `i + 16 * (k / 4)` is a(i, k) and b(k, i), and
+/// element `i % 4` of lane `j + 16 * (i / 4)` is the sum (i, j).
+FourFloats matrix_product(int site, FourHalves a, FourHalves b, FourFloats sums,
+                          float (*widened)(std::uint16_t)) {
+  const auto of_lane = [&](FourHalves own, unsigned lane) {
+    return std::bit_cast<FourHalves>(exchange(site, std::bit_cast<std::uint64_t>(own), lane));
+  };
+  const unsigned lane = item_index() % 64;
+  for (unsigned part = 0; part < 4; ++part) {
+    const FourHalves column = of_lane(b, lane % 16 + 16 * part);
+    for (unsigned i = 0; i < 4; ++i) {
+      const FourHalves row = of_lane(a, lane / 16 * 4 + i + 16 * part);
+      for (int k = 0; k < 4; ++k) sums[i] += widened(row[k]) * widened(column[k]);
+    }
+  }
+  return sums;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -82,6 +113,14 @@ INTRINSIC("ballot.i32", std::uint32_t, ballot_32, (int site, unsigned vote)) {
 }
 INTRINSIC("ballot.i64", std::uint64_t, ballot_64, (int site, unsigned vote)) {
   return ballot(site, (vote & 1) != 0);
+}
+INTRINSIC("mfma.f32.16x16x16f16", FourFloats, product_f16,
+          (int site, FourHalves a, FourHalves b, FourFloats sums)) {
+  return matrix_product(site, a, b, sums, from_float16);
+}
+INTRINSIC("mfma.f32.16x16x16bf16.1k", FourFloats, product_bf16,
+          (int site, FourHalves a, FourHalves b, FourFloats sums)) {
+  return matrix_product(site, a, b, sums, from_bfloat16);
 }
 
 // A card's results on floats may be 1 ulp off. These are the host's, which are closer.
