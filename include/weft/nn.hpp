@@ -23,15 +23,22 @@ struct PoolOptions {
   Shape padding = 0;  ///< at most half of the window
 };
 
+struct AttentionOptions {
+  bool causal = false;               ///< query `i` sees only the keys up to `i`
+  std::optional<double> scale = {};  ///< by default `1 / sqrt(depth)`
+};
+
 }  // namespace nn
 namespace detail {
 
-/// `bias` may be null; so may `weight` for `normalised`.
+/// `bias` and `mask` may be null; so may `weight` for `normalised`.
 Tensor convolved(const Formula& x, const Formula& weight, const Formula& bias,
                  const nn::ConvOptions& options);
 Tensor pooled(const Formula& x, Reduction reduction, const Shape& window,
               const nn::PoolOptions& options);
 Tensor softmax(const Formula& x, std::int64_t axis, bool as_logarithm);
+Tensor attended(const Formula& q, const Formula& k, const Formula& v, const Formula& mask,
+                const nn::AttentionOptions& options);
 Tensor normalised(const Formula& x, const Shape& last, const Formula& weight, const Formula& bias,
                   double epsilon);
 
@@ -85,6 +92,27 @@ template <detail::FloatingArrays X>
 template <detail::FloatingArrays X>
 [[nodiscard]] auto log_softmax(const X& x, detail::Int axis = -1) {
   return detail::make_array<detail::ValueOf<X>>(detail::softmax(detail::formula_of(x), axis, true));
+}
+
+/// `softmax(scale * q k^T) v`, without storing the scores. The shapes are (..., queries, depth),
+/// (..., keys, depth) and (..., keys, width), and the leading axes broadcast.
+template <class Q, class K, class V>
+requires detail::FloatingArrays<Q, K, V>
+[[nodiscard]] auto attention(const Q& q, const K& k, const V& v,
+                             const AttentionOptions& options = {}) {
+  return detail::make_array<detail::Common<Q, K, V>>(detail::attended(
+      detail::formula_of(q), detail::formula_of(k), detail::formula_of(v), nullptr, options));
+}
+/// The mask broadcasts to (..., queries, keys). A bool one is true for the keys that a query sees,
+/// and a floating one is added to the scores.
+template <class Q, class K, class V, detail::NumericArrays M>
+requires detail::FloatingArrays<Q, K, V> &&
+    (detail::FloatingArrays<M> || std::is_same_v<detail::ValueOf<M>, bool>)
+        [[nodiscard]] auto attention(const Q& q, const K& k, const V& v, const M& mask,
+                                     const AttentionOptions& options = {}) {
+  return detail::make_array<detail::Common<Q, K, V>>(
+      detail::attended(detail::formula_of(q), detail::formula_of(k), detail::formula_of(v),
+                       detail::formula_of(mask), options));
 }
 
 /// Normalises over the trailing axes, which must match `last`, or the weight and the bias.

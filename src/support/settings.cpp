@@ -44,6 +44,7 @@ constexpr SettingRule setting_rules[setting_count] = {
     {Setting::fft, "WEFT_FFT", Takes::provider},
     {Setting::matmul, "WEFT_MATMUL", Takes::provider},
     {Setting::conv, "WEFT_CONV", Takes::provider},
+    {Setting::attention, "WEFT_ATTENTION", Takes::provider},
     {Setting::dump, "WEFT_DUMP", Takes::output_folder},
     {Setting::profile, "WEFT_PROFILE", Takes::output_file},
     {Setting::check_traces, "WEFT_CHECK_TRACES", Takes::number, 0, 1},

@@ -21,6 +21,7 @@ enum class Setting : std::uint8_t {
   fft,
   matmul,
   conv,
+  attention,
   dump,
   profile,
   check_traces,

@@ -21,7 +21,8 @@ std::string pattern_for(Setting which) {
     case Setting::threads: return "0*([1-9][0-9]{0,2}|[1-3][0-9]{3}|40[0-8][0-9]|409[0-6])";
     case Setting::fft:
     case Setting::matmul:
-    case Setting::conv: return "vendor|own";
+    case Setting::conv:
+    case Setting::attention: return "vendor|own";
     case Setting::check_traces:
     case Setting::peer_copies:
     case Setting::mpi_gpu_aware: return "-0+|0*[01]";

@@ -6,6 +6,7 @@
 
 #include "core/layout.hpp"
 #include "exec/execute.hpp"
+#include "graph/attention_pattern.hpp"
 #include "graph/indexing.hpp"
 #include "graph/walk.hpp"
 #include "passes/autodiff/smooth_squares.hpp"
@@ -401,6 +402,7 @@ Formula Trace::resolve(const Formula& formula) {
     const Formula copy =
         plain_node(node->action, node->type, node->shape,
                    {std::move_iterator(operands.begin()), std::move_iterator(operands.end())});
+    if (copy->as<node::Primitive>() != nullptr) return with_attention_fused(copy);
     return differentiates ? with_smooth_square(copy) : copy;
   };
   Formula made = is_statement_input(*formula) ? leaves[0] : tape().step(key, leaves, [&] {

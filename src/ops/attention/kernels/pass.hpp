@@ -1,0 +1,148 @@
+// What attention's kernels share. Each pass has the same plan: a group owns some rows, streams
+// tiles of columns past them, turns each tile's scores into weights, and sums the weights times the
+// columns' terms.
+//
+//   pass            rows     columns  scores  slopes  weights               terms
+//   output          queries  keys     q k^T           p, by online softmax  v
+//   query_gradient  queries  keys     q k^T   g v^T   p * (slopes - delta)  k
+//   key_gradient    keys     queries  k q^T   v g^T   p * (slopes - delta)  q
+//   value_gradient  keys     queries  k q^T           p                     g
+//
+// No two groups add to the same element, so the results are deterministic. See T. Dao,
+// "FlashAttention-2: Faster Attention with Better Parallelism and Work Partitioning" (2023).
+#pragma once
+
+#include "loops/lowering.hpp"
+#include "loops/step_writer.hpp"
+#include "ops/attention/attention.hpp"
+
+namespace weft::detail {
+
+/// The kernels' matrices are padded with zeros to a multiple of this many columns.
+inline constexpr int attention_width_step = 16;
+/// The columns of scores in a tile. More would take more registers, and fewer more rescaling.
+inline constexpr int attention_tile = 64;
+
+struct AttentionKernel {
+  std::size_t result_count() const { return pass == AttentionPass::output ? 3 : 1; }
+
+  AttentionForm form;
+  AttentionPass pass;
+  Shape batch;
+};
+
+/// The dense buffers of one pass: its results, the attention's operands, and for a gradient its
+/// residuals. A result has the axes (parts, matrices, rows, width), and each part covers an equal
+/// span of the columns.
+struct PassBuffers : AttentionKernel {
+  PassBuffers(const AttentionKernel& kernel, const std::vector<BufferRef>& buffers);
+
+  bool rows_are_keys() const { return pass >= AttentionPass::key_gradient; }
+  bool has_slopes() const {
+    return pass == AttentionPass::query_gradient || pass == AttentionPass::key_gradient;
+  }
+  Type score_type() const { return scale->layout.type; }
+  std::int64_t parts() const { return all[0].layout.shape[0]; }
+  std::int64_t rows() const { return all[0].layout.shape[2]; }
+  std::int64_t width() const { return all[0].layout.shape[3]; }
+  std::int64_t columns() const { return terms->layout.shape[terms->layout.shape.size() - 2]; }
+
+  const std::vector<BufferRef>& all;
+  /// The factors of the two products: that of the rows, and that of the columns.
+  std::array<const BufferRef*, 2> scores = {}, slopes = {};
+  const BufferRef *terms, *scale, *bias = nullptr, *mask = nullptr, *fill = nullptr;
+  const BufferRef *peak = nullptr, *share = nullptr, *delta = nullptr;
+};
+
+/// Writes a pass's arguments, finds a group's task, and has the arithmetic of a single score.
+class PassWriter : public StepWriter {
+ public:
+  /// The group's matrix in one operand.
+  struct Matrix {
+    /// The index in `memory` of a row's first element. A row past the end gives the last one.
+    ir::Value start_of(ir::Value row) const { return origin + ir::minimum(row, last_row) * width; }
+
+    ir::Value memory, origin, last_row;
+    int width;
+  };
+
+  /// A row or a column of the scores.
+  struct Line {
+    ir::Value index;
+    ir::Value bias_offset = {}, mask_offset = {};
+    ir::Value peak = {}, share = {}, delta = {};  ///< of a query, in a gradient's pass
+  };
+
+  /// A group computes `group_rows` rows and `group_width` columns of the result.
+  PassWriter(const PassBuffers& buffers, int group_size, int group_rows, int group_width,
+             const Target& target);
+  void finish_pass(Plan& plan);
+
+  /// A line past the end reads the data of the last one.
+  Line row(ir::Value index) { return line(index, true); }
+  Line column(ir::Value index) { return line(index, false); }
+
+  /// The score, from the dot product of a query and a key.
+  ir::Value score(ir::Value product, const Line& row, const Line& column);
+  /// Whether the tile that starts at this column may hold scores that `bounded` changes.
+  ir::Value is_edge(ir::Value first_column);
+  /// The score, or minus infinity if its column is past the end or causality hides it.
+  ir::Value bounded(ir::Value score, ir::Value row, ir::Value column);
+  /// `exp(x)`, for an `x` that is not positive.
+  ir::Value decay(ir::Value x);
+  /// In a gradient's pass, the softmax of a score. With slopes, it is 0 for a filled score.
+  ir::Value probability(ir::Value score, const Line& row, const Line& column);
+  /// The weight in a pass with slopes, without the scale.
+  ir::Value sloped(ir::Value probability, ir::Value slope, const Line& row, const Line& column);
+
+  /// The peak before any score. It is finite, so that minus infinity has the weight 0.
+  ir::Value lowest_peak();
+  /// The higher of the two. It ignores a NaN score, which spreads through its weight instead.
+  static ir::Value higher(ir::Value peak, ir::Value score) {
+    return ir::select(score > peak, score, peak);
+  }
+  ir::Value real(double value) { return constant(pass.score_type(), value); }
+
+  /// What a row's sums are multiplied by at the end. Only the output's pass uses the total.
+  ir::Value final_factor(ir::Value total);
+  /// These take a row that exists. `count` sums are stored as one aligned vector.
+  void store_sums(ir::Value row, ir::Value first, std::vector<ir::Value> sums);
+  void store_statistics(ir::Value row, ir::Value peak, ir::Value total);
+
+  const PassBuffers& pass;
+  std::array<Matrix, 2> scores = {}, slopes = {};
+  Matrix terms = {};
+  ir::Value rows, columns;
+  ir::Value top, left;   ///< of the group's part of the result
+  ir::Value begin, end;  ///< the columns that the group streams; `begin` starts a tile
+
+ private:
+  /// A bias or a mask. A null step stands for an axis along which it is broadcast.
+  struct Overlay {
+    ir::Value memory, origin;
+    std::array<std::optional<ir::Value>, 2> steps;  ///< for the columns, and for the rows
+  };
+
+  ir::Value pointer(const char* name, const BufferRef& buffer,
+                    ir::Passing passing = ir::Passing::read_pointer);
+  ir::Value origin_in(const BufferRef& buffer);
+  Matrix matrix_in(const char* name, const BufferRef& buffer);
+  Overlay overlay_in(const char* name, const BufferRef& buffer);
+  void find_task(int group_width);
+  Line line(ir::Value index, bool is_row);
+  ir::Value is_allowed(const Line& row, const Line& column);
+
+  bool on_host_;
+  int group_rows_;
+  std::int64_t groups_ = 0;
+  std::vector<ir::Value> position_;  ///< of the group's matrix in the batch
+  ir::Value matrix_, first_result_row_, scale_, fill_;
+  Overlay bias_, mask_;
+  std::array<ir::Value, 3> results_, residuals_;
+};
+
+void schedule_tiled_attention(const PassBuffers& pass, const Target& target, Plan& plan);
+void schedule_fragment_attention(const PassBuffers& pass, const Target& target, Plan& plan);
+void schedule_host_attention(const PassBuffers& pass, const Target& target, Plan& plan);
+
+}  // namespace weft::detail

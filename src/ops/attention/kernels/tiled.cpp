@@ -1,0 +1,329 @@
+// Attention on a GPU's plain arithmetic. Each item holds a block of scores and a block of sums in
+// registers. The factors pass through local memory a few vectors of depth at a time, so that any
+// width fits, and the next chunk is loaded into registers while this one is multiplied.
+#include "ops/attention/kernels/pass.hpp"
+
+namespace weft::detail {
+namespace {
+
+using ir::Value;
+
+/// A group's items form a grid, and those of one row share its scores.
+constexpr int items_down = 16, items_across = 8, tiled_items = items_down * items_across;
+constexpr int item_scores = attention_tile / items_across;
+/// The depth of a chunk, in vectors.
+constexpr int chunk_vectors = 4;
+
+struct ItemBlock {
+  int rows;
+  int sums;  ///< in each row
+};
+
+/// Larger blocks need fewer loads from local memory for each product. These fill the registers.
+ItemBlock item_block_for(const PassBuffers& pass, const Target& target) {
+  const bool is_single = pass.score_type() == Type::f32;
+  const std::int64_t strips = divide_up(pass.width(), is_single ? 128 : 64);
+  const auto sums = static_cast<int>(round_up(divide_up(pass.width(), strips * items_across), 4));
+  int rows = is_single && sums <= 8 && target.group_local_bytes() == max_local_bytes ? 8 : 4;
+  while (rows > 2 && rows / 2 * items_down >= pass.rows()) rows /= 2;
+  return {rows, sums};
+}
+
+class TiledAttention : PassWriter {
+ public:
+  TiledAttention(const PassBuffers& buffers, const ItemBlock& block, const Target& target)
+      : PassWriter(buffers, tiled_items, block.rows * items_down, block.sums * items_across,
+                   target),
+        block_(block),
+        type_(pass.score_type()),
+        vector_(vector_bytes / size_of(type_)),
+        // Neighbouring items share a row or a column, which halves the time of a vector's load.
+        down_(item_index() % 2 + item_index() / (2 * items_across) * 2),
+        across_(item_index() / 2 % items_across),
+        weights_(array("weights", type_, panel_size(block.rows * items_down, attention_tile))),
+        chunk_(array("chunk", type_,
+                     std::max(column_panel() + panel_size(attention_tile, chunk_depth()),
+                              chunk_depth() * block.sums * items_across))),
+        fetched_(private_array(type_, std::max(block.rows / 2 + 2, block.sums / 4) * vector_)),
+        scores_(private_array(type_, block.rows * item_scores)),
+        sums_(private_array(type_, block.rows * block.sums)),
+        peaks_(private_array(type_, block.rows)),
+        totals_(private_array(type_, block.rows)) {}
+
+  void write(Plan& plan) {
+    fill(sums_, block_.rows * block_.sums, real(0));
+    fill(peaks_, block_.rows, lowest_peak());
+    fill(totals_, block_.rows, real(0));
+    fetch_factors(scores, begin, index(0));
+    loop(begin, end, attention_tile, [&](Value first) {
+      const auto fetch_first_terms = [&] { fetch_terms(first); };
+      if (pass.has_slopes())
+        multiply(scores, first, [&] { fetch_factors(slopes, first, index(0)); });
+      else multiply(scores, first, fetch_first_terms);
+      store_weights(first);
+      if (pass.has_slopes()) {
+        multiply(slopes, first, fetch_first_terms);
+        apply_slopes(first);
+      }
+      add_terms(first);
+    });
+    store_results();
+    finish_pass(plan);
+  }
+
+ private:
+  int chunk_depth() const { return chunk_vectors * vector_; }
+  Value small(int number) { return constant(Type::i32, number); }
+
+  // A panel holds the first vector of each line, then the second of each, and so on. The gap of two
+  // vectors between those avoids bank conflicts.
+  int panel_size(int lines, int depth) const { return (lines + 2) * depth; }
+  Value in_panel(int lines, Value line, Value vector) const {
+    return (vector * (lines + 2) + line) * vector_;
+  }
+  int group_rows() const { return block_.rows * items_down; }
+  /// Where the columns' panel starts in the chunk, after that of the rows.
+  int column_panel() const { return panel_size(group_rows(), chunk_depth()); }
+
+  Value local_row(Value i) const { return down_ + i * items_down; }
+  Value row_of(Value i) { return top + as_index(local_row(i)); }
+  /// An item's columns come in whole vectors.
+  Value local_column(Value across, Value j) const {
+    return (j / vector_ * items_across + across) * vector_ + j % vector_;
+  }
+  Value column_of(Value first, Value j) { return first + as_index(local_column(across_, j)); }
+
+  void fill(Value registers, int count, Value value) {
+    unrolled(count, [&](Value i) { store(registers, i, value); });
+  }
+  void keep_fetched(int slot, const std::vector<Value>& vector) {
+    for (int e = 0; e < vector_; ++e) store(fetched_, small(slot * vector_ + e), vector[e]);
+  }
+  void stage_fetched(int slot, Value at) {
+    std::vector<Value> vector(vector_);
+    for (int e = 0; e < vector_; ++e) vector[e] = load(fetched_, small(slot * vector_ + e));
+    store_vector(chunk_, at, vector);
+  }
+
+  /// Visits the vectors of a chunk of factors that this item copies, with their side and line.
+  void for_own_factors(const std::function<void(int, int, Value)>& visit) {
+    constexpr int lines_at_once = tiled_items / chunk_vectors;
+    for (int side = 0, slot = 0; side < 2; ++side) {
+      for (int line = 0; line < (side == 0 ? group_rows() : attention_tile); line += lines_at_once)
+        visit(slot++, side, item_index() / chunk_vectors + line);
+    }
+  }
+  void fetch_factors(const std::array<Matrix, 2>& factors, Value first, Value depth) {
+    const Value offset = depth + as_index(item_index() % chunk_vectors * vector_);
+    for_own_factors([&](int slot, int side, Value line) {
+      const Value at =
+          side == 0 ? top + as_index(line)
+                    : first + as_index(local_column(line % items_across, line / items_across));
+      keep_fetched(slot,
+                   load_vector(factors[side].memory, factors[side].start_of(at) + offset, vector_));
+    });
+  }
+
+  void fetch_terms(Value first) {
+    const int line_vectors = block_.sums * items_across / vector_;
+    for (int slot = 0; slot < block_.sums / 4; ++slot) {
+      const Value number = as_index(item_index() + slot * tiled_items);
+      const Value offset =
+          ir::minimum(left + number % line_vectors * vector_, terms.width - vector_);
+      keep_fetched(slot,
+                   load_vector(terms.memory, terms.start_of(first + number / line_vectors) + offset,
+                               vector_));
+    }
+  }
+
+  /// Adds one chunk's products to a block with `count` columns. The rows' vectors start at
+  /// `first_vector` of a panel. `load_columns` gives a vector of depth for each column.
+  void add_products(Value block, int count, Value panel, Value first_vector,
+                    const std::function<std::vector<Value>(Value)>& load_columns) {
+    unrolled(chunk_vectors, [&](Value step) {
+      const std::vector<Value> b = load_columns(step);
+      unrolled(block_.rows, [&](Value i) {
+        const std::vector<Value> a =
+            load_vector(panel, in_panel(group_rows(), local_row(i), first_vector + step), vector_);
+        std::vector<Value> sums(count);
+        for (int j = 0; j < count; ++j) sums[j] = load(block, i * count + j);
+        for (int e = 0; e < vector_; ++e) {
+          for (int j = 0; j < count; ++j)
+            sums[j] = ir::call(Op::fma, {a[e], b[j * vector_ + e], sums[j]});
+        }
+        for (int j = 0; j < count; ++j) store(block, i * count + j, sums[j]);
+      });
+    });
+  }
+
+  /// Sets the block of scores to a product whose first chunk has been fetched.
+  void multiply(const std::array<Matrix, 2>& factors, Value first, const Body& fetch_next) {
+    fill(scores_, block_.rows * item_scores, real(0));
+    loop(index(0), factors[0].width, chunk_depth(), [&](Value depth) {
+      barrier();
+      for_own_factors([&](int slot, int side, Value line) {
+        const Value vector = item_index() % chunk_vectors;
+        stage_fetched(slot, side == 0 ? in_panel(group_rows(), line, vector)
+                                      : in_panel(attention_tile, line, vector) + column_panel());
+      });
+      barrier();
+      const Value next = depth + chunk_depth();
+      when(
+          next < factors[0].width, [&] { fetch_factors(factors, first, next); }, fetch_next);
+      add_products(scores_, item_scores, chunk_, small(0), [&](Value step) {
+        std::vector<Value> all;
+        for (int j = 0; j < item_scores; ++j) {
+          const Value at = in_panel(attention_tile, across_ + j * items_across, step);
+          std::ranges::copy(load_vector(chunk_, at + column_panel(), vector_),
+                            std::back_inserter(all));
+        }
+        return all;
+      });
+    });
+  }
+
+  /// Combines a value among the items that share a row.
+  Value across_row(Value value, const std::function<Value(Value, Value)>& combine) {
+    for (int bit = 2; bit < 2 * items_across; bit *= 2)
+      value = combine(value, shuffle(value, item_index() ^ bit));
+    return value;
+  }
+
+  void change_scores(Value first, const std::function<Value(Value, Line, Line)>& change) {
+    unrolled(block_.rows, [&](Value i) {
+      const Line own = row(row_of(i));
+      unrolled(item_scores, [&](Value j) {
+        const Value at = i * item_scores + j;
+        store(scores_, at, change(load(scores_, at), own, column(column_of(first, j))));
+      });
+    });
+  }
+
+  /// One step of the online softmax. Each item keeps the total of its own columns.
+  void rescale_and_exponentiate() {
+    unrolled(block_.rows, [&](Value i) {
+      const Value before = load(peaks_, i);
+      Value peak = before;
+      for (int j = 0; j < item_scores; ++j) peak = higher(peak, load(scores_, i * item_scores + j));
+      peak = across_row(peak, higher);
+      const Value factor = decay(before - peak);
+      Value total = load(totals_, i) * factor;
+      for (int j = 0; j < item_scores; ++j) {
+        const Value weight = decay(load(scores_, i * item_scores + j) - peak);
+        store(scores_, i * item_scores + j, weight);
+        total = total + weight;
+      }
+      store(peaks_, i, peak);
+      store(totals_, i, total);
+      unrolled(block_.sums, [&](Value j) {
+        store(sums_, i * block_.sums + j, load(sums_, i * block_.sums + j) * factor);
+      });
+    });
+  }
+
+  /// Sets each of the item's vectors of weights. `make` is given its row, first column and place.
+  void set_weights(const std::function<std::vector<Value>(Value, Value, Value)>& make) {
+    unrolled(block_.rows, [&](Value i) {
+      unrolled(item_scores / vector_, [&](Value n) {
+        const Value at = in_panel(group_rows(), local_row(i), n * items_across + across_);
+        store_vector(weights_, at, make(i, n * vector_, at));
+      });
+    });
+  }
+
+  void store_weights(Value first) {
+    change_scores(first, [&](Value x, const Line& i, const Line& j) { return score(x, i, j); });
+    when(is_edge(first), [&] {
+      change_scores(first, [&](Value x, const Line& i, const Line& j) {
+        return bounded(x, i.index, j.index);
+      });
+    });
+    if (pass.pass == AttentionPass::output) rescale_and_exponentiate();
+    else
+      change_scores(first,
+                    [&](Value x, const Line& i, const Line& j) { return probability(x, i, j); });
+    set_weights([&](Value i, Value j, Value /*at*/) {
+      std::vector<Value> vector(vector_);
+      for (int e = 0; e < vector_; ++e) vector[e] = load(scores_, i * item_scores + j + e);
+      return vector;
+    });
+  }
+
+  void apply_slopes(Value first) {
+    set_weights([&](Value i, Value j, Value at) {
+      std::vector<Value> vector = load_vector(weights_, at, vector_);
+      const Line own = row(row_of(i));
+      for (int e = 0; e < vector_; ++e)
+        vector[e] = sloped(vector[e], load(scores_, i * item_scores + j + e), own,
+                           column(column_of(first, j + e)));
+      return vector;
+    });
+  }
+
+  /// Adds the weights times the terms, whose first chunk has been fetched.
+  void add_terms(Value first) {
+    const int line = block_.sums * items_across;
+    loop(small(0), attention_tile, chunk_depth(), [&](Value depth) {
+      const Value start = first + as_index(depth);
+      barrier();
+      for (int slot = 0; slot < block_.sums / 4; ++slot) {
+        const Value at = (item_index() + slot * tiled_items) * vector_;
+        // A column past the end has the weight 0, and must not multiply an infinity.
+        when(
+            start + as_index(at / line) < columns, [&] { stage_fetched(slot, at); },
+            [&] { store_vector(chunk_, at, std::vector(vector_, real(0))); });
+      }
+      barrier();
+      when(
+          depth + chunk_depth() < attention_tile, [&] { fetch_terms(start + chunk_depth()); },
+          [&] { fetch_factors(scores, first + attention_tile, index(0)); });
+      add_products(sums_, block_.sums, weights_, depth / vector_, [&](Value step) {
+        std::vector<Value> all(static_cast<std::size_t>(block_.sums) * vector_);
+        for (int e = 0; e < vector_; ++e) {
+          for (int j = 0; j < block_.sums; j += vector_) {
+            const Value at = (step * vector_ + e) * line + across_ * vector_ + j * items_across;
+            for (int k = j; const Value term : load_vector(chunk_, at, vector_))
+              all[k++ * vector_ + e] = term;
+          }
+        }
+        return all;
+      });
+    });
+  }
+
+  void store_results() {
+    const bool has_statistics = pass.pass == AttentionPass::output;
+    unrolled(block_.rows, [&](Value i) {
+      Value total = load(totals_, i);
+      if (has_statistics) total = across_row(total, [](Value a, Value b) { return a + b; });
+      const Value factor = final_factor(total);
+      when(row_of(i) < rows, [&] {
+        for (int j = 0; j < block_.sums; j += vector_) {
+          std::vector<Value> vector(vector_);
+          for (int e = 0; e < vector_; ++e)
+            vector[e] = load(sums_, i * block_.sums + j + e) * factor;
+          const Value at = column_of(left, small(j));
+          when(at < pass.width(), [&] { store_sums(row_of(i), at, vector); });
+        }
+        if (has_statistics)
+          when(ir::equal(column_of(left, small(0)), 0),
+               [&] { store_statistics(row_of(i), load(peaks_, i), total); });
+      });
+    });
+  }
+
+  ItemBlock block_;
+  Type type_;
+  int vector_;  ///< elements in a vector
+  Value down_, across_;
+  Value weights_, chunk_;                           ///< in local memory
+  Value fetched_, scores_, sums_, peaks_, totals_;  ///< in registers
+};
+
+}  // namespace
+
+void schedule_tiled_attention(const PassBuffers& pass, const Target& target, Plan& plan) {
+  TiledAttention(pass, item_block_for(pass, target), target).write(plan);
+}
+
+}  // namespace weft::detail
