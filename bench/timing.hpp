@@ -18,11 +18,13 @@ inline double seconds_for(const std::function<void()>& call, std::int64_t count)
   return std::chrono::duration<double>(Clock::now() - start).count() / static_cast<double>(count);
 }
 
-/// The median of five batches, with one wait a batch, after a warm-up.
+/// The median of five batches, with one wait a batch, after a warm-up. A small kernel is compiled
+/// only once it has run many times, so the warm-up ends with a whole batch.
 inline double microseconds_for(const std::function<void()>& call) {
   seconds_for(call, 1);
   const auto count =
       static_cast<std::int64_t>(std::clamp(0.03 / seconds_for(call, 1), 1.0, 2000.0));
+  seconds_for(call, count);
   std::vector<double> batches(5);
   for (double& batch : batches) batch = seconds_for(call, count);
   std::ranges::sort(batches);

@@ -18,6 +18,7 @@ target_compile_options(weft_large_tests PRIVATE -O0)
 
 add_executable(weft_interpreter numpy/interpreter.cpp)
 target_link_libraries(weft_interpreter PRIVATE weft::weft)
+weft_use_internals(weft_interpreter)
 
 add_executable(weft_scenarios system/scenarios.cpp)
 target_link_libraries(weft_scenarios PRIVATE weft::weft)
@@ -106,6 +107,7 @@ function(weft_suite name)
   set(settings
     WEFT_BUILD=${PROJECT_BINARY_DIR}
     WEFT_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache
+    WEFT_INTERPRET=0  # most tests are small, and would otherwise leave the generated code untested
     CXX=${CMAKE_CXX_COMPILER}
     WEFT_EIGEN_DIR=${WEFT_EIGEN_DIR}
     PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/numpy:${CMAKE_CURRENT_SOURCE_DIR}/system
@@ -139,11 +141,11 @@ set(cpu_slow_rounds WEFT_TEST_PART=0/4)
 set(sim32_slow_rounds WEFT_TEST_PART=1/8)
 set(sim64_slow_rounds WEFT_TEST_PART=3/8)
 # The factorings are LAPACK's work, and the kernels around them need no optimising.
-set(cpu_linalg ${cpu_slow_rounds} ${quickly})
+set(cpu_linalg ${cpu_slow_rounds} ${quickly} WEFT_INTERPRET=1)
 
 # Derivatives and exported modules are made before a schedule is chosen, so one device is enough
 # for each of their tests.
-set(cpu_graphs ${first_half} WEFT_TEST_PART=0/2 ${quickly})
+set(cpu_graphs ${first_half} WEFT_TEST_PART=0/2 ${quickly} WEFT_INTERPRET=1)
 set(sim32_graphs ${second_half} WEFT_TEST_PART=1/2)
 
 # The launch of 2^32 items takes half a minute, so it is a suite of its own.
@@ -209,10 +211,10 @@ foreach(device cpu sim:32 sim:64 gpu)
   if(device STREQUAL sim:64)
     list(APPEND on_device FULL_ONLY)
   endif()
-  weft_suite(${label}.processes NEEDS ${needs} ${on_device} COMMAND ${unittest} test_cache.KernelCache test_profile test_examples test_unseen)
-  weft_suite(${label}.lifetime NEEDS ${needs} ${on_device} COMMAND ${unittest} test_lifetime)
-  weft_suite(${label}.soak NEEDS ${needs} ${on_device} COMMAND ${bin}/weft_soak --operations 4000)
-  weft_suite(${label}.demo NEEDS ${needs} scikit-image ${on_device} COMMAND ${unittest} test_demo test_turbulence test_shallow_water test_molecules)
+  weft_suite(${label}.processes NEEDS ${needs} ${on_device} COMMAND ${unittest} test_cache.KernelCache test_first_run.FirstRun test_profile test_examples test_unseen)
+  weft_suite(${label}.lifetime NEEDS ${needs} ${on_device} WEFT_INTERPRET=1 COMMAND ${unittest} test_lifetime)
+  weft_suite(${label}.soak NEEDS ${needs} ${on_device} WEFT_INTERPRET=1 COMMAND ${bin}/weft_soak --operations 4000)
+  weft_suite(${label}.demo NEEDS ${needs} scikit-image ${on_device} WEFT_INTERPRET=1 COMMAND ${unittest} test_demo test_turbulence test_shallow_water test_molecules)
   weft_suite(${label}.heat NEEDS ${needs} mpi ${on_device} COMMAND ${unittest} test_ranks)
   weft_suite(${label}.xla NEEDS ${needs} pjrt ${on_device} COMMAND ${bin}/weft_xla_tests --gtest_brief=1)
   weft_suite(${label}.dlpack NEEDS ${needs} dlpack ${on_device} COMMAND ${bin}/weft_dlpack_tests --gtest_brief=1)
@@ -254,7 +256,7 @@ weft_suite(gfx942.report NEEDS stand-in COMMAND ${unittest} test_check.OnHip)
 set_tests_properties(gfx942.replays PROPERTIES DEPENDS gfx942.arrays)
 set_tests_properties(gfx942.report PROPERTIES DEPENDS gfx942.check)
 foreach(rocm 6 7)
-  weft_suite(rocm${rocm}.host_path NEEDS stand-in
+  weft_suite(rocm${rocm}.host_path NEEDS stand-in SETTINGS WEFT_DEFER_LAUNCHES=0
              COMMAND ${on_hip} --rocm ${rocm} --memory 256 gfx942:sramecc+:xnack-,gfx1100 ${bin}/weft_hip_tests --gtest_brief=1)
 endforeach()
 weft_suite(rocm7.check NEEDS stand-in rocm7 COMMAND ${on_hip} --rocm 7 gfx942 ${bin}/weft check)
@@ -268,11 +270,13 @@ foreach(device cpu sim:32 sim:64)
   weft_suite(${label}.layouts SETTINGS WEFT_DEVICE=${device} COMMAND ${bin}/weft_layouts --small --cases 40)
 endforeach()
 weft_suite(cache NEEDS mounts SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_cache.OtherMachine test_cache.FileSystems)
+weft_suite(first_run COMMAND ${unittest} test_first_run.OnTheHost)
+weft_suite(cpu.interpreted NEEDS numpy jax SETTINGS WEFT_DEVICE=cpu COMMAND ${unittest} test_interpreted)
 # Each failed call takes a process of its own, which is twenty times slower under a sanitizer.
 if(WEFT_SANITIZE)
   set(fewer_failures GTEST_FILTER=-Failures.ACallThatFails*:Failures.AfterAFatalOne*)
 endif()
-weft_suite(failures SETTINGS WEFT_DEVICE=sim:32 SHARE ${fewer_failures} COMMAND ${bin}/weft_failures)
+weft_suite(failures SETTINGS WEFT_DEVICE=sim:32 WEFT_DEFER_LAUNCHES=0 SHARE ${fewer_failures} COMMAND ${bin}/weft_failures)
 weft_suite(gpu.layouts NEEDS gpu SETTINGS WEFT_DEVICE=gpu COMMAND ${bin}/weft_layouts --cases 40)
 weft_suite(mpi_large NEEDS mpi SETTINGS WEFT_DEVICE=cpu COMMAND mpirun -n 2 ${bin}/weft_mpi_tests --gtest_filter=Large.AreSent)
 weft_suite(gpu.mpi_large NEEDS gpu large mpi SETTINGS WEFT_DEVICE=gpu COMMAND mpirun -n 2 ${bin}/weft_mpi_tests --gtest_filter=Large.*)

@@ -122,6 +122,9 @@ class Check {
   }
 
   int run_stages(const std::vector<Stage>& stages) const {
+    // Each stage is to test the compiler, and to meet its own errors.
+    setenv("WEFT_INTERPRET", "0", 1);
+    setenv("WEFT_DEFER_LAUNCHES", "0", 1);
     int outcome = 0;
     for (const Stage& stage : stages) {
       if (passes(stage)) continue;

@@ -57,15 +57,16 @@ void check_local_memory(const Kernel& kernel) {
 
 class Emitter {
  public:
-  Emitter(const Kernel& kernel, const Target& target)
+  Emitter(const Kernel& kernel, const Target& target, Prelude& prelude)
       : kernel_(kernel),
         on_host_(target.dialect == Dialect::c),
         simulated_(on_host_ && target.has_groups()),
         can_copy_asynchronously_(target.dialect == Dialect::cuda && target.has_tensor_cores()),
         dialect_(target.dialect),
-        prelude_(target) {}
+        prelude_(prelude) {}
 
-  std::string run() {
+  /// The source that follows the prelude. `attributes` go before the function.
+  std::string run(std::string_view attributes = "") {
     walk(kernel_, kernel_.body, [&](Id id) {
       if (is_long(kernel_[id])) ++uses_[{kernel_[id].op, kernel_[id].type}];
       if (kernel_[id].code == Code::copy_to_local) has_pending_copies_ = can_copy_asynchronously_;
@@ -79,7 +80,7 @@ class Emitter {
     if (on_host_) close();
     if (on_heap_) line("__builtin_free(heap);");
     close();
-    return text("{}\n{}\n{}", prelude_.source(), argument_struct(), body_);
+    return text("\n{}\n{}{}", argument_struct(), attributes, body_);
   }
 
  private:
@@ -336,13 +337,20 @@ class Emitter {
   bool has_pending_copies_ = false;
   bool on_heap_ = false;
   Dialect dialect_;
-  Prelude prelude_;
+  Prelude& prelude_;
   std::map<std::pair<Op, Type>, int> uses_;
   std::set<const Instruction*> used_atomics_;
   std::set<Id> arrays_ = arrays_of(kernel_);
   std::string body_;
   std::size_t depth_ = 0;
 };
+
+void prepare_to_emit(Kernel& kernel, const Target& target) {
+  eliminate_dead_code(kernel);
+  if (target.has_groups()) check_local_memory(kernel);
+  if (target.dialect == Dialect::c) lower_for_host(kernel, target);
+  check(kernel);
+}
 
 }  // namespace
 
@@ -355,11 +363,24 @@ std::int64_t local_bytes(const Kernel& kernel) {
 }
 
 std::string emit(Kernel kernel, const Target& target) {
-  eliminate_dead_code(kernel);
-  if (target.has_groups()) check_local_memory(kernel);
-  if (target.dialect == Dialect::c) lower_for_host(kernel, target);
-  check(kernel);
-  return Emitter(kernel, target).run();
+  prepare_to_emit(kernel, target);
+  Prelude prelude(target);
+  const std::string code = Emitter(kernel, target, prelude).run();
+  return prelude.source() + code;
+}
+
+std::string emit_together(std::vector<Kernel> kernels, const Target& target) {
+  // GCC would stop inlining helpers that many kernels call, and then could not vectorise them.
+  const std::string_view attributes =
+      target.dialect == Dialect::c ? "__attribute__((flatten))\n" : "";
+  Prelude prelude(target);
+  std::string code;
+  for (Kernel& kernel : kernels) {
+    prepare_to_emit(kernel, target);
+    code += text("\n#define Arguments Arguments_{}{}#undef Arguments\n", kernel.name,
+                 Emitter(kernel, target, prelude).run(attributes));
+  }
+  return prelude.source() + code;
 }
 
 }  // namespace weft::detail::ir

@@ -12,6 +12,9 @@ namespace weft::detail::ir {
 /// name(const Arguments*, i64 begin, i64 end)`, and runs that range of groups.
 std::string emit(Kernel kernel, const Target& target);
 
+/// One source for several kernels, whose names must differ.
+std::string emit_together(std::vector<Kernel> kernels, const Target& target);
+
 /// The bytes of local memory that one group of the kernel declares.
 std::int64_t local_bytes(const Kernel& kernel);
 

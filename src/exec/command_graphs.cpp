@@ -91,7 +91,7 @@ bool CapturedSteps::note_failure() {
 CommandGraph::Entry CapturedSteps::entry_for(BoundStep& bound, Submission& work) {
   if (bound.call == nullptr) {
     const LoadedKernel& kernel = bound.loaded->kernels[bound.step->kernel];
-    return {kernel.module, {bound.step->groups, kernel.group_size, bound.arguments}};
+    return {kernel.code->module(), {bound.step->groups, kernel.group_size, bound.arguments}};
   }
   const auto queue = [&](NativeStream recorder) {
     work.divert(recorder,

@@ -1,10 +1,11 @@
-// Compiles and loads kernels, through the cache of modules, and launches them.
+// Finds kernels in the cache of loaded code, or adds them, and launches them.
 #pragma once
 
 #include <shared_mutex>
 
 #include "codegen/ir.hpp"
 #include "device/runtime/profiler.hpp"
+#include "exec/kernel_code.hpp"
 #include "support/tally.hpp"
 
 namespace weft::detail {
@@ -15,19 +16,18 @@ struct LoadedKernel {
   void launch(const Submission& work, std::int64_t groups, std::span<std::byte> arguments,
               const Count& count_bytes) const {
     tally.launches.fetch_add(1, std::memory_order_relaxed);
-    timed(&work, name, count_bytes, [&] {
-      work.context().driver().launch(module, {groups, group_size, arguments}, work.stream());
-    });
+    if (is_profiling()) [[unlikely]]
+      code->module();  // a profile shows the time of compiled code
+    timed(&work, name, count_bytes, [&] { code->launch(work, {groups, group_size, arguments}); });
   }
 
-  std::shared_ptr<Module> module;
+  std::shared_ptr<KernelCode> code;
   int group_size = 0;
   std::string name;
   std::vector<std::uint32_t> read_only;  ///< where its pointers to const are among its arguments
 };
 
-/// Kernels that are in no cache are compiled in parallel, outside any lock. Adds the size of the
-/// distinct binaries to `bytes`.
+/// It does not wait for a compiler. Adds the size of the distinct kernels to `bytes`.
 std::vector<LoadedKernel> load_kernels(const std::vector<ir::Kernel>& kernels, Context& context,
                                        std::size_t& bytes);
 

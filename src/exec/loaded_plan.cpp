@@ -5,6 +5,7 @@
 #include <atomic>
 #include <utility>
 
+#include "core/layout.hpp"
 #include "exec/executable.hpp"
 #include "exec/workspace.hpp"
 #include "loops/traffic.hpp"
@@ -47,6 +48,28 @@ LoadedPlan::LoadedPlan(Plan unloaded, Context& owner, bool of_statement,
     bytes_ += sizeof step + step.arguments.size() + step.bindings.size() * sizeof(Binding);
     if (step.traffic) bytes_ += step.traffic->size() * sizeof(Touch);
     if (step.control) load_bodies(number, predicates);
+  }
+  if (context.device().is_cpu()) expect_runs(1);
+}
+
+void LoadedPlan::expect_runs(double count) const {
+  // Low estimates of the interpreter's time. A kernel that they miss is found when it runs.
+  constexpr double launch_nanoseconds = 1000, group_nanoseconds = 5000, byte_nanoseconds = 0.1;
+  for (std::size_t number = 0; number < plan.steps.size(); ++number) {
+    const Step& step = plan.steps[number];
+    if (step.control) {
+      const bool repeats = step.control->form == ControlFlow::Form::repeat;
+      for (const Executable& body : controls.at(number).bodies)
+        body.loaded().expect_runs(repeats ? count * static_cast<double>(step.control->count)
+                                          : count);
+    } else if (!step.call && !kernels[step.kernel].code->is_loaded() && !is_statement) {
+      double bytes = 0;
+      for (const Touch& touch : step.traffic.value_or(std::vector<Touch>()))
+        bytes += static_cast<double>(byte_count(touch.layout));
+      const double each = std::max({launch_nanoseconds, byte_nanoseconds * bytes,
+                                    group_nanoseconds * static_cast<double>(step.groups - 1)});
+      kernels[step.kernel].code->expect_work(count * each);
+    }
   }
 }
 

@@ -34,6 +34,9 @@ class LoadedPlan {
   /// The bytes that one run reads and writes. That counts every iteration of a `repeat_n`, one of a
   /// `while_loop`, and the costlier branch of a `cond`.
   double bytes_moved() const;
+  /// Starts to compile those of its kernels that so many runs would use too much to interpret. They
+  /// are then compiled together, and not one by one as they are reached.
+  void expect_runs(double count) const;
   std::size_t bytes() const { return bytes_; }
 
   Context& context;

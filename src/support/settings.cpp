@@ -40,6 +40,8 @@ constexpr SettingRule setting_rules[setting_count] = {
     {Setting::threads, "WEFT_THREADS", Takes::number, 1, 4096},
     {Setting::cache_dir, "WEFT_CACHE_DIR", Takes::cache_folder},
     {Setting::cc, "WEFT_CC", Takes::program},
+    {Setting::interpret, "WEFT_INTERPRET", Takes::number, 0, 2},
+    {Setting::defer_launches, "WEFT_DEFER_LAUNCHES", Takes::number, 0, 1},
     {Setting::library_path, "WEFT_LIBRARY_PATH", Takes::search_folders},
     {Setting::fft, "WEFT_FFT", Takes::provider},
     {Setting::matmul, "WEFT_MATMUL", Takes::provider},

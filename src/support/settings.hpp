@@ -17,6 +17,8 @@ enum class Setting : std::uint8_t {
   threads,
   cache_dir,
   cc,
+  interpret,
+  defer_launches,
   library_path,
   fft,
   matmul,

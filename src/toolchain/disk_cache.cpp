@@ -1,5 +1,6 @@
 // Binaries on disk. An entry is the checksum of the rest in hexadecimal, the compiler's version,
-// a newline, and the binary.
+// a newline, and the binary. If that is in a bundle, the first line ends with the bundle's name and
+// the kernel's symbol instead. A bundle is only a binary, and its name is its checksum.
 #include "toolchain/disk_cache.hpp"
 
 #include <fcntl.h>
@@ -27,15 +28,11 @@ constexpr std::chrono::hours longest_write(1);
 /// Trimming lists the folder, so only one write in this many does it.
 constexpr std::uint64_t trim_period = 128;
 constexpr std::size_t checksum_length = 32;
-constexpr std::string_view suffix = ".weft-kernel";
+constexpr std::string_view entry_suffix = ".weft-kernel", bundle_suffix = ".weft-bundle";
 
 /// The checksum covers the key, so an entry that was renamed counts as damaged.
 std::string checksum(const Hash& key, std::string_view content) {
   return hash_text(key.hex() + hash_text(content).hex()).hex();
-}
-
-std::string entry_path(const Hash& key) {
-  return text("{}/{}{}", cache_folder(), key.hex(), suffix);
 }
 
 std::string chosen_folder() {
@@ -55,9 +52,39 @@ struct SharedFolder : IoError {
   using IoError::IoError;
 };
 
+std::optional<std::string> read_from_cache(const std::string& name, std::string_view suffix) try {
+  const std::string path = text("{}/{}{}", cache_folder(), name, suffix);
+  File file = File::open_to_read(path);
+  struct stat status {};
+  if (fstat(file.descriptor(), &status) != 0 || others_can_write(status) ||
+      std::cmp_greater(status.st_size, cache_bounds.bytes))
+    return std::nullopt;
+  utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // marks it as used
+  return file.read(status.st_size);
+} catch (const IoError&) {
+  return std::nullopt;
+}
+
+void write_to_cache(const Hash& name, std::string_view suffix, const std::string& bytes) try {
+  if (name.low % trim_period == 0) trim_cache(cache_folder(), cache_bounds);
+  const std::string path = text("{}/{}{}", cache_folder(), name.hex(), suffix);
+  unlink(path.c_str());  // otherwise a link would be followed, and old permissions kept
+  Replacement replacement(path);
+  fchmod(replacement.file().descriptor(), 0644);
+  replacement.file().write(bytes);
+  replacement.publish();
+} catch (const SharedFolder& error) {
+  static constinit std::atomic<bool> has_warned = false;
+  if (!has_warned.exchange(true))
+    std::fprintf(stderr, "weft: the kernel cache is off: %s.\n", error.what());
+} catch (const IoError&) {
+  // The kernel is compiled again next time.
+}
+
 struct CacheFile {
   std::string path;
-  bool is_entry;  ///< otherwise it is a temporary file
+  bool is_entry;
+  bool is_temporary;  ///< if it is neither, it is a bundle
   fs::file_time_type used;
   std::uint64_t bytes;
 };
@@ -68,12 +95,13 @@ std::vector<CacheFile> files_in(const std::string& folder) {
   for (fs::directory_iterator next(folder, error); !error && next != fs::directory_iterator();
        next.increment(error)) {
     const std::string name = next->path().filename();
-    const bool is_entry = name.ends_with(suffix);
+    const bool is_entry = name.ends_with(entry_suffix);
     const bool is_unpublished =
         name.starts_with(unpublished_prefix) && name.size() == unpublished_prefix.size() + 16;
-    if (!is_entry && !is_unpublished) continue;
+    if (!is_entry && !is_unpublished && !name.ends_with(bundle_suffix)) continue;
     std::error_code gone;
-    CacheFile file{next->path(), is_entry, next->last_write_time(gone), next->file_size(gone)};
+    CacheFile file{next->path(), is_entry, is_unpublished, next->last_write_time(gone),
+                   next->file_size(gone)};
     if (!gone) files.push_back(std::move(file));
   }
   if (error) throw IoError(text("cannot list \"{}\": {}.", folder, error.message()));
@@ -102,41 +130,39 @@ std::string cache_folder() {
   return folder;
 }
 
-std::optional<CacheEntry> read_cached(const Hash& key) try {
-  const std::string path = entry_path(key);
-  File file = File::open_to_read(path);
-  struct stat status {};
-  if (fstat(file.descriptor(), &status) != 0 || others_can_write(status) ||
-      std::cmp_greater(status.st_size, cache_bounds.bytes))
-    return std::nullopt;
-  const std::string bytes = file.read(status.st_size);
-  const std::size_t newline = bytes.find('\n', checksum_length);
+std::optional<CacheEntry> read_cached(const Hash& key) {
+  const std::optional<std::string> bytes = read_from_cache(key.hex(), entry_suffix);
+  const std::size_t newline = bytes ? bytes->find('\n', checksum_length) : std::string::npos;
   if (newline == std::string::npos ||
-      !bytes.starts_with(checksum(key, std::string_view(bytes).substr(checksum_length)))) {
+      !bytes->starts_with(checksum(key, std::string_view(*bytes).substr(checksum_length)))) {
     return std::nullopt;
   }
-  utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // marks it as used
-  return CacheEntry{bytes.substr(checksum_length, newline - checksum_length),
-                    bytes.substr(newline + 1)};
-} catch (const IoError&) {
-  return std::nullopt;
+  const std::string line = bytes->substr(checksum_length, newline - checksum_length);
+  if (newline + 1 < bytes->size()) return CacheEntry{line, bytes->substr(newline + 1)};
+  const std::size_t symbol = line.rfind(' '), bundle = line.rfind(' ', symbol - 1);
+  if (bundle == std::string::npos) return std::nullopt;
+  return CacheEntry{line.substr(0, bundle),
+                    "",
+                    {{line.substr(bundle + 1, symbol - bundle - 1), line.substr(symbol + 1)}}};
 }
 
-void write_cached(const Hash& key, const CacheEntry& entry) try {
-  const std::string content = entry.compiler_version + '\n' + entry.binary;
-  if (key.low % trim_period == 0) trim_cache(cache_folder(), cache_bounds);
-  const std::string path = entry_path(key);
-  unlink(path.c_str());  // otherwise a link would be followed, and old permissions kept
-  Replacement replacement(path);
-  fchmod(replacement.file().descriptor(), 0644);
-  replacement.file().write(checksum(key, content) + content);
-  replacement.publish();
-} catch (const SharedFolder& error) {
-  static constinit std::atomic<bool> has_warned = false;
-  if (!has_warned.exchange(true))
-    std::fprintf(stderr, "weft: the kernel cache is off: %s.\n", error.what());
-} catch (const IoError&) {
-  // The kernel is compiled again next time.
+void write_cached(const Hash& key, const CacheEntry& entry) {
+  std::string content = entry.compiler_version;
+  if (entry.in_bundle) content += text(" {} {}", entry.in_bundle->bundle, entry.in_bundle->symbol);
+  content += '\n' + entry.binary;
+  write_to_cache(key, entry_suffix, checksum(key, content) + content);
+}
+
+std::string write_bundle(const std::string& binary) {
+  const Hash hash = hash_text(binary);
+  write_to_cache(hash, bundle_suffix, binary);
+  return hash.hex();
+}
+
+std::optional<std::string> read_bundle(const std::string& name) {
+  std::optional<std::string> binary = read_from_cache(name, bundle_suffix);
+  if (binary && hash_text(*binary).hex() != name) binary.reset();
+  return binary;
 }
 
 CacheSize cache_size(const std::string& folder) {
@@ -154,9 +180,10 @@ void trim_cache(const std::string& folder, CacheSize bounds) {
   const auto abandoned = fs::file_time_type::clock::now() - longest_write;
   CacheSize size;
   for (const CacheFile& file : files) {
-    if (file.is_entry) size = {size.entries + 1, size.bytes + file.bytes};
+    if (!file.is_temporary)
+      size = {size.entries + (file.is_entry ? 1 : 0), size.bytes + file.bytes};
     const bool is_over = size.entries > bounds.entries || size.bytes > bounds.bytes;
-    if (file.is_entry ? is_over : file.used < abandoned) unlink(file.path.c_str());
+    if (file.is_temporary ? file.used < abandoned : is_over) unlink(file.path.c_str());
   }
 }
 

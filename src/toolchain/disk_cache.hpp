@@ -10,12 +10,23 @@
 namespace weft::detail {
 
 struct CacheEntry {
+  /// Kernels that were compiled together share a binary, which is a file of its own.
+  struct InBundle {
+    std::string bundle;
+    std::string symbol;
+  };
+
   std::string compiler_version;  ///< one line
-  std::string binary;
+  std::string binary;            ///< empty if it is in a bundle
+  std::optional<InBundle> in_bundle = {};
 };
 
 std::optional<CacheEntry> read_cached(const Hash& key);
 void write_cached(const Hash& key, const CacheEntry& entry);
+
+/// Returns the bundle's name, which is a hash of its bytes.
+std::string write_bundle(const std::string& binary);
+std::optional<std::string> read_bundle(const std::string& name);
 
 /// Creates the folder if need be. Throws IoError if that fails, or if others can write to it.
 std::string cache_folder();

@@ -24,8 +24,10 @@ std::string pattern_for(Setting which) {
     case Setting::conv:
     case Setting::attention: return "vendor|own";
     case Setting::check_traces:
+    case Setting::defer_launches:
     case Setting::peer_copies:
     case Setting::mpi_gpu_aware: return "-0+|0*[01]";
+    case Setting::interpret:
     case Setting::replay: return "-0+|0*[012]";
     case Setting::cross_compile: return text(",*{0}(,+{0})*,*", architecture);
     default: return ".*";

@@ -11,6 +11,7 @@
 #include "adapters.hpp"
 #include "host_state.hpp"
 #include "replay.hpp"
+#include "support/tally.hpp"
 
 namespace {
 
@@ -34,12 +35,16 @@ class Interpreter {
     if (command == "get") return elements(formula());
     if (command == "str") return to_hex(to_text(formula()));
     if (command == "launches") return std::to_string(counters().launches);
+    if (command == "interpreted") return std::to_string(tally.interpreted);
     if (command == "traces") return std::to_string(counters().traces);
     if (command == "count") return std::to_string(values_.size());
     if (command == "replay") return run_replay();
     if (command == "clear") {
       values_.clear();
       caches_.clear();
+    } else if (command == "setenv") {
+      const std::string name = word();
+      setenv(name.c_str(), word().c_str(), 1);
     } else if (command == "keep") {
       values_.resize(number());
     } else if (command == "repeat" || command == "cond" || command == "while") {

@@ -229,6 +229,43 @@ void export_draws() {
   save("samples.npy", reinterpret<std::uint32_t>(samples));
 }
 
+/// Four kernels that are too large to interpret for long, and whose result nothing waits for.
+void start_chain() {
+  global_array = arange<float>(1 << 21);
+  global_array = minimum(global_array, 2) + 7;
+  global_array = sqrt(global_array);
+  global_array = global_array * 2 - 1;
+}
+
+void print_end_of_chain() { std::cout << std::lround(global_array(-1).item()) << std::endl; }
+
+void end_chain_in_a_child() {
+  const pid_t child = fork();
+  if (child == 0) {
+    print_end_of_chain();
+    std::exit(0);
+  }
+  waitpid(child, nullptr, 0);
+}
+
+/// The compiler works once a file is there. The kernels may have failed before that, each once.
+void mend_compiler() {
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    try {
+      return print_end_of_chain();
+    } catch (const Error& error) {
+      std::cout << error.what() << '\n';
+    }
+    std::ofstream(detail::setting(detail::Setting::cc).value() + ".mended").flush();
+  }
+}
+
+void count_up() {
+  Array<int> count = zeros<int>({});
+  for (int i = 0; i < 10000; ++i) count += 1;
+  std::cout << count << '\n';
+}
+
 void list_settings() {
   for (int number = 0; number < detail::setting_count; ++number) {
     const auto which = static_cast<detail::Setting>(number);
@@ -240,6 +277,11 @@ void run(const std::string& scenario) {
   if (scenario == "old") std::cout << sum(arange<int>(4) * 2) << '\n';
   if (scenario == "new") std::cout << max(arange<int>(4) - 5) << '\n';
   if (scenario == "compiles") std::cout << counters().compiles << '\n';
+  if (scenario == "chain") start_chain();
+  if (scenario == "end_of_chain") print_end_of_chain();
+  if (scenario == "fork_chain") end_chain_in_a_child();
+  if (scenario == "mend_compiler") mend_compiler();
+  if (scenario == "loop") count_up();
   if (scenario == "ignore_children") std::signal(SIGCHLD, SIG_IGN);
   if (scenario == "fork") fork_and_sum();
   if (scenario == "mixed") std::cout << mixed_work(64) << std::endl;

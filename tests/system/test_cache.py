@@ -28,11 +28,15 @@ class CacheCase(Case):
     def setUp(self):
         super().setUp()
         self.cache = self.folder / "a cache; $(x) 'y'"
+        # Each kernel is then compiled alone, and has one file. test_first_run.py has the bundles.
+        self.settings = {
+            "WEFT_CACHE_DIR": self.cache,
+            "WEFT_INTERPRET": 0,
+            "WEFT_DEFER_LAUNCHES": 0,
+        }
 
     def lines(self, *scenarios, **settings):
-        return self.output(
-            SCENARIOS, *scenarios, **{"WEFT_CACHE_DIR": self.cache, **settings}
-        ).split()
+        return self.output(SCENARIOS, *scenarios, **{**self.settings, **settings}).split()
 
     def contents(self):
         return {file.name: file.read_bytes() for file in self.cache.iterdir()}
@@ -48,7 +52,7 @@ class KernelCache(CacheCase):
         self.assertEqual(self.lines("old", "compiles"), ["12", "0"])
 
     def test_sixteen_processes_race(self):
-        racers = [self.start(SCENARIOS, "old", WEFT_CACHE_DIR=self.cache) for _ in range(16)]
+        racers = [self.start(SCENARIOS, "old", **self.settings) for _ in range(16)]
         self.assertEqual([self.finish(racer) for racer in racers], [("12\n", "")] * 16)
         self.assertEqual(self.lines("old", "compiles"), ["12", "0"])
         self.assertEqual(len(list(self.cache.iterdir())), 2)
@@ -93,7 +97,7 @@ class KernelCache(CacheCase):
     def test_a_kill_in_mid_write_leaves_no_entry(self):
         (self.folder / "kill.cpp").write_text(KILL_IN_MID_WRITE)
         self.output(CXX, "-shared", "-fPIC", "kill.cpp", "-o", "kill.so")
-        settings = {"WEFT_CACHE_DIR": self.cache, "TMPDIR": self.folder}
+        settings = {**self.settings, "TMPDIR": self.folder}
         killed = self.start(SCENARIOS, "old", LD_PRELOAD=self.folder / "kill.so", **settings)
         self.finish(killed)
         self.assertEqual(killed.returncode, -signal.SIGKILL)

@@ -55,6 +55,8 @@ class Settings(Case):
             ("CC", "no-such-cc", "C compiler"),
             ("CC", "cc -O3", "no arguments"),
             ("CC", "./file", "C compiler"),
+            ("INTERPRET", "always", "from 0 to 2"),
+            ("DEFER_LAUNCHES", "2", "0 or 1"),
             ("FFT", "cufft", "vendor or own"),
             ("MATMUL", "OWN", "vendor or own"),
             ("CONV", "1", "vendor or own"),

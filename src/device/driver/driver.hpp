@@ -24,6 +24,8 @@ struct DeviceInfo {
 class Module {
  public:
   virtual ~Module() = default;
+  /// Another kernel of the same binary.
+  virtual std::shared_ptr<Module> sibling(const std::string& name) const = 0;
 };
 
 struct Launch {

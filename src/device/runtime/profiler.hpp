@@ -36,13 +36,21 @@ inline void timed_copy(const Submission& work, std::string_view name, void* to, 
                        std::int64_t bytes, int passes) {
   timed(
       &work, name, [&] { return passes * bytes; },
-      [&] { work.context().driver().copy(to, from, bytes, work.stream()); });
+      [&] {
+        work.queue([=, &driver = work.context().driver()](NativeStream stream) {
+          driver.copy(to, from, bytes, stream);
+        });
+      });
 }
 
 inline void timed_fill(const Submission& work, void* to, std::byte value, std::int64_t bytes) {
   timed(
       &work, "fill", [&] { return bytes; },
-      [&] { work.context().driver().fill(to, value, bytes, work.stream()); });
+      [&] {
+        work.queue([=, &driver = work.context().driver()](NativeStream stream) {
+          driver.fill(to, value, bytes, stream);
+        });
+      });
 }
 
 }  // namespace weft::detail

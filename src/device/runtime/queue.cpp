@@ -22,6 +22,34 @@ Queue::~Queue() {
   if (owned_) driver_.destroy_stream(native_);
 }
 
+NativeStream Queue::flush() {
+  const std::lock_guard lock(order_);
+  return flush_locked();
+}
+
+NativeStream Queue::share() {
+  const std::lock_guard lock(order_);
+  is_shared_ = true;
+  return flush_locked();
+}
+
+// The earlier work goes first, so that this piece has not been accepted if that throws.
+void Queue::hold_back(HeldWork work) {
+  // Looking further ahead would mostly meet the same kernels again.
+  constexpr std::size_t max_held = 1024;
+  send_held_work(held_.size() >= max_held);
+  if (held_.empty() && (!work.is_ready || work.is_ready())) return work.send(native_);
+  held_.push_back(std::move(work));
+}
+
+void Queue::send_held_work(bool waits) {
+  for (; !held_.empty(); held_.pop_front()) {
+    const HeldWork& work = held_.front();
+    if (!waits && work.is_ready && !work.is_ready()) return;
+    work.send(native_);
+  }
+}
+
 void Queue::note_finished(Ticket ticket) {
   for (Ticket known = finished_;
        known < ticket && !finished_.compare_exchange_weak(known, ticket);) {
@@ -34,6 +62,7 @@ bool Queue::poll() {
   if (issued() < polled_at_ + interval) return false;
   const std::lock_guard lock(order_);
   polled_at_ = issued();
+  if (is_held_back()) return false;
   if (!has_finished(probed_) && !driver_.is_done(probe_, false)) return false;
   note_finished(probed_);
   if (probe_ == nullptr) probe_ = driver_.create_event(false);
@@ -45,6 +74,7 @@ bool Queue::poll() {
 void Queue::finish() {
   if (has_finished(open_ticket)) return;
   std::unique_lock lock(order_);
+  send_held_work(true);
   const Ticket last = issued_;
   lock.unlock();
   driver_.wait_for_stream(native_);
@@ -65,12 +95,13 @@ void Queue::settle() noexcept {
 void Queue::close() noexcept {
   settle();
   const std::lock_guard lock(order_);
+  held_.clear();
   note_finished(open_ticket);
 }
 
 void Queue::order_after(Queue& other) {
   if (other.marker_ == nullptr) other.marker_ = driver_.create_event(false);
-  driver_.record(other.marker_, other.native_);
+  driver_.record(other.marker_, other.flush_locked());
   driver_.order_after(native_, other.marker_);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <list>
 #include <optional>
 #include <vector>
 
@@ -24,7 +25,10 @@ class Queue : public std::enable_shared_from_this<Queue>, NonCopyable {
   Queue(Driver& driver, Mutex& order, std::optional<NativeStream> adopted, std::uint32_t number);
   ~Queue();
 
-  NativeStream native() const { return native_; }
+  /// Sends all work that is held back, and returns the stream for the caller's use of the driver.
+  NativeStream flush();
+  /// For other code, which may use it at any time. So no more work is held back.
+  NativeStream share();
   /// The stream's number on its device. The default stream is 0.
   std::uint32_t number() const { return number_; }
   bool has_finished(Ticket ticket) const {
@@ -52,12 +56,32 @@ class Queue : public std::enable_shared_from_this<Queue>, NonCopyable {
     return issued();
   }
   void order_after(Queue& other);
+  NativeStream flush_locked() {
+    if (is_held_back()) [[unlikely]]
+      send_held_work(true);
+    return native_;
+  }
+
+  /// A launch whose kernel is still being compiled is held back, and so is the work after it. The
+  /// program can then go on to its next kernels, and they are compiled in parallel.
+  struct HeldWork {
+    std::function<void(NativeStream)> send;
+    std::function<bool()> is_ready = {};  ///< whether `send` would not wait; by default it is
+  };
+  bool is_held_back() const { return !held_.empty(); }
+  bool may_hold_back() const { return owned_ && !is_shared_; }
+  void hold_back(HeldWork work);
 
  private:
+  /// Work that throws stays first in line, and is tried again next time.
+  void send_held_work(bool waits);
+
   Driver& driver_;
   Mutex& order_;
   NativeStream native_;
   bool owned_;
+  bool is_shared_ = false;
+  std::list<HeldWork> held_;
   std::uint32_t number_;
   NativeEvent marker_ = nullptr;
   NativeEvent probe_ = nullptr;

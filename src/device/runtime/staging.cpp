@@ -59,9 +59,10 @@ void Staging::wait_for(Chunk& chunk) {
 void Staging::send(Chunk& chunk, const Tensor& device_part, bool upward) try {
   Submission work(device_part.storage->context());
   work.use(*device_part.storage, upward ? Intent::write : Intent::read);
+  const NativeStream stream = work.stream();  // first, so that the copy is not held back
   timed_copy(work, upward ? "upload" : "download", upward ? device_part.address : chunk.address,
              upward ? chunk.address : device_part.address, byte_count(device_part.layout), 1);
-  driver_.record(chunk.copied, work.stream());
+  driver_.record(chunk.copied, stream);
   chunk.is_in_flight = true;
 } catch (const Error&) {
   // The copy may be queued with no event after it, and would race with the chunk's next use.
@@ -69,7 +70,10 @@ void Staging::send(Chunk& chunk, const Tensor& device_part, bool upward) try {
   throw;
 }
 
+// Both of these flush first, because `send` would take a compiler's error for a failed copy.
+
 void Staging::upload(const Tensor& dense, const Tensor& host) {
+  dense.storage->context().current_queue().flush();
   const std::lock_guard lock(mutex_);
   const std::int64_t size = prepare(byte_count(dense.layout));
   for_each_slab(host.layout.shape, size / size_of(host.layout.type), [&](const IndexMap& slab) {
@@ -82,6 +86,7 @@ void Staging::upload(const Tensor& dense, const Tensor& host) {
 }
 
 void Staging::download(const Tensor& host, const Tensor& dense) {
+  dense.storage->context().current_queue().flush();
   const std::lock_guard lock(mutex_);
   const std::int64_t size = prepare(byte_count(dense.layout));
   std::deque<std::pair<Chunk*, Tensor>> arriving;

@@ -71,11 +71,11 @@ Submission::Submission(Context& context)
 }
 
 void Submission::divert(NativeStream recorder, const std::function<void()>& body) try {
-  stream_ = recorder;
+  recorder_ = recorder;
   body();
-  stream_ = queue_.native();
+  recorder_.reset();
 } catch (...) {
-  stream_ = queue_.native();
+  recorder_.reset();
   throw;
 }
 

@@ -114,10 +114,28 @@ class Submission {
 
   void use(Storage& storage, Intent intent) { note(storage, intent, ticket_); }
   /// For work that the user queues later, by native calls.
-  void expose(Storage& storage, Intent intent) { note(storage, intent, open_ticket); }
+  void expose(Storage& storage, Intent intent) {
+    queue_.flush_locked();
+    note(storage, intent, open_ticket);
+  }
   Context& context() const { return context_; }
-  NativeStream stream() const { return stream_; }
+  /// It first sends any work that was held back, which may wait for a compiler.
+  NativeStream stream() const { return recorder_ ? *recorder_ : queue_.flush_locked(); }
   std::uint32_t stream_number() const { return queue_.number(); }
+
+  // See `Queue::HeldWork`.
+  bool is_held_back() const { return queue_.is_held_back(); }
+  bool may_hold_back() const { return queue_.may_hold_back() && !is_seen_outside_ && !recorder_; }
+  void hold_back(std::function<void(NativeStream)> send, std::function<bool()> is_ready) const {
+    queue_.hold_back({std::move(send), std::move(is_ready)});
+  }
+  /// Calls `send` with the stream, now or after the work that is held back.
+  template <class Send>
+  void queue(const Send& send) const {
+    if (is_held_back() && may_hold_back()) [[unlikely]]
+      hold_back(send, {});
+    else send(stream());
+  }
 
   /// Calls `body` while `stream()` is a capturing stream, to build a command graph that this
   /// submission then runs.
@@ -125,12 +143,16 @@ class Submission {
 
  private:
   void note(Storage& storage, Intent intent, Ticket ticket) {
-    if (lock_) storage.block_.usage.add(queue_, ticket, intent);
+    if (!lock_) return;
+    storage.block_.usage.add(queue_, ticket, intent);
+    if (storage.is_exposed || storage.is_borrowed()) is_seen_outside_ = true;
   }
 
   Context& context_;
   Queue& queue_;
-  NativeStream stream_ = queue_.native();
+  std::optional<NativeStream> recorder_;
+  /// Whether other code has a pointer to its memory, and so may wait for it by the vendor's calls.
+  bool is_seen_outside_ = false;
   std::unique_lock<Mutex> lock_;  ///< not taken on the CPU, where no work is ever pending
   Ticket ticket_ = 0;
 };

@@ -26,7 +26,7 @@ Stream Stream::adopt(Device device, void* native) {
 }
 
 Device Stream::device() const { return state_->context.device(); }
-void* Stream::native() const { return state_->queue->native(); }
+void* Stream::native() const { return state_->queue->share(); }
 void Stream::synchronize() const {
   state_->queue->finish();
   state_->context.report();
@@ -35,7 +35,7 @@ void Stream::synchronize() const {
 void Stream::wait(const Event& event) const {
   if (&event.state_->context != &state_->context) event.synchronize();
   else if (event.state_->recorded)
-    state_->context.driver().order_after(native(), event.state_->native);
+    state_->context.driver().order_after(state_->queue->flush(), event.state_->native);
 }
 
 Stream current_stream(Device device) { return Stream(context_of(device).current_stream()); }
@@ -60,7 +60,8 @@ void Event::record(const Stream& stream) {
     throw PlaceError(text("Event::record: the event is of {} and the stream of {}.",
                           state_->context.device().name(), stream.device().name()));
   }
-  state_->context.driver().record(state_->native, stream.native());
+  const StreamScope scope(stream);
+  state_->context.driver().record(state_->native, state_->context.current_queue().flush());
   state_->recorded = true;
 }
 

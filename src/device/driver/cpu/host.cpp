@@ -30,6 +30,15 @@ std::string system_field(const char* path, std::string_view key) {
   return "";
 }
 
+/// Loading from memory runs exactly the bytes that were checked, and needs no executable folder.
+std::shared_ptr<void> loaded_library(const std::string& binary, const std::string& name) {
+  const NoFork loading;
+  return {load_from_memory(binary, name), [](void* library) {
+            const NoFork unloading;
+            dlclose(library);
+          }};
+}
+
 }  // namespace
 
 std::uint64_t host_total_memory() {
@@ -78,29 +87,25 @@ void host_free(void* address) noexcept {
   std::free(address);
 }
 
-// Loading from memory runs exactly the bytes that were checked, and needs no executable folder.
-HostModule::HostModule(const std::string& binary, const std::string& name) {
-  const NoFork loading;
-  library_ = load_from_memory(binary, name);
-  entry_ = reinterpret_cast<decltype(entry_)>(dlsym(library_, name.c_str()));
-  if (entry_ == nullptr) {
-    dlclose(library_);
-    throw_bug(text("the binary of the kernel {} lacks it", name));
-  }
+HostModule::HostModule(const std::string& binary, const std::string& name)
+    : HostModule(loaded_library(binary, name), name) {}
+
+HostModule::HostModule(std::shared_ptr<void> library, const std::string& name)
+    : library_(std::move(library)) {
+  const NoFork searching;
+  entry_ = reinterpret_cast<decltype(entry_)>(dlsym(library_.get(), name.c_str()));
+  if (entry_ == nullptr) throw_bug(text("the binary of the kernel {} lacks it", name));
 }
 
-HostModule::~HostModule() {
-  const NoFork unloading;
-  dlclose(library_);
-}
-
-void HostModule::run(const std::byte* arguments, std::int64_t groups) const {
+void HostModule::run(const std::byte* arguments, std::int64_t groups, std::int64_t first) const {
   const DefaultFloatMode float_mode;
   // Waking workers would take longer than running these.
   constexpr std::int64_t max_serial_groups = 4;
-  if (groups <= max_serial_groups) return entry_(arguments, 0, groups);
-  parallel_for(groups, 1,
-               [&](std::int64_t begin, std::int64_t end) { entry_(arguments, begin, end); });
+  if (groups - first <= max_serial_groups) return entry_(arguments, first, groups);
+  const auto run_range = [&](std::int64_t begin, std::int64_t end) {
+    entry_(arguments, first + begin, first + end);
+  };
+  parallel_for(groups - first, 1, std::cref(run_range));
 }
 
 }  // namespace weft::detail

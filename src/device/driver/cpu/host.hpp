@@ -22,13 +22,17 @@ void host_free(void* address) noexcept;
 class HostModule final : public Module, NonCopyable {
  public:
   HostModule(const std::string& binary, const std::string& name);
-  ~HostModule() override;
+  HostModule(std::shared_ptr<void> library, const std::string& name);
 
-  /// Runs all groups on the thread pool, and returns when they are done.
-  void run(const std::byte* arguments, std::int64_t groups) const;
+  std::shared_ptr<Module> sibling(const std::string& name) const override {
+    return std::make_shared<HostModule>(library_, name);
+  }
+
+  /// Runs the groups from `first` on, on the thread pool, and returns when they are done.
+  void run(const std::byte* arguments, std::int64_t groups, std::int64_t first = 0) const;
 
  private:
-  void* library_ = nullptr;
+  std::shared_ptr<void> library_;
   void (*entry_)(const void*, std::int64_t, std::int64_t) = nullptr;
 };
 

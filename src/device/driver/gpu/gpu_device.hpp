@@ -108,9 +108,10 @@ void release(const Gpu& gpu, const Release& body) noexcept {
   body();
 }
 
-struct GpuModule final : Module, NonCopyable {
-  explicit GpuModule(Gpu& owner) : gpu(owner) {}
-  ~GpuModule() override {
+/// A loaded binary, which its kernels share.
+struct GpuImage : NonCopyable {
+  explicit GpuImage(Gpu& owner) : gpu(owner) {}
+  ~GpuImage() {
     if (module == nullptr) return;
     release(gpu, [&] {
       gpu.wait_for_device();
@@ -119,8 +120,23 @@ struct GpuModule final : Module, NonCopyable {
   }
 
   Gpu& gpu;
-  std::string image;  ///< HIP may read it for as long as the module is loaded
+  std::string bytes;  ///< HIP may read them for as long as the module is loaded
   void* module = nullptr;
+};
+
+struct GpuModule final : Module, NonCopyable {
+  GpuModule(std::shared_ptr<const GpuImage> loaded, const std::string& name)
+      : image(std::move(loaded)) {
+    const Gpu& gpu = image->gpu;
+    const CheckedGpuScope scope(gpu);
+    gpu.check(gpu.api.module_function(&function, image->module, name.c_str()), "find a kernel");
+  }
+
+  std::shared_ptr<Module> sibling(const std::string& name) const override {
+    return std::make_shared<GpuModule>(image, name);
+  }
+
+  std::shared_ptr<const GpuImage> image;
   void* function = nullptr;
 };
 

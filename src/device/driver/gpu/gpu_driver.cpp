@@ -81,12 +81,11 @@ class GpuDriver final : public Driver {
   }
 
   std::shared_ptr<Module> load(const std::string& binary, const std::string& name) override {
-    auto loaded = std::make_shared<GpuModule>(gpu_);
-    loaded->image = binary;
+    auto loaded = std::make_shared<GpuImage>(gpu_);
+    loaded->bytes = binary;
     call("load a kernel (is it older than the run-time compiler?)", api_.load_module,
-         &loaded->module, loaded->image.data());
-    call("find a kernel", api_.module_function, &loaded->function, loaded->module, name.c_str());
-    return loaded;
+         &loaded->module, loaded->bytes.data());
+    return std::make_shared<GpuModule>(std::move(loaded), name);
   }
 
   void launch(const std::shared_ptr<Module>& module, const Launch& launch,
