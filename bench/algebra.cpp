@@ -26,7 +26,7 @@ double solution(Index n) {
 }
 
 /// The 7-point Laplacian of a cube, with zeros beyond its faces.
-double sparse_product(Index edge) {
+sparse::Csr<float> laplacian(Index edge) {
   const Index size = edge * edge * edge;
   const Array<int> point = reshape(arange<int>(size), {edge, edge, edge});
   std::vector<Array<int>> rows{ravel(point)}, columns{ravel(point)};
@@ -38,9 +38,14 @@ double sparse_product(Index edge) {
     }
   }
   const Array<int> from = concatenate(rows, 0), to = concatenate(columns, 0);
-  const sparse::Csr<float> a(cast<float>(where(from == to, -6, 1)), from, to, {size, size});
-  const Array<float> x = random({size});
-  return timed([&] { return matmul(a, x); },
+  return {cast<float>(where(from == to, -6, 1)), from, to, {size, size}};
+}
+
+/// The matrix is symmetric, so both orders give the same product.
+double sparse_product(Index edge, bool is_on_left) {
+  const sparse::Csr<float> a = laplacian(edge);
+  const Array<float> x = random({a.shape(0)});
+  return timed([&] { return is_on_left ? matmul(a, x) : matmul(x, a); },
                [&](Index i) {
                  double sum = -6 * noise(i);
                  for (const Index step : {Index{1}, edge, edge * edge}) {
@@ -49,6 +54,22 @@ double sparse_product(Index edge) {
                  }
                  return sum;
                });
+}
+
+/// The second matrix has two entries in each row, of which one is at a position of the first.
+double sparse_sum(Index edge) {
+  const sparse::Csr<float> a = laplacian(edge);
+  const Index size = a.shape(0);
+  const Array<Index> rows = arange<Index>(2 * size) / 2;
+  const sparse::Csr<float> b(ones<float>({2 * size}), rows,
+                             (rows + arange<Index>(2 * size) % 2 * 2) % size, a.shape());
+  check(eval(sum(a + b, 1) - sum(a, 1)), [](Index /*i*/) { return 2; });
+  return microseconds_for([&] { static_cast<void>(a + b); });
+}
+
+double sparse_diagonal(Index edge) {
+  const sparse::Csr<float> a = laplacian(edge);
+  return timed([&] { return a.diagonal(); }, [](Index /*i*/) { return -6; });
 }
 
 double convolution(Index batch, Index channels) {
@@ -73,7 +94,11 @@ void add_algebra(Index m, int shrink, std::vector<Workload>& table) {
   table.push_back({"matmul", [=] { return product(m / 4); }});
   table.push_back({"solve", [=] { return solution(m / 4); }});
   const bool on_cpu = default_device().is_cpu();
-  table.push_back({"sparse", [=] { return sparse_product((on_cpu ? 128 : 256) / shrink); }});
+  const Index edge = (on_cpu ? 128 : 256) / shrink;
+  table.push_back({"sparse", [=] { return sparse_product(edge, true); }});
+  table.push_back({"sparse_right", [=] { return sparse_product(edge, false); }});
+  table.push_back({"sparse_add", [=] { return sparse_sum(edge); }});
+  table.push_back({"sparse_diagonal", [=] { return sparse_diagonal(edge); }});
   table.push_back({"conv", [=] {
                      return convolution(std::max((on_cpu ? 8 : 64) / shrink, 1),
                                         std::max(64 / shrink, 8));

@@ -101,7 +101,7 @@ def workloads(p: Peer) -> dict[str, Setup]:
         shift = np.float32(4 * size**0.5) * np.eye(size, dtype=np.float32)
         return p.call(xp.linalg.solve, p.put(p.host(size, size) + shift), r(size))
 
-    def sparse(edge: int) -> Call:
+    def laplacian(edge: int) -> Array:
         size = edge**3
         steps = np.array([-(edge**2), -edge, -1, 0, 1, edge, edge**2], np.int32)
         point = np.arange(size, dtype=np.int32)[:, None]
@@ -113,18 +113,26 @@ def workloads(p: Peer) -> dict[str, Setup]:
         columns = p.put((point + steps)[inside])
         starts = p.put(np.concatenate([[0], np.cumsum(inside.sum(1))]).astype(np.int32))
         if p.torch:
-            matrix = xp.sparse_csr_tensor(starts, columns, values, (size, size))
-        else:
-            modules = {
-                "numpy": "scipy.sparse",
-                "cupy": "cupyx.scipy.sparse",
-                "jax": "jax.experimental.sparse",
-            }
-            make = getattr(
-                importlib.import_module(modules[p.name]), "CSR" if p.name == "jax" else "csr_matrix"
-            )
-            matrix = make((values, columns, starts), shape=(size, size))
-        return p.call(lambda a, x: a @ x, matrix, r(size))
+            return xp.sparse_csr_tensor(starts, columns, values, (size, size))
+        modules = {
+            "numpy": "scipy.sparse",
+            "cupy": "cupyx.scipy.sparse",
+            "jax": "jax.experimental.sparse",
+        }
+        make = getattr(
+            importlib.import_module(modules[p.name]), "CSR" if p.name == "jax" else "csr_matrix"
+        )
+        return make((values, columns, starts), shape=(size, size))
+
+    def sparse_add(a: Array) -> Call:
+        size = a.shape[0]
+        rows = np.arange(2 * size) // 2
+        columns = (rows + np.arange(2 * size) % 2 * 2) % size
+        b = type(a)((np.ones(2 * size, np.float32), (rows, columns)), a.shape)
+        return lambda: a + b
+
+    def in_scipy(setup: Callable[[Array], Call]) -> Setup:
+        return lambda: setup(laplacian(cube // 2)) if p.name == "numpy" else None
 
     def conv() -> Call | None:
         operands = r(8 if p.cpu else 64, 64, 56, 56), r(64, 64, 3, 3)
@@ -172,7 +180,10 @@ def workloads(p: Peer) -> dict[str, Setup]:
         "rings": eager(rings),
         "matmul": eager(lambda: p.call(lambda a, b: a @ b, r(m // 4, m // 4), r(m // 4, m // 4))),
         "solve": eager(lambda: solve(m // 4)),
-        "sparse": eager(lambda: sparse(cube // 2)),
+        "sparse": eager(lambda: p.call(lambda a, x: a @ x, laplacian(cube // 2), r(cube**3 // 8))),
+        "sparse_right": in_scipy(lambda a: p.call(lambda x: x @ a, r(a.shape[0]))),
+        "sparse_add": in_scipy(sparse_add),
+        "sparse_diagonal": in_scipy(lambda a: p.call(a.diagonal)),
         "conv": conv,
         **{
             f"{way}_{name}": partial(transfer, view, way == "upload")

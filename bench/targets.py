@@ -25,6 +25,9 @@ OPERATIONS = {
     "matmul": ("square, with no TF32", 1.03),
     "solve": ("square, one right side", 1.1),
     "sparse": ("7-point Laplacian, times a vector", 1.1),
+    "sparse_right": ("a vector times that matrix, against SciPy on the CPU", 1.5),
+    "sparse_add": ("that matrix plus another, against SciPy on the CPU", 1.5),
+    "sparse_diagonal": ("its diagonal, against SciPy on the CPU", 1.5),
     "conv": ("pictures of 56², 64 to 64 channels, 3×3, no TF32", 1.1),
     "small_step": ("10 rounds of roll, add and mean on 128², under `jit`", 0.75),
     "small_add": ("`a + b` of 1,024 elements", 0.5),
@@ -96,6 +99,7 @@ PULLBACKS = {
 PULLBACK_COST = 5.0
 WORKLOADS = {**OPERATIONS, **PROGRAMS, **SUITE, **GRADIENTS}
 ON_CPU = {"small_add": 1.5, "small_step": 1.5, "fft": 1.1, "matmul": 1.1}
+ON_CPU |= dict.fromkeys(["sparse_right", "sparse_add", "sparse_diagonal"], 1.5)
 AGAINST_HOST_CODE = 1.05
 AGAINST_FFT_GRAPH = 0.45
 # The most that the time per element, and the planning time per node, may grow with size.

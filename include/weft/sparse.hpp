@@ -139,7 +139,7 @@ struct Tree<sparse::Csr<T, Index>> {
   }
 };
 
-/// With a vector or a dense matrix, on either side; a sparse right side is transposed at each call.
+/// With a vector or a dense matrix, on either side; a GPU transposes a sparse right side first.
 template <class T, class Index, detail::NumericArrays B>
 [[nodiscard]] auto matmul(const sparse::Csr<T, Index>& a, const B& b) {
   return detail::make_array<detail::Common<Array<T>, B>>(

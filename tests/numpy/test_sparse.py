@@ -15,6 +15,13 @@ from session import WeftError, kind, random_values
 DTYPES = [np.dtype(name) for name in ("float32", "float64", "complex128", "int64")]
 
 
+def stacked(a, b):
+    """The sum, in which entries that cancel stay stored."""
+    a, b = a.tocoo(), b.tocoo()
+    parts = [np.concatenate([getattr(a, it), getattr(b, it)]) for it in ("data", "row", "col")]
+    return scipy.sparse.coo_array((parts[0], parts[1:]), a.shape)
+
+
 class Checks(Derivatives):
     def assert_matrix(self, parts, expected):
         expected = scipy.sparse.csr_array(expected)
@@ -24,9 +31,10 @@ class Checks(Derivatives):
         np.testing.assert_array_equal(columns, expected.indices, self.log)
         self.assert_alike([values], [expected.data])
 
-    def random_matrix(self, rng, dtype, shape, index="int32"):
+    def random_matrix(self, rng, dtype, shape, index="int32", count=None):
         """Rows of very different lengths, with repeated positions, in no order."""
-        count = pick(rng, [0, 1, 5 * shape[0], 7 * shape[0], 9000]) if min(shape) else 0
+        if count is None:
+            count = pick(rng, [0, 1, 5 * shape[0], 7 * shape[0], 9000]) if min(shape) else 0
         rows = (rng.random(count) ** pick(rng, [1, 1, 8]) * shape[0]).astype("int32")
         columns = rng.integers(max(shape[1], 1), size=count)
         values = random_values(rng, dtype, (count,))
@@ -50,21 +58,38 @@ class Matrices(Checks):
             for axis in (0, 1):
                 totals = self.get(self.tool("sparse_totals", *ours, axis))
                 self.assert_alike([totals], [theirs.sum(axis)], 1000)
+            other, more = self.random_matrix(rng, dtype, theirs.shape, index)
+            subtracts = bool(rng.integers(2))
+            both = self.tool("sparse_sum", *ours, *other, subtracts)
+            self.assert_matrix(both, stacked(theirs, -more if subtracts else more))
             if np.prod(theirs.shape) > 2e5:
                 continue
             dense = self.tool("sparse_to_dense", *ours)
             self.assert_alike([self.get(dense)], [theirs.toarray()])
             self.assert_matrix(self.tool("compressed_dense", dense, index), self.get(dense))
-            other, more = self.random_matrix(rng, dtype, theirs.shape, index)
-            subtracts = bool(rng.integers(2))
-            both = self.tool("sparse_sum", *ours, *other, subtracts)
-            expected = theirs - more if subtracts else theirs + more
-            total = self.get(self.tool("sparse_to_dense", theirs.shape, *both))
-            self.assert_alike([total], [expected.toarray()])
+
+    def test_matrices_of_many_blocks_of_rows(self):
+        """Most positions are shared, and the first rows are long enough to be bisected."""
+        rng = next(self.rounds(1))
+        shape, count = (900, 120), 40000
+        ours, theirs = self.random_matrix(rng, np.dtype("int32"), shape, count=count)
+        other, more = self.random_matrix(rng, DTYPES[3], shape, count=count)
+        self.assert_matrix(ours[1:], theirs)
+        self.assert_matrix(self.tool("sparse_sum", *ours, *other, True), stacked(theirs, -more))
+        self.assert_matrix(self.tool("sparse_sum", *other, *other, True), stacked(more, -more))
+        self.assert_alike([self.get(self.tool("sparse_diagonal", *ours))], [theirs.diagonal()])
+
+    def test_a_very_wide_matrix_takes_no_memory_for_its_columns(self):
+        rows, columns = np.array([1, 0, 1]), np.array([2**40, 0, 1])
+        handles = map(self.put, (np.arange(1.0, 4.0), rows, columns))
+        ours = [(2, 2**41), *self.tool("compressed_triplets", *handles, (2, 2**41), "int64")]
+        parts = [self.get(each).tolist() for each in self.tool("sparse_sum", *ours, *ours, False)]
+        self.assertEqual(parts, [[0, 1, 3], [0, 1, 2**40], [4, 6, 2]])
+        self.assertEqual(self.get(self.tool("sparse_diagonal", *ours)).tolist(), [2, 3])
 
     def test_products(self):
         for rng, dtype, _, ours, theirs in self.problems(40):
-            is_on_left = rng.random() < 0.8
+            is_on_left = rng.random() < 0.6
             width = pick(rng, [(), (), (), (1,), (3,), (9,), (260,)])
             shape = (theirs.shape[1], *width) if is_on_left else (*width, theirs.shape[0])
             handle, x = any_operand(self, rng, dtype, shape)
@@ -106,6 +131,23 @@ class Matrices(Checks):
 
             inputs = [noise(rng, dtype, each) for each in [(pattern.nnz,), shape]]
             self.check_all_ways(rng, ours, theirs, inputs)
+
+    def test_rearrangements_trace_export_and_differentiate(self):
+        rng = next(self.rounds(1))
+        pattern = scipy.sparse.random_array((9, 7), density=0.5, rng=rng).tocsr()
+        structure = [self.put(each) for each in (pattern.indptr, pattern.indices)]
+
+        def ours(c, values):
+            turned = [[7, 9], *c.tool("sparse_transpose", [9, 7], *structure, values)]
+            return c.op(
+                "add", c.tool("sparse_diagonal", *turned), c.tool("sparse_totals", *turned, 1)
+            )
+
+        def theirs(values):
+            dense = jnp.zeros((9, 7)).at[pattern.nonzero()].set(values)
+            return dense.diagonal() + dense.sum(0)
+
+        self.check_all_ways(rng, ours, theirs, [noise(rng, "float64", (pattern.nnz,))])
 
 
 class Files(Checks):

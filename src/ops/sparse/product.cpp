@@ -121,25 +121,75 @@ class SparseProductOp final : public ContractionOp<std::monostate> {
   }
 };
 
-}  // namespace
+struct TransposedAttributes {
+  std::int64_t width;  ///< of the sparse matrix
+};
 
-Formula SparseRows::rows() const {
-  const std::int64_t count = columns->shape[0];
-  return count == 0 ? zeros_of(Type::i64, {0})
-                    : search(part_along(starts, 0, 1, height()), iota(count), true);
-}
+/// (starts, columns, values, dense matrix): the sums, in the type in which they accumulate. Its
+/// derivatives are those of its decomposition.
+class TransposedProductOp final : public ContractionOp<TransposedAttributes> {
+ public:
+  using ContractionOp::ContractionOp;
 
-Formula sparse_product(const SparseRows& matrix, const Formula& dense) {
+  const char* name() const override { return "matmul"; }
+  Inferred infer(std::span<const Formula> in) const override {
+    const Type type = in[3]->type;
+    return {kind_of(type) >= Kind::floating ? wide_type(type) : type, {width, in[3]->shape[1]}};
+  }
+
+  /// Adds each value, times the dense row of its own number, to the row of its column's number.
+  Formula decompose(const Formula& node) const override {
+    const auto& in = node->operands;
+    const Formula terms =
+        laid_along(convert(in[2], node->type), 0, 2) *
+        gather(convert(in[3], node->type), SparseRows{in[0], in[1], in[2]}.rows(), 0);
+    const Formula targets = laid_along(convert(in[1], Type::i64), 0, 2);
+    return scattered(zeros_like(node), broadcast(targets, terms->shape, "matmul"), terms, 0,
+                     node::Scatter::Mode::add);
+  }
+
+  /// Replicas that share the sparse matrix give it more columns.
+  Formulas batch(const BatchStep& step) const override {
+    if (step.is_batched[0] || step.is_batched[1] || step.is_batched[2]) return {};
+    Formulas in = step.operands;
+    in[3] = merged_into(in[3], 1);
+    return {split_from(make_op<TransposedProductOp>(*this, in), 1, step.count)};
+  }
+
+  Formula select_implementation(const Formula& node, Device device) const override {
+    return device.is_cpu() ? nullptr : decompose(node);
+  }
+  Traits traits() const override { return {.has_known_traffic = false}; }
+  void schedule(const std::vector<BufferRef>& buffers, const Target& target,
+                Plan& plan) const override {
+    schedule_transposed_product(buffers, target, plan);
+  }
+};
+
+/// A product by `Def`, whose result has `height` rows. 16-bit floats are multiplied as floats.
+template <class Def>
+Formula product_by(typename Def::Attributes attributes, const SparseRows& matrix,
+                   std::int64_t height, const Formula& dense) {
   const Type type = dense->type;
-  const Shape shape{matrix.height(), dense->shape[1]};
+  const Shape shape{height, dense->shape[1]};
   check_shape(shape, "matmul");
   if (count_of(shape) == 0 || matrix.values->shape[0] == 0)
     return make_filled(*dense, false, type, shape);
   const Type computed = is_half(type) ? Type::f32 : type;
   return convert(
-      make_op<SparseProductOp>({}, {matrix.starts, matrix.columns, convert(matrix.values, computed),
-                                    convert(dense, computed)}),
+      make_op<Def>(attributes, {matrix.starts, matrix.columns, convert(matrix.values, computed),
+                                convert(dense, computed)}),
       type);
+}
+
+}  // namespace
+
+Formula sparse_product(const SparseRows& matrix, const Formula& dense) {
+  return product_by<SparseProductOp>({}, matrix, matrix.height(), dense);
+}
+
+Formula transposed_product(const SparseRows& matrix, std::int64_t width, const Formula& dense) {
+  return product_by<TransposedProductOp>({width}, matrix, width, dense);
 }
 
 }  // namespace weft::detail

@@ -1,11 +1,13 @@
-// Sparse matrices, which are built by sorting. Only their product has a kernel of its own.
+// Sparse matrices, which are built by sorting.
 #include "weft/sparse.hpp"
 
 #include "ops/evaluation.hpp"
 #include "ops/matmul/matrices.hpp"
 #include "ops/scatter/scatter.hpp"
 #include "ops/sort/op.hpp"
-#include "ops/sparse/product.hpp"
+#include "ops/sparse/merge.hpp"
+#include "ops/sparse/pattern.hpp"
+#include "ops/statistics/bin_sums.hpp"
 #include "support/text.hpp"
 #include "weft/indexing.hpp"
 #include "weft/statistics.hpp"
@@ -76,24 +78,22 @@ SparseTensors from_unsorted(const Formula& unsorted, const Formula& given, const
   return from_keys(read(distinct.pick(keys, place)), values, shape, index, place);
 }
 
+SparseTensors from_merged(const MergedRows& merged, const Shape& shape) {
+  const std::int64_t count = merged.entry_count();
+  check_fits(count, merged.columns.layout.type);
+  const std::vector<Tensor> parts = merged.packed(count);
+  return {shape, parts[0], parts[1], parts[2]};
+}
+
+/// Whether the CPU should sort the entries by counting, which takes a counter for every column.
+bool suits_counting(std::int64_t count, const Shape& shape, Type index) {
+  constexpr std::int64_t max_columns_per_entry = 16;
+  return count > 0 && shape[0] > 0 && shape[1] > 0 &&
+         shape[1] / max_columns_per_entry <= count + shape[0] &&
+         (index == Type::i64 || count <= INT32_MAX);
+}
+
 Formula keys_of(const SparseFormulas& a) { return rows_of(a).rows() * a.shape[1] + a.columns; }
-
-SparseRows transposed(const SparseFormulas& a) {
-  const SparseRows matrix = rows_of(a);
-  const Type index = a.starts->type;
-  const Formula order = sort_along(a.columns, 0, {true, false});
-  return {convert(search(gather(a.columns, order, 0), iota(a.shape[1] + 1), false), index),
-          convert(gather(matrix.rows(), order, 0), index), gather(a.values, order, 0)};
-}
-
-Tensor placed_values(const SparseFormulas& a, const Formula& positions, const Shape& shape,
-                     const char* operation) {
-  check_shape(shape, operation);
-  Formula all = zeros_of(a.values->type, {count_of(shape)});
-  if (positions->shape[0] > 0)
-    all = scattered(all, positions, a.values, 0, node::Scatter::Mode::distinct);
-  return evaluate_together({reshape(all, shape)}, place_of_all(a, nullptr, operation))[0];
-}
 
 }  // namespace
 
@@ -107,9 +107,16 @@ SparseTensors compressed_triplets(const Formula& values, const Formula& rows,
         "Csr: the values, rows and columns must be vectors of one length, and are {}, {} and {}.",
         to_string(values->shape), to_string(rows->shape), to_string(columns->shape)));
   }
-  const Term keys = checked(rows, shape[0], false, "Csr: the matrix has no row {}.") * shape[1] +
-                    checked(columns, shape[1], false, "Csr: the matrix has no column {}.");
-  return from_unsorted(keys, values, shape, index, place, "Csr");
+  const Term row = checked(rows, shape[0], false, "Csr: the matrix has no row {}."),
+             column = checked(columns, shape[1], false, "Csr: the matrix has no column {}.");
+  if (!place.device.is_cpu() || !suits_counting(values->shape[0], shape, index))
+    return from_unsorted(row * shape[1] + column, values, shape, index, place, "Csr");
+  refuse_in_trace("Csr");
+  // A bad position is -1, and is reported only after it has been used.
+  const auto in_range = [&](const Term& x) { return convert(call(Op::maximum, x, 0), index); };
+  return from_merged(
+      merged_repeats(sorted_by_counting(in_range(row), in_range(column), values, shape), place),
+      shape);
 }
 
 SparseTensors compressed_dense(const Formula& dense, Type index) {
@@ -121,7 +128,7 @@ SparseTensors compressed_dense(const Formula& dense, Type index) {
 }
 
 SparseTensors sparse_transpose(const SparseFormulas& a) {
-  const SparseRows matrix = transposed(a);
+  const SparseRows matrix = transposed(rows_of(a), a.shape[1]);
   const std::vector<Tensor> parts = evaluate_together(
       {matrix.starts, matrix.columns, matrix.values}, place_of_all(a, nullptr, "transpose"));
   return {{a.shape[1], a.shape[0]}, parts[0], parts[1], parts[2]};
@@ -130,14 +137,22 @@ SparseTensors sparse_transpose(const SparseFormulas& a) {
 SparseTensors sparse_sum(const SparseFormulas& a, const SparseFormulas& b, bool subtracts) {
   const char* name = subtracts ? "a - b" : "a + b";
   const Place place = place_of_all(a, b.values, name);
-  const Formula keys = concatenate({keys_of(a), keys_of(b)}, 0);
+  SparseRows left = rows_of(a), right = rows_of(b);
   if (a.shape != b.shape)
     throw ShapeError(
         text("{}: the shapes {} and {} differ.", name, to_string(a.shape), to_string(b.shape)));
-  const Formula more = convert(b.values, promote(a.values->type, b.values->type));
-  return from_unsorted(keys,
-                       concatenate({a.values, subtracts ? operate(Op::negative, more) : more}, 0),
-                       a.shape, a.starts->type, place, name);
+  const Type type = promote(a.values->type, b.values->type), index = a.starts->type;
+  left.values = convert(a.values, type);
+  right.values = convert(b.values, type);
+  const Formula more = subtracts ? operate(Op::negative, right.values) : right.values;
+  if (a.values->shape[0] + more->shape[0] > 0) refuse_in_trace(name);
+  if (more->shape[0] == 0) return sparse_with(a, left.values);
+  if (a.values->shape[0] == 0) return sparse_with(b, more);
+  if (!place.device.is_cpu()) {
+    return from_unsorted(concatenate({keys_of(a), keys_of(b)}, 0),
+                         concatenate({left.values, more}, 0), a.shape, index, place, name);
+  }
+  return from_merged(merged_sum(left, right, subtracts, place), a.shape);
 }
 
 SparseTensors sparse_with(const SparseFormulas& a, const Formula& values) {
@@ -150,7 +165,7 @@ SparseTensors sparse_with(const SparseFormulas& a, const Formula& values) {
 
 Tensor sparse_times(const SparseFormulas& a, const Formula& dense, bool is_on_left) {
   const Place place = place_of_all(a, dense, "matmul");
-  SparseRows matrix = is_on_left ? rows_of(a) : transposed(a);
+  SparseRows matrix = rows_of(a);
   const Shape& other = dense->shape;
   if (other.empty() || other.rank() > 2 ||
       (is_on_left ? other[0] != a.shape[1] : other.back() != a.shape[0])) {
@@ -164,26 +179,40 @@ Tensor sparse_times(const SparseFormulas& a, const Formula& dense, bool is_on_le
   const Formula columns = other.rank() == 1 ? reshape(dense, {other[0], 1})
                           : is_on_left      ? dense
                                             : swapped(dense);
-  const Formula product = sparse_product(matrix, convert(columns, type));
+  const Formula factor = convert(columns, type);
+  // Only after transposing can a GPU add in a fixed order.
+  const Formula product = is_on_left ? sparse_product(matrix, factor)
+                          : place.device.is_cpu()
+                              ? transposed_product(matrix, a.shape[1], factor)
+                              : sparse_product(transposed(matrix, a.shape[1]), factor);
   const Tensor result =
       evaluate(is_on_left || other.rank() == 1 ? product : swapped(product), place);
-  return other.rank() == 1 ? reshaped(result, {matrix.height()}) : result;
+  return other.rank() == 1 ? reshaped(result, {product->shape[0]}) : result;
 }
 
 Tensor sparse_to_dense(const SparseFormulas& a) {
-  return placed_values(a, keys_of(a), a.shape, "toarray");
+  const Formula keys = keys_of(a);
+  check_shape(a.shape, "toarray");
+  Formula all = zeros_of(a.values->type, {count_of(a.shape)});
+  if (keys->shape[0] > 0) all = scattered(all, keys, a.values, 0, node::Scatter::Mode::distinct);
+  return evaluate_together({reshape(all, a.shape)}, place_of_all(a, nullptr, "toarray"))[0];
 }
 
 Tensor sparse_diagonal(const SparseFormulas& a) {
-  const Formula rows = rows_of(a).rows();
-  return placed_values(a, choose(is_equal(rows, a.columns), rows, -1),
-                       {std::min(a.shape[0], a.shape[1])}, "diagonal");
+  const SparseRows matrix = rows_of(a);
+  Formula diagonal = zeros_of(a.values->type, {std::min(a.shape[0], a.shape[1])});
+  if (a.values->shape[0] > 0) {
+    const Formula entries = diagonal_entries(matrix, diagonal->shape[0]);
+    diagonal = choose(is_less(entries, 0), diagonal, gather(a.values, entries, 0));
+  }
+  return evaluate_together({diagonal}, place_of_all(a, nullptr, "diagonal"))[0];
 }
 
 Tensor sparse_totals(const SparseFormulas& a, std::int64_t axis) {
-  const Formula rows = rows_of(a).rows();
+  const SparseRows matrix = rows_of(a);
   const int along = normal_axis(axis, 2, "sum");
-  return segment_sums(a.values, along == 0 ? a.columns : rows, a.shape[1 - along]);
+  return sums_in_bins(along == 0 ? convert(a.columns, Type::i64) : matrix.rows(), a.values,
+                      a.shape[1 - along], place_of_all(a, nullptr, "sum"));
 }
 
 }  // namespace weft::detail

@@ -18,4 +18,8 @@ inline constexpr std::int64_t group_sums = 1024;
 /// axis.
 void schedule_chunk_sums(const std::vector<BufferRef>& buffers, const Target& target, Plan& plan);
 
+/// As `segment_sum`, for i64 positions that are known to be in range, or -1.
+Tensor sums_in_bins(const Formula& positions, const Formula& values, std::int64_t bins,
+                    Place place);
+
 }  // namespace weft::detail

@@ -26,13 +26,6 @@ Tensor sums_in_bins(const Formula& positions, const Formula& values, std::int64_
   return evaluate(reshape(convert(sums, type), shape), place);
 }
 
-Tensor sums_in_bins(const Formula& positions, const Formula& values, std::int64_t bins,
-                    Place place) {
-  const Type type = result_type(Reduction::sum, values->type);
-  return sums_in_bins(positions, values, bins,
-                      kind_of(type) < Kind::floating ? type : wide_type(type), type, place);
-}
-
 Tensor counts_in_bins(const Formula& positions, const Formula& weights, std::int64_t bins,
                       Place place) {
   if (weights) return sums_in_bins(positions, flattened(weights), bins, place);
@@ -130,6 +123,13 @@ void check_weights(const Formula& values, const Formula& weights, const char* op
 }
 
 }  // namespace
+
+Tensor sums_in_bins(const Formula& positions, const Formula& values, std::int64_t bins,
+                    Place place) {
+  const Type type = result_type(Reduction::sum, values->type);
+  return sums_in_bins(positions, values, bins,
+                      kind_of(type) < Kind::floating ? type : wide_type(type), type, place);
+}
 
 Tensor segment_sums(const Formula& values, const Formula& segments, std::int64_t count) {
   constexpr const char* name = "segment_sum";

@@ -125,9 +125,9 @@ class SparseProduct {
   }
 
   void on_host() {
-    // A task has enough terms to repay its overhead. Wide rows are computed in vectors.
-    constexpr std::int64_t task_terms = 1 << 14, min_vector_width = 8;
-    const std::int64_t task_rows = divide_up(task_terms, mean_length_ * width_);
+    // Wide rows are computed in vectors.
+    constexpr std::int64_t min_vector_width = 8;
+    const std::int64_t task_rows = rows_per_task(1, mean_length_ * width_);
     const Value block = out_.number("per_block", task_rows), first = group_ * block;
     const Value count = ir::minimum(block, rows_ - first), half = (count + 1) / 2;
     const auto write = [&](Value row) {
