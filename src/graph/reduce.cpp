@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "graph/deviations.hpp"
-#include "graph/indexing.hpp"
+#include "graph/term.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
@@ -18,6 +18,8 @@ class Reducing {
       if (axes[axis]) count_ *= std::exchange(kept_[axis], 1);
     }
   }
+
+  Reducing(Shape kept, std::int64_t count) : kept_(std::move(kept)), count_(count) {}
 
   std::int64_t count() const { return count_; }
 
@@ -62,13 +64,45 @@ class Reducing {
     return missing ? operate(Op::where, missing, Literal(false), deviation) : deviation;
   }
 
-  /// Takes two passes in double precision, so that a large mean loses no digits.
+  /// Works in double precision, on differences that are small, so that a large mean loses no
+  /// digits.
   Formula variance(const Formula& formula, const Formula& missing, double ddof) const {
-    const Formula deviation = deviations(formula, missing);
-    Formula squares = operate(Op::square, operate(Op::real, deviation));
-    if (is_complex(deviation->type))
-      squares = operate(Op::add, squares, operate(Op::square, operate(Op::imag, deviation)));
-    return mean(std::move(squares), missing, ddof);
+    const Formula centre = missing ? nullptr : rough_mean(formula);
+    if (!centre) return mean(squared_size(deviations(formula, missing)), missing, ddof);
+    const Term shifted = convert(formula, centre->type) - detach(centre);
+    const Term squares = by(Reduction::sum, squared_size(shifted));
+    const Term excess = squared_size(mean(shifted, nullptr)) * count_;
+    // If the squares of finite elements overflow, the excess may do so too.
+    const Term overflows =
+        call(Op::isinf, squares) & call(Op::isfinite, by(Reduction::sum, shifted));
+    return operate(Op::divide, choose(overflows, squares, squares - excess).formula,
+                   degrees_of_freedom(nullptr, ddof));
+  }
+
+  /// The same pass for the root, whose square may be beyond the range. It sums the squares at three
+  /// scales, as in J. L. Blue, "A Portable Fortran Program to Find the Euclidean Norm" (1978).
+  Formula scaled_deviation(const Formula& formula, double ddof) const {
+    const Formula centre = rough_mean(formula);
+    if (!centre) return nullptr;
+    constexpr double large = 0x1p400, factor = 0x1p600;
+    const Formula shifted = formula - Term(centre);
+    const auto squares_of = [&](const auto& scale) {
+      return Term(by(Reduction::sum, squared_size(by_parts(shifted, scale))));
+    };
+    const Term plain = squares_of([](const Term& x) { return x; });
+    // The masks avoid arithmetic on subnormal numbers, which is slow on a CPU.
+    const Term lowered = squares_of([&](const Term& x) {
+      return choose(is_less(large, call(Op::abs, x)), x, 0) * (1 / factor);
+    });
+    const Term raised = squares_of([&](const Term& x) { return x * factor; });
+    const Term is_huge = is_less(0x1p1000, plain), is_tiny = is_less(plain, 1 / (large * large));
+    const Term unit = choose(is_huge, scalar(1 / factor, Type::f64, "stddev"),
+                             choose(is_tiny, scalar(factor, Type::f64, "stddev"), 1));
+    const Formula offset =
+        by_parts(mean(shifted, nullptr), [&](const Term& x) { return x * unit; });
+    const Formula spread = choose(is_huge, lowered, choose(is_tiny, raised, plain)) -
+                           squared_size(offset) * Term(count_);
+    return call(Op::sqrt, operate(Op::divide, spread, degrees_of_freedom(nullptr, ddof))) / unit;
   }
 
   /// It is not differentiable where it is 0, and its slope there is taken as 0.
@@ -84,6 +118,40 @@ class Reducing {
   }
 
  private:
+  static Formula squared_size(const Formula& x) {
+    const Term real = call(Op::square, call(Op::real, x));
+    return is_complex(x->type) ? real + call(Op::square, call(Op::imag, x)) : real;
+  }
+
+  /// A centre from which one pass finds the variance, in the wide type; null if two are cheaper.
+  ///
+  /// The squares around the mean of a `1 / k` part of the elements sum to at most `k` times those
+  /// around the true mean, so taking off the excess loses at most `log2(k)` bits. For a result in
+  /// single precision, double has enough bits to spare that one element will do.
+  Formula rough_mean(const Formula& formula) const {
+    // Rows up to this length stay in the cache between two passes of one kernel. A smaller array
+    // than this does not repay the launch that averages a part of it.
+    constexpr std::int64_t max_cached_count = 1 << 15, min_elements = 1 << 18, parts = 16;
+    const Shape& shape = formula->shape;
+    const auto reduced_extent = [&](int axis) { return kept_[axis] == 1 ? shape[axis] : 1; };
+    std::int64_t row_length = 1;
+    for (int axis = shape.rank(); axis-- > 0 && kept_[axis] == 1;) row_length *= shape[axis];
+    if (count_of(shape) == 0 || (row_length == count_ && count_ <= max_cached_count))
+      return nullptr;
+
+    const Type wide = wide_type(formula->type);
+    Formula first = convert(origin(formula, nullptr), wide);
+    if (result_type(Reduction::var, formula->type) != Type::f64) return first;
+    int longest = 0;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (reduced_extent(axis) > reduced_extent(longest)) longest = axis;
+    }
+    if (count_of(shape) < min_elements || reduced_extent(longest) < parts) return nullptr;
+    const Formula sample = convert(part_along(formula, longest, 0, shape[longest] / parts), wide);
+    return first +
+           Reducing(kept_, count_of(sample->shape) / count_of(kept_)).mean(sample - first, nullptr);
+  }
+
   /// Picks one element of each reduction, to subtract from the rest. There is no wider type for the
   /// mean of doubles, so its rounding error could otherwise exceed their spread.
   Formula origin(Formula formula, const Formula& missing) const {
@@ -136,6 +204,11 @@ Deviations deviations_of(const Formula& formula, const std::optional<Axes>& axes
   const Reducing over(formula->shape, axis_set(axes, formula->shape.rank(), "stddev"));
   const Formula missing = skips_nan ? operate(Op::isnan, formula) : nullptr;
   return {over.deviations(formula, missing), over.degrees_of_freedom(missing, ddof)};
+}
+
+Formula stddev_in_one_pass(const Formula& formula, const std::optional<Axes>& axes, double ddof) {
+  return Reducing(formula->shape, axis_set(axes, formula->shape.rank(), "stddev"))
+      .scaled_deviation(formula, ddof);
 }
 
 Formula reduce_without_nan(Reduction reduction, Formula formula, const std::optional<Axes>& axes,

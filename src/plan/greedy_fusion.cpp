@@ -9,7 +9,7 @@ namespace {
 
 using Index = Graph::Index;
 /// Each total of a split reduction takes local memory for every item.
-constexpr std::ptrdiff_t max_split_reductions = 4;
+constexpr std::ptrdiff_t max_split_reductions = 5;
 /// How many recent groups a node tries to join. The bound keeps fusion linear in the graph's size.
 constexpr std::size_t max_candidates = 8;
 
@@ -88,12 +88,40 @@ class Grouper {
             (one.shape == group.shape && (group.form == Form::map || one.kept == group.kept)));
   }
 
+  /// Looks for a reduction of the same array that could take `one`, but runs before the group at
+  /// `earliest` which `one` needs. If nothing depends on it yet, it becomes the last group.
+  bool delay_sibling(const FusionGroup& one, std::size_t earliest) {
+    if (one.form == Form::map || !one.overwritten.empty()) return false;
+    const std::size_t last = groups_.size() - 1;
+    for (std::size_t number = groups_.size(); number-- > 0 && last - number < max_candidates;) {
+      if (!groups_[number].overwritten.empty()) return false;
+      const auto reads_it = [&](const FusionGroup& later) {
+        return std::ranges::any_of(sources_of(later),
+                                   [&](Index source) { return group_of(source) == number; });
+      };
+      const auto moved = groups_.begin() + static_cast<std::ptrdiff_t>(number);
+      if (number >= earliest || moved->form == Form::map || !can_join(one, number) ||
+          std::any_of(moved + 1, groups_.end(), reads_it))
+        continue;
+      std::rotate(moved, moved + 1, groups_.end());
+      for (std::size_t i = number; i <= last; ++i) {
+        for (const Index member : groups_[i].members) group_of_[member] = i;
+      }
+      // A reader whose number has dropped only makes its writer wait for one more group.
+      for (const Aliasing::Key key : rules_.memory_read(groups_[last])) last_reader_[key] = last;
+      return true;
+    }
+    return false;
+  }
+
   void place(FusionGroup one) {
     std::size_t number = groups_.size() - std::min(groups_.size(), max_candidates);
     for (const Index source : sources_of(one))
       number = std::max(number, group_of(source).value_or(0));
     for (const auto& [key, count] : one.overwritten) number = std::max(number, last_reader_[key]);
+    const std::size_t earliest = number;
     while (number < groups_.size() && !can_join(one, number)) ++number;
+    if (number == groups_.size() && delay_sibling(one, earliest)) --number;
     group_of_[one.members[0]] = number;
     for (const Aliasing::Key key : rules_.memory_read(one))
       last_reader_[key] = std::max(last_reader_[key], number);

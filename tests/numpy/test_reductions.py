@@ -101,6 +101,36 @@ class Reductions(Case):
                 int(rng.integers(2)),
             )
 
+    def test_a_variance_in_one_pass_loses_no_digits(self):
+        """The mean is far larger than the spread, and the first elements may be far from it."""
+        layouts = [((300000,), None), ((700, 400), [0]), ((18, 40, 400), [0, 2])]
+        for rng in self.rounds(10):
+            dtype = np.dtype(pick(rng, ["float32", "float64", "float64", "complex128"]))
+            shape, axes = pick(rng, layouts)
+            offset = 1 / np.finfo(dtype).eps ** 0.5
+            values = offset + rng.normal(size=shape) * (1 + 2j if kind(dtype) == 3 else 1)
+            values[: pick(rng, [0, 1, shape[0] // 16])] += 1000
+            values = values.astype(dtype)
+            exact = np.var((values - offset).astype(np.clongdouble), axes and tuple(axes), ddof=1)
+            # Of doubles, the part that gives the centre may cost 4 bits.
+            allowed = np.finfo(dtype).eps * (2 if dtype == "float32" else 40)
+            for name, expected in [("var", exact), ("stddev", np.sqrt(exact))]:
+                found = self.get(self.make("reduce", self.put(values), name, axes, 0, 1))
+                np.testing.assert_allclose(found, expected.astype("float64"), allowed)
+
+    def test_a_spread_in_one_pass_keeps_the_whole_range(self):
+        unit = next(self.rounds(1)).normal(size=(40000, 1))
+        scales = np.ldexp(1.0, [-1040, -600, -400, 0, 400, 495, 600, 1000])
+        values = np.hstack([unit * scales, np.full((len(unit), 3), 0.1)])
+        values[9, -2:] = np.inf, np.nan
+        spread, variance = (
+            self.get(self.make("reduce", self.put(values), name, [0], 0, 0))
+            for name in ("stddev", "var")
+        )
+        expected = np.hstack([unit.std() * scales, [0, np.nan, np.nan]])
+        np.testing.assert_allclose(spread, expected, 1e-14, 1e-322)
+        np.testing.assert_allclose(variance, expected**2, 1e-14)
+
     def test_formulas(self):
         for rng in self.rounds(50):
             pair = Formulas(self, rng).make(random_shape(rng, 20000), 2)

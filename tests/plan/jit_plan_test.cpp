@@ -32,6 +32,37 @@ TEST(JitPlan, SoftmaxAndLayerNormAreOneKernel) {
   }
 }
 
+/// How many of the plan's steps read all of an array that has this many MiB.
+int passes_over(const std::string& plan, int mebibytes) {
+  const std::string whole = "reads " + std::to_string(mebibytes) + ".0 MiB";
+  int count = 0;
+  for (std::size_t at = 0; (at = plan.find(whole, at)) != std::string::npos; ++at) ++count;
+  return count;
+}
+
+TEST(JitPlan, AMeanBesideAVarianceIsOnePass) {
+  const auto mean_first = [](const auto& x) {
+    const auto centre = mean(x, {0, 2});
+    return std::pair(centre, var(x, {0, 2}));
+  };
+  const auto mean_last = [](const auto& x) {
+    const auto spread = stddev(x, 0);
+    return std::pair(mean(x, 0), spread);
+  };
+  const Array<double> x = broadcast_to(arange<double>(64)(all(), newaxis, newaxis), {64, 8, 1024});
+  const Array<float> y = cast<float>(x);
+  for (const std::string& plan : {explain(mean_first, x), explain(mean_last, x)})
+    EXPECT_EQ(passes_over(plan, 4), 1) << plan;
+  for (const std::string& plan : {explain(mean_first, y), explain(mean_last, y)})
+    EXPECT_EQ(passes_over(plan, 2), 1) << plan;
+  const auto [centre, variance] = jit(mean_first)(x);
+  EXPECT_TRUE(all_equal(centre, 31.5));
+  EXPECT_TRUE(all_equal(variance, (64 * 64 - 1) / 12.0));
+  // The slope of a variance is twice the deviation, over the count.
+  const Array<float> slopes = grad([](const auto& a) { return sum(var(a, 0)); })(y);
+  EXPECT_LT(distance(slopes, (y - 31.5) / 32), 1e-6);
+}
+
 TEST(JitPlan, ExplainSaysWhatFusedAndWhatMoves) {
   const std::string schedule = default_device().is_cpu() ? "lanes=32 rows=[0-9]+ cached=1"
                                                          : "vector=4 threads=(32|64) registers";

@@ -121,6 +121,9 @@ Formula of_vectors(const Formula& a, double order, const std::optional<Axes>& ax
 Formula stddev_of_doubles(const Formula& x, const std::optional<Axes>& axes, double ddof,
                           bool skips_nan) {
   const DefaultFloatMode float_mode;
+  if (!skips_nan && !is_differentiating()) {
+    if (Formula quick = stddev_in_one_pass(x, axes, ddof)) return quick;
+  }
   const auto [deviations, divisor] = deviations_of(x, axes, ddof, skips_nan);
   const Term count =
       divisor.formula ? divisor.formula : scalar(divisor.literal, Type::f64, "stddev");
