@@ -146,9 +146,12 @@ void solves() {
   const Array<double> a = flip(eye(200), 0) * 2;
   try {
     expect(linalg::solve(a, counted(200)), [](int i) { return (199 - i) / 2.0; });
-    expect(
-        linalg::det(broadcast_to(a(range(4), range(-4, none)), {9, 4, 4})),
-        [](int /*i*/) { return 16; }, 1e-14);
+    // Weft's own kernel takes the smaller batch, and the library the larger.
+    for (const int n : {4, 20}) {
+      expect(
+          linalg::det(broadcast_to(a(range(n), range(-n, none)), {9, n, n})),
+          [&](int /*i*/) { return 1 << n; }, 1e-14);
+    }
   } catch (const Unsupported&) {
     std::cout << "(no library) ";
   }
@@ -163,9 +166,9 @@ void expect_same(const Array<double>& result, const Array<double>& wanted) {
 
 /// The factors of a positive definite matrix must multiply back to it, alone and in a batch.
 void factorings() {
-  const Array<double> one = reshape(20 * eye(8) + 1, {1, 8, 8});
+  const Array<double> one = reshape(20 * eye(20) + 1, {1, 20, 20});
   try {
-    for (const Array<double>& a : {one, Array<double>(broadcast_to(one, {3, 8, 8}))}) {
+    for (const Array<double>& a : {one, Array<double>(broadcast_to(one, {3, 20, 20}))}) {
       const Array<double> l = linalg::cholesky(a);
       expect_same(matmul(l, swapaxes(l, 1, 2)), a);
       const auto [q, r] = linalg::qr(a);

@@ -22,12 +22,14 @@ struct OpReplacer {
     const auto is_finished = [&](const Node& part) { return finished.contains(&part); };
     return walk<Formula>({image}, is_finished, [&](const Formula& part, auto operands) {
       if (is_finished(*part)) return part;
-      if (part->as<node::Check>() != nullptr) throw_bug("a decomposition checks an index");
+      if (!may_check && part->as<node::Check>() != nullptr)
+        throw_bug("a decomposition checks an index");
       return (*this)(with_operands(part, operands));
     })[0];
   }
 
   std::function<Formula(const OpDef&, const Formula&)> replace;
+  bool may_check;
   /// Walks stop at these. They are held, so that no new node takes the address of one.
   ByNode<Formula> finished = {};
 };
@@ -35,17 +37,17 @@ struct OpReplacer {
 }  // namespace
 
 Rule replacing_ops(std::function<Formula(const OpDef&, const Formula&)> replace) {
-  return OpReplacer{std::move(replace)};
+  return OpReplacer{std::move(replace), true};
 }
 
 Function select_implementation(const Function& function, Device device) {
   const Formulas roots = function.roots();
   const auto is_op = [](const Formula& node) { return op_of(*node) != nullptr; };
   if (std::ranges::none_of(in_order(roots), is_op)) return function;
-  const Formulas selected =
-      rewritten(roots, replacing_ops([&](const OpDef& op, const Formula& node) {
-                  return op.select_implementation(node, device);
-                }));
+  const auto select = [&](const OpDef& op, const Formula& node) {
+    return op.select_implementation(node, device);
+  };
+  const Formulas selected = rewritten(roots, OpReplacer{select, false});
   return selected == roots ? function : simplified(function.with_roots(selected));
 }
 

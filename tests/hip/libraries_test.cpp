@@ -18,6 +18,9 @@ Array<T> doubled_identities(int count, int n) {
   return array(listed(std::int64_t{count} * n * n, element), {count, n, n});
 }
 
+/// Weft solves and factors any smaller matrix with no library.
+constexpr int rows = 17;
+
 /// A product of ones, whose elements are all `depth`. Any smaller one would be a fused formula.
 constexpr int depth = 65;
 Array<double> library_product(Device device = default_device()) {
@@ -35,13 +38,13 @@ TEST(HipLibraries, ABatchOfSvdsKeepsSmallSingularValues) {
 // The stand-in asks for a little over 1 MiB, and aborts if it gets less. Bytes that were taken for
 // elements would make that 8 MiB.
 TEST(HipLibraries, WorkAreasHaveTheSizeThatTheSolverAsksFor) {
-  const Array<double> a = doubled_identities<double>(1, 2),
-                      batch = doubled_identities<double>(3, 2);
+  const Array<double> a = doubled_identities<double>(1, rows),
+                      batch = doubled_identities<double>(3, rows);
   reclaim();
   const MemoryLimit limit(6 << 20);
-  EXPECT_ELEMENTS(linalg::solve(a, a), 1, 0, 0, 1);
-  EXPECT_ELEMENTS(linalg::qr(a).r, 2, 0, 0, 2);
-  EXPECT_ELEMENTS(linalg::svdvals(a), 2, 2);
+  EXPECT_EQ(linalg::solve(a, a).to_vector(), eye(rows).to_vector());
+  EXPECT_EQ(linalg::qr(a).r.to_vector(), a.to_vector());
+  EXPECT_TRUE(all_equal(linalg::svdvals(a), 2));
   for (const Array<double>& matrices : {a, batch}) {
     EXPECT_DOUBLE_EQ(linalg::cholesky(matrices).to_vector().back(), std::sqrt(2));
     EXPECT_TRUE(all_equal(linalg::eigvalsh(matrices), 2));
@@ -49,8 +52,8 @@ TEST(HipLibraries, WorkAreasHaveTheSizeThatTheSolverAsksFor) {
 }
 
 TEST(HipLibraries, TheSolverAllocatesNoWorkAreaOfItsOwn) {
-  const Array<double> a = doubled_identities<double>(1, 2),
-                      batch = doubled_identities<double>(3, 2);
+  const Array<double> a = doubled_identities<double>(1, rows),
+                      batch = doubled_identities<double>(3, rows);
   const auto work = [&] {
     static_cast<void>(linalg::solve(a, a));
     static_cast<void>(linalg::cholesky(batch));

@@ -142,7 +142,7 @@ class Solves(Checks):
 
     def test_extreme_scales_and_vanishing_pivots(self):
         rng = next(self.rounds(1))
-        for dtype, shape in itertools.product(DTYPES, [(40, 40), (3, 9, 9)]):
+        for dtype, shape in itertools.product(DTYPES, [(40, 40), (3, 17, 17), (3, 5, 5)]):
             a = self.invertible(rng, dtype, shape).values
             for scale in np.finfo(dtype).max ** np.array([-0.7, 0.7], a.real.dtype):
                 x = self.get(self.tool("solution_of", self.put(a * scale), self.put(a)))
@@ -176,7 +176,7 @@ class Solves(Checks):
         for dtype, left, right in [
             ("float64", (2, 1, 9, 9), (3, 9, 2)),
             ("complex128", (9, 9), (2, 9, 10)),
-            ("complex128", (2, 9, 9), (2, 9, 3)),
+            ("complex128", (2, 17, 17), (2, 17, 3)),
         ]:
             a, b = self.invertible(rng, np.dtype(dtype), left).values, noise(rng, dtype, right)
             self.check_all_ways(
@@ -187,10 +187,11 @@ class Solves(Checks):
                 rng,
                 lambda c, x: c.tool("cholesky_factor", x),
                 lambda x: jnp.linalg.cholesky(
-                    jnp.tril(x, -1) + jnp.tril(x, -1).mT.conj() + x.real * np.eye(9)
+                    jnp.tril(x, -1) + jnp.tril(x, -1).mT.conj() + x.real * np.eye(x.shape[-1])
                 ),
                 [a @ adjoint(a)],
             )
+            n = left[-1]
             for lower, unit in [(True, False), (False, True)]:
                 self.check_all_ways(
                     rng,
@@ -198,7 +199,7 @@ class Solves(Checks):
                         "triangular_solution_of", *x, *how
                     ),
                     lambda *x, how=(0, lower, unit): jax.scipy.linalg.solve_triangular(*x, *how),
-                    [noise(rng, dtype, (2, 9, 9)) / 9 + np.eye(9), noise(rng, dtype, (2, 9, 3))],
+                    [noise(rng, dtype, (2, n, n)) / n + np.eye(n), noise(rng, dtype, (2, n, 3))],
                 )
 
     def test_second_derivatives(self):
@@ -223,9 +224,9 @@ class ExtremePivots(Checks):
     def graded(self):
         """Gives unit triangles, and the exponents of pivots that span the whole range."""
         rng = next(self.rounds(1))
-        # The large one takes Weft's own LU on the CPU.
+        # The smallest run in registers, and the largest takes Weft's own LU on the CPU.
         for dtype, shape in [
-            *itertools.product(DTYPES, [(4, 4), (3, 4, 4)]),
+            *itertools.product(DTYPES, [(3, 4, 4), (17, 17), (3, 17, 17)]),
             (DTYPES[1], (204, 204)),
         ]:
             info, size = np.finfo(dtype), shape[-1]
@@ -277,6 +278,60 @@ class ExtremePivots(Checks):
             root = adjoint(upper) * np.ldexp(1.0, exponents // 2)[:, None]
             [factor] = self.result("cholesky_factor", dtype, root @ adjoint(root))
             np.testing.assert_allclose(factor, root, 1e3 * info.eps)
+
+
+class SmallMatrices(Checks):
+    """Up to 16 rows, where one kernel does all the work."""
+
+    def batches(self, count):
+        """The batches end within a tile, and the longer ones take several groups."""
+        for rng in self.rounds(count):
+            size = int(rng.integers(1, 17))
+            yield rng, pick(rng, DTYPES), (pick(rng, [1, 5, 67, 2100 // size]), size, size)
+
+    def test_solves_with_any_number_of_sides(self):
+        for rng, dtype, (count, size, _) in self.batches(8):
+            sides = pick(rng, [1, 2, size + 1, 37])
+            left, right = pick(rng, [((count,), (count,)), ((), (count,)), ((count, 1), (3,))])
+            a = self.invertible(rng, dtype, (*left, size, size))
+            b = any_operand(self, rng, dtype, (*right, size, sides))
+            expected = np.linalg.solve(a.values.astype("complex128"), b.values)
+            self.assert_small(*self.parts("solution_of", a, b.handle), expected, dtype)
+
+    def test_a_task_takes_many_tiles_of_sides(self):
+        rng = next(self.rounds(1))
+        a, b = self.invertible(rng, DTYPES[0], (3, 2, 2)), noise(rng, "float32", (3, 2, 180001))
+        expected = np.linalg.solve(a.values.astype("float64"), b)
+        self.assert_small(*self.parts("solution_of", a, self.put(b)), expected, DTYPES[0])
+
+    def test_the_pivots_are_those_of_lapack(self):
+        for rng, dtype, shape in self.batches(5):
+            values = noise(rng, dtype, shape)
+            # Every element of the first column ties, and the first of them must win.
+            values[::2, :, 0] = rng.choice([-1, 1], values[::2, :, 0].shape)
+            p, lower, upper = self.parts("lu_parts", Pair(self.put(values), values))
+            self.assert_small(p @ lower @ upper, values, dtype, 4)
+            np.testing.assert_array_equal(p, scipy.linalg.lu(values)[0])
+
+    def test_one_bad_matrix_spoils_no_other(self):
+        for rng, dtype, (count, size, _) in self.batches(3):
+            values = self.invertible(rng, dtype, (count + 2, size, size)).values.copy()
+            expected = np.linalg.inv(values.astype("complex128"))
+            values[1, rng.integers(size), rng.integers(size)] = np.nan
+            found = self.get(self.tool("inverse_matrix", self.put(values)))
+            self.assertTrue(np.isnan(found[1]).any())
+            self.assert_small(np.delete(found, 1, 0), np.delete(expected, 1, 0), dtype)
+            singular = rng.integers(2, count + 2, size=3)
+            values[singular, :, rng.integers(size)] = 0
+            with self.assertRaisesRegex(WeftError, f"matrix {singular.min()} of .* is singular"):
+                self.get(self.tool("inverse_matrix", self.put(values)))
+
+    def test_a_scaled_row_keeps_its_sides_in_range(self):
+        a = np.array([[[1e30, 0], [0, 1e-20]]] * 3, "float32")
+        b = np.ones((3, 2, 9), "float32")
+        b[1, 1, 7] = 1e10
+        found = self.get(self.tool("solution_of", self.put(a), self.put(b)))
+        np.testing.assert_allclose(found, np.linalg.solve(a.astype("float64"), b), 1e-6)
 
 
 class Factorings(Checks):

@@ -160,6 +160,22 @@ TEST(Linalg, ResultsHaveNamesAndAreTrees) {
   EXPECT_ELEMENTS(linalg::norm(a, none, 1, keepdims), 4, 9);
 }
 
+TEST(Linalg, SmallMatricesTakeOneKernel) {
+  const Array<float> a = eye<float>(5) * (1 + counted<float>({70, 1, 1})), one = a(1);
+  const Array<float> b = ones<float>({70, 5, 1}), shared = ones<float>({5});
+  const auto launches = [](const auto& work) { return added(&Counters::launches, work); };
+  EXPECT_EQ(launches([&] { EXPECT_EQ(linalg::solve(a, b)(63, 4, 0).item(), 0x1p-6); }), 1);
+  EXPECT_EQ(launches([&] { EXPECT_EQ(linalg::solve(a, shared)(63, 4).item(), 0x1p-6); }), 1);
+  EXPECT_EQ(launches([&] { EXPECT_TRUE(all_equal(linalg::solve(one, b), 0.5)); }), 1);
+  EXPECT_EQ(launches([&] { EXPECT_EQ(linalg::inv(swapaxes(a, 1, 2))(3, 1, 1).item(), 0.25); }), 1);
+  EXPECT_EQ(launches([&] { EXPECT_EQ(linalg::cholesky(a)(48, 2, 2).item(), 7); }), 1);
+  EXPECT_EQ(launches([&] { EXPECT_EQ(linalg::det(a)(2).item(), 243); }), 1);
+  const auto solve = [](const Array<float>& m, const Array<float>& v) {
+    return linalg::solve(m, v);
+  };
+  EXPECT_THAT(explain(vmap(solve), a, b), StartsWith("1 kernel,"));
+}
+
 TEST(Linalg, ThreadsAndStreamsShareTheLibraries) {
   std::vector<std::jthread> threads(4);
   for (int number = 0; number < 4; ++number) {

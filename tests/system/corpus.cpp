@@ -227,7 +227,9 @@ void cover_scatters() {
 void cover_algebra() {
   compute(matmul(zeros<int>({70, 70}), zeros<int>({70, 70})));
   compute(matmul(sparse::Csr<float>(eye<float>(70)), zeros<float>({70})));
-  compute(linalg::inv(broadcast_to(eye<float>(4), {32, 4, 4})));
+  compute(sparse::Csr<float>(eye<float>(70)).diagonal());
+  for (const int n : {6, 20}) compute(linalg::inv(broadcast_to(eye<float>(n), {32, n, n})));
+  compute(linalg::cholesky(cast<std::complex<double>>(eye(16))));
 }
 
 void cover_loops() {

@@ -1,6 +1,7 @@
 // Checks the operands of a factorisation or a solve, and merges their batch axes.
 #include "ops/linalg/batch.hpp"
 
+#include "ops/linalg/small.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
@@ -18,7 +19,7 @@ const char* solver_libraries(Backend backend) {
 
 }  // namespace
 
-Batch::Batch(const char* operation, const Formula& matrices, const Formula& b)
+Batch::Batch(const char* operation, const Formula& matrices, const Formula& b, Library needs)
     : name(operation), place(result_place({matrices, b}, operation)) {
   const Shape& whole = matrices->shape;
   if (whole.rank() < 2)
@@ -28,6 +29,7 @@ Batch::Batch(const char* operation, const Formula& matrices, const Formula& b)
   columns = whole.back();
   a = convert(reshape(matrices, {count_of(shape), rows, columns}),
               solver_type(promote(matrices->type, b ? b->type : Type::b8)));
+  if (needs == Library::unless_small && are_small(a)) return;
   try {
     library_status(Service::factorings, place.device.backend());
   } catch (const Unsupported& error) {

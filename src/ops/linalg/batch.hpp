@@ -10,8 +10,11 @@ namespace weft::detail {
 /// Matrices with their batch axes merged into one, as the factorisations take them.
 class Batch {
  public:
-  /// Checks the rank, and that the device has a solver. `b` helps to choose the type and the place.
-  Batch(const char* operation, const Formula& matrices, const Formula& b = nullptr);
+  enum class Library : std::uint8_t { always, unless_small };
+  /// Checks the rank, and that the device has a solver if one is needed. `b` helps to choose the
+  /// type and the place.
+  Batch(const char* operation, const Formula& matrices, const Formula& b = nullptr,
+        Library needs = Library::always);
 
   void require_square() const;
   /// Restores the batch axes of a result.

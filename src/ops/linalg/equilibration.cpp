@@ -2,7 +2,6 @@
 #include "ops/linalg/equilibration.hpp"
 
 #include <bit>
-#include <cfloat>
 #include <variant>
 
 #include "frontend/jit/trace.hpp"
@@ -10,21 +9,6 @@
 
 namespace weft::detail {
 namespace {
-
-/// The normal numbers of a type have binary exponents from `lowest` to `highest`.
-struct ExponentRange {
-  int lowest, highest, digits;
-};
-
-ExponentRange exponent_range(Type type) {
-  if (real_type(type) == Type::f32) return {FLT_MIN_EXP - 1, FLT_MAX_EXP - 1, FLT_MANT_DIG};
-  return {DBL_MIN_EXP - 1, DBL_MAX_EXP - 1, DBL_MANT_DIG};
-}
-
-/// A number this many bits below the largest has a normal reciprocal, even if it is complex.
-constexpr int reciprocal_bits = 3;
-/// The headroom that a scaled-up column keeps for the growth of its elements during elimination.
-constexpr int growth_bits = 12;
 
 /// Within a factor of two of the magnitudes, and free of overflow.
 Formula rough_sizes(const Formula& x) {

@@ -2,9 +2,26 @@
 // are normal numbers with normal reciprocals. The libraries multiply by those reciprocals.
 #pragma once
 
+#include <cfloat>
+
 #include "ops/linalg/factorisation.hpp"
 
 namespace weft::detail {
+
+/// The normal numbers of a type have binary exponents from `lowest` to `highest`.
+struct ExponentRange {
+  int lowest, highest, digits;
+};
+
+inline ExponentRange exponent_range(Type type) {
+  if (real_type(type) == Type::f32) return {FLT_MIN_EXP - 1, FLT_MAX_EXP - 1, FLT_MANT_DIG};
+  return {DBL_MIN_EXP - 1, DBL_MAX_EXP - 1, DBL_MANT_DIG};
+}
+
+/// A number this many bits below the largest has a normal reciprocal, even if it is complex.
+inline constexpr int reciprocal_bits = 3;
+/// The headroom that a scaled-up column keeps for the growth of its elements during elimination.
+inline constexpr int growth_bits = 12;
 
 /// `x` times real factors, by parts.
 Formula scaled_by(const Formula& x, const Formula& factors);

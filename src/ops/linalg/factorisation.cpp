@@ -91,6 +91,11 @@ Formula diagonals_of(const Formula& matrices) {
   return reindex(matrices, diagonal_map(matrices->shape, 0, -2, -1));
 }
 
+Formula identities_like(const Formula& matrices) {
+  const Shape& shape = matrices->shape;
+  return broadcast(identity_matrix(matrices->type, shape[1], shape[1]), shape, "inv");
+}
+
 Formulas call_routine(const Factoring& routine, Formulas operands) {
   const Shape shape = operands[0]->shape;
   for (const Formula& operand : operands) {
@@ -136,17 +141,20 @@ Formula pivoted_rows(const Formula& pivots, std::int64_t rows) {
       .results[0];
 }
 
-Formula reported(const Formula& is_bad, const char* operation, const char* fault) {
-  const std::int64_t count = is_bad->shape[0];
-  if (count == 0) return is_bad;
-  const Term first = reduce(Reduction::min, choose(is_bad, iota(count), count), std::nullopt, 0);
-  const Formula number = choose(is_less(first, count), first + 1, 0);
+MatrixCheck matrix_check(std::int64_t count, const char* operation, const char* fault) {
   const std::string message = text(
       "{}: {} {}", operation,
       count == 1 ? "the matrix" : "matrix {} of the batch (from 0, in row-major order)", fault);
-  const Formula check = plain_node(node::Check{1, false, label_number(message, Fault::matrix)},
-                                   Type::i64, {1}, {number});
-  return is_bad & is_less(check, 0);
+  return {label_number(message, Fault::matrix), count};
+}
+
+Formula reported(const Formula& is_bad, const MatrixCheck& check) {
+  const std::int64_t count = is_bad->shape[0];
+  if (count == 0 || check.label == 0) return is_bad;
+  const Term first = reduce(Reduction::min, choose(is_bad, iota(count), count), std::nullopt, 0);
+  const Formula number = choose(is_less(first, count), call(Op::mod, first, check.count) + 1, 0);
+  const Formula checked = plain_node(node::Check{1, false, check.label}, Type::i64, {1}, {number});
+  return is_bad & is_less(checked, 0);
 }
 
 }  // namespace weft::detail

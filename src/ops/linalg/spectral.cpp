@@ -38,8 +38,10 @@ class ScaledMatrices {
   }
 
   void note_status(const Formula& status) {
-    is_bad_ = reported(is_bad_, name_, "holds a NaN or an infinity.") |
-              reported(call(Op::not_equal, status, 0), name_, "did not converge.");
+    const std::int64_t count = is_bad_->shape[0];
+    is_bad_ =
+        reported(is_bad_, matrix_check(count, name_, "holds a NaN or an infinity.")) |
+        reported(call(Op::not_equal, status, 0), matrix_check(count, name_, "did not converge."));
   }
   Formula vectors(const Formula& found) const {
     return choose(laid_along(is_bad_, 0, found->shape.rank()), NAN, found);

@@ -38,9 +38,10 @@ Formula portable_launch(const Formula& node) {
   return make_multi_output(node::Tuple{}, made.results);
 }
 
-/// The pullback of a kernel is such an operation, and decomposes into kernels.
-Formula decomposed_if_multi_output(const OpDef& op, const Formula& node) {
-  return is_multi_output(*node) && !op.has_hlo(*node) ? op.decompose(node) : nullptr;
+/// The pullback of a kernel decomposes into kernels. Other decompositions check their data, which
+/// `with_status` must see.
+Formula decomposed_for_export(const OpDef& op, const Formula& node) {
+  return op.has_hlo(*node) ? nullptr : op.decompose(node);
 }
 
 class KernelExpander {
@@ -89,7 +90,7 @@ class KernelExpander {
 Function with_kernels_as_formulas(const Function& function) {
   const Function launches = rewritten_deeply(simplified(function), [] { return portable_launch; });
   return KernelExpander::expand(
-      rewritten_deeply(launches, [] { return replacing_ops(decomposed_if_multi_output); }));
+      rewritten_deeply(launches, [] { return replacing_ops(decomposed_for_export); }));
 }
 
 }  // namespace weft::detail

@@ -28,7 +28,7 @@ Formula over_adjoint(const Formula& x, const Formula& upper, const Formula& need
   const std::int64_t size = upper->shape[1];
   const Formula regular =
       choose(is_less(iota(size), needed), upper, identity_matrix(upper->type, size, size));
-  return adjoint_of(solved({Factoring::Kind::triangular_solve}, regular, adjoint_of(x), {}));
+  return adjoint_of(solved({Factoring::Kind::triangular_solve}, regular, adjoint_of(x)));
 }
 
 /// The cotangent of the first columns of a complete `q`.
@@ -44,9 +44,8 @@ Formula through_reflections(const Formula& q, const Formula& g, std::int64_t ran
   const Term is_regular =
       as_row(reduce(Reduction::all, is_less(std::sqrt(epsilon_of(q->type)), pivots), Axes{1}, 0));
   const Formula regular = choose(is_regular, corner, one);
-  const Formula solution =
-      solved({Factoring::Kind::lu_solve, true}, regular,
-             adjoint_of(part_along(parts.first, 1, rank, q->shape[1])), lu_factors(regular));
+  const Formula solution = solved({Factoring::Kind::lu_solve, true}, regular,
+                                  adjoint_of(part_along(parts.first, 1, rank, q->shape[1])));
   const Formula x = choose(is_regular, solution, 0);
   const Formula turned = matrix_product(parts.by_turns, adjoint_of(x));
   return parts.by_first + 2 * matrix_product(parts.last, turned) -
@@ -102,7 +101,7 @@ Formulas through_lu(const MatrixStep& step) {
       matrix_product(adjoint_of(l), by_l) - matrix_product(by_u, adjoint_of(u)), Op::less, 0);
   parts[0] =
       solved({Factoring::Kind::triangular_solve, true, true, true}, l,
-             by_u + widened_to(over_adjoint(below, leading(u, rank, rank), needed), columns), {});
+             by_u + widened_to(over_adjoint(below, leading(u, rank, rank), needed), columns));
   return {gather_along(concatenate(parts, 1), step.inputs[1], 1)};
 }
 
