@@ -52,7 +52,7 @@ SEEDS = {
         b"ab,bc,cd,de,ef,fg,gh,hi,ij,ja->\n23,34,45,56,67,78,82,22,21,12",
         b"...,...\n" + b"1" * 30 + b"22," + b"1" * 31 + b"2",
     ],
-    "settings": [bytes([knob]) + value.encode() for knob in range(17) for value in VALUES],
+    "settings": [bytes([knob]) + value.encode() for knob in range(18) for value in VALUES],
 }
 
 for name, seeds in SEEDS.items():
