@@ -1,4 +1,4 @@
-// The host time of a warm jit call, which records its function, against the same function frozen.
+// The host time of a warm jit call or kernel launch, which is recorded, against the same frozen.
 // The arrays are tiny, so that the kernels take almost no time.
 #include <cstdio>
 
@@ -9,6 +9,11 @@ namespace {
 
 using Field = Array<float>;
 
+void print_row(const char* name, int operations, double warm, double fixed) {
+  std::printf("| %s | %d | %.1f | %.1f | %.1f | %.0f |\n", name, operations, warm, fixed,
+              warm / fixed, 1e3 * (warm - fixed) / operations);
+}
+
 template <class Step>
 void report(const char* name, int operations, const Step& step) {
   Field u = zeros<float>({8, 8});
@@ -16,10 +21,20 @@ void report(const char* name, int operations, const Step& step) {
     for (int call = 0; call < 3; ++call) function(u);
     return microseconds_for([&] { function(u); });
   };
-  const double warm = time_of(jit(step));
-  const double fixed = time_of(jit(step, frozen));
-  std::printf("| %s | %d | %.1f | %.1f | %.1f | %.0f |\n", name, operations, warm, fixed,
-              warm / fixed, 1e3 * (warm - fixed) / operations);
+  print_row(name, operations, time_of(jit(step)), time_of(jit(step, frozen)));
+}
+
+void report_kernel() {
+  const auto body = [](Item it, Ref<float> u) {
+    Val<float> x = u(it.index(0));
+    for (int i = 0; i < 50; ++i) x = 0.5F * x + x * x;
+    u(it.index(0)) = x;
+  };
+  Field u = zeros<float>({64});
+  const auto time_of = [&](const auto& made) {
+    return microseconds_for([&] { made.launch({64}, u); });
+  };
+  print_row("a kernel", 150, time_of(kernel(body)), time_of(kernel(body, frozen)));
 }
 
 void formulas(Field& u, int statements) {
@@ -49,6 +64,7 @@ void report_all() {
     return sum(y);
   });
   report("`grad`", 150, [&](Field& u) { u -= 0.1 * slope(u); });
+  report_kernel();
 }
 
 }  // namespace
