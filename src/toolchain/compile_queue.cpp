@@ -45,16 +45,14 @@ class CompileQueue {
     job.state_ = State::done;
   }
 
-  /// Compiles batches on this thread, or waits for other threads, until the job is done. With no
-  /// job, it goes on until all are.
-  void help(const CompileJob* job) {
-    const auto is_over = [&] { return job != nullptr ? !is_under_way(*job) : unfinished_ == 0; };
-    if (is_over()) return;
+  /// Compiles batches on this thread, or waits for other threads, until the job is done.
+  void help(const CompileJob& job) {
+    if (!is_under_way(job)) return;
     const NoFork for_the_notice;
     const WaitNotice notice([this] { return describe(); });
     ++waiters_;
-    for (int seen = finished_batches_; !is_over(); seen = finished_batches_) {
-      if (!compile_batch(job)) finished_batches_.wait(seen);
+    for (int seen = finished_batches_; is_under_way(job); seen = finished_batches_) {
+      if (!compile_batch(&job)) finished_batches_.wait(seen);
     }
     --waiters_;
   }
@@ -182,8 +180,8 @@ class CompileQueue {
   std::vector<Job> queued_;                 ///< the longest first
   std::vector<const CompileJob*> running_;  ///< the first job of each batch
   std::int64_t workers_ = 0;
+  std::int64_t unfinished_ = 0;
   std::atomic<std::int64_t> queued_lines_ = 0;
-  std::atomic<std::int64_t> unfinished_ = 0;
   std::atomic<int> waiters_ = 0;
   std::atomic<int> finished_batches_ = 0;
 };
@@ -193,11 +191,21 @@ namespace {
 constinit thread_local bool thread_is_ending = false;
 
 /// `exit` destroys this before it runs any handler, such as those that shut a compiler down.
-struct FinishesJobs {
+struct FinishesJobs : NonCopyable {
   ~FinishesJobs() {
     thread_is_ending = true;
-    CompileQueue::instance().help(nullptr);
+    for (const std::weak_ptr<CompileJob>& started : jobs) {
+      if (const std::shared_ptr<CompileJob> job = started.lock())
+        CompileQueue::instance().help(*job);
+    }
   }
+
+  void add(const std::shared_ptr<CompileJob>& job) {
+    std::erase_if(jobs, [](const std::weak_ptr<CompileJob>& started) { return started.expired(); });
+    jobs.push_back(job);
+  }
+
+  std::vector<std::weak_ptr<CompileJob>> jobs;
 };
 
 }  // namespace
@@ -212,14 +220,15 @@ void CompileJob::start() {
     return CompileQueue::instance().settle(*this, std::move(*binary));
   require_compiler(target_);
   CompileQueue::instance().add(shared_from_this());
-  if (thread_is_ending) return CompileQueue::instance().help(this);
-  thread_local const FinishesJobs at_the_end;
+  if (thread_is_ending) return CompileQueue::instance().help(*this);
+  thread_local FinishesJobs at_the_end;
+  at_the_end.add(shared_from_this());
 }
 
 Binary CompileJob::result() {
   for (;;) {
     start();
-    CompileQueue::instance().help(this);
+    CompileQueue::instance().help(*this);
     if (std::optional<Binary> binary = CompileQueue::instance().collect(*this)) return *binary;
   }
 }

@@ -1,7 +1,7 @@
 // Compiles kernels in the background, several in each call of the compiler.
 //
 // Starting a compiler costs as much as compiling a small kernel, so jobs wait a moment for company.
-// A thread that needs a result joins in. One that has added jobs finishes them all before it ends,
+// A thread that needs a result joins in. One that has added jobs finishes them before it ends,
 // so they reach the disk cache, and no compiler is running when the process shuts down.
 #pragma once
 

@@ -239,6 +239,13 @@ void start_chain() {
 
 void print_end_of_chain() { std::cout << std::lround(global_array(-1).item()) << std::endl; }
 
+/// More uploads than there are buffers for them.
+void upload_over_chain() {
+  for (int i = 0; i < 6; ++i)
+    global_array(range(i, i + 1)) = array<float>({static_cast<float>(10 + i)}, cpu());
+  std::cout << global_array(range(0, 7)) << '\n';
+}
+
 void end_chain_in_a_child() {
   const pid_t child = fork();
   if (child == 0) {
@@ -279,6 +286,7 @@ void run(const std::string& scenario) {
   if (scenario == "compiles") std::cout << counters().compiles << '\n';
   if (scenario == "chain") start_chain();
   if (scenario == "end_of_chain") print_end_of_chain();
+  if (scenario == "uploads") upload_over_chain();
   if (scenario == "fork_chain") end_chain_in_a_child();
   if (scenario == "mend_compiler") mend_compiler();
   if (scenario == "loop") count_up();

@@ -43,6 +43,10 @@ class FirstRun(FirstRunCase):
         self.output(BIN / "weft", "cache", "clear", **self.settings())
         self.assertEqual(list(self.folder.glob("cache/*")), [])
 
+    def test_uploads_keep_their_place_behind_kernels_that_are_not_ready(self):
+        printed = self.output(SCENARIOS, "chain", "uploads", **self.settings())
+        self.assertEqual(re.findall(r"\d+", printed), ["10", "11", "12", "13", "14", "15", "5"])
+
     def test_exit_finishes_what_was_begun(self):
         for threads in (1, 2):
             cache = self.folder / str(threads)

@@ -52,6 +52,8 @@ void Staging::grow(Chunk& chunk, std::int64_t bytes) {
 }
 
 void Staging::wait_for(Chunk& chunk) {
+  if (chunk.held_by) chunk.held_by->flush();
+  chunk.held_by = nullptr;
   if (chunk.is_in_flight) driver_.is_done(chunk.copied, true);
   chunk.is_in_flight = false;
 }
@@ -70,10 +72,25 @@ void Staging::send(Chunk& chunk, const Tensor& device_part, bool upward) try {
   throw;
 }
 
-// Both of these flush first, because `send` would take a compiler's error for a failed copy.
+bool Staging::hold_back_upload(Chunk& chunk, const Tensor& device_part) {
+  Context& context = device_part.storage->context();
+  Submission work(context);
+  work.use(*device_part.storage, Intent::write);
+  if (!work.is_held_back() || !work.may_hold_back() || is_profiling()) {
+    work.stream();  // flushes here, because `send` would take a compiler's error for a failed copy
+    return false;
+  }
+  work.queue([&driver = driver_, to = device_part.address, from = chunk.address,
+              bytes = byte_count(device_part.layout), copied = chunk.copied](NativeStream stream) {
+    driver.copy(to, from, bytes, stream);
+    driver.record(copied, stream);
+  });
+  chunk.held_by = context.current_queue().shared_from_this();
+  chunk.is_in_flight = true;
+  return true;
+}
 
 void Staging::upload(const Tensor& dense, const Tensor& host) {
-  dense.storage->context().current_queue().flush();
   const std::lock_guard lock(mutex_);
   const std::int64_t size = prepare(byte_count(dense.layout));
   for_each_slab(host.layout.shape, size / size_of(host.layout.type), [&](const IndexMap& slab) {
@@ -81,12 +98,13 @@ void Staging::upload(const Tensor& dense, const Tensor& host) {
     const Tensor part = reindexed(host, slab);
     wait_for(chunk);
     host_copy(packed_like(part, chunk.address), part);
-    send(chunk, reindexed(dense, slab), true);
+    const Tensor device_part = reindexed(dense, slab);
+    if (!hold_back_upload(chunk, device_part)) send(chunk, device_part, true);
   });
 }
 
 void Staging::download(const Tensor& host, const Tensor& dense) {
-  dense.storage->context().current_queue().flush();
+  dense.storage->context().current_queue().flush();  // as in `hold_back_upload`
   const std::lock_guard lock(mutex_);
   const std::int64_t size = prepare(byte_count(dense.layout));
   std::deque<std::pair<Chunk*, Tensor>> arriving;

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "device/driver/driver.hpp"
+#include "device/runtime/queue.hpp"
 #include "support/fork.hpp"
 #include "weft/core/tensor.hpp"
 
@@ -29,6 +29,7 @@ class Staging {
     std::size_t capacity = 0;
     NativeEvent copied = nullptr;
     bool is_in_flight = false;
+    std::shared_ptr<Queue> held_by = {};  ///< if its copy may not have been sent yet
   };
 
   /// Allocates all that a transfer needs before any of it starts, and returns the size of a chunk.
@@ -36,6 +37,8 @@ class Staging {
   void grow(Chunk& chunk, std::int64_t bytes);
   void wait_for(Chunk& chunk);
   void send(Chunk& chunk, const Tensor& device_part, bool upward);
+  /// Returns false, having queued nothing, unless earlier work on the stream is held back.
+  bool hold_back_upload(Chunk& chunk, const Tensor& device_part);
 
   Driver& driver_;
   Mutex mutex_;
