@@ -1,5 +1,6 @@
 // Expresses each reduction in terms of the six that kernels implement.
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <utility>
 
@@ -67,16 +68,17 @@ class Reducing {
   /// Works in double precision, on differences that are small, so that a large mean loses no
   /// digits.
   Formula variance(const Formula& formula, const Formula& missing, double ddof) const {
-    const Formula centre = missing ? nullptr : rough_mean(formula);
+    const auto count = static_cast<double>(count_);
+    const Formula centre = missing || count <= ddof ? nullptr : rough_mean(formula);
     if (!centre) return mean(squared_size(deviations(formula, missing)), missing, ddof);
     const Term shifted = convert(formula, centre->type) - detach(centre);
-    const Term squares = by(Reduction::sum, squared_size(shifted));
-    const Term excess = squared_size(mean(shifted, nullptr)) * count_;
-    // If the squares of finite elements overflow, the excess may do so too.
-    const Term overflows =
-        call(Op::isinf, squares) & call(Op::isfinite, by(Reduction::sum, shifted));
-    return operate(Op::divide, choose(overflows, squares, squares - excess).formula,
-                   degrees_of_freedom(nullptr, ddof));
+    // All but the subtraction depends on one sum alone, and so is done in that sum's kernel.
+    const Term offset = mean(shifted, nullptr);
+    Term excess = squared_size(offset) * Term(count / (count - ddof));
+    // If the squares of finite elements overflow, the result must be infinite, and not NaN.
+    if (align_of(formula->type) == align_of(Type::f64))
+      excess = choose(call(Op::isfinite, offset), call(Op::minimum, excess, DBL_MAX), NAN);
+    return mean(squared_size(shifted), nullptr, ddof) - excess;
   }
 
   /// The same pass for the root, whose square may be beyond the range. It sums the squares at three
