@@ -326,6 +326,14 @@ class SmallMatrices(Checks):
             with self.assertRaisesRegex(WeftError, f"matrix {singular.min()} of .* is singular"):
                 self.get(self.tool("inverse_matrix", self.put(values)))
 
+    def test_the_textbook_singular_matrices_are_refused(self):
+        next(self.rounds(1))
+        counted = np.arange(1, 10).reshape(3, 3)
+        for dtype in DTYPES[:2]:
+            for values in ([[1, 2], [3, 6]], [[49, 5], [49, 5]], counted, counted[:, [0, 1, 0]]):
+                with self.assertRaisesRegex(WeftError, "inv: the matrix is singular"):
+                    self.get(self.tool("inverse_matrix", self.put(np.array(values, dtype))))
+
     def test_a_scaled_row_keeps_its_sides_in_range(self):
         a = np.array([[[1e30, 0], [0, 1e-20]]] * 3, "float32")
         b = np.ones((3, 2, 9), "float32")

@@ -1,5 +1,9 @@
 // The arithmetic of small matrix problems. The scaling is that of equilibration.hpp, and the pivots
 // are LAPACK's. Rows are never moved: each has a position, which is its row in the factors.
+//
+// Whether a singular matrix meets a pivot of exactly 0 depends on rounding, so the factorisations
+// round as OpenBLAS's do: they sum rounded products before they subtract them, and multiply by the
+// reciprocal of a pivot. With `fma`, even {{1, 2}, {3, 6}} would pass as regular.
 #include <cmath>
 #include <numbers>
 
@@ -73,6 +77,9 @@ class SmallKernel {
   static Number quotient(const Number& a, const Number& b) {
     return ir::apply(Op::divide, std::array{a, b});
   }
+  static Number minus(const Number& a, const Number& b) {
+    return ir::apply(Op::subtract, std::array{a, b});
+  }
   /// `x - a * b`.
   static Number minus_product(const Number& x, const Number& a, const Number& b) {
     const auto fma = [](Value p, Value q, Value r) { return ir::call(Op::fma, {p, q, r}); };
@@ -138,6 +145,13 @@ class SmallKernel {
   }
   Number from_holder(const Number& value, Value step) {
     return out_.from_item(value, holders_.get(step).real);
+  }
+  void clear_sums() {
+    sums_.set_column(by_row([&](int) { return zero(); }));
+  }
+  /// The column that is being factored, less what the earlier steps have summed for it.
+  HeldColumn reduced_column() {
+    return by_row([&](int held) { return minus(work_.get(held), sums_.get(held)); });
   }
   /// A column of the tile, with the scaling of the rows.
   HeldColumn scaled_column(Value column) {
@@ -207,7 +221,7 @@ class SmallKernel {
     });
   }
 
-  /// Factors one column at a time. The earlier steps apply to it as they do to a right-hand side.
+  /// Factors one column at a time.
   void eliminate() {
     out_.for_tasks([&] {
       set_positions(false);
@@ -230,11 +244,34 @@ class SmallKernel {
             clamp(range_.highest - growth_bits - top, 0, clamp(-top, range_.digits, limit));
         const Value exponent = ir::minimum(up, limit - top);
         column_exponent.set(0, exponent);
+        clear_sums();
         work_.set_column(
             by_row([&](int held) { return scaled(given[held], power_of_two(exponent)); }));
       });
-      substitute_forward(column);
+      out_.for_steps(column, [&](Value step) { out_.for_tasks([&] { add_multiples(step); }); });
       out_.for_tasks([&] { finish_column(column, column_exponent.get(0).real); });
+    });
+  }
+
+  void add_multiples(Value step) {
+    const HeldColumn sums = sums_.column(), l = factors_.column(step);
+    const Number known = from_holder(at_position(reduced_column(), step), step);
+    sums_.set_column(by_row([&](int held) {
+      return ir::choose(position(held) > step, plus(sums[held], times(l[held], known)), sums[held]);
+    }));
+  }
+
+  /// The quotients of a column by its pivot, whose size is given. A pivot of 0 counts as 1.
+  HeldColumn multipliers(const HeldColumn& column, const Number& pivot, Value size) {
+    const Number one = ir::convert(real(1), type_);
+    const Value lift =
+        ir::select(size < std::ldexp(1.0, range_.lowest), real(std::ldexp(1.0, range_.digits)), 1);
+    const Number reciprocal =
+        quotient(one, ir::choose(ir::equal(size, 0), one, scaled(pivot, lift)));
+    return by_row([&](int held) {
+      // A repeated row should cancel exactly.
+      const Value repeats = ir::apply(Op::equal, std::array{column[held], pivot}).real & (size > 0);
+      return ir::choose(repeats, one, times(scaled(column[held], lift), reciprocal));
     });
   }
 
@@ -274,7 +311,7 @@ class SmallKernel {
 
   /// `exponent` is that of the column's scaling.
   void finish_column(Value step, Value exponent) {
-    const HeldColumn column = work_.column();
+    const HeldColumn column = reduced_column();
     const auto [former, holder] = choose_pivot(column, step);
     const Number pivot = out_.from_item(at_position(column, step), holder);
     const Value size = rough_size(pivot), pivot_exponent = exponent_of(size);
@@ -295,16 +332,15 @@ class SmallKernel {
       exponent_.set(0, exponent_.get(0).real + pivot_exponent - exponent);
     }
     const Value back = power_of_two(kept - exponent);
-    const Number divisor = ir::choose(ir::equal(size, 0), ir::convert(real(1), type_), pivot);
+    const HeldColumn l = multipliers(column, pivot, out_.bitcast(size, real_));
     const Number diagonal =
         problem_.solves() ? as_divisor(scaled(pivot, back)) : scaled(pivot, back);
     out_.set_slot(holders_, step, {holder});
-    out_.set_slot(
-        factors_, step, by_row([&](int held) {
-          const Number upper =
-              ir::choose(ir::equal(position(held), step), diagonal, scaled(column[held], back));
-          return ir::choose(position(held) > step, quotient(column[held], divisor), upper);
-        }));
+    out_.set_slot(factors_, step, by_row([&](int held) {
+                    const Number upper = ir::choose(ir::equal(position(held), step), diagonal,
+                                                    scaled(column[held], back));
+                    return ir::choose(position(held) > step, l[held], upper);
+                  }));
   }
 
   void write_factors() {
@@ -351,9 +387,8 @@ class SmallKernel {
 
   // Substitution.
 
-  /// Subtracts the multiples of each row before the position `end` from the later rows.
-  void substitute_forward(ir::Term end) {
-    out_.for_steps(end, [&](Value step) {
+  void substitute_forward() {
+    out_.for_steps(size_, [&](Value step) {
       out_.for_tasks([&] {
         const HeldColumn x = work_.column(), l = factors_.column(step);
         const Number known = from_holder(at_position(x, step), step);
@@ -432,7 +467,7 @@ class SmallKernel {
         return scaled_by_power(element, row_exponent(held));
       }));
     });
-    if (is_general) substitute_forward(size_ - 1);
+    if (is_general) substitute_forward();
     substitute_backward();
     out_.for_tasks([&] {
       work_.set_column(by_row(
@@ -527,6 +562,7 @@ class SmallKernel {
       out_.for_tasks([&] {
         const HeldColumn scales = solution_scales_.column();
         const Value scale = from_row(scales, column).real;
+        clear_sums();
         work_.set_column(by_row([&](int held) {
           return scaled(scaled(out_.tile_at(out_.row(held), column), scales[held].real), scale);
         }));
@@ -535,21 +571,20 @@ class SmallKernel {
         out_.for_tasks([&] {
           const HeldColumn l = factors_.column(step);
           const Number known = conjugate(from_row(l, column));
-          work_.set_column(
-              by_row([&](int held) { return minus_product(work_.get(held), l[held], known); }));
+          sums_.set_column(
+              by_row([&](int held) { return plus(sums_.get(held), times(l[held], known)); }));
         });
       });
       out_.for_tasks([&] {
-        const HeldColumn x = work_.column();
+        const HeldColumn x = reduced_column();
         const Value square = from_row(x, column).real, root = ir::call(Op::sqrt, {square});
         note_bad(!(square > 0));
-        out_.set_slot(factors_, column, by_row([&](int held) {
-                        std::vector<Value> parts = x[held].parts();
-                        for (Value& part : parts) part = part / root;
-                        const Number upper = ir::convert(
-                            ir::select(ir::equal(position(held), column), root, 0), type_);
-                        return ir::choose(position(held) > column, {type_, parts}, upper);
-                      }));
+        out_.set_slot(
+            factors_, column, by_row([&](int held) {
+              const Number upper =
+                  ir::convert(ir::select(ir::equal(position(held), column), root, 0), type_);
+              return ir::choose(position(held) > column, scaled(x[held], 1 / root), upper);
+            }));
       });
     });
     out_.for_tasks([&] { out_.mark_bad(is_bad_.get(0).real > 0); });
@@ -577,6 +612,7 @@ class SmallKernel {
   /// By column. For a solve, the diagonal is in the form of `as_divisor`.
   Registers factors_{out_, "factors", type_, size_* out_.held_rows()};
   Registers work_{out_, "work", type_, out_.held_rows()};  ///< the column that is being solved for
+  Registers sums_{out_, "sums", type_, out_.held_rows()};
   Registers positions_{out_, "positions", Type::i32, out_.held_rows()};
   Registers holders_{out_, "holders", Type::i32, size_};  ///< the item of the row at each position
   Registers row_exponents_{out_, "row_exponents", Type::i32, out_.held_rows()};
