@@ -144,7 +144,8 @@ class Emitter {
     for (const Id id : arrays_) bytes += bytes_of(id);
     on_heap_ = on_host_ && bytes > max_stack_bytes;
     if (on_heap_) {
-      line(text("char* const heap = __builtin_aligned_alloc(64, {});", bytes));
+      line("void* aligned_alloc(unsigned long, unsigned long);");  // clang has no built-in for it
+      line(text("char* const heap = aligned_alloc(64, {});", bytes));
       line("if (!heap) __builtin_trap();");
     }
     for (const Id id : arrays_) {

@@ -72,8 +72,8 @@ void check_operations(Type type) {
       out.store(results, lane + lanes * std::ssize(names), out.convert(value, Type::u64));
       names.push_back(name);
     };
-    std::vector<ir::Value> values;
-    for (int i = 0; i < 3; ++i) values.push_back(out.load(in, lane + i * lanes));
+    const std::vector<ir::Value> values =
+        listed(3, [&](int i) { return out.load(in, lane + i * lanes); });
     const char letter = is_half(type) ? '-' : "bif"[static_cast<int>(kind_of(type))];
     for (Op op = Op::add; op < Op::make_complex; op = static_cast<Op>(static_cast<int>(op) + 1)) {
       const detail::OpRule& rule = rule_of(op);

@@ -8,6 +8,10 @@
 #include <limits>
 #include <utility>
 
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed"  // a few of these loops cannot be vectorised
+#endif
+
 #if defined(__x86_64__)
 #define WEFT_WITH_FEATURES(features) [[gnu::target(features), gnu::flatten]]
 #else
