@@ -1,11 +1,11 @@
 // The CPU's interpreter against compiled code, bit for bit. test_interpreted.py has whole programs.
 #include <cstring>
+#include <random>
 
 #include "codegen/builder.hpp"
 #include "codegen/emit.hpp"
 #include "device/driver/cpu/host.hpp"
 #include "exec/interpreter/program.hpp"
-#include "kernel/recorded_run.hpp"
 #include "support.hpp"
 #include "support/tally.hpp"
 #include "toolchain/compiler.hpp"
@@ -129,24 +129,77 @@ std::int64_t expect_same_bits(const Compute& compute) {
   return after - before;
 }
 
+/// Records nested branches, loops and jumps on which the items disagree. A body is recorded more
+/// than once, so each statement makes its choices from a seed of its own.
+class RandomControl {
+ public:
+  RandomControl(const GroupItem& it, const Ref<const double>& table) : it_(it), table_(table) {}
+
+  Val<double> result(unsigned seed) {
+    for (int slot = 0; slot < 4; ++slot) own_(slot) = slot;
+    block(2 * seed, 3, false, it_.index(0));
+    values_[0] = seed % 2 == 0 ? it_.reduce(values_[0], std::plus()) : sin(values_[1]);
+    block(2 * seed + 1, 2, false, it_.index(0));
+    return values_[0] + values_[1] * own_(it_.index(0) % 4);
+  }
+
+ private:
+  using Int = Val<std::int64_t>;
+
+  void block(unsigned seed, int depth, bool in_loop, const Int& counter) {
+    std::mt19937 engine(seed);
+    for (int i = 0; i < 2; ++i) statement(engine(), depth - 1, in_loop, counter);
+  }
+
+  void statement(unsigned seed, int depth, bool in_loop, const Int& counter) {
+    std::mt19937 engine(seed);
+    const auto below = [&](int count) { return static_cast<int>(engine() % count); };
+    const Int index = below(2) == 0 ? counter % 50 * 3 : (counter * counter + it_.index(0)) % 150;
+    const Val<double> sum = values_[below(2)] * table_(index) + own_(counter % 4);
+    const Val<double> v = sum / (1 + abs(sum));
+    const auto body = [&](const Int& k) { block(seed + 1, depth, true, k); };
+    const int choice = below(depth > 0 ? 10 : 4);
+    if (choice == 0) {
+      own_((counter + 1) % 4) = v;
+    } else if (choice == 1 && in_loop) {
+      when(v > 0.6, below(2) == 0 ? break_loop : continue_loop);
+    } else if (choice < 4) {
+      values_[choice % 2] = v;
+    } else if (choice < 6) {
+      when(v > 0.4, [&] { block(seed + 1, depth, in_loop, counter); }).otherwise([&] {
+        block(seed + 2, depth, in_loop, counter);
+      });
+    } else if (choice < 9) {
+      loop(choice == 6 ? counter % 3 : Int(0), choice == 7 ? it_.index(0) % 7 : Int(5), body);
+    } else {
+      Int left = counter % 5;
+      loop_while([&] { return left > 0; }, [&] { body(left -= 1); });
+    }
+  }
+
+  const GroupItem& it_;
+  const Ref<const double>& table_;
+  std::array<Val<double>, 2> values_{table_(it_.index(0)), 0.5};
+  Ref<double> own_ = it_.private_array<double>({4});
+};
+
 TEST_F(Interpreter, RunsRandomKernelsAsCompiledCodeDoes) {
-  using namespace random_kernel;
-  const unsigned first = 500 + 1000 * from_environment("WEFT_TEST_SEED", 0);
-  std::int64_t launches = 0;
+  const unsigned first = 1000 * from_environment("WEFT_TEST_SEED", 0);
   for (unsigned seed = first; seed < first + 4 * from_environment("WEFT_TEST_ROUNDS", 1); ++seed) {
     SCOPED_TRACE(seed);
-    const std::vector<Step> steps = Generator(seed, seed % 2 == 0).kernel();
     std::mt19937 engine(seed);
-    const Array<double> x = array(
-        listed(numbers, [&](int /*i*/) { return static_cast<double>(engine()) / 0x1p31 - 1; }));
-    const Array<int> lengths =
-        array(listed(items, [&](int /*i*/) { return static_cast<int>(engine() % 8); }));
-    launches += expect_same_bits([&] {
-      const auto loss = seed % 2 == 0 ? launched_loss<GroupItem> : launched_loss<Item>;
-      return loss(steps, x, lengths, random::Generator(seed));
+    const Array<double> table =
+        array(listed(150, [&](int /*i*/) { return static_cast<double>(engine()) / 0x1p31 - 1; }));
+    const auto made = kernel([seed](GroupItem it, Ref<const double> in, Ref<double> out) {
+      out(it.index(0)) = RandomControl(it, in).result(seed);
     });
+    const auto compute = [&] {
+      Array<double> out = empty<double>({150});
+      made.launch({150}, {75}, table, out);
+      return out;
+    };
+    EXPECT_EQ(expect_same_bits(compute), 1);
   }
-  EXPECT_GT(launches, 0);
 }
 
 // Each of these meets its surprise in the middle of a late group, after storing in place.
