@@ -171,6 +171,7 @@ def workloads(p: Peer) -> dict[str, Setup]:
         "softmax": lambda: p.call(softmax, r(n // 4096, 4096)),
         "cumsum": lambda: p.call(lambda a: xp.cumsum(a, axis=0), r(n)),
         "sort": eager(lambda: p.call(lambda a: xp.sort(a), r(n // 4))),
+        "sort_rows": eager(lambda: p.call(lambda a: xp.sort(a), r(n // 4096, 1024))),
         "normal": eager(normal),
         "small_add": lambda: p.call(lambda a, b: a + b, r(1024), r(1024)),
         "small_step": lambda: p.call(small_step, r(128, 128)),

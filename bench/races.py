@@ -19,6 +19,7 @@ TITLES = {
     "jax": "JAX",
     "eigen": "Eigen",
     "cufft": "cuFFT",
+    "cub": "CUB",
 }
 
 
@@ -48,6 +49,8 @@ def run_all(
     if any(name.startswith("kernel_") for name in names) and machine.has("weft_bench_native"):
         for (name, side), time in machine.times("weft_bench_native").items():
             times[name, side] = times[name + "_unchecked", side] = time
+    if "sort" in names and machine.has("weft_bench_sort"):
+        times |= machine.times("weft_bench_sort")
     if "rings" in names and machine.has("weft_bench_rings"):
         for (_, side), time in machine.times("weft_bench_rings").items():
             times["rings", side] = time
@@ -190,5 +193,6 @@ class Races:
             self.pullbacks(),
             self.against("Eigen and a threaded loop", ["eigen", "loop"], targets.AGAINST_HOST_CODE),
             self.against("A graph of cuFFT plans", ["cufft"], targets.AGAINST_FFT_GRAPH),
+            self.against("CUB's radix sort", ["cub"], targets.AGAINST_CUB),
             self.table("A user's kernels and CUDA C++", ["nvcc"], kernels),
         ]

@@ -18,7 +18,8 @@ OPERATIONS = {
     "distance": ("`sum(pow(a - b, 2), 1)`", 1.03),
     "softmax": ("rows of 4,096, under `jit`", 1.03),
     "cumsum": ("`cumsum(a)`", 0.9),
-    "sort": ("`sort` of a quarter as many", 1.25),
+    "sort": ("`sort` of a quarter as many", 1.03),
+    "sort_rows": ("the same elements in rows of 1,024", 0.4),
     "normal": ("normal draws", 1.0),
     "fft": ("complex rows of 4,096", 1.03),
     "rings": ("real FFTs of 384 rings of 20 to 784 points, 8 layers", 0.005),
@@ -102,6 +103,7 @@ ON_CPU = {"small_add": 1.5, "small_step": 1.5, "fft": 1.1, "matmul": 1.1}
 ON_CPU |= dict.fromkeys(["sparse_right", "sparse_add", "sparse_diagonal"], 1.5)
 AGAINST_HOST_CODE = 1.05
 AGAINST_FFT_GRAPH = 0.45
+AGAINST_CUB = 1.03
 # The most that the time per element, and the planning time per node, may grow with size.
 GROWTH, PLANNING_GROWTH = 1.1, 2.0
 LEAST_OF_LAYOUTS = {"layouts_median": 0.85, "layouts_least": 0.5}

@@ -168,6 +168,18 @@ double sort_all(Index n) {
   return microseconds_for([&] { static_cast<void>(sort(a)); });
 }
 
+double sort_rows(Index rows) {
+  constexpr Index length = 1024;
+  const Array<float> a = random({rows, length});
+  return timed([&] { return sort(a); },
+               [](Index i) {
+                 std::vector<double> row(length);
+                 for (Index at = 0; at < length; ++at) row[at] = noise(i - i % length + at);
+                 std::ranges::sort(row);
+                 return row[i % length];
+               });
+}
+
 double normal(Index n) {
   weft::random::Generator generator(0);
   const Array<float> draws = generator.normal<float>({n});
@@ -265,6 +277,7 @@ std::vector<Workload> workloads(const Options& options) {
   };
   if (growth > 1) return table;
   table.insert(table.begin(), {"first_call", first_call});
+  table.push_back({"sort_rows", [=] { return sort_rows(std::max<Index>(n / 4096, 1)); }});
   table.push_back({"small_add", small_add});
   table.push_back({"small_step", small_step});
   add_transforms(n, options.shrink, table);

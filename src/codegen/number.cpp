@@ -112,10 +112,13 @@ Value sort_key(Value part, Type type) {
   const std::uint64_t sign = std::uint64_t{1} << (8 * size - 1);
   if (type == Type::b8) return minimum(bits, 1);
   if (kind_of(type) == Kind::integer) return is_signed(type) ? bits ^ sign : bits;
-  constexpr int fraction_bits[] = {10, 7, 23, 52};
-  const std::uint64_t infinite_bits =
-      sign -
-      (std::uint64_t{1} << fraction_bits[static_cast<int>(type) - static_cast<int>(Type::f16)]);
+  if (size >= 4) {
+    // As a signed integer, a negative number's absolute value is the sign bit less its magnitude.
+    const Value folded = call(Op::abs, {builder.bitcast(bits, integer_type(true, size))});
+    const Value key = builder.bitcast(folded, bits.type()) ^ ((bits & sign) ^ sign);
+    return select(call(Op::isnan, {builder.bitcast(bits, type)}), sign - 1 + sign, key);
+  }
+  const std::uint64_t infinite_bits = type == Type::f16 ? 0x7c00 : 0x7f80;
   const Value magnitude = bits & (sign - 1);
   // Negate without selecting on the sign: a host compiler may branch, and mispredict half the time.
   const Value negates = -(bits >> (8 * size - 1));

@@ -63,6 +63,23 @@ class Sorts(Case):
             moved = self.tool("sorted_by_key", vector.handle, values.handle, axis, False)[1]
             self.assert_same(moved, values.values.take(stable_order(vector.values, 0, False), axis))
 
+    def test_top_k_of_any_shape(self):
+        for rng in self.rounds(12):
+            length = int(np.exp(rng.uniform(0, 10.5)))
+            count = int(np.exp(rng.uniform(0, np.log(length + 1))))
+            shape = [int(rng.integers(1, 2 + min(20, 40000 // length))), 1]
+            axis, descending = int(rng.integers(3)), rng.random() < 0.5
+            shape.insert(axis, length)
+            values = awkward_values(rng, pick(rng, REALS), tuple(shape))
+            if rng.random() < 0.3:
+                values = np.take_along_axis(
+                    values, stable_order(values, axis, not descending), axis
+                )
+            order = stable_order(values, axis, descending).take(range(count), axis)
+            top, positions = self.tool("top_k", self.put(values), count, axis, descending)
+            self.assert_same(positions, order)
+            self.assert_identical(top, np.take_along_axis(values, order, axis))
+
     def test_searchsorted(self):
         for rng in self.rounds(50):
             dtype, length = pick(rng, REALS), pick(rng, [0, 1, 2, 3, 7, 8, 9, 1000])

@@ -212,6 +212,8 @@ void cover_sorts() {
   compute(sort(zeros<float16>({70, 7})));
   compute(sort(zeros<float>({50000})));
   compute(argsort(zeros<std::int64_t>({2000})));
+  compute(top_k(zeros<float>({3, 1000}), 16).values);
+  compute(top_k(zeros<double>({20000}), 3000).values);
 }
 
 void cover_scatters() {

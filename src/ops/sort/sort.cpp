@@ -64,8 +64,7 @@ std::array<Tensor, 2> top_k(const Formula& keys, std::int64_t count, std::int64_
                           to_string(keys->shape), keys->shape[along]));
   }
   const Formula known = materialised(keys, place);
-  const Tensor positions =
-      evaluate(part_along(sort_along(known, along, {true, descending}), along, 0, count), place);
+  const Tensor positions = evaluate(first_positions_along(known, along, count, descending), place);
   return {evaluate(gather_along(known, read(positions), along), place), positions};
 }
 
