@@ -33,6 +33,7 @@ class Recorded:
             ("upload_rows", "weft"): 160.0,
             ("upload_pinned", "weft"): 100.0,
             ("rings", "weft"): 25.0,
+            ("sort", "weft"): 95.0,
             ("kernel_triad_unchecked", "weft"): 110.0,
         },
         "peers.py": {
@@ -45,6 +46,7 @@ class Recorded:
         },
         "weft_bare_compile": {("first_call", "bare"): 100.0},
         "weft_bench_native": {("kernel_triad", "nvcc"): 100.0},
+        "weft_bench_sort": {("sort", "cub"): 100.0},
         "weft_bench_rings": {("rings_against_graph", "cufft"): 100.0},
     }
 
@@ -188,6 +190,7 @@ class Reports(Case):
             "| 160 |  | 100 | **1.60** | 0.25 | missed |",
             "256³ | failed | 100 |  |  |  |",
             "| rings | 25.0 | 100 | 0.25 | 0.45 | met |",
+            "| sort | 95.0 | 100 | 0.95 | 1.03 | met |",
             "| kernel_triad_unchecked | 110 | 100 | **1.10** | 1.05 | missed |",
         ]:
             self.assertIn(row, text)

@@ -46,7 +46,7 @@ class CutSearch {
 /// A selection kernel, with its arguments and the tile of the present group.
 class SelectionKernel {
  public:
-  SelectionKernel(const char* name, const SortTask& task, int items, std::int64_t max_tile,
+  SelectionKernel(const char* name, const SortTask& whole, int items, std::int64_t max_tile,
                   Slot keys, const Target& target);
 
   /// Describes the launches that are added later. They select from rows of `length` into rows of
