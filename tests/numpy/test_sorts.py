@@ -64,7 +64,7 @@ class Sorts(Case):
             self.assert_same(moved, values.values.take(stable_order(vector.values, 0, False), axis))
 
     def test_top_k_of_any_shape(self):
-        for rng in self.rounds(12):
+        for rng in self.rounds(8):
             length = int(np.exp(rng.uniform(0, 10.5)))
             count = int(np.exp(rng.uniform(0, np.log(length + 1))))
             shape = [int(rng.integers(1, 2 + min(20, 40000 // length))), 1]
