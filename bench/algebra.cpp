@@ -14,6 +14,38 @@ double product(Index n) {
                });
 }
 
+/// One matrix times each of a batch.
+double shared_product(Index batch) {
+  constexpr Index n = 64;
+  const Array<float> a = random({n, n}), b = random({batch, n, n}, 1);
+  return timed([&] { return matmul(a, b); },
+               [&](Index i) {
+                 return total(n, [&](Index k) {
+                   return noise(i / n % n * n + k) * noise((i / n / n * n + k) * n + i % n, 1);
+                 });
+               });
+}
+
+double gelu_layer(Index rows, Index depth, Index columns) {
+  using Halves = Array<bfloat16>;
+  constexpr float scale = 1.0F / 32;
+  const Halves x = cast<bfloat16>(random({rows, depth})),
+               w = cast<bfloat16>(random({depth, columns}, 1) * scale),
+               b = cast<bfloat16>(random({columns}, 2));
+  const auto layer = jit([](const Halves& input, const Halves& weights, const Halves& bias) {
+    return eval(nn::gelu(matmul(input, weights) + bias));
+  });
+  const auto expected = [&](Index i) {
+    const double sum = noise(i % columns, 2) + scale * total(depth, [&](Index k) {
+                                                 return noise(i / columns * depth + k) *
+                                                        noise(k * columns + i % columns, 1);
+                                               });
+    return sum * std::erfc(-sum / std::sqrt(2)) / 2;
+  };
+  check(eval(cast<float>(layer(x, w, b))), expected, 2e-2);
+  return microseconds_for([&] { layer(x, w, b); });
+}
+
 /// The diagonal keeps the matrix well conditioned.
 double solution(Index n) {
   const double shift = 4 * std::sqrt(n);
@@ -92,8 +124,11 @@ double convolution(Index batch, Index channels) {
 
 void add_algebra(Index m, int shrink, std::vector<Workload>& table) {
   table.push_back({"matmul", [=] { return product(m / 4); }});
-  table.push_back({"solve", [=] { return solution(m / 4); }});
   const bool on_cpu = default_device().is_cpu();
+  if (on_cpu) table.push_back({"matmul_large", [=] { return product(m); }});
+  table.push_back({"matmul_shared", [=] { return shared_product(m / 4); }});
+  if (!on_cpu) table.push_back({"gelu_layer", [=] { return gelu_layer(m / 2, m / 16, m / 4); }});
+  table.push_back({"solve", [=] { return solution(m / 4); }});
   const Index edge = (on_cpu ? 128 : 256) / shrink;
   table.push_back({"sparse", [=] { return sparse_product(edge, true); }});
   table.push_back({"sparse_right", [=] { return sparse_product(edge, false); }});

@@ -45,13 +45,13 @@ Array<T> random(const Shape& shape, int seed = 0, Place place = default_device()
 using Expected = std::function<double(Index)>;
 
 template <class A>
-void check(const A& result, const Expected& expected) {
+void check(const A& result, const Expected& expected, double tolerance = 2e-4) {
   constexpr Index samples = 64;
   for (Index sample = 0; sample <= std::min(samples, result.size() - 1); ++sample) {
     const Index i = result.size() <= samples ? sample : (result.size() - 1) * sample / samples;
     const double actual = ravel(result)(i).item();
     const double wanted = expected(i);
-    if (std::abs(actual - wanted) <= 2e-4 * (1 + std::abs(wanted))) continue;
+    if (std::abs(actual - wanted) <= tolerance * (1 + std::abs(wanted))) continue;
     throw Error("element " + std::to_string(i) + " is " + std::to_string(actual) + ", not " +
                 std::to_string(wanted));
   }

@@ -144,6 +144,21 @@ def workloads(p: Peer) -> dict[str, Setup]:
 
         return p.call(lambda x, w: jax.lax.conv(x, w, (1, 1), "SAME"), *operands)
 
+    def gelu_layer() -> Call | None:
+        if p.cpu or p.name == "cupy":
+            return None
+        operands = r(m // 2, m // 16), r(m // 16, m // 4) / 32, r(m // 4)
+        if p.torch:
+            halves = [each.to(xp.bfloat16) for each in operands]
+            return p.call(lambda x, w, b: xp.nn.functional.gelu(x @ w + b), *halves)
+        import jax
+
+        def layer(x: Array, w: Array, b: Array) -> Array:
+            # "highest" only serves to turn TF32 off, and would slow 16-bit products.
+            return jax.nn.gelu(xp.matmul(x, w, precision="default") + b, approximate=False)
+
+        return p.call(layer, *(each.astype(xp.bfloat16) for each in operands))
+
     def eager(setup: Setup) -> Setup:
         return lambda: None if p.name == "inductor" else setup()
 
@@ -180,6 +195,9 @@ def workloads(p: Peer) -> dict[str, Setup]:
         ),
         "rings": eager(rings),
         "matmul": eager(lambda: p.call(lambda a, b: a @ b, r(m // 4, m // 4), r(m // 4, m // 4))),
+        "matmul_large": eager(lambda: p.call(xp.matmul, r(m, m), r(m, m)) if p.cpu else None),
+        "matmul_shared": eager(lambda: p.call(xp.matmul, r(64, 64), r(m // 4, 64, 64))),
+        "gelu_layer": gelu_layer,
         "solve": eager(lambda: solve(m // 4)),
         "sparse": eager(lambda: p.call(lambda a, x: a @ x, laplacian(cube // 2), r(cube**3 // 8))),
         "sparse_right": in_scipy(lambda a: p.call(lambda x: x @ a, r(a.shape[0]))),

@@ -24,6 +24,9 @@ OPERATIONS = {
     "fft": ("complex rows of 4,096", 1.03),
     "rings": ("real FFTs of 384 rings of 20 to 784 points, 8 layers", 0.005),
     "matmul": ("square, with no TF32", 1.03),
+    "matmul_large": ("on the CPU, four times as wide", 1.03),
+    "matmul_shared": ("one matrix of 64² times each of a batch", 1.03),
+    "gelu_layer": ("exact `gelu(matmul(x, w) + b)`, `bfloat16`, under `jit`", 1.0),
     "solve": ("square, one right side", 1.1),
     "sparse": ("7-point Laplacian, times a vector", 1.1),
     "sparse_right": ("a vector times that matrix, against SciPy on the CPU", 1.5),
@@ -99,7 +102,7 @@ PULLBACKS = {
 }
 PULLBACK_COST = 5.0
 WORKLOADS = {**OPERATIONS, **PROGRAMS, **SUITE, **GRADIENTS}
-ON_CPU = {"small_add": 1.5, "small_step": 1.5, "fft": 1.1, "matmul": 1.1}
+ON_CPU = {"small_add": 1.5, "small_step": 1.5, "fft": 1.1, "matmul": 1.1, "matmul_large": 1.1}
 ON_CPU |= dict.fromkeys(["sparse_right", "sparse_add", "sparse_diagonal"], 1.5)
 AGAINST_HOST_CODE = 1.05
 AGAINST_FFT_GRAPH = 0.45

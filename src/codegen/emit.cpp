@@ -18,6 +18,8 @@ constexpr int max_inlined_uses = 10;
 
 /// Larger arrays go on the heap, as the caller's thread runs kernels and may have a small stack.
 constexpr std::uint64_t max_stack_bytes = 64 << 10;
+/// An array that could fit the vector registers stays on the stack, or it would never get there.
+constexpr std::uint64_t max_register_bytes = 2 << 10;
 
 /// From sm_90 on, a kernel may start before the previous one has finished, and must wait for it.
 constexpr const char* await_earlier_work =
@@ -148,10 +150,13 @@ class Emitter {
       line(text("char* const heap = aligned_alloc(64, {});", bytes));
       line("if (!heap) __builtin_trap();");
     }
+    std::uint64_t stack_left = max_stack_bytes;
     for (const Id id : arrays_) {
       const char* type = short_name(kernel_[id].type);
       bytes -= bytes_of(id);
-      if (on_heap_) {
+      const bool stays = bytes_of(id) <= std::min(max_register_bytes, stack_left);
+      if (stays) stack_left -= bytes_of(id);
+      if (on_heap_ && !stays) {
         line(text("{0}* const restrict {1} = ({0}*)(heap + {2});", type, name(id), bytes));
       } else if (on_host_) {
         line(text("{} {} {}[{}];", prelude_.words().group_array, type, name(id),

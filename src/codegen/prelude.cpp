@@ -17,6 +17,10 @@ constexpr std::string_view narrow_bf16 =
     "union { f32 real; u32 bits; } x = {a};\n"
     "return a != a ? x.bits >> 16 | 0x40u : (x.bits + 0x7fffu + (x.bits >> 16 & 1)) >> 16;";
 
+/// From sm_80 on, this takes one instruction. The form for a pair runs on a faster unit.
+constexpr std::string_view narrow_bf16_on_ampere =
+    "u32 pair;\nasm(\"cvt.rn.bf16x2.f32 %0, %1, %1;\" : \"=r\"(pair) : \"f\"(a));\nreturn pair;";
+
 /// GCC 12 fuses products into neighbouring sums and differences, whatever -ffp-contract says.
 constexpr std::string_view rounding_barrier =
     "#if __GNUC__ == 12\n#define ROUNDED __builtin_assoc_barrier\n#else\n#define ROUNDED\n#endif\n";
@@ -143,6 +147,9 @@ std::string Prelude::conversion(Type from, Type to, const std::string& operand) 
     spelling = from == Type::f16 ? words_.widen_f16 : widen_bf16;
   } else if (is_half(to)) {
     spelling = to == Type::f16 ? words_.narrow_f16 : narrow_bf16;
+    if (to == Type::bf16 && target_.dialect == Dialect::cuda)
+      spelling =
+          text("#if __CUDA_ARCH__ >= 800\n{}\n#else\n{}\n#endif", narrow_bf16_on_ampere, spelling);
   } else if (kind_of(from) == Kind::floating && kind_of(to) == Kind::integer) {
     const int bits = 8 * size_of(to) - (is_signed(to) ? 1 : 0);
     const std::uint64_t largest = ~std::uint64_t{0} >> (64 - bits);
@@ -198,6 +205,9 @@ std::string Prelude::atomic(AtomicKind kind, Type type, Operands operands, bool 
     const std::string all[] = {operands[0], operands[1], symbol};
     return expand(words_.bitwise_atomic_loop, type, all);
   }
+  // A load whose value is unused only brings its memory into the cache.
+  if (kind == AtomicKind::load && !is_used && target_.dialect == Dialect::c)
+    return expand("(__builtin_prefetch(a, 0, 2), 0)", type, operands);
   const bool adds_integers = kind == AtomicKind::add && kind_of(type) == Kind::integer;
   if (kind == AtomicKind::add && !adds_integers && is_new("floating atomics"))
     source_ += words_.before_floating_atomics;

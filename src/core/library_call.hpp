@@ -12,6 +12,12 @@ namespace weft::detail {
 /// The most arrays that any library call takes.
 inline constexpr int max_library_operands = 8;
 
+/// What cuBLASLt adds to a single real product. Each is a dense operand, before the result.
+struct Addends {
+  bool bias = false;  ///< to each row
+  bool matrix = false;
+};
+
 /// `c = a b` for each matrix of a batch. The operands are `a`, `b` and `c`, which is dense.
 struct LibraryProduct {
   struct Matrices {
@@ -33,6 +39,7 @@ struct LibraryProduct {
   std::int64_t rows, columns, depth;  ///< each at least 2, and below 2^31
   Shape batch;                        ///< of at least one axis
   Matrices a, b;
+  Addends adds = {};
 };
 
 /// One of LAPACK's routines, on dense batches of column-major matrices. Operand 0 is a matrix that

@@ -67,6 +67,11 @@ Reducer::Reducer(NestWriter& out, std::span<const NestReduction> reductions)
   }
 }
 
+Reducer::Reducer(NestWriter& out, Reduction kind, Type term)
+    : nest_(out.nest()), out_(out), types_(state_types(kind, term)) {
+  parts_.push_back({{kind, 0}, term, 0, std::ssize(types_)});
+}
+
 int Reducer::state_bytes(const Nest& nest) {
   std::size_t scalars = 0;
   for (const NestReduction& it : nest.reductions)

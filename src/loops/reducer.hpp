@@ -13,6 +13,8 @@ using State = std::vector<ir::Value>;
 class Reducer {
  public:
   Reducer(NestWriter& out, std::span<const NestReduction> reductions);
+  /// For a reduction that is not the nest's. The caller puts any position into the states itself.
+  Reducer(NestWriter& out, Reduction kind, Type term);
 
   /// The size in memory of a state of all the nest's reductions.
   static int state_bytes(const Nest& nest);

@@ -228,6 +228,12 @@ void cover_scatters() {
 
 void cover_algebra() {
   compute(matmul(zeros<int>({70, 70}), zeros<int>({70, 70})));
+  setenv("WEFT_MATMUL", "own", 1);
+  const auto nearest = [](const Array<float>& x) {
+    return eval(argmin(matmul(x, transpose(x)), 1));
+  };
+  static_cast<void>(jit(nearest)(zeros<float>({200, 16})));
+  unsetenv("WEFT_MATMUL");
   compute(matmul(sparse::Csr<float>(eye<float>(70)), zeros<float>({70})));
   compute(sparse::Csr<float>(eye<float>(70)).diagonal());
   for (const int n : {6, 20}) compute(linalg::inv(broadcast_to(eye<float>(n), {32, n, n})));

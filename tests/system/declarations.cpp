@@ -2,6 +2,7 @@
 #include <type_traits>
 
 #include "device/driver/gpu/gpu_functions.hpp"
+#include "device/vendor/cublas_lt_functions.hpp"
 #include "device/vendor/cudnn_functions.hpp"
 #include "device/vendor/fft_functions.hpp"
 #include "device/vendor/gpu_algebra_functions.hpp"
@@ -144,6 +145,12 @@ WEFT_HIPSOLVER_TYPED_FUNCTIONS(OWN_FUNCTIONS)
 WEFT_HIPSOLVER_MODE_FUNCTION(FUNCTION)
 static_assert(weft::detail::hipsolver_deterministic == HIPSOLVER_DETERMINISTIC_RESULTS);
 #endif
+#elif defined(WEFT_CHECK_CUBLAS_LT)
+#include <cublasLt.h>
+static_assert(offsetof(weft::detail::LtChoice, algorithm) ==
+              offsetof(cublasLtMatmulHeuristicResult_t, algo));
+WEFT_CUBLAS_LT_FUNCTIONS(FUNCTION)
+WEFT_CUBLAS_LT_CONSTANTS(CONSTANT)
 #elif defined(WEFT_CHECK_CUDNN)
 #include <cudnn.h>
 static_assert(Signature<std::size_t()>::matches(cudnnGetCudartVersion));

@@ -61,10 +61,10 @@ void start_busy_threads() {
   }
 }
 
-/// Large enough for OpenBLAS's threads. Gives 400.
+/// Large enough for OpenBLAS's threads, and too deep for Weft's own kernel. Gives 400.
 float large_product() {
-  const Array<float> a = ones<float>({400, 400});
-  return matmul(a, a)(0, 0).item();
+  const Array<float> a = ones<float>({128, 4000});
+  return matmul(a, transpose(a))(0, 0).item() / 10;
 }
 
 bool child_multiplies() {

@@ -225,6 +225,7 @@ void run(const std::string& step) {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  setenv("WEFT_MATMUL", "vendor", 0);  // the products here are about the library's threads
   for (int i = 1; i < argc; ++i) run(argv[i]);
   return 0;
 } catch (const std::exception& error) {

@@ -40,6 +40,8 @@ SCHEDULES = {
     "scatter that adds": r"scatter_add_",
     "sums in bins": r"bin_sums_",
     "matrix product": r"matmul_",
+    "reduced matrix product": r"matmul_argmin_",
+    "splits of a reduced product": r"matmul_splits_",
     "sparse product": r"sparse_matmul_",
     "diagonal of a sparse matrix": r"sparse_diagonal_",
     "small solve": r"small_solve_",

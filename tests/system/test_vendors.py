@@ -62,6 +62,9 @@ class Headers(Case):
     def test_cublas_and_cusolver(self):
         self.check("cusolverDn.h", "WEFT_CHECK_CUSOLVER")
 
+    def test_cublas_lt(self):
+        self.check("cublasLt.h", "WEFT_CHECK_CUBLAS_LT")
+
     def test_cudnn(self):
         self.check("cudnn.h", "WEFT_CHECK_CUDNN")
 

@@ -137,15 +137,19 @@ class ProductOp final : public ContractionOp<ProductOptions> {
     if (shorter == 1 || (!device.is_cpu() && shorter * a->shape.back() <= max_untiled_elements))
       return decompose(node);
     if (Formula product = thin_masked_product(a, b, *this)) return product;
-    const bool by_library = kind_of(node->type) >= Kind::floating &&
+    const bool is_automatic = preference == Preference::automatic;
+    const bool prefers_own = is_automatic && device.is_cpu() && a->type == b->type &&
+                             beats_host_blas(node->type, node->shape, a->shape.back());
+    const bool by_library = kind_of(node->type) >= Kind::floating && !prefers_own &&
                             chooses_library(preference, Setting::matmul, Service::products, device);
-    const bool takes_halves = device.backend() == Backend::cuda || device.backend() == Backend::hip;
-    if (is_half(node->type) && !(by_library && takes_halves))
+    const bool is_gpu = device.backend() == Backend::cuda || device.backend() == Backend::hip;
+    if (is_half(node->type) && (by_library ? !is_gpu : device.is_cpu()))
       return convert(matrix_product(convert(a, Type::f32), convert(b, Type::f32), *this),
                      node->type);
+    const ProductCall call{by_library, allows_tf32, is_automatic};
     if (is_complex(a->type) && !is_complex(b->type))
-      return swapped(product_call(swapped(b), swapped(a), by_library, allows_tf32));
-    return product_call(a, b, by_library, allows_tf32);
+      return swapped(product_call({swapped(b), swapped(a)}, call));
+    return product_call({a, b}, call);
   }
 
   bool has_hlo(const Node& /*node*/) const override { return true; }

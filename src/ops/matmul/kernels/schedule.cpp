@@ -7,22 +7,6 @@ namespace weft::detail {
 
 namespace {
 
-/// Whether BLAS can take the matrices with their present layout.
-bool suits_product(const BufferRef& matrices) {
-  const Layout& layout = matrices.layout;
-  const int size = size_of(layout.type), last = layout.shape.rank() - 1;
-  for (int axis = 0; axis <= last; ++axis) {
-    if (layout.shape[axis] > 1 && (layout.strides[axis] < 0 || layout.strides[axis] % size != 0))
-      return false;
-  }
-  const auto runs_along = [&](int fast, int slow) {
-    const std::int64_t leading = layout.strides[slow] / size;
-    return layout.strides[fast] == size && leading >= layout.shape[fast] && leading <= INT32_MAX;
-  };
-  return (matrices.misalignment + matrices.offset) % size == 0 &&
-         (runs_along(last, last - 1) || runs_along(last - 1, last));
-}
-
 /// Row-major complex matrices, as real ones with twice the columns.
 BufferRef as_reals(BufferRef matrices) {
   Layout& layout = matrices.layout;
@@ -61,46 +45,65 @@ LibraryProduct describe_product(const Layout& a, const Layout& b, const Layout& 
   return call;
 }
 
-struct ProductCall {
-  bool by_library;
-  bool allows_tf32;
-};
-
 class ProductCallOp final : public OpDefWith<ProductCall> {
  public:
   using OpDefWith::OpDefWith;
 
   const char* name() const override { return "matmul"; }
+  std::vector<const char*> operations() const override {
+    std::vector<const char*> all(1 + (adds.bias ? 1 : 0) + (adds.matrix ? 1 : 0), "add");
+    all[0] = name();
+    return all;
+  }
   Inferred infer(std::span<const Formula> in) const override {
     return {in[1]->type, product_shape(in[0]->shape, in[1]->shape)};
   }
   Traits traits() const override { return {.reads_transposes = true}; }
+  std::vector<Substitution> fuse(const Formula& node, const Neighbours& around) const override {
+    if (std::optional<Substitution> fused = fused_product(node, *this, around)) return {*fused};
+    return {};
+  }
   bool accepts(std::span<const BufferRef> buffers, const Target& target) const override {
     if (buffers.size() == 2 && buffers[0].layout.type != buffers[1].layout.type) {
       const Layout& b = buffers[1].layout;
-      if (b.strides.back() != size_of(b.type) || !suits_product(as_reals(buffers[1]))) return false;
-      if (by_library || target.has_groups()) return true;
+      return b.strides.back() == size_of(b.type) && suits_product(as_reals(buffers[1]));
     }
-    // The CPU's own kernel runs its vectors along the rows of `b`.
-    const bool needs_rows = buffers.size() == 2 && !by_library && !target.has_groups();
-    return buffers.size() == 3 || needs_rows ? OpDef::accepts(buffers, target)
-                                             : suits_product(buffers.back());
+    return buffers.size() > 2 ? OpDef::accepts(buffers, target) : suits_product(buffers.back());
   }
   void schedule(const std::vector<BufferRef>& buffers, const Target& target,
                 Plan& plan) const override {
     if (buffers[0].layout.type != buffers[1].layout.type)
       return schedule({buffers[0], as_reals(buffers[1]), as_reals(buffers[2])}, target, plan);
-    const LibraryProduct product =
-        describe_product(buffers[0].layout, buffers[1].layout, buffers[2].layout, allows_tf32);
-    if (by_library) add_library_step(product, buffers, plan);
-    else schedule_tiled_product(product, buffers, target, plan);
+    const Layout& result = buffers.back().layout;
+    if (!by_library)
+      return schedule_tiled_product({plain_result(result.type, result.shape)}, buffers, target,
+                                    plan);
+    LibraryProduct product =
+        describe_product(buffers[0].layout, buffers[1].layout, result, allows_tf32);
+    product.adds = adds;
+    add_library_step(product, buffers, plan);
   }
 };
 
 }  // namespace
 
-Formula product_call(Formula a, Formula b, bool by_library, bool allows_tf32) {
-  return make_op<ProductCallOp>({by_library, allows_tf32}, {std::move(a), std::move(b)});
+bool suits_product(const BufferRef& matrices) {
+  const Layout& layout = matrices.layout;
+  const int size = size_of(layout.type), last = layout.shape.rank() - 1;
+  for (int axis = 0; axis <= last; ++axis) {
+    if (layout.shape[axis] > 1 && (layout.strides[axis] < 0 || layout.strides[axis] % size != 0))
+      return false;
+  }
+  const auto runs_along = [&](int fast, int slow) {
+    const std::int64_t leading = layout.strides[slow] / size;
+    return layout.strides[fast] == size && leading >= layout.shape[fast] && leading <= INT32_MAX;
+  };
+  return (matrices.misalignment + matrices.offset) % size == 0 &&
+         (runs_along(last, last - 1) || runs_along(last - 1, last));
+}
+
+Formula product_call(Formulas operands, const ProductCall& call) {
+  return make_op<ProductCallOp>(call, std::move(operands));
 }
 
 }  // namespace weft::detail
