@@ -168,24 +168,24 @@ void schedule_row_merge(const std::vector<BufferRef>& buffers, std::int64_t bloc
   const IndexMemory lengths(out, "lengths", buffers[0], for_writing);
   const IndexMemory columns(out, "columns", buffers[1], for_writing);
   const ElementMemory values(out, "values", buffers[2], for_writing);
-  struct Side {
+  struct MergedRow {
     IndexMemory starts, columns;
     ElementMemory values;
     bool is_negated;
     Value next = {};
   };
   const auto side_at = [&](std::size_t first, bool is_negated) {
-    Side side{{out, "starts", buffers[first]},
-              {out, "columns", buffers[first + 1]},
-              {out, "values", buffers[first + 2]},
-              is_negated};
+    MergedRow side{{out, "starts", buffers[first]},
+                   {out, "columns", buffers[first + 1]},
+                   {out, "values", buffers[first + 2]},
+                   is_negated};
     side.next = out.variable("next", side.starts[out.first]);
     return side;
   };
-  const Side a = side_at(3, false), b = side_at(6, subtracts);
+  const MergedRow a = side_at(3, false), b = side_at(6, subtracts);
   const Value at = out.variable("at", out.read(a.next) + out.read(b.next));
-  const auto column_of = [&](const Side& side) { return side.columns[out.read(side.next)]; };
-  const auto take = [&](const Side& side) {
+  const auto column_of = [&](const MergedRow& side) { return side.columns[out.read(side.next)]; };
+  const auto take = [&](const MergedRow& side) {
     const Number value = side.values.load(out.read(side.next));
     out.advance(side.next);
     return side.is_negated ? ir::apply(Op::negative, std::array{value}) : value;
@@ -209,7 +209,7 @@ void schedule_row_merge(const std::vector<BufferRef>& buffers, std::int64_t bloc
                            left < right, [&] { put(left, take(a)); }, [&] { put(right, take(b)); });
                      });
                    });
-    const auto put_rest = [&](const Side& side, Value end) {
+    const auto put_rest = [&](const MergedRow& side, Value end) {
       out.loop(out.read(side.next), end, 1,
                [&](Value entry) { put(side.columns[entry], take(side)); });
     };
