@@ -87,6 +87,8 @@ GRADIENTS = {
     "sphere_gradient_dense": ("the same, with padded matrices in place of JAX's FFTs", 0.7),
     "listed_pairs_gradient": ("Lennard-Jones, 110,592 particles with 80 neighbours", 0.7),
     "all_pairs_gradient": ("Lennard-Jones, all pairs of 8,000 particles", 0.7),
+    "attention_gradient_f32": ("`attention_f32`, by its three operands", None),
+    "attention_gradient_f16": ("the same in `float16`", None),
 }
 # Kernels in double, each against its own pullback, which may take PULLBACK_COST times as long.
 PULLBACKS = {
@@ -133,8 +135,8 @@ def base_of(name: str) -> str:
 def checksum_tolerance(name: str) -> float:
     """The relative difference that rounding explains. It depends on the program's element type."""
     in_float = "lbm_d2q9 pic_deposit solve_8x8 kmeans resnet attention_f32 wave_3d".split()
-    in_float += ["listed_pairs_gradient", "all_pairs_gradient"]
-    loose = {**dict.fromkeys(in_float, 1e-4), "attention_f16": 2e-3}
+    in_float += ["listed_pairs_gradient", "all_pairs_gradient", "attention_gradient_f32"]
+    loose = {**dict.fromkeys(in_float, 1e-4), "attention_f16": 2e-3, "attention_gradient_f16": 2e-3}
     # Rounding may move a value into the next bin, or change the iteration at which a point escapes.
     loose |= {"azimint_hist": 1e-6, "mandelbrot": 1e-4}
     return loose.get(base_of(name), 1e-8)

@@ -1,4 +1,4 @@
-// Gradients of a whole model and of pair kernels. gradients.py has JAX's versions.
+// Gradients of a whole model, of pair kernels and of attention. gradients.py has JAX's versions.
 #include "pairs.hpp"
 #include "row.hpp"
 #include "shallow_water.hpp"
@@ -34,6 +34,21 @@ void all_pairs_gradient(Row& row) {
   row.traced(grad(energy), crystal.positions(row));
 }
 
+/// The gradient of an attention that is written out, with respect to all three operands.
+template <class T>
+void attention_gradient(Row& row) {
+  using Three = std::tuple<Array<T>, Array<T>, Array<T>>;
+  const Shape s{row.size(8, 1), row.size(16, 2), row.size(2048, 24), row.size(64, 16)};
+  const double scale = 1 / std::sqrt(static_cast<double>(s[3]));
+  const auto loss = [=](const Three& x, const Array<T>& weights) {
+    const auto& [q, k, v] = x;
+    const Array<T> out = matmul(nn::softmax(matmul(q, swapaxes(k, -1, -2)) * scale), v);
+    return sum(cast<float>(out * weights));
+  };
+  const Three x(row.noise<T>(s, 1, -2, 2), row.noise<T>(s, 2, -2, 2), row.noise<T>(s, 3, -1, 1));
+  row.traced(grad(loss), x, row.noise<T>(s, 4, -1, 1));
+}
+
 }  // namespace
 
 std::vector<Program> gradients() {
@@ -42,6 +57,8 @@ std::vector<Program> gradients() {
       {"sphere_gradient_dense", sphere_gradient},  // only JAX's side differs
       {"listed_pairs_gradient", listed_pairs_gradient},
       {"all_pairs_gradient", all_pairs_gradient},
+      {"attention_gradient_f32", attention_gradient<float>},
+      {"attention_gradient_f16", attention_gradient<float16>},
   };
 }
 

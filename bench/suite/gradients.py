@@ -201,4 +201,31 @@ def all_pairs_gradient(lib: Jax) -> Program:
     return lib.jit(lib.jax.grad(energy)), crystal(lib, side)[1]
 
 
-PROGRAMS = [sphere_gradient, sphere_gradient_dense, listed_pairs_gradient, all_pairs_gradient]
+def attention_gradient(lib: Jax, dtype: str) -> Program:
+    s = (lib.size(8, 1), lib.size(16, 2), lib.size(2048, 24), lib.size(64, 16))
+
+    def loss(x: State, weights: Array) -> Array:
+        q, k, v = x
+        return lib.cast(lib.attention(q, k, v, s[3] ** -0.5) * weights, "float32").sum()
+
+    q, k = (lib.noise(s, seed, -2.0, 2.0, dtype) for seed in (1, 2))
+    v, weights = (lib.noise(s, seed, -1.0, 1.0, dtype) for seed in (3, 4))
+    return lib.jit(lib.jax.grad(loss)), (q, k, v), weights
+
+
+def attention_gradient_f32(lib: Jax) -> Program:
+    return attention_gradient(lib, "float32")
+
+
+def attention_gradient_f16(lib: Jax) -> Program:
+    return attention_gradient(lib, "float16")
+
+
+PROGRAMS = [
+    sphere_gradient,
+    sphere_gradient_dense,
+    listed_pairs_gradient,
+    all_pairs_gradient,
+    attention_gradient_f32,
+    attention_gradient_f16,
+]

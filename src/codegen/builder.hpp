@@ -60,6 +60,14 @@ class Builder {
   Value plain_sqrt(Value value) {
     return pure({Code::operation, Type::f32, operand_list({value.id}), 1, Op::sqrt});
   }
+  /// A faster `exp2` of a float, which may give 0 in place of a subnormal number.
+  Value plain_exp2(Value value) {
+    return pure({Code::operation, Type::f32, operand_list({value.id}), 1, Op::exp2});
+  }
+  /// A faster `fmax` of floats, for an `a` that is not NaN. It may give either of two zeros.
+  Value plain_fmax(Value a, Value b) {
+    return pure({Code::operation, Type::f32, operand_list({a.id, b.id}), 1, Op::fmax});
+  }
   Value convert(Value value, Type type);
   Value bitcast(Value value, Type type);
 

@@ -27,6 +27,8 @@ constexpr Words c_words{
                 "__atomic_fetch_or(a, b, __ATOMIC_RELAXED)",
                 "__atomic_fetch_xor(a, b, __ATOMIC_RELAXED)"},
     .plain_sqrt = "@sqrt(a)",
+    .plain_exp2 = "@exp2(a)",
+    .plain_fmax = "b > a ? b : a",
     // Scaling by 2^112 moves the exponent's bias, and normalises subnormals.
     .widen_f16 =
         "union { u32 bits; f32 real; } x = {(a & 0x7fffu) << 13};\n"
@@ -76,6 +78,10 @@ constexpr Words cuda_words{
     .plain_sqrt =
         "f32 inverse;\nasm(\"rsqrt.approx.ftz.f32 %0, %1;\" : \"=f\"(inverse) : \"f\"(a));\n"
         "const f32 root = a * inverse;\nreturn fmaf(fmaf(-root, root, a), 0.5f * inverse, root);",
+    .plain_exp2 =
+        "f32 power;\nasm(\"ex2.approx.ftz.f32 %0, %1;\" : \"=f\"(power) : \"f\"(a));\nreturn "
+        "power;",
+    .plain_fmax = "fmaxf(a, b)",
     .widen_f16 = "f32 wide;\nasm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(wide) : \"h\"(a));\nreturn wide;",
     .narrow_f16 =
         "f16 narrow;\nasm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(narrow) : \"f\"(a));\nreturn narrow;",
@@ -122,6 +128,8 @@ constexpr Words hip_words{
         "while ((old c b) != old && !__hip_atomic_compare_exchange_strong(a, &old, old c b, "
         "__ATOMIC_RELAXED, __ATOMIC_RELAXED, 4)) {} old; })",
     .plain_sqrt = "@sqrt(a)",
+    .plain_exp2 = "@exp2(a)",
+    .plain_fmax = "__builtin_fmaxf(a, b)",
     .widen_f16 = "(f32)__builtin_bit_cast(_Float16, a)",
     // The empty asm keeps the compiler from merging this rounding with the operation before it.
     .narrow_f16 = "asm(\"\" : \"+v\"(a));\nreturn __builtin_bit_cast(f16, (_Float16)a);",

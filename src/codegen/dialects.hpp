@@ -33,6 +33,8 @@ struct Words {
   /// A bitwise atomic, whose operator is `c`, where `Target::has_bitwise_atomics` is false.
   std::string_view bitwise_atomic_loop = {};
   std::string_view plain_sqrt;
+  std::string_view plain_exp2;
+  std::string_view plain_fmax;
   std::string_view widen_f16;
   std::string_view narrow_f16;
 };

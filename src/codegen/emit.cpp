@@ -308,7 +308,7 @@ class Emitter {
     const Type from = kernel_[instruction.operands.back()].type;
     switch (instruction.code) {
       case Code::operation: {
-        if (instruction.immediate != 0) return prelude_.plain_sqrt(in);
+        if (instruction.immediate != 0) return prelude_.plain_operation(instruction.op, in);
         const bool out_of_line = !on_host_ && is_long(instruction) &&
                                  uses_[{instruction.op, instruction.type}] > max_inlined_uses;
         return prelude_.operation(instruction.op, from, in, out_of_line);

@@ -24,7 +24,7 @@ enum class Code : std::uint8_t {
   group_index,    ///< i64
   item_index,     ///< i32, within the group
 
-  operation,   ///< `op` of the operands, by Weft's rules; `immediate` marks `Builder::plain_sqrt`
+  operation,   ///< `op` of the operands, by Weft's rules; `immediate` marks a `Builder::plain_*`
   arithmetic,  ///< C's own integer `op`, for indices that are known to stay in range
   convert,
   bitcast,

@@ -139,6 +139,13 @@ std::string Prelude::operation(Op op, Type type, Operands operands, bool out_of_
                 out_of_line ? "__attribute__((noinline))" : "inline");
 }
 
+std::string Prelude::plain_operation(Op op, Operands operands) {
+  const std::string_view spelling = op == Op::sqrt   ? words_.plain_sqrt
+                                    : op == Op::exp2 ? words_.plain_exp2
+                                                     : words_.plain_fmax;
+  return invoke(text("plain_{}", rule_of(op).name), spelling, Type::f32, Type::f32, operands);
+}
+
 std::string Prelude::conversion(Type from, Type to, const std::string& operand) {
   std::string spelling = text("({})a", short_name(to));
   if (to == Type::b8) {

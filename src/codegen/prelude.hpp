@@ -26,9 +26,8 @@ class Prelude {
   std::string operation(Op op, Type type, Operands operands, bool out_of_line);
   std::string conversion(Type from, Type to, const std::string& operand);
   std::string bitcast(Type from, Type to, const std::string& operand);
-  std::string plain_sqrt(Operands operands) {
-    return invoke("plain_sqrt", words_.plain_sqrt, Type::f32, Type::f32, operands);
-  }
+  /// The form of `sqrt`, `exp2` or `fmax` for floats that leaves out some special cases.
+  std::string plain_operation(Op op, Operands operands);
   std::string shuffle(Operands operands);
   std::string ballot(Operands operands, int group_size);
   std::string match(Operands operands, int group_size);

@@ -104,16 +104,17 @@ struct LibraryCorrelation : Correlation {
   bool allows_tf32;
 };
 
-/// `softmax(scale * q k^T) v`. The operands are dense: the output, a float for each query that
-/// receives the log-sum-exp of its scores, `q`, `k` and `v`. Each has the axes (samples, heads,
-/// length, width), and equal runs of query heads share a head of `k` and `v`.
+/// `softmax(scale * q k^T) v`. The operands are the output, a float for each query that receives
+/// the log-sum-exp of its scores, `q`, `k` and `v`. The first two are dense. Each has the axes
+/// (samples, heads, length, width), and equal runs of query heads share a head of `k` and `v`.
 struct LibraryAttention {
   Type type;
   std::int64_t samples, heads, key_heads;
   std::int64_t queries, keys;
   std::int64_t depth, width;  ///< of a key, and of a value
   bool causal;
-  std::uint32_t scale_bits;  ///< of a positive float
+  std::uint32_t scale_bits;      ///< of a positive float
+  std::array<Shape, 3> strides;  ///< of `q`, `k` and `v`, in elements, along the first three axes
 };
 
 using LibraryCall = std::variant<LibraryFft, LibraryProduct, LibraryFactoring, LibraryCorrelation,

@@ -6,8 +6,8 @@
 
 namespace weft::detail {
 
-/// What the user asked for with WEFT_FFT, WEFT_MATMUL or WEFT_CONV. An operation keeps it as an
-/// attribute, so that a change of the setting finds another plan.
+/// What the user asked for with a setting such as WEFT_FFT or WEFT_MATMUL. An operation keeps it as
+/// an attribute, so that a change of the setting finds another plan.
 enum class Preference : std::uint8_t { automatic, own, vendor };
 Preference preference_of(Setting which);
 

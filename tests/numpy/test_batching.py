@@ -84,6 +84,12 @@ OF_SEVERAL = {
     "max_pool": (tool("max_pooled", [3, 3], [2, 2], [1, 1]), [(2, 2, 5, 6)]),
     "softmax": (tool("softmax", 0, False), [(3, 4)]),
     "layer_norm": (lambda c, x, w: c.tool("normalised", x, [4], w, w, 0.01), [(3, 4), (4,)]),
+    "attention": (
+        lambda c, q, k, v: c.tool(
+            "matmul", c.tool("softmax", c.tool("matmul", q, k, 0), 1, False), v, 0
+        ),
+        [(16, 3), (3, 17), (17, 2)],
+    ),
     "sparse": (sparse(True), [(5,), (4, 2)]),
     "sparse_vector": (sparse(True), [(5,), (4,)]),
     "sparse_wide": (sparse(True), [(5,), (4, 9)]),

@@ -114,6 +114,15 @@ class Layers(Derivatives):
             exact = jax.nn.softmax(values.astype("float64"))
             self.assert_near(self.tool("softmax", self.put(values), 1, False), exact, dtype, 1, 2)
 
+    def test_attention_written_out(self):
+        def ours(c, q, keys, v):
+            scores = c.op("multiply", c.tool("matmul", q, keys, 0), 0.5)
+            return c.tool("matmul", c.tool("softmax", scores, -1, False), v, 0)
+
+        rng = next(self.rounds(1))
+        inputs = [noise(rng, "float64", shape) for shape in [(2, 17, 3), (2, 3, 19), (19, 5)]]
+        self.check_all_ways(rng, ours, lambda q, k, v: jax.nn.softmax(q @ k * 0.5) @ v, inputs)
+
     def test_activations_stay_finite_at_large_values(self):
         rng = next(self.rounds(1))
         x = np.array([-1000, -30, -2, -1e-9, 1e-9, 0.5, 3, 30, 1000])

@@ -118,10 +118,204 @@ void expect_as_loops(const Problem& p) {
   });
 }
 
+using F = Array<float>;
+
+/// The bias as a mask, which is true where it is finite.
+Array<bool> mask_of(const Problem& p) { return isfinite(array(p.bias, {p.queries, p.keys})); }
+
+template <class Function, class... Arrays>
+bool is_fused(const Function& function, const Arrays&... arguments) {
+  const std::string plan = explain(jit(function), arguments...);
+  return plan.find("attention") != std::string::npos && plan.find("matmul") == std::string::npos;
+}
+
+/// Takes the heads as a transformer does, from one array of the axes (length, 3, heads, depth).
+template <class T>
+void expect_packed_heads_as_loops(const Problem& p) {
+  const std::vector<Array<T>> in = p.arrays<T>();
+  const Array<T> packed = transpose(stack(std::vector{in[0], in[1], in[2]}), {2, 0, 1, 3});
+  const auto attend = jit([&](const Array<T>& x) {
+    const auto part = [&](int number) { return swapaxes(x(all(), number), 0, 1); };
+    return nn::attention(part(0), part(1), part(2), {.causal = p.causal, .scale = p.scale});
+  });
+  expect_close(attend(packed), by_loops(p)[0]);
+}
+
+TEST(Attention, ReadsHeadsWhereTheyLie) {
+  expect_packed_heads_as_loops<float>(Problem{3, 3, 70, 70, 16, 16}.filled());
+}
+
 TEST(Attention, MatchesLoopsInEachType) {
-  expect_as_loops<float>(Problem{2, 2, 131, 150, 32, 48, true}.filled());
   expect_as_loops<double>(Problem{3, 1, 70, 65, 5, 70}.filled());
-  expect_as_loops<float16>(Problem{2, 2, 150, 131, 32, 32, true}.filled());
+  expect_as_loops<float16>(Problem{2, 2, 150, 131, 32, 16, true}.filled());
+  // Few rows split their columns among groups.
+  Problem p{1, 1, 20, 600, 16, 144};
+  const auto in = p.filled().arrays<bfloat16>();
+  expect_close(nn::attention(in[0], in[1], in[2]), by_loops(p)[0]);
+}
+
+TEST(Attention, MatchesLoopsAtRandom) {
+  std::mt19937 random(from_environment("WEFT_TEST_SEED", 0));
+  const auto from = [&](int low, int high) -> std::int64_t {
+    return low + static_cast<int>(random() % (high - low + 1));
+  };
+  for (unsigned round = 0; round < 2 * from_environment("WEFT_TEST_ROUNDS", 1); ++round) {
+    const std::int64_t heads = from(2, 3);
+    Problem p{heads,         round % 2 == 0 ? heads : 1,
+              from(65, 200), from(65, round % 2 == 1 ? 700 : 200),
+              from(2, 15),   from(2, 15),
+              true,          static_cast<double>(from(-8, 40)) / 8};
+    p.filled(random());
+    // Some queries see no key, and some none of the first tile.
+    p.bias = listed(p.queries * p.keys, [&](int i) {
+      const std::int64_t row = i / p.keys;
+      const bool is_hidden = row % 17 == 3 || (row % 5 == 1 && i % p.keys < 70) || from(0, 3) == 0;
+      return is_hidden ? minus_infinity : 0;
+    });
+    SCOPED_TRACE(round);
+    expect_as_loops<float>(p, [&](const F& q, const F& k, const F& v) {
+      return nn::attention(q, k, v, mask_of(p), {.causal = true, .scale = p.scale});
+    });
+  }
+}
+
+TEST(Attention, SpreadsNanAndInfinityAsSoftmaxDoes) {
+  Problem p{2, 2, 67, 70, 16, 16};
+  p.bias =
+      listed(p.queries * p.keys, [&](int i) { return i % p.keys < 64 ? minus_infinity : i % 3; });
+  std::fill_n(p.bias.begin(), p.keys, -0x1p100);  // so low that the scores are lost in it
+  std::fill_n(p.bias.begin() + p.keys, p.keys, minus_infinity);
+  p.bias[3 * p.keys - 1] = HUGE_VAL;
+  p.filled().q[5 * p.depth] = std::nan("");
+  p.v.back() = HUGE_VAL;
+  Doubles expected = by_loops(p)[0];
+  for (const std::int64_t row : {std::int64_t{1}, p.queries + 1})
+    std::fill_n(expected.begin() + row * p.width, p.width, std::nan(""));
+  const auto in = p.arrays<float>();
+  expect_close(nn::attention(in[0], in[1], in[2], array(p.bias, {p.queries, p.keys})), expected);
+}
+
+TEST(Attention, KeepsUnusedNanOutOfGradients) {
+  Problem p{2, 2, 70, 67, 16, 16};
+  p.bias = listed(p.queries * p.keys, [&](int i) { return i % p.keys == 9 ? minus_infinity : 0; });
+  p.filled();
+  for (std::size_t i = 0; i < p.g.size(); ++i) p.g[i] *= i / p.width % p.queries < 60 ? 1 : 0;
+  const std::array expected = by_loops(p);
+  p.q[65 * p.depth] = p.k[9 * p.depth] = std::nan("");
+  const auto in = p.arrays<float>();
+  const auto loss = [&](const std::vector<F>& x) {
+    const F scores = matmul(x[0], swapaxes(x[1], 1, 2)) * p.scale;
+    const F out = matmul(nn::softmax(where(mask_of(p), scores, minus_infinity)), x[2]);
+    return sum((out * in[3])(all(), range(0, 60)));
+  };
+  const std::vector<F> x(in.begin(), in.end() - 1), slopes = grad(loss)(x);
+  EXPECT_TRUE(is_fused(grad(loss), x));
+  for (int i = 0; i < 3; ++i) expect_close(slopes[i], expected[i + 1]);
+}
+
+TEST(Attention, IsFoundWhereItIsWrittenOut) {
+  Problem p{2, 2, 70, 67, 16, 16};
+  const auto check = [&](bool causal, const auto& attend) {
+    p.causal = causal;
+    const auto in = p.filled().arrays<float>();
+    EXPECT_TRUE(is_fused(attend, in[0], in[1], in[2]));
+    // A causal mask is never stored.
+    EXPECT_THAT(explain(jit(attend), in[0], in[1], in[2]),
+                ::testing::Not(::testing::HasSubstr("less")));
+    expect_close(jit(attend)(in[0], in[1], in[2]), by_loops(p)[0]);
+  };
+  const auto product = [](const auto& q, const F& k) { return matmul(q, swapaxes(k, -1, -2)); };
+  check(false, [&](const F& q, const F& k, const F& v) {
+    return matmul(nn::softmax(product(q * 0.25, k)), v);
+  });
+  check(false, [&](const F& q, const F& k, const F& v) {
+    return einsum("hqk,hkd->hqd", nn::softmax(einsum("hqd,hkd->hqk", q, k) / 4), v);
+  });
+  check(false, [&](const F& q, const F& k, const F& v) {
+    const F scores = 0.25 * product(q, k), powers = exp(scores - max(scores, {-1}, keepdims));
+    return matmul(powers / sum(powers, {-1}, keepdims), v);
+  });
+  check(true, [&](const F& q, const F& k, const F& v) {
+    const Array<bool> seen = tril(ones<bool>({p.queries, p.keys}));
+    return matmul(nn::softmax(where(seen, product(q, k), minus_infinity) / 4), v);
+  });
+  check(true, [&](const F& q, const F& k, const F& v) {
+    const auto is_later = arange<int>(70)(all(), newaxis) < arange<int>(67);
+    return matmul(nn::softmax(where(is_later, minus_infinity, product(q, k) * 0.25)), v);
+  });
+  check(true, [&](const F& q, const F& k, const F& v) {
+    const F bias = triu(full<float>({p.queries, p.keys}, -HUGE_VALF), 1);
+    return matmul(nn::softmax(product(q, k) * 0.25 + bias), v);
+  });
+  p.key_heads = 1;
+  check(false, [&](const F& q, const F& k, const F& v) {
+    return matmul(nn::softmax(product(q, k) * 0.25), v);
+  });
+}
+
+TEST(Attention, FollowsTheNumbersOfEachCall) {
+  Problem p{2, 2, 70, 67, 16, 16};
+  const auto in = p.filled().arrays<float>();
+  std::int64_t diagonal = 0;
+  const auto attend = jit([&](const F& q, const F& k, const F& v) {
+    const F scores = matmul(q, swapaxes(k, 1, 2)) * p.scale;
+    const Array<bool> seen = tril(ones<bool>({p.queries, p.keys}), diagonal);
+    return matmul(nn::softmax(where(seen, scores, minus_infinity)), v);
+  });
+  for (; diagonal < 3; ++diagonal, p.scale -= 0.5) {
+    p.bias = listed(p.queries * p.keys,
+                    [&](int i) { return i % p.keys - i / p.keys > diagonal ? minus_infinity : 0; });
+    expect_close(attend(in[0], in[1], in[2]), by_loops(p)[0]);
+  }
+}
+
+TEST(Attention, LeavesASoftmaxAlongAnotherAxis) {
+  const F x = zeros<float>({2, 32, 32});
+  EXPECT_FALSE(is_fused([](const F& q) { return matmul(nn::softmax(matmul(q, q), 1), q); }, x));
+}
+
+TEST(Attention, HasSecondDerivativesAndThoseOfABias) {
+  using D = Array<double>;
+  const auto in = Problem{1, 1, 16, 16, 16, 16}.filled().arrays<double>();
+  const D& direction = in[3];
+  const auto loss = [&](const D& x) {
+    return sum(square(nn::attention(x, in[1], x, {.causal = true})));
+  };
+  const auto biased = [&](const D& x) {
+    return sum(square(nn::attention(in[0], in[1], in[2], x)));
+  };
+  const auto difference = [&](const auto& f) -> D {
+    return (f(eval(in[0] + 1e-5 * direction)) - f(eval(in[0] - 1e-5 * direction))) / 2e-5;
+  };
+  const D curvature = grad([&](const D& x) { return sum(grad(loss)(x) * direction); })(in[0]);
+  EXPECT_LT(max(abs(curvature - difference(grad(loss)))).item(), 1e-7);
+  EXPECT_NEAR(sum(grad(biased)(in[0]) * direction).item(), difference(biased).item(), 1e-7);
+}
+
+TEST(Attention, TakesSmallAndEmptyArraysAndRefusesOtherShapes) {
+  Problem p{2, 1, 1, 9, 4, 3};
+  p.scale = 0.5;
+  const auto in = p.filled().arrays<float>();
+  expect_close(nn::attention(in[0], in[1](0), in[2](0)), by_loops(p)[0]);
+  EXPECT_ELEMENTS(nn::attention(ones<float>({2, 3}), ones<float>({0, 3}), ones<float>({0, 1})), 0,
+                  0);
+  EXPECT_EQ(nn::attention(ones<float>({0, 1, 4}), in[1], in[2]).shape(), Shape({0, 1, 3}));
+  EXPECT_REFUSED(nn::attention(in[0], in[2], in[2]), ShapeError, "(..., keys, depth)");
+  EXPECT_REFUSED(nn::attention(in[0], in[1], in[2], ones<bool>({2, 9})), ShapeError,
+                 "must broadcast to (..., 1, 9)");
+}
+
+TEST(Attention, MatchesLoopsThroughCudnn) {
+  const ScopedSetting vendor("WEFT_ATTENTION", "vendor");
+  try {
+    static_cast<void>(
+        nn::attention(ones<float16>({16, 8}), ones<float16>({16, 8}), ones<float16>({16, 8})));
+  } catch (const Unsupported& absence) {
+    GTEST_SKIP() << absence.what();
+  }
+  expect_as_loops<float16>(Problem{2, 2, 150, 131, 32, 16, true}.filled());
+  expect_as_loops<bfloat16>(Problem{4, 1, 70, 203, 40, 64}.filled());
+  expect_packed_heads_as_loops<float16>(Problem{3, 3, 70, 70, 64, 64}.filled());
 }
 
 }  // namespace

@@ -208,6 +208,12 @@ void cover_scans() {
   compute(cumsum(transpose(a), 1));
 }
 
+void cover_attention() {
+  const Array<float> x = zeros<float>({2, 20, 16});
+  compute(nn::attention(x, x, x, {.causal = true}));
+  compute(nn::attention(cast<float16>(x), cast<float16>(x), cast<float16>(x)));
+}
+
 void cover_sorts() {
   compute(sort(zeros<float16>({70, 7})));
   compute(sort(zeros<float>({50000})));
@@ -294,6 +300,7 @@ int main() try {
   cover_reductions();
   cover_scans();
   cover_sorts();
+  cover_attention();
   cover_scatters();
   cover_algebra();
   cover_loops();

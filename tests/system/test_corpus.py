@@ -42,6 +42,8 @@ SCHEDULES = {
     "matrix product": r"matmul_",
     "reduced matrix product": r"matmul_argmin_",
     "splits of a reduced product": r"matmul_splits_",
+    "attention": r"attention_f32",
+    "attention on tensor cores": r"attention_f16",
     "sparse product": r"sparse_matmul_",
     "diagonal of a sparse matrix": r"sparse_diagonal_",
     "small solve": r"small_solve_",

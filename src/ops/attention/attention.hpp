@@ -60,7 +60,9 @@ Formula fused_attention(const Attention& it);
 /// The output, the peak and the sum of `exp(scores - peak)`, by products and a softmax.
 Formulas unfused_attention(const Attention& it);
 
-/// The same three, by a library or by kernels.
+/// The same three by cuDNN, or none if it does not serve.
+Formulas attention_by_library(Device device, const Attention& it);
+/// The same three, by cuDNN or else by kernels.
 Formulas attention_on(Device device, const Attention& it);
 /// A gradient for each matrix of the batch, in the given type.
 Formula attention_gradient_on(Device device, const Attention& it, AttentionPass pass,

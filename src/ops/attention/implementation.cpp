@@ -1,82 +1,11 @@
-// Chooses between cuDNN and Weft's kernels, and gives the kernels their operands.
+// Gives Weft's kernels their operands, and combines their partial results.
 #include <algorithm>
 
 #include "device/runtime/context.hpp"
-#include "loops/library_step.hpp"
 #include "ops/attention/kernels/pass.hpp"
-#include "ops/matmul/matrices.hpp"
-#include "ops/op.hpp"
 
 namespace weft::detail {
 namespace {
-
-/// Makes a multi-output operation whose first operands are new arrays, and gives its results.
-template <class Def>
-Formulas results_in(Formulas outputs, typename Def::Attributes attributes, const Formulas& inputs) {
-  Formulas operands = outputs;
-  operands.insert(operands.end(), inputs.begin(), inputs.end());
-  const Formula node = make_op<Def>(std::move(attributes), std::move(operands));
-  for (std::size_t i = 0; i < outputs.size(); ++i)
-    outputs[i] = get_result(node, i, outputs[i]->type, outputs[i]->shape);
-  return outputs;
-}
-
-Formula unwritten(Type type, const Shape& shape) {
-  return plain_node(node::Undef{}, type, shape, {});
-}
-
-/// (output, log-sum-exp, q, k, v).
-class AttentionCallOp final : public OpDefWith<LibraryAttention> {
- public:
-  using OpDefWith::OpDefWith;
-
-  const char* name() const override { return "attention"; }
-  Inferred infer(std::span<const Formula> /*in*/) const override { return {Type::u8, {0}}; }
-  Traits traits() const override { return {.updated_operands = 2}; }
-  void schedule(const std::vector<BufferRef>& buffers, const Target& /*target*/,
-                Plan& plan) const override {
-    add_library_step(LibraryAttention(*this), buffers, plan);
-  }
-};
-
-/// The call, if cuDNN can express this attention.
-std::optional<LibraryAttention> as_library_call(const Attention& it) {
-  // cuDNN finds the peak before it scales the scores, so the scale must be positive.
-  const auto scale = static_cast<float>(known_number(it.scale).value_or(0));
-  const Shape batch = it.batch(), of_keys = batch_of(it.k->shape);
-  if (!is_half(it.q->type) || it.bias || it.mask || !(scale > 0) ||
-      batch_of(it.q->shape) != batch || batch_of(it.v->shape) != of_keys)
-    return std::nullopt;
-  // Adjacent heads may share their keys and values.
-  std::size_t own = batch.size();
-  while (own > 0 && of_keys[own - 1] == 1) --own;
-  if (!std::equal(of_keys.begin(), of_keys.begin() + own, batch.begin())) return std::nullopt;
-  const std::int64_t key_heads = own > 0 ? of_keys[own - 1] : 1;
-  const std::int64_t samples = count_of(of_keys) / key_heads;
-  return LibraryAttention{it.q->type,
-                          samples,
-                          count_of(batch) / samples,
-                          key_heads,
-                          it.queries(),
-                          it.keys(),
-                          it.depth(),
-                          it.width(),
-                          it.causal,
-                          std::bit_cast<std::uint32_t>(scale)};
-}
-
-std::optional<LibraryAttention> served_call(const Attention& it, Device device) {
-  // cuDNN compiles a kernel for each shape in each process, which fewer scores would not repay.
-  constexpr double min_scores = 1 << 24;
-  const double scores =
-      static_cast<double>(count_of(it.batch()) * it.queries()) * static_cast<double>(it.keys());
-  if (it.preference == Preference::automatic && scores < min_scores) return std::nullopt;
-  const std::optional<LibraryAttention> call = as_library_call(it);
-  const bool is_served =
-      call && chooses_library(it.preference, Setting::attention, Service::correlations, device) &&
-      has_cudnn_plan(*call, context_of(device));
-  return is_served ? call : std::nullopt;
-}
 
 /// (results..., operands..., residuals...): see `PassBuffers`.
 class AttentionKernelOp final : public OpDefWith<AttentionKernel> {
@@ -121,13 +50,18 @@ Formulas by_kernel(Device device, Attention it, AttentionPass pass, AttentionRes
   constexpr std::int64_t max_fragment_width = 256;
   const bool takes_halves = context_of(device).driver().info().target.has_tensor_cores() &&
                             std::max(it.depth(), it.width()) <= max_fragment_width;
-  for (Formula* matrices : {&it.q, &it.k, &it.v, &residuals.cotangent}) {
-    if (!*matrices) continue;
-    Formula& x = *matrices;
+  AttentionKernel kernel{it.form(), pass, batch, {}};
+  const std::array matrices{&it.q, &it.k, &it.v, &residuals.cotangent};
+  for (std::size_t i = 0; i < matrices.size() && *matrices[i]; ++i) {
+    Formula& x = *matrices[i];
     if (!takes_halves) x = convert(x, score_type);
     Shape widths = filled_shape(2 * x->shape.size(), 0);
     widths.back() = round_up(x->shape.back(), attention_width_step) - x->shape.back();
     if (widths.back() > 0) x = pad(x, widths, PadMode::constant, scalar(0, x->type, "attention"));
+    // Rows that lie far apart would conflict in a CPU's cache.
+    const ViewedMatrices found = device.is_cpu() ? dense_matrices(x) : matrices_in_place(x);
+    x = found.whole;
+    kernel.views[i] = found.view;
   }
   Formulas inputs = it.operands();
   if (pass != AttentionPass::output)
@@ -138,7 +72,7 @@ Formulas by_kernel(Device device, Attention it, AttentionPass pass, AttentionRes
   Formulas outputs{unwritten(parts > 1 ? score_type : type,
                              extended(lines, {round_up(width, attention_width_step)}))};
   if (pass == AttentionPass::output) outputs.resize(3, unwritten(score_type, extended(lines, {1})));
-  Formulas results = results_in<AttentionKernelOp>(outputs, {it.form(), pass, batch}, inputs);
+  Formulas results = results_in<AttentionKernelOp>(outputs, kernel, inputs);
   results[0] = part_along(results[0], 3, 0, width);
   return results;
 }
@@ -153,12 +87,7 @@ Formulas attention_on(Device device, const Attention& given) {
   const Attention it = with_causality_found(given);
   const Shape rows = extended(it.batch(), {it.queries()});
   const Shape shape = extended(rows, {it.width()}), each_row = extended(rows, {1});
-  if (const std::optional<LibraryAttention> call = served_call(it, device)) {
-    const Formulas results = results_in<AttentionCallOp>(
-        {unwritten(it.q->type, shape), unwritten(Type::f32, each_row)}, *call, {it.q, it.k, it.v});
-    return {results[0], results[1],
-            broadcast(scalar(1, Type::f32, "attention"), each_row, "attention")};
-  }
+  if (Formulas results = attention_by_library(device, it); !results.empty()) return results;
 
   const Formulas results = by_kernel(device, it, AttentionPass::output, {}, it.q->type);
   Formula output = results[0], peak = results[1], total = results[2];

@@ -1,10 +1,9 @@
 // The rules of attention and of its gradients.
-#include "ops/op.hpp"
-
 #include <algorithm>
 #include <cmath>
 
 #include "ops/attention/attention.hpp"
+#include "ops/attention/operands.hpp"
 #include "ops/matmul/products.hpp"
 
 namespace weft::detail {
@@ -208,15 +207,10 @@ class AttentionOp final : public OpDefWith<AttentionForm> {
 
 Formulas attention_results(const Attention& it) {
   const Shape rows = extended(it.batch(), {it.queries()});
-  const Formula statistic = plain_node(node::Undef{}, it.score_type(), extended(rows, {1}), {});
-  Formulas operands{plain_node(node::Undef{}, it.q->type, extended(rows, {it.width()}), {}),
-                    statistic, statistic};
-  std::ranges::copy(it.operands(), std::back_inserter(operands));
-  const Formula node = make_op<AttentionOp>(it.form(), operands);
-  Formulas results;
-  for (std::size_t i = 0; i < AttentionOp::result_count; ++i)
-    results.push_back(get_result(node, i, operands[i]->type, operands[i]->shape));
-  return results;
+  const Formula statistic = unwritten(it.score_type(), extended(rows, {1}));
+  return results_in<AttentionOp>(
+      {unwritten(it.q->type, extended(rows, {it.width()})), statistic, statistic}, it.form(),
+      it.operands());
 }
 
 }  // namespace

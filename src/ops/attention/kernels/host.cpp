@@ -1,6 +1,7 @@
 // Attention on the CPU. A task's rows lie along the vector lanes, so the softmax needs no shuffles,
 // and the columns' operands are read in place, one broadcast element at a time.
 #include "ops/attention/kernels/pass.hpp"
+#include "toolchain/compiler.hpp"
 
 namespace weft::detail {
 namespace {
@@ -21,6 +22,13 @@ RegisterBlock register_block_for(const PassBuffers& pass, const Target& target) 
   const bool has_32_registers = target.vector_bytes == 64 || target.architecture.starts_with("arm");
   return {lanes, static_cast<int>(std::min<std::int64_t>(divide_up(pass.rows(), lanes), 3)),
           has_32_registers ? 8 : 4};
+}
+
+/// GCC vectorises a loop of lanes that has a loop inside it, and Clang does not.
+bool vectorises_outer_loops() try {
+  return compiler_for(Dialect::c).status().version.find("clang") == std::string::npos;
+} catch (const Unsupported&) {
+  return true;
 }
 
 /// Each of its arrays is a list of lines, which have one element for each of the task's rows.
@@ -99,29 +107,45 @@ class HostAttention : PassWriter {
   /// for `k` below `depth`. With `adds`, the sum starts from their old values.
   void block_product(Value result, Value first_line, bool adds, Value vectors, ir::Term depth,
                      const std::function<Value(int, Value)>& factor) {
-    lanes(index(block_.lanes), block_.lanes, [&](Value lane) {
-      const auto place = [&](Value line, int n) {
-        return line * block_.rows() + n % block_.vectors * block_.lanes + lane;
-      };
-      std::vector<Value> sums(static_cast<std::size_t>(block_.lines) * block_.vectors);
-      for (int n = 0; Value & sum : sums) {
-        sum = variable("sum",
-                       adds ? load(result, place(first_line + n / block_.vectors, n)) : real(0));
-        ++n;
+    const int count = block_.lines * block_.vectors;
+    const auto for_lanes = [&](const LoopBody& body) {
+      lanes(index(block_.lanes), block_.lanes, body);
+    };
+    const auto place = [&](Value lane, int n) {
+      return first_line * block_.rows() + n * block_.lanes + lane;
+    };
+    // Gives `update` the number of each sum, and the two factors of its term for `k`.
+    const auto for_terms = [&](Value lane, Value k, const auto& update) {
+      std::vector<Value> a(block_.vectors);
+      for (int n = 0; n < block_.vectors; ++n)
+        a[n] = load(vectors, k * block_.rows() + n * block_.lanes + lane);
+      for (int line = 0; line < block_.lines; ++line) {
+        const Value b = factor(line, k);
+        for (int n = 0; n < block_.vectors; ++n) update(line * block_.vectors + n, a[n], b);
       }
-      loop(index(0), depth, 1, [&](Value k) {
-        std::vector<Value> a(block_.vectors);
-        for (int n = 0; n < block_.vectors; ++n) a[n] = load(vectors, place(k, n));
-        for (int line = 0; line < block_.lines; ++line) {
-          const Value b = factor(line, k);
-          for (int n = 0; n < block_.vectors; ++n) {
-            const Value sum = sums[line * block_.vectors + n];
-            assign(sum, ir::call(Op::fma, {a[n], b, read(sum)}));
-          }
-        }
+    };
+
+    if (vectorises_outer_loops()) {
+      return for_lanes([&](Value lane) {
+        std::vector<Value> sums(count);
+        for (int n = 0; n < count; ++n)
+          sums[n] = variable("sum", adds ? load(result, place(lane, n)) : real(0));
+        loop(index(0), depth, 1, [&](Value k) {
+          for_terms(lane, k, [&](int n, Value a, Value b) {
+            assign(sums[n], ir::call(Op::fma, {a, b, read(sums[n])}));
+          });
+        });
+        for (int n = 0; n < count; ++n) store(result, place(lane, n), read(sums[n]));
       });
-      for (int n = 0; n < std::ssize(sums); ++n)
-        store(result, place(first_line + n / block_.vectors, n), read(sums[n]));
+    }
+    for (int n = 0; n < count && !adds; ++n)
+      for_lanes([&](Value lane) { store(result, place(lane, n), real(0)); });
+    loop(index(0), depth, 1, [&](Value k) {
+      for_lanes([&](Value lane) {
+        for_terms(lane, k, [&](int n, Value a, Value b) {
+          store(result, place(lane, n), ir::call(Op::fma, {a, b, load(result, place(lane, n))}));
+        });
+      });
     });
   }
 
@@ -139,7 +163,7 @@ class HostAttention : PassWriter {
     loop(index(0), pass.width(), block_.lines, [&](Value j) {
       const Value start = terms.start_of(first) + j;
       block_product(sums_, j, true, weights_, count, [&](int line, Value k) {
-        return element(terms, start + k * terms.width + line);
+        return element(terms, start + k * terms.pitch + line);
       });
     });
   }

@@ -23,7 +23,11 @@ std::string pass_name(const PassBuffers& pass) {
 /// The margin leaves room for the indices of a tile that extends past the end.
 bool has_narrow_indices(const PassBuffers& pass) {
   return std::ranges::all_of(pass.all, [](const BufferRef& buffer) {
-    return count_of(buffer.layout.shape) < INT32_MAX / 2;
+    const Layout& layout = buffer.layout;
+    std::int64_t reach = 0;
+    for (std::size_t axis = 0; axis < layout.shape.size(); ++axis)
+      reach += (layout.shape[axis] - 1) * layout.strides[axis];
+    return std::max(reach / size_of(layout.type), count_of(layout.shape)) < INT32_MAX / 2;
   });
 }
 
@@ -49,14 +53,18 @@ Value host_power_of_two(Value x) {
 
 }  // namespace
 
-PassBuffers::PassBuffers(const AttentionKernel& kernel, const std::vector<BufferRef>& buffers)
-    : AttentionKernel(kernel), all(buffers) {
-  const BufferRef* next = &buffers[result_count()];
-  const BufferRef *q = next++, *k = next++, *v = next++, *g = nullptr;
+PassBuffers::PassBuffers(const AttentionKernel& kernel, std::vector<BufferRef> buffers)
+    : AttentionKernel(kernel), all(std::move(buffers)) {
+  BufferRef* next = &all[result_count()];
+  const auto viewed = [&](std::size_t number) -> const BufferRef* {
+    *next = views[number].within(*next);
+    return next++;
+  };
+  const BufferRef *q = viewed(0), *k = viewed(1), *v = viewed(2), *g = nullptr;
   scale = next++;
   if (form.has_bias) bias = next++;
   if (form.has_mask) mask = next++, fill = next++;
-  if (pass != AttentionPass::output) g = next++, peak = next++, share = next++, delta = next;
+  if (pass != AttentionPass::output) g = viewed(3), peak = next++, share = next++, delta = next;
   scores = rows_are_keys() ? std::array{k, q} : std::array{q, k};
   if (has_slopes()) slopes = rows_are_keys() ? std::array{v, g} : std::array{g, v};
   terms = std::array{v, k, q, g}[static_cast<int>(pass)];
@@ -129,19 +137,25 @@ Value PassWriter::pointer(const char* name, const BufferRef& buffer, ir::Passing
   return bound(name, ir::memory_type(buffer.layout.type), passing, buffer.slot, buffer.offset);
 }
 
+Value PassWriter::step_of(const BufferRef& buffer, std::size_t axis) {
+  const Layout& layout = buffer.layout;
+  return number("step", layout.shape[axis] == 1 ? 0 : layout.strides[axis] / size_of(layout.type));
+}
+
 Value PassWriter::origin_in(const BufferRef& buffer) {
-  const Shape& shape = buffer.layout.shape;
-  std::int64_t step = shape.back() * shape[shape.size() - 2];
   Value origin = index(0);
-  for (std::size_t axis = position_.size(); axis-- > 0; step *= shape[axis])
-    origin = origin + position_[axis] * number("step", shape[axis] == 1 ? 0 : step);
+  for (std::size_t axis = 0; axis < position_.size(); ++axis)
+    origin = origin + position_[axis] * step_of(buffer, axis);
   return origin;
 }
 
 PassWriter::Matrix PassWriter::matrix_in(const char* name, const BufferRef& buffer) {
   const Shape& shape = buffer.layout.shape;
-  return {pointer(name, buffer), origin_in(buffer), number("last", shape[shape.size() - 2] - 1),
-          static_cast<int>(shape.back())};
+  const std::size_t down = position_.size();
+  // Dense rows have a constant pitch, which saves registers.
+  const bool is_packed = buffer.layout.strides[down] == shape.back() * size_of(buffer.layout.type);
+  return {pointer(name, buffer), origin_in(buffer), number("last", shape[down] - 1),
+          is_packed ? index(shape.back()) : step_of(buffer, down), static_cast<int>(shape.back())};
 }
 
 PassWriter::Overlay PassWriter::overlay_in(const char* name, const BufferRef& buffer) {
@@ -196,7 +210,13 @@ Value PassWriter::bounded(Value score, Value row, Value column) {
 
 Value PassWriter::decay(Value x) {
   const Value exponent = x * std::numbers::log2e;
-  return on_host_ ? host_power_of_two(exponent) : ir::call(Op::exp2, {exponent});
+  if (on_host_) return host_power_of_two(exponent);
+  return x.type() == Type::f32 ? plain_exp2(exponent) : ir::call(Op::exp2, {exponent});
+}
+
+Value PassWriter::higher(Value peak, Value score) {
+  if (!on_host_ && score.type() == Type::f32) return plain_fmax(peak, score);
+  return ir::select(score > peak, score, peak);
 }
 
 Value PassWriter::probability(Value score, const Line& row, const Line& column) {

@@ -12,9 +12,9 @@
 // "FlashAttention-2: Faster Attention with Better Parallelism and Work Partitioning" (2023).
 #pragma once
 
-#include "loops/lowering.hpp"
 #include "loops/step_writer.hpp"
 #include "ops/attention/attention.hpp"
+#include "ops/attention/operands.hpp"
 
 namespace weft::detail {
 
@@ -29,13 +29,16 @@ struct AttentionKernel {
   AttentionForm form;
   AttentionPass pass;
   Shape batch;
+  std::array<MatrixView, 4> views;  ///< of `q`, `k`, `v` and the cotangent
 };
 
-/// The dense buffers of one pass: its results, the attention's operands, and for a gradient its
+/// The buffers of one pass: its results, the attention's operands, and for a gradient its
 /// residuals. A result has the axes (parts, matrices, rows, width), and each part covers an equal
 /// span of the columns.
 struct PassBuffers : AttentionKernel {
-  PassBuffers(const AttentionKernel& kernel, const std::vector<BufferRef>& buffers);
+  PassBuffers(const AttentionKernel& kernel, std::vector<BufferRef> buffers);
+  PassBuffers(const PassBuffers&) = delete;
+  PassBuffers& operator=(const PassBuffers&) = delete;
 
   bool rows_are_keys() const { return pass >= AttentionPass::key_gradient; }
   bool has_slopes() const {
@@ -47,7 +50,7 @@ struct PassBuffers : AttentionKernel {
   std::int64_t width() const { return all[0].layout.shape[3]; }
   std::int64_t columns() const { return terms->layout.shape[terms->layout.shape.size() - 2]; }
 
-  const std::vector<BufferRef>& all;
+  std::vector<BufferRef> all;
   /// The factors of the two products: that of the rows, and that of the columns.
   std::array<const BufferRef*, 2> scores = {}, slopes = {};
   const BufferRef *terms, *scale, *bias = nullptr, *mask = nullptr, *fill = nullptr;
@@ -60,9 +63,9 @@ class PassWriter : public StepWriter {
   /// The group's matrix in one operand.
   struct Matrix {
     /// The index in `memory` of a row's first element. A row past the end gives the last one.
-    ir::Value start_of(ir::Value row) const { return origin + ir::minimum(row, last_row) * width; }
+    ir::Value start_of(ir::Value row) const { return origin + ir::minimum(row, last_row) * pitch; }
 
-    ir::Value memory, origin, last_row;
+    ir::Value memory, origin, last_row, pitch;
     int width;
   };
 
@@ -98,9 +101,7 @@ class PassWriter : public StepWriter {
   /// The peak before any score. It is finite, so that minus infinity has the weight 0.
   ir::Value lowest_peak();
   /// The higher of the two. It ignores a NaN score, which spreads through its weight instead.
-  static ir::Value higher(ir::Value peak, ir::Value score) {
-    return ir::select(score > peak, score, peak);
-  }
+  ir::Value higher(ir::Value peak, ir::Value score);
   ir::Value real(double value) { return constant(pass.score_type(), value); }
 
   /// What a row's sums are multiplied by at the end. Only the output's pass uses the total.
@@ -125,6 +126,7 @@ class PassWriter : public StepWriter {
 
   ir::Value pointer(const char* name, const BufferRef& buffer,
                     ir::Passing passing = ir::Passing::read_pointer);
+  ir::Value step_of(const BufferRef& buffer, std::size_t axis);
   ir::Value origin_in(const BufferRef& buffer);
   Matrix matrix_in(const char* name, const BufferRef& buffer);
   Overlay overlay_in(const char* name, const BufferRef& buffer);

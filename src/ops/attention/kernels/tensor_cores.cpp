@@ -287,7 +287,9 @@ class FragmentAttention : PassWriter {
         for_row(tiling_.step_blocks, i, r, [&](Value at) {
           store(peaks_, own, higher(load(peaks_, own), load(scores_, at)));
         });
-        const Value peak = across_row(load(peaks_, own), higher), factor = decay(before - peak);
+        const Value peak =
+            across_row(load(peaks_, own), [&](Value a, Value b) { return higher(a, b); });
+        const Value factor = decay(before - peak);
         store(peaks_, own, peak);
         store(totals_, own, load(totals_, own) * factor);
         for_row(tiling_.step_blocks, i, r, [&](Value at) {

@@ -88,10 +88,10 @@ class TiledAttention : PassWriter {
   Value local_row(Value i) const { return down_ + i * items_down; }
   Value row_of(Value i) { return top + as_index(local_row(i)); }
   /// An item's columns come in whole vectors.
-  Value local_column(Value across, Value j) const {
-    return (j / vector_ * items_across + across) * vector_ + j % vector_;
+  Value local_column(Value j) const {
+    return (j / vector_ * items_across + across_) * vector_ + j % vector_;
   }
-  Value column_of(Value first, Value j) { return first + as_index(local_column(across_, j)); }
+  Value column_of(Value first, Value j) { return first + as_index(local_column(j)); }
 
   void fill(Value registers, int count, Value value) {
     unrolled(count, [&](Value i) { store(registers, i, value); });
@@ -116,11 +116,20 @@ class TiledAttention : PassWriter {
   void fetch_factors(const std::array<Matrix, 2>& factors, Value first, Value depth) {
     const Value offset = depth + as_index(item_index() % chunk_vectors * vector_);
     for_own_factors([&](int slot, int side, Value line) {
-      const Value at =
-          side == 0 ? top + as_index(line)
-                    : first + as_index(local_column(line % items_across, line / items_across));
-      keep_fetched(slot,
-                   load_vector(factors[side].memory, factors[side].start_of(at) + offset, vector_));
+      const Value start = factors[side].start_of((side == 0 ? top : first) + as_index(line));
+      keep_fetched(slot, load_vector(factors[side].memory, start + offset, vector_));
+    });
+  }
+  /// The columns' factor is transposed, so that its vectors run along the item's block as those of
+  /// the terms do. Vectors along the depth would make half of the products conflict in a register
+  /// bank.
+  void stage_factors() {
+    for_own_factors([&](int slot, int side, Value line) {
+      const Value vector = item_index() % chunk_vectors;
+      if (side == 0) return stage_fetched(slot, in_panel(group_rows(), line, vector));
+      const Value start = in_panel(attention_tile, small(0), vector) + line + column_panel();
+      for (int e = 0; e < vector_; ++e)
+        store(chunk_, start + e * attention_tile, load(fetched_, small(slot * vector_ + e)));
     });
   }
 
@@ -137,21 +146,24 @@ class TiledAttention : PassWriter {
   }
 
   /// Adds one chunk's products to a block with `count` columns. The rows' vectors start at
-  /// `first_vector` of a panel. `load_columns` gives a vector of depth for each column.
+  /// `first_vector` of a panel. `columns_at` gives where the chunk holds the lines of the other
+  /// factor for one such vector.
   void add_products(Value block, int count, Value panel, Value first_vector,
-                    const std::function<std::vector<Value>(Value)>& load_columns) {
+                    const std::function<Value(Value)>& columns_at) {
     unrolled(chunk_vectors, [&](Value step) {
-      const std::vector<Value> b = load_columns(step);
+      std::vector<Value> b;
+      for (int n = 0; n < count * vector_; n += vector_) {
+        const Value at = columns_at(step) + n / count * count * items_across;
+        std::ranges::copy(load_vector(chunk_, at + local_column(small(n % count)), vector_),
+                          std::back_inserter(b));
+      }
       unrolled(block_.rows, [&](Value i) {
         const std::vector<Value> a =
             load_vector(panel, in_panel(group_rows(), local_row(i), first_vector + step), vector_);
-        std::vector<Value> sums(count);
-        for (int j = 0; j < count; ++j) sums[j] = load(block, i * count + j);
-        for (int e = 0; e < vector_; ++e) {
-          for (int j = 0; j < count; ++j)
-            sums[j] = ir::call(Op::fma, {a[e], b[j * vector_ + e], sums[j]});
+        for (int n = 0; n < count * vector_; ++n) {
+          const Value own = i * count + n % count;
+          store(block, own, ir::call(Op::fma, {a[n / count], b[n], load(block, own)}));
         }
-        for (int j = 0; j < count; ++j) store(block, i * count + j, sums[j]);
       });
     });
   }
@@ -161,23 +173,13 @@ class TiledAttention : PassWriter {
     fill(scores_, block_.rows * item_scores, real(0));
     loop(index(0), factors[0].width, chunk_depth(), [&](Value depth) {
       barrier();
-      for_own_factors([&](int slot, int side, Value line) {
-        const Value vector = item_index() % chunk_vectors;
-        stage_fetched(slot, side == 0 ? in_panel(group_rows(), line, vector)
-                                      : in_panel(attention_tile, line, vector) + column_panel());
-      });
+      stage_factors();
       barrier();
       const Value next = depth + chunk_depth();
       when(
           next < factors[0].width, [&] { fetch_factors(factors, first, next); }, fetch_next);
       add_products(scores_, item_scores, chunk_, small(0), [&](Value step) {
-        std::vector<Value> all;
-        for (int j = 0; j < item_scores; ++j) {
-          const Value at = in_panel(attention_tile, across_ + j * items_across, step);
-          std::ranges::copy(load_vector(chunk_, at + column_panel(), vector_),
-                            std::back_inserter(all));
-        }
-        return all;
+        return in_panel(attention_tile, small(0), step) + column_panel();
       });
     });
   }
@@ -205,7 +207,7 @@ class TiledAttention : PassWriter {
       const Value before = load(peaks_, i);
       Value peak = before;
       for (int j = 0; j < item_scores; ++j) peak = higher(peak, load(scores_, i * item_scores + j));
-      peak = across_row(peak, higher);
+      peak = across_row(peak, [&](Value a, Value b) { return higher(a, b); });
       const Value factor = decay(before - peak);
       Value total = load(totals_, i) * factor;
       for (int j = 0; j < item_scores; ++j) {
@@ -277,17 +279,8 @@ class TiledAttention : PassWriter {
       when(
           depth + chunk_depth() < attention_tile, [&] { fetch_terms(start + chunk_depth()); },
           [&] { fetch_factors(scores, first + attention_tile, index(0)); });
-      add_products(sums_, block_.sums, weights_, depth / vector_, [&](Value step) {
-        std::vector<Value> all(static_cast<std::size_t>(block_.sums) * vector_);
-        for (int e = 0; e < vector_; ++e) {
-          for (int j = 0; j < block_.sums; j += vector_) {
-            const Value at = (step * vector_ + e) * line + across_ * vector_ + j * items_across;
-            for (int k = j; const Value term : load_vector(chunk_, at, vector_))
-              all[k++ * vector_ + e] = term;
-          }
-        }
-        return all;
-      });
+      add_products(sums_, block_.sums, weights_, depth / vector_,
+                   [&](Value step) { return step * vector_ * line; });
     });
   }
 
