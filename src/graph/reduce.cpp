@@ -137,7 +137,8 @@ class Reducing {
     const Shape& shape = formula->shape;
     const auto reduced_extent = [&](int axis) { return kept_[axis] == 1 ? shape[axis] : 1; };
     std::int64_t row_length = 1;
-    for (int axis = shape.rank(); axis-- > 0 && kept_[axis] == 1;) row_length *= shape[axis];
+    for (int axis = shape.rank() - 1; axis >= 0 && kept_[axis] == 1; --axis)
+      row_length *= shape[axis];
     if (count_of(shape) == 0 || (row_length == count_ && count_ <= max_cached_count))
       return nullptr;
 

@@ -93,7 +93,8 @@ class Grouper {
   bool delay_sibling(const FusionGroup& one, std::size_t earliest) {
     if (one.form == Form::map || !one.overwritten.empty()) return false;
     const std::size_t last = groups_.size() - 1;
-    for (std::size_t number = groups_.size(); number-- > 0 && last - number < max_candidates;) {
+    for (std::size_t back = 0; back < std::min(groups_.size(), max_candidates); ++back) {
+      const std::size_t number = last - back;
       if (!groups_[number].overwritten.empty()) return false;
       const auto reads_it = [&](const FusionGroup& later) {
         return std::ranges::any_of(sources_of(later),

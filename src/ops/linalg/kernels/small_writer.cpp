@@ -16,6 +16,10 @@ namespace {
 using ir::Number;
 using ir::Value;
 
+/// Up to this size, a GPU's loop over columns is unrolled. That saves a quarter of the time, but
+/// the code grows with the square of the size, and so does the wait for the compiler.
+constexpr int max_unrolled_size = 8;
+
 /// Each task's offsets, and those of a last tile that is partly empty, must fit in 31 bits.
 bool has_narrow_offsets(const std::vector<BufferRef>& buffers) {
   return std::ranges::all_of(buffers, [](const BufferRef& buffer) {
@@ -53,8 +57,10 @@ SmallWriter::TaskShape SmallWriter::shape_for(const Layout& matrices, std::int64
     return shape;
   }
   // An item with more rows shares the cost of each shuffle among them. It also has more registers
-  // and more code, so that fewer items run at once and the compiler takes longer.
-  constexpr int max_held_bytes = 64, items = 128;
+  // and more code, so that fewer items run at once and the compiler takes longer. These sizes
+  // were the fastest on an H100.
+  constexpr int items = 128;
+  const int max_held_bytes = size <= max_unrolled_size ? 128 : 256;
   while (shape.held_rows > 1 && shape.held_rows * size * bytes > max_held_bytes)
     shape.held_rows = static_cast<int>(divide_up(size, shape.task_items *= 2));
   shape.tile_tasks = items / shape.task_items;
@@ -222,8 +228,6 @@ void SmallWriter::await_task() {
 }
 
 void SmallWriter::for_columns(const LoopBody& body) {
-  // Unrolled code grows with the square of the size, and so does the time to compile it.
-  constexpr int max_unrolled_size = 8;
   if (on_gpu_ && size_ <= max_unrolled_size) unrolled(size_, body);
   else loop(small(0), size_, 1, body);
 }
