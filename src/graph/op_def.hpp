@@ -48,8 +48,8 @@ class OpDef {
   virtual Inferred infer(std::span<const Formula> operands) const = 0;
 
   /// The same result in terms of other nodes, on any device; null if there is no such form. A
-  /// multi-output operation gives a Tuple. It must not add a Check, because a statement reserves
-  /// its error word before it is planned.
+  /// multi-output operation gives a Tuple. It may add a Check only if no device selects it, because
+  /// a statement reserves its error word before it is planned.
   virtual Formula decompose(const Formula& /*node*/) const { return nullptr; }
 
   /// The cotangent of each operand, from that of each result. The default gives none, and the
