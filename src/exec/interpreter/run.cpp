@@ -22,7 +22,7 @@ class UndoLog {
  public:
   void save(std::byte* address, std::size_t bytes) {
     const Place place{address, bytes};
-    if (used_ + bytes + sizeof place > log_.size()) log_.resize(2 * (used_ + bytes + sizeof place));
+    if (used_ + bytes + sizeof place > capacity_) grow();
     std::memcpy(&log_[used_], address, bytes);
     std::memcpy(&log_[used_ + bytes], &place, sizeof place);
     used_ += bytes + sizeof place;
@@ -45,7 +45,18 @@ class UndoLog {
     std::size_t bytes;
   };
 
-  std::vector<std::byte> log_;
+  /// The first block holds what a group of the usual size stores. It is left uninitialised.
+  void grow() {
+    constexpr std::size_t first_bytes = 96 << 10;
+    const std::size_t capacity = std::max(first_bytes, 4 * capacity_);
+    auto larger = std::make_unique_for_overwrite<std::byte[]>(capacity);
+    std::copy_n(log_.get(), used_, larger.get());
+    log_ = std::move(larger);
+    capacity_ = capacity;
+  }
+
+  std::unique_ptr<std::byte[]> log_;
+  std::size_t capacity_ = 0;
   std::size_t used_ = 0;
 };
 

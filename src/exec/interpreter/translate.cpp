@@ -107,8 +107,8 @@ class Translator {
   };
 
   // Estimates for a processor of today, in nanoseconds.
-  static constexpr int scalar_time = 2, spread_time = 5, branch_time = 4, block_access_time = 14,
-                       gather_time = 60;
+  static constexpr int scalar_time = 2, spread_time = 5, branch_time = 4, gather_time = 60;
+  static int block_access_time(Type type) { return 8 + 3 * size_of(type); }
 
   void require(bool condition) { is_possible_ = is_possible_ && condition; }
   Form form_of(Id id) const { return values_[id].form; }
@@ -239,7 +239,7 @@ class Translator {
     const Form index = form_of(it.operands[1]);
     const bool gathers = index == Form::varying;
     const int time = gathers                 ? gather_time
-                     : index == Form::linear ? block_access_time
+                     : index == Form::linear ? block_access_time(type)
                                              : branch_time;
     if (it.code == Code::store)
       return append({Kind::store, size_of(type), gathers, 0, in[0], in[1], in[2]}, 2 * time, out);
@@ -301,7 +301,7 @@ class Translator {
         case Code::assign: {
           const Type type = type_of(it.operands[0]);
           if (is_varying)
-            append({Kind::assign, size_of(type), true, in[0], in[1]}, block_access_time, out);
+            append({Kind::assign, size_of(type), true, in[0], in[1]}, block_access_time(type), out);
           else apply(lane_copy(type), Form::uniform, in[0], {in[1]}, out);
           break;
         }
