@@ -39,6 +39,7 @@ SECTIONS = {
     "layouts": "random shapes, types and layouts, against a copy",
     "planning": "the time to trace and plan up to 100,000 nodes",
     "sweeps": "ever-new FFT lengths",
+    "recording": "a warm call of 150 operations, against `frozen`",
     "costs": "compiles, peak memory and the header's compile time",
 }
 
@@ -107,6 +108,7 @@ def tables(
         "layouts": lambda: costs.layouts(machine, sizes),
         "planning": lambda: trends.planning(machine, args.small),
         "sweeps": lambda: costs.sweeps(machine),
+        "recording": lambda: costs.warm_calls(machine),
         "costs": lambda: costs.footprint(machine),
     }
     yield from (others[name]() for name in sections if name in others)

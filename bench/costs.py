@@ -50,6 +50,13 @@ def footprint(machine: Machine) -> Table:
     return bounded("Other costs", [*figures, ("header_compile", compile_time_ratio(), 2.0)])
 
 
+def warm_calls(machine: Machine) -> Table:
+    """Reads the rows of `weft_recording` that have many operations."""
+    rows = [line.strip("| ").split(" | ") for line in machine.lines("weft_recording")[2:]]
+    figures = [(row[0], float(row[4]), targets.WARM_CALL) for row in rows if int(row[1]) > 1]
+    return bounded("A warm call, against the same under `frozen`", figures)
+
+
 def sweeps(machine: Machine) -> Table:
     with tempfile.TemporaryDirectory() as cache:
         figures = machine.figures("weft_fft_sweep", "lengths", "6000", WEFT_CACHE_DIR=cache)

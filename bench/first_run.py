@@ -18,6 +18,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import targets
+
 PROGRAMS = ["classifier", "conjugate_gradients", "fit_diffusion", "sparse_state", "zonal_spectrum"]
 
 
@@ -89,6 +91,8 @@ def main() -> None:
         if len(rows) == 2:
             ratios = (f"{a / b:.2f} |" for a, b in zip(rows[0][1:], rows[1][1:], strict=True))
             print(f"| {program} | ratio | |", *ratios, flush=True)
+    if options.other:
+        print(f"\nAgainst commit 68f3adc, the target for a pause is {targets.FIRST_RUN}.")
 
 
 if __name__ == "__main__":
