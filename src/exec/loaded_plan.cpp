@@ -94,7 +94,8 @@ void LoadedPlan::load_bodies(std::size_t step, const Predicates& outer) {
 
 std::string_view LoadedPlan::name_of(const Step& step) const {
   constexpr std::string_view libraries[] = {"library_fft", "library_matmul", "library_solver",
-                                            "library_conv"};
+                                            "library_conv", "library_attention"};
+  static_assert(std::size(libraries) == std::variant_size_v<LibraryCall>);
   return step.call ? libraries[plan.calls[*step.call].index()] : kernels[step.kernel].name;
 }
 

@@ -149,7 +149,7 @@ TEST(Attention, MatchesLoopsInEachType) {
   expect_as_loops<double>(Problem{3, 1, 70, 65, 5, 70}.filled());
   expect_as_loops<float16>(Problem{2, 2, 150, 131, 32, 16, true}.filled());
   // Few rows split their columns among groups.
-  Problem p{1, 1, 20, 600, 16, 144};
+  Problem p{1, 1, 3, 1100, 16, 144};
   const auto in = p.filled().arrays<bfloat16>();
   expect_close(nn::attention(in[0], in[1], in[2]), by_loops(p)[0]);
 }
@@ -232,7 +232,8 @@ TEST(Attention, IsFoundWhereItIsWrittenOut) {
     return einsum("hqk,hkd->hqd", nn::softmax(einsum("hqd,hkd->hqk", q, k) / 4), v);
   });
   check(false, [&](const F& q, const F& k, const F& v) {
-    const F scores = 0.25 * product(q, k), powers = exp(scores - max(scores, {-1}, keepdims));
+    const F scores = 0.25 * product(q, k),
+            powers = exp(scores - stop_gradient(max(scores, {-1}, keepdims)));
     return matmul(powers / sum(powers, {-1}, keepdims), v);
   });
   check(true, [&](const F& q, const F& k, const F& v) {

@@ -63,7 +63,7 @@ Formulas unfused_attention(const Attention& it);
 /// The same three by cuDNN, or none if it does not serve.
 Formulas attention_by_library(Device device, const Attention& it);
 /// The same three, by cuDNN or else by kernels.
-Formulas attention_on(Device device, const Attention& it);
+Formulas attention_on(Device device, const Attention& given);
 /// A gradient for each matrix of the batch, in the given type.
 Formula attention_gradient_on(Device device, const Attention& it, AttentionPass pass,
                               const AttentionResiduals& residuals, Type type);

@@ -254,12 +254,16 @@ Shape Attention::batch() const {
 }
 
 bool repays_fusion(const Attention& it) {
-  // Fewer queries or keys would leave most of a tile empty. The kernels compute the scores again
-  // for each part of a wide output, which only the memory of very many scores can justify.
-  constexpr std::int64_t min_length = 16, max_plain_width = 256, min_lengths_per_width = 8;
+  // Fewer queries or keys would leave most of a tile empty. That costs little if the time goes into
+  // reading many keys, although one query is better served by a plain formula.
+  constexpr std::int64_t min_length = 16, many_keys = 1024;
+  // The kernels compute the scores again for each part of a wide output, which only the memory of
+  // very many scores can justify.
+  constexpr std::int64_t max_plain_width = 256, min_lengths_per_width = 8;
   const std::int64_t length = std::min(it.queries(), it.keys());
   const auto [narrow, wide] = std::minmax({it.depth(), it.width()});
-  return length >= min_length && narrow > 0 && count_of(it.batch()) > 0 &&
+  return (length >= min_length || (length > 1 && it.keys() >= many_keys)) && narrow > 0 &&
+         count_of(it.batch()) > 0 &&
          (wide <= max_plain_width || length >= min_lengths_per_width * wide);
 }
 

@@ -39,8 +39,13 @@ bool reduces_rows_of(Formula node, Reduction reduction, const Formula& terms) {
   if (kept.empty()) return false;
   kept.back() = 1;
   if (node->shape != kept) return false;
-  while (changes_precision(node) || is_apply(node, Op::detach) || keeps_order(*node))
-    node = node->operands[0];
+  // A softmax does not vary with the peak that it subtracts, so derivatives may stop at that.
+  const auto is_stop = [&] {
+    const auto* mark = node->as<node::Mark>();
+    return reduction == Reduction::max &&
+           (is_apply(node, Op::detach) || (mark != nullptr && mark->stops));
+  };
+  while (changes_precision(node) || is_stop() || keeps_order(*node)) node = node->operands[0];
   const auto* reduce = node->as<node::Reduce>();
   return reduce != nullptr && reduce->reduction == reduction && node->shape == kept &&
          node->operands[0]->shape == terms->shape &&

@@ -131,7 +131,7 @@ class PassWriter : public StepWriter {
   Matrix matrix_in(const char* name, const BufferRef& buffer);
   Overlay overlay_in(const char* name, const BufferRef& buffer);
   void find_task(int group_width);
-  Line line(ir::Value index, bool is_row);
+  Line line(ir::Value at, bool is_row);
   ir::Value is_allowed(const Line& row, const Line& column);
 
   bool on_host_;
