@@ -316,7 +316,9 @@ TEST(Attention, MatchesLoopsThroughCudnn) {
   }
   expect_as_loops<float16>(Problem{2, 2, 150, 131, 32, 16, true}.filled());
   expect_as_loops<bfloat16>(Problem{4, 1, 70, 203, 40, 64}.filled());
+  const Profile profile;
   expect_packed_heads_as_loops<float16>(Problem{3, 3, 70, 70, 64, 64}.filled());
+  EXPECT_THAT(profile.table(), ::testing::HasSubstr("attention"));
 }
 
 }  // namespace
