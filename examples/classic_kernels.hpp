@@ -43,27 +43,31 @@ inline constexpr auto tiled_matmul = [](GroupItem it, Ref<const float> a, Ref<co
 /// {(rows + 127) / 128, columns} and the group {1, 128}.
 inline constexpr auto tensor_matmul = [](GroupItem it, Ref<const float16> a, Ref<const float16> b,
                                          Ref<float16> c) {
-  constexpr int edge = 128, depth = 32;
-  const Ref<float16> from_a = it.local<float16>({2, edge, depth});
-  const Ref<float16> from_b = it.local<float16>({2, depth, edge});
+  constexpr int edge = 128, depth = 32, stages = 3;
+  const Ref<float16> from_a = it.local<float16>({stages, edge, depth});
+  const Ref<float16> from_b = it.local<float16>({stages, depth, edge});
   const Index i = it.group_index(0), j = it.group_index(1);
   const auto load = [&](const Index& k) {
-    it.copy(from_a.tile({edge, depth}, k % 2, 0, 0), a.tile({edge, depth}, i, k));
-    it.copy(from_b.tile({depth, edge}, k % 2, 0, 0), b.tile({depth, edge}, k, j));
+    const Val<unsigned> stage = cast<unsigned>(k) % stages;
+    it.copy(from_a.tile({edge, depth}, stage, 0, 0), a.tile({edge, depth}, i, k), {.barriers = 2});
+    it.copy(from_b.tile({depth, edge}, stage, 0, 0), b.tile({depth, edge}, k, j), {.barriers = 2});
   };
 
   // Four subgroups of 32 items take a quarter each, and two of 64 take a half.
   const int rows = 2 * it.subgroup_size(), columns = edge / 2;
-  const Index y = it.subgroup_index() >> 1, x = it.subgroup_index() & 1;
+  const Index y = (it.subgroup_index() >> 1) % (edge / rows), x = it.subgroup_index() % 2;
   TileAccumulator total = it.accumulator({rows, columns});
 
   const Index steps = floor_divide(a.shape(1) + depth - 1, depth);
   load(0);
+  it.barrier();
+  load(1);
   loop(0, steps, [&](const Index& k) {
     it.barrier();
-    when(k + 1 < steps, [&] { load(k + 1); });
-    total.add_product(from_a.tile({rows, depth}, k % 2, y, 0),
-                      from_b.tile({depth, columns}, k % 2, 0, x));
+    when(k + 2 < steps, [&] { load(k + 2); });
+    const Val<unsigned> stage = cast<unsigned>(k) % stages;
+    total.add_product(from_a.tile({rows, depth}, stage, y, 0),
+                      from_b.tile({depth, columns}, stage, 0, x));
   });
   total.store(c.tile({rows, columns}, i * (edge / rows) + y, 2 * j + x));
 };

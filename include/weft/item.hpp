@@ -66,10 +66,11 @@ class GroupItem : public Item {
   /// The group's items copy a tile together. It is complete only after the next barrier, so a GPU
   /// can compute while it loads.
   template <class T, class From>
-  void copy(const MatrixTile<T>& to, const MatrixTile<From>& from) const {
+  void copy(const MatrixTile<T>& to, const MatrixTile<From>& from,
+            const TileCopyOptions& options = {}) const {
     static_assert(std::is_same_v<T, std::remove_const_t<From>>,
                   "weft: copy takes a tile that can be written, and one of the same element type");
-    detail::copy_tile(detail::Internals::state(to), detail::Internals::state(from));
+    detail::copy_tile(detail::Internals::state(to), detail::Internals::state(from), options);
   }
   /// A matrix of zeros for each subgroup, to add products of tiles to. Its extents are multiples of
   /// 16, and the group's size is a multiple of 64.

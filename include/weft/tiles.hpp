@@ -5,6 +5,12 @@
 
 #pragma GCC visibility push(default)
 namespace weft {
+
+struct TileCopyOptions {
+  /// The copy is complete after this many barriers. More give it longer to arrive.
+  int barriers = 1;
+};
+
 namespace detail {
 
 struct TileState {
@@ -18,7 +24,7 @@ struct TileState {
 };
 
 TileState tile_of(Symbol array, const Shape& shape, std::span<const Formula> indices);
-void copy_tile(const TileState& to, const TileState& from);
+void copy_tile(const TileState& to, const TileState& from, const TileCopyOptions& options);
 
 }  // namespace detail
 
@@ -90,7 +96,6 @@ class TileAccumulator {
   explicit TileAccumulator(const Shape& shape);
   void add_untyped(const detail::TileState& left, const detail::TileState& right);
   void visit_each(const detail::KernelBlock& block, Visitor visit);
-  void visit_one(const detail::Formula& index, Visitor visit);
   int own_count() const { return rows_ * columns_ / detail::subgroup_width(); }
   void store_untyped(const detail::TileState& to);
 

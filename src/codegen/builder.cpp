@@ -2,6 +2,7 @@
 #include "codegen/builder.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "support/integers.hpp"
@@ -129,6 +130,16 @@ Value Builder::named(std::string name, Value value) {
 }
 
 Value Builder::apply(Op op, std::span<const Value> operands) {
+  // Floored division by a power of two is a shift whatever the sign, which compilers do not see.
+  const Value last = operands.back();
+  if ((op == Op::mod || op == Op::floor_divide) && kind_of(last.type()) == Kind::integer &&
+      kernel_[last.id].code == Code::constant) {
+    const std::uint64_t divisor = kernel_[last.id].immediate;
+    const int shift = std::countr_zero(divisor);
+    if (std::has_single_bit(divisor) && shift + 1 < 8 * size_of(last.type()))
+      return op == Op::mod ? operands[0] & (divisor - 1)
+                           : call(Op::right_shift, {operands[0], shift});
+  }
   return pure({Code::operation, result_type(op, operands.back().type()), ids(operands), 0, op});
 }
 

@@ -78,10 +78,10 @@ class Builder {
   void store(Value memory, Value index, Value value);
   std::vector<Value> load_vector(Value memory, Value index, int count);
   void store_vector(Value memory, Value index, std::span<const Value> values);
-  /// Starts a copy of 16 aligned bytes, which ends by the group's next barrier.
-  void copy_to_local(Value local, Value to, Value memory, Value from) {
-    append(
-        {Code::copy_to_local, local.type(), operand_list({local.id, to.id, memory.id, from.id})});
+  /// Starts a copy of 16 aligned bytes, which ends by the group's next barrier, or a later one.
+  void copy_to_local(Value local, Value to, Value memory, Value from, std::uint64_t barriers = 1) {
+    append({Code::copy_to_local, local.type(), operand_list({local.id, to.id, memory.id, from.id}),
+            barriers});
   }
   Value address(Value memory, Value index) {
     return pure({Code::address, Type::u64, operand_list({memory.id, index.id})});

@@ -25,8 +25,6 @@ constexpr std::uint64_t max_register_bytes = 2 << 10;
 constexpr const char* await_earlier_work =
     "#if __CUDA_ARCH__ >= 900\n  asm volatile(\"griddepcontrol.wait;\" ::: \"memory\");\n#endif\n";
 
-constexpr const char* await_copies = R"(asm volatile("cp.async.wait_all;" ::: "memory");)";
-
 const char* c_operator(Op op) {
   switch (op) {
     case Op::add: return "+";
@@ -71,14 +69,16 @@ class Emitter {
   std::string run(std::string_view attributes = "") {
     walk(kernel_, kernel_.body, [&](Id id) {
       if (is_long(kernel_[id])) ++uses_[{kernel_[id].op, kernel_[id].type}];
-      if (kernel_[id].code == Code::copy_to_local) has_pending_copies_ = can_copy_asynchronously_;
+      if (kernel_[id].code == Code::copy_to_local && can_copy_asynchronously_ &&
+          (copy_barriers_ == 0 || kernel_[id].immediate < copy_barriers_))
+        copy_barriers_ = kernel_[id].immediate;
       for (const Id operand : kernel_[id].operands) {
         if (kernel_[operand].code == Code::atomic) used_atomics_.insert(&kernel_[operand]);
       }
     });
     open_function();
     write(kernel_.body);
-    if (has_pending_copies_) line(await_copies);
+    if (copy_barriers_ > 0) await_copies(0);
     if (on_host_) close();
     if (on_heap_) line("__builtin_free(heap);");
     close();
@@ -189,6 +189,7 @@ class Emitter {
       for (const Id operand : kernel_[id].operands) operands.push_back(name(operand));
       if (is_guarded_store(kernel_[id]))
         write_guarded_store(kernel_[kernel_[id].body[0]], operands[0]);
+      else if (is_guarded_copy(kernel_[id])) write_copy(kernel_[id].body[0], operands[0]);
       else if (has_body(kernel_[id].code)) write_control(id, operands);
       else write_statement(id, operands);
     }
@@ -202,6 +203,11 @@ class Emitter {
       return false;
     const Instruction& only = kernel_[branch.body[0]];
     return only.code == Code::store && kernel_[only.operands[0]].code == Code::parameter;
+  }
+
+  bool is_guarded_copy(const Instruction& branch) const {
+    return can_copy_asynchronously_ && branch.code == Code::when && branch.body.size() == 1 &&
+           branch.otherwise.empty() && kernel_[branch.body[0]].code == Code::copy_to_local;
   }
 
   void write_guarded_store(const Instruction& store, const std::string& condition) {
@@ -252,15 +258,25 @@ class Emitter {
                 in[0], in[1]);
   }
 
-  void write_copy(const std::vector<std::string>& in) {
-    const std::string to = text("({} + {})", in[0], in[1]), from = text("({} + {})", in[2], in[3]);
+  /// Ends a batch of copies, and waits for all but the latest batches.
+  void await_copies(std::uint64_t latest) {
+    line(text(R"(asm volatile("cp.async.commit_group; cp.async.wait_group {};" ::: "memory");)",
+              latest));
+  }
+
+  void write_copy(Id id, const std::string& condition = "1") {
+    const auto place = [&](int first) {
+      return text("({} + {})", name(kernel_[id].operands[first]),
+                  name(kernel_[id].operands[first + 1]));
+    };
+    const std::string to = place(0), from = place(2);
     if (on_host_) {
       line(text("if (((u64){} | (u64){}) % 16 != 0) __builtin_trap();", to, from));
       line(text("__builtin_memcpy({}, {}, 16);", to, from));
     } else if (can_copy_asynchronously_) {
       line(text(
-          R"(asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"((u32)__cvta_generic_to_shared{}), "l"{} : "memory");)",
-          to, from));
+          R"(asm volatile("{{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global.L2::128B [%0], [%1], 16; }}" :: "r"((u32)__cvta_generic_to_shared{}), "l"{}, "r"((i32){}) : "memory");)",
+          to, from, condition));
     } else {
       line(text("*({0}*){1} = *(const {0}*){2};", prelude_.vector_type(Type::u32, 4), to, from));
     }
@@ -286,7 +302,7 @@ class Emitter {
                   join({in.begin() + 2, in.end()}, ", ")));
         return line(text("{} = {};", vector_at(instruction, in), name(id)));
       case Code::jump: return line(instruction.immediate != 0 ? "break;" : "continue;");
-      case Code::copy_to_local: return write_copy(in);
+      case Code::copy_to_local: return write_copy(id);
       case Code::multiply_fragments:
         return define(prelude_.vector_type(Type::f32, 4), id,
                       prelude_.fragment_product(static_cast<Type>(instruction.immediate), in));
@@ -294,7 +310,7 @@ class Emitter {
         return define(prelude_.vector_type(Type::u32, 4), id,
                       prelude_.fragment_load(instruction.immediate != 0, in));
       case Code::barrier:
-        if (has_pending_copies_ && instruction.immediate == 0) line(await_copies);
+        if (copy_barriers_ > 0 && instruction.immediate == 0) await_copies(copy_barriers_ - 1);
         return line(std::string(instruction.immediate != 0 ? prelude_.words().subgroup_barrier
                                                            : prelude_.words().barrier));
       case Code::vector_call:
@@ -339,8 +355,8 @@ class Emitter {
   const Kernel& kernel_;
   bool on_host_;
   bool simulated_;
-  bool can_copy_asynchronously_;  ///< from sm_80 on
-  bool has_pending_copies_ = false;
+  bool can_copy_asynchronously_;     ///< from sm_80 on
+  std::uint64_t copy_barriers_ = 0;  ///< the fewest that an asynchronous copy may take, if any
   bool on_heap_ = false;
   Dialect dialect_;
   Prelude& prelude_;

@@ -34,6 +34,8 @@ class Inliner {
     for (const Id id : block) {
       const Instruction& old = kernel_[id];
       Instruction made{old.code, old.type, old.operands, old.immediate, old.op, old.name};
+      // No copy may outlast the barrier after this kernel, as the next one reuses its memory.
+      if (old.code == Code::copy_to_local) made.immediate = 1;
       const std::size_t addresses = address_operands(old.code);
       for (std::size_t i = addresses; i < old.operands.size(); ++i)
         made.operands[i] = value_of(old.operands[i]).id;

@@ -38,8 +38,8 @@ enum class Code : std::uint8_t {
   element,       ///< (vector): its element at `immediate`
   store_vector,  ///< (memory, index, values...)
 
-  /// (local memory, index, memory, index): 16 aligned bytes, which arrive by the group's next
-  /// barrier
+  /// (local memory, index, memory, index): 16 aligned bytes, which have arrived once the group has
+  /// passed `immediate` barriers
   copy_to_local,
   address,  ///< (memory, index): as a u64, to test its alignment
 

@@ -241,6 +241,7 @@ class TapeReader {
         out_.append({.code = Statement::Code::fault, .text = tape_.formats[notes_[id].number]});
         break;
       case Tape::copy_tile:
+      case Tape::store_sums:
       case Tape::multiply_tiles: return split(truth(true));
       default: throw_bug("a recorded kernel has a block where a statement belongs");
     }

@@ -27,16 +27,16 @@ class TapeLowering {
     std::size_t bytes = 0;
     for (std::size_t i = 0; i < varies.size(); ++i)
       bytes += varies[i] ? tape.literals[i].size_bytes() : 0;
-    if (target.loads_fragments() &&
-        std::ranges::count(tape.entries, Code::multiply_tiles, &Entry::code) > 0)
-      memory_.swizzle_half_arrays();
     reads_table_ = bytes > 0 && may_need_literal_table(bytes, form);
   }
 
   LoweredKernel run(const std::vector<FaultStop>& stops) {
     LoweredKernel kernel = frame_.around([&] {
       stops_.emplace(frame_, stops);
+      tiles_.emplace(frame_, memory_,
+                     std::ranges::count(tape_.entries, Code::multiply_tiles, &Entry::code) > 0);
       lower_body();
+      tiles_->finish();
     });
     kernel.reads_literal_table = reads_table_;
     return kernel;
@@ -130,12 +130,15 @@ class TapeLowering {
       case Code::print: frame_.print(tape_.formats[next_.formats++], numbers(in)); break;
 
       case Code::copy_tile:
-        return Number(attempt_copy(frame_, memory_, std::bit_cast<TileGeometry>(entry.immediate),
-                                   get<KernelElement>(in[0]), get<KernelElement>(in[1])));
+        return Number(tiles_.value().copy(std::bit_cast<TileGeometry>(entry.immediate),
+                                          get<KernelElement>(in[0]), get<KernelElement>(in[1])));
+      case Code::store_sums:
+        return Number(tiles_.value().store(std::bit_cast<TileGeometry>(entry.immediate),
+                                           get<KernelElement>(in[0]), get<KernelArray>(in[1])));
       case Code::multiply_tiles:
-        return Number(attempt_product(frame_, memory_, std::bit_cast<TileGeometry>(entry.immediate),
-                                      get<KernelElement>(in[0]), get<KernelElement>(in[1]),
-                                      get<KernelArray>(in[2])));
+        return Number(tiles_.value().multiply(std::bit_cast<TileGeometry>(entry.immediate),
+                                              get<KernelElement>(in[0]), get<KernelElement>(in[1]),
+                                              get<KernelArray>(in[2])));
     }
     return {};
   }
@@ -256,6 +259,7 @@ class TapeLowering {
   KernelMemory memory_{frame_};
   std::vector<Result> results_;  ///< by entry
   std::optional<FaultStops> stops_;
+  std::optional<TileLowering> tiles_;
   std::vector<ir::Id> open_loops_;
   KernelTape::Mark next_;
   bool reads_table_;

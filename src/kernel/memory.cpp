@@ -79,7 +79,7 @@ KernelArray KernelMemory::with_dense_shape(KernelArray array, const Shape& shape
 
 // The banks hold eight vectors. Rows that begin in the same bank get different masks.
 Value KernelMemory::swizzled_column(const KernelElement& element) {
-  constexpr int banks = 8, vector = 8;
+  constexpr int banks = swizzle_period, vector = 8;
   const KernelArray& array = element.array;
   const auto index = [&](int from_end) {
     return frame_.convert(element.indices.end()[-from_end], frame_.index_type());

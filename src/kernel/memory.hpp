@@ -53,6 +53,7 @@ class KernelMemory {
   /// Permutes the vectors within each row of the local arrays of 16-bit floats, so that the same
   /// vector of eight consecutive rows lies in different banks. Call it before any access.
   void swizzle_half_arrays() { swizzles_ = true; }
+  static constexpr int swizzle_period = 8;  ///< in rows
 
  private:
   KernelArray with_dense_shape(KernelArray array, const Shape& shape);

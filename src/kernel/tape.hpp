@@ -59,6 +59,7 @@ struct KernelTape {
     // if it has done nothing. A `when` follows, which then does the same work.
     copy_tile,       ///< (first element to write, first element to read)
     multiply_tiles,  ///< (first element of each factor, array of sums)
+    store_sums,      ///< (first element to write, array of sums)
   };
 
   struct Entry {

@@ -81,6 +81,12 @@ void KernelRecording::append_print(std::string_view format, std::span<const Id> 
   append({Code::print}, values);
 }
 
+KernelTape::Id KernelRecording::append_integer(Type type, std::int64_t value) {
+  tape_.literals.add(&value, size_of(type));
+  if (trial_.keeps_digests()) trial_.note(hash_words(std::span(&value, 1)));
+  return append({.code = Code::literal, .type = type});
+}
+
 void KernelRecording::append_fault(std::string_view message) {
   trial_.note(hash_text(tape_.formats.emplace_back(message)));
   append({Code::fault});

@@ -47,6 +47,7 @@ class KernelRecording final : public Recording {
   }
   Id append_array(Scope scope, Type type, const Shape& shape);
   void append_print(std::string_view format, std::span<const Id> values);
+  Id append_integer(Type type, std::int64_t value);
   void append_fault(std::string_view message);
   /// Puts a formula of earlier values on the tape.
   Id append_formula(const Formula& formula);

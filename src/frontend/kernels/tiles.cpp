@@ -3,9 +3,11 @@
 // and batches see only those statements.
 #include "kernel/tiles.hpp"
 
+#include <bit>
+#include <utility>
+
 #include "codegen/tensor_cores.hpp"
-#include "frontend/kernels/kernel_recording.hpp"
-#include "graph/function.hpp"
+#include "frontend/kernels/tape_value.hpp"
 #include "support/text.hpp"
 #include "weft/kernel.hpp"
 
@@ -13,9 +15,8 @@ namespace weft {
 namespace detail {
 namespace {
 
-using TileIndex = Val<std::int64_t>;
-
 constexpr std::int64_t max_tile_extent = 1 << 14;
+constexpr int max_copy_barriers = 8;
 /// The widest subgroup, so that a kernel which runs on one device runs on all.
 constexpr int accumulator_items = 64;
 /// What fits in the 4 KiB of private memory of each of 32 items.
@@ -23,87 +24,138 @@ constexpr std::int64_t max_accumulator_elements = 32 << 10;
 
 KernelRecording& tile_recording() { return KernelRecording::current("A tile"); }
 
-TileIndex index_from(const Formula& formula) { return make_val<std::int64_t>(formula); }
-
-void own_when(const Val<bool>& condition, Callback<void()> body) {
-  KernelRecording& recording = tile_recording();
-  recording.append({KernelTape::Code::when}, {recording.append_formula(current<bool>(condition))});
-  recording.own_body(body);
+TapeValue value_on_tape(Symbol symbol) {
+  const KernelRecording::Meaning& meaning = tile_recording().meaning_of(symbol);
+  return {tile_recording(), meaning.id, meaning.type};
 }
 
-/// Appends a loop, whose body must follow, and gives its counter.
-Formula begin_loop(const TileIndex& begin, std::int64_t end, std::int64_t step, bool is_unrolled) {
-  KernelRecording& recording = tile_recording();
-  const KernelTape::Entry entry{KernelTape::Code::loop, is_unrolled, 0, Type::i64, step};
-  const auto id_of = [&](const auto& x) {
-    return recording.append_formula(current<std::int64_t>(x));
-  };
-  return recording.formula_of(recording.append(entry, {id_of(begin), id_of(end)}));
+TapeValue index_on_tape(std::int64_t number) {
+  return {tile_recording(), tile_recording().append_integer(Type::i64, number), Type::i64};
 }
 
-void own_loop(const TileIndex& begin, std::int64_t end, std::int64_t step,
-              Callback<void(const TileIndex&)> body) {
-  const Formula counter = begin_loop(begin, end, step, false);
-  tile_recording().own_body([&] { body(index_from(counter)); });
+TapeValue item_on_tape() { return {tile_recording(), flat_local_index()}; }
+
+void fault_unless(const TapeValue& condition, std::string_view message) {
+  condition.with(Op::equal, 0).when([&] { tile_recording().append_fault(message); });
 }
 
-void fault_when(const Val<bool>& condition, std::string_view message) {
-  own_when(condition, [&] { tile_recording().append_fault(message); });
-}
+/// The statements on a tile's elements. A row and a column count within the tile, and are i32.
+class TileOnTape {
+ public:
+  using Code = KernelTape::Code;
 
-/// The indices in the array of an element of the tile.
-Formulas indices_in_array(const TileState& tile, const TileIndex& row, const TileIndex& column) {
-  Formulas indices;
-  for (const Symbol index : tile.corner) indices.push_back(value_of(index));
-  const std::size_t last = indices.size() - 1;
-  const auto advance = [&](std::size_t axis, const TileIndex& by) {
-    indices[axis] = current<std::int64_t>(index_from(indices[axis]) + by);
-  };
-  advance(tile.is_transposed ? last : last - 1, row);
-  advance(tile.is_transposed ? last - 1 : last, column);
-  return indices;
-}
-
-Formula read_or_zero(const TileState& tile, const TileIndex& row, const TileIndex& column) {
-  const Symbol element = element_of(tile.array, indices_in_array(tile, row, column));
-  return value_or(element, scalar(false, tile.type, "tile"));
-}
-
-void write_if_inside(const TileState& tile, const TileIndex& row, const TileIndex& column,
-                     const Formula& value) {
-  const Formulas indices = indices_in_array(tile, row, column);
-  const auto is_before_end = [&](int axis) {
-    return index_from(indices[indices.size() + axis]) < index_from(extent_of(tile.array, axis));
-  };
-  own_when(is_before_end(-2) & is_before_end(-1),
-           [&] { store(element_of(tile.array, indices), 0, value); });
-}
-
-/// Appends the attempt, and gives whether it was declined. See `KernelTape::Code::copy_tile`.
-Val<bool> is_declined(KernelTape::Code code, const TileGeometry& geometry, const TileState& first,
-                      const TileState& second, std::optional<Symbol> sums = {}) {
-  KernelRecording& recording = tile_recording();
-  std::vector<KernelTape::Id> operands;
-  for (const TileState* tile : {&first, &second}) {
-    Formulas corner;
-    for (const Symbol index : tile->corner) corner.push_back(value_of(index));
-    operands.push_back(recording.meaning_of(element_of(tile->array, corner)).id);
+  explicit TileOnTape(const TileState& tile) : tile_(tile), array_(value_on_tape(tile.array)) {
+    for (const Symbol index : tile.corner) corner_.push_back(value_on_tape(index));
   }
-  if (sums) operands.push_back(recording.meaning_of(*sums).id);
-  const KernelTape::Entry attempt{.code = code, .immediate = std::bit_cast<std::int64_t>(geometry)};
-  return make_val<bool>(recording.formula_of(recording.append(attempt, operands)));
+
+  const std::vector<TapeValue>& corner() const { return corner_; }
+  TapeValue first_element() const { return element(corner_, false); }
+
+  /// Reports a bad index, and gives whether there is none.
+  TapeValue check() const {
+    const bool may_overhang = tile_recording().meaning_of(tile_.array).argument.has_value();
+    TapeValue is_valid = corner_[0] >= 0;
+    for (int axis = 0; axis <= last_axis(); ++axis) {
+      if (axis > 0) is_valid = is_valid & (corner_[axis] >= 0);
+      if (!may_overhang || axis < last_axis() - 1)
+        is_valid = is_valid & (extent(axis) - span(axis) >= corner_[axis]);
+    }
+    if (tile_recording().form().checked) fault_unless(is_valid, bad_tile_message);
+    return is_valid;
+  }
+
+  TapeValue read(const TapeValue& row, const TapeValue& column) const {
+    return element(indices(row, column), false)
+        .then({.code = Code::read_or, .type = tile_.type},
+              TapeValue(tile_recording(), scalar(false, tile_.type, "tile")));
+  }
+
+  /// How many of the tile's rows and columns may be written. It checks the tile.
+  ir::MatrixIndex<TapeValue> room() const {
+    const TapeValue is_valid = check().as(Type::i32);
+    const auto along = [&](int axis) {
+      const TapeValue left = (extent(axis) - corner_[axis]).with(Op::minimum, span(axis));
+      return left.with(Op::maximum, 0).as(Type::i32) * is_valid;
+    };
+    return {along(row_axis()), along(column_axis())};
+  }
+
+  void write(const ir::MatrixIndex<TapeValue>& limits, const TapeValue& row,
+             const TapeValue& column, const TapeValue& value) const {
+    const TapeValue has_row = row < limits.row;
+    (has_row & (column < limits.column)).when([&] {
+      element(indices(row, column), true).then({Code::store}, value);
+    });
+  }
+
+ private:
+  int last_axis() const { return static_cast<int>(corner_.size()) - 1; }
+  int row_axis() const { return last_axis() - (tile_.is_transposed ? 0 : 1); }
+  int column_axis() const { return last_axis() - (tile_.is_transposed ? 1 : 0); }
+  int span(int axis) const {
+    return axis == last_axis() ? tile_.columns : axis == last_axis() - 1 ? tile_.rows : 1;
+  }
+  TapeValue extent(int axis) const { return array_.then({Code::extent, 0, 0, Type::i64, axis}); }
+
+  std::vector<TapeValue> indices(const TapeValue& row, const TapeValue& column) const {
+    std::vector<TapeValue> all = corner_;
+    all[row_axis()] = all[row_axis()] + row.as(Type::i64);
+    all[column_axis()] = all[column_axis()] + column.as(Type::i64);
+    return all;
+  }
+
+  TapeValue element(const std::vector<TapeValue>& at, bool is_inside) const {
+    std::vector<KernelTape::Id> operands{array_.id()};
+    for (const TapeValue& index : at) operands.push_back(index.id());
+    return {tile_recording(), tile_recording().append({Code::element, is_inside}, operands),
+            tile_.type};
+  }
+
+  const TileState& tile_;
+  TapeValue array_;
+  std::vector<TapeValue> corner_;
+};
+
+KernelTape::Entry attempt_entry(KernelTape::Code code, const TileGeometry& geometry) {
+  return {.code = code, .immediate = std::bit_cast<std::int64_t>(geometry)};
 }
 
-void check_same_in_subgroup(const TileState& left, const TileState& right) {
-  Val<std::uint32_t> hash = 0;
-  for (const TileState* tile : {&left, &right}) {
-    for (const Symbol index : tile->corner)
-      hash = hash * 0x9e3779b1U + cast<std::uint32_t>(index_from(value_of(index)));
+void check_same_in_subgroup(const TileOnTape& left, const TileOnTape& right) {
+  const TapeValue first_lane = index_on_tape(0);
+  TapeValue hash = first_lane.as(Type::u32);
+  for (const TileOnTape* tile : {&left, &right}) {
+    for (const TapeValue& index : tile->corner())
+      hash = hash * tile_hash_factor + index.as(Type::u32);
   }
-  const Formula first = record_shuffle(current<std::uint32_t>(hash), current<std::int64_t>(0));
-  fault_when(hash != make_val<std::uint32_t>(first),
-             "the items of a subgroup give add_product different tiles");
+  const TapeValue first =
+      hash.then({.code = KernelTape::Code::shuffle, .type = Type::u32}, first_lane);
+  fault_unless(hash.with(Op::equal, first), differing_tiles_message);
 }
+
+/// One of an item's elements of an accumulator, whose private array holds the fragments in
+/// row-major order, with four elements of each.
+struct OwnSum {
+  OwnSum(Symbol sums, int columns, const TapeValue& index)
+      : element(value_on_tape(sums).then({KernelTape::Code::element, 1}, index)),
+        place(place_of(index.as(Type::i32), columns)) {}
+
+  static ir::MatrixIndex<TapeValue> place_of(const TapeValue& index, int columns) {
+    const ir::FragmentLayout layout{subgroup_width()};
+    const int across = columns / layout.columns();
+    const TapeValue fragment = index >> 2, lane = item_on_tape() & (layout.lanes - 1);
+    const auto [row, column] = layout.sum(lane, index & 3);
+    return {row + fragment / across * ir::FragmentLayout::rows,
+            column + fragment % across * layout.columns()};
+  }
+
+  TapeValue read() const {
+    return element.then({.code = KernelTape::Code::read, .type = Type::f32});
+  }
+  void write(const TapeValue& value) const { element.then({KernelTape::Code::store}, value); }
+
+  TapeValue element;
+  ir::MatrixIndex<TapeValue> place;
+};
 
 void check_same_shape(const char* name, const Shape& to, const Shape& from) {
   if (to != from)
@@ -127,41 +179,42 @@ TileState tile_of(Symbol array, const Shape& shape, std::span<const Formula> ind
              whole.rank, indices.size()));
   }
   TileState tile{array, whole.type, {}, static_cast<int>(shape[0]), static_cast<int>(shape[1])};
-  Val<bool> is_wrong = false;
   for (int axis = 0; axis < whole.rank; ++axis) {
-    const bool is_tiled = axis >= whole.rank - 2;
-    const std::int64_t extent = is_tiled ? shape[axis - (whole.rank - 2)] : 1;
-    const TileIndex index = index_from(indices[axis]);
-    const Val<std::uint64_t> limit =
-        is_tiled && whole.argument
-            ? Val<std::uint64_t>(static_cast<std::uint64_t>(INT64_MAX / extent))
-            : floor_divide(cast<std::uint64_t>(index_from(extent_of(array, axis))),
-                           static_cast<std::uint64_t>(extent));
-    is_wrong = is_wrong | (cast<std::uint64_t>(index) >= limit);
-    tile.corner.push_back(declare(current<std::int64_t>(index * extent)));
-  }
-  if (tile_recording().form().checked) {
-    fault_when(is_wrong, whole.argument
-                             ? "a tile's index is negative, or outside an axis before the last two"
-                             : "a tile is not wholly inside its local or private array");
+    TapeValue index(tile_recording(), indices[axis]);
+    if (const int tiled = axis - (whole.rank - 2); tiled >= 0) index = index * shape[tiled];
+    tile.corner.push_back(tile_recording().define({index.id(), Type::i64}));
   }
   return tile;
 }
 
-void copy_tile(const TileState& to, const TileState& from) {
+void copy_tile(const TileState& to, const TileState& from, const TileCopyOptions& options) {
+  if (options.barriers < 1 || options.barriers > max_copy_barriers) {
+    throw TraceError(text("copy: a copy ends by 1 to {} barriers, not {}.", max_copy_barriers,
+                          options.barriers));
+  }
   check_same_shape("copy", to.shape(), from.shape());
   // The items follow the rows of the source, so that neighbours read neighbouring elements.
-  TileState source = from, target = to;
-  target.is_transposed = to.is_transposed != std::exchange(source.is_transposed, false);
+  TileState upright = from, turned = to;
+  turned.is_transposed = to.is_transposed != std::exchange(upright.is_transposed, false);
+  const TileOnTape source(upright), target(turned);
   const TileGeometry geometry{static_cast<std::uint16_t>(from.rows),
-                              static_cast<std::uint16_t>(from.columns), 0, target.is_transposed};
-  own_when(is_declined(KernelTape::Code::copy_tile, geometry, target, source), [&] {
+                              static_cast<std::uint16_t>(from.columns),
+                              static_cast<std::uint16_t>(options.barriers), turned.is_transposed};
+  const TapeValue is_declined = target.first_element().then(
+      attempt_entry(KernelTape::Code::copy_tile, geometry), source.first_element());
+  is_declined.when([&] {
+    source.check();
+    const ir::MatrixIndex<TapeValue> room = target.room();
     const int width = copy_width(from.type, from.columns), across = from.columns / width;
-    const TileIndex item = index_from(convert(flat_local_index(), Type::i64));
-    own_loop(item, from.rows * across, count_of(group_shape()), [&](const TileIndex& piece) {
-      const TileIndex row = floor_divide(piece, across), first = (piece - row * across) * width;
-      own_loop(0, width, 1, [&](const TileIndex& k) {
-        write_if_inside(target, row, first + k, read_or_zero(source, row, first + k));
+    const TapeValue piece = item_on_tape().as(Type::i64).begin_loop(
+        std::int64_t{from.rows} * across, count_of(group_shape()));
+    tile_recording().own_body([&] {
+      const TapeValue row = piece.as(Type::i32) / across,
+                      first = piece.as(Type::i32) % across * width;
+      const TapeValue k = index_on_tape(0).begin_loop(width, 1);
+      tile_recording().own_body([&] {
+        const TapeValue column = first + k.as(Type::i32);
+        target.write(room, row, column, source.read(row, column));
       });
     });
   });
@@ -189,29 +242,22 @@ TileAccumulator::TileAccumulator(const Shape& shape) {
   sums_ = declare_array(Scope::item, Type::f32, {own_count()});
 }
 
-// The private array holds the fragments in row-major order, with four elements of each.
-void TileAccumulator::visit_one(const detail::Formula& index, Visitor visit) {
-  using namespace detail;
-  const ir::FragmentLayout layout{subgroup_width()};
-  const int across = columns_ / layout.columns();
-  const TileIndex lane = index_from(convert(flat_local_index(), Type::i64)) & (layout.lanes - 1);
-  const TileIndex own = index_from(index), fragment = own >> 2;
-  const TileIndex down = floor_divide(fragment, across);
-  const auto [row, column] = layout.sum(lane, TileIndex(own & 3));
-  const Symbol element = element_of(sums_, {&index, 1});
-  Val<float> value = make_val<float>(value_of(element));
-  visit(row + down * ir::FragmentLayout::rows,
-        column + (fragment - down * across) * layout.columns(), value);
-  detail::store(element, 0, current<float>(value));
-}
-
-// Loops over the sums are unrolled, so that they stay in registers.
+// Loops over the sums are unrolled, so that the sums stay in registers.
 void TileAccumulator::visit_each(const detail::KernelBlock& block, Visitor visit) {
   using namespace detail;
   const BlockSite site{block.name, true, block.file, block.line};
   if (block.returns_value) tile_recording().refuse_result(site);
-  const Formula index = begin_loop(0, own_count(), 1, true);
-  tile_recording().loop_body(site, own_count(), visit.type(), [&] { visit_one(index, visit); });
+  const TapeValue index = index_on_tape(0).begin_loop(own_count(), 1, true);
+  tile_recording().loop_body(site, own_count(), visit.type(), [&] {
+    const OwnSum sum(sums_, columns_, index);
+    const auto as_val = [](const TapeValue& x) {
+      return make_val<std::int64_t>(x.as(Type::i64).formula());
+    };
+    const Val<std::int64_t> row = as_val(sum.place.row), column = as_val(sum.place.column);
+    Val<float> value = make_val<float>(sum.read().formula());
+    visit(row, column, value);
+    sum.write({tile_recording(), current<float>(value)});
+  });
 }
 
 void TileAccumulator::add_untyped(const detail::TileState& left, const detail::TileState& right) {
@@ -230,31 +276,47 @@ void TileAccumulator::add_untyped(const detail::TileState& left, const detail::T
           "array or of an argument.");
     }
   }
-  check_same_in_subgroup(left, right);
+  const TileOnTape first(left), second(right);
   const TileGeometry geometry{
       static_cast<std::uint16_t>(rows_), static_cast<std::uint16_t>(columns_),
       static_cast<std::uint16_t>(depth), left.is_transposed, right.is_transposed};
-  const auto add = [&](const TileIndex& row, const TileIndex& column, Val<float>& sum) {
-    own_loop(0, depth, 1, [&](const TileIndex& k) {
-      const auto widened = [](const Formula& x) { return make_val<float>(convert(x, Type::f32)); };
-      const Val<float> factor = widened(read_or_zero(left, row, k));
-      sum += factor * widened(read_or_zero(right, k, column));
+  const TapeValue start = first.first_element();
+  const TapeValue is_declined =
+      start.then(attempt_entry(KernelTape::Code::multiply_tiles, geometry), second.first_element(),
+                 value_on_tape(sums_));
+  is_declined.when([&] {
+    first.check();
+    second.check();
+    check_same_in_subgroup(first, second);
+    const TapeValue index = index_on_tape(0).begin_loop(own_count(), 1);
+    tile_recording().own_body([&] {
+      const OwnSum sum(sums_, columns_, index);
+      const TapeValue k = index_on_tape(0).begin_loop(depth, 1);
+      tile_recording().own_body([&] {
+        const TapeValue factor = first.read(sum.place.row, k).as(Type::f32);
+        const TapeValue term = factor * second.read(k, sum.place.column).as(Type::f32);
+        sum.write(sum.read() + term);
+      });
     });
-  };
-  own_when(is_declined(KernelTape::Code::multiply_tiles, geometry, left, right, sums_), [&] {
-    const Formula index = begin_loop(0, own_count(), 1, false);
-    tile_recording().own_body([&] { visit_one(index, add); });
   });
 }
 
 void TileAccumulator::store_untyped(const detail::TileState& to) {
   using namespace detail;
   check_same_shape("store", to.shape(), shape());
-  const auto write = [&](const TileIndex& row, const TileIndex& column, const Val<float>& value) {
-    write_if_inside(to, row, column, convert(current<float>(value), to.type));
-  };
-  const Formula index = begin_loop(0, own_count(), 1, true);
-  tile_recording().own_body([&] { visit_one(index, write); });
+  const TileOnTape target(to);
+  const TileGeometry geometry{static_cast<std::uint16_t>(rows_),
+                              static_cast<std::uint16_t>(columns_), 0, to.is_transposed};
+  const TapeValue is_declined = target.first_element().then(
+      attempt_entry(KernelTape::Code::store_sums, geometry), value_on_tape(sums_));
+  is_declined.when([&] {
+    const ir::MatrixIndex<TapeValue> room = target.room();
+    const TapeValue index = index_on_tape(0).begin_loop(own_count(), 1, true);
+    tile_recording().own_body([&] {
+      const OwnSum sum(sums_, columns_, index);
+      target.write(room, sum.place.row, sum.place.column, sum.read().as(to.type));
+    });
+  });
 }
 
 }  // namespace weft

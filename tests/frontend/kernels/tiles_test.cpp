@@ -164,11 +164,11 @@ TEST(Tiles, MistakesAreReported) {
   const auto negative = [&](GroupItem, In in, Sums sums) {
     squared(sums, in.tile({16, 16}, -1, 0));
   };
-  EXPECT_REFUSED(run(negative), IndexError, "index is negative");
+  EXPECT_REFUSED(run(negative), IndexError, "a negative index");
   const auto past_local = [&](GroupItem it, In, Sums sums) {
     squared(sums, it.local<float16>({24, 16}).tile({16, 16}, 1, 0));
   };
-  EXPECT_REFUSED(run(past_local), IndexError, "not wholly inside");
+  EXPECT_REFUSED(run(past_local), IndexError, "outside a local array");
 }
 
 TEST(Tiles, UseEachVendorsInstructions) {
