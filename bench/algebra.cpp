@@ -1,4 +1,5 @@
 // The workloads of linear algebra, sparse matrices and convolutions.
+#include "classic_kernels.hpp"
 #include "measure.hpp"
 #include "workloads.hpp"
 
@@ -44,6 +45,20 @@ double gelu_layer(Index rows, Index depth, Index columns) {
   };
   check(eval(cast<float>(layer(x, w, b))), expected, 2e-2);
   return microseconds_for([&] { layer(x, w, b); });
+}
+
+/// The example of a user's kernel on tensor cores. Its peers call cuBLAS.
+double tensor_product(Index n) {
+  const Array<float16> a = cast<float16>(random({n, n})), b = cast<float16>(random({n, n}, 1));
+  Array<float16> c = empty_like(a);
+  const auto multiply = kernel(classic::tensor_matmul);
+  const auto run = [&] { multiply.launch({(n + 127) / 128, n}, {1, 128}, a, b, c); };
+  run();
+  const auto expected = [&](Index i) {
+    return total(n, [&](Index k) { return noise(i / n * n + k) * noise(k * n + i % n, 1); });
+  };
+  check(eval(cast<float>(c)), expected, 0.1);
+  return microseconds_for(run);
 }
 
 /// The diagonal keeps the matrix well conditioned.
@@ -128,6 +143,7 @@ void add_algebra(Index m, int shrink, std::vector<Workload>& table) {
   if (on_cpu) table.push_back({"matmul_large", [=] { return product(m); }});
   table.push_back({"matmul_shared", [=] { return shared_product(m / 4); }});
   if (!on_cpu) table.push_back({"gelu_layer", [=] { return gelu_layer(m / 2, m / 16, m / 4); }});
+  if (!on_cpu) table.push_back({"tensor_matmul", [=] { return tensor_product(m / 4); }});
   table.push_back({"solve", [=] { return solution(m / 4); }});
   const Index edge = (on_cpu ? 128 : 256) / shrink;
   table.push_back({"sparse", [=] { return sparse_product(edge, true); }});

@@ -144,6 +144,11 @@ def workloads(p: Peer) -> dict[str, Setup]:
 
         return p.call(lambda x, w: jax.lax.conv(x, w, (1, 1), "SAME"), *operands)
 
+    def half_product() -> Call | None:
+        if p.cpu or p.name != "torch":
+            return None
+        return p.call(xp.matmul, r(m // 4, m // 4).half(), r(m // 4, m // 4).half())
+
     def gelu_layer() -> Call | None:
         if p.cpu or p.name == "cupy":
             return None
@@ -197,6 +202,7 @@ def workloads(p: Peer) -> dict[str, Setup]:
         "matmul": eager(lambda: p.call(lambda a, b: a @ b, r(m // 4, m // 4), r(m // 4, m // 4))),
         "matmul_large": eager(lambda: p.call(xp.matmul, r(m, m), r(m, m)) if p.cpu else None),
         "matmul_shared": eager(lambda: p.call(xp.matmul, r(64, 64), r(m // 4, 64, 64))),
+        "tensor_matmul": half_product,
         "gelu_layer": gelu_layer,
         "solve": eager(lambda: solve(m // 4)),
         "sparse": eager(lambda: p.call(lambda a, x: a @ x, laplacian(cube // 2), r(cube**3 // 8))),

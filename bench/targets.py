@@ -26,6 +26,7 @@ OPERATIONS = {
     "matmul": ("square, with no TF32", 1.03),
     "matmul_large": ("on the CPU, four times as wide", 1.03),
     "matmul_shared": ("one matrix of 64² times each of a batch", 1.03),
+    "tensor_matmul": ("`float16`, by [a user's kernel](tiles.md) on Weft's side", 2.0),
     "gelu_layer": ("exact `gelu(matmul(x, w) + b)`, `bfloat16`, under `jit`", 1.0),
     "solve": ("square, one right side", 1.1),
     "sparse": ("7-point Laplacian, times a vector", 1.1),
