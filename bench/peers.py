@@ -63,6 +63,13 @@ def workloads(p: Peer) -> dict[str, Setup]:
     def permute(a: Array) -> Array:
         return p.dense(a.permute(0, 2, 3, 1) if p.torch else a.transpose(0, 2, 3, 1))
 
+    def fft_filter(length: int) -> Call:
+        return p.call(
+            lambda x, h: xp.fft.ifft(xp.fft.fft(x) * h),
+            r(n // 4 // length, length, dtype=np.complex64),
+            r(length, dtype=np.complex64),
+        )
+
     def rings() -> Call:
         spans, start = [], 0
         half = [16 + 4 * j for j in range(1, 193)]
@@ -198,6 +205,8 @@ def workloads(p: Peer) -> dict[str, Setup]:
         "fft": eager(
             lambda: p.call(lambda a: xp.fft.fft(a), r(n // 16384, 4096, dtype=np.complex64))
         ),
+        "fft_filter_1024": lambda: fft_filter(1024),
+        "fft_filter_4096": lambda: fft_filter(4096),
         "rings": eager(rings),
         "matmul": eager(lambda: p.call(lambda a, b: a @ b, r(m // 4, m // 4), r(m // 4, m // 4))),
         "matmul_large": eager(lambda: p.call(xp.matmul, r(m, m), r(m, m)) if p.cpu else None),

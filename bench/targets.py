@@ -22,6 +22,8 @@ OPERATIONS = {
     "sort_rows": ("the same elements in rows of 1,024", 0.4),
     "normal": ("normal draws", 1.0),
     "fft": ("complex rows of 4,096", 1.03),
+    "fft_filter_1024": ("`ifft(fft(x) * h)`, complex rows of 1,024, under `jit`", 0.6),
+    "fft_filter_4096": ("the same, rows of 4,096", 0.6),
     "rings": ("real FFTs of 384 rings of 20 to 784 points, 8 layers", 0.005),
     "matmul": ("square, with no TF32", 1.03),
     "matmul_large": ("on the CPU, four times as wide", 1.03),

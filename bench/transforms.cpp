@@ -29,6 +29,23 @@ double complex_rows(Index rows) {
                });
 }
 
+/// The filter is the spectrum of a few taps, so each result is a short sum.
+double filtered_rows(Index rows, Index length) {
+  using Waves = Array<std::complex<float>>;
+  constexpr Index taps = 5;
+  const Waves x = reinterpret<std::complex<float>>(random({rows, 2 * length}));
+  const Waves h = fft::fft(random({taps}, 1), length, 0);
+  const auto filter =
+      jit([](const Waves& a, const Waves& gains) { return fft::ifft(fft::fft(a) * gains); });
+  return timed([&] { return reinterpret<float>(filter(x, h)); },
+               [=](Index i) {
+                 const Index width = 2 * length, row = i - i % width;
+                 return total(taps, [&](Index j) {
+                   return noise(j, 1) * noise(row + (i + width - 2 * j) % width);
+                 });
+               });
+}
+
 double rings(Index per_hemisphere) {
   std::vector<Index> lengths(2 * per_hemisphere);
   for (Index j = 0; j < per_hemisphere; ++j) lengths[j] = lengths.rbegin()[j] = 20 + 4 * j;
@@ -50,6 +67,8 @@ double rings(Index per_hemisphere) {
 
 void add_transforms(Index n, int shrink, std::vector<Workload>& table) {
   table.push_back({"fft", [=] { return complex_rows(n / 16384); }});
+  table.push_back({"fft_filter_1024", [=] { return filtered_rows(n / 4 / 1024, 1024); }});
+  table.push_back({"fft_filter_4096", [=] { return filtered_rows(n / 4 / 4096, 4096); }});
   table.push_back({"rings", [=] { return rings(192 / shrink); }});
 }
 

@@ -181,7 +181,8 @@ function(weft_topic_suites label needs settings)
     weft_suite(${label}.${topic} ${by_jax} ${share} COMMAND ${unittest} test_${topic})
   endforeach()
   weft_suite(${label}.transforms ${by_numpy} ${slow_share} COMMAND ${unittest} test_transforms)
-  weft_suite(${label}.programs ${by_jax} ${slow_share} COMMAND ${unittest} test_programs test_subscripts)
+  weft_suite(${label}.programs ${by_jax} ${slow_share} COMMAND ${unittest} test_programs test_subscripts
+             test_fused_transforms)
 
   # The rest add no kind of kernel, so one simulator is enough for them.
   if(settings MATCHES sim:64)

@@ -6,7 +6,8 @@
 namespace weft::detail {
 
 /// A producer gives the elements that the primitive works on, and a consumer is applied to the
-/// elements that it computes. The leaf `Traced{i}` stands for the primitive's operand `i`.
+/// elements that it computes. The leaf `Traced{i}` stands for the primitive's operand `i`. Scalars
+/// are operands too, so its only other leaf is Iota.
 struct SideFormula {
   /// In a consumer, the index of the `Traced` leaf that stands for the primitive's own value.
   static constexpr std::size_t given = SIZE_MAX;

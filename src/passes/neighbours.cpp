@@ -12,8 +12,8 @@ namespace {
 /// A value that is shared or broadcast is computed again for each use, up to this many
 /// instructions. The planner has the same bound for the kernels of formulas.
 constexpr int max_repeated_instructions = 24;
-/// What each operand counts for, which also bounds the arguments of the kernel.
-constexpr int instructions_per_array = 6;
+/// Each operand and each rearrangement of a side formula adds to the kernel's arguments.
+constexpr int max_side_arguments = 32;
 constexpr int saturated_count = 1 << 20;
 
 /// Whether a side formula may compute the node. A Check stays outside, so that the planner sees it.
@@ -158,17 +158,20 @@ Neighbours::Cut Neighbours::nodes_to_cut(const Formula& root, const Formula& giv
     return known.instructions <= max_repeated_instructions && (!is_shared || known.loads <= 1);
   };
   std::map<std::size_t, Formula> pending{{facts(root).position, root}};
+  int arguments = 0;
   while (!pending.empty()) {
     const Formula node = pending.extract(std::prev(pending.end())).mapped();
     if (node == given) continue;
     if (!is_inside(node) && !belongs(node)) {
-      cut.instructions += node->shape.empty() ? 1 : instructions_per_array;
+      ++arguments;
       continue;
     }
     cut.nodes.insert(node.get());
     cut.instructions += own_instructions(*node);
+    if (!is_pointwise(*node) && !is_broadcast(*node)) ++arguments;
     for (const Formula& operand : node->operands) pending.emplace(facts(operand).position, operand);
   }
+  if (arguments > max_side_arguments) cut.instructions = saturated_count;
   return cut;
 }
 

@@ -200,10 +200,15 @@ class BufferAssigner {
     const std::optional<std::size_t>& region = results()[buffer.slot.index].region;
     const FusionGroup& group = groups_[current_];
     const Shape& shape = buffer.layout.shape;
+    const Node& root = graph_[group.members[0]];
+    const OpDef* op = is_multi_output(root) ? nullptr : op_of(root);
+    // A primitive that took its consumer writes the result in that formula's stead.
+    const bool runs_in_place =
+        is_direct && op != nullptr && op->traits().runs_in_place && op->traits().evaluates_formulas;
     is_direct = is_direct && group.form != FusionGroup::Form::alone &&
                 (shape == group.shape || group.form == FusionGroup::Form::split);
     return !region || vacate(*region, std::nullopt, count_of(shape) / 2, [&](const Read& read) {
-      return !is_direct || !read.is_aligned || !coincides(read.node, buffer);
+      return !(runs_in_place || (is_direct && read.is_aligned)) || !coincides(read.node, buffer);
     });
   }
 

@@ -1,6 +1,7 @@
 // The typed interface of `weft::fft`, its errors, and its use from streams and threads. Values are
 // compared with NumPy's in numpy/test_transforms.py.
 
+#include <numbers>
 #include <thread>
 
 #include "ops/fft_support.hpp"
@@ -198,6 +199,65 @@ TEST(FftOwnKernel, ANewLengthOrDirectionCompilesNothing) {
       static_cast<void>(fft::irfft(fft::ifft(fft::fft(fft::rfft(field(all(), range(n))), 0)), n));
   };
   EXPECT_EQ(added(&Counters::compiles, sweep), 0);
+}
+
+using Waves = Array<std::complex<float>>;
+
+/// Delays each row by one sample, through its spectrum.
+Array<float> delayed(const Array<float>& x) {
+  const std::int64_t n = x.shape(-1);
+  const Expr<float> phases = -2 * std::numbers::pi_v<float> * fft::rfftfreq<float>(n);
+  return fft::irfft(fft::rfft(x) * exp(make_complex(0.0F, phases)), n);
+}
+
+TEST(FftFusion, ANanStaysInItsOwnLine) {
+  Array<float> x = sin(counted<float>({5, 128}));
+  x(2, 7) = NAN;
+  const Array<float> y = jit(delayed)(x);
+  EXPECT_ELEMENTS(count_nonzero(isnan(y), 1), 0, 0, 128, 0, 0);
+  EXPECT_LT(distance(y(3), eval(roll(x(3), 1))), 1e-5);
+}
+
+TEST(FftFusion, KeepsDerivativesAndBatches) {
+  const Array<float> x = sin(counted<float>({3, 128})), weights = cos(counted<float>({3, 128}));
+  const auto loss = [&](const Array<float>& u) { return sum(delayed(u) * weights); };
+  EXPECT_LT(distance(grad(loss)(x), eval(roll(weights, -1, 1))), 1e-5);
+  EXPECT_LT(distance(vmap(delayed)(x), eval(roll(x, 1, 1))), 1e-5);
+}
+
+TEST(FftFusion, ScalarsAndConversionsTakeNoLaunch) {
+  const ScopedSetting choice("WEFT_FFT", "own");
+  const auto power = jit([](const Array<std::int16_t>& samples, Expr<float> gain) {
+    return eval(square(abs(fft::rfft(gain * cast<float>(samples)))));
+  });
+  for (const float gain : {2.0F, 3.0F}) {
+    const Array<std::int16_t> samples = ones<std::int16_t>({4, 128});
+    Array<float> result;
+    EXPECT_EQ(added(&Counters::launches, [&] { result = power(samples, gain); }), 1);
+    EXPECT_FLOAT_EQ(result(3, 0).item(), 128 * 128 * gain * gain);
+    EXPECT_LT(result(3, 1).item(), 1e-6);
+  }
+}
+
+TEST(FftFusion, ALoopUpdatesItsStateInPlace) {
+  const ScopedSetting choice("WEFT_FFT", "own");
+  const auto run = [](Waves& x, const Waves& gains) {
+    repeat_n(
+        3, [&](Waves& y) { y = fft::ifft(fft::fft(y) * gains); }, x);
+  };
+  Waves x = cast<std::complex<float>>(counted<float>({3, 64}));
+  const Waves gains = full<std::complex<float>>({64}, 2);
+  EXPECT_THAT(explain(run, x, gains), testing::Not(testing::HasSubstr("copy")));
+  jit(run)(x, gains);
+  EXPECT_LT(distance(x, eval(8 * counted<float>({3, 64}))), 1e-3);
+}
+
+TEST(FftFusion, ABadIndexInAProducerIsReported) {
+  const auto spectra = jit(
+      [](const Array<float>& x, const Array<int>& rows) { return fft::rfft(take(x, rows, 0)); });
+  const Array<float> x = counted<float>({2, 128});
+  EXPECT_EQ(spectra(x, array<int>({1, 0}))(1, 0).item().real(), 127 * 64);
+  EXPECT_REFUSED(spectra(x, array<int>({1, 77})).to_vector(), IndexError, "77");
 }
 
 TEST(Ragged, AllRowsAndLayersTakeOneLaunch) {

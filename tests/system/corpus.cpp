@@ -279,10 +279,13 @@ void cover_stencils() {
   })(zeros<float>({9000}));
 }
 
-/// Each precision takes one of the two ways to transform.
+/// The table-driven kernel, a chain and the library.
 void cover_transforms() {
   setenv("WEFT_FFT", "own", 1);
   compute(fft::fft(zeros<std::complex<float>>({2, 134})));
+  jit([](const Array<float>& x) {
+    return fft::irfft(fft::rfft(x, 128, 1) * fft::rfftfreq<float>(128), 128);
+  })(zeros<float>({3, 100}));
   setenv("WEFT_FFT", "vendor", 1);
   compute(fft::irfft2(zeros<Complex>({8, 5}), {8, 8}));
 }

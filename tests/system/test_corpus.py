@@ -50,6 +50,7 @@ SCHEDULES = {
     "small Cholesky factor": r"small_cholesky_",
     "addresses for a batched solver": r"list_addresses",
     "Fourier transform": r"fft_f32",
+    "chain of transforms": r"fft_chain_",
     "symmetry for a library's transform": r"fft_mirror_",
     "whole loop": r"while_loop",
     "tiled stencil": r"stencil_",

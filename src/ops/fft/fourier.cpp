@@ -36,6 +36,9 @@ class FourierOp final : public OpDefWith<Transform> {
   Formula select_implementation(const Formula& node, Device device) const override {
     return fourier_on(device, *this, node->operands[0]);
   }
+  std::vector<Substitution> fuse(const Formula& node, const Neighbours& around) const override {
+    return fused_fourier(node, around);
+  }
 
   Hazard hazard() const override { return Hazard::none; }
   bool is_linear(const Formula& /*node*/, const std::vector<bool>& /*depends*/) const override {
@@ -133,6 +136,10 @@ OpDef::Inferred transformed_like(const Transform& transform, const Node& operand
   const FourierRows& rows = *transform.rows;
   shape[transform.axes.back()] = transform.kind == FourierKind::rfft ? rows.bins : rows.samples;
   return {type_after(transform.kind, operand.type), shape};
+}
+
+const Transform* transform_of(const Node& node) {
+  return dynamic_cast<const FourierOp*>(op_of(node));
 }
 
 Formula fourier(Formula operand, Transform transform) {

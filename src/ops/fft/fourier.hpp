@@ -42,6 +42,15 @@ std::vector<Transform> axis_by_axis(const Transform& transform, const Shape& ope
 /// The transform as calls of the device's library, or as launches of Weft's own kernel.
 Formula fourier_on(Device device, const Transform& transform, Formula operand);
 
+/// Whether `fourier_on` calls the library.
+bool uses_library(const Transform& transform, Shape shape, Device device);
+
+/// Null unless the node is one that `fourier` made.
+const Transform* transform_of(const Node& node);
+/// The transform with the formulas around it, and the transforms that follow them, in kernels that
+/// are written for their lengths. It gives nothing unless that saves a pass over memory.
+std::vector<Substitution> fused_fourier(const Formula& node, const Neighbours& around);
+
 /// A single-axis transform by Weft's own kernel.
 Formula own_fourier(Formula operand, Transform transform);
 

@@ -97,6 +97,8 @@ Formula by_library(Formula x, const Transform& transform, const FftCapabilities&
   return x;
 }
 
+}  // namespace
+
 bool uses_library(const Transform& transform, Shape shape, Device device) {
   const Shape lengths = lengths_of(transform, shape);
   // No library expects a real transform with one sample along its halved axis.
@@ -107,8 +109,6 @@ bool uses_library(const Transform& transform, Shape shape, Device device) {
   if (transform.preference == Preference::automatic && is_small && !device.is_cpu()) return false;
   return chooses_library(transform.preference, Setting::fft, Service::transforms, device);
 }
-
-}  // namespace
 
 std::vector<Transform> axis_by_axis(const Transform& transform, const Shape& operand) {
   if (transform.axes.size() == 1) return {transform};

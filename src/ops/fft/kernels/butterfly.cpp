@@ -14,7 +14,7 @@ std::complex<double> root_of(std::int64_t k, std::int64_t order) {
 
 Phasor times_root(Phasor a, std::int64_t k, std::int64_t order) {
   if (k == 0) return a;
-  if (4 * k >= order) return times_minus_i(times_root(a, k - order / 4, order));
+  if (order % 4 == 0 && 4 * k >= order) return times_minus_i(times_root(a, k - order / 4, order));
   const std::complex<double> root = root_of(k, order);
   return multiply_add(a, root.real(), times_minus_i(a) * -root.imag());
 }

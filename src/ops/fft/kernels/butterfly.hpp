@@ -20,7 +20,7 @@ Phasor multiply_add(Phasor a, ir::Term b, Phasor c);
 inline Phasor conjugate(Phasor a) { return {a.real, -a.imaginary}; }
 inline Phasor times_minus_i(Phasor a) { return {a.imaginary, -a.real}; }
 
-/// The forward transform. The number of points is a power of two, or odd.
+/// The forward transform. Its cost grows with the square of the largest odd factor of their number.
 std::vector<Phasor> butterfly(const std::vector<Phasor>& points);
 
 }  // namespace weft::detail
