@@ -121,7 +121,29 @@ class BufferAssigner {
         if (changes_operand(graph_[root], i))
           pass_on(get_result_of(root, i), graph_.operands(root)[i]);
       }
+      if (const std::optional<Index> source = primitive_to_overwrite(number))
+        preferred_[*source] = preferred_[root];
     }
+  }
+
+  /// A primitive whose result this group turns into a new result of the function, element by
+  /// element. Doing that in place needs no temporary.
+  std::optional<Index> primitive_to_overwrite(std::size_t number) const {
+    const FusionGroup& group = groups_[number];
+    const Index root = group.members[0];
+    if (group.form != FusionGroup::Form::map || group.members.size() > 1 || !group.bases.empty() ||
+        !preferred_[root] || results()[preferred_[root].value()].region ||
+        !preferred_buffer(root, true))
+      return std::nullopt;
+    for (const Read& read : group.reads) {
+      const Node& source = graph_[read.node];
+      const auto is_moved = [&](const Read& it) { return it.node == read.node && !it.is_aligned; };
+      if (op_of(source) != nullptr && source.type == graph_[root].type &&
+          source.shape == graph_[root].shape && !is_result_[read.node] &&
+          last_read_[read.node] == number && std::ranges::none_of(group.reads, is_moved))
+        return read.node;
+    }
+    return std::nullopt;
   }
 
   std::optional<Index> get_result_of(Index producer, std::size_t number) const {
