@@ -26,8 +26,10 @@ int widest_vector(const Nest& nest, const Access& lead, int loop, bool handles_t
     if (nest.varies_along(read.offset, loop)) widest = std::max(widest, grain(read));
   }
   int width = std::max(std::min(vector_bytes / widest, alignment_of(lead, loop) / grain(lead)), 1);
-  while (width > 1 && (width * nest.cost() > max_unrolled_cost ||
-                       (!handles_tail && nest.extents[loop] % width != 0)))
+  // Narrow elements may take more code, as a short vector of them keeps too few bytes in flight.
+  const int max_cost = (widest <= 2 ? 2 : 1) * max_unrolled_cost;
+  while (width > 1 &&
+         (width * nest.cost() > max_cost || (!handles_tail && nest.extents[loop] % width != 0)))
     width /= 2;
   return width;
 }
