@@ -146,6 +146,23 @@ TEST(Product, RandomShapesLayoutsAndConsumersAgreeWithLoops) {
   }
 }
 
+// The CPU packs `b` in a pass of its own, and has several blocks along each axis.
+TEST(Product, ALargeOneAgreesWithLoops) {
+  std::mt19937 random(3);
+  check_product<float>({1, 400, 261, 270}, Follows::bias, 1, random);
+}
+
+TEST(Product, SixteenBitFloatsOnTensorCoresAgreeWithLoops) {
+  const ScopedSetting own("WEFT_MATMUL", "own");
+  std::mt19937 random(from_environment("WEFT_TEST_SEED", 0));
+  for (unsigned round = 0; round < 3 * from_environment("WEFT_TEST_ROUNDS", 1); ++round) {
+    const auto extent = [&](int least) { return least + 8 * static_cast<int>(random() % 12); };
+    const Follows follows = std::array{Follows::bias, Follows::argmax, Follows::sum}[round % 3];
+    check_product<float16>({2, extent(72), extent(8), extent(72)}, follows,
+                           1 + static_cast<int>(round % 2), random);
+  }
+}
+
 using Floats = const Array<float>&;
 
 TEST(Product, TheFirstNanOrTheFirstOfEqualTermsIsTheArgmin) {
@@ -213,6 +230,20 @@ TEST(Product, ABiasAndAResidualAreAdded) {
   if (default_device().backend() != Backend::cuda) return;
   check_addends<double>({1, 31, 300, 17}, random);
   check_addends<float16>({3, 15, 19, 23}, random);
+}
+
+TEST(Product, AnActivationOverwritesTheLibrarysResultUnlessThatIsStillNeeded) {
+  const auto layer = [](Floats x, Floats w) { return eval(nn::relu(matmul(x, w) - 100)); };
+  const auto mirrored = [](Floats x, Floats w) {
+    const Array<float> y = matmul(x, w);
+    return eval(y - transpose(y));
+  };
+  const Array<float> x = counted<float>({40, 40}), w = 2 * eye<float>(40);
+  EXPECT_THAT(explain(jit(layer), x, w), testing::HasSubstr(" 0 B of temporaries"));
+  EXPECT_EQ(as_doubles(jit(layer)(x, w)),
+            listed(1600, [](int i) { return std::max(2.0 * i - 100, 0.0); }));
+  EXPECT_EQ(as_doubles(jit(mirrored)(x, w)),
+            listed(1600, [](int i) { return 78.0 * (i / 40 - i % 40); }));
 }
 
 TEST(Product, ReluKeepsANan) {

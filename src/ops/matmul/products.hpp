@@ -38,6 +38,8 @@ struct ProductCall {
 Formula product_call(Formulas operands, const ProductCall& call);
 /// Whether a product can take the matrices with their present layout.
 bool suits_product(const BufferRef& matrices);
+/// Whether matrices that suit a product also consist of aligned vectors, as tensor cores need.
+bool has_aligned_vectors(const BufferRef& matrices);
 
 /// The product together with what follows it, where that is faster than storing the product.
 std::optional<Substitution> fused_product(const Formula& node, const ProductCall& call,

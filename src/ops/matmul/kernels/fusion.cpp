@@ -1,12 +1,17 @@
 // Decides whether Weft's own kernel or a library takes a product, and what it takes with it.
 #include <algorithm>
 
-#include "ops/matmul/products.hpp"
+#include "ops/matmul/kernels/tensor_tile.hpp"
 #include "ops/op.hpp"
 #include "passes/neighbours.hpp"
 
 namespace weft::detail {
 namespace {
+
+/// Whether dense rows of this length can be loaded for tensor cores.
+bool fits_tensor_cores(Type type, std::int64_t length, const Target& target) {
+  return is_half(type) && target.loads_fragments() && length * size_of(type) % vector_bytes == 0;
+}
 
 /// (a, b, the arrays and scalars that the epilogue reads).
 class FusedProductOp final : public OpDefWith<Epilogue> {
@@ -25,9 +30,18 @@ class FusedProductOp final : public OpDefWith<Epilogue> {
   Inferred infer(std::span<const Formula> /*in*/) const override {
     return {result->root->type, result->root->shape};
   }
-  Traits traits() const override { return {.reads_transposes = true, .evaluates_formulas = true}; }
-  bool accepts(std::span<const BufferRef> buffers, const Target& /*target*/) const override {
-    return buffers.size() > 2 || suits_product(buffers.back());
+  Traits traits() const override {
+    return {.reads_transposes = true,
+            .has_known_traffic = !consumer->moves_elements && !result->moves_elements,
+            .evaluates_formulas = true};
+  }
+  bool accepts(std::span<const BufferRef> buffers, const Target& target) const override {
+    if (buffers.size() > 2) return true;
+    // An aligned copy of a shallow operand costs little, and lets it use tensor cores.
+    const Layout& layout = buffers.back().layout;
+    return suits_product(buffers.back()) &&
+           (!fits_tensor_cores(layout.type, layout.shape.back(), target) ||
+            has_aligned_vectors(buffers.back()));
   }
   void schedule(const std::vector<BufferRef>& buffers, const Target& target,
                 Plan& plan) const override {
@@ -44,13 +58,19 @@ bool fills_tiles(const Shape& shape, ProductTile tile) {
 }
 
 /// On a GPU the library multiplies faster, so Weft's kernel wins only where the product is so
-/// shallow that storing it and reading it back costs more. The library has tensor cores for
-/// doubles, 16-bit floats and TF32. The limits were measured on an H100.
-bool beats_gpu_blas(Type type, const Shape& shape, std::int64_t depth, bool allows_tf32) {
+/// shallow that storing it and reading it back costs more. The limits were measured on an H100.
+bool beats_gpu_blas(const Node& product, bool allows_tf32, const Target& target) {
   // A smaller product stays in the cache, and has too few tiles for every compute unit.
   constexpr std::int64_t min_elements = 1 << 22;
-  const std::int64_t max_depth = type == Type::f32 && !allows_tf32 ? 128 : 32;
+  const Shape& shape = product.shape;
+  const Type type = product.type;
+  const std::int64_t depth = product.operands[0]->shape.back();
   const int side = gpu_tile_side(type, shape[shape.size() - 2], shape.back());
+  // The library has tensor cores for every type but float, and Weft's kernel for 16 bits alone.
+  std::int64_t max_depth = type == Type::f32 && !allows_tf32 ? 256 : 32;
+  if (side == TensorTile::side && fits_tensor_cores(type, depth, target) &&
+      fits_tensor_cores(type, shape.back(), target))
+    max_depth = 128;
   return !is_complex(type) && depth <= max_depth && count_of(shape) >= min_elements &&
          fills_tiles(shape, {side, side});
 }
@@ -152,7 +172,7 @@ std::optional<Substitution> fused_product(const Formula& node, const ProductCall
     if (!call.by_library) return true;
     if (!call.may_leave_library) return false;
     if (around.target().has_groups())
-      return beats_gpu_blas(node->type, node->shape, depth, call.allows_tf32);
+      return beats_gpu_blas(*node, call.allows_tf32, around.target());
     // The CPU's kernel reduces the rows of a product as the columns of its transpose.
     Shape shape = node->shape;
     std::swap(shape[shape.size() - 2], shape.back());

@@ -5,7 +5,7 @@
 // the next tiles of the same rows, so that only one result for each row is ever stored.
 #include <algorithm>
 
-#include "ops/matmul/kernels/product_writer.hpp"
+#include "ops/matmul/kernels/tensor_tile.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
@@ -30,6 +30,7 @@ class GpuTiles {
         rows_(panel_of(product.rows, out_.item_index() / group_side)),
         columns_(panel_of(product.columns, out_.item_index() % group_side)),
         depth_(out_.number("depth", product.depth())) {
+    if (TensorTile::suits(product, target)) tensor_tile_.emplace(out_, product);
     // One group computes while the other loads.
     out_.set_resident_groups(2);
   }
@@ -57,8 +58,8 @@ class GpuTiles {
     }
     out_.add_launch(strips * splits);
     out_.add_to(plan);
-    plan.steps.back().schedule =
-        text("tile={} depth={} splits={}", tile_side_, step_, reduces ? splits : 1);
+    plan.steps.back().schedule = text("tile={} splits={}{}", tile_side_, reduces ? splits : 1,
+                                      tensor_tile_ ? " tensor_cores" : "");
     if (reduces) combine_splits(product_, splits, partials, target_, plan);
   }
 
@@ -117,7 +118,7 @@ class GpuTiles {
         if (product_.depth() % depth_unroll != 0)
           value = ir::choose(depth < depth_, value, ir::zero_of(out_, type_));
       }
-      loaded.push_back({{line, k}, std::move(values)});
+      loaded.emplace_back(std::array{line, k}, std::move(values));
     }
     for (const auto& [place, values] : loaded) {
       const Value at = (place[1] * tile_side_ + swizzled(place[0], place[1])) * parts;
@@ -146,8 +147,22 @@ class GpuTiles {
     return values;
   }
 
+  Totals multiply_on_tensor_cores(TensorTile& tile, Value top, Value left) {
+    tile.multiply(top, left);
+    Totals totals(item_side_);
+    for (int i = 0; i < item_side_; ++i) {
+      for (int j = 0; j < item_side_; j += run_) {
+        for (const Number& total : tile.read(own_line(rows_, i), own_line(columns_, j), run_))
+          totals[i].emplace_back("total", total);
+      }
+    }
+    if (product_.epilogue.reduces != Lines::none) out_.barrier();
+    return totals;
+  }
+
   /// `has_rows`, if given, tells whether the panel of rows is in place from the previous tile.
   Totals multiply_tile(Value top, Value left, std::optional<Value> has_rows = {}) {
+    if (tensor_tile_) return multiply_on_tensor_cores(*tensor_tile_, top, left);
     Totals totals(item_side_);
     const auto clear = [&] {
       for (auto& row : totals) {
@@ -231,7 +246,9 @@ class GpuTiles {
   void store_tile(Value top, Value left) {
     const Totals totals = multiply_tile(top, left);
     const int width = consumed_width();
-    // A store may alias what the consumer reads, so this reads a row's bias, say, only once.
+    // A store may alias what the consumer reads. Rows that are stored together can share loads,
+    // such as those of a bias, and more of them would take too many registers.
+    constexpr std::size_t max_pending_rows = 4;
     std::vector<std::pair<Value, Numbers>> pending;
     const auto flush = [&] {
       for (const auto& entry : pending) {
@@ -249,7 +266,7 @@ class GpuTiles {
     const bool is_unrolled = product_.epilogue.consumer->instructions <= max_unrolled_instructions;
     for_each_row(totals, {}, top, [&](int i, Value row) {
       pending.emplace_back(row, consumed_row(totals[i], row, left));
-      if (!is_unrolled || pending.size() == 4) flush();
+      if (!is_unrolled || pending.size() == max_pending_rows) flush();
     });
   }
 
@@ -258,23 +275,24 @@ class GpuTiles {
     Reducer& reducer = lines.reducer();
     const Value span = out_.number("span", tiles_per_split * tile_side_), begin = split * span;
     std::vector<State> states(item_side_);
-    for (State& state : states) state = reducer.variables(lines.start(column_of(begin, 0)));
-    out_.loop(
-        begin, begin + ir::minimum(span, columns_.lines - begin), tile_side_, [&](Value left) {
-          const Totals totals = multiply_tile(top, left, left > begin);
-          std::vector<Value> positions, counted;
-          for (int j = 0; j < item_side_; ++j) {
-            positions.push_back(column_of(left, j));
-            counted.push_back(column_of(left, j / consumed_width() * consumed_width()) <
-                              columns_.lines);
-          }
-          for_each_row(totals, states, top, [&](int i, Value row) {
-            const State next = lines.advance(
-                reducer.read(states[i]), consumed_row(totals[i], row, left), positions, counted);
-            for (std::size_t part = 0; part < next.size(); ++part)
-              out_.assign(states[i][part], next[part]);
-          });
-        });
+    const State initial = lines.start(ir::minimum(column_of(begin, 0), columns_.lines - 1));
+    for (State& state : states) state = reducer.variables(initial);
+    const Value end = begin + ir::minimum(span, columns_.lines - begin);
+    out_.loop(begin, end, tile_side_, [&](Value left) {
+      const Totals totals = multiply_tile(top, left, left > begin);
+      std::vector<Value> positions, counted;
+      for (int j = 0; j < item_side_; ++j) {
+        positions.push_back(column_of(left, j));
+        counted.push_back(column_of(left, j / consumed_width() * consumed_width()) <
+                          columns_.lines);
+      }
+      for_each_row(totals, states, top, [&](int i, Value row) {
+        const State next = lines.advance(reducer.read(states[i]),
+                                         consumed_row(totals[i], row, left), positions, counted);
+        for (std::size_t part = 0; part < next.size(); ++part)
+          out_.assign(states[i][part], next[part]);
+      });
+    });
     for (State& state : states) state = lines.settled(reducer.read(state));
 
     // The items of a row exchange half of their states at each level, until each has one left.
@@ -307,6 +325,7 @@ class GpuTiles {
   ProductWriter out_;
   Panel rows_, columns_;
   Value depth_;
+  std::optional<TensorTile> tensor_tile_;
 };
 
 }  // namespace

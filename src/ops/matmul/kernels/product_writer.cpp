@@ -58,6 +58,10 @@ bool Factor::has_vectors(int width) const {
          std::ranges::all_of(steps, is_whole);
 }
 
+bool has_aligned_vectors(const BufferRef& matrices) {
+  return factor_of(matrices, true).has_vectors(vector_bytes / size_of(matrices.layout.type));
+}
+
 TiledProduct::TiledProduct(Epilogue what_follows, std::vector<BufferRef> all, bool swaps_sides)
     : epilogue(std::move(what_follows)),
       buffers(std::move(all)),
@@ -117,6 +121,10 @@ SideWriter::Numbers ProductWriter::load_factor(const Factor& factor, Value line,
         ir::convert(ir::from_memory(type, std::span(scalars).subspan(i)), product_.total_type()));
   }
   return elements;
+}
+
+void ProductWriter::copy_factor(const Factor& factor, Value line, Value k, Value local, Value to) {
+  copy_to_local(local, to, source_of(factor).memory, offset_in_factor(factor, line, k));
 }
 
 void ProductWriter::prefetch_factor(const Factor& factor, Value line, Value k) {

@@ -44,6 +44,9 @@ class ProductWriter : public SideWriter {
   void choose_matrix(ir::Value number);
   /// `width` elements along the factor's contiguous axis, in the type of the totals.
   Numbers load_factor(const Factor& factor, ir::Value line, ir::Value k, int width = 1);
+  /// Starts to copy 16 bytes from there into local memory.
+  void copy_factor(const Factor& factor, ir::Value line, ir::Value k, ir::Value local,
+                   ir::Value to);
   void prefetch_factor(const Factor& factor, ir::Value line, ir::Value k);
   void prefetch_at(ir::Value memory, ir::Value offset);
   ir::Number multiply_add(const ir::Number& a, const ir::Number& b, const ir::Number& total) const;
