@@ -64,10 +64,10 @@ inline constexpr auto tensor_matmul = [](GroupItem it, Ref<const float16> a, Ref
   load(1);
   loop(0, steps, [&](const Index& k) {
     it.barrier();
-    when(k + 2 < steps, [&] { load(k + 2); });
     const Val<unsigned> stage = cast<unsigned>(k) % stages;
     total.add_product(from_a.tile({rows, depth}, stage, y, 0),
                       from_b.tile({depth, columns}, stage, 0, x));
+    when(k + 2 < steps, [&] { load(k + 2); });
   });
   total.store(c.tile({rows, columns}, i * (edge / rows) + y, 2 * j + x));
 };
