@@ -34,7 +34,7 @@ struct Options {
 /// Those that apply to the default device.
 std::vector<Workload> workloads(const Options& options);
 
-/// `fft` and `rings`, where the other workloads have `n` elements.
+/// `fft`, its two filters and `rings`, where the other workloads have `n` elements.
 void add_transforms(std::int64_t n, int shrink, std::vector<Workload>& table);
 
 /// `matmul`, `solve`, `sparse` and `conv`, where the other workloads have the edge `m`.
