@@ -20,7 +20,7 @@ namespace {
 /// A kernel is compiled once it has been interpreted for this long. More would shorten the first
 /// run, where a kernel takes 30 ms or more to compile, but each later run would pay it again.
 constexpr std::int64_t compile_after = 1'000'000;
-/// While the compiler works, it goes on until this total. Then it waits, and helps.
+/// While the compiler works, the interpreter goes on until this total, and then waits for it.
 constexpr std::int64_t wait_after = 4'000'000;
 /// A kernel's first launch may take longer, so that the program reaches its other kernels, and they
 /// are compiled together.
@@ -186,7 +186,8 @@ void KernelCode::interpret(const Unloaded& parts, const Launch& launch) {
   }
   tally.interpreted.fetch_add(1, std::memory_order_relaxed);
   if (!has_limits || total <= compile_after) return;
-  // With no compiler, small launches go on as they are. The cache may be a copy from a shorter run.
+  // If there is no compiler, only a long launch is refused. Short ones are interpreted for ever, as
+  // the cache may have been copied from a shorter run, which never compiled them.
   if (done.nanoseconds > compile_after) parts.job->start();
   else if (!start_if_possible(*parts.job)) interpreted_nanoseconds_ = 0;
 }

@@ -139,6 +139,7 @@ std::shared_ptr<const DlpackTensor> export_tensor(const Tensor& tensor, bool wri
     storage.wait_for_host(described->is_read_only ? Intent::read : Intent::write);
     raise_if_marked(tensor);
     if (!described->is_read_only) storage.note_write(tensor);
+    storage.is_exposed = true;
     return described;
   }
   if (consumer->device() != storage.place().device) {

@@ -36,7 +36,7 @@ constinit thread_local int own_closings = 0;
 constinit thread_local unsigned times_forced_at_closing = 0;
 
 /// One entry for each library or singleton that has hooks.
-constinit std::array<ForkHooks, 8> fork_hooks{};
+constinit std::array<ForkHooks, 16> fork_hooks{};
 constinit std::atomic<std::size_t> fork_hook_count = 0;
 
 void run_fork_hooks(void (*ForkHooks::*which)()) {

@@ -22,7 +22,8 @@ class CompileQueue {
 
   static CompileQueue& instance() {
     return immortal([] {
-      add_fork_hooks({.in_child = [] { instance().forget_parent(); }});
+      add_fork_hooks({.before = [] { instance().has_forked_ = true; },
+                      .in_child = [] { instance().forget_parent(); }});
       return new CompileQueue;
     });
   }
@@ -51,10 +52,29 @@ class CompileQueue {
     const NoFork for_the_notice;
     const WaitNotice notice([this] { return describe(); });
     ++waiters_;
+    if (has_forked_) {
+      const std::lock_guard lock(mutex_);
+      start_workers();
+    }
     for (int seen = finished_batches_; is_under_way(job); seen = finished_batches_) {
       if (!compile_batch(&job)) finished_batches_.wait(seen);
     }
     --waiters_;
+    if (!has_forked_) return;
+    for (const Job& other : running_jobs()) {
+      for (int seen = finished_batches_; other->state_ == State::compiling;
+           seen = finished_batches_)
+        finished_batches_.wait(seen);
+    }
+  }
+
+  /// Finishes the jobs that any thread has added so far.
+  void finish_all() {
+    std::unique_lock lock(mutex_);
+    const std::vector<Job> queued = queued_;
+    lock.unlock();
+    for (const Job& job : queued) help(*job);
+    for (const Job& job : running_jobs()) help(*job);
   }
 
   /// Nothing if the job is not done, as when another thread has taken its failure.
@@ -80,15 +100,26 @@ class CompileQueue {
     return state == State::queued || state == State::compiling;
   }
 
+  std::vector<Job> running_jobs() {
+    const std::lock_guard lock(mutex_);
+    return running_;
+  }
+
+  /// After a fork, compilers run only during a call to Weft. Otherwise the parent's `wait` might
+  /// return a compiler in place of its own child, and the child's `_exit` would leave one running.
+  bool may_use_workers() const { return !has_forked_ || waiters_ > 0; }
+
   /// No batch was being compiled, as that delays a fork. The parent will do the queued jobs.
   void forget_parent() {
     for (const Job& job : std::exchange(queued_, {})) job->state_ = State::idle;
+    running_.clear();  // so that `exit` cannot hang, even if the fork did not wait
     queued_lines_ = workers_ = waiters_ = 0;
     unfinished_ = 0;
   }
 
   /// If a thread cannot be created, those that wait do the work.
   void start_workers() {
+    if (!may_use_workers()) return;
     const std::int64_t batches = std::min(std::ssize(queued_), 1 + queued_lines_ / min_batch_lines);
     if (workers_ >= std::min<std::int64_t>(std::ssize(running_) + batches, thread_count() - 1))
       return;
@@ -112,7 +143,7 @@ class CompileQueue {
         std::this_thread::sleep_for(std::chrono::microseconds(500));
       if (compile_batch(nullptr)) continue;
       const std::lock_guard lock(mutex_);
-      if (!queued_.empty()) continue;
+      if (!queued_.empty() && may_use_workers()) continue;
       --workers_;
       return;
     }
@@ -120,7 +151,7 @@ class CompileQueue {
 
   /// An equal share of the queue for each thread that is free, with `first` if that is queued.
   std::vector<Job> take_batch(const CompileJob* first) {
-    if (queued_.empty()) return {};
+    if (queued_.empty() || !may_use_workers()) return {};
     const std::int64_t shares =
         std::min(thread_count() - std::ssize(running_), queued_lines_ / min_batch_lines);
     const std::int64_t limit =
@@ -138,7 +169,7 @@ class CompileQueue {
     for (const Job& job : batch) job->state_ = State::compiling;
     std::erase_if(queued_, [](const Job& job) { return job->state_ == State::compiling; });
     queued_lines_ -= lines;
-    running_.push_back(batch[0].get());
+    running_.push_back(batch[0]);
     return batch;
   }
 
@@ -164,7 +195,7 @@ class CompileQueue {
     compile(batch);
     lock.lock();
     for (const Job& job : batch) job->state_ = State::done;
-    std::erase(running_, batch[0].get());
+    std::erase(running_, batch[0]);
     unfinished_ -= std::ssize(batch);
     ++finished_batches_;
     finished_batches_.notify_all();
@@ -177,13 +208,14 @@ class CompileQueue {
   }
 
   Mutex mutex_;
-  std::vector<Job> queued_;                 ///< the longest first
-  std::vector<const CompileJob*> running_;  ///< the first job of each batch
+  std::vector<Job> queued_;   ///< the longest first
+  std::vector<Job> running_;  ///< the first job of each batch
   std::int64_t workers_ = 0;
   std::int64_t unfinished_ = 0;
   std::atomic<std::int64_t> queued_lines_ = 0;
   std::atomic<int> waiters_ = 0;
   std::atomic<int> finished_batches_ = 0;
+  std::atomic<bool> has_forked_ = false;
 };
 
 namespace {
@@ -194,6 +226,7 @@ constinit thread_local bool thread_is_ending = false;
 struct FinishesJobs : NonCopyable {
   ~FinishesJobs() {
     thread_is_ending = true;
+    if (takes_all) CompileQueue::instance().finish_all();
     for (const std::weak_ptr<CompileJob>& started : jobs) {
       if (const std::shared_ptr<CompileJob> job = started.lock())
         CompileQueue::instance().help(*job);
@@ -206,7 +239,20 @@ struct FinishesJobs : NonCopyable {
   }
 
   std::vector<std::weak_ptr<CompileJob>> jobs;
+  bool takes_all = false;
 };
+
+FinishesJobs& at_thread_end() {
+  thread_local FinishesJobs own;
+  return own;
+}
+
+/// The threads of a pool, such as OpenMP's, never end, so the main thread finishes their jobs too.
+/// The queue is made now so that it hears of every fork.
+[[maybe_unused]] const bool main_thread_takes_all = [] {
+  CompileQueue::instance();
+  return at_thread_end().takes_all = true;
+}();
 
 }  // namespace
 
@@ -221,8 +267,7 @@ void CompileJob::start() {
   require_compiler(target_);
   CompileQueue::instance().add(shared_from_this());
   if (thread_is_ending) return CompileQueue::instance().help(*this);
-  thread_local FinishesJobs at_the_end;
-  at_the_end.add(shared_from_this());
+  at_thread_end().add(shared_from_this());
 }
 
 Binary CompileJob::result() {

@@ -1,8 +1,8 @@
 // Compiles kernels in the background, several in each call of the compiler.
 //
-// Starting a compiler costs as much as compiling a small kernel, so jobs wait a moment for company.
-// A thread that needs a result joins in. One that has added jobs finishes them before it ends,
-// so they reach the disk cache, and no compiler is running when the process shuts down.
+// Starting a compiler costs as much as compiling a small kernel, so jobs wait briefly for others.
+// A thread that needs a result compiles too. A thread finishes its own jobs before it ends, and the
+// main thread finishes all, so they reach the disk cache and no compiler is running at shutdown.
 #pragma once
 
 #include <atomic>

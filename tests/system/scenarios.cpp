@@ -11,7 +11,9 @@
 #include <thread>
 #include <weft/weft.hpp>
 
+#include "device/runtime/storage.hpp"
 #include "support/settings.hpp"
+#include "weft/detail/dlpack.hpp"
 
 namespace {
 
@@ -255,6 +257,30 @@ void end_chain_in_a_child() {
   waitpid(child, nullptr, 0);
 }
 
+void start_chain_on_a_thread_that_never_ends() {
+  static std::atomic<bool> has_started = false;
+  std::thread([] {
+    start_chain();
+    has_started = true;
+    for (;;) pause();
+  }).detach();
+  while (!has_started) std::this_thread::yield();
+}
+
+/// A consumer may wait for the device by the vendor's calls, which know of no deferred launch.
+void write_to_a_lent_array() {
+  Array<int> x = zeros<int>({3});
+  const auto loan = detail::export_tensor(detail::Internals::state(x), true, nullptr);
+  x += 5;
+  const bool is_deferred = detail::Submission(detail::context_of(x.device())).is_held_back();
+  std::cout << is_deferred << ' ' << sum(x) << '\n';
+}
+
+void fork_and_wait() {
+  if (fork() == 0) _exit(0);
+  wait(nullptr);
+}
+
 /// The compiler works once a file is there. The kernels may have failed before that, each once.
 void mend_compiler() {
   for (int attempt = 0; attempt < 5; ++attempt) {
@@ -263,7 +289,7 @@ void mend_compiler() {
     } catch (const Error& error) {
       std::cout << error.what() << '\n';
     }
-    std::ofstream(detail::setting(detail::Setting::cc).value() + ".mended").flush();
+    std::ofstream(detail::setting(detail::Setting::cc).value_or("cc") + ".mended").flush();
   }
 }
 
@@ -285,6 +311,10 @@ void run(const std::string& scenario) {
   if (scenario == "new") std::cout << max(arange<int>(4) - 5) << '\n';
   if (scenario == "compiles") std::cout << counters().compiles << '\n';
   if (scenario == "chain") start_chain();
+  if (scenario == "pooled_chain") start_chain_on_a_thread_that_never_ends();
+  if (scenario == "lend") write_to_a_lent_array();
+  if (scenario == "brief_fork") fork_and_wait();
+  if (scenario == "children") std::cout << (waitpid(-1, nullptr, WNOHANG) >= 0) << '\n';
   if (scenario == "end_of_chain") print_end_of_chain();
   if (scenario == "uploads") upload_over_chain();
   if (scenario == "fork_chain") end_chain_in_a_child();

@@ -47,10 +47,13 @@ class FirstRun(FirstRunCase):
         printed = self.output(SCENARIOS, "chain", "uploads", **self.settings())
         self.assertEqual(re.findall(r"\d+", printed), ["10", "11", "12", "13", "14", "15", "5"])
 
+    def test_no_work_on_a_lent_array_is_deferred(self):
+        self.assertEqual(self.lines("lend"), ["0", "15"])
+
     def test_exit_finishes_what_was_begun(self):
-        for threads in (1, 2):
-            cache = self.folder / str(threads)
-            self.assertEqual(self.lines("chain", WEFT_THREADS=threads, WEFT_CACHE_DIR=cache), [])
+        for chain, threads in (("chain", 1), ("chain", 2), ("pooled_chain", 2)):
+            cache = self.folder / f"{chain}{threads}"
+            self.assertEqual(self.lines(chain, WEFT_THREADS=threads, WEFT_CACHE_DIR=cache), [])
             self.assertEqual(self.errors, "")
             self.assertEqual(len(list(cache.glob("*.weft-kernel"))), 4)
         self.assertEqual(list(self.folder.glob("weft-*")), [])
@@ -74,6 +77,11 @@ class OnTheHost(FirstRunCase):
         for device in ("cpu", "sim:32"):
             printed = self.lines("chain", "fork_chain", "end_of_chain", WEFT_DEVICE=device)
             self.assertEqual(printed, ["5", "5"])
+
+    def test_a_program_that_forks_never_finds_a_compiler_among_its_children(self):
+        steps = ["brief_fork", "chain", "pause", "children", "end_of_chain", "children"]
+        printed = self.lines(*steps, WEFT_DEVICE="sim:32", WEFT_CC=self.compiler("sleep 0.4"))
+        self.assertEqual(printed, ["0", "5", "0"])
 
     def test_work_outlasts_a_failure_of_the_compiler(self):
         cc = self.compiler('[ -e "$0.mended" ] || { echo it broke; exit 1; }')

@@ -219,6 +219,8 @@ class Translator {
     if (it.code == Code::bitcast) return lane_copy(from);
     if (it.code == Code::variable || it.code == Code::read)
       return from == it.type ? std::optional(lane_copy(from)) : std::nullopt;
+    // `plain_fmax` picks the other of two zeros.
+    if (it.code == Code::operation && it.op == Op::fmax && it.immediate != 0) return std::nullopt;
     return result_type(it.op, from) == it.type ? lane_operation(it.op, from) : std::nullopt;
   }
 
