@@ -29,7 +29,7 @@ struct CpuBlocking {
         depth(divide_up(product.depth(), depth_blocks)),
         row_tiles(divide_up(product.rows.lines, tile.rows)) {
     // With more tasks the threads finish closer together, but read the operands more often.
-    constexpr std::int64_t tasks_per_thread = 4, min_task_products = 1 << 18, min_split_tasks = 64;
+    constexpr std::int64_t tasks_per_thread = 8, min_task_products = 1 << 18, min_split_tasks = 64;
     const bool reduces = product.epilogue.reduces != Lines::none;
     const std::int64_t batch = count_of(product.batch),
                        panels = divide_up(product.columns.lines, tile.columns);
