@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdio>
 #include <future>
+#include <numeric>
 #include <thread>
 
 #include "layout_cases.hpp"
@@ -61,8 +62,11 @@ bool advance(Numbers& point, const Numbers& axes, const Numbers& ends) {
 template <class T>
 class Trial {
  public:
-  explicit Trial(const Case& it) : case_(it), table_(period) {
-    for (Index i = 0; i < period; ++i) table_[i] = element_at<T>(i);
+  explicit Trial(const Case& it) : case_(it), table_(period), reals_(period) {
+    for (Index i = 0; i < period; ++i) {
+      table_[i] = element_at<T>(i);
+      reals_[i] = widened(table_[i]).real();
+    }
     for (const Placement& source : it.sources) views_.push_back(view_of(source));
     if (it.axes.empty()) views_.push_back(view_of(it.result));
   }
@@ -84,7 +88,7 @@ class Trial {
     use(memory_.back());
   }
 
-  /// Checks results spread over the whole shape, as many as fit within `most_terms`.
+  /// Checks results spread over the whole shape, as many as fit within `max_terms`.
   void check(Index max_terms) const {
     Numbers extents = case_.shape;
     Index terms = 1;
@@ -114,15 +118,34 @@ class Trial {
   }
 
   Wide expected(Numbers point) const {
-    Numbers ends = case_.shape;
-    if (case_.kind == Kind::scan) ends[case_.axes[0]] = std::exchange(point[case_.axes[0]], 0) + 1;
-    const auto source = [&](int i) { return widened(table_[case_.sources[i].at(point) % period]); };
-    if (case_.kind == Kind::formula) return source(0) + 2.0 * source(1);
-    Wide total = case_.kind == Kind::max ? -1e9 : 0;
-    do {
-      const Wide term = case_.sources.size() == 2 ? source(0) * source(1).real() : source(0);
-      total = case_.kind == Kind::max ? std::max(total.real(), term.real()) : total + term;
-    } while (advance(point, case_.axes, ends));
+    if (case_.axes.empty()) {
+      const auto term = [&](int i) { return widened(table_[case_.sources[i].at(point) % period]); };
+      return case_.kind == Kind::formula ? term(0) + 2.0 * term(1) : term(0);
+    }
+    Numbers ends = case_.shape, outer = case_.axes;
+    if (case_.kind == Kind::scan) ends[outer[0]] = std::exchange(point[outer[0]], 0) + 1;
+    std::ranges::sort(outer, {}, [&](Index axis) { return ends[axis]; });
+    const Index longest = outer.back();
+    outer.pop_back();
+    double total = case_.kind == Kind::max ? -1e9 : 0;
+    do total = absorb_line(total, point, longest, ends[longest]);
+    while (advance(point, outer, ends));
+    return total;
+  }
+
+  /// Absorbs `count` terms along an axis. A row may have 500 million, so this loop is kept light.
+  double absorb_line(double total, const Numbers& point, Index axis, Index count) const {
+    const Placement &first = case_.sources.front(), &second = case_.sources.back();
+    const bool is_product = case_.sources.size() == 2, is_max = case_.kind == Kind::max;
+    const Index step_a = (first.strides[axis] % period + period) % period;
+    const Index step_b = (second.strides[axis] % period + period) % period;
+    const double* reals = reals_.data();
+    for (Index a = first.at(point) % period, b = second.at(point) % period; count > 0; --count) {
+      const double term = is_product ? reals[a] * reals[b] : reals[a];
+      total = !is_max ? total + term : term > total ? term : total;
+      a += a + step_a < period ? step_a : step_a - period;
+      b += b + step_b < period ? step_b : step_b - period;
+    }
     return total;
   }
 
@@ -136,6 +159,7 @@ class Trial {
 
   const Case& case_;
   std::vector<T> table_;
+  std::vector<double> reals_;
   std::vector<Array<T>> memory_;
   std::vector<View<T>> views_;
 };
@@ -156,7 +180,7 @@ void with_trial(const Case& it, const Use& use) {
 /// Uses several threads, because compilation takes most of the time.
 void check_all(const std::vector<Case>& cases) {
   std::atomic<std::size_t> next = 0;
-  std::vector<std::future<void>> workers(std::clamp(std::thread::hardware_concurrency(), 1U, 12U));
+  std::vector<std::future<void>> workers(std::clamp(std::thread::hardware_concurrency(), 1U, 16U));
   for (std::future<void>& worker : workers) {
     worker = std::async(std::launch::async, [&] {
       for (std::size_t i = next++; i < cases.size(); i = next++)
@@ -169,7 +193,7 @@ void check_all(const std::vector<Case>& cases) {
 /// The median of three batches, after a warm-up.
 double bytes_per_second(double bytes, const std::function<void()>& call) {
   seconds_for(call, 1);
-  constexpr double batch_seconds = 0.01;
+  constexpr double batch_seconds = 0.003;  // the wait that ends a batch adds under 1% to this
   const auto count =
       static_cast<Index>(std::clamp(batch_seconds / seconds_for(call, 1), 1.0, 20.0));
   std::array times{seconds_for(call, count), seconds_for(call, count), seconds_for(call, count)};
@@ -177,7 +201,7 @@ double bytes_per_second(double bytes, const std::function<void()>& call) {
   return bytes / times[1];
 }
 
-void time_all(const std::vector<Case>& cases, Index first_seed, Index copy_bytes) {
+void time_all(const std::vector<Case>& cases, const Numbers& numbers, Index copy_bytes) {
   Array<std::uint8_t> to = empty<std::uint8_t>({copy_bytes}), from = ones_like(to);
   const double ceiling =
       bytes_per_second(2 * static_cast<double>(copy_bytes), [&] { copy(to, from); });
@@ -188,8 +212,8 @@ void time_all(const std::vector<Case>& cases, Index first_seed, Index copy_bytes
       const auto call = [&] { trial.run([](const auto& /*result*/) {}); };
       fractions.push_back(bytes_per_second(it.touched_bytes(), call) / ceiling);
     });
-    std::printf("case_%s %.3f %s\n", std::to_string(first_seed++).c_str(), fractions.back(),
-                it.description().c_str());
+    std::printf("case_%s %.3f %s\n", std::to_string(numbers[fractions.size() - 1]).c_str(),
+                fractions.back(), it.description().c_str());
   }
   std::ranges::sort(fractions);
   std::printf("layouts_median %.3f\nlayouts_least %.3f\n", fractions[fractions.size() / 2],
@@ -203,18 +227,24 @@ int main(int argc, char** argv) try {
   CLI::App app("Sweeps over random layouts on the default device.", "weft_layouts");
   int count = 480;
   int seed = 0;
+  bench::Numbers numbers;
   bool small = false;
   app.add_option("--cases", count, "How many")->check(CLI::Range(1, 100000));
   app.add_option("--seed", seed, "The number of the first case")->check(CLI::NonNegativeNumber);
+  app.add_option("--only", numbers, "Run the cases with these numbers instead")->delimiter(',');
   app.add_flag("--small", small, "Use small arrays, to check results rather than speed");
   CLI11_PARSE(app, argc, argv);
 
   const bench::Index least_bytes = small ? 64 << 10 : 64 << 20;
-  std::vector<bench::Case> cases(count);
-  for (int i = 0; i < count; ++i)
-    cases[i] = bench::random_case(std::int64_t{seed} + i, static_cast<double>(least_bytes));
+  if (numbers.empty()) {
+    numbers.resize(count);
+    std::iota(numbers.begin(), numbers.end(), seed);
+  }
+  std::vector<bench::Case> cases;
+  for (const bench::Index number : numbers)
+    cases.push_back(bench::random_case(number, static_cast<double>(least_bytes)));
   bench::check_all(cases);
-  bench::time_all(cases, seed, 16 * least_bytes);
+  bench::time_all(cases, numbers, 16 * least_bytes);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "weft_layouts: %s\n", error.what());
