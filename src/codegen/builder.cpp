@@ -155,21 +155,12 @@ Value Builder::convert(Value value, Type type) {
   if (value.type() == type) return value;
   if (is_half(value.type()) && type != Type::f32) return convert(convert(value, Type::f32), type);
   if (is_half(type) && value.type() != Type::f32) {
-    // Round to odd in the conversion to float, which avoids the error of rounding twice.
-    const Value wide = convert(value, Type::f64);
-    if (type == Type::f16) {
-      // Every f16 is a normal float, so rounding to odd is a fixed mask on the bits. That saves
-      // conversions, which are slow on a GPU.
-      constexpr std::uint64_t dropped = (1 << 29) - 1;
-      const Value bits = bitcast(wide, Type::u64);
-      const Value odd = (bits | ((bits & dropped) + dropped)) & ~dropped;
-      return convert(convert(bitcast(odd, Type::f64), Type::f32), type);
-    }
-    const Value near = convert(wide, Type::f32);
-    const Value back = convert(near, Type::f64);
-    const Value beyond = call(Op::abs, {back}) > call(Op::abs, {wide});
-    const Value odd = (bitcast(near, Type::u32) - convert(beyond, Type::u32)) | 1;
-    return convert(select(equal(back, wide), near, bitcast(odd, Type::f32)), type);
+    // Round to odd first, which avoids the error of rounding twice. It keeps 14 bits, so that the
+    // conversion to float is exact unless the result is 0, even among bfloat16's subnormals.
+    constexpr std::uint64_t dropped = (std::uint64_t{1} << 39) - 1;
+    const Value bits = bitcast(convert(value, Type::f64), Type::u64);
+    const Value odd = (bits | ((bits & dropped) + dropped)) & ~dropped;
+    return convert(convert(bitcast(odd, Type::f64), Type::f32), type);
   }
   return pure({Code::convert, type, ids({value})});
 }

@@ -97,5 +97,31 @@ TEST(Math, HalfScalarsRoundOnce) {
   }
 }
 
+/// Casts the midpoint of each pair of neighbouring halves, and the doubles just beside it.
+template <class Half>
+void check_casts_beside_ties(unsigned infinity) {
+  std::vector<double> values;
+  std::vector<unsigned> expected;
+  const auto value_of = [](unsigned bits) { return static_cast<double>(Half::from_bits(bits)); };
+  for (unsigned bits = 0; bits < infinity; ++bits) {
+    const unsigned below = std::min(bits, infinity - 2), sign = bits % 3 == 0 ? 0x8000 : 0;
+    const double tie = value_of(bits) + (value_of(below + 1) - value_of(below)) / 2;
+    for (const double factor : {1 - 0x1p-52, 1 - 0x1p-18, 1.0, 1 + 0x1p-18, 1 + 0x1p-52}) {
+      values.push_back((sign != 0 ? -tie : tie) * factor);
+      expected.push_back(sign | (bits + (factor < 1 ? 0 : factor > 1 ? 1 : bits % 2)));
+    }
+  }
+  const std::vector<Half> found = eval(cast<Half>(array(values))).to_vector();
+  EXPECT_TRUE(std::ranges::equal(found, expected, {}, &Half::bits));
+  const auto lowest_nan = std::bit_cast<double>(0x7ff0000000000001ULL);
+  EXPECT_ELEMENTS(isnan(cast<Half>(array<double>({lowest_nan, 1e300, 1e-320}))), true, false,
+                  false);
+}
+
+TEST(Math, DoublesAreCastToHalvesWithOneRounding) {
+  check_casts_beside_ties<float16>(0x7c00);
+  check_casts_beside_ties<bfloat16>(0x7f80);
+}
+
 }  // namespace
 }  // namespace test
