@@ -150,6 +150,14 @@ std::string Prelude::conversion(Type from, Type to, const std::string& operand) 
   std::string spelling = text("({})a", short_name(to));
   if (to == Type::b8) {
     spelling = "a != 0";
+  } else if (from == Type::f16 && to == Type::f64) {
+    spelling = R"(f64 wide;
+asm("cvt.f64.f16 %0, %1;" : "=d"(wide) : "h"(a));
+return wide;)";
+  } else if (from == Type::f64 && to == Type::f16) {
+    spelling = R"(f16 narrow;
+asm("cvt.rn.f16.f64 %0, %1;" : "=h"(narrow) : "d"(a));
+return narrow;)";
   } else if (is_half(from)) {
     spelling = from == Type::f16 ? words_.widen_f16 : widen_bf16;
   } else if (is_half(to)) {

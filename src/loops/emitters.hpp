@@ -6,6 +6,7 @@
 namespace weft::detail {
 
 void emit_kernels(const Nest&, const GpuMap&, const Target&, Plan&);
+void emit_kernels(const Nest&, const GpuRaggedMap&, const Target&, Plan&);
 void emit_kernels(const Nest&, const GpuTiledMap&, const Target&, Plan&);
 void emit_kernels(const Nest&, const GpuReduction&, const Target&, Plan&);
 void emit_kernels(const Nest&, const GpuTiledReduction&, const Target&, Plan&);

@@ -77,6 +77,27 @@ void remove_loop(Nest& nest, int loop) {
   if (loop < nest.kept) --nest.kept;
 }
 
+/// A map can run in either direction, and narrow elements need vector stores, which go forward.
+void make_narrow_write_ascend(Nest& nest) {
+  const int inner = nest.rank() - 1;
+  const Access& write = nest.main_write();
+  if (nest.kept < nest.rank() || !nest.derived.empty() || size_of(write.type) >= 4 ||
+      write.offset.loops[inner] >= 0)
+    return;
+  for_each_form(nest, [&](Linear& form) {
+    form.constant += form.loops[inner] * (nest.extents[inner] - 1);
+    form.loops[inner] = -form.loops[inner];
+  });
+}
+
+/// The stride between the rows of a nest that has only one must not rule out vector loads. A short
+/// row keeps it, and so shares its kernel with nests of several rows.
+void align_single_row(Nest& nest) {
+  constexpr std::int64_t long_row = 1 << 16;
+  if (nest.reductions.empty() || nest.row_count() > 1 || nest.row_length() < long_row) return;
+  for (Access& read : nest.reads) read.offset.loops[0] = 0;
+}
+
 }  // namespace
 
 Linear& Linear::add(const Linear& other, std::int64_t factor) {
@@ -251,6 +272,8 @@ void simplify(Nest& nest) {
   for (int outer = nest.rank() - 2; outer >= 0; --outer) {
     if (outer + 1 != nest.kept) coalesce_if_possible(nest, outer);
   }
+  make_narrow_write_ascend(nest);
+  align_single_row(nest);
 }
 
 void coalesce_if_possible(Nest& nest, int outer) {

@@ -169,7 +169,8 @@ struct Nest {
 };
 
 /// Drops loops of one iteration, sorts the rest by stride, and coalesces adjacent ones. Kept and
-/// reduced loops never mix, and one of each kind that the nest has remains.
+/// reduced loops never mix, and one of each kind that the nest has remains. A map's last loop may
+/// be reversed.
 void simplify(Nest& nest);
 
 /// Makes one loop of `outer` and the next, if every address is linear in their joint counter.

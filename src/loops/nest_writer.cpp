@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "codegen/random.hpp"
+#include "loops/gpu/narrow_loads.hpp"
 #include "loops/skipped_arms.hpp"
 #include "support/text.hpp"
 
@@ -67,7 +68,18 @@ NestWriter::NestWriter(const Nest& nest, const std::string& name, int group_size
     : StepWriter(text("{}_{}", name, ir::short_name(nest.main_write().type)), group_size,
                  nest.fits_32_bits(), target),
       nest_(nest),
-      has_groups_(target.has_groups()) {}
+      has_groups_(target.has_groups()),
+      dialect_(target.dialect) {}
+
+Number NestWriter::as(Type type, const Number& number) {
+  const Type from = number.type();
+  // CUDA alone has instructions between float16 and double, which others reach by way of float.
+  const bool is_direct = dialect_ == Dialect::cuda && ((from == Type::f16 && type == Type::f64) ||
+                                                       (from == Type::f64 && type == Type::f16));
+  if (is_direct)
+    return adopt({ir::Code::convert, type, ir::operand_list({number.real.id})}, [](Value) {}, {});
+  return from == type ? number : ir::convert(number, type);
+}
 
 const Divisor& NestWriter::extent_divisor(int loop) {
   if (!extents_.contains(loop)) extents_[loop] = divisor("extent", nest_.extents[loop]);
@@ -116,7 +128,9 @@ Value NestWriter::linear_part(const Linear& form, int unit, const Point& point,
 
 Value NestWriter::offset_in(const Access& access, const Point& point) {
   Counters counters;
-  return unshifted(access.offset, ir::parts_of(access.type), point, counters);
+  const int unit = ir::parts_of(access.type);
+  return shares_pointers_ ? linear_part(access.offset, unit, point, counters)
+                          : unshifted(access.offset, unit, point, counters);
 }
 
 Value NestWriter::offset_of(const Linear& form, const Point& point) {
@@ -150,7 +164,8 @@ Value NestWriter::value_of(const Linear& form, const Point& point) {
 
 // Each shift gets its own pointer argument, so that an address takes one instruction.
 Value NestWriter::pointer(const Access& access, const Point& point) {
-  const std::optional<std::int64_t> shift = shift_of(access.offset, point);
+  const std::optional<std::int64_t> shift =
+      shares_pointers_ ? std::nullopt : shift_of(access.offset, point);
   const auto [known, is_new] = pointers_.try_emplace(
       {&access, shift ? std::optional(point.shift.value().name) : std::nullopt});
   if (is_new) {
@@ -175,18 +190,43 @@ void NestWriter::prefetch(const Access& access, const Point& point) {
   atomic(ir::AtomicKind::load, words, offset_in(access, point), {});
 }
 
+int NestWriter::vector_length(const Access& access, const Run& run) const {
+  const bool together = run.width > 1 && nest_.is_contiguous(access, run.loop);
+  const int aligned = alignment_of(access, together && !run.starts_anywhere ? run.loop : -1);
+  const int scalars = (together ? run.width : 1) * ir::parts_of(access.type);
+  return has_groups_
+             ? std::min(lowest_bit(scalars), aligned / size_of(ir::memory_type(access.type)))
+             : 1;
+}
+
 void NestWriter::for_each_vector(const Access& access, const Run& run,
                                  const std::function<void(Value, int)>& visit) {
-  const int parts = ir::parts_of(access.type);
   const bool together = run.width > 1 && nest_.is_contiguous(access, run.loop);
-  const int scalars = together ? run.width * parts : parts;
-  const int aligned =
-      alignment_of(access, together ? run.loop : -1) / size_of(ir::memory_type(access.type));
-  const int count = has_groups_ ? std::min(lowest_bit(scalars), aligned) : 1;
+  const int scalars = (together ? run.width : 1) * ir::parts_of(access.type);
+  const int count = vector_length(access, run);
   for (int lane = 0; lane < (together ? 1 : run.width); ++lane) {
     const Value offset = offset_in(access, run.at(lane));
     for (int done = 0; done < scalars; done += count) visit(offset + done, count);
   }
+}
+
+std::vector<Value> NestWriter::load_as_words(const Access& access, const Run& run) {
+  if (!has_groups_ || run.width == 1) return {};
+  const std::optional<int> step = narrow_step(nest_, access, run.loop);
+  if (!step) return {};
+  const WordLoad words(access, run, *step);
+  if (words.load_count() * vector_length(access, run) >= run.width * ir::parts_of(access.type))
+    return {};
+  const auto [known, is_new] = word_pointers_.try_emplace(&access);
+  if (is_new) {
+    const int unit = align_of(access.type);
+    const std::int64_t offset = access.offset.constant * unit;
+    const std::int64_t lead = (access.misalignment + offset) & (vector_bytes - 1);
+    const Value base =
+        bound("words", Type::u32, ir::Passing::read_pointer, access.slot, offset - lead);
+    known->second = {base, number("lead", lead / unit)};
+  }
+  return words.load(known->second.first, offset_in(access, run.first) + known->second.second);
 }
 
 std::vector<Number> NestWriter::load(const Access& access, const Run& run) {
@@ -194,11 +234,13 @@ std::vector<Number> NestWriter::load(const Access& access, const Run& run) {
     std::vector<Number> repeated(run.width, load(access, {run.first})[0]);
     return repeated;
   }
-  std::vector<Value> parts;
-  for_each_vector(access, run, [&](Value offset, int count) {
-    for (const Value& part : load_vector(pointer(access, run.first), offset, count))
-      parts.push_back(part);
-  });
+  std::vector<Value> parts = load_as_words(access, run);
+  if (parts.empty()) {
+    for_each_vector(access, run, [&](Value offset, int count) {
+      for (const Value& part : load_vector(pointer(access, run.first), offset, count))
+        parts.push_back(part);
+    });
+  }
   std::vector<Number> values;
   for (std::size_t i = 0; i < parts.size(); i += ir::parts_of(access.type)) {
     values.push_back(ir::from_memory(access.type, std::span(parts).subspan(i)));
@@ -237,6 +279,17 @@ void NestWriter::write(const Access& access, const Run& run, std::span<const Num
     store_vector(pointer(access, run.first), offset, rest.first(count));
     rest = rest.subspan(count);
   });
+}
+
+void NestWriter::write_aligned(const Run& run, std::span<const Number> values) {
+  const Access& access = nest_.main_write();
+  std::vector<Value> parts;
+  for (const Number& value : values) ir::append_memory_parts(value, parts);
+  const int count = lowest_bit(std::ssize(parts) | vector_bytes / align_of(access.type));
+  for (std::size_t done = 0; done < parts.size(); done += count) {
+    store_vector(pointer(access), offset_in(access, run.first) + done,
+                 std::span(parts).subspan(done, count));
+  }
 }
 
 Number NestWriter::argument(const Instruction& instruction) {

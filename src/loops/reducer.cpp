@@ -110,13 +110,22 @@ State Reducer::lift(std::span<const std::vector<Number>> terms, const std::vecto
 
 State Reducer::lift(const Part& part, std::vector<Number> terms, const std::vector<Point>& points,
                     const std::vector<Value>& counted) {
-  const bool is_folded = part.kind == Reduction::sum && kind_of(part.term_type) >= Kind::floating;
+  // Combine these few terms in a fast type and convert once: many GPUs are slow in double, and all
+  // take extra instructions for integers that are not of 32 bits.
+  const bool is_sum = part.kind == Reduction::sum;
+  const bool is_extreme = needs_order(part.kind) && !finds_position(part.kind);
+  const bool is_narrow = kind_of(part.term_type) < Kind::floating && size_of(part.term_type) < 4;
+  const bool widens = is_narrow && out_.has_groups() && terms.size() > 1 &&
+                      (is_sum || (is_extreme && counted.empty()));
+  const bool is_folded = widens || (is_sum && kind_of(part.term_type) >= Kind::floating);
   if (is_folded) {
-    for (std::size_t i = 0; i < counted.size(); ++i)
-      terms[i] = ir::choose(counted[i], terms[i], ir::zero_of(out_, part.term_type));
-    // Add these few terms in their own type and widen once, as many GPUs are slow in double.
-    terms = {fold_pairwise(terms, [](const Number& a, const Number& b) {
-      return ir::apply(Op::add, std::array{a, b});
+    const Type type = widens ? integer_type(is_signed(part.term_type), 4) : part.term_type;
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      if (widens) terms[i] = ir::convert(terms[i], type);
+      if (!counted.empty()) terms[i] = ir::choose(counted[i], terms[i], ir::zero_of(out_, type));
+    }
+    terms = {fold_pairwise(terms, [&](const Number& a, const Number& b) {
+      return ir::apply(operation_of(part.kind), std::array{a, b});
     })};
   }
   std::vector<State> states;
@@ -267,6 +276,12 @@ void Reducer::fold_lanes(const State& arrays, int lanes) {
     const Value half = out_.index(lanes) >> level;
     out_.lanes(half, lanes, [&](Value lane) { absorb(arrays, lane, load(arrays, lane + half)); });
   });
+}
+
+Linear row_number(const Nest& nest) {
+  Linear number{0, std::vector<std::int64_t>(nest.rank()), {}};
+  for (int loop = 0; loop < nest.kept; ++loop) number.loops[loop] = nest.count(loop + 1, nest.kept);
+  return number;
 }
 
 std::string reduction_name(const Nest& nest, bool by_columns) {

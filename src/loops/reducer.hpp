@@ -76,6 +76,9 @@ class Reducer {
   std::vector<Type> types_;
 };
 
+/// A row's position among all rows, which is the index of its partial results.
+Linear row_number(const Nest& nest);
+
 /// A reduction kernel's name, such as `sum_rows` or `argmax_columns`.
 std::string reduction_name(const Nest& nest, bool by_columns);
 

@@ -32,8 +32,8 @@ std::pair<Number, Number> Scanner::step(Total before, const Number& term, Value 
   } else {
     before.exists = before.exists & !starts_row;
   }
-  const Number after = extended(before, as(type_, term));
-  return {after, as(nest_.main_write().type, scan_.exclusive ? before.value : after)};
+  const Number after = extended(before, out_.as(type_, term));
+  return {after, out_.as(nest_.main_write().type, scan_.exclusive ? before.value : after)};
 }
 
 Number Scanner::walk(const ir::NumberStore& terms, Value first, Value count, const Total& before,
@@ -102,11 +102,10 @@ void SplitScan::write(std::int64_t blocks, const ir::Builder::LoopBody& merge,
   split_ = out_.named("piece", block_count.divide(worker));
   const Value block = worker - split_ * block_count.value;
   out_.when(worker < workers, [&] {
-    if (!merge) return sweep(block);
     out_.when(
         ir::equal(launch_, 1), [&] { merge(block); }, [&] { sweep(block); });
   });
-  const std::int64_t splits[] = {count_ - 1, merge && count_ > 2 ? 1 : 0, count_};
+  const std::int64_t splits[] = {count_ - 1, count_ > 2 ? 1 : 0, count_};
   for (int launch = 0; launch < 3; ++launch) {
     out_.set(launch_, launch);
     out_.set(workers, blocks * splits[launch]);

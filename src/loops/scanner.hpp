@@ -12,11 +12,6 @@ struct Total {
   ir::Value exists;
 };
 
-/// Converts only if the types differ, since a struct has no conversion even to itself.
-inline ir::Number as(Type type, const ir::Number& number) {
-  return number.type() == type ? number : ir::convert(number, type);
-}
-
 class Scanner {
  public:
   explicit Scanner(NestWriter& out);
@@ -83,13 +78,10 @@ class SplitScan {
   SplitScan(NestWriter& out, Scanner& scanner, std::int64_t length, Plan& plan);
 
   /// Writes the kernel and adds its launches. Each item takes one of the `blocks` of rows: `sweep`
-  /// goes through one part of each, and `merge` calls `merge_row` for each. With no `merge` the
-  /// second launch is left to the caller.
+  /// goes through one part of each, and `merge` calls `merge_row` for each.
   void write(std::int64_t blocks, const ir::Builder::LoopBody& merge,
              const ir::Builder::LoopBody& sweep);
   void merge_row(ir::Value row);
-  std::int64_t count() const { return count_; }
-  Slot slot() const { return slot_; }
 
   // For `sweep`.
   ir::Value begin() const { return split_ * length_; }

@@ -23,12 +23,16 @@ struct SchedulePrinter {
                 flag(it.interleave > 1, "interleaved"), flag(it.prefetches_output, "prefetch"),
                 flag(it.copies_words, "words"));
   }
+  std::string operator()(const GpuRaggedMap& it) const {
+    return text("vector={} unroll={}{}", it.vector_width, it.vectors_per_item,
+                flag(it.interleave > 1, "interleaved"));
+  }
   std::string operator()(const GpuTiledMap& it) const {
     return tile(it.tiling) + flag(it.copies_words, "words");
   }
   std::string operator()(const GpuReduction& it) const {
-    return text("vector={} unroll={} threads={} splits={}", it.vector_width, it.unroll,
-                it.threads_per_output, it.splits);
+    return text("vector={} unroll={} threads={} splits={}{}", it.vector_width, it.unroll,
+                it.threads_per_output, it.splits, flag(it.overlaps, "overlaps"));
   }
   std::string operator()(const GpuTiledReduction& it) const {
     return text("{} threads={} splits={}", tile(it.tiling), to_string(it.threads), it.splits);
@@ -44,7 +48,7 @@ struct SchedulePrinter {
     return text("unroll={} rows={} split_length={}", it.unroll, it.rows_per_item, it.split_length);
   }
   std::string operator()(const GpuTiledScan& it) const {
-    return text("{} tiles_per_split={}", tile(it.tiling), it.tiles_per_split);
+    return tile(it.tiling) + list("levels", it.levels) + flag(it.steps_in_group, "steps");
   }
   std::string operator()(const GpuScatter& it) const {
     return text("unroll={} points={}{}{}", it.unroll, it.points_per_group,

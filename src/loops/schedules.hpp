@@ -26,6 +26,16 @@ struct GpuMap {
   bool operator==(const GpuMap&) const = default;
 };
 
+/// As GpuMap, for one output that is contiguous along the last loop, but whose rows start at any
+/// address. Each row is cut where its addresses are aligned, and its two ends are stored singly.
+struct GpuRaggedMap {
+  int vector_width;  ///< a power of two from 2 to 16, and within the last loop's extent
+  int vectors_per_item = 1;
+  std::int64_t interleave = 1;
+
+  bool operator==(const GpuRaggedMap&) const = default;
+};
+
 /// Each group takes a tile: a block of points with an extent along every loop.
 struct Tiling {
   Shape tile;           ///< no larger than the nest
@@ -61,6 +71,9 @@ struct GpuReduction {
   int threads_per_output = 1;  ///< a power of two, up to `group_items`
   std::int64_t splits = 1;     ///< the most parts into which each row is cut, for separate groups
   GpuMerge merge = {};
+  /// Whether the last vector along its loop is shifted back to end with it, so that the width need
+  /// only be within the extent. All outputs must then be per row.
+  bool overlaps = false;
 
   bool operator==(const GpuReduction&) const = default;
 };
@@ -100,16 +113,21 @@ struct GpuChainedScan {
 struct GpuColumnScan {
   std::int64_t split_length;  ///< the terms in each part; a multiple of `unroll`
   int unroll = 1;
-  int rows_per_item = 1;          ///< 1 if the rows are split
-  bool merges_in_groups = false;  ///< whether a group scans the parts' totals, or else one item
+  int rows_per_item = 1;  ///< 1 if the rows are split
 
   bool operator==(const GpuColumnScan&) const = default;
 };
 
-/// A group steps from tile to tile along the rows, and scans each tile in local memory.
+/// A single-pass scan of any layout, which takes tiles through local memory. If a row has several
+/// tiles, each looks back at the totals of earlier ones, which form a tree.
 struct GpuTiledScan {
   Tiling tiling;  ///< with no transposed loads
-  std::int64_t tiles_per_split;
+  /// The levels below the tree's roots, which form a chain. With more lines in a tile than
+  /// `group_items` there must be none.
+  int levels = 0;
+  int radix = 2;  ///< the children of a node; at most one more than the items for each line
+  /// Whether a group instead takes all the tiles of its rows, at most `group_items` of them.
+  bool steps_in_group = false;
 
   bool operator==(const GpuTiledScan&) const = default;
 };
@@ -193,9 +211,10 @@ struct CpuBucketedScatter {
   bool operator==(const CpuBucketedScatter&) const = default;
 };
 
-using Schedule = std::variant<GpuMap, GpuTiledMap, GpuReduction, GpuTiledReduction, GpuFusedRows,
-                              GpuChainedScan, GpuColumnScan, GpuTiledScan, GpuScatter, CpuMap,
-                              CpuReduction, CpuFusedRows, CpuScan, CpuScatter, CpuBucketedScatter>;
+using Schedule =
+    std::variant<GpuMap, GpuTiledMap, GpuReduction, GpuTiledReduction, GpuFusedRows, GpuChainedScan,
+                 GpuColumnScan, GpuTiledScan, GpuRaggedMap, GpuScatter, CpuMap, CpuReduction,
+                 CpuFusedRows, CpuScan, CpuScatter, CpuBucketedScatter>;
 
 Schedule choose_schedule(const Nest& nest, const Target& target);
 /// Adds the nest's kernels, launches and temporaries to the plan.

@@ -2,6 +2,7 @@
 #include "plan/planner.hpp"
 
 #include "core/layout.hpp"
+#include "loops/gpu/broadcasts.hpp"
 #include "loops/schedules.hpp"
 #include "loops/traffic.hpp"
 #include "support/text.hpp"
@@ -121,9 +122,11 @@ void Planner::schedule(Nest nest) {
   simplify(nest);
   nest.backward = target_.has_groups() && backward_;
   if (nest.count(0, nest.rank()) > 1) backward_ = !backward_;
-  const std::size_t first = plan.steps.size();
-  emit(nest, choose_schedule(nest, target_), target_, plan);
-  note_traffic(nest, first, plan);
+  for (const Nest& part : factor_out_broadcasts(std::move(nest), target_, plan)) {
+    const std::size_t first = plan.steps.size();
+    emit(part, choose_schedule(part, target_), target_, plan);
+    note_traffic(part, first, plan);
+  }
 }
 
 Plan Planner::finish() {

@@ -93,7 +93,10 @@ TEST(ScheduleChoice, AReductionOfOperandsInDifferentOrdersIsTiled) {
 
 TEST(ScheduleChoice, AScanDependsOnTheLengthAndDirectionOfItsRows) {
   const Formula wide = formula_of(unset({4, 1 << 19})), tall = formula_of(unset({1 << 16, 32}));
-  EXPECT_TRUE(std::holds_alternative<GpuChainedScan>(on_gpu(scanned(wide, 1))));
+  EXPECT_TRUE(
+      std::holds_alternative<GpuChainedScan>(on_gpu(scanned(formula_of(unset({1024, 1024})), 1))));
+  EXPECT_GT(std::get<GpuTiledScan>(on_gpu(scanned(wide, 1))).levels, 0);
+  EXPECT_GT(std::get<GpuTiledScan>(on_gpu(scanned(tall, 0))).levels, 0);
   EXPECT_TRUE(std::holds_alternative<GpuColumnScan>(on_gpu(scanned(wide, 0))));
   EXPECT_TRUE(std::holds_alternative<GpuTiledScan>(on_gpu(scanned(tall, 1))));
   EXPECT_FALSE(std::get<CpuScan>(on_cpu(scanned(wide, 1))).by_columns);
@@ -225,21 +228,67 @@ TEST(ForcedSchedule, ReductionsAlongEitherAxis) {
   }
 }
 
+// Rows of 37 narrow elements, whose addresses have every alignment.
+template <class T>
+void check_narrow_rows(int step, int width) {
+  constexpr int length = 37, pitch = 115;
+  const auto term = [&](int i) {
+    return noise(i / length * pitch + (step > 0 ? 1 : pitch - 1) + i % length * step) % 100;
+  };
+  const Array<T> memory = array(
+      listed(rows * pitch, [](int i) { return static_cast<T>(noise(i) % 100); }), {rows, pitch});
+  const Formula x =
+      formula_of(memory(all(), range(step > 0 ? 1 : -1, none, step))(all(), range(length)));
+  SCOPED_TRACE(step);
+  expect_from_each(x, listed(rows * length, [&](int i) { return static_cast<T>(term(i)); }),
+                   {GpuRaggedMap{.vector_width = width, .vectors_per_item = 2}}, {});
+
+  std::vector<T> least(rows, 100);
+  std::vector<std::int64_t> by_row(rows), by_column(length);
+  for (int i = 0; i < rows * length; ++i) {
+    least[i / length] = std::min(least[i / length], static_cast<T>(term(i)));
+    by_row[i / length] += term(i);
+    by_column[i % length] += term(i);
+  }
+  const GpuReduction across{
+      .vector_width = width, .unroll = 2, .threads_per_output = 2, .overlaps = true};
+  const GpuReduction down{.by_columns = true,
+                          .vector_width = 4,
+                          .threads_per_output = 4,
+                          .splits = 3,
+                          .overlaps = true};
+  expect_from_each(reduce(Reduction::min, x, Axes{1}, 0), least, {across}, {});
+  expect_from_each(summed(x, 1), by_row, {across}, {});
+  expect_from_each(summed(x, 0), by_column, {down}, {});
+}
+
+TEST(ForcedSchedule, NarrowElementsThatAreMisalignedSteppedOrReversed) {
+  check_narrow_rows<std::int8_t>(1, 16);
+  check_narrow_rows<std::int8_t>(3, 16);
+  check_narrow_rows<std::int8_t>(-1, 4);
+  check_narrow_rows<std::int16_t>(-2, 8);
+}
+
 TEST(ForcedSchedule, ScansAlongEitherAxis) {
+  const Tiling small{.tile = {8, 11}, .points_per_item = 1, .grid_order = {0}};
   const Array<int> x = noisy({rows, columns});
   for (const int axis : {0, 1}) {
+    const Tiling wide{.tile = {axis == 0 ? 300 : 60, 3}, .points_per_item = 6, .grid_order = {0}};
     std::vector<int> totals = listed(count, noise);
     for (int i = 0; i < count; ++i) {
       if (axis == 0 && i >= columns) totals[i] += totals[i - columns];
       if (axis == 1 && i % columns > 0) totals[i] += totals[i - 1];
     }
-    expect_from_each(scanned(formula_of(x), axis), totals,
-                     {GpuChainedScan{.terms_per_item = 2, .unrolls = true, .has_long_rows = true},
-                      GpuColumnScan{.split_length = 16, .unroll = 4, .merges_in_groups = true},
-                      GpuColumnScan{.split_length = 9},
-                      GpuTiledScan{{.tile = {8, 24}, .points_per_item = 1, .grid_order = {0}}, 1}},
-                     {CpuScan{.split_length = 24, .by_columns = true, .lanes = 16},
-                      CpuScan{.split_length = 24, .lanes = 16, .unroll = 4, .rows_per_task = 3}});
+    expect_from_each(
+        scanned(formula_of(x), axis), totals,
+        {GpuChainedScan{.terms_per_item = 2, .unrolls = true, .has_long_rows = true},
+         GpuColumnScan{.split_length = 16, .unroll = 4}, GpuColumnScan{.split_length = 9},
+         GpuTiledScan{small}, GpuTiledScan{.tiling = small, .levels = 1, .radix = 3},
+         GpuTiledScan{.tiling = small, .levels = 3, .radix = 2},
+         GpuTiledScan{.tiling = small, .levels = 1, .radix = 33},
+         GpuTiledScan{.tiling = small, .steps_in_group = true}, GpuTiledScan{wide}},
+        {CpuScan{.split_length = 24, .by_columns = true, .lanes = 16},
+         CpuScan{.split_length = 24, .lanes = 16, .unroll = 4, .rows_per_task = 3}});
   }
 }
 

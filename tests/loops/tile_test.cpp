@@ -74,6 +74,44 @@ TEST(Tiles, TheFirstOfEqualExtremesWins) {
   EXPECT_EQ(argmax(array(values, {height, width}), {1}).to_vector(), listed(height, first_in_row));
 }
 
+/// Enough rows of 131 that an NVIDIA GPU or the simulator takes repeated work out of a nest.
+int many_rows() { return default_device().backend() == Backend::cuda ? 33'000 : 270; }
+
+TEST(Tiles, ABroadcastOperandIsTransposedOnce) {
+  const int rows = many_rows() / 3;
+  const auto byte = [](int i) { return static_cast<std::uint8_t>(scrambled(i)); };
+  const Array<std::uint8_t> turned = array(listed(131 * rows, byte), {131, rows});
+  const Array<std::uint8_t> a = counted<std::uint8_t>({3, rows, 131});
+  const auto term = [&](int i) {
+    return static_cast<std::uint8_t>(i + byte(i % 131 * rows + i / 131 % rows));
+  };
+  EXPECT_TRUE(eval(a + transpose(turned)).to_vector() == listed(a.size(), term));
+  std::uint64_t total = 0;
+  for (int i = 0; i < a.size(); ++i) total += term(i);
+  EXPECT_EQ(sum(a + transpose(turned)).item(), total);
+}
+
+TEST(Tiles, ScansOfBroadcastsAndOfTransposedBytes) {
+  const int rows = many_rows(), count = rows * 131;
+  const auto check = [&](const auto& terms, int axis, const auto& term) {
+    std::vector<std::int64_t> totals(count);
+    for (int i = 0; i < count; ++i) {
+      const bool is_first = axis == 0 ? i < 131 : i % 131 == 0;
+      totals[i] = term(i) + (is_first ? 0 : totals[i - (axis == 0 ? 131 : 1)]);
+    }
+    EXPECT_TRUE(cumsum(terms, axis).to_vector() == totals) << axis;
+  };
+  const Array<int> column = scrambled_array({rows, 1});
+  for (const int axis : {0, 1})
+    check(broadcast_to(column, {rows, 131}), axis, [](int i) { return scrambled(i / 131); });
+  const Array<std::int8_t> bytes = cast<std::int8_t>(scrambled_array({131, rows}) % 100);
+  check(transpose(bytes), 1, [&](int i) { return scrambled(i % 131 * rows + i / 131) % 100; });
+
+  const std::complex<double> endless(INFINITY, 0.5);
+  EXPECT_EQ(cumsum(broadcast_to(array({endless}), {count}))(-1).item(),
+            std::complex<double>(INFINITY, 0.5 * count));
+}
+
 template <class T>
 struct Affine {
   T scale, shift;
@@ -102,10 +140,10 @@ TEST(Tiles, ScansKeepTheirOrder) {
     }
     EXPECT_EQ(wrong, 0) << rows << " by " << columns << ", along " << axis;
   };
-  check(size / 3, 3, 0, false);    // few long rows, split
+  check(size / 3, 3, 0, false);    // few long rows
   check(size / 37, 37, 1, false);  // short ones, whole
   check(height, width, 1, true);   // read across the write
-  check(size / 19, 19, 0, false);  // an item for each part of a row
+  check(size / 19, 19, 0, false);  // a tree of several levels
 }
 
 }  // namespace

@@ -178,6 +178,7 @@ void cover_maps() {
   const Array<float> a = zeros<float>({256, 256});
   compute(full({256}, 3.0F));
   compute(a + transpose(a));
+  compute(zeros<std::uint8_t>({64, 1023})(all(), range(1, none, 2)) + 1);
   compute(cast<double>(a));
   compute(pad(a, 1, PadMode::reflect));
   compute(take(a, arange(16), 1));
@@ -196,6 +197,7 @@ void cover_reductions() {
   compute(var(cast<double>(a), 1));
   compute(prod(cast<Complex>(a), 1));
   compute(any(a, 1));
+  compute(sum(zeros<float16>({64, 511}), 1));
   compute(sum(a + transpose(a)));
   compute(jit([](const Array<float>& x) { return nn::softmax(x); })(a));
 }
@@ -204,7 +206,8 @@ void cover_scans() {
   const Array<float> a = zeros<float>({512, 512});
   compute(cumsum(a));
   compute(cumsum(cast<std::int8_t>(a), 1));
-  compute(cummax(reshape(a, {-1, 64}), 0));
+  compute(cummax(reshape(a, {8, -1}), 0));
+  compute(cumsum(cast<float16>(reshape(a, {-1, 8})), 0));
   compute(cumsum(transpose(a), 1));
 }
 

@@ -14,6 +14,7 @@ template <class T>
 void scan_and_transpose() {
   const Array<T> a = zeros<T>({512, 512});
   keep(eval(cumsum(reshape(a, {-1}))));
+  keep(eval(cumsum(a, 1)));
   keep(eval(cumsum(transpose(a), 1)));
   keep(eval(cumsum(reshape(a, {-1, 16}), 1)));
   keep(eval(a + transpose(a) + transpose(eval(a))));

@@ -16,6 +16,7 @@ TARGETS = {"sm_90": "cu", "gfx942": "hip", "gfx1100": "hip"}
 SCHEDULES = {
     "map": r"map_multiply_",
     "map over tiles": r"tiled_map_",
+    "map of ragged rows": r"ragged_map_",
     "cast": r"cast_",
     "copy": r"copy_",
     "fill": r"fill_",
@@ -30,7 +31,6 @@ SCHEDULES = {
     "scan of rows": r"scan_rows_",
     "scan of columns": r"scan_columns_",
     "scan over tiles": r"scan_(boxes|tiles)_",
-    "scan of the pieces' totals": r"scan_totals_",
     "sort of short rows": r"sort_network_",
     "selection within tiles": r"select_in_tiles_",
     "selection across tiles": r"select_across_tiles_",

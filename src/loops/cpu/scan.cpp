@@ -101,19 +101,21 @@ void scan_by_rows(const Nest& nest, const CpuScan& schedule, const Target& targe
       const Value count = ir::minimum(splits.end() - first, lanes);
       out.lanes(count, lanes, [&](Value lane) {
         run.first.back() = first + lane;
-        totals.store(lane + 1, as(scanner.type(), out.evaluate(nest.main_output().value, run)[0]));
+        totals.store(lane + 1,
+                     out.as(scanner.type(), out.evaluate(nest.main_output().value, run)[0]));
       });
       const auto [after, result] =
           scanner.step(total.read(), totals.load(out.index(1)), ir::equal(first, 0));
-      totals.store(out.index(0), as(scanner.type(), result));
+      totals.store(out.index(0), out.as(scanner.type(), result));
       totals.store(out.index(1), after);
       total.assign(after);
       const auto write = [&] {
         absorb_in_batches(out, scanner, totals, count + 1, total, unroll, true);
         out.lanes(count, lanes, [&](Value lane) {
           run.first.back() = first + lane;
-          out.write(run, std::array{as(nest.main_write().type,
-                                       totals.load(lane + (nest.scan.value().exclusive ? 0 : 1)))});
+          out.write(run,
+                    std::array{out.as(nest.main_write().type,
+                                      totals.load(lane + (nest.scan.value().exclusive ? 0 : 1)))});
         });
       };
       out.when(splits.is_last_launch(), write,

@@ -7,6 +7,8 @@
 #include <bit>
 
 #include "loops/emitters.hpp"
+#include "loops/gpu/look_back.hpp"
+#include "loops/gpu/tile.hpp"
 #include "loops/scanner.hpp"
 
 namespace weft::detail {
@@ -14,63 +16,6 @@ namespace {
 
 using ir::Number;
 using ir::Value;
-
-/// The published totals, in device memory. Each word holds 32 bits of a total and a ready flag, so
-/// the order in which words become visible does not matter. The first word hands out tiles.
-class LookBackTable {
- public:
-  LookBackTable(NestWriter& out, Type type, Slot slot)
-      : out_(out),
-        type_(type),
-        words_(out.bound("board", Type::u64, ir::Passing::write_pointer, slot, 0)) {}
-
-  static int words_for(Type type) { return ir::parts_of(type) * (align_of(type) == 8 ? 2 : 1); }
-
-  Value take_ticket() {
-    return out_.atomic(ir::AtomicKind::add, words_, out_.index(0), {out_.constant(Type::u64, 1)});
-  }
-
-  void publish(Value entry, const Number& total) {
-    Value at = entry * words_for(type_);
-    for (const Value& part : ir::memory_parts(total)) {
-      const Value bits = out_.convert(out_.bitcast(part, unit()), Type::u64);
-      for (int shift = 0; shift < 8 * size_of(unit()); shift += 32)
-        out_.atomic(ir::AtomicKind::exchange, words_, at = at + 1,
-                    {(bits >> shift & low) | (low + 1)});
-    }
-  }
-
-  Number await(Value entry) {
-    std::vector<Value> words(words_for(type_));
-    for (Value& word : words) word = out_.variable("word", out_.constant(Type::u64, 0));
-    out_.forever([&] {
-      Value flags = out_.constant(Type::u64, low + 1);
-      for (std::size_t i = 0; i < words.size(); ++i) {
-        const Value word =
-            out_.atomic(ir::AtomicKind::load, words_, entry * words.size() + (i + 1), {});
-        out_.assign(words[i], word);
-        flags = flags & word;
-      }
-      out_.when(flags > 0, [&] { out_.jump(true); });
-    });
-    std::vector<Value> parts;
-    for (std::size_t i = 0; i < words.size(); ++i) {
-      Value bits = out_.read(words[i]) & low;
-      if (size_of(unit()) == 8) bits = bits | out_.read(words[++i]) << 32;
-      parts.push_back(out_.bitcast(out_.convert(bits, unit()), ir::memory_type(type_)));
-    }
-    return ir::from_memory(type_, parts);
-  }
-
- private:
-  static constexpr std::uint64_t low = 0xffffffff;
-
-  Type unit() const { return integer_type(false, align_of(type_)); }
-
-  NestWriter& out_;
-  Type type_;
-  Value words_;
-};
 
 class ChainedScanEmitter {
  public:
@@ -86,9 +31,10 @@ class ChainedScanEmitter {
         tile_count_(divide_up(nest.point_count(), size_)),
         out_(nest, "scan_rows", group_items, target),
         scanner_(out_),
-        table_(out_, scanner_.type(), table_slot(plan)),
+        table_(out_, scanner_.type(),
+               tile_count_ > 1 ? tile_count_ + subgroups_ * upper_entries() : 0, plan),
         row_(out_.divisor("row", row_length)),
-        tile_(out_, "tile", nest.main_write().type, size_ + size_ / 32),
+        tile_(out_, "tile", nest.main_write().type, size_ + size_ / 32 * padding_),
         sums_(out_, "sums", scanner_.type(), subgroups_),
         levels_(out_, "levels", scanner_.type(), subgroups_) {}
 
@@ -97,7 +43,7 @@ class ChainedScanEmitter {
     take_tile();
     move_tile([&](const Run& run, Value first) {
       const std::vector<Number> terms = out_.evaluate(nest_.main_output().value, run);
-      for (int i = 0; i < run.width; ++i) tile_.store(padded(first + i), terms[i]);
+      for (int i = 0; i < run.width; ++i) tile_.store(padded(first) + i, terms[i]);
     });
     out_.barrier();
 
@@ -124,7 +70,7 @@ class ChainedScanEmitter {
 
     move_tile([&](const Run& run, Value first) {
       std::vector<Number> results(run.width);
-      for (int i = 0; i < run.width; ++i) results[i] = tile_.load(padded(first + i));
+      for (int i = 0; i < run.width; ++i) results[i] = tile_.load(padded(first) + i);
       out_.write(run, results);
     });
     out_.add_launch(tile_count_);
@@ -135,38 +81,27 @@ class ChainedScanEmitter {
   /// The entries of the table for each level above the tiles.
   std::int64_t upper_entries() const { return tile_count_ / lanes_ + 1; }
 
-  Slot table_slot(Plan& plan) {
-    if (tile_count_ == 1) return nest_.main_write().slot;  // never touched
-    const std::int64_t entries = tile_count_ + subgroups_ * upper_entries();
-    const Slot slot =
-        plan.add_temporary(8 * (1 + entries * LookBackTable::words_for(scanner_.type())));
-    out_.clear_first(slot);
-    return slot;
-  }
-
   /// The padding avoids bank conflicts, both between items' terms and between a subgroup's vectors.
-  Value padded(Value position) const { return position + (position >> (terms_ > 32 ? 6 : 5)); }
+  Value padded(Value position) const {
+    return position + (position >> (terms_ > 32 ? 6 : 5)) * padding_;
+  }
   Value place_of(Value position) const { return position - row_.divide(position) * row_.value; }
 
-  // Groups take tiles in the order in which they start, so they wait only for running groups.
   void take_tile() {
-    const Value chosen = out_.array("chosen", out_.index_type(), 1);
-
-    out_.when(ir::equal(item_, 0), [&] {
-      out_.store(chosen, item_, out_.index(0));
-      out_.when(tiles_ > 1,
-                [&] { out_.store(chosen, item_, out_.as_index(table_.take_ticket())); });
-    });
-    out_.barrier();
-    number_ = out_.named("tile", out_.load(chosen, out_.index(0)));
-
+    number_ = table_.take_tile(tiles_);
     start_ = out_.named("start", number_ * size_);
     first_tile_ = (start_ - place_of(start_)) / size_;
   }
 
   void repeat(int count, bool unrolls, const ir::Builder::LoopBody& body) {
-    if (unrolls) out_.unrolled(count, body);
-    else out_.loop(out_.constant(Type::i32, 0), count, 1, body);
+    // Unrolling further makes NVIDIA's compiler hold results back until it spills them.
+    constexpr int max_unroll = 32, partial_unroll = 16;
+    const Value zero = out_.constant(Type::i32, 0);
+    if (!unrolls) return out_.loop(zero, count, 1, body);
+    if (count <= max_unroll) return out_.unrolled(count, body);
+    out_.loop(zero, count, partial_unroll, [&](Value first) {
+      out_.unrolled(partial_unroll, [&](Value i) { body(first + i); });
+    });
   }
 
   /// Visits the tile's points with neighbouring items at neighbouring points.
@@ -269,7 +204,7 @@ class ChainedScanEmitter {
     const Value sibling = (node & -lanes_) + out_.as_index(lane_);
     const auto publish = [&](Value level, Total earlier, const Number& own) {
       earlier.exists = earlier.exists & (end_place > size_);
-      table_.publish(entry_of(level, node_at(level)), scanner_.extended(earlier, own));
+      table_.publish(entry_of(level, node_at(level)), ready_, scanner_.extended(earlier, own));
     };
     const auto ends_node = [&](Value level) {
       return has_successor & (shifted(number_ + 1, level) > node_at(level));
@@ -279,12 +214,12 @@ class ChainedScanEmitter {
     const RunningTotal own(scanner_.nothing());
     out_.when(leads & has_successor, [&] {
       add_subgroups(own, out_.constant(Type::i32, group_items), end_place);
-      table_.publish(number_, own.read().value);
+      table_.publish(number_, ready_, own.read().value);
     });
     const ir::NumberStore found("found", scanner_.nothing().value);
     const Value first = first_needed(subgroup_);
     out_.when((sibling >= first) & (sibling < node),
-              [&] { found.assign(table_.await(entry_of(subgroup_, sibling))); });
+              [&] { found.assign(table_.await(entry_of(subgroup_, sibling), ready_)); });
     const Number scanned = scan_subgroup(
         found.read(), [&](Value distance) { return sibling - out_.as_index(distance) >= first; });
     const Number earlier_siblings =
@@ -311,6 +246,7 @@ class ChainedScanEmitter {
   int terms_;  ///< the consecutive terms that each item absorbs
   int size_;   ///< the terms in a tile
   std::int64_t tile_count_;
+  int padding_ = elements_per_bank(nest_.main_write().type);
   NestWriter out_;
   Scanner scanner_;
   LookBackTable table_;
@@ -325,6 +261,7 @@ class ChainedScanEmitter {
   Value count_ = out_.number("count", nest_.point_count());
   Value tiles_ = out_.number("tiles", tile_count_);
   Value upper_ = out_.number("upper", upper_entries());
+  Value ready_ = out_.index(1);  ///< the tag of every entry
   Value number_;
   Value start_;
   Value first_tile_;  ///< the tile in which the row of this tile's first term starts

@@ -69,6 +69,27 @@ bool is_bound_by_indexing(const Nest& nest, int width) {
   return nest.rank() > 1 && width == 1 && (size <= 2 || !nest.fits_32_bits());
 }
 
+/// Elements of three bytes fill whole words in fours. A subgroup would store a wider vector of them
+/// in parts that each cover few whole sectors.
+constexpr int odd_sized_width = 4;
+
+/// The width of a GpuRaggedMap, or 1 if it would gain too little over `aligned_width`.
+int ragged_width(const Nest& nest, int aligned_width) {
+  // A subgroup that holds the end of a row stores single elements too, so rows must be long.
+  constexpr int min_row_vectors = 32, min_bytes = 8;
+  const int inner = nest.rank() - 1;
+  const Access& write = nest.main_write();
+  const int size = size_of(write.type);
+  if (nest.outputs.size() > 1 || size >= 4 || !nest.is_contiguous(write, inner) ||
+      aligned_width * size >= min_bytes)
+    return 1;
+  const std::int64_t most =
+      size == 3 ? std::min<std::int64_t>(2 * nest.extents[inner] / min_row_vectors, odd_sized_width)
+                : nest.extents[inner] / min_row_vectors;
+  const int width = power_below(most, fullest_vector(nest, write, inner));
+  return width * size >= min_bytes ? width : 1;
+}
+
 Tiling tile_map(const Nest& nest, const TransposeChoice& transposes) {
   // Transposes and 64-bit indices take more work to set up, which more points for each item repay.
   constexpr int plain_bytes = 16, costly_bytes = 64;
@@ -90,7 +111,8 @@ Tiling tile_map(const Nest& nest, const TransposeChoice& transposes) {
 
 Schedule choose_map(const Nest& nest, const Target& target, bool copies_words) {
   const int inner = nest.rank() - 1;
-  const int width = widest_vector(nest, nest.main_write(), inner, inner == 0);
+  int width = widest_vector(nest, nest.main_write(), inner, inner == 0);
+  if (size_of(nest.main_write().type) == 3) width = std::min(width, odd_sized_width);
   const bool is_large = fills_device(nest, target);
   // Tiles overlap. In place, one could load an index that another has already overwritten, and
   // report it as out of bounds.
@@ -98,6 +120,11 @@ Schedule choose_map(const Nest& nest, const Target& target, bool copies_words) {
       std::ranges::count(nest.program, Instruction::Form::check, &Instruction::form) == 0) {
     if (is_odd_sized_copy(nest)) return choose_map(copy_of_words(nest), target, true);
     const TransposeChoice transposes(nest, nest.main_write(), target.group_local_bytes());
+    if (const int ragged = ragged_width(nest, width); ragged > 1 && transposes.loads().empty()) {
+      const int fitting = vector_bytes / (ragged * size_of(nest.main_write().type));
+      return GpuRaggedMap{ragged, power_below(fitting, vectors_per_item(nest, ragged)),
+                          interleave_for(nest)};
+    }
     if (!transposes.loads().empty() || is_bound_by_indexing(nest, width))
       return GpuTiledMap{tile_map(nest, transposes), copies_words};
   }

@@ -5,6 +5,7 @@
 #include "core/shapes.hpp"
 #include "loops/gpu/choose_tile.hpp"
 #include "loops/gpu/local_tiles.hpp"
+#include "loops/gpu/narrow_loads.hpp"
 
 namespace weft::detail {
 namespace {
@@ -19,8 +20,14 @@ int threads_per_output(const Nest& nest, const GpuReduction& schedule, const Tar
     // A subgroup's width of outputs side by side reads whole lines. Short columns get more.
     const int side_by_side =
         power_below(2 * (nest.row_count() / schedule.vector_width) - 1, target.subgroup_width);
-    return std::min(group_items / side_by_side,
-                    power_below(nest.row_length() / schedule.unroll, group_items));
+    const int threads = std::min(group_items / side_by_side,
+                                 power_below(nest.row_length() / schedule.unroll, group_items));
+    if (!schedule.overlaps) return threads;
+    // Narrow terms are quick to read, so it takes many to repay the combining of totals.
+    constexpr std::int64_t min_terms = 64;
+    const std::int64_t items = nest.row_count() / schedule.vector_width;
+    const std::int64_t to_fill = std::int64_t{group_items} * target.parallel_groups / items;
+    return power_below(std::max(to_fill, nest.row_length() / min_terms), threads);
   }
   // Combining totals beyond a subgroup takes barriers. With enough rows to fill the device several
   // times, that is done only where each thread still has several iterations.
@@ -31,7 +38,51 @@ int threads_per_output(const Nest& nest, const GpuReduction& schedule, const Tar
                   power_below(has_many_rows ? loads / min_iterations : loads, group_items));
 }
 
-GpuReduction choose_plain_reduction(const Nest& nest, const Target& target) {
+/// The loop along which a GpuReduction's vectors lie.
+int vector_loop(const Nest& nest) {
+  return nest.runs_across_rows(nest.main_read()) ? nest.kept - 1 : nest.rank() - 1;
+}
+
+int aligned_width(const Nest& nest) {
+  const int loop = vector_loop(nest);
+  return widest_vector(nest, nest.main_read(), loop, loop == nest.kept);
+}
+
+/// The width of vectors that may overlap, for narrow elements whose loop is misaligned, stepped or
+/// short. It is 1 where they would not help.
+int overlapping_width(const Nest& nest) {
+  constexpr int min_width = 4, enough_bytes = 8;
+  constexpr std::int64_t long_loop = 1 << 14;  // its tail takes little of the time
+  const int loop = vector_loop(nest);
+  if (!narrow_step(nest, nest.main_read(), loop)) return 1;
+  const bool by_columns = loop < nest.kept;
+  const std::int64_t extent = nest.extents[loop];
+  int width = power_below(extent, fullest_vector(nest, nest.main_read(), loop));
+  // Each column keeps a total. More of them repay the divisions that several reduced loops take.
+  const int total_bytes = nest.rank() > nest.kept + 1 ? 64 : 32;
+  if (by_columns) width = power_below(total_bytes / Reducer::state_bytes(nest), width);
+
+  const int aligned = std::min(aligned_width(nest), width);
+  const bool divides = extent % aligned == 0;
+  if (divides && aligned * size_of(nest.main_read().type) >= enough_bytes) return aligned;
+  if (aligned == width && extent >= long_loop && !by_columns) return 1;
+  // Along a short loop many lanes repeat others, and many items of a subgroup have no column.
+  const std::int64_t min_extent = !by_columns ? 16 : nest.reads.size() == 1 ? 32 : 128;
+  if (aligned < width && extent < min_extent) return divides && aligned >= min_width ? aligned : 1;
+  while (width > min_width && 3 * round_up(extent, width) > 4 * extent) width /= 2;
+  return width >= min_width ? width : 1;
+}
+
+/// The threads that merge each column's partial results, of which each should have only a few.
+int column_merge_threads(const GpuReduction& schedule, std::int64_t groups, const Target& target) {
+  constexpr std::int64_t partials_per_thread = 8;
+  const int threads = schedule.threads_per_output;
+  const std::int64_t to_fill = std::int64_t{threads} * target.parallel_groups / groups;
+  return std::max(
+      threads, power_below(std::min(schedule.splits / partials_per_thread, to_fill), group_items));
+}
+
+GpuReduction choose_plain_reduction(const Nest& nest, int overlapping, const Target& target) {
   constexpr int max_column_width = 4;   // each lane keeps totals in registers and local memory
   constexpr int max_total_bytes = 128;  // for each item, which is 32 KiB of local memory
   constexpr int max_unroll = 4, max_terms = 32;  // more terms would spill an AMD GPU's registers
@@ -41,17 +92,18 @@ GpuReduction choose_plain_reduction(const Nest& nest, const Target& target) {
   constexpr std::int64_t min_iterations = 4;  // in each split, to repay its tree
 
   GpuReduction it{nest.runs_across_rows(nest.main_read())};
-  const int width =
-      widest_vector(nest, nest.main_read(), it.by_columns ? nest.kept - 1 : nest.rank() - 1,
-                    !it.by_columns && nest.rank() == nest.kept + 1);
+  it.overlaps = overlapping > 1;
+  const int width = it.overlaps ? overlapping : aligned_width(nest);
   const int columns = power_below(max_total_bytes / Reducer::state_bytes(nest), max_column_width);
-  it.vector_width = it.by_columns ? std::min(width, columns) : width;
+  it.vector_width = it.by_columns && !it.overlaps ? std::min(width, columns) : width;
   // A fusion replaces several kernels, so it may take longer to compile.
   it.unroll = power_below((nest.is_fusion ? 2 : 1) * max_unrolled_cost / (width * nest.cost()),
-                          std::min(max_terms / width, max_unroll));
+                          std::min(max_terms / width, it.overlaps ? 2 * max_unroll : max_unroll));
   // Its stores and the divisors of many derived counters already fill AMD's scalar registers.
   constexpr std::size_t max_derived = 3;
   if (nest.is_fusion && nest.derived.size() > max_derived) it.unroll = 1;
+  if (it.overlaps)
+    it.unroll = power_below(nest.row_length() / (it.by_columns ? 1 : width), it.unroll);
   it.threads_per_output = threads_per_output(nest, it, target);
 
   const int outputs_per_item = it.by_columns ? it.vector_width : 1;
@@ -64,7 +116,8 @@ GpuReduction choose_plain_reduction(const Nest& nest, const Target& target) {
       split_count(nest, groups, waves * target.parallel_groups, min_iterations * sweep);
   const std::int64_t sweeps = divide_up(nest.row_length(), sweep);
   it.splits = divide_up(sweeps, divide_up(sweeps, wanted));
-  it.merge = {it.by_columns ? it.threads_per_output : power_below(it.splits, group_items),
+  it.merge = {it.by_columns ? column_merge_threads(it, groups, target)
+                            : power_below(it.splits, group_items),
               merge_unroll(nest, outputs_per_item)};
   return it;
 }
@@ -194,6 +247,17 @@ bool is_reduction_bound_by_indexing(const Nest& nest) {
   return width * nest.stride_along(read, loop).value_or(1) * align_of(read.type) <= 2;
 }
 
+/// Whether rows of narrow elements are so short that GpuReduction would have few bytes in flight,
+/// or would spend its time on writes that are not coalesced.
+bool has_short_narrow_rows(const Nest& nest) {
+  constexpr std::int64_t short_row = 64;
+  const int size = size_of(nest.main_read().type);
+  if (size > 2 || nest.row_length() >= short_row) return false;
+  if (!nest.runs_across_rows(nest.main_read()) && nest.row_length() * size < vector_bytes)
+    return true;
+  return AccessOrder(nest, nest.main_write(), nest.kept).loops[0] != nest.kept - 1;
+}
+
 GpuFusedRows choose_fused_rows(const Nest& nest, const Target& target) {
   constexpr std::int64_t max_threads = 1024;  // the largest group of any GPU
   constexpr int max_points = 16;              // that an item keeps in registers
@@ -226,10 +290,14 @@ Schedule choose_gpu_reduction(const Nest& nest, const Target& target) {
         local_total_count(max_outputs_per_item(nest, true)) * Reducer::state_bytes(nest);
     const TransposeChoice transposes(nest, nest.main_read(),
                                      target.group_local_bytes() - total_bytes);
-    if (!transposes.loads().empty() || is_reduction_bound_by_indexing(nest))
+    if (!transposes.loads().empty() || has_short_narrow_rows(nest))
+      return choose_tiled_reduction(nest, transposes, target);
+    if (const int width = overlapping_width(nest); width > 1)
+      return choose_plain_reduction(nest, width, target);
+    if (is_reduction_bound_by_indexing(nest))
       return choose_tiled_reduction(nest, transposes, target);
   }
-  return choose_plain_reduction(nest, target);
+  return choose_plain_reduction(nest, 1, target);
 }
 
 }  // namespace weft::detail

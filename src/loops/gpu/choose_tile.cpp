@@ -13,29 +13,31 @@ const std::int64_t* first_cut(const AccessOrder& order, const Shape& tile, const
   return std::ranges::find_if(order.loops, [&](auto loop) { return tile[loop] < extents[loop]; });
 }
 
+/// Four elements of 12 bytes fill whole vectors, just as four of 4 bytes do.
+int grain_of(const Access& access) { return lowest_bit(size_of(access.type) | vector_bytes); }
+
 }  // namespace
+
+int fullest_vector(const Nest& nest, const Access& lead, int loop) {
+  int widest = grain_of(lead);
+  for (const Access& read : nest.reads) {
+    if (nest.varies_along(read.offset, loop)) widest = std::max(widest, grain_of(read));
+  }
+  // Narrow elements may take more code, as a short vector of them keeps too few bytes in flight.
+  const int max_cost = (widest <= 2 ? 2 : 1) * max_unrolled_cost;
+  return power_below(max_cost / nest.cost(), vector_bytes / widest);
+}
 
 int widest_vector(const Nest& nest, const Access& lead, int loop, bool handles_tail) {
   if (!nest.is_contiguous(lead, loop)) return 1;
-  // Four elements of 12 bytes fill whole vectors, just as four of 4 bytes do.
-  const auto grain = [](const Access& access) {
-    return lowest_bit(size_of(access.type) | vector_bytes);
-  };
-  int widest = grain(lead);
-  for (const Access& read : nest.reads) {
-    if (nest.varies_along(read.offset, loop)) widest = std::max(widest, grain(read));
-  }
-  int width = std::max(std::min(vector_bytes / widest, alignment_of(lead, loop) / grain(lead)), 1);
-  // Narrow elements may take more code, as a short vector of them keeps too few bytes in flight.
-  const int max_cost = (widest <= 2 ? 2 : 1) * max_unrolled_cost;
-  while (width > 1 &&
-         (width * nest.cost() > max_cost || (!handles_tail && nest.extents[loop] % width != 0)))
-    width /= 2;
-  return width;
+  const int width =
+      power_below(alignment_of(lead, loop) / grain_of(lead), fullest_vector(nest, lead, loop));
+  return handles_tail ? width : lowest_bit(nest.extents[loop] | width);
 }
 
 int points_in_flight(const Nest& nest, int bytes, int limit) {
-  constexpr int max_loads = 48;  // each takes registers, and a pointer among the arguments
+  // Each load takes registers, and a pointer among the arguments. Bytes need the most in flight.
+  const int max_loads = size_of(nest.main_read().type) == 1 ? 64 : 48;
   const int reads = std::max(static_cast<int>(nest.reads.size()), 1);
   return power_below(std::min({bytes / size_of(nest.main_read().type),
                                max_unrolled_cost / nest.cost(), max_loads / reads}),

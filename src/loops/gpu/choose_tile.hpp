@@ -24,6 +24,9 @@ inline bool fills_device(const Nest& nest, const Target& target) {
 /// `lead`. Unless the emitter `handles_tail`, it divides the loop's extent.
 int widest_vector(const Nest& nest, const Access& lead, int loop, bool handles_tail);
 
+/// The most consecutive points along `loop` that make up one vector of any access, aligned or not.
+int fullest_vector(const Nest& nest, const Access& lead, int loop);
+
 /// The points for each item, up to `limit`, that keep about `bytes` of its loads in flight.
 int points_in_flight(const Nest& nest, int bytes, int limit);
 

@@ -1,6 +1,6 @@
 // Emits GpuColumnScan, for layouts in which neighbours in memory belong to different rows.
 #include "loops/emitters.hpp"
-#include "loops/gpu/scan_lines.hpp"
+#include "loops/scanner.hpp"
 
 namespace weft::detail {
 
@@ -57,11 +57,9 @@ void emit_kernels(const Nest& nest, const GpuColumnScan& schedule, const Target&
     // An item with several rows has no first launch, as those rows are not split.
     out.when(!splits.is_last_launch(), [&] { splits.keep(own[0], totals[0].read().value); });
   };
-  const ir::Builder::LoopBody merge = [&](Value row) { splits.merge_row(row); };
-  splits.write(blocks, schedule.merges_in_groups ? nullptr : merge, sweep);
+  splits.write(
+      blocks, [&](Value row) { splits.merge_row(row); }, sweep);
   out.add_to(plan);
-  if (schedule.merges_in_groups)
-    insert_scan_of_totals(nest, splits.slot(), rows, splits.count() - 1, target, plan);
 }
 
 }  // namespace weft::detail

@@ -6,6 +6,19 @@ namespace weft::detail {
 
 using ir::Value;
 
+namespace {
+
+/// The group's number, where `interleave` ranges of `share` groups each advance side by side.
+Value interleaved_group(NestWriter& out, std::int64_t interleave, std::int64_t share) {
+  const Value group = out.group_number(out.nest().backward);
+  if (interleave == 1) return group;
+  const Divisor times = out.divisor("repeats", interleave);
+  const Value place = times.divide(group);
+  return (group - place * times.value) * out.number("share", share) + place;
+}
+
+}  // namespace
+
 void emit_kernels(const Nest& given, const GpuMap& schedule, const Target& target, Plan& plan) {
   const Nest nest = schedule.copies_words ? copy_of_words(given) : given;
   const int inner = nest.rank() - 1;
@@ -20,12 +33,7 @@ void emit_kernels(const Nest& given, const GpuMap& schedule, const Target& targe
     return run;
   };
   const std::int64_t share = divide_up(divide_up(count, std::int64_t{spacing} * runs), interleave);
-  Value group = out.group_number(nest.backward);
-  if (interleave > 1) {
-    const Divisor times = out.divisor("repeats", interleave);
-    const Value place = times.divide(group);
-    group = (group - place * times.value) * out.number("share", share) + place;
-  }
+  const Value group = interleaved_group(out, interleave, share);
   const Value item = out.convert(out.item_index(), out.index_type());
   const Value whole = out.number("whole", count / width * width);
   const Value first = out.named("first", group * (spacing * runs) + item * width);
@@ -52,6 +60,68 @@ void emit_kernels(const Nest& given, const GpuMap& schedule, const Target& targe
     });
   }
   out.add_launch(share * interleave);
+  out.add_to(plan);
+}
+
+void emit_kernels(const Nest& nest, const GpuRaggedMap& schedule, const Target& target,
+                  Plan& plan) {
+  const int inner = nest.rank() - 1;
+  const int width = schedule.vector_width, runs = schedule.vectors_per_item;
+  const Access& write = nest.main_write();
+  const int parts = ir::parts_of(write.type);
+  // Moving back by `inverse * n` elements moves the address back by n scalars, modulo the width.
+  int inverse = 1;
+  while (inverse * parts % width != 1) inverse += 2;
+  const std::int64_t row_vectors = divide_up(nest.extents[inner] + width - 1, width);
+  const std::int64_t count = nest.count(0, inner) * row_vectors;
+
+  NestWriter out(nest, "ragged_" + map_name(nest), group_items, target);
+  out.pad_loop(inner, row_vectors);
+  const Value lead = out.number(
+      "lead", (write.misalignment / align_of(write.type) + write.offset.constant) & (width - 1));
+  const Value end = out.number("vectors", count);
+  const Value last_start = out.number("last_start", nest.extents[inner] - width);
+  const std::int64_t share =
+      divide_up(divide_up(count, std::int64_t{group_items} * runs), schedule.interleave);
+  const Value first =
+      out.named("first", interleaved_group(out, schedule.interleave, share) * (group_items * runs) +
+                             out.as_index(out.item_index()));
+  struct Vector {
+    Run run;
+    Value shift;  ///< how far it was moved, to lie within its row
+    std::vector<ir::Number> values;
+  };
+  // All loads come before any store, which might alias them.
+  std::vector<Vector> vectors;
+  for (int i = 0; i < runs; ++i) {
+    Run run{out.origin(), inner, width, true};
+    out.unravel(ir::minimum(first + i * group_items, end - 1), 0, nest.rank(), run.first);
+    const Value number = std::exchange(run.first[inner], out.index(0));
+    const Value row_lead = (out.offset_in(write, run.first) + lead) & (width - 1);
+    const Value start = number * width - ((row_lead * inverse) & (width - 1));
+    run.first[inner] = ir::minimum(ir::maximum(start, 0), last_start);
+    vectors.push_back({run, run.first[inner] - start, out.evaluate(nest.main_output().value, run)});
+  }
+  for (int i = 0; i < runs; ++i) {
+    const Vector& it = vectors[i];
+    const auto write_end = [&] {
+      const Value offset = out.convert(out.offset_in(write, it.run.first), Type::i64);
+      // A bit for each lane that lies within the vector as it was before the shift.
+      const Value all = out.constant(Type::u64, ((std::uint64_t{1} << width) - 1) << 2 * width);
+      const Value own = out.convert(all >> out.convert(it.shift + 2 * width, Type::u64), Type::u32);
+      for (int lane = 0; lane < width; ++lane) {
+        out.when((own & 1 << lane) > 0, [&] {
+          for (int part = lane * parts; const Value& bits : ir::memory_parts(it.values[lane]))
+            out.store(out.pointer(write), offset + part++, bits);
+        });
+      }
+    };
+    out.when(first + i * group_items < end, [&] {
+      out.when(
+          ir::equal(it.shift, 0), [&] { out.write_aligned(it.run, it.values); }, write_end);
+    });
+  }
+  out.add_launch(share * schedule.interleave);
   out.add_to(plan);
 }
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "loops/emitters.hpp"
+#include "loops/gpu/tile_writer.hpp"
 #include "loops/reducer.hpp"
 
 namespace weft::detail {
@@ -26,7 +27,12 @@ class GpuReductionEmitter {
         reducer_(out_, nest.reductions) {}
 
   void emit(Plan& plan) {
-    const std::int64_t terms = nest_.row_length();
+    // Short rows gain more from further groups than from keeping all their loads in flight.
+    constexpr std::int64_t many_terms = 64;
+    if (schedule_.overlaps && nest_.row_length() >= many_terms * schedule_.threads_per_output)
+      out_.set_resident_groups(resident_tiles);
+    if (is_ragged_) out_.pad_loop(loop_, padded(loop_, loop_ + 1));
+    const std::int64_t terms = padded(nest_.kept, nest_.rank());
     const std::int64_t sweep = schedule_.threads_per_output * term_width_ * schedule_.unroll;
     const std::int64_t length = divide_up(divide_up(terms, schedule_.splits), sweep) * sweep;
     const std::int64_t splits = divide_up(terms, length);
@@ -44,8 +50,23 @@ class GpuReductionEmitter {
   }
 
  private:
+  /// The iterations of the loops `[first, end)`, with those that overlapping vectors repeat.
+  std::int64_t padded(int first, int end) const {
+    const std::int64_t count = nest_.count(first, end), extent = nest_.extents[loop_];
+    if (!is_ragged_ || loop_ < first || loop_ >= end) return count;
+    return count / extent * round_up(extent, schedule_.vector_width);
+  }
+
+  /// Shifts a vector that would pass the end of its loop back, and returns how far.
+  Value shift_back(Run& run) {
+    const Value start = run.first[loop_];
+    run.first[loop_] = ir::minimum(start, last_start_);
+    run.starts_anywhere = true;
+    return start - run.first[loop_];
+  }
+
   std::int64_t blocks(int threads) const {
-    return divide_up(nest_.row_count() / result_width_, group_items / threads);
+    return divide_up(padded(0, nest_.kept) / result_width_, group_items / threads);
   }
 
   /// Adds a launch that absorbs so many terms and `merged` partial results for each output.
@@ -82,20 +103,33 @@ class GpuReductionEmitter {
     for (int i = 0; i < result_width_; ++i) totals_.push_back(reducer_.variables());
     Run kept{out_.origin(), loop_, result_width_};
     out_.unravel(result, 0, nest_.kept, kept.first);
-    out_.when(result < results, [&] {
+    Value is_output = result < results, row = result, repeated;
+    if (is_ragged_ && by_columns_) {
+      is_output = result < out_.number("padded_results", padded(0, nest_.kept));
+      repeated = shift_back(kept);
+      row = out_.offset_of(row_number(nest_), kept.first);
+    }
+    out_.when(is_output, [&] {
       if (!only_merges_) accumulate(kept, split * split_length_);
-      merge(partials, result, results);
+      merge(partials, row, results);
     });
     combine_threads();
-    out_.when((result < results) & ir::equal(thread_, 0), [&] {
+    out_.when(is_output & ir::equal(thread_, 0), [&] {
       std::vector<State> states;
       states.reserve(totals_.size());
       for (const State& total : totals_) states.push_back(reducer_.read(total));
       const auto keep_partial = [&] {
         for (int i = 0; i < result_width_; ++i)
-          reducer_.store(partials, split * results + result + i, states[i]);
+          reducer_.store(partials, split * results + row + i, states[i]);
       };
-      out_.when(splits_ > 1, keep_partial, [&] { reducer_.write_results(states, kept); });
+      // Items that share an output have the same total. Only one may write it, as the write might
+      // update the output in place.
+      const auto write_own = [&] {
+        if (!is_ragged_ || !by_columns_) return reducer_.write_results(states, kept);
+        for (int i = 0; i < result_width_; ++i)
+          out_.when(repeated <= i, [&] { reducer_.write_results({&states[i], 1}, {kept.at(i)}); });
+      };
+      out_.when(splits_ > 1, keep_partial, write_own);
     });
   }
 
@@ -107,8 +141,9 @@ class GpuReductionEmitter {
               [&](Value position) {
                 absorb_terms(kept, position, spacing, schedule_.unroll, term_width_);
               });
-    out_.loop(swept + thread_, begin + length, threads_,
-              [&](Value position) { absorb_terms(kept, position, spacing, 1, 1); });
+    const int width = schedule_.overlaps ? term_width_ : 1;
+    out_.loop(swept + thread_ * width, begin + length, threads_ * width,
+              [&](Value position) { absorb_terms(kept, position, spacing, 1, width); });
   }
 
   void absorb_terms(const Run& kept, Value position, Value spacing, int runs, int width) {
@@ -116,9 +151,14 @@ class GpuReductionEmitter {
     std::vector<NestWriter::Values> terms(result_width_, NestWriter::Values(count));
     std::vector<std::vector<Point>> points(result_width_);
     std::vector<std::pair<Run, NestWriter::Values>> outputs;
+    std::vector<Value> counted;
     for (int i = 0; i < runs; ++i) {
-      Run run{kept.first, loop_, result_width_ * width};
+      Run run{kept.first, loop_, result_width_ * width, kept.starts_anywhere};
       out_.unravel(position + spacing * i, nest_.kept, nest_.rank(), run.first);
+      if (is_ragged_ && !by_columns_) {
+        const Value repeated = shift_back(run);
+        for (int lane = 0; needs_mask_ && lane < width; ++lane) counted.push_back(repeated <= lane);
+      }
       const auto values =
           std::span(
               outputs.emplace_back(run, out_.evaluate_outputs(run, {}, reducer_.terms())).second)
@@ -132,7 +172,7 @@ class GpuReductionEmitter {
     // All loads come before any store, which might alias them.
     for (const auto& [run, values] : outputs) out_.write_outputs(run, values);
     for (int i = 0; i < result_width_; ++i)
-      reducer_.absorb(totals_[i], reducer_.lift(terms[i], points[i]));
+      reducer_.absorb(totals_[i], reducer_.lift(terms[i], points[i], counted));
   }
 
   void merge(const State& partials, Value result, Value results) {
@@ -180,8 +220,14 @@ class GpuReductionEmitter {
   int loop_ = by_columns_ ? nest_.kept - 1 : nest_.rank() - 1;
   int result_width_ = by_columns_ ? schedule_.vector_width : 1;
   int term_width_ = by_columns_ ? 1 : schedule_.vector_width;
+  bool is_ragged_ = schedule_.overlaps && nest_.extents[loop_] % schedule_.vector_width != 0;
+  /// A minimum or maximum is unchanged by a repeated term.
+  bool needs_mask_ = !std::ranges::all_of(nest_.reductions, needs_order, &NestReduction::kind);
   NestWriter out_;
   Reducer reducer_;
+  Value last_start_ = is_ragged_
+                          ? out_.number("last_start", nest_.extents[loop_] - schedule_.vector_width)
+                          : Value();
 
   // Arguments, which differ between the two launches.
   Value thread_bits_ = out_.number("team_bits", 0, Type::i32);

@@ -123,6 +123,8 @@ LocalLayout::LocalLayout(const Shape& tile, const Axes& loops, std::span<const T
   lay_out();
 }
 
+int elements_per_bank(Type type) { return std::max(bank_bytes / align_of(type), 1); }
+
 Shape tile_counts(const Shape& tile, Shape extents) {
   for (std::size_t loop = 0; loop < tile.size(); ++loop)
     extents[loop] = divide_up(extents[loop], tile[loop]);

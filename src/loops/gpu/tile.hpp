@@ -52,6 +52,9 @@ struct LocalLayout {
   std::int64_t size = 0;
 };
 
+/// How many elements of the type share one word of a bank of local memory, and at least one.
+int elements_per_bank(Type type);
+
 /// How many tiles cover each loop.
 Shape tile_counts(const Shape& tile, Shape extents);
 

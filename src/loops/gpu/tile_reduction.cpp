@@ -30,6 +30,8 @@ class TiledReductionEmitter {
 
   void emit(const Target& target, Plan& plan) {
     out_.set_resident_groups(resident_tiles);
+    // The pointers to one array of bytes stay in scalar registers.
+    if (size_of(nest_.main_read().type) > 1 || nest_.reads.size() > 1) out_.share_pointers();
     const TileGrid blocks(out_, tile_, schedule_.tiling.grid_order);
     const TileGrid iterations(out_, tile_, threads_.order);
     const std::int64_t tiles_per_split = divide_up(iterations.count(), schedule_.splits);
@@ -47,9 +49,7 @@ class TiledReductionEmitter {
 
     const Value is_split = out_.number("splits", splits) > 1;
     const State kept = reducer_.partial_arrays(partials, splits);
-    Linear number{0, std::vector<std::int64_t>(nest_.rank()), {}};
-    for (int loop = 0; loop < nest_.kept; ++loop)
-      number.loops[loop] = nest_.count(loop + 1, nest_.kept);
+    const Linear number = row_number(nest_);
     const Value first = split * out_.number("results", nest_.row_count());
     combine_threads(origin, [&](const Point& point, const State& state) {
       out_.when(
