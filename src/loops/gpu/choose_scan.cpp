@@ -13,6 +13,12 @@ constexpr std::int64_t split_unit = 64;  // of GpuColumnScan; a multiple of any 
 int term_bytes(const Nest& nest) { return size_of(nest.main_write().type); }
 int total_bytes(const Nest& nest) { return size_of(nest.program[nest.scan->operation].type); }
 
+/// The bytes for each item that fit in a tile, beside two totals for each and the tile's number.
+int tile_bytes_per_item(const Nest& nest, const Target& target) {
+  const std::int64_t room = target.group_local_bytes() - 2 * group_items * total_bytes(nest) - 8;
+  return static_cast<int>(room / LocalLayout::padded(group_items));
+}
+
 /// The points for each item of a tiled scan, or 0 if an element is too large. Each tile waits for
 /// memory several times, which larger ones repay better. A small nest needs more tiles instead.
 int tiled_points(const Nest& nest, const Target& target) {
@@ -22,13 +28,9 @@ int tiled_points(const Nest& nest, const Target& target) {
   if (term_bytes(nest) > max_term_bytes) return 0;
   const bool is_large = nest.point_count() >= large_waves * group_items * target.parallel_groups;
   const int bytes = is_large ? large_bytes : large_bytes / 2;
-  // Beside the tile there are two totals for each item, and the tile's number.
-  const std::int64_t room = target.group_local_bytes() - 2 * group_items * total_bytes(nest) - 8;
-  const std::int64_t fitting =
-      std::min<std::int64_t>(bytes, room / LocalLayout::padded(group_items));
-  return std::min(
-      points_in_flight(nest, bytes, is_large ? subgroup_loads / target.subgroup_width : 16),
-      static_cast<int>(fitting / term_bytes(nest)));
+  const int limit = is_large ? subgroup_loads / target.subgroup_width : 16;
+  return std::min(points_in_flight(nest, bytes, limit),
+                  std::min(bytes, tile_bytes_per_item(nest, target)) / term_bytes(nest));
 }
 
 /// The most points that an item of a chained scan can store in one vector.
@@ -110,7 +112,7 @@ GpuTiledScan with_look_back(const Nest& nest, Tiling tiling, const Target& targe
 // Few rows get narrow tiles, which leave many items to each line for looking back. More rows get
 // wider tiles, which need no tree, and with enough of them a group takes its rows from end to end.
 GpuTiledScan choose_tiled_scan(const Nest& nest, const Target& target) {
-  constexpr std::int64_t min_lines = 16, many_lines = 60;
+  constexpr int min_lines = 16, many_lines = 60;  // for each group of a full device
   constexpr std::int64_t min_length = 8;  // of a line whose total goes through device memory
   const int along = nest.rank() - 1, bytes = term_bytes(nest), points = tiled_points(nest, target);
   const std::int64_t written = AccessOrder(nest, nest.main_write()).loops[0];
@@ -120,17 +122,27 @@ GpuTiledScan choose_tiled_scan(const Nest& nest, const Target& target) {
   // The most lines with which there are tiles side by side for an eighth of the device.
   const std::int64_t affordable = 8 * nest.row_count() / target.parallel_groups;
 
+  // An unaligned run of writes costs a read at each end, so wide elements get more lines.
+  const bool is_aligned =
+      alignment_of(nest.main_write(), static_cast<int>(written)) == vector_bytes;
+  const int fewest = std::max(line_bytes / bytes, is_aligned ? min_lines : 2 * min_lines);
   std::int64_t lines =
-      std::clamp<std::int64_t>(affordable, std::max<std::int64_t>(line_bytes / bytes, min_lines),
-                               std::max<std::int64_t>(2 * line_bytes / bytes, 2 * min_lines));
+      std::clamp<std::int64_t>(affordable, fewest, std::max(2 * line_bytes / bytes, 2 * min_lines));
   // Cutting a short run of the result would leave many sectors partly written.
-  if (written != along && nest.extents[written] <= group_items / 4)
+  if (written != along && nest.extents[written] * std::max(bytes, 8) <= 4 * line_bytes)
     lines = std::max(lines, nest.extents[written]);
   if (transposes_rows) lines = group_items;
   const Tiling narrow = scan_tiling(nest, points, lines);
   const std::int64_t rows_per_group = nest.row_count() / target.parallel_groups;
-  if (narrow.tile[along] == nest.extents[along] || rows_per_group < many_lines)
-    return with_look_back(nest, narrow, target);
+  if (narrow.tile[along] == nest.extents[along] || rows_per_group < many_lines) {
+    GpuTiledScan it = with_look_back(nest, narrow, target);
+    // A tree costs the same for a tile of any size, so a plain scan of halves doubles its tiles.
+    constexpr int full_bytes = 128;
+    const bool doubles = it.levels > 0 && 2 * points * bytes == full_bytes && bytes == 2 &&
+                         nest.reads.size() == 1 && 2 * points * nest.cost() <= max_unrolled_cost &&
+                         tile_bytes_per_item(nest, target) >= full_bytes;
+    return doubles ? with_look_back(nest, scan_tiling(nest, 2 * points, lines), target) : it;
+  }
 
   // Only more lines than items give long runs along two kept loops, if the elements are narrow.
   const std::int64_t most = std::min(affordable, points * group_items / min_length);

@@ -67,7 +67,7 @@ class TiledScanEmitter {
     const auto scan_tile = [&](Value step, Value is_later) {
       step_ = step;
       read_tile();
-      const Total before{carried.read(), is_later};
+      Total before{carried.read(), is_later};
       if (segment_count_ > 1)
         carried.assign(scan_in_segments([&](const Number& /*own*/) { return before; }));
       else for_each_line([&](Value line) { carried.assign(walk(line, before, true)); });
