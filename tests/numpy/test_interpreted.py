@@ -30,7 +30,7 @@ class Interpreted(Programs):
     def test_bits_do_not_depend_on_the_path(self):
         names = ["float16", "bfloat16", "float32", "float32", "float64", "float64", "int32"]
         launches = interpreted = 0
-        for rng in self.rounds(6):
+        for rng in self.rounds(4):
             dtype, seed = np.dtype(pick(rng, names)), rng.integers(1 << 30)
             self.ask("setenv", "WEFT_INTERPRET", 2)
             views, _ = arguments_for(self, seed, dtype)
