@@ -275,6 +275,29 @@ TEST(Attention, LeavesASoftmaxAlongAnotherAxis) {
   EXPECT_FALSE(is_fused([](const F& q) { return matmul(nn::softmax(matmul(q, q), 1), q); }, x));
 }
 
+TEST(Attention, LeavesScoresThatItWouldComputeOtherwise) {
+  const F x = Problem{1, 1, 20, 20, 20, 20}.filled().arrays<float>()[0];
+  using Scores = const Expr<float>&;
+  const auto expect_as_untraced = [&](const std::function<F(Scores)>& weights) {
+    const auto attend = [&](const F& q) { return matmul(weights(matmul(q, q)), q); };
+    expect_close(jit(attend)(x), eval(cast<double>(attend(x))).to_vector());
+  };
+  expect_as_untraced([](Scores s) { return nn::softmax(cast<float>(cast<bfloat16>(s))); });
+  expect_as_untraced([](Scores s) -> F { return cast<float>(cast<bfloat16>(nn::softmax(s))); });
+  expect_as_untraced([](Scores s) -> F { return cast<float>(nn::softmax(cast<double>(s) + 1e9)); });
+  expect_as_untraced([&](Scores s) { return nn::softmax(fma(x, x, s)); });
+}
+
+TEST(Attention, IsFoundWithASoftmaxOfHalvesInAnyPrecision) {
+  using H = Array<float16>;
+  const H x = zeros<float16>({2, 32, 32});
+  EXPECT_TRUE(is_fused([](const H& q) { return matmul(nn::softmax(matmul(q, q) / 8), q); }, x));
+  const auto in_float = [](const H& q) {
+    return matmul(cast<float16>(nn::softmax(cast<float>(matmul(q, q)) / 8)), q);
+  };
+  EXPECT_TRUE(is_fused(in_float, x));
+}
+
 TEST(Attention, HasSecondDerivativesAndThoseOfABias) {
   using D = Array<double>;
   const auto in = Problem{1, 1, 16, 16, 16, 16}.filled().arrays<double>();

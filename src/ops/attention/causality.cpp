@@ -35,7 +35,7 @@ std::optional<Pattern> pattern_of_scalar(const node::Argument& scalar, Type type
     std::memcpy(static_cast<void*>(&value), scalar.bits.data(), sizeof value);
     return Pattern::uniform(static_cast<double>(value));
   };
-  if (scalar.literal) return std::nullopt;
+  if (scalar.literal || scalar.varies) return std::nullopt;
   switch (type) {
     case Type::b8: return as(std::uint8_t{});
     case Type::i32: return as(std::int32_t{});

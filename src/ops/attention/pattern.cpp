@@ -18,15 +18,21 @@ bool is_plain_product(const Formula& node) {
          kind_of(node->type) == Kind::floating;
 }
 
-bool changes_precision(const Formula& node) {
-  return node->as<node::Convert>() != nullptr && kind_of(node->type) == Kind::floating &&
-         kind_of(node->operands[0]->type) == Kind::floating;
+/// Whether the node converts between the operands' `type` and that of the kernels' scores. Rounding
+/// to a narrower type, or computing in a wider one, gives other results than the kernels would.
+bool changes_precision(const Formula& node, Type type) {
+  const auto is_used = [&](Type it) { return it == type || it == promote(type, Type::f32); };
+  if (node->as<node::Convert>() == nullptr || !is_used(node->type)) return false;
+  // Every sum is carried in double, and rounded afterwards.
+  const Node& source = *node->operands[0];
+  return is_used(source.type) || source.as<node::Reduce>() != nullptr;
 }
 
 /// Looks through changes of precision, the annotations by which `softmax` refines its derivatives,
 /// and the reshapes that keep each row whole.
-Formula same_rows(Formula node) {
-  while (changes_precision(node) || is_apply(node, Op::detach) || is_apply(node, Op::with_slope) ||
+Formula same_rows(Formula node, Type type) {
+  while (changes_precision(node, type) || is_apply(node, Op::detach) ||
+         is_apply(node, Op::with_slope) ||
          (keeps_order(*node) && !node->shape.empty() && !node->operands[0]->shape.empty() &&
           node->shape.back() == node->operands[0]->shape.back()))
     node = node->operands[0];
@@ -34,7 +40,7 @@ Formula same_rows(Formula node) {
 }
 
 /// Whether the node reduces each row of `terms`, and has the shape that broadcasts along them.
-bool reduces_rows_of(Formula node, Reduction reduction, const Formula& terms) {
+bool reduces_rows_of(Formula node, Reduction reduction, const Formula& terms, Type type) {
   Shape kept = terms->shape;
   if (kept.empty()) return false;
   kept.back() = 1;
@@ -45,32 +51,37 @@ bool reduces_rows_of(Formula node, Reduction reduction, const Formula& terms) {
     return reduction == Reduction::max &&
            (is_apply(node, Op::detach) || (mark != nullptr && mark->stops));
   };
-  while (changes_precision(node) || is_stop() || keeps_order(*node)) node = node->operands[0];
+  while (changes_precision(node, type) || is_stop() || keeps_order(*node)) node = node->operands[0];
   const auto* reduce = node->as<node::Reduce>();
   return reduce != nullptr && reduce->reduction == reduction && node->shape == kept &&
          node->operands[0]->shape == terms->shape &&
-         same_rows(node->operands[0]) == same_rows(terms);
+         same_rows(node->operands[0], type) == same_rows(terms, type);
 }
 
 /// `x`, if the node is `e / sum(e)` for `e = exp(x - max(x))` along the last axis; or else null.
 Formula logits_of(const Formula& weights) {
-  const Formula ratio = same_rows(weights);
+  const Type type = weights->type;
+  const Formula ratio = same_rows(weights, type);
   if (!is_apply(ratio, Op::divide) && !is_apply(ratio, Op::true_divide)) return nullptr;
-  const Formula powers = same_rows(ratio->operands[0]);
+  const Formula powers = same_rows(ratio->operands[0], type);
   if (!is_apply(powers, Op::exp) ||
-      !reduces_rows_of(ratio->operands[1], Reduction::sum, ratio->operands[0]))
+      !reduces_rows_of(ratio->operands[1], Reduction::sum, ratio->operands[0], type))
     return nullptr;
-  const Formula shifted = same_rows(powers->operands[0]);
+  const Formula shifted = same_rows(powers->operands[0], type);
   const bool is_shifted =
       is_apply(shifted, Op::subtract) &&
-      reduces_rows_of(shifted->operands[1], Reduction::max, shifted->operands[0]);
+      reduces_rows_of(shifted->operands[1], Reduction::max, shifted->operands[0], type);
   return is_shifted ? shifted->operands[0] : nullptr;
 }
 
 /// Undoes broadcasting, so that a mask or a bias takes no more memory than it must.
 Formula unbroadcast(Formula x) {
-  while (changes_precision(x) ? size_of(x->type) > size_of(x->operands[0]->type) : is_broadcast(*x))
-    x = x->operands[0];
+  const auto widens = [&] {
+    return x->as<node::Convert>() != nullptr && kind_of(x->type) == Kind::floating &&
+           kind_of(x->operands[0]->type) == Kind::floating &&
+           size_of(x->type) > size_of(x->operands[0]->type);
+  };
+  while (widens() || is_broadcast(*x)) x = x->operands[0];
   return x;
 }
 
@@ -90,14 +101,16 @@ class ScoreMatcher {
 
   /// `depth` bounds the search, which tries both sides of each sum and product.
   std::optional<Attention> match(Formula node, int depth) const {
-    while (changes_precision(node)) node = node->operands[0];
-    if (const Formula product = same_rows(node); is_plain_product(product))
+    while (changes_precision(node, values_->type)) node = node->operands[0];
+    if (const Formula product = same_rows(node, values_->type); is_plain_product(product))
       return of_product(product, node->shape);
     const auto* apply = node->as<node::Apply>();
     if (apply == nullptr || depth == 0) return std::nullopt;
     const Formulas& in = node->operands;
-    for (std::size_t side = apply->op == Op::where ? 1 : 0; side < in.size(); ++side) {
-      std::optional<Attention> it = in.size() > 1 ? match(in[side], depth - 1) : std::nullopt;
+    const std::size_t first = apply->op == Op::where ? 1 : 0;
+    if (in.size() != first + 2) return std::nullopt;
+    for (std::size_t side = first; side < in.size(); ++side) {
+      std::optional<Attention> it = match(in[side], depth - 1);
       if (it && extend(*it, apply->op, in, side)) return it;
     }
     return std::nullopt;
