@@ -126,6 +126,7 @@ LoweredKernel KernelFrame::around(const Body& body) {
              "is {}.",
              whole.argument_bytes, max_argument_bytes));
   }
+  refuse_differing_copies();
   forward_variables(whole);
   fold_proven_comparisons(whole);
   eliminate_dead_code(whole);
@@ -138,6 +139,22 @@ LoweredKernel KernelFrame::around(const Body& body) {
         "differing; pass it through local memory.");
   }
   return std::move(result_);
+}
+
+// The variable is never read, so it is gone from the finished kernel.
+void KernelFrame::note_copied_tile(Value index) {
+  copied_tiles_.push_back(variable("tile", index).id);
+}
+
+// Each item copies only its share of a tile, so any disagreement would leave holes.
+void KernelFrame::refuse_differing_copies() const {
+  if (copied_tiles_.empty()) return;
+  const std::vector<bool> is_uniform = uniform_control(result_.kernel);
+  if (std::ranges::all_of(copied_tiles_, [&](ir::Id id) { return is_uniform[id]; })) return;
+  throw TraceError(
+      "copy: a tile's index, or a branch or loop around the copy, may differ between the items of "
+      "a group. They share the work, so all must copy the same tile. A load from an argument that "
+      "the kernel also writes counts as differing; pass it through local memory.");
 }
 
 Value KernelFrame::local_index(int axis) {

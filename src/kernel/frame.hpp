@@ -29,6 +29,8 @@ class KernelFrame : public ir::Builder {
   ir::Value is_in_range();
   ir::Value flat_index();
   void note_write(int argument) { result_.writes[argument] = true; }
+  /// The kernel is refused unless the whole group comes here with the same index.
+  void note_copied_tile(ir::Value index);
 
   /// Declares a variable of the item, which each later fault sets.
   ir::Value flag_faults();
@@ -50,12 +52,14 @@ class KernelFrame : public ir::Builder {
     return supplied(name, {of}, Type::u64, ir::Passing::write_pointer);
   }
   ir::Value local_index(int axis);
+  void refuse_differing_copies() const;
 
   const KernelForm& form_;
   const Target& target_;
   LoweredKernel result_;
   std::map<Supply, ir::Value> supplied_;
   std::vector<ir::Value> steps_;
+  std::vector<ir::Id> copied_tiles_;
   // On the CPU a lane notes its fault in an array, as a store to one shared word would not
   // vectorise.
   std::optional<ir::Value> faults_;

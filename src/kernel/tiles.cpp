@@ -150,6 +150,9 @@ void TileLowering::finish() {
 
 Value TileLowering::copy(const TileGeometry& geometry, const KernelElement& to,
                          const KernelElement& from) {
+  for (const KernelElement* corner : {&to, &from}) {
+    for (const Value& index : corner->indices) frame_.note_copied_tile(index);
+  }
   const Type type = from.array.type;
   const int width = copy_width(type, geometry.columns);
   if (!frame_.target().has_groups() || geometry.transposes_first ||

@@ -178,6 +178,11 @@ TileState tile_of(Symbol array, const Shape& shape, std::span<const Formula> ind
              "array of rank 2 or more, with one index for each axis.",
              whole.rank, indices.size()));
   }
+  if (whole.is_private) {
+    throw TraceError(
+        "tile: a private array differs among the items that share a tile's work. Take the tile of "
+        "a local array or of an argument.");
+  }
   TileState tile{array, whole.type, {}, static_cast<int>(shape[0]), static_cast<int>(shape[1])};
   for (int axis = 0; axis < whole.rank; ++axis) {
     TapeValue index(tile_recording(), indices[axis]);
@@ -268,13 +273,6 @@ void TileAccumulator::add_untyped(const detail::TileState& left, const detail::T
         text("add_product: tiles of {} and {} do not give the accumulator's {}, along an inner "
              "extent that is a multiple of 16.",
              to_string(left.shape()), to_string(right.shape()), to_string(shape())));
-  }
-  for (const TileState* tile : {&left, &right}) {
-    if (tile_recording().meaning_of(tile->array).is_private) {
-      throw TraceError(
-          "add_product: a private array differs among a subgroup's items. Take the tile of a local "
-          "array or of an argument.");
-    }
   }
   const TileOnTape first(left), second(right);
   const TileGeometry geometry{

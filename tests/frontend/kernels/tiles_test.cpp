@@ -153,6 +153,20 @@ TEST(Tiles, MistakesAreReported) {
     squared(sums, it.private_array<float16>({16, 16}).tile({16, 16}, 0, 0));
   };
   EXPECT_REFUSED(run(of_private), TraceError, "a private array differs");
+  const auto into_private = [](GroupItem it, In, Sums sums) {
+    sums.store(it.private_array<float>({16, 16}).tile({16, 16}, 0, 0));
+  };
+  EXPECT_REFUSED(run(into_private), TraceError, "a private array differs");
+  const auto copy_by_one_subgroup = [](GroupItem it, In in, Sums) {
+    const auto stage = it.local<float16>({16, 16}).tile({16, 16}, 0, 0);
+    when(it.subgroup_index() == 0, [&] { it.copy(stage, in.tile({16, 16}, 0, 0)); });
+  };
+  EXPECT_REFUSED(run(copy_by_one_subgroup, 128), TraceError, "all must copy the same tile");
+  const auto copy_for_each_subgroup = [](GroupItem it, In in, Sums) {
+    const auto own = it.subgroup_index();
+    it.copy(it.local<float16>({64, 16}).tile({16, 16}, own, 0), in.tile({16, 16}, own, 0));
+  };
+  EXPECT_REFUSED(run(copy_for_each_subgroup, 128), TraceError, "all must copy the same tile");
   const auto diverging = [&](GroupItem it, In in, Sums sums) {
     when(it.lane() < 3, [&] { squared(sums, in.tile({16, 16}, 0, 0)); });
   };
