@@ -13,8 +13,8 @@ struct Deviations {
 Deviations deviations_of(const Formula& formula, const std::optional<Axes>& axes, double ddof,
                          bool skips_nan);
 
-/// For doubles that are not empty, over their whole range. It is not meant for differentiation.
-/// Null where several passes over cached data are as fast.
+/// For an array of doubles that is not empty, even if their squares overflow or underflow. It is
+/// not meant for differentiation. Null where several passes over cached data are as fast.
 Formula stddev_in_one_pass(const Formula& formula, const std::optional<Axes>& axes, double ddof);
 
 }  // namespace weft::detail
