@@ -69,8 +69,8 @@ class Convolutions(Pipelines):
     def test_each_is_one_kernel(self):
         rng = next(self.rounds(1))
         single, double = PRECISIONS
-        self.assertEqual(self.launches_of(rng, "fft", single, (3, 1024), 1, 1024), 1)
-        self.assertEqual(self.launches_of(rng, "fft", double, (2, 4096), 1, 4096), 1)
+        self.assertEqual(self.launches_of(rng, "fft", single, (2, 4096), 1, 4096), 1)
+        self.assertEqual(self.launches_of(rng, "fft", double, (3, 1024), 1, 1024), 1)
         self.assertEqual(self.launches_of(rng, "rfft", single, (5, 500), 1, 1200), 1)
 
     def test_columns_and_awkward_lengths_are_one_kernel_on_a_gpu(self):

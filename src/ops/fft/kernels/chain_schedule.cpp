@@ -72,7 +72,7 @@ std::optional<ChainSchedule> host_schedule(std::int64_t points, Type real) {
 /// Fills in the lines of a group and the layout of its local memory. False if they do not fit.
 bool share_group(ChainSchedule& schedule, const FourierChain& chain, const Target& target) {
   const int point_bytes = 2 * size_of(chain.real());
-  const auto fits = [&](int lines, bool splits_parts, std::int64_t limit) {
+  const auto fits = [&](int lines, bool splits_parts) {
     const int bytes = splits_parts ? point_bytes / 2 : point_bytes;
     schedule.group_lines = lines;
     schedule.splits_parts = splits_parts;
@@ -90,7 +90,7 @@ bool share_group(ChainSchedule& schedule, const FourierChain& chain, const Targe
     while (!schedule.is_across && (schedule.line_pitch - schedule.line_items) % schedule.banks != 0)
       ++schedule.line_pitch;
     return lines * schedule.line_items <= max_chain_items &&
-           lines * schedule.line_pitch * bytes <= limit;
+           lines * schedule.line_pitch * bytes <= target.group_local_bytes();
   };
   const int min_lines = schedule.is_across ? sector_bytes / point_bytes : 1;
   // A few lines are spread over more groups, so that they use more of the device.
@@ -99,8 +99,7 @@ bool share_group(ChainSchedule& schedule, const FourierChain& chain, const Targe
   const int wanted = power_below(spread, std::max(usual_chain_items / schedule.line_items,
                                                   schedule.is_across ? 2 * min_lines : 1));
   for (int lines = std::max(wanted, min_lines); lines >= min_lines; lines /= 2) {
-    if (fits(lines, false, target.group_local_bytes()) || fits(lines, true, max_local_bytes))
-      return true;
+    if (fits(lines, false) || fits(lines, true)) return true;
   }
   return false;
 }
@@ -178,7 +177,7 @@ bool suits_dense_lines(const FourierChain& chain, bool is_alone, const Target& t
   // A group that has room for one sector's lines straddles two, unless the rows are aligned.
   const int sector_lines = sector_bytes / (2 * size_of(chain.real()));
   return adjacent_lines % sector_lines == 0 ||
-         2 * sector_lines * schedule->size * size_of(chain.real()) < max_local_bytes;
+         2 * sector_lines * schedule->size * size_of(chain.real()) < target.group_local_bytes();
 }
 
 }  // namespace weft::detail
