@@ -10,8 +10,6 @@
 namespace weft::detail {
 namespace {
 
-using Form = Instruction::Form;
-
 /// A new temporary with an element for each point of `extents`, laid out in the order of `loops`.
 Access temporary_for(Type type, const Shape& extents, const Axes& loops, Plan& plan) {
   Access access{plan.add_temporary(count_of(extents) * size_of(type)),
@@ -29,7 +27,7 @@ Nest copy_nest(const Shape& extents, const Access& from, const Access& to) {
   nest.extents = extents;
   nest.kept = nest.rank();
   nest.reads = {from};
-  nest.program = {{Form::load, from.type}};
+  nest.program = {{Instruction::Form::load, from.type}};
   nest.outputs = {{to, 0}};
   return nest;
 }
@@ -99,8 +97,10 @@ bool terms_vary_along(const Nest& nest, int loop) {
 /// Whether it is an inclusive running sum.
 bool is_running_sum(const Nest& nest, const NestScan& scan) {
   const Instruction& sum = nest.program[scan.operation];
-  const auto is_side = [&](std::size_t i) { return nest.program[i].form == Form::side; };
-  return sum.form == Form::apply && sum.op == Op::add &&
+  const auto is_side = [&](std::size_t i) {
+    return nest.program[i].form == Instruction::Form::side;
+  };
+  return sum.form == Instruction::Form::apply && sum.op == Op::add &&
          std::ranges::all_of(sum.operands, is_side) && sum.operands[0] != sum.operands[1] &&
          !scan.start && !scan.exclusive &&
          (kind_of(sum.type) == Kind::integer || real_type(sum.type) == Type::f64);
@@ -113,23 +113,27 @@ void multiply_instead(Nest& nest, Type total) {
     return nest.program.size() - 1;
   };
   const auto converted = [&](std::size_t value, Type type) {
-    return add({.form = Form::convert, .type = type, .operands = {value}});
+    return add({.form = Instruction::Form::convert, .type = type, .operands = {value}});
   };
   nest.indices.push_back({1, std::vector<std::int64_t>(nest.rank()), {}});
   nest.indices.back().loops.back() = 1;
   const Type real = real_type(total);
-  const std::size_t count = add({Form::index, real, nest.indices.size() - 1});
+  const std::size_t count = add({Instruction::Form::index, real, nest.indices.size() - 1});
   Output& output = nest.outputs[0];
   const std::size_t term = converted(output.value, total);
   const auto multiple = [&](std::size_t value) {
-    return add({Form::apply, real, 0, Op::multiply, {value, count}});
+    return add({Instruction::Form::apply, real, 0, Op::multiply, {value, count}});
   };
   // A complex product would turn an infinite part into a NaN in the other.
-  const auto part = [&](Op op) { return multiple(add({Form::apply, real, 0, op, {term}})); };
-  const std::size_t product =
-      is_complex(total)
-          ? add({Form::apply, total, 0, Op::make_complex, {part(Op::real), part(Op::imag)}})
-          : multiple(term);
+  const auto part = [&](Op op) {
+    return multiple(add({Instruction::Form::apply, real, 0, op, {term}}));
+  };
+  const std::size_t product = is_complex(total) ? add({Instruction::Form::apply,
+                                                       total,
+                                                       0,
+                                                       Op::make_complex,
+                                                       {part(Op::real), part(Op::imag)}})
+                                                : multiple(term);
   output.value = converted(product, output.access.type);
   nest.scan.reset();
   nest.kept = nest.rank();

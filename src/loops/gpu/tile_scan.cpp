@@ -152,8 +152,8 @@ class TiledScanEmitter {
 
   /// An odd number of words puts the segments that share a subgroup in different banks.
   std::int64_t segment_length() const {
-    constexpr std::int64_t banks = 32;
-    const int word = line_count_ < banks ? elements_per_bank(nest_.main_write().type) : 1;
+    constexpr std::int64_t warp_items = 32;
+    const int word = line_count_ < warp_items ? elements_per_bank(nest_.main_write().type) : 1;
     const std::int64_t items = std::max<std::int64_t>(group_items / line_count_, 1);
     return (divide_up(length(), items * word) | 1) * word;
   }
