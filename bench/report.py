@@ -40,7 +40,8 @@ class Report:
 
 
 def number_text(value: float) -> str:
-    """About three digits, and no exponent."""
+    """At most three significant digits, which is all that a timing has, and no exponent."""
+    value = float(f"{value:.3g}")
     size = abs(value)
     return f"{value:,.{0 if size >= 100 else 1 if size >= 10 else 2 if size >= 0.1 else 3}f}"
 
