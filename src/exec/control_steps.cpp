@@ -40,6 +40,8 @@ class LoopRun {
                                           max_unwatched_microseconds;
     for (std::int64_t done = 0; done < count && !plan.steps.empty(); done += batch) {
       run_batch(done, std::min(batch, count - done));
+      // A batch that is held back cannot fail yet, so a thousand more would be queued behind it.
+      if (plan.checks && done == 0 && count > batch) context_.current_queue().flush();
       if (waits && count - done > batch) context_.current_queue().finish();
       if (shared_.work.has_failed()) return;  // the results will carry the error
     }
