@@ -154,6 +154,19 @@ TEST(Attention, MatchesLoopsInEachType) {
   expect_close(nn::attention(in[0], in[1], in[2]), by_loops(p)[0]);
 }
 
+TEST(Attention, SharesOnePassAmongGradients) {
+  expect_as_loops<double>(Problem{4, 1, 70, 150, 7, 5}.filled());
+  expect_as_loops<float>(Problem{2, 2, 270, 300, 40, 48, true}.filled());
+  // With enough heads to fill a GPU, the queries' gradient shares the pass there too.
+  expect_as_loops<float>(Problem{256, 256, 16, 260, 2, 2}.filled());
+  const Problem p = Problem{2, 2, 150, 131, 32, 20, true}.filled();
+  expect_as_loops<float16>(p);
+  const auto loss = [](const std::vector<F>& x) { return sum(nn::attention(x[0], x[1], x[2])); };
+  const std::string plan = explain(jit(grad(loss)), p.arrays<float>());
+  EXPECT_THAT(plan, ::testing::HasSubstr("attention_dk_dv"));
+  EXPECT_EQ(plan.find("attention_dk"), plan.rfind("attention_dk")) << plan;
+}
+
 TEST(Attention, MatchesLoopsAtRandom) {
   std::mt19937 random(from_environment("WEFT_TEST_SEED", 0));
   const auto from = [&](int low, int high) -> std::int64_t {

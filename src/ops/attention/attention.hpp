@@ -42,7 +42,7 @@ struct Attention {
   Preference preference = preference_of(Setting::attention);
 };
 
-/// Each pass over the scores computes one array: the output, or the gradient of an operand.
+/// What a pass over the scores computes: the output, or the gradient of an operand.
 enum class AttentionPass : std::uint8_t { output, query_gradient, key_gradient, value_gradient };
 
 /// What a gradient needs besides the operands. The last three have one element for each query.
@@ -64,9 +64,10 @@ Formulas unfused_attention(const Attention& it);
 Formulas attention_by_library(Device device, const Attention& it);
 /// The same three, by cuDNN or else by kernels.
 Formulas attention_on(Device device, const Attention& given);
-/// A gradient for each matrix of the batch, in the given type.
-Formula attention_gradient_on(Device device, const Attention& it, AttentionPass pass,
-                              const AttentionResiduals& residuals, Type type);
+/// A gradient for each matrix of the batch. `wanted` tells which of `q`, `k` and `v` need one, as
+/// they may share a pass.
+Formula attention_gradient_on(Device device, const Attention& given, AttentionPass pass,
+                              const AttentionResiduals& residuals, std::array<bool, 3> wanted);
 
 /// The value of a 0-d formula of constants.
 std::optional<double> known_number(const Formula& x);

@@ -54,6 +54,7 @@ Formulas batched_operands(const BatchStep& step, std::size_t first) {
 struct AttentionGradient {
   AttentionForm form;
   AttentionPass pass;
+  std::array<bool, 3> wanted;  ///< which of the three gradients were asked for together
 };
 
 /// (operands..., residuals...): the gradient of `q`, `k` or `v`, summed to that operand's shape.
@@ -94,7 +95,10 @@ class AttentionGradientOp final : public OpDefWith<AttentionGradient> {
   Formulas batch(const BatchStep& step) const override {
     Formulas operands = batched_operands(step, 0);
     if (operands.empty()) return {};
-    operands[operand()] = step.batched(operand());
+    // All three take the same operands, so that they can still share a pass.
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      if (wanted[i]) operands[i] = step.batched(i);
+    }
     for (std::size_t i = operands.size() - residual_count; i < operands.size(); ++i)
       operands[i] = step.batched(i);
     return {make_op<AttentionGradientOp>(*this, std::move(operands))};
@@ -102,9 +106,7 @@ class AttentionGradientOp final : public OpDefWith<AttentionGradient> {
 
   Formula select_implementation(const Formula& node, Device device) const override {
     const Attention it = Attention::from(form, node->operands);
-    const bool is_summed = batch_of(node->shape) != it.batch();
-    const Formula each = attention_gradient_on(device, it, pass, residuals_of(*node),
-                                               is_summed ? it.score_type() : node->type);
+    const Formula each = attention_gradient_on(device, it, pass, residuals_of(*node), wanted);
     return convert(summed_to_shape(each, node->shape), node->type);
   }
 
@@ -168,10 +170,12 @@ class AttentionOp final : public OpDefWith<AttentionForm> {
                      sum_of_rows(live.select(terms))});
 
     Cotangents given(step.varies.size());
+    std::array<bool, 3> wanted{};
+    std::copy(after_v - 3, after_v, wanted.begin());
     for (std::size_t i = 0; i < regions.size(); ++i) {
-      if (!step.varies[result_count + i]) continue;
-      const Formula gradient =
-          make_op<AttentionGradientOp>({*this, static_cast<AttentionPass>(i + 1)}, operands);
+      if (!wanted[i]) continue;
+      const Formula gradient = make_op<AttentionGradientOp>(
+          {*this, static_cast<AttentionPass>(i + 1), wanted}, operands);
       given[result_count + i] = {regions[i].select(gradient), {gradient->type, regions[i]}};
     }
     return given;

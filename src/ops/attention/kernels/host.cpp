@@ -39,6 +39,7 @@ class HostAttention : PassWriter {
         block_(block),
         weights_(lines("weights", attention_tile)),
         sums_(lines("sums", pass.width())),
+        value_sums_(pass.with_values() ? lines("value_sums", pass.width()) : Value{}),
         peaks_(lines("peaks", 1)),
         totals_(lines("totals", 1)),
         deltas_(lines("deltas", 1)) {}
@@ -60,7 +61,7 @@ class HostAttention : PassWriter {
       });
       if (pass.pass == AttentionPass::output) rescale_and_exponentiate(count);
       else weigh_for_gradient(slope_rows, first, count);
-      add_terms(first, count);
+      add_terms(sums_, terms, first, count);
     });
     store_results();
     finish_pass(plan);
@@ -94,7 +95,10 @@ class HostAttention : PassWriter {
   bool has_row_residuals() const { return pass.pass == AttentionPass::query_gradient; }
 
   void start_rows() {
-    for_lines(pass.width(), [&](Value /*j*/, Value /*i*/, Value at) { store(sums_, at, real(0)); });
+    for_lines(pass.width(), [&](Value /*j*/, Value /*i*/, Value at) {
+      store(sums_, at, real(0));
+      if (pass.with_values()) store(value_sums_, at, real(0));
+    });
     for_rows([&](Value i) {
       const Line own = row(top + i);
       store(peaks_, i, has_row_residuals() ? own.peak : lowest_peak());
@@ -159,11 +163,11 @@ class HostAttention : PassWriter {
     });
   }
 
-  void add_terms(Value first, Value count) {
+  void add_terms(Value sums, const Matrix& matrix, Value first, Value count) {
     loop(index(0), pass.width(), block_.lines, [&](Value j) {
-      const Value start = terms.start_of(first) + j;
-      block_product(sums_, j, true, weights_, count, [&](int line, Value k) {
-        return element(terms, start + k * terms.pitch + line);
+      const Value start = matrix.start_of(first) + j;
+      block_product(sums, j, true, weights_, count, [&](int line, Value k) {
+        return element(matrix, start + k * matrix.pitch + line);
       });
     });
   }
@@ -208,8 +212,14 @@ class HostAttention : PassWriter {
   void weigh_for_gradient(Value slope_rows, Value first, Value count) {
     const Value products = lines("slopes", attention_tile);
     if (pass.has_slopes()) multiply(slope_rows, slopes[1], first, count, products);
+    if (pass.with_values()) {
+      change_weights(first, count, [&](Value x, Value /*at*/, const Line& i, const Line& j) {
+        return probability(x, i, j);
+      });
+      add_terms(value_sums_, slopes[1], first, count);
+    }
     change_weights(first, count, [&](Value x, Value at, const Line& i, const Line& j) {
-      const Value weight = probability(x, i, j);
+      const Value weight = pass.with_values() ? x : probability(x, i, j);
       return pass.has_slopes() ? sloped(weight, load(products, at), i, j) : weight;
     });
   }
@@ -217,14 +227,17 @@ class HostAttention : PassWriter {
   void store_results() {
     loop(index(0), ir::minimum(rows - top, block_.rows()), 1, [&](Value i) {
       const Value total = load(totals_, i), factor = final_factor(total);
-      loop(index(0), pass.width(), 1,
-           [&](Value j) { store_sums(top + i, j, {load(sums_, j * block_.rows() + i) * factor}); });
+      loop(index(0), pass.width(), 1, [&](Value j) {
+        const Value at = j * block_.rows() + i;
+        store_sums(top + i, j, {load(sums_, at) * factor});
+        if (pass.with_values()) store_sums(top + i, j, {load(value_sums_, at)}, 1);
+      });
       if (pass.pass == AttentionPass::output) store_statistics(top + i, load(peaks_, i), total);
     });
   }
 
   RegisterBlock block_;
-  Value weights_, sums_, peaks_, totals_, deltas_;
+  Value weights_, sums_, value_sums_, peaks_, totals_, deltas_;
 };
 
 }  // namespace

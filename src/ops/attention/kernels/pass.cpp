@@ -16,7 +16,8 @@ using ir::Value;
 
 std::string pass_name(const PassBuffers& pass) {
   constexpr const char* suffixes[] = {"", "_dq", "_dk", "_dv"};
-  return text("attention{}_{}", suffixes[static_cast<int>(pass.pass)],
+  const char* const shared = pass.with_queries() ? "_dv_dq" : pass.with_values() ? "_dv" : "";
+  return text("attention{}{}_{}", suffixes[static_cast<int>(pass.pass)], shared,
               ir::short_name(pass.terms->layout.type));
 }
 
@@ -33,7 +34,8 @@ bool has_narrow_indices(const PassBuffers& pass) {
 
 /// `2^x` as a polynomial that vectorises in line. The C library's vector form takes a slow path at
 /// each masked score. A result near the subnormal range becomes 0, as those are slow too.
-Value host_power_of_two(Value x) {
+/// A GPU has no instruction for doubles, and its library branches for special cases.
+Value polynomial_exp2(Value x) {
   ir::Builder& out = *x.builder;
   const bool is_single = x.type() == Type::f32;
   const int fraction_bits = is_single ? 23 : 52, bias = is_single ? 127 : 1023;
@@ -110,8 +112,9 @@ void PassWriter::find_task(int group_width) {
              ? next_digit("strips", divide_up(pass.width(), group_width)) * group_width
              : index(0);
   // The longest tasks of a causal pass start first.
-  const Value block = next_digit("blocks", divide_up(pass.rows(), group_rows_));
-  top = (pass.rows_are_keys() ? block : (rows - 1) / group_rows_ - block) * group_rows_;
+  block_ = next_digit("blocks", pass.with_queries() ? pass.shared.query_parts
+                                                    : divide_up(pass.rows(), group_rows_));
+  top = (pass.rows_are_keys() ? block_ : (rows - 1) / group_rows_ - block_) * group_rows_;
   const Value part = next_digit("parts", pass.parts());
   matrix_ = rest;
   first_result_row_ = (part * number("matrices", count_of(pass.batch)) + matrix_) * rows;
@@ -123,9 +126,27 @@ void PassWriter::find_task(int group_width) {
       number("span", round_up(divide_up(pass.columns(), pass.parts()), attention_tile));
   begin = part * span;
   end = ir::minimum(begin + span, columns);
-  if (!pass.form.causal) return;
-  if (pass.rows_are_keys()) begin = ir::maximum(begin, top / attention_tile * attention_tile);
-  else end = ir::minimum(end, top + group_rows_);
+  if (pass.rows_are_keys()) skip_hidden_queries();
+  else if (pass.form.causal) end = ir::minimum(end, top + group_rows_);
+}
+
+void PassWriter::skip_hidden_queries() {
+  if (pass.form.causal) begin = ir::maximum(begin, top / attention_tile * attention_tile);
+}
+
+void PassWriter::for_own_blocks(const Body& body) {
+  if (!pass.with_queries()) return body();
+  loop(top, rows, number("turn", pass.shared.query_parts * group_rows_), [&](Value first_row) {
+    top = first_row;
+    skip_hidden_queries();
+    body();
+  });
+}
+
+PassWriter::Matrix PassWriter::query_sums() {
+  const Value pitch = index(pass.width());
+  const Value matrix = block_ * number("matrices", count_of(pass.batch)) + matrix_;
+  return {results_[2], matrix * columns * pitch, columns - 1, pitch, terms.width};
 }
 
 void PassWriter::finish_pass(Plan& plan) {
@@ -210,8 +231,7 @@ Value PassWriter::bounded(Value score, Value row, Value column) {
 
 Value PassWriter::decay(Value x) {
   const Value exponent = x * std::numbers::log2e;
-  if (on_host_) return host_power_of_two(exponent);
-  return x.type() == Type::f32 ? plain_exp2(exponent) : ir::call(Op::exp2, {exponent});
+  return on_host_ || x.type() == Type::f64 ? polynomial_exp2(exponent) : plain_exp2(exponent);
 }
 
 Value PassWriter::higher(Value peak, Value score) {
@@ -221,12 +241,11 @@ Value PassWriter::higher(Value peak, Value score) {
 
 Value PassWriter::probability(Value score, const Line& row, const Line& column) {
   const Line& query = pass.rows_are_keys() ? column : row;
-  Value counts = !ir::equal(query.share, 0);
-  if (pass.has_slopes() && pass.mask != nullptr) counts = counts & is_allowed(row, column);
-  return ir::select(counts, decay(score - query.peak) * query.share, 0);
+  return ir::select(!ir::equal(query.share, 0), decay(score - query.peak) * query.share, 0);
 }
 
 Value PassWriter::sloped(Value probability, Value slope, const Line& row, const Line& column) {
+  if (pass.mask != nullptr) probability = ir::select(is_allowed(row, column), probability, 0);
   return probability * (slope - (pass.rows_are_keys() ? column : row).delta);
 }
 
@@ -239,9 +258,9 @@ Value PassWriter::final_factor(Value total) {
   return pass.pass == AttentionPass::output && pass.parts() == 1 ? 1 / total : real(1);
 }
 
-void PassWriter::store_sums(Value row, Value first, std::vector<Value> sums) {
-  for (Value& sum : sums) sum = convert(sum, results_[0].type());
-  store_vector(results_[0], (first_result_row_ + row) * pass.width() + first, sums);
+void PassWriter::store_sums(Value row, Value first, std::vector<Value> sums, int result) {
+  for (Value& sum : sums) sum = convert(sum, results_[result].type());
+  store_vector(results_[result], (first_result_row_ + row) * pass.width() + first, sums);
 }
 
 void PassWriter::store_statistics(Value row, Value peak, Value total) {

@@ -8,6 +8,8 @@
 //   key_gradient    keys     queries  k q^T   v g^T   p * (slopes - delta)  q
 //   value_gradient  keys     queries  k q^T           p                     g
 //
+// The keys' pass has both kinds of weights, so it can give the other two gradients as well.
+//
 // No two groups add to the same element, so the results are deterministic. See T. Dao,
 // "FlashAttention-2: Faster Attention with Better Parallelism and Work Partitioning" (2023).
 #pragma once
@@ -23,11 +25,24 @@ inline constexpr int attention_width_step = 16;
 /// The columns of scores in a tile. More would take more registers, and fewer more rescaling.
 inline constexpr int attention_tile = 64;
 
+/// The gradients that the keys' pass gives after its own. All must have one padded width.
+struct SharedPass {
+  bool with_values = false;
+  /// If not 0, so many groups take turns at a matrix's blocks of keys, and each adds to a part of
+  /// its own of the queries' gradient. Only the tiled kernel does so, and only with the values.
+  std::int64_t query_parts = 0;
+};
+
 struct AttentionKernel {
-  std::size_t result_count() const { return pass == AttentionPass::output ? 3 : 1; }
+  bool with_values() const { return shared.with_values; }
+  bool with_queries() const { return shared.query_parts > 0; }
+  std::size_t result_count() const {
+    return pass == AttentionPass::output || with_queries() ? 3 : with_values() ? 2 : 1;
+  }
 
   AttentionForm form;
   AttentionPass pass;
+  SharedPass shared;
   Shape batch;
   std::array<MatrixView, 4> views;  ///< of `q`, `k`, `v` and the cotangent
 };
@@ -93,9 +108,9 @@ class PassWriter : public StepWriter {
   ir::Value bounded(ir::Value score, ir::Value row, ir::Value column);
   /// `exp(x)`, for an `x` that is not positive.
   ir::Value decay(ir::Value x);
-  /// In a gradient's pass, the softmax of a score. With slopes, it is 0 for a filled score.
+  /// In a gradient's pass, the softmax of a score.
   ir::Value probability(ir::Value score, const Line& row, const Line& column);
-  /// The weight in a pass with slopes, without the scale.
+  /// The weight in a pass with slopes, without the scale. It is 0 for a filled score.
   ir::Value sloped(ir::Value probability, ir::Value slope, const Line& row, const Line& column);
 
   /// The peak before any score. It is finite, so that minus infinity has the weight 0.
@@ -107,8 +122,13 @@ class PassWriter : public StepWriter {
   /// What a row's sums are multiplied by at the end. Only the output's pass uses the total.
   ir::Value final_factor(ir::Value total);
   /// These take a row that exists. `count` sums are stored as one aligned vector.
-  void store_sums(ir::Value row, ir::Value first, std::vector<ir::Value> sums);
+  void store_sums(ir::Value row, ir::Value first, std::vector<ir::Value> sums, int result = 0);
   void store_statistics(ir::Value row, ir::Value peak, ir::Value total);
+
+  /// Runs the body for each block of rows that the group owns, with `top` and `begin` set for it.
+  void for_own_blocks(const Body& body);
+  /// The group's part of the queries' gradient, in a pass that shares it.
+  Matrix query_sums();
 
   const PassBuffers& pass;
   std::array<Matrix, 2> scores = {}, slopes = {};
@@ -131,6 +151,7 @@ class PassWriter : public StepWriter {
   Matrix matrix_in(const char* name, const BufferRef& buffer);
   Overlay overlay_in(const char* name, const BufferRef& buffer);
   void find_task(int group_width);
+  void skip_hidden_queries();
   Line line(ir::Value at, bool is_row);
   ir::Value is_allowed(const Line& row, const Line& column);
 
@@ -138,7 +159,7 @@ class PassWriter : public StepWriter {
   int group_rows_;
   std::int64_t groups_ = 0;
   std::vector<ir::Value> position_;  ///< of the group's matrix in the batch
-  ir::Value matrix_, first_result_row_, scale_, fill_;
+  ir::Value matrix_, block_, first_result_row_, scale_, fill_;
   Overlay bias_, mask_;
   std::array<ir::Value, 3> results_, residuals_;
 };

@@ -31,7 +31,8 @@ FragmentTiling fragment_tiling_for(const PassBuffers& pass, const Target& target
   const std::int64_t widths = first->layout.shape.back() + second->layout.shape.back();
   const std::int64_t blocks = pass.width() / block_side;
   // A second block of rows halves the loads from local memory, if the registers can hold it.
-  FragmentTiling tiling{widths <= 128 && pass.rows() > fragment_subgroups * block_side ? 2 : 1,
+  const bool has_room = widths <= 128 && !pass.with_values();
+  FragmentTiling tiling{has_room && pass.rows() > fragment_subgroups * block_side ? 2 : 1,
                         static_cast<int>(divide_up(blocks, divide_up(blocks, 8))), attention_tile,
                         0};
   while (tiling.stage_lines > block_side &&
@@ -60,6 +61,7 @@ class FragmentAttention : PassWriter {
         scores_(blocks(tiling.step_blocks)),
         slopes_(blocks(tiling.step_blocks)),
         sums_(blocks(tiling.sum_blocks)),
+        value_sums_(pass.with_values() ? blocks(tiling.sum_blocks) : Value{}),
         peaks_(private_array(Type::f32, 2 * tiling.row_blocks)),
         totals_(private_array(Type::f32, 2 * tiling.row_blocks)) {}
 
@@ -69,6 +71,7 @@ class FragmentAttention : PassWriter {
     const Value score_rows = own_rows(scores[0]);
     const Value slope_rows = pass.has_slopes() ? own_rows(slopes[0]) : Value{};
     clear(sums_, tiling_.sum_blocks);
+    if (pass.with_values()) clear(value_sums_, tiling_.sum_blocks);
     unrolled(2 * tiling_.row_blocks, [&](Value i) {
       store(peaks_, i, lowest_peak());
       store(totals_, i, real(0));
@@ -81,7 +84,9 @@ class FragmentAttention : PassWriter {
         multiply(scores_, score_rows, streams_[0], stage + step);
         if (pass.has_slopes()) multiply(slopes_, slope_rows, streams_[1], stage + step);
         weigh(start + as_index(step));
-        add_terms(streams_[pass.has_slopes() ? 0 : 1], stage + step);
+        if (pass.with_values()) add_terms(value_sums_, streams_[1], stage + step);
+        if (pass.has_slopes()) apply_slopes(start + as_index(step));
+        add_terms(sums_, streams_[pass.has_slopes() ? 0 : 1], stage + step);
       });
     });
     // A group must not end while it has copies under way.
@@ -222,7 +227,7 @@ class FragmentAttention : PassWriter {
     });
   }
 
-  void add_terms(const Stream& stream, Value first_line) {
+  void add_terms(Value sums, const Stream& stream, Value first_line) {
     unrolled(tiling_.step_blocks, [&](Value k) {
       unrolled(tiling_.sum_blocks, [&](Value j) {
         const Value offset =
@@ -232,7 +237,7 @@ class FragmentAttention : PassWriter {
           std::vector<Value> weights(elements_);
           for (int e = 0; e < elements_; ++e)
             weights[e] = convert(load(scores_, block_start(i, k) + e), type_);
-          add_product(sums_, block_start(i, j), ir::packed_in_pairs(weights), b);
+          add_product(sums, block_start(i, j), ir::packed_in_pairs(weights), b);
         });
       });
     });
@@ -258,9 +263,14 @@ class FragmentAttention : PassWriter {
       });
     });
     if (pass.pass == AttentionPass::output) return rescale_and_exponentiate();
+    change_scores(first, [&](Value x, Value /*at*/, const Line& i, const Line& j) {
+      return probability(x, i, j);
+    });
+  }
+
+  void apply_slopes(Value first) {
     change_scores(first, [&](Value x, Value at, const Line& i, const Line& j) {
-      const Value weight = probability(x, i, j);
-      return pass.has_slopes() ? sloped(weight, load(slopes_, at), i, j) : weight;
+      return sloped(x, load(slopes_, at), i, j);
     });
   }
 
@@ -315,6 +325,8 @@ class FragmentAttention : PassWriter {
             const Value at = block_start(i, j) + e, first = column_of(left, j, e);
             when((own < rows) & (first < pass.width()), [&] {
               store_sums(own, first, {load(sums_, at) * factor, load(sums_, at + 1) * factor});
+              if (pass.with_values())
+                store_sums(own, first, {load(value_sums_, at), load(value_sums_, at + 1)}, 1);
             });
           }
         });
@@ -332,7 +344,7 @@ class FragmentAttention : PassWriter {
   Type type_;
   Value lane_;
   std::array<Stream, 2> streams_;
-  Value scores_, slopes_, sums_, peaks_, totals_;  ///< in registers
+  Value scores_, slopes_, sums_, value_sums_, peaks_, totals_;  ///< in registers
 };
 
 }  // namespace

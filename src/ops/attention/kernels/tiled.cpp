@@ -25,6 +25,9 @@ ItemBlock item_block_for(const PassBuffers& pass, const Target& target) {
   const std::int64_t strips = divide_up(pass.width(), is_single ? 128 : 64);
   const auto sums = static_cast<int>(round_up(divide_up(pass.width(), strips * items_across), 4));
   int rows = is_single && sums <= 8 && target.group_local_bytes() == max_local_bytes ? 8 : 4;
+  // A second block of sums makes 8 rows spill. That pays only by halving the updates of the
+  // queries' gradient.
+  if (pass.with_values() && !pass.with_queries()) rows = 4;
   while (rows > 2 && rows / 2 * items_down >= pass.rows()) rows /= 2;
   return {rows, sums};
 }
@@ -47,31 +50,45 @@ class TiledAttention : PassWriter {
         fetched_(private_array(type_, std::max(block.rows / 2 + 2, block.sums / 4) * vector_)),
         scores_(private_array(type_, block.rows * item_scores)),
         sums_(private_array(type_, block.rows * block.sums)),
+        value_sums_(pass.with_values() ? private_array(type_, block.rows * block.sums) : Value{}),
         peaks_(private_array(type_, block.rows)),
         totals_(private_array(type_, block.rows)) {}
 
   void write(Plan& plan) {
-    fill(sums_, block_.rows * block_.sums, real(0));
-    fill(peaks_, block_.rows, lowest_peak());
-    fill(totals_, block_.rows, real(0));
-    fetch_factors(scores, begin, index(0));
-    loop(begin, end, attention_tile, [&](Value first) {
-      const auto fetch_first_terms = [&] { fetch_terms(first); };
-      if (pass.has_slopes())
-        multiply(scores, first, [&] { fetch_factors(slopes, first, index(0)); });
-      else multiply(scores, first, fetch_first_terms);
-      store_weights(first);
-      if (pass.has_slopes()) {
-        multiply(slopes, first, fetch_first_terms);
-        apply_slopes(first);
-      }
-      add_terms(first);
+    for_own_blocks([&] {
+      fill(sums_, block_.rows * block_.sums, real(0));
+      if (pass.with_values()) fill(value_sums_, block_.rows * block_.sums, real(0));
+      fill(peaks_, block_.rows, lowest_peak());
+      fill(totals_, block_.rows, real(0));
+      fetch_factors(scores, begin, index(0));
+      loop(begin, end, attention_tile, [&](Value first) { add_tile(first); });
+      store_results();
     });
-    store_results();
     finish_pass(plan);
   }
 
  private:
+  /// Each product fetches the first chunk of the next one.
+  void add_tile(Value first) {
+    const Body for_scores = [&] { fetch_factors(scores, first + attention_tile, index(0)); };
+    const Body for_values = [&] { fetch_terms(slopes[1], first); };
+    const Body for_slopes = [&] { fetch_factors(slopes, first, index(0)); };
+    const Body for_terms = [&] { fetch_terms(terms, first); };
+    const Body for_queries = [&] { fetch_terms(scores[0], top); };
+    multiply(scores, first,
+             pass.with_values()  ? for_values
+             : pass.has_slopes() ? for_slopes
+                                 : for_terms);
+    store_weights(first);
+    if (pass.with_values()) add_terms(value_sums_, slopes[1], first, for_slopes);
+    if (pass.has_slopes()) {
+      multiply(slopes, first, for_terms);
+      apply_slopes(first);
+    }
+    add_terms(sums_, terms, first, pass.with_queries() ? for_queries : for_scores);
+    if (pass.with_queries()) add_to_queries(first, for_scores);
+  }
+
   int chunk_depth() const { return chunk_vectors * vector_; }
   Value small(int number) { return constant(Type::i32, number); }
 
@@ -82,6 +99,8 @@ class TiledAttention : PassWriter {
     return (vector * (lines + 2) + line) * vector_;
   }
   int group_rows() const { return block_.rows * items_down; }
+  /// The columns of the result that a group computes.
+  int strip() const { return block_.sums * items_across; }
   /// Where the columns' panel starts in the chunk, after that of the rows.
   int column_panel() const { return panel_size(group_rows(), chunk_depth()); }
 
@@ -133,15 +152,15 @@ class TiledAttention : PassWriter {
     });
   }
 
-  void fetch_terms(Value first) {
+  void fetch_terms(const Matrix& matrix, Value first) {
     const int line_vectors = block_.sums * items_across / vector_;
     for (int slot = 0; slot < block_.sums / 4; ++slot) {
       const Value number = as_index(item_index() + slot * tiled_items);
       const Value offset =
-          ir::minimum(left + number % line_vectors * vector_, terms.width - vector_);
-      keep_fetched(slot,
-                   load_vector(terms.memory, terms.start_of(first + number / line_vectors) + offset,
-                               vector_));
+          ir::minimum(left + number % line_vectors * vector_, matrix.width - vector_);
+      keep_fetched(
+          slot, load_vector(matrix.memory, matrix.start_of(first + number / line_vectors) + offset,
+                            vector_));
     }
   }
 
@@ -258,29 +277,88 @@ class TiledAttention : PassWriter {
       for (int e = 0; e < vector_; ++e)
         vector[e] = sloped(vector[e], load(scores_, i * item_scores + j + e), own,
                            column(column_of(first, j + e)));
+      // The queries' gradient sums over the rows, so those past the end must not count.
+      if (pass.with_queries())
+        for (Value& weight : vector) weight = ir::select(own.index < rows, weight, 0);
       return vector;
     });
   }
 
-  /// Adds the weights times the terms, whose first chunk has been fetched.
-  void add_terms(Value first) {
-    const int line = block_.sums * items_across;
-    loop(small(0), attention_tile, chunk_depth(), [&](Value depth) {
+  /// Passes `count` lines of a matrix through the chunk. The first chunk has been fetched, and
+  /// `use` is given how many lines came before each.
+  void stream_terms(const Matrix& matrix, Value first, int count, const Body& fetch_next,
+                    const LoopBody& use) {
+    loop(small(0), count, chunk_depth(), [&](Value depth) {
       const Value start = first + as_index(depth);
       barrier();
       for (int slot = 0; slot < block_.sums / 4; ++slot) {
         const Value at = (item_index() + slot * tiled_items) * vector_;
-        // A column past the end has the weight 0, and must not multiply an infinity.
+        // A line past the end has the weight 0, and must not multiply an infinity.
         when(
-            start + as_index(at / line) < columns, [&] { stage_fetched(slot, at); },
+            start + as_index(at / strip()) <= matrix.last_row, [&] { stage_fetched(slot, at); },
             [&] { store_vector(chunk_, at, std::vector(vector_, real(0))); });
       }
       barrier();
       when(
-          depth + chunk_depth() < attention_tile, [&] { fetch_terms(start + chunk_depth()); },
-          [&] { fetch_factors(scores, first + attention_tile, index(0)); });
-      add_products(sums_, block_.sums, weights_, depth / vector_,
-                   [&](Value step) { return step * vector_ * line; });
+          depth + chunk_depth() < count, [&] { fetch_terms(matrix, start + chunk_depth()); },
+          fetch_next);
+      use(depth);
+    });
+  }
+
+  /// Adds the weights times a tile of the matrix.
+  void add_terms(Value sums, const Matrix& matrix, Value first, const Body& fetch_next) {
+    stream_terms(matrix, first, attention_tile, fetch_next, [&](Value depth) {
+      add_products(sums, block_.sums, weights_, depth / vector_,
+                   [&](Value step) { return step * vector_ * strip(); });
+    });
+  }
+
+  /// Adds the transposed weights times the group's keys to a tile of the queries' gradient. An
+  /// element belongs to the same item for every block of keys, so its terms come in a fixed order.
+  void add_to_queries(Value first, const Body& fetch_next) {
+    constexpr int item_queries = attention_tile / items_down;
+    const Value block = private_array(type_, item_queries * block_.sums);
+    fill(block, item_queries * block_.sums, real(0));
+    stream_terms(scores[0], top, group_rows(), fetch_next, [&](Value depth) {
+      unrolled(chunk_depth(), [&](Value key) {
+        std::vector<Value> a, b;
+        for (int i = 0; i < item_queries; i += vector_) {
+          const Value at = in_panel(group_rows(), depth + key, down_ + i / vector_ * items_down);
+          std::ranges::copy(load_vector(weights_, at, vector_), std::back_inserter(a));
+        }
+        for (int j = 0; j < block_.sums; j += vector_) {
+          const Value at = key * strip() + local_column(small(j));
+          std::ranges::copy(load_vector(chunk_, at, vector_), std::back_inserter(b));
+        }
+        for (int n = 0; n < item_queries * block_.sums; ++n)
+          store(block, small(n),
+                ir::call(Op::fma, {a[n / block_.sums], b[n % block_.sums], load(block, small(n))}));
+      });
+    });
+
+    // All the loads come before any store, so that their latencies overlap.
+    const Matrix result = query_sums();
+    const auto for_vectors = [&](const std::function<void(int, Value, Value)>& visit) {
+      for (int n = 0; n < item_queries * block_.sums; n += vector_) {
+        const int i = n / block_.sums;
+        visit(n, first + as_index((down_ + i / vector_ * items_down) * vector_ + i % vector_),
+              column_of(left, small(n % block_.sums)));
+      }
+    };
+    const Value factor = final_factor({});
+    std::vector<std::vector<Value>> updated;
+    for_vectors([&](int n, Value query, Value at) {
+      updated.push_back(load_vector(
+          result.memory, result.start_of(query) + ir::minimum(at, index(result.width - vector_)),
+          vector_));
+      for (int e = 0; e < vector_; ++e)
+        updated.back()[e] =
+            ir::call(Op::fma, {load(block, small(n + e)), factor, updated.back()[e]});
+    });
+    for_vectors([&](int n, Value query, Value at) {
+      when((query < columns) & (at < result.width),
+           [&] { store_vector(result.memory, result.start_of(query) + at, updated[n / vector_]); });
     });
   }
 
@@ -292,11 +370,16 @@ class TiledAttention : PassWriter {
       const Value factor = final_factor(total);
       when(row_of(i) < rows, [&] {
         for (int j = 0; j < block_.sums; j += vector_) {
-          std::vector<Value> vector(vector_);
-          for (int e = 0; e < vector_; ++e)
+          std::vector<Value> vector(vector_), of_values(vector_);
+          for (int e = 0; e < vector_; ++e) {
             vector[e] = load(sums_, i * block_.sums + j + e) * factor;
+            if (pass.with_values()) of_values[e] = load(value_sums_, i * block_.sums + j + e);
+          }
           const Value at = column_of(left, small(j));
-          when(at < pass.width(), [&] { store_sums(row_of(i), at, vector); });
+          when(at < pass.width(), [&] {
+            store_sums(row_of(i), at, vector);
+            if (pass.with_values()) store_sums(row_of(i), at, of_values, 1);
+          });
         }
         if (has_statistics)
           when(ir::equal(column_of(left, small(0)), 0),
@@ -309,8 +392,8 @@ class TiledAttention : PassWriter {
   Type type_;
   int vector_;  ///< elements in a vector
   Value down_, across_;
-  Value weights_, chunk_;                           ///< in local memory
-  Value fetched_, scores_, sums_, peaks_, totals_;  ///< in registers
+  Value weights_, chunk_;                                        ///< in local memory
+  Value fetched_, scores_, sums_, value_sums_, peaks_, totals_;  ///< in registers
 };
 
 }  // namespace
