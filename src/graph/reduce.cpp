@@ -73,12 +73,19 @@ class Reducing {
     if (!centre) return mean(squared_size(deviations(formula, missing)), missing, ddof);
     const Term shifted = convert(formula, centre->type) - detach(centre);
     // All but the subtraction depends on one sum alone, and so is done in that sum's kernel.
-    const Term offset = mean(shifted, nullptr);
-    Term excess = squared_size(offset) * Term(count / (count - ddof));
-    // If the squares of finite elements overflow, the result must be infinite, and not NaN.
-    if (align_of(formula->type) == align_of(Type::f64))
-      excess = choose(call(Op::isfinite, offset), call(Op::minimum, excess, DBL_MAX), NAN);
-    return mean(squared_size(shifted), nullptr, ddof) - excess;
+    const auto excess_of = [&](const Term& offset) {
+      return squared_size(offset) * Term(count / (count - ddof));
+    };
+    if (!is_in_double(formula->type))
+      return mean(squared_size(shifted), nullptr, ddof) - excess_of(mean(shifted, nullptr));
+    // The squares around the centre may sum to 32 times those around the mean, and must not
+    // overflow sooner. If they do overflow, the result must be infinite, and not NaN.
+    constexpr double headroom = 8;
+    const Formula lowered = by_parts(shifted, [](const Term& x) { return x * (1 / headroom); });
+    const Term offset = mean_without_overflow(lowered);
+    const Term excess =
+        choose(call(Op::isfinite, offset), call(Op::minimum, excess_of(offset), DBL_MAX), NAN);
+    return (mean(squared_size(lowered), nullptr, ddof) - excess) * (headroom * headroom);
   }
 
   /// The same pass for the root, whose square may be beyond the range. It sums the squares at three
@@ -101,7 +108,7 @@ class Reducing {
     const Term unit = choose(is_huge, scalar(1 / factor, Type::f64, "stddev"),
                              choose(is_tiny, scalar(factor, Type::f64, "stddev"), 1));
     const Formula offset =
-        by_parts(mean(shifted, nullptr), [&](const Term& x) { return x * unit; });
+        by_parts(mean_without_overflow(shifted), [&](const Term& x) { return x * unit; });
     const Formula spread = choose(is_huge, lowered, choose(is_tiny, raised, plain)) -
                            squared_size(offset) * Term(count_);
     return call(Op::sqrt, operate(Op::divide, spread, degrees_of_freedom(nullptr, ddof))) / unit;
@@ -123,6 +130,21 @@ class Reducing {
   static Formula squared_size(const Formula& x) {
     const Term real = call(Op::square, call(Op::real, x));
     return is_complex(x->type) ? real + call(Op::square, call(Op::imag, x)) : real;
+  }
+
+  static bool is_in_double(Type type) {
+    return kind_of(type) >= Kind::floating && align_of(type) == align_of(Type::f64);
+  }
+
+  /// Of doubles. The same pass also sums them scaled down, in case their sum overflows.
+  Formula mean_without_overflow(const Formula& formula) const {
+    constexpr double factor = 0x1p64;
+    const auto times = [&](const Formula& x, double scale) {
+      return by_parts(x, [&](const Term& part) { return part * scale; });
+    };
+    const Formula plain = mean(formula, nullptr);
+    const Formula scaled = times(mean(times(formula, 1 / factor), nullptr), factor);
+    return choose(call(Op::isfinite, plain), plain, scaled);
   }
 
   /// A centre from which one pass finds the variance, in the wide type; null if two are cheaper.
@@ -151,8 +173,8 @@ class Reducing {
     }
     if (count_of(shape) < min_elements || reduced_extent(longest) < parts) return nullptr;
     const Formula sample = convert(part_along(formula, longest, 0, shape[longest] / parts), wide);
-    return first +
-           Reducing(kept_, count_of(sample->shape) / count_of(kept_)).mean(sample - first, nullptr);
+    const Reducing part(kept_, count_of(sample->shape) / count_of(kept_));
+    return first + part.mean_without_overflow(sample - first);
   }
 
   /// Picks one element of each reduction, to subtract from the rest. There is no wider type for the

@@ -9,7 +9,7 @@ namespace {
 
 using Index = Graph::Index;
 /// Each total of a split reduction takes local memory for every item.
-constexpr std::ptrdiff_t max_split_reductions = 5;
+constexpr std::ptrdiff_t max_split_reductions = 6;
 /// How many recent groups a node tries to join. The bound keeps fusion linear in the graph's size.
 constexpr std::size_t max_candidates = 8;
 

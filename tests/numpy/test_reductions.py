@@ -131,6 +131,17 @@ class Reductions(Case):
         np.testing.assert_allclose(spread, expected, 1e-14, 1e-322)
         np.testing.assert_allclose(variance, expected**2, 1e-14)
 
+    def test_a_centre_far_from_the_mean_does_not_overflow(self):
+        values = np.zeros((160000, 2))
+        values[:10000, 0], values[0, 1] = 1e152, 1e308
+        spread, variance = (
+            self.get(self.make("reduce", self.put(values), name, [0], 0, 0))
+            for name in ("stddev", "var")
+        )
+        expected = (values * 2.0**-600).std(0) * 2.0**600
+        np.testing.assert_allclose(spread, expected, 1e-10)
+        np.testing.assert_allclose(variance, [expected[0] ** 2, np.inf], 1e-10)
+
     def test_formulas(self):
         for rng in self.rounds(50):
             pair = Formulas(self, rng).make(random_shape(rng, 20000), 2)
