@@ -34,7 +34,7 @@ TEST(JitPlan, SoftmaxAndLayerNormAreOneKernel) {
 
 /// How many of the plan's steps read all of an array that has this many MiB.
 int passes_over(const std::string& plan, int mebibytes) {
-  const std::string whole = "reads " + std::to_string(mebibytes) + ".0 MiB";
+  const std::string whole = "reads " + std::to_string(mebibytes) + ".";
   int count = 0;
   for (std::size_t at = 0; (at = plan.find(whole, at)) != std::string::npos; ++at) ++count;
   return count;
