@@ -242,8 +242,10 @@ TEST(Product, AnActivationOverwritesTheLibrarysResultUnlessThatIsStillNeeded) {
   EXPECT_THAT(explain(jit(layer), x, w), testing::HasSubstr(" 0 B of temporaries"));
   EXPECT_EQ(as_doubles(jit(layer)(x, w)),
             listed(1600, [](int i) { return std::max(2.0 * i - 100, 0.0); }));
-  EXPECT_EQ(as_doubles(jit(mirrored)(x, w)),
-            listed(1600, [](int i) { return 78.0 * (i / 40 - i % 40); }));
+  EXPECT_EQ(as_doubles(jit(mirrored)(x, w)), listed(1600, [](int i) {
+              const int distance = i / 40 - i % 40;
+              return 78.0 * distance;
+            }));
 }
 
 TEST(Product, ReluKeepsANan) {

@@ -100,7 +100,8 @@ TEST(Tiles, CopiesTransposeAndStopAtTheEdges) {
     it.copy(out.tile({8, 4}, batch, j, i), stage.tile({4, 8}, 0, 0).transposed());
   }).launch({2, 3, 2 * 5}, {1, 1, 5}, x, turned);
   EXPECT_EQ(turned.to_vector(), listed(x.size(), [](std::int64_t i) {
-              return static_cast<double>(i / 108 * 108 + i % 9 * 12 + i % 108 / 9);
+              const std::int64_t source = i / 108 * 108 + i % 9 * 12 + i % 108 / 9;
+              return static_cast<double>(source);
             }));
 }
 

@@ -24,10 +24,13 @@ ItemBlock item_block_for(const PassBuffers& pass, const Target& target) {
   const bool is_single = pass.score_type() == Type::f32;
   const std::int64_t strips = divide_up(pass.width(), is_single ? 128 : 64);
   const auto sums = static_cast<int>(round_up(divide_up(pass.width(), strips * items_across), 4));
-  int rows = is_single && sums <= 8 && target.group_local_bytes() == max_local_bytes ? 8 : 4;
+  // The weights of this many rows take 33 KiB of local memory.
+  const int most_rows = is_single ? 8 : 4;
+  int rows = target.group_local_bytes() == max_local_bytes ? most_rows : most_rows / 2;
+  if (sums > 8) rows = std::min(rows, 4);
   // A second block of sums makes 8 rows spill. That pays only by halving the updates of the
   // queries' gradient.
-  if (pass.with_values() && !pass.with_queries()) rows = 4;
+  if (pass.with_values() && !pass.with_queries()) rows = std::min(rows, 4);
   while (rows > 2 && rows / 2 * items_down >= pass.rows()) rows /= 2;
   return {rows, sums};
 }

@@ -16,7 +16,7 @@ struct Cut {
   ir::Value shift;  ///< how many bits of a key follow the leading ones
   ir::Value ties;
 
-  ir::Value is_below(ir::Value key) const { return key >> shift < prefix; }
+  ir::Value is_below(ir::Value key) const { return (key >> shift) < prefix; }
   ir::Value is_tied(ir::Value key) const { return ir::equal(key >> shift, prefix); }
 };
 
