@@ -112,7 +112,9 @@ Tiling tile_map(const Nest& nest, const TransposeChoice& transposes) {
 Schedule choose_map(const Nest& nest, const Target& target, bool copies_words) {
   const int inner = nest.rank() - 1;
   int width = widest_vector(nest, nest.main_write(), inner, inner == 0);
-  if (size_of(nest.main_write().type) == 3) width = std::min(width, odd_sized_width);
+  // The narrower vectors are known to be faster only on NVIDIA's GPUs.
+  if (size_of(nest.main_write().type) == 3 && !takes_amd_schedules(target))
+    width = std::min(width, odd_sized_width);
   const bool is_large = fills_device(nest, target);
   // Tiles overlap. In place, one could load an index that another has already overwritten, and
   // report it as out of bounds.

@@ -82,6 +82,19 @@ int column_merge_threads(const GpuReduction& schedule, std::int64_t groups, cons
       threads, power_below(std::min(schedule.splits / partials_per_thread, to_fill), group_items));
 }
 
+/// The most terms that an item may evaluate together, up to `limit`. An AMD GPU keeps the result of
+/// each comparison in scalar registers, as a bit for each lane, and has only about 100 of those.
+int terms_within_masks(const Nest& nest, const Target& target, int limit) {
+  constexpr int max_masks = 32, min_terms = 4;
+  if (!takes_amd_schedules(target)) return limit;
+  const auto comparisons = std::ranges::count_if(nest.program, [&](const Instruction& it) {
+    return it.form == Instruction::Form::apply && it.type == Type::b8 &&
+           nest.program[it.operands.back()].type != Type::b8;
+  });
+  if (comparisons == 0) return limit;
+  return std::max(power_below(max_masks / comparisons, limit), min_terms);
+}
+
 GpuReduction choose_plain_reduction(const Nest& nest, int overlapping, const Target& target) {
   constexpr int max_column_width = 4;   // each lane keeps totals in registers and local memory
   constexpr int max_total_bytes = 128;  // for each item, which is 32 KiB of local memory
@@ -93,12 +106,13 @@ GpuReduction choose_plain_reduction(const Nest& nest, int overlapping, const Tar
 
   GpuReduction it{nest.runs_across_rows(nest.main_read())};
   it.overlaps = overlapping > 1;
-  const int width = it.overlaps ? overlapping : aligned_width(nest);
+  const int terms = terms_within_masks(nest, target, max_terms);
+  const int width = std::min(it.overlaps ? overlapping : aligned_width(nest), terms);
   const int columns = power_below(max_total_bytes / Reducer::state_bytes(nest), max_column_width);
   it.vector_width = it.by_columns && !it.overlaps ? std::min(width, columns) : width;
   // A fusion replaces several kernels, so it may take longer to compile.
   it.unroll = power_below((nest.is_fusion ? 2 : 1) * max_unrolled_cost / (width * nest.cost()),
-                          std::min(max_terms / width, it.overlaps ? 2 * max_unroll : max_unroll));
+                          std::min(terms / width, it.overlaps ? 2 * max_unroll : max_unroll));
   // Its stores and the divisors of many derived counters already fill AMD's scalar registers.
   constexpr std::size_t max_derived = 3;
   if (nest.is_fusion && nest.derived.size() > max_derived) it.unroll = 1;

@@ -14,6 +14,11 @@ inline constexpr int line_bytes = 128;
 /// costly body hides its own loads.
 inline constexpr int max_unrolled_cost = 400;
 
+/// Whether it is an AMD GPU, or the simulator with subgroups of 64, which stands in for one.
+inline bool takes_amd_schedules(const Target& target) {
+  return target.dialect == Dialect::hip || target.subgroup_width == 64;
+}
+
 /// Whether there is a point for every item that the device can run. A smaller nest is bound by the
 /// launch, and not by its order of access.
 inline bool fills_device(const Nest& nest, const Target& target) {
