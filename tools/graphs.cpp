@@ -45,7 +45,9 @@ Array<float> with_a_fill(const Array<float>& x) { return cumsum(reshape(x, {-1})
 /// With no scaling after it, the last transform writes the result. That has a new address at each
 /// call, so its captured graph must be updated.
 Array<float> with_ffts(const Array<float>& x) {
-  return fft::irfft(fft::rfft(in_a_chain(in_a_chain(x))), 4096, -1, fft::Norm::forward);
+  constexpr int length = 12 * 4096;  // too long to fuse into a kernel of Weft's own
+  const Array<float> rows = reshape(in_a_chain(in_a_chain(x)), {-1, length});
+  return fft::irfft(fft::rfft(rows), length, -1, fft::Norm::forward);
 }
 
 }  // namespace

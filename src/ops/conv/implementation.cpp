@@ -174,6 +174,17 @@ Formula signal_by_products(const Convolution& conv, const Formula& filter, const
   return concatenate(std::move(parts), 0);
 }
 
+/// Whether it only mixes the channels at each point. That is one wide product for each sample,
+/// which BLAS starts in a fraction of the host time that a convolution library takes.
+bool is_pointwise(const Correlation& geometry) {
+  constexpr std::int64_t min_points = 256;
+  const Shape space = space_of(geometry.shapes[Correlation::output]);
+  return geometry.result == Correlation::output && geometry.groups == 1 &&
+         count_of(space_of(geometry.shapes[Correlation::filter])) == 1 &&
+         std::ranges::max(geometry.stride) == 1 && std::ranges::max(geometry.padding) == 0 &&
+         count_of(space) >= min_points;
+}
+
 }  // namespace
 
 Formula convolution_on(Device device, Convolution conv, const Formula& first,
@@ -181,7 +192,8 @@ Formula convolution_on(Device device, Convolution conv, const Formula& first,
   const Correlation& geometry = conv.geometry;
   const bool is_real_float = kind_of(first->type) == Kind::floating;
   const auto is_countable = [](const Shape& shape) { return count_of(shape) <= INT32_MAX; };
-  if (is_real_float && std::ranges::all_of(geometry.shapes, is_countable) &&
+  const bool is_product = conv.preference == Preference::automatic && is_pointwise(geometry);
+  if (is_real_float && !is_product && std::ranges::all_of(geometry.shapes, is_countable) &&
       chooses_library(conv.preference, Setting::conv, Service::correlations, device))
     return make_op<ConvolutionCallOp>({geometry, true, conv.products.allows_tf32}, {first, second});
 
