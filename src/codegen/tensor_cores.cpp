@@ -27,12 +27,12 @@ asm volatile("ldmatrix.sync.aligned.m8n8.x4{}.shared.b16 {{%0, %1, %2, %3}}, [%4
     : "r"((u32)__cvta_generic_to_shared(row)) : "memory");
 return d;)";
 
-constexpr std::string_view host_load = R"(u32x4 d = {{{{0}}}};
+constexpr std::string_view plain_load = R"(u32x4 d = {{{{0}}}};
 const i32 lane = item % 32;
 for (i32 block = 0; block < 4; ++block) {{
   for (i32 half = 0; half < 2; ++half) {{
     const i32 across = lane / 4, along = lane % 4 * 2 + half;
-    const u16* row = memory + starts[item - lane + 8 * block + {}];
+    const u16* row = memory + {};
     if ((u64)row % 16 != 0) __builtin_trap();
     d.at[block] |= (u32)row[{}] << 16 * half;
   }}
@@ -123,11 +123,17 @@ std::string Prelude::fragment_product(Type type, Operands operands) {
 std::string Prelude::fragment_load(bool transposes, Operands operands) {
   const std::string name = transposes ? "load_transposed_fragments" : "load_fragments";
   const std::string head = text("{} {}", vector_type(Type::u32, 4), name);
-  if (target_.dialect == Dialect::c) {
-    const std::string body =
-        transposes ? text(host_load, "along", "across") : text(host_load, "across", "along");
-    return define_and_call(head + "(const u16* memory, const i32* starts, i32 item)", body, name,
-                           operands);
+  // Only the simulator's kernels, which may be compiled for any target, reach the plain form.
+  if (target_.dialect != Dialect::cuda) {
+    const bool on_host = target_.dialect == Dialect::c;
+    const std::string from[] = {
+        "start", text("(item - lane + 8 * block + {})", transposes ? "along" : "across")};
+    const std::string start = on_host ? text("{}[{}]", from[0], from[1]) : shuffle(from);
+    std::vector<std::string> all(operands.begin(), operands.end());
+    if (!on_host) all.emplace_back(words_.item_index);
+    return define_and_call(
+        text("{}(const u16* memory, {} start, i32 item)", head, on_host ? "const i32*" : "i32"),
+        text(plain_load, start, transposes ? "across" : "along"), name, all);
   }
   const std::string row = text("{} + {}", operands[0], operands[1]);
   return define_and_call(head + "(const u16* row)", text(nvidia_load, transposes ? ".trans" : ""),

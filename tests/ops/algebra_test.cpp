@@ -295,5 +295,20 @@ TEST(Layers, TakeTheirOptionsByName) {
               HasSubstr("stablehlo.convolution"));
 }
 
+TEST(Convolution, OfOneTapMixesTheChannelsAtEachPoint) {
+  constexpr std::int64_t inputs = 20, outputs = 24, points = std::int64_t{17} * 19;
+  const Array<float> x = counted<float>({2, inputs, 17, 19}) % 5;
+  const Array<float> w = counted<float>({outputs, inputs, 1, 1}) % 7 - 3;
+  const std::vector<float> signal = x.to_vector(), filter = w.to_vector();
+  const auto mixed = [&](std::int64_t i) {
+    const std::int64_t image = i / points / outputs, output = i / points % outputs;
+    float total = 0;
+    for (std::int64_t k = 0; k < inputs; ++k)
+      total += filter[output * inputs + k] * signal[(image * inputs + k) * points + i % points];
+    return total;
+  };
+  EXPECT_EQ(nn::conv(x, w).to_vector(), listed(2 * outputs * points, mixed));
+}
+
 }  // namespace
 }  // namespace test
