@@ -14,7 +14,7 @@ using ir::Value;
 /// A deeper product runs as a loop, which keeps its code short.
 constexpr int max_unrolled_depth = 64;
 
-/// The element that lies so far from `corner` along the last two axes.
+/// The element that is `rows` down and `columns` across from `corner`, in the last two axes.
 KernelElement moved(KernelElement corner, Value rows, Value columns) {
   ir::Builder& out = *rows.builder;
   const auto last = corner.indices.end() - 1;
@@ -23,8 +23,8 @@ KernelElement moved(KernelElement corner, Value rows, Value columns) {
   return corner;
 }
 
-/// Whether the whole tile is inside its array. With extents of 0, it may pass the last two axes'
-/// ends.
+/// Whether a tile of `rows` by `columns` is wholly inside its array. An extent of 0 asks only that
+/// the index along that axis is not negative.
 Value is_inside(const KernelElement& corner, int rows, int columns) {
   ir::Builder& out = *corner.array.memory.builder;
   const std::size_t rank = corner.indices.size();
