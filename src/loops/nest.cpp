@@ -90,11 +90,9 @@ void make_narrow_write_ascend(Nest& nest) {
   });
 }
 
-/// The stride between the rows of a nest that has only one must not rule out vector loads. A short
-/// row keeps it, and so shares its kernel with nests of several rows.
+/// The stride between the rows of a nest that has only one must not rule out vector loads.
 void align_single_row(Nest& nest) {
-  constexpr std::int64_t long_row = 1 << 16;
-  if (nest.reductions.empty() || nest.row_count() > 1 || nest.row_length() < long_row) return;
+  if (nest.reductions.empty() || nest.row_count() > 1) return;
   for (Access& read : nest.reads) read.offset.loops[0] = 0;
 }
 

@@ -90,7 +90,7 @@ TEST(StatementPlan, ARearrangementThatSimplifiesToAViewIsNotWrittenInPlace) {
   EXPECT_EQ(x.to_vector(), listed(5000, [](int i) { return 4999 - i; }));
 }
 
-TEST(StatementPlan, ScalarsAreNeverFoldedIntoTheSharedPlan) {
+TEST(StatementPlan, ANewScalarSharesThePlanAndCompilesNothing) {
   const Array<int> x = counted<int>({7});
   const auto check = [&](int a, int b, int c) {
     EXPECT_EQ((x * a + x * b + c).to_vector(), listed(7, [&](int i) { return i * (a + b) + c; }));

@@ -43,6 +43,18 @@ class FirstRun(FirstRunCase):
         self.output(BIN / "weft", "cache", "clear", **self.settings())
         self.assertEqual(list(self.folder.glob("cache/*")), [])
 
+    def test_what_should_compile_nothing_needs_no_kernel_of_another_test(self):
+        """Among other tests, or with a warm cache, these would pass even if they compiled more."""
+        tests = BIN / "weft_tests"
+        listed = self.output(tests, "--gtest_list_tests", "--gtest_filter=*CompilesNothing*")
+        names = re.findall(r"^  (\w+)", listed, re.MULTILINE)
+        self.assertGreater(len(names), 4)
+        for name in [*names, "ANumberWhereverItIsKept"]:
+            with self.subTest(name):
+                cold = self.settings(WEFT_INTERPRET=0, WEFT_CACHE_DIR=self.folder / name)
+                printed = self.output(tests, f"--gtest_filter=*.{name}", **cold)
+                self.assertIn("1 test from 1 test suite ran", printed)
+
     def test_uploads_keep_their_place_behind_kernels_that_are_not_ready(self):
         printed = self.output(SCENARIOS, "chain", "uploads", **self.settings())
         self.assertEqual(re.findall(r"\d+", printed), ["10", "11", "12", "13", "14", "15", "5"])

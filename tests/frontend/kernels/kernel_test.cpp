@@ -45,7 +45,7 @@ TEST(Kernel, HostCodeLeavesNoTrace) {
   }
 }
 
-TEST(Kernel, TakesStructsAndScalars) {
+TEST(Kernel, TakesStructsAndANewScalarCompilesNothing) {
   const auto scale =
       kernel([](Item it, Ref<Momentum<float>> p, Val<float> s, Momentum<Val<float>> shift) {
         Val<std::int64_t> i = it.index(0);
