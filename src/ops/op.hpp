@@ -41,6 +41,24 @@ Formula make_op(typename Def::Attributes attributes, Formulas operands) {
   return make_node(node::Primitive{op}, type, shape, std::move(operands), op->name());
 }
 
+/// For an operand that an operation only writes.
+inline Formula unwritten(Type type, const Shape& shape) {
+  return plain_node(node::Undef{}, type, shape, {});
+}
+inline Formula unwritten_like(const Formula& model) { return unwritten(model->type, model->shape); }
+
+/// Makes a multi-output operation, and gives the new value of each operand that it updates. Its
+/// operands are `updated` and then `inputs`.
+template <class Def>
+Formulas results_of(typename Def::Attributes attributes, Formulas updated, const Formulas& inputs) {
+  Formulas operands = updated;
+  operands.insert(operands.end(), inputs.begin(), inputs.end());
+  const Formula node = make_op<Def>(std::move(attributes), std::move(operands));
+  for (std::size_t i = 0; i < updated.size(); ++i)
+    updated[i] = get_result(node, i, updated[i]->type, updated[i]->shape);
+  return updated;
+}
+
 /// The cotangent of an operand, with its liveness. `reads` maps a region of the result to the
 /// elements of the operand that it depends on, and is called only if the sweep will need those.
 template <class Reads>

@@ -226,6 +226,45 @@ TEST(Attention, KeepsUnusedNanOutOfGradients) {
   for (int i = 0; i < 3; ++i) expect_close(slopes[i], expected[i + 1]);
 }
 
+TEST(Attention, IgnoresWhateverPaddingHolds) {
+  for (const std::int64_t queries : {1, 70}) {  // the scores of one query are stored
+    Problem p{2, 1, queries, 67, 16, 16};
+    p.bias = listed(queries * p.keys, [&](int i) { return i % p.keys < 60 ? 0 : minus_infinity; });
+    const std::array expected = by_loops(p.filled());
+    p.k[60 * p.depth] = p.v[61 * p.width] = std::nan("");
+    p.k.back() = p.v.back() = HUGE_VAL;
+    const auto in = p.arrays<float>();
+    const auto attend = [&](const std::vector<F>& x) {
+      return nn::attention(x[0], x[1], x[2], mask_of(p), {.scale = p.scale});
+    };
+    const std::vector<F> x(in.begin(), in.end() - 1);
+    expect_close(attend(x), expected[0]);
+    const auto slopes = grad([&](const std::vector<F>& y) { return sum(attend(y) * in[3]); })(x);
+    for (int i = 0; i < 3; ++i) expect_close(slopes[i], expected[i + 1]);
+  }
+}
+
+TEST(Attention, IgnoresTheKeysAfterTheLastCausalQuery) {
+  Problem p{2, 2, 20, 40, 16, 16, true};
+  const Doubles expected = by_loops(p.filled())[0];
+  p.k[20 * p.depth] = p.v[21 * p.width] = std::nan("");
+  const auto in = p.arrays<float>();
+  expect_close(nn::attention(in[0], in[1], in[2], {.causal = true, .scale = p.scale}), expected);
+}
+
+TEST(Attention, TakesATemperatureThatWouldOverflowTheQueries) {
+  Problem p{2, 2, 20, 20, 16, 16};
+  p.filled().scale = 128;
+  for (double& x : p.q) x *= 512;
+  for (double& x : p.k) x /= 0x1p16;
+  using H = Array<float16>;
+  const auto in = p.arrays<float16>();
+  const auto attend = jit([](const H& q, const H& k, const H& v, const H& of_heads) {
+    return matmul(nn::softmax(matmul(q, swapaxes(k, 1, 2)) * of_heads), v);
+  });
+  expect_close(attend(in[0], in[1], in[2], full({2, 1, 1}, float16(p.scale))), by_loops(p)[0]);
+}
+
 TEST(Attention, IsFoundWhereItIsWrittenOut) {
   Problem p{2, 2, 70, 67, 16, 16};
   const auto check = [&](bool causal, const auto& attend) {

@@ -31,6 +31,13 @@ void check_attention_shapes(const Shape& q, const Shape& k, const Shape& v, cons
   }
 }
 
+/// True where a query sees a key. Null if there is no mask, and some query sees each key.
+Formula visibility(const Attention& it) {
+  if (!it.causal || (!it.mask && it.keys() <= it.queries())) return it.mask;
+  const Term is_earlier = is_less(diagonal_numbers(it.queries(), it.keys()), 1);
+  return it.mask ? (it.mask & is_earlier).formula : with_rank(is_earlier, it.q->shape.rank());
+}
+
 }  // namespace
 
 Tensor attended(const Formula& q, const Formula& k, const Formula& v, const Formula& mask,
@@ -50,12 +57,13 @@ Tensor attended(const Formula& q, const Formula& k, const Formula& v, const Form
   check_shape(shape, "attention");
   if (it.keys() == 0 || count_of(shape) == 0) return evaluate(zeros_of(type, shape), place);
 
-  Formula output = repays_fusion(it) ? fused_attention(it) : unfused_attention(it)[0];
-  if (it.mask) {
-    const Term is_earlier = is_less(diagonal_numbers(it.queries(), it.keys()), 1);
-    const Formula allowed = it.causal ? (it.mask & is_earlier).formula : it.mask;
-    output = choose(reduce(Reduction::any, allowed, Axes{-1}, 0), output, 0);
+  const Formula sees = visibility(it);
+  // Padding may hold NaN or infinity, which a weight of 0 would not remove.
+  if (sees) {
+    for (Formula* rows : {&it.k, &it.v}) *rows = choose(rows_seen(sees, (*rows)->shape), *rows, 0);
   }
+  Formula output = repays_fusion(it) ? fused_attention(it) : unfused_attention(it)[0];
+  if (it.mask) output = choose(reduce(Reduction::any, sees, Axes{-1}, 0), output, 0);
   return evaluate_together({output}, place)[0];
 }
 

@@ -53,6 +53,8 @@ struct AttentionResiduals {
   Formula delta;      ///< the dot product of the output and its cotangent
 };
 
+/// For each row of a `k` or `v` of this shape, whether the mask lets any query see it.
+Formula rows_seen(const Formula& mask, const Shape& shape);
 /// Whether the kernels suit these extents. If not, the scores are about as small as an operand.
 bool repays_fusion(const Attention& it);
 /// The output, by the operation.

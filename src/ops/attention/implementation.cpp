@@ -111,7 +111,7 @@ Formulas by_kernel(Device device, Attention it, AttentionPass pass, AttentionRes
     inputs.insert(inputs.end(),
                   {residuals.cotangent, residuals.peak, residuals.share, residuals.delta});
 
-  Formulas results = results_in<AttentionKernelOp>(outputs, kernel, inputs);
+  Formulas results = results_of<AttentionKernelOp>(kernel, outputs, inputs);
   results[0] = part_along(results[0], 3, 0, width);
   if (shared.with_values) results[1] = part_along(results[1], 3, 0, value_width);
   if (shared.query_parts > 0) results[2] = part_along(results[2], 3, 0, width);

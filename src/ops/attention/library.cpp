@@ -108,8 +108,8 @@ Formulas attention_by_library(Device device, const Attention& it) {
   if (!has_cudnn_plan(call, context_of(device))) return {};
 
   const Shape each_row = extended(rows, {1});
-  Formulas results = results_in<AttentionCallOp>(
-      {unwritten(call.type, extended(rows, {it.width()})), unwritten(Type::f32, each_row)}, made,
+  Formulas results = results_of<AttentionCallOp>(
+      made, {unwritten(call.type, extended(rows, {it.width()})), unwritten(Type::f32, each_row)},
       inputs);
   // The log-sum-exp serves as a peak, relative to which the total is 1.
   results.push_back(broadcast(scalar(1, Type::f32, "attention"), each_row, "attention"));

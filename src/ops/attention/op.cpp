@@ -197,14 +197,7 @@ class AttentionOp final : public OpDefWith<AttentionForm> {
       return live.reduced_to(shape).broadcast_to(operand->shape);
     };
     Region keys = lines(it.k, -1);
-    if (it.mask && follows_mask) {
-      const Formula by_key = swapped(it.mask);
-      Axes others{last};
-      for (int axis = 0; axis < last - 1; ++axis) {
-        if (it.k->shape[axis] == 1) others.push_back(axis);
-      }
-      keys = keys & Region::Condition{reduce(Reduction::any, by_key, others, 0)};
-    }
+    if (it.mask && follows_mask) keys = keys & Region::Condition{rows_seen(it.mask, it.k->shape)};
     return {lines(it.q, last - 1), keys, lines(it.v, last)};
   }
 };
@@ -212,8 +205,8 @@ class AttentionOp final : public OpDefWith<AttentionForm> {
 Formulas attention_results(const Attention& it) {
   const Shape rows = extended(it.batch(), {it.queries()});
   const Formula statistic = unwritten(it.score_type(), extended(rows, {1}));
-  return results_in<AttentionOp>(
-      {unwritten(it.q->type, extended(rows, {it.width()})), statistic, statistic}, it.form(),
+  return results_of<AttentionOp>(
+      it.form(), {unwritten(it.q->type, extended(rows, {it.width()})), statistic, statistic},
       it.operands());
 }
 
@@ -255,6 +248,14 @@ Shape Attention::batch() const {
     if (array) all = broadcast_shapes(all, batch_of(array->shape), "attention");
   }
   return all;
+}
+
+Formula rows_seen(const Formula& mask, const Shape& shape) {
+  Axes shared{shape.rank() - 1};
+  for (int axis = 0; axis < shape.rank() - 2; ++axis) {
+    if (shape[axis] == 1) shared.push_back(axis);
+  }
+  return reduce(Reduction::any, swapped(mask), shared, 0);
 }
 
 bool repays_fusion(const Attention& it) {

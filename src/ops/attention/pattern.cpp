@@ -149,8 +149,10 @@ class ScoreMatcher {
         }
         return true;
       }
-      // A learned temperature, or one for each head, scales the queries instead.
-      if (it.bias || it.mask || (!other->shape.empty() && other->shape.back() != 1)) return false;
+      // A learned temperature, or one for each head, scales the queries instead. In float16 that
+      // could overflow where the scores do not.
+      const bool is_per_key = !other->shape.empty() && other->shape.back() != 1;
+      if (it.bias || it.mask || is_per_key || it.q->type == Type::f16) return false;
       it.q = convert(applied(it.q), it.q->type);
       return true;
     }

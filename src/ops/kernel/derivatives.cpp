@@ -25,10 +25,6 @@ Formula in_form(const ShadowArray& shadow, bool is_encoded) {
   return shadow.is_encoded == is_encoded ? shadow.value : portable::recoded(shadow.value);
 }
 
-Formula unwritten(const portable::Array& array) {
-  return plain_node(node::Undef{}, array.type, array.shape, {});
-}
-
 /// An operand that has no value yet is scratch memory.
 Formulas launch_derived(const portable::Program& whole, Formulas operands,
                         const std::set<portable::ArrayId>& outputs) {
@@ -37,7 +33,7 @@ Formulas launch_derived(const portable::Program& whole, Formulas operands,
   operands.resize(program.arrays.size());
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (!operands[i] && program.arrays[i].space == portable::Array::Space::operand)
-      operands[i] = unwritten(program.arrays[i]);
+      operands[i] = unwritten(program.arrays[i].type, program.arrays[i].shape);
   }
   return launched(program, operands, outputs).results;
 }
@@ -120,9 +116,9 @@ class AdjointLauncher {
     const bool is_all_written =
         is_once && !is_record(array.type) &&
         loaded == static_cast<double>(count_of(array.shape) * (is_complex(array.type) ? 2 : 1));
-    const Formula initial =
-        is_all_written ? unwritten({array.space, portable::shadow_type(array.type), array.shape})
-                       : gradients_.at(id);
+    const Formula initial = is_all_written
+                                ? unwritten(portable::shadow_type(array.type), array.shape)
+                                : gradients_.at(id);
     add_shadow(id, {initial, inputs_.at(id)}, is_once ? Use::write : Use::update);
   }
 

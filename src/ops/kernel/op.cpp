@@ -57,8 +57,7 @@ Controlled launched(const portable::Program& program, const Formulas& operands,
     const portable::Array& array = arrays.back();
     if (array.space != portable::Array::Space::operand) continue;
     const bool is_empty = count_of(array.shape) == 0;  // so nothing is planned to compute it
-    kept.push_back(is_empty ? plain_node(node::Undef{}, array.type, array.shape, {})
-                            : operands[id]);
+    kept.push_back(is_empty ? unwritten(array.type, array.shape) : operands[id]);
   }
   lean.arrays = std::move(arrays);
   renumber(lean.body, numbers);

@@ -109,7 +109,7 @@ Formulas call_routine(const Factoring& routine, Formulas operands) {
           routine.name(), extents[2], extents[1]));
     check_shape(extents, routine.name());
   }
-  operands.insert(operands.begin() + 1, undefined(Type::i32, {shape[0]}));
+  operands.insert(operands.begin() + 1, unwritten(Type::i32, {shape[0]}));
   const Formula whole = make_op<FactorisationOp>(routine, operands);
   Formulas results;
   for (std::size_t i = 0; i < routine.written(); ++i)
@@ -123,7 +123,7 @@ Formulas lu_factors(const Formula& a) {
   const Shape& shape = a->shape;
   const Formulas all =
       call_routine({Factoring::Kind::lu},
-                   {swapped(a), undefined(Type::i32, {shape[0], std::min(shape[1], shape[2])})});
+                   {swapped(a), unwritten(Type::i32, {shape[0], std::min(shape[1], shape[2])})});
   return {all[0], all[2]};
 }
 

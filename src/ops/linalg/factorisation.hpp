@@ -11,10 +11,6 @@ Formulas call_routine(const Factoring& routine, Formulas operands);
 /// Adds the library call. The buffers are the routine's operands, and are dense.
 void schedule_factorisation(const Factoring& routine, std::vector<BufferRef> buffers,
                             const Target& target, Plan& plan);
-/// For an operand that a routine only writes.
-inline Formula undefined(Type type, const Shape& shape) {
-  return plain_node(node::Undef{}, type, shape, {});
-}
 
 /// The column-major factors, and the pivots.
 Formulas lu_factors(const Formula& a);

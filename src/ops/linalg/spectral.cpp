@@ -6,6 +6,7 @@
 #include "ops/linalg/batch.hpp"
 #include "ops/linalg/derivatives/rules.hpp"
 #include "ops/linalg/equilibration.hpp"
+#include "ops/op.hpp"
 #include "passes/autodiff/special_functions.hpp"
 #include "support/float_mode.hpp"
 #include "support/text.hpp"
@@ -90,12 +91,12 @@ Formulas svd_of(const Batch& batch, std::optional<linalg::Mode> mode) {
                           .with_vectors = mode.has_value(),
                           .complete = is_complete || by_jacobi};
   const auto output_for = [&](std::int64_t columns, std::int64_t rows) {
-    return undefined(type, mode || by_jacobi ? Shape{count, columns, rows} : Shape{count, 1, 1});
+    return unwritten(type, mode || by_jacobi ? Shape{count, columns, rows} : Shape{count, 1, 1});
   };
   // Read as column-major, a wide matrix is its tall transpose.
   const Formulas made = call_routine(
       routine, {is_wide ? input.matrices : swapped(input.matrices),
-                undefined(real_type(type), {count, rank}),
+                unwritten(real_type(type), {count, rank}),
                 output_for(routine.complete ? height : rank, height), output_for(rank, rank)});
   input.note_status(made[1]);
   if (!mode) return {nullptr, input.values(made[2]), nullptr};
@@ -167,7 +168,7 @@ std::vector<Tensor> qr_parts(const Formula& a, linalg::Mode mode) {
              : nullptr;
   const Formula scaled = scales ? scaled_by_power(batch.a, exponents) : batch.a;
   const Formulas made =
-      call_routine({Routine::qr}, {swapped(scaled), undefined(batch.a->type, {count, rank})});
+      call_routine({Routine::qr}, {swapped(scaled), unwritten(batch.a->type, {count, rank})});
   const Formula reflectors = concatenate(
       {part_along(made[0], 1, 0, rank), zeros_of(batch.a->type, {count, width - rank, batch.rows})},
       1);
@@ -194,7 +195,7 @@ std::vector<Tensor> eigh_parts(const Formula& a, bool with_vectors) {
   const Formulas made =
       call_routine({.kind = Routine::eigh, .with_vectors = finds_vectors},
                    {swapped(input.matrices),
-                    undefined(real_type(batch.a->type), {batch.a->shape[0], batch.rows})});
+                    unwritten(real_type(batch.a->type), {batch.a->shape[0], batch.rows})});
   input.note_status(made[1]);
   if (!finds_vectors) return batch.evaluated({input.values(made[2])});
   Formula vectors = input.vectors(swapped(made[0]));

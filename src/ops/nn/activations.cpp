@@ -52,8 +52,8 @@ Term normal_probability(const Term& x) {
 /// `gelu` for a result that is rounded to 16 bits, in a third of the instructions. It is within a
 /// hundredth of that type's spacing, in the lower tail too.
 Term short_gelu(const Term& x, Type result) {
-  // Minimax polynomials for log2 of the normal tail, from 0 to where `t` times the tail rounds to
-  // 0.
+  // Minimax polynomials for log2 of the normal tail. Beyond their reach, `t` times the tail is
+  // too small for the result's type.
   constexpr double up_to_6[] = {-1.79381393e-6, 6.07268308e-5, -9.23190919e-4, 8.47686673e-3,
                                 -5.38909745e-2, -0.458541554,  -1.15121438,    -1};
   constexpr double up_to_14[] = {

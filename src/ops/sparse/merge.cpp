@@ -40,16 +40,18 @@ MergedRows merged_sum(const SparseRows& a, const SparseRows& b, bool subtracts, 
   const std::vector<Tensor> made = evaluate_together(
       results_of<RowMergeOp>(
           {subtracts ? RowMergeOp::Stage::subtract : RowMergeOp::Stage::add, block_rows},
-          {unwritten(a.starts), unwritten(a.columns, most), unwritten(a.values, most), a.starts,
-           a.columns, a.values, b.starts, b.columns, b.values}),
+          {unwritten_like(a.starts), unwritten(a.columns->type, most),
+           unwritten(a.values->type, most)},
+          {a.starts, a.columns, a.values, b.starts, b.columns, b.values}),
       place);
   return {made[0], made[1], made[2], convert(a.starts, Type::i64) + b.starts, block_rows};
 }
 
 MergedRows merged_repeats(const SparseRows& a, Place place) {
   const std::int64_t block_rows = rows_per_task(a.height(), a.columns->shape[0]);
-  Formulas results = results_of<RowMergeOp>({RowMergeOp::Stage::merge_repeats, block_rows},
-                                            {unwritten(a.starts), a.columns, a.values, a.starts});
+  Formulas results =
+      results_of<RowMergeOp>({RowMergeOp::Stage::merge_repeats, block_rows},
+                             {unwritten_like(a.starts), a.columns, a.values}, {a.starts});
   results.push_back(a.starts);
   const std::vector<Tensor> made = evaluate_together(results, place);
   return {made[0], made[1], made[2], convert(read(made[3]), Type::i64), block_rows};
@@ -66,8 +68,8 @@ std::vector<Tensor> MergedRows::packed(std::int64_t count) const {
   const Formula first_rows = iota(divide_up(starts->shape[0] - 1, block_rows)) * block_rows;
   const Formulas parts = results_of<RowMergeOp>(
       {RowMergeOp::Stage::pack, block_rows},
-      {unwritten(read(columns), {count}), unwritten(read(values), {count}), read(columns),
-       read(values), starts, gather(former_starts, first_rows, 0)});
+      {unwritten(columns.layout.type, {count}), unwritten(values.layout.type, {count})},
+      {read(columns), read(values), starts, gather(former_starts, first_rows, 0)});
   return evaluate_together({starts, parts[0], parts[1]}, place);
 }
 

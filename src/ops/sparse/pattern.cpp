@@ -89,9 +89,10 @@ class TranspositionOp final : public OpDefWith<TranspositionAttributes> {
 
 SparseRows sorted_by_column(const SparseRows& matrix, std::int64_t width, bool lists_rows) {
   const auto& [starts, columns, values] = matrix;
-  const Formulas parts =
-      results_of<TranspositionOp>({lists_rows}, {unwritten(starts, {width + 1}), unwritten(columns),
-                                                 unwritten(values), starts, columns, values});
+  const Formulas parts = results_of<TranspositionOp>(
+      {lists_rows},
+      {unwritten(starts->type, {width + 1}), unwritten_like(columns), unwritten_like(values)},
+      {starts, columns, values});
   return {parts[0], parts[1], parts[2]};
 }
 

@@ -21,22 +21,6 @@ Formula sparse_product(const SparseRows& matrix, const Formula& dense);
 /// transpose, and so adds in a fixed order only on the CPU.
 Formula transposed_product(const SparseRows& matrix, std::int64_t width, const Formula& dense);
 
-/// For an operand that an operation only writes. It has the type of `model`.
-inline Formula unwritten(const Formula& model, const Shape& shape) {
-  return plain_node(node::Undef{}, model->type, shape, {});
-}
-inline Formula unwritten(const Formula& model) { return unwritten(model, model->shape); }
-
-/// The new value of each operand that a multi-output operation updates.
-template <class Def>
-Formulas results_of(typename Def::Attributes attributes, Formulas operands) {
-  const Formula whole = make_op<Def>(std::move(attributes), operands);
-  operands.resize(op_of(*whole)->traits().updated_operands);
-  for (std::size_t i = 0; i < operands.size(); ++i)
-    operands[i] = get_result(whole, i, operands[i]->type, operands[i]->shape);
-  return operands;
-}
-
 /// On the CPU, a task has enough terms to repay its overhead.
 std::int64_t rows_per_task(std::int64_t height, std::int64_t terms);
 

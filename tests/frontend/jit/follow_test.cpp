@@ -13,7 +13,6 @@ using Index = Val<std::int64_t>;
 
 double global_step = 1;
 
-/// What the action writes to standard error.
 /// `step(u)` must add `dt` to each element. The values include those that a compiler folds.
 template <class Step>
 void expect_follows(double& dt, const Step& step) {

@@ -121,7 +121,7 @@ class PassWriter : public StepWriter {
 
   /// What a row's sums are multiplied by at the end. Only the output's pass uses the total.
   ir::Value final_factor(ir::Value total);
-  /// These take a row that exists. `count` sums are stored as one aligned vector.
+  /// These take a row that exists. The sums are stored as one aligned vector.
   void store_sums(ir::Value row, ir::Value first, std::vector<ir::Value> sums, int result = 0);
   void store_statistics(ir::Value row, ir::Value peak, ir::Value total);
 

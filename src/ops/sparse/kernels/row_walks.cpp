@@ -1,4 +1,4 @@
-// Kernels that walk the rows of a sparse matrix, entry by entry. All but one are for the CPU alone.
+// Kernels that walk the rows of a sparse matrix, entry by entry. Only the diagonal's runs on a GPU.
 #include "loops/element_memory.hpp"
 #include "loops/schedules.hpp"
 #include "ops/sparse/merge.hpp"
