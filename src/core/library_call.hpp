@@ -54,17 +54,18 @@ struct Factoring {
     qr,                ///< writes the reflectors' scales
     qr_basis,          ///< reads the reflectors' scales
     eigh,              ///< uses the lower triangle, and writes the values
+    eig,               ///< on doubles; writes complex values, and vectors of any size and phase
     svd,               ///< writes the values, `u` and `vh`; needs at least as many rows as columns
     jacobi_svd,        ///< writes the values and the complete `u` and `v`; takes at most 32 rows
   };
 
   std::size_t written() const {
-    if (kind >= Kind::svd) return 5;
+    if (kind >= Kind::eig) return kind == Kind::eig ? 4 : 5;
     return kind == Kind::lu || kind == Kind::qr || kind == Kind::eigh ? 3 : 2;
   }
   const char* name() const {
-    constexpr const char* names[] = {"lu",   "solve", "cholesky", "solve_triangular", "qr", "qr",
-                                     "eigh", "svd",   "svd"};
+    constexpr const char* names[] = {
+        "lu", "solve", "cholesky", "solve_triangular", "qr", "qr", "eigh", "eig", "svd", "svd"};
     return names[static_cast<int>(kind)];
   }
 
