@@ -174,9 +174,6 @@ constexpr Row rows[] = {
     {Op::conj,          "a"},
     {Op::angle,         "@atan2((T)0, a)"},
     {Op::make_complex},
-    {Op::detach},
-    {Op::with_slope},
-    {Op::with_square},
 };
 // clang-format on
 
@@ -184,13 +181,14 @@ constexpr bool rows_are_in_order() {
   for (std::size_t i = 0; i < std::size(rows); ++i) {
     if (rows[i].op != static_cast<Op>(i)) return false;
   }
-  return std::size(rows) == std::size(op_rules);
+  return is_special(static_cast<Op>(std::size(rows)));
 }
 static_assert(rows_are_in_order(), "each operation needs its row, in the order of the enumeration");
 
 }  // namespace
 
 std::string_view spelling_of(Op op, Type type) {
+  if (is_special(op) || is_annotation(op)) return {};
   const Row& row = rows[static_cast<int>(op)];
   const std::string_view columns[] = {row.floating, row.with_sign, row.without_sign, row.boolean};
   int column = type == Type::b8 ? 3 : 0;
@@ -215,6 +213,8 @@ std::string_view library_function(Op op, Type type) {
 }
 
 int cost_of(Op op, Type type) {
+  // The special functions of several arguments iterate.
+  if (is_special(op)) return (rule_of(op).arity == 1 ? 3 : 30) * library_call_cost;
   const bool transcendental =
       op >= Op::cbrt && op <= Op::lgamma && op != Op::deg2rad && op != Op::rad2deg;
   const bool iterative =

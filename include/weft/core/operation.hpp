@@ -106,6 +106,43 @@ namespace weft::detail {
   X(angle,         1, floating, real,    "hfc")    \
   X(make_complex,  2, ratio,    complex, "f")
 
+// The special functions are written in the kernel IR, in src/codegen/special. The densities are the
+// derivatives by `x`, and a suffix such as `_ab` lists the parameters of a derivative.
+#define WEFT_SPECIAL_FUNCTIONS(Z)                  \
+  Z(j0,            1, ratio,    same,    "hf")     \
+  Z(j1,            1, ratio,    same,    "hf")     \
+  Z(y0,            1, ratio,    same,    "hf")     \
+  Z(y1,            1, ratio,    same,    "hf")     \
+  Z(i0,            1, ratio,    same,    "hf")     \
+  Z(i1,            1, ratio,    same,    "hf")     \
+  Z(i0e,           1, ratio,    same,    "hf")     \
+  Z(i1e,           1, ratio,    same,    "hf")     \
+  Z(k0,            1, ratio,    same,    "hf")     \
+  Z(k1,            1, ratio,    same,    "hf")     \
+  Z(k0e,           1, ratio,    same,    "hf")     \
+  Z(k1e,           1, ratio,    same,    "hf")     \
+  Z(digamma,       1, ratio,    same,    "hf")     \
+  Z(erfinv,        1, ratio,    same,    "hf")     \
+  Z(erfcinv,       1, ratio,    same,    "hf")     \
+  Z(gammainc,      2, ratio,    same,    "hf")     \
+  Z(gammaincc,     2, ratio,    same,    "hf")     \
+  Z(gamma_density, 2, ratio,    same,    "hf")     \
+  Z(gammainc_a,    2, ratio,    same,    "hf")     \
+  Z(gammainc_aa,   2, ratio,    same,    "hf")     \
+  Z(gammainc_aaa,  2, ratio,    same,    "hf")     \
+  Z(betainc,       3, ratio,    same,    "hf")     \
+  Z(betaincc,      3, ratio,    same,    "hf")     \
+  Z(beta_density,  3, ratio,    same,    "hf")     \
+  Z(betainc_a,     3, ratio,    same,    "hf")     \
+  Z(betainc_b,     3, ratio,    same,    "hf")     \
+  Z(betainc_aa,    3, ratio,    same,    "hf")     \
+  Z(betainc_ab,    3, ratio,    same,    "hf")     \
+  Z(betainc_bb,    3, ratio,    same,    "hf")     \
+  Z(betainc_aaa,   3, ratio,    same,    "hf")     \
+  Z(betainc_aab,   3, ratio,    same,    "hf")     \
+  Z(betainc_abb,   3, ratio,    same,    "hf")     \
+  Z(betainc_bbb,   3, ratio,    same,    "hf")
+
 // Annotations are internal. Each returns its first operand, and changes only the derivative:
 // - detach(v) has no derivative.
 // - with_slope(v, x, s) has the derivative of `v`, plus `s` times that of `x`.
@@ -117,12 +154,15 @@ namespace weft::detail {
   Y(with_square,   2, common,   same,    "hf")
 // clang-format on
 
+#define WEFT_ALL_ROWS(row) WEFT_OPERATIONS(row) WEFT_SPECIAL_FUNCTIONS(row) WEFT_ANNOTATIONS(row)
+
 enum class Op : std::uint8_t {
 #define WEFT_ENUMERATOR(name, arity, operands, result, types) name,
-  WEFT_OPERATIONS(WEFT_ENUMERATOR) WEFT_ANNOTATIONS(WEFT_ENUMERATOR)
+  WEFT_ALL_ROWS(WEFT_ENUMERATOR)
 #undef WEFT_ENUMERATOR
 };
 
+constexpr bool is_special(Op op) { return op >= Op::j0 && op < Op::detach; }
 constexpr bool is_annotation(Op op) { return op >= Op::detach; }
 
 /// The type to which an operation converts its operands.
@@ -149,10 +189,12 @@ struct OpRule {
 inline constexpr OpRule op_rules[] = {
 #define WEFT_RULE(name, arity, operands, result, types) \
   {#name, arity, OperandRule::operands, ResultRule::result, types},
-    WEFT_OPERATIONS(WEFT_RULE) WEFT_ANNOTATIONS(WEFT_RULE)
+    WEFT_ALL_ROWS(WEFT_RULE)
 #undef WEFT_RULE
 };
+#undef WEFT_ALL_ROWS
 #undef WEFT_ANNOTATIONS
+#undef WEFT_SPECIAL_FUNCTIONS
 #undef WEFT_OPERATIONS
 
 constexpr const OpRule& rule_of(Op op) { return op_rules[static_cast<int>(op)]; }
