@@ -1,7 +1,7 @@
 // Sparse matrices in compressed sparse row (CSR) format, with SciPy's names.
 #pragma once
 
-#include "weft/device.hpp"
+#include "weft/creation.hpp"
 #include "weft/products.hpp"
 #include "weft/tree.hpp"
 
@@ -29,6 +29,36 @@ Tensor sparse_times(const SparseFormulas& a, const Formula& dense, bool is_on_le
 Tensor sparse_to_dense(const SparseFormulas& a);
 Tensor sparse_diagonal(const SparseFormulas& a);
 Tensor sparse_totals(const SparseFormulas& a, std::int64_t axis);
+SparseTensors sparse_bands(const std::vector<Formula>& diagonals, const Shape& offsets,
+                           const Shape& shape, Type type, Type index);
+SparseTensors sparse_identity(Type type, const Shape& shape, std::int64_t offset, Type index,
+                              Place place);
+SparseTensors sparse_kron(const SparseFormulas& a, const SparseFormulas& b);
+SparseTensors sparse_multiply(const SparseFormulas& a, const SparseFormulas& b);
+SparseTensors sparse_scale(const SparseFormulas& a, const Formula& dense);
+
+/// One diagonal in a list of them: a number, a vector, or a braced list.
+template <class T>
+struct Diagonal {
+  template <ArrayOrScalar A>
+  requires FitsWithoutCast<A, T> Diagonal(const A& source) : values(formula_as<T>(source)) {}
+  Diagonal(std::initializer_list<T> list) : values(formula_of(array(list))) {}
+
+  Formula values;
+};
+/// The element type of a matrix with such diagonals. Whole numbers in C++ give double.
+template <class D>
+using DiagonalValue = std::conditional_t<Integer<D>, double, Native<role_of<D>().type>>;
+
+template <class Matrix, class List>
+Matrix banded(const List& diagonals, const Shape& offsets, const Shape& shape) {
+  using T = typename Matrix::value_type;
+  std::vector<Formula> all;
+  all.reserve(diagonals.size());
+  for (const auto& each : diagonals) all.push_back(Diagonal<T>(each).values);
+  return Internals::make<Matrix>(
+      sparse_bands(all, offsets, shape, type_of<T>, type_of<typename Matrix::index_type>));
+}
 
 template <class Matrix>
 SparseFormulas formulas_of(const Matrix& a) {
@@ -48,6 +78,9 @@ class Csr {
                 "weft: the indices of a sparse matrix are std::int32_t or std::int64_t");
 
  public:
+  using value_type = T;
+  using index_type = Index;
+
   /// It cannot be used until another is assigned to it.
   Csr() = default;
   /// From three vectors, in any order. Entries at one position are summed. Waits for their count.
@@ -94,6 +127,11 @@ class Csr {
   [[nodiscard]] Array<T> diagonal() const {
     return detail::make_array<T>(detail::sparse_diagonal(detail::formulas_of(*this)));
   }
+  /// The elementwise product with a number, a dense array or a Csr, as `*` gives it.
+  template <class Other>
+  [[nodiscard]] auto multiply(const Other& other) const {
+    return *this * other;
+  }
 
  private:
   friend struct detail::Internals;
@@ -119,6 +157,57 @@ template <class T, class Index = std::int32_t>
 [[nodiscard]] Csr<T, Index> mmread(const std::string& path, Place place = default_device()) {
   return detail::Internals::make<Csr<T, Index>>(
       detail::load_market(path, detail::type_of<T>, detail::type_of<Index>, place));
+}
+
+/// A matrix with the given diagonals, of which those with positive offsets lie above the main one.
+/// A number fills its diagonal. With no shape, it is the square that the first diagonal fits.
+/// A list that mixes numbers, Arrays and Exprs gives double, unless `T` is named.
+template <class T = double, class Index = std::int32_t>
+[[nodiscard]] Csr<T, Index> diags(
+    std::initializer_list<detail::Diagonal<std::type_identity_t<T>>> diagonals,
+    const Shape& offsets = {0}, const Shape& shape = {}) {
+  return detail::banded<Csr<T, Index>>(diagonals, offsets, shape);
+}
+template <class T = void, class Index = std::int32_t, detail::ArrayOrScalar D>
+[[nodiscard]] auto diags(const std::vector<D>& diagonals, const Shape& offsets = {0},
+                         const Shape& shape = {}) {
+  return detail::banded<Csr<detail::Or<T, detail::DiagonalValue<D>>, Index>>(diagonals, offsets,
+                                                                             shape);
+}
+template <class T = void, class Index = std::int32_t, detail::ArrayOrScalar D>
+[[nodiscard]] auto diags(std::initializer_list<D> diagonals, const Shape& offsets = {0},
+                         const Shape& shape = {}) {
+  return detail::banded<Csr<detail::Or<T, detail::DiagonalValue<D>>, Index>>(diagonals, offsets,
+                                                                             shape);
+}
+/// One diagonal; or, for several offsets, an array with an element or a row for each.
+template <class T = void, class Index = std::int32_t, detail::ArrayOrScalar D>
+[[nodiscard]] auto diags(const D& diagonals, const Shape& offsets = {0}, const Shape& shape = {}) {
+  return detail::banded<Csr<detail::Or<T, detail::DiagonalValue<D>>, Index>>(
+      std::span(&diagonals, 1), offsets, shape);
+}
+
+/// Ones on a diagonal, which lies above the main one if `diagonal` is positive.
+template <class T = double, class Index = std::int32_t>
+[[nodiscard]] Csr<T, Index> eye(detail::Int rows, detail::Int columns, detail::Int diagonal = 0,
+                                Place place = default_device()) {
+  return detail::Internals::make<Csr<T, Index>>(detail::sparse_identity(
+      detail::type_of<T>, {rows.value, columns.value}, diagonal, detail::type_of<Index>, place));
+}
+template <class T = double, class Index = std::int32_t>
+[[nodiscard]] Csr<T, Index> eye(detail::Int size, Place place = default_device()) {
+  return eye<T, Index>(size, size, 0, place);
+}
+template <class T = double, class Index = std::int32_t>
+[[nodiscard]] Csr<T, Index> identity(detail::Int size, Place place = default_device()) {
+  return eye<T, Index>(size, place);
+}
+
+/// The Kronecker product, with an entry for each pair of entries.
+template <class T, class U, class Index>
+[[nodiscard]] auto kron(const Csr<T, Index>& a, const Csr<U, Index>& b) {
+  return detail::Internals::make<Csr<detail::Common<Array<T>, Array<U>>, Index>>(
+      detail::sparse_kron(detail::formulas_of(a), detail::formulas_of(b)));
 }
 
 }  // namespace sparse
@@ -201,6 +290,26 @@ template <detail::Weak Number, class T, class Index>
   return a * factor;
 }
 
+/// The elementwise product, at the positions of the matrix that has fewer entries.
+template <class T, class U, class Index>
+[[nodiscard]] auto operator*(const Csr<T, Index>& a, const Csr<U, Index>& b) {
+  return detail::Internals::make<Csr<detail::Common<Array<T>, Array<U>>, Index>>(
+      detail::sparse_multiply(detail::formulas_of(a), detail::formulas_of(b)));
+}
+/// The elementwise product with a dense array. The two broadcast, and only stored entries count.
+template <class T, class Index, detail::NumericArrays B>
+requires(!detail::Weak<B>) [[nodiscard]] auto operator*(const Csr<T, Index>& a, const B& b) {
+  return detail::Internals::make<Csr<detail::Common<Array<T>, B>, Index>>(
+      detail::sparse_scale(detail::formulas_of(a), detail::formula_of(b)));
+}
+template <detail::NumericArrays A, class T, class Index>
+requires(!detail::Weak<A>) [[nodiscard]] auto operator*(const A& a, const Csr<T, Index>& b) {
+  return b * a;
+}
+
 }  // namespace sparse
+
+using sparse::kron;
+
 }  // namespace weft
 #pragma GCC visibility pop

@@ -150,6 +150,56 @@ class Matrices(Checks):
         self.check_all_ways(rng, ours, theirs, [noise(rng, "float64", (pattern.nnz,))])
 
 
+class Constructions(Checks):
+    def test_diagonals(self):
+        for rng in self.rounds(8):
+            shape = tuple(pick(rng, [0, 1, 4, 9, 300]) for _ in range(2))
+            offsets = rng.permutation(np.arange(-shape[0], shape[1] + 1))[: pick(rng, [1, 3, 5])]
+            lengths = [min(shape[0] + min(k, 0), shape[1] - max(k, 0)) for k in offsets]
+            parts = [1.0 + rng.random(pick(rng, [n, n, 1, n + 2])) for n in lengths]
+            handles = [self.put(each) for each in parts]
+            ours = self.tool("sparse_bands", handles, offsets.tolist(), shape, "float64", "int32")
+            self.assert_matrix(ours, scipy.sparse.diags_array(parts, offsets=offsets, shape=shape))
+
+    def test_kronecker_and_elementwise_products(self):
+        for rng in self.rounds(5):
+            dtype, index = pick(rng, DTYPES), pick(rng, ["int32", "int64"])
+            shape = tuple(pick(rng, [0, 1, 7, 7, 30, 30]) for _ in range(2))
+            other = tuple(pick(rng, [n, n, 1] if n != 1 else [1, 5]) for n in shape)
+            ours, a = self.random_matrix(rng, dtype, shape, index, 40 * (min(shape) > 0))
+            more, b = self.random_matrix(rng, dtype, other, index, 25 * (min(other) > 0))
+            blocks = scipy.sparse.kron(a, b, "csr").astype(dtype)
+            self.assert_matrix(self.tool("sparse_kron", *ours, *more), blocks)
+            expected = a.toarray() * b.toarray()
+            for parts in [
+                self.tool("sparse_multiply", *ours, *more),
+                self.tool("sparse_scale", *ours, self.put(b.toarray())),
+            ]:
+                starts, columns, values = map(self.get, parts)
+                found = scipy.sparse.csr_array((values, columns, starts), expected.shape)
+                self.assertTrue(found.has_canonical_format)
+                self.assert_alike([found.toarray()], [expected])
+
+    def test_they_trace_export_and_differentiate(self):
+        rng = next(self.rounds(1))
+
+        def ours(c, side, middle, x):
+            def bands(parts, offsets, size):
+                shape = [size, size]
+                return [shape, *c.tool("sparse_bands", parts, offsets, shape, "float64", "int32")]
+
+            a = bands([side, middle], [1, 0], 3)
+            square = [[9, 9], *c.tool("sparse_kron", *a, *a)]
+            both = [[9, 9], *c.tool("sparse_multiply", *square, *bands([x, x], [0, 2], 9))]
+            return c.tool("sparse_to_dense", [9, 9], *c.tool("sparse_scale", *both, x))
+
+        def theirs(side, middle, x):
+            a = jnp.diag(side, 1) + jnp.diag(middle)
+            return jnp.kron(a, a) * (jnp.diag(x) + jnp.diag(x[:7], 2)) * x
+
+        self.check_all_ways(rng, ours, theirs, [noise(rng, "float64", (n,)) for n in (2, 3, 9)])
+
+
 class Files(Checks):
     def read(self, contents, dtype="float64"):
         with tempfile.TemporaryDirectory() as folder:

@@ -5,6 +5,7 @@
 #include "ops/matmul/matrices.hpp"
 #include "ops/scatter/scatter.hpp"
 #include "ops/sort/op.hpp"
+#include "ops/sparse/matrix.hpp"
 #include "ops/sparse/merge.hpp"
 #include "ops/sparse/pattern.hpp"
 #include "ops/statistics/bin_sums.hpp"
@@ -13,7 +14,6 @@
 #include "weft/statistics.hpp"
 
 namespace weft::detail {
-namespace {
 
 SparseRows rows_of(const SparseFormulas& a) {
   if (a.shape.rank() != 2 || a.starts->shape != Shape{a.shape[0] + 1} ||
@@ -41,6 +41,10 @@ void check_extents(const Shape& shape, Type index) {
   if (shape[1] > 0 && shape[0] > INT64_MAX / shape[1])
     throw ShapeError(text("Csr: the shape {} has more than 2^63 positions.", to_string(shape)));
 }
+
+Formula keys_of(const SparseFormulas& a) { return rows_of(a).rows() * a.shape[1] + a.columns; }
+
+namespace {
 
 void refuse_in_trace(const char* operation) {
   if (!is_tracing()) return;
@@ -92,8 +96,6 @@ bool suits_counting(std::int64_t count, const Shape& shape, Type index) {
          shape[1] / max_columns_per_entry <= count + shape[0] &&
          (index == Type::i64 || count <= INT32_MAX);
 }
-
-Formula keys_of(const SparseFormulas& a) { return rows_of(a).rows() * a.shape[1] + a.columns; }
 
 }  // namespace
 
