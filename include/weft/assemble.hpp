@@ -12,6 +12,7 @@ Tensor repeated(Formula source, std::int64_t count, Bound axis);
 Tensor repeated_by(Formula source, const Formula& counts, Bound axis);
 std::vector<Tensor> grids(const std::vector<Formula>& vectors, bool swaps_first_axes);
 Tensor triangle(const Formula& source, std::int64_t diagonal, bool upper);
+Tensor diagonal_or_matrix(const Formula& source, std::int64_t offset);
 Tensor differences(Formula source, std::int64_t order, std::int64_t axis);
 Tensor appended(Formula first, Formula second, Bound axis);
 
@@ -65,6 +66,13 @@ template <detail::ArrayLike A>
 [[nodiscard]] Array<detail::ValueOf<A>> tril(const A& a, detail::Int diagonal = 0) {
   return detail::make_array<detail::ValueOf<A>>(
       detail::triangle(detail::formula_of(a), diagonal, false));
+}
+
+/// Of a vector, the square matrix that has it as a diagonal; of a matrix, a copy of that diagonal.
+template <detail::ArrayLike A>
+[[nodiscard]] Array<detail::ValueOf<A>> diag(const A& a, detail::Int offset = 0) {
+  return detail::make_array<detail::ValueOf<A>>(
+      detail::diagonal_or_matrix(detail::formula_of(a), offset));
 }
 
 /// The differences of adjacent elements, taken `order` times. For bool, whether they differ.

@@ -11,9 +11,17 @@
 namespace weft {
 namespace detail {
 
-enum class Scattering : std::uint8_t { put, add, put_along, add_along };
+enum class Scattering : std::uint8_t { put, add, put_along, add_along, min, max };
 void scatter(Scattering kind, const Tensor& destination, Formula indices, Formula values,
              Bound axis);
+template <Scattering Kind, class T>
+constexpr void check_scattering() {
+  constexpr bool is_extremum = Kind == Scattering::min || Kind == Scattering::max;
+  static_assert(Numeric<T> || (Kind != Scattering::add && Kind != Scattering::add_along),
+                "weft: structs do not add; add to each field(x, &S::m)");
+  static_assert(!is_extremum || (Numeric<T> && !is_complex(static_type_of<T>)),
+                "weft: scatter_min and scatter_max need real numbers, which have an order");
+}
 void put_where(const Tensor& destination, const Formula& mask, const Formula& values);
 void place_values(const Tensor& destination, const Formula& mask, const Formula& values);
 
@@ -55,10 +63,7 @@ template <detail::ArrayLike A, detail::ArrayLike I>
   template <detail::Writable A, detail::Indices I = detail::IndexList,                     \
             detail::FitsWithoutCast<detail::ValueOf<A>> V>                                 \
   void name(A&& x, const I& indices, const V& values, detail::Bound axis = (usual_axis)) { \
-    static_assert(detail::Numeric<detail::ValueOf<A>> ||                                   \
-                      detail::Scattering::kind == detail::Scattering::put ||               \
-                      detail::Scattering::kind == detail::Scattering::put_along,           \
-                  "weft: structs do not add; add to each field(x, &S::m)");                \
+    detail::check_scattering<detail::Scattering::kind, detail::ValueOf<A>>();              \
     detail::scatter(detail::Scattering::kind, detail::Internals::state(x),                 \
                     detail::indices_beside(x.place(), indices),                            \
                     detail::formula_as<detail::ValueOf<A>>(values), axis);                 \
@@ -69,6 +74,9 @@ template <detail::ArrayLike A, detail::ArrayLike I>
 WEFT_SCATTER(scatter, put, none)
 /// Adds every value. On a GPU it uses atomics, so floating sums may round differently at each run.
 WEFT_SCATTER(scatter_add, add, none)
+/// Keeps the least, or the greatest, of each element and its values. NaN propagates.
+WEFT_SCATTER(scatter_min, min, none)
+WEFT_SCATTER(scatter_max, max, none)
 /// `scatter` and `scatter_add` for the elements that `take_along_axis` would read.
 WEFT_SCATTER(put_along_axis, put_along, -1)
 WEFT_SCATTER(add_along_axis, add_along, -1)

@@ -211,7 +211,10 @@ template <detail::NumericArrays A>
       detail::pseudo_inverse(detail::formula_of(a), rcond));
 }
 
+using weft::cross;
+using weft::matrix_transpose;
 using weft::norm;
+using weft::vecdot;
 
 }  // namespace linalg
 }  // namespace weft

@@ -9,7 +9,7 @@
 namespace weft {
 namespace detail {
 
-Tensor inner_product(Formula a, const Formula& b, bool conjugates);
+Tensor inner_product(const Formula& a, const Formula& b, bool conjugates);
 Tensor are_equal(const Formula& a, const Formula& b, bool equal_nan);
 
 template <class... A>

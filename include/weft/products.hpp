@@ -17,6 +17,8 @@ Tensor summed_by_labels(std::string_view subscripts, const std::vector<Formula>&
                         Precision precision);
 Tensor summed_over_axes(const Formula& a, const Formula& b, const Axes& of_a, const Axes& of_b);
 Tensor summed_over_last(const Formula& a, const Formula& b, std::int64_t count);
+Tensor inner_products(const Formula& a, const Formula& b, std::int64_t axis);
+Tensor cross_products(const Formula& a, const Formula& b, std::int64_t axis);
 Tensor kronecker(const Formula& a, const Formula& b);
 Tensor covariance(const Formula& samples, double lost_degrees);
 
@@ -56,6 +58,21 @@ requires detail::NumericArrays<A, B>
 [[nodiscard]] auto tensordot(const A& a, const B& b, const Axes& of_a, const Axes& of_b) {
   return detail::make_array<detail::Common<A, B>>(
       detail::summed_over_axes(detail::formula_of(a), detail::formula_of(b), of_a, of_b));
+}
+
+/// The dot products of the vectors along an axis, with `a` conjugated. The other axes broadcast.
+template <class A, class B>
+requires detail::NumericArrays<A, B>
+[[nodiscard]] auto vecdot(const A& a, const B& b, detail::Int axis = -1) {
+  return detail::make_array<detail::Common<A, B>>(
+      detail::inner_products(detail::formula_of(a), detail::formula_of(b), axis));
+}
+/// The cross products of the vectors along an axis of extent 3. The other axes broadcast.
+template <class A, class B>
+requires detail::NumericArrays<A, B>
+[[nodiscard]] auto cross(const A& a, const B& b, detail::Int axis = -1) {
+  return detail::make_array<detail::Common<A, B>>(
+      detail::cross_products(detail::formula_of(a), detail::formula_of(b), axis));
 }
 
 template <class A, class B>

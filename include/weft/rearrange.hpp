@@ -9,6 +9,12 @@
 
 #pragma GCC visibility push(default)
 namespace weft {
+namespace detail {
+
+IndexMap matrix_transpose_map(const Shape& shape);
+Shape common_shape(std::initializer_list<Shape> shapes, const char* operation);
+
+}  // namespace detail
 
 /// The same elements in row-major order; one extent may be -1. Throws if strides cannot express the
 /// result; `reshape(eval(view), shape)` copies first. An rvalue Array gives an Array.
@@ -53,6 +59,11 @@ template <detail::ArrayLike A>
 [[nodiscard]] auto swapaxes(A&& a, detail::Int first, detail::Int second) {
   return detail::rearranged(a, detail::swap_axes_map(a.shape(), first, second));
 }
+/// Transposes each matrix of a batch: exchanges the last two axes.
+template <detail::ArrayLike A>
+[[nodiscard]] auto matrix_transpose(A&& a) {
+  return detail::rearranged(a, detail::matrix_transpose_map(a.shape()));
+}
 /// Axis `from` becomes axis `to`, and the others keep their order.
 template <detail::ArrayLike A>
 [[nodiscard]] auto moveaxis(A&& a, detail::Int from, detail::Int to) {
@@ -89,6 +100,30 @@ template <detail::ArrayLike A>
 [[nodiscard]] auto broadcast_to(A&& a, const Shape& shape) {
   if (shape.rank() < a.rank()) detail::refuse_broadcast(a.shape(), shape, "broadcast_to");
   return detail::rearranged(a, detail::broadcast_map(a.shape(), shape, "broadcast_to"));
+}
+
+/// The shape that the shapes broadcast to. The first three may be braced lists.
+template <std::convertible_to<Shape>... More>
+[[nodiscard]] Shape broadcast_shapes(const Shape& a = {}, const Shape& b = {}, const Shape& c = {},
+                                     const More&... more) {
+  return detail::common_shape({a, b, c, more...}, "broadcast_shapes");
+}
+/// A tuple of the arrays, each broadcast to the shape that they have together.
+template <detail::ArrayLike... A>
+[[nodiscard]] auto broadcast_arrays(A&&... arrays) {
+  const Shape shape = detail::common_shape({arrays.shape()...}, "broadcast_arrays");
+  return std::make_tuple(broadcast_to(arrays, shape)...);
+}
+
+/// The slices along an axis, without that axis, in a `std::vector`. `stack` is its inverse.
+template <detail::ArrayLike A>
+[[nodiscard]] auto unstack(A&& a, detail::Int axis = 0) {
+  const int along = detail::normal_axis(axis, a.rank(), "unstack");
+  const auto whole = moveaxis(a, along, 0);
+  std::vector<decltype(detail::rearranged(a, {}))> slices;
+  slices.reserve(a.shape(along));
+  for (std::int64_t i = 0; i < a.shape(along); ++i) slices.push_back(whole(i));
+  return slices;
 }
 
 /// The diagonal of two axes, as the last axis; above the main one if `offset` is positive.

@@ -39,6 +39,7 @@ struct ReduceOptions {
 };
 
 Tensor reduced(Reduction reduction, const Formula& formula, const ReduceOptions& options);
+Tensor log_sum_exp(const Formula& terms, const std::optional<Axes>& axes, bool keep);
 
 template <class Option, Reduction Kind>
 concept OptionOf = std::is_same_v<Option, KeepDims> || std::is_same_v<Option, None> ||
@@ -104,6 +105,20 @@ WEFT_NAN_REDUCTION(argmax)
 #undef WEFT_NAN_REDUCTION
 #undef WEFT_REDUCTION
 #undef WEFT_REDUCTION_AS
+
+/// `log(sum(exp(a), axes))`, with no overflow or underflow. Integers and bool give double.
+template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::sum>... Options>
+requires detail::Numeric<detail::ValueOf<A>>
+[[nodiscard]] auto logsumexp(const A& a, const Axes& axes, Options... /*options*/) {
+  return detail::make_array<detail::ReducedType<detail::Reduction::mean, A>>(
+      detail::log_sum_exp(detail::formula_of(a), axes, (std::is_same_v<Options, KeepDims> || ...)));
+}
+template <detail::ArrayLike A, detail::OptionOf<detail::Reduction::sum>... Options>
+requires detail::Numeric<detail::ValueOf<A>>
+[[nodiscard]] auto logsumexp(const A& a, Options... /*options*/) {
+  return detail::make_array<detail::ReducedType<detail::Reduction::mean, A>>(detail::log_sum_exp(
+      detail::formula_of(a), std::nullopt, (std::is_same_v<Options, KeepDims> || ...)));
+}
 
 // These two are here only to refuse `min(x, 0)`, which could mean an axis or a bound.
 template <class A, class B, class... Options>

@@ -2,7 +2,8 @@
 // equal.
 #pragma once
 
-#include "weft/array.hpp"
+#include "weft/creation.hpp"
+#include "weft/reduce.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
@@ -14,6 +15,7 @@ std::array<Tensor, 2> sorted_by_key(const Formula& keys, const Formula& values, 
 std::array<Tensor, 2> top_k(const Formula& keys, std::int64_t count, std::int64_t axis,
                             bool descending);
 Tensor searched(const Formula& sorted, const Formula& values, bool with_equals);
+Tensor membership(const Formula& values, const Formula& set);
 
 struct UniqueParts {
   Tensor values;
@@ -121,6 +123,25 @@ template <detail::ArrayLike A, detail::ArrayOrScalar Values>
                                                 Side side = Side::left) {
   return detail::make_positions<A>(
       detail::searched(detail::ordered(sorted), detail::ordered(values), side == Side::right));
+}
+
+/// Whether each value equals some element of `set`, which may have any shape. NaN equals nothing.
+template <detail::ArrayLike A, detail::ArrayLike Set>
+requires detail::Numeric<detail::ValueOf<A>> && detail::Numeric<detail::ValueOf<Set>>
+[[nodiscard]] auto isin(const A& values, const Set& set) {
+  return detail::make_array<detail::Later<bool, A>>(
+      detail::membership(detail::formula_of(values), detail::formula_of(set)));
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto isin(const A& values, std::initializer_list<detail::ValueOf<A>> set) {
+  return isin(values, array<detail::ValueOf<A>>(set, values.place()));
+}
+/// With one number on either side, they are compared as by `==`.
+template <class A, class B>
+requires(detail::ArrayLike<A> != detail::ArrayLike<B>) &&
+    detail::Operands<A, B> [[nodiscard]] auto isin(const A& values, const B& set) {
+  if constexpr (detail::ArrayLike<A>) return eval(values == set);
+  else return any(set == values);
 }
 
 /// The distinct elements, ascending. All NaNs count as one. These four wait for the count.

@@ -103,6 +103,8 @@ struct Scatter {
     distinct,  ///< no element gets two different values
     in_order,  ///< the last value stays; only a CPU has a schedule for it
     add,
+    minimum,  ///< these two have no derivative of their own; see `scatter_along`
+    maximum,
   };
 
   /// A view of the base. Its offset and strides count the base's elements in row-major order.
@@ -118,6 +120,13 @@ struct Scatter {
   Mode mode;
   /// If set, the axis and the positions refer to this view. It occurs only inside the planner.
   std::optional<Window> window = {};
+
+  bool is_extremum() const { return mode == Mode::minimum || mode == Mode::maximum; }
+  /// What combines an element with a value; nothing if the value replaces it.
+  std::optional<Op> combiner() const {
+    if (is_extremum()) return mode == Mode::minimum ? Op::minimum : Op::maximum;
+    return mode == Mode::add ? std::optional(Op::add) : std::nullopt;
+  }
 };
 /// (sorted vector, values): how many of the vector come before each value, and `with_equals`, those
 /// that equal it too. The vector is compared in the type of the values.

@@ -22,7 +22,12 @@ std::vector<ScatterUpdate> updates_at(NestWriter& out, const Point& point) {
 }
 
 std::string scatter_name(const Nest& nest) {
-  return nest.scatter.value().mode == node::Scatter::Mode::add ? "scatter_add" : "scatter";
+  const std::optional<Op> op = combiner_of(nest);
+  return op ? std::string("scatter_") + rule_of(*op).name : "scatter";
+}
+
+std::optional<Op> combiner_of(const Nest& nest) {
+  return node::Scatter{0, nest.scatter.value().mode}.combiner();
 }
 
 void store_parts(NestWriter& out, Value memory, Value offset, const Number& value) {

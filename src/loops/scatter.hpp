@@ -15,5 +15,7 @@ struct ScatterUpdate {
 std::vector<ScatterUpdate> updates_at(NestWriter& out, const Point& point);
 void store_parts(NestWriter& out, ir::Value memory, ir::Value offset, const ir::Number& value);
 std::string scatter_name(const Nest& nest);
+/// What combines an element with a value; nothing if the value replaces it.
+std::optional<Op> combiner_of(const Nest& nest);
 
 }  // namespace weft::detail

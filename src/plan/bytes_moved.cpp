@@ -61,8 +61,7 @@ std::int64_t bytes_read(const FusionGroup& group, const Graph& graph) {
   }
   const Index root = group.members[0];
   const auto* scatter = graph[root].as<node::Scatter>();
-  if (scatter != nullptr && scatter->mode == node::Scatter::Mode::add)
-    total += bytes_written(root, graph);
+  if (scatter != nullptr && scatter->combiner()) total += bytes_written(root, graph);
   for (const Index base : group.bases) {
     if (is_multi_output(graph[root]) && graph[base].as<node::Undef>() == nullptr)
       total += bytes_of(graph[base]);

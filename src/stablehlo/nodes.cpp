@@ -180,13 +180,13 @@ class Printer {
     Parts base = operand(node, 2);
     const Parts values = operand(node, 0);
     const Value positions = operand(node, 1).values[0];
-    const bool adds = scatter.mode == node::Scatter::Mode::add;
+    const std::optional<Op> op = scatter.combiner();
     for (std::size_t part = 0; Value & value : base.values) {
       value =
           combining("scatter", {value, positions, values.values[part++]}, {value.type, {value}},
                     "scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0], "
                     "scatter_dims_to_operand_dims = [0], index_vector_dim = 1>",
-                    [&](Numbers in) { return adds ? ir::apply(Op::add, in) : in[1]; })[0];
+                    [&](Numbers in) { return op ? ir::apply(*op, in) : in[1]; })[0];
     }
     return base;
   }

@@ -205,7 +205,7 @@ Id Lowering::history_element(const Formula& node, Coordinates at, Id index) {
   if (scatter->axis != history.axis || node->operands[0]->shape != slice) throw NoStencil{};
   const Id before = history_element(node->operands[2], at, index);
   Id written = value(node->operands[0], at, {});
-  if (scatter->mode == node::Scatter::Mode::add) written = apply(Op::add, {before, written});
+  if (const std::optional<Op> op = scatter->combiner()) written = apply(*op, {before, written});
   const Id is_same = apply(Op::equal, {index, value(node->operands[1], at, {})});
   return apply(Op::where, {is_same, written, before});
 }

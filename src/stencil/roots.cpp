@@ -182,7 +182,7 @@ void Lowering::store_slices(const Formula& scatter) {
   const Formulas& in = scatter->operands;
   store_slices(in[2]);
   const History& history = *history_of(*scatter);
-  const bool adds = scatter->as<node::Scatter>()->mode == node::Scatter::Mode::add;
+  const std::optional<Op> op = scatter->as<node::Scatter>()->combiner();
   for (Coordinates at : components_of(in[0]->shape)) {
     // A value that is read at a fixed point, as a probe's is, is stored by that point.
     Pins pins;
@@ -195,7 +195,7 @@ void Lowering::store_slices(const Formula& scatter) {
         pins[need.axis] = need.position;
       }
     }
-    if (adds) operands[0] = apply(Op::add, {history_element(in[2], at, operands[1]), operands[0]});
+    if (op) operands[0] = apply(*op, {history_element(in[2], at, operands[1]), operands[0]});
     at[history.axis].axis = Coordinate::dynamic;
     Instruction store = store_of(history.array, at, pins);
     store.operands = operands;

@@ -146,11 +146,32 @@ OF_ANY = {
         lambda c, x: c.tool("inner_product", x, c.op("exp", x), True),
         lambda x: jnp.vdot(x, jnp.exp(x)),
     ),
+    "vecdot": (
+        lambda c, x: c.tool("inner_products", x, cut(c, x, s[:1]), -2),
+        lambda x: jnp.vecdot(x, x[:1], axis=-2),
+    ),
+    "cross": (
+        lambda c, x: c.tool("cross_products", cut(c, x, s[:3]), cut(c, x, s[1:], s[:1]), 0),
+        lambda x: jnp.cross(x[:3], x[1:, :1], axis=0),
+    ),
+    "diag": (
+        lambda c, x: c.tool("diagonal_or_matrix", cut(c, x, 1, 2), -2),
+        lambda x: jnp.diag(x[1, 2], -2),
+    ),
+    "logsumexp": (tool("log_sum_exp", [0, 2], False), lambda x: jax.nn.logsumexp(x, (0, 2))),
     "norm": (tool("vector_norm", False), lambda x: jnp.linalg.norm(x.ravel())),
 }
 OF_REALS = {
     "max": reduced("max", (1,), jnp.max),
     "min": reduced("min", None, jnp.min),
+    "scatter_min": (
+        scattered(4, np.array([3, 0, 3]), 0, s[:3]),
+        lambda x: x.at[np.array([3, 0, 3])].min(x[:3]),
+    ),
+    "scatter_max": (
+        scattered(5, np.array([3, 0, 3]), 0, s[:3]),
+        lambda x: x.at[np.array([3, 0, 3])].max(x[:3]),
+    ),
     "cummax": scanned("max", 2, jax.lax.cummax),
     "sort": (tool("sorted", 1, False, False), lambda x: jnp.sort(x, 1)),
     "top_k": (lambda c, x: c.tool("top_k", x, 2, 2, True)[0], lambda x: jax.lax.top_k(x, 2)[0]),
@@ -182,6 +203,10 @@ WITHOUT_DERIVATIVE = {
     "searchsorted": (
         lambda c, x: c.tool("searched", c.tool("sorted", x, None, False, False), x, True),
         lambda x: jnp.searchsorted(jnp.sort(x, None), x, "right").astype("int64"),
+    ),
+    "isin": (
+        lambda c, x: c.tool("membership", x, cut(c, x, s[::2], 1)),
+        lambda x: jnp.isin(x, x[::2, 1]),
     ),
     "histogram": (
         lambda c, x: c.tool("even_histogram", x, 7, True, -3, 4, None)[0],

@@ -406,6 +406,7 @@ class Interpreter {
     TOOL(histogram_between) TOOL(quantiles) TOOL(tiled) TOOL(repeated) TOOL(repeated_by)
     TOOL(grids) TOOL(triangle) TOOL(differences) TOOL(appended) TOOL(inner_product) TOOL(vector_norm)
     TOOL(are_equal) TOOL(are_close) TOOL(sums_without_nan) TOOL(running_xor) TOOL(negated_products)
+    TOOL(membership) TOOL(inner_products) TOOL(cross_products) TOOL(diagonal_or_matrix) TOOL(log_sum_exp)
     TOOL(transform_of) TOOL(by_plan_into) TOOL(by_ragged) TOOL(frequencies_of) TOOL(centred)
     DETAIL_TOOL(matmul) TOOL(by_labels) TOOL(summed_over_axes) TOOL(summed_over_last) TOOL(kronecker) TOOL(covariance)
     TOOL(solution_of) TOOL(triangular_solution_of) TOOL(inverse_matrix) TOOL(determinant) TOOL(log_determinant)

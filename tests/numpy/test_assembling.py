@@ -1,6 +1,7 @@
 """Arrays made from others, and measures of whole arrays."""
 
 import numpy as np
+import scipy.special
 from random_views import any_operand, awkward_values, pick, random_axis, random_shape
 from session import TYPES, Case, cast, kind, plain, promote, widened
 
@@ -46,6 +47,70 @@ class Assembling(Case):
             self.assert_same(
                 self.tool("differences", handle, order, axis), np.diff(values, order, axis)
             )
+
+    def test_diag(self):
+        for rng in self.rounds(10):
+            shape = tuple(pick(rng, [0, 1, 4, 33]) for _ in range(rng.integers(1, 3)))
+            (handle, values), offset = self.operand(rng, shape=shape), int(rng.integers(-5, 6))
+            self.assert_same(
+                self.tool("diagonal_or_matrix", handle, offset), np.diag(values, offset)
+            )
+
+    def test_isin(self):
+        def few(rng, dtype, shape):
+            choices = [0, 1, 2, 100, 127, *([-0.0, 0.5, np.nan, np.inf] if kind(dtype) > 1 else [])]
+            values = np.zeros(shape, dtype)
+            values.real[...] = rng.choice(choices, shape)
+            if kind(dtype) == 3:
+                values.imag[...] = rng.choice([0, 0, 1, np.nan], shape)
+            return values
+
+        for rng in self.rounds(12):
+            shapes = random_shape(rng, 500), pick(rng, [(), (0,), (3,), (2, 4), (40,)])
+            x, members = (any_operand(self, rng, pick(rng, TYPES), shape, few) for shape in shapes)
+            pairs = x.values.astype(complex)[..., None] == members.values.astype(complex).ravel()
+            self.assert_same(self.tool("membership", x.handle, members.handle), pairs.any(-1))
+
+    def test_vecdot_and_cross(self):
+        def small(rng, dtype, shape):
+            parts = rng.integers(0, 4, (2, *shape))
+            return (parts[0] + 1j * parts[1] if kind(dtype) == 3 else parts[0]).astype(dtype)
+
+        for rng in self.rounds(8):
+            axis, shape = int(rng.integers(-2, 0)), [pick(rng, [0, 1, 5, 40]) for _ in range(3)]
+            shapes = [shape, [pick(rng, [1, extent]) for extent in shape[1:]]]
+            shapes[0][axis] = shapes[1][axis] = 3
+            types = [pick(rng, [t for t in TYPES if kind(t) > 0]) for _ in shapes]
+            a, b = (
+                any_operand(self, rng, t, tuple(s), small)
+                for t, s in zip(types, shapes, strict=True)
+            )
+            common = promote(*types)
+            wide = [x.values.astype(complex if kind(common) == 3 else int) for x in (a, b)]
+            for ours, theirs in [("inner_products", np.vecdot), ("cross_products", np.cross)]:
+                expected = theirs(*wide, axis=axis).astype(common)
+                result = self.get(self.tool(ours, a.handle, b.handle, axis))
+                np.testing.assert_array_equal(result, expected, strict=True)
+
+    def test_logsumexp(self):
+        edges = [[-np.inf] * 2, [np.inf] * 2, [np.inf, 1], [-np.inf, 3], [np.nan, np.inf], [0, -50]]
+        cases = [(np.array(edges), [1]), (np.zeros((2, 0)), [1]), (np.arange(5), None)]
+        for rng in self.rounds(6):
+            shape, dtype = (
+                random_shape(rng, 3000, 1),
+                pick(rng, ["float32", "float64", "complex128"]),
+            )
+            x = rng.normal(pick(rng, [0, 1e4, -1e4]), pick(rng, [1, 300]), shape).astype(dtype)
+            x += 1j * rng.uniform(-1, 1, shape) if dtype == "complex128" else 0
+            cases.append((x, [axis for axis in range(-x.ndim, 0) if rng.random() < 0.6]))
+        for x, axes in cases:
+            wide, along = x.astype(np.result_type(x, float)), axes if axes is None else tuple(axes)
+            with np.errstate(all="ignore"):
+                expected = scipy.special.logsumexp(wide, along, keepdims=True)
+            result = self.get(self.tool("log_sum_exp", self.put(x), axes, True))
+            bound = 4 * np.finfo(result.dtype).eps
+            floor = 0 if x is cases[0][0] else bound
+            np.testing.assert_allclose(result, expected, rtol=bound, atol=floor)
 
     def test_append(self):
         for rng in self.rounds(15):

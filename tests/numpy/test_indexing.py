@@ -14,7 +14,7 @@ from random_views import (
 from session import INTEGERS, TYPES, Case, WeftError, kind
 from test_formulas import Formulas
 
-PUT, ADD, PUT_ALONG, ADD_ALONG = range(4)
+PUT, ADD, PUT_ALONG, ADD_ALONG, MIN, MAX = range(6)
 
 
 def whole_numbers(rng, dtype, shape):
@@ -81,7 +81,7 @@ class Indexing(Case):
         target, base = strided_view(self, rng, dtype, shape, fill=whole_numbers)
         axis = int(rng.integers(len(shape)))
         count = count if shape[axis] else 0
-        if form in (PUT, ADD):
+        if form not in (PUT_ALONG, ADD_ALONG):
             own = pick(rng, [(count,), (count,), (2, count // 2), () if count else (0,)])
             indices = self.indices(rng, shape[axis], own)
             key = (*[slice(None)] * axis, indices.values.astype(int))
@@ -100,7 +100,7 @@ class Indexing(Case):
         if form in (PUT, PUT_ALONG):
             flat[where] = each
         else:
-            np.add.at(flat, where, each)
+            {MIN: np.minimum, MAX: np.maximum}.get(form, np.add).at(flat, where, each)
         target.values[...] = flat.reshape(shape)
         self.assert_same(*base)
 
@@ -114,6 +114,23 @@ class Indexing(Case):
         for rng in self.rounds(40):
             shape, count = random_shape(rng, 500, 1), pick(rng, [0, 1, 7, 100, 300])
             self.check_scatter(rng, int(rng.integers(4)), pick(rng, TYPES), shape, count)
+
+    def test_extrema_of_every_real_type(self):
+        rng = next(self.rounds(1))
+        for dtype in filter(lambda dtype: kind(dtype) < 3, TYPES):
+            self.check_scatter(rng, pick(rng, [MIN, MAX]), dtype, random_shape(rng, 200, 1), 30)
+
+    def test_extrema_of_many_values_keep_nan(self):
+        rng = next(self.rounds(1))
+        for form, theirs, dtype in [(MIN, np.minimum, "float64"), (MAX, np.maximum, "float16")]:
+            indices, values = rng.integers(300, size=20000), rng.normal(size=20000).astype(dtype)
+            expected = rng.normal(size=301).astype(dtype)
+            values[::999], values[7::1500], expected[5] = np.nan, -np.inf, np.nan
+            target = self.put(expected)
+            self.tool("scatter", form, target, self.put(indices), self.put(values), 0)
+            with np.errstate(invalid="ignore"):
+                theirs.at(expected, indices, values)
+            self.assert_same(target, expected)
 
     def test_scatters_around_each_edge(self):
         rng = next(self.rounds(1))

@@ -80,6 +80,39 @@ TEST(Assemble, TypesAndDefaults) {
   EXPECT_REFUSED(repeat(v, v - 2), ShapeError, "negative");
 }
 
+TEST(Assemble, SlicesAndBroadcastsOfAnArrayAreViews) {
+  Array<int> x = counted<int>({2, 3});
+  unstack(x, -1)[1] = 9;
+  matrix_transpose(x)(2, 0) = 7;
+  EXPECT_ELEMENTS(x, 0, 9, 7, 3, 9, 5);
+  EXPECT_ELEMENTS(stack(unstack(x + 1, 1)), 1, 4, 10, 10, 8, 6);
+  EXPECT_EQ(unstack(x(0))[2].item(), 7);
+  const auto [rows, columns] = broadcast_arrays(x(all(), range(1)), arange<float>(2) + 1);
+  EXPECT_ELEMENTS(rows, 0, 0, 3, 3);
+  EXPECT_ELEMENTS(columns, 1, 2, 1, 2);
+  EXPECT_EQ(broadcast_shapes({4, 1, 1}, {3}, {}, x.shape()), (Shape{4, 2, 3}));
+  EXPECT_REFUSED(broadcast_shapes({2}, {3}), ShapeError, "broadcast_shapes");
+  EXPECT_REFUSED(matrix_transpose(x(0)), ShapeError, "fewer than two axes");
+  EXPECT_REFUSED(diag(x(newaxis)), ShapeError, "a vector or a matrix");
+  EXPECT_REFUSED(diag(x(0), INT64_MIN), ShapeError, "diag");
+}
+
+TEST(Measures, VectorsSetsAndLogarithms) {
+  const auto x = array<int>({{1, 0, 0}, {0, 1, 2}});
+  EXPECT_ELEMENTS(linalg::cross(x, x(0)), 0, 0, 0, 0, 2, -1);
+  EXPECT_ELEMENTS(vecdot(x, x, 0), 1, 1, 4);
+  EXPECT_REFUSED(cross(x, x, 0), ShapeError, "need 3 elements");
+  EXPECT_REFUSED(vecdot(x, x(all(), range(1))), ShapeError, "differ along axis -1");
+  EXPECT_ELEMENTS(isin(x(1), {2, 0}), true, false, true);
+  EXPECT_ELEMENTS(isin(x(1), 1), false, true, false);
+  EXPECT_TRUE(isin(2, x).item());
+  EXPECT_FALSE(isin(array<std::int64_t>({(1 << 24) + 1}), array<float>({1 << 24})).item());
+  EXPECT_EQ(logsumexp(x, 1, keepdims).shape(), (Shape{2, 1}));
+  EXPECT_DOUBLE_EQ(logsumexp(x(0)).item(), std::log(std::exp(1.0) + 2));
+  const auto slope = grad([](const Array<double>& a) { return sum(logsumexp(a, -1)); });
+  EXPECT_ELEMENTS(slope(array<double>({{1e300, -INFINITY}, {INFINITY, INFINITY}})), 1, 0, 0.5, 0.5);
+}
+
 TEST(Measures, ProductsNormsAndComparisons) {
   const auto v = array<float>({3, -4});
   EXPECT_EQ(dot(v, v + 1).item(), 24);

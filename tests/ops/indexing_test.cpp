@@ -77,6 +77,32 @@ TEST(Indexing, ManyAdditionsToFewElements) {
   EXPECT_ELEMENTS(bytes, 0, 44, 0, 44, 0, 44, 0);
 }
 
+TEST(Indexing, ValuesThatTieForAnExtremumShareItsDerivative) {
+  const auto at = array<int>({0, 0, 1, 1, 2});
+  const auto total = [&](const Array<double>& values) {
+    Array<double> best = ones({4});
+    repeat_n(2, [&] { scatter_max(best, at, sqrt(values)); });
+    return sum(best);
+  };
+  // The second pass ties with the first. The infinite slope at 0 belongs to a value that lost.
+  EXPECT_THAT(grad(total)(array({4.0, 4.0, 16.0, 4.0, 0.0})).to_vector(),
+              ::testing::Pointwise(::testing::DoubleEq(), {0.125, 0.125, 0.125, 0.0, 0.0}));
+}
+
+TEST(Indexing, ALoopKeepsTheExtremaOfItsHistory) {
+  const auto run = jit([](Array<float>& u, Array<float>& lowest) {
+    for_n(40, [&](auto k) {
+      u = roll(u, 1, 0) + 1;
+      scatter_min(lowest, eval(k % 2), u, 0);
+    });
+  });
+  Array<float> u = zeros<float>({4096}), lowest = full<float>({2, 4096}, 100);
+  run(u, lowest);
+  EXPECT_TRUE(all_equal(lowest(0), 1));
+  EXPECT_TRUE(all_equal(lowest(1), 2));
+  EXPECT_REFUSED((scatter_max(u, {4096}, 1), u.to_vector()), IndexError, "scatter_max: index 4096");
+}
+
 TEST(Indexing, Masks) {
   Array<int> x = counted<int>({2, 3});
   EXPECT_ELEMENTS(extract(x % 2, 10 * x), 10, 30, 50);

@@ -232,6 +232,7 @@ void cover_scatters() {
   scatter(floats, indices, 1.0F);
   scatter_add(floats, indices, 1.0F);
   scatter_add(bytes, indices, 1);
+  scatter_max(floats, indices, 1.0F);
   static_cast<void>(segment_sum(cast<float>(indices), indices, 100));
 }
 

@@ -8,7 +8,6 @@ namespace {
 
 using ir::Number;
 using ir::Value;
-using Mode = node::Scatter::Mode;
 
 /// Computes the updates of the points `[begin, end)` on the CPU. For each run of up to `lanes` of
 /// them, it gives each update with its position and its lane to `keep`, and then calls `finish`
@@ -36,10 +35,10 @@ void sweep_updates(NestWriter& out, Value begin, Value end, int lanes,
 
 void apply_plainly(NestWriter& out, Value offset, Number value) {
   const Value memory = out.pointer(out.nest().main_write());
-  if (out.nest().scatter.value().mode == Mode::add) {
+  if (const std::optional<Op> op = combiner_of(out.nest())) {
     std::vector<Value> parts(ir::parts_of(value.type()));
     for (std::size_t i = 0; i < parts.size(); ++i) parts[i] = out.load(memory, offset + i);
-    value = ir::apply(Op::add, std::array{ir::from_memory(value.type(), parts), value});
+    value = ir::apply(*op, std::array{ir::from_memory(value.type(), parts), value});
   }
   store_parts(out, memory, offset, value);
 }

@@ -56,12 +56,16 @@ class GpuScatterEmitter {
       privatise(
           scatter_.dense_count * ir::parts_of(nest_.main_write().type), memory,
           [&](Value sums) { update_all([&](const ScatterUpdate& update) { add(sums, update); }); });
-    } else if (scatter_.mode != Mode::add) {
+    } else if (!combiner_of(nest_)) {
       update_all([&](const ScatterUpdate& update) {
         store_parts(out_, memory, update.offset, update.value);
       });
     } else if (size_of(unit_) >= 4) {
-      update_all([&](const ScatterUpdate& update) { add(memory, update); });
+      const Value words = out_.alias(memory, integer_type(false, size_of(unit_)));
+      update_all([&](const ScatterUpdate& update) {
+        if (scatter_.mode == Mode::add) add(memory, update);
+        else combine_in_word(words, update.offset, out_.constant(Type::u32, 0), update.value);
+      });
     } else {
       const std::int64_t bytes = nest_.main_write().offset.constant * size_of(unit_);
       const std::int64_t skipped = (nest_.main_write().misalignment + bytes) & 3;
@@ -69,8 +73,8 @@ class GpuScatterEmitter {
                                      nest_.main_write().slot, bytes - skipped);
       const Value start = out_.number("skipped", skipped, Type::i64);
       update_all([&](const ScatterUpdate& update) {
-        add_within_word(words, start + out_.convert(update.offset, Type::i64) * size_of(unit_),
-                        update.value);
+        const Value byte = start + out_.convert(update.offset, Type::i64) * size_of(unit_);
+        combine_in_word(words, byte >> 2, out_.convert(byte & 3, Type::u32) * 8, update.value);
       });
     }
     out_.add_launch(divide_up(count, schedule.points_per_group));
@@ -128,21 +132,22 @@ class GpuScatterEmitter {
     });
   }
 
-  /// GPUs lack atomics for 8 and 16 bits, so this updates the enclosing word by compare-and-swap.
-  void add_within_word(Value words, Value byte, const Number& value) {
+  /// Combines the value with the element that starts at bit `shift` of a word, by compare-and-swap.
+  /// GPUs lack atomics for 8 and 16 bits, and their atomic minimum and maximum drop NaN.
+  void combine_in_word(Value words, Value index, Value shift, const Number& value) {
     const Type bits = integer_type(false, size_of(unit_));
-    const Value shift = out_.convert(byte & 3, Type::u32) * 8;
-    const Value old = out_.variable("old", out_.atomic(AtomicKind::load, words, byte >> 2, {}));
+    const Value old = out_.variable("old", out_.atomic(AtomicKind::load, words, index, {}));
     out_.forever([&] {
-      const Value seen = out_.read(old);
-      const Value before = out_.convert(seen >> shift, bits);
+      const Value seen = out_.read(old), start = out_.convert(shift, seen.type());
+      const Value before = out_.convert(seen >> start, bits);
       const Value part = out_.bitcast(before, unit_);
-      const Number sum =
-          ir::apply(Op::add, std::array{ir::from_memory(value.type(), {&part, 1}), value});
+      const Number after = ir::apply(combiner_of(nest_).value(),
+                                     std::array{ir::from_memory(value.type(), {&part, 1}), value});
       const Value change =
-          out_.convert(out_.bitcast(ir::memory_parts(sum)[0], bits) ^ before, Type::u32);
-      const Value found = out_.atomic(AtomicKind::compare_exchange, words, byte >> 2,
-                                      {seen ^ (change << shift), seen});
+          out_.convert(out_.bitcast(ir::memory_parts(after)[0], bits) ^ before, seen.type());
+      out_.when(ir::equal(change, 0), [&] { out_.jump(true); });
+      const Value found =
+          out_.atomic(AtomicKind::compare_exchange, words, index, {seen ^ (change << start), seen});
       out_.assign(old, found);
       out_.when(ir::equal(found, seen), [&] { out_.jump(true); });
     });

@@ -7,6 +7,7 @@
 #include "ops/evaluation.hpp"
 #include "ops/matmul/matrices.hpp"
 #include "support/text.hpp"
+#include "weft/rearrange.hpp"
 
 namespace weft::detail {
 namespace {
@@ -35,6 +36,22 @@ Tensor repeated_along_axes(const Formula& source, const Shape& outer, const Shap
 }
 
 }  // namespace
+
+IndexMap matrix_transpose_map(const Shape& shape) {
+  if (shape.rank() < 2)
+    throw ShapeError(
+        text("matrix_transpose: the shape {} has fewer than two axes.", to_string(shape)));
+  return swap_axes_map(shape, -1, -2);
+}
+
+Shape common_shape(std::initializer_list<Shape> shapes, const char* operation) {
+  Shape common;
+  for (const Shape& shape : shapes) {
+    check_shape(shape, operation);
+    common = broadcast_shapes(common, shape, operation);
+  }
+  return common;
+}
 
 Tensor tiled(const Formula& source, Shape repeats) {
   check_shape(repeats, "tile");
@@ -86,6 +103,25 @@ Tensor triangle(const Formula& source, std::int64_t diagonal, bool upper) {
   if (shape.empty())
     throw ShapeError(text("{}: a 0-d array has no triangle.", upper ? "triu" : "tril"));
   return evaluate(masked(source, upper ? Op::greater_equal : Op::less_equal, diagonal));
+}
+
+Tensor diagonal_or_matrix(const Formula& source, std::int64_t offset) {
+  const Shape& shape = source->shape;
+  if (shape.rank() == 2) return evaluate(reindex(source, diagonal_map(shape, offset, 0, 1)));
+  if (shape.rank() != 1) {
+    throw ShapeError(
+        text("diag: it takes a vector or a matrix, and got {}. For a batch, use diagonal.",
+             to_string(shape)));
+  }
+  constexpr std::int64_t max_offset = std::int64_t{1} << 32;  // beyond any matrix that can exist
+  const std::int64_t extra = std::abs(std::clamp(offset, -max_offset, max_offset));
+  const Shape square = filled_shape(2, shape[0] + extra);
+  check_shape(square, "diag");
+  const Formula padded =
+      pad(source, {0, extra}, PadMode::constant, scalar(false, source->type, "diag"));
+  return evaluate(masked(broadcast(laid_along(padded, offset < 0 ? 1 : 0, 2), square, "diag"),
+                         Op::equal, offset),
+                  place_of(source));
 }
 
 Tensor differences(Formula source, std::int64_t order, std::int64_t axis) {

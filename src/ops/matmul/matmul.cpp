@@ -1,10 +1,9 @@
-// matmul, dot, kron and cov.
+// matmul, kron and cov.
 #include "graph/deviations.hpp"
 #include "ops/evaluation.hpp"
 #include "ops/matmul/products.hpp"
 #include "support/text.hpp"
 #include "weft/linalg.hpp"
-#include "weft/measures.hpp"
 
 namespace weft::detail {
 
@@ -35,22 +34,6 @@ Tensor matmul(Formula a, Formula b, Precision precision) {
   Formula product = matrix_product(ready(a), ready(b), {precision == Precision::tf32});
   if (product->as<node::Reshape>() != nullptr) product = product->operands[0];
   return reshaped(evaluate(product, place), shape);
-}
-
-Tensor inner_product(Formula a, const Formula& b, bool conjugates) {
-  const char* name = conjugates ? "vdot" : "dot";
-  const Place place = result_place({a, b}, name);
-  if (conjugates ? count_of(a->shape) != count_of(b->shape)
-                 : a->shape.rank() != 1 || a->shape != b->shape) {
-    throw ShapeError(text("{}: it takes two {} of one size, and got {} and {}.", name,
-                          conjugates ? "arrays" : "vectors", to_string(a->shape),
-                          to_string(b->shape)));
-  }
-  const Type type = promote(a->type, b->type);
-  a = convert(flattened(a), is_half(type) ? Type::f32 : type);
-  if (conjugates && is_complex(type)) a = operate(Op::conj, a);
-  const Formula total = reduce(Reduction::sum, a * convert(flattened(b), a->type), std::nullopt, 0);
-  return reshaped(evaluate(convert(total, type), place), {});
 }
 
 Tensor kronecker(const Formula& a, const Formula& b) {

@@ -1,4 +1,4 @@
-// The layers that normalise rows: softmax and layer norm.
+// Normalising rows: softmax, its denominator `logsumexp`, and layer norm.
 #include <algorithm>
 #include <bit>
 #include <cfloat>
@@ -48,14 +48,34 @@ Term softmax_of(const Term& logits, const Term& shifted, const Axes& axes) {
   return same / row_sum(same, axes);
 }
 
-Term log_softmax_of(const Term& logits, const Term& shifted, const Axes& axes) {
-  // The largest term is 1. It is kept out of the sum, which may be far smaller.
-  const Type type = logits.formula->type;
+/// `sum(exp(shifted)) - 1`. The largest term is 1, and is kept out of the sum of the others, which
+/// may be far smaller.
+Term excess_of(const Term& shifted, const Axes& axes) {
   const Term powers = call(Op::exp, shifted);
   const Term is_largest = is_equal(powers, 1);
   const auto [rest, ties] =
       row_sums(choose(is_largest, 0, powers), choose(is_largest, powers, 0), axes);
-  const Term excess = convert(rest + (ties - 1), type);
+  return convert(rest + (ties - 1), shifted.formula->type);
+}
+
+Term log_sum_exp_of(const Term& x, const Axes& axes) {
+  const Type type = x.formula->type;
+  const Term real = call(Op::real, x), peak = detach(reduce(Reduction::max, real, axes, 0));
+  // An infinite peak is not subtracted from itself.
+  const Term shifted = with_derivatives_of(choose(is_equal(real, peak), 0, real - peak), real);
+  if (is_complex(type)) {
+    const Term angle = choose(is_equal(shifted, -HUGE_VAL), 0, call(Op::imag, x));
+    return peak +
+           call(Op::log, row_sum(call(Op::exp, call(Op::make_complex, shifted, angle)), axes));
+  }
+  const Term excess = excess_of(shifted, axes);
+  const Term value = peak + call(Op::log1p, excess);
+  if (!is_differentiating()) return value;
+  return with_derivatives_of(value, call(Op::log, row_sum(call(Op::exp, shifted), axes)));
+}
+
+Term log_softmax_of(const Term& logits, const Term& shifted, const Axes& axes) {
+  const Term excess = excess_of(shifted, axes);
   Term value = shifted - call(Op::log1p, excess);
   if (!is_differentiating()) return value;
   const Term relative = relative_to_dominant(shifted, logits, is_less(excess, 1), axes);
@@ -124,6 +144,21 @@ Tensor softmax(const Formula& x, std::int64_t axis, bool as_logarithm) {
   const Term shifted = logits - detach(reduce(Reduction::max, logits, along, 0));
   const Term y = (as_logarithm ? log_softmax_of : softmax_of)(logits, shifted, along);
   return evaluate_together({convert(y, x->type)}, place_of(x))[0];
+}
+
+Tensor log_sum_exp(const Formula& terms, const std::optional<Axes>& axes, bool keep) {
+  const DefaultFloatMode float_mode;
+  const AxisSet chosen = axis_set(axes, terms->shape.rank(), "logsumexp");
+  Axes along;
+  for (int axis = 0; axis < terms->shape.rank(); ++axis) {
+    if (chosen[axis]) along.push_back(axis);
+  }
+  const Shape shape = reduced_shape(terms->shape, chosen, keep);
+  const Type type = kind_of(terms->type) < Kind::floating ? Type::f64 : terms->type;
+  const Formula result = count_of(terms->shape) == 0
+                             ? broadcast(scalar(-HUGE_VAL, type, "logsumexp"), shape, "logsumexp")
+                             : convert(log_sum_exp_of(as_float(convert(terms, type)), along), type);
+  return reshaped(evaluate_together({result}, place_of(terms))[0], shape);
 }
 
 Tensor normalised(const Formula& x, const Shape& last, const Formula& weight, const Formula& bias,

@@ -51,6 +51,22 @@ void add_as_floats(const Tensor& destination, const Formula& positions, const Fo
   scatter_along(destination, runs.ends, convert(sums, type), axis, Mode::distinct);
 }
 
+/// The derivative of a scatter's minima or maxima is that of the mean of the values which tie.
+Formula differentiable_extrema(const Formula& base, const Formula& positions, const Formula& values,
+                               int axis, Mode mode) {
+  const Term best = detach(scattered(detach(base), positions, detach(values), axis, mode));
+  const auto ties = [](const Term& x, const Term& with) {
+    return is_equal(x, with) | call(Op::isnan, x);
+  };
+  const Term kept = ties(base, best), won = ties(values, gather_along(best, positions, axis));
+  const auto total = [&](const Term& of_base, const Term& of_values) -> Term {
+    const Type type = promote(base->type, Type::f32);
+    return scattered(convert(of_base, type), positions, convert(of_values, type), axis, Mode::add);
+  };
+  const Term mean = total(choose(kept, base, 0), choose(won, values, 0)) / total(kept, won);
+  return with_derivatives_of(best, convert(mean, base->type));
+}
+
 }  // namespace
 
 void scatter_along(const Tensor& destination, Formula positions, Formula values, int axis,
@@ -71,6 +87,13 @@ void scatter_along(const Tensor& destination, Formula positions, Formula values,
   if (mode == Mode::in_order && !may_conflict && (is_tracing() || !place.device.is_cpu()))
     mode = Mode::distinct;
   values = broadcast(values, points, "scatter");
+  if (node::Scatter{axis, mode}.is_extremum() && is_differentiating() &&
+      kind_of(values->type) == Kind::floating) {
+    return run_statement(
+        destination,
+        differentiable_extrema(read(destination), broadcast(positions, points, "scatter"), values,
+                               axis, mode));
+  }
   if (mode == Mode::in_order && is_tracing()) {
     return run_statement(destination,
                          scattered_in_order(read(destination), positions, values, axis));
@@ -88,8 +111,11 @@ void scatter_along(const Tensor& destination, Formula positions, Formula values,
 
 void scatter(Scattering kind, const Tensor& destination, Formula indices, Formula values,
              Bound axis) {
-  constexpr const char* names[] = {"scatter", "scatter_add", "put_along_axis", "add_along_axis"};
-  const char* name = names[static_cast<int>(kind)];
+  constexpr std::pair<const char*, Mode> kinds[] = {
+      {"scatter", Mode::in_order},        {"scatter_add", Mode::add},
+      {"put_along_axis", Mode::in_order}, {"add_along_axis", Mode::add},
+      {"scatter_min", Mode::minimum},     {"scatter_max", Mode::maximum}};
+  const auto [name, mode] = kinds[static_cast<int>(kind)];
   check_writable(destination, name);
   result_place({read(destination), indices, values}, name);
   const Shape flat{count_of(destination.layout.shape)};
@@ -103,7 +129,7 @@ void scatter(Scattering kind, const Tensor& destination, Formula indices, Formul
   const int along = normal_axis(axis.value_or(0), whole.rank(), name);
 
   Shape points = whole;
-  if (kind == Scattering::put || kind == Scattering::add) {
+  if (kind != Scattering::put_along && kind != Scattering::add_along) {
     points[along] = count_of(indices->shape);
     const Shape taken = taken_shape(whole, indices->shape, along);
     check_shape(taken, name);
@@ -118,9 +144,7 @@ void scatter(Scattering kind, const Tensor& destination, Formula indices, Formul
     check_shape(points, name);
     for (const Formula& operand : {indices, values}) broadcast_map(operand->shape, points, name);
   }
-  const bool adds = kind == Scattering::add || kind == Scattering::add_along;
-  scatter_along(target, checked(indices, whole, along, false, name), values, along,
-                adds ? Mode::add : Mode::in_order);
+  scatter_along(target, checked(indices, whole, along, false, name), values, along, mode);
 }
 
 void put_where(const Tensor& destination, const Formula& mask, const Formula& values) {

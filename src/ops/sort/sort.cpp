@@ -1,4 +1,4 @@
-// Sorts, and the operations on sorted elements: top_k, searchsorted and unique.
+// Sorts, and the operations on sorted elements: top_k, searchsorted, isin and unique.
 #include "weft/sort.hpp"
 
 #include <algorithm>
@@ -24,6 +24,48 @@ Formula starts_of_runs(const Formula& keys) {
                              scalar(false, keys->type, "unique"));
   const Term alike = is_equal(keys, before) | call(Op::isnan, before);
   return call(Op::logical_not, alike) | is_equal(iota(keys->shape[0]), 0);
+}
+
+Formula insertion_points(const Formula& sorted, const Formula& values, bool with_equals) {
+  // Unlike arithmetic, a search must not round integers to a narrow floating type.
+  Type type = promote(sorted->type, values->type);
+  if (kind_of(type) == Kind::floating &&
+      std::max(kind_of(sorted->type), kind_of(values->type)) == Kind::integer) {
+    // No type holds both uint64 and signed numbers, but a value beyond the vector's type is beyond
+    // the vector.
+    const bool has_sign = is_signed(sorted->type);
+    const Term beyond = has_sign ? call(Op::greater, values, INT64_MAX) : is_less(values, 0);
+    return choose(beyond, has_sign ? sorted->shape[0] : 0,
+                  search(sorted, convert(values, integer_type(has_sign, 8)), with_equals));
+  }
+  if (!widens(sorted->type, type) || !widens(values->type, type)) type = Type::f64;
+  return search(sorted, convert(values, type), with_equals);
+}
+
+/// A sorted vector of real numbers.
+struct SortedSet {
+  SortedSet(const Formula& members, Place place)
+      : sorted(materialised(sort_along(members, 0, {false, false}), place)) {}
+
+  Term position(const Formula& x) const { return insertion_points(sorted, x, false); }
+  Term has(const Formula& x) const {
+    return is_less(position(x), insertion_points(sorted, x, true)) & is_equal(x, x);
+  }
+
+  Formula sorted;
+};
+
+Formula is_member(const Formula& values, const Formula& set, Place place) {
+  if (!is_complex(values->type) && !is_complex(set->type)) return SortedSet(set, place).has(values);
+  // Complex numbers have no order, so each becomes the pair of the positions of its two parts.
+  const auto re = [](const Formula& x) { return operate(Op::real, x); };
+  const auto im = [](const Formula& x) { return operate(Op::imag, x); };
+  const SortedSet reals(re(set), place), imaginaries(im(set), place);
+  const auto key = [&](const Formula& x) {
+    return reals.position(re(x)) * set->shape[0] + imaginaries.position(im(x));
+  };
+  return reals.has(re(values)) & imaginaries.has(im(values)) &
+         SortedSet(key(set), place).has(key(values));
 }
 
 }  // namespace
@@ -73,20 +115,12 @@ Tensor searched(const Formula& sorted, const Formula& values, bool with_equals) 
   if (sorted->shape.rank() != 1)
     throw ShapeError(
         text("searchsorted: it searches a vector, and the shape is {}.", to_string(sorted->shape)));
-  // Unlike arithmetic, a search must not round integers to a narrow floating type.
-  Type type = promote(sorted->type, values->type);
-  if (kind_of(type) == Kind::floating &&
-      std::max(kind_of(sorted->type), kind_of(values->type)) == Kind::integer) {
-    // No type holds both uint64 and signed numbers, but a value beyond the vector's type is beyond
-    // the vector.
-    const bool has_sign = is_signed(sorted->type);
-    const Term beyond = has_sign ? call(Op::greater, values, INT64_MAX) : is_less(values, 0);
-    return evaluate(
-        choose(beyond, has_sign ? sorted->shape[0] : 0,
-               search(sorted, convert(values, integer_type(has_sign, 8)), with_equals)));
-  }
-  if (!widens(sorted->type, type) || !widens(values->type, type)) type = Type::f64;
-  return evaluate(search(sorted, convert(values, type), with_equals));
+  return evaluate(insertion_points(sorted, values, with_equals));
+}
+
+Tensor membership(const Formula& values, const Formula& set) {
+  const Place place = result_place({values, set}, "isin");
+  return evaluate(is_member(values, flattened(set), place), place);
 }
 
 UniqueParts unique_parts(const Formula& keys, bool with_positions, bool with_counts) {

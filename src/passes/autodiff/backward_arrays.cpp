@@ -108,6 +108,8 @@ class ArrayRules {
   }
 
   Formulas operator()(const node::Scatter& scatter) const {
+    if (scatter.is_extremum())
+      throw Unsupported("grad: scatter_min or scatter_max was recorded without its derivative.");
     const Formula& positions = node_.operands[1];
     const Formula zero = scalar(false, node_.type, "grad");
     const Formula taken =

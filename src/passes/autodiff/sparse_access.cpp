@@ -121,6 +121,7 @@ struct FoundWrite {
 /// The write that makes this node from the array `access.whole`, if it has the form of one.
 std::optional<FoundWrite> write_of(const Formula& node) {
   if (const auto* scatter = node->as<node::Scatter>()) {
+    if (scatter->is_extremum()) return std::nullopt;
     const Formula& positions = node->operands[1];
     return FoundWrite{{below_reshapes(node->operands[2]), node->shape, scatter->axis,
                        narrowed_positions(positions, positions->shape), positions->shape,
@@ -134,7 +135,7 @@ std::optional<FoundWrite> write_of(const Formula& node) {
     std::optional<SparseAccess> access =
         ViewedElements(scatter->operands[1], how.axis, how.axis + 1)
             .access_through(scatter->operands[2], below_reshapes(node->operands[0]));
-    if (access) {
+    if (access && !how.is_extremum()) {
       access->values = scatter->operands[0];
       access->mode = how.mode;
       FoundWrite found{*access, {scatter}};
