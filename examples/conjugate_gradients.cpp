@@ -5,6 +5,7 @@
 // With no file it takes the Laplacian of a square. The right side is such that the solution is all
 // ones.
 #include <iostream>
+#include <weft/solvers.hpp>
 #include <weft/weft.hpp>
 
 using namespace weft;
@@ -22,42 +23,12 @@ Matrix laplacian(int edge) {
          transpose(links);
 }
 
-struct Search {
-  Array<double> x, residual, direction, alignment;
-  Array<int> steps;
-};
-
-Search solve(const Matrix& a, const Array<double>& b, Expr<double> tolerance) {
-  const Array<double> scale = 1 / a.diagonal(), enough = square(tolerance) * dot(b, b);
-  Search search{zeros_like(b), b, scale * b, dot(b, scale * b), zeros<int>({})};
-  const auto is_far = [&](const Search& s) {
-    return (dot(s.residual, s.residual) > enough) & (s.steps < 10 * b.size());
-  };
-  const auto step = [&](Search& s) {
-    const Array<double> image = matmul(a, s.direction);
-    const Array<double> length = s.alignment / dot(s.direction, image);
-    s.x += length * s.direction;
-    s.residual -= length * image;
-    const Array<double> alignment = dot(s.residual, scale * s.residual);
-    s.direction = scale * s.residual + alignment / s.alignment * s.direction;
-    s.alignment = alignment;
-    s.steps += 1;
-  };
-  while_loop(is_far, step, search);
-  return search;
-}
-
 int main(int argc, char** argv) try {
   if (argc > 2) throw Error("usage: conjugate_gradients [MATRIX.mtx]");
   const Matrix a = argc > 1 ? sparse::mmread<double>(argv[1]) : laplacian(64);
-  if (a.shape()[0] != a.shape()[1]) throw Error("the matrix is not square");
-  const Array<double> b = sum(a, 1);
-  const Search found = jit(solve)(a, b, 1e-10);
-  const double miss = (norm(matmul(a, found.x) - b) / norm(b)).item();
-  std::cout << a.shape()[0] << " unknowns, " << a.nnz() << " entries, " << found.steps
-            << " steps, residual " << miss << '\n';
-  if (!(miss < 1e-8))
-    throw Error("it did not converge: is the matrix symmetric and positive definite?");
+  const auto s = linalg::cg(a, sum(a, 1), linalg::jacobi(a), {.tolerance = 1e-10});
+  std::cout << a.shape(0) << " unknowns, " << a.nnz() << " entries, " << s.iterations
+            << " steps, residual " << s.residual << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

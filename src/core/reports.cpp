@@ -2,6 +2,7 @@
 #include "core/reports.hpp"
 
 #include <bit>
+#include <cmath>
 #include <map>
 #include <optional>
 
@@ -89,6 +90,26 @@ std::string line_of(const PrintFormat& format, std::span<const std::uint64_t>& w
   return line.ends_with('\n') ? line : line + '\n';
 }
 
+std::string account_of_solve(std::int64_t fault) {
+  using Word = SolverFault;
+  const std::int64_t count = fault >> Word::iterations_shift;
+  const std::string iterations =
+      text("{}{} iteration{}", count == Word::max_iterations ? "over " : "", count,
+           count == 1 ? "" : "s");
+  const auto steps =
+      static_cast<double>((fault >> Word::residual_shift) % (2 * Word::residual_bias));
+  const std::string state =
+      text("the relative residual is {:.1e} after {}",
+           std::exp2((steps - Word::residual_bias) / Word::steps_per_octave), iterations);
+  switch (fault >> Word::cause_shift & 3) {
+    case Word::iteration_limit: return state + ". Raise max_iterations, or use a preconditioner";
+    case Word::breakdown: return state + ", and the method has broken down or stagnated";
+    case Word::rounding:
+      return state + ", and rounding errors keep it there. Raise the tolerance, or the precision";
+    default: return "the residual is NaN or infinite after " + iterations;
+  }
+}
+
 }  // namespace
 
 std::uint64_t label_number(const std::string& label, Fault kind,
@@ -114,6 +135,8 @@ void throw_fault(std::uint64_t fault) {
       text("{}{}", index, std::abs(index) == largest_fault_index ? " or beyond" : "");
   if (known != nullptr && known->kind == Fault::matrix)
     throw LinalgError(replace_all(known->text, "{}", std::to_string(index - 1)));
+  if (known != nullptr && known->kind == Fault::solver)
+    throw LinalgError(replace_all(known->text, "{}", account_of_solve(index)));
   if (array == message_array_number)
     throw IndexError(
         replace_all(label != nullptr ? *label : "index {} is outside an array.", "{}", number));

@@ -34,7 +34,20 @@ inline constexpr int private_array_number = 127;
 enum class Fault : std::uint8_t {
   index,
   matrix,  ///< a LinalgError; the index is the matrix's number plus 1
+  solver,  ///< a LinalgError; the index is a `SolverFault`, and its account replaces `{}`
 };
+
+/// Why an iterative solve failed, as the index of a fault. From the bottom it holds a bit that is
+/// always set, the cause (2 bits), the residual's logarithm (15) and the saturated iterations (20).
+struct SolverFault {
+  enum Cause : std::uint8_t { iteration_limit, breakdown, rounding, not_finite };
+
+  static constexpr int cause_shift = 1, residual_shift = 3, iterations_shift = 18;
+  /// The residual is stored as `steps_per_octave * log2(residual) + residual_bias`.
+  static constexpr int steps_per_octave = 128, residual_bias = 1 << 14;
+  static constexpr int max_iterations = (1 << 20) - 1;
+};
+
 /// Interns a label, and returns the number, from 1, that a kernel stores in its faults.
 /// `paths` has the `KernelArgument::path` of each array, if they are not simply counted.
 std::uint64_t label_number(const std::string& label, Fault kind = Fault::index,

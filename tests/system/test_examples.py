@@ -39,7 +39,7 @@ class Examples(Case):
         banner = "%%MatrixMarket matrix coordinate real symmetric\n"
         (self.folder / "a.mtx").write_text(banner + "3 3 4\n1 1 2\n2 1 -1\n2 2 3\n3 3 5\n")
         self.assertIn("3 unknowns, 5 entries", self.output(BIN / "conjugate_gradients", "a.mtx"))
-        (self.folder / "a.mtx").write_text(banner + "2 2 1\n2 1 1\n")
+        (self.folder / "a.mtx").write_text(banner + "2 2 2\n1 1 1\n2 2 -1\n")
         self.assertIn("did not converge", self.refusal(BIN / "conjugate_gradients", "a.mtx"))
 
     def test_every_stage_of_the_check_holds(self):

@@ -38,6 +38,7 @@ class TraceTape {
     transposed_rule,
     batch,
     jacobian,
+    iterative_solve,
   };
   /// Holds everything that a step depends on, besides its input nodes.
   struct Key : KeyWriter {

@@ -47,12 +47,13 @@ void notify(const std::string& message) {
 /// One function's part of the cache.
 class TraceCache {
  public:
-  explicit TraceCache(const TracedFunction& function)
+  explicit TraceCache(const TracedFunction& function, bool warns = true)
       : history_({function.file != nullptr ? text("the {} at {}", function.operation,
                                                   source_position(function.file, function.line))
                                            : text("the function of {}", function.operation),
                   Subject::Language::arrays},
                  origin_of(function.type, function.file, function.line)),
+        warns_(warns),
         skips_function_(function.is_frozen) {}
   TraceCache(const TraceCache&) = delete;
   TraceCache& operator=(const TraceCache&) = delete;
@@ -172,6 +173,7 @@ class TraceCache {
   void note_trace(const CallArguments& arguments, const Recorded& recorded) {
     ++tally.traces;
     ++traces_;
+    if (!warns_) return;
     const std::vector<Hash> keys = arguments.keys();
     const std::lock_guard lock(mutex_);
     // A number that begins to vary is compiled for once, and is no cause for a warning.
@@ -196,6 +198,7 @@ class TraceCache {
   }
 
   History history_;
+  bool warns_;  ///< of a function that keeps being traced again
   /// The function is frozen, and has read nothing that only running it can find.
   std::atomic<bool> skips_function_;
   std::atomic<std::uint64_t> traces_ = 0;
@@ -209,6 +212,10 @@ class TraceCache {
 
 std::shared_ptr<TraceCache> make_trace_cache(const TracedFunction& function) {
   return std::make_shared<TraceCache>(function);
+}
+
+std::shared_ptr<TraceCache> make_operation_cache(const char* operation) {
+  return std::make_shared<TraceCache>(TracedFunction{operation, operation}, false);
 }
 
 TracedCall prepare_call(TraceCache& cache, const void* signature, const CallArguments& arguments,

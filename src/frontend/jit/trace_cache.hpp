@@ -19,6 +19,10 @@ struct TracedCall {
   std::shared_ptr<const void> code;
 };
 
+/// For an operation of Weft's that traces itself when it is called untraced. All its callers share
+/// the cache, so having many traces is no cause for a warning.
+std::shared_ptr<TraceCache> make_operation_cache(const char* operation);
+
 /// `signature` stands for the C++ types of the arguments. All calls with one cache must have the
 /// same compiler.
 WEFT_FOR_PARTS TracedCall prepare_call(TraceCache& cache, const void* signature,

@@ -125,15 +125,14 @@ class BatchSweep {
   ByNode<std::vector<bool>> used_;
 };
 
-/// The cotangent of an array that the replicas share, from each replica's.
+}  // namespace
+
 Formula summed_over_replicas(const Formula& each) {
   const Shape shape = taken_shape(each->shape, {}, 0);
   if (!can_vary(each->type)) return zeros_of(each->type, shape);
   const auto total = [](const Formulas& one) { return reduce(Reduction::sum, one[0], Axes{0}, 0); };
   return reshape(convert(apply_linear({each}, total), each->type), shape);
 }
-
-}  // namespace
 
 BatchedResults batched_call(const Function& function, const ReplicasList& arguments,
                             std::int64_t count, const Formula& active) {

@@ -38,5 +38,7 @@ BatchedResults batch_custom(const BatchStep& step);
 
 /// Gives each replica the slice of `a` if its flag is set, and otherwise that of `b`.
 Formula chosen_by_replica(const Formula& flags, const Replicas& a, const Replicas& b);
+/// The cotangent of an array that the replicas share, from each replica's.
+Formula summed_over_replicas(const Formula& each);
 
 }  // namespace weft::detail

@@ -1,0 +1,236 @@
+// Checks the arguments of an iterative solve, records its operators, and adds it to a trace. An
+// untraced call makes a trace of its own, so that the loops run on the device.
+#include <algorithm>
+
+#include "frontend/jit/leaves.hpp"
+#include "frontend/jit/trace_cache.hpp"
+#include "ops/evaluation.hpp"
+#include "ops/krylov/solve.hpp"
+#include "support/fork.hpp"
+#include "support/text.hpp"
+
+namespace weft::detail {
+namespace {
+
+void check_matrix_of(const char* name, const char* role, const LinearOperator& map,
+                     const Shape& b) {
+  if (!map.shape) return;
+  const Shape& shape = *map.shape;
+  if (shape.rank() != 2 || shape[0] != shape[1]) {
+    throw ShapeError(
+        text("{}: {} must be a square matrix, and its shape is {}.{}", name, role, to_string(shape),
+             shape == b ? " A starting guess goes in the options, as {.guess = x}." : ""));
+  }
+  if (b != Shape{shape[0]} && b != Shape{shape[0], 1}) {
+    throw ShapeError(
+        text("{}: {} has the shape {}, so b must be a vector of {}, and its shape is "
+             "{}. For many right sides use vmap, and for a grid, ravel.",
+             name, role, to_string(shape), shape[0], to_string(b)));
+  }
+}
+
+void check_solve_options(const char* name, const linalg::SolveOptions& options, const Formula& b) {
+  const auto require_at_least = [&](const char* option, auto value, int least) {
+    if (!(value >= least))
+      throw Error(text("{}: {} must be at least {}, and is {}.", name, option, least, value));
+  };
+  require_at_least("tolerance", options.tolerance.value_or(0), 0);
+  require_at_least("absolute_tolerance", options.absolute_tolerance, 0);
+  require_at_least("max_iterations", options.max_iterations.value_or(0), 0);
+  require_at_least("restart", options.restart, 1);
+  const Formula& guess = options.guess.formula;
+  if (guess && (guess->shape != b->shape || kind_of(guess->type) > kind_of(b->type))) {
+    throw ShapeError(
+        text("{}: the solution is {} of the shape {}, and the guess {} of the shape {}.", name,
+             name_of(b->type), to_string(b->shape), name_of(guess->type), to_string(guess->shape)));
+  }
+}
+
+/// Records operators, each in a level of its own. What they read from outside becomes parameters.
+class OperatorRecorder {
+ public:
+  OperatorRecorder(const char* name, Formula b, Place place)
+      : name_(name), b_(std::move(b)), place_(place), outer_(*Trace::current()) {}
+
+  LinearMap record(const char* role, const LinearOperator& given) {
+    const Formula input = outer_.new_parameter(b_->type, b_->shape);
+    if (!given.apply) return {input, input};
+    const std::size_t earlier_writes = outer_.root().writes.size();
+    Trace level(imports_);
+    const Formula output = given.apply(level.holding(input, place_));
+    if (output->shape != b_->shape) {
+      throw ShapeError(text("{}: {} must keep the shape of b, which is {}, and it gives {}.", name_,
+                            role, to_string(b_->shape), to_string(output->shape)));
+    }
+    if (is_record(output->type) || kind_of(output->type) > kind_of(b_->type)) {
+      throw ShapeError(text("{}: {} gives {}, and the solve is in {}. Cast b to that type.", name_,
+                            role, name_of(output->type), name_of(b_->type)));
+    }
+    LinearMap map{input, level.resolve(convert(output, b_->type))};
+    check_effects(role, level, input);
+    outer_.take_back_writes(earlier_writes);
+    return map;
+  }
+
+  const Trace::Imports& imports() const { return imports_; }
+
+ private:
+  /// What an operator writes to captured arrays lasts only until it returns. That is right for
+  /// scratch space, but not for an array that would change from call to call, such as a counter.
+  void check_effects(const char* role, Trace& level, const Formula& input) {
+    if (!level.effects.empty())
+      throw TraceError(text("{}: {} cannot print. Call it outside the solve.", name_, role));
+    for (const CellNumber cell : level.changed) {
+      const Formula& value = level.value(cell);
+      const Formula& old = imports_.at(cell);
+      if (!accumulates(value, old, input)) continue;
+      throw TraceError(
+          text("{}: {} updates an array or a Generator that it captures, so it would differ from "
+               "call to call. It may only overwrite captured arrays, as scratch space.",
+               name_, role));
+    }
+  }
+
+  /// Whether `value` is computed from the elements that it replaces. A kernel may be given an array
+  /// only to fill it, so one that also takes the operator's input is assumed to do that.
+  static bool accumulates(const Formula& value, const Formula& old, const Formula& input) {
+    const auto reads = [](const Formula& root, const Formula& leaf) {
+      return std::ranges::count(free_parameters({root}, {}), leaf) > 0;
+    };
+    if (value->as<node::Update>() != nullptr || value->as<node::Reshape>() != nullptr) {
+      const Formula& part = value->operands.back();
+      return value->operands[0] != old && accumulates(value->operands[0], old, input)
+                 ? true
+                 : part != old && reads(part, old) && !reads(part, input);
+    }
+    return reads(value, old) && !reads(value, input);
+  }
+
+  const char* name_;
+  Formula b_;
+  Place place_;
+  Trace& outer_;
+  Trace::Imports imports_;
+};
+
+struct KrylovCall {
+  KrylovMethod method;
+  const LinearOperator& a;
+  const LinearOperator& preconditioner;
+  std::int64_t restart;
+  bool has_tolerance;
+  Place place;
+};
+
+/// `arguments` are b, the two tolerances, the limit of iterations, and the guess if there is one.
+std::vector<Tensor> traced_solve(const KrylovCall& call, const Formulas& arguments) {
+  Trace& trace = *Trace::current();
+  Formulas given;
+  for (const Formula& argument : arguments) given.push_back(trace.resolve(argument));
+  const Formula b = given[0], guess = given.size() > 4 ? given[4] : nullptr;
+  OperatorRecorder recorder(name_of(call.method), b, call.place);
+  const LinearMap product = recorder.record("the operator", call.a);
+  const LinearMap preconditioner = recorder.record("the preconditioner", call.preconditioner);
+
+  Formulas parameters, operands;
+  for (const auto& [cell, parameter] : recorder.imports()) {
+    parameters.push_back(parameter);
+    operands.push_back(trace.value(cell));
+  }
+  const bool differentiates = is_differentiating();
+  Formulas inputs{product.input, product.output, preconditioner.input, preconditioner.output};
+  for (const Formulas* part : {&given, &parameters, &operands})
+    inputs.insert(inputs.end(), part->begin(), part->end());
+  const TraceTape::Key key(TraceTape::Step::iterative_solve, call.method, call.restart,
+                           call.has_tolerance, differentiates, given.size());
+  const Formulas results = trace.tape().step(key, inputs, [&] {
+    Formulas known = parameters;
+    known.insert(known.end(), {product.input, preconditioner.input});
+    for (const Formula& outer : free_parameters({product.output, preconditioner.output}, known))
+      parameters.push_back(operands.emplace_back(outer));
+    const auto option = [&](const Formula& value) {
+      operands.push_back(value);
+      return parameters.emplace_back(make_parameter(value->type, {}));
+    };
+    const Formulas options{option(given[1]), option(given[2]), option(given[3])};
+    const LinearSystem system{call.method,
+                              call.restart,
+                              parameters,
+                              product,
+                              {product, preconditioner},
+                              options[0],
+                              options[1],
+                              options[2],
+                              !call.has_tolerance};
+    Formulas made = solve_system(system, operands, b, guess);
+    if (differentiates) made[0] = with_implicit_derivative(system, operands, b, made[0]);
+    return made;
+  });
+  std::vector<Tensor> tensors;
+  for (const Formula& result : results)
+    trace.locate(tensors.emplace_back(trace.holding(result, call.place)));
+  return tensors;
+}
+
+TraceCache& cache_of(KrylovMethod method) {
+  using Caches = std::array<std::shared_ptr<TraceCache>, 3>;
+  const Caches& caches = immortal([] {
+    return new Caches{make_operation_cache("cg"), make_operation_cache("gmres"),
+                      make_operation_cache("bicgstab")};
+  });
+  return *caches[static_cast<std::size_t>(method)];
+}
+
+/// The options are arguments of the trace, so that new values compile nothing.
+std::vector<Tensor> untraced_solve(const KrylovCall& call, const Formulas& arguments) {
+  Flat flat;
+  for (const Formula& argument : arguments) {
+    flat.leaves.push_back({Leaf::Kind::formula, {}, argument});
+    flat.end_argument();
+  }
+  const auto body = [&](const Leaf* leaves) {
+    Outcome outcome{flat, {}, {}};
+    outcome.arguments.leaves.assign(leaves, leaves + arguments.size());
+    Formulas own;
+    for (const Leaf& leaf : outcome.arguments.leaves) own.push_back(leaf.formula);
+    for (Tensor& result : traced_solve(call, own))
+      outcome.results.leaves.push_back(leaf_of(Leaf::Kind::array, std::move(result)));
+    return outcome;
+  };
+  const TracedCall prepared =
+      prepare_call(cache_of(call.method), nullptr, CallArguments(flat), body);
+  if (const char* obstacle = obstacle_to(*prepared.recorded, flat.leaves, prepared.captured))
+    throw PlaceError(text("{}: it cannot run, because {}.", name_of(call.method), obstacle));
+  std::vector<Tensor> tensors;
+  for (Leaf& leaf : run_prepared(prepared, flat.leaves).results)
+    tensors.push_back(std::move(leaf.tensor));
+  return tensors;
+}
+
+}  // namespace
+
+std::vector<Tensor> krylov_solution(KrylovMethod method, const LinearOperator& a, const Formula& b,
+                                    const LinearOperator& preconditioner,
+                                    const linalg::SolveOptions& options) {
+  const char* name = name_of(method);
+  check_matrix_of(name, "the operator", a, b->shape);
+  check_matrix_of(name, "the preconditioner", preconditioner, b->shape);
+  check_solve_options(name, options, b);
+  const Formula& guess = options.guess.formula;
+  const Place place = result_place({b, guess}, name);
+  const std::int64_t size = count_of(b->shape);
+  if (size == 0)
+    return evaluate_together({b, zeros_of(Type::i32, {}), zeros_of(Type::f64, {})}, place);
+
+  const std::int64_t restart = method == KrylovMethod::gmres ? std::min(options.restart, size) : 1;
+  const std::int64_t limit =
+      std::min<std::int64_t>(options.max_iterations.value_or(10 * size * restart), INT32_MAX);
+  Formulas arguments{
+      b, scalar(options.tolerance.value_or(default_tolerance(b->type)), Type::f64, name),
+      scalar(options.absolute_tolerance, Type::f64, name), scalar(limit, Type::i64, name)};
+  if (guess) arguments.push_back(convert(guess, b->type));
+  const KrylovCall call{method, a, preconditioner, restart, options.tolerance.has_value(), place};
+  return is_tracing() ? traced_solve(call, arguments) : untraced_solve(call, arguments);
+}
+
+}  // namespace weft::detail
