@@ -109,7 +109,7 @@ class Functions(Programs):
     def test_integers_that_tie_and_overflow(self):
         values = next(self.rounds(1)).integers(-3, 4, table.SHAPE) * 41
         functions = table.OF_ANY | table.OF_REALS | table.WITHOUT_DERIVATIVE
-        del functions["vdot"]
+        del functions["vdot"], functions["logsumexp"]
         self.check(values.astype("int8"), functions, False)
 
     def test_nan_infinities_and_both_zeros(self):

@@ -71,7 +71,7 @@ class Rules(Derivatives):
     def test_ties_and_zeros(self):
         rng = next(self.rounds(1))
         values = rng.integers(-1, 3, table.SHAPE).astype("float64")
-        for name in ("max", "min", "prod", "cumprod", "sort"):
+        for name in ("max", "min", "prod", "cumprod", "sort", "scatter_max", "logsumexp"):
             self.check(rng, *(table.OF_ANY | table.OF_REALS)[name], [values])
         for name in ("maximum", "minimum"):
             ours = lambda c, *x, name=name: c.op(name, *x)  # noqa: E731
@@ -80,7 +80,9 @@ class Rules(Derivatives):
     def test_second_derivatives(self):
         rng = next(self.rounds(1))
         functions = table.OF_ANY | table.OF_REALS | table.REAL_TRANSFORMS
-        for name in "steps pad_reflect take scatter prod stddev cumprod cummax sort rfftn".split():
+        for name in (
+            "steps pad_reflect take scatter prod stddev cumprod cummax sort rfftn logsumexp".split()
+        ):
             ours, theirs = functions[name]
 
             def loss(c, x, ours=ours):
