@@ -16,7 +16,7 @@ namespace {
 Formula parameter_like(const Formula& model) { return make_parameter(model->type, model->shape); }
 
 /// Its result is its first operand, and its pullback is built only when a derivative needs it.
-class SolutionOp final : public OpDef {
+class ImplicitOp final : public OpDef {
  public:
   /// Takes the step of a sweep, whose node has this result and these operands, and the result's
   /// cotangent. Gives a cotangent for each operand, or null.
@@ -25,10 +25,10 @@ class SolutionOp final : public OpDef {
 
   static Formula make(const char* name, Pullback pullback, Formulas operands) {
     const Formula x = operands[0];
-    return plain_node(node::Primitive{std::make_shared<SolutionOp>(name, std::move(pullback))},
+    return plain_node(node::Primitive{std::make_shared<ImplicitOp>(name, std::move(pullback))},
                       x->type, x->shape, std::move(operands));
   }
-  SolutionOp(const char* name, Pullback pullback) : name_(name), pullback_(std::move(pullback)) {}
+  ImplicitOp(const char* name, Pullback pullback) : name_(name), pullback_(std::move(pullback)) {}
 
   const char* name() const override { return name_; }
   /// The graph of the first operand already holds the whole system.
@@ -184,7 +184,7 @@ Formula with_implicit_derivative(const LinearSystem& system, const Formulas& ope
                                  const Formula& b, const Formula& x) {
   Formulas all{x, b};
   all.insert(all.end(), operands.begin(), operands.end());
-  return SolutionOp::make(name_of(system.method), std::bind_front(implicit_pullback, system),
+  return ImplicitOp::make(name_of(system.method), std::bind_front(implicit_pullback, system),
                           std::move(all));
 }
 

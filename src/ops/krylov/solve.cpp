@@ -10,6 +10,7 @@
 
 #include "core/reports.hpp"
 #include "ops/krylov/methods.hpp"
+#include "ops/linalg/derivatives/rules.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
@@ -23,7 +24,6 @@ constexpr double min_progress = 1e-6;
 /// limit, which a singular system reaches as its solution grows without bound.
 constexpr double rounding_margin = 4, max_excused_residual = 1e-2;
 
-double epsilon_of(Type type) { return real_type(type) == Type::f32 ? FLT_EPSILON : DBL_EPSILON; }
 Formula double_scalar(double value) { return scalar(value, Type::f64, "solve"); }
 
 Formula divided_by(const Formula& x, const Formula& scale) {

@@ -50,7 +50,7 @@ struct ScaledLu {
 };
 
 /// What a solve hands to the library, and whether each matrix is singular.
-struct LinearSystem {
+struct ScaledSystem {
   Formula solution(const Factoring& routine, const Formula& sides) const {
     const auto by_columns = [&](const Formula& x) {
       return scaled_by(x, swapped(scaled.factors(scaled.columns)));
@@ -66,9 +66,9 @@ struct LinearSystem {
   Formula is_singular;
 };
 
-LinearSystem general_system(const Formula& a, const Formula& sides) {
+ScaledSystem general_system(const Formula& a, const Formula& sides) {
   const ScaledLu lu(a, true, sides);
-  LinearSystem system{lu.scaled, lu.factors,
+  ScaledSystem system{lu.scaled, lu.factors,
                       holds_any(is_subnormal_or_zero(diagonals_of(lu.factors[0])))};
   if (count_of(a->shape) == 0) return system;
   Equilibrated& scaled = system.scaled;
@@ -82,7 +82,7 @@ LinearSystem general_system(const Formula& a, const Formula& sides) {
 }
 
 /// A triangle has no check if its diagonal is of ones, or if it is a factor in a derivative.
-LinearSystem triangular_system(const Formula& a, bool is_checked) {
+ScaledSystem triangular_system(const Formula& a, bool is_checked) {
   if (!is_checked) return {unscaled(a), {}, zeros_of(Type::b8, {a->shape[0]})};
   return {by_diagonal(a), {}, holds_any(is_equal(diagonals_of(a), 0))};
 }
@@ -134,7 +134,7 @@ Formulas reliable_factors(const ScaledLu& lu, Device device) {
 
 Formula general_solution(const Factoring& routine, const Formula& a, const Formula& sides,
                          const MatrixCheck& check) {
-  const LinearSystem system = routine.kind == Factoring::Kind::lu_solve
+  const ScaledSystem system = routine.kind == Factoring::Kind::lu_solve
                                   ? general_system(a, routine.adjoint ? nullptr : sides)
                                   : triangular_system(a, check.label != 0);
   return with_nan_where(system.solution(routine, sides), reported(system.is_singular, check));
