@@ -60,6 +60,7 @@ SUITE: dict[str, tuple[str, float | None]] = {
     "hdiff": ("flux-limited horizontal diffusion, 512² × 160 doubles", 0.6),
     "lbm_d2q9": ("50 lattice Boltzmann steps, 1,024 × 2,048", 0.35),
     "cavity_flow": ("10 steps of 50 pressure sweeps, 101² doubles", 0.3),
+    "gaussian_filter": ("a sigma of 2, 8,192²", 0.7),
     "vadv": ("implicit vertical advection, 256² × 160 doubles", 0.25),
     "floyd_warshall": ("shortest paths between 2,048 nodes", 0.6),
     "nbody": ("20 steps of 2,048 bodies, doubles", 0.7),

@@ -1,4 +1,6 @@
 // Time loops and chains of stencils on grids. stencils.py has the peers' versions.
+#include <weft/ndimage.hpp>
+
 #include "row.hpp"
 
 namespace bench::suite {
@@ -117,12 +119,18 @@ void lbm_d2q9(Row& row) {
              Array<bool>(row.noise({ny, nx}, 2) < 0.05));
 }
 
+void gaussian_filter(Row& row) {
+  const Long n = row.size(8192, 40);
+  auto run = [](const F& x) { return ndimage::gaussian_filter(x, 2); };
+  row.traced(run, row.noise<float>({n, n}, 1));
+}
+
 }  // namespace
 
 std::vector<Program> stencils() {
   return {
       {"jacobi_2d", jacobi_2d},     {"fdtd_2d", fdtd_2d},   {"hdiff", hdiff},
-      {"cavity_flow", cavity_flow}, {"lbm_d2q9", lbm_d2q9},
+      {"cavity_flow", cavity_flow}, {"lbm_d2q9", lbm_d2q9}, {"gaussian_filter", gaussian_filter},
   };
 }
 

@@ -1,5 +1,8 @@
 """The programs of stencils.cpp, for the peers."""
 
+import importlib
+import math
+
 from peer import Array
 
 from .backends import ALL, HEAD, HI, IN, LO, TAIL, Backend, Program, State
@@ -128,4 +131,23 @@ def lbm_d2q9(lib: Backend) -> Program:
     return run, w * lib.noise32((9, ny, nx), 1, 0.9, 1.1), lib.noise((ny, nx), 2) < 0.05
 
 
-PROGRAMS = [jacobi_2d, fdtd_2d, hdiff, cavity_flow, lbm_d2q9]
+def gaussian_filter(lib: Backend) -> Program:
+    n, sigma, xp = lib.size(8192, 40), 2, lib.xp
+    picture, radius = lib.noise32((n, n), 1), 4 * sigma
+    if module := {"numpy": "scipy.ndimage", "cupy": "cupyx.scipy.ndimage"}.get(lib.peer.name):
+        return importlib.import_module(module).gaussian_filter, picture, sigma
+    bell = [math.exp(-0.5 * (k / sigma) ** 2) for k in range(-radius, radius + 1)]
+    weights = [each / sum(bell) for each in bell]
+
+    def run(x: Array) -> Array:
+        for axis in (0, 1):
+            outer = (ALL,) * axis
+            first, last = x[(*outer, slice(radius))], x[(*outer, slice(n - radius, n))]
+            padded = xp.concatenate([xp.flip(first, (axis,)), x, xp.flip(last, (axis,))], axis)
+            x = sum(w * padded[(*outer, slice(k, k + n))] for k, w in enumerate(weights))
+        return x
+
+    return lib.jit(run), picture
+
+
+PROGRAMS = [jacobi_2d, fdtd_2d, hdiff, cavity_flow, lbm_d2q9, gaussian_filter]

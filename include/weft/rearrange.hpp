@@ -133,6 +133,32 @@ template <detail::ArrayLike A>
   return detail::rearranged(a, detail::diagonal_map(a.shape(), offset, first, second));
 }
 
+namespace detail {
+// Each window's axis follows those of the source.
+Tensor sliding_windows(const Tensor& source, const Shape& window, const std::optional<Axes>& axes);
+Formula sliding_windows(Formula source, const Shape& window, const std::optional<Axes>& axes);
+
+template <ArrayLike A>
+auto window_view(const A& a, const Shape& window, const std::optional<Axes>& axes) {
+  if constexpr (IsExpr<A>)
+    return make_expr<ValueOf<A>>(sliding_windows(formula_of(a), window, axes));
+  else
+    return Internals::make<View<const ValueOf<A>>>(
+        sliding_windows(Internals::state(a), window, axes));
+}
+}  // namespace detail
+
+/// Every window of the given shape along the axes, or along all. The window's axes come last. The
+/// windows overlap, so a View of them is read-only.
+template <detail::ArrayLike A>
+[[nodiscard]] auto sliding_window_view(const A& a, const Shape& window, const Axes& axes) {
+  return detail::window_view(a, window, axes);
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto sliding_window_view(const A& a, const Shape& window, None /*axes*/ = none) {
+  return detail::window_view(a, window, std::nullopt);
+}
+
 /// The same bytes as elements of `T`. If the sizes differ, the last axis must be contiguous, and
 /// its extent changes.
 template <class T, detail::Stored A>

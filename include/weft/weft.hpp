@@ -12,6 +12,7 @@
 #include "weft/fold.hpp"
 #include "weft/grad.hpp"
 #include "weft/indexing.hpp"
+#include "weft/interp.hpp"
 #include "weft/io.hpp"
 #include "weft/jacobian.hpp"
 #include "weft/jit.hpp"

@@ -6,6 +6,7 @@
 #include <map>
 #include <sstream>
 #include <variant>
+#include <weft/ndimage.hpp>
 #include <weft/weft.hpp>
 
 #include "adapters.hpp"
@@ -314,6 +315,12 @@ class Interpreter {
     if (command == "reinterpret") return reinterpreted(std::get<Tensor>(source), type());
     if (command == "reshape")
       return view != nullptr ? Value(reshaped(*view, list())) : detail::reshape(whole, list());
+    if (command == "windows") {
+      const Shape window = list();
+      const std::optional<Axes> axes = optional_list();
+      return view != nullptr ? Value(sliding_windows(*view, window, axes))
+                             : sliding_windows(whole, window, axes);
+    }
     if (command == "roll") {
       const Shape shifts = list();
       return detail::roll(whole, shifts, optional_list());
@@ -358,6 +365,16 @@ class Interpreter {
     else if constexpr (std::is_same_v<T, nn::ConvOptions>)
       return {list(), list(), list(), number()};
     else if constexpr (std::is_same_v<T, nn::PoolOptions>) return {list(), list()};
+    else if constexpr (std::is_same_v<T, NumberList>) return reals();
+    else if constexpr (std::is_same_v<T, ndimage::FilterOptions>)
+      return {word(), real(), list(), list()};
+    else if constexpr (std::is_same_v<T, ndimage::GaussianOptions>)
+      return {list(), word(), real(), real(), list(), list()};
+    else if constexpr (std::is_same_v<T, ndimage::SplineOptions>)
+      return {next<int>(), word(), real(), flag()};
+    else if constexpr (std::is_same_v<T, OptionalNumber>) return flag() ? T(real()) : T();
+    else if constexpr (std::is_same_v<T, InterpOptions>)
+      return {next<OptionalNumber>(), next<OptionalNumber>(), next<OptionalNumber>()};
     else if constexpr (std::is_same_v<T, QuantileOptions>)
       return {"quantile", reals(), flag(), optional_list(), flag(), flag()};
     else return static_cast<T>(number());
@@ -412,6 +429,7 @@ class Interpreter {
     TOOL(solution_of) TOOL(triangular_solution_of) TOOL(inverse_matrix) TOOL(determinant) TOOL(log_determinant)
     TOOL(cholesky_factor) TOOL(lu_parts) TOOL(qr_parts) TOOL(eigh_parts) TOOL(svd_parts) TOOL(singular_values)
     TOOL(least_squares) TOOL(pseudo_inverse) TOOL(norm_of_order)
+    TOOL(gaussian_filtered) TOOL(uniform_filtered) TOOL(weight_filtered) TOOL(rank_filtered) TOOL(spline_sampled) TOOL(interpolated)
     TOOL(convolved) TOOL(max_pooled) TOOL(mean_pooled) DETAIL_TOOL(softmax) TOOL(normalised) TOOL(activation_of)
     TOOL(compressed_triplets) TOOL(compressed_dense) TOOL(load_market) TOOL(sparse_transpose) TOOL(sparse_sum)
     TOOL(sparse_times) TOOL(sparse_to_dense) TOOL(sparse_diagonal) TOOL(sparse_totals)

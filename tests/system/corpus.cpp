@@ -2,6 +2,7 @@
 // every GPU schedule. test_corpus.py compiles them with the vendors' compilers, and checks that
 // nothing is missing. Other suites check what kernels compute.
 #include <iostream>
+#include <weft/ndimage.hpp>
 #include <weft/weft.hpp>
 
 namespace {
@@ -225,6 +226,11 @@ void cover_sorts() {
   compute(top_k(zeros<double>({20000}), 3000).values);
 }
 
+void cover_filters() {
+  compute(ndimage::gaussian_filter(zeros<float>({40, 2000}), 2));
+  compute(ndimage::gaussian_filter(zeros<double>({9, 9, 600}), 2, "constant", 1));
+}
+
 void cover_scatters() {
   const Array<std::int64_t> indices = zeros<std::int64_t>({1 << 15});
   Array<float> floats = zeros<float>({16});
@@ -307,6 +313,7 @@ int main() try {
   cover_reductions();
   cover_scans();
   cover_sorts();
+  cover_filters();
   cover_attention();
   cover_scatters();
   cover_algebra();
