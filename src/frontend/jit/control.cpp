@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "frontend/jit/known.hpp"
 #include "frontend/jit/leaves.hpp"
 #include "graph/key_writer.hpp"
 #include "graph/literals.hpp"
@@ -180,6 +181,7 @@ class ControlTracer {
     for (const bool is_carried : {true, false}) {
       for (const auto& [cell, parameter] : imports_) {
         if (changed_.contains(cell) != is_carried) continue;
+        if (is_carried && (form == Form::while_loop || count_ > 1)) check_not_fixed(parameter);
         parameters.push_back(parameter);
         operands.push_back(outer_.value(cell));
       }
@@ -224,6 +226,14 @@ class ControlTracer {
       return all;
     }
   };
+
+  void check_not_fixed(const Formula& carried) const {
+    if (std::ranges::count(outer_.root().known->fixed_imports, carried) == 0) return;
+    throw TraceError(
+        text("{}: its body makes a sparse matrix from positions that the loop changes, so its size "
+             "is not fixed. Keep the positions, and change only the values, by with_data.",
+             name_));
+  }
 
   Formulas parameters_of(const std::vector<TracedBody>& bodies) const {
     Formulas roots;

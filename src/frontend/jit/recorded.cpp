@@ -5,6 +5,7 @@
 
 #include "core/layout.hpp"
 #include "exec/execute.hpp"
+#include "frontend/jit/known.hpp"
 #include "frontend/jit/leaves.hpp"
 #include "frontend/recording/host_state_check.hpp"
 #include "graph/indexing.hpp"
@@ -82,8 +83,13 @@ void take_fingerprint(Recorded& recorded, const Hash& plain_results, const Trace
 
 class Recorder {
  public:
-  Recorder(const CallArguments& arguments, Trial& trial, TraceTape& tape)
-      : arguments_(arguments), leaves_(arguments.flat().leaves), trace_(trial, tape) {}
+  Recorder(const CallArguments& arguments, Trial& trial, TraceTape& tape, DerivedCache& derived)
+      : arguments_(arguments),
+        leaves_(arguments.flat().leaves),
+        trace_(trial, tape),
+        known_{derived, [this](const Formula& parameter) { return argument_for(parameter); }} {
+    trace_.root().known = &known_;
+  }
 
   Recorded run(Body body) {
     enter();
@@ -129,6 +135,7 @@ class Recorder {
     made_.builder = outcome.builder;
     made_.plain_results = plain;
     made_.needs_rerun = root.needs_rerun;
+    made_.has_read_arguments = known_.has_read_arguments;
     take_fingerprint(made_, plain_results, root);
     return std::move(made_);
   }
@@ -185,6 +192,15 @@ class Recorder {
 
   const Formula& parameter_of(std::size_t leaf) const {
     return made_.function.parameters[numbers_[leaf]];
+  }
+
+  Formula argument_for(const Formula& parameter) const {
+    for (std::size_t i = 0; i < leaves_.size(); ++i) {
+      const Leaf& leaf = leaves_[i];
+      if (parameter_of(i) != parameter) continue;
+      return leaf.tensor.storage ? input_of(leaf.tensor) : leaf.formula;
+    }
+    return nullptr;
   }
 
   /// Arguments that overlap share a cell. Each gets its own storage, to show which were written.
@@ -334,6 +350,7 @@ class Recorder {
   const CallArguments& arguments_;
   const Leaves& leaves_;
   Trace trace_;
+  KnownParameters known_;
   Leaves given_;                      ///< what the function gets in place of the arguments' leaves
   std::vector<std::size_t> numbers_;  ///< of each leaf's first parameter
   std::vector<std::size_t> placeless_;
@@ -343,15 +360,20 @@ class Recorder {
 
 }  // namespace
 
-Recorded record(const CallArguments& arguments, Body body, Trial& trial, TraceTape* tape) {
+Recorded record(const CallArguments& arguments, Body body, Trial& trial, TraceTape* tape,
+                DerivedCache* derived) {
   TraceTape inactive;
-  return Recorder(arguments, trial, tape != nullptr ? *tape : inactive).run(body);
+  DerivedCache brief;
+  return Recorder(arguments, trial, tape != nullptr ? *tape : inactive,
+                  derived != nullptr ? *derived : brief)
+      .run(body);
 }
 
 Recorded record_checked(const Subject& subject, const CallArguments& arguments, Body body) {
   Recorded recorded;
+  DerivedCache derived;
   record_checked(subject, [&](Trial& trial) -> const Fingerprint& {
-    recorded = record(arguments, body, trial);
+    recorded = record(arguments, body, trial, nullptr, &derived);
     return recorded.fingerprint;
   });
   return recorded;
@@ -365,6 +387,13 @@ void require_stateless(const Recorded& recorded, const char* operation) {
     throw TraceError(
         text("{}: the function draws from a Generator, or writes to an array, that it captures. A "
              "module has no state: pass that as an argument.",
+             operation));
+  }
+  if (recorded.has_read_arguments) {
+    throw TraceError(
+        text("{}: the function makes a sparse matrix whose positions depend on an argument, and a "
+             "module must serve any argument. Capture a matrix with those positions, pass only the "
+             "values, and join them by with_data.",
              operation));
   }
 }

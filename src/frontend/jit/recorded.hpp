@@ -51,6 +51,7 @@ struct Recorded {
   std::vector<Location> swapped_by_copy;  ///< see `Cell::is_swapped_by_copy`
   std::vector<Device> devices;            ///< at least one
   bool needs_rerun = false;
+  bool has_read_arguments = false;  ///< so it holds only for those elements
 
   Fingerprint fingerprint;
   // As in `FunctionFingerprint`.
@@ -60,12 +61,14 @@ struct Recorded {
 
 /// The parameters are the leaves of the arguments in order, and then the captures. The results are
 /// the leaves of the function's own, then the arguments that changed, then the captures that did.
-Recorded record(const CallArguments& arguments, Body body, Trial& trial, TraceTape* tape = nullptr);
+Recorded record(const CallArguments& arguments, Body body, Trial& trial, TraceTape* tape = nullptr,
+                DerivedCache* derived = nullptr);
 /// Also checks the function's use of host state.
 WEFT_FOR_PARTS Recorded record_checked(const Subject& subject, const CallArguments& arguments,
                                        Body body);
 
-/// Throws TraceError if the function changes something that it captures.
+/// Throws TraceError if the function changes something that it captures, or has read elements of
+/// its arguments.
 WEFT_FOR_PARTS void require_stateless(const Recorded& recorded, const char* operation);
 /// The function simplified, with its captured arrays as constants.
 Function with_constant_captures(const Recorded& recorded);

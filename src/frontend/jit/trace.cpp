@@ -6,6 +6,7 @@
 
 #include "core/layout.hpp"
 #include "exec/execute.hpp"
+#include "frontend/jit/known.hpp"
 #include "graph/attention_pattern.hpp"
 #include "graph/indexing.hpp"
 #include "graph/walk.hpp"
@@ -110,6 +111,14 @@ Trace::~Trace() {
   }
   const std::lock_guard lock(open_levels().mutex);
   open_levels().numbers.erase(number_);
+}
+
+Untraced::Untraced()
+    : trace_(std::exchange(innermost, nullptr)), body_(std::exchange(body_level, 0)) {}
+
+Untraced::~Untraced() {
+  innermost = trace_;
+  body_level = body_;
 }
 
 bool Trace::is_open(std::uint64_t level) {
@@ -283,6 +292,14 @@ void Trace::set(CellNumber cell, Formula value) {
   if (own.level != number_) changed.insert(cell);
   own.shortcuts.clear();
   (own.level == number_ ? own.value : outer_values_[cell]) = std::move(value);
+}
+
+Formula Trace::outer_value(const Formula& parameter) {
+  if (outer_ == nullptr) return nullptr;
+  for (const auto& [cell, imported] : *imports_) {
+    if (imported == parameter) return outer_->value(cell);
+  }
+  return outer_->outer_value(parameter);
 }
 
 Formula Trace::read(const Tensor& tensor) {

@@ -18,6 +18,9 @@
 
 namespace weft::detail {
 
+class DerivedCache;
+struct KnownParameters;
+
 using CellNumber = std::size_t;
 
 struct Cell {
@@ -103,6 +106,7 @@ struct TraceRoot {
   std::unordered_map<const Storage*, std::uint64_t> visits;
   std::vector<CapturedGenerator> generators;
   std::vector<Device> devices;  ///< of the cells that were used
+  KnownParameters* known = nullptr;
   /// The function read something that only running it can find, so it cannot be frozen.
   bool needs_rerun = false;
   int differentiations = 0;
@@ -195,6 +199,8 @@ class Trace {
   std::pair<CellNumber, std::int64_t> locate(const Tensor& tensor);
   const Formula& value(CellNumber cell);
   void set(CellNumber cell, Formula value);
+  /// What an open body imports as this parameter, or null if none does.
+  Formula outer_value(const Formula& parameter);
 
   Words words_of(const std::shared_ptr<GeneratorState>& state);
   void set_words(const std::shared_ptr<GeneratorState>& state, const Words& words);

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "frontend/jit/call_binding.hpp"
+#include "frontend/jit/known.hpp"
 #include "frontend/kernels/kernel_cache.hpp"
 #include "frontend/recording/history.hpp"
 #include "graph/key_writer.hpp"
@@ -93,12 +94,14 @@ class TraceCache {
   TracedCall prepare_following(const CallArguments& arguments, Body body, Compile compile) {
     std::shared_ptr<Recorded> recorded;
     std::unique_ptr<TraceTape> tape;
+    derived_.begin_call();
     const std::shared_ptr<const Specialization> specialization =
         history_.follow([&](Trial& trial) -> const Fingerprint& {
           // Trials that keep digests belong to the host-state check, and use no tape.
           tape = trial.keeps_digests() ? nullptr : take_tape();
           recorded.reset();
-          recorded = std::make_shared<Recorded>(record(arguments, body, trial, tape.get()));
+          recorded =
+              std::make_shared<Recorded>(record(arguments, body, trial, tape.get(), &derived_));
           return recorded->fingerprint;
         });
     KeyWriter writer;
@@ -199,6 +202,7 @@ class TraceCache {
 
   History history_;
   bool warns_;  ///< of a function that keeps being traced again
+  DerivedCache derived_;
   /// The function is frozen, and has read nothing that only running it can find.
   std::atomic<bool> skips_function_;
   std::atomic<std::uint64_t> traces_ = 0;

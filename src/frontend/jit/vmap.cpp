@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/layout.hpp"
+#include "frontend/jit/known.hpp"
 #include "frontend/jit/leaves.hpp"
 #include "frontend/jit/replica_generators.hpp"
 #include "frontend/jit/trace_cache.hpp"
@@ -113,6 +114,7 @@ class BatchTracer {
     function_.parameters.push_back(
         outer_.new_parameter(value->type, array.is_batched ? taken_shape(shape, {}, 0) : shape));
     operands_.push_back({value, array.is_batched});
+    outer_.root().known->mapped.push_back({function_.parameters.back(), value, array.is_batched});
     arrays_.push_back(std::move(array));
   }
 
