@@ -26,6 +26,7 @@ SparseTensors sparse_transpose(const SparseFormulas& a);
 SparseTensors sparse_sum(const SparseFormulas& a, const SparseFormulas& b, bool subtracts);
 SparseTensors sparse_with(const SparseFormulas& a, const Formula& values);
 Tensor sparse_times(const SparseFormulas& a, const Formula& dense, bool is_on_left);
+SparseTensors sparse_matmul(const SparseFormulas& a, const SparseFormulas& b);
 Tensor sparse_to_dense(const SparseFormulas& a);
 Tensor sparse_diagonal(const SparseFormulas& a);
 Tensor sparse_totals(const SparseFormulas& a, std::int64_t axis);
@@ -240,6 +241,15 @@ template <detail::NumericArrays A, class T, class Index>
       detail::sparse_times(detail::formulas_of(b), detail::formula_of(a), false));
 }
 
+/// It has an entry wherever there is a term, and the wider of the two types of index. Waits for
+/// their count. To be traced, it needs positions that follow from arguments and captures.
+template <class T, class I, class U, class J>
+[[nodiscard]] auto matmul(const sparse::Csr<T, I>& a, const sparse::Csr<U, J>& b) {
+  return detail::Internals::make<
+      sparse::Csr<detail::Common<Array<T>, Array<U>>, std::common_type_t<I, J>>>(
+      detail::sparse_matmul(detail::formulas_of(a), detail::formulas_of(b)));
+}
+
 /// Returns a new matrix rather than a view, because the entries must be sorted again.
 template <class T, class Index>
 [[nodiscard]] sparse::Csr<T, Index> transpose(const sparse::Csr<T, Index>& a) {
@@ -261,7 +271,7 @@ template <class T, class Index>
 
 namespace sparse {
 
-/// Entries that cancel remain stored as 0. Both operators wait for the count and cannot be traced.
+/// Entries that cancel remain stored as 0. Both operators wait for the count.
 template <class T, class U, class Index>
 [[nodiscard]] auto operator+(const Csr<T, Index>& a, const Csr<U, Index>& b) {
   return detail::Internals::make<Csr<detail::Common<Array<T>, Array<U>>, Index>>(

@@ -150,6 +150,64 @@ class Matrices(Checks):
         self.check_all_ways(rng, ours, theirs, [noise(rng, "float64", (pattern.nnz,))])
 
 
+class SparseProducts(Checks):
+    def assert_product(self, ours, more, a, b):
+        """SciPy drops the entries that cancel, so the pattern is that of a product of ones."""
+        ones = [type(m)((np.ones(m.nnz), m.indices, m.indptr), m.shape) for m in (a, b)]
+        pattern = (ones[0] @ ones[1]).sorted_indices()
+        starts, columns, values = map(self.get, self.tool("sparse_matmul", *ours, *more))
+        np.testing.assert_array_equal(starts, pattern.indptr, self.log)
+        np.testing.assert_array_equal(columns, pattern.indices, self.log)
+        a, b = (m.astype(np.result_type(values, "int64")) for m in (a, b))
+        found = scipy.sparse.csr_array((values, columns, starts), pattern.shape)
+        limits = 1e-5 if values.dtype == "float32" else 1e-13
+        self.assertEqual((abs(found - a @ b) > limits * (abs(a) @ abs(b))).nnz, 0, self.log)
+
+    def test_random_factors(self):
+        for rng in self.rounds(12):
+            m, k, n = (pick(rng, [0, 1, 3, 40, 40, 257, 257, 700]) for _ in range(3))
+            index, other = (pick(rng, ["int32", "int32", "int64"]) for _ in range(2))
+            ours, a = self.random_matrix(rng, pick(rng, DTYPES[:3]), (m, k), index)
+            more, b = self.random_matrix(rng, pick(rng, DTYPES[:3]), (k, n), other)
+            a.data, b.data = self.get(ours[3]), self.get(more[3])
+            self.assert_product(ours, more, a, b)
+
+    def test_rows_that_are_long_or_wide(self):
+        """The rows fit in a GPU's local memory, overflow it, and collide in the CPU's table."""
+        rng = next(self.rounds(1))
+        for width, count in [(1500, 9000), (9000, 9000), (40000, 20000), (2**30, 50)]:
+            ours, a = self.random_matrix(rng, DTYPES[1], (3, 30), count=150)
+            rows, columns = rng.integers(30, size=count), rng.integers(width, size=count)
+            used, columns_used = np.unique(columns, return_inverse=True)
+            b = scipy.sparse.coo_array((rng.random(count), (rows, columns_used)), (30, len(used)))
+            b = b.tocsr()
+            parts = [b.indptr.astype("int32"), used[b.indices].astype("int32"), b.data]
+            more = [(30, width), *map(self.put, parts)]
+            _, found, values = map(self.get, self.tool("sparse_matmul", *ours, *more))
+            expected = (a @ b).sorted_indices()
+            np.testing.assert_array_equal(found, used[expected.indices])
+            self.assert_alike([values], [expected.data], 1000)
+
+    def test_new_patterns_trace_export_and_differentiate(self):
+        """Two matrices from lists with repeats, then their product, and its sum with the first."""
+        rng = next(self.rounds(1))
+        rows, columns = rng.integers(6, size=(2, 14))
+        at = [self.put(rows), self.put(columns)]
+
+        def ours(c, x, y):
+            a = [[6, 6], *c.tool("compressed_triplets", x, *at, [6, 6], "int32")]
+            b = [[6, 6], *c.tool("compressed_triplets", y, *at[::-1], [6, 6], "int32")]
+            product = [[6, 6], *c.tool("sparse_matmul", *a, *b)]
+            return c.tool("sparse_to_dense", [6, 6], *c.tool("sparse_sum", *product, *a, True))
+
+        def theirs(x, y):
+            a, b = (jnp.zeros((6, 6), each.dtype).at[rows, columns].add(each) for each in (x, y))
+            return a @ b.T - a
+
+        inputs = [noise(rng, dtype, (14,)) for dtype in ("complex128", "float64")]
+        self.check_all_ways(rng, ours, theirs, inputs)
+
+
 class Constructions(Checks):
     def test_diagonals(self):
         for rng in self.rounds(8):

@@ -268,14 +268,6 @@ TEST(Sparse, IsAValueAndATree) {
   EXPECT_REFUSED(sparse::mmread<double>("/no/such.mtx"), IoError, "/no/such.mtx");
 }
 
-TEST(Sparse, SaysThatMakingOneCannotBeTraced) {
-  using Matrix = sparse::Csr<double>;
-  const auto added = jit([](const Matrix& m) { return (m + m).toarray(); });
-  const auto compressed = jit([](const Array<double>& x) { return Matrix(x).toarray(); });
-  EXPECT_REFUSED(added(Matrix(eye(3))), TraceError, "a + b: a sparse matrix cannot be made");
-  EXPECT_REFUSED(compressed(eye(3)), TraceError, "Csr: a sparse matrix cannot be made");
-}
-
 TEST(Layers, SoftmaxAndLayerNormAreOneKernelUntraced) {
   const Array<float> x = sin(counted<float>({64, 300})), gain = ones<float>({300});
   EXPECT_EQ(added(&Counters::launches, [&] { static_cast<void>(nn::softmax(nn::gelu(x))); }), 1);

@@ -252,6 +252,7 @@ void cover_algebra() {
   unsetenv("WEFT_MATMUL");
   compute(matmul(sparse::Csr<float>(eye<float>(70)), zeros<float>({70})));
   compute(sparse::Csr<float>(eye<float>(70)).diagonal());
+  compute(matmul(sparse::eye<float>(70), sparse::eye<float>(70)).data());
   for (const int n : {6, 20}) compute(linalg::inv(broadcast_to(eye<float>(n), {32, n, n})));
   compute(linalg::cholesky(cast<std::complex<double>>(eye(16))));
 }

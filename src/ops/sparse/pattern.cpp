@@ -1,9 +1,9 @@
 // The rules of the operations on a sparse matrix's positions.
 #include "ops/sparse/pattern.hpp"
 
-#include "frontend/jit/trace.hpp"
 #include "ops/op.hpp"
 #include "ops/sort/op.hpp"
+#include "weft/detail/tracing.hpp"
 
 namespace weft::detail {
 namespace {
@@ -112,8 +112,9 @@ SparseRows transposed(const SparseRows& matrix, std::int64_t width) {
   const Type index = matrix.starts->type;
   const Shape& entries = matrix.columns->shape;
   if (entries[0] == 0) return {zeros_of(index, {width + 1}), matrix.columns, matrix.values};
-  if (!is_differentiating() && !is_batching()) return sorted_by_column(matrix, width, false);
-  // Moving the entries' numbers leaves the values to a gather, which has its own rules.
+  if (!is_tracing()) return sorted_by_column(matrix, width, false);
+  // Moving the entries' numbers leaves the values to a gather, which has its own rules. It also
+  // keeps the new positions independent of the values, so that they can be known while tracing.
   SparseRows made = sorted_by_column(
       {matrix.starts, matrix.columns, convert(iota(entries[0]), index)}, width, false);
   made.values = gather(matrix.values, convert(made.values, Type::i64), 0);

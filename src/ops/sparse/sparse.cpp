@@ -1,6 +1,7 @@
 // Sparse matrices, which are built by sorting.
 #include "weft/sparse.hpp"
 
+#include "frontend/jit/known.hpp"
 #include "ops/evaluation.hpp"
 #include "ops/matmul/matrices.hpp"
 #include "ops/scatter/scatter.hpp"
@@ -44,15 +45,12 @@ void check_extents(const Shape& shape, Type index) {
 
 Formula keys_of(const SparseFormulas& a) { return rows_of(a).rows() * a.shape[1] + a.columns; }
 
-namespace {
-
-void refuse_in_trace(const char* operation) {
-  if (!is_tracing()) return;
-  throw TraceError(text(
-      "{}: a sparse matrix cannot be made while tracing, as its number of entries depends on data. "
-      "Make it outside and pass it in; with_data gives it new values at the same positions.",
-      operation));
+Formula sums_of_picks(const Formula& runs, const Formula& order, const Formula& values) {
+  const Formula ones = broadcast(scalar(true, values->type, "Csr"), order->shape, "Csr");
+  return flattened(sparse_product({runs, order, ones}, laid_along(values, 0, 2)));
 }
+
+namespace {
 
 /// The keys are ascending positions in row-major order.
 SparseTensors from_keys(const Formula& keys, const Formula& values, const Shape& shape, Type index,
@@ -63,20 +61,62 @@ SparseTensors from_keys(const Formula& keys, const Formula& values, const Shape&
           evaluate(convert(call(Op::fmod, keys, shape[1]), index), place), evaluate(values, place)};
 }
 
+/// At least one key, in ascending order.
+struct SortedKeys {
+  SortedKeys(const Formula& unsorted, Place place)
+      : keys(materialised(unsorted, place)),
+        order(materialised(sort_along(keys, 0, {true, false}), place)) {
+    keys = materialised(gather(keys, order, 0), place);
+  }
+
+  /// Marks the last of each run of equal keys.
+  Formula is_last() const {
+    const std::int64_t count = keys->shape[0];
+    const Formula changes =
+        operate(Op::not_equal, part_along(keys, 0, 1, count), part_along(keys, 0, 0, count - 1));
+    return concatenate({changes, broadcast(scalar(true, Type::b8, "Csr"), {1}, "Csr")}, 0);
+  }
+
+  Formula keys;
+  Formula order;  ///< the original index of each
+};
+
+/// A pattern, and the values that each of its entries sums: those from `runs[i]` on in `order`.
+struct AssemblyPlan {
+  Tensor starts, columns, runs, order;
+};
+
+AssemblyPlan assembly_of(const Formula& unsorted, const Shape& shape, Type index, Place place) {
+  const SortedKeys sorted(unsorted, place);
+  const Selection distinct(sorted.is_last(), place);
+  const Formula keys = read(distinct.pick(sorted.keys, place));
+  const SparseTensors pattern = from_keys(keys, zeros_of(Type::b8, {0}), shape, index, place);
+  const Type wide = sorted.keys->shape[0] > INT32_MAX ? Type::i64 : index;
+  const Formula runs =
+      concatenate({zeros_of(Type::i64, {1}), read(distinct.positions(place)) + 1}, 0);
+  return {capturable(read(pattern.starts), place), capturable(read(pattern.columns), place),
+          capturable(convert(runs, wide), place), capturable(convert(sorted.order, wide), place)};
+}
+
+/// While tracing, the keys are sorted at once, and the trace only sums the values.
+SparseTensors from_known_keys(const Formula& keys, const Formula& values, const Shape& shape,
+                              Type index, Place place, const char* operation) {
+  const auto plan = derived_once(
+      hash_text(text("assembly {} {}", to_string(shape), name_of(index))), {keys}, place, operation,
+      [&](const Formulas& known) { return assembly_of(known[0], shape, index, place); });
+  return {shape, evaluate(read(plan->starts), place), evaluate(read(plan->columns), place),
+          evaluate(sums_of_picks(read(plan->runs), read(plan->order), values), place)};
+}
+
 SparseTensors from_unsorted(const Formula& unsorted, const Formula& given, const Shape& shape,
                             Type index, Place place, const char* operation) {
   const std::int64_t count = unsorted->shape[0];
   if (count == 0) return from_keys(unsorted, given, shape, index, place);
-  refuse_in_trace(operation);
-  Formula keys = materialised(unsorted, place);
-  const Formula order = materialised(sort_along(keys, 0, {true, false}), place);
-  keys = materialised(gather(keys, order, 0), place);
-  Formula values = gather(given, order, 0);
-  const Formula changes =
-      operate(Op::not_equal, part_along(keys, 0, 1, count), part_along(keys, 0, 0, count - 1));
-  const Formula is_last =
-      concatenate({changes, broadcast(scalar(true, Type::b8, "Csr"), {1}, "Csr")}, 0);
-  const Selection distinct(is_last, place);
+  if (is_tracing()) return from_known_keys(unsorted, given, shape, index, place, operation);
+  const SortedKeys sorted(unsorted, place);
+  const Formula& keys = sorted.keys;
+  Formula values = gather(given, sorted.order, 0);
+  const Selection distinct(sorted.is_last(), place);
   if (distinct.count() == count) return from_keys(keys, values, shape, index, place);
   values = convert(read(segment_sums(values, distinct.ranks(), distinct.count())), values->type);
   return from_keys(read(distinct.pick(keys, place)), values, shape, index, place);
@@ -111,9 +151,8 @@ SparseTensors compressed_triplets(const Formula& values, const Formula& rows,
   }
   const Term row = checked(rows, shape[0], false, "Csr: the matrix has no row {}."),
              column = checked(columns, shape[1], false, "Csr: the matrix has no column {}.");
-  if (!place.device.is_cpu() || !suits_counting(values->shape[0], shape, index))
+  if (is_tracing() || !place.device.is_cpu() || !suits_counting(values->shape[0], shape, index))
     return from_unsorted(row * shape[1] + column, values, shape, index, place, "Csr");
-  refuse_in_trace("Csr");
   // A bad position is -1, and is reported only after it has been used.
   const auto in_range = [&](const Term& x) { return convert(call(Op::maximum, x, 0), index); };
   return from_merged(
@@ -123,7 +162,11 @@ SparseTensors compressed_triplets(const Formula& values, const Formula& rows,
 
 SparseTensors compressed_dense(const Formula& dense, Type index) {
   check_extents(dense->shape, index);
-  refuse_in_trace("Csr");
+  if (is_tracing()) {
+    throw TraceError(
+        "Csr: a sparse matrix cannot be made from a dense one while tracing, as its number of "
+        "entries depends on data. Give it rows and columns, or make it outside and use with_data.");
+  }
   const Place place = place_of(dense);
   const Formula keys = read(flat_positions(dense));
   return from_keys(keys, gather(flattened(dense), keys, 0), dense->shape, index, place);
@@ -147,10 +190,9 @@ SparseTensors sparse_sum(const SparseFormulas& a, const SparseFormulas& b, bool 
   left.values = convert(a.values, type);
   right.values = convert(b.values, type);
   const Formula more = subtracts ? operate(Op::negative, right.values) : right.values;
-  if (a.values->shape[0] + more->shape[0] > 0) refuse_in_trace(name);
   if (more->shape[0] == 0) return sparse_with(a, left.values);
   if (a.values->shape[0] == 0) return sparse_with(b, more);
-  if (!place.device.is_cpu()) {
+  if (is_tracing() || !place.device.is_cpu()) {
     return from_unsorted(concatenate({keys_of(a), keys_of(b)}, 0),
                          concatenate({left.values, more}, 0), a.shape, index, place, name);
   }
