@@ -2,7 +2,7 @@ find_package(GTest REQUIRED CONFIG)
 
 # The tests of the library, in folders that mirror src. The other folders make programs of their own.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
-list(FILTER sources EXCLUDE REGEX "^(dlpack|eigen|hip|large|mpi|xla)/")
+list(FILTER sources EXCLUDE REGEX "^(dlpack|eigen|hip|large|mpi|multigrid|xla)/")
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE . ../examples)
 target_link_libraries(weft_tests PRIVATE weft::weft GTest::gmock GTest::gtest_main)
@@ -60,6 +60,8 @@ function(weft_part_tests part)
   target_compile_options(weft_${part}_tests PRIVATE -O0)
 endfunction()
 
+weft_part_tests(multigrid weft::weft)
+target_include_directories(weft_multigrid_tests PRIVATE .)
 if(TARGET weft::mpi)
   weft_part_tests(mpi weft::mpi)
   target_sources(weft_mpi_tests PRIVATE mpi/main.cpp)
@@ -221,6 +223,12 @@ foreach(device cpu sim:32 sim:64 gpu)
   weft_suite(${label}.dlpack NEEDS ${needs} dlpack ${on_device} COMMAND ${bin}/weft_dlpack_tests --gtest_brief=1)
   weft_suite(${label}.eigen NEEDS ${needs} eigen ${on_device} COMMAND ${bin}/weft_eigen_tests --gtest_brief=1)
 endforeach()
+
+# Multigrid adds no kind of kernel, so the CPU runs its tests, and a simulator only those of tracing.
+set(multigrid COMMAND ${bin}/weft_multigrid_tests --gtest_brief=1)
+weft_suite(cpu.multigrid SETTINGS WEFT_DEVICE=cpu ${quickly} ${multigrid})
+weft_suite(sim32.multigrid SETTINGS WEFT_DEVICE=sim:32 ${quickly} SHARE GTEST_FILTER=*Traced* ${multigrid})
+weft_suite(gpu.multigrid NEEDS gpu SETTINGS WEFT_DEVICE=gpu WEFT_TEST_SIDE=1024 ${multigrid})
 
 # These run on sim:64 again, and also put every kernel through NVRTC. The `corpus` suite is their
 # short form.

@@ -5,4 +5,5 @@
 #include "weft/fft.hpp"
 #include "weft/krylov.hpp"
 #include "weft/linalg.hpp"
+#include "weft/multigrid.hpp"
 #include "weft/sparse.hpp"
