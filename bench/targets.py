@@ -73,6 +73,10 @@ SUITE: dict[str, tuple[str, float | None]] = {
     "resnet": ("a bottleneck block with batch norm, 8 images of 56²", 1.0),
     "attention_f32": ("8 × 16 heads of 2,048 × 64", 1.0),
     "attention_f16": ("the same in `float16`", 1.0),
+    "solve_tridiagonal": ("65,536 systems of 160 along the last axis", 0.7),
+    "solve_tridiagonal_first": ("the same along the first axis", 0.7),
+    "solve_tridiagonal_f64": ("along the last axis, doubles", 0.7),
+    "solve_tridiagonal_first_f64": ("along the first axis, doubles", 0.7),
     "wave_3d": ("60 steps of the wave equation, 256³", None),
     "reaction_diffusion": ("200 Gray-Scott steps, periodic, 1,536² doubles", None),
     "black_scholes": ("400 explicit steps, 16,384 options of 128 prices, doubles", None),
@@ -142,6 +146,7 @@ def checksum_tolerance(name: str) -> float:
     """The relative difference that rounding explains. It depends on the program's element type."""
     in_float = "lbm_d2q9 pic_deposit solve_8x8 kmeans resnet attention_f32 wave_3d".split()
     in_float += ["listed_pairs_gradient", "all_pairs_gradient", "attention_gradient_f32"]
+    in_float += ["solve_tridiagonal", "solve_tridiagonal_first"]
     loose = {**dict.fromkeys(in_float, 1e-4), "attention_f16": 2e-3, "attention_gradient_f16": 2e-3}
     # Rounding may move a value into the next bin, or change the iteration at which a point escapes.
     loose |= {"azimint_hist": 1e-6, "mandelbrot": 1e-4}

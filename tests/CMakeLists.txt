@@ -144,6 +144,8 @@ set(sim32_slow_rounds WEFT_TEST_PART=1/8)
 set(sim64_slow_rounds WEFT_TEST_PART=3/8)
 # The factorings are LAPACK's work, and the kernels around them need no optimising.
 set(cpu_linalg ${cpu_slow_rounds} ${quickly} WEFT_INTERPRET=1)
+set(cpu_direct_solvers WEFT_TEST_PART=0/4 ${quickly} WEFT_INTERPRET=1)
+set(sim32_direct_solvers WEFT_TEST_PART=1/7)
 
 # Derivatives and exported modules are made before a schedule is chosen, so one device is enough
 # for each of their tests.
@@ -191,6 +193,7 @@ function(weft_topic_suites label needs settings)
     return()
   endif()
   weft_suite(${label}.linalg ${covered_elsewhere} ${by_jax} SHARE ${${label}_linalg} COMMAND ${unittest} test_linalg)
+  weft_suite(${label}.direct_solvers ${by_jax} SHARE ${${label}_direct_solvers} COMMAND ${unittest} test_direct_solvers)
   weft_suite(${label}.nn ${by_jax} SHARE ${${label}_slow_rounds} COMMAND ${unittest} test_nn)
   foreach(topic export gradients factorisation_gradients)
     weft_suite(${label}.${topic} ${by_jax} SHARE ${${label}_graphs} COMMAND ${unittest} test_${topic})

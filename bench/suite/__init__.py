@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 from peer import Peer, measure_warm
 
-from . import gradients, library, models, particles, recurrences, stencils
+from . import gradients, library, models, particles, recurrences, stencils, tridiagonal
 from .backends import Program, backend_for
 
 PROGRAMS = {
     program.__name__: program
-    for module in (stencils, recurrences, particles, library, models)
+    for module in (stencils, recurrences, particles, library, tridiagonal, models)
     for program in module.PROGRAMS
 }
 GRADIENTS = {program.__name__: program for program in gradients.PROGRAMS}

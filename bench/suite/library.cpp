@@ -24,6 +24,18 @@ void solve_8x8(Row& row) {
              row.noise<float>({n, 8, 1}, 2));
 }
 
+template <class T, int Axis>
+void tridiagonal(Row& row) {
+  const Long n = row.size(160, 17), count = row.size(65536, 10);
+  const Shape s = Axis == 0 ? Shape{n, count} : Shape{count, n};
+  auto run = [](const Array<T>& lower, const Array<T>& diagonal, const Array<T>& upper,
+                const Array<T>& b) {
+    return linalg::solve_tridiagonal(lower, diagonal, upper, b, Axis);
+  };
+  row.traced(run, row.noise<T>(s, 1, -1, 1), row.noise<T>(s, 2, 2, 3), row.noise<T>(s, 3, -1, 1),
+             row.noise<T>(s, 4));
+}
+
 void kmeans(Row& row, bool by_segments) {
   const Long n = row.size(1 << 20, 200), dims = 32, k = row.size(256, 6);
   auto run = [=](const F& x, const F& centres) {
@@ -89,6 +101,10 @@ std::vector<Program> library() {
       {"resnet", resnet},
       {"attention_f32", attention<float>},
       {"attention_f16", attention<float16>},
+      {"solve_tridiagonal", tridiagonal<float, 1>},
+      {"solve_tridiagonal_first", tridiagonal<float, 0>},
+      {"solve_tridiagonal_f64", tridiagonal<double, 1>},
+      {"solve_tridiagonal_first_f64", tridiagonal<double, 0>},
   };
 }
 

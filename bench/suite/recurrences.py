@@ -28,7 +28,7 @@ def thomas(lib: Backend, axis: int, n: int) -> Function:
             return xp.zeros_like(system[3])
 
         def plane() -> Array:
-            return lib.zeros(tuple(e for i, e in enumerate(system[3].shape) if i != axis))
+            return lib.copy(xp.zeros_like(system[3][(ALL,) * axis + (0,)]))
 
         cs, ds, _, _ = lib.counted(
             n, lambda k, *s: down(k, *s, *system), blank(), blank(), plane(), plane()

@@ -15,6 +15,8 @@ enum class Mode : std::uint8_t { reduced, complete };
 enum class Triangle : std::uint8_t { lower, upper };
 /// Whether `solve_triangular` reads the diagonal, or takes it as 1.
 enum class Diagonal : std::uint8_t { given, unit };
+/// Whether `lu_solve` solves by the matrix, its transpose or its conjugate transpose.
+enum class Trans : int { none, transpose, adjoint };
 enum class MatrixNorm : std::uint8_t { frobenius, nuclear };
 
 }  // namespace linalg
@@ -31,12 +33,22 @@ using RealOf = Native<real_type(static_type_of<T>)>;
 Tensor solution_of(const Formula& a, const Formula& b);
 Tensor triangular_solution_of(const Formula& a, const Formula& b, linalg::Triangle triangle,
                               linalg::Diagonal diagonal);
+/// The parts are the three diagonals and the right-hand side, in one type.
+Tensor tridiagonal_solution(std::vector<Formula> parts, std::int64_t axis);
 Tensor inverse_matrix(const Formula& a);
 Tensor determinant(const Formula& a);
 Tensor cholesky_factor(const Formula& a);
+Tensor cholesky_solution(const Formula& l, const Formula& b);
+/// The factors are those of `lu_factor_parts`.
+Tensor lu_solution(const std::vector<Formula>& factors, const Formula& b, linalg::Trans trans);
+Tensor matrix_exponential(const Formula& a);
+Tensor power_of_matrices(const Formula& a, std::int64_t exponent);
+/// `tolerance` may be null.
+Tensor rank_of_matrices(const Formula& a, const Formula& tolerance);
 // These give the members of the structs below, in order.
 std::vector<Tensor> log_determinant(const Formula& a);
 std::vector<Tensor> lu_parts(const Formula& a);
+std::vector<Tensor> lu_factor_parts(const Formula& a);
 std::vector<Tensor> qr_parts(const Formula& a, linalg::Mode mode);
 std::vector<Tensor> eigh_parts(const Formula& a, bool with_vectors);
 std::vector<Tensor> svd_parts(const Formula& a, linalg::Mode mode);
@@ -56,6 +68,14 @@ struct NormOrder {
 };
 Tensor norm_over(const Formula& a, const NormOrder& order, const std::optional<Axes>& axes,
                  bool keep);
+
+/// A Trans, or SciPy's number for it.
+struct TransChoice {
+  TransChoice(linalg::Trans named) : value(named) {}
+  TransChoice(int number) : value(static_cast<linalg::Trans>(number)) {}
+
+  linalg::Trans value;
+};
 
 template <class Parts>
 Parts struct_of(std::vector<Tensor> tensors) {
@@ -92,6 +112,20 @@ template <class T>
 struct Lu {
   Array<detail::RealOf<T>> p;
   Array<T> l, u;
+};
+/// What `lu_factor` did to a matrix before it factored it. It multiplied each row and column by two
+/// to the power of its exponent, which is 0 unless the elements are near the ends of their range.
+/// Then it put row `order[i]` in place `i`.
+template <class T>
+struct Pivots {
+  detail::Positions<T> order;
+  Array<detail::Later<std::int32_t, T>> row_exponents, column_exponents;
+};
+/// `lu` holds `u`, and below the diagonal `l`.
+template <class T>
+struct LuFactors {
+  Array<T> lu;
+  Pivots<T> piv;
 };
 /// `a = q r`, where the columns of `q` are orthonormal and `r` is upper triangular.
 template <class T>
@@ -140,6 +174,20 @@ requires detail::NumericArrays<A, B>
   return detail::make_array<detail::Solved<A, B>>(detail::triangular_solution_of(
       detail::formula_of(a), detail::formula_of(b), triangle, diagonal));
 }
+/// Solves `lower[i] x[i - 1] + diagonal[i] x[i] + upper[i] x[i + 1] = b[i]` along an axis of `b`,
+/// with pivoting. The diagonals are numbers, or arrays that broadcast with `b`. The first element
+/// of `lower` and the last of `upper` are ignored.
+template <detail::ArrayOrScalar L, detail::ArrayOrScalar D, detail::ArrayOrScalar U,
+          detail::NumericArrays B>
+[[nodiscard]] auto solve_tridiagonal(const L& lower, const D& diagonal, const U& upper, const B& b,
+                                     detail::Int axis = -1) {
+  using namespace detail;
+  using T = Native<solver_type(
+      common_type(std::array{role_of<L>(), role_of<D>(), role_of<U>(), role_of<B>()}))>;
+  return make_array<T>(tridiagonal_solution(
+      {formula_as<T>(lower), formula_as<T>(diagonal), formula_as<T>(upper), formula_as<T>(b)},
+      axis));
+}
 /// A pivot of exactly 0 is a LinalgError; a matrix that is nearly singular gives large numbers.
 template <detail::NumericArrays A>
 [[nodiscard]] auto inv(const A& a) {
@@ -166,6 +214,31 @@ template <detail::NumericArrays A>
 template <detail::NumericArrays A>
 [[nodiscard]] auto lu(const A& a) {
   return detail::struct_of<Lu<detail::Solved<A>>>(detail::lu_parts(detail::formula_of(a)));
+}
+/// The factors of square matrices, for `lu_solve`. Only that reports a singular matrix.
+template <detail::NumericArrays A>
+[[nodiscard]] auto lu_factor(const A& a) {
+  using T = detail::Solved<A>;
+  std::vector<detail::Tensor> parts = detail::lu_factor_parts(detail::formula_of(a));
+  return LuFactors<T>{detail::make_array<T>(std::move(parts[0])),
+                      detail::struct_of<Pivots<T>>({parts.begin() + 1, parts.end()})};
+}
+/// As `solve`, by the factors of `a`. The default of `T` serves `lu_solve({lu, piv}, b)`.
+template <detail::NumericArrays B, class T = detail::Solved<B>>
+[[nodiscard]] auto lu_solve(const LuFactors<T>& f, const B& b,
+                            detail::TransChoice trans = Trans::none) {
+  using detail::formula_of;
+  return detail::make_array<detail::Solved<Array<T>, B>>(
+      detail::lu_solution({formula_of(f.lu), formula_of(f.piv.order),
+                           formula_of(f.piv.row_exponents), formula_of(f.piv.column_exponents)},
+                          formula_of(b), trans.value));
+}
+/// As `solve`, by the lower factor that `cholesky` gives. It reads only that triangle.
+template <class L, class B>
+requires detail::NumericArrays<L, B>
+[[nodiscard]] auto cho_solve(const L& l, const B& b) {
+  return detail::make_array<detail::Solved<L, B>>(
+      detail::cholesky_solution(detail::formula_of(l), detail::formula_of(b)));
 }
 template <detail::NumericArrays A>
 [[nodiscard]] auto qr(const A& a, Mode mode = Mode::reduced) {
@@ -209,6 +282,32 @@ template <detail::NumericArrays A>
 [[nodiscard]] auto pinv(const A& a, std::optional<double> rcond = std::nullopt) {
   return detail::make_array<detail::Solved<A>>(
       detail::pseudo_inverse(detail::formula_of(a), rcond));
+}
+
+/// The number of singular values above `tol`, which is a number, or has one for each matrix. By
+/// default it is the largest singular value times `epsilon * max(m, n)`.
+template <detail::NumericArrays A>
+[[nodiscard]] auto matrix_rank(const A& a, None /*tol*/ = none) {
+  return detail::make_positions<A>(detail::rank_of_matrices(detail::formula_of(a), nullptr));
+}
+template <detail::NumericArrays A, detail::ArrayOrScalar Tolerance>
+[[nodiscard]] auto matrix_rank(const A& a, const Tolerance& tol) {
+  return detail::make_positions<A>(
+      detail::rank_of_matrices(detail::formula_of(a), detail::ordered(tol)));
+}
+
+/// By repeated squaring, of the inverse if `n` is negative. Integers and bool keep their type, and
+/// so refuse a negative `n`.
+template <detail::NumericArrays A>
+[[nodiscard]] auto matrix_power(const A& a, detail::Int n) {
+  using T = std::conditional_t<std::is_integral_v<detail::ValueOf<A>>, detail::ValueOf<A>,
+                               detail::Solved<A>>;
+  return detail::make_array<T>(detail::power_of_matrices(detail::formula_of(a), n));
+}
+/// The matrix exponential, by scaling and squaring in double.
+template <detail::NumericArrays A>
+[[nodiscard]] auto expm(const A& a) {
+  return detail::make_array<detail::Solved<A>>(detail::matrix_exponential(detail::formula_of(a)));
 }
 
 using weft::cross;

@@ -59,6 +59,15 @@ Formulas results_of(typename Def::Attributes attributes, Formulas updated, const
   return updated;
 }
 
+/// Sums over the axes along which `shape` is broadcast. That has the rank of `x`, or is empty.
+inline Formula summed_to_shape(const Formula& x, const Shape& shape) {
+  Axes axes;
+  for (int axis = 0; axis < x->shape.rank(); ++axis) {
+    if (shape.empty() || shape[axis] != x->shape[axis]) axes.push_back(axis);
+  }
+  return axes.empty() ? x : reshape(reduce(Reduction::sum, x, axes, 0), shape);
+}
+
 /// The cotangent of an operand, with its liveness. `reads` maps a region of the result to the
 /// elements of the operand that it depends on, and is called only if the sweep will need those.
 template <class Reads>

@@ -18,6 +18,7 @@ SCHEDULES = {
     "map over tiles": r"tiled_map_",
     "map of ragged rows": r"ragged_map_",
     "cast": r"cast_",
+    "tridiagonal systems": r"solve_tridiagonal_pivoted",
     "copy": r"copy_",
     "fill": r"fill_",
     "gather": r"take_",

@@ -11,15 +11,6 @@ namespace {
 
 Term sum_of_rows(const Term& x) { return reduce(Reduction::sum, x, Axes{-1}, 0); }
 
-/// Sums over the axes along which `shape` is broadcast.
-Formula summed_to_shape(const Formula& x, const Shape& shape) {
-  Axes axes;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (shape[axis] != x->shape[axis]) axes.push_back(axis);
-  }
-  return axes.empty() ? x : reduce(Reduction::sum, x, axes, 0);
-}
-
 /// The softmax of the scores, written out.
 struct StoredWeights {
   explicit StoredWeights(const Attention& it) {

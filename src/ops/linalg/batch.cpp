@@ -29,7 +29,7 @@ Batch::Batch(const char* operation, const Formula& matrices, const Formula& b, L
   columns = whole.back();
   a = convert(reshape(matrices, {count_of(shape), rows, columns}),
               solver_type(promote(matrices->type, b ? b->type : Type::b8)));
-  if (needs == Library::unless_small && are_small(a)) return;
+  if (needs == Library::never || (needs == Library::unless_small && are_small(a))) return;
   try {
     library_status(Service::factorings, place.device.backend());
   } catch (const Unsupported& error) {
@@ -69,6 +69,30 @@ std::pair<Formula, Shape> right_side(const Batch& batch, const Formula& b) {
   if (!is_vector) shape.push_back(b->shape.back());
   check_shape(shape, batch.name);
   return {matrices, shape};
+}
+
+Tensor solve_each(const Batch& batch, const Formula& b, const FlatSolver& solver) {
+  batch.require_square();
+  const auto [sides, shape] = right_side(batch, b);
+
+  // Each matrix takes all its right-hand sides at once, so the axes along which it is broadcast
+  // join the columns.
+  const Shape all = broadcast_shapes(batch.shape, batch_of(sides->shape), batch.name);
+  Axes distinct, shared;
+  for (int axis = 0, skipped = all.rank() - batch.shape.rank(); axis < all.rank(); ++axis)
+    (axis >= skipped && batch.shape[axis - skipped] != 1 ? distinct : shared).push_back(axis);
+  const Shape whole = extended(all, {batch.rows, sides->shape.back()});
+  const Axes order = extended(extended(distinct, shared), {all.rank() + 1, all.rank()});
+  const Formula arranged = permuted(broadcast(sides, whole, batch.name), order);
+  std::int64_t width = whole.back();
+  for (const std::int64_t axis : shared) width *= all[axis];
+  const Formula flat = swapped(reshape(arranged, {batch.a->shape[0], width, batch.rows}));
+
+  const Formula found = solver(flat, width > whole.back() && whole.back() == 1);
+  const Formula x = reshape(swapped(found), arranged->shape);
+  Axes back = order;
+  for (int axis = 0; axis < order.rank(); ++axis) back[order[axis]] = axis;
+  return evaluate_together({reshape(permuted(x, back), shape)}, batch.place)[0];
 }
 
 }  // namespace weft::detail

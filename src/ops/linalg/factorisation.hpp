@@ -45,9 +45,8 @@ Formula solved_in_registers(const Factoring& routine, const Formula& a, const Fo
 /// The factor itself, with its derivative with respect to the lower triangle of `a`.
 Formula as_cholesky_factor(const Formula& factor, const Formula& a);
 
-/// The inverses, which can be differentiated. That of a singular matrix is NaN, and is not
-/// reported.
-Formula inverses_of(const Formula& a);
+/// The inverses, which can be differentiated. That of a singular matrix is NaN.
+Formula inverses_of(const Formula& a, const MatrixCheck& check = {});
 /// In the wide type, and with no derivative.
 Formula determinants_of(const Formula& a);
 

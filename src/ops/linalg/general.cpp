@@ -153,6 +153,12 @@ Formula general_cholesky(const Formula& a, const MatrixCheck& check) {
                         reported(is_bad, check));
 }
 
+Formula checked_by_pivots(const Formula& solutions, const Formula& factors,
+                          const MatrixCheck& check) {
+  return with_nan_where(solutions,
+                        reported(holds_any(is_subnormal_or_zero(diagonals_of(factors))), check));
+}
+
 Formulas general_lu(const Formula& a, Device device) {
   const std::int64_t rows = a->shape[1];
   const ScaledLu lu(a, false);

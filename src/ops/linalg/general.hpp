@@ -10,6 +10,9 @@ namespace weft::detail {
 Formula general_solution(const Factoring& routine, const Formula& a, const Formula& sides,
                          const MatrixCheck& check);
 Formula general_cholesky(const Formula& a, const MatrixCheck& check);
+/// Reports each triangular factor with a zero or subnormal pivot, and makes its solutions NaN.
+Formula checked_by_pivots(const Formula& solutions, const Formula& factors,
+                          const MatrixCheck& check);
 
 /// `l` and `u` in one matrix, and the place in them of each row, of the shape (batch, rows, 1).
 Formulas general_lu(const Formula& a, Device device);

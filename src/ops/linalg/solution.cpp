@@ -1,4 +1,5 @@
 // Solves and Cholesky factors, with derivatives in closed form.
+#include "ops/linalg/derivatives/rules.hpp"
 #include "ops/linalg/small.hpp"
 #include "ops/op.hpp"
 
@@ -107,14 +108,13 @@ Formula solved_in_registers(const Factoring& routine, const Formula& a, const Fo
 Formula solved_by_library(const Factoring& routine, const Formula& a, const Formula& b,
                           const Formulas& factors) {
   Formula x;
-  if (factors.empty() && !is_complex(a->type)) {
-    // Read as column-major, the matrix is its own transpose, so it needs no copy.
+  if (factors.empty()) {
+    // Read as column-major, the matrix is its own transpose, so it needs no copy. The routine can
+    // transpose it back only together with conjugating it, so the whole system is conjugated.
     Factoring transposed = routine;
     transposed.adjoint = !transposed.adjoint;
     transposed.lower = !transposed.lower;
-    x = call_routine(transposed, {swapped(b), a})[0];
-  } else if (factors.empty()) {
-    x = call_routine(routine, {swapped(b), swapped(a)})[0];
+    x = conjugated(call_routine(transposed, {adjoint_of(b), a})[0]);
   } else {
     x = call_routine(routine, {swapped(b), factors[0], factors[1]})[0];
   }

@@ -217,6 +217,27 @@ std::vector<Tensor> svd_parts(const Formula& a, linalg::Mode mode) {
   return batch.evaluated(svd_of(batch, mode));
 }
 
+Tensor rank_of_matrices(const Formula& a, const Formula& tolerance) {
+  if (a->shape.rank() < 2) {
+    const Formula any = reduce(Reduction::any, call(Op::not_equal, a, 0), std::nullopt, 0);
+    return evaluate(reshape(convert(any, Type::i64), {}));
+  }
+  Batch batch("matrix_rank", detach(a));
+  const bool is_empty = count_of(batch.a->shape) == 0;
+  // The default tolerance is relative, so scaling can keep the singular values in range.
+  if (!tolerance && !is_empty)
+    batch.a = scaled_by_power(batch.a, -Term(binary_exponents(largest_size(batch.a))));
+  const Formula values = batch.restored(singular_values_of(batch));
+  const double noise =
+      epsilon_of(values->type) * static_cast<double>(std::max(batch.rows, batch.columns));
+  const Term limit = tolerance  ? Term(reshape(tolerance, extended(tolerance->shape, {1})))
+                     : is_empty ? Term(0)
+                                : noise * part_along(values, values->shape.rank() - 1, 0, 1);
+  const Formula ranks = reduce(Reduction::sum, is_less(limit, values), Axes{-1}, 0);
+  return evaluate_together({reshape(ranks, taken_shape(ranks->shape, {}, ranks->shape.rank() - 1))},
+                           batch.place)[0];
+}
+
 Tensor pseudo_inverse(const Formula& a, std::optional<double> cutoff) {
   const DefaultFloatMode float_mode;
   const Batch batch("pinv", a);

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "ops/linalg/equilibration.hpp"
+#include "ops/linalg/kernels/arithmetic.hpp"
 #include "ops/linalg/kernels/small_writer.hpp"
 #include "ops/linalg/small.hpp"
 
@@ -62,19 +63,6 @@ class SmallKernel {
   }
   static Number scaled(const Number& x, Value factor) {
     return x.is_pair() ? Number(x.real * factor, x.imaginary * factor) : Number(x.real * factor);
-  }
-  static Number quotient(const Number& a, const Number& b) {
-    return ir::apply(Op::divide, std::array{a, b});
-  }
-  static Number minus(const Number& a, const Number& b) {
-    return ir::apply(Op::subtract, std::array{a, b});
-  }
-  /// `x - a * b`.
-  static Number minus_product(const Number& x, const Number& a, const Number& b) {
-    const auto fma = [](Value p, Value q, Value r) { return ir::call(Op::fma, {p, q, r}); };
-    if (!x.is_pair()) return fma(-a.real, b.real, x.real);
-    return {fma(a.imaginary, b.imaginary, fma(-a.real, b.real, x.real)),
-            fma(-a.imaginary, b.real, fma(-a.real, b.imaginary, x.imaginary))};
   }
   /// A complex division is long, so substitution multiplies by the reciprocals of complex pivots.
   Number as_divisor(const Number& pivot) {

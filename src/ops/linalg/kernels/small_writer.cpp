@@ -2,12 +2,9 @@
 #include "ops/linalg/kernels/small_writer.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstdlib>
 
-#include "codegen/bounds.hpp"
-#include "core/layout.hpp"
-#include "core/reports.hpp"
+#include "ops/linalg/kernels/arithmetic.hpp"
 #include "support/integers.hpp"
 
 namespace weft::detail {
@@ -19,15 +16,6 @@ using ir::Value;
 /// Up to this size, a GPU's loop over columns is unrolled. That saves a quarter of the time, but
 /// the code grows with the square of the size, and so does the wait for the compiler.
 constexpr int max_unrolled_size = 8;
-
-/// Each task's offsets, and those of a last tile that is partly empty, must fit in 31 bits.
-bool has_narrow_offsets(const std::vector<BufferRef>& buffers) {
-  return std::ranges::all_of(buffers, [](const BufferRef& buffer) {
-    const Extent extent = extent_of(buffer.layout);
-    return std::max((extent.end - extent.begin) / align_of(buffer.layout.type),
-                    count_of(buffer.layout.shape)) < INT32_MAX / 2;
-  });
-}
 
 }  // namespace
 
@@ -137,15 +125,7 @@ SmallWriter::Matrices SmallWriter::matrices(const std::string& name, const Buffe
 }
 
 void SmallWriter::check_with(std::uint64_t label, std::int64_t count, Plan& plan) {
-  const Slot word = plan.add_temporary(sizeof(std::uint64_t));
-  clear_first(word);
-  const std::uint64_t name = label << fault_label_shift | std::uint64_t{message_array_number}
-                                                              << fault_array_shift;
-  tally_ = {bound("tally", Type::u64, ir::Passing::write_pointer, word, 0),
-            number("shift", 0, Type::u64), number("count", count_, Type::u64),
-            number("replica_count", count, Type::u64),
-            number("label", static_cast<std::int64_t>(name), Type::u64)};
-  plan.checks = true;
+  bad_.emplace(*this, count_, label, count, plan);
 }
 
 void SmallWriter::write(const Body& body, Plan& plan) {
@@ -168,44 +148,14 @@ void SmallWriter::write(const Body& body, Plan& plan) {
     });
     groups = divide_up(tiles, group_tiles);
   }
-  if (tally_) report_if_last(groups);
+  // The barrier before the tile was stored came after every `mark_bad`.
+  if (bad_) bad_->finish_group(groups);
   add_launch(groups);
   add_to(plan);
 }
 
 void SmallWriter::mark_bad(Value is_bad) {
-  if (!tally_) return;
-  when(is_bad & is_writer(), [&] {
-    const Tally& tally = tally_.value();
-    const Value own = tally.count - convert(matrix(), Type::u64);
-    const Value word = variable("word", atomic(ir::AtomicKind::load, tally.word, index(0), {}));
-    forever([&] {
-      const Value seen = read(word), known = seen >> tally.shift;
-      when(known >= own, [&] { jump(true); });
-      assign(word, atomic(ir::AtomicKind::compare_exchange, tally.word, index(0),
-                          {seen + ((own - known) << tally.shift), seen}));
-    });
-  });
-}
-
-// The host may read the status at any time, so nothing is stored there before all groups are done.
-void SmallWriter::report_if_last(std::int64_t groups) {
-  const Tally& tally = tally_.value();
-  set(tally.shift, std::bit_width(static_cast<std::uint64_t>(groups)));
-  const Value status =
-      bound("status", Type::u64, ir::Passing::write_pointer, {Slot::Role::status}, 0);
-  const Value last = number("last_group", groups - 1, Type::u64);
-  const auto finish = [&] {
-    const Value word = atomic(ir::AtomicKind::add, tally.word, index(0), {constant(Type::u64, 1)});
-    const Value known = word >> tally.shift;
-    when((known > 0) & ir::equal(word - (known << tally.shift), last), [&] {
-      const Value first = convert((tally.count - known) % tally.replica_count, Type::i64);
-      ir::store_first_fault(status, tally.label | ir::fault_index_bits(first + 1));
-    });
-  };
-  // The barrier before the tile was stored came after every `mark_bad`.
-  if (on_gpu_) when(ir::equal(item_index(), 0), finish);
-  else finish();
+  if (bad_) when(is_bad & is_writer(), [&] { bad_.value().mark(matrix()); });
 }
 
 void SmallWriter::for_tasks(const Body& body) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "loops/element_memory.hpp"
+#include "ops/linalg/kernels/bad_matrices.hpp"
 
 namespace weft::detail {
 
@@ -123,7 +124,6 @@ class SmallWriter : public StepWriter {
   /// Gives each element's place in the tile and in memory, and whether it exists.
   void for_elements(const Matrices& matrices, int width, std::optional<ir::Value> side_tile,
                     const std::function<void(ir::Value, ir::Value, ir::Value)>& visit);
-  void report_if_last(std::int64_t groups);
 
   bool on_gpu_;
   int size_;
@@ -135,12 +135,7 @@ class SmallWriter : public StepWriter {
   ir::Value first_task_;  ///< of the tile
   ir::Value task_;        ///< this item's, within the tile
 
-  /// The low bits of the word count the groups that have finished. The rest hold the number of
-  /// matrices from the first bad one on.
-  struct Tally {
-    ir::Value word, shift, count, replica_count, label;
-  };
-  std::optional<Tally> tally_;
+  std::optional<BadMatrices> bad_;
 };
 
 }  // namespace weft::detail
