@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <weft/krylov.hpp>
 #include <weft/weft.hpp>
 
 namespace adapters {
@@ -47,6 +48,28 @@ inline Tensor by_ragged(const Formula& source, const Shape& lengths, FourierKind
 }
 inline Tensor frequencies_of(std::int64_t length, double spacing, bool real_samples) {
   return frequencies(Type::f64, length, spacing, real_samples, default_device());
+}
+
+/// The operator is `a`, or `dense` if that is not null. The preconditioner is none, a dense matrix,
+/// or Jacobi's for a diagonal. A negative tolerance stands for the default.
+inline std::vector<Tensor> by_iteration(KrylovMethod method, const SparseFormulas& a,
+                                        const Formula& dense, const Formula& b,
+                                        const Formula& preconditioner, const Formula& guess,
+                                        double tolerance, std::int64_t restart) {
+  const auto product = [&](const Tensor& x) {
+    return read(dense ? detail::matmul(dense, read(x), Precision::full)
+                      : sparse_times(a, read(x), true));
+  };
+  const auto precondition = [&](const Tensor& x) {
+    if (shape_of(preconditioner).rank() == 1)
+      return with_scaled_rows(read(inverse_diagonal(a.shape, preconditioner)), read(x));
+    return read(detail::matmul(preconditioner, read(x), Precision::full));
+  };
+  linalg::SolveOptions options{.restart = restart};
+  if (tolerance >= 0) options.tolerance = tolerance;
+  options.guess.formula = guess;
+  return krylov_solution(method, {product, a.shape}, b,
+                         preconditioner ? LinearOperator{precondition} : LinearOperator{}, options);
 }
 
 inline Tensor by_labels(const std::string& subscripts, const std::vector<Formula>& operands) {

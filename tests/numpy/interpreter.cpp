@@ -430,6 +430,7 @@ class Interpreter {
     TOOL(cholesky_factor) TOOL(lu_parts) TOOL(qr_parts) TOOL(eigh_parts) TOOL(svd_parts) TOOL(singular_values)
     TOOL(tridiagonal_solution) TOOL(lu_factor_parts) TOOL(lu_solution) TOOL(cholesky_solution)
     TOOL(matrix_exponential) TOOL(power_of_matrices) TOOL(rank_of_matrices)
+    TOOL(by_iteration)
     TOOL(least_squares) TOOL(pseudo_inverse) TOOL(norm_of_order)
     TOOL(gaussian_filtered) TOOL(uniform_filtered) TOOL(weight_filtered) TOOL(rank_filtered) TOOL(spline_sampled) TOOL(interpolated)
     TOOL(convolved) TOOL(max_pooled) TOOL(mean_pooled) DETAIL_TOOL(softmax) TOOL(normalised) TOOL(activation_of)

@@ -66,7 +66,7 @@ CycleOutcome gmres_cycle(const KrylovCycle& cycle, std::int64_t restart) {
   };
   const Formulas start{times(choose(is_less(0, norm), 1 / norm, 0), cycle.residual),
                        zeros_of(type, {restart, size}),
-                       zeros_of(type, {is_flexible ? restart : 0, size}),
+                       zeros_of(type, is_flexible ? Shape{restart, size} : Shape{}),
                        identity_matrix(restart + 1, wide),
                        identity_matrix(restart + 1, wide),
                        cycle.squared,

@@ -16,10 +16,6 @@ std::unordered_set<Formula> dependents_of(const Formulas& sources, const Formula
   return found;
 }
 
-bool is_rearrangement(const Node& node) {
-  return node.as<node::Reindex>() != nullptr || node.as<node::Reshape>() != nullptr;
-}
-
 /// Whether the planner gives the node a buffer, or should, wherever it stands.
 bool needs_own_kernel(const Node& node) {
   return node.as<node::Primitive>() != nullptr || node.as<node::GetResult>() != nullptr ||

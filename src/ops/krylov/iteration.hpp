@@ -16,6 +16,10 @@ struct LinearMap {
   Formula input, output;
 };
 
+inline bool is_rearrangement(const Node& node) {
+  return node.as<node::Reindex>() != nullptr || node.as<node::Reshape>() != nullptr;
+}
+
 /// The sum of `conj(a) * b`, as a 0-d double or complex double. Products of floats are formed in
 /// double, where they cannot overflow.
 Term inner_product(const Term& a, const Term& b);

@@ -67,7 +67,7 @@ class OperatorRecorder {
                             role, name_of(output->type), name_of(b_->type)));
     }
     LinearMap map{input, level.resolve(convert(output, b_->type))};
-    check_effects(role, level, input);
+    check_effects(role, level);
     outer_.take_back_writes(earlier_writes);
     return map;
   }
@@ -77,13 +77,11 @@ class OperatorRecorder {
  private:
   /// What an operator writes to captured arrays lasts only until it returns. That is right for
   /// scratch space, but not for an array that would change from call to call, such as a counter.
-  void check_effects(const char* role, Trace& level, const Formula& input) {
+  void check_effects(const char* role, Trace& level) {
     if (!level.effects.empty())
       throw TraceError(text("{}: {} cannot print. Call it outside the solve.", name_, role));
     for (const CellNumber cell : level.changed) {
-      const Formula& value = level.value(cell);
-      const Formula& old = imports_.at(cell);
-      if (!accumulates(value, old, input)) continue;
+      if (!accumulates(level.value(cell), imports_.at(cell))) continue;
       throw TraceError(
           text("{}: {} updates an array or a Generator that it captures, so it would differ from "
                "call to call. It may only overwrite captured arrays, as scratch space.",
@@ -91,19 +89,16 @@ class OperatorRecorder {
     }
   }
 
-  /// Whether `value` is computed from the elements that it replaces. A kernel may be given an array
-  /// only to fill it, so one that also takes the operator's input is assumed to do that.
-  static bool accumulates(const Formula& value, const Formula& old, const Formula& input) {
-    const auto reads = [](const Formula& root, const Formula& leaf) {
-      return std::ranges::count(free_parameters({root}, {}), leaf) > 0;
+  /// Whether `value` is computed by arithmetic on the elements that it replaces.
+  static bool accumulates(const Formula& value, const Formula& old) {
+    const auto is_old = [&](Formula operand) {
+      while (is_rearrangement(*operand)) operand = operand->operands[0];
+      return operand == old;
     };
-    if (value->as<node::Update>() != nullptr || value->as<node::Reshape>() != nullptr) {
-      const Formula& part = value->operands.back();
-      return value->operands[0] != old && accumulates(value->operands[0], old, input)
-                 ? true
-                 : part != old && reads(part, old) && !reads(part, input);
-    }
-    return reads(value, old) && !reads(value, input);
+    return std::ranges::any_of(in_order({value}), [&](const Formula& node) {
+      return is_pointwise(*node) && !is_apply(node, Op::where) &&
+             std::ranges::any_of(node->operands, is_old);
+    });
   }
 
   const char* name_;
@@ -204,6 +199,9 @@ std::vector<Tensor> untraced_solve(const KrylovCall& call, const Formulas& argum
   std::vector<Tensor> tensors;
   for (Leaf& leaf : run_prepared(prepared, flat.leaves).results)
     tensors.push_back(std::move(leaf.tensor));
+  // The host has waited for the loop already, so it costs little to throw a failure from the call.
+  std::int32_t iterations = 0;
+  read_item(read(tensors[1]), &iterations);
   return tensors;
 }
 

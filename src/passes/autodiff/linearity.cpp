@@ -109,22 +109,33 @@ class Linearity {
   const std::vector<bool>& depends_;
 };
 
+/// Whether the node only gives this operand a derivative of its own, so that it does not matter how
+/// the operand was computed.
+bool overrides_derivative(const Formula& node, std::size_t operand) {
+  if (const auto* custom = node->as<node::Custom>()) return operand < custom->rule->results;
+  const OpDef* op = op_of(*node);
+  return op != nullptr && op->decompose(node) == node->operands[operand];
+}
+
 }  // namespace
 
 bool is_linear(const Formulas& results, const Formulas& parameters) {
-  std::unordered_set<Formula> dependent(parameters.begin(), parameters.end());
+  std::unordered_set<Formula> dependent(parameters.begin(), parameters.end()), nonlinear;
   for (const Formula& node : in_order(results)) {
     std::vector<bool> depends;
-    for (const Formula& operand : node->operands) depends.push_back(dependent.contains(operand));
-    if (std::ranges::count(depends, true) == 0) continue;
+    for (const Formula& operand : node->operands) {
+      if (nonlinear.contains(operand) && !overrides_derivative(node, depends.size()))
+        nonlinear.insert(node);
+      depends.push_back(dependent.contains(operand));
+    }
+    if (nonlinear.contains(node) || std::ranges::count(depends, true) == 0) continue;
     if (is_multi_output(*node) || kind_of(node->type) >= Kind::floating) {
-      if (!std::visit(Linearity(node, depends), node->action)) return false;
-      dependent.insert(node);
+      (std::visit(Linearity(node, depends), node->action) ? dependent : nonlinear).insert(node);
     } else if (node->as<node::GetResult>() == nullptr) {
-      return false;  // it rounds or compares
+      nonlinear.insert(node);  // it rounds or compares
     }
   }
-  return true;
+  return std::ranges::none_of(results, [&](const Formula& it) { return nonlinear.contains(it); });
 }
 
 bool OpDef::is_linear(const Formula& node, const std::vector<bool>& depends) const {
