@@ -51,6 +51,7 @@ std::vector<Tensor> lu_parts(const Formula& a);
 std::vector<Tensor> lu_factor_parts(const Formula& a);
 std::vector<Tensor> qr_parts(const Formula& a, linalg::Mode mode);
 std::vector<Tensor> eigh_parts(const Formula& a, bool with_vectors);
+std::vector<Tensor> eig_parts(const Formula& a, bool with_vectors);
 std::vector<Tensor> svd_parts(const Formula& a, linalg::Mode mode);
 std::vector<Tensor> least_squares(const Formula& a, const Formula& b, std::optional<double> cutoff);
 Tensor singular_values(const Formula& a);
@@ -137,6 +138,12 @@ template <class T>
 struct Eigh {
   Array<detail::RealOf<T>> eigenvalues;
   Array<T> eigenvectors;
+};
+/// The eigenvalues ascend by their real parts, and then by their imaginary parts. The eigenvectors
+/// are the columns. Each has length 1, and its largest element is real and positive.
+template <class T>
+struct Eig {
+  Array<std::complex<detail::RealOf<T>>> eigenvalues, eigenvectors;
 };
 /// `a = u diag(s) vh`, where `s` descends.
 template <class T>
@@ -256,6 +263,17 @@ template <detail::NumericArrays A>
 [[nodiscard]] auto eigvalsh(const A& a) {
   return detail::make_array<detail::RealOf<detail::Solved<A>>>(
       detail::eigh_parts(detail::formula_of(a), false)[0]);
+}
+/// Of any square matrix. The results are complex, even if their imaginary parts are all 0.
+template <detail::NumericArrays A>
+[[nodiscard]] auto eig(const A& a) {
+  return detail::struct_of<Eig<detail::Solved<A>>>(detail::eig_parts(detail::formula_of(a), true));
+}
+/// The eigenvalues of `eig` alone.
+template <detail::NumericArrays A>
+[[nodiscard]] auto eigvals(const A& a) {
+  return detail::make_array<std::complex<detail::RealOf<detail::Solved<A>>>>(
+      detail::eig_parts(detail::formula_of(a), false)[0]);
 }
 /// Unlike those of `qr`, its orthogonal factors are square by default, as in NumPy.
 template <detail::NumericArrays A>

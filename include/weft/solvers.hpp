@@ -5,5 +5,6 @@
 #include "weft/fft.hpp"
 #include "weft/krylov.hpp"
 #include "weft/linalg.hpp"
+#include "weft/lobpcg.hpp"
 #include "weft/multigrid.hpp"
 #include "weft/sparse.hpp"

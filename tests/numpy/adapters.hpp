@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <weft/krylov.hpp>
+#include <weft/lobpcg.hpp>
 #include <weft/weft.hpp>
 
 namespace adapters {
@@ -92,6 +93,19 @@ inline Tensor mean_pooled(const Formula& x, const Shape& window, const nn::PoolO
 }
 inline Tensor activation_of(const Formula& x, Activation activation, double parameter) {
   return evaluate(activated(x, activation, parameter));
+}
+
+/// `lobpcg` of a dense matrix. The preconditioner is null, or a matrix.
+inline std::vector<Tensor> extreme_pairs(const Formula& a, const Formula& start,
+                                         const Formula& preconditioner, double tolerance,
+                                         bool largest) {
+  const auto operator_of = [](const Formula& matrix) -> LinearOperator {
+    if (!matrix) return {};
+    return {[&](const Tensor& x) { return read(detail::matmul(matrix, read(x), Precision::full)); },
+            shape_of(matrix)};
+  };
+  return lobpcg_parts(operator_of(a), start, operator_of(preconditioner),
+                      {.tolerance = tolerance, .largest = largest});
 }
 
 }  // namespace adapters

@@ -434,6 +434,7 @@ class Interpreter {
     TOOL(least_squares) TOOL(pseudo_inverse) TOOL(norm_of_order)
     TOOL(gaussian_filtered) TOOL(uniform_filtered) TOOL(weight_filtered) TOOL(rank_filtered) TOOL(spline_sampled) TOOL(interpolated)
     TOOL(convolved) TOOL(max_pooled) TOOL(mean_pooled) DETAIL_TOOL(softmax) TOOL(normalised) TOOL(activation_of)
+    TOOL(eig_parts) TOOL(extreme_pairs)
     TOOL(compressed_triplets) TOOL(compressed_dense) TOOL(load_market) TOOL(sparse_transpose) TOOL(sparse_sum)
     TOOL(sparse_times) TOOL(sparse_matmul) TOOL(sparse_to_dense) TOOL(sparse_diagonal) TOOL(sparse_totals)
     TOOL(sparse_bands) TOOL(sparse_kron) TOOL(sparse_multiply) TOOL(sparse_scale)

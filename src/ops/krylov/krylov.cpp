@@ -1,10 +1,9 @@
-// Checks the arguments of an iterative solve, records its operators, and adds it to a trace. An
-// untraced call makes a trace of its own, so that the loops run on the device.
+// Checks the arguments of an iterative solve, and adds it to a trace.
 #include <algorithm>
 
-#include "frontend/jit/leaves.hpp"
 #include "frontend/jit/trace_cache.hpp"
 #include "ops/evaluation.hpp"
+#include "ops/krylov/recording.hpp"
 #include "ops/krylov/solve.hpp"
 #include "support/fork.hpp"
 #include "support/text.hpp"
@@ -46,68 +45,6 @@ void check_solve_options(const char* name, const linalg::SolveOptions& options, 
   }
 }
 
-/// Records operators, each in a level of its own. What they read from outside becomes parameters.
-class OperatorRecorder {
- public:
-  OperatorRecorder(const char* name, Formula b, Place place)
-      : name_(name), b_(std::move(b)), place_(place), outer_(*Trace::current()) {}
-
-  LinearMap record(const char* role, const LinearOperator& given) {
-    const Formula input = outer_.new_parameter(b_->type, b_->shape);
-    if (!given.apply) return {input, input};
-    const std::size_t earlier_writes = outer_.root().writes.size();
-    Trace level(imports_);
-    const Formula output = given.apply(level.holding(input, place_));
-    if (output->shape != b_->shape) {
-      throw ShapeError(text("{}: {} must keep the shape of b, which is {}, and it gives {}.", name_,
-                            role, to_string(b_->shape), to_string(output->shape)));
-    }
-    if (is_record(output->type) || kind_of(output->type) > kind_of(b_->type)) {
-      throw ShapeError(text("{}: {} gives {}, and the solve is in {}. Cast b to that type.", name_,
-                            role, name_of(output->type), name_of(b_->type)));
-    }
-    LinearMap map{input, level.resolve(convert(output, b_->type))};
-    check_effects(role, level);
-    outer_.take_back_writes(earlier_writes);
-    return map;
-  }
-
-  const Trace::Imports& imports() const { return imports_; }
-
- private:
-  /// What an operator writes to captured arrays lasts only until it returns. That is right for
-  /// scratch space, but not for an array that would change from call to call, such as a counter.
-  void check_effects(const char* role, Trace& level) {
-    if (!level.effects.empty())
-      throw TraceError(text("{}: {} cannot print. Call it outside the solve.", name_, role));
-    for (const CellNumber cell : level.changed) {
-      if (!accumulates(level.value(cell), imports_.at(cell))) continue;
-      throw TraceError(
-          text("{}: {} updates an array or a Generator that it captures, so it would differ from "
-               "call to call. It may only overwrite captured arrays, as scratch space.",
-               name_, role));
-    }
-  }
-
-  /// Whether `value` is computed by arithmetic on the elements that it replaces.
-  static bool accumulates(const Formula& value, const Formula& old) {
-    const auto is_old = [&](Formula operand) {
-      while (is_rearrangement(*operand)) operand = operand->operands[0];
-      return operand == old;
-    };
-    return std::ranges::any_of(in_order({value}), [&](const Formula& node) {
-      return is_pointwise(*node) && !is_apply(node, Op::where) &&
-             std::ranges::any_of(node->operands, is_old);
-    });
-  }
-
-  const char* name_;
-  Formula b_;
-  Place place_;
-  Trace& outer_;
-  Trace::Imports imports_;
-};
-
 struct KrylovCall {
   KrylovMethod method;
   const LinearOperator& a;
@@ -123,9 +60,10 @@ std::vector<Tensor> traced_solve(const KrylovCall& call, const Formulas& argumen
   Formulas given;
   for (const Formula& argument : arguments) given.push_back(trace.resolve(argument));
   const Formula b = given[0], guess = given.size() > 4 ? given[4] : nullptr;
-  OperatorRecorder recorder(name_of(call.method), b, call.place);
-  const LinearMap product = recorder.record("the operator", call.a);
-  const LinearMap preconditioner = recorder.record("the preconditioner", call.preconditioner);
+  OperatorRecorder recorder(name_of(call.method), "b", b->type, call.place);
+  const LinearMap product = recorder.record("the operator", call.a, b->shape);
+  const LinearMap preconditioner =
+      recorder.record("the preconditioner", call.preconditioner, b->shape);
 
   Formulas parameters, operands;
   for (const auto& [cell, parameter] : recorder.imports()) {
@@ -176,35 +114,6 @@ TraceCache& cache_of(KrylovMethod method) {
   return *caches[static_cast<std::size_t>(method)];
 }
 
-/// The options are arguments of the trace, so that new values compile nothing.
-std::vector<Tensor> untraced_solve(const KrylovCall& call, const Formulas& arguments) {
-  Flat flat;
-  for (const Formula& argument : arguments) {
-    flat.leaves.push_back({Leaf::Kind::formula, {}, argument});
-    flat.end_argument();
-  }
-  const auto body = [&](const Leaf* leaves) {
-    Outcome outcome{flat, {}, {}};
-    outcome.arguments.leaves.assign(leaves, leaves + arguments.size());
-    Formulas own;
-    for (const Leaf& leaf : outcome.arguments.leaves) own.push_back(leaf.formula);
-    for (Tensor& result : traced_solve(call, own))
-      outcome.results.leaves.push_back(leaf_of(Leaf::Kind::array, std::move(result)));
-    return outcome;
-  };
-  const TracedCall prepared =
-      prepare_call(cache_of(call.method), nullptr, CallArguments(flat), body);
-  if (const char* obstacle = obstacle_to(*prepared.recorded, flat.leaves, prepared.captured))
-    throw PlaceError(text("{}: it cannot run, because {}.", name_of(call.method), obstacle));
-  std::vector<Tensor> tensors;
-  for (Leaf& leaf : run_prepared(prepared, flat.leaves).results)
-    tensors.push_back(std::move(leaf.tensor));
-  // The host has waited for the loop already, so it costs little to throw a failure from the call.
-  std::int32_t iterations = 0;
-  read_item(read(tensors[1]), &iterations);
-  return tensors;
-}
-
 }  // namespace
 
 std::vector<Tensor> krylov_solution(KrylovMethod method, const LinearOperator& a, const Formula& b,
@@ -228,7 +137,8 @@ std::vector<Tensor> krylov_solution(KrylovMethod method, const LinearOperator& a
       scalar(options.absolute_tolerance, Type::f64, name), scalar(limit, Type::i64, name)};
   if (guess) arguments.push_back(convert(guess, b->type));
   const KrylovCall call{method, a, preconditioner, restart, options.tolerance.has_value(), place};
-  return is_tracing() ? traced_solve(call, arguments) : untraced_solve(call, arguments);
+  return within_trace(name, cache_of(method), arguments,
+                      [&](const Formulas& own) { return traced_solve(call, own); });
 }
 
 }  // namespace weft::detail

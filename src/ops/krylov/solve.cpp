@@ -70,6 +70,7 @@ Formula rounding_in_product(const LinearMap& product, const Formula& x) {
 }
 
 std::uint64_t failure_label(const LinearSystem& system) {
+  if (system.failure != nullptr) return label_number(system.failure, Fault::solver);
   const char* needs[] = {"symmetric (or Hermitian) and definite; for others use gmres",
                          "not singular; a larger restart may help",
                          "not singular; gmres is more robust"};
@@ -78,22 +79,6 @@ std::uint64_t failure_label(const LinearSystem& system) {
            name_of(system.method), system.original ? "the solve for its derivative" : "it",
            needs[static_cast<int>(system.method)]),
       Fault::solver);
-}
-
-/// Gives `has_failed` back, by way of the check that reports it.
-Term reported_failure(const LinearSystem& system, const Term& has_failed, const Term& cause,
-                      const Term& residual, const Term& iterations) {
-  using Word = SolverFault;
-  const Term logarithm = clamped(
-      call(Op::rint, call(Op::log2, residual) * Word::steps_per_octave) + Word::residual_bias, 0,
-      2 * Word::residual_bias - 1);
-  const Term code = convert(choose(call(Op::isfinite, residual), logarithm, 0), Type::i64);
-  const Term word =
-      1 + cause * (1 << Word::cause_shift) + code * (1 << Word::residual_shift) +
-      call(Op::minimum, iterations, Word::max_iterations) * (1 << Word::iterations_shift);
-  return is_less(plain_node(node::Check{1, false, failure_label(system)}, Type::i64, {},
-                            {choose(has_failed, word, 0)}),
-                 0);
 }
 
 Formulas solved_by_cycles(const LinearSystem& system, const Formula& b, const Formula& guess) {
@@ -173,8 +158,9 @@ Formulas solved_by_cycles(const LinearSystem& system, const Formula& b, const Fo
                                    named(SolverFault::iteration_limit)),
                             named(SolverFault::not_finite));
   const Term has_converged = is_finite & call(Op::less_equal, residual, accepted);
-  const Term has_failed = reported_failure(system, call(Op::logical_not, has_converged), cause,
-                                           residual, end[iterations]);
+  const Term has_failed =
+      reported_failure(failure_label(system), call(Op::logical_not, has_converged), cause, residual,
+                       end[iterations]);
   // Every result depends on the check. An exported module has no errors, and gives these values.
   return {choose(has_failed, double{NAN}, end[x]),
           convert(choose(has_failed, -1, end[iterations]), Type::i32),
@@ -182,6 +168,20 @@ Formulas solved_by_cycles(const LinearSystem& system, const Formula& b, const Fo
 }
 
 }  // namespace
+
+Term reported_failure(std::uint64_t label, const Term& has_failed, const Term& cause,
+                      const Term& residual, const Term& iterations) {
+  using Word = SolverFault;
+  const Term logarithm = clamped(
+      call(Op::rint, call(Op::log2, residual) * Word::steps_per_octave) + Word::residual_bias, 0,
+      2 * Word::residual_bias - 1);
+  const Term code = convert(choose(call(Op::isfinite, residual), logarithm, 0), Type::i64);
+  const Term word =
+      1 + cause * (1 << Word::cause_shift) + code * (1 << Word::residual_shift) +
+      call(Op::minimum, iterations, Word::max_iterations) * (1 << Word::iterations_shift);
+  return is_less(
+      plain_node(node::Check{1, false, label}, Type::i64, {}, {choose(has_failed, word, 0)}), 0);
+}
 
 const char* name_of(KrylovMethod method) {
   constexpr const char* names[] = {"cg", "gmres", "bicgstab"};

@@ -24,10 +24,16 @@ struct LinearSystem {
   bool accepts_rounding;
   /// Set if this is the adjoint of another system, to the maps of that one.
   std::optional<Maps> original = {};
+  /// Replaces the usual message for a failure, with `{}` for its account.
+  const char* failure = nullptr;
 };
 
 const char* name_of(KrylovMethod method);
 constexpr double default_tolerance(Type type) { return real_type(type) == Type::f32 ? 1e-5 : 1e-8; }
+
+/// Gives `has_failed` back, by way of the check that reports it. The label is of a `Fault::solver`.
+Term reported_failure(std::uint64_t label, const Term& has_failed, const Term& cause,
+                      const Term& residual, const Term& iterations);
 
 /// The solution, the iterations and the relative residual, none of which has a derivative. There is
 /// an operand for each of the system's parameters, and `guess` may be null.

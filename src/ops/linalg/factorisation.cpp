@@ -2,6 +2,7 @@
 #include "ops/linalg/factorisation.hpp"
 
 #include "core/reports.hpp"
+#include "ops/linalg/eig.hpp"
 #include "ops/op.hpp"
 #include "support/text.hpp"
 
@@ -30,6 +31,7 @@ class FactorisationOp final : public OpDefWith<Factoring> {
     if (kind == Kind::lu_solve)
       return make_multi_output(
           node::Tuple{}, {solved_by_triangles(adjoint, in[0], in[2], in[3]), zeros_like(in[1])});
+    if (kind == Kind::eig) return eig_by_kernel(node, with_vectors, false);
     if (kind != Kind::lu) return nullptr;
     const Formulas made = lu_by_loop(in[0]);
     return make_multi_output(node::Tuple{}, {made[0], zeros_like(in[1]), made[1]});
@@ -60,6 +62,7 @@ class FactorisationOp final : public OpDefWith<Factoring> {
   }
 
   Formula select_implementation(const Formula& node, Device device) const override {
+    if (kind == Kind::eig) return eig_for(device, node, with_vectors);
     return !device.is_cpu() && is_small_complex_batch(*node) ? decompose(node) : nullptr;
   }
   void schedule(const std::vector<BufferRef>& buffers, const Target& target,

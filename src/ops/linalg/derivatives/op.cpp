@@ -25,6 +25,7 @@ constexpr MatrixRuleRow matrix_rules[] = {
     {"lu", 1, through_lu},
     {"qr", 2, through_qr},
     {"eigh", 2, through_eigh},
+    {"eig", 2, through_eig},
     {"svd", 3, through_svd},
     {"pinv", 1, through_pinv},
     {"eigh or svd", 1, through_limit},

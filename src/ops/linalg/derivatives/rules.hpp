@@ -18,6 +18,7 @@ enum class MatrixRule : std::uint8_t {
   lu,              ///< `l` and `u` in one matrix; the row of the factors for each row
   qr,              ///< q, r
   eigh,            ///< values, vectors; the matrices are Hermitian
+  eig,             ///< values, vectors; both are complex, in the wide type
   svd,             ///< u, s, v; the matrices are not wide
   pinv,            ///< the inverse; if the user gave a cutoff: u, s, v, and which values are kept
   limit,           ///< see `Spectrum::divided`
@@ -52,6 +53,7 @@ Formulas through_slogdet(const MatrixStep& step);
 Formulas through_lu(const MatrixStep& step);
 Formulas through_qr(const MatrixStep& step);
 Formulas through_eigh(const MatrixStep& step);
+Formulas through_eig(const MatrixStep& step);
 Formulas through_svd(const MatrixStep& step);
 Formulas through_pinv(const MatrixStep& step);
 Formulas through_limit(const MatrixStep& step);

@@ -40,11 +40,6 @@ Formula gaps_of(const Formula& values, Spectrum::Gap gap) {
               as_column(values));
 }
 
-Formula averaged(const Formula& g, const Formula& weights) {
-  const Term terms = choose(is_equal(weights, 0), 0, weights * as_row(g));
-  return reshape(convert(reduce(Reduction::sum, terms, Axes{2}, 0), g->type), g->shape);
-}
-
 /// The results if the condition holds, and otherwise zeros. Only the nodes that are not among the
 /// `known` are computed inside the branch.
 Formulas computed_if(const Formula& condition, const Formulas& results, const Formulas& known) {
@@ -116,6 +111,20 @@ Formula irregular_change(const Formula& x, std::size_t number) {
 
 }  // namespace
 
+Formula even_shares(const Formula& is_tie, Type type) {
+  const Formula ties = convert(is_tie, type);
+  const Formula counts = convert(reduce(Reduction::sum, ties, Axes{2}, 0), type);
+  // Taking the larger count of each pair keeps the weights symmetric, and the rest stays in place.
+  const Formula shares = ties / call(Op::maximum, counts, swapped(counts));
+  const Formula rest = 1 - convert(reduce(Reduction::sum, shares, Axes{2}, 0), type);
+  return shares + diagonal_matrices(reshape(rest, {ties->shape[0], ties->shape[1]}));
+}
+
+Formula averaged(const Formula& g, const Formula& weights) {
+  const Term terms = choose(is_equal(weights, 0), 0, weights * as_row(g));
+  return reshape(convert(reduce(Reduction::sum, terms, Axes{2}, 0), g->type), g->shape);
+}
+
 Spectrum::Spectrum(const MatrixStep& step, std::size_t index, bool are_singular_values)
     : step_(step),
       index_(index),
@@ -130,13 +139,8 @@ Term Spectrum::is_within(const Formula& gaps, double tolerance) const {
 
 Formula Spectrum::sharing() const {
   const double tolerance = spectrum_roundings * epsilon_;
-  const Formula ties =
-      convert(is_within(gaps_of(values_, Gap::difference), tolerance), values_->type);
-  const Formula counts = convert(reduce(Reduction::sum, ties, Axes{2}, 0), values_->type);
-  // Taking the larger count of each pair keeps the weights symmetric, and the rest stays in place.
-  const Formula shares = ties / call(Op::maximum, counts, swapped(counts));
-  const Formula rest = 1 - convert(reduce(Reduction::sum, shares, Axes{2}, 0), values_->type);
-  Formula weights = shares + diagonal_matrices(reshape(rest, values_->shape));
+  Formula weights =
+      even_shares(is_within(gaps_of(values_, Gap::difference), tolerance), values_->type);
   if (!are_singular_values_) return weights;
   return choose(is_within(as_row(values_), tolerance) | is_within(as_column(values_), tolerance), 0,
                 weights);

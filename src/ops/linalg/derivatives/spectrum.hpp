@@ -5,6 +5,11 @@
 
 namespace weft::detail {
 
+/// The weights by which values share their cotangents evenly, from a matrix that tells which tie.
+Formula even_shares(const Formula& is_tie, Type type);
+/// The cotangent of the values, averaged by such weights.
+Formula averaged(const Formula& g, const Formula& weights);
+
 /// The values of one call of `eigh` or `svd`, while its rule runs.
 class Spectrum {
  public:
