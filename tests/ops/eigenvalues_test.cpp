@@ -21,7 +21,7 @@ TEST(Eig, GivesComplexResultsInOrder) {
   const auto [values, vectors] = linalg::eig(array({{0, -2}, {2, 0}}));
   EXPECT_THAT(values.to_vector(), ::testing::ElementsAre(Complex(0, -2), Complex(0, 2)));
   const double root = std::sqrt(0.5);
-  EXPECT_TRUE(allclose(vectors, array<Complex>({{root, root}, {{0, root}, {0, -root}}})));
+  EXPECT_TRUE(allclose(vectors, root * array<Complex>({1, 1, {0, 1}, {0, -1}}, {2, 2})).item());
   const Array<std::complex<float>> empty_values = linalg::eigvals(zeros<float>({4, 0, 0}));
   EXPECT_EQ(empty_values.shape(), Shape({4, 0}));
   EXPECT_THROW((void)linalg::eig(ones({2, 3})), ShapeError);
@@ -29,7 +29,7 @@ TEST(Eig, GivesComplexResultsInOrder) {
 
 TEST(Eig, LargeMatricesGoThroughTheHost) {
   const auto values_of = jit([](const Array<double>& a) { return real(linalg::eigvals(a)); });
-  Array<double> a = chain_matrix().to_dense();
+  Array<double> a = chain_matrix().toarray();
   for (int call = 0; call < 3; ++call, a *= 2)
     EXPECT_NEAR(values_of(a).to_vector()[1], chain_value(2) * (1 << call), 1e-12);
   a(3, 4) = NAN;
@@ -49,8 +49,8 @@ TEST(Lobpcg, ACallableMayTakeAVectorOrTheBlock) {
     return 2 * x - inside * roll(x, 1) - roll(inside * x, -1);
   };
   const auto of_block = [&](const Array<double>& x) { return matmul(a, x(all(), all())); };
-  EXPECT_TRUE(allclose(linalg::lobpcg(of_vector, start).eigenvectors, vectors, 0, 1e-6));
-  EXPECT_TRUE(allclose(linalg::lobpcg(of_block, start).eigenvectors, vectors, 0, 1e-6));
+  EXPECT_TRUE(allclose(linalg::lobpcg(of_vector, start).eigenvectors, vectors, 0, 1e-6).item());
+  EXPECT_TRUE(allclose(linalg::lobpcg(of_block, start).eigenvectors, vectors, 0, 1e-6).item());
 }
 
 TEST(Lobpcg, DerivativesReachWhatACallableCaptures) {
