@@ -10,12 +10,12 @@ namespace {
 Term sum_along(const Term& terms, int axis) {
   return flattened(reduce(Reduction::sum, terms, Axes{axis}, 0));
 }
-Term as_column(const Term& vector) { return laid_along(vector, 0, 2); }
-Term as_row(const Term& vector) { return laid_along(vector, 1, 2); }
+Term column_matrix(const Term& vector) { return laid_along(vector, 0, 2); }
+Term row_matrix(const Term& vector) { return laid_along(vector, 1, 2); }
 
 /// The sum of the rows, each times its weight.
 Term combined_rows(const Formula& rows, const Term& weights) {
-  return convert(sum_along(as_column(convert(weights, rows->type)) * rows, 0), rows->type);
+  return convert(sum_along(column_matrix(convert(weights, rows->type)) * rows, 0), rows->type);
 }
 
 Formula with_row(const Formula& rows, const Formula& number, const Formula& row) {
@@ -25,7 +25,7 @@ Formula with_row(const Formula& rows, const Formula& number, const Formula& row)
 }
 
 Formula identity_matrix(std::int64_t size, Type type) {
-  return convert(is_equal(as_column(iota(size)), as_row(iota(size))), type);
+  return convert(is_equal(column_matrix(iota(size)), row_matrix(iota(size))), type);
 }
 
 /// Solves an upper triangular system, from its last row up.
@@ -81,33 +81,36 @@ CycleOutcome gmres_cycle(const KrylovCycle& cycle, std::int64_t restart) {
     Term w = flattened(cycle.product(z)), h = zeros_of(wide, {restart});
     for (int pass = 0; pass < 2; ++pass) {
       const Term parts =
-          sum_along(call(Op::conj, convert(rows, wide)) * as_row(convert(w, wide)), 1);
+          sum_along(call(Op::conj, convert(rows, wide)) * row_matrix(convert(w, wide)), 1);
       w = w - combined_rows(rows, parts);
       h = h + parts;
     }
     const Term below = call(Op::sqrt, squared_norm(w));
 
     // The earlier rotations act on the new column, and one more zeroes the element below it.
-    const Term column = sum_along(part_along(s[rotations], 1, 0, restart) * as_row(h), 1);
+    const Term column = sum_along(part_along(s[rotations], 1, 0, restart) * row_matrix(h), 1);
     const Term top = gather(column, j, 0), pivot = call(Op::hypot, call(Op::abs, top), below);
     const Term is_usable = is_less(0, pivot) & call(Op::isfinite, pivot);
     const Term cosine = top / pivot, sine = below / pivot;
-    const Term old = as_row(gather(s[rotations], j, 0)), unit = as_row(is_equal(index, done));
-    const Term turned = choose(
-        is_equal(as_column(index), j), choose(unit, sine, call(Op::conj, cosine) * old),
-        choose(is_equal(as_column(index), done), choose(unit, cosine, -sine * old), s[rotations]));
+    const Term old = row_matrix(gather(s[rotations], j, 0)),
+               unit = row_matrix(is_equal(index, done));
+    const Term turned =
+        choose(is_equal(column_matrix(index), j), choose(unit, sine, call(Op::conj, cosine) * old),
+               choose(is_equal(column_matrix(index), done), choose(unit, cosine, -sine * old),
+                      s[rotations]));
     const Term reduced = choose(is_less(index, j), column, choose(is_equal(index, j), pivot, 0));
 
     const Term next_squared = choose(is_usable, s[squared] * sine * sine, s[squared]);
-    return Formulas{reshape(times(choose(is_less(0, below), 1 / below, 0), w), shape),
-                    rows,
-                    is_flexible ? with_row(s[preconditioned], j, z) : s[preconditioned],
-                    choose(is_usable, turned, s[rotations]),
-                    choose(is_usable & as_row(is_equal(index, j)), as_column(reduced), s[triangle]),
-                    next_squared,
-                    choose(is_usable, done, j),
-                    done,
-                    is_usable & is_less(done, restart) & cycle.goes_on(next_squared, done)};
+    return Formulas{
+        reshape(times(choose(is_less(0, below), 1 / below, 0), w), shape),
+        rows,
+        is_flexible ? with_row(s[preconditioned], j, z) : s[preconditioned],
+        choose(is_usable, turned, s[rotations]),
+        choose(is_usable & row_matrix(is_equal(index, j)), column_matrix(reduced), s[triangle]),
+        next_squared,
+        choose(is_usable, done, j),
+        done,
+        is_usable & is_less(done, restart) & cycle.goes_on(next_squared, done)};
   });
 
   const Term right = norm * flattened(part_along(end[rotations], 1, 0, 1));

@@ -47,7 +47,8 @@ Formula normalised_eigenvectors(const Formula& vectors) {
   const Term lengths = reduce(Reduction::sum, squares, Axes{1}, 0);
   const Term turned =
       vectors * (conjugated(pivot) * call(Op::rsqrt, squared_magnitude(pivot) * lengths));
-  return choose(is_equal(rows, row), call(Op::real, turned), turned);
+  // Adding 0 keeps a real vector from printing imaginary parts of -0.
+  return choose(is_equal(rows, row), call(Op::real, turned), turned) + 0;
 }
 
 }  // namespace
