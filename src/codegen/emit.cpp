@@ -6,7 +6,9 @@
 
 #include "codegen/dead_code.hpp"
 #include "codegen/host_passes.hpp"
+#include "codegen/multiply_add.hpp"
 #include "codegen/prelude.hpp"
+#include "codegen/special/special.hpp"
 #include "codegen/spelling.hpp"
 #include "support/text.hpp"
 
@@ -63,6 +65,7 @@ class Emitter {
         simulated_(on_host_ && target.has_groups()),
         can_copy_asynchronously_(target.dialect == Dialect::cuda && target.has_tensor_cores()),
         dialect_(target.dialect),
+        target_(target),
         prelude_(prelude) {}
 
   /// The source that follows the prelude. `attributes` go before the function.
@@ -86,6 +89,18 @@ class Emitter {
   }
 
  private:
+  /// The code of a special function, in terms of `a`, `b` and `c`.
+  std::string function_body(Op op, Type type) const {
+    Kernel function = special_function(op, type);
+    fuse_multiply_add(function);
+    eliminate_dead_code(function);
+    Emitter inner(function, target_, prelude_);
+    inner.is_function_ = true;
+    inner.write({function.body.begin(), function.body.end() - 1});
+    const std::string result = inner.name(returned_by(function));
+    return text("{}return {};", inner.body_, result);
+  }
+
   /// Whether the operation takes many instructions, and so may be called out of line. An integer
   /// operation by a constant, such as `i % 32`, is cheap, but only if it is inlined.
   bool is_long(const Instruction& instruction) const {
@@ -174,7 +189,9 @@ class Emitter {
     const Instruction& instruction = kernel_[id];
     switch (instruction.code) {
       case Code::constant: return prelude_.literal(instruction.type, instruction.immediate);
-      case Code::parameter: return "args." + kernel_.parameters[instruction.immediate].name;
+      case Code::parameter:
+        if (is_function_) return {"abc"[instruction.immediate]};
+        return "args." + kernel_.parameters[instruction.immediate].name;
       case Code::alias:
         return text("(({}*){})", short_name(instruction.type), name(instruction.operands[0]));
       case Code::group_index: return std::string(prelude_.words().group_index);
@@ -327,7 +344,13 @@ class Emitter {
         if (instruction.immediate != 0) return prelude_.plain_operation(instruction.op, in);
         const bool out_of_line = !on_host_ && is_long(instruction) &&
                                  uses_[{instruction.op, instruction.type}] > max_inlined_uses;
-        return prelude_.operation(instruction.op, from, in, out_of_line);
+        if (!is_special(instruction.op))
+          return prelude_.operation(instruction.op, from, in, out_of_line);
+        // Inlining gains nothing for a function that iterates, nor on the host, where its branches
+        // keep a loop from being vectorised.
+        return prelude_.defined_operation(instruction.op, from, in,
+                                          out_of_line || on_host_ || in.size() > 1,
+                                          [&] { return function_body(instruction.op, from); });
       }
       case Code::arithmetic: return text("{} {} {}", in[0], c_operator(instruction.op), in[1]);
       case Code::convert: return prelude_.conversion(from, instruction.type, in[0]);
@@ -359,6 +382,8 @@ class Emitter {
   std::uint64_t copy_barriers_ = 0;  ///< the fewest that an asynchronous copy may take, if any
   bool on_heap_ = false;
   Dialect dialect_;
+  const Target& target_;
+  bool is_function_ = false;
   Prelude& prelude_;
   std::map<std::pair<Op, Type>, int> uses_;
   std::set<const Instruction*> used_atomics_;

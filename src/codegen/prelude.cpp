@@ -134,8 +134,15 @@ std::string Prelude::operation(Op op, Type type, Operands operands, bool out_of_
   }
   if (out_of_line && spelling.find("return") == std::string::npos)
     spelling = text("return {};", spelling);
-  return invoke(text("{}_{}{}", rule_of(op).name, short_name(type), out_of_line ? "_call" : ""),
-                spelling, type, result_type(op, type), operands,
+  return defined_operation(op, type, operands, out_of_line, [&] { return spelling; });
+}
+
+std::string Prelude::defined_operation(Op op, Type type, Operands operands, bool out_of_line,
+                                       const std::function<std::string()>& body) {
+  const std::string name =
+      text("{}_{}{}", rule_of(op).name, short_name(type), out_of_line ? "_call" : "");
+  const bool is_known = is_special(op) && defined_.contains(name);
+  return invoke(name, is_known ? "return" : body(), type, result_type(op, type), operands,
                 out_of_line ? "__attribute__((noinline))" : "inline");
 }
 

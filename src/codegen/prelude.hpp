@@ -2,6 +2,7 @@
 // Generated source includes no header, in any dialect.
 #pragma once
 
+#include <functional>
 #include <set>
 #include <span>
 #include <string>
@@ -24,6 +25,9 @@ class Prelude {
   std::string literal(Type type, std::uint64_t bits);
   /// With `out_of_line`, all uses of a long function call one copy of it.
   std::string operation(Op op, Type type, Operands operands, bool out_of_line);
+  /// As `operation`, for one that has no spelling. `body` is asked for its code on the first use.
+  std::string defined_operation(Op op, Type type, Operands operands, bool out_of_line,
+                                const std::function<std::string()>& body);
   std::string conversion(Type from, Type to, const std::string& operand);
   std::string bitcast(Type from, Type to, const std::string& operand);
   /// The form of `sqrt`, `exp2` or `fmax` for floats that leaves out some special cases.

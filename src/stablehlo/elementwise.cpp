@@ -313,18 +313,22 @@ Value translated(const ir::Kernel& kernel, ir::Id id, const Value& model,
   Values in;
   for (const ir::Id operand : step.operands)
     in.push_back(translated(kernel, operand, model, known));
-  switch (step.code) {
-    case ir::Code::constant:
-      return known[id] = model.writer->splat(&step.immediate, step.type, model.shape);
-    case ir::Code::operation:
-    case ir::Code::arithmetic: return known[id] = operation(step.op, in);
-    case ir::Code::convert: return known[id] = converted(in[0], step.type);
-    case ir::Code::bitcast: return known[id] = as(in[0], step.type, "bitcast_convert");
-    default: throw_bug("an elementwise operation has control or memory");
-  }
+  return known[id] = value_of_instruction(step, in, model);
 }
 
 }  // namespace
+
+Value value_of_instruction(const ir::Instruction& step, const Values& in, const Value& model) {
+  switch (step.code) {
+    case ir::Code::constant: return model.writer->splat(&step.immediate, step.type, model.shape);
+    case ir::Code::operation:
+    case ir::Code::arithmetic:
+      return is_special(step.op) ? special_function_of(step.op, in) : operation(step.op, in);
+    case ir::Code::convert: return converted(in[0], step.type);
+    case ir::Code::bitcast: return as(in[0], step.type, "bitcast_convert");
+    default: throw_bug("an elementwise operation has control or memory");
+  }
+}
 
 Value compare(const char* direction, const Value& a, const Value& b) {
   // Left out, the type means unsigned to a plugin that folds a comparison of constants.

@@ -16,6 +16,10 @@ using Computation = std::function<ir::Number(std::span<const ir::Number>)>;
 /// The operands all have one shape.
 Parts elementwise(const Arrays& operands, const Computation& compute);
 
+/// An instruction that needs only its operands. A constant takes the shape of `model`.
+Value value_of_instruction(const ir::Instruction& step, const Values& in, const Value& model);
+Value special_function_of(Op op, const Values& arguments);
+
 /// `direction` is `EQ`, `LT` and so on.
 Value compare(const char* direction, const Value& a, const Value& b);
 

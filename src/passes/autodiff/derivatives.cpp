@@ -22,8 +22,10 @@ Term of_complex_part(Op op, const Term& z, const Term& y, const Term& g) {
 }
 
 /// For the operations that multiply the cotangent by something that they have to compute.
-Term scaled_cotangent(const Formula& node, bool first, const Term& g) {
+Term scaled_cotangent(const Formula& node, std::size_t operand, const Term& g) {
   const Op op = node->as<node::Apply>()->op;
+  if (is_special(op)) return g * special_slope(node, operand);
+  const bool first = operand == 0;
   const Term y = node;
   const Term a = node->operands.front();
   const Term b = node->operands.back();
@@ -43,12 +45,13 @@ Term scaled_cotangent(const Formula& node, bool first, const Term& g) {
 
 /// A 16-bit operation is recomputed in float. Its slope then neither overflows nor rounds before it
 /// is multiplied by the cotangent, and does not depend on the rounded result.
-Formula scaled_cotangent_in_float(const Formula& node, bool first, const Formula& cotangent) {
-  if (!is_half(node->type)) return scaled_cotangent(node, first, cotangent);
+Formula scaled_cotangent_in_float(const Formula& node, std::size_t operand,
+                                  const Formula& cotangent) {
+  if (!is_half(node->type)) return scaled_cotangent(node, operand, cotangent);
   Formulas operands = node->operands;
-  for (Formula& operand : operands) operand = convert(operand, Type::f32);
+  for (Formula& each : operands) each = convert(each, Type::f32);
   const Formula wide = plain_node(node->action, Type::f32, node->shape, std::move(operands));
-  return convert(scaled_cotangent(wide, first, convert(cotangent, Type::f32)), node->type);
+  return convert(scaled_cotangent(wide, operand, convert(cotangent, Type::f32)), node->type);
 }
 
 }  // namespace
@@ -68,7 +71,7 @@ Formula operand_cotangent(const Formula& node, std::size_t operand, const Formul
     case Op::negative:     return -g;
     case Op::multiply:     return g * call(Op::conj, all[1 - operand]);
     case Op::fmod: case Op::mod:
-                           return first ? cotangent : scaled_cotangent_in_float(node, first, cotangent);
+                           return first ? cotangent : scaled_cotangent_in_float(node, operand, cotangent);
     case Op::fma:          return operand == 2 ? cotangent : (g * all[1 - operand]).formula;
     case Op::abs: case Op::fabs:
                            return g * call(Op::sign, a);
@@ -92,7 +95,7 @@ Formula operand_cotangent(const Formula& node, std::size_t operand, const Formul
     case Op::detach:       return nullptr;
     case Op::with_slope:   return first ? cotangent : operand == 1 ? (g * b).formula : nullptr;
     case Op::with_square:  return first ? cotangent : nullptr;
-    default:               return scaled_cotangent_in_float(node, first, cotangent);
+    default:               return scaled_cotangent_in_float(node, operand, cotangent);
   }
   // clang-format on
 }

@@ -15,5 +15,7 @@ Formula operand_cotangent(const Formula& node, std::size_t operand, const Formul
 Term slope_of(Op op, const Term& x, const Term& y);
 /// The derivative of `y = op(a, b)` with respect to `a` if `first`, and else to `b`.
 Term slope_of(Op op, bool first, const Term& a, const Term& b, const Term& y);
+/// The derivative of a special function's node with respect to one of its operands.
+Term special_slope(const Formula& node, std::size_t operand);
 
 }  // namespace weft::detail

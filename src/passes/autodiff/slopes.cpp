@@ -209,8 +209,8 @@ Term slope_of(Op op, const Term& x, const Term& y) {
     case Op::atanh:      return atanh_slope(x);
     case Op::erf:        return erf_slope(x);
     case Op::erfc:       return -erf_slope(x);
-    case Op::gamma:      return y * digamma(x);
-    case Op::lgamma:     return digamma(x);
+    case Op::gamma:      return y * call(Op::digamma, x);
+    case Op::lgamma:     return call(Op::digamma, x);
     default:             throw_no_slope(op);
   }
   // clang-format on

@@ -36,24 +36,6 @@ Term logistic(const Term& x, const Term& decay) {
 
 Term logistic_slope(const Term& decay) { return decay / call(Op::square, 1 + decay); }
 
-// By reflection, ten steps of its recurrence, and its asymptotic series.
-Term digamma(const Term& x) {
-  using std::numbers::pi;
-  const Term is_reflected = is_less(x, 0);
-  const Term start = choose(is_reflected, 1 - x, x);
-  const Term far = start + 10;
-  const Term inverse = 1 / far;
-  const Term inverse_square = call(Op::square, inverse);
-  Term series = inverse_square / 12;
-  for (const double term : {-691.0 / 32760, 1.0 / 132, -1.0 / 240, 1.0 / 252, -1.0 / 120, 1.0 / 12})
-    series = (series + term) * inverse_square;
-  Term steps = series + 0.5 * inverse;
-  for (int step = 9; step >= 0; --step) steps = steps + 1 / (start + step);
-  const Term total = call(Op::log, far) - steps;
-  const Term fraction = choose(is_reflected, x - call(Op::rint, x), 0.25);
-  return choose(is_reflected, total - pi / call(Op::tan, pi * fraction), total);
-}
-
 Term sinc_slope(const Term& x) {
   using std::numbers::pi;
   // The closed form cancels near 0, where the Taylor series takes its place.

@@ -28,7 +28,6 @@ Term gaussian(const Term& x, double rate);
 Term logistic(const Term& x, const Term& decay);
 Term logistic_slope(const Term& decay);
 
-Term digamma(const Term& x);
 Term sinc_slope(const Term& x);
 
 }  // namespace weft::detail
