@@ -185,7 +185,8 @@ function(weft_topic_suites label needs settings)
   foreach(topic products sparse ndimage krylov)
     weft_suite(${label}.${topic} ${by_jax} ${share} COMMAND ${unittest} test_${topic})
   endforeach()
-  weft_suite(${label}.transforms ${by_numpy} ${slow_share} COMMAND ${unittest} test_transforms)
+  weft_suite(${label}.transforms ${by_numpy} ${slow_share} COMMAND ${unittest} test_transforms
+             test_cosine_transforms)
   weft_suite(${label}.programs ${by_jax} ${slow_share} COMMAND ${unittest} test_programs test_subscripts
              test_fused_transforms)
 
@@ -196,6 +197,7 @@ function(weft_topic_suites label needs settings)
   weft_suite(${label}.linalg ${covered_elsewhere} ${by_jax} SHARE ${${label}_linalg} COMMAND ${unittest} test_linalg)
   weft_suite(${label}.direct_solvers ${by_jax} SHARE ${${label}_direct_solvers} COMMAND ${unittest} test_direct_solvers)
   weft_suite(${label}.eigenvalues ${by_jax} SHARE ${${label}_graphs} COMMAND ${unittest} test_eigenvalues)
+  weft_suite(${label}.draws ${by_jax} ${quickly} SHARE ${${label}_graphs} COMMAND ${unittest} test_draws)
   weft_suite(${label}.nn ${by_jax} SHARE ${${label}_slow_rounds} COMMAND ${unittest} test_nn)
   foreach(topic export gradients factorisation_gradients)
     weft_suite(${label}.${topic} ${by_jax} SHARE ${${label}_graphs} COMMAND ${unittest} test_${topic})

@@ -42,6 +42,23 @@ auto fourier_array(const char* name, const A& x, std::optional<Axes> axes,
                   {name, Kind, std::move(axes), std::move(lengths), norm}));
 }
 
+template <FourierKind Kind, class A>
+auto wave_array(const A& x, Wave wave, std::int64_t type, const char* name,
+                std::optional<Axes> axes, std::optional<Shape> lengths, fft::Norm norm) {
+  using T = std::conditional_t<is_complex_number<ValueOf<A>>, FourierComplex<A>, FourierReal<A>>;
+  return make_array<T>(wave_transformed(fourier_operand<Kind>(x), wave, type,
+                                        {name, Kind, std::move(axes), std::move(lengths), norm}));
+}
+
+template <class A>
+Array<FourierComplex<A>> hermitian_half(const A& spectrum, std::int64_t axis,
+                                        std::optional<Shape> length, fft::Norm norm) {
+  static_assert(!is_complex_number<ValueOf<A>>, "weft: ihfft takes real numbers; use ifft");
+  return make_array<FourierComplex<A>>(
+      hermitian_transformed(fourier_operand<FourierKind::fft>(spectrum),
+                            {"ihfft", FourierKind::rfft, axis, std::move(length), norm}));
+}
+
 }  // namespace detail
 
 namespace fft {
@@ -120,6 +137,83 @@ void irfft(const A& /*bins*/) {
   static_assert(!detail::ArrayLike<A>,
                 "weft: irfft needs the number of samples, as in irfft(bins, n)");
 }
+
+/// The `n` real bins of a signal with Hermitian symmetry, from its first `n / 2 + 1` samples.
+template <detail::ArrayLike A>
+[[nodiscard]] auto hfft(const A& x, detail::Int n, detail::Int axis = -1,
+                        Norm norm = Norm::backward) {
+  constexpr auto kind = detail::FourierKind::irfft;
+  return detail::make_array<detail::FourierReal<A>>(detail::hermitian_transformed(
+      detail::fourier_operand<kind>(x), {"hfft", kind, axis.value, n.value, norm}));
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto hfft(const A& x, detail::Int n, Norm norm) {
+  return hfft(x, n, -1, norm);
+}
+template <detail::ArrayLike A>
+void hfft(const A& /*x*/) {
+  static_assert(!detail::ArrayLike<A>, "weft: hfft needs the number of bins, as in hfft(x, n)");
+}
+
+/// The inverse of `hfft`. It takes the arguments of `rfft`.
+template <detail::ArrayLike A>
+[[nodiscard]] auto ihfft(const A& bins, detail::Int axis = -1, Norm norm = Norm::backward) {
+  return detail::hermitian_half(bins, axis, {}, norm);
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto ihfft(const A& bins, detail::Int n, detail::Int axis,
+                         Norm norm = Norm::backward) {
+  return detail::hermitian_half(bins, axis, n.value, norm);
+}
+template <detail::ArrayLike A>
+[[nodiscard]] auto ihfft(const A& bins, Norm norm) {
+  return ihfft(bins, -1, norm);
+}
+
+// Cosine and sine transforms of the types 1 to 4, with SciPy's scaling. `idct` inverts the `dct` of
+// the same type. After the type come the arguments of `fft`, or of `fftn` for `dctn`.
+#define WEFT_TRANSFORM(name, wave, kind)                                                        \
+  template <detail::ArrayLike A>                                                                \
+  [[nodiscard]] auto name(const A& x, detail::Int type = 2, detail::Int axis = -1,              \
+                          Norm norm = Norm::backward) {                                         \
+    return detail::wave_array<kind>(x, wave, type, #name, axis.value, {}, norm);                \
+  }                                                                                             \
+  template <detail::ArrayLike A>                                                                \
+  [[nodiscard]] auto name(const A& x, detail::Int type, detail::Int n, detail::Int axis,        \
+                          Norm norm = Norm::backward) {                                         \
+    return detail::wave_array<kind>(x, wave, type, #name, axis.value, n.value, norm);           \
+  }                                                                                             \
+  template <detail::ArrayLike A>                                                                \
+  [[nodiscard]] auto name(const A& x, detail::Int type, Norm norm) {                            \
+    return name(x, type, -1, norm);                                                             \
+  }                                                                                             \
+  template <detail::ArrayLike A>                                                                \
+  [[nodiscard]] auto name(const A& x, Norm norm) {                                              \
+    return name(x, 2, -1, norm);                                                                \
+  }                                                                                             \
+  template <detail::ArrayLike A>                                                                \
+  [[nodiscard]] auto name##n(const A& x, detail::Int type = 2,                                  \
+                             const detail::SomeAxes& axes = none, Norm norm = Norm::backward) { \
+    return detail::wave_array<kind>(x, wave, type, #name "n", axes, {}, norm);                  \
+  }                                                                                             \
+  template <detail::ArrayLike A>                                                                \
+  [[nodiscard]] auto name##n(const A& x, detail::Int type, const Shape& lengths,                \
+                             const detail::SomeAxes& axes, Norm norm = Norm::backward) {        \
+    return detail::wave_array<kind>(x, wave, type, #name "n", axes, lengths, norm);             \
+  }                                                                                             \
+  template <detail::ArrayLike A, std::same_as<Norm> Scaling>                                    \
+  [[nodiscard]] auto name##n(const A& x, detail::Int type, Scaling norm) {                      \
+    return name##n(x, type, none, norm);                                                        \
+  }                                                                                             \
+  template <detail::ArrayLike A>                                                                \
+  [[nodiscard]] auto name##n(const A& x, Norm norm) {                                           \
+    return name##n(x, 2, none, norm);                                                           \
+  }
+WEFT_TRANSFORM(dct, detail::Wave::cosine, detail::FourierKind::fft)
+WEFT_TRANSFORM(idct, detail::Wave::cosine, detail::FourierKind::ifft)
+WEFT_TRANSFORM(dst, detail::Wave::sine, detail::FourierKind::fft)
+WEFT_TRANSFORM(idst, detail::Wave::sine, detail::FourierKind::ifft)
+#undef WEFT_TRANSFORM
 
 /// The frequency of each bin of `fft`, or of `rfft`, for `n` samples that are `spacing` apart.
 template <std::floating_point T = double>

@@ -31,24 +31,33 @@ random::State numbers_now(const GeneratorHandle& state);
 void set_numbers(const GeneratorHandle& state, const random::State& numbers);
 Place place_of(const GeneratorHandle& state);
 
-// Each advances the state, unless it throws.
+// Each advances the state, unless it throws. A null shape stands for that of the parameters.
 Tensor random_bits(const GeneratorHandle& state, const Shape& shape, Place place);
-Tensor random_uniform(const GeneratorHandle& state, Type type, double low, double high,
-                      const Shape& shape, Place place);
-Tensor random_normal(const GeneratorHandle& state, Type type, double mean, double deviation,
-                     const Shape& shape, Place place);
-Tensor random_integers(const GeneratorHandle& state, Type type, Literal low, Literal high,
-                       const Shape& shape, Place place);
-Tensor random_bernoulli(const GeneratorHandle& state, double probability, const Shape& shape,
-                        Place place);
+Tensor random_uniform(const GeneratorHandle& state, Type type, const Operand& low,
+                      const Operand& high, const Shape* shape);
+Tensor random_normal(const GeneratorHandle& state, Type type, const Operand& mean,
+                     const Operand& deviation, const Shape* shape);
+Tensor random_exponential(const GeneratorHandle& state, Type type, const Operand& scale,
+                          const Shape* shape);
+Tensor random_gamma(const GeneratorHandle& state, Type type, const Operand& a, const Operand& scale,
+                    const Shape* shape);
+Tensor random_poisson(const GeneratorHandle& state, Type type, const Operand& rate,
+                      const Shape* shape);
+Tensor random_integers(const GeneratorHandle& state, Type type, const Operand& low,
+                       const Operand& high, const Shape* shape);
+Tensor random_bernoulli(const GeneratorHandle& state, const Operand& probability,
+                        const Shape* shape);
 Tensor random_order(const GeneratorHandle& state, std::int64_t count, Place place);
 Tensor random_arrangement(const GeneratorHandle& state, const Formula& source, std::int64_t axis);
 
 /// The argument from which a kernel's Source draws.
 Formula launch_source(const GeneratorHandle& generator);
 Formula next_bits(Symbol source);
-Formula next_uniform(Symbol source, Type type);
-Formula next_normal(Symbol source, Type type);
+Formula next_uniform(Symbol source, Type type, const Operand& low, const Operand& high);
+Formula next_normal(Symbol source, Type type, const Operand& mean, const Operand& deviation);
+Formula next_exponential(Symbol source, Type type, const Operand& scale);
+Formula next_gamma(Symbol source, Type type, const Operand& a, const Operand& scale);
+Formula next_poisson(Symbol source, Type type, const Operand& rate);
 Formula next_integer(Symbol source, const Formula& low, const Formula& high);
 void check_bound(Type type, Literal bound, bool is_upper);
 
@@ -63,10 +72,55 @@ Formula integer_bound(const V& bound, bool is_upper) {
   return current<Underlying<V>>(bound);
 }
 
+/// A parameter of a Generator's draw: an array, a number, or anything else that converts to one.
+template <class A>
+concept DrawParameter = ArrayOrScalar<A> ||(!Traced<A> && std::is_convertible_v<A, double>);
+template <class A>
+concept DrawBound = Integer<A> ||(ArrayLike<A>&& Integer<ValueOf<A>>);
+template <class A>
+concept SourceParameter = Scalar<A> || TracedNumber<A>;
+
+template <class A>
+constexpr Role draw_role() {
+  if constexpr (Traced<A> || ArrayOrScalar<A>) return argument_role<A>();
+  else return {Type::f64, true};
+}
+template <class A>
+Operand draw_operand(const A& parameter) {
+  if constexpr (Traced<A> || ArrayOrScalar<A>) return operand_of(parameter);
+  else return Literal(static_cast<double>(parameter));
+}
+template <class A>
+Operand real_parameter(const A& parameter) {
+  static_assert(kind_of(draw_role<A>().type) <= Kind::floating,
+                "weft: this parameter of a draw takes real numbers");
+  return draw_operand(parameter);
+}
+
+/// `T`, or if that is void, the parameters' floating type; double if they have none.
+template <class T, class... A>
+using Drawn =
+    std::conditional_t<std::is_void_v<T>,
+                       Native<operand_type(Op::true_divide, std::array{draw_role<A>()...})>, T>;
+
 template <class T>
 constexpr Type floating_draw() {
   static_assert(kind_of(static_type_of<T>) == Kind::floating,
-                "weft: uniform and normal give real floating numbers; see integers and bernoulli");
+                "weft: this draw gives real floating numbers; see integers and bernoulli");
+  return type_of<T>;
+}
+template <class T, class Mean>
+constexpr Type normal_draw() {
+  static_assert(
+      kind_of(draw_role<Mean>().type) <= (is_complex_number<T> ? Kind::complex : Kind::floating),
+      "weft: the mean of normal is a number, and a complex one needs complex draws");
+  if constexpr (is_complex_number<T>) return type_of<T>;
+  else return floating_draw<T>();
+}
+template <class T>
+constexpr Type counting_draw() {
+  static_assert(Integer<T> || kind_of(static_type_of<T>) == Kind::floating,
+                "weft: poisson gives integers, or real floating numbers");
   return type_of<T>;
 }
 
@@ -98,43 +152,118 @@ class Generator {
   /// Where its arrays go.
   Place place() const { return detail::place_of(state_); }
 
+  // A parameter is a number or an array. Parameters broadcast with each other, and to the shape if
+  // one is given. Braces always mean a shape. By default `T` is the parameters' floating type, or
+  // else double. An invalid number throws, and an invalid element of an array marks the result.
+
   /// In `[low, high)`, by default `[0, 1)`.
-  template <class T = double>
-  Array<T> uniform(double low, double high, const Shape& shape) {
-    return detail::make_array<T>(
-        detail::random_uniform(state_, detail::floating_draw<T>(), low, high, shape, place()));
+  template <class T = void, detail::DrawParameter Low = double, detail::DrawParameter High = double>
+  auto uniform(const Low& low, const High& high, const Shape& shape) {
+    return draw_uniform<detail::Drawn<T, Low, High>>(low, high, &shape);
+  }
+  template <class T = void, detail::DrawParameter Low, detail::DrawParameter High>
+  auto uniform(const Low& low, const High& high) {
+    return draw_uniform<detail::Drawn<T, Low, High>>(low, high, nullptr);
   }
   template <class T = double>
   Array<T> uniform(const Shape& shape) {
     return uniform<T>(0, 1, shape);
   }
 
-  /// By default of mean 0 and deviation 1. Normal doubles may round differently on each device.
-  template <class T = double>
-  Array<T> normal(double mean, double deviation, const Shape& shape) {
-    return detail::make_array<T>(
-        detail::random_normal(state_, detail::floating_draw<T>(), mean, deviation, shape, place()));
+  /// By default of mean 0 and deviation 1. Each part of a complex `T` has half of the variance.
+  template <class T = void, detail::DrawParameter Mean = double,
+            detail::DrawParameter Deviation = double>
+  auto normal(const Mean& mean, const Deviation& deviation, const Shape& shape) {
+    return draw_normal<detail::Drawn<T, Mean, Deviation>>(mean, deviation, &shape);
+  }
+  template <class T = void, detail::DrawParameter Mean, detail::DrawParameter Deviation>
+  auto normal(const Mean& mean, const Deviation& deviation) {
+    return draw_normal<detail::Drawn<T, Mean, Deviation>>(mean, deviation, nullptr);
   }
   template <class T = double>
   Array<T> normal(const Shape& shape) {
     return normal<T>(0, 1, shape);
   }
 
-  /// From `low` up to but excluding `high`. Throws if that range is empty, or goes beyond `T`.
-  template <detail::Integer T = std::int64_t, detail::Integer Low, detail::Integer High>
-  Array<T> integers(Low low, High high, const Shape& shape) {
-    return detail::make_array<T>(
-        detail::random_integers(state_, detail::type_of<T>, low, high, shape, place()));
+  /// Its mean is `scale`, by default 1.
+  template <class T = void, detail::DrawParameter Scale>
+  auto exponential(const Scale& scale, const Shape& shape) {
+    return draw_exponential<detail::Drawn<T, Scale>>(scale, &shape);
   }
-  template <detail::Integer T = std::int64_t, detail::Integer High>
-  Array<T> integers(High high, const Shape& shape) {
+  template <class T = void, detail::DrawParameter Scale>
+  auto exponential(const Scale& scale) {
+    return draw_exponential<detail::Drawn<T, Scale>>(scale, nullptr);
+  }
+  template <class T = double>
+  Array<T> exponential(const Shape& shape) {
+    return exponential<T>(1, shape);
+  }
+
+  /// `a` is the distribution's shape parameter, so its mean is `a * scale`.
+  template <class T = void, detail::DrawParameter A, detail::DrawParameter Scale>
+  auto gamma(const A& a, const Scale& scale, const Shape& shape) {
+    return draw_gamma<detail::Drawn<T, A, Scale>>(a, scale, &shape);
+  }
+  template <class T = void, detail::DrawParameter A, detail::DrawParameter Scale>
+  auto gamma(const A& a, const Scale& scale) {
+    return draw_gamma<detail::Drawn<T, A, Scale>>(a, scale, nullptr);
+  }
+  template <class T = void, detail::DrawParameter A>
+  auto gamma(const A& a, const Shape& shape) {
+    return gamma<T>(a, 1, shape);
+  }
+  template <class T = void, detail::DrawParameter A>
+  auto gamma(const A& a) {
+    return gamma<T>(a, 1);
+  }
+
+  /// Counts whose mean is `rate`. `T` may also be floating.
+  template <class T = std::int64_t, detail::DrawParameter Rate>
+  Array<T> poisson(const Rate& rate, const Shape& shape) {
+    return detail::make_array<T>(detail::random_poisson(state_, detail::counting_draw<T>(),
+                                                        detail::real_parameter(rate), &shape));
+  }
+  template <class T = std::int64_t, detail::DrawParameter Rate>
+  Array<T> poisson(const Rate& rate) {
+    return detail::make_array<T>(detail::random_poisson(state_, detail::counting_draw<T>(),
+                                                        detail::real_parameter(rate), nullptr));
+  }
+
+  /// From `low` up to but excluding `high`. That range must not be empty, or go beyond `T`.
+  template <detail::Integer T = std::int64_t, detail::DrawBound Low, detail::DrawBound High>
+  Array<T> integers(const Low& low, const High& high, const Shape& shape) {
+    return detail::make_array<T>(detail::random_integers(
+        state_, detail::type_of<T>, detail::operand_of(low), detail::operand_of(high), &shape));
+  }
+  /// Of two plain integers, the second is a shape.
+  template <detail::Integer T = std::int64_t, detail::DrawBound Low, detail::DrawBound High>
+  requires detail::Operands<Low, High>
+  auto integers(const Low& low, const High& high) -> Array<T> {
+    return detail::make_array<T>(detail::random_integers(
+        state_, detail::type_of<T>, detail::operand_of(low), detail::operand_of(high), nullptr));
+  }
+  template <detail::Integer T = std::int64_t, detail::DrawBound High>
+  Array<T> integers(const High& high, const Shape& shape) {
     return integers<T>(0, high, shape);
   }
-  /// Each element is true with the given probability.
-  template <std::same_as<bool> T = bool>
-  Array<T> bernoulli(double probability, const Shape& shape) {
-    return detail::make_array<T>(detail::random_bernoulli(state_, probability, shape, place()));
+  template <detail::Integer T = std::int64_t, detail::DrawBound High>
+  Array<T> integers(const High& high) {
+    return detail::make_array<T>(detail::random_integers(
+        state_, detail::type_of<T>, detail::Literal(0), detail::operand_of(high), nullptr));
   }
+
+  /// Each element is true with the given probability.
+  template <std::same_as<bool> T = bool, detail::DrawParameter Probability = double>
+  Array<T> bernoulli(const Probability& probability, const Shape& shape) {
+    return detail::make_array<T>(
+        detail::random_bernoulli(state_, detail::real_parameter(probability), &shape));
+  }
+  template <std::same_as<bool> T = bool, detail::DrawParameter Probability>
+  Array<T> bernoulli(const Probability& probability) {
+    return detail::make_array<T>(
+        detail::random_bernoulli(state_, detail::real_parameter(probability), nullptr));
+  }
+
   /// Philox's own output, two elements to a block.
   template <std::same_as<std::uint64_t> T = std::uint64_t>
   Array<T> bits(const Shape& shape) {
@@ -166,6 +295,30 @@ class Generator {
   Generator(detail::Internals /*tag*/, const detail::GeneratorHandle& source)
       : state_(detail::copy_generator(source)) {}
 
+  template <class T, class Low, class High>
+  Array<T> draw_uniform(const Low& low, const High& high, const Shape* shape) {
+    return detail::make_array<T>(detail::random_uniform(state_, detail::floating_draw<T>(),
+                                                        detail::real_parameter(low),
+                                                        detail::real_parameter(high), shape));
+  }
+  template <class T, class Mean, class Deviation>
+  Array<T> draw_normal(const Mean& mean, const Deviation& deviation, const Shape* shape) {
+    return detail::make_array<T>(detail::random_normal(state_, detail::normal_draw<T, Mean>(),
+                                                       detail::draw_operand(mean),
+                                                       detail::real_parameter(deviation), shape));
+  }
+  template <class T, class Scale>
+  Array<T> draw_exponential(const Scale& scale, const Shape* shape) {
+    return detail::make_array<T>(detail::random_exponential(state_, detail::floating_draw<T>(),
+                                                            detail::real_parameter(scale), shape));
+  }
+  template <class T, class A, class Scale>
+  Array<T> draw_gamma(const A& a, const Scale& scale, const Shape* shape) {
+    return detail::make_array<T>(detail::random_gamma(state_, detail::floating_draw<T>(),
+                                                      detail::real_parameter(a),
+                                                      detail::real_parameter(scale), shape));
+  }
+
   detail::GeneratorHandle state_;
 };
 
@@ -176,16 +329,49 @@ class Source {
   Source(const Source&) = default;
   Source& operator=(const Source&) = delete;
 
-  /// In `[0, 1)`.
+  // These take the parameters of a Generator's draws, as numbers or Vals. An invalid number throws,
+  // and an invalid Val marks the arrays that the kernel writes.
   template <class T = double>
   Val<T> uniform() const {
-    return detail::make_val<T>(detail::next_uniform(state_, detail::floating_draw<T>()));
+    return uniform<T>(0, 1);
   }
-  /// Of mean 0 and deviation 1.
+  template <class T = void, detail::SourceParameter Low, detail::SourceParameter High>
+  auto uniform(const Low& low, const High& high) const {
+    using Result = detail::Drawn<T, Low, High>;
+    return detail::make_val<Result>(detail::next_uniform(state_, detail::floating_draw<Result>(),
+                                                         detail::real_parameter(low),
+                                                         detail::real_parameter(high)));
+  }
   template <class T = double>
   Val<T> normal() const {
-    return detail::make_val<T>(detail::next_normal(state_, detail::floating_draw<T>()));
+    return normal<T>(0, 1);
   }
+  template <class T = void, detail::SourceParameter Mean, detail::SourceParameter Deviation>
+  auto normal(const Mean& mean, const Deviation& deviation) const {
+    using Result = detail::Drawn<T, Mean, Deviation>;
+    return detail::make_val<Result>(detail::next_normal(state_, detail::normal_draw<Result, Mean>(),
+                                                        detail::draw_operand(mean),
+                                                        detail::real_parameter(deviation)));
+  }
+  template <class T = void, detail::SourceParameter Scale = double>
+  auto exponential(const Scale& scale = 1) const {
+    using Result = detail::Drawn<T, Scale>;
+    return detail::make_val<Result>(detail::next_exponential(
+        state_, detail::floating_draw<Result>(), detail::real_parameter(scale)));
+  }
+  template <class T = void, detail::SourceParameter A, detail::SourceParameter Scale = double>
+  auto gamma(const A& a, const Scale& scale = 1) const {
+    using Result = detail::Drawn<T, A, Scale>;
+    return detail::make_val<Result>(detail::next_gamma(state_, detail::floating_draw<Result>(),
+                                                       detail::real_parameter(a),
+                                                       detail::real_parameter(scale)));
+  }
+  template <class T = std::int64_t, detail::SourceParameter Rate>
+  Val<T> poisson(const Rate& rate) const {
+    return detail::make_val<T>(
+        detail::next_poisson(state_, detail::counting_draw<T>(), detail::real_parameter(rate)));
+  }
+
   /// From `low` up to but excluding `high`; `low` if there is no such number.
   template <detail::Integer T = std::int64_t, detail::TracedIndex Low, detail::TracedIndex High>
   Val<T> integers(Low low, High high) const {

@@ -37,6 +37,15 @@ inline Tensor transform_of(const Formula& source, FourierKind kind, const std::o
                            const std::optional<Shape>& lengths, fft::Norm norm) {
   return transformed(source, {"fft", kind, axes, lengths, norm});
 }
+inline Tensor hermitian_of(const Formula& source, FourierKind kind, const std::optional<Axes>& axes,
+                           const std::optional<Shape>& lengths, fft::Norm norm) {
+  return hermitian_transformed(source, {"hfft", kind, axes, lengths, norm});
+}
+inline Tensor waves_of(const Formula& source, Wave wave, FourierKind kind, std::int64_t type,
+                       const std::optional<Axes>& axes, const std::optional<Shape>& lengths,
+                       fft::Norm norm) {
+  return wave_transformed(source, wave, type, {"dct", kind, axes, lengths, norm});
+}
 inline void by_plan_into(const Tensor& destination, const Formula& source, const Formula& model,
                          FourierKind kind, const std::optional<Axes>& axes, fft::Norm norm) {
   const FourierKind forward = is_inverse(kind) ? inverse_of(kind) : kind;
@@ -71,6 +80,20 @@ inline std::vector<Tensor> by_iteration(KrylovMethod method, const SparseFormula
   options.guess.formula = guess;
   return krylov_solution(method, {product, a.shape}, b,
                          preconditioner ? LinearOperator{precondition} : LinearOperator{}, options);
+}
+
+/// The first draw of a new Generator. A distribution of one parameter ignores `b`.
+inline Tensor drawn(const std::string& name, std::uint64_t seed, Type type, const Operand& a,
+                    const Operand& b, const std::optional<Shape>& extents) {
+  const GeneratorHandle state = new_generator({seed}, default_device());
+  const Shape* shape = extents ? &*extents : nullptr;
+  if (name == "uniform") return random_uniform(state, type, a, b, shape);
+  if (name == "normal") return random_normal(state, type, a, b, shape);
+  if (name == "exponential") return random_exponential(state, type, a, shape);
+  if (name == "gamma") return random_gamma(state, type, a, b, shape);
+  if (name == "poisson") return random_poisson(state, type, a, shape);
+  if (name == "integers") return random_integers(state, type, a, b, shape);
+  return random_bernoulli(state, a, shape);
 }
 
 inline Tensor by_labels(const std::string& subscripts, const std::vector<Formula>& operands) {

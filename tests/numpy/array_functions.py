@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.fft
 from session import PAD_MODES, subscript
 
 SHAPE = (4, 6, 6)
@@ -10,6 +11,7 @@ INDICES = np.array([[5, 0], [0, 2]])
 ALONG = np.random.default_rng(0).integers(6, size=(4, 3, 6))
 MASK = np.random.default_rng(1).random(SHAPE) < 0.5
 ROWS = [1, 5, 8, 130]
+NORMS = ["backward", "ortho", "forward"]
 SEGMENTS = np.array([2, 0, 2, 4])
 
 
@@ -66,8 +68,18 @@ def assigned(to, source):
 
 def transformed(name, axes, lengths, norm):
     kind = ["fft", "ifft", "rfft", "irfft"].index(name)
-    ours = tool("transform_of", kind, axes, lengths, ["backward", "ortho", "forward"].index(norm))
+    ours = tool("transform_of", kind, axes, lengths, NORMS.index(norm))
     return ours, lambda x: getattr(jnp.fft, name + "n")(x, lengths, axes, norm)
+
+
+def waves(name, number, axis, length, norm):
+    """JAX has only one type, so it multiplies by SciPy's matrix."""
+    wave, inverse = divmod(["dct", "idct", "dst", "idst"].index(name), 2)
+    matrix = getattr(scipy.fft, name)(np.eye(SHAPE[axis]), number, length, 0, norm)
+    ours = tool("waves_of", wave, inverse, number, [axis], [length], NORMS.index(norm))
+    return ours, lambda x: jnp.moveaxis(
+        jnp.tensordot(matrix.astype(x.dtype), x, (1, axis)), 0, axis
+    )
 
 
 def ragged(name):
@@ -184,6 +196,9 @@ REAL_TRANSFORMS = {
     "rfft": transformed("rfft", [2], [6], "backward"),
     "odd_rfftn": transformed("rfft", [0, 1], [4, 7], "ortho"),
     "rfftn": transformed("rfft", [0, 1, 2], [4, 6, 6], "forward"),
+    "dct": waves("dct", 2, 1, 6, "ortho"),
+    "odd_idst": waves("idst", 2, 2, 7, "backward"),
+    "odd_dct_4": waves("dct", 4, 0, 5, "forward"),
     "ragged_rfft": ragged("rfft"),
 }
 COMPLEX_TRANSFORMS = {

@@ -347,6 +347,7 @@ class Interpreter {
   T next() {
     if constexpr (std::is_same_v<T, Formula>) return optional_formula();
     else if constexpr (std::is_same_v<T, Tensor>) return std::get<Tensor>(value());
+    else if constexpr (std::is_same_v<T, Operand>) return operand();
     else if constexpr (std::is_same_v<T, Bound>) return axis();
     else if constexpr (std::is_same_v<T, bool>) return flag();
     else if constexpr (std::is_same_v<T, Shape>) return list();
@@ -425,6 +426,7 @@ class Interpreter {
     TOOL(are_equal) TOOL(are_close) TOOL(sums_without_nan) TOOL(running_xor) TOOL(negated_products)
     TOOL(membership) TOOL(inner_products) TOOL(cross_products) TOOL(diagonal_or_matrix) TOOL(log_sum_exp)
     TOOL(transform_of) TOOL(by_plan_into) TOOL(by_ragged) TOOL(frequencies_of) TOOL(centred)
+    TOOL(hermitian_of) TOOL(waves_of) TOOL(drawn)
     DETAIL_TOOL(matmul) TOOL(by_labels) TOOL(summed_over_axes) TOOL(summed_over_last) TOOL(kronecker) TOOL(covariance)
     TOOL(solution_of) TOOL(triangular_solution_of) TOOL(inverse_matrix) TOOL(determinant) TOOL(log_determinant)
     TOOL(cholesky_factor) TOOL(lu_parts) TOOL(qr_parts) TOOL(eigh_parts) TOOL(svd_parts) TOOL(singular_values)

@@ -260,6 +260,23 @@ TEST(FftFusion, ABadIndexInAProducerIsReported) {
   EXPECT_REFUSED(spectra(x, array<int>({1, 77})).to_vector(), IndexError, "77");
 }
 
+TEST(Dct, CosineAndSineTransformsTakeATypeBeforeTheAxis) {
+  const Array<int> x = array({{1, 2}, {5, 3}});
+  const double root = std::numbers::sqrt2;
+  const Array<double> rows = fft::dct(x);
+  EXPECT_LT(distance(rows, array({{6.0, -root}, {16.0, 2 * root}})), 1e-14);
+  EXPECT_LT(distance(fft::idct(rows, 2, -1), x), 1e-14);
+  EXPECT_LT(distance(fft::dct(x, 1, 0), array({{6, 5}, {-4, -1}})), 1e-14);
+  EXPECT_LT(distance(fft::dst(x, 1, 1, 0), array({{2, 4}})), 1e-14);
+  EXPECT_LT(distance(fft::dctn(x, fft::Norm::ortho), array({{5.5, 0.5}, {-2.5, -1.5}})), 1e-14);
+  EXPECT_EQ(fft::idstn(ones<float>({0, 2}), 4, {3}, {1}).shape(), Shape(0, 3));
+  EXPECT_LT(distance(fft::hfft(fft::ihfft(x, 0), 2, 0), x), 1e-14);
+
+  EXPECT_REFUSED(fft::dct(x, 0), Error, "dct: the type must be 1, 2, 3 or 4");
+  EXPECT_REFUSED(fft::idct(ones({1}), 1), ShapeError, "at least two points");
+  EXPECT_REFUSED(fft::dstn(x, 2, {0, 0}), ShapeError, "dstn");
+}
+
 TEST(Ragged, AllRowsAndLayersTakeOneLaunch) {
   const fft::Ragged<float> rings({20, 7, 1, 778, 20});
   EXPECT_EQ(rings.rows(), 5);

@@ -33,6 +33,15 @@ constexpr Type fourier_real(Type type) {
 }
 
 Tensor transformed(Formula source, const FourierRequest& request);
+/// The forward transform between a signal with Hermitian symmetry and its real spectrum, if the
+/// request is for `irfft`, and its inverse if it is for `rfft`.
+Tensor hermitian_transformed(Formula source, FourierRequest request);
+
+enum class Wave : std::uint8_t { cosine, sine };
+/// A DCT or DST of that type. The request's kind is `fft`, or `ifft` for the inverse.
+Tensor wave_transformed(Formula source, Wave wave, std::int64_t type,
+                        const FourierRequest& request);
+
 Tensor frequencies(Type type, std::int64_t length, double spacing, bool real_samples, Place place);
 /// Moves the first element along each axis to the middle, or back.
 Tensor centred(Formula source, const std::optional<Axes>& axes, bool back);

@@ -147,6 +147,11 @@ Formulas roots_of(const ForwardPass& pass) {
 
 }  // namespace
 
+int derivative_order() {
+  Trace* trace = Trace::current();
+  return trace != nullptr ? trace->root().differentiations : 0;
+}
+
 Computed computed(const char* name, TraceCache& cache, Work work) {
   if (Trace* trace = Trace::current()) return work(*trace);
   Flat none;

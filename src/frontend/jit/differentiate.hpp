@@ -29,6 +29,9 @@ struct Computed {
 };
 using Work = Callback<Computed(Trace&)>;
 
+/// How many derivatives are being taken of the function that this thread is recording.
+int derivative_order();
+
 /// For work that runs the user's function.
 Computed computed(const char* name, TraceCache& cache, Work work);
 

@@ -2,6 +2,7 @@
 #include "frontend/kernels/kernel_cache.hpp"
 
 #include "exec/code_cache.hpp"
+#include "frontend/jit/differentiate.hpp"
 #include "frontend/kernels/kernel_recording.hpp"
 #include "frontend/recording/history.hpp"
 #include "graph/key_writer.hpp"
@@ -66,6 +67,7 @@ class KernelFinder {
   FoundKernel frozen() {
     KeyWriter writer;
     writer.add(history_.number(), reinterpret_cast<std::uintptr_t>(call_.signature));
+    writer.add(derivative_order());  // a gamma draw records as many slopes
     for (const KernelArgument& argument : call_.arguments) {
       if (argument.is_plain)
         writer.add_hash(hash_words(argument.scalar->as<node::Argument>()->bits));

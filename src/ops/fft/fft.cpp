@@ -9,26 +9,20 @@
 
 namespace weft {
 namespace detail {
-namespace {
-
-/// Truncates each axis to the shape, or pads its end with zeros.
-Formula fitted(Formula formula, const Shape& shape, const char* operation) {
-  if (formula->shape == shape) return formula;
-  Shape widths;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (formula->shape[axis] > shape[axis]) formula = part_along(formula, axis, 0, shape[axis]);
-    widths.push_back(0);
-    widths.push_back(shape[axis] - formula->shape[axis]);
-  }
-  return pad(formula, widths, PadMode::constant, scalar(false, formula->type, operation));
-}
-
-}  // namespace
 
 Tensor transformed(Formula source, const FourierRequest& request) {
   const Place place = place_of(source);
   const FourierSetup setup(request, source->shape, source->type, place.device);
-  return evaluate(setup(fitted(std::move(source), setup.operand_shape(), request.name)), place);
+  return evaluate(setup(setup.fitted(std::move(source))), place);
+}
+
+Tensor hermitian_transformed(Formula source, FourierRequest request) {
+  const Place place = place_of(source);
+  request.norm = opposite_of(request.norm);
+  const FourierSetup setup(request, source->shape, source->type, place.device);
+  source = setup.fitted(std::move(source));
+  if (request.kind == FourierKind::rfft) return evaluate(call(Op::conj, setup(source)), place);
+  return evaluate(setup(call(Op::conj, source)), place);
 }
 
 Tensor frequencies(Type type, std::int64_t length, double spacing, bool real_samples, Place place) {

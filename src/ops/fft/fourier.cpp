@@ -95,7 +95,7 @@ class FourierOp final : public OpDefWith<Transform> {
   Formula adjoint(const Formula& g) const {
     Transform inverse = *this;
     inverse.kind = inverse_of(kind);
-    inverse.norm = static_cast<fft::Norm>(2 - static_cast<int>(norm));
+    inverse.norm = opposite_of(norm);
     if (!is_real(kind)) return fourier(g, inverse);
     const Term counts = laid_along(multiplicity(rows->lengths, real_type(g->type)),
                                    static_cast<int>(axes.back()), g->shape.rank());

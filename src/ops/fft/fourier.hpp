@@ -31,6 +31,10 @@ struct Transform {
 constexpr Type type_after(FourierKind kind, Type type) {
   return kind == FourierKind::irfft ? real_type(type) : complex_type(real_type(type));
 }
+/// The norm under which the inverse transform is scaled as this one is under `norm`.
+constexpr fft::Norm opposite_of(fft::Norm norm) {
+  return static_cast<fft::Norm>(2 - static_cast<int>(norm));
+}
 /// How often the result is divided by the square root of the number of points: 0, 1 or 2.
 int scale_power(FourierKind kind, fft::Norm norm);
 /// The type and the shape of the result.

@@ -1,6 +1,7 @@
 // Checks the axes and lengths of a request for a transform.
 #include "ops/fft/setup.hpp"
 
+#include "graph/indexing.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
@@ -49,6 +50,18 @@ FourierSetup::FourierSetup(const FourierRequest& request, const Shape& shape, Ty
   const std::int64_t last = transform.axes.back();
   transform.rows = std::make_shared<FourierRows>(std::vector{samples[last]});
   if (is_real(request.kind)) bins[last] = transform.rows->bins;
+}
+
+Formula FourierSetup::fitted(Formula operand) const {
+  const Shape shape = operand_shape();
+  if (operand->shape == shape) return operand;
+  Shape widths;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (operand->shape[axis] > shape[axis]) operand = part_along(operand, axis, 0, shape[axis]);
+    widths.push_back(0);
+    widths.push_back(shape[axis] - operand->shape[axis]);
+  }
+  return pad(operand, widths, PadMode::constant, scalar(false, operand->type, "fft"));
 }
 
 Formula FourierSetup::operator()(Formula operand) const {

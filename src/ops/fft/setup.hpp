@@ -11,6 +11,8 @@ struct FourierSetup {
   FourierSetup(const FourierRequest& request, const Shape& shape, Type type, Device where);
 
   Shape operand_shape() const { return transform.kind == FourierKind::irfft ? bins : samples; }
+  /// Truncates each axis to `operand_shape()`, or pads its end with zeros.
+  Formula fitted(Formula operand) const;
   /// The operand has `operand_shape()`, and any type.
   Formula operator()(Formula operand) const;
 

@@ -1,246 +1,217 @@
-// Generators, and their draws in arrays and in kernels.
+// A Generator's draws of whole arrays.
 #include "weft/random.hpp"
 
-#include <cmath>
-#include <cstring>
-
 #include "core/layout.hpp"
-#include "core/philox.hpp"
+#include "frontend/jit/differentiate.hpp"
 #include "frontend/jit/generator_state.hpp"
 #include "ops/evaluation.hpp"
+#include "ops/random/distributions.hpp"
+#include "ops/random/source.hpp"
 #include "ops/sort/op.hpp"
-#include "support/float_mode.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail {
 namespace {
 
-using ir::Distribution;
-using Finish = std::function<Formula(const Formula&)>;
-__extension__ using Wide = __int128;
+/// The array that a call fills.
+struct DrawnArray {
+  Type type;
+  Shape shape;
+  Place place;
+  bool has_array_parameters = false;
+};
 
-Formula word(std::uint64_t value) { return scalar(value, Type::u64, "random"); }
+/// Without a shape, it has that of the broadcast parameters. It goes where their arrays are.
+DrawnArray drawn_array(const char* operation, const GeneratorHandle& state, Type type,
+                       std::initializer_list<Operand> parameters, const Shape* shape) {
+  Formulas arrays;
+  Shape joint;
+  for (const Operand& parameter : parameters) {
+    if (!parameter.formula) continue;
+    arrays.push_back(parameter.formula);
+    joint = broadcast_shapes(joint, parameter.formula->shape, operation);
+  }
+  if (shape != nullptr) {
+    check_shape(*shape, operation);
+    if (broadcast_shapes(joint, *shape, operation) != *shape) {
+      throw ShapeError(text(
+          "{}: parameters of the shape {} do not broadcast to {}, which is the whole result's.",
+          operation, to_string(joint), to_string(*shape)));
+    }
+  }
+  return {type, shape != nullptr ? *shape : joint,
+          joint_place(arrays, operation).value_or(place_of(state)), !arrays.empty()};
+}
 
-Formula block(Distribution distribution, std::vector<Formula> operands) {
-  const Shape shape = operands[0]->shape;
-  return make_node(node::Draw{distribution}, block_type(distribution), shape, std::move(operands),
-                   "random");
+/// Runs the statements of `draw` on a copy of the Generator, which advances only if none throws.
+template <class Draw>
+Tensor in_several_steps(const GeneratorHandle& state, const Draw& draw) {
+  const std::lock_guard lock(state->mutex);
+  const GeneratorHandle after = copy_generator(state);
+  Tensor result = draw(after);
+  assign_generator(state, after);
+  return result;
 }
 
 /// Each item computes one Philox block, and writes all its draws as a struct. The result views
 /// those structs as elements.
-Tensor draws(const GeneratorHandle& state, Distribution distribution, std::uint64_t below,
-             Type type, const Shape& shape, Place place, const Finish& finish) {
-  check_shape(shape, "random");
-  const Type drawn = draw_type(distribution);
-  const int per_block = size_of(block_type(distribution)) / size_of(drawn);
-  const std::int64_t count = divide_up(count_of(shape), per_block);
+Tensor block_draws(const GeneratorHandle& state, const Sampler& sampler, const DrawnArray& array) {
+  const auto& [distribution, share, finish] = sampler;
+  const Type type = array.type;
+  check_shape(array.shape, "random");
+  const int per_block = size_of(block_type(distribution)) / size_of(share);
+  const std::int64_t count = divide_up(count_of(array.shape), per_block);
   const std::lock_guard lock(state->mutex);
   const auto [seed, stream, position] = words_of(state);
-  const Formula counter = convert(iota(count), Type::u64) + position;
-  const Formula raw = block(distribution, {counter, stream, seed, word(below)});
+  const Formula raw =
+      philox_block(distribution, convert(iota(count), Type::u64) + position, stream, seed);
   Formula blocks = finish ? scalar(false, record_of(std::vector(per_block, type)), "random") : raw;
   for (int i = 0; finish && i < per_block; ++i)
     blocks = insert(blocks, i * size_of(type),
-                    convert(finish(extract(raw, i * size_of(drawn), drawn)), type));
-  Tensor result = evaluate(blocks, place);
-  result.layout = dense_layout(type, shape);
+                    convert(finish(extract(raw, i * size_of(share), share)), type));
+  Tensor result = evaluate(blocks, array.place);
+  result.layout = dense_layout(type, array.shape);
   skip_blocks(state, count);
-  if (is_tracing()) return evaluate(read(result), place);
-  result.storage->set_form(result.address, type, shape);
+  if (is_tracing()) return evaluate(read(result), array.place);
+  result.storage->set_form(result.address, type, array.shape);
   return result;
 }
 
-Distribution uniform_for(Type type) {
-  return type == Type::f64 ? Distribution::uniform_double : Distribution::uniform_single;
-}
-Distribution normal_for(Type type) {
-  return type == Type::f64 ? Distribution::normal_double : Distribution::normal_single;
-}
-
-double value_of_bits(const Bits& bits, Type type) {
-  return with_native(type, [&]<class T>(T element) {
-    std::memcpy(static_cast<void*>(&element), bits.data(), sizeof element);
-    if constexpr (is_complex_number<T>) return 0.0;
-    else return static_cast<double>(element);
+/// Parameters that are arrays apply in a second statement, which has a point for each element.
+Tensor draws(const GeneratorHandle& state, const Sampler& sampler, const DrawnArray& array) {
+  if (!array.has_array_parameters) return block_draws(state, sampler, array);
+  return in_several_steps(state, [&](const GeneratorHandle& own) {
+    const Tensor shares = block_draws(own, {sampler.distribution, sampler.share},
+                                      {sampler.share, array.shape, array.place.device});
+    return evaluate(convert(sampler.finish(read(shares)), array.type), array.place);
   });
 }
 
-bool is_finite_as(double value, Type type) {
-  return std::isfinite(value_of_bits(Literal(value).as(type, "uniform"), type));
-}
+/// The kernel of a sampler that has a loop. Each element is an item, and so has its own sequence.
+class SamplingKernel {
+ public:
+  using Sample = Formula (*)(Symbol source, const Term& parameter);
 
-/// The smallest number of the type that is not below `value`.
-double rounded_up(double value, Type type) {
-  Bits bits = Literal(value).as(type, "uniform");
-  if (value_of_bits(bits, type) < value) {
-    std::uint64_t number = 0;
-    std::memcpy(&number, bits.data(), bits.size());
-    number += value > 0 ? 1 : -1;
-    std::memcpy(bits.data(), &number, bits.size());
+  SamplingKernel(const char* name, Sample sample)
+      : identity_(identify_kernel(name, &signature_tag<SamplingKernel>, __FILE__, __LINE__,
+                                  {unchecked, frozen, exact})),
+        sample_(sample) {}
+
+  /// The result has no derivative.
+  Tensor operator()(const GeneratorHandle& state, const Formula& parameter,
+                    const DrawnArray& array) const {
+    const Shape range{count_of(array.shape)};
+    const Tensor result = allocate(array.type, array.shape, array.place);
+    const bool is_shared = parameter->shape.empty();
+    KernelArgument given{{}, parameter};
+    if (!is_shared) {
+      const Formula each = flattened(broadcast(detach(parameter), array.shape, "random"));
+      given = {evaluate(each, Place(array.place.device)), nullptr};
+    } else if (parameter->as<node::Argument>() == nullptr) {
+      given.scalar = detach(parameter);
+    }
+    const KernelArgument arguments[] = {
+        {reshaped(result, range), nullptr}, given, {{}, launch_source(state)}};
+    const auto body = [&](const Symbol* symbols) {
+      const Formula index[] = {position(Position::index, 0)};
+      const Formula own = value_of(is_shared ? symbols[1] : element_of(symbols[1], index));
+      const Formula draw = convert(sample_(symbols[2], own), array.type);
+      store(element_of(symbols[0], index), 0, draw);
+    };
+    launch_kernel({identity_, arguments, body, nullptr, false, &range, nullptr});
+    return result;
   }
-  return value_of_bits(bits, type);
-}
 
-/// Rounds down to a 16-bit type. Rounding to nearest would reach the upper end of a range once in a
-/// few hundred draws.
-Formula rounded_down(const Formula& draw, Type type) {
-  const auto same_bits = [](const Formula& value, Type other) {
-    return extract(insert(scalar(false, record_type(2, 2), "uniform"), 0, value), 0, other);
-  };
-  const Formula near = convert(draw, type);
-  const Formula step = convert(choose(call(Op::greater, draw, 0), -1, 1), Type::i16);
-  const Formula lower = same_bits(same_bits(near, Type::i16) + step, type);
-  return choose(call(Op::greater, near, draw), lower, near);
-}
-
-/// A draw that rounds to outside the range becomes the range's lowest number.
-Formula kept_within(const Formula& draw, Type type, double low, double high) {
-  const double lowest = rounded_up(low, type);
-  const Formula rounded = is_half(type) ? rounded_down(draw, type) : draw;
-  return choose(is_less(rounded, rounded_up(high, type)), call(Op::maximum, rounded, lowest),
-                lowest);
-}
-
-Wide whole_number(const Literal& literal) {
-  const bool with_sign = literal.fits(Type::i64);
-  std::uint64_t bits = 0;
-  std::memcpy(&bits, literal.as(with_sign ? Type::i64 : Type::u64, "integers").data(), sizeof bits);
-  return with_sign ? Wide{static_cast<std::int64_t>(bits)} : Wide{bits};
-}
-
-/// Draws from the item's next block. `source` is a variable that holds a key and a counter.
-Formula next_draw(Symbol source, Distribution distribution, const Formula& below) {
-  const Formula state = value_of(source);
-  const Formula counter = extract(state, 8, Type::u64);
-  store(source, 8, counter + 1);
-  const Formula raw = block(distribution, {counter, convert(flat_item_index(), Type::u64),
-                                           extract(state, 0, Type::u64), below});
-  return value_of(declare(extract(raw, 0, draw_type(distribution))));
-}
+ private:
+  KernelIdentity identity_;
+  Sample sample_;
+};
 
 }  // namespace
 
 Tensor random_bits(const GeneratorHandle& state, const Shape& shape, Place place) {
-  return draws(state, Distribution::bits, 0, Type::u64, shape, place, {});
+  return block_draws(state, {ir::Distribution::bits}, {Type::u64, shape, place});
 }
 
-Tensor random_uniform(const GeneratorHandle& state, Type type, double low, double high,
-                      const Shape& shape, Place place) {
-  const DefaultFloatMode float_mode;
-  const Distribution distribution = uniform_for(type);
-  if (!(low <= high) || !is_finite_as(low, type) || !is_finite_as(high, type) ||
-      !is_finite_as(high - low, draw_type(distribution))) {
-    throw Error(text("uniform: the range from {} to {} must ascend, and be finite in {}.", low,
-                     high, name_of(type)));
-  }
-  const Finish finish = [&](const Formula& draw) {
-    return kept_within(draw * (high - low) + low, type, low, high);
-  };
-  return draws(state, distribution, 0, type, shape, place,
-               low == 0 && high == 1 && !is_half(type) ? Finish() : finish);
+Tensor random_uniform(const GeneratorHandle& state, Type type, const Operand& low,
+                      const Operand& high, const Shape* shape) {
+  const DrawnArray array = drawn_array("uniform", state, type, {low, high}, shape);
+  return draws(state, uniform_sampler(type, low, high, DrawSite::array), array);
 }
 
-Tensor random_normal(const GeneratorHandle& state, Type type, double mean, double deviation,
-                     const Shape& shape, Place place) {
-  const DefaultFloatMode float_mode;
-  if (!(deviation >= 0)) throw Error(text("normal: the standard deviation is {}.", deviation));
-  const Finish finish = [&](const Formula& draw) { return draw * deviation + mean; };
-  return draws(state, normal_for(type), 0, type, shape, place,
-               mean == 0 && deviation == 1 && !is_half(type) ? Finish() : finish);
+Tensor random_normal(const GeneratorHandle& state, Type type, const Operand& mean,
+                     const Operand& deviation, const Shape* shape) {
+  const DrawnArray array = drawn_array("normal", state, type, {mean, deviation}, shape);
+  return draws(state, normal_sampler(type, mean, deviation, DrawSite::array), array);
 }
 
-Tensor random_integers(const GeneratorHandle& state, Type type, Literal low, Literal high,
-                       const Shape& shape, Place place) {
-  const Wide first = whole_number(low);
-  const Wide last = whole_number(high) - 1;
-  if (last < first || first < whole_number(extreme_value(type, false)) ||
-      last > whole_number(extreme_value(type, true))) {
-    throw Error(
-        text("integers: from {} up to but without {} must be at least one number, and all in the "
-             "range of {}.",
-             first, last + 1, name_of(type)));
-  }
-  return draws(state, Distribution::below, static_cast<std::uint64_t>(last - first + 1), type,
-               shape, place,
-               [&](const Formula& draw) { return draw + word(static_cast<std::uint64_t>(first)); });
+Tensor random_exponential(const GeneratorHandle& state, Type type, const Operand& scale,
+                          const Shape* shape) {
+  const DrawnArray array = drawn_array("exponential", state, type, {scale}, shape);
+  return draws(state, exponential_sampler(type, scale, DrawSite::array), array);
 }
 
-Tensor random_bernoulli(const GeneratorHandle& state, double probability, const Shape& shape,
-                        Place place) {
-  const DefaultFloatMode float_mode;
-  if (!(probability >= 0 && probability <= 1))
-    throw Error(text("bernoulli: the probability {} is not from 0 to 1.", probability));
-  return draws(state, Distribution::uniform_double, 0, Type::b8, shape, place,
-               [&](const Formula& draw) { return is_less(draw, probability); });
+Tensor random_bernoulli(const GeneratorHandle& state, const Operand& probability,
+                        const Shape* shape) {
+  const DrawnArray array = drawn_array("bernoulli", state, Type::b8, {probability}, shape);
+  return draws(state, bernoulli_sampler(probability), array);
+}
+
+// Each element takes a whole block.
+Tensor random_integers(const GeneratorHandle& state, Type type, const Operand& low,
+                       const Operand& high, const Shape* shape) {
+  const DrawnArray array = drawn_array("integers", state, type, {low, high}, shape);
+  const auto [first, count] = integer_range(type, low, high);
+  const std::int64_t blocks = count_of(array.shape);
+  const std::lock_guard lock(state->mutex);
+  const auto [seed, stream, position] = words_of(state);
+  const Formula counter = convert(reshape(iota(blocks), array.shape), Type::u64) + position;
+  const Formula raw = philox_block(ir::Distribution::below, counter, stream, seed, count);
+  Tensor result = evaluate(convert(extract(raw, 0, Type::u64) + first, type), array.place);
+  skip_blocks(state, blocks);
+  return result;
+}
+
+Tensor random_gamma(const GeneratorHandle& state, Type type, const Operand& a, const Operand& scale,
+                    const Shape* shape) {
+  const SamplingKernel& sample = immortal([] { return new SamplingKernel("gamma", sample_gamma); });
+  const DrawnArray array = drawn_array("gamma", state, type, {a, scale}, shape);
+  const Formula alpha = gamma_parameter(type, "shape", a, DrawSite::array);
+  const Formula factor = gamma_parameter(type, "scale", scale, DrawSite::array);
+  return in_several_steps(state, [&](const GeneratorHandle& own) {
+    if (!is_tracing() && type == alpha->type && !scale.formula && scale.literal.equals(1))
+      return sample(own, alpha, array);
+    Formula draw = read(sample(own, alpha, {alpha->type, array.shape, array.place.device}));
+    for (int i = 0; a.formula && i < derivative_order(); ++i) draw = with_gamma_slope(draw, alpha);
+    return evaluate(convert(draw * factor, type), array.place);
+  });
+}
+
+Tensor random_poisson(const GeneratorHandle& state, Type type, const Operand& rate,
+                      const Shape* shape) {
+  const SamplingKernel& sample =
+      immortal([] { return new SamplingKernel("poisson", sample_poisson); });
+  const DrawnArray array = drawn_array("poisson", state, type, {rate}, shape);
+  const Formula mean = poisson_rate(type, rate, DrawSite::array);
+  return in_several_steps(state,
+                          [&](const GeneratorHandle& own) { return sample(own, mean, array); });
 }
 
 // Keys of 64 bits tie too rarely for the stable order of ties to show.
 Tensor random_order(const GeneratorHandle& state, std::int64_t count, Place place) {
-  const std::lock_guard lock(state->mutex);
-  const GeneratorHandle after = copy_generator(state);
-  Tensor order = evaluate(
-      sort_along(read(random_bits(after, {count}, place.device)), 0, {true, false}), place);
-  assign_generator(state, after);
-  return order;
+  return in_several_steps(state, [&](const GeneratorHandle& own) {
+    return evaluate(sort_along(read(random_bits(own, {count}, place.device)), 0, {true, false}),
+                    place);
+  });
 }
 
 Tensor random_arrangement(const GeneratorHandle& state, const Formula& source, std::int64_t axis) {
   const Place place = place_of(source);
   const int along = normal_axis(axis, source->shape.rank(), "permutation");
-  const std::lock_guard lock(state->mutex);
-  const GeneratorHandle after = copy_generator(state);
-  Tensor result = evaluate(
-      gather(source, read(random_order(after, source->shape[along], place.device)), along), place);
-  assign_generator(state, after);
-  return result;
-}
-
-// One block gives the launch a key and a first counter of its own.
-Formula launch_source(const GeneratorHandle& generator) {
-  const std::lock_guard lock(generator->mutex);
-  if (is_tracing()) {
-    const auto [seed, stream, position] = words_of(generator);
-    skip_blocks(generator, 1);
-    return block(Distribution::bits, {position, stream, seed, word(0)});
-  }
-  const random::State state = numbers_now(generator);
-  skip_blocks(generator, 1);
-  using Word = std::uint32_t;
-  const auto low = [](std::uint64_t both) { return static_cast<Word>(both); };
-  const auto multiply = [&](std::uint64_t a, Word b) {
-    return std::array{low(a * b), low(a * b >> 32)};
-  };
-  const std::uint64_t position = state.position;
-  const std::array words =
-      philox<Word>({low(position), low(position >> 32), low(state.stream), low(state.stream >> 32)},
-                   {low(state.seed), low(state.seed >> 32)}, multiply);
-  return scalar_at(words.data(), record_type(sizeof words, 8));
-}
-
-Formula next_bits(Symbol source) { return next_draw(source, Distribution::bits, word(0)); }
-
-Formula next_uniform(Symbol source, Type type) {
-  const Formula draw = next_draw(source, uniform_for(type), word(0));
-  return is_half(type) ? rounded_down(draw, type) : draw;
-}
-
-Formula next_normal(Symbol source, Type type) {
-  return convert(next_draw(source, normal_for(type), word(0)), type);
-}
-
-void check_bound(Type type, Literal bound, bool is_upper) {
-  const Wide number = whole_number(bound) - (is_upper ? 1 : 0);
-  if (number >= whole_number(extreme_value(type, false)) &&
-      number <= whole_number(extreme_value(type, true)))
-    return;
-  throw TraceError(text("integers: {} is outside the range of {}.", number, name_of(type)));
-}
-
-Formula next_integer(Symbol source, const Formula& low, const Formula& high) {
-  const Formula first = convert(low, Type::u64);
-  const Formula count = choose(is_less(low, high), convert(high, Type::u64) - first, 1);
-  return next_draw(source, Distribution::below, count) + first;
+  return in_several_steps(state, [&](const GeneratorHandle& own) {
+    const Formula order = read(random_order(own, source->shape[along], place.device));
+    return evaluate(gather(source, order, along), place);
+  });
 }
 
 }  // namespace weft::detail
