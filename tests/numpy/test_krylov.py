@@ -74,6 +74,13 @@ class Values(Solves):
             theirs(a, b, guess, rtol=tolerance, M=inverse, callback=steps.append, **extra)
             self.assertLessEqual(abs(iterations - len(steps)), 2 + len(steps) // 4, self.log)
 
+    def test_gmres_with_no_restart_needs_at_most_a_step_for_each_unknown(self):
+        rng = next(self.rounds(1))
+        a, b = scipy.sparse.csr_array(noise(rng, "complex128", (70, 70))), noise(rng, "D", (70,))
+        x, iterations, _ = self.solve("gmres", a, b, tolerance=1e-11, restart=1000)
+        self.assert_solves(a, x, b, 1e-11)
+        self.assertEqual(iterations, 70)
+
     def test_exact_solutions_are_no_breakdown(self):
         for index, rng in self.numbered_rounds(3):
             a, b = scipy.sparse.csr_array(2 * np.eye(37)), noise(rng, "float64", (37,))

@@ -1,7 +1,8 @@
 // A cycle of GMRES, preconditioned on the right.
 //
-// Shapes are fixed, so each step works on the whole basis, whose later rows are still 0. The Givens
-// rotations are kept as one small matrix, so that applying them all is a product and not a loop.
+// Shapes are fixed, so a step works on more rows of the basis than it has filled, and the rest are
+// 0. The Givens rotations are kept as one small matrix, so that applying them all is a product and
+// not a loop.
 #include "ops/krylov/methods.hpp"
 
 namespace weft::detail {
@@ -41,6 +42,15 @@ Formula back_substituted(const Formula& triangle, const Formula& right) {
       .results[0];
 }
 
+/// A cycle runs as stages, each a loop that reads this many rows of the basis. More stages would
+/// read fewer empty rows, but each takes time to plan, and a wait to end.
+std::vector<std::int64_t> stage_heights(std::int64_t restart) {
+  constexpr std::int64_t max_first_height = 32;
+  std::vector<std::int64_t> heights{restart};
+  while (heights.front() > max_first_height) heights.insert(heights.begin(), heights.front() / 2);
+  return heights;
+}
+
 }  // namespace
 
 CycleOutcome gmres_cycle(const KrylovCycle& cycle, std::int64_t restart) {
@@ -64,31 +74,35 @@ CycleOutcome gmres_cycle(const KrylovCycle& cycle, std::int64_t restart) {
     columns,
     steps
   };
-  const Formulas start{times(choose(is_less(0, norm), 1 / norm, 0), cycle.residual),
-                       zeros_of(type, {restart, size}),
-                       zeros_of(type, is_flexible ? Shape{restart, size} : Shape{}),
-                       identity_matrix(restart + 1, wide),
-                       identity_matrix(restart + 1, wide),
-                       cycle.squared,
-                       count,
-                       count,
-                       cycle.goes_on(cycle.squared, count)};
-  const Formulas end = iterate(start, {cycle.target, cycle.max_iterations}, [&](const Formulas& s) {
+  Formulas state{times(choose(is_less(0, norm), 1 / norm, 0), cycle.residual),
+                 zeros_of(type, {restart, size}),
+                 zeros_of(type, is_flexible ? Shape{restart, size} : Shape{}),
+                 identity_matrix(restart + 1, wide),
+                 identity_matrix(restart + 1, wide),
+                 cycle.squared,
+                 count,
+                 count};
+  const auto goes_on = [&](const Formulas& s, std::int64_t height) {
+    return is_equal(s[columns], s[steps]) & is_less(s[steps], height) &
+           cycle.goes_on(s[squared], s[steps]);
+  };
+  const auto advanced = [&](const Formulas& s, std::int64_t height) {
     const Term j = s[steps], done = j + 1;
     const Formula rows = with_row(s[basis], j, s[latest]), z = preconditioner(s[latest]);
 
     // Classical Gram-Schmidt, twice, is as accurate as the modified kind and needs no loop.
-    Term w = flattened(cycle.product(z)), h = zeros_of(wide, {restart});
+    const Formula used = part_along(rows, 0, 0, height);
+    Term w = flattened(cycle.product(z)), h = zeros_of(wide, {height});
     for (int pass = 0; pass < 2; ++pass) {
       const Term parts =
-          sum_along(call(Op::conj, convert(rows, wide)) * row_matrix(convert(w, wide)), 1);
-      w = w - combined_rows(rows, parts);
+          sum_along(call(Op::conj, convert(used, wide)) * row_matrix(convert(w, wide)), 1);
+      w = w - combined_rows(used, parts);
       h = h + parts;
     }
     const Term below = call(Op::sqrt, squared_norm(w));
 
     // The earlier rotations act on the new column, and one more zeroes the element below it.
-    const Term column = sum_along(part_along(s[rotations], 1, 0, restart) * row_matrix(h), 1);
+    const Term column = sum_along(part_along(s[rotations], 1, 0, height) * row_matrix(h), 1);
     const Term top = gather(column, j, 0), pivot = call(Op::hypot, call(Op::abs, top), below);
     const Term is_usable = is_less(0, pivot) & call(Op::isfinite, pivot);
     const Term cosine = top / pivot, sine = below / pivot;
@@ -100,26 +114,33 @@ CycleOutcome gmres_cycle(const KrylovCycle& cycle, std::int64_t restart) {
                       s[rotations]));
     const Term reduced = choose(is_less(index, j), column, choose(is_equal(index, j), pivot, 0));
 
-    const Term next_squared = choose(is_usable, s[squared] * sine * sine, s[squared]);
     return Formulas{
         reshape(times(choose(is_less(0, below), 1 / below, 0), w), shape),
         rows,
         is_flexible ? with_row(s[preconditioned], j, z) : s[preconditioned],
         choose(is_usable, turned, s[rotations]),
         choose(is_usable & row_matrix(is_equal(index, j)), column_matrix(reduced), s[triangle]),
-        next_squared,
+        choose(is_usable, s[squared] * sine * sine, s[squared]),
         choose(is_usable, done, j),
-        done,
-        is_usable & is_less(done, restart) & cycle.goes_on(next_squared, done)};
-  });
+        done};
+  };
+  for (const std::int64_t height : stage_heights(restart)) {
+    const auto with_test = [&](Formulas s) {
+      s.push_back(goes_on(s, height));
+      return s;
+    };
+    state = iterate(with_test(state), {cycle.target, cycle.max_iterations},
+                    [&](const Formulas& s) { return with_test(advanced(s, height)); });
+    state.pop_back();
+  }
 
-  const Term right = norm * flattened(part_along(end[rotations], 1, 0, 1));
-  const Formula weights =
-      part_along(back_substituted(end[triangle], choose(is_less(index, end[columns]), right, 0)), 0,
-                 0, restart);
+  const Term right = norm * flattened(part_along(state[rotations], 1, 0, 1));
+  const Formula weights = part_along(
+      back_substituted(state[triangle], choose(is_less(index, state[columns]), right, 0)), 0, 0,
+      restart);
   const Formula sum =
-      reshape(combined_rows(end[is_flexible ? preconditioned : basis], weights), shape);
-  return {is_flexible ? sum : preconditioner(sum), end[squared], end[steps]};
+      reshape(combined_rows(state[is_flexible ? preconditioned : basis], weights), shape);
+  return {is_flexible ? sum : preconditioner(sum), state[squared], state[steps]};
 }
 
 }  // namespace weft::detail
