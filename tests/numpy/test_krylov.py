@@ -94,8 +94,10 @@ class Values(Solves):
             a, b = laplacian(6, ends=1), noise(rng, "float64", (36,))
             x, _, _ = self.solve(METHODS[index], a, b - b.mean())
             self.assert_solves(a, x, b - b.mean(), 1e-8)
-            with self.assertRaisesRegex(WeftError, "did not converge"):
-                self.solve(METHODS[index], a, b + 1)
+            # A slight excess makes x so large that its rounding errors would explain the residual.
+            for excess in (1, 1e-4, 1e-6, 1e-7):
+                with self.assertRaisesRegex(WeftError, "did not converge"):
+                    self.solve(METHODS[index], a, b - b.mean() + excess)
 
     def test_only_the_default_tolerance_yields_to_rounding(self):
         next(self.rounds(1))
@@ -105,6 +107,12 @@ class Values(Solves):
         np.testing.assert_allclose(x, scipy.sparse.linalg.spsolve(laplacian(96), b), 1e-5)
         with self.assertRaisesRegex(WeftError, "rounding errors keep it there"):
             self.solve("cg", a, b, tolerance=1e-5)
+
+    def test_refinement_does_not_chase_what_a_singular_operator_cannot_remove(self):
+        next(self.rounds(1))
+        a = laplacian(128, ends=1).astype("float32")
+        b = np.tile(np.linspace(-1, 1, 128, dtype="float32"), 128)
+        self.assert_solves(a, self.solve("cg", a, b)[0], b, 1e-3)
 
     def test_cg_is_right_or_fails_on_a_matrix_that_is_not_for_it(self):
         rng = next(self.rounds(1))
@@ -127,7 +135,9 @@ class Transformations(Solves):
 
         def ours(c, values, b):
             number = METHODS.index(method)
-            return c.tool("by_iteration", number, *structure, values, None, b, by, None, 1e-14, 4)[0]
+            return c.tool("by_iteration", number, *structure, values, None, b, by, None, 1e-14, 4)[
+                0
+            ]
 
         def theirs(values, b):
             return jnp.linalg.solve(jnp.zeros(a.shape, dtype).at[a.nonzero()].set(values), b)

@@ -129,7 +129,7 @@ CycleOutcome gmres_cycle(const KrylovCycle& cycle, std::int64_t restart) {
       s.push_back(goes_on(s, height));
       return s;
     };
-    state = iterate(with_test(state), {cycle.target, cycle.max_iterations},
+    state = iterate(with_test(state), cycle.limits(),
                     [&](const Formulas& s) { return with_test(advanced(s, height)); });
     state.pop_back();
   }

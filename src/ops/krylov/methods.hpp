@@ -12,11 +12,15 @@ struct KrylovCycle {
   Formula residual;        ///< scaled so that its largest element is near 1
   Formula squared;         ///< its squared norm, as a double
   Formula target;          ///< the squared norm to reach
+  Formula ceiling;         ///< the squared norm at which it has diverged
   Formula max_iterations;  ///< an i64
 
+  /// What the test below reads.
+  Formulas limits() const { return {target, ceiling, max_iterations}; }
   /// Whether to make another iteration.
   Term goes_on(const Term& squared_now, const Term& iterations) const {
-    return is_less(target, squared_now) & is_less(iterations, max_iterations);
+    return is_less(target, squared_now) & is_less(squared_now, ceiling) &
+           is_less(iterations, max_iterations);
   }
 };
 

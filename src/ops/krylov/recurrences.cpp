@@ -39,7 +39,7 @@ CycleOutcome cg_cycle(const KrylovCycle& cycle) {
                        cycle.squared,
                        count,
                        cycle.goes_on(cycle.squared, count)};
-  const Formulas end = iterate(start, {cycle.target, cycle.max_iterations}, [&](const Formulas& s) {
+  const Formulas end = iterate(start, cycle.limits(), [&](const Formulas& s) {
     const Term z = preconditioner(s[r]);
     const Term rho = looks_ahead ? Term(s[alignment]) : real_product(s[r], z);
     const Term p = z + times(rho / s[last_alignment], s[direction]);
@@ -71,7 +71,8 @@ CycleOutcome bicgstab_cycle(const KrylovCycle& cycle) {
                        cycle.squared,
                        count,
                        cycle.goes_on(cycle.squared, count)};
-  const Formulas invariants{shadow, cycle.target, cycle.max_iterations};
+  Formulas invariants = cycle.limits();
+  invariants.push_back(shadow);
   const Formulas end = iterate(start, invariants, [&](const Formulas& s) {
     const Term p = cycle.preconditioner(s[direction]), v = cycle.product(p);
     const Term alpha = usable_length(s[alignment] / inner_product(shadow, v), zero);

@@ -20,9 +20,13 @@ namespace {
 /// part. More would rescue a few solves after a breakdown, and delay the errors of the rest.
 constexpr int max_idle_cycles = 3;
 constexpr double min_progress = 1e-6;
-/// Rounding errors excuse a residual of this many times their estimate, but never one above the
-/// limit, which a singular system reaches as its solution grows without bound.
-constexpr double rounding_margin = 4, max_excused_residual = 1e-2;
+/// A cycle that refines a solution aims at half the threshold, but at no less than this part of its
+/// residual. That residual is mostly rounding errors, of which a singular operator cannot remove
+/// all. With a larger part, the cycle would not notice that a system is slightly inconsistent.
+constexpr double min_refinement = 1.0 / 256;
+/// Rounding errors excuse a residual of this many times their estimate, up to a limit.
+constexpr double rounding_margin = 4;
+double max_excused_residual(Type type) { return real_type(type) == Type::f32 ? 1e-2 : 1e-5; }
 
 Formula double_scalar(double value) { return scalar(value, Type::f64, "solve"); }
 
@@ -31,15 +35,19 @@ Formula divided_by(const Formula& x, const Formula& scale) {
   return by_parts(x, [&](const Term& part) { return part / narrow; });
 }
 
+/// The largest magnitude of a real or an imaginary part, as a double.
+Term largest_part(const Formula& x) {
+  const auto size = [&](Op part) { return call(Op::abs, call(part, x)); };
+  const Term sizes =
+      is_complex(x->type) ? call(Op::maximum, size(Op::real), size(Op::imag)) : call(Op::abs, x);
+  return convert(reshape(reduce(Reduction::max, sizes, std::nullopt, 0), {}), Type::f64);
+}
+
 /// A norm as `scale * sqrt(squared)`, which neither overflows nor underflows.
 struct ScaledNorm {
   ScaledNorm(Formula power, Formula sum) : scale(std::move(power)), squared(std::move(sum)) {}
   explicit ScaledNorm(const Formula& x) {
-    const auto size = [&](Op part) { return call(Op::abs, call(part, x)); };
-    const Term sizes =
-        is_complex(x->type) ? call(Op::maximum, size(Op::real), size(Op::imag)) : call(Op::abs, x);
-    const Term largest =
-        convert(reshape(reduce(Reduction::max, sizes, std::nullopt, 0), {}), Type::f64);
+    const Term largest = largest_part(x);
     const Term exponent = call(Op::minimum, call(Op::floor, call(Op::log2, largest)),
                                (real_type(x->type) == Type::f32 ? FLT_MAX_EXP : DBL_MAX_EXP) - 1);
     scale = call(Op::ldexp, double_scalar(1),
@@ -81,91 +89,122 @@ std::uint64_t failure_label(const LinearSystem& system) {
       Fault::solver);
 }
 
-Formulas solved_by_cycles(const LinearSystem& system, const Formula& b, const Formula& guess) {
-  const ScaledNorm of_b(b);
+class CycleLoop {
+ public:
   // If b is 0, so is the solution, and residuals are absolute.
-  const Term is_zero = is_equal(of_b.squared, 0);
-  const ScaledNorm unit(of_b.scale, choose(is_zero, 1, of_b.squared));
-  const Term threshold =
-      call(Op::maximum, system.tolerance,
-           Term(system.absolute_tolerance) / unit.scale / call(Op::sqrt, unit.squared));
-  const Formula first_x = guess ? choose(is_zero, 0, guess).formula : zeros_like(b);
-  const Formula first_r = guess ? (Term(b) - system.product(first_x)).formula : b;
-  const ScaledNorm of_first = guess ? ScaledNorm(first_r) : of_b;
+  CycleLoop(const LinearSystem& system, Formula b)
+      : system_(system),
+        b_(std::move(b)),
+        of_b_(b_),
+        is_zero_(is_equal(of_b_.squared, 0)),
+        unit_(of_b_.scale, choose(is_zero_, 1, of_b_.squared)),
+        threshold_(
+            call(Op::maximum, system.tolerance,
+                 Term(system.absolute_tolerance) / unit_.scale / call(Op::sqrt, unit_.squared))) {}
 
-  // `aim` is the part of the threshold that a cycle aims at. It shrinks whenever a cycle reaches
-  // its target and the true residual does not. `claims` says that the last cycle reached it.
-  enum Part : std::uint8_t { x, r, scale, squared, least, aim, claims, idle, iterations };
-  const Formula count = zeros_of(Type::i64, {}), yes = scalar(true, Type::b8, "solve");
-  const Formulas start{first_x,
-                       first_r,
-                       of_first.scale,
-                       of_first.squared,
-                       of_first.over(unit),
-                       double_scalar(1),
-                       yes,
-                       count,
-                       count,
-                       yes};
-  const Formulas end =
-      iterate(start, {threshold, unit.scale, unit.squared}, [&](const Formulas& s) {
-        // One cycle cannot gain more digits than the type has.
-        const Term reduction =
-            call(Op::maximum, s[aim] * threshold / ScaledNorm(s[scale], s[squared]).over(unit),
-                 epsilon_of(b->type));
-        const Term target = s[squared] * reduction * reduction;
-        const CycleOutcome outcome =
-            run_cycle(system, {system.iterated.product, system.iterated.preconditioner,
-                               divided_by(s[r], s[scale]), s[squared], target,
-                               Term(system.max_iterations) - s[iterations]});
-
-        const Term next_x = s[x] + times(s[scale], outcome.correction);
-        const Formula next_r = Term(b) - system.product(next_x);
-        const ScaledNorm norm(next_r);
-        const Term residual = norm.over(unit), done = Term(s[iterations]) + outcome.iterations;
-        const Term has_reached = call(Op::less_equal, outcome.squared, target);
-        const Term next_idle =
-            choose(is_less(residual, s[least] * Term(1 - min_progress)), 0, s[idle] + Term(1));
-        return Formulas{next_x,
-                        next_r,
-                        norm.scale,
-                        norm.squared,
-                        call(Op::minimum, s[least], residual),
-                        choose(has_reached, s[aim] * Term(0.5), s[aim]),
-                        has_reached,
-                        next_idle,
-                        done,
-                        is_less(threshold, residual) & call(Op::isfinite, residual) &
-                            is_less(done, system.max_iterations) &
-                            is_less(next_idle, max_idle_cycles)};
-      });
-
-  const Term residual = ScaledNorm(end[scale], end[squared]).over(unit);
-  Term accepted = threshold;
-  if (system.accepts_rounding) {
-    const Term rounding = ScaledNorm(rounding_in_product(system.product, end[x])).over(unit);
-    accepted = call(Op::fmax, threshold,
-                    call(Op::minimum, rounding_margin * rounding, max_excused_residual));
+  Formulas solved_from(const Formula& guess) const {
+    return checked_results(iterate(first_state(guess), {threshold_, unit_.scale, unit_.squared},
+                                   [&](const Formulas& s) { return after_cycle(s); }));
   }
-  const auto named = [](SolverFault::Cause cause) {
-    return scalar(int{cause}, Type::i64, "solve");
+
+ private:
+  enum Part : std::uint8_t {
+    x,
+    r,
+    scale,       ///< of the ScaledNorm of `r`
+    squared,     ///< likewise
+    least,       ///< of the relative residuals so far
+    refines,     ///< the last cycle reached its target, and the true residual did not follow
+    is_settled,  ///< by its own estimate the last cycle did its work, and yet it hardly changed `x`
+    idle_cycles,
+    iterations,
   };
-  const Term is_finite = call(Op::isfinite, residual);
-  const Term stalled =
-      choose(end[claims], named(SolverFault::rounding), named(SolverFault::breakdown));
-  const Term cause = choose(is_finite,
-                            choose(is_less(end[iterations], system.max_iterations), stalled,
-                                   named(SolverFault::iteration_limit)),
-                            named(SolverFault::not_finite));
-  const Term has_converged = is_finite & call(Op::less_equal, residual, accepted);
-  const Term has_failed =
-      reported_failure(failure_label(system), call(Op::logical_not, has_converged), cause, residual,
-                       end[iterations]);
-  // Every result depends on the check. An exported module has no errors, and gives these values.
-  return {choose(has_failed, double{NAN}, end[x]),
-          convert(choose(has_failed, -1, end[iterations]), Type::i32),
-          choose(has_failed, double{NAN}, residual)};
-}
+
+  Term residual_in(const Formulas& s) const { return ScaledNorm(s[scale], s[squared]).over(unit_); }
+
+  Formulas first_state(const Formula& guess) const {
+    const Formula start = guess ? choose(is_zero_, 0, guess).formula : zeros_like(b_);
+    const Formula rest = guess ? (Term(b_) - system_.product(start)).formula : b_;
+    const ScaledNorm norm = guess ? ScaledNorm(rest) : of_b_;
+    const Formula count = zeros_of(Type::i64, {}), no = zeros_of(Type::b8, {});
+    return {start, rest, norm.scale, norm.squared, norm.over(unit_),
+            no,    no,   count,      count,        call(Op::logical_not, no)};
+  }
+
+  Formulas after_cycle(const Formulas& s) const {
+    // One cycle cannot gain more digits than the type has, nor recover from losing that many.
+    const double epsilon = epsilon_of(b_->type);
+    const Term needed = threshold_ / residual_in(s);
+    const Term reduction = choose(s[refines], call(Op::maximum, needed / 2, min_refinement),
+                                  call(Op::maximum, needed, epsilon));
+    const Term target = s[squared] * reduction * reduction;
+    const CycleOutcome outcome =
+        run_cycle(system_, {system_.iterated.product, system_.iterated.preconditioner,
+                            divided_by(s[r], s[scale]), s[squared], target,
+                            s[squared] / Term(epsilon * epsilon),
+                            Term(system_.max_iterations) - s[iterations]});
+
+    const Term change = times(s[scale], outcome.correction), next_x = s[x] + change;
+    const Formula next_r = Term(b_) - system_.product(next_x);
+    const ScaledNorm norm(next_r);
+    const Term residual = norm.over(unit_), done = Term(s[iterations]) + outcome.iterations;
+    const Term has_reached = call(Op::less_equal, outcome.squared, target);
+    const Term has_worked = has_reached | is_less(4 * Term(outcome.squared), s[squared]);
+    const Term is_slight =
+        is_less(largest_part(change), max_excused_residual(b_->type) / 10 * largest_part(next_x));
+    const Term idle =
+        choose(is_less(residual, s[least] * Term(1 - min_progress)), 0, s[idle_cycles] + Term(1));
+    return {next_x,
+            next_r,
+            norm.scale,
+            norm.squared,
+            call(Op::minimum, s[least], residual),
+            has_reached,
+            has_worked & is_slight,
+            idle,
+            done,
+            is_less(threshold_, residual) & call(Op::isfinite, residual) &
+                is_less(done, system_.max_iterations) & is_less(idle, max_idle_cycles)};
+  }
+
+  /// A singular system's solution may grow until rounding explains any residual, but it never
+  /// settles.
+  Term accepted_residual(const Formulas& s) const {
+    if (!system_.accepts_rounding) return threshold_;
+    const Term rounding = ScaledNorm(rounding_in_product(system_.product, s[x])).over(unit_);
+    const Term excused =
+        call(Op::minimum, rounding_margin * rounding, max_excused_residual(b_->type));
+    return call(Op::fmax, threshold_, choose(s[is_settled], excused, 0));
+  }
+
+  Formulas checked_results(const Formulas& s) const {
+    const auto named = [](SolverFault::Cause cause) {
+      return scalar(int{cause}, Type::i64, "solve");
+    };
+    const Term residual = residual_in(s), is_finite = call(Op::isfinite, residual);
+    const Term stalled =
+        choose(s[is_settled], named(SolverFault::rounding), named(SolverFault::breakdown));
+    const Term cause = choose(is_finite,
+                              choose(is_less(s[iterations], system_.max_iterations), stalled,
+                                     named(SolverFault::iteration_limit)),
+                              named(SolverFault::not_finite));
+    const Term has_converged = is_finite & call(Op::less_equal, residual, accepted_residual(s));
+    const Term has_failed =
+        reported_failure(failure_label(system_), call(Op::logical_not, has_converged), cause,
+                         residual, s[iterations]);
+    // Every result depends on the check. An exported module has no errors, and gives these values.
+    return {choose(has_failed, double{NAN}, s[x]),
+            convert(choose(has_failed, -1, s[iterations]), Type::i32),
+            choose(has_failed, double{NAN}, residual)};
+  }
+
+  const LinearSystem& system_;
+  Formula b_;
+  ScaledNorm of_b_;
+  Term is_zero_;
+  ScaledNorm unit_;  ///< to which residuals are relative
+  Term threshold_;
+};
 
 }  // namespace
 
@@ -198,7 +237,7 @@ Formulas solve_system(const LinearSystem& system, const Formulas& operands, cons
   const Formula right = parameter_for(b), start = guess ? parameter_for(guess) : nullptr;
   for (Formula& value : values)
     value = plain_node(node::Mark{.stops = true}, value->type, value->shape, {value});
-  return substituted(solved_by_cycles(system, right, start), parameters, values);
+  return substituted(CycleLoop(system, right).solved_from(start), parameters, values);
 }
 
 }  // namespace weft::detail
