@@ -10,6 +10,11 @@
 namespace weft {
 namespace detail {
 
+/// A smoother makes two Jacobi steps, with Chebyshev's weights for the eigenvalues from 1/6 to 1.
+/// The larger would amplify the complex eigenvalues of advection, which gets a milder one.
+inline constexpr double small_jacobi_weight = 1.139, large_jacobi_weight = 3.464,
+                        mild_jacobi_weight = 1.5;
+
 /// The members of a `linalg::Multigrid`.
 struct MultigridTensors {
   struct Level {
@@ -36,7 +41,7 @@ struct Multigrid {
   struct Level {
     sparse::Csr<T, Index> matrix;
     sparse::Csr<T, Index> prolongation, restriction;  ///< from and to the next level
-    Array<T> scale;     ///< a column: 1 over each row's 1-norm, with its diagonal's sign
+    Array<T> scale;     ///< the smoother's factor for each row, as a column
     bool is_advective;  ///< the matrix is far from symmetric
   };
 
@@ -58,10 +63,9 @@ struct Multigrid {
   Array<Value> cycle(std::size_t depth, const Array<Value>& b) const {
     if (depth == levels.size()) return sum(inverse(all(), all(), newaxis) * b, 1);
     const Level& level = levels[depth];
-    // Two Jacobi steps with Chebyshev's weights for the eigenvalues from 1/6 to 1. Those would
-    // amplify the complex eigenvalues of advection.
-    const double first = level.is_advective ? 1.3 : 1.139,
-                 second = level.is_advective ? 1.3 : 3.464;
+    const double first = detail::small_jacobi_weight;
+    const double second =
+        level.is_advective ? detail::mild_jacobi_weight : detail::large_jacobi_weight;
     Array<Value> x = first * level.scale * b;
     const auto smooth = [&](double weight) {
       x += weight * level.scale * (b - matmul(level.matrix, x));

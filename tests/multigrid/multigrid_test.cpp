@@ -111,9 +111,10 @@ TEST(Multigrid, SuitsSingularAndNegativeMatrices) {
 TEST(Multigrid, SuitsIdentityRowsAndAdvection) {
   const Array<double> inside = array(listed(
       1600, [](int cell) { return cell % 40 % 39 != 0 && cell / 40 % 39 != 0 ? 1.0 : 0.0; }));
-  EXPECT_LE(gmres_iterations(-1600 * inside(all(), newaxis) * diffusion(40, 2) +
-                             sparse::diags(1 - inside)),
-            14);
+  const Matrix a = -1600 * inside(all(), newaxis) * diffusion(40, 2) + sparse::diags(1 - inside);
+  EXPECT_LE(gmres_iterations(a), 11);
+  // Where the boundary's values are 0, only the symmetric part of the matrix acts.
+  EXPECT_LE(checked_iterations(a, inside, linalg::cg(a, inside, linalg::multigrid(a)), 1e-8), 9);
   const Matrix upwind = kron(sparse::eye(40), sparse::diags({-1, 1}, {-1, 0}, {40, 40}));
   EXPECT_LE(gmres_iterations(diffusion(40, 2) + 10 * upwind), 20);
 }
@@ -164,6 +165,9 @@ TEST(Multigrid, IsSetUpInATracedFunction) {
   EXPECT_EQ(checked_iterations(pattern, b, traced(pattern), 1e-8), solve(pattern).iterations);
   EXPECT_EQ(
       traces_of([&] { EXPECT_LE(checked_iterations(stiffer, b, traced(stiffer), 1e-8), 10); }), 0);
+
+  const Matrix turned = 1e-3 * diffusion(24, 2, Ends::fixed, 1e3);
+  EXPECT_EQ(checked_iterations(turned, b, traced(turned), 1e-8), solve(turned).iterations);
 
   const auto reuse = jit([&](const Matrix& a, const linalg::Multigrid<double>& cycle) {
     return linalg::cg(a, b, cycle);

@@ -35,6 +35,7 @@ class KnownGraph {
       if (is_opaque(*node) || std::ranges::count(operands, nullptr) > 0) return nullptr;
       if (node->as<node::Mark>() != nullptr) return operands[0];
       if (node->as<node::Parameter>() != nullptr) return of_parameter(node);
+      if (node->as<node::Argument>() != nullptr) return varying(node);
       return plain_node(node->action, node->type, node->shape, {operands.begin(), operands.end()});
     };
     return walk<Formula>({value}, is_opaque, visit)[0];
@@ -64,7 +65,14 @@ class KnownGraph {
 
   static Formula checked_leaf(const Formula& leaf) {
     const auto* input = leaf->as<node::Input>();
-    return input == nullptr || is_readable_now(input->tensor) ? leaf : nullptr;
+    if (input == nullptr) return varying(leaf);
+    return is_readable_now(input->tensor) ? leaf : nullptr;
+  }
+
+  /// A scalar may differ in each call, and must then compile nothing.
+  static Formula varying(const Formula& scalar) {
+    return plain_node(node::Argument{.bits = scalar->as<node::Argument>()->bits, .varies = true},
+                      scalar->type, {}, {});
   }
 
   Trace& trace_ = *Trace::current();
@@ -92,7 +100,7 @@ Hash hash_of_contents(const Formulas& formulas, Place place) {
 }
 
 /// Reads the elements only if the formulas, or the versions of their arrays, are new.
-Hash contents_of(const Formulas& formulas, Place place, DerivedCache& cache) {
+Hash contents_of(const Formulas& formulas, Place place, const DerivedCache& call) {
   KnownContents contents;
   const auto identify = [&](const Formula& node, std::span<Hash> operands) {
     KeyWriter key;
@@ -105,22 +113,22 @@ Hash contents_of(const Formulas& formulas, Place place, DerivedCache& cache) {
       // A write through a pointer leaves the version as it is.
       key.add(reinterpret_cast<std::intptr_t>(&storage),
               reinterpret_cast<std::intptr_t>(input->tensor.address), input->version,
-              storage.is_exposed || storage.is_borrowed() ? cache.calls() : 0);
+              storage.is_exposed || storage.is_borrowed() ? call.number : 0);
     }
     return key.hash();
   };
   const Hash identity = hash_words(walk<Hash>(formulas, {}, identify));
-  std::shared_ptr<const void> found = cache.find(identity);
+  DerivedValue found = call.store.find(identity);
   if (!found) {
     contents.hash = hash_of_contents(formulas, place);
-    found = cache.insert(identity, std::make_shared<const KnownContents>(std::move(contents)));
+    found = call.store.insert(identity, std::make_shared<const KnownContents>(std::move(contents)));
   }
   return static_cast<const KnownContents*>(found.get())->hash;
 }
 
 }  // namespace
 
-std::shared_ptr<const void> DerivedCache::find(const Hash& key) {
+DerivedValue DerivedStore::find(const Hash& key) {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(key);
   if (found == entries_.end()) return nullptr;
@@ -128,10 +136,9 @@ std::shared_ptr<const void> DerivedCache::find(const Hash& key) {
   return found->second.value;
 }
 
-std::shared_ptr<const void> DerivedCache::insert(const Hash& key,
-                                                 std::shared_ptr<const void> value) {
+DerivedValue DerivedStore::insert(const Hash& key, DerivedValue value) {
   // Freeing a value may wait for a device, so that happens after the lock is released.
-  std::vector<std::shared_ptr<const void>> freed;
+  std::vector<DerivedValue> freed;
   const std::lock_guard lock(mutex_);
   std::erase_if(entries_, [&](const auto& it) {
     const bool is_idle = it.second.last_call + max_idle_calls < calls_;
@@ -151,8 +158,9 @@ Formula example_of(const Formula& formula) {
   return KnownGraph(false).of(Trace::current()->resolve(formula));
 }
 
-std::shared_ptr<const void> derived_untyped(const Hash& purpose, const Formulas& sources,
-                                            Place place, const char* operation, Derive derive) {
+DerivedValue derived_untyped(const Hash& purpose, const Formulas& sources, Place place,
+                             const char* operation,
+                             Callback<DerivedValue(const Formulas&)> derive) {
   Trace& trace = *Trace::current();
   trace.root().needs_rerun = true;
   Formulas known;
@@ -165,18 +173,28 @@ std::shared_ptr<const void> derived_untyped(const Hash& purpose, const Formulas&
              "positions outside, capture it, and give it values by with_data.",
              operation));
   }
-  DerivedCache& cache = trace.root().known->cache;
+  DerivedCache& call = trace.root().known->derived;
   const Untraced at_once;
   KeyWriter key;
   key.add_hash(purpose);
-  key.add_hash(contents_of(known, place, cache));
+  key.add_hash(contents_of(known, place, call));
   key.add(place.device.backend(), place.device.number());
-  if (std::shared_ptr<const void> found = cache.find(key.hash())) return found;
+  DerivedValue& value = call.values[key.hash()];
+  if (!value) value = call.store.find(key.hash());
+  if (value) return value;
   for (Formula& source : known) {
     if (source->as<node::Input>() == nullptr)
       source = input_of(execute_together({source}, place)[0]);
   }
-  return cache.insert(key.hash(), derive(known));
+  return value = call.store.insert(key.hash(), derive(known));
+}
+
+DerivedValue once_in_call_untyped(const void* owner, Callback<DerivedValue(std::uint64_t)> make) {
+  DerivedCache& call = Trace::current()->root().known->derived;
+  const Untraced at_once;
+  DerivedValue& value = call.values[{reinterpret_cast<std::uintptr_t>(owner), 0}];
+  if (!value) value = make(call.number);
+  return value;
 }
 
 }  // namespace weft::detail

@@ -9,25 +9,39 @@
 
 namespace weft::detail {
 
-/// What the recordings of one function have derived. Thread-safe.
-class DerivedCache {
- public:
-  std::shared_ptr<const void> find(const Hash& key);
-  /// Keeps the first value for a key, and returns it. Frees the values that recent calls left idle.
-  std::shared_ptr<const void> insert(const Hash& key, std::shared_ptr<const void> value);
+using DerivedValue = std::shared_ptr<const void>;
 
-  void begin_call() { ++calls_; }
-  std::uint64_t calls() const { return calls_; }
+/// What the recordings of one function have derived. Thread-safe.
+class DerivedStore {
+ public:
+  DerivedValue find(const Hash& key);
+  /// Keeps the first value for a key, and returns it. Frees the values that recent calls left idle.
+  DerivedValue insert(const Hash& key, DerivedValue value);
+
+  /// Returns the call's number, from 1.
+  std::uint64_t begin_call() { return ++calls_; }
 
  private:
   struct Entry {
-    std::shared_ptr<const void> value;
+    DerivedValue value;
     std::uint64_t last_call;
   };
 
   std::atomic<std::uint64_t> calls_ = 0;
   Mutex mutex_;
   std::unordered_map<Hash, Entry> entries_;
+};
+
+/// What all the recordings of one call share. They must capture the same arrays, whatever other
+/// threads' calls do to the store meanwhile.
+class DerivedCache {
+ public:
+  explicit DerivedCache(DerivedStore& of_function)
+      : store(of_function), number(store.begin_call()) {}
+
+  DerivedStore& store;
+  std::uint64_t number;
+  std::unordered_map<Hash, DerivedValue> values;
 };
 
 /// What one recording knows about the elements of its parameters.
@@ -39,7 +53,7 @@ struct KnownParameters {
     bool is_batched;
   };
 
-  DerivedCache& cache;
+  DerivedCache& derived;
   /// The caller's elements for a parameter, or null if it is not an argument's.
   std::function<Formula(const Formula&)> argument;
   std::vector<Mapped> mapped = {};
@@ -70,9 +84,9 @@ Tensor capturable(const Formula& formula, Place place);
 /// the function can find them. Where they differ between iterations or replicas, it has the first.
 Formula example_of(const Formula& formula);
 
-using Derive = Callback<std::shared_ptr<const void>(const Formulas&)>;
-std::shared_ptr<const void> derived_untyped(const Hash& purpose, const Formulas& sources,
-                                            Place place, const char* operation, Derive derive);
+DerivedValue derived_untyped(const Hash& purpose, const Formulas& sources, Place place,
+                             const char* operation, Callback<DerivedValue(const Formulas&)> derive);
+DerivedValue once_in_call_untyped(const void* owner, Callback<DerivedValue(std::uint64_t)> make);
 
 /// Calls `derive`, untraced, with the elements of the sources, unless the function has its result
 /// for this purpose and equal elements. Arrays in that result must be `capturable`. Throws a
@@ -81,11 +95,22 @@ template <class Make>
 auto derived_once(const Hash& purpose, const Formulas& sources, Place place, const char* operation,
                   const Make& derive) {
   using Result = std::invoke_result_t<Make, const Formulas&>;
+  const auto shared = [&](const Formulas& known) -> DerivedValue {
+    return std::make_shared<const Result>(derive(known));
+  };
   return std::static_pointer_cast<const Result>(
-      derived_untyped(purpose, sources, place, operation,
-                      [&](const Formulas& known) -> std::shared_ptr<const void> {
-                        return std::make_shared<const Result>(derive(known));
-                      }));
+      derived_untyped(purpose, sources, place, operation, shared));
+}
+
+/// Calls `make`, untraced and with the call's number, unless this call has its result for the
+/// owner.
+template <class Make>
+auto once_in_call(const void* owner, const Make& make) {
+  using Result = std::invoke_result_t<Make, std::uint64_t>;
+  const auto shared = [&](std::uint64_t number) -> DerivedValue {
+    return std::make_shared<const Result>(make(number));
+  };
+  return std::static_pointer_cast<const Result>(once_in_call_untyped(owner, shared));
 }
 
 }  // namespace weft::detail

@@ -363,7 +363,8 @@ class Recorder {
 Recorded record(const CallArguments& arguments, Body body, Trial& trial, TraceTape* tape,
                 DerivedCache* derived) {
   TraceTape inactive;
-  DerivedCache brief;
+  DerivedStore store;
+  DerivedCache brief(store);
   return Recorder(arguments, trial, tape != nullptr ? *tape : inactive,
                   derived != nullptr ? *derived : brief)
       .run(body);
@@ -371,7 +372,8 @@ Recorded record(const CallArguments& arguments, Body body, Trial& trial, TraceTa
 
 Recorded record_checked(const Subject& subject, const CallArguments& arguments, Body body) {
   Recorded recorded;
-  DerivedCache derived;
+  DerivedStore store;
+  DerivedCache derived(store);
   record_checked(subject, [&](Trial& trial) -> const Fingerprint& {
     recorded = record(arguments, body, trial, nullptr, &derived);
     return recorded.fingerprint;

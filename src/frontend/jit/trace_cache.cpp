@@ -94,14 +94,14 @@ class TraceCache {
   TracedCall prepare_following(const CallArguments& arguments, Body body, Compile compile) {
     std::shared_ptr<Recorded> recorded;
     std::unique_ptr<TraceTape> tape;
-    derived_.begin_call();
+    DerivedCache derived(derived_);
     const std::shared_ptr<const Specialization> specialization =
         history_.follow([&](Trial& trial) -> const Fingerprint& {
           // Trials that keep digests belong to the host-state check, and use no tape.
           tape = trial.keeps_digests() ? nullptr : take_tape();
           recorded.reset();
           recorded =
-              std::make_shared<Recorded>(record(arguments, body, trial, tape.get(), &derived_));
+              std::make_shared<Recorded>(record(arguments, body, trial, tape.get(), &derived));
           return recorded->fingerprint;
         });
     KeyWriter writer;
@@ -202,7 +202,7 @@ class TraceCache {
 
   History history_;
   bool warns_;  ///< of a function that keeps being traced again
-  DerivedCache derived_;
+  DerivedStore derived_;
   /// The function is frozen, and has read nothing that only running it can find.
   std::atomic<bool> skips_function_;
   std::atomic<std::uint64_t> traces_ = 0;

@@ -1,11 +1,10 @@
-// The values of a multigrid hierarchy. Given the patterns they are ordinary operations, so they can
-// be traced. Each level's patterns are chosen from the values of that level.
+// Builds a multigrid hierarchy level by level. Each level's patterns are chosen from its values. A
+// traced function chooses them from an example of the values, and traces only the arithmetic.
 #include "frontend/jit/known.hpp"
 #include "ops/evaluation.hpp"
-#include "ops/multigrid/coarsening.hpp"
+#include "ops/multigrid/level.hpp"
 #include "ops/sparse/matrix.hpp"
 #include "support/text.hpp"
-#include "weft/flow.hpp"
 #include "weft/multigrid.hpp"
 
 namespace weft::detail {
@@ -17,99 +16,6 @@ constexpr std::int64_t max_coarsest_rows = 200;
 /// The weights of the Jacobi step that smooths the prolongation, measured on Poisson problems. In
 /// theory it is 4/3 over the spectral radius, which a coarse row's 1-norm overestimates more.
 constexpr double fine_damping = 1.45, coarse_damping = 1.8;
-
-/// Under tracing this costs nothing. Otherwise later statements read the result.
-Formula stored_values(const Formula& values, Place place) {
-  return read(evaluate_together({values}, place)[0]);
-}
-
-Formula times_vector(const SparseRows& matrix, const Formula& vector) {
-  return flattened(sparse_product(matrix, laid_along(vector, 0, 2)));
-}
-
-/// Whether rounding errors in terms of that total size could explain `x`. A singular matrix has
-/// such rows and pivots on its coarse levels. Floats cannot spare the margin that doubles get.
-Term is_rounding_error(const Term& x, const Term& terms) {
-  const double part = real_type(x.formula->type) == Type::f32 ? 2e-7 : 1e-14;
-  return call(Op::less_equal, call(Op::abs, x), part * call(Op::abs, terms));
-}
-
-/// A level's matrix, and the measures of its rows.
-struct ScaledMatrix {
-  /// `terms` is null on the finest level.
-  ScaledMatrix(const SparseRows& a, const Formula& terms, Place where) : matrix(a), place(where) {
-    const std::int64_t size = a.height();
-    const Formula sizes = call(Op::abs, a.values);
-    norms = stored_values(
-        times_vector({a.starts, a.columns, sizes}, zeros_of(sizes->type, {size}) + Term(1)), place);
-    magnitudes = terms ? stored_values(terms, place) : norms;
-    const Term diagonal = read(sparse_diagonal({{size, size}, a.starts, a.columns, a.values}));
-    const Term sign = choose(is_equal(diagonal, 0), 1, call(Op::conj, call(Op::sign, diagonal)));
-    scale = stored_values(choose(is_rounding_error(norms, magnitudes), 0, sign / norms), place);
-  }
-
-  Coarsening coarsening() const {
-    const Term pulls = -call(Op::real, gather(scale, matrix.rows(), 0) * Term(matrix.values));
-    return coarsening_of({matrix.starts, matrix.columns, pulls}, norms, place);
-  }
-
-  SparseRows prolongation(const Coarsening& plan, double damping) const {
-    SparseRows p{read(plan.starts), read(plan.columns), convert(read(plan.is_own), scale->type)};
-    if (plan.is_smoothed && plan.aggregates() > 0) {
-      p.values = p.values - damping * Term(gather(scale, p.rows(), 0)) *
-                                sums_of_picks(read(plan.runs), read(plan.order), matrix.values);
-    }
-    p.values = stored_values(p.values, place);
-    return p;
-  }
-
-  SparseRows restriction(const Coarsening& plan, const SparseRows& p) const {
-    const Formula order = convert(read(plan.transposed_order), Type::i64);
-    return {read(plan.transposed_starts), read(plan.transposed_columns),
-            plan.aggregates() == 0
-                ? p.values
-                : stored_values(call(Op::conj, gather(p.values, order, 0)), place)};
-  }
-
-  /// Galerkin's coarse matrix.
-  ScaledMatrix coarser(const Coarsening& plan, const SparseRows& p, const SparseRows& r) const {
-    SparseRows coarse =
-        product_with_pattern(r, product_with_pattern(matrix, p, plan.image), plan.coarse);
-    coarse.values = stored_values(coarse.values, place);
-    return {coarse, times_vector({r.starts, r.columns, call(Op::abs, r.values)}, magnitudes),
-            place};
-  }
-
-  /// Gauss-Jordan elimination, which needs no library. A pivot that is lost in rounding errors is
-  /// replaced by the row's norm, so a semidefinite matrix gets a definite inverse. The magnitudes
-  /// are a last column, in which elimination gathers those of the rows that make up each pivot.
-  Tensor inverse() const {
-    const std::int64_t size = matrix.height();
-    if (size == 0) return evaluate(zeros_of(scale->type, {0, 0}), place);
-    const Tensor dense =
-        sparse_to_dense({{size, size}, matrix.starts, matrix.columns, matrix.values});
-    const Tensor work = evaluate(
-        concatenate({read(dense), laid_along(convert(magnitudes, scale->type), 0, 2)}, 1), place);
-    for_n(size, [&](const Expr<std::int64_t>& step) {
-      const Formula k = formula_of(step), old = read(work);
-      const Formula row = gather(old, k, 0), column = laid_along(gather(old, k, 1), 0, 2);
-      const Term pivot = gather(row, k, 0);
-      const Term inverted = choose(is_rounding_error(pivot, part_along(row, 0, size, size + 1)),
-                                   gather(scale, k, 0), 1 / pivot);
-      const Term in_row = is_equal(laid_along(iota(size), 0, 2), k);
-      const Term in_column = is_equal(iota(size + 1), k);
-      const Term new_row = choose(in_column, 1, row) * inverted;
-      assign(work, choose(in_row, new_row, choose(in_column, 0, old) - column * new_row));
-    });
-    return evaluate(part_along(read(work), 1, 0, size), place);
-  }
-
-  SparseRows matrix;
-  Place place;
-  Formula norms;
-  Formula magnitudes;  ///< the total size of the finest level's entries that each row sums
-  Formula scale;
-};
 
 using Coarsenings = std::vector<Coarsening>;
 
@@ -129,37 +35,85 @@ ScaledMatrix descend(const SparseRows& a, Coarsenings& plans, Place place, const
   return level;
 }
 
-/// The example's values, if they can be computed and have no zero row. Otherwise those of the
-/// Laplacian of the pattern's graph. It runs untraced.
-Formula values_to_coarsen(const SparseRows& example, Type type, Place place) {
-  try {
-    if (example.values) {
-      const ScaledMatrix known(
-          {example.starts, example.columns, stored_values(example.values, place)}, nullptr, place);
-      const Term is_usable = is_less(0, call(Op::abs, known.scale));
-      if (reduce_to_host<bool>(Reduction::any, is_usable, place)) return known.matrix.values;
-    }
-  } catch (const IndexError&) {
-    // The function may not run this code, and reports the error itself if it does.
-  } catch (const LinalgError&) {
-  }
-  const Formula rows = example.rows();
-  const Term lengths = gather(example.starts, rows + 1, 0) - Term(gather(example.starts, rows, 0));
-  return stored_values(convert(choose(is_equal(rows, example.columns), lengths - 1, -1), type),
-                       place);
+/// None if computing the values fails, or they are all 0. The traced function may not run this
+/// code, and reports an error itself if it does.
+std::optional<ScaledMatrix> measured_example(SparseRows example, Place place) try {
+  if (!example.values) return std::nullopt;
+  example.values = stored_values(example.values, place);
+  ScaledMatrix measured(example, nullptr, place);
+  if (!reduce_to_host<bool>(Reduction::any, measured.scale, place)) return std::nullopt;
+  return measured;
+} catch (const IndexError&) {
+  return std::nullopt;
+} catch (const LinalgError&) {
+  return std::nullopt;
 }
 
-/// The plans that the traced function keeps for this pattern. The first values choose them.
+/// The coarsenings that a traced function keeps for one pattern. New ones need a new trace, so it
+/// chooses them again only if the values have changed greatly, and ever more rarely.
+class KeptCoarsenings {
+ public:
+  KeptCoarsenings(const Formulas& pattern, Place place)
+      : pattern_{read(evaluate(pattern[0], place)), read(evaluate(pattern[1], place)), nullptr},
+        place_(place) {}
+
+  /// `values` is null if they are not known. It runs untraced.
+  Coarsenings for_call(std::uint64_t call, const Formula& values) {
+    const std::lock_guard lock(mutex_);
+    if (call < next_choice_) return plans_;
+    const std::optional<ScaledMatrix> example =
+        measured_example({pattern_.starts, pattern_.columns, values}, place_);
+    if (choices_ > 0 && !(example && has_drifted(*example))) return plans_;
+    const ScaledMatrix model = example ? *example : graph_laplacian();
+    Coarsenings plans;
+    descend(model.matrix, plans, place_, [](const auto&... /*level*/) {});
+    weights_ = stored_values(weights_of(model), place_);
+    next_choice_ = call + (std::uint64_t{1} << std::max(++choices_ - prompt_choices, 0));
+    return plans_ = std::move(plans);
+  }
+
+ private:
+  /// After this many choices, the calls between two of them double each time.
+  static constexpr int prompt_choices = 4;
+
+  ScaledMatrix graph_laplacian() const {
+    const Formula rows = pattern_.rows();
+    const Term lengths =
+        Term(gather(pattern_.starts, rows + 1, 0)) - gather(pattern_.starts, rows, 0);
+    const Formula values =
+        convert(choose(is_equal(rows, pattern_.columns), lengths - 1, -1), Type::f64);
+    return {{pattern_.starts, pattern_.columns, stored_values(values, place_)}, nullptr, place_};
+  }
+
+  /// The size of each entry within its row. All negligible entries get about the same.
+  static Formula weights_of(const ScaledMatrix& level) {
+    return convert(call(Op::abs, level.pulls()) + 0.002, Type::f32);
+  }
+
+  /// Aggregates still serve if few weights have changed by a large factor.
+  bool has_drifted(const ScaledMatrix& level) const {
+    constexpr double max_factor = 5, max_part = 1e-3;
+    const Term ratio = Term(weights_of(level)) / weights_;
+    const Term differs = is_less(max_factor, ratio) | is_less(ratio, 1 / max_factor);
+    return reduce_to_host<double>(Reduction::mean, differs, place_) > max_part;
+  }
+
+  SparseRows pattern_;
+  Place place_;
+  Mutex mutex_;
+  Coarsenings plans_;
+  Formula weights_;  ///< of the values that chose the plans
+  int choices_ = 0;
+  std::uint64_t next_choice_ = 0;  ///< the first call that may choose again
+};
+
 Coarsenings plans_for_trace(const SparseRows& a, Place place) {
+  const std::shared_ptr<KeptCoarsenings> kept = *derived_once(
+      hash_text("multigrid"), {a.starts, a.columns}, place, "multigrid",
+      [&](const Formulas& pattern) { return std::make_shared<KeptCoarsenings>(pattern, place); });
   const Formula values = example_of(a.values);
-  return *derived_once(hash_text("multigrid"), {a.starts, a.columns}, place, "multigrid",
-                       [&](const Formulas& known) {
-                         SparseRows example{known[0], known[1], values};
-                         example.values = values_to_coarsen(example, a.values->type, place);
-                         Coarsenings plans;
-                         descend(example, plans, place, [](const auto&... /*level*/) {});
-                         return plans;
-                       });
+  return *once_in_call(kept.get(),
+                       [&](std::uint64_t call) { return kept->for_call(call, values); });
 }
 
 }  // namespace
