@@ -42,5 +42,11 @@ class Examples(Case):
         (self.folder / "a.mtx").write_text(banner + "2 2 2\n1 1 1\n2 2 -1\n")
         self.assertIn("did not converge", self.refusal(BIN / "conjugate_gradients", "a.mtx"))
 
+    def test_the_designed_plate_is_much_cooler(self):
+        output = self.output(BIN / "conductivity", "24", "10")
+        first, last = map(float, re.findall(r"mean temperature (\S+)", output))
+        self.assertLess(last, first / 3)
+        self.assertEqual((self.folder / "conductivity.png").read_bytes()[:4], b"\x89PNG")
+
     def test_every_stage_of_the_check_holds(self):
         self.assertRegex(self.output(BIN / "weft", "check"), r"convolutions +ok .*\nWeft works on")
