@@ -188,6 +188,13 @@ class SparseProducts(Checks):
             np.testing.assert_array_equal(found, used[expected.indices])
             self.assert_alike([values], [expected.data], 1000)
 
+    def test_a_left_row_that_is_too_long_for_one_item(self):
+        rng = next(self.rounds(1))
+        ours, a = self.random_matrix(rng, DTYPES[1], (1, 20000), count=80000)
+        more, b = self.random_matrix(rng, DTYPES[1], (20000, 9), count=9000)
+        a.data, b.data = self.get(ours[3]), self.get(more[3])
+        self.assert_product(ours, more, a, b)
+
     def test_new_patterns_trace_export_and_differentiate(self):
         """Two matrices from lists with repeats, then their product, and its sum with the first."""
         rng = next(self.rounds(1))

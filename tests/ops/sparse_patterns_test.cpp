@@ -17,6 +17,9 @@ TEST(SparseProduct, PromotesItsTypesAndKeepsWhatCancels) {
   const sparse::Csr<float, std::int64_t> product = matmul(row, right);
   EXPECT_ELEMENTS(product.indices(), 0, 1);
   EXPECT_ELEMENTS(product.data(), 0, -3);
+  EXPECT_ELEMENTS(matmul(row, transpose(row)).data(), 2);
+  const sparse::Csr<float16> halves(ones<float16>({1, 2500}));
+  EXPECT_ELEMENTS(cast<float>(matmul(halves, transpose(halves)).data()), 2500);
   EXPECT_REFUSED(matmul(row, row), ShapeError, "(1, 2) and (1, 2) differ");
 }
 

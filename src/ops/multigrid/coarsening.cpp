@@ -203,9 +203,10 @@ class Coarsener {
     made.columns = p.columns.at(place_);
     made.transposed_starts = r.starts.at(place_);
     made.transposed_columns = r.columns.at(place_);
-    made.image = {image->starts.at(place_), image->columns.at(place_), count_, terms};
+    made.image = {image->starts.at(place_), image->columns.at(place_), count_, terms,
+                  a_.longest_row()};
     made.coarse = {coarse->starts.at(place_), coarse->columns.at(place_), count_,
-                   terms_of_product(r, *image)};
+                   terms_of_product(r, *image), r.longest_row()};
     return made;
   }
 

@@ -42,6 +42,11 @@ template <class Index>
 struct HostPattern {
   std::int64_t height() const { return starts.size() - 1; }
   std::int64_t length(std::int64_t i) const { return starts[i + 1] - starts[i]; }
+  std::int64_t longest_row() const {
+    std::int64_t longest = 0;
+    for (std::int64_t i = 0; i < height(); ++i) longest = std::max(longest, length(i));
+    return longest;
+  }
   std::span<const Index> row(std::int64_t i) const {
     return {columns.begin() + starts[i], columns.begin() + starts[i + 1]};
   }

@@ -11,13 +11,13 @@
 namespace weft::detail {
 namespace {
 
-struct WidthAndTerms {
-  std::int64_t width, terms;
+struct ProductSizes {
+  std::int64_t width, terms, longest_left_row;
 };
 
 /// The operands are those of `schedule_product_values`. Its derivatives, batches and export are
 /// those of its decomposition.
-class ProductValuesOp final : public OpDefWith<WidthAndTerms> {
+class ProductValuesOp final : public OpDefWith<ProductSizes> {
  public:
   using OpDefWith::OpDefWith;
 
@@ -45,8 +45,15 @@ class ProductValuesOp final : public OpDefWith<WidthAndTerms> {
     return flattened(bin_sums(entries, laid_along(products, 0, 2), node->shape[0], node->type));
   }
 
-  Formula select_implementation(const Formula& /*node*/, Device /*device*/) const override {
-    return nullptr;
+  /// On a GPU, one item walks a whole row of the left factor for each entry. If a row is very long,
+  /// sorting the terms is faster, provided that they take little more memory than the matrices.
+  Formula select_implementation(const Formula& node, Device device) const override {
+    constexpr std::int64_t max_walk = 1 << 13, max_terms_per_entry = 8;
+    const auto& in = node->operands;
+    const std::int64_t entries = in[1]->shape[0] + in[4]->shape[0] + in[7]->shape[0];
+    const bool sorts =
+        !device.is_cpu() && longest_left_row > max_walk && terms <= max_terms_per_entry * entries;
+    return sorts ? decompose(node) : nullptr;
   }
   Traits traits() const override { return {.has_known_traffic = false}; }
   void schedule(const std::vector<BufferRef>& buffers, const Target& target,
@@ -115,7 +122,7 @@ std::optional<ProductPattern> pattern_on_gpu(Formulas parts, std::int64_t width,
   parts.push_back(read(starts));
   return ProductPattern{starts,
                         capturable(make_op<ProductRowsOp>({longest, count, index}, parts), place),
-                        width, terms};
+                        width, terms, longest_of_a};
 }
 
 /// `parts` are the starts and the columns of each factor.
@@ -125,7 +132,8 @@ ProductPattern pattern_on_host(const Formulas& parts, std::int64_t width, Place 
   const HostPattern<Index> a{{parts[0], place}, {parts[1], place}, b.height()};
   const auto made = pattern_of_product(a, b, std::numeric_limits<Index>::max());
   if (!made) refuse_product_size();
-  return {made->starts.at(place), made->columns.at(place), width, terms_of_product(a, b)};
+  return {made->starts.at(place), made->columns.at(place), width, terms_of_product(a, b),
+          a.longest_row()};
 }
 
 }  // namespace
@@ -135,9 +143,10 @@ SparseRows product_with_pattern(const SparseRows& a, const SparseRows& b,
   const Type type = a.values->type, computed = is_half(type) ? Type::f32 : type;
   const Formula starts = read(pattern.starts), columns = read(pattern.columns);
   if (pattern.terms == 0) return {starts, columns, zeros_of(type, {0})};
-  const Formula sums = make_op<ProductValuesOp>(
-      {pattern.width, pattern.terms}, {a.starts, a.columns, convert(a.values, computed), b.starts,
-                                       b.columns, convert(b.values, computed), starts, columns});
+  const Formula sums =
+      make_op<ProductValuesOp>({pattern.width, pattern.terms, pattern.longest_left_row},
+                               {a.starts, a.columns, convert(a.values, computed), b.starts,
+                                b.columns, convert(b.values, computed), starts, columns});
   return {starts, columns, convert(sums, type)};
 }
 

@@ -10,6 +10,7 @@ struct ProductPattern {
   Tensor starts, columns;
   std::int64_t width;
   std::int64_t terms;  ///< in all its sums
+  std::int64_t longest_left_row;
 };
 
 /// The product, whose values are of the type of both factors'. Each adds its terms in order.
