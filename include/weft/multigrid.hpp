@@ -108,6 +108,10 @@ template <class T, class Index>
   }
   return made;
 }
+template <detail::NumericArrays A>
+[[nodiscard]] auto multigrid(const A& dense) {
+  return multigrid(sparse::Csr<detail::ValueOf<A>>(dense));
+}
 
 }  // namespace linalg
 }  // namespace weft

@@ -1,4 +1,5 @@
 // Multigrid's iteration counts on model problems, its algebra, and its use in traced functions.
+#include <numbers>
 #include <weft/solvers.hpp>
 
 #include "trace_support.hpp"
@@ -126,6 +127,7 @@ TEST(Multigrid, SuitsMatricesThatDoNotCoarsen) {
   EXPECT_EQ(linalg::multigrid(mass).inverse.size(), 0);
   EXPECT_LE(cg_iterations(mass), 8);
   EXPECT_EQ(linalg::multigrid(sparse::eye(0))(ones({0})).size(), 0);
+  EXPECT_TRUE(all_equal(linalg::multigrid(zeros({201, 201}))(ones({201})), 0));
   EXPECT_ELEMENTS(linalg::multigrid(4 * sparse::eye<int>(1))(ones({1})), 0.25);
 }
 
@@ -195,6 +197,23 @@ TEST(Multigrid, IsSetUpInABatchAndAfterALoop) {
   });
   EXPECT_LT(max(abs(4 * later(ones({})) - once)).item(), 1e-12);
   EXPECT_THAT(to_stablehlo(apply, ones({})), testing::HasSubstr("stablehlo.while"));
+}
+
+TEST(Multigrid, IsDifferentiableByItsValues) {
+  const Matrix pattern = diffusion(15, 2);
+  const Array<double> b = load_for(225), direction = sin(arange<double>(pattern.nnz()));
+  const auto energy = [&](const Array<double>& t) {
+    return sum(b * linalg::multigrid(pattern.with_data(pattern.data() * (1 + t * direction)))(b));
+  };
+  const double difference = (energy(full({}, 0.010001)) - energy(full({}, 0.009999))).item() / 2e-6;
+  EXPECT_NEAR(grad(energy)(full({}, 0.01)).item(), difference, 1e-5 * std::abs(difference));
+}
+
+TEST(Multigrid, PreconditionsEigenvalues) {
+  const Matrix a = diffusion(24, 2);
+  const auto found = linalg::lobpcg(a, reshape(load_for(2 * 576), {576, 2}), linalg::multigrid(a),
+                                    {.max_iterations = 30, .largest = false});
+  EXPECT_NEAR(found.eigenvalues(0).item(), 4 - 4 * std::cos(std::numbers::pi / 25), 1e-12);
 }
 
 TEST(Multigrid, RefusesWrongShapes) {
