@@ -54,8 +54,16 @@ template <detail::NumericArrays X>
   return detail::make_array<detail::Filtered<X>>(
       detail::gaussian_filtered(detail::formula_of(input), sigma, options));
 }
-template <detail::NumericArrays X>
-[[nodiscard]] auto gaussian_filter1d(const X& input, double sigma, detail::Int axis = -1,
+/// The same with `sigma` in an array, which may be differentiated or batched. A traced function
+/// cannot derive a shape from it, and must give `options.radius`.
+template <detail::NumericArrays X, detail::NumericArrays Sigma>
+[[nodiscard]] auto gaussian_filter(const X& input, const Sigma& sigma,
+                                   const GaussianOptions& options = {}) {
+  return detail::make_array<detail::Filtered<X>>(
+      detail::gaussian_filtered_by(detail::formula_of(input), detail::ordered(sigma), options));
+}
+template <detail::NumericArrays X, detail::ArrayOrScalar Sigma>
+[[nodiscard]] auto gaussian_filter1d(const X& input, const Sigma& sigma, detail::Int axis = -1,
                                      const GaussianOptions& options = {}) {
   return gaussian_filter(input, sigma, detail::along_axis(options, axis));
 }

@@ -136,7 +136,8 @@ template <detail::ArrayLike A>
 namespace detail {
 // Each window's axis follows those of the source.
 Tensor sliding_windows(const Tensor& source, const Shape& window, const std::optional<Axes>& axes);
-Formula sliding_windows(Formula source, const Shape& window, const std::optional<Axes>& axes);
+Formula sliding_windows(const Formula& source, const Shape& window,
+                        const std::optional<Axes>& axes);
 
 template <ArrayLike A>
 auto window_view(const A& a, const Shape& window, const std::optional<Axes>& axes) {

@@ -434,7 +434,7 @@ class Interpreter {
     TOOL(matrix_exponential) TOOL(power_of_matrices) TOOL(rank_of_matrices)
     TOOL(by_iteration)
     TOOL(least_squares) TOOL(pseudo_inverse) TOOL(norm_of_order)
-    TOOL(gaussian_filtered) TOOL(uniform_filtered) TOOL(weight_filtered) TOOL(rank_filtered) TOOL(spline_sampled) TOOL(interpolated)
+    TOOL(gaussian_filtered) TOOL(gaussian_filtered_by) TOOL(uniform_filtered) TOOL(weight_filtered) TOOL(rank_filtered) TOOL(spline_sampled) TOOL(interpolated)
     TOOL(convolved) TOOL(max_pooled) TOOL(mean_pooled) DETAIL_TOOL(softmax) TOOL(normalised) TOOL(activation_of)
     TOOL(eig_parts) TOOL(extreme_pairs)
     TOOL(compressed_triplets) TOOL(compressed_dense) TOOL(load_market) TOOL(sparse_transpose) TOOL(sparse_sum)

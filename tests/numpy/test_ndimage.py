@@ -90,9 +90,10 @@ class Values(Filters):
             sigma = [pick(rng, [0.5, 1.3, 2.5])]
             exact = ndimage.gaussian_filter(x, sigma[0])
             self.assert_sums(self.gaussian(self.put(x), sigma), exact, x)
-            cross = np.array([[0.0, 1, 0], [1, -4, 1], [0, 1, 0]])
-            result = self.weighted(self.put(x), self.put(cross), True)
-            self.assert_sums(result, ndimage.convolve(x, cross), x, 8)
+            for size in (3, 3), (1, 12), (11, 4):
+                w = rng.integers(2, size=size).astype(float)
+                result = self.weighted(self.put(x), self.put(w), True)
+                self.assert_sums(result, ndimage.convolve(x, w), x, w.size)
 
     def test_boxes_and_lines(self):
         for index, rng in self.numbered_rounds(24):
@@ -114,9 +115,10 @@ class Values(Filters):
             self.assert_sums(result, exact, x.values, np.abs(w).sum())
 
     def test_convolutions_and_correlations(self):
-        for rng in self.rounds(20):
-            shape, border, dtype = random_picture_shape(rng), random_border(rng), pick(rng, SUMMED)
-            size = [pick(rng, [1, 2, 3, 4, 8 if extent > 2 else 3]) for extent in shape]
+        for rng in self.rounds(24):
+            shape = pick(rng, [random_picture_shape(rng), pick(rng, SHAPES)])
+            border, dtype = random_border(rng), pick(rng, SUMMED)
+            size = [pick(rng, [1, 2, 3, 4, 5, 11] if extent > 2 else [1, 3]) for extent in shape]
             x = any_operand(self, rng, dtype, shape)
             w = any_operand(self, rng, pick(rng, [dtype, np.dtype("float64")]), tuple(size))
             name, origins = pick(rng, ["correlate", "convolve"]), random_origins(rng, size)
@@ -137,7 +139,8 @@ class Values(Filters):
             windows = np.sort(padded_windows(x.values, size, origins, **border)[..., mask])
             exact = windows[..., [0, mask.sum() // 2, -1][RANKS.index(name)]]
             self.assert_same(result, exact)
-            if all(np.less_equal(size, shape)):
+            # SciPy's median of a vector ignores the gaps in a footprint.
+            if all(np.less_equal(size, shape)) and (is_box or len(shape) > 1):
                 theirs = getattr(ndimage, name + "_filter")
                 self.assert_same(
                     result,
@@ -224,6 +227,20 @@ def gaussian_case(rng):
     )
 
 
+def width_case(rng):
+    order, border = [pick(rng, [0, 1]), pick(rng, [0, 2])], random_border(rng)
+
+    def ours(c, x, root):
+        sigma = c.op("add", c.op("cos", root), 2.0)
+        return c.tool("gaussian_filtered_by", x, sigma, order, *border.values(), 4.0, [5], [])
+
+    return (
+        ours,
+        lambda x, root: ndimage.gaussian_filter(x, np.cos(root) + 2, order, radius=5, **border),
+        [(6, 9), (2,)],
+    )
+
+
 def convolution_case(rng):
     border = random_border(rng)
     return (
@@ -283,7 +300,8 @@ def window_case(rng):
 
 
 CASES = [
-    gaussian_case, convolution_case, line_case, rank_case, spline_case, interp_case, window_case
+    gaussian_case, width_case, convolution_case, line_case, rank_case, spline_case, interp_case,
+    window_case,
 ]  # fmt: skip
 
 

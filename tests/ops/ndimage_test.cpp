@@ -68,6 +68,24 @@ TEST(Ndimage, ATracedSigmaMayChange) {
             0);
 }
 
+TEST(Ndimage, SigmaMayBeAnArray) {
+  const Array<double> x = counted<double>({4, 5}), sigma = array({0.0, 1.0});
+  const auto expected = ndimage::gaussian_filter(x, {0, 1}).to_vector();
+  EXPECT_EQ(ndimage::gaussian_filter(x, sigma).to_vector(), expected);
+  EXPECT_THAT(ndimage::gaussian_filter(x, sigma, {.radius = 4}).to_vector(),
+              Pointwise(DoubleNear(1e-13), expected));
+  EXPECT_REFUSED(jit([&] { return ndimage::gaussian_filter(x, sigma); })(), TraceError, ".radius");
+  EXPECT_REFUSED(ndimage::gaussian_filter(x, -sigma, {.radius = 4}).to_vector(), IndexError,
+                 "sigma number 2");
+}
+
+TEST(Ndimage, FiltersRunInTracedLoops) {
+  Array<double> x = counted<double>({4, 5}), expected = x;
+  for (int i = 0; i < 3; ++i) expected = ndimage::gaussian_filter(expected, 1);
+  jit([](Array<double>& a) { repeat_n(3, [&] { a = ndimage::gaussian_filter(a, 1); }); })(x);
+  EXPECT_EQ(x.to_vector(), expected.to_vector());
+}
+
 TEST(Ndimage, ElementsThatNoResultReadsHaveNoDerivative) {
   const auto loss = [](const Array<double>& x) {
     return sum(ndimage::uniform_filter(sqrt(x), 3)(range(0, 1)));

@@ -40,6 +40,8 @@ SCHEDULES = {
     "scatter": r"scatter_f32",
     "scatter that adds": r"scatter_add_",
     "sums in bins": r"bin_sums_",
+    "filter of columns": r"filter_down_f",
+    "filter in tiles": r"filter_down_across_",
     "matrix product": r"matmul_",
     "reduced matrix product": r"matmul_argmin_",
     "splits of a reduced product": r"matmul_splits_",

@@ -80,6 +80,8 @@ enum class WindowRank : std::uint8_t { minimum, median, maximum };
 
 Tensor gaussian_filtered(const Formula& x, const NumberList& sigma,
                          const ndimage::GaussianOptions& options);
+Tensor gaussian_filtered_by(const Formula& x, const Formula& sigma,
+                            const ndimage::GaussianOptions& options);
 Tensor uniform_filtered(const Formula& x, const Shape& size, const ndimage::FilterOptions& options);
 /// A convolution if `flips`, and otherwise a correlation.
 Tensor weight_filtered(const Formula& x, const Formula& weights, bool flips, bool is_1d,

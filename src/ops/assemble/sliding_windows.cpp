@@ -1,5 +1,6 @@
-// Sliding windows: overlapping strides for elements in memory, and gathers for a formula.
-#include "graph/term.hpp"
+// Sliding windows: overlapping strides for elements in memory, and a gather for a formula.
+#include "core/layout.hpp"
+#include "graph/dense_views.hpp"
 #include "support/text.hpp"
 #include "weft/core/error.hpp"
 #include "weft/rearrange.hpp"
@@ -43,23 +44,17 @@ Tensor sliding_windows(const Tensor& source, const Shape& window, const std::opt
   return view;
 }
 
-Formula sliding_windows(Formula source, const Shape& window, const std::optional<Axes>& axes) {
+Formula sliding_windows(const Formula& source, const Shape& window,
+                        const std::optional<Axes>& axes) {
   if (const auto* input = source->as<node::Input>()) {
     return make_input(sliding_windows(input->tensor, window, axes), source->place, input->version,
                       input->reader);
   }
-  for (std::size_t i = 0; const std::int64_t axis : window_axes(source->shape, window, axes)) {
-    const std::int64_t extent = window[i++];
-    if (extent == 0 || count_of(source->shape) == 0) {
-      Shape shape = extended(source->shape, {extent});
-      shape[axis] -= extent - 1;
-      source = make_filled(*source, false, source->type, shape);
-      continue;
-    }
-    source = windows_along(source, static_cast<int>(axis), extent, 1, 1);
-    source = reindex(source, move_axis_map(source->shape, axis + 1, -1));
-  }
-  return source;
+  // One gather for all the axes, since the inner of two would be stored.
+  const Tensor dense{nullptr, nullptr, dense_layout(source->type, source->shape)};
+  const Layout layout = sliding_windows(dense, window, axes).layout;
+  if (count_of(layout.shape) == 0) return make_filled(*source, false, layout.type, layout.shape);
+  return read_window(source, {0, layout});
 }
 
 }  // namespace weft::detail

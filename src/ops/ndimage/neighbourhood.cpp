@@ -8,20 +8,6 @@
 #include "weft/rearrange.hpp"
 
 namespace weft::detail {
-namespace {
-
-Shape shape_inside(Shape padded, const Neighbourhood& box) {
-  for (int axis = 0; axis < padded.rank(); ++axis) padded[axis] -= box.size[axis] - 1;
-  return padded;
-}
-
-Shape long_extents(const Neighbourhood& box) {
-  Shape extents;
-  for (const std::int64_t axis : box.long_axes()) extents.push_back(box.size[axis]);
-  return extents;
-}
-
-}  // namespace
 
 Axes Neighbourhood::long_axes() const {
   Axes axes;
@@ -29,6 +15,17 @@ Axes Neighbourhood::long_axes() const {
     if (size[axis] > 1) axes.push_back(axis);
   }
   return axes;
+}
+
+Shape Neighbourhood::long_extents() const {
+  Shape extents;
+  for (const std::int64_t axis : long_axes()) extents.push_back(size[axis]);
+  return extents;
+}
+
+Shape Neighbourhood::unpadded(Shape padded) const {
+  for (int axis = 0; axis < padded.rank(); ++axis) padded[axis] -= size[axis] - 1;
+  return padded;
 }
 
 Neighbourhood Neighbourhood::along(int axis) const {
@@ -131,7 +128,7 @@ Formula padded_for(const Formula& x, const Neighbourhood& box, const Formula& cv
 }
 
 Formulas shifted_views(const Formula& padded, const Neighbourhood& box) {
-  IndexMap map = identity_map(shape_inside(padded->shape, box));
+  IndexMap map = identity_map(box.unpadded(padded->shape));
   Formulas views;
   for (std::int64_t number = 0; number < count_of(box.size); ++number) {
     std::int64_t rest = number;
@@ -143,7 +140,7 @@ Formulas shifted_views(const Formula& padded, const Neighbourhood& box) {
 }
 
 Formula box_windows(const Formula& padded, const Neighbourhood& box) {
-  return sliding_windows(padded, long_extents(box), box.long_axes());
+  return sliding_windows(padded, box.long_extents(), box.long_axes());
 }
 
 Formula reduced_over_box(Reduction reduction, const Formula& windows, const Neighbourhood& box) {
@@ -152,23 +149,6 @@ Formula reduced_over_box(Reduction reduction, const Formula& windows, const Neig
   Axes within;
   for (int axis = shape.rank(); axis < windows->shape.rank(); ++axis) within.push_back(axis);
   return reshape(reduce(reduction, windows, within, 0), shape);
-}
-
-Formula weighted_sums(const Formula& padded, const Formula& weights, const Neighbourhood& box,
-                      Term (*product)(const Term&, const Term&)) {
-  if (count_of(box.size) > max_unrolled_box) {
-    return reduced_over_box(Reduction::sum,
-                            product(box_windows(padded, box), reshape(weights, long_extents(box))),
-                            box);
-  }
-  const Formula listed = flattened(weights);
-  Formula total;
-  for (std::int64_t tap = 0; const Formula& view : shifted_views(padded, box)) {
-    const Term term = product(view, reshape(part_along(listed, 0, tap, tap + 1), {}));
-    total = total ? total + term : term;
-    ++tap;
-  }
-  return total;
 }
 
 }  // namespace weft::detail

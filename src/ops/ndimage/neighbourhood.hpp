@@ -12,9 +12,12 @@ struct Neighbourhood {
   Shape before;
   PadMode mode;
 
-  /// The axes on which it is longer than 1.
+  /// The axes on which it is longer than 1, and its size along those.
   Axes long_axes() const;
-  /// The same, along one axis alone.
+  Shape long_extents() const;
+  /// The shape of the result, from that of a padded input.
+  Shape unpadded(Shape padded) const;
+  /// The neighbourhood along one axis alone.
   Neighbourhood along(int axis) const;
   /// That of a convolution, if this is of a correlation.
   Neighbourhood flipped() const;
@@ -41,14 +44,5 @@ Formulas shifted_views(const Formula& padded, const Neighbourhood& box);
 Formula box_windows(const Formula& padded, const Neighbourhood& box);
 /// Reduces such an array over the box.
 Formula reduced_over_box(Reduction reduction, const Formula& windows, const Neighbourhood& box);
-
-/// A formula has a term for each element of a box up to this size, and a reduction beyond it. Terms
-/// run faster, but take longer to compile.
-inline constexpr std::int64_t max_unrolled_box = 49;
-
-inline Term plain_product(const Term& element, const Term& weight) { return element * weight; }
-/// The sum over the box of `product(element, weight)`. `weights` has the box's shape.
-Formula weighted_sums(const Formula& padded, const Formula& weights, const Neighbourhood& box,
-                      Term (*product)(const Term&, const Term&));
 
 }  // namespace weft::detail

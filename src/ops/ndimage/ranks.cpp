@@ -1,5 +1,6 @@
 // The filters that select an element of each window: its minimum, median or maximum.
 #include <cmath>
+#include <tuple>
 
 #include "core/layout.hpp"
 #include "ops/evaluation.hpp"
@@ -10,6 +11,9 @@
 namespace weft::detail {
 namespace {
 
+/// A box of up to this many elements is written out as one formula, which needs no temporary but
+/// takes longer to compile.
+constexpr std::int64_t max_unrolled_box = 49;
 /// Bounds the memory of the windows that are sorted at once.
 constexpr std::int64_t max_sorted_elements = 1 << 26;
 
@@ -30,8 +34,15 @@ Formula border_value(double cval, Type type, const char* operation) {
   return scalar(static_cast<std::int64_t>(cval), type, operation);
 }
 
+/// The lesser and the greater of two numbers. Unlike `minimum` and `maximum`, it ignores NaN, so it
+/// takes one comparison, and GCC can vectorise a chain of them.
+std::pair<Formula, Formula> lesser_and_greater(const Formula& a, const Formula& b) {
+  const Term is_ordered = is_less(a, b);
+  return {choose(is_ordered, a, b), choose(is_ordered, b, a)};
+}
+
 /// Batcher's odd-even merge sort. Formulas are lazy, so only the comparisons on which the chosen
-/// element depends are ever computed. Each of them passes a NaN on.
+/// element depends are ever computed.
 Formula selected_by_network(Formulas values, std::size_t position) {
   const std::size_t count = values.size();
   for (std::size_t run = 1; run < count; run *= 2) {
@@ -39,9 +50,8 @@ Formula selected_by_network(Formulas values, std::size_t position) {
       for (std::size_t first = gap % run; first + gap < count; first += 2 * gap) {
         for (std::size_t low = first; low < first + gap && low + gap < count; ++low) {
           if (low / (2 * run) != (low + gap) / (2 * run)) continue;
-          const Formula least = call(Op::minimum, values[low], values[low + gap]);
-          values[low + gap] = call(Op::maximum, values[low], values[low + gap]);
-          values[low] = least;
+          std::tie(values[low], values[low + gap]) =
+              lesser_and_greater(values[low], values[low + gap]);
         }
       }
     }
@@ -49,10 +59,14 @@ Formula selected_by_network(Formulas values, std::size_t position) {
   return values[position];
 }
 
-/// Shares the derivative of `chosen` among the candidates that equal it. That is a much shorter
-/// formula than the derivative of a network.
-Formula with_slopes_of_equals(const Formula& chosen, const Formulas& candidates) {
-  if (!is_differentiating() || kind_of(chosen->type) != Kind::floating) return chosen;
+/// `chosen`, or NaN if any candidate is. Its derivative is shared among the candidates that equal
+/// it, which is a much shorter formula than the derivative of a network.
+Formula floating_choice(Formula chosen, const Formulas& candidates) {
+  Term has_nan = call(Op::isnan, candidates[0]);
+  for (const Formula& candidate : std::span(candidates).subspan(1))
+    has_nan = has_nan | call(Op::isnan, candidate);
+  chosen = choose(has_nan, NAN, chosen);
+  if (!is_differentiating()) return chosen;
   Term total = 0, count = 0;
   for (const Formula& candidate : candidates) {
     const Term equals = is_equal(candidate, chosen);
@@ -100,10 +114,16 @@ Formula rank_of_views(const Formula& padded, const Neighbourhood& box, WindowRan
     views[i] = footprint.applied(
         views[i], [&](const Formula& all) { return reshape(part_along(all, 0, i, i + 1), {}); });
   }
-  const std::size_t position = rank == WindowRank::median    ? views.size() / 2
-                               : rank == WindowRank::minimum ? 0
-                                                             : views.size() - 1;
-  return with_slopes_of_equals(selected_by_network(views, position), views);
+  Formula chosen = views[0];
+  if (rank == WindowRank::median) {
+    chosen = selected_by_network(views, views.size() / 2);
+  } else {
+    for (const Formula& view : std::span(views).subspan(1)) {
+      const auto [lesser, greater] = lesser_and_greater(chosen, view);
+      chosen = rank == WindowRank::minimum ? lesser : greater;
+    }
+  }
+  return kind_of(chosen->type) == Kind::floating ? floating_choice(chosen, views) : chosen;
 }
 
 Tensor medians_by_sorting(const Formula& windows, const Shape& shape, Place place) {

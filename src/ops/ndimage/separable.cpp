@@ -6,6 +6,7 @@
 
 #include "ops/evaluation.hpp"
 #include "ops/matmul/contraction.hpp"
+#include "ops/ndimage/box_correlation.hpp"
 #include "weft/creation.hpp"
 
 namespace weft::detail {
@@ -24,8 +25,7 @@ class SeparableOp final : public OpDefWith<SeparableFilter> {
     Formula x = convert(in[0], node->type);
     for (std::size_t i = 0; i < axes.size(); ++i) {
       const Neighbourhood line = box.along(static_cast<int>(axes[i]));
-      x = convert(weighted_sums(padded_for(x, line, cval), in[i + 1], line, plain_product),
-                  node->type);
+      x = box_correlated(padded_for(x, line, cval), reshape(in[i + 1], line.size), skips_zeros);
     }
     return x;
   }
@@ -79,7 +79,7 @@ class SeparableOp final : public OpDefWith<SeparableFilter> {
     if (!is_symmetric) {
       for (Formula& each : weights) each = flipped(each, 0);
     }
-    SeparableFilter reverse{box.flipped(), axes, is_symmetric};
+    SeparableFilter reverse{box.flipped(), axes, is_symmetric, skips_zeros};
     if (box.mode == PadMode::constant || box.mode == PadMode::wrap ||
         (box.mode == PadMode::symmetric && is_symmetric))
       return separably_filtered(reverse, g, weights, 0);

@@ -14,6 +14,7 @@ struct SeparableFilter {
   Axes axes;  ///< in the order in which they are filtered
   /// Each axis has a centred window whose weights read the same in both directions.
   bool is_symmetric;
+  bool skips_zeros = false;  ///< as in `box_correlated`
 };
 
 /// `x` has elements. There is a vector of weights for each of the filter's axes, all float or all

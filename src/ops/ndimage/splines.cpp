@@ -15,8 +15,6 @@ using SplineMode = ndimage::Mode;
 constexpr int max_spline_order = 5;
 /// The prefilter has no rule for `nearest` or `grid_constant`, so SciPy first pads by this much.
 constexpr std::int64_t spline_margin = 12;
-/// A point's terms are written out up to this count. Further axes are summed by a reduction.
-constexpr std::size_t max_spline_terms = 64;
 
 void check_spline_order(int order, const char* operation) {
   if (order >= 0 && order <= max_spline_order) return;
@@ -70,13 +68,6 @@ Formulas spline_weights(const Term& t, int order) {
   return weights;
 }
 
-/// One of the coefficients that a point reads along an axis.
-struct SplineTap {
-  Formula offset;  ///< in the flattened coefficients
-  Formula weight;  ///< null for 1
-  Formula inside;  ///< null, or false where `cval` takes its place
-};
-
 /// One axis of the coefficients. A coordinate is split into an integer and a fraction, and only the
 /// integer is folded into the axis, so a far coordinate loses no more precision than it has.
 class SplineAxis {
@@ -110,17 +101,18 @@ class SplineAxis {
   /// False for NaN, and for an infinity where the axis repeats.
   const Formula& is_number() const { return is_number_; }
 
-  std::vector<SplineTap> taps(std::int64_t stride, Type type) const {
-    const Formulas weights =
-        order_ == 0 ? Formulas(1) : spline_weights(convert(fraction_, type), order_);
-    std::vector<SplineTap> all;
-    for (int i = 0; i <= order_; ++i) {
-      const Term index = cell_ + (i - order_ / 2), position = folded(index);
-      all.push_back(
-          {position * stride, weights[i],
-           mode_ == SplineMode::grid_constant ? Formula(is_equal(index, position)) : nullptr});
-    }
-    return all;
+  // Each of these has a new first axis, for the `order + 1` coefficients that a point reads.
+  /// Some may be beyond the ends.
+  Formula indices() const {
+    return cell_ + laid_along(iota(order_ + 1) - order_ / 2, 0, cell_->shape.rank() + 1);
+  }
+  Formula positions() const { return folded(indices()); }
+  Formula weights(Type type) const {
+    const Formulas each = spline_weights(convert(fraction_, type), order_);
+    const Formula tap = laid_along(iota(order_ + 1), 0, cell_->shape.rank() + 1);
+    Formula chosen = each[0];
+    for (int i = 1; i <= order_; ++i) chosen = choose(is_equal(tap, i), each[i], chosen);
+    return chosen;
   }
 
  private:
@@ -167,32 +159,28 @@ class SplineAxis {
   Formula cell_, fraction_, is_inside_, is_number_;
 };
 
-/// All the taps as one, along a new axis that precedes those of an array of `rank`.
-SplineTap stacked_taps(const std::vector<SplineTap>& taps, int rank) {
-  const auto stacked = [&](Formula SplineTap::*member) -> Formula {
-    if (!(taps[0].*member)) return nullptr;
-    Formulas parts;
-    for (const SplineTap& tap : taps) parts.push_back(with_rank(tap.*member, rank));
-    return stack(std::move(parts), 0);
+/// The spline's value at each point. All the terms are one gather, whose derivative is one scatter.
+Formula spline_sums(const Formula& coefficients, const std::vector<SplineAxis>& axes,
+                    const ndimage::SplineOptions& options, const Formula& cval) {
+  const int rank = coefficients->shape.rank();
+  const auto laid = [&](const Formula& taps, int axis) {
+    Shape shape = extended(filled_shape(rank, 1), taken_shape(taps->shape, {}, 0));
+    shape[axis] = taps->shape[0];
+    return reshape(taps, shape);
   };
-  return {stacked(&SplineTap::offset), stacked(&SplineTap::weight), stacked(&SplineTap::inside)};
-}
-
-/// Sums over the taps of these axes, given the offset that the earlier axes chose.
-Formula spline_sum(const Formula& coefficients, std::span<const std::vector<SplineTap>> axes,
-                   const Term& offset, const Formula& inside, const Formula& cval) {
-  if (axes.empty()) {
-    const Formula value = convert(gather(coefficients, offset, 0), cval->type);
-    return inside ? Formula(choose(inside, value, cval)) : value;
+  Term offset = scalar(0, Type::i64, "map_coordinates"), weight = 1;
+  Formula is_inside;
+  for (int axis = 0; axis < rank; ++axis) {
+    const Formula positions = axes[axis].positions();
+    offset = offset * coefficients->shape[axis] + laid(positions, axis);
+    if (options.order > 0) weight = weight * laid(axes[axis].weights(real_type(cval->type)), axis);
+    const Formula is_own = laid(is_equal(positions, axes[axis].indices()), axis);
+    is_inside = is_inside ? Formula(is_inside & is_own) : is_own;
   }
-  Formula total;
-  for (const SplineTap& tap : axes[0]) {
-    Term term = spline_sum(coefficients, axes.subspan(1), offset + tap.offset,
-                           inside ? Formula(inside & tap.inside) : tap.inside, cval);
-    if (tap.weight) term = by_parts(term, [&](const Term& part) { return part * tap.weight; });
-    total = total ? total + term : term;
-  }
-  return total;
+  Formula terms = convert(gather(flattened(coefficients), offset, 0), cval->type);
+  if (options.mode.value == SplineMode::grid_constant) terms = choose(is_inside, terms, cval);
+  terms = by_parts(terms, [&](const Term& part) { return part * weight; });
+  return convert(reduce(Reduction::sum, terms, natural_order(rank), 0), cval->type);
 }
 
 }  // namespace
@@ -241,26 +229,17 @@ Tensor spline_sampled(const Formula& x, const Formula& coordinates,
   }
 
   const Type real = promote(filtered_type(coordinates->type), weight_type(type));
-  std::vector<std::vector<SplineTap>> taps;
+  std::vector<SplineAxis> axes;
   Formula is_defined;
-  Axes summed;
-  std::size_t terms = 1;
-  for (std::int64_t axis = 0, stride = count_of(coefficients->shape); axis < rank; ++axis) {
-    const std::int64_t extent = coefficients->shape[axis];
-    const SplineAxis along(
-        convert(reshape(part_along(coordinates, 0, axis, axis + 1), shape), real), extent, margin,
-        options);
-    taps.push_back(along.taps(stride /= extent, weight_type(type)));
-    if ((terms *= taps.back().size()) > max_spline_terms) {
-      taps.back() = {stacked_taps(taps.back(), shape.rank() + summed.rank())};
-      summed.push_back(summed.rank());
-      terms = max_spline_terms;
-    }
+  for (int axis = 0; axis < rank; ++axis) {
+    const Formula coordinate = reshape(part_along(coordinates, 0, axis, axis + 1), shape);
+    const SplineAxis& along =
+        axes.emplace_back(convert(coordinate, real), coefficients->shape[axis], margin, options);
     const Formula& holds = mode == SplineMode::constant ? along.is_inside() : along.is_number();
     is_defined = is_defined ? Formula(is_defined & holds) : holds;
   }
-  Formula values = spline_sum(flattened(materialised(coefficients, place)), taps, 0, nullptr, cval);
-  if (!summed.empty()) values = reshape(reduce(Reduction::sum, values, summed, 0), shape);
+  const Formula values =
+      reshape(spline_sums(materialised(coefficients, place), axes, options, cval), shape);
   const Formula otherwise = mode == SplineMode::constant ? cval : scalar(NAN, computed, name);
   return evaluate(convert(choose(is_defined, values, otherwise), type), place);
 }

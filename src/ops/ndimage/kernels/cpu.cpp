@@ -1,4 +1,4 @@
-// The separable filter on the CPU. A strip of sums stays in the L1 cache, while shifted strips of
+// Correlations on the CPU. A strip of sums stays in the L1 cache, while shifted strips of
 // the input are added to it a few taps at a time.
 #include <algorithm>
 
@@ -32,7 +32,7 @@ class CpuFilter {
     for_strips(pass_.outer * pass_.down->extent, pass_.inner, filter_strip,
                [&](ir::Value row, ir::Value left, ir::Value count) {
                  const ir::Value within = row % line_.extent;
-                 add_taps(out_.index(0), line_.taps, count, [&](ir::Value tap) -> Input {
+                 add_taps(line_, out_.index(0), line_.taps, count, [&](ir::Value tap) -> Input {
                    const ir::Value index = within - line_.before + tap,
                                    position = line_.position(index);
                    const ir::Value start = (row - within + position) * inner_ + left;
@@ -56,12 +56,31 @@ class CpuFilter {
                    const ir::Value first = left / inner_ - line_.before + first_tap;
                    copy_padded(padded, row * length, first,
                                first + count / inner_ + end_tap - first_tap - 1);
-                   add_taps(first_tap, end_tap, count, [&](ir::Value tap) -> Input {
+                   add_taps(line_, first_tap, end_tap, count, [&](ir::Value tap) -> Input {
                      const ir::Value start = (tap - first_tap) * inner_;
                      return [=, this](ir::Value lane) { return out_.load(padded, start + lane); };
                    });
                  });
                });
+    out_.add_to(plan);
+  }
+
+  /// A row is the box's axis and those after it, which are not padded.
+  void write_box(const FilterBox& box, Plan& plan) {
+    Shape rows = pass_.result.layout.shape;
+    const std::int64_t length = rows[box.axis] * pass_.inner;
+    rows.resize(box.axis);
+    for_strips(
+        count_of(rows), length, filter_strip, [&](ir::Value row, ir::Value left, ir::Value count) {
+          const ir::Value corner =
+              box.input_offset(out_, filter_coordinates(out_, row, rows)) + left;
+          box.for_each_line(out_, line_, [&](const FilterLineArguments& line, ir::Value offset) {
+            add_taps(line, out_.index(0), line.taps, count, [&](ir::Value tap) -> Input {
+              const ir::Value start = corner + offset + tap * inner_;
+              return [=, this](ir::Value lane) { return arrays_.load(start + lane); };
+            });
+          });
+        });
     out_.add_to(plan);
   }
 
@@ -90,17 +109,18 @@ class CpuFilter {
     out_.add_launch(divide_up(rows, per_task) * divide_up(length, strip));
   }
 
-  void add_taps(ir::Value begin, ir::Value end, ir::Value count,
+  void add_taps(const FilterLineArguments& line, ir::Value begin, ir::Value end, ir::Value count,
                 const std::function<Input(ir::Value)>& input_of) {
     const auto sweep = [&](ir::Value first, int taps) {
       std::vector<std::pair<ir::Value, Input>> terms;
       for (int i = 0; i < taps; ++i)
-        terms.emplace_back(out_.load(line_.weights, first + i), input_of(first + i));
+        terms.emplace_back(line.weight(first + i), input_of(first + i));
       out_.lanes(count, filter_strip, [&](ir::Value lane) {
         ir::Value sum = out_.load(sums_, lane);
         for (const auto& [weight, input] : terms) {
-          sum =
-              has_fma_ ? ir::call(Op::fma, {weight, input(lane), sum}) : weight * input(lane) + sum;
+          ir::Value element = input(lane);
+          if (line.skips_zeros) element = ir::select(ir::equal(weight, 0), weight, element);
+          sum = has_fma_ ? ir::call(Op::fma, {weight, element, sum}) : weight * element + sum;
         }
         out_.store(sums_, lane, sum);
       });
@@ -143,6 +163,10 @@ void schedule_cpu_filter(const FilterPass& pass, const Target& target, Plan& pla
   CpuFilter filter(pass, target);
   if (pass.down) filter.write_down(plan);
   else filter.write_across(plan);
+}
+
+void schedule_cpu_filter(const FilterBox& box, const Target& target, Plan& plan) {
+  CpuFilter(box.pass, target).write_box(box, plan);
 }
 
 }  // namespace weft::detail

@@ -1,10 +1,11 @@
-// The separable filter on a GPU.
+// Correlations on a GPU.
 //
 // An item computes a run of consecutive results along the filtered axis. It slides a window of
 // inputs through registers, so each load feeds a multiply-add for every result of the run. Runs go
 // down an outer axis straight from global memory, and across the last axis in a tile of local
 // memory. If the runs down fill that tile, two axes take one pass through memory.
 #include <algorithm>
+#include <utility>
 
 #include "ops/ndimage/kernels/pass.hpp"
 #include "support/text.hpp"
@@ -31,6 +32,7 @@ constexpr std::int64_t max_fused_halo = 56;
 constexpr std::int64_t max_tile_channels = 4;
 /// Groups are a multiple of this size.
 constexpr int tile_width_step = 64;
+constexpr int column_group_size = 128;
 
 /// Narrow tiles wait less at their barriers, and wide ones repeat less of a long halo.
 int widest_filter_tile(std::int64_t halo, Type type, const Target& target) {
@@ -52,14 +54,22 @@ FilterValues sliding_sums(StepWriter& out, const FilterLineArguments& line,
   // The window holds the inputs of the next block of taps, starting with tap 1.
   FilterValues sums, window;
   const FilterValues first = loads(out.index(0), run + block);
-  const ir::Value first_weight = out.load(line.weights, out.index(0));
-  for (int i = 0; i < run; ++i) sums.push_back(out.variable("sum", first_weight * first[i]));
+  const ir::Value first_weight = line.weight(out.index(0));
+  for (int i = 0; i < run; ++i) {
+    const ir::Value term = first_weight * first[i];
+    sums.push_back(out.variable(
+        "sum", line.skips_zeros ? ir::select(ir::equal(first_weight, 0), zero, term) : term));
+  }
   for (int i = 1; i < run + block; ++i) window.push_back(out.variable("input", first[i]));
 
   const auto add_tap = [&](const FilterValues& inputs, ir::Value start, int tap) {
-    const ir::Value weight = out.load(line.weights, start + tap);
-    for (int i = 0; i < run; ++i)
-      out.assign(sums[i], ir::call(Op::fma, {weight, inputs[tap + i], out.read(sums[i])}));
+    const ir::Value weight = line.weight(start + tap);
+    const auto add = [&] {
+      for (int i = 0; i < run; ++i)
+        out.assign(sums[i], ir::call(Op::fma, {weight, inputs[tap + i], out.read(sums[i])}));
+    };
+    if (line.skips_zeros) out.when(!ir::equal(weight, 0), add);
+    else add();
   };
   const auto read_all = [&](FilterValues variables) {
     for (ir::Value& each : variables) each = out.read(each);
@@ -99,9 +109,7 @@ class GpuFilter {
              group_size, is_narrow(pass), target),
         arrays_(out_, pass),
         group_(out_.as_index(out_.group_index())),
-        item_(out_.as_index(out_.item_index())) {
-    out_.set_resident_groups(resident_filter_bytes / size_of(pass.result.layout.type) / group_size);
-  }
+        item_(out_.as_index(out_.item_index())) {}
 
   /// Neighbouring items take neighbouring columns.
   void write_columns(Plan& plan) {
@@ -125,9 +133,43 @@ class GpuFilter {
     out_.add_to(plan);
   }
 
+  /// An item adds up a run down each line of the box.
+  void write_box(const FilterBox& box, Plan& plan) {
+    Shape runs = pass_.result.layout.shape;
+    const ir::Value extent = out_.number("rows", runs[box.axis]);
+    runs[box.axis] = divide_up(runs[box.axis], filter_run);
+    const ir::Value number = group_ * out_.kernel().group_size + item_;
+    out_.when(number < out_.number("items", count_of(runs)), [&] {
+      FilterValues at = filter_coordinates(out_, number, runs), totals;
+      const ir::Value top = std::exchange(at[box.axis], out_.index(0)) * filter_run;
+      const ir::Value column = box.input_offset(out_, at);
+      const ir::Value stride =
+          out_.number("stride", elements_after(pass_.source.layout.shape, box.axis));
+      for (int i = 0; i < filter_run; ++i)
+        totals.push_back(out_.variable("total", out_.constant(pass_.result.layout.type, 0)));
+      box.for_each_line(out_, {out_, *pass_.down, pass_.mode},
+                        [&](const FilterLineArguments& line, ir::Value offset) {
+                          const FilterValues sums = run_down(line, column + offset, stride, top);
+                          for (int i = 0; i < filter_run; ++i)
+                            out_.assign(totals[i], out_.read(totals[i]) + sums[i]);
+                        });
+      at[box.axis] = top;
+      ir::Value first = at[0];
+      for (int axis = 1; axis < runs.rank(); ++axis)
+        first = first * out_.number("extent", pass_.result.layout.shape[axis]) + at[axis];
+      const ir::Value inner = out_.number("inner", pass_.inner);
+      for (int i = 0; i < filter_run; ++i)
+        out_.when(top + i < extent,
+                  [&] { arrays_.store(first + inner * i, out_.read(totals[i])); });
+    });
+    out_.add_launch(divide_up(count_of(runs), out_.kernel().group_size));
+    out_.add_to(plan);
+  }
+
   /// A tile has a column for each item, and as many rows as a run has results.
   void write_tiles(Plan& plan) {
     const int width = out_.kernel().group_size, pitch = width + 1;
+    out_.set_resident_groups(resident_filter_bytes / size_of(pass_.result.layout.type) / width);
     const auto channels = static_cast<int>(pass_.inner);
     const FilterLineArguments across(out_, *pass_.across, pass_.mode);
     const std::int64_t results = tile_results(width, pass_.across->taps - 1, channels);
@@ -187,7 +229,7 @@ class GpuFilter {
         std::max(pass.down ? pass.down->taps : 0, pass.across ? pass.across->taps : 0);
     const std::int64_t extent =
         std::max(pass.down ? pass.down->extent : 0, pass.across ? pass.across->extent : 0);
-    return count_of(pass.result.layout.shape) + 2 * (extent + taps) + (1 << 16) < INT32_MAX;
+    return count_of(pass.source.layout.shape) + 2 * (extent + taps) + (1 << 16) < INT32_MAX;
   }
 
   /// The results from row `top` on, in the column whose first element is at `column`.
@@ -276,7 +318,11 @@ bool fuses_in_filter_tile(const FilterLine& line, std::int64_t inner) {
 
 void schedule_gpu_filter(const FilterPass& pass, const Target& target, Plan& plan) {
   if (pass.across) GpuFilter(pass, filter_tile_width(pass, target), target).write_tiles(plan);
-  else GpuFilter(pass, 128, target).write_columns(plan);
+  else GpuFilter(pass, column_group_size, target).write_columns(plan);
+}
+
+void schedule_gpu_filter(const FilterBox& box, const Target& target, Plan& plan) {
+  GpuFilter(box.pass, column_group_size, target).write_box(box, plan);
 }
 
 }  // namespace weft::detail

@@ -1,7 +1,10 @@
-// Divides a separable filter into passes, and writes what their kernels share.
+// Divides a separable filter into passes and a box into lines, and writes what their kernels share.
 #include "ops/ndimage/kernels/pass.hpp"
 
+#include <algorithm>
+
 #include "core/layout.hpp"
+#include "ops/ndimage/box_correlation.hpp"
 #include "ops/ndimage/separable.hpp"
 
 namespace weft::detail {
@@ -12,6 +15,9 @@ FilterLineArguments::FilterLineArguments(StepWriter& out, const FilterLine& line
       extent(out.number("extent", line.extent)),
       taps(out.number("taps", line.taps)),
       before(out.number("before", line.before)),
+      first_weight(out.index(0)),
+      weight_step(out.index(1)),
+      skips_zeros(line.skips_zeros),
       mode_(mode) {
   if (mode == PadMode::constant || mode == PadMode::edge) return;
   const std::int64_t period = mode == PadMode::wrap        ? line.extent
@@ -45,6 +51,66 @@ ir::Value FilterArrays::or_border(ir::Value value, ir::Value index, ir::Value po
   return cval_ ? ir::select(ir::equal(index, position), value, *cval_) : value;
 }
 
+std::int64_t elements_after(const Shape& shape, std::int64_t axis) {
+  std::int64_t count = 1;
+  while (++axis < shape.rank()) count *= shape[axis];
+  return count;
+}
+
+std::vector<ir::Value> filter_coordinates(StepWriter& out, ir::Value number, const Shape& shape) {
+  std::vector<ir::Value> coordinates(shape.size());
+  for (int axis = shape.rank() - 1; axis > 0; --axis) {
+    const Divisor extent = out.divisor("extent", shape[axis]);
+    const ir::Value rest = extent.divide(number);
+    coordinates[axis] = number - rest * extent.value;
+    number = rest;
+  }
+  if (!shape.empty()) coordinates[0] = number;
+  return coordinates;
+}
+
+ir::Value FilterBox::input_offset(StepWriter& out, std::span<const ir::Value> coordinates) const {
+  ir::Value offset = out.index(0);
+  for (std::int64_t i = 0; i < std::ssize(coordinates); ++i)
+    offset =
+        offset + coordinates[i] * out.number("stride", elements_after(pass.source.layout.shape, i));
+  return offset;
+}
+
+void FilterBox::for_each_line(
+    StepWriter& out, FilterLineArguments line,
+    const std::function<void(const FilterLineArguments&, ir::Value)>& body) const {
+  const Shape& size = pass.down->weights.layout.shape;
+  line.weight_step = out.number("weight_step", elements_after(size, axis));
+  const std::function<void(int, ir::Value)> visit = [&](int other, ir::Value offset) {
+    if (other == size.rank()) return body(line, offset);
+    if (other == axis || size[other] == 1) return visit(other + 1, offset);
+    const ir::Value stride = out.number("stride", elements_after(pass.source.layout.shape, other));
+    const ir::Value step = out.number("step", elements_after(size, other)),
+                    first = line.first_weight;
+    out.loop(0, out.number("size", size[other]), 1, [&](ir::Value tap) {
+      line.first_weight = first + tap * step;
+      visit(other + 1, offset + tap * stride);
+    });
+  };
+  visit(0, out.index(0));
+}
+
+void schedule_box_correlation(const std::vector<BufferRef>& buffers, bool skips_zeros,
+                              const Target& target, Plan& plan) {
+  const Shape &padded = buffers[0].layout.shape, &size = buffers[1].layout.shape;
+  // A GPU's lines avoid the last axis, along which its items lie. The CPU's follow its vectors.
+  int axis = size.rank() - 1;
+  while (axis > 0 && size[axis] == 1) --axis;
+  const auto* const longest = std::max_element(size.begin(), size.begin() + axis);
+  if (target.has_groups() && *longest > 1) axis = static_cast<int>(longest - size.begin());
+  const FilterLine line{buffers[1], padded[axis], size[axis], 0, skips_zeros};
+  const std::int64_t inner = elements_after(buffers[2].layout.shape, axis);
+  const FilterBox box{{buffers[0], buffers[2], {}, PadMode::edge, 1, line, {}, inner}, axis};
+  if (target.has_groups()) schedule_gpu_filter(box, target, plan);
+  else schedule_cpu_filter(box, target, plan);
+}
+
 void schedule_separable(const SeparableFilter& filter, const std::vector<BufferRef>& buffers,
                         const Target& target, Plan& plan) {
   const Layout& layout = buffers.back().layout;
@@ -52,14 +118,9 @@ void schedule_separable(const SeparableFilter& filter, const std::vector<BufferR
   const auto line = [&](std::size_t i) {
     const std::int64_t axis = filter.axes[i];
     return FilterLine{buffers[i + 1], layout.shape[axis], filter.box.size[axis],
-                      filter.box.before[axis]};
+                      filter.box.before[axis], filter.skips_zeros};
   };
-  const auto inner_of = [&](std::size_t i) {
-    std::int64_t inner = 1;
-    for (std::int64_t axis = filter.axes[i] + 1; axis < layout.shape.rank(); ++axis)
-      inner *= layout.shape[axis];
-    return inner;
-  };
+  const auto inner_of = [&](std::size_t i) { return elements_after(layout.shape, filter.axes[i]); };
   const std::optional<BufferRef> cval =
       buffers.size() > count + 2 ? std::optional(buffers[count + 1]) : std::nullopt;
 
@@ -79,7 +140,8 @@ void schedule_separable(const SeparableFilter& filter, const std::vector<BufferR
     }
     pass.inner = inner_of(i);
     if (i + 1 < count) pass.result = {plan.add_temporary(byte_count(layout)), layout};
-    (target.has_groups() ? schedule_gpu_filter : schedule_cpu_filter)(pass, target, plan);
+    if (target.has_groups()) schedule_gpu_filter(pass, target, plan);
+    else schedule_cpu_filter(pass, target, plan);
     source = pass.result;
   }
 }

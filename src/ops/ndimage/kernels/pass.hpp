@@ -11,6 +11,7 @@ struct FilterLine {
   std::int64_t extent;
   std::int64_t taps;
   std::int64_t before;
+  bool skips_zeros;
 };
 
 /// The arrays are dense, with the axes (outer, down, across, inner). A missing line has extent 1.
@@ -33,7 +34,13 @@ class FilterLineArguments {
   /// The element that `index` stands for, which may be beyond either end. It is always inside.
   ir::Value position(ir::Value index) const;
 
+  ir::Value weight(ir::Value tap) const {
+    return tap.builder->load(weights, first_weight + tap * weight_step);
+  }
+
   ir::Value weights, extent, taps, before;
+  ir::Value first_weight, weight_step;  ///< 0 and 1, unless the line is one of a box
+  bool skips_zeros;
 
  private:
   PadMode mode_;
@@ -58,14 +65,35 @@ class FilterArrays {
   std::optional<ir::Value> cval_;
 };
 
+/// A box of weights is a sum of lines along one of its axes, in an input that is already padded.
+struct FilterBox {
+  /// The axis is the pass's `down`. Its `inner` is the stride of that axis in the result.
+  FilterPass pass;
+  int axis;
+
+  /// The offset in the input of the element at these coordinates, along the first axes.
+  ir::Value input_offset(StepWriter& out, std::span<const ir::Value> coordinates) const;
+  /// Loops over the lines. `body` gets the arguments of each, and its offset in the input.
+  void for_each_line(StepWriter& out, FilterLineArguments line,
+                     const std::function<void(const FilterLineArguments&, ir::Value)>& body) const;
+};
+
+/// The product of the extents after `axis`.
+std::int64_t elements_after(const Shape& shape, std::int64_t axis);
+/// The coordinates of the element with this number in row-major order.
+std::vector<ir::Value> filter_coordinates(StepWriter& out, ir::Value number, const Shape& shape);
+
 /// Whether a GPU can filter the line `across` a tile in local memory; and whether it should also
 /// filter the axis before it in the same kernel.
 bool fits_filter_tile(const FilterLine& line, std::int64_t inner, Type type, const Target& target);
 bool fuses_in_filter_tile(const FilterLine& line, std::int64_t inner);
 void schedule_gpu_filter(const FilterPass& pass, const Target& target, Plan& plan);
+void schedule_gpu_filter(const FilterBox& box, const Target& target, Plan& plan);
 
 /// The CPU filters one line in a pass. It is `across` if `inner` is too short to fill vectors.
 inline constexpr std::int64_t min_filter_lanes = 16;
 void schedule_cpu_filter(const FilterPass& pass, const Target& target, Plan& plan);
+/// The box's axis is its last long one.
+void schedule_cpu_filter(const FilterBox& box, const Target& target, Plan& plan);
 
 }  // namespace weft::detail
