@@ -146,7 +146,7 @@ def checksum_tolerance(name: str) -> float:
     """The relative difference that rounding explains. It depends on the program's element type."""
     in_float = "lbm_d2q9 pic_deposit solve_8x8 kmeans resnet attention_f32 wave_3d".split()
     in_float += ["listed_pairs_gradient", "all_pairs_gradient", "attention_gradient_f32"]
-    in_float += ["solve_tridiagonal", "solve_tridiagonal_first"]
+    in_float += ["solve_tridiagonal", "solve_tridiagonal_first", "gaussian_filter"]
     loose = {**dict.fromkeys(in_float, 1e-4), "attention_f16": 2e-3, "attention_gradient_f16": 2e-3}
     # Rounding may move a value into the next bin, or change the iteration at which a point escapes.
     loose |= {"azimint_hist": 1e-6, "mandelbrot": 1e-4}
