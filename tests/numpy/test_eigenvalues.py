@@ -176,7 +176,7 @@ class Lobpcg(gradients.Checks):
 
     def test_random_problems(self):
         for index, rng in self.numbered_rounds(8):
-            dtype = ["float64", "complex64", "float32", "complex128"][index % 4]
+            dtype = ["float64", "float32", "complex64", "complex128"][index % 4]
             n, k = [(90, 4), (7, 3), (60, 1), (5, 5), (1, 1), (40, 17), (8, 7), (50, 2)][index]
             a = noise(rng, dtype, (n, n))
             for largest in (False, True):

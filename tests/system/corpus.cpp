@@ -255,6 +255,7 @@ void cover_algebra() {
   compute(matmul(sparse::eye<float>(70), sparse::eye<float>(70)).data());
   for (const int n : {6, 20}) compute(linalg::inv(broadcast_to(eye<float>(n), {32, n, n})));
   compute(linalg::cholesky(cast<std::complex<double>>(eye(16))));
+  compute(linalg::eig(cast<std::complex<double>>(eye(6))).eigenvectors);
   compute(linalg::solve_tridiagonal(1, zeros<float>({5000}), 1, zeros<float>({2, 5000})));
 }
 
