@@ -102,7 +102,7 @@ class QrAlgorithm {
              call(Op::mod, item_, lanes_)}};
   }
   Term get(Id matrix, const Term& i, const Term& j) {
-    const Term real = out_.load(part_of(matrix, 0, i, j), Type::f64);
+    Term real = out_.load(part_of(matrix, 0, i, j), Type::f64);
     if (has_real_elements_) return real;
     return call(Op::make_complex, real, out_.load(part_of(matrix, 1, i, j), Type::f64));
   }
