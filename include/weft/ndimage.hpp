@@ -161,20 +161,37 @@ template <detail::NumericArrays X, detail::Integer Order>
 [[nodiscard]] auto gaussian_filter(const X& input, const detail::NumberList& sigma, Order order) {
   return gaussian_filter(input, sigma, GaussianOptions{.order = order});
 }
+template <detail::NumericArrays X, detail::Integer Order>
+[[nodiscard]] auto gaussian_filter1d(const X& input, double sigma, detail::Int axis, Order order,
+                                     detail::BoundaryMode mode = Mode::reflect, double cval = 0,
+                                     double truncate = 4) {
+  return gaussian_filter1d(input, sigma, axis, GaussianOptions{order, mode, cval, truncate});
+}
 
-#define WEFT_WITH_MODE(name, Window, Options)                                         \
+// `Window` is the type that a braced list takes.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define WEFT_WITH_MODE(name, Window)                                                  \
   template <detail::NumericArrays X, class W = Window>                                \
   [[nodiscard]] auto name(const X& input, const W& window, detail::BoundaryMode mode, \
                           double cval = 0) {                                          \
-    return name(input, window, Options{.mode = mode, .cval = cval});                  \
+    return name(input, window, {.mode = mode, .cval = cval});                         \
   }
-WEFT_WITH_MODE(gaussian_filter, detail::NumberList, GaussianOptions)
-WEFT_WITH_MODE(convolve, detail::NumberList, FilterOptions)
-WEFT_WITH_MODE(correlate, detail::NumberList, FilterOptions)
-WEFT_WITH_MODE(uniform_filter, Shape, FilterOptions)
-WEFT_WITH_MODE(minimum_filter, Shape, FilterOptions)
-WEFT_WITH_MODE(median_filter, Shape, FilterOptions)
-WEFT_WITH_MODE(maximum_filter, Shape, FilterOptions)
+#define WEFT_WITH_MODE_1D(name, name_1d, Window)                                \
+  WEFT_WITH_MODE(name, Window)                                                  \
+  template <detail::NumericArrays X, class W = Window>                          \
+  [[nodiscard]] auto name_1d(const X& input, const W& window, detail::Int axis, \
+                             detail::BoundaryMode mode, double cval = 0) {      \
+    return name_1d(input, window, axis, {.mode = mode, .cval = cval});          \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+WEFT_WITH_MODE_1D(gaussian_filter, gaussian_filter1d, detail::NumberList)
+WEFT_WITH_MODE_1D(convolve, convolve1d, detail::NumberList)
+WEFT_WITH_MODE_1D(correlate, correlate1d, detail::NumberList)
+WEFT_WITH_MODE_1D(uniform_filter, uniform_filter1d, Shape)
+WEFT_WITH_MODE_1D(minimum_filter, minimum_filter1d, Shape)
+WEFT_WITH_MODE_1D(maximum_filter, maximum_filter1d, Shape)
+WEFT_WITH_MODE(median_filter, Shape)
+#undef WEFT_WITH_MODE_1D
 #undef WEFT_WITH_MODE
 
 using weft::interp;

@@ -12,7 +12,17 @@ RANKS = ["minimum", "median", "maximum"]
 TYPES = [np.dtype(name) for name in ["float32", "float64"] * 3 + ["uint8", "int32", "float16"]]
 SUMMED = [*TYPES, np.dtype("complex64")]
 # Lines that fill several tiles, interleaved channels, few long lines, and lines within a window.
-SHAPES = [(37, 1100), (20, 150, 3), (2, 9000), (9, 21, 70), (3, 2), (1, 5), (7,), (40, 5, 2, 6)]
+SHAPES = [
+    (37, 1100),
+    (20, 150, 3),
+    (2, 9000),
+    (9, 21, 70),
+    (3, 2),
+    (1, 5),
+    (7,),
+    (40, 5, 2, 6),
+    (70, 33),
+]
 
 
 def random_picture_shape(rng, most_rank=3):

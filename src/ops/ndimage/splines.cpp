@@ -145,10 +145,10 @@ class SplineAxis {
       return clamped(index, 0, extent_ - 1);
     const std::int64_t length = period();
     // An index is within a few steps of the first period, so a long one needs no division.
-    const Term phase = length <= max_spline_order
-                           ? call(Op::mod, index, length)
-                           : choose(is_less(index, 0), index + length,
-                                    choose(is_less(index, length), index, index - length));
+    Term phase = length <= max_spline_order
+                     ? call(Op::mod, index, length)
+                     : choose(is_less(index, 0), index + length,
+                              choose(is_less(index, length), index, index - length));
     if (mode_ == SplineMode::grid_wrap) return phase;
     return call(Op::minimum, phase, length - (mode_ == SplineMode::reflect ? 1 : 0) - phase);
   }

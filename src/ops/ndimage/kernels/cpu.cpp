@@ -113,6 +113,7 @@ class CpuFilter {
                 const std::function<Input(ir::Value)>& input_of) {
     const auto sweep = [&](ir::Value first, int taps) {
       std::vector<std::pair<ir::Value, Input>> terms;
+      terms.reserve(taps);
       for (int i = 0; i < taps; ++i)
         terms.emplace_back(line.weight(first + i), input_of(first + i));
       out_.lanes(count, filter_strip, [&](ir::Value lane) {
