@@ -183,9 +183,12 @@ function(weft_topic_suites label needs settings)
   foreach(topic formulas reductions text_and_files scans sorts indexing statistics assembling)
     weft_suite(${label}.${topic} ${by_numpy} ${share} COMMAND ${unittest} test_${topic})
   endforeach()
-  foreach(topic products sparse ndimage krylov)
+  foreach(topic products sparse krylov)
     weft_suite(${label}.${topic} ${by_jax} ${share} COMMAND ${unittest} test_${topic})
   endforeach()
+  weft_suite(${label}.ndimage ${by_jax} ${quickly} SHARE ${${label}_slow_rounds} COMMAND ${unittest} test_ndimage.Values)
+  weft_suite(${label}.ndimage_graphs ${covered_elsewhere} ${by_jax} ${quickly} COMMAND ${unittest}
+             test_ndimage.Transformations)
   weft_suite(${label}.transforms ${by_numpy} ${slow_share} COMMAND ${unittest} test_transforms
              test_cosine_transforms)
   weft_suite(${label}.programs ${by_jax} ${slow_share} COMMAND ${unittest} test_programs test_subscripts
