@@ -157,7 +157,9 @@ class Races:
         ratios = [
             ratio
             for row in table.rows
-            if isinstance(ratio := row.get("ratio"), float) and "." not in str(row["workload"])
+            if isinstance(ratio := row.get("ratio"), float)
+            and "." not in str(row["workload"])
+            and row["workload"] not in targets.SINGLE_CALLS
         ]
         if ratios:
             mean, largest = statistics.geometric_mean(ratios), max(ratios)

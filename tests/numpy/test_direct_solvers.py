@@ -73,7 +73,7 @@ class Tridiagonal(Checks):
 
     def test_along_each_axis(self):
         """The lengths give a GPU part of a chunk, whole chunks, and several levels of them."""
-        cases = [((70, 160), 1), ((70, 160), 0), ((3, 9, 37), 1), ((2, 9001), 1), ((9, 700), 0)]
+        cases = [((70, 160), 1), ((70, 160), 0), ((3, 9, 37), 1), ((6, 9001), 1), ((9, 2100), 0)]
         cases += [((40, 1), 1), ((300, 2), 0), ((5,), 0), ((11, 2, 3), 1)]
         for index, rng in self.numbered_rounds(4 * len(cases)):
             shape, axis = cases[index // 4 % len(cases)]
@@ -101,13 +101,15 @@ class Tridiagonal(Checks):
 
     def test_singular(self):
         """Diffusion with no flux at its ends is singular, however the conductances are graded."""
-        for index, _ in self.numbered_rounds(4):
-            rows, dtype = 48, DTYPES[index % 4]
-            faces = np.pad(2.0 ** (np.arange(rows - 1) * (index // 2)), 1)[:: (-1) ** index]
-            parts = np.stack([-faces[:-1], faces[:-1] + faces[1:], -faces[1:], np.ones(rows)])
-            parts = np.repeat(parts[:, None], 20, 1).astype(dtype)
-            parts[1, :13] *= 2
-            self.assert_singular(13, "tridiagonal_solution", [self.put(it) for it in parts], -1)
+        for index, _ in self.numbered_rounds(8):
+            rows, dtype = [48, 2500][index // 4 % 2], DTYPES[index % 4]
+            exponents = np.minimum(np.arange(rows - 1), 40) * (index // 2 % 2)
+            faces = np.pad(3 * 2.0**exponents, 1)[:: (-1) ** index]
+            b = np.sign(np.arange(rows) - (rows - 1) / 2)  # for which there are many solutions
+            parts = np.stack([-faces[:-1], faces[:-1] + faces[1:], -faces[1:], b])
+            parts = np.repeat(parts[:, None], 5, 1).astype(dtype)
+            parts[1, :3] *= 2
+            self.assert_singular(3, "tridiagonal_solution", [self.put(it) for it in parts], -1)
 
     def test_transformations(self):
         for index, rng in self.numbered_rounds(2):

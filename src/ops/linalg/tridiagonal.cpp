@@ -151,7 +151,10 @@ class TridiagonalOp final : public OpDefWith<TridiagonalAttributes> {
   void schedule(const std::vector<BufferRef>& buffers, const Target& target,
                 Plan& plan) const override {
     const TridiagonalSystems systems(buffers, axis);
-    if (target.has_groups()) schedule_partitioned_elimination(systems, target, plan);
+    if (target.has_groups()) {
+      schedule_partitioned_elimination(systems, target, plan);
+      schedule_long_elimination(systems, target, plan);
+    }
     schedule_pivoted_elimination(systems, check, target, plan);
   }
 };

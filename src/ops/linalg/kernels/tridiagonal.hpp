@@ -2,7 +2,8 @@
 //
 // The CPU eliminates each system in order with partial pivoting, one system to a vector lane. A GPU
 // first shares each system among many items, without pivoting, and fills the solution with NaN
-// wherever that was not stable. A second kernel solves those systems again as the CPU does.
+// wherever that was not stable. Later kernels solve those systems again: a long one with a whole
+// group, and whatever is left as the CPU does.
 #pragma once
 
 #include "ops/linalg/factorisation.hpp"
@@ -81,5 +82,8 @@ void schedule_pivoted_elimination(TridiagonalSystems systems, const MatrixCheck&
 /// For a GPU. The solution of a system that needs pivoting, or is nearly singular, is all NaN.
 void schedule_partitioned_elimination(const TridiagonalSystems& systems, const Target& target,
                                       Plan& plan);
+/// For a GPU, and only if the systems are few and long. It solves with pivoting those whose
+/// solution begins with NaN, and leaves that NaN if they are nearly singular.
+void schedule_long_elimination(const TridiagonalSystems& systems, const Target& target, Plan& plan);
 
 }  // namespace weft::detail
