@@ -3,6 +3,7 @@
 
 #include "ops/linalg/kernels/bad_matrices.hpp"
 #include "ops/linalg/kernels/tridiagonal.hpp"
+#include "support/thread_pool.hpp"
 
 namespace weft::detail {
 namespace {
@@ -32,7 +33,7 @@ PivotingShape gpu_pivoting_shape(const TridiagonalSystems& systems) {
 
 /// Also moves the batch axis that suits the lanes to the end.
 PivotingShape cpu_pivoting_shape(TridiagonalSystems& systems) {
-  constexpr std::int64_t min_lanes = 8, max_workers = 64, worker_rows = 1 << 13;
+  constexpr std::int64_t min_lanes = 8, worker_rows = 1 << 13;
   std::vector<TridiagonalSystems::Axis>& batch = systems.batch;
   if (batch.back().extent < min_lanes)
     std::swap(batch.back(),
@@ -40,22 +41,26 @@ PivotingShape cpu_pivoting_shape(TridiagonalSystems& systems) {
   const std::int64_t extent = batch.back().extent, rows = systems.rows.extent;
   const int size = size_of(systems.type());
 
-  // Where lanes are adjacent, a wide tile reads several cache lines from each page that it visits.
-  // Its factors should still fit the second-level cache, and there should be a tile for each
-  // thread.
-  constexpr int line_bytes = 64, run_bytes = 1024, factor_bytes = 1 << 19;
-  std::int64_t lanes = std::max<std::int64_t>(line_bytes / size, min_lanes);
-  const auto& strides = batch.back().strides;
-  if (std::all_of(strides.begin(), strides.end() - 1, [](auto it) { return it == 0 || it == 1; })) {
-    const std::int64_t fitting = factor_bytes / (4 * rows * size);
-    lanes = std::max<std::int64_t>(
-        lanes,
-        power_below(std::min({fitting, extent, systems.count / max_workers}), run_bytes / size));
+  // Adjacent lanes read up to a page of each row, which the processor can prefetch. Other lanes
+  // need only two vectors' worth, to hide the divisions. If they are a multiple of half a page
+  // apart, they compete for the same sets of the cache, and the fewest are the fastest.
+  constexpr int page_size = 4096, two_vectors = 128, max_factor_bytes = 1 << 22;
+  std::int64_t lanes = power_below(max_factor_bytes / (4 * rows * size), page_size / size);
+  for (int part = 0; part < TridiagonalSystems::number; ++part) {
+    const std::int64_t stride = batch.back().strides[part];
+    if (stride == 0 || stride == 1) continue;
+    lanes = stride * size % (page_size / 2) == 0
+                ? min_lanes
+                : std::min<std::int64_t>(lanes, two_vectors / size);
   }
+  const std::int64_t threads = thread_count();
+  lanes =
+      std::clamp<std::int64_t>(power_below(std::min(extent, systems.count / threads), page_size),
+                               min_lanes, std::max(lanes, min_lanes));
   if (extent < min_lanes) lanes = 1;
   const std::int64_t tiles = systems.count / extent * divide_up(extent, lanes);
   return {static_cast<int>(lanes), tiles,
-          std::min({tiles, max_workers, divide_up(systems.count * rows, worker_rows)}), 1, 1};
+          std::min({tiles, threads, divide_up(systems.count * rows, worker_rows)}), 1, 1};
 }
 
 class PivotedElimination {
