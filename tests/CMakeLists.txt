@@ -146,7 +146,7 @@ set(sim64_slow_rounds WEFT_TEST_PART=3/8)
 set(cpu_eigenvalues ${cpu_rounds} ${quickly} WEFT_INTERPRET=1)
 set(cpu_linalg ${cpu_slow_rounds} ${quickly} WEFT_INTERPRET=1)
 set(cpu_direct_solvers WEFT_TEST_PART=0/4 ${quickly} WEFT_INTERPRET=1)
-set(sim32_direct_solvers WEFT_TEST_PART=1/7)
+set(sim32_direct_solvers WEFT_TEST_PART=1/4 ${quickly})
 
 # Derivatives and exported modules are made before a schedule is chosen, so one device is enough
 # for each of their tests.
@@ -199,7 +199,9 @@ function(weft_topic_suites label needs settings)
     return()
   endif()
   weft_suite(${label}.linalg ${covered_elsewhere} ${by_jax} SHARE ${${label}_linalg} COMMAND ${unittest} test_linalg)
-  weft_suite(${label}.direct_solvers ${by_jax} SHARE ${${label}_direct_solvers} COMMAND ${unittest} test_direct_solvers)
+  weft_suite(${label}.tridiagonal ${by_jax} SHARE ${${label}_direct_solvers} COMMAND ${unittest} test_direct_solvers.Tridiagonal)
+  weft_suite(${label}.direct_solvers ${covered_elsewhere} ${by_jax} SHARE ${${label}_direct_solvers}
+             COMMAND ${unittest} test_direct_solvers.Factors test_direct_solvers.Functions)
   weft_suite(${label}.draws ${by_jax} ${quickly} SHARE ${${label}_graphs} COMMAND ${unittest} test_draws)
   weft_suite(${label}.eigenvalues ${covered_elsewhere} ${by_jax} SHARE ${${label}_eigenvalues} COMMAND ${unittest} test_eigenvalues)
   weft_suite(${label}.nn ${by_jax} SHARE ${${label}_slow_rounds} COMMAND ${unittest} test_nn)
