@@ -130,9 +130,9 @@ Formula squared_repeatedly(const Formula& x, const Formula& counts, const Formul
 
 }  // namespace
 
-Tensor matrix_exponential(const Formula& given) {
+Tensor matrix_exponential(const Formula& a) {
   const DefaultFloatMode float_mode;
-  const Batch batch("expm", given, nullptr, Batch::Library::unless_small);
+  const Batch batch("expm", a, nullptr, Batch::Library::unless_small);
   batch.require_square();
   if (count_of(batch.a->shape) == 0) return batch.evaluated({batch.a})[0];
 
@@ -143,17 +143,17 @@ Tensor matrix_exponential(const Formula& given) {
   };
   const Formula is_lower = is_zero_where(Op::greater);
   const auto upright = [&](const Formula& x) { return choose(is_lower, swapped(x), x); };
-  const Formula a = upright(wide);
+  const Formula matrices = upright(wide);
 
   const int growth = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(batch.rows)));
   const Term for_range =
-      halvings_from(call(Op::log2, largest_size(a)) + (growth - max_norm_exponent));
-  EvenPowers powers(scaled_by(a, call(Op::ldexp, scalar(1, Type::f64, "expm"), -for_range)));
+      halvings_from(call(Op::log2, largest_size(matrices)) + (growth - max_norm_exponent));
+  EvenPowers powers(scaled_by(matrices, call(Op::ldexp, scalar(1, Type::f64, "expm"), -for_range)));
   const Formula halvings = halvings_for(powers);
   powers.halve(halvings);
-  const Formula exponentials =
-      squared_repeatedly(pade_approximant(powers), for_range + halvings,
-                         detach(as_row(diagonals_of(a))), is_lower | is_zero_where(Op::less));
+  const Formula exponentials = squared_repeatedly(pade_approximant(powers), for_range + halvings,
+                                                  detach(as_row(diagonals_of(matrices))),
+                                                  is_lower | is_zero_where(Op::less));
   return batch.evaluated({convert(upright(exponentials), batch.a->type)})[0];
 }
 

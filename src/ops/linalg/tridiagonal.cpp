@@ -16,7 +16,7 @@ Formula neighbours_along(const Formula& x, int axis, int step) {
   const std::int64_t extent = x->shape[axis];
   Shape end = x->shape;
   end[axis] = 1;
-  const Formula zeros = zeros_of(x->type, end);
+  Formula zeros = zeros_of(x->type, end);
   if (extent == 1) return zeros;
   return step > 0 ? concatenate({part_along(x, axis, 1, extent), zeros}, axis)
                   : concatenate({zeros, part_along(x, axis, 0, extent - 1)}, axis);

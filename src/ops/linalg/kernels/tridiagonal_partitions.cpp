@@ -105,6 +105,7 @@ class PartitionedElimination {
   /// Writes the first and the last row of each chunk to `reduced`, which has the systems' parts.
   void write_reduction(const std::vector<BufferRef>& reduced, Plan& plan) {
     std::vector<ElementMemory> parts;
+    parts.reserve(Part::solution);
     for (int part = 0; part < Part::solution; ++part)
       parts.emplace_back(out_, "reduced", reduced[part], ir::Passing::write_pointer);
     const auto put = [&](Value at, const UnitRow& row) {
