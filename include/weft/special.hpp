@@ -2,6 +2,8 @@
 // an Expr, or takes Vals and gives a Val, or takes only plain numbers and gives one.
 #pragma once
 
+#include <cmath>
+
 #include "weft/math.hpp"
 
 #pragma GCC visibility push(default)
@@ -49,6 +51,10 @@ WEFT_SPECIAL(digamma)  WEFT_SPECIAL_AS(psi, digamma)  WEFT_SPECIAL(erfinv)  WEFT
 
 // SciPy has these here too.
 using weft::erf, weft::erfc, weft::gamma, weft::gammaln;
+template <detail::Scalar X> [[nodiscard]] auto erf(X x) { return std::erf(x); }
+template <detail::Scalar X> [[nodiscard]] auto erfc(X x) { return std::erfc(x); }
+template <detail::Scalar X> [[nodiscard]] auto gamma(X x) { return std::tgamma(x); }
+template <detail::Scalar X> [[nodiscard]] auto gammaln(X x) { return std::lgamma(x); }
 // clang-format on
 
 /// The regularised lower incomplete gamma function, P.

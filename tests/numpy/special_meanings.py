@@ -97,7 +97,9 @@ def lower_tail(a, b, x, digits):
     power = a * mp.log(x) + b * mp.log1p(-x) + mp.loggamma(a + b) - mp.loggamma(a) - mp.loggamma(b)
     with decimal.localcontext(prec=mp.dps):
         p, q, t = (decimal.Decimal(str(each)) for each in (a, b, x))
-        tolerance = decimal.Decimal(10) ** -digits
+        tolerance = (
+            min(p, 1) * decimal.Decimal(10) ** -digits
+        )  # the complement may be as small as `a`
         c, d = 1, 1 / (1 - (p + q) * t / (p + 1))
         total = d
         for m in itertools.count(1):
@@ -125,9 +127,10 @@ def tails(point, digits):
 def incomplete(point, wanted=()):
     """Both tails, and the derivatives of the lower one along each tuple of axes in `wanted`."""
     shapes, order = point[:-1], max(map(len, wanted), default=0)
-    digits = 22 + 14 * order + (1 + order) * math.ceil(max(-math.log10(min(shapes)), 0))
+    tiny = math.ceil(max(-math.log10(min(shapes)), 0))
+    digits = 22 + 14 * order + (tiny if order > 1 else 0)
     size = math.ceil(math.log10(max(1, *point)))
-    with mp.workdps((digits + size + 5) * (3 if len(point) == 2 else 1)):
+    with mp.workdps((digits + tiny + size + 5) * (3 if len(point) == 2 else 1)):
         reach = [*shapes, min(point[2], 1 - point[2]) if len(point) == 3 else point[1]]
         steps = [mpf(each) * 1e-12 / mp.sqrt(1 + min(shapes)) for each in reach]
 
@@ -144,3 +147,9 @@ def incomplete(point, wanted=()):
             )
             found[axes] = float(total / math.prod(4 // axes.count(i) * steps[i] for i in axes))
         return found
+
+
+def third_derivative(point, axes):
+    with mp.workdps(70):
+        counts = [axes.count(axis) for axis in range(len(point))]
+        return float(mp.diff(lambda *x: tails(x, 60)[0], point, counts, h=mpf(10) ** -12))

@@ -7,7 +7,7 @@ import scipy.special
 from differences import orders
 from mpmath import mp
 from session import FLOATS, ROUNDS, ml_dtypes
-from special_meanings import derivatives_of_one, incomplete
+from special_meanings import derivatives_of_one, incomplete, third_derivative
 from test_slopes import Slopes, anywhere, spacing
 
 HALF, BFLOAT16, SINGLE, DOUBLE = FLOATS
@@ -18,6 +18,7 @@ INCOMPLETE = {"gammainc": 2, "betainc": 3}
 ULPS = (8, 16, 32)
 SCALED_ULPS = (8, 512, 32768)
 INCOMPLETE_ULPS = (64, 128, 256)
+SINGLE_INCOMPLETE_ULPS = (1, 1, 16)
 
 
 def neighbours(values, dtype):
@@ -158,7 +159,9 @@ class Incomplete(Special):
             found = self.values_of([(name, columns), (name + "c", columns)])
             for side, actual in zip(["below", "above"], found, strict=True):
                 wanted = np.array([each[side] for each in exact])
-                ulps = 1 if dtype == SINGLE else INCOMPLETE_ULPS[0] * logarithmic(wanted)
+                ulps = INCOMPLETE_ULPS[0] * logarithmic(wanted)
+                if dtype == SINGLE:
+                    ulps = SINGLE_INCOMPLETE_ULPS[0]
                 self.assert_ulps(f"{name} {side}", actual, wanted, ulps, dtype, 0, *points.T)
 
     def test_floats(self):
@@ -197,29 +200,48 @@ class Incomplete(Special):
             return density * (np.abs(shapes[0] - 1) / x + np.abs(shapes[-1] - 1) / y + 1)
         return density * (1 + np.abs(np.log([x, y + 0 * x][first])) + np.log1p(sum(shapes)))
 
-    def check_derivatives(self, name):
+    def check_derivatives(self, name, dtype):
         rng, arity = next(self.rounds(1)), INCOMPLETE[name]
-        points = distribution_points(rng, DOUBLE, arity, int(24 * ROUNDS), 10)
+        points = distribution_points(rng, dtype, arity, int(24 * ROUNDS), 10)
         rows = [incomplete(tuple(point), orders(arity)) for point in points.tolist()]
         exact = {key: np.array([row[key] for row in rows]) for key in rows[0]}
         tail = np.minimum(exact["below"], exact["above"])
-        _, total = self.recorded(lambda *x: [self.op(name, *x)], list(np.tile(points.T, arity)))
-        directions = np.repeat(np.eye(arity), len(points), 1)
+        columns = list(np.tile(points.T, arity).astype(dtype))
+        _, total = self.recorded(lambda *x: [self.op(name, *x)], columns)
+        directions = np.repeat(np.eye(arity, dtype=dtype), len(points), 1)
         found = [self.derived(["grad"], total), self.derived(["grad", "jvp"], total, directions)]
         slopes, curvatures = np.reshape(found, (2, arity, arity, -1))
         cases = [((i,), slopes[i, 0]) for i in range(arity)]
         cases += [(tuple(sorted(i)), curvatures[i]) for i in np.ndindex(arity, arity)]
         for axes, actual in cases:
             ulps = INCOMPLETE_ULPS[len(axes)] * logarithmic(tail)
-            wanted = np.where(tail > 1e-290, exact[axes], np.nan)
+            if dtype == SINGLE:
+                ulps = SINGLE_INCOMPLETE_ULPS[len(axes)]
+            wanted = np.where(tail > 1e18 * ml_dtypes.finfo(dtype).tiny, exact[axes], np.nan)
             unit = self.unit_of(axes, exact, points)
-            self.assert_ulps(f"{name} {axes}", actual, wanted, ulps, DOUBLE, unit, *points.T)
+            self.assert_ulps(f"{name} {axes}", actual, wanted, ulps, dtype, unit, *points.T)
 
     def test_derivatives_of_gammainc(self):
-        self.check_derivatives("gammainc")
+        self.check_derivatives("gammainc", DOUBLE)
 
     def test_derivatives_of_betainc(self):
-        self.check_derivatives("betainc")
+        self.check_derivatives("betainc", DOUBLE)
+
+    def test_derivatives_of_floats(self):
+        for name in INCOMPLETE:
+            self.check_derivatives(name, SINGLE)
+
+    def test_third_derivatives(self):
+        """At a point for each method. `grad` of a gradient differentiates its first element."""
+        next(self.rounds(1))
+        points = [(0.5, 3, 0.2), (4, 2, 0.8), (300, 200, 0.61)]
+        for order, point in itertools.product([(0, 1, 2), (1, 0, 2)], points):
+            inputs = [np.array(point[axis], DOUBLE) for axis in order]
+            function, _ = self.recorded(
+                lambda *x, order=order: [self.op("betainc", *(x[axis] for axis in order))], inputs
+            )
+            exact = [third_derivative(point, (order[0], order[0], axis)) for axis in order]
+            np.testing.assert_allclose(self.derived(["grad"] * 3, function), exact, 1e-10)
 
 
 class Everywhere(Special):
@@ -235,6 +257,29 @@ class Everywhere(Special):
             good &= np.isnan(expected) | (np.signbit(actual) == np.signbit(expected))
             with self.subTest(name):
                 self.assert_where(good, actual, expected, *arguments)
+
+    def test_slopes_at_limits(self):
+        next(self.rounds(1))
+        inf, tiny = np.inf, (1, 1e-200, 0.25)
+        at_tiny = incomplete(tiny, [(0,), (1,), (2,)])
+        cases = [
+            ("j1", [[0]], [[0.5]]),
+            ("i1", [[0, 800]], [[0.5, inf]]),
+            ("i1e", [[0, inf]], [[0.5, 0]]),
+            ("y1", [[0, -0.0]], [[inf, inf]]),
+            ("k1e", [[0, inf]], [[-inf, 0]]),
+            ("digamma", [[0, inf]], [[inf, 0]]),
+            ("erfinv", [[-1, 1]], [[inf, inf]]),
+            ("gammainc", [[0.5, 1, 2, 2], [0, 0, 0, inf]], [[0, 0, 0, 0], [inf, 1, 0, 0]]),
+            ("gammainc", [[0, -1], [1, 1]], [[-scipy.special.exp1(1), np.nan], [0, np.nan]]),
+            ("betainc", [[1, 3], [5, 1], [0, 1]], [[0, 0], [0, 0], [5, 3]]),
+            ("betainc", [[a] for a in tiny], [[at_tiny[axis,]] for axis in range(3)]),
+        ]
+        for name, arguments, expected in cases:
+            inputs = list(np.array(arguments, DOUBLE))
+            _, total = self.recorded(lambda *x, name=name: [self.op(name, *x)], inputs)
+            with self.subTest(name):
+                np.testing.assert_allclose(self.derived(["grad"], total), expected, 1e-12)
 
     def test_short_floats_and_integers(self):
         rng = next(self.rounds(1))

@@ -15,7 +15,7 @@ auto within_rounding(double expected) { return DoubleNear(expected, 1e-13 * std:
 
 /// The derivative of an elementwise function.
 template <class F>
-auto slope_function(F f) {
+auto slope_function(const F& f) {
   return grad([f](const Array<double>& x) { return sum(f(x)); });
 }
 
@@ -35,6 +35,7 @@ TEST(Special, TakesPlainNumbers) {
   EXPECT_THAT(special::psi(-0.5), within_rounding(2 - std::numbers::egamma - std::log(4)));
   EXPECT_THAT(special::betaincc(1e6, 1e6, 0.5), within_rounding(0.5));
   EXPECT_EQ(special::j0(0), 1);
+  EXPECT_EQ(special::gamma(5), 24);
   EXPECT_TRUE(std::isnan(special::erfinv(2)));
 }
 
@@ -82,13 +83,11 @@ TEST(Special, HasEveryDerivativeAtARemovableSingularity) {
               ElementsAre(within_rounding(-0.875), within_rounding(-0.875)));
 }
 
-TEST(Special, HasThreeDerivativesByAParameter) {
-  // This is `pow(0.75, a)`.
-  const auto power = [](const auto& a) { return special::betainc(a, 1, 0.75); };
-  const auto third = slope_function(slope_function(slope_function(power)));
-  const Array<double> a = array({2.0});
-  EXPECT_NEAR(third(a).item(), std::pow(std::log(0.75), 3) * 0.75 * 0.75, 1e-12);
-  EXPECT_REFUSED(slope_function(third)(a), Unsupported, "betainc: its third derivative");
+TEST(Special, RefusesAFourthDerivativeByAParameter) {
+  const auto second =
+      slope_function(slope_function([](const auto& a) { return special::betainc(a, 1, 0.75); }));
+  EXPECT_REFUSED(slope_function(slope_function(second))(array({2.0})), Unsupported,
+                 "betainc: its third derivative");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 // nothing is missing. Other suites check what kernels compute.
 #include <iostream>
 #include <weft/ndimage.hpp>
+#include <weft/special.hpp>
 #include <weft/weft.hpp>
 
 namespace {
@@ -292,6 +293,12 @@ void cover_stencils() {
   })(zeros<float>({9000}));
 }
 
+/// One function that is inlined, and one that is called.
+void cover_special_functions() {
+  const Array<float> x = zeros<float>({4099});
+  compute(special::y0(x) + special::gammainc(x, x));
+}
+
 /// The table-driven kernel, a chain and the library.
 void cover_transforms() {
   setenv("WEFT_FFT", "own", 1);
@@ -322,6 +329,7 @@ int main() try {
   cover_algebra();
   cover_loops();
   cover_stencils();
+  cover_special_functions();
   cover_transforms();
   synchronize();
 } catch (const Error& error) {

@@ -187,11 +187,14 @@ Value tail_by_series(Value a, Value bx, Value x, Value log_power, Value compleme
 
 /// The `log_power` of `tail_by_series`.
 Value log_of_rising_power(Value a, Value b, Value x) {
-  Value excess = a / b;
-  for (int k = 1; k < stirling_start; ++k) excess = excess + (1 + excess) * (a / (b + k));
+  // The first step of the recurrence stands apart, since `a / b` or its derivative may overflow.
+  const Value first_step = real_piecewise({{a < b, [&] { return -call(Op::log1p, {a / b}); }}},
+                                          [&] { return call(Op::log, {b / (a + b)}); });
+  Value excess = a / (b + 1);
+  for (int k = 2; k < stirling_start; ++k) excess = excess + (1 + excess) * (a / (b + k));
   const Value w = b + stirling_start;
   return a * log_of_product(x, w + a) - deviance(-a, -a / w) - 0.5 * call(Op::log1p, {a / w}) +
-         stirling_step(w, a) - call(Op::log1p, {excess});
+         stirling_step(w, a) - call(Op::log1p, {excess}) + first_step;
 }
 
 /// `power / divisor`, which may be in range though the power is not.

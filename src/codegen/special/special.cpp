@@ -32,8 +32,10 @@ Value special_of_several(Op op, std::vector<Value> in) {
   Quantity quantity = Quantity::below;
   if (op == Op::gammaincc || op == Op::betaincc) quantity = Quantity::above;
   if (op == Op::gamma_density || op == Op::beta_density) quantity = Quantity::density;
-  return out.convert(in.size() == 2 ? gamma_distribution(quantity, in[0], in[1], tolerance)
-                                    : beta_distribution(quantity, in[0], in[1], in[2], tolerance),
+  const Value result = in.size() == 2 ? gamma_distribution(quantity, in[0], in[1], tolerance)
+                                      : beta_distribution(quantity, in[0], in[1], in[2], tolerance);
+  // With a subnormal parameter, rounding may take a probability just below 0.
+  return out.convert(parameters_differentiated(op).empty() ? call(Op::abs, {result}) : result,
                      type);
 }
 

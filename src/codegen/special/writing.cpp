@@ -1,6 +1,7 @@
 // Coefficients are prepared in long double, so that each is rounded once.
 #include "codegen/special/writing.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace weft::detail::ir {

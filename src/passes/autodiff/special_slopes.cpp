@@ -1,5 +1,7 @@
 // The slopes of the functions of <weft/special.hpp>. Their own derivatives come by the chain rule,
 // so each avoids quotients where it has a removable singularity.
+#include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "codegen/special/special.hpp"
@@ -127,7 +129,7 @@ class Density {
 
   /// By no parameter, or by one or two, each of which is `a` or `b`.
   Term by(std::string_view parameters) const {
-    const Term density = value();
+    Term density = value();
     if (parameters.empty()) return density;
     Term ratio = slope_of_logarithm(parameters[0]);
     if (parameters.size() == 2) {
