@@ -1,4 +1,6 @@
 // The workloads of linear algebra, sparse matrices and convolutions.
+#include <weft/krylov.hpp>
+
 #include "classic_kernels.hpp"
 #include "measure.hpp"
 #include "workloads.hpp"
@@ -88,19 +90,64 @@ sparse::Csr<float> laplacian(Index edge) {
   return {cast<float>(where(from == to, -6, 1)), from, to, {size, size}};
 }
 
+template <class Field>
+double laplacian_at(Index i, Index edge, const Field& u) {
+  double sum = -6.0 * u(i);
+  for (const Index step : {Index{1}, edge, edge * edge}) {
+    if (i / step % edge > 0) sum += u(i - step);
+    if (i / step % edge < edge - 1) sum += u(i + step);
+  }
+  return sum;
+}
+
 /// The matrix is symmetric, so both orders give the same product.
 double sparse_product(Index edge, bool is_on_left) {
   const sparse::Csr<float> a = laplacian(edge);
   const Array<float> x = random({a.shape(0)});
   return timed([&] { return is_on_left ? matmul(a, x) : matmul(x, a); },
+               [&](Index i) { return laplacian_at(i, edge, [](Index j) { return noise(j); }); });
+}
+
+// A graph whose degrees follow a power law. They average 16, and the first hundredth of the rows
+// hold a third of the entries.
+Index graph_column(Index row, Index k, Index size) { return (row + k * 1000003) % size; }
+Index graph_start(Index row, Index size) {
+  return static_cast<Index>(16.0 * size * std::sqrt(std::sqrt(static_cast<double>(row) / size)));
+}
+
+double skewed_product(Index size) {
+  std::vector<int> rows, columns;
+  const auto length = [&](Index i) {
+    return std::min(graph_start(i + 1, size) - graph_start(i, size), size);
+  };
+  for (Index row = 0; row < size; ++row) {
+    for (Index k = 0, count = length(row); k < count; ++k) {
+      rows.push_back(static_cast<int>(row));
+      columns.push_back(static_cast<int>(graph_column(row, k, size)));
+    }
+  }
+  const sparse::Csr<float> a(ones<float>({rows.size()}), array(rows), array(columns), {size, size});
+  const Array<float> x = random({size});
+  return timed([&] { return matmul(a, x); },
                [&](Index i) {
-                 double sum = -6 * noise(i);
-                 for (const Index step : {Index{1}, edge, edge * edge}) {
-                   if (i / step % edge > 0) sum += noise(i - step);
-                   if (i / step % edge < edge - 1) sum += noise(i + step);
-                 }
-                 return sum;
+                 return total(length(i), [&](Index k) { return noise(graph_column(i, k, size)); });
                });
+}
+
+/// A whole solve, with whatever it does to prepare the matrix. The peers stop at the same residual.
+double sparse_solution(Index edge) {
+  constexpr double tolerance = 1e-3;
+  const sparse::Csr<float> a = -laplacian(edge);
+  const Array<float> b = random({a.shape(0)});
+  const auto solve = [&] { return linalg::cg(a, b, {.tolerance = tolerance}).x; };
+  const std::vector<float> x = solve().to_vector();
+  const double right = total(b.size(), [](Index i) { return noise(i) * noise(i); });
+  const double left_over = total(b.size(), [&](Index i) {
+    const double residual = noise(i) + laplacian_at(i, edge, [&](Index j) { return x[j]; });
+    return residual * residual;
+  });
+  if (!(std::sqrt(left_over / right) < 1.01 * tolerance)) throw Error("the residual is large");
+  return microseconds_for_long([&] { solve(); });
 }
 
 /// The second matrix has two entries in each row, of which one is at a position of the first.
@@ -147,6 +194,8 @@ void add_algebra(Index m, int shrink, std::vector<Workload>& table) {
   table.push_back({"solve", [=] { return solution(m / 4); }});
   const Index edge = (on_cpu ? 128 : 256) / shrink;
   table.push_back({"sparse", [=] { return sparse_product(edge, true); }});
+  table.push_back({"sparse_skewed", [=] { return skewed_product(edge * edge * edge / 8); }});
+  if (!on_cpu) table.push_back({"cg_sparse", [=] { return sparse_solution(edge); }});
   table.push_back({"sparse_right", [=] { return sparse_product(edge, false); }});
   table.push_back({"sparse_add", [=] { return sparse_sum(edge); }});
   table.push_back({"sparse_diagonal", [=] { return sparse_diagonal(edge); }});

@@ -9,7 +9,6 @@ fails has `failed` for its figure, and the others still run.
 """
 
 import argparse
-import importlib
 import os
 import subprocess
 import sys
@@ -21,6 +20,7 @@ from functools import partial
 
 import numpy as np
 import programs
+import sparse_peers
 import suite
 from peer import Array, Call, Peer, Setup, measure
 
@@ -108,29 +108,6 @@ def workloads(p: Peer) -> dict[str, Setup]:
         shift = np.float32(4 * size**0.5) * np.eye(size, dtype=np.float32)
         return p.call(xp.linalg.solve, p.put(p.host(size, size) + shift), r(size))
 
-    def laplacian(edge: int) -> Array:
-        size = edge**3
-        steps = np.array([-(edge**2), -edge, -1, 0, 1, edge, edge**2], np.int32)
-        point = np.arange(size, dtype=np.int32)[:, None]
-        moved = point // np.maximum(abs(steps), 1) % edge + np.sign(steps)
-        inside = (moved >= 0) & (moved < edge)
-        values = p.put(
-            np.broadcast_to(np.where(steps == 0, -6, 1).astype(np.float32), inside.shape)[inside]
-        )
-        columns = p.put((point + steps)[inside])
-        starts = p.put(np.concatenate([[0], np.cumsum(inside.sum(1))]).astype(np.int32))
-        if p.torch:
-            return xp.sparse_csr_tensor(starts, columns, values, (size, size))
-        modules = {
-            "numpy": "scipy.sparse",
-            "cupy": "cupyx.scipy.sparse",
-            "jax": "jax.experimental.sparse",
-        }
-        make = getattr(
-            importlib.import_module(modules[p.name]), "CSR" if p.name == "jax" else "csr_matrix"
-        )
-        return make((values, columns, starts), shape=(size, size))
-
     def sparse_add(a: Array) -> Call:
         size = a.shape[0]
         rows = np.arange(2 * size) // 2
@@ -139,7 +116,7 @@ def workloads(p: Peer) -> dict[str, Setup]:
         return lambda: a + b
 
     def in_scipy(setup: Callable[[Array], Call]) -> Setup:
-        return lambda: setup(laplacian(cube // 2)) if p.name == "numpy" else None
+        return lambda: setup(sparse_peers.laplacian(p, cube // 2)) if p.name == "numpy" else None
 
     def conv() -> Call | None:
         operands = r(8 if p.cpu else 64, 64, 56, 56), r(64, 64, 3, 3)
@@ -214,7 +191,11 @@ def workloads(p: Peer) -> dict[str, Setup]:
         "tensor_matmul": half_product,
         "gelu_layer": gelu_layer,
         "solve": eager(lambda: solve(m // 4)),
-        "sparse": eager(lambda: p.call(lambda a, x: a @ x, laplacian(cube // 2), r(cube**3 // 8))),
+        "sparse": eager(lambda: sparse_peers.product(p, sparse_peers.laplacian(p, cube // 2))),
+        "sparse_skewed": eager(
+            lambda: sparse_peers.product(p, sparse_peers.graph(p, cube**3 // 64))
+        ),
+        "cg_sparse": lambda: None if p.cpu else sparse_peers.cg(p, cube // 2),
         "sparse_right": in_scipy(lambda a: p.call(lambda x: x @ a, r(a.shape[0]))),
         "sparse_add": in_scipy(sparse_add),
         "sparse_diagonal": in_scipy(lambda a: p.call(a.diagonal)),

@@ -32,6 +32,8 @@ OPERATIONS = {
     "gelu_layer": ("exact `gelu(matmul(x, w) + b)`, `bfloat16`, under `jit`", 1.0),
     "solve": ("square, one right side", 1.1),
     "sparse": ("7-point Laplacian, times a vector", 1.1),
+    "sparse_skewed": ("a power-law graph, times a vector", 1.1),
+    "cg_sparse": ("`linalg::cg` on that Laplacian, to a residual of 0.001", 0.7),
     "sparse_right": ("a vector times that matrix, against SciPy on the CPU", 1.5),
     "sparse_add": ("that matrix plus another, against SciPy on the CPU", 1.5),
     "sparse_diagonal": ("its diagonal, against SciPy on the CPU", 1.5),

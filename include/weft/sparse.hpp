@@ -300,7 +300,7 @@ template <detail::Weak Number, class T, class Index>
   return a * factor;
 }
 
-/// The elementwise product, at the positions of the matrix that has fewer entries.
+/// The elementwise product, at the positions that both matrices store. Waits for their count.
 template <class T, class U, class Index>
 [[nodiscard]] auto operator*(const Csr<T, Index>& a, const Csr<U, Index>& b) {
   return detail::Internals::make<Csr<detail::Common<Array<T>, Array<U>>, Index>>(

@@ -102,6 +102,25 @@ class Matrices(Checks):
             exact = multiply(theirs.astype(np.result_type(dtype, "float64")), x)
             self.assert_near(result, exact, dtype, multiply(abs(theirs), np.abs(x)), 50)
 
+    def test_products_where_a_few_rows_hold_most_entries(self):
+        """Long rows come first, last, side by side and among empty ones, at the ends of chunks."""
+        for rng in self.rounds(2):
+            height, length = pick(rng, [1, 9, 700, 20000]), 140000
+            lengths = rng.integers(pick(rng, [1, 3, 12]), size=height)
+            for row in (0, -1, *(rng.integers(height) - np.arange(3))):
+                lengths[row % height] = pick(rng, [0, 100, 2048, 8192, 8193, rng.integers(length // 4)])
+            lengths[rng.integers(height)] = length
+            starts = np.concatenate([[0], np.cumsum(lengths)]).astype(pick(rng, ["int32", "int64"]))
+            columns = np.concatenate([np.sort(rng.choice(length, n, False)) for n in lengths])
+            # Small whole numbers make every order of summation exact.
+            dtype = pick(rng, DTYPES)
+            parts = [rng.integers(-3, 4, len(columns)).astype(dtype), columns.astype(starts.dtype)]
+            theirs = scipy.sparse.csr_array((*parts, starts), (height, length))
+            ours = [theirs.shape, *map(self.put, (starts, *parts[::-1]))]
+            for width in [(), (pick(rng, [2, 5, 35]),)]:
+                x = rng.integers(-3, 4, (length, *width)).astype(dtype)
+                self.assert_same(self.tool("sparse_times", *ours, self.put(x), True), theirs @ x)
+
     def test_a_position_outside_is_refused(self):
         one = self.put(np.ones(2))
         for rows, columns, message in [

@@ -2,6 +2,7 @@
 // every GPU schedule. test_corpus.py compiles them with the vendors' compilers, and checks that
 // nothing is missing. Other suites check what kernels compute.
 #include <iostream>
+#include <weft/krylov.hpp>
 #include <weft/ndimage.hpp>
 #include <weft/special.hpp>
 #include <weft/weft.hpp>
@@ -254,6 +255,9 @@ void cover_algebra() {
   compute(matmul(sparse::Csr<float>(eye<float>(70)), zeros<float>({70})));
   compute(sparse::Csr<float>(eye<float>(70)).diagonal());
   compute(matmul(sparse::eye<float>(70), sparse::eye<float>(70)).data());
+  const auto bands = sparse::diags({-1.0, 4.0, -1.0}, {-1, 0, 1}, {12000, 12000});
+  compute(matmul(bands, zeros({12000, 3})));
+  compute(linalg::cg(bands, ones({12000})).x);
   for (const int n : {6, 20}) compute(linalg::inv(broadcast_to(eye<float>(n), {32, n, n})));
   compute(linalg::cholesky(cast<std::complex<double>>(eye(16))));
   compute(linalg::eig(cast<std::complex<double>>(eye(6))).eigenvectors);

@@ -48,6 +48,8 @@ SCHEDULES = {
     "attention": r"attention_f32",
     "attention on tensor cores": r"attention_f16",
     "sparse product": r"sparse_matmul_",
+    "pieces of a sparse product": r"sparse_add_pieces_",
+    "slices of a sparse matrix": r"sparse_slice_",
     "diagonal of a sparse matrix": r"sparse_diagonal_",
     "small solve": r"small_solve_",
     "small Cholesky factor": r"small_cholesky_",

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graph/op_def.hpp"
+
 namespace weft::detail {
 namespace {
 
@@ -32,8 +34,8 @@ Formulas costly_invariants(const Formulas& results, const Formulas& state) {
   for (const Formula& node : order) {
     if (!varying.contains(node)) {
       if (!is_multi_output(*node) && needs_own_kernel(*node)) found.push_back(node);
-    } else if (node->as<node::Primitive>() != nullptr && !is_multi_output(*node)) {
-      for (Formula operand : node->operands) {
+    } else if (const OpDef* op = op_of(*node)) {
+      for (Formula operand : std::span(node->operands).subspan(op->traits().updated_operands)) {
         while (is_rearrangement(*operand)) operand = operand->operands[0];
         if (!varying.contains(operand) && !operand->operands.empty() && !operand->shape.empty())
           found.push_back(operand);

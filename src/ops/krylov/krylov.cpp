@@ -5,6 +5,7 @@
 #include "ops/evaluation.hpp"
 #include "ops/krylov/recording.hpp"
 #include "ops/krylov/solve.hpp"
+#include "ops/sparse/slices.hpp"
 #include "support/fork.hpp"
 #include "support/text.hpp"
 
@@ -86,11 +87,13 @@ std::vector<Tensor> traced_solve(const KrylovCall& call, const Formulas& argumen
       return parameters.emplace_back(make_parameter(value->type, {}));
     };
     const Formulas options{option(given[1]), option(given[2]), option(given[3])};
+    const LinearMap sliced{product.input,
+                           with_sliced_matrices(product.output, product.input, call.place.device)};
     const LinearSystem system{call.method,
                               call.restart,
                               parameters,
                               product,
-                              {product, preconditioner},
+                              {sliced, preconditioner},
                               options[0],
                               options[1],
                               options[2],

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/krylov/methods.hpp"
+#include "ops/sparse/slices.hpp"
 
 namespace weft::detail {
 namespace {
@@ -18,7 +19,8 @@ Term is_nonzero(const Term& x) { return call(Op::not_equal, x, 0); }
 
 // An iteration starts with the preconditioner, so the graph holds it once, and the last residual is
 // never preconditioned. The alignment of a diagonal one is instead summed by the kernel that
-// updates the residual, which saves a pass.
+// updates the residual, which saves a pass. So does moving `x` one iteration late, in the kernel
+// that reads the old direction anyway.
 CycleOutcome cg_cycle(const KrylovCycle& cycle) {
   const auto real_product = [](const Term& a, const Term& b) {
     return call(Op::real, inner_product(a, b));
@@ -30,10 +32,20 @@ CycleOutcome cg_cycle(const KrylovCycle& cycle) {
                                                         : squared;
   };
   const Formula zero = zeros_like(cycle.residual), count = zeros_of(Type::i64, {});
-  enum Part : std::uint8_t { x, r, direction, alignment, last_alignment, squared, iterations };
+  enum Part : std::uint8_t {
+    x,
+    r,
+    direction,
+    length,
+    alignment,
+    last_alignment,
+    squared,
+    iterations
+  };
   const Formulas start{zero,
                        cycle.residual,
                        zero,
+                       zeros_of(Type::f64, {}),
                        alignment_ahead(cycle.residual, cycle.squared),
                        scalar(INFINITY, Type::f64, "cg"),  // the first direction keeps nothing
                        cycle.squared,
@@ -44,19 +56,21 @@ CycleOutcome cg_cycle(const KrylovCycle& cycle) {
     const Term rho = looks_ahead ? Term(s[alignment]) : real_product(s[r], z);
     const Term p = z + times(rho / s[last_alignment], s[direction]);
     const Term q = cycle.product(p);
-    const Term alpha = usable_length(rho / real_product(p, q), zero);
+    const Formula energy = energy_from_product(p, q);
+    const Term alpha = usable_length(rho / (energy ? Term(energy) : real_product(p, q)), zero);
     const Term next_r = s[r] - times(alpha, q);
     const Term next_squared = squared_norm(next_r), done = s[iterations] + Term(1);
-    return Formulas{s[x] + times(alpha, p),
+    return Formulas{s[x] + times(s[length], s[direction]),
                     next_r,
                     p,
+                    alpha,
                     alignment_ahead(next_r, next_squared),
                     rho,
                     next_squared,
                     done,
                     is_nonzero(alpha) & cycle.goes_on(next_squared, done)};
   });
-  return {end[x], end[squared], end[iterations]};
+  return {end[x] + times(end[length], end[direction]), end[squared], end[iterations]};
 }
 
 // It is preconditioned on the right, so its residuals are those of the system itself.

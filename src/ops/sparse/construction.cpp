@@ -1,7 +1,9 @@
-// Sparse matrices whose number of entries follows from shapes alone, so that they can be traced.
+// Sparse matrices from diagonals, and from Kronecker and elementwise products.
 #include <algorithm>
 
+#include "frontend/jit/known.hpp"
 #include "ops/evaluation.hpp"
+#include "ops/scatter/scatter.hpp"
 #include "ops/sparse/matrix.hpp"
 #include "support/text.hpp"
 
@@ -153,6 +155,25 @@ SparseFormulas stretched(const SparseFormulas& a, const Shape& shape) {
   return made;
 }
 
+/// The positions that two matrices share, and the number of each among the entries of both.
+struct Intersection {
+  Tensor starts, columns, left, right;
+};
+
+/// Takes the keys of both matrices, and waits for the count.
+Intersection intersection_of(const Formulas& keys, const Shape& shape, Type index, Place place) {
+  const Formula own = materialised(keys[0], place), other = materialised(keys[1], place);
+  const Formula at =
+      materialised(call(Op::minimum, search(other, own, false), other->shape[0] - 1), place);
+  const Selection shared(is_equal(gather(other, at, 0), own), place);
+  const Formula found = read(shared.pick(own, place));
+  const Formula starts = search(found, iota(shape[0] + 1) * shape[1], false);
+  return {capturable(convert(starts, index), place),
+          capturable(convert(call(Op::fmod, found, shape[1]), index), place),
+          capturable(read(shared.positions(place)), place),
+          capturable(read(shared.pick(at, place)), place)};
+}
+
 }  // namespace
 
 SparseTensors sparse_bands(const std::vector<Formula>& diagonals, const Shape& offsets,
@@ -207,18 +228,25 @@ SparseTensors sparse_kron(const SparseFormulas& a, const SparseFormulas& b) {
 SparseTensors sparse_multiply(const SparseFormulas& a, const SparseFormulas& b) {
   const Place place = place_of_all(a, rows_of(b).values, "multiply");
   const Shape shape = joint_shape(a, b.shape);
-  SparseFormulas few = stretched(a, shape), many = stretched(b, shape);
-  const Type type = promote(a.values->type, b.values->type);
-  if (many.values->shape[0] < few.values->shape[0]) std::swap(few, many);
-  few.values = convert(few.values, type);
-  if (few.values->shape[0] > 0) {
-    const Formula wanted = keys_of(few), keys = keys_of(many);
-    const Formula at = call(Op::minimum, search(keys, wanted, false), keys->shape[0] - 1);
-    few.values =
-        choose(is_equal(gather(keys, at, 0), wanted),
-               few.values * convert(gather(many.values, at, 0), type), zeros_like(few.values));
-  }
-  return stored_matrix(few, a.starts->type, place);
+  const SparseFormulas left = stretched(a, shape), right = stretched(b, shape);
+  const Type type = promote(a.values->type, b.values->type), index = a.starts->type;
+  const SparseFormulas nothing = without_entries(shape, type, index);
+  if (left.values->shape[0] == 0 || right.values->shape[0] == 0)
+    return stored_matrix(nothing, index, place);
+  const Formulas keys{keys_of(left), keys_of(right)};
+  const auto find = [&](const Formulas& known) {
+    return intersection_of(known, shape, index, place);
+  };
+  const Intersection both =
+      is_tracing()
+          ? *derived_once(hash_text(text("intersection {} {}", to_string(shape), name_of(index))),
+                          keys, place, "multiply", find)
+          : find(keys);
+  if (both.left.layout.shape[0] == 0) return stored_matrix(nothing, index, place);
+  return stored_matrix({shape, read(both.starts), read(both.columns),
+                        convert(gather(left.values, read(both.left), 0), type) *
+                            convert(gather(right.values, read(both.right), 0), type)},
+                       index, place);
 }
 
 SparseTensors sparse_scale(const SparseFormulas& a, const Formula& dense) {

@@ -188,6 +188,10 @@ Formula sparse_product(const SparseRows& matrix, const Formula& dense) {
   return product_by<SparseProductOp>({}, matrix, matrix.height(), dense);
 }
 
+bool is_sparse_product(const Node& node) {
+  return dynamic_cast<const SparseProductOp*>(op_of(node)) != nullptr;
+}
+
 Formula transposed_product(const SparseRows& matrix, std::int64_t width, const Formula& dense) {
   return product_by<TransposedProductOp>({width}, matrix, width, dense);
 }

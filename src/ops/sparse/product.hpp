@@ -17,6 +17,8 @@ struct SparseRows {
 };
 /// `dense` is a matrix of the values' type.
 Formula sparse_product(const SparseRows& matrix, const Formula& dense);
+/// Whether `sparse_product` made the node. Its operands are then the matrix's three, and `dense`.
+bool is_sparse_product(const Node& node);
 /// The transpose of the matrix, which has `width` columns, times `dense`. It never forms the
 /// transpose, and so adds in a fixed order only on the CPU.
 Formula transposed_product(const SparseRows& matrix, std::int64_t width, const Formula& dense);
