@@ -1,6 +1,5 @@
-// Designs a heat sink. A plate is heated evenly, and is cooled only at the middle of one edge.
-// Where should a third of it be copper, to keep it coolest? Gradients through a linear solve grow a
-// tree.
+// Designs a heat sink. A plate is heated evenly, and cooled only at the middle of one edge. Which
+// third of it should be copper? Following the gradient of a linear solve grows a tree.
 #include <iostream>
 #include <weft/ndimage.hpp>
 #include <weft/solvers.hpp>
@@ -37,8 +36,8 @@ Array<double> mean_temperature(const Array<double>& design) {
 }
 
 int main(int argc, char** argv) try {
-  const int size = argc > 1 ? std::atoi(argv[1]) : 256,
-            rounds = argc > 2 ? std::atoi(argv[2]) : 100;
+  const int size = argc > 1 ? std::atoi(argv[1]) : 256;
+  const int rounds = argc > 2 ? std::atoi(argv[2]) : 100;
   if (argc > 3 || size < 20)
     throw Error("usage: conductivity [SIZE [ROUNDS]], with a size from 20");
   constexpr double share = 1.0 / 3;

@@ -53,6 +53,28 @@ TEST(SparsePatterns, AreKnownInLoopsAndBatches) {
   EXPECT_ELEMENTS(squared(counted<double>({2, 2}), unbatched(twos_above(1))), 0, 1, 4, 9);
 }
 
+TEST(SparsePatterns, MayComeFromAKernelOrAnotherDevice) {
+  const auto list_entries =
+      kernel([](Item it, Ref<int> at, Ref<double> values, Ref<const double> x) {
+        const auto i = it.index(0);
+        at(i) = cast<int>(i / 2);
+        values(i) = x(i) * x(i);
+      });
+  const auto first_entry = [&](const Array<double>& x) {
+    Array<int> at = zeros<int>({3});
+    Array<double> values = zeros({3});
+    list_entries.launch({3}, at, values, x);
+    return eval(SparseMatrix(values, at, at, {2, 2}).data()(0));
+  };
+  EXPECT_ELEMENTS(grad(first_entry)(array({1.0, 2.0, 3.0})), 2, 4, 0);
+
+  const SparseMatrix elsewhere = twos_above(0).to(other_device());
+  const auto added_to =
+      jit([&](const SparseMatrix& a) { return eval((a + elsewhere.to(a.place())).data()); });
+  EXPECT_THAT(warnings_of([&] { EXPECT_ELEMENTS(added_to(twos_above(0)), 4, 4); }),
+              testing::HasSubstr("more than one device"));
+}
+
 TEST(SparsePatterns, AreRefusedWhereTheyCannotBeKnown) {
   const auto on_diagonal = [](const Array<int>& at) {
     return SparseMatrix(ones({2}), at, at, {9, 9}).diagonal();

@@ -22,7 +22,7 @@ bool is_readable_now(const Tensor& tensor) {
 /// nodes, because those of the tape must not outlive the recording.
 class KnownGraph {
  public:
-  explicit KnownGraph(bool is_exact) : is_exact_(is_exact) {}
+  KnownGraph(Place place, bool is_exact) : place_(place), is_exact_(is_exact) {}
 
   /// Null if the value is not known.
   Formula of(const Formula& value) {
@@ -63,10 +63,13 @@ class KnownGraph {
     return all ? reshape(part_along(all, 0, 0, 1), parameter->shape) : nullptr;
   }
 
-  static Formula checked_leaf(const Formula& leaf) {
+  Formula checked_leaf(const Formula& leaf) const {
     const auto* input = leaf->as<node::Input>();
     if (input == nullptr) return varying(leaf);
-    return is_readable_now(input->tensor) ? leaf : nullptr;
+    if (!is_readable_now(input->tensor)) return nullptr;
+    if (input->tensor.storage->place().device == place_.device) return leaf;
+    const Untraced at_once;
+    return input_of(evaluate(leaf, place_.device));
   }
 
   /// A scalar may differ in each call, and must then compile nothing.
@@ -77,6 +80,7 @@ class KnownGraph {
 
   Trace& trace_ = *Trace::current();
   KnownParameters& known_ = *trace_.root().known;
+  Place place_;
   bool is_exact_;
 };
 
@@ -154,8 +158,8 @@ Tensor capturable(const Formula& formula, Place place) {
   return made;
 }
 
-Formula example_of(const Formula& formula) {
-  return KnownGraph(false).of(Trace::current()->resolve(formula));
+Formula example_of(const Formula& formula, Place place) {
+  return KnownGraph(place, false).of(Trace::current()->resolve(formula));
 }
 
 DerivedValue derived_untyped(const Hash& purpose, const Formulas& sources, Place place,
@@ -165,7 +169,7 @@ DerivedValue derived_untyped(const Hash& purpose, const Formulas& sources, Place
   trace.root().needs_rerun = true;
   Formulas known;
   for (const Formula& source : sources) {
-    if (known.emplace_back(KnownGraph(true).of(trace.resolve(source)))) continue;
+    if (known.emplace_back(KnownGraph(place, true).of(trace.resolve(source)))) continue;
     throw TraceError(
         text("{}: the size of its result depends on the positions of the entries, which are not "
              "known while tracing: they come from a loop, a branch, a custom derivative, a "

@@ -82,7 +82,7 @@ Tensor capturable(const Formula& formula, Place place);
 
 /// The same elements as a formula for `evaluate_together` under `Untraced`, or null if only running
 /// the function can find them. Where they differ between iterations or replicas, it has the first.
-Formula example_of(const Formula& formula);
+Formula example_of(const Formula& formula, Place place);
 
 DerivedValue derived_untyped(const Hash& purpose, const Formulas& sources, Place place,
                              const char* operation, Callback<DerivedValue(const Formulas&)> derive);

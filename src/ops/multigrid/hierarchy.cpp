@@ -111,7 +111,7 @@ Coarsenings plans_for_trace(const SparseRows& a, Place place) {
   const std::shared_ptr<KeptCoarsenings> kept = *derived_once(
       hash_text("multigrid"), {a.starts, a.columns}, place, "multigrid",
       [&](const Formulas& pattern) { return std::make_shared<KeptCoarsenings>(pattern, place); });
-  const Formula values = example_of(a.values);
+  const Formula values = example_of(a.values, place);
   return *once_in_call(kept.get(),
                        [&](std::uint64_t call) { return kept->for_call(call, values); });
 }
