@@ -2,7 +2,7 @@ find_package(GTest REQUIRED CONFIG)
 
 # The tests of the library, in folders that mirror src. The other folders make programs of their own.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
-list(FILTER sources EXCLUDE REGEX "^(dlpack|eigen|hip|large|mpi|multigrid|xla)/")
+list(FILTER sources EXCLUDE REGEX "^(dlpack|eigen|hip|krylov|large|mpi|multigrid|xla)/")
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE . ../examples)
 target_link_libraries(weft_tests PRIVATE weft::weft GTest::gmock GTest::gtest_main)
@@ -60,6 +60,8 @@ function(weft_part_tests part)
   target_compile_options(weft_${part}_tests PRIVATE -O0)
 endfunction()
 
+weft_part_tests(krylov weft::weft)
+target_include_directories(weft_krylov_tests PRIVATE .)
 weft_part_tests(multigrid weft::weft)
 target_include_directories(weft_multigrid_tests PRIVATE .)
 if(TARGET weft::mpi)
@@ -236,6 +238,15 @@ foreach(device cpu sim:32 sim:64 gpu)
   weft_suite(${label}.dlpack NEEDS ${needs} dlpack ${on_device} COMMAND ${bin}/weft_dlpack_tests --gtest_brief=1)
   weft_suite(${label}.eigen NEEDS ${needs} eigen ${on_device} COMMAND ${bin}/weft_eigen_tests --gtest_brief=1)
 endforeach()
+
+# A solve compiles many small kernels of the usual kinds, so by default a simulator and the stand-in
+# run only the solves of a batch.
+set(solvers COMMAND ${bin}/weft_krylov_tests --gtest_brief=1)
+weft_suite(cpu.solvers SETTINGS WEFT_DEVICE=cpu ${quickly} ${solvers})
+weft_suite(sim64.solvers SETTINGS WEFT_DEVICE=sim:64 ${quickly} SHARE GTEST_FILTER=*Replicas* ${solvers})
+weft_suite(gfx942.solvers NEEDS stand-in SHARE GTEST_FILTER=*Replicas*
+           COMMAND ${on_hip} gfx942 ${bin}/weft_krylov_tests --gtest_brief=1)
+weft_suite(gpu.solvers NEEDS gpu SETTINGS WEFT_DEVICE=gpu ${solvers})
 
 # Multigrid adds no kind of kernel, so the CPU runs its tests, and a simulator only those of tracing.
 set(multigrid COMMAND ${bin}/weft_multigrid_tests --gtest_brief=1)

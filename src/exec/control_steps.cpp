@@ -56,12 +56,9 @@ class LoopRun {
     if (!control_.schedule.step_tests) test_ = &test;
     is_while_ = true;
     std::int64_t done = 0;
-    if (runs_ahead(control_)) {
-      done = run_ahead();
-    } else {
-      while (read_flag(values_.flag(done), shared_.work)) run_batch(done++, 1);
-    }
-    values_.restore_state(done);
+    const std::int64_t awaited = awaited_iterations();
+    while (done < awaited && read_flag(values_.flag(done), shared_.work)) run_batch(done++, 1);
+    values_.restore_state(done < awaited ? done : run_ahead(done));
   }
 
  private:
@@ -78,9 +75,20 @@ class LoopRun {
     context_.driver().fill(flag.address, std::byte{1}, 1, work.stream());
   }
 
+  /// The first iterations, for each of whose flags the host waits. Running ahead saves a wait in
+  /// every iteration, and costs a skipped iteration at the end. If that is long, the loop runs
+  /// ahead only once its waits have cost about as much, since it may end before then.
+  std::int64_t awaited_iterations() const {
+    constexpr double wait_microseconds = 10, tolerated_microseconds = 200;
+    if (!runs_ahead(control_)) return INT64_MAX;
+    const double excess =
+        control_.schedule.iteration.value().skipped_microseconds() - tolerated_microseconds;
+    return static_cast<std::int64_t>(std::max(excess, 0.0) / wait_microseconds);
+  }
+
   /// Queues each batch before it looks at the flag after the previous one, so that the device never
-  /// idles. Returns the number of iterations that really ran.
-  std::int64_t run_ahead() {
+  /// idles. Returns the number of iterations that really ran, with those that were `done`.
+  std::int64_t run_ahead(std::int64_t done) {
     // Up to two batches are skipped at the end, so they start short. They grow until they hide the
     // host's work and the copy of the flag. A flag can count 127 skipped iterations.
     constexpr double first_microseconds = 12, max_microseconds = 100;
@@ -91,7 +99,7 @@ class LoopRun {
           std::min(static_cast<std::int64_t>(microseconds / each), max_iterations));
     };
     FlagReader& reader = shared_.flag_reader(context_);
-    std::int64_t batch = lasting(first_microseconds), queued = 0;
+    std::int64_t batch = lasting(first_microseconds), queued = done;
     for (std::int64_t reading = 0;; ++reading) {
       const std::int64_t before = queued;
       if (queued >= 2 * batch)

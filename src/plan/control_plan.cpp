@@ -15,9 +15,8 @@ namespace weft::detail {
 namespace {
 
 /// A wait for a flag idles a GPU for about ten microseconds, and ends a command graph. So a cond is
-/// predicated if skipping a branch costs about as much. A loop skips only a few iterations, at its
-/// end, and saves a wait in each of the others.
-constexpr double max_skipped_branch_microseconds = 40, max_skipped_iteration_microseconds = 200;
+/// predicated if skipping a branch costs about as much.
+constexpr double max_skipped_branch_microseconds = 40;
 /// A short repeat joins the command graph around it, which then keeps its temporaries for longer.
 constexpr double max_joined_microseconds = 100;
 
@@ -89,8 +88,7 @@ void choose_queueing(const ControlFlow& flow, ControlPlan& control) {
   } else if (flow.form == ControlFlow::Form::while_loop) {
     const std::span repeated = bodies.first(schedule.step_tests ? 1 : 2);
     schedule.iteration = count_launches(repeated);
-    schedule.is_predicated =
-        may_predicate && skips_within(repeated, max_skipped_iteration_microseconds);
+    schedule.is_predicated = may_predicate;
   } else {
     schedule.iteration = all;
     const auto count = static_cast<double>(flow.count);

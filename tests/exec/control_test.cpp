@@ -145,6 +145,29 @@ TEST(WhileLoops, NeitherWaitForEachIterationNorCopyTheirState) {
   EXPECT_TRUE(u.to_vector() == plain.to_vector());
 }
 
+TEST(WhileLoops, OfLongIterationsRunAheadOnceWaitingHasCostEnough) {
+  constexpr Long parts = 3, steps = 60;  // a longer repeat would not join the loop around it
+  const auto add_one = kernel([](Item it, Ref<Long> x) { x(it.index(0)) += 1; }, frozen);
+  auto traced = jit([&](Longs& x, const Longs& count) {
+    repeat_n(count, [&] {
+      for (Long part = 0; part < parts; ++part)
+        repeat_n(steps, [&] { add_one.launch({long_row}, x); });
+    });
+  });
+  const auto launches_for = [&](Long count) {
+    Longs x = zeros<Long>({long_row});
+    const Longs given = full<Long>({}, count);
+    const Long launches = added(&Counters::launches, [&] { traced(x, given); });
+    EXPECT_TRUE(all_equal(x, count * parts * steps));
+    return launches;
+  };
+  const Long first = launches_for(1), each = launches_for(2) - first;
+  EXPECT_LT(first, 3 * each / 2);
+  // An iteration that is queued past the end counts as launches.
+  const Long skipped = launches_for(25) - first - 24 * each;
+  EXPECT_EQ(skipped > each / 2, !default_device().is_cpu());
+}
+
 TEST(WhileLoops, PrintOnceForEachIteration) {
   const auto say = kernel([](Item /*it*/, Ref<const Long> n) { print("{};", n()); });
   auto count_down = jit(
