@@ -96,6 +96,20 @@ TEST(Krylov, ATimeLoopTracesNothingAfterItsSecondStep) {
   expect_near(x + 3.3 * diffusion(x), rows(3));
 }
 
+TEST(Krylov, AKernelInAnOperatorFollowsTheNumbersThatItCaptures) {
+  double factor = 0;
+  const auto scale = kernel([&](Item it, Ref<double> u) { u(it.index(0)) *= factor; });
+  const auto product = [&](Vector u) {
+    scale.launch({unknowns}, u);
+    return u;
+  };
+  const Vector b = wavy(0);
+  for (const double each : {3, 3, 5, 5, 7, 9}) {
+    factor = each;
+    expect_near(linalg::cg(product, b).x, b / each);
+  }
+}
+
 TEST(Krylov, TheSizeOfTheRightSideDoesNotMatter) {
   const Vector b = wavy(0), x = linalg::solve(transport_matrix(0), b);
   const auto loss = [&](const Vector& right, Expr<double> weight) {
