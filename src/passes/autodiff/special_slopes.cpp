@@ -75,16 +75,14 @@ Term trigamma(const Term& x) {
   return choose(is_reflected, call(Op::square, pi / call(Op::sin, pi * fraction)) - total, total);
 }
 
-/// The slope of `y = erfinv(x)`, where `tail` is `1 - abs(x)`.
+/// Of `y = erfinv(x)`, or with a `sign` of -1, of `erfcinv`. `tail` is exactly `erfc(abs(y))`.
 Term erfinv_slope(const Term& x, const Term& y, const Term& tail, int sign) {
   // The exponential magnifies the rounding of `y` hundreds of times, so Newton's step corrects it.
   const Term size = call(Op::abs, y);
   const Term rough = 0.5 / std::numbers::inv_sqrtpi / gaussian(y, 1);
   const Term step = (call(Op::erfc, size) - tail) * rough;
-  const Term slope = sign * rough * choose(call(Op::isinf, rough), 1, 1 + 2 * size * step);
-  // The second derivative by `x`, rather than by `y`, keeps the correction in those above it.
-  const Term corrected = with_derivatives_of(slope, sign * rough);
-  return with_slope(slope, x, 2 * y * corrected * corrected);
+  const Term slope = sign * rough * detach(choose(call(Op::isinf, rough), 1, 1 + 2 * size * step));
+  return with_slope(slope, x, 2 * y * slope * slope);
 }
 
 Term slope_of_one(Op op, const Term& x, const Term& y) {
