@@ -51,6 +51,8 @@ SCHEDULES = {
     "pieces of a sparse product": r"sparse_add_pieces_",
     "slices of a sparse matrix": r"sparse_slice_",
     "diagonal of a sparse matrix": r"sparse_diagonal_",
+    "pattern of a product of sparse matrices": r"sparse_product_columns",
+    "values of a product of sparse matrices": r"sparse_product_values_",
     "small solve": r"small_solve_",
     "small Cholesky factor": r"small_cholesky_",
     "addresses for a batched solver": r"list_addresses",

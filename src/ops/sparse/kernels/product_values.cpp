@@ -13,7 +13,7 @@ class ProductValues {
   ProductValues(const std::vector<BufferRef>& buffers, std::int64_t terms, const Target& target)
       : type_(buffers[8].layout.type),
         height_(length_of(buffers[0]) - 1),
-        out_("sparse_matmul", buffers[2].layout.type,
+        out_("product_values", buffers[2].layout.type,
              target.has_groups() ? length_of(buffers[7]) : height_, rows_per_task(height_, terms),
              target),
         a_starts_(out_, "a_starts", buffers[0]),
