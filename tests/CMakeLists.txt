@@ -191,8 +191,7 @@ function(weft_topic_suites label needs settings)
   weft_suite(${label}.ndimage ${by_jax} ${quickly} SHARE ${${label}_slow_rounds} COMMAND ${unittest} test_ndimage.Values)
   weft_suite(${label}.ndimage_graphs ${covered_elsewhere} ${by_jax} ${quickly} COMMAND ${unittest}
              test_ndimage.Transformations)
-  weft_suite(${label}.transforms ${by_numpy} ${slow_share} COMMAND ${unittest} test_transforms
-             test_cosine_transforms)
+  weft_suite(${label}.transforms ${by_numpy} ${slow_share} COMMAND ${unittest} test_transforms)
   weft_suite(${label}.programs ${by_jax} ${slow_share} COMMAND ${unittest} test_programs test_subscripts
              test_fused_transforms)
 
@@ -204,7 +203,9 @@ function(weft_topic_suites label needs settings)
   weft_suite(${label}.tridiagonal ${by_jax} SHARE ${${label}_direct_solvers} COMMAND ${unittest} test_direct_solvers.Tridiagonal)
   weft_suite(${label}.direct_solvers ${covered_elsewhere} ${by_jax} SHARE ${${label}_direct_solvers}
              COMMAND ${unittest} test_direct_solvers.Factors test_direct_solvers.Functions)
-  weft_suite(${label}.draws ${by_jax} ${quickly} SHARE ${${label}_graphs} COMMAND ${unittest} test_draws)
+  foreach(topic cosine_transforms draws)
+    weft_suite(${label}.${topic} ${by_jax} ${quickly} SHARE ${${label}_graphs} COMMAND ${unittest} test_${topic})
+  endforeach()
   weft_suite(${label}.eigenvalues ${covered_elsewhere} ${by_jax} SHARE ${${label}_eigenvalues} COMMAND ${unittest} test_eigenvalues)
   weft_suite(${label}.nn ${by_jax} SHARE ${${label}_slow_rounds} COMMAND ${unittest} test_nn)
   foreach(topic export gradients factorisation_gradients)

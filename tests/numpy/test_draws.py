@@ -200,7 +200,8 @@ class Draws(Programs):
     def test_traced_and_exported(self):
         a, b = np.array([0.3, 1, 12, 700]), np.array([[800.0], [900.0]])
         cases = [(name, DOUBLE) for name in ("uniform", "normal", "exponential", "gamma")]
-        cases += [("gamma", FLOAT), ("poisson", INT64)]
+        cases += [("exponential", FLOAT), ("gamma", FLOAT), ("poisson", INT64)]
+        cases += [("normal", np.dtype("complex64"))]
         for index, _ in self.numbered_rounds(len(cases)):
             function = self.recorded(*cases[index % len(cases)], [a, b], [50, 2, 4])
             expected = self.get(function.results[0])

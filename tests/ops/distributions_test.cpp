@@ -74,8 +74,7 @@ TEST(Draws, InvalidParametersThrowOrMark) {
 
 TEST(Draws, KernelsHaveEachDistribution) {
   Array<float> out = empty<float>({7, 20000});
-  Draws g(2);
-  kernel([](Item it, Ref<float> x, random::Source r, Val<float> three) {
+  const auto each = kernel([](Item it, Ref<float> x, random::Source r, Val<float> three) {
     const Val<std::int64_t> i = it.index(0);
     x(0, i) = r.exponential(three);
     x(1, i) = r.gamma(three / 6, 2);
@@ -85,7 +84,14 @@ TEST(Draws, KernelsHaveEachDistribution) {
     const auto z = r.normal<std::complex<float>>();
     x(5, i) = z.real();
     x(6, i) = z.imag();
-  }).launch({20000}, out, g, 3.0F);
+  });
+  // A batch runs the kernel's portable program, as derivatives and export do.
+  const auto fill = [&](Array<float>& x, Draws& g) { each.launch({20000}, x, g, 3.0F); };
+  Array<float> batch = empty<float>({1, 7, 20000});
+  Draws plain(2), batched(2);
+  fill(out, plain);
+  vmap(fill)(batch, batched);
+  EXPECT_LT(distance(batch(0), out), 1e-4);
   const double moments[][2] = {{3, 9}, {1, 2}, {30, 30}, {3, 12}, {1, 9}, {0, 0.5}, {0, 0.5}};
   for (int row = 0; const auto& [mean, variance] : moments)
     expect_moments(out(row++), mean, variance);

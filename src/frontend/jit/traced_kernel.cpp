@@ -51,7 +51,8 @@ void trace_kernel(Trace& trace, const KernelCall& call, Device device) {
   placed.arguments = arguments;
   const KernelForm form = form_of(placed);
   Trial& trial = trace.root().trial;
-  const FoundKernel found = find_kernel(placed, form, device, &trial);
+  const FoundKernel found =
+      find_kernel(placed, form, device, &trial, trace.root().differentiations);
   const LiteralTable& literals = found.fingerprint->literals;
   KernelLaunch launch = found.kernel->describe(placed, literals);
   if (launch.groups == 0) return;

@@ -2,7 +2,6 @@
 #include "frontend/kernels/kernel_cache.hpp"
 
 #include "exec/code_cache.hpp"
-#include "frontend/jit/differentiate.hpp"
 #include "frontend/kernels/kernel_recording.hpp"
 #include "frontend/recording/history.hpp"
 #include "graph/key_writer.hpp"
@@ -64,10 +63,10 @@ class KernelFinder {
             recorded_in(cached)};
   }
 
-  FoundKernel frozen() {
+  FoundKernel frozen(int derivatives) {
     KeyWriter writer;
     writer.add(history_.number(), reinterpret_cast<std::uintptr_t>(call_.signature));
-    writer.add(derivative_order());  // a gamma draw records as many slopes
+    writer.add(derivatives);
     for (const KernelArgument& argument : call_.arguments) {
       if (argument.is_plain)
         writer.add_hash(hash_words(argument.scalar->as<node::Argument>()->bits));
@@ -129,10 +128,10 @@ class KernelFinder {
 
 }  // namespace
 
-FoundKernel find_kernel(const KernelCall& call, const KernelForm& form, Device device,
-                        Trial* outer) {
+FoundKernel find_kernel(const KernelCall& call, const KernelForm& form, Device device, Trial* outer,
+                        int derivatives) {
   KernelFinder finder(call, form, device, outer);
-  return call.identity.options.is_frozen ? finder.frozen() : finder.following();
+  return call.identity.options.is_frozen ? finder.frozen(derivatives) : finder.following();
 }
 
 LoweredKernel lower_kernel(const KernelCall& call, const Target& target) {

@@ -15,8 +15,10 @@ struct FoundKernel {
 };
 
 /// `outer` is the trial of the function that is being traced around the launch, if any is.
-FoundKernel find_kernel(const KernelCall& call, const KernelForm& form, Device device,
-                        Trial* outer);
+/// `derivatives` counts those being taken of it. A gamma draw records as many slopes, so a frozen
+/// kernel has a recording for each count.
+FoundKernel find_kernel(const KernelCall& call, const KernelForm& form, Device device, Trial* outer,
+                        int derivatives = 0);
 
 /// Lowers a kernel for inspection, after checking it. All its literals stay constants.
 LoweredKernel lower_kernel(const KernelCall& call, const Target& target);

@@ -109,7 +109,7 @@ Term bounded_parameter(const char* operation, const char* name, const Operand& p
            : std::isinf(limit)      ? "at least 0"
                                     : text("at least 0, and finite in {}", name_of(real));
   };
-  const Term value = parameter_as(real, parameter, operation);
+  Term value = parameter_as(real, parameter, operation);
   if (parameter.formula) {
     return where_valid(
         value, call(Op::greater_equal, value, 0) & call(Op::less_equal, value, limit),

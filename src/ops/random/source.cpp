@@ -11,8 +11,10 @@ namespace weft::detail {
 namespace {
 
 Formula next_sample(Symbol source, const Sampler& sampler, Type type) {
-  const Formula share =
-      on_tape(extract(next_block(source, sampler.distribution), 0, sampler.share));
+  // A portable program keeps a struct's fields apart, so a u32 cannot be extracted from a u64.
+  const Type field = is_complex(sampler.share) ? sampler.share : draw_type(sampler.distribution);
+  const Formula block = next_block(source, sampler.distribution);
+  const Formula share = on_tape(convert(extract(block, 0, field), sampler.share));
   return convert(sampler.finish ? sampler.finish(share) : share, type);
 }
 
