@@ -19,7 +19,8 @@ using ir::Value;
 struct Equation {
   /// The coefficients, of which the first is eliminated next, and then the right-hand side.
   TridiagonalWriter::Numbers terms;
-  /// The size of the largest row that went into it, to which its rounding errors are relative.
+  /// Its rounding errors are about epsilon times this. That grows as the root of the number of rows
+  /// that went into it, and fades with small multipliers.
   Value scale;
 };
 
@@ -46,16 +47,17 @@ class LongElimination {
     const Number found = out_.get(Part::solution, system_, out_.index(0));
     const Value is_unsolved = ir::apply(Op::isnan, std::array{found}).real;
     const Value is_leader = is_unsolved & ir::equal(item_, 0);
-    const Value stretch_noise = noise_over(length);
-    out_.when(is_unsolved, [&] { eliminate_stretch(stretch_noise); });
+    out_.when(is_unsolved, [&] { eliminate_stretch(); });
     out_.barrier();
-    out_.when(is_leader, [&] { solve_for_ends(noise_over(out_.rows())); });
+    out_.when(is_leader, [&] { solve_for_ends(); });
     out_.barrier();
     out_.when(is_unsolved, [&] { substitute_stretch(); });
     out_.barrier();
     out_.when(is_unsolved, [&] { measure_residuals(); });
     out_.barrier();
-    out_.when(is_leader, [&] { reject_if_above(stretch_noise); });
+    out_.when(is_leader, [&] {
+      reject_if_above(noise() * ir::call(Op::sqrt, {out_.convert(length, real_type(type_))}));
+    });
     out_.add_launch(systems.count);
     out_.add_to(plan);
   }
@@ -86,11 +88,8 @@ class LongElimination {
     ir::NumberStore scale;
   };
 
-  /// The relative error that rounding may build up over so many rows.
-  Value noise_over(Value rows) {
-    const double epsilon = std::ldexp(1.0, 1 - exponent_range(type_).digits);
-    return 16 * epsilon * ir::call(Op::sqrt, {out_.convert(rows, real_type(type_))});
-  }
+  /// What may be no more than rounding error, relative to a scale.
+  double noise() const { return std::ldexp(16.0, 1 - exponent_range(type_).digits); }
 
   Equation given(Value row) {
     const auto get = [&](Part part) { return out_.get(part, system_, row); };
@@ -101,8 +100,9 @@ class LongElimination {
   }
 
   /// Takes the pivot row out of the equations, and its unknown out of the others. If the pivot may
-  /// be only rounding errors, the side of its row becomes NaN.
-  Numbers eliminate(std::vector<Equation>& equations, Value noise) {
+  /// be only rounding errors, the side of its row becomes NaN. `added_scale` is that of the
+  /// equations that have just joined.
+  Numbers eliminate(std::vector<Equation>& equations, Value added_scale) {
     Equation top = equations.back();
     equations.pop_back();
     for (Equation& other : equations) {
@@ -116,14 +116,17 @@ class LongElimination {
       top.scale = top_scale.real;
       other.scale = other_scale.real;
     }
-    top.terms.back() = ir::choose(pivot_size(top.terms[0]) > noise * top.scale, top.terms.back(),
+    top.terms.back() = ir::choose(pivot_size(top.terms[0]) > noise() * top.scale, top.terms.back(),
                                   out_.element(NAN));
     for (Equation& other : equations) {
       const Number multiplier = quotient(other.terms[0], top.terms[0]);
       for (std::size_t i = 1; i < top.terms.size(); ++i)
         other.terms[i - 1] = minus_product(other.terms[i], multiplier, top.terms[i]);
       other.terms.pop_back();
-      other.scale = ir::call(Op::fmax, {other.scale, pivot_size(multiplier) * top.scale});
+      // Both equations hold the older errors, so adding those up would count them many times.
+      const Value share = pivot_size(multiplier);
+      other.scale = ir::call(
+          Op::hypot, {ir::call(Op::fmax, {other.scale, share * top.scale}), share * added_scale});
     }
     return top.terms;
   }
@@ -151,7 +154,7 @@ class LongElimination {
 
   /// Before row `i` joins them, the two held equations have the unknowns `i - 1`, `i`, `begin - 1`
   /// and `begin`.
-  void eliminate_stretch(Value noise) {
+  void eliminate_stretch() {
     const auto [a, a_scale] = given(begin_);
     const auto [b, b_scale] = given(begin_ + 1);
     const std::array held{HeldEquation({{a[2], zero_, a[0], a[1], a[3]}, a_scale}),
@@ -161,7 +164,7 @@ class LongElimination {
       for (Equation& each : equations) each.terms.insert(each.terms.begin() + 2, zero_);
       Numbers& added = equations.emplace_back(given(row)).terms;
       added.insert(added.end() - 1, 2, zero_);
-      for (std::size_t i = 0; const Number& term : eliminate(equations, noise))
+      for (std::size_t i = 0; const Number& term : eliminate(equations, equations.back().scale))
         factors_[i++].store(factor_offset(row), term);
       for (const int i : {0, 1}) held[i].assign(equations[i]);
     });
@@ -174,18 +177,20 @@ class LongElimination {
 
   /// Afterwards, each stretch's first slot holds the two unknowns at its beginning, and then the
   /// two at its end. The unknowns before the first row and after the last are 0.
-  void solve_for_ends(Value noise) {
+  void solve_for_ends() {
     const HeldEquation held({{out_.element(1), zero_, zero_}, zero_.real});
     out_.loop(out_.index(0), 2 * items_, 2, [&](Value slot) {
       std::vector<Equation> equations{held.read()};
       equations[0].terms.insert(equations[0].terms.end() - 1, 2, zero_);
       for (const int i : {0, 1})
         equations.push_back({load_remaining(slot + i), sizes_.load(slot + i).real});
-      for (const int i : {0, 1}) store_remaining(slot + i, eliminate(equations, noise));
+      const Value added = ir::maximum(equations[1].scale, equations[2].scale);
+      for (const int i : {0, 1}) store_remaining(slot + i, eliminate(equations, added));
       held.assign(equations[0]);
     });
     std::vector<Equation> last{held.read()};
-    const ir::NumberStore near("near", substituted(eliminate(last, noise), {})), far("far", zero_);
+    const ir::NumberStore near("near", substituted(eliminate(last, zero_.real), {})),
+        far("far", zero_);
     out_.loop(out_.index(1), items_ + 1, 1, [&](Value step) {
       const Value slot = 2 * (items_ - step);
       Numbers known{near.read(), far.read()};
@@ -236,7 +241,7 @@ class LongElimination {
     sizes_.store(2 * item_ + 1, out_.read(largest));
   }
 
-  void reject_if_above(Value noise) {
+  void reject_if_above(Value tolerance) {
     const std::array sizes{out_.variable("residual", zero_.real),
                            out_.variable("largest", zero_.real)};
     out_.loop(out_.index(0), 2 * items_, 2, [&](Value slot) {
@@ -244,7 +249,7 @@ class LongElimination {
         out_.assign(sizes[i], ir::maximum(out_.read(sizes[i]), sizes_.load(slot + i).real));
     });
     const Value largest = out_.read(sizes[1]);
-    out_.when(!(ir::call(Op::isfinite, {largest}) & (out_.read(sizes[0]) <= noise * largest)),
+    out_.when(!(ir::call(Op::isfinite, {largest}) & (out_.read(sizes[0]) <= tolerance * largest)),
               [&] { out_.put(system_, out_.index(0), out_.element(NAN)); });
   }
 
