@@ -78,25 +78,14 @@ def torch_cg(p: Peer, a: Array, b: Array) -> Call:
     return lambda: solve(iterations)[0]
 
 
-def padded_rows(a: Array) -> Array:
-    """JAX's CSR matrix as a BCOO with a batch for each row, whose product XLA can fuse."""
-    jnp, sparse = map(importlib.import_module, ["jax.numpy", "jax.experimental.sparse"])
-    lengths = jnp.diff(a.indptr)[:, None]
-    within = jnp.arange(int(lengths.max()), dtype=np.int32)
-    at = a.indptr[:-1, None] + jnp.minimum(within, lengths - 1)
-    values = jnp.where(within < lengths, a.data[at], 0)
-    return sparse.BCOO((values, a.indices[at][..., None]), shape=a.shape)
-
-
 def cg(p: Peer, edge: int) -> Call:
     a, b = laplacian(p, edge, -1), p.random(edge**3)
     if p.torch:
         run = torch_cg(p, a, b)
     elif p.name == "jax":
+        # A BCOO with a batch for each row, which XLA multiplies itself, is slower than this CSR.
         solve = importlib.import_module("jax.scipy.sparse.linalg").cg
-        run = p.call(
-            lambda m, right: solve(lambda x: m @ x, right, tol=TOLERANCE)[0], padded_rows(a), b
-        )
+        run = p.call(lambda m, right: solve(lambda x: m @ x, right, tol=TOLERANCE)[0], a, b)
     else:
         solve = importlib.import_module("cupyx.scipy.sparse.linalg").cg
         # CuPy 14 renamed the tolerance.

@@ -45,9 +45,8 @@ class VectorProduct : public SparseProductWriter {
       if (pieces) when(!pieces->is_heavy(whole), write);
       else write();
     };
-    if (slices_)
-      when(
-          record[0] >= 0, [&] { finish(group, sum_diagonals(record)); }, by_entries);
+    const auto by_diagonals = [&] { finish(group, sum_diagonals(record)); };
+    if (slices_) when(record[0] >= 0, by_diagonals, by_entries);
     else by_entries();
   }
 
@@ -243,6 +242,9 @@ void schedule_product_with_vector(const SparseProductTask& task, const SliceBuff
       pieces_for_vector(task, group_items / row_items, max_sliced, plan);
 
   VectorProduct owner("matmul", task, row_items, slices);
+  // Each group waits for three loads in turn, so more groups gain more than more registers do: 11%
+  // for floats on an H200. Wider elements or indices would spill.
+  if (slices == nullptr && task.is_narrow && size_of(task.type) == 4) owner.set_resident_groups(8);
   std::optional<PieceWriter> noting;
   if (pieces) noting.emplace(owner, *pieces, PieceWriter::Launch::tiles);
   owner.sum_tile(noting ? &*noting : nullptr);
