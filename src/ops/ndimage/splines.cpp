@@ -15,6 +15,8 @@ using SplineMode = ndimage::Mode;
 constexpr int max_spline_order = 5;
 /// The prefilter has no rule for `nearest` or `grid_constant`, so SciPy first pads by this much.
 constexpr std::int64_t spline_margin = 12;
+/// Up to this many, a point's terms are written out, and so share their weights and positions.
+constexpr double max_spline_terms = 64;
 
 void check_spline_order(int order, const char* operation) {
   if (order >= 0 && order <= max_spline_order) return;
@@ -54,19 +56,27 @@ std::vector<double> prefilter_weights(int order, Type type) {
 /// The weights of `order + 1` consecutive coefficients at `t` in [0, 1], by the Cox-de Boor
 /// recurrence. The order is at least 1.
 Formulas spline_weights(const Term& t, int order) {
-  Formulas weights{1 - t, t};
+  Formulas rising{t}, falling{1 - t}, weights{falling[0], t};  // t + k and k + 1 - t
   for (int degree = 2; degree <= order; ++degree) {
-    Formulas next;
-    for (int i = 0; i <= degree; ++i) {
-      Term sum = 0;
-      if (i > 0) sum = (t + (degree - i)) * weights[i - 1];
-      if (i < degree) sum = i > 0 ? sum + (i + 1 - t) * weights[i] : (1 - t) * weights[0];
-      next.push_back(sum * (1.0 / degree));
-    }
+    rising.push_back(t + (degree - 1));
+    falling.push_back(degree - t);
+    const Formula scale = scalar(1.0 / degree, t.formula->type, "map_coordinates");
+    Formulas next{falling[0] * weights[0]};
+    for (int i = 1; i < degree; ++i)
+      next.push_back(rising[degree - i] * weights[i - 1] + falling[i] * weights[i]);
+    next.push_back(t * weights.back());
+    for (Formula& each : next) each = each * scale;
     weights = std::move(next);
   }
   return weights;
 }
+
+/// A coefficient that each point reads along one axis.
+struct SplineTap {
+  Formula offset;     ///< in the flattened coefficients
+  Formula weight;     ///< null for 1
+  Formula is_inside;  ///< null, or false where `cval` takes its place
+};
 
 /// One axis of the coefficients. A coordinate is split into an integer and a fraction, and only the
 /// integer is folded into the axis, so a far coordinate loses no more precision than it has.
@@ -78,15 +88,15 @@ class SplineAxis {
     const Term floor = call(Op::floor, coordinate);
     cell_ = convert(floor, Type::i64);
     fraction_ = coordinate - floor;
-    const Term last = extent - 1;
+
     is_inside_ = call(Op::greater_equal, coordinate, 0) &
-                 (is_less(cell_, last) | (is_equal(cell_, last) & is_equal(fraction_, 0)));
+                 (is_less(cell_, last_) | (is_equal(cell_, last_) & is_equal(fraction_, 0)));
     if (mode_ == SplineMode::wrap) {
       const Term wrapped = call(Op::mod, cell_, std::max<std::int64_t>(extent - 1, 1));
       const Term is_seam = is_less(cell_, 0) & is_equal(wrapped, 0) & is_equal(fraction_, 0);
-      cell_ = choose(is_inside_, cell_, choose(is_seam, last, wrapped));
+      cell_ = choose(is_inside_, cell_, choose(is_seam, last_, wrapped));
     } else if (repeats()) {
-      cell_ = call(Op::mod, cell_, period());
+      cell_ = call(Op::mod, cell_, period_);
     } else {
       const std::int64_t reach = mode_ == SplineMode::constant ? 0 : margin + max_spline_order;
       cell_ = clamped(cell_, -reach, extent - 1 - margin + reach) + margin;
@@ -101,21 +111,32 @@ class SplineAxis {
   /// False for NaN, and for an infinity where the axis repeats.
   const Formula& is_number() const { return is_number_; }
 
-  // Each of these has a new first axis, for the `order + 1` coefficients that a point reads.
-  /// Some may be beyond the ends.
-  Formula indices() const {
-    return cell_ + laid_along(iota(order_ + 1) - order_ / 2, 0, cell_->shape.rank() + 1);
+  /// The `order + 1` taps, with weights of this type.
+  std::vector<SplineTap> taps(const Formula& stride, Type type) const {
+    std::vector<SplineTap> all;
+    for (int step = -order_ / 2; const Formula& weight : weights(type))
+      all.push_back(tap(step++, weight, stride));
+    return all;
   }
-  Formula positions() const { return folded(indices()); }
-  Formula weights(Type type) const {
-    const Formulas each = spline_weights(convert(fraction_, type), order_);
-    const Formula tap = laid_along(iota(order_ + 1), 0, cell_->shape.rank() + 1);
-    Formula chosen = each[0];
-    for (int i = 1; i <= order_; ++i) chosen = choose(is_equal(tap, i), each[i], chosen);
-    return chosen;
+  /// The same as one tap, which varies along `axis` of `count` new axes before those of the points.
+  SplineTap stacked_taps(const Formula& stride, Type type, int axis, int count) const {
+    const Formula number = laid_along(iota(order_ + 1), axis, count + cell_->shape.rank());
+    const Formulas each = weights(type);
+    Formula weight = each[0];
+    for (int i = 1; i <= order_; ++i) weight = choose(is_equal(number, i), each[i], weight);
+    return tap(number - order_ / 2, weight, stride);
   }
 
  private:
+  Formulas weights(Type type) const {
+    return order_ == 0 ? Formulas(1) : spline_weights(convert(fraction_, type), order_);
+  }
+  SplineTap tap(const Term& step, const Formula& weight, const Formula& stride) const {
+    const Term index = cell_ + step, position = folded(index);
+    return {position * stride, weight,
+            mode_ == SplineMode::grid_constant ? Formula(is_equal(index, position)) : nullptr};
+  }
+
   bool repeats() const {
     return mode_ == SplineMode::reflect || mode_ == SplineMode::mirror ||
            mode_ == SplineMode::grid_wrap;
@@ -142,44 +163,65 @@ class SplineAxis {
 
   Term folded(const Term& index) const {
     if (mode_ == SplineMode::nearest || mode_ == SplineMode::grid_constant)
-      return clamped(index, 0, extent_ - 1);
-    const std::int64_t length = period();
+      return clamped(index, zero_, last_);
     // An index is within a few steps of the first period, so a long one needs no division.
-    Term phase = length <= max_spline_order
-                     ? call(Op::mod, index, length)
-                     : choose(is_less(index, 0), index + length,
-                              choose(is_less(index, length), index, index - length));
+    Term phase = period() <= max_spline_order
+                     ? call(Op::mod, index, period_)
+                     : choose(is_less(index, zero_), index + period_,
+                              choose(is_less(index, period_), index, index - period_));
     if (mode_ == SplineMode::grid_wrap) return phase;
-    return call(Op::minimum, phase, length - (mode_ == SplineMode::reflect ? 1 : 0) - phase);
+    return call(Op::minimum, phase, mirror_ - phase);
+  }
+  static Formula index_scalar(std::int64_t value) {
+    return scalar(value, Type::i64, "map_coordinates");
   }
 
   std::int64_t extent_;
   int order_;
   SplineMode mode_;
+  // The taps share these, since a kernel takes only so many scalars.
+  Formula zero_ = index_scalar(0), last_ = index_scalar(extent_ - 1),
+          period_ = index_scalar(period());
+  Formula mirror_ = index_scalar(period() - (mode_ == SplineMode::reflect ? 1 : 0));
   Formula cell_, fraction_, is_inside_, is_number_;
 };
 
-/// The spline's value at each point. All the terms are one gather, whose derivative is one scatter.
-Formula spline_sums(const Formula& coefficients, const std::vector<SplineAxis>& axes,
-                    const ndimage::SplineOptions& options, const Formula& cval) {
-  const int rank = coefficients->shape.rank();
-  const auto laid = [&](const Formula& taps, int axis) {
-    Shape shape = extended(filled_shape(rank, 1), taken_shape(taps->shape, {}, 0));
-    shape[axis] = taps->shape[0];
-    return reshape(taps, shape);
-  };
-  Term offset = scalar(0, Type::i64, "map_coordinates"), weight = 1;
-  Formula is_inside;
-  for (int axis = 0; axis < rank; ++axis) {
-    const Formula positions = axes[axis].positions();
-    offset = offset * coefficients->shape[axis] + laid(positions, axis);
-    if (options.order > 0) weight = weight * laid(axes[axis].weights(real_type(cval->type)), axis);
-    const Formula is_own = laid(is_equal(positions, axes[axis].indices()), axis);
-    is_inside = is_inside ? Formula(is_inside & is_own) : is_own;
+/// Sums over the taps of these axes. `chosen` holds the offset and the test of the earlier axes.
+Formula sum_over_taps(const Formula& coefficients, std::span<const std::vector<SplineTap>> axes,
+                      const SplineTap& chosen, const Formula& cval) {
+  if (axes.empty()) {
+    const Formula value = convert(gather(coefficients, chosen.offset, 0), cval->type);
+    return chosen.is_inside ? Formula(choose(chosen.is_inside, value, cval)) : value;
   }
-  Formula terms = convert(gather(flattened(coefficients), offset, 0), cval->type);
-  if (options.mode.value == SplineMode::grid_constant) terms = choose(is_inside, terms, cval);
-  terms = by_parts(terms, [&](const Term& part) { return part * weight; });
+  Formula total;
+  for (const SplineTap& tap : axes[0]) {
+    SplineTap next = tap;
+    if (chosen.offset) next.offset = chosen.offset + tap.offset;
+    if (chosen.is_inside) next.is_inside = chosen.is_inside & tap.is_inside;
+    Term term = sum_over_taps(coefficients, axes.subspan(1), next, cval);
+    if (tap.weight) term = by_parts(term, [&](const Term& part) { return part * tap.weight; });
+    total = total ? total + term : term;
+  }
+  return total;
+}
+
+/// The derivative of each gather fills an array like the coefficients. So all the terms are one
+/// gather if it will be differentiated, or if they are too many to write out.
+Formula spline_values(const Formula& coefficients, const std::vector<SplineAxis>& axes, int order,
+                      const Formula& cval) {
+  const int rank = coefficients->shape.rank();
+  const bool is_stacked = is_differentiating() || std::pow(order + 1, rank) > max_spline_terms;
+  const Type type = real_type(cval->type);
+  std::vector<std::vector<SplineTap>> taps;
+  std::int64_t elements = count_of(coefficients->shape);
+  for (int axis = 0; axis < rank; ++axis) {
+    elements /= coefficients->shape[axis];
+    const Formula stride = scalar(elements, Type::i64, "map_coordinates");
+    taps.push_back(is_stacked ? std::vector{axes[axis].stacked_taps(stride, type, axis, rank)}
+                              : axes[axis].taps(stride, type));
+  }
+  Formula terms = sum_over_taps(flattened(coefficients), taps, {}, cval);
+  if (!is_stacked) return terms;
   return convert(reduce(Reduction::sum, terms, natural_order(rank), 0), cval->type);
 }
 
@@ -239,7 +281,7 @@ Tensor spline_sampled(const Formula& x, const Formula& coordinates,
     is_defined = is_defined ? Formula(is_defined & holds) : holds;
   }
   const Formula values =
-      reshape(spline_sums(materialised(coefficients, place), axes, options, cval), shape);
+      reshape(spline_values(materialised(coefficients, place), axes, options.order, cval), shape);
   const Formula otherwise = mode == SplineMode::constant ? cval : scalar(NAN, computed, name);
   return evaluate(convert(choose(is_defined, values, otherwise), type), place);
 }
