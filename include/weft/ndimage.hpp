@@ -31,6 +31,8 @@ class Coordinates {
   template <ArrayLike A, ArrayLike B, ArrayLike... More>
   Coordinates(const A& first, const B& second, const More&... more)
       : formula_(stack({ordered(first), ordered(second), ordered(more)...}, 0)) {}
+  template <ArrayLike A>
+  Coordinates(std::initializer_list<A> parts) : Coordinates(weft::stack(parts)) {}
   /// A tuple or a container of arrays.
   template <class Parts>
   requires ArrayLike<typename Parts::value_type> || ArrayLike<std::tuple_element_t<0, Parts>>

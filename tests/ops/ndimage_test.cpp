@@ -19,8 +19,9 @@ TEST(Ndimage, ModesHaveSciPysMeanings) {
   EXPECT_ELEMENTS(shifted("constant", 0.5), 0.5, 1, 2);
   EXPECT_ELEMENTS(ndimage::correlate1d(x, {1, 0}, 0, {.mode = "wrap"}), 4, 1, 2);
   EXPECT_ELEMENTS(ndimage::maximum_filter1d(x, 2, 0, Mode::wrap), 4, 2, 4);
- EXPECT_ELEMENTS(ndimage::median_filter(x, 2), 1, 2, 4);
+  EXPECT_ELEMENTS(ndimage::median_filter(x, 2), 1, 2, 4);
   EXPECT_ELEMENTS(ndimage::map_coordinates(x, {{0.5, 2.5}}, 1, Mode::grid_wrap), 1.5, 2.5);
+  EXPECT_ELEMENTS(ndimage::map_coordinates(x, {array({0.5, 2.5})}, 1, "wrap"), 1.5, 1.5);
 }
 
 TEST(Ndimage, IntegerPicturesGiveFloatingSums) {

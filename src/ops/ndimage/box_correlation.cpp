@@ -8,7 +8,10 @@ namespace {
 
 /// Up to this many weights, a formula with a term for each is faster than a GPU's kernel, because
 /// it fuses with the padding. On the CPU, that would keep it from being vectorised.
-constexpr std::int64_t max_box_terms = 16;
+constexpr std::int64_t max_fused_box = 16;
+/// For export and for batches of weights, a box is written as slices up to this size, and otherwise
+/// as a gather.
+constexpr std::int64_t max_box_terms = 49;
 
 struct BoxCorrelation {
   bool skips_zeros;
@@ -89,7 +92,7 @@ class BoxCorrelationOp final : public ContractionOp<BoxCorrelation> {
   }
 
   Formula select_implementation(const Formula& node, Device device) const override {
-    const std::int64_t max_terms = device.is_cpu() ? 1 : max_box_terms;
+    const std::int64_t max_terms = device.is_cpu() ? 1 : max_fused_box;
     return count_of(node->operands[1]->shape) <= max_terms ? decompose(node) : nullptr;
   }
   void schedule(const std::vector<BufferRef>& buffers, const Target& target,

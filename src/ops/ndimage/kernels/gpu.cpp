@@ -22,8 +22,7 @@ using FilterLoads = std::function<FilterValues(ir::Value first, int count)>;
 constexpr int filter_run = 16;
 /// The taps in one iteration. The next block's inputs are loaded while this one's are multiplied.
 constexpr int filter_block = 8;
-/// Registers are limited so that the items on a multiprocessor, times an element's size, reach
-/// this.
+/// Limits registers so that 1,024 items of floats, or 512 of doubles, fit a multiprocessor.
 constexpr int resident_filter_bytes = 4096;
 /// Both neighbouring tiles filter a halo's columns down. Beyond this width, that costs more than a
 /// second pass through memory.
