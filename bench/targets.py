@@ -92,7 +92,7 @@ SUITE: dict[str, tuple[str, float | None]] = {
 # The targets for the geometric mean of the suite's ratios on a GPU, and for the largest of them.
 SUITE_MEAN, SUITE_LARGEST = 0.5, 1.05
 # These rows are single calls, and are not in that mean.
-SINGLE_CALLS = [name for name in SUITE if name.startswith("solve_tridiagonal")]
+SINGLE_CALLS = [name for name in SUITE if name.startswith(("solve_tridiagonal", "gaussian_filter"))]
 # Only JAX runs these, and they are not in the suite's mean.
 GRADIENTS = {
     "sphere_gradient": ("20 steps of shallow water at degree 191, doubles", 0.7),
