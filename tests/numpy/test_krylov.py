@@ -112,7 +112,9 @@ class Values(Solves):
         next(self.rounds(1))
         a = laplacian(128, ends=1).astype("float32")
         b = np.tile(np.linspace(-1, 1, 128, dtype="float32"), 128)
-        self.assert_solves(a, self.solve("cg", a, b)[0], b, 1e-3)
+        x, iterations, _ = self.solve("cg", a, b)
+        self.assert_solves(a, x, b, 1e-3)
+        self.assertLess(iterations, 150)
 
     def test_cg_is_right_or_fails_on_a_matrix_that_is_not_for_it(self):
         rng = next(self.rounds(1))

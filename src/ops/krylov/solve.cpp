@@ -24,8 +24,11 @@ constexpr double min_progress = 1e-6;
 /// residual. That residual is mostly rounding errors, of which a singular operator cannot remove
 /// all. With a larger part, the cycle would not notice that a system is slightly inconsistent.
 constexpr double min_refinement = 1.0 / 256;
-/// Rounding errors excuse a residual of this many times their estimate, up to a limit.
-constexpr double rounding_margin = 4;
+/// Such a cycle may take as many iterations as all before it, and this many more.
+constexpr int spare_refinement_iterations = 1000;
+/// Rounding errors excuse a residual of this many times their estimate, up to a limit. Refinement
+/// aims at a part of that, a little below the least that the true residual usually reaches.
+constexpr double rounding_margin = 4, refined_part_of_excused = 1.0 / 32;
 double max_excused_residual(Type type) { return real_type(type) == Type::f32 ? 1e-2 : 1e-5; }
 
 Formula double_scalar(double value) { return scalar(value, Type::f64, "solve"); }
@@ -111,11 +114,14 @@ class CycleLoop {
   enum Part : std::uint8_t {
     x,
     r,
-    scale,       ///< of the ScaledNorm of `r`
-    squared,     ///< likewise
-    least,       ///< of the relative residuals so far
-    refines,     ///< the last cycle reached its target, and the true residual did not follow
-    is_settled,  ///< by its own estimate the last cycle did its work, and yet it hardly changed `x`
+    scale,    ///< of the ScaledNorm of `r`
+    squared,  ///< likewise
+    least,    ///< of the relative residuals so far
+    excused,  ///< the relative residual that rounding errors explain, or else 0
+    refines,  ///< a cycle has reached its target, and the true residual did not follow
+    /// Only rounding errors keep `x` from the solution. The `x` of an inconsistent system grows
+    /// until they would explain any residual, but it never settles.
+    is_settled,
     idle_cycles,
     iterations,
   };
@@ -127,31 +133,65 @@ class CycleLoop {
     const Formula rest = guess ? (Term(b_) - system_.product(start)).formula : b_;
     const ScaledNorm norm = guess ? ScaledNorm(rest) : of_b_;
     const Formula count = zeros_of(Type::i64, {}), no = zeros_of(Type::b8, {});
-    return {start, rest, norm.scale, norm.squared, norm.over(unit_),
+    return {start, rest, norm.scale, norm.squared, norm.over(unit_),         double_scalar(0),
             no,    no,   count,      count,        call(Op::logical_not, no)};
   }
 
-  Formulas after_cycle(const Formulas& s) const {
-    // One cycle cannot gain more digits than the type has, nor recover from losing that many.
-    const double epsilon = epsilon_of(b_->type);
-    const Term needed = threshold_ / residual_in(s);
-    const Term reduction = choose(s[refines], call(Op::maximum, needed / 2, min_refinement),
-                                  call(Op::maximum, needed, epsilon));
-    const Term target = s[squared] * reduction * reduction;
-    const CycleOutcome outcome =
-        run_cycle(system_, {system_.iterated.product, system_.iterated.preconditioner,
-                            divided_by(s[r], s[scale]), s[squared], target,
-                            s[squared] / Term(epsilon * epsilon),
-                            Term(system_.max_iterations) - s[iterations]});
+  CycleOutcome cycle_from(const Formulas& s, const Term& target) const {
+    const Term left = Term(system_.max_iterations) - s[iterations];
+    const Term limit =
+        choose(s[refines],
+               call(Op::minimum, left, s[iterations] + Term(spare_refinement_iterations)), left);
+    // A cycle cannot recover from losing all the digits that the type has.
+    const Term ceiling = s[squared] / Term(std::pow(epsilon_of(b_->type), 2));
+    return run_cycle(system_, {system_.iterated.product, system_.iterated.preconditioner,
+                               divided_by(s[r], s[scale]), s[squared], target, ceiling, limit});
+  }
 
+  /// The squared norm that the next cycle aims at. It cannot gain more digits than the type has.
+  Term target_in(const Formulas& s) const {
+    const Term refined =
+        call(Op::maximum, threshold_ / 2, s[excused] * Term(refined_part_of_excused));
+    const Term reduction =
+        choose(s[refines], call(Op::maximum, refined / residual_in(s), min_refinement),
+               call(Op::maximum, threshold_ / residual_in(s), epsilon_of(b_->type)));
+    return s[squared] * reduction * reduction;
+  }
+
+  /// It has settled if a cycle that did its work hardly changed it. A first cycle that reaches the
+  /// threshold shows that too, but not one of GMRES, whose estimate fails for a singular system.
+  Term has_settled(const Formulas& s, const CycleOutcome& outcome, const Term& has_reached,
+                   const Term& change, const Term& next_x) const {
+    const Term has_worked = has_reached | is_less(4 * Term(outcome.squared), s[squared]);
+    const Term is_slight =
+        is_less(largest_part(change), max_excused_residual(b_->type) / 10 * largest_part(next_x));
+    const Term stays = is_slight & (has_worked | s[is_settled]);
+    if (system_.method == KrylovMethod::gmres) return stays;
+    const Term estimate = ScaledNorm(s[scale], outcome.squared).over(unit_);
+    return stays |
+           (is_equal(s[iterations], 0) &
+            call(Op::less_equal, estimate, call(Op::maximum, threshold_, epsilon_of(b_->type))));
+  }
+
+  Term excused_residual(const Term& solution, const Term& settled) const {
+    if (!system_.accepts_rounding) return double_scalar(0);
+    const Term rounding = ScaledNorm(rounding_in_product(system_.product, solution)).over(unit_);
+    return choose(settled & call(Op::isfinite, rounding),
+                  call(Op::minimum, rounding_margin * rounding, max_excused_residual(b_->type)), 0);
+  }
+
+  Formulas after_cycle(const Formulas& s) const {
+    const Term target = target_in(s);
+    const CycleOutcome outcome = cycle_from(s, target);
     const Term change = times(s[scale], outcome.correction), next_x = s[x] + change;
     const Formula next_r = Term(b_) - system_.product(next_x);
     const ScaledNorm norm(next_r);
     const Term residual = norm.over(unit_), done = Term(s[iterations]) + outcome.iterations;
     const Term has_reached = call(Op::less_equal, outcome.squared, target);
-    const Term has_worked = has_reached | is_less(4 * Term(outcome.squared), s[squared]);
-    const Term is_slight =
-        is_less(largest_part(change), max_excused_residual(b_->type) / 10 * largest_part(next_x));
+    const Term settled = has_settled(s, outcome, has_reached, change, next_x);
+    const Term excuse = excused_residual(next_x, settled);
+    // Rounding ends a solve only once it has been refined.
+    const Term enough = call(Op::maximum, threshold_, choose(s[refines], excuse, 0));
     const Term idle =
         choose(is_less(residual, s[least] * Term(1 - min_progress)), 0, s[idle_cycles] + Term(1));
     return {next_x,
@@ -159,22 +199,13 @@ class CycleLoop {
             norm.scale,
             norm.squared,
             call(Op::minimum, s[least], residual),
-            has_reached,
-            has_worked & is_slight,
+            excuse,
+            has_reached | s[refines],
+            settled,
             idle,
             done,
-            is_less(threshold_, residual) & call(Op::isfinite, residual) &
+            is_less(enough, residual) & call(Op::isfinite, residual) &
                 is_less(done, system_.max_iterations) & is_less(idle, max_idle_cycles)};
-  }
-
-  /// A singular system's solution may grow until rounding explains any residual, but it never
-  /// settles.
-  Term accepted_residual(const Formulas& s) const {
-    if (!system_.accepts_rounding) return threshold_;
-    const Term rounding = ScaledNorm(rounding_in_product(system_.product, s[x])).over(unit_);
-    const Term excused =
-        call(Op::minimum, rounding_margin * rounding, max_excused_residual(b_->type));
-    return call(Op::fmax, threshold_, choose(s[is_settled], excused, 0));
   }
 
   Formulas checked_results(const Formulas& s) const {
@@ -188,7 +219,8 @@ class CycleLoop {
                               choose(is_less(s[iterations], system_.max_iterations), stalled,
                                      named(SolverFault::iteration_limit)),
                               named(SolverFault::not_finite));
-    const Term has_converged = is_finite & call(Op::less_equal, residual, accepted_residual(s));
+    const Term has_converged =
+        is_finite & call(Op::less_equal, residual, call(Op::maximum, threshold_, s[excused]));
     const Term has_failed =
         reported_failure(failure_label(system_), call(Op::logical_not, has_converged), cause,
                          residual, s[iterations]);
