@@ -39,14 +39,15 @@ class LobpcgSearch {
         shape_(problem.start->shape),
         k_(shape_[1]),
         epsilon_(epsilon_of(type_)),
-        unit_(one_if_zero(largest_magnitude(it_.product(irregular_block(type_, shape_, 0))))) {}
+        unit_(one_if_zero(largest_magnitude(it_.product(irregular_block(type_, shape_, 0))))),
+        start_(perturbed_start()) {}
 
   EigenSolution run() const {
     const Formula none = zeros_of(type_, {shape_[0], 2 * k_}), zero = zeros_of(Type::f64, {});
     const Formulas end =
         iterate({none, none, zeros_of(Type::f64, {k_}), zero, zero, zero,
                  scalar(-2, Type::i64, "lobpcg"), scalar(true, Type::b8, "lobpcg")},
-                {unit_, it_.start}, [&](const Formulas& state) { return step(state); });
+                {unit_, start_}, [&](const Formulas& state) { return step(state); });
     const Term is_finite = is_equal(end[residual], end[residual]);
     const Term has_failed = reported_failure(
         label_number("lobpcg: it did not converge: {}. The operator must be linear and symmetric "
@@ -78,6 +79,22 @@ class LobpcgSearch {
     return it_.times(block, convert(coefficients, block->type));
   }
 
+  static Formula with_unit_maxima(const Formula& block) {
+    return divided_by_reals(block,
+                            one_if_zero(reduce(Reduction::max, call(Op::abs, block), Axes{0}, 0)));
+  }
+
+  /// Any eigenvector has a residual of 0, so a search that starts at one would accept it, however
+  /// far it is from the extreme. This adds a little of every eigenvector to each column: the root
+  /// of the tolerance, or as much as a random start has if that is less.
+  Formula perturbed_start() const {
+    const Formula x = with_unit_maxima(it_.start);
+    const Term squares =
+        reduce(Reduction::sum, squared_magnitude(convert(x, wide_type(type_))), Axes{0}, 0);
+    const Term part = call(Op::minimum, it_.tolerance, 1 / static_cast<double>(shape_[0]));
+    return x + times(call(Op::sqrt, part * squares), irregular_block(type_, shape_, -3));
+  }
+
   /// The matrix that makes columns orthonormal, from their Gram matrix. Directions whose squared
   /// length is below `floor` come out shorter, and those below `cutoff` become 0.
   static Formula orthonormaliser(const Formula& gram, double floor, double cutoff) {
@@ -101,8 +118,7 @@ class LobpcgSearch {
     const auto projected = [&](const Formula& w) -> Formula {
       return w - combined(known, it_.gram(known, w));
     };
-    const Term sizes = reduce(Reduction::max, call(Op::abs, candidates), Axes{0}, 0);
-    Formula w = projected(divided_by_reals(candidates, one_if_zero(sizes)));
+    Formula w = projected(with_unit_maxima(candidates));
     const double floor = 64 * std::max(epsilon_ * epsilon_, DBL_EPSILON);
     w = projected(combined(w, scaled_orthonormaliser(it_.gram(w, w), floor, -1)));
     return combined(w, orthonormaliser(it_.gram(w, w), 0.01, 0.01));
@@ -146,7 +162,7 @@ class LobpcgSearch {
         residuals(columns_of(s[basis], 0, k_), columns_of(s[images], 0, k_), s[values]);
     const Term is_incomplete = is_less(s[iterations], 0) | call(Op::isinf, s[residual]);
     const Formula w = new_directions(
-        s[basis], choose(is_equal(s[iterations], -2), it_.start,
+        s[basis], choose(is_equal(s[iterations], -2), start_,
                          choose(is_incomplete, irregular_block(type_, shape_, s[iterations]),
                                 it_.preconditioner(misses))));
     const Formula all = concatenate({s[basis], w}, 1);
@@ -183,6 +199,7 @@ class LobpcgSearch {
   std::int64_t k_;
   double epsilon_;
   Formula unit_;  ///< about the size of the operator's largest elements
+  Formula start_;
 };
 
 }  // namespace
