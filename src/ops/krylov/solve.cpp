@@ -165,7 +165,7 @@ class CycleLoop {
     const Term has_worked = has_reached | is_less(4 * Term(outcome.squared), s[squared]);
     const Term is_slight =
         is_less(largest_part(change), max_excused_residual(b_->type) / 10 * largest_part(next_x));
-    const Term stays = is_slight & (has_worked | s[is_settled]);
+    Term stays = is_slight & (has_worked | s[is_settled]);
     if (system_.method == KrylovMethod::gmres) return stays;
     const Term estimate = ScaledNorm(s[scale], outcome.squared).over(unit_);
     return stays |
