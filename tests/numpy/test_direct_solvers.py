@@ -99,6 +99,15 @@ class Tridiagonal(Checks):
             )
             self.check([(it * scales).astype(dtype) for it in mixed_systems(rng, dtype, (5, 24))])
 
+    def test_nearly_triangular(self):
+        """No pivot changes, and yet rounding errors grow from each unknown to the next."""
+        for rng in self.rounds(1):
+            lower, upper, x = rng.uniform(-1, 1, (3, 70, 160)) * [[[0.02]], [[3]], [[1]]]
+            b = x.copy()
+            b[:, 1:] += lower[:, 1:] * x[:, :-1]
+            b[:, :-1] += upper[:, :-1] * x[:, 1:]
+            self.check([lower, np.ones_like(x), upper, b])
+
     def test_singular(self):
         """Diffusion with no flux at its ends is singular, however the conductances are graded."""
         for index, _ in self.numbered_rounds(8):

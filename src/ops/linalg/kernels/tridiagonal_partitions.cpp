@@ -23,6 +23,9 @@ using ir::Value;
 /// A step is stable if it changes a diagonal element by at most this multiple of that element. The
 /// multiple is below 1 if the matrix is definite, or is diagonally dominant by rows or by columns.
 constexpr double max_diagonal_growth = 4;
+/// An unknown is found from two others, whose rounding errors it multiplies by their coefficients.
+/// So those must sum to at most this. The sum is below 1 if the matrix is dominant by rows.
+constexpr double max_coupling = 16;
 
 /// `before * x[p] + x[i] + after * x[q] = side`, for some `p < i < q`.
 struct UnitRow {
@@ -206,6 +209,10 @@ class PartitionedElimination {
   }
 
   void require(Value condition) { is_stable_ = is_stable_ & condition; }
+  UnitRow bounded(const UnitRow& row) {
+    require(pivot_size(row.before) + pivot_size(row.after) <= max_coupling);
+    return row;
+  }
   Number negated(const Number& x) { return ir::apply(Op::negative, std::array{x}); }
 
   Number reciprocal(const Number& pivot) {
@@ -226,7 +233,8 @@ class PartitionedElimination {
     // A pivot that has lost three quarters of its digits might be 0 in the order of LAPACK.
     const double max_error = std::ldexp(1.0, exponent_range(type_).digits * 3 / 4);
     require((change_size <= max_diagonal_growth * pivot_size(diagonal)) & (error <= max_error));
-    return {times(row.before, scale), times(row.after, scale), times(row.side, scale), error};
+    return bounded(
+        {times(row.before, scale), times(row.after, scale), times(row.side, scale), error});
   }
 
   /// Afterwards each interior row has the chunk's first and last unknown beside its own. The first
@@ -262,10 +270,10 @@ class PartitionedElimination {
     }
     for (int i = length - 3; i > 0; --i) {
       const UnitRow &row = rows_[i], &next = rows_[i + 1];
-      rows_[i] = {minus_product(row.before, row.after, next.before),
-                  negated(times(row.after, next.after)),
-                  minus_product(row.side, row.after, next.side),
-                  ir::call(Op::fmax, {row.error, next.error})};
+      rows_[i] = bounded({minus_product(row.before, row.after, next.before),
+                          negated(times(row.after, next.after)),
+                          minus_product(row.side, row.after, next.side),
+                          ir::call(Op::fmax, {row.error, next.error})});
     }
     UnitRow first = given(0);
     const Number upper = first.after;
