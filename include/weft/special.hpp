@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "weft/math.hpp"
+#include "weft/reduce.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
@@ -50,7 +51,7 @@ WEFT_SPECIAL(digamma)  WEFT_SPECIAL_AS(psi, digamma)  WEFT_SPECIAL(erfinv)  WEFT
 #undef WEFT_SPECIAL_AS
 
 // SciPy has these here too.
-using weft::erf, weft::erfc, weft::gamma, weft::gammaln;
+using weft::erf, weft::erfc, weft::gamma, weft::gammaln, weft::logsumexp;
 template <detail::Scalar X> [[nodiscard]] auto erf(X x) { return std::erf(x); }
 template <detail::Scalar X> [[nodiscard]] auto erfc(X x) { return std::erfc(x); }
 template <detail::Scalar X> [[nodiscard]] auto gamma(X x) { return std::tgamma(x); }

@@ -19,6 +19,11 @@ auto slope_function(const F& f) {
   return grad([f](const Array<double>& x) { return sum(f(x)); });
 }
 
+TEST(Special, HasLogsumexpAsSciPyDoes) {
+  EXPECT_THAT(special::logsumexp(zeros({4}), 0).to_vector(),
+              ElementsAre(within_rounding(std::log(4))));
+}
+
 TEST(Special, TakesPlainNumbers) {
   static_assert(std::is_same_v<decltype(special::j0(1)), double>);
   static_assert(std::is_same_v<decltype(special::gammainc(2, 1.5F)), float>);
