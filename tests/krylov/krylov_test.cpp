@@ -154,6 +154,22 @@ TEST(Krylov, ASolveMayStandInARuleForTangents) {
               2 * linalg::solve(transport_matrix(0), b));
 }
 
+TEST(Krylov, AFunctionInARuleForTangentsIsAsLinearAsItsOwnRule) {
+  const Vector b = wavy(0);
+  const auto slope_by = [&](const auto& function) {
+    const auto ruled = custom_jvp([](const Vector& x) { return x; },
+                                  [&](const Vector&, const Vector& dx) { return function(dx); });
+    return grad([&](const Vector& x) { return sum(ruled(x)); })(b);
+  };
+  const auto halved =
+      custom_vjp([](const Vector& x) { return maximum(x, 0) / 2 + minimum(x, 0) / 2; },
+                 [](const Vector&, const Vector& g) { return g / 2; });
+  expect_near(slope_by(halved), full_like(b, 0.5));
+  const auto squared = custom_vjp([](const Vector& x) { return x * x; },
+                                  [](const Vector& x, const Vector& g) { return 2 * x * g; });
+  EXPECT_REFUSED(slope_by(squared), TraceError, "must be linear in the tangents");
+}
+
 TEST(Krylov, ReplicasStopByThemselves) {
   const Vector mode = sin(arange<double>(1, unknowns + 1) * (M_PI / (unknowns + 1)));
   const Vector rights = stack(std::vector{wavy(0), mode, eval(0 * mode)});

@@ -176,7 +176,7 @@ Outcome transposed_rule(const Leaves& arguments, const Leaves& cotangents, Body 
     if (!is_linear(outputs, sources)) {
       throw TraceError(
           "custom_jvp: its rule must be linear in the tangents, and must not compare them. If it "
-          "passes them to an iterative solver, give that solver a custom_vjp.");
+          "passes them to a solver of your own, give that solver a custom_vjp.");
     }
     const Formulas found = backward(outputs, seeds, sources, {});
     Formulas gradients;

@@ -109,10 +109,24 @@ class Linearity {
   const std::vector<bool>& depends_;
 };
 
-/// Whether the node only gives this operand a derivative of its own, so that it does not matter how
-/// the operand was computed.
-bool overrides_derivative(const Formula& node, std::size_t operand) {
-  if (const auto* custom = node->as<node::Custom>()) return operand < custom->rule->results;
+/// Whether the gradients that a rule gives to its dependent arguments are the same at every point.
+bool has_constant_slope(const CustomRule& rule, const std::vector<bool>& depends) {
+  const Function& backward = rule.backward;
+  Formulas varying, gradients;
+  for (std::size_t i = 0; rule.results + i < depends.size(); ++i) {
+    if (!depends[rule.results + i]) continue;
+    varying.push_back(backward.parameters[i]);
+    if (i < backward.results.size()) gradients.push_back(backward.results[i]);
+  }
+  return std::ranges::find_first_of(varying, in_order(gradients)) == varying.end();
+}
+
+/// Whether the node gives this operand a derivative of its own, which shows that it is linear
+/// however it was computed, as a solution is in its right side.
+bool vouches_for(const Formula& node, std::size_t operand, const std::vector<bool>& depends) {
+  if (std::ranges::count(depends, true) == 0) return false;
+  if (const auto* custom = node->as<node::Custom>())
+    return operand < custom->rule->results && has_constant_slope(*custom->rule, depends);
   const OpDef* op = op_of(*node);
   return op != nullptr && op->decompose(node) == node->operands[operand];
 }
@@ -123,10 +137,10 @@ bool is_linear(const Formulas& results, const Formulas& parameters) {
   std::unordered_set<Formula> dependent(parameters.begin(), parameters.end()), nonlinear;
   for (const Formula& node : in_order(results)) {
     std::vector<bool> depends;
-    for (const Formula& operand : node->operands) {
-      if (nonlinear.contains(operand) && !overrides_derivative(node, depends.size()))
+    for (const Formula& operand : node->operands) depends.push_back(dependent.contains(operand));
+    for (std::size_t i = 0; i < depends.size(); ++i) {
+      if (nonlinear.contains(node->operands[i]) && !vouches_for(node, i, depends))
         nonlinear.insert(node);
-      depends.push_back(dependent.contains(operand));
     }
     if (nonlinear.contains(node) || std::ranges::count(depends, true) == 0) continue;
     if (is_multi_output(*node) || kind_of(node->type) >= Kind::floating) {
