@@ -71,6 +71,29 @@ TEST(Lobpcg, DerivativesReachWhatACallableCaptures) {
       1e-5);
 }
 
+TEST(Lobpcg, LeavesEigenvectorsThatAreNotTheMostExtreme) {
+  const Array<double> second = sin(arange(1, chain_size + 1) * 2 * M_PI / (chain_size + 1));
+  const Array<double> start = stack(std::vector{second, second}, 1);
+  EXPECT_NEAR(linalg::lobpcg(chain_matrix(), start, {.largest = false}).eigenvalues(0).item(),
+              chain_value(1), 1e-12);
+  const Array<double> levels = array({1.0, 1.001, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0});
+  const auto found = linalg::lobpcg(sparse::diags(levels), eye(8, 1, -1), {.largest = false});
+  EXPECT_NEAR(found.eigenvalues.item(), 1, 1e-12);
+}
+
+TEST(Lobpcg, FollowsTheNumbersOfAKernelInALoop) {
+  auto scale = kernel([](Item it, Ref<double> x, Val<double> by) { x(it.index(0)) *= by; });
+  const Array<double> levels = array({1.0, 2.0, 3.0});
+  for (int factor = 1; factor <= 5; ++factor) {
+    const auto product = [&](Array<double> x) {
+      repeat_n(2, [&] { scale.launch({3}, x, 1.0 * factor); });
+      return eval(levels * x);
+    };
+    EXPECT_NEAR(linalg::lobpcg(product, ones({3, 1})).eigenvalues.item(), 3 * factor * factor,
+                1e-9);
+  }
+}
+
 TEST(Lobpcg, Errors) {
   const sparse::Csr<double> a = chain_matrix();
   const Array<double> start = ones({chain_size, 2});

@@ -43,10 +43,10 @@ LinearMap OperatorRecorder::record(const char* role, const LinearOperator& given
   check_effects(role, level);
   outer_.take_back_writes(earlier_writes);
   // The tape writes new numbers into a launch's node, which would miss the solver's copies of it.
-  const auto is_launch = [](const Formula& node) {
-    return node->as<node::UserKernel>() != nullptr;
+  const auto may_launch = [](const Formula& node) {
+    return node->as<node::UserKernel>() != nullptr || node->as<node::Control>() != nullptr;
   };
-  if (std::ranges::any_of(in_order({map.output}), is_launch)) outer_.tape().depend_on_literals();
+  if (std::ranges::any_of(in_order({map.output}), may_launch)) outer_.tape().depend_on_literals();
   return map;
 }
 
