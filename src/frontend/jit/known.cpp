@@ -173,8 +173,9 @@ DerivedValue derived_untyped(const Hash& purpose, const Formulas& sources, Place
     throw TraceError(
         text("{}: the size of its result depends on the positions of the entries, which are not "
              "known while tracing: they come from a loop, a branch, a custom derivative, a "
-             "Generator, a batch of vmap, or an argument under XLA. Make a matrix with those "
-             "positions outside, capture it, and give it values by with_data.",
+             "Generator, a batch of vmap, a captured array that the function has written, or an "
+             "argument under XLA. Make a matrix with those positions outside, capture it, and give "
+             "it values by with_data.",
              operation));
   }
   DerivedCache& call = trace.root().known->derived;
