@@ -13,14 +13,8 @@ using Matrix = sparse::Csr<double>;
 
 /// Each point has 4 on the diagonal, and -1 for each neighbour.
 Matrix laplacian(int edge) {
-  const int size = edge * edge;
-  const Array<int> point = reshape(arange<int>(size), {edge, edge});
-  const Range head = range(-1), tail = range(1, none);
-  const Array<int> from = append(point(head), point(all(), head)),
-                   to = append(point(tail), point(all(), tail));
-  const Matrix links(ones_like(from), from, to, {size, size});
-  return Matrix(full({size}, 4.0), ravel(point), ravel(point), {size, size}) - links -
-         transpose(links);
+  const Matrix line = sparse::diags({-1, 2, -1}, {-1, 0, 1}, {edge, edge});
+  return kron(line, sparse::eye(edge)) + kron(sparse::eye(edge), line);
 }
 
 int main(int argc, char** argv) try {
