@@ -130,7 +130,7 @@ constexpr Words hip_words{
     .plain_sqrt = "@sqrt(a)",
     .plain_exp2 = "@exp2(a)",
     .plain_fmax = "__builtin_fmaxf(a, b)",
-    .widen_f16 = "(f32)__builtin_bit_cast(_Float16, a)",
+    .widen_f16 = "(f32)__builtin_bit_cast(_Float16, (f16)a)",  // a literal is an int
     // The empty asm keeps the compiler from merging this rounding with the operation before it.
     .narrow_f16 = "asm(\"\" : \"+v\"(a));\nreturn __builtin_bit_cast(f16, (_Float16)a);",
 };

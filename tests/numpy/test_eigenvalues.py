@@ -93,6 +93,11 @@ class Values(gradients.Checks):
             np.testing.assert_array_equal(values[[1, 3, 4]], 1)
             self.check_pairs(others[-len(simple) :])
 
+    def test_elements_that_only_balancing_brings_into_range(self):
+        for count in (1, 4096):
+            a = np.tile([[1, 1e200], [1e-200, 1]], (count, 1, 1))
+            np.testing.assert_allclose(self.get(EIGVALS(self, self.put(a)))[-1], [0, 2], 0, 1e-15)
+
     def test_a_large_batch_and_its_bad_matrix(self):
         a = noise(next(self.rounds(1)), "float64", (4100, 3, 3))
         values, _ = self.check_pairs(a)

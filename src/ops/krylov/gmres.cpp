@@ -4,6 +4,7 @@
 // 0. The Givens rotations are kept as one small matrix, so that applying them all is a product and
 // not a loop.
 #include "ops/krylov/methods.hpp"
+#include "ops/matmul/matrices.hpp"
 
 namespace weft::detail {
 namespace {
@@ -23,10 +24,6 @@ Formula with_row(const Formula& rows, const Formula& number, const Formula& row)
   const Shape shape{1, rows->shape[1]};
   return scattered(rows, broadcast(number, shape, "gmres"), reshape(row, shape), 0,
                    node::Scatter::Mode::distinct);
-}
-
-Formula identity_matrix(std::int64_t size, Type type) {
-  return convert(is_equal(column_matrix(iota(size)), row_matrix(iota(size))), type);
 }
 
 /// Solves an upper triangular system, from its last row up.
@@ -77,8 +74,8 @@ CycleOutcome gmres_cycle(const KrylovCycle& cycle, std::int64_t restart) {
   Formulas state{times(choose(is_less(0, norm), 1 / norm, 0), cycle.residual),
                  zeros_of(type, {restart, size}),
                  zeros_of(type, is_flexible ? Shape{restart, size} : Shape{}),
-                 identity_matrix(restart + 1, wide),
-                 identity_matrix(restart + 1, wide),
+                 identity_matrix(wide, restart + 1, restart + 1),
+                 identity_matrix(wide, restart + 1, restart + 1),
                  cycle.squared,
                  count,
                  count};

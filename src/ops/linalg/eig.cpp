@@ -78,8 +78,10 @@ std::vector<Tensor> eig_parts(const Formula& a, bool with_vectors) {
              batch.name, max_eig_kernel_rows, error.what()));
   }
 
-  // Floats are decomposed in double, as in NumPy.
-  ScaledMatrices input(convert(batch.a, wide_type(batch.a->type)), batch.name);
+  // Floats are decomposed in double, as in NumPy. Balancing can make the smallest elements matter,
+  // so large matrices are scaled down only as far as their squares need, as in LAPACK.
+  constexpr int headroom = 450;
+  ScaledMatrices input(convert(batch.a, wide_type(batch.a->type)), batch.name, headroom);
   // The derivative of the values needs the vectors.
   const bool finds_vectors = with_vectors || is_differentiating();
   const Formulas made =

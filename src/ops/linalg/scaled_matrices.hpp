@@ -13,7 +13,8 @@ namespace weft::detail {
 /// 1, as not every library guards against overflow. One that is not finite is replaced by zeros.
 class ScaledMatrices {
  public:
-  ScaledMatrices(const Formula& given, const char* name)
+  /// Sizes up to `2^headroom` are left alone, and larger ones are scaled only to that.
+  ScaledMatrices(const Formula& given, const char* name, int headroom = 0)
       : matrices(given), name_(name), is_bad_(zeros_of(Type::b8, {given->shape[0]})) {
     const Type real = real_type(given->type);
     scale_ = scalar(1, real, name);
@@ -22,9 +23,8 @@ class ScaledMatrices {
                             call(Op::abs, call(Op::imag, given)));
     const Formula largest = reduce(Reduction::max, sizes, Axes{1, 2}, 0);
     const int limit = (real == Type::f64 ? DBL_MAX_EXP : FLT_MAX_EXP) - 2;
-    const Term power =
-        call(Op::maximum, call(Op::minimum, convert(operate(Op::log2, largest), Type::i32), limit),
-             -limit);
+    Term power = clamped(convert(operate(Op::log2, largest), Type::i32), -limit, limit);
+    if (headroom > 0) power = power - clamped(power, 0, headroom);
     const Formula scale = call(Op::ldexp, scale_, power);
     matrices = choose(call(Op::isfinite, largest), given * (1 / scale), 0);
     scale_ = reshape(scale, {-1, 1});
