@@ -76,6 +76,11 @@ Term times(const Term& factor, const Term& x) {
   return by_parts(x, [&](const Term& part) { return narrow * part; });
 }
 
+Formula divided_by_reals(const Formula& x, const Term& divisors) {
+  const Term narrow = convert(divisors, real_type(x->type));
+  return by_parts(x, [&](const Term& part) { return part / narrow; });
+}
+
 Formulas iterate(const Formulas& start, const Formulas& invariants,
                  const std::function<Formulas(const Formulas&)>& step) {
   const auto parameters_like = [](const Formulas& values) {

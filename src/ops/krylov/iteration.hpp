@@ -26,6 +26,7 @@ Term inner_product(const Term& a, const Term& b);
 Term squared_norm(const Term& x);
 /// A 0-d factor times an array, in the array's precision.
 Term times(const Term& factor, const Term& x);
+Formula divided_by_reals(const Formula& x, const Term& divisors);
 
 /// Builds a while loop. `step` gets a parameter for each part of the state, and gives the next
 /// values. The last part is a 0-d bool that says whether to go on. Returns the final state.

@@ -33,11 +33,6 @@ double max_excused_residual(Type type) { return real_type(type) == Type::f32 ? 1
 
 Formula double_scalar(double value) { return scalar(value, Type::f64, "solve"); }
 
-Formula divided_by(const Formula& x, const Formula& scale) {
-  const Term narrow = convert(scale, real_type(x->type));
-  return by_parts(x, [&](const Term& part) { return part / narrow; });
-}
-
 /// The largest magnitude of a real or an imaginary part, as a double.
 Term largest_part(const Formula& x) {
   const auto size = [&](Op part) { return call(Op::abs, call(part, x)); };
@@ -55,7 +50,7 @@ struct ScaledNorm {
                                (real_type(x->type) == Type::f32 ? FLT_MAX_EXP : DBL_MAX_EXP) - 1);
     scale = call(Op::ldexp, double_scalar(1),
                  convert(choose(is_less(0, largest), exponent, 0), Type::i32));
-    squared = squared_norm(divided_by(x, scale));
+    squared = squared_norm(divided_by_reals(x, scale));
   }
 
   Term over(const ScaledNorm& other) const {
@@ -144,8 +139,9 @@ class CycleLoop {
                call(Op::minimum, left, s[iterations] + Term(spare_refinement_iterations)), left);
     // A cycle cannot recover from losing all the digits that the type has.
     const Term ceiling = s[squared] / Term(std::pow(epsilon_of(b_->type), 2));
-    return run_cycle(system_, {system_.iterated.product, system_.iterated.preconditioner,
-                               divided_by(s[r], s[scale]), s[squared], target, ceiling, limit});
+    return run_cycle(system_,
+                     {system_.iterated.product, system_.iterated.preconditioner,
+                      divided_by_reals(s[r], s[scale]), s[squared], target, ceiling, limit});
   }
 
   /// The squared norm that the next cycle aims at. It cannot gain more digits than the type has.

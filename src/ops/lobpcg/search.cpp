@@ -26,10 +26,6 @@ Formula columns_of(const Formula& x, std::int64_t begin, std::int64_t end) {
 Term largest_magnitude(const Term& x) {
   return reshape(reduce(Reduction::max, call(Op::abs, x), std::nullopt, 0), {});
 }
-Formula divided_by_reals(const Formula& x, const Term& divisors) {
-  const Term narrow = convert(divisors, real_type(x->type));
-  return by_parts(x, [&](const Term& part) { return part / narrow; });
-}
 
 class LobpcgSearch {
  public:

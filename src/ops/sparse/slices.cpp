@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "device/runtime/context.hpp"
+#include "graph/dense_views.hpp"
 
 namespace weft::detail {
 namespace {
@@ -66,11 +67,6 @@ bool suits_slices(const Node& product, const Target& target) {
          height < INT32_MAX / 2 && entries <= max_mean_length * height;
 }
 
-Formula before_reshapes(Formula x) {
-  while (x->as<node::Reshape>() != nullptr) x = x->operands[0];
-  return x;
-}
-
 Formula sliced_product(const Formula& product) {
   const auto& in = product->operands;
   const SliceFormat format(product->shape[0], in[1]->shape[0]);
@@ -82,7 +78,7 @@ Formula sliced_product(const Formula& product) {
   // The planner would copy a reshaped vector.
   return results_of<SlicedProductOp>(
       {}, {unwritten_like(product), unwritten(Type::f64, {format.slices()})},
-      {in[0], in[1], in[2], before_reshapes(in[3]), slices[0], slices[1]})[0];
+      {in[0], in[1], in[2], below_reshapes(in[3]), slices[0], slices[1]})[0];
 }
 
 }  // namespace
@@ -98,11 +94,11 @@ Formula with_sliced_matrices(const Formula& formula, const Formula& x, Device de
 }
 
 Formula energy_from_product(const Formula& x, const Formula& y) {
-  const Formula result = before_reshapes(y);
+  const Formula result = below_reshapes(y);
   if (result->as<node::GetResult>() == nullptr) return nullptr;
   const Formula& product = result->operands[0];
   if (dynamic_cast<const SlicedProductOp*>(op_of(*product)) == nullptr ||
-      product->operands[5] != before_reshapes(x))
+      product->operands[5] != below_reshapes(x))
     return nullptr;
   const Formula energies = get_result(product, 1, Type::f64, product->operands[1]->shape);
   return reshape(reduce(Reduction::sum, energies, std::nullopt, 0), {});
