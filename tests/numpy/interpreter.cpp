@@ -440,12 +440,10 @@ class Interpreter {
     TOOL(compressed_triplets) TOOL(compressed_dense) TOOL(load_market) TOOL(sparse_transpose) TOOL(sparse_sum)
     TOOL(sparse_times) TOOL(sparse_matmul) TOOL(sparse_to_dense) TOOL(sparse_diagonal) TOOL(sparse_totals)
     TOOL(sparse_bands) TOOL(sparse_kron) TOOL(sparse_multiply) TOOL(sparse_scale)
-    // clang-format on
+    DETAIL_TOOL(scatter)
 #undef TOOL
-                                                                if (name == "scatter") return call(
-                                                                    detail::scatter);
-
     throw std::invalid_argument("unknown tool " + name);
+    // clang-format on
   }
 
   std::istringstream words_;
