@@ -108,7 +108,9 @@ class Matrices(Checks):
             height, length = pick(rng, [1, 9, 700, 20000]), 140000
             lengths = rng.integers(pick(rng, [1, 3, 12]), size=height)
             for row in (0, -1, *(rng.integers(height) - np.arange(3))):
-                lengths[row % height] = pick(rng, [0, 100, 2048, 8192, 8193, rng.integers(length // 4)])
+                lengths[row % height] = pick(
+                    rng, [0, 100, 2048, 8192, 8193, rng.integers(length // 4)]
+                )
             lengths[rng.integers(height)] = length
             starts = np.concatenate([[0], np.cumsum(lengths)]).astype(pick(rng, ["int32", "int64"]))
             columns = np.concatenate([np.sort(rng.choice(length, n, False)) for n in lengths])
