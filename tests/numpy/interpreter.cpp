@@ -354,7 +354,9 @@ class Interpreter {
     else if constexpr (std::is_same_v<T, std::optional<Shape>>) return optional_list();
     else if constexpr (std::is_same_v<T, double>) return real();
     else if constexpr (std::is_same_v<T, Reduction>) return named<T>(word(), 4, name_of);
-    else if constexpr (std::is_same_v<T, std::optional<double>>) return flag() ? T(real()) : T();
+    else if constexpr (std::is_same_v<T, std::optional<double>> ||
+                       std::is_same_v<T, OptionalNumber>)
+      return flag() ? T(real()) : T();
     else if constexpr (std::is_same_v<T, std::optional<Interval>>)
       return flag() ? T({real(), real()}) : T();
     else if constexpr (std::is_same_v<T, std::vector<Formula>>) return formulas();
@@ -373,7 +375,6 @@ class Interpreter {
       return {list(), word(), real(), real(), list(), list()};
     else if constexpr (std::is_same_v<T, ndimage::SplineOptions>)
       return {next<int>(), word(), real(), flag()};
-    else if constexpr (std::is_same_v<T, OptionalNumber>) return flag() ? T(real()) : T();
     else if constexpr (std::is_same_v<T, InterpOptions>)
       return {next<OptionalNumber>(), next<OptionalNumber>(), next<OptionalNumber>()};
     else if constexpr (std::is_same_v<T, QuantileOptions>)

@@ -1,8 +1,9 @@
 """Derives coefficients.hpp with mpmath: run it in this folder, and then scripts/lint --fix."""
 
 import pathlib
+from collections.abc import Callable, Iterable
 
-from mpmath import besseli, besselj, besselk, bessely, findroot, log, mp, mpf, pi, sqrt
+from mpmath import besseli, besselj, besselk, bessely, findroot, log, mp, mpc, mpf, pi, sqrt
 
 mp.dps = 50
 NODES = 48  # of each interpolation
@@ -13,17 +14,19 @@ Y_ZEROS = [mp.besselyzero(order, 1) for order in (0, 1)]
 DIGAMMA_ZERO = findroot(mp.digamma, 1.5)
 
 
-def numbers(name, values):
+def numbers(name: str, values: Iterable[mpf]) -> str:
     listed = ", ".join(f"{value:.19e}L" for value in values)
     return f"inline constexpr long double {name}[] = {{{listed}}};\n"
 
 
-def zero(name, value):
+def zero(name: str, value: mpf) -> str:
     high = float(value)
     return f"inline constexpr Zero {name} = {{{high!r}, {float(value - high)!r}}};\n"
 
 
-def fit(name, low, high, function, tolerance=2**-58):
+def fit(
+    name: str, low: float, high: float, function: Callable[[mpf], mpf], tolerance: float = 2**-58
+) -> str:
     """Interpolates at Chebyshev's nodes, and drops the terms that no double could show."""
     angles = [pi * (i + mpf(0.5)) / NODES for i in range(NODES)]
     values = [function(low + (high - low) * (1 + mp.cos(angle)) / 2) for angle in angles]
@@ -36,34 +39,34 @@ def fit(name, low, high, function, tolerance=2**-58):
     return "\n" + numbers(f"{name}_terms", terms) + declaration
 
 
-def bessel_fits(n):
+def bessel_fits(n: int) -> list[str]:
     """Each of these takes the variable in which it is fitted; see bessel.cpp."""
 
-    def j_near(u):
+    def j_near(u: mpf) -> mpf:
         return besselj(n, sqrt(u)) / (sqrt(u) if n else u - J0_ZERO**2)
 
-    def y_near(u):
+    def y_near(u: mpf) -> mpf:
         x, root = sqrt(u), Y_ZEROS[n]
         return (bessely(n, x) - 2 / pi * log(x / root) * besselj(n, x)) * x**n / (u - root**2)
 
-    def hankel(x):
-        return mp.mpc(besselj(n, x), bessely(n, x)) / mp.expj(x - (2 * n + 1) * pi / 4)
+    def hankel(x: mpf) -> mpc:
+        return mpc(besselj(n, x), bessely(n, x)) / mp.expj(x - (2 * n + 1) * pi / 4)
 
-    def modulus(v):
+    def modulus(v: mpf) -> mpf:
         x = sqrt(1 / v - 16)
         return abs(hankel(x)) * sqrt(x)
 
-    def phase(v):
+    def phase(v: mpf) -> mpf:
         x = sqrt(1 / v - 16)
         return (mp.arg(hankel(x)) * x - mpf(4 * n - 1) / 8) / v
 
-    def i_far(v):
+    def i_far(v: mpf) -> mpf:
         return besseli(n, 1 / v) * mp.exp(-1 / v) / sqrt(v)
 
-    def k_near(u):
+    def k_near(u: mpf) -> mpf:
         return (besselk(n, sqrt(u)) + (-1) ** n * log(u) / 2 * besseli(n, sqrt(u))) * sqrt(u) ** n
 
-    def k_far(v):
+    def k_far(v: mpf) -> mpf:
         x = 1 / v - 3
         return besselk(n, x) * mp.exp(x) * sqrt(x)
 
@@ -78,18 +81,18 @@ def bessel_fits(n):
     ]
 
 
-def digamma_rest(v):
+def digamma_rest(v: mpf) -> mpf:
     x = 1 / v - 3
     return (mp.digamma(x) - log((x + 1) / (DIGAMMA_ZERO + 1))) * x / (x - DIGAMMA_ZERO)
 
 
-def erfinv_ratio(w):
+def erfinv_ratio(w: mpf) -> mpf:
     """`erfinv(x) / x`, where `w` is `-log(1 - x * x)`."""
     x = sqrt(-mp.expm1(-w))
     return findroot(lambda y: log(mp.erfc(y)) + w + log(1 + x), sqrt(w)) / x
 
 
-def quadrature():
+def quadrature() -> list[str]:
     """Gauss and Legendre's rule on [-1, 1], without the negative nodes."""
     nodes, weights = mp.gauss_quadrature(QUADRATURE_NODES, "legendre")
     half = slice(QUADRATURE_NODES // 2, None)

@@ -66,7 +66,7 @@ CycleOutcome gmres_cycle(const KrylovCycle& cycle, std::int64_t restart) {
     basis,
     preconditioned,
     rotations,
-    triangle,
+    factor,
     squared,
     columns,
     steps
@@ -116,7 +116,7 @@ CycleOutcome gmres_cycle(const KrylovCycle& cycle, std::int64_t restart) {
         rows,
         is_flexible ? with_row(s[preconditioned], j, z) : s[preconditioned],
         choose(is_usable, turned, s[rotations]),
-        choose(is_usable & row_matrix(is_equal(index, j)), column_matrix(reduced), s[triangle]),
+        choose(is_usable & row_matrix(is_equal(index, j)), column_matrix(reduced), s[factor]),
         choose(is_usable, s[squared] * sine * sine, s[squared]),
         choose(is_usable, done, j),
         done};
@@ -132,9 +132,9 @@ CycleOutcome gmres_cycle(const KrylovCycle& cycle, std::int64_t restart) {
   }
 
   const Term right = norm * flattened(part_along(state[rotations], 1, 0, 1));
-  const Formula weights = part_along(
-      back_substituted(state[triangle], choose(is_less(index, state[columns]), right, 0)), 0, 0,
-      restart);
+  const Formula weights =
+      part_along(back_substituted(state[factor], choose(is_less(index, state[columns]), right, 0)),
+                 0, 0, restart);
   const Formula sum =
       reshape(combined_rows(state[is_flexible ? preconditioned : basis], weights), shape);
   return {is_flexible ? sum : preconditioner(sum), state[squared], state[steps]};

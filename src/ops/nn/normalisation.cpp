@@ -69,7 +69,7 @@ Term log_sum_exp_of(const Term& x, const Axes& axes) {
            call(Op::log, row_sum(call(Op::exp, call(Op::make_complex, shifted, angle)), axes));
   }
   const Term excess = excess_of(shifted, axes);
-  const Term value = peak + call(Op::log1p, excess);
+  Term value = peak + call(Op::log1p, excess);
   if (!is_differentiating()) return value;
   return with_derivatives_of(value, call(Op::log, row_sum(call(Op::exp, shifted), axes)));
 }

@@ -46,7 +46,7 @@ class PieceWriter {
   Span entries_of(ir::Value tile) {
     return out_.entries_of(tile * pieces_.tile_rows, pieces_.tile_rows);
   }
-  ir::Value is_heavy(const Span& tile) const { return (tile.end - tile.begin - 1) >> shift_ > 1; }
+  ir::Value is_heavy(const Span& tile) const { return ((tile.end - tile.begin - 1) >> shift_) > 1; }
   ir::Value first_marker(const Span& tile) const { return ((tile.begin - 1) >> shift_) + 1; }
   ir::Value last_marker(const Span& tile) const { return (tile.end - 1) >> shift_; }
   /// The marker whose piece holds the entry. The first piece also holds all before its marker.
