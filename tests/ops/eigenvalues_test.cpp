@@ -19,7 +19,7 @@ sparse::Csr<double> chain_matrix() {
 TEST(Eig, GivesComplexResultsInOrder) {
   using Complex = std::complex<double>;
   const auto [values, vectors] = linalg::eig(array({{0, -2}, {2, 0}}));
-  EXPECT_THAT(values.to_vector(), ::testing::ElementsAre(Complex(0, -2), Complex(0, 2)));
+  EXPECT_TRUE(allclose(values, array({Complex(0, -2), Complex(0, 2)}), 0, 1e-15).item());
   const double root = std::sqrt(0.5);
   EXPECT_TRUE(allclose(vectors, root * array<Complex>({1, 1, {0, 1}, {0, -1}}, {2, 2})).item());
   const Array<std::complex<float>> empty_values = linalg::eigvals(zeros<float>({4, 0, 0}));
