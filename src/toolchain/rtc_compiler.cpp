@@ -1,5 +1,4 @@
 // NVRTC and hipRTC, which have one interface under two prefixes.
-#include <atomic>
 #include <memory>
 
 #include "support/fork.hpp"
@@ -110,6 +109,9 @@ class Hiprtc final : public Compiler {
   const LibraryStatus& status() const override { return status_; }
 
   Output compile(const std::string& source, const Target& target) const override {
+    // hipRTC compiles one program at a time anyway, and ROCm 6.3's can crash in a thread that waits
+    // for its lock.
+    const std::lock_guard lock(mutex_);
     check_architecture(target.architecture);
     Output output = compile_without_header(source, rtc_options(target));
     // Comgr lists the generic architectures even if it was built without their math library, and
@@ -150,7 +152,8 @@ class Hiprtc final : public Compiler {
   RtcLibrary library_{Vendor::amd};
   std::optional<Comgr> comgr_;
   LibraryStatus status_;
-  mutable std::atomic<bool> insists_on_header_ = false;
+  mutable Mutex mutex_;
+  mutable bool insists_on_header_ = false;
 };
 
 }  // namespace
