@@ -71,7 +71,7 @@ concept Reflectable = !is_std_array<S> && is_reflectable<S>();
 
 /// A tuple of references to the fields.
 template <class S, std::size_t Count = count_initialisers<std::remove_const_t<S>>()>
-auto tie_fields(S& object) {
+constexpr auto tie_fields(S& object) {
 #define WEFT_TIE(number, ...)        \
   if constexpr (Count == (number)) { \
     auto& [__VA_ARGS__] = object;    \
