@@ -30,7 +30,6 @@ void save_npy(const std::string& path, const Formula& formula) {
     read_out(reindex(source, slab), buffer.data());
     file.write({buffer.data(), buffer.size()});
   });
-  file.flush();
   replacement.publish();
 }
 

@@ -31,16 +31,16 @@ void check_name(const std::string& path) {
 bool is_descriptor_link(const fs::path& path) {
   std::error_code ignored;
   struct statfs folder {};
-  return fs::is_symlink(path, ignored) &&
-         statfs(fs::absolute(path, ignored).parent_path().c_str(), &folder) == 0 &&
+  return fs::is_symlink(path, ignored) && statfs(path.parent_path().c_str(), &folder) == 0 &&
          folder.f_type == PROC_SUPER_MAGIC;
 }
 
 /// Resolves symbolic links, so that a replacement changes a link's target and keeps the link.
 std::string follow_links(const std::string& path) {
   check_name(path);
-  fs::path target = path;
   std::error_code ignored;
+  fs::path target = fs::absolute(path, ignored);  // the working folder may change during a save
+  if (!fs::exists(target.parent_path(), ignored)) target = fs::path(".") / path;
   for (int depth = 0; depth < 40 && fs::is_symlink(target, ignored); ++depth) {
     if (is_descriptor_link(target)) break;
     target = target.parent_path() / fs::read_symlink(target, ignored);
@@ -48,25 +48,30 @@ std::string follow_links(const std::string& path) {
   return target;
 }
 
+std::optional<Claim> claim_beside(const std::string& target, Durability durability) {
+  if (durability == Durability::scratch || is_descriptor_link(target)) return std::nullopt;
+  return std::optional<Claim>(std::in_place, fs::path(target).parent_path());
+}
+
 /// A random name in the target's folder. Empty if the target must be written in place.
-std::string temporary_beside(const std::string& target) {
+std::string temporary_beside(const std::string& target, const std::optional<Claim>& claim) {
   if (is_descriptor_link(target)) return "";
   std::random_device random;
   return fs::path(target).parent_path() /
-         text("{}{:08x}{:08x}", unpublished_prefix, random(), random());
+         (claim ? claim->name() : text("{}{:08x}{:08x}", unpublished_prefix, random(), random()));
 }
 
-int create_like(const std::string& target, const std::string& temporary) {
+int create_like(const std::string& target, const std::string& temporary, const std::string& path) {
   struct stat existing {};
   const bool exists = stat(target.c_str(), &existing) == 0;
   if (exists && !S_ISREG(existing.st_mode)) {
-    throw IoError(text("cannot write \"{}\": it is not a regular file.", target));
+    throw IoError(text("cannot write \"{}\": it is not a regular file.", path));
   }
-  if (exists && access(target.c_str(), W_OK) != 0) fail("write", target);
+  if (exists && access(target.c_str(), W_OK) != 0) fail("write", path);
   const int descriptor =
       temporary.empty() ? open(target.c_str(), O_WRONLY | O_CLOEXEC)
                         : open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor < 0) fail("write", target);
+  if (descriptor < 0) fail("write", path);
   if (exists && !temporary.empty()) fchmod(descriptor, existing.st_mode & 0777);
   return descriptor;
 }
@@ -115,6 +120,10 @@ void File::write(std::string_view bytes) {
   }
 }
 
+void File::seek(std::int64_t position) {
+  if (lseek(descriptor_, position, SEEK_SET) < 0) fail("seek in", path_);
+}
+
 void File::flush() {
   if (fsync(descriptor_) != 0 && errno != EINVAL) fail("write", path_);
 }
@@ -124,25 +133,44 @@ std::string read_file(const std::string& path) {
   return file.read(file.size());
 }
 
-Replacement::Replacement(const std::string& path)
-    : target_(follow_links(path)),
-      temporary_(temporary_beside(target_)),
-      file_(create_like(target_, temporary_), path) {}
+Replacement::Replacement(const std::string& path, Durability durability)
+    : path_(path),
+      target_(follow_links(path)),
+      claim_(claim_beside(target_, durability)),
+      temporary_(temporary_beside(target_, claim_)),
+      file_(create_like(target_, temporary_, path), path) {}
 
 Replacement::~Replacement() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
+const std::string& Replacement::temporary_path() {
+  is_written_by_name_ = true;
+  return temporary_.empty() ? target_ : temporary_;
+}
+
 void Replacement::publish() {
   const int descriptor = file_.descriptor();
-  const int result = temporary_.empty() ? ftruncate(descriptor, lseek(descriptor, 0, SEEK_CUR))
-                                        : rename(temporary_.c_str(), target_.c_str());
-  if (result != 0) fail("write", target_);
+  if (temporary_.empty()) {
+    if (!is_written_by_name_ && ftruncate(descriptor, lseek(descriptor, 0, SEEK_CUR)) != 0)
+      fail("write", path_);
+    return file_.flush();
+  }
+  if (is_written_by_name_) {  // the library may have made the file anew
+    File written(open(temporary_.c_str(), O_WRONLY | O_CLOEXEC), path_);
+    struct stat made {};
+    if (written.descriptor() < 0 || fstat(descriptor, &made) != 0) fail("write", path_);
+    fchmod(written.descriptor(), made.st_mode & 0777);
+    if (claim_) written.flush();
+  }
+  if (claim_) file_.flush();
+  if (rename(temporary_.c_str(), target_.c_str()) != 0) fail("write", path_);
   temporary_.clear();
+  if (claim_ && !claim_->flush_folder()) fail("flush the folder of", path_);
 }
 
 void write_file(const std::string& path, std::string_view bytes) {
-  Replacement replacement(path);
+  Replacement replacement(path, Durability::scratch);
   replacement.file().write(bytes);
   replacement.publish();
 }

@@ -135,7 +135,8 @@ void check_setting(const SettingRule& rule) {
   if (rule.takes == Takes::output_folder && !can_fill(*value)) refuse_value(rule.which, *value);
   if (rule.takes != Takes::output_file) return;
   try {
-    const Replacement trial(replace_all(*value, "%p", std::to_string(getpid())));
+    const Replacement trial(replace_all(*value, "%p", std::to_string(getpid())),
+                            Durability::scratch);
   } catch (const IoError& error) {
     refuse_value(rule.which, *value, text("Weft {}", error.what()));
   }

@@ -69,7 +69,7 @@ void write_to_cache(const Hash& name, std::string_view suffix, const std::string
   if (name.low % trim_period == 0) trim_cache(cache_folder(), cache_bounds);
   const std::string path = text("{}/{}{}", cache_folder(), name.hex(), suffix);
   unlink(path.c_str());  // otherwise a link would be followed, and old permissions kept
-  Replacement replacement(path);
+  Replacement replacement(path, Durability::scratch);
   fchmod(replacement.file().descriptor(), 0644);
   replacement.file().write(bytes);
   replacement.publish();

@@ -61,7 +61,7 @@ void start_profile_by_setting() {
   if (!pattern) return;
   const std::string path = own_path(*pattern);
   try {
-    const Replacement trial(path);
+    const Replacement trial(path, Durability::scratch);
   } catch (const IoError& error) {
     throw IoError(text("WEFT_PROFILE: {}", error.what()));
   }
