@@ -8,6 +8,8 @@ cmake_dependent_option(WEFT_BUILD_BENCH "Build the benchmark" OFF PROJECT_IS_TOP
 option(WEFT_BUILD_TOOL "Build the weft command" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_INSTALL "Add the rules that install Weft" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_WITH_MPI "Build weft::mpi if an MPI is found" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_WITH_HDF5 "Build weft::hdf5 if HDF5 is found" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_WITH_NETCDF "Build weft::netcdf if netCDF-C is found" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_WARNINGS_AS_ERRORS "Fail the build at any warning" OFF)
 option(WEFT_UNITY_BUILD "Compile each folder of sources as one file, which is faster" ON)
 set(WEFT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
@@ -35,6 +37,7 @@ if(WEFT_SANITIZE)
 endif()
 
 include(cmake/headers.cmake)
+include(cmake/libraries.cmake)
 include(cmake/optional.cmake)
 
 add_subdirectory(src)

@@ -1,4 +1,4 @@
-# Third-party code is used as headers only, so a program that links Weft needs nothing else.
+# For a library that is used as headers only, so that a program that links Weft does not need it.
 function(weft_use_headers target header debian_package)
   string(MAKE_C_IDENTIFIER "WEFT_${header}_DIR" variable)
   string(TOUPPER ${variable} variable)

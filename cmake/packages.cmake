@@ -19,17 +19,40 @@ if(WEFT_DPKG_QUERY)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
   set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 
-  # dpkg-shlibdeps would add MPI, and cannot see what the static library needs. So the bounds are the
-  # versions that it is built with. The CPU's kernels need a C compiler.
+  # Appends the installed packages to a field, each with the version that is here as its bound.
+  function(weft_add_debian_packages field)
+    foreach(package ${ARGN})
+      execute_process(COMMAND ${WEFT_DPKG_QUERY} --show "--showformat=\${Version}\n" ${package}
+                      OUTPUT_VARIABLE version ERROR_QUIET)
+      if(version MATCHES "^([0-9]+:)?[0-9]+(\\.[0-9]+)?")
+        string(APPEND ${field} ", ${package} (>= ${CMAKE_MATCH_0})")
+      endif()
+    endforeach()
+    set(${field} "${${field}}" PARENT_SCOPE)
+  endfunction()
+
+  # Likewise for the packages of the libraries that a target links. Their names vary with the release.
+  function(weft_add_linked_packages field target)
+    get_property(paths TARGET ${target} PROPERTY WEFT_SHARED_LIBRARIES)
+    # dpkg knows some of /usr/lib's files as being in /lib.
+    list(TRANSFORM paths REPLACE "^/usr/" "*/")
+    execute_process(COMMAND ${WEFT_DPKG_QUERY} --search ${paths} OUTPUT_VARIABLE owners ERROR_QUIET)
+    string(REGEX REPLACE ":[^\n]*\n" ";" packages "${owners}")
+    weft_add_debian_packages(${field} ${packages})
+    set(${field} "${${field}}" PARENT_SCOPE)
+  endfunction()
+
+  # dpkg-shlibdeps would add what only the optional parts need, and cannot see what the static
+  # library needs. The CPU's kernels need a C compiler.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS "gcc | c-compiler")
-  foreach(package libc6 libgcc-s1 libstdc++6)
-    execute_process(COMMAND ${WEFT_DPKG_QUERY} --show "--showformat=\${Version}\n" ${package}
-                    OUTPUT_VARIABLE version ERROR_QUIET)
-    if(version MATCHES "^[0-9]+(\\.[0-9]+)?")
-      string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", ${package} (>= ${CMAKE_MATCH_0})")
+  weft_add_debian_packages(CPACK_DEBIAN_PACKAGE_DEPENDS libc6 libgcc-s1 libstdc++6)
+  weft_add_linked_packages(CPACK_DEBIAN_PACKAGE_DEPENDS weft)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "g++ (>= 4:12), libfftw3-double3, libfftw3-single3, libopenblas0")
+  foreach(part hdf5 netcdf)
+    if(TARGET weft_${part})
+      weft_add_linked_packages(CPACK_DEBIAN_PACKAGE_RECOMMENDS weft_${part})
     endif()
   endforeach()
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "g++ (>= 4:12), libfftw3-double3, libfftw3-single3, libopenblas0")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, pkg-config")
   if(TARGET weft_mpi)
     string(APPEND CPACK_DEBIAN_PACKAGE_SUGGESTS ", mpi-default-dev")

@@ -11,7 +11,6 @@
 #include "support/text.hpp"
 
 namespace weft::detail::mpi {
-namespace {
 
 struct Header {
   static constexpr std::int64_t weft_magic = 0x31'74'66'65'77;  // "weft1"
@@ -33,6 +32,8 @@ struct Header {
   std::int64_t rank = 0;
   std::array<std::int64_t, max_rank> extents{};
 };
+
+namespace {
 
 std::string described(const Layout& layout) {
   return text("{} of shape {}", name_of(layout.type), to_string(layout.shape));

@@ -8,7 +8,8 @@ from harness import BUILD, ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PRELUDE = "#include <iostream>\n#include <weft/weft.hpp>\nusing namespace weft;\n"
 STRICT = ["-Wall", "-Wextra", "-Werror", "-Wno-unused"]
-LIBRARY = [f"-L{BUILD}/src", f"-Wl,-rpath,{BUILD}/src", "-lweft", "-pthread", "-ldl"]
+FORMATS = ["-lzip", "-lpng", "-lz"]
+LIBRARY = [f"-L{BUILD}/src", f"-Wl,-rpath,{BUILD}/src", "-lweft", *FORMATS, "-pthread", "-ldl"]
 # Their examples need more than the core, and test_neighbours runs them.
 OPTIONAL_PAGES = ["mpi.md", "xla.md", "interop.md"]
 # The page's later blocks go in place of this line of its first.
