@@ -8,16 +8,28 @@
 
 namespace weft::detail {
 
-/// Brings a formula's elements to the host in row-major order, one slab at a time.
+/// Brings a formula's elements to the host in row-major order, one slab at a time. A struct's
+/// padding comes as zeros. Construct one at a time: a formula that cannot be computed in slabs,
+/// such as a sort, is computed whole.
 class WEFT_FOR_PARTS SlabSource {
  public:
   explicit SlabSource(const Formula& values);
 
   /// The dense elements of the next slab, valid until the next call; empty after the last slab.
   std::span<const std::byte> next();
-  /// Where that slab lies in the whole.
-  const IndexMap& slab() const;
+  /// Where that slab lies in the whole: `shape` has its extents, and `sources` its starts.
+  const IndexMap& slab() const { return slabs_[next_ - 1]; }
+
+ private:
+  Formula values_;
+  std::vector<IndexMap> slabs_;
+  std::size_t next_ = 0;
+  /// The next slab, if the array's own memory holds just what a file should.
+  const std::byte* in_place_ = nullptr;
+  std::vector<std::byte> buffer_;
 };
+
+using VisitBlock = std::function<void(const IndexMap& block)>;
 
 /// An array as a file holds it.
 struct StoredArray {
@@ -26,13 +38,18 @@ struct StoredArray {
   /// It has no `shape`.
   Dtype dtype;
   Shape shape;
+  /// The file holds the transpose in row-major order, so blocks and slabs have the axes reversed.
   bool fortran_order = false;
+  /// For a file that is best read chunk by chunk: visits boxes that cover the array once. Each is
+  /// then cut into slabs. By default there is one.
+  std::function<void(const VisitBlock&)> for_each_block{};
 };
 
 /// Fills the bytes with a slab's elements, as the file holds them. Slabs come in the file's order.
 using ReadSlab = std::function<void(const IndexMap& slab, std::span<std::byte> bytes)>;
 
-/// Makes the requested array. It swaps bytes, matches fields by name and converts numbers.
+/// Makes the requested array. It swaps bytes, matches fields by name and converts numbers. For
+/// elements that are `std::array`s, it takes their extents from the stored array's last axes.
 WEFT_FOR_PARTS Tensor load_slabs(const StoredArray& stored, const LoadRequest& request,
                                  const ReadSlab& read_slab);
 

@@ -95,7 +95,8 @@ class EntryReader {
   virtual const std::string& path() const = 0;
   /// In the file's order.
   virtual const std::vector<std::string>& names() const = 0;
-  /// Throws if the entry is missing, or is no array that the request can take.
+  /// Throws if the entry is missing, or is no array that the request can take. For elements that
+  /// are `std::array`s, it takes their extents from the entry's last axes.
   virtual Tensor load(const std::string& name, const LoadRequest& request) = 0;
   /// The entry in UTF-8. Empty if it holds something other than one text.
   virtual std::optional<std::string> text(const std::string& name) = 0;
@@ -103,8 +104,7 @@ class EntryReader {
   virtual std::pair<Dtype, Shape> describe(const std::string& name) = 0;
 };
 
-/// Loads the named entry, or, given no name, the file's only one. For elements that are
-/// `std::array`s, it takes their extents from the entry's last axes.
+/// Loads the named entry, or, given no name, the file's only one.
 Tensor load_entry(EntryReader& file, const std::optional<std::string>& name,
                   const LoadRequest& request);
 

@@ -1,0 +1,132 @@
+// Cuts arrays into slabs, on their way to a file and from one.
+#include "io/transfer.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/layout.hpp"
+#include "frontend/arrays/statements.hpp"
+#include "io/converter.hpp"
+#include "plan/pipeline.hpp"
+#include "support/text.hpp"
+#include "weft/detail/elements.hpp"
+#include "weft/detail/formula.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// A load holds up to two buffers of this size on the host and one on the device. That is small
+/// beside a large array, and the fixed cost of a slab is still negligible.
+constexpr std::int64_t file_slab_bytes = std::int64_t{16} << 20;
+
+std::int64_t file_slab_elements(std::int64_t size) {
+  return std::max<std::int64_t>(file_slab_bytes / size, 1);
+}
+
+/// The greatest value that each byte of an element may have in a file: 0 for padding, and 1 for a
+/// bool. It is empty if every byte may have any value.
+std::vector<std::byte> byte_limits(Type type) {
+  std::vector<std::byte> limits(size_of(type));
+  for (const auto& [offset, number] : fields_of(type))
+    std::memset(&limits[offset], number == Type::b8 ? 1 : 0xff, size_of(number));
+  if (std::ranges::count(limits, std::byte{0xff}) == size_of(type)) limits.clear();
+  return limits;
+}
+
+/// The shape of the array of requested elements, which lacks the axes of any `std::array`.
+Shape loaded_shape(const StoredArray& stored, const Dtype& wanted) {
+  try {
+    check_shape(stored.shape, "Array");
+  } catch (const ShapeError& error) {
+    throw IoError(text("cannot load {}. {}", stored.label, error.what()));
+  }
+  const int rank = stored.shape.rank() - wanted.shape.rank();
+  if (rank < 0 ||
+      !std::equal(wanted.shape.begin(), wanted.shape.end(), stored.shape.begin() + rank)) {
+    throw IoError(text("cannot load {} as {}: its shape is {}, and that must end in {}.",
+                       stored.label, describe(wanted), to_string(stored.shape),
+                       to_string(wanted.shape)));
+  }
+  return std::span(stored.shape.begin(), rank);
+}
+
+}  // namespace
+
+SlabSource::SlabSource(const Formula& values) : values_(values) {
+  refuse_while_tracing("An array is read (by item, to_vector, printing or save)");
+  for_each_slab(values->shape, file_slab_elements(size_of(values->type)),
+                [&](const IndexMap& slab) { slabs_.push_back(slab); });
+  if (slabs_.size() > 1 && !fuses_whole(Graph(values))) values_ = read(evaluate(values));
+
+  const auto* input = values_->as<node::Input>();
+  if (input == nullptr) return;
+  const Tensor& tensor = input->tensor;
+  check_real(tensor);
+  check_fresh(*input);
+  if (!tensor.storage->is_on_host() || !is_dense(tensor.layout) ||
+      !byte_limits(values->type).empty())
+    return;
+  tensor.storage->wait_for_host(Intent::read);
+  raise_if_marked(tensor);
+  in_place_ = tensor.address;
+}
+
+std::span<const std::byte> SlabSource::next() {
+  if (next_ == slabs_.size()) return {};
+  const IndexMap& part = slabs_[next_++];
+  const std::size_t size = count_of(part.shape) * size_of(values_->type);
+  if (in_place_ != nullptr) return {std::exchange(in_place_, in_place_ + size), size};
+
+  buffer_.resize(size);
+  read_out(reindex(values_, part), buffer_.data());
+  if (!is_record(values_->type)) return buffer_;
+  const std::vector<std::byte> limits = byte_limits(values_->type);
+  for (std::size_t start = 0; !limits.empty() && start < size; start += limits.size()) {
+    std::byte* const element = &buffer_[start];
+    std::transform(limits.begin(), limits.end(), element, element,
+                   [](std::byte limit, std::byte byte) { return std::min(limit, byte); });
+  }
+  return buffer_;
+}
+
+Tensor load_slabs(const StoredArray& stored, const LoadRequest& request,
+                  const ReadSlab& read_slab) {
+  const Converter converter(stored.dtype, request.dtype, request.conversion, stored.label);
+  Tensor result = allocate_dense(request.type, loaded_shape(stored, request.dtype), request.place);
+  Tensor whole = result;
+  whole.layout = dense_layout(item_type(request.type, request.dtype), stored.shape);
+  if (stored.fortran_order) whole = reindexed(whole, transpose_map(stored.shape));
+  const bool is_on_host = whole.storage->is_on_host();
+  if (is_on_host) whole.storage->wait_for_host(Intent::write);
+
+  std::vector<std::byte> raw, converted;
+  const auto resized = [](std::vector<std::byte>& buffer, std::int64_t size) {
+    buffer.resize(size);
+    return std::span(buffer);
+  };
+  const auto load_slab = [&](const IndexMap& slab) {
+    const Tensor part = reindexed(whole, slab);
+    const Layout dense = dense_layout(part.layout.type, slab.shape);
+    const std::int64_t count = count_of(slab.shape), size = byte_count(dense);
+    const bool is_direct = is_on_host && is_dense(part.layout);
+    const auto to = is_direct ? std::span(part.address, size) : resized(converted, size);
+    const auto from = converter.works_in_place() ? to : resized(raw, count * stored.dtype.size);
+    read_slab(slab, from);
+    converter.convert(from.data(), to.data(), count);
+    if (!is_direct) execute(part, input_of(borrow_host(to.data(), dense)));
+  };
+  const std::int64_t max_elements =
+      file_slab_elements(std::max(stored.dtype.size, request.dtype.size));
+  const auto load_block = [&](const IndexMap& block) {
+    for_each_slab(block.shape, max_elements, [&](IndexMap slab) {
+      for (int axis = 0; axis < slab.shape.rank(); ++axis)
+        slab.sources[axis].start += block.sources[axis].start;
+      load_slab(slab);
+    });
+  };
+  if (stored.for_each_block) stored.for_each_block(load_block);
+  else load_block(identity_map(whole.layout.shape));
+  return result;
+}
+
+}  // namespace weft::detail
