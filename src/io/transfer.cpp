@@ -15,10 +15,6 @@
 namespace weft::detail {
 namespace {
 
-/// A load holds up to two buffers of this size on the host and one on the device. That is small
-/// beside a large array, and the fixed cost of a slab is still negligible.
-constexpr std::int64_t file_slab_bytes = std::int64_t{16} << 20;
-
 std::int64_t file_slab_elements(std::int64_t size) {
   return std::max<std::int64_t>(file_slab_bytes / size, 1);
 }

@@ -8,6 +8,10 @@
 
 namespace weft::detail {
 
+/// A load holds up to two buffers of this size on the host and one on the device. That is small
+/// beside a large array, and the fixed cost of a slab is still negligible.
+inline constexpr std::int64_t file_slab_bytes = std::int64_t{16} << 20;
+
 /// Brings a formula's elements to the host in row-major order, one slab at a time. A struct's
 /// padding comes as zeros. Construct one at a time: a formula that cannot be computed in slabs,
 /// such as a sort, is computed whole.
