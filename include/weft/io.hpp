@@ -1,15 +1,25 @@
-// Printing, and NumPy's .npy files.
+// Printing, and NumPy's .npy and .npz files.
 #pragma once
 
 #include "weft/array.hpp"
+#include "weft/detail/entries.hpp"
 #include "weft/device.hpp"
 
 #pragma GCC visibility push(default)
 namespace weft {
 namespace detail {
 
-void save_npy(const std::string& path, const Formula& formula);
-Tensor load_npy(const std::string& path, Type type, Place place);
+void save_array(const std::string& path, const Formula& values, Dtype dtype);
+/// Writes a .npz archive. Throws if the path's extension is that of another format.
+void save_entries(const std::string& path, const std::vector<Entry>& entries);
+/// Opens a .npy or .npz file, whatever its name. The former has the one entry "arr_0".
+std::unique_ptr<EntryReader> open_entries(const std::string& path);
+
+template <class T>
+Array<T> load_array(const std::string& path, const std::optional<std::string>& name, Place place,
+                    Conversion conversion) {
+  return make_array<T>(load_entry(*open_entries(path), name, request_for<T>(place, conversion)));
+}
 
 template <class Part, class Whole>
 void list_parts(const Part& part, const Whole& whole, std::vector<PrintedPart>& parts) {
@@ -48,21 +58,32 @@ std::ostream& operator<<(std::ostream& stream, const A& a) {
   return detail::write_text(stream, weft::to_string(a));
 }
 
-/// Writes to exactly `path`. An existing file is replaced atomically, and kept on any failure.
+/// Writes to exactly `path`: an archive if that ends in .npz, and otherwise a .npy file. An
+/// existing file is replaced atomically, and kept on any failure.
 template <detail::ArrayLike A>
 void save(const std::string& path, const A& a) {
-  static_assert(detail::Numeric<detail::ValueOf<A>>,
-                "weft: a .npy file holds numbers; save and load each field(x, &S::m)");
-  detail::save_npy(path, detail::formula_of(a));
+  detail::save_array(path, detail::formula_of(a), detail::dtype_of<detail::ValueOf<A>>());
 }
 
-/// Reads versions 1 to 3, in either byte order and either element order. Widens to `T`, and throws
-/// IoError rather than narrow.
+/// Reads a .npy file, or the only entry of a .npz. Widens to `T`, and throws IoError rather than
+/// round or narrow. A struct's fields are matched by name.
 template <class T>
 Array<T> load(const std::string& path, Place place = default_device()) {
-  static_assert(detail::Numeric<T>,
-                "weft: a .npy file holds numbers; save and load each field(x, &S::m)");
-  return detail::make_array<T>(detail::load_npy(path, detail::type_of<T>, place));
+  return detail::load_array<T>(path, std::nullopt, place, detail::Conversion::widen);
+}
+template <class T>
+Array<T> load(const std::string& path, const std::string& name, Place place = default_device()) {
+  return detail::load_array<T>(path, name, place, detail::Conversion::widen);
+}
+
+/// As `load`, but converts any numbers to `T`, as `cast` does.
+template <class T>
+Array<T> load_as(const std::string& path, Place place = default_device()) {
+  return detail::load_array<T>(path, std::nullopt, place, detail::Conversion::cast);
+}
+template <class T>
+Array<T> load_as(const std::string& path, const std::string& name, Place place = default_device()) {
+  return detail::load_array<T>(path, name, place, detail::Conversion::cast);
 }
 
 }  // namespace weft

@@ -287,7 +287,7 @@ TEST_F(BeyondLimits, OfEinsum) {
 }
 
 TEST_F(WithinLimits, OfFiles) {
-  EXPECT_ELEMENTS(load<int>(file_of(npy_start(npy_dictionary("(1,)"), 65536) + "A")), 'A');
+  EXPECT_ELEMENTS(load<int>(file_of(npy_start(npy_dictionary("(1,)"), 1 << 20) + "A")), 'A');
   // The reader takes 1 MiB at a time. The first comment puts its CRLF across that edge.
   std::string start = market_banner + "%";
   start.resize((1 << 20) - 1, 'x');
@@ -298,7 +298,7 @@ TEST_F(WithinLimits, OfFiles) {
 
 TEST_F(BeyondLimits, OfFiles) {
   constexpr std::uintmax_t huge = std::uintmax_t{1} << 36;
-  EXPECT_REFUSED(load<int>(file_of(npy_start("", 65537), huge)), IoError, "the limit is 65536");
+  EXPECT_REFUSED(load<int>(file_of(npy_start("", 1048577), huge)), IoError, "the limit is 1048576");
   EXPECT_REFUSED(load<int>(file_of(npy_start(npy_dictionary(to_string(of_rank(20000))), 65536))),
                  IoError, "the limit is 32");
   EXPECT_THROW(load<double>(file_of(npy_start(npy_dictionary("(68000000000,)"), 128), huge)),

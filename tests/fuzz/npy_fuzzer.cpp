@@ -1,57 +1,86 @@
-// A .npy file is refused, or loads to the bytes that a plain loop finds in it.
+// A .npy file is refused, or loads to the bytes that a plain loop finds in it. A header that Weft
+// writes for its elements describes the same ones.
 #include "fuzzing.hpp"
-#include "io/npy_header.hpp"
+#include "io/npy.hpp"
 #include "weft/io.hpp"
 
 namespace fuzzing {
 namespace {
 
-NpyHeader header_of(const std::string& path) {
-  File file = File::open_to_read(path);
-  return read_npy_header(file, path);
-}
+class StringInput final : public NpyInput {
+ public:
+  explicit StringInput(std::string_view bytes) : NpyInput("input", bytes.size()), rest_(bytes) {}
+  std::string_view rest() const { return rest_; }
 
-std::string_view payload_of(std::string_view input) {
-  const int digits = input[6] == 1 ? 2 : 4;
-  std::size_t length = 0;
-  for (int i = 0; i < digits; ++i) length += std::size_t{input[8 + i] & 0xffU} << (8 * i);
-  return input.substr(8 + digits + length);
-}
-
-std::string row_major(const NpyHeader& header, std::string_view payload) {
-  const int size = size_of(header.type), part = size_of(real_type(header.type));
-  std::string elements;
-  for (std::int64_t index = 0; index < count_of(header.shape); ++index) {
-    std::int64_t turned = 0, rest = index;
-    for (int axis = header.shape.rank(); axis-- > 0; rest /= header.shape[axis])
-      turned = turned * header.shape[axis] + rest % header.shape[axis];
-    for (int byte = 0; byte < size; ++byte)
-      elements += payload.at((header.fortran_order ? turned : index) * size +
-                             (header.big_endian ? byte ^ (part - 1) : byte));
+ private:
+  void fill(std::span<std::byte> bytes) override {
+    rest_.remove_prefix(rest_.copy(reinterpret_cast<char*>(bytes.data()), bytes.size()));
   }
+
+  std::string_view rest_;
+};
+
+std::string row_major(const StoredArray& array, std::string_view payload) {
+  const int size = size_of(array.dtype.type), part = size_of(real_type(array.dtype.type));
+  std::string elements;
+  for (std::int64_t index = 0; index < count_of(array.shape); ++index) {
+    std::int64_t turned = 0, rest = index;
+    for (int axis = array.shape.rank(); axis-- > 0; rest /= array.shape[axis])
+      turned = turned * array.shape[axis] + rest % array.shape[axis];
+    for (int byte = 0; byte < size; ++byte)
+      elements += payload.at((array.fortran_order ? turned : index) * size +
+                             (array.dtype.big_endian ? byte ^ (part - 1) : byte));
+  }
+  // A bool is true for any byte but 0.
+  if (array.dtype.type == static_type_of<bool>)
+    for (char& byte : elements) byte = static_cast<char>(byte != 0);
   return elements;
+}
+
+bool have_same_layout(const Dtype& a, const Dtype& b) {
+  return a.size == b.size && a.offset == b.offset && a.shape == b.shape && a.type == b.type &&
+         std::ranges::equal(a.fields, b.fields, have_same_layout);
+}
+
+Dtype with_plain_names(Dtype dtype) {
+  dtype.name = "x";
+  for (Dtype& field : dtype.fields) field = with_plain_names(field);
+  return dtype;
 }
 
 }  // namespace
 
 void try_input(std::string_view input) {
   const MemoryFile file(input);
+  StringInput bytes(input);
   NpyHeader header;
   try {
-    header = header_of(file.path());
+    header = read_npy_header(bytes);
+    open_entries(file.path())->text(unnamed_entry);
+    open_entries(file.path())->describe(unnamed_entry);
   } catch (const IoError& error) {
     return require_readable(error);
   }
-  const std::string elements = row_major(header, payload_of(input));
+  const StoredArray& array = header.array;
+  const std::string rewritten = npy_header_bytes(with_plain_names(array.dtype), array.shape);
+  if (!array.dtype.fields.empty()) {
+    const MemoryFile again(rewritten + std::string(bytes.rest()));
+    require(
+        have_same_layout(open_entries(again.path())->describe(unnamed_entry).first, array.dtype),
+        "a struct's fields keep their places");
+    return;
+  }
+  const std::string elements = row_major(array, bytes.rest());
   const auto require_elements = [&](const std::string& path) {
-    const Tensor loaded = load_npy(path, header.type, cpu());
-    require(loaded.layout.shape == header.shape, "the shape is the header's");
+    const Type type = array.dtype.type;
+    const Tensor loaded = open_entries(path)->load(unnamed_entry, {type, dtype_of(type), cpu()});
+    require(loaded.layout.shape == array.shape, "the shape is the header's");
     require(elements ==
                 std::string_view(reinterpret_cast<const char*>(loaded.address), elements.size()),
             "the elements are the file's");
   };
   require_elements(file.path());
-  require_elements(MemoryFile(npy_header_bytes(header.type, header.shape) + elements).path());
+  require_elements(MemoryFile(rewritten + elements).path());
 }
 
 }  // namespace fuzzing

@@ -1,6 +1,7 @@
 // Printing, and files that are wrong. tests/numpy checks both against NumPy.
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <filesystem>
@@ -95,25 +96,92 @@ TEST_F(Npy, OtherWritersSpellingsAreRead) {
   EXPECT_ELEMENTS(load<int>(path), '1', '2');
 }
 
-TEST_F(Npy, AFailedSaveLeavesTheOldFile) {
-  save(path, array({1, 2}));
-  Array<int> large = ones<int>({1 << 20}, cpu());
-  rlimit usual{};
-  getrlimit(RLIMIT_FSIZE, &usual);
-  const rlimit small{1 << 16, usual.rlim_max};
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &small);
-  EXPECT_REFUSED(save(path, large), IoError, "too large");
-  setrlimit(RLIMIT_FSIZE, &usual);
-  std::signal(SIGXFSZ, handler);
+TEST_F(Npy, ADescrPastTheLimitsIsRefused) {
+  const auto load_with = [&](const std::string& descr) {
+    const std::string header = "{'descr': " + descr + ", 'fortran_order': False, 'shape': ()}";
+    detail::write_file(path, std::string("\x93NUMPY\1\0", 8) + static_cast<char>(header.size()) +
+                                 static_cast<char>(header.size() / 256) + header);
+    load<int>(path);
+  };
+  std::string deep;
+  for (int depth = 0; depth < 1000; ++depth) deep += "[('a', ";
+  EXPECT_REFUSED(load_with(deep), IoError, "the limit is 32 levels");
+  EXPECT_REFUSED(load_with("[('a', '<f8', (1125899906842624,))]"), IoError, "too large");
+}
 
-  const Expr<int> stale = large + 1;
-  large = 0;
-  EXPECT_REFUSED(save(path, stale), Error, "assigned to after");
-  EXPECT_REFUSED(save(path + "/below", large), IoError, "Not a directory");
-  EXPECT_REFUSED(save(folder.path(), large), IoError, "not a regular file");
-  EXPECT_ELEMENTS(load<int>(path), 1, 2);
-  EXPECT_EQ(files(), 1);
+TEST_F(Npy, EveryFormOfLoadReadsAnArchive) {
+  const std::string archive = folder.path() + "/a.NPZ";
+  save(archive, array({1.5, -2.25}));
+  EXPECT_TRUE(detail::read_file(archive).starts_with("PK"));
+  EXPECT_ELEMENTS(load<double>(archive), 1.5, -2.25);
+  EXPECT_EQ(load<double>(archive, "arr_0", cpu()).device(), cpu());
+  EXPECT_REFUSED(load<float>(archive, "arr_0"), IoError, "load_as");
+  EXPECT_ELEMENTS(load_as<float>(archive, cpu()), 1.5, -2.25);
+  EXPECT_ELEMENTS(load_as<int>(archive, "arr_0"), 1, -2);
+}
+
+TEST_F(Npy, ANameOfAnotherFormatIsRefused) {
+  const Array<int> a = array({1});
+  EXPECT_REFUSED(save(path + ".nc", a), IoError, "netcdf::save");
+  EXPECT_REFUSED(save(path + ".H5", a), IoError, "hdf5::save");
+  EXPECT_REFUSED(save(path + ".png", a), IoError, "save_picture");
+  EXPECT_REFUSED(detail::save_entries(path + ".hdf5", {}), IoError, "hdf5::save");
+  EXPECT_REFUSED(detail::save_entries(path, {}), IoError, "End the name in .npz");
+  EXPECT_EQ(files(), 0);
+  save(path + ".dat", a);
+  EXPECT_TRUE(detail::read_file(path + ".dat").starts_with("\x93NUMPY"));
+}
+
+TEST_F(Npy, ALongHeaderHasVersion2) {
+  detail::Dtype dtype{.size = 4, .fields = {detail::dtype_of<int>()}};
+  dtype.fields[0].name = std::string(70000, 'x');
+  detail::save_array(path, detail::formula_of(array({1})), dtype);
+  EXPECT_EQ(detail::read_file(path)[6], 2);
+  EXPECT_EQ(detail::open_entries(path)->describe("arr_0").first.fields.at(0).name.size(), 70000);
+}
+
+TEST_F(Npy, AFailedSaveLeavesTheOldFile) {
+  for (const std::string& name : {path, path + ".npz"}) {
+    save(name, array({1, 2}));
+    Array<int> large = ones<int>({1 << 20}, cpu());
+    rlimit usual{};
+    getrlimit(RLIMIT_FSIZE, &usual);
+    const rlimit small{1 << 16, usual.rlim_max};
+    const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &small);
+    EXPECT_REFUSED(save(name, large), IoError, "too large");
+    setrlimit(RLIMIT_FSIZE, &usual);
+    std::signal(SIGXFSZ, handler);
+
+    const Expr<int> stale = large + 1;
+    large = 0;
+    EXPECT_REFUSED(save(name, stale), Error, "assigned to after");
+    EXPECT_REFUSED(save(name + "/below", large), IoError, "Not a directory");
+    EXPECT_REFUSED(save(folder.path(), large), IoError, "not a regular file");
+    EXPECT_ELEMENTS(load<int>(name), 1, 2);
+    EXPECT_EQ(files(), 1);
+    fs::remove(name);
+  }
+}
+
+TEST_F(Npy, ASaveRemovesOnlyTheTemporaryFilesOfDeadProcesses) {
+  detail::Replacement running(path + ".running");
+  const pid_t child = fork();
+  if (child == 0) {
+    const detail::Replacement killed(path);
+    raise(SIGKILL);
+  }
+  waitpid(child, nullptr, 0);
+  EXPECT_EQ(files(), 2);
+  const std::string of_another_machine = folder.path() + "/.weft-" + std::string(30, '0');
+  for (const char* last : {"1", "2"}) detail::write_file(of_another_machine + last, "");
+  for (const std::string& old : {of_another_machine + "1", running.temporary_path()})
+    fs::last_write_time(old, fs::file_time_type::clock::now() - std::chrono::hours(25));
+
+  save(path, array({1}));
+  running.publish();
+  EXPECT_TRUE(fs::exists(of_another_machine + "2"));
+  EXPECT_EQ(files(), 3);
 }
 
 TEST_F(Npy, ASaveToADescriptorReachesItsFile) {

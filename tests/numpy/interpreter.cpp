@@ -10,6 +10,7 @@
 #include <weft/weft.hpp>
 
 #include "adapters.hpp"
+#include "graph/node.hpp"
 #include "host_state.hpp"
 #include "replay.hpp"
 #include "support/tally.hpp"
@@ -27,6 +28,18 @@ Enum named(const std::string& name, std::size_t count, const char* (*name_of_val
   }
   throw std::invalid_argument("unknown name " + name);
 }
+
+/// It has padding, a nested struct, subarrays, and a name that is not ASCII.
+struct Particle {
+  struct Charge {
+    bool on;
+    std::complex<float> z;
+  };
+  std::int8_t kind;
+  std::array<std::array<double, 3>, 2> x;
+  std::array<Charge, 2> charges;
+  std::uint16_t größe;
+};
 
 class Interpreter {
  public:
@@ -71,7 +84,10 @@ class Interpreter {
       return kept(run_tool(word()));
     } else if (command == "save") {
       const Formula source = formula();
-      save_npy(from_hex(word()), source);
+      save_array(from_hex(word()), source, dtype_of(source->type));
+    } else if (command == "file") {
+      const std::string action = word();
+      return run_file(action, from_hex(word()));
     } else {
       values_.push_back(make(command));
       return std::to_string(values_.size() - 1);
@@ -95,6 +111,33 @@ class Interpreter {
   void run_lines(const std::string& script) {
     std::istringstream lines(script);
     for (std::string line; std::getline(lines, line);) run(line);
+  }
+
+  std::string run_file(const std::string& action, const std::string& path) {
+    if (action == "save") {
+      std::vector<Entry> entries(number());
+      for (Entry& entry : entries) {
+        entry.name = from_hex(word());
+        if (word() == "text") entry.text = from_hex(word());
+        else entry.dtype = dtype_of((entry.values = formula())->type);
+      }
+      save_entries(path, entries);
+      return "";
+    }
+    if (action == "copy_particles") {
+      save(from_hex(word()), load<Particle>(path));
+      return "";
+    }
+    const std::unique_ptr<EntryReader> file = open_entries(path);
+    if (action == "names") {
+      std::string names;
+      for (const std::string& name : file->names()) names += to_hex(name) + " ";
+      return names;
+    }
+    const std::string name = from_hex(word());
+    if (action == "text") return to_hex(file->text(name).value_or("no text"));
+    const Type element = type();
+    return kept({load_entry(*file, name, {element, dtype_of(element), default_device()})});
   }
 
   /// Changes the host's state, or does what depends on it.
@@ -282,7 +325,8 @@ class Interpreter {
       const Type element = type();
       const Place where = place();
       const std::string bytes = from_hex(word());
-      if (command == "load") return load_npy(bytes, element, where);
+      if (command == "load")
+        return load_entry(*open_entries(bytes), std::nullopt, {element, dtype_of(element), where});
       return copied(bytes.data(), bytes.size() / size_of(element), element, element, list(), where);
     }
     if (command == "held") return host_->container.at(number() % host_->container.size());
