@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/creation.hpp"
+#include "weft/detail/entries.hpp"
 #include "weft/products.hpp"
 #include "weft/tree.hpp"
 
@@ -22,6 +23,9 @@ SparseTensors compressed_triplets(const Formula& values, const Formula& rows,
                                   const Formula& columns, const Shape& shape, Type index);
 SparseTensors compressed_dense(const Formula& dense, Type index);
 SparseTensors load_market(const std::string& path, Type type, Type index, Place place);
+/// From the entries of SciPy's `save_npz`, in any of its formats. `prefix` is empty or ends in "/".
+SparseTensors load_sparse(EntryReader& file, const std::string& prefix, Type type, Type index,
+                          Place place, Conversion conversion);
 SparseTensors sparse_transpose(const SparseFormulas& a);
 SparseTensors sparse_sum(const SparseFormulas& a, const SparseFormulas& b, bool subtracts);
 SparseTensors sparse_with(const SparseFormulas& a, const Formula& values);

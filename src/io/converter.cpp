@@ -229,6 +229,8 @@ void Converter::refuse(const std::string& field, const std::string& wanted,
 
 void Converter::convert(std::byte* from, std::byte* to, std::int64_t count) const {
   const DefaultFloatMode float_mode;
+  // A trace compares its constants by their bytes, so padding must not vary between loads.
+  if (from != to && to_size_ != size_of(columns_[0].to)) std::memset(to, 0, count * to_size_);
   for (std::int64_t start = 0; start < count; start += block_elements) {
     const std::int64_t length = std::min(block_elements, count - start);
     for (const Column& column : columns_) {

@@ -1,5 +1,9 @@
-// Reads Matrix Market files.
+// Reads Matrix Market files, plain or compressed with gzip.
 #include "io/matrix_market.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <charconv>
@@ -7,6 +11,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "io/limits.hpp"
 #include "support/file.hpp"
 #include "support/float_mode.hpp"
 #include "support/text.hpp"
@@ -19,19 +24,67 @@ namespace {
 enum class Field : std::uint8_t { pattern, integer, real, complex };
 enum class Symmetry : std::uint8_t { general, symmetric, skew, hermitian };
 
+/// A file's bytes, which zlib unpacks if they are compressed with gzip.
+class GzipFile {
+ public:
+  explicit GzipFile(const std::string& path) : path_(path) {
+    const File file = File::open_to_read(path);
+    size_ = file.size();
+    const int descriptor = fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0);
+    if (descriptor < 0) refuse(error_text(errno));
+    file_.reset(gzdopen(descriptor, "rb"));
+    if (file_) return;
+    close(descriptor);
+    throw std::bad_alloc();
+  }
+
+  bool is_compressed() const { return gzdirect(file_.get()) == 0; }
+  /// In bytes, as it is stored.
+  std::int64_t size() const { return size_; }
+
+  /// Appends up to `count` bytes, and returns whether there may be more.
+  bool read(std::string& bytes, unsigned count) {
+    const std::size_t start = bytes.size();
+    bytes.resize(start + count);
+    const int got = gzread(file_.get(), &bytes[start], count);
+    int error = Z_OK;
+    gzerror(file_.get(), &error);
+    if (error == Z_ERRNO) refuse(error_text(errno));
+    if (error == Z_MEM_ERROR) throw std::bad_alloc();
+    if (error == Z_BUF_ERROR) refuse("the gzip file is truncated. Download or copy it again");
+    if (error != Z_OK)
+      refuse(
+          "the gzip file is damaged: its data or its checksum is wrong. Download or copy it again");
+    bytes.resize(start + got);
+    return std::cmp_equal(got, count);
+  }
+
+ private:
+  [[noreturn]] void refuse(const std::string& reason) const {
+    throw IoError(text("mmread: {}: {}.", path_, reason));
+  }
+
+  const std::string& path_;
+  std::int64_t size_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_{nullptr, gzclose};
+};
+
 /// Splits a file into lines of words. A line may end with LF, CRLF or CR.
 class Lines {
  public:
-  explicit Lines(const std::string& path)
-      : file_(File::open_to_read(path)), unread_(file_.size()), path_(path) {
+  explicit Lines(const std::string& path) : file_(path), path_(path) {
     refill();
+    constexpr std::size_t tar_magic_offset = 257;
+    if (buffer_.size() > tar_magic_offset && buffer_.compare(tar_magic_offset, 5, "ustar") == 0 &&
+        buffer_.find('\0') < tar_magic_offset)
+      refuse("the file is a tar archive; unpack it, and read the .mtx file inside");
     if (buffer_.starts_with("\xEF\xBB\xBF")) start_ = 3;
   }
 
   /// Moves to the next line, skipping blank ones and optionally comments. Returns false at the end.
   bool advance(bool skips_comments = true) {
     words.clear();
-    while (words.empty() && (start_ < buffer_.size() || unread_ > 0)) {
+    while (words.empty() && (start_ < buffer_.size() || has_more_)) {
       std::string_view line = next_line();
       if (skips_comments) line = line.substr(0, line.find('%'));
       const auto is_gap = [](char c) { return c == ' ' || c == '\t'; };
@@ -43,6 +96,8 @@ class Lines {
   }
 
   [[noreturn]] void refuse(const std::string& reason) const {
+    // Damaged compressed data can unpack to wrong text, and only the checksum at its end tells.
+    for (std::string rest; file_.is_compressed() && file_.read(rest, max_line_bytes);) rest.clear();
     throw IoError(
         text("mmread: {}, line {}: {}.", path_, std::max<std::int64_t>(number_, 1), reason));
   }
@@ -51,15 +106,21 @@ class Lines {
       refuse(text("{} takes {} numbers, and the line has {} words", what, count, words.size()));
   }
 
+  /// An entry takes at least a digit and a line ending.
+  void require_room_for(std::int64_t entries) const {
+    if (file_.is_compressed() &&
+        std::cmp_greater(2 * entries / max_compression_ratio, file_.size()))
+      refuse(text("{} entries cannot fit in {} compressed bytes; the limit on the ratio is {}",
+                  entries, file_.size(), max_compression_ratio));
+  }
+
   std::vector<std::string_view> words;
 
  private:
   static constexpr std::size_t max_line_bytes = std::size_t{1} << 20;
 
   void refill() {
-    const std::size_t count = std::min(unread_, max_line_bytes);
-    buffer_.erase(0, std::exchange(start_, 0)) += file_.read(count);
-    unread_ -= count;
+    has_more_ = file_.read(buffer_.erase(0, std::exchange(start_, 0)), max_line_bytes);
   }
 
   std::string_view next_line() {
@@ -70,14 +131,14 @@ class Lines {
       if (end > max_line_bytes)
         refuse(text("the line is too long; the limit is {} bytes", max_line_bytes));
       // The byte after a CR tells whether it is half of a CRLF.
-      if (unread_ > 0 && end + 1 >= rest.size()) continue;
+      if (has_more_ && end + 1 >= rest.size()) continue;
       start_ += std::min(end + (rest.substr(end).starts_with("\r\n") ? 2 : 1), rest.size());
       return rest.substr(0, end);
     }
   }
 
-  File file_;
-  std::size_t unread_;
+  mutable GzipFile file_;
+  bool has_more_ = true;
   std::string buffer_;
   std::size_t start_ = 0;  ///< of the next line in the buffer
   const std::string& path_;
@@ -116,8 +177,11 @@ class MarketReader : public MarketEntries {
   void read_banner() {
     lines_.advance(false);
     const std::string first = banner_word(0);
-    if (first.starts_with("\x1f\x8b") || first.starts_with("pk\x03\x04"))
-      lines_.refuse("the file is compressed; unpack it first");
+    if (first.starts_with("pk\x03\x04"))
+      lines_.refuse("the file is a zip archive; unpack it, or read SciPy's .npz with load_npz");
+    if (first.starts_with("bzh") || first.starts_with("\xFD\x37zxz") ||
+        first.starts_with("\x1f\x8b"))
+      lines_.refuse("the file is compressed, other than once with gzip; unpack it first");
     if (first.starts_with("\xFF\xFE") || first.starts_with("\xFE\xFF"))
       lines_.refuse("the file is in UTF-16; save it as UTF-8");
     if (first != "%%matrixmarket" && first != "%matrixmarket")
@@ -148,6 +212,7 @@ class MarketReader : public MarketEntries {
     if (!is_dense_) count_ = whole_number(2, 0, max_count, "count of entries");
     else if (symmetry_ == Symmetry::general) count_ = shape[0] * shape[1];
     else count_ = shape[0] * (shape[0] + (symmetry_ == Symmetry::skew ? -1 : 1)) / 2;
+    lines_.require_room_for(count_);
     next_row_ = symmetry_ == Symmetry::skew ? 1 : 0;
   }
 

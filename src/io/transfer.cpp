@@ -6,11 +6,11 @@
 
 #include "core/layout.hpp"
 #include "frontend/arrays/statements.hpp"
+#include "frontend/jit/known.hpp"
 #include "io/converter.hpp"
 #include "plan/pipeline.hpp"
 #include "support/text.hpp"
-#include "weft/detail/elements.hpp"
-#include "weft/detail/formula.hpp"
+#include "weft/creation.hpp"
 
 namespace weft::detail {
 namespace {
@@ -85,8 +85,22 @@ std::span<const std::byte> SlabSource::next() {
   return buffer_;
 }
 
+Tensor traced_constant(const Tensor& loaded, Place place) {
+  const auto& [type, shape, strides] = loaded.layout;
+  return copied(loaded.address, count_of(shape), type, type, shape, place);
+}
+
 Tensor load_slabs(const StoredArray& stored, const LoadRequest& request,
                   const ReadSlab& read_slab) {
+  if (is_tracing()) {
+    const Tensor loaded = [&] {
+      const Untraced untraced;
+      LoadRequest to_host = request;
+      to_host.place = cpu();
+      return load_slabs(stored, to_host, read_slab);
+    }();
+    return traced_constant(loaded, request.place);
+  }
   const Converter converter(stored.dtype, request.dtype, request.conversion, stored.label);
   Tensor result = allocate_dense(request.type, loaded_shape(stored, request.dtype), request.place);
   Tensor whole = result;

@@ -57,6 +57,10 @@ using ReadSlab = std::function<void(const IndexMap& slab, std::span<std::byte> b
 WEFT_FOR_PARTS Tensor load_slabs(const StoredArray& stored, const LoadRequest& request,
                                  const ReadSlab& read_slab);
 
+/// While tracing, what a file held becomes a constant of the trace. The tensor is dense, on the
+/// CPU.
+Tensor traced_constant(const Tensor& loaded, Place place);
+
 /// Throws the IoError for an entry that is missing, with a list of those that the file has.
 [[noreturn]] WEFT_FOR_PARTS void refuse_missing(const EntryReader& file, const std::string& name);
 /// A sentence that lists the file's entries, to end a message with.
