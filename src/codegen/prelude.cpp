@@ -65,16 +65,20 @@ std::string Prelude::literal(Type type, std::uint64_t bits) {
 std::string Prelude::math_function(std::string_view name, Type type) {
   std::string plain = text("{}{}", name, type == Type::f32 ? "f" : "");
   if (target_.dialect == Dialect::cuda) return plain;
-  if (target_.dialect == Dialect::c || is_one_of(name, {"sqrt", "fabs", "fma", "floor", "ceil",
-                                                        "trunc", "rint", "copysign", "ldexp"})) {
+  if (is_one_of(name,
+                {"sqrt", "fabs", "fma", "floor", "ceil", "trunc", "rint", "copysign", "ldexp"}))
     return "__builtin_" + plain;
-  }
-  std::string symbol = text("__ocml_{}_{}", name, short_name(type));
-  if (is_new(symbol)) {
-    const bool binary = is_one_of(name, {"atan2", "hypot", "pow", "fmod", "nextafter"});
-    source_ += text("extern \"C\" __attribute__((device)) {0} {1}({0}{2});\n", short_name(type),
-                    symbol, binary ? text(", {}", short_name(type)) : "");
-  }
+  const bool on_host = target_.dialect == Dialect::c;
+  std::string symbol = on_host ? "libm_" + plain : text("__ocml_{}_{}", name, short_name(type));
+  if (!is_new(symbol)) return symbol;
+  const bool binary = is_one_of(name, {"atan2", "hypot", "pow", "fmod", "nextafter"});
+  const std::string signature = text("{0} {1}({0}{2})", short_name(type), symbol,
+                                     binary ? text(", {}", short_name(type)) : "");
+  // Under its own name, a C compiler would evaluate a call on a constant, and round differently
+  // from the library. A captured number is a constant only until it changes, so a restarted run
+  // would then differ from an unbroken one.
+  source_ += on_host ? text("{} __asm__(\"{}\") __attribute__((const));\n", signature, plain)
+                     : text("extern \"C\" __attribute__((device)) {};\n", signature);
   return symbol;
 }
 

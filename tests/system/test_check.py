@@ -67,7 +67,9 @@ class OnTheHost(CheckCase):
     def test_an_inaccurate_function_is_named_and_hides_no_other_stage(self):
         compiler = self.folder / "cc"
         compiler.write_text(
-            f'#!/bin/sh\nexec {ROOT}/tests/quick-cc -D__builtin_tgammaf=__builtin_expf "$@"\n'
+            "#!/bin/sh\n"
+            """for f; do case $f in *.c) sed -i 's/"tgammaf"/"expf"/' "$f" ;; esac; done\n"""
+            f'exec {ROOT}/tests/quick-cc "$@"\n'
         )
         compiler.chmod(0o755)
         settings = {"WEFT_CC": compiler, "WEFT_CACHE_DIR": self.folder / "cache"}
