@@ -3,6 +3,7 @@
 
 #include "weft/array.hpp"
 #include "weft/assemble.hpp"
+#include "weft/checkpoint.hpp"
 #include "weft/core/error.hpp"
 #include "weft/creation.hpp"
 #include "weft/custom_jvp.hpp"
