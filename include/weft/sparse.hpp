@@ -26,6 +26,7 @@ SparseTensors load_market(const std::string& path, Type type, Type index, Place 
 /// From the entries of SciPy's `save_npz`, in any of its formats. `prefix` is empty or ends in "/".
 SparseTensors load_sparse(EntryReader& file, const std::string& prefix, Type type, Type index,
                           Place place, Conversion conversion);
+SparseTensors load_sparse_npz(const std::string& path, Type type, Type index, Place place);
 SparseTensors sparse_transpose(const SparseFormulas& a);
 SparseTensors sparse_sum(const SparseFormulas& a, const SparseFormulas& b, bool subtracts);
 SparseTensors sparse_with(const SparseFormulas& a, const Formula& values);
@@ -156,12 +157,20 @@ class Csr {
 template <detail::ArrayLike Values, class... More>
 Csr(const Values&, const More&...) -> Csr<detail::ValueOf<Values>>;
 
-/// Reads a Matrix Market file. Throws IoError, naming the line, at anything that is wrong in it or
-/// that `T` cannot hold.
+/// Reads a Matrix Market file, which may be compressed with gzip. Throws IoError, naming the line,
+/// at anything that is wrong in it or that `T` cannot hold.
 template <class T, class Index = std::int32_t>
 [[nodiscard]] Csr<T, Index> mmread(const std::string& path, Place place = default_device()) {
   return detail::Internals::make<Csr<T, Index>>(
       detail::load_market(path, detail::type_of<T>, detail::type_of<Index>, place));
+}
+
+/// Reads what SciPy's `save_npz` writes, in any of its formats. Widens to `T`, and throws IoError
+/// rather than narrow.
+template <class T = double, class Index = std::int32_t>
+[[nodiscard]] Csr<T, Index> load_npz(const std::string& path, Place place = default_device()) {
+  return detail::Internals::make<Csr<T, Index>>(
+      detail::load_sparse_npz(path, detail::type_of<T>, detail::type_of<Index>, place));
 }
 
 /// A matrix with the given diagonals, of which those with positive offsets lie above the main one.

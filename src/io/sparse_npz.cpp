@@ -6,6 +6,7 @@
 #include "io/transfer.hpp"
 #include "support/text.hpp"
 #include "weft/indexing.hpp"
+#include "weft/io.hpp"
 #include "weft/sparse.hpp"
 
 namespace weft::detail {
@@ -228,6 +229,10 @@ SparseTensors load_sparse(EntryReader& file, const std::string& prefix, Type typ
   }();
   return {a.shape, traced_constant(a.starts, place), traced_constant(a.columns, place),
           traced_constant(a.values, place)};
+}
+
+SparseTensors load_sparse_npz(const std::string& path, Type type, Type index, Place place) {
+  return load_sparse(*open_entries(path), "", type, index, place, Conversion::widen);
 }
 
 }  // namespace weft::detail

@@ -1,5 +1,5 @@
-// The first byte picks an element type. The rest is a Matrix Market file, which is refused, or
-// gives entries inside its shape that survive other line endings and a round trip.
+// The first byte picks an element type. The rest is a Matrix Market file, perhaps in gzip. It is
+// refused, or gives entries inside its shape that survive other line endings and a round trip.
 #include <cstring>
 
 #include "fuzzing.hpp"
@@ -44,7 +44,9 @@ void try_input(std::string_view input) {
                 entries.columns[i] < entries.shape[1],
             "an entry is inside the shape");
   }
-  const MarketEntries other = entries_in(replace_all(contents, "\n", "\r\n"), type);
+  const MarketEntries other = contents.starts_with("\x1f\x8b")
+                                  ? entries
+                                  : entries_in(replace_all(contents, "\n", "\r\n"), type);
   require(other.rows == entries.rows && other.columns == entries.columns &&
               other.values == entries.values,
           "line endings make no difference");

@@ -1,5 +1,6 @@
 """seeds.py FOLDER: writes the first inputs of each fuzzer, in a subfolder named for it."""
 
+import gzip
 import pathlib
 import sys
 
@@ -11,9 +12,10 @@ def npy(code, order, shape, payload, version=1):
 
 
 def market(banner, body):
-    """As bool, int8, uint64, float16, float32 and complex128."""
+    """As bool, int8, uint64, float16, float32 and complex128; and as the last, in gzip."""
     file = f"%%MatrixMarket matrix {banner}\n{body}".encode()
-    return [bytes([element]) + file for element in (0, 1, 8, 9, 11, 14)]
+    plain = [bytes([element]) + file for element in (0, 1, 8, 9, 11, 14)]
+    return plain + [b"\x0e" + gzip.compress(file, level, mtime=0) for level in (0, 9)]
 
 
 VALUES = [

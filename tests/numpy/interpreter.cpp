@@ -484,7 +484,7 @@ class Interpreter {
     TOOL(eig_parts) TOOL(extreme_pairs)
     TOOL(compressed_triplets) TOOL(compressed_dense) TOOL(load_market) TOOL(sparse_transpose) TOOL(sparse_sum)
     TOOL(sparse_times) TOOL(sparse_matmul) TOOL(sparse_to_dense) TOOL(sparse_diagonal) TOOL(sparse_totals)
-    TOOL(sparse_bands) TOOL(sparse_kron) TOOL(sparse_multiply) TOOL(sparse_scale)
+    TOOL(sparse_bands) TOOL(sparse_kron) TOOL(sparse_multiply) TOOL(sparse_scale) TOOL(load_sparse_npz)
     DETAIL_TOOL(scatter)
 #undef TOOL
     throw std::invalid_argument("unknown tool " + name);

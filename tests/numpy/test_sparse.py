@@ -1,7 +1,9 @@
 """Sparse matrices and Matrix Market files, against SciPy."""
 
+import gzip
 import io
 import pathlib
+import tarfile
 import tempfile
 
 import jax.numpy as jnp
@@ -332,11 +334,30 @@ class Files(Checks):
         pattern = "%%MatrixMarket matrix coordinate pattern\n1 2 1\n1 2\n"
         self.assert_matrix(self.read(pattern, "int8"), np.array([[0, 1]], "int8"))
 
+    def test_gzip_is_unpacked_and_checked(self):
+        start = "%%MatrixMarket matrix coordinate real general\n"
+        # More than one buffer, in two members, as parallel compressors write.
+        plain = (start + ("%" * 99 + "\n") * 11000 + "1 2 1\n1 2 2.5\n").encode()
+        whole = gzip.compress(plain[:-3]) + gzip.compress(plain[-3:])
+        self.assert_matrix(self.read(whole), np.array([[0, 2.5]]))
+        stored = gzip.compress(plain, 0)
+        tar = tarfile.TarInfo("a/a.mtx").tobuf()
+        faults = {whole[:size]: "gzip file is truncated" for size in (3, 100, -12, -1)} | {
+            stored.replace(b"2.5", b"3.5"): "gzip file is damaged",
+            stored.replace(b"general", b"gemeral"): "gzip file is damaged",
+            gzip.compress(plain + b"1 1 1"): "line 11004: there are more entries",
+            gzip.compress(f"{start}9 9 999999\n".encode()): "the limit on the ratio is 1032",
+            gzip.compress(tar + plain): "a tar archive; unpack it",
+        }
+        for contents, message in faults.items():
+            with self.assertRaisesRegex(WeftError, message):
+                self.read(contents)
+
     def test_a_bad_file_names_its_line(self):
         start = "%%MatrixMarket matrix coordinate real general\n"
         faults = {
             "": "line 1: the file does not begin",
-            b"\x1f\x8b\x08": "line 1: the file is compressed",
+            b"BZh91AY&SY": "line 1: the file is compressed, other than once with gzip",
             start.encode("utf-16"): "UTF-16",
             start.replace("matrix", "vector"): 'line 1: the banner has "vector"',
             start.replace("real", "complex"): "complex numbers, which float32 cannot",
@@ -363,3 +384,81 @@ class Files(Checks):
                 self.read(contents, "float32")
         with self.assertRaisesRegex(WeftError, "a {} matrix.mtx, line 3: .* range of int8"):
             self.read(start.replace("real", "integer") + "1 1 1\n1 1 200\n", "int8")
+
+
+class Archives(Checks):
+    def setUp(self):
+        super().setUp()
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.path = pathlib.Path(folder.name) / "a {} matrix.npz"
+
+    def read(self, dtype="float64", index="int32"):
+        return self.tool("load_sparse_npz", bytes(self.path), dtype, index, "device")
+
+    def write(self, **changes):
+        """A matrix of 2 by 3. An entry that is None is left out."""
+        entries = {"format": "csr", "shape": (2, 3), "data": [1.0, 2.0, 3.0]}
+        entries |= {"indptr": [0, 1, 3], "indices": [2, 0, 1]} | changes
+        np.savez(self.path, **{name: it for name, it in entries.items() if it is not None})
+
+    def test_every_format_that_scipy_writes(self):
+        rng = next(self.rounds(1))
+        dense = random_values(rng, np.dtype("float64"), (6, 9)) * (rng.random((6, 9)) < 0.3)
+        for given in (dense, np.zeros((3, 0))):
+            array, matrix = scipy.sparse.coo_array(given), scipy.sparse.coo_matrix(given)
+            forms = [array, array.tocsr(), matrix.tocsc(), matrix.todia(), array.tobsr((3, 3))]
+            for number, form in enumerate(forms):
+                scipy.sparse.save_npz(self.path, form, compressed=number % 2)
+                self.assert_matrix(self.read(), scipy.sparse.load_npz(self.path).tocsr())
+
+    def test_entries_in_no_order_and_in_other_spellings(self):
+        for changes in [
+            {"indices": [2, 1, 0]},
+            {"indices": [2, 1, 1], "format": b"csr"},
+            {"indptr": [0, 1, 2]},
+            {"format": "csc", "indptr": [0, 0, 3, 3], "indices": [1, 0, 1]},
+            {"format": "coo", "row": [1, 0, 1], "col": np.uint8([2, 2, 2])},
+            {"format": "coo", "coords": [[1, 0, 1], [2, 2, 0]], "_is_array": True},
+            {"format": "dia", "data": np.arange(15.0).reshape(3, 5), "offsets": [2, 9, -1]},
+            {"format": "dia", "data": [[1.0], [2.0]], "offsets": [-1, 0]},
+        ]:
+            self.write(**changes)
+            self.assert_matrix(self.read(), scipy.sparse.load_npz(self.path).tocsr())
+
+    def test_a_canonical_matrix_keeps_its_zeros_and_its_bits(self):
+        data = np.uint32([0, 0x80000000, 0x7F800001]).view("float32")
+        self.write(data=data)
+        for index in ("int32", "int64"):
+            starts, columns, values = map(self.get, self.read("float32", index))
+            self.assertEqual((starts.tolist(), columns.tolist()), ([0, 1, 3], [2, 0, 1]))
+            self.assertEqual((columns.dtype, values.tobytes()), (index, data.tobytes()))
+
+    def test_a_bad_archive_names_its_fault(self):
+        for changes, message in [
+            ({"format": None}, 'no entry "format". Its entries are "shape", "data"'),
+            ({"format": "lil"}, 'its format is "lil"'),
+            ({"indices": None}, 'no entry "indices"'),
+            ({"shape": (6,)}, "a sparse array of rank 1"),
+            ({"shape": (-1, 3)}, "its shape is .-1, 3."),
+            ({"shape": (2, 2**31)}, "Use Csr<T, std::int64_t>"),
+            ({"shape": (3, 3)}, '"indptr" has the shape .3,., .* call for .4,.'),
+            ({"data": [[1.0, 2.0, 3.0]]}, '"data" has the shape .1, 3., and must have rank 1'),
+            ({"data": [1j, 2, 3]}, "it holds complex128"),
+            ({"indices": [2, 0]}, '"indices" has the shape'),
+            ({"indices": [2, 0, 3]}, '"indices" holds 3, which is outside the shape'),
+            ({"indices": [2, -1, 1]}, '"indices" holds -1'),
+            ({"indices": [2, 0, 2**32 + 1]}, "4294967297, which int32 cannot hold"),
+            ({"indptr": [1, 1, 3]}, '"indptr" has 1 at position 0'),
+            ({"indptr": [0, 2, 1]}, '"indptr" has 1 at position 2'),
+            ({"indptr": [0, 4, 3]}, '"indptr" has 4 at position 1'),
+            ({"format": "csc", "indptr": [0, 1, 2, 3]}, '"indices" holds 2'),
+            ({"format": "coo", "row": [0, 1, 2], "col": [0, 0, 0]}, '"row" holds 2'),
+            ({"format": "coo", "coords": [[0, 1, 1], [0, 0, -1]]}, '"coords" holds -1'),
+            ({"format": "bsr", "data": np.ones((3, 1, 2))}, "blocks of .1, 2. do not tile"),
+            ({"format": "bsr", "data": np.ones((3, 0, 1))}, "do not tile"),
+            ({"format": "dia", "data": np.ones((2, 3)), "offsets": [0]}, '"offsets" has the shape'),
+        ]:
+            self.write(**changes)
+            with self.assertRaisesRegex(WeftError, message):
+                self.read()
