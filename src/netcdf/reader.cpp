@@ -1,0 +1,254 @@
+// Opens a file, finds its variables, and reads slices of them.
+#include "netcdf/reader.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "io/cf.hpp"
+#include "netcdf/classic_size.hpp"
+#include "support/text.hpp"
+
+namespace weft::detail::netcdf {
+namespace {
+
+/// The list from one of the library's functions that is first asked for its length.
+template <class Inquire>
+std::vector<int> ids_from(const Inquire& inquire, int group, const std::string& label) {
+  int count = 0;
+  check(inquire(group, &count, nullptr), "read", label);
+  std::vector<int> ids(count);
+  if (count > 0) check(inquire(group, &count, ids.data()), "read", label);
+  return ids;
+}
+
+/// What the library gives for an element that was never written, where that is no likely datum.
+/// The defaults of narrow and unsigned integers are likely data: 255 is white in a picture.
+std::optional<Attribute> default_fill(const Variable& variable) {
+  if (variable.type == NC_FLOAT) return NC_FILL_FLOAT;
+  if (variable.type == NC_DOUBLE) return NC_FILL_DOUBLE;
+  if (std::ranges::none_of(variable.dimensions, &Dimension::is_unlimited)) return std::nullopt;
+  if (variable.type == NC_INT) return static_cast<int>(NC_FILL_INT);
+  if (variable.type == NC_INT64) return NC_FILL_INT64;
+  return std::nullopt;
+}
+
+/// Also makes the variable's cache large enough for one chunk. Empty if there are no chunks.
+Shape prepare_chunks(const Variable& variable, std::size_t element_bytes) {
+  std::vector<std::size_t> chunk(variable.dimensions.size());
+  int storage = NC_CONTIGUOUS;
+  nc_inq_var_chunking(variable.group, variable.id, &storage, chunk.data());
+  if (storage != NC_CHUNKED || chunk.empty()) return {};
+  std::size_t size = 0, slots = 0, bytes = element_bytes;
+  float preemption = 0;
+  for (const std::size_t extent : chunk) bytes *= extent;
+  nc_get_var_chunk_cache(variable.group, variable.id, &size, &slots, &preemption);
+  if (size < bytes) nc_set_var_chunk_cache(variable.group, variable.id, bytes, slots, preemption);
+  return chunk;
+}
+
+/// The library is given no type to convert to, as it would narrow silently.
+void read_hyperslab(const Variable& variable, const Hyperslab& slab, std::span<std::byte> bytes) {
+  const std::vector<std::size_t> start(slab.start.begin(), slab.start.end());
+  const std::vector<std::size_t> count(slab.count.begin(), slab.count.end());
+  const std::vector<std::ptrdiff_t> stride(slab.stride.begin(), slab.stride.end());
+  check(nc_get_vars(variable.group, variable.id, start.data(), count.data(), stride.data(),
+                    bytes.data()),
+        "read", variable.label);
+}
+
+}  // namespace
+
+Shape Variable::shape() const {
+  Shape extents;
+  for (const Dimension& dimension : dimensions) extents.push_back(dimension.length);
+  return extents;
+}
+
+std::vector<std::string> Variable::dimension_names() const {
+  std::vector<std::string> names(dimensions.size());
+  std::ranges::transform(dimensions, names.begin(), &Dimension::name);
+  return names;
+}
+
+Reader::~Reader() {
+  const LibraryLock lock;
+  if (root_ >= 0) nc_close(root_);
+}
+
+void Reader::open(bool to_write) {
+  if (!file_)
+    file_.emplace(fcntl(File::open_to_read(path_).descriptor(), F_DUPFD_CLOEXEC, 0), path_);
+  check_format();
+  int root = -1;
+  const int status = nc_open(library_path().c_str(), to_write ? NC_WRITE : NC_NOWRITE, &root);
+  if (status == NC_EHDFERR) {
+    throw IoError(detail::text(
+        "cannot open \"{}\": it is truncated or damaged, or it is locked because it is open{}.",
+        path_, to_write ? " elsewhere" : " for writing elsewhere"));
+  }
+  check(status, "open", label_of(""));
+  root_ = root;
+  list_variables(root_, "");
+}
+
+void Reader::check_format() {
+  const std::int64_t size = file_->size();
+  file_->seek(0);
+  const std::string magic = file_->read(std::min<std::int64_t>(size, 6));
+  if (magic.starts_with("CDF")) return check_classic_size(library_path(), size, path_);
+  const char* cause = nullptr;
+  if (magic.empty()) cause = "it is empty";
+  if (magic == "\x93NUMPY") cause = "it is a .npy file, whatever its name. Use weft::load";
+  if (magic.starts_with("PK")) cause = "it is a zip archive. Unpack it, or use weft::load for .npz";
+  if (magic.starts_with("\x1f\x8b")) cause = "it is compressed by gzip. Unpack it first";
+  if (cause != nullptr)
+    throw IoError(detail::text("cannot open \"{}\" as NetCDF: {}.", path_, cause));
+}
+
+void Reader::list_variables(int group, const std::string& prefix) {
+  const std::string label = label_of(prefix);
+  char name[NC_MAX_NAME + 1] = {};
+  for (const int id : ids_from(nc_inq_varids, group, label)) {
+    check(nc_inq_varname(group, id, name), "read", label);
+    names_.push_back(prefix + name);
+  }
+  for (const int inner : ids_from(nc_inq_grps, group, label)) {
+    check(nc_inq_grpname(inner, name), "read", label);
+    list_variables(inner, prefix + name + "/");
+  }
+}
+
+std::string Reader::library_path() const {
+  return detail::text("/proc/self/fd/{}", file_ ? file_->descriptor() : -1);
+}
+
+std::string Reader::label_of(const std::string& name) const {
+  return name.empty() ? detail::text("\"{}\"", path_)
+                      : detail::text("\"{}\" in \"{}\"", name, path_);
+}
+
+std::vector<std::string> Reader::parts_of(const std::string& name) {
+  std::vector<std::string> parts;
+  std::istringstream stream(c_text(name));
+  for (std::string part; std::getline(stream, part, '/');) {
+    if (!part.empty()) parts.push_back(part);
+  }
+  return parts;
+}
+
+std::pair<int, std::size_t> Reader::follow_groups(std::span<const std::string> groups) const {
+  int group = root_, inner = 0;
+  std::size_t followed = 0;
+  for (; followed < groups.size(); ++followed, group = inner) {
+    if (nc_inq_grp_ncid(group, groups[followed].c_str(), &inner) != NC_NOERR) break;
+  }
+  return {group, followed};
+}
+
+Dimension Reader::dimension(int group, int id) const {
+  char name[NC_MAX_NAME + 1] = {};
+  std::size_t length = 0;
+  check(nc_inq_dim(group, id, name, &length), "read", label_of(""));
+  Dimension found{id, name, to_index(length)};
+  do {
+    found.is_unlimited =
+        std::ranges::count(ids_from(nc_inq_unlimdims, group, label_of("")), id) > 0;
+  } while (!found.is_unlimited && nc_inq_grp_parent(group, &group) == NC_NOERR);
+  return found;
+}
+
+std::optional<Dimension> Reader::find_dimension(int group, const std::string& name) const {
+  int id = 0;
+  if (nc_inq_dimid(group, c_text(name), &id) != NC_NOERR) return std::nullopt;
+  return dimension(group, id);
+}
+
+std::optional<Variable> Reader::find_variable(const std::string& name) const {
+  const std::vector<std::string> parts = parts_of(name);
+  if (parts.empty()) return std::nullopt;
+  const auto [group, followed] = follow_groups(std::span(parts).first(parts.size() - 1));
+  Variable found{{group, 0, label_of(name)}};
+  if (followed + 1 < parts.size() ||
+      nc_inq_varid(group, parts.back().c_str(), &found.id) != NC_NOERR)
+    return std::nullopt;
+  int rank = 0;
+  check(nc_inq_var(group, found.id, nullptr, &found.type, &rank, nullptr, nullptr), "read",
+        found.label);
+  std::vector<int> ids(rank);
+  check(nc_inq_vardimid(group, found.id, ids.data()), "read", found.label);
+  for (const int id : ids) found.dimensions.push_back(dimension(group, id));
+  return found;
+}
+
+Variable Reader::variable(const std::string& name) const {
+  if (auto found = find_variable(name)) return std::move(*found);
+  refuse_missing(*this, name);
+}
+
+Object Reader::variable_or_group(const std::string& name) const {
+  const std::vector<std::string> parts = parts_of(name);
+  const auto [group, followed] = follow_groups(parts);
+  if (followed == parts.size()) return {group, NC_GLOBAL, label_of(name)};
+  const Variable found = variable(name);
+  return {found.group, found.id, found.label};
+}
+
+StoredArray Reader::stored_array(const Variable& variable) const {
+  const std::optional<Type> type = number_type(variable.group, variable.type);
+  if (type && variable.dimensions.size() <= max_rank)
+    return {variable.label, dtype_of(*type), variable.shape()};
+  const char* cause = "it holds structs or lists, which weft::netcdf does not read";
+  if (variable.type == NC_CHAR || variable.type == NC_STRING) cause = "it holds text";
+  if (type) cause = "it has more axes than an array can";
+  throw IoError(detail::text("{} is no array of numbers: {}. {}", variable.label, cause,
+                             list_entries(*this)));
+}
+
+Tensor Reader::load_slice(const std::string& name, std::span<const Subscript> subscripts,
+                          const LoadRequest& request, bool decodes) const {
+  const Variable found = variable(name);
+  const StoredArray stored = stored_array(found);
+  Attributes attributes;
+  if (decodes) {
+    attributes = read_attributes(found);
+    if (const auto fill = default_fill(found)) attributes.emplace("_FillValue", *fill);
+  }
+  return load_decoded(stored, prepare_chunks(found, stored.dtype.size), attributes, subscripts,
+                      request, [&](const Hyperslab& slab, std::span<std::byte> bytes) {
+                        read_hyperslab(found, slab, bytes);
+                      });
+}
+
+Tensor Reader::load(const std::string& name, const LoadRequest& request) {
+  const LibraryLock lock;
+  return load_slice(name, {}, request, true);
+}
+
+std::pair<Dtype, Shape> Reader::describe(const std::string& name) {
+  const LibraryLock lock;
+  const Variable found = variable(name);
+  return {decoded_dtype(stored_array(found), read_attributes(found)), found.shape()};
+}
+
+std::optional<std::string> Reader::text(const std::string& name) {
+  constexpr std::int64_t max_letters = 1 << 20;
+  const LibraryLock lock;
+  const Variable found = variable(name);
+  const Shape shape = found.shape();
+  if (found.type == NC_STRING && shape.empty()) {
+    char* string = nullptr;
+    check(nc_get_var_string(found.group, found.id, &string), "read", found.label);
+    std::string whole = string == nullptr ? "" : string;
+    nc_free_string(1, &string);
+    return whole;
+  }
+  if (found.type != NC_CHAR || shape.rank() > 1 || count_of(shape) > max_letters)
+    return std::nullopt;
+  std::string letters(count_of(shape), '\0');
+  check(nc_get_var_text(found.group, found.id, letters.data()), "read", found.label);
+  return letters.substr(0, letters.find('\0'));
+}
+
+}  // namespace weft::detail::netcdf

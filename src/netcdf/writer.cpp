@@ -1,0 +1,285 @@
+// Creates files, defines variables, and writes them whole or record by record.
+#include "netcdf/writer.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include "io/cf.hpp"
+#include "support/text.hpp"
+
+namespace weft::detail::netcdf {
+namespace {
+
+std::string tuple_of(const std::vector<std::string>& names) {
+  return "(" + join(names, ", ") + ")";
+}
+
+/// Throws unless the values are the whole variable, or one or more of its records.
+void check_extents(const std::vector<Dimension>& dimensions, const Writer::Request& request,
+                   const std::string& label) {
+  const Variable planned{{}, NC_NAT, dimensions};
+  const auto refuse = [&](const std::string& cause) {
+    throw IoError(text("cannot {} an array of shape {} to {}, whose dimensions are {}: {}.",
+                       request.is_record ? "append" : "write", to_string(shape_of(request.values)),
+                       label, tuple_of(planned.dimension_names()), cause));
+  };
+  if (!request.dimensions.empty() && request.dimensions != planned.dimension_names())
+    refuse(text("they cannot become {}", tuple_of(request.dimensions)));
+  if (request.is_record && (dimensions.empty() || !dimensions[0].is_unlimited))
+    refuse("the first must be unlimited, which it is only if append made it");
+  const Shape& shape = shape_of(request.values);
+  const std::size_t lacking = request.is_record && shape.size() < dimensions.size() ? 1 : 0;
+  if (shape.size() + lacking != dimensions.size()) refuse("the number of axes differs");
+  for (std::size_t axis = request.is_record ? 1 : 0; axis < dimensions.size(); ++axis) {
+    if (shape[axis - lacking] != dimensions[axis].length)
+      refuse(text("\"{}\" has length {}", dimensions[axis].name, dimensions[axis].length));
+  }
+}
+
+/// Gives floating variables a fill value, as xarray does, so that it reads unwritten ones as NaN.
+void add_fill_value(Type stored, Attributes& attributes) {
+  if (kind_of(stored) != Kind::floating || attributes.contains("_FillValue")) return;
+  const auto missing = attributes.find("missing_value");
+  const double fill =
+      missing == attributes.end() ? std::nan("") : missing->second.as<std::vector<double>>()[0];
+  attributes["_FillValue"] = stored == Type::f32 ? Attribute(static_cast<float>(fill)) : fill;
+}
+
+}  // namespace
+
+Writer::Writer(const std::string& path, Mode mode)
+    : Reader(path), is_writable_(mode != Mode::read) {
+  std::error_code error;
+  const bool is_absent = mode == Mode::append && (std::filesystem::file_size(path, error) == 0 ||
+                                                  error == std::errc::no_such_file_or_directory);
+  if (mode != Mode::create && !is_absent) {
+    open(is_writable_);
+    return;
+  }
+  start_replacement();
+  int root = -1;
+  check(nc_create(library_path().c_str(), NC_NETCDF4 | NC_CLOBBER, &root), "create", label_of(""));
+  root_ = root;
+}
+
+Writer::Writer(const std::string& path, File& original) : Reader(path), is_writable_(true) {
+  start_replacement();
+  File copy(::open(library_path().c_str(), O_WRONLY | O_CLOEXEC), path);
+  for (std::int64_t left = original.size(); left > 0; left -= file_slab_bytes)
+    copy.write(original.read(std::min(left, file_slab_bytes)));
+  open(true);
+}
+
+void Writer::start_replacement() {
+  const std::string& temporary = replacement_.emplace(path_).temporary_path();
+  file_.emplace(fcntl(File::open_to_read(temporary).descriptor(), F_DUPFD_CLOEXEC, 0), path_);
+}
+
+void Writer::require_writable() const {
+  if (is_writable_) return;
+  throw IoError(detail::text(
+      "cannot write \"{}\": it was opened to be read. Open it with Mode::append or Mode::create.",
+      path_));
+}
+
+/// Only classic files have separate modes for defining and for writing.
+template <class Body>
+void Writer::in_define_mode(const Body& body) {
+  if (const int status = nc_redef(root_); status != NC_EINDEFINE)
+    check(status, "write", label_of(""));
+  try {
+    body();
+  } catch (...) {
+    nc_enddef(root_);
+    throw;
+  }
+  check(nc_enddef(root_), "write", label_of(""));
+}
+
+/// A new variable's dimensions. Those that the file lacks have no id.
+std::vector<Dimension> Writer::plan_dimensions(const Request& request) const {
+  const std::vector<std::string> parts = parts_of(request.name);
+  if (parts.empty()) throw IoError(detail::text("a variable in \"{}\" needs a name.", path_));
+  const int group = follow_groups(std::span(parts).first(parts.size() - 1)).first;
+  const Shape& shape = shape_of(request.values);
+  const std::size_t first = request.is_record ? 1 : 0, rank = first + shape.size();
+  if (!request.dimensions.empty() && request.dimensions.size() != rank) {
+    throw IoError(detail::text(
+        "cannot write {}: an array of shape {} needs {} names of dimensions{}, and was given {}.",
+        label_of(request.name), to_string(shape), rank,
+        request.is_record ? ", the first for the records" : "", tuple_of(request.dimensions)));
+  }
+  std::vector<Dimension> planned;
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    std::string name = axis < first ? "time" : detail::text("{}_dim_{}", parts.back(), axis);
+    if (!request.dimensions.empty()) name = request.dimensions[axis];
+    // NetCDF has no fixed dimension of length 0.
+    const std::int64_t length = axis < first ? 0 : shape[axis - first];
+    const auto repeated = std::ranges::find(planned, name, &Dimension::name);
+    const Dimension fresh =
+        repeated != planned.end() ? *repeated : Dimension{-1, name, length, length == 0};
+    planned.push_back(find_dimension(group, name).value_or(fresh));
+  }
+  return planned;
+}
+
+Variable Writer::define(const std::string& name, Type type, std::vector<Dimension> dimensions,
+                        const Attributes& attributes) {
+  const std::vector<std::string> parts = parts_of(name);
+  const auto groups = std::span(parts).first(parts.size() - 1);
+  const std::pair<int, std::size_t> reached = follow_groups(groups);
+  Variable made{{reached.first, 0, label_of(name)}, NC_NAT, std::move(dimensions)};
+  const auto check_step = [&](int status) { check(status, "write", made.label); };
+  in_define_mode([&] {
+    for (const std::string& group : groups.subspan(reached.second))
+      check_step(nc_def_grp(made.group, group.c_str(), &made.group));
+    made.type = library_type(made, type);
+    std::vector<int> ids;
+    for (Dimension& axis : made.dimensions) {
+      if (nc_inq_dimid(made.group, axis.name.c_str(), &axis.id) != NC_NOERR)
+        check_step(nc_def_dim(made.group, axis.name.c_str(), axis.length, &axis.id));
+      ids.push_back(axis.id);
+    }
+    check_step(nc_def_var(made.group, parts.back().c_str(), made.type, static_cast<int>(ids.size()),
+                          ids.data(), &made.id));
+    names_.push_back(join(parts, "/"));
+    if (!ids.empty() && made.dimensions[0].is_unlimited) {
+      const Shape shape = made.shape();
+      const Shape best =
+          chunk_for_records(std::span(shape.begin() + 1, shape.end()), size_of(type));
+      const std::vector<std::size_t> chunk(best.begin(), best.end());
+      const int status = nc_def_var_chunking(made.group, made.id, NC_CHUNKED, chunk.data());
+      if (status != NC_ENOTNC4) check_step(status);
+    }
+    for (const auto& [key, value] : attributes) write_attribute(made, key, value);
+  });
+  return made;
+}
+
+void Writer::update_attributes(const Object& owner, const Attributes& attributes) {
+  if (attributes.empty()) return;
+  const Attributes present = read_attributes(owner);
+  Attributes changed;
+  for (const auto& [key, value] : attributes) {
+    if (present.contains(key) && present.at(key) == value) continue;
+    if (owner.id != NC_GLOBAL && is_cf_coding(key)) {
+      throw IoError(detail::text(
+          "cannot set the {} of {}: that would change the values that it holds. Give it when the "
+          "variable is first written.",
+          key, owner.label));
+    }
+    changed.emplace(key, value);
+  }
+  if (changed.empty()) return;
+  in_define_mode([&] {
+    for (const auto& [key, value] : changed) write_attribute(owner, key, value);
+  });
+}
+
+void Writer::set_attributes(const std::string& name, const Attributes& attributes) {
+  require_writable();
+  update_attributes(variable_or_group(name), attributes);
+}
+
+std::int64_t& Writer::next_record(const Variable& variable) {
+  const Dimension& along = variable.dimensions[0];
+  NextRecords& next = next_.try_emplace(along.id, NextRecords{along.length}).first->second;
+  return next.of_variable.try_emplace({variable.group, variable.id}, next.of_others).first->second;
+}
+
+void Writer::write(const Request& request) {
+  require_writable();
+  const std::string label = label_of(request.name);
+  std::optional<Variable> found = find_variable(request.name);
+  const std::vector<Dimension> dimensions = found ? found->dimensions : plan_dimensions(request);
+  check_extents(dimensions, request, label);
+  Formula values = request.values;
+  if (shape_of(values).size() < dimensions.size())
+    values = reindex(values, expand_dims_map(shape_of(values), {0}));
+
+  Attributes given = request.attributes;
+  Type stored = choose_stored_type(label, element_type_of(values), given);
+  if (found) {
+    stored = stored_array(*found).dtype.type;
+  } else if (stored == Type::b8) {
+    given["dtype"] = "bool";  // as xarray marks it
+  } else if (request.is_record ||
+             request.dimensions != std::vector{parts_of(request.name).back()}) {
+    add_fill_value(stored, given);  // CF forbids it for a coordinate, which is written whole
+  }
+
+  // The file changes only once the first slab is known to be good.
+  bool is_prepared = false;
+  const auto prepared = [&]() -> const Variable& {
+    if (!found) found = define(request.name, stored, dimensions, given);
+    else if (!is_prepared) update_attributes(*found, given);
+    is_prepared = true;
+    return *found;
+  };
+  const auto write_slab = [&](const IndexMap& slab, std::span<const std::byte> bytes) {
+    const Variable& variable = prepared();
+    const Hyperslab where = hyperslab_of(slab);
+    std::vector<std::size_t> start(where.start.begin(), where.start.end());
+    const std::vector<std::size_t> count(where.count.begin(), where.count.end());
+    if (request.is_record) start[0] += next_record(variable);
+    check(nc_put_vara(variable.group, variable.id, start.data(), count.data(), bytes.data()),
+          "write", label);
+  };
+  write_encoded(label, values, stored, found ? read_attributes(*found) : given, write_slab);
+
+  const Variable& variable = prepared();
+  if (dimensions.empty() || !dimensions[0].is_unlimited) return;
+  std::int64_t& next = next_record(variable);
+  next = (request.is_record ? next : 0) + shape_of(values)[0];
+  if (request.is_record) publish();
+}
+
+void Writer::seek(const std::string& dimension, std::int64_t record) {
+  require_writable();
+  const std::vector<std::string> parts = parts_of(dimension);
+  std::optional<Dimension> along;
+  if (!parts.empty()) {
+    const auto [group, followed] = follow_groups(std::span(parts).first(parts.size() - 1));
+    if (followed + 1 == parts.size()) along = find_dimension(group, parts.back());
+  }
+  // A new run starts at record 0 before anything is defined.
+  if (!along && record == 0 && names_.empty()) return;
+  if (along && along->is_unlimited && record >= 0 && record <= along->length) {
+    next_.insert_or_assign(along->id, NextRecords{record});
+    return;
+  }
+  throw IoError(detail::text("cannot go to record {} of {}: {}.", record, label_of(dimension),
+                             along && along->is_unlimited
+                                 ? detail::text("it has {} records", along->length)
+                                 : "there is no unlimited dimension of that name"));
+}
+
+bool Writer::has_more_than(const std::string& name) const {
+  int groups = 0;
+  nc_inq_grps(root_, &groups, nullptr);
+  return groups > 0 || names_.size() > (find_variable(name) ? 1 : 0) ||
+         !read_attributes(variable_or_group("")).empty();
+}
+
+void Writer::publish() {
+  if (root_ >= 0) check(nc_sync(root_), "write", label_of(""));
+  if (replacement_) replacement_->publish();
+  replacement_.reset();
+}
+
+void Writer::flush() {
+  if (!is_writable_ || !file_) return;
+  const bool is_flushed_by_publishing = is_pending();
+  publish();
+  if (!is_flushed_by_publishing) file_->flush();
+}
+
+void Writer::close() {
+  check(nc_close(std::exchange(root_, -1)), "close", label_of(""));
+  flush();
+}
+
+}  // namespace weft::detail::netcdf
