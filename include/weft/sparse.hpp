@@ -27,6 +27,7 @@ SparseTensors load_market(const std::string& path, Type type, Type index, Place 
 SparseTensors load_sparse(EntryReader& file, const std::string& prefix, Type type, Type index,
                           Place place, Conversion conversion);
 SparseTensors load_sparse_npz(const std::string& path, Type type, Type index, Place place);
+void save_sparse_npz(const std::string& path, const SparseFormulas& a);
 SparseTensors sparse_transpose(const SparseFormulas& a);
 SparseTensors sparse_sum(const SparseFormulas& a, const SparseFormulas& b, bool subtracts);
 SparseTensors sparse_with(const SparseFormulas& a, const Formula& values);
@@ -171,6 +172,12 @@ template <class T = double, class Index = std::int32_t>
 [[nodiscard]] Csr<T, Index> load_npz(const std::string& path, Place place = default_device()) {
   return detail::Internals::make<Csr<T, Index>>(
       detail::load_sparse_npz(path, detail::type_of<T>, detail::type_of<Index>, place));
+}
+
+/// Writes the archive that SciPy's `load_npz` reads. `save(path, a)` does the same.
+template <class T, class Index>
+void save_npz(const std::string& path, const Csr<T, Index>& a) {
+  detail::save_sparse_npz(path, detail::formulas_of(a));
 }
 
 /// A matrix with the given diagonals, of which those with positive offsets lie above the main one.

@@ -6,7 +6,7 @@
 #include "frontend/arrays/statements.hpp"
 #include "io/limits.hpp"
 #include "io/unicode.hpp"
-#include "weft/detail/tree_entries.hpp"
+#include "weft/checkpoint.hpp"
 
 namespace weft::detail {
 namespace {
@@ -42,6 +42,21 @@ void TreeWriter::text(const std::string& name, std::string_view bytes) {
 
 void TreeWriter::marker(const std::string& name, std::string_view part) {
   plain(child_name(name, part), nullptr, {0}, Type::u8, dtype_of(Type::u8));
+}
+
+void write_sparse(TreeWriter& out, const std::string& name, const SparseFormulas& a) {
+  if (a.shape.empty()) throw ShapeError("save_npz: the matrix is default-constructed.");
+  out.text(child_name(name, "format"), "csr");
+  out.plain(child_name(name, "shape"), a.shape.data(), {2}, Type::i64, dtype_of(Type::i64));
+  for (const auto& [part, values] :
+       {std::pair("indptr", a.starts), {"indices", a.columns}, {"data", a.values}})
+    out.array(child_name(name, part), values, dtype_of(values->type));
+}
+
+void save_sparse_npz(const std::string& path, const SparseFormulas& a) {
+  TreeWriter out;
+  write_sparse(out, "", a);
+  save_entries(path, out.entries);
 }
 
 void EntriesOf<Device>::write(TreeWriter& out, const std::string& name, Device device) {

@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "weft/detail/tree_files.hpp"
+#include "weft/sparse.hpp"
 #include "weft/tree.hpp"
 
 #pragma GCC visibility push(default)
@@ -56,9 +57,6 @@ void refuse_type() {
                 "string, aggregate or container. Specialise weft::Tree for a class, and leave out "
                 "pointers and FFT plans");
 }
-
-template <class Parts>
-constexpr auto positions_in = std::make_index_sequence<std::tuple_size_v<Parts>>();
 
 /// The name of a part of a class with a `Tree`. A kind of Array is stored as any other.
 template <class T, std::size_t Count>
@@ -171,7 +169,7 @@ auto read_parts(TreeReader& in, const std::string& name, const NameOf& name_of, 
     using Values = std::tuple<std::remove_cvref_t<std::tuple_element_t<I, Parts>>...>;
     return std::apply(join, Values{read_tree<std::tuple_element_t<I, Values>>(in, name_of(I))...});
   }
-  (positions_in<Parts>);
+  (std::make_index_sequence<std::tuple_size_v<Parts>>());
 }
 
 template <class T>
@@ -282,6 +280,21 @@ T read_tree(TreeReader& in, const std::string& name) {
   }
 }
 
+/// Writes the entries of SciPy's `save_npz`.
+void write_sparse(TreeWriter& out, const std::string& name, const SparseFormulas& a);
+
+template <class T, class Index>
+struct EntriesOf<sparse::Csr<T, Index>> {
+  static void write(TreeWriter& out, const std::string& name, const sparse::Csr<T, Index>& a) {
+    if (a.shape().empty()) out.marker(name, empty_marker);
+    else write_sparse(out, name, formulas_of(a));
+  }
+  static sparse::Csr<T, Index> read(TreeReader& in, const std::string& name) {
+    if (in.take_marker(name, empty_marker)) return {};
+    return Internals::make<sparse::Csr<T, Index>>(load_sparse(
+        in, child_name(name, ""), type_of<T>, type_of<Index>, in.place(), Conversion::widen));
+  }
+};
 template <>
 struct EntriesOf<Device> {
   static void write(TreeWriter& out, const std::string& name, Device device);
