@@ -85,6 +85,14 @@ configure() {
   cmake -S "$root" -B "$build" "${defaults[@]}" "$@" >/dev/null
 }
 
+# Prints the option with which g++ collects its garbage less often, which saves a sixth of its time.
+# The heap may grow to 2 GiB, or to a quarter of each processor's share of the memory.
+larger_gcc_heap() {
+  [[ $(${CXX:-c++} --version) == *"Free Software Foundation"* ]] || return 0
+  local kib=$(($(getconf _PHYS_PAGES) * $(getconf PAGESIZE) / 1024 / $(nproc) / 4))
+  echo "--param=ggc-min-heapsize=$((kib < 2 << 20 ? kib : 2 << 20))"
+}
+
 configure_tests() {
   configure -DWEFT_BUILD_TESTS=ON -DWEFT_TEST_FULL="${WEFT_TEST_FULL:-0}" "$@"
 }
@@ -95,7 +103,7 @@ build_targets() {
 
 # configure_sanitized address|thread: makes $build a folder of that kind, which shares the caches.
 configure_sanitized() {
-  local sanitizers clang=$extras/clang/bin/clang++-22
+  local sanitizers linker=() clang=$extras/clang/bin/clang++-22
   case $1 in
     address) sanitizers=address,undefined ;;
     thread) sanitizers=thread ;;
@@ -106,9 +114,11 @@ configure_sanitized() {
   mkdir -p -m 700 "$build/$1" "$build"/{kernel,jax}-cache
   ln -sfn ../{extras,kernel-cache,jax-cache} "$build/$1"
   build=$build/$1
+  # These programs are large, and lld links them in a third of the time.
+  if command -v ld.lld >/dev/null; then linker=(-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld); fi
   # Optimising takes longer than it saves in these runs.
   configure_tests -DWEFT_WARNINGS_AS_ERRORS=ON -DWEFT_SANITIZE=$sanitizers -DCMAKE_CXX_COMPILER="$clang" \
-    -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
+    -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 "${linker[@]}"
   # Some tests ask for more memory than there is, and some start threads in a forked child.
   export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
   export TSAN_OPTIONS="allocator_may_return_null=1:die_after_fork=0:atexit_sleep_ms=100:suppressions='$root/tests/races.supp'"

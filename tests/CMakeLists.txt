@@ -155,12 +155,24 @@ set(sim32_direct_solvers WEFT_TEST_PART=1/4 ${quickly})
 set(cpu_graphs ${first_half} WEFT_TEST_PART=0/2 ${quickly} WEFT_INTERPRET=1)
 set(sim32_graphs ${second_half} WEFT_TEST_PART=1/2)
 
+# These cases check how Weft rewrites programs, and their large kernels would take the C compiler
+# half of the CPU's time for all cases. So by default they have a suite that does not optimise.
+set(rewriting RandomStencils.* RandomKernels.* KernelDerivatives.* KernelBatches.* *Grad.* Jacobian.* Vmap.*
+              Liveness.* OpDef.* Lobpcg.*)
+list(JOIN rewriting : rewriting)
+weft_suite(cpu.rewriting SETTINGS WEFT_DEVICE=cpu SHARE ${quickly}
+           COMMAND ${bin}/weft_tests --gtest_brief=1 --gtest_filter=${rewriting})
+set(cpu_elsewhere :${rewriting})
+set(sim32_arrays ${quickly})
+set(sim64_arrays ${quickly})
+
 # The launch of 2^32 items takes half a minute, so it is a suite of its own.
 function(weft_array_suites label)
   cmake_parse_arguments(PARSE_ARGV 1 device "" "" "NEEDS;SETTINGS;LAUNCHER")
   set(suite NEEDS ${device_NEEDS} SETTINGS ${device_SETTINGS}
             COMMAND ${device_LAUNCHER} ${bin}/weft_tests --gtest_brief=1)
-  weft_suite(${label}.arrays SHARE ${${label}_tests} ${suite} --gtest_filter=-Kernel.CountsBeyond32Bits)
+  weft_suite(${label}.arrays SHARE ${${label}_tests} ${${label}_arrays} ${suite}
+             --gtest_filter=-Kernel.CountsBeyond32Bits${${label}_elsewhere})
   if(label MATCHES "^(sim|gfx1100)")
     list(PREPEND suite FULL_ONLY)
   endif()

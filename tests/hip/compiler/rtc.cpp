@@ -65,9 +65,9 @@ class Program {
       scratch.run(
           R"("$HIP_STAND_IN_LOADER" "$HIP_STAND_IN_CHILD" $(cat options) <kernel.hip >kernel.o)");
     }
-    // With `-z defs`, an intrinsic that the runtime lacks is an error here.
-    scratch.run(R"(ld -shared -z defs kernel.o "$HIP_STAND_IN_RUNTIME" -o kernel.so )"
-                "-l:libm.so.6 -l:libc.so.6 -l:libgcc_s.so.1");
+    // The loader finds the C library's functions through the runtime, and reports an intrinsic that
+    // the runtime lacks. Checking that here would triple the linker's time.
+    scratch.run(R"(ld -shared kernel.o "$HIP_STAND_IN_RUNTIME" -o kernel.so)");
     code = scratch.read("kernel.so");
     return true;
   } catch (const std::runtime_error& error) {
