@@ -8,16 +8,12 @@
 #include <iostream>
 #include <weft/weft.hpp>
 
-#include "picture.hpp"
-
 using namespace weft;
 
 /// Draws one sense of rotation in red, and the other in blue.
 void write_frame(const std::string& name, const Array<float>& vorticity) {
-  const Array<double> shade = tanh(vorticity / (2.5 * stddev(vorticity)));
-  const Array<double> red = array<double>({0.3, 0.9, 0.85})(all(), newaxis, newaxis);
-  const Array<double> blue = array<double>({0.9, 0.65, 0.35})(all(), newaxis, newaxis);
-  demo::write_picture(name + ".png", 1 - abs(shade) * where(shade > 0, red, blue));
+  const double limit = 3 * stddev(vorticity).item();
+  save_picture(name + ".png", vorticity, {.vmax = limit, .cmap = Colormap::diverging});
   save(name + ".npy", vorticity);
 }
 

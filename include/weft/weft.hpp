@@ -23,6 +23,7 @@
 #include "weft/measures.hpp"
 #include "weft/memory.hpp"
 #include "weft/nn.hpp"
+#include "weft/picture.hpp"
 #include "weft/products.hpp"
 #include "weft/profile.hpp"
 #include "weft/random.hpp"

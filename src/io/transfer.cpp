@@ -2,6 +2,7 @@
 #include "io/transfer.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "core/layout.hpp"
@@ -44,6 +45,44 @@ Shape loaded_shape(const StoredArray& stored, const Dtype& wanted) {
                        to_string(wanted.shape)));
   }
   return std::span(stored.shape.begin(), rank);
+}
+
+void for_each_stored_slab(const StoredArray& stored, const Dtype& wanted, const VisitBlock& visit) {
+  const std::int64_t max_elements = file_slab_elements(std::max(stored.dtype.size, wanted.size));
+  const auto cut_block = [&](const IndexMap& block) {
+    for_each_slab(block.shape, max_elements, [&](IndexMap slab) {
+      for (int axis = 0; axis < slab.shape.rank(); ++axis)
+        slab.sources[axis].start += block.sources[axis].start;
+      visit(slab);
+    });
+  };
+  if (stored.for_each_block) return stored.for_each_block(cut_block);
+  cut_block(identity_map(stored.fortran_order ? transpose_map(stored.shape).shape : stored.shape));
+}
+
+void scan_slabs(const StoredArray& stored, const LoadRequest& request, const ReadSlab& read_slab) {
+  const Converter converter(stored.dtype, request.dtype, request.conversion, stored.label);
+  std::vector<std::byte> raw, converted;
+  for_each_stored_slab(stored, request.dtype, [&](const IndexMap& slab) {
+    const std::int64_t count = count_of(slab.shape);
+    raw.resize(count * stored.dtype.size);
+    std::vector<std::byte>& to = converter.works_in_place() ? raw : converted;
+    to.resize(count * request.dtype.size);
+    read_slab(slab, raw);
+    converter.convert(raw.data(), to.data(), count);
+    HostSlab box{to.data(), {}, slab.shape, dense_layout(Type::u8, slab.shape).strides};
+    for (const IndexMap::Source& source : slab.sources) box.start.push_back(source.start);
+    for (std::int64_t& stride : box.strides) stride *= request.dtype.size;
+    for (Shape* list : {&box.start, &box.shape, &box.strides})
+      if (stored.fortran_order) std::ranges::reverse(*list);
+    request.sink->take(box);
+  });
+}
+
+Dtype in_host_order(Dtype dtype) {
+  dtype.big_endian = std::endian::native == std::endian::big;
+  for (Dtype& field : dtype.fields) field = in_host_order(std::move(field));
+  return dtype;
 }
 
 }  // namespace
@@ -92,6 +131,10 @@ Tensor traced_constant(const Tensor& loaded, Place place) {
 
 Tensor load_slabs(const StoredArray& stored, const LoadRequest& request,
                   const ReadSlab& read_slab) {
+  if (request.sink != nullptr) {
+    scan_slabs(stored, request, read_slab);
+    return {};
+  }
   if (is_tracing()) {
     const Tensor loaded = [&] {
       const Untraced untraced;
@@ -125,18 +168,13 @@ Tensor load_slabs(const StoredArray& stored, const LoadRequest& request,
     converter.convert(from.data(), to.data(), count);
     if (!is_direct) execute(part, input_of(borrow_host(to.data(), dense)));
   };
-  const std::int64_t max_elements =
-      file_slab_elements(std::max(stored.dtype.size, request.dtype.size));
-  const auto load_block = [&](const IndexMap& block) {
-    for_each_slab(block.shape, max_elements, [&](IndexMap slab) {
-      for (int axis = 0; axis < slab.shape.rank(); ++axis)
-        slab.sources[axis].start += block.sources[axis].start;
-      load_slab(slab);
-    });
-  };
-  if (stored.for_each_block) stored.for_each_block(load_block);
-  else load_block(identity_map(whole.layout.shape));
+  for_each_stored_slab(stored, request.dtype, load_slab);
   return result;
+}
+
+void scan_entry(EntryReader& file, const std::string& name, const SlabSink& sink) {
+  const Dtype dtype = in_host_order(file.describe(name).first);
+  file.load(name, {dtype.type, dtype, cpu(), Conversion::cast, &sink});
 }
 
 }  // namespace weft::detail

@@ -61,6 +61,21 @@ WEFT_FOR_PARTS Tensor load_slabs(const StoredArray& stored, const LoadRequest& r
 /// CPU.
 Tensor traced_constant(const Tensor& loaded, Place place);
 
+/// A box of an entry's elements, in the host's memory and byte order.
+struct HostSlab {
+  std::byte* address;
+  Shape start;
+  Shape shape;
+  Shape strides;  ///< in bytes
+};
+
+struct SlabSink {
+  std::function<void(const HostSlab&)> take;
+};
+
+/// Reads an entry slab by slab, in any order, with the layout of elements that `describe` gives.
+void scan_entry(EntryReader& file, const std::string& name, const SlabSink& sink);
+
 /// Throws the IoError for an entry that is missing, with a list of those that the file has.
 [[noreturn]] WEFT_FOR_PARTS void refuse_missing(const EntryReader& file, const std::string& name);
 /// A sentence that lists the file's entries, to end a message with.

@@ -421,6 +421,9 @@ class Interpreter {
       return {next<int>(), word(), real(), flag()};
     else if constexpr (std::is_same_v<T, InterpOptions>)
       return {next<OptionalNumber>(), next<OptionalNumber>(), next<OptionalNumber>()};
+    else if constexpr (std::is_same_v<T, PictureOptions>)
+      return {next<std::optional<double>>(), next<std::optional<double>>(), next<Colormap>(),
+              next<Origin>(), flag()};
     else if constexpr (std::is_same_v<T, QuantileOptions>)
       return {"quantile", reals(), flag(), optional_list(), flag(), flag()};
     else return static_cast<T>(number());
@@ -485,7 +488,7 @@ class Interpreter {
     TOOL(compressed_triplets) TOOL(compressed_dense) TOOL(load_market) TOOL(sparse_transpose) TOOL(sparse_sum)
     TOOL(sparse_times) TOOL(sparse_matmul) TOOL(sparse_to_dense) TOOL(sparse_diagonal) TOOL(sparse_totals)
     TOOL(sparse_bands) TOOL(sparse_kron) TOOL(sparse_multiply) TOOL(sparse_scale) TOOL(load_sparse_npz)
-    DETAIL_TOOL(scatter)
+    DETAIL_TOOL(scatter) TOOL(draw_picture)
 #undef TOOL
     throw std::invalid_argument("unknown tool " + name);
     // clang-format on

@@ -36,6 +36,8 @@ class Turbulence(Case):
             self.assertGreater(np.abs(last - first).max(), 0.5)
             np.testing.assert_allclose(last, advance(first, 40), atol=2e-3, rtol=0)
             picture = imageio.imread(self.folder / "w-4.png").astype(int)
+            zoom = 512 // size
+            picture = picture[::zoom, ::zoom][:size, :size]
             clear = np.abs(last) > 0.2
             np.testing.assert_array_equal(
                 (picture[..., 0] > picture[..., 2])[clear], last[clear] > 0

@@ -71,12 +71,16 @@ enum class Conversion {
   cast,   ///< to any type, as `cast` converts
 };
 
+struct SlabSink;
+
 /// What a caller wants to load, and where to.
 struct LoadRequest {
   Type type;
   Dtype dtype;
   Place place;
   Conversion conversion = Conversion::widen;
+  /// If set, it is given each slab, and no array is made. See `scan_entry`.
+  const SlabSink* sink = nullptr;
 };
 
 template <Element T>
