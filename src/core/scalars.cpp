@@ -1,5 +1,6 @@
 // Conversions of single values on the host: 16-bit floats, and literals to elements.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -11,34 +12,37 @@
 
 namespace weft::detail {
 
+// Both work on the bits, so that they are quick and do not depend on the floating-point mode.
 std::uint16_t round_to_half(double value, int fraction_bits) noexcept {
-  const DefaultFloatMode float_mode;
   const int bias = (1 << (14 - fraction_bits)) - 1;
-  const int infinite = (2 * bias + 1) << fraction_bits;
-  const double magnitude = std::fabs(value);
-  int bits = infinite;
+  const auto wide = std::bit_cast<std::uint64_t>(value);
+  const int own_exponent = static_cast<int>(wide >> 52 & 0x7ff) - 1023;
+  int bits = (2 * bias + 1) << fraction_bits;
   if (std::isnan(value)) {
     bits |= 1 << (fraction_bits - 1);
-  } else if (magnitude < std::ldexp(2.0, bias)) {
-    const int exponent = magnitude == 0 ? 1 - bias : std::max(std::ilogb(magnitude), 1 - bias);
+  } else if (own_exponent <= bias) {
+    const int exponent = std::max(own_exponent, 1 - bias);
+    const int shift = std::min(52 - fraction_bits + exponent - own_exponent, 63);
+    constexpr std::uint64_t one = 1;
+    const std::uint64_t significand = one << 52 | wide % (one << 52);
+    // Just under half a unit, or exactly half if the result would be odd, rounds ties to even.
+    const std::uint64_t half = (one << (shift - 1)) - 1 + (significand >> shift & 1);
     // Adding the significand carries its leading bit, and any rounding overflow, into the exponent.
-    const double significand = std::nearbyint(std::ldexp(magnitude, fraction_bits - exponent));
-    bits = ((exponent + bias - 1) << fraction_bits) + static_cast<int>(significand);
+    bits =
+        ((exponent + bias - 1) << fraction_bits) + static_cast<int>((significand + half) >> shift);
   }
   return static_cast<std::uint16_t>(std::signbit(value) ? bits | 0x8000 : bits);
 }
 
 float widen_half(std::uint16_t bits, int fraction_bits) noexcept {
-  const DefaultFloatMode float_mode;
   const int bias = (1 << (14 - fraction_bits)) - 1;
   const int exponent = (bits & 0x7fff) >> fraction_bits;
   const int fraction = bits & ((1 << fraction_bits) - 1);
-  float magnitude = fraction == 0 ? INFINITY : NAN;
-  if (exponent <= 2 * bias) {
-    const int significand = exponent == 0 ? fraction : fraction + (1 << fraction_bits);
-    magnitude =
-        std::ldexp(static_cast<float>(significand), std::max(exponent, 1) - bias - fraction_bits);
-  }
+  float magnitude =
+      std::bit_cast<float>((exponent - bias + 127) << 23 | fraction << (23 - fraction_bits));
+  if (exponent > 2 * bias) magnitude = fraction == 0 ? INFINITY : NAN;
+  // A subnormal float16 is a normal float, while a subnormal bfloat16 is a subnormal one.
+  if (exponent == 0 && fraction_bits == 10) magnitude = static_cast<float>(fraction) * 0x1p-24F;
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 

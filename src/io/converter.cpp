@@ -53,6 +53,17 @@ void swap_bytes(Strided numbers, Type type) {
   }
 }
 
+/// A C++ bool whose byte is neither 0 nor 1 is undefined behaviour.
+void clean_bools(Strided bools) {
+  auto* const bytes = reinterpret_cast<std::uint8_t*>(bools.first);
+  if (bools.stride == 1) {
+#pragma omp simd
+    for (std::int64_t i = 0; i < bools.count; ++i) bytes[i] = bytes[i] != 0 ? 1 : 0;
+  } else {
+    for (std::int64_t i = 0; i < bools.count; ++i) bools.set(i, bytes[i * bools.stride] != 0);
+  }
+}
+
 template <class T>
 auto widest(T value) {
   if constexpr (is_complex_number<T>) return std::complex<double>(value);
@@ -215,9 +226,9 @@ void Converter::match_fields(const Dtype& stored, const Dtype& wanted, std::int6
   }
   for (const Dtype& source : stored.fields) {
     if (field_named(wanted, source.name) == nullptr)
-      refuse_fields(text("the struct has no member for its field {}", excerpt(source.name)));
+      refuse_fields(text("the struct has no member for its field {}", quoted_name(source.name)));
     if (field_named(stored, source.name) != &source)
-      refuse_fields(text("it has two fields named {}", excerpt(source.name)));
+      refuse_fields(text("it has two fields named {}", quoted_name(source.name)));
   }
 }
 
@@ -236,9 +247,7 @@ void Converter::convert(std::byte* from, std::byte* to, std::int64_t count) cons
     for (const Column& column : columns_) {
       const Strided source{from + start * from_size_ + column.from_offset, from_size_, length};
       if (column.is_swapped) swap_bytes(source, column.from);
-      if (column.from == Type::b8) {
-        for (std::int64_t i = 0; i < length; ++i) source.set(i, source.get<std::uint8_t>(i) != 0);
-      }
+      if (column.from == Type::b8) clean_bools(source);
       if (from == to) continue;
       const Strided target{to + start * to_size_ + column.to_offset, to_size_, length};
       const auto changed =

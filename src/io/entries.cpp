@@ -42,6 +42,13 @@ Formula items_of(Formula arrays, const Dtype& dtype) {
   return read(items);
 }
 
+constexpr std::size_t max_shown_name_bytes = 200;
+
+bool is_presentable(const std::string& name) {
+  return name.size() <= max_shown_name_bytes &&
+         std::ranges::none_of(name, [](unsigned char c) { return c < ' ' || c == 0x7f; });
+}
+
 }  // namespace
 
 Entry array_entry(std::string name, const Formula& values, Dtype dtype) {
@@ -55,12 +62,20 @@ Tensor load_entry(EntryReader& file, const std::optional<std::string>& name,
                   const LoadRequest& request) {
   if (name) return file.load(*name, request);
   if (file.names().size() == 1) return file.load(file.names()[0], request);
-  throw IoError(text("cannot load \"{}\" as one array. {}{}", file.path(), list_entries(file),
-                     file.names().empty() ? "" : " Name the one to load, or use load_tree."));
+  const auto has = [&](const char* entry) { return std::ranges::count(file.names(), entry) > 0; };
+  const char* cure = file.names().empty() ? "" : " Name the one to load, or use load_tree.";
+  if (has("format") && has("shape") && has("data"))
+    cure = " Those are a sparse matrix's; use sparse::load_npz.";
+  throw IoError(
+      text("cannot load \"{}\" as one array. {}{}", file.path(), list_entries(file), cure));
 }
 
 void refuse_missing(const EntryReader& file, const std::string& name) {
   throw IoError(text("\"{}\" has no entry \"{}\". {}", file.path(), name, list_entries(file)));
+}
+
+std::string quoted_name(const std::string& name) {
+  return is_presentable(name) ? '"' + name + '"' : excerpt(name, max_shown_name_bytes);
 }
 
 std::string list_entries(const EntryReader& file) {
@@ -69,7 +84,7 @@ std::string list_entries(const EntryReader& file) {
   if (names.empty()) return "It has no entries.";
   std::vector<std::string> listed;
   for (std::size_t i = 0; i < std::min(names.size(), max_listed); ++i)
-    listed.push_back(text("\"{}\"", names[i]));
+    listed.push_back(quoted_name(names[i]));
   if (names.size() > max_listed) listed.push_back(text("and {} more", names.size() - max_listed));
   return text("Its {} {}.", names.size() == 1 ? "only entry is" : "entries are",
               join(listed, ", "));
@@ -78,7 +93,9 @@ std::string list_entries(const EntryReader& file) {
 std::string describe(const Dtype& dtype) {
   std::vector<std::string> fields;
   fields.reserve(dtype.fields.size());
-  for (const Dtype& field : dtype.fields) fields.push_back(field.name + ": " + describe(field));
+  for (const Dtype& field : dtype.fields)
+    fields.push_back((is_presentable(field.name) ? field.name : quoted_name(field.name)) + ": " +
+                     describe(field));
   std::string whole = fields.empty() ? name_of(dtype.type) : "{" + join(fields, ", ") + "}";
   for (const std::int64_t extent : dtype.shape) whole += text("[{}]", extent);
   return whole;

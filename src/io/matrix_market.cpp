@@ -75,9 +75,7 @@ class Lines {
   explicit Lines(const std::string& path) : file_(path), path_(path) {
     refill();
     constexpr std::size_t tar_magic_offset = 257;
-    if (buffer_.size() > tar_magic_offset && buffer_.compare(tar_magic_offset, 5, "ustar") == 0 &&
-        buffer_.find('\0') < tar_magic_offset)
-      refuse("the file is a tar archive; unpack it, and read the .mtx file inside");
+    is_tar = buffer_.find("ustar", tar_magic_offset) == tar_magic_offset;
     if (buffer_.starts_with("\xEF\xBB\xBF")) start_ = 3;
   }
 
@@ -97,7 +95,7 @@ class Lines {
 
   [[noreturn]] void refuse(const std::string& reason) const {
     // Damaged compressed data can unpack to wrong text, and only the checksum at its end tells.
-    for (std::string rest; file_.is_compressed() && file_.read(rest, max_line_bytes);) rest.clear();
+    for (std::string rest; file_.is_compressed() && file_.read(rest, read_bytes);) rest.clear();
     throw IoError(
         text("mmread: {}, line {}: {}.", path_, std::max<std::int64_t>(number_, 1), reason));
   }
@@ -115,13 +113,13 @@ class Lines {
   }
 
   std::vector<std::string_view> words;
+  bool is_tar;
 
  private:
   static constexpr std::size_t max_line_bytes = std::size_t{1} << 20;
+  static constexpr unsigned read_bytes = 1 << 16;
 
-  void refill() {
-    has_more_ = file_.read(buffer_.erase(0, std::exchange(start_, 0)), max_line_bytes);
-  }
+  void refill() { has_more_ = file_.read(buffer_.erase(0, std::exchange(start_, 0)), read_bytes); }
 
   std::string_view next_line() {
     for (++number_;; refill()) {
@@ -184,8 +182,12 @@ class MarketReader : public MarketEntries {
       lines_.refuse("the file is compressed, other than once with gzip; unpack it first");
     if (first.starts_with("\xFF\xFE") || first.starts_with("\xFE\xFF"))
       lines_.refuse("the file is in UTF-16; save it as UTF-8");
-    if (first != "%%matrixmarket" && first != "%matrixmarket")
-      lines_.refuse("the file does not begin with %%MatrixMarket");
+    if (first != "%%matrixmarket" && first != "%matrixmarket") {
+      if (lines_.is_tar)
+        lines_.refuse("the file is a tar archive; unpack it, and read the .mtx file inside");
+      lines_.refuse(text("the file does not begin with %%MatrixMarket, but {}",
+                         first.empty() ? "is empty" : "with " + excerpt(lines_.words[0])));
+    }
     choice(banner_word(1), {"matrix"});
     is_dense_ = choice(banner_word(2), {"coordinate", "array"}) == 1;
     constexpr Field fields[] = {Field::pattern, Field::integer, Field::real,

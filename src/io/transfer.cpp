@@ -30,6 +30,21 @@ std::vector<std::byte> byte_limits(Type type) {
   return limits;
 }
 
+void apply_limits(std::vector<std::byte> limits, std::span<std::byte> elements) {
+  if (limits.empty()) return;
+  // Repeat them, so that the inner loop is long enough for vector instructions.
+  constexpr std::size_t min_run = 1024;
+  for (std::size_t i = 0, size = limits.size(); limits.size() < min_run || i % size != 0; ++i)
+    limits.push_back(limits[i]);
+  for (std::size_t start = 0; start < elements.size(); start += limits.size()) {
+    const std::byte* const limit = limits.data();
+    std::byte* const bytes = &elements[start];
+    const std::size_t count = std::min(limits.size(), elements.size() - start);
+#pragma omp simd
+    for (std::size_t i = 0; i < count; ++i) bytes[i] = bytes[i] < limit[i] ? bytes[i] : limit[i];
+  }
+}
+
 /// The shape of the array of requested elements, which lacks the axes of any `std::array`.
 Shape loaded_shape(const StoredArray& stored, const Dtype& wanted) {
   try {
@@ -113,14 +128,9 @@ std::span<const std::byte> SlabSource::next() {
   if (in_place_ != nullptr) return {std::exchange(in_place_, in_place_ + size), size};
 
   buffer_.resize(size);
-  read_out(reindex(values_, part), buffer_.data());
-  if (!is_record(values_->type)) return buffer_;
-  const std::vector<std::byte> limits = byte_limits(values_->type);
-  for (std::size_t start = 0; !limits.empty() && start < size; start += limits.size()) {
-    std::byte* const element = &buffer_[start];
-    std::transform(limits.begin(), limits.end(), element, element,
-                   [](std::byte limit, std::byte byte) { return std::min(limit, byte); });
-  }
+  execute(borrow_host(buffer_.data(), dense_layout(values_->type, part.shape)),
+          reindex(values_, part));
+  apply_limits(byte_limits(values_->type), buffer_);
   return buffer_;
 }
 

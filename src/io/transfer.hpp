@@ -78,6 +78,8 @@ void scan_entry(EntryReader& file, const std::string& name, const SlabSink& sink
 
 /// Throws the IoError for an entry that is missing, with a list of those that the file has.
 [[noreturn]] WEFT_FOR_PARTS void refuse_missing(const EntryReader& file, const std::string& name);
+/// A name from a file, in quotes. One that is very long or has control characters is escaped.
+WEFT_FOR_PARTS std::string quoted_name(const std::string& name);
 /// A sentence that lists the file's entries, to end a message with.
 WEFT_FOR_PARTS std::string list_entries(const EntryReader& file);
 

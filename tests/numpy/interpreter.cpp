@@ -137,7 +137,11 @@ class Interpreter {
     const std::string name = from_hex(word());
     if (action == "text") return to_hex(file->text(name).value_or("no text"));
     const Type element = type();
-    return kept({load_entry(*file, name, {element, dtype_of(element), default_device()})});
+    const Conversion conversion = action == "cast"    ? Conversion::cast
+                                  : action == "exact" ? Conversion::exact
+                                                      : Conversion::widen;
+    return kept(
+        {load_entry(*file, name, {element, dtype_of(element), default_device(), conversion})});
   }
 
   /// Changes the host's state, or does what depends on it.

@@ -135,6 +135,52 @@ CHARGE = [("on", "?"), ("z", "<c8")]
 PARTICLE = [("kind", "i1"), ("x", "<f8", (2, 3)), ("charges", CHARGE, (2,)), ("größe", "<u2")]
 
 
+class Conversions(FileCase):
+    @staticmethod
+    def edges(dtype):
+        whole = [0, 1, -1, 200, -129, 2049, 2**24 + 1, 2**53 + 1, 2**63 - 1, -(2**63), 2**64 - 1]
+        if kind(dtype) < 2:
+            return np.array([number % 2**64 for number in whole], "uint64").astype(dtype)
+        others = [0.1, -2.5, 1e-40, 1e300, 2.0**31, np.nan, -np.inf]
+        return np.array(whole + others + [1j, 2 + 0.1j] * (kind(dtype) == 3)).astype(dtype)
+
+    @staticmethod
+    def cast(values, dtype):
+        """As NumPy casts, but a floating number saturates an integer, and NaN gives 0."""
+        if kind(values.dtype) < 2 or kind(dtype) != 1:
+            return values.astype(dtype)
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        reals = np.nan_to_num(values.real.astype("float64")).tolist()
+        return np.array([min(max(int(number), low), high) for number in reals], dtype)
+
+    def converted(self, conversion, values, dtype):
+        np.save(self.path, values.astype(values.dtype.newbyteorder(">")))
+        return Handle(self.ask("file", conversion, bytes(self.path), b"arr_0", dtype).strip())
+
+    def test_every_pair_of_types(self):
+        rng = next(self.rounds(1))
+        for old, new in itertools.product(NUMPY_TYPES, NUMPY_TYPES):
+            with warnings.catch_warnings(action="ignore"):
+                values = self.edges(old)
+                expected = self.cast(values, new)
+            self.assert_same(self.converted("cast", values, new), expected)
+            # Python compares its integers and floats exactly.
+            pairs = zip(values.tolist(), expected.tolist(), strict=True)
+            same = np.array([a == b or (a != a and b != b) for a, b in pairs])
+            self.assert_same(self.converted("exact", values[same], new), expected[same])
+            for value in rng.permutation(values[~same])[:2]:
+                with self.assertRaisesRegex(WeftError, f"the {old} .*, which {new} cannot hold"):
+                    self.converted("exact", value, new)
+
+    def test_a_double_takes_only_the_integers_that_it_has(self):
+        fitting = np.array([2**53, 2**53 + 2, -(2**63)])
+        self.assert_same(self.converted("load", fitting, "float64"), fitting.astype("float64"))
+        for number in (2**53 + 1, 2**63 - 1, 2**64 - 1):
+            for dtype in ("float64", "complex128"):
+                with self.assertRaisesRegex(WeftError, f"{number}, which would be .* load_as"):
+                    self.converted("load", np.array([0] * 600 + [number], "uint64"), dtype)
+
+
 class Structs(FileCase):
     """PARTICLE is the interpreter's struct of that name."""
 
