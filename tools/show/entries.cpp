@@ -30,10 +30,14 @@ struct Listed {
 
 /// The listing already names the file, the entry and the other entries.
 std::string cause_in(const std::string& message, const EntryReader& file) {
-  const std::string cause = replace_all(message, " " + list_entries(file), ""),
-                    start = file.path() + "\": ";
-  const std::size_t at = cause.find(start);
-  return "cannot be read: " + (at == std::string::npos ? cause : cause.substr(at + start.size()));
+  std::string cause = replace_all(message, " " + list_entries(file), "");
+  const std::string path = text("\"{}\"", file.path());
+  if (const std::size_t at = cause.find(path); at != std::string::npos) {
+    const std::string rest = cause.substr(at + path.size());
+    if (rest.starts_with(": ")) cause = rest.substr(2);
+    else if (rest.starts_with(" is ")) cause = "it" + rest;
+  }
+  return "cannot be read: " + cause;
 }
 
 Listed inspect_entry(EntryReader& file, const std::string& name, bool is_named) try {
@@ -70,7 +74,8 @@ std::vector<Listed> entries_within(EntryReader& file, std::string wanted) {
       Listed entry = inspect_entry(file, name, false);
       // The fields of a file's only entry need no prefix.
       std::erase_if(entry.arrays, [&](const Selection& field) {
-        return !is_within(field.name, wanted) && !is_within(field.name, name + "." + wanted);
+        return !is_within(field.name, wanted) &&
+               !is_within(field.name, text("{}.{}", name, wanted));
       });
       if (!entry.arrays.empty()) found.push_back(std::move(entry));
     }

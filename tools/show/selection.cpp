@@ -96,6 +96,7 @@ Shape Selection::shape() const {
 std::string Selection::label() const {
   if (shape() == whole) return name;
   std::vector<std::string> words;
+  words.reserve(whole.size());
   for (int axis = 0; axis < whole.rank(); ++axis) {
     words.push_back(is_indexed[axis] ? text("{}", start[axis])
                     : extents[axis] == whole[axis]
