@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "weft/core/error.hpp"
 #include "weft/detail/operand.hpp"
 
 #pragma GCC visibility push(default)

@@ -78,9 +78,10 @@ std::string quoted_name(const std::string& name) {
   return is_presentable(name) ? '"' + name + '"' : excerpt(name, max_shown_name_bytes);
 }
 
-std::string list_entries(const EntryReader& file) {
+std::string list_entries(const EntryReader& file) { return list_entries(file.names()); }
+
+std::string list_entries(const std::vector<std::string>& names) {
   constexpr std::size_t max_listed = 100;
-  const std::vector<std::string>& names = file.names();
   if (names.empty()) return "It has no entries.";
   std::vector<std::string> listed;
   for (std::size_t i = 0; i < std::min(names.size(), max_listed); ++i)

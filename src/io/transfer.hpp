@@ -82,6 +82,7 @@ void scan_entry(EntryReader& file, const std::string& name, const SlabSink& sink
 WEFT_FOR_PARTS std::string quoted_name(const std::string& name);
 /// A sentence that lists the file's entries, to end a message with.
 WEFT_FOR_PARTS std::string list_entries(const EntryReader& file);
+WEFT_FOR_PARTS std::string list_entries(const std::vector<std::string>& names);
 
 /// As in `float32`, or `{x: float32, id: int64}`.
 WEFT_FOR_PARTS std::string describe(const Dtype& dtype);
