@@ -14,6 +14,7 @@ target_compile_options(weft_tests PRIVATE -O0 -Wno-psabi)
 
 add_executable(weft_large_tests large/large_test.cpp)
 target_link_libraries(weft_large_tests PRIVATE weft::weft GTest::gmock GTest::gtest_main)
+weft_use_internals(weft_large_tests)
 target_compile_options(weft_large_tests PRIVATE -O0)
 
 add_executable(weft_interpreter numpy/interpreter.cpp)

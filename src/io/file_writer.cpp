@@ -3,24 +3,31 @@
 
 #include <fcntl.h>
 
+#include <utility>
+
+#include "support/thread_pool.hpp"
+#include "support/worker_setup.hpp"
+
 namespace weft::detail {
 namespace {
 
-/// Small enough to stay in a core's cache, and large enough to make a system call's cost vanish.
-constexpr std::size_t gathered_bytes = std::size_t{256} << 10;
-constexpr std::int64_t write_back_bytes = std::int64_t{8} << 20;
+/// Two such buffers stay in the last cache, and starting a thread costs little beside writing one.
+constexpr std::size_t gathered_bytes = std::size_t{4} << 20;
 
 }  // namespace
 
 void FileWriter::write(std::span<const std::byte> bytes) {
-  const std::string_view characters(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  if (gathered_.size() + bytes.size() > gathered_bytes) put_gathered();
-  if (bytes.size() > gathered_bytes) put(characters);
-  else gathered_ += characters;
+  while (!bytes.empty()) {
+    const std::size_t count = std::min(bytes.size(), gathered_bytes - gathered_.size());
+    gathered_.append(reinterpret_cast<const char*>(bytes.data()), count);
+    bytes = bytes.subspan(count);
+    if (gathered_.size() == gathered_bytes) write_behind();
+  }
 }
 
 void FileWriter::seek(std::int64_t position) {
-  put_gathered();
+  swap_buffers();
+  replacement_.file().write(outgoing_);
   replacement_.file().seek(position);
   start_ = position;
 }
@@ -30,24 +37,29 @@ void FileWriter::publish() {
   replacement_.publish();
 }
 
-void FileWriter::put_gathered() {
-  put(gathered_);
+void FileWriter::swap_buffers() {
+  if (writing_.valid()) writing_.get();
+  size_ = size();
+  start_ = position();
+  outgoing_.swap(gathered_);
   gathered_.clear();
 }
 
-void FileWriter::put(std::string_view bytes) {
-  File& file = replacement_.file();
-  while (!bytes.empty()) {
-    const std::string_view part = bytes.substr(0, write_back_bytes);
-    file.write(part);
-    bytes.remove_prefix(part.size());
-    start_ += std::ssize(part);
-    size_ = std::max(size_, start_);
-    if (size_ - queued_ < write_back_bytes) continue;
+void FileWriter::write_behind() {
+  swap_buffers();
+  // A page that is on its way to the disk should not be written again, so whole ones are queued.
+  constexpr std::int64_t step = gathered_bytes;
+  const std::int64_t end = size_ / step * step, begin = std::exchange(queued_, end);
+  const auto task = [this, begin, end] {
+    File& file = replacement_.file();
+    file.write(outgoing_);
     // This is only a hint. `publish` reports any failure of the disk.
-    sync_file_range(file.descriptor(), queued_, write_back_bytes, SYNC_FILE_RANGE_WRITE);
-    queued_ += write_back_bytes;
-  }
+    if (end > begin) sync_file_range(file.descriptor(), begin, end - begin, SYNC_FILE_RANGE_WRITE);
+  };
+  if (thread_count() == 1) return task();
+  const WorkerSetup inherited;
+  // If no thread can be started, the task runs when it is waited for.
+  writing_ = std::async(std::launch::async | std::launch::deferred, task);
 }
 
 }  // namespace weft::detail

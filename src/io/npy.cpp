@@ -1,13 +1,16 @@
 // Loads and saves arrays and texts in the .npy format.
 #include "io/npy.hpp"
 
-#include <algorithm>
+#include <unistd.h>
+
+#include <utility>
 
 #include "graph/node.hpp"
 #include "io/file_writer.hpp"
 #include "io/limits.hpp"
 #include "io/unicode.hpp"
 #include "support/text.hpp"
+#include "support/thread_pool.hpp"
 
 namespace weft::detail {
 namespace {
@@ -50,14 +53,26 @@ const StoredArray& loadable(const NpyHeader& header) {
 class NpyFileInput final : public NpyInput {
  public:
   NpyFileInput(File& file, const std::string& path)
-      : NpyInput(text("\"{}\"", path), file.size()), file_(file) {
-    file.seek(0);
-  }
+      : NpyInput(text("\"{}\"", path), file.size()), file_(file) {}
 
  private:
-  void fill(std::span<std::byte> bytes) override { file_.read(bytes.data(), bytes.size()); }
+  /// One core cannot copy from the system's cache as fast as the memory allows.
+  void fill(std::span<std::byte> bytes) override {
+    constexpr std::int64_t bytes_per_thread = std::int64_t{2} << 20;
+    std::atomic<bool> has_failed = false;
+    parallel_for(std::ssize(bytes), bytes_per_thread, [&](std::int64_t begin, std::int64_t end) {
+      if (pread(file_.descriptor(), &bytes[begin], end - begin, position_ + begin) != end - begin)
+        has_failed = true;
+    });
+    if (has_failed) {  // a plain read finishes after a signal, or throws with the cause
+      file_.seek(position_);
+      file_.read(bytes.data(), bytes.size());
+    }
+    position_ += std::ssize(bytes);
+  }
 
   File& file_;
+  std::int64_t position_ = 0;
 };
 
 class NpyFile final : public NpyEntries {

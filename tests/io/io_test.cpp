@@ -56,6 +56,18 @@ TEST_F(Npy, ALargeFormulaPassesInParts) {
   EXPECT_TRUE((transpose(load<int>(path)) - 1).to_vector() == a.to_vector());
 }
 
+TEST_F(Npy, LargeMembersKeepTheirPlacesInAnArchive) {
+  const Array<int> a = counted<int>({1100003});
+  const auto entry = [&](const char* name, int start) {
+    return detail::array_entry(name, detail::formula_of(a(range(start, none))),
+                               detail::dtype_of<int>());
+  };
+  detail::save_entries(path + ".npz", {entry("a", 0), entry("b", -1), entry("c", 7)});
+  EXPECT_TRUE(load<int>(path + ".npz", "a").to_vector() == a.to_vector());
+  EXPECT_ELEMENTS(load<int>(path + ".npz", "b"), a(-1).item());
+  EXPECT_TRUE(load<int>(path + ".npz", "c").to_vector() == a(range(7, none)).to_vector());
+}
+
 TEST_F(Npy, EveryShortFileIsRefused) {
   save(path, arange<int>(4));
   const std::string whole = detail::read_file(path);

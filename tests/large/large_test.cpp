@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "../ops/fft_support.hpp"
+#include "toolchain/process.hpp"
 
 namespace test {
 namespace {
@@ -119,6 +120,22 @@ TEST_F(Large, DrawsKeepToTheirRanges) {
   EXPECT_NEAR(var(bell).item(), 1, 2e-4);
   EXPECT_NEAR(mean(abs(bell) > 4).item(), std::erfc(4 / std::sqrt(2.0)), 8e-7);
   EXPECT_FALSE(array_equal(bell(range(1000)), bell(range(two32, two32 + 1000))).item());
+}
+
+TEST_F(Large, ArchivesPassTheLimitsOfPlainZip) {
+  const detail::TemporaryFolder folder;
+  const std::string path = folder.path() + "/large.npz";
+  const Array<Byte> a = ramp(huge);
+  std::vector<detail::Entry> entries{
+      detail::array_entry("large", detail::formula_of(a), detail::dtype_of<Byte>())};
+  constexpr int texts = 70000;
+  for (int i = 0; i < texts; ++i)
+    entries.push_back({std::to_string(i), nullptr, {}, std::to_string(-i)});
+  detail::save_entries(path, entries);
+  EXPECT_TRUE(array_equal(load<Byte>(path, "large"), a).item());
+  const auto file = detail::open_entries(path);
+  EXPECT_EQ(file->names().size(), texts + 1);
+  EXPECT_EQ(file->text("69999"), "-69999");
 }
 
 }  // namespace
