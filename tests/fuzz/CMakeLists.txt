@@ -1,5 +1,5 @@
 # libFuzzer targets for the parsers. They take clang and -DWEFT_SANITIZE=address,undefined.
-set(parsers einsum market npy settings)
+set(parsers einsum market npy npz settings)
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR NOT WEFT_SANITIZE MATCHES address)
   # Never built; this gives the linter its flags.
   list(TRANSFORM parsers APPEND _fuzzer.cpp)
@@ -11,7 +11,8 @@ endif()
 
 # Only the parsers report their coverage, so the other tests of this build run at full speed.
 set(guided ops/matmul/einsum.cpp ops/matmul/einsum_subscripts.cpp io/matrix_market.cpp io/npy.cpp
-           io/npy_header.cpp support/settings.cpp support/backends.cpp)
+           io/npy_header.cpp io/npz_reader.cpp io/converter.cpp io/sparse_npz.cpp
+           support/settings.cpp support/backends.cpp)
 list(TRANSFORM guided PREPEND ${PROJECT_SOURCE_DIR}/src/)
 set_property(SOURCE ${guided} TARGET_DIRECTORY weft APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 

@@ -19,6 +19,9 @@ using namespace weft::detail;
 /// Each fuzzer defines it. Any exception that leaves it is a finding.
 void try_input(std::string_view input);
 
+/// A fuzzer sets this if a valid input can need a kernel.
+inline bool may_compile = false;
+
 inline void require(bool holds, std::string_view property) {
   if (holds) return;
   std::fputs(text("This does not hold: {}\n", property).c_str(), stderr);
@@ -47,6 +50,7 @@ class MemoryFile {
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name for it
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t size) {
   fuzzing::try_input({reinterpret_cast<const char*>(bytes), size});
-  fuzzing::require(weft::detail::tally.compiles == 0, "no kernel is compiled");
+  fuzzing::require(fuzzing::may_compile || weft::detail::tally.compiles == 0,
+                   "no kernel is compiled");
   return 0;
 }

@@ -1,24 +1,11 @@
 // A .npy file is refused, or loads to the bytes that a plain loop finds in it. A header that Weft
 // writes for its elements describes the same ones.
 #include "fuzzing.hpp"
-#include "io/npy.hpp"
+#include "string_input.hpp"
 #include "weft/io.hpp"
 
 namespace fuzzing {
 namespace {
-
-class StringInput final : public NpyInput {
- public:
-  explicit StringInput(std::string_view bytes) : NpyInput("input", bytes.size()), rest_(bytes) {}
-  std::string_view rest() const { return rest_; }
-
- private:
-  void fill(std::span<std::byte> bytes) override {
-    rest_.remove_prefix(rest_.copy(reinterpret_cast<char*>(bytes.data()), bytes.size()));
-  }
-
-  std::string_view rest_;
-};
 
 std::string row_major(const StoredArray& array, std::string_view payload) {
   const int size = size_of(array.dtype.type), part = size_of(real_type(array.dtype.type));
