@@ -31,6 +31,9 @@ endif()
 add_executable(weft_fft_sweep fft_sweep.cpp)
 target_link_libraries(weft_fft_sweep PRIVATE weft::weft)
 
+add_executable(weft_files files.cpp)
+target_link_libraries(weft_files PRIVATE weft::weft)
+
 add_executable(weft_footprint footprint.cpp)
 target_link_libraries(weft_footprint PRIVATE weft::weft)
 

@@ -21,6 +21,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import costs
+import files
 import targets
 import trends
 from machine import HERE, MODULES, Machine, Times
@@ -40,6 +41,7 @@ SECTIONS = {
     "planning": "the time to trace and plan up to 100,000 nodes",
     "sweeps": "ever-new FFT lengths",
     "recording": "a warm call of 150 operations, against `frozen`",
+    "files": "saving and loading 1 GiB in $TMPDIR, against NumPy",
     "costs": "compiles, peak memory and the header's compile time",
 }
 
@@ -109,6 +111,7 @@ def tables(
         "planning": lambda: trends.planning(machine, args.small),
         "sweeps": lambda: costs.sweeps(machine),
         "recording": lambda: costs.warm_calls(machine),
+        "files": lambda: files.table(machine, args.small),
         "costs": lambda: costs.footprint(machine),
     }
     yield from (others[name]() for name in sections if name in others)

@@ -119,6 +119,7 @@ WORKLOADS = {**OPERATIONS, **PROGRAMS, **SUITE, **GRADIENTS}
 ON_CPU = {"small_add": 1.5, "small_step": 1.0, "fft": 1.1, "matmul": 1.1, "matmul_large": 1.1}
 ON_CPU |= dict.fromkeys(["sparse_right", "sparse_add", "sparse_diagonal"], 1.5)
 WARM_CALL = 10.0  # of 150 operations, against the same call under `frozen`
+FILES_TIME, FILES_MEMORY = 1.2, 0.1  # against NumPy's time, and the array's size
 FIRST_RUN = 0.33  # its pause, against that of commit 68f3adc
 AGAINST_HOST_CODE = 1.05
 AGAINST_FFT_GRAPH = 0.45

@@ -1,6 +1,7 @@
 """The benchmark's whole programs against those of the peers, and its report."""
 
 import json
+import re
 import sys
 from xml.etree import ElementTree
 
@@ -218,6 +219,8 @@ class Reports(Case):
         (row,) = saved["tables"][-1]["rows"]
         self.assertAlmostEqual(row["ratio"], row["10×"] / row["1×"] / 10)
         self.assertRegex(self.output(*COMPARE, *options, "sum", "--scaling"), r"sum \| Weft \| \d")
+        files = self.output(*COMPARE, "--binaries", BIN, "--small", "--files")
+        self.assertEqual(len(re.findall(r"\| (save|load)_np[yz] \| [1-9].*(met|missed)", files)), 4)
         self.assertIn("no workload sums", self.refusal(*COMPARE, *options, "sums"))
         self.assertRegex(
             self.output(BIN / "weft_planning", "--nodes", "20,40"), r"^(\w+( +\d+\.\d\d){3}\n){9,}$"
