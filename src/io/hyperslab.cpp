@@ -125,6 +125,7 @@ StoredSlice slice_of(const StoredArray& whole, const Shape& chunk,
   const IndexMap slice = slice_map_of(whole, subscripts);
   StoredArray part = whole;
   part.shape = slice.shape;
+  part.is_random_access = true;
   // A tile of several chunks must be one slab, even if its numbers are widened to complex128.
   const std::int64_t max_elements = file_slab_bytes / std::max<std::int64_t>(whole.dtype.size, 16);
   if (!chunk.empty()) part.for_each_block = ChunkTiler(slice, chunk, max_elements);

@@ -79,17 +79,20 @@ void scan_slabs(const StoredArray& stored, const LoadRequest& request, const Rea
   const Converter converter(stored.dtype, request.dtype, request.conversion, stored.label);
   std::vector<std::byte> raw, converted;
   for_each_stored_slab(stored, request.dtype, [&](const IndexMap& slab) {
+    HostSlab box{nullptr, {}, slab.shape, dense_layout(Type::u8, slab.shape).strides};
+    for (const IndexMap::Source& source : slab.sources) box.start.push_back(source.start);
+    for (std::int64_t& stride : box.strides) stride *= request.dtype.size;
+    for (Shape* list : {&box.start, &box.shape, &box.strides})
+      if (stored.fortran_order) std::ranges::reverse(*list);
+    if (stored.is_random_access && !request.sink->wants(box)) return;
+
     const std::int64_t count = count_of(slab.shape);
     raw.resize(count * stored.dtype.size);
     std::vector<std::byte>& to = converter.works_in_place() ? raw : converted;
     to.resize(count * request.dtype.size);
     read_slab(slab, raw);
     converter.convert(raw.data(), to.data(), count);
-    HostSlab box{to.data(), {}, slab.shape, dense_layout(Type::u8, slab.shape).strides};
-    for (const IndexMap::Source& source : slab.sources) box.start.push_back(source.start);
-    for (std::int64_t& stride : box.strides) stride *= request.dtype.size;
-    for (Shape* list : {&box.start, &box.shape, &box.strides})
-      if (stored.fortran_order) std::ranges::reverse(*list);
+    box.address = to.data();
     request.sink->take(box);
   });
 }

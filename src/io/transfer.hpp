@@ -47,6 +47,8 @@ struct StoredArray {
   /// For a file that is best read chunk by chunk: visits boxes that cover the array once. Each is
   /// then cut into slabs. By default there is one.
   std::function<void(const VisitBlock&)> for_each_block{};
+  /// Whether slabs may be left unread.
+  bool is_random_access = false;
 };
 
 /// Fills the bytes with a slab's elements, as the file holds them. Slabs come in the file's order.
@@ -70,6 +72,8 @@ struct HostSlab {
 };
 
 struct SlabSink {
+  /// A slab that is not wanted is skipped where the format allows it. It has no address yet.
+  std::function<bool(const HostSlab&)> wants;
   std::function<void(const HostSlab&)> take;
 };
 

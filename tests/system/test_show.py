@@ -131,7 +131,7 @@ class NumpyFiles(ShowCase):
         before = (self.folder / "a.png").read_bytes()
         self.refuses("it is the file to show", "a.png", "-o", "link.png")
         self.refuses(r"must end in \.png", "a.png", "-o", "b.npz")
-        self.refuses("no array with elements", "a.png", "nothing", "-o", "b.png")
+        self.refuses("no array with a range", "a.png", "nothing", "-o", "b.png")
         self.refuses("no subscript", "a.png", "u[::2]", "-o", "b.png")
         self.refuses("2 is outside axis 0", "a.png", "u[2]", "-o", "b.png")
         self.refuses("No such file", "absent.npy")
@@ -167,10 +167,17 @@ class Parts(ShowCase):
         u[1, 2, 3] = np.nan
         with h5py.File(self.folder / "a.h5", "w", userblock_size=512) as file:
             file.create_dataset("fields/u", data=u.astype(">f8"), chunks=(2, 3, 2))
+            file.create_dataset("vast", (10**6, 10**6), "f4", chunks=(1000, 1000))[-1, :3] = [
+                1,
+                2,
+                3,
+            ]
             file["step"], file["title"] = np.int64(2**62 + 1), "a run"
         lines = self.show("a.h5").splitlines()
         self.assert_lists("\n".join(lines[:2]), {"fields/u": u, "step": np.array(2**62 + 1)})
         self.assertRegex(lines[2], "^title +text +a run$")
+        self.assertRegex(lines[3], r"^vast +\(1000000, 1000000\) +float32 +far larger")
+        self.assertRegex(self.show("a.h5", "vast[-1, :4]"), r"\n\[1\. 2\. 3\. 0\.\]\n$")
         self.assert_draws(u[1], "fields/u[1, :, :]", "a.h5", "/fields/u[1]")
 
     def test_netcdf_is_decoded(self):

@@ -1,7 +1,9 @@
 // Lists the entries that the command line names, and draws one.
 #include <algorithm>
+#include <filesystem>
 #include <iostream>
 
+#include "io/limits.hpp"
 #include "io/number_text.hpp"
 #include "io/picture/picture.hpp"
 #include "io/transfer.hpp"
@@ -103,8 +105,23 @@ Table::Heading heading_of(const Listed& entry) {
   return {entry.name, "", entry.text ? "text" : ""};
 }
 
+/// An HDF5 file can declare a vast array and store almost none of it. Reading all its fill values
+/// could take days.
+bool is_mostly_unwritten(const EntryReader& file, const Selection& array) {
+  constexpr std::uint64_t always_read = 1 << 28;
+  const std::uint64_t count = count_of(array.extents);
+  return count > always_read &&
+         count / max_compression_ratio > std::filesystem::file_size(file.path());
+}
+
 void print_arrays(EntryReader& file, const std::vector<Selection>& arrays, const Table& table,
                   bool with_elements) {
+  if (std::ranges::any_of(arrays,
+                          [&](const Selection& one) { return is_mostly_unwritten(file, one); })) {
+    for (const Selection& array : arrays)
+      table.print(heading_of(array), "far larger than the file; name a slice to see its range");
+    return;
+  }
   const std::vector<Contents> contents = read_selections(file, arrays, max_printed_elements);
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     const Selection& array = arrays[i];
@@ -137,7 +154,7 @@ bool print_entries(EntryReader& file, std::vector<Listed>& entries, bool with_el
 }
 
 /// The first of the largest arrays, but a matrix before any vector.
-const Selection* best_to_draw(const std::vector<Listed>& entries) {
+const Selection* best_to_draw(const EntryReader& file, const std::vector<Listed>& entries) {
   const auto merit = [](const Selection* array) {
     const Shape shape = array != nullptr ? array->shape() : Shape{0};
     return std::pair(count_of(shape) > 0 && shape.rank() >= 2, count_of(shape));
@@ -145,7 +162,7 @@ const Selection* best_to_draw(const std::vector<Listed>& entries) {
   const Selection* best = nullptr;
   for (const Listed& entry : entries) {
     for (const Selection& array : entry.arrays)
-      if (merit(&array) > merit(best)) best = &array;
+      if (merit(&array) > merit(best) && !is_mostly_unwritten(file, array)) best = &array;
   }
   return best;
 }
@@ -164,10 +181,10 @@ Selection first_picture(Selection array) {
 }
 
 void draw_best(EntryReader& file, const std::vector<Listed>& entries, const Options& options) {
-  const Selection* best = best_to_draw(entries);
+  const Selection* best = best_to_draw(file, entries);
   if (best == nullptr)
-    throw IoError(
-        text("cannot draw \"{}\": the list above has no array with elements.", options.output));
+    throw IoError(text("cannot draw \"{}\": the list above has no array with a range or a value.",
+                       options.output));
   const Selection picture = first_picture(*best);
   const Contents contents = std::move(read_selections(file, {&picture, 1}, INT64_MAX)[0]);
   draw_picture(options.output, contents.values(picture), options.picture());

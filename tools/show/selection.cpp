@@ -54,6 +54,14 @@ void for_each_run(const Layout& a, const std::byte* from, const Layout& b, std::
     for_each_run(a, from + i * a.strides[axis], b, to + i * b.strides[axis], axis + 1, visit);
 }
 
+bool overlaps(const HostSlab& slab, const Selection& selection) {
+  for (int axis = 0; axis < slab.shape.rank(); ++axis) {
+    const std::int64_t distance = selection.start[axis] - slab.start[axis];
+    if (distance >= slab.shape[axis] || -distance >= selection.extents[axis]) return false;
+  }
+  return true;
+}
+
 /// Adds the part of the slab that lies within the selection.
 void take_overlap(const HostSlab& slab, const Selection& selection, Contents& contents) {
   const int rank = slab.shape.rank();
@@ -154,7 +162,11 @@ std::vector<Contents> read_selections(EntryReader& file, std::span<const Selecti
   const auto take = [&](const HostSlab& slab) {
     for (std::size_t i = 0; i < all.size(); ++i) take_overlap(slab, selections[i], all[i]);
   };
-  scan_entry(file, selections[0].entry, {take});
+  const auto wants = [&](const HostSlab& slab) {
+    return std::ranges::any_of(selections,
+                               [&](const Selection& one) { return overlaps(slab, one); });
+  };
+  scan_entry(file, selections[0].entry, {wants, take});
   return all;
 }
 
