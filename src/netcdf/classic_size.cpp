@@ -1,8 +1,6 @@
 // Steps through a classic header, to find where the last variable ends.
 #include "netcdf/classic_size.hpp"
 
-#include <netcdf.h>
-
 #include <algorithm>
 #include <cmath>
 #include <fstream>
@@ -36,7 +34,7 @@ class ClassicHeader {
         const auto dimension = static_cast<std::size_t>(bounded_count());
         if (dimension >= extents.size()) refuse_header();
         if (extents[dimension] == 0) has_records = true;
-        else bytes *= extents[dimension];
+        else bytes = std::min(bytes * extents[dimension], beyond_any_file);
       }
       skip_attributes();
       bytes *= static_cast<double>(type_size());
@@ -55,6 +53,10 @@ class ClassicHeader {
   }
 
  private:
+  static constexpr double beyond_any_file = 1e30;
+  /// netCDF-C would copy a longer one past the end of its caller's buffer.
+  static constexpr std::int64_t longest_name = 256;
+
   static double padded(double bytes) { return 4 * std::ceil(bytes / 4); }
 
   [[noreturn]] void refuse_header() const {
@@ -77,8 +79,8 @@ class ClassicHeader {
   std::int64_t type_size() {
     constexpr int sizes[] = {1, 1, 2, 4, 4, 8, 1, 2, 4, 8, 8};
     const double type = number(4);
-    if (type < NC_BYTE || type > NC_UINT64) refuse_header();
-    return sizes[static_cast<int>(type) - NC_BYTE];
+    if (type < 1 || type > std::size(sizes)) refuse_header();
+    return sizes[static_cast<int>(type) - 1];
   }
   void skip(std::int64_t bytes) { stream_.ignore((bytes + 3) / 4 * 4); }
 
@@ -88,7 +90,7 @@ class ClassicHeader {
     number(4);
     for (std::int64_t items = bounded_count(); items > 0; --items) {
       const std::int64_t letters = bounded_count();
-      if (letters > NC_MAX_NAME) refuse_header();
+      if (letters > longest_name) refuse_header();
       skip(letters);
       rest();
     }

@@ -8,10 +8,13 @@
 
 #include "io/cf.hpp"
 #include "netcdf/classic_size.hpp"
+#include "netcdf/elements.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail::netcdf {
 namespace {
+
+std::string path_of(const File& file) { return text("/proc/self/fd/{}", file.descriptor()); }
 
 /// The list from one of the library's functions that is first asked for its length.
 template <class Inquire>
@@ -23,39 +26,12 @@ std::vector<int> ids_from(const Inquire& inquire, int group, const std::string& 
   return ids;
 }
 
-/// What the library gives for an element that was never written, where that is no likely datum.
-/// The defaults of narrow and unsigned integers are likely data: 255 is white in a picture.
-std::optional<Attribute> default_fill(const Variable& variable) {
-  if (variable.type == NC_FLOAT) return NC_FILL_FLOAT;
-  if (variable.type == NC_DOUBLE) return NC_FILL_DOUBLE;
-  if (std::ranges::none_of(variable.dimensions, &Dimension::is_unlimited)) return std::nullopt;
-  if (variable.type == NC_INT) return static_cast<int>(NC_FILL_INT);
-  if (variable.type == NC_INT64) return NC_FILL_INT64;
-  return std::nullopt;
-}
-
-/// Also makes the variable's cache large enough for one chunk. Empty if there are no chunks.
-Shape prepare_chunks(const Variable& variable, std::size_t element_bytes) {
-  std::vector<std::size_t> chunk(variable.dimensions.size());
-  int storage = NC_CONTIGUOUS;
-  nc_inq_var_chunking(variable.group, variable.id, &storage, chunk.data());
-  if (storage != NC_CHUNKED || chunk.empty()) return {};
-  std::size_t size = 0, slots = 0, bytes = element_bytes;
-  float preemption = 0;
-  for (const std::size_t extent : chunk) bytes *= extent;
-  nc_get_var_chunk_cache(variable.group, variable.id, &size, &slots, &preemption);
-  if (size < bytes) nc_set_var_chunk_cache(variable.group, variable.id, bytes, slots, preemption);
-  return chunk;
-}
-
-/// The library is given no type to convert to, as it would narrow silently.
-void read_hyperslab(const Variable& variable, const Hyperslab& slab, std::span<std::byte> bytes) {
-  const std::vector<std::size_t> start(slab.start.begin(), slab.start.end());
-  const std::vector<std::size_t> count(slab.count.begin(), slab.count.end());
-  const std::vector<std::ptrdiff_t> stride(slab.stride.begin(), slab.stride.end());
-  check(nc_get_vars(variable.group, variable.id, start.data(), count.data(), stride.data(),
-                    bytes.data()),
-        "read", variable.label);
+/// Whether the default fill value is no likely datum. That of a narrow or an unsigned integer is:
+/// 255 is white in a picture.
+bool has_telling_default(const Variable& variable) {
+  if (variable.type == NC_FLOAT || variable.type == NC_DOUBLE) return true;
+  return (variable.type == NC_INT || variable.type == NC_INT64) &&
+         std::ranges::any_of(variable.dimensions, &Dimension::is_unlimited);
 }
 
 }  // namespace
@@ -77,9 +53,16 @@ Reader::~Reader() {
   if (root_ >= 0) nc_close(root_);
 }
 
+void Reader::hold(const std::string& source, bool to_write) {
+  const File regular = File::open_to_read(source);
+  const int descriptor =
+      ::open(path_of(regular).c_str(), (to_write ? O_RDWR : O_RDONLY) | O_CLOEXEC);
+  if (descriptor < 0) check(errno, "open", label_of(""));
+  file_ = std::make_unique<File>(descriptor, path_);
+}
+
 void Reader::open(bool to_write) {
-  if (!file_)
-    file_.emplace(fcntl(File::open_to_read(path_).descriptor(), F_DUPFD_CLOEXEC, 0), path_);
+  if (!file_) hold(path_, to_write);
   check_format();
   int root = -1;
   const int status = nc_open(library_path().c_str(), to_write ? NC_WRITE : NC_NOWRITE, &root);
@@ -120,9 +103,7 @@ void Reader::list_variables(int group, const std::string& prefix) {
   }
 }
 
-std::string Reader::library_path() const {
-  return detail::text("/proc/self/fd/{}", file_ ? file_->descriptor() : -1);
-}
+std::string Reader::library_path() const { return path_of(*file_); }
 
 std::string Reader::label_of(const std::string& name) const {
   return name.empty() ? detail::text("\"{}\"", path_)
@@ -143,6 +124,7 @@ std::pair<int, std::size_t> Reader::follow_groups(std::span<const std::string> g
   std::size_t followed = 0;
   for (; followed < groups.size(); ++followed, group = inner) {
     if (nc_inq_grp_ncid(group, groups[followed].c_str(), &inner) != NC_NOERR) break;
+    if (inner == group) break;  // which is a classic file's answer to any name
   }
   return {group, followed};
 }
@@ -210,15 +192,11 @@ Tensor Reader::load_slice(const std::string& name, std::span<const Subscript> su
                           const LoadRequest& request, bool decodes) const {
   const Variable found = variable(name);
   const StoredArray stored = stored_array(found);
-  Attributes attributes;
-  if (decodes) {
-    attributes = read_attributes(found);
-    if (const auto fill = default_fill(found)) attributes.emplace("_FillValue", *fill);
-  }
-  return load_decoded(stored, prepare_chunks(found, stored.dtype.size), attributes, subscripts,
-                      request, [&](const Hyperslab& slab, std::span<std::byte> bytes) {
-                        read_hyperslab(found, slab, bytes);
-                      });
+  Attributes attributes = decodes ? read_attributes(found) : Attributes();
+  if (decodes && has_telling_default(found))
+    attributes.emplace("_FillValue", default_fill(stored.dtype.type));
+  return load_decoded(stored, chunk_shape(found), attributes, subscripts, request,
+                      hyperslab_reader(found, stored.dtype.type));
 }
 
 Tensor Reader::load(const std::string& name, const LoadRequest& request) {

@@ -54,11 +54,13 @@ class Reader : public EntryReader {
   /// What netCDF-C calls `file_`. It would take some of the user's paths for URLs, and change
   /// others.
   std::string library_path() const;
+  /// Opens `file_`, which is the user's file or its replacement.
+  void hold(const std::string& source, bool to_write);
   /// Throws unless the variable holds numbers.
   StoredArray stored_array(const Variable& variable) const;
 
   std::string path_;
-  std::optional<File> file_;
+  std::unique_ptr<File> file_;
   /// The library's handle, or -1.
   int root_ = -1;
   std::vector<std::string> names_;

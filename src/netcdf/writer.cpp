@@ -1,13 +1,14 @@
 // Creates files, defines variables, and writes them whole or record by record.
 #include "netcdf/writer.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
 
+#include "core/shapes.hpp"
 #include "io/cf.hpp"
+#include "io/disk_space.hpp"
+#include "netcdf/elements.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail::netcdf {
@@ -48,6 +49,25 @@ void add_fill_value(Type stored, Attributes& attributes) {
   attributes["_FillValue"] = stored == Type::f32 ? Attribute(static_cast<float>(fill)) : fill;
 }
 
+std::int64_t space_for(const Attributes& attributes) {
+  std::size_t bytes = 0;
+  for (const auto& [key, attribute] : attributes) {
+    const AttributeValue& value = Internals::state(attribute);
+    bytes += 1024 + 2 * value.bytes.size();
+    for (const std::string& item : value.texts) bytes += 64 + item.size();
+  }
+  return to_index(bytes);
+}
+
+/// The elements of all the chunks that values of this shape touch, from record `first` on.
+std::int64_t touched_elements(const Variable& variable, Shape shape, std::int64_t first) {
+  const Shape chunk = chunk_shape(variable);
+  if (!chunk.empty()) shape[0] += first % chunk[0];
+  for (int axis = 0; axis < chunk.rank(); ++axis)
+    shape[axis] = divide_up(shape[axis], chunk[axis]) * chunk[axis];
+  return count_of(shape);
+}
+
 }  // namespace
 
 Writer::Writer(const std::string& path, Mode mode)
@@ -59,23 +79,28 @@ Writer::Writer(const std::string& path, Mode mode)
     open(is_writable_);
     return;
   }
-  start_replacement();
+  hold(replacement_.emplace(path).temporary_path(), true);
+  reserve(0, label_of(""));
   int root = -1;
   check(nc_create(library_path().c_str(), NC_NETCDF4 | NC_CLOBBER, &root), "create", label_of(""));
   root_ = root;
 }
 
 Writer::Writer(const std::string& path, File& original) : Reader(path), is_writable_(true) {
-  start_replacement();
-  File copy(::open(library_path().c_str(), O_WRONLY | O_CLOEXEC), path);
+  hold(replacement_.emplace(path).temporary_path(), true);
   for (std::int64_t left = original.size(); left > 0; left -= file_slab_bytes)
-    copy.write(original.read(std::min(left, file_slab_bytes)));
+    file_->write(original.read(std::min(left, file_slab_bytes)));
   open(true);
 }
 
-void Writer::start_replacement() {
-  const std::string& temporary = replacement_.emplace(path_).temporary_path();
-  file_.emplace(fcntl(File::open_to_read(temporary).descriptor(), F_DUPFD_CLOEXEC, 0), path_);
+Writer::~Writer() {
+  if (is_writable_ && root_ >= 0) release_disk_space(file_->descriptor());
+}
+
+void Writer::reserve(std::int64_t bytes, const std::string& label) const {
+  // This covers the blocks in which HDF5 allocates, and the growth of its indices.
+  const std::int64_t spare = (std::int64_t{256} << 10) + bytes / 64;
+  check(claim_disk_space(file_->descriptor(), file_->size() + bytes + spare), "write", label);
 }
 
 void Writer::require_writable() const {
@@ -87,7 +112,8 @@ void Writer::require_writable() const {
 
 /// Only classic files have separate modes for defining and for writing.
 template <class Body>
-void Writer::in_define_mode(const Body& body) {
+void Writer::in_define_mode(const Attributes& attributes, const Body& body) {
+  reserve(space_for(attributes), label_of(""));
   if (const int status = nc_redef(root_); status != NC_EINDEFINE)
     check(status, "write", label_of(""));
   try {
@@ -133,7 +159,7 @@ Variable Writer::define(const std::string& name, Type type, std::vector<Dimensio
   const std::pair<int, std::size_t> reached = follow_groups(groups);
   Variable made{{reached.first, 0, label_of(name)}, NC_NAT, std::move(dimensions)};
   const auto check_step = [&](int status) { check(status, "write", made.label); };
-  in_define_mode([&] {
+  in_define_mode(attributes, [&] {
     for (const std::string& group : groups.subspan(reached.second))
       check_step(nc_def_grp(made.group, group.c_str(), &made.group));
     made.type = library_type(made, type);
@@ -174,7 +200,7 @@ void Writer::update_attributes(const Object& owner, const Attributes& attributes
     changed.emplace(key, value);
   }
   if (changed.empty()) return;
-  in_define_mode([&] {
+  in_define_mode(changed, [&] {
     for (const auto& [key, value] : changed) write_attribute(owner, key, value);
   });
 }
@@ -212,28 +238,30 @@ void Writer::write(const Request& request) {
   }
 
   // The file changes only once the first slab is known to be good.
-  bool is_prepared = false;
-  const auto prepared = [&]() -> const Variable& {
-    if (!found) found = define(request.name, stored, dimensions, given);
-    else if (!is_prepared) update_attributes(*found, given);
-    is_prepared = true;
-    return *found;
+  std::optional<Variable> variable;
+  std::int64_t first = 0;
+  const auto prepare = [&] {
+    if (found) update_attributes(*found, given);
+    variable = found ? *found : define(request.name, stored, dimensions, given);
+    if (request.is_record) first = next_record(*variable);
+    reserve(touched_elements(*variable, shape_of(values), first) * size_of(stored), label);
+    return *variable;
   };
   const auto write_slab = [&](const IndexMap& slab, std::span<const std::byte> bytes) {
-    const Variable& variable = prepared();
+    const Variable target = variable ? *variable : prepare();
     const Hyperslab where = hyperslab_of(slab);
     std::vector<std::size_t> start(where.start.begin(), where.start.end());
     const std::vector<std::size_t> count(where.count.begin(), where.count.end());
-    if (request.is_record) start[0] += next_record(variable);
-    check(nc_put_vara(variable.group, variable.id, start.data(), count.data(), bytes.data()),
-          "write", label);
+    if (request.is_record) start[0] += first;
+    check(nc_put_vara(target.group, target.id, start.data(), count.data(), bytes.data()), "write",
+          label);
   };
   write_encoded(label, values, stored, found ? read_attributes(*found) : given, write_slab);
 
-  const Variable& variable = prepared();
-  if (dimensions.empty() || !dimensions[0].is_unlimited) return;
-  std::int64_t& next = next_record(variable);
-  next = (request.is_record ? next : 0) + shape_of(values)[0];
+  const Variable written = variable ? *variable : prepare();
+  check(nc_sync(root_), "write", label);
+  if (!dimensions.empty() && dimensions[0].is_unlimited)
+    next_record(written) = first + shape_of(values)[0];
   if (request.is_record) publish();
 }
 
@@ -265,19 +293,20 @@ bool Writer::has_more_than(const std::string& name) const {
 }
 
 void Writer::publish() {
-  if (root_ >= 0) check(nc_sync(root_), "write", label_of(""));
   if (replacement_) replacement_->publish();
   replacement_.reset();
 }
 
 void Writer::flush() {
-  if (!is_writable_ || !file_) return;
+  if (!is_writable_) return;
+  if (root_ >= 0) check(nc_sync(root_), "write", label_of(""));
   const bool is_flushed_by_publishing = is_pending();
   publish();
   if (!is_flushed_by_publishing) file_->flush();
 }
 
 void Writer::close() {
+  if (is_writable_) release_disk_space(file_->descriptor());
   check(nc_close(std::exchange(root_, -1)), "close", label_of(""));
   flush();
 }

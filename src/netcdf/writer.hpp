@@ -16,6 +16,7 @@ class Writer : public Reader {
   Writer(const std::string& path, Mode mode);
   /// Opens a copy of an existing file, which replaces the original on closing.
   Writer(const std::string& path, File& original);
+  ~Writer() override;
 
   /// What the user asks to have written.
   struct Request {
@@ -45,17 +46,18 @@ class Writer : public Reader {
     std::map<std::pair<int, int>, std::int64_t> of_variable{};
   };
 
-  void start_replacement();
+  /// Claims the disk space for this many more bytes, and for the structure that describes them.
+  void reserve(std::int64_t bytes, const std::string& label) const;
   void require_writable() const;
   std::vector<Dimension> plan_dimensions(const Request& request) const;
   Variable define(const std::string& name, Type type, std::vector<Dimension> dimensions,
                   const Attributes& attributes);
   void update_attributes(const Object& owner, const Attributes& attributes);
   std::int64_t& next_record(const Variable& variable);
-  /// Hands everything to the system, and lets a new file replace the old one.
+  /// Lets a new file replace the old one.
   void publish();
   template <class Body>
-  void in_define_mode(const Body& body);
+  void in_define_mode(const Attributes& attributes, const Body& body);
 
   bool is_writable_;
   int exceptions_ = std::uncaught_exceptions();

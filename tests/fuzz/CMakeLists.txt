@@ -1,5 +1,5 @@
 # libFuzzer targets for the parsers. They take clang and -DWEFT_SANITIZE=address,undefined.
-set(parsers einsum market npy npz settings)
+set(parsers einsum market netcdf npy npz settings)
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR NOT WEFT_SANITIZE MATCHES address)
   # Never built; this gives the linter its flags.
   list(TRANSFORM parsers APPEND _fuzzer.cpp)
@@ -24,3 +24,6 @@ foreach(parser ${parsers})
   weft_use_internals(weft_fuzz_${parser})
   add_dependencies(weft_fuzzers weft_fuzz_${parser})
 endforeach()
+# This source needs nothing of netCDF-C.
+target_sources(weft_fuzz_netcdf PRIVATE ${PROJECT_SOURCE_DIR}/src/netcdf/classic_size.cpp)
+target_compile_options(weft_fuzz_netcdf PRIVATE -fsanitize=fuzzer-no-link)

@@ -11,7 +11,7 @@ STRICT = ["-Wall", "-Wextra", "-Werror", "-Wno-unused"]
 FORMATS = ["-lzip", "-lpng", "-lz"]
 LIBRARY = [f"-L{BUILD}/src", f"-Wl,-rpath,{BUILD}/src", "-lweft", *FORMATS, "-pthread", "-ldl"]
 # Their examples need more than the core, and test_neighbours runs them.
-OPTIONAL_PAGES = ["hdf5.md", "mpi.md", "xla.md", "interop.md"]
+OPTIONAL_PAGES = ["hdf5.md", "netcdf.md", "mpi.md", "xla.md", "interop.md"]
 # The page's later blocks go in place of this line of its first.
 NEXT_STEPS = "  // Each step adds its lines here.\n"
 

@@ -98,8 +98,8 @@ class Installed(Case):
         lines = [
             "cmake_minimum_required(VERSION 3.22)",
             "project(user CXX)",
-            "find_package(weft REQUIRED COMPONENTS hdf5 mpi xla)",
-            "link_libraries(weft::hdf5 weft::mpi weft::xla)",
+            "find_package(weft REQUIRED COMPONENTS hdf5 netcdf mpi xla)",
+            "link_libraries(weft::hdf5 weft::netcdf weft::mpi weft::xla)",
             f"add_compile_options({' '.join(manual.STRICT)} {EIGEN})",
         ]
         names = []
