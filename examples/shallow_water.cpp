@@ -3,9 +3,13 @@
 //   shallow_water [steady|jet|recover [TRUNCATION [OUTPUT]]]
 //
 // `jet` and `recover` draw the vorticity in OUTPUT.png, and save their states in OUTPUT.npy.
+// `jet` also writes each day's fields to OUTPUT.nc. If it is stopped, the same command continues it
+// from OUTPUT.checkpoint.npz.
 #include "shallow_water.hpp"
 
+#include <filesystem>
 #include <iostream>
+#include <weft/netcdf.hpp>
 
 #include "globe.hpp"
 #include "picture.hpp"
@@ -53,20 +57,67 @@ void steady(int truncation) {
   }
 }
 
+/// Appends a day's fields to a file that follows the CF conventions, on a regular grid.
+void record(netcdf::File& file, const ShallowWater& model, const Spectra& state, int days) {
+  const std::int64_t rows = 2 * state.shape(1);
+  const Array<double> lat = (arange<double>(rows) + 0.5) * 180 / rows - 90;
+  const Array<double> lon = arange<double>(2 * rows) * 180 / rows;
+  if (days == 0) {
+    file.set_attributes({{"Conventions", "CF-1.8"}, {"title", "An unstable jet in shallow water"}});
+    file.write("lat", lat, {"lat"}, {{"units", "degrees_north"}, {"standard_name", "latitude"}});
+    file.write("lon", lon, {"lon"}, {{"units", "degrees_east"}, {"standard_name", "longitude"}});
+  }
+  file.append("time", days, {"time"}, {{"units", "days since 2000-01-01"}});
+  const auto add = [&](const char* name, const Fields& field, const char* what, const char* units) {
+    const Array<double> values =
+        interpolated(model.sphere, field, lat(all(), newaxis) * (pi / 180), lon * (pi / 180));
+    file.append(name, values, {"time", "lat", "lon"}, {{"long_name", what}, {"units", units}});
+  };
+  const auto [u, v, zeta, h] = model.on_grid(state);
+  add("u", u, "eastward wind", "m s-1");
+  add("v", v, "northward wind", "m s-1");
+  add("zeta", zeta, "relative vorticity", "s-1");
+  add("h", h, "height of the surface", "m");
+}
+
+/// All that a run of `jet` needs in order to go on.
+struct Checkpoint {
+  int truncation = 0;
+  Spectra state;
+  int next_day = 0;
+  std::vector<Spectra> drawn{};
+};
+
 /// A barotropic instability rolls the jet up into vortices. The picture shows days 4, 5 and 6.
 void jet(int truncation, const std::string& output) {
   const ShallowWater model(truncation);
-  Spectra state = model.unstable_jet();
-  std::vector<Spectra> states;
-  for (int days = 0; days <= 6; ++days) {
-    if (days > 0) run(model, state, 24, "day " + std::to_string(days));
-    if (days >= 4) states.push_back(state);
-    const auto [u, v, zeta, h] = model.on_grid(state);
+  const std::string path = output + ".checkpoint.npz";
+  const bool restarts = std::filesystem::exists(path);
+  Checkpoint now =
+      restarts ? load_tree<Checkpoint>(path) : Checkpoint{truncation, model.unstable_jet()};
+  if (now.truncation != truncation) {
+    throw Error(path + " is from an unfinished run at truncation " +
+                std::to_string(now.truncation) + ". Finish that run, or delete the file.");
+  }
+  if (restarts) std::cout << "restarting from " << path << '\n';
+  netcdf::File file(output + ".nc", restarts ? netcdf::Mode::append : netcdf::Mode::create);
+  file.seek("time", now.next_day);
+
+  while (now.next_day <= 6) {
+    const int days = now.next_day++;
+    if (days > 0) run(model, now.state, 24, "day " + std::to_string(days));
+    if (days >= 4) now.drawn.push_back(now.state);
+    record(file, model, now.state, days);
+    const auto [u, v, zeta, h] = model.on_grid(now.state);
     std::cout << "day " << days << ": mean height " << model.sphere.average(h).item()
               << " m, energy " << model.sphere.average(h * (u * u + v * v + gravity * h) / 2).item()
               << " m^3/s^2, fastest northward wind " << max(v).item() << " m/s" << std::endl;
+    file.flush();  // so that the checkpoint is never ahead of the records on the disk
+    save(path, now);
   }
-  write(model, states, output);
+  file.close();
+  write(model, now.drawn, output);
+  std::filesystem::remove(path);
 }
 
 /// Variational data assimilation: finds a state, with its height, from the winds of the next six

@@ -1,7 +1,13 @@
 """The model on the sphere, against an exact solution and the same equations in NumPy."""
 
+import importlib.util
+import os
 import re
+import resource
+import signal
+import subprocess
 
+import h5py
 import imageio.v3 as imageio
 import numpy as np
 from harness import BIN, Case
@@ -80,6 +86,50 @@ class ShallowWater(Case):
         np.testing.assert_allclose(states[:, 2, 0, 0], states[0, 2, 0, 0], rtol=1e-14)
         self.assertLessEqual(np.diff(figures("energy")).max(), 0, "damping only removes energy")
         self.assertEqual(imageio.imread(self.folder / "jet.png").shape, (400, 1200, 4))
+        with self.subTest("xarray"):
+            self.check_in_xarray(reference, states[2])
+
+    def check_in_xarray(self, reference, last_state):
+        if not importlib.util.find_spec("netCDF4"):
+            self.skipTest("xarray needs netCDF4")
+        run = importlib.import_module("xarray").load_dataset(self.folder / "jet.nc")
+        self.assertEqual((run.h.dims, run.h.units), (("time", "lat", "lon"), "m"))
+        np.testing.assert_array_equal(run.time, np.datetime64("2000-01-01") + np.arange(7))
+        np.testing.assert_allclose(run.lat, np.degrees(np.arcsin(reference.mu)), atol=2.2)
+        expected = reference.grid(last_state[2], reference.p)
+        np.testing.assert_allclose(run.h[-1], expected, atol=0.1 * np.ptp(expected))
+
+    def kill_the_jet(self, printed):
+        """The system kills it when it prints more than so many bytes, by a limit on file sizes."""
+        limit = 2**30
+
+        def set_limits():
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+            os.lseek(1, limit - printed, os.SEEK_SET)
+
+        with (self.folder / "log").open("w") as log:
+            command = [BIN / "shallow_water", "jet", "10", "broken"]
+            ended = subprocess.run(command, cwd=self.folder, stdout=log, preexec_fn=set_limits)
+        self.assertEqual(ended.returncode, -signal.SIGXFSZ)
+
+    def test_a_killed_run_restarts_and_gives_the_same_bits(self):
+        lines = self.output(BIN / "shallow_water", "jet", "10").splitlines(keepends=True)
+        self.kill_the_jet(len("".join(lines[:5])))
+        checkpoint = self.folder / "broken.checkpoint.npz"
+        with np.load(checkpoint) as saved, h5py.File(self.folder / "broken.nc") as file:
+            self.assertEqual((saved["next_day"], len(file["h"])), (5, 6), "one record is redone")
+
+        refusal = self.refusal(BIN / "shallow_water", "jet", "5", "broken")
+        self.assertIn("unfinished run at truncation 10", refusal)
+        again = self.output(BIN / "shallow_water", "jet", "10", "broken")
+        self.assertEqual(again, f"restarting from {checkpoint.name}\n" + "".join(lines[5:]))
+        self.assertFalse(checkpoint.exists())
+        whole, broken = (self.folder / name for name in ("jet.npy", "broken.npy"))
+        self.assertEqual(whole.read_bytes(), broken.read_bytes())
+        with h5py.File(whole.with_suffix(".nc")) as a, h5py.File(broken.with_suffix(".nc")) as b:
+            for name in ("time", "lat", "lon", "u", "v", "zeta", "h"):
+                self.assertEqual(a[name][:].tobytes(), b[name][:].tobytes(), name)
 
     def test_the_adjoint_recovers_a_state(self):
         figures = self.figures("recover", "8")
