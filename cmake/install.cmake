@@ -25,12 +25,10 @@ endfunction()
 file(RELATIVE_PATH headers_from_pkgconfig
      ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 set(shared_libraries "")
-set(installed_parts "")
 weft_install_library(weft weft cmake/weft.pc.in)
 foreach(part ${weft_parts})
   if(TARGET weft_${part})
     weft_install_library(weft_${part} weft-${part} cmake/weft-part.pc.in)
-    list(APPEND installed_parts ${part})
   endif()
 endforeach()
 

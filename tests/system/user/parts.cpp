@@ -1,4 +1,4 @@
-// Uses both optional parts. The argument is a PJRT plugin.
+// Uses the optional parts for MPI and XLA. The argument is a PJRT plugin.
 #include <iostream>
 #include <weft/mpi.hpp>
 #include <weft/weft.hpp>
