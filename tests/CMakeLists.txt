@@ -59,6 +59,7 @@ function(weft_part_tests part)
   add_executable(weft_${part}_tests ${sources})
   target_link_libraries(weft_${part}_tests PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
   target_compile_options(weft_${part}_tests PRIVATE -O0)
+  set_target_properties(weft_${part}_tests PROPERTIES UNITY_BUILD ${WEFT_UNITY_BUILD})
 endfunction()
 
 weft_part_tests(krylov weft::weft)
