@@ -7,7 +7,7 @@ import re
 from harness import BUILD, CXX, EIGEN, ROOT, Case
 
 HEADERS = sorted(path.relative_to(ROOT / "include") for path in (ROOT / "include").rglob("*.hpp"))
-CORE, *PARTS = "weft", "weft_mpi", "weft_xla"
+CORE, *PARTS = "weft", "weft_hdf5", "weft_mpi", "weft_netcdf", "weft_xla"
 FUNCTIONS = {
     "FunctionDecl",
     "CXXMethodDecl",

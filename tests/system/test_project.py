@@ -25,7 +25,7 @@ ABOVE = ["exec", *FRONTENDS, "io", "ops"]
 LAYERS = {
     **{name: wing[: i + 1] for wing in (COMPILER, MACHINE) for i, name in enumerate(wing)},
     **{name: [*COMPILER, *MACHINE, *ABOVE[: i + 1]] for i, name in enumerate(ABOVE)},
-    **{part: [*COMPILER, *MACHINE, *ABOVE, part] for part in ("mpi", "xla")},
+    **{part: [*COMPILER, *MACHINE, *ABOVE, part] for part in ("hdf5", "mpi", "netcdf", "xla")},
 }
 # What the header of an optional part takes from outside.
 FOREIGN = {"mpi.hpp": ["mpi.h"], "dlpack.hpp": ["dlpack/dlpack.h"], "eigen.hpp": ["Eigen/Core"]}
