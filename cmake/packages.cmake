@@ -24,7 +24,7 @@ if(WEFT_DPKG_QUERY)
     foreach(package ${ARGN})
       execute_process(COMMAND ${WEFT_DPKG_QUERY} --show "--showformat=\${Version}\n" ${package}
                       OUTPUT_VARIABLE version ERROR_QUIET)
-      if(version MATCHES "^([0-9]+:)?[0-9]+(\\.[0-9]+)?")
+      if(version MATCHES "^([0-9]+:)?[0-9]+(\\.[0-9]+)*")
         string(APPEND ${field} ", ${package} (>= ${CMAKE_MATCH_0})")
       endif()
     endforeach()

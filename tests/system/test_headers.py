@@ -21,7 +21,7 @@ def compiled_functions(node):
     """The mangled names of those that are declared and left for the library to define."""
     if node.get("kind") in FUNCTIONS:
         marks = ("inline", "constexpr", "isImplicit", "explicitlyDefaulted", "explicitlyDeleted")
-        if "mangledName" in node and not any(mark in node for mark in marks):
+        if "mangledName" in node and not any(mark in node for mark in (*marks, "pure")):
             if all(child.get("kind") != "CompoundStmt" for child in node.get("inner", [])):
                 yield node["mangledName"]
     elif "Template" not in node.get("kind", ""):
