@@ -37,7 +37,7 @@ std::unique_ptr<EntryReader> open_netcdf(const std::string& path);
 
 namespace netcdf {
 
-class Writer;
+class [[gnu::visibility("hidden")]] Writer;
 
 template <ArrayOrScalar A>
 Formula values_of(const A& values) {

@@ -26,8 +26,8 @@ struct StoredSlice {
 
 /// `chunk` is the shape of the file's chunks, or empty if it has none. A chunk is finished before
 /// the next is begun, so each is decompressed once if the library's cache holds one.
-WEFT_FOR_PARTS StoredSlice slice_of(const StoredArray& whole, const Shape& chunk,
-                                    std::span<const Subscript> subscripts, ReadHyperslab read);
+StoredSlice slice_of(const StoredArray& whole, const Shape& chunk,
+                     std::span<const Subscript> subscripts, ReadHyperslab read);
 
 /// The chunks for an array that grows along its first axis, by records of this shape.
 WEFT_FOR_PARTS Shape chunk_for_records(const Shape& record, std::int64_t element_bytes);

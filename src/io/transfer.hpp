@@ -56,8 +56,7 @@ using ReadSlab = std::function<void(const IndexMap& slab, std::span<std::byte> b
 
 /// Makes the requested array. It swaps bytes, matches fields by name and converts numbers. For
 /// elements that are `std::array`s, it takes their extents from the stored array's last axes.
-WEFT_FOR_PARTS Tensor load_slabs(const StoredArray& stored, const LoadRequest& request,
-                                 const ReadSlab& read_slab);
+Tensor load_slabs(const StoredArray& stored, const LoadRequest& request, const ReadSlab& read_slab);
 
 /// While tracing, what a file held becomes a constant of the trace. The tensor is dense, on the
 /// CPU.

@@ -15,6 +15,8 @@ FUNCTIONS = {
     "CXXDestructorDecl",
     "CXXConversionDecl",
 }
+# A class's explicit specialisation is no template.
+TEMPLATES = {"ClassTemplateDecl", "ClassTemplatePartialSpecializationDecl", "FunctionTemplateDecl"}
 
 
 def compiled_functions(node):
@@ -24,7 +26,7 @@ def compiled_functions(node):
         if "mangledName" in node and not any(mark in node for mark in (*marks, "pure")):
             if all(child.get("kind") != "CompoundStmt" for child in node.get("inner", [])):
                 yield node["mangledName"]
-    elif "Template" not in node.get("kind", ""):
+    elif node.get("kind") not in TEMPLATES:
         for child in node.get("inner", []):
             yield from compiled_functions(child)
 
@@ -72,7 +74,11 @@ class Interface(Case):
         declared = self.declared()
         self.assertGreater(len(declared), 200)
         self.assertEqual(declared - strong, set())
-        self.assertEqual(strong - declared - self.demangled(called), set())
+        # A class is exported as a whole.
+        called = self.demangled(called)
+        classes = tuple(re.findall(r"(?m)^weft::detail::[A-Z]\w+::", "\n".join(called)))
+        unused = {name for name in strong - declared - called if not name.startswith(classes)}
+        self.assertEqual(unused, set())
 
         # The rest is weak: the exceptions' types, and what the headers define themselves.
         public = "".join((ROOT / "include" / header).read_text() for header in HEADERS)
