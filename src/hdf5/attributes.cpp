@@ -79,7 +79,10 @@ Attribute read_attribute(hid_t object, const std::string& key, const Task& owner
   if (value.is_text) {
     value.texts = read_strings(stored, space, read, task);
     // netCDF-C writes an empty text as a null dataspace.
-    if (H5Sget_simple_extent_type(space) == H5S_NULL) value.texts = {""}, value.is_list = false;
+    if (H5Sget_simple_extent_type(space) == H5S_NULL) {
+      value.texts = {""};
+      value.is_list = false;
+    }
   } else {
     const MemoryType memory = numbers_type(stored, task);
     const std::size_t size = H5Tget_size(memory.datatype);

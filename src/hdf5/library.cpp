@@ -35,6 +35,12 @@ void Task::fail(const std::string& failure) const {
     start += marker.size();
     refuse(failure.substr(start, failure.find('\'', start) - start));
   }
+  if (failure.find("version number") != std::string::npos) {
+    refuse(
+        text("it was written in a format that HDF5 {}.{} does not know, or is damaged. Build "
+             "Weft with a newer HDF5, or write it with an older one's format (h5py's libver)",
+             H5_VERS_MAJOR, H5_VERS_MINOR));
+  }
   refuse(text("HDF5 reports {}. The file may be damaged", excerpt(failure, 200)));
 }
 

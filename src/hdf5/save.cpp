@@ -223,17 +223,16 @@ void save(const std::string& path, const std::string& name, const std::vector<En
   const bool is_leaf = entries.size() == 1 && entries[0].name == root;
   if (const Id old = file.find(root, task); is_leaf && old.is_valid() && !is_dataset(old))
     task.refuse("it is a group, whose datasets would be lost. Choose another name");
+  const bool replaces = first_missing(file, root, task) == root &&
+                        task.check(H5Lexists(file, root.c_str(), H5P_DEFAULT)) > 0;
   const auto remove_old = [&] {
-    if (first_missing(file, root, task) == root &&
-        task.check(H5Lexists(file, root.c_str(), H5P_DEFAULT)) > 0)
-      task.check(H5Ldelete(file, root.c_str(), H5P_DEFAULT));
+    if (replaces) task.check(H5Ldelete(file, root.c_str(), H5P_DEFAULT));
   };
-  first_missing(file, root, task);
   // In a copy, the new elements may take the space of the old.
   if (!update.is_in_place()) remove_old();
   {
-    // The group has no name, so HDF5 deletes it on closing, with all that only it links to.
     update.reserve(is_leaf ? 0 : space_for(attributes));
+    // This group has no name, so HDF5 deletes it on closing, with all that only it links to.
     const Id staging = task.own(H5Gcreate_anon(file, H5P_DEFAULT, H5P_DEFAULT));
     const std::string staged = "staged";
     for (const Entry& entry : entries) {

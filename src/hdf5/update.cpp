@@ -45,11 +45,14 @@ void copy_contents(File& from, File& to) {
     to.write(from.read(std::min(left, always_copied_bytes)));
 }
 
-/// Gives back the space that was claimed beyond the file's end.
-void release_space(int descriptor) {
+/// Negative if it is unknown. Seeking would not do, as HDF5 may rely on the descriptor's position.
+std::int64_t end_of(int descriptor) {
   struct stat status {};
-  if (fstat(descriptor, &status) == 0) std::ignore = ftruncate(descriptor, status.st_size);
+  return fstat(descriptor, &status) == 0 ? status.st_size : -1;
 }
+
+/// Gives back the space that was claimed beyond the file's end.
+void release_space(int descriptor) { std::ignore = ftruncate(descriptor, end_of(descriptor)); }
 
 }  // namespace
 
@@ -75,7 +78,8 @@ Update::Update(const std::string& path, std::int64_t bytes) : task_(task_for("wr
     create(path);
     return;
   }
-  if (reserved_size_ <= std::max(always_copied_bytes, max_copied_for_each_written * bytes)) {
+  if (reserved_size_ <= always_copied_bytes ||
+      reserved_size_ / max_copied_for_each_written <= bytes) {
     copy_contents(original, replacement_.emplace(path).file());
     file_.emplace(path, replacement_->temporary_path(), Access::write);
   } else {
@@ -104,7 +108,7 @@ void Update::claim_space(int descriptor, std::int64_t size) const {
   struct rlimit limit {};
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && std::cmp_greater(size, limit.rlim_cur))
     task_.refuse(error_text(EFBIG));
-  const std::int64_t end = lseek(descriptor, 0, SEEK_END);
+  const std::int64_t end = end_of(descriptor);
   if (size <= end || fallocate(descriptor, FALLOC_FL_KEEP_SIZE, end, size - end) == 0) return;
   // Any other error means that this file system cannot reserve space.
   if (const int error = errno; error == ENOSPC || error == EDQUOT || error == EFBIG) {

@@ -3,6 +3,7 @@
 import gzip
 import io
 import pathlib
+import random
 import struct
 import sys
 import zipfile
@@ -109,6 +110,7 @@ SEEDS = {
         *market("array integer skew-symmetric", "3 3\n1\n-127\n+0\n"),
         *market("array double general", "1 2\n65504\n0.25"),
     ],
+    "hdf5": [random.Random(seed).randbytes(200) for seed in range(100)],
     "einsum": [
         b"ij,jk->ik\n23,34",
         b"...ij, ...jk\n5123,434",

@@ -123,6 +123,39 @@ TEST_F(Hdf5, LoadTakesANameSubscriptsAndAPlace) {
   EXPECT_REFUSED(hdf5::load<float>(path, "v"), IoError, "Its only entry is \"arr_0\"");
 }
 
+TEST_F(Hdf5, EachChunkIsDecompressedOnce) {
+  static int decompressed = 0;
+  const H5Z_func_t count = [](unsigned flags, std::size_t /*count*/, const unsigned* /*values*/,
+                              std::size_t bytes, std::size_t* /*capacity*/, void** /*buffer*/) {
+    if ((flags & H5Z_FLAG_REVERSE) != 0) ++decompressed;
+    return bytes;
+  };
+  const H5Z_class2_t filter{H5Z_CLASS_T_VERS, 300, 1, 1, "counter", nullptr, nullptr, count};
+  H5Zregister(&filter);
+
+  // Widened to complex numbers, this takes two slabs.
+  const hsize_t shape[] = {1100, 1000};
+  std::vector<std::uint8_t> values(shape[0] * shape[1]);
+  values.back() = 5;
+  for (const hsize_t width : {10, 1000}) {
+    const hsize_t chunk[] = {shape[0], width};
+    const hid_t properties = H5Pcreate(H5P_DATASET_CREATE);
+    H5Pset_chunk(properties, 2, chunk);
+    H5Pset_filter(properties, filter.id, 0, 0, nullptr);
+    const hid_t file = H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+    const hid_t space = H5Screate_simple(2, shape, nullptr);
+    const hid_t dataset =
+        H5Dcreate2(file, "u", H5T_NATIVE_UINT8, space, H5P_DEFAULT, properties, H5P_DEFAULT);
+    H5Dwrite(dataset, H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data());
+    for (const hid_t id : {dataset, space, file, properties}) H5Idec_ref(id);
+
+    decompressed = 0;
+    const auto loaded = hdf5::load<std::complex<double>>(path, all(), range(none, 4, -1));
+    EXPECT_EQ(loaded(-1, 0).item(), 5.0);
+    EXPECT_EQ(decompressed, shape[1] / width);
+  }
+}
+
 TEST_F(Hdf5, StructsAreMatchedByName) {
   struct Reordered {
     std::int64_t id;

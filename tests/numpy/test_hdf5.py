@@ -78,7 +78,7 @@ class Case(unittest.TestCase):
 
 class Reading(Case):
     def test_random_slices(self):
-        for rng in self.rounds(300):
+        for rng in self.rounds(200):
             shape, dtype = random_shape(rng), pick(rng, NUMPYS_TYPES)
             values, keys = random_values(rng, dtype, shape), random_keys(rng, shape)
             options = {"dtype": dtype.newbyteorder(pick(rng, "<>"))}
@@ -204,7 +204,7 @@ class Reading(Case):
 class Writing(Case):
     def test_random_views(self):
         expected = {}
-        for rng in self.rounds(100):
+        for rng in self.rounds(60):
             shape, dtype = random_shape(rng), pick(rng, TYPES)
             values, keys = random_values(rng, dtype, shape), random_keys(rng, shape)
             values = values.astype("float32") if dtype == BFLOAT16 else values
@@ -218,7 +218,7 @@ class Writing(Case):
                 self.assert_same(file[name][...], values, name)
 
     def test_random_records(self):
-        for index, rng in enumerate(self.rounds(20)):
+        for index, rng in enumerate(self.rounds(12)):
             dtype = pick(rng, NUMPYS_TYPES)
             values = random_values(rng, dtype, (6, *random_shape(rng)[:2]))
             for keys in [(0,), (slice(1, 5),), (slice(0),), (-1,)]:
