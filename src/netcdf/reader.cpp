@@ -64,6 +64,7 @@ void Reader::hold(const std::string& source, bool to_write) {
 void Reader::open(bool to_write) {
   if (!file_) hold(path_, to_write);
   check_format();
+  if (to_write) cover_whole_file(library_path());
   int root = -1;
   const int status = nc_open(library_path().c_str(), to_write ? NC_WRITE : NC_NOWRITE, &root);
   if (status == NC_EHDFERR) {
@@ -119,14 +120,21 @@ std::vector<std::string> Reader::parts_of(const std::string& name) {
   return parts;
 }
 
+std::optional<int> Reader::find_group(int parent, const std::string& name) {
+  int group = parent;
+  nc_inq_grp_ncid(parent, name.c_str(), &group);
+  // A classic file answers any name with itself.
+  return group == parent ? std::nullopt : std::optional(group);
+}
+
 std::pair<int, std::size_t> Reader::follow_groups(std::span<const std::string> groups) const {
-  int group = root_, inner = 0;
-  std::size_t followed = 0;
-  for (; followed < groups.size(); ++followed, group = inner) {
-    if (nc_inq_grp_ncid(group, groups[followed].c_str(), &inner) != NC_NOERR) break;
-    if (inner == group) break;  // which is a classic file's answer to any name
+  int group = root_;
+  for (std::size_t followed = 0; followed < groups.size(); ++followed) {
+    const std::optional<int> inner = find_group(group, groups[followed]);
+    if (!inner) return {group, followed};
+    group = *inner;
   }
-  return {group, followed};
+  return {group, groups.size()};
 }
 
 Dimension Reader::dimension(int group, int id) const {

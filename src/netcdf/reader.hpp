@@ -46,6 +46,7 @@ class Reader : public EntryReader {
  protected:
   /// The parts of a name between its slashes.
   static std::vector<std::string> parts_of(const std::string& name);
+  static std::optional<int> find_group(int parent, const std::string& name);
   /// Follows as many of the groups as exist. Gives the last, and how many it followed.
   std::pair<int, std::size_t> follow_groups(std::span<const std::string> groups) const;
   /// Looks in the group, and then in those around it.

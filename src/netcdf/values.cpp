@@ -5,10 +5,6 @@
 
 #include "support/text.hpp"
 
-// This is HDF5's, which netCDF-C links.
-// NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" [[gnu::weak]] int H5Eset_auto2(std::int64_t stack, void* printer, void* data);
-
 namespace weft::detail::netcdf {
 namespace {
 
@@ -82,13 +78,6 @@ std::optional<AttributeValue> read_attribute(const Object& owner, const char* ke
 }
 
 }  // namespace
-
-LibraryLock::LibraryLock() {
-  // netCDF-C makes calls of HDF5 that it expects to fail. It stops HDF5 from printing their errors,
-  // but only on the first thread that uses it.
-  thread_local bool is_quiet = false;
-  if (!std::exchange(is_quiet, true) && H5Eset_auto2 != nullptr) H5Eset_auto2(0, nullptr, nullptr);
-}
 
 void check(int status, const char* verb, const std::string& label) {
   if (status != NC_NOERR) throw IoError(text("cannot {} {}: {}.", verb, label, cause_of(status)));

@@ -5,15 +5,10 @@
 
 #include <optional>
 
-#include "io/hdf5_lock.hpp"
+#include "netcdf/library.hpp"
 #include "weft/attribute.hpp"
 
 namespace weft::detail::netcdf {
-
-/// Held around every call of netCDF-C.
-struct LibraryLock : Hdf5Lock {
-  LibraryLock();
-};
 
 /// A variable, or with the id `NC_GLOBAL`, a group.
 struct Object {

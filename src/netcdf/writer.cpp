@@ -129,7 +129,17 @@ void Writer::in_define_mode(const Attributes& attributes, const Body& body) {
 std::vector<Dimension> Writer::plan_dimensions(const Request& request) const {
   const std::vector<std::string> parts = parts_of(request.name);
   if (parts.empty()) throw IoError(detail::text("a variable in \"{}\" needs a name.", path_));
-  const int group = follow_groups(std::span(parts).first(parts.size() - 1)).first;
+  const auto [group, followed] = follow_groups(std::span(parts).first(parts.size() - 1));
+  const bool is_in_new_group = followed + 1 < parts.size();
+  // netCDF-C accepts these clashes of names, and then damages the file.
+  const auto refuse_clash = [&](const std::string& name) {
+    throw IoError(
+        detail::text("cannot write {}: \"{}\" would name a dimension, and also a group or a "
+                     "variable that is not "
+                     "its coordinate. Rename one of them.",
+                     label_of(request.name), name));
+  };
+  if (is_in_new_group && find_dimension(group, parts[followed])) refuse_clash(parts[followed]);
   const Shape& shape = shape_of(request.values);
   const std::size_t first = request.is_record ? 1 : 0, rank = first + shape.size();
   if (!request.dimensions.empty() && request.dimensions.size() != rank) {
@@ -141,6 +151,7 @@ std::vector<Dimension> Writer::plan_dimensions(const Request& request) const {
   std::vector<Dimension> planned;
   for (std::size_t axis = 0; axis < rank; ++axis) {
     std::string name = axis < first ? "time" : detail::text("{}_dim_{}", parts.back(), axis);
+    if (rank == 1 && !request.is_record) name = parts.back();
     if (!request.dimensions.empty()) name = request.dimensions[axis];
     // NetCDF has no fixed dimension of length 0.
     const std::int64_t length = axis < first ? 0 : shape[axis - first];
@@ -148,6 +159,10 @@ std::vector<Dimension> Writer::plan_dimensions(const Request& request) const {
     const Dimension fresh =
         repeated != planned.end() ? *repeated : Dimension{-1, name, length, length == 0};
     planned.push_back(find_dimension(group, name).value_or(fresh));
+    int id = 0;
+    if (planned.back().id < 0 && !is_in_new_group &&
+        (nc_inq_varid(group, name.c_str(), &id) == NC_NOERR || find_group(group, name)))
+      refuse_clash(name);
   }
   return planned;
 }
@@ -232,8 +247,8 @@ void Writer::write(const Request& request) {
     stored = stored_array(*found).dtype.type;
   } else if (stored == Type::b8) {
     given["dtype"] = "bool";  // as xarray marks it
-  } else if (request.is_record ||
-             request.dimensions != std::vector{parts_of(request.name).back()}) {
+  } else if (request.is_record || dimensions.size() != 1 ||
+             dimensions[0].name != parts_of(request.name).back()) {
     add_fill_value(stored, given);  // CF forbids it for a coordinate, which is written whole
   }
 

@@ -96,6 +96,9 @@ TEST_F(Netcdf, RefusesWhatDisagreesAndChangesNothing) {
   EXPECT_REFUSED(file.write("v", six(), {"n", "n"}), "\"n\" has length 2");
   EXPECT_REFUSED(file.write("v", six(), {"y"}), "needs 2 names");
   EXPECT_REFUSED(file.write("u", six(), {"a", "b"}), "cannot become (a, b)");
+  EXPECT_REFUSED(file.write("v", six(), {"u", "x"}), "not its coordinate");
+  EXPECT_REFUSED(file.write("x/v", 1), "also a group");
+  EXPECT_REFUSED(file.write("x", ones({2})), "\"x\" has length 3");
   EXPECT_REFUSED(file.append("v", six(), {"y", "x"}), "the first for the records");
   EXPECT_REFUSED(file.append("u", ones({3})), "must be unlimited");
   EXPECT_REFUSED(file.append("t", six()), "number of axes");
@@ -110,6 +113,7 @@ TEST_F(Netcdf, RefusesWhatDisagreesAndChangesNothing) {
   EXPECT_THROW(file.write("v", Array<double>(take(u, array({6})))), IndexError);
   EXPECT_THAT(file.names(), ElementsAre("u", "t"));
   EXPECT_EQ(file.shape("t"), Shape(1));
+  file.close();
 }
 
 TEST_F(Netcdf, ARestartOverwritesTheRecordsAfterItsCheckpoint) {

@@ -222,6 +222,16 @@ class Netcdf(Case):
             np.testing.assert_array_equal(in_xarray(self.path, "u")[:, 1], expected)
             self.server = self.serve()
 
+    def test_a_file_whose_end_was_not_yet_noted_is_continued(self):
+        """The superblock, which a kill may leave stale, is the file's first 48 bytes."""
+        self.ask("append", "a.nc", "u", 1, 1000)
+        stale = self.path.read_bytes()[:48]
+        self.ask("append", "a.nc", "u", 2, 1000)
+        self.copy.write_bytes(stale + self.path.read_bytes()[48:])
+        self.ask("append", "copy.nc", "v", 3, 500)
+        self.server.communicate()
+        np.testing.assert_array_equal(in_xarray(self.copy, "u")[:3].T, [[0, 0, 1]] * 1000)
+
     def test_a_full_disk_is_an_error_that_keeps_the_old_file_and_the_records(self):
         xr.Dataset({"u": (("time", "x"), np.ones((1, 2**18)))}).to_netcdf(self.path)
         self.copy.write_text("old")
