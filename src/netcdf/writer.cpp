@@ -135,8 +135,7 @@ std::vector<Dimension> Writer::plan_dimensions(const Request& request) const {
   const auto refuse_clash = [&](const std::string& name) {
     throw IoError(
         detail::text("cannot write {}: \"{}\" would name a dimension, and also a group or a "
-                     "variable that is not "
-                     "its coordinate. Rename one of them.",
+                     "variable that is not its coordinate. Rename one of them.",
                      label_of(request.name), name));
   };
   if (is_in_new_group && find_dimension(group, parts[followed])) refuse_clash(parts[followed]);
