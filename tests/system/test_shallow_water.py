@@ -99,6 +99,22 @@ class ShallowWater(Case):
         expected = reference.grid(last_state[2], reference.p)
         np.testing.assert_allclose(run.h[-1], expected, atol=0.1 * np.ptp(expected))
 
+    def test_the_adjoint_recovers_a_state(self):
+        figures = self.figures("recover", "8")
+        for name, gain in [("misfit", 100), ("wind error", 5), ("height error", 5)]:
+            before, after = figures(name)
+            self.assertLess(after, before / gain, name)
+        first, found, truth = np.load(self.folder / "recover.npy")
+        self.assertLess(
+            np.linalg.norm(found[0] - truth[0]), np.linalg.norm(first[0] - truth[0]) / 5
+        )
+
+    def test_bad_arguments(self):
+        for arguments in (["storm"], ["jet", "fine"]):
+            self.assertIn("usage", self.refusal(BIN / "shallow_water", *arguments))
+
+
+class Restart(Case):
     def kill_the_jet(self, printed):
         """The system kills it when it prints more than so many bytes, by a limit on file sizes."""
         limit = 2**30
@@ -130,17 +146,3 @@ class ShallowWater(Case):
         with h5py.File(whole.with_suffix(".nc")) as a, h5py.File(broken.with_suffix(".nc")) as b:
             for name in ("time", "lat", "lon", "u", "v", "zeta", "h"):
                 self.assertEqual(a[name][:].tobytes(), b[name][:].tobytes(), name)
-
-    def test_the_adjoint_recovers_a_state(self):
-        figures = self.figures("recover", "8")
-        for name, gain in [("misfit", 100), ("wind error", 5), ("height error", 5)]:
-            before, after = figures(name)
-            self.assertLess(after, before / gain, name)
-        first, found, truth = np.load(self.folder / "recover.npy")
-        self.assertLess(
-            np.linalg.norm(found[0] - truth[0]), np.linalg.norm(first[0] - truth[0]) / 5
-        )
-
-    def test_bad_arguments(self):
-        for arguments in (["storm"], ["jet", "fine"]):
-            self.assertIn("usage", self.refusal(BIN / "shallow_water", *arguments))
