@@ -22,13 +22,18 @@ inline Denoising start_denoising(const Array<float>& noisy) {
   return {noisy, zeros_like(noisy), zeros_like(noisy)};
 }
 
-inline void denoising_step(const Array<float>& noisy, Denoising& state) {
+/// With `has_gaps`, a NaN is a missing value. It stays NaN, and its neighbours see a border there.
+inline void denoising_step(const Array<float>& noisy, Denoising& state, bool has_gaps = false) {
   constexpr float step_size = Denoising::step_size, weight = Denoising::weight;
   const Range head = range(none, -1), tail = range(1, none);
   auto& [u, px, py] = state;
   const Expr<float> edged = pad(u, {{0, 0}, {0, 1}, {0, 1}}, PadMode::edge);
-  const Expr<float> gx = edged(all(), head, tail) - u;
-  const Expr<float> gy = edged(all(), tail, head) - u;
+  Expr<float> gx = edged(all(), head, tail) - u;
+  Expr<float> gy = edged(all(), tail, head) - u;
+  if (has_gaps) {
+    gx = where(isnan(gx), 0, gx);
+    gy = where(isnan(gy), 0, gy);
+  }
   const Array<float> shrink = 1 / (1 + step_size / weight * sqrt(gx * gx + gy * gy));
   px = (px + step_size * gx) * shrink;
   py = (py + step_size * gy) * shrink;

@@ -6,7 +6,7 @@ build=${WEFT_BUILD:-$root/build}
 extras=$build/extras
 # With this, ccache does not preprocess a source a second time when it misses.
 export CCACHE_DEPEND=1
-build_packages=(g++ cmake ninja-build pkg-config libfmt-dev libxxhash-dev libcli11-dev libstb-dev
+build_packages=(g++ cmake ninja-build pkg-config libfmt-dev libxxhash-dev libcli11-dev
   libzip-dev zlib1g-dev libpng-dev libjpeg-dev libexif-dev)
 test_packages=(libgtest-dev libgmock-dev git file dpkg-dev python3 universal-ctags
   libfftw3-double3 libfftw3-single3 libopenblas0-pthread)
