@@ -17,6 +17,12 @@ constexpr std::size_t gathered_bytes = std::size_t{4} << 20;
 }  // namespace
 
 void FileWriter::write(std::span<const std::byte> bytes) {
+  if (bytes.size() >= gathered_bytes) {  // saves a copy, and leaves the thread only the write-back
+    if (!gathered_.empty() || !outgoing_.empty()) seek(position());
+    replacement_.file().write({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+    start_ += std::ssize(bytes);
+    return write_behind();
+  }
   while (!bytes.empty()) {
     const std::size_t count = std::min(bytes.size(), gathered_bytes - gathered_.size());
     gathered_.append(reinterpret_cast<const char*>(bytes.data()), count);

@@ -313,6 +313,7 @@ class Archives(FileCase):
             self.entry("README")
 
     def test_damage_is_always_noticed(self):
+        next(self.rounds(1))  # one shard is enough
         values = np.arange(3.0)
         for save in (np.savez, np.savez_compressed):
             save(self.npz, u=values)
