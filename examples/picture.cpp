@@ -78,6 +78,7 @@ void write_picture(const std::string& path, const Expr<double>& planes,
     const bool exists = fs::exists(target);
     if (exists && !fs::is_regular_file(target)) throw IoError("it is not a regular file");
     check(!exists || access(target.c_str(), W_OK) == 0);
+    unlink(temporary.c_str());  // a killed process with the same number may have left it
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(temporary.c_str(), "wbx"),
                                                                std::fclose);
     check(file != nullptr);

@@ -133,6 +133,13 @@ class Pictures(DemoCase):
                 self.assert_denoised(result[..., :count], colours)
                 np.testing.assert_array_equal(result[..., count:], samples[..., count:])
 
+    def test_a_hot_pixel_does_not_flatten_a_dim_picture(self):
+        samples = GREY.astype("uint16") + 500
+        samples[:, -1] = 65535
+        result = np.array(self.denoised_picture(encoded(samples)))
+        self.assert_denoised(result[:, :-1], samples[:, :-1])
+        self.assertTrue((result[:, -1] == 65535).all())
+
     def test_palettes_and_low_depths_give_eight_bits(self):
         palette = Image.fromarray(COLOUR).quantize(16)
         for image, options, mode in [
