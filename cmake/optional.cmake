@@ -20,7 +20,7 @@ endif()
 
 if(WEFT_WITH_HDF5)
   enable_language(C)  # with which FindHDF5 tries HDF5's compiler wrapper
-  find_package(HDF5 1.10 QUIET COMPONENTS C)
+  find_package(HDF5 1.10.2 QUIET COMPONENTS C)
   # The headers of a parallel HDF5 include MPI's.
   if(HDF5_FOUND AND HDF5_IS_PARALLEL)
     find_package(MPI 3 QUIET COMPONENTS CXX)

@@ -134,7 +134,7 @@ if(WEFT_WITH_HDF5 AND HDF5_FOUND)
     target_compile_definitions(weft_hdf5 PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   endif()
 else()
-  weft_leave_out(hdf5 "HDF5 1.10 or later was not found. Install libhdf5-dev, or set HDF5_ROOT.")
+  weft_leave_out(hdf5 "HDF5 1.10.2 or later was not found. Install libhdf5-dev, or set HDF5_ROOT.")
 endif()
 
 if(WEFT_WITH_NETCDF AND WEFT_NETCDF_INCLUDE_DIR AND WEFT_NETCDF_LIBRARY)
