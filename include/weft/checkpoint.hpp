@@ -6,12 +6,29 @@
 
 #pragma GCC visibility push(default)
 namespace weft {
+namespace detail {
+
+/// Both arguments of `save` are converted to these. That ranks it below any `save` of the program's
+/// own that can take them, such as one whose path is a `std::string_view`.
+struct SavedPath {
+  template <class Path>
+  requires std::is_convertible_v<const Path&, std::string> SavedPath(const Path& path)
+      : text(path) {}
+  std::string text;
+};
+struct SavedTree {
+  template <class T>
+  SavedTree(const T& tree) : entries(entries_of(tree)) {}
+  std::vector<Entry> entries;
+};
+
+}  // namespace detail
 
 /// Writes an entry for each leaf, with names such as `u`, `tracers/0` and `generator/seed`. An
 /// existing file is replaced atomically, and the new one is on the disk when the call returns.
-template <class T>
-requires(!detail::ArrayLike<T>) void save(const std::string& path, const T& tree) {
-  detail::save_entries(path, detail::entries_of(tree));
+template <class = void>
+void save(const detail::SavedPath& path, const detail::SavedTree& tree) {
+  detail::save_entries(path.text, tree.entries);
 }
 
 /// Matches entries to members by name, and puts all arrays and Generators in the place. Throws

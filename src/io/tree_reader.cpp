@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <unordered_set>
 
 #include "frontend/arrays/statements.hpp"
 #include "io/transfer.hpp"
@@ -15,16 +16,44 @@ namespace {
 /// What the names of the entries below `name` begin with.
 std::string folder_of(const std::string& name) { return name.empty() ? "" : name + '/'; }
 
+bool has_each_bucket_in_one_run(const std::vector<std::size_t>& hashes, std::size_t buckets) {
+  std::vector<bool> is_seen(buckets);
+  std::size_t last = buckets;
+  for (const std::size_t hash : hashes) {
+    if (hash % buckets != last && is_seen[hash % buckets]) return false;
+    last = hash % buckets;
+    is_seen[last] = true;
+  }
+  return true;
+}
+
 }  // namespace
+
+std::size_t bucket_count_for(const std::vector<std::size_t>& hashes) {
+  std::unordered_set<std::size_t> model;
+  for (std::size_t i = 0; i < hashes.size(); ++i) model.insert(i);
+  const std::size_t grown = model.bucket_count();
+  if (has_each_bucket_in_one_run(hashes, grown)) return grown;
+  // The table was reserved, or has lost items. None fits if another program chose the order.
+  const std::size_t most = 16 * hashes.size() + (std::size_t{1} << 20);
+  model.clear();
+  for (std::size_t count = hashes.size(); count < most; count = model.bucket_count() + 1) {
+    model.rehash(count);
+    if (has_each_bucket_in_one_run(hashes, model.bucket_count())) return model.bucket_count();
+  }
+  return grown;
+}
 
 TreeReader::TreeReader(EntryReader& file, Place place, const std::string& root)
     : file_(file), place_(place) {
   refuse_while_tracing("A tree is loaded");
-  for (const std::string& name : file.names()) {
-    if (name == root || name.starts_with(folder_of(root))) sorted_.push_back(name);
+  const std::vector<std::string>& all = file.names();
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (all[i] == root || all[i].starts_with(folder_of(root))) ranks_.push_back(i);
   }
-  if (sorted_.empty() && !root.empty()) refuse_missing(file, root);
-  std::ranges::sort(sorted_);
+  if (ranks_.empty() && !root.empty()) refuse_missing(file, root);
+  std::ranges::sort(ranks_, [&](std::size_t a, std::size_t b) { return all[a] < all[b]; });
+  for (const std::size_t rank : ranks_) sorted_.push_back(all[rank]);
   is_used_.resize(sorted_.size());
 }
 
@@ -124,13 +153,16 @@ std::vector<std::pair<std::string, std::string>> TreeReader::keys(const std::str
   const auto [first, last] = below(name);
   if (first == last && !name.empty()) refuse_missing(file_, name);
   const std::size_t start = folder_of(name).size();
-  for (std::size_t i = first; i < last; ++i) {
-    std::string child = of_leaves ? sorted_[i] : sorted_[i].substr(0, sorted_[i].find('/', start));
+  std::vector<std::size_t> in_file_order(ranks_.data() + first, ranks_.data() + last);
+  std::ranges::sort(in_file_order);
+  std::unordered_set<std::string> seen;
+  for (const std::size_t rank : in_file_order) {
+    const std::string& entry = names()[rank];
+    std::string child = of_leaves ? entry : entry.substr(0, entry.find('/', start));
+    if (!seen.insert(child).second) continue;
     std::string key = unescape_key(std::string_view(child).substr(start));
     found.emplace_back(std::move(child), std::move(key));
   }
-  std::ranges::sort(found);
-  found.erase(std::unique(found.begin(), found.end()), found.end());
   return found;
 }
 
@@ -151,7 +183,8 @@ void TreeReader::integer_key(const std::string& name, const std::string& key, Ty
 }
 
 void TreeReader::refuse(const std::string& name, const std::string& cause) const {
-  throw IoError(detail::text("cannot load {} in \"{}\": {}. {}", excerpt(name, 200), path(), cause,
+  throw IoError(detail::text("cannot load {} in \"{}\": {}. {}",
+                             name.empty() ? "the tree" : quoted_name(name), path(), cause,
                              list_entries(file_)));
 }
 

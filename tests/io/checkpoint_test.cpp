@@ -1,11 +1,15 @@
 // Trees in .npz archives. tests/system/test_checkpoints.py checks their layout against NumPy.
+#include <bitset>
 #include <chrono>
 #include <deque>
+#include <filesystem>
 #include <list>
 #include <map>
 #include <random>
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
+#include <variant>
 
 #include "support.hpp"
 #include "toolchain/process.hpp"
@@ -254,9 +258,9 @@ TEST_F(Checkpoint, WhatDoesNotFitIsNamed) {
   EXPECT_REFUSED((load_tree<std::map<std::int8_t, int>>(path)), IoError,
                  "keys are of the type int8");
   save(path, std::map<std::string, int>{{"01", 1}, {"1", 2}});
-  EXPECT_REFUSED((load_tree<std::map<int, int>>(path)), IoError, "already has that key");
+  EXPECT_REFUSED((load_tree<std::map<int, int>>(path)), IoError, "repeats a key");
   save(path, std::vector{4, 4, 5});
-  EXPECT_REFUSED(load_tree<std::set<int>>(path), IoError, "repeats a value");
+  EXPECT_REFUSED(load_tree<std::set<int>>(path), IoError, "repeats a key");
   EXPECT_REFUSED((load_tree<std::array<int, 2>>(path)), IoError, "as a list of 2");
   EXPECT_REFUSED(load_tree<std::string>(path), IoError, "int32, and is read as a string");
 }
@@ -276,10 +280,54 @@ TEST_F(Checkpoint, HoldsTheStandardLibrarysValues) {
                         std::vector<std::array<float, 2>>{{1, 2}, {3, 4}},
                         std::array<Maybe, 3>{std::nullopt, Maybe(std::in_place), 5},
                         std::chrono::milliseconds(12),
+                        std::chrono::system_clock::now(),
+                        std::filesystem::path("out/run 1"),
+                        std::bitset<70>(5) << 66,
+                        std::vector<std::variant<std::monostate, int, std::string>>{{}, 3, "a"},
                         Place(default_device(), Memory::pinned),
                         engine,
                         normal};
   EXPECT_TRUE(again(tree) == tree);
+}
+
+TEST_F(Checkpoint, AHashTableKeepsItsOrder) {
+  std::mt19937 engine(1);
+  const auto order = [](const auto& table) { return std::vector(table.begin(), table.end()); };
+  for (const int reserved : {0, 0, 0, 2, 50, 5000}) {
+    std::tuple<std::unordered_map<std::string, int>, std::unordered_set<int>,
+               std::unordered_multimap<int, int>>
+        tables;
+    const auto grow = [](auto& all, std::mt19937 keys) {
+      for (int n = static_cast<int>(keys() % 40); n >= 0; --n) {
+        std::get<0>(all)[std::to_string(keys())] = n;
+        std::get<1>(all).insert(static_cast<int>(keys()));
+        std::get<2>(all).emplace(keys() % 30, n);
+      }
+    };
+    if (reserved > 0) std::apply([&](auto&... table) { (table.reserve(reserved), ...); }, tables);
+    grow(tables, std::mt19937(engine()));
+    auto loaded = again(tables);
+    if (reserved == 0) {
+      grow(tables, engine);
+      grow(loaded, engine);
+    }
+    EXPECT_EQ(order(std::get<0>(loaded)), order(std::get<0>(tables)));
+    EXPECT_EQ(order(std::get<1>(loaded)), order(std::get<1>(tables)));
+    EXPECT_EQ(order(std::get<2>(loaded)), order(std::get<2>(tables)));
+  }
+}
+
+namespace own {
+using weft::save;
+int save(const std::filesystem::path& /*path*/, const Twig& /*twig*/) { return 1; }
+int save(std::string_view /*path*/, std::span<const double> /*values*/) { return 2; }
+}  // namespace own
+
+TEST_F(Checkpoint, AProgramsOwnSaveIsPreferred) {
+  EXPECT_EQ(own::save(path, Twig{}), 1);
+  EXPECT_EQ(own::save(path, std::vector{1.0}), 2);
+  own::save(path, std::vector{3});
+  EXPECT_THAT(load_tree<std::vector<int>>(path), ElementsAre(3));
 }
 
 TEST_F(Checkpoint, HoldsClassesViewsAndFormulas) {

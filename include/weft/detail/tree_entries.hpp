@@ -32,6 +32,10 @@ concept ListOfElements = (Sequence<T> || is_std_array<T> || std::is_same_v<T, Sh
 template <class T>
 concept StoredAsOneEntry =
     !HasTree<T> && (ArrayLike<T> || Text<T> || Numeric<AsStored<T>> || ListOfElements<T>);
+template <class T>
+concept Keyed = requires {
+  typename T::key_type;
+};
 /// A map whose keys are unique, and can be names.
 template <class T>
 concept NamingMap = requires(const T& map, const typename T::key_type& key) {
@@ -49,13 +53,42 @@ concept Duration = requires(const T& duration) {
   typename T::period;
   duration.count();
 };
+// These three are known by their members, as their headers are slow to compile.
+template <class T>
+concept TimePoint = Duration<decltype(std::declval<T>().time_since_epoch())>;
+template <class T>
+concept FilePath = Text<decltype(std::declval<T>().native())>;
+template <class T>
+concept Bitset = Text<decltype(std::declval<T>().flip().to_string())>;
+
+/// A tuple of a `std::variant`'s alternatives.
+template <template <class...> class Variant, class... Each>
+auto alternatives_of(const Variant<Each...>& variant)
+    -> decltype(variant.valueless_by_exception(), std::type_identity<std::tuple<Each...>>());
+template <class T>
+using Alternatives = typename decltype(alternatives_of(std::declval<T>()))::type;
+template <class T>
+concept Variant = requires {
+  typename Alternatives<T>;
+};
 
 template <class T>
 void refuse_type() {
   static_assert(std::is_void_v<T>,
                 "weft: a file cannot hold this part of the tree, which is no array, number, enum, "
-                "string, aggregate or container. Specialise weft::Tree for a class, and leave out "
-                "pointers and FFT plans");
+                "string, aggregate or container. Specialise weft::Tree for a class, use a "
+                "std::optional for a pointer, and leave out FFT plans");
+}
+
+/// Whether the aggregate's members can be found and named. If not, it says why.
+template <class S>
+constexpr bool check_members() {
+  constexpr bool is_plain =
+      has_named_members<S, max_initialisers<S>(std::make_index_sequence<max_fields + 1>())>();
+  static_assert(is_plain,
+                "weft: a struct in a file has at most 32 members, and no base, C array, bit-field "
+                "or reference. Use a std::array or a std::string, or specialise weft::Tree");
+  return is_plain;
 }
 
 /// The name of a part of a class with a `Tree`. A kind of Array is stored as any other.
@@ -141,13 +174,24 @@ void write_tree(TreeWriter& out, const std::string& name, const T& tree) {
   } else if constexpr (Sequence<T>) {
     write_container(out, name, tree);
   } else if constexpr (HasMembers<T>) {
-    const auto members = members_of(tree);
-    const auto names = member_names<T, std::tuple_size_v<decltype(members)>>();
-    write_parts(out, name, members, [&](std::size_t i) { return child_name(name, names[i]); });
+    if constexpr (check_members<T>()) {
+      const auto members = members_of(tree);
+      const auto names = member_names<T, std::tuple_size_v<decltype(members)>>();
+      write_parts(out, name, members, [&](std::size_t i) { return child_name(name, names[i]); });
+    }
   } else if constexpr (std::is_empty_v<T>) {
     out.marker(name, empty_marker);
   } else if constexpr (Duration<T>) {
     write_tree(out, name, tree.count());
+  } else if constexpr (TimePoint<T>) {
+    write_tree(out, name, tree.time_since_epoch());
+  } else if constexpr (FilePath<T>) {
+    out.text(name, tree.native());
+  } else if constexpr (Bitset<T>) {
+    out.text(name, tree.to_string());
+  } else if constexpr (Variant<T>) {
+    const std::string held = child_name(name, std::to_string(tree.index()));
+    visit([&](const auto& value) { write_tree(out, held, value); }, tree);
   } else if constexpr (StandardRandom<T>) {
     std::ostringstream stream;
     stream.imbue(std::locale::classic());
@@ -172,6 +216,29 @@ auto read_parts(TreeReader& in, const std::string& name, const NameOf& name_of, 
   (std::make_index_sequence<std::tuple_size_v<Parts>>());
 }
 
+/// Moves the items into a container that lists them in the same order, even if it is a hash table:
+/// a restarted run must visit them as an unbroken one does.
+template <class T, class Item>
+T container_of(TreeReader& in, const std::string& name, std::vector<Item> items) {
+  T made;
+  if constexpr (requires { typename T::hasher; }) {
+    std::vector<std::size_t> hashes;
+    hashes.reserve(items.size());
+    for (const Item& item : items) {
+      if constexpr (requires { typename T::mapped_type; })
+        hashes.push_back(made.hash_function()(item.first));
+      else hashes.push_back(made.hash_function()(item));
+    }
+    if (!items.empty()) made.rehash(bucket_count_for(hashes));
+    // An item goes in front of the others of its bucket, and a new bucket in front of all.
+    for (auto item = items.rbegin(); item != items.rend(); ++item) made.insert(std::move(*item));
+  } else {
+    for (Item& item : items) made.insert(made.end(), std::move(item));
+  }
+  if (made.size() != items.size()) in.refuse(name, "it repeats a key, and is read as a set or map");
+  return made;
+}
+
 template <class T>
 T read_elements(TreeReader& in, const std::string& name) {
   using E = typename T::value_type;
@@ -182,8 +249,8 @@ T read_elements(TreeReader& in, const std::string& name) {
   const auto* first = static_cast<const E*>(expose(host, Exposure::host, false, 1));
   if constexpr (is_std_array<T>) std::copy(first, first + count, made.begin());
   else if constexpr (std::is_same_v<T, Shape>) made = std::span(first, count);
+  else if constexpr (Keyed<T>) made = container_of<T>(in, name, std::vector(first, first + count));
   else made = T(first, first + count);
-  if (made.size() != count) in.refuse(name, "it repeats a value, and is read as a set");
   return made;
 }
 
@@ -191,7 +258,7 @@ template <class T>
 T read_map(TreeReader& in, const std::string& name) {
   using MapKey = typename T::key_type;
   using Value = typename T::mapped_type;
-  T made;
+  std::vector<std::pair<MapKey, Value>> items;
   for (const auto& [child, spelling] : in.keys(name, StoredAsOneEntry<Value>)) {
     MapKey key{};
     if constexpr (Text<MapKey>) {
@@ -200,25 +267,30 @@ T read_map(TreeReader& in, const std::string& name) {
     } else {
       in.integer_key(child, spelling, type_of<AsStored<MapKey>>, &key);
     }
-    if (!made.emplace(std::move(key), read_tree<Value>(in, child)).second)
-      in.refuse(child, "the map already has that key");
+    items.emplace_back(std::move(key), read_tree<Value>(in, child));
   }
-  return made;
+  return container_of<T>(in, name, std::move(items));
 }
 
 template <class T>
 T read_sequence(TreeReader& in, const std::string& name) {
-  T made;
-  for (const std::string& child : in.positions(name)) {
-    const std::size_t before = made.size();
-    if constexpr (requires { typename T::key_type; }) {
-      made.insert(made.end(), read_tree<typename T::value_type>(in, child));
-    } else {
-      made.push_back(read_tree<typename T::value_type>(in, child));
-    }
-    if (made.size() == before) in.refuse(child, "the container already has that key");
+  using Item = typename T::value_type;
+  std::conditional_t<Keyed<T>, std::vector<Item>, T> items;
+  for (const std::string& child : in.positions(name)) items.push_back(read_tree<Item>(in, child));
+  if constexpr (Keyed<T>) return container_of<T>(in, name, std::move(items));
+  else return items;
+}
+
+template <class T, std::size_t Index = 0>
+T read_variant(TreeReader& in, const std::string& name) {
+  const std::string held = child_name(name, std::to_string(Index));
+  if constexpr (Index == std::tuple_size_v<Alternatives<T>>) {
+    in.refuse(name, "the file has none of the variant's alternatives");
+  } else {
+    using Value = std::tuple_element_t<Index, Alternatives<T>>;
+    if (in.has(held)) return T(std::in_place_index<Index>, read_tree<Value>(in, held));
+    return read_variant<T, Index + 1>(in, name);
   }
-  return made;
 }
 
 template <class T>
@@ -259,15 +331,28 @@ T read_tree(TreeReader& in, const std::string& name) {
   } else if constexpr (Sequence<T>) {
     return read_sequence<T>(in, name);
   } else if constexpr (HasMembers<T>) {
-    using Members = decltype(members_of(std::declval<const T&>()));
-    const auto names = member_names<T, std::tuple_size_v<Members>>();
-    return read_parts<Members>(
-        in, name, [&](std::size_t i) { return child_name(name, names[i]); }, construct);
+    if constexpr (check_members<T>()) {
+      using Members = decltype(members_of(std::declval<const T&>()));
+      const auto names = member_names<T, std::tuple_size_v<Members>>();
+      return read_parts<Members>(
+          in, name, [&](std::size_t i) { return child_name(name, names[i]); }, construct);
+    }
   } else if constexpr (std::is_empty_v<T>) {
     in.take_marker(name, empty_marker);
     return T{};
   } else if constexpr (Duration<T>) {
     return T(read_tree<typename T::rep>(in, name));
+  } else if constexpr (TimePoint<T>) {
+    return T(read_tree<typename T::duration>(in, name));
+  } else if constexpr (FilePath<T>) {
+    return T(in.bytes(name));
+  } else if constexpr (Bitset<T>) {
+    const std::string digits = in.bytes(name);
+    if (digits.size() > T().size() || digits.find_first_not_of("01") != std::string::npos)
+      in.refuse(name, "it is no string of binary digits that fits the bitset");
+    return T(digits);
+  } else if constexpr (Variant<T>) {
+    return read_variant<T>(in, name);
   } else if constexpr (StandardRandom<T>) {
     std::istringstream stream(in.bytes(name));
     stream.imbue(std::locale::classic());

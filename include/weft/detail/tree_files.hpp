@@ -17,6 +17,50 @@ std::string unescape_key(std::string_view part);
 /// The parts that name the placeholder of a container, or of an optional, that holds nothing.
 inline constexpr std::string_view empty_marker = ".empty", none_marker = ".none";
 
+/// A number of buckets with which a standard hash table can list items of these hashes in this
+/// order. It prefers the number that the table would grow to by itself.
+std::size_t bucket_count_for(const std::vector<std::size_t>& hashes);
+
+/// Whether `{}` cannot initialise a `T`.
+template <class T>
+concept NeedsValue = !requires(void (*take)(T)) {
+  take({});
+};
+struct AnyThatNeedsValue {
+  template <NeedsValue T>
+  operator T() const;
+};
+
+/// Whether the member after `Before` is no base, and takes one initialiser, unlike a C array.
+template <class S, std::size_t... Before, std::size_t... After>
+constexpr bool is_one_member(std::index_sequence<Before...> before,
+                             std::index_sequence<After...> after) {
+  if (requires { S{AnyField<Before>()..., AnyBase<S>(), AnyField<After>()...}; }) return false;
+  return takes_braces_at<S>(before, after) || requires {
+    S{AnyField<Before>()..., AnyThatNeedsValue(), AnyField<After>()...};
+  };
+}
+
+/// Whether `member_names` works for an aggregate that takes `Count` initialisers.
+template <class S, std::size_t Count>
+constexpr bool has_named_members() {
+  constexpr bool binds = []<std::size_t... Index>(std::index_sequence<Index...> /*all*/) {
+    return (is_one_member<S>(std::make_index_sequence<Index>(),
+                             std::make_index_sequence<Count - Index - 1>()) &&
+            ...);
+  }
+  (std::make_index_sequence<Count>());
+  if constexpr (Count == 0 || Count > max_fields || !binds) {
+    return false;
+  } else {
+    // A bit-field or a reference has no constant address.
+    return requires {
+      typename std::bool_constant<(void(tie_fields<const S, Count>(unconstructed<S>.object)),
+                                   true)>;
+    };
+  }
+}
+
 /// Collects the entries of a tree.
 class TreeWriter {
  public:
@@ -60,7 +104,8 @@ class TreeReader final : public EntryReader {
   std::string position(const std::string& name, std::size_t index) const;
   /// The names of a list's elements, in order.
   std::vector<std::string> positions(const std::string& name);
-  /// The names of a map's values, each with its key. The keys of leaves may hold slashes.
+  /// The names of a map's values, each with its key, in the file's order. The keys of leaves may
+  /// hold slashes.
   std::vector<std::pair<std::string, std::string>> keys(const std::string& name, bool of_leaves);
   /// Parses a key into the integer of that type at `number`.
   void integer_key(const std::string& name, const std::string& key, Type type, void* number) const;
@@ -79,6 +124,8 @@ class TreeReader final : public EntryReader {
   EntryReader& file_;
   Place place_;
   std::vector<std::string> sorted_;
+  /// Where each of `sorted_` comes in the file.
+  std::vector<std::size_t> ranks_;
   std::vector<bool> is_used_;
 };
 
