@@ -10,9 +10,8 @@ inline constexpr std::string_view format_comment = "weft format ";
 inline constexpr int format_version = 1;
 
 inline constexpr std::string_view member_suffix = ".npy";
-/// How the record that ends a zip archive begins. An archive with no members has nothing else.
-inline constexpr std::string_view zip_end_magic = "PK\5\6";
 
+/// There must be an entry, as libzip writes no empty archive. Even an empty tree has one.
 void save_npz(const std::string& path, const std::vector<Entry>& entries);
 std::unique_ptr<EntryReader> open_npz(const File& file, const std::string& path);
 

@@ -123,8 +123,11 @@ void add_member(zip_t* archive, const std::string& path, const Entry& entry, Zip
     refuse(zip_strerror(archive));
 }
 
-void write_members(FileWriter& writer, const std::string& path, const std::vector<Entry>& entries,
-                   const std::string& comment) {
+}  // namespace
+
+void save_npz(const std::string& path, const std::vector<Entry>& entries) {
+  const std::string comment = text("{}{}", format_comment, format_version);
+  FileWriter writer(path);
   std::exception_ptr failure;
   ArchiveSink sink(writer, failure);
   std::deque<MemberSource> members;
@@ -144,25 +147,6 @@ void write_members(FileWriter& writer, const std::string& path, const std::vecto
   if (failure) std::rethrow_exception(failure);
   if (!is_closed)
     throw IoError(text("cannot write \"{}\": {}.", path, zip_strerror(archive.get())));
-}
-
-/// libzip before 1.10 will not write one. All the counts and offsets of its one record are zero.
-std::string empty_archive(const std::string& comment) {
-  return std::string(zip_end_magic) + std::string(16, '\0') + static_cast<char>(comment.size()) +
-         '\0' + comment;
-}
-
-}  // namespace
-
-void save_npz(const std::string& path, const std::vector<Entry>& entries) {
-  const std::string comment = text("{}{}", format_comment, format_version);
-  FileWriter writer(path);
-  if (entries.empty()) {
-    const std::string bytes = empty_archive(comment);
-    writer.write(std::as_bytes(std::span(bytes)));
-  } else {
-    write_members(writer, path, entries, comment);
-  }
   writer.publish();
 }
 

@@ -286,10 +286,8 @@ class Archives(FileCase):
         self.assertEqual([*map(self.text, "abcd")], ["csr", "é", "no text", "no text"])
 
     def test_an_archive_may_be_empty(self):
-        self.save({"a": "old"})
-        self.save({})
-        with np.load(self.npz) as archive:
-            self.assertEqual((archive.files, self.names()), ([], []))
+        np.savez(self.npz)
+        self.assertEqual(self.names(), [])
 
     def test_a_refusal_lists_the_entries_and_spares_them(self):
         np.savez(self.npz, meta={"a": 1}, u=[1.5], n=[2**53 + 1])

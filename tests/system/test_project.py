@@ -51,6 +51,7 @@ MISUSES = {
     "auto g = grad([](auto y) { return y * y; })(2.0);": r"pass an Array, or tracked\(x\)",
     "auto g = grad([](auto y) { return std::pair(1, y); })(x);": "for others see vjp",
     "class C { Array<float> a; } c; jit([](C&) {})(c);": "specialise weft::Tree",
+    'struct S { Array<float> u; double x[3]; } s; save("s", s);': "no base, C array, bit-field",
     "while_loop([](auto& y) { return sum(y); }, [](auto&) {}, x);": "gives one bool",
     "repeat_n(2, [](auto y) { return y * 2; }, x);": "changes its state in place",
     "double c[2]{}; jit([](auto&, const double*) {})(x, c);": "what a pointer, a span",
