@@ -10,7 +10,7 @@ namespace weft {
 namespace detail {
 
 void save_array(const std::string& path, const Formula& values, Dtype dtype);
-/// Writes a .npz archive. Throws if the path's extension is that of another format.
+/// Writes a .npz archive, or a lone leaf as .npy. Throws if the extension names another format.
 void save_entries(const std::string& path, const std::vector<Entry>& entries);
 /// Opens a .npy or .npz file, whatever its name. The former has the one entry "arr_0".
 std::unique_ptr<EntryReader> open_entries(const std::string& path);

@@ -99,13 +99,12 @@ void save_array(const std::string& path, const Formula& values, Dtype dtype) {
 
 void save_entries(const std::string& path, const std::vector<Entry>& entries) {
   refuse_other_extension(path);
-  if (extension_of(path) == ".npy") {
-    throw IoError(
-        text("cannot save \"{}\": a .npy file holds one array. End the name in .npz, "
-             "which holds any number of them.",
-             path));
-  }
-  save_npz(path, entries);
+  if (extension_of(path) != ".npy") return save_npz(path, entries);
+  if (entries.size() == 1 && entries[0].name == unnamed_entry) return save_npy(path, entries[0]);
+  throw IoError(
+      text("cannot save \"{}\": a .npy file holds one array, with no name. End the name in .npz, "
+           "which holds any tree.",
+           path));
 }
 
 std::unique_ptr<EntryReader> open_entries(const std::string& path) {

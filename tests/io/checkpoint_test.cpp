@@ -12,6 +12,7 @@
 #include <variant>
 
 #include "support.hpp"
+#include "support/file.hpp"
 #include "toolchain/process.hpp"
 #include "trace_support.hpp"
 #include "weft/readout.hpp"
@@ -353,6 +354,14 @@ TEST_F(Checkpoint, HoldsClassesViewsAndFormulas) {
   const auto [turned, raised] = load_tree<std::array<Array<int>, 2>>(path);
   EXPECT_ELEMENTS(turned, 0, 2, 1, 3);
   EXPECT_ELEMENTS(raised, 1, 2, 3, 4);
+}
+
+TEST_F(Checkpoint, OnlyALoneLeafFitsANpyFile) {
+  const std::string npy = folder.path() + "/leaf.npy";
+  save(npy, std::vector{4, 5});
+  EXPECT_REFUSED(save(npy, std::tuple(1)), IoError, "End the name in .npz");
+  EXPECT_TRUE(detail::read_file(npy).starts_with("\x93NUMPY"));
+  EXPECT_ELEMENTS(load<int>(npy), 4, 5);
 }
 
 TEST_F(Checkpoint, LoadsIntoAnyPlace) {
