@@ -29,7 +29,7 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return whole;
 }
 
-WEFT_FOR_PARTS std::vector<std::string> split(std::string_view whole, char separator) {
+std::vector<std::string> split(std::string_view whole, char separator) {
   std::vector<std::string> parts;
   while (!whole.empty()) {
     const std::size_t end = std::min(whole.find(separator), whole.size());
@@ -46,7 +46,7 @@ std::string replace_all(std::string whole, std::string_view from, std::string_vi
   return whole;
 }
 
-WEFT_FOR_PARTS std::string excerpt(std::string_view whole, std::size_t longest) {
+std::string excerpt(std::string_view whole, std::size_t longest) {
   std::string shown = "\"";
   for (const char byte : whole.substr(0, longest)) {
     if (byte >= ' ' && byte <= '~') shown += byte;
@@ -66,7 +66,7 @@ std::string byte_text(std::uint64_t bytes) {
   return text("{:.1f} {}iB", size, *prefix);
 }
 
-WEFT_FOR_PARTS std::string error_text(int code) { return std::generic_category().message(code); }
+std::string error_text(int code) { return std::generic_category().message(code); }
 
 void throw_bug(const std::string& what) {
   throw Error(text("This is a bug in Weft, not in your program. Please report it: {}", what));

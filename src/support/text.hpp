@@ -22,14 +22,14 @@ std::string text(fmt::format_string<const Arguments&...> format, const Arguments
 }
 
 WEFT_FOR_PARTS std::string join(const std::vector<std::string>& parts, std::string_view separator);
-std::vector<std::string> split(std::string_view whole, char separator);
+WEFT_FOR_PARTS std::vector<std::string> split(std::string_view whole, char separator);
 std::string replace_all(std::string whole, std::string_view from, std::string_view to);
 /// Quotes the start of a user's text. A byte that is not printable ASCII is shown as in `\xff`.
-std::string excerpt(std::string_view whole, std::size_t longest = 40);
+WEFT_FOR_PARTS std::string excerpt(std::string_view whole, std::size_t longest = 40);
 /// Formats a size, as in `512 B` or `1.5 GiB`.
 std::string byte_text(std::uint64_t bytes);
 /// The system's message for an `errno` value.
-std::string error_text(int code);
+WEFT_FOR_PARTS std::string error_text(int code);
 
 [[noreturn]] void throw_bug(const std::string& what);
 
