@@ -1,11 +1,12 @@
 // Makes the entries of a tree's leaves.
-#include <cstring>
+#include <algorithm>
 
 #include "core/layout.hpp"
 #include "exec/execute.hpp"
 #include "frontend/arrays/statements.hpp"
 #include "io/limits.hpp"
 #include "io/unicode.hpp"
+#include "support/integers.hpp"
 #include "weft/checkpoint.hpp"
 
 namespace weft::detail {
@@ -25,11 +26,23 @@ void TreeWriter::array(const std::string& name, const Formula& values, const Dty
 void TreeWriter::plain(const std::string& name, const void* elements, const Shape& shape, Type type,
                        const Dtype& dtype, bool outlive_the_save) {
   const Layout layout = dense_layout(type, shape);
-  const std::size_t size = byte_count(layout);
-  const bool borrows = outlive_the_save && size > 0;
-  const Tensor host = borrows ? borrow_host(elements, layout) : allocate_dense(type, shape, cpu());
-  if (!borrows && size > 0) std::memcpy(expose(host, Exposure::host, true, -1), elements, size);
-  array(name, input_of(host), dtype);
+  const bool borrows = outlive_the_save && count_of(shape) > 0;
+  array(name, input_of(borrows ? borrow_host(elements, layout) : copy_of(elements, layout)), dtype);
+}
+
+Tensor TreeWriter::copy_of(const void* elements, const Layout& layout) {
+  constexpr std::int64_t block_bytes = 64 << 10, alignment = 16;
+  const std::int64_t size = byte_count(layout), taken = round_up(size, alignment);
+  if (!block_ || std::ssize(room_) < taken) {
+    const Tensor bytes = allocate_dense(Type::u8, {std::max(taken, block_bytes)}, cpu());
+    block_ = bytes.storage;
+    room_ = {static_cast<std::byte*>(expose(bytes, Exposure::host, true, 1)),
+             static_cast<std::size_t>(bytes.layout.shape[0])};
+  }
+  Tensor copy{block_, room_.data(), layout};
+  std::copy_n(static_cast<const std::byte*>(elements), size, room_.data());
+  room_ = room_.subspan(taken);
+  return copy;
 }
 
 void TreeWriter::text(const std::string& name, std::string_view bytes) {

@@ -76,6 +76,13 @@ class TreeWriter {
   std::vector<Entry> entries;
   /// Whether the values being visited are temporaries that `Tree::parts` made.
   bool in_temporary = false;
+
+ private:
+  Tensor copy_of(const void* elements, const Layout& layout);
+
+  /// Small values share blocks of host memory. This is the unused part of the latest.
+  std::shared_ptr<Storage> block_;
+  std::span<std::byte> room_;
 };
 
 /// Reads the entries under one name, and notes which of them were used.
