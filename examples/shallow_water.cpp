@@ -101,7 +101,7 @@ void jet(int truncation, const std::string& output) {
   }
   if (restarts) std::cout << "restarting from " << path << '\n';
   netcdf::File file(output + ".nc", restarts ? netcdf::Mode::append : netcdf::Mode::create);
-  file.seek("time", now.next_day);
+  file.truncate("time", now.next_day);
 
   while (now.next_day <= 6) {
     const int days = now.next_day++;

@@ -67,6 +67,10 @@ void append(const std::string& path, const std::string& name, const T& record,
   detail::h5::append(path, name, detail::entries_of(record, name), attributes);
 }
 
+/// Keeps only the first records of a dataset, or of each unlimited dataset below a group. A restart
+/// calls it with the count at its checkpoint. If that is 0, the name and the file need not exist.
+void truncate(const std::string& path, const std::string& name, detail::Int records);
+
 /// Reads a dataset, or only a slice of it. The arguments are its name, unless it is the only one;
 /// then any subscripts; and then maybe a place. CF's `scale_factor`, `add_offset` and `_FillValue`
 /// are applied. Widens to `T`, and throws IoError rather than narrow.

@@ -49,6 +49,8 @@ Formula values_of(const A& values) {
 
 void save(const std::string& path, const std::string& name, const Formula& values,
           const weft::netcdf::Dimensions& dimensions, const Attributes& attributes);
+void append(const std::string& path, const std::string& name, const Formula& record,
+            const weft::netcdf::Dimensions& dimensions, const Attributes& attributes);
 
 }  // namespace netcdf
 }  // namespace detail
@@ -81,9 +83,11 @@ class File {
   [[nodiscard]] Array<T> load_stored(const std::string& name, const Arguments&... arguments) const {
     return read<T>(name, detail::Conversion::widen, false, arguments...);
   }
+  /// A variable of strings in row-major order, or of characters with a string along the last axis.
+  std::vector<std::string> load_strings(const std::string& name) const;
 
-  /// The variables of every group.
-  std::vector<std::string> names() const;
+  /// The full names of the variables at any depth below a group.
+  std::vector<std::string> names(const std::string& group = "") const;
   Shape shape(const std::string& name) const;
   std::vector<std::string> dimensions(const std::string& name) const;
   /// Of a variable or a group. With no name, the global attributes.
@@ -110,9 +114,10 @@ class File {
               const Attributes& attributes = {}) {
     append_formula(name, detail::netcdf::values_of(record), dimensions, attributes);
   }
-  /// Makes `record` the next one of every variable along an unlimited dimension, as a restart
-  /// needs.
-  void seek(const std::string& dimension, detail::Int record);
+  /// Keeps only the first records along an unlimited dimension, and every variable goes on from
+  /// there. A restart calls it with the count at its checkpoint. If that is 0, the dimension need
+  /// not exist.
+  void truncate(const std::string& dimension, detail::Int records);
 
   /// Adds or replaces attributes, of a variable or a group, or else global ones.
   void set_attributes(const std::string& name, const Attributes& attributes);
@@ -155,7 +160,27 @@ void save(const std::string& path, const std::string& name, const A& values,
   detail::netcdf::save(path, name, detail::netcdf::values_of(values), dimensions, attributes);
 }
 
+/// Adds a record, and creates the file and the variable if need be. It goes beside the other
+/// variables' last record if this variable lacks that one, and otherwise begins a new one.
+template <detail::ArrayOrScalar A>
+void append(const std::string& path, const std::string& name, const A& record,
+            const Dimensions& dimensions = {}, const Attributes& attributes = {}) {
+  detail::netcdf::append(path, name, detail::netcdf::values_of(record), dimensions, attributes);
+}
+
 // Each of these opens the file for one call of the member of the same name.
+void truncate(const std::string& path, const std::string& dimension, detail::Int records);
+void set_attributes(const std::string& path, const std::string& name, const Attributes& attributes);
+inline void set_attributes(const std::string& path, const Attributes& attributes) {
+  set_attributes(path, "", attributes);
+}
+inline void set_attribute(const std::string& path, const std::string& name, const std::string& key,
+                          const Attribute& value) {
+  set_attributes(path, name, {{key, value}});
+}
+inline void set_attribute(const std::string& path, const std::string& key, const Attribute& value) {
+  set_attribute(path, "", key, value);
+}
 template <detail::Element T, detail::SliceArgument... Arguments>
 [[nodiscard]] Array<T> load(const std::string& path, const std::string& name,
                             const Arguments&... arguments) {
@@ -171,7 +196,12 @@ template <detail::Element T, detail::SliceArgument... Arguments>
                                    const Arguments&... arguments) {
   return File(path).load_stored<T>(name, arguments...);
 }
-inline std::vector<std::string> names(const std::string& path) { return File(path).names(); }
+inline std::vector<std::string> load_strings(const std::string& path, const std::string& name) {
+  return File(path).load_strings(name);
+}
+inline std::vector<std::string> names(const std::string& path, const std::string& group = "") {
+  return File(path).names(group);
+}
 inline Shape shape(const std::string& path, const std::string& name) {
   return File(path).shape(name);
 }

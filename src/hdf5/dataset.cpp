@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/layout.hpp"
 #include "hdf5/values.hpp"
 #include "support/text.hpp"
 
@@ -13,6 +14,9 @@ std::vector<hsize_t> sizes_of(const Shape& shape) { return {shape.begin(), shape
 
 /// HDF5's default, before 2.0.
 constexpr std::size_t default_cache_bytes = std::size_t{1} << 20;
+
+/// Marks the datasets that `append` created. Unlike an attribute, it stays out of the user's way.
+constexpr char appended_comment[] = "weft::hdf5::append";
 
 }  // namespace
 
@@ -43,6 +47,9 @@ Dataset::Dataset(const OpenFile& file, const std::string& name, Task task)
   extents.resize(task_.check(H5Pget_chunk(properties, H5S_MAX_RANK, extents.data())));
   chunk_ = extents;
   if (chunk_.rank() != shape_.rank()) task_.refuse("its chunks do not fit its shape");
+  char comment[sizeof(appended_comment) + 1] = "";
+  H5Oget_comment(id_, comment, sizeof(comment));
+  is_appended_ = std::string_view(comment) == appended_comment;
 
   // A chunk that is read in several slabs must stay in the cache, or it is decompressed for each.
   const std::size_t chunk_bytes = count_of(chunk_) * H5Tget_size(datatype());
@@ -54,14 +61,20 @@ Dataset::Dataset(const OpenFile& file, const std::string& name, Task task)
 }
 
 Dataset::Dataset(hid_t group, const std::string& name, hid_t datatype, const Shape& shape,
-                 const Shape& chunk, Task task)
+                 const Shape& chunk, Task task, bool is_floating)
     : task_(std::move(task)), shape_(shape), chunk_(chunk) {
   const Id properties = task_.own(H5Pcreate(H5P_DATASET_CREATE));
   task_.check(H5Pset_obj_track_times(properties, false));
   if (!chunk.empty()) task_.check(H5Pset_chunk(properties, chunk.rank(), sizes_of(chunk).data()));
+  if (is_floating) {
+    // With all its bits set, any floating or complex number is NaN.
+    const std::string nan(H5Tget_size(datatype), '\xff');
+    task_.check(H5Pset_fill_value(properties, datatype, nan.data()));
+  }
   const Id space = dataspace_for(shape, task_, !chunk.empty());
   id_ = task_.own(H5Dcreate2(group, name.c_str(), datatype, space, link_properties(task_),
                              properties, H5P_DEFAULT));
+  if (!chunk.empty()) task_.check(H5Oset_comment(id_, appended_comment));
 }
 
 Id Dataset::select(const Hyperslab& where) const {
@@ -73,7 +86,32 @@ Id Dataset::select(const Hyperslab& where) const {
   return space;
 }
 
+void Dataset::require_records(std::int64_t first, std::int64_t count) const {
+  Hyperslab records = hyperslab_of(identity_map(shape_));
+  records.start[0] = first;
+  records.count[0] = count;
+  require_written(records);
+}
+
+void Dataset::require_written(const Hyperslab& where) const {
+  const auto is_written = [&](const Shape& corner) {
+    hsize_t bytes = 0;
+    return H5Dget_chunk_storage_size(id_, sizes_of(corner).data(), &bytes) >= 0 && bytes > 0;
+  };
+  if (!is_appended_) return;
+  if (const auto record = first_unwritten_record(where, chunk_, is_written))
+    refuse_unwritten(text("record {}", *record));
+}
+
+void Dataset::refuse_unwritten(const std::string& records) const {
+  task_.refuse(
+      text("its {} is missing, as happens if a program is killed while it appends. Load "
+           "a slice that ends before that, or drop the later records with hdf5::truncate",
+           records));
+}
+
 void Dataset::read(const Hyperslab& where, hid_t datatype, std::span<std::byte> elements) const {
+  require_written(where);
   if (lacks_fill_value_) std::ranges::fill(elements, std::byte{0});
   const Id in_memory = dataspace_for(where.count, task_), in_file = select(where);
   if (H5Dread(id_, datatype, in_memory, in_file, H5P_DEFAULT, elements.data()) < 0) fail_transfer();
@@ -94,6 +132,8 @@ std::vector<std::string> Dataset::strings() const {
 
 void Dataset::fail_transfer() const {
   const std::string failure = last_failure();
+  if (is_appended_ && failure.find("addr overflow") != failure.npos)
+    refuse_unwritten("last record");
   const Id properties = task_.own(H5Dget_create_plist(id_));
   for (int i = 0; i < H5Pget_nfilters(properties); ++i) {
     char name[40] = "";
@@ -111,7 +151,7 @@ void Dataset::fail_transfer() const {
 std::int64_t Dataset::max_length() const {
   std::vector<hsize_t> limits(H5S_MAX_RANK);
   task_.check(H5Sget_simple_extent_dims(dataspace(), nullptr, limits.data()));
-  return to_index(limits[0]);
+  return static_cast<std::int64_t>(std::min<hsize_t>(limits[0], INT64_MAX));
 }
 
 void Dataset::set_length(std::int64_t length) {

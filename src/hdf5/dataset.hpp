@@ -10,9 +10,10 @@ class Dataset {
  public:
   /// Throws if the name is missing or a group's, or if the elements lie in other files.
   Dataset(const OpenFile& file, const std::string& name, Task task);
-  /// Creates one, with any groups on the way. Given a `chunk`, it can grow along its first axis.
+  /// Creates one, with any groups on the way. Given a `chunk`, it is for `append`: it can grow
+  /// along its first axis, and if it `is_floating`, it has NaN for what was never written.
   Dataset(hid_t group, const std::string& name, hid_t datatype, const Shape& shape,
-          const Shape& chunk, Task task);
+          const Shape& chunk, Task task, bool is_floating = false);
 
   operator hid_t() const { return id_; }
   const Task& task() const { return task_; }
@@ -29,10 +30,15 @@ class Dataset {
 
   /// How long the first axis may become.
   std::int64_t max_length() const;
+  bool is_unlimited() const { return max_length() == INT64_MAX; }
   void set_length(std::int64_t length);
+  /// Throws if a killed `append` has left any of these records unwritten.
+  void require_records(std::int64_t first, std::int64_t count) const;
 
  private:
   Id select(const Hyperslab& where) const;
+  void require_written(const Hyperslab& where) const;
+  [[noreturn]] void refuse_unwritten(const std::string& records) const;
   /// Throws for the transfer that has just failed.
   [[noreturn]] void fail_transfer() const;
 
@@ -42,6 +48,8 @@ class Dataset {
   Shape chunk_;
   /// Whether HDF5 has no value to give for elements that were never written.
   bool lacks_fill_value_ = false;
+  /// Whether `append` created it. Only a kill then leaves a chunk unwritten.
+  bool is_appended_ = false;
 };
 
 /// The properties of a new link: its name is UTF-8, and missing groups on its way are created.

@@ -82,6 +82,9 @@ OpenFile::OpenFile(const std::string& path, const std::string& location, Access 
   task.check(H5Fget_vfd_handle(id_, list, &handle));
   descriptor_ = *static_cast<int*>(handle);
   fcntl(descriptor_, F_SETFD, FD_CLOEXEC);
+  // HDF5 notes a file's new end last of all, so a kill can leave a record beyond the noted end,
+  // where the next one would overwrite it. This moves that end to the real one.
+  if (access == Access::write) task.check(H5Fincrement_filesize(id_, 0));
 }
 
 OpenFile::~OpenFile() {

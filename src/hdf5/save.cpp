@@ -119,6 +119,8 @@ class Appender : NonCopyable {
     Dataset opened(file, entry.name, task);
     const Formula records = as_records(entry.values, opened);
     const std::int64_t first = opened.shape()[0], length = first + shape_of(records)[0];
+    if (first > 0) opened.require_records(first - 1, 1);
+    if (shape_of(entry.values).size() < opened.shape().size()) check_in_step(entry, first, task);
     if (length > opened.max_length()) {
       task.refuse(
           text("its first axis is limited to {}. A dataset grows if append created it, or "
@@ -138,6 +140,16 @@ class Appender : NonCopyable {
   }
 
  private:
+  /// The leaves that each add one record must add the same one.
+  void check_in_step(const Entry& entry, std::int64_t length, const Task& task) {
+    if (!leader_) leader_.emplace(entry.name, length);
+    if (leader_->second == length) return;
+    task.refuse(
+        text("it has {} records, and {} has {}. If a killed program left them so, even them with "
+             "hdf5::truncate. Otherwise append to each by its own name",
+             length, quoted_name(leader_->first), leader_->second));
+  }
+
   void create(const Entry& entry, Attributes attributes, const Task& task) {
     const Shape& record = shape_of(entry.values);
     if (record.rank() == max_rank) task.refuse("a dataset has at most 32 axes");
@@ -145,7 +157,8 @@ class Appender : NonCopyable {
     std::string outermost = first_missing(update_.file(), entry.name, task);
     update_.reserve(space_for(attributes));
     const Dataset made(update_.file(), entry.name, datatype_for(stored, task),
-                       extended({0}, record), chunk_for_records(record, stored.size), task);
+                       extended({0}, record), chunk_for_records(record, stored.size), task,
+                       stored.fields.empty() && kind_of(stored.type) >= Kind::floating);
     created_.push_back(std::move(outermost));
     write_attributes(made, attributes, task);
   }
@@ -188,6 +201,8 @@ class Appender : NonCopyable {
   Update& update_;
   std::vector<std::pair<Dataset, std::int64_t>> grown_;
   std::vector<std::string> created_;
+  /// The name and the length of the first dataset that got one record.
+  std::optional<std::pair<std::string, std::int64_t>> leader_;
 };
 
 /// Those of the attributes that an object does not have yet. A dataset's coding cannot change.
@@ -271,6 +286,36 @@ void append(const std::string& path, const std::string& name, const std::vector<
 }
 
 }  // namespace detail::h5
+
+void hdf5::truncate(const std::string& path, const std::string& name, detail::Int records) {
+  namespace h5 = detail::h5;
+  detail::refuse_while_tracing("A file is truncated");
+  const h5::Session session;
+  const std::string root = detail::root_name(name);
+  const std::int64_t length = records;
+  const h5::Task task = h5::task_for("truncate", path, root);
+  if (length < 0) task.refuse(detail::text("it cannot keep {} records", length));
+  h5::Update update(path, 0);
+  const h5::OpenFile& file = update.file();
+  // A new run has nothing to drop.
+  if (length == 0 && !file.find(root, task).is_valid()) return;
+  {
+    std::vector<h5::Dataset> growing;
+    for (const std::string& leaf : file.names(root)) {
+      h5::Dataset dataset(file, leaf, h5::task_for("truncate", path, leaf));
+      if (dataset.chunk().empty() || (leaf != root && !dataset.is_unlimited())) continue;
+      if (dataset.shape()[0] < length) {
+        dataset.task().refuse(
+            detail::text("it has {} records, so it cannot keep {}", dataset.shape()[0], length));
+      }
+      growing.push_back(std::move(dataset));
+    }
+    if (growing.empty()) task.refuse("it has no records. Those are what append adds");
+    update.reserve(0);
+    for (h5::Dataset& dataset : growing) dataset.set_length(length);
+  }
+  update.commit();
+}
 
 void hdf5::set_attributes(const std::string& path, const std::string& name,
                           const Attributes& attributes) {

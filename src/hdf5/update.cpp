@@ -3,21 +3,20 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "hdf5/attributes.hpp"
+#include "io/disk_space.hpp"
 #include "io/npz.hpp"
 #include "support/text.hpp"
 
 namespace weft::detail::h5 {
 namespace {
 
-// A file is copied if that takes a few milliseconds, or a few times as long as the write itself.
-constexpr std::int64_t always_copied_bytes = std::int64_t{4} << 20;
+/// A larger file is also copied if that takes only a few times as long as the write itself.
 constexpr std::int64_t max_copied_for_each_written = 4;
 
 /// Covers the blocks in which HDF5 allocates, and the growth of a group's index.
@@ -44,15 +43,6 @@ void copy_contents(File& from, File& to) {
   for (std::int64_t left = from.size(); left > 0; left -= always_copied_bytes)
     to.write(from.read(std::min(left, always_copied_bytes)));
 }
-
-/// Negative if it is unknown. Seeking would not do, as HDF5 may rely on the descriptor's position.
-std::int64_t end_of(int descriptor) {
-  struct stat status {};
-  return fstat(descriptor, &status) == 0 ? status.st_size : -1;
-}
-
-/// Gives back the space that was claimed beyond the file's end.
-void release_space(int descriptor) { std::ignore = ftruncate(descriptor, end_of(descriptor)); }
 
 }  // namespace
 
@@ -94,7 +84,7 @@ Update::Update(const std::string& path, std::int64_t bytes) : task_(task_for("wr
 Update::~Update() {
   if (!file_ || !is_in_place()) return;
   H5Fflush(*file_, H5F_SCOPE_LOCAL);
-  release_space(file_->descriptor());
+  release_disk_space(file_->descriptor());
 }
 
 void Update::create(const std::string& path) {
@@ -105,14 +95,8 @@ void Update::create(const std::string& path) {
 }
 
 void Update::claim_space(int descriptor, std::int64_t size) const {
-  struct rlimit limit {};
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && std::cmp_greater(size, limit.rlim_cur))
-    task_.refuse(error_text(EFBIG));
-  const std::int64_t end = end_of(descriptor);
-  if (size <= end || fallocate(descriptor, FALLOC_FL_KEEP_SIZE, end, size - end) == 0) return;
-  // Any other error means that this file system cannot reserve space.
-  if (const int error = errno; error == ENOSPC || error == EDQUOT || error == EFBIG) {
-    release_space(descriptor);
+  if (const int error = claim_disk_space(descriptor, size); error != 0) {
+    release_disk_space(descriptor);
     task_.refuse(error_text(error));
   }
 }
@@ -130,7 +114,7 @@ void Update::flush() {
 
 void Update::commit() {
   task_.check(H5Fflush(*file_, H5F_SCOPE_LOCAL));
-  release_space(file_->descriptor());
+  release_disk_space(file_->descriptor());
   file_->close(task_);
   file_.reset();
   if (replacement_) replacement_->publish();

@@ -8,6 +8,9 @@
 
 namespace weft::detail {
 
+/// A file of up to this size is changed in a copy, which is atomic and takes a few milliseconds.
+inline constexpr std::int64_t always_copied_bytes = std::int64_t{4} << 20;
+
 /// Makes room for the file to grow to `size` bytes. Gives 0, or the `errno` that says why it
 /// cannot.
 [[nodiscard]] WEFT_FOR_PARTS int claim_disk_space(int descriptor, std::int64_t size);

@@ -138,10 +138,32 @@ StoredSlice slice_of(const StoredArray& whole, const Shape& chunk,
           }};
 }
 
+std::optional<std::int64_t> first_unwritten_record(
+    const Hyperslab& where, const Shape& chunk,
+    const std::function<bool(const Shape&)>& is_written) {
+  if (count_of(where.count) == 0) return {};
+  Shape index = filled_shape(chunk.size(), 0), corner = index;
+  const auto position = [&](int axis) {
+    return where.start[axis] + index[axis] * where.stride[axis];
+  };
+  for (int moved = 0; moved >= 0;) {
+    for (int axis = 0; axis < chunk.rank(); ++axis)
+      corner[axis] = position(axis) / chunk[axis] * chunk[axis];
+    if (!is_written(corner)) return position(0);
+    for (moved = chunk.rank() - 1; moved >= 0; index[moved--] = 0) {
+      index[moved] +=
+          divide_up(corner[moved] + chunk[moved] - position(moved), where.stride[moved]);
+      if (index[moved] < where.count[moved]) break;
+    }
+  }
+  return {};
+}
+
 Shape chunk_for_records(const Shape& record, std::int64_t element_bytes) {
-  // Small records share a chunk, as each chunk has an entry in the file's index. Large ones are
-  // cut evenly, as the last chunk along an axis takes as much space as the others.
-  constexpr std::int64_t min_bytes = 4 << 10, max_bytes = 1 << 20;
+  // Small records share a chunk, as each chunk has an entry in the file's index, and a kill can
+  // damage that while it splits. Large ones are cut evenly, as the last chunk along an axis takes
+  // as much space as the others.
+  constexpr std::int64_t min_bytes = 64 << 10, max_bytes = 1 << 20, max_records = 1024;
   Shape chunk = record;
   std::int64_t bytes = element_bytes;
   for (int axis = record.rank(); axis-- > 0; bytes *= chunk[axis]) {
@@ -149,7 +171,7 @@ Shape chunk_for_records(const Shape& record, std::int64_t element_bytes) {
     const std::int64_t longest = std::max<std::int64_t>(max_bytes / bytes, 1);
     chunk[axis] = divide_up(extent, divide_up(extent, longest));
   }
-  return extended({divide_up(min_bytes, bytes)}, chunk);
+  return extended({std::min(divide_up(min_bytes, bytes), max_records)}, chunk);
 }
 
 }  // namespace weft::detail

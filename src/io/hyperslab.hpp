@@ -29,6 +29,12 @@ struct StoredSlice {
 StoredSlice slice_of(const StoredArray& whole, const Shape& chunk,
                      std::span<const Subscript> subscripts, ReadHyperslab read);
 
+/// The first record of a hyperslab that lies in a chunk which is not `is_written`, if there is one.
+/// A record is a position along the first axis, and a chunk is given by its first element.
+WEFT_FOR_PARTS std::optional<std::int64_t> first_unwritten_record(
+    const Hyperslab& where, const Shape& chunk,
+    const std::function<bool(const Shape&)>& is_written);
+
 /// The chunks for an array that grows along its first axis, by records of this shape.
 WEFT_FOR_PARTS Shape chunk_for_records(const Shape& record, std::int64_t element_bytes);
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/layout.hpp"
 #include "core/shapes.hpp"
 
 namespace weft::detail::netcdf {
@@ -44,6 +45,17 @@ class HyperslabReader {
     copy_to_corner(part, written.count, bytes, slab.count, 0);
   }
 
+  bool ends_in_fill(Hyperslab slab, int axis) const {
+    slab.start[axis] += (slab.count[axis] - 1) * slab.stride[axis];
+    slab.count[axis] = slab.stride[axis] = 1;
+    std::vector<std::byte> plane(count_of(slab.count) * fill_.size());
+    (*this)(slab, plane);
+    for (std::size_t at = 0; at < plane.size(); at += fill_.size()) {
+      if (std::memcmp(&plane[at], fill_.data(), fill_.size()) != 0) return false;
+    }
+    return true;
+  }
+
  private:
   bool is_risky(const Hyperslab& slab, std::int64_t axis) const {
     return variable_.dimensions[axis].is_unlimited && (axis > 0 || slab.stride[0] > 1);
@@ -56,17 +68,6 @@ class HyperslabReader {
     check(nc_get_vars(variable_.group, variable_.id, start.data(), count.data(), stride.data(),
                       bytes.data()),
           "read", variable_.label);
-  }
-
-  bool ends_in_fill(Hyperslab slab, int axis) const {
-    slab.start[axis] += (slab.count[axis] - 1) * slab.stride[axis];
-    slab.count[axis] = slab.stride[axis] = 1;
-    std::vector<std::byte> plane(count_of(slab.count) * fill_.size());
-    (*this)(slab, plane);
-    for (std::size_t at = 0; at < plane.size(); at += fill_.size()) {
-      if (std::memcmp(&plane[at], fill_.data(), fill_.size()) != 0) return false;
-    }
-    return true;
   }
 
   static void copy_to_corner(std::span<const std::byte> part, const Shape& part_shape,
@@ -101,6 +102,13 @@ Shape chunk_shape(const Variable& variable) {
   int storage = NC_CONTIGUOUS;
   nc_inq_var_chunking(variable.group, variable.id, &storage, chunk.data());
   return storage == NC_CHUNKED ? Shape(chunk) : Shape();
+}
+
+std::int64_t records_before_fill(const Variable& variable, Type type) {
+  const HyperslabReader reader(variable, type);
+  Hyperslab whole = hyperslab_of(identity_map(variable.shape()));
+  while (count_of(whole.count) > 0 && reader.ends_in_fill(whole, 0)) --whole.count[0];
+  return whole.count[0];
 }
 
 ReadHyperslab hyperslab_reader(const Variable& variable, Type type) {

@@ -4,9 +4,11 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <cstring>
 #include <sstream>
 
 #include "io/cf.hpp"
+#include "io/limits.hpp"
 #include "netcdf/classic_size.hpp"
 #include "netcdf/elements.hpp"
 #include "support/text.hpp"
@@ -26,14 +28,6 @@ std::vector<int> ids_from(const Inquire& inquire, int group, const std::string& 
   return ids;
 }
 
-/// Whether the default fill value is no likely datum. That of a narrow or an unsigned integer is:
-/// 255 is white in a picture.
-bool has_telling_default(const Variable& variable) {
-  if (variable.type == NC_FLOAT || variable.type == NC_DOUBLE) return true;
-  return (variable.type == NC_INT || variable.type == NC_INT64) &&
-         std::ranges::any_of(variable.dimensions, &Dimension::is_unlimited);
-}
-
 }  // namespace
 
 Shape Variable::shape() const {
@@ -50,7 +44,7 @@ std::vector<std::string> Variable::dimension_names() const {
 
 Reader::~Reader() {
   const LibraryLock lock;
-  if (root_ >= 0) nc_close(root_);
+  if (root_ >= 0) close_root(root_, library_path());
 }
 
 void Reader::hold(const std::string& source, bool to_write) {
@@ -74,6 +68,8 @@ void Reader::open(bool to_write) {
   }
   check(status, "open", label_of(""));
   root_ = root;
+  keep_from_children(library_path());
+  names_.clear();
   list_variables(root_, "");
 }
 
@@ -81,7 +77,7 @@ void Reader::check_format() {
   const std::int64_t size = file_->size();
   file_->seek(0);
   const std::string magic = file_->read(std::min<std::int64_t>(size, 6));
-  if (magic.starts_with("CDF")) return check_classic_size(library_path(), size, path_);
+  if (magic.starts_with("CDF")) return check_classic_size(*file_, label_of(""));
   const char* cause = nullptr;
   if (magic.empty()) cause = "it is empty";
   if (magic == "\x93NUMPY") cause = "it is a .npy file, whatever its name. Use weft::load";
@@ -190,10 +186,48 @@ StoredArray Reader::stored_array(const Variable& variable) const {
   if (type && variable.dimensions.size() <= max_rank)
     return {variable.label, dtype_of(*type), variable.shape()};
   const char* cause = "it holds structs or lists, which weft::netcdf does not read";
-  if (variable.type == NC_CHAR || variable.type == NC_STRING) cause = "it holds text";
+  if (variable.type == NC_CHAR || variable.type == NC_STRING)
+    cause = "it holds text. Use load_strings";
   if (type) cause = "it has more axes than an array can";
   throw IoError(detail::text("{} is no array of numbers: {}. {}", variable.label, cause,
                              list_entries(*this)));
+}
+
+bool Reader::is_classic() const {
+  int format = NC_FORMATX_NC3;
+  nc_inq_format_extended(root_, &format, nullptr);
+  return format != NC_FORMATX_NC_HDF5;
+}
+
+Hdf5Dataset Reader::dataset_of(const Variable& variable) const {
+  if (is_classic()) return {};
+  std::size_t length = 0;
+  check(nc_inq_grpname_len(variable.group, &length), "read", variable.label);
+  std::string group(length, '\0');
+  char name[NC_MAX_NAME + 1] = {};
+  check(nc_inq_grpname_full(variable.group, nullptr, group.data()), "read", variable.label);
+  check(nc_inq_varname(variable.group, variable.id, name), "read", variable.label);
+  return {library_path(), group, name};
+}
+
+bool Reader::has_telling_default(Type stored, bool is_unlimited) {
+  return kind_of(stored) == Kind::floating ||
+         (is_unlimited && (stored == Type::i32 || stored == Type::i64));
+}
+
+void Reader::require_written(const Variable& variable, const Hyperslab& where) const {
+  const Hdf5Dataset dataset = dataset_of(variable);
+  if (!dataset.exists()) return;
+  const std::int64_t length = dataset.shape()[0];
+  const std::int64_t last = where.start[0] + (where.count[0] - 1) * where.stride[0];
+  const auto has_chunk = [&](const Shape& corner) { return dataset.has_chunk(corner); };
+  const std::optional<std::int64_t> record =
+      last >= length ? length : first_unwritten_record(where, chunk_shape(variable), has_chunk);
+  if (!record) return;
+  throw IoError(detail::text(
+      "cannot load {}: its record {} was never written, and it has no _FillValue to mark that. "
+      "Load a slice without it, use load_stored, or drop the later records with netcdf::truncate.",
+      variable.label, *record));
 }
 
 Tensor Reader::load_slice(const std::string& name, std::span<const Subscript> subscripts,
@@ -201,10 +235,16 @@ Tensor Reader::load_slice(const std::string& name, std::span<const Subscript> su
   const Variable found = variable(name);
   const StoredArray stored = stored_array(found);
   Attributes attributes = decodes ? read_attributes(found) : Attributes();
-  if (decodes && has_telling_default(found))
+  const bool is_unlimited = std::ranges::any_of(found.dimensions, &Dimension::is_unlimited);
+  if (decodes && has_telling_default(stored.dtype.type, is_unlimited))
     attributes.emplace("_FillValue", default_fill(stored.dtype.type));
+  const bool checks = decodes && found.has_records() && !attributes.contains("_FillValue");
+  const ReadHyperslab read = hyperslab_reader(found, stored.dtype.type);
   return load_decoded(stored, chunk_shape(found), attributes, subscripts, request,
-                      hyperslab_reader(found, stored.dtype.type));
+                      [&](const Hyperslab& where, std::span<std::byte> bytes) {
+                        if (checks) require_written(found, where);
+                        read(where, bytes);
+                      });
 }
 
 Tensor Reader::load(const std::string& name, const LoadRequest& request) {
@@ -218,23 +258,50 @@ std::pair<Dtype, Shape> Reader::describe(const std::string& name) {
   return {decoded_dtype(stored_array(found), read_attributes(found)), found.shape()};
 }
 
-std::optional<std::string> Reader::text(const std::string& name) {
-  constexpr std::int64_t max_letters = 1 << 20;
-  const LibraryLock lock;
+std::vector<std::string> Reader::names_below(const std::string& group) const {
+  variable_or_group(group);  // throws if there is none
+  std::string prefix;
+  for (const std::string& part : parts_of(group)) prefix += part + "/";
+  std::vector<std::string> below = names_;
+  std::erase_if(below, [&](const std::string& name) { return !(name + "/").starts_with(prefix); });
+  return below;
+}
+
+std::vector<std::string> Reader::strings(const std::string& name) const {
   const Variable found = variable(name);
   const Shape shape = found.shape();
-  if (found.type == NC_STRING && shape.empty()) {
-    char* string = nullptr;
-    check(nc_get_var_string(found.group, found.id, &string), "read", found.label);
-    std::string whole = string == nullptr ? "" : string;
-    nc_free_string(1, &string);
-    return whole;
+  const auto refuse = [&](const std::string& cause) {
+    throw IoError(detail::text("cannot load {}: {}.", found.label, cause));
+  };
+  if (found.type != NC_STRING && found.type != NC_CHAR) refuse("it holds no text");
+  double bytes = found.type == NC_STRING ? sizeof(char*) : 1;
+  for (const std::int64_t extent : shape) bytes *= static_cast<double>(extent);
+  if (bytes > max_text_characters)
+    refuse(detail::text("it claims more than the limit of {} MiB", max_text_characters >> 20));
+
+  std::vector<std::string> strings;
+  if (found.type == NC_STRING) {
+    std::vector<char*> pointers(count_of(shape));
+    check(nc_get_var_string(found.group, found.id, pointers.data()), "read", found.label);
+    for (const char* string : pointers) strings.emplace_back(string == nullptr ? "" : string);
+    nc_free_string(pointers.size(), pointers.data());
+    return strings;
   }
-  if (found.type != NC_CHAR || shape.rank() > 1 || count_of(shape) > max_letters)
-    return std::nullopt;
+  // The last axis runs along each string, which is padded with nulls.
   std::string letters(count_of(shape), '\0');
   check(nc_get_var_text(found.group, found.id, letters.data()), "read", found.label);
-  return letters.substr(0, letters.find('\0'));
+  const std::size_t width = shape.empty() ? 1 : shape[shape.rank() - 1];
+  for (std::size_t at = 0; at < letters.size(); at += width)
+    strings.emplace_back(&letters[at], strnlen(&letters[at], width));
+  return strings;
+}
+
+std::optional<std::string> Reader::text(const std::string& name) {
+  const LibraryLock lock;
+  const Variable found = variable(name);
+  const std::size_t rank = found.dimensions.size();
+  if (found.type == NC_STRING ? rank > 0 : found.type != NC_CHAR || rank > 1) return std::nullopt;
+  return join(strings(name), "");
 }
 
 }  // namespace weft::detail::netcdf

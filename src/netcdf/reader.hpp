@@ -20,6 +20,7 @@ struct Variable : Object {
 
   Shape shape() const;
   std::vector<std::string> dimension_names() const;
+  bool has_records() const { return !dimensions.empty() && dimensions[0].is_unlimited; }
 };
 
 /// Only the functions of `EntryReader` take the LibraryLock. For the others, the caller holds it.
@@ -38,6 +39,9 @@ class Reader : public EntryReader {
 
   Tensor load_slice(const std::string& name, std::span<const Subscript> subscripts,
                     const LoadRequest& request, bool decodes) const;
+  std::vector<std::string> strings(const std::string& name) const;
+  /// The full names of the variables at or below a group.
+  std::vector<std::string> names_below(const std::string& group) const;
   std::optional<Variable> find_variable(const std::string& name) const;
   /// These throw if the file has none of that name.
   Variable variable(const std::string& name) const;
@@ -59,6 +63,11 @@ class Reader : public EntryReader {
   void hold(const std::string& source, bool to_write);
   /// Throws unless the variable holds numbers.
   StoredArray stored_array(const Variable& variable) const;
+  bool is_classic() const;
+  Hdf5Dataset dataset_of(const Variable& variable) const;
+  /// Whether the default fill value is no likely datum. That of a narrow or an unsigned integer is:
+  /// 255 is white in a picture.
+  static bool has_telling_default(Type stored, bool is_unlimited);
 
   std::string path_;
   std::unique_ptr<File> file_;
@@ -68,6 +77,7 @@ class Reader : public EntryReader {
 
  private:
   void check_format();
+  void require_written(const Variable& variable, const Hyperslab& where) const;
   void list_variables(int group, const std::string& prefix);
   Dimension dimension(int group, int id) const;
 };

@@ -84,6 +84,7 @@ Writer::Writer(const std::string& path, Mode mode)
   int root = -1;
   check(nc_create(library_path().c_str(), NC_NETCDF4 | NC_CLOBBER, &root), "create", label_of(""));
   root_ = root;
+  keep_from_children(library_path());
 }
 
 Writer::Writer(const std::string& path, File& original) : Reader(path), is_writable_(true) {
@@ -224,10 +225,37 @@ void Writer::set_attributes(const std::string& name, const Attributes& attribute
   update_attributes(variable_or_group(name), attributes);
 }
 
-std::int64_t& Writer::next_record(const Variable& variable) {
-  const Dimension& along = variable.dimensions[0];
-  NextRecords& next = next_.try_emplace(along.id, NextRecords{along.length}).first->second;
-  return next.of_variable.try_emplace({variable.group, variable.id}, next.of_others).first->second;
+void Writer::refuse_classic(const char* limit) const {
+  if (!is_classic()) return;
+  throw IoError(detail::text(
+      "cannot change \"{}\": a file of a classic format {}. Convert it with nccopy -k nc4.", path_,
+      limit));
+}
+
+Writer::NextRecords& Writer::next_along(const Dimension& dimension) {
+  return next_.try_emplace(dimension.id, NextRecords{dimension.length}).first->second;
+}
+
+std::int64_t Writer::first_record(const Request& request, const std::optional<Variable>& variable,
+                                  const Dimension& along, std::int64_t count) {
+  if (!request.is_record || along.id < 0) return 0;
+  const std::vector<std::string> parts = parts_of(request.name);
+  if (!request.catches_up) {
+    const NextRecords& next = next_along(along);
+    return next.of_variable.contains(parts) ? next.of_variable.at(parts) : next.of_others;
+  }
+  refuse_classic("takes records only through a netcdf::File");
+  std::int64_t written = 0;
+  // netCDF-C itself lengthens a coordinate, with its fill value.
+  if (variable && parts.back() == along.name)
+    written = records_before_fill(*variable, stored_array(*variable).dtype.type);
+  else if (variable) written = stored_shape(*variable)[0];
+  return std::max(written, along.length - count);
+}
+
+Shape Writer::stored_shape(const Variable& variable) const {
+  const Hdf5Dataset dataset = dataset_of(variable);
+  return dataset.exists() ? dataset.shape() : variable.shape();
 }
 
 void Writer::write(const Request& request) {
@@ -251,13 +279,25 @@ void Writer::write(const Request& request) {
     add_fill_value(stored, given);  // CF forbids it for a coordinate, which is written whole
   }
 
+  const std::int64_t count = dimensions.empty() ? 1 : shape_of(values)[0];
+  const std::int64_t first =
+      request.is_record ? first_record(request, found, dimensions[0], count) : 0;
+  const Attributes coding = found ? read_attributes(*found) : given;
+  const bool marks_gaps = coding.contains("_FillValue") || has_telling_default(stored, true);
+  if (first > 0 && !marks_gaps && first > (found ? stored_shape(*found)[0] : 0)) {
+    throw IoError(detail::text(
+        "cannot append to {}: it would lack some of the records before record {}, and has no "
+        "_FillValue to mark them. Give it one when it is first written, or use netcdf::truncate.",
+        label, first));
+  }
+
   // The file changes only once the first slab is known to be good.
   std::optional<Variable> variable;
-  std::int64_t first = 0;
   const auto prepare = [&] {
     if (found) update_attributes(*found, given);
     variable = found ? *found : define(request.name, stored, dimensions, given);
-    if (request.is_record) first = next_record(*variable);
+    // This notes the length of a new dimension before it grows.
+    if (variable->has_records()) next_along(variable->dimensions[0]);
     reserve(touched_elements(*variable, shape_of(values), first) * size_of(stored), label);
     return *variable;
   };
@@ -265,21 +305,21 @@ void Writer::write(const Request& request) {
     const Variable target = variable ? *variable : prepare();
     const Hyperslab where = hyperslab_of(slab);
     std::vector<std::size_t> start(where.start.begin(), where.start.end());
-    const std::vector<std::size_t> count(where.count.begin(), where.count.end());
+    const std::vector<std::size_t> extents(where.count.begin(), where.count.end());
     if (request.is_record) start[0] += first;
-    check(nc_put_vara(target.group, target.id, start.data(), count.data(), bytes.data()), "write",
+    check(nc_put_vara(target.group, target.id, start.data(), extents.data(), bytes.data()), "write",
           label);
   };
-  write_encoded(label, values, stored, found ? read_attributes(*found) : given, write_slab);
+  write_encoded(label, values, stored, coding, write_slab);
 
   const Variable written = variable ? *variable : prepare();
   check(nc_sync(root_), "write", label);
-  if (!dimensions.empty() && dimensions[0].is_unlimited)
-    next_record(written) = first + shape_of(values)[0];
+  if (written.has_records())
+    next_along(written.dimensions[0]).of_variable[parts_of(request.name)] = first + count;
   if (request.is_record) publish();
 }
 
-void Writer::seek(const std::string& dimension, std::int64_t record) {
+void Writer::truncate(const std::string& dimension, std::int64_t records) {
   require_writable();
   const std::vector<std::string> parts = parts_of(dimension);
   std::optional<Dimension> along;
@@ -287,16 +327,36 @@ void Writer::seek(const std::string& dimension, std::int64_t record) {
     const auto [group, followed] = follow_groups(std::span(parts).first(parts.size() - 1));
     if (followed + 1 == parts.size()) along = find_dimension(group, parts.back());
   }
-  // A new run starts at record 0 before anything is defined.
-  if (!along && record == 0 && names_.empty()) return;
-  if (along && along->is_unlimited && record >= 0 && record <= along->length) {
-    next_.insert_or_assign(along->id, NextRecords{record});
-    return;
+  // A new run has nothing to drop.
+  if (!along && records == 0 && !find_variable(dimension)) return;
+  if (!along || !along->is_unlimited || records < 0 || records > along->length) {
+    throw IoError(detail::text(
+        "cannot truncate {} to {} records: {}.", label_of(dimension), records,
+        along && along->is_unlimited ? detail::text("it has {} records", along->length)
+                                     : "there is no unlimited dimension of that name"));
   }
-  throw IoError(detail::text("cannot go to record {} of {}: {}.", record, label_of(dimension),
-                             along && along->is_unlimited
-                                 ? detail::text("it has {} records", along->length)
-                                 : "there is no unlimited dimension of that name"));
+  if (records < along->length) {
+    refuse_classic("cannot drop records");
+    const auto reopen = [&] {
+      check(close_root(std::exchange(root_, -1), library_path()), "truncate", label_of(dimension));
+      open(true);
+    };
+    // netCDF-C remembers the greatest length that it has written, and would restore that.
+    reopen();
+    // An unlimited dimension is as long as its longest dataset.
+    for (const std::string& name : names_) {
+      const Variable held = variable(name);
+      const Shape whole = stored_shape(held);
+      Shape kept = whole;
+      for (int axis = 0; axis < kept.rank(); ++axis) {
+        if (held.dimensions[axis].id == along->id) kept[axis] = std::min(kept[axis], records);
+      }
+      if (kept != whole && !dataset_of(held).resize(kept))
+        check(NC_EHDFERR, "truncate", held.label);
+    }
+    reopen();
+  }
+  next_.insert_or_assign(along->id, NextRecords{records});
 }
 
 bool Writer::has_more_than(const std::string& name) const {
@@ -321,7 +381,7 @@ void Writer::flush() {
 
 void Writer::close() {
   if (is_writable_) release_disk_space(file_->descriptor());
-  check(nc_close(std::exchange(root_, -1)), "close", label_of(""));
+  check(close_root(std::exchange(root_, -1), library_path()), "close", label_of(""));
   flush();
 }
 

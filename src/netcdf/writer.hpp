@@ -25,9 +25,11 @@ class Writer : public Reader {
     const std::vector<std::string>& dimensions;
     const Attributes& attributes;
     bool is_record;
+    /// Whether records go to the file's last ones if the variable lacks those.
+    bool catches_up = false;
   };
   void write(const Request& request);
-  void seek(const std::string& dimension, std::int64_t record);
+  void truncate(const std::string& dimension, std::int64_t records);
   void set_attributes(const std::string& name, const Attributes& attributes);
 
   void flush();
@@ -43,7 +45,7 @@ class Writer : public Reader {
   /// NetCDF gives every variable the length of the longest, so the next records are counted here.
   struct NextRecords {
     std::int64_t of_others;
-    std::map<std::pair<int, int>, std::int64_t> of_variable{};
+    std::map<std::vector<std::string>, std::int64_t> of_variable{};
   };
 
   /// Claims the disk space for this many more bytes, and for the structure that describes them.
@@ -53,7 +55,13 @@ class Writer : public Reader {
   Variable define(const std::string& name, Type type, std::vector<Dimension> dimensions,
                   const Attributes& attributes);
   void update_attributes(const Object& owner, const Attributes& attributes);
-  std::int64_t& next_record(const Variable& variable);
+  /// The record at which the request's values begin, in a variable that may not exist yet.
+  std::int64_t first_record(const Request& request, const std::optional<Variable>& variable,
+                            const Dimension& along, std::int64_t count);
+  NextRecords& next_along(const Dimension& dimension);
+  void refuse_classic(const char* limit) const;
+  /// The extents up to which a variable was written.
+  Shape stored_shape(const Variable& variable) const;
   /// Lets a new file replace the old one.
   void publish();
   template <class Body>

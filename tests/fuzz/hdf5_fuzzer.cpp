@@ -5,49 +5,16 @@
 #include <hdf5.h>
 #include <unistd.h>
 
-#include <cstring>
 #include <filesystem>
 
-#include "fuzzing.hpp"
 #include "hdf5/library.hpp"
+#include "slicing.hpp"
 #include "weft/hdf5.hpp"
 
 namespace fuzzing {
 namespace {
 
 using h5::Id;
-
-/// Spends the input on choices. Once it runs out, each choice is the first.
-class Chooser {
- public:
-  explicit Chooser(std::string_view input) : rest_(input) {}
-
-  int below(int count) {
-    if (rest_.empty()) return 0;
-    const int byte = rest_.front() & 0xff;
-    rest_.remove_prefix(1);
-    return byte % count;
-  }
-  template <class T>
-  T among(std::initializer_list<T> choices) {
-    return choices.begin()[below(static_cast<int>(choices.size()))];
-  }
-  /// A short pattern, repeated.
-  std::string bytes(std::size_t count) {
-    std::string pattern(1 + below(13), '\0'), made;
-    for (char& byte : pattern) byte = static_cast<char>(below(256));
-    while (made.size() < count) made += pattern;
-    return made;
-  }
-  std::vector<hsize_t> extents(int rank, int least, int most) {
-    std::vector<hsize_t> made(rank);
-    for (hsize_t& extent : made) extent = least + below(most - least + 1);
-    return made;
-  }
-
- private:
-  std::string_view rest_;
-};
 
 Id some_number(Chooser& choose) {
   Id type(H5Tcopy(choose.among({H5T_IEEE_F32LE, H5T_IEEE_F64LE, H5T_STD_I8LE, H5T_STD_U8LE,
@@ -81,7 +48,7 @@ Id some_datatype(Chooser& choose, int depth = 0) {
     return type;
   }
   if (kind == 6) {
-    const std::vector<hsize_t> extents = choose.extents(1 + choose.below(2), 1, 3);
+    const std::vector<hsize_t> extents = choose.extents<hsize_t>(1 + choose.below(2), 1, 3);
     return Id(H5Tarray_create2(some_datatype(choose, depth + 1), extents.size(), extents.data()));
   }
   Id type(H5Tcreate(H5T_COMPOUND, 1));
@@ -98,7 +65,8 @@ Id some_datatype(Chooser& choose, int depth = 0) {
 
 Id some_dataspace(Chooser& choose, int most_axes, int longest) {
   if (choose.below(16) == 15) return Id(H5Screate(H5S_NULL));
-  const std::vector<hsize_t> extents = choose.extents(choose.below(most_axes + 1), 0, longest);
+  const std::vector<hsize_t> extents =
+      choose.extents<hsize_t>(choose.below(most_axes + 1), 0, longest);
   const std::vector<hsize_t> limits(extents.size(), H5S_UNLIMITED);
   return Id(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), limits.data()));
 }
@@ -111,7 +79,7 @@ void write_some_file(Chooser& choose, const std::string& path) {
   const Id type = some_datatype(choose), space = some_dataspace(choose, 3, 5);
   const Id properties(H5Pcreate(H5P_DATASET_CREATE));
   if (const int rank = H5Sget_simple_extent_ndims(space); rank > 0)
-    H5Pset_chunk(properties, rank, choose.extents(rank, 2, 6).data());
+    H5Pset_chunk(properties, rank, choose.extents<hsize_t>(rank, 2, 6).data());
   const Id dataset(H5Dcreate2(file, "u", type, space, H5P_DEFAULT, properties, H5P_DEFAULT));
   require(dataset.is_valid(), "the file can be made");
   H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, elements(type, space).data());
@@ -122,47 +90,6 @@ void write_some_file(Chooser& choose, const std::string& path) {
     const Id its_type = some_datatype(choose, 2), its_space = some_dataspace(choose, 1, 2);
     const Id attribute(H5Acreate2(dataset, key, its_type, its_space, H5P_DEFAULT, H5P_DEFAULT));
     H5Awrite(attribute, its_type, elements(its_type, its_space).data());
-  }
-}
-
-std::vector<Subscript> some_subscripts(Chooser& choose) {
-  const auto position = [&] {
-    return choose.among<std::int64_t>({0, 1, 2, 4, -1, -2, -5, INT64_MAX, INT64_MIN});
-  };
-  std::vector<Subscript> subscripts;
-  for (int left = choose.below(5); left > 0; --left) {
-    const std::int64_t start = position(), stop = position(), step = position();
-    subscripts.push_back(choose.among<Subscript>(
-        {range(none, none, step), range(start, stop, step), start, ellipsis, newaxis}));
-  }
-  return subscripts;
-}
-
-void require_slice(const Tensor& slice, const Tensor& whole, const IndexMap& map) {
-  require(slice.layout.shape == map.shape, "the shape is the slice's");
-  const std::size_t size = size_of(whole.layout.type);
-  Shape index = map.shape;
-  for (std::int64_t i = 0; i < count_of(map.shape); ++i) {
-    std::int64_t rest = i, offset = 0;
-    for (int axis = map.shape.rank(); axis-- > 0; rest /= map.shape[axis])
-      index[axis] = rest % map.shape[axis];
-    for (std::size_t axis = 0; axis < map.sources.size(); ++axis) {
-      const auto [start, step, along] = map.sources[axis];
-      offset += (start + (step == 0 ? 0 : step * index[along])) * whole.layout.strides[axis];
-    }
-    require(std::memcmp(slice.address + i * size, whole.address + offset, size) == 0,
-            "the elements are the dataset's");
-  }
-}
-
-template <class Action>
-void allow_refusal(const Action& action) {
-  try {
-    action();
-  } catch (const IoError& error) {
-    require_readable(error);
-  } catch (const IndexError& error) {
-    require_readable(error);
   }
 }
 

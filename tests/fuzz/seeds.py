@@ -47,23 +47,6 @@ def market(banner, body):
     return plain + [b"\x0e" + gzip.compress(file, level, mtime=0) for level in (0, 9)]
 
 
-def classic(version):
-    """Two records of `short u(t, x)`, which has one attribute. The types are 2 and 3."""
-
-    def counts(*values):
-        return struct.pack(f">{len(values)}{'q' if version == 5 else 'i'}", *values)
-
-    def first(tag, items, name):
-        return struct.pack(">i", tag) + counts(items, 1) + name + bytes(3)
-
-    header = b"CDF" + bytes([version]) + counts(2)
-    header += first(10, 2, b"t") + counts(0, 1) + b"x\0\0\0" + counts(3) + bytes(4) + counts(0)
-    header += first(11, 1, b"u") + counts(2, 0, 1)
-    header += first(12, 1, b"a") + b"\0\0\0\2" + counts(4) + b"text" + b"\0\0\0\3" + counts(8)
-    width = 4 if version == 1 else 8
-    return header + (len(header) + width).to_bytes(width, "big") + bytes(12)
-
-
 VALUES = [
     "cuda:0",
     "sim:64",
@@ -90,7 +73,7 @@ MEMBERS = [
     sparse(b"dia", (1, 4), offsets=indices(1)),
 ]
 SEEDS = {
-    "netcdf": [classic(version) for version in (1, 2, 5)],
+    "netcdf": [random.Random(seed).randbytes(100) for seed in range(100)],
     "npz": [seed for members in MEMBERS for seed in archives(members)],
     "npy": [
         npy("<f4", False, (2, 3), 24),

@@ -249,6 +249,54 @@ TEST_P(Hdf5Changes, RecordsAreAppended) {
   EXPECT_EQ(hdf5::shape(path, "log/1"), Shape(3, 2));
 }
 
+TEST_P(Hdf5Changes, ARestartDropsTheRecordsAfterItsCheckpoint) {
+  hdf5::truncate(path, "log", 0);
+  for (int step = 0; step < 3; ++step) hdf5::append(path, "log", std::pair(step, 0.5 * step));
+  hdf5::save(path, "log/grid", counted<int>({3}));
+  hdf5::append(path, "log/0", 3);
+  EXPECT_REFUSED(hdf5::append(path, "log", std::pair(4, 2.0)), IoError, "\"log/0\" has 4");
+  EXPECT_REFUSED(hdf5::truncate(path, "log", 4), IoError, "it has 3 records");
+  EXPECT_REFUSED(hdf5::truncate(path, "log/grid", 1), IoError, "it has no records");
+  EXPECT_REFUSED(hdf5::truncate(path, "log", -1), IoError, "cannot keep -1");
+  EXPECT_REFUSED(hdf5::truncate(path, "lag", 1), IoError, "no entry");
+  hdf5::truncate(path, "log", 2);
+  hdf5::append(path, "log", std::pair(7, 8.0));
+  hdf5::truncate(path, "log/1", 1);
+  EXPECT_ELEMENTS(hdf5::load<int>(path, "log/0"), 0, 1, 7);
+  EXPECT_ELEMENTS(hdf5::load<double>(path, "log/1"), 0);
+  EXPECT_ELEMENTS(hdf5::load<int>(path, "log/grid"), 0, 1, 2);
+}
+
+TEST_F(Hdf5, ARecordThatAKillLeftUnwrittenIsRefused) {
+  const hsize_t grown[] = {2, 300'000};
+  const std::vector<float> record(grown[1], 1);
+  hdf5::append(path, "u", record);
+  const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDWR, H5P_DEFAULT);
+  const hid_t dataset = H5Dopen2(file, "u", H5P_DEFAULT);
+  H5Dset_extent(dataset, grown);
+  std::vector<float> seen_by_others(2 * grown[1]);
+  H5Dread(dataset, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, seen_by_others.data());
+  for (const hid_t id : {dataset, file}) H5Idec_ref(id);
+  EXPECT_TRUE(std::isnan(seen_by_others.back()));
+
+  EXPECT_REFUSED(hdf5::load<float>(path, "u", all(), -1), IoError, "record 1 is missing");
+  EXPECT_REFUSED(hdf5::append(path, "u", record), IoError, "hdf5::truncate");
+  EXPECT_ELEMENTS(hdf5::load<float>(path, "u", 0, range(1, none, 200'000)), 1, 1);
+  hdf5::truncate(path, "u", 1);
+  hdf5::append(path, "u", record);
+  EXPECT_ELEMENTS(hdf5::load<float>(path, "u", all(), -1), 1, 1);
+}
+
+TEST_F(Hdf5, ARecordBeyondTheNotedEndIsKept) {
+  hdf5::append(path, "u", std::vector(20'000, 1));
+  const std::string stale_superblock = contents().substr(0, 48);
+  hdf5::append(path, "u", std::vector(20'000, 2));
+  std::fstream(path) << stale_superblock;
+  EXPECT_REFUSED(hdf5::load<int>(path, "u"), IoError, "last record is missing");
+  hdf5::append(path, "u", std::vector(20'000, 3));
+  EXPECT_ELEMENTS(hdf5::load<int>(path, "u", all(), -1), 1, 2, 3);
+}
+
 TEST_P(Hdf5Changes, AFailureChangesNothing) {
   hdf5::save(path, "u", counted<float>({2}), {{"units", "m"}});
   hdf5::append(path, "log", std::pair(1, counted<float>({2})));

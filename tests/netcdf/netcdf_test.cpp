@@ -54,6 +54,7 @@ TEST_F(Netcdf, SavesViewsAndFormulasBesideEachOther) {
   netcdf::save("a.nc", "none", zeros({0, 2}));
   netcdf::save("a.nc", "half", array<float16>({0.1}));
   EXPECT_THAT(netcdf::names("a.nc"), ElementsAre("u", "steps", "none", "half", "sea/v"));
+  EXPECT_THAT(netcdf::names("a.nc", "/sea"), ElementsAre("sea/v"));
   EXPECT_THAT(held("u"), ElementsAre(0, 3, 1, 4, 2, 5));
   EXPECT_THAT(held("sea/v"), ElementsAre(10, 8, 6));
   EXPECT_THAT(held<int>("steps"), ElementsAre(7));
@@ -106,8 +107,8 @@ TEST_F(Netcdf, RefusesWhatDisagreesAndChangesNothing) {
   EXPECT_REFUSED(file.write("v", 1, {}, {{"_FillValue", 0.5}}), "must be a number of int32");
   EXPECT_REFUSED(file.write(std::string("u\0v", 3), six()), "null character");
   EXPECT_REFUSED(file.write("?", 1), "begin with a letter");
-  EXPECT_REFUSED(file.seek("time", 2), "it has 1 records");
-  EXPECT_REFUSED(file.seek("x", 0), "no unlimited dimension");
+  EXPECT_REFUSED(file.truncate("time", 2), "it has 1 records");
+  EXPECT_REFUSED(file.truncate("x", 0), "no unlimited dimension");
   Array<double> u = six();
   EXPECT_THROW(jit([&](Array<double>& x) { file.write("v", x); })(u), TraceError);
   EXPECT_THROW(file.write("v", Array<double>(take(u, array({6})))), IndexError);
@@ -116,16 +117,16 @@ TEST_F(Netcdf, RefusesWhatDisagreesAndChangesNothing) {
   file.close();
 }
 
-TEST_F(Netcdf, ARestartOverwritesTheRecordsAfterItsCheckpoint) {
+TEST_F(Netcdf, ARestartDropsTheRecordsAfterItsCheckpoint) {
   const auto run = [](int first, int last, double value) {
     File file("a.nc", Mode::append);
-    file.seek("time", first);
+    file.truncate("time", first);
     for (int step = first; step < last; ++step) {
       file.append("time", step, {"time"}, {{"units", "s"}});
       file.append("u", array({value}), {"time", "x"});
     }
   };
-  run(0, 3, 1);
+  run(0, 7, 1);
   run(2, 4, 2);
   File file("a.nc", Mode::append);
   file.append("u", array<double>({3, 4}, {2, 1}));
@@ -134,6 +135,62 @@ TEST_F(Netcdf, ARestartOverwritesTheRecordsAfterItsCheckpoint) {
   EXPECT_THAT(held("u"), ElementsAre(1, 1, 2, 2, 3, 4));
   EXPECT_THAT(held("time"), ElementsAre(0, 1, 2, 3, 4, IsNan()));
   EXPECT_REFUSED(held<int>("time"), "missing");
+}
+
+TEST_F(Netcdf, TruncatingShortensEveryVariableOfAnOpenFile) {
+  File file("a.nc", Mode::create);
+  file.write("x", ones({2}), {"x"});
+  file.truncate("time", 0);
+  for (int step = 0; step < 4; ++step) {
+    file.append("sea/u", full({2}, step), {"day", "x"});
+    file.append("sea/day", step, {"day"});
+    file.append("other", step);
+  }
+  EXPECT_REFUSED(file.truncate("other", 0), "no unlimited dimension");
+  file.truncate("sea/day", 1);
+  file.append("sea/day", 7);
+  file.append("sea/u", full({2}, 8));
+  file.append("other", 4);
+  file.close();
+  EXPECT_THAT(held("sea/day"), ElementsAre(0, 7));
+  EXPECT_THAT(held("sea/u"), ElementsAre(0, 0, 8, 8));
+  EXPECT_THAT(held("other"), ElementsAre(0, 1, 2, 3, 4));
+}
+
+TEST_F(Netcdf, SingleCallsKeepTheVariablesInStep) {
+  netcdf::truncate("a.nc", "time", 0);
+  EXPECT_EQ(files(), 0);
+  for (int step = 0; step < 4; ++step) {
+    netcdf::append("a.nc", "u", step == 1 ? NAN : step * 1.0);
+    netcdf::append("a.nc", "time", step, {"time"}, {{"units", "s"}});
+    if (step % 2 == 1) netcdf::append("a.nc", "rare", step);
+  }
+  netcdf::truncate("a.nc", "time", 3);
+  netcdf::append("a.nc", "time", array({8, 9}));
+  netcdf::append("a.nc", "u", array({4.0, 5.0}));
+  netcdf::set_attribute("a.nc", "u", "units", "m");
+  netcdf::set_attribute("a.nc", "dt", 0.5);
+  EXPECT_THAT(held("time"), ElementsAre(0, 1, 2, 8, 9));
+  EXPECT_THAT(held("u"), ElementsAre(0, IsNan(), 2, 4, 5));
+  EXPECT_THAT(held("rare"), ElementsAre(IsNan(), 1, IsNan(), IsNan(), IsNan()));
+  EXPECT_EQ(netcdf::attribute<std::string>("a.nc", "u", "units"), "m");
+  EXPECT_EQ(netcdf::attribute<double>("a.nc", "dt"), 0.5);
+}
+
+TEST_F(Netcdf, IntegersWithoutAFillValueHaveNoSilentGaps) {
+  const std::uint8_t white = 255;
+  netcdf::append("a.nc", "grey", white);
+  netcdf::append("a.nc", "is_wet", false);
+  EXPECT_THAT(held<int>("grey"), ElementsAre(255));
+  for (int step = 0; step < 3; ++step) netcdf::append("a.nc", "u", 0.5);
+  EXPECT_REFUSED(held<int>("grey"), "record 1 was never written");
+  EXPECT_REFUSED(held<bool>("is_wet"), "record 1 was never written");
+  EXPECT_EQ(netcdf::load<int>("a.nc", "grey", 0).item(), 255);
+  EXPECT_REFUSED(netcdf::append("a.nc", "grey", white), "no _FillValue");
+  EXPECT_REFUSED(netcdf::append("a.nc", "late", white), "no _FillValue");
+  netcdf::truncate("a.nc", "time", 1);
+  netcdf::append("a.nc", "is_wet", true);
+  EXPECT_THAT(held<bool>("is_wet"), ElementsAre(false, true));
 }
 
 TEST_F(Netcdf, PackedAndMissingValuesReadBack) {
@@ -176,6 +233,16 @@ TEST_F(Netcdf, AFailureKeepsTheOldFile) {
   }
   EXPECT_THAT(netcdf::names("a.nc"), ElementsAre("u"));
   EXPECT_EQ(files(), 1);
+}
+
+TEST_F(Netcdf, AChildProcessDoesNotKeepTheFileLocked) {
+  File file("a.nc", Mode::create);
+  file.append("u", 1);
+  FILE* const child = popen("cat", "w");  // NOLINT(bugprone-command-processor)
+  file.close();
+  EXPECT_NO_THROW(netcdf::append("a.nc", "u", 2));
+  pclose(child);
+  EXPECT_THAT(held("u"), ElementsAre(1, 2));
 }
 
 TEST_F(Netcdf, APathOnlyNamesALocalFile) {

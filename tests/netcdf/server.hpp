@@ -2,6 +2,8 @@
 //
 //   load|load_as|load_stored PATH NAME TYPE SUBSCRIPT*5    saves the result as result.npy
 //   copy FROM TO    writes each variable's decoded values and its attributes to a new file
+//   strings PATH NAME    prints each string and a bar before the answer
+//   truncate PATH DIMENSION RECORDS
 //   append PATH NAME COUNT LENGTH    appends records that hold 0, 1, 2, ..., and keeps the file
 //   open
 #pragma once
@@ -78,6 +80,13 @@ inline void serve() {
       words >> verb >> path >> name;
       if (verb == "copy") {
         serving::copy(path, name);
+      } else if (verb == "strings") {
+        for (const std::string& string : netcdf::load_strings(path, name))
+          std::cout << string << '|';
+      } else if (verb == "truncate") {
+        std::int64_t records = 0;
+        words >> records;
+        netcdf::truncate(path, name, records);
       } else if (verb == "append") {
         std::int64_t count = 0, length = 0;
         words >> count >> length;

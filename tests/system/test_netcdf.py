@@ -210,6 +210,25 @@ class Netcdf(Case):
             with self.refuses(cause):
                 self.load(name, "f4")
 
+    def test_strings_and_characters_are_read(self):
+        stations = ["Oslo", "", "Tromsø"]
+        for file_format in ("NETCDF3_CLASSIC", "NETCDF4"):
+            xr.Dataset({"station": ("n", stations)}).to_netcdf(self.path, format=file_format)
+            print("strings a.nc station", file=self.server.stdin)
+            self.assertEqual(self.server.stdout.readline().split("|"), [*stations, "ok\n"])
+
+    def test_truncating_is_xarrays_slicing(self):
+        values = np.arange(10, dtype="i2").reshape(5, 2)
+        variables = {"u": (("time", "x"), values), "across": (("x", "time"), values.T)}
+        for coordinates in ({}, {"time": np.arange(5.0)}):
+            whole = xr.Dataset(variables, coordinates)
+            whole.to_netcdf(self.path, unlimited_dims=["time"])
+            self.ask("truncate", "a.nc", "time", 2)
+            xr.testing.assert_identical(xr.load_dataset(self.path), whole.isel(time=slice(2)))
+        whole[["u"]].to_netcdf(self.path, format="NETCDF3_CLASSIC", unlimited_dims=["time"])
+        with self.refuses("nccopy"):
+            self.ask("truncate", "a.nc", "time", 2)
+
     def test_appended_records_outlive_a_kill(self):
         for file_format in (None, "NETCDF3_CLASSIC", "NETCDF4"):
             if file_format:
