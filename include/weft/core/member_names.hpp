@@ -46,9 +46,11 @@ std::string member_name_in(const char* signature);
 template <class S, std::size_t Count = count_initialisers<S>()>
 std::array<std::string, Count> member_names() {
   return []<std::size_t... Index>(std::index_sequence<Index...> /*all*/) {
-    return std::array{member_name_in(signature_with<address_of(
-        std::get<Index>(tie_fields<const S, Count>(unconstructed<S>.object)))>())...};
-  }(std::make_index_sequence<Count>());
+    return std::array{
+        member_name_in(signature_with<address_of(std::get<Index>(
+                           tie_fields<const S, Count>(unconstructed<S>.object)))>())...};
+  }
+  (std::make_index_sequence<Count>());
 }
 
 }  // namespace weft::detail
