@@ -97,8 +97,11 @@ configure_tests() {
   configure -DWEFT_BUILD_TESTS=ON -DWEFT_TEST_FULL="${WEFT_TEST_FULL:-0}" "$@"
 }
 
+# Runs a command whose compilers ask for huge pages, which saves them about a twentieth of their time.
+with_huge_pages() { GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "$@"; }
+
 build_targets() {
-  cmake --build "$build" --parallel "$(nproc)" --target "$@" >&2
+  with_huge_pages cmake --build "$build" --parallel "$(nproc)" --target "$@" >&2
 }
 
 # configure_sanitized address|thread: makes $build a folder of that kind, which shares the caches.

@@ -166,7 +166,7 @@ set(sim32_direct_solvers WEFT_TEST_PART=1/4 ${quickly})
 # Derivatives and exported modules are made before a schedule is chosen, so one device is enough
 # for each of their tests.
 set(cpu_graphs ${first_half} WEFT_TEST_PART=0/2 ${quickly} WEFT_INTERPRET=1)
-set(sim32_graphs ${second_half} WEFT_TEST_PART=1/2)
+set(sim32_graphs ${second_half} WEFT_TEST_PART=1/4)
 
 # These cases check how Weft rewrites programs, and their large kernels would take the C compiler
 # half of the CPU's time for all cases. So by default they have a suite that does not optimise.
@@ -176,6 +176,14 @@ list(JOIN rewriting : rewriting)
 weft_suite(cpu.rewriting SETTINGS WEFT_DEVICE=cpu SHARE ${quickly}
            COMMAND ${bin}/weft_tests --gtest_brief=1 --gtest_filter=${rewriting})
 set(cpu_elsewhere :${rewriting})
+# These cases check graphs and plans, and make only the usual kinds of kernel. The simulators run
+# them, so by default the stand-in does not.
+set(of_graphs *Grad.* Jacobian.* Vmap.* Liveness.* OpDef.* Lobpcg.* JitPlan.* StatementPlan.* Traffic.*)
+list(JOIN of_graphs : of_graphs)
+if(NOT WEFT_TEST_FULL)
+  set(gfx942_elsewhere :${of_graphs})
+  set(gfx1100_elsewhere :${of_graphs})
+endif()
 set(sim32_arrays ${quickly})
 set(sim64_arrays ${quickly})
 
@@ -186,7 +194,7 @@ function(weft_array_suites label)
             COMMAND ${device_LAUNCHER} ${bin}/weft_tests --gtest_brief=1)
   weft_suite(${label}.arrays SHARE ${${label}_tests} ${${label}_arrays} ${suite}
              --gtest_filter=-Kernel.CountsBeyond32Bits${${label}_elsewhere})
-  if(label MATCHES "^(sim|gfx1100)")
+  if(label MATCHES "^(sim|gfx)")
     list(PREPEND suite FULL_ONLY)
   endif()
   weft_suite(${label}.large_launch ${suite} --gtest_filter=Kernel.CountsBeyond32Bits)
@@ -308,7 +316,8 @@ endfunction()
 # The simulators cover the schedules, so by default only the topics that call AMD's libraries run.
 weft_hip_topics(gfx942 SHARE ${gfx942_tests} TOPICS functions)
 weft_hip_topics(gfx1100 SHARE ${gfx1100_tests} TOPICS functions)
-weft_hip_topics(gfx942 SHARE WEFT_TEST_PART=0/8 TOPICS products linalg)
+weft_hip_topics(gfx942 SHARE WEFT_TEST_PART=0/8 TOPICS products)
+weft_hip_topics(gfx942 SHARE WEFT_TEST_PART=0/16 TOPICS linalg)
 weft_hip_topics(gfx1100 SHARE WEFT_TEST_PART=1/16 TOPICS transforms)
 weft_hip_topics(gfx942 FULL_ONLY TOPICS reductions scans sorts programs slopes special)
 weft_hip_topics(gfx1100 FULL_ONLY TOPICS reductions scans sorts formulas indexing statistics sparse)

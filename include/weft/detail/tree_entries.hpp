@@ -356,7 +356,7 @@ T read_tree(TreeReader& in, const std::string& name) {
   } else if constexpr (StandardRandom<T>) {
     std::istringstream stream(in.bytes(name));
     stream.imbue(std::locale::classic());
-    T made;  // NOLINT(bugprone-random-generator-seed): its state is read next
+    T made;
     if (char rest = 0; !(stream >> made) || stream >> rest)
       in.refuse(name, "it is not the state of this engine or distribution");
     return made;
