@@ -2,7 +2,9 @@
 
 import ast
 import os
+import pathlib
 import subprocess
+import tempfile
 import unittest
 import zlib
 
@@ -127,6 +129,12 @@ class Case(unittest.TestCase):
 
     def setUp(self):
         self.log = []
+
+    def temporary_path(self, name):
+        """In a new folder, which is removed after the test."""
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        return pathlib.Path(folder.name) / name
 
     def numbered_rounds(self, count):
         """Each round's number in the whole run, whatever part this is, and its own generator.

@@ -1,8 +1,5 @@
 """save_picture: Pillow decodes its files, and NumPy says what they should show."""
 
-import pathlib
-import tempfile
-
 import numpy as np
 from PIL import Image
 from random_views import pick, strided_view
@@ -39,9 +36,7 @@ def lightness(pixels):
 class Pictures(Case):
     def setUp(self):
         super().setUp()
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.path = pathlib.Path(folder.name) / "a picture é.PNG"
+        self.path = self.temporary_path("a picture é.PNG")
 
     def draw(self, values, vmin=None, vmax=None, cmap=GREY, lower=0, bar=False, path=None):
         handle = self.put(values) if isinstance(values, np.ndarray) else values

@@ -389,9 +389,7 @@ class Files(Checks):
 class Archives(Checks):
     def setUp(self):
         super().setUp()
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.path = pathlib.Path(folder.name) / "a {} matrix.npz"
+        self.path = self.temporary_path("a {} matrix.npz")
 
     def read(self, dtype="float64", index="int32"):
         return self.tool("load_sparse_npz", bytes(self.path), dtype, index, "device")

@@ -4,9 +4,7 @@ import contextlib
 import gzip
 import io
 import itertools
-import pathlib
 import pickle
-import tempfile
 import warnings
 import zipfile
 
@@ -41,9 +39,7 @@ class Printing(Case):
 class FileCase(Case):
     def setUp(self):
         super().setUp()
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.path = pathlib.Path(folder.name) / "an array; $(with) 'odd' é.npy"
+        self.path = self.temporary_path("an array; $(with) 'odd' é.npy")
         self.npz = self.path.with_suffix(".npz")
 
     def load(self, dtype, path=None):
